@@ -1,0 +1,37 @@
+# One make for the whole tree: each directory adds its files in a Makefile.inc.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/daemon \
+	$(IBVERBS_CFLAGS) $(RDMACM_CFLAGS) $(NUMA_CFLAGS) $(EVENT_CFLAGS) $(JANSSON_CFLAGS) \
+	$(MHD_CFLAGS) $(CURL_CFLAGS) $(GNUTLS_CFLAGS) $(SQLITE_CFLAGS) $(INIH_CFLAGS) \
+	$(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = $(PROJECT_CFLAGS)
+
+# Everything but main() is in a library that the unit tests and the client link too.
+noinst_LIBRARIES = libdaemon.a
+libdaemon_a_SOURCES =
+DAEMON_LIBS = libdaemon.a $(RDMACM_LIBS) $(IBVERBS_LIBS) $(NUMA_LIBS) $(EVENT_LIBS) \
+	$(JANSSON_LIBS) $(MHD_LIBS) $(CURL_LIBS) $(GNUTLS_LIBS) $(SQLITE_LIBS) $(INIH_LIBS) \
+	$(SYSTEMD_LIBS) -ldl -lm
+
+sbin_PROGRAMS = daemon/rdmabenchd
+daemon_rdmabenchd_SOURCES = daemon/main.c
+daemon_rdmabenchd_LDADD = $(DAEMON_LIBS)
+
+bin_PROGRAMS =
+check_PROGRAMS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+
+include daemon/base/Makefile.inc
+include daemon/rdma/Makefile.inc
+include daemon/engine/Makefile.inc
+include daemon/store/Makefile.inc
+include daemon/peer/Makefile.inc
+include daemon/control/Makefile.inc
+include daemon/fleet/Makefile.inc
+include daemon/web/Makefile.inc
+include daemon/api/Makefile.inc
+include client/Makefile.inc
+include schemas/Makefile.inc
+include tests/unit/Makefile.inc

@@ -1,0 +1,110 @@
+#include "base/offload.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#define STACK_BYTES ((size_t)1024 * 1024)
+
+struct offload {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct job *first;
+    struct job **tail;
+    bool closing;
+    struct mailbox *replies;
+};
+
+int offload_spawn(pthread_t *thread, const char *name, void *(*run)(void *), void *arg)
+{
+    pthread_attr_t attributes;
+    sigset_t all;
+    sigset_t before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, &attributes, run, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    if (!error)
+        pthread_setname_np(*thread, name);
+    return error;
+}
+
+static struct job *await_job(struct offload *offload)
+{
+    pthread_mutex_lock(&offload->lock);
+    while (!offload->first && !offload->closing)
+        pthread_cond_wait(&offload->changed, &offload->lock);
+    struct job *job = offload->first;
+    if (job)
+        offload->first = job->next;
+    if (!offload->first)
+        offload->tail = &offload->first;
+    pthread_mutex_unlock(&offload->lock);
+    return job;
+}
+
+static void deliver_done(struct mail *mail)
+{
+    struct job *job = CONTAINER_OF(mail, struct job, mail);
+    job->done(job);
+}
+
+static void *run_jobs(void *arg)
+{
+    struct offload *offload = arg;
+    for (struct job *job; (job = await_job(offload));) {
+        job->work(job);
+        mailbox_post(offload->replies, &job->mail, deliver_done);
+    }
+    return NULL;
+}
+
+struct offload *offload_new(struct mailbox *replies, const char *thread_name)
+{
+    struct offload *offload = calloc(1, sizeof *offload);
+    if (!offload)
+        return NULL;
+    pthread_mutex_init(&offload->lock, NULL);
+    pthread_cond_init(&offload->changed, NULL);
+    offload->tail = &offload->first;
+    offload->replies = replies;
+    int error = offload_spawn(&offload->thread, thread_name, run_jobs, offload);
+    if (error) {
+        free(offload);
+        errno = error;
+        return NULL;
+    }
+    return offload;
+}
+
+void offload_free(struct offload *offload)
+{
+    if (!offload)
+        return;
+    pthread_mutex_lock(&offload->lock);
+    offload->closing = true;
+    pthread_cond_signal(&offload->changed);
+    pthread_mutex_unlock(&offload->lock);
+    pthread_join(offload->thread, NULL);
+    pthread_cond_destroy(&offload->changed);
+    pthread_mutex_destroy(&offload->lock);
+    free(offload);
+}
+
+void offload_submit(struct offload *offload, struct job *job, void (*work)(struct job *job),
+                    void (*done)(struct job *job))
+{
+    job->next = NULL;
+    job->work = work;
+    job->done = done;
+    pthread_mutex_lock(&offload->lock);
+    *offload->tail = job;
+    offload->tail = &job->next;
+    pthread_mutex_unlock(&offload->lock);
+    pthread_cond_signal(&offload->changed);
+}

@@ -1,0 +1,19 @@
+/* Bounded strings. Results are always terminated and always valid UTF-8: a byte that is not, or
+ * half a character left by truncation, becomes '?'. So they are safe to give to jansson. */
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+
+#define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+void text_copy(char *out, size_t size, const char *text);
+void text_format(char *out, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void text_vformat(char *out, size_t size, const char *format, va_list args)
+    __attribute__((format(printf, 3, 0)));
+void text_append(char *out, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Fills `out` with size - 1 random hexadecimal digits. */
+void text_random_hex(char *out, size_t size);

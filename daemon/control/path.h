@@ -1,0 +1,30 @@
+/* Finding the pair of ports, and of addresses on them, that joins two hosts. Any thread but the
+ * main one: offers read sysfs and ranking asks the routing table. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/fault.h"
+#include "control/request.h"
+#include "rdma/inventory.h"
+
+#define PATH_MAX_CANDIDATES 4
+
+struct path {
+    struct endpoint ends[2]; /* by enum role */
+};
+
+/* What this host has, inactive ports included, in the form that path_rank reads. It crosses the
+ * peer protocol. A new reference, or NULL when out of memory. */
+json_t *path_offer(const struct config *config);
+
+/* Fills `paths` with the pairs worth probing, best first, and returns their number. When the best
+ * pair is surely on one network, the others are only more addresses on the same two ports, so that
+ * a broken rail is reported and not passed over. With none it returns 0 and no_device, port_down or
+ * no_common_network, with the side and what each host does have. Runs on the initiator. */
+size_t path_rank(const json_t *const offers[2], const struct request *request,
+                 struct path paths[PATH_MAX_CANDIDATES], struct fault *fault);
+
+/* An endpoint as the peer protocol carries it and as a result's `local` and `remote` show it. */
+json_t *path_endpoint_to_json(const struct endpoint *endpoint);
+bool path_endpoint_from_json(const json_t *json, struct endpoint *endpoint);

@@ -1,0 +1,142 @@
+/* A test request: parsed, checked and echoed by one table of fields. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/config.h"
+#include "base/problem.h"
+#include "engine/verb.h"
+#include "rdma/memory.h"
+
+/* A number or enumeration that was not given and has no fixed default. Text is then empty. */
+#define REQUEST_UNSET (-1)
+
+#define REQUEST_NAME_BYTES 64
+#define REQUEST_MAX_LIST 64
+#define REQUEST_MAX_LABELS 16
+#define REQUEST_MAX_COUNTER_LIMITS 16
+
+enum direction {
+    DIRECTION_FORWARD,
+    DIRECTION_REVERSE,
+    DIRECTION_BOTH,
+};
+
+enum connect_mode {
+    CONNECT_AUTO,
+    CONNECT_DIRECT,
+    CONNECT_CM,
+};
+
+enum if_in_use {
+    IF_IN_USE_REFUSE,
+    IF_IN_USE_WAIT,
+    IF_IN_USE_RUN,
+};
+
+/* Index of `sides`, and a host's part in a test. */
+enum role {
+    ROLE_LOCAL,
+    ROLE_REMOTE,
+};
+
+struct request_list {
+    size_t count;
+    int64_t items[REQUEST_MAX_LIST];
+};
+
+/* `rail`, `memory` and `completion` hold the request's own values unless the side has others. */
+struct request_side {
+    char rail[REQUEST_NAME_BYTES];
+    char device[REQUEST_NAME_BYTES];
+    int64_t port;
+    int64_t gid_index;
+    char cpus[128];
+    struct memory_spec memory;
+    enum completion completion;
+};
+
+struct request_floor {
+    double min_bits_per_s;
+    double min_link_ratio;
+    double max_p99_ns;
+    double max_loss_ratio;
+};
+
+struct request_counter_limits {
+    size_t count;
+    struct {
+        char name[REQUEST_NAME_BYTES];
+        int64_t limit;
+    } items[REQUEST_MAX_COUNTER_LIMITS];
+};
+
+struct request_expect {
+    struct request_floor directions[2];     /* by enum direction */
+    struct request_counter_limits sides[2]; /* by enum role */
+};
+
+struct request_labels {
+    size_t count;
+    struct {
+        char name[REQUEST_NAME_BYTES];
+        char value[256];
+    } items[REQUEST_MAX_LABELS];
+};
+
+/* Plain data. Members marked "may be unset" are chosen while the test connects. */
+struct request {
+    char peer[272];
+    enum kind kind;
+    enum verb_id verb;
+    enum transport transport;
+    bool transport_defaulted; /* so a ping may use RC where there is no UD; not echoed */
+    enum direction direction;
+    struct request_list size_bytes;
+    bool size_defaulted; /* not given, or "all": so it may be cut to the MTU on UD; not echoed */
+    double duration_s;   /* exactly one of this and `iterations` is set */
+    int64_t iterations;
+    double warmup_s;
+    int64_t qps;
+    int64_t threads;
+    int64_t depth;             /* may be unset */
+    int64_t rx_depth;          /* may be unset */
+    int64_t outstanding_reads; /* may be unset */
+    bool srq;
+    int64_t batch;        /* may be unset */
+    int64_t signal_every; /* may be unset */
+    int64_t inline_bytes; /* `inline`: the largest message sent inline; may be unset */
+    enum completion completion;
+    enum connect_mode connect;
+    int64_t mtu;                  /* may be unset */
+    int64_t ack_timeout_exponent; /* may be unset */
+    int64_t service_level;
+    int64_t pkey; /* may be unset */
+    int64_t traffic_class;
+    struct request_list flow_label; /* may be empty */
+    struct memory_spec memory;
+    char rail[REQUEST_NAME_BYTES];
+    struct request_side sides[2]; /* by enum role */
+    enum if_in_use if_in_use;
+    double timeout_s;
+    double stall_timeout_s; /* may be unset */
+    bool mr_per_buffer;
+    bool verify;
+    double rate_limit_bits_per_s; /* per direction; may be unset */
+    double interval_s;            /* may be unset */
+    struct request_labels labels;
+    struct request_expect expect; /* each may be unset */
+};
+
+/* Parses `body` over the config's [defaults], fills in the fixed defaults and refuses what cannot
+ * work or passes the config's limits. A null member counts as not given. Any thread. */
+bool request_parse(const json_t *body, const struct config *config, struct request *request,
+                   struct problem *problem);
+
+/* The same for an echo that a peer sent: this host's limits apply, but not its [defaults]. */
+bool request_parse_echo(const json_t *echo, const struct config *config, struct request *request,
+                        struct problem *problem);
+
+/* Every field, null where unset. Parsing it gives the same request again. A new reference. */
+json_t *request_to_json(const struct request *request);

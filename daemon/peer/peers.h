@@ -1,0 +1,36 @@
+/* Signed calls between daemons. Main thread only; nothing here blocks. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/fault.h"
+
+struct peers;
+struct peer_call;
+struct peer_request;
+
+/* Exactly one of the two is not NULL, and both are lent. The fault is peer_unreachable,
+ * peer_unauthorized, peer_incompatible or limit_exceeded. The call is gone by now. */
+typedef void peer_reply_fn(json_t *reply, const struct fault *fault, void *arg);
+
+/* Calls `method` on `address` (a name, IPv4 or [IPv6], with an optional port). `body` is lent.
+ * `done` runs once, never before this returns. NULL when out of memory. */
+struct peer_call *peers_call(struct peers *peers, const char *address, const char *method,
+                             const json_t *body, int64_t timeout_ns, peer_reply_fn *done,
+                             void *arg);
+
+/* Drops a call whose `done` has not run; it then never does. */
+void peer_call_cancel(struct peer_call *call);
+
+/* `body` is lent, and proved to come from a holder of the token. The handler owes `request` exactly
+ * one peer_request_reply, now or later; that is safe even when the caller has gone. */
+typedef void peer_method_fn(struct peer_request *request, json_t *body, void *arg);
+
+void peers_serve(struct peers *peers, const char *method, peer_method_fn *handler, void *arg);
+
+/* Takes the reference to `reply`, and frees `request`. */
+void peer_request_reply(struct peer_request *request, json_t *reply);
+
+/* Random, and new with every start of the daemon. */
+const char *peers_instance(const struct peers *peers);

@@ -1,0 +1,21 @@
+/* Which CPUs a test's workers run on. */
+#pragma once
+
+#include <sched.h>
+#include <stdbool.h>
+
+#include "base/fault.h"
+
+struct placement {
+    cpu_set_t cpus;
+    bool pinned;   /* the CPUs were named, so each worker gets one of them, in turn */
+    bool off_node; /* some are not on the NIC's NUMA node */
+};
+
+/* `cpus` is a list such as "0-3,8", or empty for those of `numa_node` (-1: any) that the daemon may
+ * use. Naming a CPU that it may not use is `unsupported`. */
+bool placement_choose(struct placement *placement, const char *cpus, int numa_node,
+                      struct fault *fault);
+
+/* Moves the calling thread to where worker `index` belongs. */
+bool placement_enter(const struct placement *placement, unsigned index, struct fault *fault);

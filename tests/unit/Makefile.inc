@@ -1,0 +1,6 @@
+# A unit test is tests/unit/test_NAME.c plus one line here.
+AM_DEFAULT_SOURCE_EXT = .c
+LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
+TESTS = $(UNIT_TESTS)
+check_PROGRAMS += $(UNIT_TESTS)
+UNIT_TESTS =
