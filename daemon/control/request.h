@@ -140,3 +140,18 @@ bool request_parse_echo(const json_t *echo, const struct config *config, struct 
 
 /* Every field, null where unset. Parsing it gives the same request again. A new reference. */
 json_t *request_to_json(const struct request *request);
+
+/* The body that config lines stand for: `expect.min_bits_per_s = 90G`, `size_bytes = 4k, 1M`.
+ * Values stay text, which every field takes. A new reference, or NULL when out of memory. */
+json_t *request_body_from_entries(const struct config_entries *entries);
+
+/* Checks each line of [defaults] by itself. On failure `line` is the bad one's number. */
+bool request_check_defaults(const struct config_entries *entries, struct problem *problem,
+                            int *line);
+
+/* Checks the lines of a probe module, which with a peer must make a request that can run. */
+bool request_check_module(const struct config_entries *entries, const struct config *config,
+                          struct problem *problem, int *line);
+
+/* Whether `peer` is a host name, an IPv4 address or an [IPv6] address, with an optional port. */
+bool request_peer_is_valid(const char *peer);
