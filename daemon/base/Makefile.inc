@@ -6,3 +6,4 @@ libdaemon_a_SOURCES += daemon/base/mailbox.c daemon/base/mailbox.h
 libdaemon_a_SOURCES += daemon/base/offload.c daemon/base/offload.h
 libdaemon_a_SOURCES += daemon/base/problem.c daemon/base/problem.h
 libdaemon_a_SOURCES += daemon/base/nearest.c daemon/base/nearest.h
+libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h

@@ -4,3 +4,4 @@ LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
 TESTS = $(UNIT_TESTS)
 check_PROGRAMS += $(UNIT_TESTS)
 UNIT_TESTS =
+UNIT_TESTS += tests/unit/test_hostlist
