@@ -1,0 +1,35 @@
+"""Checks that the includes of the given files under daemon/ point only down the layers."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = ["api", "web", "fleet", "control", "peer", "store", "engine", "rdma", "base"]
+
+
+def layer_of(path: Path) -> str | None:
+    parts = Path(os.path.normpath(path)).parts
+    return parts[1] if len(parts) > 2 and parts[0] == "daemon" else None
+
+
+def violations(source: Path) -> Iterator[str]:
+    layer = layer_of(source)
+    if layer is None:
+        return
+    if layer not in LAYERS:
+        yield f"{source}: {layer}/ is not among the layers in {__file__}"
+        return
+    for number, line in enumerate(source.read_text().splitlines(), 1):
+        match = re.match(r'\s*#\s*include\s*["<](.+?)[">]', line)
+        if not match:
+            continue
+        places = [base / match[1] for base in (source.parent, Path("daemon"), Path())]
+        target = next((layer_of(place) for place in places if place.exists()), None)
+        if target in LAYERS[:LAYERS.index(layer)]:
+            yield f"{source}:{number}: {layer}/ includes {match[1]}, from a layer above it"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(text for name in sys.argv[1:] for text in violations(Path(name))) or None)

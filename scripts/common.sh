@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Shared by the scripts behind ./dev, which all run from the top of the tree.
+
+# Debian's Python modules belong to Debian's interpreter, whichever is first on PATH.
+export PYTHON=/usr/bin/python3
+export RDMABENCH_BUILD=${RDMABENCH_BUILD:-build}
+JOBS=${JOBS:-$(nproc)}
+
+step() {
+    echo "==> $*" >&2
+}
+
+die() {
+    echo "dev: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# need GROUP...: installs what is missing of these groups in packages.txt.
+need() {
+    local missing
+    command -v dpkg-query >/dev/null || {
+        step "Not a Debian system; assuming the packages for \"$*\" in scripts/packages.txt"
+        return
+    }
+    mapfile -t missing < <(comm -23 \
+        <(awk -v groups=" $* " 'index(groups, " " $1 " ") {for (i = 2; i <= NF; i++) print $i}' \
+            scripts/packages.txt | sort -u) \
+        <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u))
+    ((${#missing[@]})) || return 0
+    step "Installing ${missing[*]}"
+    as_root apt-get -q update
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 \
+        install --no-install-recommends "${missing[@]}"
+}
+
+# configure_build [OPTION...]: configures $RDMABENCH_BUILD, unless it already has these options.
+configure_build() {
+    local top=$PWD options=(--enable-werror "$@") stamp=$RDMABENCH_BUILD/dev-options
+    if [[ ! -x configure ]]; then
+        step "Generating configure"
+        autoreconf --install
+    fi
+    [[ -f $RDMABENCH_BUILD/Makefile && -f $stamp && $(<"$stamp") == "${options[*]}" ]] && return
+    step "Configuring $RDMABENCH_BUILD"
+    mkdir -p "$RDMABENCH_BUILD"
+    (cd "$RDMABENCH_BUILD" && "$top/configure" --quiet "${options[@]}")
+    [[ ! -f $stamp ]] || run_make clean
+    echo "${options[*]}" >"$stamp"
+}
+
+run_make() {
+    make -C "$RDMABENCH_BUILD" --no-print-directory -j"$JOBS" "$@"
+}
+
+# build_all [OPTION...]: the product, and what the tests need beside it.
+build_all() {
+    configure_build "$@"
+    step "Building"
+    run_make V=0 check TESTS= | sed '/^\(=\|# \|Testsuite summary\)/d'
+}
+
+# source_files [FILE...]: those files or directories, or the whole tree, less what git ignores.
+source_files() {
+    git ls-files --cached --others --exclude-standard -- "$@" | sort -u | while read -r file; do
+        [[ ! -f $file ]] || echo "$file"
+    done
+}

@@ -1,0 +1,83 @@
+"""Fixtures and options for all tests; docs/contributing.md describes them."""
+
+import contextlib
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Daemon, LabHosts  # noqa: E402
+
+LOG_SOURCES = pytest.StashKey[list]()
+LOG_TAIL = 6000
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the exhaustive matrices")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "lab_session" in item.fixturenames:
+            item.add_marker(pytest.mark.lab)
+    if not config.getoption("--full"):
+        full = [item for item in items if item.get_closest_marker("full")]
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=full)
+    # The lab comes last: quick failures show first, and its lock is held for less time.
+    items.sort(key=lambda item: item.get_closest_marker("lab") is not None)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        for source in item.stash.get(LOG_SOURCES, []):
+            report.sections += [(f"log of {name}", text[-LOG_TAIL:])
+                                for name, text in source().items()]
+
+
+@pytest.fixture
+def daemon(request, tmp_path):
+    """daemon(**options) starts a Daemon. Each must exit cleanly when the test is over."""
+    numbers = itertools.count(1)
+    with contextlib.ExitStack() as stack:
+
+        def start(**options):
+            started = Daemon(tmp_path / f"daemon{next(numbers)}", **options)
+            request.node.stash.setdefault(LOG_SOURCES, []).append(
+                lambda: {started.name: started.log()})
+            stack.callback(started.stop)
+            return started.start()
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def lab_session(pytestconfig):
+    with contextlib.ExitStack() as stack:
+        with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+            hosts = stack.enter_context(LabHosts())
+            hosts.nodes()
+        yield hosts
+        hosts.stop_daemons()
+
+
+@pytest.fixture
+def lab(request, lab_session):
+    """The lab, with clean links: lab.daemons(count), or lab.nodes(count) for bare guests."""
+    request.node.stash.setdefault(LOG_SOURCES, []).append(lab_session.logs)
+    yield lab_session
+    lab_session.reset()
+
+
+@pytest.fixture
+def node1(lab):
+    return lab.daemons()[0]
+
+
+@pytest.fixture
+def node2(lab):
+    return lab.daemons()[1]
