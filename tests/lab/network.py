@@ -10,7 +10,7 @@ RAIL_MTU = 4200  # room for a RoCE MTU of 4096
 ROCE_PORT = 4791
 MANAGEMENT = "eth1"
 
-UNSHAPE = "for dev in eth1 eth2 eth3; do tc qdisc del dev $dev root 2>/dev/null; done; true"
+UNSHAPE = "for dev in eth1 eth2 eth3; do tc qdisc del dev $dev root 2>/dev/null || true; done"
 
 
 def batch(tool: str, lines: list[str]) -> str:
