@@ -6,7 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/allowlist.h"
+#include "base/hostlist.h"
+#include "base/tokens.h"
+
 #define CONFIG_DEFAULT_PORT 14791
+#define CONFIG_ERROR_BYTES 1024
 
 /* `key = value` lines whose meaning belongs to a higher layer. */
 struct config_entry {
@@ -20,23 +25,84 @@ struct config_entries {
     size_t count;
 };
 
+struct config_module {
+    char *name;
+    struct config_entries entries; /* request fields */
+    int line;
+};
+
 struct config_limits {
     int64_t tests; /* queued or running, started here or by peers */
     int64_t duration_s;
     int64_t threads;      /* of one test */
     int64_t qps;          /* of one test, per direction */
     int64_t pinned_bytes; /* of all tests together */
+    int64_t body_bytes;   /* of a caller's request */
+    int64_t nesting;
+    int64_t connections;
+    int64_t waiters; /* callers that wait for a result or follow events */
+    int64_t idle_s;
+};
+
+struct config_tls {
+    char *certificate_file; /* NULL when TLS is off */
+    char *key_file;
+    char *ca_file; /* who vouches for peers; NULL for the system's authorities */
 };
 
 struct config {
+    char *path;      /* of the config file; may be NULL */
     char *host_name; /* what results call this host; the system's name unless set */
+    char *listen;
+    char *state_dir; /* may be NULL */
+    int log_level;   /* an enum log_level */
     struct config_limits limits;
     struct config_entries defaults; /* [defaults]: request fields */
     struct config_entries rails;    /* [rails]: name = PCI addresses, devices or CIDRs */
     char *exclude_ports;            /* the same kind of list; may be NULL */
     int64_t history_max_age_s;
     int64_t history_max_bytes;
+    struct hostlist hosts; /* the fleet; may be empty */
+    struct config_module *modules;
+    size_t module_count;
+
+    char *token_file; /* these two may be NULL; their tokens are then none */
+    char *read_token_file;
+    struct tokens tokens;
+    struct tokens read_tokens;
+    bool insecure;
+    struct hostlist server_names; /* further names that callers may use for a tokenless daemon */
+    struct allowlist allow_peers;
+    struct config_tls tls;
+
+    struct config_entries keys; /* the fixed keys that the file set, for config_line */
 };
 
+/* The command line, which overrides the file. Any text may be NULL. */
+struct config_flags {
+    const char *path;
+    const char *listen;
+    const char *state_dir;
+    const char *token_file;
+    const char *read_token_file;
+    bool insecure;
+};
+
+/* Reads the config file and the token files, so it blocks. Zeroed flags give the defaults. NULL and
+ * an `error` that names the file, the line and the cause. */
+const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES]);
+
+/* The same for a config file's contents; `flags->path` only names it. */
+const struct config *config_parse(const char *text, const struct config_flags *flags,
+                                  char error[CONFIG_ERROR_BYTES]);
+
 const struct config *config_ref(const struct config *config);
+
+/* Takes NULL. */
 void config_unref(const struct config *config);
+
+/* NULL when there is no [module NAME]. */
+const struct config_module *config_find_module(const struct config *config, const char *name);
+
+/* The line that set a fixed key, or 0. */
+int config_line(const struct config *config, const char *key);

@@ -1,0 +1,91 @@
+/* One HTTP request and its reply, as a route's handler sees it. Main thread only.
+ *
+ * A handler owes its exchange exactly one exchange_reply*, exchange_refuse or exchange_stream_end,
+ * now or later. That is safe even when the caller has gone; after it the exchange must not be used.
+ * Whatever is lent lives until then. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/config.h"
+#include "base/problem.h"
+
+struct event_base;
+struct exchange;
+
+enum access {
+    ACCESS_NONE,
+    ACCESS_READ, /* either token */
+    ACCESS_WRITE,
+    ACCESS_PEER, /* a signed call from another daemon */
+};
+
+struct route {
+    const char *method; /* GET serves HEAD too; NULL ends a table */
+    const char *path;   /* one segment may be "*" */
+    enum access access;
+    void (*handle)(struct exchange *exchange, void *arg);
+    const char *parameters; /* the query's names, with spaces between; others are refused. NULL for
+                               none, "*" for any */
+};
+
+/* The request. */
+
+const struct config *exchange_config(const struct exchange *exchange);
+struct event_base *exchange_base(const struct exchange *exchange);
+
+/* What the caller's token allows, which may be more than the route needs. */
+enum access exchange_access(const struct exchange *exchange);
+
+/* The segment that "*" matched. */
+const char *exchange_segment(const struct exchange *exchange);
+
+/* NULL when absent. Only inside the handler. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+
+/* NULL when absent. Values are valid UTF-8. */
+const char *exchange_parameter(const struct exchange *exchange, const char *name);
+
+/* All of them, as an object of strings. Lent. */
+json_t *exchange_parameters(const struct exchange *exchange);
+
+/* The body, whatever its Content-Type. A new reference, or NULL and `problem`. */
+json_t *exchange_json(const struct exchange *exchange, struct problem *problem);
+
+/* The reply. */
+
+/* Adds a header to the coming reply. Both texts are copied. */
+void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
+
+/* `json` is lent; NULL stands for a lack of memory. */
+void exchange_reply(struct exchange *exchange, unsigned status, const json_t *json);
+
+/* Takes `body`, which is from malloc; NULL stands for a lack of memory. */
+void exchange_reply_bytes(struct exchange *exchange, unsigned status, const char *content_type,
+                          char *body, size_t size);
+
+/* A 200 with bytes that live for ever. */
+void exchange_reply_static(struct exchange *exchange, const char *content_type, const void *body,
+                           size_t size);
+
+void exchange_refuse(struct exchange *exchange, const struct problem *problem);
+void exchange_refuse_with(struct exchange *exchange, unsigned status, const char *code,
+                          const char *format, ...) __attribute__((format(printf, 4, 5)));
+void exchange_refuse_no_memory(struct exchange *exchange);
+
+/* A store_read_fn whose `arg` is the exchange: a 200 with `json`, or else the problem. */
+void exchange_reply_read(json_t *json, const struct problem *problem, void *exchange);
+
+/* Long waits. */
+
+/* Makes the caller one of the `waiters`, or returns false and `problem` at that limit. If the
+ * caller leaves or the server stops first, `left` is called, and must give the owed reply. */
+bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg,
+                   struct problem *problem);
+
+/* Server-sent events, with heartbeats, on a held exchange. `data` is lent. While the caller reads
+ * too slowly, events that are not `essential` are dropped, and a `dropped` event counts them. */
+void exchange_stream_send(struct exchange *exchange, const char *event, const json_t *data,
+                          bool essential);
+void exchange_stream_end(struct exchange *exchange);

@@ -1,0 +1,17 @@
+/* Small text files as people save them. */
+#pragma once
+
+#include <stddef.h>
+
+/* The whole file, terminated; the caller frees it. NULL and a clause in `error` when it cannot be
+ * read, is over 16 MiB or is not UTF-8-like text. */
+char *textfile_read(const char *path, char *error, size_t error_size);
+
+/* Where `text` goes on after a byte order mark, if it has one. */
+const char *textfile_skip_bom(const char *text);
+
+/* Cuts the next line off `*rest` (LF, CRLF or CR) and trims it, in place. NULL at the end. */
+char *textfile_next_line(char **rest);
+
+/* Trims in place. */
+char *textfile_trim(char *text);
