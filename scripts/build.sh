@@ -4,4 +4,5 @@ set -euo pipefail
 source scripts/common.sh
 
 need build
-build_all "$@"
+configure_options=("$@")
+build_all

@@ -5,6 +5,7 @@
 export PYTHON=/usr/bin/python3
 export RDMABENCH_BUILD=${RDMABENCH_BUILD:-build}
 JOBS=${JOBS:-$(nproc)}
+configure_options=()
 
 step() {
     echo "==> $*" >&2
@@ -37,9 +38,10 @@ need() {
         install --no-install-recommends "${missing[@]}"
 }
 
-# configure_build [OPTION...]: configures $RDMABENCH_BUILD, unless it already has these options.
+# Configures $RDMABENCH_BUILD, unless it already has $configure_options.
 configure_build() {
-    local top=$PWD options=(--enable-werror "$@") stamp=$RDMABENCH_BUILD/dev-options
+    local top=$PWD options=(--enable-werror "${configure_options[@]}")
+    local stamp=$RDMABENCH_BUILD/dev-options
     if [[ ! -x configure ]]; then
         step "Generating configure"
         autoreconf --install
@@ -56,11 +58,11 @@ run_make() {
     make -C "$RDMABENCH_BUILD" --no-print-directory -j"$JOBS" "$@"
 }
 
-# build_all [OPTION...]: the product, and what the tests need beside it.
+# The product, and what the tests need beside it.
 build_all() {
-    configure_build "$@"
+    configure_build
     step "Building"
-    run_make V=0 check TESTS= | sed '/^\(=\|# \|Testsuite summary\)/d'
+    run_make V=0 check TESTS= | sed '/^\(=\|# \|make  \|Testsuite summary\)/d'
 }
 
 # source_files [FILE...]: those files or directories, or the whole tree, less what git ignores.

@@ -3,7 +3,6 @@
 set -euo pipefail
 source scripts/common.sh
 
-configure_options=()
 pytest_options=()
 selection=()
 while (($#)); do
@@ -23,7 +22,7 @@ while (($#)); do
 done
 
 need build harness lab test
-build_all "${configure_options[@]}"
+build_all
 
 status=0
 report=$RDMABENCH_BUILD/pytest.xml

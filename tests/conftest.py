@@ -59,6 +59,7 @@ def daemon(request, tmp_path):
 def lab_session(pytestconfig):
     with contextlib.ExitStack() as stack:
         with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+            print()
             hosts = stack.enter_context(LabHosts())
             hosts.nodes()
         yield hosts

@@ -6,6 +6,7 @@ import secrets
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .api import Api
@@ -15,6 +16,10 @@ from .waiting import wait_until
 TOKEN = secrets.token_hex(24)
 STOP_TIMEOUT_S = 30
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+
+# setpriv has the kernel kill a daemon when the thread that started it ends, so that none outlives
+# a killed test run. This thread lasts as long as the process does.
+_PARENT = ThreadPoolExecutor(1)
 
 
 def check_exit(status: int | None, log: str) -> None:
@@ -73,12 +78,12 @@ class Daemon:
         assert self._process is None, f"{self.name} is already running"
         assert DAEMON.exists(), f"{DAEMON} is missing; `./dev build` makes it"
         earlier = len(self.log())
-        # setpriv has the kernel end the daemon if the calling thread dies first.
         command = ["setpriv", "--pdeathsig", "KILL", "env",
                    *(f"{name}={value}" for name, value in self.env.items()),
                    *self._command, "--listen", self.address]
         with self.log_file.open("ab") as log:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            process = _PARENT.submit(lambda: subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)).result()
         self._process = process
 
         def listening() -> re.Match[str] | None:

@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from . import image, qemu
 from .errors import LabError, say
@@ -21,6 +21,8 @@ TURN_LOCK = Path("/tmp/rdmabench-lab.lock")
 STATE = Path(f"/tmp/rdmabench-lab-{os.getuid()}")
 STANDING = STATE / "standing.json"
 BOOT_TIMEOUT_S = 300
+
+AnyLab = TypeVar("AnyLab", bound="Lab")
 
 
 def standing_lab() -> dict[str, Any] | None:
@@ -83,7 +85,7 @@ class Lab:
         self._secret = secrets.token_hex(16)
         self.accelerator = ""
 
-    def __enter__(self) -> "Lab":
+    def __enter__(self: AnyLab) -> AnyLab:
         self._turn = take_turn()
         try:
             record = standing_lab()
