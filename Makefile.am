@@ -35,3 +35,4 @@ include daemon/api/Makefile.inc
 include client/Makefile.inc
 include schemas/Makefile.inc
 include tests/unit/Makefile.inc
+include tests/simnic/Makefile.inc

@@ -1,0 +1,80 @@
+"""The simulated fabric's shared file, as tests/simnic/fabric.h lays it out."""
+
+import re
+from ctypes import Structure, c_char, c_uint8, c_uint64
+from pathlib import Path
+from typing import Any
+
+MAX_HOSTS = 1024
+MAX_PORTS = 8
+MAX_PROCESSES = 64
+MAX_PATHS = 64
+MAX_GIDS = 8
+MAX_PKEYS = 4
+
+_CALL_LIST = Path(__file__).resolve().parent.parent / "simnic" / "calls.def"
+CALLS: tuple[str, ...] = tuple(re.findall(r"^CALL\((\w+)\)", _CALL_LIST.read_text(), re.M))
+OBJECTS = ("contexts", "pds", "mrs", "channels", "cqs", "srqs", "qps", "ahs", "pinned_bytes")
+# Each live counter's file, and how many of the fabric's units make one of the file's.
+COUNTERS = {
+    "counters/port_xmit_data": 4,
+    "counters/port_rcv_data": 4,
+    "counters/port_xmit_packets": 1,
+    "counters/port_rcv_packets": 1,
+    "hw_counters/packet_seq_err": 1,
+    "hw_counters/out_of_sequence": 1,
+    "hw_counters/out_of_buffer": 1,
+    "hw_counters/local_ack_timeout_err": 1,
+}
+
+
+def _words(names: str) -> list[tuple[str, Any]]:
+    return [(name, c_uint64) for name in names.split()]
+
+
+class Lane(Structure):
+    _fields_ = _words("bits_per_s free_at_ns loss_ppb blocked_from_bytes delay_ns")
+
+
+class Gid(Structure):
+    _fields_ = [("raw", c_uint8 * 16), ("type", c_uint64)]
+
+
+class Port(Structure):
+    _fields_ = [
+        ("name", c_char * 32),
+        *_words("guid link_layer network mtu speed width"),
+        ("pkeys", c_uint64 * MAX_PKEYS),
+        ("gids", Gid * MAX_GIDS),
+        *_words("gid_changes flaps removals open_errno"),
+        *_words("corrupt_countdown corrupt_offset corrupt_size"),
+        ("send", Lane),
+        ("receive", Lane),
+        ("counters", c_uint64 * len(COUNTERS)),
+    ]
+
+
+class CallRecord(Structure):
+    _fields_ = _words("count fail_from fail_until fail_errno failed delay_ns")
+
+
+class Host(Structure):
+    _fields_ = [
+        *_words("port_count max_qp max_qp_wr max_cqe max_inline max_rd_atomic max_srq atomics"),
+        *_words("memlock_rule next_process"),
+        ("calls", CallRecord * len(CALLS)),
+        ("objects", c_uint64 * len(OBJECTS) * MAX_PROCESSES),
+    ]
+
+
+class PortPair(Structure):
+    _fields_ = [*_words("from_lid to_lid"), ("lane", Lane)]
+
+
+class Fabric(Structure):
+    _fields_ = [
+        *_words("host_count path_count"),
+        ("paths", PortPair * MAX_PATHS),
+        ("ports", Port * (MAX_HOSTS * MAX_PORTS)),
+        ("hosts", Host * MAX_HOSTS),
+    ]

@@ -1,0 +1,11 @@
+# The simulated NIC (docs/simnic.md). Without libtool, a shared object is built as a program.
+check_PROGRAMS += tests/simnic/libsimnic.so
+tests_simnic_libsimnic_so_SOURCES = \
+	tests/simnic/address.c tests/simnic/calls.def tests/simnic/counters.c tests/simnic/cq.c \
+	tests/simnic/device.c tests/simnic/engine.c tests/simnic/events.c tests/simnic/fabric.c \
+	tests/simnic/fabric.h tests/simnic/instant.c tests/simnic/link.c tests/simnic/memory.c \
+	tests/simnic/nic.h tests/simnic/qp.c tests/simnic/qp_state.c tests/simnic/receive_queue.c \
+	tests/simnic/requester.c tests/simnic/responder.c tests/simnic/send_queue.c \
+	tests/simnic/wire.c
+tests_simnic_libsimnic_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
+tests_simnic_libsimnic_so_LDFLAGS = -shared

@@ -1,0 +1,159 @@
+/* The file that all processes of a fabric map. tests/harness/simnic_layout.py mirrors it.
+ * It holds no lock, so a dead or frozen process cannot hold up the others. */
+#ifndef SIMNIC_FABRIC_H
+#define SIMNIC_FABRIC_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    MAX_HOSTS = 1024,
+    MAX_PORTS = 8, /* a host; each is a device of its own */
+    MAX_PROCESSES = 64,
+    MAX_PATHS = 64,
+    MAX_GIDS = 8,
+    MAX_PKEYS = 4,
+};
+
+typedef _Atomic uint64_t shared_u64;
+
+enum call {
+#define CALL(name) CALL_##name,
+#include "calls.def"
+#undef CALL
+    CALL_COUNT
+};
+
+enum counter {
+    XMIT_BYTES,
+    RCV_BYTES,
+    XMIT_PACKETS,
+    RCV_PACKETS,
+    PACKET_SEQ_ERR,
+    OUT_OF_SEQUENCE,
+    OUT_OF_BUFFER,
+    ACK_TIMEOUT_ERR,
+    COUNTER_COUNT
+};
+
+enum object {
+    OBJ_CONTEXT,
+    OBJ_PD,
+    OBJ_MR,
+    OBJ_CHANNEL,
+    OBJ_CQ,
+    OBJ_SRQ,
+    OBJ_QP,
+    OBJ_AH,
+    OBJ_PINNED_BYTES,
+    OBJ_COUNT
+};
+
+enum memlock_rule {
+    MEMLOCK_AS_KERNEL,
+    MEMLOCK_ALWAYS,
+    MEMLOCK_NEVER
+};
+
+/* One direction of a port, or of the path between two ports. All zero is a perfect one. */
+struct lane {
+    shared_u64 bits_per_s;
+    shared_u64 free_at_ns;
+    shared_u64 loss_ppb;
+    shared_u64 blocked_from_bytes; /* packets with this much payload, less one, are dropped */
+    shared_u64 delay_ns;
+};
+
+struct gid {
+    uint8_t raw[16];
+    uint64_t type;
+};
+
+struct port {
+    char name[32];
+    uint64_t guid;
+    uint64_t link_layer;
+    uint64_t network; /* only ports of one network reach each other */
+    uint64_t mtu;
+    uint64_t speed;
+    uint64_t width;
+    uint64_t pkeys[MAX_PKEYS];
+    struct gid gids[MAX_GIDS];
+    shared_u64 gid_changes;
+    shared_u64 flaps;    /* odd while the port is down */
+    shared_u64 removals; /* odd while the device is gone */
+    shared_u64 open_errno;
+    shared_u64 corrupt_countdown;
+    shared_u64 corrupt_offset;
+    shared_u64 corrupt_size; /* 0: a message of any size */
+    struct lane send;
+    struct lane receive;
+    shared_u64 counters[COUNTER_COUNT];
+};
+
+struct call_record {
+    shared_u64 count;
+    shared_u64 fail_from;
+    shared_u64 fail_until;
+    shared_u64 fail_errno;
+    shared_u64 failed;
+    shared_u64 delay_ns;
+};
+
+struct host {
+    uint64_t port_count;
+    uint64_t max_qp;
+    uint64_t max_qp_wr;
+    uint64_t max_cqe;
+    uint64_t max_inline;
+    uint64_t max_rd_atomic;
+    uint64_t max_srq;
+    uint64_t atomics;
+    uint64_t memlock_rule;
+    shared_u64 next_process;
+    struct call_record calls[CALL_COUNT];
+    shared_u64 objects[MAX_PROCESSES][OBJ_COUNT];
+};
+
+struct path {
+    uint64_t from_lid;
+    uint64_t to_lid;
+    struct lane lane;
+};
+
+struct fabric {
+    shared_u64 host_count;
+    shared_u64 path_count;
+    struct path paths[MAX_PATHS];
+    struct port ports[MAX_HOSTS * MAX_PORTS]; /* by LID, less one */
+    struct host hosts[MAX_HOSTS];
+};
+
+/* This process's place in the fabric; constant once fabric_attach has succeeded. */
+struct place {
+    struct fabric *fabric;
+    struct host *host;
+    unsigned host_index;
+    unsigned process;
+    bool instant;
+    char directory[80];
+    char sysfs[128];
+};
+extern struct place here;
+
+/* Joins the fabric that the environment names, once. Returns 0 or an errno. */
+int fabric_attach(void);
+
+/* Counts a call. Returns the errno it has to fail with (also left in errno), or 0. */
+int fabric_call(enum call call);
+
+void fabric_count(enum object object, int64_t change);
+uint64_t fabric_counted(enum object object);
+
+/* NULL when no port has that LID. */
+struct port *fabric_port(unsigned lid);
+unsigned fabric_lid(const struct port *port);
+bool fabric_gid_is_set(const struct gid *gid);
+
+#endif
