@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Daemon, LabHosts  # noqa: E402
+from harness.simnic import Fabric  # noqa: E402
 
 LOG_SOURCES = pytest.StashKey[list]()
 LOG_TAIL = 6000
@@ -82,3 +83,10 @@ def node1(lab):
 @pytest.fixture
 def node2(lab):
     return lab.daemons()[1]
+
+
+@pytest.fixture
+def fabric():
+    """An empty simulated InfiniBand fabric: daemon(env=fabric.add_host().env())."""
+    with Fabric() as made:
+        yield made
