@@ -40,7 +40,7 @@ check layers '^daemon/.*\.[ch]$' "$PYTHON" scripts/check_layers.py
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
 check flake8 '\.py$' "$PYTHON" -m flake8
 check mypy '^(?!.*/(test_[^/]*|conftest)\.py$).*\.py$' "$PYTHON" -m mypy --no-error-summary
-check eslint '\.js$' env NODE_PATH=/usr/share/nodejs /usr/bin/eslint --max-warnings 0
+check eslint '\.js$' env NODE_PATH=/usr/share/nodejs /usr/bin/eslint -f unix --max-warnings 0
 check tsc '^daemon/web/.*\.js$' /usr/bin/tsc --allowJs --checkJs --noEmit --strict \
     --target es2020 --moduleResolution node --lib es2021,dom,dom.iterable
 check clang-tidy '\.c$' tidy

@@ -43,6 +43,8 @@ def pytest_runtest_makereport(item):
 @pytest.fixture
 def daemon(request, tmp_path):
     """daemon(**options) starts a Daemon. Each must exit cleanly when the test is over."""
+    if "fabric" in request.fixturenames:
+        request.getfixturevalue("fabric")  # set up first, so that it outlasts the daemons
     numbers = itertools.count(1)
     with contextlib.ExitStack() as stack:
 
@@ -90,3 +92,22 @@ def fabric():
     """An empty simulated InfiniBand fabric: daemon(env=fabric.add_host().env())."""
     with Fabric() as made:
         yield made
+
+
+@pytest.fixture
+def sim(fabric, daemon):
+    """sim(count, ...) starts daemons on new hosts of `fabric`; each one's `nic` is its host.
+
+    Other options go to Fabric.add_host. Ports have a rate, or a test would take every core.
+    """
+
+    def start(count=2, config=None, link_layer="infiniband", bits_per_s=200e6, **host_options):
+        fabric.link_layer = link_layer
+        daemons = []
+        for _ in range(count):
+            nic = fabric.add_host(bits_per_s=bits_per_s, **host_options)
+            daemons.append(daemon(config=config, env=nic.env()))
+            daemons[-1].nic = nic
+        return daemons
+
+    return start

@@ -34,9 +34,8 @@ def result_row(client: Process) -> list[float]:
 
 
 def bits_per_s(client: Process) -> float:
-    """From the message rate, which perftest prints with more digits than the bandwidth."""
-    size, _, _, _, million_messages_per_s = result_row(client)
-    return size * 8 * million_messages_per_s * 1e6
+    """The average bandwidth. perftest's "MB/sec" is binary."""
+    return result_row(client)[3] * 2**20 * 8
 
 
 def median_ns(client: Process) -> float:
