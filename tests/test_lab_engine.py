@@ -128,7 +128,7 @@ def test_a_datagram_above_the_mtu_is_never_sent(node1, node2):
 
 @pytest.mark.parametrize("fields", [
     dict(depth=1), dict(depth=8, batch=8, signal_every=8), dict(depth=16, batch=3, signal_every=5),
-    dict(verb="send", rx_depth=2), dict(verb="read", outstanding_reads=1),
+    dict(verb="send", rx_depth=4), dict(verb="read", outstanding_reads=1),
     dict(inline=0), dict(mr_per_buffer=True, qps=3)], ids=str)
 def test_queue_settings(run, fields):
     test = run(size_bytes=64, iterations=COUNT, **fields)
@@ -273,6 +273,6 @@ def test_cuda_memory_without_a_gpu_is_not_swapped_for_host_memory(node1, node2):
 
 
 def test_cpus_are_honoured_or_refused(run, node1):
-    assert_all_arrived(run(local={"cpus": [0]}, remote={"cpus": [0]}, iterations=5), 5)
-    error = node1.api.run_test("node2", remote={"cpus": [63]}, iterations=5)["error"]
+    assert_all_arrived(run(local={"cpus": "0"}, remote={"cpus": "0"}, iterations=5), 5)
+    error = node1.api.run_test("node2", remote={"cpus": "63"}, iterations=5)["error"]
     assert error["side"] == "remote" and "cpu" in error["detail"].lower()
