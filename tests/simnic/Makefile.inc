@@ -9,3 +9,7 @@ tests_simnic_libsimnic_so_SOURCES = \
 	tests/simnic/wire.c
 tests_simnic_libsimnic_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
 tests_simnic_libsimnic_so_LDFLAGS = -shared
+
+check_PROGRAMS += tests/simnic/rules
+tests_simnic_rules_SOURCES = tests/simnic/rules.c tests/simnic/pair.c tests/simnic/pair.h
+tests_simnic_rules_LDADD = $(IBVERBS_LIBS) $(CMOCKA_LIBS)
