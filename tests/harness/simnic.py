@@ -238,7 +238,7 @@ class Host:
         self.instant = instant
         self._directory = fabric.directory / str(index)
         self._shared = fabric.shared.hosts[index]
-        self.sysfs = self._directory / "sys"
+        self.sysfs: Path = self._directory / "sys"
         (self.sysfs / "class/infiniband").mkdir(parents=True)
         self.ports = [Port(self, number, spec) for number, spec in enumerate(specs)]
         self._shared.port_count = len(specs)

@@ -31,15 +31,21 @@ enum {
 
 extern pthread_mutex_t nic_mutex;
 
-static inline void nic_unlock(pthread_mutex_t **mutex)
+typedef pthread_mutex_t *held_mutex;
+
+static inline held_mutex nic_lock(void)
+{
+    pthread_mutex_lock(&nic_mutex);
+    return &nic_mutex;
+}
+
+static inline void nic_unlock(held_mutex *mutex)
 {
     pthread_mutex_unlock(*mutex);
 }
 
 /* Holds the mutex until the end of the block. */
-#define NIC_LOCK()                                                                                 \
-    __attribute__((cleanup(nic_unlock), unused)) pthread_mutex_t *held =                           \
-        (pthread_mutex_lock(&nic_mutex), &nic_mutex)
+#define NIC_LOCK() held_mutex held __attribute__((cleanup(nic_unlock), unused)) = nic_lock()
 
 static inline int nic_error(int error)
 {

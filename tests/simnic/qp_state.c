@@ -43,7 +43,7 @@ static bool transition_allowed(const struct qp *qp, enum ibv_qp_state to, int ma
 
 static void merge(struct ibv_qp_attr *into, const struct ibv_qp_attr *from, int mask)
 {
-#define TAKE(bit, field) into->field = mask & (bit) ? from->field : into->field
+#define TAKE(bit, field) (into->field = mask & (bit) ? from->field : into->field)
     TAKE(IBV_QP_STATE, qp_state);
     TAKE(IBV_QP_ACCESS_FLAGS, qp_access_flags);
     TAKE(IBV_QP_PKEY_INDEX, pkey_index);
