@@ -7,3 +7,4 @@ libdaemon_a_SOURCES += daemon/base/offload.c daemon/base/offload.h
 libdaemon_a_SOURCES += daemon/base/problem.c daemon/base/problem.h
 libdaemon_a_SOURCES += daemon/base/nearest.c daemon/base/nearest.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h
+libdaemon_a_SOURCES += daemon/base/units.c daemon/base/units.h

@@ -6,11 +6,12 @@
 
 #include "base/config.h"
 #include "base/problem.h"
+#include "control/field.h"
 #include "engine/verb.h"
 #include "rdma/memory.h"
 
 /* A number or enumeration that was not given and has no fixed default. Text is then empty. */
-#define REQUEST_UNSET (-1)
+#define REQUEST_UNSET FIELD_UNSET
 
 #define REQUEST_NAME_BYTES 64
 #define REQUEST_MAX_LIST 64
@@ -75,6 +76,10 @@ struct request_counter_limits {
 struct request_expect {
     struct request_floor directions[2];     /* by enum direction */
     struct request_counter_limits sides[2]; /* by enum role */
+
+    /* As given for all; the above include them. */
+    struct request_floor each_direction;
+    struct request_counter_limits each_side;
 };
 
 struct request_labels {
@@ -129,8 +134,11 @@ struct request {
     struct request_expect expect; /* each may be unset */
 };
 
+extern const struct field request_fields[];
+
 /* Parses `body` over the config's [defaults], fills in the fixed defaults and refuses what cannot
- * work or passes the config's limits. A null member counts as not given. Any thread. */
+ * work or passes the config's limits. A null member counts as not given. `config` may be
+ * NULL. Any thread. */
 bool request_parse(const json_t *body, const struct config *config, struct request *request,
                    struct problem *problem);
 
@@ -155,3 +163,12 @@ bool request_check_module(const struct config_entries *entries, const struct con
 
 /* Whether `peer` is a host name, an IPv4 address or an [IPv6] address, with an optional port. */
 bool request_peer_is_valid(const char *peer);
+
+/* The name of a choice's value: "ud" for ("transport", TRANSPORT_UD). */
+const char *request_choice_name(const char *key, int value);
+
+/* How long its traffic lasts, warm-up included; with iterations, the warm-up alone. */
+double request_traffic_s(const struct request *request);
+
+/* What schemas/request.schema.json must hold. A new reference. */
+json_t *request_schema(void);

@@ -1,0 +1,199 @@
+/* The requests that cannot work, each refused with its reason. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "control/request_internal.h"
+
+#define COMBINATION "invalid_combination"
+
+/* Refuses a top-level field, showing its value as the echo has it. */
+static bool refuse(const struct request *request, struct problem *problem, const char *code,
+                   const char *name, const char *allowed, const char *why)
+{
+    const struct field *field = fields_find(request_fields, name);
+    json_t *value = field->type->echo(field, (const char *)request + field->offset);
+    char given[FIELD_TEXT_BYTES] = "";
+    char unused[FIELD_WHY_BYTES];
+    if (!field_scalar(value, given, unused))
+        json_dumpb(value, given, sizeof given - 1, JSON_ENCODE_ANY);
+    json_decref(value);
+
+    char pointer[sizeof problem->pointer];
+    text_format(pointer, sizeof pointer, "/%s", name);
+    return field_refuse(problem, code, pointer, given, allowed, "%s", why);
+}
+
+static bool check_verb(const struct request *request, struct problem *problem)
+{
+    if (verb_runs_on(&verb_table[request->verb], request->transport))
+        return true;
+    char verbs[FIELD_TEXT_BYTES] = "";
+    for (size_t i = 0; i < VERB_COUNT; i++)
+        if (verb_runs_on(&verb_table[i], request->transport))
+            text_append(verbs, sizeof verbs, "%s%s", *verbs ? ", " : "", verb_table[i].name);
+    char why[FIELD_WHY_BYTES];
+    text_format(why, sizeof why, "the transport %s has no %s, only %s",
+                request_choice_name("transport", (int)request->transport),
+                verb_table[request->verb].name, verbs);
+    return refuse(request, problem, COMBINATION, "verb", verbs, why);
+}
+
+static int64_t largest_size(const struct request *request)
+{
+    int64_t largest = 0;
+    for (size_t i = 0; i < request->size_bytes.count; i++)
+        largest = MAX(largest, request->size_bytes.items[i]);
+    return largest;
+}
+
+static bool only_atomic_sizes(const struct request *request)
+{
+    for (size_t i = 0; i < request->size_bytes.count; i++)
+        if (request->size_bytes.items[i] != VERB_ATOMIC_BYTES)
+            return false;
+    return true;
+}
+
+static bool has_repeats(const struct request_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (list->items[i] == list->items[j])
+                return true;
+    return false;
+}
+
+static bool check_combinations(const struct request *request, struct problem *problem)
+{
+    const struct verb *verb = &verb_table[request->verb];
+    bool ping = request->kind == KIND_PING;
+    bool bandwidth = request->kind == KIND_BANDWIDTH;
+    bool timed = request->duration_s >= 0;
+    bool tcp = request->transport == TRANSPORT_TCP;
+    bool cuda = request->sides[ROLE_LOCAL].memory.kind == MEMORY_CUDA ||
+                request->sides[ROLE_REMOTE].memory.kind == MEMORY_CUDA;
+    const struct {
+        bool broken;
+        const char *field;
+        const char *allowed;
+        const char *why;
+    } rules[] = {
+        {timed && request->iterations >= 0, "iterations", "null",
+         "give either this or duration_s, not both"},
+        {ping && timed, "duration_s", "null",
+         "a ping counts round trips, so give iterations, or use the kind latency"},
+        {ping && request->size_bytes.count > 1, "size_bytes", "one size",
+         "a ping has one size; the kind latency takes a list"},
+        {verb->atomic && !only_atomic_sizes(request), "size_bytes", "8",
+         "an atomic operation always moves 8 bytes"},
+        {request->srq && (tcp || request->transport == TRANSPORT_UC), "srq", "false",
+         "only rc and ud have shared receive queues"},
+        {request->srq && !verb->needs_receive, "srq", "false",
+         "this verb takes no receive; send, send_imm and write_imm do"},
+        {request->connect == CONNECT_CM && request->transport != TRANSPORT_RC, "connect",
+         "auto or direct", "the connection manager is used for rc only"},
+        {request->threads > request->qps, "threads", "at most qps",
+         "each thread needs a queue pair of its own, so raise qps or leave it out"},
+        {(int64_t)request->flow_label.count > request->qps, "flow_label", "at most qps labels",
+         "each label needs a queue pair of its own, so raise qps or leave it out"},
+        {has_repeats(&request->flow_label), "flow_label", "labels that differ",
+         "a label is listed twice"},
+        {request->depth >= 0 && request->batch > request->depth, "batch", "at most depth",
+         "a batch cannot be larger than depth, the messages in flight"},
+        {!bandwidth && request->rate_limit_bits_per_s >= 0, "rate_limit_bits_per_s", "null",
+         "only a bandwidth test has a rate to limit"},
+        {tcp && cuda, "transport", "rc, uc or ud", "tcp cannot send from cuda memory"},
+        {tcp && request->verify, "verify", "false", "payloads are not checked on tcp"},
+        {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
+        {tcp && request->flow_label.count > 0, "flow_label", "null",
+         "flow labels belong to queue pairs, and tcp has none"},
+        {cuda && request->verify, "verify", "false",
+         "the CPU checks payloads, and cannot read cuda memory"},
+        {cuda && request->inline_bytes > 0, "inline", "0",
+         "the CPU copies inline data, and cannot read cuda memory"},
+        {cuda && !bandwidth && request->verb == VERB_WRITE, "verb", "any but write",
+         "a round trip of plain writes has the CPU watch the buffer, which it cannot do in cuda "
+         "memory; write_imm works"},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
+        if (rules[i].broken)
+            return refuse(request, problem, COMBINATION, rules[i].field, rules[i].allowed,
+                          rules[i].why);
+    return true;
+}
+
+static bool check_datagram(const struct request *request, struct problem *problem)
+{
+    int64_t most = request_datagram_bytes(request);
+    if (request->transport != TRANSPORT_UD || largest_size(request) <= most)
+        return true;
+    char allowed[64];
+    char why[FIELD_WHY_BYTES];
+    text_format(allowed, sizeof allowed, "1 to %" PRId64, most);
+    text_format(why, sizeof why,
+                "a ud message is one packet, so at most the MTU, %" PRId64 " bytes", most);
+    return refuse(request, problem, COMBINATION, "size_bytes", allowed, why);
+}
+
+static bool check_timeout(const struct request *request, struct problem *problem)
+{
+    double traffic_s = request_traffic_s(request);
+    char allowed[64];
+    char why[FIELD_WHY_BYTES];
+    if (request->timeout_s > fields_find(request_fields, "timeout_s")->max)
+        return refuse(request, problem, COMBINATION, "duration_s", "less",
+                      "all the sizes together would take more than two years");
+    if (request->timeout_s > traffic_s)
+        return true;
+    text_format(allowed, sizeof allowed, "more than %g", traffic_s);
+    text_format(why, sizeof why, "it would end the test early, since the traffic alone takes %g s",
+                traffic_s);
+    return refuse(request, problem, COMBINATION, "timeout_s", allowed, why);
+}
+
+static bool check_limits(const struct request *request, const struct config_limits *limits,
+                         struct problem *problem)
+{
+    /* Only its timeout bounds a test that counts iterations. */
+    bool long_count = request->duration_s < 0 && request->timeout_s > REQUEST_COUNTED_TIMEOUT_S;
+    const struct {
+        const char *field;
+        double asked;
+        const char *name;
+        int64_t limit;
+    } uses[] = {
+        {"threads", (double)request->threads, "threads", limits->threads},
+        {"qps", (double)request->qps, "qps", limits->qps},
+        {"duration_s", request->duration_s * (double)request->size_bytes.count, "duration_s",
+         limits->duration_s},
+        {"warmup_s", request->warmup_s * (double)request->size_bytes.count, "duration_s",
+         limits->duration_s},
+        {"timeout_s", long_count ? request->timeout_s : 0, "duration_s", limits->duration_s},
+        {"size_bytes", request->transport == TRANSPORT_TCP ? 0 : (double)largest_size(request),
+         "pinned_bytes", limits->pinned_bytes},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(uses); i++) {
+        if (uses[i].limit <= 0 || uses[i].asked <= (double)uses[i].limit)
+            continue;
+        char allowed[64];
+        char why[FIELD_WHY_BYTES];
+        text_format(allowed, sizeof allowed, "at most %" PRId64, uses[i].limit);
+        text_format(why, sizeof why,
+                    "the test needs %.15g, and this host's limit is %" PRId64
+                    " (%s under [limits] in its config)",
+                    uses[i].asked, uses[i].limit, uses[i].name);
+        return refuse(request, problem, "limit_exceeded", uses[i].field, allowed, why);
+    }
+    return true;
+}
+
+bool request_check(const struct request *request, const struct config_limits *limits,
+                   struct problem *problem)
+{
+    if (!request->peer[0])
+        return field_refuse(problem, "missing_field", "/peer", NULL, NULL,
+                            "this field is required, as in {\"peer\": \"node2\"}");
+    return check_verb(request, problem) && check_combinations(request, problem) &&
+           check_datagram(request, problem) &&
+           (!limits || check_limits(request, limits, problem)) && check_timeout(request, problem);
+}

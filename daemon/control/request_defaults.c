@@ -1,0 +1,165 @@
+/* Request fields in the config: a site's [defaults], and probe modules. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "control/request_internal.h"
+
+static bool out_of_memory(struct problem *problem)
+{
+    return problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+}
+
+json_t *request_body_from_entries(const struct config_entries *entries)
+{
+    json_t *body = json_object();
+    for (size_t i = 0; body && i < entries->count; i++) {
+        if (!fields_put(request_fields, body, entries->items[i].key, entries->items[i].value)) {
+            json_decref(body);
+            return NULL;
+        }
+    }
+    return body;
+}
+
+static bool read_entry(struct config_entry *entry, struct request *request, struct problem *problem)
+{
+    json_t *body = request_body_from_entries(&(struct config_entries){entry, 1});
+    bool read = body ? fields_read(request_fields, body, request, problem) : out_of_memory(problem);
+    json_decref(body);
+    return read;
+}
+
+bool request_check_defaults(const struct config_entries *entries, struct problem *problem,
+                            int *line)
+{
+    struct request request;
+    request_clear(&request);
+    for (size_t i = 0; i < entries->count; i++) {
+        *line = entries->items[i].line;
+        if (!read_entry(&entries->items[i], &request, problem))
+            return false;
+        if (request.peer[0])
+            return field_refuse(problem, "invalid_field", "/peer", request.peer, NULL,
+                                "only a request can name it, not the config");
+    }
+    return true;
+}
+
+bool request_check_module(const struct config_entries *entries, const struct config *config,
+                          struct problem *problem, int *line)
+{
+    if (!request_check_defaults(entries, problem, line))
+        return false;
+    struct request request;
+    json_t *body = request_body_from_entries(entries);
+    bool valid = json_object_set_new(body, "peer", json_string("localhost")) == 0
+                     ? request_parse(body, config, &request, problem)
+                     : out_of_memory(problem);
+    json_decref(body);
+    for (size_t i = 0; !valid && i < entries->count; i++)
+        if (i == 0 || strcmp(entries->items[i].key, problem->pointer + 1) == 0)
+            *line = entries->items[i].line;
+    return valid;
+}
+
+static bool is_listed(const char *name, const char *const *names)
+{
+    for (; *names; names++)
+        if (strcmp(name, *names) == 0)
+            return true;
+    return false;
+}
+
+static bool gives(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    return value && !json_is_null(value);
+}
+
+static bool names_a_port(const json_t *body)
+{
+    const json_t *local = json_object_get(body, "local");
+    const json_t *remote = json_object_get(body, "remote");
+    return gives(body, "rail") || gives(local, "rail") || gives(remote, "rail") ||
+           gives(local, "device") || gives(remote, "device");
+}
+
+/* Whether the body says the same thing in another way, over which the default would win. */
+static bool is_overruled(const char *key, const char *name, const json_t *body)
+{
+    static const char *const port_choosers[] = {"rail", "device", "port", NULL};
+    if (is_listed(name, port_choosers))
+        return names_a_port(body);
+    if (strncmp(key, "expect.", strlen("expect.")) == 0) {
+        const json_t *expect = json_object_get(body, "expect");
+        const json_t *shared = json_object_get(expect, name);
+        return json_is_object(shared) ? gives(shared, strrchr(key, '.') + 1) : gives(expect, name);
+    }
+    return strcmp(name, "labels") != 0 && gives(body, name);
+}
+
+/* A site's load is not meant for its pings, and an expectation that a test cannot measure would
+ * make it inconclusive. */
+static bool suits(const char *key, const char *name, const struct request *request)
+{
+    static const char *const load[] = {"verb",       "transport", "direction", "size_bytes",
+                                       "iterations", "warmup_s",  "qps",       "threads",
+                                       "memory",     "timeout_s", NULL};
+    static const char *const rates[] = {"min_bits_per_s", "min_link_ratio", NULL};
+    if ((strstr(key, "expect.forward.") && request->direction == DIRECTION_REVERSE) ||
+        (strstr(key, "expect.reverse.") && request->direction == DIRECTION_FORWARD))
+        return false;
+    if (is_listed(name, rates))
+        return request->kind == KIND_BANDWIDTH;
+    if (strcmp(name, "max_p99_ns") == 0)
+        return request->kind != KIND_BANDWIDTH;
+    if (strcmp(name, "max_loss_ratio") == 0)
+        return transport_is_lossy(request->transport);
+    return request->kind != KIND_PING || !is_listed(name, load);
+}
+
+/* Parses `body` over the defaults that are `taken`. False too when one does not belong there. */
+static bool parse_over(const bool *taken, const json_t *body, const struct config *config,
+                       struct request *request, struct problem *problem)
+{
+    const struct config_entries *defaults = &config->defaults;
+    request_clear(request);
+    for (size_t i = 0; i < defaults->count; i++)
+        if (taken[i] && !read_entry(&defaults->items[i], request, problem))
+            return false;
+    if (!request_finish(body, config, request, problem))
+        return false;
+    for (size_t i = 0; i < defaults->count; i++) {
+        const char *key = defaults->items[i].key;
+        const char *name = taken[i] ? fields_find(request_fields, key)->name : NULL;
+        if (name && (is_overruled(key, name, body) || !suits(key, name, request)))
+            return false;
+    }
+    return true;
+}
+
+/* A default never spoils a request: when they do not all go with it, each is taken that does. */
+bool request_parse_over_defaults(const json_t *body, const struct config *config,
+                                 struct request *request, struct problem *problem)
+{
+    size_t count = config->defaults.count;
+    bool *taken = malloc(count * sizeof *taken);
+    if (!taken)
+        return out_of_memory(problem);
+    memset(taken, true, count * sizeof *taken);
+    bool valid = parse_over(taken, body, config, request, problem);
+    if (!valid) {
+        memset(taken, false, count * sizeof *taken);
+        /* Twice, since one default may need a later one, as srq needs a verb with receives. */
+        for (size_t turn = 0; turn < 2 * count; turn++) {
+            bool *candidate = &taken[turn % count];
+            if (*candidate)
+                continue;
+            *candidate = true;
+            *candidate = parse_over(taken, body, config, request, problem);
+        }
+        valid = parse_over(taken, body, config, request, problem);
+    }
+    free(taken);
+    return valid;
+}

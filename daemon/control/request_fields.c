@@ -1,0 +1,158 @@
+/* The one table of a test request's fields. */
+#include "control/request_internal.h"
+
+#define YEAR_S (366.0 * 86400)
+
+static const char *const kinds[] = {
+    [KIND_BANDWIDTH] = "bandwidth", [KIND_LATENCY] = "latency", [KIND_PING] = "ping"};
+static const char *const transports[] = {
+    [TRANSPORT_RC] = "rc", [TRANSPORT_UC] = "uc", [TRANSPORT_UD] = "ud", [TRANSPORT_TCP] = "tcp"};
+static const char *const directions[] = {
+    [DIRECTION_FORWARD] = "forward", [DIRECTION_REVERSE] = "reverse", [DIRECTION_BOTH] = "both"};
+static const char *const completions[] = {
+    [COMPLETION_ADAPTIVE] = "adaptive", [COMPLETION_EVENT] = "event", [COMPLETION_POLL] = "poll"};
+static const char *const connect_modes[] = {
+    [CONNECT_AUTO] = "auto", [CONNECT_DIRECT] = "direct", [CONNECT_CM] = "cm"};
+static const char *const in_use_policies[] = {
+    [IF_IN_USE_REFUSE] = "refuse", [IF_IN_USE_WAIT] = "wait", [IF_IN_USE_RUN] = "run"};
+static const char *const memory_kinds[] = {
+    [MEMORY_HOST] = "host", [MEMORY_HUGEPAGES] = "hugepages", [MEMORY_CUDA] = "cuda"};
+static const char *const mtus[] = {"256", "512", "1024", "2048", "4096"};
+
+#define SIDE(member) FIELD_AT(struct request_side, member)
+
+static const struct field side_fields[] = {
+    {"rail", &field_text, SIDE(rail), .help = "This side's rail, when it differs"},
+    {"device", &field_text, SIDE(device), .help = "The RDMA device, such as mlx5_0"},
+    {"port", &field_integer, SIDE(port), .min = 1, .max = 255, .help = "The device's port"},
+    {"gid_index", &field_integer, SIDE(gid_index), .max = 65535,
+     .help = "The entry of the port's GID table"},
+    {"cpus", &request_type_cpus, SIDE(cpus),
+     .help = "CPUs for the workers, such as 0-3,8; by default those near the NIC"},
+    {"memory", &request_type_memory, SIDE(memory), FIELD_CHOICES(memory_kinds),
+     .help = "This side's memory, when it differs"},
+    {"completion", &field_choice, SIDE(completion), FIELD_CHOICES(completions),
+     .help = "This side's way of waiting, when it differs"},
+    {0},
+};
+
+/* The same rows serve `expect` itself and each direction in it. */
+// clang-format off
+#define FLOOR_FIELDS(AT)                                                                           \
+    {"min_bits_per_s", &field_number, AT(min_bits_per_s), .unit = UNIT_BITS_PER_S, .max = 1e15,    \
+     .help = "The lowest payload rate that passes"},                                               \
+    {"min_link_ratio", &field_number, AT(min_link_ratio), .unit = UNIT_RATIO, .max = 1,            \
+     .help = "The lowest share of the slower port's rate that passes"},                            \
+    {"max_p99_ns", &field_number, AT(max_p99_ns), .unit = UNIT_NS, .max = 3600e9,                  \
+     .help = "The highest 99th percentile of latency that passes"},                                \
+    {"max_loss_ratio", &field_number, AT(max_loss_ratio), .unit = UNIT_RATIO, .max = 1,            \
+     .help = "The highest share of lost messages that passes"}
+// clang-format on
+
+#define FLOOR(member) FIELD_AT(struct request_floor, member)
+#define EXPECT(member) FIELD_AT(struct request_expect, member)
+#define SHARED_FLOOR(member) EXPECT(each_direction.member)
+#define COUNTERS_HELP "The most that each named counter may rise"
+
+static const struct field floor_fields[] = {FLOOR_FIELDS(FLOOR), {0}};
+
+static const struct field counter_fields[] = {
+    {"max_counter_delta", &request_type_counters, .size = sizeof(struct request_counter_limits),
+     .max = 1e15, .help = COUNTERS_HELP},
+    {0},
+};
+
+static const struct field expect_fields[] = {
+    FLOOR_FIELDS(SHARED_FLOOR),
+    {"max_counter_delta", &request_type_counters, EXPECT(each_side), .max = 1e15,
+     .help = COUNTERS_HELP},
+    {"forward", .members = floor_fields, EXPECT(directions[DIRECTION_FORWARD]),
+     .help = "For the forward direction alone"},
+    {"reverse", .members = floor_fields, EXPECT(directions[DIRECTION_REVERSE]),
+     .help = "For the reverse direction alone"},
+    {"local", .members = counter_fields, EXPECT(sides[ROLE_LOCAL]),
+     .help = "For the host that got the request alone"},
+    {"remote", .members = counter_fields, EXPECT(sides[ROLE_REMOTE]), .help = "For the peer alone"},
+    {0},
+};
+
+#define AT(member) FIELD_AT(struct request, member)
+
+const struct field request_fields[] = {
+    {"peer", &request_type_peer, AT(peer),
+     .help = "The other host: a name, IPv4 or [IPv6], with an optional port"},
+    {"kind", &field_choice, AT(kind), FIELD_CHOICES(kinds), .fallback = "bandwidth",
+     .help = "What to measure; a ping is a few round trips and never waits for a port"},
+    {"verb", &field_choice, AT(verb), FIELD_CHOICES(verb_table),
+     .help = "The operation; by default write for bandwidth on rc and uc, else send"},
+    {"transport", &field_choice, AT(transport), FIELD_CHOICES(transports),
+     .help = "By default rc, and for a ping ud where that can work; tcp is a baseline"},
+    {"direction", &field_choice, AT(direction), FIELD_CHOICES(directions),
+     .help = "Forward is towards the peer; by default both for bandwidth, else forward"},
+    {"size_bytes", &request_type_sizes, AT(size_bytes), .unit = UNIT_BYTES, .min = 1, .max = 0x1p30,
+     .help = "Message size, a list, or all; by default 64 KiB for bandwidth, else 8 B"},
+    {"duration_s", &field_number, AT(duration_s), .unit = UNIT_SECONDS, .min = 0.001, .max = YEAR_S,
+     .help = "Measured time for each size; by default 2 s"},
+    {"iterations", &field_integer, AT(iterations), .min = 1, .max = 1e15,
+     .help = "Messages per queue pair and direction, in place of a duration; 10 for a ping"},
+    {"warmup_s", &field_number, AT(warmup_s), .unit = UNIT_SECONDS, .max = 3600,
+     .help = "Uncounted traffic first; by default 0.2 s, 5 ms with iterations, 0 for a ping"},
+    {"qps", &field_integer, AT(qps), .min = 1, .max = 0x1p24,
+     .help = "Queue pairs per direction; by default one for each thread or flow label"},
+    {"threads", &field_integer, AT(threads), .min = 1, .max = 65536, .fallback = "1",
+     .help = "Worker threads on each host"},
+    {"depth", &field_integer, AT(depth), .min = 1, .max = 32768,
+     .help = "Messages in flight on each queue pair; by default fitted to the link"},
+    {"rx_depth", &field_integer, AT(rx_depth), .min = 4, .max = 32768,
+     .help = "Receives kept posted on each queue"},
+    {"outstanding_reads", &field_integer, AT(outstanding_reads), .min = 1, .max = 255,
+     .help = "Reads or atomics in flight on each queue pair; by default the devices' limit"},
+    {"srq", &field_bool, AT(srq), .fallback = "false", .help = "Use shared receive queues"},
+    {"batch", &field_integer, AT(batch), .min = 1, .max = 1024,
+     .help = "Messages posted with one doorbell; by default chosen for speed"},
+    {"signal_every", &field_integer, AT(signal_every), .min = 1, .max = INT32_MAX,
+     .help = "Messages for each completion; by default chosen for speed"},
+    {"inline", &request_type_inline, AT(inline_bytes), .unit = UNIT_BYTES, .max = 0x1p20,
+     .help = "The largest message sent inline; by default what the device takes"},
+    {"completion", &field_choice, AT(completion), FIELD_CHOICES(completions),
+     .fallback = "adaptive", .help = "How workers wait; adaptive spins briefly, then sleeps"},
+    {"connect", &field_choice, AT(connect), FIELD_CHOICES(connect_modes), .fallback = "auto",
+     .help = "How queue pairs connect: through the daemons, or with librdmacm as iWARP needs"},
+    {"mtu", &request_type_mtu, AT(mtu), FIELD_CHOICES(mtus), .unit = UNIT_BYTES, .min = 256,
+     .max = REQUEST_MAX_MTU, .help = "The path MTU; by default the smaller of the two ports'"},
+    {"ack_timeout_exponent", &field_integer, AT(ack_timeout_exponent), .min = 1, .max = 31,
+     .help = "RC sends again after 4.096 us times 2 to this power; by default fitted to the link"},
+    {"service_level", &field_integer, AT(service_level), .max = 15, .fallback = "0",
+     .help = "The InfiniBand service level"},
+    {"pkey", &field_integer, AT(pkey), .max = 0xffff,
+     .help = "The partition key's value, such as 0x8001, not its index"},
+    {"traffic_class", &field_integer, AT(traffic_class), .max = 255, .fallback = "0",
+     .help = "The whole byte: the DSCP times 4, plus the ECN bits"},
+    {"flow_label", &request_type_list, AT(flow_label), .max = 0xfffff,
+     .help = "One label or a list, spread over the queue pairs to cover ECMP paths"},
+    {"memory", &request_type_memory, AT(memory), FIELD_CHOICES(memory_kinds), .fallback = "host",
+     .help = "Where the buffers are; cuda is the GPU nearest the NIC"},
+    {"rail", &field_text, AT(rail), .help = "Which of the hosts' ports to use"},
+    {"local", .members = side_fields, AT(sides[ROLE_LOCAL]),
+     .help = "The host that got the request; all found automatically"},
+    {"remote", .members = side_fields, AT(sides[ROLE_REMOTE]),
+     .help = "The peer; all found automatically"},
+    {"if_in_use", &field_choice, AT(if_in_use), FIELD_CHOICES(in_use_policies),
+     .fallback = "refuse", .help = "What a bandwidth test does when a port carries other traffic"},
+    {"timeout_s", &field_number, AT(timeout_s), .unit = UNIT_SECONDS, .min = 0.01,
+     .max = 2 * YEAR_S, .help = "For the whole test, queueing included; by default ample"},
+    {"stall_timeout_s", &field_number, AT(stall_timeout_s), .unit = UNIT_SECONDS, .min = 0.01,
+     .max = YEAR_S, .help = "For no progress; by default fitted to the link"},
+    {"mr_per_buffer", &field_bool, AT(mr_per_buffer), .fallback = "false",
+     .help = "Register each buffer by itself"},
+    {"verify", &field_bool, AT(verify), .fallback = "false", .help = "Check every payload"},
+    {"rate_limit_bits_per_s", &field_number, AT(rate_limit_bits_per_s), .unit = UNIT_BITS_PER_S,
+     .min = 1, .max = 1e15, .help = "The most that each direction sends"},
+    {"interval_s", &field_number, AT(interval_s), .unit = UNIT_SECONDS, .min = 0.05, .max = YEAR_S,
+     .help = "Report a figure this often"},
+    {"labels", &request_type_labels, AT(labels),
+     .help = "Names and values of your own, to find the test by"},
+    {"expect", .members = expect_fields, AT(expect),
+     .help = "What passes; each applies to every tested direction, or to both sides"},
+    {0},
+};

@@ -1,0 +1,43 @@
+/* What the request_*.c files share. */
+#pragma once
+
+#include "control/request.h"
+
+/* What "all" leaves in `size_bytes` until the verb and the transport are known. */
+#define REQUEST_ALL_SIZES 0
+
+#define REQUEST_MAX_MTU 4096
+
+/* The default timeout of a test that counts iterations. */
+#define REQUEST_COUNTED_TIMEOUT_S 3600
+
+extern const struct field_type request_type_peer;     /* char[] */
+extern const struct field_type request_type_list;     /* struct request_list */
+extern const struct field_type request_type_sizes;    /* the same, or "all" */
+extern const struct field_type request_type_inline;   /* int64_t, or a boolean */
+extern const struct field_type request_type_mtu;      /* int64_t */
+extern const struct field_type request_type_memory;   /* struct memory_spec */
+extern const struct field_type request_type_cpus;     /* char[] */
+extern const struct field_type request_type_labels;   /* struct request_labels */
+extern const struct field_type request_type_counters; /* struct request_counter_limits */
+
+/* A request with nothing given. */
+void request_clear(struct request *request);
+
+/* The largest message that UD can carry, as far as the request tells. */
+int64_t request_datagram_bytes(const struct request *request);
+
+/* Refuses a resolved request that cannot work or passes `limits`, which may be NULL. */
+bool request_check(const struct request *request, const struct config_limits *limits,
+                   struct problem *problem);
+
+/* Reads `body` over what `request` holds, then resolves and checks it. */
+bool request_finish(const json_t *body, const struct config *config, struct request *request,
+                    struct problem *problem);
+
+/* request_parse for a config that has [defaults]. */
+bool request_parse_over_defaults(const json_t *body, const struct config *config,
+                                 struct request *request, struct problem *problem);
+
+/* Sets the limit for a counter. False when there is no room for another. */
+bool request_limit_counter(struct request_counter_limits *limits, const char *name, int64_t limit);

@@ -1,0 +1,316 @@
+/* The kinds of value that only a test request has. */
+#include <ctype.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "control/request_internal.h"
+
+#define DIGITS "0123456789"
+#define MAX_GPU 255
+
+static bool is_word(const json_t *value, const char *word)
+{
+    char text[FIELD_TEXT_BYTES];
+    char why[FIELD_WHY_BYTES];
+    return field_scalar(value, text, why) && strcasecmp(text, word) == 0;
+}
+
+static bool add_item(const struct field *field, const json_t *value, struct request_list *list,
+                     char *why)
+{
+    if (list->count == REQUEST_MAX_LIST) {
+        text_format(why, FIELD_WHY_BYTES, "a list holds at most %d values", REQUEST_MAX_LIST);
+        return false;
+    }
+    return field_integer.read(field, value, &list->items[list->count++], why);
+}
+
+/* "65,536" reads as one number too, while nobody means one by "64,128,256". */
+static bool may_be_one_number(const struct field *field, const char *text, char *why)
+{
+    char *end = NULL;
+    size_t digits = strspn(text, DIGITS);
+    long group = strtol(text, &end, 10);
+    double whole = (double)group;
+    bool powers_of_two = (group & (group - 1)) == 0;
+    if (digits < 1 || digits > 3 || *end != ',')
+        return false;
+    while (*end == ',' && strspn(end + 1, DIGITS) == 3) {
+        group = strtol(end + 1, &end, 10);
+        whole = whole * 1000 + (double)group;
+        powers_of_two &= group >= 100 && (group & (group - 1)) == 0;
+    }
+    if (*end || powers_of_two || whole > field->max)
+        return false;
+    text_format(why, FIELD_WHY_BYTES,
+                "\"%s\" could mean %.0f or a list; drop the commas, or put a space after each",
+                text, whole);
+    return true;
+}
+
+static bool add_items_in_text(const struct field *field, const json_t *value,
+                              struct request_list *list, char *why)
+{
+    char text[FIELD_TEXT_BYTES];
+    if (field_scalar(value, text, why) && may_be_one_number(field, text, why))
+        return false;
+    *why = '\0';
+    const char *item = json_string_value(value);
+    for (const char *end = item + json_string_length(value); item <= end;) {
+        const char *comma = memchr(item, ',', (size_t)(end - item));
+        size_t length = (size_t)((comma ? comma : end) - item);
+        json_t *one = json_stringn(item, length);
+        bool added = add_item(field, one, list, why);
+        json_decref(one);
+        if (!added)
+            return false;
+        item += length + 1;
+    }
+    return true;
+}
+
+static bool read_list(const struct field *field, const json_t *value, void *member, char *why)
+{
+    struct request_list *list = member;
+    *list = (struct request_list){0};
+    if (json_is_string(value))
+        return add_items_in_text(field, value, list, why);
+    if (!json_is_array(value))
+        return add_item(field, value, list, why);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!add_item(field, json_array_get(value, i), list, why))
+            return false;
+    return list->count > 0;
+}
+
+static json_t *echo_list(const struct field *field, const void *member)
+{
+    (void)field;
+    const struct request_list *list = member;
+    if (list->count <= 1)
+        return list->count ? json_integer(list->items[0]) : json_null();
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, json_integer(list->items[i]));
+    return array;
+}
+
+static void allowed_list(const struct field *field, char *out, size_t size)
+{
+    field_integer.allowed(field, out, size);
+    text_append(out, size, ", or a list of up to %d", REQUEST_MAX_LIST);
+}
+
+static json_t *list_schema(const struct field *field)
+{
+    json_t *item = field_integer.schema(field);
+    json_object_set_new(item, "type", json_pack("[ss]", "integer", "string"));
+    json_t *schema = field_integer.schema(field);
+    json_array_insert_new(json_object_get(schema, "type"), 1, json_string("array"));
+    json_object_update_new(schema, json_pack("{s:o, s:i, s:i}", "items", item, "minItems", 1,
+                                             "maxItems", REQUEST_MAX_LIST));
+    return schema;
+}
+
+const struct field_type request_type_list = {
+    NULL, read_list, echo_list, allowed_list, list_schema, false,
+};
+
+static bool read_sizes(const struct field *field, const json_t *value, void *member, char *why)
+{
+    if (!is_word(value, "all"))
+        return read_list(field, value, member, why);
+    *(struct request_list *)member = (struct request_list){1, {REQUEST_ALL_SIZES}};
+    return true;
+}
+
+static void allowed_sizes(const struct field *field, char *out, size_t size)
+{
+    field_integer.allowed(field, out, size);
+    text_append(out, size, ", a list of up to %d, or all", REQUEST_MAX_LIST);
+}
+
+const struct field_type request_type_sizes = {
+    NULL, read_sizes, echo_list, allowed_sizes, list_schema, false,
+};
+
+static void clear_integer(const struct field *field, void *member)
+{
+    field_integer.clear(field, member);
+}
+
+static json_t *echo_integer(const struct field *field, const void *member)
+{
+    return field_integer.echo(field, member);
+}
+
+static bool read_inline(const struct field *field, const json_t *value, void *member, char *why)
+{
+    if (is_word(value, "true") || is_word(value, "auto"))
+        *(int64_t *)member = REQUEST_UNSET;
+    else if (is_word(value, "false"))
+        *(int64_t *)member = 0;
+    else
+        return field_integer.read(field, value, member, why);
+    return true;
+}
+
+static void allowed_inline(const struct field *field, char *out, size_t size)
+{
+    field_integer.allowed(field, out, size);
+    text_append(out, size, ", false or auto");
+}
+
+static json_t *inline_schema(const struct field *field)
+{
+    json_t *schema = field_integer.schema(field);
+    json_array_insert_new(json_object_get(schema, "type"), 1, json_string("boolean"));
+    return schema;
+}
+
+const struct field_type request_type_inline = {
+    clear_integer, read_inline, echo_integer, allowed_inline, inline_schema, false,
+};
+
+static bool read_mtu(const struct field *field, const json_t *value, void *member, char *why)
+{
+    const int64_t *mtu = member;
+    return field_integer.read(field, value, member, why) && (*mtu & (*mtu - 1)) == 0;
+}
+
+static void allowed_mtu(const struct field *field, char *out, size_t size)
+{
+    field_choice.allowed(field, out, size);
+}
+
+static json_t *mtu_schema(const struct field *field)
+{
+    json_t *values = json_pack("[n]");
+    for (json_int_t mtu = (json_int_t)field->max; mtu >= (json_int_t)field->min; mtu /= 2)
+        json_array_insert_new(values, 0, json_integer(mtu));
+    return json_pack("{s:[{s:o}, {s:s}]}", "anyOf", "enum", values, "type", "string");
+}
+
+const struct field_type request_type_mtu = {
+    clear_integer, read_mtu, echo_integer, allowed_mtu, mtu_schema, false,
+};
+
+static void clear_memory(const struct field *field, void *member)
+{
+    struct memory_spec *memory = member;
+    field_choice.clear(field, &memory->kind);
+    memory->gpu = -1;
+}
+
+static bool read_memory(const struct field *field, const json_t *value, void *member, char *why)
+{
+    static const char prefix[] = "cuda:";
+    struct memory_spec *memory = member;
+    char text[FIELD_TEXT_BYTES];
+    int64_t gpu = -1;
+    if (!field_scalar(value, text, why))
+        return false;
+    if (strncasecmp(text, prefix, strlen(prefix)) == 0) {
+        if (!units_parse_integer(text + strlen(prefix), UNIT_COUNT, 0, MAX_GPU, &gpu, why))
+            return false;
+        memory->kind = MEMORY_CUDA;
+    } else if (!field_choice.read(field, value, &memory->kind, why)) {
+        return false;
+    }
+    memory->gpu = (int)gpu;
+    return true;
+}
+
+static json_t *echo_memory(const struct field *field, const void *member)
+{
+    const struct memory_spec *memory = member;
+    if (memory->kind == MEMORY_CUDA && memory->gpu >= 0)
+        return json_sprintf("cuda:%d", memory->gpu);
+    return field_choice.echo(field, &memory->kind);
+}
+
+static void allowed_memory(const struct field *field, char *out, size_t size)
+{
+    field_choice.allowed(field, out, size);
+    text_append(out, size, ", or cuda:N for GPU N");
+}
+
+static json_t *memory_schema(const struct field *field)
+{
+    return json_pack("{s:[o, {s:s, s:s}]}", "anyOf", field_choice.schema(field), "type", "string",
+                     "pattern", "^cuda:[0-9]+$");
+}
+
+const struct field_type request_type_memory = {
+    clear_memory, read_memory, echo_memory, allowed_memory, memory_schema, false,
+};
+
+/* Reads a CPU's number and the space around it. -1 when there is none. */
+static long read_cpu(const char **text)
+{
+    char *end = NULL;
+    *text += strspn(*text, " ");
+    if (!isdigit((unsigned char)**text))
+        return -1;
+    long cpu = strtol(*text, &end, 10);
+    *text = end + strspn(end, " ");
+    return cpu < CPU_SETSIZE ? cpu : -1;
+}
+
+static bool add_cpus(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
+{
+    char text[FIELD_TEXT_BYTES];
+    if (!field_scalar(value, text, why))
+        return false;
+    for (const char *next = text;; next++) {
+        long first = read_cpu(&next);
+        long last = first;
+        if (*next == '-') {
+            next++;
+            last = read_cpu(&next);
+        }
+        if (first < 0 || last < first)
+            return false;
+        text_append(out, FIELD_TEXT_BYTES, "%s%ld", *out ? "," : "", first);
+        if (last > first)
+            text_append(out, FIELD_TEXT_BYTES, "-%ld", last);
+        if (*next != ',')
+            return !*next;
+    }
+}
+
+static bool read_cpus(const struct field *field, const json_t *value, void *member, char *why)
+{
+    char list[FIELD_TEXT_BYTES] = "";
+    if (!json_is_array(value) && !add_cpus(value, list, why))
+        return false;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!add_cpus(json_array_get(value, i), list, why))
+            return false;
+    if (!*list || strlen(list) >= field->size)
+        return false;
+    strncpy(member, list, field->size);
+    return true;
+}
+
+static json_t *echo_cpus(const struct field *field, const void *member)
+{
+    return field_text.echo(field, member);
+}
+
+static void allowed_cpus(const struct field *field, char *out, size_t size)
+{
+    text_format(out, size, "a list of CPUs below %d such as 0-3,8, in up to %zu characters",
+                CPU_SETSIZE, field->size - 1);
+}
+
+static json_t *cpus_schema(const struct field *field)
+{
+    (void)field;
+    return json_pack("{s:[ssss]}", "type", "string", "integer", "array", "null");
+}
+
+const struct field_type request_type_cpus = {
+    NULL, read_cpus, echo_cpus, allowed_cpus, cpus_schema, false,
+};
