@@ -1,5 +1,5 @@
-/* Finding the pair of ports, and of addresses on them, that joins two hosts. Any thread but the
- * main one: offers read sysfs and ranking asks the routing table. */
+/* Finding the pair of ports, and of addresses on them, that joins two hosts. Making an offer
+ * blocks, so it is not for the main thread; the rest only computes. */
 #pragma once
 
 #include <jansson.h>

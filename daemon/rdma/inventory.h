@@ -8,8 +8,12 @@
 #include <stdbool.h>
 
 #include "base/config.h"
+#include "rdma/pci.h"
+#include "rdma/subnet.h"
 
 #define INVENTORY_NAME_BYTES 64
+#define INVENTORY_PCI_BYTES 16
+#define INVENTORY_MAX_ROUTES 32
 
 enum fabric {
     FABRIC_INFINIBAND,
@@ -35,3 +39,92 @@ struct endpoint {
     int numa_node;             /* -1 when unknown */
     char pci[16];              /* empty when it is no PCI device */
 };
+
+enum rail_source {
+    RAIL_SOURCE_PCI_ORDER,
+    RAIL_SOURCE_SUBNET,
+    RAIL_SOURCE_CONFIG,
+};
+
+/* A way to address a port. On RoCE the GID is the IP address. On InfiniBand and iWARP the first GID
+ * appears once for each IP address of the port's interfaces. */
+struct port_address {
+    union ibv_gid gid;
+    int gid_index;
+    enum ibv_gid_type gid_type;
+    bool has_ip;
+    struct subnet ip;
+    unsigned ifindex; /* 0, and `netdev` empty, when it has no interface */
+    char netdev[IF_NAMESIZE];
+};
+
+struct port {
+    char device[INVENTORY_NAME_BYTES];
+    int number;
+    enum fabric fabric;
+    enum ibv_port_state state;
+    int physical_state;
+    int lid;
+    int sm_lid;
+    bool grh_required;
+    int mtu;
+    int max_mtu;
+    int64_t link_bits_per_s; /* 0 when unknown */
+    int numa_node;           /* -1 when unknown */
+    char pci[INVENTORY_PCI_BYTES];
+
+    bool excluded; /* by the config; it then has no rail */
+    char rail[INVENTORY_NAME_BYTES];
+    enum rail_source rail_source;
+    int rail_index; /* its place in PCI order among the ports that are not excluded */
+
+    struct port_address *addresses;
+    size_t address_count;
+
+    /* What it reaches beyond its own subnets. With more routes than fit, a default route. */
+    bool routes_known;
+    struct subnet routes[INVENTORY_MAX_ROUTES];
+    size_t route_count;
+    bool ipv4_gateway;
+    bool ipv6_gateway;
+};
+
+struct device {
+    char name[INVENTORY_NAME_BYTES];
+    char sysfs_path[IBV_SYSFS_PATH_MAX];
+    struct ibv_device *verbs; /* NULL when only sysfs lists it */
+    char error[128];          /* why it, or one of its ports, is unusable; else empty */
+    char firmware[64];
+    uint64_t guid;
+    uint32_t vendor_id;
+    uint32_t part_id;
+    int numa_node;
+    char pci[INVENTORY_PCI_BYTES];
+    struct port *ports;
+    size_t port_count;
+};
+
+struct inventory {
+    struct device *devices; /* in PCI order */
+    size_t device_count;
+    struct ibv_device **verbs_list;
+    int list_error; /* the errno value with which libibverbs refused to list devices, or 0 */
+};
+
+/* Reads devices, ports, addresses and routes, and names the rails. Leaves no device open. NULL when
+ * out of memory. */
+struct inventory *inventory_read(const struct config *config);
+void inventory_free(struct inventory *inventory);
+
+/* Read apart, since only reports need it. Blocks. */
+struct pci_link inventory_pci_link(const struct device *device);
+
+/* The interface under the port's first GID that has one; empty when none has. */
+const char *inventory_port_netdev(const struct port *port);
+
+/* Whether it has an IP address that is not link-local. */
+bool inventory_port_has_ip(const struct port *port);
+
+const char *inventory_state_name(enum ibv_port_state state);
+const char *inventory_fabric_name(enum fabric fabric);
+const char *inventory_gid_type_name(enum ibv_gid_type type);

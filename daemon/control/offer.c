@@ -1,0 +1,181 @@
+#include "control/offer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "control/member.h"
+#include "rdma/rails.h"
+
+static json_t *subnet_to_json(const struct subnet *subnet)
+{
+    char text[SUBNET_TEXT_BYTES];
+    subnet_format(subnet, text);
+    return json_string(text);
+}
+
+static json_t *addresses_to_json(const struct port *port)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < port->address_count && i < OFFER_MAX_ADDRESSES; i++) {
+        const struct port_address *address = &port->addresses[i];
+        list = member_append(list,
+                             json_pack("{si so ss so so}", "gid_index", address->gid_index, "gid",
+                                       member_gid(&address->gid), "gid_type",
+                                       inventory_gid_type_name(address->gid_type), "ip",
+                                       address->has_ip ? subnet_to_json(&address->ip) : json_null(),
+                                       "netdev", member_text(address->netdev)));
+    }
+    return list;
+}
+
+static json_t *routes_to_json(const struct port *port)
+{
+    if (!port->routes_known)
+        return json_null();
+    json_t *list = json_array();
+    for (size_t i = 0; i < port->route_count; i++)
+        list = member_append(list, subnet_to_json(&port->routes[i]));
+    return list;
+}
+
+json_t *offer_port_to_json(const struct port *port)
+{
+    const char *source = port->excluded ? NULL : rails_source_name(port->rail_source);
+    // clang-format off
+    return json_pack("{ss si ss ss so so so sb so so sb so ss? so so so}",
+        "device", port->device,
+        "port", port->number,
+        "state", inventory_state_name(port->state),
+        "link_layer", inventory_fabric_name(port->fabric),
+        "link_bits_per_s", member_number(port->link_bits_per_s, 1),
+        "mtu", member_number(port->mtu, 1),
+        "lid", member_number(port->lid, 1),
+        "grh_required", port->grh_required,
+        "numa_node", member_number(port->numa_node, 0),
+        "pci", member_text(port->pci),
+        "excluded", port->excluded,
+        "rail", member_text(port->rail),
+        "rail_source", source,
+        "rail_index", member_number(port->rail_index, 0),
+        "gids", addresses_to_json(port),
+        "routes", routes_to_json(port));
+    // clang-format on
+}
+
+json_t *offer_to_json(const struct inventory *inventory, const struct config *config)
+{
+    struct offer offer = {0};
+    text_copy(offer.host, sizeof offer.host, config->host_name);
+    json_t *ports = json_array();
+    for (size_t d = 0; d < inventory->device_count; d++) {
+        const struct device *device = &inventory->devices[d];
+        if (device->error[0])
+            text_append(offer.trouble, sizeof offer.trouble, "%s%s (%s)",
+                        offer.trouble[0] ? ", " : "", device->name, device->error);
+        for (size_t p = 0; p < device->port_count && json_array_size(ports) < OFFER_MAX_PORTS; p++)
+            ports = member_append(ports, offer_port_to_json(&device->ports[p]));
+    }
+    return json_pack("{ss so so}", "host", offer.host, "trouble", member_text(offer.trouble),
+                     "ports", ports);
+}
+
+static bool read_address(const json_t *json, struct port_address *address)
+{
+    char ip[SUBNET_TEXT_BYTES];
+    if (!member_read_gid(json, &address->gid, &address->gid_index, &address->gid_type) ||
+        !member_read_text(json, "netdev", address->netdev, sizeof address->netdev) ||
+        !member_read_text(json, "ip", ip, sizeof ip))
+        return false;
+    address->has_ip = ip[0] != '\0';
+    return !address->has_ip || subnet_parse(ip, &address->ip);
+}
+
+static bool read_addresses(const json_t *list, struct port *port)
+{
+    if (!json_is_array(list) || json_array_size(list) > OFFER_MAX_ADDRESSES)
+        return false;
+    port->addresses = calloc(json_array_size(list) + 1, sizeof *port->addresses);
+    if (!port->addresses)
+        return false;
+    port->address_count = json_array_size(list);
+    for (size_t i = 0; i < port->address_count; i++)
+        if (!read_address(json_array_get(list, i), &port->addresses[i]))
+            return false;
+    return true;
+}
+
+static bool read_routes(const json_t *list, struct port *port)
+{
+    if (!list || json_is_null(list))
+        return true;
+    if (!json_is_array(list) || json_array_size(list) > INVENTORY_MAX_ROUTES)
+        return false;
+    port->routes_known = true;
+    port->route_count = json_array_size(list);
+    for (size_t i = 0; i < port->route_count; i++) {
+        const char *text = json_string_value(json_array_get(list, i));
+        if (!text || !subnet_parse(text, &port->routes[i]))
+            return false;
+    }
+    return true;
+}
+
+/* A word from a later version reads as the weakest: state unknown, a rail by PCI order. */
+static bool read_words(const json_t *json, struct port *port)
+{
+    char state[32];
+    char source[32];
+    if (!member_read_text(json, "state", state, sizeof state) ||
+        !member_read_text(json, "rail_source", source, sizeof source))
+        return false;
+    for (int i = IBV_PORT_DOWN; i <= IBV_PORT_ACTIVE_DEFER; i++)
+        if (strcmp(state, inventory_state_name(i)) == 0)
+            port->state = i;
+    for (int i = RAIL_SOURCE_PCI_ORDER; i <= RAIL_SOURCE_CONFIG; i++)
+        if (strcmp(source, rails_source_name(i)) == 0)
+            port->rail_source = i;
+    return true;
+}
+
+static bool read_port(const json_t *json, struct port *port)
+{
+    port->excluded = json_is_true(json_object_get(json, "excluded"));
+    port->grh_required = json_is_true(json_object_get(json, "grh_required"));
+    return member_read_text(json, "device", port->device, sizeof port->device) && port->device[0] &&
+           member_read_int(json, "port", 0, UINT8_MAX, &port->number) && port->number > 0 &&
+           member_read_link(json, &port->fabric, &port->mtu, &port->link_bits_per_s) &&
+           member_read_int(json, "lid", 0, UINT16_MAX, &port->lid) &&
+           member_read_int(json, "numa_node", -1, UINT16_MAX, &port->numa_node) &&
+           member_read_text(json, "pci", port->pci, sizeof port->pci) &&
+           member_read_text(json, "rail", port->rail, sizeof port->rail) &&
+           member_read_int(json, "rail_index", -1, UINT16_MAX, &port->rail_index) &&
+           read_words(json, port) && read_routes(json_object_get(json, "routes"), port) &&
+           read_addresses(json_object_get(json, "gids"), port);
+}
+
+bool offer_from_json(const json_t *json, struct offer *offer)
+{
+    *offer = (struct offer){0};
+    const json_t *ports = json_object_get(json, "ports");
+    if (!json_is_array(ports) || json_array_size(ports) > OFFER_MAX_PORTS ||
+        !member_read_text(json, "host", offer->host, sizeof offer->host) ||
+        !member_read_text(json, "trouble", offer->trouble, sizeof offer->trouble))
+        return false;
+    offer->ports = calloc(json_array_size(ports) + 1, sizeof *offer->ports);
+    if (!offer->ports)
+        return false;
+    offer->port_count = json_array_size(ports);
+    for (size_t i = 0; i < offer->port_count; i++)
+        if (!read_port(json_array_get(ports, i), &offer->ports[i]))
+            return false;
+    return true;
+}
+
+void offer_clear(struct offer *offer)
+{
+    for (size_t i = 0; i < offer->port_count; i++)
+        free(offer->ports[i].addresses);
+    free(offer->ports);
+    *offer = (struct offer){0};
+}

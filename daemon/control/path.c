@@ -1,0 +1,248 @@
+#include "control/path.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "control/choice.h"
+#include "control/member.h"
+#include "control/pairing.h"
+
+/* The best pairings so far, best first. */
+struct shortlist {
+    struct pairing items[PATH_MAX_CANDIDATES];
+    size_t count;
+};
+
+struct search {
+    struct choice choices[2];
+    bool by_ip;
+    struct shortlist active; /* one for each pair of ports */
+    struct pairing inactive; /* the likeliest pair with a port that is not active */
+    int inactive_affinity;   /* 0 when there is none */
+};
+
+json_t *path_offer(const struct config *config)
+{
+    struct inventory *inventory = inventory_read(config);
+    json_t *offer = inventory ? offer_to_json(inventory, config) : NULL;
+    inventory_free(inventory);
+    return offer;
+}
+
+static void shortlist_add(struct shortlist *list, const struct pairing *pairing)
+{
+    size_t place = list->count;
+    for (; place > 0 && pairing_is_better(pairing, &list->items[place - 1]); place--)
+        if (place < PATH_MAX_CANDIDATES)
+            list->items[place] = list->items[place - 1];
+    if (place < PATH_MAX_CANDIDATES)
+        list->items[place] = *pairing;
+    if (list->count < PATH_MAX_CANDIDATES)
+        list->count++;
+}
+
+/* Between ports that both have real addresses, a test over link-local ones would pass where every
+ * job fails. */
+static bool allows_link_local(const struct search *search, const struct port *const ports[2])
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct choice *choice = &search->choices[role];
+        if (choice->side->gid_index != REQUEST_UNSET || !inventory_port_has_ip(ports[role]) ||
+            (choice->rail_is_subnet && subnet_is_link_local(&choice->subnet)))
+            return true;
+    }
+    return false;
+}
+
+static struct shortlist pair_addresses(const struct search *search,
+                                       const struct port *const ports[2])
+{
+    struct shortlist list = {0};
+    enum reach least = allows_link_local(search, ports) ? REACH_LINK_LOCAL : REACH_ASSUMED;
+    for (size_t i = 0; i < ports[0]->address_count; i++) {
+        if (!choice_has_address(&search->choices[0], ports[0], &ports[0]->addresses[i]))
+            continue;
+        for (size_t j = 0; j < ports[1]->address_count; j++) {
+            struct pairing pairing = {
+                .ports = {ports[0], ports[1]},
+                .addresses = {&ports[0]->addresses[i], &ports[1]->addresses[j]},
+            };
+            pairing.reach = pairing_reach(&pairing, search->by_ip);
+            if (pairing.reach >= least &&
+                choice_has_address(&search->choices[1], ports[1], pairing.addresses[1]))
+                shortlist_add(&list, &pairing);
+        }
+    }
+    return list;
+}
+
+static void consider_ports(struct search *search, const struct port *const ports[2])
+{
+    if (ports[0]->fabric != ports[1]->fabric || !choice_has_port(&search->choices[0], ports[0]) ||
+        !choice_has_port(&search->choices[1], ports[1]))
+        return;
+    struct shortlist list = pair_addresses(search, ports);
+    if (ports[0]->state == IBV_PORT_ACTIVE && ports[1]->state == IBV_PORT_ACTIVE) {
+        if (list.count > 0)
+            shortlist_add(&search->active, &list.items[0]);
+        return;
+    }
+    /* It may have lost its addresses with its link. */
+    struct pairing pairing = {.ports = {ports[0], ports[1]}, .reach = list.items[0].reach};
+    if (ports[0]->rail_source == RAIL_SOURCE_SUBNET && strcmp(ports[0]->rail, ports[1]->rail) == 0)
+        pairing.reach = REACH_SUBNET;
+    if (pairing_affinity(&pairing) > search->inactive_affinity) {
+        search->inactive = pairing;
+        search->inactive_affinity = pairing_affinity(&pairing);
+    }
+}
+
+/* Another port stands in for one that is down only when the request leaves the choice open, and
+ * the other is more than a guess. */
+static bool inactive_port_is_meant(const struct search *search)
+{
+    if (search->inactive_affinity == 0 || search->active.count == 0)
+        return search->inactive_affinity > 0;
+    const struct pairing *best = &search->active.items[0];
+    if (best->reach == REACH_LINK_LOCAL && pairing_affinity(best) == 0)
+        return true;
+    return search->inactive_affinity > pairing_affinity(best) &&
+           (choice_is_named(&search->choices[0]) || choice_is_named(&search->choices[1]));
+}
+
+static bool blame_network(const struct search *search, struct fault *fault)
+{
+    char has[2][280];
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        choice_describe(&search->choices[role], false, has[role], sizeof has[role]);
+    fault_set(fault, FAULT_NO_COMMON_NETWORK,
+              "no two ports share a link layer and a subnet or routes: %s; %s", has[0], has[1]);
+    fault->side = FAULT_SIDE_PATH;
+    return false;
+}
+
+static bool search_ports(struct search *search, struct fault *fault)
+{
+    const struct offer *local = &search->choices[ROLE_LOCAL].offer;
+    const struct offer *remote = &search->choices[ROLE_REMOTE].offer;
+    for (size_t i = 0; i < local->port_count; i++)
+        for (size_t j = 0; j < remote->port_count; j++)
+            consider_ports(search, (const struct port *[]){&local->ports[i], &remote->ports[j]});
+    if (inactive_port_is_meant(search)) {
+        const struct port *const *ports = search->inactive.ports;
+        enum role role = ports[ROLE_LOCAL]->state == IBV_PORT_ACTIVE ? ROLE_REMOTE : ROLE_LOCAL;
+        return choice_blame_port(&search->choices[role], ports[role], fault);
+    }
+    return search->active.count > 0 || blame_network(search, fault);
+}
+
+static struct endpoint make_endpoint(const struct port *port, const struct port_address *address)
+{
+    struct endpoint end = {
+        .port = port->number,
+        .fabric = port->fabric,
+        .lid = port->lid,
+        .gid = address->gid,
+        .gid_index = address->gid_index,
+        .gid_type = address->gid_type,
+        .grh_required = port->grh_required,
+        .mtu = port->mtu,
+        .link_bits_per_s = port->link_bits_per_s,
+        .numa_node = port->numa_node,
+    };
+    text_copy(end.device, sizeof end.device, port->device);
+    text_copy(end.rail, sizeof end.rail, port->rail);
+    text_copy(end.pci, sizeof end.pci, port->pci);
+    text_copy(end.netdev, sizeof end.netdev, address->netdev);
+    if (address->has_ip)
+        subnet_format_address(&address->ip, end.ip);
+    return end;
+}
+
+/* Whether the traffic would be addressed in the same way. */
+static bool is_same_end(const struct endpoint *a, const struct endpoint *b, bool by_ip)
+{
+    if (a->port != b->port || strcmp(a->device, b->device) != 0)
+        return false;
+    return by_ip || a->fabric == FABRIC_IWARP ? strcmp(a->ip, b->ip) == 0
+                                              : a->gid_index == b->gid_index;
+}
+
+static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX_CANDIDATES])
+{
+    const struct pairing *best = &search->active.items[0];
+    struct shortlist list =
+        pairing_is_sure(best) ? pair_addresses(search, best->ports) : search->active;
+    size_t count = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        struct endpoint *ends = paths[count].ends;
+        for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+            ends[role] = make_endpoint(list.items[i].ports[role], list.items[i].addresses[role]);
+        bool repeated = false;
+        for (size_t j = 0; j < count; j++)
+            repeated |= is_same_end(&paths[j].ends[0], &ends[0], search->by_ip) &&
+                        is_same_end(&paths[j].ends[1], &ends[1], search->by_ip);
+        count += !repeated;
+    }
+    return count;
+}
+
+size_t path_rank(const json_t *const offers[2], const struct request *request,
+                 struct path paths[PATH_MAX_CANDIDATES], struct fault *fault)
+{
+    struct search search = {
+        .by_ip = request->transport == TRANSPORT_TCP || request->connect == CONNECT_CM,
+    };
+    bool ok = true;
+    for (int role = ROLE_LOCAL; ok && role <= ROLE_REMOTE; role++)
+        ok = choice_read(&search.choices[role], offers[role], request, role, fault) &&
+             choice_check(&search.choices[role], search.by_ip, fault);
+    size_t count = ok && search_ports(&search, fault) ? fill_paths(&search, paths) : 0;
+    choice_clear(&search.choices[ROLE_LOCAL]);
+    choice_clear(&search.choices[ROLE_REMOTE]);
+    return count;
+}
+
+json_t *path_endpoint_to_json(const struct endpoint *endpoint)
+{
+    // clang-format off
+    return json_pack("{ss si so ss so si ss so sb so so so so so so}",
+        "device", endpoint->device,
+        "port", endpoint->port,
+        "rail", member_text(endpoint->rail),
+        "link_layer", inventory_fabric_name(endpoint->fabric),
+        "gid", member_gid(&endpoint->gid),
+        "gid_index", endpoint->gid_index,
+        "gid_type", inventory_gid_type_name(endpoint->gid_type),
+        "lid", member_number(endpoint->lid, 1),
+        "grh_required", endpoint->grh_required,
+        "ip", member_text(endpoint->ip),
+        "netdev", member_text(endpoint->netdev),
+        "mtu", member_number(endpoint->mtu, 1),
+        "link_bits_per_s", member_number(endpoint->link_bits_per_s, 1),
+        "numa_node", member_number(endpoint->numa_node, 0),
+        "pci", member_text(endpoint->pci));
+    // clang-format on
+}
+
+static bool is_ip_or_empty(const char *text)
+{
+    struct subnet ip;
+    return !text[0] || (!strchr(text, '/') && subnet_parse(text, &ip));
+}
+
+bool path_endpoint_from_json(const json_t *json, struct endpoint *endpoint)
+{
+    struct endpoint *end = endpoint;
+    *end = (struct endpoint){.grh_required = json_is_true(json_object_get(json, "grh_required"))};
+    return member_read_text(json, "device", end->device, sizeof end->device) && end->device[0] &&
+           member_read_int(json, "port", 0, UINT8_MAX, &end->port) && end->port > 0 &&
+           member_read_text(json, "rail", end->rail, sizeof end->rail) &&
+           member_read_link(json, &end->fabric, &end->mtu, &end->link_bits_per_s) &&
+           member_read_gid(json, &end->gid, &end->gid_index, &end->gid_type) &&
+           member_read_int(json, "lid", 0, UINT16_MAX, &end->lid) &&
+           member_read_text(json, "ip", end->ip, sizeof end->ip) && is_ip_or_empty(end->ip) &&
+           member_read_text(json, "netdev", end->netdev, sizeof end->netdev) &&
+           member_read_int(json, "numa_node", -1, UINT16_MAX, &end->numa_node) &&
+           member_read_text(json, "pci", end->pci, sizeof end->pci);
+}

@@ -1,0 +1,227 @@
+#include "rdma/counters.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "rdma/sysfs.h"
+
+/* port_xmit_data and port_rcv_data count words of this size. */
+#define DATA_WORD_BYTES 4
+
+/* The kernel writes as many statistics as the interface has by then, whatever room it was given,
+ * and their number grows when queues are added. */
+#define ETHTOOL_SPARE_STATISTICS 16384
+
+/* InfiniBand's error counters are narrow, and stop when they are full. */
+static const struct {
+    const char *name;
+    unsigned bits;
+} narrow_counters[] = {
+    {"symbol_error", 16},
+    {"link_error_recovery", 8},
+    {"link_downed", 8},
+    {"port_rcv_errors", 16},
+    {"port_rcv_remote_physical_errors", 16},
+    {"port_rcv_switch_relay_errors", 16},
+    {"port_xmit_discards", 16},
+    {"port_xmit_constraint_errors", 8},
+    {"port_rcv_constraint_errors", 8},
+    {"local_link_integrity_errors", 4},
+    {"excessive_buffer_overrun_errors", 4},
+    {"VL15_dropped", 16},
+    {"port_xmit_wait", 32},
+};
+
+static bool contains_any(const char *name, const char *const *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcasestr(name, parts[i]))
+            return true;
+    return false;
+}
+
+bool counters_means_loss(const char *name)
+{
+    static const char *const parts[] = {
+        "seq_err",         "out_of_seq",       "duplicate_request", "ack_timeout", "retrans",
+        "retry_err",       "retry_exceeded",   "out_of_buffer",     "discard",     "crc",
+        "port_rcv_errors", "physical_errors",  "integrity_errors",  "overrun",     "uncorrect",
+        "relay_errors",    "constraint_errors"};
+    return strcmp(name, "symbol_error") == 0 || contains_any(name, parts, ARRAY_LENGTH(parts));
+}
+
+static bool is_saturated(const char *name, uint64_t value)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(narrow_counters); i++)
+        if (strcmp(name, narrow_counters[i].name) == 0)
+            return value == (UINT64_C(1) << narrow_counters[i].bits) - 1;
+    return false;
+}
+
+static const struct counter *find(const struct counters *counters, const char *name)
+{
+    for (size_t i = 0; i < counters->count; i++)
+        if (strcmp(counters->items[i].name, name) == 0)
+            return &counters->items[i];
+    return NULL;
+}
+
+static void add(struct counters *counters, const char *name, uint64_t value, bool saturated)
+{
+    if (find(counters, name))
+        return;
+    struct counter *grown = reallocarray(counters->items, counters->count + 1, sizeof *grown);
+    if (!grown)
+        return;
+    counters->items = grown;
+    struct counter *counter = &grown[counters->count++];
+    *counter = (struct counter){.value = value, .saturated = saturated};
+    text_copy(counter->name, sizeof counter->name, name);
+}
+
+static void read_directory(struct counters *counters, const struct ibv_device *device, int port,
+                           const char *name)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/ports/%d/%s", device->ibdev_path, port, name);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        uint64_t value;
+        /* `lifespan` is how long the driver caches the others. */
+        if (entry->d_name[0] != '.' && strcmp(entry->d_name, "lifespan") != 0 &&
+            sysfs_read_number(path, entry->d_name, &value))
+            add(counters, entry->d_name, value, is_saturated(entry->d_name, value));
+    }
+    closedir(directory);
+}
+
+static bool ask_ethtool(int fd, const char *netdev, void *command)
+{
+    struct ifreq request = {.ifr_data = command};
+    text_copy(request.ifr_name, sizeof request.ifr_name, netdev);
+    return ioctl(fd, SIOCETHTOOL, &request) == 0;
+}
+
+static uint32_t count_statistics(int fd, const char *netdev)
+{
+    union {
+        struct ethtool_sset_info info;
+        uint32_t words[sizeof(struct ethtool_sset_info) / sizeof(uint32_t) + 1];
+    } command = {.words = {0}};
+    command.info.cmd = ETHTOOL_GSSET_INFO;
+    command.info.sset_mask = 1U << ETH_SS_STATS;
+    bool known = ask_ethtool(fd, netdev, &command) && command.info.sset_mask;
+    return known ? command.words[ARRAY_LENGTH(command.words) - 1] : 0;
+}
+
+static void add_statistics(struct counters *counters, const struct ethtool_gstrings *names,
+                           const struct ethtool_stats *values)
+{
+    static const char *const wanted[] = {"pause", "xoff",           "discard",   "fec",
+                                         "crc",   "corrected_bits", "symbol_err"};
+    for (size_t i = 0; i < names->len; i++) {
+        char name[ETH_GSTRING_LEN + 1];
+        text_format(name, sizeof name, "%.*s", ETH_GSTRING_LEN, &names->data[i * ETH_GSTRING_LEN]);
+        if (contains_any(name, wanted, ARRAY_LENGTH(wanted)))
+            add(counters, name, values->data[i], false);
+    }
+}
+
+static void read_statistics(struct counters *counters, int fd, const char *netdev, uint32_t count)
+{
+    size_t room = (size_t)count + ETHTOOL_SPARE_STATISTICS;
+    struct ethtool_gstrings *names = malloc(sizeof *names + room * ETH_GSTRING_LEN);
+    struct ethtool_stats *values = malloc(sizeof *values + room * sizeof values->data[0]);
+    if (names && values) {
+        *names = (struct ethtool_gstrings){
+            .cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_STATS, .len = count};
+        *values = (struct ethtool_stats){.cmd = ETHTOOL_GSTATS, .n_stats = count};
+        if (ask_ethtool(fd, netdev, names) && ask_ethtool(fd, netdev, values) &&
+            names->len == values->n_stats)
+            add_statistics(counters, names, values);
+    }
+    free(names);
+    free(values);
+}
+
+static void read_ethtool(struct counters *counters, const char *netdev)
+{
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    uint32_t count = count_statistics(fd, netdev);
+    if (count > 0)
+        read_statistics(counters, fd, netdev, count);
+    close(fd);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct counter *)a)->name, ((const struct counter *)b)->name);
+}
+
+struct counters counters_read(struct ibv_device *device, int port, const char *netdev)
+{
+    struct counters counters = {0};
+    read_directory(&counters, device, port, "counters");
+    read_directory(&counters, device, port, "hw_counters");
+    if (netdev[0])
+        read_ethtool(&counters, netdev);
+    if (counters.count > 1)
+        qsort(counters.items, counters.count, sizeof *counters.items, compare_names);
+    return counters;
+}
+
+void counters_free(struct counters *counters)
+{
+    free(counters->items);
+    *counters = (struct counters){0};
+}
+
+static uint64_t rise(uint64_t before, uint64_t after)
+{
+    if (after >= before)
+        return after - before;
+    /* From the top half of 32 bits it wrapped. From anywhere else somebody cleared it. */
+    bool wrapped = before > INT32_MAX && before <= UINT32_MAX && after <= INT32_MAX;
+    return wrapped ? (uint32_t)(after - before) : after;
+}
+
+struct counters counters_delta(const struct counters *before, const struct counters *after)
+{
+    struct counters delta = {0};
+    for (size_t i = 0; i < after->count; i++) {
+        const struct counter *now = &after->items[i];
+        const struct counter *then = find(before, now->name);
+        if (then)
+            add(&delta, now->name, rise(then->value, now->value), now->saturated);
+    }
+    return delta;
+}
+
+bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
+                      struct traffic *traffic)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/ports/%d/counters", device->ibdev_path, port);
+    if (sysfs_read_number(path, "port_xmit_data", &traffic->sent_bytes) &&
+        sysfs_read_number(path, "port_rcv_data", &traffic->received_bytes)) {
+        traffic->sent_bytes *= DATA_WORD_BYTES;
+        traffic->received_bytes *= DATA_WORD_BYTES;
+        return true;
+    }
+    text_format(path, sizeof path, "%s/class/net/%s/statistics", sysfs_root(), netdev);
+    return netdev[0] && sysfs_read_number(path, "tx_bytes", &traffic->sent_bytes) &&
+           sysfs_read_number(path, "rx_bytes", &traffic->received_bytes);
+}

@@ -1,0 +1,290 @@
+#include "rdma/inventory.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "rdma/addresses.h"
+#include "rdma/rails.h"
+#include "rdma/sysfs.h"
+
+#define SPEED_NDR 128
+
+const char *inventory_state_name(enum ibv_port_state state)
+{
+    static const char *const names[] = {"unknown", "down",   "init",
+                                        "armed",   "active", "active_defer"};
+    return names[(size_t)state < ARRAY_LENGTH(names) ? state : 0];
+}
+
+const char *inventory_fabric_name(enum fabric fabric)
+{
+    static const char *const names[] = {"infiniband", "roce", "iwarp"};
+    return names[fabric];
+}
+
+const char *inventory_gid_type_name(enum ibv_gid_type type)
+{
+    static const char *const names[] = {"ib", "roce_v1", "roce_v2"};
+    return names[(size_t)type < ARRAY_LENGTH(names) ? type : 0];
+}
+
+const char *inventory_port_netdev(const struct port *port)
+{
+    for (size_t i = 0; i < port->address_count; i++)
+        if (port->addresses[i].netdev[0])
+            return port->addresses[i].netdev;
+    return "";
+}
+
+bool inventory_port_has_ip(const struct port *port)
+{
+    for (size_t i = 0; i < port->address_count; i++)
+        if (port->addresses[i].has_ip && !subnet_is_link_local(&port->addresses[i].ip))
+            return true;
+    return false;
+}
+
+static void note_error(struct device *device, const char *call, int error)
+{
+    char buffer[96];
+    if (!device->error[0])
+        text_format(device->error, sizeof device->error, "%s failed: %s", call,
+                    strerror_r(abs(error), buffer, sizeof buffer));
+}
+
+/* Verbs gives a width or a speed as one bit; `values` has what each bit stands for. */
+static int64_t decode_bit(unsigned bit, const int64_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (bit == 1U << i)
+            return values[i];
+    return 0;
+}
+
+static int64_t link_rate(const struct device *device, int number, const struct ibv_port_attr *attr)
+{
+    static const int64_t lanes[] = {1, 4, 8, 12, 2};
+    static const int64_t lane_mbits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
+    if (attr->state == IBV_PORT_DOWN)
+        return 0;
+    int64_t mbits = decode_bit(attr->active_width, lanes, ARRAY_LENGTH(lanes)) *
+                    decode_bit(attr->active_speed, lane_mbits, ARRAY_LENGTH(lane_mbits));
+    /* The 8 bits of active_speed end at NDR, so only sysfs can tell it from what is faster. */
+    if (mbits == 0 || attr->active_speed == SPEED_NDR) {
+        char name[32];
+        uint64_t gbits;
+        text_format(name, sizeof name, "ports/%d/rate", number);
+        if (sysfs_read_number(device->sysfs_path, name, &gbits) && gbits < INT_MAX)
+            mbits = (int64_t)gbits * 1000;
+    }
+    return mbits * 1000000;
+}
+
+static int mtu_bytes(enum ibv_mtu mtu)
+{
+    return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128 << mtu : 0;
+}
+
+static enum fabric fabric_of(const struct device *device, const struct ibv_port_attr *attr)
+{
+    if (device->verbs->transport_type == IBV_TRANSPORT_IWARP)
+        return FABRIC_IWARP;
+    return attr->link_layer == IBV_LINK_LAYER_ETHERNET ? FABRIC_ROCE : FABRIC_INFINIBAND;
+}
+
+static void add_port(struct device *device, int number, const struct ibv_port_attr *attr)
+{
+    struct port *port = &device->ports[device->port_count++];
+    text_copy(port->device, sizeof port->device, device->name);
+    text_copy(port->pci, sizeof port->pci, device->pci);
+    port->number = number;
+    port->numa_node = device->numa_node;
+    port->fabric = fabric_of(device, attr);
+    port->state = attr->state;
+    port->physical_state = attr->phys_state;
+    port->lid = attr->lid;
+    port->sm_lid = attr->sm_lid;
+    port->grh_required = port->fabric == FABRIC_ROCE || (attr->flags & IBV_QPF_GRH_REQUIRED);
+    port->mtu = mtu_bytes(attr->active_mtu);
+    port->max_mtu = mtu_bytes(attr->max_mtu);
+    port->link_bits_per_s = link_rate(device, number, attr);
+}
+
+static void read_ports(struct device *device, struct ibv_context *context, int count)
+{
+    device->ports = calloc((size_t)count + 1, sizeof *device->ports);
+    if (!device->ports) {
+        note_error(device, "calloc", ENOMEM);
+        return;
+    }
+    size_t gid_capacity = 0;
+    for (int number = 1; number <= count; number++) {
+        struct ibv_port_attr attr;
+        int error = ibv_query_port(context, (uint8_t)number, &attr);
+        if (error) {
+            note_error(device, "ibv_query_port", error);
+            continue;
+        }
+        add_port(device, number, &attr);
+        gid_capacity += (size_t)attr.gid_tbl_len;
+    }
+    int error = addresses_read_gids(device, context, gid_capacity);
+    if (error)
+        note_error(device, "ibv_query_gid_table", error);
+}
+
+static void query_device(struct device *device)
+{
+    struct ibv_context *context = ibv_open_device(device->verbs);
+    if (!context) {
+        note_error(device, "ibv_open_device", errno);
+        return;
+    }
+    struct ibv_device_attr attr;
+    int error = ibv_query_device(context, &attr);
+    if (error) {
+        note_error(device, "ibv_query_device", error);
+    } else {
+        text_format(device->firmware, sizeof device->firmware, "%.*s", (int)sizeof attr.fw_ver,
+                    attr.fw_ver);
+        device->guid = be64toh(attr.node_guid);
+        device->vendor_id = attr.vendor_id;
+        device->part_id = attr.vendor_part_id;
+        read_ports(device, context, attr.phys_port_cnt);
+    }
+    ibv_close_device(context);
+}
+
+/* NULL when out of memory. */
+static struct device *add_device(struct inventory *inventory, const char *name, const char *path)
+{
+    struct device *grown =
+        reallocarray(inventory->devices, inventory->device_count + 1, sizeof *grown);
+    if (!grown)
+        return NULL;
+    inventory->devices = grown;
+    struct device *device = &grown[inventory->device_count++];
+    *device = (struct device){0};
+    text_copy(device->name, sizeof device->name, name);
+    text_copy(device->sysfs_path, sizeof device->sysfs_path, path);
+
+    char link[PATH_MAX];
+    char target[PATH_MAX];
+    text_format(link, sizeof link, "%s/device", path);
+    device->numa_node = pci_numa_node(link);
+    if (realpath(link, target) && pci_parse(basename(target)) >= 0)
+        text_copy(device->pci, sizeof device->pci, basename(target));
+    return device;
+}
+
+static bool add_listed_devices(struct inventory *inventory)
+{
+    inventory->verbs_list = ibv_get_device_list(NULL);
+    if (!inventory->verbs_list) {
+        inventory->list_error = errno;
+        return true;
+    }
+    for (struct ibv_device **verbs = inventory->verbs_list; *verbs; verbs++) {
+        struct device *device = add_device(inventory, (*verbs)->name, (*verbs)->ibdev_path);
+        if (!device)
+            return false;
+        device->verbs = *verbs;
+        query_device(device);
+    }
+    return true;
+}
+
+static bool is_known(const struct inventory *inventory, const char *name)
+{
+    for (size_t i = 0; i < inventory->device_count; i++)
+        if (strcmp(inventory->devices[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* libibverbs passes in silence over a device that has no provider or no node in /dev. */
+static bool add_unlisted_devices(struct inventory *inventory)
+{
+    char class[IBV_SYSFS_PATH_MAX];
+    text_format(class, sizeof class, "%s/class/infiniband", sysfs_root());
+    DIR *directory = opendir(class);
+    if (!directory)
+        return true;
+    bool ok = true;
+    for (struct dirent *entry; ok && (entry = readdir(directory));) {
+        if (entry->d_name[0] == '.' || is_known(inventory, entry->d_name))
+            continue;
+        char path[IBV_SYSFS_PATH_MAX];
+        text_format(path, sizeof path, "%s/%s", class, entry->d_name);
+        struct device *device = add_device(inventory, entry->d_name, path);
+        ok = device != NULL;
+        if (ok)
+            text_copy(device->error, sizeof device->error,
+                      "the kernel has it, but libibverbs does not list it");
+    }
+    closedir(directory);
+    return ok;
+}
+
+static unsigned first_ifindex(const struct device *device)
+{
+    bool has_address = device->port_count > 0 && device->ports[0].address_count > 0;
+    return has_address ? device->ports[0].addresses[0].ifindex : 0;
+}
+
+/* Software devices have no PCI address. They come last, in the order of their interfaces. */
+static int compare_devices(const void *left, const void *right)
+{
+    const struct device *a = left;
+    const struct device *b = right;
+    uint64_t a_pci = (uint64_t)pci_parse(a->pci);
+    uint64_t b_pci = (uint64_t)pci_parse(b->pci);
+    if (a_pci != b_pci)
+        return a_pci < b_pci ? -1 : 1;
+    if (first_ifindex(a) != first_ifindex(b))
+        return first_ifindex(a) < first_ifindex(b) ? -1 : 1;
+    return strverscmp(a->name, b->name);
+}
+
+struct inventory *inventory_read(const struct config *config)
+{
+    struct inventory *inventory = calloc(1, sizeof *inventory);
+    if (!inventory || !add_listed_devices(inventory) || !add_unlisted_devices(inventory) ||
+        !addresses_resolve(inventory)) {
+        inventory_free(inventory);
+        return NULL;
+    }
+    if (inventory->device_count > 1)
+        qsort(inventory->devices, inventory->device_count, sizeof *inventory->devices,
+              compare_devices);
+    rails_assign(inventory, config);
+    return inventory;
+}
+
+void inventory_free(struct inventory *inventory)
+{
+    if (!inventory)
+        return;
+    for (size_t d = 0; d < inventory->device_count; d++) {
+        struct device *device = &inventory->devices[d];
+        for (size_t p = 0; p < device->port_count; p++)
+            free(device->ports[p].addresses);
+        free(device->ports);
+    }
+    free(inventory->devices);
+    if (inventory->verbs_list)
+        ibv_free_device_list(inventory->verbs_list);
+    free(inventory);
+}
+
+struct pci_link inventory_pci_link(const struct device *device)
+{
+    char directory[PATH_MAX];
+    text_format(directory, sizeof directory, "%s/device", device->sysfs_path);
+    return pci_read_link(directory);
+}

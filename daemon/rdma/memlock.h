@@ -1,0 +1,17 @@
+/* How much memory the kernel lets this process register. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MEMLOCK_UNLIMITED (-1)
+
+struct memlock {
+    int64_t soft_bytes;
+    int64_t hard_bytes;
+    bool exempt;           /* the process has CAP_IPC_LOCK, so neither limit applies */
+    int64_t allowed_bytes; /* what follows from these */
+};
+
+/* Raises the soft limit to the hard one, and tells where that leaves the process. */
+struct memlock memlock_raise(void);

@@ -1,0 +1,244 @@
+#include "rdma/memory.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <numa.h>
+#include <numaif.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "rdma/cuda.h"
+#include "rdma/memlock.h"
+
+/* More than any host has, and small enough that sums of it cannot overflow. */
+#define ABSURD_BYTES (UINT64_C(1) << 56)
+
+struct memory {
+    enum memory_kind kind;
+    char *address;
+    int64_t bytes;
+    struct cuda_buffer gpu;
+};
+
+/* What all live allocations hold. */
+static struct {
+    pthread_mutex_t lock;
+    int64_t bytes;
+    int64_t host_bytes; /* the part that counts as locked memory */
+} held = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool fits(const struct memory *memory, int64_t pinned_limit, struct fault *fault)
+{
+    if (pinned_limit > 0 && held.bytes + memory->bytes > pinned_limit)
+        return fault_set(fault, FAULT_LIMIT_EXCEEDED,
+                         "the test needs %" PRId64 " bytes of pinned memory, with %" PRId64
+                         " held already, but the daemon's limit pinned_bytes is %" PRId64,
+                         memory->bytes, held.bytes, pinned_limit);
+    int64_t allowed = memlock_raise().allowed_bytes;
+    if (memory->kind != MEMORY_CUDA && allowed != MEMLOCK_UNLIMITED &&
+        held.host_bytes + memory->bytes > allowed)
+        return fault_set(fault, FAULT_MEMLOCK_LIMIT,
+                         "the test needs %" PRId64 " bytes of locked memory, with %" PRId64
+                         " held already, but the memlock limit (RLIMIT_MEMLOCK) allows %" PRId64,
+                         memory->bytes, held.host_bytes, allowed);
+    return true;
+}
+
+static void count(const struct memory *memory, int sign)
+{
+    held.bytes += sign * memory->bytes;
+    if (memory->kind != MEMORY_CUDA)
+        held.host_bytes += sign * memory->bytes;
+}
+
+static bool reserve(const struct memory *memory, int64_t pinned_limit, struct fault *fault)
+{
+    pthread_mutex_lock(&held.lock);
+    bool ok = fits(memory, pinned_limit, fault);
+    if (ok)
+        count(memory, +1);
+    pthread_mutex_unlock(&held.lock);
+    return ok;
+}
+
+static void unreserve(const struct memory *memory)
+{
+    pthread_mutex_lock(&held.lock);
+    count(memory, -1);
+    pthread_mutex_unlock(&held.lock);
+}
+
+/* The number after `label` in /proc/meminfo, or 0. */
+static int64_t read_meminfo(const char *label)
+{
+    FILE *file = fopen("/proc/meminfo", "re");
+    if (!file)
+        return 0;
+    int64_t value = 0;
+    for (char line[128]; fgets(line, sizeof line, file);)
+        if (strncmp(line, label, strlen(label)) == 0)
+            value = strtoll(line + strlen(label), NULL, 10);
+    (void)fclose(file);
+    return value;
+}
+
+static int64_t page_bytes(enum memory_kind kind)
+{
+    int64_t huge = kind == MEMORY_HUGEPAGES ? read_meminfo("Hugepagesize:") * 1024 : 0;
+    return huge > 0 ? huge : sysconf(_SC_PAGESIZE);
+}
+
+static bool refuse_mapping(const struct memory *memory, const char *call, int error,
+                           struct fault *fault)
+{
+    if (memory->kind != MEMORY_HUGEPAGES)
+        return fault_call(fault, call, error);
+    int64_t page = page_bytes(memory->kind);
+    fault_set(fault, FAULT_UNSUPPORTED,
+              "the test needs %" PRId64 " huge page(s) of %" PRId64
+              " KiB and could not get them; the host has %" PRId64 " free",
+              memory->bytes / page, page / 1024,
+              read_meminfo("HugePages_Free:") - read_meminfo("HugePages_Rsvd:"));
+    return fault_hint(fault, "Reserve huge pages with `sysctl vm.nr_hugepages=N`, or set memory "
+                             "to host.");
+}
+
+/* Preferred and not strict: a full node must not bring the OOM killer down on a host's real job. */
+static void bind_to_node(const struct memory *memory, int node)
+{
+    if (node < 0 || node > numa_max_node())
+        return;
+    struct bitmask *nodes = numa_allocate_nodemask();
+    numa_bitmask_setbit(nodes, (unsigned)node);
+    if (mbind(memory->address, (size_t)memory->bytes, MPOL_PREFERRED, nodes->maskp, nodes->size + 1,
+              0) != 0)
+        log_debug("cannot bind memory to NUMA node %d: errno %d", node, errno);
+    numa_free_nodemask(nodes);
+}
+
+/* Faults the pages in now, so that a shortage is an error here and no signal later. */
+static int populate(const struct memory *memory)
+{
+    if (madvise(memory->address, (size_t)memory->bytes, MADV_POPULATE_WRITE) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return errno;
+    memset(memory->address, 0, (size_t)memory->bytes); /* Linux before 5.14 */
+    return 0;
+}
+
+static bool map_host(struct memory *memory, int numa_node, struct fault *fault)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (memory->kind == MEMORY_HUGEPAGES ? MAP_HUGETLB : 0);
+    memory->address = mmap(NULL, (size_t)memory->bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (memory->address == MAP_FAILED)
+        return refuse_mapping(memory, "mmap", errno, fault);
+    bind_to_node(memory, numa_node);
+    /* After a fork, copy-on-write would move the pages from under the NIC. */
+    madvise(memory->address, (size_t)memory->bytes, MADV_DONTFORK);
+    int error = populate(memory);
+    if (!error)
+        return true;
+    munmap(memory->address, (size_t)memory->bytes);
+    return refuse_mapping(memory, "madvise", error, fault);
+}
+
+static bool map_gpu(struct memory *memory, const struct memory_request *request,
+                    struct fault *fault)
+{
+    if (!cuda_allocate(&memory->gpu, request->spec.gpu, request->nic_pci, (size_t)memory->bytes,
+                       fault))
+        return false;
+    memory->address = (char *)(uintptr_t)memory->gpu.address; // NOLINT(performance-no-int-to-ptr)
+    return true;
+}
+
+struct memory *memory_new(const struct memory_request *request, struct fault *fault)
+{
+    struct memory *memory = calloc(1, sizeof *memory);
+    if (!memory) {
+        fault_call(fault, "calloc", ENOMEM);
+        return NULL;
+    }
+    int64_t page = page_bytes(request->spec.kind);
+    int64_t bytes = (int64_t)(request->bytes < ABSURD_BYTES ? request->bytes : ABSURD_BYTES);
+    memory->kind = request->spec.kind;
+    memory->bytes = bytes ? (bytes + page - 1) / page * page : page;
+    if (reserve(memory, request->pinned_limit, fault)) {
+        if (memory->kind == MEMORY_CUDA ? map_gpu(memory, request, fault)
+                                        : map_host(memory, request->numa_node, fault))
+            return memory;
+        unreserve(memory);
+    }
+    free(memory);
+    return NULL;
+}
+
+void memory_free(struct memory *memory)
+{
+    if (!memory)
+        return;
+    if (memory->kind == MEMORY_CUDA)
+        cuda_release(&memory->gpu);
+    else
+        munmap(memory->address, (size_t)memory->bytes);
+    unreserve(memory);
+    free(memory);
+}
+
+char *memory_address(const struct memory *memory)
+{
+    return memory->address;
+}
+
+const char *memory_gpu_name(const struct memory *memory)
+{
+    return memory->kind == MEMORY_CUDA ? memory->gpu.gpu_name : NULL;
+}
+
+static struct ibv_mr *register_gpu(struct memory *memory, struct ibv_pd *pd, size_t offset,
+                                   size_t bytes, unsigned access, struct fault *fault)
+{
+    struct ibv_mr *mr = ibv_reg_dmabuf_mr(pd, offset, bytes, memory->gpu.address + offset,
+                                          memory->gpu.dmabuf_fd, (int)access);
+    if (mr)
+        return mr;
+    if (errno == EOPNOTSUPP || errno == EPROTONOSUPPORT)
+        fault_set(fault, FAULT_UNSUPPORTED,
+                  "%s cannot register GPU memory: its driver has no dma-buf support",
+                  pd->context->device->name);
+    else
+        fault_call(fault, "ibv_reg_dmabuf_mr", errno);
+    return NULL;
+}
+
+/* The kernel also counts queues, and a page once for each registration that touches it, so the
+ * limit can still be met after memory_new's check. */
+static void explain_refusal(const struct memory *memory, int error, struct fault *fault)
+{
+    int64_t allowed = memlock_raise().allowed_bytes;
+    if (error == ENOMEM && allowed != MEMLOCK_UNLIMITED)
+        fault_set(fault, FAULT_MEMLOCK_LIMIT,
+                  "ibv_reg_mr ran out of locked memory: the test needs at least %" PRId64
+                  " bytes, besides its queues and other tests, and the memlock limit "
+                  "(RLIMIT_MEMLOCK) allows %" PRId64,
+                  memory->bytes, allowed);
+    else
+        fault_call(fault, "ibv_reg_mr", error);
+}
+
+struct ibv_mr *memory_register(struct memory *memory, struct ibv_pd *pd, size_t offset,
+                               size_t bytes, unsigned access, struct fault *fault)
+{
+    if (memory->kind == MEMORY_CUDA)
+        return register_gpu(memory, pd, offset, bytes, access, fault);
+    struct ibv_mr *mr = ibv_reg_mr(pd, memory->address + offset, bytes, access);
+    if (!mr)
+        explain_refusal(memory, errno, fault);
+    return mr;
+}

@@ -1,0 +1,85 @@
+#include "rdma/pci.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "rdma/sysfs.h"
+
+/* An address as pci_parse packs it: a domain of 32 bits, then bus, device and function. */
+#define ADDRESS_BITS 48
+
+/* Reads 1 to `digits` hexadecimal digits and the character `end`; -1 when they are not there. */
+static int64_t take_hex(const char **text, size_t digits, char end)
+{
+    size_t length = strspn(*text, "0123456789abcdefABCDEF");
+    if (length == 0 || length > digits || (*text)[length] != end)
+        return -1;
+    int64_t value = strtoll(*text, NULL, 16);
+    *text += length + 1;
+    return value;
+}
+
+int64_t pci_parse(const char *text)
+{
+    int64_t domain = strchr(text, ':') == strrchr(text, ':') ? 0 : take_hex(&text, 8, ':');
+    int64_t bus = take_hex(&text, 2, ':');
+    int64_t slot = take_hex(&text, 2, '.');
+    int64_t function = take_hex(&text, 1, '\0');
+    if (domain < 0 || bus < 0 || slot < 0 || slot > 0x1f || function < 0 || function > 7)
+        return -1;
+    return domain << 16 | bus << 8 | slot << 3 | function;
+}
+
+int pci_numa_node(const char *directory)
+{
+    uint64_t node;
+    return sysfs_read_number(directory, "numa_node", &node) && node <= INT_MAX ? (int)node : -1;
+}
+
+static double read_speed(const char *directory, const char *name)
+{
+    char text[32];
+    sysfs_read_text(directory, name, text, sizeof text);
+    double speed = strtod(text, NULL);
+    return speed > 0 && speed < 1e4 ? speed : 0;
+}
+
+static int read_width(const char *directory, const char *name)
+{
+    /* A device with no link of its own, such as a virtual function, says 0, 63 or 255. */
+    uint64_t width;
+    return sysfs_read_number(directory, name, &width) && width <= 32 ? (int)width : 0;
+}
+
+struct pci_link pci_read_link(const char *directory)
+{
+    return (struct pci_link){
+        .gt_per_s = read_speed(directory, "current_link_speed"),
+        .max_gt_per_s = read_speed(directory, "max_link_speed"),
+        .width = read_width(directory, "current_link_width"),
+        .max_width = read_width(directory, "max_link_width"),
+    };
+}
+
+/* The device's directory, whose path names every bridge above it. */
+static bool find_directory(const char *address, char directory[PATH_MAX])
+{
+    char link[PATH_MAX];
+    text_format(link, sizeof link, "%s/bus/pci/devices/%s", sysfs_root(), address);
+    return realpath(link, directory) != NULL;
+}
+
+int64_t pci_nearness(const char *address, const char *other)
+{
+    char ours[PATH_MAX];
+    char theirs[PATH_MAX];
+    int64_t level = 0;
+    if (find_directory(address, ours) && find_directory(other, theirs)) {
+        for (size_t i = 0; ours[i] && ours[i] == theirs[i]; i++)
+            level += ours[i] == '/' ? 2 : 0;
+        level += pci_numa_node(ours) == pci_numa_node(theirs);
+    }
+    return (level << ADDRESS_BITS) - llabs(pci_parse(address) - pci_parse(other));
+}

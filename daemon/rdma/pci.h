@@ -1,0 +1,26 @@
+/* Where a device sits on the PCI bus. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* "0000:3b:00.1" or "3b:00.1" as a number that sorts in PCI order; -1 for any other text. */
+int64_t pci_parse(const char *text);
+
+/* The NUMA node of the PCI device with this sysfs directory; -1 when unknown. Blocks. */
+int pci_numa_node(const char *directory);
+
+/* Each is 0 when unknown. */
+struct pci_link {
+    double gt_per_s;
+    double max_gt_per_s;
+    int width;
+    int max_width;
+};
+
+/* Blocks, and may wake the device. */
+struct pci_link pci_read_link(const char *directory);
+
+/* Higher for devices that are nearer each other: by shared bridges, then NUMA node, then address.
+ * Blocks. */
+int64_t pci_nearness(const char *address, const char *other);

@@ -1,0 +1,123 @@
+#include "rdma/placement.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <numa.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+/* libnuma fills its table of each node's CPUs on first use, without a lock. */
+static pthread_mutex_t libnuma_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Leaves `cpus` empty when the node is unknown. */
+static void find_node_cpus(int node, cpu_set_t *cpus)
+{
+    CPU_ZERO(cpus);
+    if (node < 0 || node > numa_max_node())
+        return;
+    pthread_mutex_lock(&libnuma_lock);
+    struct bitmask *mask = numa_allocate_cpumask();
+    if (numa_node_to_cpus(node, mask) == 0)
+        for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
+            if (numa_bitmask_isbitset(mask, cpu))
+                CPU_SET(cpu, cpus);
+    numa_free_cpumask(mask);
+    pthread_mutex_unlock(&libnuma_lock);
+}
+
+static bool take_cpu(const char **text, unsigned long *cpu)
+{
+    char *end;
+    *text += strspn(*text, " ");
+    if (!isdigit((unsigned char)**text))
+        return false;
+    *cpu = strtoul(*text, &end, 10);
+    *text = end + strspn(end, " ");
+    return *cpu < CPU_SETSIZE;
+}
+
+/* libnuma's own parser would write its complaints to stderr. */
+static bool parse_list(const char *text, cpu_set_t *cpus)
+{
+    for (;; text++) {
+        unsigned long first;
+        if (!take_cpu(&text, &first))
+            return false;
+        unsigned long last = first;
+        if (*text == '-') {
+            text++;
+            if (!take_cpu(&text, &last) || last < first)
+                return false;
+        }
+        for (unsigned long cpu = first; cpu <= last; cpu++)
+            CPU_SET(cpu, cpus);
+        if (*text != ',')
+            return *text == '\0';
+    }
+}
+
+static void format_list(const cpu_set_t *cpus, char *out, size_t size)
+{
+    out[0] = '\0';
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, cpus))
+            continue;
+        int first = cpu;
+        while (CPU_ISSET(cpu + 1, cpus))
+            cpu++;
+        text_append(out, size, "%s%d", out[0] ? "," : "", first);
+        if (cpu > first)
+            text_append(out, size, "-%d", cpu);
+    }
+}
+
+static bool is_subset(const cpu_set_t *part, const cpu_set_t *whole)
+{
+    cpu_set_t both;
+    CPU_AND(&both, part, whole);
+    return CPU_EQUAL(&both, part);
+}
+
+bool placement_choose(struct placement *placement, const char *cpus, int numa_node,
+                      struct fault *fault)
+{
+    /* The process's mask: the calling thread may have been moved already. */
+    cpu_set_t allowed;
+    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0)
+        return fault_call(fault, "sched_getaffinity", errno);
+    cpu_set_t near;
+    find_node_cpus(numa_node, &near);
+
+    *placement = (struct placement){.pinned = cpus[0] != '\0'};
+    if (!placement->pinned) {
+        CPU_AND(&placement->cpus, &allowed, &near);
+        if (CPU_COUNT(&placement->cpus) == 0)
+            placement->cpus = allowed;
+    } else if (!parse_list(cpus, &placement->cpus) || !is_subset(&placement->cpus, &allowed)) {
+        char list[256];
+        format_list(&allowed, list, sizeof list);
+        fault_set(fault, FAULT_UNSUPPORTED, "cpus is \"%s\", but the daemon may only use CPUs %s",
+                  cpus, list);
+        return fault_hint(fault, "Choose among those, or widen the daemon's CPU affinity.");
+    }
+    placement->off_node = numa_node >= 0 && !is_subset(&placement->cpus, &near);
+    return true;
+}
+
+bool placement_enter(const struct placement *placement, unsigned index, struct fault *fault)
+{
+    cpu_set_t cpus = placement->cpus;
+    if (placement->pinned) {
+        unsigned turn = index % (unsigned)CPU_COUNT(&cpus);
+        unsigned seen = 0;
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+            if (CPU_ISSET(cpu, &cpus) && seen++ != turn)
+                CPU_CLR(cpu, &cpus);
+    }
+    return sched_setaffinity(0, sizeof cpus, &cpus) == 0 ||
+           fault_call(fault, "sched_setaffinity", errno);
+}

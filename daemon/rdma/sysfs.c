@@ -1,0 +1,48 @@
+#include "rdma/sysfs.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+/* Part of libibverbs' stable ABI, but declared only in its header for providers. */
+const char *ibv_get_sysfs_path(void);
+
+const char *sysfs_root(void)
+{
+    return ibv_get_sysfs_path();
+}
+
+bool sysfs_read_text(const char *directory, const char *name, char *out, size_t size)
+{
+    char path[PATH_MAX];
+    out[0] = '\0';
+    text_format(path, sizeof path, "%s/%s", directory, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    char line[256];
+    ssize_t length = read(fd, line, sizeof line - 1);
+    close(fd);
+    if (length <= 0)
+        return false;
+    line[length] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    text_copy(out, size, line);
+    return true;
+}
+
+bool sysfs_read_number(const char *directory, const char *name, uint64_t *value)
+{
+    char text[32];
+    if (!sysfs_read_text(directory, name, text, sizeof text) || !isdigit((unsigned char)text[0]))
+        return false;
+    errno = 0;
+    *value = strtoull(text, NULL, 10);
+    return errno == 0;
+}
