@@ -35,9 +35,6 @@ void store_set_config(struct store *store, const struct config *config);
  * then still be read for a while, from memory. */
 void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg);
 
-/* Forgets a test, if it is there. */
-void store_remove_test(struct store *store, const char *id);
-
 /* Exactly one of the two is not NULL, and both are lent. The problem is 404 `not_found` or 503
  * `history_unavailable`. */
 typedef void store_read_fn(json_t *json, const struct problem *problem, void *arg);

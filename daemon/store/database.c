@@ -1,0 +1,259 @@
+/* The history's file: opening it, and going on when the disk is full or the file is damaged. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "store/internal.h"
+
+#define FILE_NAME "history.db"
+
+/* Without shared memory, which exclusive locking does away with, a full disk can still be read. */
+#define READING_SETTINGS                                                                           \
+    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY;"      \
+    "PRAGMA cell_size_check = ON"
+
+/* A commit is then a write without a sync: enough for kill -9, and safe on power loss. */
+#define WRITING_SETTINGS                                                                           \
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304"
+
+static bool is_damaged(const struct sql *sql)
+{
+    return sql->code == SQLITE_CORRUPT || sql->code == SQLITE_NOTADB;
+}
+
+static bool is_full(const struct sql *sql)
+{
+    return sql->code == SQLITE_FULL || sql->system_errno == ENOSPC || sql->system_errno == EDQUOT ||
+           sql->system_errno == EFBIG;
+}
+
+static void connect_file(struct database *database)
+{
+    struct sql *sql = &database->sql;
+    database->refusal[0] = '\0';
+    int code =
+        sqlite3_open_v2(database->path[0] ? database->path : ":memory:", &sql->db,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (code != SQLITE_OK)
+        sql_fail(sql, code);
+    sql_script(sql, READING_SETTINGS);
+    if (!sql_failed(sql) && sqlite3_db_readonly(sql->db, "main") == 1)
+        text_copy(database->refusal, sizeof database->refusal, "this user may not write to it");
+    else if (schema_is_usable(sql, database->refusal, sizeof database->refusal)) {
+        if (sql_integer(sql, 0, "PRAGMA user_version", "") == 0)
+            sql_script(sql, "PRAGMA auto_vacuum = INCREMENTAL");
+        sql_script(sql, WRITING_SETTINGS);
+        sql_run(sql, "BEGIN", "");
+        schema_migrate(sql);
+        sql_end_transaction(sql);
+    }
+    if (database->refusal[0]) {
+        sql_fail(sql, SQLITE_PERM);
+        text_copy(sql->error, sizeof sql->error, database->refusal);
+    }
+    if (sql_failed(sql))
+        sql_close(sql, false);
+}
+
+/* Writes to a file that someone deleted or replaced would succeed, and be lost. */
+static void drop_if_moved(struct database *database)
+{
+    int moved = 0;
+    if (database->sql.db && database->path[0])
+        sqlite3_file_control(database->sql.db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved) {
+        log_warning("history: %s was removed or replaced; opening it anew", database->path);
+        sql_close(&database->sql, false);
+    }
+}
+
+static bool set_aside(struct database *database)
+{
+    char time[CLOCK_TEXT_BYTES];
+    char name[96];
+    char log_name[sizeof name + 4];
+    char unique[5];
+    clock_format(clock_wall_ms(), time);
+    text_random_hex(unique, sizeof unique);
+    text_format(name, sizeof name, FILE_NAME ".damaged-%.10s-%s", time, unique);
+    text_format(log_name, sizeof log_name, "%s-wal", name);
+
+    sql_close(&database->sql, false);
+    int directory = database->directory_fd;
+    if (directory < 0 || renameat(directory, FILE_NAME, directory, name) != 0)
+        return false;
+    /* The log holds the newest results, and a new file would discard it. */
+    if (renameat(directory, FILE_NAME "-wal", directory, log_name) != 0 && errno != ENOENT) {
+        (void)renameat(directory, name, directory, FILE_NAME);
+        return false;
+    }
+    log_error("history: %s is damaged (%s); it is now %s, and a new one begins", database->path,
+              database->sql.error, name);
+    text_copy(database->set_aside_as, sizeof database->set_aside_as, name);
+    database->health.files_set_aside++;
+    return true;
+}
+
+/* Returns whether it changed the file. */
+static bool attempt(struct database *database, struct store_job *job)
+{
+    struct sql *sql = &database->sql;
+    sql->code = SQLITE_OK;
+    sql->system_errno = 0;
+    if (job->writes)
+        drop_if_moved(database);
+    bool opening = !sql->db;
+    if (opening)
+        connect_file(database);
+    if (!sql_run(sql, "BEGIN", ""))
+        return false;
+
+    int changes = sqlite3_total_changes(sql->db);
+    /* Before any write of this run, so that whatever is unfinished belongs to an earlier one. */
+    for (size_t i = 0; job->writes && !database->recovered && store_tables[i]; i++)
+        store_tables[i]->recover(sql);
+    job->work(job, sql);
+    bool changed = opening || sqlite3_total_changes(sql->db) != changes;
+    sql_end_transaction(sql);
+    if (sql_failed(sql))
+        return false;
+
+    database->recovered |= job->writes;
+    if (changed) {
+        database->health.tests = sql_integer(sql, 0, "SELECT tests FROM totals", "");
+        database->health.bytes = sql_used_bytes(sql);
+        sql->code = SQLITE_OK;
+    }
+    return changed;
+}
+
+static void set_state(struct database *database, enum store_state state)
+{
+    static const struct {
+        const char *code;
+        const char *hint;
+    } findings[] = {
+        [STORE_HEALTHY] = {NULL, NULL},
+        [STORE_DISK_FULL] = {"history_disk_full",
+                             "Free some space there. Tests go on, and the latest results are kept "
+                             "in memory until they can be written."},
+        [STORE_FAILING] = {"history_failing",
+                           "Check the disk and the state directory. Tests go on."},
+        [STORE_DAMAGED] =
+            {"history_damaged",
+             "Check the disk. sqlite3's .recover may save results from the old file."},
+    };
+    struct store_health *health = &database->health;
+    const char *path = database->path[0] ? database->path : "memory";
+    enum store_state before = health->state;
+    health->state = state;
+    health->code = findings[state].code;
+    health->hint = findings[state].hint;
+    health->detail[0] = '\0';
+    if (state == STORE_DAMAGED)
+        text_format(health->detail, sizeof health->detail,
+                    "The history in %s was damaged, and was set aside as %s.", path,
+                    database->set_aside_as);
+    else if (state != STORE_HEALTHY)
+        text_format(health->detail, sizeof health->detail, "The history in %s cannot be %s: %s.",
+                    path, state == STORE_DISK_FULL ? "written" : "used", database->sql.error);
+
+    if (state == before || database->refusal[0])
+        return;
+    if (state == STORE_DISK_FULL || state == STORE_FAILING)
+        log_error("history: %s", health->detail);
+    else if (before == STORE_DISK_FULL || before == STORE_FAILING)
+        log_info("history: writing works again");
+}
+
+/* Emptying the log lets the next write use its space again. */
+static bool make_room(struct sql *sql)
+{
+    return sql->db && sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_RESTART, NULL,
+                                                NULL) == SQLITE_OK;
+}
+
+void database_run(struct database *database, struct store_job *job)
+{
+    struct sql *sql = &database->sql;
+    bool changed = attempt(database, job);
+    if ((is_damaged(sql) && set_aside(database)) || (is_full(sql) && make_room(sql)))
+        changed = attempt(database, job);
+
+    job->failed = sql_failed(sql);
+    database->health.failed_writes += job->failed && job->writes;
+    if (job->failed)
+        set_state(database, is_full(sql) ? STORE_DISK_FULL : STORE_FAILING);
+    else if (changed)
+        set_state(database, database->health.files_set_aside ? STORE_DAMAGED : STORE_HEALTHY);
+    job->health = database->health;
+}
+
+static void make_directories(const char *directory)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%s", directory);
+    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+}
+
+static bool lock_directory(struct database *database, const char *directory, char *error,
+                           size_t size)
+{
+    make_directories(directory);
+    if (mkdir(directory, 0750) == 0 || errno == EEXIST)
+        database->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    char absolute[PATH_MAX];
+    if (database->directory_fd < 0 || access(directory, W_OK | X_OK) != 0 ||
+        !realpath(directory, absolute)) {
+        text_format(error, size, "cannot use the state directory %s: %s", directory,
+                    strerror(errno));
+        return false;
+    }
+    if (flock(database->directory_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        text_format(error, size, "another rdmabenchd is using the state directory %s", directory);
+        return false;
+    }
+    if (snprintf(database->path, sizeof database->path, "%s/" FILE_NAME, absolute) >= PATH_MAX) {
+        text_format(error, size, "the state directory's path is too long: %s", directory);
+        return false;
+    }
+    return true;
+}
+
+static void do_nothing(struct store_job *job, struct sql *sql)
+{
+    (void)job, (void)sql;
+}
+
+bool database_open(struct database *database, const char *directory, char *error, size_t size)
+{
+    database->directory_fd = -1;
+    database->health.persistent = directory != NULL;
+    if (directory && !lock_directory(database, directory, error, size))
+        return false;
+    database_run(database, &(struct store_job){.work = do_nothing, .writes = true});
+    if (database->refusal[0])
+        text_format(error, size, "cannot use %s: %s; it was left as it is", database->path,
+                    database->refusal);
+    return !database->refusal[0];
+}
+
+void database_close(struct database *database)
+{
+    drop_if_moved(database);
+    sql_close(&database->sql, true);
+    if (database->directory_fd >= 0)
+        close(database->directory_fd);
+}

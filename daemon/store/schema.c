@@ -1,0 +1,63 @@
+/* The tables. A released step never changes: a change is a new step at the end. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "store/internal.h"
+
+#define APPLICATION_ID 0x52444d42 /* "RDMB" */
+
+/* Step N takes a file from version N to N + 1. */
+static const char *const steps[] = {
+    /* `ended_ms` is NULL until a test is finished. */
+    "CREATE TABLE tests (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
+    "  ended_ms INTEGER, summary TEXT NOT NULL, document TEXT NOT NULL);"
+    "CREATE INDEX tests_by_end ON tests (ended_ms);"
+
+    /* A row for each pair of peer and label that finds a test, with '' for any. So every mix of
+     * filters is a range of this key, and a page costs the same however long the history is. */
+    "CREATE TABLE test_keys (peer TEXT, label TEXT, outcome INTEGER, position INTEGER,"
+    "  PRIMARY KEY (peer, label, outcome, position)) WITHOUT ROWID;"
+    "CREATE INDEX test_keys_by_position ON test_keys (position);"
+
+    "CREATE TABLE totals (tests INTEGER NOT NULL);"
+    "INSERT INTO totals VALUES (0);"
+    "CREATE TRIGGER test_added AFTER INSERT ON tests BEGIN"
+    "  UPDATE totals SET tests = tests + 1; END;"
+    "CREATE TRIGGER test_removed AFTER DELETE ON tests BEGIN"
+    "  UPDATE totals SET tests = tests - 1;"
+    "  DELETE FROM test_keys WHERE position = old.position; END;",
+};
+
+const struct store_table *const store_tables[] = {&store_test_table, NULL};
+
+bool schema_is_usable(struct sql *sql, char *why, size_t size)
+{
+    int64_t application = sql_integer(sql, 0, "PRAGMA application_id", "");
+    int64_t version = sql_integer(sql, 0, "PRAGMA user_version", "");
+    bool empty = version == 0 && !sql_integer(sql, 0, "SELECT count(*) FROM sqlite_master", "");
+    if (sql_failed(sql))
+        return false;
+    if (!empty && (application != APPLICATION_ID || version < 1)) {
+        text_copy(why, size, "it is another program's database");
+        return false;
+    }
+    if (version > (int64_t)ARRAY_LENGTH(steps)) {
+        text_format(why, size,
+                    "a newer rdmabenchd wrote it (schema version %" PRId64 ", this one knows %zu)",
+                    version, ARRAY_LENGTH(steps));
+        return false;
+    }
+    return true;
+}
+
+void schema_migrate(struct sql *sql)
+{
+    size_t version = (size_t)sql_integer(sql, 0, "PRAGMA user_version", "");
+    for (; version < ARRAY_LENGTH(steps); version++) {
+        char stamp[96];
+        text_format(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu",
+                    APPLICATION_ID, version + 1);
+        sql_script(sql, steps[version]);
+        sql_script(sql, stamp);
+    }
+}

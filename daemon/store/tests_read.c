@@ -1,0 +1,150 @@
+/* Reading one test, and pages of them. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "store/internal.h"
+
+struct reading {
+    struct store_job job;
+    struct store_filter filter;
+    char id[128];
+    json_t *json;
+    store_read_fn *done;
+    void *arg;
+};
+
+static struct reading *reading_new(store_read_fn *done, void *arg)
+{
+    struct reading *reading = calloc(1, sizeof *reading);
+    if (!reading) {
+        struct problem problem;
+        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        done(NULL, &problem, arg);
+        return NULL;
+    }
+    reading->done = done;
+    reading->arg = arg;
+    return reading;
+}
+
+static void reading_finish(struct reading *reading, json_t *json, const struct problem *problem)
+{
+    reading->done(json, json ? NULL : problem, reading->arg);
+    json_decref(reading->json);
+    free(reading);
+}
+
+/* On a full disk, the tests that an earlier run left unfinished could not be marked in the file. */
+static json_t *read_row(const struct store_job *job, struct sql *sql, sqlite3_stmt *row)
+{
+    json_t *json = sql_row(sql, row) ? sql_column_json(sql, row, 0) : NULL;
+    if (json && !job->store->database.recovered)
+        document_interrupt(json);
+    return json;
+}
+
+static void get_work(struct store_job *job, struct sql *sql)
+{
+    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    json_decref(reading->json);
+    reading->json = read_row(
+        job, sql, sql_query(sql, "SELECT document FROM tests WHERE id = ?", "s", reading->id));
+}
+
+static void get_done(struct store_job *job, const struct problem *failure)
+{
+    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    struct problem missing;
+    problem_set(&missing, 404, "not_found", "This host has no test \"%s\".", reading->id);
+    json_t *unsaved = json_object_get(job->store->unsaved, reading->id);
+    reading_finish(reading, unsaved ? unsaved : reading->json, failure ? failure : &missing);
+}
+
+void store_get_test(struct store *store, const char *id, store_read_fn *done, void *arg)
+{
+    struct reading *reading = reading_new(done, arg);
+    if (!reading)
+        return;
+    reading->job = (struct store_job){.work = get_work, .done = get_done};
+    text_copy(reading->id, sizeof reading->id, id);
+    store_submit(store, &reading->job);
+}
+
+static int descending(const void *a, const void *b)
+{
+    int64_t first = *(const int64_t *)a;
+    int64_t second = *(const int64_t *)b;
+    return (first < second) - (first > second);
+}
+
+/* Finds the newest `wanted` positions, by merging those of each outcome that the filter matches.
+ * `positions` has room for twice as many. */
+static size_t find_positions(struct sql *sql, const struct store_filter *filter, int64_t *positions,
+                             size_t wanted)
+{
+    int64_t from = filter->since_ms * POSITIONS_PER_MS;
+    int64_t below = filter->until_ms ? filter->until_ms * POSITIONS_PER_MS : INT64_MAX;
+    below = filter->cursor ? MIN(below, filter->cursor) : below;
+    size_t count = 0;
+    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        if (!outcome_matches(outcome, filter->state, filter->verdict))
+            continue;
+        sqlite3_stmt *row = sql_query(
+            sql,
+            "SELECT position FROM test_keys WHERE peer = lower(?) AND label = ? AND outcome = ?"
+            " AND position >= ? AND position < ? ORDER BY position DESC LIMIT ?",
+            "ssiiii", filter->peer, filter->label, (int64_t)outcome, from, below, (int64_t)wanted);
+        while (sql_row(sql, row))
+            positions[count++] = sqlite3_column_int64(row, 0);
+        qsort(positions, count, sizeof *positions, descending);
+        count = MIN(count, wanted);
+    }
+    return count;
+}
+
+static void list_work(struct store_job *job, struct sql *sql)
+{
+    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    size_t limit = reading->filter.limit > 0 ? (size_t)MIN(reading->filter.limit, STORE_MAX_PAGE)
+                                             : STORE_DEFAULT_PAGE;
+    int64_t positions[2 * (STORE_MAX_PAGE + 1)];
+    size_t count = find_positions(sql, &reading->filter, positions, limit + 1);
+
+    json_t *tests = json_array();
+    for (size_t i = 0; i < MIN(count, limit); i++)
+        json_array_append_new(
+            tests, read_row(job, sql,
+                            sql_query(sql, "SELECT summary FROM tests WHERE position = ?", "i",
+                                      positions[i])));
+    json_t *cursor = count > limit ? json_sprintf("%" PRId64, positions[limit - 1]) : json_null();
+    json_decref(reading->json);
+    reading->json = json_pack("{s:o, s:o}", "tests", tests, "next_cursor", cursor);
+    if (!reading->json)
+        sql_fail(sql, SQLITE_NOMEM);
+}
+
+static void list_done(struct store_job *job, const struct problem *failure)
+{
+    struct reading *reading = CONTAINER_OF(job, struct reading, job);
+    json_t *tests = json_object_get(reading->json, "tests");
+    for (size_t i = 0; i < json_array_size(tests); i++) {
+        const char *id = json_string_value(json_object_get(json_array_get(tests, i), "id"));
+        const json_t *newer = id ? json_object_get(job->store->unsaved, id) : NULL;
+        if (newer)
+            json_array_set_new(tests, i, document_summary(newer));
+    }
+    reading_finish(reading, failure ? NULL : reading->json, failure);
+}
+
+void store_list_tests(struct store *store, const struct store_filter *filter, store_read_fn *done,
+                      void *arg)
+{
+    struct reading *reading = reading_new(done, arg);
+    if (!reading)
+        return;
+    reading->job = (struct store_job){.work = list_work, .done = list_done};
+    reading->filter = *filter;
+    store_submit(store, &reading->job);
+}

@@ -1,0 +1,181 @@
+/* Writing tests, and keeping in memory those that could not be written. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "store/internal.h"
+
+#define MAX_UNSAVED 128
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static int64_t time_at(const json_t *document, const char *key)
+{
+    const char *text = text_at(document, key);
+    int64_t wall_ms = 0;
+    return text && units_parse_time(text, &wall_ms) ? MAX(wall_ms, 1) : clock_wall_ms();
+}
+
+static void add_keys_of_label(struct sql *sql, const json_t *document, const char *label,
+                              int64_t position)
+{
+    bool responder =
+        text_at(document, "role") && strcmp(text_at(document, "role"), "responder") == 0;
+    const char *peer = text_at(json_object_get(document, "request"), "peer");
+    char without_port[sizeof((struct store_filter){0}.peer)];
+    text_copy(without_port, sizeof without_port, peer);
+    char *colon = strrchr(without_port, ':');
+    if (colon && !strchr(colon, ']'))
+        *colon = '\0';
+
+    const char *names[] = {
+        "", peer, without_port,
+        text_at(json_object_get(document, responder ? "local" : "remote"), "host")};
+    int64_t outcome = outcome_of(text_at(document, "state"), text_at(document, "verdict"));
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+        if (names[i])
+            sql_run(sql, "INSERT OR IGNORE INTO test_keys VALUES (lower(?), ?, ?, ?)", "ssii",
+                    names[i], label, outcome, position);
+}
+
+static void replace_keys(struct sql *sql, const json_t *document, int64_t position)
+{
+    sql_run(sql, "DELETE FROM test_keys WHERE position = ?", "i", position);
+    add_keys_of_label(sql, document, "", position);
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (json_object_get(json_object_get(document, "request"), "labels"), name,
+                         value) {
+        char pair[sizeof((struct store_filter){0}.label)];
+        text_format(pair, sizeof pair, "%s=%s", name,
+                    json_is_string(value) ? json_string_value(value) : "");
+        add_keys_of_label(sql, document, name, position);
+        add_keys_of_label(sql, document, pair, position);
+    }
+}
+
+static int64_t free_position(struct sql *sql, int64_t created_ms)
+{
+    int64_t position = created_ms * POSITIONS_PER_MS;
+    while (sql_integer(sql, 0, "SELECT 1 FROM tests WHERE position = ?", "i", position))
+        position++;
+    return position;
+}
+
+static void write_test(struct sql *sql, const json_t *document)
+{
+    const char *id = text_at(document, "id");
+    int64_t position = sql_integer(sql, 0, "SELECT position FROM tests WHERE id = ?", "s", id);
+    if (!position)
+        position = free_position(sql, time_at(document, "created_at"));
+    int64_t ended_ms = document_is_finished(document) ? time_at(document, "ended_at") : 0;
+
+    /* A late retry of an earlier state must not undo the end. */
+    json_t *summary = document_summary(document);
+    sql_run(sql,
+            "INSERT INTO tests VALUES (?1, ?2, nullif(?3, 0), ?4, ?5) ON CONFLICT (position) DO"
+            " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5"
+            " WHERE ?3 OR ended_ms IS NULL",
+            "isijj", position, id, ended_ms, summary, document);
+    json_decref(summary);
+    if (!sql_failed(sql) && sqlite3_changes(sql->db) > 0)
+        replace_keys(sql, document, position);
+}
+
+static void interrupt_unfinished(struct sql *sql)
+{
+    for (int64_t after = 0;;) {
+        sqlite3_stmt *row = sql_query(sql,
+                                      "SELECT position, document FROM tests WHERE ended_ms IS NULL"
+                                      " AND position > ? ORDER BY position LIMIT 1",
+                                      "i", after);
+        if (!sql_row(sql, row))
+            return;
+        after = sqlite3_column_int64(row, 0);
+        json_t *document = sql_column_json(sql, row, 1);
+        sqlite3_reset(row);
+        document_interrupt(document);
+        write_test(sql, document);
+        json_decref(document);
+    }
+}
+
+const struct store_table store_test_table = {
+    .recover = interrupt_unfinished,
+    .span = "SELECT (SELECT min(ended_ms) FROM tests), (SELECT max(ended_ms) FROM tests)",
+    .remove_oldest = "DELETE FROM tests WHERE position = (SELECT position FROM tests"
+                     " WHERE ended_ms IS NOT NULL ORDER BY ended_ms LIMIT 1)",
+};
+
+struct put {
+    struct store_job job;
+    json_t *document;
+    void (*done)(void *arg);
+    void *arg;
+};
+
+/* Notes how the write of `document` went, unless a later state of the test is waiting. */
+static void track_unsaved(struct store *store, json_t *document, bool saved)
+{
+    const char *id = text_at(document, "id");
+    if (!id || (document_is_finished(json_object_get(store->unsaved, id)) &&
+                !document_is_finished(document)))
+        return;
+    if (saved)
+        json_object_del(store->unsaved, id);
+    else
+        json_object_set(store->unsaved, id, document);
+    if (json_object_size(store->unsaved) > MAX_UNSAVED)
+        json_object_del(store->unsaved, json_object_iter_key(json_object_iter(store->unsaved)));
+}
+
+static void put_work(struct store_job *job, struct sql *sql)
+{
+    write_test(sql, CONTAINER_OF(job, struct put, job)->document);
+}
+
+static void put_done(struct store_job *job, const struct problem *failure)
+{
+    struct put *put = CONTAINER_OF(job, struct put, job);
+    struct store *store = job->store;
+    track_unsaved(store, put->document, !failure);
+    if (!failure)
+        store_retry_unsaved(store);
+    if (!failure && store->health.bytes > store->max_bytes)
+        store_prune(store);
+    if (put->done)
+        put->done(put->arg);
+    json_decref(put->document);
+    free(put);
+}
+
+void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
+{
+    struct put *put = malloc(sizeof *put);
+    if (!put) {
+        track_unsaved(store, document, false);
+        if (done)
+            done(arg);
+        return;
+    }
+    *put = (struct put){
+        .job = {.work = put_work, .done = put_done, .writes = true},
+        .document = json_incref(document),
+        .done = done,
+        .arg = arg,
+    };
+    store_submit(store, &put->job);
+}
+
+void store_retry_unsaved(struct store *store)
+{
+    json_t *oldest = json_object_iter_value(json_object_iter(store->unsaved));
+    if (oldest)
+        store_put_test(store, oldest, NULL, NULL);
+}
