@@ -8,3 +8,5 @@ libdaemon_a_SOURCES += daemon/base/problem.c daemon/base/problem.h
 libdaemon_a_SOURCES += daemon/base/nearest.c daemon/base/nearest.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h
 libdaemon_a_SOURCES += daemon/base/units.c daemon/base/units.h
+libdaemon_a_SOURCES += daemon/base/interrupt.c daemon/base/interrupt.h
+libdaemon_a_SOURCES += daemon/base/number.h

@@ -1,0 +1,42 @@
+/* The registered memory of one end of a flow. Each queue pair has a region of slots, one message
+ * each. Both hosts derive the same layout from the plan, so it is part of the peer protocol. */
+#pragma once
+
+#include "engine/plan.h"
+
+#define ARENA_CACHE_LINE 64
+#define ARENA_MAX_REGISTRATIONS 16384
+
+/* A round trip's two slots. */
+enum {
+    SLOT_OUTBOX,
+    SLOT_INBOX,
+};
+
+struct arena {
+    size_t headroom; /* before a slot's payload, for UD's routing header */
+    size_t slot_bytes;
+    unsigned slots; /* of a region; a power of two */
+    size_t region_bytes;
+    unsigned regions; /* fewer than the queue pairs where they can share */
+    struct memory *memory;
+    char *base;
+    struct ibv_mr **mrs; /* one, or one for each slot; none for TCP */
+    unsigned mr_count;
+};
+
+/* `pd` is NULL for TCP. Call arena_close after a failure too. */
+bool arena_open(struct arena *arena, const struct plan *plan, const struct link *link,
+                struct ibv_pd *pd, unsigned remote_access, struct fault *fault);
+void arena_close(struct arena *arena);
+
+static inline size_t arena_round_up(size_t bytes)
+{
+    return (bytes + ARENA_CACHE_LINE - 1) & ~(size_t)(ARENA_CACHE_LINE - 1);
+}
+
+/* Which registration, here or at the peer, covers a slot of queue pair `qp`. */
+static inline unsigned arena_key_index(const struct arena *arena, unsigned qp, unsigned slot)
+{
+    return arena->mr_count > 1 ? qp * arena->slots + slot : 0;
+}

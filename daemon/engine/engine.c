@@ -1,0 +1,283 @@
+#include "engine/engine.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "engine/flow.h"
+#include "engine/joiner.h"
+#include "engine/worker.h"
+
+#define HEALTH_CHECK_NS (500 * NS_PER_MS)
+
+struct engine {
+    struct plan plan;
+    struct flow_context context;
+    struct gauges *gauges;
+    struct ibv_comp_channel **channels;
+    struct flow flows[2]; /* by enum end */
+    struct joiner joiner;
+    struct worker **workers;
+    unsigned worker_count; /* all of them, once connected */
+    int report_fd;
+};
+
+static bool open_device(struct engine *engine, struct fault *fault)
+{
+    engine->context.pd = ibv_alloc_pd(engine->context.link->context);
+    if (!engine->context.pd)
+        return fault_call(fault, "ibv_alloc_pd", errno);
+    for (unsigned i = 0; i < engine->plan.threads; i++) {
+        engine->channels[i] = link_new_channel(engine->context.link, fault);
+        if (!engine->channels[i])
+            return false;
+    }
+    return true;
+}
+
+static bool build(struct engine *engine, struct fault *fault)
+{
+    const struct plan *plan = &engine->plan;
+    engine->report_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (engine->report_fd < 0)
+        return fault_call(fault, "eventfd", errno);
+    engine->channels = calloc(plan->threads, sizeof(struct ibv_comp_channel *));
+    engine->workers = calloc(plan->threads, sizeof(struct worker *));
+    if (!engine->channels || !engine->workers)
+        return fault_call(fault, "calloc", ENOMEM);
+    if (plan->transport != TRANSPORT_TCP && !open_device(engine, fault))
+        return false;
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
+        if (plan->ends[end] &&
+            !flow_open(&engine->flows[end], &engine->context, end, engine->channels, fault))
+            return false;
+    return joiner_listen(&engine->joiner, &engine->context, fault);
+}
+
+struct engine *engine_new(const struct plan *plan, const struct link *link, struct gauges *gauges,
+                          const struct interrupt *interrupt, struct fault *fault)
+{
+    struct engine *engine = calloc(1, sizeof *engine);
+    if (!engine) {
+        fault_call(fault, "calloc", ENOMEM);
+        return NULL;
+    }
+    engine->plan = *plan;
+    engine->context = (struct flow_context){&engine->plan, link, NULL, interrupt};
+    engine->gauges = gauges;
+    engine->joiner.listener = -1;
+    if (build(engine, fault))
+        return engine;
+    engine_free(engine);
+    return NULL;
+}
+
+void engine_free(struct engine *engine)
+{
+    if (!engine)
+        return;
+    for (unsigned i = 0; i < engine->worker_count; i++)
+        worker_free(engine->workers[i]);
+    cm_disconnect(engine->joiner.cm);
+    flow_close(&engine->flows[END_ACTIVE]);
+    flow_close(&engine->flows[END_PASSIVE]);
+    joiner_close(&engine->joiner);
+    for (unsigned i = 0; engine->channels && i < engine->plan.threads && engine->channels[i]; i++)
+        ibv_destroy_comp_channel(engine->channels[i]);
+    if (engine->context.pd)
+        ibv_dealloc_pd(engine->context.pd);
+    if (engine->report_fd >= 0)
+        close(engine->report_fd);
+    free(engine->channels);
+    free(engine->workers);
+    free(engine);
+}
+
+const struct plan *engine_plan(const struct engine *engine)
+{
+    return &engine->plan;
+}
+
+struct engine_address engine_address(const struct engine *engine)
+{
+    return (struct engine_address){
+        {engine->flows[END_ACTIVE].address, engine->flows[END_PASSIVE].address},
+        engine->joiner.port};
+}
+
+const char *engine_gpu_name(const struct engine *engine)
+{
+    enum end end = engine->plan.ends[END_ACTIVE] ? END_ACTIVE : END_PASSIVE;
+    return memory_gpu_name(engine->flows[end].arena.memory);
+}
+
+static struct lane *lane_of(const struct engine *engine, enum end end, unsigned worker)
+{
+    return engine->plan.ends[end] ? engine->flows[end].lanes[worker] : NULL;
+}
+
+static bool start_workers(struct engine *engine, struct fault *fault)
+{
+    for (unsigned i = 0; i < engine->plan.threads; i++) {
+        struct worker_setup setup = {
+            .plan = &engine->plan,
+            .index = i,
+            .lanes = {lane_of(engine, END_ACTIVE, i), lane_of(engine, END_PASSIVE, i)},
+            .channel = engine->channels[i],
+            .gauges = engine->gauges,
+            .report_fd = engine->report_fd,
+        };
+        engine->workers[i] = worker_new(&setup, fault);
+        if (!engine->workers[i])
+            return false;
+        engine->worker_count++;
+    }
+    return true;
+}
+
+bool engine_connect(struct engine *engine, const struct engine_address *remote, struct fault *fault)
+{
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
+        if (engine->plan.ends[end] &&
+            !flow_set_remote(&engine->flows[end], &remote->ends[!end], fault))
+            return false;
+    return joiner_join(&engine->joiner, &engine->context, engine->flows, remote->port, fault) &&
+           start_workers(engine, fault);
+}
+
+static void adopt_fault(struct fault *fault, const struct worker *worker)
+{
+    if (fault->code == FAULT_NONE || fault->code == FAULT_CANCELLED)
+        if (worker_fault(worker)->code != FAULT_NONE)
+            *fault = *worker_fault(worker);
+}
+
+static enum worker_state survey(const struct engine *engine, struct fault *fault)
+{
+    enum worker_state all = WORKER_IDLE;
+    for (unsigned i = 0; i < engine->worker_count; i++) {
+        enum worker_state state = worker_state(engine->workers[i]);
+        if (state == WORKER_FAILED) {
+            adopt_fault(fault, engine->workers[i]);
+            return state;
+        }
+        if (state == WORKER_BUSY)
+            all = state;
+    }
+    return all;
+}
+
+static bool await_workers(struct engine *engine, struct fault *fault)
+{
+    int64_t check_ns = clock_now_ns() + HEALTH_CHECK_NS;
+    for (;;) {
+        enum worker_state state = survey(engine, fault);
+        if (state != WORKER_BUSY)
+            return state == WORKER_IDLE;
+        eventfd_t reports;
+        switch (
+            interrupt_wait(engine->context.interrupt, engine->report_fd, POLLIN, check_ns, fault)) {
+        case WAIT_READY:
+            eventfd_read(engine->report_fd, &reports);
+            break;
+        case WAIT_TIMEOUT:
+            if (!link_check(engine->context.link, fault))
+                return false;
+            check_ns = clock_now_ns() + HEALTH_CHECK_NS;
+            break;
+        case WAIT_INTERRUPTED:
+            return false;
+        }
+    }
+}
+
+static bool command(struct engine *engine, struct order order, const uint64_t *expected,
+                    struct fault *fault)
+{
+    for (unsigned i = 0; i < engine->worker_count; i++) {
+        order.expected = expected ? expected[i] : 0;
+        worker_order(engine->workers[i], &order);
+    }
+    return await_workers(engine, fault);
+}
+
+bool engine_arm(struct engine *engine, const struct run *run, struct fault *fault)
+{
+    return command(engine, (struct order){.kind = ORDER_ARM, .run = *run}, NULL, fault);
+}
+
+bool engine_start(struct engine *engine, struct fault *fault)
+{
+    return command(engine, (struct order){.kind = ORDER_START}, NULL, fault);
+}
+
+bool engine_stop(struct engine *engine, struct fault *fault)
+{
+    return command(engine, (struct order){.kind = ORDER_STOP}, NULL, fault);
+}
+
+bool engine_settle(struct engine *engine, const uint64_t *expected, struct fault *fault)
+{
+    return command(engine, (struct order){.kind = ORDER_SETTLE}, expected, fault);
+}
+
+uint64_t engine_posted(const struct engine *engine, unsigned worker)
+{
+    return engine->worker_count > worker ? worker_posted(engine->workers[worker]) : 0;
+}
+
+void engine_halt(struct engine *engine, struct fault *fault)
+{
+    for (unsigned i = 0; i < engine->worker_count; i++) {
+        worker_halt(engine->workers[i]);
+        adopt_fault(fault, engine->workers[i]);
+    }
+}
+
+static void report_conn(const struct lane *lane, const struct conn *conn, double ns_per_tick,
+                        struct label_report *label)
+{
+    label->counts.posted += conn->counts.posted - conn->at_arm.posted;
+    label->counts.completed += conn->counts.completed - conn->at_arm.completed;
+    label->counts.received += conn->counts.received - conn->at_arm.received;
+    label->messages += lane_measured_on(lane, conn);
+    label->round_trips_ns += (double)conn->round_trips * ns_per_tick;
+}
+
+void engine_report(const struct engine *engine, enum end end, unsigned worker,
+                   struct lane_report *report)
+{
+    const struct lane *lane = lane_of(engine, end, worker);
+    bool streams = plan_streams(&engine->plan);
+    memset(report, 0, sizeof *report);
+    report->counts = lane->counts;
+    report->messages = lane->window.messages;
+    report->opened_ns = lane->window.opened_ns;
+    report->closed_ns = lane->window.last_ns;
+    report->depth = streams ? lane->cadence.depth : 1;
+    report->batch = streams ? lane->cadence.batch : 1;
+    report->signal_every = streams ? lane->cadence.signal_every : 1;
+    report->inline_bytes = lane->inline_bytes;
+    report->cpu_bound = streams && lane->ops && worker_was_cpu_bound(engine->workers[worker]);
+    double ns_per_tick = ticks_ns_per_tick(&lane->ticks);
+    for (const struct conn *conn = lane->conns; conn < lane->conns + lane->conn_count; conn++)
+        report_conn(lane, conn, ns_per_tick,
+                    &report->labels[plan_label_of(&engine->plan, conn->index)]);
+}
+
+double engine_merge_round_trips(const struct engine *engine, struct histogram *into)
+{
+    for (unsigned i = 0; i < engine->plan.threads; i++)
+        histogram_merge(into, lane_of(engine, END_ACTIVE, i)->histogram);
+    return ticks_ns_per_tick(&lane_of(engine, END_ACTIVE, 0)->ticks);
+}
+
+int64_t engine_cpu_ns(const struct engine *engine)
+{
+    int64_t total = 0;
+    for (unsigned i = 0; i < engine->worker_count; i++)
+        total += worker_cpu_ns(engine->workers[i]);
+    return total;
+}

@@ -1,0 +1,76 @@
+/* One host's half of a test's traffic. One thread calls these, in this order: new, connect, then
+ * arm, start, stop and settle for each run, then halt and free. Each blocks until every worker has
+ * done it, one has failed, or the interrupt is raised. After a failure only halt and free remain.
+ */
+#pragma once
+
+#include "base/interrupt.h"
+#include "engine/gauge.h"
+#include "engine/lane.h"
+
+struct engine;
+
+struct engine_address {
+    struct flow_address ends[2]; /* by enum end; empty for one that the host lacks */
+    int port;                    /* where the connection manager or TCP listens */
+};
+
+/* What one lane did in the last run. */
+struct lane_report {
+    struct counts counts;
+    uint64_t messages; /* in its window */
+    int64_t opened_ns; /* 0 when that never opened */
+    int64_t closed_ns;
+    unsigned depth; /* these four are an active end's effective settings */
+    unsigned batch;
+    unsigned signal_every;
+    unsigned inline_bytes;
+    bool cpu_bound;
+    struct label_report {
+        struct counts counts;
+        uint64_t messages;
+        double round_trips_ns; /* their sum */
+    } labels[PLAN_MAX_FLOW_LABELS];
+};
+
+/* Copies `plan`; the rest must outlive the engine. `gauges` may be NULL. */
+struct engine *engine_new(const struct plan *plan, const struct link *link, struct gauges *gauges,
+                          const struct interrupt *interrupt, struct fault *fault);
+void engine_free(struct engine *engine);
+
+const struct plan *engine_plan(const struct engine *engine);
+
+/* Its arrays are lent. */
+struct engine_address engine_address(const struct engine *engine);
+
+/* NULL unless the memory is a GPU's. */
+const char *engine_gpu_name(const struct engine *engine);
+
+bool engine_connect(struct engine *engine, const struct engine_address *remote,
+                    struct fault *fault);
+
+/* Both hosts must be armed before either starts. */
+bool engine_arm(struct engine *engine, const struct run *run, struct fault *fault);
+
+/* Returns when the windows here have closed. A timed run goes on sending until engine_stop. */
+bool engine_start(struct engine *engine, struct fault *fault);
+bool engine_stop(struct engine *engine, struct fault *fault);
+
+/* What a worker's active end posted. Valid once it has stopped, or has run out of iterations. */
+uint64_t engine_posted(const struct engine *engine, unsigned worker);
+
+/* `expected` holds engine_posted of each of the peer's workers. */
+bool engine_settle(struct engine *engine, const uint64_t *expected, struct fault *fault);
+
+/* Ends the workers, and adds to `fault` what one of them met unnoticed. */
+void engine_halt(struct engine *engine, struct fault *fault);
+
+/* The rest is valid after engine_settle or engine_halt. */
+void engine_report(const struct engine *engine, enum end end, unsigned worker,
+                   struct lane_report *report);
+
+/* Adds the active end's round trips to `into`, and returns the nanoseconds in its unit. */
+double engine_merge_round_trips(const struct engine *engine, struct histogram *into);
+
+/* The workers' CPU time; only after engine_halt. */
+int64_t engine_cpu_ns(const struct engine *engine);

@@ -1,0 +1,223 @@
+#include "engine/flow.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/number.h"
+#include "engine/cadence.h"
+#include "engine/queues.h"
+#include "engine/steps.h"
+#include "engine/verify.h"
+
+static unsigned remote_access(const struct plan *plan, enum end end)
+{
+    bool answered_in_kind = !plan_streams(plan) && !plan->verb->fetches;
+    return end == END_PASSIVE || answered_in_kind ? plan->verb->remote_access : 0;
+}
+
+static const struct lane_ops *choose_ops(const struct plan *plan, enum end end)
+{
+    if (plan->transport == TRANSPORT_TCP)
+        return baseline_ops(plan, end);
+    if (plan_streams(plan))
+        return end == END_ACTIVE ? source_ops(plan) : sink_ops(plan);
+    return end == END_ACTIVE ? ping_ops(plan) : echo_ops(plan);
+}
+
+/* Zeroed, and on cache lines that no other worker writes. */
+static void *allocate_apart(size_t bytes)
+{
+    bytes = arena_round_up(bytes) + ARENA_CACHE_LINE;
+    void *memory = aligned_alloc(ARENA_CACHE_LINE, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+static bool add_conns(struct flow *flow, struct lane *lane, unsigned first, unsigned count)
+{
+    const struct plan *plan = lane->plan;
+    size_t round = flow->end == END_ACTIVE && plan_streams(plan) ? cadence_longest_round(plan) : 1;
+    lane->conns = allocate_apart(count * sizeof *lane->conns);
+    for (; lane->conns && lane->conn_count < count;) {
+        struct conn *conn = &lane->conns[lane->conn_count];
+        conn->index = first + lane->conn_count++;
+        conn->socket = -1;
+        conn->region = conn->index % flow->arena.regions * flow->arena.region_bytes;
+        conn->wrs = allocate_apart(round * (sizeof *conn->wrs + sizeof *conn->sges));
+        if (!conn->wrs)
+            return false;
+        conn->sges = (struct ibv_sge *)(conn->wrs + round);
+        flow->conns[conn->index] = conn;
+    }
+    return lane->conns;
+}
+
+static bool add_lane(struct flow *flow, unsigned worker)
+{
+    const struct plan *plan = flow->context.plan;
+    struct lane *lane = flow->lanes[worker] = allocate_apart(sizeof *lane);
+    if (!lane)
+        return false;
+    lane->plan = plan;
+    lane->end = flow->end;
+    lane->ops = choose_ops(plan, flow->end);
+    lane->arena = &flow->arena;
+    lane->remote = &flow->remote;
+    lane->ahs = flow->ahs;
+    lane->epoll_fd = -1;
+    STAILQ_INIT(&lane->due);
+    if (flow->end == END_ACTIVE && !plan_streams(plan)) {
+        ticks_start(&lane->ticks);
+        lane->histogram = calloc(1, sizeof *lane->histogram);
+        if (!lane->histogram)
+            return false;
+    }
+    unsigned first = plan_first_qp(plan, worker);
+    return add_conns(flow, lane, first, plan_first_qp(plan, worker + 1) - first);
+}
+
+static bool open_lane(struct flow *flow, unsigned worker, struct ibv_comp_channel *channel,
+                      struct fault *fault)
+{
+    if (!add_lane(flow, worker))
+        return fault_call(fault, "calloc", ENOMEM);
+    struct lane *lane = flow->lanes[worker];
+    if (flow->context.pd)
+        return queues_open(flow, lane, channel, remote_access(lane->plan, flow->end), fault);
+    lane->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    return lane->epoll_fd >= 0 || fault_call(fault, "epoll_create1", errno);
+}
+
+static bool allocate_address(struct flow_address *address, size_t rkeys, size_t qpns,
+                             struct fault *fault)
+{
+    address->rkey_count = rkeys;
+    address->qpn_count = qpns;
+    address->rkeys = calloc(rkeys + qpns + 1, sizeof(uint32_t));
+    if (!address->rkeys)
+        return fault_call(fault, "calloc", ENOMEM);
+    address->qpns = address->rkeys + rkeys;
+    return true;
+}
+
+static bool publish_address(struct flow *flow, struct fault *fault)
+{
+    struct flow_address *address = &flow->address;
+    size_t qpns = flow->context.pd ? flow->context.plan->qps : 0;
+    if (!allocate_address(address, flow->arena.mr_count, qpns, fault))
+        return false;
+    address->base = (uintptr_t)flow->arena.base;
+    for (size_t i = 0; i < address->rkey_count; i++)
+        address->rkeys[i] = flow->arena.mrs[i]->rkey;
+    for (size_t i = 0; i < qpns; i++)
+        address->qpns[i] = flow->conns[i]->qp->qp_num;
+    return true;
+}
+
+bool flow_open(struct flow *flow, const struct flow_context *context, enum end end,
+               struct ibv_comp_channel *const *channels, struct fault *fault)
+{
+    const struct plan *plan = context->plan;
+    flow->context = *context;
+    flow->end = end;
+    flow->lanes = calloc(plan->threads, sizeof(struct lane *));
+    flow->conns = calloc(plan->qps, sizeof(struct conn *));
+    if (!flow->lanes || !flow->conns)
+        return fault_call(fault, "calloc", ENOMEM);
+    if (!arena_open(&flow->arena, plan, context->link, context->pd, remote_access(plan, end),
+                    fault))
+        return false;
+    if (plan->verify && end == END_PASSIVE && plan->verb->opcode == IBV_WR_RDMA_READ)
+        verify_fill_targets(plan, &flow->arena);
+    for (unsigned worker = 0; worker < plan->threads; worker++)
+        if (!open_lane(flow, worker, channels[worker], fault))
+            return false;
+    return publish_address(flow, fault);
+}
+
+static void free_lane(struct lane *lane)
+{
+    if (!lane)
+        return;
+    queues_close(lane);
+    for (unsigned i = 0; i < lane->conn_count; i++) {
+        if (lane->conns[i].socket >= 0)
+            close(lane->conns[i].socket);
+        free(lane->conns[i].wrs);
+    }
+    if (lane->epoll_fd >= 0)
+        close(lane->epoll_fd);
+    free(lane->conns);
+    free(lane->histogram);
+    free(lane);
+}
+
+void flow_close(struct flow *flow)
+{
+    for (unsigned i = 0; flow->lanes && i < flow->context.plan->threads; i++)
+        free_lane(flow->lanes[i]);
+    for (unsigned i = 0; i < PLAN_MAX_FLOW_LABELS && flow->ahs[i]; i++)
+        ibv_destroy_ah(flow->ahs[i]);
+    arena_close(&flow->arena);
+    free(flow->lanes);
+    free(flow->conns);
+    free(flow->address.rkeys);
+    free(flow->remote.rkeys);
+    *flow = (struct flow){0};
+}
+
+bool flow_set_remote(struct flow *flow, const struct flow_address *remote, struct fault *fault)
+{
+    if (remote->rkey_count != flow->address.rkey_count ||
+        remote->qpn_count != flow->address.qpn_count)
+        return fault_set(fault, FAULT_PEER_INCOMPATIBLE,
+                         "the peer made %zu queue pairs and %zu registrations, not %zu and %zu",
+                         remote->qpn_count, remote->rkey_count, flow->address.qpn_count,
+                         flow->address.rkey_count);
+    if (!allocate_address(&flow->remote, remote->rkey_count, remote->qpn_count, fault))
+        return false;
+    flow->remote.base = remote->base;
+    memcpy(flow->remote.rkeys, remote->rkeys, remote->rkey_count * sizeof(uint32_t));
+    memcpy(flow->remote.qpns, remote->qpns, remote->qpn_count * sizeof(uint32_t));
+    return true;
+}
+
+struct qp_settings flow_settings(const struct flow *flow, unsigned index)
+{
+    const struct plan *plan = flow->context.plan;
+    struct qp_settings settings = plan->settings;
+    settings.flow_label = plan->flow_labels[plan_label_of(plan, index)];
+    return settings;
+}
+
+bool flow_connect_direct(struct flow *flow, struct fault *fault)
+{
+    const struct flow_context *context = &flow->context;
+    const struct plan *plan = context->plan;
+    int64_t labels = plan->transport == TRANSPORT_UD ? number_max(plan->flow_label_count, 1) : 0;
+    for (int64_t i = 0; i < labels; i++) {
+        flow->ahs[i] = qp_create_address(context->pd, context->link, plan->flow_labels[i], fault);
+        if (!flow->ahs[i])
+            return false;
+    }
+    for (unsigned i = 0; i < plan->qps; i++) {
+        struct qp_settings settings = flow_settings(flow, i);
+        if (!interrupt_check(context->interrupt, fault) ||
+            !qp_connect(flow->conns[i]->qp, context->link, flow->remote.qpns[i], &settings, fault))
+            return false;
+    }
+    return true;
+}
+
+bool flow_adopt_socket(struct flow *flow, unsigned index, int socket, struct fault *fault)
+{
+    unsigned worker = 0;
+    while (plan_first_qp(flow->context.plan, worker + 1) <= index)
+        worker++;
+    struct conn *conn = flow->conns[index];
+    struct epoll_event event = {.events = EPOLLIN | EPOLLOUT | EPOLLET, .data.ptr = conn};
+    conn->socket = socket;
+    return epoll_ctl(flow->lanes[worker]->epoll_fd, EPOLL_CTL_ADD, socket, &event) == 0 ||
+           fault_call(fault, "epoll_ctl", errno);
+}

@@ -1,0 +1,112 @@
+#include "engine/lane.h"
+
+#include <math.h>
+
+#include "base/number.h"
+
+/* How far a rate-limited lane may fall behind and still make it up. */
+#define CATCH_UP_NS (250 * NS_PER_MS)
+
+static uint64_t progress_of(const struct lane *lane, const struct conn *conn)
+{
+    bool source = lane->end == END_ACTIVE && plan_streams(lane->plan);
+    return source ? conn->counts.completed : conn->counts.received;
+}
+
+static void open_window(struct lane *lane, uint64_t base)
+{
+    lane->window.state = WINDOW_OPEN;
+    lane->window.opened_ns = lane->window.last_ns = lane->now_ns;
+    lane->window.base = base;
+    lane->window.messages = lane->progress - base;
+}
+
+void lane_move_window(struct lane *lane)
+{
+    struct window *window = &lane->window;
+    if (window->state == WINDOW_OPEN) {
+        window->state = WINDOW_CLOSED;
+        for (unsigned i = 0; i < lane->conn_count; i++)
+            lane->conns[i].at_close = progress_of(lane, &lane->conns[i]);
+    } else if (window->state == WINDOW_AHEAD && lane->run.iterations) {
+        open_window(lane, 0);
+    } else if (window->state == WINDOW_AHEAD && lane->now_ns >= window->open_after_ns) {
+        open_window(lane, lane->progress);
+        for (unsigned i = 0; i < lane->conn_count; i++)
+            lane->conns[i].at_open = progress_of(lane, &lane->conns[i]);
+        /* Making up for the warm-up inside the window would overstate a limited rate. */
+        lane->next_post_ns = fmax(lane->next_post_ns, (double)lane->now_ns);
+    }
+}
+
+uint64_t lane_measured_on(const struct lane *lane, const struct conn *conn)
+{
+    if (lane->window.state == WINDOW_AHEAD)
+        return 0;
+    bool closed = lane->window.state == WINDOW_CLOSED;
+    return (closed ? conn->at_close : progress_of(lane, conn)) - conn->at_open;
+}
+
+void lane_arm(struct lane *lane, const struct run *run)
+{
+    const struct plan *plan = lane->plan;
+    lane->run = *run;
+    if (run->iterations)
+        lane->run.duration_ns = INT64_MAX;
+    lane->counts = (struct counts){0};
+    lane->progress = 0;
+    lane->window = (struct window){.open_after_ns = INT64_MAX};
+    lane->now_ns = lane->progress_ns = clock_now_ns();
+    if (plan->rate_limit_bytes_per_s > 0)
+        lane->pace_ns = (double)NS_PER_S * run->size * plan->qps /
+                        (plan->rate_limit_bytes_per_s * lane->conn_count);
+    for (unsigned i = 0; i < lane->conn_count; i++) {
+        struct conn *conn = &lane->conns[i];
+        conn->at_arm = conn->counts;
+        conn->at_open = progress_of(lane, conn);
+        conn->round_trips = 0;
+        conn->goal = run->iterations ? conn->counts.posted + run->iterations : UINT64_MAX;
+    }
+    if (lane->ops && lane->ops->arm)
+        lane->ops->arm(lane);
+}
+
+void lane_start(struct lane *lane)
+{
+    lane->now_ns = lane->progress_ns = clock_now_ns();
+    lane->window.open_after_ns = lane->now_ns + lane->run.warmup_ns;
+    if (lane->end != END_ACTIVE)
+        return;
+    lane->posting = true;
+    lane->next_post_ns = (double)lane->now_ns;
+    lane->cadence.sampled_ns = lane->cadence.looked_for_loss_ns = lane->now_ns;
+    lane->cadence.sampled_progress = 0;
+    for (unsigned i = 0; i < lane->conn_count; i++)
+        lane_make_due(lane, &lane->conns[i]);
+    if (lane->run.iterations)
+        open_window(lane, 0);
+}
+
+void lane_stop(struct lane *lane)
+{
+    lane->posting = false;
+}
+
+bool lane_is_drained(const struct lane *lane)
+{
+    return lane->ops->drained(lane);
+}
+
+bool lane_gave_up(const struct lane *lane)
+{
+    return plan_is_lossy(lane->plan) &&
+           lane->now_ns - lane->progress_ns > 3 * lane->plan->loss_timeout_ns;
+}
+
+void lane_tick(struct lane *lane, int64_t now_ns)
+{
+    lane->now_ns = number_max(lane->now_ns, now_ns);
+    lane->next_post_ns = fmax(lane->next_post_ns, (double)(now_ns - CATCH_UP_NS));
+    if (lane->ops && lane->ops->tick)
+        lane->ops->tick(lane);
+}

@@ -1,0 +1,126 @@
+/* What the engine is asked to do, as plain data, and what follows from it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/clock.h"
+#include "engine/verb.h"
+#include "rdma/memory.h"
+#include "rdma/placement.h"
+#include "rdma/qp.h"
+
+#define PLAN_MAX_FLOW_LABELS 64
+
+/* The window holds about this much traffic: enough to ride out a late wake-up, and little enough
+ * that a slow link's queue does not outlast the ACK timeout. */
+#define PLAN_HORIZON_NS (150 * NS_PER_MS)
+
+/* Each direction of a test is a flow with queue pairs of its own and two ends. */
+enum end {
+    END_ACTIVE,  /* posts the verb: a source or a ping */
+    END_PASSIVE, /* a sink or an echo */
+};
+
+/* The same on both hosts, but for the members from `ends` on. */
+struct plan {
+    enum kind kind;
+    const struct verb *verb;
+    enum transport transport;
+    bool use_cm;
+    bool srq;
+    bool verify;
+    bool mr_per_buffer;
+    unsigned qps; /* of one flow */
+    unsigned threads;
+    unsigned depth;    /* of each send queue */
+    bool fit_depth;    /* use only as much of it as the link needs */
+    unsigned rx_depth; /* of each receive queue */
+    unsigned batch;    /* 0: choose */
+    unsigned signal_every;
+    int inline_bytes; /* -1: choose */
+    uint32_t smallest_size;
+    uint32_t largest_size;
+    struct qp_settings settings; /* but for `access` and `flow_label` */
+    unsigned flow_label_count;
+    uint32_t flow_labels[PLAN_MAX_FLOW_LABELS];
+    double rate_limit_bytes_per_s; /* 0: none */
+    int64_t round_trip_ns;
+    int64_t loss_timeout_ns; /* after which a credit or a ping counts as lost */
+    int64_t stall_timeout_ns;
+    uint64_t secret; /* random: seeds the payload, and admits callers to a listener */
+
+    bool ends[2];       /* which this host has, by enum end */
+    double bytes_per_s; /* what the probe saw for this host's active end */
+    enum completion completion;
+    struct memory_spec memory;
+    int64_t pinned_limit;
+    struct placement placement;
+};
+
+/* One measurement at one size. */
+struct run {
+    uint32_t size;
+    uint64_t iterations; /* for each queue pair; 0 for a timed run */
+    int64_t warmup_ns;   /* of a timed run */
+    int64_t duration_ns;
+};
+
+static inline bool plan_streams(const struct plan *plan)
+{
+    return plan->kind == KIND_BANDWIDTH;
+}
+
+static inline bool plan_is_lossy(const struct plan *plan)
+{
+    return transport_is_lossy(plan->transport);
+}
+
+/* Whether messages consume receives. To be verified, streamed writes must announce themselves. */
+static inline bool plan_uses_receives(const struct plan *plan)
+{
+    return plan->verb->needs_receive ||
+           (plan->verify && plan_streams(plan) && !plan->verb->fetches);
+}
+
+/* A round trip of plain writes has no completion to wait for. */
+static inline bool plan_watches_memory(const struct plan *plan)
+{
+    return !plan_streams(plan) && !plan->verb->needs_receive && !plan->verb->fetches;
+}
+
+/* Where a send completion proves nothing, the receiver gives the figure. */
+static inline bool plan_receiver_measures(const struct plan *plan)
+{
+    return plan_streams(plan) &&
+           (plan->transport == TRANSPORT_TCP || (plan_is_lossy(plan) && plan_uses_receives(plan)));
+}
+
+/* Whether that end's lanes hold the figure. */
+static inline bool plan_end_measures(const struct plan *plan, enum end end)
+{
+    return (end == END_PASSIVE) == plan_receiver_measures(plan);
+}
+
+/* Whether the passive end sees messages arrive. */
+static inline bool plan_counts_arrivals(const struct plan *plan)
+{
+    return plan_uses_receives(plan) || plan_watches_memory(plan);
+}
+
+/* How many messages a sink on RC consumes for each credit that it returns. */
+static inline unsigned plan_credit_step(const struct plan *plan)
+{
+    return (plan->rx_depth + 3) / 4;
+}
+
+/* The flow label of a flow's queue pair `index` is flow_labels[plan_label_of(plan, index)]. */
+static inline unsigned plan_label_of(const struct plan *plan, unsigned index)
+{
+    return plan->flow_label_count ? index % plan->flow_label_count : 0;
+}
+
+/* The index of a worker's first queue pair; that of worker `threads` is `qps`. */
+static inline unsigned plan_first_qp(const struct plan *plan, unsigned worker)
+{
+    return (unsigned)((uint64_t)worker * plan->qps / plan->threads);
+}

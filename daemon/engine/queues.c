@@ -1,0 +1,178 @@
+#include "engine/queues.h"
+
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "engine/work.h"
+
+enum {
+    SMALL_QUEUE = 16, /* for credits and round trips */
+    /* Inlining saves a DMA read, which a round trip always feels. In a stream, it pays only while
+     * the copy is cheaper than the descriptor. */
+    INLINE_FOR_STREAMS = 64,
+    INLINE_FOR_TRIPS = 256,
+};
+
+static bool is_source(const struct lane *lane)
+{
+    return lane->end == END_ACTIVE && plan_streams(lane->plan);
+}
+
+static unsigned receive_depth(const struct lane *lane)
+{
+    if (!plan_uses_receives(lane->plan))
+        return 0;
+    /* On RC a source has at most four credits coming; elsewhere, one for each round. */
+    return is_source(lane) && !plan_is_lossy(lane->plan) ? SMALL_QUEUE : lane->plan->rx_depth;
+}
+
+static unsigned wanted_inline(const struct lane *lane)
+{
+    const struct plan *plan = lane->plan;
+    if (plan->verb->fetches || plan->memory.kind == MEMORY_CUDA ||
+        (plan_streams(plan) && !is_source(lane)))
+        return 0;
+    if (plan->inline_bytes >= 0)
+        return (unsigned)plan->inline_bytes;
+    unsigned limit = plan_streams(plan) ? INLINE_FOR_STREAMS : INLINE_FOR_TRIPS;
+    return plan->smallest_size > limit ? 0 : (unsigned)number_min(limit, plan->largest_size);
+}
+
+static bool create_queue(const struct flow *flow, struct queue *queue, unsigned entries,
+                         struct ibv_comp_channel *channel, int vector, struct fault *fault)
+{
+    queue->cq = ibv_create_cq(flow->context.link->context, (int)entries, queue, channel, vector);
+    return queue->cq || fault_call(fault, "ibv_create_cq", errno);
+}
+
+/* Requests that fail or are flushed complete even when unsignalled, so the CQs hold them all. */
+static bool create_shard(const struct flow *flow, const struct lane *lane, struct shard *shard,
+                         unsigned qps, struct ibv_comp_channel *channel, struct fault *fault)
+{
+    const struct plan *plan = lane->plan;
+    int vectors = flow->context.link->context->num_comp_vectors;
+    int vector = vectors > 1 ? (int)(lane->conns->index * plan->threads / plan->qps) % vectors : 0;
+    unsigned receives = qps * receive_depth(lane);
+    if (!create_queue(flow, &shard->sends, qps * lane->send_depth, channel, vector, fault) ||
+        (receives && !create_queue(flow, &shard->receives, receives, channel, vector, fault)))
+        return false;
+    if (!plan->srq || is_source(lane))
+        return true;
+    struct ibv_srq_init_attr attr = {.attr = {.max_wr = receives, .max_sge = 1}};
+    shard->srq = ibv_create_srq(flow->context.pd, &attr);
+    return shard->srq || fault_call(fault, "ibv_create_srq", errno);
+}
+
+static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn, unsigned access,
+                        struct fault *fault)
+{
+    static const enum ibv_qp_type types[] = {
+        [TRANSPORT_RC] = IBV_QPT_RC, [TRANSPORT_UC] = IBV_QPT_UC, [TRANSPORT_UD] = IBV_QPT_UD};
+    const struct shard *shard = conn->shard;
+    bool first = conn->index == 0;
+    struct ibv_qp_init_attr attr = {
+        .send_cq = shard->sends.cq,
+        .recv_cq = shard->receives.cq ? shard->receives.cq : shard->sends.cq,
+        .srq = shard->srq,
+        .cap = {.max_send_wr = lane->send_depth,
+                .max_recv_wr = shard->srq ? 0 : (uint32_t)number_max(receive_depth(lane), 1),
+                .max_send_sge = 1,
+                .max_recv_sge = 1,
+                .max_inline_data = first ? wanted_inline(lane) : flow->inline_bytes},
+        .qp_type = types[lane->plan->transport],
+    };
+    conn->qp = qp_create(flow->context.pd, &attr, first && lane->plan->inline_bytes < 0, fault);
+    lane->inline_bytes = flow->inline_bytes = attr.cap.max_inline_data;
+    return conn->qp && qp_init(conn->qp, flow->context.link, access, fault) &&
+           work_post_receives(lane, conn, receive_depth(lane));
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    uint32_t left = (*(struct conn *const *)a)->qp->qp_num;
+    uint32_t right = (*(struct conn *const *)b)->qp->qp_num;
+    return (left > right) - (left < right);
+}
+
+static bool index_by_number(struct lane *lane, struct fault *fault)
+{
+    lane->by_qpn = calloc(lane->conn_count, sizeof(struct conn *));
+    if (!lane->by_qpn)
+        return fault_call(fault, "calloc", ENOMEM);
+    for (unsigned i = 0; i < lane->conn_count; i++)
+        lane->by_qpn[i] = &lane->conns[i];
+    qsort(lane->by_qpn, lane->conn_count, sizeof(struct conn *), compare_numbers);
+    return true;
+}
+
+static unsigned qps_per_shard(const struct flow *flow, const struct lane *lane)
+{
+    const struct ibv_device_attr *device = &flow->context.link->device;
+    int64_t room =
+        lane->plan->srq ? number_min(device->max_cqe, device->max_srq_wr) : device->max_cqe;
+    return (unsigned)number_clamp(room / number_max(lane->send_depth, receive_depth(lane)), 1,
+                                  lane->conn_count);
+}
+
+bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *channel,
+                 unsigned access, struct fault *fault)
+{
+    lane->fault = fault;
+    lane->send_depth = is_source(lane) ? lane->plan->depth : SMALL_QUEUE;
+    unsigned per_shard = qps_per_shard(flow, lane);
+    lane->shards = calloc((lane->conn_count + per_shard - 1) / per_shard, sizeof *lane->shards);
+    if (!lane->shards)
+        return fault_call(fault, "calloc", ENOMEM);
+    for (unsigned i = 0; i < lane->conn_count; i++) {
+        struct conn *conn = &lane->conns[i];
+        conn->shard = &lane->shards[i / per_shard];
+        if (i % per_shard == 0) {
+            lane->shard_count++;
+            unsigned qps = (unsigned)number_min(per_shard, lane->conn_count - i);
+            if (!create_shard(flow, lane, conn->shard, qps, channel, fault))
+                return false;
+        }
+        if (!interrupt_check(flow->context.interrupt, fault) ||
+            !create_pair(flow, lane, conn, access, fault))
+            return false;
+    }
+    return !lane->shards->srq || index_by_number(lane, fault);
+}
+
+void queues_close(struct lane *lane)
+{
+    for (unsigned i = 0; i < lane->conn_count; i++)
+        if (lane->conns[i].qp)
+            ibv_destroy_qp(lane->conns[i].qp);
+    for (struct shard *shard = lane->shards; shard < lane->shards + lane->shard_count; shard++) {
+        if (shard->srq)
+            ibv_destroy_srq(shard->srq);
+        if (shard->receives.cq)
+            ibv_destroy_cq(shard->receives.cq);
+        if (shard->sends.cq)
+            ibv_destroy_cq(shard->sends.cq);
+    }
+    free(lane->shards);
+    free(lane->by_qpn);
+}
+
+static bool arm_queue(struct lane *lane, struct queue *queue)
+{
+    if (!queue->cq || queue->armed)
+        return false;
+    int error = ibv_req_notify_cq(queue->cq, 0);
+    if (error)
+        work_fail_call(lane, "ibv_req_notify_cq", error);
+    queue->armed = true;
+    return true;
+}
+
+bool queues_arm(struct lane *lane)
+{
+    bool armed = false;
+    for (unsigned i = 0; i < lane->shard_count; i++) {
+        armed |= arm_queue(lane, &lane->shards[i].sends);
+        armed |= arm_queue(lane, &lane->shards[i].receives);
+    }
+    return armed;
+}

@@ -1,0 +1,10 @@
+/* The four steps, each specialised for a plan, and their twins for the TCP baseline. */
+#pragma once
+
+#include "engine/lane.h"
+
+const struct lane_ops *source_ops(const struct plan *plan);
+const struct lane_ops *sink_ops(const struct plan *plan);
+const struct lane_ops *ping_ops(const struct plan *plan);
+const struct lane_ops *echo_ops(const struct plan *plan);
+const struct lane_ops *baseline_ops(const struct plan *plan, enum end end);

@@ -1,0 +1,59 @@
+/* Building, posting and reaping a lane's work requests. A failure is recorded in the lane's fault.
+ */
+#pragma once
+
+#include "engine/lane.h"
+
+/* Records the first real error: `wc` may be only one of the flushes that follow it. */
+bool work_fail_completion(struct lane *lane, const struct ibv_wc *wc);
+bool work_fail_call(struct lane *lane, const char *call, int error);
+
+/* Fills in conn->wrs[position] as one unlinked, unsignalled message of the run's verb and size. */
+struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsigned position);
+
+/* Points it at offsets of the two arenas, under the keys of two slots. */
+void work_aim(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
+              size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot);
+
+/* Posts the `count` receives that a connection starts with. */
+bool work_post_receives(struct lane *lane, struct conn *conn, unsigned count);
+
+/* Posts again the receives that `wcs` consumed. */
+bool work_repost(struct lane *lane, const struct ibv_wc *wcs, int count);
+
+/* The connection that a receive came in on, where an SRQ hides it. */
+struct conn *work_find_conn(const struct lane *lane, uint32_t qpn);
+
+/* Frees the send slots of a lane that signals every request. Connections that owe something become
+ * due. Returns how many completed. */
+unsigned work_reap_singles(struct lane *lane);
+
+static inline struct conn *work_receiver_of(const struct lane *lane, const struct ibv_wc *wc)
+{
+    return lane->by_qpn ? work_find_conn(lane, wc->qp_num) : lane_conn_of(lane, wc);
+}
+
+static inline bool work_post(struct lane *lane, struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
+    struct ibv_send_wr *bad;
+    int error = ibv_post_send(qp, wr, &bad);
+    return __builtin_expect(!error, true) || work_fail_call(lane, "ibv_post_send", error);
+}
+
+/* Returns how many it got, all of them successful; 0 after an error. */
+static inline int work_poll(struct lane *lane, const struct queue *queue, struct ibv_wc *wcs,
+                            int room)
+{
+    int count = ibv_poll_cq(queue->cq, room, wcs);
+    if (__builtin_expect(count < 0, false))
+        return work_fail_call(lane, "ibv_poll_cq", EIO);
+    for (int i = 0; i < count && i < room; i++)
+        if (__builtin_expect(wcs[i].status != IBV_WC_SUCCESS, false))
+            return work_fail_completion(lane, &wcs[i]);
+    return count;
+}
+
+static inline bool work_has_room(const struct lane *lane, const struct conn *conn)
+{
+    return conn->counts.posted - conn->counts.completed < lane->send_depth;
+}

@@ -1,0 +1,403 @@
+#include "engine/worker.h"
+
+#include <event2/event.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "base/number.h"
+#include "base/offload.h"
+#include "engine/queues.h"
+
+/* How long `adaptive` spins before it sleeps: longer than any round trip on real hardware. */
+#define SPIN_NS (50 * NS_PER_US)
+/* A sleep ends this often anyway, for deadlines, and in case a driver loses an event. */
+#define BACKSTOP_NS (50 * NS_PER_MS)
+
+enum {
+    TRIP_SPINS = 256,
+    MAX_WATCHES = 2,
+};
+
+struct worker {
+    struct worker_setup setup;
+    struct lane *stepping[2]; /* the lanes that have steps */
+    unsigned stepping_count;
+    int64_t spin_ns; /* INT64_MAX: never sleep */
+    int64_t idle_since_ns;
+    uint64_t busy_passes;
+    uint64_t idle_passes;
+    bool running;
+    struct fault fault;
+
+    pthread_t thread;
+    bool joinable;
+    struct event_base *base;
+    struct event *timer;
+    struct event *watches[MAX_WATCHES];
+    struct mailbox *mailbox;
+    struct mail order_mail;
+    struct mail quit_mail;
+    struct order next_order; /* written by the engine while the worker is idle */
+    struct order order;
+    bool order_open;
+    _Atomic enum worker_state state;
+    _Atomic uint64_t posted;
+    int64_t cpu_ns;
+};
+
+static void report(struct worker *worker, enum worker_state state)
+{
+    worker->order_open = false;
+    if (worker->setup.lanes[END_ACTIVE])
+        worker->posted = worker->setup.lanes[END_ACTIVE]->counts.posted;
+    worker->state = state;
+    eventfd_write(worker->setup.report_fd, 1);
+}
+
+static void set_running(struct worker *worker, bool running)
+{
+    worker->running = running;
+    for (unsigned i = 0; i < MAX_WATCHES && worker->watches[i]; i++) {
+        if (running)
+            event_add(worker->watches[i], NULL);
+        else
+            event_del(worker->watches[i]);
+    }
+}
+
+/* Whether a lane still owes the open order something. */
+static bool is_awaited(const struct worker *worker, const struct lane *lane)
+{
+    bool active = lane->end == END_ACTIVE;
+    switch (worker->order.kind) {
+    case ORDER_START:
+        if (lane->run.iterations)
+            return active && !lane_is_drained(lane);
+        return plan_end_measures(lane->plan, lane->end) && lane->window.state != WINDOW_CLOSED;
+    case ORDER_STOP:
+        return active && !lane_is_drained(lane);
+    case ORDER_SETTLE:
+        return !active && lane->counts.received < worker->order.expected && !lane_gave_up(lane);
+    default:
+        return false;
+    }
+}
+
+static void check_stall(struct worker *worker, const struct lane *lane)
+{
+    int64_t silent_ns = lane->now_ns - lane->progress_ns;
+    if (silent_ns <= lane->plan->stall_timeout_ns)
+        return;
+    if (lane->end == END_ACTIVE)
+        fault_set(&worker->fault, FAULT_STALLED,
+                  "no progress for %.1f s, with %" PRIu64 " messages posted and %" PRIu64
+                  " confirmed",
+                  clock_seconds(silent_ns), lane->counts.posted, lane->progress);
+    else
+        fault_set(&worker->fault, FAULT_STALLED,
+                  "nothing arrived for %.1f s, after %" PRIu64 " messages",
+                  clock_seconds(silent_ns), lane->counts.received);
+}
+
+static void publish(const struct worker *worker, const struct lane *lane, bool measuring)
+{
+    if (!worker->setup.gauges || !plan_end_measures(lane->plan, lane->end))
+        return;
+    struct gauge_reading reading = {
+        .messages = lane->window.messages,
+        .window_ns = lane->window.last_ns - lane->window.opened_ns,
+        .round_trips_ns =
+            lane->histogram ? (double)lane->histogram->sum * lane->pinger.ns_per_tick : 0,
+    };
+    gauges_publish(worker->setup.gauges, lane->end, worker->setup.index, reading, measuring);
+}
+
+/* The slow path, once a slice: timeouts, tuning, progress, and the end of an order. */
+static void review(struct worker *worker, int64_t now_ns)
+{
+    bool awaited = false;
+    for (unsigned i = 0; i < worker->stepping_count; i++) {
+        struct lane *lane = worker->stepping[i];
+        lane_tick(lane, now_ns);
+        bool owes = worker->order_open && is_awaited(worker, lane);
+        bool finished = lane->end == END_ACTIVE && lane->posting && lane_is_drained(lane);
+        if (finished)
+            lane_stop(lane);
+        if (owes || lane->posting)
+            check_stall(worker, lane);
+        publish(worker, lane,
+                lane->window.state == WINDOW_OPEN && (lane->posting || lane->end == END_PASSIVE));
+        awaited |= owes;
+    }
+    if (worker->fault.code != FAULT_NONE) {
+        set_running(worker, false);
+        report(worker, WORKER_FAILED);
+    } else if (worker->order_open && !awaited) {
+        if (worker->order.kind == ORDER_SETTLE)
+            set_running(worker, false);
+        report(worker, WORKER_IDLE);
+    }
+}
+
+static bool arm_queues(struct worker *worker)
+{
+    bool armed = false;
+    for (unsigned i = 0; i < worker->stepping_count; i++)
+        armed |= queues_arm(worker->stepping[i]);
+    return armed;
+}
+
+/* Steps the lanes for one slice. True when they are armed and have nothing to do. */
+static bool spin(struct worker *worker, int64_t *now)
+{
+    struct lane *first = worker->stepping[0];
+    struct lane *second = worker->stepping[1];
+    int64_t now_ns = *now;
+    int64_t slice_end_ns = now_ns + LANE_SLICE_NS;
+    bool asleep = false;
+    while (!asleep && now_ns < slice_end_ns && worker->fault.code == FAULT_NONE) {
+        const struct lane *moved = first->ops->step(first) ? first : NULL;
+        if (second && second->ops->step(second))
+            moved = second;
+        if (moved) {
+            worker->busy_passes++;
+            worker->idle_since_ns = now_ns = moved->now_ns;
+            continue;
+        }
+        worker->idle_passes++;
+        first->now_ns = now_ns = clock_now_ns();
+        /* Arm, poll again, then sleep: a completion that came before the arming raises nothing. */
+        asleep = now_ns - worker->idle_since_ns >= worker->spin_ns && !arm_queues(worker);
+    }
+    *now = now_ns;
+    return asleep;
+}
+
+static int64_t sleep_span(const struct worker *worker, int64_t now_ns)
+{
+    const struct lane *lane = worker->stepping[0];
+    bool has_work = lane->posting &&
+                    (plan_streams(lane->plan) ? !STAILQ_EMPTY(&lane->due) : !lane->pinger.waiting);
+    if (!has_work)
+        return BACKSTOP_NS;
+    int64_t wait_ns = lane->pace_ns > 0 ? (int64_t)lane->next_post_ns - now_ns : 0;
+    return number_min(wait_ns, BACKSTOP_NS);
+}
+
+static void take_turn(struct worker *worker)
+{
+    if (!worker->running)
+        return;
+    int64_t now_ns = clock_now_ns();
+    uint64_t busy_before = worker->busy_passes;
+    bool asleep = !worker->stepping_count || spin(worker, &now_ns);
+    review(worker, now_ns);
+    if (!worker->running || !worker->stepping_count)
+        return;
+    /* Where the driver works in kernel threads, a fruitless spin may be what holds them up. */
+    if (!asleep && worker->busy_passes == busy_before)
+        sched_yield();
+    struct timeval span = clock_timeval(asleep ? sleep_span(worker, now_ns) : 0);
+    evtimer_add(worker->timer, &span);
+}
+
+static void on_wake(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    take_turn(arg);
+}
+
+static void on_channel(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct worker *worker = arg;
+    struct ibv_cq *cq;
+    void *queue;
+    if (ibv_get_cq_event(worker->setup.channel, &cq, &queue) == 0) {
+        ((struct queue *)queue)->armed = false;
+        ibv_ack_cq_events(cq, 1);
+    } else if (errno != EAGAIN) {
+        fault_call(&worker->fault, "ibv_get_cq_event", errno);
+    }
+    take_turn(worker);
+}
+
+static void apply_order(const struct order *order, struct lane *lane)
+{
+    if (order->kind == ORDER_ARM)
+        lane_arm(lane, &order->run);
+    else if (order->kind == ORDER_START)
+        lane_start(lane);
+    else
+        lane_stop(lane);
+}
+
+static void on_order(struct mail *mail)
+{
+    struct worker *worker = CONTAINER_OF(mail, struct worker, order_mail);
+    if (worker->fault.code != FAULT_NONE) {
+        report(worker, WORKER_FAILED);
+        return;
+    }
+    worker->order = worker->next_order;
+    worker->order_open = true;
+    for (int end = END_PASSIVE; end >= END_ACTIVE; end--)
+        if (worker->setup.lanes[end])
+            apply_order(&worker->order, worker->setup.lanes[end]);
+    if (worker->order.kind == ORDER_ARM)
+        set_running(worker, true);
+    if (worker->order.kind == ORDER_START) {
+        worker->busy_passes = worker->idle_passes = 0;
+        take_turn(worker);
+        return;
+    }
+    /* These orders are often done at once, and their answer should not wait for a slice. */
+    review(worker, clock_now_ns());
+    take_turn(worker);
+}
+
+static void on_quit(struct mail *mail)
+{
+    struct worker *worker = CONTAINER_OF(mail, struct worker, quit_mail);
+    worker->running = false;
+    event_base_loopbreak(worker->base);
+}
+
+static void *run(void *arg)
+{
+    struct worker *worker = arg;
+    placement_enter(&worker->setup.plan->placement, worker->setup.index, &worker->fault);
+    event_base_loop(worker->base, EVLOOP_NO_EXIT_ON_EMPTY);
+    worker->cpu_ns = clock_thread_cpu_ns();
+    return NULL;
+}
+
+static void adopt_lanes(struct worker *worker)
+{
+    const struct plan *plan = worker->setup.plan;
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
+        struct lane *lane = worker->setup.lanes[end];
+        if (lane)
+            lane->fault = &worker->fault;
+        if (lane && lane->ops)
+            worker->stepping[worker->stepping_count++] = lane;
+    }
+    bool polls = plan->completion == COMPLETION_POLL || plan_watches_memory(plan);
+    worker->spin_ns = plan->completion == COMPLETION_EVENT ? 0 : SPIN_NS;
+    if (polls)
+        worker->spin_ns = INT64_MAX;
+    for (unsigned i = 0; i < worker->stepping_count; i++)
+        worker->stepping[i]->spins =
+            worker->spin_ns && worker->stepping_count == 1 ? TRIP_SPINS : 1;
+}
+
+static struct event_base *new_base(const struct plan *plan)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+    if (plan->rate_limit_bytes_per_s > 0)
+        event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}
+
+static bool build_loop(struct worker *worker)
+{
+    const struct ibv_comp_channel *channel = worker->setup.channel;
+    worker->base = new_base(worker->setup.plan);
+    if (!worker->base)
+        return false;
+    worker->mailbox = mailbox_new(worker->base);
+    worker->timer = evtimer_new(worker->base, on_wake, worker);
+    for (unsigned i = 0; i < (channel ? 1 : worker->stepping_count); i++) {
+        worker->watches[i] =
+            event_new(worker->base, channel ? channel->fd : worker->stepping[i]->epoll_fd,
+                      EV_READ | EV_PERSIST, channel ? on_channel : on_wake, worker);
+        if (!worker->watches[i])
+            return false;
+    }
+    return worker->mailbox && worker->timer;
+}
+
+struct worker *worker_new(const struct worker_setup *setup, struct fault *fault)
+{
+    struct worker *worker = calloc(1, sizeof *worker);
+    if (!worker) {
+        fault_call(fault, "calloc", ENOMEM);
+        return NULL;
+    }
+    worker->setup = *setup;
+    adopt_lanes(worker);
+    int error = build_loop(worker) ? offload_spawn(&worker->thread, "worker", run, worker) : ENOMEM;
+    if (error) {
+        fault_call(fault, "starting a worker", error);
+        worker_free(worker);
+        return NULL;
+    }
+    worker->joinable = true;
+    return worker;
+}
+
+void worker_order(struct worker *worker, const struct order *order)
+{
+    enum worker_state idle = WORKER_IDLE;
+    if (!atomic_compare_exchange_strong(&worker->state, &idle, WORKER_BUSY))
+        return;
+    worker->next_order = *order;
+    mailbox_post(worker->mailbox, &worker->order_mail, on_order);
+}
+
+enum worker_state worker_state(const struct worker *worker)
+{
+    return worker->state;
+}
+
+uint64_t worker_posted(const struct worker *worker)
+{
+    return worker->posted;
+}
+
+const struct fault *worker_fault(const struct worker *worker)
+{
+    return &worker->fault;
+}
+
+void worker_halt(struct worker *worker)
+{
+    if (!worker->joinable)
+        return;
+    mailbox_post(worker->mailbox, &worker->quit_mail, on_quit);
+    pthread_join(worker->thread, NULL);
+    worker->joinable = false;
+}
+
+int64_t worker_cpu_ns(const struct worker *worker)
+{
+    return worker->cpu_ns;
+}
+
+bool worker_was_cpu_bound(const struct worker *worker)
+{
+    const uint64_t enough_passes = 1000;
+    return worker->busy_passes > enough_passes && worker->idle_passes * 100 < worker->busy_passes;
+}
+
+void worker_free(struct worker *worker)
+{
+    if (!worker)
+        return;
+    worker_halt(worker);
+    for (unsigned i = 0; i < MAX_WATCHES && worker->watches[i]; i++)
+        event_free(worker->watches[i]);
+    if (worker->timer)
+        event_free(worker->timer);
+    mailbox_free(worker->mailbox);
+    if (worker->base)
+        event_base_free(worker->base);
+    free(worker);
+}

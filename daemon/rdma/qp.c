@@ -1,0 +1,178 @@
+#include "rdma/qp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+enum {
+    HOP_LIMIT = 64,
+    RNR_TIMER_CODE = 1, /* 10 microseconds; credits should make it moot */
+    RNR_RETRY_FOR_EVER = 7,
+    PSN_MASK = 0xffffff,
+};
+
+struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, bool settle_for_less,
+                         struct fault *fault)
+{
+    static const uint32_t common_limits[] = {236, 220, 188, 128, 96, 64, 32, 0};
+    size_t next = 0;
+    for (;;) {
+        struct ibv_qp_init_attr granted = *attr;
+        struct ibv_qp *qp = ibv_create_qp(pd, &granted);
+        if (qp)
+            return qp;
+        if (!settle_for_less || attr->cap.max_inline_data == 0)
+            break;
+        while (common_limits[next] >= attr->cap.max_inline_data)
+            next++;
+        attr->cap.max_inline_data = common_limits[next];
+    }
+    if (errno == EINVAL || errno == EOPNOTSUPP)
+        fault_set(fault, FAULT_UNSUPPORTED,
+                  "%s refuses a queue pair of this transport with depth %u, rx_depth %u and "
+                  "inline %u",
+                  ibv_get_device_name(pd->context->device), attr->cap.max_send_wr,
+                  attr->cap.max_recv_wr, attr->cap.max_inline_data);
+    else
+        fault_call(fault, "ibv_create_qp", errno);
+    return NULL;
+}
+
+/* On RoCE the kernel resolves the next hop inside these calls. */
+static bool fail_addressing(const char *call, int error, const struct link *link,
+                            struct fault *fault)
+{
+    error = abs(error);
+    if (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH)
+        return fault_call(fault, call, error);
+    return fault_set(
+        fault, FAULT_RDMA_PATH_BLOCKED, "%s (%s) %s %s", link->local.device, link->local.ip,
+        error == ENETUNREACH ? "has no route to" : "gets no ARP or ND answer for", link->remote.ip);
+}
+
+bool qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, const struct link *link,
+               struct fault *fault)
+{
+    int error = ibv_modify_qp(qp, attr, mask);
+    return !error || fail_addressing("ibv_modify_qp", error, link, fault);
+}
+
+bool qp_init(struct ibv_qp *qp, const struct link *link, unsigned access, struct fault *fault)
+{
+    struct ibv_qp_attr attr = {
+        .qp_state = IBV_QPS_INIT,
+        .pkey_index = (uint16_t)link->pkey_index,
+        .port_num = (uint8_t)link->local.port,
+        .qp_access_flags = access,
+        .qkey = QP_UD_KEY,
+    };
+    int mask = IBV_QP_STATE | IBV_QP_PORT;
+    mask |= qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+    mask |= link->local.fabric == FABRIC_IWARP ? 0 : IBV_QP_PKEY_INDEX;
+    return qp_modify(qp, &attr, mask, link, fault);
+}
+
+static struct ibv_ah_attr address_of(const struct link *link, uint32_t flow_label)
+{
+    bool global = link->local.fabric != FABRIC_INFINIBAND || link->local.grh_required ||
+                  link->local.gid.global.subnet_prefix != link->remote.gid.global.subnet_prefix ||
+                  flow_label || link->traffic_class;
+    return (struct ibv_ah_attr){
+        .is_global = global,
+        .grh = {.dgid = link->remote.gid,
+                .sgid_index = (uint8_t)link->local.gid_index,
+                .hop_limit = HOP_LIMIT,
+                .flow_label = flow_label,
+                .traffic_class = (uint8_t)link->traffic_class},
+        .dlid = (uint16_t)link->remote.lid,
+        .sl = (uint8_t)link->service_level,
+        .port_num = (uint8_t)link->local.port,
+    };
+}
+
+static enum ibv_mtu mtu_code(int bytes)
+{
+    enum ibv_mtu code = IBV_MTU_256;
+    while (code < IBV_MTU_4096 && 128 << code < bytes)
+        code++;
+    return code;
+}
+
+void qp_apply_settings(struct ibv_qp_attr *attr, const struct link *link,
+                       const struct qp_settings *settings)
+{
+    attr->ah_attr = address_of(link, settings->flow_label);
+    attr->path_mtu = mtu_code(link->mtu);
+    attr->max_dest_rd_atomic = (uint8_t)settings->outstanding_reads;
+    attr->max_rd_atomic = (uint8_t)settings->outstanding_reads;
+    attr->min_rnr_timer = RNR_TIMER_CODE;
+    attr->rnr_retry = RNR_RETRY_FOR_EVER;
+    attr->timeout = (uint8_t)settings->ack_timeout_exponent;
+    attr->retry_cnt = (uint8_t)settings->retry_count;
+}
+
+bool qp_connect(struct ibv_qp *qp, const struct link *link, uint32_t remote_qpn,
+                const struct qp_settings *settings, struct fault *fault)
+{
+    int receive_mask = IBV_QP_STATE;
+    int send_mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
+    if (qp->qp_type != IBV_QPT_UD)
+        receive_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+    if (qp->qp_type == IBV_QPT_RC) {
+        receive_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+        send_mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+    }
+    struct ibv_qp_attr attr = {
+        .qp_state = IBV_QPS_RTR,
+        .dest_qp_num = remote_qpn,
+        .rq_psn = settings->psn & PSN_MASK,
+        .sq_psn = settings->psn & PSN_MASK,
+    };
+    qp_apply_settings(&attr, link, settings);
+    if (!qp_modify(qp, &attr, receive_mask, link, fault))
+        return false;
+    attr.qp_state = IBV_QPS_RTS;
+    return qp_modify(qp, &attr, send_mask, link, fault);
+}
+
+struct ibv_ah *qp_create_address(struct ibv_pd *pd, const struct link *link, uint32_t flow_label,
+                                 struct fault *fault)
+{
+    struct ibv_ah_attr attr = address_of(link, flow_label);
+    struct ibv_ah *ah = ibv_create_ah(pd, &attr);
+    if (!ah)
+        fail_addressing("ibv_create_ah", errno, link, fault);
+    return ah;
+}
+
+static const char *status_hint(enum ibv_wc_status status)
+{
+    switch (status) {
+    case IBV_WC_RETRY_EXC_ERR:
+        return "The far end stopped acknowledging: look for drops under load (PFC, ECN, a bad "
+               "cable), or raise ack_timeout_exponent.";
+    case IBV_WC_RNR_RETRY_EXC_ERR:
+        return "The far end had no receive posted: look for a starved worker there.";
+    case IBV_WC_LOC_PROT_ERR:
+    case IBV_WC_REM_ACCESS_ERR:
+    case IBV_WC_REM_OP_ERR:
+        return "A NIC could not reach the test's memory: look for IOMMU or PCIe ACS messages in "
+               "the kernel logs.";
+    case IBV_WC_REM_INV_REQ_ERR:
+        return "The far end refused the request: check that its device supports the verb and the "
+               "MTU.";
+    default:
+        return NULL;
+    }
+}
+
+bool qp_fail_completion(const struct ibv_wc *wc, struct fault *fault)
+{
+    if (fault->code != FAULT_NONE)
+        return false;
+    fault_set(fault, FAULT_COMPLETION_ERROR, "%s (status %d, vendor error 0x%x) on queue pair %u",
+              ibv_wc_status_str(wc->status), (int)wc->status, wc->vendor_err, wc->qp_num);
+    const char *hint = status_hint(wc->status);
+    return hint && fault_hint(fault, "%s", hint);
+}

@@ -1,0 +1,42 @@
+/* Creating queue pairs and taking them through their states. Every call blocks. */
+#pragma once
+
+#include "rdma/link.h"
+
+#define QP_UD_KEY 0x1b3c5d7f
+#define QP_GRH_BYTES 40
+
+struct qp_settings {
+    unsigned access; /* what the far end may do */
+    uint32_t psn;    /* the same at both ends */
+    int ack_timeout_exponent;
+    int retry_count;
+    int outstanding_reads;
+    uint32_t flow_label;
+};
+
+/* With `settle_for_less`, it lowers `attr->cap.max_inline_data` until the device agrees, since no
+ * attribute tells the limit. The caller destroys the result. */
+struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, bool settle_for_less,
+                         struct fault *fault);
+
+/* Moves it to the state where receives can be posted. */
+bool qp_init(struct ibv_qp *qp, const struct link *link, unsigned access, struct fault *fault);
+
+/* Moves it on until it can send. */
+bool qp_connect(struct ibv_qp *qp, const struct link *link, uint32_t remote_qpn,
+                const struct qp_settings *settings, struct fault *fault);
+
+/* Overrides, in attributes for either state, what the test's settings decide. */
+void qp_apply_settings(struct ibv_qp_attr *attr, const struct link *link,
+                       const struct qp_settings *settings);
+
+bool qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, const struct link *link,
+               struct fault *fault);
+
+/* For UD. The caller destroys the result. */
+struct ibv_ah *qp_create_address(struct ibv_pd *pd, const struct link *link, uint32_t flow_label,
+                                 struct fault *fault);
+
+/* Records completion_error, with what that status usually means. Returns false. */
+bool qp_fail_completion(const struct ibv_wc *wc, struct fault *fault);

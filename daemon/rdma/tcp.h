@@ -1,0 +1,18 @@
+/* The sockets of the TCP baseline, between the link's two addresses. Every call blocks; every
+ * socket is non-blocking and the caller's to close. Failure is -1 and a fault. */
+#pragma once
+
+#include "base/interrupt.h"
+#include "rdma/link.h"
+
+/* So many connections can wait in the listener's backlog while their host is dialling too. */
+#define TCP_MAX_CONNECTIONS 1024
+
+int tcp_listen(const struct link *link, int *port, struct fault *fault);
+
+int tcp_dial(const struct link *link, int port, uint64_t secret, const struct interrupt *interrupt,
+             struct fault *fault);
+
+/* The next caller who knows `secret`. */
+int tcp_accept(const struct link *link, int listener, uint64_t secret,
+               const struct interrupt *interrupt, struct fault *fault);
