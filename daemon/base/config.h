@@ -106,3 +106,7 @@ const struct config_module *config_find_module(const struct config *config, cons
 
 /* The line that set a fixed key, or 0. */
 int config_line(const struct config *config, const char *key);
+
+/* Writes an `error` about a line of the file, or with `line` 0 about none. Returns false. */
+bool config_refuse(const struct config *config, int line, char error[CONFIG_ERROR_BYTES],
+                   const char *format, ...) __attribute__((format(printf, 4, 5)));

@@ -4,11 +4,23 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "base/config.h"
 #include "base/fault.h"
 
+#define PEERS_PATH "/v1/peer/"
+#define PEERS_MAX_BODY_BYTES ((size_t)16 << 20)
+
+struct event_base;
 struct peers;
 struct peer_call;
 struct peer_request;
+
+/* An address without a port means `default_port`. NULL when out of memory. */
+struct peers *peers_new(struct event_base *base, const struct config *config, int default_port);
+void peers_set_config(struct peers *peers, const struct config *config);
+
+/* Cancels the calls that are left. Every request must have had its reply. Takes NULL. */
+void peers_free(struct peers *peers);
 
 /* Exactly one of the two is not NULL, and both are lent. The fault is peer_unreachable,
  * peer_unauthorized, peer_incompatible or limit_exceeded. The call is gone by now. */
@@ -27,6 +39,7 @@ void peer_call_cancel(struct peer_call *call);
  * one peer_request_reply, now or later; that is safe even when the caller has gone. */
 typedef void peer_method_fn(struct peer_request *request, json_t *body, void *arg);
 
+/* `method` is a literal. */
 void peers_serve(struct peers *peers, const char *method, peer_method_fn *handler, void *arg);
 
 /* Takes the reference to `reply`, and frees `request`. */

@@ -1,0 +1,163 @@
+#include "base/config.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/config_keys.h"
+#include "base/mailbox.h"
+#include "base/text.h"
+#include "base/textfile.h"
+
+struct counted {
+    struct config config;
+    atomic_int references;
+};
+
+const struct config *config_ref(const struct config *config)
+{
+    CONTAINER_OF(config, struct counted, config)->references++;
+    return config;
+}
+
+void config_unref(const struct config *config)
+{
+    if (!config)
+        return;
+    struct counted *counted = CONTAINER_OF(config, struct counted, config);
+    if (--counted->references > 0)
+        return;
+    config_keys_free(&counted->config);
+    free(counted->config.path);
+    free(counted);
+}
+
+bool config_refuse(const struct config *config, int line, char error[CONFIG_ERROR_BYTES],
+                   const char *format, ...)
+{
+    *error = '\0';
+    if (line > 0)
+        text_format(error, CONFIG_ERROR_BYTES / 2, "%s: line %d: ",
+                    config->path ? config->path : "config", line);
+    size_t used = strlen(error);
+    va_list args;
+    va_start(args, format);
+    text_vformat(error + used, CONFIG_ERROR_BYTES - used, format, args);
+    va_end(args);
+    return false;
+}
+
+static bool override(char **member, const char *value, char *error)
+{
+    if (!value)
+        return true;
+    free(*member);
+    *member = strdup(value);
+    if (!*member)
+        text_copy(error, CONFIG_ERROR_BYTES, "out of memory");
+    return *member != NULL;
+}
+
+static bool apply_flags(struct config *config, const struct config_flags *flags, char *error)
+{
+    config->insecure |= flags->insecure;
+    return override(&config->listen, flags->listen, error) &&
+           override(&config->state_dir, flags->state_dir, error) &&
+           override(&config->token_file, flags->token_file, error) &&
+           override(&config->read_token_file, flags->read_token_file, error);
+}
+
+static bool settle_host_name(struct config *config, char *error)
+{
+    char name[HOST_NAME_MAX + 1] = "localhost";
+    char clean[sizeof name];
+    if (!config->host_name)
+        (void)gethostname(name, sizeof name - 1);
+    text_copy(clean, sizeof clean, config->host_name ? config->host_name : name);
+    if (config->host_name && strcmp(clean, config->host_name) != 0)
+        return config_refuse(config, config_line(config, "host_name"), error,
+                             "host_name must be UTF-8 text of at most %d bytes", HOST_NAME_MAX);
+    return override(&config->host_name, clean, error);
+}
+
+static bool read_tokens(const char *path, struct tokens *tokens, char *error)
+{
+    if (!path)
+        return true;
+    char why[CONFIG_WHY_BYTES];
+    char *text = textfile_read(path, why, sizeof why);
+    bool parsed = text && tokens_parse(tokens, text, why, sizeof why);
+    if (text)
+        explicit_bzero(text, strlen(text));
+    free(text);
+    if (!parsed)
+        text_format(error, CONFIG_ERROR_BYTES, "token file %s: %s", path, why);
+    return parsed;
+}
+
+static bool check_together(const struct config *config, char *error)
+{
+    const struct config_tls *tls = &config->tls;
+    int read_line = config_line(config, "read_token_file");
+    if (config->read_token_file && !config->token_file)
+        return config_refuse(config, read_line, error,
+                             "a read-only token needs a token_file too, or it protects nothing");
+    if (tokens_overlap(&config->tokens, &config->read_tokens))
+        return config_refuse(config, read_line, error,
+                             "%s holds a token of %s, which is therefore not read-only",
+                             config->read_token_file, config->token_file);
+    if (tls->certificate_file && !tls->key_file)
+        return config_refuse(config, config_line(config, "certificate"), error,
+                             "[tls] needs a key as well as a certificate");
+    if (!tls->certificate_file && (tls->key_file || tls->ca_file))
+        return config_refuse(config, config_line(config, tls->key_file ? "key" : "ca"), error,
+                             "[tls] needs a certificate");
+    return true;
+}
+
+static bool fill(struct config *config, const char *text, const struct config_flags *flags,
+                 char *error)
+{
+    char why[CONFIG_WHY_BYTES];
+    int line = 0;
+    if (!override(&config->path, flags->path, error))
+        return false;
+    if (!config_keys_set_defaults(config, why) || !config_ini_apply(config, text, &line, why))
+        return config_refuse(config, line, error, "%s", why);
+    return apply_flags(config, flags, error) && settle_host_name(config, error) &&
+           read_tokens(config->token_file, &config->tokens, error) &&
+           read_tokens(config->read_token_file, &config->read_tokens, error) &&
+           check_together(config, error);
+}
+
+const struct config *config_parse(const char *text, const struct config_flags *flags,
+                                  char error[CONFIG_ERROR_BYTES])
+{
+    struct counted *counted = calloc(1, sizeof *counted);
+    if (!counted) {
+        text_copy(error, CONFIG_ERROR_BYTES, "out of memory");
+        return NULL;
+    }
+    counted->references = 1;
+    if (fill(&counted->config, text, flags, error))
+        return &counted->config;
+    config_unref(&counted->config);
+    return NULL;
+}
+
+const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
+{
+    if (!flags->path)
+        return config_parse("", flags, error);
+    char why[CONFIG_WHY_BYTES];
+    char *text = textfile_read(flags->path, why, sizeof why);
+    if (!text) {
+        text_format(error, CONFIG_ERROR_BYTES, "%s: %s", flags->path, why);
+        return NULL;
+    }
+    const struct config *config = config_parse(text, flags, error);
+    free(text);
+    return config;
+}

@@ -1,0 +1,89 @@
+#include "base/textfile.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define FIRST_BYTES ((size_t)4096)
+#define MAX_BYTES ((size_t)16 << 20)
+
+/* Leaves room for a terminator. Returns an errno value. */
+static int read_all(FILE *file, char **text, size_t *size)
+{
+    for (size_t capacity = FIRST_BYTES; capacity <= MAX_BYTES; capacity *= 2) {
+        char *larger = realloc(*text, capacity);
+        if (!larger)
+            return ENOMEM;
+        *text = larger;
+        *size += fread(larger + *size, 1, capacity - *size, file);
+        if (*size < capacity)
+            return ferror(file) ? errno : 0;
+    }
+    return EFBIG;
+}
+
+static bool check_is_text(const char *text, size_t size, char *error, size_t error_size)
+{
+    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0) {
+        text_copy(error, error_size, "line 1: it is saved as UTF-16; save it as UTF-8");
+        return false;
+    }
+    if (strlen(text) == size)
+        return true;
+    int line = 1;
+    for (; *text; text++)
+        line += *text == '\n';
+    text_format(error, error_size, "line %d: it holds a NUL byte, so it is not UTF-8 text", line);
+    return false;
+}
+
+char *textfile_read(const char *path, char *error, size_t error_size)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *file = fopen(path, "re");
+    int failure = file ? read_all(file, &text, &size) : errno;
+    if (file)
+        (void)fclose(file);
+    if (failure || !text) {
+        text_format(error, error_size, "cannot be read: %s", strerror(failure));
+    } else {
+        text[size] = '\0';
+        if (check_is_text(text, size, error, error_size))
+            return text;
+    }
+    free(text);
+    return NULL;
+}
+
+const char *textfile_skip_bom(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+}
+
+char *textfile_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+char *textfile_next_line(char **rest)
+{
+    char *line = *rest;
+    if (!*line)
+        return NULL;
+    char *end = line + strcspn(line, "\r\n");
+    *rest = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+    *end = '\0';
+    /* On any line, since files get concatenated. */
+    return textfile_trim((char *)textfile_skip_bom(line));
+}

@@ -1,0 +1,397 @@
+/* A call to another daemon. Nothing that a stranger answers is quoted in a fault, since the API's
+ * caller chooses the address. */
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/address.h"
+#include "base/cache.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/textfile.h"
+#include "peer/internal.h"
+#include "peer/transfers.h"
+
+enum {
+    MAX_ATTEMPTS = 4,
+    AUTHORITY_BYTES = ADDRESS_HOST_BYTES + 16,
+    URL_BYTES = AUTHORITY_BYTES + SIGNATURE_METHOD_BYTES + 32,
+    REUSE_WITHIN_S = 20, /* sooner than a daemon closes idle connections */
+};
+
+struct peer_call {
+    LIST_ENTRY(peer_call) link;
+    struct peers *peers;
+    const struct config *config;
+    peer_reply_fn *done;
+    void *arg;
+    struct event *deadline;
+    int64_t timeout_ns;
+    struct fault fault;
+
+    char authority[AUTHORITY_BYTES]; /* HOST:PORT */
+    char *body;
+    bool address_is_checked; /* against the allow-list, once the name has been looked up */
+    bool address_was_refused;
+
+    CURL *handle;
+    int attempts;
+    struct signed_call signed_call;
+    struct curl_slist *headers;
+    char reply_header[SIGNATURE_HEADER_BYTES];
+    struct evbuffer *reply;
+    char error[CURL_ERROR_SIZE];
+};
+
+static const struct {
+    enum fault_code code;
+    const char *what;
+} refusals[OUTCOME_COUNT] = {
+    [OUTCOME_OK] = {FAULT_PEER_UNAUTHORIZED,
+                    "sent a reply that is not signed with this host's token"},
+    [OUTCOME_STALE] = {FAULT_PEER_UNAUTHORIZED,
+                       "keeps refusing calls as stale, as if several daemons shared that address"},
+    [OUTCOME_REPLAYED] = {FAULT_PEER_UNAUTHORIZED, "keeps refusing calls as replayed"},
+    [OUTCOME_ALTERED] = {FAULT_PEER_UNAUTHORIZED, "says that the call was altered on its way"},
+    [OUTCOME_UNAUTHORIZED] = {FAULT_PEER_UNAUTHORIZED, "has no token in common with this host"},
+    [OUTCOME_NOT_ALLOWED] = {FAULT_PEER_UNAUTHORIZED,
+                             "does not have this host's address in its allow_peers"},
+    [OUTCOME_VERSION] = {FAULT_PEER_INCOMPATIBLE, "speaks another version of the peer protocol"},
+    [OUTCOME_MALFORMED] = {FAULT_PEER_INCOMPATIBLE, "cannot read the call"},
+    [OUTCOME_UNKNOWN_METHOD] = {FAULT_PEER_INCOMPATIBLE,
+                                "does not know this kind of call, so its version differs"},
+    [OUTCOME_TOO_LARGE] = {FAULT_LIMIT_EXCEEDED, "limits a call and its reply to 16 MiB"},
+    [OUTCOME_OVERLOADED] = {FAULT_LIMIT_EXCEEDED, "has no memory for the call"},
+};
+
+void peer_call_cancel(struct peer_call *call)
+{
+    LIST_REMOVE(call, link);
+    if (call->handle)
+        transfers_stop(call->peers->transfers, call->handle);
+    curl_easy_cleanup(call->handle);
+    curl_slist_free_all(call->headers);
+    if (call->deadline)
+        event_free(call->deadline);
+    if (call->reply)
+        evbuffer_free(call->reply);
+    config_unref(call->config);
+    free(call->body);
+    free(call);
+}
+
+/* Takes `reply`; without one, the call's fault says why. */
+static void finish(struct peer_call *call, json_t *reply)
+{
+    struct fault fault = call->fault;
+    peer_reply_fn *done = call->done;
+    void *arg = call->arg;
+    peer_call_cancel(call);
+    done(reply, reply ? NULL : &fault, arg);
+    json_decref(reply);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct peer_call *call = arg;
+    fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "%s did not answer within %.3g s.",
+              call->authority, clock_seconds(call->timeout_ns));
+    finish(call, NULL);
+}
+
+static bool no_memory(struct peer_call *call)
+{
+    return fault_set(&call->fault, FAULT_LIMIT_EXCEEDED, "There is no memory for a call to %s.",
+                     call->authority);
+}
+
+static bool not_allowed(struct peer_call *call)
+{
+    fault_set(&call->fault, FAULT_PEER_UNAUTHORIZED, "%s is not in allow_peers on %s.",
+              call->authority, call->config->host_name);
+    return fault_hint(&call->fault, "Add the peer's name or network to allow_peers under [access], "
+                                    "and reload the daemon.");
+}
+
+/* libcurl's callbacks. */
+
+static size_t take_header(char *line, size_t one, size_t size, void *arg)
+{
+    (void)one;
+    struct peer_call *call = arg;
+    static const char name[] = SIGNATURE_REPLY_HEADER ":";
+    size_t skip = sizeof name - 1;
+    if (size > skip && strncasecmp(line, name, skip) == 0)
+        text_format(call->reply_header, sizeof call->reply_header, "%.*s", (int)(size - skip),
+                    line + skip);
+    return size;
+}
+
+static size_t take_body(char *bytes, size_t one, size_t size, void *arg)
+{
+    (void)one;
+    struct peer_call *call = arg;
+    if (!*call->reply_header || evbuffer_get_length(call->reply) + size > PEERS_MAX_BODY_BYTES)
+        return 0;
+    return evbuffer_add(call->reply, bytes, size) == 0 ? size : 0;
+}
+
+static curl_socket_t open_allowed_socket(void *arg, curlsocktype purpose, struct curl_sockaddr *to)
+{
+    (void)purpose;
+    struct peer_call *call = arg;
+    struct in6_addr ip;
+    if (address_ip_from_socket(&to->addr, &ip) &&
+        allowlist_has_address(&call->config->allow_peers, &ip)) {
+        call->address_is_checked = true;
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, (int)to->protocol);
+    }
+    call->address_was_refused = true;
+    return CURL_SOCKET_BAD;
+}
+
+/* A cached connection may date from before a reload. */
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the signature
+static int check_connection(void *arg, char *remote, char *local, int remote_port, int local_port)
+{
+    (void)local, (void)remote_port, (void)local_port;
+    struct peer_call *call = arg;
+    call->address_is_checked = allowlist_has_peer(&call->config->allow_peers, remote);
+    call->address_was_refused = !call->address_is_checked;
+    return call->address_is_checked ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
+/* Sending. */
+
+static struct peer_link *find_link(struct peer_call *call)
+{
+    int64_t now_ns = clock_now_ns();
+    struct peer_link *link = cache_find(call->peers->links, call->authority, now_ns);
+    if (!link && (link = cache_add(call->peers->links, call->authority, now_ns)))
+        text_random_hex(link->id, sizeof link->id);
+    return link;
+}
+
+static bool set_headers(struct peer_call *call)
+{
+    char value[SIGNATURE_HEADER_BYTES];
+    char line[SIGNATURE_HEADER_BYTES + sizeof SIGNATURE_CALL_HEADER + 2];
+    signature_write_call(&call->signed_call, &call->config->tokens, value);
+    text_format(line, sizeof line, SIGNATURE_CALL_HEADER ": %s", value);
+    curl_slist_free_all(call->headers);
+    call->headers = curl_slist_append(NULL, line);
+    return call->headers && curl_slist_append(call->headers, "Expect:") &&
+           curl_slist_append(call->headers, "Content-Type: application/json") &&
+           curl_easy_setopt(call->handle, CURLOPT_HTTPHEADER, call->headers) == CURLE_OK;
+}
+
+/* A first call has no body: it is refused as stale, and the refusal says how to sign the next. */
+static bool attempt(struct peer_call *call)
+{
+    struct peer_link *link = find_link(call);
+    if (!link)
+        return no_memory(call);
+    bool known = *link->instance != '\0';
+    size_t length = known ? strlen(call->body) : 0;
+    struct signed_call *next = &call->signed_call;
+    text_copy(next->instance, sizeof next->instance,
+              known ? link->instance : SIGNATURE_NO_INSTANCE);
+    text_copy(next->link, sizeof next->link, link->id);
+    next->clock_ms = peers_clock_ms(call->peers) + link->clock_offset_ms;
+    next->sequence = ++link->sequence;
+    next->length = (int64_t)length;
+    signature_digest(call->body, length, next->digest);
+
+    call->attempts++;
+    *call->reply_header = '\0';
+    evbuffer_drain(call->reply, evbuffer_get_length(call->reply));
+    curl_easy_setopt(call->handle, CURLOPT_POSTFIELDSIZE, (long)length);
+    return (set_headers(call) && transfers_start(call->peers->transfers, call->handle)) ||
+           no_memory(call);
+}
+
+static bool set_options(struct peer_call *call)
+{
+    CURL *handle = call->handle;
+    const struct config_tls *tls = &call->config->tls;
+    char url[URL_BYTES];
+    text_format(url, sizeof url, "%s://%s" PEERS_PATH "%s", tls->certificate_file ? "https" : "http",
+                call->authority, call->signed_call.method);
+    curl_easy_setopt(handle, CURLOPT_PRIVATE, call);
+    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, call->error);
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call->body);
+    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, call);
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, (long)REUSE_WITHIN_S);
+    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    /* Leaves a name look-up to end by itself; libcurl would otherwise wait for its thread. */
+    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+    if (tls->ca_file && (curl_easy_setopt(handle, CURLOPT_CAINFO, tls->ca_file) != CURLE_OK ||
+                         curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) != CURLE_OK))
+        return no_memory(call);
+    return (curl_easy_setopt(handle, CURLOPT_URL, url) == CURLE_OK &&
+            curl_easy_setopt(handle, CURLOPT_PROXY, "") == CURLE_OK) ||
+           no_memory(call);
+}
+
+/* A name that is not listed may still stand for an address that is. */
+static bool apply_allowlist(struct peer_call *call)
+{
+    const struct allowlist *list = &call->config->allow_peers;
+    if (allowlist_is_empty(list) || allowlist_has_peer(list, call->authority))
+        return true;
+    if (list->network_count == 0)
+        return not_allowed(call);
+    curl_easy_setopt(call->handle, CURLOPT_OPENSOCKETFUNCTION, open_allowed_socket);
+    curl_easy_setopt(call->handle, CURLOPT_OPENSOCKETDATA, call);
+    curl_easy_setopt(call->handle, CURLOPT_PREREQFUNCTION, check_connection);
+    curl_easy_setopt(call->handle, CURLOPT_PREREQDATA, call);
+    return true;
+}
+
+static bool begin(struct peer_call *call, const char *peer)
+{
+    struct address address;
+    if (!address_parse(peer, &address))
+        return fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
+                         "\"%s\" is not a host name or an address, with an optional port.", peer);
+    text_format(call->authority, sizeof call->authority,
+                strchr(address.host, ':') ? "[%s]:%d" : "%s:%d", address.host,
+                address.port == ADDRESS_NO_PORT ? call->peers->default_port : address.port);
+    if (strlen(call->body) > PEERS_MAX_BODY_BYTES)
+        return fault_set(&call->fault, FAULT_LIMIT_EXCEEDED,
+                         "The call to %s has %zu bytes; the limit is 16 MiB.", call->authority,
+                         strlen(call->body));
+    return apply_allowlist(call) && set_options(call) && attempt(call);
+}
+
+struct peer_call *peers_call(struct peers *peers, const char *address, const char *method,
+                             const json_t *body, int64_t timeout_ns, peer_reply_fn *done, void *arg)
+{
+    struct peer_call *call = malloc(sizeof *call);
+    if (!call)
+        return NULL;
+    *call = (struct peer_call){
+        .peers = peers,
+        .config = config_ref(peers->config),
+        .done = done,
+        .arg = arg,
+        .deadline = evtimer_new(peers->base, on_deadline, call),
+        .timeout_ns = timeout_ns,
+        .body = json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY),
+        .handle = curl_easy_init(),
+        .reply = evbuffer_new(),
+    };
+    LIST_INSERT_HEAD(&peers->calls, call, link);
+    text_copy(call->signed_call.method, sizeof call->signed_call.method, method);
+    if (call->deadline && call->body && call->handle && call->reply) {
+        /* A call that cannot begin reports its fault from the timer. */
+        struct timeval delay = clock_timeval(begin(call, address) ? timeout_ns : 0);
+        if (event_add(call->deadline, &delay) == 0)
+            return call;
+    }
+    peer_call_cancel(call);
+    return NULL;
+}
+
+/* Receiving. */
+
+static void explain_failed_transfer(struct peer_call *call, CURLcode result)
+{
+    struct fault *fault = &call->fault;
+    long error = 0;
+    curl_easy_getinfo(call->handle, CURLINFO_OS_ERRNO, &error);
+    const char *cause = *call->error ? call->error : curl_easy_strerror(result);
+    if (call->address_was_refused && !call->address_is_checked) {
+        not_allowed(call);
+    } else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+        fault_set(fault, FAULT_PEER_UNAUTHORIZED, "The TLS certificate of %s is not trusted: %s.",
+                  call->authority, cause);
+        fault_hint(fault, "Set ca under [tls] to the authority that signed it, and name the peer "
+                          "as its certificate does.");
+    } else if (result == CURLE_SSL_CONNECT_ERROR) {
+        fault_set(fault, FAULT_PEER_INCOMPATIBLE, "The TLS handshake with %s failed: %s.",
+                  call->authority, cause);
+        fault_hint(fault, "Turn TLS on for both daemons or for neither.");
+    } else if (result == CURLE_UNSUPPORTED_PROTOCOL || result == CURLE_WEIRD_SERVER_REPLY) {
+        fault_set(fault, FAULT_PEER_INCOMPATIBLE,
+                  "%s does not answer in HTTP: it is another program, or it expects TLS.",
+                  call->authority);
+    } else if (result == CURLE_COULDNT_RESOLVE_HOST) {
+        fault_set(fault, FAULT_PEER_UNREACHABLE, "The name in %s cannot be resolved.",
+                  call->authority);
+        fault_hint(fault, "Check the spelling, and `getent hosts NAME` on this host.");
+    } else if (result == CURLE_COULDNT_CONNECT) {
+        fault_set(fault, FAULT_PEER_UNREACHABLE, "Cannot connect to %s: %s.", call->authority,
+                  error ? strerror((int)error) : cause);
+    } else {
+        fault_set(fault, FAULT_PEER_UNREACHABLE, "The connection to %s broke: %s.", call->authority,
+                  cause);
+        fault_hint(fault, "Look at that daemon's log. Check too that TLS is on for both daemons or "
+                          "for neither.");
+    }
+}
+
+static void learn(struct peer_call *call, const struct signed_reply *reply)
+{
+    struct peer_link *link = find_link(call);
+    if (!link)
+        return;
+    text_copy(link->instance, sizeof link->instance, reply->instance);
+    link->clock_offset_ms = reply->clock_ms - peers_clock_ms(call->peers);
+}
+
+static void take_reply(struct peer_call *call)
+{
+    size_t size = evbuffer_get_length(call->reply);
+    const char *body = (const char *)evbuffer_pullup(call->reply, -1);
+    char digest[SIGNATURE_HEX_BYTES];
+    signature_digest(body, body ? size : 0, digest);
+    struct signed_reply reply;
+    bool authentic = signature_read_reply(textfile_trim(call->reply_header), &call->signed_call,
+                                          digest, &call->config->tokens, &reply);
+    if (authentic)
+        learn(call, &reply);
+
+    /* libcurl itself repeats a call whose connection broke, and that looks like a replay. */
+    bool again = reply.outcome == OUTCOME_STALE || reply.outcome == OUTCOME_REPLAYED;
+    if (authentic && again && call->attempts < MAX_ATTEMPTS && attempt(call))
+        return;
+
+    json_t *json = NULL;
+    enum outcome outcome = again && !authentic ? OUTCOME_OK : reply.outcome;
+    if (!authentic || outcome != OUTCOME_OK)
+        fault_set(&call->fault, refusals[outcome].code, "%s %s.", call->authority,
+                  refusals[outcome].what);
+    else if (!(json = json_loadb(body, size, JSON_DECODE_ANY, NULL)))
+        fault_set(&call->fault, FAULT_PEER_INCOMPATIBLE, "The reply of %s is not JSON.",
+                  call->authority);
+    finish(call, json);
+}
+
+void peer_call_transfer_done(void *owner, CURLcode result)
+{
+    struct peer_call *call = owner;
+    long status = 0;
+    curl_easy_getinfo(call->handle, CURLINFO_RESPONSE_CODE, &status);
+    if (result == CURLE_OK && *call->reply_header) {
+        take_reply(call);
+        return;
+    }
+    if (result != CURLE_OK && result != CURLE_WRITE_ERROR)
+        explain_failed_transfer(call, result);
+    else if (*call->reply_header)
+        fault_set(&call->fault, FAULT_LIMIT_EXCEEDED, "The reply of %s is over 16 MiB.",
+                  call->authority);
+    else
+        fault_set(&call->fault, FAULT_PEER_INCOMPATIBLE,
+                  "%s answered with HTTP status %ld, but not as rdmabenchd does.", call->authority,
+                  status);
+    finish(call, NULL);
+}

@@ -1,0 +1,46 @@
+/* What the files of the peer module share. */
+#pragma once
+
+#include <curl/curl.h>
+#include <sys/queue.h>
+
+#include "peer/peers.h"
+#include "peer/signature.h"
+
+#define PEERS_MAX_METHODS 8
+
+struct peer_method {
+    const char *name;
+    peer_method_fn *handler;
+    void *arg;
+};
+
+/* What a caller knows about the daemon at one address. */
+struct peer_link {
+    char id[SIGNATURE_ID_BYTES];
+    int64_t sequence;
+    char instance[SIGNATURE_ID_BYTES]; /* empty before the first reply */
+    int64_t clock_offset_ms;           /* from this daemon's clock to that one's */
+};
+
+struct peers {
+    struct event_base *base;
+    const struct config *config;
+    int default_port;
+    char instance[SIGNATURE_ID_BYTES];
+    int64_t started_ns;
+
+    struct transfers *transfers;
+    struct cache *links;
+    LIST_HEAD(, peer_call) calls;
+
+    struct replay *replay;
+    struct peer_method methods[PEERS_MAX_METHODS];
+    size_t method_count;
+};
+
+/* The clock that calls to this daemon are dated by. */
+int64_t peers_clock_ms(const struct peers *peers);
+
+/* A transfers_done_fn. */
+void peer_call_transfer_done(void *owner, CURLcode result);

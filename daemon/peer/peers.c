@@ -1,0 +1,70 @@
+#include "peer/peers.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/cache.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "peer/internal.h"
+#include "peer/replay.h"
+#include "peer/transfers.h"
+
+#define LINK_IDLE_NS (3600 * NS_PER_S)
+
+struct peers *peers_new(struct event_base *base, const struct config *config, int default_port)
+{
+    struct peers *peers = malloc(sizeof *peers);
+    if (!peers)
+        return NULL;
+    *peers = (struct peers){
+        .base = base,
+        .config = config_ref(config),
+        .default_port = default_port,
+        .started_ns = clock_now_ns(),
+        .transfers = transfers_new(base, peer_call_transfer_done),
+        .links = cache_new(sizeof(struct peer_link), HOSTLIST_MAX_HOSTS, LINK_IDLE_NS),
+        .replay = replay_new(),
+    };
+    text_random_hex(peers->instance, sizeof peers->instance);
+    if (peers->transfers && peers->links && peers->replay)
+        return peers;
+    peers_free(peers);
+    return NULL;
+}
+
+void peers_free(struct peers *peers)
+{
+    if (!peers)
+        return;
+    while (!LIST_EMPTY(&peers->calls))
+        peer_call_cancel(LIST_FIRST(&peers->calls));
+    transfers_free(peers->transfers);
+    cache_free(peers->links);
+    replay_free(peers->replay);
+    config_unref(peers->config);
+    free(peers);
+}
+
+void peers_set_config(struct peers *peers, const struct config *config)
+{
+    const struct config *old = peers->config;
+    peers->config = config_ref(config);
+    config_unref(old);
+}
+
+void peers_serve(struct peers *peers, const char *method, peer_method_fn *handler, void *arg)
+{
+    assert(peers->method_count < PEERS_MAX_METHODS);
+    peers->methods[peers->method_count++] = (struct peer_method){method, handler, arg};
+}
+
+const char *peers_instance(const struct peers *peers)
+{
+    return peers->instance;
+}
+
+int64_t peers_clock_ms(const struct peers *peers)
+{
+    return (clock_now_ns() - peers->started_ns) / NS_PER_MS;
+}
