@@ -9,6 +9,7 @@ AM_CFLAGS = $(PROJECT_CFLAGS)
 # Everything but main() is in a library that the unit tests and the client link too.
 noinst_LIBRARIES = libdaemon.a
 libdaemon_a_SOURCES =
+nodist_libdaemon_a_SOURCES =
 DAEMON_LIBS = libdaemon.a $(RDMACM_LIBS) $(IBVERBS_LIBS) $(NUMA_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(MHD_LIBS) $(CURL_LIBS) $(GNUTLS_LIBS) $(SQLITE_LIBS) $(INIH_LIBS) \
 	$(SYSTEMD_LIBS) -ldl -lm

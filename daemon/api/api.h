@@ -19,3 +19,4 @@ bool api_add_routes(struct api *api, struct server *server);
 
 extern const struct route api_host_routes[];
 extern const struct route api_schema_routes[];
+extern const struct route api_peer_routes[];

@@ -13,7 +13,6 @@ struct follower;
 
 struct collection {
     const char *path; /* such as "/v1/tests" */
-    const char *noun; /* such as "test" */
 
     /* The live item, or NULL and `problem`. Both arguments are lent. */
     void *(*start)(struct api *api, json_t *body, const struct config *config,

@@ -5,16 +5,16 @@
 #include <string.h>
 #include <sys/queue.h>
 
-struct entry {
+struct slot {
     const char *key; /* stored after the value */
-    TAILQ_ENTRY(entry) link;
+    TAILQ_ENTRY(slot) link;
     int64_t used_ns;
     max_align_t value[];
 };
 
 struct cache {
     void *tree;
-    TAILQ_HEAD(, entry) by_use;
+    TAILQ_HEAD(, slot) by_use;
     size_t count;
     size_t value_bytes;
     size_t max_count;
@@ -23,7 +23,7 @@ struct cache {
 
 static int compare(const void *a, const void *b)
 {
-    return strcmp(((const struct entry *)a)->key, ((const struct entry *)b)->key);
+    return strcmp(((const struct slot *)a)->key, ((const struct slot *)b)->key);
 }
 
 struct cache *cache_new(size_t value_bytes, size_t max_count, int64_t max_idle_ns)
@@ -44,49 +44,49 @@ void cache_free(struct cache *cache)
     free(cache);
 }
 
-/* Forgets idle entries, and then the oldest until at most `keep` are left. */
+/* Forgets idle slots, and then the oldest until at most `keep` are left. */
 static void trim(struct cache *cache, size_t keep, int64_t now_ns)
 {
-    struct entry *entry = TAILQ_FIRST(&cache->by_use);
-    while (entry && (cache->count > keep || now_ns - entry->used_ns > cache->max_idle_ns)) {
-        struct entry *next = TAILQ_NEXT(entry, link);
-        TAILQ_REMOVE(&cache->by_use, entry, link);
-        tdelete(entry, &cache->tree, compare);
-        free(entry);
+    struct slot *slot = TAILQ_FIRST(&cache->by_use);
+    while (slot && (cache->count > keep || now_ns - slot->used_ns > cache->max_idle_ns)) {
+        struct slot *next = TAILQ_NEXT(slot, link);
+        TAILQ_REMOVE(&cache->by_use, slot, link);
+        tdelete(slot, &cache->tree, compare);
+        free(slot);
         cache->count--;
-        entry = next;
+        slot = next;
     }
 }
 
 void *cache_find(struct cache *cache, const char *key, int64_t now_ns)
 {
     trim(cache, cache->max_count, now_ns);
-    struct entry **found = tfind(&(struct entry){.key = key}, &cache->tree, compare);
+    struct slot **found = tfind(&(struct slot){.key = key}, &cache->tree, compare);
     if (!found)
         return NULL;
-    struct entry *entry = *found;
-    entry->used_ns = now_ns;
-    TAILQ_REMOVE(&cache->by_use, entry, link);
-    TAILQ_INSERT_TAIL(&cache->by_use, entry, link);
-    return entry->value;
+    struct slot *slot = *found;
+    slot->used_ns = now_ns;
+    TAILQ_REMOVE(&cache->by_use, slot, link);
+    TAILQ_INSERT_TAIL(&cache->by_use, slot, link);
+    return slot->value;
 }
 
 void *cache_add(struct cache *cache, const char *key, int64_t now_ns)
 {
     trim(cache, cache->max_count - 1, now_ns);
     size_t key_bytes = strlen(key) + 1;
-    struct entry *entry = calloc(1, sizeof *entry + cache->value_bytes + key_bytes);
-    if (!entry)
+    struct slot *slot = calloc(1, sizeof *slot + cache->value_bytes + key_bytes);
+    if (!slot)
         return NULL;
-    entry->key = memcpy((char *)entry->value + cache->value_bytes, key, key_bytes);
-    entry->used_ns = now_ns;
-    if (!tsearch(entry, &cache->tree, compare)) {
-        free(entry);
+    slot->key = memcpy((char *)slot->value + cache->value_bytes, key, key_bytes);
+    slot->used_ns = now_ns;
+    if (!tsearch(slot, &cache->tree, compare)) {
+        free(slot);
         return NULL;
     }
-    TAILQ_INSERT_TAIL(&cache->by_use, entry, link);
+    TAILQ_INSERT_TAIL(&cache->by_use, slot, link);
     cache->count++;
-    return entry->value;
+    return slot->value;
 }
 
 bool cache_is_full(const struct cache *cache)

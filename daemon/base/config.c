@@ -39,8 +39,8 @@ bool config_refuse(const struct config *config, int line, char error[CONFIG_ERRO
 {
     *error = '\0';
     if (line > 0)
-        text_format(error, CONFIG_ERROR_BYTES / 2, "%s: line %d: ",
-                    config->path ? config->path : "config", line);
+        text_format(error, CONFIG_ERROR_BYTES / 2,
+                    "%s: line %d: ", config->path ? config->path : "config", line);
     size_t used = strlen(error);
     va_list args;
     va_start(args, format);

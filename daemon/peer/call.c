@@ -218,8 +218,9 @@ static bool set_options(struct peer_call *call)
     CURL *handle = call->handle;
     const struct config_tls *tls = &call->config->tls;
     char url[URL_BYTES];
-    text_format(url, sizeof url, "%s://%s" PEERS_PATH "%s", tls->certificate_file ? "https" : "http",
-                call->authority, call->signed_call.method);
+    text_format(url, sizeof url, "%s://%s" PEERS_PATH "%s",
+                tls->certificate_file ? "https" : "http", call->authority,
+                call->signed_call.method);
     curl_easy_setopt(handle, CURLOPT_PRIVATE, call);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, call->error);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call->body);

@@ -1,0 +1,25 @@
+#include "api/api.h"
+
+#include "api/collection.h"
+#include "api/server.h"
+#include "base/text.h"
+
+static const struct route *const tables[] = {
+    api_peer_routes,
+    api_host_routes,
+    api_schema_routes,
+};
+
+static const struct collection *const collections[] = {
+    &api_tests,
+};
+
+bool api_add_routes(struct api *api, struct server *server)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
+        server_add_routes(server, tables[i], api, NULL);
+    for (size_t i = 0; i < ARRAY_LENGTH(collections); i++)
+        if (!collection_serve(collections[i], api, server))
+            return false;
+    return true;
+}

@@ -1,0 +1,60 @@
+#include "api/body.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define BOM "\xef\xbb\xbf"
+#define BAD_REQUEST 400
+
+static bool starts_with(const char *bytes, size_t size, const char *prefix)
+{
+    return size >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
+}
+
+/* Before parsing, since jansson's own limit is fixed and far higher. */
+static bool check_nesting(const char *bytes, size_t size, int64_t limit, struct problem *problem)
+{
+    int64_t depth = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < size && depth <= limit; i++) {
+        char c = bytes[i];
+        if (c == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += c == '\\';
+        else
+            depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    }
+    return depth <= limit ||
+           problem_set(problem, BAD_REQUEST, "limit_exceeded",
+                       "The body nests deeper than %" PRId64 " levels (nesting under [limits]).",
+                       limit);
+}
+
+static bool check_form(const char *bytes, size_t size, struct problem *problem)
+{
+    if (size == 0)
+        return problem_set(problem, BAD_REQUEST, "invalid_json",
+                           "The body is empty; it must be a JSON object.");
+    if (starts_with(bytes, size, "\xff\xfe") || starts_with(bytes, size, "\xfe\xff"))
+        return problem_set(problem, BAD_REQUEST, "invalid_json",
+                           "The body is UTF-16 from line 1 on; save it as UTF-8.");
+    return true;
+}
+
+json_t *body_parse(const char *bytes, size_t size, int64_t max_nesting, struct problem *problem)
+{
+    if (starts_with(bytes, size, BOM)) {
+        bytes += strlen(BOM);
+        size -= strlen(BOM);
+    }
+    if (!check_form(bytes, size, problem) || !check_nesting(bytes, size, max_nesting, problem))
+        return NULL;
+    json_error_t error;
+    json_t *json = json_loadb(bytes, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (!json)
+        problem_set(problem, BAD_REQUEST, "invalid_json",
+                    "The body is not valid JSON: line %d, column %d: %s.", error.line, error.column,
+                    error.text);
+    return json;
+}

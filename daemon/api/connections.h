@@ -1,0 +1,38 @@
+/* Keeps the number of HTTP connections within its limit without ever turning a newcomer away: the
+ * one that has been of least use is closed instead. So idle or slow clients starve nobody. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "base/config.h"
+
+struct connection;
+struct connections;
+struct tls_identity;
+
+enum standing {
+    STANDING_STRANGER, /* has not yet sent a request that needs a token and was let in */
+    STANDING_KNOWN,
+    STANDING_SERVED, /* a handler works on its request, so it is not closed */
+    STANDING_CLOSING,
+    STANDING_COUNT,
+};
+
+/* NULL when out of memory. */
+struct connections *connections_new(void);
+void connections_free(struct connections *connections);
+void connections_set_limits(struct connections *connections, const struct config_limits *limits);
+
+/* How many callers may wait: the configured number, or half of the connections if that is less. */
+int64_t connections_waiter_limit(const struct connections *connections);
+
+/* `identity` may be NULL. The result is the connection's socket context, for connections_close. */
+struct connection *connections_open(struct connections *connections, struct MHD_Connection *http,
+                                    struct tls_identity *identity);
+void connections_close(struct connections *connections, struct connection *connection);
+
+/* Also makes it the most recently used. */
+void connections_promote(struct connections *connections, struct MHD_Connection *http,
+                         enum standing standing);
+
+int connections_socket(struct MHD_Connection *http);

@@ -1,0 +1,113 @@
+#include "api/follower.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+struct follower {
+    const struct collection *collection;
+    struct exchange *exchange;
+    struct event *deadline;
+    void *item;
+    void *watch;
+    bool streams;
+    unsigned late_status;
+};
+
+/* Returns the exchange, which is still owed its reply. */
+static struct exchange *release(struct follower *follower)
+{
+    struct exchange *exchange = follower->exchange;
+    if (follower->watch)
+        follower->collection->unwatch(follower->watch);
+    if (follower->deadline)
+        event_free(follower->deadline);
+    free(follower);
+    return exchange;
+}
+
+static void give_up(void *arg)
+{
+    struct follower *follower = arg;
+    if (follower->streams) {
+        exchange_stream_end(release(follower));
+        return;
+    }
+    unsigned status = follower->late_status;
+    json_t *document = follower->collection->document(follower->item);
+    exchange_reply(release(follower), status, document);
+    json_decref(document);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    give_up(arg);
+}
+
+struct follower *follower_new(const struct collection *collection, struct exchange *exchange,
+                              struct problem *problem)
+{
+    struct follower *follower = malloc(sizeof *follower);
+    if (!follower) {
+        problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+        return NULL;
+    }
+    *follower = (struct follower){.collection = collection, .exchange = exchange};
+    if (exchange_hold(exchange, give_up, follower, problem))
+        return follower;
+    free(follower);
+    return NULL;
+}
+
+void follower_refuse(struct follower *follower, const struct problem *problem)
+{
+    exchange_refuse(release(follower), problem);
+}
+
+void follower_wait(struct follower *follower, void *item, double wait_s, unsigned late_status)
+{
+    struct timeval delay = clock_timeval(clock_ns(wait_s));
+    follower->item = item;
+    follower->late_status = late_status;
+    follower->watch = follower->collection->watch(item, follower);
+    follower->deadline = evtimer_new(exchange_base(follower->exchange), on_deadline, follower);
+    if (!follower->watch || !follower->deadline || event_add(follower->deadline, &delay) != 0)
+        give_up(follower);
+}
+
+void follower_stream(struct follower *follower, void *item)
+{
+    follower->streams = true;
+    follower->watch = follower->collection->watch(item, follower);
+    if (!follower->watch) {
+        exchange_refuse_no_memory(release(follower));
+        return;
+    }
+    json_t *document = follower->collection->document(item);
+    follower_state(follower, document);
+    json_decref(document);
+}
+
+void follower_state(struct follower *follower, json_t *document)
+{
+    if (follower->streams)
+        exchange_stream_send(follower->exchange, "state", document, true);
+}
+
+void follower_event(struct follower *follower, const char *event, json_t *data)
+{
+    if (follower->streams)
+        exchange_stream_send(follower->exchange, event, data, false);
+}
+
+void follower_result(struct follower *follower, json_t *document)
+{
+    if (follower->streams) {
+        exchange_stream_send(follower->exchange, "result", document, true);
+        exchange_stream_end(release(follower));
+    } else {
+        exchange_reply(release(follower), 200, document);
+    }
+}

@@ -1,0 +1,15 @@
+/* A caller that waits for a live item of a collection, or follows its events. */
+#pragma once
+
+#include "api/collection.h"
+
+/* Holds `exchange`, or returns NULL and `problem`. One of the next three must follow at once. */
+struct follower *follower_new(const struct collection *collection, struct exchange *exchange,
+                              struct problem *problem);
+
+void follower_refuse(struct follower *follower, const struct problem *problem);
+
+/* Replies 200 with the result, or after `wait_s` with `late_status` and the item as it is then. */
+void follower_wait(struct follower *follower, void *item, double wait_s, unsigned late_status);
+
+void follower_stream(struct follower *follower, void *item);

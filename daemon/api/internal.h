@@ -1,0 +1,121 @@
+/* What the files of the HTTP server share. Handlers need only api/exchange.h. */
+#pragma once
+
+#include <microhttpd.h>
+#include <sys/queue.h>
+
+#include "api/exchange.h"
+#include "api/server.h"
+#include "peer/incoming.h"
+
+#define SERVER_MAX_TABLES 16
+#define EXCHANGE_SEGMENT_BYTES 128
+
+/* Fifteen digits print 0.1 as 0.1, and lose nothing that was measured. */
+#define EXCHANGE_JSON_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
+struct route_table {
+    const struct route *routes;
+    void *arg;
+    void (*release)(void *arg);
+};
+
+struct server {
+    struct event_base *base;
+    const struct config *config;
+    struct peers *peers;
+    struct MHD_Daemon *daemon;
+    struct event *readable;
+    struct event *timer;
+    struct tls_identity *identity; /* NULL without TLS */
+    struct connections *connections;
+
+    struct route_table tables[SERVER_MAX_TABLES];
+    size_t table_count;
+
+    LIST_HEAD(, exchange) exchanges;
+    int64_t waiters;
+    bool draining;
+    void (*drained)(void *arg);
+    void *drained_arg;
+};
+
+/* It lives until its handler has replied and libmicrohttpd is done with it, in either order. */
+struct exchange {
+    LIST_ENTRY(exchange) link;
+    struct server *server;       /* these two are NULL once the caller has gone */
+    struct MHD_Connection *http; /* libmicrohttpd's connection */
+    struct event_base *base;
+    const struct config *config;
+
+    const struct route *route;
+    void *route_arg;
+    char segment[EXCHANGE_SEGMENT_BYTES];
+    json_t *parameters;
+    enum access access;
+    struct peer_ticket ticket; /* on the peers' route */
+    bool refused;              /* for `problem`, which is told once the body has been drained */
+    struct problem problem;
+    struct evbuffer *body; /* NULL when it is not kept */
+    size_t body_bytes;
+    size_t body_limit;
+
+    bool dispatched;
+    bool owed; /* by the handler */
+    bool suspended;
+    bool queued;
+    unsigned status;               /* not 0 once there is a reply */
+    struct MHD_Response *response; /* until it is queued */
+    json_t *headers;
+
+    void (*left)(void *arg); /* while it is held */
+    void *left_arg;
+    struct event *hangup;
+    struct stream *stream;
+};
+
+/* server.c */
+
+/* Has libmicrohttpd run soon. */
+void server_wake(struct server *server);
+
+/* router.c: fills in the route and the segment, or `problem`. */
+bool router_match(struct exchange *exchange, const char *method, const char *path);
+bool router_read_query(struct exchange *exchange);
+
+/* access.c: fills in `access` and the ticket, or `problem`. */
+bool access_check_origin(struct exchange *exchange);
+bool access_check(struct exchange *exchange);
+
+/* exchange.c */
+
+struct exchange *exchange_new(struct server *server, struct MHD_Connection *http);
+
+/* libmicrohttpd is done with it. */
+void exchange_detach(struct exchange *exchange);
+
+/* Tells whoever holds it that the caller has left. */
+void exchange_abandon(struct exchange *exchange);
+
+void exchange_suspend(struct exchange *exchange);
+void exchange_resume(struct exchange *exchange);
+
+/* Takes `response`; with NULL the connection is closed instead. */
+void exchange_respond(struct exchange *exchange, unsigned status, const char *content_type,
+                      struct MHD_Response *response);
+
+/* The handler owes nothing more. This may free the exchange. */
+void exchange_settle(struct exchange *exchange);
+
+/* The body in one piece. */
+const char *exchange_body(const struct exchange *exchange, size_t *size);
+
+/* stream.c. Takes NULL. */
+void stream_free(struct stream *stream);
+
+/* reception.c: libmicrohttpd's callbacks for a request. */
+enum MHD_Result reception_handle(void *server, struct MHD_Connection *http, const char *path,
+                                 const char *method, const char *version, const char *piece,
+                                 size_t *piece_bytes, void **state);
+void reception_complete(void *server, struct MHD_Connection *http, void **state,
+                        enum MHD_RequestTerminationCode why);

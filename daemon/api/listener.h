@@ -1,0 +1,17 @@
+/* The listening socket. Its address is `HOST[:PORT]`, or `:PORT` for every address of the host. */
+#pragma once
+
+#include "base/address.h"
+#include "base/config.h"
+
+struct listener {
+    int fd;
+    int port;
+    char text[ADDRESS_HOST_BYTES]; /* with the port that it got */
+};
+
+/* Whether the address is well formed, and safe with the config's tokens. Looks nothing up. */
+bool listener_check(const struct config *config, char error[CONFIG_ERROR_BYTES]);
+
+bool listener_open(struct listener *listener, const struct config *config,
+                   char error[CONFIG_ERROR_BYTES]);

@@ -1,0 +1,106 @@
+/* /v1/tests */
+#include <stdlib.h>
+
+#include "api/api.h"
+#include "api/collection.h"
+#include "base/mailbox.h"
+#include "control/tests.h"
+
+struct watch {
+    struct test_watcher watcher;
+    struct follower *follower;
+    bool removed;
+};
+
+static void *start(struct api *api, json_t *body, const struct config *config,
+                   struct problem *problem)
+{
+    struct request request;
+    if (!request_parse(body, config, &request, problem))
+        return NULL;
+    return tests_start(api->tests, &request, NULL, problem);
+}
+
+static void *find(struct api *api, const char *id)
+{
+    return tests_find(api->tests, id);
+}
+
+static json_t *document(void *test)
+{
+    return json_incref(test_document(test));
+}
+
+static void cancel(void *test)
+{
+    test_cancel(test);
+}
+
+static void relay(struct test_watcher *watcher, enum test_event event, json_t *data)
+{
+    struct watch *watch = CONTAINER_OF(watcher, struct watch, watcher);
+    switch (event) {
+    case TEST_EVENT_STATE:
+        follower_state(watch->follower, data);
+        break;
+    case TEST_EVENT_INTERVAL:
+        follower_event(watch->follower, "interval", data);
+        break;
+    case TEST_EVENT_DONE:
+        watch->removed = true;
+        follower_result(watch->follower, data);
+        break;
+    case TEST_EVENT_READY:
+        break;
+    }
+}
+
+static void *begin_watch(void *test, struct follower *follower)
+{
+    struct watch *watch = malloc(sizeof *watch);
+    if (!watch)
+        return NULL;
+    *watch = (struct watch){.watcher.notify = relay, .follower = follower};
+    test_watch(test, &watch->watcher);
+    return watch;
+}
+
+static void end_watch(void *arg)
+{
+    struct watch *watch = arg;
+    if (!watch->removed)
+        test_unwatch(&watch->watcher);
+    free(watch);
+}
+
+static void load(struct api *api, const char *id, store_read_fn *done, void *arg)
+{
+    store_get_test(api->store, id, done, arg);
+}
+
+static void list(struct exchange *exchange, struct api *api)
+{
+    struct store_filter filter = {0};
+    struct problem problem;
+    const char *name;
+    json_t *value;
+    json_object_foreach (exchange_parameters(exchange), name, value) {
+        if (!store_filter_set(&filter, name, json_string_value(value), &problem)) {
+            exchange_refuse(exchange, &problem);
+            return;
+        }
+    }
+    store_list_tests(api->store, &filter, exchange_reply_read, exchange);
+}
+
+const struct collection api_tests = {
+    .path = "/v1/tests",
+    .start = start,
+    .find = find,
+    .document = document,
+    .cancel = cancel,
+    .watch = begin_watch,
+    .unwatch = end_watch,
+    .load = load,
+    .list = list,
+};

@@ -1,0 +1,7 @@
+/* The daemon's life: its parts wired together, reloaded on SIGHUP, and stopped on SIGTERM. */
+#pragma once
+
+#include "base/config.h"
+
+/* Runs the main loop until a signal ends it. `flags` serve for reloads. Returns the exit status. */
+int service_run(const struct config *config, const struct config_flags *flags);

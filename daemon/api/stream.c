@@ -1,0 +1,118 @@
+/* Server-sent events. */
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "api/internal.h"
+
+enum {
+    BACKLOG_BYTES = 256 * 1024,
+    BLOCK_BYTES = 4096,
+    HEARTBEAT_S = 10,
+};
+
+struct stream {
+    struct evbuffer *backlog;
+    struct event *heartbeat;
+    json_int_t dropped;
+    bool ended;
+    bool broken;
+};
+
+void stream_free(struct stream *stream)
+{
+    if (!stream)
+        return;
+    if (stream->backlog)
+        evbuffer_free(stream->backlog);
+    if (stream->heartbeat)
+        event_free(stream->heartbeat);
+    free(stream);
+}
+
+static ssize_t read_backlog(void *arg, uint64_t position, char *out, size_t size)
+{
+    (void)position;
+    struct exchange *exchange = arg;
+    struct stream *stream = exchange->stream;
+    if (stream->broken)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    int got = evbuffer_remove(stream->backlog, out, size);
+    if (got > 0)
+        return got;
+    if (stream->ended)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    exchange_suspend(exchange);
+    return 0;
+}
+
+static void beat(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct exchange *exchange = arg;
+    struct stream *stream = exchange->stream;
+    if (!stream->ended && evbuffer_get_length(stream->backlog) == 0)
+        evbuffer_add_printf(stream->backlog, ": heartbeat\n\n");
+    exchange_resume(exchange);
+}
+
+/* NULL when there was no memory for it; the connection is then closed. */
+static struct stream *open_stream(struct exchange *exchange)
+{
+    if (exchange->status != 0)
+        return exchange->stream;
+    struct stream *stream = calloc(1, sizeof *stream);
+    struct MHD_Response *response = NULL;
+    /* More often than a caller with the same patience as this daemon would give up. */
+    struct timeval period = {.tv_sec = MIN(HEARTBEAT_S, exchange->config->limits.idle_s)};
+    if (stream && (stream->backlog = evbuffer_new()) &&
+        (stream->heartbeat = event_new(exchange->base, -1, EV_PERSIST, beat, exchange)) &&
+        event_add(stream->heartbeat, &period) == 0)
+        response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_backlog,
+                                                     exchange, NULL);
+    if (response)
+        exchange->stream = stream;
+    else
+        stream_free(stream);
+    exchange_add_header(exchange, "X-Accel-Buffering", "no");
+    exchange_respond(exchange, MHD_HTTP_OK, "text/event-stream", response);
+    return exchange->stream;
+}
+
+static void append_event(struct stream *stream, const char *event, const json_t *data)
+{
+    char *text = json_dumps(data, EXCHANGE_JSON_FLAGS);
+    if (!text || evbuffer_add_printf(stream->backlog, "event: %s\ndata: %s\n\n", event, text) < 0)
+        stream->broken = true;
+    free(text);
+}
+
+void exchange_stream_send(struct exchange *exchange, const char *event, const json_t *data,
+                          bool essential)
+{
+    struct stream *stream = open_stream(exchange);
+    if (!stream)
+        return;
+    if (!essential && evbuffer_get_length(stream->backlog) > BACKLOG_BYTES) {
+        stream->dropped++;
+        return;
+    }
+    if (stream->dropped > 0) {
+        json_t *notice = json_pack("{s:I}", "events", stream->dropped);
+        append_event(stream, "dropped", notice);
+        json_decref(notice);
+        stream->dropped = 0;
+    }
+    append_event(stream, event, data);
+    exchange_resume(exchange);
+}
+
+void exchange_stream_end(struct exchange *exchange)
+{
+    struct stream *stream = open_stream(exchange);
+    if (stream)
+        stream->ended = true;
+    exchange_resume(exchange);
+    exchange_settle(exchange);
+}
