@@ -8,3 +8,7 @@ UNIT_TESTS += tests/unit/test_hostlist
 UNIT_TESTS += tests/unit/test_store
 tests_unit_test_store_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
 EXTRA_DIST += tests/unit/history-v1.sql
+UNIT_TESTS += tests/unit/test_blame tests/unit/test_survey tests/unit/test_roster
+FLEET_MODEL = tests/unit/fleet_model.c tests/unit/fleet_model.h
+tests_unit_test_blame_SOURCES = tests/unit/test_blame.c $(FLEET_MODEL)
+tests_unit_test_survey_SOURCES = tests/unit/test_survey.c $(FLEET_MODEL)

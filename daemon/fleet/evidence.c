@@ -1,0 +1,258 @@
+#include "fleet/evidence.h"
+
+#include <stdlib.h>
+
+/* Far more than any budget of retests could look into. */
+#define MAX_DOUBTS 500000
+#define FIRST_TABLE_SIZE 256
+
+bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip)
+{
+    *evidence = (struct evidence){
+        .round_trip = round_trip,
+        .port_count = port_count,
+        .records = calloc(port_count + 1, sizeof *evidence->records),
+        .table = calloc(FIRST_TABLE_SIZE, sizeof *evidence->table),
+        .table_size = FIRST_TABLE_SIZE,
+    };
+    return evidence->records && evidence->table;
+}
+
+void evidence_free(struct evidence *evidence)
+{
+    free(evidence->records);
+    free(evidence->doubts);
+    free(evidence->table);
+    *evidence = (struct evidence){0};
+}
+
+struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way)
+{
+    return &evidence->records[port][evidence->round_trip ? WAY_SEND : way];
+}
+
+static uint64_t key_of(const struct evidence *evidence, uint32_t from, uint32_t to)
+{
+    return evidence->round_trip && from > to ? (uint64_t)to << 32 | from
+                                             : (uint64_t)from << 32 | to;
+}
+
+/* The cell that holds the doubt, or the empty one where it belongs. */
+static uint32_t *cell_of(const struct evidence *evidence, uint32_t from, uint32_t to)
+{
+    uint64_t key = key_of(evidence, from, to);
+    uint64_t state = key;
+    for (uint64_t at = pattern_random(&state);; at++) {
+        uint32_t *cell = &evidence->table[at & (evidence->table_size - 1)];
+        if (*cell == 0)
+            return cell;
+        const uint32_t *ends = evidence->doubts[*cell - 1].link.ends;
+        if (key_of(evidence, ends[0], ends[1]) == key)
+            return cell;
+    }
+}
+
+struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uint32_t to)
+{
+    uint32_t cell = *cell_of(evidence, from, to);
+    return cell ? &evidence->doubts[cell - 1] : NULL;
+}
+
+static bool grow_table(struct evidence *evidence)
+{
+    uint32_t *table = calloc(2 * evidence->table_size, sizeof *table);
+    if (!table)
+        return false;
+    free(evidence->table);
+    evidence->table = table;
+    evidence->table_size *= 2;
+    for (uint32_t i = 0; i < evidence->doubt_count; i++) {
+        const uint32_t *ends = evidence->doubts[i].link.ends;
+        *cell_of(evidence, ends[0], ends[1]) = i + 1;
+    }
+    return true;
+}
+
+/* NULL when there is no room: the link stays failed, but is not looked into. */
+static struct doubt *raise_doubt(struct evidence *evidence, const struct link *link)
+{
+    struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
+    if (doubt) {
+        doubt->link.near_miss = doubt->link.near_miss && link->near_miss;
+        return doubt;
+    }
+    if (evidence->doubt_count == MAX_DOUBTS ||
+        (2 * evidence->doubt_count >= evidence->table_size && !grow_table(evidence)))
+        return NULL;
+    struct doubt *doubts = link_grow(evidence->doubts, evidence->doubt_count,
+                                     &evidence->doubt_capacity, sizeof *doubts);
+    if (!doubts)
+        return NULL;
+    evidence->doubts = doubts;
+    doubt = &doubts[evidence->doubt_count++];
+    *doubt = (struct doubt){.link = *link};
+    *cell_of(evidence, link->ends[0], link->ends[1]) = (uint32_t)evidence->doubt_count;
+    return doubt;
+}
+
+void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
+{
+    for (enum way way = 0; way < 2; way++) {
+        evidence_record(evidence, port, way)->standing = STANDING_GUILTY;
+        evidence_record(evidence, port, way)->reason = (uint8_t)reason;
+    }
+}
+
+void evidence_add_link(struct evidence *evidence, const struct link *link)
+{
+    if (link->verdict == LINK_INCONCLUSIVE)
+        return;
+    for (enum way way = 0; way < (link->ends[0] == link->ends[1] ? 1 : 2); way++) {
+        struct record *record = evidence_record(evidence, link->ends[way], way);
+        record->links++;
+        record->failed += link->verdict == LINK_FAIL;
+        record->has_passed |= link->verdict == LINK_PASS;
+    }
+    struct doubt *doubt = link->verdict == LINK_FAIL ? raise_doubt(evidence, link) : NULL;
+    if (doubt)
+        doubt->failed++;
+}
+
+static void cite(struct citations *cited, uint32_t index)
+{
+    if (cited->count < EVIDENCE_MAX_CITED)
+        cited->links[cited->count++] = index;
+}
+
+/* A port that fails only now and then, as a lossy one does, needs more passes to be believed. */
+static unsigned passes_to_clear(const struct record *record)
+{
+    bool often = record->open_doubts >= 2 && 5 * record->open_doubts >= record->links;
+    return (often ? 6 : 2) + 3 * record->failures;
+}
+
+static void hear_subject(struct evidence *evidence, const struct trial *trial,
+                         const struct link *link, uint32_t index)
+{
+    enum way way = link->ends[WAY_SEND] == trial->subject ? WAY_SEND : WAY_RECEIVE;
+    struct record *record = evidence_record(evidence, trial->subject, way);
+    uint32_t partner = link->ends[!way];
+    if (!record->accused || record->standing != STANDING_OPEN)
+        return;
+    if (link->verdict == LINK_PASS) {
+        if (++record->passes >= passes_to_clear(record))
+            record->standing = STANDING_CLEARED;
+        return;
+    }
+    bool own_fault = link->culprits == 1U << way;
+    if (!own_fault && !(trial->witnessed && link->culprits == 3)) {
+        record->blind_failures++;
+        return;
+    }
+    cite(&record->cited, index);
+    record->reason = link->reason;
+    if (++record->failures == 1)
+        record->first_witness = partner;
+    if (own_fault || partner != record->first_witness || record->failures > 2)
+        record->standing = STANDING_GUILTY;
+}
+
+/* A link with one possible culprit, that failed again, needs no other partner. */
+static void convict_sole_culprit(struct evidence *evidence, const struct doubt *doubt,
+                                 const struct link *link)
+{
+    bool loopback = link->ends[0] == link->ends[1];
+    if (loopback ? !doubt_is_confirmed(doubt) : link->culprits == 3)
+        return;
+    uint32_t port = link->ends[link->culprits == 2];
+    evidence_convict(evidence, port, link->reason);
+    evidence_record(evidence, port, WAY_SEND)->cited = doubt->cited;
+    evidence_record(evidence, port, WAY_SEND)->failures = doubt->failures;
+}
+
+void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
+                         const struct link *link, uint32_t index)
+{
+    if (link->verdict == LINK_INCONCLUSIVE)
+        return;
+    if (trial->subject != ROSTER_NO_PORT)
+        hear_subject(evidence, trial, link, index);
+    struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
+    if (link->verdict == LINK_PASS) {
+        for (enum way way = 0; way < 2; way++)
+            evidence_record(evidence, link->ends[way], way)->has_passed = true;
+        if (doubt && doubt->passes < UINT8_MAX)
+            doubt->passes++;
+    } else if (!doubt) {
+        raise_doubt(evidence, link);
+    } else if (doubt->failures < UINT8_MAX) {
+        doubt->failures++;
+        cite(&doubt->cited, index);
+        convict_sole_culprit(evidence, doubt, link);
+    }
+}
+
+bool doubt_is_confirmed(const struct doubt *doubt)
+{
+    return doubt->failures >= 2;
+}
+
+bool doubt_is_dismissed(const struct doubt *doubt)
+{
+    return !doubt_is_confirmed(doubt) &&
+           doubt->passes >= (doubt->link.near_miss && doubt->failures == 0 ? 1 : 2);
+}
+
+bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt)
+{
+    for (enum way way = 0; way < 2; way++)
+        if (evidence_record(evidence, doubt->link.ends[way], way)->standing == STANDING_GUILTY)
+            return false;
+    return !doubt_is_dismissed(doubt);
+}
+
+/* One failed link is first tried again as it is. After that, or when there are several, the end
+ * that has more of them has to answer first. */
+static void accuse_ends(struct evidence *evidence, const struct doubt *doubt)
+{
+    struct record *records[2];
+    uint32_t weights[2];
+    for (enum way way = 0; way < 2; way++) {
+        records[way] = evidence_record(evidence, doubt->link.ends[way], way);
+        weights[way] = records[way]->standing == STANDING_OPEN ? records[way]->open_doubts : 0;
+        if (!(doubt->link.culprits & (1U << way)))
+            weights[way] = 0;
+    }
+    for (enum way way = 0; way < 2; way++)
+        if (weights[way] >= weights[!way] && weights[way] >= (doubt->failures > 0 ? 1 : 2))
+            records[way]->accused = true;
+}
+
+/* A port that has only met guilty ones may be bad too. */
+static void accuse_unproven_ends(struct evidence *evidence, const struct doubt *doubt)
+{
+    for (enum way way = 0; way < 2; way++) {
+        struct record *record = evidence_record(evidence, doubt->link.ends[way], way);
+        record->accused |= record->standing == STANDING_OPEN && !record->has_passed;
+    }
+}
+
+void evidence_weigh(struct evidence *evidence)
+{
+    const struct doubt *end = evidence->doubts + evidence->doubt_count;
+    for (uint32_t port = 0; port < evidence->port_count; port++) {
+        for (enum way way = 0; way < 2; way++) {
+            evidence->records[port][way].open_doubts = 0;
+            evidence->records[port][way].accused = false;
+        }
+    }
+    for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
+        if (evidence_is_unexplained(evidence, doubt))
+            for (enum way way = 0; way < 2; way++)
+                evidence_record(evidence, doubt->link.ends[way], way)->open_doubts++;
+    for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
+        if (!evidence_is_unexplained(evidence, doubt))
+            accuse_unproven_ends(evidence, doubt);
+        else if (doubt->link.ends[0] != doubt->link.ends[1])
+            accuse_ends(evidence, doubt);
+}

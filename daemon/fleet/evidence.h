@@ -1,0 +1,85 @@
+/* What a sweep's links say for and against each port and each path. No I/O. */
+#pragma once
+
+#include "fleet/link.h"
+
+#define EVIDENCE_MAX_CITED 4
+
+enum standing {
+    STANDING_OPEN,
+    STANDING_CLEARED,
+    STANDING_GUILTY,
+    STANDING_STUCK, /* no retest can tell */
+};
+
+/* The failed retests behind a finding, as indexes of links. */
+struct citations {
+    uint32_t links[EVIDENCE_MAX_CITED];
+    uint8_t count;
+};
+
+/* One port as a sender, or as a receiver. For round trips only the first is used. */
+struct record {
+    uint32_t links; /* that passed or failed, retests apart */
+    uint32_t failed;
+    bool has_passed;
+    enum standing standing;
+    uint8_t reason; /* why it is guilty */
+
+    uint32_t open_doubts; /* both as of the last evidence_weigh */
+    bool accused;
+
+    uint8_t attempts; /* retests with other partners, and how they went */
+    uint8_t passes;
+    uint8_t failures;
+    uint8_t blind_failures; /* against partners not known to be healthy */
+    uint32_t first_witness;
+    struct citations cited;
+};
+
+/* Two ports between which a link failed, once or more. */
+struct doubt {
+    struct link link; /* the first; near_miss only if all were */
+    uint32_t failed;  /* retests apart */
+    uint8_t attempts; /* retests of this very link, and how they went */
+    uint8_t passes;
+    uint8_t failures;
+    struct citations cited;
+};
+
+struct evidence {
+    bool round_trip;
+    uint32_t port_count;
+    struct record (*records)[2]; /* by port and enum way */
+    struct doubt *doubts;
+    size_t doubt_count;
+    size_t doubt_capacity;
+    uint32_t *table; /* open addressing: an index of `doubts` plus one */
+    size_t table_size;
+};
+
+/* False when out of memory; it must be freed either way. */
+bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip);
+void evidence_free(struct evidence *evidence);
+
+struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way);
+
+/* NULL when no link from one to the other failed. Valid until the next link is added. */
+struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uint32_t to);
+
+/* Finds a port guilty both ways, on facts that need no retest. */
+void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason);
+
+void evidence_add_link(struct evidence *evidence, const struct link *link);
+void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
+                         const struct link *link, uint32_t index);
+
+/* Retests of the link itself passed. */
+bool doubt_is_dismissed(const struct doubt *doubt);
+/* They failed again and again. */
+bool doubt_is_confirmed(const struct doubt *doubt);
+/* It is not dismissed, and neither end is guilty. */
+bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt);
+
+/* Brings each record's `open_doubts` and `accused` up to date. */
+void evidence_weigh(struct evidence *evidence);

@@ -1,0 +1,53 @@
+#include "fleet/link.h"
+
+#include <stdlib.h>
+
+const char *link_verdict_name(enum link_verdict verdict)
+{
+    static const char *const names[LINK_VERDICT_COUNT] = {"pass", "fail", "inconclusive"};
+    return names[verdict];
+}
+
+const char *link_reason_name(unsigned reason)
+{
+    static const char *const names[REASON_COUNT] = {
+        [REASON_EXPECTATION] = "expectation",
+        [REASON_LOSS] = "loss",
+        [REASON_BELOW_BASELINE] = "below_baseline",
+        [REASON_BELOW_MEDIAN] = "below_median",
+        [REASON_RETEST_PASSED] = "retest_passed",
+        [REASON_NOT_MEASURED] = "not_measured",
+        [REASON_SAT_OUT] = "sat_out",
+        [REASON_PORT_MISSING] = "port_missing",
+        [REASON_LOW_RATE] = "low_rate",
+        [REASON_TOO_FEW_PORTS] = "too_few_ports",
+    };
+    return reason != REASON_NONE && reason < FAULT_CODE_COUNT ? fault_code_name(reason)
+                                                              : names[reason];
+}
+
+bool link_fault_is_daemons(enum fault_code fault)
+{
+    return fault == FAULT_PEER_UNREACHABLE || fault == FAULT_PEER_UNAUTHORIZED ||
+           fault == FAULT_PEER_INCOMPATIBLE || fault == FAULT_PEER_LOST ||
+           fault == FAULT_INTERRUPTED;
+}
+
+unsigned link_fault_culprits(const struct outcome *outcome)
+{
+    /* The side that saw a completion error or a stall need not be the side that caused it. */
+    bool own = outcome->fault == FAULT_NO_DEVICE || outcome->fault == FAULT_PORT_DOWN ||
+               outcome->fault == FAULT_DEVICE_LOST;
+    return own && outcome->side != FAULT_SIDE_PATH ? 1U << outcome->side : 3;
+}
+
+void *link_grow(void *items, size_t count, size_t *capacity, size_t size)
+{
+    if (count < *capacity)
+        return items;
+    size_t larger = count + count / 2 + 16;
+    items = reallocarray(items, larger, size);
+    if (items)
+        *capacity = larger;
+    return items;
+}

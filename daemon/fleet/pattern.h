@@ -1,0 +1,53 @@
+/* Which hosts meet in which round. Within a round no host appears twice, but for the target of an
+ * incast or outcast. No I/O. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum pattern_kind {
+    PATTERN_ALL_PAIRS,
+    PATTERN_RING,
+    PATTERN_BISECTION,
+    PATTERN_BIPARTITE,
+    PATTERN_INCAST,
+    PATTERN_OUTCAST,
+    PATTERN_LOOPBACK,
+    PATTERN_PAIRS,
+};
+
+/* Two hosts, or two ports; the one that starts the test comes first. */
+struct pair {
+    uint32_t ends[2];
+};
+
+struct pattern_spec {
+    enum pattern_kind kind;
+    uint32_t host_count;
+    uint32_t first_peer; /* bipartite: hosts from here on are the known-good ones */
+    uint32_t target;     /* incast and outcast */
+    uint64_t seed;       /* shuffles the hosts; 0 keeps their order */
+    const struct pair *pairs;
+    size_t pair_count;
+};
+
+struct pattern;
+
+/* How many pairs all the rounds hold, at most, without making them. */
+uint64_t pattern_pair_count(const struct pattern_spec *spec);
+
+/* Whether the tests of a round share the target's ports. */
+bool pattern_is_shared(enum pattern_kind kind);
+
+/* Copies `spec`. NULL when out of memory. */
+struct pattern *pattern_new(const struct pattern_spec *spec);
+void pattern_free(struct pattern *pattern);
+
+uint32_t pattern_round_count(const struct pattern *pattern);
+
+/* Fills `pairs`, which has room for one pair a host, and returns their number. */
+size_t pattern_round(const struct pattern *pattern, uint32_t round, struct pair *pairs);
+
+/* The next of a repeatable series of well-mixed numbers. */
+uint64_t pattern_random(uint64_t *state);

@@ -1,0 +1,199 @@
+#include "fleet/retest.h"
+
+#include <stdlib.h>
+
+#define MAX_PORT_ATTEMPTS 14
+#define MAX_BLIND_FAILURES 3
+#define MAX_LINK_ATTEMPTS 5
+#define MAX_CANDIDATES 128
+
+struct planning {
+    const struct retest_context *context;
+    const struct roster *roster;
+    struct evidence *evidence;
+    struct round *round;
+    size_t limit;
+    bool *taken;  /* by host */
+    bool gave_up; /* on some port, which may leave others to be asked */
+};
+
+/* How much a retest with some partner can tell, the least first. A partner that the port has not
+ * failed with yet tells a bad port from several bad paths. */
+enum worth {
+    WORTHLESS,
+    WORTH_A_TRY,
+    WORTH_WITNESS,
+    WORTH_NEW_PARTNER,
+    WORTH_NEW_WITNESS,
+};
+
+static bool is_free(const struct planning *planning, uint32_t port)
+{
+    return !planning->taken[roster_host_of(planning->roster, port)];
+}
+
+static void add_trial(struct planning *planning, struct trial trial)
+{
+    trial.second_try = true;
+    for (int end = 0; end < 2; end++)
+        planning->taken[roster_host_of(planning->roster, trial.ports.ends[end])] = true;
+    planning->round->trials[planning->round->count++] = trial;
+}
+
+static bool is_accused(const struct planning *planning, uint32_t port)
+{
+    const struct record *records = planning->evidence->records[port];
+    return records[WAY_SEND].accused || records[WAY_RECEIVE].accused;
+}
+
+static bool is_witness(const struct planning *planning, uint32_t port, enum way way)
+{
+    const struct record *record = evidence_record(planning->evidence, port, way);
+    return record->has_passed && record->standing != STANDING_STUCK && !is_accused(planning, port);
+}
+
+static bool has_failed_with(const struct planning *planning, uint32_t port, uint32_t partner)
+{
+    const struct evidence *evidence = planning->evidence;
+    return (evidence->records[port][WAY_SEND].accused && evidence_doubt(evidence, port, partner)) ||
+           (evidence->records[port][WAY_RECEIVE].accused &&
+            evidence_doubt(evidence, partner, port));
+}
+
+static enum worth worth_of(const struct planning *planning, uint32_t port, enum way way,
+                           uint32_t partner)
+{
+    const struct record *record = evidence_record(planning->evidence, port, way);
+    const struct record *theirs = planning->evidence->records[partner];
+    if (roster_host_of(planning->roster, partner) == roster_host_of(planning->roster, port) ||
+        !schedule_can_use(planning->context->schedule, partner) ||
+        theirs[WAY_SEND].standing == STANDING_GUILTY ||
+        theirs[WAY_RECEIVE].standing == STANDING_GUILTY)
+        return WORTHLESS;
+    bool is_new = !has_failed_with(planning, port, partner);
+    if (is_witness(planning, partner, !way)) {
+        if (is_new)
+            return WORTH_NEW_WITNESS;
+        return record->failures > 0 && partner == record->first_witness ? WORTH_A_TRY
+                                                                        : WORTH_WITNESS;
+    }
+    if (!is_new || record->blind_failures >= MAX_BLIND_FAILURES)
+        return WORTHLESS;
+    return record->has_passed ? WORTH_NEW_PARTNER : WORTH_A_TRY;
+}
+
+/* The best partner, a free one if possible, or ROSTER_NO_PORT. Each attempt starts elsewhere. */
+static uint32_t choose_partner(const struct planning *planning, uint32_t port, enum way way)
+{
+    const struct roster *roster = planning->roster;
+    uint32_t rails = planning->context->cross_rails ? roster->rail_count : 1;
+    uint64_t state = (uint64_t)port << 8 | evidence_record(planning->evidence, port, way)->attempts;
+    uint32_t first = (uint32_t)(pattern_random(&state) % roster->host_count);
+    uint32_t best = ROSTER_NO_PORT;
+    unsigned best_score = 2 * WORTHLESS + 1;
+    unsigned seen = 0;
+    for (uint32_t i = 0; i < rails * roster->host_count && seen < MAX_CANDIDATES; i++) {
+        uint32_t rail =
+            (roster_rail_of(roster, port) + i / roster->host_count) % roster->rail_count;
+        uint32_t partner = roster_port(roster, (first + i) % roster->host_count, rail);
+        enum worth worth = worth_of(planning, port, way, partner);
+        unsigned score = 2 * worth + is_free(planning, partner);
+        seen += worth != WORTHLESS;
+        if (score > best_score) {
+            best = partner;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static void question_port(struct planning *planning, uint32_t port, enum way way)
+{
+    struct record *record = &planning->evidence->records[port][way];
+    if (!record->accused || !is_free(planning, port))
+        return;
+    uint32_t partner = ROSTER_NO_PORT;
+    if (record->attempts < MAX_PORT_ATTEMPTS && schedule_can_use(planning->context->schedule, port))
+        partner = choose_partner(planning, port, way);
+    if (partner == ROSTER_NO_PORT) {
+        /* What runs in this round may yet turn up a witness. */
+        if (planning->round->count == 0) {
+            record->standing = STANDING_STUCK;
+            planning->gave_up = true;
+        }
+        return;
+    }
+    if (!is_free(planning, partner))
+        return;
+    record->attempts++;
+    bool starts = (way == WAY_SEND) != planning->context->reverse_only;
+    add_trial(planning, (struct trial){
+                            .ports = {{starts ? port : partner, starts ? partner : port}},
+                            .subject = port,
+                            .witnessed = is_witness(planning, partner, !way),
+                        });
+}
+
+static void repeat_link(struct planning *planning, struct doubt *doubt)
+{
+    const struct link *link = &doubt->link;
+    if (!evidence_is_unexplained(planning->evidence, doubt) || doubt_is_confirmed(doubt) ||
+        doubt->attempts >= MAX_LINK_ATTEMPTS)
+        return;
+    for (enum way way = 0; way < 2; way++) {
+        const struct record *record = evidence_record(planning->evidence, link->ends[way], way);
+        if ((record->accused && record->standing == STANDING_OPEN) ||
+            !is_free(planning, link->ends[way]) ||
+            !schedule_can_use(planning->context->schedule, link->ends[way]))
+            return;
+    }
+    doubt->attempts++;
+    add_trial(planning, (struct trial){
+                            .ports = {{link->ends[link->reverse], link->ends[!link->reverse]}},
+                            .subject = ROSTER_NO_PORT,
+                        });
+}
+
+static bool has_room(const struct planning *planning)
+{
+    return planning->round->count < planning->limit;
+}
+
+static void fill(struct planning *planning)
+{
+    struct evidence *evidence = planning->evidence;
+    evidence_weigh(evidence);
+    /* Ports that never passed come first: they are the likeliest, and clear their partners. */
+    for (int has_passed = 0; has_passed < 2; has_passed++)
+        for (uint32_t port = 0; port < evidence->port_count; port++)
+            for (enum way way = 0; way < 2 && has_room(planning); way++)
+                if (evidence->records[port][way].has_passed == has_passed)
+                    question_port(planning, port, way);
+    for (size_t i = 0; i < evidence->doubt_count && has_room(planning); i++)
+        repeat_link(planning, &evidence->doubts[i]);
+}
+
+bool retest_plan(const struct retest_context *context, struct round *round)
+{
+    /* Few enough that the fabric is all but idle. */
+    size_t limit = (context->roster->host_count + 3) / 4;
+    struct planning planning = {
+        .context = context,
+        .roster = context->roster,
+        .evidence = context->evidence,
+        .round = round,
+        .limit = context->max_concurrent && context->max_concurrent < limit
+                     ? context->max_concurrent
+                     : limit,
+        .taken = calloc(context->roster->host_count, sizeof(bool)),
+    };
+    round->count = 0;
+    if (!planning.taken)
+        return false;
+    do {
+        planning.gave_up = false;
+        fill(&planning);
+    } while (round->count == 0 && planning.gave_up);
+    free(planning.taken);
+    return true;
+}

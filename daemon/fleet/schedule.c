@@ -1,0 +1,418 @@
+#include "fleet/schedule.h"
+
+#include <stdlib.h>
+
+/* Times in a row that a host may answer the coordinator and yet fail to work with its partner. */
+#define MAX_STRIKES 3
+
+struct host_state {
+    enum fault_code gone;
+    enum fault_code doubt;
+    uint32_t accuser;
+    unsigned strikes;
+};
+
+struct port_state {
+    uint8_t out; /* the reason, once it is given up */
+    bool busy;   /* with something else, when last tried */
+    bool worked;
+    uint8_t failure_count; /* since it last worked */
+    uint32_t failed_with[2];
+    uint64_t taken_in; /* the number of a round */
+};
+
+struct schedule {
+    struct schedule_spec spec;
+    const struct roster *roster;
+    struct pattern *pattern;
+    schedule_skip_fn *skip;
+    void *arg;
+    struct host_state *hosts;
+    struct port_state *ports;
+    uint32_t doubts;
+    uint64_t trial_count;
+    uint64_t round_count;
+    uint64_t rounds_made;
+
+    /* A step is a round of the pattern with one way to pair the rails. A slot is one of its pairs
+     * on one rail. */
+    uint64_t step;
+    uint64_t step_count;
+    size_t slot;
+    struct pair *pairs;
+
+    struct round queue; /* put off, or listed */
+};
+
+static uint32_t shift_count(const struct schedule *schedule)
+{
+    return schedule->spec.cross_rails ? schedule->roster->rail_count : 1;
+}
+
+/* The senders of an incast are never split. */
+static size_t slots_per_round(const struct schedule *schedule, size_t pair_count)
+{
+    size_t limit = schedule->spec.max_concurrent;
+    if (limit == 0)
+        return pair_count * schedule->roster->rail_count;
+    if (pattern_is_shared(schedule->spec.pattern.kind))
+        return limit < pair_count ? pair_count : limit - limit % pair_count;
+    return limit;
+}
+
+static bool is_planned(const struct schedule *schedule, struct pair ports)
+{
+    const struct slot *slots = schedule->roster->slots;
+    return slots[ports.ends[0]].state != SLOT_EMPTY && slots[ports.ends[1]].state != SLOT_EMPTY;
+}
+
+static bool count_pattern(struct schedule *schedule)
+{
+    const struct roster *roster = schedule->roster;
+    uint64_t *rails = calloc(roster->host_count, sizeof *rails);
+    if (!rails)
+        return false;
+    for (uint32_t port = 0; port < roster_size(roster); port++)
+        if (roster->slots[port].state != SLOT_EMPTY)
+            rails[roster_host_of(roster, port)] |= UINT64_C(1) << roster_rail_of(roster, port);
+    uint32_t rounds = roster->rail_count ? pattern_round_count(schedule->pattern) : 0;
+    for (uint32_t round = 0; round < rounds; round++) {
+        size_t count = pattern_round(schedule->pattern, round, schedule->pairs);
+        size_t at_once = slots_per_round(schedule, count);
+        schedule->round_count += (count * roster->rail_count + at_once - 1) / at_once;
+        for (size_t i = 0; i < count; i++) {
+            uint64_t a = rails[schedule->pairs[i].ends[0]];
+            uint64_t b = rails[schedule->pairs[i].ends[1]];
+            schedule->trial_count += schedule->spec.cross_rails
+                                         ? __builtin_popcountll(a) * __builtin_popcountll(b)
+                                         : __builtin_popcountll(a & b);
+        }
+    }
+    schedule->step_count = (uint64_t)rounds * shift_count(schedule) * schedule->spec.repeat;
+    schedule->round_count *= (uint64_t)shift_count(schedule) * schedule->spec.repeat;
+    schedule->trial_count *= schedule->spec.repeat;
+    free(rails);
+    return true;
+}
+
+static bool enqueue(struct schedule *schedule, struct trial trial)
+{
+    struct round *queue = &schedule->queue;
+    struct trial *trials = link_grow(queue->trials, queue->count, &queue->capacity, sizeof trial);
+    if (!trials)
+        return false;
+    queue->trials = trials;
+    trials[queue->count++] = trial;
+    return true;
+}
+
+static bool put_off(struct schedule *schedule, struct trial trial)
+{
+    trial.second_try = true;
+    return enqueue(schedule, trial);
+}
+
+static bool is_shared(const struct schedule *schedule, uint32_t port)
+{
+    return pattern_is_shared(schedule->spec.pattern.kind) &&
+           roster_host_of(schedule->roster, port) == schedule->spec.pattern.target;
+}
+
+/* The busiest port sets the number of rounds. */
+static bool enqueue_listed(struct schedule *schedule)
+{
+    const struct schedule_spec *spec = &schedule->spec;
+    uint32_t *loads = calloc(roster_size(schedule->roster) + 1, sizeof *loads);
+    bool queued = loads != NULL;
+    for (size_t i = 0; queued && i < spec->only_count * spec->repeat; i++) {
+        struct pair ports = spec->only[i % spec->only_count];
+        queued = enqueue(schedule, (struct trial){.ports = ports, .subject = ROSTER_NO_PORT});
+        for (int end = 0; end < (ports.ends[0] == ports.ends[1] ? 1 : 2); end++)
+            if (!is_shared(schedule, ports.ends[end]) &&
+                ++loads[ports.ends[end]] > schedule->round_count)
+                schedule->round_count++;
+    }
+    schedule->trial_count = schedule->queue.count;
+    free(loads);
+    return queued;
+}
+
+struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
+                              schedule_skip_fn *skip, void *arg)
+{
+    struct schedule *schedule = malloc(sizeof *schedule);
+    if (!schedule)
+        return NULL;
+    *schedule = (struct schedule){
+        .spec = *spec,
+        .roster = roster,
+        .pattern = pattern_new(&spec->pattern),
+        .skip = skip,
+        .arg = arg,
+        .hosts = calloc(roster->host_count, sizeof(struct host_state)),
+        .ports = calloc(roster_size(roster) + 1, sizeof(struct port_state)),
+        .pairs = calloc(roster->host_count, sizeof(struct pair)),
+    };
+    if (!schedule->pattern || !schedule->hosts || !schedule->ports || !schedule->pairs ||
+        !(spec->only ? enqueue_listed(schedule) : count_pattern(schedule))) {
+        schedule_free(schedule);
+        return NULL;
+    }
+    return schedule;
+}
+
+void schedule_free(struct schedule *schedule)
+{
+    if (!schedule)
+        return;
+    pattern_free(schedule->pattern);
+    free(schedule->hosts);
+    free(schedule->ports);
+    free(schedule->pairs);
+    free(schedule->queue.trials);
+    free(schedule);
+}
+
+uint64_t schedule_trial_count(const struct schedule *schedule)
+{
+    return schedule->trial_count;
+}
+
+uint64_t schedule_round_count(const struct schedule *schedule)
+{
+    return schedule->round_count;
+}
+
+const struct pattern *schedule_pattern(const struct schedule *schedule)
+{
+    return schedule->pattern;
+}
+
+bool schedule_in_pattern(const struct schedule *schedule)
+{
+    return schedule->step < schedule->step_count;
+}
+
+static struct host_state *host_of(const struct schedule *schedule, uint32_t port)
+{
+    return &schedule->hosts[roster_host_of(schedule->roster, port)];
+}
+
+/* Why the port will never run another trial of the pattern, or REASON_NONE. */
+static unsigned obstacle(const struct schedule *schedule, uint32_t port)
+{
+    enum slot_state state = schedule->roster->slots[port].state;
+    if (state == SLOT_DOWN)
+        return FAULT_PORT_DOWN;
+    if (host_of(schedule, port)->gone)
+        return host_of(schedule, port)->gone;
+    return state == SLOT_ACTIVE ? schedule->ports[port].out : REASON_PORT_MISSING;
+}
+
+bool schedule_can_use(const struct schedule *schedule, uint32_t port)
+{
+    unsigned reason = obstacle(schedule, port);
+    return reason == REASON_NONE || reason == REASON_SAT_OUT;
+}
+
+static bool skip_if_hopeless(struct schedule *schedule, const struct trial *trial)
+{
+    unsigned reason = obstacle(schedule, trial->ports.ends[0]);
+    if (reason == REASON_NONE)
+        reason = obstacle(schedule, trial->ports.ends[1]);
+    if (reason != REASON_NONE)
+        schedule->skip(trial, reason, schedule->arg);
+    return reason != REASON_NONE;
+}
+
+static bool is_set_aside(const struct schedule *schedule, uint32_t port)
+{
+    return schedule->ports[port].busy || host_of(schedule, port)->doubt;
+}
+
+static void offer(struct schedule *schedule, struct pair ports, struct round *round)
+{
+    struct trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
+    if (!is_planned(schedule, ports) || skip_if_hopeless(schedule, &trial))
+        return;
+    if (!is_set_aside(schedule, ports.ends[0]) && !is_set_aside(schedule, ports.ends[1]))
+        round->trials[round->count++] = trial;
+    else if (!put_off(schedule, trial))
+        schedule->skip(&trial, REASON_NOT_MEASURED, schedule->arg);
+}
+
+static void fill_from_pattern(struct schedule *schedule, struct round *round)
+{
+    const struct roster *roster = schedule->roster;
+    uint32_t shift = (uint32_t)(schedule->step % shift_count(schedule));
+    uint32_t number =
+        (uint32_t)(schedule->step / shift_count(schedule) % pattern_round_count(schedule->pattern));
+    size_t count = pattern_round(schedule->pattern, number, schedule->pairs);
+    size_t slots = count * roster->rail_count;
+    size_t end = schedule->slot + slots_per_round(schedule, count);
+    for (; schedule->slot < end && schedule->slot < slots; schedule->slot++) {
+        const uint32_t *hosts = schedule->pairs[schedule->slot % count].ends;
+        uint32_t rail = (uint32_t)(schedule->slot / count);
+        offer(schedule,
+              (struct pair){{roster_port(roster, hosts[0], rail),
+                             roster_port(roster, hosts[1], (rail + shift) % roster->rail_count)}},
+              round);
+    }
+    if (schedule->slot == slots) {
+        schedule->slot = 0;
+        schedule->step++;
+    }
+}
+
+static bool take_ports(struct schedule *schedule, struct pair ports)
+{
+    for (int end = 0; end < 2; end++)
+        if (schedule->ports[ports.ends[end]].taken_in == schedule->rounds_made)
+            return false;
+    for (int end = 0; end < 2; end++)
+        if (!is_shared(schedule, ports.ends[end]))
+            schedule->ports[ports.ends[end]].taken_in = schedule->rounds_made;
+    return true;
+}
+
+static void fill_from_queue(struct schedule *schedule, struct round *round)
+{
+    size_t limit = schedule->spec.max_concurrent ? schedule->spec.max_concurrent : round->capacity;
+    size_t kept = 0;
+    for (size_t i = 0; i < schedule->queue.count; i++) {
+        struct trial trial = schedule->queue.trials[i];
+        if (skip_if_hopeless(schedule, &trial))
+            continue;
+        if (round->count < limit && take_ports(schedule, trial.ports))
+            round->trials[round->count++] = trial;
+        else
+            schedule->queue.trials[kept++] = trial;
+    }
+    schedule->queue.count = kept;
+}
+
+static bool is_healthy(const struct port_state *port)
+{
+    return port->worked && port->failure_count < 2;
+}
+
+/* Each further test of a broken port would hold up its whole round while it is diagnosed. */
+static void bench_broken_ports(struct schedule *schedule)
+{
+    for (uint32_t i = 0; i < roster_size(schedule->roster); i++) {
+        struct port_state *port = &schedule->ports[i];
+        if (port->failure_count == 2 && is_healthy(&schedule->ports[port->failed_with[0]]) &&
+            is_healthy(&schedule->ports[port->failed_with[1]]))
+            port->out = REASON_SAT_OUT;
+    }
+}
+
+bool schedule_next(struct schedule *schedule, struct round *round)
+{
+    round->count = 0;
+    schedule->rounds_made++;
+    bench_broken_ports(schedule);
+    if (schedule_in_pattern(schedule))
+        fill_from_pattern(schedule, round);
+    else if (schedule->queue.count > 0)
+        fill_from_queue(schedule, round);
+    else
+        return false;
+    return true;
+}
+
+static void note_failure(struct port_state *port, uint32_t partner)
+{
+    if (port->failure_count > 0 && port->failed_with[0] == partner)
+        return;
+    port->failed_with[1] = port->failed_with[0];
+    port->failed_with[0] = partner;
+    port->failure_count += port->failure_count < 2;
+}
+
+static void note_result(struct schedule *schedule, const uint32_t ends[2],
+                        const struct outcome *outcome)
+{
+    for (int end = 0; end < 2; end++) {
+        struct port_state *port = &schedule->ports[ends[end]];
+        host_of(schedule, ends[end])->strikes = 0;
+        if (outcome->fault == FAULT_NONE) {
+            port->worked = true;
+            port->failure_count = 0;
+        } else if (link_fault_culprits(outcome) & (1U << end)) {
+            note_failure(port, ends[!end]);
+        }
+    }
+}
+
+static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
+                       const struct outcome *outcome)
+{
+    struct host_state *host = host_of(schedule, ends[outcome->side != FAULT_SIDE_LOCAL]);
+    if (host->doubt || host->gone)
+        return;
+    host->doubt = outcome->fault;
+    host->accuser = roster_host_of(schedule->roster, ends[0]);
+    schedule->doubts++;
+}
+
+static void note_busy(struct schedule *schedule, const struct trial *trial,
+                      const struct outcome *outcome)
+{
+    if (outcome->side == FAULT_SIDE_PATH)
+        return;
+    struct port_state *port = &schedule->ports[trial->ports.ends[outcome->side]];
+    if (trial->second_try)
+        port->out = (uint8_t)outcome->fault;
+    port->busy = true;
+}
+
+bool schedule_note(struct schedule *schedule, const struct trial *trial,
+                   const struct outcome *outcome)
+{
+    if (link_fault_is_daemons(outcome->fault)) {
+        doubt_host(schedule, trial->ports.ends, outcome);
+    } else if (outcome->fault == FAULT_QUEUE_TIMEOUT || outcome->fault == FAULT_PORT_IN_USE) {
+        note_busy(schedule, trial, outcome);
+    } else {
+        if (outcome->fault == FAULT_NONE || fault_blames_rdma(outcome->fault))
+            note_result(schedule, trial->ports.ends, outcome);
+        return true;
+    }
+    return trial->second_try || !put_off(schedule, *trial);
+}
+
+bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host)
+{
+    return schedule->hosts[host].doubt != FAULT_NONE;
+}
+
+bool schedule_any_in_doubt(const struct schedule *schedule)
+{
+    return schedule->doubts > 0;
+}
+
+static void strike(struct host_state *host, enum fault_code fault)
+{
+    if (++host->strikes >= MAX_STRIKES && !host->gone)
+        host->gone = fault;
+}
+
+void schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault)
+{
+    struct host_state *state = &schedule->hosts[host];
+    if (fault != FAULT_NONE) {
+        state->gone = fault;
+    } else if (state->doubt) {
+        strike(state, state->doubt);
+        if (state->accuser != host)
+            strike(&schedule->hosts[state->accuser], state->doubt);
+    }
+    schedule->doubts -= state->doubt != FAULT_NONE;
+    state->doubt = FAULT_NONE;
+}
+
+enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host)
+{
+    return schedule->hosts[host].gone;
+}

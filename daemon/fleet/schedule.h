@@ -1,0 +1,51 @@
+/* The rounds that cover a pattern, and who is fit to take part in them. A trial that cannot run now
+ * is put off until the pattern is through, and then tried once more. No I/O. */
+#pragma once
+
+#include "fleet/link.h"
+
+struct schedule;
+
+struct schedule_spec {
+    struct pattern_spec pattern;
+    bool cross_rails;
+    uint32_t repeat;
+    uint32_t max_concurrent; /* 0 for no limit */
+    /* When not NULL, these pairs of ports are tried in place of the pattern. */
+    const struct pair *only;
+    size_t only_count;
+};
+
+/* Called for each trial that will not be run. */
+typedef void schedule_skip_fn(const struct trial *trial, unsigned reason, void *arg);
+
+/* `roster` must outlive it. NULL when out of memory. */
+struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
+                              schedule_skip_fn *skip, void *arg);
+void schedule_free(struct schedule *schedule);
+
+/* What it takes if nothing has to be tried again. */
+uint64_t schedule_trial_count(const struct schedule *schedule);
+uint64_t schedule_round_count(const struct schedule *schedule);
+
+const struct pattern *schedule_pattern(const struct schedule *schedule);
+bool schedule_in_pattern(const struct schedule *schedule);
+
+/* Fills `round`, which may stay empty. False when nothing is left. */
+bool schedule_next(struct schedule *schedule, struct round *round);
+
+/* Learns from an outcome. False when the trial was put off, and the outcome does not count. */
+bool schedule_note(struct schedule *schedule, const struct trial *trial,
+                   const struct outcome *outcome);
+
+/* Whether a port can be retested. */
+bool schedule_can_use(const struct schedule *schedule, uint32_t port);
+
+/* A host is in doubt from the first time that its daemon fails a test. It is then left out of the
+ * rounds until somebody has asked it and reported here: FAULT_NONE when it answered. */
+bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host);
+bool schedule_any_in_doubt(const struct schedule *schedule);
+void schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault);
+
+/* Why the host was given up, or FAULT_NONE. */
+enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host);

@@ -1,0 +1,200 @@
+#include "fleet/survey.h"
+
+#include <stdlib.h>
+
+#include "fleet/retest.h"
+
+static struct lane *lane_of(const struct survey *survey, const struct link *link)
+{
+    return &survey->lanes[roster_lane(survey->roster, link->ends[0], link->ends[1])];
+}
+
+static void count_link(struct survey *survey, const struct link *link, int change)
+{
+    survey->tally.counts[link->verdict] += (uint64_t)change;
+    lane_of(survey, link)->tally.counts[link->verdict] += (uint64_t)change;
+}
+
+static bool add_link(struct survey *survey, const struct link *link, const void *detail)
+{
+    struct link *links =
+        link_grow(survey->links, survey->link_count, &survey->link_capacity, sizeof *link);
+    if (!links) {
+        survey->out_of_memory = true;
+        return false;
+    }
+    survey->links = links;
+    links[survey->link_count++] = *link;
+    if (!link->retest)
+        count_link(survey, link, 1);
+    if (survey->listener.added)
+        survey->listener.added((uint32_t)survey->link_count - 1, link, detail,
+                               survey->listener.arg);
+    return true;
+}
+
+static void revise_link(struct survey *survey, uint32_t index, const struct link *revised)
+{
+    count_link(survey, &survey->links[index], -1);
+    count_link(survey, revised, 1);
+    survey->links[index] = *revised;
+    if (survey->listener.revised)
+        survey->listener.revised(index, revised, survey->listener.arg);
+}
+
+static struct link link_of(const struct trial *trial, bool reverse)
+{
+    return (struct link){.ends = {trial->ports.ends[reverse], trial->ports.ends[!reverse]},
+                         .reverse = reverse};
+}
+
+static void skip_trial(const struct trial *trial, unsigned reason, void *arg)
+{
+    struct survey *survey = arg;
+    for (int reverse = 0; reverse < 2; reverse++) {
+        struct link link = link_of(trial, reverse);
+        link.verdict = LINK_INCONCLUSIVE;
+        link.reason = (uint8_t)reason;
+        if (survey->spec.directions[reverse])
+            add_link(survey, &link, NULL);
+    }
+}
+
+struct survey *survey_new(const struct survey_spec *spec, const struct roster *roster,
+                          struct survey_listener listener)
+{
+    struct survey *survey = malloc(sizeof *survey);
+    if (!survey)
+        return NULL;
+    size_t capacity = roster_size(roster) + 1;
+    *survey = (struct survey){
+        .spec = *spec,
+        .roster = roster,
+        .listener = listener,
+        .schedule = schedule_new(&spec->schedule, roster, skip_trial, survey),
+        .round = {.trials = calloc(capacity, sizeof(struct trial)), .capacity = capacity},
+        .lanes = calloc(roster_lane_count(roster) + 1, sizeof(struct lane)),
+    };
+    if (!evidence_init(&survey->evidence, roster_size(roster), spec->judging.round_trip) ||
+        !survey->schedule || !survey->round.trials || !survey->lanes) {
+        survey_free(survey);
+        return NULL;
+    }
+    suspects_inspect(roster, &spec->inventory, &survey->evidence);
+    return survey;
+}
+
+void survey_free(struct survey *survey)
+{
+    if (!survey)
+        return;
+    schedule_free(survey->schedule);
+    evidence_free(&survey->evidence);
+    free(survey->round.trials);
+    free(survey->links);
+    free(survey->lanes);
+    free(survey->suspects.items);
+    free(survey);
+}
+
+uint64_t survey_planned_links(const struct survey *survey)
+{
+    return schedule_trial_count(survey->schedule) *
+           (uint64_t)(survey->spec.directions[0] + survey->spec.directions[1]);
+}
+
+/* Only now that every link is in is there a median to hold them against. */
+static void begin_retests(struct survey *survey)
+{
+    survey->phase = PHASE_RETESTS;
+    if (!judge_lanes(&survey->spec.judging, survey->roster, survey->links, survey->link_count,
+                     survey->lanes))
+        survey->out_of_memory = true;
+    for (uint32_t i = 0; i < survey->link_count; i++) {
+        struct link link = survey->links[i];
+        if (judge_against_fleet(&survey->spec.judging, lane_of(survey, &link), &link))
+            revise_link(survey, i, &link);
+        evidence_add_link(&survey->evidence, &link);
+    }
+}
+
+static bool plan_retests(struct survey *survey)
+{
+    const struct retest_context context = {
+        .roster = survey->roster,
+        .schedule = survey->schedule,
+        .evidence = &survey->evidence,
+        .reverse_only = !survey->spec.directions[0],
+        .cross_rails = survey->spec.schedule.cross_rails,
+        .max_concurrent = survey->spec.schedule.max_concurrent,
+    };
+    if (survey->retest_rounds == survey->spec.max_retest_rounds)
+        return false;
+    if (!retest_plan(&context, &survey->round))
+        survey->out_of_memory = true;
+    survey->retest_rounds += survey->round.count > 0;
+    survey->retests += survey->round.count;
+    return survey->round.count > 0;
+}
+
+enum survey_step survey_next(struct survey *survey)
+{
+    bool in_pattern = schedule_in_pattern(survey->schedule);
+    if (survey->out_of_memory)
+        return SURVEY_DONE;
+    if (!in_pattern && schedule_any_in_doubt(survey->schedule))
+        return SURVEY_WAIT;
+    if (survey->phase == PHASE_PATTERN && !in_pattern &&
+        survey->round_number >= schedule_round_count(survey->schedule))
+        survey->phase = PHASE_STRAGGLERS;
+    survey->round_number++;
+    if (survey->phase != PHASE_RETESTS && !schedule_next(survey->schedule, &survey->round))
+        begin_retests(survey);
+    if (survey->phase != PHASE_RETESTS || plan_retests(survey))
+        return SURVEY_RUN;
+    survey->round_number--;
+    return SURVEY_DONE;
+}
+
+void survey_record(struct survey *survey, size_t trial, const struct outcome *outcome,
+                   const void *detail)
+{
+    const struct trial *tried = &survey->round.trials[trial];
+    if (!schedule_note(survey->schedule, tried, outcome))
+        return;
+    for (int reverse = 0; reverse < 2; reverse++) {
+        if (!survey->spec.directions[reverse])
+            continue;
+        struct link link = link_of(tried, reverse);
+        link.retest = survey->phase == PHASE_RETESTS;
+        judge_outcome(&survey->spec.judging, lane_of(survey, &link), outcome, &link);
+        if (link.retest)
+            judge_against_fleet(&survey->spec.judging, lane_of(survey, &link), &link);
+        if (add_link(survey, &link, detail) && link.retest)
+            evidence_add_retest(&survey->evidence, tried, &link, (uint32_t)survey->link_count - 1);
+    }
+}
+
+/* In a large fleet, noise alone puts a few links just under the floor. */
+static void forgive_near_misses(struct survey *survey)
+{
+    for (uint32_t i = 0; i < survey->link_count; i++) {
+        struct link link = survey->links[i];
+        if (link.verdict != LINK_FAIL || link.retest || !link.near_miss)
+            continue;
+        const struct doubt *doubt = evidence_doubt(&survey->evidence, link.ends[0], link.ends[1]);
+        if (doubt && doubt_is_dismissed(doubt)) {
+            link.verdict = LINK_PASS;
+            link.reason = REASON_RETEST_PASSED;
+            revise_link(survey, i, &link);
+        }
+    }
+}
+
+void survey_conclude(struct survey *survey)
+{
+    if (survey->phase != PHASE_RETESTS)
+        begin_retests(survey);
+    forgive_near_misses(survey);
+    suspects_name(survey->roster, &survey->spec.inventory, &survey->evidence, &survey->suspects);
+}

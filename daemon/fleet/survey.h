@@ -1,0 +1,82 @@
+/* All of a sweep's reasoning: it hands out rounds, takes their outcomes, and ends with verdicts and
+ * suspects. It does no I/O and has no clock, so a model can stand in for the fleet.
+ *
+ *     while (survey_next(survey) == SURVEY_RUN)
+ *         for each trial of survey->round: survey_record(survey, index, outcome, NULL);
+ *     survey_conclude(survey);
+ */
+#pragma once
+
+#include "fleet/judge.h"
+#include "fleet/schedule.h"
+#include "fleet/suspects.h"
+
+/* Defaults. */
+#define SURVEY_RATIO_TO_MEDIAN 0.9
+#define SURVEY_LOSS_RATIO 0.001
+#define SURVEY_RETEST_ROUNDS 64
+
+struct survey_spec {
+    struct schedule_spec schedule;
+    struct judge_rules judging;
+    struct suspect_rules inventory;
+    bool directions[2]; /* whether a test covers forward, and reverse */
+    uint32_t max_retest_rounds;
+};
+
+/* Hears of each link as it is added, and when its verdict changes. `detail` is what survey_record
+ * was given, or NULL for a link that was not tested. Both functions may be NULL. */
+struct survey_listener {
+    void (*added)(uint32_t index, const struct link *link, const void *detail, void *arg);
+    void (*revised)(uint32_t index, const struct link *link, void *arg);
+    void *arg;
+};
+
+enum survey_phase {
+    PHASE_PATTERN,
+    PHASE_STRAGGLERS,
+    PHASE_RETESTS,
+};
+
+enum survey_step {
+    SURVEY_RUN,  /* `round` is ready; it may be empty */
+    SURVEY_WAIT, /* for schedule_settle_host on the hosts in doubt */
+    SURVEY_DONE,
+};
+
+/* Read it freely. Only the lanes' baselines and references may be set, before the first round. */
+struct survey {
+    struct survey_spec spec;
+    const struct roster *roster;
+    struct survey_listener listener;
+    struct schedule *schedule;
+    enum survey_phase phase;
+    struct round round;
+    uint32_t round_number; /* from 1 */
+    uint32_t retest_rounds;
+    uint64_t retests;
+    struct link *links;
+    size_t link_count;
+    size_t link_capacity;
+    struct lane *lanes;
+    struct tally tally; /* like the lanes', without retests */
+    struct evidence evidence;
+    struct suspects suspects;
+    bool out_of_memory; /* then it ends early */
+};
+
+/* `roster` must outlive it. NULL when out of memory. */
+struct survey *survey_new(const struct survey_spec *spec, const struct roster *roster,
+                          struct survey_listener listener);
+void survey_free(struct survey *survey);
+
+/* Retests apart. */
+uint64_t survey_planned_links(const struct survey *survey);
+
+/* Every trial of the round before must have been recorded. */
+enum survey_step survey_next(struct survey *survey);
+void survey_record(struct survey *survey, size_t trial, const struct outcome *outcome,
+                   const void *detail);
+
+/* Settles the verdicts and names the suspects, once. It may come early, with what there is. */
+void survey_conclude(struct survey *survey);

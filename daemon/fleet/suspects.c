@@ -1,0 +1,210 @@
+#include "fleet/suspects.h"
+
+double suspects_expected_rate(const struct roster *roster, const struct suspect_rules *rules,
+                              uint32_t port)
+{
+    return rules->link_bits_per_s > 0 ? rules->link_bits_per_s
+                                      : roster->rails[roster_rail_of(roster, port)].bits_per_s;
+}
+
+uint32_t suspects_active_ports(const struct roster_host *host)
+{
+    uint32_t count = 0;
+    for (size_t i = 0; i < host->port_count; i++)
+        count += host->ports[i].active;
+    return count;
+}
+
+void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
+                      struct evidence *evidence)
+{
+    for (uint32_t port = 0; port < roster_size(roster); port++) {
+        const struct slot *slot = &roster->slots[port];
+        if (slot->state == SLOT_MISSING)
+            evidence_convict(evidence, port, REASON_PORT_MISSING);
+        else if (slot->state == SLOT_DOWN)
+            evidence_convict(evidence, port, FAULT_PORT_DOWN);
+        else if (slot->state == SLOT_ACTIVE && slot->facts->bits_per_s > 0 &&
+                 slot->facts->bits_per_s < suspects_expected_rate(roster, rules, port))
+            evidence_convict(evidence, port, REASON_LOW_RATE);
+    }
+}
+
+static void add(struct suspects *suspects, const struct suspect *suspect)
+{
+    struct suspect *items = NULL;
+    if (suspects->count < SUSPECTS_MAX)
+        items = link_grow(suspects->items, suspects->count, &suspects->capacity, sizeof *items);
+    if (!items) {
+        suspects->left_out++;
+        return;
+    }
+    suspects->items = items;
+    items[suspects->count++] = *suspect;
+}
+
+static void add_port(struct suspect *suspect, uint32_t port)
+{
+    for (uint32_t i = 0; i < suspect->port_count; i++)
+        if (suspect->ports[i] == port)
+            return;
+    if (suspect->port_count < ROSTER_MAX_RAILS)
+        suspect->ports[suspect->port_count++] = port;
+}
+
+static void add_citations(struct suspect *suspect, const struct citations *cited)
+{
+    for (size_t i = 0; i < cited->count && suspect->cited.count < EVIDENCE_MAX_CITED; i++)
+        suspect->cited.links[suspect->cited.count++] = cited->links[i];
+}
+
+/* Adds what the port is guilty of, if anything. */
+static void charge_port(struct suspect *suspect, const struct evidence *evidence, uint32_t port)
+{
+    for (enum way way = 0; way < (evidence->round_trip ? 1 : 2); way++) {
+        const struct record *record = evidence_record(evidence, port, way);
+        if (record->standing != STANDING_GUILTY)
+            continue;
+        suspect->ways |= evidence->round_trip ? WAYS_BOTH : 1U << way;
+        if (suspect->reason == REASON_NONE)
+            suspect->reason = record->reason;
+        suspect->links += record->links;
+        suspect->links_failed += record->failed;
+        suspect->retests_failed += record->failures;
+        add_citations(suspect, &record->cited);
+        add_port(suspect, port);
+    }
+}
+
+static struct suspect port_suspect(const struct roster *roster, const struct evidence *evidence,
+                                   uint32_t port)
+{
+    struct suspect suspect = {.scope = SCOPE_PORT, .host = roster_host_of(roster, port)};
+    charge_port(&suspect, evidence, port);
+    return suspect;
+}
+
+/* The host is at fault when it has several ports and all are bad in the same way. */
+static bool name_whole_host(const struct roster *roster, const struct evidence *evidence,
+                            uint32_t host, struct suspects *suspects)
+{
+    struct suspect whole = {.scope = SCOPE_HOST, .host = host};
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        uint32_t port = roster_port(roster, host, rail);
+        if (roster->slots[port].state == SLOT_EMPTY)
+            continue;
+        struct suspect one = port_suspect(roster, evidence, port);
+        if (!one.ways || (whole.ways && (one.ways != whole.ways || one.reason != whole.reason)))
+            return false;
+        charge_port(&whole, evidence, port);
+    }
+    if (whole.port_count > 1)
+        add(suspects, &whole);
+    return whole.port_count > 1;
+}
+
+/* For a host that lacks ports which no rail shows to be lacking. */
+static void count_ports(const struct roster *roster, const struct suspect_rules *rules,
+                        uint32_t host, struct suspects *suspects)
+{
+    uint32_t accounted = suspects_active_ports(&roster->hosts[host]);
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        enum slot_state state = roster->slots[roster_port(roster, host, rail)].state;
+        accounted += state == SLOT_MISSING || state == SLOT_DOWN;
+    }
+    if (roster->hosts[host].answered && (accounted == 0 || accounted < rules->active_ports))
+        add(suspects, &(struct suspect){.scope = SCOPE_HOST,
+                                        .ways = WAYS_BOTH,
+                                        .reason = REASON_TOO_FEW_PORTS,
+                                        .host = host});
+}
+
+static void name_host_and_ports(const struct roster *roster, const struct evidence *evidence,
+                                uint32_t host, struct suspects *suspects)
+{
+    if (name_whole_host(roster, evidence, host, suspects))
+        return;
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        struct suspect suspect = port_suspect(roster, evidence, roster_port(roster, host, rail));
+        if (suspect.ways)
+            add(suspects, &suspect);
+    }
+}
+
+static bool is_bad_path(const struct evidence *evidence, const struct doubt *doubt)
+{
+    if (!doubt || !doubt_is_confirmed(doubt))
+        return false;
+    for (enum way way = 0; way < 2; way++)
+        if (evidence_record(evidence, doubt->link.ends[way], way)->standing != STANDING_CLEARED)
+            return false;
+    return true;
+}
+
+static void charge_link(struct suspect *suspect, const struct roster *roster,
+                        const struct evidence *evidence, const struct doubt *doubt)
+{
+    const uint32_t *ends = doubt->link.ends;
+    if (suspect->port_count == 0) {
+        suspect->host = roster_host_of(roster, ends[0]);
+        suspect->reason = doubt->link.reason;
+    }
+    bool same_way = suspect->links == 0 || (ends[0] == suspect->ports[0] && !evidence->round_trip);
+    suspect->ways |= same_way && !evidence->round_trip ? WAYS_SEND : WAYS_BOTH;
+    add_port(suspect, ends[0]);
+    add_port(suspect, ends[1]);
+    suspect->links += doubt->failed ? doubt->failed : 1;
+    suspect->links_failed = suspect->links;
+    suspect->retests_failed += doubt->failures;
+    add_citations(suspect, &doubt->cited);
+}
+
+static void name_path(const struct roster *roster, const struct evidence *evidence,
+                      const struct doubt *doubt, struct suspects *suspects)
+{
+    const struct doubt *back = evidence_doubt(evidence, doubt->link.ends[1], doubt->link.ends[0]);
+    bool both = back != doubt && is_bad_path(evidence, back);
+    if (both && back < doubt)
+        return;
+    struct suspect suspect = {.scope = SCOPE_PATH};
+    charge_link(&suspect, roster, evidence, doubt);
+    if (both)
+        charge_link(&suspect, roster, evidence, back);
+    add(suspects, &suspect);
+}
+
+/* Links that failed again, without a healthy partner to say whose fault it is: one suspect a rail,
+ * since they are likely to share a cause. */
+static void name_undecided(const struct roster *roster, const struct evidence *evidence,
+                           uint32_t rail, struct suspects *suspects)
+{
+    struct suspect suspect = {.scope = SCOPE_UNDECIDED};
+    for (size_t i = 0; i < evidence->doubt_count; i++) {
+        const struct doubt *doubt = &evidence->doubts[i];
+        if (roster_rail_of(roster, doubt->link.ends[0]) == rail && doubt->failures > 0 &&
+            evidence_is_unexplained(evidence, doubt) && !is_bad_path(evidence, doubt))
+            charge_link(&suspect, roster, evidence, doubt);
+    }
+    if (suspect.ways)
+        add(suspects, &suspect);
+}
+
+void suspects_name(const struct roster *roster, const struct suspect_rules *rules,
+                   const struct evidence *evidence, struct suspects *suspects)
+{
+    for (uint32_t host = 0; host < roster->host_count; host++) {
+        name_host_and_ports(roster, evidence, host, suspects);
+        count_ports(roster, rules, host, suspects);
+    }
+    for (size_t i = 0; i < evidence->doubt_count; i++) {
+        const struct doubt *doubt = &evidence->doubts[i];
+        if (is_bad_path(evidence, doubt))
+            name_path(roster, evidence, doubt, suspects);
+        else if (doubt_is_dismissed(doubt))
+            suspects->transient += doubt->link.near_miss ? 0 : doubt->failed;
+        else if (evidence_is_unexplained(evidence, doubt) && doubt->failures == 0)
+            suspects->unsettled += doubt->failed;
+    }
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
+        name_undecided(roster, evidence, rail, suspects);
+}

@@ -1,0 +1,60 @@
+/* Naming the bad parts, from the roster and from what the retests showed. No I/O. */
+#pragma once
+
+#include "fleet/evidence.h"
+
+#define SUSPECTS_MAX 1000
+
+enum scope {
+    SCOPE_HOST,
+    SCOPE_PORT,
+    SCOPE_PATH,
+    SCOPE_UNDECIDED,
+};
+
+#define WAYS_SEND (1U << WAY_SEND)
+#define WAYS_RECEIVE (1U << WAY_RECEIVE)
+#define WAYS_BOTH (WAYS_SEND | WAYS_RECEIVE)
+
+struct suspect {
+    enum scope scope;
+    unsigned ways; /* as seen from the first port */
+    unsigned reason;
+    uint32_t host; /* of the first port; a host may be suspect for having none */
+    uint32_t ports[ROSTER_MAX_RAILS];
+    uint32_t port_count;
+    uint32_t links; /* of the suspect, in its ways, and how many of them failed */
+    uint32_t links_failed;
+    uint32_t retests_failed;
+    struct citations cited;
+};
+
+struct suspects {
+    struct suspect *items;
+    size_t count;
+    size_t capacity;
+    size_t left_out;  /* past SUSPECTS_MAX */
+    size_t unsettled; /* failed links that neither a suspect nor a retest accounts for */
+    size_t transient; /* links that failed clearly, and passed when tried alone */
+};
+
+/* Each may be 0. */
+struct suspect_rules {
+    double link_bits_per_s;
+    uint32_t active_ports;
+};
+
+/* What the port's link rate should be, or 0. */
+double suspects_expected_rate(const struct roster *roster, const struct suspect_rules *rules,
+                              uint32_t port);
+
+uint32_t suspects_active_ports(const struct roster_host *host);
+
+/* Convicts the ports that are missing, down or at a low rate. */
+void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
+                      struct evidence *evidence);
+
+/* Fills `suspects`, which starts zeroed; the caller frees its `items`. Hosts and ports come first,
+ * then paths, then what is undecided. */
+void suspects_name(const struct roster *roster, const struct suspect_rules *rules,
+                   const struct evidence *evidence, struct suspects *suspects);

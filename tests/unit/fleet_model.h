@@ -1,0 +1,60 @@
+/* A fleet in memory, which answers the rounds of the production survey. */
+#pragma once
+
+#include "fleet/survey.h"
+
+#define MODEL_BITS_PER_S 400e9
+#define MODEL_MAX_FLAWS 3
+#define MODEL_PINGS 10
+
+enum flaw_kind {
+    FLAW_SLOW_SENDER,
+    FLAW_SLOW_RECEIVER,
+    FLAW_SLOW_HOST,
+    FLAW_BAD_PATH,
+    FLAW_DEAD_PORT,
+    FLAW_LOSSY_PORT,
+    FLAW_KIND_COUNT,
+};
+
+struct flaw {
+    enum flaw_kind kind;
+    uint32_t port;
+    uint32_t other; /* a path's far end */
+    bool variant;   /* a path is bad both ways; a dead port knows that it is down */
+    double size;    /* the share of the rate, or of the messages, that is lost */
+};
+
+struct model {
+    uint32_t host_count;
+    uint32_t rail_count;
+    struct flaw flaws[MODEL_MAX_FLAWS];
+    size_t flaw_count;
+    double noise;
+    uint64_t random;
+    struct survey_spec spec;
+
+    /* May change an outcome. */
+    void (*interfere)(struct model *model, const struct trial *trial, struct outcome *outcome);
+    enum fault_code answer; /* of a host in doubt */
+    unsigned interferences;
+
+    struct roster_host *hosts;
+    struct port_facts *ports;
+    struct roster roster;
+    struct survey *survey;
+};
+
+/* A healthy fleet, and a two-way bandwidth sweep of all pairs with the daemon's defaults. */
+void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, uint64_t seed);
+void model_use_pings(struct model *model);
+
+/* Sweeps it, and fails the test if a round uses a port twice. */
+void model_run(struct model *model);
+void model_free(struct model *model);
+
+/* From 0 up to 1. */
+double model_uniform(struct model *model);
+
+/* Whether the suspects are the flaws, no more and no fewer, with their scopes and directions. */
+bool model_named_exactly(const struct model *model);

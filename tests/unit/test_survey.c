@@ -1,0 +1,297 @@
+/* Patterns, rounds and verdicts on modelled fleets. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "fleet_model.h"
+
+#define MAX_HOSTS 13
+
+static uint64_t count_of(const struct model *model, enum link_verdict verdict)
+{
+    return model->survey->tally.counts[verdict];
+}
+
+static void quiet_fleet(struct model *model, uint32_t hosts, uint32_t rails)
+{
+    model_init(model, hosts, rails, 1);
+    model->noise = 0;
+}
+
+static void add_flaw(struct model *model, struct flaw flaw)
+{
+    model->flaws[model->flaw_count++] = flaw;
+}
+
+static const struct suspect *only_suspect(const struct model *model)
+{
+    assert_int_equal(model->survey->suspects.count, 1);
+    return model->survey->suspects.items;
+}
+
+static void assert_covers(struct pattern_spec pattern)
+{
+    struct model model;
+    unsigned met[MAX_HOSTS][MAX_HOSTS] = {{0}};
+    bool tested[MAX_HOSTS] = {false};
+    quiet_fleet(&model, pattern.host_count, 1);
+    model.spec.schedule.pattern = pattern;
+    model.spec.directions[1] = false;
+    model_run(&model);
+    assert_int_equal(count_of(&model, LINK_PASS), pattern_pair_count(&pattern));
+    assert_int_equal(model.survey->round_number, schedule_round_count(model.survey->schedule));
+    for (size_t i = 0; i < model.survey->link_count; i++) {
+        const uint32_t *ends = model.survey->links[i].ends;
+        assert_int_equal(met[ends[0]][ends[1]] + met[ends[1]][ends[0]], 0);
+        met[ends[0]][ends[1]]++;
+        tested[ends[0]] = tested[ends[1]] = true;
+        assert_int_equal(ends[0] == ends[1], pattern.kind == PATTERN_LOOPBACK);
+        if (pattern.kind == PATTERN_BIPARTITE)
+            assert_true(ends[0] < pattern.first_peer && ends[1] >= pattern.first_peer);
+        if (pattern_is_shared(pattern.kind))
+            assert_int_equal(ends[pattern.kind == PATTERN_INCAST], pattern.target);
+    }
+    for (uint32_t host = 0; host < pattern.host_count; host++)
+        assert_true(tested[host]);
+    if (pattern.kind == PATTERN_ALL_PAIRS)
+        assert_int_equal(model.survey->round_number,
+                         pattern.host_count - 1 + pattern.host_count % 2);
+    model_free(&model);
+}
+
+static void every_pattern_covers_every_host_and_no_pair_twice(void **state)
+{
+    (void)state;
+    for (enum pattern_kind kind = 0; kind < PATTERN_PAIRS; kind++)
+        for (uint32_t hosts = 2; hosts <= MAX_HOSTS; hosts++)
+            for (uint32_t seed = 0; seed < hosts - 1; seed++)
+                assert_covers((struct pattern_spec){.kind = kind,
+                                                    .host_count = hosts,
+                                                    .first_peer = seed + 1,
+                                                    .target = seed,
+                                                    .seed = seed});
+    const struct pair chain[] = {{{0, 1}}, {{1, 2}}, {{2, 3}}, {{3, 4}}};
+    assert_covers((struct pattern_spec){
+        .kind = PATTERN_PAIRS, .host_count = 5, .pairs = chain, .pair_count = 4});
+}
+
+static void crosses_rails_repeats_and_limits_concurrency(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 4, 3);
+    model.spec.schedule.cross_rails = true;
+    model.spec.schedule.repeat = 2;
+    model.spec.schedule.max_concurrent = 4;
+    model_run(&model);
+    for (uint32_t lane = 0; lane < 9; lane++)
+        assert_int_equal(model.survey->lanes[lane].tally.counts[LINK_PASS], 12 * 2);
+    assert_int_equal(model.survey->round_number, 3 * 3 * 2 * 2);
+    model_free(&model);
+}
+
+static void two_hosts_leave_blame_undecided(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 2, 4);
+    add_flaw(&model, (struct flaw){FLAW_SLOW_SENDER, .port = 2, .size = 0.5});
+    model_run(&model);
+    assert_int_equal(only_suspect(&model)->scope, SCOPE_UNDECIDED);
+    assert_int_equal(only_suspect(&model)->ports[0], 2);
+    assert_int_equal(only_suspect(&model)->ports[1], 6);
+    model_free(&model);
+}
+
+static void three_hosts_are_enough_for_any_one_fault(void **state)
+{
+    (void)state;
+    for (uint32_t hosts = 3; hosts <= 5; hosts++) {
+        for (unsigned variant = 0; variant < 2 * FLAW_KIND_COUNT; variant++) {
+            struct model model;
+            quiet_fleet(&model, hosts, 2);
+            add_flaw(&model, (struct flaw){variant / 2, 3, 5, variant % 2, 0.5});
+            model_run(&model);
+            if (!model_named_exactly(&model))
+                fail_msg("%u hosts, fault %u", hosts, variant);
+            model_free(&model);
+        }
+    }
+}
+
+static void two_bad_paths_do_not_condemn_the_port_they_share(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 6, 1);
+    add_flaw(&model, (struct flaw){FLAW_BAD_PATH, 0, 1, true, 0.5});
+    add_flaw(&model, (struct flaw){FLAW_BAD_PATH, 0, 2, true, 0.5});
+    model_run(&model);
+    assert_true(model_named_exactly(&model));
+    model_free(&model);
+}
+
+static void one_way_tests_are_retested_the_same_way(void **state)
+{
+    (void)state;
+    for (int left_out = 0; left_out < 2; left_out++) {
+        struct model model;
+        quiet_fleet(&model, 8, 1);
+        model.spec.directions[left_out] = false;
+        add_flaw(&model, (struct flaw){FLAW_SLOW_RECEIVER, .port = 3, .size = 0.5});
+        model_run(&model);
+        assert_true(model_named_exactly(&model));
+        model_free(&model);
+    }
+}
+
+static void a_broken_port_sits_out(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 16, 1);
+    add_flaw(&model, (struct flaw){FLAW_DEAD_PORT, .port = 5});
+    model_run(&model);
+    assert_true(model_named_exactly(&model));
+    assert_int_equal(count_of(&model, LINK_FAIL), 2 * 2);
+    assert_int_equal(count_of(&model, LINK_INCONCLUSIVE), 2 * 13);
+    model_free(&model);
+}
+
+static void a_low_link_rate_explains_its_links(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 4, 2);
+    model.ports[3].bits_per_s /= 2;
+    add_flaw(&model, (struct flaw){FLAW_SLOW_SENDER, .port = 3, .size = 0.5});
+    model_run(&model);
+    assert_int_equal(only_suspect(&model)->reason, REASON_LOW_RATE);
+    assert_int_equal(model.survey->retests, 0);
+    model_free(&model);
+}
+
+static void upset_host_2(struct model *model, const struct trial *trial, struct outcome *outcome,
+                         enum fault_code fault)
+{
+    for (int end = 0; end < 2; end++) {
+        if (roster_host_of(&model->roster, trial->ports.ends[end]) == 2) {
+            *outcome = (struct outcome){.fault = fault, .side = end};
+            model->interferences++;
+        }
+    }
+}
+
+static void lose_host(struct model *model, const struct trial *trial, struct outcome *outcome)
+{
+    upset_host_2(model, trial, outcome, FAULT_PEER_LOST);
+}
+
+static void occupy_host(struct model *model, const struct trial *trial, struct outcome *outcome)
+{
+    upset_host_2(model, trial, outcome, FAULT_QUEUE_TIMEOUT);
+}
+
+static void occupy_host_once(struct model *model, const struct trial *trial,
+                             struct outcome *outcome)
+{
+    if (model->interferences == 0)
+        occupy_host(model, trial, outcome);
+}
+
+static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
+{
+    (void)state;
+    const struct {
+        void (*interfere)(struct model *, const struct trial *, struct outcome *);
+        enum fault_code answer;
+        unsigned tries;
+        unsigned untested;
+    } cases[] = {
+        {lose_host, FAULT_PEER_UNREACHABLE, 1, 22},
+        {occupy_host, FAULT_NONE, 2, 22},
+        {occupy_host_once, FAULT_NONE, 1, 0},
+        {lose_host, FAULT_NONE, 3, 22}, /* it answers the coordinator, but no partner */
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct model model;
+        quiet_fleet(&model, 12, 1);
+        model.interfere = cases[i].interfere;
+        model.answer = cases[i].answer;
+        model_run(&model);
+        assert_int_equal(model.interferences, cases[i].tries);
+        assert_int_equal(count_of(&model, LINK_INCONCLUSIVE), cases[i].untested);
+        assert_int_equal(count_of(&model, LINK_PASS), 12 * 11 - cases[i].untested);
+        assert_int_equal(model.survey->suspects.count, 0);
+        model_free(&model);
+    }
+}
+
+static void congest_first_round(struct model *model, const struct trial *trial,
+                                struct outcome *outcome)
+{
+    (void)trial;
+    if (model->interferences++ == 0)
+        outcome->readings[0].figure /= 2;
+}
+
+static void a_clear_miss_stays_failed_though_it_passes_alone(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 8, 1);
+    model.interfere = congest_first_round;
+    model_run(&model);
+    assert_int_equal(count_of(&model, LINK_FAIL), 1);
+    assert_int_equal(model.survey->suspects.count, 0);
+    assert_int_equal(model.survey->suspects.transient, 1);
+    model_free(&model);
+}
+
+static void nobody_is_named_without_a_retest(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 8, 1);
+    model.spec.max_retest_rounds = 0;
+    add_flaw(&model, (struct flaw){FLAW_SLOW_SENDER, .port = 3, .size = 0.5});
+    model_run(&model);
+    assert_int_equal(model.survey->suspects.count, 0);
+    assert_int_equal(model.survey->suspects.unsettled, 7);
+    model_free(&model);
+}
+
+static void ten_million_links(void **state)
+{
+    (void)state;
+    struct model model;
+    model_init(&model, 1120, 8, 1);
+    add_flaw(&model, (struct flaw){FLAW_SLOW_RECEIVER, .port = 4321, .size = 0.25});
+    model_run(&model);
+    assert_true(model.survey->link_count > 10000000);
+    assert_true(model_named_exactly(&model));
+    assert_int_equal(count_of(&model, LINK_FAIL), 1119);
+    model_free(&model);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_pattern_covers_every_host_and_no_pair_twice),
+        cmocka_unit_test(crosses_rails_repeats_and_limits_concurrency),
+        cmocka_unit_test(two_hosts_leave_blame_undecided),
+        cmocka_unit_test(three_hosts_are_enough_for_any_one_fault),
+        cmocka_unit_test(two_bad_paths_do_not_condemn_the_port_they_share),
+        cmocka_unit_test(one_way_tests_are_retested_the_same_way),
+        cmocka_unit_test(a_broken_port_sits_out),
+        cmocka_unit_test(a_low_link_rate_explains_its_links),
+        cmocka_unit_test(an_unusable_host_costs_its_own_links_and_few_tries),
+        cmocka_unit_test(a_clear_miss_stays_failed_though_it_passes_alone),
+        cmocka_unit_test(nobody_is_named_without_a_retest),
+        cmocka_unit_test(ten_million_links),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
