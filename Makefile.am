@@ -37,3 +37,4 @@ include client/Makefile.inc
 include schemas/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/simnic/Makefile.inc
+include tests/cuda/Makefile.inc

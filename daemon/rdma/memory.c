@@ -154,7 +154,7 @@ static bool map_gpu(struct memory *memory, const struct memory_request *request,
     if (!cuda_allocate(&memory->gpu, request->spec.gpu, request->nic_pci, (size_t)memory->bytes,
                        fault))
         return false;
-    memory->address = (char *)(uintptr_t)memory->gpu.address; // NOLINT(performance-no-int-to-ptr)
+    memory->address = (char *)(uintptr_t)memory->gpu.address;
     return true;
 }
 
