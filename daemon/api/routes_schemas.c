@@ -8,7 +8,6 @@
 extern const struct embedded_file embedded_schemas[];
 
 /* In the source tree the description lies beside the schemas; here it is a level above them. */
-// NOLINTNEXTLINE(misc-no-recursion): over a file of our own
 static void redirect_references(json_t *json)
 {
     json_t *reference = json_object_get(json, "$ref");

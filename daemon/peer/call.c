@@ -154,7 +154,6 @@ static curl_socket_t open_allowed_socket(void *arg, curlsocktype purpose, struct
 }
 
 /* A cached connection may date from before a reload. */
-// NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the signature
 static int check_connection(void *arg, char *remote, char *local, int remote_port, int local_port)
 {
     (void)local, (void)remote_port, (void)local_port;
