@@ -30,7 +30,7 @@ def check(tmp_path):
     ("[limits]\nzzz = 4", 2, "[limits] has tests duration_s"),
     ("[daemon]\r\nqps = 4", 2, "qps belongs in [limits]"),
     ("# x\n[limit]", 2, "did you mean [limits]?"),
-    ("[limits\ntests = 1", 1, "expected `key = value`"),
+    ("[limits\ntests = 1", 1, "a heading is [name]"),
     ("[limits] tests = 1", 1, "alone on its line"),
     ("[limits]\ntests 4\nqps = x", 2, "expected `key = value`"),
     ("[limits]\ntests = many", 2, "many"),

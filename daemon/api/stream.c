@@ -64,7 +64,6 @@ static struct stream *open_stream(struct exchange *exchange)
         return exchange->stream;
     struct stream *stream = calloc(1, sizeof *stream);
     struct MHD_Response *response = NULL;
-    /* More often than a caller with the same patience as this daemon would give up. */
     struct timeval period = {.tv_sec = MIN(HEARTBEAT_S, exchange->config->limits.idle_s)};
     if (stream && (stream->backlog = evbuffer_new()) &&
         (stream->heartbeat = event_new(exchange->base, -1, EV_PERSIST, beat, exchange)) &&

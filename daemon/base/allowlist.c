@@ -48,7 +48,9 @@ static const char *add_host(struct allowlist *list, const char *item)
         return "has a port, but the list is of hosts";
     if (address_ip_from_text(address.host, &ip))
         return add_network(list, &ip, IPV6_BITS);
-    return hostlist_add(&list->names, address.host) ? NULL : list->names.error;
+    if (hostlist_add(&list->names, address.host))
+        return NULL;
+    return list->names.too_long ? "makes the list too long; use a CIDR" : "found no memory";
 }
 
 static bool add_item(struct allowlist *list, const char *item, char *error, size_t error_size)

@@ -22,16 +22,20 @@ const struct config *config_ref(const struct config *config)
     return config;
 }
 
+static void destroy(struct counted *counted)
+{
+    config_keys_free(&counted->config);
+    free(counted->config.path);
+    free(counted);
+}
+
 void config_unref(const struct config *config)
 {
     if (!config)
         return;
     struct counted *counted = CONTAINER_OF(config, struct counted, config);
-    if (--counted->references > 0)
-        return;
-    config_keys_free(&counted->config);
-    free(counted->config.path);
-    free(counted);
+    if (--counted->references == 0)
+        destroy(counted);
 }
 
 bool config_refuse(const struct config *config, int line, char error[CONFIG_ERROR_BYTES],
@@ -143,7 +147,7 @@ const struct config *config_parse(const char *text, const struct config_flags *f
     counted->references = 1;
     if (fill(&counted->config, text, flags, error))
         return &counted->config;
-    config_unref(&counted->config);
+    destroy(counted);
     return NULL;
 }
 

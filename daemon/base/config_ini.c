@@ -73,8 +73,8 @@ static char *clean_value(char *value)
 
 static bool take_heading(struct reading *reading, const char *section)
 {
-    const char *end = strchr(reading->line, ']');
-    if (end && end - reading->line <= MAX_HEADING_BYTES && is_blank_or_comment(end + 1))
+    const char *end = reading->line + strcspn(reading->line, "];");
+    if (*end == ']' && end - reading->line <= MAX_HEADING_BYTES && is_blank_or_comment(end + 1))
         return config_keys_open_section(reading->config, section, reading->number, reading->why);
     text_copy(reading->why, CONFIG_WHY_BYTES,
               "a heading is [name], alone on its line and under 48 characters");

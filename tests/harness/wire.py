@@ -56,7 +56,7 @@ def post_call(daemon: Daemon, method: str, header: str, body: bytes) -> Reply:
 
 
 def outcome(reply: Reply) -> str:
-    return reply.headers["Rdmabench-Reply"].split()[1]
+    return str(reply.headers["Rdmabench-Reply"]).split()[1]
 
 
 @dataclass
