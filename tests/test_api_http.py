@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import DAEMON, ROOT, wait_until
-from harness.wire import connect, open_files, read_reply, reload, request_head
+from harness.wire import connect, open_sockets, read_reply, reload, request_head
 
 
 def test_the_description_and_every_schema_are_served(daemon):
@@ -77,14 +77,14 @@ def test_the_limit_on_bodies_holds_however_they_are_sent(daemon):
 
 def test_idle_and_slow_clients_starve_nobody(sim):
     first, second = sim(config="[limits]\nconnections = 32\nidle_s = 1h")
-    before = open_files(second)
+    before = open_sockets(second)
     halves = ["", "GET /healthz HTTP/1.1\r\nHo", "GET /healthz HTTP/1.1\r\n\r\n",
               request_head(second, "POST /v1/tests", "Content-Length: 99") + "{"]
     with contextlib.ExitStack() as stack:
         for number in range(200):
             stack.enter_context(connect(second, halves[number % len(halves)]))
         second.api.host_info()
-        wait_until(lambda: open_files(second) <= before + 32, what="the surplus to be closed")
+        wait_until(lambda: open_sockets(second) <= before + 32, what="the surplus to be closed")
         first.api.pass_test(second.address, kind="ping")
     assert second.log().count("limit of 32 connections") == 1
 

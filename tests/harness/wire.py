@@ -3,12 +3,12 @@
 import hashlib
 import hmac
 import http.client
-import os
 import re
 import secrets
 import socket
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .api import Reply
 from .daemon import Daemon
@@ -35,8 +35,8 @@ def read_reply(connection: socket.socket) -> Reply:
         return Reply(response.status, response.headers, response.read())
 
 
-def open_files(daemon: Daemon) -> int:
-    return len(os.listdir(f"/proc/{daemon.pid}/fd"))
+def open_sockets(daemon: Daemon) -> int:
+    return sum(path.is_socket() for path in Path(f"/proc/{daemon.pid}/fd").iterdir())
 
 
 def reload(daemon: Daemon, config: str | None = None) -> str:
