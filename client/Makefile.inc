@@ -1,0 +1,18 @@
+# The client takes the field tables and base/ from libdaemon.a, and none of the daemon's libraries.
+bin_PROGRAMS += client/rdmabench
+client_rdmabench_LDADD = libclient.a libdaemon.a $(JANSSON_LIBS) $(CURL_LIBS) -lm
+client_rdmabench_SOURCES = client/main.c client/command.h client/help.c client/help.h
+client_rdmabench_SOURCES += client/command_compare.c client/command_host.c client/command_list.c
+client_rdmabench_SOURCES += client/command_perftest.c client/command_test.c
+
+noinst_LIBRARIES += libclient.a
+libclient_a_SOURCES = client/buffer.c client/buffer.h client/flags.c client/flags.h
+libclient_a_SOURCES += client/follow.c client/follow.h client/http.c client/http.h
+libclient_a_SOURCES += client/output.c client/output.h client/reply.c client/reply.h
+libclient_a_SOURCES += client/report.c client/report.h client/sse.c client/sse.h
+libclient_a_SOURCES += client/table.c client/table.h client/token.c client/token.h
+libclient_a_SOURCES += client/perftest.h client/perftest_flags.c client/perftest_print.c
+libclient_a_SOURCES += client/perftest_request.c
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = client/rdmabench.bash

@@ -20,3 +20,8 @@ tests_unit_test_path_SOURCES = tests/unit/test_path.c $(MADE_UP_HOST)
 UNIT_TESTS += tests/unit/test_config
 UNIT_TESTS += tests/unit/test_peers
 UNIT_TESTS += tests/unit/test_stream
+UNIT_TESTS += tests/unit/test_units
+UNIT_TESTS += tests/unit/test_request
+tests_unit_test_request_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
+UNIT_TESTS += tests/unit/test_sse
+tests_unit_test_sse_LDADD = libclient.a $(LDADD)

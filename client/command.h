@@ -1,0 +1,78 @@
+/* A subcommand of rdmabench, and its parsed command line. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "control/field.h"
+
+/* Exit statuses. */
+enum status {
+    STATUS_OK,           /* and the verdict `pass` */
+    STATUS_FAIL,         /* the verdict `fail` */
+    STATUS_USAGE,        /* a bad command line, or a request that the daemon refused */
+    STATUS_INCONCLUSIVE, /* the verdict `inconclusive` */
+    STATUS_NO_ANSWER,    /* no daemon, a wrong token, or output that could not be written */
+    STATUS_INTERRUPTED = 130,
+};
+
+/* A flag that is no field of a request. A list of them ends with one that has no name. */
+struct flag {
+    const char *name;  /* without its dashes */
+    const char *value; /* what it takes, such as "FILE"; NULL for a switch */
+    const char *help;
+};
+
+/* A table whose every field is a flag. */
+struct flag_table {
+    const struct field *fields;
+    const char *member; /* the object of the body that they go in; NULL for the body itself */
+    const char *except; /* a field that is no flag, such as one given as an argument */
+};
+
+#define COMMAND_MAX_TABLES 2
+#define COMMAND_MAX_ARGUMENTS 4
+
+struct invocation {
+    const struct command *command;
+    const char *arguments[COMMAND_MAX_ARGUMENTS]; /* NULL past the last */
+    json_t *flags;                                /* name to text; "true" for a switch */
+    json_t *body;                                 /* what the tables' flags said */
+};
+
+struct command {
+    const char *name;
+    const char *arguments; /* for the usage line */
+    int min_arguments;
+    int max_arguments;
+    const char *summary;
+    const struct flag *flags;                     /* its own, beside the common ones; may be NULL */
+    struct flag_table tables[COMMAND_MAX_TABLES]; /* of two flags with one name, the first counts */
+    int usage_status;                             /* in place of STATUS_USAGE, unless 0 */
+    int (*run)(struct invocation *invocation);
+
+    /* In place of `run`, for a command with a syntax of its own. argv[0] is its name. */
+    int (*run_raw)(int argc, char **argv);
+    void (*help)(void);
+};
+
+/* Ends with NULL. */
+extern const struct command *const commands[];
+
+/* NULL when there is none. */
+const struct command *command_find(const char *name);
+
+extern const struct command command_test;
+extern const struct command command_show;
+extern const struct command command_watch;
+extern const struct command command_cancel;
+extern const struct command command_list;
+extern const struct command command_host;
+extern const struct command command_compare;
+extern const struct command command_perftest;
+
+/* The text given for a flag that is no field, or NULL. */
+const char *invocation_flag(const struct invocation *invocation, const char *name);
+
+/* The exit status for a test's or a sweep's verdict; STATUS_OK while it has none. */
+int status_of_verdict(const json_t *document);

@@ -1,0 +1,166 @@
+/* The commands for one test: test, show, watch and cancel. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "control/request.h"
+#include "follow.h"
+#include "reply.h"
+#include "report.h"
+
+#define TESTS "/v1/tests"
+#define PROGRESS_INTERVAL_S 0.5
+
+struct progress {
+    bool prints_intervals;
+    int64_t state_since_ns;
+    char rates[2][UNITS_TEXT_BYTES]; /* by enum direction */
+};
+
+static void on_event(struct follow *follow, const char *name, json_t *data)
+{
+    struct progress *progress = follow->arg;
+    if (strcmp(name, "state") == 0)
+        progress->state_since_ns = clock_now_ns();
+    if (strcmp(name, "interval") != 0 || !reply_get(data, "bits_per_s"))
+        return;
+    char size[UNITS_TEXT_BYTES];
+    char *rate = progress->rates[reply_is(data, "direction", "reverse")];
+    units_format(reply_number(data, "bits_per_s"), UNIT_BITS_PER_S, rate);
+    if (!progress->prints_intervals)
+        return;
+    output_print(STYLE_PLAIN, "%8.2f s  %8s  %s  %13s\n", reply_number(data, "start_s"),
+                 units_format(reply_number(data, "size_bytes"), UNIT_BYTES, size),
+                 reply_text(data, "direction", "?"), rate);
+    fflush(stdout);
+}
+
+static void on_tick(struct follow *follow)
+{
+    const struct progress *progress = follow->arg;
+    const json_t *request = reply_get(follow->document, "request");
+    double elapsed_s = clock_seconds(clock_now_ns() - progress->state_since_ns);
+    double sizes = fmax(1, (double)json_array_size(reply_get(request, "size_bytes")));
+    double done =
+        elapsed_s /
+        (sizes * (reply_number(request, "duration_s") + reply_number(request, "warmup_s")));
+    bool has_bar = reply_is(follow->document, "state", "running") && done >= 0;
+    output_progress(has_bar ? done : -1, "%s %.1f s%s%s%s%s",
+                    reply_text(follow->document, "state", ""), elapsed_s,
+                    progress->rates[0][0] ? "  forward " : "", progress->rates[0],
+                    progress->rates[1][0] ? "  reverse " : "", progress->rates[1]);
+}
+
+static void print_test(const struct invocation *invocation, const json_t *test)
+{
+    if (invocation_flag(invocation, "json"))
+        output_json(test);
+    else
+        report_test(test);
+}
+
+/* Follows the test `id`, or with none a new one from the invocation's body. */
+static int follow_test(struct invocation *invocation, struct http *http, const char *id,
+                       bool prints_intervals)
+{
+    struct progress progress = {
+        .prints_intervals = prints_intervals && !invocation_flag(invocation, "json"),
+        .state_since_ns = clock_now_ns(),
+    };
+    struct follow follow = {http, TESTS, on_event, on_tick, &progress, NULL, false};
+    bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, invocation->body);
+    if (ended)
+        print_test(invocation, follow.document);
+    int status = ended ? follow_status(&follow) : http_report(http);
+    json_decref(follow.document);
+    return status;
+}
+
+static int print_and_release(const struct invocation *invocation, const struct http *http,
+                             json_t *test)
+{
+    if (!test)
+        return http_report(http);
+    print_test(invocation, test);
+    int status = status_of_verdict(test);
+    json_decref(test);
+    return status;
+}
+
+static int run_test(struct invocation *invocation)
+{
+    struct http http;
+    json_t *body = invocation->body;
+    if (!http_open_for(&http, invocation->arguments[0], invocation))
+        return http_report(&http);
+    fields_put(request_fields, body, "peer", invocation->arguments[1]);
+    if (invocation_flag(invocation, "detach")) {
+        json_t *test = http_post(&http, TESTS, body);
+        if (!test || invocation_flag(invocation, "json"))
+            return print_and_release(invocation, &http, test);
+        output_print(STYLE_PLAIN, "%s\n", reply_text(test, "id", ""));
+        json_decref(test);
+        return STATUS_OK;
+    }
+
+    bool wants_intervals = reply_get(body, "interval_s") != NULL;
+    if (!wants_intervals && output_shows_progress() && !invocation_flag(invocation, "json") &&
+        strcasecmp(reply_text(body, "kind", "bandwidth"), "bandwidth") == 0)
+        json_object_set_new(body, "interval_s", json_real(PROGRESS_INTERVAL_S));
+    return follow_test(invocation, &http, NULL, wants_intervals);
+}
+
+static int run_show(struct invocation *invocation)
+{
+    struct http http;
+    char path[HTTP_PATH_BYTES];
+    follow_path(path, TESTS, invocation->arguments[1], "");
+    bool open = http_open_for(&http, invocation->arguments[0], invocation);
+    return print_and_release(invocation, &http, open ? http_get(&http, path) : NULL);
+}
+
+static int run_watch(struct invocation *invocation)
+{
+    struct http http;
+    if (!http_open_for(&http, invocation->arguments[0], invocation))
+        return http_report(&http);
+    return follow_test(invocation, &http, invocation->arguments[1], true);
+}
+
+static int run_cancel(struct invocation *invocation)
+{
+    struct http http;
+    char path[HTTP_PATH_BYTES];
+    follow_path(path, TESTS, invocation->arguments[1], "/cancel");
+    bool open = http_open_for(&http, invocation->arguments[0], invocation);
+    json_t *reply = open ? http_post(&http, path, NULL) : NULL;
+    if (!reply)
+        return http_report(&http);
+    json_decref(reply);
+    int status = follow_test(invocation, &http, invocation->arguments[1], false);
+    return status == STATUS_FAIL || status == STATUS_INCONCLUSIVE ? STATUS_OK : status;
+}
+
+static const struct flag test_flags[] = {
+    {"detach", NULL, "Print the test's id, and do not wait for it"},
+    {0},
+};
+
+const struct command command_test = {
+    "test",
+    "HOST PEER",
+    2,
+    2,
+    "Run a test between two hosts",
+    test_flags,
+    .tables = {{.fields = request_fields, .except = "peer"}},
+    .run = run_test,
+};
+
+const struct command command_show = {"show", "HOST ID", 2, 2, "Print a test", .run = run_show};
+
+const struct command command_watch = {"watch",         "HOST ID", 2, 2, "Follow a test to its end",
+                                      .run = run_watch};
+
+const struct command command_cancel = {
+    "cancel", "HOST ID", 2, 2, "Stop a test, and print what it measured", .run = run_cancel};

@@ -1,0 +1,118 @@
+#include "follow.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "output.h"
+#include "reply.h"
+
+#define RECONNECT_US 200000
+
+static volatile sig_atomic_t signalled;
+
+static void on_signal(int number)
+{
+    (void)number;
+    signalled = 1;
+}
+
+/* A second signal ends the program at once. One that is ignored, as under nohup, stays so. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
+        struct sigaction before;
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char *id,
+                 const char *tail)
+{
+    text_format(path, HTTP_PATH_BYTES, "%s/", collection);
+    http_path_add(path, id);
+    text_append(path, HTTP_PATH_BYTES, "%s", tail);
+}
+
+static bool replace_document(struct follow *follow, json_t *document)
+{
+    if (document) {
+        json_decref(follow->document);
+        follow->document = document;
+    }
+    return document != NULL;
+}
+
+static void on_event(const char *name, json_t *data, void *arg)
+{
+    struct follow *follow = arg;
+    if (strcmp(name, "state") == 0 || strcmp(name, "result") == 0)
+        replace_document(follow, json_incref(data));
+    if (follow->event)
+        follow->event(follow, name, data);
+}
+
+static bool on_tick(void *arg)
+{
+    struct follow *follow = arg;
+    if (signalled && !follow->interrupted) {
+        char path[HTTP_PATH_BYTES];
+        follow_path(path, follow->collection, reply_text(follow->document, "id", ""), "/cancel");
+        follow->interrupted = true;
+        output_error("cancelling; interrupt again to leave without the result");
+        json_t *reply = http_post(follow->http, path, NULL);
+        if (!reply)
+            http_report(follow->http);
+        json_decref(reply);
+    }
+    if (follow->tick)
+        follow->tick(follow);
+    return !reply_is_finished(follow->document);
+}
+
+static bool await_end(struct follow *follow)
+{
+    char own[HTTP_PATH_BYTES];
+    char events[HTTP_PATH_BYTES];
+    const char *id = reply_text(follow->document, "id", "");
+    follow_path(own, follow->collection, id, "");
+    follow_path(events, follow->collection, id, "/events");
+
+    /* A stream may be cut or refused while the daemon is well, so only a plain call decides. */
+    bool answering = true;
+    while (answering && on_tick(follow)) {
+        struct sse sse = {.event = on_event, .arg = follow};
+        http_stream(follow->http, events, &sse, on_tick);
+        sse_free(&sse);
+        if (reply_is_finished(follow->document))
+            break;
+        usleep(RECONNECT_US);
+        answering = replace_document(follow, http_get(follow->http, own));
+    }
+    output_progress_clear();
+    if (!answering)
+        output_error("lost the daemon while waiting for %s", own);
+    return answering;
+}
+
+bool follow_new(struct follow *follow, const json_t *body)
+{
+    catch_signals();
+    return replace_document(follow, http_post(follow->http, follow->collection, body)) &&
+           await_end(follow);
+}
+
+bool follow_existing(struct follow *follow, const char *id)
+{
+    char path[HTTP_PATH_BYTES];
+    follow_path(path, follow->collection, id, "");
+    return replace_document(follow, http_get(follow->http, path)) && await_end(follow);
+}
+
+int follow_status(const struct follow *follow)
+{
+    return follow->interrupted ? STATUS_INTERRUPTED : status_of_verdict(follow->document);
+}

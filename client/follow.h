@@ -1,0 +1,30 @@
+/* Following a test or a sweep to its end. */
+#pragma once
+
+#include "http.h"
+
+/* Set the first five members, of which the callbacks may be NULL, and zero the rest. */
+struct follow {
+    struct http *http;
+    const char *collection; /* "/v1/tests" or "/v1/sweeps" */
+    void (*event)(struct follow *follow, const char *name, json_t *data);
+    void (*tick)(struct follow *follow); /* several times a second, to draw progress */
+    void *arg;
+
+    json_t *document; /* the latest; the caller releases it, also after a failure */
+    bool interrupted; /* a signal cancelled it */
+};
+
+/* Starts one from `body` and waits for its end. Ctrl-C, SIGTERM and SIGHUP cancel it, and what was
+ * measured still arrives. False when `http` says why. */
+bool follow_new(struct follow *follow, const json_t *body);
+
+/* Waits for the end of one that exists. A signal leaves it running. */
+bool follow_existing(struct follow *follow, const char *id);
+
+/* The exit status once either has succeeded. */
+int follow_status(const struct follow *follow);
+
+/* "COLLECTION/ID" and `tail`. */
+void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char *id,
+                 const char *tail);

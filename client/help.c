@@ -1,0 +1,85 @@
+#include "help.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "flags.h"
+
+void help_overview(void)
+{
+    puts("Usage: rdmabench COMMAND ARGUMENTS [FLAGS]\n");
+    for (size_t i = 0; commands[i]; i++)
+        printf("  %-9s %-25s %s\n", commands[i]->name, commands[i]->arguments,
+               commands[i]->summary);
+    puts("\nHOST is where a daemon runs: a name or address, with an optional port and https://.\n"
+         "The token comes from --token-file, RDMABENCH_TOKEN, RDMABENCH_TOKEN_FILE or\n"
+         "/etc/rdmabenchd/token. rdmabench COMMAND --help lists a command's flags.\n\n"
+         "Exit status: 0 pass, 1 fail, 2 bad usage or a refused request, 3 inconclusive,\n"
+         "4 no answer from the daemon, 130 interrupted.");
+}
+
+static void print_flag(const struct flag_view *flag, void *arg)
+{
+    (void)arg;
+    char allowed[256] = "";
+    if (flag->field && flag->value && flag->field->type != &field_json)
+        flag->field->type->allowed(flag->field, allowed, sizeof allowed);
+    if (*allowed && flag->field->fallback)
+        text_append(allowed, sizeof allowed, "; by default %s", flag->field->fallback);
+    printf("  --%s%s%s", flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
+    if (*allowed)
+        printf("  (%s)", allowed);
+    printf("\n        %s\n", flag->help);
+}
+
+void help_command(const struct command *command)
+{
+    printf("Usage: rdmabench %s %s [FLAGS]\n\n%s.\n\n", command->name, command->arguments,
+           command->summary);
+    if (command->help) {
+        command->help();
+        return;
+    }
+    flags_each(command, print_flag, NULL);
+    if (command->tables[0].fields)
+        puts("\nA flag's unit may be left out, and a value may have one: --size 64k --duration "
+             "500ms.");
+}
+
+static void propose(const char *typed, const char *dashes, const char *name)
+{
+    char word[FLAG_NAME_BYTES + 2];
+    text_format(word, sizeof word, "%s%s", dashes, name);
+    if (strncmp(word, typed, strlen(typed)) == 0)
+        puts(word);
+}
+
+static void propose_flag(const struct flag_view *flag, void *typed)
+{
+    propose(typed, "--", flag->name);
+}
+
+void help_complete(int count, char **words)
+{
+    char *typed = count > 0 ? words[count - 1] : "";
+    for (size_t i = 0; count <= 1 && commands[i]; i++)
+        propose(typed, "", commands[i]->name);
+    const struct command *command = count > 1 ? command_find(words[0]) : NULL;
+    if (!command || command->run_raw)
+        return;
+
+    /* bash makes three words of --flag=value. */
+    const char *previous = words[count - 2];
+    if (strcmp(typed, "=") == 0)
+        typed = "";
+    else if (strcmp(previous, "=") == 0 && count > 2)
+        previous = words[count - 3];
+
+    struct flag_view flag;
+    if (strncmp(previous, "--", 2) == 0 && flags_find(command, previous + 2, &flag) && flag.value) {
+        for (size_t i = 0; flag.field && i < flag.field->choice_count; i++)
+            propose(typed, "", field_choice_name(flag.field, i));
+    } else if (*typed == '-') {
+        flags_each(command, propose_flag, typed);
+    }
+}

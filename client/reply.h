@@ -1,0 +1,20 @@
+/* Reading a daemon's JSON by dotted paths, such as "forward.latency.p50_ns". What is missing or
+ * null is never an error: the daemon may be of another version. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Lent; NULL for null too. */
+json_t *reply_get(const json_t *json, const char *path);
+
+/* Lent; `otherwise` when there is no text. */
+const char *reply_text(const json_t *json, const char *path, const char *otherwise);
+
+/* NaN when there is no number. */
+double reply_number(const json_t *json, const char *path);
+
+bool reply_is(const json_t *json, const char *path, const char *text);
+
+/* Whether a test or a sweep has ended. */
+bool reply_is_finished(const json_t *document);
