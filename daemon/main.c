@@ -1,4 +1,156 @@
-int main(void)
+/* rdmabenchd's command line. */
+#include <config.h>
+#include <errno.h>
+#include <event2/thread.h>
+#include <getopt.h>
+#include <jansson.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "api/service.h"
+#include "api/settings.h"
+#include "base/log.h"
+
+#define EXIT_USAGE 2
+
+static const char usage[] =
+    "Usage: rdmabenchd [OPTION]...\n"
+    "Runs RDMA tests between hosts, on request over HTTP.\n"
+    "\n"
+    "  --listen ADDR:PORT      where to listen (default 127.0.0.1:14791)\n"
+    "  --token-file FILE       the tokens of callers and peers; needed beyond loopback\n"
+    "  --read-token-file FILE  the tokens of callers that may only read\n"
+    "  --insecure              listen beyond loopback without a token\n"
+    "  --state-dir DIR         where to keep the history (default: in memory)\n"
+    "  --config FILE           an INI file; these options override it\n"
+    "  --check-config          check the config, tokens and certificates, and exit\n"
+    "  --make-token FILE       create FILE with a new random token, and exit\n"
+    "  --version               print the version, and exit\n"
+    "  --help                  print this, and exit\n"
+    "\n"
+    "SIGHUP reloads the config, the tokens and the certificates. SIGTERM stops the daemon.\n";
+
+struct options {
+    struct config_flags flags;
+    const char *make_token;
+    bool check_config;
+    bool version;
+    bool help;
+};
+
+static bool parse_options(int argc, char **argv, struct options *options)
 {
-    return 0;
+    static const struct option known[] = {
+        {"listen", required_argument, NULL, 'l'},
+        {"token-file", required_argument, NULL, 't'},
+        {"read-token-file", required_argument, NULL, 'r'},
+        {"insecure", no_argument, NULL, 'i'},
+        {"state-dir", required_argument, NULL, 's'},
+        {"config", required_argument, NULL, 'c'},
+        {"check-config", no_argument, NULL, 'k'},
+        {"make-token", required_argument, NULL, 'm'},
+        {"version", no_argument, NULL, 'V'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, "hV", known, NULL)) != -1;) {
+        switch (option) {
+        case 'l':
+            options->flags.listen = optarg;
+            break;
+        case 't':
+            options->flags.token_file = optarg;
+            break;
+        case 'r':
+            options->flags.read_token_file = optarg;
+            break;
+        case 'i':
+            options->flags.insecure = true;
+            break;
+        case 's':
+            options->flags.state_dir = optarg;
+            break;
+        case 'c':
+            options->flags.path = optarg;
+            break;
+        case 'k':
+            options->check_config = true;
+            break;
+        case 'm':
+            options->make_token = optarg;
+            break;
+        case 'V':
+            options->version = true;
+            break;
+        case 'h':
+            options->help = true;
+            break;
+        default:
+            return false;
+        }
+    }
+    if (optind < argc)
+        log_error("unexpected argument \"%s\"", argv[optind]);
+    return optind == argc;
+}
+
+static int print(const char *text)
+{
+    return fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int make_token(const char *path)
+{
+    if (tokens_make_file(path))
+        return EXIT_SUCCESS;
+    log_error("cannot create %s: %s", path, strerror(errno));
+    return EXIT_FAILURE;
+}
+
+static void prepare_process(void)
+{
+    /* A closed socket and a limit on file size are errors to report, not reasons to die. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    evthread_use_pthreads();
+    json_object_seed(0);
+}
+
+static int run(const struct options *options)
+{
+    prepare_process();
+    char error[CONFIG_ERROR_BYTES];
+    const struct config *config = settings_load(&options->flags, error);
+    if (!config) {
+        log_error("%s", error);
+        return EXIT_FAILURE;
+    }
+    log_set_level(config->log_level);
+    settings_warn(config);
+    int status = options->check_config ? print("The config is valid.\n")
+                                       : service_run(config, &options->flags);
+    config_unref(config);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = {0};
+    if (!parse_options(argc, argv, &options)) {
+        (void)fputs("Try rdmabenchd --help.\n", stderr);
+        return EXIT_USAGE;
+    }
+    if (options.help)
+        return print(usage);
+    if (options.version)
+        return print(PACKAGE_STRING "\n");
+    return options.make_token ? make_token(options.make_token) : run(&options);
 }

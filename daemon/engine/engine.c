@@ -169,12 +169,12 @@ static enum worker_state survey(const struct engine *engine, struct fault *fault
     return all;
 }
 
-static bool await_workers(struct engine *engine, struct fault *fault)
+static bool await_workers(struct engine *engine, bool for_ever, struct fault *fault)
 {
     int64_t check_ns = clock_now_ns() + HEALTH_CHECK_NS;
     for (;;) {
         enum worker_state state = survey(engine, fault);
-        if (state != WORKER_BUSY)
+        if (state == WORKER_FAILED || (state == WORKER_IDLE && !for_ever))
             return state == WORKER_IDLE;
         eventfd_t reports;
         switch (
@@ -200,7 +200,12 @@ static bool command(struct engine *engine, struct order order, const uint64_t *e
         order.expected = expected ? expected[i] : 0;
         worker_order(engine->workers[i], &order);
     }
-    return await_workers(engine, fault);
+    return await_workers(engine, false, fault);
+}
+
+void engine_watch(struct engine *engine, struct fault *fault)
+{
+    await_workers(engine, true, fault);
 }
 
 bool engine_arm(struct engine *engine, const struct run *run, struct fault *fault)

@@ -56,6 +56,9 @@ bool engine_arm(struct engine *engine, const struct run *run, struct fault *faul
 bool engine_start(struct engine *engine, struct fault *fault);
 bool engine_stop(struct engine *engine, struct fault *fault);
 
+/* Between engine_start and the next call: returns only with a fault, or at the interrupt. */
+void engine_watch(struct engine *engine, struct fault *fault);
+
 /* What a worker's active end posted. Valid once it has stopped, or has run out of iterations. */
 uint64_t engine_posted(const struct engine *engine, unsigned worker);
 

@@ -95,6 +95,12 @@ static inline bool plan_receiver_measures(const struct plan *plan)
            (plan->transport == TRANSPORT_TCP || (plan_is_lossy(plan) && plan_uses_receives(plan)));
 }
 
+/* A stream of plain writes on UC is the one test that cannot tell what arrived. */
+static inline bool plan_proves_delivery(const struct plan *plan)
+{
+    return !plan_streams(plan) || !plan_is_lossy(plan) || plan_uses_receives(plan);
+}
+
 /* Whether that end's lanes hold the figure. */
 static inline bool plan_end_measures(const struct plan *plan, enum end end)
 {

@@ -1,0 +1,270 @@
+#include "control/conductor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "control/checks.h"
+#include "control/diagnosis.h"
+#include "control/document.h"
+#include "control/route.h"
+#include "control/warnings.h"
+#include "control/wire.h"
+
+/* More than any packet's headers and its acknowledgement. */
+#define PACKET_OVERHEAD_BYTES 200
+
+bool conductor_ask_both(struct conductor *conductor, const char *op, json_t *args,
+                        struct relay_call *call)
+{
+    relay_call_clear(call);
+    call->op = op;
+    call->args[ROLE_LOCAL] = args;
+    call->args[ROLE_REMOTE] = json_incref(args);
+    return args ? relay_ask(conductor->relay, call, &conductor->fault)
+                : fault_call(&conductor->fault, op, ENOMEM);
+}
+
+bool conductor_swap(struct conductor *conductor, const char *op, const struct relay_call *from,
+                    const char *key, json_t *common, struct relay_call *call)
+{
+    json_t *args[2];
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        args[role] = json_pack("{s:O?}", key, json_object_get(from->results[!role], key));
+        json_object_update(args[role], common);
+    }
+    json_decref(common);
+    relay_call_clear(call);
+    *call = (struct relay_call){.op = op, .args = {args[ROLE_LOCAL], args[ROLE_REMOTE]}};
+    return relay_ask(conductor->relay, call, &conductor->fault);
+}
+
+void conductor_enter_state(struct conductor *conductor, const char *state)
+{
+    document_set_state(conductor->document, state);
+    relay_publish(conductor->relay, conductor->document);
+}
+
+static bool open_sides(struct conductor *conductor)
+{
+    conductor->stage = "contact";
+    json_t *args = json_pack("{s:O, s:i, s:s}", "document", conductor->document, "keep",
+                             conductor->keep, "group", conductor->group);
+    conductor->opened = (struct relay_call){.op = "open", .args = {json_object(), args}};
+    bool opened = relay_ask(conductor->relay, &conductor->opened, &conductor->fault);
+    json_t *name = json_object_get(conductor->opened.results[ROLE_REMOTE], "host");
+    if (json_is_string(name))
+        json_object_set(document_side(conductor->document, ROLE_REMOTE), "host", name);
+    return opened;
+}
+
+static void echo_request(struct conductor *conductor)
+{
+    json_object_set_new(conductor->document, "request", request_to_json(&conductor->request));
+}
+
+static bool tune(struct conductor *conductor)
+{
+    json_t *const *attached = conductor->attached.results;
+    const json_t *limits[] = {json_object_get(attached[ROLE_LOCAL], "limits"),
+                              json_object_get(attached[ROLE_REMOTE], "limits")};
+    char secret[2 * sizeof(uint64_t) + 1];
+    text_random_hex(secret, sizeof secret);
+    conductor->tuning.secret = strtoull(secret, NULL, 16);
+    if (!tuning_fit_link(&conductor->request, limits, &conductor->tuning, &conductor->fault))
+        return false;
+    conductor->outline = tuning_outline(&conductor->request);
+    echo_request(conductor);
+    warnings_on_method(conductor->document, &conductor->outline);
+    return true;
+}
+
+static bool connect_sides(struct conductor *conductor)
+{
+    struct relay_call call = {0};
+    conductor->stage = "prepare";
+    bool ok = tune(conductor) &&
+              conductor_ask_both(conductor, "prepare",
+                                 json_pack("{s:O, s:o}", "request",
+                                           json_object_get(conductor->document, "request"),
+                                           "tuning", tuning_to_json(&conductor->tuning)),
+                                 &call);
+    for (int role = ROLE_LOCAL; ok && role <= ROLE_REMOTE; role++) {
+        json_object_set(document_side(conductor->document, role), "gpu",
+                        json_object_get(call.results[role], "gpu"));
+        warnings_on_placement(conductor->document, role, call.results[role]);
+    }
+    if (ok) {
+        conductor->stage = "connect";
+        ok = conductor_swap(conductor, "connect", &call, "address", NULL, &call);
+    }
+    relay_call_clear(&call);
+    return ok && (!conductor->gated || relay_await_gate(conductor->relay, &conductor->fault));
+}
+
+static void count_offered(struct conductor *conductor, const json_t *const reports[2], int64_t size)
+{
+    int64_t packets = size / conductor->request.mtu + 2;
+    double bytes =
+        (double)figures_posted(reports) * (double)(size + packets * PACKET_OVERHEAD_BYTES);
+    conductor->offered_bytes += plan_streams(&conductor->outline) ? bytes : 2 * bytes;
+}
+
+/* Leaves the two reports in `call`. */
+static bool perform_run(struct conductor *conductor, const struct run *run, struct relay_call *call)
+{
+    json_t *arm = json_pack("{s:I, s:I, s:I, s:I}", "size", (json_int_t)run->size, "iterations",
+                            (json_int_t)run->iterations, "warmup_ns", run->warmup_ns, "duration_ns",
+                            run->duration_ns);
+    if (!conductor_ask_both(conductor, "arm", arm, call) ||
+        !conductor_ask_both(
+            conductor, "start",
+            json_pack("{s:b, s:I}", "intervals", conductor->size > 0, "warmup_ns", run->warmup_ns),
+            call) ||
+        (!run->iterations && !conductor_ask_both(conductor, "stop", json_object(), call)) ||
+        !conductor_swap(conductor, "settle", call, "posted", NULL, call))
+        return false;
+    count_offered(conductor, (const json_t *const *)call->results, run->size);
+    return true;
+}
+
+static void add_result(struct conductor *conductor, const json_t *const reports[2], bool settled)
+{
+    json_t *intervals = relay_take_intervals(conductor->relay, &conductor->outline, 0);
+    struct figures_input input = {
+        .request = &conductor->request,
+        .size = conductor->size,
+        .reports = {reports[ROLE_LOCAL], reports[ROLE_REMOTE]},
+        .intervals = intervals,
+        .clock_offset_ns = relay_clock_offset(conductor->relay),
+        .settled = settled,
+    };
+    json_t *result = figures_of_run(&input, &conductor->span);
+    warnings_on_run(conductor->document, result, reports);
+    json_array_append_new(json_object_get(conductor->document, "results"), result);
+    json_decref(intervals);
+    conductor->size = 0;
+}
+
+/* Loss is a result, but a direction in which nothing arrived has no figure to report. */
+static bool check_arrivals(struct conductor *conductor)
+{
+    const json_t *results = json_object_get(conductor->document, "results");
+    const json_t *result = json_array_get(results, json_array_size(results) - 1);
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const char *name = request_choice_name("direction", direction);
+        const json_t *flow = json_object_get(result, name);
+        if (wire_number(flow, "loss_ratio") >= 1)
+            return fault_set(&conductor->fault, FAULT_STALLED, "all %lld %s messages were lost",
+                             (long long)wire_integer(flow, "lost"), name);
+    }
+    return true;
+}
+
+/* With iterations the window starts at the first post, so the warm-up is a run of its own. */
+static bool measure_size(struct conductor *conductor, int64_t size)
+{
+    const struct request *request = &conductor->request;
+    struct relay_call call = {0};
+    struct run run = {.size = (uint32_t)size};
+    bool ok = true;
+    if (request->iterations > 0) {
+        struct run warm_up = {.size = run.size, .duration_ns = clock_ns(request->warmup_s)};
+        ok = !warm_up.duration_ns || perform_run(conductor, &warm_up, &call);
+        run.iterations = (uint64_t)request->iterations;
+    } else {
+        run.warmup_ns = clock_ns(request->warmup_s);
+        run.duration_ns = clock_ns(request->duration_s);
+    }
+    if (ok) {
+        conductor->size = size;
+        json_decref(relay_take_intervals(conductor->relay, &conductor->outline, size));
+        ok = perform_run(conductor, &run, &call);
+    }
+    if (ok)
+        add_result(conductor, (const json_t *const *)call.results, true);
+    relay_call_clear(&call);
+    return ok && check_arrivals(conductor);
+}
+
+static void measure(struct conductor *conductor)
+{
+    const struct request_list *sizes = &conductor->request.size_bytes;
+    conductor->stage = "run";
+    document_stamp(conductor->document, "started_at");
+    for (size_t i = 0; i < sizes->count; i++) {
+        conductor_enter_state(conductor, "running");
+        if (!measure_size(conductor, sizes->items[i]))
+            return;
+    }
+}
+
+static void take_readings(struct conductor *conductor, const struct relay_call *halted)
+{
+    const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
+                               json_object_get(halted->results[ROLE_REMOTE], "run")};
+    if (conductor->size && figures_posted(reports) > 0)
+        add_result(conductor, reports, false);
+    /* A loopback port carries everything twice; a shared one, or a failed test's, an unknown load.
+     */
+    bool accountable = conductor->fault.code == FAULT_NONE && !*conductor->group;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const json_t *result = halted->results[role];
+        json_t *side = document_side(conductor->document, role);
+        json_object_set(side, "cpu_s", json_object_get(result, "cpu_s"));
+        json_object_set(side, "counters", json_object_get(result, "counters"));
+        warnings_on_counters(conductor->document, role, result);
+        if (accountable)
+            warnings_on_traffic(conductor->document, role, result,
+                                conductor->offered_bytes * (route_is_loopback(conductor) ? 2 : 1));
+    }
+}
+
+/* Only for a single size, and where both directions agree; each result has its own `settings`. */
+static void echo_fitted_settings(const struct conductor *conductor)
+{
+    const json_t *results = json_object_get(conductor->document, "results");
+    const json_t *result = json_array_size(results) == 1 ? json_array_get(results, 0) : NULL;
+    json_t *forward = json_object_get(json_object_get(result, "forward"), "settings");
+    json_t *reverse = json_object_get(json_object_get(result, "reverse"), "settings");
+    const char *key;
+    json_t *value;
+    json_object_foreach (forward ? forward : reverse, key, value)
+        if (!forward || !reverse || json_equal(value, json_object_get(reverse, key)))
+            json_object_set(json_object_get(conductor->document, "request"), key, value);
+}
+
+static void wind_up(struct conductor *conductor)
+{
+    struct fault ignored = {0};
+    json_t *args = json_pack("{s:b}", "check", conductor->fault.code != FAULT_NONE);
+    struct relay_call halted = {.op = "halt", .args = {args, json_incref(args)}, .cleans_up = true};
+    const char *stage = conductor->stage;
+    relay_ask(conductor->relay, &halted, &ignored);
+    take_readings(conductor, &halted);
+    diagnosis_explain(conductor, &halted);
+    relay_call_clear(&halted);
+
+    text_copy(conductor->fault.stage, sizeof conductor->fault.stage, stage);
+    echo_fitted_settings(conductor);
+    checks_apply(conductor->document, &conductor->request, conductor->fault.code == FAULT_NONE);
+    document_end(conductor->document, &conductor->fault);
+}
+
+void conductor_run(struct conductor *conductor)
+{
+    if (open_sides(conductor) && route_find(conductor) && connect_sides(conductor))
+        measure(conductor);
+    wind_up(conductor);
+
+    struct fault ignored = {0};
+    struct relay_call closed = {
+        .op = "close",
+        .args = {NULL, json_pack("{s:O}", "document", conductor->document)},
+        .cleans_up = true,
+    };
+    relay_ask(conductor->relay, &closed, &ignored);
+    relay_call_clear(&closed);
+    relay_call_clear(&conductor->opened);
+    relay_call_clear(&conductor->attached);
+}

@@ -1,0 +1,45 @@
+/* The initiator's script for a test, from finding the path to the verdict. It runs from top to
+ * bottom on a thread of its own, and reaches the two sides through a relay. */
+#pragma once
+
+#include "control/figures.h"
+#include "control/path.h"
+#include "control/relay.h"
+#include "control/tuning.h"
+
+/* Zero it and set the members up to `document`. */
+struct conductor {
+    struct relay *relay;
+    struct request request; /* gains its effective settings as they are found */
+    enum test_keep keep;
+    char group[PORTS_HOLDER_BYTES];
+    bool gated;
+    json_t *document; /* the conductor's own; final when conductor_run returns */
+    struct figures_span span;
+
+    const char *stage;
+    struct fault fault;
+    struct relay_call opened;
+    struct relay_call attached;
+    struct path path;
+    bool port_shared[2];
+    struct tuning tuning;
+    struct plan outline;
+    int64_t size;         /* of the run in hand; 0 during a warm-up of its own */
+    double offered_bytes; /* a generous count of what the test has put on the wire */
+};
+
+void conductor_run(struct conductor *conductor);
+
+/* For the parts of the script. */
+
+/* Asks both sides the same; takes the reference to `args`. `call` then holds the results. */
+bool conductor_ask_both(struct conductor *conductor, const char *op, json_t *args,
+                        struct relay_call *call);
+
+/* Gives each side the `key` of the other's result in `from`, and the members of `common`, which
+ * may be NULL and is taken. */
+bool conductor_swap(struct conductor *conductor, const char *op, const struct relay_call *from,
+                    const char *key, json_t *common, struct relay_call *call);
+
+void conductor_enter_state(struct conductor *conductor, const char *state);

@@ -1,0 +1,113 @@
+#include "control/diagnosis.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "control/document.h"
+#include "control/route.h"
+#include "control/wire.h"
+
+enum weight {
+    WEIGHT_FLUSH,   /* follows any other error */
+    WEIGHT_SYMPTOM, /* traffic stopped, for a reason yet to be found */
+    WEIGHT_ERROR,
+    WEIGHT_PEER, /* a daemon that went away takes its queue pairs with it */
+    WEIGHT_PORT,
+    WEIGHT_DEVICE,
+    WEIGHT_FINAL,
+};
+
+static enum weight weigh(const struct fault *fault)
+{
+    switch (fault->code) {
+    case FAULT_COMPLETION_ERROR:
+        if (strstr(fault->detail, ibv_wc_status_str(IBV_WC_WR_FLUSH_ERR)))
+            return WEIGHT_FLUSH;
+        return fault->side == FAULT_SIDE_PATH ? WEIGHT_SYMPTOM : WEIGHT_ERROR;
+    case FAULT_STALLED:
+    case FAULT_RDMA_PATH_BLOCKED:
+    case FAULT_PATH_MTU:
+    case FAULT_TIMEOUT:
+        return WEIGHT_SYMPTOM;
+    case FAULT_SETUP_FAILED:
+        return WEIGHT_ERROR;
+    case FAULT_PEER_LOST:
+    case FAULT_INTERRUPTED:
+        return WEIGHT_PEER;
+    case FAULT_NO_COMMON_NETWORK:
+    case FAULT_PORT_DOWN:
+        return WEIGHT_PORT;
+    case FAULT_DEVICE_LOST:
+        return WEIGHT_DEVICE;
+    default:
+        return WEIGHT_FINAL;
+    }
+}
+
+static void consider(struct fault *cause, const struct fault *other)
+{
+    if (other->code != FAULT_NONE && weigh(other) > weigh(cause))
+        *cause = *other;
+}
+
+static void consider_sides(struct fault *cause, const struct relay_call *halted)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        size_t i;
+        const json_t *json;
+        json_array_foreach (json_object_get(halted->results[role], "faults"), i, json) {
+            struct fault other = wire_fault(json);
+            if (other.side != FAULT_SIDE_PATH)
+                other.side = role;
+            consider(cause, &other);
+        }
+    }
+}
+
+/* Traffic that stopped says little. Does a small packet pass now, and a full one? */
+static void look_further(struct conductor *conductor)
+{
+    struct fault symptom = conductor->fault;
+    conductor->fault = (struct fault){0};
+    bool passes = route_recheck(conductor);
+    struct fault finding = conductor->fault;
+    conductor->fault = symptom;
+    if (passes) {
+        text_append(
+            conductor->fault.detail, sizeof symptom.detail,
+            "; a probe afterwards found nothing wrong, so the fault was brief or needs load");
+    } else if (fault_blames_rdma(finding.code) || finding.code == FAULT_PEER_LOST) {
+        conductor->fault = finding;
+        text_append(conductor->fault.detail, sizeof finding.detail, "; the test had seen: %s",
+                    symptom.detail);
+    }
+}
+
+static void name_host(struct fault *fault, const json_t *document)
+{
+    if (fault->side == FAULT_SIDE_PATH)
+        return;
+    const char *host = document_host(document, (enum role)fault->side);
+    char detail[sizeof fault->detail];
+    text_copy(detail, sizeof detail, fault->detail);
+    if (!strstr(detail, host))
+        text_format(fault->detail, sizeof fault->detail, "%s: %s", host, detail);
+}
+
+void diagnosis_explain(struct conductor *conductor, const struct relay_call *halted)
+{
+    struct fault *cause = &conductor->fault;
+    if (cause->code == FAULT_NONE)
+        return;
+    struct fault stop = relay_stop_cause(conductor->relay);
+    if (weigh(&stop) == WEIGHT_PEER)
+        consider(cause, &stop);
+    consider_sides(cause, halted);
+    if (cause->code == FAULT_STALLED ||
+        (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM))
+        look_further(conductor);
+    if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
+        cause->code == FAULT_PATH_MTU)
+        cause->side = FAULT_SIDE_PATH;
+    name_host(cause, conductor->document);
+}

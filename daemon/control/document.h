@@ -1,0 +1,29 @@
+/* A test's JSON document, as both hosts show and store it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/fault.h"
+#include "control/request.h"
+
+/* A queued test, as its initiator has it. A new reference, or NULL when out of memory. */
+json_t *document_new(const char *id, const struct request *request, const char *host_name);
+
+/* Its `local` or `remote`; lent. */
+json_t *document_side(const json_t *document, enum role role);
+
+/* That host's name, or while it is unknown what the request called it; lent. */
+const char *document_host(const json_t *document, enum role role);
+
+void document_set_state(json_t *document, const char *state);
+
+/* Sets one of its times to now. */
+void document_stamp(json_t *document, const char *key);
+
+void document_warn(json_t *document, const char *code, enum fault_side side, const char *format,
+                   ...) __attribute__((format(printf, 4, 5)));
+
+/* Gives it its final state, error and verdict, from `fault` and the checks that it has. */
+void document_end(json_t *document, const struct fault *fault);
+
+bool document_has_ended(const json_t *document);

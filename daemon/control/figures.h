@@ -1,0 +1,29 @@
+/* Turns the two sides' reports of a run into one entry of a test's `results`. It only computes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "control/request.h"
+
+struct figures_input {
+    const struct request *request;
+    int64_t size;
+    const json_t *reports[2]; /* by enum role; NULL for a side that gave none */
+    const json_t *intervals;  /* {"forward": [...], "reverse": [...]}; may be NULL */
+    int64_t clock_offset_ns;  /* added to the remote side's times */
+    bool settled;             /* the run ended in order, so that what did not arrive was lost */
+};
+
+/* On the initiator's clock; both are 0 when nothing was measured. */
+struct figures_span {
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
+/* A new reference. Widens `span` to take in the run's windows. */
+json_t *figures_of_run(const struct figures_input *input, struct figures_span *span);
+
+/* The messages that both sides posted, whether measured or not. */
+int64_t figures_posted(const json_t *const reports[2]);
+
+bool figures_cpu_bound(const json_t *report);

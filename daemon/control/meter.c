@@ -1,0 +1,109 @@
+#include "control/meter.h"
+
+#include <math.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "control/wire.h"
+
+/* Drivers serve counters from a cache of this age, by default. */
+#define COUNTER_CACHE_NS (11 * NS_PER_MS)
+
+/* An idle port shows in a glance; one with any real traffic gets a longer look. */
+#define GLANCE_NS (15 * NS_PER_MS)
+#define LONG_LOOK_NS (400 * NS_PER_MS)
+#define IDLE_BYTES 2048
+
+static struct counters read_counters(const struct link *link)
+{
+    return counters_read(link->context->device, link->local.port, link->local.netdev);
+}
+
+static bool read_traffic(const struct link *link, struct traffic *traffic)
+{
+    return counters_traffic(link->context->device, link->local.port, link->local.netdev, traffic);
+}
+
+static double rise(uint64_t before, uint64_t after)
+{
+    return after > before ? (double)(after - before) : 0;
+}
+
+void meter_discard(struct meter *meter)
+{
+    if (meter->started)
+        counters_free(&meter->counters);
+    meter->started = false;
+}
+
+void meter_start(struct meter *meter, const struct link *link)
+{
+    meter_discard(meter);
+    meter->started = true;
+    meter->counters = read_counters(link);
+    meter->has_traffic = read_traffic(link, &meter->traffic);
+    meter->started_ns = clock_now_ns();
+}
+
+static void add_changes(json_t *result, const struct meter *meter, const struct link *link)
+{
+    struct counters now = read_counters(link);
+    struct counters changes = counters_delta(&meter->counters, &now);
+    json_t *values = json_object();
+    json_t *saturated = json_array();
+    for (const struct counter *item = changes.items; item < changes.items + changes.count; item++) {
+        if (item->saturated)
+            json_array_append_new(saturated, json_string(item->name));
+        json_object_set_new(values, item->name,
+                            item->saturated && !item->value
+                                ? json_null()
+                                : json_integer((json_int_t)(item->value & INT64_MAX)));
+    }
+    json_object_set_new(result, "counters", values);
+    json_object_set_new(result, "saturated", saturated);
+    counters_free(&changes);
+    counters_free(&now);
+}
+
+json_t *meter_finish(struct meter *meter, const struct link *link)
+{
+    json_t *result = json_object();
+    if (!meter->started)
+        return result;
+    struct timespec rest = {.tv_nsec = meter->started_ns + COUNTER_CACHE_NS - clock_now_ns()};
+    if (rest.tv_nsec > 0)
+        nanosleep(&rest, NULL);
+    add_changes(result, meter, link);
+    struct traffic now;
+    if (meter->has_traffic && read_traffic(link, &now))
+        json_object_set_new(result, "wire_bytes",
+                            json_real(rise(meter->traffic.sent_bytes, now.sent_bytes) +
+                                      rise(meter->traffic.received_bytes, now.received_bytes)));
+    json_object_set_new(result, "elapsed_s",
+                        json_real(clock_seconds(clock_now_ns() - meter->started_ns)));
+    meter_discard(meter);
+    return result;
+}
+
+static double look(const struct link *link, int64_t span_ns, const struct interrupt *interrupt,
+                   double *bytes, struct fault *fault)
+{
+    struct traffic before;
+    struct traffic after;
+    int64_t start_ns = clock_now_ns();
+    *bytes = 0;
+    if (!read_traffic(link, &before) ||
+        interrupt_wait(interrupt, -1, 0, start_ns + span_ns, fault) == WAIT_INTERRUPTED ||
+        !read_traffic(link, &after))
+        return -1;
+    *bytes = fmax(rise(before.sent_bytes, after.sent_bytes),
+                  rise(before.received_bytes, after.received_bytes));
+    return *bytes * 8 / clock_seconds(clock_now_ns() - start_ns);
+}
+
+double meter_load(const struct link *link, const struct interrupt *interrupt, struct fault *fault)
+{
+    double bytes;
+    double bits_per_s = look(link, GLANCE_NS, interrupt, &bytes, fault);
+    return bytes > IDLE_BYTES ? look(link, LONG_LOOK_NS, interrupt, &bytes, fault) : bits_per_s;
+}

@@ -1,0 +1,343 @@
+#include "control/route.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "control/document.h"
+#include "control/wire.h"
+
+#define PATIENCE_NS (3 * NS_PER_S)
+/* No further candidate is tried after this, so that a failure is explained within 15 s. */
+#define SEARCH_NS (8 * NS_PER_S)
+#define IN_USE_RATIO 0.01
+
+/* For the timeouts, where nothing measured the rate: over TCP or iWARP, and for small round trips.
+ * A window grows from there. */
+#define ASSUMED_BYTES_PER_S 1.25e6
+
+/* Orders the two sides' ports the same way on every host, so that no two tests deadlock. */
+static int compare_ports(const struct conductor *conductor)
+{
+    json_t *const *opened = conductor->opened.results;
+    const struct endpoint *ends = conductor->path.ends;
+    int order = strcmp(wire_text(opened[ROLE_LOCAL], "instance"),
+                       wire_text(opened[ROLE_REMOTE], "instance"));
+    if (!order)
+        order = strcmp(ends[ROLE_LOCAL].device, ends[ROLE_REMOTE].device);
+    return order ? order : ends[ROLE_LOCAL].port - ends[ROLE_REMOTE].port;
+}
+
+bool route_is_loopback(const struct conductor *conductor)
+{
+    return compare_ports(conductor) == 0;
+}
+
+static void show_queue(struct conductor *conductor, const char *side)
+{
+    json_t *value = side ? json_string(side) : json_null();
+    bool changed = !json_equal(value, json_object_get(conductor->document, "queued_on"));
+    json_object_set_new(conductor->document, "queued_on", value);
+    if (changed)
+        conductor_enter_state(conductor, "queued");
+}
+
+static bool ask_for_port(struct conductor *conductor, enum role role, bool wait,
+                         struct relay_call *call)
+{
+    const struct endpoint *end = &conductor->path.ends[role];
+    relay_call_clear(call);
+    call->op = "acquire";
+    call->args[role] =
+        json_pack("{s:s, s:i, s:b}", "device", end->device, "port", end->port, "wait", wait);
+    return relay_ask(conductor->relay, call, &conductor->fault);
+}
+
+/* Turns the test's deadline into the fault that says what it was waiting for. */
+static bool replace_timeout(struct conductor *conductor, enum role role)
+{
+    if (conductor->fault.code != FAULT_TIMEOUT)
+        return false;
+    conductor->fault = (struct fault){.side = (enum fault_side)role};
+    return true;
+}
+
+static bool hold_port(struct conductor *conductor, enum role role)
+{
+    const struct endpoint *end = &conductor->path.ends[role];
+    struct relay_call call = {0};
+    bool held = ask_for_port(conductor, role, false, &call);
+    if (held && !wire_flag(call.results[role], "granted")) {
+        char holder[PORTS_HOLDER_BYTES];
+        text_copy(holder, sizeof holder, wire_text(call.results[role], "holder"));
+        show_queue(conductor, fault_side_name((enum fault_side)role));
+        held = ask_for_port(conductor, role, true, &call);
+        if (!held && replace_timeout(conductor, role))
+            fault_set(&conductor->fault, FAULT_QUEUE_TIMEOUT,
+                      "other tests held %s port %d for all of timeout_s (%g s); the first was %s",
+                      end->device, end->port, conductor->request.timeout_s, holder);
+    }
+    conductor->port_shared[role] = *wire_text(call.results[role], "holder");
+    relay_call_clear(&call);
+    return held;
+}
+
+static bool hold_ports(struct conductor *conductor)
+{
+    enum role first = compare_ports(conductor) <= 0 ? ROLE_LOCAL : ROLE_REMOTE;
+    conductor->stage = "queue";
+    return conductor->request.kind == KIND_PING ||
+           (hold_port(conductor, first) && hold_port(conductor, !first));
+}
+
+static bool release_ports(struct conductor *conductor)
+{
+    struct relay_call call = {0};
+    bool released = conductor_ask_both(conductor, "halt", json_object(), &call) &&
+                    conductor_ask_both(conductor, "acquire", json_object(), &call);
+    relay_call_clear(&call);
+    return released;
+}
+
+/* iWARP's queue pairs connect only through the connection manager, which is then the proof. */
+static bool can_probe(const struct conductor *conductor)
+{
+    return conductor->request.transport != TRANSPORT_TCP &&
+           conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_IWARP;
+}
+
+static void show_path(struct conductor *conductor)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        json_t *side = document_side(conductor->document, role);
+        json_object_update_new(side, path_endpoint_to_json(&conductor->path.ends[role]));
+    }
+}
+
+static bool attach(struct conductor *conductor)
+{
+    const struct request *request = &conductor->request;
+    struct endpoint *ends = conductor->path.ends;
+    json_t *args = json_pack(
+        "{s:[o, o], s:I, s:I, s:I, s:I, s:b}", "ends", path_endpoint_to_json(&ends[ROLE_LOCAL]),
+        path_endpoint_to_json(&ends[ROLE_REMOTE]), "mtu", request->mtu, "pkey", request->pkey,
+        "service_level", request->service_level, "traffic_class", request->traffic_class, "probe",
+        can_probe(conductor));
+    conductor->stage = "probe";
+    if (!conductor_ask_both(conductor, "attach", args, &conductor->attached))
+        return false;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        ends[role].gid_index = (int)wire_integer(conductor->attached.results[role], "gid_index");
+    return true;
+}
+
+/* The side whose port carries others' traffic, or -1. */
+static int find_busy_side(struct conductor *conductor, const struct relay_call *load,
+                          double *bits_per_s)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct endpoint *end = &conductor->path.ends[role];
+        const json_t *seen = json_object_get(load->results[role], "bits_per_s");
+        *bits_per_s = json_number_value(seen);
+        if (!json_is_number(seen) || end->link_bits_per_s <= 0)
+            document_warn(conductor->document, "load_unknown", role,
+                          "%s tells no byte counts or no rate, so other traffic on it goes unseen",
+                          end->device);
+        else if (!conductor->port_shared[role] &&
+                 *bits_per_s > IN_USE_RATIO * (double)end->link_bits_per_s)
+            return role;
+    }
+    return -1;
+}
+
+static bool await_idle_ports(struct conductor *conductor)
+{
+    const struct request *request = &conductor->request;
+    if (request->kind != KIND_BANDWIDTH || request->if_in_use == IF_IN_USE_RUN)
+        return true;
+    struct relay_call call = {0};
+    int busy = -1;
+    double bits_per_s = 0;
+    conductor->stage = "queue";
+    while (conductor_ask_both(conductor, "load", json_pack("{s:b}", "again", busy >= 0), &call)) {
+        busy = find_busy_side(conductor, &call, &bits_per_s);
+        if (busy < 0 || request->if_in_use == IF_IN_USE_REFUSE)
+            break;
+        show_queue(conductor, fault_side_name(busy));
+    }
+    relay_call_clear(&call);
+    if (busy >= 0 && (conductor->fault.code == FAULT_NONE || replace_timeout(conductor, busy))) {
+        const struct endpoint *end = &conductor->path.ends[busy];
+        char rate[UNITS_TEXT_BYTES];
+        conductor->fault.side = busy;
+        fault_set(&conductor->fault, FAULT_PORT_IN_USE,
+                  "%s port %d carries %s of other traffic, %.1f%% of its rate", end->device,
+                  end->port, units_format(bits_per_s, UNIT_BITS_PER_S, rate),
+                  100 * bits_per_s / (double)end->link_bits_per_s);
+    }
+    return conductor->fault.code == FAULT_NONE;
+}
+
+static const char *describe_end(const struct conductor *conductor, enum role role, char *out,
+                                size_t size)
+{
+    const struct endpoint *end = &conductor->path.ends[role];
+    text_format(out, size, "%s %s", document_host(conductor->document, role), end->device);
+    if (end->fabric == FABRIC_INFINIBAND)
+        text_append(out, size, " (LID %d)", end->lid);
+    else
+        text_append(out, size, " (%s)", end->ip);
+    return out;
+}
+
+static bool judge_probe(struct conductor *conductor, const struct relay_call *probed)
+{
+    int64_t largest[] = {wire_integer(probed->results[ROLE_LOCAL], "largest_packet"),
+                         wire_integer(probed->results[ROLE_REMOTE], "largest_packet")};
+    enum role worse = largest[ROLE_REMOTE] < largest[ROLE_LOCAL] ? ROLE_REMOTE : ROLE_LOCAL;
+    if (largest[worse] >= conductor->request.mtu)
+        return true;
+    char from[192];
+    char to[192];
+    describe_end(conductor, worse, from, sizeof from);
+    describe_end(conductor, !worse, to, sizeof to);
+    struct fault *fault = &conductor->fault;
+    if (largest[worse] < 256)
+        return fault_set(fault, FAULT_RDMA_PATH_BLOCKED,
+                         "the daemons talk, but no RDMA packet %sgets from %s to %s and back",
+                         largest[worse] ? "of 256 bytes " : "", from, to);
+    fault_set(fault, FAULT_PATH_MTU,
+              "packets of %lld bytes get from %s to %s, but those of %lld do not: the largest MTU "
+              "that works is %lld",
+              (long long)largest[worse], from, to, 2 * (long long)largest[worse],
+              (long long)largest[worse]);
+    return fault_hint(fault,
+                      "Raise the MTU of every switch and router on the path to at least %lld, or "
+                      "test with \"mtu\": %lld.",
+                      (long long)conductor->request.mtu + 104, (long long)largest[worse]);
+}
+
+static void note_speeds(struct conductor *conductor, const struct relay_call *probed)
+{
+    struct tuning *tuning = &conductor->tuning;
+    tuning->round_trip_ns = 0;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const json_t *result = probed->results[role];
+        double bytes_per_s = wire_number(result, "bytes_per_s");
+        tuning->round_trip_ns =
+            number_clamp(wire_integer(result, "round_trip_ns"), tuning->round_trip_ns, PATIENCE_NS);
+        tuning->bytes_per_s[role == ROLE_LOCAL ? DIRECTION_FORWARD : DIRECTION_REVERSE] =
+            bytes_per_s >= 1 ? bytes_per_s : ASSUMED_BYTES_PER_S;
+    }
+}
+
+static bool probe(struct conductor *conductor, bool measure_rate)
+{
+    const struct request *request = &conductor->request;
+    struct relay_call call = {0};
+    bool passed = true;
+    conductor->stage = "probe";
+    if (can_probe(conductor)) {
+        int64_t label = request->flow_label.count ? request->flow_label.items[0] : 0;
+        /* A short timeout_s must still leave time for the diagnosis. */
+        int64_t patience_ns = number_min(PATIENCE_NS, clock_ns(request->timeout_s / 2));
+        passed =
+            conductor_swap(conductor, "join", &conductor->attached, "probe",
+                           json_pack("{s:I}", "flow_label", label), &call) &&
+            conductor_ask_both(
+                conductor, "probe",
+                json_pack("{s:I, s:b}", "patience_ns", patience_ns, "rate", measure_rate), &call) &&
+            judge_probe(conductor, &call);
+    }
+    note_speeds(conductor, &call);
+    relay_call_clear(&call);
+    return passed;
+}
+
+bool route_recheck(struct conductor *conductor)
+{
+    return attach(conductor) && probe(conductor, false);
+}
+
+static void echo_path(struct conductor *conductor)
+{
+    struct request *request = &conductor->request;
+    request->pkey = wire_integer(conductor->attached.results[ROLE_LOCAL], "pkey");
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct endpoint *end = &conductor->path.ends[role];
+        struct request_side *side = &request->sides[role];
+        text_copy(side->device, sizeof side->device, end->device);
+        text_copy(side->rail, sizeof side->rail, end->rail);
+        side->port = end->port;
+        side->gid_index = end->gid_index;
+        json_object_update_new(
+            document_side(conductor->document, role),
+            json_pack("{s:I, s:i}", "mtu", request->mtu, "gid_index", end->gid_index));
+    }
+}
+
+static bool try_path(struct conductor *conductor, int64_t *searched_ns)
+{
+    struct request *request = &conductor->request;
+    conductor->stage = "path";
+    show_path(conductor);
+    if (!tuning_fit_path(request, conductor->path.ends, &conductor->fault) ||
+        !hold_ports(conductor) || !attach(conductor) || !await_idle_ports(conductor))
+        return false;
+    json_object_set_new(conductor->document, "queued_on", json_null());
+    conductor_enter_state(conductor, "connecting");
+    int64_t start_ns = clock_now_ns();
+    bool needs_rate =
+        request->kind == KIND_BANDWIDTH || tuning_outline(request).largest_size > request->mtu;
+    bool passed = probe(conductor, needs_rate);
+    *searched_ns += clock_now_ns() - start_ns;
+    return passed;
+}
+
+/* The best candidate's failure is the one to report, or to warn of when another works. */
+static bool try_others(struct conductor *conductor, const struct request *asked,
+                       const struct path *paths, size_t count, int64_t searched_ns)
+{
+    struct fault first = conductor->fault;
+    for (size_t i = 1; i < count && searched_ns < SEARCH_NS; i++) {
+        conductor->fault = (struct fault){0};
+        conductor->request = *asked;
+        conductor->path = paths[i];
+        if (release_ports(conductor) && try_path(conductor, &searched_ns)) {
+            document_warn(conductor->document, "path_passed_over", FAULT_SIDE_PATH,
+                          "a likelier path failed its probe: %s", first.detail);
+            return true;
+        }
+        if (conductor->fault.code != FAULT_RDMA_PATH_BLOCKED &&
+            conductor->fault.code != FAULT_TIMEOUT)
+            return false;
+    }
+    conductor->fault = first;
+    conductor->path = paths[0];
+    conductor->stage = "probe";
+    show_path(conductor);
+    return false;
+}
+
+bool route_find(struct conductor *conductor)
+{
+    json_t *const *opened = conductor->opened.results;
+    const json_t *offers[] = {json_object_get(opened[ROLE_LOCAL], "offer"),
+                              json_object_get(opened[ROLE_REMOTE], "offer")};
+    struct path paths[PATH_MAX_CANDIDATES];
+    const struct request asked = conductor->request;
+    int64_t searched_ns = 0;
+    conductor->stage = "path";
+    size_t count = path_rank(offers, &asked, paths, &conductor->fault);
+    if (!count)
+        return false;
+    conductor->path = paths[0];
+    if (!try_path(conductor, &searched_ns) &&
+        (conductor->fault.code != FAULT_RDMA_PATH_BLOCKED ||
+         !try_others(conductor, &asked, paths, count, searched_ns)))
+        return false;
+    echo_path(conductor);
+    return true;
+}

@@ -1,0 +1,312 @@
+#include "control/side.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/offload.h"
+#include "base/text.h"
+#include "control/sampler.h"
+#include "control/station.h"
+#include "control/wire.h"
+
+#define HOLD_NS NS_PER_S
+
+enum chore {
+    CHORE_NONE,
+    CHORE_OPERATION,
+    CHORE_WATCH,
+    CHORE_CLOSE,
+};
+
+struct side {
+    struct side_host *host;
+    struct ticket ticket;
+    struct sampler *sampler; /* NULL without intervals */
+    struct fault ended;
+
+    int64_t seq;
+    json_t *unstarted; /* the message of `seq`, while the thread finishes something older */
+    json_t *outcome;   /* {result} or {fault} of `seq`; NULL until it is known */
+    bool awaits_port;
+
+    side_reply_fn *reply; /* NULL when none is owed */
+    void *reply_arg;
+    int64_t seen;
+    struct event *hold_timer;
+
+    void (*closed)(void *arg);
+    void *closed_arg;
+
+    /* During a chore, these and the station are the thread's. */
+    enum chore chore;
+    struct offload *thread;
+    struct job job;
+    json_t *job_message;
+    json_t *job_result;
+    struct fault job_fault;
+    struct interrupt interrupt;
+    struct station station;
+};
+
+static json_t *news(const struct side *side, int64_t seen)
+{
+    json_t *reply = json_pack("{s:I, s:I}", "now_ns", clock_now_ns(), "seq", side->seq);
+    if (side->ended.code != FAULT_NONE)
+        json_object_set_new(reply, "ended", wire_fault_to_json(&side->ended));
+    if (side->sampler)
+        json_object_set_new(reply, "intervals", sampler_collect(side->sampler, seen));
+    return reply;
+}
+
+static void send_owed_reply(void *arg)
+{
+    struct side *side = arg;
+    side_reply_fn *reply = side->reply;
+    if (!reply)
+        return;
+    side->reply = NULL;
+    evtimer_del(side->hold_timer);
+    json_t *json = news(side, side->seen);
+    if (side->outcome)
+        json_object_update(json, side->outcome);
+    reply(json, side->reply_arg);
+}
+
+static void on_hold_over(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    send_owed_reply(arg);
+}
+
+static void conclude(struct side *side, json_t *outcome)
+{
+    side->outcome = outcome;
+    send_owed_reply(side);
+}
+
+static void conclude_acquire(struct ticket *ticket)
+{
+    struct side *side = CONTAINER_OF(ticket, struct side, ticket);
+    const struct ticket *other = ports_other_holder(&side->host->ports, ticket);
+    if (!side->awaits_port)
+        return;
+    side->awaits_port = false;
+    conclude(side, json_pack("{s:{s:b, s:s?}}", "result", "granted", ticket->granted, "holder",
+                             other ? other->holder : NULL));
+}
+
+/* With no device named, it only gives up the port that it has. */
+static void acquire(struct side *side, const json_t *args)
+{
+    struct ticket *ticket = &side->ticket;
+    const char *device = wire_text(args, "device");
+    int port = (int)wire_integer(args, "port");
+    if (!ticket->queued || ticket->port != port || strcmp(ticket->device, device) != 0) {
+        ports_release(&side->host->ports, ticket);
+        text_copy(ticket->device, sizeof ticket->device, device);
+        ticket->port = port;
+        if (*device)
+            ports_request(&side->host->ports, ticket);
+    }
+    side->awaits_port = true;
+    if (ticket->granted || !wire_flag(args, "wait"))
+        conclude_acquire(ticket);
+}
+
+static void work(struct job *job)
+{
+    struct side *side = CONTAINER_OF(job, struct side, job);
+    if (side->chore == CHORE_OPERATION)
+        side->job_result =
+            station_perform(&side->station, wire_text(side->job_message, "op"),
+                            json_object_get(side->job_message, "args"), &side->job_fault);
+    else if (side->chore == CHORE_WATCH)
+        station_watch(&side->station, &side->job_fault);
+    else
+        station_close(&side->station);
+}
+
+static void on_chore_done(struct job *job);
+
+static void begin_chore(struct side *side, enum chore chore)
+{
+    side->chore = chore;
+    side->job_fault.code = FAULT_NONE;
+    side->job_fault.side = FAULT_SIDE_LOCAL;
+    offload_submit(side->thread, &side->job, work, on_chore_done);
+}
+
+static void destroy(struct side *side)
+{
+    ports_release(&side->host->ports, &side->ticket);
+    offload_free(side->thread);
+    sampler_free(side->sampler);
+    interrupt_close(&side->interrupt);
+    if (side->hold_timer)
+        event_free(side->hold_timer);
+    json_decref(side->unstarted);
+    json_decref(side->outcome);
+    config_unref(side->station.config);
+    free(side);
+}
+
+static bool is_op(const json_t *message, const char *op)
+{
+    return strcmp(wire_text(message, "op"), op) == 0;
+}
+
+static void begin_operation(struct side *side)
+{
+    json_t *message = side->unstarted;
+    const json_t *args = json_object_get(message, "args");
+    side->unstarted = NULL;
+    if (is_op(message, "acquire")) {
+        acquire(side, args);
+        json_decref(message);
+        return;
+    }
+    if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
+        sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
+    side->job_message = message;
+    begin_chore(side, CHORE_OPERATION);
+}
+
+/* Gives the thread its next chore, once it has dropped the last. */
+static void advance(struct side *side)
+{
+    if (side->chore != CHORE_NONE) {
+        interrupt_raise(&side->interrupt);
+    } else if (side->closed && side->station.stage != STATION_CLOSED) {
+        begin_chore(side, CHORE_CLOSE);
+    } else if (side->closed) {
+        void (*closed)(void *arg) = side->closed;
+        void *arg = side->closed_arg;
+        destroy(side);
+        closed(arg);
+    } else if (side->unstarted) {
+        begin_operation(side);
+    }
+}
+
+static json_t *take_outcome(struct side *side)
+{
+    json_t *result = side->job_result;
+    side->job_result = NULL;
+    if (!result)
+        return json_pack("{s:o}", "fault", wire_fault_to_json(&side->job_fault));
+    if (is_op(side->job_message, "open"))
+        json_object_update_new(result, json_pack("{s:s, s:s}", "instance", side->host->instance,
+                                                 "host", side->station.config->host_name));
+    if (side->sampler && side->station.stage != STATION_STARTED)
+        sampler_finish(side->sampler);
+    return json_pack("{s:o}", "result", result);
+}
+
+static void on_chore_done(struct job *job)
+{
+    struct side *side = CONTAINER_OF(job, struct side, job);
+    enum chore chore = side->chore;
+    json_t *outcome = chore == CHORE_OPERATION ? take_outcome(side) : NULL;
+    bool started = chore == CHORE_OPERATION && is_op(side->job_message, "start");
+    json_decref(side->job_message);
+    side->job_message = NULL;
+    side->chore = CHORE_NONE;
+    interrupt_clear(&side->interrupt);
+
+    if (side->unstarted || side->closed) {
+        json_decref(outcome);
+        advance(side);
+    } else if (chore == CHORE_WATCH) {
+        side_end(side, &side->job_fault);
+    } else {
+        if (started)
+            begin_chore(side, CHORE_WATCH);
+        conclude(side, outcome);
+    }
+}
+
+void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg)
+{
+    int64_t seq = wire_integer(message, "seq");
+    if (seq < side->seq || seq == 0) {
+        reply(news(side, wire_integer(message, "seen")), arg);
+        return;
+    }
+    send_owed_reply(side);
+    side->reply = reply;
+    side->reply_arg = arg;
+    side->seen = wire_integer(message, "seen");
+    struct timeval hold = clock_timeval(HOLD_NS);
+    evtimer_add(side->hold_timer, &hold);
+    if (seq == side->seq) {
+        if (side->outcome)
+            send_owed_reply(side);
+        return;
+    }
+    side->seq = seq;
+    side->awaits_port = false;
+    json_decref(side->outcome);
+    json_decref(side->unstarted);
+    side->outcome = NULL;
+    side->unstarted = json_pack("{s:s, s:o?}", "op", wire_text(message, "op"), "args",
+                                json_deep_copy(json_object_get(message, "args")));
+    advance(side);
+}
+
+void side_end(struct side *side, const struct fault *cause)
+{
+    if (side->ended.code == FAULT_NONE)
+        side->ended = *cause;
+    send_owed_reply(side);
+}
+
+void side_close(struct side *side, void (*done)(void *arg), void *arg)
+{
+    send_owed_reply(side);
+    side->awaits_port = false;
+    side->closed = done;
+    side->closed_arg = arg;
+    advance(side);
+}
+
+static bool equip(struct side *side, const struct request *request, struct fault *fault)
+{
+    struct event_base *base = side->host->base;
+    if (!interrupt_open(&side->interrupt))
+        return fault_call(fault, "eventfd", errno);
+    if (request->interval_s > 0) {
+        side->sampler = sampler_new(base, (unsigned)request->threads, clock_ns(request->interval_s),
+                                    send_owed_reply, side);
+        if (!side->sampler)
+            return fault_call(fault, "calloc", ENOMEM);
+        side->station.gauges = sampler_gauges(side->sampler);
+    }
+    side->hold_timer = evtimer_new(base, on_hold_over, side);
+    if (!side->hold_timer)
+        return fault_call(fault, "calloc", ENOMEM);
+    side->thread = offload_new(side->host->mailbox, "station");
+    return side->thread || fault_call(fault, "starting a thread", errno);
+}
+
+struct side *side_new(struct side_host *host, const struct config *config,
+                      const struct request *request, enum role role, const char *holder,
+                      struct fault *fault)
+{
+    struct side *side = calloc(1, sizeof *side);
+    if (!side) {
+        fault_call(fault, "calloc", ENOMEM);
+        return NULL;
+    }
+    side->host = host;
+    side->station.role = role;
+    side->station.config = config_ref(config);
+    side->station.interrupt = &side->interrupt;
+    side->station.threads = request->threads;
+    side->ticket.on_grant = conclude_acquire;
+    text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);
+    if (equip(side, request, fault))
+        return side;
+    destroy(side);
+    return NULL;
+}

@@ -1,0 +1,48 @@
+/* Fits a request to the two devices and to the link that the probe saw, and turns it into the
+ * engine's plan. It only computes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "control/request.h"
+#include "engine/plan.h"
+
+/* What the initiator settles for both sides, beyond the request's own fields. */
+struct tuning {
+    int64_t
+        depth; /* of the send queues; the request's `depth` stays unset when it is to be fitted */
+    int64_t round_trip_ns;
+    double bytes_per_s[2]; /* by enum direction */
+    int64_t loss_timeout_ns;
+    uint64_t secret;
+};
+
+/* The limits of an opened device, as the other functions read them. A new reference. */
+json_t *tuning_device_limits(const struct link *link);
+
+/* Settles the transport, the way to connect, the MTU and the sizes for a pair of ports. */
+bool tuning_fit_path(struct request *request, const struct endpoint ends[2], struct fault *fault);
+
+/* Settles the rest, given `tuning->round_trip_ns` and `tuning->bytes_per_s`. Fails with
+ * `unsupported`, and the side, where a device falls short. */
+bool tuning_fit_link(struct request *request, const json_t *const limits[2], struct tuning *tuning,
+                     struct fault *fault);
+
+json_t *tuning_to_json(const struct tuning *tuning);
+
+/* Fills in all of `plan` but its placement and its limit on memory. False when a peer sent a
+ * request that is not settled, or a tuning that does not suit it. */
+bool tuning_make_plan(const struct request *request, const json_t *tuning, enum role role,
+                      struct plan *plan);
+
+/* The part of a plan that needs no tuning: enough for the questions in plan.h on who counts what.
+ */
+struct plan tuning_outline(const struct request *request);
+
+bool tuning_has_direction(const struct request *request, enum direction direction);
+
+/* Who posts the verb in that direction. */
+enum role tuning_active_role(const struct request *request, enum direction direction);
+
+/* The direction in which `role` has that end. */
+enum direction tuning_direction_of(const struct request *request, enum role role, enum end end);

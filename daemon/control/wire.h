@@ -1,0 +1,33 @@
+/* The JSON forms of what the two sides of a test tell each other. Every `_to_json` returns a new
+ * reference. Readers take whatever a peer sent, and what is missing reads as 0. */
+#pragma once
+
+#include <jansson.h>
+
+#include "engine/engine.h"
+#include "rdma/probe.h"
+
+int64_t wire_integer(const json_t *object, const char *key);
+double wire_number(const json_t *object, const char *key);
+const char *wire_text(const json_t *object, const char *key); /* never NULL */
+bool wire_flag(const json_t *object, const char *key);
+
+/* All 64 bits, as text, since JSON has no unsigned integers. */
+json_t *wire_bits_to_json(uint64_t bits);
+uint64_t wire_bits(const json_t *object, const char *key);
+
+/* null for a value that is not finite. */
+json_t *wire_real(double value);
+
+/* The same form as a result's `error`; null for no fault. */
+json_t *wire_fault_to_json(const struct fault *fault);
+struct fault wire_fault(const json_t *json);
+
+json_t *wire_probe_to_json(const struct probe_address *address);
+struct probe_address wire_probe(const json_t *json);
+
+json_t *wire_address_to_json(const struct engine_address *address);
+
+/* Release `address` with wire_address_free, after a failure too. */
+bool wire_address(const json_t *json, struct engine_address *address);
+void wire_address_free(struct engine_address *address);
