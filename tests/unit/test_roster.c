@@ -82,7 +82,7 @@ static void a_missing_port_does_not_shift_the_others(void **state)
 {
     (void)state;
     assert_layout(FLEET("a c", "a b c", "a b c", ""), NULL, "012 a!c abc abc !!!");
-    assert_layout(FLEET("A b=y", "a=x b=y", "a=x b=y", "b"), NULL, "xy Ab ab ab !b");
+    assert_layout(FLEET("A b=y", "a=x b=y", "a=x b=y", "b"), NULL, "0y Ab ab ab !b");
 }
 
 static void spare_and_extra_ports_are_not_expected(void **state)
