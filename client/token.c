@@ -16,18 +16,10 @@ static const char *take_first(struct token *token, char *text)
         continue;
     if (!line)
         return "holds no token";
-    size_t length = strlen(line);
-    if (length > 2 && strchr("\"'", *line) && line[length - 1] == *line) {
-        line[length - 1] = '\0';
-        line++;
-    }
-    for (const unsigned char *c = (const unsigned char *)line; *c; c++)
-        if (*c <= ' ' || *c > '~')
-            return "a token is one word of printable ASCII, alone on its line";
-    if (strlen(line) >= sizeof token->text)
-        return "the token is too long";
-    text_copy(token->text, sizeof token->text, line);
-    return NULL;
+    const char *why = token_line_unquote(&line);
+    if (!why)
+        text_copy(token->text, sizeof token->text, line);
+    return why;
 }
 
 static const char *variable(const char *name)

@@ -4,11 +4,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define TOKEN_BYTES 513
+#include "base/token_line.h"
 
 struct token {
-    char text[TOKEN_BYTES]; /* empty when there is none, which a daemon on loopback allows */
-    char source[320];       /* where it was found, or why there is none */
+    char text[TOKEN_MAX_LENGTH + 1]; /* empty when there is none, as loopback allows */
+    char source[320];                /* where it was found, or why there is none */
 };
 
 /* Looks in `file`, which may be NULL, then RDMABENCH_TOKEN, RDMABENCH_TOKEN_FILE and the daemon's

@@ -18,3 +18,4 @@ libdaemon_a_SOURCES += daemon/base/tokens.c daemon/base/tokens.h
 libdaemon_a_SOURCES += daemon/base/config.c daemon/base/config.h daemon/base/config_ini.c
 libdaemon_a_SOURCES += daemon/base/config_keys.c daemon/base/config_keys.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
+libdaemon_a_SOURCES += daemon/base/token_line.c daemon/base/token_line.h

@@ -124,16 +124,14 @@ static bool scale_rate(struct quantity *quantity)
     rest += binary;
 
     /* Only its letter case tells B from b, so in text that is all capitals it tells nothing. */
-    if (strcmp(rest, "B/s") == 0 || strcmp(rest, "Bps") == 0 ||
+    if (strcmp(rest, "B/s") == 0 || strcmp(rest, "Bps") == 0 || strcmp(rest, "B/sec") == 0 ||
         IS_ONE_OF(rest, "byte/s", "bytes/s"))
         scale *= 8;
-    else if (*rest == 'B' && IS_ONE_OF(rest, "b", "b/s", "bps"))
+    else if (*rest == 'B' && IS_ONE_OF(rest, "b", "b/s", "bps", "b/sec"))
         return two_readings(quantity, scale, scale * 8, " bit/s; end it with bit/s or B/s");
     else if (!IS_ONE_OF(rest, "", "b", "b/s", "bps", "b/sec", "bit", "bits", "bit/s", "bits/s",
                         "bit/sec", "bits/sec"))
         return unknown_unit(quantity, "a rate such as 100G, 100 Gb/s or 12.5 GB/s");
-    else if (strcmp(rest, "B/sec") == 0)
-        scale *= 8;
     quantity->number *= scale;
     return true;
 }

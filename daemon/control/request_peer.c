@@ -1,57 +1,35 @@
 /* A peer's address. It goes into URLs, so nothing else may pass for one. */
-#include <arpa/inet.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/address.h"
 #include "control/request_internal.h"
 
-#define DIGITS "0123456789"
-#define NAME_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
-
-static bool is_address(int family, const char *text, size_t length)
+static bool is_host_name(const char *name)
 {
-    char copy[INET6_ADDRSTRLEN];
-    struct in6_addr address;
-    text_format(copy, sizeof copy, "%.*s", (int)length, text);
-    return length < sizeof copy && inet_pton(family, copy, &address) == 1;
-}
-
-static bool is_host_name(const char *name, size_t length)
-{
-    const char *end = name + length;
     const char *last = name;
-    size_t last_length = 0;
-    for (const char *label = name; label < end; label += last_length + 1) {
+    size_t length = 0;
+    for (const char *label = name; *label; label += length + (label[length] == '.')) {
         last = label;
-        last_length = strspn(label, NAME_CHARACTERS);
-        if (last_length == 0 || last_length > 63 || *label == '-' ||
-            (label + last_length < end && label[last_length] != '.'))
+        length = strcspn(label, ".");
+        if (length == 0 || length > 63 || *label == '-')
             return false;
     }
     /* Resolvers read "10.1", "010.0.0.1" and "0x7f000001" as addresses, each in its own way. */
-    if (strspn(last, DIGITS) == last_length || strncasecmp(last, "0x", 2) == 0)
-        return is_address(AF_INET, name, length);
-    return length <= 254;
+    return strspn(last, "0123456789") < length && strncasecmp(last, "0x", 2) != 0;
 }
 
-static bool is_port_or_nothing(const char *text)
+static bool is_bare_ipv6(const char *text)
 {
-    if (*text != ':')
-        return !*text;
-    size_t digits = strspn(++text, DIGITS);
-    long port = strtol(text, NULL, 10);
-    return digits <= 5 && !text[digits] && port >= 1 && port <= 65535;
+    struct in6_addr ip;
+    return strchr(text, ':') && address_ip_from_text(text, &ip);
 }
 
 bool request_peer_is_valid(const char *peer)
 {
-    if (*peer != '[') {
-        size_t length = strcspn(peer, ":");
-        return is_host_name(peer, length) && is_port_or_nothing(peer + length);
-    }
-    const char *end = strchr(peer, ']');
-    return end && is_address(AF_INET6, peer + 1, (size_t)(end - peer - 1)) &&
-           is_port_or_nothing(end + 1);
+    struct address address;
+    struct in6_addr ip;
+    return address_parse(peer, &address) && address.port != 0 && !is_bare_ipv6(peer) &&
+           (address_ip_from_text(address.host, &ip) || is_host_name(address.host));
 }
 
 static bool read_peer(const struct field *field, const json_t *value, void *member, char *why)
@@ -61,7 +39,7 @@ static bool read_peer(const struct field *field, const json_t *value, void *memb
         return false;
     if (request_peer_is_valid(peer))
         return true;
-    if (is_address(AF_INET6, peer, strlen(peer)))
+    if (is_bare_ipv6(peer))
         text_format(why, FIELD_WHY_BYTES, "an IPv6 address goes in brackets: [%s]", peer);
     else if (strstr(peer, "://"))
         text_copy(why, FIELD_WHY_BYTES, "give the host alone, not a URL");

@@ -6,8 +6,7 @@ check_PROGRAMS += $(UNIT_TESTS)
 UNIT_TESTS =
 UNIT_TESTS += tests/unit/test_hostlist
 UNIT_TESTS += tests/unit/test_store
-tests_unit_test_store_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
-EXTRA_DIST += tests/unit/history-v1.sql
+EXTRA_DIST += tests/unit/history-v1.sql tests/unit/source_path.h
 UNIT_TESTS += tests/unit/test_blame tests/unit/test_survey tests/unit/test_roster
 FLEET_MODEL = tests/unit/fleet_model.c tests/unit/fleet_model.h
 tests_unit_test_blame_SOURCES = tests/unit/test_blame.c $(FLEET_MODEL)
@@ -22,6 +21,5 @@ UNIT_TESTS += tests/unit/test_peers
 UNIT_TESTS += tests/unit/test_stream
 UNIT_TESTS += tests/unit/test_units
 UNIT_TESTS += tests/unit/test_request
-tests_unit_test_request_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
 UNIT_TESTS += tests/unit/test_sse
 tests_unit_test_sse_LDADD = libclient.a $(LDADD)

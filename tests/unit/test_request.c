@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "control/request.h"
+#include "source_path.h"
 
 #define MAX_ENTRIES 12
 
@@ -385,7 +386,7 @@ static void any_valid_request_echoes_and_survives_any_defaults(void **state)
 static void the_schema_is_the_table(void **state)
 {
     (void)state;
-    json_t *file = json_load_file(SOURCE_DIR "/schemas/request.schema.json", 0, NULL);
+    json_t *file = json_load_file(source_path("schemas/request.schema.json"), 0, NULL);
     json_t *schema = request_schema();
     if (!json_equal(file, schema))
         fail_msg("run: build/tests/unit/test_request --schema > schemas/request.schema.json");

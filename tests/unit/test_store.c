@@ -18,6 +18,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "source_path.h"
 #include "store/sql.h"
 
 #define HOUR_MS INT64_C(3600000)
@@ -473,7 +474,7 @@ static void a_file_of_the_first_version_opens(void **state)
 {
     (void)state;
     size_t size = 0;
-    char *script = read_file(SOURCE_DIR "/tests/unit/history-v1.sql", &size);
+    char *script = read_file(source_path("tests/unit/history-v1.sql"), &size);
     run_sql(script);
     free(script);
     open_store();
