@@ -10,10 +10,10 @@
 
 #include "base/text.h"
 #include "base/textfile.h"
+#include "base/token_line.h"
 
 enum {
     MADE_LENGTH = 64,
-    MAX_LENGTH = 512,
     STRONG_LENGTH = 16,
 };
 
@@ -39,23 +39,15 @@ static bool has_digest(const struct tokens *tokens, const unsigned char *digest)
 /* Returns why it failed, or NULL. The message never quotes the token. */
 static const char *add_token(struct tokens *tokens, char *token)
 {
-    size_t length = strlen(token);
-    if (length > 2 && strchr("\"'", token[0]) && token[length - 1] == token[0]) {
-        token[length - 1] = '\0';
-        token++;
-        length -= 2;
-    }
-    for (const unsigned char *c = (const unsigned char *)token; *c; c++)
-        if (*c <= ' ' || *c > '~')
-            return "a token is one word of printable ASCII, alone on its line";
-    if (length > MAX_LENGTH)
-        return "a token has at most 512 characters";
+    const char *why = token_line_unquote(&token);
+    if (why)
+        return why;
     if (tokens->count == TOKENS_MAX)
         return "a file holds at most 4 tokens";
     if (!digest_token(token, tokens->items[tokens->count].digest) ||
         !derive(token, "rdmabenchd peer key", tokens->items[tokens->count].peer_key))
         return "GnuTLS refused to compute HMAC-SHA256";
-    tokens->weak |= length < STRONG_LENGTH;
+    tokens->weak |= strlen(token) < STRONG_LENGTH;
     tokens->count++;
     return NULL;
 }
