@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside perftest; docs/performance.md has the method."""

@@ -1,0 +1,72 @@
+"""Instructions for each 64-byte write in the tool's own binary, counted by callgrind."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import DAEMON
+
+from .compare import judge
+from .rig import Rig, rig
+from .speed import BEST
+
+FEW, MANY = 128_000, 3_968_000
+
+
+def callgrind(output: Path) -> list[str]:
+    return ["valgrind", "-q", "--tool=callgrind", "--compress-strings=no", "--compress-pos=no",
+            f"--callgrind-out-file={output}"]
+
+
+def own_instructions(output: Path, program: Path) -> int:
+    """Leaves out every library, the simulated NIC among them."""
+    total, inside, after_call = 0, False, False
+    for line in output.read_text().splitlines():
+        if line.startswith("ob="):
+            inside = Path(line[3:]).resolve() == program.resolve()
+        elif line[:1].isdigit() and inside and not after_call:
+            total += int(line.split()[1])
+        after_call = line.startswith("calls=")
+    assert total, f"{output} has nothing of {program}"
+    return total
+
+
+def per_message(count: Callable[[int], int]) -> float:
+    """The difference between two runs leaves out setting up."""
+    return (count(MANY) - count(FEW)) / (MANY - FEW)
+
+
+def ours(hosts: Rig, **fields: int) -> float:
+    output = hosts.directory / "daemon.callgrind"
+    peer = hosts.daemon(1)
+
+    def count(messages: int) -> int:
+        daemon = hosts.daemon(0, callgrind(output))
+        daemon.api.pass_test(peer.address, direction="forward", size_bytes=64, warmup_s=0,
+                             iterations=messages, **fields)
+        daemon.stop()
+        return own_instructions(output, DAEMON)
+
+    return per_message(count)
+
+
+def theirs(hosts: Rig, options: str) -> float:
+    output = hosts.directory / "perftest.callgrind"
+
+    def count(messages: int) -> int:
+        hosts.perftest(f"ib_write_bw -s 64 -n {messages} {options}", callgrind(output))
+        return own_instructions(output, Path(shutil.which("ib_write_bw") or ""))
+
+    return per_message(count)
+
+
+def run() -> None:
+    with rig() as hosts:
+        print("one message for each doorbell")
+        judge("perftest", theirs(hosts, ""))
+        judge("rdmabenchd", ours(hosts, batch=1), at_most=35)
+        judge("rdmabenchd, every message signalled too", ours(hosts, batch=1, signal_every=1))
+        print("each at its best")
+        reference = theirs(hosts, "-l 64 -Q 64")
+        judge("perftest", reference)
+        judge("rdmabenchd", ours(hosts, **BEST), at_most=round(reference, 2))

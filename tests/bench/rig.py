@@ -1,0 +1,77 @@
+"""Two simulated hosts, on which daemons and perftest take turns."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness import TOKEN, Daemon, wait_until
+from harness.simnic import Fabric
+
+PERFTEST_TIMEOUT_S = 300
+
+
+class Client:
+    """One kept connection and no schema checks, so that the time is the daemon's."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=60)
+
+    def call(self, path: str, body: Any = None) -> bytes:
+        self._connection.request("POST" if body else "GET", path, body and json.dumps(body),
+                                 {"Authorization": f"Bearer {TOKEN}"})
+        response = self._connection.getresponse()
+        reply = response.read()
+        assert response.status == 200, reply
+        return reply
+
+
+class Rig:
+    def __init__(self, stack: ExitStack, instant: bool, bits_per_s: float | None) -> None:
+        self._stack = stack
+        self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        fabric = stack.enter_context(Fabric())
+        self.hosts = [fabric.add_host(instant=instant, bits_per_s=bits_per_s) for _ in range(2)]
+        self.perftest_s = 0.0
+
+    def daemon(self, host: int, wrapper: Sequence[str] = ()) -> Daemon:
+        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), env=self.hosts[host].env(),
+                        wrapper=wrapper)
+        self._stack.callback(daemon.stop)
+        return daemon.start()
+
+    def perftest(self, command: str, wrapper: Sequence[str] = ()) -> list[float]:
+        """The client's row of figures. `perftest_s` is then how long it ran, with its server up."""
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            port = unused.getsockname()[1]
+        words = [*command.split(), "-F", "-p", str(port)]
+        with subprocess.Popen(words, env=os.environ | self.hosts[1].env(),
+                              stdout=subprocess.DEVNULL) as server:
+            try:
+                wait_until(lambda: f":{port:04X} 00000000:0000 0A"
+                           in Path("/proc/net/tcp").read_text(), what="perftest to listen")
+                start = time.monotonic()
+                output = subprocess.run(
+                    [*wrapper, *words, "127.0.0.1"], env=os.environ | self.hosts[0].env(),
+                    check=True, text=True, capture_output=True, timeout=PERFTEST_TIMEOUT_S).stdout
+                self.perftest_s = time.monotonic() - start
+                server.wait(PERFTEST_TIMEOUT_S)
+            finally:
+                server.kill()
+        row = re.search(r"^ *\d+ +\d+ .*", output, re.MULTILINE)
+        assert row, output
+        return [float(word) for word in row[0].split()]
+
+
+@contextmanager
+def rig(instant: bool = True, bits_per_s: float | None = None) -> Iterator[Rig]:
+    with ExitStack() as stack:
+        yield Rig(stack, instant, bits_per_s)
