@@ -18,6 +18,7 @@
 enum {
     TRIP_SPINS = 256,
     MAX_WATCHES = 2,
+    ENOUGH_PASSES = 1000,
 };
 
 struct worker {
@@ -28,6 +29,7 @@ struct worker {
     int64_t idle_since_ns;
     uint64_t busy_passes;
     uint64_t idle_passes;
+    bool cpu_bound;
     bool running;
     struct fault fault;
 
@@ -47,8 +49,17 @@ struct worker {
     int64_t cpu_ns;
 };
 
+/* Judged as the traffic ends, since a worker idles afterwards. */
+static void judge_load(struct worker *worker)
+{
+    worker->cpu_bound =
+        worker->busy_passes > ENOUGH_PASSES && worker->idle_passes * 100 < worker->busy_passes;
+}
+
 static void report(struct worker *worker, enum worker_state state)
 {
+    if (worker->order.kind == ORDER_START)
+        judge_load(worker);
     worker->order_open = false;
     if (worker->setup.lanes[END_ACTIVE])
         worker->posted = worker->setup.lanes[END_ACTIVE]->counts.posted;
@@ -246,6 +257,8 @@ static void on_order(struct mail *mail)
     for (int end = END_PASSIVE; end >= END_ACTIVE; end--)
         if (worker->setup.lanes[end])
             apply_order(&worker->order, worker->setup.lanes[end]);
+    if (worker->order.kind == ORDER_STOP)
+        judge_load(worker);
     if (worker->order.kind == ORDER_ARM)
         set_running(worker, true);
     if (worker->order.kind == ORDER_START) {
@@ -383,8 +396,7 @@ int64_t worker_cpu_ns(const struct worker *worker)
 
 bool worker_was_cpu_bound(const struct worker *worker)
 {
-    const uint64_t enough_passes = 1000;
-    return worker->busy_passes > enough_passes && worker->idle_passes * 100 < worker->busy_passes;
+    return worker->cpu_bound;
 }
 
 void worker_free(struct worker *worker)

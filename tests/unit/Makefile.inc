@@ -23,3 +23,5 @@ UNIT_TESTS += tests/unit/test_units
 UNIT_TESTS += tests/unit/test_request
 UNIT_TESTS += tests/unit/test_sse
 tests_unit_test_sse_LDADD = libclient.a $(LDADD)
+UNIT_TESTS += tests/unit/test_statistics
+UNIT_TESTS += tests/unit/test_tuning

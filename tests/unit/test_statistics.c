@@ -1,0 +1,132 @@
+/* The latency histogram, the interval series and the payload pattern, on seeded random input. */
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "control/series.h"
+#include "engine/histogram.h"
+#include "engine/pattern.h"
+
+enum {
+    SAMPLES = 20000,
+};
+
+static int compare_samples(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static void assert_near(double value, double expected, double share)
+{
+    if (fabs(value - expected) > share * expected)
+        fail_msg("%g is not within %g of %g", value, share, expected);
+}
+
+static void percentiles_are_within_half_a_percent_at_every_scale(void **state)
+{
+    (void)state;
+    static uint64_t samples[SAMPLES];
+    static struct histogram halves[2];
+    static struct histogram whole;
+    unsigned short seed[3] = {1, 2, 3};
+    for (int octaves = 2; octaves < 44; octaves += 3) {
+        double sum = 0;
+        double squares = 0;
+        histogram_clear(&halves[0]);
+        histogram_clear(&halves[1]);
+        histogram_clear(&whole);
+        for (int i = 0; i < SAMPLES; i++) {
+            samples[i] = (uint64_t)exp2(erand48(seed) * octaves);
+            histogram_add(&halves[i % 2], samples[i]);
+            sum += (double)samples[i];
+            squares += (double)samples[i] * (double)samples[i];
+        }
+        histogram_merge(&whole, &halves[0]);
+        histogram_merge(&whole, &halves[1]);
+        qsort(samples, SAMPLES, sizeof *samples, compare_samples);
+
+        assert_int_equal(whole.count, SAMPLES);
+        assert_int_equal(whole.min, samples[0]);
+        assert_int_equal(whole.max, samples[SAMPLES - 1]);
+        assert_near(histogram_mean(&whole), sum / SAMPLES, 1e-9);
+        assert_near(histogram_stdev(&whole), sqrt(squares / SAMPLES - pow(sum / SAMPLES, 2)), 1e-6);
+        for (int rank = 20; rank <= SAMPLES; rank += 20)
+            assert_near(histogram_percentile(&whole, (double)rank / SAMPLES),
+                        (double)samples[rank - 1], 0.005);
+    }
+}
+
+static void the_longest_sample_has_a_bucket(void **state)
+{
+    (void)state;
+    assert_int_equal(histogram_bucket(UINT64_MAX), HISTOGRAM_BUCKETS - 1);
+    assert_int_equal(histogram_bucket(0), 0);
+}
+
+static void a_month_of_intervals_fits_and_loses_nothing(void **state)
+{
+    (void)state;
+    const int seconds = 30 * 86400;
+    struct series series = {.capacity = 512};
+    for (int second = 0; second < seconds; second++)
+        series_add(&series, &(struct series_point){second, 1, 1000, 0});
+
+    assert_in_range(series.count, 256, 512);
+    double covered_s = 0;
+    for (size_t i = 0; i < series.count; i++) {
+        assert_true(series.points[i].start_s == covered_s);
+        assert_true((double)series.points[i].messages == 1000 * series.points[i].window_s);
+        covered_s += series.points[i].window_s;
+    }
+    assert_true(covered_s == seconds);
+    series_clear(&series);
+}
+
+static void merging_counts_the_time_of_empty_intervals_once(void **state)
+{
+    (void)state;
+    struct series series = {.capacity = 2};
+    for (int second = 0; second < 64; second++) /* one message, which took four seconds, in four */
+        series_add(&series, second % 4 == 3 ? &(struct series_point){second, 4, 1, 0}
+                                            : &(struct series_point){second, 1, 0, 0});
+    assert_int_equal(series.points[0].messages, 8);
+    assert_true(series.points[0].window_s == 32);
+    series_clear(&series);
+}
+
+static void the_pattern_finds_any_wrong_bit_and_any_other_message(void **state)
+{
+    (void)state;
+    char buffer[67];
+    uint64_t key = pattern_key(99, 3, 1000);
+    pattern_fill(buffer, sizeof buffer, key);
+    assert_int_equal(pattern_check(buffer, sizeof buffer, key), sizeof buffer);
+    assert_true(pattern_check(buffer, sizeof buffer, pattern_key(99, 3, 1001)) < 8);
+    assert_true(pattern_check(buffer, sizeof buffer, pattern_key(99, 4, 1000)) < 8);
+    for (size_t bit = 0; bit < 8 * sizeof buffer; bit++) {
+        buffer[bit / 8] = (char)(buffer[bit / 8] ^ 1 << bit % 8);
+        assert_int_equal(pattern_check(buffer, sizeof buffer, key), bit / 8);
+        pattern_fill(buffer, sizeof buffer, key);
+    }
+    pattern_spoil(buffer, sizeof buffer, key);
+    for (size_t offset = 0; offset < sizeof buffer; offset++)
+        assert_int_not_equal((uint8_t)buffer[offset], pattern_byte(key, offset));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(percentiles_are_within_half_a_percent_at_every_scale),
+        cmocka_unit_test(the_longest_sample_has_a_bucket),
+        cmocka_unit_test(a_month_of_intervals_fits_and_loses_nothing),
+        cmocka_unit_test(merging_counts_the_time_of_empty_intervals_once),
+        cmocka_unit_test(the_pattern_finds_any_wrong_bit_and_any_other_message),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
