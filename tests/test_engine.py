@@ -125,9 +125,9 @@ def test_verify_names_the_message_and_the_offset(hosts, transport, verb, kind):
     first, second = hosts
     payload_from = second if (verb, kind) == ("read", "latency") else first
     payload_from.nic.ports[0].corrupt(nth=18, offset=777, size=1001)
-    test = first.api.run_test(second.address, transport=transport, verb=verb, kind=kind, verify=True,
-                              direction="forward", size_bytes=1001, iterations=50, warmup_s=0,
-                              if_in_use="run")
+    test = first.api.run_test(second.address, transport=transport, verb=verb, kind=kind,
+                              verify=True, direction="forward", size_bytes=1001, iterations=50,
+                              warmup_s=0, if_in_use="run")
     assert (test["verdict"], test["error"]["code"]) == ("fail", "data_corrupt")
     assert re.search(r"message 17 of queue pair 0 .* offset 777:", test["error"]["detail"])
 
@@ -139,7 +139,7 @@ def test_verify_checks_atomics_by_their_values(hosts, verb):
     error = first.api.run_test(second.address, verb=verb, verify=True, direction="forward",
                                iterations=50, warmup_s=0)["error"]
     assert error["code"] == "data_corrupt"
-    assert re.search(rf"message (\d+) of .* offset 2: {verb} returned \d+, not \1$", error["detail"])
+    assert re.search(rf"message (\d+) .* offset 2: {verb} returned \d+, not \1$", error["detail"])
 
 
 @pytest.mark.parametrize("fields", [
@@ -175,7 +175,8 @@ def test_a_late_ping_is_a_long_sample_and_no_loss(hosts):
 @pytest.mark.parametrize("fields", [dict(), dict(verb="send", qps=3, threads=2),
                                     dict(transport="ud", verb="send")], ids=str)
 def test_a_rate_limit_holds_within_2_percent(run, fields):
-    for flow in flows(run(rate_limit_bits_per_s="20 Mb/s", size_bytes=2048, duration_s=2, **fields)):
+    test = run(rate_limit_bits_per_s="20 Mb/s", size_bytes=2048, duration_s=2, **fields)
+    for flow in flows(test):
         assert flow["bits_per_s"] == pytest.approx(20e6, rel=0.02)
 
 

@@ -66,6 +66,7 @@ static bool add_lane(struct flow *flow, unsigned worker)
     lane->remote = &flow->remote;
     lane->ahs = flow->ahs;
     lane->epoll_fd = -1;
+    lane->spins = 1;
     STAILQ_INIT(&lane->due);
     if (flow->end == END_ACTIVE && !plan_streams(plan)) {
         ticks_start(&lane->ticks);

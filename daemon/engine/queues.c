@@ -110,8 +110,8 @@ static unsigned qps_per_shard(const struct flow *flow, const struct lane *lane)
     const struct ibv_device_attr *device = &flow->context.link->device;
     int64_t room =
         lane->plan->srq ? number_min(device->max_cqe, device->max_srq_wr) : device->max_cqe;
-    return (unsigned)number_clamp(room / number_max(lane->send_depth, receive_depth(lane)), 1,
-                                  lane->conn_count);
+    int64_t fitting = room / number_max(lane->send_depth, receive_depth(lane));
+    return fitting > 1 ? (unsigned)fitting : 1;
 }
 
 bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *channel,

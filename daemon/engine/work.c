@@ -124,7 +124,7 @@ bool work_post_receives(struct lane *lane, struct conn *conn, unsigned count)
 bool work_repost(struct lane *lane, const struct ibv_wc *wcs, int count)
 {
     struct receives list;
-    list.conn = NULL;
+    list.conn = lane->conns;
     list.count = 0;
     for (int i = 0; i < count; i++)
         if (!add_receive(lane, &list, lane_conn_of(lane, &wcs[i]), (uint32_t)wcs[i].wr_id))

@@ -301,9 +301,8 @@ static void adopt_lanes(struct worker *worker)
     worker->spin_ns = plan->completion == COMPLETION_EVENT ? 0 : SPIN_NS;
     if (polls)
         worker->spin_ns = INT64_MAX;
-    for (unsigned i = 0; i < worker->stepping_count; i++)
-        worker->stepping[i]->spins =
-            worker->spin_ns && worker->stepping_count == 1 ? TRIP_SPINS : 1;
+    if (worker->spin_ns && worker->stepping_count == 1)
+        worker->stepping[0]->spins = TRIP_SPINS;
 }
 
 static struct event_base *new_base(const struct plan *plan)

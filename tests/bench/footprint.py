@@ -18,9 +18,10 @@ SETTLED_AFTER = 2_000  # by then the caches are full
 STORED = 100_000
 IDLE_S = 30
 REQUESTS = 2_000
-KINDS = ({"kind": "ping"},
-         {"kind": "latency", "verb": "read", "iterations": 20, "warmup_s": 0},
-         {"verb": "send", "size_bytes": 1024, "iterations": 20, "warmup_s": 0, "if_in_use": "run"})
+KINDS: tuple[dict[str, object], ...] = (
+    {"kind": "ping"},
+    {"kind": "latency", "verb": "read", "iterations": 20, "warmup_s": 0},
+    {"verb": "send", "size_bytes": 1024, "iterations": 20, "warmup_s": 0, "if_in_use": "run"})
 
 
 def resident_mb(daemon: Daemon) -> float:
@@ -85,17 +86,17 @@ def measure_status(first: Daemon, second: Daemon) -> None:
     ids = multiply_history(first)
     running = first.api.start_test(second.address, duration_s=600, interval_s=1)["id"]
     client = Client(first)
-    paths = {"the running test": lambda: f"/v1/tests/{running}",
-             "a stored test": lambda: f"/v1/tests/{random.choice(ids)}",
-             "a page of history": lambda: "/v1/tests",
-             "a filtered page": lambda: f"/v1/tests?peer={second.address}&verdict=pass",
-             "the host": lambda: "/v1/host"}
+    paths = {"the running test": [f"/v1/tests/{running}"],
+             "a stored test": [f"/v1/tests/{stored}" for stored in ids],
+             "a page of history": ["/v1/tests"],
+             "a filtered page": [f"/v1/tests?peer={second.address}&verdict=pass"],
+             "the host": ["/v1/host"]}
     print(f"p99 in ms, with {len(ids):,} stored results and a test running")
-    for name, path in paths.items():
+    for name, choices in paths.items():
         took = []
         for _ in range(REQUESTS):
             start = time.monotonic()
-            client.call(path())
+            client.call(random.choice(choices))
             took.append(1000 * (time.monotonic() - start))
         judge(name, statistics.quantiles(took, n=100)[98], at_most=10)
     assert first.api.get_test(running)["state"] == "running"

@@ -5,16 +5,27 @@ import json
 import shlex
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from lab import Lab, LabError, Link, Node, Process
 from lab.node import write_script
 
-from .api import FINAL_STATES, Api
+from .api import FINAL_STATES, Api, Reply
 from .daemon import STOP_TIMEOUT_S, TOKEN, check_exit
 from .paths import DAEMON
 from .waiting import wait_until
 
 HOME = "/run/rdmabench-test"
+
+
+class GuestApi(Api):
+    """Notes `connect: cm`, after which librdmacm holds the device and its removal would wait."""
+
+    used_cm = False
+
+    def post(self, path: str, body: Any = None, **query: Any) -> Reply:
+        self.used_cm |= isinstance(body, dict) and body.get("connect") == "cm"
+        return super().post(path, body, **query)
 
 
 class GuestDaemon:
@@ -28,7 +39,7 @@ class GuestDaemon:
         self.node = node
         self.name = node.name
         self.address = node.name  # what another daemon takes as `peer`
-        self.api = Api(node.api_port, TOKEN)
+        self.api = GuestApi(node.api_port, TOKEN)
         self._process: Process | None = None
         self._last_process: Process | None = None
         self._disturbed = False
@@ -117,6 +128,11 @@ class GuestDaemon:
         if self._process and (self._disturbed or not self._is_idle()):
             self.stop()
 
+    def let_go_of_devices(self) -> None:
+        if self.api.used_cm:
+            self.api.used_cm = False
+            self.stop()
+
     def _is_idle(self) -> bool:
         try:
             page = self.api.get("/v1/tests").expect(200)
@@ -153,6 +169,8 @@ class LabHosts(Lab):
 
     def reset(self) -> None:
         try:
+            for daemon in self._daemons.values():
+                daemon.let_go_of_devices()
             super().reset()
         finally:
             with ThreadPoolExecutor() as pool:

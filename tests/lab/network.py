@@ -75,7 +75,7 @@ class Link:
         # Packets under 512 bytes escape the rate, or the ACKs for one direction would wait behind
         # the data of the other.
         large = [self._length_filter(version, bit, "flowid 1:2")
-                 for version in (4, 6) for bit in (0x200, 0x400, 0x800, 0x1000)]
+                 for version in (4, 6) for bit in (1 << shift for shift in range(9, 16))]
         lines = [f"qdisc add dev {self.netdev} parent 1:1 {netem}"] if delay or loss else []
         if rate:
             lines += [f"qdisc add dev {self.netdev} parent 1:2 {netem} rate {rate}", *large]
