@@ -110,7 +110,7 @@ static unsigned qps_per_shard(const struct flow *flow, const struct lane *lane)
     const struct ibv_device_attr *device = &flow->context.link->device;
     int64_t room =
         lane->plan->srq ? number_min(device->max_cqe, device->max_srq_wr) : device->max_cqe;
-    int64_t fitting = room / number_max(lane->send_depth, receive_depth(lane));
+    int64_t fitting = room / number_max(number_max(lane->send_depth, receive_depth(lane)), 1);
     return fitting > 1 ? (unsigned)fitting : 1;
 }
 

@@ -42,7 +42,7 @@ def run_in_a_row(first: Daemon, second: Daemon) -> None:
     client = Client(first)
     readings = []
     for number in range(1, TESTS + 1):
-        body = {"peer": second.address, **KINDS[number % len(KINDS)]}
+        body = dict(KINDS[number % len(KINDS)], peer=second.address)
         test = json.loads(client.call("/v1/tests?wait=60", body))
         assert test["verdict"] == "pass", test["error"]
         if number in (SETTLED_AFTER, TESTS):
