@@ -21,3 +21,4 @@ libdaemon_a_SOURCES += daemon/api/routes_host.c
 libdaemon_a_SOURCES += daemon/api/routes_peer.c
 libdaemon_a_SOURCES += daemon/api/routes_schemas.c
 libdaemon_a_SOURCES += daemon/api/routes_tests.c
+libdaemon_a_SOURCES += daemon/api/routes_sweeps.c

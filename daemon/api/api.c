@@ -8,10 +8,12 @@ static const struct route *const tables[] = {
     api_peer_routes,
     api_host_routes,
     api_schema_routes,
+    api_sweep_routes,
 };
 
 static const struct collection *const collections[] = {
     &api_tests,
+    &api_sweeps,
 };
 
 bool api_add_routes(struct api *api, struct server *server)

@@ -12,6 +12,7 @@ struct api {
     struct store *store;
     struct peers *peers;
     struct tests *tests;
+    struct sweeps *sweeps;
 };
 
 /* Gives `server` every table of routes. False when out of memory. */
@@ -20,3 +21,4 @@ bool api_add_routes(struct api *api, struct server *server);
 extern const struct route api_host_routes[];
 extern const struct route api_schema_routes[];
 extern const struct route api_peer_routes[];
+extern const struct route api_sweep_routes[];

@@ -122,6 +122,20 @@ static void handle_create(struct exchange *exchange, void *arg)
     json_decref(body);
 }
 
+bool collection_read_filter(struct exchange *exchange, struct store_filter *filter)
+{
+    struct problem problem;
+    const char *name;
+    json_t *value;
+    json_object_foreach (exchange_parameters(exchange), name, value) {
+        if (!store_filter_set(filter, name, json_string_value(value), &problem)) {
+            exchange_refuse(exchange, &problem);
+            return false;
+        }
+    }
+    return true;
+}
+
 static void handle_list(struct exchange *exchange, void *arg)
 {
     struct served *served = arg;

@@ -42,6 +42,9 @@ struct collection {
 /* Adds the routes to `server`. False when out of memory. */
 bool collection_serve(const struct collection *collection, struct api *api, struct server *server);
 
+/* Fills `filter` from the query. False once it has refused the exchange. */
+bool collection_read_filter(struct exchange *exchange, struct store_filter *filter);
+
 /* `data` is lent. A `state` event always arrives; a slow reader may miss the others. */
 void follower_state(struct follower *follower, json_t *document);
 void follower_event(struct follower *follower, const char *event, json_t *data);
@@ -50,3 +53,4 @@ void follower_event(struct follower *follower, const char *event, json_t *data);
 void follower_result(struct follower *follower, json_t *document);
 
 extern const struct collection api_tests;
+extern const struct collection api_sweeps;

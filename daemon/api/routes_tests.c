@@ -81,16 +81,8 @@ static void load(struct api *api, const char *id, store_read_fn *done, void *arg
 static void list(struct exchange *exchange, struct api *api)
 {
     struct store_filter filter = {0};
-    struct problem problem;
-    const char *name;
-    json_t *value;
-    json_object_foreach (exchange_parameters(exchange), name, value) {
-        if (!store_filter_set(&filter, name, json_string_value(value), &problem)) {
-            exchange_refuse(exchange, &problem);
-            return;
-        }
-    }
-    store_list_tests(api->store, &filter, exchange_reply_read, exchange);
+    if (collection_read_filter(exchange, &filter))
+        store_list_tests(api->store, &filter, exchange_reply_read, exchange);
 }
 
 const struct collection api_tests = {

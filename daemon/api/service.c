@@ -14,6 +14,7 @@
 #include "base/offload.h"
 #include "base/text.h"
 #include "control/tests.h"
+#include "fleet/sweeps.h"
 #include "peer/peers.h"
 #include "store/store.h"
 
@@ -49,6 +50,7 @@ struct service {
     struct event *watchdog;
     struct event *deadline; /* of the phase */
     enum phase phase;
+    int parts_ending;
     struct reload reload;
 };
 
@@ -63,6 +65,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     store_set_config(service->api.store, config);
     peers_set_config(service->api.peers, config);
     tests_set_config(service->api.tests, config);
+    sweeps_set_config(service->api.sweeps, config);
     config_unref(service->config);
     service->config = config_ref(config);
     settings_warn(config);
@@ -126,12 +129,21 @@ static void send_last_replies(void *arg)
     server_drain(service->server, leave_loop, service);
 }
 
+static void on_part_ended(void *arg)
+{
+    struct service *service = arg;
+    if (--service->parts_ending == 0)
+        send_last_replies(service);
+}
+
 static void begin_stop(struct service *service)
 {
     log_info("stopping");
     notify_stopping();
     enter_phase(service, PHASE_ENDING_TESTS, END_TESTS_S);
-    tests_shutdown(service->api.tests, send_last_replies, service);
+    service->parts_ending = 2;
+    sweeps_shutdown(service->api.sweeps, on_part_ended, service);
+    tests_shutdown(service->api.tests, on_part_ended, service);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
@@ -172,6 +184,13 @@ static bool start_loop(struct service *service)
     return true;
 }
 
+static struct sweeps *start_sweeps(const struct api *api, const struct config *config)
+{
+    return sweeps_new(
+        &(struct fleet_services){api->base, api->offload, api->peers, api->store, api->tests},
+        config);
+}
+
 /* Leaves `error` as it is when memory ran out. */
 static bool start_parts(struct service *service, int port, char *error)
 {
@@ -184,7 +203,8 @@ static bool start_parts(struct service *service, int port, char *error)
     if (!config->state_dir)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
     return (api->peers = peers_new(api->base, config, port)) &&
-           (api->tests = tests_new(api->base, config, api->peers, api->store));
+           (api->tests = tests_new(api->base, config, api->peers, api->store)) &&
+           (api->sweeps = start_sweeps(api, config));
 }
 
 static bool start(struct service *service, char *error)
@@ -219,6 +239,7 @@ static void free_parts(struct service *service)
     server_free(service->server);
     offload_free(api->offload);
     mailbox_free(service->mailbox);
+    sweeps_free(api->sweeps);
     if (api->tests)
         tests_free(api->tests);
     peers_free(api->peers);
@@ -242,7 +263,7 @@ int service_run(const struct config *config, const struct config_flags *flags)
     else
         log_error("%s", error);
 
-    if (started && tests_live_count(service.api.tests) > 0) {
+    if (started && service.parts_ending > 0) {
         /* Their threads are stuck in a driver, and still use what would be freed. */
         log_error("some tests did not end within %d s; leaving them to the kernel", END_TESTS_S);
         _exit(EXIT_FAILURE);

@@ -39,6 +39,7 @@ struct store_table {
 };
 
 extern const struct store_table store_test_table;
+extern const struct store_table store_sweep_table;
 
 /* Ends with NULL. */
 extern const struct store_table *const store_tables[];

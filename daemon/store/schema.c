@@ -26,9 +26,24 @@ static const char *const steps[] = {
     "CREATE TRIGGER test_removed AFTER DELETE ON tests BEGIN"
     "  UPDATE totals SET tests = tests - 1;"
     "  DELETE FROM test_keys WHERE position = old.position; END;",
+
+    "CREATE TABLE sweeps (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
+    "  ended_ms INTEGER, summary TEXT NOT NULL, document TEXT NOT NULL);"
+    "CREATE INDEX sweeps_by_end ON sweeps (ended_ms);"
+    "CREATE TABLE sweep_endpoints (sweep INTEGER, endpoint INTEGER, host_index INTEGER,"
+    "  host TEXT COLLATE NOCASE, device TEXT, port INTEGER, rail TEXT,"
+    "  PRIMARY KEY (sweep, endpoint)) WITHOUT ROWID;"
+    /* `sender` and `receiver` are endpoints. */
+    "CREATE TABLE sweep_links (sweep INTEGER, link INTEGER, sender INTEGER, receiver INTEGER,"
+    "  round INTEGER, retest INTEGER, reverse INTEGER, late INTEGER, verdict TEXT, reason TEXT,"
+    "  bits_per_s REAL, p50_ns REAL, p99_ns REAL, loss_ratio REAL, test_id TEXT,"
+    "  PRIMARY KEY (sweep, link)) WITHOUT ROWID;"
+    "CREATE TRIGGER sweep_removed AFTER DELETE ON sweeps BEGIN"
+    "  DELETE FROM sweep_endpoints WHERE sweep = old.position;"
+    "  DELETE FROM sweep_links WHERE sweep = old.position; END;",
 };
 
-const struct store_table *const store_tables[] = {&store_test_table, NULL};
+const struct store_table *const store_tables[] = {&store_test_table, &store_sweep_table, NULL};
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)
 {

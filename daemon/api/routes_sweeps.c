@@ -1,0 +1,140 @@
+/* /v1/sweeps */
+#include <stdlib.h>
+
+#include "api/api.h"
+#include "api/collection.h"
+#include "base/mailbox.h"
+#include "fleet/sweeps.h"
+#include "store/sweeps.h"
+
+struct watch {
+    struct sweep_watcher watcher;
+    struct follower *follower;
+};
+
+static void *start(struct api *api, json_t *body, const struct config *config,
+                   struct problem *problem)
+{
+    return sweeps_start(api->sweeps, body, config, problem);
+}
+
+static void *find(struct api *api, const char *id)
+{
+    return sweeps_find(api->sweeps, id);
+}
+
+static json_t *document(void *sweep)
+{
+    return sweep_document(sweep);
+}
+
+static void cancel(void *sweep)
+{
+    sweep_cancel(sweep);
+}
+
+static void relay(struct sweep_watcher *watcher, enum sweep_event event, json_t *data)
+{
+    struct follower *follower = CONTAINER_OF(watcher, struct watch, watcher)->follower;
+    if (event == SWEEP_EVENT_STATE)
+        follower_state(follower, data);
+    else if (event == SWEEP_EVENT_PROGRESS)
+        follower_event(follower, "progress", data);
+    else
+        follower_result(follower, data);
+}
+
+static void *begin_watch(void *sweep, struct follower *follower)
+{
+    struct watch *watch = malloc(sizeof *watch);
+    if (!watch)
+        return NULL;
+    *watch = (struct watch){.watcher.notify = relay, .follower = follower};
+    sweep_watch(sweep, &watch->watcher);
+    return watch;
+}
+
+static void end_watch(void *arg)
+{
+    struct watch *watch = arg;
+    sweep_unwatch(&watch->watcher);
+    free(watch);
+}
+
+static void load(struct api *api, const char *id, store_read_fn *done, void *arg)
+{
+    sweeps_load(api->sweeps, id, done, arg);
+}
+
+static void list(struct exchange *exchange, struct api *api)
+{
+    struct store_filter filter = {0};
+    if (collection_read_filter(exchange, &filter))
+        store_list_sweeps(api->store, &filter, exchange_reply_read, exchange);
+}
+
+const struct collection api_sweeps = {
+    .path = "/v1/sweeps",
+    .start = start,
+    .find = find,
+    .document = document,
+    .cancel = cancel,
+    .watch = begin_watch,
+    .unwatch = end_watch,
+    .load = load,
+    .list = list,
+};
+
+/* False once it has refused the exchange. */
+static bool read_link_filter(struct exchange *exchange, struct link_filter *filter)
+{
+    struct problem problem;
+    const char *name;
+    json_t *value;
+    json_object_foreach (exchange_parameters(exchange), name, value) {
+        if (!store_link_filter_set(filter, name, json_string_value(value), &problem)) {
+            exchange_refuse(exchange, &problem);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void handle_links(struct exchange *exchange, void *arg)
+{
+    struct api *api = arg;
+    struct link_filter filter = {0};
+    if (read_link_filter(exchange, &filter))
+        store_list_links(api->store, exchange_segment(exchange), &filter, exchange_reply_read,
+                         exchange);
+}
+
+static void handle_matrix(struct exchange *exchange, void *arg)
+{
+    struct api *api = arg;
+    struct link_filter filter = {0};
+    if (read_link_filter(exchange, &filter))
+        store_get_matrix(api->store, exchange_segment(exchange), &filter, exchange_reply_read,
+                         exchange);
+}
+
+static void handle_test(struct exchange *exchange, void *arg)
+{
+    struct api *api = arg;
+    struct link_filter filter = {0};
+    if (!exchange_parameter(exchange, "link"))
+        exchange_refuse_with(exchange, 400, "invalid_parameter",
+                             "link: it is required, and takes a link's index.");
+    else if (read_link_filter(exchange, &filter))
+        sweeps_fetch_test(api->sweeps, exchange_segment(exchange), (uint32_t)filter.cursor,
+                          exchange_reply_read, exchange);
+}
+
+const struct route api_sweep_routes[] = {
+    {"GET", "/v1/sweeps/*/links", ACCESS_READ, handle_links,
+     "verdict host from to rail to_rail cursor limit"},
+    {"GET", "/v1/sweeps/*/matrix", ACCESS_READ, handle_matrix,
+     "rail to_rail from_index to_index size"},
+    {"GET", "/v1/sweeps/*/test", ACCESS_READ, handle_test, "link"},
+    {0},
+};

@@ -1,0 +1,113 @@
+/* What the files that run a sweep share. */
+#pragma once
+
+#include "fleet/dispatch.h"
+#include "fleet/load.h"
+#include "fleet/rollcall.h"
+#include "fleet/sweeps.h"
+
+struct fetch;
+
+struct sweeps {
+    struct fleet_services services;
+    struct agent *agent;
+    LIST_HEAD(, sweep) live;
+    size_t live_count;
+    LIST_HEAD(, fetch) fetches;
+    json_t *unsaved; /* id to document, oldest first */
+    bool closing;
+    void (*closed)(void *arg);
+    void *closed_arg;
+};
+
+/* In this order. Each stage starts something, and the next begins when that has come back. */
+enum sweep_stage {
+    STAGE_LOAD_EARLIER,
+    STAGE_LOAD_UNPASSED,
+    STAGE_LOAD_BASELINE,
+    STAGE_CALL_ROLL,
+    STAGE_PLAN,
+    STAGE_ROUNDS,
+    STAGE_CONCLUDE,
+    STAGE_STORE,
+    STAGE_END,
+};
+
+struct sweep {
+    LIST_ENTRY(sweep) link;
+    struct sweeps *sweeps;
+    const struct config *config;
+    LIST_HEAD(, sweep_watcher) watchers;
+    char id[SWEEP_ID_BYTES];
+    struct sweep_request request;
+    int64_t created_ms;
+    int64_t started_ms;
+    int64_t started_ns;
+
+    enum sweep_stage stage;
+    struct event *step;
+    bool waiting; /* for the store or for a round, which then calls sweep_resume */
+    bool cancelled;
+    json_t *error;
+
+    json_t *earlier;  /* the document of failed_links_of */
+    json_t *unpassed; /* from store_get_unpassed */
+    json_t *baseline; /* a summary */
+    struct pair *only;
+    size_t unplaced; /* of the earlier links, on rails that are gone */
+
+    struct rollcall *rollcall;
+    struct roster roster;
+    struct survey *survey; /* this and the rest are there from STAGE_ROUNDS on, unless it failed */
+    struct ledger *ledger;
+    struct dispatch *dispatch;
+    struct load load;
+    json_t *hosts;
+    json_t *final;
+};
+
+/* sweep.c: its life. */
+
+/* Takes `request`. NULL when out of memory; `request` is then freed. */
+struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
+                        const struct config *config);
+void sweep_resume(struct sweep *sweep);
+
+/* Has it look again at what it can do. */
+void sweep_nudge(void *sweep);
+void sweep_interrupt(struct sweep *sweep);
+
+/* Ends it as failed, unless it is ending already. */
+void sweep_fail(struct sweep *sweep, const char *code, const char *detail, const char *hint);
+void sweep_fail_for_memory(struct sweep *sweep);
+
+/* sweeps.c. The sweep is about to be freed. */
+void sweeps_forget(struct sweeps *sweeps, struct sweep *sweep);
+void sweeps_keep_unsaved(struct sweeps *sweeps, const char *id, json_t *document);
+
+/* fetch.c */
+void sweeps_cancel_fetches(struct sweeps *sweeps);
+
+/* prepare.c: the stages before the rounds. */
+void prepare_load_earlier(struct sweep *sweep);
+void prepare_load_unpassed(struct sweep *sweep);
+void prepare_load_baseline(struct sweep *sweep);
+
+/* Makes the roster and the survey. False when the sweep has failed. */
+bool prepare_survey(struct sweep *sweep);
+
+/* document.c, summary.c and explain.c. All give new references. */
+json_t *document_progress(const struct sweep *sweep);
+json_t *document_hosts(const struct sweep *sweep);
+json_t *document_build(const struct sweep *sweep, bool ended);
+json_t *summary_build(const struct sweep *sweep);
+json_t *summary_checks(const struct sweep *sweep);
+json_t *summary_plan(const struct sweep *sweep);
+json_t *explain_suspects(const struct sweep *sweep);
+json_t *explain_warnings(const struct sweep *sweep);
+
+/* Null for 0, which is what was not measured. */
+static inline json_t *figure_or_null(double figure)
+{
+    return figure > 0 ? json_real(figure) : json_null();
+}

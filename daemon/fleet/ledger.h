@@ -1,0 +1,49 @@
+/* A sweep's links on their way to the store, in batches. It keeps only the rows that the sweep's
+ * own document shows: the first page, and the failed retests. Main thread only. */
+#pragma once
+
+#include "base/hostlist.h"
+#include "fleet/protocol.h"
+#include "fleet/survey.h"
+
+struct ledger;
+struct store;
+
+/* `written` is called after each batch. All of these must outlive it. NULL when out of memory. */
+struct ledger *ledger_new(struct store *store, const char *sweep_id, const struct roster *roster,
+                          const struct hostlist *names, void (*written)(void *arg), void *arg);
+
+/* Only when it is idle. Takes NULL. */
+void ledger_free(struct ledger *ledger);
+
+/* For survey_new. The detail given to survey_record is a struct report. */
+struct survey_listener ledger_listener(struct ledger *ledger);
+
+/* The round that links are added to from now on is this survey's. */
+void ledger_follow(struct ledger *ledger, const struct survey *survey);
+
+/* Remembers the first error of each kind, to explain the links that it leaves untested. */
+void ledger_note_error(struct ledger *ledger, const struct report *report);
+
+/* Starts writing what has been added, unless a batch is under way. */
+void ledger_flush(struct ledger *ledger);
+bool ledger_is_idle(const struct ledger *ledger);
+
+/* So much waits for the store that the sweep should wait too. */
+bool ledger_is_behind(const struct ledger *ledger);
+
+/* Why some links are not in the history, or NULL. */
+const char *ledger_trouble(const struct ledger *ledger);
+
+/* {host, device, port, rail}. Lent. */
+json_t *ledger_endpoint(const struct ledger *ledger, uint32_t port);
+
+/* New references. The second is NULL unless the link is a failed retest. */
+json_t *ledger_first_page(const struct ledger *ledger);
+json_t *ledger_retest(const struct ledger *ledger, uint32_t index);
+
+/* The error of that retest, or NULL. Lent. */
+json_t *ledger_retest_error(const struct ledger *ledger, uint32_t index);
+
+/* How many links went untested for a reason, and the first such error, which may be NULL. */
+uint64_t ledger_untested(const struct ledger *ledger, unsigned reason, json_t **error);

@@ -1,0 +1,186 @@
+/* From a request to a survey: earlier sweeps, the roster, and the figures to compare with. */
+#include <stdlib.h>
+
+#include "fleet/internal.h"
+#include "store/sweeps.h"
+
+#define MAX_REPEATED_TESTS 1000000
+
+static void fail_with(struct sweep *sweep, const struct problem *problem)
+{
+    sweep_fail(sweep, problem->code, problem->detail,
+               problem->status == 404 ? "An id means something only on the host that ran the sweep."
+                                      : "Change the request and send it again.");
+}
+
+static bool check_has_run(const json_t *document, struct problem *problem)
+{
+    return json_is_object(json_object_get(document, "summary")) ||
+           problem_set(problem, 400, "invalid_field",
+                       "The sweep %s is still running, or ended without a summary.",
+                       json_string_value(json_object_get(document, "id")));
+}
+
+/* One that a crash cut short has no summary, but it has links. */
+static void on_earlier(json_t *document, const struct problem *failure, void *arg)
+{
+    struct sweep *sweep = arg;
+    struct problem problem;
+    sweep->earlier = json_incref(document);
+    if (failure)
+        fail_with(sweep, failure);
+    else if (sweeps_find(sweep->sweeps, sweep->request.fields.failed_links_of))
+        sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
+                   "Wait for it to end.");
+    else if (!sweep_request_inherit(&sweep->request, json_object_get(document, "request"),
+                                    sweep->config, &problem))
+        fail_with(sweep, &problem);
+    sweep_resume(sweep);
+}
+
+void prepare_load_earlier(struct sweep *sweep)
+{
+    sweep->waiting = sweep->request.fields.failed_links_of[0] != '\0';
+    if (sweep->waiting)
+        sweeps_load(sweep->sweeps, sweep->request.fields.failed_links_of, on_earlier, sweep);
+}
+
+static void on_unpassed(json_t *ends, const struct problem *failure, void *arg)
+{
+    struct sweep *sweep = arg;
+    sweep->unpassed = json_incref(ends);
+    if (failure)
+        fail_with(sweep, failure);
+    else if (json_array_size(ends) / 2 * (size_t)sweep->request.fields.repeat > MAX_REPEATED_TESTS)
+        sweep_fail(sweep, "limit_exceeded", "Over a million tests would have to be repeated.",
+                   "Run the whole sweep again.");
+    sweep_resume(sweep);
+}
+
+void prepare_load_unpassed(struct sweep *sweep)
+{
+    sweep->waiting = sweep->earlier != NULL;
+    if (sweep->waiting)
+        store_get_unpassed(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
+                           MAX_REPEATED_TESTS + 1, on_unpassed, sweep);
+}
+
+static void on_baseline(json_t *document, const struct problem *failure, void *arg)
+{
+    struct sweep *sweep = arg;
+    struct problem problem;
+    sweep->baseline = json_incref(json_object_get(document, "summary"));
+    if (failure)
+        fail_with(sweep, failure);
+    else if (!check_has_run(document, &problem) ||
+             !sweep_request_check_baseline(&sweep->request, sweep->baseline, &problem))
+        fail_with(sweep, &problem);
+    sweep_resume(sweep);
+}
+
+void prepare_load_baseline(struct sweep *sweep)
+{
+    const json_t *baseline = sweep->request.fields.expect.baseline;
+    sweep->waiting = json_is_string(baseline);
+    if (sweep->waiting)
+        sweeps_load(sweep->sweeps, json_string_value(baseline), on_baseline, sweep);
+    else
+        sweep->baseline = json_deep_copy(baseline);
+}
+
+/* Hosts keep their places, since the request is the same; rails are found by name. */
+static uint32_t port_now(const struct sweep *sweep, const json_t *earlier_port)
+{
+    const json_t *rails = json_object_get(sweep->earlier, "rails");
+    size_t port = (size_t)json_integer_value(earlier_port);
+    size_t count = json_array_size(rails);
+    if (count == 0 || port / count >= sweep->roster.host_count)
+        return ROSTER_NO_PORT;
+    int rail =
+        roster_find_rail(&sweep->roster, json_string_value(json_array_get(rails, port % count)));
+    return rail < 0 ? ROSTER_NO_PORT
+                    : roster_port(&sweep->roster, (uint32_t)(port / count), (uint32_t)rail);
+}
+
+static bool place_unpassed(struct sweep *sweep)
+{
+    struct schedule_spec *schedule = &sweep->request.spec.schedule;
+    size_t count = json_array_size(sweep->unpassed) / 2;
+    schedule->only = sweep->only = calloc(count + 1, sizeof *sweep->only);
+    for (size_t i = 0; sweep->only && i < count; i++) {
+        struct pair ports = {{port_now(sweep, json_array_get(sweep->unpassed, 2 * i)),
+                              port_now(sweep, json_array_get(sweep->unpassed, 2 * i + 1))}};
+        if (ports.ends[0] == ROSTER_NO_PORT || ports.ends[1] == ROSTER_NO_PORT)
+            sweep->unplaced++;
+        else
+            sweep->only[schedule->only_count++] = ports;
+    }
+    json_array_clear(sweep->unpassed);
+    return sweep->only != NULL;
+}
+
+static struct lane *lane_of_entry(const struct sweep *sweep, const json_t *entry)
+{
+    const json_t *rail = json_object_get(entry, "rail");
+    const json_t *to_rail = json_object_get(entry, "to_rail");
+    int from = roster_find_rail(&sweep->roster, json_string_value(rail));
+    int to = roster_find_rail(&sweep->roster, json_string_value(to_rail ? to_rail : rail));
+    return from < 0 || to < 0
+               ? NULL
+               : &sweep->survey->lanes[roster_lane(&sweep->roster, (uint32_t)from, (uint32_t)to)];
+}
+
+static void set_standards(struct sweep *sweep)
+{
+    size_t index = 0;
+    json_t *entry = NULL;
+    json_array_foreach (json_object_get(sweep->baseline, "rails"), index, entry)
+        if (lane_of_entry(sweep, entry))
+            lane_of_entry(sweep, entry)->baseline =
+                json_number_value(json_object_get(entry, "median"));
+    /* Links that failed are no standard for each other. */
+    json_array_foreach (json_object_get(json_object_get(sweep->earlier, "summary"), "rails"), index,
+                        entry)
+        if (lane_of_entry(sweep, entry))
+            lane_of_entry(sweep, entry)->reference =
+                json_number_value(json_object_get(entry, "reference"));
+}
+
+static bool build_survey(struct sweep *sweep)
+{
+    if (sweep->earlier && !place_unpassed(sweep))
+        return false;
+    sweep->ledger = ledger_new(sweep->sweeps->services.store, sweep->id, &sweep->roster,
+                               &sweep->request.hosts, sweep_nudge, sweep);
+    if (sweep->ledger)
+        sweep->survey =
+            survey_new(&sweep->request.spec, &sweep->roster, ledger_listener(sweep->ledger));
+    if (!sweep->survey)
+        return false;
+    ledger_follow(sweep->ledger, sweep->survey);
+    set_standards(sweep);
+    for (uint32_t host = 0; host < sweep->roster.host_count; host++)
+        schedule_settle_host(sweep->survey->schedule, host, rollcall_fault(sweep->rollcall, host));
+    return true;
+}
+
+bool prepare_survey(struct sweep *sweep)
+{
+    char error[512];
+    struct problem problem;
+    if (!roster_build(&sweep->roster, rollcall_close(sweep->rollcall),
+                      (uint32_t)sweep->request.hosts.count, &sweep->request.rails, error,
+                      sizeof error))
+        sweep_fail(sweep, "no_device", error, "GET /v1/host shows each port's rail.");
+    else if (!build_survey(sweep))
+        sweep_fail_for_memory(sweep);
+    else if (!sweep_request_check_size((double)survey_planned_links(sweep->survey), &problem))
+        fail_with(sweep, &problem);
+    else
+        return true;
+    survey_free(sweep->survey);
+    ledger_free(sweep->ledger);
+    sweep->survey = NULL;
+    sweep->ledger = NULL;
+    return false;
+}

@@ -1,0 +1,57 @@
+/* What the host that runs a sweep, the coordinator, and the agent on every host say to each other.
+ * All calls are to the peer method "sweep", carry `protocol`, and may be repeated. A refusal is
+ * {error: {code, detail}}. Members that a daemon does not know are ignored.
+ *
+ * {op: "hello"} gives {name, version, instance, ports}.
+ *
+ * {op: "round", sweep, round, test, trials: [{peer, local, remote}], keep, shared, patience_s,
+ * open, stop} starts the trials unless the agent has that round already. They wait at a gate until
+ * a call says `open`, and are cancelled when one says `stop` or none comes within the lease. The
+ * reply comes when something has changed, or after the hold: {ready}, and at the end {reports}.
+ *
+ * {op: "test", id} gives {test}, from the agent's history. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "fleet/link.h"
+
+#define PROTOCOL_METHOD "sweep"
+#define PROTOCOL_VERSION 1
+#define PROTOCOL_HOLD_NS (2 * NS_PER_S)
+#define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
+#define PROTOCOL_LEASE_NS (10 * NS_PER_S)
+
+/* How one trial went. Figures are NaN where there are none. */
+struct report {
+    struct outcome outcome;
+    const char *test_id; /* NULL when no test was kept */
+    const json_t *error; /* {code, side, stage, detail, hint}, or NULL */
+    struct figures {
+        double bits_per_s;
+        double p50_ns;
+        double p99_ns;
+        double loss_ratio;
+    } figures[2];
+    bool late;        /* it connected after the others had started */
+    int64_t start_ns; /* its measured windows on the coordinator's clock, or both 0 */
+    int64_t end_ns;
+};
+
+/* These give new references. */
+json_t *protocol_request(const char *op);
+json_t *protocol_error(const struct fault *fault);
+json_t *protocol_refusal(enum fault_code code, const char *detail);
+json_t *protocol_ports(const json_t *offer);
+json_t *protocol_report(const json_t *test_document, bool kept);
+
+/* The fault of a call that failed or was refused; false when it did neither. */
+bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct fault *fault);
+
+/* Fills in `host`, whose `ports` the caller frees. False when out of memory. */
+bool protocol_read_ports(const json_t *ports, struct roster_host *host);
+
+/* `report` borrows from `json`. A report's times count back from when it was sent, so clocks need
+ * not agree. */
+void protocol_read_report(const json_t *json, int64_t received_ns, struct report *report);

@@ -1,0 +1,144 @@
+/* A sweep's figures as JSON: its summary, its checks against a baseline, and a dry run's plan. */
+#include <stdlib.h>
+
+#include "fleet/internal.h"
+
+/* What a round takes besides its traffic; see docs/performance.md. */
+#define ROUND_SETUP_S 0.1
+#define MAX_PLANNED_PAIRS 10000
+
+static json_t *describe_tally(const struct tally *tally)
+{
+    return json_pack("{sI sI sI sI}", "links", (json_int_t)tally_total(tally), "passed",
+                     (json_int_t)tally->counts[LINK_PASS], "failed",
+                     (json_int_t)tally->counts[LINK_FAIL], "inconclusive",
+                     (json_int_t)tally->counts[LINK_INCONCLUSIVE]);
+}
+
+static json_t *name_lane(const struct roster *roster, uint32_t lane)
+{
+    return json_pack("{ss ss}", "rail", roster->rails[lane / roster->rail_count].name, "to_rail",
+                     roster->rails[lane % roster->rail_count].name);
+}
+
+static json_t *describe_lanes(const struct survey *survey)
+{
+    json_t *entries = json_array();
+    for (uint32_t i = 0; i < roster_lane_count(survey->roster); i++) {
+        const struct lane *lane = &survey->lanes[i];
+        if (tally_total(&lane->tally) == 0)
+            continue;
+        json_t *entry = name_lane(survey->roster, i);
+        json_object_update_new(entry, describe_tally(&lane->tally));
+        json_object_update_new(
+            entry, json_pack("{so so so so}", "median", figure_or_null(lane->median), "min",
+                             figure_or_null(lane->min), "max", figure_or_null(lane->max),
+                             "reference", figure_or_null(lane->reference)));
+        json_array_append_new(entries, entry);
+    }
+    return entries;
+}
+
+static json_t *describe_overlap(const struct load *load)
+{
+    if (load->rounds == 0)
+        return json_null();
+    return json_pack("{sf sf}", "min", load->least_overlap, "mean",
+                     load->overlap_sum / load->rounds);
+}
+
+static json_int_t count_lost_hosts(const struct survey *survey)
+{
+    json_int_t count = 0;
+    for (uint32_t host = 0; host < survey->roster->host_count; host++)
+        count += schedule_host_fault(survey->schedule, host) != FAULT_NONE;
+    return count;
+}
+
+json_t *summary_build(const struct sweep *sweep)
+{
+    const struct survey *survey = sweep->survey;
+    json_t *summary = describe_tally(&survey->tally);
+    // clang-format off
+    json_object_update_new(summary, json_pack("{sI sI sI sI sI sf ss so so so sO?}",
+        "suspects", (json_int_t)survey->suspects.count + (json_int_t)survey->suspects.left_out,
+        "hosts", (json_int_t)sweep->roster.host_count,
+        "hosts_lost", count_lost_hosts(survey),
+        "rounds", (json_int_t)survey->round_number,
+        "retests", (json_int_t)survey->retests,
+        "duration_s", clock_seconds(clock_now_ns() - sweep->started_ns),
+        "metric", sweep_request_metric(&sweep->request),
+        "overlap_ratio", describe_overlap(&sweep->load),
+        "peak_total_bits_per_s", figure_or_null(sweep->load.peak_bits_per_s),
+        "rails", describe_lanes(survey),
+        "incast", sweep->load.incast));
+    // clang-format on
+    return summary;
+}
+
+static json_t *check_lane(const struct survey *survey, uint32_t index)
+{
+    const struct lane *lane = &survey->lanes[index];
+    const struct judge_rules *rules = &survey->spec.judging;
+    bool comparable = lane->median > 0 && lane->baseline > 0;
+    double drop = comparable ? 1 - judge_ratio(rules, lane->median, lane->baseline) : 0;
+    enum link_verdict verdict = drop > rules->max_drop_ratio ? LINK_FAIL : LINK_PASS;
+    json_t *check = name_lane(survey->roster, index);
+    // clang-format off
+    json_object_update_new(check, json_pack("{ss sf so so so ss}",
+        "name", "max_drop_ratio",
+        "limit", rules->max_drop_ratio,
+        "measured", comparable ? json_real(drop) : json_null(),
+        "baseline", figure_or_null(lane->baseline),
+        "median", figure_or_null(lane->median),
+        "verdict", link_verdict_name(comparable ? verdict : LINK_INCONCLUSIVE)));
+    // clang-format on
+    return check;
+}
+
+json_t *summary_checks(const struct sweep *sweep)
+{
+    json_t *checks = json_array();
+    for (uint32_t lane = 0; sweep->baseline && lane < roster_lane_count(&sweep->roster); lane++)
+        if (tally_total(&sweep->survey->lanes[lane].tally) > 0)
+            json_array_append_new(checks, check_lane(sweep->survey, lane));
+    return checks;
+}
+
+/* The first rounds of the pattern, as pairs of hosts. */
+static json_t *describe_pairings(const struct sweep *sweep)
+{
+    const struct pattern *pattern = schedule_pattern(sweep->survey->schedule);
+    char *const *names = sweep->request.hosts.names;
+    struct pair *pairs = sweep->earlier ? NULL : calloc(sweep->roster.host_count, sizeof *pairs);
+    json_t *rounds = json_array();
+    size_t listed = 0;
+    for (uint32_t round = 0;
+         pairs && round < pattern_round_count(pattern) && listed < MAX_PLANNED_PAIRS; round++) {
+        size_t count = pattern_round(pattern, round, pairs);
+        json_t *list = json_array();
+        for (size_t i = 0; i < count; i++)
+            json_array_append_new(
+                list, json_pack("[ss]", names[pairs[i].ends[0]], names[pairs[i].ends[1]]));
+        json_array_append_new(rounds, list);
+        listed += count;
+    }
+    free(pairs);
+    return rounds;
+}
+
+json_t *summary_plan(const struct sweep *sweep)
+{
+    const struct schedule *schedule = sweep->survey->schedule;
+    const struct request *test = &sweep->request.test;
+    double round_s = request_traffic_s(test) + ROUND_SETUP_S;
+    bool predictable = test->duration_s > 0 || test->kind != KIND_BANDWIDTH;
+    // clang-format off
+    return json_pack("{sI sI sI so so}",
+        "rounds", (json_int_t)schedule_round_count(schedule),
+        "tests", (json_int_t)schedule_trial_count(schedule),
+        "links", (json_int_t)survey_planned_links(sweep->survey),
+        "estimated_s", predictable ? json_real(round_s * (double)schedule_round_count(schedule)) : json_null(),
+        "pairings", describe_pairings(sweep));
+    // clang-format on
+}

@@ -1,0 +1,218 @@
+/* Sweeps' documents. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "store/sweep_query.h"
+
+int64_t sweep_key(struct sql *sql, const char *id)
+{
+    return sql_integer(sql, 0, "SELECT position FROM sweeps WHERE id = ?", "s", id);
+}
+
+static json_t *copy_without(json_t *object, const char *const *names)
+{
+    json_t *copy = json_is_object(object) ? json_copy(object) : json_null();
+    for (; *names; names++)
+        json_object_del(copy, *names);
+    return copy;
+}
+
+/* The document without what grows with the fleet. */
+static json_t *summarise(json_t *document)
+{
+    static const char *const bulk[] = {"hosts", "rails", "suspects",    "checks", "warnings",
+                                       "links", "plan",  "next_cursor", NULL};
+    static const char *const summary_bulk[] = {"rails", "incast", NULL};
+    static const char *const request_bulk[] = {"pairs", "expect", NULL};
+    json_t *summary = copy_without(document, bulk);
+    json_object_set_new(summary, "summary",
+                        copy_without(json_object_get(document, "summary"), summary_bulk));
+    json_t *request = copy_without(json_object_get(document, "request"), request_bulk);
+    json_object_set_new(summary, "request", request);
+    return summary;
+}
+
+static void write_sweep(struct sql *sql, json_t *document)
+{
+    const char *id = json_string_value(json_object_get(document, "id"));
+    int64_t now_ms = clock_wall_ms();
+    int64_t position = sweep_key(sql, id);
+    if (!position)
+        position = MAX(now_ms * POSITIONS_PER_MS,
+                       sql_integer(sql, 0, "SELECT max(position) + 1 FROM sweeps", ""));
+    json_t *summary = summarise(document);
+    sql_run(sql,
+            "INSERT INTO sweeps VALUES (?1, ?2, nullif(?3, 0), ?4, ?5) ON CONFLICT (position) DO"
+            " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5",
+            "isijj", position, id, document_is_finished(document) ? now_ms : 0, summary, document);
+    json_decref(summary);
+}
+
+static void interrupt_unfinished(struct sql *sql)
+{
+    for (int64_t after = 0;;) {
+        sqlite3_stmt *row = sql_query(sql,
+                                      "SELECT position, document FROM sweeps WHERE ended_ms IS NULL"
+                                      " AND position > ? ORDER BY position LIMIT 1",
+                                      "i", after);
+        if (!sql_row(sql, row))
+            return;
+        after = sqlite3_column_int64(row, 0);
+        json_t *document = sql_column_json(sql, row, 1);
+        sqlite3_reset(row);
+        document_interrupt(document);
+        json_object_set_new(json_object_get(document, "error"), "detail",
+                            json_string("The daemon stopped before the sweep had ended."));
+        write_sweep(sql, document);
+        json_decref(document);
+    }
+}
+
+const struct store_table store_sweep_table = {
+    .recover = interrupt_unfinished,
+    .span = "SELECT (SELECT min(ended_ms) FROM sweeps), (SELECT max(ended_ms) FROM sweeps)",
+    .remove_oldest = "DELETE FROM sweeps WHERE position = (SELECT position FROM sweeps"
+                     " WHERE ended_ms IS NOT NULL ORDER BY ended_ms LIMIT 1)",
+};
+
+struct put {
+    struct store_job job;
+    json_t *document;
+    store_written_fn *done;
+    void *arg;
+};
+
+static void put_work(struct store_job *job, struct sql *sql)
+{
+    write_sweep(sql, CONTAINER_OF(job, struct put, job)->document);
+}
+
+static void put_done(struct store_job *job, const struct problem *failure)
+{
+    struct put *put = CONTAINER_OF(job, struct put, job);
+    if (!failure && job->store->health.bytes > job->store->max_bytes)
+        store_prune(job->store);
+    if (put->done)
+        put->done(failure, put->arg);
+    json_decref(put->document);
+    free(put);
+}
+
+void store_put_sweep(struct store *store, json_t *document, store_written_fn *done, void *arg)
+{
+    struct put *put = document ? malloc(sizeof *put) : NULL;
+    if (!put) {
+        struct problem problem;
+        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        if (done)
+            done(&problem, arg);
+        return;
+    }
+    *put = (struct put){
+        .job = {.work = put_work, .done = put_done, .writes = true},
+        .document = json_incref(document),
+        .done = done,
+        .arg = arg,
+    };
+    store_submit(store, &put->job);
+}
+
+static void query_work(struct store_job *job, struct sql *sql)
+{
+    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    json_decref(query->json);
+    query->json = NULL;
+    problem_set(&query->missing, 503, "history_unavailable", "The daemon is out of memory.");
+    query->sweep = query->id[0] ? sweep_key(sql, query->id) : 0;
+    if (query->id[0] && !query->sweep)
+        problem_set(&query->missing, 404, "not_found", "This host has no sweep \"%s\".", query->id);
+    else
+        query->json = query->read(query, sql);
+}
+
+static void query_done(struct store_job *job, const struct problem *failure)
+{
+    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    if (failure || !query->json)
+        query->done(NULL, failure ? failure : &query->missing, query->arg);
+    else
+        query->done(query->json, NULL, query->arg);
+    json_decref(query->json);
+    free(query);
+}
+
+void sweep_query_submit(struct store *store, const char *id, const struct sweep_query *query)
+{
+    struct sweep_query *copy = malloc(sizeof *copy);
+    if (!copy) {
+        struct problem problem;
+        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        query->done(NULL, &problem, query->arg);
+        return;
+    }
+    *copy = *query;
+    copy->job = (struct store_job){.work = query_work, .done = query_done};
+    text_copy(copy->id, sizeof copy->id, id);
+    store_submit(store, &copy->job);
+}
+
+static json_t *column_document(const struct sweep_query *query, struct sql *sql, sqlite3_stmt *row)
+{
+    json_t *json = sql_column_json(sql, row, 0);
+    if (json && !query->job.store->database.recovered)
+        document_interrupt(json);
+    return json;
+}
+
+static json_t *read_document(struct sweep_query *query, struct sql *sql)
+{
+    sqlite3_stmt *row =
+        sql_query(sql, "SELECT document FROM sweeps WHERE position = ?", "i", query->sweep);
+    return sql_row(sql, row) ? column_document(query, sql, row) : NULL;
+}
+
+void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg)
+{
+    sweep_query_submit(store, id,
+                       &(struct sweep_query){.read = read_document, .done = done, .arg = arg});
+}
+
+static json_t *read_list(struct sweep_query *query, struct sql *sql)
+{
+    const struct store_filter *filter = &query->sweeps;
+    size_t limit = filter->limit > 0 ? (size_t)filter->limit : STORE_DEFAULT_PAGE;
+    int64_t below = filter->until_ms ? filter->until_ms * POSITIONS_PER_MS : INT64_MAX;
+    sqlite3_stmt *row = sql_query(
+        sql,
+        "SELECT summary, position FROM sweeps WHERE position >= ?1 AND position < ?2"
+        " AND (?3 = '' OR json_extract(summary, '$.state') = lower(?3))"
+        " AND (?4 = '' OR json_extract(summary, '$.verdict') = lower(?4))"
+        " AND (?5 = '' OR EXISTS (SELECT 1 FROM json_each(summary, '$.request.test.labels')"
+        "   WHERE ?5 IN (key, key || '=' || value)))"
+        " AND (?6 = '' OR EXISTS (SELECT 1 FROM sweep_endpoints WHERE sweep = position"
+        "   AND host = ?6))"
+        " ORDER BY position DESC",
+        "iissss", filter->since_ms * POSITIONS_PER_MS,
+        filter->cursor ? MIN(below, filter->cursor) : below, filter->state, filter->verdict,
+        filter->label, filter->peer);
+    json_t *sweeps = json_array();
+    int64_t last = 0;
+    bool more = false;
+    for (size_t count = 0; (more = sql_row(sql, row)) && count < limit; count++) {
+        json_array_append_new(sweeps, column_document(query, sql, row));
+        last = sqlite3_column_int64(row, 1);
+    }
+    return json_pack("{so so}", "sweeps", sweeps, "next_cursor",
+                     more ? json_sprintf("%" PRId64, last) : json_null());
+}
+
+void store_list_sweeps(struct store *store, const struct store_filter *filter, store_read_fn *done,
+                       void *arg)
+{
+    sweep_query_submit(
+        store, NULL,
+        &(struct sweep_query){.read = read_list, .done = done, .arg = arg, .sweeps = *filter});
+}
