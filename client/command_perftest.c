@@ -17,7 +17,9 @@ static void print_test(const struct perftest *perftest, const json_t *test)
     if (reply_is(test, "state", "completed"))
         perftest_print_result(perftest, test);
     for (size_t i = 0; i < json_array_size(warnings); i++)
-        output_error("warning: %s", report_warning(json_array_get(warnings, i)));
+        output_error("warning (%s): %s",
+                     report_host(test, reply_text(json_array_get(warnings, i), "side", "path")),
+                     reply_text(json_array_get(warnings, i), "detail", ""));
     if (error) {
         output_error("%s (side: %s): %s", reply_text(error, "code", "?"),
                      reply_text(error, "side", "?"), reply_text(error, "detail", ""));

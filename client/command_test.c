@@ -10,28 +10,41 @@
 
 #define TESTS "/v1/tests"
 #define PROGRESS_INTERVAL_S 0.5
+#define FIGURE_BYTES 48
 
 struct progress {
     bool prints_intervals;
     int64_t state_since_ns;
-    char rates[2][UNITS_TEXT_BYTES]; /* by enum direction */
+    char figures[2][FIGURE_BYTES]; /* by enum direction */
 };
+
+static void describe_interval(const json_t *test, const json_t *interval, char out[FIGURE_BYTES])
+{
+    bool bandwidth = reply_is(test, "request.kind", "bandwidth");
+    bool offered = bandwidth && reply_get(interval, "offered_bits_per_s");
+    const char *rate = offered ? "offered_bits_per_s" : "bits_per_s";
+    double figure = reply_number(interval, bandwidth ? rate : "mean_ns");
+    char text[UNITS_TEXT_BYTES] = "-";
+    if (!isnan(figure))
+        units_format(figure, bandwidth ? UNIT_BITS_PER_S : UNIT_NS, text);
+    text_format(out, FIGURE_BYTES, "%s%s", text, offered ? " offered" : "");
+}
 
 static void on_event(struct follow *follow, const char *name, json_t *data)
 {
     struct progress *progress = follow->arg;
     if (strcmp(name, "state") == 0)
         progress->state_since_ns = clock_now_ns();
-    if (strcmp(name, "interval") != 0 || !reply_get(data, "bits_per_s"))
+    if (strcmp(name, "interval") != 0)
         return;
     char size[UNITS_TEXT_BYTES];
-    char *rate = progress->rates[reply_is(data, "direction", "reverse")];
-    units_format(reply_number(data, "bits_per_s"), UNIT_BITS_PER_S, rate);
+    char *figure = progress->figures[reply_is(data, "direction", "reverse")];
+    describe_interval(follow->document, data, figure);
     if (!progress->prints_intervals)
         return;
     output_print(STYLE_PLAIN, "%8.2f s  %8s  %s  %13s\n", reply_number(data, "start_s"),
                  units_format(reply_number(data, "size_bytes"), UNIT_BYTES, size),
-                 reply_text(data, "direction", "?"), rate);
+                 reply_text(data, "direction", "?"), figure);
     fflush(stdout);
 }
 
@@ -40,6 +53,12 @@ static void on_tick(struct follow *follow)
     const struct progress *progress = follow->arg;
     const json_t *request = reply_get(follow->document, "request");
     double elapsed_s = clock_seconds(clock_now_ns() - progress->state_since_ns);
+    const char *busy = reply_text(follow->document, "queued_on", NULL);
+    if (busy) {
+        output_progress(-1, "queued %.1f s: another test has the port of %s", elapsed_s,
+                        report_host(follow->document, busy));
+        return;
+    }
     double sizes = fmax(1, (double)json_array_size(reply_get(request, "size_bytes")));
     double done =
         elapsed_s /
@@ -47,8 +66,8 @@ static void on_tick(struct follow *follow)
     bool has_bar = reply_is(follow->document, "state", "running") && done >= 0;
     output_progress(has_bar ? done : -1, "%s %.1f s%s%s%s%s",
                     reply_text(follow->document, "state", ""), elapsed_s,
-                    progress->rates[0][0] ? "  forward " : "", progress->rates[0],
-                    progress->rates[1][0] ? "  reverse " : "", progress->rates[1]);
+                    progress->figures[0][0] ? "  forward " : "", progress->figures[0],
+                    progress->figures[1][0] ? "  reverse " : "", progress->figures[1]);
 }
 
 static void print_test(const struct invocation *invocation, const json_t *test)

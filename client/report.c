@@ -23,11 +23,6 @@ const char *report_host(const json_t *test, const char *side)
     return reply_text(reply_get(test, side), "host", otherwise);
 }
 
-const char *report_warning(const json_t *warning)
-{
-    return json_is_string(warning) ? json_string_value(warning) : reply_text(warning, "detail", "");
-}
-
 static void print_sides(const json_t *test)
 {
     struct table table = {0};
@@ -71,11 +66,33 @@ static void add_latency(struct table *table, const json_t *figures)
 {
     static const char *const times[] = {"min_ns", "p50_ns",  "mean_ns",
                                         "p99_ns", "p999_ns", "max_ns"};
+    /* A flow label's figures have a mean of their own, and no distribution. */
     const json_t *latency = reply_get(figures, "latency");
+    latency = latency ? latency : figures;
     for (size_t i = 0; i < ARRAY_LENGTH(times); i++)
         table_quantity(table, reply_number(latency, times[i]), UNIT_NS);
     table_count(table, reply_number(latency, "samples"));
     table_count(table, reply_number(figures, "lost"));
+}
+
+/* A row for each flow label, and in a bandwidth test for each thread, where there are several. */
+static void add_parts(struct table *table, const json_t *figures, bool bandwidth)
+{
+    const json_t *labels = reply_get(figures, "flow_labels");
+    const json_t *threads = bandwidth ? reply_get(figures, "threads") : NULL;
+    for (size_t i = 0; json_array_size(labels) > 1 && i < json_array_size(labels); i++) {
+        table_row(table);
+        table_cell(table, STYLE_PLAIN, "%s", "");
+        table_cell(table, STYLE_DIM, "  flow label %.0f",
+                   reply_number(json_array_get(labels, i), "flow_label"));
+        (bandwidth ? add_bandwidth : add_latency)(table, json_array_get(labels, i));
+    }
+    for (size_t i = 0; json_array_size(threads) > 1 && i < json_array_size(threads); i++) {
+        table_row(table);
+        table_cell(table, STYLE_PLAIN, "%s", "");
+        table_cell(table, STYLE_DIM, "  thread %zu", i);
+        add_bandwidth(table, json_array_get(threads, i));
+    }
 }
 
 static void add_size(struct table *table, const json_t *test, const json_t *result)
@@ -90,6 +107,7 @@ static void add_size(struct table *table, const json_t *test, const json_t *resu
         table_cell(table, STYLE_PLAIN, "%s  %s -> %s", directions[i], report_host(test, sides[i]),
                    report_host(test, sides[1 - i]));
         (bandwidth ? add_bandwidth : add_latency)(table, figures);
+        add_parts(table, figures, bandwidth);
     }
     if (bandwidth && reply_get(result, "forward") && reply_get(result, "reverse") &&
         reply_get(result, "total.bits_per_s")) {
@@ -163,8 +181,10 @@ static void print_outcome(const json_t *test)
     const char *verdict = reply_text(test, "verdict", NULL);
     output_print(STYLE_PLAIN, "\n");
     for (size_t i = 0; i < json_array_size(warnings); i++) {
-        output_print(STYLE_WARNING, "warning: ");
-        output_print(STYLE_PLAIN, "%s\n", report_warning(json_array_get(warnings, i)));
+        const json_t *warning = json_array_get(warnings, i);
+        output_print(STYLE_WARNING,
+                     "warning (%s): ", report_host(test, reply_text(warning, "side", "path")));
+        output_print(STYLE_PLAIN, "%s\n", reply_text(warning, "detail", ""));
     }
     if (error) {
         output_print(STYLE_BAD, "error: %s", reply_text(error, "code", "?"));
@@ -173,8 +193,13 @@ static void print_outcome(const json_t *test)
         output_print(STYLE_PLAIN, "  %s\n", reply_text(error, "detail", ""));
         output_print(STYLE_PLAIN, "  hint: %s\n", reply_text(error, "hint", ""));
     }
-    output_print(STYLE_PLAIN, "%s%s", reply_text(test, "state", "?"), verdict ? ": " : "");
-    output_print(output_verdict_style(verdict ? verdict : ""), "%s\n", verdict ? verdict : "");
+    if (!verdict) {
+        output_print(STYLE_PLAIN, "no verdict yet: %s\n", reply_text(test, "state", "?"));
+        return;
+    }
+    output_print(STYLE_PLAIN, "verdict: ");
+    output_print(output_verdict_style(verdict), "%s", verdict);
+    output_print(STYLE_PLAIN, "%s\n", reply_is(test, "state", "cancelled") ? " (cancelled)" : "");
 }
 
 void report_test(const json_t *test)

@@ -11,8 +11,5 @@ void report_test(const json_t *test);
 /* Such as "bandwidth write/rc". Returns `out`. */
 const char *report_kind(const json_t *test, char *out, size_t size);
 
-/* The name of the host on the side "local" or "remote". */
+/* The name of the host on the side "local" or "remote"; any other side's own name. */
 const char *report_host(const json_t *test, const char *side);
-
-/* A warning's sentence. */
-const char *report_warning(const json_t *warning);

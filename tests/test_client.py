@@ -12,6 +12,7 @@ from harness.client import (environment, finish_client, run_client, run_client_o
 from harness.daemon import TOKEN
 from harness.paths import CLIENT, ROOT
 from harness.waiting import wait_until
+from test_access import make_certificate
 
 QUICK = ("--iterations", 20)
 
@@ -43,9 +44,17 @@ def test_the_table_shows_the_stored_figures(pair):
     for direction, hosts in (("forward", "left -> right"), ("reverse", "right -> left")):
         printed = float(re.search(r"([\d.]+) Mbit/s", row(shown.stdout, hosts))[1])
         assert printed * 1e6 == pytest.approx(test["results"][0][direction]["bits_per_s"], 1e-3)
-    assert shown.stdout.endswith("completed: pass\n")
+    assert shown.stdout.endswith("verdict: pass\n")
     assert run_client("show", a.address, test["id"]).stdout == shown.stdout
     assert as_json("show", a.address, test["id"]) == test
+
+
+def test_flow_labels_and_threads_get_rows_of_their_own(sim):
+    a, b = sim(link_layer="roce")
+    shown = run_client("test", a.address, b.address, *QUICK, "--direction", "forward",
+                       "--flow-label", "7,9", "--threads", 2).stdout
+    for part in ("flow label 7", "flow label 9", "thread 0", "thread 1"):
+        assert re.search(r"bit/s .* 20 ", row(shown, part))
 
 
 def test_flags_become_fields(pair):
@@ -117,6 +126,15 @@ def test_the_token_comes_from_a_file_or_the_environment(daemon, tmp_path):
     assert "came from RDMABENCH_TOKEN" in run_client("host", host, env=wrong, status=4).stderr
 
 
+def test_tls_trusts_only_the_named_certificate(daemon, tmp_path):
+    host = daemon(config=make_certificate(tmp_path / "own")).address
+    make_certificate(tmp_path / "other")
+    assert as_json("host", host, "--cacert", tmp_path / "own.crt")["version"]
+    run_client("host", f"https://{host}/", env={"RDMABENCH_CACERT": str(tmp_path / "own.crt")})
+    for args in ([host], [f"https://{host}"], [host, "--cacert", tmp_path / "other.crt"]):
+        assert "--cacert" in run_client("host", *args, status=4).stderr
+
+
 def test_proxy_variables_are_ignored(daemon):
     host, proxy = daemon(), daemon()
     proxy.stop()
@@ -129,7 +147,7 @@ def test_ctrl_c_cancels_the_test_on_both_hosts(pair):
     client = start_client("test", a.address, b.address, "--duration", "10min")
     test_id = running_test(a)["id"]
     client.send_signal(signal.SIGINT)
-    assert "cancelled: inconclusive" in finish_client(client, 130).stdout
+    assert "inconclusive (cancelled)" in finish_client(client, 130).stdout
     assert b.api.wait_test(test_id)["state"] == "cancelled"
 
 
@@ -144,7 +162,7 @@ def test_a_detached_test_is_watched_and_cancelled(pair):
     finish_client(leaver, -signal.SIGINT)
     assert a.api.get_test(test_id)["state"] == "running"
     assert as_json("cancel", a.address, test_id)["state"] == "cancelled"
-    assert "cancelled: inconclusive" in finish_client(stayer, 3).stdout
+    assert "inconclusive (cancelled)" in finish_client(stayer, 3).stdout
 
 
 def test_the_client_ends_when_its_daemon_dies(pair):
