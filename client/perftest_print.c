@@ -11,6 +11,9 @@
 #define RULE                                                                                       \
     "---------------------------------------------------------------------------------------"
 
+/* No peak is measured, and this is how perftest says so. */
+#define NO_PEAK 0.0
+
 static const char *on_or_off(bool on)
 {
     return on ? "ON" : "OFF";
@@ -77,9 +80,12 @@ static void print_bandwidth_row(const struct perftest *perftest, const json_t *t
     const char *only = perftest->given[PERFTEST_OUTPUT];
     if (only)
         printf("%f\n", strcmp(only, "bandwidth") == 0 ? bandwidth : millions);
-    else /* No peak is measured, and 0 is how perftest says so. */
+    else if (perftest->given[PERFTEST_GBITS] && bandwidth < 0.1)
+        printf(" %-7.0f    %.0f           %-7.6f            %-7.6f            %-7.6f\n", size,
+               iterations, NO_PEAK, bandwidth, millions);
+    else
         printf(" %-7.0f    %-10.0f       %-7.2f            %-7.2f\t\t   %-7.6f\n", size, iterations,
-               0.0, bandwidth, millions);
+               NO_PEAK, bandwidth, millions);
 }
 
 static void print_bandwidth_heading(const struct perftest *perftest)

@@ -62,6 +62,12 @@ def test_two_way_rows_add_both_directions(stand_in):
     assert float(ended.stdout) == pytest.approx(rate / 1e9, abs=1e-6)
 
 
+def test_a_low_rate_in_gbits_keeps_its_digits(stand_in):
+    ended, test = stand_in("ib_write_bw -n 8 --report_gbits --rate_limit=0.015")
+    rate = test["results"][0]["forward"]["bits_per_s"]
+    assert table(ended.stdout)[1][0][3] == pytest.approx(rate / 1e9, abs=1e-6)
+
+
 def test_latency_columns_are_in_perftests_order(stand_in):
     ended, test = stand_in("ib_send_lat -c UD -a -n 20")
     names = ("min", "max", "p50", "mean", "stdev", "p99", "p999")
