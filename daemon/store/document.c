@@ -74,6 +74,7 @@ void document_interrupt(json_t *document)
     const char *stage = has_text(document, "state", "running") ? "run" : "connect";
     if (has_text(document, "state", "queued"))
         stage = "queue";
+    json_object_update_existing_new(document, json_pack("{s:n}", "queued_on"));
     bool responder = has_text(document, "role", "responder");
     char now[CLOCK_TEXT_BYTES];
     clock_format(clock_wall_ms(), now);

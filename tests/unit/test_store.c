@@ -153,6 +153,8 @@ static json_t *document_of(struct sample sample)
 static void put_sample(struct sample sample)
 {
     json_t *document = document_of(sample);
+    if (sample.state && strcmp(sample.state, "queued") == 0)
+        json_object_set_new(document, "queued_on", json_string("remote"));
     store_put_test(the.store, document, on_written, NULL);
     json_decref(document);
     await();
@@ -310,6 +312,7 @@ static void assert_interrupted(const char *id, const char *side)
     assert_string_equal(text_at(document, "verdict"), "inconclusive");
     assert_string_equal(text_at(json_object_get(document, "error"), "code"), "interrupted");
     assert_string_equal(text_at(json_object_get(document, "error"), "side"), side);
+    assert_false(json_is_string(json_object_get(document, "queued_on")));
 }
 
 static void a_kill_keeps_what_was_written_and_interrupts_the_rest(void **state)
