@@ -32,3 +32,5 @@ libdaemon_a_SOURCES += daemon/control/registry.c daemon/control/registry.h
 libdaemon_a_SOURCES += daemon/control/tests.c daemon/control/tests.h
 libdaemon_a_SOURCES += daemon/control/initiator.c
 libdaemon_a_SOURCES += daemon/control/responder.c daemon/control/responder.h
+libdaemon_a_SOURCES += daemon/control/pulse.c daemon/control/pulse.h
+libdaemon_a_SOURCES += daemon/control/tether.c daemon/control/tether.h

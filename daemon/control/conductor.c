@@ -19,6 +19,7 @@ bool conductor_ask_both(struct conductor *conductor, const char *op, json_t *arg
 {
     relay_call_clear(call);
     call->op = op;
+    call->cleans_up = conductor->winding_up;
     call->args[ROLE_LOCAL] = args;
     call->args[ROLE_REMOTE] = json_incref(args);
     return args ? relay_ask(conductor->relay, call, &conductor->fault)
@@ -35,7 +36,9 @@ bool conductor_swap(struct conductor *conductor, const char *op, const struct re
     }
     json_decref(common);
     relay_call_clear(call);
-    *call = (struct relay_call){.op = op, .args = {args[ROLE_LOCAL], args[ROLE_REMOTE]}};
+    *call = (struct relay_call){.op = op,
+                                .args = {args[ROLE_LOCAL], args[ROLE_REMOTE]},
+                                .cleans_up = conductor->winding_up};
     return relay_ask(conductor->relay, call, &conductor->fault);
 }
 
@@ -205,14 +208,14 @@ static void take_readings(struct conductor *conductor, const struct relay_call *
                                json_object_get(halted->results[ROLE_REMOTE], "run")};
     if (conductor->size && figures_posted(reports) > 0)
         add_result(conductor, reports, false);
-    /* A loopback port carries everything twice; a shared one, or a failed test's, an unknown load.
-     */
+    /* A loopback port carries everything twice; a shared or a failed one, an unknown load. */
     bool accountable = conductor->fault.code == FAULT_NONE && !*conductor->group;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         const json_t *result = halted->results[role];
         json_t *side = document_side(conductor->document, role);
         json_object_set(side, "cpu_s", json_object_get(result, "cpu_s"));
         json_object_set(side, "counters", json_object_get(result, "counters"));
+        warnings_on_pause(conductor->document, role, result);
         warnings_on_counters(conductor->document, role, result);
         if (accountable)
             warnings_on_traffic(conductor->document, role, result,
@@ -237,13 +240,16 @@ static void echo_fitted_settings(const struct conductor *conductor)
 static void wind_up(struct conductor *conductor)
 {
     struct fault ignored = {0};
-    json_t *args = json_pack("{s:b}", "check", conductor->fault.code != FAULT_NONE);
-    struct relay_call halted = {.op = "halt", .args = {args, json_incref(args)}, .cleans_up = true};
     const char *stage = conductor->stage;
-    relay_ask(conductor->relay, &halted, &ignored);
-    take_readings(conductor, &halted);
-    diagnosis_explain(conductor, &halted);
-    relay_call_clear(&halted);
+    conductor->winding_up = true;
+    if (!conductor->halted.op) {
+        json_t *args = json_pack("{s:b}", "check", conductor->fault.code != FAULT_NONE);
+        conductor->halted =
+            (struct relay_call){.op = "halt", .args = {args, json_incref(args)}, .cleans_up = true};
+        relay_ask(conductor->relay, &conductor->halted, &ignored);
+    }
+    take_readings(conductor, &conductor->halted);
+    diagnosis_explain(conductor, &conductor->halted);
 
     text_copy(conductor->fault.stage, sizeof conductor->fault.stage, stage);
     echo_fitted_settings(conductor);
@@ -267,4 +273,5 @@ void conductor_run(struct conductor *conductor)
     relay_call_clear(&closed);
     relay_call_clear(&conductor->opened);
     relay_call_clear(&conductor->attached);
+    relay_call_clear(&conductor->halted);
 }

@@ -21,6 +21,8 @@ struct conductor {
     struct fault fault;
     struct relay_call opened;
     struct relay_call attached;
+    struct relay_call halted; /* what the sides last said of the path that the result shows */
+    bool winding_up;          /* calls go on although the test was stopped */
     struct path path;
     bool port_shared[2];
     struct tuning tuning;

@@ -64,23 +64,40 @@ static void consider_sides(struct fault *cause, const struct relay_call *halted)
     }
 }
 
-/* Traffic that stopped says little. Does a small packet pass now, and a full one? */
-static void look_further(struct conductor *conductor)
+/* A daemon that does not run stalls its peer, on a path that is sound. */
+static bool blame_pause(struct fault *cause, const struct relay_call *halted)
 {
-    struct fault symptom = conductor->fault;
-    conductor->fault = (struct fault){0};
-    bool passes = route_recheck(conductor);
-    struct fault finding = conductor->fault;
-    conductor->fault = symptom;
-    if (passes) {
-        text_append(
-            conductor->fault.detail, sizeof symptom.detail,
-            "; a probe afterwards found nothing wrong, so the fault was brief or needs load");
-    } else if (fault_blames_rdma(finding.code) || finding.code == FAULT_PEER_LOST) {
-        conductor->fault = finding;
-        text_append(conductor->fault.detail, sizeof finding.detail, "; the test had seen: %s",
-                    symptom.detail);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        int64_t pause_ns = wire_integer(halted->results[role], "pause_ns");
+        if (pause_ns <= 0 || cause->code != FAULT_STALLED)
+            continue;
+        struct fault pause = {.side = role};
+        fault_set(&pause, FAULT_PEER_LOST, "the daemon did not run for %.1f s; the test saw: %s",
+                  clock_seconds(pause_ns), cause->detail);
+        fault_hint(&pause, PULSE_HINT);
+        *cause = pause;
+        return true;
     }
+    return false;
+}
+
+/* Traffic that stopped says little. Does a small packet pass now, and a full one? */
+static void look_further(struct conductor *conductor, const struct relay_call *halted)
+{
+    struct fault *cause = &conductor->fault;
+    struct fault symptom = *cause;
+    *cause = (struct fault){0};
+    bool passes = route_recheck(conductor);
+    if (fault_blames_rdma(cause->code) || cause->code == FAULT_PEER_LOST) {
+        text_append(cause->detail, sizeof cause->detail, "; the test saw: %s", symptom.detail);
+        return;
+    }
+    *cause = symptom;
+    if (blame_pause(cause, halted) || !passes || !route_can_probe(conductor))
+        return;
+    text_append(cause->detail, sizeof cause->detail,
+                "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",
+                conductor->request.flow_label.count > 1 ? ", or another flow label" : "");
 }
 
 static void name_host(struct fault *fault, const json_t *document)
@@ -105,7 +122,7 @@ void diagnosis_explain(struct conductor *conductor, const struct relay_call *hal
     consider_sides(cause, halted);
     if (cause->code == FAULT_STALLED ||
         (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM))
-        look_further(conductor);
+        look_further(conductor, halted);
     if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
         cause->code == FAULT_PATH_MTU)
         cause->side = FAULT_SIDE_PATH;

@@ -101,9 +101,12 @@ static double look(const struct link *link, int64_t span_ns, const struct interr
     return *bytes * 8 / clock_seconds(clock_now_ns() - start_ns);
 }
 
-double meter_load(const struct link *link, const struct interrupt *interrupt, struct fault *fault)
+double meter_load(const struct link *link, bool was_busy, const struct interrupt *interrupt,
+                  struct fault *fault)
 {
-    double bytes;
-    double bits_per_s = look(link, GLANCE_NS, interrupt, &bytes, fault);
-    return bytes > IDLE_BYTES ? look(link, LONG_LOOK_NS, interrupt, &bytes, fault) : bits_per_s;
+    double bytes = 0;
+    double bits_per_s = was_busy ? -1 : look(link, GLANCE_NS, interrupt, &bytes, fault);
+    if (was_busy || bytes > IDLE_BYTES)
+        return look(link, LONG_LOOK_NS, interrupt, &bytes, fault);
+    return bits_per_s;
 }

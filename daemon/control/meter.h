@@ -24,5 +24,6 @@ json_t *meter_finish(struct meter *meter, const struct link *link);
 void meter_discard(struct meter *meter);
 
 /* The bits per second that the port carries now, in its busier direction; -1 when it cannot tell.
- */
-double meter_load(const struct link *link, const struct interrupt *interrupt, struct fault *fault);
+ * When it `was_busy`, a moment's lull does not count. */
+double meter_load(const struct link *link, bool was_busy, const struct interrupt *interrupt,
+                  struct fault *fault);

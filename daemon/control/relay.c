@@ -7,18 +7,20 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "control/series.h"
+#include "control/tether.h"
 #include "control/tuning.h"
 #include "control/wire.h"
-#include "peer/peers.h"
 
 #define HEARTBEAT_NS NS_PER_S
-#define CLEAN_UP_NS (120 * NS_PER_S) /* thousands of queue pairs take a while to destroy */
+/* Once a test is cancelled or overdue, its end does not wait long for a silent peer. */
+#define HASTY_SILENCE_NS (3 * NS_PER_S)
+#define CLEAN_UP_NS (8 * NS_PER_S)
+#define CLEAN_UP_NS_PER_QP (20 * NS_PER_MS)
 #define INTERRUPTED_CLEAN_UP_NS (2 * NS_PER_S)
 
 enum {
     INTERVALS_PER_RUN = 512,
     INTERVALS_PER_TEST = 2048,
-    RETRIES = 2,
 };
 
 struct line {
@@ -28,6 +30,7 @@ struct line {
     int64_t seq;
     int64_t seen; /* intervals */
     bool calling;
+    bool closed; /* the peer is lost, or has no more to say of this test */
 };
 
 struct relay {
@@ -37,17 +40,12 @@ struct relay {
     struct event *deadline;
     struct event *repeat;
     struct fault stop;
+    bool hasty;
+    bool interrupted; /* this daemon is stopping */
     bool gate_open;
 
-    struct peer_call *peer_call;
-    int64_t called_ns;
-    int64_t heard_ns;
-    bool ever_heard;
-    int retries;
-    struct fault lost;
+    struct tether tether;
     json_t *unsent_document;
-    int64_t quickest_ns;
-    int64_t clock_offset_ns;
 
     struct plan outline;
     int64_t size;
@@ -93,8 +91,11 @@ void relay_stop(struct relay *relay, const struct fault *cause)
 {
     if (relay->stop.code == FAULT_NONE)
         relay->stop = *cause;
-    if (cause->code == FAULT_INTERRUPTED && cause->side == FAULT_SIDE_LOCAL)
+    relay->hasty |= cause->code == FAULT_CANCELLED || cause->code == FAULT_TIMEOUT;
+    if (cause->code == FAULT_INTERRUPTED && cause->side == FAULT_SIDE_LOCAL) {
+        relay->interrupted = true;
         relay->call_deadline_ns = clock_now_ns() + INTERRUPTED_CLEAN_UP_NS;
+    }
     if (relay->at_gate || (relay->call && !relay->call->cleans_up))
         finish_errand(relay, &relay->stop);
 }
@@ -104,36 +105,6 @@ void relay_open_gate(struct relay *relay)
     relay->gate_open = true;
     if (relay->at_gate)
         finish_errand(relay, NULL);
-}
-
-static void drop_peer_call(struct relay *relay)
-{
-    if (relay->peer_call)
-        peer_call_cancel(relay->peer_call);
-    relay->peer_call = NULL;
-    relay->lines[ROLE_REMOTE].calling = false;
-}
-
-static void lose_peer(struct relay *relay, const struct fault *cause)
-{
-    struct line *line = &relay->lines[ROLE_REMOTE];
-    drop_peer_call(relay);
-    if (relay->ever_heard)
-        fault_set(&relay->lost, FAULT_PEER_LOST, "%s", cause->detail);
-    else
-        relay->lost = *cause;
-    relay->lost.side = FAULT_SIDE_REMOTE;
-    relay_stop(relay, &relay->lost);
-    if (line->message)
-        finish_line(line, &relay->lost);
-}
-
-static void lose_silent_peer(struct relay *relay)
-{
-    struct fault fault = {0};
-    fault_set(&fault, FAULT_PEER_UNREACHABLE, "%s has not answered for %.1f s",
-              relay->setup.request->peer, clock_seconds(clock_now_ns() - relay->heard_ns));
-    lose_peer(relay, &fault);
 }
 
 static void take_intervals(struct line *line, const json_t *intervals)
@@ -172,6 +143,7 @@ static void take_reply(struct line *line, const json_t *reply)
 {
     struct relay *relay = line->relay;
     line->calling = false;
+    line->closed |= wire_flag(reply, "final");
     take_intervals(line, json_object_get(reply, "intervals"));
     if (json_object_get(reply, "ended")) {
         struct fault cause = fault_from(line, json_object_get(reply, "ended"));
@@ -199,40 +171,24 @@ static void on_local_reply(json_t *reply, void *arg)
     json_decref(reply);
 }
 
-/* The quickest call tells best when, by this host's clock, the peer read its own. */
-static void compare_clocks(struct relay *relay, const json_t *reply)
+static void on_remote_reply(struct tether *tether, const json_t *reply)
 {
-    int64_t took_ns = relay->heard_ns - relay->called_ns;
-    if (took_ns < relay->quickest_ns && wire_integer(reply, "now_ns") > 0) {
-        relay->quickest_ns = took_ns;
-        relay->clock_offset_ns = relay->heard_ns - took_ns / 2 - wire_integer(reply, "now_ns");
-    }
+    struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
+    relay->lines[ROLE_REMOTE].calling = false;
+    if (reply)
+        take_reply(&relay->lines[ROLE_REMOTE], reply);
+    else
+        event_active(relay->repeat, 0, 0);
 }
 
-static void on_remote_reply(json_t *reply, const struct fault *fault, void *arg)
+static void on_peer_lost(struct tether *tether)
 {
-    struct relay *relay = arg;
+    struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
     struct line *line = &relay->lines[ROLE_REMOTE];
-    relay->peer_call = NULL;
-    line->calling = false;
-    if (fault && relay->ever_heard && relay->retries++ < RETRIES) {
-        event_active(relay->repeat, 0, 0);
-    } else if (fault) {
-        lose_peer(relay, fault);
-    } else if (wire_flag(reply, "unknown")) {
-        struct fault gone = {0};
-        fault_set(&gone, FAULT_PEER_LOST,
-                  "%s no longer runs this test: it restarted, or heard nothing from this host for "
-                  "too long",
-                  relay->setup.request->peer);
-        lose_peer(relay, &gone);
-    } else {
-        relay->heard_ns = clock_now_ns();
-        relay->ever_heard = true;
-        relay->retries = 0;
-        compare_clocks(relay, reply);
-        take_reply(line, reply);
-    }
+    line->closed = true;
+    relay_stop(relay, &tether->lost);
+    if (line->message)
+        finish_line(line, &tether->lost);
 }
 
 static void call_peer(struct relay *relay, json_t *message)
@@ -241,10 +197,8 @@ static void call_peer(struct relay *relay, json_t *message)
     if (relay->unsent_document)
         json_object_set_new(message, "document", relay->unsent_document);
     relay->unsent_document = NULL;
-    relay->called_ns = clock_now_ns();
-    relay->peer_call = peers_call(relay->setup.peers, relay->setup.request->peer, RELAY_METHOD,
-                                  message, RELAY_SILENCE_NS, on_remote_reply, relay);
-    relay->lines[ROLE_REMOTE].calling = relay->peer_call != NULL;
+    tether_send(&relay->tether, message);
+    relay->lines[ROLE_REMOTE].calling = relay->tether.call != NULL;
 }
 
 /* Sends the line's open operation again, or asks for news. */
@@ -261,17 +215,12 @@ static void send_line(struct line *line)
     json_decref(message);
 }
 
-static bool is_usable(const struct line *line)
-{
-    return line->role == ROLE_LOCAL || line->relay->lost.code == FAULT_NONE;
-}
-
 static void on_repeat(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct relay *relay = arg;
     for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->message && !line->calling && is_usable(line))
+        if (line->message && !line->calling && !line->closed)
             send_line(line);
 }
 
@@ -280,15 +229,15 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct relay *relay = arg;
     int64_t now_ns = clock_now_ns();
-    if (relay->lost.code == FAULT_NONE && now_ns - relay->heard_ns > RELAY_SILENCE_NS)
-        lose_silent_peer(relay);
+    if (!relay->lines[ROLE_REMOTE].closed)
+        tether_check(&relay->tether, relay->hasty ? HASTY_SILENCE_NS : TETHER_SILENCE_NS);
     if (relay->call && relay->call->cleans_up && now_ns > relay->call_deadline_ns) {
         struct fault fault = {0};
         fault_set(&fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
         finish_errand(relay, &fault);
     }
     for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->seq && !line->calling && is_usable(line))
+        if (line->seq && !line->calling && !line->closed)
             send_line(line);
 }
 
@@ -297,8 +246,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct relay *relay = arg;
     struct fault fault = {0};
-    if (!relay->ever_heard && relay->lost.code == FAULT_NONE)
-        lose_silent_peer(relay);
+    tether_check(&relay->tether, relay->tether.ever_heard ? HASTY_SILENCE_NS : 0);
     fault_set(&fault, FAULT_TIMEOUT, "the test did not end within its timeout_s of %g s",
               relay->setup.request->timeout_s);
     relay_stop(relay, &fault);
@@ -312,23 +260,24 @@ static void begin_call(struct mail *mail)
         finish_errand(relay, &relay->stop);
         return;
     }
-    if (relay->stop.code != FAULT_INTERRUPTED || relay->stop.side != FAULT_SIDE_LOCAL)
-        relay->call_deadline_ns = clock_now_ns() + CLEAN_UP_NS;
+    if (!relay->interrupted)
+        relay->call_deadline_ns =
+            clock_now_ns() + CLEAN_UP_NS + relay->setup.request->qps * CLEAN_UP_NS_PER_QP;
     bool asked = false;
     for (struct line *line = relay->lines; line < relay->lines + 2; line++) {
-        if (!call->args[line->role] || !is_usable(line))
+        if (!call->args[line->role] || line->closed)
             continue;
         line->message = json_pack("{s:I, s:s, s:O}", "seq", ++line->seq, "op", call->op, "args",
                                   call->args[line->role]);
         asked |= line->message != NULL;
     }
     if (!asked) {
-        finish_errand(relay, &relay->lost);
+        finish_errand(relay, &relay->tether.lost);
         return;
     }
     /* The peer first, since it is further away. A call that is in flight may be held there. */
     if (relay->lines[ROLE_REMOTE].message) {
-        drop_peer_call(relay);
+        tether_drop(&relay->tether);
         send_line(&relay->lines[ROLE_REMOTE]);
     }
     if (relay->lines[ROLE_LOCAL].message)
@@ -426,7 +375,7 @@ json_t *relay_take_intervals(struct relay *relay, const struct plan *outline, in
 static void begin_reading_offset(struct mail *mail)
 {
     struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
-    *(int64_t *)relay->input = relay->clock_offset_ns;
+    *(int64_t *)relay->input = relay->tether.clock_offset_ns;
     sem_post(&relay->done);
 }
 
@@ -440,8 +389,9 @@ int64_t relay_clock_offset(struct relay *relay)
 static void begin_reading_cause(struct mail *mail)
 {
     struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
-    bool explained = relay->stop.code == FAULT_INTERRUPTED || relay->lost.code == FAULT_NONE;
-    finish_errand(relay, explained ? &relay->stop : &relay->lost);
+    const struct fault *lost = &relay->tether.lost;
+    bool explained = relay->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE;
+    finish_errand(relay, explained ? &relay->stop : lost);
 }
 
 struct fault relay_stop_cause(struct relay *relay)
@@ -459,8 +409,12 @@ struct relay *relay_new(const struct relay_setup *setup)
     struct event_base *base = setup->host->base;
     int64_t share = INTERVALS_PER_TEST / (int64_t)setup->request->size_bytes.count;
     relay->setup = *setup;
-    relay->heard_ns = clock_now_ns();
-    relay->quickest_ns = INT64_MAX;
+    relay->tether = (struct tether){.peers = setup->peers,
+                                    .peer = setup->request->peer,
+                                    .pulse = side_pulse(setup->local),
+                                    .on_reply = on_remote_reply,
+                                    .on_lost = on_peer_lost};
+    tether_init(&relay->tether);
     for (int i = 0; i < 2; i++) {
         relay->lines[i] = (struct line){.relay = relay, .role = i};
         relay->series[i].capacity = (size_t)number_min(share, INTERVALS_PER_RUN) & ~(size_t)1;
@@ -486,7 +440,7 @@ void relay_retire(struct relay *relay)
 {
     evtimer_del(relay->heartbeat);
     evtimer_del(relay->deadline);
-    drop_peer_call(relay);
+    tether_drop(&relay->tether);
 }
 
 void relay_free(struct relay *relay)

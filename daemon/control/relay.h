@@ -9,11 +9,6 @@
 #include "control/tests.h"
 #include "engine/plan.h"
 
-#define RELAY_METHOD "test"
-
-/* A side that says nothing for this long is lost. The responder waits a little longer. */
-#define RELAY_SILENCE_NS (7 * NS_PER_S)
-
 struct relay;
 
 /* All lent, for the relay's life. */

@@ -9,11 +9,10 @@
 #include "base/text.h"
 #include "control/document.h"
 #include "control/registry.h"
-#include "control/relay.h"
 #include "control/station.h"
+#include "control/tether.h"
 #include "control/wire.h"
 
-#define LEASE_NS (RELAY_SILENCE_NS + NS_PER_S)
 /* After timeout_s, the initiator still has to clean up. */
 #define GRACE_NS (30 * NS_PER_S)
 /* How long a stopping daemon waits for the initiator to end the test in order. */
@@ -53,7 +52,7 @@ static json_t *adopt(const struct tests *tests, const json_t *document, const ch
 static void renew_lease(const struct responder *responder)
 {
     struct timeval span =
-        clock_timeval(number_min(LEASE_NS, responder->deadline_ns - clock_now_ns()));
+        clock_timeval(number_min(TETHER_LEASE_NS, responder->deadline_ns - clock_now_ns()));
     evtimer_add(responder->lease, &span);
 }
 
@@ -71,11 +70,13 @@ static void end_alone(evutil_socket_t fd, short what, void *arg)
     struct responder *responder = test->owner;
     struct fault *cause = &responder->cause;
     const char *state = wire_text(test->document, "state");
+    if (tether_blame_pause(side_pulse(test->sides[ROLE_REMOTE]), cause))
+        cause->side = FAULT_SIDE_REMOTE;
     if (clock_now_ns() >= responder->deadline_ns)
         fault_set(cause, FAULT_TIMEOUT, "%s did not end the test within its timeout_s",
                   document_host(test->document, ROLE_LOCAL));
     fault_set(cause, FAULT_PEER_LOST, "%s, which started the test, has said nothing for %.0f s",
-              document_host(test->document, ROLE_LOCAL), clock_seconds(LEASE_NS));
+              document_host(test->document, ROLE_LOCAL), clock_seconds(TETHER_LEASE_NS));
     if (strcmp(state, "running") == 0)
         text_copy(cause->stage, sizeof cause->stage, "run");
     else
@@ -212,6 +213,9 @@ void responder_serve(struct peer_request *request, json_t *body, void *arg)
         reply_final(request, "fault", wire_fault_to_json(&fault));
         return;
     }
+    /* The initiator has moved on, so its "open" must do nothing if it still comes. */
+    if (!test && opens)
+        registry_remember_ending(tests, id);
     if (!test || !test->sides[ROLE_REMOTE]) {
         reply_to_peer(json_pack("{s:b}", "unknown", true), request);
         return;

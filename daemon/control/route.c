@@ -92,17 +92,18 @@ static bool hold_ports(struct conductor *conductor)
            (hold_port(conductor, first) && hold_port(conductor, !first));
 }
 
-static bool release_ports(struct conductor *conductor)
+/* `halted` gets the sides' counters, and what they find wrong with their ports. */
+static bool leave_path(struct conductor *conductor, struct relay_call *halted)
 {
     struct relay_call call = {0};
-    bool released = conductor_ask_both(conductor, "halt", json_object(), &call) &&
-                    conductor_ask_both(conductor, "acquire", json_object(), &call);
+    bool left = conductor_ask_both(conductor, "halt", json_pack("{s:b}", "check", true), halted) &&
+                conductor_ask_both(conductor, "acquire", json_object(), &call);
     relay_call_clear(&call);
-    return released;
+    return left;
 }
 
 /* iWARP's queue pairs connect only through the connection manager, which is then the proof. */
-static bool can_probe(const struct conductor *conductor)
+bool route_can_probe(const struct conductor *conductor)
 {
     return conductor->request.transport != TRANSPORT_TCP &&
            conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_IWARP;
@@ -124,7 +125,7 @@ static bool attach(struct conductor *conductor)
         "{s:[o, o], s:I, s:I, s:I, s:I, s:b}", "ends", path_endpoint_to_json(&ends[ROLE_LOCAL]),
         path_endpoint_to_json(&ends[ROLE_REMOTE]), "mtu", request->mtu, "pkey", request->pkey,
         "service_level", request->service_level, "traffic_class", request->traffic_class, "probe",
-        can_probe(conductor));
+        route_can_probe(conductor));
     conductor->stage = "probe";
     if (!conductor_ask_both(conductor, "attach", args, &conductor->attached))
         return false;
@@ -239,7 +240,7 @@ static bool probe(struct conductor *conductor, bool measure_rate)
     struct relay_call call = {0};
     bool passed = true;
     conductor->stage = "probe";
-    if (can_probe(conductor)) {
+    if (route_can_probe(conductor)) {
         int64_t label = request->flow_label.count ? request->flow_label.items[0] : 0;
         /* A short timeout_s must still leave time for the diagnosis. */
         int64_t patience_ns = number_min(PATIENCE_NS, clock_ns(request->timeout_s / 2));
@@ -296,25 +297,33 @@ static bool try_path(struct conductor *conductor, int64_t *searched_ns)
     return passed;
 }
 
-/* The best candidate's failure is the one to report, or to warn of when another works. */
+/* The best candidate's failure is the one to report, or to warn of when another gets further. */
 static bool try_others(struct conductor *conductor, const struct request *asked,
                        const struct path *paths, size_t count, int64_t searched_ns)
 {
-    struct fault first = conductor->fault;
-    for (size_t i = 1; i < count && searched_ns < SEARCH_NS; i++) {
+    const struct fault first = conductor->fault;
+    const struct request fitted = conductor->request;
+    struct relay_call halted = {0};
+    bool blocked = true;
+    for (size_t i = 1; blocked && i < count && searched_ns < SEARCH_NS; i++) {
         conductor->fault = (struct fault){0};
         conductor->request = *asked;
         conductor->path = paths[i];
-        if (release_ports(conductor) && try_path(conductor, &searched_ns)) {
-            document_warn(conductor->document, "path_passed_over", FAULT_SIDE_PATH,
-                          "a likelier path failed its probe: %s", first.detail);
-            return true;
-        }
-        if (conductor->fault.code != FAULT_RDMA_PATH_BLOCKED &&
-            conductor->fault.code != FAULT_TIMEOUT)
-            return false;
+        if (leave_path(conductor, i == 1 ? &conductor->halted : &halted))
+            try_path(conductor, &searched_ns);
+        blocked = conductor->fault.code == FAULT_RDMA_PATH_BLOCKED ||
+                  conductor->fault.code == FAULT_TIMEOUT;
+    }
+    relay_call_clear(&halted);
+    if (!blocked) {
+        document_warn(conductor->document, "path_passed_over", FAULT_SIDE_PATH,
+                      "a likelier path failed its probe: %s", first.detail);
+        relay_call_clear(&conductor->halted);
+        conductor->halted.op = NULL;
+        return conductor->fault.code == FAULT_NONE;
     }
     conductor->fault = first;
+    conductor->request = fitted;
     conductor->path = paths[0];
     conductor->stage = "probe";
     show_path(conductor);

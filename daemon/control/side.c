@@ -24,6 +24,8 @@ struct side {
     struct ticket ticket;
     struct sampler *sampler; /* NULL without intervals */
     struct fault ended;
+    struct pulse pulse;
+    int64_t first_run_ns; /* 0 before it */
 
     int64_t seq;
     json_t *unstarted; /* the message of `seq`, while the thread finishes something older */
@@ -142,6 +144,7 @@ static void destroy(struct side *side)
     ports_release(&side->host->ports, &side->ticket);
     offload_free(side->thread);
     sampler_free(side->sampler);
+    pulse_stop(&side->pulse);
     interrupt_close(&side->interrupt);
     if (side->hold_timer)
         event_free(side->hold_timer);
@@ -168,6 +171,8 @@ static void begin_operation(struct side *side)
     }
     if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
         sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
+    if (!side->first_run_ns && is_op(message, "arm"))
+        side->first_run_ns = clock_now_ns();
     side->job_message = message;
     begin_chore(side, CHORE_OPERATION);
 }
@@ -198,6 +203,9 @@ static json_t *take_outcome(struct side *side)
     if (is_op(side->job_message, "open"))
         json_object_update_new(result, json_pack("{s:s, s:s}", "instance", side->host->instance,
                                                  "host", side->station.config->host_name));
+    if (side->first_run_ns && is_op(side->job_message, "halt"))
+        json_object_set_new(result, "pause_ns",
+                            json_integer(pulse_pause_ns(&side->pulse, side->first_run_ns)));
     if (side->sampler && side->station.stage != STATION_STARTED)
         sampler_finish(side->sampler);
     return json_pack("{s:o}", "result", result);
@@ -254,6 +262,11 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     advance(side);
 }
 
+struct pulse *side_pulse(struct side *side)
+{
+    return &side->pulse;
+}
+
 void side_end(struct side *side, const struct fault *cause)
 {
     if (side->ended.code == FAULT_NONE)
@@ -283,7 +296,7 @@ static bool equip(struct side *side, const struct request *request, struct fault
         side->station.gauges = sampler_gauges(side->sampler);
     }
     side->hold_timer = evtimer_new(base, on_hold_over, side);
-    if (!side->hold_timer)
+    if (!side->hold_timer || !pulse_start(&side->pulse, base))
         return fault_call(fault, "calloc", ENOMEM);
     side->thread = offload_new(side->host->mailbox, "station");
     return side->thread || fault_call(fault, "starting a thread", errno);

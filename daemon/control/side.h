@@ -11,6 +11,7 @@
 
 #include "base/mailbox.h"
 #include "control/ports.h"
+#include "control/pulse.h"
 #include "control/request.h"
 
 struct event_base;
@@ -34,6 +35,9 @@ struct side *side_new(struct side_host *host, const struct config *config,
 
 /* `message` is lent. `reply` runs once, perhaps before this returns. */
 void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg);
+
+/* Lent until side_close. */
+struct pulse *side_pulse(struct side *side);
 
 /* Tells the initiator, at the next chance, that the test must end. The first cause stands. */
 void side_end(struct side *side, const struct fault *cause);

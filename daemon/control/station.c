@@ -78,9 +78,10 @@ static json_t *attach(struct station *station, const json_t *args, struct fault 
 
 static json_t *load(struct station *station, const json_t *args, struct fault *fault)
 {
-    if (wire_flag(args, "again"))
+    bool again = wire_flag(args, "again");
+    if (again)
         meter_start(&station->meter, &station->link);
-    double bits_per_s = meter_load(&station->link, station->interrupt, fault);
+    double bits_per_s = meter_load(&station->link, again, station->interrupt, fault);
     return json_pack("{s:o}", "bits_per_s", wire_real(bits_per_s < 0 ? NAN : bits_per_s));
 }
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "control/registry.h"
-#include "control/relay.h"
 #include "control/responder.h"
+#include "control/tether.h"
 #include "peer/peers.h"
 
 struct tests *tests_new(struct event_base *base, const struct config *config, struct peers *peers,
@@ -25,7 +25,7 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     tests->config = config_ref(config);
     tests->peers = peers;
     tests->store = store;
-    peers_serve(peers, RELAY_METHOD, responder_serve, tests);
+    peers_serve(peers, TETHER_METHOD, responder_serve, tests);
     return tests;
 }
 

@@ -34,6 +34,15 @@ void warnings_on_placement(json_t *document, enum role role, const json_t *prepa
                       document_host(document, role));
 }
 
+void warnings_on_pause(json_t *document, enum role role, const json_t *halted)
+{
+    int64_t pause_ns = wire_integer(halted, "pause_ns");
+    if (pause_ns > 0)
+        document_warn(document, "daemon_paused", (enum fault_side)role,
+                      "the daemon on %s did not run for %.1f s, which may have spoilt the figures",
+                      document_host(document, role), clock_seconds(pause_ns));
+}
+
 void warnings_on_counters(json_t *document, enum role role, const json_t *halted)
 {
     char risen[384] = "";

@@ -151,13 +151,14 @@ bool link_check(const struct link *link, struct fault *fault)
 {
     struct ibv_async_event event;
     struct ibv_port_attr port;
+    /* Some drivers announce no removal: they leave the list, and wait for their users to close.
+     * Others first report the port as down. */
+    visit_device(link, NULL, fault);
     while (ibv_get_async_event(link->context, &event) == 0) {
         note_event(link, &event, fault);
         ibv_ack_async_event(&event);
     }
-    /* Some drivers announce no removal: they leave the list, and wait for their users to close. */
-    return fault->code == FAULT_NONE && visit_device(link, NULL, fault) &&
-           query_active_port(link, &port, fault);
+    return fault->code == FAULT_NONE && query_active_port(link, &port, fault);
 }
 
 struct ibv_comp_channel *link_new_channel(const struct link *link, struct fault *fault)

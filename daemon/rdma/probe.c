@@ -20,6 +20,7 @@ enum {
 
 /* A train of writes that takes this long beyond the round trip tells the rate well enough. */
 #define LONG_ENOUGH_NS (4 * NS_PER_MS)
+#define ACK_TIMEOUT_NS (INT64_C(4096) << ACK_TIMEOUT_EXPONENT)
 
 struct probe {
     const struct link *link;
@@ -193,11 +194,12 @@ static void find_largest_packet(struct probe *probe, struct probe_result *result
     }
 }
 
-/* The better of two trains, since one loss or one late wake-up makes a link look slow. */
+/* The better of two trains, since one late wake-up makes a link look slow. A train that may have
+ * waited for a retransmission counts half. */
 static void estimate_rate(struct probe *probe, struct probe_result *result, struct fault *fault)
 {
-    int long_trains = 0;
-    for (int count = 1; count <= QUEUE_DEPTH && long_trains < 2;) {
+    int evidence = 0;
+    for (int count = 1; count <= QUEUE_DEPTH && evidence < 4;) {
         int64_t took_ns = time_writes(probe, BUFFER_BYTES, count, fault);
         if (!took_ns)
             return;
@@ -206,7 +208,7 @@ static void estimate_rate(struct probe *probe, struct probe_result *result, stru
         if (rate > result->bytes_per_s)
             result->bytes_per_s = rate;
         if (took_ns > 2 * result->round_trip_ns + LONG_ENOUGH_NS)
-            long_trains++;
+            evidence += took_ns < ACK_TIMEOUT_NS ? 2 : 1;
         else
             count *= 4;
     }
