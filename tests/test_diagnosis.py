@@ -4,6 +4,7 @@ import errno
 import functools
 import http.server
 import json
+import os
 import re
 import socket
 import threading
@@ -267,8 +268,9 @@ def test_a_lossy_link_completes_and_says_so(sim, transport):
 
 def test_memlock_limit(fabric, sim, daemon):
     (first,) = sim(1)
-    second = daemon(env=fabric.add_host(memlock="always").env(),
-                    wrapper=["prlimit", "--memlock=65536"])
+    unprivileged = "setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock" * (os.getuid() == 0)
+    second = daemon(env=fabric.add_host().env(),
+                    wrapper=f"prlimit --memlock=65536 {unprivileged}".split())
     test = run_to_ending(first, second, size_bytes="1MiB")
     explained(test, "memlock_limit", "remote", "prepare", "LimitMEMLOCK")
 

@@ -84,8 +84,9 @@ class Scene:
         test = ending(daemon, self.id, self.since)
         assert cause(test) == (code, side), f"{daemon.name}: {test['error']}"
         assert test["verdict"] == ("fail" if code == "device_lost" else "inconclusive")
-        if test["error"] and test["role"] == "initiator" and daemon is self.survivor:
-            assert test["error"]["stage"] in (self.stage, "probe" if self.holder else None)
+        if test["error"] and daemon is self.first is self.survivor:
+            # A queued test meets a missing device when its turn comes.
+            assert test["error"]["stage"] == self.stage or code == "device_lost"
         if daemon is self.survivor:
             self.release_holder()
         assert_freed(daemon)
@@ -163,18 +164,31 @@ def test_a_peer_that_dies_while_it_cleans_up_costs_no_figure(sim):
     assert test["results"][0]["reverse"]["bits_per_s"] > 0
 
 
+@pytest.mark.full
 def test_a_device_that_will_not_let_go_keeps_its_port_but_not_the_result(sim):
     first, second = sim()
     test_id = start_running(first, second, direction="forward")
     first.nic.delay_call("ibv_destroy_qp", 18)
     first.api.cancel_test(test_id)
     assert cause(first.api.wait_test(test_id)) == ("cancelled", None)
+    assert cause(second.api.get_test(test_id)) == ("cancelled", None)
     assert first.nic.objects()["qps"] == 1
     first.nic.clear_call_faults()
     waiting = second.api.start_test(first.address, iterations=3)["id"]
     await_state(second, waiting, "queued", queued_on="remote")
     assert second.api.wait_test(waiting)["verdict"] == "pass"
     assert_freed(first, second)
+
+
+def test_the_daemon_answers_while_a_cancelled_call_drags_on(sim):
+    first, second = sim()
+    first.nic.delay_call("ibv_alloc_pd", 3)
+    test_id = first.api.start_test(second.address)["id"]
+    wait_until(lambda: first.nic.calls().get("ibv_alloc_pd"))
+    with connect(first, request_head(first, f"POST /v1/tests/{test_id}/cancel")):
+        wait_until(lambda: not second.nic.objects()["contexts"], what="the peer to be told")
+        assert first.api.get_test(test_id)["state"] == "queued"
+    assert cause(shared_ending(first, second, test_id)) == ("cancelled", None)
 
 
 def test_a_peer_that_restarts_at_once_does_not_resume(sim):

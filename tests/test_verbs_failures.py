@@ -12,7 +12,7 @@ BRIEF = {"iterations": 4, "size_bytes": 1024, "warmup_s": 0, "completion": "even
          "stall_timeout_s": 2}
 SCENARIOS = {
     "srq": ("roce", {"verb": "send", "srq": True, "direction": "forward"}),
-    "datagrams": ("infiniband", {"kind": "ping", "rx_depth": 2}),
+    "datagrams": ("infiniband", {"kind": "ping", "rx_depth": 4}),
     "write": ("roce", {"qps": 2, "threads": 2}),
     "read": ("infiniband", {"verb": "read", "mr_per_buffer": True, "depth": 2}),
     "atomic": ("infiniband", {"kind": "latency", "verb": "fetch_add", "size_bytes": 8}),

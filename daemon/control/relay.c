@@ -29,7 +29,7 @@ struct line {
     json_t *message; /* the operation that it has yet to finish */
     int64_t seq;
     int64_t seen; /* intervals */
-    bool calling;
+    int calls; /* that await a reply; the local side answers one as it takes the next */
     bool closed; /* the peer is lost, or has no more to say of this test */
 };
 
@@ -142,7 +142,6 @@ static struct fault fault_from(const struct line *line, const json_t *json)
 static void take_reply(struct line *line, const json_t *reply)
 {
     struct relay *relay = line->relay;
-    line->calling = false;
     line->closed |= wire_flag(reply, "final");
     take_intervals(line, json_object_get(reply, "intervals"));
     if (json_object_get(reply, "ended")) {
@@ -167,14 +166,16 @@ static void take_reply(struct line *line, const json_t *reply)
 
 static void on_local_reply(json_t *reply, void *arg)
 {
-    take_reply(arg, reply);
+    struct line *line = arg;
+    line->calls--;
+    take_reply(line, reply);
     json_decref(reply);
 }
 
 static void on_remote_reply(struct tether *tether, const json_t *reply)
 {
     struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
-    relay->lines[ROLE_REMOTE].calling = false;
+    relay->lines[ROLE_REMOTE].calls = 0;
     if (reply)
         take_reply(&relay->lines[ROLE_REMOTE], reply);
     else
@@ -198,7 +199,7 @@ static void call_peer(struct relay *relay, json_t *message)
         json_object_set_new(message, "document", relay->unsent_document);
     relay->unsent_document = NULL;
     tether_send(&relay->tether, message);
-    relay->lines[ROLE_REMOTE].calling = relay->tether.call != NULL;
+    relay->lines[ROLE_REMOTE].calls = relay->tether.call != NULL;
 }
 
 /* Sends the line's open operation again, or asks for news. */
@@ -207,7 +208,7 @@ static void send_line(struct line *line)
     struct relay *relay = line->relay;
     json_t *message = line->message ? json_copy(line->message) : json_object();
     json_object_set_new(message, "seen", json_integer(line->seen));
-    line->calling = true;
+    line->calls++;
     if (line->role == ROLE_LOCAL)
         side_handle(relay->setup.local, message, on_local_reply, line);
     else
@@ -220,7 +221,7 @@ static void on_repeat(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct relay *relay = arg;
     for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->message && !line->calling && !line->closed)
+        if (line->message && !line->calls && !line->closed)
             send_line(line);
 }
 
@@ -237,7 +238,7 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
         finish_errand(relay, &fault);
     }
     for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->seq && !line->calling && !line->closed)
+        if (line->seq && !line->calls && !line->closed)
             send_line(line);
 }
 

@@ -198,6 +198,8 @@ bool flow_connect_direct(struct flow *flow, struct fault *fault)
     const struct plan *plan = context->plan;
     int64_t labels = plan->transport == TRANSPORT_UD ? number_max(plan->flow_label_count, 1) : 0;
     for (int64_t i = 0; i < labels; i++) {
+        if (!interrupt_check(context->interrupt, fault))
+            return false;
         flow->ahs[i] = qp_create_address(context->pd, context->link, plan->flow_labels[i], fault);
         if (!flow->ahs[i])
             return false;

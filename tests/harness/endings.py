@@ -54,9 +54,9 @@ def start_running(first: AnyDaemon, second: AnyDaemon, **fields: Any) -> str:
 
 def ending(daemon: AnyDaemon, test_id: str, since: float | None = None) -> Any:
     """The test, which must end as promised, counting from `since` on the monotonic clock."""
-    deadline = (since or time.monotonic()) + PROMISE_S
-    test = daemon.api.get(f"/v1/tests/{test_id}",
-                          wait=round(max(deadline - time.monotonic(), 0), 3)).expect(200, 202)
+    left_s = PROMISE_S - (time.monotonic() - since if since else 0)
+    assert left_s > 0, f"{PROMISE_S} s have passed already"
+    test = daemon.api.get(f"/v1/tests/{test_id}", wait=round(left_s, 3)).expect(200, 202)
     assert test["state"] in FINAL_STATES, f"still {test['state']} after {PROMISE_S} s"
     return test
 
