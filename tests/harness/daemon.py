@@ -35,7 +35,7 @@ class Daemon:
 
     def __init__(self, directory: Path, token: str | None = TOKEN, config: str | None = None,
                  env: Mapping[str, str] | None = None, args: Sequence[str] = (),
-                 host: str = "127.0.0.1", wrapper: Sequence[str] = ()) -> None:
+                 host: str = "127.0.0.1", port: int = 0, wrapper: Sequence[str] = ()) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.name = directory.name
         self.token_file = directory / "token"
@@ -43,7 +43,7 @@ class Daemon:
         self.state_dir = directory / "state"
         self.log_file = directory / "log"
         self.env = dict(env or {})
-        self.api = Api(0, token, host)
+        self.api = Api(port, token, host)
         self._process: subprocess.Popen[bytes] | None = None
         self._command = [*wrapper, str(DAEMON), "--state-dir", str(self.state_dir), *args]
         self.state_dir.mkdir(exist_ok=True)
