@@ -4,6 +4,8 @@ client_rdmabench_LDADD = libclient.a libdaemon.a $(JANSSON_LIBS) $(CURL_LIBS) -l
 client_rdmabench_SOURCES = client/main.c client/command.h client/help.c client/help.h
 client_rdmabench_SOURCES += client/command_compare.c client/command_host.c client/command_list.c
 client_rdmabench_SOURCES += client/command_perftest.c client/command_test.c
+client_rdmabench_SOURCES += client/command_sweep.c client/sweep.h client/sweep_export.c
+client_rdmabench_SOURCES += client/sweep_report.c
 
 noinst_LIBRARIES += libclient.a
 libclient_a_SOURCES = client/buffer.c client/buffer.h client/flags.c client/flags.h

@@ -63,6 +63,7 @@ extern const struct command *const commands[];
 const struct command *command_find(const char *name);
 
 extern const struct command command_test;
+extern const struct command command_sweep;
 extern const struct command command_show;
 extern const struct command command_watch;
 extern const struct command command_cancel;

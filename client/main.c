@@ -13,6 +13,7 @@
 // clang-format off
 const struct command *const commands[] = {
     &command_test,
+    &command_sweep,
     &command_host,
     &command_list,
     &command_show,

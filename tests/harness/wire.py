@@ -73,16 +73,16 @@ class Signer:
         self.sequence += 1
         fields = (f"1 {self.instance} {self.clock_ms} {self.link} {self.sequence} {len(body)} "
                   f"{hashlib.sha256(body).hexdigest()}")
-        return f"{fields} {self._mac(f'call {method} {fields}')}"
+        return f"{fields} {self.mac(f'call {method} {fields}')}"
 
     def meet(self, daemon: Daemon) -> "Signer":
         reply = post_call(daemon, "test", self.sign("test", b""), b"")
         fields, mac = reply.headers["Rdmabench-Reply"].rsplit(" ", 1)
-        assert mac == self._mac(f"reply {self.link} {self.sequence} {fields} -")
+        assert mac == self.mac(f"reply {self.link} {self.sequence} {fields} -")
         _, _, self.instance, clock = fields.split()
         self.clock_ms = int(clock)
         return self
 
-    def _mac(self, message: str) -> str:
+    def mac(self, message: str) -> str:
         key = hmac.digest(b"rdmabenchd peer key", self.token.encode(), "sha256")
         return hmac.digest(key, message.encode(), "sha256").hex()

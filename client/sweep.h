@@ -1,0 +1,13 @@
+/* A sweep's result, for people and for programs. Each fetches what the document leaves out. */
+#pragma once
+
+#include "http.h"
+
+#define SWEEPS_PATH "/v1/sweeps"
+
+/* The suspects first, then a matrix for each rail, then the totals and the verdict. */
+void sweep_print_report(struct http *http, const json_t *sweep);
+
+/* Both have every link, however many pages that takes. False when `http` says why not. */
+bool sweep_print_json(struct http *http, json_t *sweep);
+bool sweep_print_csv(struct http *http, const json_t *sweep);

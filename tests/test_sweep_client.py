@@ -1,0 +1,87 @@
+"""rdmabench sweep."""
+
+import csv
+import json
+import re
+import signal
+
+from harness import wait_until
+from harness.client import finish_client, run_client, run_client_on_terminal, start_client
+from harness.contract import validate
+from harness.sweeps import addresses
+
+BRIEF = ("--duration", "0.2", "--warmup", "0.05", "--size", "8k",
+         "--expect.min-ratio-to-median", "0.5")
+NO_JOB = {"SLURM_JOB_NODELIST": None}
+
+
+def host_list(hosts):
+    return f"127.0.0.1:[{','.join(str(host.port) for host in hosts)}]"
+
+
+def test_suspects_come_first_and_the_matrix_after(sim):
+    hosts = sim(4, bits_per_s=20e6)
+    hosts[1].nic.ports[0].send.set_rate(4e6)
+    shown = run_client_on_terminal("sweep", host_list(hosts), *BRIEF)
+    assert re.search(r"\[#+\.+\] round \d of 3", shown) and "\x1b[1;31m" in shown
+    sweep_id = re.search(r"sweep (\w+) on", shown)[1]
+
+    output = run_client("sweep", "--via", hosts[0].address, "--id", sweep_id, status=1).stdout
+    lines = output.splitlines()
+    assert lines[0] == "Suspects" and "\x1b" not in output
+    assert lines[1].startswith(f"  port (send)  {hosts[1].address} sim0 port 1 is slow when sending")
+    assert [line.count("*") for line in lines if re.match(r" *\d 127", line)] == [0, 3, 0, 0]
+    assert "fail: 9 links passed, 3 failed, 0 untested" in output
+
+
+def test_a_larger_fleet_gets_one_mark_a_link_and_any_live_host_runs_it(sim):
+    hosts = sim(13)
+    hosts[0].kill()
+    output = run_client("sweep", host_list(hosts), "--kind", "ping", status=3).stdout
+    assert f"Not tested: {hosts[0].address}, peer_unreachable" in output
+    marks = "".join(re.findall(r"^([o?.X]{13}) 127", output, re.MULTILINE))
+    assert (marks.count("o"), marks.count("?"), len(marks)) == (66, 12, 169)
+
+
+def test_hosts_come_from_a_file_or_from_the_allocation(sim, tmp_path):
+    hosts = sim(3)
+    a, b, c = addresses(hosts)
+    file = tmp_path / "hosts"
+    file.write_bytes(f"\ufeff# rack 1\r\n{a} slots=8\r\n\r\n{b} # new\r\n{a}\r\n{c}".encode())
+    for args, env in [(["--hostfile", file], NO_JOB), (["--pairs", f"{a}={b},{b}={c}"], NO_JOB),
+                      ([], {"SLURM_JOB_NODELIST": host_list(hosts)})]:
+        sweep = json.loads(run_client("sweep", *args, "--kind", "ping", "--json", env=env).stdout)
+        assert [host["host"] for host in sweep["hosts"]] == [a, b, c]
+
+    file.write_text(f"{a}\nnode[2-\n")
+    assert "(line 2)" in run_client("sweep", "--hostfile", file, status=2).stderr
+    assert "inside a Slurm job" in run_client("sweep", status=2, env=NO_JOB).stderr
+    assert "Plan: 6 links from 3 tests" in run_client("sweep", host_list(hosts), "--dry-run").stdout
+
+
+def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
+    hosts = sim(2, ports=8, config='[rails]\n@SUM(A1,"x") = sim0\n007 = sim1\n1e5 = sim2\n')
+    saved = tmp_path / "sweep.json"
+    saved.write_text(run_client("sweep", host_list(hosts), "--kind", "ping", "--repeat", 126,
+                                "--json").stdout)
+    sweep = json.loads(saved.read_text())
+    validate(sweep, "sweep.schema.json")
+    assert [link["index"] for link in sweep["links"]] == list(range(1008))
+
+    table = run_client("sweep", "--via", hosts[0].address, "--id", sweep["id"], "--csv").stdout
+    rows = list(csv.DictReader(table.splitlines()))
+    assert [float(row["p50_ns"]) for row in rows] == [link["p50_ns"] for link in sweep["links"]]
+    assert [row["from_rail"] for row in rows[:4]] == ["'@SUM(A1,\"x\")", "'007", "'1e5", "3"]
+    assert (rows[0]["from_host"], rows[0]["bits_per_s"]) == (hosts[0].address, "")
+
+    compared = run_client("sweep", host_list(hosts), "--kind", "ping", "--baseline-file", saved,
+                          "--expect.max-drop-ratio", 1).stdout
+    assert compared.count("against the baseline") == 8
+
+
+def test_ctrl_c_cancels_the_sweep(sim):
+    hosts = sim(2, bits_per_s=20e6)
+    client = start_client("sweep", host_list(hosts), "--duration", "1h")
+    wait_until(lambda: hosts[1].api.get("/v1/tests", state="running").json["tests"])
+    client.send_signal(signal.SIGINT)
+    assert "inconclusive (cancelled)" in finish_client(client, 130).stdout
