@@ -157,6 +157,8 @@ static bool measure(struct hostlist *list, const struct item *item, size_t *coun
             return refuse(list, item, "has a character that no host name has");
         }
     }
+    if (in_address)
+        return refuse(list, item, "has a [ that is not closed");
     return length < HOSTLIST_NAME_BYTES || refuse(list, item, "is too long for a host name");
 }
 

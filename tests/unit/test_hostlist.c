@@ -63,6 +63,7 @@ static void refuses_bad_lists(void **state)
     memset(long_name, 'a', sizeof long_name - 1);
     assert_refused(hostlist_add, long_name, "too long");
     assert_refused(hostlist_add, "n[1-3", "not closed");
+    assert_refused(hostlist_add, "[2001:db8::[1-3]", "not closed");
     assert_refused(hostlist_add, "n1-3]", "character");
     assert_refused(hostlist_add, "a@b", "character");
     const char *ranges[] = {"n[]", "n[3-1]", "n[1-]", "n[a]", "n[1,]", "n[[1]]", "n[1234567890]"};
