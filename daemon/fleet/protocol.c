@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 
+#define MAX_AGO_NS 1e18 /* further from now, a time would overflow */
+
 static const char *const directions[] = {"forward", "reverse"};
 
 static const char *text_at(const json_t *object, const char *key)
@@ -191,7 +193,7 @@ void protocol_read_report(const json_t *json, int64_t received_ns, struct report
                        &report->outcome.readings[i]);
     double started = number_at(json, "started_ago_ns");
     double ended = number_at(json, "ended_ago_ns");
-    if (started > ended) {
+    if (started > ended && fmax(started, -ended) < MAX_AGO_NS) {
         report->start_ns = received_ns - (int64_t)started;
         report->end_ns = received_ns - (int64_t)ended;
     }
