@@ -22,7 +22,29 @@ bin_PROGRAMS =
 check_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+
+# Beside what the fragments name, the tarball takes these. A test holds it to git's list.
+EXTRA_DIST = .ci .clang-format .clang-tidy .eslintrc.json .flake8 .gitignore dev mypy.ini pytest.ini
+EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/,scripts/*.* tests/*.py tests/*/*.py tests/*/*.sh))
+EXTRA_DIST += $(addprefix debian/,changelog control copyright rules source/format)
+EXTRA_DIST += debian/rdmabenchd.postinst debian/rdmabenchd.postrm
+EXTRA_DIST += $(DOCUMENTS)
+
+# Installed under docdir as they lie here, so that the links between them hold.
+DOCUMENTS = $(wildcard $(addprefix $(srcdir)/,README.md docs))
+
+# Puts the installation's directories into a template.
+FILL_IN = sed -e 's|@sbindir[@]|$(sbindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
+	-e 's|@docdir[@]|$(docdir)|g' -e 's|@VERSION[@]|$(VERSION)|g'
+
+install-data-local: install-settings
+	cd $(srcdir) && find $(notdir $(DOCUMENTS)) -type f | while read -r file; do \
+		if test -x "$$file"; then mode=755; else mode=644; fi; \
+		install -D -m $$mode "$$file" "$(DESTDIR)$(docdir)/$$file" || exit; \
+	done
+
+uninstall-local: uninstall-settings
+	rm -rf $(patsubst %,"$(DESTDIR)$(docdir)/%",$(notdir $(DOCUMENTS)))
 
 include daemon/base/Makefile.inc
 include daemon/rdma/Makefile.inc
@@ -35,6 +57,9 @@ include daemon/web/Makefile.inc
 include daemon/api/Makefile.inc
 include client/Makefile.inc
 include schemas/Makefile.inc
+include systemd/Makefile.inc
+include man/Makefile.inc
 include tests/unit/Makefile.inc
+include tests/fuzz/Makefile.inc
 include tests/simnic/Makefile.inc
 include tests/cuda/Makefile.inc

@@ -6,6 +6,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 AC_PROG_RANLIB
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg.m4 is missing: install the package pkg-config])])
@@ -34,6 +35,15 @@ AS_IF([test "$with_systemd" != no],
     [AC_DEFINE([HAVE_SYSTEMD], [1], [Whether libsystemd is linked.])],
     [AS_IF([test "$with_systemd" = yes],
       [AC_MSG_ERROR([libsystemd is missing: install the package libsystemd-dev])])])])
+
+AC_ARG_WITH([systemdunitdir],
+  [AS_HELP_STRING([--with-systemdunitdir=DIR], [where the unit goes (default: PREFIX/lib/systemd/system)])],
+  [], [with_systemdunitdir='${prefix}/lib/systemd/system'])
+AS_CASE([$with_systemdunitdir], [yes|no], [AC_MSG_ERROR([--with-systemdunitdir takes a directory])])
+AC_SUBST([systemdunitdir], [$with_systemdunitdir])
+
+dnl The client looks for the token in /etc, so an ordinary installation keeps the config there.
+AS_IF([test "$prefix" = NONE && test "$sysconfdir" = '${prefix}/etc'], [sysconfdir=/etc])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
   [AC_MSG_WARN([cmocka is missing: "make check" needs the package libcmocka-dev])])

@@ -1,6 +1,7 @@
-# Every schemas/*.json is distributed, compiled in and served.
+# Every schemas/*.json is installed, compiled in and served.
 SCHEMAS = $(sort $(wildcard $(srcdir)/schemas/*.json))
-EXTRA_DIST += $(SCHEMAS) scripts/embed.sh
+schemadir = $(pkgdatadir)/schemas
+dist_schema_DATA = $(SCHEMAS)
 
 # $(call embed,TABLE) is the recipe that makes C out of a rule's prerequisites.
 embed = $(AM_V_GEN)$(MKDIR_P) $(@D) && \

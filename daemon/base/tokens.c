@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gnutls/crypto.h>
+#include <grp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +12,8 @@
 #include "base/text.h"
 #include "base/textfile.h"
 #include "base/token_line.h"
+
+#define SERVICE_GROUP "rdmabench"
 
 enum {
     MADE_LENGTH = 64,
@@ -87,6 +90,14 @@ bool tokens_overlap(const struct tokens *a, const struct tokens *b)
     return false;
 }
 
+/* What root makes is meant for the service, which runs as a user of its own. */
+static bool share_with_service(int fd)
+{
+    const struct group *group = geteuid() == 0 ? getgrnam(SERVICE_GROUP) : NULL;
+    return !group ||
+           (fchown(fd, 0, group->gr_gid) == 0 && fchmod(fd, S_IRUSR | S_IWUSR | S_IRGRP) == 0);
+}
+
 bool tokens_make_file(const char *path)
 {
     char line[MADE_LENGTH + 1];
@@ -99,7 +110,8 @@ bool tokens_make_file(const char *path)
     if (fd < 0)
         return false;
     errno = ENOSPC; /* what a short write means */
-    bool written = write(fd, line, sizeof line) == (ssize_t)sizeof line && fsync(fd) == 0;
+    bool written = write(fd, line, sizeof line) == (ssize_t)sizeof line && share_with_service(fd) &&
+                   fsync(fd) == 0;
     int failure = errno;
     close(fd);
     if (!written)

@@ -25,5 +25,6 @@ bool tokens_accept(const struct tokens *tokens, const char *token);
 
 bool tokens_overlap(const struct tokens *a, const struct tokens *b);
 
-/* Creates `path`, for its owner alone, with a random token. Never overwrites. False and errno. */
+/* Creates `path` with a random token, for its owner alone; root's is for the service's group too.
+ * Never overwrites. False and errno. */
 bool tokens_make_file(const char *path);

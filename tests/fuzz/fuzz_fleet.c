@@ -1,0 +1,45 @@
+/* What the hosts of a sweep tell its coordinator. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "fleet/protocol.h"
+#include "fleet/roster.h"
+#include "targets.h"
+
+/* The input has the ports that each host of a sweep reports. None may get two places. */
+bool fuzz_roster(char *text, size_t size)
+{
+    json_t *json = json_loadb(text, size, 0, NULL);
+    struct roster_host hosts[8] = {0};
+    uint32_t count = 0;
+    for (; count < ARRAY_LENGTH(hosts) && count < json_array_size(json); count++)
+        FUZZ_CHECK(protocol_read_ports(json_array_get(json, count), &hosts[count]));
+    json_decref(json);
+
+    char error[256];
+    struct roster roster = {0};
+    static const struct rail_choice every_rail;
+    bool taken = count > 0 && roster_build(&roster, hosts, count, &every_rail, error, sizeof error);
+    for (uint32_t port = 0; taken && port < roster_size(&roster); port++)
+        for (uint32_t other = 0; roster.slots[port].facts && other < port; other++)
+            FUZZ_CHECK(roster.slots[other].facts != roster.slots[port].facts);
+    roster_free(&roster);
+    for (uint32_t i = 0; i < count; i++)
+        free(hosts[i].ports);
+    return taken;
+}
+
+/* A host's word on one test of a sweep. */
+bool fuzz_report(char *text, size_t size)
+{
+    const int64_t received_ns = INT64_C(1) << 50;
+    json_t *json = json_loadb(text, size, 0, NULL);
+    bool taken = json != NULL;
+    struct report report;
+    protocol_read_report(json, received_ns, &report);
+    FUZZ_CHECK(report.start_ns <= report.end_ns);
+    FUZZ_CHECK(report.start_ns > INT64_MIN / 4 && report.end_ns < INT64_MAX / 4);
+    FUZZ_CHECK((report.error != NULL) == (report.outcome.fault != FAULT_NONE));
+    json_decref(json);
+    return taken;
+}

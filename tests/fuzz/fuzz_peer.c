@@ -1,0 +1,127 @@
+/* What peers send. */
+#include <string.h>
+
+#include "base/text.h"
+#include "control/path.h"
+#include "control/wire.h"
+#include "peer/signature.h"
+#include "targets.h"
+
+static const struct tokens *tokens(void)
+{
+    static struct tokens made;
+    char error[256];
+    FUZZ_CHECK(made.count || tokens_parse(&made, "fuzz", error, sizeof error));
+    return &made;
+}
+
+static bool same_call(const struct signed_call *a, const struct signed_call *b)
+{
+    return strcmp(a->instance, b->instance) == 0 && strcmp(a->link, b->link) == 0 &&
+           strcmp(a->digest, b->digest) == 0 && a->clock_ms == b->clock_ms &&
+           a->sequence == b->sequence && a->length == b->length;
+}
+
+/* The seeds are this call's header and its reply's. Whatever else passes is a forgery. */
+bool fuzz_signature(char *text, size_t size)
+{
+    (void)size;
+    struct signed_call genuine = {.method = "prepare",
+                                  .instance = "0123456789abcdef0123456789abcdef",
+                                  .clock_ms = 1500,
+                                  .link = "fedcba9876543210fedcba9876543210",
+                                  .sequence = 7,
+                                  .length = 2};
+    signature_digest("{}", 2, genuine.digest);
+
+    struct signed_call call;
+    struct signature_key key;
+    bool is_call = signature_read_call(text, genuine.method, tokens(), &call, &key) == OUTCOME_OK;
+    FUZZ_CHECK(!is_call || same_call(&call, &genuine));
+
+    struct signed_reply reply;
+    bool is_reply = signature_read_reply(text, &genuine, genuine.digest, tokens(), &reply);
+    FUZZ_CHECK(reply.outcome < OUTCOME_COUNT);
+    FUZZ_CHECK(!is_reply || (reply.outcome == OUTCOME_OK && reply.clock_ms == genuine.clock_ms &&
+                             strcmp(reply.instance, genuine.instance) == 0));
+    return is_call || is_reply;
+}
+
+static bool check_endpoint(const json_t *json)
+{
+    struct endpoint endpoint;
+    if (!path_endpoint_from_json(json, &endpoint))
+        return false;
+    json_t *written = path_endpoint_to_json(&endpoint);
+    FUZZ_CHECK(path_endpoint_from_json(written, &endpoint));
+    fuzz_check_same(written, path_endpoint_to_json(&endpoint));
+    return true;
+}
+
+bool fuzz_endpoint(char *text, size_t size)
+{
+    json_t *json = json_loadb(text, size, 0, NULL);
+    bool taken = check_endpoint(json);
+    json_decref(json);
+    return taken;
+}
+
+/* The input is [LOCAL OFFER, REMOTE OFFER, REQUEST]. The peer must be able to read each path. */
+bool fuzz_offer(char *text, size_t size)
+{
+    json_t *json = json_loadb(text, size, 0, NULL);
+    const json_t *offers[] = {json_array_get(json, 0), json_array_get(json, 1)};
+    struct problem problem;
+    struct request request;
+    struct path paths[PATH_MAX_CANDIDATES];
+    size_t count = 0;
+    if (request_parse(json_array_get(json, 2), NULL, &request, &problem)) {
+        struct fault fault = {0};
+        count = path_rank(offers, &request, paths, &fault);
+        FUZZ_CHECK(count <= PATH_MAX_CANDIDATES && (count == 0) == (fault.code != FAULT_NONE));
+        if (count == 0)
+            fuzz_refused(fault.detail);
+    }
+    for (size_t i = 0; i < 2 * count; i++) {
+        json_t *end = path_endpoint_to_json(&paths[i / 2].ends[i % 2]);
+        FUZZ_CHECK(check_endpoint(end));
+        json_decref(end);
+    }
+    json_decref(json);
+    return count > 0;
+}
+
+static json_t *reread_fault(const json_t *json)
+{
+    struct fault fault = wire_fault(json);
+    return wire_fault_to_json(&fault);
+}
+
+static json_t *reread_probe(const json_t *json)
+{
+    struct probe_address address = wire_probe(json);
+    return wire_probe_to_json(&address);
+}
+
+static json_t *reread_address(const json_t *json)
+{
+    struct engine_address address = {0};
+    FUZZ_CHECK(wire_address(json, &address));
+    json_t *written = wire_address_to_json(&address);
+    wire_address_free(&address);
+    return written;
+}
+
+bool fuzz_wire(char *text, size_t size)
+{
+    static json_t *(*const rereaders[])(const json_t *) = {reread_fault, reread_probe,
+                                                           reread_address};
+    json_t *json = json_loadb(text, size, 0, NULL);
+    bool taken = json != NULL;
+    for (size_t i = 0; taken && i < ARRAY_LENGTH(rereaders); i++) {
+        json_t *written = rereaders[i](json);
+        fuzz_check_same(written, rereaders[i](written));
+    }
+    json_decref(json);
+    return taken;
+}

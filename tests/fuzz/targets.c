@@ -1,0 +1,75 @@
+#include "targets.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// clang-format off
+const struct fuzz_target fuzz_targets[] = {
+    {"address", fuzz_address},
+    {"allowlist", fuzz_allowlist},
+    {"body", fuzz_body},
+    {"config", fuzz_config},
+    {"endpoint", fuzz_endpoint},
+    {"filter", fuzz_filter},
+    {"flags", fuzz_flags},
+    {"hostfile", fuzz_hostfile},
+    {"hostlist", fuzz_hostlist},
+    {"offer", fuzz_offer},
+    {"perftest", fuzz_perftest},
+    {"ports", fuzz_ports},
+    {"report", fuzz_report},
+    {"request", fuzz_request},
+    {"roster", fuzz_roster},
+    {"signature", fuzz_signature},
+    {"sse", fuzz_sse},
+    {"sweep", fuzz_sweep},
+    {"tokens", fuzz_tokens},
+    {"units", fuzz_units},
+    {"wire", fuzz_wire},
+    {0},
+};
+// clang-format on
+
+static const char *current_input;
+static size_t current_size;
+
+bool fuzz_run(const struct fuzz_target *target, const void *input, size_t size)
+{
+    current_input = input;
+    current_size = size;
+    char *text = calloc(size + 1, 1);
+    FUZZ_CHECK(text);
+    memcpy(text, input, size);
+    bool taken = target->run(text, size);
+    free(text);
+    return taken;
+}
+
+void fuzz_fail(const char *condition, const char *file, int line)
+{
+    printf("%s:%d: %s does not hold for this input:\n%.*s\n", file, line, condition,
+           (int)current_size, current_input);
+    (void)fflush(stdout);
+    abort();
+}
+
+bool fuzz_refused(const char *message)
+{
+    json_t *as_json = json_string(message);
+    FUZZ_CHECK(*message && as_json);
+    json_decref(as_json);
+    return false;
+}
+
+void fuzz_check_same(json_t *first, json_t *second)
+{
+    if (!json_equal(first, second)) {
+        json_t *both = json_pack("[O?, O?]", first, second);
+        json_dumpf(both, stdout, JSON_SORT_KEYS);
+        json_decref(both);
+    }
+    FUZZ_CHECK(json_equal(first, second));
+    json_decref(first);
+    json_decref(second);
+}
