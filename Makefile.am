@@ -59,6 +59,7 @@ include client/Makefile.inc
 include schemas/Makefile.inc
 include systemd/Makefile.inc
 include man/Makefile.inc
+include contrib/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/simnic/Makefile.inc

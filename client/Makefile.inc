@@ -2,6 +2,7 @@
 bin_PROGRAMS += client/rdmabench
 client_rdmabench_LDADD = libclient.a libdaemon.a $(JANSSON_LIBS) $(CURL_LIBS) -lm
 client_rdmabench_SOURCES = client/main.c client/command.h client/help.c client/help.h
+client_rdmabench_SOURCES += client/command_check.c
 client_rdmabench_SOURCES += client/command_compare.c client/command_host.c client/command_list.c
 client_rdmabench_SOURCES += client/command_perftest.c client/command_test.c
 client_rdmabench_SOURCES += client/command_sweep.c client/sweep.h client/sweep_export.c

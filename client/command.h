@@ -48,7 +48,7 @@ struct command {
     const char *summary;
     const struct flag *flags;                     /* its own, beside the common ones; may be NULL */
     struct flag_table tables[COMMAND_MAX_TABLES]; /* of two flags with one name, the first counts */
-    int usage_status;                             /* in place of STATUS_USAGE, unless 0 */
+    int (*refuse_usage)(int argc, char **argv);   /* gives the status in place of STATUS_USAGE */
     int (*run)(struct invocation *invocation);
 
     /* In place of `run`, for a command with a syntax of its own. argv[0] is its name. */
@@ -69,6 +69,7 @@ extern const struct command command_watch;
 extern const struct command command_cancel;
 extern const struct command command_list;
 extern const struct command command_host;
+extern const struct command command_check;
 extern const struct command command_compare;
 extern const struct command command_perftest;
 

@@ -15,6 +15,7 @@ const struct command *const commands[] = {
     &command_test,
     &command_sweep,
     &command_host,
+    &command_check,
     &command_list,
     &command_show,
     &command_watch,
@@ -51,7 +52,7 @@ static int run_command(const struct command *command, int argc, char **argv)
     struct invocation invocation;
     int status = STATUS_OK;
     if (!flags_parse(command, argc - 1, argv + 1, &invocation))
-        status = command->usage_status ? command->usage_status : STATUS_USAGE;
+        status = command->refuse_usage ? command->refuse_usage(argc, argv) : STATUS_USAGE;
     else if (invocation_flag(&invocation, "help"))
         help_command(command);
     else

@@ -34,8 +34,22 @@ need() {
     ((${#missing[@]})) || return 0
     step "Installing ${missing[*]}"
     as_root apt-get -q update
+    install_without_services "${missing[@]}"
+}
+
+# Debian starts a server as it is installed. The tests run their own copies, so the system's stay off.
+install_without_services() {
+    local units status=0
+    mapfile -t units < <(printf '%s\n' "$@" | grep -xE 'prometheus|slurmctld|slurmd|munge')
+    [[ -d /run/systemd/system ]] || units=()
+    ((${#units[@]} == 0)) || as_root systemctl --quiet mask --runtime "${units[@]}"
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 \
-        install --no-install-recommends "${missing[@]}"
+        install --no-install-recommends "$@" || status=$?
+    if ((${#units[@]})); then
+        as_root systemctl --quiet unmask --runtime "${units[@]}"
+        ((status)) || as_root systemctl --quiet disable --now "${units[@]}"
+    fi
+    return "$status"
 }
 
 # Configures $RDMABENCH_BUILD, unless it already has $configure_options.

@@ -2,13 +2,12 @@
 
 #include "api/collection.h"
 #include "api/server.h"
+#include "api/trial.h"
 #include "base/text.h"
 
 static const struct route *const tables[] = {
-    api_peer_routes,
-    api_host_routes,
-    api_schema_routes,
-    api_sweep_routes,
+    api_peer_routes,      api_host_routes,    api_schema_routes, api_check_routes,
+    api_discovery_routes, api_metrics_routes, api_probe_routes, api_sweep_routes,
 };
 
 static const struct collection *const collections[] = {
@@ -23,5 +22,6 @@ bool api_add_routes(struct api *api, struct server *server)
     for (size_t i = 0; i < ARRAY_LENGTH(collections); i++)
         if (!collection_serve(collections[i], api, server))
             return false;
-    return true;
+    trial_serve(api);
+    return api_start_metrics(api);
 }

@@ -13,11 +13,23 @@ struct api {
     struct peers *peers;
     struct tests *tests;
     struct sweeps *sweeps;
+    struct scoreboard *scoreboard;
+    const struct config *config; /* the one in force, for work that has no exchange */
+    bool reload_failed;
+    int port; /* that it listens on */
+    int64_t started_ms;
 };
 
 /* Gives `server` every table of routes. False when out of memory. */
 bool api_add_routes(struct api *api, struct server *server);
 
+/* Sets `scoreboard` and has it follow the tests. False when out of memory. */
+bool api_start_metrics(struct api *api);
+
+extern const struct route api_check_routes[];
+extern const struct route api_discovery_routes[];
+extern const struct route api_metrics_routes[];
+extern const struct route api_probe_routes[];
 extern const struct route api_host_routes[];
 extern const struct route api_schema_routes[];
 extern const struct route api_peer_routes[];

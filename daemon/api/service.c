@@ -67,7 +67,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     tests_set_config(service->api.tests, config);
     sweeps_set_config(service->api.sweeps, config);
     config_unref(service->config);
-    service->config = config_ref(config);
+    service->api.config = service->config = config_ref(config);
     settings_warn(config);
     return true;
 }
@@ -85,7 +85,9 @@ static void finish_reload(struct job *job)
     struct service *service = CONTAINER_OF(job, struct service, reload.job);
     struct reload *reload = &service->reload;
     if (service->phase == PHASE_SERVING) {
-        if (reload->config && apply_config(service, reload->config, reload->error))
+        bool applied = reload->config && apply_config(service, reload->config, reload->error);
+        service->api.reload_failed = !applied;
+        if (applied)
             log_info("reloaded the config and the tokens");
         else
             log_error("not reloaded, so the old config stays in force: %s", reload->error);
@@ -197,6 +199,8 @@ static bool start_parts(struct service *service, int port, char *error)
     struct api *api = &service->api;
     const struct config *config = service->config;
     char why[CONFIG_ERROR_BYTES];
+    api->config = config;
+    api->port = port;
     api->store = store_open(api->base, config->state_dir, config, why, sizeof why);
     if (!api->store)
         return config_refuse(config, 0, error, "%s", why);
@@ -242,6 +246,7 @@ static void free_parts(struct service *service)
     sweeps_free(api->sweeps);
     if (api->tests)
         tests_free(api->tests);
+    free(api->scoreboard);
     peers_free(api->peers);
     store_close(api->store);
     for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++)

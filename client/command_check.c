@@ -1,0 +1,170 @@
+/* rdmabench check: this host's health as a Nagios plugin tells it, for Slurm and NHC too. */
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "http.h"
+#include "output.h"
+#include "reply.h"
+
+#define DEFAULT_TIMEOUT "4"
+#define SHORTEST_S 0.5
+#define LONGEST_S 600
+
+/* Shares of --timeout. The rest is for the reply, and for this program to start and end. */
+#define DAEMON_RATIO 0.875
+#define CALL_RATIO 0.95
+
+enum plugin_status {
+    PLUGIN_OK,
+    PLUGIN_WARNING,
+    PLUGIN_CRITICAL,
+    PLUGIN_UNKNOWN,
+};
+
+static const char *const status_names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
+
+static const struct flag check_flags[] = {
+    {"timeout", "TIME", "End within this, retries included; by default 4 s"},
+    {"peers", "N", "How many peers each port pings; by default 3"},
+    {"active-ports", "N", "Critical when fewer ports are active, as when a NIC has vanished"},
+    {"bandwidth", NULL, "Measure each port's bandwidth too"},
+    {"min-bits-per-s", "RATE", "The lowest bandwidth that passes; implies --bandwidth"},
+    {"min-link-ratio", "RATIO", "The same as a share of the link's rate"},
+    {"nhc", NULL, "Exit with 0 unless the status is critical"},
+    {0},
+};
+
+static const struct {
+    const char *flag;
+    const char *parameter;
+} passed_on[] = {
+    {"peers", "peers"},
+    {"active-ports", "active_ports"},
+    {"bandwidth", "bandwidth"},
+    {"min-bits-per-s", "min_bits_per_s"},
+    {"min-link-ratio", "min_link_ratio"},
+};
+
+/* Replaces what has a meaning in a plugin's line. Returns `text`. */
+static char *defuse(char *text, const char *meaningful)
+{
+    for (char *c = text; (c = strpbrk(c, meaningful));)
+        *c = '_';
+    return text;
+}
+
+static void print_status(enum plugin_status status, const char *summary)
+{
+    char text[1536];
+    text_copy(text, sizeof text, summary);
+    output_print(STYLE_PLAIN, "RDMA %s - %s", status_names[status], defuse(text, "|"));
+}
+
+static void print_figure(const json_t *port, const char *name, double value, int decimals,
+                         const char *unit)
+{
+    char device[128];
+    text_copy(device, sizeof device, reply_text(port, "device", "?"));
+    if (!isnan(value))
+        output_print(STYLE_PLAIN, " %s_%.0f_%s=%.*f%s;;;0", defuse(device, " '=|"),
+                     reply_number(port, "port"), name, decimals, value, unit);
+}
+
+static void print_perfdata(const json_t *ports)
+{
+    size_t count = json_array_size(ports);
+    size_t good = 0;
+    for (size_t i = 0; i < count; i++)
+        good += reply_is(json_array_get(ports, i), "status", "ok");
+    output_print(STYLE_PLAIN, " | ports_ok=%zu;;;0;%zu", good, count);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *port = json_array_get(ports, i);
+        print_figure(port, "latency", reply_number(port, "p50_ns") / 1e3, 3, "us");
+        print_figure(port, "bits_per_s", reply_number(port, "bits_per_s"), 0, "");
+    }
+}
+
+static enum plugin_status status_of(const json_t *report)
+{
+    enum plugin_status status = PLUGIN_OK;
+    while (status < PLUGIN_UNKNOWN &&
+           strcasecmp(reply_text(report, "status", ""), status_names[status]) != 0)
+        status++;
+    return status;
+}
+
+static bool read_timeout(const struct invocation *invocation, double *timeout_s, struct http *http)
+{
+    const char *text = invocation_flag(invocation, "timeout");
+    char why[UNITS_WHY_BYTES] = "it takes from 0.5 s to 10 min";
+    if (units_parse(text ? text : DEFAULT_TIMEOUT, UNIT_SECONDS, timeout_s, why) &&
+        *timeout_s >= SHORTEST_S && *timeout_s <= LONGEST_S)
+        return true;
+    text_format(http->error, sizeof http->error, "--timeout: %s", why);
+    http->status = STATUS_USAGE;
+    return false;
+}
+
+/* NULL and the reason in `http`. */
+static json_t *ask(const struct invocation *invocation, struct http *http)
+{
+    double timeout_s;
+    const char *host = invocation->arguments[0] ? invocation->arguments[0] : http_own_host();
+    if (!http_open_for(http, host, invocation) || !read_timeout(invocation, &timeout_s, http))
+        return NULL;
+    char path[HTTP_PATH_BYTES];
+    text_format(path, sizeof path, "/v1/check?timeout_s=%.3f", timeout_s * DAEMON_RATIO);
+    for (size_t i = 0; i < ARRAY_LENGTH(passed_on); i++)
+        http_path_query(path, passed_on[i].parameter,
+                        invocation_flag(invocation, passed_on[i].flag));
+    http->timeout_ms = lround(timeout_s * CALL_RATIO * 1000);
+    return http_get(http, path);
+}
+
+static int run_check(struct invocation *invocation)
+{
+    struct http http;
+    json_t *report = ask(invocation, &http);
+    if (!report) {
+        char summary[sizeof http.error + sizeof http.hint];
+        text_format(summary, sizeof summary, "%s%s%s", http.error, http.hint[0] ? " - " : "",
+                    http.hint);
+        report = json_pack("{s:n, s:s, s:s, s:[]}", "host", "status", "unknown", "summary", summary,
+                           "ports");
+    }
+    enum plugin_status status = status_of(report);
+    if (invocation_flag(invocation, "json")) {
+        output_json(report);
+    } else {
+        print_status(status, reply_text(report, "summary", "the reply is not a check's"));
+        if (reply_get(report, "host"))
+            print_perfdata(reply_get(report, "ports"));
+        output_print(STYLE_PLAIN, "\n");
+    }
+    json_decref(report);
+    return invocation_flag(invocation, "nhc") && status != PLUGIN_CRITICAL ? PLUGIN_OK
+                                                                           : (int)status;
+}
+
+static int refuse_usage(int argc, char **argv)
+{
+    print_status(PLUGIN_UNKNOWN, "the command line is wrong; see rdmabench check --help");
+    output_print(STYLE_PLAIN, "\n");
+    /* A slip in NHC's config must not drain the whole fleet. */
+    for (int i = 0; i < argc; i++)
+        if (strcmp(argv[i], "--nhc") == 0)
+            return PLUGIN_OK;
+    return PLUGIN_UNKNOWN;
+}
+
+const struct command command_check = {
+    "check",
+    "[HOST]",
+    0,
+    1,
+    "Check a host's ports, for Slurm, NHC and Nagios",
+    check_flags,
+    .refuse_usage = refuse_usage,
+    .run = run_check,
+};

@@ -1,0 +1,195 @@
+# promtool test rules rdmabench-rules-test.yml
+rule_files: [rdmabench-rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a blocked port names its host, and none of its peers
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="c",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="d",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="d",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="a",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="b",rail="0",module="ping"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RdmaPortFailing}
+      - eval_time: 20m
+        alertname: RdmaPortFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c, rail: "0", module: ping}
+            exp_annotations: {summary: "c: rail 0 fails ping with 3 healthy peers"}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+      - {eval_time: 20m, alertname: RdmaRailFailing}
+
+  - name: a failure of one minute raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 0 1 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 0 1 0x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RdmaPortFailing}
+      - {eval_time: 3m, alertname: RdmaPortFailing}
+
+  - name: a bad path blames neither port
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="c",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="d",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="d",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="a",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="b",rail="0",module="ping"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPathFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, peer: b, rail: "0", module: ping}
+            exp_annotations: {summary: "a fails ping with b on rail 0"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaRailFailing}
+
+  - name: a dead rail is one alert
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaRailFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, rail: "0", module: ping}
+            exp_annotations: {summary: "Rail 0 fails 100% of its ping probes"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+
+  - name: a port that is down is reported once
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPortDown
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is not active"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+      - {eval_time: 20m, alertname: RdmaRailFailing}
+
+  - name: a probe that stood aside raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_stood_aside{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_error_info{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping",code="port_in_use"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+      - {eval_time: 20m, alertname: RdmaRailFailing}
+      - {eval_time: 20m, alertname: RdmabenchCannotProbe}
+
+  - name: a dead daemon is no RDMA fault, and nobody else is named for it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench",host="b"}', values: 0x30}
+      - {series: 'up{job="rdmabench-probe",host="b",peer="a"}', values: 0x30}
+      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmabenchDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: rdmabench, host: b}
+            exp_annotations: {summary: "b: rdmabenchd does not answer, so the host goes untested"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+      - {eval_time: 20m, alertname: RdmabenchCannotProbe}
+
+  - name: probes that test nothing are noticed
+    interval: 1m
+    input_series:
+      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'up{job="rdmabench-probe",host="a",peer="c",rail="0",module="ping"}', values: 0x30}
+      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="d",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{job="rdmabench-probe",host="a",peer="d",rail="0",module="ping"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmabenchCannotProbe
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations: {summary: "a: 2 of its probes test nothing, though both daemons are up"}
+
+  - name: steady loss alerts, and one lost ping does not
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_loss_ratio{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0.25x30}
+      - {series: 'rdmabench_probe_loss_ratio{job="rdmabench-probe",host="a",peer="c",rail="0",module="ping"}', values: 0x8 0.1 0x20}
+    alert_rule_test:
+      - eval_time: 19m
+        alertname: RdmaPathLossy
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, peer: b, rail: "0", module: ping}
+            exp_annotations: {summary: "a loses 25% of its packets with b on rail 0"}
+
+  - name: a port below its rail's rate
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="a",device="mlx5_0",port="1",rail="0"}', values: 5e10x30}
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="b",device="mlx5_0",port="1",rail="0"}', values: 5e10x30}
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="c",device="mlx5_0",port="1",rail="0"}', values: 25e9x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="b",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPortSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 negotiated less than its rail's usual rate"}
+
+  - name: counters alert when they rise, not for being high
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_port_events_total{host="a",device="mlx5_0",port="1",rail="0",counter="link_downed"}', values: 200x30}
+      - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="link_downed"}', values: 0+1x30}
+      - {series: 'rdmabench_port_errors_total{host="a",device="mlx5_0",port="1",rail="0",counter="symbol_error"}', values: 200x30}
+      - {series: 'rdmabench_port_errors_total{host="c",device="mlx5_0",port="1",rail="0",counter="symbol_error"}', values: 0+1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPortFlapping
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0", counter: link_downed}
+            exp_annotations: {summary: "c: mlx5_0 port 1 went down three times or more in an hour"}
+      - eval_time: 20m
+        alertname: RdmaPortErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0", counter: symbol_error}
+            exp_annotations: {summary: "c: symbol_error is rising on mlx5_0 port 1"}
+
+  - name: findings and a refused config
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_finding_info{host="a",code="pcie_narrowed"}', values: 1x30}
+      - {series: 'rdmabench_finding_info{host="b",code="port_inactive"}', values: 1x30}
+      - {series: 'rdmabench_config_reload_failed{host="a"}', values: 1x30}
+      - {series: 'rdmabench_config_reload_failed{host="b"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaHostFinding
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, code: pcie_narrowed}
+            exp_annotations: {summary: "a reports pcie_narrowed; `rdmabench host` has the details"}
+      - eval_time: 20m
+        alertname: RdmabenchReloadFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations: {summary: "a: rdmabenchd refused its new config, and would not start with it"}

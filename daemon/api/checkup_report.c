@@ -1,0 +1,242 @@
+/* A checkup's outcome in words: a status for each port, and one line for the host. */
+#include <math.h>
+#include <string.h>
+
+#include "api/checkup.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "control/member.h"
+#include "control/wire.h"
+
+#define NAMED_REASONS 2
+
+/* The later outranks the earlier. */
+enum level {
+    LEVEL_OK,
+    LEVEL_UNKNOWN,
+    LEVEL_WARNING,
+    LEVEL_CRITICAL,
+};
+
+static const char *const level_names[] = {"ok", "unknown", "warning", "critical"};
+
+static const char *const state_names[] = {
+    [CONTACT_UNTESTED] = "untested",     [CONTACT_PASSED] = "passed",
+    [CONTACT_FAILED_ONCE] = "failed",    [CONTACT_FAILED] = "failed",
+    [CONTACT_PEER_FAULT] = "peer_fault",
+};
+
+/* The worst level so far, and the first reasons for it. */
+struct judgement {
+    enum level level;
+    int reasons;
+    char text[1024];
+};
+
+static void judge(struct judgement *judgement, enum level level, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+static void judge(struct judgement *judgement, enum level level, const char *format, ...)
+{
+    if (level > judgement->level)
+        *judgement = (struct judgement){.level = level};
+    if (level < judgement->level || judgement->reasons++ >= NAMED_REASONS)
+        return;
+    char reason[sizeof judgement->text];
+    va_list args;
+    va_start(args, format);
+    text_vformat(reason, sizeof reason, format, args);
+    va_end(args);
+    text_append(judgement->text, sizeof judgement->text, "%s%s", judgement->text[0] ? "; " : "",
+                reason);
+}
+
+/* What one stage of a port came to. */
+struct tally {
+    const struct contact *passed;
+    const struct contact *failed; /* by preference a local fault */
+    const struct contact *other;  /* by preference one that this host kept from running */
+    char failed_peers[512];
+    int lossy;
+};
+
+static struct tally tally_stage(const struct checkup_port *port, enum checkup_stage stage,
+                                bool healthy_only)
+{
+    struct tally tally = {0};
+    for (size_t i = 0; i < port->checkup->peer_count; i++) {
+        const struct contact *contact = &port->contacts[stage][i];
+        const struct reading *reading = &contact->reading;
+        if (contact->state == CONTACT_PASSED) {
+            tally.passed = tally.passed ? tally.passed : contact;
+            tally.lossy += reading->flows[DIRECTION_FORWARD].loss_ratio > 0;
+        } else if (contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE) {
+            if (healthy_only && !contact->healthy && !checkup_is_local_fault(contact))
+                continue;
+            if (!tally.failed || checkup_is_local_fault(contact))
+                tally.failed = contact;
+            text_append(tally.failed_peers, sizeof tally.failed_peers, "%s%s",
+                        tally.failed_peers[0] ? ", " : "", contact->peer);
+        } else if (reading->code[0] && (!tally.other || reading->side == FAULT_SIDE_LOCAL)) {
+            tally.other = contact;
+        }
+    }
+    return tally;
+}
+
+static double slower_direction(const struct reading *reading)
+{
+    return fmin(reading->flows[DIRECTION_FORWARD].bits_per_s,
+                reading->flows[DIRECTION_REVERSE].bits_per_s);
+}
+
+static const char *cause_of(const struct reading *reading, char *out, size_t size)
+{
+    char rate[UNITS_TEXT_BYTES];
+    if (isnan(slower_direction(reading)))
+        return reading->code;
+    text_format(out, size, "%s at %s", reading->code,
+                units_format(slower_direction(reading), UNIT_BITS_PER_S, rate));
+    return out;
+}
+
+static void judge_stage(struct judgement *verdict, const struct checkup_port *port,
+                        enum checkup_stage stage)
+{
+    bool critical = stage == port->stage && checkup_port_is_critical(port);
+    struct tally tally = tally_stage(port, stage, critical);
+    const char *what = stage == CHECKUP_PING ? "not tested" : "bandwidth not measured";
+    char cause[96];
+    if (tally.failed && checkup_is_local_fault(tally.failed))
+        judge(verdict, LEVEL_CRITICAL, "%s: %s", tally.failed->reading.code,
+              tally.failed->reading.detail);
+    else if (tally.failed && (critical || stage == CHECKUP_PING || !tally.passed))
+        judge(verdict, critical ? LEVEL_CRITICAL : LEVEL_WARNING, "%s with %s%s",
+              cause_of(&tally.failed->reading, cause, sizeof cause), tally.failed_peers,
+              critical ? ", which work with others" : ", but not with two healthy peers");
+    else if (tally.lossy >= CHECKUP_CRITICAL_PEERS)
+        judge(verdict, LEVEL_WARNING, "loses packets with %d peers", tally.lossy);
+    else if (!tally.passed && tally.other)
+        judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, tally.other->reading.code,
+              tally.other->peer);
+    else if (!tally.passed)
+        judge(verdict, LEVEL_UNKNOWN, "%s: no peer gave a result in time", what);
+}
+
+static json_t *peers_to_json(const struct checkup_port *port)
+{
+    json_t *peers = json_array();
+    for (int stage = 0; stage < CHECKUP_STAGES; stage++)
+        for (size_t i = 0; i < port->checkup->peer_count; i++) {
+            const struct contact *contact = &port->contacts[stage][i];
+            if (contact->state != CONTACT_UNUSED && contact->state != CONTACT_SELF)
+                json_array_append_new(
+                    peers, json_pack("{s:s, s:s, s:s, s:b, s:o, s:o}", "peer", contact->peer,
+                                     "kind", stage == CHECKUP_PING ? "ping" : "bandwidth",
+                                     "outcome", state_names[contact->state], "healthy",
+                                     contact->healthy || contact->state == CONTACT_PASSED, "code",
+                                     member_text(contact->reading.code), "detail",
+                                     member_text(contact->reading.detail)));
+        }
+    return peers;
+}
+
+/* The best that the port did with any peer. */
+static json_t *figures_to_json(const struct checkup_port *port)
+{
+    double p50_ns = NAN;
+    double bits_per_s = NAN;
+    for (size_t i = 0; i < port->checkup->peer_count; i++) {
+        const struct contact *ping = &port->contacts[CHECKUP_PING][i];
+        if (ping->state != CONTACT_SELF)
+            p50_ns = fmin(p50_ns, ping->reading.flows[DIRECTION_FORWARD].p50_ns);
+        bits_per_s =
+            fmax(bits_per_s, slower_direction(&port->contacts[CHECKUP_BANDWIDTH][i].reading));
+    }
+    return json_pack("{s:o, s:o}", "p50_ns", wire_real(p50_ns), "bits_per_s",
+                     wire_real(bits_per_s));
+}
+
+static json_t *report_port(const struct checkup_port *port, struct judgement *host)
+{
+    const json_t *description = port->description;
+    const char *state = wire_text(description, "state");
+    struct judgement verdict = {0};
+    if (strcmp(state, "active") != 0)
+        judge(&verdict, LEVEL_CRITICAL, "port_down: its state is %s", state);
+    else if (!port->checkup->peer_count)
+        judge(&verdict, LEVEL_UNKNOWN, "not tested: hosts under [fleet] names no peer");
+    else
+        for (enum checkup_stage stage = CHECKUP_PING; stage <= port->stage; stage++)
+            judge_stage(&verdict, port, stage);
+    if (verdict.level > LEVEL_OK)
+        judge(host, verdict.level, "%s:%d %s", wire_text(description, "device"),
+              (int)wire_integer(description, "port"), verdict.text);
+
+    json_t *report =
+        json_pack("{s:s, s:I, s:s, s:s, s:o, s:o}", "device", wire_text(description, "device"),
+                  "port", (json_int_t)wire_integer(description, "port"), "rail",
+                  wire_text(description, "rail"), "status", level_names[verdict.level], "reason",
+                  member_text(verdict.text), "peers", peers_to_json(port));
+    json_object_update_new(report, figures_to_json(port));
+    return report;
+}
+
+/* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
+static void judge_findings(struct judgement *host, const json_t *findings)
+{
+    size_t i;
+    const json_t *finding;
+    json_array_foreach (findings, i, finding) {
+        const char *code = wire_text(finding, "code");
+        bool is_error = strcmp(wire_text(finding, "severity"), "error") == 0;
+        if (strcmp(code, "port_inactive") != 0 && (is_error || *wire_text(finding, "device")))
+            judge(host, is_error ? LEVEL_CRITICAL : LEVEL_WARNING, "%s: %s", code,
+                  wire_text(finding, "detail"));
+    }
+}
+
+static void judge_port_count(struct judgement *host, const struct checkup *checkup)
+{
+    int active = 0;
+    for (size_t i = 0; i < checkup->port_count; i++)
+        active += strcmp(wire_text(checkup->ports[i].description, "state"), "active") == 0;
+    if (active < checkup->options.active_ports)
+        judge(host, LEVEL_CRITICAL, "%d of %d expected ports are active", active,
+              (int)checkup->options.active_ports);
+    if (!checkup->port_count)
+        judge(host, LEVEL_UNKNOWN, "there is no port to test");
+}
+
+static void describe_health(struct judgement *host, const struct checkup *checkup)
+{
+    const char *lead = "; passed over:";
+    text_format(host->text, sizeof host->text, "%zu port%s", checkup->port_count,
+                checkup->port_count == 1 ? " works" : "s work");
+    for (size_t peer = 0; peer < checkup->peer_count; peer++)
+        for (size_t i = 0; i < checkup->port_count; i++) {
+            const struct contact *contact = &checkup->ports[i].contacts[CHECKUP_PING][peer];
+            if (contact->reading.code[0] && contact->state != CONTACT_SELF) {
+                text_append(host->text, sizeof host->text, "%s %s (%s)", lead, contact->peer,
+                            contact->reading.code);
+                lead = ",";
+                break;
+            }
+        }
+}
+
+json_t *checkup_report(const struct checkup *checkup)
+{
+    struct judgement host = {0};
+    json_t *ports = json_array();
+    judge_findings(&host, json_object_get(checkup->host, "findings"));
+    for (size_t i = 0; i < checkup->port_count; i++)
+        ports = member_append(ports, report_port(&checkup->ports[i], &host));
+    judge_port_count(&host, checkup);
+    if (host.level == LEVEL_OK)
+        describe_health(&host, checkup);
+    else if (host.reasons > NAMED_REASONS)
+        text_append(host.text, sizeof host.text, "; and %d more", host.reasons - NAMED_REASONS);
+    return json_pack("{s:s, s:s, s:s, s:o}", "host", checkup->config->host_name, "status",
+                     level_names[host.level], "summary", host.text, "ports", ports);
+}

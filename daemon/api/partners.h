@@ -1,0 +1,22 @@
+/* Whom a host of the fleet tests. The host list is taken as a ring, and every host looks the same
+ * distances ahead, so each is tested by as many as it tests. */
+#pragma once
+
+#include "base/config.h"
+
+#define PARTNERS_DEFAULT 3
+#define PARTNERS_MAX 8
+
+struct partners {
+    size_t hosts;
+    size_t each;   /* partners of one host in one round; at most hosts - 1 */
+    size_t rounds; /* rails, or turns for stand-ins; as far as hosts last, they share no partner */
+};
+
+struct partners partners_plan(size_t hosts, size_t wanted, size_t rounds);
+
+/* The index of `host`'s partner number `nth`, which is below `each`. */
+size_t partners_pick(const struct partners *plan, size_t host, size_t round, size_t nth);
+
+/* This daemon's index in [fleet] hosts, by its names and addresses, or -1. Looks no name up. */
+int partners_find_self(const struct config *config, int own_port);

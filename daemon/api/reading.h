@@ -1,0 +1,56 @@
+/* What monitoring needs of a test that has ended. Plain data; what was not measured is NaN. */
+#pragma once
+
+#include "api/exposition.h"
+#include "base/fault.h"
+#include "control/request.h"
+
+enum reading_verdict {
+    READING_INCONCLUSIVE,
+    READING_PASS,
+    READING_FAIL,
+    READING_VERDICT_COUNT,
+};
+
+struct reading_flow {
+    double bits_per_s; /* of a bandwidth test only */
+    double p50_ns;
+    double p99_ns;
+    double loss_ratio;
+};
+
+struct reading_end {
+    char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
+    int port;
+};
+
+struct reading {
+    enum reading_verdict verdict;
+    char code[32]; /* the error's, "cancelled", or for an expectation "expectation_..." */
+    enum fault_side side;
+    char detail[320];
+    bool stood_aside; /* other traffic or another test had the port */
+    bool loopback;
+
+    char peer[HOSTLIST_NAME_BYTES];
+    char kind[16];
+    char rail[REQUEST_NAME_BYTES];
+    struct reading_end ends[2]; /* by enum role */
+    double link_bits_per_s;     /* the slower port's */
+
+    double size_bytes; /* the last size; the figures are its */
+    char latency_definition[24];
+    struct reading_flow flows[2]; /* by enum direction */
+};
+
+extern const char *const reading_verdict_names[READING_VERDICT_COUNT];
+
+/* `document` may have come from another host, and may be NULL. */
+void reading_from_test(struct reading *reading, const json_t *document);
+
+/* For a test that gave no result. */
+void reading_from_fault(struct reading *reading, const struct fault *fault);
+
+/* Writes the figures as families named PREFIX_.... `labelled` adds peer, rail and kind. */
+void reading_expose(struct exposition *out, const char *prefix, const struct reading *readings,
+                    size_t count, bool labelled);

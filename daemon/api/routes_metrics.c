@@ -1,0 +1,257 @@
+/* /metrics: what is there to be read. It starts no traffic. */
+#include <dirent.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "api/api.h"
+#include "api/scoreboard.h"
+#include "base/clock.h"
+#include "base/offload.h"
+#include "base/text.h"
+#include "control/host.h"
+#include "control/tests.h"
+#include "control/wire.h"
+#include "rdma/counters.h"
+#include "rdma/sysfs.h"
+#include "store/store.h"
+
+#define DATA_WORD_BYTES 4
+
+struct scrape {
+    struct job job;
+    struct exchange *exchange;
+    const struct config *config;
+    struct exposition out; /* the main thread's part comes first */
+};
+
+/* Ports. */
+
+/* A sample for a port, with one more label unless `name` is NULL. */
+static void port_sample(struct exposition *out, const json_t *port, double value, const char *name,
+                        const char *text)
+{
+    char number[16];
+    text_format(number, sizeof number, "%d", (int)wire_integer(port, "port"));
+    exposition_sample(out, value, "device", wire_text(port, "device"), "port", number, "rail",
+                      wire_text(port, "rail"), name, text, NULL);
+}
+
+static double scaled(const json_t *object, const char *key, double factor)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) * factor : NAN;
+}
+
+static void put_active(struct exposition *out, const json_t *port)
+{
+    port_sample(out, port, strcmp(wire_text(port, "state"), "active") == 0, NULL, NULL);
+}
+
+static void put_state(struct exposition *out, const json_t *port)
+{
+    port_sample(out, port, 1, "state", wire_text(port, "state"));
+}
+
+static void put_rate(struct exposition *out, const json_t *port)
+{
+    port_sample(out, port, scaled(port, "link_bits_per_s", 1.0 / 8), "link_layer",
+                wire_text(port, "link_layer"));
+}
+
+static void put_mtu(struct exposition *out, const json_t *port)
+{
+    port_sample(out, port, scaled(port, "mtu", 1), NULL, NULL);
+}
+
+static void put_data(struct exposition *out, const json_t *port)
+{
+    const json_t *counters = json_object_get(port, "counters");
+    port_sample(out, port, scaled(counters, "port_xmit_data", DATA_WORD_BYTES), "direction",
+                "send");
+    port_sample(out, port, scaled(counters, "port_rcv_data", DATA_WORD_BYTES), "direction",
+                "receive");
+}
+
+static void put_counters(struct exposition *out, const json_t *port, bool losses)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach (json_object_get(port, "counters"), name, value)
+        if (counters_means_loss(name) == losses && strcmp(name, "port_xmit_data") != 0 &&
+            strcmp(name, "port_rcv_data") != 0)
+            port_sample(out, port, json_number_value(value), "counter", name);
+}
+
+static void put_errors(struct exposition *out, const json_t *port)
+{
+    put_counters(out, port, true);
+}
+
+static void put_events(struct exposition *out, const json_t *port)
+{
+    put_counters(out, port, false);
+}
+
+static const struct {
+    const char *name;
+    void (*put)(struct exposition *out, const json_t *port);
+    const char *help;
+} port_families[] = {
+    {"rdmabench_port_active", put_active, "Whether the port is active."},
+    {"rdmabench_port_state_info", put_state, "The port's state."},
+    {"rdmabench_port_rate_bytes_per_second", put_rate, "The link's negotiated rate."},
+    {"rdmabench_port_mtu_bytes", put_mtu, "The active RDMA MTU."},
+    {"rdmabench_port_data_bytes_total", put_data, "All the port's traffic, not only tests'."},
+    {"rdmabench_port_errors_total", put_errors, "The driver's counters of loss and corruption."},
+    {"rdmabench_port_events_total", put_events, "Its other counters, each in its own unit."},
+};
+
+static void expose_ports(struct exposition *out, const json_t *devices)
+{
+    for (size_t f = 0; f < ARRAY_LENGTH(port_families); f++) {
+        exposition_family(out, port_families[f].name, port_families[f].help);
+        size_t d;
+        size_t p;
+        const json_t *device;
+        const json_t *port;
+        json_array_foreach (devices, d, device)
+            json_array_foreach (json_object_get(device, "ports"), p, port)
+                if (!wire_flag(port, "excluded"))
+                    port_families[f].put(out, port);
+    }
+}
+
+static bool is_like(const json_t *a, const json_t *b)
+{
+    return strcmp(wire_text(a, "code"), wire_text(b, "code")) == 0 &&
+           strcmp(wire_text(a, "device"), wire_text(b, "device")) == 0;
+}
+
+static void expose_findings(struct exposition *out, const json_t *findings)
+{
+    exposition_family(out, "rdmabench_finding_info", "What GET /v1/host finds wrong.");
+    size_t i;
+    const json_t *finding;
+    json_array_foreach (findings, i, finding) {
+        size_t first = 0;
+        while (!is_like(json_array_get(findings, first), finding))
+            first++;
+        if (first == i)
+            exposition_sample(out, 1, "code", wire_text(finding, "code"), "device",
+                              wire_text(finding, "device"), "level", wire_text(finding, "severity"),
+                              NULL);
+    }
+}
+
+/* The daemon itself. */
+
+static double count_descriptors(void)
+{
+    DIR *directory = opendir("/proc/self/fd");
+    if (!directory)
+        return NAN;
+    int count = -1; /* less the directory's own */
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        count += entry->d_name[0] != '.';
+    closedir(directory);
+    return count;
+}
+
+static double resident_bytes(void)
+{
+    char pages[128];
+    const char *second =
+        sysfs_read_text("/proc/self", "statm", pages, sizeof pages) ? strchr(pages, ' ') : NULL;
+    return second ? strtod(second, NULL) * (double)sysconf(_SC_PAGESIZE) : NAN;
+}
+
+static void expose_process(struct exposition *out)
+{
+    struct timespec cpu = {0};
+    struct rlimit files = {0};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+    getrlimit(RLIMIT_NOFILE, &files);
+    exposition_single(out, "process_cpu_seconds_total",
+                      (double)cpu.tv_sec + clock_seconds(cpu.tv_nsec), "User and system CPU time.");
+    exposition_single(out, "process_resident_memory_bytes", resident_bytes(), "Resident memory.");
+    exposition_single(out, "process_open_fds", count_descriptors(), "Open file descriptors.");
+    exposition_single(out, "process_max_fds", (double)files.rlim_cur, "The limit on them.");
+}
+
+static void expose_service(struct exposition *out, const struct api *api)
+{
+    const struct store_health *history = store_health(api->store);
+    exposition_single(out, "process_start_time_seconds", (double)api->started_ms / 1000,
+                      "When the daemon started.");
+    exposition_single(out, "rdmabench_config_reload_failed", api->reload_failed,
+                      "Whether the last reload was refused, so that an older config is in force.");
+    exposition_single(out, "rdmabench_live_tests", (double)tests_live_count(api->tests),
+                      "Tests that are queued or running, started here or by peers.");
+    exposition_single(out, "rdmabench_history_healthy", history->state == STORE_HEALTHY,
+                      "Whether the history works, and no damaged file was set aside.");
+    exposition_single(out, "rdmabench_history_tests", (double)history->tests, "Stored tests.");
+    exposition_single(out, "rdmabench_history_size_bytes", (double)history->bytes,
+                      "The history's size.");
+    exposition_single(out, "rdmabench_history_failed_writes_total", (double)history->failed_writes,
+                      "Writes to the history that failed.");
+}
+
+static void read_host(struct job *job)
+{
+    struct scrape *scrape = CONTAINER_OF(job, struct scrape, job);
+    json_t *host = host_describe(scrape->config);
+    exposition_family(&scrape->out, "rdmabench_build_info", "The daemon's version.");
+    exposition_sample(&scrape->out, 1, "version", wire_text(host, "version"), NULL);
+    expose_process(&scrape->out);
+    expose_findings(&scrape->out, json_object_get(host, "findings"));
+    expose_ports(&scrape->out, json_object_get(host, "devices"));
+    json_decref(host);
+}
+
+static void deliver(struct job *job)
+{
+    struct scrape *scrape = CONTAINER_OF(job, struct scrape, job);
+    char *text = exposition_close(&scrape->out);
+    exchange_reply_bytes(scrape->exchange, 200, EXPOSITION_TYPE, text, scrape->out.size);
+    free(scrape);
+}
+
+static void handle_metrics(struct exchange *exchange, void *arg)
+{
+    struct api *api = arg;
+    struct scrape *scrape = malloc(sizeof *scrape);
+    if (!scrape) {
+        exchange_refuse_no_memory(exchange);
+        return;
+    }
+    *scrape = (struct scrape){.exchange = exchange, .config = exchange_config(exchange)};
+    exposition_open(&scrape->out);
+    expose_service(&scrape->out, api);
+    scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);
+    offload_submit(api->offload, &scrape->job, read_host, deliver);
+}
+
+static void score(json_t *document, void *arg)
+{
+    struct api *api = arg;
+    struct reading reading;
+    reading_from_test(&reading, document);
+    scoreboard_add(api->scoreboard, &reading, &api->config->hosts, clock_now_ns());
+}
+
+bool api_start_metrics(struct api *api)
+{
+    api->started_ms = clock_wall_ms();
+    api->scoreboard = scoreboard_new();
+    if (api->scoreboard)
+        tests_observe(api->tests, score, api);
+    return api->scoreboard != NULL;
+}
+
+const struct route api_metrics_routes[] = {
+    {"GET", "/metrics", ACCESS_READ, handle_metrics, NULL},
+    {0},
+};

@@ -1,0 +1,184 @@
+"""rdmabench check, on the simulated NIC."""
+
+import errno
+import json
+import re
+import subprocess
+import time
+
+import pytest
+
+from harness import CLIENT, TOKEN, wait_until
+from harness.contract import validate
+from harness.fleet_config import READ_TOKEN, form_fleet
+
+STATUSES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
+PERFDATA = r"( \w+=[\d.]+(us)?;;;0(;\d+)?)+"
+
+
+@pytest.fixture
+def fleet(sim):
+    def start(count=4, ports=1, **options):
+        daemons = sim(count, config="", ports=ports, **options)
+        form_fleet(daemons)
+        return daemons
+
+    return start
+
+
+def run(daemon, *options, token=TOKEN):
+    return subprocess.run([CLIENT, "check", *options], text=True, capture_output=True, timeout=60,
+                          env={"RDMABENCH_HOST": daemon.address, "RDMABENCH_TOKEN": token})
+
+
+def check(daemon, status, *options, token=TOKEN, within_s=None):
+    """Returns the one line, given that it and the exit status both say `status`."""
+    start = time.monotonic()
+    done = run(daemon, *options, token=token)
+    assert within_s is None or time.monotonic() - start < within_s
+    assert re.fullmatch(rf"RDMA {status} - [^|\n]+( \|{PERFDATA})?\n", done.stdout), done
+    quiet = "--nhc" in options and status != "CRITICAL"
+    assert done.returncode == (0 if quiet else STATUSES.index(status))
+    return done.stdout
+
+
+def test_eight_good_ports_pass_with_the_read_only_token_and_leave_no_history(fleet):
+    host, *peers = fleet(ports=8)
+    line = check(host, "OK", token=READ_TOKEN, within_s=4)
+    assert "8 ports work | ports_ok=8;;;0;8" in line and line.count("_latency=") == 8
+    report = host.api.get("/v1/check", timeout_s=20).expect(200)
+    for port in report["ports"]:
+        assert {(entry["peer"], entry["outcome"]) for entry in port["peers"]} == {
+            (peer.address, "passed") for peer in peers}
+    assert host.api.get("/v1/tests").expect(200)["tests"] == []
+
+
+def test_a_blocked_port_of_eight_is_critical_in_time_though_a_peer_is_frozen(fleet):
+    host, frozen, *peers = fleet(ports=8)
+    host.nic.ports[5].block()
+    frozen.freeze()
+    line = check(host, "CRITICAL", "--nhc", within_s=4)
+    assert line.startswith("RDMA CRITICAL - sim5:1 rdma_path_blocked with ")
+    assert all(peer.address in line for peer in peers) and "ports_ok=7;" in line
+
+
+def test_local_faults_are_critical_without_any_peer(fleet):
+    [host] = fleet(1, ports=2)
+    assert "names no peer" in check(host, "UNKNOWN")
+    host.nic.ports[1].down()
+    assert "sim1:1 port_down" in check(host, "CRITICAL")
+    host.nic.ports[1].remove()
+    assert "1 of 2 expected ports" in check(host, "CRITICAL", "--active-ports", "2")
+    host.nic.ports[0].refuse_open(errno.EIO)
+    assert "device_unusable" in check(host, "CRITICAL")
+    host.nic.ports[0].remove()
+    assert "no_device" in check(host, "CRITICAL")
+
+
+def test_dead_peers_never_drain_this_host(fleet):
+    host, a, b, c = fleet()
+    a.kill()
+    b.freeze()
+    line = check(host, "OK", within_s=4)
+    assert f"{a.address} (peer_unreachable)" in line and b.address in line
+    c.freeze()
+    assert "peer_unreachable" in check(host, "UNKNOWN", "--timeout", "2s", within_s=2)
+    check(host, "UNKNOWN", "--timeout", "1", "--nhc")
+
+
+def test_stand_ins_replace_dead_peers(fleet):
+    host, *peers = fleet(6)
+    [port] = host.api.get("/v1/check", peers=2).expect(200)["ports"]
+    first_choices = [entry["peer"] for entry in port["peers"]]
+    assert len(first_choices) == 2
+    for peer in peers:
+        if peer.address in first_choices:
+            peer.kill()
+    check(host, "OK", "--peers", "2")
+    host.nic.ports[0].block()
+    check(host, "CRITICAL", "--peers", "2")
+
+
+def test_broken_peers_never_drain_this_host(fleet):
+    host, a, b, c = fleet()
+    a.nic.ports[0].block()
+    b.nic.ports[0].block()
+    assert f"{a.address} (rdma_path_blocked)" in check(host, "OK")
+    c.nic.ports[0].block()
+    assert "but not with two healthy peers" in check(host, "WARNING")
+    for peer in (a, b, c):
+        peer.nic.ports[0].down()
+    assert "not tested: port_down with" in check(host, "UNKNOWN")
+
+
+def test_one_bad_path_warns_and_two_are_critical(fleet, fabric):
+    host, a, b, _ = fleet()
+    fabric.path(host.nic.ports[0], a.nic.ports[0]).block()
+    assert f"rdma_path_blocked with {a.address}, but" in check(host, "WARNING", "--nhc")
+    fabric.path(host.nic.ports[0], b.nic.ports[0]).block()
+    check(host, "CRITICAL")
+
+
+def test_other_names_for_this_host_or_for_one_peer_prove_nothing(fleet):
+    host, peer = fleet(2)
+    form_fleet([host], hosts=f"alias.localhost:{host.port}")
+    check(host, "UNKNOWN")
+    form_fleet([host], hosts=f"{peer.address} alias.localhost:{peer.port}")
+    check(host, "OK")
+    host.nic.ports[0].block()
+    check(host, "WARNING")
+
+
+def test_a_narrowed_pcie_link_warns(fleet):
+    host, _ = fleet(2)
+    host.nic.ports[0].set_pcie(width=4)
+    assert "pcie_narrowed" in check(host, "WARNING")
+
+
+def test_bandwidth_is_measured_on_eight_ports_and_a_slow_one_is_critical(fleet):
+    host, *_ = fleet(ports=8, bits_per_s=40e6)
+    line = check(host, "OK", "--bandwidth", within_s=4)
+    rates = [float(rate) for rate in re.findall(r"_bits_per_s=(\d+)", line)]
+    assert len(rates) == 8 and all(0 < rate < 60e6 for rate in rates)
+    host.nic.ports[2].send.set_rate(8e6)
+    line = check(host, "CRITICAL", "--min-bits-per-s", "16M", "--timeout", "8")
+    assert "sim2:1 expectation_missed at " in line and "ports_ok=7;" in line
+    assert "read-only" in check(host, "UNKNOWN", "--bandwidth", token=READ_TOKEN)
+
+
+def test_slow_or_busy_peers_never_drain_this_host(fleet):
+    host, a, b = fleet(3, bits_per_s=40e6)
+    for peer in (a, b):
+        peer.nic.ports[0].set_rate(8e6)
+    check(host, "WARNING", "--min-bits-per-s", "16M", "--timeout", "6")
+    test = a.api.start_test(b.address, duration_s=60)
+    wait_until(lambda: a.api.get_test(test["id"])["state"] == "running")
+    assert "not measured: queue_timeout" in check(host, "UNKNOWN", "--bandwidth", within_s=4)
+    check(host, "OK")
+
+
+def test_what_keeps_the_check_from_running_is_unknown(fleet):
+    host, _ = fleet(2)
+    assert "token" in check(host, "UNKNOWN", token="wrong")
+    assert "peers: " in check(host, "UNKNOWN", "--peers", "1")
+    assert "--timeout" in check(host, "UNKNOWN", "--timeout", "soon")
+    check(host, "UNKNOWN", "--bandwith")
+    check(host, "UNKNOWN", "--bandwith", "--nhc")
+    validate(json.loads(run(host, "--json").stdout), "check.schema.json")
+    host.freeze()
+    assert "no answer" in check(host, "UNKNOWN", within_s=4)
+    host.kill()
+    check(host, "UNKNOWN", "--nhc")
+    validate(json.loads(run(host, "--json").stdout), "check.schema.json")
+
+
+def test_a_caller_that_leaves_ends_the_check(fleet):
+    host, peer = fleet(2)
+    peer.freeze()
+    host.api.timeout = 0.5
+    with pytest.raises(TimeoutError):
+        host.api.get("/v1/check", timeout_s=600)
+    host.api.timeout = 60
+    peer.thaw()
+    wait_until(lambda: "\nrdmabench_live_tests 0\n" in host.api.get("/metrics").text)
+    check(host, "OK")

@@ -1,0 +1,41 @@
+"""The health-check script and sweeps of an allocation, under the real slurmctld and slurmd."""
+
+import pytest
+
+from harness import wait_until
+from harness.fleet_config import form_fleet
+from harness.slurm import run_slurm
+
+IDLE = ("idle", "none")
+
+
+@pytest.fixture
+def nodes(fabric, daemon):
+    """Daemons by node name. Like real ones they differ in address and share a port."""
+    made = {}
+    for name in ("127.0.0.2", "127.0.0.3", "127.0.0.4"):
+        nic = fabric.add_host(ports=2, bits_per_s=50e6)
+        node = made[name] = daemon(config="", env=nic.env(), host=name)
+        node.nic = nic
+        node.stop()
+        node.api.port = made["127.0.0.2"].port
+        node.start()
+    form_fleet(made.values(), hosts="127.0.0.[2-4]")
+    return made
+
+
+def test_a_node_with_a_bad_port_is_drained_with_the_reason(nodes):
+    a, b, bad = nodes
+    with run_slurm(nodes) as slurm:
+        nodes[bad].nic.ports[1].block()
+        wait_until(lambda: slurm.nodes()[bad] != IDLE, what="the drain", interval=0.2)
+        slurm.await_checks(a)
+        assert slurm.nodes() == {a: IDLE, b: IDLE, bad: (
+            "drained", f"rdmabench: sim1:1 rdma_path_blocked with {a}, {b}, which work with others")}
+
+        slurm.run("scontrol", "update", f"NodeName={b}", "State=DRAIN", "Reason=new fans")
+        nodes[bad].nic.ports[1].unblock()
+        wait_until(lambda: slurm.nodes()[bad] == IDLE, what="the node's return", interval=0.2)
+        nodes[a].kill()
+        slurm.await_checks(a)
+        assert slurm.nodes() == {a: IDLE, b: ("drained", "new fans"), bad: IDLE}

@@ -1,0 +1,70 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "api/scoreboard.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+static const struct hostlist no_fleet;
+
+static void add(struct scoreboard *board, int peer, int64_t now_s)
+{
+    struct reading reading;
+    reading_from_test(&reading, NULL);
+    reading.verdict = READING_PASS;
+    text_format(reading.peer, sizeof reading.peer, "n%d", peer);
+    scoreboard_add(board, &reading, &no_fleet, now_s * NS_PER_S);
+}
+
+static int count(struct scoreboard *board, int64_t now_s, const char *series)
+{
+    struct exposition out;
+    exposition_open(&out);
+    scoreboard_expose(board, &no_fleet, now_s * NS_PER_S, &out);
+    char *text = exposition_close(&out);
+    int found = 0;
+    for (const char *at = text; (at = strstr(at, series)); at++)
+        found++;
+    free(text);
+    return found;
+}
+
+static void the_oldest_peers_make_room(void **state)
+{
+    (void)state;
+    struct scoreboard *board = scoreboard_new();
+    for (int peer = 0; peer < 1000; peer++)
+        add(board, peer, peer);
+    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{"), SCOREBOARD_MAX_READINGS);
+    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n743\"}"), 0);
+    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n744\"}"), 1);
+    free(board);
+}
+
+static void figures_expire_unless_they_are_renewed(void **state)
+{
+    (void)state;
+    struct scoreboard *board = scoreboard_new();
+    add(board, 1, 0);
+    add(board, 2, 0);
+    add(board, 2, 10);
+    assert_int_equal(count(board, SCOREBOARD_MAX_AGE_S, "rdmabench_peer_passed{"), 2);
+    assert_int_equal(count(board, SCOREBOARD_MAX_AGE_S + 1, "rdmabench_peer_passed{"), 1);
+    assert_int_equal(count(board, SCOREBOARD_MAX_AGE_S + 11, "rdmabench_peer_"), 0);
+    free(board);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_oldest_peers_make_room),
+        cmocka_unit_test(figures_expire_unless_they_are_renewed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
