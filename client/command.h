@@ -54,6 +54,7 @@ struct command {
     /* In place of `run`, for a command with a syntax of its own. argv[0] is its name. */
     int (*run_raw)(int argc, char **argv);
     void (*help)(void);
+    void (*complete)(int position, const char *typed); /* the first argument is at 1 */
 };
 
 /* Ends with NULL. */

@@ -71,4 +71,5 @@ const struct command command_perftest = {
     .summary = "Take the flags of an ib_* tool, and print its columns",
     .run_raw = run_perftest,
     .help = perftest_print_flags,
+    .complete = perftest_complete,
 };

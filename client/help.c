@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "flags.h"
+#include "output.h"
 
 void help_overview(void)
 {
@@ -46,25 +47,19 @@ void help_command(const struct command *command)
              "500ms.");
 }
 
-static void propose(const char *typed, const char *dashes, const char *name)
-{
-    char word[FLAG_NAME_BYTES + 2];
-    text_format(word, sizeof word, "%s%s", dashes, name);
-    if (strncmp(word, typed, strlen(typed)) == 0)
-        puts(word);
-}
-
 static void propose_flag(const struct flag_view *flag, void *typed)
 {
-    propose(typed, "--", flag->name);
+    output_completion(typed, "--", flag->name);
 }
 
 void help_complete(int count, char **words)
 {
     char *typed = count > 0 ? words[count - 1] : "";
     for (size_t i = 0; count <= 1 && commands[i]; i++)
-        propose(typed, "", commands[i]->name);
+        output_completion(typed, "", commands[i]->name);
     const struct command *command = count > 1 ? command_find(words[0]) : NULL;
+    if (command && command->complete)
+        command->complete(count - 1, typed);
     if (!command || command->run_raw)
         return;
 
@@ -78,7 +73,7 @@ void help_complete(int count, char **words)
     struct flag_view flag;
     if (strncmp(previous, "--", 2) == 0 && flags_find(command, previous + 2, &flag) && flag.value) {
         for (size_t i = 0; flag.field && i < flag.field->choice_count; i++)
-            propose(typed, "", field_choice_name(flag.field, i));
+            output_completion(typed, "", field_choice_name(flag.field, i));
     } else if (*typed == '-') {
         flags_each(command, propose_flag, typed);
     }

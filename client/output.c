@@ -95,6 +95,14 @@ void output_json(const json_t *json)
     putchar('\n');
 }
 
+void output_completion(const char *typed, const char *dashes, const char *name)
+{
+    char word[LINE_BYTES];
+    text_format(word, sizeof word, "%s%s", dashes, name);
+    if (strncmp(word, typed, strlen(typed)) == 0)
+        puts(word);
+}
+
 enum style output_verdict_style(const char *verdict)
 {
     if (strcmp(verdict, "pass") == 0)

@@ -26,6 +26,9 @@ bool output_error(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 void output_json(const json_t *json);
 
+/* Offers the shell `dashes` and `name` as one word, if that begins with `typed`. */
+void output_completion(const char *typed, const char *dashes, const char *name);
+
 /* The columns that output_print takes for `text`. */
 size_t output_width(const char *text);
 

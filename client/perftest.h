@@ -50,6 +50,7 @@ struct perftest {
 bool perftest_parse(struct perftest *perftest, int argc, char **argv);
 
 void perftest_print_flags(void);
+void perftest_complete(int position, const char *typed);
 
 /* Completes `body` from the flags and the tool's defaults. False after printing what is wrong. */
 bool perftest_build_request(struct perftest *perftest);

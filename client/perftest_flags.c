@@ -98,6 +98,14 @@ void perftest_print_flags(void)
     }
 }
 
+void perftest_complete(int position, const char *typed)
+{
+    for (size_t i = 0; position == 1 && i < ARRAY_LENGTH(tools); i++)
+        output_completion(typed, "", tools[i].name);
+    for (size_t i = 0; position > 1 && *typed == '-' && i < ARRAY_LENGTH(options); i++)
+        output_completion(typed, "--", options[i].name);
+}
+
 static int code_of(size_t index)
 {
     return options[index].letter ? options[index].letter : FIRST_LONG_ONLY + (int)index;

@@ -151,6 +151,18 @@ def test_ctrl_c_cancels_the_test_on_both_hosts(pair):
     assert b.api.wait_test(test_id)["state"] == "cancelled"
 
 
+def test_a_second_ctrl_c_does_not_wait_for_the_daemon(pair):
+    a, b = pair
+    client = start_client("test", a.address, b.address, "--duration=10min", "--interval=50ms")
+    assert "bit/s" in client.stdout.readline()
+    a.freeze()
+    try:
+        wait_until(lambda: client.send_signal(signal.SIGINT) or client.poll() is not None)
+    finally:
+        a.thaw()
+    assert "verdict" not in finish_client(client, -signal.SIGINT).stdout
+
+
 def test_a_detached_test_is_watched_and_cancelled(pair):
     a, b = pair
     test_id = run_client("test", a.address, b.address, "--duration=10min", "--interval=50ms",
@@ -180,6 +192,7 @@ def test_a_terminal_gets_progress_and_colour(pair):
     shown = run_client_on_terminal("test", a.address, b.address, "--duration", 1.5)
     assert re.search(r"\r\[#+\.*\] running .* forward [\d.]+ Mbit/s", shown)
     assert "\x1b[1;32mpass" in shown
+    assert "\x1b" in run_client_on_terminal("list", a.address)
     plain = run_client_on_terminal("list", a.address, env={"NO_COLOR": "1"})
     assert "pass" in plain and "\x1b" not in plain
 
@@ -227,6 +240,8 @@ def test_compare_takes_ids_and_files(pair, tmp_path):
     (["test", "a", "b", "--local.d"], ["--local.device"]),
     (["test", "--verb", "wr"], ["write", "write_imm"]),
     (["test", "--kind", "=", "p"], ["ping"]),
+    (["perftest", "ib_re"], ["ib_read_bw", "ib_read_lat"]),
+    (["perftest", "ib_write_bw", "--report_"], ["--report_gbits"]),
 ])
 def test_bash_completes_commands_flags_and_choices(words, expected):
     script = ('source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _rdmabench "$1"; '

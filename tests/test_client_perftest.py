@@ -118,7 +118,7 @@ def both_tables(node1, node2, command):
     "ib_write_bw -n 20 -q 2 -b",
     "ib_read_bw -n 30",
     pytest.param("ib_send_bw -n 60", marks=FULL),
-    pytest.param("ib_write_bw -n 60 --report_gbits", marks=FULL),
+    pytest.param("ib_write_bw -s 65536 -q 4 -b --report_gbits -n 10", marks=FULL),
 ])
 def test_bandwidth_agrees_with_perftest(node1, node2, command):
     node1.link().shape(rate="16mbit")
@@ -126,6 +126,16 @@ def test_bandwidth_agrees_with_perftest(node1, node2, command):
     theirs, ours = both_tables(node1, node2, f"{command} {perftest.FOR_SLOW_LINKS}")
     assert ours[:2] == theirs[:2]
     assert ours[3:] == pytest.approx(theirs[3:], rel=0.1)
+
+
+@FULL
+def test_the_rate_of_atomics_agrees_with_perftest(node1, node2):
+    """Their packets escape a shaped rate, so the round trip sets it."""
+    for node in (node1, node2):
+        node.link().shape(delay="25ms")
+    theirs, ours = both_tables(node1, node2, "ib_atomic_bw -n 60 -t 1 -u 20")
+    assert ours[:2] == theirs[:2]
+    assert ours[4] == pytest.approx(theirs[4], rel=0.15)
 
 
 @pytest.mark.parametrize("command", [

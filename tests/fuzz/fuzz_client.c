@@ -1,4 +1,4 @@
-/* The client's command lines, and the event streams that it reads. */
+/* The client's command lines, and the replies that it reads. */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,6 +6,7 @@
 
 #include "../../client/flags.h"
 #include "../../client/perftest.h"
+#include "../../client/report.h"
 #include "../../client/sse.h"
 #include "base/text.h"
 #include "control/request.h"
@@ -97,4 +98,24 @@ bool fuzz_sse(char *text, size_t size)
     bool any = json_array_size(events) > 0;
     fuzz_check_same(events, read_events(text, size, 1 + size % 7));
     return any;
+}
+
+/* Whatever a daemon sends as a test, printing it sends the terminal no command. */
+bool fuzz_result(char *text, size_t size)
+{
+    json_t *test = json_loadb(text, size, 0, NULL);
+    if (!test)
+        return false;
+    char *shown = NULL;
+    size_t length = 0;
+    FILE *real_stdout = stdout;
+    stdout = open_memstream(&shown, &length);
+    FUZZ_CHECK(stdout);
+    report_test(test);
+    (void)fclose(stdout);
+    stdout = real_stdout;
+    FUZZ_CHECK(length > 0 && !strpbrk(shown, "\033\r\a\b"));
+    free(shown);
+    json_decref(test);
+    return true;
 }

@@ -1,17 +1,12 @@
 /* Token files and the config file. */
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/config.h"
-#include "base/text.h"
 #include "base/textfile.h"
 #include "base/token_line.h"
 #include "control/request.h"
 #include "rdma/rails.h"
 #include "targets.h"
-
-#define PATH_BYTES 32
 
 bool fuzz_tokens(char *text, size_t size)
 {
@@ -25,16 +20,6 @@ bool fuzz_tokens(char *text, size_t size)
         if (*line && *line != '#')
             FUZZ_CHECK(!token_line_unquote(&line) && tokens_accept(&tokens, line));
     return true;
-}
-
-static const char *token_in_memory(const char *token, char path[PATH_BYTES])
-{
-    if (!*path) {
-        int fd = memfd_create("token", MFD_CLOEXEC);
-        FUZZ_CHECK(fd >= 0 && write(fd, token, strlen(token)) > 0);
-        text_format(path, PATH_BYTES, "/proc/self/fd/%d", fd);
-    }
-    return path;
 }
 
 static bool check_sections(const struct config *config)
@@ -56,11 +41,11 @@ bool fuzz_config(char *text, size_t size)
 {
     (void)size;
     /* These override the input's, so that no file that it names is opened. */
-    static char paths[2][PATH_BYTES];
+    static char paths[2][FUZZ_PATH_BYTES];
     struct config_flags flags = {
         .path = "fuzz.conf",
-        .token_file = token_in_memory("full", paths[0]),
-        .read_token_file = token_in_memory("read", paths[1]),
+        .token_file = fuzz_file_in_memory("full", paths[0]),
+        .read_token_file = fuzz_file_in_memory("read", paths[1]),
     };
     char error[CONFIG_ERROR_BYTES];
     const struct config *config = config_parse(text, &flags, error);

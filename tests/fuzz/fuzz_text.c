@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "rdma/inventory.h"
+#include "rdma/placement.h"
 #include "rdma/selector.h"
 #include "rdma/subnet.h"
 #include "targets.h"
@@ -123,4 +124,17 @@ bool fuzz_ports(char *text, size_t size)
     static const struct port port = {.device = "mlx5_0", .number = 1, .pci = "0000:1b:00.0"};
     (void)selector_matches(text, &port);
     return selector_check(text, why, sizeof why) || fuzz_refused(why);
+}
+
+/* Which CPUs this process may use differs by machine, so a list counts as taken once it is read. */
+bool fuzz_cpus(char *text, size_t size)
+{
+    (void)size;
+    struct placement placement = {0};
+    struct fault fault = {0};
+    if (placement_choose(&placement, text, -1, &fault))
+        FUZZ_CHECK(CPU_COUNT(&placement.cpus) > 0 && !text[strspn(text, "0123456789,- ")]);
+    else
+        fuzz_refused(fault.detail);
+    return CPU_COUNT(&placement.cpus) > 0;
 }

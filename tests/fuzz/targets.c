@@ -3,6 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/text.h"
 
 // clang-format off
 const struct fuzz_target fuzz_targets[] = {
@@ -10,16 +14,19 @@ const struct fuzz_target fuzz_targets[] = {
     {"allowlist", fuzz_allowlist},
     {"body", fuzz_body},
     {"config", fuzz_config},
+    {"cpus", fuzz_cpus},
     {"endpoint", fuzz_endpoint},
     {"filter", fuzz_filter},
     {"flags", fuzz_flags},
     {"hostfile", fuzz_hostfile},
     {"hostlist", fuzz_hostlist},
+    {"http", fuzz_http},
     {"offer", fuzz_offer},
     {"perftest", fuzz_perftest},
     {"ports", fuzz_ports},
     {"report", fuzz_report},
     {"request", fuzz_request},
+    {"result", fuzz_result},
     {"roster", fuzz_roster},
     {"signature", fuzz_signature},
     {"sse", fuzz_sse},
@@ -72,4 +79,14 @@ void fuzz_check_same(json_t *first, json_t *second)
     FUZZ_CHECK(json_equal(first, second));
     json_decref(first);
     json_decref(second);
+}
+
+const char *fuzz_file_in_memory(const char *text, char path[FUZZ_PATH_BYTES])
+{
+    if (!*path) {
+        int fd = memfd_create("fuzz", MFD_CLOEXEC);
+        FUZZ_CHECK(fd >= 0 && write(fd, text, strlen(text)) > 0);
+        text_format(path, FUZZ_PATH_BYTES, "/proc/self/fd/%d", fd);
+    }
+    return path;
 }

@@ -32,9 +32,14 @@ bool fuzz_refused(const char *message);
 /* Checks that the two are equal, and releases both. */
 void fuzz_check_same(json_t *first, json_t *second);
 
+/* Unless `path` is filled in already, makes a file that lasts as long as the process. */
+#define FUZZ_PATH_BYTES 32
+const char *fuzz_file_in_memory(const char *text, char path[FUZZ_PATH_BYTES]);
+
 fuzz_fn fuzz_units, fuzz_hostlist, fuzz_hostfile, fuzz_address, fuzz_allowlist, fuzz_ports;
+fuzz_fn fuzz_cpus;
 fuzz_fn fuzz_tokens, fuzz_config;
-fuzz_fn fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
+fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
 fuzz_fn fuzz_signature, fuzz_offer, fuzz_endpoint, fuzz_wire;
 fuzz_fn fuzz_roster, fuzz_report;
-fuzz_fn fuzz_flags, fuzz_perftest, fuzz_sse;
+fuzz_fn fuzz_flags, fuzz_perftest, fuzz_sse, fuzz_result;
