@@ -25,7 +25,7 @@ CASES = [pytest.param(name, side, marks=[] if (name, side) in QUICK else [pytest
 # How many of these a test makes depends on timing, or on the depth of its queues.
 MOST_TURNS = 12
 # Nothing depends on these, or the daemon has another way.
-HARMLESS = ("ibv_destroy", "ibv_dealloc", "ibv_dereg", "ibv_close", "ibv_get_async_event",
+HARMLESS = ("ibv_destroy", "ibv_dealloc", "ibv_dereg", "ibv_get_async_event",
             "ibv_query_gid", "ibv_create_qp", "ibv_get_cq_event")
 
 
@@ -53,6 +53,7 @@ def test_each_call_fails_in_turn(sim, name, side):
     before = victim.nic.calls()
     assert run_to_ending(*daemons, **BRIEF | fields)["verdict"] == "pass"
     made = {call: count - before.get(call, 0) for call, count in victim.nic.calls().items()}
+    del made["ibv_close_device"]  # libibverbs frees the context, whatever it returns
     usual = descriptors(victim), threads(victim)
 
     for call, count in made.items():

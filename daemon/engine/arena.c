@@ -5,6 +5,7 @@
 
 #include "base/number.h"
 #include "engine/pattern.h"
+#include "rdma/release.h"
 
 enum {
     /* Small messages cycle through this much, since a NIC slows down on one cache line. */
@@ -88,7 +89,7 @@ bool arena_open(struct arena *arena, const struct plan *plan, const struct link 
 void arena_close(struct arena *arena)
 {
     for (unsigned i = 0; i < arena->mr_count; i++)
-        ibv_dereg_mr(arena->mrs[i]);
+        RELEASE(ibv_dereg_mr, arena->mrs[i]);
     free(arena->mrs);
     if (arena->memory)
         memory_free(arena->memory);

@@ -9,6 +9,7 @@
 #include "engine/flow.h"
 #include "engine/joiner.h"
 #include "engine/worker.h"
+#include "rdma/release.h"
 
 #define HEALTH_CHECK_NS (500 * NS_PER_MS)
 
@@ -85,9 +86,9 @@ void engine_free(struct engine *engine)
     flow_close(&engine->flows[END_PASSIVE]);
     joiner_close(&engine->joiner);
     for (unsigned i = 0; engine->channels && i < engine->plan.threads && engine->channels[i]; i++)
-        ibv_destroy_comp_channel(engine->channels[i]);
+        RELEASE(ibv_destroy_comp_channel, engine->channels[i]);
     if (engine->context.pd)
-        ibv_dealloc_pd(engine->context.pd);
+        RELEASE(ibv_dealloc_pd, engine->context.pd);
     if (engine->report_fd >= 0)
         close(engine->report_fd);
     free(engine->channels);

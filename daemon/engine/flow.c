@@ -10,6 +10,7 @@
 #include "engine/queues.h"
 #include "engine/steps.h"
 #include "engine/verify.h"
+#include "rdma/release.h"
 
 static unsigned remote_access(const struct plan *plan, enum end end)
 {
@@ -159,7 +160,7 @@ void flow_close(struct flow *flow)
     for (unsigned i = 0; flow->lanes && i < flow->context.plan->threads; i++)
         free_lane(flow->lanes[i]);
     for (unsigned i = 0; i < PLAN_MAX_FLOW_LABELS && flow->ahs[i]; i++)
-        ibv_destroy_ah(flow->ahs[i]);
+        RELEASE(ibv_destroy_ah, flow->ahs[i]);
     arena_close(&flow->arena);
     free(flow->lanes);
     free(flow->conns);

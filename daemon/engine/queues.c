@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "engine/work.h"
+#include "rdma/release.h"
 
 enum {
     SMALL_QUEUE = 16, /* for credits and round trips */
@@ -143,14 +144,14 @@ void queues_close(struct lane *lane)
 {
     for (unsigned i = 0; i < lane->conn_count; i++)
         if (lane->conns[i].qp)
-            ibv_destroy_qp(lane->conns[i].qp);
+            RELEASE(ibv_destroy_qp, lane->conns[i].qp);
     for (struct shard *shard = lane->shards; shard < lane->shards + lane->shard_count; shard++) {
         if (shard->srq)
-            ibv_destroy_srq(shard->srq);
+            RELEASE(ibv_destroy_srq, shard->srq);
         if (shard->receives.cq)
-            ibv_destroy_cq(shard->receives.cq);
+            RELEASE(ibv_destroy_cq, shard->receives.cq);
         if (shard->sends.cq)
-            ibv_destroy_cq(shard->sends.cq);
+            RELEASE(ibv_destroy_cq, shard->sends.cq);
     }
     free(lane->shards);
     free(lane->by_qpn);

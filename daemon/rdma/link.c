@@ -1,5 +1,6 @@
 #include "rdma/link.h"
 
+#include "rdma/release.h"
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -167,7 +168,7 @@ struct ibv_comp_channel *link_new_channel(const struct link *link, struct fault 
     if (!channel) {
         fault_call(fault, "ibv_create_comp_channel", errno);
     } else if (!link_set_nonblocking(channel->fd, fault)) {
-        ibv_destroy_comp_channel(channel);
+        RELEASE(ibv_destroy_comp_channel, channel);
         channel = NULL;
     }
     return channel;

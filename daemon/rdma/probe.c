@@ -8,6 +8,7 @@
 #include "base/number.h"
 #include "rdma/memory.h"
 #include "rdma/qp.h"
+#include "rdma/release.h"
 
 enum {
     BUFFER_BYTES = 16384, /* small, so that a low memlock limit is reported for the test itself */
@@ -90,17 +91,17 @@ void probe_free(struct probe *probe)
     if (!probe)
         return;
     if (probe->qp)
-        ibv_destroy_qp(probe->qp);
+        RELEASE(ibv_destroy_qp, probe->qp);
     if (probe->cq)
-        ibv_destroy_cq(probe->cq);
+        RELEASE(ibv_destroy_cq, probe->cq);
     if (probe->channel)
-        ibv_destroy_comp_channel(probe->channel);
+        RELEASE(ibv_destroy_comp_channel, probe->channel);
     if (probe->mr)
-        ibv_dereg_mr(probe->mr);
+        RELEASE(ibv_dereg_mr, probe->mr);
     if (probe->memory)
         memory_free(probe->memory);
     if (probe->pd)
-        ibv_dealloc_pd(probe->pd);
+        RELEASE(ibv_dealloc_pd, probe->pd);
     free(probe);
 }
 
