@@ -387,6 +387,30 @@ def test_the_responder_enforces_its_own_limits(sim, limit, fields):
     assert_next_test_passes(first, second)
 
 
+@pytest.mark.parametrize("side, fields", [
+    ("local", {"iterations": 10**6}),
+    ("remote", {"iterations": 10**6, "direction": "forward"}),
+    ("remote", {"iterations": 10**8, "kind": "latency"}),
+    ("remote", {"iterations": 8, "size_bytes": list(range(65536, 65556))})])
+def test_iterations_end_at_either_hosts_limit_on_duration(sim, side, fields):
+    daemons = [sim(1, config="[limits]\nduration_s = 2\n" * (each == side), **SLOW)[0]
+               for each in SIDES]
+    daemons[0].nic.ports[0].send.set_delay(0.001)
+    test = run_to_ending(*daemons, warmup_s=0, **fields)
+    assert (*cause(test), test["verdict"]) == ("limit_exceeded", side, "inconclusive")
+    assert test["error"]["stage"] == "run"
+    assert "limit of 2 s (duration_s under [limits]" in test["error"]["detail"]
+    assert test["results"][0]["forward"]["messages"] > 0
+    assert_freed(*daemons)
+    assert_next_test_passes(*daemons)
+
+
+def test_the_limit_on_duration_leaves_out_the_queue_and_the_warm_up(sim):
+    first, second = sim(config="[limits]\nduration_s = 2\n", **SLOW)
+    start_running(first, second, duration_s=2)
+    assert_next_test_passes(first, second, warmup_s=2)
+
+
 def test_a_full_responder_refuses_at_once(sim):
     (first,), (second,) = sim(1), sim(1, config="[limits]\ntests = 1\n")
     holder = start_running(first, second)

@@ -34,3 +34,4 @@ libdaemon_a_SOURCES += daemon/control/initiator.c
 libdaemon_a_SOURCES += daemon/control/responder.c daemon/control/responder.h
 libdaemon_a_SOURCES += daemon/control/pulse.c daemon/control/pulse.h
 libdaemon_a_SOURCES += daemon/control/tether.c daemon/control/tether.h
+libdaemon_a_SOURCES += daemon/control/allowance.c daemon/control/allowance.h

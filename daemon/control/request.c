@@ -13,6 +13,7 @@
 #define COUNTED_WARMUP_S 0.005
 #define PING_TIMEOUT_S 15
 #define QUEUEING_S 120
+#define COUNTED_TIMEOUT_S 3600
 #define SLACK_PER_SIZE_S 10
 
 static bool is_unset(int choice)
@@ -96,7 +97,7 @@ static void resolve_times(struct request *request)
     if (ping)
         request->timeout_s = PING_TIMEOUT_S + request->warmup_s;
     else
-        request->timeout_s = timed ? ample : MAX(ample, REQUEST_COUNTED_TIMEOUT_S);
+        request->timeout_s = timed ? ample : MAX(ample, COUNTED_TIMEOUT_S);
 }
 
 static void resolve_side(const struct request *request, struct request_side *side)

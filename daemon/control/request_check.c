@@ -154,8 +154,7 @@ static bool check_timeout(const struct request *request, struct problem *problem
 static bool check_limits(const struct request *request, const struct config_limits *limits,
                          struct problem *problem)
 {
-    /* Only its timeout bounds a test that counts iterations. */
-    bool long_count = request->duration_s < 0 && request->timeout_s > REQUEST_COUNTED_TIMEOUT_S;
+    /* How long iterations take shows only as they run, so each side times them. */
     const struct {
         const char *field;
         double asked;
@@ -168,7 +167,6 @@ static bool check_limits(const struct request *request, const struct config_limi
          limits->duration_s},
         {"warmup_s", request->warmup_s * (double)request->size_bytes.count, "duration_s",
          limits->duration_s},
-        {"timeout_s", long_count ? request->timeout_s : 0, "duration_s", limits->duration_s},
         {"size_bytes", request->transport == TRANSPORT_TCP ? 0 : (double)largest_size(request),
          "pinned_bytes", limits->pinned_bytes},
     };

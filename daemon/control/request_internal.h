@@ -8,9 +8,6 @@
 
 #define REQUEST_MAX_MTU 4096
 
-/* The default timeout of a test that counts iterations. */
-#define REQUEST_COUNTED_TIMEOUT_S 3600
-
 extern const struct field_type request_type_peer;     /* char[] */
 extern const struct field_type request_type_list;     /* struct request_list */
 extern const struct field_type request_type_sizes;    /* the same, or "all" */

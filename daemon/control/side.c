@@ -6,6 +6,7 @@
 
 #include "base/offload.h"
 #include "base/text.h"
+#include "control/allowance.h"
 #include "control/sampler.h"
 #include "control/station.h"
 #include "control/wire.h"
@@ -26,6 +27,8 @@ struct side {
     struct fault ended;
     struct pulse pulse;
     int64_t first_run_ns; /* 0 before it */
+    bool counted;         /* the armed run ends by iterations, not by the clock */
+    struct allowance allowance;
 
     int64_t seq;
     json_t *unstarted; /* the message of `seq`, while the thread finishes something older */
@@ -145,6 +148,7 @@ static void destroy(struct side *side)
     offload_free(side->thread);
     sampler_free(side->sampler);
     pulse_stop(&side->pulse);
+    allowance_close(&side->allowance);
     interrupt_close(&side->interrupt);
     if (side->hold_timer)
         event_free(side->hold_timer);
@@ -157,6 +161,17 @@ static void destroy(struct side *side)
 static bool is_op(const json_t *message, const char *op)
 {
     return strcmp(wire_text(message, "op"), op) == 0;
+}
+
+static void on_allowance_spent(struct allowance *allowance)
+{
+    struct side *side = CONTAINER_OF(allowance, struct side, allowance);
+    struct fault fault = {0};
+    fault_set(&fault, FAULT_LIMIT_EXCEEDED,
+              "the iterations did not finish within this host's limit of %lld s (duration_s under "
+              "[limits] in its config)",
+              (long long)side->station.config->limits.duration_s);
+    side_end(side, &fault);
 }
 
 static void begin_operation(struct side *side)
@@ -173,6 +188,10 @@ static void begin_operation(struct side *side)
         sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
     if (!side->first_run_ns && is_op(message, "arm"))
         side->first_run_ns = clock_now_ns();
+    if (is_op(message, "arm"))
+        side->counted = wire_integer(args, "iterations") > 0;
+    if (side->counted && is_op(message, "start"))
+        allowance_spend(&side->allowance);
     side->job_message = message;
     begin_chore(side, CHORE_OPERATION);
 }
@@ -217,6 +236,8 @@ static void on_chore_done(struct job *job)
     enum chore chore = side->chore;
     json_t *outcome = chore == CHORE_OPERATION ? take_outcome(side) : NULL;
     bool started = chore == CHORE_OPERATION && is_op(side->job_message, "start");
+    if (side->station.stage != STATION_STARTED)
+        allowance_pause(&side->allowance);
     json_decref(side->job_message);
     side->job_message = NULL;
     side->chore = CHORE_NONE;
@@ -296,7 +317,9 @@ static bool equip(struct side *side, const struct request *request, struct fault
         side->station.gauges = sampler_gauges(side->sampler);
     }
     side->hold_timer = evtimer_new(base, on_hold_over, side);
-    if (!side->hold_timer || !pulse_start(&side->pulse, base))
+    if (!side->hold_timer || !pulse_start(&side->pulse, base) ||
+        !allowance_open(&side->allowance, base, side->station.config->limits.duration_s * NS_PER_S,
+                        on_allowance_spent))
         return fault_call(fault, "calloc", ENOMEM);
     side->thread = offload_new(side->host->mailbox, "station");
     return side->thread || fault_call(fault, "starting a thread", errno);

@@ -231,7 +231,6 @@ static void a_limit_is_named(void **state)
         {"'threads': 3", "/threads", "threads under [limits]"},
         {"'qps': 9", "/qps", "limit is 8"},
         {"'size_bytes': [1, 2], 'duration_s': 31", "/duration_s", "needs 62"},
-        {"'iterations': 1, 'timeout_s': '2h'", "/timeout_s", "duration_s under"},
         {"'size_bytes': '2M'", "/size_bytes", "pinned_bytes"},
     };
     assert_refused(cases, ARRAY_LENGTH(cases), "limit_exceeded", &config);
