@@ -5,6 +5,9 @@
 
 if [ "$1" = listen ]; then
     /run/lab/busybox nc -ll -p 7000 -e /run/lab/busybox sh /run/lab/shell &
+    until /run/lab/busybox netstat -ltn | /run/lab/busybox grep -q ':7000 '; do
+        /run/lab/busybox sleep 0.1
+    done
     echo "lab guest is ready"
     [ -z "$2" ] || exec "$2"
     # As process 1, waiting also reaps orphans.
