@@ -1,4 +1,4 @@
-"""Prints `N passed, N failed` for the unit tests and the pytest report in a build directory."""
+"""Prints `N passed, N failed` for the unit tests and the pytest reports in build directories."""
 
 import re
 import sys
@@ -28,11 +28,12 @@ def pytest_outcomes(report: Path) -> Iterator[bool]:
         yield not any(child.tag in ("failure", "error", "skipped") for child in case)
 
 
-def main(build: Path) -> int:
-    outcomes = [*unit_outcomes(build), *pytest_outcomes(build / "pytest.xml")]
+def main(builds: list[Path]) -> int:
+    outcomes = [outcome for build in builds
+                for outcome in (*unit_outcomes(build), *pytest_outcomes(build / "pytest.xml"))]
     print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
     return 0 if all(outcomes) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main([Path(name) for name in sys.argv[1:]]))
