@@ -33,3 +33,4 @@ libdaemon_a_SOURCES += daemon/api/trial.c daemon/api/trial.h
 libdaemon_a_SOURCES += daemon/api/checkup_report.c daemon/api/routes_check.c
 libdaemon_a_SOURCES += daemon/api/routes_discovery.c daemon/api/routes_metrics.c
 libdaemon_a_SOURCES += daemon/api/routes_probe.c
+libdaemon_a_SOURCES += daemon/api/routes_web.c

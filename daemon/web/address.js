@@ -1,0 +1,32 @@
+// Addresses: #/PAGE/ID?QUERY. All that a page shows follows from its address, so it can be shared.
+
+/** @typedef {Record<string, string | null | undefined>} Parameters */
+
+/** @param {Parameters} parameters those that are empty are left out */
+export function queryText(parameters) {
+  const given = /** @type {string[][]} */ (Object.entries(parameters).filter(([, value]) => value));
+  return given.length ? `?${new URLSearchParams(given)}` : '';
+}
+
+/**
+ * @param {string} page
+ * @param {string} [id]
+ * @param {Parameters} [parameters]
+ */
+export function href(page, id = '', parameters = {}) {
+  return `#/${page}${id && '/'}${encodeURIComponent(id)}${queryText(parameters)}`;
+}
+
+export function currentAddress() {
+  const [, page, id, query] = /^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  return {page: page || 'host', id: decodeURIComponent(id), query: new URLSearchParams(query)};
+}
+
+/**
+ * Notes a change within the page in its address, without loading the page again.
+ * @param {Parameters} changes
+ */
+export function remember(changes) {
+  const {page, id, query} = currentAddress();
+  history.replaceState(null, '', href(page, id, {...Object.fromEntries(query), ...changes}));
+}

@@ -1,0 +1,148 @@
+// A line chart. The legend reads out the points under the mouse, or where the arrow keys lead.
+import {el, fill, onResize, svg} from './dom.js';
+import {linear} from './scale.js';
+import {muted} from './widgets.js';
+
+/** @typedef {[x: number, y: number]} Point */
+/** @typedef {{name: string, colour: string, dashed: boolean, points: Point[]}} Series */
+/** @typedef {{format: (value: number) => string, scaler?: import('./scale.js').Scaler}} Axis */
+/** @typedef {{x: (value: number) => number, y: (value: number) => number}} Place */
+
+const HEIGHT = 250;
+const MARGIN = {left: 68, right: 24, top: 10, bottom: 24};
+const TICK_WIDTH = 80;
+const MOST_DOTS = 32;
+
+/** @param {Omit<Series, 'points' | 'name'>} series */
+export const key = ({colour, dashed}) =>
+  el('span', {class: `key ${colour}${dashed ? ' dashed' : ''}`});
+
+/** @param {Point[]} points @param {(point: Point) => number} distance */
+const nearest = (points, distance) =>
+  points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
+
+/**
+ * @param {Series} series
+ * @param {Place} place
+ * @param {boolean} steps
+ */
+function drawSeries({colour, dashed, points}, place, steps) {
+  if (!points.length) return null;
+  const style = dashed ? 'dashed' : '';
+  const line =
+    points.map(([x, y]) => `${place.x(x).toFixed(1)},${place.y(y).toFixed(1)}`).join(' ');
+  const feet = [points[points.length - 1], points[0]].map(([x]) => `${place.x(x)},${place.y(0)}`);
+  return svg('g', {class: colour},
+    svg('polygon', {class: steps ? 'area steps' : 'area', points: `${line} ${feet.join(' ')}`}),
+    svg('polyline', {class: `line ${style}`, points: line}),
+    !steps && points.length <= MOST_DOTS && points.map(([x, y]) =>
+      svg('circle', {class: `dot ${style}`, cx: place.x(x), cy: place.y(y), r: 3})));
+}
+
+/**
+ * Each point as a level that reaches halfway to its neighbours, which are evenly spaced in ratio.
+ * @param {Point[]} points
+ * @returns {Point[]}
+ */
+function asSteps(points) {
+  const half = Math.sqrt(points[1][0] / points[0][0]);
+  return points.flatMap(([x, y]) => /** @type {Point[]} */ ([[x / half, y], [x * half, y]]));
+}
+
+export class Chart {
+  /**
+   * @param {string} label what it shows, for screen readers
+   * @param {{x: Axis, y: Axis, steps?: boolean}} axes
+   * @param {Series[]} series
+   */
+  constructor(label, axes, series = []) {
+    this.axes = axes;
+    this.series = series;
+    /** @type {number | null} the x that the legend reads out */
+    this.cursor = null;
+    /** @type {Place} */
+    this.place = {x: () => 0, y: () => 0};
+    this.legend = el('figcaption', {class: 'legend'});
+    this.plot = svg('svg', {
+      role: 'img',
+      tabindex: 0,
+      'aria-label': `${label}. The arrow keys read out its points.`,
+      onpointermove: (/** @type {PointerEvent} */ event) => this.pointTo(event.clientX),
+      onpointerleave: () => this.moveCursor(null),
+      onblur: () => this.moveCursor(null),
+      onkeydown: (/** @type {KeyboardEvent} */ event) => this.step(event),
+    });
+    this.element = el('figure', {class: 'chart'}, this.legend, this.plot);
+    onResize(this.element, () => this.draw());
+  }
+
+  /** @param {Series[]} series */
+  show(series) {
+    this.series = series;
+    this.draw();
+  }
+
+  points() {
+    return this.series.flatMap((series) => series.points);
+  }
+
+  /** @param {number | null} x */
+  moveCursor(x) {
+    this.cursor = x;
+    this.draw();
+  }
+
+  /** @param {number} clientX */
+  pointTo(clientX) {
+    const at = clientX - this.plot.getBoundingClientRect().left;
+    this.moveCursor(nearest(this.points(), ([x]) => Math.abs(this.place.x(x) - at))?.[0] ?? null);
+  }
+
+  /** @param {KeyboardEvent} event */
+  step(event) {
+    const stops = [...new Set(this.points().map(([x]) => x))].sort((a, b) => a - b);
+    const at = stops.indexOf(this.cursor ?? NaN);
+    const to = {ArrowLeft: Math.max(at - 1, 0), ArrowRight: at + 1, Home: 0, End: stops.length - 1}[
+      event.key];
+    if (to === undefined) return;
+    event.preventDefault();
+    this.legend.setAttribute('aria-live', 'polite');
+    this.moveCursor(stops[to] ?? this.cursor);
+  }
+
+  drawLegend() {
+    const {cursor, axes} = this;
+    fill(this.legend, this.series.map((series) => {
+      const point = series.points.find(([x]) => x === cursor);
+      return el('span', {}, key(series), series.name,
+        point && el('b', {}, ` ${axes.y.format(point[1])}`));
+    }), cursor !== null && muted(`at ${axes.x.format(cursor)}`));
+  }
+
+  draw() {
+    const {x, y, steps = false} = this.axes;
+    const [left, right] = [MARGIN.left, this.element.clientWidth - MARGIN.right];
+    const [top, bottom] = [MARGIN.top, HEIGHT - MARGIN.bottom];
+    if (right <= left) return;
+    const drawn = this.series.map((one) => (steps ? {...one, points: asSteps(one.points)} : one));
+    const points = drawn.flatMap((series) => series.points);
+    const across = (x.scaler ?? linear)(points.map((point) => point[0]),
+      Math.max(2, Math.floor((right - left) / TICK_WIDTH)));
+    const up = (y.scaler ?? linear)(points.map((point) => point[1]), 5);
+    const place = this.place = {
+      x: (/** @type {number} */ value) => left + across.share(value) * (right - left),
+      y: (/** @type {number} */ value) => bottom - up.share(value) * (bottom - top),
+    };
+    this.drawLegend();
+    fill(this.plot,
+      up.ticks.map((tick) => svg('g', {transform: `translate(0 ${place.y(tick)})`},
+        svg('line', {class: 'grid', x1: left, x2: right}),
+        points.length > 0 &&
+          svg('text', {x: left - 8, y: 4, 'text-anchor': 'end'}, tick ? y.format(tick) : '0'))),
+      points.length > 0 && across.ticks.map((tick) =>
+        svg('text', {x: place.x(tick), y: HEIGHT - 5, 'text-anchor': 'middle'}, x.format(tick))),
+      drawn.map((series) => drawSeries(series, place, steps)),
+      this.cursor !== null &&
+        svg('path', {class: 'cursor', d: `M${place.x(this.cursor)} ${top}V${bottom}`}));
+  }
+}

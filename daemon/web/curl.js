@@ -1,0 +1,27 @@
+// The curl command that does what a form would.
+import {el} from './dom.js';
+import {recall} from './storage.js';
+import {button, card, row} from './widgets.js';
+
+/** @param {string} text as one word of a shell */
+const quote = (text) => `'${text.replaceAll('\'', '\'\\\'\'')}'`;
+
+/** @param {string} path */
+export function curlCard(path) {
+  const command = el('pre', {id: 'curl'});
+  const copy = button('Copy', () => {
+    // The clipboard API is only for HTTPS and loopback; this also works on plain HTTP.
+    getSelection()?.selectAllChildren(command);
+    copy.textContent = document.execCommand('copy') ? 'Copied' : 'Press Ctrl-C';
+  });
+  /** @param {object} request */
+  const show = (request) => {
+    copy.textContent = 'Copy';
+    command.textContent = [
+      `curl ${quote(new URL(`${path}?wait=60`, location.href).href)}`,
+      recall('token') && '-H "Authorization: Bearer $TOKEN"',
+      `-d ${quote(JSON.stringify(request, null, 2).replaceAll('\n', '\n  '))}`,
+    ].filter(Boolean).join(' \\\n  ');
+  };
+  return {element: card('The same with curl', command, row(copy)), show};
+}

@@ -1,0 +1,70 @@
+// Shows the page that the address names.
+import {currentAddress} from './address.js';
+import {Problem} from './api.js';
+import {comparePage} from './compare_page.js';
+import {fill} from './dom.js';
+import {historyPage} from './history_page.js';
+import {hostPage} from './host_page.js';
+import {newTestPage} from './start_page.js';
+import {testPage} from './test_page.js';
+import {startTheme} from './theme.js';
+import {tokenForm, tokenPage} from './token_page.js';
+import {button, buttonLink, empty, heading, muted, problemNotice, row, stack} from './widgets.js';
+
+/** @type {Map<string, (visit: import('./types.js').Visit) => Promise<void>>} */
+const PAGES = new Map([
+  ['host', hostPage],
+  ['new-test', newTestPage],
+  ['tests', (visit) => (visit.id ? testPage(visit) : historyPage(visit))],
+  ['compare', comparePage],
+  ['token', tokenPage],
+]);
+
+const main = /** @type {HTMLElement} */ (document.querySelector('main'));
+let leave = new AbortController();
+
+/** @param {import('./types.js').Visit} visit */
+async function unknownPage({root}) {
+  fill(root, heading('No such page'),
+    empty('Nothing is here', 'The link may be cut short.', buttonLink('Go to this host', '#/')));
+}
+
+/** @param {string} page */
+function markNavigation(page) {
+  for (const link of document.querySelectorAll('[data-pages]')) {
+    if (link.getAttribute('data-pages')?.split(' ').includes(page)) {
+      link.setAttribute('aria-current', 'page');
+    } else {
+      link.removeAttribute('aria-current');
+    }
+  }
+}
+
+async function show() {
+  leave.abort();
+  leave = new AbortController();
+  const {signal} = leave;
+  // Each visit has its own root, so a late reply cannot draw over the next page.
+  const root = stack(muted('Loading…'));
+  fill(main, root);
+  try {
+    const {page, id, query} = currentAddress();
+    markNavigation(page);
+    await (PAGES.get(page) ?? unknownPage)({root, id, query, signal});
+  } catch (error) {
+    if (signal.aborted) return;
+    if (error instanceof Problem && error.status === 401) {
+      tokenForm(root, show);
+    } else {
+      fill(root, heading('This page cannot be shown'), problemNotice(error),
+        row(button('Try again', show)));
+    }
+  }
+}
+
+startTheme(/** @type {HTMLElement} */ (document.getElementById('theme')));
+window.addEventListener('hashchange', () => {
+  main.focus({preventScroll: true});
+  show();
+});
+show();

@@ -1,0 +1,66 @@
+// A chart's axis: where a value lies on it, and which values to label.
+
+/** @typedef {{ticks: number[], share: (value: number) => number}} Scale `share` is from 0 to 1 */
+/** @typedef {(values: number[], most: number) => Scale} Scaler `most` is the room for ticks */
+
+/** @param {number[]} values */
+const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
+
+/** @param {number[]} ticks @param {number} most */
+const thin = (ticks, most) => ticks.filter((_, i) => i % Math.ceil(ticks.length / most) === 0);
+
+/** @param {number} top @param {number} most */
+function roundStep(top, most) {
+  const power = 10 ** Math.floor(Math.log10(top / most));
+  return power * ([1, 2, 5].find((factor) => factor * power * most >= top) ?? 10);
+}
+
+/**
+ * From zero, so that a difference looks as large as it is.
+ * @type {Scaler}
+ */
+export function linear(values, most) {
+  const top = largest(values) || 1;
+  const step = roundStep(top, most);
+  const steps = Math.ceil(top / step - 1e-9);
+  return {
+    ticks: Array.from({length: steps + 1}, (_, i) => i * step),
+    share: (value) => value / (steps * step),
+  };
+}
+
+/**
+ * @param {number[]} values
+ * @param {(low: number, high: number) => number[]} ticksBetween
+ * @param {number} most
+ * @returns {Scale}
+ */
+function logarithmic(values, ticksBetween, most) {
+  const positive = values.filter((value) => value > 0);
+  const high = (largest(positive) || 1) * 1.05;
+  const low = positive.reduce((a, b) => Math.min(a, b), high) / 1.05;
+  return {
+    ticks: thin(ticksBetween(low, high).filter((tick) => tick >= low && tick <= high), most),
+    share: (value) => Math.log(Math.max(value, low) / low) / Math.log(high / low),
+  };
+}
+
+/**
+ * Logarithmic, with ticks at round numbers.
+ * @type {Scaler}
+ */
+export const decades = (values, most) => logarithmic(values, (low, high) => {
+  if (high / low < 5) {
+    const step = roundStep(high - low, most);
+    return Array.from({length: most + 2}, (_, i) => (Math.floor(low / step) + i) * step);
+  }
+  const factors = high / low > 1000 ? [1] : [1, 2, 5];
+  return Array.from({length: 13}, (_, i) => factors.map((factor) => factor * 10 ** i)).flat();
+}, most);
+
+/**
+ * Logarithmic, with ticks at the values themselves.
+ * @type {Scaler}
+ */
+export const sizes = (values, most) =>
+  logarithmic(values, () => [...new Set(values)].sort((a, b) => a - b), most);

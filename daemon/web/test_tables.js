@@ -1,0 +1,102 @@
+// A test's tables: figures, checks, endpoints and counters.
+import {key} from './chart.js';
+import {el} from './dom.js';
+import * as format from './format.js';
+import {tracesOf} from './test_charts.js';
+import {figureName, figureText, isBandwidth, sideName, way} from './test_terms.js';
+import {card, muted, table, verdictBadge} from './widgets.js';
+
+/** @typedef {import('./types.js').Test} Test */
+/** @typedef {import('./types.js').Side} Side */
+
+/** @type {Record<string, (value: number | null) => string>} */
+const CHECK_UNITS = {
+  min_bits_per_s: format.rate,
+  min_link_ratio: format.percent,
+  max_p99_ns: format.nanoseconds,
+  max_loss_ratio: format.percent,
+};
+
+/** @type {[string, 'min_ns' | 'p50_ns' | 'p90_ns' | 'p99_ns' | 'p999_ns' | 'max_ns'][]} */
+export const PERCENTILES = [['Min', 'min_ns'], ['Median', 'p50_ns'], ['p90', 'p90_ns'],
+  ['p99', 'p99_ns'], ['p99.9', 'p999_ns'], ['Max', 'max_ns']];
+
+/** @type {[string, (side: Side) => string][]} */
+const SIDE_FACTS = [
+  ['Port', format.port],
+  ['Rail', (side) => side.rail ?? format.NONE],
+  ['Link rate', (side) => format.rate(side.link_bits_per_s)],
+  ['MTU', (side) => String(side.mtu ?? format.NONE)],
+  ['GID', (side) => side.gid ?? format.NONE],
+  ['CPU time', (side) => format.seconds(side.cpu_s)],
+];
+
+/** @param {Test} test */
+export function figuresCard(test) {
+  const rows = test.results.flatMap((result) => tracesOf(test).map(
+    (trace) => ({trace, size: result.size_bytes, flow: result[trace.direction]})));
+  /** @typedef {import('./widgets.js').Column<typeof rows[0]>} Column */
+  /** @type {Column[]} */
+  const figures = isBandwidth(test) ? [
+    [figureName(test), ({flow}) => figureText(test, flow), 'number'],
+    ['Messages a second', ({flow}) => format.amount(flow?.messages_per_s), 'number'],
+  ] : [
+    ...PERCENTILES.map(([name, member]) => /** @type {Column} */ (
+      [name, ({flow}) => format.nanoseconds(flow?.latency?.[member]), 'number'])),
+    ['Samples', ({flow}) => format.count(flow?.latency?.samples), 'number'],
+  ];
+  return rows.length > 0 && card('Figures', table(rows, [
+    ['Size', ({size}) => format.bytes(size)],
+    ['Direction', ({trace}) => [key(trace), trace.name]],
+    ...figures,
+    rows.some(({flow}) => flow?.lost != null) &&
+      ['Lost', ({flow}) => format.count(flow?.lost), 'number'],
+    ['Window', ({flow}) => format.seconds(flow?.window_s), 'number'],
+  ]));
+}
+
+/** @param {Test} test */
+export function checksCard(test) {
+  /** @param {{name: string}} check */
+  const unit = ({name}) => CHECK_UNITS[name] ?? format.count;
+  return test.checks.length > 0 && card('Checks', table(test.checks, [
+    ['Verdict', verdictBadge],
+    ['Expectation', ({name, counter}) => el('code', {}, name, counter && ` ${counter}`)],
+    ['Of', ({direction, side}) => (direction ? way(test, direction) : sideName(test, side ?? ''))],
+    ['Size', (check) => format.bytes(check.size_bytes), 'number'],
+    ['Limit', (check) => unit(check)(check.limit), 'number'],
+    ['Measured', (check) => unit(check)(check.measured), 'number'],
+  ]));
+}
+
+/** @param {Test} test */
+export const endpointsCard = (test) => Boolean(test.local.device || test.remote.device) &&
+  card('Endpoints', table(SIDE_FACTS, [
+    ['Host', ([name]) => muted(name)],
+    [sideName(test, 'local'), ([, read]) => read(test.local), 'number'],
+    [sideName(test, 'remote'), ([, read]) => read(test.remote), 'number'],
+  ]));
+
+/** @param {Side} side @param {string} name */
+function counterChange({counters}, name) {
+  const change = counters?.[name];
+  if (change === null) return 'stuck at its maximum';
+  return change ? `+${format.count(change)}` : muted(format.count(change));
+}
+
+/** @param {Test} test */
+export function countersCard(test) {
+  const {local, remote} = test;
+  if (!local.counters && !remote.counters) return null;
+  const all = Object.keys({...local.counters, ...remote.counters});
+  const changed = all.filter((name) => [local, remote].some(
+    ({counters}) => counters && name in counters && counters[name] !== 0));
+  const still = all.length - changed.length;
+  return card('Counter changes',
+    changed.length > 0 && table(changed, [
+      ['Counter', (name) => el('code', {}, name)],
+      [sideName(test, 'local'), (name) => counterChange(local, name), 'number'],
+      [sideName(test, 'remote'), (name) => counterChange(remote, name), 'number'],
+    ]),
+    muted(`For the whole port. ${format.plural(still, 'counter')} did not change.`));
+}

@@ -1,0 +1,132 @@
+// The API's documents, as far as the dashboard reads them. schemas/ has them in full.
+
+/** @typedef {'forward' | 'reverse'} Direction */
+/** @typedef {number | null} Figure null when it was not measured */
+
+/**
+ * @typedef {object} Interval
+ * @property {number} start_s
+ * @property {number} window_s
+ * @property {Figure} bits_per_s
+ * @property {Figure} offered_bits_per_s
+ * @property {Figure} mean_ns
+ */
+/** @typedef {Interval & {size_bytes: number, direction: Direction}} Sample */
+
+/**
+ * @typedef {object} Latency
+ * @property {string} definition
+ * @property {number} samples
+ * @property {number} min_ns
+ * @property {number} p50_ns
+ * @property {number} p90_ns
+ * @property {number} p99_ns
+ * @property {number} p999_ns
+ * @property {number} max_ns
+ * @property {{from_ns: number, to_ns: number, count: number}[]} histogram
+ */
+
+/**
+ * @typedef {object} Flow
+ * @property {Figure} bits_per_s
+ * @property {Figure} offered_bits_per_s
+ * @property {Figure} messages_per_s
+ * @property {Figure} window_s
+ * @property {Figure} lost
+ * @property {Latency | null} latency
+ * @property {Interval[]} intervals
+ */
+
+/**
+ * @typedef {object} Result
+ * @property {number} size_bytes
+ * @property {Flow | null} forward
+ * @property {Flow | null} reverse
+ * @property {{bits_per_s: Figure}} total
+ */
+
+/**
+ * @typedef {object} Endpoint
+ * @property {string | null} host
+ * @property {string | null} device
+ * @property {number | null} port
+ * @property {string | null} rail
+ */
+
+/**
+ * @typedef {Endpoint & {gid: string | null, mtu: Figure, link_bits_per_s: Figure, cpu_s: Figure,
+ *     numa_node?: Figure, counters: Record<string, Figure> | null}} Side
+ */
+
+/**
+ * @typedef {object} Check
+ * @property {string} name
+ * @property {Direction | null} direction
+ * @property {Figure} size_bytes
+ * @property {string | null} side
+ * @property {string | null} counter
+ * @property {number} limit
+ * @property {Figure} measured
+ * @property {string} verdict
+ */
+
+/** @typedef {{code: string, side: string, stage: string, detail: string, hint: string}} Fault */
+
+/**
+ * What tests and sweeps share.
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {string} state
+ * @property {string | null} verdict null until the end
+ * @property {string} created_at
+ * @property {Record<string, any>} request
+ * @property {Fault | null} error
+ */
+
+/**
+ * @typedef {Job & {role: string, queued_on: string | null, local: Side, remote: Side,
+ *     results: Result[], checks: Check[],
+ *     warnings: {code: string, side: string, detail: string}[]}} Test
+ */
+
+/**
+ * @typedef {object} Port
+ * @property {string} device
+ * @property {number} port
+ * @property {string} state
+ * @property {'infiniband' | 'roce' | 'iwarp'} link_layer
+ * @property {Figure} link_bits_per_s
+ * @property {Figure} mtu
+ * @property {Figure} lid
+ * @property {Figure} numa_node
+ * @property {boolean} excluded
+ * @property {string | null} rail
+ * @property {{ip: string | null}[]} gids
+ * @property {Record<string, number>} counters
+ */
+
+/**
+ * @typedef {object} Host
+ * @property {string} host
+ * @property {string} version
+ * @property {{ports: Port[], pcie: {gt_per_s: Figure, width: Figure} | null}[]} devices
+ * @property {{allowed_bytes: Figure}} memlock
+ * @property {{code: string, severity: string, detail: string, hint: string}[]} findings
+ */
+
+/**
+ * @typedef {object} Schema
+ * @property {string} [description]
+ * @property {string | string[]} [type]
+ * @property {any[]} [enum]
+ * @property {Schema[]} [anyOf]
+ * @property {any} [default]
+ * @property {Record<string, Schema>} [properties]
+ */
+
+/**
+ * What a page gets. `signal` aborts when the reader leaves it.
+ * @typedef {{root: HTMLElement, id: string, query: URLSearchParams, signal: AbortSignal}} Visit
+ */
+
+export {};
