@@ -11,6 +11,7 @@ import {muted} from './widgets.js';
 const HEIGHT = 250;
 const MARGIN = {left: 68, right: 24, top: 10, bottom: 24};
 const TICK_WIDTH = 80;
+const LABEL_WIDTH = 56;
 const MOST_DOTS = 32;
 
 /** @param {Omit<Series, 'points' | 'name'>} series */
@@ -20,6 +21,20 @@ export const key = ({colour, dashed}) =>
 /** @param {Point[]} points @param {(point: Point) => number} distance */
 const nearest = (points, distance) =>
   points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
+
+/**
+ * The ticks whose labels have room.
+ * @param {number[]} ticks
+ * @param {Place} place
+ */
+function spaced(ticks, place) {
+  let last = -Infinity;
+  return ticks.filter((tick) => {
+    const fits = place.x(tick) - last >= LABEL_WIDTH;
+    if (fits) last = place.x(tick);
+    return fits;
+  });
+}
 
 /**
  * @param {Series} series
@@ -33,7 +48,7 @@ function drawSeries({colour, dashed, points}, place, steps) {
     points.map(([x, y]) => `${place.x(x).toFixed(1)},${place.y(y).toFixed(1)}`).join(' ');
   const feet = [points[points.length - 1], points[0]].map(([x]) => `${place.x(x)},${place.y(0)}`);
   return svg('g', {class: colour},
-    svg('polygon', {class: steps ? 'area steps' : 'area', points: `${line} ${feet.join(' ')}`}),
+    steps && svg('polygon', {class: 'area', points: `${line} ${feet.join(' ')}`}),
     svg('polyline', {class: `line ${style}`, points: line}),
     !steps && points.length <= MOST_DOTS && points.map(([x, y]) =>
       svg('circle', {class: `dot ${style}`, cx: place.x(x), cy: place.y(y), r: 3})));
@@ -139,7 +154,7 @@ export class Chart {
         svg('line', {class: 'grid', x1: left, x2: right}),
         points.length > 0 &&
           svg('text', {x: left - 8, y: 4, 'text-anchor': 'end'}, tick ? y.format(tick) : '0'))),
-      points.length > 0 && across.ticks.map((tick) =>
+      points.length > 0 && spaced(across.ticks, place).map((tick) =>
         svg('text', {x: place.x(tick), y: HEIGHT - 5, 'text-anchor': 'middle'}, x.format(tick))),
       drawn.map((series) => drawSeries(series, place, steps)),
       this.cursor !== null &&

@@ -37,7 +37,7 @@ async function* readEvents(response) {
  * @param {(name: string, data: any) => void} onEvent also gets `offline` at each break
  */
 export async function follow(path, signal, onEvent) {
-  while (!signal.aborted) {
+  for (;;) {
     try {
       for await (const [name, data] of readEvents(await call(`${path}/events`, {signal}))) {
         onEvent(name, data);
@@ -48,6 +48,7 @@ export async function follow(path, signal, onEvent) {
         (error.status === 0 || error.status === 429 || error.status >= 500);
       if (!mayPass) throw error;
     }
+    if (signal.aborted) return;
     onEvent('offline', null);
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }

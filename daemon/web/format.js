@@ -4,6 +4,9 @@
 
 export const NONE = '–';
 
+/** @param {number} value */
+const round = (value) => Number(value.toPrecision(value >= 1000 ? 4 : 3));
+
 /**
  * Three significant digits in the largest unit that fits.
  * @param {Value} value
@@ -13,8 +16,8 @@ export const NONE = '–';
 function scaled(value, step, units) {
   if (value == null) return NONE;
   let unit = 0;
-  for (; Number(value.toPrecision(3)) >= step && unit < units.length - 1; unit++) value /= step;
-  return `${Number(value.toPrecision(value >= 1000 ? 4 : 3))} ${units[unit]}`.trim();
+  for (; round(value) >= step && unit < units.length - 1; unit++) value /= step;
+  return `${round(value)} ${units[unit]}`.trim();
 }
 
 /** @param {Value} value */
@@ -24,7 +27,8 @@ export const rate = (value) => scaled(value, 1000, ['b/s', 'kb/s', 'Mb/s', 'Gb/s
 export const nanoseconds = (value) => scaled(value, 1000, ['ns', 'µs', 'ms', 's']);
 
 /** @param {Value} value */
-export const seconds = (value) => scaled(value, 60, ['s', 'min', 'h']);
+export const seconds = (value) =>
+  (value && value < 0.1 ? nanoseconds(value * 1e9) : scaled(value, 60, ['s', 'min', 'h']));
 
 /** @param {Value} value */
 export const bytes = (value) => scaled(value, 1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB']);
@@ -43,7 +47,8 @@ export const percent = (ratio) =>
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
 /** @param {string} code such as port_down */
-export const words = (code) => code.replaceAll('_', ' ');
+export const words = (code) => code.replaceAll('_', ' ').replace('pcie', 'PCIe')
+  .replace(/\b(rdma|mtu|cpu|numa|arp)\b/g, (name) => name.toUpperCase());
 
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

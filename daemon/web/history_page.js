@@ -12,13 +12,13 @@ import {button, buttonLink, empty, heading, muted} from './widgets.js';
 /** @typedef {import('./types.js').Test} Test */
 
 /** @type {import('./fields.js').Filter[]} */
-const FILTERS = [
-  {name: 'peer', example: 'node2'},
+export const FILTERS = [
+  {name: 'peer', example: 'e.g. node2'},
   {name: 'verdict', choices: ['pass', 'fail', 'inconclusive']},
   {name: 'state', choices: ['queued', 'connecting', 'running', 'completed', 'failed', 'cancelled']},
-  {name: 'label', example: 'rack=r12'},
-  {name: 'since', example: '2h, or a time'},
-  {name: 'until', example: '10min, or a time'},
+  {name: 'label', example: 'e.g. rack=r12'},
+  {name: 'since', example: 'e.g. 2h'},
+  {name: 'until', example: 'e.g. 10min'},
 ];
 
 // Picks outlast a change of filters, so that any two tests can meet.

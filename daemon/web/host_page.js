@@ -73,7 +73,8 @@ export async function hostPage({root, signal}) {
         `locked memory ${memlock === null ? 'unlimited' : `up to ${format.bytes(memlock)}`}`,
       actions: [buttonLink('New sweep', '#/new-sweep'), buttonLink('New test', '#/new-test', true)],
     }),
-    host.findings.map((found) => faultNotice(found.severity === 'error' ? 'bad' : 'unsure', found)),
+    [...host.findings].sort((a, b) => a.severity.localeCompare(b.severity)).map(
+      (found) => faultNotice(found.severity === 'error' ? 'bad' : 'unsure', found)),
     card('Ports', portTable(host)),
     card('Latest tests', await latest),
     counters(host));

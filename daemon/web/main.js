@@ -5,7 +5,10 @@ import {comparePage} from './compare_page.js';
 import {fill} from './dom.js';
 import {historyPage} from './history_page.js';
 import {hostPage} from './host_page.js';
-import {newTestPage} from './start_page.js';
+import {linkPage} from './link_page.js';
+import {newSweepPage, newTestPage} from './start_page.js';
+import {sweepListPage} from './sweep_list_page.js';
+import {sweepPage} from './sweep_page.js';
 import {testPage} from './test_page.js';
 import {startTheme} from './theme.js';
 import {tokenForm, tokenPage} from './token_page.js';
@@ -17,6 +20,9 @@ const PAGES = new Map([
   ['new-test', newTestPage],
   ['tests', (visit) => (visit.id ? testPage(visit) : historyPage(visit))],
   ['compare', comparePage],
+  ['new-sweep', newSweepPage],
+  ['sweeps', (visit) => (visit.id ? sweepPage(visit) : sweepListPage(visit))],
+  ['link', linkPage],
   ['token', tokenPage],
 ]);
 

@@ -32,7 +32,7 @@ function pair(item) {
 /** @param {string} text @param {Schema} schema */
 function parseValue(text, schema) {
   const numeric = takes(schema, 'integer') || takes(schema, 'number');
-  if (/^[[{]/.test(text) && (takes(schema, 'array') || takes(schema, 'object'))) {
+  if (/^[[{]/.test(text) && (!schema.type || takes(schema, 'array') || takes(schema, 'object'))) {
     try {
       return JSON.parse(text);
     } catch {

@@ -6,9 +6,6 @@
 /** @param {number[]} values */
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
 
-/** @param {number[]} ticks @param {number} most */
-const thin = (ticks, most) => ticks.filter((_, i) => i % Math.ceil(ticks.length / most) === 0);
-
 /** @param {number} top @param {number} most */
 function roundStep(top, most) {
   const power = 10 ** Math.floor(Math.log10(top / most));
@@ -32,15 +29,14 @@ export function linear(values, most) {
 /**
  * @param {number[]} values
  * @param {(low: number, high: number) => number[]} ticksBetween
- * @param {number} most
  * @returns {Scale}
  */
-function logarithmic(values, ticksBetween, most) {
+function logarithmic(values, ticksBetween) {
   const positive = values.filter((value) => value > 0);
   const high = (largest(positive) || 1) * 1.05;
   const low = positive.reduce((a, b) => Math.min(a, b), high) / 1.05;
   return {
-    ticks: thin(ticksBetween(low, high).filter((tick) => tick >= low && tick <= high), most),
+    ticks: ticksBetween(low, high).filter((tick) => tick >= low && tick <= high),
     share: (value) => Math.log(Math.max(value, low) / low) / Math.log(high / low),
   };
 }
@@ -56,11 +52,11 @@ export const decades = (values, most) => logarithmic(values, (low, high) => {
   }
   const factors = high / low > 1000 ? [1] : [1, 2, 5];
   return Array.from({length: 13}, (_, i) => factors.map((factor) => factor * 10 ** i)).flat();
-}, most);
+});
 
 /**
  * Logarithmic, with ticks at the values themselves.
  * @type {Scaler}
  */
-export const sizes = (values, most) =>
-  logarithmic(values, () => [...new Set(values)].sort((a, b) => a - b), most);
+export const sizes = (values) =>
+  logarithmic(values, () => [...new Set(values)].sort((a, b) => a - b));

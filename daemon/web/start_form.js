@@ -29,7 +29,9 @@ function choicesOf(schema) {
 function makeControl({common, texts}, path, schema) {
   const choices = choicesOf(schema);
   const usual = schema.default == null ? choices && 'default' : `default (${schema.default})`;
-  return control({name: path, choices, example: common[path]?.[1] ?? usual}, texts[path] ?? '');
+  const example = common[path]?.[1];
+  return control({name: path, choices, example: example ? `e.g. ${example}` : usual},
+    texts[path] ?? '');
 }
 
 /**
@@ -60,11 +62,8 @@ function makeFields(plan) {
   return {controls: [...first, ...rest].map(({input}) => input), common: grid(first), advanced};
 }
 
-/**
- * @param {Plan} plan
- * @param {(reply: any) => Node | null} [preview] what to show of a reply that started nothing
- */
-export function startForm(plan, preview) {
+/** @param {Plan} plan */
+export function startForm(plan) {
   const {controls, common, advanced} = makeFields(plan);
   const curl = curlCard(`v1/${plan.collection}`);
   const report = stack();
@@ -82,9 +81,7 @@ export function startForm(plan, preview) {
     start.disabled = true;
     try {
       const reply = await post(`v1/${plan.collection}`, request());
-      const shown = preview?.(reply);
-      fill(report, shown);
-      if (!shown) location.assign(href(plan.collection, reply.id));
+      location.assign(href(plan.collection, reply.id));
     } catch (error) {
       fill(report, problemNotice(error));
       pointAt(controls, error);

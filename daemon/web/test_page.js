@@ -4,7 +4,6 @@ import {get, pathOf, post} from './api.js';
 import {key} from './chart.js';
 import {el, fill} from './dom.js';
 import {follow} from './events.js';
-import {field} from './fields.js';
 import * as format from './format.js';
 import {
   distributionCard, keptSamples, sizeCard, timeChart, timeSeries, tracesOf,
@@ -12,8 +11,8 @@ import {
 import {checksCard, countersCard, endpointsCard, figuresCard} from './test_tables.js';
 import * as terms from './test_terms.js';
 import {
-  buttonLink, chips, columns, downloadButton, facts, faultNotice, folded, heading, notice, row,
-  stack, tile, tiles, verdictBadge, workButton,
+  buttonLink, chips, columns, downloadButton, facts, faultNotice, folded, heading, notice,
+  offlineNotice, stack, tile, tiles, verdictBadge, workButton,
 } from './widgets.js';
 
 /** @typedef {import('./types.js').Test} Test */
@@ -45,16 +44,16 @@ function resultTiles(test, result) {
   return tiles(
     traces.flatMap((trace) => {
       const flow = result[trace.direction];
-      const label = [key(trace), trace.name];
+      const label = () => [key(trace), trace.name];
       const main = terms.figureText(test, flow);
       if (terms.isBandwidth(test)) {
-        return [tile(label, main, `${format.amount(flow?.messages_per_s)} messages/s ${at}`)];
+        return [tile(label(), main, `${format.amount(flow?.messages_per_s)} messages/s ${at}`)];
       }
       const what = format.words(flow?.latency?.definition ?? 'latency');
-      return [tile(label, main, `median ${what} ${at}`),
-        tile(label, format.nanoseconds(flow?.latency?.p99_ns), '99th percentile')];
+      return [tile(label(), main, `median ${what} ${at}`),
+        tile(label(), format.nanoseconds(flow?.latency?.p99_ns), '99th percentile')];
     }),
-    traces.length > 1 && result.total.bits_per_s !== null &&
+    terms.isBandwidth(test) && traces.length > 1 && result.total.bits_per_s !== null &&
       tile('Both directions', format.rate(result.total.bits_per_s), 'at the same time'));
 }
 
@@ -75,6 +74,7 @@ function chosenSize(test, wanted) {
   };
   const select = el('select', {
     name: 'size',
+    'aria-label': 'Message size',
     onchange() {
       remember({size: select.value});
       show(results[select.selectedIndex]);
@@ -82,24 +82,33 @@ function chosenSize(test, wanted) {
   }, results.map((result) => el('option', {value: result.size_bytes, selected: result === first},
     format.bytes(result.size_bytes))));
   if (first) show(first);
-  return {headline, chart, chooser: results.length > 1 && row(field('Message size', select))};
+  return {headline, chart: chart.hasChildNodes() && chart, chooser: results.length > 1 && select};
 }
 
-/** @param {import('./types.js').Visit} visit @param {Test} test */
-function showResult({root, query}, test) {
+/**
+ * All of an ended test.
+ * @param {Test} test
+ * @param {URLSearchParams} query
+ * @param {Node | false} [action]
+ */
+export function testResult(test, query, action) {
   const {headline, chart, chooser} = chosenSize(test, query.get('size'));
   const samples = keptSamples(test);
-  // The request names the initiator's peer, so here it would run another test.
-  const again = test.role === 'initiator' &&
-    buttonLink('Run again…', href('new-test', '', {like: test.id}));
-  fill(root,
-    testHeading(test, [downloadButton(test), again]),
-    testNotices(test), chooser, headline,
+  return stack(
+    testHeading(test, [chooser, downloadButton(test), action]),
+    testNotices(test), headline,
     columns(chart, sizeCard(tracesOf(test)),
       samples.length > 0 && timeChart(test, samples).element),
     checksCard(test), figuresCard(test),
     columns(endpointsCard(test), countersCard(test)),
     folded('Effective settings', facts([['id', test.id], ...format.flatten(test.request)])));
+}
+
+/** @param {import('./types.js').Visit} visit @param {Test} test */
+function showResult({root, query}, test) {
+  // The request names the initiator's peer, so on the other host it would be another test.
+  fill(root, testResult(test, query, test.role === 'initiator' &&
+    buttonLink('Run again…', href('new-test', '', {like: test.id}))));
 }
 
 /** @param {Test} test what keeps its chart empty */
@@ -142,8 +151,8 @@ async function showLive(visit, test) {
     } else if (name === 'interval') {
       if (samples.push(data) > MOST_LIVE_SAMPLES) samples.shift();
       drawFigures();
-    } else if (name === 'offline' && !visit.signal.aborted) {
-      fill(top, testHeading(test, cancel), notice('unsure', 'No connection', 'Trying again…'));
+    } else if (name === 'offline') {
+      fill(top, testHeading(test, cancel), offlineNotice());
     } else if (name === 'result') {
       showResult(visit, data);
     }

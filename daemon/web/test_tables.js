@@ -59,7 +59,9 @@ export function figuresCard(test) {
 export function checksCard(test) {
   /** @param {{name: string}} check */
   const unit = ({name}) => CHECK_UNITS[name] ?? format.count;
-  return test.checks.length > 0 && card('Checks', table(test.checks, [
+  const checks = ['fail', 'inconclusive', 'pass'].flatMap(
+    (verdict) => test.checks.filter((check) => check.verdict === verdict));
+  return checks.length > 0 && card('Checks', table(checks, [
     ['Verdict', verdictBadge],
     ['Expectation', ({name, counter}) => el('code', {}, name, counter && ` ${counter}`)],
     ['Of', ({direction, side}) => (direction ? way(test, direction) : sideName(test, side ?? ''))],
@@ -98,5 +100,6 @@ export function countersCard(test) {
       [sideName(test, 'local'), (name) => counterChange(local, name), 'number'],
       [sideName(test, 'remote'), (name) => counterChange(remote, name), 'number'],
     ]),
-    muted(`For the whole port. ${format.plural(still, 'counter')} did not change.`));
+    muted('Port-wide; port_*_data counts 4-byte words. ' +
+      `${format.plural(still, 'counter')} did not change.`));
 }

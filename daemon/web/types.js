@@ -90,6 +90,66 @@
  */
 
 /**
+ * @typedef {object} Link
+ * @property {number} index
+ * @property {Endpoint} from
+ * @property {Endpoint} to
+ * @property {number} round
+ * @property {boolean} retest
+ * @property {boolean} late
+ * @property {Figure} bits_per_s
+ * @property {Figure} p50_ns
+ * @property {string} verdict
+ * @property {string | null} reason
+ */
+
+/**
+ * @typedef {object} Suspect
+ * @property {string} scope
+ * @property {Endpoint[]} endpoints
+ * @property {string} direction
+ * @property {string} reason
+ * @property {{detail: string, error: Fault | null, retests: Link[]}} evidence
+ */
+
+/** @typedef {{links: number, passed: number, failed: number, inconclusive: number}} Tally */
+/** @typedef {{rail: string, to_rail: string}} RailPair the senders' and the receivers' */
+/**
+ * @typedef {RailPair & Tally & {median: Figure, min: Figure, max: Figure, reference: Figure}} Rail
+ */
+
+/**
+ * @typedef {Tally & {suspects: number, hosts: number, hosts_lost: number, rounds: number,
+ *     retests: number, duration_s: number, rails: Rail[],
+ *     incast: {round: number, target: Endpoint, total_bits_per_s: number, min_bits_per_s: number,
+ *         fairness: number}[] | null}} Summary
+ */
+
+/**
+ * @typedef {object} Progress
+ * @property {string} phase
+ * @property {number} round
+ * @property {Figure} rounds
+ * @property {number} links_done
+ * @property {Figure} links
+ */
+
+/**
+ * @typedef {Job & {progress: Progress, summary: Summary | null, suspects: Suspect[],
+ *     rails: string[], hosts: {host: string, error: Fault | null}[],
+ *     warnings: {code: string, detail: string}[],
+ *     checks: (RailPair & {limit: number, measured: Figure, baseline: Figure, median: Figure,
+ *         verdict: string})[],
+ *     plan: {rounds: number, tests: number, links: number, estimated_s: Figure,
+ *         pairings: string[][][]} | null}} Sweep
+ */
+
+/**
+ * @typedef {RailPair & {from_hosts: string[], to_hosts: string[], figures: Figure[][],
+ *     verdicts: string[]}} Matrix
+ */
+
+/**
  * @typedef {object} Port
  * @property {string} device
  * @property {number} port

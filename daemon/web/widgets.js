@@ -84,6 +84,10 @@ export const notice = (tone, title, ...paragraphs) => el('div',
   el('h2', {}, el('span', {'aria-hidden': 'true'}, `${SIGNS[tone]} `), title),
   paragraphs.filter(Boolean).map((paragraph) => el('p', {}, paragraph)));
 
+/** @param {string} hint with commands in backquotes */
+export const advice = (hint) => [el('b', {}, 'What to do: '),
+  ...hint.split('`').map((part, i) => (i % 2 ? el('code', {}, part) : part))];
+
 /**
  * An error, a finding or a warning.
  * @param {Tone} tone
@@ -91,9 +95,9 @@ export const notice = (tone, title, ...paragraphs) => el('div',
  * @param {string} [place]
  */
 export const faultNotice = (tone, {code, detail, hint}, place) => notice(tone,
-  capital(words(code).replace(/\b(rdma|mtu|cpu|numa|arp)\b/g, (name) => name.toUpperCase())) +
-    (place ? ` · ${place}` : ''),
-  detail, hint && [el('b', {}, 'What to do: '), hint]);
+  capital(words(code)) + (place ? ` · ${place}` : ''), detail, hint && advice(hint));
+
+export const offlineNotice = () => notice('unsure', 'No connection', 'Trying again…');
 
 /** @param {unknown} error */
 export const problemNotice = (error) => (error instanceof Problem ?

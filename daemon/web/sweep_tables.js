@@ -1,0 +1,113 @@
+// What an ended sweep says in words and tables: suspects, totals, rails, lost hosts, its plan.
+import {el} from './dom.js';
+import * as format from './format.js';
+import {endpointName, linkHref, railName, sweepUnit} from './sweep_terms.js';
+import {
+  advice, card, folded, notice, stack, table, tile, tiles, verdictBadge,
+} from './widgets.js';
+
+/** @typedef {import('./types.js').Sweep} Sweep */
+/** @typedef {import('./types.js').Summary} Summary */
+/** @typedef {import('./types.js').Suspect} Suspect */
+
+/** More would push the maps out of sight. */
+const OPEN_SUSPECTS = 4;
+/** @type {Record<string, string>} */
+const WAYS = {send: 'sending', receive: 'receiving', both: 'both ways'};
+
+/** @param {Suspect} suspect */
+function suspectName({scope, endpoints, direction}) {
+  if (scope === 'host') return `Host ${endpoints[0].host}`;
+  const arrow = {send: ' → ', receive: ' ← '}[direction] ?? ' ⇄ ';
+  const names = endpoints.map(endpointName);
+  if (scope === 'path') return `Path ${names.join(arrow)}`;
+  return scope === 'port' ? `Port ${names.join(', ')}` : `Undecided: ${names.join(' or ')}`;
+}
+
+/** @param {Sweep} sweep @param {Suspect} suspect */
+function suspectNotice(sweep, suspect) {
+  const {detail, error, retests: [retest]} = suspect.evidence;
+  const made = notice(suspect.scope === 'undecided' ? 'unsure' : 'bad',
+    [suspectName(suspect), WAYS[suspect.direction], format.words(suspect.reason)].join(' · '),
+    [`${detail} `, retest && el('a', {href: linkHref(sweep.id, retest)}, 'See a retest')],
+    error && advice(error.hint));
+  made.removeAttribute('role');
+  return made;
+}
+
+/** @param {Sweep} sweep */
+export function suspectsSection(sweep) {
+  const notices = sweep.suspects.map((suspect) => suspectNotice(sweep, suspect));
+  const rest = notices.splice(OPEN_SUSPECTS);
+  if (!notices.length) {
+    return sweep.verdict === 'pass' && notice('good', 'No suspects', 'Every link passed.');
+  }
+  return el('section', {class: 'stack suspects', 'aria-label': 'Suspects'}, notices,
+    rest.length > 0 && folded(format.plural(rest.length, 'more suspect'), stack(rest)));
+}
+
+/** @param {Summary} summary */
+export const summaryTiles = (summary) => tiles(
+  tile('Suspects', format.count(summary.suspects),
+    `after ${format.plural(summary.retests, 'retest')}`),
+  tile('Links that passed', `${format.count(summary.passed)} of ${format.count(summary.links)}`,
+    `${format.count(summary.failed)} failed, ${format.count(summary.inconclusive)} inconclusive`),
+  tile('Hosts', format.count(summary.hosts),
+    summary.hosts_lost ? `${format.count(summary.hosts_lost)} lost` : 'all answered'),
+  tile('Time', format.seconds(summary.duration_s), `in ${format.plural(summary.rounds, 'round')}`));
+
+/** @param {Sweep} sweep @param {Summary} summary */
+export function railsCard(sweep, {rails}) {
+  const unit = sweepUnit(sweep);
+  return rails.length > 0 && card('Rails', table(rails, [
+    ['Rail', railName],
+    ['Passed', (rail) => format.count(rail.passed), 'number'],
+    ['Failed', (rail) => format.count(rail.failed), 'number'],
+    ['Inconclusive', (rail) => format.count(rail.inconclusive), 'number'],
+    ['Lowest', (rail) => unit(rail.min), 'number'],
+    ['Median', (rail) => unit(rail.median), 'number'],
+    ['Highest', (rail) => unit(rail.max), 'number'],
+  ]));
+}
+
+/** @param {Sweep} sweep */
+export const baselineCard = (sweep) => sweep.checks.length > 0 &&
+  card('Against the baseline', table(sweep.checks, [
+    ['Rail', railName],
+    ['Verdict', verdictBadge],
+    ['Baseline', (check) => sweepUnit(sweep)(check.baseline), 'number'],
+    ['Median', (check) => sweepUnit(sweep)(check.median), 'number'],
+    ['Drop', (check) => format.percent(check.measured), 'number'],
+    ['Limit', (check) => format.percent(check.limit), 'number'],
+  ]));
+
+/** @param {Summary} summary */
+export const incastCard = ({incast}) => incast && card('At the target', table(incast, [
+  ['Port', ({target}) => endpointName(target)],
+  ['Round', ({round}) => format.count(round), 'number'],
+  ['Total', (each) => format.rate(each.total_bits_per_s), 'number'],
+  ['Slowest', (each) => format.rate(each.min_bits_per_s), 'number'],
+  ['Fairness', ({fairness}) => fairness.toFixed(3), 'number'],
+]));
+
+/** @param {Sweep} sweep */
+export function lostHostsCard({hosts}) {
+  const lost = hosts.flatMap(({host, error}) => (error ? [{host, ...error}] : []));
+  return lost.length > 0 && card('Lost hosts', table(lost, [
+    ['Host', ({host}) => el('b', {}, host)],
+    ['Cause', ({detail}) => detail, 'prose'],
+    ['What to do', ({hint}) => hint, 'prose'],
+  ]));
+}
+
+/** @param {NonNullable<Sweep['plan']>} plan */
+export const planSection = (plan) => [
+  tiles(tile('Would take', format.seconds(plan.estimated_s), 'an estimate, without retests'),
+    tile('Rounds', format.count(plan.rounds), format.plural(plan.tests, 'test')),
+    tile('Links', format.count(plan.links), 'one for each direction')),
+  card('First rounds', table([...plan.pairings.entries()], [
+    ['Round', ([index]) => format.count(index + 1)],
+    ['Pairs', ([, pairs]) => pairs.map((pair) => el('span', {class: 'chip'}, pair.join(' – '))),
+      'prose'],
+  ])),
+];

@@ -1,0 +1,45 @@
+// How every page speaks of a sweep.
+import {href} from './address.js';
+import * as format from './format.js';
+
+/** @typedef {import('./types.js').Sweep} Sweep */
+
+const MOST_TITLE_LENGTH = 48;
+
+/** @param {Sweep} sweep */
+export function sweepTitle({request, hosts, summary}) {
+  if (typeof request.hosts === 'string' && request.hosts.length <= MOST_TITLE_LENGTH) {
+    return `Sweep of ${request.hosts}`;
+  }
+  const count = summary?.hosts ?? hosts?.length;
+  return count ? `Sweep of ${format.plural(count, 'host')}` : 'Sweep';
+}
+
+/** @param {Sweep} sweep */
+export const kindOf = ({request}) => String(request.test?.kind ?? 'bandwidth').toLowerCase();
+
+/** @param {Sweep} sweep */
+export const sweepMethod = (sweep) =>
+  [kindOf(sweep), format.words(sweep.request.pattern ?? ''), sweep.request.dry_run && 'plan only']
+    .filter(Boolean).join(' · ');
+
+/** @param {Sweep} sweep */
+export const sweepUnit = (sweep) =>
+  (kindOf(sweep) === 'bandwidth' ? format.rate : format.nanoseconds);
+
+/** @param {import('./types.js').RailPair} pair */
+export const railName = ({rail, to_rail: other}) =>
+  (rail === other ? `Rail ${rail}` : `Rail ${rail} → ${other}`);
+
+/** @param {import('./types.js').Endpoint} end */
+export const endpointName = (end) => (end.device ? `${end.host} ${format.port(end)}` :
+  `${end.host}${end.rail === null ? '' : ` (rail ${end.rail})`}`);
+
+/**
+ * @param {string} id the sweep's
+ * @param {import('./types.js').Link} link
+ */
+export const linkHref = (id, link) => href('link', id, {
+  from: link.from.host, to: link.to.host, rail: link.from.rail, to_rail: link.to.rail,
+  index: String(link.index),
+});
