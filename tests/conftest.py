@@ -111,3 +111,21 @@ def sim(fabric, daemon):
         return daemons
 
     return start
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from harness.browser import Browser  # only these tests need Selenium
+
+    with contextlib.closing(Browser()) as started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    """A clean tab. A script's error or a breach of the content security policy fails the test."""
+    chromium.reset()
+    yield chromium
+    complaints = chromium.complaints()
+    chromium.reset()
+    assert complaints == []
