@@ -43,7 +43,7 @@ const struct field sweep_fields[] = {
     {"peers", &field_json, AT(peers),
      .help = "For bipartite: the known-good hosts, as a host list"},
     {"target", &field_text, AT(target), .help = "For incast and outcast: the one host"},
-    {"pairs", &field_json, AT(pairs), .help = "For pairs: an array of [from, to], two hosts each"},
+    {"pairs", &field_json, AT(pairs), .help = "For pairs: an array of [from, to]; as a flag, a=b,c=d"},
     {"rails", &field_json, AT(rails),
      .help = "same (the default), all (every port with every port), or a list of rails"},
     {"test", &field_json, AT(test), .help = "A test request without a peer or ports"},
