@@ -53,6 +53,7 @@ include daemon/store/Makefile.inc
 include daemon/peer/Makefile.inc
 include daemon/control/Makefile.inc
 include daemon/fleet/Makefile.inc
+include daemon/health/Makefile.inc
 include daemon/web/Makefile.inc
 include daemon/api/Makefile.inc
 include client/Makefile.inc

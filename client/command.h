@@ -26,8 +26,8 @@ struct flag {
 /* A table whose every field is a flag. */
 struct flag_table {
     const struct field *fields;
-    const char *member; /* the object of the body that they go in; NULL for the body itself */
-    const char *except; /* a field that is no flag, such as one given as an argument */
+    const char *member;    /* the object of the body that they go in; NULL for the body itself */
+    const char *except[2]; /* fields that are no flags, such as one given as an argument */
 };
 
 #define COMMAND_MAX_TABLES 2

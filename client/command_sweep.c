@@ -215,6 +215,6 @@ const struct command command_sweep = {
     1,
     "Test a fleet, and name the bad parts",
     flags,
-    .tables = {{sweep_fields, NULL, "hosts"}, {request_fields, "test", "peer"}},
+    .tables = {{sweep_fields, NULL, {"hosts", "test"}}, {request_fields, "test", {"peer"}}},
     .run = run,
 };

@@ -172,7 +172,7 @@ const struct command command_test = {
     2,
     "Run a test between two hosts",
     test_flags,
-    .tables = {{.fields = request_fields, .except = "peer"}},
+    .tables = {{.fields = request_fields, .except = {"peer"}}},
     .run = run_test,
 };
 

@@ -43,13 +43,21 @@ static const char *value_name(const struct field *field)
     return field->choices ? "WORD" : "TEXT";
 }
 
+static bool is_excepted(const struct flag_table *table, const char *key)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(table->except); i++)
+        if (table->except[i] && strcmp(key, table->except[i]) == 0)
+            return true;
+    return false;
+}
+
 static void walk_fields(const struct walk *walk, const struct flag_table *table,
                         const struct field *field, const char *prefix)
 {
     for (; field && field->name; field++) {
         struct flag_view view = {.help = field->help, .field = field, .table = table};
         text_format(view.key, sizeof view.key, "%s%s%s", prefix, *prefix ? "." : "", field->name);
-        if (table->except && strcmp(view.key, table->except) == 0)
+        if (is_excepted(table, view.key))
             continue;
         if (field->members) {
             walk_fields(walk, table, field->members, view.key);

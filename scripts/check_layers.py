@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["api", "web", "fleet", "control", "peer", "store", "engine", "rdma", "base"]
+LAYERS = ["api", "web", "health", "fleet", "control", "peer", "store", "engine", "rdma", "base"]
 
 
 def layer_of(path: Path) -> str | None:

@@ -76,7 +76,7 @@ run_make() {
 build_all() {
     configure_build
     step "Building"
-    run_make V=0 check TESTS= | sed '/^\(=\|# \|make  \|Testsuite summary\)/d'
+    run_make V=0 check TESTS= | sed '/^\(=\|# \|make  \|Testsuite summary\)\|is up to date\.$/d'
 }
 
 # source_files [FILE...]: those files or directories, or the whole tree, less what git ignores.

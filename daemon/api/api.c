@@ -2,7 +2,6 @@
 
 #include "api/collection.h"
 #include "api/server.h"
-#include "api/trial.h"
 #include "base/text.h"
 
 static const struct route *const tables[] = {
@@ -22,6 +21,6 @@ bool api_add_routes(struct api *api, struct server *server)
     for (size_t i = 0; i < ARRAY_LENGTH(collections); i++)
         if (!collection_serve(collections[i], api, server))
             return false;
-    trial_serve(api);
+    trial_serve(&api->trials);
     return api_start_metrics(api);
 }

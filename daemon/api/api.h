@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/exchange.h"
+#include "health/trial.h"
 
 struct server;
 
@@ -14,7 +15,7 @@ struct api {
     struct tests *tests;
     struct sweeps *sweeps;
     struct scoreboard *scoreboard;
-    const struct config *config; /* the one in force, for work that has no exchange */
+    struct trial_services trials;
     bool reload_failed;
     int port; /* that it listens on */
     int64_t started_ms;

@@ -1,11 +1,12 @@
 /* /v1/check: whether this host is fit for jobs. */
 #include <stdlib.h>
 
-#include "api/checkup.h"
+#include "api/api.h"
 #include "api/parameter.h"
 #include "base/clock.h"
 #include "base/offload.h"
 #include "control/host.h"
+#include "health/checkup.h"
 
 #define DEFAULT_TIMEOUT_S 4
 #define SHORTEST_S 0.1
@@ -86,7 +87,7 @@ static void begin(struct job *job)
         release(check);
         return;
     }
-    check->checkup = checkup_start(check->api, check->config, &check->options, check->host,
+    check->checkup = checkup_start(&check->api->trials, check->config, &check->options, check->host,
                                    check->self, check->deadline_ns, on_done, check);
     if (!check->checkup)
         on_done(check);

@@ -5,7 +5,6 @@
 #include "api/api.h"
 #include "api/module.h"
 #include "api/parameter.h"
-#include "api/partners.h"
 #include "base/address.h"
 #include "base/offload.h"
 #include "base/text.h"
@@ -13,6 +12,7 @@
 #include "control/path.h"
 #include "control/request.h"
 #include "control/wire.h"
+#include "health/partners.h"
 
 #define MAX_RAILS 64
 #define MAX_PROBES 262144

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "api/api.h"
-#include "api/scoreboard.h"
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
 #include "control/host.h"
 #include "control/tests.h"
 #include "control/wire.h"
+#include "health/scoreboard.h"
 #include "rdma/counters.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"
@@ -239,7 +239,7 @@ static void score(json_t *document, void *arg)
     struct api *api = arg;
     struct reading reading;
     reading_from_test(&reading, document);
-    scoreboard_add(api->scoreboard, &reading, &api->config->hosts, clock_now_ns());
+    scoreboard_add(api->scoreboard, &reading, &api->trials.config->hosts, clock_now_ns());
 }
 
 bool api_start_metrics(struct api *api)

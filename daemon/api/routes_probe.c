@@ -2,10 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "api/api.h"
 #include "api/module.h"
 #include "api/parameter.h"
-#include "api/trial.h"
 #include "base/clock.h"
+#include "health/trial.h"
 
 #define TIMEOUT_HEADER "X-Prometheus-Scrape-Timeout-Seconds"
 #define LONGEST_S 120.0 /* for a caller that names no timeout */
@@ -114,6 +115,7 @@ static void on_left(void *arg)
 
 static void handle_probe(struct exchange *exchange, void *arg)
 {
+    struct api *api = arg;
     struct request request;
     struct problem problem;
     struct scrape *scrape = malloc(sizeof *scrape);
@@ -128,7 +130,7 @@ static void handle_probe(struct exchange *exchange, void *arg)
         free(scrape);
         return;
     }
-    scrape->trial = trial_start(arg, NULL, &request, on_done, scrape);
+    scrape->trial = trial_start(&api->trials, NULL, &request, on_done, scrape);
     if (!scrape->trial)
         on_left(scrape);
 }

@@ -67,7 +67,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     tests_set_config(service->api.tests, config);
     sweeps_set_config(service->api.sweeps, config);
     config_unref(service->config);
-    service->api.config = service->config = config_ref(config);
+    service->api.trials.config = service->config = config_ref(config);
     settings_warn(config);
     return true;
 }
@@ -199,16 +199,17 @@ static bool start_parts(struct service *service, int port, char *error)
     struct api *api = &service->api;
     const struct config *config = service->config;
     char why[CONFIG_ERROR_BYTES];
-    api->config = config;
     api->port = port;
     api->store = store_open(api->base, config->state_dir, config, why, sizeof why);
     if (!api->store)
         return config_refuse(config, 0, error, "%s", why);
     if (!config->state_dir)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
-    return (api->peers = peers_new(api->base, config, port)) &&
-           (api->tests = tests_new(api->base, config, api->peers, api->store)) &&
-           (api->sweeps = start_sweeps(api, config));
+    if (!(api->peers = peers_new(api->base, config, port)) ||
+        !(api->tests = tests_new(api->base, config, api->peers, api->store)))
+        return false;
+    api->trials = (struct trial_services){api->base, api->peers, api->tests, config};
+    return (api->sweeps = start_sweeps(api, config)) != NULL;
 }
 
 static bool start(struct service *service, char *error)

@@ -29,8 +29,8 @@ struct line {
     json_t *message; /* the operation that it has yet to finish */
     int64_t seq;
     int64_t seen; /* intervals */
-    int calls; /* that await a reply; the local side answers one as it takes the next */
-    bool closed; /* the peer is lost, or has no more to say of this test */
+    int calls;    /* that await a reply; the local side answers one as it takes the next */
+    bool closed;  /* the peer is lost, or has no more to say of this test */
 };
 
 struct relay {

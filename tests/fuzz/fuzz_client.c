@@ -44,7 +44,7 @@ static bool parse_flags(int argc, char **argv)
                                            .min_arguments = 1,
                                            .max_arguments = 2,
                                            .flags = own,
-                                           .tables = {{request_fields, "test", "peer"}}};
+                                           .tables = {{request_fields, "test", {"peer"}}}};
     struct invocation invocation;
     bool taken = flags_parse(&command, argc, argv, &invocation);
     FUZZ_CHECK(!taken || invocation.arguments[0] || invocation_flag(&invocation, "help"));

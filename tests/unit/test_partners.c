@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "api/partners.h"
+#include "health/partners.h"
 
 #define MOST_HOSTS 70
 

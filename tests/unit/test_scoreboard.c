@@ -7,9 +7,9 @@
 
 #include <cmocka.h>
 
-#include "api/scoreboard.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "health/scoreboard.h"
 
 static const struct hostlist no_fleet;
 

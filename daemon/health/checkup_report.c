@@ -2,11 +2,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/checkup.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "control/member.h"
 #include "control/wire.h"
+#include "health/checkup.h"
 
 #define NAMED_REASONS 2
 

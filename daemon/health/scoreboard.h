@@ -2,7 +2,7 @@
  * figures for each peer, rail and kind. Main thread only. */
 #pragma once
 
-#include "api/reading.h"
+#include "health/reading.h"
 
 #define SCOREBOARD_MAX_READINGS 256
 #define SCOREBOARD_MAX_AGE_S 3600

@@ -3,8 +3,8 @@
  * Main thread only. */
 #pragma once
 
-#include "api/partners.h"
-#include "api/trial.h"
+#include "health/partners.h"
+#include "health/trial.h"
 
 #define CHECKUP_TURNS 3 /* so twice as many stand-ins as first choices */
 #define CHECKUP_MAX_PEERS (PARTNERS_MAX * CHECKUP_TURNS)
@@ -56,7 +56,7 @@ struct checkup_port {
 };
 
 struct checkup {
-    struct api *api;
+    struct trial_services *services;
     const struct config *config;
     struct checkup_options options;
     json_t *host;
@@ -73,7 +73,7 @@ struct checkup {
 /* Takes `host`, the reply to /v1/host; `config` must outlive the checkup. `self` is this host's
  * place in its list, or -1. `done` runs once, by the deadline and never before this returns. NULL
  * when out of memory. */
-struct checkup *checkup_start(struct api *api, const struct config *config,
+struct checkup *checkup_start(struct trial_services *services, const struct config *config,
                               const struct checkup_options *options, json_t *host, int self,
                               int64_t deadline_ns, void (*done)(void *arg), void *arg);
 

@@ -1,4 +1,4 @@
-#include "api/exposition.h"
+#include "health/exposition.h"
 
 #include <math.h>
 #include <stdbool.h>

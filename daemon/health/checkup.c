@@ -1,4 +1,4 @@
-#include "api/checkup.h"
+#include "health/checkup.h"
 
 #include <event2/event.h>
 #include <math.h>
@@ -88,7 +88,7 @@ static bool start_trial(struct contact *contact, trial_done_fn *done)
     double span_s = fmin(share_s, clock_seconds(checkup->deadline_ns - clock_now_ns()));
     if (valid && span_s >= share_s / 2 && trial_fit(&request, span_s))
         contact->trial =
-            trial_start(checkup->api, witness ? contact->peer : NULL, &request, done, contact);
+            trial_start(checkup->services, witness ? contact->peer : NULL, &request, done, contact);
     return contact->trial != NULL;
 }
 
@@ -338,7 +338,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     checkup->done(checkup->arg);
 }
 
-struct checkup *checkup_start(struct api *api, const struct config *config,
+struct checkup *checkup_start(struct trial_services *services, const struct config *config,
                               const struct checkup_options *options, json_t *host, int self,
                               int64_t deadline_ns, void (*done)(void *arg), void *arg)
 {
@@ -347,10 +347,10 @@ struct checkup *checkup_start(struct api *api, const struct config *config,
         json_decref(host);
         return NULL;
     }
-    *checkup = (struct checkup){api,          config,    *options, host, .deadline_ns = deadline_ns,
+    *checkup = (struct checkup){services,     config,    *options, host, .deadline_ns = deadline_ns,
                                 .done = done, .arg = arg};
     choose_peers(checkup, self);
-    checkup->timer = evtimer_new(api->base, on_timer, checkup);
+    checkup->timer = evtimer_new(services->base, on_timer, checkup);
     if (!checkup->timer || !add_ports(checkup)) {
         checkup_free(checkup);
         return NULL;

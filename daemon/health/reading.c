@@ -1,4 +1,4 @@
-#include "api/reading.h"
+#include "health/reading.h"
 
 #include <math.h>
 #include <string.h>

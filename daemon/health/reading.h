@@ -1,9 +1,9 @@
 /* What monitoring needs of a test that has ended. Plain data; what was not measured is NaN. */
 #pragma once
 
-#include "api/exposition.h"
 #include "base/fault.h"
 #include "control/request.h"
+#include "health/exposition.h"
 
 enum reading_verdict {
     READING_INCONCLUSIVE,

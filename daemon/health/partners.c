@@ -1,4 +1,4 @@
-#include "api/partners.h"
+#include "health/partners.h"
 
 #include <ifaddrs.h>
 #include <limits.h>

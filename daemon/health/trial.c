@@ -1,4 +1,4 @@
-#include "api/trial.h"
+#include "health/trial.h"
 
 #include <event2/event.h>
 #include <math.h>
@@ -94,10 +94,11 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     finish(trial, &reading);
 }
 
-static bool start_here(struct trial *trial, struct api *api, const struct request *request)
+static bool start_here(struct trial *trial, struct trial_services *services,
+                       const struct request *request)
 {
     struct problem problem;
-    trial->test = tests_start(api->tests, request, &failures_only, &problem);
+    trial->test = tests_start(services->tests, request, &failures_only, &problem);
     if (!trial->test)
         return fault_set(&trial->fault,
                          problem.status == 429 ? FAULT_LIMIT_EXCEEDED : FAULT_SETUP_FAILED, "%s",
@@ -106,21 +107,21 @@ static bool start_here(struct trial *trial, struct api *api, const struct reques
     return true;
 }
 
-static bool start_there(struct trial *trial, struct api *api, const char *host,
+static bool start_there(struct trial *trial, struct trial_services *services, const char *host,
                         const struct request *request, int64_t span_ns)
 {
     json_t *echo = request_to_json(request);
     trial->call =
-        echo ? peers_call(api->peers, host, METHOD, echo, span_ns, on_reply, trial) : NULL;
+        echo ? peers_call(services->peers, host, METHOD, echo, span_ns, on_reply, trial) : NULL;
     json_decref(echo);
     return trial->call || fault_set(&trial->fault, FAULT_SETUP_FAILED, "out of memory");
 }
 
-struct trial *trial_start(struct api *api, const char *host, const struct request *request,
-                          trial_done_fn *done, void *arg)
+struct trial *trial_start(struct trial_services *services, const char *host,
+                          const struct request *request, trial_done_fn *done, void *arg)
 {
     struct trial *trial = malloc(sizeof *trial);
-    struct event *deadline = trial ? evtimer_new(api->base, on_deadline, trial) : NULL;
+    struct event *deadline = trial ? evtimer_new(services->base, on_deadline, trial) : NULL;
     if (!deadline) {
         free(trial);
         return NULL;
@@ -128,8 +129,8 @@ struct trial *trial_start(struct api *api, const char *host, const struct reques
     *trial = (struct trial){
         .watcher.notify = on_test_event, .deadline = deadline, .done = done, .arg = arg};
     int64_t span_ns = clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO));
-    bool started =
-        host ? start_there(trial, api, host, request, span_ns) : start_here(trial, api, request);
+    bool started = host ? start_there(trial, services, host, request, span_ns)
+                        : start_here(trial, services, request);
     struct timeval span = clock_timeval(started ? span_ns : 0);
     evtimer_add(deadline, &span);
     return trial;
@@ -163,12 +164,12 @@ static void on_errand_event(struct test_watcher *watcher, enum test_event event,
 
 static void run_errand(struct peer_request *caller, json_t *body, void *arg)
 {
-    struct api *api = arg;
+    struct trial_services *services = arg;
     struct request request;
     struct problem problem;
     struct errand *errand = malloc(sizeof *errand);
-    struct test *test = errand && request_parse_echo(body, api->config, &request, &problem)
-                            ? tests_start(api->tests, &request, &failures_only, &problem)
+    struct test *test = errand && request_parse_echo(body, services->config, &request, &problem)
+                            ? tests_start(services->tests, &request, &failures_only, &problem)
                             : NULL;
     if (!test) {
         free(errand);
@@ -179,7 +180,7 @@ static void run_errand(struct peer_request *caller, json_t *body, void *arg)
     test_watch(test, &errand->watcher);
 }
 
-void trial_serve(struct api *api)
+void trial_serve(struct trial_services *services)
 {
-    peers_serve(api->peers, METHOD, run_errand, api);
+    peers_serve(services->peers, METHOD, run_errand, services);
 }

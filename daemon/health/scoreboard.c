@@ -1,4 +1,4 @@
-#include "api/scoreboard.h"
+#include "health/scoreboard.h"
 
 #include <stdlib.h>
 #include <string.h>
