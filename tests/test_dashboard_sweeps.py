@@ -27,7 +27,9 @@ def cursor_colour(browser):
     return browser.run("""
         const canvas = document.activeElement, cell = canvas.nextSibling.style;
         const [x, y, size] = [cell.left, cell.top, cell.width].map(parseFloat);
-        return [...canvas.getContext('2d').getImageData(x + 1 + size / 9, y + 1, 1, 1).data]""")[:3]
+        const copy = new OffscreenCanvas(1, 1).getContext('2d');
+        copy.drawImage(canvas, -Math.floor(x + 1 + size / 9), -Math.floor(y + 1));
+        return [...copy.getImageData(0, 0, 1, 1).data]""")[:3]
 
 
 def focus_map(browser, rail):
@@ -176,6 +178,8 @@ def test_one_bad_link_among_256_hosts_is_two_clicks_away(browser, large_fleet):
     assert len(browser.texts("main *")) < 1000
     assert all("limit=25" in path for path in large_fleet.served if "/links" in path)
 
+    for rail in RAILS:  # the first to arrive wait for the last before they join the page
+        focus_map(browser, rail)
     focus_map(browser, 5)
     browser.press("f")
     browser.see("gpu200 → gpu077: fail, 90 Gb/s (23.1%)", ".readout")

@@ -58,7 +58,8 @@ export function svg(tag, attributes = {}, ...children) {
 export function onResize(element, draw) {
   let width = 0;
   const observer = new ResizeObserver(() => {
-    if (!element.isConnected) {
+    // An element that has never had a width is still on its way into the page.
+    if (!element.isConnected && width) {
       observer.disconnect();
     } else if (element.clientWidth !== width) {
       width = element.clientWidth;

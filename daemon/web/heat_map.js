@@ -25,6 +25,8 @@ const LARGEST_MAP = 960;
 const LARGEST_CELL = 56;
 const ROOMY_CELL = 9;
 const SMALLEST_FAILURE = 3;
+const RING_RADIUS = 8;
+const MOST_RINGS = 32;
 const LABEL_HEIGHT = 14;
 const LABEL_LENGTH = 16;
 
@@ -172,6 +174,23 @@ export class HeatMap {
       `l${2 * arm} ${2 * arm}m0 ${-2 * arm}l${-2 * arm} ${2 * arm}`));
   }
 
+  /**
+   * A few failures among tiny cells would be missed. Many make a pattern of their own.
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Palette} palette
+   */
+  ringRareFailures(pen, palette) {
+    const failures = this.matrix.verdicts.flatMap((letters, row) =>
+      [...letters.matchAll(/f/g)].map(({index = 0}) => [index, row]));
+    if (this.cell >= ROOMY_CELL || failures.length > MOST_RINGS) return;
+    Object.assign(pen, {strokeStyle: palette.cell('f', null), lineWidth: 2});
+    for (const [x, y] of failures.map((at) => at.map((index) => (index + 0.5) * this.cell))) {
+      pen.beginPath();
+      pen.arc(x, y, RING_RADIUS, 0, 2 * Math.PI);
+      pen.stroke();
+    }
+  }
+
   draw() {
     const {from_hosts: rows, to_hosts: columns, verdicts} = this.matrix;
     const room = Math.min(this.element.clientWidth, LARGEST_MAP) - SMALLEST_FAILURE;
@@ -197,6 +216,7 @@ export class HeatMap {
         if ((letter === 'f') === failures) this.drawCell(pen, palette, {row, column});
       }));
     }
+    this.ringRareFailures(pen, palette);
     this.moveTo(this.cursor);
   }
 }
