@@ -9,7 +9,7 @@ struct problem {
     char detail[512];  /* a sentence that stands alone */
     char pointer[128]; /* JSON pointer of the bad field; this and the rest may be empty */
     char given[128];
-    char allowed[256];
+    char allowed[1024];
 };
 
 /* Clears `problem` and fills in its first three members. Returns false. */
