@@ -1,8 +1,10 @@
 """The health-check script and sweeps of an allocation, under the real slurmctld and slurmd."""
 
+import json
+
 import pytest
 
-from harness import wait_until
+from harness import CLIENT, wait_until
 from harness.fleet_config import form_fleet
 from harness.slurm import run_slurm
 
@@ -39,3 +41,14 @@ def test_a_node_with_a_bad_port_is_drained_with_the_reason(nodes):
         nodes[a].kill()
         slurm.await_checks(a)
         assert slurm.nodes() == {a: IDLE, b: ("drained", "new fans"), bad: IDLE}
+
+
+def test_a_sweep_in_a_job_takes_the_hosts_of_its_allocation(nodes):
+    a, b, left_out = nodes
+    with run_slurm(nodes) as slurm:
+        printed = slurm.batch(
+            f"RDMABENCH_HOST={nodes[a].address} RDMABENCH_TOKEN_FILE={nodes[a].token_file} "
+            f"{CLIENT} sweep --kind ping --json", "--nodes", "2", "--exclude", left_out)
+    sweep = json.loads(printed)
+    assert [host["host"] for host in sweep["hosts"]] == [a, b]
+    assert (sweep["verdict"], len(sweep["links"])) == ("pass", 2)  # a ping on each rail
