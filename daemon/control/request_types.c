@@ -1,9 +1,8 @@
 /* The kinds of value that only a test request has. */
-#include <ctype.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cpulist.h"
 #include "control/request_internal.h"
 
 #define DIGITS "0123456789"
@@ -246,35 +245,19 @@ const struct field_type request_type_memory = {
     clear_memory, read_memory, echo_memory, allowed_memory, memory_schema, false,
 };
 
-/* Reads a CPU's number and the space around it. -1 when there is none. */
-static long read_cpu(const char **text)
-{
-    char *end = NULL;
-    *text += strspn(*text, " ");
-    if (!isdigit((unsigned char)**text))
-        return -1;
-    long cpu = strtol(*text, &end, 10);
-    *text = end + strspn(end, " ");
-    return cpu < CPU_SETSIZE ? cpu : -1;
-}
-
 static bool add_cpus(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
 {
     char text[FIELD_TEXT_BYTES];
     if (!field_scalar(value, text, why))
         return false;
     for (const char *next = text;; next++) {
-        long first = read_cpu(&next);
-        long last = first;
-        if (*next == '-') {
-            next++;
-            last = read_cpu(&next);
-        }
-        if (first < 0 || last < first)
+        unsigned long first;
+        unsigned long last;
+        if (!cpulist_take_range(&next, &first, &last))
             return false;
-        text_append(out, FIELD_TEXT_BYTES, "%s%ld", *out ? "," : "", first);
+        text_append(out, FIELD_TEXT_BYTES, "%s%lu", *out ? "," : "", first);
         if (last > first)
-            text_append(out, FIELD_TEXT_BYTES, "-%ld", last);
+            text_append(out, FIELD_TEXT_BYTES, "-%lu", last);
         if (*next != ',')
             return !*next;
     }

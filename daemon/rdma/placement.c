@@ -1,6 +1,5 @@
 #include "rdma/placement.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <numa.h>
 #include <pthread.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cpulist.h"
 #include "base/text.h"
 
 /* libnuma fills its table of each node's CPUs on first use, without a lock. */
@@ -29,35 +29,16 @@ static void find_node_cpus(int node, cpu_set_t *cpus)
     pthread_mutex_unlock(&libnuma_lock);
 }
 
-static bool take_cpu(const char **text, unsigned long *cpu)
-{
-    char *end;
-    *text += strspn(*text, " ");
-    if (!isdigit((unsigned char)**text))
-        return false;
-    *cpu = strtoul(*text, &end, 10);
-    *text = end + strspn(end, " ");
-    return *cpu < CPU_SETSIZE;
-}
-
 /* libnuma's own parser would write its complaints to stderr. */
 static bool parse_list(const char *text, cpu_set_t *cpus)
 {
-    for (;; text++) {
-        unsigned long first;
-        if (!take_cpu(&text, &first))
-            return false;
-        unsigned long last = first;
-        if (*text == '-') {
-            text++;
-            if (!take_cpu(&text, &last) || last < first)
-                return false;
-        }
+    for (unsigned long first, last; cpulist_take_range(&text, &first, &last); text++) {
         for (unsigned long cpu = first; cpu <= last; cpu++)
             CPU_SET(cpu, cpus);
         if (*text != ',')
             return *text == '\0';
     }
+    return false;
 }
 
 static void format_list(const cpu_set_t *cpus, char *out, size_t size)
