@@ -16,17 +16,16 @@
 
 static struct counters read_counters(const struct link *link)
 {
-    return counters_read(link->context->device, link->local.port, link->local.netdev);
+    char netdev[IF_NAMESIZE];
+    counters_port_netdev(link->context->device, link->local.port, link->local.netdev, netdev);
+    return counters_read(link->context->device, link->local.port, netdev);
 }
 
 static bool read_traffic(const struct link *link, struct traffic *traffic)
 {
-    return counters_traffic(link->context->device, link->local.port, link->local.netdev, traffic);
-}
-
-static double rise(uint64_t before, uint64_t after)
-{
-    return after > before ? (double)(after - before) : 0;
+    char netdev[IF_NAMESIZE];
+    counters_port_netdev(link->context->device, link->local.port, link->local.netdev, netdev);
+    return counters_traffic(link->context->device, link->local.port, netdev, traffic);
 }
 
 void meter_discard(struct meter *meter)
@@ -75,10 +74,11 @@ json_t *meter_finish(struct meter *meter, const struct link *link)
         nanosleep(&rest, NULL);
     add_changes(result, meter, link);
     struct traffic now;
-    if (meter->has_traffic && read_traffic(link, &now))
-        json_object_set_new(result, "wire_bytes",
-                            json_real(rise(meter->traffic.sent_bytes, now.sent_bytes) +
-                                      rise(meter->traffic.received_bytes, now.received_bytes)));
+    if (meter->has_traffic && read_traffic(link, &now)) {
+        double bytes[2];
+        counters_traffic_between(&meter->traffic, &now, bytes);
+        json_object_set_new(result, "wire_bytes", json_real(bytes[0] + bytes[1]));
+    }
     json_object_set_new(result, "elapsed_s",
                         json_real(clock_seconds(clock_now_ns() - meter->started_ns)));
     meter_discard(meter);
@@ -96,8 +96,9 @@ static double look(const struct link *link, int64_t span_ns, const struct interr
         interrupt_wait(interrupt, -1, 0, start_ns + span_ns, fault) == WAIT_INTERRUPTED ||
         !read_traffic(link, &after))
         return -1;
-    *bytes = fmax(rise(before.sent_bytes, after.sent_bytes),
-                  rise(before.received_bytes, after.received_bytes));
+    double each_way[2];
+    counters_traffic_between(&before, &after, each_way);
+    *bytes = fmax(each_way[0], each_way[1]);
     return *bytes * 8 / clock_seconds(clock_now_ns() - start_ns);
 }
 

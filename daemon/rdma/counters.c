@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
+#include <math.h>
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
@@ -210,18 +211,46 @@ struct counters counters_delta(const struct counters *before, const struct count
     return delta;
 }
 
+static bool read_pair(const char *path, const char *sent, const char *received, uint64_t bytes[2])
+{
+    if (sysfs_read_number(path, sent, &bytes[0]) && sysfs_read_number(path, received, &bytes[1]))
+        return true;
+    bytes[0] = bytes[1] = 0;
+    return false;
+}
+
 bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
                       struct traffic *traffic)
 {
     char path[PATH_MAX];
+    *traffic = (struct traffic){0};
     text_format(path, sizeof path, "%s/ports/%d/counters", device->ibdev_path, port);
-    if (sysfs_read_number(path, "port_xmit_data", &traffic->sent_bytes) &&
-        sysfs_read_number(path, "port_rcv_data", &traffic->received_bytes)) {
-        traffic->sent_bytes *= DATA_WORD_BYTES;
-        traffic->received_bytes *= DATA_WORD_BYTES;
-        return true;
-    }
+    bool has_port = read_pair(path, "port_xmit_data", "port_rcv_data", traffic->port_words);
     text_format(path, sizeof path, "%s/class/net/%s/statistics", sysfs_root(), netdev);
-    return netdev[0] && sysfs_read_number(path, "tx_bytes", &traffic->sent_bytes) &&
-           sysfs_read_number(path, "rx_bytes", &traffic->received_bytes);
+    bool has_netdev = netdev[0] && read_pair(path, "tx_bytes", "rx_bytes", traffic->netdev_bytes);
+    return has_port || has_netdev;
+}
+
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+    return after > before ? after - before : 0;
+}
+
+void counters_traffic_between(const struct traffic *before, const struct traffic *after,
+                              double bytes[2])
+{
+    for (int way = 0; way < 2; way++) {
+        double port = (double)growth(before->port_words[way], after->port_words[way]);
+        double netdev = (double)growth(before->netdev_bytes[way], after->netdev_bytes[way]);
+        bytes[way] = fmax(port * DATA_WORD_BYTES, netdev);
+    }
+}
+
+void counters_port_netdev(struct ibv_device *device, int port, const char *fallback,
+                          char out[IF_NAMESIZE])
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/ports/%d/gid_attrs/ndevs", device->ibdev_path, port);
+    if (!sysfs_read_text(path, "0", out, IF_NAMESIZE) || !out[0])
+        text_copy(out, IF_NAMESIZE, fallback);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <net/if.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -27,12 +28,20 @@ struct counters counters_delta(const struct counters *before, const struct count
 /* Whether a rise of this counter means that packets were lost, damaged or sent again. */
 bool counters_means_loss(const char *name);
 
+/* Sent, then received. Some NICs count only RDMA for the port, and only the rest for its netdev. */
 struct traffic {
-    uint64_t sent_bytes;
-    uint64_t received_bytes;
+    uint64_t port_words[2];
+    uint64_t netdev_bytes[2];
 };
 
-/* Bytes on the wire so far, cheaply: the port's data counters, else its netdev's. False when it
- * has neither. */
+/* What has been on the wire so far, cheaply. False when neither the port nor its netdev tells. */
 bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
                       struct traffic *traffic);
+
+/* The bytes sent and received between two readings, by whichever count rose more. */
+void counters_traffic_between(const struct traffic *before, const struct traffic *after,
+                              double bytes[2]);
+
+/* The port's own interface, since a VLAN on it has no statistics; else `fallback`. */
+void counters_port_netdev(struct ibv_device *device, int port, const char *fallback,
+                          char out[IF_NAMESIZE]);

@@ -50,9 +50,21 @@ static void loss_is_told_from_traffic_and_congestion(void **state)
         assert_false(counters_means_loss(other[i]));
 }
 
+static void traffic_is_what_the_port_or_its_netdev_saw_most_of(void **state)
+{
+    (void)state;
+    struct traffic before = {.port_words = {10, 10}, .netdev_bytes = {500, 500}};
+    struct traffic after = {.port_words = {110, 11}, .netdev_bytes = {0, 9500}};
+    double bytes[2];
+    counters_traffic_between(&before, &after, bytes);
+    assert_int_equal(bytes[0], 400);
+    assert_int_equal(bytes[1], 9000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(traffic_is_what_the_port_or_its_netdev_saw_most_of),
         cmocka_unit_test(a_delta_allows_for_wraps_and_resets),
         cmocka_unit_test(loss_is_told_from_traffic_and_congestion),
     };
