@@ -269,10 +269,14 @@ def test_a_lossy_link_completes_and_says_so(sim, transport):
 def test_memlock_limit(fabric, sim, daemon):
     (first,) = sim(1)
     unprivileged = "setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock" * (os.getuid() == 0)
-    second = daemon(env=fabric.add_host().env(),
-                    wrapper=f"prlimit --memlock=65536 {unprivileged}".split())
+    nic = fabric.add_host()
+    second = daemon(env=nic.env(), wrapper=f"prlimit --memlock=65536 {unprivileged}".split())
     test = run_to_ending(first, second, size_bytes="1MiB")
     explained(test, "memlock_limit", "remote", "prepare", "LimitMEMLOCK")
+    for call in ("ibv_create_cq", "ibv_create_qp"):  # a NIC's queues are locked memory too
+        nic.fail_call(call, 2, errno.ENOMEM)
+        test = run_to_ending(first, second, size_bytes=64, inline=0)
+        explained(test, "memlock_limit", "remote", "prepare", call, "65536")
 
 
 @pytest.mark.parametrize("device, fields, word", [
@@ -305,6 +309,6 @@ def test_limit_exceeded(sim):
 
 def test_setup_failed(sim):
     first, second = sim()
-    second.nic.fail_call("ibv_create_cq", 2, errno.ENOMEM)
+    second.nic.fail_call("ibv_create_cq", 2, errno.EMFILE)
     explained(run_to_ending(first, second), "setup_failed", "remote", "prepare", "ibv_create_cq",
-              "Cannot allocate memory")
+              "Too many open files")

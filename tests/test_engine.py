@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from harness.simnic import PortSpec
+
 VERBS_BY_TRANSPORT = {
     "rc": ["write", "write_imm", "send", "send_imm", "read", "fetch_add", "cmp_swap"],
     "uc": ["write", "write_imm", "send", "send_imm"],
@@ -178,6 +180,40 @@ def test_a_rate_limit_holds_within_2_percent(run, fields):
     test = run(rate_limit_bits_per_s="20 Mb/s", size_bytes=2048, duration_s=2, **fields)
     for flow in flows(test):
         assert flow["bits_per_s"] == pytest.approx(20e6, rel=0.02)
+
+
+@pytest.mark.parametrize("fields", [
+    dict(iterations=10), dict(iterations=20, batch=16), dict(iterations=10, transport="ud")],
+    ids=str)
+def test_a_short_counted_run_does_not_beat_its_rate_limit(run, fields):
+    for flow in flows(run(rate_limit_bits_per_s="200 kb/s", size_bytes=2048, **fields)):
+        assert 170e3 < flow["bits_per_s"] <= 200e3
+
+
+def test_asking_again_for_credit_never_posts_past_the_iterations(run, hosts):
+    hosts[0].nic.ports[0].send.set_loss(0.2)
+    (flow,) = flows(run(transport="ud", direction="forward", size_bytes=1024, depth=1, qps=32,
+                        iterations=5, timeout_s=30))
+    assert flow["posted"] == flow["received"] + flow["lost"] == 32 * 5
+
+
+def test_a_ping_too_long_for_the_paths_datagrams_uses_rc(run, hosts):
+    hosts[1].nic.ports[0].set_mtu(1024)
+    assert [run(kind="ping", size_bytes=size)["request"]["transport"]
+            for size in (1024, 2048)] == ["ud", "rc"]
+
+
+def test_a_partition_is_joined_as_a_full_member_where_possible(sim):
+    first, second = sim(ports=[PortSpec(pkeys=(0xFFFF, 0x0001, 0x8001))])
+    for pkey in (0x0001, 0x8001):
+        first.api.pass_test(second.address, kind="ping", pkey=pkey)
+
+
+def test_a_tcp_test_that_times_out_blames_nothing(sim):
+    first, second = sim(ports=[PortSpec(link_layer="roce", ip="127.0.0.1")])
+    for _ in range(5):
+        test = first.api.run_test(second.address, transport="tcp", iterations=10**9, timeout_s=0.5)
+        assert (test["verdict"], test["error"]["code"]) == ("inconclusive", "timeout")
 
 
 def test_intervals_add_up_to_the_result(run):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, wait_until
+from harness.simnic import PortSpec
 
 GPUS = "0000:0F:00.0 0000:2A:00.0"
 
@@ -15,8 +16,8 @@ class GpuHost:
     """A daemon with two NICs and two GPUs. Each NIC shares a PCIe switch with the GPU whose
     address is the further from its own."""
 
-    def __init__(self, fabric, daemon, directory):
-        self.nic = fabric.add_host(ports=2, bits_per_s=200e6)
+    def __init__(self, fabric, daemon, directory, ports=2, **env):
+        self.nic = fabric.add_host(ports=ports, bits_per_s=200e6)
         self.state = directory
         links = self.nic.sysfs / "bus/pci/devices"
         links.mkdir(parents=True)
@@ -28,7 +29,7 @@ class GpuHost:
                 (links / address).symlink_to(place)
         self.daemon = daemon(env=self.nic.env() | {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda"),
                                                    "STANDIN_GPUS": GPUS,
-                                                   "STANDIN_STATE": str(directory)})
+                                                   "STANDIN_STATE": str(directory), **env})
 
     def run(self, **fields):
         test = self.daemon.api.run_test(self.daemon.address, **{"iterations": 5, **fields})
@@ -59,6 +60,20 @@ def test_gpu_memory_is_used_named_and_released(gpu_host, fields, gpu):
     assert (test["verdict"], test["error"]) == ("pass", None)
     assert test["local"]["gpu"] == test["remote"]["gpu"] == gpu
     assert gpu_host.nic.calls()["ibv_reg_dmabuf_mr"] >= 2
+
+
+@pytest.mark.parametrize("scatter", ["1", "0"])
+def test_small_arrivals_that_nvidias_provider_would_copy_are_refused(fabric, daemon, tmp_path,
+                                                                     scatter):
+    host = GpuHost(fabric, daemon, tmp_path, [PortSpec(name="mlx5_0"), PortSpec(name="mlx5_1")],
+                   MLX5_SCATTER_TO_CQE=scatter)
+    for verb, size, copied in [("send", 64, True), ("read", 8, True), ("fetch_add", 8, True),
+                               ("send", 65, False), ("write", 8, False), ("write_imm", 8, False)]:
+        error = host.run(memory="cuda", verb=verb, size_bytes=size)["error"]
+        if copied and scatter == "1":
+            assert error["code"] == "unsupported" and "MLX5_SCATTER_TO_CQE=0" in error["hint"]
+        else:
+            assert error is None, verb
 
 
 def test_every_failure_of_the_driver_is_named_and_leaves_nothing(gpu_host):
@@ -120,3 +135,10 @@ def test_workers_run_on_the_named_cpu(sim):
     first.api.cancel_test(test)
     error = first.api.run_test(second.address, remote={"cpus": "1023"})["error"]
     assert (error["code"], error["side"]) == ("unsupported", "remote")
+
+
+def test_workers_away_from_the_nics_numa_node_earn_a_warning(sim):
+    (first,), (second,) = sim(1, ports=[PortSpec(numa_node=-1)]), sim(1, ports=[
+        PortSpec(numa_node=1023)])
+    warnings = first.api.pass_test(second.address, iterations=5)["warnings"]
+    assert [each["side"] for each in warnings if each["code"] == "numa_mismatch"] == ["remote"]

@@ -377,7 +377,8 @@ def test_calls_count_once_and_in_order_and_not_after_the_end(sim):
 @pytest.mark.parametrize("limit, fields", [
     ("threads = 1", {"threads": 2, "qps": 2}), ("qps = 4", {"qps": 5}),
     ("duration_s = 5", {"duration_s": 6}), ("pinned_bytes = 1MiB", {"size_bytes": "2MiB"}),
-    ("pinned_bytes = 1MiB", {"qps": 64, "verify": True})])
+    ("pinned_bytes = 1MiB", {"qps": 64, "verify": True}),
+    ("pinned_bytes = 1MiB", {"qps": 8, "size_bytes": 8, "depth": 16384, "signal_every": 16384})])
 def test_the_responder_enforces_its_own_limits(sim, limit, fields):
     (first,), (second,) = sim(1), sim(1, config=f"[limits]\n{limit}\n")
     test = ending(first, first.api.start_test(second.address, **fields)["id"])

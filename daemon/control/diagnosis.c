@@ -6,6 +6,7 @@
 #include "control/document.h"
 #include "control/route.h"
 #include "control/wire.h"
+#include "rdma/tcp.h"
 
 enum weight {
     WEIGHT_FLUSH,   /* follows any other error */
@@ -21,7 +22,8 @@ static enum weight weigh(const struct fault *fault)
 {
     switch (fault->code) {
     case FAULT_COMPLETION_ERROR:
-        if (strstr(fault->detail, ibv_wc_status_str(IBV_WC_WR_FLUSH_ERR)))
+        if (strstr(fault->detail, ibv_wc_status_str(IBV_WC_WR_FLUSH_ERR)) ||
+            strstr(fault->detail, TCP_BROKE))
             return WEIGHT_FLUSH;
         return fault->side == FAULT_SIDE_PATH ? WEIGHT_SYMPTOM : WEIGHT_ERROR;
     case FAULT_STALLED:
@@ -56,9 +58,7 @@ static void consider_sides(struct fault *cause, const struct relay_call *halted)
         size_t i;
         const json_t *json;
         json_array_foreach (json_object_get(halted->results[role], "faults"), i, json) {
-            struct fault other = wire_fault(json);
-            if (other.side != FAULT_SIDE_PATH)
-                other.side = role;
+            struct fault other = wire_fault_of(json, (enum fault_side)role);
             consider(cause, &other);
         }
     }

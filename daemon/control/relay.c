@@ -131,21 +131,14 @@ static void take_intervals(struct line *line, const json_t *intervals)
     }
 }
 
-static struct fault fault_from(const struct line *line, const json_t *json)
-{
-    struct fault fault = wire_fault(json);
-    if (fault.side != FAULT_SIDE_PATH)
-        fault.side = (enum fault_side)line->role;
-    return fault;
-}
-
 static void take_reply(struct line *line, const json_t *reply)
 {
     struct relay *relay = line->relay;
     line->closed |= wire_flag(reply, "final");
     take_intervals(line, json_object_get(reply, "intervals"));
     if (json_object_get(reply, "ended")) {
-        struct fault cause = fault_from(line, json_object_get(reply, "ended"));
+        struct fault cause =
+            wire_fault_of(json_object_get(reply, "ended"), (enum fault_side)line->role);
         relay_stop(relay, &cause);
     }
     if (!line->message)
@@ -156,7 +149,7 @@ static void take_reply(struct line *line, const json_t *reply)
     if (!current || (!result && !failure)) {
         event_active(relay->repeat, 0, 0);
     } else if (failure) {
-        struct fault fault = fault_from(line, failure);
+        struct fault fault = wire_fault_of(failure, (enum fault_side)line->role);
         finish_line(line, &fault);
     } else {
         relay->call->results[line->role] = json_deep_copy(result);

@@ -113,7 +113,7 @@ const struct field request_fields[] = {
     {"signal_every", &field_integer, AT(signal_every), .min = 1, .max = INT32_MAX,
      .help = "Messages for each completion; by default chosen for speed"},
     {"inline", &request_type_inline, AT(inline_bytes), .unit = UNIT_BYTES, .max = 0x1p20,
-     .help = "The largest message sent inline; by default what the device takes"},
+     .help = "The largest message sent inline; by default up to 64 B in a stream, else 256"},
     {"completion", &field_choice, AT(completion), FIELD_CHOICES(completions),
      .fallback = "adaptive", .help = "How workers wait; adaptive spins briefly, then sleeps"},
     {"connect", &field_choice, AT(connect), FIELD_CHOICES(connect_modes), .fallback = "auto",

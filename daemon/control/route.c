@@ -13,6 +13,7 @@
 /* No further candidate is tried after this, so that a failure is explained within 15 s. */
 #define SEARCH_NS (8 * NS_PER_S)
 #define IN_USE_RATIO 0.01
+#define ROCE_HEADER_BYTES 104
 
 /* For the timeouts, where nothing measured the rate: over TCP or iWARP, and for small round trips.
  * A window grows from there. */
@@ -214,10 +215,12 @@ static bool judge_probe(struct conductor *conductor, const struct relay_call *pr
               "that works is %lld",
               (long long)largest[worse], from, to, 2 * (long long)largest[worse],
               (long long)largest[worse]);
+    bool ethernet = conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_INFINIBAND;
     return fault_hint(fault,
                       "Raise the MTU of every switch and router on the path to at least %lld, or "
                       "test with \"mtu\": %lld.",
-                      (long long)conductor->request.mtu + 104, (long long)largest[worse]);
+                      (long long)conductor->request.mtu + (ethernet ? ROCE_HEADER_BYTES : 0),
+                      (long long)largest[worse]);
 }
 
 static void note_speeds(struct conductor *conductor, const struct relay_call *probed)

@@ -135,6 +135,9 @@ bool tuning_fit_path(struct request *request, const struct endpoint ends[2], str
     if (request->transport == TRANSPORT_TCP && request->qps > TCP_MAX_CONNECTIONS)
         return fault_set(fault, FAULT_UNSUPPORTED, "the TCP baseline makes at most %d connections",
                          TCP_MAX_CONNECTIONS);
+    if (request->transport_defaulted && !request->size_defaulted &&
+        tuning_outline(request).largest_size > request->mtu)
+        request->transport = TRANSPORT_RC;
     return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);
 }
 

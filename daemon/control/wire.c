@@ -69,6 +69,14 @@ struct fault wire_fault(const json_t *json)
     return fault;
 }
 
+struct fault wire_fault_of(const json_t *json, enum fault_side side)
+{
+    struct fault fault = wire_fault(json);
+    if (fault.side != FAULT_SIDE_PATH)
+        fault.side = side;
+    return fault;
+}
+
 json_t *wire_probe_to_json(const struct probe_address *address)
 {
     return json_pack("{s:I, s:I, s:o}", "qpn", (json_int_t)address->qpn, "rkey",

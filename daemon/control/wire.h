@@ -23,6 +23,9 @@ json_t *wire_real(double value);
 json_t *wire_fault_to_json(const struct fault *fault);
 struct fault wire_fault(const json_t *json);
 
+/* A fault that `side` reported: its own, unless it blames the path. */
+struct fault wire_fault_of(const json_t *json, enum fault_side side);
+
 json_t *wire_probe_to_json(const struct probe_address *address);
 struct probe_address wire_probe(const json_t *json);
 

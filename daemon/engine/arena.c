@@ -61,12 +61,13 @@ static bool register_all(struct arena *arena, const struct plan *plan, struct ib
 }
 
 bool arena_open(struct arena *arena, const struct plan *plan, const struct link *link,
-                struct ibv_pd *pd, unsigned remote_access, struct fault *fault)
+                struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes, struct fault *fault)
 {
     lay_out(arena, plan);
     struct memory_request request = {
         .spec = plan->memory,
         .bytes = arena->regions * arena->region_bytes,
+        .queue_bytes = queue_bytes,
         .numa_node = link->local.numa_node,
         .nic_pci = link->local.pci,
         .pinned_limit = plan->pinned_limit,

@@ -5,13 +5,14 @@
 
 #include "engine/steps.h"
 #include "engine/trip.h"
+#include "rdma/tcp.h"
 
 /* The bytes moved, or 0 when the socket would block or has failed. */
 static size_t settle_io(struct lane *lane, ssize_t result)
 {
     char buffer[128];
     if (result == 0 || (result < 0 && errno != EAGAIN))
-        fault_set(lane->fault, FAULT_COMPLETION_ERROR, "the TCP connection broke: %s",
+        fault_set(lane->fault, FAULT_COMPLETION_ERROR, TCP_BROKE ": %s",
                   strerror_r(result ? errno : ECONNRESET, buffer, sizeof buffer));
     return result > 0 ? (size_t)result : 0;
 }

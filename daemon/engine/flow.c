@@ -12,10 +12,39 @@
 #include "engine/verify.h"
 #include "rdma/release.h"
 
+enum {
+    QUEUE_ENTRY_BYTES = 128, /* a request and its completion */
+    VENDOR_MELLANOX = 0x02c9,
+    SCATTERED_BYTES = 64,
+};
+
 static unsigned remote_access(const struct plan *plan, enum end end)
 {
     bool answered_in_kind = !plan_streams(plan) && !plan->verb->fetches;
     return end == END_PASSIVE || answered_in_kind ? plan->verb->remote_access : 0;
+}
+
+/* On iWARP, what a read fetches arrives like a write. */
+static unsigned memory_access(const struct flow *flow)
+{
+    const struct plan *plan = flow->context.plan;
+    bool fetches = flow->end == END_ACTIVE && plan->verb->fetches;
+    return fetches && flow->context.link->local.fabric == FABRIC_IWARP
+               ? IBV_ACCESS_REMOTE_WRITE
+               : remote_access(plan, flow->end);
+}
+
+/* About what the prebuilt requests and the device's queues take. */
+static size_t queue_bytes(const struct plan *plan, enum end end)
+{
+    size_t entries = plan->rx_depth;
+    size_t prebuilt = 0;
+    if (end == END_ACTIVE && plan_streams(plan)) {
+        entries += plan->depth;
+        prebuilt = cadence_longest_round(plan);
+    }
+    return plan->qps * (entries * QUEUE_ENTRY_BYTES +
+                        prebuilt * (sizeof(struct ibv_send_wr) + sizeof(struct ibv_sge)));
 }
 
 static const struct lane_ops *choose_ops(const struct plan *plan, enum end end)
@@ -37,8 +66,7 @@ static void *allocate_apart(size_t bytes)
 
 static bool add_conns(struct flow *flow, struct lane *lane, unsigned first, unsigned count)
 {
-    const struct plan *plan = lane->plan;
-    size_t round = flow->end == END_ACTIVE && plan_streams(plan) ? cadence_longest_round(plan) : 1;
+    size_t round = lane_is_source(lane) ? cadence_longest_round(lane->plan) : 1;
     lane->conns = allocate_apart(count * sizeof *lane->conns);
     for (; lane->conns && lane->conn_count < count;) {
         struct conn *conn = &lane->conns[lane->conn_count];
@@ -117,6 +145,27 @@ static bool publish_address(struct flow *flow, struct fault *fault)
     return true;
 }
 
+/* NVIDIA's provider has the CPU copy a small arrival out of its completion, and would crash on a
+ * GPU's address. */
+static bool check_gpu_arrivals(const struct flow *flow, struct fault *fault)
+{
+    const struct plan *plan = flow->context.plan;
+    const struct link *link = flow->context.link;
+    bool received = plan->verb->needs_receive && !plan->verb->remote_access;
+    bool arrives = plan->verb->fetches
+                       ? flow->end == END_ACTIVE
+                       : received && (flow->end == END_PASSIVE || !plan_streams(plan));
+    const char *scatter = getenv("MLX5_SCATTER_TO_CQE");
+    if (plan->memory.kind != MEMORY_CUDA || !arrives || plan->smallest_size > SCATTERED_BYTES ||
+        link->device.vendor_id != VENDOR_MELLANOX || (scatter && strcmp(scatter, "0") == 0))
+        return true;
+    fault_set(fault, FAULT_UNSUPPORTED,
+              "%s cannot deliver a %s of %d bytes or less to GPU memory with scatter-to-CQE on",
+              link->local.device, plan->verb->name, SCATTERED_BYTES);
+    return fault_hint(fault, "Use a larger size_bytes or the verb write_imm, or start the daemon "
+                             "with MLX5_SCATTER_TO_CQE=0 in its environment.");
+}
+
 bool flow_open(struct flow *flow, const struct flow_context *context, enum end end,
                struct ibv_comp_channel *const *channels, struct fault *fault)
 {
@@ -127,8 +176,9 @@ bool flow_open(struct flow *flow, const struct flow_context *context, enum end e
     flow->conns = calloc(plan->qps, sizeof(struct conn *));
     if (!flow->lanes || !flow->conns)
         return fault_call(fault, "calloc", ENOMEM);
-    if (!arena_open(&flow->arena, plan, context->link, context->pd, remote_access(plan, end),
-                    fault))
+    if (!check_gpu_arrivals(flow, fault) ||
+        !arena_open(&flow->arena, plan, context->link, context->pd, memory_access(flow),
+                    queue_bytes(plan, end), fault))
         return false;
     if (plan->verify && end == END_PASSIVE && plan->verb->opcode == IBV_WR_RDMA_READ)
         verify_fill_targets(plan, &flow->arena);

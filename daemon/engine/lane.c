@@ -9,8 +9,7 @@
 
 static uint64_t progress_of(const struct lane *lane, const struct conn *conn)
 {
-    bool source = lane->end == END_ACTIVE && plan_streams(lane->plan);
-    return source ? conn->counts.completed : conn->counts.received;
+    return lane_is_source(lane) ? conn->counts.completed : conn->counts.received;
 }
 
 static void open_window(struct lane *lane, uint64_t base)
@@ -79,6 +78,7 @@ void lane_start(struct lane *lane)
         return;
     lane->posting = true;
     lane->next_post_ns = (double)lane->now_ns;
+    lane->paid_messages = 0;
     lane->cadence.sampled_ns = lane->cadence.looked_for_loss_ns = lane->now_ns;
     lane->cadence.sampled_progress = 0;
     for (unsigned i = 0; i < lane->conn_count; i++)

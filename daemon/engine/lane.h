@@ -159,11 +159,17 @@ struct lane {
 
     double pace_ns; /* for each message; 0 without a rate limit */
     double next_post_ns;
+    unsigned paid_messages; /* those that wait for it */
     struct cadence cadence;
     struct pinger pinger;
     struct ticks ticks;
     struct histogram *histogram;
 };
+
+static inline bool lane_is_source(const struct lane *lane)
+{
+    return lane->end == END_ACTIVE && plan_streams(lane->plan);
+}
 
 /* A work request's id holds its connection, and a count (sends) or a slot (receives). */
 static inline uint64_t lane_wr_id(const struct lane *lane, const struct conn *conn, uint32_t value)
@@ -205,13 +211,14 @@ static inline char *lane_payload(const struct lane *lane, const struct conn *con
     return lane->arena->base + lane_slot(lane, conn, slot);
 }
 
-/* Whether the rate limit lets `messages` go now; if so, they are charged. */
+/* Whether the rate limit lets `messages` go now. They wait out their own time before they go, or a
+ * short run would beat the limit by its first round. */
 static inline bool lane_pace_allows(struct lane *lane, unsigned messages)
 {
-    if (lane->next_post_ns > (double)lane->now_ns)
-        return false;
-    lane->next_post_ns += lane->pace_ns * messages;
-    return true;
+    lane->next_post_ns += lane->pace_ns * ((double)messages - lane->paid_messages);
+    bool allowed = lane->next_post_ns <= (double)lane->now_ns;
+    lane->paid_messages = allowed ? 0 : messages;
+    return allowed;
 }
 
 /* The worker's orders. */

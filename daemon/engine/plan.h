@@ -40,7 +40,7 @@ struct plan {
     int inline_bytes; /* -1: choose */
     uint32_t smallest_size;
     uint32_t largest_size;
-    struct qp_settings settings; /* but for `access` and `flow_label` */
+    struct qp_settings settings; /* but for `flow_label` */
     unsigned flow_label_count;
     uint32_t flow_labels[PLAN_MAX_FLOW_LABELS];
     double rate_limit_bytes_per_s; /* 0: none */

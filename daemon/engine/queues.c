@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "engine/work.h"
+#include "rdma/memlock.h"
 #include "rdma/release.h"
 
 enum {
@@ -14,24 +15,19 @@ enum {
     INLINE_FOR_TRIPS = 256,
 };
 
-static bool is_source(const struct lane *lane)
-{
-    return lane->end == END_ACTIVE && plan_streams(lane->plan);
-}
-
 static unsigned receive_depth(const struct lane *lane)
 {
     if (!plan_uses_receives(lane->plan))
         return 0;
     /* On RC a source has at most four credits coming; elsewhere, one for each round. */
-    return is_source(lane) && !plan_is_lossy(lane->plan) ? SMALL_QUEUE : lane->plan->rx_depth;
+    return lane_is_source(lane) && !plan_is_lossy(lane->plan) ? SMALL_QUEUE : lane->plan->rx_depth;
 }
 
 static unsigned wanted_inline(const struct lane *lane)
 {
     const struct plan *plan = lane->plan;
     if (plan->verb->fetches || plan->memory.kind == MEMORY_CUDA ||
-        (plan_streams(plan) && !is_source(lane)))
+        (plan_streams(plan) && !lane_is_source(lane)))
         return 0;
     if (plan->inline_bytes >= 0)
         return (unsigned)plan->inline_bytes;
@@ -43,7 +39,7 @@ static bool create_queue(const struct flow *flow, struct queue *queue, unsigned 
                          struct ibv_comp_channel *channel, int vector, struct fault *fault)
 {
     queue->cq = ibv_create_cq(flow->context.link->context, (int)entries, queue, channel, vector);
-    return queue->cq || fault_call(fault, "ibv_create_cq", errno);
+    return queue->cq || memlock_fail_call(fault, "ibv_create_cq", errno);
 }
 
 /* Requests that fail or are flushed complete even when unsignalled, so the CQs hold them all. */
@@ -57,11 +53,11 @@ static bool create_shard(const struct flow *flow, const struct lane *lane, struc
     if (!create_queue(flow, &shard->sends, qps * lane->send_depth, channel, vector, fault) ||
         (receives && !create_queue(flow, &shard->receives, receives, channel, vector, fault)))
         return false;
-    if (!plan->srq || is_source(lane))
+    if (!plan->srq || lane_is_source(lane))
         return true;
     struct ibv_srq_init_attr attr = {.attr = {.max_wr = receives, .max_sge = 1}};
     shard->srq = ibv_create_srq(flow->context.pd, &attr);
-    return shard->srq || fault_call(fault, "ibv_create_srq", errno);
+    return shard->srq || memlock_fail_call(fault, "ibv_create_srq", errno);
 }
 
 static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn, unsigned access,
@@ -119,7 +115,7 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                  unsigned access, struct fault *fault)
 {
     lane->fault = fault;
-    lane->send_depth = is_source(lane) ? lane->plan->depth : SMALL_QUEUE;
+    lane->send_depth = lane_is_source(lane) ? lane->plan->depth : SMALL_QUEUE;
     unsigned per_shard = qps_per_shard(flow, lane);
     lane->shards = calloc((lane->conn_count + per_shard - 1) / per_shard, sizeof *lane->shards);
     if (!lane->shards)

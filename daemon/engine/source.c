@@ -160,7 +160,7 @@ static unsigned next_round(const struct lane *lane, const struct conn *conn)
     unsigned count = left < lane->cadence.round ? (unsigned)left : lane->cadence.round;
     if (room_of(lane, conn, plan_uses_receives(lane->plan)) >= count)
         return count;
-    return conn->nudge && room_of(lane, conn, false) > 0;
+    return left && conn->nudge && room_of(lane, conn, false) > 0;
 }
 
 /* One round for each connection in turn, so that a rate limit is shared fairly. */

@@ -14,7 +14,6 @@ enum {
     DIALS_AT_ONCE = 16,
     BACKLOG = 128,
     RESOLVE_TIMEOUT_MS = 4000,
-    RNR_RETRY_FOR_EVER = 7,
 };
 
 #define SILENCE_NS (8 * NS_PER_S)
@@ -112,7 +111,7 @@ static struct rdma_conn_param parameters(const struct connection *connection)
         .responder_resources = (uint8_t)settings->outstanding_reads,
         .initiator_depth = (uint8_t)settings->outstanding_reads,
         .retry_count = (uint8_t)settings->retry_count,
-        .rnr_retry_count = RNR_RETRY_FOR_EVER,
+        .rnr_retry_count = QP_RNR_RETRY_FOR_EVER,
         .srq = connection->pair.qp->srq != NULL,
         .qp_num = connection->pair.qp->qp_num,
     };

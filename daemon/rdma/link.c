@@ -75,17 +75,24 @@ static bool find_pkey(struct link *link, int table_length, struct fault *fault)
 {
     if (link->local.fabric == FABRIC_IWARP)
         return link->pkey < 0 || fault_set(fault, FAULT_UNSUPPORTED, "iWARP has no partitions");
+    int wanted = link->pkey;
+    bool found = false;
     for (int index = 0; index < table_length; index++) {
         __be16 wire;
         if (ibv_query_pkey(link->context, (uint8_t)link->local.port, index, &wire))
             return fault_call(fault, "ibv_query_pkey", errno);
         int value = ntohs(wire);
-        if (link->pkey < 0 || ((value ^ link->pkey) & ~PKEY_MEMBERSHIP_BIT) == 0) {
-            link->pkey = value;
-            link->pkey_index = index;
-            return true;
-        }
+        if (wanted >= 0 && (value ^ wanted) & ~PKEY_MEMBERSHIP_BIT)
+            continue;
+        link->pkey = value;
+        link->pkey_index = index;
+        found = true;
+        /* Two limited members cannot talk, so it looks on for the full membership. */
+        if (wanted < 0 || value & PKEY_MEMBERSHIP_BIT)
+            break;
     }
+    if (found)
+        return true;
     fault_set(fault, FAULT_UNSUPPORTED, "%s port %d is not in partition 0x%04x", link->local.device,
               link->local.port, (unsigned)link->pkey);
     return fault_hint(fault, "Add the port to the partition in the subnet manager, or omit pkey.");

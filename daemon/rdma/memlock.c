@@ -1,5 +1,7 @@
 #include "rdma/memlock.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -39,4 +41,16 @@ struct memlock memlock_raise(void)
     };
     memlock.allowed_bytes = memlock.exempt ? MEMLOCK_UNLIMITED : memlock.soft_bytes;
     return memlock;
+}
+
+bool memlock_fail_call(struct fault *fault, const char *call, int error)
+{
+    int64_t allowed = memlock_raise().allowed_bytes;
+    if (error != ENOMEM || allowed == MEMLOCK_UNLIMITED)
+        return fault_call(fault, call, error);
+    return fault_set(fault, FAULT_MEMLOCK_LIMIT,
+                     "%s ran out of locked memory: the buffers and queues of the running tests "
+                     "need more than the %" PRId64 " bytes that the memlock limit "
+                     "(RLIMIT_MEMLOCK) allows",
+                     call, allowed);
 }

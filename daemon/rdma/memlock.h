@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/fault.h"
+
 #define MEMLOCK_UNLIMITED (-1)
 
 struct memlock {
@@ -15,3 +17,7 @@ struct memlock {
 
 /* Raises the soft limit to the hard one, and tells where that leaves the process. */
 struct memlock memlock_raise(void);
+
+/* fault_call for a verb that locks memory. The kernel also counts queues, and a page once for each
+ * registration that touches it, so the limit can be met after any check made beforehand. */
+bool memlock_fail_call(struct fault *fault, const char *call, int error);

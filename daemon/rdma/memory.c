@@ -22,6 +22,7 @@ struct memory {
     enum memory_kind kind;
     char *address;
     int64_t bytes;
+    int64_t pinned_bytes; /* with its queues */
     struct cuda_buffer gpu;
 };
 
@@ -34,11 +35,11 @@ static struct {
 
 static bool fits(const struct memory *memory, int64_t pinned_limit, struct fault *fault)
 {
-    if (pinned_limit > 0 && held.bytes + memory->bytes > pinned_limit)
+    if (pinned_limit > 0 && held.bytes + memory->pinned_bytes > pinned_limit)
         return fault_set(fault, FAULT_LIMIT_EXCEEDED,
                          "the test needs %" PRId64 " bytes of pinned memory, with %" PRId64
                          " held already, but the daemon's limit pinned_bytes is %" PRId64,
-                         memory->bytes, held.bytes, pinned_limit);
+                         memory->pinned_bytes, held.bytes, pinned_limit);
     int64_t allowed = memlock_raise().allowed_bytes;
     if (memory->kind != MEMORY_CUDA && allowed != MEMLOCK_UNLIMITED &&
         held.host_bytes + memory->bytes > allowed)
@@ -51,7 +52,7 @@ static bool fits(const struct memory *memory, int64_t pinned_limit, struct fault
 
 static void count(const struct memory *memory, int sign)
 {
-    held.bytes += sign * memory->bytes;
+    held.bytes += sign * memory->pinned_bytes;
     if (memory->kind != MEMORY_CUDA)
         held.host_bytes += sign * memory->bytes;
 }
@@ -169,6 +170,7 @@ struct memory *memory_new(const struct memory_request *request, struct fault *fa
     int64_t bytes = (int64_t)(request->bytes < ABSURD_BYTES ? request->bytes : ABSURD_BYTES);
     memory->kind = request->spec.kind;
     memory->bytes = bytes ? (bytes + page - 1) / page * page : page;
+    memory->pinned_bytes = memory->bytes + (int64_t)request->queue_bytes;
     if (reserve(memory, request->pinned_limit, fault)) {
         if (memory->kind == MEMORY_CUDA ? map_gpu(memory, request, fault)
                                         : map_host(memory, request->numa_node, fault))
@@ -217,21 +219,6 @@ static struct ibv_mr *register_gpu(struct memory *memory, struct ibv_pd *pd, siz
     return NULL;
 }
 
-/* The kernel also counts queues, and a page once for each registration that touches it, so the
- * limit can still be met after memory_new's check. */
-static void explain_refusal(const struct memory *memory, int error, struct fault *fault)
-{
-    int64_t allowed = memlock_raise().allowed_bytes;
-    if (error == ENOMEM && allowed != MEMLOCK_UNLIMITED)
-        fault_set(fault, FAULT_MEMLOCK_LIMIT,
-                  "ibv_reg_mr ran out of locked memory: the test needs at least %" PRId64
-                  " bytes, besides its queues and other tests, and the memlock limit "
-                  "(RLIMIT_MEMLOCK) allows %" PRId64,
-                  memory->bytes, allowed);
-    else
-        fault_call(fault, "ibv_reg_mr", error);
-}
-
 struct ibv_mr *memory_register(struct memory *memory, struct ibv_pd *pd, size_t offset,
                                size_t bytes, unsigned access, struct fault *fault)
 {
@@ -239,6 +226,6 @@ struct ibv_mr *memory_register(struct memory *memory, struct ibv_pd *pd, size_t 
         return register_gpu(memory, pd, offset, bytes, access, fault);
     struct ibv_mr *mr = ibv_reg_mr(pd, memory->address + offset, bytes, access);
     if (!mr)
-        explain_refusal(memory, errno, fault);
+        memlock_fail_call(fault, "ibv_reg_mr", errno);
     return mr;
 }

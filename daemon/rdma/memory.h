@@ -21,6 +21,7 @@ struct memory_spec {
 struct memory_request {
     struct memory_spec spec;
     size_t bytes;
+    size_t queue_bytes;   /* allocated elsewhere, and counted against `pinned_limit` with it */
     int numa_node;        /* -1 for any */
     const char *nic_pci;  /* may be empty */
     int64_t pinned_limit; /* the daemon's own limit, over all live allocations */

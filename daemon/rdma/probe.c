@@ -1,4 +1,5 @@
 #include "rdma/probe.h"
+#include "rdma/memlock.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -58,7 +59,7 @@ static bool create_queues(struct probe *probe, struct fault *fault)
         return false;
     probe->cq = ibv_create_cq(probe->link->context, QUEUE_DEPTH + 1, NULL, probe->channel, 0);
     if (!probe->cq)
-        return fault_call(fault, "ibv_create_cq", errno);
+        return memlock_fail_call(fault, "ibv_create_cq", errno);
     struct ibv_qp_init_attr attr = {
         .send_cq = probe->cq,
         .recv_cq = probe->cq,

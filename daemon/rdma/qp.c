@@ -3,12 +3,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "rdma/memlock.h"
 
 enum {
     HOP_LIMIT = 64,
     RNR_TIMER_CODE = 1, /* 10 microseconds; credits should make it moot */
-    RNR_RETRY_FOR_EVER = 7,
     PSN_MASK = 0xffffff,
 };
 
@@ -35,7 +34,7 @@ struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, bool 
                   ibv_get_device_name(pd->context->device), attr->cap.max_send_wr,
                   attr->cap.max_recv_wr, attr->cap.max_inline_data);
     else
-        fault_call(fault, "ibv_create_qp", errno);
+        memlock_fail_call(fault, "ibv_create_qp", errno);
     return NULL;
 }
 
@@ -76,6 +75,7 @@ bool qp_init(struct ibv_qp *qp, const struct link *link, unsigned access, struct
 static struct ibv_ah_attr address_of(const struct link *link, uint32_t flow_label)
 {
     bool global = link->local.fabric != FABRIC_INFINIBAND || link->local.grh_required ||
+                  link->remote.grh_required ||
                   link->local.gid.global.subnet_prefix != link->remote.gid.global.subnet_prefix ||
                   flow_label || link->traffic_class;
     return (struct ibv_ah_attr){
@@ -107,7 +107,7 @@ void qp_apply_settings(struct ibv_qp_attr *attr, const struct link *link,
     attr->max_dest_rd_atomic = (uint8_t)settings->outstanding_reads;
     attr->max_rd_atomic = (uint8_t)settings->outstanding_reads;
     attr->min_rnr_timer = RNR_TIMER_CODE;
-    attr->rnr_retry = RNR_RETRY_FOR_EVER;
+    attr->rnr_retry = QP_RNR_RETRY_FOR_EVER;
     attr->timeout = (uint8_t)settings->ack_timeout_exponent;
     attr->retry_cnt = (uint8_t)settings->retry_count;
 }

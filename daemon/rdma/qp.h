@@ -5,10 +5,10 @@
 
 #define QP_UD_KEY 0x1b3c5d7f
 #define QP_GRH_BYTES 40
+#define QP_RNR_RETRY_FOR_EVER 7
 
 struct qp_settings {
-    unsigned access; /* what the far end may do */
-    uint32_t psn;    /* the same at both ends */
+    uint32_t psn; /* the same at both ends */
     int ack_timeout_exponent;
     int retry_count;
     int outstanding_reads;

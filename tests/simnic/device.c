@@ -221,6 +221,7 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
         .fw_ver = "simnic",
         .node_guid = ibv_get_device_guid(context->device),
         .sys_image_guid = ibv_get_device_guid(context->device),
+        .vendor_id = strncmp(context->device->name, "mlx5", 4) == 0 ? 0x02c9 : 0,
         .max_mr_size = UINT64_MAX,
         .page_size_cap = 4096,
         .max_qp = (int)host->max_qp,

@@ -11,6 +11,7 @@
 #include "control/offer.h"
 #include "control/path.h"
 #include "made_up_host.h"
+#include "rdma/qp.h"
 
 static struct made_up_host hosts[2];
 static struct made_up_host *const local = &hosts[ROLE_LOCAL];
@@ -335,6 +336,17 @@ static void a_malformed_offer_is_refused(void **state)
 
 #define TEST(name) cmocka_unit_test_setup(name, reset)
 
+static void either_end_can_require_a_global_route_header(void **state)
+{
+    (void)state;
+    for (int ends = 0; ends < 4; ends++) {
+        struct link link = {.local.grh_required = ends & 1, .remote.grh_required = ends & 2};
+        struct ibv_qp_attr attr = {0};
+        qp_apply_settings(&attr, &link, &(struct qp_settings){0});
+        assert_int_equal(attr.ah_attr.is_global, ends != 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -354,6 +366,7 @@ int main(void)
         TEST(what_is_missing_is_named),
         TEST(an_endpoint_survives_json),
         TEST(a_malformed_offer_is_refused),
+        TEST(either_end_can_require_a_global_route_header),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
