@@ -1,5 +1,6 @@
 """The dashboard in Chromium, against real daemons: tokens, hosts, tests and their history."""
 
+import itertools
 import json
 import os
 import re
@@ -219,9 +220,8 @@ def test_a_latency_result_shows_where_its_samples_lie(browser, sim, fabric):
         })""", chart)
     read = [re.search(r" ([\d.]+)%at ([\d.]+) (ms|µs|s)$", text).groups() for text in bins]
     assert sum(float(share) for share, _, _ in read) == pytest.approx(100, abs=1)
-    total = 0
-    middle, unit = next((at, unit) for share, at, unit in read
-                        if (total := total + float(share)) >= 50)
+    totals = itertools.accumulate(float(share) for share, _, _ in read)
+    _, middle, unit = next(point for point, total in zip(read, totals) if total >= 50)
     assert (float(middle), unit) == (pytest.approx(latency["p50_ns"] / 1e6, rel=0.25), "ms")
 
 

@@ -12,9 +12,8 @@ import threading
 import pytest
 
 from harness import ROOT, wait_until
-from harness.endings import (LONG, assert_freed, assert_next_test_passes, await_state, cause,
-                             ending, run_to_ending, shared_ending, side_by_side, start_running,
-                             warnings)
+from harness.endings import (LONG, assert_freed, assert_next_test_passes, await_state, ending,
+                             run_to_ending, shared_ending, side_by_side, start_running, warnings)
 from harness.simnic import PortSpec
 
 SIDES = ("local", "remote")

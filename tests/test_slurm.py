@@ -32,8 +32,8 @@ def test_a_node_with_a_bad_port_is_drained_with_the_reason(nodes):
         nodes[bad].nic.ports[1].block()
         wait_until(lambda: slurm.nodes()[bad] != IDLE, what="the drain", interval=0.2)
         slurm.await_checks(a)
-        assert slurm.nodes() == {a: IDLE, b: IDLE, bad: (
-            "drained", f"rdmabench: sim1:1 rdma_path_blocked with {a}, {b}, which work with others")}
+        reason = f"rdmabench: sim1:1 rdma_path_blocked with {a}, {b}, which work with others"
+        assert slurm.nodes() == {a: IDLE, b: IDLE, bad: ("drained", reason)}
 
         slurm.run("scontrol", "update", f"NodeName={b}", "State=DRAIN", "Reason=new fans")
         nodes[bad].nic.ports[1].unblock()

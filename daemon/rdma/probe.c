@@ -42,8 +42,10 @@ static bool create_buffer(struct probe *probe, struct fault *fault)
     struct memory_request request = {
         .bytes = BUFFER_BYTES, .numa_node = -1, .nic_pci = "", .pinned_limit = INT64_MAX};
     probe->pd = ibv_alloc_pd(probe->link->context);
-    if (!probe->pd)
-        return fault_call(fault, "ibv_alloc_pd", errno);
+    if (!probe->pd) {
+        fault_call(fault, "ibv_alloc_pd", errno);
+        return false;
+    }
     probe->memory = memory_new(&request, fault);
     if (!probe->memory)
         return false;
@@ -58,8 +60,10 @@ static bool create_queues(struct probe *probe, struct fault *fault)
     if (!probe->channel)
         return false;
     probe->cq = ibv_create_cq(probe->link->context, QUEUE_DEPTH + 1, NULL, probe->channel, 0);
-    if (!probe->cq)
-        return memlock_fail_call(fault, "ibv_create_cq", errno);
+    if (!probe->cq) {
+        memlock_fail_call(fault, "ibv_create_cq", errno);
+        return false;
+    }
     struct ibv_qp_init_attr attr = {
         .send_cq = probe->cq,
         .recv_cq = probe->cq,
