@@ -220,6 +220,9 @@ def test_the_allow_list_holds_in_both_directions(sim):
     assert reload(second, "[access]\nallow_peers = 127.0.0.9").startswith("reloaded")
     assert_fails(second.api.run_test(first.address), "peer_unauthorized", "is not in allow_peers")
     assert_fails(first.api.run_test(second.address), "peer_unauthorized", "in its allow_peers")
+    assert reload(second, "[access]\nallow_peers = 127.0.0.9, node9").startswith("reloaded")
+    first.api.pass_test(second.address, kind="ping")
+    assert '"node9", so its addresses do not restrict incoming calls' in second.log()
 
 
 def make_certificate(stem):

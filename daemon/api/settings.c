@@ -87,4 +87,8 @@ void settings_warn(const struct config *config)
     warn_about_tokens(config->read_token_file, &config->read_tokens);
     if (config->insecure && !config->token_file)
         log_warning("running without a token: whoever reaches the port can run tests");
+    if (config->allow_peers.network_count > 0 && config->allow_peers.names.count > 0)
+        log_warning(
+            "allow_peers has a name, \"%s\", so its addresses do not restrict incoming calls",
+            config->allow_peers.names.names[0]);
 }

@@ -48,6 +48,9 @@ static const char *add_host(struct allowlist *list, const char *item)
         return "has a port, but the list is of hosts";
     if (address_ip_from_text(address.host, &ip))
         return add_network(list, &ip, IPV6_BITS);
+    /* Taken for a name, a mistyped address would turn off the check of callers' addresses. */
+    if (!address.host[strspn(address.host, "0123456789.-")])
+        return "is not an address; write a range as 10.1.0.[1-9] or as a CIDR";
     if (hostlist_add(&list->names, address.host))
         return NULL;
     return list->names.too_long ? "makes the list too long; use a CIDR" : "found no memory";
