@@ -121,8 +121,7 @@ bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg
     exchange->hangup = event_new(server->base, connections_socket(exchange->http),
                                  EV_READ | EV_ET | EV_PERSIST, check_hangup, exchange);
     if (!exchange->hangup)
-        return problem_set(problem, MHD_HTTP_SERVICE_UNAVAILABLE, "out_of_memory",
-                           "The daemon is out of memory.");
+        return problem_no_memory(problem);
     event_add(exchange->hangup, NULL);
     exchange->left = left;
     exchange->left_arg = arg;

@@ -51,7 +51,7 @@ struct follower *follower_new(const struct collection *collection, struct exchan
 {
     struct follower *follower = malloc(sizeof *follower);
     if (!follower) {
-        problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+        problem_no_memory(problem);
         return NULL;
     }
     *follower = (struct follower){.collection = collection, .exchange = exchange};

@@ -33,6 +33,6 @@ json_t *module_body(const struct config *config, const char *name, struct proble
     json_t *body =
         module ? request_body_from_entries(&module->entries) : json_pack("{s:s}", "kind", "ping");
     if (!body)
-        problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+        problem_no_memory(problem);
     return body;
 }

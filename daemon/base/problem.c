@@ -13,3 +13,8 @@ bool problem_set(struct problem *problem, unsigned status, const char *code, con
     *problem = fresh;
     return false;
 }
+
+bool problem_no_memory(struct problem *problem)
+{
+    return problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+}

@@ -15,3 +15,6 @@ struct problem {
 /* Clears `problem` and fills in its first three members. Returns false. */
 bool problem_set(struct problem *problem, unsigned status, const char *code, const char *format,
                  ...) __attribute__((format(printf, 4, 5)));
+
+/* problem_set for 503 `out_of_memory`. */
+bool problem_no_memory(struct problem *problem);

@@ -6,7 +6,7 @@
 
 static bool out_of_memory(struct problem *problem)
 {
-    return problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+    return problem_no_memory(problem);
 }
 
 json_t *request_body_from_entries(const struct config_entries *entries)

@@ -55,7 +55,7 @@ static void on_link(json_t *page, const struct problem *failure, void *arg)
         fetch->call = peers_call(fetch->sweeps->services.peers, host, PROTOCOL_METHOD, body,
                                  PROTOCOL_TIMEOUT_NS, on_test, fetch);
         json_decref(body);
-        problem_set(&problem, 503, "out_of_memory", "The daemon is out of memory.");
+        problem_no_memory(&problem);
     }
     if (!fetch->call)
         finish(fetch, NULL, &problem);
@@ -67,7 +67,7 @@ void sweeps_fetch_test(struct sweeps *sweeps, const char *id, uint32_t link, sto
     struct fetch *fetch = malloc(sizeof *fetch);
     if (!fetch) {
         struct problem problem;
-        problem_set(&problem, 503, "out_of_memory", "The daemon is out of memory.");
+        problem_no_memory(&problem);
         done(NULL, &problem, arg);
         return;
     }

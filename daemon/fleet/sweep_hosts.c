@@ -58,7 +58,7 @@ static bool read_pairs(struct sweep_request *request, struct problem *problem)
         return REFUSE("/pairs", "it takes an array such as [[\"node1\", \"node2\"]]");
     request->pairs = calloc(count, sizeof *request->pairs);
     if (!request->pairs)
-        return problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+        return problem_no_memory(problem);
     for (size_t i = 0; i < count; i++) {
         char pointer[32];
         const json_t *pair = json_array_get(pairs, i);

@@ -73,7 +73,7 @@ struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, const struct con
     }
     struct sweep *sweep = sweep_new(sweeps, &request, config);
     if (!sweep) {
-        problem_set(problem, 503, "out_of_memory", "The daemon is out of memory.");
+        problem_no_memory(problem);
         return NULL;
     }
     LIST_INSERT_HEAD(&sweeps->live, sweep, link);

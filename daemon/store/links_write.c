@@ -75,7 +75,7 @@ void store_put_links(struct store *store, const char *id, struct link_batch batc
     struct put *put = malloc(sizeof *put);
     if (!put) {
         struct problem problem;
-        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        problem_no_memory(&problem);
         free_batch(&batch);
         done(&problem, arg);
         return;

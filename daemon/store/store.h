@@ -35,8 +35,8 @@ void store_set_config(struct store *store, const struct config *config);
  * then still be read for a while, from memory. */
 void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg);
 
-/* Exactly one of the two is not NULL, and both are lent. The problem is 404 `not_found` or 503
- * `history_unavailable`. */
+/* Exactly one of the two is not NULL, and both are lent. The problem is 404 `not_found`, or 503
+ * `history_unavailable` or `out_of_memory`. */
 typedef void store_read_fn(json_t *json, const struct problem *problem, void *arg);
 
 void store_get_test(struct store *store, const char *id, store_read_fn *done, void *arg);

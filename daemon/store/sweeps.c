@@ -106,7 +106,7 @@ void store_put_sweep(struct store *store, json_t *document, store_written_fn *do
     struct put *put = document ? malloc(sizeof *put) : NULL;
     if (!put) {
         struct problem problem;
-        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        problem_no_memory(&problem);
         if (done)
             done(&problem, arg);
         return;
@@ -125,7 +125,7 @@ static void query_work(struct store_job *job, struct sql *sql)
     struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
     json_decref(query->json);
     query->json = NULL;
-    problem_set(&query->missing, 503, "history_unavailable", "The daemon is out of memory.");
+    problem_no_memory(&query->missing);
     query->sweep = query->id[0] ? sweep_key(sql, query->id) : 0;
     if (query->id[0] && !query->sweep)
         problem_set(&query->missing, 404, "not_found", "This host has no sweep \"%s\".", query->id);
@@ -149,7 +149,7 @@ void sweep_query_submit(struct store *store, const char *id, const struct sweep_
     struct sweep_query *copy = malloc(sizeof *copy);
     if (!copy) {
         struct problem problem;
-        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        problem_no_memory(&problem);
         query->done(NULL, &problem, query->arg);
         return;
     }

@@ -20,7 +20,7 @@ static struct reading *reading_new(store_read_fn *done, void *arg)
     struct reading *reading = calloc(1, sizeof *reading);
     if (!reading) {
         struct problem problem;
-        problem_set(&problem, 503, "history_unavailable", "The daemon is out of memory.");
+        problem_no_memory(&problem);
         done(NULL, &problem, arg);
         return NULL;
     }
