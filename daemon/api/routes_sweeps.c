@@ -63,7 +63,7 @@ static void end_watch(void *arg)
 
 static void load(struct api *api, const char *id, store_read_fn *done, void *arg)
 {
-    sweeps_load(api->sweeps, id, done, arg);
+    store_get_sweep(api->store, id, done, arg);
 }
 
 static void list(struct exchange *exchange, struct api *api)

@@ -14,7 +14,6 @@ struct sweeps {
     LIST_HEAD(, sweep) live;
     size_t live_count;
     LIST_HEAD(, fetch) fetches;
-    json_t *unsaved; /* id to document, oldest first */
     bool closing;
     void (*closed)(void *arg);
     void *closed_arg;
@@ -83,7 +82,6 @@ void sweep_fail_for_memory(struct sweep *sweep);
 
 /* sweeps.c. The sweep is about to be freed. */
 void sweeps_forget(struct sweeps *sweeps, struct sweep *sweep);
-void sweeps_keep_unsaved(struct sweeps *sweeps, const char *id, json_t *document);
 
 /* fetch.c */
 void sweeps_cancel_fetches(struct sweeps *sweeps);

@@ -42,7 +42,8 @@ void prepare_load_earlier(struct sweep *sweep)
 {
     sweep->waiting = sweep->request.fields.failed_links_of[0] != '\0';
     if (sweep->waiting)
-        sweeps_load(sweep->sweeps, sweep->request.fields.failed_links_of, on_earlier, sweep);
+        store_get_sweep(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
+                        on_earlier, sweep);
 }
 
 static void on_unpassed(json_t *ends, const struct problem *failure, void *arg)
@@ -83,7 +84,8 @@ void prepare_load_baseline(struct sweep *sweep)
     const json_t *baseline = sweep->request.fields.expect.baseline;
     sweep->waiting = json_is_string(baseline);
     if (sweep->waiting)
-        sweeps_load(sweep->sweeps, json_string_value(baseline), on_baseline, sweep);
+        store_get_sweep(sweep->sweeps->services.store, json_string_value(baseline), on_baseline,
+                        sweep);
     else
         sweep->baseline = json_deep_copy(baseline);
 }

@@ -176,11 +176,8 @@ static void conclude(struct sweep *sweep)
     sweep->hosts = sweep->rollcall ? document_hosts(sweep) : NULL;
 }
 
-static void on_stored(const struct problem *failure, void *arg)
+static void on_stored(void *sweep)
 {
-    struct sweep *sweep = arg;
-    if (failure)
-        sweeps_keep_unsaved(sweep->sweeps, sweep->id, sweep->final);
     sweep_resume(sweep);
 }
 

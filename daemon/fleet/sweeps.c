@@ -2,18 +2,14 @@
 #include <string.h>
 
 #include "fleet/internal.h"
-#include "store/sweeps.h"
-
-#define MAX_UNSAVED 8
 
 struct sweeps *sweeps_new(const struct fleet_services *services, const struct config *config)
 {
     struct sweeps *sweeps = malloc(sizeof *sweeps);
     if (!sweeps)
         return NULL;
-    *sweeps = (struct sweeps){
-        .services = *services, .agent = agent_new(services, config), .unsaved = json_object()};
-    if (sweeps->agent && sweeps->unsaved)
+    *sweeps = (struct sweeps){.services = *services, .agent = agent_new(services, config)};
+    if (sweeps->agent)
         return sweeps;
     sweeps_free(sweeps);
     return NULL;
@@ -30,7 +26,6 @@ void sweeps_free(struct sweeps *sweeps)
         return;
     sweeps_cancel_fetches(sweeps);
     agent_free(sweeps->agent);
-    json_decref(sweeps->unsaved);
     free(sweeps);
 }
 
@@ -88,20 +83,4 @@ struct sweep *sweeps_find(struct sweeps *sweeps, const char *id)
         if (strcmp(sweep->id, id) == 0)
             break;
     return sweep;
-}
-
-void sweeps_keep_unsaved(struct sweeps *sweeps, const char *id, json_t *document)
-{
-    json_object_set(sweeps->unsaved, id, document);
-    if (json_object_size(sweeps->unsaved) > MAX_UNSAVED)
-        json_object_del(sweeps->unsaved, json_object_iter_key(json_object_iter(sweeps->unsaved)));
-}
-
-void sweeps_load(struct sweeps *sweeps, const char *id, store_read_fn *done, void *arg)
-{
-    json_t *unsaved = json_object_get(sweeps->unsaved, id);
-    if (unsaved)
-        done(unsaved, NULL, arg);
-    else
-        store_get_sweep(sweeps->services.store, id, done, arg);
 }

@@ -39,12 +39,8 @@ void sweeps_free(struct sweeps *sweeps);
 struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, const struct config *config,
                            struct problem *problem);
 
-/* NULL once the sweep has ended: then sweeps_load has it. */
+/* NULL once the sweep has ended: then the store has it. */
 struct sweep *sweeps_find(struct sweeps *sweeps, const char *id);
-
-/* Like store_get_sweep, but it has the last few that the store could not take too, and gives
- * those at once. */
-void sweeps_load(struct sweeps *sweeps, const char *id, store_read_fn *done, void *arg);
 
 /* The test behind one of a sweep's links, from the history of a host that ran it. */
 void sweeps_fetch_test(struct sweeps *sweeps, const char *id, uint32_t link, store_read_fn *done,

@@ -30,6 +30,10 @@ int64_t sql_used_bytes(struct sql *sql);
 
 /* What the store does with a table of results, whichever file owns it. */
 struct store_table {
+    /* Inserts or replaces a result by its `id`. */
+    void (*write)(struct sql *sql, json_t *document);
+    /* How many stay in memory while they cannot be written. */
+    size_t max_unsaved;
     /* Ends the results that an earlier run left unfinished. */
     void (*recover)(struct sql *sql);
     /* Gives when the oldest and the newest finished result ended, in ms, or two NULLs. */
@@ -41,7 +45,13 @@ struct store_table {
 extern const struct store_table store_test_table;
 extern const struct store_table store_sweep_table;
 
-/* Ends with NULL. */
+enum store_kind {
+    STORE_TESTS,
+    STORE_SWEEPS,
+    STORE_KINDS,
+};
+
+/* By enum store_kind. Ends with NULL. */
 extern const struct store_table *const store_tables[];
 
 /* Whether this version may use the open file, which it only reads. If not, `why` says so. */
@@ -77,13 +87,17 @@ struct store {
     int64_t max_bytes;
     bool pruning;
     bool prune_again;
-    json_t *unsaved; /* id to document, oldest first: the tests whose last write failed */
+    json_t *unsaved[STORE_KINDS]; /* id to document, oldest first: those whose last write failed */
 };
 
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);
 
-/* Tries again to write one of the unsaved tests; success leads on to the next. */
+/* store_put_test for either kind of result. */
+void store_put(struct store *store, enum store_kind kind, json_t *document, void (*done)(void *arg),
+               void *arg);
+
+/* Tries again to write one of the unsaved results; success leads on to the next. */
 void store_retry_unsaved(struct store *store);
 
 /* Tests are found under a number for their state and verdict. */

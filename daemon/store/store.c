@@ -139,11 +139,13 @@ struct store *store_open(struct event_base *base, const char *directory,
         return NULL;
     }
     store->health = store->database.health;
-    store->unsaved = json_object();
+    store->unsaved[STORE_TESTS] = json_object();
+    store->unsaved[STORE_SWEEPS] = json_object();
     store->tick = event_new(base, -1, EV_PERSIST, on_tick, store);
     store->replies = mailbox_new(base);
     store->thread = store->replies ? offload_new(store->replies, "store") : NULL;
-    if (!store->unsaved || !store->tick || !store->thread) {
+    if (!store->unsaved[STORE_TESTS] || !store->unsaved[STORE_SWEEPS] || !store->tick ||
+        !store->thread) {
         store_close(store);
         return NULL;
     }
@@ -163,7 +165,8 @@ void store_close(struct store *store)
     if (store->tick)
         event_free(store->tick);
     database_close(&store->database);
-    json_decref(store->unsaved);
+    json_decref(store->unsaved[STORE_TESTS]);
+    json_decref(store->unsaved[STORE_SWEEPS]);
     free(store);
 }
 

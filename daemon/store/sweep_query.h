@@ -7,6 +7,7 @@
 struct sweep_query {
     /* On the store's thread. A new reference; NULL with `missing` filled in for a 404. */
     json_t *(*read)(struct sweep_query *query, struct sql *sql);
+    bool takes_unsaved; /* a document that is still in memory is the answer */
     store_read_fn *done;
     void *arg;
     struct store_filter sweeps;

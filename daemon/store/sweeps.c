@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "store/sweep_query.h"
 
+#define MAX_UNSAVED 8
+
 int64_t sweep_key(struct sql *sql, const char *id)
 {
     return sql_integer(sql, 0, "SELECT position FROM sweeps WHERE id = ?", "s", id);
@@ -43,10 +45,13 @@ static void write_sweep(struct sql *sql, json_t *document)
     if (!position)
         position = MAX(now_ms * POSITIONS_PER_MS,
                        sql_integer(sql, 0, "SELECT max(position) + 1 FROM sweeps", ""));
+
+    /* A late retry of an earlier state must not undo the end. */
     json_t *summary = summarise(document);
     sql_run(sql,
             "INSERT INTO sweeps VALUES (?1, ?2, nullif(?3, 0), ?4, ?5) ON CONFLICT (position) DO"
-            " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5",
+            " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5"
+            " WHERE ?3 OR ended_ms IS NULL",
             "isijj", position, id, document_is_finished(document) ? now_ms : 0, summary, document);
     json_decref(summary);
 }
@@ -72,52 +77,17 @@ static void interrupt_unfinished(struct sql *sql)
 }
 
 const struct store_table store_sweep_table = {
+    .write = write_sweep,
+    .max_unsaved = MAX_UNSAVED,
     .recover = interrupt_unfinished,
     .span = "SELECT (SELECT min(ended_ms) FROM sweeps), (SELECT max(ended_ms) FROM sweeps)",
     .remove_oldest = "DELETE FROM sweeps WHERE position = (SELECT position FROM sweeps"
                      " WHERE ended_ms IS NOT NULL ORDER BY ended_ms LIMIT 1)",
 };
 
-struct put {
-    struct store_job job;
-    json_t *document;
-    store_written_fn *done;
-    void *arg;
-};
-
-static void put_work(struct store_job *job, struct sql *sql)
+void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
 {
-    write_sweep(sql, CONTAINER_OF(job, struct put, job)->document);
-}
-
-static void put_done(struct store_job *job, const struct problem *failure)
-{
-    struct put *put = CONTAINER_OF(job, struct put, job);
-    if (!failure && job->store->health.bytes > job->store->max_bytes)
-        store_prune(job->store);
-    if (put->done)
-        put->done(failure, put->arg);
-    json_decref(put->document);
-    free(put);
-}
-
-void store_put_sweep(struct store *store, json_t *document, store_written_fn *done, void *arg)
-{
-    struct put *put = document ? malloc(sizeof *put) : NULL;
-    if (!put) {
-        struct problem problem;
-        problem_no_memory(&problem);
-        if (done)
-            done(&problem, arg);
-        return;
-    }
-    *put = (struct put){
-        .job = {.work = put_work, .done = put_done, .writes = true},
-        .document = json_incref(document),
-        .done = done,
-        .arg = arg,
-    };
-    store_submit(store, &put->job);
+    store_put(store, STORE_SWEEPS, document, done, arg);
 }
 
 static void query_work(struct store_job *job, struct sql *sql)
@@ -136,7 +106,10 @@ static void query_work(struct store_job *job, struct sql *sql)
 static void query_done(struct store_job *job, const struct problem *failure)
 {
     struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
-    if (failure || !query->json)
+    json_t *unsaved = json_object_get(job->store->unsaved[STORE_SWEEPS], query->id);
+    if (unsaved && query->takes_unsaved)
+        query->done(unsaved, NULL, query->arg);
+    else if (failure || !query->json)
         query->done(NULL, failure ? failure : &query->missing, query->arg);
     else
         query->done(query->json, NULL, query->arg);
@@ -177,7 +150,8 @@ static json_t *read_document(struct sweep_query *query, struct sql *sql)
 void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg)
 {
     sweep_query_submit(store, id,
-                       &(struct sweep_query){.read = read_document, .done = done, .arg = arg});
+                       &(struct sweep_query){
+                           .read = read_document, .takes_unsaved = true, .done = done, .arg = arg});
 }
 
 static json_t *read_list(struct sweep_query *query, struct sql *sql)

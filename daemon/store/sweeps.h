@@ -14,8 +14,8 @@
 /* `failure` is lent, and NULL when all went well. */
 typedef void store_written_fn(const struct problem *failure, void *arg);
 
-/* Inserts or replaces a sweep by its `id`. It keeps a reference, so `document` must not change. */
-void store_put_sweep(struct store *store, json_t *document, store_written_fn *done, void *arg);
+/* As store_put_test. */
+void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg);
 
 void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg);
 

@@ -58,7 +58,7 @@ static void get_done(struct store_job *job, const struct problem *failure)
     struct reading *reading = CONTAINER_OF(job, struct reading, job);
     struct problem missing;
     problem_set(&missing, 404, "not_found", "This host has no test \"%s\".", reading->id);
-    json_t *unsaved = json_object_get(job->store->unsaved, reading->id);
+    json_t *unsaved = json_object_get(job->store->unsaved[STORE_TESTS], reading->id);
     reading_finish(reading, unsaved ? unsaved : reading->json, failure ? failure : &missing);
 }
 
@@ -131,7 +131,7 @@ static void list_done(struct store_job *job, const struct problem *failure)
     json_t *tests = json_object_get(reading->json, "tests");
     for (size_t i = 0; i < json_array_size(tests); i++) {
         const char *id = json_string_value(json_object_get(json_array_get(tests, i), "id"));
-        const json_t *newer = id ? json_object_get(job->store->unsaved, id) : NULL;
+        const json_t *newer = id ? json_object_get(job->store->unsaved[STORE_TESTS], id) : NULL;
         if (newer)
             json_array_set_new(tests, i, document_summary(newer));
     }

@@ -1,5 +1,4 @@
-/* Writing tests, and keeping in memory those that could not be written. */
-#include <stdlib.h>
+/* Writing tests. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -68,7 +67,7 @@ static int64_t free_position(struct sql *sql, int64_t created_ms)
     return position;
 }
 
-static void write_test(struct sql *sql, const json_t *document)
+static void write_test(struct sql *sql, json_t *document)
 {
     const char *id = text_at(document, "id");
     int64_t position = sql_integer(sql, 0, "SELECT position FROM tests WHERE id = ?", "s", id);
@@ -107,75 +106,15 @@ static void interrupt_unfinished(struct sql *sql)
 }
 
 const struct store_table store_test_table = {
+    .write = write_test,
+    .max_unsaved = MAX_UNSAVED,
     .recover = interrupt_unfinished,
     .span = "SELECT (SELECT min(ended_ms) FROM tests), (SELECT max(ended_ms) FROM tests)",
     .remove_oldest = "DELETE FROM tests WHERE position = (SELECT position FROM tests"
                      " WHERE ended_ms IS NOT NULL ORDER BY ended_ms LIMIT 1)",
 };
 
-struct put {
-    struct store_job job;
-    json_t *document;
-    void (*done)(void *arg);
-    void *arg;
-};
-
-/* Notes how the write of `document` went, unless a later state of the test is waiting. */
-static void track_unsaved(struct store *store, json_t *document, bool saved)
-{
-    const char *id = text_at(document, "id");
-    if (!id || (document_is_finished(json_object_get(store->unsaved, id)) &&
-                !document_is_finished(document)))
-        return;
-    if (saved)
-        json_object_del(store->unsaved, id);
-    else
-        json_object_set(store->unsaved, id, document);
-    if (json_object_size(store->unsaved) > MAX_UNSAVED)
-        json_object_del(store->unsaved, json_object_iter_key(json_object_iter(store->unsaved)));
-}
-
-static void put_work(struct store_job *job, struct sql *sql)
-{
-    write_test(sql, CONTAINER_OF(job, struct put, job)->document);
-}
-
-static void put_done(struct store_job *job, const struct problem *failure)
-{
-    struct put *put = CONTAINER_OF(job, struct put, job);
-    struct store *store = job->store;
-    track_unsaved(store, put->document, !failure);
-    if (!failure)
-        store_retry_unsaved(store);
-    if (!failure && store->health.bytes > store->max_bytes)
-        store_prune(store);
-    if (put->done)
-        put->done(put->arg);
-    json_decref(put->document);
-    free(put);
-}
-
 void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
 {
-    struct put *put = malloc(sizeof *put);
-    if (!put) {
-        track_unsaved(store, document, false);
-        if (done)
-            done(arg);
-        return;
-    }
-    *put = (struct put){
-        .job = {.work = put_work, .done = put_done, .writes = true},
-        .document = json_incref(document),
-        .done = done,
-        .arg = arg,
-    };
-    store_submit(store, &put->job);
-}
-
-void store_retry_unsaved(struct store *store)
-{
-    json_t *oldest = json_object_iter_value(json_object_iter(store->unsaved));
-    if (oldest)
-        store_put_test(store, oldest, NULL, NULL);
+    store_put(store, STORE_TESTS, document, done, arg);
 }

@@ -20,6 +20,7 @@
 #include "base/text.h"
 #include "source_path.h"
 #include "store/sql.h"
+#include "store/sweeps.h"
 
 #define HOUR_MS INT64_C(3600000)
 
@@ -403,6 +404,30 @@ static void a_full_disk_is_reported_and_loses_nothing(void **state)
     assert_string_equal(list("limit", "9"), "next late left");
 }
 
+static json_t *get_sweep(const char *id)
+{
+    store_get_sweep(the.store, id, on_read, NULL);
+    return await();
+}
+
+static void a_sweep_that_ends_on_a_full_disk_is_written_later(void **state)
+{
+    (void)state;
+    open_store();
+    close_store();
+    limit_files_to(1);
+    open_store();
+    json_t *sweep = document_of((struct sample){.id = "late", .verdict = "pass"});
+    store_put_sweep(the.store, sweep, NULL, NULL);
+    assert_true(json_equal(get_sweep("late"), sweep));
+    assert_int_equal(store_health(the.store)->state, STORE_DISK_FULL);
+
+    limit_files_to(RLIM_INFINITY);
+    open_store();
+    assert_true(json_equal(get_sweep("late"), sweep));
+    json_decref(sweep);
+}
+
 static void assert_damage_is_set_aside(long offset)
 {
     open_store();
@@ -538,6 +563,7 @@ int main(void)
         CASE(the_file_shrinks_to_its_limit_and_keeps_the_newest),
         CASE(memory_is_bounded_without_a_directory),
         CASE(a_full_disk_is_reported_and_loses_nothing),
+        CASE(a_sweep_that_ends_on_a_full_disk_is_written_later),
         CASE(a_damaged_header_is_set_aside),
         CASE(a_damaged_table_is_set_aside),
         CASE(a_deleted_file_is_made_anew),
