@@ -14,6 +14,7 @@
 #include "store/internal.h"
 
 #define FILE_NAME "history.db"
+#define PROGRESS_STEPS 100
 
 /* Without shared memory, which exclusive locking does away with, a full disk can still be read. */
 #define READING_SETTINGS                                                                           \
@@ -35,6 +36,13 @@ static bool is_full(const struct sql *sql)
            sql->system_errno == EFBIG;
 }
 
+static int note_progress(void *arg)
+{
+    struct database *database = arg;
+    atomic_store_explicit(&database->progressed, true, memory_order_relaxed);
+    return 0;
+}
+
 static void connect_file(struct database *database)
 {
     struct sql *sql = &database->sql;
@@ -44,6 +52,8 @@ static void connect_file(struct database *database)
                         SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL);
     if (code != SQLITE_OK)
         sql_fail(sql, code);
+    else
+        sqlite3_progress_handler(sql->db, PROGRESS_STEPS, note_progress, database);
     sql_script(sql, READING_SETTINGS);
     if (!sql_failed(sql) && sqlite3_db_readonly(sql->db, "main") == 1)
         text_copy(database->refusal, sizeof database->refusal, "this user may not write to it");
@@ -135,7 +145,12 @@ static bool attempt(struct database *database, struct store_job *job)
     return changed;
 }
 
-static void set_state(struct database *database, enum store_state state)
+const char *database_name(const struct database *database)
+{
+    return database->path[0] ? database->path : "memory";
+}
+
+void health_set_state(struct store_health *health, enum store_state state)
 {
     static const struct {
         const char *code;
@@ -151,13 +166,18 @@ static void set_state(struct database *database, enum store_state state)
             {"history_damaged",
              "Check the disk. sqlite3's .recover may save results from the old file."},
     };
-    struct store_health *health = &database->health;
-    const char *path = database->path[0] ? database->path : "memory";
-    enum store_state before = health->state;
     health->state = state;
     health->code = findings[state].code;
     health->hint = findings[state].hint;
     health->detail[0] = '\0';
+}
+
+static void set_state(struct database *database, enum store_state state)
+{
+    struct store_health *health = &database->health;
+    const char *path = database_name(database);
+    enum store_state before = health->state;
+    health_set_state(health, state);
     if (state == STORE_DAMAGED)
         text_format(health->detail, sizeof health->detail,
                     "The history in %s was damaged, and was set aside as %s.", path,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdatomic.h>
 
 #include "store/sql.h"
 
@@ -69,10 +70,17 @@ struct database {
     char refusal[STORE_ERROR_BYTES];
     char set_aside_as[STORE_ERROR_BYTES];
     struct store_health health;
+    atomic_bool progressed; /* the main thread clears it, to tell a long job from a stuck one */
 };
 
 bool database_open(struct database *database, const char *directory, char *error, size_t size);
 void database_close(struct database *database);
+
+/* Its path, or "memory". For any thread. */
+const char *database_name(const struct database *database);
+
+/* Sets the state with its finding's code and hint, and clears the detail. */
+void health_set_state(struct store_health *health, enum store_state state);
 
 /* Runs the job's work, and fills in its `failed` and `health`. */
 void database_run(struct database *database, struct store_job *job);
@@ -80,7 +88,11 @@ void database_run(struct database *database, struct store_job *job);
 struct store {
     struct database database;
     struct mailbox *replies;
-    struct offload *thread; /* NULL once closing */
+    struct offload *thread;       /* NULL once closing */
+    TAILQ_HEAD(, store_job) jobs; /* those that the thread has */
+    struct event *watchdog;       /* runs while there are any */
+    int quiet_s;
+    bool stalled; /* new jobs fail at once */
     struct event *tick;
     struct store_health health;
     int64_t max_age_s;
@@ -89,6 +101,9 @@ struct store {
     bool prune_again;
     json_t *unsaved[STORE_KINDS]; /* id to document, oldest first: those whose last write failed */
 };
+
+/* Comes before the first job. False when out of memory. */
+bool store_watch_jobs(struct store *store, struct event_base *base);
 
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);

@@ -65,6 +65,11 @@ static void put_done(struct store_job *job, const struct problem *failure)
     struct problem orphaned;
     problem_set(&orphaned, 503, "history_unavailable", "The history could not take the sweep.");
     put->done(failure || !put->orphaned ? failure : &orphaned, put->arg);
+}
+
+static void put_release(struct store_job *job)
+{
+    struct put *put = CONTAINER_OF(job, struct put, job);
     free_batch(&put->batch);
     free(put);
 }
@@ -81,7 +86,7 @@ void store_put_links(struct store *store, const char *id, struct link_batch batc
         return;
     }
     *put = (struct put){
-        .job = {.work = put_work, .done = put_done, .writes = true},
+        .job = {.work = put_work, .done = put_done, .release = put_release, .writes = true},
         .batch = batch,
         .done = done,
         .arg = arg,

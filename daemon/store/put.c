@@ -44,6 +44,11 @@ static void put_done(struct store_job *job, const struct problem *failure)
         store_prune(store);
     if (put->done)
         put->done(put->arg);
+}
+
+static void put_release(struct store_job *job)
+{
+    struct put *put = CONTAINER_OF(job, struct put, job);
     json_decref(put->document);
     free(put);
 }
@@ -59,7 +64,7 @@ void store_put(struct store *store, enum store_kind kind, json_t *document, void
         return;
     }
     *put = (struct put){
-        .job = {.work = put_work, .done = put_done, .writes = true},
+        .job = {.work = put_work, .done = put_done, .release = put_release, .writes = true},
         .kind = kind,
         .document = json_incref(document),
         .done = done,

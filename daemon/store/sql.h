@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 #include "base/offload.h"
 #include "store/store.h"
@@ -14,17 +15,23 @@
  * makes the calls below do nothing, so a job need not check each of them. */
 struct sql;
 
-/* Embed one in the job's data, and fill in the first three members. */
+/* Embed one in the job's data, and fill in the first four members. */
 struct store_job {
     /* On the store's thread, in one transaction that an error rolls back. It runs a second time
      * when the first found the file damaged or the disk full, so it must start afresh. */
     void (*work)(struct store_job *job, struct sql *sql);
-    /* Then on the main thread. `failure` is lent, and NULL when all went well. */
+    /* Then on the main thread. `failure` is lent, and NULL when all went well. When the disk
+     * stalls, a failure comes while `work` may still run, so after one it must not touch what
+     * `work` writes. */
     void (*done)(struct store_job *job, const struct problem *failure);
+    /* Last, on the main thread, to free the job's data. */
+    void (*release)(struct store_job *job);
     bool writes;
 
     struct job job;
     struct store *store;
+    TAILQ_ENTRY(store_job) link;
+    bool answered;
     bool failed;
     struct store_health health;
 };

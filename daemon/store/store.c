@@ -1,4 +1,4 @@
-/* The store's thread, and the retention of results. */
+/* Opening and closing the store, and the retention of results. */
 #include <event2/event.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -10,38 +10,6 @@
 #define TICK_S 60
 #define PRUNE_BATCH 32
 #define MEMORY_MAX_BYTES ((int64_t)4 << 20)
-
-static void run_job(struct job *job)
-{
-    struct store_job *own = CONTAINER_OF(job, struct store_job, job);
-    database_run(&own->store->database, own);
-}
-
-static void finish_job(struct job *job)
-{
-    struct store_job *own = CONTAINER_OF(job, struct store_job, job);
-    struct problem failure;
-    own->store->health = own->health;
-    if (own->failed)
-        problem_set(&failure, 503, "history_unavailable", "%s", own->health.detail);
-    own->done(own, own->failed ? &failure : NULL);
-}
-
-static void finish_late_job(struct mail *mail)
-{
-    finish_job(CONTAINER_OF(mail, struct job, mail));
-}
-
-void store_submit(struct store *store, struct store_job *job)
-{
-    job->store = store;
-    if (store->thread) {
-        offload_submit(store->thread, &job->job, run_job, finish_job);
-        return;
-    }
-    run_job(&job->job);
-    mailbox_post(store->replies, &job->job.mail, finish_late_job);
-}
 
 struct prune {
     struct store_job job;
@@ -88,10 +56,14 @@ static void prune_done(struct store_job *job, const struct problem *failure)
     struct prune *prune = CONTAINER_OF(job, struct prune, job);
     struct store *store = job->store;
     bool again = !failure && (prune->removed == PRUNE_BATCH || store->prune_again);
-    free(prune);
     store->pruning = false;
     if (again)
         store_prune(store);
+}
+
+static void prune_release(struct store_job *job)
+{
+    free(CONTAINER_OF(job, struct prune, job));
 }
 
 void store_prune(struct store *store)
@@ -103,7 +75,7 @@ void store_prune(struct store *store)
     int64_t now_ms = clock_wall_ms();
     bool ages = store->max_age_s > 0 && store->max_age_s < now_ms / 1000;
     *prune = (struct prune){
-        .job = {.work = prune_work, .done = prune_done, .writes = true},
+        .job = {.work = prune_work, .done = prune_done, .release = prune_release, .writes = true},
         .oldest_kept_ms = ages ? now_ms - store->max_age_s * 1000 : INT64_MIN,
         .max_bytes = store->max_bytes,
     };
@@ -145,7 +117,7 @@ struct store *store_open(struct event_base *base, const char *directory,
     store->replies = mailbox_new(base);
     store->thread = store->replies ? offload_new(store->replies, "store") : NULL;
     if (!store->unsaved[STORE_TESTS] || !store->unsaved[STORE_SWEEPS] || !store->tick ||
-        !store->thread) {
+        !store_watch_jobs(store, base) || !store->thread) {
         store_close(store);
         return NULL;
     }
@@ -164,6 +136,8 @@ void store_close(struct store *store)
     mailbox_free(store->replies);
     if (store->tick)
         event_free(store->tick);
+    if (store->watchdog)
+        event_free(store->watchdog);
     database_close(&store->database);
     json_decref(store->unsaved[STORE_TESTS]);
     json_decref(store->unsaved[STORE_SWEEPS]);

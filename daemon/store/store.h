@@ -69,7 +69,7 @@ void store_list_tests(struct store *store, const struct store_filter *filter, st
 enum store_state {
     STORE_HEALTHY,
     STORE_DISK_FULL, /* the last write found no room */
-    STORE_FAILING,   /* the last write failed for another reason */
+    STORE_FAILING,   /* the last write failed for another reason, or the disk does not answer */
     STORE_DAMAGED,   /* working again, but since the start a damaged file was set aside */
 };
 

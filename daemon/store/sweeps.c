@@ -113,6 +113,11 @@ static void query_done(struct store_job *job, const struct problem *failure)
         query->done(NULL, failure ? failure : &query->missing, query->arg);
     else
         query->done(query->json, NULL, query->arg);
+}
+
+static void query_release(struct store_job *job)
+{
+    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
     json_decref(query->json);
     free(query);
 }
@@ -127,7 +132,8 @@ void sweep_query_submit(struct store *store, const char *id, const struct sweep_
         return;
     }
     *copy = *query;
-    copy->job = (struct store_job){.work = query_work, .done = query_done};
+    copy->job =
+        (struct store_job){.work = query_work, .done = query_done, .release = query_release};
     text_copy(copy->id, sizeof copy->id, id);
     store_submit(store, &copy->job);
 }

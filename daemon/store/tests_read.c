@@ -29,9 +29,9 @@ static struct reading *reading_new(store_read_fn *done, void *arg)
     return reading;
 }
 
-static void reading_finish(struct reading *reading, json_t *json, const struct problem *problem)
+static void reading_release(struct store_job *job)
 {
-    reading->done(json, json ? NULL : problem, reading->arg);
+    struct reading *reading = CONTAINER_OF(job, struct reading, job);
     json_decref(reading->json);
     free(reading);
 }
@@ -59,7 +59,12 @@ static void get_done(struct store_job *job, const struct problem *failure)
     struct problem missing;
     problem_set(&missing, 404, "not_found", "This host has no test \"%s\".", reading->id);
     json_t *unsaved = json_object_get(job->store->unsaved[STORE_TESTS], reading->id);
-    reading_finish(reading, unsaved ? unsaved : reading->json, failure ? failure : &missing);
+    if (unsaved)
+        reading->done(unsaved, NULL, reading->arg);
+    else if (failure || !reading->json)
+        reading->done(NULL, failure ? failure : &missing, reading->arg);
+    else
+        reading->done(reading->json, NULL, reading->arg);
 }
 
 void store_get_test(struct store *store, const char *id, store_read_fn *done, void *arg)
@@ -67,7 +72,8 @@ void store_get_test(struct store *store, const char *id, store_read_fn *done, vo
     struct reading *reading = reading_new(done, arg);
     if (!reading)
         return;
-    reading->job = (struct store_job){.work = get_work, .done = get_done};
+    reading->job =
+        (struct store_job){.work = get_work, .done = get_done, .release = reading_release};
     text_copy(reading->id, sizeof reading->id, id);
     store_submit(store, &reading->job);
 }
@@ -128,14 +134,15 @@ static void list_work(struct store_job *job, struct sql *sql)
 static void list_done(struct store_job *job, const struct problem *failure)
 {
     struct reading *reading = CONTAINER_OF(job, struct reading, job);
-    json_t *tests = json_object_get(reading->json, "tests");
+    json_t *page = failure ? NULL : reading->json;
+    json_t *tests = json_object_get(page, "tests");
     for (size_t i = 0; i < json_array_size(tests); i++) {
         const char *id = json_string_value(json_object_get(json_array_get(tests, i), "id"));
         const json_t *newer = id ? json_object_get(job->store->unsaved[STORE_TESTS], id) : NULL;
         if (newer)
             json_array_set_new(tests, i, document_summary(newer));
     }
-    reading_finish(reading, failure ? NULL : reading->json, failure);
+    reading->done(page, failure, reading->arg);
 }
 
 void store_list_tests(struct store *store, const struct store_filter *filter, store_read_fn *done,
@@ -144,7 +151,8 @@ void store_list_tests(struct store *store, const struct store_filter *filter, st
     struct reading *reading = reading_new(done, arg);
     if (!reading)
         return;
-    reading->job = (struct store_job){.work = list_work, .done = list_done};
+    reading->job =
+        (struct store_job){.work = list_work, .done = list_done, .release = reading_release};
     reading->filter = *filter;
     store_submit(store, &reading->job);
 }

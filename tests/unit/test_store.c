@@ -8,6 +8,7 @@
 #include <event2/thread.h>
 #include <ftw.h>
 #include <glob.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,12 +35,14 @@ static struct {
     bool answered;
     json_t *answer;
     struct problem problem;
+    sem_t disk;
 } the;
 
 static int set_up(void **state)
 {
     (void)state;
     memset(&the, 0, sizeof the);
+    sem_init(&the.disk, 0, 0);
     the.base = event_base_new();
     text_copy(the.directory, sizeof the.directory, "/tmp/rdmabench-store-XXXXXX");
     assert_non_null(mkdtemp(the.directory));
@@ -71,6 +74,7 @@ static int tear_down(void **state)
 {
     (void)state;
     limit_files_to(RLIM_INFINITY);
+    sem_post(&the.disk);
     close_store();
     json_decref(the.answer);
     event_base_free(the.base);
@@ -535,16 +539,49 @@ static void on_job_done(struct store_job *job, const struct problem *failure)
     on_read(NULL, failure, job);
 }
 
+static void keep_job(struct store_job *job)
+{
+    (void)job;
+}
+
 static void a_failed_job_is_rolled_back(void **state)
 {
     (void)state;
     open_store();
     put("kept");
-    struct store_job job = {.work = delete_then_fail, .done = on_job_done, .writes = true};
+    struct store_job job = {
+        .work = delete_then_fail, .done = on_job_done, .release = keep_job, .writes = true};
     store_submit(the.store, &job);
     await();
     assert_int_equal(the.problem.status, 503);
     assert_non_null(get("kept"));
+}
+
+static void await_disk(struct store_job *job, struct sql *sql)
+{
+    (void)job, (void)sql;
+    sem_wait(&the.disk);
+}
+
+static void a_stalled_disk_is_reported_and_holds_nobody_up(void **state)
+{
+    (void)state;
+    static struct store_job stuck = {.work = await_disk, .done = on_job_done, .release = keep_job};
+    open_store();
+    store_submit(the.store, &stuck);
+    put("queued", .verdict = "pass", .age_ms = 1000);
+    put("refused", .verdict = "fail");
+    assert_string_equal(store_health(the.store)->code, "history_failing");
+    assert_string_equal(text_at(get("queued"), "verdict"), "pass");
+    assert_string_equal(text_at(get("refused"), "verdict"), "fail");
+    assert_null(get("other"));
+    assert_non_null(strstr(the.problem.detail, "has not answered"));
+
+    sem_post(&the.disk);
+    while (store_health(the.store)->tests < 2)
+        event_base_loop(the.base, EVLOOP_ONCE);
+    assert_int_equal(store_health(the.store)->state, STORE_HEALTHY);
+    assert_string_equal(list("limit", "9"), "refused queued");
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -571,6 +608,7 @@ int main(void)
         CASE(a_file_of_the_first_version_opens),
         CASE(a_directory_serves_one_daemon),
         CASE(a_failed_job_is_rolled_back),
+        CASE(a_stalled_disk_is_reported_and_holds_nobody_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,107 @@
+/* Handing jobs to the store's thread, and answering for it while the disk holds it up. */
+#include <event2/event.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "store/internal.h"
+
+/* Counted a second at a time, so that a pause of the whole process is no stall. */
+#define STALL_S 5
+
+static void answer(struct store_job *job, const char *why_not)
+{
+    struct problem failure;
+    if (job->answered)
+        return;
+    job->answered = true;
+    if (why_not)
+        problem_set(&failure, 503, "history_unavailable", "%s", why_not);
+    job->done(job, why_not ? &failure : NULL);
+}
+
+static void run_job(struct job *job)
+{
+    struct store_job *own = CONTAINER_OF(job, struct store_job, job);
+    database_run(&own->store->database, own);
+}
+
+static void finish_job(struct job *job)
+{
+    struct store_job *own = CONTAINER_OF(job, struct store_job, job);
+    struct store *store = own->store;
+    bool was_stalled = store->stalled;
+    TAILQ_REMOVE(&store->jobs, own, link);
+    if (TAILQ_EMPTY(&store->jobs))
+        event_del(store->watchdog);
+    store->stalled = false;
+    store->quiet_s = 0;
+    store->health = own->health;
+    answer(own, own->failed ? own->health.detail : NULL);
+    own->release(own);
+    if (was_stalled) {
+        log_info("history: the disk answers again");
+        store_retry_unsaved(store);
+    }
+}
+
+static void finish_late_job(struct mail *mail)
+{
+    finish_job(CONTAINER_OF(mail, struct job, mail));
+}
+
+static void refuse_job(struct mail *mail)
+{
+    struct store_job *job = CONTAINER_OF(mail, struct store_job, job.mail);
+    answer(job, job->health.detail);
+    job->release(job);
+}
+
+void store_submit(struct store *store, struct store_job *job)
+{
+    job->store = store;
+    if (store->stalled) {
+        job->health = store->health;
+        mailbox_post(store->replies, &job->job.mail, refuse_job);
+        return;
+    }
+    if (TAILQ_EMPTY(&store->jobs))
+        event_add(store->watchdog, &(struct timeval){.tv_sec = 1});
+    TAILQ_INSERT_TAIL(&store->jobs, job, link);
+    if (store->thread) {
+        offload_submit(store->thread, &job->job, run_job, finish_job);
+        return;
+    }
+    run_job(&job->job);
+    mailbox_post(store->replies, &job->job.mail, finish_late_job);
+}
+
+static void declare_stall(struct store *store)
+{
+    struct store_health *health = &store->health;
+    store->stalled = true;
+    health_set_state(health, STORE_FAILING);
+    text_format(health->detail, sizeof health->detail,
+                "The history in %s cannot be used: the disk has not answered for %d s.",
+                database_name(&store->database), STALL_S);
+    log_error("history: %s", health->detail);
+    struct store_job *job = NULL;
+    TAILQ_FOREACH (job, &store->jobs, link)
+        answer(job, health->detail);
+}
+
+static void on_watchdog(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct store *store = arg;
+    if (atomic_exchange(&store->database.progressed, false))
+        store->quiet_s = 0;
+    else if (!store->stalled && ++store->quiet_s >= STALL_S)
+        declare_stall(store);
+}
+
+bool store_watch_jobs(struct store *store, struct event_base *base)
+{
+    TAILQ_INIT(&store->jobs);
+    store->watchdog = event_new(base, -1, EV_PERSIST, on_watchdog, store);
+    return store->watchdog != NULL;
+}
