@@ -73,6 +73,16 @@ static void connect_file(struct database *database)
         sql_close(sql, false);
 }
 
+/* SQLite would apply the log to whichever file has the name next. So it goes into the file that
+ * it belongs to, which is still open, or failing that it is removed. */
+static void close_with_log(struct database *database)
+{
+    if (sqlite3_wal_checkpoint_v2(database->sql.db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) !=
+        SQLITE_OK)
+        (void)unlinkat(database->directory_fd, FILE_NAME "-wal", 0);
+    sql_close(&database->sql, false);
+}
+
 /* Writes to a file that someone deleted or replaced would succeed, and be lost. */
 static void drop_if_moved(struct database *database)
 {
@@ -81,7 +91,8 @@ static void drop_if_moved(struct database *database)
         sqlite3_file_control(database->sql.db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
     if (moved) {
         log_warning("history: %s was removed or replaced; opening it anew", database->path);
-        sql_close(&database->sql, false);
+        close_with_log(database);
+        database->recovered = false;
     }
 }
 

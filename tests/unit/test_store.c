@@ -6,6 +6,7 @@
 #include <cmocka.h>
 #include <event2/event.h>
 #include <event2/thread.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
 #include <semaphore.h>
@@ -481,6 +482,29 @@ static void a_deleted_file_is_made_anew(void **state)
     assert_string_equal(list("limit", "9"), "after");
 }
 
+static void files_that_are_swapped_keep_their_own_results(void **state)
+{
+    (void)state;
+    char other[128];
+    text_format(other, sizeof other, "%s/other.db", the.directory);
+    open_store();
+    put_many(2, 0);
+    put("cut", .state = "running");
+    close_store();
+    assert_int_equal(rename(the.path, other), 0);
+    open_store();
+    put("replaced");
+    assert_int_equal(renameat2(AT_FDCWD, other, AT_FDCWD, the.path, RENAME_EXCHANGE), 0);
+    put("after");
+    assert_string_equal(list("state", "completed"), "after t1 t0");
+    assert_interrupted("cut", "local");
+
+    close_store();
+    assert_int_equal(rename(other, the.path), 0);
+    open_store();
+    assert_string_equal(list("limit", "9"), "replaced");
+}
+
 static void assert_refused_untouched(const char *why)
 {
     size_t size = 0;
@@ -604,6 +628,7 @@ int main(void)
         CASE(a_damaged_header_is_set_aside),
         CASE(a_damaged_table_is_set_aside),
         CASE(a_deleted_file_is_made_anew),
+        CASE(files_that_are_swapped_keep_their_own_results),
         CASE(a_newer_or_foreign_file_is_refused_untouched),
         CASE(a_file_of_the_first_version_opens),
         CASE(a_directory_serves_one_daemon),
