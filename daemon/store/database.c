@@ -43,6 +43,24 @@ static int note_progress(void *arg)
     return 0;
 }
 
+/* SQLite reports a damaged format or version in the header as a plain error, or by opening the
+ * file read-only. */
+static bool check_file(struct database *database)
+{
+    struct sql *sql = &database->sql;
+    sql_script(sql, READING_SETTINGS);
+    bool usable = schema_is_usable(sql, database->refusal, sizeof database->refusal);
+    if (sql->code == SQLITE_ERROR)
+        sql->code = SQLITE_NOTADB;
+    if (!usable || sqlite3_db_readonly(sql->db, "main") != 1)
+        return usable;
+    if (access(database->path, W_OK) == 0)
+        sql_fail(sql, SQLITE_NOTADB);
+    else
+        text_copy(database->refusal, sizeof database->refusal, "this user may not write to it");
+    return false;
+}
+
 static void connect_file(struct database *database)
 {
     struct sql *sql = &database->sql;
@@ -54,10 +72,7 @@ static void connect_file(struct database *database)
         sql_fail(sql, code);
     else
         sqlite3_progress_handler(sql->db, PROGRESS_STEPS, note_progress, database);
-    sql_script(sql, READING_SETTINGS);
-    if (!sql_failed(sql) && sqlite3_db_readonly(sql->db, "main") == 1)
-        text_copy(database->refusal, sizeof database->refusal, "this user may not write to it");
-    else if (schema_is_usable(sql, database->refusal, sizeof database->refusal)) {
+    if (check_file(database)) {
         if (sql_integer(sql, 0, "PRAGMA user_version", "") == 0)
             sql_script(sql, "PRAGMA auto_vacuum = INCREMENTAL");
         sql_script(sql, WRITING_SETTINGS);

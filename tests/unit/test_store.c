@@ -433,14 +433,14 @@ static void a_sweep_that_ends_on_a_full_disk_is_written_later(void **state)
     json_decref(sweep);
 }
 
-static void assert_damage_is_set_aside(long offset)
+static void assert_damage_is_set_aside(long offset, int length)
 {
     open_store();
     put_many(20, 100);
     close_store();
     FILE *file = fopen(the.path, "r+e");
     assert_int_equal(fseek(file, offset, SEEK_SET), 0);
-    for (int i = 0; i < 8192; i++)
+    for (int i = 0; i < length; i++)
         assert_int_equal(fputc(0xa5, file), 0xa5);
     assert_int_equal(fclose(file), 0);
     size_t size = 0;
@@ -462,13 +462,25 @@ static void assert_damage_is_set_aside(long offset)
 static void a_damaged_header_is_set_aside(void **state)
 {
     (void)state;
-    assert_damage_is_set_aside(0);
+    assert_damage_is_set_aside(0, 8192);
+}
+
+static void a_damaged_write_version_is_set_aside(void **state)
+{
+    (void)state;
+    assert_damage_is_set_aside(18, 1);
+}
+
+static void a_damaged_schema_format_is_set_aside(void **state)
+{
+    (void)state;
+    assert_damage_is_set_aside(47, 1);
 }
 
 static void a_damaged_table_is_set_aside(void **state)
 {
     (void)state;
-    assert_damage_is_set_aside(8192);
+    assert_damage_is_set_aside(8192, 8192);
 }
 
 static void a_deleted_file_is_made_anew(void **state)
@@ -626,6 +638,8 @@ int main(void)
         CASE(a_full_disk_is_reported_and_loses_nothing),
         CASE(a_sweep_that_ends_on_a_full_disk_is_written_later),
         CASE(a_damaged_header_is_set_aside),
+        CASE(a_damaged_write_version_is_set_aside),
+        CASE(a_damaged_schema_format_is_set_aside),
         CASE(a_damaged_table_is_set_aside),
         CASE(a_deleted_file_is_made_anew),
         CASE(files_that_are_swapped_keep_their_own_results),
