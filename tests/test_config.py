@@ -38,6 +38,8 @@ def check(tmp_path):
     ("[limits]\ntests =  # later", 2, "no value"),
     ("[limits]\ntests = 1\ntests = 2", 3, "already set on line 2"),
     ("[limits]\npinned_bytes = 1GB", 2, "could mean"),
+    ("[history]\nmax_age_s = 6M", 2, "minutes or months"),
+    ("[history]\nmax_age_s = 6 m", 2, "minutes or months"),
     ('host_name = "node1', 1, "quotes"),
     ("log_level = loud", 1, "debug"),
     ("listen = 14791", 1, "ADDRESS:PORT"),

@@ -1,5 +1,6 @@
 #include "base/config_keys.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ enum key_type {
     KEY_TEXT,
     KEY_PATH, /* relative to the config file */
     KEY_NUMBER,
+    KEY_AGE, /* a time so long that a bare m could be months */
     KEY_BOOL,
     KEY_LOG_LEVEL,
     /* The rest are lists: a further line with the same key adds to them. */
@@ -60,8 +62,7 @@ static const struct key keys[] = {
     KEY("tls", "certificate", tls.certificate_file, KEY_PATH),
     KEY("tls", "key", tls.key_file, KEY_PATH),
     KEY("tls", "ca", tls.ca_file, KEY_PATH),
-    KEY("history", "max_age_s", history_max_age_s, KEY_NUMBER, UNIT_SECONDS, "90d", 0,
-        100 * YEAR_S),
+    KEY("history", "max_age_s", history_max_age_s, KEY_AGE, UNIT_SECONDS, "90d", 0, 100 * YEAR_S),
     KEY("history", "max_bytes", history_max_bytes, KEY_NUMBER, UNIT_BYTES, "1GiB", 0, LARGE),
     KEY("fleet", "hosts", hosts, KEY_HOSTS),
     LIMIT(tests, UNIT_COUNT, "1024", 1, 1 << 20),
@@ -131,6 +132,15 @@ static bool add_hosts(struct hostlist *hosts, const char *value, char *why)
     return true;
 }
 
+static bool set_number(int64_t *member, const struct key *key, const char *value, char *why)
+{
+    if (!units_parse_integer(value, key->unit, key->min, key->max, member, why))
+        return false;
+    const char *minutes = strpbrk(value, "mM");
+    bool bare = minutes && !isalpha((unsigned char)minutes[1]);
+    return key->type != KEY_AGE || !bare || units_refuse_months(value, why);
+}
+
 static bool set_value(struct config *config, const struct key *key, const char *value, char *why)
 {
     void *member = (char *)config + key->offset;
@@ -142,8 +152,9 @@ static bool set_value(struct config *config, const struct key *key, const char *
         return set_text(text, why, "%s", value);
     case KEY_PATH:
         return set_path(text, config->path, value, why);
+    case KEY_AGE:
     case KEY_NUMBER:
-        return units_parse_integer(value, key->unit, key->min, key->max, member, why);
+        return set_number(member, key, value, why);
     case KEY_BOOL:
         return units_parse_bool(value, member) || fail(why, "\"%s\" is not true or false", value);
     case KEY_LOG_LEVEL:

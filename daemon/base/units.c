@@ -155,6 +155,14 @@ static double nanoseconds_in(const char *word)
     return IS_ONE_OF(word, "w", "week", "weeks") ? 7 * 86400e9 : 0;
 }
 
+bool units_refuse_months(const char *text, char why[UNITS_WHY_BYTES])
+{
+    text_format(why, UNITS_WHY_BYTES,
+                "\"%.64s\" could mean minutes or months; end it with min, or give days as in 180d",
+                text);
+    return false;
+}
+
 static bool scale_time(struct quantity *quantity, enum unit unit)
 {
     double scale = nanoseconds_in(quantity->suffix);
@@ -162,6 +170,8 @@ static bool scale_time(struct quantity *quantity, enum unit unit)
         return unknown_unit(quantity, "a time such as 500ms, 2s or 5min");
     if (unit == UNIT_NS && IS_ONE_OF(quantity->suffix, "m"))
         return two_readings(quantity, 1e6, scale, " ns; end it with ms or min");
+    if (strcmp(quantity->suffix, "M") == 0)
+        return units_refuse_months(quantity->text, quantity->why);
     quantity->number = quantity->number * scale / (unit == UNIT_NS ? 1 : 1e9);
     return true;
 }

@@ -26,6 +26,9 @@ bool units_parse(const char *text, enum unit unit, double *value, char why[UNITS
 bool units_parse_integer(const char *text, enum unit unit, int64_t min, int64_t max, int64_t *value,
                          char why[UNITS_WHY_BYTES]);
 
+/* Says that the time `text` could be in minutes or in months. Returns false. */
+bool units_refuse_months(const char *text, char why[UNITS_WHY_BYTES]);
+
 /* true, yes, on or 1, and their opposites, in any letter case. */
 bool units_parse_bool(const char *text, bool *value);
 
