@@ -254,3 +254,13 @@ def test_tls_covers_callers_and_peers_and_is_renewed_by_a_reload(sim, tmp_path):
     assert_fails(first.api.run_test(second.address), "peer_unauthorized", "not trusted")
     assert reload(second, new).startswith("reloaded")
     first.api.pass_test(second.address, kind="ping")
+
+
+def test_the_loaded_authorities_outlast_a_bad_file(sim, tmp_path):
+    config = make_certificate(tmp_path / "own").rsplit("ca = ", 1)[0] + f"ca = {tmp_path}/ca.crt"
+    (tmp_path / "ca.crt").write_text((tmp_path / "own.crt").read_text())
+    first, second = sim(config=config)
+    first.api.tls = ssl.create_default_context(cafile=tmp_path / "own.crt")
+    (tmp_path / "ca.crt").write_text("junk")
+    assert "ca.crt holds no PEM certificate" in reload(first, config)
+    first.api.pass_test(second.address, kind="ping")

@@ -50,7 +50,7 @@ static bool load_pair(struct tls_identity *identity, const struct config *config
 static bool load_authorities(struct tls_identity *identity, const struct config *config,
                              char *error)
 {
-    char *text = read_pem(config, "ca", config->tls.ca_file, error);
+    char *text = read_pem(config, "ca", config->tls.ca_copy, error);
     if (!text)
         return false;
     gnutls_datum_t pem = datum(text);

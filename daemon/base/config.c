@@ -1,9 +1,11 @@
 #include "base/config.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/config_keys.h"
@@ -24,6 +26,8 @@ const struct config *config_ref(const struct config *config)
 
 static void destroy(struct counted *counted)
 {
+    if (counted->config.tls.ca_copy[0])
+        close(counted->config.tls.ca_fd);
     config_keys_free(&counted->config);
     free(counted->config.path);
     free(counted);
@@ -121,6 +125,31 @@ static bool check_together(const struct config *config, char *error)
     return true;
 }
 
+static bool copy_to_memory(struct config_tls *tls, const char *text)
+{
+    tls->ca_fd = memfd_create("ca", MFD_CLOEXEC);
+    if (tls->ca_fd < 0)
+        return false;
+    text_format(tls->ca_copy, sizeof tls->ca_copy, "/proc/self/fd/%d", tls->ca_fd);
+    return write(tls->ca_fd, text, strlen(text)) == (ssize_t)strlen(text);
+}
+
+/* libcurl on GnuTLS takes authorities only as a path, and reads it for each new connection. */
+static bool copy_authorities(struct config *config, char *error)
+{
+    struct config_tls *tls = &config->tls;
+    if (!tls->ca_file)
+        return true;
+    char why[CONFIG_WHY_BYTES];
+    char *text = textfile_read(tls->ca_file, why, sizeof why);
+    bool copied = text && copy_to_memory(tls, text);
+    if (!copied)
+        config_refuse(config, config_line(config, "ca"), error, "ca %s: %s", tls->ca_file,
+                      text ? strerror(errno) : why);
+    free(text);
+    return copied;
+}
+
 static bool fill(struct config *config, const char *text, const struct config_flags *flags,
                  char *error)
 {
@@ -133,7 +162,7 @@ static bool fill(struct config *config, const char *text, const struct config_fl
     return apply_flags(config, flags, error) && settle_host_name(config, error) &&
            read_tokens(config->token_file, &config->tokens, error) &&
            read_tokens(config->read_token_file, &config->read_tokens, error) &&
-           check_together(config, error);
+           check_together(config, error) && copy_authorities(config, error);
 }
 
 const struct config *config_parse(const char *text, const struct config_flags *flags,

@@ -47,7 +47,9 @@ struct config_limits {
 struct config_tls {
     char *certificate_file; /* NULL when TLS is off */
     char *key_file;
-    char *ca_file; /* who vouches for peers; NULL for the system's authorities */
+    char *ca_file;    /* who vouches for peers; NULL for the system's authorities */
+    int ca_fd;        /* with `ca_file`, a copy of it in memory, as it was when loaded */
+    char ca_copy[32]; /* a path that opens the copy; empty without one */
 };
 
 struct config {

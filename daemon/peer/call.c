@@ -232,7 +232,7 @@ static bool set_options(struct peer_call *call)
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     /* Leaves a name look-up to end by itself; libcurl would otherwise wait for its thread. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
-    if (tls->ca_file && (curl_easy_setopt(handle, CURLOPT_CAINFO, tls->ca_file) != CURLE_OK ||
+    if (tls->ca_file && (curl_easy_setopt(handle, CURLOPT_CAINFO, tls->ca_copy) != CURLE_OK ||
                          curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) != CURLE_OK))
         return no_memory(call);
     return (curl_easy_setopt(handle, CURLOPT_URL, url) == CURLE_OK &&
