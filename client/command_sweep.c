@@ -145,15 +145,31 @@ static bool print(const struct invocation *invocation, struct http *http, json_t
     return true;
 }
 
-static int follow_sweep(const struct invocation *invocation, struct http *http)
+/* A dry run has no verdict to exit by. */
+static int unless_plan(const json_t *sweep, int status)
 {
-    const char *id = invocation_flag(invocation, "id");
+    return status == STATUS_INCONCLUSIVE && reply_get(sweep, "plan") ? STATUS_OK : status;
+}
+
+int sweep_show(const struct invocation *invocation, struct http *http, const char *id)
+{
+    char path[HTTP_PATH_BYTES];
+    follow_path(path, SWEEPS_PATH, id, "");
+    json_t *sweep = http_get(http, path);
+    int status = sweep && print(invocation, http, sweep)
+                     ? unless_plan(sweep, status_of_verdict(sweep))
+                     : http_report(http);
+    json_decref(sweep);
+    return status;
+}
+
+int sweep_follow(const struct invocation *invocation, struct http *http, const char *id)
+{
     struct follow follow = {http, SWEEPS_PATH, on_event, on_tick, NULL, NULL, false};
     bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, invocation->body);
-    int status = ended && print(invocation, http, follow.document) ? follow_status(&follow)
-                                                                   : http_report(http);
-    if (status == STATUS_INCONCLUSIVE && reply_get(follow.document, "plan"))
-        status = STATUS_OK;
+    int status = ended && print(invocation, http, follow.document)
+                     ? unless_plan(follow.document, follow_status(&follow))
+                     : http_report(http);
     json_decref(follow.document);
     return status;
 }
@@ -167,6 +183,7 @@ static int start_detached(const struct invocation *invocation, struct http *http
         output_json(sweep);
     else
         output_print(STYLE_PLAIN, "%s\n", reply_text(sweep, "id", ""));
+    output_error("to follow it: rdmabench watch %s %s", http->origin, reply_text(sweep, "id", ""));
     json_decref(sweep);
     return STATUS_OK;
 }
@@ -192,7 +209,7 @@ static int run(struct invocation *invocation)
         else if (invocation_flag(invocation, "detach"))
             status = start_detached(invocation, &http);
         else
-            status = follow_sweep(invocation, &http);
+            status = sweep_follow(invocation, &http, invocation_flag(invocation, "id"));
     }
     hostlist_free(&hosts);
     return status;

@@ -1,4 +1,4 @@
-/* The commands for one test: test, show, watch and cancel. */
+/* The commands for one test: test, show, watch and cancel. The last three take a sweep too. */
 #include <math.h>
 #include <string.h>
 
@@ -7,6 +7,7 @@
 #include "follow.h"
 #include "reply.h"
 #include "report.h"
+#include "sweep.h"
 
 #define TESTS "/v1/tests"
 #define PROGRESS_INTERVAL_S 0.5
@@ -129,34 +130,72 @@ static int run_test(struct invocation *invocation)
     return follow_test(invocation, &http, NULL, wants_intervals);
 }
 
+/* Opens HOST and finds which collection has ID. NULL when `http` says why none has. */
+static const char *locate(const struct invocation *invocation, struct http *http)
+{
+    static const char *const collections[] = {TESTS, SWEEPS_PATH};
+    const char *id = invocation->arguments[1];
+    if (!http_open_for(http, invocation->arguments[0], invocation))
+        return NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(collections); i++) {
+        char path[HTTP_PATH_BYTES];
+        follow_path(path, collections[i], id, "");
+        json_t *found = http_get(http, path);
+        json_decref(found);
+        if (found)
+            return collections[i];
+        /* While its history is down, a daemon cannot say that it has no such test. */
+        if (strcmp(http->code, "not_found") != 0 && strcmp(http->code, "history_unavailable") != 0)
+            return NULL;
+    }
+    if (strcmp(http->code, "not_found") == 0)
+        text_format(http->error, sizeof http->error, "%s has no test or sweep \"%s\"", http->origin,
+                    id);
+    return NULL;
+}
+
 static int run_show(struct invocation *invocation)
 {
     struct http http;
+    const char *collection = locate(invocation, &http);
+    if (!collection)
+        return http_report(&http);
+    if (strcmp(collection, SWEEPS_PATH) == 0)
+        return sweep_show(invocation, &http, invocation->arguments[1]);
     char path[HTTP_PATH_BYTES];
     follow_path(path, TESTS, invocation->arguments[1], "");
-    bool open = http_open_for(&http, invocation->arguments[0], invocation);
-    return print_and_release(invocation, &http, open ? http_get(&http, path) : NULL);
+    return print_and_release(invocation, &http, http_get(&http, path));
+}
+
+static int follow_either(struct invocation *invocation, struct http *http, const char *collection,
+                         bool prints_intervals)
+{
+    const char *id = invocation->arguments[1];
+    return strcmp(collection, SWEEPS_PATH) == 0
+               ? sweep_follow(invocation, http, id)
+               : follow_test(invocation, http, id, prints_intervals);
 }
 
 static int run_watch(struct invocation *invocation)
 {
     struct http http;
-    if (!http_open_for(&http, invocation->arguments[0], invocation))
-        return http_report(&http);
-    return follow_test(invocation, &http, invocation->arguments[1], true);
+    const char *collection = locate(invocation, &http);
+    return collection ? follow_either(invocation, &http, collection, true) : http_report(&http);
 }
 
 static int run_cancel(struct invocation *invocation)
 {
     struct http http;
+    const char *collection = locate(invocation, &http);
+    if (!collection)
+        return http_report(&http);
     char path[HTTP_PATH_BYTES];
-    follow_path(path, TESTS, invocation->arguments[1], "/cancel");
-    bool open = http_open_for(&http, invocation->arguments[0], invocation);
-    json_t *reply = open ? http_post(&http, path, NULL) : NULL;
+    follow_path(path, collection, invocation->arguments[1], "/cancel");
+    json_t *reply = http_post(&http, path, NULL);
     if (!reply)
         return http_report(&http);
     json_decref(reply);
-    int status = follow_test(invocation, &http, invocation->arguments[1], false);
+    int status = follow_either(invocation, &http, collection, false);
     return status == STATUS_FAIL || status == STATUS_INCONCLUSIVE ? STATUS_OK : status;
 }
 
@@ -176,10 +215,12 @@ const struct command command_test = {
     .run = run_test,
 };
 
-const struct command command_show = {"show", "HOST ID", 2, 2, "Print a test", .run = run_show};
+const struct command command_show = {"show",         "HOST ID", 2, 2, "Print a test or a sweep",
+                                     .run = run_show};
 
-const struct command command_watch = {"watch",         "HOST ID", 2, 2, "Follow a test to its end",
-                                      .run = run_watch};
+const struct command command_watch = {
+    "watch", "HOST ID", 2, 2, "Follow a test or a sweep to its end", .run = run_watch};
 
 const struct command command_cancel = {
-    "cancel", "HOST ID", 2, 2, "Stop a test, and print what it measured", .run = run_cancel};
+    "cancel",         "HOST ID", 2, 2, "Stop a test or a sweep, and print what it measured",
+    .run = run_cancel};

@@ -5,6 +5,11 @@
 
 #define SWEEPS_PATH "/v1/sweeps"
 
+/* Follows the sweep `id`, or with none a new one from the invocation's body, and prints it. Both
+ * give the exit status. */
+int sweep_follow(const struct invocation *invocation, struct http *http, const char *id);
+int sweep_show(const struct invocation *invocation, struct http *http, const char *id);
+
 /* The suspects first, then a matrix for each rail, then the totals and the verdict. */
 void sweep_print_report(struct http *http, const json_t *sweep);
 

@@ -214,7 +214,7 @@ static void print_plan(const json_t *plan)
 static void print_verdict(const struct http *http, const json_t *sweep)
 {
     const json_t *summary = reply_get(sweep, "summary");
-    const char *verdict = reply_text(sweep, "verdict", "?");
+    const char *verdict = reply_text(sweep, "verdict", "no verdict yet");
     char time[UNITS_TEXT_BYTES];
     output_print(output_verdict_style(verdict), "%s", verdict);
     if (!reply_is(sweep, "state", "completed"))

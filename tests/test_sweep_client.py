@@ -85,3 +85,16 @@ def test_ctrl_c_cancels_the_sweep(sim):
     wait_until(lambda: hosts[1].api.get("/v1/tests", state="running").json["tests"])
     client.send_signal(signal.SIGINT)
     assert "inconclusive (cancelled)" in finish_client(client, 130).stdout
+
+
+def test_a_detached_sweep_is_shown_watched_and_cancelled(sim):
+    hosts = sim(2, bits_per_s=20e6)
+    started = run_client("sweep", host_list(hosts), "--duration", "1h", "--detach")
+    where = started.stderr.split()[-2:]
+    assert where == [f"http://{hosts[0].address}", started.stdout.strip()]
+    wait_until(lambda: hosts[1].api.get("/v1/tests", state="running").json["tests"])
+    watcher = start_client("watch", *where)
+    assert "no verdict yet (running)" in run_client("show", *where).stdout
+    assert json.loads(run_client("cancel", *where, "--json").stdout)["state"] == "cancelled"
+    assert "inconclusive (cancelled)" in finish_client(watcher, 3).stdout
+    assert "inconclusive (cancelled)" in run_client("show", *where, status=3).stdout
