@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/textfile.h"
 #include "control/request.h"
@@ -11,7 +12,7 @@
 #include "reply.h"
 #include "sweep.h"
 
-#define COORDINATORS_TO_TRY 3
+#define SEARCH_NS (30 * NS_PER_S)
 #define PROBE_TIMEOUT_MS 3000
 
 static bool read_host_file(struct hostlist *hosts, const char *path)
@@ -97,7 +98,7 @@ static bool answers(struct http *http)
     return reply != NULL;
 }
 
-/* Any host can run a sweep, so a dead first one need not stop it. */
+/* Any host can run a sweep, so dead ones at the start of the list need not stop it. */
 static bool open_coordinator(struct http *http, const struct invocation *invocation,
                              const struct hostlist *hosts)
 {
@@ -105,7 +106,8 @@ static bool open_coordinator(struct http *http, const struct invocation *invocat
     const char *own = getenv("RDMABENCH_HOST");
     const json_t *first_pair = json_array_get(reply_get(invocation->body, "pairs"), 0);
     if (!named && !(own && *own)) {
-        for (size_t i = 0; i < hosts->count && i < COORDINATORS_TO_TRY; i++)
+        int64_t deadline_ns = clock_now_ns() + SEARCH_NS;
+        for (size_t i = 0; i < hosts->count && clock_now_ns() < deadline_ns; i++)
             if (http_open_for(http, hosts->names[i], invocation) && answers(http))
                 return true;
         named = hosts->count ? hosts->names[0] : json_string_value(json_array_get(first_pair, 0));
@@ -217,7 +219,9 @@ static int run(struct invocation *invocation)
 
 static const struct flag flags[] = {
     {"hostfile", "FILE", "Read hosts from this file, one a line; - is standard input"},
-    {"via", "HOST", "The daemon that runs the sweep; by default the first host that answers"},
+    {"via", "HOST",
+     "The daemon that runs the sweep; by default the first host that answers, of those tried in 30 "
+     "s"},
     {"baseline-file", "FILE", "Compare with a sweep that --json wrote"},
     {"csv", NULL, "Print every link as CSV"},
     {"detach", NULL, "Print the sweep's id, and do not wait for it"},

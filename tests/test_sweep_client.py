@@ -98,3 +98,11 @@ def test_a_detached_sweep_is_shown_watched_and_cancelled(sim):
     assert json.loads(run_client("cancel", *where, "--json").stdout)["state"] == "cancelled"
     assert "inconclusive (cancelled)" in finish_client(watcher, 3).stdout
     assert "inconclusive (cancelled)" in run_client("show", *where, status=3).stdout
+
+
+def test_the_first_live_host_runs_it_however_far_down_the_list(sim):
+    hosts = sim(6)
+    for host in hosts[:4]:
+        host.kill()
+    output = run_client("sweep", host_list(hosts), "--kind", "ping", status=3).stdout
+    assert output.endswith(f" on http://{hosts[4].address}\n")
