@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/textfile.h"
 #include "follow.h"
 #include "reply.h"
 #include "report.h"
@@ -23,19 +22,10 @@ static const struct metric {
 
 static json_t *load_file(const char *path)
 {
-    char why[256];
-    json_error_t error;
-    char *text = textfile_read(path, why, sizeof why);
-    json_t *test = text ? json_loads(textfile_skip_bom(text), 0, &error) : NULL;
-    if (!text)
-        output_error("%s: %s", path, why);
-    else if (!test)
-        output_error("%s, line %d: %s", path, error.line, error.text);
-    else if (!json_is_array(reply_get(test, "results")))
-        output_error("%s holds no test; rdmabench test --json writes one", path);
-    free(text);
-    if (json_is_array(reply_get(test, "results")))
+    json_t *test = reply_load(path);
+    if (!test || json_is_array(reply_get(test, "results")))
         return test;
+    output_error("%s holds no test; rdmabench test --json writes one", path);
     json_decref(test);
     return NULL;
 }

@@ -76,10 +76,9 @@ static bool read_baseline_file(struct invocation *invocation)
     const char *path = invocation_flag(invocation, "baseline-file");
     if (!path)
         return true;
-    json_error_t error;
-    json_t *sweep = json_load_file(path, 0, &error);
+    json_t *sweep = reply_load(path);
     if (!sweep)
-        return output_error("%s: %s", path, error.text);
+        return false;
     json_t *summary = reply_get(sweep, "summary") ? reply_get(sweep, "summary") : sweep;
     json_object_del(summary, "incast");
     json_t *more = json_pack("{s{sO}}", "expect", "baseline", summary);

@@ -1,10 +1,27 @@
 #include "reply.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "base/textfile.h"
 #include "command.h"
+#include "output.h"
+
+json_t *reply_load(const char *file)
+{
+    char why[256];
+    json_error_t error;
+    char *text = textfile_read_large(file, why, sizeof why);
+    json_t *json = text ? json_loads(textfile_skip_bom(text), 0, &error) : NULL;
+    if (!text)
+        output_error("%s: %s", file, why);
+    else if (!json)
+        output_error("%s, line %d: %s", file, error.line, error.text);
+    free(text);
+    return json;
+}
 
 json_t *reply_get(const json_t *json, const char *path)
 {

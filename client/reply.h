@@ -5,6 +5,9 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+/* One that --json saved. A new reference, or NULL after printing why. */
+json_t *reply_load(const char *file);
+
 /* Lent; NULL for null too. */
 json_t *reply_get(const json_t *json, const char *path);
 

@@ -74,9 +74,13 @@ def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
     assert [row["from_rail"] for row in rows[:4]] == ["'@SUM(A1,\"x\")", "'007", "'1e5", "3"]
     assert (rows[0]["from_host"], rows[0]["bits_per_s"]) == (hosts[0].address, "")
 
+    saved.write_text("\ufeff" + saved.read_text() + " " * 2**24)
     compared = run_client("sweep", host_list(hosts), "--kind", "ping", "--baseline-file", saved,
                           "--expect.max-drop-ratio", 1).stdout
     assert compared.count("against the baseline") == 8
+    saved.write_text('{\n"summary": {\n')
+    assert "sweep.json, line 3" in run_client("sweep", host_list(hosts), "--baseline-file", saved,
+                                              status=2).stderr
 
 
 def test_ctrl_c_cancels_the_sweep(sim):

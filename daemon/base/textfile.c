@@ -11,11 +11,12 @@
 
 #define FIRST_BYTES ((size_t)4096)
 #define MAX_BYTES ((size_t)16 << 20)
+#define MAX_LARGE_BYTES ((size_t)1 << 30)
 
 /* Leaves room for a terminator. Returns an errno value. */
-static int read_all(FILE *file, char **text, size_t *size)
+static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
 {
-    for (size_t capacity = FIRST_BYTES; capacity <= MAX_BYTES; capacity *= 2) {
+    for (size_t capacity = FIRST_BYTES; capacity <= max_bytes; capacity *= 2) {
         char *larger = realloc(*text, capacity);
         if (!larger)
             return ENOMEM;
@@ -42,12 +43,12 @@ static bool check_is_text(const char *text, size_t size, char *error, size_t err
     return false;
 }
 
-char *textfile_read(const char *path, char *error, size_t error_size)
+static char *read_text(const char *path, size_t max_bytes, char *error, size_t error_size)
 {
     char *text = NULL;
     size_t size = 0;
     FILE *file = fopen(path, "re");
-    int failure = file ? read_all(file, &text, &size) : errno;
+    int failure = file ? read_all(file, max_bytes, &text, &size) : errno;
     if (file)
         (void)fclose(file);
     if (failure || !text) {
@@ -59,6 +60,16 @@ char *textfile_read(const char *path, char *error, size_t error_size)
     }
     free(text);
     return NULL;
+}
+
+char *textfile_read(const char *path, char *error, size_t error_size)
+{
+    return read_text(path, MAX_BYTES, error, error_size);
+}
+
+char *textfile_read_large(const char *path, char *error, size_t error_size)
+{
+    return read_text(path, MAX_LARGE_BYTES, error, error_size);
 }
 
 const char *textfile_skip_bom(const char *text)

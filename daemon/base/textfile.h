@@ -7,6 +7,9 @@
  * read, is over 16 MiB or is not UTF-8-like text. */
 char *textfile_read(const char *path, char *error, size_t error_size);
 
+/* The same up to 1 GiB, for a saved result. */
+char *textfile_read_large(const char *path, char *error, size_t error_size);
+
 /* Where `text` goes on after a byte order mark, if it has one. */
 const char *textfile_skip_bom(const char *text);
 
