@@ -1,6 +1,8 @@
 /* rdmabench list: a host's history. */
+#include <string.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "http.h"
 #include "reply.h"
 #include "report.h"
@@ -11,7 +13,7 @@ static const struct flag list_flags[] = {
     {"state", "WORD", "queued, connecting, running, completed, failed or cancelled"},
     {"verdict", "WORD", "pass, fail or inconclusive"},
     {"label", "NAME[=VALUE]", "Only tests with this label"},
-    {"since", "TIME", "From this time on: RFC 3339, a date, or an age such as 2h"},
+    {"since", "TIME", "From this time on: a local date or time, RFC 3339, or an age such as 2h"},
     {"until", "TIME", "Before this time"},
     {"limit", "N", "At most this many, up to 1000; by default 50"},
     {"cursor", "TEXT", "Go on where an earlier page ended"},
@@ -71,11 +73,33 @@ static void print_page(const json_t *page)
         output_error("there are more: add --cursor %s", reply_text(page, "next_cursor", ""));
 }
 
+/* The table shows local times, so one without a zone is local. Other text is the daemon's to judge.
+ */
+static const char *with_zone(const char *text, char out[CLOCK_TEXT_BYTES])
+{
+    static const char *const formats[] = {"%F ", "%F %R ", "%F %T ", "%FT%R ", "%FT%T "};
+    for (size_t i = 0; text && strspn(text, "0123456789") == 4 && i < ARRAY_LENGTH(formats); i++) {
+        struct tm local = {.tm_isdst = -1};
+        const char *rest = strptime(text, formats[i], &local);
+        int day = local.tm_mday;
+        time_t seconds = rest && !*rest ? mktime(&local) : -1;
+        if (seconds >= 0 && local.tm_mday == day) {
+            clock_format((int64_t)seconds * 1000, out);
+            return out;
+        }
+    }
+    return text;
+}
+
 static int run_list(struct invocation *invocation)
 {
     char path[HTTP_PATH_BYTES] = "/v1/tests";
-    for (const struct flag *flag = list_flags; flag->name; flag++)
-        http_path_query(path, flag->name, invocation_flag(invocation, flag->name));
+    for (const struct flag *flag = list_flags; flag->name; flag++) {
+        char zoned[CLOCK_TEXT_BYTES];
+        const char *value = invocation_flag(invocation, flag->name);
+        bool is_time = strcmp(flag->value, "TIME") == 0;
+        http_path_query(path, flag->name, is_time ? with_zone(value, zoned) : value);
+    }
     struct http http;
     const char *host = invocation->arguments[0] ? invocation->arguments[0] : http_own_host();
     json_t *page = http_open_for(&http, host, invocation) ? http_get(&http, path) : NULL;

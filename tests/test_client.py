@@ -209,6 +209,21 @@ def test_list_filters_and_pages_and_labels_stay_text(pair):
     assert r"n=x&state=failed \x1b[2J\x0a" in run_client("show", a.address, ids[0]).stdout
 
 
+@pytest.mark.parametrize("zone", ["EAST-14", "WEST+12"])
+def test_list_takes_the_local_times_that_it_prints(sim, zone):
+    host, = sim(1)
+    test_id = host.api.pass_test(host.address, kind="ping")["id"]
+
+    def listed(*flags):
+        return run_client("list", host.address, *flags, env={"TZ": zone}).stdout
+
+    day, time = row(listed(), test_id).split()[1:3]
+    for since in (day, f"{day} {time}", f"{day}T{time[:5]}"):
+        assert test_id in listed("--since", since) and test_id not in listed("--until", since)
+    assert test_id in listed("--until", f"{day} 23:59:59") or time == "23:59:59"
+    run_client("list", host.address, "--since", "2026-02-30", status=2)
+
+
 def test_host_shows_ports_and_findings(sim):
     host, = sim(1, ports=2)
     host.nic.ports[1].down()
