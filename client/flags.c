@@ -196,6 +196,8 @@ static bool parse_flag(struct invocation *invocation, char ***next, char **end)
             return output_error("--%s needs a value: %s", flag.name, flag.value);
         value = *++*next;
     }
+    if (flag.field && flag.field->type->is_map && !(value && strchr(value, '=')))
+        return output_error("--%s takes %s", name, flag.value);
     return keep(invocation, &flag, value ? value : "true") || output_error("out of memory");
 }
 

@@ -98,6 +98,7 @@ def test_the_exit_status_tells_the_verdict_and_errors_show_their_hint(pair):
     (["test", "a", "b", "c"], '"c" is one argument too many'),
     (["test", "a", "b", "--durtion-s", "1"], "the nearest is --duration-s"),
     (["test", "a", "b", "--qps", "--json"], "--qps needs a value"),
+    (["test", "a", "b", "--label", "rack"], "--label takes NAME=VALUE"),
     (["test", "a", "b", "-s", "64"], "rdmabench perftest"),
     (["host", "user@a/b"], "is no host"),
     (["host", "a", "--token=secret"], "RDMABENCH_TOKEN"),
