@@ -26,7 +26,8 @@ static void add_keys_of_label(struct sql *sql, const json_t *document, const cha
 {
     bool responder =
         text_at(document, "role") && strcmp(text_at(document, "role"), "responder") == 0;
-    const char *peer = text_at(json_object_get(document, "request"), "peer");
+    /* To a responder, the request's peer is itself. */
+    const char *peer = responder ? "" : text_at(json_object_get(document, "request"), "peer");
     char without_port[sizeof((struct store_filter){0}.peer)];
     text_copy(without_port, sizeof without_port, peer);
     char *colon = strrchr(without_port, ':');

@@ -265,6 +265,7 @@ static void filters_combine(void **state)
     assert_string_equal(list("peer", "[::1]"), "c");
     assert_string_equal(list("peer", "far"), "c b a");
     assert_string_equal(list("peer", "near"), "d");
+    assert_string_equal(list("peer", "me"), "");
     assert_string_equal(list("state", "Running"), "c");
     assert_string_equal(list("verdict", "pass"), "d a");
     assert_string_equal(list("label", "rack"), "b a");
