@@ -36,7 +36,7 @@ def test_a_wrong_route_or_query_says_what_is_right(daemon):
     for path in ("/v1/tests/nothing", "/v1/tests/nothing/events", "/v1/tests/%27%20OR%201"):
         assert api.get(path).expect(404)["code"] == "not_found"
     assert api.post("/v1/tests/nothing/cancel").expect(404)["code"] == "not_found"
-    for query, cause in [("/x?wiat=1", "takes wait"), ("/x?wait=-1", "range"),
+    for query, cause in [("/x?wiat=1", "takes wait"), ("/x?wait=-1", "from 0 s to 365 d"),
                          ("/x?wait=soon", "soon"), ("/x?wait=1&wait=2", "twice"),
                          ("?label=%ff", "UTF-8"), ("?label=a%00b", "UTF-8"),
                          ("?state=done", "done"), ("?limit=0", "limit")]:

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define BOM "\xef\xbb\xbf"
+#include "base/textfile.h"
+
 #define BAD_REQUEST 400
 
 static bool starts_with(const char *bytes, size_t size, const char *prefix)
@@ -44,9 +45,9 @@ static bool check_form(const char *bytes, size_t size, struct problem *problem)
 
 json_t *body_parse(const char *bytes, size_t size, int64_t max_nesting, struct problem *problem)
 {
-    if (starts_with(bytes, size, BOM)) {
-        bytes += strlen(BOM);
-        size -= strlen(BOM);
+    if (starts_with(bytes, size, TEXTFILE_BOM)) {
+        bytes += strlen(TEXTFILE_BOM);
+        size -= strlen(TEXTFILE_BOM);
     }
     if (!check_form(bytes, size, problem) || !check_nesting(bytes, size, max_nesting, problem))
         return NULL;

@@ -4,9 +4,9 @@
 
 #include "api/follower.h"
 #include "api/idempotency.h"
+#include "api/parameter.h"
 #include "api/server.h"
 #include "base/text.h"
-#include "base/units.h"
 
 enum {
     OK = 200,
@@ -28,15 +28,7 @@ struct served {
 /* Leaves `wait_s` as it is when the query has none. */
 static bool read_wait(const struct exchange *exchange, double *wait_s, struct problem *problem)
 {
-    const char *text = exchange_parameter(exchange, "wait");
-    char why[UNITS_WHY_BYTES] = "it is out of range";
-    if (!text ||
-        (units_parse(text, UNIT_SECONDS, wait_s, why) && *wait_s >= 0 && *wait_s <= MAX_WAIT_S))
-        return true;
-    problem_set(problem, 400, "invalid_parameter",
-                "wait must be a time such as 60 or 5min, from 0 to a year: %s.", why);
-    text_copy(problem->given, sizeof problem->given, text);
-    return false;
+    return parameter_number(exchange, "wait", UNIT_SECONDS, 0, MAX_WAIT_S, wait_s, problem);
 }
 
 static void reply_with_item(const struct served *served, struct exchange *exchange, unsigned status,

@@ -9,6 +9,7 @@
 
 #include "base/mailbox.h"
 #include "base/text.h"
+#include "base/textfile.h"
 
 #define MAX_DIGITS 9
 #define MAX_REPEATS (16 * (size_t)HOSTLIST_MAX_HOSTS) /* bounds the work of overlapping ranges */
@@ -235,8 +236,7 @@ bool hostlist_add(struct hostlist *list, const char *text)
 
 bool hostlist_add_file(struct hostlist *list, const char *text)
 {
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-        text += 3;
+    text = textfile_skip_bom(text);
     for (int line = 1; *text; line++) {
         if (!add_items(list, text, text + strcspn(text, "#\r\n"), true)) {
             text_append(list->error, sizeof list->error, " (line %d)", line);

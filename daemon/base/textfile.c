@@ -74,7 +74,8 @@ char *textfile_read_large(const char *path, char *error, size_t error_size)
 
 const char *textfile_skip_bom(const char *text)
 {
-    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+    return strncmp(text, TEXTFILE_BOM, strlen(TEXTFILE_BOM)) == 0 ? text + strlen(TEXTFILE_BOM)
+                                                                  : text;
 }
 
 char *textfile_trim(char *text)

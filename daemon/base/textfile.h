@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#define TEXTFILE_BOM "\xef\xbb\xbf"
+
 /* The whole file, terminated; the caller frees it. NULL and a clause in `error` when it cannot be
  * read, is over 16 MiB or is not UTF-8-like text. */
 char *textfile_read(const char *path, char *error, size_t error_size);
