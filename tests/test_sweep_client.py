@@ -29,7 +29,8 @@ def test_suspects_come_first_and_the_matrix_after(sim):
     output = run_client("sweep", "--via", hosts[0].address, "--id", sweep_id, status=1).stdout
     lines = output.splitlines()
     assert lines[0] == "Suspects" and "\x1b" not in output
-    assert lines[1].startswith(f"  port (send)  {hosts[1].address} sim0 port 1 is slow when sending")
+    assert lines[1].startswith(
+        f"  port (send)  {hosts[1].address} sim0 port 1 is slow when sending")
     assert [line.count("*") for line in lines if re.match(r" *\d 127", line)] == [0, 3, 0, 0]
     assert "fail: 9 links passed, 3 failed, 0 untested" in output
 
