@@ -181,6 +181,6 @@ def test_the_client_prints_a_table_or_the_result(node1, node2):
                               stdout=subprocess.PIPE, check=True, timeout=120).stdout
 
     table = client()
-    assert all(word in table for word in ("node1", "node2", "rxe", "b/s")), table
+    assert all(word in table for word in ("node1", "node2", "rxe", "bit/s")), table
     test = json.loads(client("--json"))
     assert test == node1.api.get_test(test["id"])

@@ -253,19 +253,6 @@ def test_tcp_latency(run):
     assert_latency(flows(run(transport="tcp", kind="latency", iterations=COUNT))[0], "send")
 
 
-def test_hugepages_are_taken_and_given_back(run, node1):
-    pool = "/sys/kernel/mm/hugepages/hugepages-2048kB"
-    assert_all_arrived(run(memory="hugepages", iterations=5), 5)
-    free, total = node1.node.run(f"cat {pool}/free_hugepages {pool}/nr_hugepages").split()
-    assert free == total
-    try:
-        node1.node.run(f"echo 0 >{pool}/nr_hugepages")
-        error = node1.api.run_test("node2", memory="hugepages", iterations=5)["error"]
-    finally:
-        node1.node.run(f"echo {total} >{pool}/nr_hugepages")
-    assert error["side"] == "local" and "huge" in error["detail"].lower()
-
-
 def test_cuda_memory_without_a_gpu_is_not_swapped_for_host_memory(node1, node2):
     error = node1.api.run_test("node2", remote={"memory": "cuda"}, iterations=5)["error"]
     assert (error["code"], error["side"]) == ("unsupported", "remote")

@@ -125,23 +125,23 @@ def test_cap_ipc_lock_lifts_the_limit(node1, node2):
 
 
 def test_huge_pages_are_used_or_missed_by_name(node1, node2):
-    fields = {"local": {"memory": "hugepages"}, "direction": "forward"}
-    error = node1.api.run_test("node2", iterations=2, **fields)["error"]
-    assert (error["code"], error["side"]) == ("unsupported", "local")
-    assert "nr_hugepages" in error["hint"]
-
     def free_pages():
         return int(node1.node.run("grep HugePages_Free /proc/meminfo").split()[1])
 
+    pool = free_pages()
+    fields = {"local": {"memory": "hugepages"}, "direction": "forward"}
+    node1.api.pass_test("node2", iterations=5, **fields)
+    node1.link().shape(rate="2mbit")
+    test = node1.api.start_test("node2", duration_s=100, rail="0", **fields)["id"]
+    wait_until(lambda: node1.api.get_test(test)["state"] == "running", what="the test to run")
+    assert free_pages() < pool
+    node1.api.cancel_test(test)
+    wait_until(lambda: free_pages() == pool, what="the huge page to be freed")
+
     try:
-        node1.node.run("echo 4 >/proc/sys/vm/nr_hugepages")
-        before = free_pages()
-        node1.link().shape(rate="2mbit")
-        test = node1.api.start_test("node2", duration_s=100, rail="0", **fields)["id"]
-        wait_until(lambda: free_pages() < before, what="a huge page to be taken")
-        wait_until(lambda: node1.api.get_test(test)["state"] == "running", what="the test to run")
-        node1.api.cancel_test(test)
-        assert node1.api.wait_test(test)["state"] == "cancelled"
-        wait_until(lambda: free_pages() == before, what="the huge page to be freed")
-    finally:
         node1.node.run("echo 0 >/proc/sys/vm/nr_hugepages")
+        error = node1.api.run_test("node2", iterations=2, **fields)["error"]
+    finally:
+        node1.node.run(f"echo {pool} >/proc/sys/vm/nr_hugepages")
+    assert (error["code"], error["side"]) == ("unsupported", "local")
+    assert "nr_hugepages" in error["hint"]

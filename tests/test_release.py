@@ -111,7 +111,9 @@ def test_the_unit_is_hardened(tmp_path, drop_in):
 @pytest.fixture
 def systemd_guest(release, lab):
     lab.power_off(4)
-    [node] = lab.boot([4], init="/lib/systemd/systemd systemd.unit=basic.target")
+    # Setting up temporary files would empty /tmp, where the package is.
+    [node] = lab.boot([4], init="/lib/systemd/systemd systemd.unit=basic.target "
+                                "systemd.mask=systemd-tmpfiles-setup.service")
     yield node
     print(node.try_run(f"journalctl -u {UNIT} --no-pager")[1])
     lab.power_off(4)

@@ -128,11 +128,6 @@ class GuestDaemon:
         if self._process and (self._disturbed or not self._is_idle()):
             self.stop()
 
-    def let_go_of_devices(self) -> None:
-        if self.api.used_cm:
-            self.api.used_cm = False
-            self.stop()
-
     def _is_idle(self) -> bool:
         try:
             page = self.api.get("/v1/tests").expect(200)
@@ -169,12 +164,18 @@ class LabHosts(Lab):
 
     def reset(self) -> None:
         try:
-            for daemon in self._daemons.values():
-                daemon.let_go_of_devices()
+            self._let_go_of_devices()
             super().reset()
         finally:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(GuestDaemon.settle, self._daemons.values()))
+
+    def _let_go_of_devices(self) -> None:
+        """Any daemon may have been the peer of one that used the connection manager."""
+        if any(daemon.api.used_cm for daemon in self._daemons.values()):
+            self.stop_daemons()
+            for daemon in self._daemons.values():
+                daemon.api.used_cm = False
 
     def stop_daemons(self) -> None:
         with ThreadPoolExecutor() as pool:

@@ -28,6 +28,8 @@ done
 hostname "node${lab_node:?}"
 rm -f /guest/etc/hosts /guest/etc/hostname /guest/etc/resolv.conf
 hostname >/guest/etc/hostname
+# A guest is a machine, also when its files are a container's: systemd must act as on one.
+rm -f /guest/.dockerenv
 {
     echo "127.0.0.1 localhost"
     for number in 1 2 3 4; do
