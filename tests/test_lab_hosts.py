@@ -85,7 +85,7 @@ def test_no_common_network_until_routes_in_another_table_join_them(node1, node2)
     error = node1.api.run_test("node2", local={"device": "rxe0"})["error"]
     assert (error["code"], error["side"]) == ("no_common_network", "path")
     assert "192.0.2.1/24" in error["detail"] and "10.9.0.2/24" in error["detail"]
-    node2.node.alter("ip route add 192.0.2.0/24 nexthop via 10.9.0.8 nexthop via 10.9.0.9 table 7")
+    node2.node.alter("ip route add 192.0.2.0/24 table 7 nexthop via 10.9.0.8 nexthop via 10.9.0.9")
     assert ports_of(node2)["rxe0"]["routes"] == ["192.0.2.0/24"]
     node2.node.alter("ip route add 192.0.2.0/24 dev eth2")
     node1.node.alter("ip route add 10.9.0.0/24 dev eth2")
