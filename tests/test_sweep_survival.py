@@ -28,7 +28,7 @@ def wait_for_traffic(hosts):
 
 
 def holds_nothing(host):
-    return not any(host.nic.objects()[kind] for kind in ("qp", "cq", "mr", "pd"))
+    return not any(host.nic.objects().values())
 
 
 def test_hosts_that_are_dead_or_locked_from_the_start(sim, daemon):
@@ -44,7 +44,7 @@ def test_hosts_that_are_dead_or_locked_from_the_start(sim, daemon):
     repeated = hosts[0].api.run_sweep(failed_links_of=sweep["id"])
     assert (repeated["verdict"], repeated["summary"]["links"]) == ("pass", 6)
 
-    stranger = daemon(token="another token, of some length")
+    stranger = daemon(token=TOKEN[::-1])
     sweep = sweep_of([*hosts, stranger], test=PING)
     assert_costs_only_its_links(sweep, stranger.address)
     assert sweep["hosts"][4]["error"]["code"] == "peer_unauthorized"
@@ -165,6 +165,6 @@ def test_tests_at_the_gate_do_not_outlive_the_coordinator(sim, daemon):
     coordinator = daemon()
     hosts[1].nic.delay_call("ibv_alloc_pd", 3)
     start(coordinator, hosts, pattern="bisection", test=ENDLESS, start_timeout_s=600)
-    wait_until(lambda: hosts[0].nic.objects()["mr"], what="a test at the gate")
+    wait_until(lambda: hosts[0].nic.objects()["mrs"], what="a test at the gate")
     coordinator.kill()
     wait_until(lambda: all(map(holds_nothing, hosts)) and states(hosts[0]) == ["cancelled"], timeout=30)
