@@ -170,6 +170,15 @@ static void convict_sole_culprit(struct evidence *evidence, const struct doubt *
     evidence_record(evidence, port, WAY_SEND)->failures = doubt->failures;
 }
 
+static void note_pass(struct evidence *evidence, const struct link *link)
+{
+    for (enum way way = 0; way < 2; way++) {
+        struct record *record = evidence_record(evidence, link->ends[way], way);
+        evidence->new_witness |= !record->has_passed;
+        record->has_passed = true;
+    }
+}
+
 void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
                          const struct link *link, uint32_t index)
 {
@@ -179,8 +188,7 @@ void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
         hear_subject(evidence, trial, link, index);
     struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
     if (link->verdict == LINK_PASS) {
-        for (enum way way = 0; way < 2; way++)
-            evidence_record(evidence, link->ends[way], way)->has_passed = true;
+        note_pass(evidence, link);
         if (doubt && doubt->passes < UINT8_MAX)
             doubt->passes++;
     } else if (!doubt) {
@@ -237,15 +245,25 @@ static void accuse_unproven_ends(struct evidence *evidence, const struct doubt *
     }
 }
 
+/* When every link touched one bad port, its partners prove themselves only after it got stuck. */
+static void reset_records(struct evidence *evidence)
+{
+    for (uint32_t port = 0; port < evidence->port_count; port++) {
+        for (enum way way = 0; way < 2; way++) {
+            struct record *record = &evidence->records[port][way];
+            record->open_doubts = 0;
+            record->accused = false;
+            if (record->standing == STANDING_STUCK && evidence->new_witness)
+                record->standing = STANDING_OPEN;
+        }
+    }
+    evidence->new_witness = false;
+}
+
 void evidence_weigh(struct evidence *evidence)
 {
     const struct doubt *end = evidence->doubts + evidence->doubt_count;
-    for (uint32_t port = 0; port < evidence->port_count; port++) {
-        for (enum way way = 0; way < 2; way++) {
-            evidence->records[port][way].open_doubts = 0;
-            evidence->records[port][way].accused = false;
-        }
-    }
+    reset_records(evidence);
     for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
         if (evidence_is_unexplained(evidence, doubt))
             for (enum way way = 0; way < 2; way++)

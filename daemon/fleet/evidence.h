@@ -9,7 +9,7 @@ enum standing {
     STANDING_OPEN,
     STANDING_CLEARED,
     STANDING_GUILTY,
-    STANDING_STUCK, /* no retest can tell */
+    STANDING_STUCK, /* no retest can tell, until there is a new witness */
 };
 
 /* The failed retests behind a finding, as indexes of links. */
@@ -50,6 +50,7 @@ struct doubt {
 struct evidence {
     bool round_trip;
     uint32_t port_count;
+    bool new_witness; /* a port has passed for the first time since the last evidence_weigh */
     struct record (*records)[2]; /* by port and enum way */
     struct doubt *doubts;
     size_t doubt_count;

@@ -142,6 +142,8 @@ void model_run(struct model *model)
                              &(struct rail_choice){0}, error, sizeof error));
     model->survey = survey_new(&model->spec, &model->roster, (struct survey_listener){0});
     assert_non_null(model->survey);
+    for (uint32_t lane = 0; lane < roster_lane_count(&model->roster); lane++)
+        model->survey->lanes[lane] = model->standards;
     uint32_t *used_in = calloc(roster_size(&model->roster), sizeof *used_in);
     for (enum survey_step step; (step = survey_next(model->survey)) != SURVEY_DONE;) {
         for (uint32_t host = 0; host < model->host_count; host++)

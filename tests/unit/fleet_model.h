@@ -31,6 +31,7 @@ struct model {
     struct flaw flaws[MODEL_MAX_FLAWS];
     size_t flaw_count;
     double noise;
+    struct lane standards; /* what every lane starts with, as from an earlier sweep */
     uint64_t random;
     struct survey_spec spec;
 

@@ -264,6 +264,23 @@ static void nobody_is_named_without_a_retest(void **state)
     model_free(&model);
 }
 
+static void a_port_is_named_again_from_its_own_links_alone(void **state)
+{
+    (void)state;
+    const struct pair failed[] = {{{0, 2}}, {{2, 1}}, {{3, 2}}};
+    for (enum flaw_kind kind = FLAW_SLOW_SENDER; kind <= FLAW_SLOW_HOST; kind++) {
+        struct model model;
+        quiet_fleet(&model, 4, 1);
+        model.spec.schedule.only = failed;
+        model.spec.schedule.only_count = 3;
+        model.standards.reference = MODEL_BITS_PER_S;
+        add_flaw(&model, (struct flaw){kind, .port = 2, .size = 0.5});
+        model_run(&model);
+        assert_true(model_named_exactly(&model));
+        model_free(&model);
+    }
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -291,6 +308,7 @@ int main(void)
         cmocka_unit_test(an_unusable_host_costs_its_own_links_and_few_tries),
         cmocka_unit_test(a_clear_miss_stays_failed_though_it_passes_alone),
         cmocka_unit_test(nobody_is_named_without_a_retest),
+        cmocka_unit_test(a_port_is_named_again_from_its_own_links_alone),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
