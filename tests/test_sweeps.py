@@ -5,7 +5,8 @@ import itertools
 import pytest
 
 from harness.simnic import PortSpec
-from harness.sweeps import BRIEF, LENIENT, PING, addresses, hosts_of, links_of, named, sweep_of
+from harness.sweeps import (BRIEF, LENIENT, PING, addresses, hosts_of, links_of, named, sweep_of,
+                            warnings_of)
 
 RATE = 20e6
 
@@ -39,7 +40,7 @@ def test_a_round_waits_for_its_slowest_host(sim):
     hurried = sweep_of(hosts, pattern="bisection", start_timeout_s=0.5)
     assert hurried["verdict"] == "pass"
     assert all(link["late"] for link in links_of(hurried) if hosts[3].address in hosts_of(link))
-    assert "poor_overlap" in [warning["code"] for warning in hurried["warnings"]]
+    assert "poor_overlap" in warnings_of(hurried)
 
 
 def test_each_pattern_pairs_the_right_hosts(sim):
@@ -173,6 +174,21 @@ def test_missing_down_and_slowly_negotiated_ports_are_named(sim):
                       expect={"link_bits_per_s": "200G", "active_ports": 4})
     assert [suspect[:3] for suspect in named(strict)] == [
         ("host", "both", "low_rate"), ("host", "both", "too_few_ports")] * 2
+
+
+def test_a_rail_that_is_down_does_not_pass(sim):
+    hosts = sim(3, ports=2)
+    for host in hosts[:2]:
+        host.nic.ports[1].down()
+    assert named(sweep_of(hosts, test=PING)) == [
+        ("port", "both", "port_down", (host.address, "sim1")) for host in hosts[:2]]
+    hosts[2].nic.ports[1].down()
+    for fields, expected in [({}, ("inconclusive", ["rail_down"])),
+                             ({"rails": [0]}, ("pass", [])),
+                             ({"expect": {"active_ports": 1}}, ("pass", [])),
+                             ({"expect": {"active_ports": 2}}, ("fail", ["rail_down"]))]:
+        sweep = sweep_of(hosts, test=PING, **fields)
+        assert (sweep["verdict"], warnings_of(sweep)) == expected, fields
 
 
 def test_absolute_and_link_rate_floors(sim):

@@ -109,6 +109,12 @@ static bool any_host_lost(const struct sweep *sweep)
     return false;
 }
 
+/* What no link's verdict shows. */
+static bool left_something_out(const struct sweep *sweep)
+{
+    return sweep->unplaced > 0 || any_host_lost(sweep) || explain_has_dead_rail(sweep);
+}
+
 static enum link_verdict verdict_of(const struct sweep *sweep, const json_t *checks)
 {
     const struct survey *survey = sweep->survey;
@@ -118,7 +124,7 @@ static enum link_verdict verdict_of(const struct sweep *sweep, const json_t *che
         any_check_is(checks, "fail"))
         return LINK_FAIL;
     if (survey->tally.counts[LINK_INCONCLUSIVE] > 0 || survey->tally.counts[LINK_PASS] == 0 ||
-        sweep->unplaced > 0 || any_host_lost(sweep) || any_check_is(checks, "inconclusive"))
+        left_something_out(sweep) || any_check_is(checks, "inconclusive"))
         return LINK_INCONCLUSIVE;
     return LINK_PASS;
 }

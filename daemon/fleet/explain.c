@@ -220,12 +220,30 @@ static void warn_of_hosts(json_t *warnings, const struct sweep *sweep)
     }
 }
 
+bool explain_has_dead_rail(const struct sweep *sweep)
+{
+    return sweep->roster.dead_rail_count > 0 &&
+           !suspects_dead_rails_are_spare(&sweep->roster, &sweep->survey->spec.inventory);
+}
+
+static void warn_of_dead_rails(json_t *warnings, const struct sweep *sweep)
+{
+    for (uint32_t i = 0; i < sweep->roster.dead_rail_count; i++)
+        warn(warnings, "rail_down",
+             "Rail %s is down on every host that has it: look at its switches. If its ports are "
+             "spares, list the other rails in rails, give expect.active_ports, or put them in "
+             "exclude_ports.",
+             sweep->roster.dead_rails[i]);
+}
+
 json_t *explain_warnings(const struct sweep *sweep)
 {
     const struct suspects *suspects = &sweep->survey->suspects;
     json_t *warnings = json_array();
     warn_of_untested(warnings, sweep);
     warn_of_hosts(warnings, sweep);
+    if (explain_has_dead_rail(sweep))
+        warn_of_dead_rails(warnings, sweep);
     if (suspects->transient > 0)
         warn(warnings, "passed_alone",
              "%zu links failed in their round and passed when retested alone: look for congestion, "

@@ -104,6 +104,9 @@ json_t *summary_plan(const struct sweep *sweep);
 json_t *explain_suspects(const struct sweep *sweep);
 json_t *explain_warnings(const struct sweep *sweep);
 
+/* Whether a rail that should work is down on every host. */
+bool explain_has_dead_rail(const struct sweep *sweep);
+
 /* Null for 0, which is what was not measured. */
 static inline json_t *figure_or_null(double figure)
 {

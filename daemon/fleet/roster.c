@@ -219,15 +219,14 @@ static bool choose_rails(struct matching *matching, const struct rail_choice *ch
     return true;
 }
 
-/* A spare port that is down on most hosts, or a storage NIC that few have, is not expected. */
+/* A port that few hosts have, such as a storage NIC, is not expected of the others. */
 static enum slot_state state_of(const struct matching *matching, uint32_t host, uint32_t rail)
 {
     const struct draft *draft = &matching->drafts[rail];
     const struct port_facts *port = matching->grid[host][rail];
-    bool in_use = draft->chosen || 2 * draft->active >= draft->present;
-    bool expected = draft->chosen || (in_use && 2 * draft->present > matching->equipped);
+    bool expected = draft->chosen || 2 * draft->present > matching->equipped;
     if (port)
-        return port->active ? SLOT_ACTIVE : in_use ? SLOT_DOWN : SLOT_EMPTY;
+        return port->active ? SLOT_ACTIVE : SLOT_DOWN;
     if (!expected || matching->hosts[host].duplicate)
         return SLOT_EMPTY;
     return matching->hosts[host].answered ? SLOT_MISSING : SLOT_UNKNOWN;
@@ -254,6 +253,17 @@ static double usual_rate(const struct matching *matching, uint32_t rail)
     return rates[best];
 }
 
+static void list_dead_rails(struct roster *roster, const struct matching *matching,
+                            bool only_chosen)
+{
+    for (uint32_t d = 0; d < matching->draft_count; d++) {
+        const struct draft *draft = &matching->drafts[d];
+        if (draft->active == 0 && (draft->chosen || !only_chosen))
+            text_copy(roster->dead_rails[roster->dead_rail_count++], ROSTER_NAME_BYTES,
+                      draft->name);
+    }
+}
+
 static bool lay_out(struct roster *roster, const struct matching *matching, bool only_chosen)
 {
     uint32_t kept[ROSTER_MAX_RAILS];
@@ -265,6 +275,7 @@ static bool lay_out(struct roster *roster, const struct matching *matching, bool
     if (!roster->slots)
         return false;
     roster->rail_count = count;
+    list_dead_rails(roster, matching, only_chosen);
     for (uint32_t r = 0; r < count; r++) {
         text_copy(roster->rails[r].name, ROSTER_NAME_BYTES, matching->drafts[kept[r]].name);
         roster->rails[r].bits_per_s = usual_rate(matching, kept[r]);

@@ -61,6 +61,10 @@ struct roster {
     struct rail rails[ROSTER_MAX_RAILS];
     uint32_t rail_count;
     struct slot *slots;
+
+    /* Rails without an active port. They are among `rails` only when they were chosen. */
+    char dead_rails[ROSTER_MAX_RAILS][ROSTER_NAME_BYTES];
+    uint32_t dead_rail_count;
 };
 
 /* Rails to keep, by name or by position. With none, all are kept. */

@@ -15,6 +15,15 @@ uint32_t suspects_active_ports(const struct roster_host *host)
     return count;
 }
 
+bool suspects_dead_rails_are_spare(const struct roster *roster, const struct suspect_rules *rules)
+{
+    for (const struct roster_host *host = roster->hosts; host < roster->hosts + roster->host_count;
+         host++)
+        if (host->answered && suspects_active_ports(host) < rules->active_ports)
+            return false;
+    return rules->active_ports > 0;
+}
+
 void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
                       struct evidence *evidence)
 {

@@ -50,6 +50,9 @@ double suspects_expected_rate(const struct roster *roster, const struct suspect_
 
 uint32_t suspects_active_ports(const struct roster_host *host);
 
+/* Whether the roster's dead rails are spares: every host has the active ports that it should. */
+bool suspects_dead_rails_are_spare(const struct roster *roster, const struct suspect_rules *rules);
+
 /* Convicts the ports that are missing, down or at a low rate. */
 void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
                       struct evidence *evidence);

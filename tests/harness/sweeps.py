@@ -30,6 +30,10 @@ def named(sweep: Any) -> list[tuple[Any, ...]]:
             for suspect in sweep["suspects"]]
 
 
+def warnings_of(sweep: Any) -> list[str]:
+    return [warning["code"] for warning in sweep["warnings"]]
+
+
 def links_of(sweep: Any, verdict: str | None = None) -> list[Any]:
     """Retests apart."""
     return [link for link in sweep["links"]

@@ -42,6 +42,8 @@ static void describe(const struct roster *roster, char *out, size_t size)
         text_append(out, size, "%s%c", roster_rail_of(roster, port) ? "" : " ",
                     slot->state == SLOT_DOWN ? mark - 0x20 : mark);
     }
+    for (uint32_t i = 0; i < roster->dead_rail_count; i++)
+        text_append(out, size, ", %s is dead", roster->dead_rails[i]);
 }
 
 static void assert_layout(const char *const texts[HOSTS], const char *chosen, const char *expected)
@@ -85,11 +87,9 @@ static void a_missing_port_does_not_shift_the_others(void **state)
     assert_layout(FLEET("A b=y", "a=x b=y", "a=x b=y", "b"), NULL, "0y Ab ab ab !b");
 }
 
-static void spare_and_extra_ports_are_not_expected(void **state)
+static void extra_ports_are_not_expected(void **state)
 {
     (void)state;
-    assert_layout(FLEET("a B", "a B", "a B", "a B"), NULL, "0 a a a a");
-    assert_layout(FLEET("a B", "a B", "a B", "a b"), NULL, "01 a- a- a- ab");
     assert_layout(FLEET("a b c", "b c", "b c", "b c"), NULL, "010#2 bca bc- bc- bc-");
 }
 
@@ -102,14 +102,25 @@ static void rails_are_chosen_by_name_or_position(void **state)
     assert_layout(fleet, "z", "No host has the rail \"z\". They have: x, y");
 }
 
+static void down_ports_count_however_many_they_are(void **state)
+{
+    (void)state;
+    const char *const *dead = FLEET("a B", "a B", "a B", "a B");
+    assert_layout(FLEET("a B", "a B", "a B", "a b"), NULL, "01 aB aB aB ab");
+    assert_layout(dead, NULL, "0 a a a a, 1 is dead");
+    assert_layout(dead, "0", "0 a a a a");
+    assert_layout(dead, "1", "1 B B B B, 1 is dead");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_that_hosts_share_win_over_order),
         cmocka_unit_test(routed_fabrics_and_infiniband_go_by_order),
         cmocka_unit_test(a_missing_port_does_not_shift_the_others),
-        cmocka_unit_test(spare_and_extra_ports_are_not_expected),
+        cmocka_unit_test(extra_ports_are_not_expected),
         cmocka_unit_test(rails_are_chosen_by_name_or_position),
+        cmocka_unit_test(down_ports_count_however_many_they_are),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
