@@ -132,6 +132,16 @@ def test_a_slow_receiver_is_named_and_its_links_can_be_repeated(sim):
     assert (nothing["verdict"], nothing["warnings"][0]["code"]) == ("inconclusive", "no_links")
 
 
+def test_a_slow_new_host_is_named_beside_its_peers(sim):
+    new, *peers = sim(3, bits_per_s=RATE)
+    new.nic.ports[0].set_rate(RATE / 5)
+    sweep = sweep_of([new], pattern="bipartite", peers=addresses(peers))
+    assert named(sweep) == [("port", "both", "below_median", (new.address, "sim0"))]
+    assert sweep["summary"]["links"] == sweep["summary"]["failed"] == 4
+    alone = sweep_of([new], pattern="bipartite", peers=addresses(peers[:1]))
+    assert (alone["verdict"], warnings_of(alone)) == ("inconclusive", ["no_standard"])
+
+
 def test_a_bad_path_is_told_from_its_ports(sim, fabric):
     hosts = sim(4, bits_per_s=RATE)
     fabric.path(hosts[3].nic.ports[0], hosts[1].nic.ports[0]).set_rate(RATE / 5)

@@ -112,7 +112,8 @@ static bool any_host_lost(const struct sweep *sweep)
 /* What no link's verdict shows. */
 static bool left_something_out(const struct sweep *sweep)
 {
-    return sweep->unplaced > 0 || any_host_lost(sweep) || explain_has_dead_rail(sweep);
+    return sweep->unplaced > 0 || any_host_lost(sweep) || explain_has_dead_rail(sweep) ||
+           explain_lacks_standard(sweep);
 }
 
 static enum link_verdict verdict_of(const struct sweep *sweep, const json_t *checks)

@@ -179,6 +179,13 @@ static void note_pass(struct evidence *evidence, const struct link *link)
     }
 }
 
+/* It makes witnesses of the peers. A bad peer shows in the pattern's own links. */
+void evidence_add_yardstick(struct evidence *evidence, const struct link *link)
+{
+    if (link->verdict == LINK_PASS)
+        note_pass(evidence, link);
+}
+
 void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
                          const struct link *link, uint32_t index)
 {

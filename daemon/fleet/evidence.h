@@ -72,6 +72,7 @@ struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uin
 void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason);
 
 void evidence_add_link(struct evidence *evidence, const struct link *link);
+void evidence_add_yardstick(struct evidence *evidence, const struct link *link);
 void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
                          const struct link *link, uint32_t index);
 

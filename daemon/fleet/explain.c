@@ -236,6 +236,28 @@ static void warn_of_dead_rails(json_t *warnings, const struct sweep *sweep)
              sweep->roster.dead_rails[i]);
 }
 
+static bool has_floor(const struct request *test)
+{
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const struct request_floor *floor = &test->expect.directions[direction];
+        if (floor->min_bits_per_s >= 0 || floor->min_link_ratio >= 0 || floor->max_p99_ns >= 0)
+            return true;
+    }
+    return false;
+}
+
+bool explain_lacks_standard(const struct sweep *sweep)
+{
+    if (!sweep->survey->spec.schedule.yardsticks || has_floor(&sweep->request.test))
+        return false;
+    for (uint32_t i = 0; i < roster_lane_count(&sweep->roster); i++) {
+        const struct lane *lane = &sweep->survey->lanes[i];
+        if (lane->tally.counts[LINK_PASS] > 0 && lane->yardstick <= 0 && lane->baseline <= 0)
+            return true;
+    }
+    return false;
+}
+
 json_t *explain_warnings(const struct sweep *sweep)
 {
     const struct suspects *suspects = &sweep->survey->suspects;
@@ -244,6 +266,10 @@ json_t *explain_warnings(const struct sweep *sweep)
     warn_of_hosts(warnings, sweep);
     if (explain_has_dead_rail(sweep))
         warn_of_dead_rails(warnings, sweep);
+    if (explain_lacks_standard(sweep))
+        warn(warnings, "no_standard",
+             "On some rail no two peers could be measured together, so a slow new host would "
+             "pass; give two working peers, a floor in test.expect, or a baseline.");
     if (suspects->transient > 0)
         warn(warnings, "passed_alone",
              "%zu links failed in their round and passed when retested alone: look for congestion, "

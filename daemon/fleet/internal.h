@@ -107,6 +107,9 @@ json_t *explain_warnings(const struct sweep *sweep);
 /* Whether a rail that should work is down on every host. */
 bool explain_has_dead_rail(const struct sweep *sweep);
 
+/* Whether new hosts passed with no peers, floor or baseline to be held against. */
+bool explain_lacks_standard(const struct sweep *sweep);
+
 /* Null for 0, which is what was not measured. */
 static inline json_t *figure_or_null(double figure)
 {

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "fleet/schedule.h"
+
 /* A ratio this close to its floor may be noise. */
 #define NEAR_MISS_MARGIN 0.1
 /* Fewer figures than this say too little, and are pooled with those of lanes like theirs. */
@@ -125,7 +127,7 @@ static void gather(struct groups *groups, const struct roster *roster, const str
     }
     for (const struct link *link = links; link < links + count; link++) {
         uint32_t group = groups->of_lane[roster_lane(roster, link->ends[0], link->ends[1])];
-        if (link->figure > 0)
+        if (link->figure > 0 && !link->retest)
             groups->figures[groups->starts[group] + groups->sizes[group]++] = link->figure;
     }
 }
@@ -171,7 +173,7 @@ static void describe_lanes(struct groups *groups, const struct roster *roster,
 {
     for (const struct link *link = links; link < links + count; link++) {
         uint32_t lane = roster_lane(roster, link->ends[0], link->ends[1]);
-        if (link->figure <= 0)
+        if (link->figure <= 0 || link->retest)
             continue;
         if (groups->sizes[lane]++ == 0 || link->figure < lanes[lane].min)
             lanes[lane].min = link->figure;
@@ -185,6 +187,38 @@ static void describe_lanes(struct groups *groups, const struct roster *roster,
         if (groups->sizes[lane] > 0)
             lanes[lane].median =
                 median_of(groups->figures + groups->starts[lane], groups->sizes[lane]);
+}
+
+static void find_yardsticks(const struct judge_rules *rules, const struct roster *roster,
+                            const struct link *links, size_t count, double *by_rail)
+{
+    float figures[ROSTER_MAX_RAILS][2 * SCHEDULE_YARDSTICK_PEERS] = {{0}};
+    size_t sizes[ROSTER_MAX_RAILS] = {0};
+    for (const struct link *link = links; link < links + count; link++) {
+        if (!link->retest || link->figure <= 0)
+            continue;
+        uint32_t rail = roster_rail_of(roster, link->ends[0]);
+        figures[rail][sizes[rail]++] = link->figure;
+    }
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
+        by_rail[rail] = sizes[rail] ? reference_of(rules, figures[rail], sizes[rail]) : 0;
+}
+
+/* A new host is in every link, so it sets the median itself. The yardstick has few figures, and
+ * takes over only from a reference that would fail beside it. */
+static void apply_yardsticks(const struct judge_rules *rules, const struct roster *roster,
+                             const double *by_rail, struct lane *lanes)
+{
+    for (uint32_t i = 0; i < roster_lane_count(roster); i++) {
+        struct lane *lane = &lanes[i];
+        double from = by_rail[i / roster->rail_count];
+        double to = by_rail[i % roster->rail_count];
+        if (from <= 0 || to <= 0 || lane->reference <= 0)
+            continue;
+        lane->yardstick = judge_ratio(rules, from, to) < 1 ? from : to;
+        if (judge_ratio(rules, lane->reference, lane->yardstick) < rules->min_ratio_to_median)
+            lane->reference = lane->yardstick;
+    }
 }
 
 bool judge_lanes(const struct judge_rules *rules, const struct roster *roster,
@@ -209,6 +243,9 @@ bool judge_lanes(const struct judge_rules *rules, const struct roster *roster,
             lanes[lane].reference =
                 reference_of(rules, groups.figures + groups.starts[group], groups.sizes[group]);
     }
+    double yardsticks[ROSTER_MAX_RAILS];
+    find_yardsticks(rules, roster, links, count, yardsticks);
+    apply_yardsticks(rules, roster, yardsticks, lanes);
     free(groups.of_lane);
     free(groups.starts);
     free(groups.sizes);

@@ -15,6 +15,7 @@ struct lane {
     struct tally tally;
     double baseline;
     double reference; /* what min_ratio_to_median is a share of */
+    double yardstick; /* what known-good peers did with each other */
     double median;
     double min;
     double max;
@@ -31,7 +32,7 @@ void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
 bool judge_against_fleet(const struct judge_rules *rules, const struct lane *lane,
                          struct link *link);
 
-/* Finds each lane's median, min and max, and its reference unless it has one. False when out of
- * memory. */
+/* Finds each lane's median, min and max, and its reference unless it has one. Links marked as
+ * retests are taken as yardsticks. False when out of memory. */
 bool judge_lanes(const struct judge_rules *rules, const struct roster *roster,
                  const struct link *links, size_t count, struct lane *lanes);

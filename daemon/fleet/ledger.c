@@ -104,7 +104,8 @@ static struct link_row row_of(const struct ledger *ledger, uint32_t index, const
         .round = ledger->survey->round_number,
         .retest = link->retest,
         .reverse = link->reverse,
-        .late = report && (report->late || ledger->survey->phase == PHASE_STRAGGLERS),
+        .late = report &&
+                (report->late || (ledger->survey->phase == PHASE_STRAGGLERS && !link->retest)),
         .verdict = link_verdict_name(link->verdict),
         .reason = link_reason_name(link->reason),
         .bits_per_s = figures.bits_per_s,

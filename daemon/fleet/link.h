@@ -58,6 +58,7 @@ struct trial {
     uint32_t subject; /* the port that a retest is about, or ROSTER_NO_PORT */
     bool witnessed;   /* the subject's partner is known to be healthy */
     bool second_try;
+    bool yardstick; /* between known-good peers; its links count as retests */
 };
 
 /* Trials that run together. */

@@ -102,7 +102,7 @@ void load_close_round(struct load *load, const struct survey *survey, const stru
 {
     struct span span = {0};
     double total = 0;
-    if (survey->phase == PHASE_RETESTS)
+    if (survey->phase == PHASE_RETESTS || survey->round.trials[0].yardstick)
         return;
     for (size_t i = 0; i < survey->round.count; i++) {
         span_add(&span, &load->samples[i]);

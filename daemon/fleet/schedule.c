@@ -137,6 +137,34 @@ static bool enqueue_listed(struct schedule *schedule)
     return queued;
 }
 
+/* A ring, so that one bad peer does not spoil every figure. */
+static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
+{
+    const struct roster *roster = schedule->roster;
+    uint32_t peers[SCHEDULE_YARDSTICK_PEERS];
+    uint32_t count = 0;
+    for (uint32_t host = schedule->spec.pattern.first_peer;
+         host < roster->host_count && count < SCHEDULE_YARDSTICK_PEERS; host++)
+        if (roster->slots[roster_port(roster, host, rail)].state == SLOT_ACTIVE)
+            peers[count++] = roster_port(roster, host, rail);
+    uint32_t pairs = count > 2 ? count : count / 2;
+    for (uint32_t i = 0; i < pairs; i++)
+        if (!enqueue(schedule, (struct trial){.ports = {{peers[i], peers[(i + 1) % count]}},
+                                              .subject = ROSTER_NO_PORT,
+                                              .yardstick = true}))
+            return false;
+    return true;
+}
+
+static bool plan(struct schedule *schedule)
+{
+    bool planned = schedule->spec.only ? enqueue_listed(schedule) : count_pattern(schedule);
+    bool yardsticks = schedule->spec.yardsticks && schedule->trial_count > 0;
+    for (uint32_t rail = 0; planned && yardsticks && rail < schedule->roster->rail_count; rail++)
+        planned = enqueue_yardsticks(schedule, rail);
+    return planned;
+}
+
 struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
                               schedule_skip_fn *skip, void *arg)
 {
@@ -154,7 +182,7 @@ struct schedule *schedule_new(const struct schedule_spec *spec, const struct ros
         .pairs = calloc(roster->host_count, sizeof(struct pair)),
     };
     if (!schedule->pattern || !schedule->hosts || !schedule->ports || !schedule->pairs ||
-        !(spec->only ? enqueue_listed(schedule) : count_pattern(schedule))) {
+        !plan(schedule)) {
         schedule_free(schedule);
         return NULL;
     }

@@ -4,11 +4,15 @@
 
 #include "fleet/link.h"
 
+/* The most known-good peers that are measured against each other, on each rail. */
+#define SCHEDULE_YARDSTICK_PEERS 6
+
 struct schedule;
 
 struct schedule_spec {
     struct pattern_spec pattern;
     bool cross_rails;
+    bool yardsticks; /* after a bipartite pattern, its peers meet each other */
     uint32_t repeat;
     uint32_t max_concurrent; /* 0 for no limit */
     /* When not NULL, these pairs of ports are tried in place of the pattern. */
@@ -24,7 +28,7 @@ struct schedule *schedule_new(const struct schedule_spec *spec, const struct ros
                               schedule_skip_fn *skip, void *arg);
 void schedule_free(struct schedule *schedule);
 
-/* What it takes if nothing has to be tried again. */
+/* What it takes if nothing has to be tried again, yardsticks apart. */
 uint64_t schedule_trial_count(const struct schedule *schedule);
 uint64_t schedule_round_count(const struct schedule *schedule);
 

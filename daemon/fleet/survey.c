@@ -11,6 +11,8 @@ static struct lane *lane_of(const struct survey *survey, const struct link *link
 
 static void count_link(struct survey *survey, const struct link *link, int change)
 {
+    if (link->retest)
+        return;
     survey->tally.counts[link->verdict] += (uint64_t)change;
     lane_of(survey, link)->tally.counts[link->verdict] += (uint64_t)change;
 }
@@ -25,8 +27,7 @@ static bool add_link(struct survey *survey, const struct link *link, const void 
     }
     survey->links = links;
     links[survey->link_count++] = *link;
-    if (!link->retest)
-        count_link(survey, link, 1);
+    count_link(survey, link, 1);
     if (survey->listener.added)
         survey->listener.added((uint32_t)survey->link_count - 1, link, detail,
                                survey->listener.arg);
@@ -55,7 +56,7 @@ static void skip_trial(const struct trial *trial, unsigned reason, void *arg)
         struct link link = link_of(trial, reverse);
         link.verdict = LINK_INCONCLUSIVE;
         link.reason = (uint8_t)reason;
-        if (survey->spec.directions[reverse])
+        if (survey->spec.directions[reverse] && !trial->yardstick)
             add_link(survey, &link, NULL);
     }
 }
@@ -114,7 +115,10 @@ static void begin_retests(struct survey *survey)
         struct link link = survey->links[i];
         if (judge_against_fleet(&survey->spec.judging, lane_of(survey, &link), &link))
             revise_link(survey, i, &link);
-        evidence_add_link(&survey->evidence, &link);
+        if (link.retest)
+            evidence_add_yardstick(&survey->evidence, &link);
+        else
+            evidence_add_link(&survey->evidence, &link);
     }
 }
 
@@ -162,15 +166,16 @@ void survey_record(struct survey *survey, size_t trial, const struct outcome *ou
     const struct trial *tried = &survey->round.trials[trial];
     if (!schedule_note(survey->schedule, tried, outcome))
         return;
+    bool retest = survey->phase == PHASE_RETESTS;
     for (int reverse = 0; reverse < 2; reverse++) {
         if (!survey->spec.directions[reverse])
             continue;
         struct link link = link_of(tried, reverse);
-        link.retest = survey->phase == PHASE_RETESTS;
+        link.retest = retest || tried->yardstick;
         judge_outcome(&survey->spec.judging, lane_of(survey, &link), outcome, &link);
-        if (link.retest)
+        if (retest)
             judge_against_fleet(&survey->spec.judging, lane_of(survey, &link), &link);
-        if (add_link(survey, &link, detail) && link.retest)
+        if (add_link(survey, &link, detail) && retest)
             evidence_add_retest(&survey->evidence, tried, &link, (uint32_t)survey->link_count - 1);
     }
 }

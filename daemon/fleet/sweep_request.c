@@ -104,6 +104,8 @@ static void fill_spec(struct sweep_request *request)
     struct survey_spec *spec = &request->spec;
     spec->schedule.pattern.kind = fields->pattern;
     spec->schedule.pattern.seed = fields->seed < 0 ? 0 : (uint64_t)fields->seed + 1;
+    spec->schedule.yardsticks =
+        fields->pattern == PATTERN_BIPARTITE && fields->expect.min_ratio_to_median > 0;
     spec->schedule.repeat = (uint32_t)fields->repeat;
     spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
     spec->judging = (struct judge_rules){

@@ -45,6 +45,13 @@ void model_use_pings(struct model *model)
     model->spec.directions[1] = false;
 }
 
+void model_use_bipartite(struct model *model, uint32_t new_hosts)
+{
+    model->spec.schedule.pattern.kind = PATTERN_BIPARTITE;
+    model->spec.schedule.pattern.first_peer = new_hosts;
+    model->spec.schedule.yardsticks = true;
+}
+
 void model_free(struct model *model)
 {
     survey_free(model->survey);

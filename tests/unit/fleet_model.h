@@ -49,6 +49,7 @@ struct model {
 /* A healthy fleet, and a two-way bandwidth sweep of all pairs with the daemon's defaults. */
 void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, uint64_t seed);
 void model_use_pings(struct model *model);
+void model_use_bipartite(struct model *model, uint32_t new_hosts);
 
 /* Sweeps it, and fails the test if a round uses a port twice. */
 void model_run(struct model *model);

@@ -92,6 +92,23 @@ static void bisection(struct model *model)
     port_flaws_in(model, PATTERN_BISECTION);
 }
 
+/* One to three new hosts, of which the first has a fault. */
+static void bipartite(struct model *model)
+{
+    port_flaws_in(model, PATTERN_BIPARTITE);
+    model_use_bipartite(model, 1 + pick(model, 3));
+    struct flaw *flaw = model->flaws;
+    for (size_t i = 0; i < model->flaw_count; i++)
+        if (model->flaws[i].port < model->rail_count)
+            flaw = &model->flaws[i];
+    flaw->port %= model->rail_count;
+    /* When the only new port of a rail is dead, no link reaches its peers' faults. */
+    if (flaw->kind == FLAW_DEAD_PORT && model->spec.schedule.pattern.first_peer == 1) {
+        model->flaws[0] = *flaw;
+        model->flaw_count = 1;
+    }
+}
+
 static void pings(struct model *model)
 {
     model_use_pings(model);
@@ -109,6 +126,7 @@ static void names_the_faults_in_sparse_patterns(void **state)
     (void)state;
     assert_accurate(ring, "ring");
     assert_accurate(bisection, "bisection");
+    assert_accurate(bipartite, "bipartite");
 }
 
 static void names_ports_that_lose_a_ping_now_and_then(void **state)
@@ -121,9 +139,11 @@ static void healthy_fleets_pass_without_suspects(void **state)
 {
     (void)state;
     uint64_t retests = 0;
-    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+    for (uint64_t seed = 1; seed <= UINT64_C(2) * SEEDS; seed++) {
         struct model model;
         draw_fleet(&model, seed);
+        if (seed > SEEDS)
+            model_use_bipartite(&model, 1 + pick(&model, 3));
         model_run(&model);
         assert_int_equal(model.survey->suspects.count, 0);
         assert_int_equal(model.survey->tally.counts[LINK_PASS], survey_planned_links(model.survey));

@@ -281,6 +281,25 @@ static void a_port_is_named_again_from_its_own_links_alone(void **state)
     }
 }
 
+static void a_slow_new_host_is_held_against_its_peers(void **state)
+{
+    (void)state;
+    for (uint32_t peers = 2; peers <= 8; peers++) {
+        for (unsigned variant = 0; variant < 2 * FLAW_BAD_PATH; variant++) {
+            struct model model;
+            quiet_fleet(&model, 1 + peers, 2);
+            model_use_bipartite(&model, 1);
+            model.spec.schedule.cross_rails = variant % 2;
+            add_flaw(&model, (struct flaw){variant / 2, .port = 1, .size = 0.25});
+            model_run(&model);
+            if (!model_named_exactly(&model))
+                fail_msg("%u peers, fault %u", peers, variant);
+            assert_float_equal(model.survey->lanes[3].reference / MODEL_BITS_PER_S, 1, 1e-6);
+            model_free(&model);
+        }
+    }
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -309,6 +328,7 @@ int main(void)
         cmocka_unit_test(a_clear_miss_stays_failed_though_it_passes_alone),
         cmocka_unit_test(nobody_is_named_without_a_retest),
         cmocka_unit_test(a_port_is_named_again_from_its_own_links_alone),
+        cmocka_unit_test(a_slow_new_host_is_held_against_its_peers),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
