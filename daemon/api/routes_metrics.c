@@ -39,12 +39,6 @@ static void port_sample(struct exposition *out, const json_t *port, double value
                       wire_text(port, "rail"), name, text, NULL);
 }
 
-static double scaled(const json_t *object, const char *key, double factor)
-{
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) * factor : NAN;
-}
-
 static void put_active(struct exposition *out, const json_t *port)
 {
     port_sample(out, port, strcmp(wire_text(port, "state"), "active") == 0, NULL, NULL);
@@ -57,22 +51,22 @@ static void put_state(struct exposition *out, const json_t *port)
 
 static void put_rate(struct exposition *out, const json_t *port)
 {
-    port_sample(out, port, scaled(port, "link_bits_per_s", 1.0 / 8), "link_layer",
+    port_sample(out, port, wire_number_or_nan(port, "link_bits_per_s") / 8, "link_layer",
                 wire_text(port, "link_layer"));
 }
 
 static void put_mtu(struct exposition *out, const json_t *port)
 {
-    port_sample(out, port, scaled(port, "mtu", 1), NULL, NULL);
+    port_sample(out, port, wire_number_or_nan(port, "mtu"), NULL, NULL);
 }
 
 static void put_data(struct exposition *out, const json_t *port)
 {
     const json_t *counters = json_object_get(port, "counters");
-    port_sample(out, port, scaled(counters, "port_xmit_data", DATA_WORD_BYTES), "direction",
-                "send");
-    port_sample(out, port, scaled(counters, "port_rcv_data", DATA_WORD_BYTES), "direction",
-                "receive");
+    port_sample(out, port, wire_number_or_nan(counters, "port_xmit_data") * DATA_WORD_BYTES,
+                "direction", "send");
+    port_sample(out, port, wire_number_or_nan(counters, "port_rcv_data") * DATA_WORD_BYTES,
+                "direction", "receive");
 }
 
 static void put_counters(struct exposition *out, const json_t *port, bool losses)

@@ -14,12 +14,6 @@ struct subject {
     const char *counter;
 };
 
-static double number_or_nan(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 static void add_check(const struct subject *subject, const char *name, double limit,
                       double measured, bool at_least)
 {
@@ -37,8 +31,8 @@ static void add_check(const struct subject *subject, const char *name, double li
 
 static double slower_link(const json_t *document)
 {
-    double local = number_or_nan(document_side(document, ROLE_LOCAL), "link_bits_per_s");
-    double remote = number_or_nan(document_side(document, ROLE_REMOTE), "link_bits_per_s");
+    double local = wire_number_or_nan(document_side(document, ROLE_LOCAL), "link_bits_per_s");
+    double remote = wire_number_or_nan(document_side(document, ROLE_REMOTE), "link_bits_per_s");
     return local > 0 && remote > 0 ? fmin(local, remote) : NAN;
 }
 
@@ -48,9 +42,9 @@ static void check_flow(const struct subject *subject, const struct request_floor
     add_check(subject, "min_bits_per_s", floor->min_bits_per_s, bits_per_s, true);
     add_check(subject, "min_link_ratio", floor->min_link_ratio, bits_per_s / link_bits_per_s, true);
     add_check(subject, "max_p99_ns", floor->max_p99_ns,
-              number_or_nan(json_object_get(flow, "latency"), "p99_ns"), false);
-    add_check(subject, "max_loss_ratio", floor->max_loss_ratio, number_or_nan(flow, "loss_ratio"),
-              false);
+              wire_number_or_nan(json_object_get(flow, "latency"), "p99_ns"), false);
+    add_check(subject, "max_loss_ratio", floor->max_loss_ratio,
+              wire_number_or_nan(flow, "loss_ratio"), false);
 }
 
 static void check_result(struct subject subject, const json_t *document,
@@ -62,7 +56,7 @@ static void check_result(struct subject subject, const json_t *document,
         const json_t *flow = json_object_get(result, subject.direction);
         /* One round trip at a time says nothing about bandwidth. */
         double bits_per_s =
-            request->kind == KIND_BANDWIDTH ? number_or_nan(flow, "bits_per_s") : NAN;
+            request->kind == KIND_BANDWIDTH ? wire_number_or_nan(flow, "bits_per_s") : NAN;
         check_flow(&subject, &request->expect.directions[direction], flow, bits_per_s,
                    slower_link(document));
     }
@@ -76,7 +70,7 @@ static void check_counters(struct subject subject, const json_t *document,
     for (size_t i = 0; i < limits->count; i++) {
         subject.counter = limits->items[i].name;
         add_check(&subject, "max_counter_delta", (double)limits->items[i].limit,
-                  number_or_nan(counters, subject.counter), false);
+                  wire_number_or_nan(counters, subject.counter), false);
     }
 }
 

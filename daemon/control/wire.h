@@ -4,13 +4,9 @@
 
 #include <jansson.h>
 
+#include "control/wire_read.h"
 #include "engine/engine.h"
 #include "rdma/probe.h"
-
-int64_t wire_integer(const json_t *object, const char *key);
-double wire_number(const json_t *object, const char *key);
-const char *wire_text(const json_t *object, const char *key); /* never NULL */
-bool wire_flag(const json_t *object, const char *key);
 
 /* All 64 bits, as text, since JSON has no unsigned integers. */
 json_t *wire_bits_to_json(uint64_t bits);

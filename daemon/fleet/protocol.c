@@ -5,28 +5,21 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "control/wire_read.h"
 
-#define MAX_AGO_NS 1e18 /* further from now, a time would overflow */
+#define MAX_NUMBER 1e18 /* a larger one would overflow as a time */
 
 static const char *const directions[] = {"forward", "reverse"};
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static bool says(const json_t *object, const char *key, const char *text)
 {
-    return strcmp(text_at(object, key), text) == 0;
+    return strcmp(wire_text(object, key), text) == 0;
 }
 
 static double number_at(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) && json_number_value(value) >= 0 && json_number_value(value) < 1e18
-               ? json_number_value(value)
-               : NAN;
+    double value = wire_number_or_nan(object, key);
+    return value >= 0 && value < MAX_NUMBER ? value : NAN;
 }
 
 json_t *protocol_request(const char *op)
@@ -51,7 +44,7 @@ json_t *protocol_refusal(enum fault_code code, const char *detail)
 /* A code from a later version blames nobody. */
 static enum fault_code code_of(const json_t *error)
 {
-    enum fault_code code = fault_code_from_name(text_at(error, "code"));
+    enum fault_code code = fault_code_from_name(wire_text(error, "code"));
     return code == FAULT_NONE ? FAULT_SETUP_FAILED : code;
 }
 
@@ -60,7 +53,7 @@ bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct
     const json_t *error = json_object_get(reply, "error");
     *fault = call_fault ? *call_fault : (struct fault){0};
     if (json_is_object(error))
-        fault_set(fault, code_of(error), "%s", text_at(error, "detail"));
+        fault_set(fault, code_of(error), "%s", wire_text(error, "detail"));
     fault->side = FAULT_SIDE_LOCAL;
     text_copy(fault->stage, sizeof fault->stage, "prepare");
     return fault->code != FAULT_NONE;
@@ -84,10 +77,10 @@ json_t *protocol_ports(const json_t *offer)
 
 static void read_port(const json_t *json, struct port_facts *port)
 {
-    text_copy(port->device, sizeof port->device, text_at(json, "device"));
-    text_copy(port->pci, sizeof port->pci, text_at(json, "pci"));
-    text_copy(port->link_layer, sizeof port->link_layer, text_at(json, "link_layer"));
-    text_copy(port->rail, sizeof port->rail, text_at(json, "rail"));
+    text_copy(port->device, sizeof port->device, wire_text(json, "device"));
+    text_copy(port->pci, sizeof port->pci, wire_text(json, "pci"));
+    text_copy(port->link_layer, sizeof port->link_layer, wire_text(json, "link_layer"));
+    text_copy(port->rail, sizeof port->rail, wire_text(json, "rail"));
     port->number = (int)json_integer_value(json_object_get(json, "port"));
     port->order = (int)json_integer_value(json_object_get(json, "rail_index"));
     port->active = says(json, "state", "active");
@@ -193,7 +186,7 @@ void protocol_read_report(const json_t *json, int64_t received_ns, struct report
                        &report->outcome.readings[i]);
     double started = number_at(json, "started_ago_ns");
     double ended = number_at(json, "ended_ago_ns");
-    if (started > ended && fmax(started, -ended) < MAX_AGO_NS) {
+    if (started > ended) {
         report->start_ns = received_ns - (int64_t)started;
         report->end_ns = received_ns - (int64_t)ended;
     }

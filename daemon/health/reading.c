@@ -10,12 +10,6 @@
 const char *const reading_verdict_names[READING_VERDICT_COUNT] = {
     [READING_INCONCLUSIVE] = "inconclusive", [READING_PASS] = "pass", [READING_FAIL] = "fail"};
 
-static double number_or_nan(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 static void read_unmet_check(struct reading *reading, const json_t *checks)
 {
     size_t i;
@@ -28,8 +22,8 @@ static void read_unmet_check(struct reading *reading, const json_t *checks)
                   missed ? "expectation_missed" : "expectation_unmeasured");
         text_format(reading->detail, sizeof reading->detail, "%s%s %s is %g, measured %g",
                     wire_text(check, "direction"), wire_text(check, "side"),
-                    wire_text(check, "name"), number_or_nan(check, "limit"),
-                    number_or_nan(check, "measured"));
+                    wire_text(check, "name"), wire_number_or_nan(check, "limit"),
+                    wire_number_or_nan(check, "measured"));
         return;
     }
 }
@@ -73,7 +67,7 @@ static void read_ends(struct reading *reading, const json_t *document)
         struct reading_end *end = &reading->ends[role];
         text_copy(end->device, sizeof end->device, wire_text(sides[role], "device"));
         end->port = (int)(wire_integer(sides[role], "port") & UINT8_MAX);
-        rates[role] = number_or_nan(sides[role], "link_bits_per_s");
+        rates[role] = wire_number_or_nan(sides[role], "link_bits_per_s");
     }
     text_copy(reading->rail, sizeof reading->rail, wire_text(sides[ROLE_LOCAL], "rail"));
     reading->link_bits_per_s = fmin(rates[ROLE_LOCAL], rates[ROLE_REMOTE]);
@@ -86,15 +80,15 @@ static void read_figures(struct reading *reading, const json_t *document)
     bool completed = strcmp(wire_text(document, "state"), "completed") == 0;
     const json_t *result = completed ? json_array_get(results, json_array_size(results) - 1) : NULL;
     bool streams = strcmp(reading->kind, request_choice_name("kind", KIND_BANDWIDTH)) == 0;
-    reading->size_bytes = number_or_nan(result, "size_bytes");
+    reading->size_bytes = wire_number_or_nan(result, "size_bytes");
     for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
         const json_t *flow = json_object_get(result, request_choice_name("direction", direction));
         const json_t *latency = json_object_get(flow, "latency");
         reading->flows[direction] = (struct reading_flow){
-            .bits_per_s = streams ? number_or_nan(flow, "bits_per_s") : NAN,
-            .p50_ns = number_or_nan(latency, "p50_ns"),
-            .p99_ns = number_or_nan(latency, "p99_ns"),
-            .loss_ratio = number_or_nan(flow, "loss_ratio"),
+            .bits_per_s = streams ? wire_number_or_nan(flow, "bits_per_s") : NAN,
+            .p50_ns = wire_number_or_nan(latency, "p50_ns"),
+            .p99_ns = wire_number_or_nan(latency, "p99_ns"),
+            .loss_ratio = wire_number_or_nan(flow, "loss_ratio"),
         };
         if (json_is_object(latency))
             text_copy(reading->latency_definition, sizeof reading->latency_definition,
