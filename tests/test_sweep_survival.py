@@ -144,6 +144,8 @@ def test_cancelling_frees_every_host(sim):
     wait_until(lambda: all(holds_nothing(host) and states(host) == ["cancelled"] * 2
                            for host in hosts))
     assert sweep_of(hosts, pattern="bisection")["verdict"] == "pass"
+    repeated = hosts[0].api.run_sweep(failed_links_of=sweep["id"], timeout=30)
+    assert (repeated["verdict"], repeated["error"]["code"]) == ("inconclusive", "invalid_field")
 
 
 @pytest.mark.parametrize("harm", ["stop", "kill"])

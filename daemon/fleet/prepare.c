@@ -1,6 +1,8 @@
 /* From a request to a survey: earlier sweeps, the roster, and the figures to compare with. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "control/wire_read.h"
 #include "fleet/internal.h"
 #include "store/sweeps.h"
 
@@ -21,7 +23,18 @@ static bool check_has_run(const json_t *document, struct problem *problem)
                        json_string_value(json_object_get(document, "id")));
 }
 
-/* One that a crash cut short has no summary, but it has links. */
+/* Links that were never reached or never stored have no rows, and a repeat would pass without them.
+ */
+static bool has_every_link(const json_t *document)
+{
+    size_t index = 0;
+    const json_t *warning = NULL;
+    json_array_foreach (json_object_get(document, "warnings"), index, warning)
+        if (strcmp(wire_text(warning, "code"), "links_not_stored") == 0)
+            return false;
+    return strcmp(wire_text(document, "state"), "completed") == 0;
+}
+
 static void on_earlier(json_t *document, const struct problem *failure, void *arg)
 {
     struct sweep *sweep = arg;
@@ -32,6 +45,10 @@ static void on_earlier(json_t *document, const struct problem *failure, void *ar
     else if (sweeps_find(sweep->sweeps, sweep->request.fields.failed_links_of))
         sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
                    "Wait for it to end.");
+    else if (!has_every_link(document))
+        sweep_fail(sweep, "invalid_field",
+                   "failed_links_of: that sweep was cut short, or not all its links were stored.",
+                   "Run the whole sweep again.");
     else if (!sweep_request_inherit(&sweep->request, json_object_get(document, "request"),
                                     sweep->config, &problem))
         fail_with(sweep, &problem);

@@ -62,7 +62,7 @@ const struct field sweep_fields[] = {
     {"keep_tests", &field_choice, AT(keep_tests), FIELD_CHOICES(keeps),
      .help = "Which tests stay in their hosts' histories; by default all, and for pings failed"},
     {"failed_links_of", &field_text, AT(failed_links_of),
-     .help = "An earlier sweep's id: repeat only its links that failed or went untested"},
+     .help = "A completed sweep's id: repeat only its links that failed or went untested"},
     {"dry_run", &field_bool, AT(dry_run), .fallback = "false",
      .help = "Ask the hosts for their ports and return the plan, without traffic"},
     {0},
