@@ -5,12 +5,15 @@
 /* Far more than any budget of retests could look into. */
 #define MAX_DOUBTS 500000
 #define FIRST_TABLE_SIZE 256
+/* Fewer failures than this may be chance, whatever their share. */
+#define MIN_RECURRENCES 3
 
-bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip)
+bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip, uint32_t repeat)
 {
     *evidence = (struct evidence){
         .round_trip = round_trip,
         .port_count = port_count,
+        .repeat = repeat,
         .records = calloc(port_count + 1, sizeof *evidence->records),
         .table = calloc(FIRST_TABLE_SIZE, sizeof *evidence->table),
         .table_size = FIRST_TABLE_SIZE,
@@ -224,6 +227,31 @@ bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt
         if (evidence_record(evidence, doubt->link.ends[way], way)->standing == STANDING_GUILTY)
             return false;
     return !doubt_is_dismissed(doubt);
+}
+
+void evidence_close(struct evidence *evidence)
+{
+    for (size_t i = 0; i < evidence->doubt_count; i++) {
+        const struct doubt *doubt = &evidence->doubts[i];
+        const uint32_t *ends = doubt->link.ends;
+        for (enum way way = 0; doubt_is_dismissed(doubt) && way < (ends[0] == ends[1] ? 1 : 2);
+             way++)
+            evidence_record(evidence, ends[way], way)->passed_alone += doubt->failed;
+    }
+}
+
+bool record_fails_under_load(const struct record *record)
+{
+    return record->standing != STANDING_GUILTY && record->passed_alone >= MIN_RECURRENCES &&
+           2 * record->failed > record->links;
+}
+
+bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt)
+{
+    for (enum way way = 0; way < 2; way++)
+        if (record_fails_under_load(evidence_record(evidence, doubt->link.ends[way], way)))
+            return true;
+    return doubt->failed >= MIN_RECURRENCES && 2 * doubt->failed > evidence->repeat;
 }
 
 /* One failed link is first tried again as it is. After that, or when there are several, the end

@@ -22,6 +22,7 @@ struct citations {
 struct record {
     uint32_t links; /* that passed or failed, retests apart */
     uint32_t failed;
+    uint32_t passed_alone; /* of the failed ones, as of evidence_close */
     bool has_passed;
     enum standing standing;
     uint8_t reason; /* why it is guilty */
@@ -50,6 +51,7 @@ struct doubt {
 struct evidence {
     bool round_trip;
     uint32_t port_count;
+    uint32_t repeat;  /* how often each link is run */
     bool new_witness; /* a port has passed for the first time since the last evidence_weigh */
     struct record (*records)[2]; /* by port and enum way */
     struct doubt *doubts;
@@ -60,7 +62,8 @@ struct evidence {
 };
 
 /* False when out of memory; it must be freed either way. */
-bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip);
+bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip,
+                   uint32_t repeat);
 void evidence_free(struct evidence *evidence);
 
 struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way);
@@ -82,6 +85,15 @@ bool doubt_is_dismissed(const struct doubt *doubt);
 bool doubt_is_confirmed(const struct doubt *doubt);
 /* It is not dismissed, and neither end is guilty. */
 bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt);
+
+/* Counts each record's `passed_alone`, once the retests are over. */
+void evidence_close(struct evidence *evidence);
+
+/* It failed most of its links, and they passed when retested alone. */
+bool record_fails_under_load(const struct record *record);
+
+/* Whether the link, or one of its ends, failed too often for noise to be the cause. */
+bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt);
 
 /* Brings each record's `open_doubts` and `accused` up to date. */
 void evidence_weigh(struct evidence *evidence);

@@ -5,6 +5,7 @@
 
 #define SENTENCE_BYTES 1024
 #define POOR_OVERLAP 0.5
+#define NAMED_PORTS 8
 
 static const char *host_name(const struct sweep *sweep, uint32_t host)
 {
@@ -258,6 +259,27 @@ bool explain_lacks_standard(const struct sweep *sweep)
     return false;
 }
 
+static void warn_of_passed_alone(json_t *warnings, const struct sweep *sweep)
+{
+    char ports[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++) {
+        const struct record *records = sweep->survey->evidence.records[port];
+        if ((record_fails_under_load(&records[WAY_SEND]) ||
+             record_fails_under_load(&records[WAY_RECEIVE])) &&
+            ++count <= NAMED_PORTS) {
+            text_append(ports, sizeof ports, "%s", count == 1 ? " Most links failed for " : ", ");
+            append_port(ports, sweep, port);
+        }
+    }
+    if (count > NAMED_PORTS)
+        text_append(ports, sizeof ports, " and %zu more", count - NAMED_PORTS);
+    warn(warnings, "passed_alone",
+         "%zu links failed in their round and passed when retested alone: look for congestion, "
+         "a limit that a host's ports share, or a fault that comes and goes.%s%s",
+         sweep->survey->suspects.transient, ports, count ? "." : "");
+}
+
 json_t *explain_warnings(const struct sweep *sweep)
 {
     const struct suspects *suspects = &sweep->survey->suspects;
@@ -271,10 +293,7 @@ json_t *explain_warnings(const struct sweep *sweep)
              "On some rail no two peers could be measured together, so a slow new host would "
              "pass; give two working peers, a floor in test.expect, or a baseline.");
     if (suspects->transient > 0)
-        warn(warnings, "passed_alone",
-             "%zu links failed in their round and passed when retested alone: look for congestion, "
-             "or a fault that comes and goes.",
-             suspects->transient);
+        warn_of_passed_alone(warnings, sweep);
     if (suspects->unsettled > 0)
         warn(warnings, "not_retested",
              "%zu failed links were not retested, so nobody is named for them; see "

@@ -76,7 +76,8 @@ struct survey *survey_new(const struct survey_spec *spec, const struct roster *r
         .round = {.trials = calloc(capacity, sizeof(struct trial)), .capacity = capacity},
         .lanes = calloc(roster_lane_count(roster) + 1, sizeof(struct lane)),
     };
-    if (!evidence_init(&survey->evidence, roster_size(roster), spec->judging.round_trip) ||
+    if (!evidence_init(&survey->evidence, roster_size(roster), spec->judging.round_trip,
+                       spec->schedule.repeat) ||
         !survey->schedule || !survey->round.trials || !survey->lanes) {
         survey_free(survey);
         return NULL;
@@ -188,7 +189,7 @@ static void forgive_near_misses(struct survey *survey)
         if (link.verdict != LINK_FAIL || link.retest || !link.near_miss)
             continue;
         const struct doubt *doubt = evidence_doubt(&survey->evidence, link.ends[0], link.ends[1]);
-        if (doubt && doubt_is_dismissed(doubt)) {
+        if (doubt && doubt_is_dismissed(doubt) && !evidence_recurs(&survey->evidence, doubt)) {
             link.verdict = LINK_PASS;
             link.reason = REASON_RETEST_PASSED;
             revise_link(survey, i, &link);
@@ -200,6 +201,7 @@ void survey_conclude(struct survey *survey)
 {
     if (survey->phase != PHASE_RETESTS)
         begin_retests(survey);
+    evidence_close(&survey->evidence);
     forgive_near_misses(survey);
     suspects_name(survey->roster, &survey->spec.inventory, &survey->evidence, &survey->suspects);
 }

@@ -210,7 +210,8 @@ void suspects_name(const struct roster *roster, const struct suspect_rules *rule
         if (is_bad_path(evidence, doubt))
             name_path(roster, evidence, doubt, suspects);
         else if (doubt_is_dismissed(doubt))
-            suspects->transient += doubt->link.near_miss ? 0 : doubt->failed;
+            suspects->transient +=
+                doubt->link.near_miss && !evidence_recurs(evidence, doubt) ? 0 : doubt->failed;
         else if (evidence_is_unexplained(evidence, doubt) && doubt->failures == 0)
             suspects->unsettled += doubt->failed;
     }

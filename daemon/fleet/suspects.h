@@ -35,7 +35,7 @@ struct suspects {
     size_t capacity;
     size_t left_out;  /* past SUSPECTS_MAX */
     size_t unsettled; /* failed links that neither a suspect nor a retest accounts for */
-    size_t transient; /* links that failed clearly, and passed when tried alone */
+    size_t transient; /* links that failed clearly or often, and passed when tried alone */
 };
 
 /* Each may be 0. */

@@ -300,6 +300,39 @@ static void a_slow_new_host_is_held_against_its_peers(void **state)
     }
 }
 
+static void mend_for_retests(struct model *model, const struct trial *trial,
+                             struct outcome *outcome)
+{
+    (void)trial;
+    if (model->survey->phase == PHASE_RETESTS)
+        outcome->readings[0].figure = outcome->readings[1].figure = MODEL_BITS_PER_S;
+}
+
+static void narrow_misses_that_recur_are_not_noise(void **state)
+{
+    (void)state;
+    const struct {
+        enum flaw_kind kind;
+        uint32_t repeat;
+        uint64_t failed;
+    } cases[] = {{FLAW_SLOW_SENDER, 2, 6}, {FLAW_BAD_PATH, 4, 4}, {FLAW_BAD_PATH, 1, 0}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        struct model model;
+        quiet_fleet(&model, 4, 1);
+        model.spec.schedule.repeat = cases[i].repeat;
+        model.interfere = mend_for_retests;
+        add_flaw(&model, (struct flaw){cases[i].kind, 2, 3, false, 0.15});
+        model_run(&model);
+        assert_int_equal(count_of(&model, LINK_FAIL), cases[i].failed);
+        assert_int_equal(model.survey->suspects.transient, cases[i].failed);
+        for (uint32_t port = 0; port < 4; port++)
+            assert_int_equal(
+                record_fails_under_load(&model.survey->evidence.records[port][WAY_SEND]),
+                port == 2 && cases[i].kind == FLAW_SLOW_SENDER);
+        model_free(&model);
+    }
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -329,6 +362,7 @@ int main(void)
         cmocka_unit_test(nobody_is_named_without_a_retest),
         cmocka_unit_test(a_port_is_named_again_from_its_own_links_alone),
         cmocka_unit_test(a_slow_new_host_is_held_against_its_peers),
+        cmocka_unit_test(narrow_misses_that_recur_are_not_noise),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
