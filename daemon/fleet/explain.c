@@ -49,7 +49,9 @@ static double standard_of(const struct sweep *sweep, const struct link *link)
 {
     const struct lane *lane =
         &sweep->survey->lanes[roster_lane(&sweep->roster, link->ends[0], link->ends[1])];
-    return link->reason == REASON_BELOW_BASELINE ? lane->baseline : lane->reference;
+    return link->reason == REASON_BELOW_BASELINE
+               ? judge_link_baseline(&sweep->survey->spec.judging, lane)
+               : lane->reference;
 }
 
 static void append_symptom(char *sentence, const struct sweep *sweep, const struct suspect *suspect)

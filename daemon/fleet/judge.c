@@ -23,6 +23,12 @@ double judge_ratio(const struct judge_rules *rules, double figure, double standa
     return rules->round_trip ? standard / figure : figure / standard;
 }
 
+/* A round trip takes longer with each switch, so a distant pair is always far from the median. */
+double judge_link_baseline(const struct judge_rules *rules, const struct lane *lane)
+{
+    return rules->round_trip ? fmax(lane->baseline, lane->baseline_max) : lane->baseline;
+}
+
 static void fail(struct link *link, unsigned reason, bool near_miss)
 {
     link->verdict = LINK_FAIL;
@@ -67,8 +73,8 @@ void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
     } else if (reading->checks == LINK_PASS && link->figure > 0) {
         link->verdict = LINK_PASS;
         link->reason = REASON_NONE;
-        fail_if_below(rules, lane->baseline, 1 - rules->max_drop_ratio, REASON_BELOW_BASELINE,
-                      link);
+        fail_if_below(rules, judge_link_baseline(rules, lane), 1 - rules->max_drop_ratio,
+                      REASON_BELOW_BASELINE, link);
     }
 }
 

@@ -13,9 +13,10 @@ struct judge_rules {
 /* The links from one rail to one rail; see roster_lane. Figures are 0 where there are none. */
 struct lane {
     struct tally tally;
-    double baseline;
-    double reference; /* what min_ratio_to_median is a share of */
-    double yardstick; /* what known-good peers did with each other */
+    double baseline;     /* an earlier sweep's median, */
+    double baseline_max; /* and its max */
+    double reference;    /* what min_ratio_to_median is a share of */
+    double yardstick;    /* what known-good peers did with each other */
     double median;
     double min;
     double max;
@@ -23,6 +24,9 @@ struct lane {
 
 /* How good `figure` is beside `standard`: below 1 is worse, for times too. */
 double judge_ratio(const struct judge_rules *rules, double figure, double standard);
+
+/* What max_drop_ratio is a share of, for a link. */
+double judge_link_baseline(const struct judge_rules *rules, const struct lane *lane);
 
 /* Gives `link` its figure, verdict and reason. */
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,

@@ -153,10 +153,13 @@ static void set_standards(struct sweep *sweep)
 {
     size_t index = 0;
     json_t *entry = NULL;
-    json_array_foreach (json_object_get(sweep->baseline, "rails"), index, entry)
-        if (lane_of_entry(sweep, entry))
-            lane_of_entry(sweep, entry)->baseline =
-                json_number_value(json_object_get(entry, "median"));
+    json_array_foreach (json_object_get(sweep->baseline, "rails"), index, entry) {
+        struct lane *lane = lane_of_entry(sweep, entry);
+        if (lane) {
+            lane->baseline = wire_number(entry, "median");
+            lane->baseline_max = wire_number(entry, "max");
+        }
+    }
     /* Links that failed are no standard for each other. */
     json_array_foreach (json_object_get(json_object_get(sweep->earlier, "summary"), "rails"), index,
                         entry)

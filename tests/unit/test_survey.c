@@ -333,6 +333,31 @@ static void narrow_misses_that_recur_are_not_noise(void **state)
     }
 }
 
+static void put_host_4_further(struct model *model, const struct trial *trial,
+                               struct outcome *outcome)
+{
+    (void)model;
+    outcome->readings[0].figure =
+        trial->ports.ends[0] == 4 || trial->ports.ends[1] == 4 ? 3000 : 2000;
+}
+
+static void round_trips_are_held_against_the_baselines_longest(void **state)
+{
+    (void)state;
+    for (int was_further = 0; was_further < 2; was_further++) {
+        struct model model;
+        quiet_fleet(&model, 5, 1);
+        model_use_pings(&model);
+        model.spec.judging.max_drop_ratio = 0.1;
+        model.standards =
+            (struct lane){.baseline = 2000, .baseline_max = was_further ? 3000 : 2000};
+        model.interfere = put_host_4_further;
+        model_run(&model);
+        assert_int_equal(count_of(&model, LINK_FAIL), was_further ? 0 : 4);
+        model_free(&model);
+    }
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -363,6 +388,7 @@ int main(void)
         cmocka_unit_test(a_port_is_named_again_from_its_own_links_alone),
         cmocka_unit_test(a_slow_new_host_is_held_against_its_peers),
         cmocka_unit_test(narrow_misses_that_recur_are_not_noise),
+        cmocka_unit_test(round_trips_are_held_against_the_baselines_longest),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
