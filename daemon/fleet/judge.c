@@ -68,7 +68,7 @@ void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
             link->verdict = LINK_FAIL;
     } else if (reading->checks == LINK_FAIL) {
         fail(link, REASON_EXPECTATION, false);
-    } else if (reading->loss_ratio > rules->max_loss_ratio) {
+    } else if (reading->loss_ratio > rules->max_loss_ratios[link->reverse]) {
         fail(link, REASON_LOSS, reading->lost <= 1);
     } else if (reading->checks == LINK_PASS && link->figure > 0) {
         link->verdict = LINK_PASS;

@@ -7,7 +7,7 @@ struct judge_rules {
     bool round_trip;            /* figures are times, and a link's two wires cannot be told apart */
     double min_ratio_to_median; /* 0 for no such check */
     double max_drop_ratio;
-    double max_loss_ratio;
+    double max_loss_ratios[2]; /* forward and reverse */
 };
 
 /* The links from one rail to one rail; see roster_lane. Figures are 0 where there are none. */

@@ -90,10 +90,9 @@ static void resolve_defaults(struct sweep_fields *fields, enum kind kind)
 }
 
 /* Where the test has its own limit on loss, that one rules. */
-static double loss_limit(const struct request *test)
+static double loss_limit(const struct request *test, enum direction direction)
 {
-    if (test->expect.directions[DIRECTION_FORWARD].max_loss_ratio >= 0 ||
-        test->expect.directions[DIRECTION_REVERSE].max_loss_ratio >= 0)
+    if (test->expect.directions[direction].max_loss_ratio >= 0)
         return 1;
     return test->kind == KIND_BANDWIDTH ? SURVEY_LOSS_RATIO : 0;
 }
@@ -112,7 +111,8 @@ static void fill_spec(struct sweep_request *request)
         .round_trip = request->test.kind != KIND_BANDWIDTH,
         .min_ratio_to_median = fields->expect.min_ratio_to_median,
         .max_drop_ratio = fields->expect.max_drop_ratio,
-        .max_loss_ratio = loss_limit(&request->test),
+        .max_loss_ratios = {loss_limit(&request->test, DIRECTION_FORWARD),
+                            loss_limit(&request->test, DIRECTION_REVERSE)},
     };
     spec->inventory.link_bits_per_s = MAX(fields->expect.link_bits_per_s, 0);
     spec->inventory.active_ports = (uint32_t)MAX(fields->expect.active_ports, 0);

@@ -18,7 +18,7 @@ void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, u
         .random = seed,
         .spec = {.schedule = {.pattern = {.host_count = host_count}, .repeat = 1},
                  .judging = {.min_ratio_to_median = SURVEY_RATIO_TO_MEDIAN,
-                             .max_loss_ratio = SURVEY_LOSS_RATIO},
+                             .max_loss_ratios = {SURVEY_LOSS_RATIO, SURVEY_LOSS_RATIO}},
                  .directions = {true, true},
                  .max_retest_rounds = SURVEY_RETEST_ROUNDS},
         .hosts = calloc(host_count, sizeof(struct roster_host)),

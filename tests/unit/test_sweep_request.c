@@ -102,6 +102,20 @@ static void a_repeat_inherits_what_it_does_not_say(void **state)
     assert_true(request.test.duration_s == 7 && request.spec.judging.min_ratio_to_median == 0.7);
 }
 
+static void a_limit_on_loss_holds_for_its_own_direction(void **state)
+{
+    (void)state;
+    assert_true(parse("'hosts': 'a,b', 'test': {'transport': 'ud', "
+                      "'expect': {'forward': {'max_loss_ratio': 0.01}}}"));
+    const struct reading lossy = {.figure = 1e9, .lost = 50, .loss_ratio = 0.005};
+    for (int reverse = 0; reverse < 2; reverse++) {
+        struct link link = {.reverse = reverse};
+        judge_outcome(&request.spec.judging, &(struct lane){0},
+                      &(struct outcome){.readings = {lossy, lossy}}, &link);
+        assert_int_equal(link.reason, reverse ? REASON_LOSS : REASON_NONE);
+    }
+}
+
 static void the_schema_file_is_the_tables(void **state)
 {
     (void)state;
@@ -126,6 +140,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(defaults_follow_the_kind_and_the_pattern),
         cmocka_unit_test(what_cannot_work_is_refused_at_its_field),
         cmocka_unit_test(a_repeat_inherits_what_it_does_not_say),
+        cmocka_unit_test(a_limit_on_loss_holds_for_its_own_direction),
         cmocka_unit_test(the_schema_file_is_the_tables),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
