@@ -2,14 +2,17 @@
 
 #include <stdlib.h>
 
-/* Times in a row that a host may answer the coordinator and yet fail to work with its partner. */
-#define MAX_STRIKES 3
+/* A host gets a strike each time that it answers the coordinator and yet fails to work with its
+ * partner, and several when the fault is clearly its own. A test that runs wipes them. */
+#define MAX_STRIKES 12
+#define CLEAR_STRIKES 4
 
 struct host_state {
     enum fault_code gone;
     enum fault_code doubt;
     uint32_t accuser;
     unsigned strikes;
+    bool proven; /* it has run a test with somebody */
 };
 
 struct port_state {
@@ -364,6 +367,7 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
     for (int end = 0; end < 2; end++) {
         struct port_state *port = &schedule->ports[ends[end]];
         host_of(schedule, ends[end])->strikes = 0;
+        host_of(schedule, ends[end])->proven = true;
         if (outcome->fault == FAULT_NONE) {
             port->worked = true;
             port->failure_count = 0;
@@ -420,9 +424,11 @@ bool schedule_any_in_doubt(const struct schedule *schedule)
     return schedule->doubts > 0;
 }
 
-static void strike(struct host_state *host, enum fault_code fault)
+static void strike(struct host_state *host, const struct host_state *partner, enum fault_code fault)
 {
-    if (++host->strikes >= MAX_STRIKES && !host->gone)
+    bool clear = host == partner || (partner->proven && !host->proven);
+    host->strikes += clear ? CLEAR_STRIKES : 1;
+    if (host->strikes >= MAX_STRIKES && !host->gone)
         host->gone = fault;
 }
 
@@ -432,9 +438,10 @@ void schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_c
     if (fault != FAULT_NONE) {
         state->gone = fault;
     } else if (state->doubt) {
-        strike(state, state->doubt);
-        if (state->accuser != host)
-            strike(&schedule->hosts[state->accuser], state->doubt);
+        struct host_state *accuser = &schedule->hosts[state->accuser];
+        strike(state, accuser, state->doubt);
+        if (accuser != state)
+            strike(accuser, state, state->doubt);
     }
     schedule->doubts -= state->doubt != FAULT_NONE;
     state->doubt = FAULT_NONE;

@@ -358,6 +358,30 @@ static void round_trips_are_held_against_the_baselines_longest(void **state)
     }
 }
 
+static void wall_off_rack(struct model *model, const struct trial *trial, struct outcome *outcome)
+{
+    (void)model;
+    if (trial->ports.ends[0] >= 8 || trial->ports.ends[1] >= 8)
+        *outcome = (struct outcome){.fault = FAULT_PEER_UNREACHABLE, .side = FAULT_SIDE_REMOTE};
+}
+
+static void good_hosts_are_kept_beside_a_rack_that_is_walled_off(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        struct model model;
+        quiet_fleet(&model, 8 + 5, 1);
+        model.spec.schedule.pattern.seed = seed;
+        model.interfere = wall_off_rack;
+        model_run(&model);
+        assert_int_equal(count_of(&model, LINK_PASS), 8 * 7);
+        for (uint32_t host = 0; host < model.host_count; host++)
+            assert_int_equal(schedule_host_fault(model.survey->schedule, host) != FAULT_NONE,
+                             host >= 8);
+        model_free(&model);
+    }
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -389,6 +413,7 @@ int main(void)
         cmocka_unit_test(a_slow_new_host_is_held_against_its_peers),
         cmocka_unit_test(narrow_misses_that_recur_are_not_noise),
         cmocka_unit_test(round_trips_are_held_against_the_baselines_longest),
+        cmocka_unit_test(good_hosts_are_kept_beside_a_rack_that_is_walled_off),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
