@@ -6,6 +6,8 @@
  * partner, and several when the fault is clearly its own. A test that runs wipes them. */
 #define MAX_STRIKES 12
 #define CLEAR_STRIKES 4
+/* A busy port is left alone for this many rounds, and this many times longer each time. */
+#define BUSY_ROUNDS 4
 
 struct host_state {
     enum fault_code gone;
@@ -17,11 +19,12 @@ struct host_state {
 
 struct port_state {
     uint8_t out; /* the reason, once it is given up */
-    bool busy;   /* with something else, when last tried */
     bool worked;
     uint8_t failure_count; /* since it last worked */
     uint32_t failed_with[2];
-    uint64_t taken_in; /* the number of a round */
+    uint64_t taken_in; /* these two are numbers of rounds */
+    uint64_t busy_until;
+    uint64_t busy_rounds; /* its latest pause, since it last worked */
 };
 
 struct schedule {
@@ -258,7 +261,8 @@ static bool skip_if_hopeless(struct schedule *schedule, const struct trial *tria
 
 static bool is_set_aside(const struct schedule *schedule, uint32_t port)
 {
-    return schedule->ports[port].busy || host_of(schedule, port)->doubt;
+    return schedule->ports[port].busy_until >= schedule->rounds_made ||
+           host_of(schedule, port)->doubt;
 }
 
 static void offer(struct schedule *schedule, struct pair ports, struct round *round)
@@ -370,6 +374,7 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
         host_of(schedule, ends[end])->proven = true;
         if (outcome->fault == FAULT_NONE) {
             port->worked = true;
+            port->busy_rounds = 0;
             port->failure_count = 0;
         } else if (link_fault_culprits(outcome) & (1U << end)) {
             note_failure(port, ends[!end]);
@@ -396,7 +401,11 @@ static void note_busy(struct schedule *schedule, const struct trial *trial,
     struct port_state *port = &schedule->ports[trial->ports.ends[outcome->side]];
     if (trial->second_try)
         port->out = (uint8_t)outcome->fault;
-    port->busy = true;
+    /* The target of an incast is found busy by all its senders at once. */
+    if (port->busy_until >= schedule->rounds_made)
+        return;
+    port->busy_rounds = BUSY_ROUNDS * (port->busy_rounds ? port->busy_rounds : 1);
+    port->busy_until = schedule->rounds_made + port->busy_rounds;
 }
 
 bool schedule_note(struct schedule *schedule, const struct trial *trial,

@@ -212,7 +212,7 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
         unsigned untested;
     } cases[] = {
         {lose_host, FAULT_PEER_UNREACHABLE, 1, 22},
-        {occupy_host, FAULT_NONE, 2, 22},
+        {occupy_host, FAULT_NONE, 3, 22},
         {occupy_host_once, FAULT_NONE, 1, 0},
         {lose_host, FAULT_NONE, 3, 22}, /* it answers the coordinator, but no partner */
     };
@@ -382,6 +382,18 @@ static void good_hosts_are_kept_beside_a_rack_that_is_walled_off(void **state)
     }
 }
 
+static void a_port_that_was_busy_rejoins_the_pattern(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 32, 1);
+    model.interfere = occupy_host_once;
+    model_run(&model);
+    assert_int_equal(count_of(&model, LINK_PASS), 32 * 31);
+    assert_int_equal(model.survey->round_number, 31 + 1 + 4);
+    model_free(&model);
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -414,6 +426,7 @@ int main(void)
         cmocka_unit_test(narrow_misses_that_recur_are_not_noise),
         cmocka_unit_test(round_trips_are_held_against_the_baselines_longest),
         cmocka_unit_test(good_hosts_are_kept_beside_a_rack_that_is_walled_off),
+        cmocka_unit_test(a_port_that_was_busy_rejoins_the_pattern),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
