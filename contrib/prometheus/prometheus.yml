@@ -11,6 +11,7 @@ scrape_configs:
     scrape_interval: 30s
     scrape_timeout: 10s
     authorization: &token
+      type: Bearer  # the default, except in http_sd_configs of Prometheus 2.42
       credentials_file: /etc/prometheus/rdmabench-token
     http_sd_configs:
       - url: http://node1:14791/v1/discovery/hosts
