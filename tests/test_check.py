@@ -11,6 +11,7 @@ import pytest
 from harness import CLIENT, TOKEN, wait_until
 from harness.contract import validate
 from harness.fleet_config import READ_TOKEN, form_fleet
+from harness.simnic import PortSpec
 
 STATUSES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 PERFDATA = r"( \w+=[\d.]+(us)?;;;0(;\d+)?)+"
@@ -109,6 +110,14 @@ def test_broken_peers_never_drain_this_host(fleet):
     for peer in (a, b, c):
         peer.nic.ports[0].down()
     assert "not tested: port_down with" in check(host, "UNKNOWN")
+
+
+def test_peers_that_lack_a_rail_never_drain_this_host(fabric, daemon):
+    nics = [fabric.add_host([PortSpec(name=f"sim{rail}", network=rail) for rail in range(rails)])
+            for rails in (2, 1, 1, 1)]
+    hosts = [daemon(config="", env=nic.env()) for nic in nics]
+    form_fleet(hosts)
+    assert "sim1:1 not tested" in check(hosts[0], "UNKNOWN")
 
 
 def test_one_bad_path_warns_and_two_are_critical(fleet, fabric):

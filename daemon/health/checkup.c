@@ -110,6 +110,15 @@ bool checkup_port_is_critical(const struct checkup_port *port)
     return against >= CHECKUP_CRITICAL_PEERS;
 }
 
+/* A peer that lacks the rail offers another port, which may be on another fabric. Subnets say
+ * nothing here, since on a routed fabric they differ along one rail. */
+static bool crossed_rails(const struct reading *reading)
+{
+    const char *own = reading->ends[ROLE_LOCAL].rail;
+    const char *theirs = reading->ends[ROLE_REMOTE].rail;
+    return *own && *theirs && !strchr(own, '/') && !strchr(theirs, '/') && strcmp(own, theirs) != 0;
+}
+
 static enum contact_state state_after(const struct contact *contact, const struct reading *reading)
 {
     if (reading->loopback)
@@ -118,6 +127,8 @@ static enum contact_state state_after(const struct contact *contact, const struc
         return reading->verdict == READING_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
     if (reading->side == FAULT_SIDE_REMOTE)
         return CONTACT_PEER_FAULT;
+    if (reading->side == FAULT_SIDE_PATH && crossed_rails(reading))
+        return CONTACT_UNTESTED;
     /* A bandwidth test is too long to repeat; the next peer is its second try. */
     bool repeats = contact->port->stage == CHECKUP_PING && contact->state != CONTACT_FAILED_ONCE;
     return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;

@@ -66,10 +66,10 @@ static void read_ends(struct reading *reading, const json_t *document)
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         struct reading_end *end = &reading->ends[role];
         text_copy(end->device, sizeof end->device, wire_text(sides[role], "device"));
+        text_copy(end->rail, sizeof end->rail, wire_text(sides[role], "rail"));
         end->port = (int)(wire_integer(sides[role], "port") & UINT8_MAX);
         rates[role] = wire_number_or_nan(sides[role], "link_bits_per_s");
     }
-    text_copy(reading->rail, sizeof reading->rail, wire_text(sides[ROLE_LOCAL], "rail"));
     reading->link_bits_per_s = fmin(rates[ROLE_LOCAL], rates[ROLE_REMOTE]);
     reading->loopback = have_same(sides, "host") && have_same(sides, "gid");
 }
@@ -149,11 +149,11 @@ static void expose_figure(struct exposition *out, const struct figure *figure,
                           const struct reading *reading, bool labelled)
 {
     for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-        exposition_sample(out, figure->value(&reading->flows[way]), "peer",
-                          labelled ? reading->peer : "", "rail", labelled ? reading->rail : "",
-                          "kind", labelled ? reading->kind : "", "direction",
-                          request_choice_name("direction", way), "definition",
-                          figure->is_latency ? reading->latency_definition : "", NULL);
+        exposition_sample(
+            out, figure->value(&reading->flows[way]), "peer", labelled ? reading->peer : "", "rail",
+            labelled ? reading->ends[ROLE_LOCAL].rail : "", "kind", labelled ? reading->kind : "",
+            "direction", request_choice_name("direction", way), "definition",
+            figure->is_latency ? reading->latency_definition : "", NULL);
 }
 
 void reading_expose(struct exposition *out, const char *prefix, const struct reading *readings,
@@ -171,6 +171,6 @@ void reading_expose(struct exposition *out, const char *prefix, const struct rea
     exposition_family(out, name, "The message size that the figures are for.");
     for (const struct reading *reading = readings; reading < readings + count; reading++)
         exposition_sample(out, reading->size_bytes, "peer", labelled ? reading->peer : "", "rail",
-                          labelled ? reading->rail : "", "kind", labelled ? reading->kind : "",
-                          NULL);
+                          labelled ? reading->ends[ROLE_LOCAL].rail : "", "kind",
+                          labelled ? reading->kind : "", NULL);
 }

@@ -22,6 +22,7 @@ struct reading_flow {
 struct reading_end {
     char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
     int port;
+    char rail[REQUEST_NAME_BYTES];
 };
 
 struct reading {
@@ -34,7 +35,6 @@ struct reading {
 
     char peer[HOSTLIST_NAME_BYTES];
     char kind[16];
-    char rail[REQUEST_NAME_BYTES];
     struct reading_end ends[2]; /* by enum role */
     double link_bits_per_s;     /* the slower port's */
 

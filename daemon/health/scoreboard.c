@@ -47,7 +47,8 @@ static bool outdates(const struct reading *latest, const struct reading *old)
         return strcmp(latest->code, fault_code_name(FAULT_PEER_UNREACHABLE)) == 0;
     /* A test that found no path has no rail, and stands until one does. */
     return strcmp(latest->kind, old->kind) == 0 &&
-           (!old->rail[0] || strcmp(latest->rail, old->rail) == 0);
+           (!old->ends[ROLE_LOCAL].rail[0] ||
+            strcmp(latest->ends[ROLE_LOCAL].rail, old->ends[ROLE_LOCAL].rail) == 0);
 }
 
 static void count(struct scoreboard *board, const struct reading *reading)
@@ -89,8 +90,8 @@ static void expose_totals(const struct scoreboard *board, struct exposition *out
 
 static void expose_for(struct exposition *out, const struct reading *reading, double value)
 {
-    exposition_sample(out, value, "peer", reading->peer, "rail", reading->rail, "kind",
-                      reading->kind, NULL);
+    exposition_sample(out, value, "peer", reading->peer, "rail", reading->ends[ROLE_LOCAL].rail,
+                      "kind", reading->kind, NULL);
 }
 
 void scoreboard_expose(struct scoreboard *board, const struct hostlist *fleet, int64_t now_ns,
