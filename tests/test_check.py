@@ -68,6 +68,8 @@ def test_local_faults_are_critical_without_any_peer(fleet):
     assert "names no peer" in check(host, "UNKNOWN")
     host.nic.ports[1].down()
     assert "sim1:1 port_down" in check(host, "CRITICAL")
+    assert "sim1:1 port_down" in check(host, "CRITICAL", "--active-ports", "2")
+    assert "sim1:1 port_down" in check(host, "WARNING", "--active-ports", "1")
     host.nic.ports[1].remove()
     assert "1 of 2 expected ports" in check(host, "CRITICAL", "--active-ports", "2")
     host.nic.ports[0].refuse_open(errno.EIO)

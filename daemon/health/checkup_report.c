@@ -157,13 +157,28 @@ static json_t *figures_to_json(const struct checkup_port *port)
                      wire_real(bits_per_s));
 }
 
+static int count_active_ports(const struct checkup *checkup)
+{
+    int active = 0;
+    for (size_t i = 0; i < checkup->port_count; i++)
+        active += strcmp(wire_text(checkup->ports[i].description, "state"), "active") == 0;
+    return active;
+}
+
+/* Once the expected ports are active, the others may be spares. */
+static enum level level_of_down_port(const struct checkup *checkup)
+{
+    int64_t expected = checkup->options.active_ports;
+    return expected > 0 && count_active_ports(checkup) >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
+}
+
 static json_t *report_port(const struct checkup_port *port, struct judgement *host)
 {
     const json_t *description = port->description;
     const char *state = wire_text(description, "state");
     struct judgement verdict = {0};
     if (strcmp(state, "active") != 0)
-        judge(&verdict, LEVEL_CRITICAL, "port_down: its state is %s", state);
+        judge(&verdict, level_of_down_port(port->checkup), "port_down: its state is %s", state);
     else if (!port->checkup->peer_count)
         judge(&verdict, LEVEL_UNKNOWN, "not tested: hosts under [fleet] names no peer");
     else
@@ -198,9 +213,7 @@ static void judge_findings(struct judgement *host, const json_t *findings)
 
 static void judge_port_count(struct judgement *host, const struct checkup *checkup)
 {
-    int active = 0;
-    for (size_t i = 0; i < checkup->port_count; i++)
-        active += strcmp(wire_text(checkup->ports[i].description, "state"), "active") == 0;
+    int active = count_active_ports(checkup);
     if (active < checkup->options.active_ports)
         judge(host, LEVEL_CRITICAL, "%d of %d expected ports are active", active,
               (int)checkup->options.active_ports);
