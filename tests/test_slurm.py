@@ -1,12 +1,13 @@
 """The health-check script and sweeps of an allocation, under the real slurmctld and slurmd."""
 
 import json
+import subprocess
 
 import pytest
 
 from harness import CLIENT, wait_until
 from harness.fleet_config import form_fleet
-from harness.slurm import run_slurm
+from harness.slurm import HEALTH_CHECK, run_slurm
 
 IDLE = ("idle", "none")
 
@@ -41,6 +42,20 @@ def test_a_node_with_a_bad_port_is_drained_with_the_reason(nodes):
         nodes[a].kill()
         slurm.await_checks(a)
         assert slurm.nodes() == {a: IDLE, b: ("drained", "new fans"), bad: IDLE}
+
+
+@pytest.mark.parametrize("settings, resumed", [
+    ("CHECK_OPTIONS='--peers 2 --active-ports 1'", True),
+    ("CHECK_OPTIONS='--active-ports 1' RESUME=no", False),
+    ("", False)])
+def test_a_node_is_resumed_only_when_its_ports_are_counted(tmp_path, settings, resumed):
+    (tmp_path / "settings").write_text(f"""{settings}
+        rdmabench() {{ echo 'RDMA OK - 1 port works | ports_ok=1;;;0;1'; }}
+        sinfo() {{ echo 'rdmabench: sim1:1 port_down'; }}
+        scontrol() {{ echo "$@"; }}""")
+    printed = subprocess.check_output(
+        [HEALTH_CHECK], text=True, env={"RDMABENCH_HEALTHCHECK_SETTINGS": tmp_path / "settings"})
+    assert ("State=UNDRAIN" in printed) == resumed
 
 
 def test_a_sweep_in_a_job_takes_the_hosts_of_its_allocation(nodes):

@@ -6,7 +6,8 @@
 #
 # Slurm passes no arguments, so settings come from /etc/default/rdmabench-healthcheck:
 #
-#     CHECK_OPTIONS="--active-ports 8"   more options for rdmabench check
+#     CHECK_OPTIONS="--active-ports 8"   more options for rdmabench check; without this one, a
+#                                        drained node is not resumed
 #     RESUME=no                          leave a node drained when it is well again
 #     RDMABENCH_TOKEN_FILE=...           and the client's other variables
 set -u
@@ -23,6 +24,11 @@ read -ra options <<<"${CHECK_OPTIONS:-}"
 node=${SLURMD_NODENAME:-$(hostname -s)}
 mark="rdmabench: "
 
+# Without a count of ports, a node is also OK once its bad NIC has left the bus.
+may_resume() {
+    [[ ${RESUME:-yes} == yes && " ${options[*]}" == *" --active-ports"* ]]
+}
+
 line=$(rdmabench check "${options[@]}")
 status=$?
 echo "$line"
@@ -37,6 +43,6 @@ if ((status == 2)) && [[ $line == "RDMA CRITICAL - "* ]]; then
     cause=$mark${cause%% | *}
     # Saying it again would move the time of the drain.
     [[ $cause == "$reason" ]] || scontrol update NodeName="$node" State=DRAIN Reason="$cause"
-elif ((status == 0)) && [[ $line == "RDMA OK - "* && $reason != none && ${RESUME:-yes} == yes ]]; then
+elif ((status == 0)) && [[ $line == "RDMA OK - "* && $reason != none ]] && may_resume; then
     scontrol update NodeName="$node" State=UNDRAIN
 fi

@@ -80,7 +80,8 @@ class Slurm:
             config += f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port}\n"
             (self.home / f"settings-{name}").write_text(
                 f"PATH={shlex.quote(str(CLIENT.parent))}:$PATH\nRDMABENCH_HOST={daemon.address}\n"
-                f"RDMABENCH_TOKEN_FILE={daemon.token_file}\nSLURM_CONF={self.home}/slurm.conf\n")
+                f"RDMABENCH_TOKEN_FILE={daemon.token_file}\nSLURM_CONF={self.home}/slurm.conf\n"
+                "CHECK_OPTIONS='--active-ports 2'\n")
         (self.home / "slurm.conf").write_text(config)
         # The nodes share this machine's files, so each is pointed to settings of its own.
         check = self.home / "health-check"
