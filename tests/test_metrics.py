@@ -10,6 +10,7 @@ import pytest
 from harness import wait_until
 from harness.fleet_config import READ_TOKEN, form_fleet, reconfigure
 from harness.prometheus import Metrics
+from harness.simnic import PortSpec
 
 BANDWIDTH = "[module bw]\nduration_s = 0.3\n"
 
@@ -219,6 +220,21 @@ def test_discovery_spreads_a_bounded_number_of_probes_evenly(sim):
     reconfigure(seed, "[fleet]\nhosts = node[1-8000]\n")
     refusal = seed.api.get("/v1/discovery/probes", peers=8, rails="0,1,2,3,4").expect(400)
     assert refusal["code"] == "limit_exceeded"
+
+
+def test_discovered_probes_pass_on_a_routed_fabric(fabric, daemon):
+    fabric.link_layer = "roce"
+    nics = [fabric.add_host([PortSpec(name=f"sim{rail}", ip=f"198.19.{host * 64 + rail * 8}.1",
+                                      network=rail) for rail in (0, 1)]) for host in (0, 1)]
+    hosts = {each.address: each for each in (daemon(config="", env=nic.env()) for nic in nics)}
+    form_fleet(list(hosts.values()))
+    groups = next(iter(hosts.values())).api.get("/v1/discovery/probes").expect(200)
+    assert len(groups) == 4
+    for labels in (group["labels"] for group in groups):
+        host = hosts[labels["host"]]
+        found = probe(host, hosts[labels["peer"]], rail=labels["__param_rail"])
+        assert found.value("probe_success") == 1
+        assert metrics(host).value("rdmabench_port_active", rail_index=labels["rail"]) == 1
 
 
 def test_discovery_of_small_fleets(daemon):

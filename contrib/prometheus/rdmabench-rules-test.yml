@@ -86,6 +86,17 @@ tests:
       - {eval_time: 20m, alertname: RdmaPathFailing}
       - {eval_time: 20m, alertname: RdmaRailFailing}
 
+  - name: a port that is down is reported once when probes go by its index
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="192.0.2.0/24",rail_index="0"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+
   - name: a probe that stood aside raises nothing
     interval: 1m
     input_series:

@@ -34,8 +34,16 @@ groups:
           avg by (rail, module) (rdmabench_probe_rdma_failed) > 0.75
           and count by (rail, module) (rdmabench_probe_rdma_failed) > 2
 
+      # A probe names its rail as the port does, or by the port's index.
+      - record: port:rdmabench_down:group
+        expr: |
+          group by (host, rail) (
+            rdmabench_port_active == 0
+            or label_replace(rdmabench_port_active == 0, "rail", "$1", "rail_index", "(.+)")
+          )
+
       - record: port:rdmabench_blamed:group
-        expr: group by (host, rail) (port:rdmabench_failing_peers:count or rdmabench_port_active == 0)
+        expr: group by (host, rail) (port:rdmabench_failing_peers:count or port:rdmabench_down:group)
 
       - alert: RdmaPortDown
         expr: rdmabench_port_active == 0
@@ -45,7 +53,7 @@ groups:
           summary: "{{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} is not active"
 
       - alert: RdmaPortFailing
-        expr: port:rdmabench_failing_peers:count unless on (host, rail) rdmabench_port_active == 0
+        expr: port:rdmabench_failing_peers:count unless on (host, rail) port:rdmabench_down:group
         for: 2m
         labels: {severity: critical}
         annotations:

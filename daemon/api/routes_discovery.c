@@ -61,13 +61,24 @@ static bool read_rails(struct discovery *discovery, const char *list)
     return true;
 }
 
+/* On a port without an interface the subnet is a guess, and no route shows whether other hosts
+ * share it. Every host knows the port's index. */
+static void add_rail_of(struct discovery *discovery, const json_t *port)
+{
+    char index[24];
+    text_format(index, sizeof index, "%d", (int)wire_integer(port, "rail_index"));
+    bool guessed = strcmp(wire_text(port, "rail_source"), "subnet") == 0 &&
+                   !json_is_array(json_object_get(port, "routes"));
+    add_rail(discovery, guessed ? index : wire_text(port, "rail"));
+}
+
 static void take_own_rails(struct discovery *discovery)
 {
     json_t *offer = path_offer(discovery->config);
     size_t i;
     const json_t *port;
     json_array_foreach (json_object_get(offer, "ports"), i, port)
-        add_rail(discovery, wire_text(port, "rail"));
+        add_rail_of(discovery, port);
     json_decref(offer);
 }
 

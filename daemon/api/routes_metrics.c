@@ -41,7 +41,9 @@ static void port_sample(struct exposition *out, const json_t *port, double value
 
 static void put_active(struct exposition *out, const json_t *port)
 {
-    port_sample(out, port, strcmp(wire_text(port, "state"), "active") == 0, NULL, NULL);
+    char index[16];
+    text_format(index, sizeof index, "%d", (int)wire_integer(port, "rail_index"));
+    port_sample(out, port, strcmp(wire_text(port, "state"), "active") == 0, "rail_index", index);
 }
 
 static void put_state(struct exposition *out, const json_t *port)
