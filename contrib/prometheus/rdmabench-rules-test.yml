@@ -151,6 +151,20 @@ tests:
           - exp_labels: {severity: warning, host: a, peer: b, rail: "0", module: ping}
             exp_annotations: {summary: "a loses 25% of its packets with b on rail 0"}
 
+  - name: a lossy port is one alert
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_loss_ratio{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_loss_ratio{host="b",peer="c",rail="0",module="ping"}', values: 0.25x30}
+      - {series: 'rdmabench_probe_loss_ratio{host="c",peer="a",rail="0",module="ping"}', values: 0.25x30}
+    alert_rule_test:
+      - eval_time: 19m
+        alertname: RdmaPortLossy
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, rail: "0", module: ping}
+            exp_annotations: {summary: "c: rail 0 loses packets with 2 healthy peers"}
+      - {eval_time: 19m, alertname: RdmaPathLossy}
+
   - name: a port below its rail's rate
     interval: 1m
     input_series:

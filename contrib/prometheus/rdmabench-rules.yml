@@ -45,6 +45,36 @@ groups:
       - record: port:rdmabench_blamed:group
         expr: group by (host, rail) (port:rdmabench_failing_peers:count or port:rdmabench_down:group)
 
+      # Loss is laid on a port in the same way as failure.
+      - record: probe:rdmabench_loss:ratio
+        expr: max by (host, peer, rail, module) (avg_over_time(rdmabench_probe_loss_ratio[10m]))
+
+      - record: pair:rdmabench_lossy:max
+        expr: |
+          max by (host, peer, rail, module) (
+            probe:rdmabench_loss:ratio
+            or
+            label_replace(label_replace(label_replace(probe:rdmabench_loss:ratio,
+              "from", "$1", "host", "(.*)"),
+              "host", "$1", "peer", "(.*)"),
+              "peer", "$1", "from", "(.*)")
+          ) > bool 0.02
+
+      - record: port:rdmabench_clean_peers:count
+        expr: count by (host, rail, module) (pair:rdmabench_lossy:max == 0)
+
+      - record: port:rdmabench_lossy_peers:count
+        expr: |
+          count by (host, rail, module) (
+            pair:rdmabench_lossy:max == 1
+            and on (peer, rail, module)
+            label_replace(port:rdmabench_clean_peers:count, "peer", "$1", "host", "(.*)")
+          ) >= 2
+          unless port:rdmabench_clean_peers:count
+
+      - record: port:rdmabench_blamed_or_lossy:group
+        expr: group by (host, rail) (port:rdmabench_blamed:group or port:rdmabench_lossy_peers:count)
+
       - alert: RdmaPortDown
         expr: rdmabench_port_active == 0
         for: 2m
@@ -77,8 +107,19 @@ groups:
         annotations:
           summary: "{{ $labels.host }} fails {{ $labels.module }} with {{ $labels.peer }} on rail {{ $labels.rail }}"
 
+      - alert: RdmaPortLossy
+        expr: port:rdmabench_lossy_peers:count unless on (host, rail) port:rdmabench_blamed:group
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }}: rail {{ $labels.rail }} loses packets with {{ $value }} healthy peers"
+
       - alert: RdmaPathLossy
-        expr: max by (host, peer, rail, module) (avg_over_time(rdmabench_probe_loss_ratio[10m])) > 0.02
+        expr: |
+          probe:rdmabench_loss:ratio > 0.02
+          unless on (host, rail) port:rdmabench_blamed_or_lossy:group
+          unless on (peer, rail) label_replace(port:rdmabench_blamed_or_lossy:group, "peer", "$1", "host", "(.*)")
+          unless on (rail, module) rail:rdmabench_failing_probes:ratio
         for: 10m
         labels: {severity: warning}
         annotations:
