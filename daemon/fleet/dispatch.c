@@ -149,7 +149,7 @@ static bool pins_flow_label(const struct dispatch *dispatch, const struct port_f
            test->connect != CONNECT_CM && strcmp(port->link_layer, "roce") == 0;
 }
 
-static json_t *describe_trial(const struct dispatch *dispatch, const struct trial *trial)
+static json_t *describe_trial(const struct dispatch *dispatch, const struct link_trial *trial)
 {
     const struct roster *roster = dispatch->survey->roster;
     const uint32_t *ends = trial->ports.ends;
@@ -195,7 +195,7 @@ static bool assign_trials(struct dispatch *dispatch)
 {
     const struct round *round = &dispatch->survey->round;
     for (size_t i = round->count; i-- > 0;) {
-        const struct trial *trial = &round->trials[i];
+        const struct link_trial *trial = &round->trials[i];
         struct errand *errand =
             &dispatch->errands[roster_host_of(dispatch->survey->roster, trial->ports.ends[0])];
         if (!errand->body) {

@@ -27,7 +27,7 @@ json_t *document_progress(const struct sweep *sweep)
         "phase", phase_of(sweep),
         "round", (json_int_t)(survey ? survey->round_number : 0),
         "rounds", survey ? json_integer((json_int_t)schedule_round_count(survey->schedule)) : json_null(),
-        "links_done", (json_int_t)(survey ? tally_total(&survey->tally) : 0),
+        "links_done", (json_int_t)(survey ? link_tally_total(&survey->tally) : 0),
         "links", survey ? json_integer((json_int_t)survey_planned_links(survey)) : json_null(),
         "retests", (json_int_t)(survey ? survey->retests : 0));
     // clang-format on

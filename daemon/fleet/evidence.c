@@ -134,7 +134,7 @@ static unsigned passes_to_clear(const struct record *record)
     return (often ? 6 : 2) + 3 * record->failures;
 }
 
-static void hear_subject(struct evidence *evidence, const struct trial *trial,
+static void hear_subject(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index)
 {
     enum way way = link->ends[WAY_SEND] == trial->subject ? WAY_SEND : WAY_RECEIVE;
@@ -189,7 +189,7 @@ void evidence_add_yardstick(struct evidence *evidence, const struct link *link)
         note_pass(evidence, link);
 }
 
-void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
+void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index)
 {
     if (link->verdict == LINK_INCONCLUSIVE)

@@ -76,7 +76,7 @@ void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
 
 void evidence_add_link(struct evidence *evidence, const struct link *link);
 void evidence_add_yardstick(struct evidence *evidence, const struct link *link);
-void evidence_add_retest(struct evidence *evidence, const struct trial *trial,
+void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index);
 
 /* Retests of the link itself passed. */

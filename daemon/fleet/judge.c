@@ -57,7 +57,7 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct lane *lan
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
                    const struct outcome *outcome, struct link *link)
 {
-    const struct reading *reading = &outcome->readings[link->reverse];
+    const struct link_reading *reading = &outcome->readings[link->reverse];
     unsigned culprits = link_fault_culprits(outcome);
     link->culprits = link->reverse && culprits != 3 ? culprits ^ 3 : culprits;
     link->figure = outcome->fault == FAULT_NONE ? (float)reading->figure : 0;

@@ -12,7 +12,7 @@ struct judge_rules {
 
 /* The links from one rail to one rail; see roster_lane. Figures are 0 where there are none. */
 struct lane {
-    struct tally tally;
+    struct link_tally tally;
     double baseline;     /* an earlier sweep's median, */
     double baseline_max; /* and its max */
     double reference;    /* what min_ratio_to_median is a share of */

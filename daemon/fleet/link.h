@@ -53,7 +53,7 @@ struct link {
     uint8_t culprits : 2; /* a bit for each end that may be at fault */
 };
 
-struct trial {
+struct link_trial {
     struct pair ports;
     uint32_t subject; /* the port that a retest is about, or ROSTER_NO_PORT */
     bool witnessed;   /* the subject's partner is known to be healthy */
@@ -63,12 +63,12 @@ struct trial {
 
 /* Trials that run together. */
 struct round {
-    struct trial *trials;
+    struct link_trial *trials;
     size_t count;
     size_t capacity;
 };
 
-struct reading {
+struct link_reading {
     double figure;            /* as in struct link */
     double lost;              /* messages or round trips */
     double loss_ratio;        /* 0 when loss cannot be seen */
@@ -78,11 +78,11 @@ struct reading {
 struct outcome {
     enum fault_code fault;
     enum fault_side side;
-    struct reading readings[2]; /* forward and reverse */
+    struct link_reading readings[2]; /* forward and reverse */
 };
 
 /* Links that passed and so on. */
-struct tally {
+struct link_tally {
     uint64_t counts[LINK_VERDICT_COUNT];
 };
 
@@ -101,7 +101,7 @@ unsigned link_fault_culprits(const struct outcome *outcome);
  * array. NULL when out of memory; `items` is then as it was. */
 void *link_grow(void *items, size_t count, size_t *capacity, size_t size);
 
-static inline uint64_t tally_total(const struct tally *tally)
+static inline uint64_t link_tally_total(const struct link_tally *tally)
 {
     return tally->counts[LINK_PASS] + tally->counts[LINK_FAIL] + tally->counts[LINK_INCONCLUSIVE];
 }

@@ -148,7 +148,8 @@ json_t *protocol_report(const json_t *test_document, bool kept)
     return report;
 }
 
-static void read_direction(const json_t *json, struct figures *figures, struct reading *reading)
+static void read_direction(const json_t *json, struct figures *figures,
+                           struct link_reading *reading)
 {
     *figures = (struct figures){
         .bits_per_s = number_at(json, "bits_per_s"),
@@ -157,7 +158,7 @@ static void read_direction(const json_t *json, struct figures *figures, struct r
         .loss_ratio = number_at(json, "loss_ratio"),
     };
     /* fmax makes NaN 0. */
-    *reading = (struct reading){
+    *reading = (struct link_reading){
         .figure = fmax(isnan(figures->bits_per_s) ? figures->p50_ns : figures->bits_per_s, 0),
         .lost = fmax(number_at(json, "lost"), 0),
         .loss_ratio = fmax(figures->loss_ratio, 0),

@@ -32,7 +32,7 @@ static bool is_free(const struct planning *planning, uint32_t port)
     return !planning->taken[roster_host_of(planning->roster, port)];
 }
 
-static void add_trial(struct planning *planning, struct trial trial)
+static void add_trial(struct planning *planning, struct link_trial trial)
 {
     trial.second_try = true;
     for (int end = 0; end < 2; end++)
@@ -127,7 +127,7 @@ static void question_port(struct planning *planning, uint32_t port, enum way way
         return;
     record->attempts++;
     bool starts = (way == WAY_SEND) != planning->context->reverse_only;
-    add_trial(planning, (struct trial){
+    add_trial(planning, (struct link_trial){
                             .ports = {{starts ? port : partner, starts ? partner : port}},
                             .subject = port,
                             .witnessed = is_witness(planning, partner, !way),
@@ -148,7 +148,7 @@ static void repeat_link(struct planning *planning, struct doubt *doubt)
             return;
     }
     doubt->attempts++;
-    add_trial(planning, (struct trial){
+    add_trial(planning, (struct link_trial){
                             .ports = {{link->ends[link->reverse], link->ends[!link->reverse]}},
                             .subject = ROSTER_NO_PORT,
                         });

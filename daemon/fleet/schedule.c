@@ -101,10 +101,11 @@ static bool count_pattern(struct schedule *schedule)
     return true;
 }
 
-static bool enqueue(struct schedule *schedule, struct trial trial)
+static bool enqueue(struct schedule *schedule, struct link_trial trial)
 {
     struct round *queue = &schedule->queue;
-    struct trial *trials = link_grow(queue->trials, queue->count, &queue->capacity, sizeof trial);
+    struct link_trial *trials =
+        link_grow(queue->trials, queue->count, &queue->capacity, sizeof trial);
     if (!trials)
         return false;
     queue->trials = trials;
@@ -112,7 +113,7 @@ static bool enqueue(struct schedule *schedule, struct trial trial)
     return true;
 }
 
-static bool put_off(struct schedule *schedule, struct trial trial)
+static bool put_off(struct schedule *schedule, struct link_trial trial)
 {
     trial.second_try = true;
     return enqueue(schedule, trial);
@@ -132,7 +133,7 @@ static bool enqueue_listed(struct schedule *schedule)
     bool queued = loads != NULL;
     for (size_t i = 0; queued && i < spec->only_count * spec->repeat; i++) {
         struct pair ports = spec->only[i % spec->only_count];
-        queued = enqueue(schedule, (struct trial){.ports = ports, .subject = ROSTER_NO_PORT});
+        queued = enqueue(schedule, (struct link_trial){.ports = ports, .subject = ROSTER_NO_PORT});
         for (int end = 0; end < (ports.ends[0] == ports.ends[1] ? 1 : 2); end++)
             if (!is_shared(schedule, ports.ends[end]) &&
                 ++loads[ports.ends[end]] > schedule->round_count)
@@ -155,9 +156,9 @@ static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
             peers[count++] = roster_port(roster, host, rail);
     uint32_t pairs = count > 2 ? count : count / 2;
     for (uint32_t i = 0; i < pairs; i++)
-        if (!enqueue(schedule, (struct trial){.ports = {{peers[i], peers[(i + 1) % count]}},
-                                              .subject = ROSTER_NO_PORT,
-                                              .yardstick = true}))
+        if (!enqueue(schedule, (struct link_trial){.ports = {{peers[i], peers[(i + 1) % count]}},
+                                                   .subject = ROSTER_NO_PORT,
+                                                   .yardstick = true}))
             return false;
     return true;
 }
@@ -249,7 +250,7 @@ bool schedule_can_use(const struct schedule *schedule, uint32_t port)
     return reason == REASON_NONE || reason == REASON_SAT_OUT;
 }
 
-static bool skip_if_hopeless(struct schedule *schedule, const struct trial *trial)
+static bool skip_if_hopeless(struct schedule *schedule, const struct link_trial *trial)
 {
     unsigned reason = obstacle(schedule, trial->ports.ends[0]);
     if (reason == REASON_NONE)
@@ -267,7 +268,7 @@ static bool is_set_aside(const struct schedule *schedule, uint32_t port)
 
 static void offer(struct schedule *schedule, struct pair ports, struct round *round)
 {
-    struct trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
+    struct link_trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
     if (!is_planned(schedule, ports) || skip_if_hopeless(schedule, &trial))
         return;
     if (!is_set_aside(schedule, ports.ends[0]) && !is_set_aside(schedule, ports.ends[1]))
@@ -315,7 +316,7 @@ static void fill_from_queue(struct schedule *schedule, struct round *round)
     size_t limit = schedule->spec.max_concurrent ? schedule->spec.max_concurrent : round->capacity;
     size_t kept = 0;
     for (size_t i = 0; i < schedule->queue.count; i++) {
-        struct trial trial = schedule->queue.trials[i];
+        struct link_trial trial = schedule->queue.trials[i];
         if (skip_if_hopeless(schedule, &trial))
             continue;
         if (round->count < limit && take_ports(schedule, trial.ports))
@@ -393,7 +394,7 @@ static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
     schedule->doubts++;
 }
 
-static void note_busy(struct schedule *schedule, const struct trial *trial,
+static void note_busy(struct schedule *schedule, const struct link_trial *trial,
                       const struct outcome *outcome)
 {
     if (outcome->side == FAULT_SIDE_PATH)
@@ -408,7 +409,7 @@ static void note_busy(struct schedule *schedule, const struct trial *trial,
     port->busy_until = schedule->rounds_made + port->busy_rounds;
 }
 
-bool schedule_note(struct schedule *schedule, const struct trial *trial,
+bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
                    const struct outcome *outcome)
 {
     if (link_fault_is_daemons(outcome->fault)) {

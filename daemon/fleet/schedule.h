@@ -21,7 +21,7 @@ struct schedule_spec {
 };
 
 /* Called for each trial that will not be run. */
-typedef void schedule_skip_fn(const struct trial *trial, unsigned reason, void *arg);
+typedef void schedule_skip_fn(const struct link_trial *trial, unsigned reason, void *arg);
 
 /* `roster` must outlive it. NULL when out of memory. */
 struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
@@ -39,7 +39,7 @@ bool schedule_in_pattern(const struct schedule *schedule);
 bool schedule_next(struct schedule *schedule, struct round *round);
 
 /* Learns from an outcome. False when the trial was put off, and the outcome does not count. */
-bool schedule_note(struct schedule *schedule, const struct trial *trial,
+bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
                    const struct outcome *outcome);
 
 /* Whether a port can be retested. */

@@ -7,9 +7,9 @@
 #define ROUND_SETUP_S 0.1
 #define MAX_PLANNED_PAIRS 10000
 
-static json_t *describe_tally(const struct tally *tally)
+static json_t *describe_tally(const struct link_tally *tally)
 {
-    return json_pack("{sI sI sI sI}", "links", (json_int_t)tally_total(tally), "passed",
+    return json_pack("{sI sI sI sI}", "links", (json_int_t)link_tally_total(tally), "passed",
                      (json_int_t)tally->counts[LINK_PASS], "failed",
                      (json_int_t)tally->counts[LINK_FAIL], "inconclusive",
                      (json_int_t)tally->counts[LINK_INCONCLUSIVE]);
@@ -26,7 +26,7 @@ static json_t *describe_lanes(const struct survey *survey)
     json_t *entries = json_array();
     for (uint32_t i = 0; i < roster_lane_count(survey->roster); i++) {
         const struct lane *lane = &survey->lanes[i];
-        if (tally_total(&lane->tally) == 0)
+        if (link_tally_total(&lane->tally) == 0)
             continue;
         json_t *entry = name_lane(survey->roster, i);
         json_object_update_new(entry, describe_tally(&lane->tally));
@@ -100,7 +100,7 @@ json_t *summary_checks(const struct sweep *sweep)
 {
     json_t *checks = json_array();
     for (uint32_t lane = 0; sweep->baseline && lane < roster_lane_count(&sweep->roster); lane++)
-        if (tally_total(&sweep->survey->lanes[lane].tally) > 0)
+        if (link_tally_total(&sweep->survey->lanes[lane].tally) > 0)
             json_array_append_new(checks, check_lane(sweep->survey, lane));
     return checks;
 }

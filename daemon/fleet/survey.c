@@ -43,13 +43,13 @@ static void revise_link(struct survey *survey, uint32_t index, const struct link
         survey->listener.revised(index, revised, survey->listener.arg);
 }
 
-static struct link link_of(const struct trial *trial, bool reverse)
+static struct link link_of(const struct link_trial *trial, bool reverse)
 {
     return (struct link){.ends = {trial->ports.ends[reverse], trial->ports.ends[!reverse]},
                          .reverse = reverse};
 }
 
-static void skip_trial(const struct trial *trial, unsigned reason, void *arg)
+static void skip_trial(const struct link_trial *trial, unsigned reason, void *arg)
 {
     struct survey *survey = arg;
     for (int reverse = 0; reverse < 2; reverse++) {
@@ -73,7 +73,7 @@ struct survey *survey_new(const struct survey_spec *spec, const struct roster *r
         .roster = roster,
         .listener = listener,
         .schedule = schedule_new(&spec->schedule, roster, skip_trial, survey),
-        .round = {.trials = calloc(capacity, sizeof(struct trial)), .capacity = capacity},
+        .round = {.trials = calloc(capacity, sizeof(struct link_trial)), .capacity = capacity},
         .lanes = calloc(roster_lane_count(roster) + 1, sizeof(struct lane)),
     };
     if (!evidence_init(&survey->evidence, roster_size(roster), spec->judging.round_trip,
@@ -164,7 +164,7 @@ enum survey_step survey_next(struct survey *survey)
 void survey_record(struct survey *survey, size_t trial, const struct outcome *outcome,
                    const void *detail)
 {
-    const struct trial *tried = &survey->round.trials[trial];
+    const struct link_trial *tried = &survey->round.trials[trial];
     if (!schedule_note(survey->schedule, tried, outcome))
         return;
     bool retest = survey->phase == PHASE_RETESTS;

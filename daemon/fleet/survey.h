@@ -59,7 +59,7 @@ struct survey {
     size_t link_count;
     size_t link_capacity;
     struct lane *lanes;
-    struct tally tally; /* like the lanes', without retests */
+    struct link_tally tally; /* like the lanes', without retests */
     struct evidence evidence;
     struct suspects suspects;
     bool out_of_memory; /* then it ends early */

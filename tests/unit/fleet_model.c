@@ -88,7 +88,7 @@ static bool touches(const struct model *model, const struct flaw *flaw, uint32_t
     }
 }
 
-static void lose_pings(struct model *model, struct reading *reading)
+static void lose_pings(struct model *model, struct link_reading *reading)
 {
     double arrives = (1 - reading->loss_ratio) * (1 - reading->loss_ratio);
     reading->lost = 0;
@@ -98,7 +98,7 @@ static void lose_pings(struct model *model, struct reading *reading)
 }
 
 static void measure(struct model *model, uint32_t from, uint32_t to, struct outcome *outcome,
-                    struct reading *reading)
+                    struct link_reading *reading)
 {
     double share = 1;
     for (const struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++) {
@@ -123,7 +123,7 @@ static void run_round(struct model *model, uint32_t *used_in)
     struct survey *survey = model->survey;
     const struct pattern_spec *pattern = &model->spec.schedule.pattern;
     for (size_t i = 0; i < survey->round.count; i++) {
-        const struct trial *trial = &survey->round.trials[i];
+        const struct link_trial *trial = &survey->round.trials[i];
         const uint32_t *ends = trial->ports.ends;
         struct outcome outcome = {0};
         for (int end = 0; end < 2; end++) {
@@ -161,7 +161,7 @@ void model_run(struct model *model)
     }
     free(used_in);
     survey_conclude(model->survey);
-    assert_int_equal(tally_total(&model->survey->tally), survey_planned_links(model->survey));
+    assert_int_equal(link_tally_total(&model->survey->tally), survey_planned_links(model->survey));
 }
 
 static bool names(const struct model *model, const struct suspect *suspect, const struct flaw *flaw)

@@ -174,8 +174,8 @@ static void a_low_link_rate_explains_its_links(void **state)
     model_free(&model);
 }
 
-static void upset_host_2(struct model *model, const struct trial *trial, struct outcome *outcome,
-                         enum fault_code fault)
+static void upset_host_2(struct model *model, const struct link_trial *trial,
+                         struct outcome *outcome, enum fault_code fault)
 {
     for (int end = 0; end < 2; end++) {
         if (roster_host_of(&model->roster, trial->ports.ends[end]) == 2) {
@@ -185,17 +185,18 @@ static void upset_host_2(struct model *model, const struct trial *trial, struct 
     }
 }
 
-static void lose_host(struct model *model, const struct trial *trial, struct outcome *outcome)
+static void lose_host(struct model *model, const struct link_trial *trial, struct outcome *outcome)
 {
     upset_host_2(model, trial, outcome, FAULT_PEER_LOST);
 }
 
-static void occupy_host(struct model *model, const struct trial *trial, struct outcome *outcome)
+static void occupy_host(struct model *model, const struct link_trial *trial,
+                        struct outcome *outcome)
 {
     upset_host_2(model, trial, outcome, FAULT_QUEUE_TIMEOUT);
 }
 
-static void occupy_host_once(struct model *model, const struct trial *trial,
+static void occupy_host_once(struct model *model, const struct link_trial *trial,
                              struct outcome *outcome)
 {
     if (model->interferences == 0)
@@ -206,7 +207,7 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
 {
     (void)state;
     const struct {
-        void (*interfere)(struct model *, const struct trial *, struct outcome *);
+        void (*interfere)(struct model *, const struct link_trial *, struct outcome *);
         enum fault_code answer;
         unsigned tries;
         unsigned untested;
@@ -230,7 +231,7 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
     }
 }
 
-static void congest_first_round(struct model *model, const struct trial *trial,
+static void congest_first_round(struct model *model, const struct link_trial *trial,
                                 struct outcome *outcome)
 {
     (void)trial;
@@ -300,7 +301,7 @@ static void a_slow_new_host_is_held_against_its_peers(void **state)
     }
 }
 
-static void mend_for_retests(struct model *model, const struct trial *trial,
+static void mend_for_retests(struct model *model, const struct link_trial *trial,
                              struct outcome *outcome)
 {
     (void)trial;
@@ -333,7 +334,7 @@ static void narrow_misses_that_recur_are_not_noise(void **state)
     }
 }
 
-static void put_host_4_further(struct model *model, const struct trial *trial,
+static void put_host_4_further(struct model *model, const struct link_trial *trial,
                                struct outcome *outcome)
 {
     (void)model;
@@ -358,7 +359,8 @@ static void round_trips_are_held_against_the_baselines_longest(void **state)
     }
 }
 
-static void wall_off_rack(struct model *model, const struct trial *trial, struct outcome *outcome)
+static void wall_off_rack(struct model *model, const struct link_trial *trial,
+                          struct outcome *outcome)
 {
     (void)model;
     if (trial->ports.ends[0] >= 8 || trial->ports.ends[1] >= 8)

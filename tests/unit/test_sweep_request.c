@@ -107,7 +107,7 @@ static void a_limit_on_loss_holds_for_its_own_direction(void **state)
     (void)state;
     assert_true(parse("'hosts': 'a,b', 'test': {'transport': 'ud', "
                       "'expect': {'forward': {'max_loss_ratio': 0.01}}}"));
-    const struct reading lossy = {.figure = 1e9, .lost = 50, .loss_ratio = 0.005};
+    const struct link_reading lossy = {.figure = 1e9, .lost = 50, .loss_ratio = 0.005};
     for (int reverse = 0; reverse < 2; reverse++) {
         struct link link = {.reverse = reverse};
         judge_outcome(&request.spec.judging, &(struct lane){0},
