@@ -73,7 +73,7 @@ static bool read_request(const struct exchange *exchange, struct request *reques
 
 static void expose(struct exposition *out, const struct reading *reading, double duration_s)
 {
-    bool passed = reading->verdict == READING_PASS;
+    bool passed = reading->verdict == VERDICT_PASS;
     /* With no probe_success, a site's rule for all its probes stays quiet too. */
     exposition_single(out, "probe_success", reading->stood_aside ? NAN : (double)passed,
                       "Whether the test passed. Absent when the probe stood aside.");
@@ -81,7 +81,7 @@ static void expose(struct exposition *out, const struct reading *reading, double
     exposition_single(out, "rdmabench_probe_stood_aside", reading->stood_aside,
                       "Whether other traffic or another test had the port, so nothing was tested.");
     exposition_single(out, "rdmabench_probe_rdma_failed",
-                      reading->verdict == READING_INCONCLUSIVE ? NAN : (double)!passed,
+                      reading->verdict == VERDICT_INCONCLUSIVE ? NAN : (double)!passed,
                       "Whether RDMA is broken or missed an expectation. Absent when untested.");
     exposition_family(out, "rdmabench_probe_error_info", "Why the test did not pass.");
     if (!passed)

@@ -116,18 +116,18 @@ static bool left_something_out(const struct sweep *sweep)
            explain_lacks_standard(sweep);
 }
 
-static enum link_verdict verdict_of(const struct sweep *sweep, const json_t *checks)
+static enum verdict verdict_of(const struct sweep *sweep, const json_t *checks)
 {
     const struct survey *survey = sweep->survey;
     if (!survey || sweep->cancelled || sweep->error || sweep->request.fields.dry_run)
-        return LINK_INCONCLUSIVE;
-    if (survey->suspects.count > 0 || survey->tally.counts[LINK_FAIL] > 0 ||
+        return VERDICT_INCONCLUSIVE;
+    if (survey->suspects.count > 0 || survey->tally.counts[VERDICT_FAIL] > 0 ||
         any_check_is(checks, "fail"))
-        return LINK_FAIL;
-    if (survey->tally.counts[LINK_INCONCLUSIVE] > 0 || survey->tally.counts[LINK_PASS] == 0 ||
+        return VERDICT_FAIL;
+    if (survey->tally.counts[VERDICT_INCONCLUSIVE] > 0 || survey->tally.counts[VERDICT_PASS] == 0 ||
         left_something_out(sweep) || any_check_is(checks, "inconclusive"))
-        return LINK_INCONCLUSIVE;
-    return LINK_PASS;
+        return VERDICT_INCONCLUSIVE;
+    return VERDICT_PASS;
 }
 
 static json_t *describe_findings(const struct sweep *sweep)
@@ -177,7 +177,7 @@ json_t *document_build(const struct sweep *sweep, bool ended)
         return document;
     if (sweep->survey)
         json_object_update_new(document, describe_findings(sweep));
-    enum link_verdict verdict = verdict_of(sweep, json_object_get(document, "checks"));
-    json_object_set_new(document, "verdict", json_string(link_verdict_name(verdict)));
+    enum verdict verdict = verdict_of(sweep, json_object_get(document, "checks"));
+    json_object_set_new(document, "verdict", json_string(verdict_name(verdict)));
     return document;
 }

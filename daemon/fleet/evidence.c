@@ -108,15 +108,15 @@ void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
 
 void evidence_add_link(struct evidence *evidence, const struct link *link)
 {
-    if (link->verdict == LINK_INCONCLUSIVE)
+    if (link->verdict == VERDICT_INCONCLUSIVE)
         return;
     for (enum way way = 0; way < (link->ends[0] == link->ends[1] ? 1 : 2); way++) {
         struct record *record = evidence_record(evidence, link->ends[way], way);
         record->links++;
-        record->failed += link->verdict == LINK_FAIL;
-        record->has_passed |= link->verdict == LINK_PASS;
+        record->failed += link->verdict == VERDICT_FAIL;
+        record->has_passed |= link->verdict == VERDICT_PASS;
     }
-    struct doubt *doubt = link->verdict == LINK_FAIL ? raise_doubt(evidence, link) : NULL;
+    struct doubt *doubt = link->verdict == VERDICT_FAIL ? raise_doubt(evidence, link) : NULL;
     if (doubt)
         doubt->failed++;
 }
@@ -142,7 +142,7 @@ static void hear_subject(struct evidence *evidence, const struct link_trial *tri
     uint32_t partner = link->ends[!way];
     if (!record->accused || record->standing != STANDING_OPEN)
         return;
-    if (link->verdict == LINK_PASS) {
+    if (link->verdict == VERDICT_PASS) {
         if (++record->passes >= passes_to_clear(record))
             record->standing = STANDING_CLEARED;
         return;
@@ -185,19 +185,19 @@ static void note_pass(struct evidence *evidence, const struct link *link)
 /* It makes witnesses of the peers. A bad peer shows in the pattern's own links. */
 void evidence_add_yardstick(struct evidence *evidence, const struct link *link)
 {
-    if (link->verdict == LINK_PASS)
+    if (link->verdict == VERDICT_PASS)
         note_pass(evidence, link);
 }
 
 void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index)
 {
-    if (link->verdict == LINK_INCONCLUSIVE)
+    if (link->verdict == VERDICT_INCONCLUSIVE)
         return;
     if (trial->subject != ROSTER_NO_PORT)
         hear_subject(evidence, trial, link, index);
     struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
-    if (link->verdict == LINK_PASS) {
+    if (link->verdict == VERDICT_PASS) {
         note_pass(evidence, link);
         if (doubt && doubt->passes < UINT8_MAX)
             doubt->passes++;

@@ -255,7 +255,7 @@ bool explain_lacks_standard(const struct sweep *sweep)
         return false;
     for (uint32_t i = 0; i < roster_lane_count(&sweep->roster); i++) {
         const struct lane *lane = &sweep->survey->lanes[i];
-        if (lane->tally.counts[LINK_PASS] > 0 && lane->yardstick <= 0 && lane->baseline <= 0)
+        if (lane->tally.counts[VERDICT_PASS] > 0 && lane->yardstick <= 0 && lane->baseline <= 0)
             return true;
     }
     return false;

@@ -31,7 +31,7 @@ double judge_link_baseline(const struct judge_rules *rules, const struct lane *l
 
 static void fail(struct link *link, unsigned reason, bool near_miss)
 {
-    link->verdict = LINK_FAIL;
+    link->verdict = VERDICT_FAIL;
     link->reason = (uint8_t)reason;
     link->near_miss = near_miss;
 }
@@ -39,7 +39,7 @@ static void fail(struct link *link, unsigned reason, bool near_miss)
 static bool fail_if_below(const struct judge_rules *rules, double standard, double floor,
                           enum reason reason, struct link *link)
 {
-    if (link->verdict != LINK_PASS || standard <= 0)
+    if (link->verdict != VERDICT_PASS || standard <= 0)
         return false;
     double ratio = judge_ratio(rules, link->figure, standard);
     if (ratio < floor)
@@ -61,17 +61,17 @@ void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
     unsigned culprits = link_fault_culprits(outcome);
     link->culprits = link->reverse && culprits != 3 ? culprits ^ 3 : culprits;
     link->figure = outcome->fault == FAULT_NONE ? (float)reading->figure : 0;
-    link->verdict = LINK_INCONCLUSIVE;
+    link->verdict = VERDICT_INCONCLUSIVE;
     link->reason = outcome->fault == FAULT_NONE ? REASON_NOT_MEASURED : outcome->fault;
     if (outcome->fault != FAULT_NONE) {
         if (fault_blames_rdma(outcome->fault))
-            link->verdict = LINK_FAIL;
-    } else if (reading->checks == LINK_FAIL) {
+            link->verdict = VERDICT_FAIL;
+    } else if (reading->checks == VERDICT_FAIL) {
         fail(link, REASON_EXPECTATION, false);
     } else if (reading->loss_ratio > rules->max_loss_ratios[link->reverse]) {
         fail(link, REASON_LOSS, reading->lost <= 1);
-    } else if (reading->checks == LINK_PASS && link->figure > 0) {
-        link->verdict = LINK_PASS;
+    } else if (reading->checks == VERDICT_PASS && link->figure > 0) {
+        link->verdict = VERDICT_PASS;
         link->reason = REASON_NONE;
         fail_if_below(rules, judge_link_baseline(rules, lane), 1 - rules->max_drop_ratio,
                       REASON_BELOW_BASELINE, link);

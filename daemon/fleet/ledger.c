@@ -106,7 +106,7 @@ static struct link_row row_of(const struct ledger *ledger, uint32_t index, const
         .reverse = link->reverse,
         .late = report &&
                 (report->late || (ledger->survey->phase == PHASE_STRAGGLERS && !link->retest)),
-        .verdict = link_verdict_name(link->verdict),
+        .verdict = verdict_name(link->verdict),
         .reason = link_reason_name(link->reason),
         .bits_per_s = figures.bits_per_s,
         .p50_ns = figures.p50_ns,
@@ -135,9 +135,9 @@ static void on_added(uint32_t index, const struct link *link, const void *detail
     const struct report *report = detail;
     struct link_batch *batch = &ledger->batch;
     struct link_row row = row_of(ledger, index, link, report);
-    if (index < STORE_DEFAULT_LINKS || (link->retest && link->verdict == LINK_FAIL))
+    if (index < STORE_DEFAULT_LINKS || (link->retest && link->verdict == VERDICT_FAIL))
         keep(ledger, &row, report && link->retest ? report->error : NULL);
-    if (link->verdict == LINK_INCONCLUSIVE && !link->retest)
+    if (link->verdict == VERDICT_INCONCLUSIVE && !link->retest)
         ledger->untested[link->reason]++;
     struct link_row *rows =
         link_grow(batch->rows, batch->row_count, &ledger->row_capacity, sizeof row);
@@ -167,7 +167,7 @@ static void on_revised(uint32_t index, const struct link *link, void *arg)
 {
     struct ledger *ledger = arg;
     struct link_batch *batch = &ledger->batch;
-    struct link_revision revision = {index, link_verdict_name(link->verdict),
+    struct link_revision revision = {index, verdict_name(link->verdict),
                                      link_reason_name(link->reason)};
     struct kept_row *kept = find_kept(ledger, index);
     if (kept) {

@@ -2,12 +2,6 @@
 
 #include <stdlib.h>
 
-const char *link_verdict_name(enum link_verdict verdict)
-{
-    static const char *const names[LINK_VERDICT_COUNT] = {"pass", "fail", "inconclusive"};
-    return names[verdict];
-}
-
 const char *link_reason_name(unsigned reason)
 {
     static const char *const names[REASON_COUNT] = {

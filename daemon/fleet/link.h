@@ -7,17 +7,11 @@
 #include <stdint.h>
 
 #include "base/fault.h"
+#include "base/verdict.h"
 #include "fleet/pattern.h"
 #include "fleet/roster.h"
 
 #define SWEEP_MAX_LINKS 20000000
-
-enum link_verdict {
-    LINK_PASS,
-    LINK_FAIL,
-    LINK_INCONCLUSIVE,
-    LINK_VERDICT_COUNT,
-};
 
 /* Why a link did not simply pass, or why a part is suspect: an enum fault_code, or one of these. */
 enum reason {
@@ -69,10 +63,10 @@ struct round {
 };
 
 struct link_reading {
-    double figure;            /* as in struct link */
-    double lost;              /* messages or round trips */
-    double loss_ratio;        /* 0 when loss cannot be seen */
-    enum link_verdict checks; /* of the test's own `expect` */
+    double figure;       /* as in struct link */
+    double lost;         /* messages or round trips */
+    double loss_ratio;   /* 0 when loss cannot be seen */
+    enum verdict checks; /* of the test's own `expect` */
 };
 
 struct outcome {
@@ -83,10 +77,8 @@ struct outcome {
 
 /* Links that passed and so on. */
 struct link_tally {
-    uint64_t counts[LINK_VERDICT_COUNT];
+    uint64_t counts[VERDICT_COUNT];
 };
-
-const char *link_verdict_name(enum link_verdict verdict);
 
 /* NULL for REASON_NONE. */
 const char *link_reason_name(unsigned reason);
@@ -103,5 +95,6 @@ void *link_grow(void *items, size_t count, size_t *capacity, size_t size);
 
 static inline uint64_t link_tally_total(const struct link_tally *tally)
 {
-    return tally->counts[LINK_PASS] + tally->counts[LINK_FAIL] + tally->counts[LINK_INCONCLUSIVE];
+    return tally->counts[VERDICT_PASS] + tally->counts[VERDICT_FAIL] +
+           tally->counts[VERDICT_INCONCLUSIVE];
 }

@@ -104,17 +104,17 @@ bool protocol_read_ports(const json_t *ports, struct roster_host *host)
 }
 
 /* The worst of the checks on this direction, and on the ports' counters. */
-static enum link_verdict verdict_of_checks(const json_t *checks, const char *direction)
+static enum verdict verdict_of_checks(const json_t *checks, const char *direction)
 {
-    enum link_verdict verdict = LINK_PASS;
+    enum verdict verdict = VERDICT_PASS;
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
         if (!says(check, "direction", direction) && !says(check, "direction", ""))
             continue;
         if (says(check, "verdict", "fail"))
-            return LINK_FAIL;
+            return VERDICT_FAIL;
         if (!says(check, "verdict", "pass"))
-            verdict = LINK_INCONCLUSIVE;
+            verdict = VERDICT_INCONCLUSIVE;
     }
     return verdict;
 }
@@ -132,7 +132,7 @@ static json_t *report_direction(const json_t *document, const char *direction)
         "p99_ns", json_object_get(latency, "p99_ns"),
         "lost", json_object_get(figures, "lost"),
         "loss_ratio", json_object_get(figures, "loss_ratio"),
-        "checks", link_verdict_name(verdict_of_checks(json_object_get(document, "checks"), direction)));
+        "checks", verdict_name(verdict_of_checks(json_object_get(document, "checks"), direction)));
     // clang-format on
 }
 
@@ -162,10 +162,10 @@ static void read_direction(const json_t *json, struct figures *figures,
         .figure = fmax(isnan(figures->bits_per_s) ? figures->p50_ns : figures->bits_per_s, 0),
         .lost = fmax(number_at(json, "lost"), 0),
         .loss_ratio = fmax(figures->loss_ratio, 0),
-        .checks = says(json, "checks", "fail") ? LINK_FAIL : LINK_INCONCLUSIVE,
+        .checks = says(json, "checks", "fail") ? VERDICT_FAIL : VERDICT_INCONCLUSIVE,
     };
     if (says(json, "checks", "pass"))
-        reading->checks = LINK_PASS;
+        reading->checks = VERDICT_PASS;
 }
 
 void protocol_read_report(const json_t *json, int64_t received_ns, struct report *report)

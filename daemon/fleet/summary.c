@@ -10,9 +10,9 @@
 static json_t *describe_tally(const struct link_tally *tally)
 {
     return json_pack("{sI sI sI sI}", "links", (json_int_t)link_tally_total(tally), "passed",
-                     (json_int_t)tally->counts[LINK_PASS], "failed",
-                     (json_int_t)tally->counts[LINK_FAIL], "inconclusive",
-                     (json_int_t)tally->counts[LINK_INCONCLUSIVE]);
+                     (json_int_t)tally->counts[VERDICT_PASS], "failed",
+                     (json_int_t)tally->counts[VERDICT_FAIL], "inconclusive",
+                     (json_int_t)tally->counts[VERDICT_INCONCLUSIVE]);
 }
 
 static json_t *name_lane(const struct roster *roster, uint32_t lane)
@@ -82,7 +82,7 @@ static json_t *check_lane(const struct survey *survey, uint32_t index)
     const struct judge_rules *rules = &survey->spec.judging;
     bool comparable = lane->median > 0 && lane->baseline > 0;
     double drop = comparable ? 1 - judge_ratio(rules, lane->median, lane->baseline) : 0;
-    enum link_verdict verdict = drop > rules->max_drop_ratio ? LINK_FAIL : LINK_PASS;
+    enum verdict verdict = drop > rules->max_drop_ratio ? VERDICT_FAIL : VERDICT_PASS;
     json_t *check = name_lane(survey->roster, index);
     // clang-format off
     json_object_update_new(check, json_pack("{ss sf so so so ss}",
@@ -91,7 +91,7 @@ static json_t *check_lane(const struct survey *survey, uint32_t index)
         "measured", comparable ? json_real(drop) : json_null(),
         "baseline", figure_or_null(lane->baseline),
         "median", figure_or_null(lane->median),
-        "verdict", link_verdict_name(comparable ? verdict : LINK_INCONCLUSIVE)));
+        "verdict", verdict_name(comparable ? verdict : VERDICT_INCONCLUSIVE)));
     // clang-format on
     return check;
 }

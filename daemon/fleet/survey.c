@@ -54,7 +54,7 @@ static void skip_trial(const struct link_trial *trial, unsigned reason, void *ar
     struct survey *survey = arg;
     for (int reverse = 0; reverse < 2; reverse++) {
         struct link link = link_of(trial, reverse);
-        link.verdict = LINK_INCONCLUSIVE;
+        link.verdict = VERDICT_INCONCLUSIVE;
         link.reason = (uint8_t)reason;
         if (survey->spec.directions[reverse] && !trial->yardstick)
             add_link(survey, &link, NULL);
@@ -186,11 +186,11 @@ static void forgive_near_misses(struct survey *survey)
 {
     for (uint32_t i = 0; i < survey->link_count; i++) {
         struct link link = survey->links[i];
-        if (link.verdict != LINK_FAIL || link.retest || !link.near_miss)
+        if (link.verdict != VERDICT_FAIL || link.retest || !link.near_miss)
             continue;
         const struct doubt *doubt = evidence_doubt(&survey->evidence, link.ends[0], link.ends[1]);
         if (doubt && doubt_is_dismissed(doubt) && !evidence_recurs(&survey->evidence, doubt)) {
-            link.verdict = LINK_PASS;
+            link.verdict = VERDICT_PASS;
             link.reason = REASON_RETEST_PASSED;
             revise_link(survey, i, &link);
         }

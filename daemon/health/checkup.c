@@ -123,8 +123,8 @@ static enum contact_state state_after(const struct contact *contact, const struc
 {
     if (reading->loopback)
         return CONTACT_SELF;
-    if (reading->verdict != READING_FAIL)
-        return reading->verdict == READING_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
+    if (reading->verdict != VERDICT_FAIL)
+        return reading->verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
     if (reading->side == FAULT_SIDE_REMOTE)
         return CONTACT_PEER_FAULT;
     if (reading->side == FAULT_SIDE_PATH && crossed_rails(reading))
@@ -150,9 +150,9 @@ static void on_witnessed(const struct reading *reading, void *arg)
     contact->trial = NULL;
     contact->witness = NULL;
     /* Two names for one host are not two peers. */
-    if (reading->verdict == READING_PASS && !reading->loopback)
+    if (reading->verdict == VERDICT_PASS && !reading->loopback)
         contact->healthy = witness->healthy = true;
-    else if (reading->verdict == READING_FAIL && witness->state == CONTACT_PASSED &&
+    else if (reading->verdict == VERDICT_FAIL && witness->state == CONTACT_PASSED &&
              !contact->healthy)
         contact->state = CONTACT_PEER_FAULT;
     advance(contact->port);

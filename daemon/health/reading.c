@@ -7,17 +7,14 @@
 #include "control/document.h"
 #include "control/wire.h"
 
-const char *const reading_verdict_names[READING_VERDICT_COUNT] = {
-    [READING_INCONCLUSIVE] = "inconclusive", [READING_PASS] = "pass", [READING_FAIL] = "fail"};
-
 static void read_unmet_check(struct reading *reading, const json_t *checks)
 {
     size_t i;
     const json_t *check;
     json_array_foreach (checks, i, check) {
-        if (strcmp(wire_text(check, "verdict"), reading_verdict_names[reading->verdict]) != 0)
+        if (strcmp(wire_text(check, "verdict"), verdict_name(reading->verdict)) != 0)
             continue;
-        bool missed = reading->verdict == READING_FAIL;
+        bool missed = reading->verdict == VERDICT_FAIL;
         text_copy(reading->code, sizeof reading->code,
                   missed ? "expectation_missed" : "expectation_unmeasured");
         text_format(reading->detail, sizeof reading->detail, "%s%s %s is %g, measured %g",
@@ -38,8 +35,8 @@ static void take_fault(struct reading *reading, const struct fault *fault)
 
 static void read_outcome(struct reading *reading, const json_t *document)
 {
-    for (int verdict = 0; verdict < READING_VERDICT_COUNT; verdict++)
-        if (strcmp(wire_text(document, "verdict"), reading_verdict_names[verdict]) == 0)
+    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        if (strcmp(wire_text(document, "verdict"), verdict_name(verdict)) == 0)
             reading->verdict = verdict;
     const json_t *error = json_object_get(document, "error");
     if (json_is_object(error)) {
@@ -47,7 +44,7 @@ static void read_outcome(struct reading *reading, const json_t *document)
         take_fault(reading, &fault);
     } else if (strcmp(wire_text(document, "state"), "cancelled") == 0) {
         text_copy(reading->code, sizeof reading->code, fault_code_name(FAULT_CANCELLED));
-    } else if (reading->verdict != READING_PASS) {
+    } else if (reading->verdict != VERDICT_PASS) {
         read_unmet_check(reading, json_object_get(document, "checks"));
     }
 }
@@ -99,7 +96,7 @@ static void read_figures(struct reading *reading, const json_t *document)
 void reading_from_test(struct reading *reading, const json_t *document)
 {
     const json_t *request = json_object_get(document, "request");
-    *reading = (struct reading){.side = FAULT_SIDE_PATH};
+    *reading = (struct reading){.verdict = VERDICT_INCONCLUSIVE, .side = FAULT_SIDE_PATH};
     text_copy(reading->peer, sizeof reading->peer, wire_text(request, "peer"));
     text_copy(reading->kind, sizeof reading->kind, wire_text(request, "kind"));
     read_outcome(reading, document);

@@ -2,15 +2,9 @@
 #pragma once
 
 #include "base/fault.h"
+#include "base/verdict.h"
 #include "control/request.h"
 #include "health/exposition.h"
-
-enum reading_verdict {
-    READING_INCONCLUSIVE,
-    READING_PASS,
-    READING_FAIL,
-    READING_VERDICT_COUNT,
-};
 
 struct reading_flow {
     double bits_per_s; /* of a bandwidth test only */
@@ -26,7 +20,7 @@ struct reading_end {
 };
 
 struct reading {
-    enum reading_verdict verdict;
+    enum verdict verdict;
     char code[32]; /* the error's, "cancelled", or for an expectation "expectation_..." */
     enum fault_side side;
     char detail[320];
@@ -42,8 +36,6 @@ struct reading {
     char latency_definition[24];
     struct reading_flow flows[2]; /* by enum direction */
 };
-
-extern const char *const reading_verdict_names[READING_VERDICT_COUNT];
 
 /* `document` may have come from another host, and may be NULL. */
 void reading_from_test(struct reading *reading, const json_t *document);

@@ -9,7 +9,7 @@
 #define KIND_COUNT (KIND_PING + 1)
 
 struct scoreboard {
-    int64_t tests[KIND_COUNT][READING_VERDICT_COUNT];
+    int64_t tests[KIND_COUNT][VERDICT_COUNT];
     int64_t errors[FAULT_CODE_COUNT];
     size_t count;
     struct reading readings[SCOREBOARD_MAX_READINGS];
@@ -43,7 +43,7 @@ static bool outdates(const struct reading *latest, const struct reading *old)
 {
     if (strcasecmp(latest->peer, old->peer) != 0)
         return false;
-    if (latest->verdict == READING_INCONCLUSIVE)
+    if (latest->verdict == VERDICT_INCONCLUSIVE)
         return strcmp(latest->code, fault_code_name(FAULT_PEER_UNREACHABLE)) == 0;
     /* A test that found no path has no rail, and stands until one does. */
     return strcmp(latest->kind, old->kind) == 0 &&
@@ -66,7 +66,7 @@ void scoreboard_add(struct scoreboard *board, const struct reading *reading,
     for (size_t i = board->count; i-- > 0;)
         if (outdates(reading, &board->readings[i]))
             forget(board, i);
-    if (reading->verdict == READING_INCONCLUSIVE)
+    if (reading->verdict == VERDICT_INCONCLUSIVE)
         return;
     if (board->count == SCOREBOARD_MAX_READINGS)
         forget_oldest(board);
@@ -79,10 +79,10 @@ static void expose_totals(const struct scoreboard *board, struct exposition *out
 {
     exposition_family(out, "rdmabench_tests_total", "Tests that this host started, by verdict.");
     for (int kind = 0; kind < KIND_COUNT; kind++)
-        for (int verdict = 0; verdict < READING_VERDICT_COUNT; verdict++)
+        for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
             exposition_sample(out, (double)board->tests[kind][verdict], "kind",
-                              request_choice_name("kind", kind), "verdict",
-                              reading_verdict_names[verdict], NULL);
+                              request_choice_name("kind", kind), "verdict", verdict_name(verdict),
+                              NULL);
     exposition_family(out, "rdmabench_test_errors_total", "Those that ended early, by cause.");
     for (int code = FAULT_NONE + 1; code < FAULT_CODE_COUNT; code++)
         exposition_sample(out, (double)board->errors[code], "code", fault_code_name(code), NULL);
@@ -105,7 +105,7 @@ void scoreboard_expose(struct scoreboard *board, const struct hostlist *fleet, i
     expose_totals(board, out);
     exposition_family(out, "rdmabench_peer_passed", "Whether the latest conclusive test passed.");
     for (size_t i = 0; i < board->count; i++)
-        expose_for(out, &board->readings[i], board->readings[i].verdict == READING_PASS);
+        expose_for(out, &board->readings[i], board->readings[i].verdict == VERDICT_PASS);
     exposition_family(out, "rdmabench_peer_test_timestamp_seconds", "When it ended.");
     int64_t epoch_ms = clock_wall_ms() - now_ns / NS_PER_MS;
     for (size_t i = 0; i < board->count; i++) {

@@ -146,7 +146,8 @@ static void healthy_fleets_pass_without_suspects(void **state)
             model_use_bipartite(&model, 1 + pick(&model, 3));
         model_run(&model);
         assert_int_equal(model.survey->suspects.count, 0);
-        assert_int_equal(model.survey->tally.counts[LINK_PASS], survey_planned_links(model.survey));
+        assert_int_equal(model.survey->tally.counts[VERDICT_PASS],
+                         survey_planned_links(model.survey));
         retests += model.survey->retests;
         model_free(&model);
     }

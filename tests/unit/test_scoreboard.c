@@ -17,7 +17,7 @@ static void add(struct scoreboard *board, int peer, int64_t now_s)
 {
     struct reading reading;
     reading_from_test(&reading, NULL);
-    reading.verdict = READING_PASS;
+    reading.verdict = VERDICT_PASS;
     text_format(reading.peer, sizeof reading.peer, "n%d", peer);
     scoreboard_add(board, &reading, &no_fleet, now_s * NS_PER_S);
 }

@@ -10,7 +10,7 @@
 
 #define MAX_HOSTS 13
 
-static uint64_t count_of(const struct model *model, enum link_verdict verdict)
+static uint64_t count_of(const struct model *model, enum verdict verdict)
 {
     return model->survey->tally.counts[verdict];
 }
@@ -41,7 +41,7 @@ static void assert_covers(struct pattern_spec pattern)
     model.spec.schedule.pattern = pattern;
     model.spec.directions[1] = false;
     model_run(&model);
-    assert_int_equal(count_of(&model, LINK_PASS), pattern_pair_count(&pattern));
+    assert_int_equal(count_of(&model, VERDICT_PASS), pattern_pair_count(&pattern));
     assert_int_equal(model.survey->round_number, schedule_round_count(model.survey->schedule));
     for (size_t i = 0; i < model.survey->link_count; i++) {
         const uint32_t *ends = model.survey->links[i].ends;
@@ -88,7 +88,7 @@ static void crosses_rails_repeats_and_limits_concurrency(void **state)
     model.spec.schedule.max_concurrent = 4;
     model_run(&model);
     for (uint32_t lane = 0; lane < 9; lane++)
-        assert_int_equal(model.survey->lanes[lane].tally.counts[LINK_PASS], 12 * 2);
+        assert_int_equal(model.survey->lanes[lane].tally.counts[VERDICT_PASS], 12 * 2);
     assert_int_equal(model.survey->round_number, 3 * 3 * 2 * 2);
     model_free(&model);
 }
@@ -156,8 +156,8 @@ static void a_broken_port_sits_out(void **state)
     add_flaw(&model, (struct flaw){FLAW_DEAD_PORT, .port = 5});
     model_run(&model);
     assert_true(model_named_exactly(&model));
-    assert_int_equal(count_of(&model, LINK_FAIL), 2 * 2);
-    assert_int_equal(count_of(&model, LINK_INCONCLUSIVE), 2 * 13);
+    assert_int_equal(count_of(&model, VERDICT_FAIL), 2 * 2);
+    assert_int_equal(count_of(&model, VERDICT_INCONCLUSIVE), 2 * 13);
     model_free(&model);
 }
 
@@ -224,8 +224,8 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
         model.answer = cases[i].answer;
         model_run(&model);
         assert_int_equal(model.interferences, cases[i].tries);
-        assert_int_equal(count_of(&model, LINK_INCONCLUSIVE), cases[i].untested);
-        assert_int_equal(count_of(&model, LINK_PASS), 12 * 11 - cases[i].untested);
+        assert_int_equal(count_of(&model, VERDICT_INCONCLUSIVE), cases[i].untested);
+        assert_int_equal(count_of(&model, VERDICT_PASS), 12 * 11 - cases[i].untested);
         assert_int_equal(model.survey->suspects.count, 0);
         model_free(&model);
     }
@@ -246,7 +246,7 @@ static void a_clear_miss_stays_failed_though_it_passes_alone(void **state)
     quiet_fleet(&model, 8, 1);
     model.interfere = congest_first_round;
     model_run(&model);
-    assert_int_equal(count_of(&model, LINK_FAIL), 1);
+    assert_int_equal(count_of(&model, VERDICT_FAIL), 1);
     assert_int_equal(model.survey->suspects.count, 0);
     assert_int_equal(model.survey->suspects.transient, 1);
     model_free(&model);
@@ -324,7 +324,7 @@ static void narrow_misses_that_recur_are_not_noise(void **state)
         model.interfere = mend_for_retests;
         add_flaw(&model, (struct flaw){cases[i].kind, 2, 3, false, 0.15});
         model_run(&model);
-        assert_int_equal(count_of(&model, LINK_FAIL), cases[i].failed);
+        assert_int_equal(count_of(&model, VERDICT_FAIL), cases[i].failed);
         assert_int_equal(model.survey->suspects.transient, cases[i].failed);
         for (uint32_t port = 0; port < 4; port++)
             assert_int_equal(
@@ -354,7 +354,7 @@ static void round_trips_are_held_against_the_baselines_longest(void **state)
             (struct lane){.baseline = 2000, .baseline_max = was_further ? 3000 : 2000};
         model.interfere = put_host_4_further;
         model_run(&model);
-        assert_int_equal(count_of(&model, LINK_FAIL), was_further ? 0 : 4);
+        assert_int_equal(count_of(&model, VERDICT_FAIL), was_further ? 0 : 4);
         model_free(&model);
     }
 }
@@ -376,7 +376,7 @@ static void good_hosts_are_kept_beside_a_rack_that_is_walled_off(void **state)
         model.spec.schedule.pattern.seed = seed;
         model.interfere = wall_off_rack;
         model_run(&model);
-        assert_int_equal(count_of(&model, LINK_PASS), 8 * 7);
+        assert_int_equal(count_of(&model, VERDICT_PASS), 8 * 7);
         for (uint32_t host = 0; host < model.host_count; host++)
             assert_int_equal(schedule_host_fault(model.survey->schedule, host) != FAULT_NONE,
                              host >= 8);
@@ -391,7 +391,7 @@ static void a_port_that_was_busy_rejoins_the_pattern(void **state)
     quiet_fleet(&model, 32, 1);
     model.interfere = occupy_host_once;
     model_run(&model);
-    assert_int_equal(count_of(&model, LINK_PASS), 32 * 31);
+    assert_int_equal(count_of(&model, VERDICT_PASS), 32 * 31);
     assert_int_equal(model.survey->round_number, 31 + 1 + 4);
     model_free(&model);
 }
@@ -405,7 +405,7 @@ static void ten_million_links(void **state)
     model_run(&model);
     assert_true(model.survey->link_count > 10000000);
     assert_true(model_named_exactly(&model));
-    assert_int_equal(count_of(&model, LINK_FAIL), 1119);
+    assert_int_equal(count_of(&model, VERDICT_FAIL), 1119);
     model_free(&model);
 }
 

@@ -1,0 +1,15 @@
+/* What a test, a link or a sweep comes to. */
+#pragma once
+
+enum verdict {
+    VERDICT_PASS,
+    VERDICT_FAIL,
+    VERDICT_INCONCLUSIVE,
+    VERDICT_COUNT,
+};
+
+static inline const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[VERDICT_COUNT] = {"pass", "fail", "inconclusive"};
+    return names[verdict];
+}
