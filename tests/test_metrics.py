@@ -216,7 +216,8 @@ def test_discovery_spreads_a_bounded_number_of_probes_evenly(sim):
     chosen = seed.api.get("/v1/discovery/probes", rails="a, b,a", peers=1).expect(200)
     assert [group["labels"]["rail"] for group in chosen] == ["a", "b"] * 100
     for query in ({"peers": 0}, {"peers": "x"}, {"module": "x"}, {"rails": "r" * 64}):
-        assert seed.api.get("/v1/discovery/probes", **query).expect(400)["detail"].startswith(*query)
+        refusal = seed.api.get("/v1/discovery/probes", **query).expect(400)
+        assert refusal["detail"].startswith(*query)
     reconfigure(seed, "[fleet]\nhosts = node[1-8000]\n")
     refusal = seed.api.get("/v1/discovery/probes", peers=8, rails="0,1,2,3,4").expect(400)
     assert refusal["code"] == "limit_exceeded"

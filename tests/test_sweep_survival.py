@@ -140,7 +140,8 @@ def test_cancelling_frees_every_host(sim):
     path = start(hosts[0], hosts, test=ENDLESS)
     wait_for_traffic(hosts)
     sweep = hosts[0].api.post(f"{path}/cancel", wait=60).expect(200)
-    assert (sweep["state"], sweep["verdict"], sweep["suspects"]) == ("cancelled", "inconclusive", [])
+    assert (sweep["state"], sweep["verdict"], sweep["suspects"]) == (
+        "cancelled", "inconclusive", [])
     wait_until(lambda: all(holds_nothing(host) and states(host) == ["cancelled"] * 2
                            for host in hosts))
     assert sweep_of(hosts, pattern="bisection")["verdict"] == "pass"
@@ -169,4 +170,5 @@ def test_tests_at_the_gate_do_not_outlive_the_coordinator(sim, daemon):
     start(coordinator, hosts, pattern="bisection", test=ENDLESS, start_timeout_s=600)
     wait_until(lambda: hosts[0].nic.objects()["mrs"], what="a test at the gate")
     coordinator.kill()
-    wait_until(lambda: all(map(holds_nothing, hosts)) and states(hosts[0]) == ["cancelled"], timeout=30)
+    wait_until(lambda: all(map(holds_nothing, hosts)) and states(hosts[0]) == ["cancelled"],
+               timeout=30)

@@ -220,8 +220,10 @@ def test_a_baseline_shows_a_whole_rail_that_became_slow(sim):
         assert sweep["verdict"] == "fail"
         assert [(check["rail"], check["verdict"]) for check in sweep["checks"]] == [
             ("0", "pass"), ("1", "fail")]
-        assert [suspect[:3] for suspect in named(sweep)] == [("undecided", "both", "below_baseline")]
-    assert sweep_of(hosts, expect=LENIENT | {"baseline": "nonesuch"})["error"]["code"] == "not_found"
+        assert [suspect[:3] for suspect in named(sweep)] == [
+            ("undecided", "both", "below_baseline")]
+    unknown = sweep_of(hosts, expect=LENIENT | {"baseline": "nonesuch"})
+    assert unknown["error"]["code"] == "not_found"
 
 
 def test_a_dry_run_plans_without_traffic(sim):
@@ -271,8 +273,9 @@ def test_a_sweep_has_events_pages_and_a_history(sim):
     api.get("/v1/sweeps/nonesuch/links").expect(404)
 
     other = sweep_of(hosts[:2], test=PING)
+    cursor = api.get("/v1/sweeps", limit=1).json["next_cursor"]
     for query, expected in [({}, [other, sweep]), ({"label": "job=7"}, [sweep]),
                             ({"peer": hosts[3].address}, [sweep]), ({"verdict": "fail"}, []),
-                            ({"cursor": api.get("/v1/sweeps", limit=1).json["next_cursor"]}, [sweep])]:
+                            ({"cursor": cursor}, [sweep])]:
         listed = api.get("/v1/sweeps", **query).json["sweeps"]
         assert [each["id"] for each in listed] == [each["id"] for each in expected]

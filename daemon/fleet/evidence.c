@@ -1,5 +1,6 @@
 #include "fleet/evidence.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Far more than any budget of retests could look into. */
@@ -58,6 +59,7 @@ static uint32_t *cell_of(const struct evidence *evidence, uint32_t from, uint32_
 struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uint32_t to)
 {
     uint32_t cell = *cell_of(evidence, from, to);
+    assert(!cell || evidence->doubts);
     return cell ? &evidence->doubts[cell - 1] : NULL;
 }
 

@@ -333,6 +333,7 @@ static bool add_ports(struct checkup *checkup)
     json_array_foreach (devices, d, device)
         count += json_array_size(json_object_get(device, "ports"));
     checkup->ports = calloc(count + 1, sizeof *checkup->ports);
+    checkup->port_count = 0;
     if (!checkup->ports)
         return false;
     json_array_foreach (devices, d, device)

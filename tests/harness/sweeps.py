@@ -46,7 +46,8 @@ def hosts_of(link: Any) -> tuple[str, str]:
 
 def assert_costs_only_its_links(sweep: Any, host: str) -> None:
     """Every link between other hosts was measured, and nobody is blamed."""
-    assert (sweep["state"], sweep["verdict"], sweep["suspects"]) == ("completed", "inconclusive", [])
+    assert (sweep["state"], sweep["verdict"], sweep["suspects"]) == (
+        "completed", "inconclusive", [])
     assert len(links_of(sweep)) == sweep["progress"]["links"]
     for link in links_of(sweep):
         assert link["verdict"] == "pass" or (

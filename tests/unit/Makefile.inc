@@ -27,4 +27,3 @@ tests_unit_test_sse_LDADD = libclient.a $(LDADD)
 UNIT_TESTS += tests/unit/test_statistics
 UNIT_TESTS += tests/unit/test_tuning
 UNIT_TESTS += tests/unit/test_sweep_request
-tests_unit_test_sweep_request_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'

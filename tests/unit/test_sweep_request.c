@@ -8,6 +8,7 @@
 #include <cmocka.h>
 
 #include "fleet/sweep_request.h"
+#include "source_path.h"
 
 static struct sweep_request request;
 static struct problem problem;
@@ -119,7 +120,7 @@ static void a_limit_on_loss_holds_for_its_own_direction(void **state)
 static void the_schema_file_is_the_tables(void **state)
 {
     (void)state;
-    json_t *file = json_load_file(SOURCE_DIR "/schemas/sweep-request.schema.json", 0, NULL);
+    json_t *file = json_load_file(source_path("schemas/sweep-request.schema.json"), 0, NULL);
     json_t *schema = sweep_fields_schema();
     if (!json_equal(file, schema))
         fail_msg("run: build/tests/unit/test_sweep_request --schema > "
