@@ -15,5 +15,6 @@ libdaemon_a_SOURCES += daemon/rdma/link.c daemon/rdma/link.h
 libdaemon_a_SOURCES += daemon/rdma/qp.c daemon/rdma/qp.h
 libdaemon_a_SOURCES += daemon/rdma/probe.c daemon/rdma/probe.h
 libdaemon_a_SOURCES += daemon/rdma/cm.c daemon/rdma/cm.h
+libdaemon_a_SOURCES += daemon/rdma/cm_devices.c daemon/rdma/cm_devices.h
 libdaemon_a_SOURCES += daemon/rdma/tcp.c daemon/rdma/tcp.h
 libdaemon_a_SOURCES += daemon/rdma/release.h

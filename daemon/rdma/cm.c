@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "rdma/cm_devices.h"
 
 enum {
     DIALS_AT_ONCE = 16,
@@ -60,6 +61,7 @@ static bool start_listening(struct cm *cm, struct fault *fault)
         return fault_hint(fault, "Load the rdma_ucm module, and let the daemon open "
                                  "/dev/infiniband/rdma_cm.");
     }
+    cm_devices_watch();
     return link_set_nonblocking(cm->channel->fd, fault) &&
            link_address(cm->link, &cm->link->local, 0, &address, fault) &&
            succeeded(rdma_create_id(cm->channel, &cm->listener, NULL, RDMA_PS_TCP),

@@ -1,8 +1,5 @@
 /* Connects RC queue pairs through librdmacm, by iWARP's rules: the caller posts its receives
- * first, and dials with the queue pairs that will send first. Every call blocks.
- *
- * librdmacm keeps a context on each device that it has used until the process ends, and has no call
- * to drop it. */
+ * first, and dials with the queue pairs that will send first. Every call blocks. */
 #pragma once
 
 #include "base/interrupt.h"

@@ -54,7 +54,7 @@ class Rig:
             port = unused.getsockname()[1]
         words = [*command.split(), "-F", "-p", str(port)]
         with subprocess.Popen(words, env=os.environ | self.hosts[1].env(),
-                              stdout=subprocess.DEVNULL) as server:
+                              stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
                 wait_until(lambda: f":{port:04X} 00000000:0000 0A"
                            in Path("/proc/net/tcp").read_text(), what="perftest to listen")

@@ -19,7 +19,7 @@ HOME = "/run/rdmabench-test"
 
 
 class GuestApi(Api):
-    """Notes `connect: cm`, after which librdmacm holds the device and its removal would wait."""
+    """Notes `connect: cm`, after which the last device cannot be removed from under a daemon."""
 
     used_cm = False
 

@@ -58,7 +58,7 @@ def setup_script(number: int, routed: bool = False) -> str:
 
 
 class Link:
-    """What one guest sends on one network. Shaping and dropping replace each other."""
+    """What one guest sends on one network. A drop replaces the last, and shape() clears all."""
 
     def __init__(self, netdev: str, device: str | None, shape: Callable[[str], str],
                  alter: Callable[[str], str]) -> None:
@@ -74,7 +74,7 @@ class Link:
         netem += f" loss {loss}" if loss else ""
         # Packets under 512 bytes escape the rate, or the ACKs for one direction would wait behind
         # the data of the other.
-        large = [self._length_filter(version, bit, "flowid 1:2")
+        large = [self._filter(version, 10 + version, f"{_length_bit(version, bit)} flowid 1:2")
                  for version in (4, 6) for bit in (1 << shift for shift in range(9, 16))]
         lines = [f"qdisc add dev {self.netdev} parent 1:1 {netem}"] if delay or loss else []
         if rate:
@@ -83,14 +83,12 @@ class Link:
 
     def drop_roce(self) -> None:
         """TCP still passes."""
-        self._replace_rules([
-            self._filter(4, f"ip protocol 17 0xff match ip dport {ROCE_PORT} 0xffff action drop"),
-            self._filter(6, f"ip6 protocol 17 0xff match ip6 dport {ROCE_PORT} 0xffff action drop"),
-        ])
+        self._drop(lambda version: "{0} protocol 17 0xff match {0} dport {1} 0xffff".format(
+            "ip" if version == 4 else "ip6", ROCE_PORT))
 
     def drop_large(self) -> None:
         """Drops packets of 4096 bytes and more, so that 2048 is the largest RoCE MTU to pass."""
-        self._replace_rules([self._length_filter(v, 0x1000, "action drop") for v in (4, 6)])
+        self._drop(lambda version: _length_bit(version, 0x1000))
 
     def cut(self) -> None:
         """Drops everything silently; the link stays up."""
@@ -117,17 +115,26 @@ class Link:
         self.device = name or self.device
         self._alter(f"rdma link add {self.device} type rxe netdev {self.netdev}")
 
-    def _filter(self, version: int, match: str) -> str:
+    def _filter(self, version: int, priority: int, match: str) -> str:
         protocol = "ip" if version == 4 else "ipv6"
-        return (f"filter add dev {self.netdev} parent 1: protocol {protocol} prio {version} "
+        return (f"filter add dev {self.netdev} parent 1: protocol {protocol} prio {priority} "
                 f"u32 match {match}")
 
-    def _length_filter(self, version: int, bit: int, action: str) -> str:
-        return self._filter(version, f"u16 {bit} {bit:#x} at {2 if version == 4 else 4} {action}")
+    def _root(self) -> str:
+        return f"qdisc add dev {self.netdev} root handle 1: prio bands 2 priomap" + " 0" * 16
+
+    def _drop(self, match: Callable[[int], str]) -> None:
+        """Keeps the queues: while they are swapped, a send fails, and rxe ends a UD queue pair."""
+        optional = [self._root(), *(f"filter del dev {self.netdev} parent 1: prio {version}"
+                                    for version in (4, 6))]
+        self._shape("".join(f"tc {line} 2>/dev/null || true\n" for line in optional) + batch(
+            "tc", [self._filter(version, version, f"{match(version)} action drop")
+                   for version in (4, 6)]))
 
     def _replace_rules(self, lines: list[str]) -> None:
         script = f"tc qdisc del dev {self.netdev} root 2>/dev/null || true\n"
-        if lines:
-            root = f"qdisc add dev {self.netdev} root handle 1: prio bands 2 priomap" + " 0" * 16
-            script += batch("tc", [root, *lines])
-        self._shape(script)
+        self._shape(script + (batch("tc", [self._root(), *lines]) if lines else ""))
+
+
+def _length_bit(version: int, bit: int) -> str:
+    return f"u16 {bit} {bit:#x} at {2 if version == 4 else 4}"
