@@ -9,6 +9,7 @@
 #include "base/number.h"
 #include "base/offload.h"
 #include "engine/queues.h"
+#include "engine/work.h"
 
 /* How long `adaptive` spins before it sleeps: longer than any round trip on real hardware. */
 #define SPIN_NS (50 * NS_PER_US)
@@ -16,7 +17,7 @@
 #define BACKSTOP_NS (50 * NS_PER_MS)
 
 enum {
-    TRIP_SPINS = 256,
+    TRIP_SPINS = 32,
     MAX_WATCHES = 2,
     ENOUGH_PASSES = 1000,
 };
@@ -26,6 +27,7 @@ struct worker {
     struct lane *stepping[2]; /* the lanes that have steps */
     unsigned stepping_count;
     int64_t spin_ns; /* INT64_MAX: never sleep */
+    unsigned trip_spins;
     int64_t idle_since_ns;
     uint64_t busy_passes;
     uint64_t idle_passes;
@@ -180,18 +182,27 @@ static bool spin(struct worker *worker, int64_t *now)
         worker->idle_passes++;
         first->now_ns = now_ns = clock_now_ns();
         /* Arm, poll again, then sleep: a completion that came before the arming raises nothing. */
-        asleep = now_ns - worker->idle_since_ns >= worker->spin_ns && !arm_queues(worker);
+        bool drowsy = now_ns - worker->idle_since_ns >= worker->spin_ns;
+        first->spins = drowsy ? 1 : worker->trip_spins;
+        asleep = drowsy && !arm_queues(worker);
     }
     *now = now_ns;
     return asleep;
 }
 
+/* Whether an active lane can post without waiting for a completion. */
+static bool has_work(const struct lane *lane)
+{
+    const struct pinger *pinger = &lane->pinger;
+    if (plan_streams(lane->plan))
+        return !STAILQ_EMPTY(&lane->due);
+    return !pinger->waiting && pinger->left && (!pinger->conn->qp || work_has_room(lane, pinger->conn));
+}
+
 static int64_t sleep_span(const struct worker *worker, int64_t now_ns)
 {
     const struct lane *lane = worker->stepping[0];
-    bool has_work = lane->posting &&
-                    (plan_streams(lane->plan) ? !STAILQ_EMPTY(&lane->due) : !lane->pinger.waiting);
-    if (!has_work)
+    if (!lane->posting || !has_work(lane))
         return BACKSTOP_NS;
     int64_t wait_ns = lane->pace_ns > 0 ? (int64_t)lane->next_post_ns - now_ns : 0;
     return number_min(wait_ns, BACKSTOP_NS);
@@ -301,8 +312,7 @@ static void adopt_lanes(struct worker *worker)
     worker->spin_ns = plan->completion == COMPLETION_EVENT ? 0 : SPIN_NS;
     if (polls)
         worker->spin_ns = INT64_MAX;
-    if (worker->spin_ns && worker->stepping_count == 1)
-        worker->stepping[0]->spins = TRIP_SPINS;
+    worker->trip_spins = worker->spin_ns && worker->stepping_count == 1 ? TRIP_SPINS : 1;
 }
 
 static struct event_base *new_base(const struct plan *plan)
