@@ -298,6 +298,15 @@ static void *run(void *arg)
     return NULL;
 }
 
+static int64_t spin_span(const struct plan *plan)
+{
+    if (plan->completion == COMPLETION_POLL || plan_watches_memory(plan))
+        return INT64_MAX;
+    /* Pings run beside real work, so they do not spin for a reply that cannot come in time. */
+    bool hopeless = plan->kind == KIND_PING && plan->round_trip_ns > 4 * SPIN_NS;
+    return plan->completion == COMPLETION_EVENT || hopeless ? 0 : SPIN_NS;
+}
+
 static void adopt_lanes(struct worker *worker)
 {
     const struct plan *plan = worker->setup.plan;
@@ -308,10 +317,7 @@ static void adopt_lanes(struct worker *worker)
         if (lane && lane->ops)
             worker->stepping[worker->stepping_count++] = lane;
     }
-    bool polls = plan->completion == COMPLETION_POLL || plan_watches_memory(plan);
-    worker->spin_ns = plan->completion == COMPLETION_EVENT ? 0 : SPIN_NS;
-    if (polls)
-        worker->spin_ns = INT64_MAX;
+    worker->spin_ns = spin_span(plan);
     worker->trip_spins = worker->spin_ns && worker->stepping_count == 1 ? TRIP_SPINS : 1;
 }
 

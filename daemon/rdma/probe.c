@@ -1,5 +1,4 @@
 #include "rdma/probe.h"
-#include "rdma/memlock.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -7,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/number.h"
+#include "rdma/memlock.h"
 #include "rdma/memory.h"
 #include "rdma/qp.h"
 #include "rdma/release.h"
@@ -183,18 +183,30 @@ static int64_t time_writes(struct probe *probe, int bytes, int count, struct fau
     return number_max(clock_now_ns() - start_ns, 1);
 }
 
+static int next_size(int bytes)
+{
+    return bytes < SMALLEST_MTU ? SMALLEST_MTU : 2 * bytes;
+}
+
 /* A write no longer than the MTU is one packet, so one queue pair can try every size. The first
- * write may wait for ARP, so the round trip is the fastest of them all. */
-static void find_largest_packet(struct probe *probe, struct probe_result *result,
+ * write may wait for ARP, so the round trip is the fastest of them all. Where that need not be
+ * exact, the later sizes go `together`, and complete in order as far as they pass. */
+static void find_largest_packet(struct probe *probe, bool together, struct probe_result *result,
                                 struct fault *fault)
 {
     int64_t fastest_ns = INT64_MAX;
-    for (int bytes = SMALL_BYTES; bytes <= probe->link->mtu;
-         bytes = bytes < SMALLEST_MTU ? SMALLEST_MTU : 2 * bytes) {
-        int64_t took_ns = time_writes(probe, bytes, 1, fault);
-        if (!took_ns)
+    int unposted = SMALL_BYTES;
+    int64_t posted_ns = 0;
+    for (int bytes = SMALL_BYTES; bytes <= probe->link->mtu; bytes = next_size(bytes)) {
+        int last = together && bytes > SMALL_BYTES ? probe->link->mtu : bytes;
+        if (unposted <= last)
+            posted_ns = clock_now_ns();
+        for (; unposted <= last; unposted = next_size(unposted))
+            if (!post_writes(probe, unposted, 1, fault))
+                return;
+        if (!await_completion(probe, clock_now_ns() + probe->patience_ns, fault))
             return;
-        fastest_ns = number_min(fastest_ns, took_ns);
+        fastest_ns = number_clamp(clock_now_ns() - posted_ns, 1, fastest_ns);
         result->round_trip_ns = fastest_ns;
         result->largest_packet = bytes;
     }
@@ -226,7 +238,7 @@ bool probe_run(struct probe *probe, bool measure_rate, int64_t patience_ns,
     *result = (struct probe_result){0};
     probe->patience_ns = patience_ns;
     probe->interrupt = interrupt;
-    find_largest_packet(probe, result, fault);
+    find_largest_packet(probe, !measure_rate, result, fault);
     if (measure_rate && result->largest_packet == probe->link->mtu)
         estimate_rate(probe, result, fault);
     return fault->code == FAULT_NONE;
