@@ -26,19 +26,25 @@ bool conductor_ask_both(struct conductor *conductor, const char *op, json_t *arg
                 : fault_call(&conductor->fault, op, ENOMEM);
 }
 
+/* `from` may be `call`. */
+static void prepare_swap(const char *op, const struct relay_call *from, const char *key,
+                         struct relay_call *call)
+{
+    json_t *args[2];
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        args[role] = json_pack("{s:O?}", key, json_object_get(from->results[!role], key));
+    relay_call_clear(call);
+    *call = (struct relay_call){.op = op, .args = {args[ROLE_LOCAL], args[ROLE_REMOTE]}};
+}
+
 bool conductor_swap(struct conductor *conductor, const char *op, const struct relay_call *from,
                     const char *key, json_t *common, struct relay_call *call)
 {
-    json_t *args[2];
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        args[role] = json_pack("{s:O?}", key, json_object_get(from->results[!role], key));
-        json_object_update(args[role], common);
-    }
+    prepare_swap(op, from, key, call);
+    call->cleans_up = conductor->winding_up;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        json_object_update(call->args[role], common);
     json_decref(common);
-    relay_call_clear(call);
-    *call = (struct relay_call){.op = op,
-                                .args = {args[ROLE_LOCAL], args[ROLE_REMOTE]},
-                                .cleans_up = conductor->winding_up};
     return relay_ask(conductor->relay, call, &conductor->fault);
 }
 
@@ -82,6 +88,52 @@ static bool tune(struct conductor *conductor)
     return true;
 }
 
+static struct run measured_run(const struct request *request, int64_t size)
+{
+    if (request->iterations > 0)
+        return (struct run){.size = (uint32_t)size, .iterations = (uint64_t)request->iterations};
+    return (struct run){.size = (uint32_t)size,
+                        .warmup_ns = clock_ns(request->warmup_s),
+                        .duration_ns = clock_ns(request->duration_s)};
+}
+
+static json_t *run_to_json(struct run run)
+{
+    return json_pack("{s:I, s:I, s:I, s:I}", "size", (json_int_t)run.size, "iterations",
+                     (json_int_t)run.iterations, "warmup_ns", run.warmup_ns, "duration_ns",
+                     run.duration_ns);
+}
+
+/* Calls to the peer are most of what the usual ping costs, so it chains operations to save three.
+ * The peer only echoes, so it can start at once; and with no acknowledgements to wait for, a side
+ * can halt while the other settles. */
+static bool is_brisk(const struct request *request)
+{
+    return request->kind == KIND_PING && request->transport == TRANSPORT_UD &&
+           request->direction == DIRECTION_FORWARD && request->iterations > 0 &&
+           request->warmup_s <= 0 && request->interval_s <= 0 && request->size_bytes.count == 1;
+}
+
+/* Takes the reference to `args`. */
+static json_t *then(const char *op, json_t *args)
+{
+    return json_pack("{s:{s:s, s:o}}", "then", "op", op, "args", args);
+}
+
+static bool join_flows(struct conductor *conductor, struct relay_call *call)
+{
+    const struct request *request = &conductor->request;
+    conductor->stage = "connect";
+    prepare_swap("connect", call, "address", call);
+    for (int role = ROLE_LOCAL; is_brisk(request) && role <= ROLE_REMOTE; role++) {
+        json_t *run = run_to_json(measured_run(request, request->size_bytes.items[0]));
+        if (role == ROLE_REMOTE)
+            json_object_update_new(run, then("start", json_object()));
+        json_object_update_new(call->args[role], then("arm", run));
+    }
+    return relay_ask(conductor->relay, call, &conductor->fault);
+}
+
 static bool connect_sides(struct conductor *conductor)
 {
     struct relay_call call = {0};
@@ -97,10 +149,7 @@ static bool connect_sides(struct conductor *conductor)
                         json_object_get(call.results[role], "gpu"));
         warnings_on_placement(conductor->document, role, call.results[role]);
     }
-    if (ok) {
-        conductor->stage = "connect";
-        ok = conductor_swap(conductor, "connect", &call, "address", NULL, &call);
-    }
+    ok = ok && join_flows(conductor, &call);
     relay_call_clear(&call);
     return ok && (!conductor->gated || relay_await_gate(conductor->relay, &conductor->fault));
 }
@@ -113,19 +162,34 @@ static void count_offered(struct conductor *conductor, const json_t *const repor
     conductor->offered_bytes += plan_streams(&conductor->outline) ? bytes : 2 * bytes;
 }
 
+static bool step_briskly(struct conductor *conductor, struct relay_call *call)
+{
+    *call = (struct relay_call){.op = "start", .args[ROLE_LOCAL] = json_object()};
+    if (!relay_ask(conductor->relay, call, &conductor->fault) ||
+        !conductor_swap(conductor, "settle", call, "posted", then("halt", json_object()), call))
+        return false;
+    conductor->halted = (struct relay_call){
+        .op = "halt", .results = {json_incref(call->results[0]), json_incref(call->results[1])}};
+    return true;
+}
+
+static bool step_together(struct conductor *conductor, const struct run *run,
+                          struct relay_call *call)
+{
+    return conductor_ask_both(conductor, "arm", run_to_json(*run), call) &&
+           conductor_ask_both(conductor, "start",
+                              json_pack("{s:b, s:I}", "intervals", conductor->size > 0, "warmup_ns",
+                                        run->warmup_ns),
+                              call) &&
+           (run->iterations || conductor_ask_both(conductor, "stop", json_object(), call)) &&
+           conductor_swap(conductor, "settle", call, "posted", NULL, call);
+}
+
 /* Leaves the two reports in `call`. */
 static bool perform_run(struct conductor *conductor, const struct run *run, struct relay_call *call)
 {
-    json_t *arm = json_pack("{s:I, s:I, s:I, s:I}", "size", (json_int_t)run->size, "iterations",
-                            (json_int_t)run->iterations, "warmup_ns", run->warmup_ns, "duration_ns",
-                            run->duration_ns);
-    if (!conductor_ask_both(conductor, "arm", arm, call) ||
-        !conductor_ask_both(
-            conductor, "start",
-            json_pack("{s:b, s:I}", "intervals", conductor->size > 0, "warmup_ns", run->warmup_ns),
-            call) ||
-        (!run->iterations && !conductor_ask_both(conductor, "stop", json_object(), call)) ||
-        !conductor_swap(conductor, "settle", call, "posted", NULL, call))
+    if (!(is_brisk(&conductor->request) ? step_briskly(conductor, call)
+                                        : step_together(conductor, run, call)))
         return false;
     count_offered(conductor, (const json_t *const *)call->results, run->size);
     return true;
@@ -169,16 +233,9 @@ static bool measure_size(struct conductor *conductor, int64_t size)
 {
     const struct request *request = &conductor->request;
     struct relay_call call = {0};
-    struct run run = {.size = (uint32_t)size};
-    bool ok = true;
-    if (request->iterations > 0) {
-        struct run warm_up = {.size = run.size, .duration_ns = clock_ns(request->warmup_s)};
-        ok = !warm_up.duration_ns || perform_run(conductor, &warm_up, &call);
-        run.iterations = (uint64_t)request->iterations;
-    } else {
-        run.warmup_ns = clock_ns(request->warmup_s);
-        run.duration_ns = clock_ns(request->duration_s);
-    }
+    struct run run = measured_run(request, size);
+    struct run warm_up = {.size = run.size, .duration_ns = clock_ns(request->warmup_s)};
+    bool ok = !run.iterations || !warm_up.duration_ns || perform_run(conductor, &warm_up, &call);
     if (ok) {
         conductor->size = size;
         json_decref(relay_take_intervals(conductor->relay, &conductor->outline, size));

@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/number.h"
 #include "base/text.h"
@@ -317,8 +318,12 @@ static void begin_publishing(struct mail *mail)
     if (!copy)
         return;
     json_decref(relay->unsent_document);
-    relay->unsent_document = copy;
+    /* A ping connects in a moment, which is not worth a copy for the peer. */
+    bool fleeting = relay->setup.request->kind == KIND_PING &&
+                    strcmp(wire_text(copy, "state"), "connecting") == 0;
+    relay->unsent_document = fleeting ? NULL : json_incref(copy);
     relay->setup.notify(relay->setup.arg, TEST_EVENT_STATE, copy);
+    json_decref(copy);
 }
 
 void relay_publish(struct relay *relay, const json_t *document)

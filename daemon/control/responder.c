@@ -36,16 +36,18 @@ static void reply_final(struct peer_request *request, const char *key, json_t *v
     reply_to_peer(json_pack("{s:b, s:o}", "final", true, key, value), request);
 }
 
-/* This host's copy of the initiator's document, or NULL when it is not one. */
+/* This host's copy of the initiator's document, or NULL when it is not one. It shares the parts
+ * that are the same. */
 static json_t *adopt(const struct tests *tests, const json_t *document, const char *id)
 {
     if (strcmp(wire_text(document, "id"), id) != 0 ||
         !json_is_object(document_side(document, ROLE_REMOTE)))
         return NULL;
-    json_t *copy = json_deep_copy(document);
+    json_t *copy = json_copy((json_t *)document);
+    json_t *side = json_copy(document_side(document, ROLE_REMOTE));
+    json_object_set_new(side, "host", json_string(tests->config->host_name));
+    json_object_set_new(copy, "remote", side);
     json_object_set_new(copy, "role", json_string("responder"));
-    json_object_set_new(document_side(copy, ROLE_REMOTE), "host",
-                        json_string(tests->config->host_name));
     return copy;
 }
 
@@ -220,6 +222,7 @@ void responder_serve(struct peer_request *request, json_t *body, void *arg)
         reply_to_peer(json_pack("{s:b}", "unknown", true), request);
         return;
     }
+    json_object_del(json_object_get(body, "args"), "document"); /* a side would copy it in vain */
     if (is_responder(test))
         follow_initiator(test, body);
     side_handle(test->sides[ROLE_REMOTE], body, reply_to_peer, request);

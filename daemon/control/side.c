@@ -33,6 +33,7 @@ struct side {
     int64_t seq;
     json_t *unstarted; /* the message of `seq`, while the thread finishes something older */
     json_t *outcome;   /* {result} or {fault} of `seq`; NULL until it is known */
+    json_t *so_far;    /* the results of the operations that led to the one in hand */
     bool awaits_port;
 
     side_reply_fn *reply; /* NULL when none is owed */
@@ -153,6 +154,7 @@ static void destroy(struct side *side)
     if (side->hold_timer)
         event_free(side->hold_timer);
     json_decref(side->unstarted);
+    json_decref(side->so_far);
     json_decref(side->outcome);
     config_unref(side->station.config);
     free(side);
@@ -227,7 +229,21 @@ static json_t *take_outcome(struct side *side)
                             json_integer(pulse_pause_ns(&side->pulse, side->first_run_ns)));
     if (side->sampler && side->station.stage != STATION_STARTED)
         sampler_finish(side->sampler);
+    if (side->so_far)
+        json_object_update_missing(result, side->so_far);
     return json_pack("{s:o}", "result", result);
+}
+
+/* After a success, makes the operation's `then` the next, unless a newer message has come. */
+static void take_sequel(struct side *side, const json_t *outcome)
+{
+    json_t *sequel = json_object_get(json_object_get(side->job_message, "args"), "then");
+    json_t *result = json_object_get(outcome, "result");
+    if (!result || !json_is_object(sequel) || side->unstarted)
+        return;
+    json_decref(side->so_far);
+    side->so_far = json_incref(result);
+    side->unstarted = json_incref(sequel);
 }
 
 static void on_chore_done(struct job *job)
@@ -238,6 +254,7 @@ static void on_chore_done(struct job *job)
     bool started = chore == CHORE_OPERATION && is_op(side->job_message, "start");
     if (side->station.stage != STATION_STARTED)
         allowance_pause(&side->allowance);
+    take_sequel(side, outcome);
     json_decref(side->job_message);
     side->job_message = NULL;
     side->chore = CHORE_NONE;
@@ -277,7 +294,8 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     side->awaits_port = false;
     json_decref(side->outcome);
     json_decref(side->unstarted);
-    side->outcome = NULL;
+    json_decref(side->so_far);
+    side->outcome = side->so_far = NULL;
     side->unstarted = json_pack("{s:s, s:o?}", "op", wire_text(message, "op"), "args",
                                 json_deep_copy(json_object_get(message, "args")));
     advance(side);

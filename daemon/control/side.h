@@ -4,7 +4,9 @@
  * A message is {seq, op, args, seen}. An operation takes effect once, when its `seq` is new; a
  * newer one cuts it short. The reply has its `result` or `fault`, or after a while neither, and the
  * initiator then asks again. A message without `seq` only asks for news. Every reply has `seq`,
- * `now_ns`, new `intervals`, and `ended` once something here has ended the test. */
+ * `now_ns`, new `intervals`, and `ended` once something here has ended the test.
+ *
+ * `args.then` is an {op, args} that follows a success under the same `seq`; their results merge. */
 #pragma once
 
 #include <jansson.h>

@@ -196,7 +196,8 @@ static bool has_work(const struct lane *lane)
     const struct pinger *pinger = &lane->pinger;
     if (plan_streams(lane->plan))
         return !STAILQ_EMPTY(&lane->due);
-    return !pinger->waiting && pinger->left && (!pinger->conn->qp || work_has_room(lane, pinger->conn));
+    return !pinger->waiting && pinger->left &&
+           (!pinger->conn->qp || work_has_room(lane, pinger->conn));
 }
 
 static int64_t sleep_span(const struct worker *worker, int64_t now_ns)
@@ -328,7 +329,7 @@ static struct event_base *new_base(const struct plan *plan)
         return NULL;
     if (plan->rate_limit_bytes_per_s > 0)
         event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
-    event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME | EVENT_BASE_FLAG_IGNORE_ENV);
     struct event_base *base = event_base_new_with_config(config);
     event_config_free(config);
     return base;

@@ -101,7 +101,7 @@ static void read_directory(struct counters *counters, const struct ibv_device *d
         uint64_t value;
         /* `lifespan` is how long the driver caches the others. */
         if (entry->d_name[0] != '.' && strcmp(entry->d_name, "lifespan") != 0 &&
-            sysfs_read_number(path, entry->d_name, &value))
+            sysfs_read_number_at(dirfd(directory), entry->d_name, &value))
             add(counters, entry->d_name, value, is_saturated(entry->d_name, value));
     }
     closedir(directory);
@@ -251,6 +251,6 @@ void counters_port_netdev(struct ibv_device *device, int port, const char *fallb
 {
     char path[PATH_MAX];
     text_format(path, sizeof path, "%s/ports/%d/gid_attrs/ndevs", device->ibdev_path, port);
-    if (!sysfs_read_text(path, "0", out, IF_NAMESIZE) || !out[0])
+    if (!*fallback || !sysfs_read_text(path, "0", out, IF_NAMESIZE) || !out[0])
         text_copy(out, IF_NAMESIZE, fallback);
 }

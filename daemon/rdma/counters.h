@@ -42,6 +42,6 @@ bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
 void counters_traffic_between(const struct traffic *before, const struct traffic *after,
                               double bytes[2]);
 
-/* The port's own interface, since a VLAN on it has no statistics; else `fallback`. */
+/* The port's own interface, since a VLAN on it has no statistics; else `fallback`, the GID's. */
 void counters_port_netdev(struct ibv_device *device, int port, const char *fallback,
                           char out[IF_NAMESIZE]);

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "rdma/addresses.h"
@@ -177,7 +178,9 @@ static struct device *add_device(struct inventory *inventory, const char *name, 
     char target[PATH_MAX];
     text_format(link, sizeof link, "%s/device", path);
     device->numa_node = pci_numa_node(link);
-    if (realpath(link, target) && pci_parse(basename(target)) >= 0)
+    ssize_t length = readlink(link, target, sizeof target - 1);
+    target[length > 0 ? length : 0] = '\0';
+    if (pci_parse(basename(target)) >= 0)
         text_copy(device->pci, sizeof device->pci, basename(target));
     return device;
 }

@@ -18,12 +18,10 @@ const char *sysfs_root(void)
     return ibv_get_sysfs_path();
 }
 
-bool sysfs_read_text(const char *directory, const char *name, char *out, size_t size)
+static bool read_line(int directory, const char *path, char *out, size_t size)
 {
-    char path[PATH_MAX];
     out[0] = '\0';
-    text_format(path, sizeof path, "%s/%s", directory, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
     char line[256];
@@ -37,12 +35,26 @@ bool sysfs_read_text(const char *directory, const char *name, char *out, size_t 
     return true;
 }
 
-bool sysfs_read_number(const char *directory, const char *name, uint64_t *value)
+bool sysfs_read_text(const char *directory, const char *name, char *out, size_t size)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/%s", directory, name);
+    return read_line(AT_FDCWD, path, out, size);
+}
+
+bool sysfs_read_number_at(int directory, const char *name, uint64_t *value)
 {
     char text[32];
-    if (!sysfs_read_text(directory, name, text, sizeof text) || !isdigit((unsigned char)text[0]))
+    if (!read_line(directory, name, text, sizeof text) || !isdigit((unsigned char)text[0]))
         return false;
     errno = 0;
     *value = strtoull(text, NULL, 10);
     return errno == 0;
+}
+
+bool sysfs_read_number(const char *directory, const char *name, uint64_t *value)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/%s", directory, name);
+    return sysfs_read_number_at(AT_FDCWD, path, value);
 }

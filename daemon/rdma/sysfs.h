@@ -13,3 +13,4 @@ bool sysfs_read_text(const char *directory, const char *name, char *out, size_t 
 
 /* False unless the file starts with a whole number that is not negative. */
 bool sysfs_read_number(const char *directory, const char *name, uint64_t *value);
+bool sysfs_read_number_at(int directory, const char *name, uint64_t *value);
