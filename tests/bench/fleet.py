@@ -42,8 +42,9 @@ def peak_mb(daemon: Daemon) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
-def sweep(coordinator: Daemon, hosts: list[Daemon], **fields: Any) -> Cost:
-    """The coordinator has no part in the tests, so that its own cost shows."""
+def sweep(coordinator: Daemon, hosts: list[Daemon], wait_s: int = 0, **fields: Any) -> Cost:
+    """The coordinator has no part in the tests, so that its own cost shows. Without `wait_s`, that
+    includes answering a status request every POLL_S."""
     before_mb, before_s = peak_mb(coordinator), sum(map(cpu_s, hosts))
     coordinator_before_s, start = cpu_s(coordinator), time.monotonic()
     body = {"hosts": [host.address for host in hosts], "test": {"kind": "ping"}, **fields}
@@ -51,7 +52,7 @@ def sweep(coordinator: Daemon, hosts: list[Daemon], **fields: Any) -> Cost:
     client, took = Client(coordinator), []
     while True:
         asked = time.monotonic()
-        reply = client.call(path)
+        reply = client.call(f"{path}?wait={wait_s}")
         took.append(1000 * (time.monotonic() - asked))
         if b'"ended_at":null' not in reply:
             break
@@ -71,7 +72,7 @@ def show(title: str, cost: Cost) -> None:
           f" CPU {1e3 * cost.fleet_cpu_s / cost.links:.2f} ms on its two hosts"
           f" and {1e3 * cost.coordinator_cpu_s / cost.links:.3f} ms on the coordinator\n"
           f"  a round: {1e3 * cost.wall_s / cost.rounds:.0f} ms; the coordinator peaked at"
-          f" {cost.peak_mb:.1f} MB, and answered at p99 in {cost.p99_ms:.1f} ms", flush=True)
+          f" {cost.peak_mb:.1f} MB", flush=True)
 
 
 def run() -> None:
@@ -99,8 +100,14 @@ def run() -> None:
         judge("the coordinator's added memory, likewise", large.grown_mb / small.grown_mb,
               at_most=round(growth, 1))
 
+        # More daemons also fit worse in one machine's caches, which a real fleet does not share.
+        few = sweep(start(), hosts, pattern="bisection", repeat=16)
+        show(f"{SIZES[-1]} hosts, the same pairs 16 times", few)
+        judge("a link's time in all pairs, against that", large.wall_s / large.links
+              / (few.wall_s / few.links))
+
         # What each pair of a large fleet does in a round, here with the cores to itself.
         pair = [start(fabric.add_host(RAILS, bits_per_s=20e6).env()) for _ in range(2)]
-        show(f"2 hosts with {RAILS} rails", sweep(start(), pair, repeat=50))
+        show(f"2 hosts with {RAILS} rails", sweep(start(), pair, 50, repeat=50))
         show(f"2 hosts with {RAILS} rails, 1 s of bandwidth after 0.2 s of warm-up",
-             sweep(start(), pair, repeat=5, test={"duration_s": 1, "size_bytes": 4096}))
+             sweep(start(), pair, 50, repeat=10, test={"duration_s": 1, "size_bytes": 4096}))
