@@ -82,11 +82,6 @@ void tests_observe(struct tests *tests, void (*ended)(json_t *document, void *ar
     tests->observer_arg = arg;
 }
 
-const char *test_id(const struct test *test)
-{
-    return test->id;
-}
-
 json_t *test_document(const struct test *test)
 {
     return test->document;

@@ -40,10 +40,10 @@ static bool add_one(struct hostlist *list, const json_t *name, const char *point
                     struct problem *problem)
 {
     struct hostlist one = {0};
-    bool added = add_text(&one, name, pointer, problem) &&
-                 (one.count == 1 ||
-                  REFUSE(pointer, "\"%.100s\" is not one host", json_string_value(name))) &&
-                 add_text(list, name, pointer, problem);
+    bool valid = add_text(&one, name, pointer, problem);
+    if (valid && one.count != 1)
+        REFUSE(pointer, "\"%.100s\" is not one host", json_string_value(name));
+    bool added = valid && one.count == 1 && add_text(list, name, pointer, problem);
     if (added)
         *index = (uint32_t)hostlist_find(list, one.names[0]);
     hostlist_free(&one);

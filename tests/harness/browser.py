@@ -77,8 +77,12 @@ class Browser:
                       features=[{"name": "prefers-color-scheme", "value": scheme}])
 
     def find(self, selector: str) -> Any:
-        return wait_until(lambda: self.driver.find_elements(By.CSS_SELECTOR, selector), TIMEOUT_S,
-                          selector)[0]
+        return self._first(By.CSS_SELECTOR, selector)
+
+    def _first(self, by: str, pattern: str) -> Any:
+        found: list[Any] = wait_until(lambda: list(self.driver.find_elements(by, pattern)),
+                                      TIMEOUT_S, pattern)
+        return found[0]
 
     def texts(self, selector: str) -> list[str]:
         """The text of each match, at once."""
@@ -108,7 +112,7 @@ class Browser:
     def click(self, text: str) -> None:
         """Clicks the first link, button or fold in the page's body with this text."""
         path = f'//main//*[self::a or self::button or self::summary][normalize-space()="{text}"]'
-        wait_until(lambda: self.driver.find_elements(By.XPATH, path), TIMEOUT_S, text)[0].click()
+        self._first(By.XPATH, path).click()
 
     def enter(self, **values: str) -> None:
         """Types into, or chooses from, the controls with these names."""
