@@ -4,11 +4,13 @@ import contextlib
 import itertools
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Daemon, LabHosts  # noqa: E402
 from harness.simnic import Fabric  # noqa: E402
+from lab import EmulatorFault  # noqa: E402
 
 LOG_SOURCES = pytest.StashKey[list]()
 LOG_TAIL = 6000
@@ -31,9 +33,24 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.get_closest_marker("lab") is not None)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """A test whose guest the emulator killed has shown nothing. It alone runs again, once."""
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    if any(report.emulator_fault for report in reports):
+        item.warn(pytest.PytestWarning("the emulator killed a guest, so this test ran again"))
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
+
+
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
+    report.emulator_fault = bool(call.excinfo and call.excinfo.errisinstance(EmulatorFault))
     if report.failed:
         for source in item.stash.get(LOG_SOURCES, []):
             report.sections += [(f"log of {name}", text[-LOG_TAIL:])

@@ -10,7 +10,7 @@ import pytest
 
 from harness import ROOT, wait_until
 from harness.perftest import FIRST_PORT, FOR_SLOW_LINKS, bits_per_s, median_ns, start_perftest
-from lab import LabError
+from lab import EmulatorFault, LabError
 
 PAYLOAD_SHARE = 4096 / 4154
 
@@ -91,6 +91,20 @@ def test_reset_restores_links_and_devices(lab):
 def test_a_failing_command_is_loud(lab):
     with pytest.raises(LabError, match="exit status 3(?s:.*)\nwhy\n"):
         lab.nodes()[0].run("echo why >&2; exit 3")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("flags, kind", [("00010246", LabError), ("9db8f483", EmulatorFault)])
+def test_a_dead_guest_is_reported_and_replaced(lab, flags, kind):
+    one, _, three = lab.nodes(3)
+    three.run(f"echo '<0>EFLAGS: {flags}' >/dev/kmsg")
+    wait_until(lambda: flags in lab.consoles()["node3"], what="the line on the console")
+    lab._guests[3].kill()
+    lab._guests[3].wait()
+    with pytest.raises(LabError, match=f"node3 died(?s:.*){flags}") as caught:
+        lab.reset()
+    assert caught.type is kind
+    assert rdma_passes(one, lab.nodes(3)[2])
 
 
 def test_qemu_dies_with_the_process_that_started_it(tmp_path):

@@ -162,10 +162,10 @@ class LabHosts(Lab):
         super().power_off(number)
         self._daemons.pop(number, None)
 
-    def reset(self) -> None:
+    def _reset_guests(self) -> None:
         try:
             self._let_go_of_devices()
-            super().reset()
+            super()._reset_guests()
         finally:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(GuestDaemon.settle, self._daemons.values()))

@@ -1,8 +1,8 @@
 """Real RDMA hosts on a machine that has none: QEMU guests running Soft-RoCE."""
 
 from .cluster import Lab
-from .errors import LabError
+from .errors import EmulatorFault, LabError
 from .network import Link
 from .node import Node, Process
 
-__all__ = ["Lab", "LabError", "Link", "Node", "Process"]
+__all__ = ["EmulatorFault", "Lab", "LabError", "Link", "Node", "Process"]

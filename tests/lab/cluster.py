@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from . import image, qemu
-from .errors import LabError, say
+from .errors import EmulatorFault, LabError, say
 from .node import Node
 
 # Fixed paths: TMPDIR differs between shells, and Unix socket names must be short.
@@ -155,8 +155,16 @@ class Lab:
             node.set_up_network(routed=True)
 
     def reset(self) -> None:
-        for node in self._nodes.values():
-            node.reset()
+        """Raises if a guest has died, but leaves the lab fit for use: nodes() boots a new one."""
+        consoles = self.consoles()
+        dead = [number for number, guest in self._guests.items() if guest.poll() is not None]
+        for number in dead:
+            self.power_off(number)
+        self._reset_guests()
+        for number in dead:
+            console = consoles[f"node{number}"]
+            kind = EmulatorFault if qemu.emulator_is_at_fault(console) else LabError
+            raise kind(f"node{number} died:\n{console[-8000:]}")
 
     def consoles(self) -> dict[str, str]:
         """What each guest's kernel has printed, by the guest's name."""
@@ -171,6 +179,10 @@ class Lab:
             "ports": self._ports}).encode())
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         self._end_turn()
+
+    def _reset_guests(self) -> None:
+        for node in self._nodes.values():
+            node.reset()
 
     def _end_turn(self) -> None:
         if self._turn is not None:

@@ -9,6 +9,10 @@ class LabError(Exception):
     """The lab could not do what was asked. The message says why."""
 
 
+class EmulatorFault(LabError):
+    """A guest died of a fault in the emulator, whatever it was running."""
+
+
 def say(message: str) -> None:
     print(f"lab: {message}", file=sys.stderr, flush=True)
 

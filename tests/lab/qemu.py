@@ -41,6 +41,11 @@ def _kvm_boots(kernel: Path) -> bool:
     return b"Unable to mount root" in done.stdout
 
 
+def emulator_is_at_fault(console: str) -> bool:
+    """QEMU 7.2 now and then garbles a guest's flags. No real CPU has any above bit 21."""
+    return any(int(flags, 16) >> 22 for flags in re.findall(r"EFLAGS: ([0-9a-f]+)", console))
+
+
 def _tied(command: list[str]) -> list[str]:
     """The kernel kills the command when the calling thread ends, however that happens."""
     if not shutil.which(command[0]):
@@ -72,7 +77,7 @@ def start_hubs(state: Path) -> subprocess.Popen[bytes]:
 
 def start_guest(state: Path, number: int, *, accelerator: str, cpus: int, init: str,
                 api_port: int, shell_port: int) -> subprocess.Popen[bytes]:
-    kernel_arguments = ("console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
+    kernel_arguments = ("console=ttyS0 quiet oops=panic panic=-1 mitigations=off cryptomgr.notests "
                         f"net.ifnames=0 hugepages=64 lab_node={number} {init}")
     forwards = (f"hostfwd=tcp:127.0.0.1:{api_port}-:{API_PORT},"
                 f"hostfwd=tcp:127.0.0.1:{shell_port}-:{SHELL_PORT}")
