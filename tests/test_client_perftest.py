@@ -116,7 +116,7 @@ def both_tables(node1, node2, command):
 
 @pytest.mark.parametrize("command", [
     "ib_write_bw -n 20 -q 2 -b",
-    "ib_read_bw -n 30",
+    pytest.param("ib_read_bw -n 30", marks=FULL),
     pytest.param("ib_send_bw -n 60", marks=FULL),
     pytest.param("ib_write_bw -s 65536 -q 4 -b --report_gbits -n 10", marks=FULL),
 ])

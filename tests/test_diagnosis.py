@@ -12,11 +12,12 @@ import threading
 import pytest
 
 from harness import ROOT, wait_until
-from harness.endings import (LONG, assert_freed, assert_next_test_passes, await_state, ending,
-                             run_to_ending, shared_ending, side_by_side, start_running, warnings)
+from harness.endings import (LONG, SIDES, assert_freed, assert_next_test_passes, await_state,
+                             ending, run_to_ending, shared_ending, side_by_side, start_running,
+                             warnings)
+from harness.sampling import sampled
 from harness.simnic import PortSpec
 
-SIDES = ("local", "remote")
 SLOW = {"bits_per_s": 16e6}
 BLAMES_RDMA = {"no_device", "port_down", "no_common_network", "rdma_path_blocked", "path_mtu",
                "completion_error", "stalled", "data_corrupt", "device_lost"}
@@ -88,7 +89,7 @@ def test_queue_timeout(sim, side):
     explained(test, "queue_timeout", side, "queue", "sim0", holder)
 
 
-@pytest.mark.parametrize("side", SIDES)
+@sampled("side", SIDES, quick="remote")
 def test_port_in_use(sim, daemon, side):
     daemons = sim(ports=[PortSpec(link_gbps=2.5)])
     neighbour = daemon(env=daemons[SIDES.index(side)].nic.env())
@@ -157,6 +158,7 @@ TRAFFIC = {
 }
 
 
+@pytest.mark.full
 def test_a_path_that_is_broken_from_the_start(sim):
     def case(daemons, limit, code, word, **fields):
         daemons[1].nic.ports[0].block(limit)
@@ -236,6 +238,7 @@ def test_stalled_when_small_packets_pass_but_the_traffic_does_not_move(sim):
     explained(shared_ending(first, second, test_id), "stalled", "path", "run", "no progress")
 
 
+@pytest.mark.full
 def test_a_slow_link_is_no_stall(sim):
     def case(daemons, rate, fields):
         test = daemons[0].api.pass_test(daemons[1].address, **fields)

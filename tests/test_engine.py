@@ -149,7 +149,8 @@ def test_verify_checks_atomics_by_their_values(hosts, verb):
     dict(transport="ud", verb="send", size_bytes=512, duration_s=0.3, verify=True),
     dict(transport="uc", verb="write_imm", size_bytes=512, iterations=2000, verify=True),
     dict(transport="ud", kind="latency", iterations=60),
-    dict(transport="uc", kind="latency", verb="write", iterations=40)], ids=str)
+    pytest.param(dict(transport="uc", kind="latency", verb="write", iterations=40),
+                 marks=pytest.mark.full)], ids=str)
 def test_loss_is_a_result(run, hosts, fields):
     hosts[0].nic.ports[0].send.set_loss(0.2 if "kind" in fields else 0.05)
     test = run(direction="forward", **fields)

@@ -73,7 +73,8 @@ def test_each_direction_of_an_uneven_link_is_within_2_percent(node1, node2, verb
     assert result["reverse"]["bits_per_s"] == pytest.approx(8e6 * PAYLOAD_SHARE, rel=0.02)
 
 
-@pytest.mark.parametrize("verb, definition", [("send", "half_round_trip"), ("read", "round_trip")])
+@pytest.mark.parametrize("verb, definition", [
+    ("read", "round_trip"), pytest.param("send", "half_round_trip", marks=pytest.mark.full)])
 def test_latency_is_within_5_percent_of_perftest(node1, node2, verb, definition):
     for host in (node1, node2):
         host.link().shape(delay="25ms")
@@ -145,6 +146,7 @@ def test_a_wrong_token_is_refused(node1, node2):
     assert_next_test_works(node1)
 
 
+@pytest.mark.full
 def test_a_peer_with_another_token_is_named(node1, node2):
     node2.restart(token="x" * 48)
     test = node1.api.run_test("node2")
@@ -174,6 +176,7 @@ def test_a_host_with_no_device_is_named_from_either_side(node1, node2):
     assert_next_test_works(node1)
 
 
+@pytest.mark.full
 def test_the_client_prints_a_table_or_the_result(node1, node2):
     def client(*options):
         command = [CLIENT, "test", f"127.0.0.1:{node1.api.port}", "node2", *options]

@@ -6,6 +6,7 @@ from harness import wait_until
 from harness.endings import (assert_freed, assert_next_test_passes, await_state, cause,
                              run_to_ending, shared_ending, start_running, warnings)
 from harness.perftest import start_perftest
+from harness.sampling import sampled
 
 RAIL = {"local": {"device": "rxe0"}, "remote": {"device": "rxe0"}}
 PAYLOAD_SHARE = 4096 / 4154
@@ -49,7 +50,7 @@ def test_a_downed_link_is_named_with_its_side(node1, node2):
     pytest.param({"verb": "read", "connect": "cm"}, id="cm", marks=full),
     pytest.param({"verb": "send", "transport": "ud"}, id="ud", marks=full),
     pytest.param({"kind": "latency", "size_bytes": 4096}, id="latency", marks=full)])
-@pytest.mark.parametrize("fault", FAULTS)
+@sampled("fault", FAULTS, quick="down")
 def test_a_fault_that_starts_in_the_middle(node1, node2, fault, fields):
     node1.link(0).shape(rate="8mbit")
     node2.link(0).shape(rate="8mbit")
@@ -87,7 +88,7 @@ def test_a_lossy_link_completes_with_both_hosts_counters(node1, node2):
     assert warnings(test) >= {("retransmissions", "local"), ("retransmissions", "remote")}
 
 
-@pytest.mark.parametrize("transport", ["ud", "uc"])
+@sampled("transport", ["ud", "uc"], quick="ud")
 def test_loss_on_an_unreliable_transport_is_counted(node1, node2, transport):
     node1.link(0).shape(rate="8mbit", loss="10%")
     test = node1.api.pass_test("node2", transport=transport, verb="send", size_bytes=2048,
@@ -113,6 +114,7 @@ def test_a_port_that_perftest_is_using(node1, node2):
     assert shared_ending(node1, node2, waiting)["verdict"] == "pass"
 
 
+@full
 def test_an_expectation_is_judged_per_direction(node1, node2):
     node1.link(0).shape(rate="8mbit")
     node2.link(0).shape(rate="2mbit")

@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from harness.sampling import sampled
+
 VERBS_BY_TRANSPORT = {
     "rc": ["write", "write_imm", "send", "send_imm", "read", "fetch_add", "cmp_swap"],
     "uc": ["write", "write_imm", "send", "send_imm"],
@@ -24,8 +26,8 @@ def matrix():
     for (row, pair), kind, direction, completion in itertools.product(
             enumerate(PAIRS), range(3), range(3), range(3)):
         case = (*pair, KINDS[kind], DIRECTIONS[direction], COMPLETIONS[completion])
-        sampled = direction == (row + kind) % 3 and completion == (row // 3 + kind) % 3
-        yield pytest.param(*case, marks=[] if sampled else [pytest.mark.full])
+        quick = direction == (row + kind) % 3 and completion == (row // 3 + kind) % 3
+        yield pytest.param(*case, marks=[] if quick else [pytest.mark.full])
 
 
 @pytest.fixture
@@ -95,7 +97,7 @@ def test_timed_runs_in_the_modes_other_tools_refuse(run, verb, kind, completion)
         assert (flow["messages"] if kind == "bandwidth" else flow["latency"]["samples"]) > 0
 
 
-@pytest.mark.parametrize("verb", ["write_imm", "read"])
+@sampled("verb", ["write_imm", "read"], quick="write_imm")
 def test_event_mode_sleeps_where_poll_mode_spins(run, node1, node2, verb):
     for host in (node1, node2):
         host.link().shape(delay="50ms")
@@ -136,7 +138,7 @@ def test_queue_settings(run, fields):
     assert_all_arrived(test, COUNT * fields.get("qps", 1))
 
 
-@pytest.mark.parametrize("qps", [64, pytest.param(2048, marks=pytest.mark.full)])
+@sampled("qps", [64, 2048], quick=64)
 def test_many_queue_pairs(run, qps):
     """Their depth adds up to more than one of Soft-RoCE's completion queues holds."""
     depth = 2 ** 16 // qps
@@ -159,16 +161,17 @@ def test_a_shared_receive_queue_is_refilled_while_sends_drain(run, transport, ve
     assert [flow["received"] for flow in flows(test)] == [200, 200]
 
 
-@pytest.mark.parametrize("verb", ["write", "send", "read"])
+@sampled("verb", ["write", "send", "read"], quick="send")
 def test_the_connection_manager(run, verb):
     test = run(connect="cm", verb=verb, qps=2, size_bytes=4096, iterations=COUNT)
     assert test["request"]["connect"] == "cm"
     assert_all_arrived(test, 2 * COUNT)
 
 
-@pytest.mark.parametrize("fields", [dict(connect="direct"), dict(connect="cm"),
-                                    dict(transport="ud", verb="send"), dict(transport="tcp")],
-                         ids=str)
+@pytest.mark.parametrize("fields", [
+    dict(transport="tcp"),
+    *(pytest.param(fields, marks=pytest.mark.full) for fields in (
+        dict(connect="direct"), dict(connect="cm"), dict(transport="ud", verb="send")))], ids=str)
 def test_rails_with_only_ipv6(run, node1, node2, fields):
     for host in (node1, node2):
         host.node.alter("ip -4 addr flush dev eth2; ip -4 addr flush dev eth3")

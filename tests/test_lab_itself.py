@@ -30,6 +30,7 @@ def tcp_passes(client, address):
     return client.try_run(f"timeout 3 bash -c ': </dev/tcp/{address}/7000'")[0] == 0
 
 
+@pytest.mark.full
 def test_shaped_links_carry_their_rate_both_ways_at_once(lab):
     one, two = lab.nodes()
     one.link().shape(rate="16mbit")
@@ -42,6 +43,7 @@ def test_shaped_links_carry_their_rate_both_ways_at_once(lab):
     assert bits_per_s(reverse) == pytest.approx(8e6 * PAYLOAD_SHARE, rel=0.08)
 
 
+@pytest.mark.full
 def test_delay_adds_to_the_round_trip(lab):
     one, two = lab.nodes()
     for node in (one, two):

@@ -7,16 +7,12 @@ import time
 
 import pytest
 
-from harness.endings import (assert_freed, assert_next_test_passes, cause, ending, shared_ending,
-                             start_running)
+from harness.endings import (SIDES, assert_freed, assert_next_test_passes, cause, ending,
+                             shared_ending, start_running)
+from harness.sampling import sampled
 
 RAIL = {"local": {"device": "rxe0"}, "remote": {"device": "rxe0"}}
 full = pytest.mark.full
-
-
-def sides(quick):
-    return pytest.mark.parametrize("side", [pytest.param(side, marks=[] if side == quick else full)
-                                            for side in ("local", "remote")])
 
 
 @pytest.fixture(params=[pytest.param({}, id="write"),
@@ -30,7 +26,7 @@ def scene(request, node1, node2, side):
     return (test_id, node1, node2) if side == "local" else (test_id, node2, node1)
 
 
-@sides("remote")
+@sampled("side", SIDES, quick="remote")
 def test_kill(scene, side):
     test_id, victim, survivor = scene
     victim.kill()
@@ -41,7 +37,8 @@ def test_kill(scene, side):
     assert_next_test_passes(survivor, victim, **RAIL)
 
 
-@sides("local")
+@full
+@pytest.mark.parametrize("side", SIDES)
 def test_freeze(scene, side):
     test_id, victim, survivor = scene
     victim.freeze()
@@ -53,7 +50,8 @@ def test_freeze(scene, side):
     assert_next_test_passes(survivor, victim, **RAIL)
 
 
-@sides("remote")
+@full
+@pytest.mark.parametrize("side", SIDES)
 def test_cut_off(scene, node1, node2):
     test_id, victim, survivor = scene
     victim.node.management.cut()
@@ -65,7 +63,8 @@ def test_cut_off(scene, node1, node2):
     assert_next_test_passes(survivor, victim, **RAIL)
 
 
-@sides("local")
+@full
+@pytest.mark.parametrize("side", SIDES)
 def test_sigterm(scene, side):
     test_id, victim, survivor = scene
     victim.stop()
@@ -74,7 +73,7 @@ def test_sigterm(scene, side):
     assert_next_test_passes(survivor, survivor, **RAIL)
 
 
-@sides("remote")
+@sampled("side", SIDES, quick="remote")
 def test_cancel(scene):
     test_id, victim, survivor = scene
     victim.api.cancel_test(test_id)
@@ -85,7 +84,7 @@ def test_cancel(scene):
     assert_next_test_passes(survivor, victim, **RAIL)
 
 
-@sides("remote")
+@sampled("side", SIDES, quick="remote")
 def test_the_device_is_removed(scene, side):
     test_id, victim, survivor = scene
     since = time.monotonic()

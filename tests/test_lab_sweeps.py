@@ -25,6 +25,7 @@ def test_the_one_slow_sender_is_named(hosts):
                                                                          rel=0.1)
 
 
+@pytest.mark.full
 def test_a_healthy_fleet_has_no_suspect(hosts):
     sweep = hosts[0].api.run_sweep(hosts="node[1-4]")
     assert (sweep["suspects"], sweep["summary"]["links"]) == ([], 24)
@@ -33,6 +34,7 @@ def test_a_healthy_fleet_has_no_suspect(hosts):
     assert sweep["verdict"] == "pass", sweep["warnings"]
 
 
+@pytest.mark.full
 def test_a_dead_daemon_costs_only_its_links(hosts):
     hosts[3].kill()
     sweep = hosts[1].api.run_sweep(hosts="node[1-4]")
@@ -40,6 +42,7 @@ def test_a_dead_daemon_costs_only_its_links(hosts):
     assert len([link for link in links_of(sweep) if link["bits_per_s"]]) == 12
 
 
+@pytest.mark.full
 def test_rails_are_matched_on_a_routed_fabric(lab):
     hosts = lab.daemons(4)
     lab.use_routed_addresses()

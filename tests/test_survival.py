@@ -13,12 +13,12 @@ import pytest
 
 from harness import TOKEN, wait_until
 from harness.cable import Cable
-from harness.endings import (LONG, assert_freed, assert_next_test_passes, await_state, cause,
-                             ending, run_to_ending, shared_ending, side_by_side, start_running,
-                             warnings)
+from harness.endings import (LONG, SIDES, assert_freed, assert_next_test_passes, await_state,
+                             cause, ending, run_to_ending, shared_ending, side_by_side,
+                             start_running, warnings)
+from harness.sampling import sampled
 from harness.wire import Signer, connect, post_call, request_head
 
-SIDES = ("local", "remote")
 STAGES = ("queue", "probe", "prepare", "connect", "run")
 SLOW = {"bits_per_s": 8e6}
 
@@ -204,7 +204,7 @@ def test_a_peer_that_restarts_at_once_does_not_resume(sim):
     assert_next_test_passes(first, second)
 
 
-@pytest.mark.parametrize("side", SIDES)
+@sampled("side", SIDES, quick="remote")
 def test_a_short_pause_is_laid_on_the_daemon_and_not_on_the_fabric(sim, side):
     def pause(daemons, **fields):
         test_id = start_running(*daemons, **fields)
@@ -221,7 +221,7 @@ def test_a_short_pause_is_laid_on_the_daemon_and_not_on_the_fabric(sim, side):
     assert cause(strict.result()) == ("peer_lost", side)
 
 
-@pytest.mark.parametrize("side", SIDES)
+@sampled("side", SIDES, quick="local")
 def test_cancelling_keeps_what_was_measured(sim, side):
     daemons = sim(bits_per_s=20e6)
     test_id = daemons[0].api.start_test(daemons[1].address, size_bytes=[16384, 32768, 65536],
@@ -292,6 +292,7 @@ def test_waiters_get_the_port_in_the_order_they_came(sim):
     assert all(one["ended_at"] <= other["started_at"] for one, other in zip(tests, tests[1:]))
 
 
+@pytest.mark.full
 def test_a_queued_test_outlasts_the_lease_and_another_port_does_not_wait(sim):
     first, second = sim(ports=2, **SLOW)
     holder = start_running(first, second, rail="0", duration_s=10)

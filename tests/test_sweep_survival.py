@@ -6,6 +6,7 @@ import pytest
 
 from harness import TOKEN, wait_until
 from harness.other_version import other_version
+from harness.sampling import sampled
 from harness.sweeps import (BRIEF, LENIENT, PING, addresses, assert_costs_only_its_links, hosts_of,
                             links_of, sweep_of)
 from harness.wire import Signer, post_call
@@ -50,7 +51,7 @@ def test_hosts_that_are_dead_or_locked_from_the_start(sim, daemon):
     assert sweep["hosts"][4]["error"]["code"] == "peer_unauthorized"
 
 
-@pytest.mark.parametrize("harm", ["kill", "freeze"])
+@sampled("harm", ["kill", "freeze"], quick="kill")
 def test_a_host_lost_midway_is_waited_for_once(sim, harm):
     hosts = sim(6, bits_per_s=RATE)
     victim = hosts[2]

@@ -149,6 +149,7 @@ def test_a_bad_path_is_told_from_its_ports(sim, fabric):
         ("path", "send", "below_median", (hosts[3].address, "sim0"), (hosts[1].address, "sim0"))]
 
 
+@pytest.mark.full
 def test_a_lossy_port_is_named_by_pings(sim):
     hosts = sim(4)
     hosts[1].nic.ports[0].set_loss(0.15)

@@ -5,9 +5,8 @@ import os
 import pytest
 
 from harness import wait_until
-from harness.endings import assert_freed, cause, run_to_ending
+from harness.endings import SIDES, assert_freed, cause, run_to_ending
 
-SIDES = ("local", "remote")
 BRIEF = {"iterations": 4, "size_bytes": 1024, "warmup_s": 0, "completion": "event",
          "stall_timeout_s": 2}
 SCENARIOS = {

@@ -45,7 +45,8 @@ class Daemon:
         self.env = dict(env or {})
         self.api = Api(port, token, host)
         self._process: subprocess.Popen[bytes] | None = None
-        self._command = [*wrapper, str(DAEMON), "--state-dir", str(self.state_dir), *args]
+        self._wrapper = list(wrapper)
+        self._command = [str(DAEMON), "--state-dir", str(self.state_dir), *args]
         self.state_dir.mkdir(exist_ok=True)
         self.log_file.touch()
         if token is not None:
@@ -78,7 +79,8 @@ class Daemon:
         assert self._process is None, f"{self.name} is already running"
         assert DAEMON.exists(), f"{DAEMON} is missing; `./dev build` makes it"
         earlier = len(self.log())
-        command = ["setpriv", "--pdeathsig", "KILL", "env",
+        # The variables come last: a preloaded sanitizer can hang a program not built for it.
+        command = ["setpriv", "--pdeathsig", "KILL", *self._wrapper, "env",
                    *(f"{name}={value}" for name, value in self.env.items()),
                    *self._command, "--listen", self.address]
         with self.log_file.open("ab") as log:

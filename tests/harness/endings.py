@@ -15,6 +15,7 @@ AnyDaemon = Daemon | GuestDaemon
 # The promise: this long after anything has gone wrong, the test has ended and said why.
 PROMISE_S = 15
 LONG = {"duration_s": 100}
+SIDES = ("local", "remote")
 
 
 def cause(test: Any) -> tuple[str, str | None]:
