@@ -41,7 +41,11 @@ run_sanitized() {
     RDMABENCH_BUILD=build-$1
     configure_options=("--enable-sanitizer=$1")
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
-    run_suite -m "not lab" "${@:2}"
+    local left_out=()
+    # TSan adds a thread of its own, which never rests.
+    [[ $1 != thread ]] ||
+        left_out=(--deselect tests/test_api_http.py::test_an_idle_daemon_never_wakes)
+    run_suite -m "not lab" "${left_out[@]}" "${@:2}"
 }
 
 need build harness lab test

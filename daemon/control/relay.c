@@ -40,6 +40,7 @@ struct relay {
     struct event *heartbeat;
     struct event *deadline;
     struct event *repeat;
+    struct event *wake;
     struct fault stop;
     bool hasty;
     bool interrupted; /* this daemon is stopping */
@@ -74,6 +75,14 @@ static void finish_errand(struct relay *relay, const struct fault *fault)
     }
     relay->call = NULL;
     relay->at_gate = false;
+    event_active(relay->wake, 0, 0);
+}
+
+/* An event of its own, as the callers of finish_errand() may still hold the conductor's JSON. */
+static void on_wake(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct relay *relay = arg;
     sem_post(&relay->done);
 }
 
@@ -422,7 +431,8 @@ struct relay *relay_new(const struct relay_setup *setup)
     relay->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, relay);
     relay->deadline = evtimer_new(base, on_deadline, relay);
     relay->repeat = event_new(base, -1, 0, on_repeat, relay);
-    if (!relay->heartbeat || !relay->deadline || !relay->repeat) {
+    relay->wake = event_new(base, -1, 0, on_wake, relay);
+    if (!relay->heartbeat || !relay->deadline || !relay->repeat || !relay->wake) {
         relay_free(relay);
         return NULL;
     }
@@ -446,7 +456,7 @@ void relay_free(struct relay *relay)
 {
     if (!relay)
         return;
-    struct event *events[] = {relay->heartbeat, relay->deadline, relay->repeat};
+    struct event *events[] = {relay->heartbeat, relay->deadline, relay->repeat, relay->wake};
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
         if (events[i])
             event_free(events[i]);
