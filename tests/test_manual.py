@@ -34,7 +34,8 @@ def fleet(fabric, daemon, tmp_path):
     subnet = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
     hosts_file = tmp_path / "hosts"
     hosts_file.write_text("".join(f"{subnet}.{number} node{number}\n" for number in HOSTS))
-    names = {"NSS_WRAPPER_HOSTS": str(hosts_file), "NSS_WRAPPER_DISABLE_DEEPBIND": "1"}
+    names = {"NSS_WRAPPER_HOSTS": str(hosts_file), "NSS_WRAPPER_DISABLE_DEEPBIND": "1",
+             "TSAN_OPTIONS": "report_mutex_bugs=0"}  # nss_wrapper unlocks what it never locked
     daemons = []
     for number in HOSTS:
         env = fabric.add_host(ports=2, bits_per_s=200e6).env()
