@@ -38,7 +38,7 @@ def fleet(fabric, daemon, tmp_path):
              "TSAN_OPTIONS": "report_mutex_bugs=0"}  # nss_wrapper unlocks what it never locked
     daemons = []
     for number in HOSTS:
-        env = fabric.add_host(ports=2, bits_per_s=200e6).env()
+        env = fabric.add_host(ports=2, bits_per_s=40e6).env()
         env["LD_PRELOAD"] += " libnss_wrapper.so"
         daemons.append(daemon(host=f"{subnet}.{number}", port=PORT, env={**env, **names},
                               config=f"host_name = node{number}\n[fleet]\nhosts = node[1-4]\n"))
