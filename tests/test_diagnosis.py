@@ -184,6 +184,7 @@ def test_the_mtu_that_is_named_works(sim):
     assert_next_test_passes(first, second, mtu=2048)
 
 
+@pytest.mark.full
 def test_a_blocked_rail_is_passed_over_with_a_warning_and_all_blocked_name_the_first(sim):
     first, second = sim(ports=8)
     second.nic.ports[0].block()
@@ -198,7 +199,7 @@ def test_a_blocked_rail_is_passed_over_with_a_warning_and_all_blocked_name_the_f
     assert_freed(first, second)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@sampled("fault", FAULTS, quick="mtu")
 def test_a_fault_that_starts_in_the_middle(sim, fault):
     strike, code, word = FAULTS[fault]
 

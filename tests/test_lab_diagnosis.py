@@ -99,6 +99,7 @@ def test_loss_on_an_unreliable_transport_is_counted(node1, node2, transport):
     assert ("loss", "path") in warnings(test)
 
 
+@full
 def test_a_port_that_perftest_is_using(node1, node2):
     other = start_perftest(node1.node, node2.node, "ib_write_bw -D 600 -t 16 -u 20")
     sent = "cat /sys/class/net/eth2/statistics/tx_bytes"

@@ -303,6 +303,7 @@ def test_a_queued_test_outlasts_the_lease_and_another_port_does_not_wait(sim):
     assert first.api.get_test(holder)["verdict"] == "pass"
 
 
+@pytest.mark.full
 def test_crossing_requests_neither_deadlock_nor_share_a_port(sim):
     daemons = sim(4, ports=2)
     started = [(one, one.api.start_test(other.address, iterations=3,

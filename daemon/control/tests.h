@@ -61,7 +61,6 @@ size_t tests_live_count(const struct tests *tests);
 /* Calls `ended` with the final document of each test that this host started. */
 void tests_observe(struct tests *tests, void (*ended)(json_t *document, void *arg), void *arg);
 
-
 /* Lent; an immutable snapshot. */
 json_t *test_document(const struct test *test);
 
