@@ -168,10 +168,8 @@ def test_the_connection_manager(run, verb):
     assert_all_arrived(test, 2 * COUNT)
 
 
-@pytest.mark.parametrize("fields", [
-    dict(transport="tcp"),
-    *(pytest.param(fields, marks=pytest.mark.full) for fields in (
-        dict(connect="direct"), dict(connect="cm"), dict(transport="ud", verb="send")))], ids=str)
+@sampled("fields", [dict(connect="direct"), dict(connect="cm"), dict(transport="ud", verb="send"),
+                    dict(transport="tcp")], quick=dict(transport="tcp"))
 def test_rails_with_only_ipv6(run, node1, node2, fields):
     for host in (node1, node2):
         host.node.alter("ip -4 addr flush dev eth2; ip -4 addr flush dev eth3")

@@ -10,4 +10,5 @@ def sampled(name: str, values: Iterable[object], *, quick: object) -> pytest.Mar
     cases = list(values)
     assert quick in cases
     return pytest.mark.parametrize(name, [
-        pytest.param(case, marks=[] if case == quick else [pytest.mark.full]) for case in cases])
+        pytest.param(case, marks=[] if case == quick else [pytest.mark.full]) for case in cases],
+        ids=str)

@@ -156,20 +156,18 @@ class Lab:
 
     def reset(self) -> None:
         """Raises if a guest has died, but leaves the lab fit for use: nodes() boots a new one."""
-        consoles = self.consoles()
         dead = [number for number, guest in self._guests.items() if guest.poll() is not None]
         for number in dead:
             self.power_off(number)
         self._reset_guests()
-        for number in dead:
-            console = consoles[f"node{number}"]
+        if dead:
+            console = _console(dead[0])
             kind = EmulatorFault if qemu.emulator_is_at_fault(console) else LabError
-            raise kind(f"node{number} died:\n{console[-8000:]}")
+            raise kind(f"node{dead[0]} died:\n{console[-8000:]}")
 
     def consoles(self) -> dict[str, str]:
         """What each guest's kernel has printed, by the guest's name."""
-        return {node.name: (STATE / f"{node.name}.log").read_text(errors="replace")
-                for node in self._nodes.values()}
+        return {node.name: _console(node.number) for node in self._nodes.values()}
 
     def stand(self) -> None:
         """Lets others take turns on this lab for as long as this process lives."""
@@ -214,6 +212,10 @@ class Lab:
         node.set_up_network()
         self._nodes[number] = node
         return node
+
+
+def _console(number: int) -> str:
+    return (STATE / f"node{number}.log").read_text(errors="replace")
 
 
 def _await(process: subprocess.Popen[bytes], log: Path, ready: Callable[[], bool]) -> None:
