@@ -5,6 +5,7 @@ libdaemon_a_SOURCES += daemon/base/text.c daemon/base/text.h
 libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h daemon/base/verdict.h
 libdaemon_a_SOURCES += daemon/base/mailbox.c daemon/base/mailbox.h
 libdaemon_a_SOURCES += daemon/base/offload.c daemon/base/offload.h
+libdaemon_a_SOURCES += daemon/base/spares.c daemon/base/spares.h
 libdaemon_a_SOURCES += daemon/base/problem.c daemon/base/problem.h
 libdaemon_a_SOURCES += daemon/base/nearest.c daemon/base/nearest.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h

@@ -52,7 +52,10 @@ void text_format(char *out, size_t size, const char *format, ...)
 
 void text_copy(char *out, size_t size, const char *text)
 {
-    text_format(out, size, "%s", text ? text : "");
+    size_t length = text ? strnlen(text, size - 1) : 0;
+    memmove(out, text ? text : "", length);
+    out[length] = '\0';
+    repair(out);
 }
 
 void text_append(char *out, size_t size, const char *format, ...)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "control/brisk.h"
 #include "control/checks.h"
 #include "control/diagnosis.h"
 #include "control/document.h"
@@ -14,38 +15,48 @@
 /* More than any packet's headers and its acknowledgement. */
 #define PACKET_OVERHEAD_BYTES 200
 
+static bool ask(struct conductor *conductor, const char *op, struct relay_call *call)
+{
+    call->op = op;
+    call->cleans_up = conductor->winding_up;
+    return relay_ask(conductor->relay, call, &conductor->fault);
+}
+
+bool conductor_ask_one(struct conductor *conductor, enum role role, const char *op, json_t *args,
+                       struct relay_call *call)
+{
+    json_decref(call->results[role]);
+    call->results[role] = NULL;
+    call->args[role] = args;
+    return args ? ask(conductor, op, call) : fault_call(&conductor->fault, op, ENOMEM);
+}
+
+bool conductor_ask_each(struct conductor *conductor, const char *op, json_t *local_args,
+                        json_t *remote_args, struct relay_call *call)
+{
+    relay_call_clear(call);
+    if (!local_args || !remote_args) {
+        json_decref(local_args);
+        json_decref(remote_args);
+        return fault_call(&conductor->fault, op, ENOMEM);
+    }
+    call->args[ROLE_LOCAL] = local_args;
+    call->args[ROLE_REMOTE] = remote_args;
+    return ask(conductor, op, call);
+}
+
 bool conductor_ask_both(struct conductor *conductor, const char *op, json_t *args,
                         struct relay_call *call)
 {
-    relay_call_clear(call);
-    call->op = op;
-    call->cleans_up = conductor->winding_up;
-    call->args[ROLE_LOCAL] = args;
-    call->args[ROLE_REMOTE] = json_incref(args);
-    return args ? relay_ask(conductor->relay, call, &conductor->fault)
-                : fault_call(&conductor->fault, op, ENOMEM);
+    return conductor_ask_each(conductor, op, args, json_incref(args), call);
 }
 
-/* `from` may be `call`. */
-static void prepare_swap(const char *op, const struct relay_call *from, const char *key,
-                         struct relay_call *call)
+/* Gives each side the `key` of the other's result in `call`. */
+static bool swap(struct conductor *conductor, const char *op, const char *key,
+                 struct relay_call *call)
 {
-    json_t *args[2];
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        args[role] = json_pack("{s:O?}", key, json_object_get(from->results[!role], key));
-    relay_call_clear(call);
-    *call = (struct relay_call){.op = op, .args = {args[ROLE_LOCAL], args[ROLE_REMOTE]}};
-}
-
-bool conductor_swap(struct conductor *conductor, const char *op, const struct relay_call *from,
-                    const char *key, json_t *common, struct relay_call *call)
-{
-    prepare_swap(op, from, key, call);
-    call->cleans_up = conductor->winding_up;
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        json_object_update(call->args[role], common);
-    json_decref(common);
-    return relay_ask(conductor->relay, call, &conductor->fault);
+    return conductor_ask_each(conductor, op, wire_pick(call->results[ROLE_REMOTE], key),
+                              wire_pick(call->results[ROLE_LOCAL], key), call);
 }
 
 void conductor_enter_state(struct conductor *conductor, const char *state)
@@ -104,54 +115,37 @@ static json_t *run_to_json(struct run run)
                      run.duration_ns);
 }
 
-/* Calls to the peer are most of what the usual ping costs, so it chains operations to save three.
- * The peer only echoes, so it can start at once; and with no acknowledgements to wait for, a side
- * can halt while the other settles. */
-static bool is_brisk(const struct request *request)
+static json_t *first_run_to_json(const struct request *request)
 {
-    return request->kind == KIND_PING && request->transport == TRANSPORT_UD &&
-           request->direction == DIRECTION_FORWARD && request->iterations > 0 &&
-           request->warmup_s <= 0 && request->interval_s <= 0 && request->size_bytes.count == 1;
+    return run_to_json(measured_run(request, request->size_bytes.items[0]));
 }
 
-/* Takes the reference to `args`. */
-static json_t *then(const char *op, json_t *args)
+static bool prepare_sides(struct conductor *conductor)
 {
-    return json_pack("{s:{s:s, s:o}}", "then", "op", op, "args", args);
-}
-
-static bool join_flows(struct conductor *conductor, struct relay_call *call)
-{
-    const struct request *request = &conductor->request;
-    conductor->stage = "connect";
-    prepare_swap("connect", call, "address", call);
-    for (int role = ROLE_LOCAL; is_brisk(request) && role <= ROLE_REMOTE; role++) {
-        json_t *run = run_to_json(measured_run(request, request->size_bytes.items[0]));
-        if (role == ROLE_REMOTE)
-            json_object_update_new(run, then("start", json_object()));
-        json_object_update_new(call->args[role], then("arm", run));
+    struct relay_call *call = &conductor->prepared;
+    json_t *args =
+        json_pack("{s:O, s:o}", "request", json_object_get(conductor->document, "request"),
+                  "tuning", tuning_to_json(&conductor->tuning));
+    if (!(conductor->brisk ? brisk_prepare(conductor, args, first_run_to_json(&conductor->request))
+                           : conductor_ask_both(conductor, "prepare", args, call)))
+        return false;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        json_object_set(document_side(conductor->document, role), "gpu",
+                        json_object_get(call->results[role], "gpu"));
+        warnings_on_placement(conductor->document, role, call->results[role]);
     }
-    return relay_ask(conductor->relay, call, &conductor->fault);
+    return true;
 }
 
 static bool connect_sides(struct conductor *conductor)
 {
-    struct relay_call call = {0};
     conductor->stage = "prepare";
-    bool ok = tune(conductor) &&
-              conductor_ask_both(conductor, "prepare",
-                                 json_pack("{s:O, s:o}", "request",
-                                           json_object_get(conductor->document, "request"),
-                                           "tuning", tuning_to_json(&conductor->tuning)),
-                                 &call);
-    for (int role = ROLE_LOCAL; ok && role <= ROLE_REMOTE; role++) {
-        json_object_set(document_side(conductor->document, role), "gpu",
-                        json_object_get(call.results[role], "gpu"));
-        warnings_on_placement(conductor->document, role, call.results[role]);
-    }
-    ok = ok && join_flows(conductor, &call);
-    relay_call_clear(&call);
-    return ok && (!conductor->gated || relay_await_gate(conductor->relay, &conductor->fault));
+    if (!tune(conductor) || !prepare_sides(conductor))
+        return false;
+    conductor->stage = "connect";
+    return conductor->brisk ||
+           (swap(conductor, "connect", "address", &conductor->prepared) &&
+            (!conductor->gated || relay_await_gate(conductor->relay, &conductor->fault)));
 }
 
 static void count_offered(struct conductor *conductor, const json_t *const reports[2], int64_t size)
@@ -160,17 +154,6 @@ static void count_offered(struct conductor *conductor, const json_t *const repor
     double bytes =
         (double)figures_posted(reports) * (double)(size + packets * PACKET_OVERHEAD_BYTES);
     conductor->offered_bytes += plan_streams(&conductor->outline) ? bytes : 2 * bytes;
-}
-
-static bool step_briskly(struct conductor *conductor, struct relay_call *call)
-{
-    *call = (struct relay_call){.op = "start", .args[ROLE_LOCAL] = json_object()};
-    if (!relay_ask(conductor->relay, call, &conductor->fault) ||
-        !conductor_swap(conductor, "settle", call, "posted", then("halt", json_object()), call))
-        return false;
-    conductor->halted = (struct relay_call){
-        .op = "halt", .results = {json_incref(call->results[0]), json_incref(call->results[1])}};
-    return true;
 }
 
 static bool step_together(struct conductor *conductor, const struct run *run,
@@ -182,14 +165,14 @@ static bool step_together(struct conductor *conductor, const struct run *run,
                                         run->warmup_ns),
                               call) &&
            (run->iterations || conductor_ask_both(conductor, "stop", json_object(), call)) &&
-           conductor_swap(conductor, "settle", call, "posted", NULL, call);
+           swap(conductor, "settle", "posted", call);
 }
 
 /* Leaves the two reports in `call`. */
 static bool perform_run(struct conductor *conductor, const struct run *run, struct relay_call *call)
 {
-    if (!(is_brisk(&conductor->request) ? step_briskly(conductor, call)
-                                        : step_together(conductor, run, call)))
+    if (!(conductor->brisk ? brisk_run(conductor, run_to_json(*run), call)
+                           : step_together(conductor, run, call)))
         return false;
     count_offered(conductor, (const json_t *const *)call->results, run->size);
     return true;
@@ -287,11 +270,13 @@ static void echo_fitted_settings(const struct conductor *conductor)
     const json_t *result = json_array_size(results) == 1 ? json_array_get(results, 0) : NULL;
     json_t *forward = json_object_get(json_object_get(result, "forward"), "settings");
     json_t *reverse = json_object_get(json_object_get(result, "reverse"), "settings");
+    json_t *echo = json_copy(json_object_get(conductor->document, "request")); /* it is shared */
     const char *key;
     json_t *value;
     json_object_foreach (forward ? forward : reverse, key, value)
         if (!forward || !reverse || json_equal(value, json_object_get(reverse, key)))
-            json_object_set(json_object_get(conductor->document, "request"), key, value);
+            json_object_set(echo, key, value);
+    json_object_set_new(conductor->document, "request", echo);
 }
 
 static void wind_up(struct conductor *conductor)
@@ -314,20 +299,32 @@ static void wind_up(struct conductor *conductor)
     document_end(conductor->document, &conductor->fault);
 }
 
+static bool tell_peer(struct conductor *conductor, const char *op, json_t *args)
+{
+    struct fault ignored = {0};
+    struct relay_call call = {.op = op, .args[ROLE_REMOTE] = args, .cleans_up = true};
+    bool told = relay_ask(conductor->relay, &call, &ignored);
+    relay_call_clear(&call);
+    return told;
+}
+
+/* The peer is spared a result that it would throw away. It refuses that when somebody there waits
+ * for the result, and so does an older version. */
+static void close_peer(struct conductor *conductor)
+{
+    bool unkept = conductor->keep != TEST_KEEP_ALWAYS &&
+                  strcmp(wire_text(conductor->document, "verdict"), "pass") == 0;
+    if (!unkept || !tell_peer(conductor, "dismiss", json_object()))
+        tell_peer(conductor, "close", json_pack("{s:O}", "document", conductor->document));
+}
+
 void conductor_run(struct conductor *conductor)
 {
     if (open_sides(conductor) && route_find(conductor) && connect_sides(conductor))
         measure(conductor);
     wind_up(conductor);
-
-    struct fault ignored = {0};
-    struct relay_call closed = {
-        .op = "close",
-        .args = {NULL, json_pack("{s:O}", "document", conductor->document)},
-        .cleans_up = true,
-    };
-    relay_ask(conductor->relay, &closed, &ignored);
-    relay_call_clear(&closed);
+    close_peer(conductor);
+    relay_call_clear(&conductor->prepared);
     relay_call_clear(&conductor->opened);
     relay_call_clear(&conductor->attached);
     relay_call_clear(&conductor->halted);

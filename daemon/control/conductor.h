@@ -21,8 +21,10 @@ struct conductor {
     struct fault fault;
     struct relay_call opened;
     struct relay_call attached;
+    struct relay_call prepared;
     struct relay_call halted; /* what the sides last said of the path that the result shows */
     bool winding_up;          /* calls go on although the test was stopped */
+    bool brisk;               /* see brisk.h */
     struct path path;
     bool port_shared[2];
     struct tuning tuning;
@@ -33,15 +35,13 @@ struct conductor {
 
 void conductor_run(struct conductor *conductor);
 
-/* For the parts of the script. */
-
-/* Asks both sides the same; takes the reference to `args`. `call` then holds the results. */
+/* For the parts of the script. These take the references to the arguments, and leave the results
+ * in `call`. Asking one side keeps the other's result there. */
+bool conductor_ask_one(struct conductor *conductor, enum role role, const char *op, json_t *args,
+                       struct relay_call *call);
+bool conductor_ask_each(struct conductor *conductor, const char *op, json_t *local_args,
+                        json_t *remote_args, struct relay_call *call);
 bool conductor_ask_both(struct conductor *conductor, const char *op, json_t *args,
                         struct relay_call *call);
-
-/* Gives each side the `key` of the other's result in `from`, and the members of `common`, which
- * may be NULL and is taken. */
-bool conductor_swap(struct conductor *conductor, const char *op, const struct relay_call *from,
-                    const char *key, json_t *common, struct relay_call *call);
 
 void conductor_enter_state(struct conductor *conductor, const char *state);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "control/document.h"
+#include "control/probing.h"
 #include "control/route.h"
 #include "control/wire.h"
 #include "rdma/tcp.h"
@@ -93,7 +94,7 @@ static void look_further(struct conductor *conductor, const struct relay_call *h
         return;
     }
     *cause = symptom;
-    if (blame_pause(cause, halted) || !passes || !route_can_probe(conductor))
+    if (blame_pause(cause, halted) || !passes || !probing_is_possible(conductor))
         return;
     text_append(cause->detail, sizeof cause->detail,
                 "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",

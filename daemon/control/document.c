@@ -28,6 +28,20 @@ json_t *document_new(const char *id, const struct request *request, const char *
     return document;
 }
 
+json_t *document_copy(const json_t *document)
+{
+    static const char *const changing[] = {"local", "remote", "results", "checks", "warnings"};
+    json_t *copy = json_copy((json_t *)document);
+    for (size_t i = 0; copy && i < ARRAY_LENGTH(changing); i++) {
+        json_t *part = json_copy(json_object_get(document, changing[i]));
+        if (json_object_set_new(copy, changing[i], part) != 0) {
+            json_decref(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
 json_t *document_side(const json_t *document, enum role role)
 {
     return json_object_get(document, fault_side_name((enum fault_side)role));

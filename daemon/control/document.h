@@ -9,6 +9,10 @@
 /* A queued test, as its initiator has it. A new reference, or NULL when out of memory. */
 json_t *document_new(const char *id, const struct request *request, const char *host_name);
 
+/* A copy, or NULL. The two share `request` and the members of their sides and lists, so those may
+ * be replaced afterwards, but never changed. */
+json_t *document_copy(const json_t *document);
+
 /* Its `local` or `remote`; lent. */
 json_t *document_side(const json_t *document, enum role role);
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/offload.h"
+#include "base/spares.h"
 #include "base/text.h"
 #include "control/conductor.h"
 #include "control/document.h"
@@ -51,7 +51,7 @@ static void release(struct test *test)
     struct initiator *initiator = test->owner;
     if (!initiator)
         return;
-    offload_free(initiator->thread);
+    spares_give(test->tests->conductors, initiator->thread);
     relay_free(initiator->conductor.relay);
     json_decref(initiator->conductor.document);
     free(initiator);
@@ -77,14 +77,14 @@ static bool equip(struct test *test, const struct request *request,
     conductor->keep = options->keep;
     conductor->gated = options->gated;
     text_copy(conductor->group, sizeof conductor->group, options->group);
-    initiator->thread = offload_new(tests->host.mailbox, "conductor");
+    initiator->thread = spares_take(tests->conductors);
     if (!initiator->thread)
         return fault_call(fault, "starting a thread", errno);
     test->sides[ROLE_LOCAL] = side_new(&tests->host, tests->config, request, ROLE_LOCAL,
                                        *conductor->group ? conductor->group : test->id, fault);
     if (!test->sides[ROLE_LOCAL])
         return false;
-    conductor->document = json_deep_copy(test->document);
+    conductor->document = document_copy(test->document);
     conductor->relay =
         relay_new(&(struct relay_setup){&tests->host, tests->peers, test->sides[ROLE_LOCAL],
                                         test->id, &initiator->request, on_relay_event, test});

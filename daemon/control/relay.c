@@ -7,6 +7,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "control/document.h"
 #include "control/series.h"
 #include "control/tether.h"
 #include "control/tuning.h"
@@ -48,6 +49,7 @@ struct relay {
 
     struct tether tether;
     json_t *unsent_document;
+    bool fleeting; /* a ping before its first heartbeat, whose states the peer can do without */
 
     struct plan outline;
     int64_t size;
@@ -56,6 +58,9 @@ struct relay {
     /* The conductor's errand. It sleeps on `done` while the main thread has these. */
     struct mail mail;
     sem_t done;
+    void (*begin)(struct relay *relay);
+    json_t *unshown_document;
+    int64_t clock_offset_ns;
     struct relay_call *call;
     bool at_gate;
     struct fault *fault;
@@ -75,6 +80,7 @@ static void finish_errand(struct relay *relay, const struct fault *fault)
     }
     relay->call = NULL;
     relay->at_gate = false;
+    relay->clock_offset_ns = relay->tether.clock_offset_ns;
     event_active(relay->wake, 0, 0);
 }
 
@@ -162,7 +168,9 @@ static void take_reply(struct line *line, const json_t *reply)
         struct fault fault = wire_fault_of(failure, (enum fault_side)line->role);
         finish_line(line, &fault);
     } else {
-        relay->call->results[line->role] = json_deep_copy(result);
+        /* The local side keeps its own, to answer again. */
+        relay->call->results[line->role] =
+            line->role == ROLE_LOCAL ? json_deep_copy(result) : json_incref((json_t *)result);
         finish_line(line, NULL);
     }
 }
@@ -198,9 +206,10 @@ static void on_peer_lost(struct tether *tether)
 static void call_peer(struct relay *relay, json_t *message)
 {
     json_object_set_new(message, "id", json_string(relay->setup.id));
-    if (relay->unsent_document)
+    if (relay->unsent_document && !relay->fleeting) {
         json_object_set_new(message, "document", relay->unsent_document);
-    relay->unsent_document = NULL;
+        relay->unsent_document = NULL;
+    }
     tether_send(&relay->tether, message);
     relay->lines[ROLE_REMOTE].calls = relay->tether.call != NULL;
 }
@@ -233,6 +242,7 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct relay *relay = arg;
     int64_t now_ns = clock_now_ns();
+    relay->fleeting = false;
     if (!relay->lines[ROLE_REMOTE].closed)
         tether_check(&relay->tether, relay->hasty ? HASTY_SILENCE_NS : TETHER_SILENCE_NS);
     if (relay->call && relay->call->cleans_up && now_ns > relay->call_deadline_ns) {
@@ -256,9 +266,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     relay_stop(relay, &fault);
 }
 
-static void begin_call(struct mail *mail)
+static void begin_call(struct relay *relay)
 {
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
     struct relay_call *call = relay->call = (struct relay_call *)relay->input;
     if (relay->stop.code != FAULT_NONE && !call->cleans_up) {
         finish_errand(relay, &relay->stop);
@@ -271,8 +280,11 @@ static void begin_call(struct mail *mail)
     for (struct line *line = relay->lines; line < relay->lines + 2; line++) {
         if (!call->args[line->role] || line->closed)
             continue;
-        line->message = json_pack("{s:I, s:s, s:O}", "seq", ++line->seq, "op", call->op, "args",
-                                  call->args[line->role]);
+        /* The local station may still be reading when the conductor goes on. */
+        json_t *args = call->args[line->role];
+        line->message =
+            json_pack("{s:I, s:s, s:o}", "seq", ++line->seq, "op", call->op, "args",
+                      line->role == ROLE_LOCAL ? json_deep_copy(args) : json_incref(args));
         asked |= line->message != NULL;
     }
     if (!asked) {
@@ -288,12 +300,25 @@ static void begin_call(struct mail *mail)
         send_line(&relay->lines[ROLE_LOCAL]);
 }
 
-static void run_errand(struct relay *relay, void (*begin)(struct mail *mail), const void *input,
+static void on_errand(struct mail *mail)
+{
+    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
+    if (relay->unshown_document) {
+        json_decref(relay->unsent_document);
+        relay->unsent_document = relay->unshown_document;
+        relay->unshown_document = NULL;
+        relay->setup.notify(relay->setup.arg, TEST_EVENT_STATE, relay->unsent_document);
+    }
+    relay->begin(relay);
+}
+
+static void run_errand(struct relay *relay, void (*begin)(struct relay *relay), const void *input,
                        struct fault *fault)
 {
     relay->input = input;
     relay->fault = fault;
-    mailbox_post(relay->setup.host->mailbox, &relay->mail, begin);
+    relay->begin = begin;
+    mailbox_post(relay->setup.host->mailbox, &relay->mail, on_errand);
     while (sem_wait(&relay->done) != 0)
         continue;
 }
@@ -319,30 +344,14 @@ void relay_call_clear(struct relay_call *call)
     }
 }
 
-static void begin_publishing(struct mail *mail)
-{
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
-    json_t *copy = json_deep_copy(relay->input);
-    sem_post(&relay->done);
-    if (!copy)
-        return;
-    json_decref(relay->unsent_document);
-    /* A ping connects in a moment, which is not worth a copy for the peer. */
-    bool fleeting = relay->setup.request->kind == KIND_PING &&
-                    strcmp(wire_text(copy, "state"), "connecting") == 0;
-    relay->unsent_document = fleeting ? NULL : json_incref(copy);
-    relay->setup.notify(relay->setup.arg, TEST_EVENT_STATE, copy);
-    json_decref(copy);
-}
-
 void relay_publish(struct relay *relay, const json_t *document)
 {
-    run_errand(relay, begin_publishing, document, NULL);
+    json_decref(relay->unshown_document);
+    relay->unshown_document = document_copy(document);
 }
 
-static void begin_waiting(struct mail *mail)
+static void begin_waiting(struct relay *relay)
 {
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
     relay->at_gate = true;
     if (relay->stop.code != FAULT_NONE || relay->gate_open)
         finish_errand(relay, &relay->stop);
@@ -356,9 +365,8 @@ bool relay_await_gate(struct relay *relay, struct fault *fault)
     return fault->code == FAULT_NONE;
 }
 
-static void begin_taking_intervals(struct mail *mail)
+static void begin_taking_intervals(struct relay *relay)
 {
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
     relay->outline = *(const struct plan *)relay->input;
     relay->output = json_object();
     for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
@@ -380,23 +388,13 @@ json_t *relay_take_intervals(struct relay *relay, const struct plan *outline, in
     return relay->output;
 }
 
-static void begin_reading_offset(struct mail *mail)
+int64_t relay_clock_offset(const struct relay *relay)
 {
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
-    *(int64_t *)relay->input = relay->tether.clock_offset_ns;
-    sem_post(&relay->done);
+    return relay->clock_offset_ns;
 }
 
-int64_t relay_clock_offset(struct relay *relay)
+static void begin_reading_cause(struct relay *relay)
 {
-    int64_t offset_ns = 0;
-    run_errand(relay, begin_reading_offset, &offset_ns, NULL);
-    return offset_ns;
-}
-
-static void begin_reading_cause(struct mail *mail)
-{
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
     const struct fault *lost = &relay->tether.lost;
     bool explained = relay->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE;
     finish_errand(relay, explained ? &relay->stop : lost);
@@ -417,6 +415,7 @@ struct relay *relay_new(const struct relay_setup *setup)
     struct event_base *base = setup->host->base;
     int64_t share = INTERVALS_PER_TEST / (int64_t)setup->request->size_bytes.count;
     relay->setup = *setup;
+    relay->fleeting = setup->request->kind == KIND_PING;
     relay->tether = (struct tether){.peers = setup->peers,
                                     .peer = setup->request->peer,
                                     .pulse = side_pulse(setup->local),
@@ -460,6 +459,7 @@ void relay_free(struct relay *relay)
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
         if (events[i])
             event_free(events[i]);
+    json_decref(relay->unshown_document);
     json_decref(relay->unsent_document);
     series_clear(&relay->series[DIRECTION_FORWARD]);
     series_clear(&relay->series[DIRECTION_REVERSE]);

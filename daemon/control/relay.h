@@ -52,7 +52,7 @@ struct relay_call {
 bool relay_ask(struct relay *relay, struct relay_call *call, struct fault *fault);
 void relay_call_clear(struct relay_call *call);
 
-/* Shows a copy of `document` here, and on the peer with the next call. */
+/* Has the next call show a copy of `document`, here and on the peer. */
 void relay_publish(struct relay *relay, const json_t *document);
 
 bool relay_await_gate(struct relay *relay, struct fault *fault);
@@ -62,7 +62,7 @@ bool relay_await_gate(struct relay *relay, struct fault *fault);
 json_t *relay_take_intervals(struct relay *relay, const struct plan *outline, int64_t next_size);
 
 /* What to add to a time on the peer's clock to have it on this host's. */
-int64_t relay_clock_offset(struct relay *relay);
+int64_t relay_clock_offset(const struct relay *relay);
 
 /* Why the test was stopped or the peer given up, if it was. */
 struct fault relay_stop_cause(struct relay *relay);

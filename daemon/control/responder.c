@@ -189,6 +189,22 @@ static void close_test(struct tests *tests, struct test *test, const json_t *mes
     finish(test, final);
 }
 
+/* Ends a test that passed, unless somebody here wants its result. */
+static bool dismiss_test(struct test *test, struct peer_request *request)
+{
+    if (!test || test->phase != TEST_LIVE || !is_responder(test) ||
+        test->keep == TEST_KEEP_ALWAYS || !LIST_EMPTY(&test->watchers) ||
+        !side_is_halted(test->sides[ROLE_REMOTE]))
+        return false;
+    json_t *final = json_copy(test->document);
+    if (!final)
+        return false;
+    document_end(final, &(struct fault){0});
+    ((struct responder *)test->owner)->closing = request;
+    finish(test, final);
+    return true;
+}
+
 static void follow_initiator(struct test *test, const json_t *message)
 {
     json_t *document = adopt(test->tests, json_object_get(message, "document"), test->id);
@@ -208,6 +224,8 @@ void responder_serve(struct peer_request *request, json_t *body, void *arg)
         close_test(tests, test, body, request);
         return;
     }
+    if (strcmp(op, "dismiss") == 0 && dismiss_test(test, request))
+        return;
     bool opens = test ? test->phase == TEST_LIVE && !test->sides[ROLE_REMOTE]
                       : !registry_has_ended(tests, id);
     struct fault fault = {0};
@@ -222,7 +240,6 @@ void responder_serve(struct peer_request *request, json_t *body, void *arg)
         reply_to_peer(json_pack("{s:b}", "unknown", true), request);
         return;
     }
-    json_object_del(json_object_get(body, "args"), "document"); /* a side would copy it in vain */
     if (is_responder(test))
         follow_initiator(test, body);
     side_handle(test->sides[ROLE_REMOTE], body, reply_to_peer, request);

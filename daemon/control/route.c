@@ -3,21 +3,16 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/number.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "control/brisk.h"
 #include "control/document.h"
+#include "control/probing.h"
 #include "control/wire.h"
 
-#define PATIENCE_NS (3 * NS_PER_S)
 /* No further candidate is tried after this, so that a failure is explained within 15 s. */
 #define SEARCH_NS (8 * NS_PER_S)
 #define IN_USE_RATIO 0.01
-#define ROCE_HEADER_BYTES 104
-
-/* For the timeouts, where nothing measured the rate: over TCP or iWARP, and for small round trips.
- * A window grows from there. */
-#define ASSUMED_BYTES_PER_S 1.25e6
 
 /* Orders the two sides' ports the same way on every host, so that no two tests deadlock. */
 static int compare_ports(const struct conductor *conductor)
@@ -49,11 +44,9 @@ static bool ask_for_port(struct conductor *conductor, enum role role, bool wait,
                          struct relay_call *call)
 {
     const struct endpoint *end = &conductor->path.ends[role];
-    relay_call_clear(call);
-    call->op = "acquire";
-    call->args[role] =
-        json_pack("{s:s, s:i, s:b}", "device", end->device, "port", end->port, "wait", wait);
-    return relay_ask(conductor->relay, call, &conductor->fault);
+    return conductor_ask_one(
+        conductor, role, "acquire",
+        json_pack("{s:s, s:i, s:b}", "device", end->device, "port", end->port, "wait", wait), call);
 }
 
 /* Turns the test's deadline into the fault that says what it was waiting for. */
@@ -103,13 +96,6 @@ static bool leave_path(struct conductor *conductor, struct relay_call *halted)
     return left;
 }
 
-/* iWARP's queue pairs connect only through the connection manager, which is then the proof. */
-bool route_can_probe(const struct conductor *conductor)
-{
-    return conductor->request.transport != TRANSPORT_TCP &&
-           conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_IWARP;
-}
-
 static void show_path(struct conductor *conductor)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
@@ -126,9 +112,10 @@ static bool attach(struct conductor *conductor)
         "{s:[o, o], s:I, s:I, s:I, s:I, s:b}", "ends", path_endpoint_to_json(&ends[ROLE_LOCAL]),
         path_endpoint_to_json(&ends[ROLE_REMOTE]), "mtu", request->mtu, "pkey", request->pkey,
         "service_level", request->service_level, "traffic_class", request->traffic_class, "probe",
-        route_can_probe(conductor));
+        probing_is_possible(conductor));
     conductor->stage = "probe";
-    if (!conductor_ask_both(conductor, "attach", args, &conductor->attached))
+    if (!(conductor->brisk ? brisk_attach(conductor, args)
+                           : conductor_ask_both(conductor, "attach", args, &conductor->attached)))
         return false;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         ends[role].gid_index = (int)wire_integer(conductor->attached.results[role], "gid_index");
@@ -182,87 +169,10 @@ static bool await_idle_ports(struct conductor *conductor)
     return conductor->fault.code == FAULT_NONE;
 }
 
-static const char *describe_end(const struct conductor *conductor, enum role role, char *out,
-                                size_t size)
-{
-    const struct endpoint *end = &conductor->path.ends[role];
-    text_format(out, size, "%s %s", document_host(conductor->document, role), end->device);
-    if (end->fabric == FABRIC_INFINIBAND)
-        text_append(out, size, " (LID %d)", end->lid);
-    else
-        text_append(out, size, " (%s)", end->ip);
-    return out;
-}
-
-static bool judge_probe(struct conductor *conductor, const struct relay_call *probed)
-{
-    int64_t largest[] = {wire_integer(probed->results[ROLE_LOCAL], "largest_packet"),
-                         wire_integer(probed->results[ROLE_REMOTE], "largest_packet")};
-    enum role worse = largest[ROLE_REMOTE] < largest[ROLE_LOCAL] ? ROLE_REMOTE : ROLE_LOCAL;
-    if (largest[worse] >= conductor->request.mtu)
-        return true;
-    char from[192];
-    char to[192];
-    describe_end(conductor, worse, from, sizeof from);
-    describe_end(conductor, !worse, to, sizeof to);
-    struct fault *fault = &conductor->fault;
-    if (largest[worse] < 256)
-        return fault_set(fault, FAULT_RDMA_PATH_BLOCKED,
-                         "the daemons talk, but no RDMA packet %sgets from %s to %s and back",
-                         largest[worse] ? "of 256 bytes " : "", from, to);
-    fault_set(fault, FAULT_PATH_MTU,
-              "packets of %lld bytes get from %s to %s, but those of %lld do not: the largest MTU "
-              "that works is %lld",
-              (long long)largest[worse], from, to, 2 * (long long)largest[worse],
-              (long long)largest[worse]);
-    bool ethernet = conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_INFINIBAND;
-    return fault_hint(fault,
-                      "Raise the MTU of every switch and router on the path to at least %lld, or "
-                      "test with \"mtu\": %lld.",
-                      (long long)conductor->request.mtu + (ethernet ? ROCE_HEADER_BYTES : 0),
-                      (long long)largest[worse]);
-}
-
-static void note_speeds(struct conductor *conductor, const struct relay_call *probed)
-{
-    struct tuning *tuning = &conductor->tuning;
-    tuning->round_trip_ns = 0;
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        const json_t *result = probed->results[role];
-        double bytes_per_s = wire_number(result, "bytes_per_s");
-        tuning->round_trip_ns =
-            number_clamp(wire_integer(result, "round_trip_ns"), tuning->round_trip_ns, PATIENCE_NS);
-        tuning->bytes_per_s[role == ROLE_LOCAL ? DIRECTION_FORWARD : DIRECTION_REVERSE] =
-            bytes_per_s >= 1 ? bytes_per_s : ASSUMED_BYTES_PER_S;
-    }
-}
-
-static bool probe(struct conductor *conductor, bool measure_rate)
-{
-    const struct request *request = &conductor->request;
-    struct relay_call call = {0};
-    bool passed = true;
-    conductor->stage = "probe";
-    if (route_can_probe(conductor)) {
-        int64_t label = request->flow_label.count ? request->flow_label.items[0] : 0;
-        /* A short timeout_s must still leave time for the diagnosis. */
-        int64_t patience_ns = number_min(PATIENCE_NS, clock_ns(request->timeout_s / 2));
-        passed =
-            conductor_swap(conductor, "join", &conductor->attached, "probe",
-                           json_pack("{s:I}", "flow_label", label), &call) &&
-            conductor_ask_both(
-                conductor, "probe",
-                json_pack("{s:I, s:b}", "patience_ns", patience_ns, "rate", measure_rate), &call) &&
-            judge_probe(conductor, &call);
-    }
-    note_speeds(conductor, &call);
-    relay_call_clear(&call);
-    return passed;
-}
-
 bool route_recheck(struct conductor *conductor)
 {
-    return attach(conductor) && probe(conductor, false);
+    conductor->brisk = false;
+    return attach(conductor) && probing_run(conductor, false);
 }
 
 static void echo_path(struct conductor *conductor)
@@ -287,15 +197,17 @@ static bool try_path(struct conductor *conductor, int64_t *searched_ns)
     struct request *request = &conductor->request;
     conductor->stage = "path";
     show_path(conductor);
-    if (!tuning_fit_path(request, conductor->path.ends, &conductor->fault) ||
-        !hold_ports(conductor) || !attach(conductor) || !await_idle_ports(conductor))
+    if (!tuning_fit_path(request, conductor->path.ends, &conductor->fault))
+        return false;
+    conductor->brisk = brisk_suits(conductor);
+    if (!hold_ports(conductor) || !attach(conductor) || !await_idle_ports(conductor))
         return false;
     json_object_set_new(conductor->document, "queued_on", json_null());
     conductor_enter_state(conductor, "connecting");
     int64_t start_ns = clock_now_ns();
     bool needs_rate =
         request->kind == KIND_BANDWIDTH || tuning_outline(request).largest_size > request->mtu;
-    bool passed = probe(conductor, needs_rate);
+    bool passed = conductor->brisk ? brisk_probe(conductor) : probing_run(conductor, needs_rate);
     *searched_ns += clock_now_ns() - start_ns;
     return passed;
 }

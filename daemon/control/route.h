@@ -8,8 +8,6 @@
  * in `conductor->tuning`. */
 bool route_find(struct conductor *conductor);
 
-bool route_can_probe(const struct conductor *conductor);
-
 /* Opens and probes `conductor->path` again, after a failure. */
 bool route_recheck(struct conductor *conductor);
 

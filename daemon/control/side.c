@@ -4,14 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/offload.h"
 #include "base/text.h"
 #include "control/allowance.h"
+#include "control/chain.h"
 #include "control/sampler.h"
 #include "control/station.h"
 #include "control/wire.h"
 
 #define HOLD_NS NS_PER_S
+/* A ping is over by then, and the initiator asks for news far less often. */
+#define WATCH_AFTER_NS (250 * NS_PER_MS)
 
 enum chore {
     CHORE_NONE,
@@ -40,6 +42,7 @@ struct side {
     void *reply_arg;
     int64_t seen;
     struct event *hold_timer;
+    struct event *watch_timer;
 
     void (*closed)(void *arg);
     void *closed_arg;
@@ -124,9 +127,7 @@ static void work(struct job *job)
 {
     struct side *side = CONTAINER_OF(job, struct side, job);
     if (side->chore == CHORE_OPERATION)
-        side->job_result =
-            station_perform(&side->station, wire_text(side->job_message, "op"),
-                            json_object_get(side->job_message, "args"), &side->job_fault);
+        side->job_result = chain_perform(&side->station, side->job_message, &side->job_fault);
     else if (side->chore == CHORE_WATCH)
         station_watch(&side->station, &side->job_fault);
     else
@@ -138,21 +139,29 @@ static void on_chore_done(struct job *job);
 static void begin_chore(struct side *side, enum chore chore)
 {
     side->chore = chore;
-    side->job_fault.code = FAULT_NONE;
-    side->job_fault.side = FAULT_SIDE_LOCAL;
+    side->job_fault = (struct fault){0};
+    evtimer_del(side->watch_timer);
     offload_submit(side->thread, &side->job, work, on_chore_done);
+}
+
+static void begin_watching(evutil_socket_t fd, short what, void *side)
+{
+    (void)fd, (void)what;
+    begin_chore(side, CHORE_WATCH);
 }
 
 static void destroy(struct side *side)
 {
     ports_release(&side->host->ports, &side->ticket);
-    offload_free(side->thread);
+    spares_give(side->host->stations, side->thread);
     sampler_free(side->sampler);
     pulse_stop(&side->pulse);
     allowance_close(&side->allowance);
     interrupt_close(&side->interrupt);
     if (side->hold_timer)
         event_free(side->hold_timer);
+    if (side->watch_timer)
+        event_free(side->watch_timer);
     json_decref(side->unstarted);
     json_decref(side->so_far);
     json_decref(side->outcome);
@@ -188,11 +197,12 @@ static void begin_operation(struct side *side)
     }
     if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
         sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
-    if (!side->first_run_ns && is_op(message, "arm"))
+    const json_t *arm = chain_find(message, "arm");
+    if (arm && !side->first_run_ns)
         side->first_run_ns = clock_now_ns();
-    if (is_op(message, "arm"))
-        side->counted = wire_integer(args, "iterations") > 0;
-    if (side->counted && is_op(message, "start"))
+    if (arm)
+        side->counted = wire_integer(json_object_get(arm, "args"), "iterations") > 0;
+    if (side->counted && chain_find(message, "start")) /* what is chained to it counts too */
         allowance_spend(&side->allowance);
     side->job_message = message;
     begin_chore(side, CHORE_OPERATION);
@@ -221,10 +231,10 @@ static json_t *take_outcome(struct side *side)
     side->job_result = NULL;
     if (!result)
         return json_pack("{s:o}", "fault", wire_fault_to_json(&side->job_fault));
-    if (is_op(side->job_message, "open"))
+    if (chain_find(side->job_message, "open"))
         json_object_update_new(result, json_pack("{s:s, s:s}", "instance", side->host->instance,
                                                  "host", side->station.config->host_name));
-    if (side->first_run_ns && is_op(side->job_message, "halt"))
+    if (side->first_run_ns && chain_find(side->job_message, "halt"))
         json_object_set_new(result, "pause_ns",
                             json_integer(pulse_pause_ns(&side->pulse, side->first_run_ns)));
     if (side->sampler && side->station.stage != STATION_STARTED)
@@ -234,12 +244,12 @@ static json_t *take_outcome(struct side *side)
     return json_pack("{s:o}", "result", result);
 }
 
-/* After a success, makes the operation's `then` the next, unless a newer message has come. */
+/* After a success, makes the rest of the chain the next, unless a newer message has come. */
 static void take_sequel(struct side *side, const json_t *outcome)
 {
-    json_t *sequel = json_object_get(json_object_get(side->job_message, "args"), "then");
+    json_t *sequel = chain_rest(side->job_message);
     json_t *result = json_object_get(outcome, "result");
-    if (!result || !json_is_object(sequel) || side->unstarted)
+    if (!result || !sequel || side->unstarted)
         return;
     json_decref(side->so_far);
     side->so_far = json_incref(result);
@@ -251,7 +261,7 @@ static void on_chore_done(struct job *job)
     struct side *side = CONTAINER_OF(job, struct side, job);
     enum chore chore = side->chore;
     json_t *outcome = chore == CHORE_OPERATION ? take_outcome(side) : NULL;
-    bool started = chore == CHORE_OPERATION && is_op(side->job_message, "start");
+    bool started = chain_find(side->job_message, "start") && side->station.stage == STATION_STARTED;
     if (side->station.stage != STATION_STARTED)
         allowance_pause(&side->allowance);
     take_sequel(side, outcome);
@@ -266,8 +276,9 @@ static void on_chore_done(struct job *job)
     } else if (chore == CHORE_WATCH) {
         side_end(side, &side->job_fault);
     } else {
+        struct timeval delay = clock_timeval(WATCH_AFTER_NS);
         if (started)
-            begin_chore(side, CHORE_WATCH);
+            evtimer_add(side->watch_timer, &delay);
         conclude(side, outcome);
     }
 }
@@ -296,9 +307,14 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     json_decref(side->unstarted);
     json_decref(side->so_far);
     side->outcome = side->so_far = NULL;
-    side->unstarted = json_pack("{s:s, s:o?}", "op", wire_text(message, "op"), "args",
-                                json_deep_copy(json_object_get(message, "args")));
+    side->unstarted = json_pack("{s:s, s:O?}", "op", wire_text(message, "op"), "args",
+                                json_object_get(message, "args"));
     advance(side);
+}
+
+bool side_is_halted(const struct side *side)
+{
+    return side->chore == CHORE_NONE && side->station.stage == STATION_CLOSED;
 }
 
 struct pulse *side_pulse(struct side *side)
@@ -335,11 +351,12 @@ static bool equip(struct side *side, const struct request *request, struct fault
         side->station.gauges = sampler_gauges(side->sampler);
     }
     side->hold_timer = evtimer_new(base, on_hold_over, side);
-    if (!side->hold_timer || !pulse_start(&side->pulse, base) ||
+    side->watch_timer = evtimer_new(base, begin_watching, side);
+    if (!side->hold_timer || !side->watch_timer || !pulse_start(&side->pulse, base) ||
         !allowance_open(&side->allowance, base, side->station.config->limits.duration_s * NS_PER_S,
                         on_allowance_spent))
         return fault_call(fault, "calloc", ENOMEM);
-    side->thread = offload_new(side->host->mailbox, "station");
+    side->thread = spares_take(side->host->stations);
     return side->thread || fault_call(fault, "starting a thread", errno);
 }
 

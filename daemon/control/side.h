@@ -6,12 +6,12 @@
  * initiator then asks again. A message without `seq` only asks for news. Every reply has `seq`,
  * `now_ns`, new `intervals`, and `ended` once something here has ended the test.
  *
- * `args.then` is an {op, args} that follows a success under the same `seq`; their results merge. */
+ * The operations of a chain (chain.h) share one `seq`, and their results merge. */
 #pragma once
 
 #include <jansson.h>
 
-#include "base/mailbox.h"
+#include "base/spares.h"
 #include "control/ports.h"
 #include "control/pulse.h"
 #include "control/request.h"
@@ -23,6 +23,7 @@ struct side;
 struct side_host {
     struct event_base *base;
     struct mailbox *mailbox;
+    struct spares *stations;
     struct ports ports;
     const char *instance;
 };
@@ -35,8 +36,12 @@ struct side *side_new(struct side_host *host, const struct config *config,
                       const struct request *request, enum role role, const char *holder,
                       struct fault *fault);
 
-/* `message` is lent. `reply` runs once, perhaps before this returns. */
+/* `message` is lent, and its `args` must never change. `reply` runs once, perhaps before this
+ * returns. */
 void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg);
+
+/* Whether it holds nothing of the device, so that side_close would finish at once. */
+bool side_is_halted(const struct side *side);
 
 /* Lent until side_close. */
 struct pulse *side_pulse(struct side *side);

@@ -35,14 +35,22 @@ bool station_read_request(const json_t *echo, const struct config *config, struc
                      problem.detail);
 }
 
+static void drop_probe(struct station *station)
+{
+    probe_free(station->probe);
+    station->probe = NULL;
+}
+
 void station_close(struct station *station)
 {
     engine_free(station->engine);
-    probe_free(station->probe);
+    drop_probe(station);
     meter_discard(&station->meter);
     link_close(&station->link);
+    if (station->moved)
+        placement_leave();
+    station->moved = false;
     station->engine = NULL;
-    station->probe = NULL;
     station->unreported = false;
     station->stage = STATION_CLOSED;
 }
@@ -109,8 +117,8 @@ static json_t *prepare(struct station *station, const json_t *args, struct fault
 {
     struct request request;
     struct plan plan;
-    probe_free(station->probe);
-    station->probe = NULL;
+    if (!wire_flag(args, "keep_probe")) /* for a peer that has yet to probe */
+        drop_probe(station);
     if (!station_read_request(json_object_get(args, "request"), station->config, &request, fault))
         return NULL;
     if (request.threads != station->threads ||
@@ -118,6 +126,7 @@ static json_t *prepare(struct station *station, const json_t *args, struct fault
         return refuse_arguments("prepare", fault);
     plan.pinned_limit = station->config->limits.pinned_bytes;
     /* This thread moves too, so that the queues it allocates are near the NIC. */
+    station->moved = true;
     if (!placement_choose(&plan.placement, request.sides[station->role].cpus,
                           station->link.local.numa_node, fault) ||
         !placement_enter(&plan.placement, 0, fault))
@@ -133,6 +142,7 @@ static json_t *prepare(struct station *station, const json_t *args, struct fault
 static json_t *connect_flows(struct station *station, const json_t *args, struct fault *fault)
 {
     struct engine_address remote;
+    drop_probe(station);
     bool connected = wire_address(json_object_get(args, "address"), &remote) &&
                      engine_connect(station->engine, &remote, fault);
     wire_address_free(&remote);
@@ -199,7 +209,7 @@ static json_t *halt(struct station *station, const json_t *args, struct fault *f
     struct fault of_port = {0};
     struct fault of_workers = {0};
     json_t *run = NULL;
-    int64_t cpu_ns = clock_thread_cpu_ns();
+    int64_t cpu_ns = clock_thread_cpu_ns() - station->earlier_cpu_ns;
     if (station->engine) {
         engine_halt(station->engine, &of_workers);
         run = station->unreported ? report_run(station->engine) : NULL;
@@ -223,19 +233,20 @@ static const struct operation {
     json_t *(*perform)(struct station *station, const json_t *args, struct fault *fault);
     unsigned from;
     enum station_stage to;
+    const char *fault_stage;
 } operations[] = {
-    {"open", offer, FROM(CLOSED), STATION_CLOSED},
-    {"attach", attach, FROM_ANY, STATION_ATTACHED},
-    {"load", load, FROM(ATTACHED), STATION_ATTACHED},
-    {"join", join, FROM(ATTACHED), STATION_PROBING},
-    {"probe", probe, FROM(PROBING), STATION_PROBING},
-    {"prepare", prepare, FROM(ATTACHED) | FROM(PROBING), STATION_PREPARED},
-    {"connect", connect_flows, FROM(PREPARED), STATION_CONNECTED},
-    {"arm", arm, FROM(CONNECTED), STATION_ARMED},
-    {"start", start, FROM(ARMED), STATION_STARTED},
-    {"stop", stop, FROM(STARTED), STATION_STARTED},
-    {"settle", settle, FROM(STARTED), STATION_CONNECTED},
-    {"halt", halt, FROM_ANY, STATION_CLOSED},
+    {"open", offer, FROM(CLOSED), STATION_CLOSED, "contact"},
+    {"attach", attach, FROM_ANY, STATION_ATTACHED, "probe"},
+    {"load", load, FROM(ATTACHED), STATION_ATTACHED, "queue"},
+    {"join", join, FROM(ATTACHED), STATION_PROBING, "probe"},
+    {"probe", probe, FROM(PROBING), STATION_PROBING, "probe"},
+    {"prepare", prepare, FROM(ATTACHED) | FROM(PROBING), STATION_PREPARED, "prepare"},
+    {"connect", connect_flows, FROM(PREPARED), STATION_CONNECTED, "connect"},
+    {"arm", arm, FROM(CONNECTED), STATION_ARMED, "run"},
+    {"start", start, FROM(ARMED), STATION_STARTED, "run"},
+    {"stop", stop, FROM(STARTED), STATION_STARTED, "run"},
+    {"settle", settle, FROM(STARTED), STATION_CONNECTED, "run"},
+    {"halt", halt, FROM_ANY, STATION_CLOSED, "run"},
 };
 
 json_t *station_perform(struct station *station, const char *op, const json_t *args,
@@ -248,6 +259,8 @@ json_t *station_perform(struct station *station, const char *op, const json_t *a
     if (operation == end || !(operation->from & 1U << station->stage))
         return refuse_arguments(op, fault);
 
+    if (!station->earlier_cpu_ns)
+        station->earlier_cpu_ns = clock_thread_cpu_ns();
     json_t *result = operation->perform(station, args, fault);
     if (result && fault->code == FAULT_NONE) {
         station->stage = operation->to;
@@ -255,6 +268,7 @@ json_t *station_perform(struct station *station, const char *op, const json_t *a
     }
     json_decref(result);
     fault_call(fault, op, ENOMEM);
+    text_copy(fault->stage, sizeof fault->stage, operation->fault_stage);
     station->stage = STATION_FAILED;
     return NULL;
 }

@@ -1,6 +1,6 @@
 /* The blocking half of one side of a test: its opened port, its probe and its engine. The initiator
  * drives both stations through the same named operations, whose arguments and results are the peer
- * protocol. One thread at a time may use a station. */
+ * protocol. A station is used by one thread only. */
 #pragma once
 
 #include <jansson.h>
@@ -30,7 +30,9 @@ struct station {
 
     int64_t threads; /* that `gauges` was made for */
     enum station_stage stage;
-    bool unreported; /* a run has started and not settled */
+    bool unreported;        /* a run has started and not settled */
+    bool moved;             /* its thread is on the test's CPUs */
+    int64_t earlier_cpu_ns; /* what that thread had spent before, on other tests */
     struct link link;
     struct meter meter;
     struct probe *probe;

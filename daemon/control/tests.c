@@ -15,8 +15,10 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     if (!tests)
         return NULL;
     tests->host.mailbox = mailbox_new(base);
-    if (!tests->host.mailbox) {
-        free(tests);
+    tests->host.stations = spares_new(base, tests->host.mailbox, "station");
+    tests->conductors = spares_new(base, tests->host.mailbox, "conductor");
+    if (!tests->host.mailbox || !tests->host.stations || !tests->conductors) {
+        tests_free(tests);
         return NULL;
     }
     tests->host.base = base;
@@ -58,6 +60,8 @@ void tests_free(struct tests *tests)
     if (!tests)
         return;
     mailbox_free(tests->host.mailbox);
+    spares_free(tests->host.stations);
+    spares_free(tests->conductors);
     config_unref(tests->config);
     free(tests);
 }

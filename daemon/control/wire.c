@@ -34,6 +34,11 @@ bool wire_flag(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+json_t *wire_pick(const json_t *object, const char *key)
+{
+    return json_pack("{s:O?}", key, json_object_get(object, key));
+}
+
 json_t *wire_bits_to_json(uint64_t bits)
 {
     return json_sprintf("%" PRIx64, bits);

@@ -8,6 +8,9 @@
 #include "engine/engine.h"
 #include "rdma/probe.h"
 
+/* A new object with that one member of `object`. */
+json_t *wire_pick(const json_t *object, const char *key);
+
 /* All 64 bits, as text, since JSON has no unsigned integers. */
 json_t *wire_bits_to_json(uint64_t bits);
 uint64_t wire_bits(const json_t *object, const char *key);

@@ -89,6 +89,13 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
     return true;
 }
 
+void placement_leave(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 bool placement_enter(const struct placement *placement, unsigned index, struct fault *fault)
 {
     cpu_set_t cpus = placement->cpus;

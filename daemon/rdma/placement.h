@@ -19,3 +19,6 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
 
 /* Moves the calling thread to where worker `index` belongs. */
 bool placement_enter(const struct placement *placement, unsigned index, struct fault *fault);
+
+/* Lets the calling thread use all of the daemon's CPUs again. */
+void placement_leave(void);
