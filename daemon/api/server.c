@@ -16,27 +16,34 @@
 
 /* For a request's line and headers, and then its buffers. */
 #define CONNECTION_MEMORY_BYTES ((size_t)24 * 1024)
+/* A reply takes this many. More would keep the loop from its other work. */
+#define TURNS_PER_RUN 3
 
 void server_wake(struct server *server)
 {
     event_active(server->readable, EV_READ, 0);
 }
 
+/* Its sockets are edge-triggered, so pending work shows only as a timeout of zero. */
+static void run_library(struct server *server)
+{
+    MHD_UNSIGNED_LONG_LONG timeout_ms = 0;
+    for (int turn = 0; turn < TURNS_PER_RUN && timeout_ms == 0; turn++) {
+        MHD_run(server->daemon);
+        if (MHD_get_timeout(server->daemon, &timeout_ms) != MHD_YES) {
+            event_del(server->timer);
+            return;
+        }
+    }
+    struct timeval delay = clock_timeval((int64_t)timeout_ms * NS_PER_MS);
+    event_add(server->timer, &delay);
+}
+
 static void run(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct server *server = arg;
-    MHD_run(server->daemon);
-
-    /* Its sockets are edge-triggered, so pending work shows only as a timeout of zero. */
-    MHD_UNSIGNED_LONG_LONG timeout_ms;
-    if (MHD_get_timeout(server->daemon, &timeout_ms) == MHD_YES) {
-        struct timeval delay = clock_timeval((int64_t)timeout_ms * NS_PER_MS);
-        event_add(server->timer, &delay);
-    } else {
-        event_del(server->timer);
-    }
-
+    run_library(server);
     void (*drained)(void *) = server->drained;
     if (drained && LIST_EMPTY(&server->exchanges)) {
         server->drained = NULL;

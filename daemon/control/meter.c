@@ -14,11 +14,14 @@
 #define LONG_LOOK_NS (400 * NS_PER_MS)
 #define IDLE_BYTES 2048
 
-static struct counters read_counters(const struct link *link)
+static struct meter_reading take_reading(const struct link *link)
 {
     char netdev[IF_NAMESIZE];
     counters_port_netdev(link->context->device, link->local.port, link->local.netdev, netdev);
-    return counters_read(link->context->device, link->local.port, netdev);
+    struct meter_reading reading = {
+        .counters = counters_read(link->context->device, link->local.port, netdev)};
+    reading.has_traffic = counters_traffic_in(&reading.counters, netdev, &reading.traffic);
+    return reading;
 }
 
 static bool read_traffic(const struct link *link, struct traffic *traffic)
@@ -31,7 +34,7 @@ static bool read_traffic(const struct link *link, struct traffic *traffic)
 void meter_discard(struct meter *meter)
 {
     if (meter->started)
-        counters_free(&meter->counters);
+        counters_free(&meter->opening.counters);
     meter->started = false;
 }
 
@@ -39,15 +42,13 @@ void meter_start(struct meter *meter, const struct link *link)
 {
     meter_discard(meter);
     meter->started = true;
-    meter->counters = read_counters(link);
-    meter->has_traffic = read_traffic(link, &meter->traffic);
+    meter->opening = take_reading(link);
     meter->started_ns = clock_now_ns();
 }
 
-static void add_changes(json_t *result, const struct meter *meter, const struct link *link)
+static void add_changes(json_t *result, const struct counters *before, const struct counters *now)
 {
-    struct counters now = read_counters(link);
-    struct counters changes = counters_delta(&meter->counters, &now);
+    struct counters changes = counters_delta(before, now);
     json_t *values = json_object();
     json_t *saturated = json_array();
     for (const struct counter *item = changes.items; item < changes.items + changes.count; item++) {
@@ -61,7 +62,6 @@ static void add_changes(json_t *result, const struct meter *meter, const struct 
     json_object_set_new(result, "counters", values);
     json_object_set_new(result, "saturated", saturated);
     counters_free(&changes);
-    counters_free(&now);
 }
 
 json_t *meter_finish(struct meter *meter, const struct link *link)
@@ -72,11 +72,12 @@ json_t *meter_finish(struct meter *meter, const struct link *link)
     struct timespec rest = {.tv_nsec = meter->started_ns + COUNTER_CACHE_NS - clock_now_ns()};
     if (rest.tv_nsec > 0)
         nanosleep(&rest, NULL);
-    add_changes(result, meter, link);
-    struct traffic now;
-    if (meter->has_traffic && read_traffic(link, &now)) {
+    struct meter_reading now = take_reading(link);
+    add_changes(result, &meter->opening.counters, &now.counters);
+    counters_free(&now.counters);
+    if (meter->opening.has_traffic && now.has_traffic) {
         double bytes[2];
-        counters_traffic_between(&meter->traffic, &now, bytes);
+        counters_traffic_between(&meter->opening.traffic, &now.traffic, bytes);
         json_object_set_new(result, "wire_bytes", json_real(bytes[0] + bytes[1]));
     }
     json_object_set_new(result, "elapsed_s",

@@ -7,12 +7,16 @@
 #include "rdma/counters.h"
 #include "rdma/link.h"
 
-struct meter {
-    bool started;
-    int64_t started_ns;
+struct meter_reading {
     struct counters counters;
     bool has_traffic;
     struct traffic traffic;
+};
+
+struct meter {
+    bool started;
+    int64_t started_ns;
+    struct meter_reading opening;
 };
 
 /* Takes the opening readings, or takes them again. */

@@ -13,6 +13,8 @@
 
 /* How long `adaptive` spins before it sleeps: longer than any round trip on real hardware. */
 #define SPIN_NS (50 * NS_PER_US)
+/* Pings run beside real work, so they do not spin for a reply that takes as long as this. */
+#define HOPELESS_NS (4 * SPIN_NS)
 /* A sleep ends this often anyway, for deadlines, and in case a driver loses an event. */
 #define BACKSTOP_NS (50 * NS_PER_MS)
 
@@ -28,6 +30,7 @@ struct worker {
     unsigned stepping_count;
     int64_t spin_ns; /* INT64_MAX: never sleep */
     unsigned trip_spins;
+    bool thrifty; /* it spins only after a short wait */
     int64_t idle_since_ns;
     uint64_t busy_passes;
     uint64_t idle_passes;
@@ -232,6 +235,19 @@ static void on_wake(evutil_socket_t fd, short what, void *arg)
     take_turn(arg);
 }
 
+static void set_spin(struct worker *worker, int64_t spin_ns)
+{
+    worker->spin_ns = spin_ns;
+    worker->trip_spins = spin_ns && worker->stepping_count == 1 ? TRIP_SPINS : 1;
+}
+
+/* The wait for the first message says nothing: the other side had yet to start, or to wake. */
+static void reconsider_spinning(struct worker *worker)
+{
+    if (worker->thrifty && worker->stepping_count && worker->stepping[0]->counts.received)
+        set_spin(worker, clock_now_ns() - worker->idle_since_ns > HOPELESS_NS ? 0 : SPIN_NS);
+}
+
 static void on_channel(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
@@ -244,6 +260,7 @@ static void on_channel(evutil_socket_t fd, short what, void *arg)
     } else if (errno != EAGAIN) {
         fault_call(&worker->fault, "ibv_get_cq_event", errno);
     }
+    reconsider_spinning(worker);
     take_turn(worker);
 }
 
@@ -303,8 +320,7 @@ static int64_t spin_span(const struct plan *plan)
 {
     if (plan->completion == COMPLETION_POLL || plan_watches_memory(plan))
         return INT64_MAX;
-    /* Pings run beside real work, so they do not spin for a reply that cannot come in time. */
-    bool hopeless = plan->kind == KIND_PING && plan->round_trip_ns > 4 * SPIN_NS;
+    bool hopeless = plan->kind == KIND_PING && plan->round_trip_ns > HOPELESS_NS;
     return plan->completion == COMPLETION_EVENT || hopeless ? 0 : SPIN_NS;
 }
 
@@ -318,8 +334,8 @@ static void adopt_lanes(struct worker *worker)
         if (lane && lane->ops)
             worker->stepping[worker->stepping_count++] = lane;
     }
-    worker->spin_ns = spin_span(plan);
-    worker->trip_spins = worker->spin_ns && worker->stepping_count == 1 ? TRIP_SPINS : 1;
+    set_spin(worker, spin_span(plan));
+    worker->thrifty = plan->kind == KIND_PING && worker->spin_ns == SPIN_NS;
 }
 
 static struct event_base *new_base(const struct plan *plan)

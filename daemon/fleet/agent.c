@@ -97,7 +97,10 @@ struct agent *agent_new(const struct fleet_services *services, const struct conf
         return NULL;
     *agent = (struct agent){
         .services = *services,
-        .duties = {.base = services->base, .tests = services->tests, .config = config_ref(config)},
+        .duties = {.base = services->base,
+                   .peers = services->peers,
+                   .tests = services->tests,
+                   .config = config_ref(config)},
     };
     peers_serve(services->peers, PROTOCOL_METHOD, serve, agent);
     return agent;

@@ -174,11 +174,12 @@ static json_t *describe_round(const struct dispatch *dispatch)
     bool evidence = phase == PHASE_RETESTS && fields->keep_tests != KEEP_TESTS_NONE;
     json_t *body = protocol_request("round");
     // clang-format off
-    json_t *more = json_pack("{ss sI sO s[] si sb sf}",
+    json_t *more = json_pack("{ss sI sO s[] s{} si sb sf}",
         "sweep", dispatch->sweep_id,
         "round", (json_int_t)dispatch->survey->round_number,
         "test", dispatch->test,
         "trials",
+        "introductions",
         "keep", (int)(evidence ? KEEP_TESTS_ALL : fields->keep_tests),
         "shared", pattern_is_shared(fields->pattern) && phase != PHASE_RETESTS,
         "patience_s", phase == PHASE_PATTERN ? fmin(FIRST_PATIENCE_S, fields->start_timeout_s)
@@ -188,6 +189,17 @@ static json_t *describe_round(const struct dispatch *dispatch)
         return body;
     json_decref(body);
     return NULL;
+}
+
+/* In all pairs, each round has every host call one that it has never called. */
+static void introduce_peer(const struct errand *errand, const struct link_trial *trial)
+{
+    const struct dispatch *dispatch = errand->dispatch;
+    uint32_t host = roster_host_of(dispatch->survey->roster, trial->ports.ends[1]);
+    const char *peer = dispatch->request->hosts.names[host];
+    json_t *introductions = json_object_get(errand->body, "introductions");
+    if (!json_object_get(introductions, peer))
+        json_object_set_new(introductions, peer, peers_introduction(dispatch->peers, peer));
 }
 
 /* Backwards, since each trial goes in front of its host's others. */
@@ -205,6 +217,7 @@ static bool assign_trials(struct dispatch *dispatch)
         if (json_array_insert_new(json_object_get(errand->body, "trials"), 0,
                                   describe_trial(dispatch, trial)) != 0)
             return false;
+        introduce_peer(errand, trial);
         dispatch->next_trial[i] = errand->first_trial;
         errand->first_trial = i;
     }

@@ -250,6 +250,10 @@ static void start_tasks(struct duty *duty, const json_t *body)
                                              : TEST_KEEP_ALWAYS;
     duty->shared = json_is_true(json_object_get(body, "shared"));
     duty->open = json_is_true(json_object_get(body, "open"));
+    const char *peer;
+    const json_t *introduction;
+    json_object_foreach (json_object_get(body, "introductions"), peer, introduction)
+        peers_introduce(duty->duties->peers, peer, introduction);
     arm(duty->patience, clock_ns(fmin(fmax(patience_s, 0), MAX_PATIENCE_S)));
     for (size_t i = 0; i < duty->task_count; i++) {
         duty->tasks[i].duty = duty;

@@ -12,6 +12,7 @@ struct peer_request;
 /* Starts with its first three members filled in. */
 struct duties {
     struct event_base *base;
+    struct peers *peers;
     struct tests *tests;
     const struct config *config;
     LIST_HEAD(, duty) list;

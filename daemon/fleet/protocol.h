@@ -4,10 +4,11 @@
  *
  * {op: "hello"} gives {name, version, instance, ports}.
  *
- * {op: "round", sweep, round, test, trials: [{peer, local, remote}], keep, shared, patience_s,
- * open, stop} starts the trials unless the agent has that round already. They wait at a gate until
- * a call says `open`, and are cancelled when one says `stop` or none comes within the lease. The
- * reply comes when something has changed, or after the hold: {ready}, and at the end {reports}.
+ * {op: "round", sweep, round, test, trials: [{peer, local, remote}], introductions: {PEER: ...},
+ * keep, shared, patience_s, open, stop} starts the trials unless the agent has that round already.
+ * They wait at a gate until a call says `open`, and are cancelled when one says `stop` or none
+ * comes within the lease. The reply comes when something has changed, or after the hold: {ready},
+ * and at the end {reports}.
  *
  * {op: "test", id} gives {test}, from the agent's history. */
 #pragma once

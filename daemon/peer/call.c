@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "base/address.h"
-#include "base/cache.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/textfile.h"
@@ -16,8 +15,7 @@
 
 enum {
     MAX_ATTEMPTS = 4,
-    AUTHORITY_BYTES = ADDRESS_HOST_BYTES + 16,
-    URL_BYTES = AUTHORITY_BYTES + SIGNATURE_METHOD_BYTES + 32,
+    URL_BYTES = PEER_AUTHORITY_BYTES + SIGNATURE_METHOD_BYTES + 32,
     REUSE_WITHIN_S = 20, /* sooner than a daemon closes idle connections */
 };
 
@@ -31,7 +29,7 @@ struct peer_call {
     int64_t timeout_ns;
     struct fault fault;
 
-    char authority[AUTHORITY_BYTES]; /* HOST:PORT */
+    char authority[PEER_AUTHORITY_BYTES]; /* HOST:PORT */
     char *body;
     bool address_is_checked; /* against the allow-list, once the name has been looked up */
     bool address_was_refused;
@@ -165,15 +163,6 @@ static int check_connection(void *arg, char *remote, char *local, int remote_por
 
 /* Sending. */
 
-static struct peer_link *find_link(struct peer_call *call)
-{
-    int64_t now_ns = clock_now_ns();
-    struct peer_link *link = cache_find(call->peers->links, call->authority, now_ns);
-    if (!link && (link = cache_add(call->peers->links, call->authority, now_ns)))
-        text_random_hex(link->id, sizeof link->id);
-    return link;
-}
-
 static bool set_headers(struct peer_call *call)
 {
     char value[SIGNATURE_HEADER_BYTES];
@@ -190,7 +179,7 @@ static bool set_headers(struct peer_call *call)
 /* A first call has no body: it is refused as stale, and the refusal says how to sign the next. */
 static bool attempt(struct peer_call *call)
 {
-    struct peer_link *link = find_link(call);
+    struct peer_link *link = peer_link_get(call->peers, call->authority);
     if (!link)
         return no_memory(call);
     bool known = *link->instance != '\0';
@@ -257,13 +246,9 @@ static bool apply_allowlist(struct peer_call *call)
 
 static bool begin(struct peer_call *call, const char *peer)
 {
-    struct address address;
-    if (!address_parse(peer, &address))
+    if (!peer_authority(call->peers, peer, call->authority))
         return fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
                          "\"%s\" is not a host name or an address, with an optional port.", peer);
-    text_format(call->authority, sizeof call->authority,
-                strchr(address.host, ':') ? "[%s]:%d" : "%s:%d", address.host,
-                address.port == ADDRESS_NO_PORT ? call->peers->default_port : address.port);
     if (strlen(call->body) > PEERS_MAX_BODY_BYTES)
         return fault_set(&call->fault, FAULT_LIMIT_EXCEEDED,
                          "The call to %s has %zu bytes; the limit is 16 MiB.", call->authority,
@@ -338,15 +323,6 @@ static void explain_failed_transfer(struct peer_call *call, CURLcode result)
     }
 }
 
-static void learn(struct peer_call *call, const struct signed_reply *reply)
-{
-    struct peer_link *link = find_link(call);
-    if (!link)
-        return;
-    text_copy(link->instance, sizeof link->instance, reply->instance);
-    link->clock_offset_ms = reply->clock_ms - peers_clock_ms(call->peers);
-}
-
 static void take_reply(struct peer_call *call)
 {
     size_t size = evbuffer_get_length(call->reply);
@@ -357,7 +333,7 @@ static void take_reply(struct peer_call *call)
     bool authentic = signature_read_reply(textfile_trim(call->reply_header), &call->signed_call,
                                           digest, &call->config->tokens, &reply);
     if (authentic)
-        learn(call, &reply);
+        peer_link_learn(call->peers, call->authority, reply.instance, reply.clock_ms);
 
     /* libcurl itself repeats a call whose connection broke, and that looks like a replay. */
     bool again = reply.outcome == OUTCOME_STALE || reply.outcome == OUTCOME_REPLAYED;

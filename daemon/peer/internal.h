@@ -4,10 +4,12 @@
 #include <curl/curl.h>
 #include <sys/queue.h>
 
+#include "base/address.h"
 #include "peer/peers.h"
 #include "peer/signature.h"
 
 #define PEERS_MAX_METHODS 8
+#define PEER_AUTHORITY_BYTES (ADDRESS_HOST_BYTES + 16)
 
 struct peer_method {
     const char *name;
@@ -41,6 +43,16 @@ struct peers {
 
 /* The clock that calls to this daemon are dated by. */
 int64_t peers_clock_ms(const struct peers *peers);
+
+/* HOST:PORT. False when `peer` is no address. */
+bool peer_authority(const struct peers *peers, const char *peer, char out[PEER_AUTHORITY_BYTES]);
+
+/* A new link if there is none, or NULL when out of memory. Lent until the next call of these. */
+struct peer_link *peer_link_get(struct peers *peers, const char *authority);
+
+/* `clock_ms` is that daemon's clock now. */
+void peer_link_learn(struct peers *peers, const char *authority, const char *instance,
+                     int64_t clock_ms);
 
 /* A transfers_done_fn. */
 void peer_call_transfer_done(void *owner, CURLcode result);

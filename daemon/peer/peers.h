@@ -32,6 +32,14 @@ struct peer_call *peers_call(struct peers *peers, const char *address, const cha
                              const json_t *body, int64_t timeout_ns, peer_reply_fn *done,
                              void *arg);
 
+/* What lets another daemon call `address` without first being refused as stale: {instance,
+ * clock_ms}, a new reference. NULL when this one has not heard from there. */
+json_t *peers_introduction(struct peers *peers, const char *address);
+
+/* Takes such an introduction on trust, unless that address has been called before. A wrong one
+ * costs only the refusal that it was to save. */
+void peers_introduce(struct peers *peers, const char *address, const json_t *introduction);
+
 /* Drops a call whose `done` has not run; it then never does. */
 void peer_call_cancel(struct peer_call *call);
 

@@ -219,6 +219,13 @@ static bool read_pair(const char *path, const char *sent, const char *received, 
     return false;
 }
 
+static bool read_netdev_traffic(const char *netdev, struct traffic *traffic)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/class/net/%s/statistics", sysfs_root(), netdev);
+    return netdev[0] && read_pair(path, "tx_bytes", "rx_bytes", traffic->netdev_bytes);
+}
+
 bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
                       struct traffic *traffic)
 {
@@ -226,9 +233,17 @@ bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
     *traffic = (struct traffic){0};
     text_format(path, sizeof path, "%s/ports/%d/counters", device->ibdev_path, port);
     bool has_port = read_pair(path, "port_xmit_data", "port_rcv_data", traffic->port_words);
-    text_format(path, sizeof path, "%s/class/net/%s/statistics", sysfs_root(), netdev);
-    bool has_netdev = netdev[0] && read_pair(path, "tx_bytes", "rx_bytes", traffic->netdev_bytes);
-    return has_port || has_netdev;
+    return read_netdev_traffic(netdev, traffic) || has_port;
+}
+
+bool counters_traffic_in(const struct counters *counters, const char *netdev,
+                         struct traffic *traffic)
+{
+    const struct counter *sent = find(counters, "port_xmit_data");
+    const struct counter *received = find(counters, "port_rcv_data");
+    *traffic = sent && received ? (struct traffic){.port_words = {sent->value, received->value}}
+                                : (struct traffic){0};
+    return read_netdev_traffic(netdev, traffic) || (sent && received);
 }
 
 static uint64_t growth(uint64_t before, uint64_t after)

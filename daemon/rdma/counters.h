@@ -38,6 +38,10 @@ struct traffic {
 bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
                       struct traffic *traffic);
 
+/* The same, with the port's part taken from `counters`. */
+bool counters_traffic_in(const struct counters *counters, const char *netdev,
+                         struct traffic *traffic);
+
 /* The bytes sent and received between two readings, by whichever count rose more. */
 void counters_traffic_between(const struct traffic *before, const struct traffic *after,
                               double bytes[2]);
