@@ -4,6 +4,7 @@
 #include <event2/thread.h>
 #include <getopt.h>
 #include <jansson.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -120,6 +121,10 @@ static void prepare_process(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+#ifdef M_MXFAST
+    /* JSON frees thousands of small blocks, and each large allocation would sweep them all up. */
+    mallopt(M_MXFAST, 0);
+#endif
     evthread_use_pthreads();
     json_object_seed(0);
 }

@@ -124,19 +124,25 @@ bool probe_connect(struct probe *probe, const struct probe_address *remote, uint
     return qp_connect(probe->qp, probe->link, remote->qpn, &settings, fault);
 }
 
-static bool post_writes(struct probe *probe, int bytes, int count, struct fault *fault)
+static struct ibv_sge first_bytes(const struct probe *probe, int bytes)
 {
-    struct ibv_sge sge = {(uintptr_t)memory_address(probe->memory), (uint32_t)bytes,
-                          probe->mr->lkey};
+    return (struct ibv_sge){(uintptr_t)memory_address(probe->memory), (uint32_t)bytes,
+                            probe->mr->lkey};
+}
+
+/* One write for each piece. The last is signalled, or else `each`. */
+static bool post_writes(struct probe *probe, struct ibv_sge *pieces, int count, bool each,
+                        struct fault *fault)
+{
     struct ibv_send_wr writes[QUEUE_DEPTH];
     for (int i = 0; i < count; i++) {
         bool last = i == count - 1;
         writes[i] = (struct ibv_send_wr){
             .next = last ? NULL : &writes[i + 1],
-            .sg_list = &sge,
+            .sg_list = &pieces[i],
             .num_sge = 1,
             .opcode = IBV_WR_RDMA_WRITE,
-            .send_flags = last ? IBV_SEND_SIGNALED : 0,
+            .send_flags = last || each ? IBV_SEND_SIGNALED : 0,
             .wr.rdma = {probe->remote.base, probe->remote.rkey},
         };
     }
@@ -176,8 +182,11 @@ static bool await_completion(struct probe *probe, int64_t deadline_ns, struct fa
 /* How long the writes took, or 0 when they did not complete. */
 static int64_t time_writes(struct probe *probe, int bytes, int count, struct fault *fault)
 {
+    struct ibv_sge pieces[QUEUE_DEPTH];
+    for (int i = 0; i < count; i++)
+        pieces[i] = first_bytes(probe, bytes);
     int64_t start_ns = clock_now_ns();
-    if (!post_writes(probe, bytes, count, fault) ||
+    if (!post_writes(probe, pieces, count, false, fault) ||
         !await_completion(probe, start_ns + probe->patience_ns, fault))
         return 0;
     return number_max(clock_now_ns() - start_ns, 1);
@@ -199,11 +208,13 @@ static void find_largest_packet(struct probe *probe, bool together, struct probe
     int64_t posted_ns = 0;
     for (int bytes = SMALL_BYTES; bytes <= probe->link->mtu; bytes = next_size(bytes)) {
         int last = together && bytes > SMALL_BYTES ? probe->link->mtu : bytes;
-        if (unposted <= last)
-            posted_ns = clock_now_ns();
+        struct ibv_sge pieces[QUEUE_DEPTH];
+        int count = 0;
         for (; unposted <= last; unposted = next_size(unposted))
-            if (!post_writes(probe, unposted, 1, fault))
-                return;
+            pieces[count++] = first_bytes(probe, unposted);
+        posted_ns = count ? clock_now_ns() : posted_ns;
+        if (count && !post_writes(probe, pieces, count, true, fault))
+            return;
         if (!await_completion(probe, clock_now_ns() + probe->patience_ns, fault))
             return;
         fastest_ns = number_clamp(clock_now_ns() - posted_ns, 1, fastest_ns);
