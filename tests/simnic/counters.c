@@ -5,11 +5,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define PUBLISH_AFTER_NS (4 * NS_PER_MS)
+/* A file is written at once, but not again before this is over. */
+#define PUBLISH_EVERY_NS (4 * NS_PER_MS)
 
 enum {
     HEADER_BYTES = 26, /* InfiniBand's LRH, BTH and two checksums */
-    MAX_CHANGED = 64
+    MAX_OPEN = 64
 };
 
 static const struct {
@@ -26,38 +27,62 @@ static const struct {
     [ACK_TIMEOUT_ERR] = {"hw_counters/local_ack_timeout_err", 1},
 };
 
-static struct {
+/* The counters that this process has changed since it last had no device open. */
+static struct open_counter {
     struct port *port;
     enum counter counter;
-} changed[MAX_CHANGED];
-static unsigned changed_count;
+    int fd; /* -1: removed, or made unreadable */
+    bool behind;
+    uint64_t written_ns;
+} opened[MAX_OPEN];
+static unsigned opened_count;
 static uint64_t due_ns = UINT64_MAX;
 
-static void publish(struct port *port, enum counter counter)
+static void publish(struct open_counter *file)
 {
-    char path[256];
-    snprintf(path, sizeof(path), "%s/%u/sys/class/infiniband/%s/ports/1/%s", here.directory,
-             (fabric_lid(port) - 1) / MAX_PORTS, port->name, files[counter].file);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0) /* removed, or made unreadable */
-        return;
+    file->behind = false;
+    file->written_ns = nic_now();
     /* Another process may have written a newer value just before ours; then write again. */
-    for (int attempt = 0; attempt < 3; attempt++) {
-        uint64_t value = port->counters[counter];
+    for (int attempt = 0; file->fd >= 0 && attempt < 3; attempt++) {
+        uint64_t value = file->port->counters[file->counter];
         char text[24];
-        int length = snprintf(text, sizeof(text), "%" PRIu64 "\n", value / files[counter].unit);
-        if (pwrite(fd, text, (size_t)length, 0) < 0 || value == port->counters[counter])
+        int length =
+            snprintf(text, sizeof(text), "%" PRIu64 "\n", value / files[file->counter].unit);
+        if (pwrite(file->fd, text, (size_t)length, 0) < 0 ||
+            value == file->port->counters[file->counter])
             break;
     }
-    close(fd);
 }
 
 void counters_publish(void)
 {
-    for (unsigned i = 0; i < changed_count; i++)
-        publish(changed[i].port, changed[i].counter);
-    changed_count = 0;
+    for (unsigned i = 0; i < opened_count; i++)
+        if (opened[i].behind)
+            publish(&opened[i]);
     due_ns = UINT64_MAX;
+}
+
+void counters_close(void)
+{
+    counters_publish();
+    while (opened_count)
+        if (opened[--opened_count].fd >= 0)
+            close(opened[opened_count].fd);
+}
+
+static struct open_counter *open_counter(struct port *port, enum counter counter)
+{
+    for (unsigned i = 0; i < opened_count; i++)
+        if (opened[i].port == port && opened[i].counter == counter)
+            return &opened[i];
+    if (opened_count == MAX_OPEN)
+        counters_close();
+    char path[256];
+    snprintf(path, sizeof(path), "%s/%u/sys/class/infiniband/%s/ports/1/%s", here.directory,
+             (fabric_lid(port) - 1) / MAX_PORTS, port->name, files[counter].file);
+    opened[opened_count] = (struct open_counter){
+        .port = port, .counter = counter, .fd = open(path, O_WRONLY | O_CLOEXEC)};
+    return &opened[opened_count++];
 }
 
 uint64_t counters_due(void)
@@ -70,15 +95,15 @@ void counters_add(struct port *port, enum counter counter, uint64_t amount)
     if (!amount)
         return;
     port->counters[counter] += amount;
-    for (unsigned i = 0; i < changed_count; i++)
-        if (changed[i].port == port && changed[i].counter == counter)
-            return;
-    if (changed_count == MAX_CHANGED)
-        counters_publish();
-    if (changed_count == 0)
-        due_ns = nic_now() + PUBLISH_AFTER_NS;
-    changed[changed_count].port = port;
-    changed[changed_count++].counter = counter;
+    struct open_counter *file = open_counter(port, counter);
+    if (file->behind)
+        return;
+    uint64_t next_ns = file->written_ns + PUBLISH_EVERY_NS;
+    file->behind = nic_now() < next_ns;
+    if (file->behind)
+        due_ns = MIN(due_ns, next_ns);
+    else
+        publish(file);
 }
 
 void counters_sent(struct port *port, uint32_t bytes, uint32_t mtu)

@@ -107,13 +107,22 @@ static int take(struct cq *cq, int count, struct ibv_wc *wc)
     return taken;
 }
 
+/* A thread's empty polls since it last found or armed anything. One that sleeps makes only a few.
+ */
+static _Thread_local unsigned empty_polls __attribute__((tls_model("initial-exec")));
+#define SPINNING_AFTER 4
+
 /* A spinning caller may be keeping the device's thread off the core, so it does that work. */
 int op_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 {
     if (fabric_call(CALL_ibv_poll_cq))
         return -errno;
     int taken = take((struct cq *)ibv, count, wc);
-    return taken == 0 && engine_help() ? take((struct cq *)ibv, count, wc) : taken;
+    if (taken == 0 && ++empty_polls > SPINNING_AFTER && engine_help())
+        taken = take((struct cq *)ibv, count, wc);
+    if (taken)
+        empty_polls = 0;
+    return taken;
 }
 
 int op_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
@@ -122,6 +131,7 @@ int op_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
         return errno;
     NIC_LOCK();
     struct cq *cq = (struct cq *)ibv;
+    empty_polls = 0;
     cq->armed = true;
     cq->solicited_only = solicited_only;
     return 0;

@@ -67,6 +67,11 @@ void device_report_changes(void)
         report_changes(context);
 }
 
+bool device_any_is_open(void)
+{
+    return !LIST_EMPTY(&contexts);
+}
+
 static void describe(struct ibv_device *device)
 {
     const char *name = port_of(device)->name;
@@ -206,6 +211,10 @@ EXPORT int ibv_close_device(struct ibv_context *context)
     struct context *own = context_of(context);
     qp_for_each(orphan_if_on, context);
     LIST_REMOVE(own, entry);
+    if (!device_any_is_open()) {
+        counters_close();
+        engine_settle();
+    }
     events_close(&own->async);
     free(own);
     fabric_count(OBJ_CONTEXT, -1);

@@ -224,9 +224,11 @@ static uint64_t pump(struct link *link)
     return UINT64_MAX;
 }
 
+/* While a device is open, its next queue pair is likely to lead the same way. */
 static void close_if_unused(struct link *link)
 {
-    if (link->users || (link->fd >= 0 && (!link->outgoing || pending(&link->out))))
+    if (link->users ||
+        (link->fd >= 0 && (!link->outgoing || pending(&link->out) || device_any_is_open())))
         return;
     if (link->fd >= 0)
         hang_up(link);

@@ -130,6 +130,7 @@ static inline struct context *context_of(struct ibv_context *ibv)
 int device_call(struct ibv_context *ibv, enum call call);
 /* Turns what the harness has changed into asynchronous events. */
 void device_report_changes(void);
+bool device_any_is_open(void);
 
 /* memory.c */
 
@@ -429,6 +430,7 @@ void counters_received(struct port *port, uint32_t bytes, uint32_t mtu);
 /* When the sysfs files are next to be written; UINT64_MAX when they are up to date. */
 uint64_t counters_due(void);
 void counters_publish(void);
+void counters_close(void);
 
 /* instant.c */
 
