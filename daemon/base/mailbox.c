@@ -1,13 +1,18 @@
 #include "base/mailbox.h"
 
+#include <errno.h>
 #include <event2/event.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 struct mailbox {
     pthread_mutex_t lock;
     struct mail *first;
     struct mail **tail;
+    /* Not event_active(), which wakes the loop while it holds the lock that the loop needs next. */
+    int bell;
     struct event *wake;
 };
 
@@ -15,6 +20,8 @@ static void deliver_all(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct mailbox *mailbox = arg;
+    eventfd_t rings;
+    eventfd_read(mailbox->bell, &rings);
     pthread_mutex_lock(&mailbox->lock);
     struct mail *mail = mailbox->first;
     mailbox->first = NULL;
@@ -28,19 +35,32 @@ static void deliver_all(evutil_socket_t fd, short what, void *arg)
     }
 }
 
+static void release(struct mailbox *mailbox)
+{
+    if (mailbox->wake)
+        event_free(mailbox->wake);
+    if (mailbox->bell >= 0)
+        close(mailbox->bell);
+    pthread_mutex_destroy(&mailbox->lock);
+    free(mailbox);
+}
+
 struct mailbox *mailbox_new(struct event_base *base)
 {
     struct mailbox *mailbox = calloc(1, sizeof *mailbox);
     if (!mailbox)
         return NULL;
-    mailbox->wake = event_new(base, -1, 0, deliver_all, mailbox);
-    if (!mailbox->wake) {
-        free(mailbox);
-        return NULL;
-    }
     pthread_mutex_init(&mailbox->lock, NULL);
     mailbox->tail = &mailbox->first;
-    return mailbox;
+    mailbox->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (mailbox->bell >= 0)
+        mailbox->wake = event_new(base, mailbox->bell, EV_READ | EV_PERSIST, deliver_all, mailbox);
+    if (mailbox->wake && event_add(mailbox->wake, NULL) == 0)
+        return mailbox;
+    int error = errno;
+    release(mailbox);
+    errno = error;
+    return NULL;
 }
 
 void mailbox_free(struct mailbox *mailbox)
@@ -50,19 +70,19 @@ void mailbox_free(struct mailbox *mailbox)
     do
         deliver_all(-1, 0, mailbox);
     while (mailbox->first);
-    event_free(mailbox->wake);
-    pthread_mutex_destroy(&mailbox->lock);
-    free(mailbox);
+    release(mailbox);
 }
 
 void mailbox_post(struct mailbox *mailbox, struct mail *mail, void (*deliver)(struct mail *mail))
 {
     mail->next = NULL;
     mail->deliver = deliver;
-    /* Waking under the lock keeps the mailbox alive even if this delivery leads to its end. */
     pthread_mutex_lock(&mailbox->lock);
+    /* Only the first mail rings, so no delivery can end the mailbox before its ring. */
+    int bell = mailbox->first ? -1 : mailbox->bell;
     *mailbox->tail = mail;
     mailbox->tail = &mail->next;
-    event_active(mailbox->wake, 0, 0);
     pthread_mutex_unlock(&mailbox->lock);
+    if (bell >= 0)
+        eventfd_write(bell, 1);
 }

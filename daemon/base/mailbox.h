@@ -1,5 +1,5 @@
 /* Hands work from any thread to one event loop, in order. Posting allocates nothing, so it cannot
- * fail. evthread_use_pthreads() must have been called before the loop was made. */
+ * fail. */
 #pragma once
 
 #include <stddef.h>
@@ -15,7 +15,7 @@ struct mail {
     void (*deliver)(struct mail *mail);
 };
 
-/* NULL when out of memory. */
+/* NULL and errno on failure. */
 struct mailbox *mailbox_new(struct event_base *base);
 
 /* Delivers what is left. No thread may still post, and a delivery may not call this. */

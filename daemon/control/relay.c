@@ -168,9 +168,7 @@ static void take_reply(struct line *line, const json_t *reply)
         struct fault fault = wire_fault_of(failure, (enum fault_side)line->role);
         finish_line(line, &fault);
     } else {
-        /* The local side keeps its own, to answer again. */
-        relay->call->results[line->role] =
-            line->role == ROLE_LOCAL ? json_deep_copy(result) : json_incref((json_t *)result);
+        relay->call->results[line->role] = json_incref((json_t *)result);
         finish_line(line, NULL);
     }
 }
@@ -280,11 +278,8 @@ static void begin_call(struct relay *relay)
     for (struct line *line = relay->lines; line < relay->lines + 2; line++) {
         if (!call->args[line->role] || line->closed)
             continue;
-        /* The local station may still be reading when the conductor goes on. */
-        json_t *args = call->args[line->role];
-        line->message =
-            json_pack("{s:I, s:s, s:o}", "seq", ++line->seq, "op", call->op, "args",
-                      line->role == ROLE_LOCAL ? json_deep_copy(args) : json_incref(args));
+        line->message = json_pack("{s:I, s:s, s:O}", "seq", ++line->seq, "op", call->op, "args",
+                                  call->args[line->role]);
         asked |= line->message != NULL;
     }
     if (!asked) {

@@ -41,6 +41,7 @@ void relay_open_gate(struct relay *relay);
 
 /* ---- On the conductor's thread ---- */
 
+/* The local side shares its arguments and its result, so neither may be changed afterwards. */
 struct relay_call {
     const char *op;
     json_t *args[2];    /* by enum role; NULL skips that side. The call takes the references. */

@@ -311,7 +311,7 @@ static void *run(void *arg)
 {
     struct worker *worker = arg;
     placement_enter(&worker->setup.plan->placement, worker->setup.index, &worker->fault);
-    event_base_loop(worker->base, EVLOOP_NO_EXIT_ON_EMPTY);
+    event_base_loop(worker->base, 0);
     worker->cpu_ns = clock_thread_cpu_ns();
     return NULL;
 }
@@ -345,7 +345,8 @@ static struct event_base *new_base(const struct plan *plan)
         return NULL;
     if (plan->rate_limit_bytes_per_s > 0)
         event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
-    event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME | EVENT_BASE_FLAG_IGNORE_ENV |
+                                      EVENT_BASE_FLAG_NOLOCK);
     struct event_base *base = event_base_new_with_config(config);
     event_config_free(config);
     return base;
