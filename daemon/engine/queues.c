@@ -164,11 +164,19 @@ static bool arm_queue(struct lane *lane, struct queue *queue)
     return true;
 }
 
+/* A round trip's send is mostly reaped before the worker would sleep. Its CQ, if armed, would wake
+ * the worker in vain after the next. */
+static bool may_await_sends(const struct lane *lane)
+{
+    const struct counts *counts = &lane->conns->counts;
+    return plan_streams(lane->plan) || lane->conn_count > 1 || counts->posted != counts->completed;
+}
+
 bool queues_arm(struct lane *lane)
 {
     bool armed = false;
     for (unsigned i = 0; i < lane->shard_count; i++) {
-        armed |= arm_queue(lane, &lane->shards[i].sends);
+        armed |= may_await_sends(lane) && arm_queue(lane, &lane->shards[i].sends);
         armed |= arm_queue(lane, &lane->shards[i].receives);
     }
     return armed;

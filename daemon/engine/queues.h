@@ -9,6 +9,6 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                  unsigned access, struct fault *fault);
 void queues_close(struct lane *lane);
 
-/* Asks for an event from each CQ that has none coming. True when there was such a CQ: it must then
- * be polled again before sleeping. */
+/* Asks for an event from each awaited CQ that has none coming. True when there was such a CQ: it
+ * must then be polled again before sleeping. */
 bool queues_arm(struct lane *lane);

@@ -51,7 +51,7 @@ void cq_notify(struct cq *cq)
 {
     cq->armed = false;
     if (cq->ibv.channel)
-        events_push(&((struct channel *)cq->ibv.channel)->queue, 0, cq);
+        events_push_completion(&((struct channel *)cq->ibv.channel)->queue, cq);
 }
 
 void cq_report_overrun(struct cq *cq)

@@ -1,5 +1,4 @@
-/* Completion channels and asynchronous events. A queue's descriptor is readable while it has any.
- */
+/* Completion channels and asynchronous events. A queue's descriptor counts its events. */
 #include "nic.h"
 
 #include <fcntl.h>
@@ -7,11 +6,28 @@
 #include <sys/eventfd.h>
 
 static pthread_cond_t acknowledged = PTHREAD_COND_INITIALIZER;
+static int unrung = -1; /* a descriptor that is owed a count when the mutex is released */
+
+static void ring_now(void)
+{
+    if (unrung >= 0)
+        eventfd_write(unrung, 1);
+    unrung = -1;
+}
+
+void nic_unlock(held_mutex *mutex)
+{
+    int fd = unrung;
+    unrung = -1;
+    pthread_mutex_unlock(*mutex);
+    if (fd >= 0)
+        eventfd_write(fd, 1);
+}
 
 int events_open(struct event_queue *queue)
 {
     TAILQ_INIT(&queue->events);
-    queue->fd = eventfd(0, EFD_CLOEXEC);
+    queue->fd = eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
     return queue->fd < 0 ? errno : 0;
 }
 
@@ -25,23 +41,37 @@ void events_close(struct event_queue *queue)
     close(queue->fd);
 }
 
-void events_push(struct event_queue *queue, int type, void *object)
+static void add(struct event_queue *queue, int type, void *object)
 {
     struct event *event = malloc(sizeof(*event));
     if (!event)
         abort();
     *event = (struct event){.type = type, .object = object};
     TAILQ_INSERT_TAIL(&queue->events, event, entry);
+}
+
+void events_push(struct event_queue *queue, int type, void *object)
+{
+    add(queue, type, object);
     eventfd_write(queue->fd, 1);
 }
 
+void events_push_completion(struct event_queue *queue, void *cq)
+{
+    add(queue, 0, cq);
+    ring_now();
+    unrung = queue->fd;
+}
+
+/* Another thread may be about to count the event. Waiting for that makes closing safe. */
 static void drop(struct event_queue *queue, struct event *event)
 {
     eventfd_t count;
     TAILQ_REMOVE(&queue->events, event, entry);
     free(event);
-    if (TAILQ_EMPTY(&queue->events))
-        eventfd_read(queue->fd, &count);
+    ring_now();
+    while (eventfd_read(queue->fd, &count) != 0 && (errno == EAGAIN || errno == EINTR))
+        poll(&(struct pollfd){.fd = queue->fd, .events = POLLIN}, 1, -1);
 }
 
 void events_forget(struct event_queue *queue, const void *object)
@@ -56,6 +86,7 @@ void events_forget(struct event_queue *queue, const void *object)
 
 void events_await_acks(const unsigned *unacked)
 {
+    ring_now();
     while (*unacked)
         pthread_cond_wait(&acknowledged, &nic_mutex);
 }

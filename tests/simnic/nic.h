@@ -39,10 +39,8 @@ static inline held_mutex nic_lock(void)
     return &nic_mutex;
 }
 
-static inline void nic_unlock(held_mutex *mutex)
-{
-    pthread_mutex_unlock(*mutex);
-}
+/* In events.c, as it then announces the completion events that are due. */
+void nic_unlock(held_mutex *mutex);
 
 /* Holds the mutex until the end of the block. */
 #define NIC_LOCK() held_mutex held __attribute__((cleanup(nic_unlock), unused)) = nic_lock()
@@ -105,6 +103,8 @@ struct channel {
 int events_open(struct event_queue *queue);
 void events_close(struct event_queue *queue);
 void events_push(struct event_queue *queue, int type, void *object);
+/* The same, but the descriptor shows it only once the mutex is free, which its reader needs. */
+void events_push_completion(struct event_queue *queue, void *cq);
 /* Drops the events about an object that nobody has read yet. */
 void events_forget(struct event_queue *queue, const void *object);
 /* Blocks, as libibverbs does, until the count of unacknowledged events is zero. */
