@@ -1,8 +1,8 @@
 #include "base/offload.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define STACK_BYTES ((size_t)1024 * 1024)
@@ -10,10 +10,9 @@
 struct offload {
     pthread_t thread;
     pthread_mutex_t lock;
-    pthread_cond_t changed;
+    sem_t due; /* one for each job, and one more to end the thread */
     struct job *first;
     struct job **tail;
-    bool closing;
     struct mailbox *replies;
 };
 
@@ -36,9 +35,9 @@ int offload_spawn(pthread_t *thread, const char *name, void *(*run)(void *), voi
 
 static struct job *await_job(struct offload *offload)
 {
+    while (sem_wait(&offload->due) != 0)
+        continue;
     pthread_mutex_lock(&offload->lock);
-    while (!offload->first && !offload->closing)
-        pthread_cond_wait(&offload->changed, &offload->lock);
     struct job *job = offload->first;
     if (job)
         offload->first = job->next;
@@ -70,7 +69,7 @@ struct offload *offload_new(struct mailbox *replies, const char *thread_name)
     if (!offload)
         return NULL;
     pthread_mutex_init(&offload->lock, NULL);
-    pthread_cond_init(&offload->changed, NULL);
+    sem_init(&offload->due, 0, 0);
     offload->tail = &offload->first;
     offload->replies = replies;
     int error = offload_spawn(&offload->thread, thread_name, run_jobs, offload);
@@ -86,12 +85,9 @@ void offload_free(struct offload *offload)
 {
     if (!offload)
         return;
-    pthread_mutex_lock(&offload->lock);
-    offload->closing = true;
-    pthread_cond_signal(&offload->changed);
-    pthread_mutex_unlock(&offload->lock);
+    sem_post(&offload->due);
     pthread_join(offload->thread, NULL);
-    pthread_cond_destroy(&offload->changed);
+    sem_destroy(&offload->due);
     pthread_mutex_destroy(&offload->lock);
     free(offload);
 }
@@ -106,5 +102,5 @@ void offload_submit(struct offload *offload, struct job *job, void (*work)(struc
     *offload->tail = job;
     offload->tail = &job->next;
     pthread_mutex_unlock(&offload->lock);
-    pthread_cond_signal(&offload->changed);
+    sem_post(&offload->due);
 }

@@ -125,11 +125,12 @@ static json_t *prepare(struct station *station, const json_t *args, struct fault
         !tuning_make_plan(&request, json_object_get(args, "tuning"), station->role, &plan))
         return refuse_arguments("prepare", fault);
     plan.pinned_limit = station->config->limits.pinned_bytes;
-    /* This thread moves too, so that the queues it allocates are near the NIC. */
-    station->moved = true;
     if (!placement_choose(&plan.placement, request.sides[station->role].cpus,
-                          station->link.local.numa_node, fault) ||
-        !placement_enter(&plan.placement, 0, fault))
+                          station->link.local.numa_node, fault))
+        return NULL;
+    /* This thread moves too, so that the queues it allocates are near the NIC. */
+    station->moved = plan.placement.confined;
+    if (!placement_enter(&plan.placement, 0, fault))
         return NULL;
     station->engine = engine_new(&plan, &station->link, station->gauges, station->interrupt, fault);
     if (!station->engine)

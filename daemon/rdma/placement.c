@@ -85,6 +85,7 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
                   cpus, list);
         return fault_hint(fault, "Choose among those, or widen the daemon's CPU affinity.");
     }
+    placement->confined = placement->pinned || !CPU_EQUAL(&placement->cpus, &allowed);
     placement->off_node = numa_node >= 0 && !is_subset(&placement->cpus, &near);
     return true;
 }
@@ -106,6 +107,6 @@ bool placement_enter(const struct placement *placement, unsigned index, struct f
             if (CPU_ISSET(cpu, &cpus) && seen++ != turn)
                 CPU_CLR(cpu, &cpus);
     }
-    return sched_setaffinity(0, sizeof cpus, &cpus) == 0 ||
+    return !placement->confined || sched_setaffinity(0, sizeof cpus, &cpus) == 0 ||
            fault_call(fault, "sched_setaffinity", errno);
 }

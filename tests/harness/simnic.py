@@ -35,6 +35,7 @@ _GID_IB, _GID_ROCE_V1, _GID_ROCE_V2 = range(3)
 # Advertised Gb/s: libibverbs' codes for the speed and the width.
 _LINKS = {2.5: (1, 1), 10: (1, 2), 25: (32, 1), 40: (4, 2), 50: (64, 1), 56: (16, 2),
           100: (32, 2), 200: (64, 2), 400: (128, 2), 800: (128, 4)}
+_COUNTER_FILE_BYTES = 24
 _QUIET_COUNTERS = ("symbol_error", "link_downed", "port_rcv_errors", "port_xmit_discards",
                    "port_xmit_wait")
 _FLOCK = struct.Struct("hhqqi4x")
@@ -121,7 +122,7 @@ class Port:
         (port / "counters").mkdir(parents=True)
         (port / "hw_counters").mkdir()
         for name in (*layout.COUNTERS, *(f"counters/{name}" for name in _QUIET_COUNTERS)):
-            (port / name).write_text("0\n")
+            (port / name).write_text("0".ljust(_COUNTER_FILE_BYTES, "\n"))
         cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
         for name, value in (("numa_node", numa_node), ("local_cpulist", cpus),
                             ("max_link_speed", "16.0 GT/s PCIe"), ("max_link_width", 16)):

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 /* A file is written at once, but not again before this is over. */
 #define PUBLISH_EVERY_NS (4 * NS_PER_MS)
 
 enum {
     HEADER_BYTES = 26, /* InfiniBand's LRH, BTH and two checksums */
+    FILE_BYTES = 24,   /* the harness fills it with newlines, so it never has to grow */
     MAX_OPEN = 64
 };
 
@@ -27,11 +29,11 @@ static const struct {
     [ACK_TIMEOUT_ERR] = {"hw_counters/local_ack_timeout_err", 1},
 };
 
-/* The counters that this process has changed since it last had no device open. */
+/* The counters that this process has changed. */
 static struct open_counter {
     struct port *port;
     enum counter counter;
-    int fd; /* -1: removed, or made unreadable */
+    char *text; /* the file, mapped */
     bool behind;
     uint64_t written_ns;
 } opened[MAX_OPEN];
@@ -43,13 +45,13 @@ static void publish(struct open_counter *file)
     file->behind = false;
     file->written_ns = nic_now();
     /* Another process may have written a newer value just before ours; then write again. */
-    for (int attempt = 0; file->fd >= 0 && attempt < 3; attempt++) {
+    for (int attempt = 0; attempt < 3; attempt++) {
         uint64_t value = file->port->counters[file->counter];
-        char text[24];
+        char text[FILE_BYTES];
         int length =
             snprintf(text, sizeof(text), "%" PRIu64 "\n", value / files[file->counter].unit);
-        if (pwrite(file->fd, text, (size_t)length, 0) < 0 ||
-            value == file->port->counters[file->counter])
+        memcpy(file->text, text, (size_t)length);
+        if (value == file->port->counters[file->counter])
             break;
     }
 }
@@ -62,12 +64,21 @@ void counters_publish(void)
     due_ns = UINT64_MAX;
 }
 
-void counters_close(void)
+static void close_all(void)
 {
     counters_publish();
     while (opened_count)
-        if (opened[--opened_count].fd >= 0)
-            close(opened[opened_count].fd);
+        munmap(opened[--opened_count].text, FILE_BYTES);
+}
+
+static char *map_file(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    char *text = mmap(NULL, FILE_BYTES, PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    return text == MAP_FAILED ? NULL : text;
 }
 
 static struct open_counter *open_counter(struct port *port, enum counter counter)
@@ -76,13 +87,14 @@ static struct open_counter *open_counter(struct port *port, enum counter counter
         if (opened[i].port == port && opened[i].counter == counter)
             return &opened[i];
     if (opened_count == MAX_OPEN)
-        counters_close();
+        close_all();
     char path[256];
     snprintf(path, sizeof(path), "%s/%u/sys/class/infiniband/%s/ports/1/%s", here.directory,
              (fabric_lid(port) - 1) / MAX_PORTS, port->name, files[counter].file);
-    opened[opened_count] = (struct open_counter){
-        .port = port, .counter = counter, .fd = open(path, O_WRONLY | O_CLOEXEC)};
-    return &opened[opened_count++];
+    opened[opened_count] =
+        (struct open_counter){.port = port, .counter = counter, .text = map_file(path)};
+    /* A device that was removed may come back, so a missing file is looked for again. */
+    return opened[opened_count].text ? &opened[opened_count++] : NULL;
 }
 
 uint64_t counters_due(void)
@@ -96,7 +108,7 @@ void counters_add(struct port *port, enum counter counter, uint64_t amount)
         return;
     port->counters[counter] += amount;
     struct open_counter *file = open_counter(port, counter);
-    if (file->behind)
+    if (!file || file->behind)
         return;
     uint64_t next_ns = file->written_ns + PUBLISH_EVERY_NS;
     file->behind = nic_now() < next_ns;

@@ -212,7 +212,7 @@ EXPORT int ibv_close_device(struct ibv_context *context)
     qp_for_each(orphan_if_on, context);
     LIST_REMOVE(own, entry);
     if (!device_any_is_open()) {
-        counters_close();
+        counters_publish();
         engine_settle();
     }
     events_close(&own->async);

@@ -6,16 +6,21 @@
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
+#define MAX_EVENTS 32
+
 pthread_mutex_t nic_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static int poller = -1, listener = -1, timer = -1;
 static uint64_t timer_ns = UINT64_MAX;
+static _Atomic unsigned dropped_links;
 
 void engine_watch(struct link *link, int operation)
 {
     struct epoll_event event = {.events = EPOLLIN | (link->watching_output ? EPOLLOUT : 0),
                                 .data.ptr = link};
     epoll_ctl(poller, operation, link->fd, &event);
+    if (operation == EPOLL_CTL_DEL)
+        dropped_links++;
 }
 
 static void set_timer(uint64_t when_ns)
@@ -33,11 +38,8 @@ void engine_settle(void)
         set_timer(next_ns);
 }
 
-static void work(void)
+static void work(const struct epoll_event *events, int count)
 {
-    NIC_LOCK();
-    struct epoll_event events[32];
-    int count = epoll_wait(poller, events, sizeof(events) / sizeof(*events), 0);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == &timer) {
             set_timer(UINT64_MAX);
@@ -54,13 +56,17 @@ static void work(void)
     engine_settle();
 }
 
-/* Without the mutex a link may be freed at any time, so this only learns that there is work. */
+/* Without the mutex a link may be freed at any time, and then the events must be fetched anew. */
 static bool await_work(int timeout_ms)
 {
-    struct epoll_event event;
-    if (epoll_wait(poller, &event, 1, timeout_ms) <= 0)
+    struct epoll_event events[MAX_EVENTS];
+    unsigned dropped_before = dropped_links;
+    int count = epoll_wait(poller, events, MAX_EVENTS, timeout_ms);
+    if (count <= 0)
         return false;
-    work();
+    NIC_LOCK();
+    work(events,
+         dropped_links == dropped_before ? count : epoll_wait(poller, events, MAX_EVENTS, 0));
     return true;
 }
 

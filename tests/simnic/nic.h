@@ -430,7 +430,6 @@ void counters_received(struct port *port, uint32_t bytes, uint32_t mtu);
 /* When the sysfs files are next to be written; UINT64_MAX when they are up to date. */
 uint64_t counters_due(void);
 void counters_publish(void);
-void counters_close(void);
 
 /* instant.c */
 
