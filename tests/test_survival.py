@@ -347,8 +347,9 @@ class Initiator:
         body = json.dumps({"id": self.id, "seq": seq, "op": op, "args": args}).encode()
         return post_call(self.responder, "test", self.signer.sign("test", body), body).expect(200)
 
-    def open(self):
-        return self.call(1, "open", document=self.ended | {"state": "queued", "verdict": None})
+    def open(self, **args):
+        document = self.ended | {"state": "queued", "verdict": None}
+        return self.call(1, "open", document=document, **args)
 
 
 @pytest.mark.parametrize("overtaker", ["halt", "close"])
@@ -374,6 +375,26 @@ def test_calls_count_once_and_in_order_and_not_after_the_end(sim):
     initiator.call(5, "close", document=initiator.ended)
     assert initiator.open() == initiator.call(6, "acquire", **port) == {"unknown": True}
     assert responder.api.get_test(initiator.id)["state"] == "completed"
+
+
+@pytest.mark.parametrize("obstacle", [None, "kept", "attached", "watched"])
+def test_a_test_is_dismissed_only_when_nobody_wants_its_result(sim, obstacle):
+    (responder,) = sim(1)
+    initiator = Initiator(responder)
+    path = f"/v1/tests/{initiator.id}"
+    wait_until(lambda: initiator.open(keep=int(obstacle != "kept")).get("result"))
+    if obstacle == "attached":
+        ends = [initiator.ended[side] for side in SIDES]
+        wait_until(lambda: initiator.call(2, "attach", ends=ends, mtu=1024, pkey=-1).get("result"))
+    if obstacle == "watched":
+        events = responder.api.events(f"{path}/events")
+        next(events)
+    assert ("result" in initiator.call(3, "dismiss")) == (obstacle is None)
+    assert responder.api.get(path).status == (200 if obstacle else 404)
+    initiator.call(4, "close", document=initiator.ended)
+    if obstacle == "watched":
+        assert list(events)[-1][1]["results"] == initiator.ended["results"]
+    assert_freed(responder)
 
 
 @pytest.mark.parametrize("limit, fields", [

@@ -61,10 +61,22 @@ static void traffic_is_what_the_port_or_its_netdev_saw_most_of(void **state)
     assert_int_equal(bytes[1], 9000);
 }
 
+static void traffic_needs_both_of_the_ports_counters(void **state)
+{
+    (void)state;
+    struct counter items[] = {{"port_rcv_data", 5, false}, {"port_xmit_data", 7, false}};
+    struct traffic traffic;
+    assert_false(counters_traffic_in(&(struct counters){items, 1}, "", &traffic));
+    assert_true(counters_traffic_in(&(struct counters){items, 2}, "", &traffic));
+    assert_int_equal(traffic.port_words[0], 7);
+    assert_int_equal(traffic.port_words[1], 5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(traffic_is_what_the_port_or_its_netdev_saw_most_of),
+        cmocka_unit_test(traffic_needs_both_of_the_ports_counters),
         cmocka_unit_test(a_delta_allows_for_wraps_and_resets),
         cmocka_unit_test(loss_is_told_from_traffic_and_congestion),
     };

@@ -1,0 +1,119 @@
+"""The usual ping, whose sides take turns, and what a daemon keeps from one test to the next."""
+
+import contextlib
+import errno
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+from harness.endings import SIDES, assert_freed, cause, run_to_ending, side_by_side
+from harness.sweeps import PING, sweep_of
+
+
+def history(daemon):
+    return daemon.api.get("/v1/tests").expect(200)["tests"]
+
+
+def threads_named(daemon, *names):
+    found = set()
+    for task in Path(f"/proc/{daemon.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text().strip() in names:
+                found.add(int(task.name))
+    return found
+
+
+def test_it_reports_what_a_ping_in_lockstep_does(sim):
+    daemons = sim()
+    usual = run_to_ending(*daemons, **PING, iterations=7)
+    lockstep = run_to_ending(*daemons, **PING, iterations=7, interval_s=10)
+    for test in (usual, lockstep):
+        flow = test["results"][0]["forward"]
+        assert (flow["posted"], flow["latency"]["samples"], flow["lost"]) == (7, 7, 0)
+        assert (test["verdict"], test["warnings"]) == ("pass", [])
+        for side in SIDES:
+            assert test[side]["counters"]["port_rcv_packets"] > 0 and test[side]["cpu_s"] > 0
+    assert usual["request"] | {"interval_s": 10, "timeout_s": 0} == (
+        lockstep["request"] | {"timeout_s": 0})
+    assert_freed(*daemons)
+
+
+def test_a_fault_in_a_chain_has_the_stage_of_its_own_step(sim):
+    daemons = sim()
+    faults = [("ibv_create_cq", 1, "probe"), ("ibv_create_cq", 2, "prepare"),
+              ("ibv_create_ah", 1, "connect")]
+    for side, victim in zip(SIDES, daemons):
+        for call, nth, stage in faults:
+            victim.nic.fail_call(call, nth, errno.EMFILE)
+            test = run_to_ending(*daemons, **PING)
+            assert (*cause(test), test["error"]["stage"]) == ("setup_failed", side, stage)
+            assert call in test["error"]["detail"]
+            assert_freed(*daemons)
+
+
+def test_a_small_mtu_is_found_in_either_direction(sim):
+    def case(daemons, limits, worse):
+        for daemon, limit in zip(daemons, limits):
+            if limit:
+                daemon.nic.ports[0].send.block(limit)
+        error = run_to_ending(*daemons, **PING, timeout_s=4)["error"]
+        assert (error["code"], error["stage"]) == ("path_mtu", "probe")
+        assert f"packets of {limits[worse]} bytes get from " in error["detail"]
+        assert f"(LID {daemons[worse].nic.ports[0].lid}) to " in error["detail"]
+        assert_freed(*daemons)
+
+    side_by_side({
+        "forward": functools.partial(case, sim(), (1024, None), 0),
+        "reverse": functools.partial(case, sim(), (None, 1024), 1),
+        "both": functools.partial(case, sim(), (2048, 512), 1),
+    })
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("lane", ["send", "receive"])
+def test_a_rail_that_is_blocked_one_way_is_passed_over(sim, lane):
+    first, second = sim(ports=2)
+    getattr(second.nic.ports[0], lane).block()
+    test = run_to_ending(first, second, **PING)
+    assert (test["verdict"], test["remote"]["device"]) == ("pass", "sim1")
+    assert [warning["code"] for warning in test["warnings"]] == ["path_passed_over"]
+
+
+def test_both_hosts_keep_the_same_pings_of_a_sweep(sim):
+    daemons = sim()
+    assert sweep_of(daemons, test=PING)["verdict"] == "pass"
+    assert [history(daemon) for daemon in daemons] == [[], []]
+    too_slow = PING | {"expect": {"max_p99_ns": 1}}
+    assert sweep_of(daemons, test=too_slow, max_retest_rounds=0)["verdict"] == "fail"
+    assert sweep_of(daemons, test=PING, keep_tests="all")["verdict"] == "pass"
+    for daemon in daemons:
+        assert [test["verdict"] for test in history(daemon)] == ["pass", "fail"]
+
+
+def test_a_thread_that_is_used_again_starts_afresh_and_then_ends(sim):
+    first, second = sim(bits_per_s=None)
+
+    def two_tests_on_one_thread():
+        heavy = first.api.pass_test(second.address, qps=4000, size_bytes=64, iterations=1,
+                                    warmup_s=0, if_in_use="run")
+        stations = threads_named(second, "station")
+        light = first.api.pass_test(second.address, **PING, completion="event")
+        return stations and stations == threads_named(second, "station") and (heavy, light)
+
+    heavy, light = wait_until(two_tests_on_one_thread, what="a thread to be used again")
+    assert light["remote"]["cpu_s"] < heavy["remote"]["cpu_s"] / 4
+    for daemon in (first, second):
+        wait_until(lambda: not threads_named(daemon, "station", "conductor", "worker"),
+                   what="the spare threads to end")
+
+
+def test_a_thread_leaves_the_cpus_of_its_test(sim):
+    first, second = sim()
+    cpus = os.sched_getaffinity(0)
+    first.api.pass_test(second.address, **PING, remote={"cpus": str(max(cpus))})
+    for station in threads_named(second, "station"):
+        with contextlib.suppress(ProcessLookupError):
+            assert os.sched_getaffinity(station) == cpus
