@@ -13,7 +13,7 @@ from harness import Daemon
 from harness.simnic import Fabric
 
 from .compare import judge
-from .rig import Client
+from .rig import Client, cpu_s
 
 SIZES = (32, 64, 128)
 RAILS = 8
@@ -30,11 +30,6 @@ class Cost:
     peak_mb: float
     grown_mb: float
     p99_ms: float
-
-
-def cpu_s(daemon: Daemon) -> float:
-    """Threads that have ended count too."""
-    return time.clock_gettime(~daemon.pid << 3 | 2)  # as clock_getcpuclockid(3) makes it
 
 
 def peak_mb(daemon: Daemon) -> float:

@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import Daemon
 
 from .compare import judge
-from .rig import Client, rig
+from .rig import Client, cpu_s, rig
 
 TESTS = 10_000
 SETTLED_AFTER = 2_000  # by then the caches are full
@@ -31,11 +31,6 @@ def resident_mb(daemon: Daemon) -> float:
 
 def descriptors(daemon: Daemon) -> int:
     return len(list(Path(f"/proc/{daemon.pid}/fd").iterdir()))
-
-
-def cpu_s(daemon: Daemon) -> float:
-    return sum(int(task.joinpath("schedstat").read_text().split()[0])
-               for task in Path(f"/proc/{daemon.pid}/task").iterdir()) / 1e9
 
 
 def run_in_a_row(first: Daemon, second: Daemon) -> None:

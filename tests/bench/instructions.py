@@ -14,8 +14,9 @@ FEW, MANY = 128_000, 3_968_000
 
 
 def callgrind(output: Path) -> list[str]:
+    """The harness starts a daemon through `env`, so callgrind must follow an exec."""
     return ["valgrind", "-q", "--tool=callgrind", "--compress-strings=no", "--compress-pos=no",
-            f"--callgrind-out-file={output}"]
+            "--trace-children=yes", f"--callgrind-out-file={output}"]
 
 
 def own_instructions(output: Path, program: Path) -> int:

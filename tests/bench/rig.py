@@ -19,6 +19,11 @@ from harness.simnic import Fabric
 PERFTEST_TIMEOUT_S = 300
 
 
+def cpu_s(daemon: Daemon) -> float:
+    """Threads that have ended count too."""
+    return time.clock_gettime(~daemon.pid << 3 | 2)  # as clock_getcpuclockid(3) makes it
+
+
 class Client:
     """One kept connection and no schema checks, so that the time is the daemon's."""
 
