@@ -46,8 +46,8 @@ json_t *peers_introduction(struct peers *peers, const char *address)
                                        : NULL;
     if (!link || !*link->instance)
         return NULL;
-    return json_pack("{ss sI}", "instance", link->instance, "clock_ms",
-                     (json_int_t)(peers_clock_ms(peers) + link->clock_offset_ms));
+    json_int_t clock_ms = peers_clock_ms(peers) + link->clock_offset_ms;
+    return json_pack("{ss sI}", "instance", link->instance, "clock_ms", clock_ms);
 }
 
 /* It goes into a header. */

@@ -107,8 +107,7 @@ static int take(struct cq *cq, int count, struct ibv_wc *wc)
     return taken;
 }
 
-/* A thread's empty polls since it last found or armed anything. One that sleeps makes only a few.
- */
+/* A thread's empty polls since it last found or armed anything. One that sleeps makes few. */
 static _Thread_local unsigned empty_polls __attribute__((tls_model("initial-exec")));
 #define SPINNING_AFTER 4
 
