@@ -70,10 +70,20 @@ struct relay {
     int64_t call_deadline_ns;
 };
 
+/* Not left to the conductor's thread: after a fault, the local side may still hold them. */
+static void release_args(struct relay_call *call)
+{
+    for (int role = ROLE_LOCAL; call && role <= ROLE_REMOTE; role++) {
+        json_decref(call->args[role]);
+        call->args[role] = NULL;
+    }
+}
+
 static void finish_errand(struct relay *relay, const struct fault *fault)
 {
     if (fault && relay->fault->code == FAULT_NONE)
         *relay->fault = *fault;
+    release_args(relay->call);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         json_decref(relay->lines[role].message);
         relay->lines[role].message = NULL;
@@ -322,10 +332,6 @@ bool relay_ask(struct relay *relay, struct relay_call *call, struct fault *fault
 {
     struct fault met = {0};
     run_errand(relay, begin_call, call, &met);
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        json_decref(call->args[role]);
-        call->args[role] = NULL;
-    }
     if (met.code != FAULT_NONE && fault->code == FAULT_NONE)
         *fault = met;
     return met.code == FAULT_NONE;
