@@ -104,6 +104,15 @@ def test_the_window_grows_when_the_link_is_faster_than_the_probe_saw(hosts):
     assert flow["settings"]["depth"] > 100
 
 
+def test_a_shapers_burst_is_not_taken_for_the_links_rate(sim):
+    first, second = sim(bits_per_s=None)
+    first.nic.ports[0].send.set_rate(8e6)
+    first.nic.ports[0].send.set_burst(0.03)
+    (flow,) = flows(first.api.pass_test(second.address, direction="forward", iterations=5))
+    # Three messages are 150 ms of traffic. All 128 would take 8 s to drain.
+    assert flow["settings"]["depth"] <= 32
+
+
 def test_thousands_of_queue_pairs_are_split_over_the_cqs_that_the_device_allows(sim):
     first, second = sim(max_cqe=1000, bits_per_s=None)
     for fields in (dict(verb="write"), dict(verb="send", srq=True)):

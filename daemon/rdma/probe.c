@@ -1,6 +1,7 @@
 #include "rdma/probe.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -223,24 +224,34 @@ static void find_largest_packet(struct probe *probe, bool together, struct probe
     }
 }
 
-/* The better of two trains, since one late wake-up makes a link look slow. A train that may have
- * waited for a retransmission counts half. */
+/* The better of two long trains, since one late wake-up makes a link look slow. They overrule the
+ * short ones, which may have fitted a shaper's burst. A train that may have waited for a
+ * retransmission counts half, and overrules nothing. */
 static void estimate_rate(struct probe *probe, struct probe_result *result, struct fault *fault)
 {
-    int evidence = 0;
-    for (int count = 1; count <= QUEUE_DEPTH && evidence < 4;) {
+    int long_trains = 0;
+    int retransmitted = 0;
+    double sustained = 0;
+    for (int count = 1; count <= QUEUE_DEPTH && 2 * long_trains + retransmitted < 4;) {
         int64_t took_ns = time_writes(probe, BUFFER_BYTES, count, fault);
         if (!took_ns)
             return;
         int64_t sending_ns = number_max(took_ns - result->round_trip_ns, took_ns / 4 + 1);
         double rate = (double)count * BUFFER_BYTES / clock_seconds(sending_ns);
-        if (rate > result->bytes_per_s)
-            result->bytes_per_s = rate;
-        if (took_ns > 2 * result->round_trip_ns + LONG_ENOUGH_NS)
-            evidence += took_ns < ACK_TIMEOUT_NS ? 2 : 1;
-        else
+        result->bytes_per_s = fmax(result->bytes_per_s, rate);
+        if (took_ns <= 2 * result->round_trip_ns + LONG_ENOUGH_NS) {
             count *= 4;
+            long_trains = 0;
+            sustained = 0;
+        } else if (took_ns < ACK_TIMEOUT_NS) {
+            long_trains++;
+            sustained = fmax(sustained, rate);
+        } else {
+            retransmitted++;
+        }
     }
+    if (long_trains)
+        result->bytes_per_s = sustained;
 }
 
 bool probe_run(struct probe *probe, bool measure_rate, int64_t patience_ns,

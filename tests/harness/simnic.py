@@ -67,6 +67,10 @@ class Lane:
         self._shared.bits_per_s = round(bits_per_s or 0)
         self._shared.free_at_ns = 0
 
+    def set_burst(self, seconds: float) -> None:
+        """After a pause, let this much of the rate's traffic pass at once, as a shaper does."""
+        self._shared.burst_ns = round(seconds * 1e9)
+
     def set_loss(self, ratio: float) -> None:
         self._shared.loss_ppb = round(ratio * 1e9)
 

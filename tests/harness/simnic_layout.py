@@ -33,7 +33,7 @@ def _words(names: str) -> list[tuple[str, Any]]:
 
 
 class Lane(Structure):
-    _fields_ = _words("bits_per_s free_at_ns loss_ppb blocked_from_bytes delay_ns")
+    _fields_ = _words("bits_per_s burst_ns free_at_ns loss_ppb blocked_from_bytes delay_ns")
 
 
 class Gid(Structure):

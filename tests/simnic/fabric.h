@@ -59,6 +59,7 @@ enum memlock_rule {
 /* One direction of a port, or of the path between two ports. All zero is a perfect one. */
 struct lane {
     shared_u64 bits_per_s;
+    shared_u64 burst_ns; /* how much of an idle spell may be made up at once */
     shared_u64 free_at_ns;
     shared_u64 loss_ppb;
     shared_u64 blocked_from_bytes; /* packets with this much payload, less one, are dropped */

@@ -99,9 +99,9 @@ uint64_t wire_book(const struct wire *wire, uint64_t bytes, uint64_t ready_ns)
         uint64_t free_at = lane->free_at_ns;
         uint64_t end;
         do
-            end = MAX(free_at, ready_ns) + duration;
+            end = MAX(free_at, ready_ns - lane->burst_ns) + duration;
         while (!atomic_compare_exchange_weak(&lane->free_at_ns, &free_at, end));
-        due_ns = MAX(due_ns, end);
+        due_ns = MAX(due_ns, MAX(end, ready_ns));
     }
     return due_ns;
 }
