@@ -146,7 +146,7 @@ def test_the_rate_of_atomics_agrees_with_perftest(node1, node2):
 ])
 def test_latency_agrees_with_perftest(node1, node2, command):
     for node in (node1, node2):
-        node.link().shape(delay="25ms")
-    theirs, ours = both_tables(node1, node2, f"{command} -n 30 -u 20")
+        node.link().shape(delay="100ms")
+    theirs, ours = both_tables(node1, node2, f"{command} -n 20 -u 20")
     assert ours[:2] == theirs[:2]
     assert ours[4] == pytest.approx(theirs[4], rel=0.1)

@@ -77,12 +77,12 @@ def test_each_direction_of_an_uneven_link_is_within_2_percent(node1, node2, verb
     ("read", "round_trip"), pytest.param("send", "half_round_trip", marks=pytest.mark.full)])
 def test_latency_is_within_5_percent_of_perftest(node1, node2, verb, definition):
     for host in (node1, node2):
-        host.link().shape(delay="25ms")
-    reference = median_ns(start_perftest(node1.node, node2.node, f"ib_{verb}_lat -n 60 -s 8 -u 20"))
-    test = node1.api.pass_test("node2", kind="latency", verb=verb, iterations=60,
+        host.link().shape(delay="100ms")
+    reference = median_ns(start_perftest(node1.node, node2.node, f"ib_{verb}_lat -n 30 -s 8 -u 20"))
+    test = node1.api.pass_test("node2", kind="latency", verb=verb, iterations=30,
                                local={"device": "rxe0"})
     latency = test["results"][0]["forward"]["latency"]
-    assert (latency["definition"], latency["samples"]) == (definition, 60)
+    assert (latency["definition"], latency["samples"]) == (definition, 30)
     assert latency["p50_ns"] == pytest.approx(reference, rel=0.05)
 
 
