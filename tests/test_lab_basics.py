@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import CLIENT, TOKEN, wait_until
-from harness.perftest import median_ns, start_perftest
+from harness.perftest import result_row, start_perftest
 
 # Each packet of 4096 bytes carries 58 bytes of headers.
 PAYLOAD_SHARE = 4096 / 4154
@@ -78,12 +78,15 @@ def test_each_direction_of_an_uneven_link_is_within_2_percent(node1, node2, verb
 def test_latency_is_within_5_percent_of_perftest(node1, node2, verb, definition):
     for host in (node1, node2):
         host.link().shape(delay="100ms")
-    reference = median_ns(start_perftest(node1.node, node2.node, f"ib_{verb}_lat -n 30 -s 8 -u 20"))
+    perftest = start_perftest(node1.node, node2.node, f"ib_{verb}_lat -n 30 -s 8 -u 20")
+    min_us, _, median_us = result_row(perftest)[2:5]
     test = node1.api.pass_test("node2", kind="latency", verb=verb, iterations=30,
                                local={"device": "rxe0"})
     latency = test["results"][0]["forward"]["latency"]
     assert (latency["definition"], latency["samples"]) == (definition, 30)
-    assert latency["p50_ns"] == pytest.approx(reference, rel=0.05)
+    assert latency["p50_ns"] == pytest.approx(median_us * 1000, rel=0.05)
+    # Load hardly moves the fastest trip, so it shows an offset that the long delay would hide.
+    assert latency["min_ns"] == pytest.approx(min_us * 1000, rel=0.0125)
 
 
 @pytest.mark.parametrize("completion", ["adaptive", "event", "poll"])
