@@ -104,13 +104,15 @@ def test_the_window_grows_when_the_link_is_faster_than_the_probe_saw(hosts):
     assert flow["settings"]["depth"] > 100
 
 
-def test_a_shapers_burst_is_not_taken_for_the_links_rate(sim):
+@pytest.mark.parametrize("bits_per_s, burst_bytes", [(8e6, 30_000), (8e6, 82_000), (1e6, 30_000)])
+def test_a_shapers_burst_is_not_taken_for_the_links_rate(sim, bits_per_s, burst_bytes):
     first, second = sim(bits_per_s=None)
-    first.nic.ports[0].send.set_rate(8e6)
-    first.nic.ports[0].send.set_burst(0.03)
-    (flow,) = flows(first.api.pass_test(second.address, direction="forward", iterations=5))
-    # Three messages are 150 ms of traffic. All 128 would take 8 s to drain.
-    assert flow["settings"]["depth"] <= 32
+    first.nic.ports[0].send.set_rate(bits_per_s)
+    first.nic.ports[0].send.set_burst(8 * burst_bytes / bits_per_s)
+    (flow,) = flows(first.api.pass_test(second.address, direction="forward", iterations=2,
+                                        warmup_s=0))
+    # At 8 Mbit/s three messages are 150 ms of traffic, and all 128 would take 8 s to drain.
+    assert flow["settings"]["depth"] <= 12
 
 
 def test_thousands_of_queue_pairs_are_split_over_the_cqs_that_the_device_allows(sim):

@@ -224,15 +224,16 @@ static void find_largest_packet(struct probe *probe, bool together, struct probe
     }
 }
 
-/* The better of two long trains, since one late wake-up makes a link look slow. They overrule the
- * short ones, which may have fitted a shaper's burst. A train that may have waited for a
- * retransmission counts half, and overrules nothing. */
+/* Long trains overrule the short ones, which may have fitted a shaper's burst. The first of three
+ * may hold the rest of that burst, and one late wake-up makes a link look slow, so the better of
+ * the other two counts. A train that may have waited for a retransmission overrules nothing; if the
+ * link is only slow, a shorter one will. */
 static void estimate_rate(struct probe *probe, struct probe_result *result, struct fault *fault)
 {
     int long_trains = 0;
-    int retransmitted = 0;
+    int doubtful_trains = 0;
     double sustained = 0;
-    for (int count = 1; count <= QUEUE_DEPTH && 2 * long_trains + retransmitted < 4;) {
+    for (int count = 1; count <= QUEUE_DEPTH && long_trains < 3 && doubtful_trains < 4;) {
         int64_t took_ns = time_writes(probe, BUFFER_BYTES, count, fault);
         if (!took_ns)
             return;
@@ -242,12 +243,11 @@ static void estimate_rate(struct probe *probe, struct probe_result *result, stru
         if (took_ns <= 2 * result->round_trip_ns + LONG_ENOUGH_NS) {
             count *= 4;
             long_trains = 0;
-            sustained = 0;
         } else if (took_ns < ACK_TIMEOUT_NS) {
-            long_trains++;
-            sustained = fmax(sustained, rate);
+            sustained = ++long_trains <= 2 ? rate : fmax(sustained, rate);
         } else {
-            retransmitted++;
+            doubtful_trains++;
+            count = (int)number_max(count / 4, 1);
         }
     }
     if (long_trains)
