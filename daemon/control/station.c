@@ -129,7 +129,7 @@ static json_t *prepare(struct station *station, const json_t *args, struct fault
                           station->link.local.numa_node, fault))
         return NULL;
     /* This thread moves too, so that the queues it allocates are near the NIC. */
-    station->moved = plan.placement.confined;
+    station->moved = plan.placement.moves;
     if (!placement_enter(&plan.placement, 0, fault))
         return NULL;
     station->engine = engine_new(&plan, &station->link, station->gauges, station->interrupt, fault);

@@ -68,7 +68,9 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
 {
     /* The process's mask: the calling thread may have been moved already. */
     cpu_set_t allowed;
-    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0)
+    cpu_set_t own;
+    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0 ||
+        sched_getaffinity(0, sizeof own, &own) != 0)
         return fault_call(fault, "sched_getaffinity", errno);
     cpu_set_t near;
     find_node_cpus(numa_node, &near);
@@ -85,7 +87,7 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
                   cpus, list);
         return fault_hint(fault, "Choose among those, or widen the daemon's CPU affinity.");
     }
-    placement->confined = placement->pinned || !CPU_EQUAL(&placement->cpus, &allowed);
+    placement->moves = placement->pinned || !CPU_EQUAL(&placement->cpus, &own);
     placement->off_node = numa_node >= 0 && !is_subset(&placement->cpus, &near);
     return true;
 }
@@ -107,6 +109,6 @@ bool placement_enter(const struct placement *placement, unsigned index, struct f
             if (CPU_ISSET(cpu, &cpus) && seen++ != turn)
                 CPU_CLR(cpu, &cpus);
     }
-    return !placement->confined || sched_setaffinity(0, sizeof cpus, &cpus) == 0 ||
+    return !placement->moves || sched_setaffinity(0, sizeof cpus, &cpus) == 0 ||
            fault_call(fault, "sched_setaffinity", errno);
 }

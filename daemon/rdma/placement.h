@@ -9,7 +9,7 @@
 struct placement {
     cpu_set_t cpus;
     bool pinned;   /* the CPUs were named, so each worker gets one of them, in turn */
-    bool confined; /* to fewer CPUs than the daemon has, or pinned */
+    bool moves;    /* pinned, or not where the choosing thread and its new threads already run */
     bool off_node; /* some are not on the NIC's NUMA node */
 };
 
