@@ -55,11 +55,11 @@ def test_a_fault_in_a_chain_has_the_stage_of_its_own_step(sim):
 
 
 def test_a_small_mtu_is_found_in_either_direction(sim):
-    def case(daemons, limits, worse):
+    def case(daemons, limits, worse, **fields):
         for daemon, limit in zip(daemons, limits):
             if limit:
                 daemon.nic.ports[0].send.block(limit)
-        error = run_to_ending(*daemons, **PING, timeout_s=4)["error"]
+        error = run_to_ending(*daemons, **PING, **fields)["error"]
         assert (error["code"], error["stage"]) == ("path_mtu", "probe")
         assert f"packets of {limits[worse]} bytes get from " in error["detail"]
         assert f"(LID {daemons[worse].nic.ports[0].lid}) to " in error["detail"]
@@ -69,17 +69,35 @@ def test_a_small_mtu_is_found_in_either_direction(sim):
         "forward": functools.partial(case, sim(), (1024, None), 0),
         "reverse": functools.partial(case, sim(), (None, 1024), 1),
         "both": functools.partial(case, sim(), (2048, 512), 1),
+        "in a hurry": functools.partial(case, sim(), (2048, 512), 1, timeout_s=4),
+        "not passed over": functools.partial(case, sim(ports=2), (1024, None), 0),
+        "outside the limit on duration": functools.partial(
+            case, sim(config="[limits]\nduration_s = 1\n"), (None, 1024), 1),
     })
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("lane", ["send", "receive"])
-def test_a_rail_that_is_blocked_one_way_is_passed_over(sim, lane):
-    first, second = sim(ports=2)
-    getattr(second.nic.ports[0], lane).block()
-    test = run_to_ending(first, second, **PING)
-    assert (test["verdict"], test["remote"]["device"]) == ("pass", "sim1")
-    assert [warning["code"] for warning in test["warnings"]] == ["path_passed_over"]
+def test_a_rail_that_is_blocked_one_way_is_passed_over(sim):
+    def case(daemons, lane, above_bytes):
+        getattr(daemons[1].nic.ports[0], lane).block(above_bytes)
+        test = run_to_ending(*daemons, **PING)
+        assert (test["verdict"], test["remote"]["device"]) == ("pass", "sim1")
+        assert test["request"]["remote"]["device"] == "sim1"
+        assert [warning["code"] for warning in test["warnings"]] == ["path_passed_over"]
+        assert_freed(*daemons)
+
+    # 100 bytes let the acknowledgements through, so only one side's probe meets the fault.
+    side_by_side({
+        f"{lane} above {above_bytes}": functools.partial(case, sim(ports=2), lane, above_bytes)
+        for lane in ("send", "receive") for above_bytes in (None, 100)})
+
+
+def test_a_way_back_that_is_blocked_is_named(sim):
+    first, second = sim()
+    second.nic.ports[0].send.block(100)
+    error = run_to_ending(first, second, **PING)["error"]
+    assert (error["code"], error["stage"]) == ("rdma_path_blocked", "probe")
+    assert f"(LID {second.nic.ports[0].lid}) to " in error["detail"]
+    assert_freed(first, second)
 
 
 def test_both_hosts_keep_the_same_pings_of_a_sweep(sim):
@@ -110,10 +128,22 @@ def test_a_thread_that_is_used_again_starts_afresh_and_then_ends(sim):
                    what="the spare threads to end")
 
 
-def test_a_thread_leaves_the_cpus_of_its_test(sim):
+def cpus_of_stations(daemon):
+    """Empty when the spare threads have ended."""
+    with contextlib.suppress(ProcessLookupError):
+        return [os.sched_getaffinity(station) for station in threads_named(daemon, "station")]
+    return []
+
+
+def test_a_thread_leaves_the_cpus_of_its_test_and_follows_the_daemons(sim):
     first, second = sim()
     cpus = os.sched_getaffinity(0)
-    first.api.pass_test(second.address, **PING, remote={"cpus": str(max(cpus))})
-    for station in threads_named(second, "station"):
-        with contextlib.suppress(ProcessLookupError):
-            assert os.sched_getaffinity(station) == cpus
+
+    def cpus_after_ping(**fields):
+        first.api.pass_test(second.address, **PING, **fields)
+        return cpus_of_stations(second)
+
+    pinned = functools.partial(cpus_after_ping, remote={"cpus": str(max(cpus))})
+    assert all(each == cpus for each in wait_until(pinned, what="a spare thread"))
+    os.sched_setaffinity(second.pid, {min(cpus)})
+    assert {min(cpus)} in wait_until(cpus_after_ping, what="a spare thread")

@@ -29,16 +29,15 @@ static bool ask(struct conductor *conductor, enum role role, const char *op, jso
     return false;
 }
 
-bool brisk_attach(struct conductor *conductor, json_t *args)
+bool brisk_attach(struct conductor *conductor)
 {
     struct relay_call *call = &conductor->attached;
     relay_call_clear(call);
-    bool attached =
-        ask(conductor, ROLE_LOCAL, "attach", json_incref(args), call) &&
-        ask(conductor, ROLE_REMOTE, "attach",
-            chain_then(json_incref(args), "join", probing_join_args(conductor, ROLE_REMOTE)), call);
-    json_decref(args);
-    return attached;
+    return ask(conductor, ROLE_LOCAL, "attach", probing_attach_args(conductor), call) &&
+           ask(conductor, ROLE_REMOTE, "attach",
+               chain_then(probing_attach_args(conductor), "join",
+                          probing_join_args(conductor, ROLE_REMOTE)),
+               call);
 }
 
 /* Whether some packets passed but not all, so that the way back may be worse still. */
@@ -48,17 +47,29 @@ static bool is_partial(const struct conductor *conductor, const json_t *result)
     return largest > 0 && largest < conductor->request.mtu;
 }
 
+/* On new queue pairs: one whose write ran out of retries acknowledges nothing more. */
+static bool probe_way_back(struct conductor *conductor, struct relay_call *probed)
+{
+    struct relay_call joined = {0};
+    bool ran =
+        brisk_attach(conductor) &&
+        ask(conductor, ROLE_LOCAL, "join", probing_join_args(conductor, ROLE_LOCAL), &joined) &&
+        ask(conductor, ROLE_REMOTE, "probe", probing_args(conductor, false), probed);
+    relay_call_clear(&joined);
+    return ran;
+}
+
 bool brisk_probe(struct conductor *conductor)
 {
     struct relay_call call = {0};
     conductor->stage = "probe";
-    bool passed = ask(conductor, ROLE_LOCAL, "join",
-                      chain_then(probing_join_args(conductor, ROLE_LOCAL), "probe",
-                                 probing_args(conductor, false)),
-                      &call) &&
-                  (!is_partial(conductor, call.results[ROLE_LOCAL]) ||
-                   ask(conductor, ROLE_REMOTE, "probe", probing_args(conductor, false), &call)) &&
-                  probing_judge(conductor, call.results);
+    bool passed =
+        ask(conductor, ROLE_LOCAL, "join",
+            chain_then(probing_join_args(conductor, ROLE_LOCAL), "probe",
+                       probing_args(conductor, false)),
+            &call) &&
+        (!is_partial(conductor, call.results[ROLE_LOCAL]) || probe_way_back(conductor, &call)) &&
+        probing_judge(conductor, call.results);
     probing_note_speeds(conductor, call.results);
     relay_call_clear(&call);
     return passed;

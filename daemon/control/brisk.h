@@ -17,7 +17,7 @@
 bool brisk_suits(const struct conductor *conductor);
 
 /* Leaves the results in `conductor->attached`. */
-bool brisk_attach(struct conductor *conductor, json_t *args);
+bool brisk_attach(struct conductor *conductor);
 
 /* Probes from this side. The peer's probe is judged in brisk_prepare. */
 bool brisk_probe(struct conductor *conductor);

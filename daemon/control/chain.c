@@ -28,7 +28,7 @@ static const json_t *next_in_stretch(const json_t *step)
 {
     const json_t *next = next_of(step);
     bool sampled = is_op(next, "start") && wire_flag(json_object_get(next, "args"), "intervals");
-    return sampled || is_op(next, "acquire") ? NULL : next;
+    return sampled || is_op(next, "acquire") || is_op(next, "arm") ? NULL : next;
 }
 
 const json_t *chain_find(const json_t *step, const char *op)

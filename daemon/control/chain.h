@@ -2,7 +2,7 @@
  * step to take after it has succeeded.
  *
  * A station's thread takes a whole stretch of steps at once. A stretch ends before a step that the
- * main thread must see begin: `acquire`, or a `start` with intervals. */
+ * main thread must see begin: `acquire`, `arm`, or a `start` with intervals. */
 #pragma once
 
 #include <jansson.h>

@@ -148,6 +148,16 @@ static bool connect_sides(struct conductor *conductor)
             (!conductor->gated || relay_await_gate(conductor->relay, &conductor->fault)));
 }
 
+/* A brisk ping learns what the peer's probe found only as it connects. */
+static bool set_up(struct conductor *conductor)
+{
+    struct route_search search;
+    if (!route_find(conductor, &search))
+        return false;
+    return connect_sides(conductor) ||
+           (conductor->brisk && route_pass_over(conductor, &search) && connect_sides(conductor));
+}
+
 static void count_offered(struct conductor *conductor, const json_t *const reports[2], int64_t size)
 {
     int64_t packets = size / conductor->request.mtu + 2;
@@ -309,18 +319,19 @@ static bool tell_peer(struct conductor *conductor, const char *op, json_t *args)
 }
 
 /* The peer is spared a result that it would throw away. It refuses that when somebody there waits
- * for the result, and so does an older version. */
+ * for the result, and so does an older version. One that has yet to halt is not asked: its refusal
+ * would wait for its device. */
 static void close_peer(struct conductor *conductor)
 {
-    bool unkept = conductor->keep != TEST_KEEP_ALWAYS &&
+    bool spared = conductor->keep != TEST_KEEP_ALWAYS && conductor->halted.results[ROLE_REMOTE] &&
                   strcmp(wire_text(conductor->document, "verdict"), "pass") == 0;
-    if (!unkept || !tell_peer(conductor, "dismiss", json_object()))
+    if (!spared || !tell_peer(conductor, "dismiss", json_object()))
         tell_peer(conductor, "close", json_pack("{s:O}", "document", conductor->document));
 }
 
 void conductor_run(struct conductor *conductor)
 {
-    if (open_sides(conductor) && route_find(conductor) && connect_sides(conductor))
+    if (open_sides(conductor) && set_up(conductor))
         measure(conductor);
     wind_up(conductor);
     close_peer(conductor);

@@ -18,6 +18,17 @@ bool probing_is_possible(const struct conductor *conductor)
            conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_IWARP;
 }
 
+json_t *probing_attach_args(const struct conductor *conductor)
+{
+    const struct request *request = &conductor->request;
+    const struct endpoint *ends = conductor->path.ends;
+    return json_pack("{s:[o, o], s:I, s:I, s:I, s:I, s:b}", "ends",
+                     path_endpoint_to_json(&ends[ROLE_LOCAL]),
+                     path_endpoint_to_json(&ends[ROLE_REMOTE]), "mtu", request->mtu, "pkey",
+                     request->pkey, "service_level", request->service_level, "traffic_class",
+                     request->traffic_class, "probe", probing_is_possible(conductor));
+}
+
 json_t *probing_join_args(const struct conductor *conductor, enum role role)
 {
     const struct request_list *labels = &conductor->request.flow_label;

@@ -11,6 +11,7 @@ bool probing_run(struct conductor *conductor, bool measure_rate);
 
 /* For a script that sends the operations itself. The arguments are new references. */
 
+json_t *probing_attach_args(const struct conductor *conductor);
 json_t *probing_join_args(const struct conductor *conductor, enum role role);
 json_t *probing_args(const struct conductor *conductor, bool measure_rate);
 

@@ -106,16 +106,11 @@ static void show_path(struct conductor *conductor)
 
 static bool attach(struct conductor *conductor)
 {
-    const struct request *request = &conductor->request;
     struct endpoint *ends = conductor->path.ends;
-    json_t *args = json_pack(
-        "{s:[o, o], s:I, s:I, s:I, s:I, s:b}", "ends", path_endpoint_to_json(&ends[ROLE_LOCAL]),
-        path_endpoint_to_json(&ends[ROLE_REMOTE]), "mtu", request->mtu, "pkey", request->pkey,
-        "service_level", request->service_level, "traffic_class", request->traffic_class, "probe",
-        probing_is_possible(conductor));
     conductor->stage = "probe";
-    if (!(conductor->brisk ? brisk_attach(conductor, args)
-                           : conductor_ask_both(conductor, "attach", args, &conductor->attached)))
+    if (!(conductor->brisk ? brisk_attach(conductor)
+                           : conductor_ask_both(conductor, "attach", probing_attach_args(conductor),
+                                                &conductor->attached)))
         return false;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         ends[role].gid_index = (int)wire_integer(conductor->attached.results[role], "gid_index");
@@ -192,14 +187,15 @@ static void echo_path(struct conductor *conductor)
     }
 }
 
-static bool try_path(struct conductor *conductor, int64_t *searched_ns)
+static bool try_path(struct conductor *conductor, struct route_search *search, size_t candidate)
 {
     struct request *request = &conductor->request;
     conductor->stage = "path";
     show_path(conductor);
     if (!tuning_fit_path(request, conductor->path.ends, &conductor->fault))
         return false;
-    conductor->brisk = brisk_suits(conductor);
+    /* Later candidates are probed from both sides at once, so that their verdict is final. */
+    conductor->brisk = candidate == 0 && brisk_suits(conductor);
     if (!hold_ports(conductor) || !attach(conductor) || !await_idle_ports(conductor))
         return false;
     json_object_set_new(conductor->document, "queued_on", json_null());
@@ -208,24 +204,24 @@ static bool try_path(struct conductor *conductor, int64_t *searched_ns)
     bool needs_rate =
         request->kind == KIND_BANDWIDTH || tuning_outline(request).largest_size > request->mtu;
     bool passed = conductor->brisk ? brisk_probe(conductor) : probing_run(conductor, needs_rate);
-    *searched_ns += clock_now_ns() - start_ns;
+    search->probed_ns = clock_now_ns();
+    search->spent_ns += search->probed_ns - start_ns;
     return passed;
 }
 
 /* The best candidate's failure is the one to report, or to warn of when another gets further. */
-static bool try_others(struct conductor *conductor, const struct request *asked,
-                       const struct path *paths, size_t count, int64_t searched_ns)
+static bool try_others(struct conductor *conductor, struct route_search *search)
 {
     const struct fault first = conductor->fault;
     const struct request fitted = conductor->request;
     struct relay_call halted = {0};
     bool blocked = true;
-    for (size_t i = 1; blocked && i < count && searched_ns < SEARCH_NS; i++) {
+    for (size_t i = 1; blocked && i < search->count && search->spent_ns < SEARCH_NS; i++) {
         conductor->fault = (struct fault){0};
-        conductor->request = *asked;
-        conductor->path = paths[i];
+        conductor->request = search->asked;
+        conductor->path = search->paths[i];
         if (leave_path(conductor, i == 1 ? &conductor->halted : &halted))
-            try_path(conductor, &searched_ns);
+            try_path(conductor, search, i);
         blocked = conductor->fault.code == FAULT_RDMA_PATH_BLOCKED ||
                   conductor->fault.code == FAULT_TIMEOUT;
     }
@@ -239,29 +235,36 @@ static bool try_others(struct conductor *conductor, const struct request *asked,
     }
     conductor->fault = first;
     conductor->request = fitted;
-    conductor->path = paths[0];
+    conductor->path = search->paths[0];
     conductor->stage = "probe";
     show_path(conductor);
     return false;
 }
 
-bool route_find(struct conductor *conductor)
+bool route_pass_over(struct conductor *conductor, struct route_search *search)
+{
+    if (conductor->fault.code != FAULT_RDMA_PATH_BLOCKED)
+        return false;
+    search->spent_ns += clock_now_ns() - search->probed_ns;
+    if (!try_others(conductor, search))
+        return false;
+    echo_path(conductor);
+    return true;
+}
+
+bool route_find(struct conductor *conductor, struct route_search *search)
 {
     json_t *const *opened = conductor->opened.results;
     const json_t *offers[] = {json_object_get(opened[ROLE_LOCAL], "offer"),
                               json_object_get(opened[ROLE_REMOTE], "offer")};
-    struct path paths[PATH_MAX_CANDIDATES];
-    const struct request asked = conductor->request;
-    int64_t searched_ns = 0;
+    *search = (struct route_search){.asked = conductor->request, .probed_ns = clock_now_ns()};
     conductor->stage = "path";
-    size_t count = path_rank(offers, &asked, paths, &conductor->fault);
-    if (!count)
+    search->count = path_rank(offers, &search->asked, search->paths, &conductor->fault);
+    if (!search->count)
         return false;
-    conductor->path = paths[0];
-    if (!try_path(conductor, &searched_ns) &&
-        (conductor->fault.code != FAULT_RDMA_PATH_BLOCKED ||
-         !try_others(conductor, &asked, paths, count, searched_ns)))
-        return false;
+    conductor->path = search->paths[0];
+    if (!try_path(conductor, search, 0))
+        return route_pass_over(conductor, search);
     echo_path(conductor);
     return true;
 }

@@ -197,11 +197,10 @@ static void begin_operation(struct side *side)
     }
     if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
         sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
-    const json_t *arm = chain_find(message, "arm");
-    if (arm && !side->first_run_ns)
+    if (is_op(message, "arm") && !side->first_run_ns)
         side->first_run_ns = clock_now_ns();
-    if (arm)
-        side->counted = wire_integer(json_object_get(arm, "args"), "iterations") > 0;
+    if (is_op(message, "arm"))
+        side->counted = wire_integer(args, "iterations") > 0;
     if (side->counted && chain_find(message, "start")) /* what is chained to it counts too */
         allowance_spend(&side->allowance);
     side->job_message = message;
