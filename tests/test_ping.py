@@ -59,10 +59,14 @@ def test_a_small_mtu_is_found_in_either_direction(sim):
         for daemon, limit in zip(daemons, limits):
             if limit:
                 daemon.nic.ports[0].send.block(limit)
-        error = run_to_ending(*daemons, **PING, **fields)["error"]
+        test = run_to_ending(*daemons, **PING, **fields)
+        error = test["error"]
         assert (error["code"], error["stage"]) == ("path_mtu", "probe")
         assert f"packets of {limits[worse]} bytes get from " in error["detail"]
         assert f"(LID {daemons[worse].nic.ports[0].lid}) to " in error["detail"]
+        assert {warning["side"] for warning in test["warnings"]
+                if warning["code"] == "retransmissions"} == {
+                    side for side, limit in zip(SIDES, limits) if limit}
         assert_freed(*daemons)
 
     side_by_side({

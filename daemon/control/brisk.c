@@ -29,15 +29,28 @@ static bool ask(struct conductor *conductor, enum role role, const char *op, jso
     return false;
 }
 
-bool brisk_attach(struct conductor *conductor)
+static json_t *attach_args(const struct conductor *conductor, bool again)
+{
+    json_t *args = probing_attach_args(conductor);
+    if (again)
+        json_object_set_new(args, "again", json_true());
+    return args;
+}
+
+static bool attach(struct conductor *conductor, bool again)
 {
     struct relay_call *call = &conductor->attached;
     relay_call_clear(call);
-    return ask(conductor, ROLE_LOCAL, "attach", probing_attach_args(conductor), call) &&
+    return ask(conductor, ROLE_LOCAL, "attach", attach_args(conductor, again), call) &&
            ask(conductor, ROLE_REMOTE, "attach",
-               chain_then(probing_attach_args(conductor), "join",
+               chain_then(attach_args(conductor, again), "join",
                           probing_join_args(conductor, ROLE_REMOTE)),
                call);
+}
+
+bool brisk_attach(struct conductor *conductor)
+{
+    return attach(conductor, false);
 }
 
 /* Whether some packets passed but not all, so that the way back may be worse still. */
@@ -52,7 +65,7 @@ static bool probe_way_back(struct conductor *conductor, struct relay_call *probe
 {
     struct relay_call joined = {0};
     bool ran =
-        brisk_attach(conductor) &&
+        attach(conductor, true) &&
         ask(conductor, ROLE_LOCAL, "join", probing_join_args(conductor, ROLE_LOCAL), &joined) &&
         ask(conductor, ROLE_REMOTE, "probe", probing_args(conductor, false), probed);
     relay_call_clear(&joined);

@@ -61,22 +61,34 @@ static json_t *offer(struct station *station, const json_t *args, struct fault *
     return json_pack("{s:o}", "offer", path_offer(station->config));
 }
 
-static json_t *attach(struct station *station, const json_t *args, struct fault *fault)
+static bool open_link(struct station *station, const json_t *args, struct fault *fault)
 {
     station_close(station);
     struct link *link = &station->link;
     const json_t *ends = json_object_get(args, "ends");
     if (!path_endpoint_from_json(json_array_get(ends, station->role), &link->local) ||
-        !path_endpoint_from_json(json_array_get(ends, !station->role), &link->remote))
-        return refuse_arguments("attach", fault);
+        !path_endpoint_from_json(json_array_get(ends, !station->role), &link->remote)) {
+        refuse_arguments("attach", fault);
+        return false;
+    }
     link->mtu = (int)number_clamp(wire_integer(args, "mtu"), 0, link->local.mtu);
     link->pkey = (int)wire_integer(args, "pkey");
     link->service_level = (int)wire_integer(args, "service_level");
     link->traffic_class = (int)wire_integer(args, "traffic_class");
     if (!link_open(link, fault))
-        return NULL;
+        return false;
     meter_start(&station->meter, link);
+    return true;
+}
 
+/* `again` replaces only the probe, so that the counters still show what the last one met. */
+static json_t *attach(struct station *station, const json_t *args, struct fault *fault)
+{
+    const struct link *link = &station->link;
+    if (wire_flag(args, "again") && station->stage == STATION_PROBING)
+        drop_probe(station);
+    else if (!open_link(station, args, fault))
+        return NULL;
     struct probe_address address = {0};
     if (wire_flag(args, "probe") && !(station->probe = probe_new(link, &address, fault)))
         return NULL;
