@@ -6,8 +6,6 @@ import functools
 import os
 from pathlib import Path
 
-import pytest
-
 from harness import wait_until
 from harness.endings import SIDES, assert_freed, cause, run_to_ending, side_by_side
 from harness.sweeps import PING, sweep_of
