@@ -47,10 +47,14 @@ uninstall-local: uninstall-settings
 	rm -rf $(patsubst %,"$(DESTDIR)$(docdir)/%",$(notdir $(DOCUMENTS)))
 
 include daemon/base/Makefile.inc
+include daemon/memory/Makefile.inc
 include daemon/rdma/Makefile.inc
+include daemon/host/Makefile.inc
 include daemon/engine/Makefile.inc
 include daemon/store/Makefile.inc
 include daemon/peer/Makefile.inc
+include daemon/request/Makefile.inc
+include daemon/result/Makefile.inc
 include daemon/control/Makefile.inc
 include daemon/fleet/Makefile.inc
 include daemon/health/Makefile.inc

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "control/field.h"
+#include "request/field.h"
 
 /* Exit statuses. */
 enum status {

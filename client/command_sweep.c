@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/hostlist.h"
 #include "base/textfile.h"
-#include "control/request.h"
 #include "fleet/sweep_fields.h"
 #include "follow.h"
 #include "output.h"
 #include "reply.h"
+#include "request/request.h"
 #include "sweep.h"
 
 #define SEARCH_NS (30 * NS_PER_S)

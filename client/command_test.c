@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "control/request.h"
 #include "follow.h"
 #include "reply.h"
 #include "report.h"
+#include "request/request.h"
 #include "sweep.h"
 
 #define TESTS "/v1/tests"

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/request.h"
 #include "output.h"
 #include "reply.h"
+#include "request/request.h"
 
 #define CALL_TIMEOUT_MS 30000L
 #define CONNECT_TIMEOUT_MS 10000L

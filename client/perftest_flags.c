@@ -2,9 +2,9 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "control/request.h"
 #include "output.h"
 #include "perftest.h"
+#include "request/request.h"
 
 #define FIRST_LONG_ONLY 256
 

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["api", "web", "health", "fleet", "control", "peer", "store", "engine", "rdma", "base"]
+LAYERS = [
+    "api", "web", "health", "fleet", "localize", "control", "result", "request", "peer", "store",
+    "engine", "host", "rdma", "memory", "base",
+]
 
 
 def layer_of(path: Path) -> str | None:

@@ -4,7 +4,7 @@
 
 #include "api/parameter.h"
 #include "base/text.h"
-#include "control/request.h"
+#include "request/request.h"
 
 #define BUILT_IN "ping"
 

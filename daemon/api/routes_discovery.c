@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "base/textfile.h"
 #include "control/path.h"
-#include "control/request.h"
 #include "control/wire.h"
 #include "health/partners.h"
+#include "request/request.h"
 
 #define MAX_RAILS 64
 #define MAX_PROBES 262144

@@ -233,9 +233,9 @@ static void handle_metrics(struct exchange *exchange, void *arg)
 static void score(json_t *document, void *arg)
 {
     struct api *api = arg;
-    struct reading reading;
-    reading_from_test(&reading, document);
-    scoreboard_add(api->scoreboard, &reading, &api->trials.config->hosts, clock_now_ns());
+    struct test_summary summary;
+    summary_from_test(&summary, document);
+    scoreboard_add(api->scoreboard, &summary, &api->trials.config->hosts, clock_now_ns());
 }
 
 bool api_start_metrics(struct api *api)

@@ -6,6 +6,7 @@
 #include "api/module.h"
 #include "api/parameter.h"
 #include "base/clock.h"
+#include "health/figure_metrics.h"
 #include "health/trial.h"
 
 #define TIMEOUT_HEADER "X-Prometheus-Scrape-Timeout-Seconds"
@@ -71,35 +72,35 @@ static bool read_request(const struct exchange *exchange, struct request *reques
     return valid && fit_to_scrape(exchange, request, problem);
 }
 
-static void expose(struct exposition *out, const struct reading *reading, double duration_s)
+static void expose(struct exposition *out, const struct test_summary *summary, double duration_s)
 {
-    bool passed = reading->verdict == VERDICT_PASS;
+    bool passed = summary->verdict == VERDICT_PASS;
     /* With no probe_success, a site's rule for all its probes stays quiet too. */
-    exposition_single(out, "probe_success", reading->stood_aside ? NAN : (double)passed,
+    exposition_single(out, "probe_success", summary->stood_aside ? NAN : (double)passed,
                       "Whether the test passed. Absent when the probe stood aside.");
     exposition_single(out, "probe_duration_seconds", duration_s, "How long the probe took.");
-    exposition_single(out, "rdmabench_probe_stood_aside", reading->stood_aside,
+    exposition_single(out, "rdmabench_probe_stood_aside", summary->stood_aside,
                       "Whether other traffic or another test had the port, so nothing was tested.");
     exposition_single(out, "rdmabench_probe_rdma_failed",
-                      reading->verdict == VERDICT_INCONCLUSIVE ? NAN : (double)!passed,
+                      summary->verdict == VERDICT_INCONCLUSIVE ? NAN : (double)!passed,
                       "Whether RDMA is broken or missed an expectation. Absent when untested.");
     exposition_family(out, "rdmabench_probe_error_info", "Why the test did not pass.");
     if (!passed)
-        exposition_sample(out, 1, "code", reading->code, "side", fault_side_name(reading->side),
+        exposition_sample(out, 1, "code", summary->code, "side", fault_side_name(summary->side),
                           NULL);
     exposition_family(out, "rdmabench_probe_path_info", "The devices that were tested.");
-    if (reading->ends[ROLE_LOCAL].device[0])
-        exposition_sample(out, 1, "device", reading->ends[ROLE_LOCAL].device, "peer_device",
-                          reading->ends[ROLE_REMOTE].device, NULL);
-    reading_expose(out, "rdmabench_probe", reading, 1, false);
+    if (summary->ends[ROLE_LOCAL].device[0])
+        exposition_sample(out, 1, "device", summary->ends[ROLE_LOCAL].device, "peer_device",
+                          summary->ends[ROLE_REMOTE].device, NULL);
+    figure_metrics_expose(out, "rdmabench_probe", summary, 1, false);
 }
 
-static void on_done(const struct reading *reading, void *arg)
+static void on_done(const struct test_summary *summary, void *arg)
 {
     struct scrape *scrape = arg;
     struct exposition out;
     exposition_open(&out);
-    expose(&out, reading, clock_seconds(clock_now_ns() - scrape->start_ns));
+    expose(&out, summary, clock_seconds(clock_now_ns() - scrape->start_ns));
     char *text = exposition_close(&out);
     exchange_reply_bytes(scrape->exchange, 200, EXPOSITION_TYPE, text, out.size);
     free(scrape);

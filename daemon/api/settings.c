@@ -6,8 +6,8 @@
 #include "api/listener.h"
 #include "api/tls.h"
 #include "base/log.h"
-#include "control/request.h"
 #include "rdma/rails.h"
+#include "request/request.h"
 
 static bool check_requests(const struct config *config, char *error)
 {

@@ -21,3 +21,4 @@ libdaemon_a_SOURCES += daemon/base/config.c daemon/base/config.h daemon/base/con
 libdaemon_a_SOURCES += daemon/base/config_keys.c daemon/base/config_keys.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
 libdaemon_a_SOURCES += daemon/base/token_line.c daemon/base/token_line.h
+libdaemon_a_SOURCES += daemon/base/wire_values.c daemon/base/wire_values.h

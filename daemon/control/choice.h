@@ -3,7 +3,7 @@
 
 #include "base/fault.h"
 #include "control/offer.h"
-#include "control/request.h"
+#include "request/request.h"
 
 struct choice {
     struct offer offer;

@@ -5,12 +5,12 @@
 
 #include "base/text.h"
 #include "control/brisk.h"
-#include "control/checks.h"
 #include "control/diagnosis.h"
-#include "control/document.h"
 #include "control/route.h"
-#include "control/warnings.h"
 #include "control/wire.h"
+#include "result/checks.h"
+#include "result/document.h"
+#include "result/warnings.h"
 
 /* More than any packet's headers and its acknowledgement. */
 #define PACKET_OVERHEAD_BYTES 200
@@ -93,7 +93,7 @@ static bool tune(struct conductor *conductor)
     conductor->tuning.secret = strtoull(secret, NULL, 16);
     if (!tuning_fit_link(&conductor->request, limits, &conductor->tuning, &conductor->fault))
         return false;
-    conductor->outline = tuning_outline(&conductor->request);
+    conductor->outline = request_outline(&conductor->request);
     echo_request(conductor);
     warnings_on_method(conductor->document, &conductor->outline);
     return true;

@@ -2,10 +2,10 @@
  * bottom on a thread of its own, and reaches the two sides through a relay. */
 #pragma once
 
-#include "control/figures.h"
 #include "control/path.h"
 #include "control/relay.h"
 #include "control/tuning.h"
+#include "result/figures.h"
 
 /* Zero it and set the members up to `document`. */
 struct conductor {

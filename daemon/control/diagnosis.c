@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "control/document.h"
 #include "control/probing.h"
 #include "control/route.h"
 #include "control/wire.h"
 #include "rdma/tcp.h"
+#include "result/document.h"
 
 enum weight {
     WEIGHT_FLUSH,   /* follows any other error */

@@ -5,8 +5,8 @@
 #include "base/spares.h"
 #include "base/text.h"
 #include "control/conductor.h"
-#include "control/document.h"
 #include "control/registry.h"
+#include "result/document.h"
 
 struct initiator {
     struct test *test;

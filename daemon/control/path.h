@@ -5,8 +5,8 @@
 #include <jansson.h>
 
 #include "base/fault.h"
-#include "control/request.h"
 #include "rdma/inventory.h"
+#include "request/request.h"
 
 #define PATH_MAX_CANDIDATES 4
 

@@ -2,8 +2,8 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "control/document.h"
 #include "control/wire.h"
+#include "result/document.h"
 
 #define PATIENCE_NS (3 * NS_PER_S)
 #define ROCE_HEADER_BYTES 104

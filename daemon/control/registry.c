@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "control/document.h"
 #include "control/wire.h"
+#include "result/document.h"
 #include "store/store.h"
 
 /* A device that hangs in a destroy call keeps its port, but not the test's result. */

@@ -2,9 +2,9 @@
  * documents and watchers, and the way that each ends. Main thread only. */
 #pragma once
 
-#include "control/figures.h"
 #include "control/side.h"
 #include "control/tests.h"
+#include "result/figures.h"
 
 #define TEST_ID_BYTES 21
 #define REMEMBERED_ENDINGS 2048

@@ -7,11 +7,11 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "control/document.h"
 #include "control/series.h"
 #include "control/tether.h"
 #include "control/tuning.h"
 #include "control/wire.h"
+#include "result/document.h"
 
 #define HEARTBEAT_NS NS_PER_S
 /* Once a test is cancelled or overdue, its end does not wait long for a silent peer. */
@@ -142,7 +142,7 @@ static void take_intervals(struct line *line, const json_t *intervals)
         if (wire_integer(item, "n") < line->seen || !relay->outline.verb)
             continue;
         line->seen = wire_integer(item, "n") + 1;
-        enum direction direction = tuning_direction_of(
+        enum direction direction = request_direction_of(
             relay->setup.request, line->role, wire_integer(item, "end") ? END_PASSIVE : END_ACTIVE);
         struct series_point point = {wire_number(item, "start_s"), wire_number(item, "window_s"),
                                      (uint64_t)wire_integer(item, "messages"),

@@ -7,11 +7,11 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "control/document.h"
 #include "control/registry.h"
 #include "control/station.h"
 #include "control/tether.h"
 #include "control/wire.h"
+#include "result/document.h"
 
 /* After timeout_s, the initiator still has to clean up. */
 #define GRACE_NS (30 * NS_PER_S)

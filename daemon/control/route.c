@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "control/brisk.h"
-#include "control/document.h"
 #include "control/probing.h"
 #include "control/wire.h"
+#include "result/document.h"
 
 /* No further candidate is tried after this, so that a failure is explained within 15 s. */
 #define SEARCH_NS (8 * NS_PER_S)
@@ -202,7 +202,7 @@ static bool try_path(struct conductor *conductor, struct route_search *search, s
     conductor_enter_state(conductor, "connecting");
     int64_t start_ns = clock_now_ns();
     bool needs_rate =
-        request->kind == KIND_BANDWIDTH || tuning_outline(request).largest_size > request->mtu;
+        request->kind == KIND_BANDWIDTH || request_outline(request).largest_size > request->mtu;
     bool passed = conductor->brisk ? brisk_probe(conductor) : probing_run(conductor, needs_rate);
     search->probed_ns = clock_now_ns();
     search->spent_ns += search->probed_ns - start_ns;

@@ -14,7 +14,7 @@
 #include "base/spares.h"
 #include "control/ports.h"
 #include "control/pulse.h"
-#include "control/request.h"
+#include "request/request.h"
 
 struct event_base;
 struct side;

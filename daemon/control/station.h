@@ -6,9 +6,9 @@
 #include <jansson.h>
 
 #include "control/meter.h"
-#include "control/request.h"
 #include "engine/engine.h"
 #include "rdma/probe.h"
+#include "request/request.h"
 
 enum station_stage {
     STATION_CLOSED, /* it holds nothing of the device */

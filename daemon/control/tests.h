@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <sys/queue.h>
 
-#include "control/request.h"
+#include "request/request.h"
 
 struct event_base;
 struct peers;

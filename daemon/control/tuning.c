@@ -28,48 +28,7 @@ enum {
 #define SHORTEST_STALL_S 5.0
 #define SHORTEST_LOSS_TIMEOUT_S 0.2
 
-bool tuning_has_direction(const struct request *request, enum direction direction)
-{
-    return request->direction == DIRECTION_BOTH || request->direction == direction;
-}
-
 /* A bandwidth test's direction follows the payload, which a read pulls towards whoever posts it. */
-enum role tuning_active_role(const struct request *request, enum direction direction)
-{
-    bool pulls = request->kind == KIND_BANDWIDTH && request->verb == VERB_READ;
-    return (direction == DIRECTION_FORWARD) != pulls ? ROLE_LOCAL : ROLE_REMOTE;
-}
-
-enum direction tuning_direction_of(const struct request *request, enum role role, enum end end)
-{
-    bool active_forward = tuning_active_role(request, DIRECTION_FORWARD) == role;
-    return active_forward == (end == END_ACTIVE) ? DIRECTION_FORWARD : DIRECTION_REVERSE;
-}
-
-struct plan tuning_outline(const struct request *request)
-{
-    struct plan plan = {
-        .kind = request->kind,
-        .verb = &verb_table[request->verb],
-        .transport = request->transport,
-        .use_cm = request->connect == CONNECT_CM,
-        .srq = request->srq,
-        .verify = request->verify,
-        .mr_per_buffer = request->mr_per_buffer,
-        .qps = (unsigned)request->qps,
-        .threads = (unsigned)request->threads,
-        .smallest_size = UINT32_MAX,
-        .flow_label_count = (unsigned)request->flow_label.count,
-    };
-    for (size_t i = 0; i < request->size_bytes.count; i++) {
-        plan.smallest_size = (uint32_t)number_min(plan.smallest_size, request->size_bytes.items[i]);
-        plan.largest_size = (uint32_t)number_max(plan.largest_size, request->size_bytes.items[i]);
-    }
-    for (size_t i = 0; i < request->flow_label.count; i++)
-        plan.flow_labels[i] = (uint32_t)request->flow_label.items[i];
-    return plan;
-}
-
 json_t *tuning_device_limits(const struct link *link)
 {
     const struct ibv_device_attr *device = &link->device;
@@ -86,7 +45,7 @@ static bool fit_iwarp(struct request *request, struct fault *fault)
         return true;
     if (request->transport_defaulted)
         request->transport = TRANSPORT_RC;
-    struct plan outline = tuning_outline(request);
+    struct plan outline = request_outline(request);
     if (request->transport != TRANSPORT_RC)
         return fault_set(fault, FAULT_UNSUPPORTED, "iWARP has only the transport rc");
     if (request->connect == CONNECT_DIRECT)
@@ -136,7 +95,7 @@ bool tuning_fit_path(struct request *request, const struct endpoint ends[2], str
         return fault_set(fault, FAULT_UNSUPPORTED, "the TCP baseline makes at most %d connections",
                          TCP_MAX_CONNECTIONS);
     if (request->transport_defaulted && !request->size_defaulted &&
-        tuning_outline(request).largest_size > request->mtu)
+        request_outline(request).largest_size > request->mtu)
         request->transport = TRANSPORT_RC;
     return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);
 }
@@ -249,7 +208,7 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
 bool tuning_fit_link(struct request *request, const json_t *const limits[2], struct tuning *tuning,
                      struct fault *fault)
 {
-    struct plan outline = tuning_outline(request);
+    struct plan outline = request_outline(request);
     for (int role = ROLE_LOCAL; request->transport != TRANSPORT_TCP && role <= ROLE_REMOTE;
          role++) {
         if (!check_device(request, &outline, limits[role], fault)) {
@@ -278,7 +237,7 @@ static int64_t span_from_peer(const json_t *tuning, const char *key)
 bool tuning_make_plan(const struct request *request, const json_t *tuning, enum role role,
                       struct plan *plan)
 {
-    *plan = tuning_outline(request);
+    *plan = request_outline(request);
     int64_t depth = wire_integer(tuning, "depth");
     bool needs_rx_depth = plan_uses_receives(plan) && plan->transport != TRANSPORT_TCP;
     if (depth < 1 || depth > MAX_DEPTH || request->stall_timeout_s <= 0 ||
@@ -302,9 +261,9 @@ bool tuning_make_plan(const struct request *request, const json_t *tuning, enum 
         .outstanding_reads = (int)number_max(request->outstanding_reads, 1),
     };
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
-        plan->ends[end] = tuning_has_direction(request, tuning_direction_of(request, role, end));
+        plan->ends[end] = request_has_direction(request, request_direction_of(request, role, end));
     plan->bytes_per_s = json_number_value(json_array_get(
-        json_object_get(tuning, "bytes_per_s"), tuning_direction_of(request, role, END_ACTIVE)));
+        json_object_get(tuning, "bytes_per_s"), request_direction_of(request, role, END_ACTIVE)));
     plan->completion = request->sides[role].completion;
     plan->memory = request->sides[role].memory;
     return true;

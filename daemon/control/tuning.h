@@ -4,8 +4,7 @@
 
 #include <jansson.h>
 
-#include "control/request.h"
-#include "engine/plan.h"
+#include "request/outline.h"
 
 /* What the initiator settles for both sides, beyond the request's own fields. */
 struct tuning {
@@ -34,15 +33,3 @@ json_t *tuning_to_json(const struct tuning *tuning);
  * request that is not settled, or a tuning that does not suit it. */
 bool tuning_make_plan(const struct request *request, const json_t *tuning, enum role role,
                       struct plan *plan);
-
-/* The part of a plan that needs no tuning: enough for the questions in plan.h on who counts what.
- */
-struct plan tuning_outline(const struct request *request);
-
-bool tuning_has_direction(const struct request *request, enum direction direction);
-
-/* Who posts the verb in that direction. */
-enum role tuning_active_role(const struct request *request, enum direction direction);
-
-/* The direction in which `role` has that end. */
-enum direction tuning_direction_of(const struct request *request, enum role role, enum end end);

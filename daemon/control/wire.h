@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "control/wire_read.h"
+#include "base/wire_values.h"
 #include "engine/engine.h"
 #include "rdma/probe.h"
 
@@ -14,16 +14,6 @@ json_t *wire_pick(const json_t *object, const char *key);
 /* All 64 bits, as text, since JSON has no unsigned integers. */
 json_t *wire_bits_to_json(uint64_t bits);
 uint64_t wire_bits(const json_t *object, const char *key);
-
-/* null for a value that is not finite. */
-json_t *wire_real(double value);
-
-/* The same form as a result's `error`; null for no fault. */
-json_t *wire_fault_to_json(const struct fault *fault);
-struct fault wire_fault(const json_t *json);
-
-/* A fault that `side` reported: its own, unless it blames the path. */
-struct fault wire_fault_of(const json_t *json, enum fault_side side);
 
 json_t *wire_probe_to_json(const struct probe_address *address);
 struct probe_address wire_probe(const json_t *json);

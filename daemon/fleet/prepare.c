@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/wire_read.h"
+#include "base/wire_values.h"
 #include "fleet/internal.h"
 #include "store/sweeps.h"
 

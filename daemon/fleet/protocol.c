@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "control/wire_read.h"
+#include "base/wire_values.h"
 
 #define MAX_NUMBER 1e18 /* a larger one would overflow as a time */
 

@@ -1,8 +1,8 @@
 /* The one table of a sweep request's fields. The client links it too, to make its flags. */
 #pragma once
 
-#include "control/field.h"
 #include "fleet/pattern.h"
+#include "request/field.h"
 
 #define SWEEP_ID_BYTES 64
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/hostlist.h"
-#include "control/request.h"
 #include "fleet/survey.h"
 #include "fleet/sweep_fields.h"
+#include "request/request.h"
 
 /* Starts zeroed. */
 struct sweep_request {

@@ -43,7 +43,7 @@ static json_t *own_end(const struct checkup_port *port)
 /* The port by which a peer was tried, or if none was found its port on the same rail. */
 static json_t *peer_end(const struct contact *contact)
 {
-    const struct reading_end *end = &contact->reading.ends[ROLE_REMOTE];
+    const struct summary_end *end = &contact->summary.ends[ROLE_REMOTE];
     return end->device[0]
                ? end_to_json(end->device, end->port)
                : json_pack("{s:s}", "rail", wire_text(contact->port->description, "rail"));
@@ -96,7 +96,7 @@ static bool start_trial(struct contact *contact, trial_done_fn *done)
 
 bool checkup_is_local_fault(const struct contact *contact)
 {
-    return contact->state == CONTACT_FAILED && contact->reading.side == FAULT_SIDE_LOCAL;
+    return contact->state == CONTACT_FAILED && contact->summary.side == FAULT_SIDE_LOCAL;
 }
 
 bool checkup_port_is_critical(const struct checkup_port *port)
@@ -112,47 +112,48 @@ bool checkup_port_is_critical(const struct checkup_port *port)
 
 /* A peer that lacks the rail offers another port, which may be on another fabric. Subnets say
  * nothing here, since on a routed fabric they differ along one rail. */
-static bool crossed_rails(const struct reading *reading)
+static bool crossed_rails(const struct test_summary *summary)
 {
-    const char *own = reading->ends[ROLE_LOCAL].rail;
-    const char *theirs = reading->ends[ROLE_REMOTE].rail;
+    const char *own = summary->ends[ROLE_LOCAL].rail;
+    const char *theirs = summary->ends[ROLE_REMOTE].rail;
     return *own && *theirs && !strchr(own, '/') && !strchr(theirs, '/') && strcmp(own, theirs) != 0;
 }
 
-static enum contact_state state_after(const struct contact *contact, const struct reading *reading)
+static enum contact_state state_after(const struct contact *contact,
+                                      const struct test_summary *summary)
 {
-    if (reading->loopback)
+    if (summary->loopback)
         return CONTACT_SELF;
-    if (reading->verdict != VERDICT_FAIL)
-        return reading->verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
-    if (reading->side == FAULT_SIDE_REMOTE)
+    if (summary->verdict != VERDICT_FAIL)
+        return summary->verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
+    if (summary->side == FAULT_SIDE_REMOTE)
         return CONTACT_PEER_FAULT;
-    if (reading->side == FAULT_SIDE_PATH && crossed_rails(reading))
+    if (summary->side == FAULT_SIDE_PATH && crossed_rails(summary))
         return CONTACT_UNTESTED;
     /* A bandwidth test is too long to repeat; the next peer is its second try. */
     bool repeats = contact->port->stage == CHECKUP_PING && contact->state != CONTACT_FAILED_ONCE;
     return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;
 }
 
-static void on_tried(const struct reading *reading, void *arg)
+static void on_tried(const struct test_summary *summary, void *arg)
 {
     struct contact *contact = arg;
     contact->trial = NULL;
-    contact->state = state_after(contact, reading);
-    contact->reading = *reading;
+    contact->state = state_after(contact, summary);
+    contact->summary = *summary;
     advance(contact->port);
 }
 
-static void on_witnessed(const struct reading *reading, void *arg)
+static void on_witnessed(const struct test_summary *summary, void *arg)
 {
     struct contact *contact = arg;
     struct contact *witness = contact->witness;
     contact->trial = NULL;
     contact->witness = NULL;
     /* Two names for one host are not two peers. */
-    if (reading->verdict == VERDICT_PASS && !reading->loopback)
+    if (summary->verdict == VERDICT_PASS && !summary->loopback)
         contact->healthy = witness->healthy = true;
-    else if (reading->verdict == VERDICT_FAIL && witness->state == CONTACT_PASSED &&
+    else if (summary->verdict == VERDICT_FAIL && witness->state == CONTACT_PASSED &&
              !contact->healthy)
         contact->state = CONTACT_PEER_FAULT;
     advance(contact->port);
@@ -315,7 +316,7 @@ static bool add_port(struct checkup *checkup, const json_t *description)
         return false;
     for (size_t i = 0; i < CHECKUP_STAGES * count; i++) {
         contacts[i] = (struct contact){.port = port, .peer = checkup->peers[i % count]};
-        reading_from_test(&contacts[i].reading, NULL);
+        summary_from_test(&contacts[i].summary, NULL);
     }
     *port = (struct checkup_port){checkup, description, .contacts = {contacts, contacts + count}};
     checkup->port_count++;

@@ -40,7 +40,7 @@ struct contact {
     struct checkup_port *port;
     const char *peer;
     enum contact_state state;
-    struct reading reading;
+    struct test_summary summary;
     struct trial *trial; /* its own, or with `witness` the peer's with that one */
     struct contact *witness;
     uint32_t witnesses_asked; /* a bit for each contact */

@@ -66,10 +66,10 @@ static struct tally tally_stage(const struct checkup_port *port, enum checkup_st
     struct tally tally = {0};
     for (size_t i = 0; i < port->checkup->peer_count; i++) {
         const struct contact *contact = &port->contacts[stage][i];
-        const struct reading *reading = &contact->reading;
+        const struct test_summary *summary = &contact->summary;
         if (contact->state == CONTACT_PASSED) {
             tally.passed = tally.passed ? tally.passed : contact;
-            tally.lossy += reading->flows[DIRECTION_FORWARD].loss_ratio > 0;
+            tally.lossy += summary->flows[DIRECTION_FORWARD].loss_ratio > 0;
         } else if (contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE) {
             if (healthy_only && !contact->healthy && !checkup_is_local_fault(contact))
                 continue;
@@ -77,26 +77,26 @@ static struct tally tally_stage(const struct checkup_port *port, enum checkup_st
                 tally.failed = contact;
             text_append(tally.failed_peers, sizeof tally.failed_peers, "%s%s",
                         tally.failed_peers[0] ? ", " : "", contact->peer);
-        } else if (reading->code[0] && (!tally.other || reading->side == FAULT_SIDE_LOCAL)) {
+        } else if (summary->code[0] && (!tally.other || summary->side == FAULT_SIDE_LOCAL)) {
             tally.other = contact;
         }
     }
     return tally;
 }
 
-static double slower_direction(const struct reading *reading)
+static double slower_direction(const struct test_summary *summary)
 {
-    return fmin(reading->flows[DIRECTION_FORWARD].bits_per_s,
-                reading->flows[DIRECTION_REVERSE].bits_per_s);
+    return fmin(summary->flows[DIRECTION_FORWARD].bits_per_s,
+                summary->flows[DIRECTION_REVERSE].bits_per_s);
 }
 
-static const char *cause_of(const struct reading *reading, char *out, size_t size)
+static const char *cause_of(const struct test_summary *summary, char *out, size_t size)
 {
     char rate[UNITS_TEXT_BYTES];
-    if (isnan(slower_direction(reading)))
-        return reading->code;
-    text_format(out, size, "%s at %s", reading->code,
-                units_format(slower_direction(reading), UNIT_BITS_PER_S, rate));
+    if (isnan(slower_direction(summary)))
+        return summary->code;
+    text_format(out, size, "%s at %s", summary->code,
+                units_format(slower_direction(summary), UNIT_BITS_PER_S, rate));
     return out;
 }
 
@@ -108,16 +108,16 @@ static void judge_stage(struct judgement *verdict, const struct checkup_port *po
     const char *what = stage == CHECKUP_PING ? "not tested" : "bandwidth not measured";
     char cause[96];
     if (tally.failed && checkup_is_local_fault(tally.failed))
-        judge(verdict, LEVEL_CRITICAL, "%s: %s", tally.failed->reading.code,
-              tally.failed->reading.detail);
+        judge(verdict, LEVEL_CRITICAL, "%s: %s", tally.failed->summary.code,
+              tally.failed->summary.detail);
     else if (tally.failed && (critical || stage == CHECKUP_PING || !tally.passed))
         judge(verdict, critical ? LEVEL_CRITICAL : LEVEL_WARNING, "%s with %s%s",
-              cause_of(&tally.failed->reading, cause, sizeof cause), tally.failed_peers,
+              cause_of(&tally.failed->summary, cause, sizeof cause), tally.failed_peers,
               critical ? ", which work with others" : ", but not with two healthy peers");
     else if (tally.lossy >= CHECKUP_CRITICAL_PEERS)
         judge(verdict, LEVEL_WARNING, "loses packets with %d peers", tally.lossy);
     else if (!tally.passed && tally.other)
-        judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, tally.other->reading.code,
+        judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, tally.other->summary.code,
               tally.other->peer);
     else if (!tally.passed)
         judge(verdict, LEVEL_UNKNOWN, "%s: no peer gave a result in time", what);
@@ -135,8 +135,8 @@ static json_t *peers_to_json(const struct checkup_port *port)
                                      "kind", stage == CHECKUP_PING ? "ping" : "bandwidth",
                                      "outcome", state_names[contact->state], "healthy",
                                      contact->healthy || contact->state == CONTACT_PASSED, "code",
-                                     member_text(contact->reading.code), "detail",
-                                     member_text(contact->reading.detail)));
+                                     member_text(contact->summary.code), "detail",
+                                     member_text(contact->summary.detail)));
         }
     return peers;
 }
@@ -149,9 +149,9 @@ static json_t *figures_to_json(const struct checkup_port *port)
     for (size_t i = 0; i < port->checkup->peer_count; i++) {
         const struct contact *ping = &port->contacts[CHECKUP_PING][i];
         if (ping->state != CONTACT_SELF)
-            p50_ns = fmin(p50_ns, ping->reading.flows[DIRECTION_FORWARD].p50_ns);
+            p50_ns = fmin(p50_ns, ping->summary.flows[DIRECTION_FORWARD].p50_ns);
         bits_per_s =
-            fmax(bits_per_s, slower_direction(&port->contacts[CHECKUP_BANDWIDTH][i].reading));
+            fmax(bits_per_s, slower_direction(&port->contacts[CHECKUP_BANDWIDTH][i].summary));
     }
     return json_pack("{s:o, s:o}", "p50_ns", wire_real(p50_ns), "bits_per_s",
                      wire_real(bits_per_s));
@@ -229,9 +229,9 @@ static void describe_health(struct judgement *host, const struct checkup *checku
     for (size_t peer = 0; peer < checkup->peer_count; peer++)
         for (size_t i = 0; i < checkup->port_count; i++) {
             const struct contact *contact = &checkup->ports[i].contacts[CHECKUP_PING][peer];
-            if (contact->reading.code[0] && contact->state != CONTACT_SELF) {
+            if (contact->summary.code[0] && contact->state != CONTACT_SELF) {
                 text_append(host->text, sizeof host->text, "%s %s (%s)", lead, contact->peer,
-                            contact->reading.code);
+                            contact->summary.code);
                 lead = ",";
                 break;
             }

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "health/figure_metrics.h"
 
 #define KIND_COUNT (KIND_PING + 1)
 
@@ -12,11 +13,11 @@ struct scoreboard {
     int64_t tests[KIND_COUNT][VERDICT_COUNT];
     int64_t errors[FAULT_CODE_COUNT];
     size_t count;
-    struct reading readings[SCOREBOARD_MAX_READINGS];
+    struct test_summary summaries[SCOREBOARD_MAX_SUMMARIES];
     struct {
         int64_t ended_ns;
         bool in_fleet;
-    } notes[SCOREBOARD_MAX_READINGS];
+    } notes[SCOREBOARD_MAX_SUMMARIES];
 };
 
 struct scoreboard *scoreboard_new(void)
@@ -26,7 +27,7 @@ struct scoreboard *scoreboard_new(void)
 
 static void forget(struct scoreboard *board, size_t index)
 {
-    board->readings[index] = board->readings[--board->count];
+    board->summaries[index] = board->summaries[--board->count];
     board->notes[index] = board->notes[board->count];
 }
 
@@ -39,7 +40,7 @@ static void forget_oldest(struct scoreboard *board)
     forget(board, oldest);
 }
 
-static bool outdates(const struct reading *latest, const struct reading *old)
+static bool outdates(const struct test_summary *latest, const struct test_summary *old)
 {
     if (strcasecmp(latest->peer, old->peer) != 0)
         return false;
@@ -51,28 +52,28 @@ static bool outdates(const struct reading *latest, const struct reading *old)
             strcmp(latest->ends[ROLE_LOCAL].rail, old->ends[ROLE_LOCAL].rail) == 0);
 }
 
-static void count(struct scoreboard *board, const struct reading *reading)
+static void count(struct scoreboard *board, const struct test_summary *summary)
 {
     for (int kind = 0; kind < KIND_COUNT; kind++)
-        if (strcmp(reading->kind, request_choice_name("kind", kind)) == 0)
-            board->tests[kind][reading->verdict]++;
-    board->errors[fault_code_from_name(reading->code)]++;
+        if (strcmp(summary->kind, request_choice_name("kind", kind)) == 0)
+            board->tests[kind][summary->verdict]++;
+    board->errors[fault_code_from_name(summary->code)]++;
 }
 
-void scoreboard_add(struct scoreboard *board, const struct reading *reading,
+void scoreboard_add(struct scoreboard *board, const struct test_summary *summary,
                     const struct hostlist *fleet, int64_t now_ns)
 {
-    count(board, reading);
+    count(board, summary);
     for (size_t i = board->count; i-- > 0;)
-        if (outdates(reading, &board->readings[i]))
+        if (outdates(summary, &board->summaries[i]))
             forget(board, i);
-    if (reading->verdict == VERDICT_INCONCLUSIVE)
+    if (summary->verdict == VERDICT_INCONCLUSIVE)
         return;
-    if (board->count == SCOREBOARD_MAX_READINGS)
+    if (board->count == SCOREBOARD_MAX_SUMMARIES)
         forget_oldest(board);
-    board->readings[board->count] = *reading;
+    board->summaries[board->count] = *summary;
     board->notes[board->count].ended_ns = now_ns;
-    board->notes[board->count++].in_fleet = hostlist_find(fleet, reading->peer) >= 0;
+    board->notes[board->count++].in_fleet = hostlist_find(fleet, summary->peer) >= 0;
 }
 
 static void expose_totals(const struct scoreboard *board, struct exposition *out)
@@ -88,10 +89,10 @@ static void expose_totals(const struct scoreboard *board, struct exposition *out
         exposition_sample(out, (double)board->errors[code], "code", fault_code_name(code), NULL);
 }
 
-static void expose_for(struct exposition *out, const struct reading *reading, double value)
+static void expose_for(struct exposition *out, const struct test_summary *summary, double value)
 {
-    exposition_sample(out, value, "peer", reading->peer, "rail", reading->ends[ROLE_LOCAL].rail,
-                      "kind", reading->kind, NULL);
+    exposition_sample(out, value, "peer", summary->peer, "rail", summary->ends[ROLE_LOCAL].rail,
+                      "kind", summary->kind, NULL);
 }
 
 void scoreboard_expose(struct scoreboard *board, const struct hostlist *fleet, int64_t now_ns,
@@ -99,18 +100,18 @@ void scoreboard_expose(struct scoreboard *board, const struct hostlist *fleet, i
 {
     for (size_t i = board->count; i-- > 0;)
         if (now_ns - board->notes[i].ended_ns > SCOREBOARD_MAX_AGE_S * NS_PER_S ||
-            (board->notes[i].in_fleet && hostlist_find(fleet, board->readings[i].peer) < 0))
+            (board->notes[i].in_fleet && hostlist_find(fleet, board->summaries[i].peer) < 0))
             forget(board, i);
 
     expose_totals(board, out);
     exposition_family(out, "rdmabench_peer_passed", "Whether the latest conclusive test passed.");
     for (size_t i = 0; i < board->count; i++)
-        expose_for(out, &board->readings[i], board->readings[i].verdict == VERDICT_PASS);
+        expose_for(out, &board->summaries[i], board->summaries[i].verdict == VERDICT_PASS);
     exposition_family(out, "rdmabench_peer_test_timestamp_seconds", "When it ended.");
     int64_t epoch_ms = clock_wall_ms() - now_ns / NS_PER_MS;
     for (size_t i = 0; i < board->count; i++) {
         int64_t ended_s = (epoch_ms + board->notes[i].ended_ns / NS_PER_MS) / 1000;
-        expose_for(out, &board->readings[i], (double)ended_s);
+        expose_for(out, &board->summaries[i], (double)ended_s);
     }
-    reading_expose(out, "rdmabench_peer", board->readings, board->count, true);
+    figure_metrics_expose(out, "rdmabench_peer", board->summaries, board->count, true);
 }

@@ -47,15 +47,15 @@ static void release(struct trial *trial)
     free(trial);
 }
 
-static void finish(struct trial *trial, struct reading *reading)
+static void finish(struct trial *trial, struct test_summary *summary)
 {
     trial_done_fn *done = trial->done;
     void *arg = trial->arg;
     /* It got the port too late. */
-    reading->stood_aside |=
-        trial->queued && strcmp(reading->code, fault_code_name(FAULT_TIMEOUT)) == 0;
+    summary->stood_aside |=
+        trial->queued && strcmp(summary->code, fault_code_name(FAULT_TIMEOUT)) == 0;
     release(trial);
-    done(reading, arg);
+    done(summary, arg);
 }
 
 static void on_test_event(struct test_watcher *watcher, enum test_event event, json_t *data)
@@ -64,22 +64,22 @@ static void on_test_event(struct test_watcher *watcher, enum test_event event, j
     if (event == TEST_EVENT_STATE && *wire_text(data, "queued_on"))
         trial->queued = true;
     if (event == TEST_EVENT_DONE) {
-        struct reading reading;
-        reading_from_test(&reading, data);
-        finish(trial, &reading);
+        struct test_summary summary;
+        summary_from_test(&summary, data);
+        finish(trial, &summary);
     }
 }
 
 static void on_reply(json_t *reply, const struct fault *fault, void *arg)
 {
     struct trial *trial = arg;
-    struct reading reading;
+    struct test_summary summary;
     trial->call = NULL;
     if (fault)
-        reading_from_fault(&reading, fault);
+        summary_from_fault(&summary, fault);
     else
-        reading_from_test(&reading, json_object_get(reply, "test"));
-    finish(trial, &reading);
+        summary_from_test(&summary, json_object_get(reply, "test"));
+    finish(trial, &summary);
 }
 
 /* A test that is late has passed its own timeout_s, and ends by itself. */
@@ -87,11 +87,11 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct trial *trial = arg;
-    struct reading reading;
+    struct test_summary summary;
     trial->fault.side = trial->fault.code == FAULT_NONE ? FAULT_SIDE_PATH : FAULT_SIDE_LOCAL;
     fault_set(&trial->fault, FAULT_TIMEOUT, "the test gave no result in time");
-    reading_from_fault(&reading, &trial->fault);
-    finish(trial, &reading);
+    summary_from_fault(&summary, &trial->fault);
+    finish(trial, &summary);
 }
 
 static bool start_here(struct trial *trial, struct trial_services *services,

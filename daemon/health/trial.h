@@ -2,7 +2,7 @@
  * it only when it fails. Main thread only. */
 #pragma once
 
-#include "health/reading.h"
+#include "result/summary.h"
 
 struct trial;
 
@@ -15,7 +15,7 @@ struct trial_services {
 };
 
 /* Runs once, and never before trial_start returns. The trial is gone by then. */
-typedef void trial_done_fn(const struct reading *reading, void *arg);
+typedef void trial_done_fn(const struct test_summary *summary, void *arg);
 
 /* Lets peers have trials run here. */
 void trial_serve(struct trial_services *services);

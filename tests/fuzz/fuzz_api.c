@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "api/body.h"
-#include "control/request.h"
 #include "fleet/sweep_request.h"
+#include "request/request.h"
 #include "store/store.h"
 #include "targets.h"
 

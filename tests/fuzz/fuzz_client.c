@@ -9,7 +9,7 @@
 #include "../../client/report.h"
 #include "../../client/sse.h"
 #include "base/text.h"
-#include "control/request.h"
+#include "request/request.h"
 #include "targets.h"
 
 #define MAX_WORDS 64

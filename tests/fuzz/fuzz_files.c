@@ -4,8 +4,8 @@
 #include "base/config.h"
 #include "base/textfile.h"
 #include "base/token_line.h"
-#include "control/request.h"
 #include "rdma/rails.h"
+#include "request/request.h"
 #include "targets.h"
 
 bool fuzz_tokens(char *text, size_t size)

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/request.h"
+#include "request/request.h"
 #include "source_path.h"
 
 #define MAX_ENTRIES 12

@@ -15,11 +15,11 @@ static const struct hostlist no_fleet;
 
 static void add(struct scoreboard *board, int peer, int64_t now_s)
 {
-    struct reading reading;
-    reading_from_test(&reading, NULL);
-    reading.verdict = VERDICT_PASS;
-    text_format(reading.peer, sizeof reading.peer, "n%d", peer);
-    scoreboard_add(board, &reading, &no_fleet, now_s * NS_PER_S);
+    struct test_summary summary;
+    summary_from_test(&summary, NULL);
+    summary.verdict = VERDICT_PASS;
+    text_format(summary.peer, sizeof summary.peer, "n%d", peer);
+    scoreboard_add(board, &summary, &no_fleet, now_s * NS_PER_S);
 }
 
 static int count(struct scoreboard *board, int64_t now_s, const char *series)
@@ -41,7 +41,7 @@ static void the_oldest_peers_make_room(void **state)
     struct scoreboard *board = scoreboard_new();
     for (int peer = 0; peer < 1000; peer++)
         add(board, peer, peer);
-    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{"), SCOREBOARD_MAX_READINGS);
+    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{"), SCOREBOARD_MAX_SUMMARIES);
     assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n743\"}"), 0);
     assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n744\"}"), 1);
     free(board);

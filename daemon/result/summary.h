@@ -3,23 +3,22 @@
 
 #include "base/fault.h"
 #include "base/verdict.h"
-#include "control/request.h"
-#include "health/exposition.h"
+#include "request/request.h"
 
-struct reading_flow {
+struct summary_flow {
     double bits_per_s; /* of a bandwidth test only */
     double p50_ns;
     double p99_ns;
     double loss_ratio;
 };
 
-struct reading_end {
+struct summary_end {
     char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
     int port;
     char rail[REQUEST_NAME_BYTES];
 };
 
-struct reading {
+struct test_summary {
     enum verdict verdict;
     char code[32]; /* the error's, "cancelled", or for an expectation "expectation_..." */
     enum fault_side side;
@@ -29,20 +28,16 @@ struct reading {
 
     char peer[HOSTLIST_NAME_BYTES];
     char kind[16];
-    struct reading_end ends[2]; /* by enum role */
+    struct summary_end ends[2]; /* by enum role */
     double link_bits_per_s;     /* the slower port's */
 
     double size_bytes; /* the last size; the figures are its */
     char latency_definition[24];
-    struct reading_flow flows[2]; /* by enum direction */
+    struct summary_flow flows[2]; /* by enum direction */
 };
 
 /* `document` may have come from another host, and may be NULL. */
-void reading_from_test(struct reading *reading, const json_t *document);
+void summary_from_test(struct test_summary *summary, const json_t *document);
 
 /* For a test that gave no result. */
-void reading_from_fault(struct reading *reading, const struct fault *fault);
-
-/* Writes the figures as families named PREFIX_.... `labelled` adds peer, rail and kind. */
-void reading_expose(struct exposition *out, const char *prefix, const struct reading *readings,
-                    size_t count, bool labelled);
+void summary_from_fault(struct test_summary *summary, const struct fault *fault);

@@ -1,10 +1,10 @@
-#include "control/figures.h"
+#include "result/figures.h"
 
 #include <math.h>
 
 #include "base/number.h"
-#include "control/tuning.h"
-#include "control/wire.h"
+#include "base/wire_values.h"
+#include "request/outline.h"
 
 /* One direction's two ends. Either report may be missing. */
 struct flow_view {
@@ -211,8 +211,8 @@ static json_t *flow_to_json(const struct flow_view *view, enum direction directi
 
 static struct flow_view view_of(const struct figures_input *input, enum direction direction)
 {
-    struct flow_view view = {.input = input, .outline = tuning_outline(input->request)};
-    enum role active = tuning_active_role(input->request, direction);
+    struct flow_view view = {.input = input, .outline = request_outline(input->request)};
+    enum role active = request_active_role(input->request, direction);
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
         enum role role = end == END_ACTIVE ? active : !active;
         view.ends[end] = end_of(input->reports[role], end);
@@ -236,7 +236,7 @@ json_t *figures_of_run(const struct figures_input *input, struct figures_span *s
     struct tally tallies[2] = {{0}, {0}};
     double total = 0;
     for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
-        if (!tuning_has_direction(request, direction))
+        if (!request_has_direction(request, direction))
             continue;
         struct flow_view view = view_of(input, direction);
         tallies[direction] = tally_flow(&view);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 #define COMBINATION "invalid_combination"
 

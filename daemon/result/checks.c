@@ -1,9 +1,9 @@
-#include "control/checks.h"
+#include "result/checks.h"
 
 #include <math.h>
 
-#include "control/document.h"
-#include "control/wire.h"
+#include "base/wire_values.h"
+#include "result/document.h"
 
 struct subject {
     json_t *checks;

@@ -1,5 +1,5 @@
 /* The one table of a test request's fields. */
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 #define YEAR_S (366.0 * 86400)
 

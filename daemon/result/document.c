@@ -1,10 +1,10 @@
-#include "control/document.h"
+#include "result/document.h"
 
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "control/wire.h"
+#include "base/wire_values.h"
 
 static json_t *blank_side(const char *host_name)
 {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/address.h"
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 static bool is_host_name(const char *name)
 {

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/fault.h"
-#include "control/request.h"
+#include "request/request.h"
 
 /* A queued test, as its initiator has it. A new reference, or NULL when out of memory. */
 json_t *document_new(const char *id, const struct request *request, const char *host_name);

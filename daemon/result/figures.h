@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "control/request.h"
+#include "request/request.h"
 
 struct figures_input {
     const struct request *request;

@@ -6,9 +6,9 @@
 
 #include "base/config.h"
 #include "base/problem.h"
-#include "control/field.h"
 #include "engine/verb.h"
 #include "rdma/memory.h"
+#include "request/field.h"
 
 /* A number or enumeration that was not given and has no fixed default. Text is then empty. */
 #define REQUEST_UNSET FIELD_UNSET

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/cpulist.h"
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 #define DIGITS "0123456789"
 #define MAX_GPU 255

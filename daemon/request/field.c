@@ -1,4 +1,4 @@
-#include "control/field.h"
+#include "request/field.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 static bool out_of_memory(struct problem *problem)
 {

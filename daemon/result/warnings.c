@@ -1,11 +1,11 @@
-#include "control/warnings.h"
+#include "result/warnings.h"
 
 #include "base/text.h"
 #include "base/units.h"
-#include "control/document.h"
-#include "control/figures.h"
-#include "control/wire.h"
+#include "base/wire_values.h"
 #include "rdma/counters.h"
+#include "result/document.h"
+#include "result/figures.h"
 
 /* The probe's writes, in both directions. */
 #define PROBE_BYTES 12e6

@@ -1,7 +1,7 @@
 /* What the request_*.c files share. */
 #pragma once
 
-#include "control/request.h"
+#include "request/request.h"
 
 /* What "all" leaves in `size_bytes` until the verb and the transport are known. */
 #define REQUEST_ALL_SIZES 0

@@ -2,7 +2,7 @@
  * is there, so a request's entries join those of the site's defaults. */
 #include <string.h>
 
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 typedef bool add_fn(const struct field *field, const char *name, const json_t *value, void *member,
                     char *why);

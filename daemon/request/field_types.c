@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "control/field.h"
+#include "request/field.h"
 
 bool field_scalar(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
 {

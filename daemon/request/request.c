@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "control/request_internal.h"
+#include "request/request_internal.h"
 
 #define BANDWIDTH_BYTES 65536
 #define SMALL_BYTES 8

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "control/request.h"
 #include "engine/plan.h"
+#include "request/request.h"
 
 void warnings_on_method(json_t *document, const struct plan *outline);
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "control/request.h"
+#include "request/request.h"
 
 /* Fills in the document's `checks` from its results and counters. Unless the test `completed`,
  * every check is inconclusive. */

@@ -1,0 +1,27 @@
+/* Numbers, text and faults in JSON that another host may have sent. What is missing reads as 0, and
+ * a json_t that is returned is a new reference. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/fault.h"
+
+int64_t wire_integer(const json_t *object, const char *key);
+double wire_number(const json_t *object, const char *key);
+const char *wire_text(const json_t *object, const char *key); /* never NULL */
+bool wire_flag(const json_t *object, const char *key);
+
+/* For a figure of which 0 is a true value. */
+double wire_number_or_nan(const json_t *object, const char *key);
+
+/* null for a value that is not finite. */
+json_t *wire_real(double value);
+
+/* The same form as a result's `error`; null for no fault. */
+json_t *wire_fault_to_json(const struct fault *fault);
+struct fault wire_fault(const json_t *json);
+
+/* A fault that `side` reported: its own, unless it blames the path. */
+struct fault wire_fault_of(const json_t *json, enum fault_side side);

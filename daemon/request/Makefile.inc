@@ -1,0 +1,11 @@
+libdaemon_a_SOURCES += daemon/request/field.c daemon/request/field.h
+libdaemon_a_SOURCES += daemon/request/field_types.c
+libdaemon_a_SOURCES += daemon/request/outline.c daemon/request/outline.h
+libdaemon_a_SOURCES += daemon/request/request.c daemon/request/request.h
+libdaemon_a_SOURCES += daemon/request/request_check.c
+libdaemon_a_SOURCES += daemon/request/request_defaults.c
+libdaemon_a_SOURCES += daemon/request/request_fields.c
+libdaemon_a_SOURCES += daemon/request/request_internal.h
+libdaemon_a_SOURCES += daemon/request/request_maps.c
+libdaemon_a_SOURCES += daemon/request/request_peer.c
+libdaemon_a_SOURCES += daemon/request/request_types.c

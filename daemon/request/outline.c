@@ -1,0 +1,44 @@
+#include "request/outline.h"
+
+#include "base/number.h"
+
+bool request_has_direction(const struct request *request, enum direction direction)
+{
+    return request->direction == DIRECTION_BOTH || request->direction == direction;
+}
+
+enum role request_active_role(const struct request *request, enum direction direction)
+{
+    bool pulls = request->kind == KIND_BANDWIDTH && request->verb == VERB_READ;
+    return (direction == DIRECTION_FORWARD) != pulls ? ROLE_LOCAL : ROLE_REMOTE;
+}
+
+enum direction request_direction_of(const struct request *request, enum role role, enum end end)
+{
+    bool active_forward = request_active_role(request, DIRECTION_FORWARD) == role;
+    return active_forward == (end == END_ACTIVE) ? DIRECTION_FORWARD : DIRECTION_REVERSE;
+}
+
+struct plan request_outline(const struct request *request)
+{
+    struct plan plan = {
+        .kind = request->kind,
+        .verb = &verb_table[request->verb],
+        .transport = request->transport,
+        .use_cm = request->connect == CONNECT_CM,
+        .srq = request->srq,
+        .verify = request->verify,
+        .mr_per_buffer = request->mr_per_buffer,
+        .qps = (unsigned)request->qps,
+        .threads = (unsigned)request->threads,
+        .smallest_size = UINT32_MAX,
+        .flow_label_count = (unsigned)request->flow_label.count,
+    };
+    for (size_t i = 0; i < request->size_bytes.count; i++) {
+        plan.smallest_size = (uint32_t)number_min(plan.smallest_size, request->size_bytes.items[i]);
+        plan.largest_size = (uint32_t)number_max(plan.largest_size, request->size_bytes.items[i]);
+    }
+    for (size_t i = 0; i < request->flow_label.count; i++)
+        plan.flow_labels[i] = (uint32_t)request->flow_label.items[i];
+    return plan;
+}

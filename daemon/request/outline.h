@@ -1,0 +1,17 @@
+/* What follows from a request alone, before any device has been seen. */
+#pragma once
+
+#include "engine/plan.h"
+#include "request/request.h"
+
+/* The part of a plan that needs no tuning: enough for the questions in plan.h on who counts what.
+ */
+struct plan request_outline(const struct request *request);
+
+bool request_has_direction(const struct request *request, enum direction direction);
+
+/* Who posts the verb in that direction. */
+enum role request_active_role(const struct request *request, enum direction direction);
+
+/* The direction in which `role` has that end. */
+enum direction request_direction_of(const struct request *request, enum role role, enum end end);
