@@ -1,0 +1,1 @@
+libdaemon_a_SOURCES += daemon/base/cgroup.c daemon/base/cgroup.h
