@@ -1,0 +1,47 @@
+/* Which ports a host has had, and which of them have been up. Plain data, and no I/O. */
+#pragma once
+
+#include <jansson.h>
+
+#include "rdma/inventory.h"
+
+#define PORT_RECORD_MAX 256
+
+enum port_use {
+    PORT_NEVER_UP,
+    PORT_HAS_BEEN_UP,
+    PORT_ACCEPTED_DOWN, /* an operator said so, and it has not been up since */
+};
+
+struct port_entry {
+    char device[INVENTORY_NAME_BYTES];
+    int port;
+    char pci[INVENTORY_PCI_BYTES]; /* these two may be empty */
+    char guid[24];
+    enum port_use use;
+    bool optional; /* it may vanish without being lost */
+    bool lost;     /* as of the last merge; not stored */
+};
+
+struct port_record {
+    char host[256];
+    int64_t since_s; /* wall time at which it began; 0 once an operator has accepted it */
+    size_t count;
+    struct port_entry entries[PORT_RECORD_MAX];
+};
+
+/* `seen` has the ports of this moment, with the active ones as PORT_HAS_BEEN_UP. This adds what
+ * `record` knows of them, and those that are lost. Another host's record adds nothing. */
+void port_record_merge(struct port_record *seen, const struct port_record *record);
+
+/* A port that is not lost, or NULL. */
+const struct port_entry *port_record_find(const struct port_record *record, const char *device,
+                                          int port);
+
+size_t port_record_count_lost(const struct port_record *record);
+
+/* A new reference, or NULL when out of memory. */
+json_t *port_record_to_json(const struct port_record *record);
+
+/* Takes anything, NULL too. False unless all of it is a record. */
+bool port_record_from_json(json_t *json, struct port_record *record);
