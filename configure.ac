@@ -23,7 +23,10 @@ NEED_LIBRARY([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev])
 NEED_LIBRARY([JANSSON], [jansson >= 2.13], [libjansson-dev])
 NEED_LIBRARY([MHD], [libmicrohttpd >= 0.9.75], [libmicrohttpd-dev])
 NEED_LIBRARY([CURL], [libcurl >= 7.87], [libcurl4-gnutls-dev])
-NEED_LIBRARY([GNUTLS], [gnutls], [libgnutls28-dev])
+dnl GnuTLS is built on Nettle and GMP, so its package brings them. Older GMPs have no .pc file.
+NEED_LIBRARY([GNUTLS], [gnutls >= 3.6 hogweed >= 3.4], [libgnutls28-dev])
+AC_CHECK_LIB([gmp], [__gmpz_inits], [GNUTLS_LIBS="$GNUTLS_LIBS -lgmp"],
+  [AC_MSG_ERROR([gmp is missing: install the package libgmp-dev])])
 NEED_LIBRARY([SQLITE], [sqlite3], [libsqlite3-dev])
 NEED_LIBRARY([INIH], [inih], [libinih-dev])
 

@@ -1,19 +1,41 @@
-/* Calls to one daemon. They ignore proxy variables and redirects, so the token goes nowhere else.
- */
+/* Calls to one daemon. They are signed, so the token never leaves this machine, and so are their
+ * replies. Proxy variables and redirects are ignored. */
 #pragma once
 
 #include "command.h"
+#include "local_config.h"
+#include "peer/signature.h"
 #include "sse.h"
 #include "token.h"
 
 #define HTTP_PATH_BYTES 4096
 
+enum authorities {
+    AUTHORITIES_NONE,
+    AUTHORITIES_NAMED, /* --cacert; no others are tried */
+    AUTHORITIES_SITE,  /* those of [tls] in this host's config */
+    AUTHORITIES_FLEET, /* the token's, and fleet-ca.pem */
+    AUTHORITIES_SYSTEM,
+};
+
 /* Plain data; nothing to release. */
 struct http {
     char origin[320];
-    const char *cacert; /* may be NULL */
+    char address[LOCAL_CONFIG_ADDRESS_BYTES]; /* HOST:PORT */
+    const char *cacert;                       /* may be NULL */
+    struct local_config local;
+    bool own_daemon; /* the address is from `local` */
+    bool scheme_is_fixed;
     struct token token;
     long timeout_ms; /* of each call; may be changed */
+
+    /* What the first call finds out. */
+    bool greeted;
+    bool tls;
+    enum authorities authorities;
+    bool signs; /* false when either side has no token */
+    char instance[SIGNATURE_ID_BYTES];
+    int64_t clock_offset_ms; /* from this host's monotonic clock to the daemon's */
 
     /* Why the last call failed. */
     enum status status;
@@ -22,9 +44,12 @@ struct http {
     char hint[512];
 };
 
-/* `host` is HOST[:PORT], perhaps after http:// or https://. The two files may be NULL, and must
- * outlive it. Nothing is sent yet. */
+/* `host` is HOST[:PORT], perhaps after http:// or https://. Plain `localhost` is the daemon that
+ * this host's config describes. The two files may be NULL, and must outlive it. Nothing is sent
+ * yet. */
 bool http_open(struct http *http, const char *host, const char *token_file, const char *cacert);
+
+void http_set_scheme(struct http *http, bool tls);
 
 /* The daemon to call when none is named: RDMABENCH_HOST, or else this host's. */
 const char *http_own_host(void);

@@ -4,14 +4,28 @@
 
 #include "base/text.h"
 
-static void dispatch(struct sse *sse)
+static bool dispatch(struct sse *sse)
 {
-    json_t *data = sse->data.length ? json_loadb(sse->data.bytes, sse->data.length, 0, NULL) : NULL;
-    if (data)
-        sse->event(sse->name[0] ? sse->name : "message", data, sse->arg);
-    json_decref(data);
-    sse->name[0] = '\0';
+    const char *name = sse->name[0] ? sse->name : "message";
+    if (sse->data.length > 0) {
+        size_t size = sse->data.length - 1; /* without the last line's end */
+        if (sse->admit && !sse->admit(name, sse->data.bytes, size, sse->signature, sse->admit_arg))
+            return false;
+        json_t *data = json_loadb(sse->data.bytes, size, 0, NULL);
+        if (data)
+            sse->event(name, data, sse->arg);
+        json_decref(data);
+    }
+    sse->name[0] = sse->signature[0] = '\0';
     sse->data.length = 0;
+    return true;
+}
+
+/* NULL when the line is another field. */
+static const char *value_of(const char *line, const char *field)
+{
+    size_t length = strlen(field);
+    return strncmp(line, field, length) == 0 ? line + length + (line[length] == ' ') : NULL;
 }
 
 static bool take_line(struct sse *sse)
@@ -22,11 +36,15 @@ static bool take_line(struct sse *sse)
     if (length > 0 && line[length - 1] == '\r')
         line[--length] = '\0';
     if (length == 0)
-        dispatch(sse);
-    else if (strncmp(line, "event:", 6) == 0)
-        text_copy(sse->name, sizeof sse->name, line + 6 + (line[6] == ' '));
-    else if (strncmp(line, "data:", 5) == 0)
-        return buffer_add(&sse->data, line + 5, length - 5) && buffer_add(&sse->data, "\n", 1);
+        return dispatch(sse);
+    const char *value;
+    if ((value = value_of(line, "event:")))
+        text_copy(sse->name, sizeof sse->name, value);
+    else if ((value = value_of(line, "signature:")))
+        text_copy(sse->signature, sizeof sse->signature, value);
+    else if ((value = value_of(line, "data:")))
+        return buffer_add(&sse->data, value, length - (size_t)(value - line)) &&
+               buffer_add(&sse->data, "\n", 1);
     return true;
 }
 

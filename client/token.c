@@ -4,23 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "base/textfile.h"
 
 #define USUAL_FILE "/etc/rdmabenchd/token"
-
-/* Takes the first token of several, as during a rotation. Returns why it failed, or NULL. */
-static const char *take_first(struct token *token, char *text)
-{
-    char *line = NULL;
-    while ((line = textfile_next_line(&text)) && (!*line || *line == '#'))
-        continue;
-    if (!line)
-        return "holds no token";
-    const char *why = token_line_unquote(&line);
-    if (!why)
-        text_copy(token->text, sizeof token->text, line);
-    return why;
-}
 
 static const char *variable(const char *name)
 {
@@ -28,22 +13,45 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-bool token_load(struct token *token, const char *file, char *error, size_t error_size)
+/* `text` is NULL when `source` is a file. */
+static bool take(struct token *token, const char *source, const char *text)
+{
+    char why[256];
+    bool taken = text ? tokens_parse(&token->keys, text, why, sizeof why)
+                      : tokens_read_file(&token->keys, source, why, sizeof why);
+    text_copy(token->source, sizeof token->source, source);
+    if (!taken) {
+        token->keys = (struct tokens){0};
+        text_append(token->source, sizeof token->source, ": %s", why);
+    }
+    return taken;
+}
+
+/* When none can be read, the first one says why. */
+static void take_unnamed(struct token *token, const struct local_config *local, bool for_own_daemon)
+{
+    const char *paths[] = {for_own_daemon ? local->token_file : "", USUAL_FILE, local->token_file,
+                           local->read_token_file};
+    for (size_t i = 0; i < ARRAY_LENGTH(paths) && token->keys.count == 0; i++) {
+        struct token found;
+        if (*paths[i] && (take(&found, paths[i], NULL) || !token->source[0]))
+            *token = found;
+    }
+}
+
+bool token_load(struct token *token, const char *file, const struct local_config *local,
+                bool for_own_daemon, char *error, size_t error_size)
 {
     const char *given = file ? NULL : variable("RDMABENCH_TOKEN");
     const char *named = file ? file : variable("RDMABENCH_TOKEN_FILE");
-    const char *path = named ? named : USUAL_FILE;
     *token = (struct token){0};
-    text_copy(token->source, sizeof token->source, given ? "RDMABENCH_TOKEN" : path);
-
-    char unreadable[256] = "out of memory";
-    char *text = given ? strdup(textfile_skip_bom(given))
-                       : textfile_read(path, unreadable, sizeof unreadable);
-    const char *why = text ? take_first(token, text) : unreadable;
-    free(text);
-    if (!why)
-        return true;
-    text_append(token->source, sizeof token->source, ": %s", why);
-    text_format(error, error_size, "cannot get the token from %s", token->source);
-    return !given && !named;
+    if (given && strcmp(given, "none") == 0) {
+        text_copy(token->source, sizeof token->source, "RDMABENCH_TOKEN is none");
+    } else if (!given && !named) {
+        take_unnamed(token, local, for_own_daemon);
+    } else if (!take(token, given ? "RDMABENCH_TOKEN" : named, given)) {
+        text_format(error, error_size, "cannot get the token from %s", token->source);
+        return false;
+    }
+    return true;
 }

@@ -10,9 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "api/service.h"
 #include "api/settings.h"
+#include "base/authority_file.h"
 #include "base/log.h"
 
 #define EXIT_USAGE 2
@@ -28,7 +30,8 @@ static const char usage[] =
     "  --state-dir DIR         where to keep the history (default: in memory)\n"
     "  --config FILE           an INI file; these options override it\n"
     "  --check-config          check the config, tokens and certificates, and exit\n"
-    "  --make-token FILE       create FILE with a new random token, and exit\n"
+    "  --make-token FILE       create FILE with a new token, and fleet-ca.pem beside it; exit\n"
+    "  --write-authority       bring fleet-ca.pem up to date with the token file, and exit\n"
     "  --version               print the version, and exit\n"
     "  --help                  print this, and exit\n"
     "\n"
@@ -37,6 +40,7 @@ static const char usage[] =
 struct options {
     struct config_flags flags;
     const char *make_token;
+    bool write_authority;
     bool check_config;
     bool version;
     bool help;
@@ -53,6 +57,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         {"config", required_argument, NULL, 'c'},
         {"check-config", no_argument, NULL, 'k'},
         {"make-token", required_argument, NULL, 'm'},
+        {"write-authority", no_argument, NULL, 'a'},
         {"version", no_argument, NULL, 'V'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -83,6 +88,9 @@ static bool parse_options(int argc, char **argv, struct options *options)
         case 'm':
             options->make_token = optarg;
             break;
+        case 'a':
+            options->write_authority = true;
+            break;
         case 'V':
             options->version = true;
             break;
@@ -103,12 +111,51 @@ static int print(const char *text)
     return fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static int update_authority_file(const char *token_file)
+{
+    char path[PATH_MAX];
+    char why[CONFIG_ERROR_BYTES];
+    struct tokens tokens;
+    authority_file_path(token_file, path);
+    if (!tokens_read_file(&tokens, token_file, why, sizeof why))
+        log_error("token file %s: %s", token_file, why);
+    else if (authority_file_is_current(path, &tokens) || authority_file_write(path, &tokens))
+        return EXIT_SUCCESS;
+    else
+        log_error("cannot write %s: %s", path, strerror(errno));
+    return EXIT_FAILURE;
+}
+
 static int make_token(const char *path)
 {
-    if (tokens_make_file(path))
-        return EXIT_SUCCESS;
-    log_error("cannot create %s: %s", path, strerror(errno));
-    return EXIT_FAILURE;
+    if (!tokens_make_file(path)) {
+        log_error("cannot create %s: %s", path, strerror(errno));
+        return EXIT_FAILURE;
+    }
+    /* A second token in the directory is a read-only one, or the next of a rotation. */
+    char authority[PATH_MAX];
+    authority_file_path(path, authority);
+    return access(authority, F_OK) == 0 ? EXIT_SUCCESS : update_authority_file(path);
+}
+
+/* The service runs this before every start and reload, whether or not TLS is automatic. */
+static int write_authority(const struct config_flags *flags)
+{
+    if (!flags->path && flags->token_file)
+        return update_authority_file(flags->token_file);
+    if (!flags->path) {
+        log_error("--write-authority needs --config or --token-file");
+        return EXIT_USAGE;
+    }
+    char error[CONFIG_ERROR_BYTES];
+    const struct config *config = config_load(flags, error);
+    if (!config) {
+        log_error("%s", error);
+        return EXIT_FAILURE;
+    }
+    int status = config->tls.automatic ? update_authority_file(config->token_file) : EXIT_SUCCESS;
+    config_unref(config);
+    return status;
 }
 
 static void prepare_process(void)
@@ -157,5 +204,7 @@ int main(int argc, char **argv)
         return print(usage);
     if (options.version)
         return print(PACKAGE_STRING "\n");
+    if (options.write_authority && !options.make_token)
+        return write_authority(&options.flags);
     return options.make_token ? make_token(options.make_token) : run(&options);
 }

@@ -1,7 +1,6 @@
 """Tokens, origins, signed peer calls, the allow-list and TLS."""
 
 import contextlib
-import http.client
 import http.server
 import re
 import socket
@@ -10,8 +9,6 @@ import subprocess
 import threading
 from dataclasses import replace
 from pathlib import Path
-
-import pytest
 
 from harness import DAEMON, TOKEN
 from harness.wire import Signer, outcome, post_call, reload
@@ -238,8 +235,7 @@ def test_tls_covers_callers_and_peers_and_is_renewed_by_a_reload(sim, tmp_path):
     old, new = make_certificate(tmp_path / "old"), make_certificate(tmp_path / "new")
     first, second = sim(config=old)
     plain, = sim(1)
-    with pytest.raises((ConnectionError, http.client.HTTPException)):
-        first.api.host_info()
+    assert first.api.get("/v1/host").expect(426)["code"] == "tls_required"
     first.api.tls = ssl.create_default_context(cafile=tmp_path / "old.crt")
     first.api.pass_test(second.address, kind="ping")
     assert_fails(first.api.run_test(f"localhost:{second.port}"), "peer_unauthorized", "not trusted")

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "api/connections.h"
 #include "api/internal.h"
 #include "base/address.h"
 #include "base/text.h"
@@ -70,7 +71,7 @@ bool access_check_origin(struct exchange *exchange)
 
 static bool refuse_token(struct exchange *exchange, const char *detail)
 {
-    exchange_add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"rdmabenchd\"");
+    exchange_add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, ACCESS_CHALLENGE);
     return problem_set(&exchange->problem, MHD_HTTP_UNAUTHORIZED, "unauthorized", "%s", detail);
 }
 
@@ -86,24 +87,43 @@ static bool check_bearer(struct exchange *exchange)
         exchange->access = ACCESS_WRITE;
     else if (tokens_accept(&exchange->config->read_tokens, token))
         exchange->access = ACCESS_READ;
-    else
-        return refuse_token(exchange, "The token is not one of this daemon's.");
-    return exchange->access >= exchange->route->access ||
-           problem_set(&exchange->problem, MHD_HTTP_FORBIDDEN, "forbidden",
+    if (exchange->access != ACCESS_NONE)
+        return true;
+    refusals_log(&exchange->server->refusals, exchange->http,
+                 "a token that is not one of this daemon's");
+    return refuse_token(exchange, "The token is not one of this daemon's.");
+}
+
+static bool check_token(struct exchange *exchange)
+{
+    if (!exchange->signature.authentic && !check_bearer(exchange))
+        return false;
+    if (exchange->access >= exchange->route->access)
+        return true;
+    refusals_log(&exchange->server->refusals, exchange->http,
+                 "a read-only token on a route that changes something");
+    return problem_set(&exchange->problem, MHD_HTTP_FORBIDDEN, "forbidden",
                        "The token is read-only, and this route changes something.");
 }
 
 /* A refusal is the peer layer's to sign, so the request goes on to it either way. */
 static void admit_peer(struct exchange *exchange)
 {
-    struct in6_addr source = {0};
-    address_ip_from_socket(
-        MHD_get_connection_info(exchange->http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
-        &source);
+    static const char *const logged[OUTCOME_COUNT] = {
+        [OUTCOME_UNAUTHORIZED] =
+            "a peer's call that is not signed with any of this daemon's tokens",
+        [OUTCOME_REPLAYED] = "a peer's call that has been received before",
+        [OUTCOME_NOT_ALLOWED] = "a peer's call from an address that is not in allow_peers",
+    };
+    struct in6_addr source = connections_source(exchange->http);
     exchange->ticket = peers_admit(exchange->server->peers, exchange->segment,
                                    exchange_header(exchange, SIGNATURE_CALL_HEADER), &source);
-    if (exchange->ticket.outcome == OUTCOME_OK)
-        exchange->access = ACCESS_PEER;
+    enum outcome outcome = exchange->ticket.outcome;
+    /* A client's signature counts for nothing here. */
+    exchange->signature = (struct request_signature){0};
+    exchange->access = outcome == OUTCOME_OK ? ACCESS_PEER : ACCESS_NONE;
+    if (logged[outcome])
+        refusals_log(&exchange->server->refusals, exchange->http, logged[outcome]);
 }
 
 bool access_check(struct exchange *exchange)
@@ -113,7 +133,7 @@ bool access_check(struct exchange *exchange)
     if (exchange->route->access == ACCESS_PEER)
         admit_peer(exchange);
     else if (exchange->config->tokens.count > 0)
-        return check_bearer(exchange);
+        return check_token(exchange);
     else
         exchange->access = ACCESS_WRITE;
     return true;

@@ -2,14 +2,17 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "api/tls.h"
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "peer/signature.h"
 
 #define WARNING_GAP_NS (60 * NS_PER_S)
 
@@ -17,7 +20,8 @@ struct connection {
     TAILQ_ENTRY(connection) link;
     enum standing standing;
     int fd;
-    struct tls_identity *identity;
+    struct tls_session tls;
+    char target_digest[SIGNATURE_HEX_BYTES]; /* of the latest request */
 };
 
 struct connections {
@@ -61,6 +65,33 @@ int connections_socket(struct MHD_Connection *http)
     return MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
+struct in6_addr connections_source(struct MHD_Connection *http)
+{
+    struct in6_addr source = {0};
+    address_ip_from_socket(
+        MHD_get_connection_info(http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr, &source);
+    return source;
+}
+
+/* NULL when there was no memory for it. */
+static struct connection *connection_of(struct MHD_Connection *http)
+{
+    return MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void connections_note_target(struct MHD_Connection *http, const char *target)
+{
+    struct connection *connection = connection_of(http);
+    if (connection)
+        signature_digest(target, strlen(target), connection->target_digest);
+}
+
+const char *connections_target_digest(struct MHD_Connection *http)
+{
+    const struct connection *connection = connection_of(http);
+    return connection ? connection->target_digest : "";
+}
+
 static void enlist(struct connections *connections, struct connection *connection,
                    enum standing standing)
 {
@@ -99,7 +130,7 @@ static void make_room(struct connections *connections)
 }
 
 struct connection *connections_open(struct connections *connections, struct MHD_Connection *http,
-                                    struct tls_identity *identity)
+                                    struct tls *tls)
 {
     make_room(connections);
     struct connection *connection = malloc(sizeof *connection);
@@ -107,10 +138,9 @@ struct connection *connections_open(struct connections *connections, struct MHD_
         shutdown(connections_socket(http), SHUT_RDWR);
         return NULL;
     }
-    *connection = (struct connection){
-        .fd = connections_socket(http),
-        .identity = identity ? tls_identity_present(identity, http) : NULL,
-    };
+    *connection = (struct connection){.fd = connections_socket(http)};
+    if (tls)
+        tls_session_begin(&connection->tls, tls, http);
     enlist(connections, connection, STANDING_STRANGER);
     return connection;
 }
@@ -120,15 +150,14 @@ void connections_close(struct connections *connections, struct connection *conne
     if (!connection)
         return;
     delist(connections, connection);
-    tls_identity_unref(connection->identity);
+    tls_session_end(&connection->tls);
     free(connection);
 }
 
 void connections_promote(struct connections *connections, struct MHD_Connection *http,
                          enum standing standing)
 {
-    struct connection *connection =
-        MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct connection *connection = connection_of(http);
     if (!connection || connection->standing == STANDING_CLOSING)
         return;
     delist(connections, connection);

@@ -3,12 +3,13 @@
 #pragma once
 
 #include <microhttpd.h>
+#include <netinet/in.h>
 
 #include "base/config.h"
 
 struct connection;
 struct connections;
-struct tls_identity;
+struct tls;
 
 enum standing {
     STANDING_STRANGER, /* has not yet sent a request that needs a token and was let in */
@@ -26,9 +27,9 @@ void connections_set_limits(struct connections *connections, const struct config
 /* How many callers may wait: the configured number, or half of the connections if that is less. */
 int64_t connections_waiter_limit(const struct connections *connections);
 
-/* `identity` may be NULL. The result is the connection's socket context, for connections_close. */
+/* `tls` may be NULL. The result is the connection's socket context, for connections_close. */
 struct connection *connections_open(struct connections *connections, struct MHD_Connection *http,
-                                    struct tls_identity *identity);
+                                    struct tls *tls);
 void connections_close(struct connections *connections, struct connection *connection);
 
 /* Also makes it the most recently used. */
@@ -36,3 +37,10 @@ void connections_promote(struct connections *connections, struct MHD_Connection 
                          enum standing standing);
 
 int connections_socket(struct MHD_Connection *http);
+
+/* The caller's address. */
+struct in6_addr connections_source(struct MHD_Connection *http);
+
+/* A signature covers the path and query as they were sent, which libmicrohttpd shows only once. */
+void connections_note_target(struct MHD_Connection *http, const char *target);
+const char *connections_target_digest(struct MHD_Connection *http);

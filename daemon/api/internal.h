@@ -5,11 +5,13 @@
 #include <sys/queue.h>
 
 #include "api/exchange.h"
+#include "api/refusals.h"
 #include "api/server.h"
 #include "peer/incoming.h"
 
 #define SERVER_MAX_TABLES 16
 #define EXCHANGE_SEGMENT_BYTES 128
+#define ACCESS_CHALLENGE "Bearer realm=\"rdmabenchd\""
 
 /* Fifteen digits print 0.1 as 0.1, and lose nothing that was measured. */
 #define EXCHANGE_JSON_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
@@ -27,8 +29,10 @@ struct server {
     struct MHD_Daemon *daemon;
     struct event *readable;
     struct event *timer;
-    struct tls_identity *identity; /* NULL without TLS */
+    struct tls *tls; /* NULL without TLS */
     struct connections *connections;
+    struct signed_requests *signed_requests;
+    struct refusals refusals;
 
     struct route_table tables[SERVER_MAX_TABLES];
     size_t table_count;
@@ -38,6 +42,15 @@ struct server {
     bool draining;
     void (*drained)(void *arg);
     void *drained_arg;
+};
+
+/* Of a request from the client. */
+struct request_signature {
+    bool present;
+    bool authentic; /* `key` made it, though it may still have been refused */
+    struct signed_call call;
+    struct signature_key key;
+    struct signed_reply reply;
 };
 
 /* It lives until its handler has replied and libmicrohttpd is done with it, in either order. */
@@ -53,6 +66,7 @@ struct exchange {
     char segment[EXCHANGE_SEGMENT_BYTES];
     json_t *parameters;
     enum access access;
+    struct request_signature signature;
     struct peer_ticket ticket; /* on the peers' route */
     bool refused;              /* for `problem`, which is told once the body has been drained */
     struct problem problem;

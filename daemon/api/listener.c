@@ -14,7 +14,7 @@ static bool has_ipv6(void)
     return fd >= 0 && close(fd) == 0;
 }
 
-static bool parse(const char *text, struct address *address)
+bool listener_parse(const char *text, struct address *address)
 {
     char full[2 * ADDRESS_HOST_BYTES];
     bool any = *text == '*' || (text[0] == ':' && text[1] != ':');
@@ -30,18 +30,24 @@ static bool parse(const char *text, struct address *address)
     return true;
 }
 
-bool listener_check(const struct config *config, char error[CONFIG_ERROR_BYTES])
+bool listener_is_loopback(const struct config *config)
 {
     struct address address;
     struct in6_addr ip;
+    return listener_parse(config->listen, &address) && address_ip_from_text(address.host, &ip) &&
+           address_ip_is_loopback(&ip);
+}
+
+bool listener_check(const struct config *config, char error[CONFIG_ERROR_BYTES])
+{
+    struct address address;
     int line = config_line(config, "listen");
-    if (!parse(config->listen, &address))
+    if (!listener_parse(config->listen, &address))
         return config_refuse(config, line, error,
                              "cannot listen on \"%s\": write ADDRESS:PORT, such as 0.0.0.0:14791 "
                              "or [::]:14791",
                              config->listen);
-    if (config->token_file || config->insecure ||
-        (address_ip_from_text(address.host, &ip) && address_ip_is_loopback(&ip)))
+    if (config->token_file || config->insecure || listener_is_loopback(config))
         return true;
     return config_refuse(config, line, error,
                          "listening on %s, which is not loopback, needs --token-file (make one "
@@ -86,7 +92,7 @@ bool listener_open(struct listener *listener, const struct config *config,
                    char error[CONFIG_ERROR_BYTES])
 {
     struct address address;
-    if (!parse(config->listen, &address))
+    if (!listener_parse(config->listen, &address))
         return listener_check(config, error);
     char port[sizeof "65535"];
     text_format(port, sizeof port, "%d", address.port);

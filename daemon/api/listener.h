@@ -10,6 +10,11 @@ struct listener {
     char text[ADDRESS_HOST_BYTES]; /* with the port that it got */
 };
 
+/* Every address comes out as :: or 0.0.0.0, and there is always a port. */
+bool listener_parse(const char *text, struct address *address);
+
+bool listener_is_loopback(const struct config *config);
+
 /* Whether the address is well formed, and safe with the config's tokens. Looks nothing up. */
 bool listener_check(const struct config *config, char error[CONFIG_ERROR_BYTES]);
 

@@ -4,6 +4,7 @@
 
 #include "api/connections.h"
 #include "api/internal.h"
+#include "api/signed_requests.h"
 
 /* A caller that is still sending may miss a refusal, so up to this much is read and dropped. */
 #define DRAIN_BYTES (2 * PEERS_MAX_BODY_BYTES)
@@ -42,7 +43,7 @@ static void dispatch(struct exchange *exchange)
     if (exchange->server->draining)
         exchange_refuse_with(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "shutting_down",
                              "The daemon is stopping.");
-    else if (exchange->refused)
+    else if (exchange->refused || !signed_request_check_body(exchange))
         exchange_refuse(exchange, &exchange->problem);
     else
         exchange->route->handle(exchange, exchange->route_arg);
@@ -70,7 +71,8 @@ static enum MHD_Result answer_or_wait(struct exchange *exchange)
 
 static enum MHD_Result take_headers(struct exchange *exchange, const char *method, const char *path)
 {
-    exchange->refused = !router_match(exchange, method, path) || !access_check_origin(exchange) ||
+    exchange->refused = !signed_request_admit(exchange, method) ||
+                        !router_match(exchange, method, path) || !access_check_origin(exchange) ||
                         !access_check(exchange) || !router_read_query(exchange);
     promote(exchange, STANDING_KNOWN);
 

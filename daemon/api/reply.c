@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/internal.h"
+#include "api/signed_requests.h"
 #include "base/text.h"
 
 static const char no_memory[] = "{\"title\":\"Service Unavailable\",\"status\":503,\"code\":"
@@ -36,6 +37,7 @@ void exchange_respond(struct exchange *exchange, unsigned status, const char *co
 static void reply_static(struct exchange *exchange, unsigned status, const char *content_type,
                          const void *body, size_t size)
 {
+    signed_request_sign_reply(exchange, status, body, size);
     exchange_respond(exchange, status, content_type,
                      MHD_create_response_from_buffer(size, (void *)body, MHD_RESPMEM_PERSISTENT));
     exchange_settle(exchange);
@@ -63,6 +65,7 @@ void exchange_reply_bytes(struct exchange *exchange, unsigned status, const char
         exchange_refuse_no_memory(exchange);
         return;
     }
+    signed_request_sign_reply(exchange, status, body, size);
     exchange_respond(exchange, status, content_type, response);
     exchange_settle(exchange);
 }

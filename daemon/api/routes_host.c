@@ -1,6 +1,7 @@
 /* /healthz and /v1/host */
 #include <stdlib.h>
 
+#include "api/access_findings.h"
 #include "api/api.h"
 #include "base/offload.h"
 #include "control/host.h"
@@ -27,6 +28,7 @@ static void describe(struct job *job)
     struct description *description = CONTAINER_OF(job, struct description, job);
     const struct store_health *history = &description->history;
     description->host = host_describe(description->config);
+    access_findings_add(json_object_get(description->host, "findings"), description->config);
     if (history->code)
         json_array_append_new(json_object_get(description->host, "findings"),
                               json_pack("{s:s, s:s, s:n, s:n, s:s, s:s}", "code", history->code,

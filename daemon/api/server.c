@@ -8,6 +8,8 @@
 
 #include "api/connections.h"
 #include "api/internal.h"
+#include "api/plain_http.h"
+#include "api/signed_requests.h"
 #include "api/tls.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -66,13 +68,23 @@ static void on_connection(void *arg, struct MHD_Connection *http, void **state,
 {
     struct server *server = arg;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        *state = connections_open(server->connections, http, server->identity);
+        *state = connections_open(server->connections, http, server->tls);
+        if (server->tls && plain_http_refuse(connections_socket(http)))
+            refusals_log(&server->refusals, http,
+                         "plain HTTP, in which its token crossed the network in the clear");
         return;
     }
     connections_close(server->connections, *state);
     /* Having run out of descriptors, it listens again only at the start of a later run. */
     if (server->readable)
         server_wake(server);
+}
+
+static void *on_target(void *arg, const char *target, struct MHD_Connection *http)
+{
+    (void)arg;
+    connections_note_target(http, target ? target : "");
+    return NULL;
 }
 
 static struct MHD_Daemon *start_daemon(struct server *server, int listener)
@@ -86,15 +98,16 @@ static struct MHD_Daemon *start_daemon(struct server *server, int listener)
     };
     struct MHD_OptionItem tls_options[TLS_OPTION_COUNT] = {{MHD_OPTION_END, 0, NULL}};
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG;
-    if (server->identity) {
+    if (server->tls) {
         flags |= MHD_USE_TLS;
-        tls_fill_options(server->identity, tls_options);
+        tls_fill_options(server->tls, tls_options);
+        plain_http_prepare(listener);
     }
-    return MHD_start_daemon(flags, 0, NULL, NULL, reception_handle, server,
-                            MHD_OPTION_EXTERNAL_LOGGER, log_library, NULL,
-                            MHD_OPTION_NOTIFY_COMPLETED, reception_complete, server,
-                            MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_ARRAY,
-                            options, MHD_OPTION_ARRAY, tls_options, MHD_OPTION_END);
+    return MHD_start_daemon(
+        flags, 0, NULL, NULL, reception_handle, server, MHD_OPTION_EXTERNAL_LOGGER, log_library,
+        NULL, MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL, MHD_OPTION_NOTIFY_COMPLETED,
+        reception_complete, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_ARRAY, options, MHD_OPTION_ARRAY, tls_options, MHD_OPTION_END);
 }
 
 static bool join_loop(struct server *server)
@@ -112,8 +125,12 @@ struct server *server_new(struct event_base *base, const struct config *config, 
               "the HTTP server did not start; log_level = debug shows why");
     struct server *server = malloc(sizeof *server);
     if (server)
-        *server = (struct server){.base = base, .peers = peers, .connections = connections_new()};
-    if (server && server->connections && server_set_config(server, config, error))
+        *server = (struct server){.base = base,
+                                  .peers = peers,
+                                  .connections = connections_new(),
+                                  .signed_requests = signed_requests_new()};
+    if (server && server->connections && server->signed_requests &&
+        server_set_config(server, config, error))
         server->daemon = start_daemon(server, listener);
     else
         close(listener);
@@ -126,11 +143,10 @@ struct server *server_new(struct event_base *base, const struct config *config, 
 bool server_set_config(struct server *server, const struct config *config,
                        char error[CONFIG_ERROR_BYTES])
 {
-    struct tls_identity *identity = NULL;
-    if (config->tls.certificate_file && !(identity = tls_identity_load(config, error)))
+    if (server->tls && !tls_set_config(server->tls, config, error))
         return false;
-    tls_identity_unref(server->identity);
-    server->identity = identity;
+    if (!server->tls && config_has_tls(config) && !(server->tls = tls_new(config, error)))
+        return false;
     const struct config *old = server->config;
     server->config = config_ref(config);
     config_unref(old);
@@ -182,7 +198,8 @@ void server_free(struct server *server)
         if (server->tables[i].release)
             server->tables[i].release(server->tables[i].arg);
     connections_free(server->connections);
-    tls_identity_unref(server->identity);
+    signed_requests_free(server->signed_requests);
+    tls_free(server->tls);
     config_unref(server->config);
     free(server);
 }

@@ -227,7 +227,7 @@ static bool start(struct service *service, char *error)
     if (!service->server || !api_add_routes(api, service->server))
         return false;
     log_info("listening on %s%s", listener.text,
-             service->config->tls.certificate_file ? " with TLS" : "");
+             config_has_tls(service->config) ? " with TLS" : "");
     notify_ready();
     return true;
 }

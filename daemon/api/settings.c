@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/access_findings.h"
 #include "api/listener.h"
 #include "api/tls.h"
 #include "base/log.h"
@@ -33,11 +34,11 @@ static bool check_ports(const struct config *config, char *error)
 
 static bool check_tls(const struct config *config, char *error)
 {
-    if (!config->tls.certificate_file)
+    if (!config_has_tls(config))
         return true;
-    struct tls_identity *identity = tls_identity_load(config, error);
-    bool loaded = identity != NULL;
-    tls_identity_unref(identity);
+    struct tls *tls = tls_new(config, error);
+    bool loaded = tls != NULL;
+    tls_free(tls);
     return loaded;
 }
 
@@ -64,8 +65,8 @@ bool settings_can_reload(const struct config *current, const struct config *next
         key = "listen";
     else if (!same_text(current->state_dir, next->state_dir))
         key = "state_dir";
-    else if (!current->tls.certificate_file != !next->tls.certificate_file)
-        key = "certificate";
+    else if (config_has_tls(current) != config_has_tls(next))
+        key = current->tls.automatic || next->tls.automatic ? "automatic" : "certificate";
     else if (current->limits.idle_s != next->limits.idle_s)
         key = "idle_s";
     return !key || config_refuse(next, config_line(next, key), error,
@@ -81,8 +82,21 @@ static void warn_about_tokens(const char *path, const struct tokens *tokens)
         log_warning("every user of this host can read %s; chmod o-r it", path);
 }
 
+static void warn_about_access(const struct config *config)
+{
+    json_t *findings = json_array();
+    access_findings_add(findings, config);
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        log_warning("%s. %s", json_string_value(json_object_get(finding, "detail")),
+                    json_string_value(json_object_get(finding, "hint")));
+    }
+    json_decref(findings);
+}
+
 void settings_warn(const struct config *config)
 {
+    warn_about_access(config);
     warn_about_tokens(config->token_file, &config->tokens);
     warn_about_tokens(config->read_token_file, &config->read_tokens);
     if (config->insecure && !config->token_file)

@@ -2,6 +2,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "api/internal.h"
@@ -16,6 +17,7 @@ struct stream {
     struct evbuffer *backlog;
     struct event *heartbeat;
     json_int_t dropped;
+    int64_t signed_events;
     bool ended;
     bool broken;
 };
@@ -79,10 +81,23 @@ static struct stream *open_stream(struct exchange *exchange)
     return exchange->stream;
 }
 
-static void append_event(struct stream *stream, const char *event, const json_t *data)
+static bool append_signature(struct exchange *exchange, const char *event, const char *data)
 {
+    const struct request_signature *signature = &exchange->signature;
+    if (!signature->authentic)
+        return true;
+    char mac[SIGNATURE_HEX_BYTES];
+    struct signed_event next = {++exchange->stream->signed_events, event, data, strlen(data)};
+    signature_write_event(&next, &signature->call, &signature->key, mac);
+    return evbuffer_add_printf(exchange->stream->backlog, "signature: %s\n", mac) >= 0;
+}
+
+static void append_event(struct exchange *exchange, const char *event, const json_t *data)
+{
+    struct stream *stream = exchange->stream;
     char *text = json_dumps(data, EXCHANGE_JSON_FLAGS);
-    if (!text || evbuffer_add_printf(stream->backlog, "event: %s\ndata: %s\n\n", event, text) < 0)
+    if (!text || !append_signature(exchange, event, text) ||
+        evbuffer_add_printf(stream->backlog, "event: %s\ndata: %s\n\n", event, text) < 0)
         stream->broken = true;
     free(text);
 }
@@ -99,11 +114,11 @@ void exchange_stream_send(struct exchange *exchange, const char *event, const js
     }
     if (stream->dropped > 0) {
         json_t *notice = json_pack("{s:I}", "events", stream->dropped);
-        append_event(stream, "dropped", notice);
+        append_event(exchange, "dropped", notice);
         json_decref(notice);
         stream->dropped = 0;
     }
-    append_event(stream, event, data);
+    append_event(exchange, event, data);
     exchange_resume(exchange);
 }
 

@@ -22,3 +22,5 @@ libdaemon_a_SOURCES += daemon/base/config_keys.c daemon/base/config_keys.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
 libdaemon_a_SOURCES += daemon/base/token_line.c daemon/base/token_line.h
 libdaemon_a_SOURCES += daemon/base/wire_values.c daemon/base/wire_values.h
+libdaemon_a_SOURCES += daemon/base/authority.c daemon/base/authority.h
+libdaemon_a_SOURCES += daemon/base/authority_file.c daemon/base/authority_file.h

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/authority.h"
 #include "base/config_keys.h"
 #include "base/mailbox.h"
 #include "base/text.h"
@@ -40,6 +41,11 @@ void config_unref(const struct config *config)
     struct counted *counted = CONTAINER_OF(config, struct counted, config);
     if (--counted->references == 0)
         destroy(counted);
+}
+
+bool config_has_tls(const struct config *config)
+{
+    return config->tls.automatic || config->tls.certificate_file;
 }
 
 bool config_refuse(const struct config *config, int line, char error[CONFIG_ERROR_BYTES],
@@ -95,14 +101,31 @@ static bool read_tokens(const char *path, struct tokens *tokens, char *error)
     if (!path)
         return true;
     char why[CONFIG_WHY_BYTES];
-    char *text = textfile_read(path, why, sizeof why);
-    bool parsed = text && tokens_parse(tokens, text, why, sizeof why);
-    if (text)
-        explicit_bzero(text, strlen(text));
-    free(text);
+    bool parsed = tokens_read_file(tokens, path, why, sizeof why);
     if (!parsed)
         text_format(error, CONFIG_ERROR_BYTES, "token file %s: %s", path, why);
     return parsed;
+}
+
+static bool check_automatic_tls(const struct config *config, char *error)
+{
+    const struct config_tls *tls = &config->tls;
+    int line = config_line(config, "automatic");
+    if (!tls->automatic)
+        return true;
+    if (tls->certificate_file || tls->key_file || tls->ca_file)
+        return config_refuse(config, line, error,
+                             "[tls] takes either automatic = true or your own certificate, key and "
+                             "ca, so remove one of them");
+    if (!config->token_file)
+        return config_refuse(config, line, error,
+                             "automatic TLS needs a token_file, from which the authority is made");
+    /* Anybody can fetch a certificate, and test guesses against it at leisure. */
+    return !config->tokens.weak ||
+           config_refuse(config, line, error,
+                         "automatic TLS needs tokens of at least 16 characters, and %s has a "
+                         "shorter one; rdmabenchd --make-token FILE makes a good one",
+                         config->token_file);
 }
 
 static bool check_together(const struct config *config, char *error)
@@ -134,10 +157,24 @@ static bool copy_to_memory(struct config_tls *tls, const char *text)
     return write(tls->ca_fd, text, strlen(text)) == (ssize_t)strlen(text);
 }
 
+static bool copy_fleet_authorities(struct config *config, char *error)
+{
+    char *pem = authority_certificates(&config->tokens);
+    bool copied = pem && copy_to_memory(&config->tls, pem);
+    if (!copied)
+        config_refuse(config, config_line(config, "automatic"), error,
+                      "cannot make the fleet's authority: %s",
+                      pem ? strerror(errno) : "GnuTLS refused");
+    free(pem);
+    return copied;
+}
+
 /* libcurl on GnuTLS takes authorities only as a path, and reads it for each new connection. */
 static bool copy_authorities(struct config *config, char *error)
 {
     struct config_tls *tls = &config->tls;
+    if (tls->automatic)
+        return copy_fleet_authorities(config, error);
     if (!tls->ca_file)
         return true;
     char why[CONFIG_WHY_BYTES];
@@ -150,23 +187,17 @@ static bool copy_authorities(struct config *config, char *error)
     return copied;
 }
 
-static bool fill(struct config *config, const char *text, const struct config_flags *flags,
-                 char *error)
+static bool apply_text(struct config *config, const char *text, const char *path, char *error)
 {
     char why[CONFIG_WHY_BYTES];
     int line = 0;
-    if (!override(&config->path, flags->path, error))
+    if (!override(&config->path, path, error))
         return false;
-    if (!config_keys_set_defaults(config, why) || !config_ini_apply(config, text, &line, why))
-        return config_refuse(config, line, error, "%s", why);
-    return apply_flags(config, flags, error) && settle_host_name(config, error) &&
-           read_tokens(config->token_file, &config->tokens, error) &&
-           read_tokens(config->read_token_file, &config->read_tokens, error) &&
-           check_together(config, error) && copy_authorities(config, error);
+    return (config_keys_set_defaults(config, why) && config_ini_apply(config, text, &line, why)) ||
+           config_refuse(config, line, error, "%s", why);
 }
 
-const struct config *config_parse(const char *text, const struct config_flags *flags,
-                                  char error[CONFIG_ERROR_BYTES])
+static struct config *parse_keys(const char *text, const char *path, char *error)
 {
     struct counted *counted = calloc(1, sizeof *counted);
     if (!counted) {
@@ -174,23 +205,53 @@ const struct config *config_parse(const char *text, const struct config_flags *f
         return NULL;
     }
     counted->references = 1;
-    if (fill(&counted->config, text, flags, error))
+    if (apply_text(&counted->config, text, path, error))
         return &counted->config;
     destroy(counted);
     return NULL;
 }
 
-const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
+static struct config *load_keys(const char *path, char *error)
 {
-    if (!flags->path)
-        return config_parse("", flags, error);
+    if (!path)
+        return parse_keys("", NULL, error);
     char why[CONFIG_WHY_BYTES];
-    char *text = textfile_read(flags->path, why, sizeof why);
+    char *text = textfile_read(path, why, sizeof why);
     if (!text) {
-        text_format(error, CONFIG_ERROR_BYTES, "%s: %s", flags->path, why);
+        text_format(error, CONFIG_ERROR_BYTES, "%s: %s", path, why);
         return NULL;
     }
-    const struct config *config = config_parse(text, flags, error);
+    struct config *config = parse_keys(text, path, error);
     free(text);
     return config;
+}
+
+/* Takes `config`, which may be NULL. */
+static const struct config *complete(struct config *config, const struct config_flags *flags,
+                                     char *error)
+{
+    if (config && apply_flags(config, flags, error) && settle_host_name(config, error) &&
+        read_tokens(config->token_file, &config->tokens, error) &&
+        read_tokens(config->read_token_file, &config->read_tokens, error) &&
+        check_automatic_tls(config, error) && check_together(config, error) &&
+        copy_authorities(config, error))
+        return config;
+    config_unref(config);
+    return NULL;
+}
+
+const struct config *config_parse(const char *text, const struct config_flags *flags,
+                                  char error[CONFIG_ERROR_BYTES])
+{
+    return complete(parse_keys(text, flags->path, error), flags, error);
+}
+
+const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
+{
+    return complete(load_keys(flags->path, error), flags, error);
+}
+
+const struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES])
+{
+    return load_keys(path, error);
 }

@@ -45,10 +45,11 @@ struct config_limits {
 };
 
 struct config_tls {
-    char *certificate_file; /* NULL when TLS is off */
+    bool automatic;         /* the daemon issues its own certificates, by the tokens' authority */
+    char *certificate_file; /* or else the site's; with neither, TLS is off */
     char *key_file;
     char *ca_file;    /* who vouches for peers; NULL for the system's authorities */
-    int ca_fd;        /* with `ca_file`, a copy of it in memory, as it was when loaded */
+    int ca_fd;        /* `ca_file` as it was when loaded, or the tokens' authorities, in memory */
     char ca_copy[32]; /* a path that opens the copy; empty without one */
 };
 
@@ -98,10 +99,15 @@ const struct config *config_load(const struct config_flags *flags, char error[CO
 const struct config *config_parse(const char *text, const struct config_flags *flags,
                                   char error[CONFIG_ERROR_BYTES]);
 
+/* The file's keys alone, for the client: no file that they name is opened. */
+const struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES]);
+
 const struct config *config_ref(const struct config *config);
 
 /* Takes NULL. */
 void config_unref(const struct config *config);
+
+bool config_has_tls(const struct config *config);
 
 /* NULL when there is no [module NAME]. */
 const struct config_module *config_find_module(const struct config *config, const char *name);

@@ -59,6 +59,7 @@ static const struct key keys[] = {
     KEY("access", "insecure", insecure, KEY_BOOL),
     KEY("access", "server_names", server_names, KEY_HOSTS),
     KEY("access", "allow_peers", allow_peers, KEY_ALLOWLIST),
+    KEY("tls", "automatic", tls.automatic, KEY_BOOL),
     KEY("tls", "certificate", tls.certificate_file, KEY_PATH),
     KEY("tls", "key", tls.key_file, KEY_PATH),
     KEY("tls", "ca", tls.ca_file, KEY_PATH),

@@ -48,7 +48,8 @@ static const char *add_token(struct tokens *tokens, char *token)
     if (tokens->count == TOKENS_MAX)
         return "a file holds at most 4 tokens";
     if (!digest_token(token, tokens->items[tokens->count].digest) ||
-        !derive(token, "rdmabenchd peer key", tokens->items[tokens->count].peer_key))
+        !derive(token, "rdmabenchd peer key", tokens->items[tokens->count].peer_key) ||
+        !derive(token, "rdmabenchd authority key", tokens->items[tokens->count].authority_key))
         return "GnuTLS refused to compute HMAC-SHA256";
     tokens->weak |= strlen(token) < STRONG_LENGTH;
     tokens->count++;
@@ -74,6 +75,16 @@ bool tokens_parse(struct tokens *tokens, const char *text, char *error, size_t e
     else if (tokens->count == 0)
         text_copy(error, error_size, "holds no token; rdmabenchd --make-token FILE makes one");
     return !why && tokens->count > 0;
+}
+
+bool tokens_read_file(struct tokens *tokens, const char *path, char *error, size_t error_size)
+{
+    char *text = textfile_read(path, error, error_size);
+    bool parsed = text && tokens_parse(tokens, text, error, error_size);
+    if (text)
+        explicit_bzero(text, strlen(text));
+    free(text);
+    return parsed;
 }
 
 bool tokens_accept(const struct tokens *tokens, const char *token)

@@ -13,12 +13,16 @@ struct tokens {
     struct {
         unsigned char digest[TOKENS_DIGEST_BYTES];
         unsigned char peer_key[TOKENS_DIGEST_BYTES];
+        unsigned char authority_key[TOKENS_DIGEST_BYTES];
     } items[TOKENS_MAX];
     bool weak; /* one is short enough to be guessed */
 };
 
 /* Parses a token file's contents. On failure `error` is a clause that names the line. */
 bool tokens_parse(struct tokens *tokens, const char *text, char *error, size_t error_size);
+
+/* The same for the file itself, so it blocks. */
+bool tokens_read_file(struct tokens *tokens, const char *path, char *error, size_t error_size);
 
 /* Takes the same time however much of `token` is right. */
 bool tokens_accept(const struct tokens *tokens, const char *token);

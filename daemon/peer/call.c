@@ -12,9 +12,15 @@
 #include "base/textfile.h"
 #include "peer/internal.h"
 #include "peer/transfers.h"
+#include "peer/trust.h"
+
+#define SAME_TLS_HINT                                                                              \
+    "Give both hosts the same [tls] section in their config, and restart the daemon whose config " \
+    "changed."
 
 enum {
     MAX_ATTEMPTS = 4,
+    STATUS_TLS_REQUIRED = 426,
     URL_BYTES = PEER_AUTHORITY_BYTES + SIGNATURE_METHOD_BYTES + 32,
     REUSE_WITHIN_S = 20, /* sooner than a daemon closes idle connections */
 };
@@ -38,6 +44,7 @@ struct peer_call {
     int attempts;
     struct signed_call signed_call;
     struct curl_slist *headers;
+    struct curl_slist *connect_to;
     char reply_header[SIGNATURE_HEADER_BYTES];
     struct evbuffer *reply;
     char error[CURL_ERROR_SIZE];
@@ -71,6 +78,7 @@ void peer_call_cancel(struct peer_call *call)
         transfers_stop(call->peers->transfers, call->handle);
     curl_easy_cleanup(call->handle);
     curl_slist_free_all(call->headers);
+    curl_slist_free_all(call->connect_to);
     if (call->deadline)
         event_free(call->deadline);
     if (call->reply)
@@ -201,14 +209,23 @@ static bool attempt(struct peer_call *call)
            no_memory(call);
 }
 
+static bool set_url(struct peer_call *call)
+{
+    char path[sizeof PEERS_PATH + SIGNATURE_METHOD_BYTES];
+    char url[URL_BYTES];
+    text_format(path, sizeof path, PEERS_PATH "%s", call->signed_call.method);
+    /* Every host can issue any name, so a name proves nothing; it would only fail behind NAT. */
+    if (call->config->tls.automatic)
+        return trust_any_name(call->handle, call->authority, path, &call->connect_to);
+    text_format(url, sizeof url, "%s://%s%s", config_has_tls(call->config) ? "https" : "http",
+                call->authority, path);
+    return curl_easy_setopt(call->handle, CURLOPT_URL, url) == CURLE_OK;
+}
+
 static bool set_options(struct peer_call *call)
 {
     CURL *handle = call->handle;
     const struct config_tls *tls = &call->config->tls;
-    char url[URL_BYTES];
-    text_format(url, sizeof url, "%s://%s" PEERS_PATH "%s",
-                tls->certificate_file ? "https" : "http", call->authority,
-                call->signed_call.method);
     curl_easy_setopt(handle, CURLOPT_PRIVATE, call);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, call->error);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call->body);
@@ -221,11 +238,9 @@ static bool set_options(struct peer_call *call)
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     /* Leaves a name look-up to end by itself; libcurl would otherwise wait for its thread. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
-    if (tls->ca_file && (curl_easy_setopt(handle, CURLOPT_CAINFO, tls->ca_copy) != CURLE_OK ||
-                         curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) != CURLE_OK))
+    if (tls->ca_copy[0] && !trust_only(handle, tls->ca_copy))
         return no_memory(call);
-    return (curl_easy_setopt(handle, CURLOPT_URL, url) == CURLE_OK &&
-            curl_easy_setopt(handle, CURLOPT_PROXY, "") == CURLE_OK) ||
+    return (set_url(call) && curl_easy_setopt(handle, CURLOPT_PROXY, "") == CURLE_OK) ||
            no_memory(call);
 }
 
@@ -287,6 +302,30 @@ struct peer_call *peers_call(struct peers *peers, const char *address, const cha
 
 /* Receiving. */
 
+static void explain_distrust(struct peer_call *call, const char *cause)
+{
+    struct fault *fault = &call->fault;
+    if (trust_failed_on_dates(call->handle)) {
+        fault_set(fault, FAULT_PEER_UNAUTHORIZED,
+                  "The TLS certificate of %s has expired or is not yet valid, by the clock of %s.",
+                  call->authority, call->config->host_name);
+        fault_hint(fault,
+                   "Compare `date` on both hosts. If the certificate is your own, renew it.");
+    } else if (call->config->tls.automatic) {
+        fault_set(fault, FAULT_PEER_UNAUTHORIZED,
+                  "%s has no token in common with this host, or has a TLS certificate from another "
+                  "authority.",
+                  call->authority);
+        fault_hint(fault, "Give both hosts the same token file and the same [tls] section, and "
+                          "reload their daemons.");
+    } else {
+        fault_set(fault, FAULT_PEER_UNAUTHORIZED, "The TLS certificate of %s is not trusted: %s.",
+                  call->authority, cause);
+        fault_hint(fault, "Set ca under [tls] to the authority that signed it, and name the peer "
+                          "as its certificate does.");
+    }
+}
+
 static void explain_failed_transfer(struct peer_call *call, CURLcode result)
 {
     struct fault *fault = &call->fault;
@@ -296,14 +335,12 @@ static void explain_failed_transfer(struct peer_call *call, CURLcode result)
     if (call->address_was_refused && !call->address_is_checked) {
         not_allowed(call);
     } else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
-        fault_set(fault, FAULT_PEER_UNAUTHORIZED, "The TLS certificate of %s is not trusted: %s.",
-                  call->authority, cause);
-        fault_hint(fault, "Set ca under [tls] to the authority that signed it, and name the peer "
-                          "as its certificate does.");
+        explain_distrust(call, cause);
     } else if (result == CURLE_SSL_CONNECT_ERROR) {
-        fault_set(fault, FAULT_PEER_INCOMPATIBLE, "The TLS handshake with %s failed: %s.",
-                  call->authority, cause);
-        fault_hint(fault, "Turn TLS on for both daemons or for neither.");
+        fault_set(fault, FAULT_PEER_INCOMPATIBLE,
+                  "TLS is on for %s, but probably off for %s. The handshake failed: %s.",
+                  call->config->host_name, call->authority, cause);
+        fault_hint(fault, SAME_TLS_HINT);
     } else if (result == CURLE_UNSUPPORTED_PROTOCOL || result == CURLE_WEIRD_SERVER_REPLY) {
         fault_set(fault, FAULT_PEER_INCOMPATIBLE,
                   "%s does not answer in HTTP: it is another program, or it expects TLS.",
@@ -358,6 +395,13 @@ void peer_call_transfer_done(void *owner, CURLcode result)
     curl_easy_getinfo(call->handle, CURLINFO_RESPONSE_CODE, &status);
     if (result == CURLE_OK && *call->reply_header) {
         take_reply(call);
+        return;
+    }
+    if (status == STATUS_TLS_REQUIRED && !config_has_tls(call->config)) {
+        fault_set(&call->fault, FAULT_PEER_INCOMPATIBLE, "%s speaks only TLS, which is off on %s.",
+                  call->authority, call->config->host_name);
+        fault_hint(&call->fault, SAME_TLS_HINT);
+        finish(call, NULL);
         return;
     }
     if (result != CURLE_OK && result != CURLE_WRITE_ERROR)

@@ -103,10 +103,15 @@ static bool take_number(const char **text, int64_t *number)
     return true;
 }
 
+static int version_of(const struct signed_call *call)
+{
+    return call->from_client ? SIGNATURE_REQUEST_VERSION : SIGNATURE_VERSION;
+}
+
 static void call_fields(const struct signed_call *call, char fields[SIGNATURE_HEADER_BYTES])
 {
     text_format(fields, SIGNATURE_HEADER_BYTES, "%d %s %" PRId64 " %s %" PRId64 " %" PRId64 " %s",
-                SIGNATURE_VERSION, call->instance, call->clock_ms, call->link, call->sequence,
+                version_of(call), call->instance, call->clock_ms, call->link, call->sequence,
                 call->length, call->digest);
 }
 
@@ -114,7 +119,8 @@ static void call_message(const struct signed_call *call, char message[SIGNATURE_
 {
     char fields[SIGNATURE_HEADER_BYTES];
     call_fields(call, fields);
-    text_format(message, SIGNATURE_HEADER_BYTES, "call %s %s", call->method, fields);
+    text_format(message, SIGNATURE_HEADER_BYTES, "%s %s %s", call->from_client ? "request" : "call",
+                call->method, fields);
 }
 
 void signature_write_call(const struct signed_call *call, const struct tokens *tokens,
@@ -131,17 +137,15 @@ void signature_write_call(const struct signed_call *call, const struct tokens *t
     }
 }
 
-enum outcome signature_read_call(const char *header, const char *method,
-                                 const struct tokens *tokens, struct signed_call *call,
-                                 struct signature_key *key)
+static enum outcome read_signed(const char *header, const struct tokens *tokens,
+                                struct signed_call *call, struct signature_key *key)
 {
     int64_t version;
     if (!header || !take_number(&header, &version))
         return OUTCOME_UNAUTHORIZED;
-    if (version != SIGNATURE_VERSION)
+    if (version != version_of(call))
         return OUTCOME_VERSION;
-    if (!take_word(&method, call->method, sizeof call->method) || *method ||
-        !take_word(&header, call->instance, sizeof call->instance) ||
+    if (!take_word(&header, call->instance, sizeof call->instance) ||
         !take_number(&header, &call->clock_ms) ||
         !take_word(&header, call->link, sizeof call->link) ||
         !take_number(&header, &call->sequence) || !take_number(&header, &call->length) ||
@@ -156,19 +160,30 @@ enum outcome signature_read_call(const char *header, const char *method,
     return verify(tokens, message, header, key) ? OUTCOME_OK : OUTCOME_UNAUTHORIZED;
 }
 
+enum outcome signature_read_call(const char *header, const char *method,
+                                 const struct tokens *tokens, struct signed_call *call,
+                                 struct signature_key *key)
+{
+    call->from_client = false;
+    if (!take_word(&method, call->method, sizeof call->method) || *method)
+        return OUTCOME_UNAUTHORIZED;
+    return read_signed(header, tokens, call, key);
+}
+
 static void reply_message(const struct signed_reply *reply, const struct signed_call *call,
                           const char *body_digest, char message[SIGNATURE_HEADER_BYTES])
 {
-    text_format(message, SIGNATURE_HEADER_BYTES, "reply %s %" PRId64 " %d %s %s %" PRId64 " %s",
-                call->link, call->sequence, SIGNATURE_VERSION, outcome_names[reply->outcome],
-                reply->instance, reply->clock_ms, reply->outcome == OUTCOME_OK ? body_digest : "-");
+    text_format(message, SIGNATURE_HEADER_BYTES, "%s %s %" PRId64 " %d %s %s %" PRId64 " %s",
+                call->from_client ? "response" : "reply", call->link, call->sequence,
+                version_of(call), outcome_names[reply->outcome], reply->instance, reply->clock_ms,
+                reply->outcome == OUTCOME_OK ? body_digest : "-");
 }
 
 void signature_write_reply(const struct signed_reply *reply, const struct signed_call *call,
                            const char *body_digest, const struct signature_key *key,
                            char header[SIGNATURE_HEADER_BYTES])
 {
-    text_format(header, SIGNATURE_HEADER_BYTES, "%d %s", SIGNATURE_VERSION,
+    text_format(header, SIGNATURE_HEADER_BYTES, "%d %s", version_of(call),
                 outcome_names[reply->outcome]);
     if (!key)
         return;
@@ -187,7 +202,7 @@ bool signature_read_reply(const char *header, const struct signed_call *call,
     *reply = (struct signed_reply){.outcome = OUTCOME_VERSION};
     int64_t version;
     char name[OUTCOME_BYTES];
-    if (!take_number(&header, &version) || version != SIGNATURE_VERSION ||
+    if (!take_number(&header, &version) || version != version_of(call) ||
         !take_word(&header, name, sizeof name))
         return false;
     for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
@@ -201,4 +216,52 @@ bool signature_read_reply(const char *header, const struct signed_call *call,
     struct signature_key key;
     reply_message(reply, call, body_digest, message);
     return verify(tokens, message, header, &key);
+}
+
+void signature_name_request(struct signed_call *call, bool tls, const char *method,
+                            const char *target_digest)
+{
+    call->from_client = true;
+    text_format(call->method, sizeof call->method, "%s %.16s %s", tls ? "https" : "http", method,
+                target_digest);
+}
+
+enum outcome signature_read_request(const char *header, const struct tokens *tokens,
+                                    struct signed_call *call, struct signature_key *key)
+{
+    return read_signed(header, tokens, call, key);
+}
+
+void signature_describe_content(unsigned status, const char *body, size_t size,
+                                char content[SIGNATURE_CONTENT_BYTES])
+{
+    char digest[SIGNATURE_HEX_BYTES];
+    signature_digest(body, size, digest);
+    text_format(content, SIGNATURE_CONTENT_BYTES, "%u %s", status, digest);
+}
+
+static void event_message(const struct signed_event *event, const struct signed_call *call,
+                          char message[SIGNATURE_HEADER_BYTES])
+{
+    char digest[SIGNATURE_HEX_BYTES];
+    signature_digest(event->data, event->size, digest);
+    text_format(message, SIGNATURE_HEADER_BYTES, "event %s %" PRId64 " %" PRId64 " %s %s",
+                call->link, call->sequence, event->number, digest, event->name);
+}
+
+void signature_write_event(const struct signed_event *event, const struct signed_call *call,
+                           const struct signature_key *key, char mac[SIGNATURE_HEX_BYTES])
+{
+    char message[SIGNATURE_HEADER_BYTES];
+    event_message(event, call, message);
+    sign(key, message, mac);
+}
+
+bool signature_read_event(const char *mac, const struct signed_event *event,
+                          const struct signed_call *call, const struct tokens *tokens)
+{
+    char message[SIGNATURE_HEADER_BYTES];
+    struct signature_key key;
+    event_message(event, call, message);
+    return verify(tokens, message, mac, &key);
 }

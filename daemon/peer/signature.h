@@ -1,7 +1,8 @@
-/* The two headers of the peer protocol, which docs/security.md describes.
+/* The headers of the peer protocol and of the client's requests, which docs/security.md describes.
  *
- *   Rdmabench-Call:  VERSION INSTANCE CLOCK LINK SEQUENCE LENGTH DIGEST MAC[,MAC...]
- *   Rdmabench-Reply: VERSION OUTCOME [INSTANCE CLOCK MAC]
+ *   Rdmabench-Call:    VERSION INSTANCE CLOCK LINK SEQUENCE LENGTH DIGEST MAC[,MAC...]
+ *   Rdmabench-Request: the same
+ *   Rdmabench-Reply:   VERSION OUTCOME [INSTANCE CLOCK MAC]
  */
 #pragma once
 
@@ -12,11 +13,14 @@
 
 #define SIGNATURE_VERSION 1
 #define SIGNATURE_CALL_HEADER "Rdmabench-Call"
+#define SIGNATURE_REQUEST_VERSION 1 /* apart, so that a client outlasts a change between peers */
+#define SIGNATURE_REQUEST_HEADER "Rdmabench-Request"
 #define SIGNATURE_REPLY_HEADER "Rdmabench-Reply"
 #define SIGNATURE_HEADER_BYTES 512
 #define SIGNATURE_ID_BYTES 33
 #define SIGNATURE_HEX_BYTES 65
-#define SIGNATURE_METHOD_BYTES 32
+#define SIGNATURE_METHOD_BYTES 96
+#define SIGNATURE_CONTENT_BYTES 80
 #define SIGNATURE_NO_INSTANCE "-"
 
 enum outcome {
@@ -36,6 +40,7 @@ enum outcome {
 
 /* What a call's signature covers. */
 struct signed_call {
+    bool from_client;
     char method[SIGNATURE_METHOD_BYTES];
     char instance[SIGNATURE_ID_BYTES]; /* the callee's */
     int64_t clock_ms;                  /* the callee's, as the caller reckons it */
@@ -78,3 +83,32 @@ void signature_write_reply(const struct signed_reply *reply, const struct signed
 bool signature_read_reply(const char *header, const struct signed_call *call,
                           const char *body_digest, const struct tokens *tokens,
                           struct signed_reply *reply);
+
+/* A client's request is signed like a call, with these differences. */
+
+/* Its scheme, HTTP method and the digest of its path and query stand for the call's method. */
+void signature_name_request(struct signed_call *call, bool tls, const char *method,
+                            const char *target_digest);
+
+/* signature_read_call for a `call` that has been named. */
+enum outcome signature_read_request(const char *header, const struct tokens *tokens,
+                                    struct signed_call *call, struct signature_key *key);
+
+/* What stands for the `body_digest` of its reply. */
+void signature_describe_content(unsigned status, const char *body, size_t size,
+                                char content[SIGNATURE_CONTENT_BYTES]);
+
+/* Each event of a stream is signed by itself. */
+struct signed_event {
+    int64_t number; /* from 1 */
+    const char *name;
+    const char *data;
+    size_t size;
+};
+
+void signature_write_event(const struct signed_event *event, const struct signed_call *call,
+                           const struct signature_key *key, char mac[SIGNATURE_HEX_BYTES]);
+
+/* Returns whether it is authentic. */
+bool signature_read_event(const char *mac, const struct signed_event *event,
+                          const struct signed_call *call, const struct tokens *tokens);

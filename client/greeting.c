@@ -1,0 +1,83 @@
+#include "greeting.h"
+
+#include "authorities.h"
+#include "base/address.h"
+#include "base/text.h"
+#include "http_error.h"
+
+#define PATH "/healthz"
+#define STATUS_TLS_REQUIRED 426
+
+static bool is_distrusted(const struct transfer *transfer)
+{
+    return transfer->code == CURLE_PEER_FAILED_VERIFICATION ||
+           transfer->code == CURLE_SSL_CACERT_BADFILE;
+}
+
+/* Falling back to plain HTTP is safe: a daemon with TLS takes no request that was signed for it. */
+static bool wants_other_scheme(const struct transfer *transfer)
+{
+    const struct http *http = transfer->http;
+    if (http->scheme_is_fixed)
+        return false;
+    return http->tls ? http->signs && transfer->code == CURLE_SSL_CONNECT_ERROR
+                     : transfer->code == CURLE_OK && transfer->status == STATUS_TLS_REQUIRED;
+}
+
+static bool connect_somehow(struct transfer *transfer)
+{
+    struct http *http = transfer->http;
+    transfer_run(transfer, PATH, NULL);
+    if (wants_other_scheme(transfer)) {
+        http_set_scheme(http, !http->tls);
+        transfer_run(transfer, PATH, NULL);
+    }
+    if (transfer->code == CURLE_OK)
+        return true;
+    /* The first authorities are the likeliest, so theirs is the error to tell. */
+    http_error_no_answer(transfer);
+    while (is_distrusted(transfer) && authorities_next(http))
+        transfer_run(transfer, PATH, NULL);
+    return transfer->code == CURLE_OK;
+}
+
+/* A daemon without a token cannot sign. It is believed where no other host can have answered. */
+static bool may_be_tokenless(const struct transfer *transfer)
+{
+    const struct http *http = transfer->http;
+    if (http->own_daemon)
+        return !http->local.token_file[0];
+    const char *text = NULL;
+    struct in6_addr ip;
+    curl_easy_getinfo(transfer->curl, CURLINFO_PRIMARY_IP, &text);
+    return http->tls || (text && address_ip_from_text(text, &ip) && address_ip_is_loopback(&ip));
+}
+
+static bool judge(const struct transfer *transfer)
+{
+    struct http *http = transfer->http;
+    if (transfer->authentic && transfer->reply.outcome == OUTCOME_STALE)
+        return true;
+    if (http->signs && transfer->reply_header[0])
+        return http_error_unproven(transfer);
+    if (transfer->status != 200)
+        return http_error_refused(transfer);
+    if (http->signs && !may_be_tokenless(transfer))
+        return http_error_unproven(transfer);
+    http->signs = false;
+    return true;
+}
+
+bool greeting_exchange(struct transfer *transfer)
+{
+    struct http *http = transfer->http;
+    if (http->greeted)
+        return true;
+    http->authorities = AUTHORITIES_NONE;
+    authorities_next(http);
+    http->greeted = connect_somehow(transfer) && judge(transfer);
+    if (!http->greeted && http->local.unusable[0])
+        text_append(http->hint, sizeof http->hint, "%sThis host's config was not used: %s.",
+                    http->hint[0] ? " " : "", http->local.unusable);
+    return http->greeted;
+}
