@@ -22,5 +22,6 @@ bool api_add_routes(struct api *api, struct server *server)
         if (!collection_serve(collections[i], api, server))
             return false;
     trial_serve(&api->trials);
+    port_poll_serve(&api->ports);
     return api_start_metrics(api);
 }

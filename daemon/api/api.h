@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/exchange.h"
+#include "health/port_poll.h"
 #include "health/trial.h"
 
 struct server;
@@ -16,6 +17,7 @@ struct api {
     struct sweeps *sweeps;
     struct scoreboard *scoreboard;
     struct trial_services trials;
+    struct port_poll_services ports;
     bool reload_failed;
     int port; /* that it listens on */
     int64_t started_ms;

@@ -209,7 +209,8 @@ static bool start_parts(struct service *service, int port, char *error)
         !(api->tests = tests_new(api->base, config, api->peers, api->store)))
         return false;
     api->trials = (struct trial_services){api->base, api->peers, api->tests, config};
-    return (api->sweeps = start_sweeps(api, config)) != NULL;
+    api->ports = (struct port_poll_services){&api->trials, api->offload, known_ports_open(config)};
+    return api->ports.known && (api->sweeps = start_sweeps(api, config)) != NULL;
 }
 
 static bool start(struct service *service, char *error)
@@ -248,6 +249,7 @@ static void free_parts(struct service *service)
     if (api->tests)
         tests_free(api->tests);
     free(api->scoreboard);
+    known_ports_free(api->ports.known);
     peers_free(api->peers);
     store_close(api->store);
     for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++)

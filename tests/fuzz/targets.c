@@ -23,6 +23,8 @@ const struct fuzz_target fuzz_targets[] = {
     {"http", fuzz_http},
     {"offer", fuzz_offer},
     {"perftest", fuzz_perftest},
+    {"port_poll", fuzz_port_poll},
+    {"port_record", fuzz_port_record},
     {"ports", fuzz_ports},
     {"report", fuzz_report},
     {"request", fuzz_request},
