@@ -24,7 +24,7 @@ static void print_test(const struct perftest *perftest, const json_t *test)
         output_error("%s (side: %s): %s", reply_text(error, "code", "?"),
                      reply_text(error, "side", "?"), reply_text(error, "detail", ""));
         output_error("hint: %s", reply_text(error, "hint", ""));
-    } else if (!reply_is(test, "verdict", "pass")) {
+    } else if (!reply_is(test, "state", "completed")) {
         output_error("test %s: %s, with the verdict %s", reply_text(test, "id", "?"),
                      reply_text(test, "state", "?"), reply_text(test, "verdict", "?"));
     }
@@ -52,6 +52,9 @@ static int run_parsed(struct perftest *perftest)
     if (ended)
         print_test(perftest, follow.document);
     int status = ended ? follow_status(&follow) : http_report(&http);
+    /* perftest judges nothing: it succeeds whenever it has a figure. */
+    if (ended && reply_is(follow.document, "state", "completed"))
+        status = STATUS_OK;
     json_decref(follow.document);
     return status;
 }

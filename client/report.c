@@ -161,7 +161,8 @@ static void print_checks(const json_t *checks)
         const char *name = reply_text(check, "name", "-");
         const char *verdict = reply_text(check, "verdict", "-");
         table_row(&table);
-        table_cell(&table, STYLE_PLAIN, "%s", name);
+        table_cell(&table, STYLE_PLAIN, "%s%s", name,
+                   json_is_true(reply_get(check, "default")) ? " (default)" : "");
         table_cell(&table, STYLE_PLAIN, "%s",
                    reply_text(check, "direction", reply_text(check, "side", "-")));
         table_cell(&table, STYLE_PLAIN, "%s", reply_text(check, "counter", "-"));
@@ -172,6 +173,12 @@ static void print_checks(const json_t *checks)
     }
     output_print(STYLE_PLAIN, "\n");
     table_print(&table);
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        const json_t *check = json_array_get(checks, i);
+        if (reply_get(check, "detail") && !reply_is(check, "reason", "not_measured"))
+            output_print(output_verdict_style(reply_text(check, "verdict", "")), "%s\n",
+                         reply_text(check, "detail", ""));
+    }
 }
 
 static void print_outcome(const json_t *test)

@@ -164,7 +164,7 @@ def test_verify_checks_atomics_by_their_values(hosts, verb):
                  marks=pytest.mark.full)], ids=str)
 def test_loss_is_a_result(run, hosts, fields):
     hosts[0].nic.ports[0].send.set_loss(0.2 if "kind" in fields else 0.05)
-    test = run(direction="forward", **fields)
+    test = run(direction="forward", expect={"max_loss_ratio": 1}, **fields)
     (flow,) = flows(test)
     assert 0 < flow["lost"] == flow["posted"] - flow["received"] < 0.5 * flow["posted"]
     assert flow["messages"] <= flow["received"]
@@ -205,7 +205,7 @@ def test_a_short_counted_run_does_not_beat_its_rate_limit(run, fields):
 def test_asking_again_for_credit_never_posts_past_the_iterations(run, hosts):
     hosts[0].nic.ports[0].send.set_loss(0.2)
     (flow,) = flows(run(transport="ud", direction="forward", size_bytes=1024, depth=1, qps=32,
-                        iterations=5, timeout_s=30))
+                        iterations=5, timeout_s=30, expect={"max_loss_ratio": 1}))
     assert flow["posted"] == flow["received"] + flow["lost"] == 32 * 5
 
 

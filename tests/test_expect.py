@@ -8,10 +8,14 @@ from harness.simnic import PortSpec
 BRIEF = {"duration_s": 0.3, "warmup_s": 0.05}
 
 
+def given_checks(test):
+    return [check for check in test["checks"] if not check["default"]]
+
+
 def verdicts(test, *keys):
     keys = keys or ("direction",)
     return {tuple(check[key] for key in keys) if len(keys) > 1 else check[keys[0]]: check["verdict"]
-            for check in test["checks"]}
+            for check in given_checks(test)}
 
 
 @pytest.fixture
@@ -27,7 +31,7 @@ def test_a_floor_fails_only_the_slow_direction(uneven, verb):
     test = run_to_ending(*uneven, verb=verb, expect={"min_bits_per_s": "40 Mb/s"}, **BRIEF)
     assert (test["state"], test["verdict"], test["error"]) == ("completed", "fail", None)
     assert verdicts(test) == {"forward": "pass", "reverse": "fail"}
-    for check in test["checks"]:
+    for check in given_checks(test):
         assert check["limit"] == 40e6
         assert check["measured"] == test["results"][0][check["direction"]]["bits_per_s"]
 
@@ -93,7 +97,7 @@ def test_what_cannot_be_measured_is_inconclusive(sim):
             ({}, {"max_counter_delta": {"no_such_counter": 0}})):
         test = run_to_ending(*daemons, iterations=5, expect=expect, **fields)
         assert (test["state"], test["verdict"]) == ("completed", "inconclusive"), expect
-        assert {(check["measured"], check["verdict"]) for check in test["checks"]} == {
+        assert {(check["measured"], check["verdict"]) for check in given_checks(test)} == {
             (None, "inconclusive")}
 
 

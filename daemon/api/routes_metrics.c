@@ -14,6 +14,7 @@
 #include "control/tests.h"
 #include "control/wire.h"
 #include "health/scoreboard.h"
+#include "host/counter_kind.h"
 #include "rdma/counters.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"
@@ -76,7 +77,7 @@ static void put_counters(struct exposition *out, const json_t *port, bool losses
     const char *name;
     const json_t *value;
     json_object_foreach (json_object_get(port, "counters"), name, value)
-        if (counters_means_loss(name) == losses && strcmp(name, "port_xmit_data") != 0 &&
+        if (counter_means_errors(name) == losses && strcmp(name, "port_xmit_data") != 0 &&
             strcmp(name, "port_rcv_data") != 0)
             port_sample(out, port, json_number_value(value), "counter", name);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "control/brisk.h"
 #include "control/diagnosis.h"
@@ -188,7 +189,8 @@ static bool perform_run(struct conductor *conductor, const struct run *run, stru
     return true;
 }
 
-static void add_result(struct conductor *conductor, const json_t *const reports[2], bool settled)
+static void add_result(struct conductor *conductor, const json_t *const reports[2],
+                       enum figures_ending ending)
 {
     json_t *intervals = relay_take_intervals(conductor->relay, &conductor->outline, 0);
     struct figures_input input = {
@@ -197,10 +199,11 @@ static void add_result(struct conductor *conductor, const json_t *const reports[
         .reports = {reports[ROLE_LOCAL], reports[ROLE_REMOTE]},
         .intervals = intervals,
         .clock_offset_ns = relay_clock_offset(conductor->relay),
-        .settled = settled,
+        .ending = ending,
     };
-    json_t *result = figures_of_run(&input, &conductor->span);
-    warnings_on_run(conductor->document, result, reports);
+    struct run_figures *run = &conductor->measurement.runs[conductor->measurement.run_count++];
+    json_t *result = figures_of_run(&input, run, &conductor->span);
+    warnings_on_run(conductor->document, run);
     json_array_append_new(json_object_get(conductor->document, "results"), result);
     json_decref(intervals);
     conductor->size = 0;
@@ -209,14 +212,13 @@ static void add_result(struct conductor *conductor, const json_t *const reports[
 /* Loss is a result, but a direction in which nothing arrived has no figure to report. */
 static bool check_arrivals(struct conductor *conductor)
 {
-    const json_t *results = json_object_get(conductor->document, "results");
-    const json_t *result = json_array_get(results, json_array_size(results) - 1);
+    const struct measurement *measurement = &conductor->measurement;
     for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
-        const char *name = request_choice_name("direction", direction);
-        const json_t *flow = json_object_get(result, name);
-        if (wire_number(flow, "loss_ratio") >= 1)
-            return fault_set(&conductor->fault, FAULT_STALLED, "all %lld %s messages were lost",
-                             (long long)wire_integer(flow, "lost"), name);
+        const struct flow_figures *flow =
+            &measurement->runs[measurement->run_count - 1].flows[direction];
+        if (flow->lost / flow->posted >= 1)
+            return fault_set(&conductor->fault, FAULT_STALLED, "all %.0f %s messages were lost",
+                             flow->lost, request_choice_name("direction", direction));
     }
     return true;
 }
@@ -235,7 +237,7 @@ static bool measure_size(struct conductor *conductor, int64_t size)
         ok = perform_run(conductor, &run, &call);
     }
     if (ok)
-        add_result(conductor, (const json_t *const *)call.results, true);
+        add_result(conductor, (const json_t *const *)call.results, FIGURES_SETTLED);
     relay_call_clear(&call);
     return ok && check_arrivals(conductor);
 }
@@ -244,6 +246,11 @@ static void measure(struct conductor *conductor)
 {
     const struct request_list *sizes = &conductor->request.size_bytes;
     conductor->stage = "run";
+    conductor->measurement.runs = calloc(sizes->count, sizeof(struct run_figures));
+    if (!conductor->measurement.runs) {
+        fault_call(&conductor->fault, "calloc", ENOMEM);
+        return;
+    }
     document_stamp(conductor->document, "started_at");
     for (size_t i = 0; i < sizes->count; i++) {
         conductor_enter_state(conductor, "running");
@@ -257,7 +264,9 @@ static void take_readings(struct conductor *conductor, const struct relay_call *
     const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
                                json_object_get(halted->results[ROLE_REMOTE], "run")};
     if (conductor->size && figures_posted(reports) > 0)
-        add_result(conductor, reports, false);
+        add_result(conductor, reports,
+                   conductor->fault.code == FAULT_TIMEOUT ? FIGURES_OUT_OF_TIME
+                                                          : FIGURES_CUT_SHORT);
     /* A loopback port carries everything twice; a shared or a failed one, an unknown load. */
     bool accountable = conductor->fault.code == FAULT_NONE && !*conductor->group;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
@@ -289,6 +298,23 @@ static void echo_fitted_settings(const struct conductor *conductor)
     json_object_set_new(conductor->document, "request", echo);
 }
 
+/* The test need not have its link to itself in a loopback, or on a port that its group shares. */
+static void judge(struct conductor *conductor)
+{
+    struct measurement *measurement = &conductor->measurement;
+    const struct endpoint *ends = conductor->path.ends;
+    int64_t link = number_min(ends[ROLE_LOCAL].link_bits_per_s, ends[ROLE_REMOTE].link_bits_per_s);
+    measurement->request = &conductor->request;
+    measurement->fault = conductor->fault.code;
+    measurement->link_bits_per_s = link > 0 ? (double)link : NAN;
+    measurement->round_trip_ns = (double)conductor->tuning.round_trip_ns;
+    if (!*conductor->group && !route_is_loopback(conductor))
+        measurement->usable_bits_per_s =
+            fmin(ends[ROLE_LOCAL].usable_bits_per_s, ends[ROLE_REMOTE].usable_bits_per_s);
+    warnings_on_loss(conductor->document, measurement);
+    checks_apply(conductor->document, measurement);
+}
+
 static void wind_up(struct conductor *conductor)
 {
     struct fault ignored = {0};
@@ -305,7 +331,7 @@ static void wind_up(struct conductor *conductor)
 
     text_copy(conductor->fault.stage, sizeof conductor->fault.stage, stage);
     echo_fitted_settings(conductor);
-    checks_apply(conductor->document, &conductor->request, conductor->fault.code == FAULT_NONE);
+    judge(conductor);
     document_end(conductor->document, &conductor->fault);
 }
 
@@ -319,7 +345,7 @@ static bool tell_peer(struct conductor *conductor, const char *op, json_t *args)
 }
 
 /* The peer is spared a result that it would throw away. It refuses that when somebody there waits
- * for the result, and so does an older version. One that has yet to halt is not asked: its refusal
+ * for the result. One that has yet to halt is not asked: its refusal
  * would wait for its device. */
 static void close_peer(struct conductor *conductor)
 {
@@ -335,6 +361,7 @@ void conductor_run(struct conductor *conductor)
         measure(conductor);
     wind_up(conductor);
     close_peer(conductor);
+    free(conductor->measurement.runs);
     relay_call_clear(&conductor->prepared);
     relay_call_clear(&conductor->opened);
     relay_call_clear(&conductor->attached);

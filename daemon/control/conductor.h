@@ -16,6 +16,7 @@ struct conductor {
     bool gated;
     json_t *document; /* the conductor's own; final when conductor_run returns */
     struct figures_span span;
+    struct measurement measurement; /* set its `asked` too */
 
     const char *stage;
     struct fault fault;

@@ -74,6 +74,7 @@ static bool equip(struct test *test, const struct request *request,
     struct conductor *conductor = &initiator->conductor;
     initiator->test = test;
     initiator->request = conductor->request = *request;
+    conductor->measurement.asked = &initiator->request;
     conductor->keep = options->keep;
     conductor->gated = options->gated;
     text_copy(conductor->group, sizeof conductor->group, options->group);

@@ -63,6 +63,16 @@ json_t *offer_port_to_json(const struct port *port)
     // clang-format on
 }
 
+static json_t *port_with_rates(const struct port *port)
+{
+    json_t *json = offer_port_to_json(port);
+    if (port->pcie_bits_per_s > 0)
+        json_object_set_new(json, "pcie_bits_per_s", json_real(port->pcie_bits_per_s));
+    if (port->usable_bits_per_s > 0)
+        json_object_set_new(json, "usable_bits_per_s", json_real(port->usable_bits_per_s));
+    return json;
+}
+
 json_t *offer_to_json(const struct inventory *inventory, const struct config *config)
 {
     struct offer offer = {0};
@@ -74,7 +84,7 @@ json_t *offer_to_json(const struct inventory *inventory, const struct config *co
             text_append(offer.trouble, sizeof offer.trouble, "%s%s (%s)",
                         offer.trouble[0] ? ", " : "", device->name, device->error);
         for (size_t p = 0; p < device->port_count && json_array_size(ports) < OFFER_MAX_PORTS; p++)
-            ports = member_append(ports, offer_port_to_json(&device->ports[p]));
+            ports = member_append(ports, port_with_rates(&device->ports[p]));
     }
     return json_pack("{ss so so}", "host", offer.host, "trouble", member_text(offer.trouble),
                      "ports", ports);
@@ -141,6 +151,7 @@ static bool read_words(const json_t *json, struct port *port)
 static bool read_port(const json_t *json, struct port *port)
 {
     port->excluded = json_is_true(json_object_get(json, "excluded"));
+    port->usable_bits_per_s = json_number_value(json_object_get(json, "usable_bits_per_s"));
     port->grh_required = json_is_true(json_object_get(json, "grh_required"));
     return member_read_text(json, "device", port->device, sizeof port->device) && port->device[0] &&
            member_read_int(json, "port", 0, UINT8_MAX, &port->number) && port->number > 0 &&

@@ -6,6 +6,7 @@
 #include "control/choice.h"
 #include "control/member.h"
 #include "control/pairing.h"
+#include "host/port_rates.h"
 
 /* The best pairings so far, best first. */
 struct shortlist {
@@ -21,12 +22,24 @@ struct search {
     int inactive_affinity;   /* 0 when there is none */
 };
 
-json_t *path_offer(const struct config *config)
+static json_t *make_offer(const struct config *config, bool with_rates)
 {
     struct inventory *inventory = inventory_read(config);
+    if (inventory && with_rates)
+        port_rates_read(inventory);
     json_t *offer = inventory ? offer_to_json(inventory, config) : NULL;
     inventory_free(inventory);
     return offer;
+}
+
+json_t *path_offer(const struct config *config)
+{
+    return make_offer(config, false);
+}
+
+json_t *path_offer_with_rates(const struct config *config)
+{
+    return make_offer(config, true);
 }
 
 static void shortlist_add(struct shortlist *list, const struct pairing *pairing)
@@ -148,6 +161,7 @@ static struct endpoint make_endpoint(const struct port *port, const struct port_
         .grh_required = port->grh_required,
         .mtu = port->mtu,
         .link_bits_per_s = port->link_bits_per_s,
+        .usable_bits_per_s = port->usable_bits_per_s,
         .numa_node = port->numa_node,
     };
     text_copy(end.device, sizeof end.device, port->device);

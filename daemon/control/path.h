@@ -18,6 +18,9 @@ struct path {
  * peer protocol. A new reference, or NULL when out of memory. */
 json_t *path_offer(const struct config *config);
 
+/* The same, with what host/port_rates.h finds. */
+json_t *path_offer_with_rates(const struct config *config);
+
 /* Fills `paths` with the pairs worth probing, best first, and returns their number. When the best
  * pair is surely on one network, the others are only more addresses on the same two ports, so that
  * a broken rail is reported and not passed over. With none it returns 0 and no_device, port_down or

@@ -17,11 +17,11 @@ static json_t *counts_to_json(const struct counts *counts, uint64_t messages)
 static json_t *lane_to_json(const struct lane_report *lane)
 {
     json_t *json = counts_to_json(&lane->counts, lane->messages);
-    json_object_update_new(json, json_pack("{s:I, s:I, s:i, s:i, s:i, s:i, s:b}", "opened_ns",
-                                           lane->opened_ns, "closed_ns", lane->closed_ns, "depth",
-                                           lane->depth, "batch", lane->batch, "signal_every",
-                                           lane->signal_every, "inline", lane->inline_bytes,
-                                           "cpu_bound", lane->cpu_bound));
+    json_object_update_new(
+        json, json_pack("{s:I, s:I, s:I, s:i, s:i, s:i, s:i, s:b}", "lead_ns", lane->lead_ns,
+                        "opened_ns", lane->opened_ns, "closed_ns", lane->closed_ns, "depth",
+                        lane->depth, "batch", lane->batch, "signal_every", lane->signal_every,
+                        "inline", lane->inline_bytes, "cpu_bound", lane->cpu_bound));
     return json;
 }
 
@@ -103,7 +103,7 @@ static json_t *latency_to_json(const struct engine *engine)
     return latency;
 }
 
-static json_t *end_to_json(const struct engine *engine, enum end end)
+static json_t *end_to_json(struct engine *engine, enum end end)
 {
     const struct plan *plan = engine_plan(engine);
     if (!plan->ends[end])
@@ -118,13 +118,21 @@ static json_t *end_to_json(const struct engine *engine, enum end end)
             add_label(&labels[i], &lane.labels[i]);
     }
     bool timed_trips = end == END_ACTIVE && !plan_streams(plan);
-    return json_pack("{s:o, s:o, s:o?}", "lanes", lanes, "labels",
+    return json_pack("{s:o, s:o, s:o, s:o?}", "worst_second",
+                     wire_real(engine_worst_second(engine, end)), "lanes", lanes, "labels",
                      labels_to_json(labels, plan->flow_label_count), "latency",
                      timed_trips ? latency_to_json(engine) : NULL);
 }
 
-json_t *report_run(const struct engine *engine)
+json_t *report_run(struct engine *engine)
 {
-    return json_pack("{s:[o, o]}", "ends", end_to_json(engine, END_ACTIVE),
-                     end_to_json(engine, END_PASSIVE));
+    struct delays delays = engine_delays(engine);
+    // clang-format off
+    return json_pack("{s:[o, o], s:I, s:I, s:I, s:I}",
+        "ends", end_to_json(engine, END_ACTIVE), end_to_json(engine, END_PASSIVE),
+        "waited_ns", delays.waited_ns,
+        "paused_ns", delays.paused_ns,
+        "paused_second_ns", delays.paused_second_ns,
+        "throttled_ns", engine_throttled_ns(engine));
+    // clang-format on
 }

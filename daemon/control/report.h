@@ -7,4 +7,4 @@
 #include "engine/engine.h"
 
 /* After engine_settle or engine_halt. A new reference. */
-json_t *report_run(const struct engine *engine);
+json_t *report_run(struct engine *engine);

@@ -9,6 +9,7 @@
 #include "control/probing.h"
 #include "control/wire.h"
 #include "result/document.h"
+#include "result/warnings.h"
 
 /* No further candidate is tried after this, so that a failure is explained within 15 s. */
 #define SEARCH_NS (8 * NS_PER_S)
@@ -126,9 +127,9 @@ static int find_busy_side(struct conductor *conductor, const struct relay_call *
         const json_t *seen = json_object_get(load->results[role], "bits_per_s");
         *bits_per_s = json_number_value(seen);
         if (!json_is_number(seen) || end->link_bits_per_s <= 0)
-            document_warn(conductor->document, "load_unknown", role,
-                          "%s tells no byte counts or no rate, so other traffic on it goes unseen",
-                          end->device);
+            warnings_add(conductor->document, WARNING_LOAD_UNKNOWN, role,
+                         "%s tells no byte counts or no rate, so other traffic on it goes unseen",
+                         end->device);
         else if (!conductor->port_shared[role] &&
                  *bits_per_s > IN_USE_RATIO * (double)end->link_bits_per_s)
             return role;
@@ -227,8 +228,8 @@ static bool try_others(struct conductor *conductor, struct route_search *search)
     }
     relay_call_clear(&halted);
     if (!blocked) {
-        document_warn(conductor->document, "path_passed_over", FAULT_SIDE_PATH,
-                      "a likelier path failed its probe: %s", first.detail);
+        warnings_add(conductor->document, WARNING_PATH_PASSED_OVER, FAULT_SIDE_PATH,
+                     "a likelier path failed its probe: %s", first.detail);
         relay_call_clear(&conductor->halted);
         conductor->halted.op = NULL;
         return conductor->fault.code == FAULT_NONE;

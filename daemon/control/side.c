@@ -372,6 +372,7 @@ struct side *side_new(struct side_host *host, const struct config *config,
     side->station.role = role;
     side->station.config = config_ref(config);
     side->station.interrupt = &side->interrupt;
+    side->station.streams = request->kind == KIND_BANDWIDTH;
     side->station.threads = request->threads;
     side->ticket.on_grant = conclude_acquire;
     text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);

@@ -58,7 +58,8 @@ void station_close(struct station *station)
 static json_t *offer(struct station *station, const json_t *args, struct fault *fault)
 {
     (void)args, (void)fault;
-    return json_pack("{s:o}", "offer", path_offer(station->config));
+    return json_pack("{s:o}", "offer",
+                     (station->streams ? path_offer_with_rates : path_offer)(station->config));
 }
 
 static bool open_link(struct station *station, const json_t *args, struct fault *fault)

@@ -28,6 +28,7 @@ struct station {
     const struct interrupt *interrupt;
     struct gauges *gauges; /* may be NULL */
 
+    bool streams;    /* it is a bandwidth test */
     int64_t threads; /* that `gauges` was made for */
     enum station_stage stage;
     bool unreported;        /* a run has started and not settled */

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "engine/flow.h"
 #include "engine/joiner.h"
 #include "engine/worker.h"
@@ -23,6 +24,8 @@ struct engine {
     struct worker **workers;
     unsigned worker_count; /* all of them, once connected */
     int report_fd;
+    struct worst_second worst_seconds[2]; /* by enum end */
+    int64_t throttled_before_ns;
 };
 
 static bool open_device(struct engine *engine, struct fault *fault)
@@ -128,6 +131,7 @@ static bool start_workers(struct engine *engine, struct fault *fault)
             .lanes = {lane_of(engine, END_ACTIVE, i), lane_of(engine, END_PASSIVE, i)},
             .channel = engine->channels[i],
             .gauges = engine->gauges,
+            .worst_seconds = engine->worst_seconds,
             .report_fd = engine->report_fd,
         };
         engine->workers[i] = worker_new(&setup, fault);
@@ -211,6 +215,9 @@ void engine_watch(struct engine *engine, struct fault *fault)
 
 bool engine_arm(struct engine *engine, const struct run *run, struct fault *fault)
 {
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
+        worst_second_reset(&engine->worst_seconds[end], engine->plan.threads);
+    engine->throttled_before_ns = cgroup_throttled_ns();
     return command(engine, (struct order){.kind = ORDER_ARM, .run = *run}, NULL, fault);
 }
 
@@ -262,6 +269,8 @@ void engine_report(const struct engine *engine, enum end end, unsigned worker,
     report->messages = lane->window.messages;
     report->opened_ns = lane->window.opened_ns;
     report->closed_ns = lane->window.last_ns;
+    if (lane->window.state != WINDOW_AHEAD && !lane->run.iterations)
+        report->lead_ns = lane->window.opened_ns - lane->window.open_after_ns;
     report->depth = streams ? lane->cadence.depth : 1;
     report->batch = streams ? lane->cadence.batch : 1;
     report->signal_every = streams ? lane->cadence.signal_every : 1;
@@ -271,6 +280,24 @@ void engine_report(const struct engine *engine, enum end end, unsigned worker,
     for (const struct conn *conn = lane->conns; conn < lane->conns + lane->conn_count; conn++)
         report_conn(lane, conn, ns_per_tick,
                     &report->labels[plan_label_of(&engine->plan, conn->index)]);
+}
+
+double engine_worst_second(struct engine *engine, enum end end)
+{
+    return worst_second_rate(&engine->worst_seconds[end]);
+}
+
+struct delays engine_delays(const struct engine *engine)
+{
+    struct delays worst = {0};
+    for (unsigned i = 0; i < engine->worker_count; i++)
+        delays_merge(&worst, worker_delays(engine->workers[i]));
+    return worst;
+}
+
+int64_t engine_throttled_ns(const struct engine *engine)
+{
+    return cgroup_throttled_ns() - engine->throttled_before_ns;
 }
 
 double engine_merge_round_trips(const struct engine *engine, struct histogram *into)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/interrupt.h"
+#include "engine/delays.h"
 #include "engine/gauge.h"
 #include "engine/lane.h"
 
@@ -21,7 +22,8 @@ struct lane_report {
     uint64_t messages; /* in its window */
     int64_t opened_ns; /* 0 when that never opened */
     int64_t closed_ns;
-    unsigned depth; /* these four are an active end's effective settings */
+    int64_t lead_ns; /* from the end of the warm-up to the completion that opened the window */
+    unsigned depth;  /* these four are an active end's effective settings */
     unsigned batch;
     unsigned signal_every;
     unsigned inline_bytes;
@@ -71,6 +73,15 @@ void engine_halt(struct engine *engine, struct fault *fault);
 /* The rest is valid after engine_settle or engine_halt. */
 void engine_report(const struct engine *engine, enum end end, unsigned worker,
                    struct lane_report *report);
+
+/* In messages a second; NaN where there is none. */
+double engine_worst_second(struct engine *engine, enum end end);
+
+/* The worst of its workers'. */
+struct delays engine_delays(const struct engine *engine);
+
+/* For how long a CPU quota has stopped the daemon since engine_arm. Blocks. */
+int64_t engine_throttled_ns(const struct engine *engine);
 
 /* Adds the active end's round trips to `into`, and returns the nanoseconds in its unit. */
 double engine_merge_round_trips(const struct engine *engine, struct histogram *into);

@@ -36,6 +36,11 @@ struct worker {
     uint64_t idle_passes;
     bool cpu_bound;
     bool running;
+    struct delay_meter delays;
+    struct second_feed {
+        enum window_state state;
+        uint64_t progress;
+    } fed[2]; /* by enum end: what its worst_second has been told */
     struct fault fault;
 
     pthread_t thread;
@@ -74,6 +79,10 @@ static void report(struct worker *worker, enum worker_state state)
 
 static void set_running(struct worker *worker, bool running)
 {
+    if (running)
+        delay_meter_start(&worker->delays, clock_now_ns());
+    else if (worker->running)
+        delay_meter_stop(&worker->delays);
     worker->running = running;
     for (unsigned i = 0; i < MAX_WATCHES && worker->watches[i]; i++) {
         if (running)
@@ -130,6 +139,32 @@ static void publish(const struct worker *worker, const struct lane *lane, bool m
     gauges_publish(worker->setup.gauges, lane->end, worker->setup.index, reading, measuring);
 }
 
+/* From the end of the warm-up and not from the window's first completion, so that a flow that
+ * stands still at first shows too. */
+static void feed_worst_second(struct worker *worker, const struct lane *lane, bool measuring)
+{
+    struct worst_second *worst = &worker->setup.worst_seconds[lane->end];
+    struct second_feed *fed = &worker->fed[lane->end];
+    if (!plan_streams(lane->plan) || !plan_end_measures(lane->plan, lane->end) ||
+        fed->state == WINDOW_CLOSED || lane->now_ns < lane->window.open_after_ns)
+        return;
+    if (fed->state == WINDOW_AHEAD) {
+        *fed = (struct second_feed){WINDOW_OPEN, lane->progress};
+        worst_second_begin(worst);
+    }
+    bool all_arrived =
+        lane->run.iterations && lane->progress >= lane->run.iterations * lane->conn_count;
+    /* After the last arrival of a counted run, nothing says whether more is to come. */
+    if (lane->run.iterations && lane->end == END_PASSIVE && lane->progress == fed->progress)
+        return;
+    worst_second_add(worst, lane->progress - fed->progress, lane->now_ns);
+    fed->progress = lane->progress;
+    if (all_arrived || (!measuring && lane->window.state != WINDOW_AHEAD)) {
+        fed->state = WINDOW_CLOSED;
+        worst_second_end(worst);
+    }
+}
+
 /* The slow path, once a slice: timeouts, tuning, progress, and the end of an order. */
 static void review(struct worker *worker, int64_t now_ns)
 {
@@ -143,8 +178,10 @@ static void review(struct worker *worker, int64_t now_ns)
             lane_stop(lane);
         if (owes || lane->posting)
             check_stall(worker, lane);
-        publish(worker, lane,
-                lane->window.state == WINDOW_OPEN && (lane->posting || lane->end == END_PASSIVE));
+        bool measuring =
+            lane->window.state == WINDOW_OPEN && (lane->posting || lane->end == END_PASSIVE);
+        publish(worker, lane, measuring);
+        feed_worst_second(worker, lane, measuring);
         awaited |= owes;
     }
     if (worker->fault.code != FAULT_NONE) {
@@ -219,6 +256,9 @@ static void take_turn(struct worker *worker)
     int64_t now_ns = clock_now_ns();
     uint64_t busy_before = worker->busy_passes;
     bool asleep = !worker->stepping_count || spin(worker, &now_ns);
+    /* Before the review, whose report may be read at once. */
+    if (worker->stepping_count)
+        delay_meter_note(&worker->delays, now_ns, asleep ? BACKSTOP_NS : 0);
     review(worker, now_ns);
     if (!worker->running || !worker->stepping_count)
         return;
@@ -288,8 +328,10 @@ static void on_order(struct mail *mail)
             apply_order(&worker->order, worker->setup.lanes[end]);
     if (worker->order.kind == ORDER_STOP)
         judge_load(worker);
-    if (worker->order.kind == ORDER_ARM)
+    if (worker->order.kind == ORDER_ARM) {
+        worker->fed[END_ACTIVE] = worker->fed[END_PASSIVE] = (struct second_feed){0};
         set_running(worker, true);
+    }
     if (worker->order.kind == ORDER_START) {
         worker->busy_passes = worker->idle_passes = 0;
         take_turn(worker);
@@ -303,7 +345,9 @@ static void on_order(struct mail *mail)
 static void on_quit(struct mail *mail)
 {
     struct worker *worker = CONTAINER_OF(mail, struct worker, quit_mail);
-    worker->running = false;
+    if (worker->running && worker->stepping_count)
+        delay_meter_note(&worker->delays, clock_now_ns(), 0);
+    set_running(worker, false);
     event_base_loopbreak(worker->base);
 }
 
@@ -425,6 +469,11 @@ void worker_halt(struct worker *worker)
 int64_t worker_cpu_ns(const struct worker *worker)
 {
     return worker->cpu_ns;
+}
+
+const struct delays *worker_delays(const struct worker *worker)
+{
+    return &worker->delays.delays;
 }
 
 bool worker_was_cpu_bound(const struct worker *worker)

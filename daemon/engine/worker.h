@@ -2,8 +2,10 @@
  * channel, its timer and its orders. */
 #pragma once
 
+#include "engine/delays.h"
 #include "engine/gauge.h"
 #include "engine/lane.h"
+#include "engine/worst_second.h"
 
 struct worker;
 
@@ -24,10 +26,11 @@ struct order {
 struct worker_setup {
     const struct plan *plan;
     unsigned index;
-    struct lane *lanes[2];            /* by enum end; either may be NULL */
-    struct ibv_comp_channel *channel; /* NULL for TCP */
-    struct gauges *gauges;            /* may be NULL */
-    int report_fd;                    /* an eventfd, written when an order is done or has failed */
+    struct lane *lanes[2];              /* by enum end; either may be NULL */
+    struct ibv_comp_channel *channel;   /* NULL for TCP */
+    struct gauges *gauges;              /* may be NULL */
+    struct worst_second *worst_seconds; /* by enum end */
+    int report_fd; /* an eventfd, written when an order is done or has failed */
 };
 
 enum worker_state {
@@ -57,5 +60,8 @@ int64_t worker_cpu_ns(const struct worker *worker);
 
 /* After ORDER_SETTLE or worker_halt: it hardly ever had to wait, so it was the bottleneck. */
 bool worker_was_cpu_bound(const struct worker *worker);
+
+/* In the last run. After ORDER_SETTLE or worker_halt. */
+const struct delays *worker_delays(const struct worker *worker);
 
 void worker_free(struct worker *worker);

@@ -28,7 +28,7 @@ struct hello {
 static void read_ports(struct job *job)
 {
     struct hello *hello = CONTAINER_OF(job, struct hello, job);
-    json_t *offer = path_offer(hello->config);
+    json_t *offer = path_offer_with_rates(hello->config);
     if (!offer || json_object_set_new(hello->reply, "ports", protocol_ports(offer)) != 0) {
         json_decref(hello->reply);
         hello->reply = protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports.");

@@ -50,16 +50,6 @@ static bool contains_any(const char *name, const char *const *parts, size_t coun
     return false;
 }
 
-bool counters_means_loss(const char *name)
-{
-    static const char *const parts[] = {
-        "seq_err",         "out_of_seq",       "duplicate_request", "ack_timeout", "retrans",
-        "retry_err",       "retry_exceeded",   "out_of_buffer",     "discard",     "crc",
-        "port_rcv_errors", "physical_errors",  "integrity_errors",  "overrun",     "uncorrect",
-        "relay_errors",    "constraint_errors"};
-    return strcmp(name, "symbol_error") == 0 || contains_any(name, parts, ARRAY_LENGTH(parts));
-}
-
 static bool is_saturated(const char *name, uint64_t value)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(narrow_counters); i++)

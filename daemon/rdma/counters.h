@@ -25,9 +25,6 @@ void counters_free(struct counters *counters);
 /* What changed from `before` to `after`, allowing for 32-bit counters that wrap. */
 struct counters counters_delta(const struct counters *before, const struct counters *after);
 
-/* Whether a rise of this counter means that packets were lost, damaged or sent again. */
-bool counters_means_loss(const char *name);
-
 /* Sent, then received. Some NICs count only RDMA for the port, and only the rest for its netdev. */
 struct traffic {
     uint64_t port_words[2];

@@ -36,6 +36,7 @@ struct endpoint {
     char netdev[IF_NAMESIZE];  /* empty when it has none */
     int mtu;                   /* active, in bytes */
     int64_t link_bits_per_s;   /* 0 when unknown */
+    double usable_bits_per_s;  /* as in struct port; known only to the initiator */
     int numa_node;             /* -1 when unknown */
     char pci[16];              /* empty when it is no PCI device */
 };
@@ -72,6 +73,10 @@ struct port {
     int64_t link_bits_per_s; /* 0 when unknown */
     int numa_node;           /* -1 when unknown */
     char pci[INVENTORY_PCI_BYTES];
+
+    /* From port_rates_read, and 0 when unknown. */
+    double pcie_bits_per_s;
+    double usable_bits_per_s; /* the part of its link rate that it can count on; 0 for software */
 
     bool excluded; /* by the config; it then has no rail */
     char rail[INVENTORY_NAME_BYTES];

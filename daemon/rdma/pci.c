@@ -63,6 +63,34 @@ struct pci_link pci_read_link(const char *directory)
     };
 }
 
+static double link_bits_per_s(const char *directory)
+{
+    double gt_per_s = read_speed(directory, "current_link_speed");
+    double coding = gt_per_s < 8 ? 8.0 / 10 : 128.0 / 130;
+    return gt_per_s * 1e9 * coding * read_width(directory, "current_link_width");
+}
+
+double pci_path_bits_per_s(const char *device_directory)
+{
+    char link[PATH_MAX];
+    char directory[PATH_MAX];
+    text_format(link, sizeof link, "%s/device", device_directory);
+    double narrowest = 0;
+    char *slash = realpath(link, directory) ? strrchr(directory, '/') : NULL;
+    for (; slash && pci_parse(slash + 1) >= 0; slash = strrchr(directory, '/')) {
+        double rate = link_bits_per_s(directory);
+        if (rate > 0 && (narrowest <= 0 || rate < narrowest))
+            narrowest = rate;
+        *slash = '\0';
+    }
+    return narrowest;
+}
+
+bool pci_same_slot(const char *address, const char *other)
+{
+    return pci_parse(address) >= 0 && pci_parse(address) >> 3 == pci_parse(other) >> 3;
+}
+
 /* The device's directory, whose path names every bridge above it. */
 static bool find_directory(const char *address, char directory[PATH_MAX])
 {

@@ -21,6 +21,13 @@ struct pci_link {
 /* Blocks, and may wake the device. */
 struct pci_link pci_read_link(const char *directory);
 
+/* What the narrowest link between an RDMA device, by its sysfs directory, and the root can carry
+ * each way, before packet headers; 0 when unknown. Blocks, and may wake the device. */
+double pci_path_bits_per_s(const char *device_directory);
+
+/* Whether two addresses are functions of one card. */
+bool pci_same_slot(const char *address, const char *other);
+
 /* Higher for devices that are nearer each other: by shared bridges, then NUMA node, then address.
  * Blocks. */
 int64_t pci_nearness(const char *address, const char *other);

@@ -8,7 +8,8 @@
 #define SMALL_BYTES 8
 #define LARGEST_OF_ALL_BYTES ((int64_t)8 << 20)
 #define DURATION_S 2
-#define PING_ITERATIONS 10
+/* Enough that heavy loss cannot be taken for chance. */
+#define PING_ITERATIONS 32
 #define TIMED_WARMUP_S 0.2
 #define COUNTED_WARMUP_S 0.005
 #define PING_TIMEOUT_S 15
@@ -122,6 +123,8 @@ static void resolve_floor(const struct request_floor *shared, struct request_flo
     inherit(&floor->min_link_ratio, shared->min_link_ratio);
     inherit(&floor->max_p99_ns, shared->max_p99_ns);
     inherit(&floor->max_loss_ratio, shared->max_loss_ratio);
+    inherit(&floor->min_share_ratio, shared->min_share_ratio);
+    inherit(&floor->min_worst_second_ratio, shared->min_worst_second_ratio);
 }
 
 static bool resolve_counters(const struct request_counter_limits *shared,

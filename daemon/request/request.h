@@ -63,6 +63,8 @@ struct request_floor {
     double min_link_ratio;
     double max_p99_ns;
     double max_loss_ratio;
+    double min_share_ratio;
+    double min_worst_second_ratio;
 };
 
 struct request_counter_limits {

@@ -42,11 +42,15 @@ static const struct field side_fields[] = {
     {"min_bits_per_s", &field_number, AT(min_bits_per_s), .unit = UNIT_BITS_PER_S, .max = 1e15,    \
      .help = "The lowest payload rate that passes"},                                               \
     {"min_link_ratio", &field_number, AT(min_link_ratio), .unit = UNIT_RATIO, .max = 1,            \
-     .help = "The lowest share of the slower port's rate that passes"},                            \
+     .help = "The lowest share of the slower port's rate that passes; by default 0.5, 0 for any"}, \
     {"max_p99_ns", &field_number, AT(max_p99_ns), .unit = UNIT_NS, .max = 3600e9,                  \
      .help = "The highest 99th percentile of latency that passes"},                                \
     {"max_loss_ratio", &field_number, AT(max_loss_ratio), .unit = UNIT_RATIO, .max = 1,            \
-     .help = "The highest share of lost messages that passes"}
+     .help = "The highest share of lost messages that passes; by default 0.001"},                  \
+    {"min_share_ratio", &field_number, AT(min_share_ratio), .unit = UNIT_RATIO, .max = 1,          \
+     .help = "The least for a flow label or an incast's sender, beside the best; by default 0.25"},\
+    {"min_worst_second_ratio", &field_number, AT(min_worst_second_ratio), .unit = UNIT_RATIO,      \
+     .max = 1, .help = "The least for the worst second, as a share of the floor; by default 0.5"}
 // clang-format on
 
 #define FLOOR(member) FIELD_AT(struct request_floor, member)
@@ -94,7 +98,7 @@ const struct field request_fields[] = {
     {"duration_s", &field_number, AT(duration_s), .unit = UNIT_SECONDS, .min = 0.001, .max = YEAR_S,
      .help = "Measured time for each size; by default 2 s"},
     {"iterations", &field_integer, AT(iterations), .min = 1, .max = 1e15,
-     .help = "Messages per queue pair and direction, in place of a duration; 10 for a ping"},
+     .help = "Messages per queue pair and direction, in place of a duration; 32 for a ping"},
     {"warmup_s", &field_number, AT(warmup_s), .unit = UNIT_SECONDS, .max = 3600,
      .help = "Uncounted traffic first; by default 0.2 s, 5 ms with iterations, 0 for a ping"},
     {"qps", &field_integer, AT(qps), .min = 1, .max = 0x1p24,

@@ -1,5 +1,9 @@
 libdaemon_a_SOURCES += daemon/result/checks.c daemon/result/checks.h
+libdaemon_a_SOURCES += daemon/result/disturbance.c daemon/result/disturbance.h
 libdaemon_a_SOURCES += daemon/result/document.c daemon/result/document.h
 libdaemon_a_SOURCES += daemon/result/figures.c daemon/result/figures.h
+libdaemon_a_SOURCES += daemon/result/measurement.h
+libdaemon_a_SOURCES += daemon/result/rules.c daemon/result/rules.h
 libdaemon_a_SOURCES += daemon/result/summary.c daemon/result/summary.h
+libdaemon_a_SOURCES += daemon/result/summary_codec.c
 libdaemon_a_SOURCES += daemon/result/warnings.c daemon/result/warnings.h

@@ -65,26 +65,6 @@ void document_stamp(json_t *document, const char *key)
     json_object_set_new(document, key, json_string(now));
 }
 
-void document_warn(json_t *document, const char *code, enum fault_side side, const char *format,
-                   ...)
-{
-    json_t *warnings = json_object_get(document, "warnings");
-    size_t i;
-    const json_t *warning;
-    json_array_foreach (warnings, i, warning)
-        if (strcmp(wire_text(warning, "code"), code) == 0 &&
-            strcmp(wire_text(warning, "side"), fault_side_name(side)) == 0)
-            return;
-
-    char detail[512];
-    va_list args;
-    va_start(args, format);
-    text_vformat(detail, sizeof detail, format, args);
-    va_end(args);
-    json_array_append_new(warnings, json_pack("{s:s, s:s, s:s}", "code", code, "side",
-                                              fault_side_name(side), "detail", detail));
-}
-
 static bool has_check(const json_t *document, const char *verdict)
 {
     size_t i;
@@ -97,11 +77,9 @@ static bool has_check(const json_t *document, const char *verdict)
 
 static const char *verdict_of(const json_t *document, enum fault_code code)
 {
-    if (code != FAULT_NONE)
-        return fault_blames_rdma(code) ? "fail" : "inconclusive";
-    if (has_check(document, "fail"))
+    if (fault_blames_rdma(code) || has_check(document, "fail"))
         return "fail";
-    return has_check(document, "inconclusive") ? "inconclusive" : "pass";
+    return code != FAULT_NONE || has_check(document, "inconclusive") ? "inconclusive" : "pass";
 }
 
 void document_end(json_t *document, const struct fault *fault)

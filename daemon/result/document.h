@@ -24,9 +24,6 @@ void document_set_state(json_t *document, const char *state);
 /* Sets one of its times to now. */
 void document_stamp(json_t *document, const char *key);
 
-void document_warn(json_t *document, const char *code, enum fault_side side, const char *format,
-                   ...) __attribute__((format(printf, 4, 5)));
-
 /* Gives it its final state, error and verdict, from `fault` and the checks that it has. */
 void document_end(json_t *document, const struct fault *fault);
 

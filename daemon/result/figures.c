@@ -136,19 +136,33 @@ static enum end receiving_end(const struct flow_view *view)
     return plan_streams(&view->outline) ? END_PASSIVE : END_ACTIVE;
 }
 
+/* NaN when it cannot be known. Round trips that were given up before time ran out are lost too;
+ * each thread may have had one more under way. */
+static double count_lost(const struct flow_view *view, int64_t posted, int64_t received)
+{
+    const struct plan *outline = &view->outline;
+    if (!view->ends[END_ACTIVE] || !view->ends[END_PASSIVE] || !plan_counts_arrivals(outline) ||
+        !plan_is_lossy(outline))
+        return NAN;
+    if (view->input->ending == FIGURES_SETTLED)
+        return (double)number_max(posted - received, 0);
+    if (view->input->ending == FIGURES_OUT_OF_TIME && !plan_streams(outline))
+        return (double)number_max(posted - received - outline->threads, 0);
+    return NAN;
+}
+
 static void add_counts(json_t *json, const struct flow_view *view, int64_t posted,
                        int64_t completed, int64_t received)
 {
-    const struct plan *outline = &view->outline;
     bool sender = view->ends[END_ACTIVE] != NULL;
-    bool receiver = view->ends[receiving_end(view)] && plan_counts_arrivals(outline);
-    bool loses = sender && receiver && plan_is_lossy(outline) && view->input->settled;
-    int64_t lost = number_max(posted - received, 0);
+    bool receiver = view->ends[receiving_end(view)] && plan_counts_arrivals(&view->outline);
+    double lost = count_lost(view, posted, received);
     json_object_update_new(
-        json, json_pack("{s:o, s:o, s:o, s:o, s:o}", "posted", count_or_null(sender, posted),
-                        "completed", count_or_null(sender, completed), "received",
-                        count_or_null(receiver, received), "lost", count_or_null(loses, lost),
-                        "loss_ratio", wire_real(loses ? (double)lost / (double)posted : NAN)));
+        json,
+        json_pack("{s:o, s:o, s:o, s:o, s:o}", "posted", count_or_null(sender, posted), "completed",
+                  count_or_null(sender, completed), "received", count_or_null(receiver, received),
+                  "lost", isnan(lost) ? json_null() : json_integer((json_int_t)lost), "loss_ratio",
+                  wire_real(lost / (double)posted)));
 }
 
 static json_t *threads_to_json(const struct flow_view *view)
@@ -159,14 +173,21 @@ static json_t *threads_to_json(const struct flow_view *view)
     return threads;
 }
 
+static int64_t label_messages(const struct flow_view *view, size_t index)
+{
+    return wire_integer(item_of(view->ends[view->measuring], "labels", index), "messages");
+}
+
 static json_t *label_to_json(const struct flow_view *view, size_t index, struct tally flow)
 {
     const json_t *sent = item_of(view->ends[END_ACTIVE], "labels", index);
     const json_t *arrived = item_of(view->ends[receiving_end(view)], "labels", index);
-    int64_t messages =
-        wire_integer(item_of(view->ends[view->measuring], "labels", index), "messages");
+    int64_t messages = label_messages(view, index);
     double share = (double)messages / (double)flow.messages;
     json_t *label = rates_to_json(view, (struct tally){messages, flow.messages_per_s * share, {0}});
+    if (!messages && flow.messages && plan_proves_delivery(&view->outline))
+        json_object_update_new(label, json_pack("{s:f, s:f, s:i, s:i}", "bits_per_s", 0.0,
+                                                "messages_per_s", 0.0, "bytes", 0, "messages", 0));
     add_counts(label, view, wire_integer(sent, "posted"), wire_integer(sent, "completed"),
                wire_integer(arrived, "received"));
     double mean_ns = wire_number(sent, "round_trips_ns") / (double)messages;
@@ -188,8 +209,73 @@ static json_t *settings_to_json(const struct flow_view *view)
                      wire_integer(lane, "signal_every"), "inline", wire_integer(lane, "inline"));
 }
 
+static struct latency_figures read_latency(const json_t *latency, const struct plan *outline)
+{
+    return (struct latency_figures){
+        .samples = wire_number(latency, "samples"),
+        .per_round_trip = outline->verb->fetches ? 1 : 2,
+        .min_ns = wire_number_or_nan(latency, "min_ns"),
+        .p50_ns = wire_number_or_nan(latency, "p50_ns"),
+        .p90_ns = wire_number_or_nan(latency, "p90_ns"),
+        .p99_ns = wire_number_or_nan(latency, "p99_ns"),
+    };
+}
+
+/* A read waits for the responder's room, whatever the depth. */
+static double in_flight_bytes(const struct flow_view *view)
+{
+    const struct request *request = view->input->request;
+    double depth = wire_number(item_of(view->ends[END_ACTIVE], "lanes", 0), "depth");
+    if (view->outline.verb->fetches)
+        depth = fmin(depth, (double)request->outstanding_reads);
+    return request->transport == TRANSPORT_TCP
+               ? NAN
+               : depth * (double)request->qps * (double)view->input->size;
+}
+
+static void read_figures(const struct flow_view *view, struct tally tally,
+                         struct flow_figures *figures)
+{
+    const struct plan *outline = &view->outline;
+    const json_t *active = view->ends[END_ACTIVE];
+    int64_t posted = sum_lanes(active, "posted");
+    figures->posted = (double)posted;
+    figures->lost =
+        count_lost(view, posted, sum_lanes(view->ends[receiving_end(view)], "received"));
+    figures->latency = read_latency(json_object_get(active, "latency"), outline);
+    if (!tally.messages)
+        return;
+    figures->window_s = (double)tally.messages / tally.messages_per_s;
+    if (!plan_streams(outline) || !plan_proves_delivery(outline))
+        return;
+    double bits = (double)view->input->size * 8;
+    double worst = wire_number_or_nan(view->ends[view->measuring], "worst_second");
+    figures->bits_per_s = tally.messages_per_s * bits;
+    if (!isnan(worst) || figures->window_s >= 1)
+        figures->worst_second_bits_per_s = fmin(worst, tally.messages_per_s) * bits;
+    figures->round = wire_number(item_of(active, "lanes", 0), "signal_every");
+    figures->in_flight_bytes = in_flight_bytes(view);
+    for (unsigned i = 0; i < outline->flow_label_count; i++) {
+        unsigned qps =
+            (outline->qps - i + outline->flow_label_count - 1) / outline->flow_label_count;
+        figures->label_messages[i] = (float)label_messages(view, i) / (float)qps;
+    }
+}
+
+/* The longest of its threads'. */
+static double lead_s(const struct flow_view *view, struct tally tally)
+{
+    int64_t longest_ns = 0;
+    size_t i;
+    const json_t *lane;
+    json_array_foreach (json_object_get(view->ends[view->measuring], "lanes"), i, lane)
+        longest_ns = number_max(longest_ns, wire_integer(lane, "lead_ns"));
+    bool timed = plan_streams(&view->outline) && view->input->request->iterations <= 0;
+    return timed && tally.messages ? clock_seconds(longest_ns) : NAN;
+}
+
 static json_t *flow_to_json(const struct flow_view *view, enum direction direction,
-                            struct tally tally)
+                            struct tally tally, const struct flow_figures *figures)
 {
     json_t *flow = rates_to_json(view, tally);
     const json_t *active = view->ends[END_ACTIVE];
@@ -200,12 +286,18 @@ static json_t *flow_to_json(const struct flow_view *view, enum direction directi
         json_array_append_new(labels, label_to_json(view, i, tally));
     json_t *intervals =
         json_object_get(view->input->intervals, request_choice_name("direction", direction));
-    json_object_update_new(flow,
-                           json_pack("{s:n, s:O?, s:o, s:o, s:o, s:o}", "overlap_ratio", "latency",
-                                     json_object_get(active, "latency"), "intervals",
-                                     intervals ? json_incref(intervals) : json_array(), "settings",
-                                     settings_to_json(view), "threads", threads_to_json(view),
-                                     "flow_labels", labels));
+    // clang-format off
+    json_object_update_new(flow, json_pack("{s:o, s:o, s:n, s:n, s:O?, s:o, s:o, s:o, s:o}",
+        "worst_second_bits_per_s", wire_real(figures->worst_second_bits_per_s),
+        "lead_s", wire_real(lead_s(view, tally)),
+        "overlap_ratio",
+        "disturbance",
+        "latency", json_object_get(active, "latency"),
+        "intervals", intervals ? json_incref(intervals) : json_array(),
+        "settings", settings_to_json(view),
+        "threads", threads_to_json(view),
+        "flow_labels", labels));
+    // clang-format on
     return flow;
 }
 
@@ -229,8 +321,35 @@ static json_t *overlap_ratio(struct figures_span own, struct figures_span other)
     return wire_real((double)number_max(shared, 0) / (double)length_of(own));
 }
 
-json_t *figures_of_run(const struct figures_input *input, struct figures_span *span)
+static bool is_cpu_bound(const json_t *report)
 {
+    size_t i;
+    const json_t *lane;
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
+        json_array_foreach (json_object_get(end_of(report, end), "lanes"), i, lane)
+            if (wire_flag(lane, "cpu_bound"))
+                return true;
+    return false;
+}
+
+static struct host_figures read_host(const json_t *report)
+{
+    return (struct host_figures){
+        .cpu_bound = is_cpu_bound(report),
+        .delays = {.waited_ns = wire_integer(report, "waited_ns"),
+                   .paused_ns = wire_integer(report, "paused_ns"),
+                   .paused_second_ns = wire_integer(report, "paused_second_ns")},
+        .throttled_ns = wire_integer(report, "throttled_ns"),
+    };
+}
+
+json_t *figures_of_run(const struct figures_input *input, struct run_figures *run,
+                       struct figures_span *span)
+{
+    *run = (struct run_figures){
+        input->size,
+        {FLOW_UNMEASURED, FLOW_UNMEASURED},
+        {read_host(input->reports[ROLE_LOCAL]), read_host(input->reports[ROLE_REMOTE])}};
     const struct request *request = input->request;
     json_t *flows[2] = {NULL, NULL};
     struct tally tallies[2] = {{0}, {0}};
@@ -240,7 +359,9 @@ json_t *figures_of_run(const struct figures_input *input, struct figures_span *s
             continue;
         struct flow_view view = view_of(input, direction);
         tallies[direction] = tally_flow(&view);
-        flows[direction] = flow_to_json(&view, direction, tallies[direction]);
+        read_figures(&view, tallies[direction], &run->flows[direction]);
+        flows[direction] =
+            flow_to_json(&view, direction, tallies[direction], &run->flows[direction]);
         const json_t *rate = json_object_get(flows[direction], "bits_per_s");
         total += json_is_number(rate) ? json_number_value(rate) : NAN;
         widen(span, tallies[direction].span);
@@ -257,15 +378,4 @@ int64_t figures_posted(const json_t *const reports[2])
 {
     return sum_lanes(end_of(reports[ROLE_LOCAL], END_ACTIVE), "posted") +
            sum_lanes(end_of(reports[ROLE_REMOTE], END_ACTIVE), "posted");
-}
-
-bool figures_cpu_bound(const json_t *report)
-{
-    size_t i;
-    const json_t *lane;
-    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
-        json_array_foreach (json_object_get(end_of(report, end), "lanes"), i, lane)
-            if (wire_flag(lane, "cpu_bound"))
-                return true;
-    return false;
 }

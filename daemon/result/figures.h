@@ -3,7 +3,13 @@
 
 #include <jansson.h>
 
-#include "request/request.h"
+#include "result/measurement.h"
+
+enum figures_ending {
+    FIGURES_SETTLED, /* the run ended in order, so that what did not arrive was lost */
+    FIGURES_OUT_OF_TIME,
+    FIGURES_CUT_SHORT,
+};
 
 struct figures_input {
     const struct request *request;
@@ -11,7 +17,7 @@ struct figures_input {
     const json_t *reports[2]; /* by enum role; NULL for a side that gave none */
     const json_t *intervals;  /* {"forward": [...], "reverse": [...]}; may be NULL */
     int64_t clock_offset_ns;  /* added to the remote side's times */
-    bool settled;             /* the run ended in order, so that what did not arrive was lost */
+    enum figures_ending ending;
 };
 
 /* On the initiator's clock; both are 0 when nothing was measured. */
@@ -20,10 +26,9 @@ struct figures_span {
     int64_t end_ns;
 };
 
-/* A new reference. Widens `span` to take in the run's windows. */
-json_t *figures_of_run(const struct figures_input *input, struct figures_span *span);
+/* A new reference. Fills in `run`, and widens `span` to take in the run's windows. */
+json_t *figures_of_run(const struct figures_input *input, struct run_figures *run,
+                       struct figures_span *span);
 
 /* The messages that both sides posted, whether measured or not. */
 int64_t figures_posted(const json_t *const reports[2]);
-
-bool figures_cpu_bound(const json_t *report);

@@ -1,35 +1,68 @@
-/* What monitoring needs of a test that has ended. Plain data; what was not measured is NaN. */
+/* What probes, the node check and sweeps need of a test that has ended. Plain data; what was not
+ * measured is NaN. */
 #pragma once
+
+#include <jansson.h>
 
 #include "base/fault.h"
 #include "base/verdict.h"
+#include "host/counter_kind.h"
 #include "request/request.h"
+#include "result/checks.h"
+#include "result/disturbance.h"
+#include "result/warnings.h"
+
+/* The check that decides a direction's verdict: a failed one before an inconclusive one, and the
+ * request's own before a default. */
+struct summary_check {
+    enum check_name name; /* CHECK_NONE when all passed */
+    enum verdict verdict;
+    bool by_default;
+    enum disturbance_cause excuse; /* why a miss is inconclusive */
+};
 
 struct summary_flow {
     double bits_per_s; /* of a bandwidth test only */
     double p50_ns;
     double p99_ns;
     double loss_ratio;
+    double lost;
+    double messages; /* in the window */
+    double round;    /* the messages that complete in one go */
+    double window_s;
+    double lead_s;
+    struct summary_check check;
+    struct disturbance disturbance;
+};
+
+/* Of the counters of one kind, the one that rose most. */
+struct summary_rise {
+    char counter[48];
+    double count; /* 0 when none rose */
 };
 
 struct summary_end {
     char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
     int port;
     char rail[REQUEST_NAME_BYTES];
+    bool shared; /* its counters also saw other tests, or others' traffic */
+    struct summary_rise rises[COUNTER_KIND_COUNT];
 };
 
 struct test_summary {
     enum verdict verdict;
-    char code[32]; /* the error's, "cancelled", or for an expectation "expectation_..." */
+    char code[32]; /* the error's, "cancelled", or for a check "expectation_..." or its excuse */
     enum fault_side side;
-    char detail[320];
-    bool stood_aside; /* other traffic or another test had the port */
+    char detail[400];
+    bool stood_aside; /* others had the port, or a disturbance accounts for a miss */
     bool loopback;
+    uint32_t warnings; /* a bit for each enum warning_code */
 
     char peer[HOSTLIST_NAME_BYTES];
     char kind[16];
     struct summary_end ends[2]; /* by enum role */
     double link_bits_per_s;     /* the slower port's */
+    double mtu;
 
     double size_bytes; /* the last size; the figures are its */
     char latency_definition[24];
@@ -41,3 +74,9 @@ void summary_from_test(struct test_summary *summary, const json_t *document);
 
 /* For a test that gave no result. */
 void summary_from_fault(struct test_summary *summary, const struct fault *fault);
+
+/* Between daemons. A new reference; it leaves out what is unset, since a sweep sends millions. */
+json_t *summary_to_json(const struct test_summary *summary);
+
+/* Takes anything, NULL too. What is missing or out of range reads as unset. */
+void summary_from_json(struct test_summary *summary, const json_t *json);

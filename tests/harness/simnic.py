@@ -50,7 +50,7 @@ class PortSpec:
     ip: str | None = None
     pci: str | None = None
     mtu: int = 4096
-    link_gbps: float = 100
+    link_gbps: float | None = None
     pkeys: Sequence[int] = (0xFFFF,)
     network: int | None = None
     numa_node: int = 0
@@ -110,8 +110,13 @@ class Port:
         shared.network = rail if spec.network is None else spec.network
         shared.pkeys[:len(spec.pkeys)] = spec.pkeys
         self.set_mtu(spec.mtu)
-        self.set_link_gbps(spec.link_gbps)
         self._make_sysfs(spec.numa_node)
+        if spec.link_gbps is None:
+            # As with Soft-RoCE, whose mark this is, the rate says nothing of what it carries.
+            shared.speed, shared.width = _LINKS[100]
+            (self._files / "parent").write_text("sim\n")
+        else:
+            self.set_link_gbps(spec.link_gbps)
         link_local = struct.pack(">QQ", 0xFE80 << 48, shared.guid)
         if self.link_layer == "infiniband":
             self._set_gid(0, link_local, _GID_IB)
@@ -155,7 +160,11 @@ class Port:
         self._shared.mtu = _MTUS.index(mtu) + 1
 
     def set_link_gbps(self, gbps: float) -> None:
-        """Change the rate that the port advertises; set_rate changes what it carries."""
+        """Advertise this rate as hardware does, so that tests are held to it.
+
+        set_rate changes what the port carries.
+        """
+        (self._files / "parent").unlink(missing_ok=True)
         self._shared.speed, self._shared.width = _LINKS[gbps]
 
     def set_pcie(self, width: int = 16, gt_per_s: float = 16.0) -> None:

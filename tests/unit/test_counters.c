@@ -8,6 +8,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
+#include "host/counter_kind.h"
 #include "rdma/counters.h"
 
 static void a_delta_allows_for_wraps_and_resets(void **state)
@@ -45,9 +46,9 @@ static void loss_is_told_from_traffic_and_congestion(void **state)
                                         "rx_prio3_pause", "np_cnp_sent",    "rx_corrected_bits_phy",
                                         "ack_deferred"};
     for (size_t i = 0; i < ARRAY_LENGTH(loss); i++)
-        assert_true(counters_means_loss(loss[i]));
+        assert_true(counter_means_errors(loss[i]));
     for (size_t i = 0; i < ARRAY_LENGTH(other); i++)
-        assert_false(counters_means_loss(other[i]));
+        assert_false(counter_means_errors(other[i]));
 }
 
 static void traffic_is_what_the_port_or_its_netdev_saw_most_of(void **state)

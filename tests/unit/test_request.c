@@ -79,7 +79,7 @@ static void defaults_follow_the_kind_verb_and_transport(void **state)
              "'size_bytes': 65536, 'duration_s': 2, 'iterations': null, 'warmup_s': 0.2, 'qps': 1,"
              "'timeout_s': 132.2, 'interval_s': null, 'inline': null, 'expect': null"},
         {"'kind': 'latency'", "'verb': 'send', 'direction': 'forward', 'size_bytes': 8"},
-        {"'kind': 'ping'", "'transport': 'ud', 'iterations': 10, 'warmup_s': 0, 'timeout_s': 15"},
+        {"'kind': 'ping'", "'transport': 'ud', 'iterations': 32, 'warmup_s': 0, 'timeout_s': 15"},
         {"'kind': 'ping', 'verb': 'read'", "'transport': 'rc'"},
         {"'kind': 'ping', 'connect': 'cm'", "'transport': 'rc'"},
         {"'kind': 'ping', 'size_bytes': 8192", "'transport': 'rc'"},

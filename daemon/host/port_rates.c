@@ -1,0 +1,62 @@
+#include "host/port_rates.h"
+
+#include <limits.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "rdma/sysfs.h"
+
+/* Soft-RoCE and Soft-iWARP name the interface that they run on. Older kernels also give them its
+ * PCI device. */
+static bool is_software(const struct device *device)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/parent", device->sysfs_path);
+    return !device->pci[0] || access(path, F_OK) == 0;
+}
+
+/* Before Linux 6.6 some drivers say 100 Gb/s for any Ethernet link above 40. */
+static double wire_rate(const struct port *port)
+{
+    char directory[PATH_MAX];
+    uint64_t mbits = 0;
+    text_format(directory, sizeof directory, "%s/class/net/%s", sysfs_root(),
+                inventory_port_netdev(port));
+    if (port->fabric == FABRIC_INFINIBAND || !sysfs_read_number(directory, "speed", &mbits) ||
+        mbits == 0)
+        return (double)port->link_bits_per_s;
+    return fmin((double)port->link_bits_per_s, (double)mbits * 1e6);
+}
+
+/* The ports of one card share its PCIe link, which need not carry them all at once. Each can count
+ * on an equal part of the card at the least, so a narrow PCIe link excuses nothing further. */
+static double share_of_card(const struct inventory *inventory, const struct port *port)
+{
+    double total = 0;
+    int count = 0;
+    for (size_t d = 0; d < inventory->device_count; d++) {
+        const struct device *device = &inventory->devices[d];
+        for (size_t p = 0; pci_same_slot(device->pci, port->pci) && p < device->port_count; p++) {
+            total += (double)device->ports[p].link_bits_per_s;
+            count += device->ports[p].link_bits_per_s > 0;
+        }
+    }
+    if (count < 2 || port->pcie_bits_per_s <= 0)
+        return 1;
+    return fmin(fmax(port->pcie_bits_per_s / total, 1.0 / count), 1);
+}
+
+void port_rates_read(struct inventory *inventory)
+{
+    for (size_t d = 0; d < inventory->device_count; d++) {
+        const struct device *device = &inventory->devices[d];
+        double pcie_bits_per_s = device->pci[0] ? pci_path_bits_per_s(device->sysfs_path) : 0;
+        bool software = is_software(device);
+        for (struct port *port = device->ports; port < device->ports + device->port_count; port++) {
+            port->pcie_bits_per_s = pcie_bits_per_s;
+            port->usable_bits_per_s =
+                software ? 0 : wire_rate(port) * share_of_card(inventory, port);
+        }
+    }
+}

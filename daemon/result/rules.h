@@ -1,0 +1,25 @@
+/* The limits that hold when a request gives none. Tests, probes, the node check and sweeps all
+ * judge by these. */
+#pragma once
+
+#include <stddef.h>
+
+#include "request/request.h"
+
+#define RULES_MIN_LINK_RATIO 0.5
+#define RULES_MAX_LOSS_RATIO 0.001
+#define RULES_MIN_SHARE_RATIO 0.25
+#define RULES_MIN_WORST_SECOND_RATIO 0.5
+
+/* Whether nothing in the request keeps messages of this size from filling a link of this rate. */
+bool rules_could_fill_link(const struct request *request, int64_t size, double link_bits_per_s);
+
+/* The most of so many round trips that chance loses at RULES_MAX_LOSS_RATIO. */
+double rules_losses_by_chance(double round_trips);
+
+/* Whether a flow that delivers so many messages, `round` of them at a time, can be told from one
+ * that delivers a fraction of that. */
+bool rules_enough_to_compare(double messages, double round);
+
+/* The mean of the highest quarter of `values`, which it sorts. */
+double rules_best_quarter(float *values, size_t count);
