@@ -203,7 +203,7 @@ def test_bad_probes_are_refused_with_the_cause(pair):
 
 def test_discovery_spreads_a_bounded_number_of_probes_evenly(sim):
     [seed] = sim(1, config="[fleet]\nhosts = node[001-100]\n", ports=4)
-    groups = seed.api.get("/v1/discovery/probes").expect(200)
+    groups = seed.api.get("/v1/discovery/probes", rails="0,1,2,3").expect(200)
     probes = [group["labels"] for group in groups]
     for end in ("host", "peer"):
         counts = collections.Counter((labels[end], labels["rail"]) for labels in probes)
