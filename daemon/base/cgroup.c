@@ -18,6 +18,7 @@ struct location {
     char name[PATH_MAX];
     char directory[PATH_MAX];
     size_t mount_length; /* the part of `directory` that is the mount point */
+    bool counts_huge_pages;
 };
 
 /* A host that runs containers has thousands of mounts, so they are read only after a move. */
@@ -122,6 +123,7 @@ static void find_mount(const char *root, const char *controller, int version, st
     size_t longest = 0;
     at->version = 0;
     for (char *line, *top, *mount_point; (line = strsep(&rest, "\n"));) {
+        bool counts_huge_pages = strstr(line, ",memory_hugetlb_accounting");
         if (!parse_mount(line, controller, version, &top, &mount_point))
             continue;
         const char *below = path_below(top, at->name);
@@ -132,6 +134,7 @@ static void find_mount(const char *root, const char *controller, int version, st
             access(path, X_OK) != 0)
             continue;
         at->version = version;
+        at->counts_huge_pages = counts_huge_pages;
         longest = strlen(below);
         at->mount_length = strlen(path) - longest;
         memcpy(at->directory, path, strlen(path) + 1);
@@ -167,7 +170,8 @@ void cgroup_visit(const char *root, const char *controller, cgroup_visitor *visi
     struct location at;
     locate(root, controller, &at);
     while (at.version) {
-        visit(&(struct cgroup){at.version, at.directory, at.name[0] ? at.name : "/"}, arg);
+        const char *name = at.name[0] ? at.name : "/";
+        visit(&(struct cgroup){at.version, at.directory, name, at.counts_huge_pages}, arg);
         char *in_directory = strrchr(at.directory + at.mount_length, '/');
         char *in_name = strrchr(at.name, '/');
         if (!in_directory || !in_name)

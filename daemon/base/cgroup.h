@@ -5,9 +5,10 @@
 #include <stdint.h>
 
 struct cgroup {
-    int version;           /* 1 or 2 */
-    const char *directory; /* where its files are */
-    const char *name;      /* as /proc/self/cgroup would give it */
+    int version;            /* 1 or 2 */
+    const char *directory;  /* where its files are */
+    const char *name;       /* as /proc/self/cgroup would give it */
+    bool counts_huge_pages; /* as memory too: the mount option memory_hugetlb_accounting */
 };
 
 /* `cgroup` lasts only for the call. */

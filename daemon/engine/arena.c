@@ -14,7 +14,7 @@ enum {
     SHARED_BYTES = 16 * 1024 * 1024,
 };
 
-static void lay_out(struct arena *arena, const struct plan *plan)
+void arena_lay_out(struct arena *arena, const struct plan *plan)
 {
     bool own_slots = plan->verify || plan->mr_per_buffer;
     size_t payload = plan->largest_size;
@@ -42,7 +42,7 @@ static bool register_all(struct arena *arena, const struct plan *plan, struct ib
                          unsigned access, struct fault *fault)
 {
     size_t count = plan->mr_per_buffer ? (size_t)arena->regions * arena->slots : 1;
-    size_t bytes = plan->mr_per_buffer ? arena->slot_bytes : arena->regions * arena->region_bytes;
+    size_t bytes = plan->mr_per_buffer ? arena->slot_bytes : arena_bytes(arena);
     if (count > ARENA_MAX_REGISTRATIONS)
         return fault_set(fault, FAULT_UNSUPPORTED,
                          "mr_per_buffer needs %zu registrations for these qps and depths, and at "
@@ -63,10 +63,10 @@ static bool register_all(struct arena *arena, const struct plan *plan, struct ib
 bool arena_open(struct arena *arena, const struct plan *plan, const struct link *link,
                 struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes, struct fault *fault)
 {
-    lay_out(arena, plan);
+    arena_lay_out(arena, plan);
     struct memory_request request = {
         .spec = plan->memory,
-        .bytes = arena->regions * arena->region_bytes,
+        .bytes = arena_bytes(arena),
         .queue_bytes = queue_bytes,
         .numa_node = link->local.numa_node,
         .nic_pci = link->local.pci,

@@ -25,11 +25,19 @@ struct arena {
     unsigned mr_count;
 };
 
+/* Fills in the members up to `regions`, and allocates nothing. */
+void arena_lay_out(struct arena *arena, const struct plan *plan);
+
 /* `pd` is NULL for TCP. `queue_bytes` count against the pinned limit while it is open. Call
  * arena_close after a failure too. */
 bool arena_open(struct arena *arena, const struct plan *plan, const struct link *link,
                 struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes, struct fault *fault);
 void arena_close(struct arena *arena);
+
+static inline size_t arena_bytes(const struct arena *arena)
+{
+    return arena->regions * arena->region_bytes;
+}
 
 static inline size_t arena_round_up(size_t bytes)
 {

@@ -15,24 +15,56 @@ enum {
     INLINE_FOR_TRIPS = 256,
 };
 
-static unsigned receive_depth(const struct lane *lane)
+/* Soft-RoCE's sizes, which are larger than those of hardware. */
+enum {
+    SEND_ENTRY_BYTES = 256, /* without its inline data */
+    RECEIVE_ENTRY_BYTES = 128,
+    COMPLETION_BYTES = 64,
+    QUEUE_PAIR_BYTES = 32 * 1024, /* its state, and its queues' headers and last pages */
+};
+
+static bool is_source(const struct plan *plan, enum end end)
 {
-    if (!plan_uses_receives(lane->plan))
-        return 0;
-    /* On RC a source has at most four credits coming; elsewhere, one for each round. */
-    return lane_is_source(lane) && !plan_is_lossy(lane->plan) ? SMALL_QUEUE : lane->plan->rx_depth;
+    return end == END_ACTIVE && plan_streams(plan);
 }
 
-static unsigned wanted_inline(const struct lane *lane)
+static unsigned send_depth(const struct plan *plan, enum end end)
 {
-    const struct plan *plan = lane->plan;
+    return is_source(plan, end) ? plan->depth : SMALL_QUEUE;
+}
+
+static unsigned receive_depth(const struct plan *plan, enum end end)
+{
+    if (!plan_uses_receives(plan))
+        return 0;
+    /* On RC a source has at most four credits coming; elsewhere, one for each round. */
+    return is_source(plan, end) && !plan_is_lossy(plan) ? SMALL_QUEUE : plan->rx_depth;
+}
+
+static unsigned wanted_inline(const struct plan *plan, enum end end)
+{
     if (plan->verb->fetches || plan->memory.kind == MEMORY_CUDA ||
-        (plan_streams(plan) && !lane_is_source(lane)))
+        (plan_streams(plan) && end == END_PASSIVE))
         return 0;
     if (plan->inline_bytes >= 0)
         return (unsigned)plan->inline_bytes;
     unsigned limit = plan_streams(plan) ? INLINE_FOR_STREAMS : INLINE_FOR_TRIPS;
     return plan->smallest_size > limit ? 0 : (unsigned)number_min(limit, plan->largest_size);
+}
+
+/* Drivers keep a ring's last entry empty, and round its length and its entries up. */
+static int64_t ring_bytes(int64_t entries, int64_t entry_bytes)
+{
+    return number_power_of_two_above(entries + 1) * number_power_of_two_above(entry_bytes);
+}
+
+int64_t queues_bytes(const struct plan *plan, enum end end)
+{
+    int64_t sends = send_depth(plan, end), receives = receive_depth(plan, end);
+    /* Queue pairs share their CQs, which rounding can at most double. */
+    return plan->qps *
+           (QUEUE_PAIR_BYTES + ring_bytes(sends, SEND_ENTRY_BYTES + wanted_inline(plan, end)) +
+            ring_bytes(receives, RECEIVE_ENTRY_BYTES) + 2 * (sends + receives) * COMPLETION_BYTES);
 }
 
 static bool create_queue(const struct flow *flow, struct queue *queue, unsigned entries,
@@ -49,7 +81,7 @@ static bool create_shard(const struct flow *flow, const struct lane *lane, struc
     const struct plan *plan = lane->plan;
     int vectors = flow->context.link->context->num_comp_vectors;
     int vector = vectors > 1 ? (int)(lane->conns->index * plan->threads / plan->qps) % vectors : 0;
-    unsigned receives = qps * receive_depth(lane);
+    unsigned receives = qps * receive_depth(lane->plan, lane->end);
     if (!create_queue(flow, &shard->sends, qps * lane->send_depth, channel, vector, fault) ||
         (receives && !create_queue(flow, &shard->receives, receives, channel, vector, fault)))
         return false;
@@ -72,16 +104,18 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
         .recv_cq = shard->receives.cq ? shard->receives.cq : shard->sends.cq,
         .srq = shard->srq,
         .cap = {.max_send_wr = lane->send_depth,
-                .max_recv_wr = shard->srq ? 0 : (uint32_t)number_max(receive_depth(lane), 1),
+                .max_recv_wr =
+                    shard->srq ? 0 : (uint32_t)number_max(receive_depth(lane->plan, lane->end), 1),
                 .max_send_sge = 1,
                 .max_recv_sge = 1,
-                .max_inline_data = first ? wanted_inline(lane) : flow->inline_bytes},
+                .max_inline_data =
+                    first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
         .qp_type = types[lane->plan->transport],
     };
     conn->qp = qp_create(flow->context.pd, &attr, first && lane->plan->inline_bytes < 0, fault);
     lane->inline_bytes = flow->inline_bytes = attr.cap.max_inline_data;
     return conn->qp && qp_init(conn->qp, flow->context.link, access, fault) &&
-           work_post_receives(lane, conn, receive_depth(lane));
+           work_post_receives(lane, conn, receive_depth(lane->plan, lane->end));
 }
 
 static int compare_numbers(const void *a, const void *b)
@@ -107,7 +141,8 @@ static unsigned qps_per_shard(const struct flow *flow, const struct lane *lane)
     const struct ibv_device_attr *device = &flow->context.link->device;
     int64_t room =
         lane->plan->srq ? number_min(device->max_cqe, device->max_srq_wr) : device->max_cqe;
-    int64_t fitting = room / number_max(number_max(lane->send_depth, receive_depth(lane)), 1);
+    int64_t fitting =
+        room / number_max(number_max(lane->send_depth, receive_depth(lane->plan, lane->end)), 1);
     return fitting > 1 ? (unsigned)fitting : 1;
 }
 
@@ -115,7 +150,7 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                  unsigned access, struct fault *fault)
 {
     lane->fault = fault;
-    lane->send_depth = lane_is_source(lane) ? lane->plan->depth : SMALL_QUEUE;
+    lane->send_depth = send_depth(lane->plan, lane->end);
     unsigned per_shard = qps_per_shard(flow, lane);
     lane->shards = calloc((lane->conn_count + per_shard - 1) / per_shard, sizeof *lane->shards);
     if (!lane->shards)

@@ -9,6 +9,9 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                  unsigned access, struct fault *fault);
 void queues_close(struct lane *lane);
 
+/* The most host memory that a driver is likely to take for all the queues of one end. */
+int64_t queues_bytes(const struct plan *plan, enum end end);
+
 /* Asks for an event from each awaited CQ that has none coming. True when there was such a CQ: it
  * must then be polled again before sleeping. */
 bool queues_arm(struct lane *lane);

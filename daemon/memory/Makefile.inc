@@ -1,1 +1,5 @@
 libdaemon_a_SOURCES += daemon/base/cgroup.c daemon/base/cgroup.h
+libdaemon_a_SOURCES += daemon/memory/limit.c daemon/memory/limit.h
+libdaemon_a_SOURCES += daemon/memory/oom.c daemon/memory/oom.h
+libdaemon_a_SOURCES += daemon/memory/reservation.c daemon/memory/reservation.h
+libdaemon_a_SOURCES += daemon/engine/footprint.c daemon/engine/footprint.h

@@ -5,18 +5,21 @@
 #include <numa.h>
 #include <numaif.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/number.h"
+#include "memory/limit.h"
 #include "rdma/cuda.h"
 #include "rdma/memlock.h"
 
 /* More than any host has, and small enough that sums of it cannot overflow. */
 #define ABSURD_BYTES (UINT64_C(1) << 56)
+/* Touched between two looks at what the host has left. */
+#define STEP_BYTES (INT64_C(16) << 20)
 
 struct memory {
     enum memory_kind kind;
@@ -74,24 +77,17 @@ static void unreserve(const struct memory *memory)
     pthread_mutex_unlock(&held.lock);
 }
 
-/* The number after `label` in /proc/meminfo, or 0. */
-static int64_t read_meminfo(const char *label)
-{
-    FILE *file = fopen("/proc/meminfo", "re");
-    if (!file)
-        return 0;
-    int64_t value = 0;
-    for (char line[128]; fgets(line, sizeof line, file);)
-        if (strncmp(line, label, strlen(label)) == 0)
-            value = strtoll(line + strlen(label), NULL, 10);
-    (void)fclose(file);
-    return value;
-}
-
 static int64_t page_bytes(enum memory_kind kind)
 {
-    int64_t huge = kind == MEMORY_HUGEPAGES ? read_meminfo("Hugepagesize:") * 1024 : 0;
+    int64_t huge = kind == MEMORY_HUGEPAGES ? limit_huge_pages("").page_bytes : 0;
     return huge > 0 ? huge : sysconf(_SC_PAGESIZE);
+}
+
+int64_t memory_rounded_bytes(enum memory_kind kind, size_t bytes)
+{
+    int64_t page = page_bytes(kind);
+    int64_t capped = (int64_t)(bytes < ABSURD_BYTES ? bytes : ABSURD_BYTES);
+    return capped ? (capped + page - 1) / page * page : page;
 }
 
 static bool refuse_mapping(const struct memory *memory, const char *call, int error,
@@ -103,8 +99,7 @@ static bool refuse_mapping(const struct memory *memory, const char *call, int er
     fault_set(fault, FAULT_UNSUPPORTED,
               "the test needs %" PRId64 " huge page(s) of %" PRId64
               " KiB and could not get them; the host has %" PRId64 " free",
-              memory->bytes / page, page / 1024,
-              read_meminfo("HugePages_Free:") - read_meminfo("HugePages_Rsvd:"));
+              memory->bytes / page, page / 1024, limit_huge_pages("").free_count);
     return fault_hint(fault, "Reserve huge pages with `sysctl vm.nr_hugepages=N`, or set memory "
                              "to host.");
 }
@@ -123,30 +118,49 @@ static void bind_to_node(const struct memory *memory, int node)
 }
 
 /* Faults the pages in now, so that a shortage is an error here and no signal later. */
-static int populate(const struct memory *memory)
+static int touch(char *address, int64_t bytes)
 {
-    if (madvise(memory->address, (size_t)memory->bytes, MADV_POPULATE_WRITE) == 0)
+    if (madvise(address, (size_t)bytes, MADV_POPULATE_WRITE) == 0)
         return 0;
     if (errno != EINVAL)
         return errno;
-    memset(memory->address, 0, (size_t)memory->bytes); /* Linux before 5.14 */
+    memset(address, 0, (size_t)bytes); /* Linux before 5.14 */
     return 0;
 }
 
-static bool map_host(struct memory *memory, int numa_node, struct fault *fault)
+/* A large buffer takes seconds, in which a job or another daemon may take the same memory. Huge
+ * pages are this process's from the mapping on. */
+static bool populate(const struct memory *memory, struct reservation *reservation,
+                     struct fault *fault)
+{
+    bool huge = memory->kind == MEMORY_HUGEPAGES;
+    for (int64_t done = 0, step; done < memory->bytes; done += step) {
+        step = huge ? memory->bytes : number_min(memory->bytes - done, STEP_BYTES);
+        if (reservation && !huge && !reservation_check(reservation, step, fault))
+            return false;
+        int error = touch(memory->address + done, step);
+        if (error)
+            return refuse_mapping(memory, "madvise", error, fault);
+        if (reservation)
+            reservation_touch(reservation, huge ? 0 : step, huge ? step : 0);
+    }
+    return true;
+}
+
+static bool map_host(struct memory *memory, const struct memory_request *request,
+                     struct fault *fault)
 {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | (memory->kind == MEMORY_HUGEPAGES ? MAP_HUGETLB : 0);
     memory->address = mmap(NULL, (size_t)memory->bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (memory->address == MAP_FAILED)
         return refuse_mapping(memory, "mmap", errno, fault);
-    bind_to_node(memory, numa_node);
+    bind_to_node(memory, request->numa_node);
     /* After a fork, copy-on-write would move the pages from under the NIC. */
     madvise(memory->address, (size_t)memory->bytes, MADV_DONTFORK);
-    int error = populate(memory);
-    if (!error)
+    if (populate(memory, request->reservation, fault))
         return true;
     munmap(memory->address, (size_t)memory->bytes);
-    return refuse_mapping(memory, "madvise", error, fault);
+    return false;
 }
 
 static bool map_gpu(struct memory *memory, const struct memory_request *request,
@@ -166,14 +180,12 @@ struct memory *memory_new(const struct memory_request *request, struct fault *fa
         fault_call(fault, "calloc", ENOMEM);
         return NULL;
     }
-    int64_t page = page_bytes(request->spec.kind);
-    int64_t bytes = (int64_t)(request->bytes < ABSURD_BYTES ? request->bytes : ABSURD_BYTES);
     memory->kind = request->spec.kind;
-    memory->bytes = bytes ? (bytes + page - 1) / page * page : page;
+    memory->bytes = memory_rounded_bytes(memory->kind, request->bytes);
     memory->pinned_bytes = memory->bytes + (int64_t)request->queue_bytes;
     if (reserve(memory, request->pinned_limit, fault)) {
         if (memory->kind == MEMORY_CUDA ? map_gpu(memory, request, fault)
-                                        : map_host(memory, request->numa_node, fault))
+                                        : map_host(memory, request, fault))
             return memory;
         unreserve(memory);
     }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/fault.h"
+#include "memory/reservation.h"
 
 enum memory_kind {
     MEMORY_HOST,
@@ -25,9 +26,13 @@ struct memory_request {
     int numa_node;        /* -1 for any */
     const char *nic_pci;  /* may be empty */
     int64_t pinned_limit; /* the daemon's own limit, over all live allocations */
+    struct reservation *reservation; /* lent for the call; NULL only for a few pages */
 };
 
 struct memory;
+
+/* What memory_new maps for `bytes`: whole pages, and at most 2^56. */
+int64_t memory_rounded_bytes(enum memory_kind kind, size_t bytes);
 
 /* NULL with memlock_limit, limit_exceeded, unsupported or setup_failed in `fault`. */
 struct memory *memory_new(const struct memory_request *request, struct fault *fault);

@@ -1,0 +1,8 @@
+/* How much of this host's memory a plan will take, worked out before any is allocated. */
+#pragma once
+
+#include "engine/plan.h"
+#include "memory/reservation.h"
+
+/* For all of this host's ends. Drivers differ, so it errs on the high side. Blocks. */
+struct memory_need footprint_of(const struct plan *plan);

@@ -1,0 +1,35 @@
+/* A test's claim on the host's memory, granted only if every limit can spare it. Until the test
+ * has touched its pages the kernel's figures do not show them, so they are counted here against
+ * the tests that come next. Every call blocks, and is thread-safe. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/fault.h"
+
+/* Each is from 0 to 2^56. */
+struct memory_need {
+    int64_t bytes;       /* taken while the test is set up */
+    int64_t later_bytes; /* taken at any time while it runs, such as socket buffers */
+    int64_t huge_bytes;  /* in huge pages of the default size */
+};
+
+struct reservation;
+
+/* NULL with limit_exceeded or setup_failed in `fault`. `root` is limit_visit's, and must outlive
+ * the reservation. */
+struct reservation *reservation_new(const char *root, struct memory_need need, struct fault *fault);
+
+/* Fails with limit_exceeded if others have since taken so much that, with `more_bytes` gone too,
+ * half the margin would not be left. A test too small to make a difference is let be. */
+bool reservation_check(const struct reservation *reservation, int64_t more_bytes,
+                       struct fault *fault);
+
+/* Says that the kernel's figures now show so much more of it. */
+void reservation_touch(struct reservation *reservation, int64_t bytes, int64_t huge_bytes);
+
+/* The same for everything but `later_bytes`. */
+void reservation_touch_all(struct reservation *reservation);
+
+/* Takes NULL. */
+void reservation_free(struct reservation *reservation);
