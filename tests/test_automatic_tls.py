@@ -4,13 +4,14 @@ import json
 import socket
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import DAEMON, TOKEN, Api
+from harness import DAEMON, TOKEN, Api, wait_until
 from harness.client import run_client
 from harness.tls import AUTOMATIC_TLS, trusting, use_tls, write_authority
-from harness.wire import reload
+from harness.wire import open_sockets, reload
 from test_access import OTHER, assert_fails, make_certificate
 
 
@@ -62,6 +63,34 @@ def test_the_certificate_has_whichever_name_or_address_was_called(daemon):
     host.api.tls.maximum_version = ssl.TLSVersion.TLSv1_2
     for number in range(40):
         handshake(host, host.api.tls, f"alias{number}")
+
+
+def test_a_stalled_handshake_lets_the_daemon_sleep_and_is_closed(daemon):
+    host = use_tls(daemon(config=f"[limits]\nidle_s = 2\n{AUTOMATIC_TLS}"))
+    sent = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        host.api.tls.wrap_bio(ssl.MemoryBIO(), sent, server_hostname="node1").do_handshake()
+    hello = sent.read()
+    idle = open_sockets(host)
+
+    def stall(data):
+        connection = socket.create_connection((host.api.host, host.port), timeout=60)
+        connection.sendall(data)
+        return connection
+
+    def cpu_ticks():
+        return sum(map(int, Path(f"/proc/{host.pid}/stat").read_text().split()[13:15]))
+
+    before = cpu_ticks()
+    with stall(hello[:20]) as partial, stall(hello) as whole:
+        assert whole.recv(1) == hello[:1]
+        host.api.host_info()
+        partial.recv(1)
+        wait_until(lambda: open_sockets(host) == idle, what="both to be closed")
+    assert cpu_ticks() - before < 30, "spinning would take up to 200"
+    with stall(hello) as last:
+        last.recv(1)
+        host.stop()
 
 
 def test_a_copied_token_works_beside_the_hosts_own_old_authority(sim):

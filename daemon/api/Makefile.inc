@@ -13,6 +13,7 @@ libdaemon_a_SOURCES += daemon/api/settings.c daemon/api/settings.h
 libdaemon_a_SOURCES += daemon/api/tls.c daemon/api/tls.h
 libdaemon_a_SOURCES += daemon/api/tls_identity.c daemon/api/tls_identity.h
 libdaemon_a_SOURCES += daemon/api/certificates.c daemon/api/certificates.h
+libdaemon_a_SOURCES += daemon/api/handshakes.c daemon/api/handshakes.h
 libdaemon_a_SOURCES += daemon/api/plain_http.c daemon/api/plain_http.h
 libdaemon_a_SOURCES += daemon/api/refusals.c daemon/api/refusals.h
 libdaemon_a_SOURCES += daemon/api/signed_requests.c daemon/api/signed_requests.h

@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "api/internal.h"
 #include "api/tls.h"
 #include "base/address.h"
 #include "base/clock.h"
@@ -21,6 +22,7 @@ struct connection {
     enum standing standing;
     int fd;
     struct tls_session tls;
+    struct handshake handshake;
     char target_digest[SIGNATURE_HEX_BYTES]; /* of the latest request */
 };
 
@@ -129,9 +131,9 @@ static void make_room(struct connections *connections)
                 connections->limit);
 }
 
-struct connection *connections_open(struct connections *connections, struct MHD_Connection *http,
-                                    struct tls *tls)
+struct connection *connections_open(struct server *server, struct MHD_Connection *http)
 {
+    struct connections *connections = server->connections;
     make_room(connections);
     struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
@@ -139,8 +141,10 @@ struct connection *connections_open(struct connections *connections, struct MHD_
         return NULL;
     }
     *connection = (struct connection){.fd = connections_socket(http)};
-    if (tls)
-        tls_session_begin(&connection->tls, tls, http);
+    if (server->tls) {
+        tls_session_begin(&connection->tls, server->tls, http);
+        handshake_begin(&connection->handshake, server, http);
+    }
     enlist(connections, connection, STANDING_STRANGER);
     return connection;
 }
@@ -150,6 +154,7 @@ void connections_close(struct connections *connections, struct connection *conne
     if (!connection)
         return;
     delist(connections, connection);
+    handshake_end(&connection->handshake);
     tls_session_end(&connection->tls);
     free(connection);
 }

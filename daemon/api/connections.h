@@ -9,7 +9,7 @@
 
 struct connection;
 struct connections;
-struct tls;
+struct server;
 
 enum standing {
     STANDING_STRANGER, /* has not yet sent a request that needs a token and was let in */
@@ -27,9 +27,8 @@ void connections_set_limits(struct connections *connections, const struct config
 /* How many callers may wait: the configured number, or half of the connections if that is less. */
 int64_t connections_waiter_limit(const struct connections *connections);
 
-/* `tls` may be NULL. The result is the connection's socket context, for connections_close. */
-struct connection *connections_open(struct connections *connections, struct MHD_Connection *http,
-                                    struct tls *tls);
+/* The result is the connection's socket context, for connections_close. */
+struct connection *connections_open(struct server *server, struct MHD_Connection *http);
 void connections_close(struct connections *connections, struct connection *connection);
 
 /* Also makes it the most recently used. */

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "api/exchange.h"
+#include "api/handshakes.h"
 #include "api/refusals.h"
 #include "api/server.h"
 #include "peer/incoming.h"
@@ -30,6 +31,7 @@ struct server {
     struct event *readable;
     struct event *timer;
     struct tls *tls; /* NULL without TLS */
+    struct handshakes handshakes;
     struct connections *connections;
     struct signed_requests *signed_requests;
     struct refusals refusals;

@@ -32,6 +32,7 @@ static void run_library(struct server *server)
     MHD_UNSIGNED_LONG_LONG timeout_ms = 0;
     for (int turn = 0; turn < TURNS_PER_RUN && timeout_ms == 0; turn++) {
         MHD_run(server->daemon);
+        handshakes_suspend(&server->handshakes);
         if (MHD_get_timeout(server->daemon, &timeout_ms) != MHD_YES) {
             event_del(server->timer);
             return;
@@ -68,7 +69,7 @@ static void on_connection(void *arg, struct MHD_Connection *http, void **state,
 {
     struct server *server = arg;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        *state = connections_open(server->connections, http, server->tls);
+        *state = connections_open(server, http);
         if (server->tls && plain_http_refuse(connections_socket(http)))
             refusals_log(&server->refusals, http,
                          "plain HTTP, in which its token crossed the network in the clear");
@@ -186,6 +187,7 @@ void server_free(struct server *server)
     struct exchange *exchange;
     LIST_FOREACH (exchange, &server->exchanges, link)
         exchange_resume(exchange);
+    handshakes_resume(&server->handshakes);
     if (server->readable)
         event_free(server->readable);
     if (server->timer)
