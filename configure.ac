@@ -45,7 +45,7 @@ AC_ARG_WITH([systemdunitdir],
 AS_CASE([$with_systemdunitdir], [yes|no], [AC_MSG_ERROR([--with-systemdunitdir takes a directory])])
 AC_SUBST([systemdunitdir], [$with_systemdunitdir])
 
-dnl The client looks for the token in /etc, so an ordinary installation keeps the config there.
+dnl The manual and the examples name /etc, so an ordinary installation keeps the config there.
 AS_IF([test "$prefix" = NONE && test "$sysconfdir" = '${prefix}/etc'], [sysconfdir=/etc])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
