@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 from harness import BUILD, ROOT, TOKEN, Api, wait_until
 from harness.release import JOBS, fresh_clone, path_without_autotools, run, tracked_files
+from harness.tls import AUTOMATIC_TLS, trusting
 
 UNIT = "rdmabenchd.service"
 CONFIG = "/etc/rdmabenchd/rdmabenchd.conf"
+AUTHORITY = "/etc/rdmabenchd/fleet-ca.pem"
 
 
 @pytest.fixture(scope="session")
@@ -142,9 +144,27 @@ def check_confinement(node):
         assert re.search(line, process, re.M), process
 
 
+def api_of(node, directory, token):
+    """Trusts a copy of the guest's fleet-ca.pem."""
+    (directory / "fleet-ca.pem").write_text(node.run(f"cat {AUTHORITY}"))
+    return Api(node.api_port, token, tls=trusting(directory / "fleet-ca.pem"))
+
+
+def check_rollout(node, directory):
+    """Gives the host the fleet's token, and nothing else. Returns its Api."""
+    assert node.run(f"stat -c '%a %U' {AUTHORITY}").strip() == "644 root"
+    api_of(node, directory, None).get("/healthz").expect(200)
+    node.run(f"echo {TOKEN} >/etc/rdmabenchd/token; systemctl restart {UNIT}", timeout=300)
+    api = api_of(node, directory, TOKEN)
+    api.host_info()
+    return api
+
+
 def check_reload(node, api):
-    node.run(f"echo {TOKEN} >>/etc/rdmabenchd/token; systemctl reload {UNIT}")
-    wait_until(lambda: api.get("/v1/host").status == 200, 60, "the added token to be taken")
+    node.run(f"echo {TOKEN}-next >>/etc/rdmabenchd/token; systemctl reload {UNIT}")
+    wait_until(lambda: api.with_token(f"{TOKEN}-next").get("/v1/host").status == 200, 60,
+               "the added token to be taken")
+    assert node.run(f"cat {AUTHORITY}").count("BEGIN") == 2
     status, _ = node.try_run(f"echo '[oops' >>{CONFIG}; systemctl reload {UNIT}")
     node.run(f"sed -i '$d' {CONFIG}")
     assert status != 0 and api.get("/v1/host").status == 200
@@ -160,17 +180,20 @@ def check_watchdog(node):
                "the frozen daemon to be replaced", interval=2)
 
 
-def test_the_package_runs_tests_through_its_unit(systemd_guest, release, node1):
-    node, api = systemd_guest, Api(systemd_guest.api_port, TOKEN)
+def test_the_package_runs_tests_through_its_unit(systemd_guest, release, node1, tmp_path):
+    node = systemd_guest
     install(node, release.package)
+    api = check_rollout(node, tmp_path)
+    node1.restart(config=AUTOMATIC_TLS)
     check_confinement(node)
     check_reload(node, api)
 
     brief = {"iterations": 20, "size_bytes": 4096}
     test = api.pass_test("node1", connect="cm", **brief)
     api.pass_test("node1", local={"memory": "hugepages", "cpus": "0"}, **brief)
-    node1.api.pass_test("node4", connect="cm", **brief)
+    Api(node1.api.port, TOKEN, tls=api.tls).pass_test("node4", connect="cm", **brief)
     assert "pass" in node.run("cd /; rdmabench test localhost node1 --kind ping")
+    assert '"host": "node4"' in node.try_run("cd /; env -i /usr/bin/rdmabench check --json")[1]
 
     # Two ports in one subnet: the finding needs netlink and the sysctls.
     node.alter("ip addr flush dev eth3; ip addr add 192.0.2.44/24 dev eth3")
@@ -196,6 +219,26 @@ def test_the_package_upgrades_and_purges(systemd_guest, release):
 
 
 @pytest.mark.full
+def test_an_upgrade_keeps_a_config_without_tls_that_was_never_edited(systemd_guest, release,
+                                                                     tmp_path):
+    """The first release had its config as a conffile, and no fleet-ca.pem."""
+    old, text = tmp_path / "old", "listen = :14791\n[access]\ntoken_file = token\n"
+    run("dpkg-deb", "--raw-extract", release.package, old)
+    (old / CONFIG[1:]).write_text(text)
+    (old / "DEBIAN/conffiles").write_text(f"{CONFIG}\n")
+    run("sed", "-i", "s/^Version: .*/Version: 0.0.1/", old / "DEBIAN/control")
+    run("dpkg-deb", "-Znone", "--build", old, tmp_path / "old.deb")
+    node = systemd_guest
+    install(node, tmp_path / "old.deb")
+    node.run(f"rm {AUTHORITY}; dpkg --no-triggers --install {release.package}", timeout=600)
+    assert node.run(f"cat {CONFIG}") == text
+    api = Api(node.api_port, node.run("cat /etc/rdmabenchd/token").strip())
+    assert "token_in_clear" in [finding["code"] for finding in api.host_info()["findings"]]
+    said = node.try_run("cd /; env -i /usr/bin/rdmabench check --json")[1]
+    assert '"host": "node4"' in said and "TLS" not in said
+
+
+@pytest.mark.full
 def test_a_clone_installs_a_working_service(tmp_path, systemd_guest):
     clone = fresh_clone(tmp_path / "clone")
     run("sh", "-c", f"autoreconf --install && ./configure && make {JOBS} && "
@@ -210,7 +253,7 @@ def test_a_clone_installs_a_working_service(tmp_path, systemd_guest):
         systemctl daemon-reload
         systemctl enable --now rdmabenchd
         rdmabench test localhost localhost --iterations 20""", timeout=600)
-    check_pages(Api(systemd_guest.api_port, None))
+    check_pages(api_of(systemd_guest, tmp_path, None))
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
-/* Token files and the config file. */
+/* Token files, fleet-ca.pem and the config file. */
 #include <string.h>
 
+#include "base/authority.h"
 #include "base/config.h"
 #include "base/textfile.h"
 #include "base/token_line.h"
@@ -20,6 +21,20 @@ bool fuzz_tokens(char *text, size_t size)
         if (*line && *line != '#')
             FUZZ_CHECK(!token_line_unquote(&line) && tokens_accept(&tokens, line));
     return true;
+}
+
+/* The seed is the first token's authority. */
+bool fuzz_authority(char *text, size_t size)
+{
+    (void)size;
+    char error[256];
+    struct tokens own;
+    struct tokens other;
+    FUZZ_CHECK(tokens_parse(&own, "the-old-token-of-the-fleet", error, sizeof error) &&
+               tokens_parse(&other, "another", error, sizeof error));
+    bool matches = authority_matches(text, &own);
+    FUZZ_CHECK(!matches || !authority_matches(text, &other));
+    return matches;
 }
 
 static bool check_sections(const struct config *config)

@@ -1,4 +1,4 @@
-/* What peers send. */
+/* What peers and the client send. */
 #include <string.h>
 
 #include "base/text.h"
@@ -45,6 +45,39 @@ bool fuzz_signature(char *text, size_t size)
     FUZZ_CHECK(!is_reply || (reply.outcome == OUTCOME_OK && reply.clock_ms == genuine.clock_ms &&
                              strcmp(reply.instance, genuine.instance) == 0));
     return is_call || is_reply;
+}
+
+/* The same for the client: its request's header, the reply's, and an event's signature. */
+bool fuzz_signed_request(char *text, size_t size)
+{
+    (void)size;
+    struct signed_call genuine = {.instance = "0123456789abcdef0123456789abcdef",
+                                  .clock_ms = 1500,
+                                  .link = "fedcba9876543210fedcba9876543210",
+                                  .sequence = 1,
+                                  .length = 2};
+    char target[SIGNATURE_HEX_BYTES];
+    signature_digest("/v1/tests", strlen("/v1/tests"), target);
+    signature_digest("{}", 2, genuine.digest);
+    signature_name_request(&genuine, true, "POST", target);
+
+    struct signed_call call;
+    struct signature_key key;
+    FUZZ_CHECK(signature_read_call(text, genuine.method, tokens(), &call, &key) != OUTCOME_OK);
+    signature_name_request(&call, true, "POST", target);
+    bool is_request = signature_read_request(text, tokens(), &call, &key) == OUTCOME_OK;
+    FUZZ_CHECK(!is_request || same_call(&call, &genuine));
+
+    char content[SIGNATURE_CONTENT_BYTES];
+    struct signed_reply reply;
+    signature_describe_content(202, "{}", 2, content);
+    bool is_reply = signature_read_reply(text, &genuine, content, tokens(), &reply);
+    FUZZ_CHECK(!is_reply || (reply.outcome == OUTCOME_OK && reply.clock_ms == genuine.clock_ms));
+
+    struct signed_event event = {2, "state", "{}", 2};
+    FUZZ_CHECK(!signature_read_event(text, &event, &genuine, tokens()));
+    event.number = 1;
+    return is_request || is_reply || signature_read_event(text, &event, &genuine, tokens());
 }
 
 static bool check_endpoint(const json_t *json)

@@ -12,6 +12,7 @@
 const struct fuzz_target fuzz_targets[] = {
     {"address", fuzz_address},
     {"allowlist", fuzz_allowlist},
+    {"authority", fuzz_authority},
     {"body", fuzz_body},
     {"config", fuzz_config},
     {"cpus", fuzz_cpus},
@@ -31,6 +32,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"result", fuzz_result},
     {"roster", fuzz_roster},
     {"signature", fuzz_signature},
+    {"signed_request", fuzz_signed_request},
     {"sse", fuzz_sse},
     {"sweep", fuzz_sweep},
     {"tokens", fuzz_tokens},

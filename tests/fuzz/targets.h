@@ -38,9 +38,9 @@ const char *fuzz_file_in_memory(const char *text, char path[FUZZ_PATH_BYTES]);
 
 fuzz_fn fuzz_units, fuzz_hostlist, fuzz_hostfile, fuzz_address, fuzz_allowlist, fuzz_ports;
 fuzz_fn fuzz_cpus;
-fuzz_fn fuzz_tokens, fuzz_config;
+fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;
 fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
-fuzz_fn fuzz_signature, fuzz_offer, fuzz_endpoint, fuzz_wire;
+fuzz_fn fuzz_signature, fuzz_signed_request, fuzz_offer, fuzz_endpoint, fuzz_wire;
 fuzz_fn fuzz_roster, fuzz_report;
 fuzz_fn fuzz_port_poll, fuzz_port_record;
 fuzz_fn fuzz_flags, fuzz_perftest, fuzz_sse, fuzz_result;
