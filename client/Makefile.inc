@@ -10,7 +10,6 @@ client_rdmabench_SOURCES += client/command_sweep.c client/sweep.h client/sweep_e
 client_rdmabench_SOURCES += client/sweep_report.c
 
 noinst_LIBRARIES += libclient.a
-AM_CPPFLAGS += -DSYSCONFDIR='"$(sysconfdir)"'
 libclient_a_SOURCES = client/buffer.c client/buffer.h client/flags.c client/flags.h
 libclient_a_SOURCES += client/follow.c client/follow.h client/http.c client/http.h
 libclient_a_SOURCES += client/authorities.c client/authorities.h
@@ -23,6 +22,11 @@ libclient_a_SOURCES += client/report.c client/report.h client/sse.c client/sse.h
 libclient_a_SOURCES += client/table.c client/table.h client/token.c client/token.h
 libclient_a_SOURCES += client/perftest.h client/perftest_flags.c client/perftest_print.c
 libclient_a_SOURCES += client/perftest_request.c
+
+BUILT_SOURCES += client/directories.h
+CLEANFILES += client/directories.h
+client/directories.h: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo '#define SYSCONFDIR "$(sysconfdir)"' >$@
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = client/rdmabench.bash

@@ -8,6 +8,7 @@
 #include "api/listener.h"
 #include "base/authority_file.h"
 #include "base/text.h"
+#include "client/directories.h"
 
 #define USUAL_FILE SYSCONFDIR "/rdmabenchd/rdmabenchd.conf"
 

@@ -105,7 +105,9 @@ static bool take_number(const char **text, int64_t *number)
 
 static int version_of(const struct signed_call *call)
 {
-    return call->from_client ? SIGNATURE_REQUEST_VERSION : SIGNATURE_VERSION;
+    if (call->from_client)
+        return SIGNATURE_REQUEST_VERSION;
+    return SIGNATURE_VERSION;
 }
 
 static void call_fields(const struct signed_call *call, char fields[SIGNATURE_HEADER_BYTES])
