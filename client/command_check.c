@@ -27,7 +27,8 @@ static const char *const status_names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN
 static const struct flag check_flags[] = {
     {"timeout", "TIME", "End within this, retries included; by default 4 s"},
     {"peers", "N", "How many peers each port pings; by default 3"},
-    {"active-ports", "N", "Critical when fewer ports are active, as when a NIC has vanished"},
+    {"active-ports", "N", "Critical when fewer ports are active"},
+    {"accept", NULL, "First take the ports as they are: forget lost ones, make down ones spares"},
     {"bandwidth", NULL, "Measure each port's bandwidth too"},
     {"min-bits-per-s", "RATE", "The lowest bandwidth that passes; implies --bandwidth"},
     {"min-link-ratio", "RATIO", "The same as a share of the link's rate"},
@@ -71,13 +72,22 @@ static void print_figure(const json_t *port, const char *name, double value, int
                      reply_number(port, "port"), name, decimals, value, unit);
 }
 
-static void print_perfdata(const json_t *ports)
+static void print_perfdata(const json_t *report)
 {
+    const json_t *ports = reply_get(report, "ports");
     size_t count = json_array_size(ports);
     size_t good = 0;
-    for (size_t i = 0; i < count; i++)
-        good += reply_is(json_array_get(ports, i), "status", "ok");
-    output_print(STYLE_PLAIN, " | ports_ok=%zu;;;0;%zu", good, count);
+    size_t needed = json_array_size(reply_get(report, "lost_ports"));
+    for (size_t i = 0; i < count; i++) {
+        const json_t *port = json_array_get(ports, i);
+        bool spare = json_is_true(reply_get(port, "spare"));
+        needed += !spare;
+        good += !spare && reply_is(port, "status", "ok");
+    }
+    output_print(STYLE_PLAIN, " | ports_ok=%zu;;;0;%zu", good, needed);
+    double since_s = reply_number(report, "record_since_s");
+    if (!isnan(since_s))
+        output_print(STYLE_PLAIN, " record_since=%.0f;;;0", since_s);
     for (size_t i = 0; i < count; i++) {
         const json_t *port = json_array_get(ports, i);
         print_figure(port, "latency", reply_number(port, "p50_ns") / 1e3, 3, "us");
@@ -119,6 +129,12 @@ static json_t *ask(const struct invocation *invocation, struct http *http)
         http_path_query(path, passed_on[i].parameter,
                         invocation_flag(invocation, passed_on[i].flag));
     http->timeout_ms = lround(timeout_s * CALL_RATIO * 1000);
+    if (invocation_flag(invocation, "accept")) {
+        json_t *accepted = http_post(http, "/v1/check/accept", NULL);
+        if (!accepted)
+            return NULL;
+        json_decref(accepted);
+    }
     return http_get(http, path);
 }
 
@@ -139,7 +155,7 @@ static int run_check(struct invocation *invocation)
     } else {
         print_status(status, reply_text(report, "summary", "the reply is not a check's"));
         if (reply_get(report, "host"))
-            print_perfdata(reply_get(report, "ports"));
+            print_perfdata(report);
         output_print(STYLE_PLAIN, "\n");
     }
     json_decref(report);

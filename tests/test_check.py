@@ -3,18 +3,14 @@
 import errno
 import json
 import re
-import subprocess
-import time
 
 import pytest
 
-from harness import CLIENT, TOKEN, wait_until
+from harness import wait_until
+from harness.check import check, run
 from harness.contract import validate
 from harness.fleet_config import READ_TOKEN, form_fleet
 from harness.simnic import PortSpec
-
-STATUSES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
-PERFDATA = r"( \w+=[\d.]+(us)?;;;0(;\d+)?)+"
 
 
 @pytest.fixture
@@ -25,22 +21,6 @@ def fleet(sim):
         return daemons
 
     return start
-
-
-def run(daemon, *options, token=TOKEN):
-    return subprocess.run([CLIENT, "check", *options], text=True, capture_output=True, timeout=60,
-                          env={"RDMABENCH_HOST": daemon.address, "RDMABENCH_TOKEN": token})
-
-
-def check(daemon, status, *options, token=TOKEN, within_s=None):
-    """Returns the one line, given that it and the exit status both say `status`."""
-    start = time.monotonic()
-    done = run(daemon, *options, token=token)
-    assert within_s is None or time.monotonic() - start < within_s
-    assert re.fullmatch(rf"RDMA {status} - [^|\n]+( \|{PERFDATA})?\n", done.stdout), done
-    quiet = "--nhc" in options and status != "CRITICAL"
-    assert done.returncode == (0 if quiet else STATUSES.index(status))
-    return done.stdout
 
 
 def test_eight_good_ports_pass_with_the_read_only_token_and_leave_no_history(fleet):

@@ -5,7 +5,6 @@
 #include "api/parameter.h"
 #include "base/clock.h"
 #include "base/offload.h"
-#include "control/host.h"
 #include "health/checkup.h"
 
 #define DEFAULT_TIMEOUT_S 4
@@ -20,7 +19,7 @@ struct check {
     const struct config *config;
     struct checkup_options options;
     int64_t deadline_ns;
-    json_t *host;
+    struct port_reading reading;
     int self;
     struct checkup *checkup;
 };
@@ -49,6 +48,7 @@ static bool read_options(const struct exchange *exchange, struct checkup_options
 static void release(struct check *check)
 {
     checkup_free(check->checkup);
+    json_decref(check->reading.host);
     free(check);
 }
 
@@ -73,7 +73,7 @@ static void on_left(void *arg)
 static void read_host(struct job *job)
 {
     struct check *check = CONTAINER_OF(job, struct check, job);
-    check->host = host_describe(check->config);
+    known_ports_read(check->api->ports.known, check->config, &check->reading);
     check->self = partners_find_self(check->config, check->api->port);
 }
 
@@ -83,14 +83,28 @@ static void begin(struct job *job)
     struct problem problem;
     if (!exchange_hold(check->exchange, on_left, check, &problem)) {
         exchange_refuse(check->exchange, &problem);
-        json_decref(check->host);
         release(check);
         return;
     }
-    check->checkup = checkup_start(&check->api->trials, check->config, &check->options, check->host,
-                                   check->self, check->deadline_ns, on_done, check);
+    check->checkup =
+        checkup_start(&check->api->trials, check->config, &check->options, &check->reading,
+                      check->self, check->deadline_ns, on_done, check);
     if (!check->checkup)
         on_done(check);
+}
+
+/* NULL, with the exchange refused, when out of memory. */
+static struct check *new_check(struct exchange *exchange, struct api *api)
+{
+    struct check *check = calloc(1, sizeof *check);
+    if (!check) {
+        exchange_refuse_no_memory(exchange);
+        return NULL;
+    }
+    check->api = api;
+    check->exchange = exchange;
+    check->config = exchange_config(exchange);
+    return check;
 }
 
 static void handle_check(struct exchange *exchange, void *arg)
@@ -102,21 +116,45 @@ static void handle_check(struct exchange *exchange, void *arg)
         exchange_refuse(exchange, &problem);
         return;
     }
-    struct check *check = malloc(sizeof *check);
-    if (!check) {
-        exchange_refuse_no_memory(exchange);
+    struct check *check = new_check(exchange, api);
+    if (!check)
         return;
-    }
-    *check = (struct check){.api = api,
-                            .exchange = exchange,
-                            .config = exchange_config(exchange),
-                            .options = options,
-                            .deadline_ns = clock_now_ns() + clock_ns(options.timeout_s)};
+    check->options = options;
+    check->deadline_ns = clock_now_ns() + clock_ns(options.timeout_s);
     offload_submit(api->offload, &check->job, read_host, begin);
+}
+
+static void accept_ports(struct job *job)
+{
+    struct check *check = CONTAINER_OF(job, struct check, job);
+    known_ports_accept(check->api->ports.known, check->config, &check->reading);
+}
+
+static void confirm(struct job *job)
+{
+    struct check *check = CONTAINER_OF(job, struct check, job);
+    const struct port_reading *reading = &check->reading;
+    json_t *reply = reading->host ? json_pack("{s:i}", "ports", (int)reading->record.count) : NULL;
+    if (reading->trouble[0])
+        exchange_refuse_with(check->exchange, 503, "unavailable", "Nothing was accepted: %s.",
+                             reading->trouble);
+    else
+        exchange_reply(check->exchange, 200, reply);
+    json_decref(reply);
+    release(check);
+}
+
+static void handle_accept(struct exchange *exchange, void *arg)
+{
+    struct api *api = arg;
+    struct check *check = new_check(exchange, api);
+    if (check)
+        offload_submit(api->offload, &check->job, accept_ports, confirm);
 }
 
 const struct route api_check_routes[] = {
     {"GET", "/v1/check", ACCESS_READ, handle_check,
      "timeout_s peers active_ports bandwidth min_bits_per_s min_link_ratio"},
+    {"POST", "/v1/check/accept", ACCESS_WRITE, handle_accept, NULL},
     {0},
 };

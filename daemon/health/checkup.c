@@ -251,15 +251,20 @@ static void cancel_trials(struct checkup_port *port)
     }
 }
 
-static void settle(struct checkup_port *port)
+static void end_if_settled(struct checkup *checkup)
 {
-    struct checkup *checkup = port->checkup;
-    cancel_trials(port);
-    port->settled = true;
     for (size_t i = 0; i < checkup->port_count; i++)
         if (!checkup->ports[i].settled)
             return;
-    event_active(checkup->timer, EV_TIMEOUT, 0);
+    if (!checkup->polling)
+        event_active(checkup->timer, EV_TIMEOUT, 0);
+}
+
+static void settle(struct checkup_port *port)
+{
+    cancel_trials(port);
+    port->settled = true;
+    end_if_settled(port->checkup);
 }
 
 static void advance(struct checkup_port *port)
@@ -318,14 +323,19 @@ static bool add_port(struct checkup *checkup, const json_t *description)
         contacts[i] = (struct contact){.port = port, .peer = checkup->peers[i % count]};
         summary_from_test(&contacts[i].summary, NULL);
     }
-    *port = (struct checkup_port){checkup, description, .contacts = {contacts, contacts + count}};
+    const struct port_entry *entry =
+        port_record_find(&checkup->reading->record, wire_text(description, "device"),
+                         (int)wire_integer(description, "port"));
+    *port = (struct checkup_port){
+        checkup, description, .active = strcmp(wire_text(description, "state"), "active") == 0,
+        .use = entry ? entry->use : PORT_NEVER_UP, .contacts = {contacts, contacts + count}};
     checkup->port_count++;
     return true;
 }
 
 static bool add_ports(struct checkup *checkup)
 {
-    const json_t *devices = json_object_get(checkup->host, "devices");
+    const json_t *devices = json_object_get(checkup->reading->host, "devices");
     size_t d;
     size_t p;
     size_t count = 0;
@@ -351,20 +361,38 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     checkup->done(checkup->arg);
 }
 
-struct checkup *checkup_start(struct trial_services *services, const struct config *config,
-                              const struct checkup_options *options, json_t *host, int self,
-                              int64_t deadline_ns, void (*done)(void *arg), void *arg)
+static void on_polled(void *arg)
 {
-    struct checkup *checkup = host ? malloc(sizeof *checkup) : NULL;
-    if (!checkup) {
-        json_decref(host);
+    struct checkup *checkup = arg;
+    checkup->polling = false;
+    end_if_settled(checkup);
+}
+
+/* Only the peers can tell whether a port that has never been up is a spare. */
+static bool poll_peers(struct checkup *checkup)
+{
+    for (size_t i = 0; i < checkup->port_count; i++)
+        checkup->polling |= !checkup->ports[i].active && checkup->ports[i].use == PORT_NEVER_UP;
+    if (checkup->polling)
+        checkup->poll =
+            port_poll_start(checkup->services, checkup->peers, checkup->peer_count,
+                            clock_ns(checkup->options.timeout_s * TRIAL_RATIO), on_polled, checkup);
+    return checkup->poll || !checkup->polling;
+}
+
+struct checkup *checkup_start(struct trial_services *services, const struct config *config,
+                              const struct checkup_options *options,
+                              const struct port_reading *reading, int self, int64_t deadline_ns,
+                              void (*done)(void *arg), void *arg)
+{
+    struct checkup *checkup = reading->host ? malloc(sizeof *checkup) : NULL;
+    if (!checkup)
         return NULL;
-    }
-    *checkup = (struct checkup){services,     config,    *options, host, .deadline_ns = deadline_ns,
-                                .done = done, .arg = arg};
+    *checkup = (struct checkup){
+        services, config, *options, reading, .deadline_ns = deadline_ns, .done = done, .arg = arg};
     choose_peers(checkup, self);
     checkup->timer = evtimer_new(services->base, on_timer, checkup);
-    if (!checkup->timer || !add_ports(checkup)) {
+    if (!checkup->timer || !add_ports(checkup) || !poll_peers(checkup)) {
         checkup_free(checkup);
         return NULL;
     }
@@ -372,7 +400,7 @@ struct checkup *checkup_start(struct trial_services *services, const struct conf
     evtimer_add(checkup->timer, &left);
     for (size_t i = 0; i < checkup->port_count; i++) {
         struct checkup_port *port = &checkup->ports[i];
-        (strcmp(wire_text(port->description, "state"), "active") == 0 ? advance : settle)(port);
+        (port->active ? advance : settle)(port);
     }
     return checkup;
 }
@@ -387,7 +415,7 @@ void checkup_free(struct checkup *checkup)
     }
     if (checkup->timer)
         event_free(checkup->timer);
-    json_decref(checkup->host);
+    port_poll_free(checkup->poll);
     free(checkup->ports);
     free(checkup);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "health/partners.h"
+#include "health/port_poll.h"
 #include "health/trial.h"
 
 #define CHECKUP_TURNS 3 /* so twice as many stand-ins as first choices */
@@ -50,6 +51,8 @@ struct contact {
 struct checkup_port {
     struct checkup *checkup;
     const json_t *description; /* from /v1/host */
+    bool active;
+    enum port_use use;
     enum checkup_stage stage;
     bool settled;
     struct contact *contacts[CHECKUP_STAGES]; /* each has the checkup's peer_count */
@@ -59,7 +62,9 @@ struct checkup {
     struct trial_services *services;
     const struct config *config;
     struct checkup_options options;
-    json_t *host;
+    const struct port_reading *reading;
+    struct port_poll *poll; /* of the peers, when a port may be a spare; else NULL */
+    bool polling;
     const char *peers[CHECKUP_MAX_PEERS]; /* first choices, then stand-ins */
     size_t peer_count;
     struct checkup_port *ports;
@@ -70,12 +75,12 @@ struct checkup {
     void *arg;
 };
 
-/* Takes `host`, the reply to /v1/host; `config` must outlive the checkup. `self` is this host's
- * place in its list, or -1. `done` runs once, by the deadline and never before this returns. NULL
- * when out of memory. */
+/* `config` and `reading` must outlive the checkup. `self` is this host's place in its list, or -1.
+ * `done` runs once, by the deadline and never before this returns. NULL when out of memory. */
 struct checkup *checkup_start(struct trial_services *services, const struct config *config,
-                              const struct checkup_options *options, json_t *host, int self,
-                              int64_t deadline_ns, void (*done)(void *arg), void *arg);
+                              const struct checkup_options *options,
+                              const struct port_reading *reading, int self, int64_t deadline_ns,
+                              void (*done)(void *arg), void *arg);
 
 /* Cancels what still runs. Takes NULL. */
 void checkup_free(struct checkup *checkup);

@@ -161,24 +161,72 @@ static int count_active_ports(const struct checkup *checkup)
 {
     int active = 0;
     for (size_t i = 0; i < checkup->port_count; i++)
-        active += strcmp(wire_text(checkup->ports[i].description, "state"), "active") == 0;
+        active += checkup->ports[i].active;
     return active;
 }
 
-/* Once the expected ports are active, the others may be spares. */
-static enum level level_of_down_port(const struct checkup *checkup)
+/* The peer's port on the same rail, or NULL. */
+static const struct polled_port *find_counterpart(const struct polled_host *peer,
+                                                  const struct polled_port *own)
 {
+    const struct polled_port *found = NULL;
+    for (const struct polled_port *port = peer->ports; port < peer->ports + peer->port_count;
+         port++) {
+        if (!own->by_index && strcmp(port->rail, own->rail) == 0)
+            return port;
+        if (port->rail_index == own->rail_index)
+            found = port;
+    }
+    return found;
+}
+
+/* Of the peers that answered the poll, how many there are and how many use the port's rail. */
+static void count_users(const struct checkup_port *port, int *answers, int *users)
+{
+    const struct checkup *checkup = port->checkup;
+    struct polled_port own = port_poll_describe(checkup->reading, port->description);
+    for (size_t i = 0; i < checkup->peer_count; i++) {
+        const struct polled_host *peer = &port_poll_hosts(checkup->poll)[i];
+        const struct polled_port *theirs = find_counterpart(peer, &own);
+        if (peer->answered && !peer->has_lost_ports) {
+            *answers += 1;
+            *users += theirs && theirs->in_use;
+        }
+    }
+}
+
+/* Leaves a spare's verdict at OK. */
+static void judge_down_port(struct judgement *verdict, const struct checkup_port *port)
+{
+    const struct checkup *checkup = port->checkup;
+    const char *state = wire_text(port->description, "state");
+    int active = count_active_ports(checkup);
     int64_t expected = checkup->options.active_ports;
-    return expected > 0 && count_active_ports(checkup) >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
+    enum level worst = expected > 0 && active >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
+    if (active && port->use == PORT_ACCEPTED_DOWN)
+        return;
+    if (!active || port->use == PORT_HAS_BEEN_UP || !checkup->peer_count) {
+        judge(verdict, worst, "port_down: its state is %s", state);
+        return;
+    }
+    int answers = 0;
+    int users = 0;
+    count_users(port, &answers, &users);
+    if (!answers)
+        judge(verdict, LEVEL_UNKNOWN,
+              "port_down: its state is %s, and no peer tells whether it is a spare", state);
+    else if (users)
+        judge(verdict, 2 * users >= answers ? worst : LEVEL_WARNING,
+              "port_down: its state is %s, and %d of %d peers use that rail", state, users,
+              answers);
 }
 
 static json_t *report_port(const struct checkup_port *port, struct judgement *host)
 {
     const json_t *description = port->description;
-    const char *state = wire_text(description, "state");
     struct judgement verdict = {0};
-    if (strcmp(state, "active") != 0)
-        judge(&verdict, level_of_down_port(port->checkup), "port_down: its state is %s", state);
+    if (!port->active)
+        judge_down_port(&verdict, port);
     else if (!port->checkup->peer_count)
         judge(&verdict, LEVEL_UNKNOWN, "not tested: hosts under [fleet] names no peer");
     else
@@ -188,11 +236,11 @@ static json_t *report_port(const struct checkup_port *port, struct judgement *ho
         judge(host, verdict.level, "%s:%d %s", wire_text(description, "device"),
               (int)wire_integer(description, "port"), verdict.text);
 
-    json_t *report =
-        json_pack("{s:s, s:I, s:s, s:s, s:o, s:o}", "device", wire_text(description, "device"),
-                  "port", (json_int_t)wire_integer(description, "port"), "rail",
-                  wire_text(description, "rail"), "status", level_names[verdict.level], "reason",
-                  member_text(verdict.text), "peers", peers_to_json(port));
+    json_t *report = json_pack(
+        "{s:s, s:I, s:s, s:s, s:b, s:o, s:o}", "device", wire_text(description, "device"), "port",
+        (json_int_t)wire_integer(description, "port"), "rail", wire_text(description, "rail"),
+        "status", level_names[verdict.level], "spare", !port->active && verdict.level == LEVEL_OK,
+        "reason", member_text(verdict.text), "peers", peers_to_json(port));
     json_object_update_new(report, figures_to_json(port));
     return report;
 }
@@ -211,6 +259,22 @@ static void judge_findings(struct judgement *host, const json_t *findings)
     }
 }
 
+static json_t *report_lost_ports(const struct port_record *record, struct judgement *host)
+{
+    json_t *lost = json_array();
+    for (const struct port_entry *entry = record->entries; entry < record->entries + record->count;
+         entry++) {
+        if (!entry->lost)
+            continue;
+        judge(host, LEVEL_CRITICAL, "port_lost: the port that was %s:%d%s%s is gone", entry->device,
+              entry->port, entry->pci[0] ? " at " : "", entry->pci);
+        lost = member_append(lost, json_pack("{s:s, s:i, s:o, s:o}", "device", entry->device,
+                                             "port", entry->port, "pci", member_text(entry->pci),
+                                             "guid", member_text(entry->guid)));
+    }
+    return lost;
+}
+
 static void judge_port_count(struct judgement *host, const struct checkup *checkup)
 {
     int active = count_active_ports(checkup);
@@ -224,8 +288,13 @@ static void judge_port_count(struct judgement *host, const struct checkup *check
 static void describe_health(struct judgement *host, const struct checkup *checkup)
 {
     const char *lead = "; passed over:";
-    text_format(host->text, sizeof host->text, "%zu port%s", checkup->port_count,
-                checkup->port_count == 1 ? " works" : "s work");
+    int active = count_active_ports(checkup);
+    int spares = (int)checkup->port_count - active;
+    text_format(host->text, sizeof host->text, "%d port%s", active,
+                active == 1 ? " works" : "s work");
+    if (spares)
+        text_append(host->text, sizeof host->text, ", and %d %s", spares,
+                    spares == 1 ? "is a spare" : "are spares");
     for (size_t peer = 0; peer < checkup->peer_count; peer++)
         for (size_t i = 0; i < checkup->port_count; i++) {
             const struct contact *contact = &checkup->ports[i].contacts[CHECKUP_PING][peer];
@@ -242,14 +311,19 @@ json_t *checkup_report(const struct checkup *checkup)
 {
     struct judgement host = {0};
     json_t *ports = json_array();
-    judge_findings(&host, json_object_get(checkup->host, "findings"));
+    const struct port_reading *reading = checkup->reading;
+    judge_findings(&host, json_object_get(reading->host, "findings"));
+    json_t *lost = report_lost_ports(&reading->record, &host);
     for (size_t i = 0; i < checkup->port_count; i++)
         ports = member_append(ports, report_port(&checkup->ports[i], &host));
     judge_port_count(&host, checkup);
+    if (reading->trouble[0])
+        judge(&host, LEVEL_WARNING, "a lost NIC could go unnoticed: %s", reading->trouble);
     if (host.level == LEVEL_OK)
         describe_health(&host, checkup);
     else if (host.reasons > NAMED_REASONS)
         text_append(host.text, sizeof host.text, "; and %d more", host.reasons - NAMED_REASONS);
-    return json_pack("{s:s, s:s, s:s, s:o}", "host", checkup->config->host_name, "status",
-                     level_names[host.level], "summary", host.text, "ports", ports);
+    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o}", "host", checkup->config->host_name, "status",
+                     level_names[host.level], "summary", host.text, "ports", ports, "lost_ports",
+                     lost, "record_since_s", member_number(reading->record.since_s, 1));
 }
