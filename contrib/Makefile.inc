@@ -5,3 +5,5 @@ grafanadir = $(pkgdatadir)/grafana
 dist_grafana_DATA = contrib/grafana/rdmabench.json
 slurmdir = $(pkgdatadir)/slurm
 dist_slurm_SCRIPTS = contrib/slurm/rdmabench-healthcheck.sh
+nhcdir = $(pkgdatadir)/nhc
+dist_nhc_DATA = contrib/nhc/rdmabench.nhc

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import secrets
 import shlex
 import subprocess
@@ -16,6 +17,7 @@ from .servers import free_ports, program, serving
 from .waiting import wait_until
 
 HEALTH_CHECK = ROOT / "contrib/slurm/rdmabench-healthcheck.sh"
+NHC = (ROOT / "tests/harness/nhc-driver.sh", ROOT / "contrib/nhc/rdmabench.nhc")
 
 CONFIG = """\
 ClusterName=test
@@ -32,7 +34,6 @@ SlurmdPidFile={home}/slurmd-%n.pid
 MailProg=/bin/true
 ProctrackType=proctrack/pgid
 SchedulerParameters=batch_sched_delay=0
-ReturnToService=2
 HealthCheckProgram={home}/health-check
 HealthCheckInterval=2
 PartitionName=all Nodes=ALL Default=YES
@@ -42,6 +43,7 @@ PartitionName=all Nodes=ALL Default=YES
 class Slurm:
     def __init__(self, home: Path) -> None:
         self.home = home
+        self._slurmds: dict[str, ExitStack] = {}
         # Slurm listens on the address of the host's name, so nss_wrapper makes that localhost.
         self.env = {"PATH": "/usr/bin:/bin", "SLURM_CONF": f"{home}/slurm.conf",
                     "LD_PRELOAD": "libnss_wrapper.so", "NSS_WRAPPER_HOSTNAME": "localhost"}
@@ -56,6 +58,34 @@ class Slurm:
         """Each node's state and reason."""
         rows = self.run("sinfo", "--noheader", "--Node", "--format", "%N %T %E").splitlines()
         return {name: (state, reason) for name, state, reason in (r.split(" ", 2) for r in rows)}
+
+    def await_node(self, node: str, state: str, reason: str = "none") -> None:
+        """`reason` is a regular expression for its start."""
+        def reached() -> bool:
+            now = self.nodes()[node]
+            return now[0] == state and re.match(reason, now[1]) is not None
+
+        try:
+            wait_until(reached, 45, interval=0.2)
+        except AssertionError:
+            raise AssertionError(f"{node} is {self.nodes()[node]}, not {state} with {reason}:\n"
+                                 f"{(self.home / f'checks-{node}').read_text()}") from None
+
+    def comment(self, node: str) -> str:
+        return self.run("sinfo", "--noheader", "--nodes", node, "--Format", "comment:999").strip()
+
+    def set(self, node: str, line: str) -> None:
+        """Adds to the node's settings for the health check."""
+        with (self.home / f"settings-{node}").open("a") as settings:
+            settings.write(line + "\n")
+
+    def start_slurmd(self, node: str, *options: str) -> None:
+        self._slurmds[node] = ExitStack()
+        self._slurmds[node].enter_context(serving(
+            self.home / f"slurmd-{node}.log", "slurmd", "-D", "-N", node, *options, env=self.env))
+
+    def stop_slurmd(self, node: str) -> None:
+        self._slurmds[node].close()
 
     def await_checks(self, node: str, count: int = 1) -> None:
         """Returns when that many health checks have begun and ended on the node since the call."""
@@ -73,7 +103,7 @@ class Slurm:
                    what="the job to end", interval=0.2)
         return output.read_text()
 
-    def _write_config(self, nodes: Mapping[str, Daemon]) -> None:
+    def _write_config(self, nodes: Mapping[str, Daemon], nhc: bool) -> None:
         port, *node_ports = free_ports(1 + len(nodes))
         config = CONFIG.format(home=self.home, port=port, user=getpass.getuser())
         for (name, daemon), port in zip(nodes.items(), node_ports):
@@ -81,14 +111,21 @@ class Slurm:
             (self.home / f"settings-{name}").write_text(
                 f"PATH={shlex.quote(str(CLIENT.parent))}:$PATH\nRDMABENCH_HOST={daemon.address}\n"
                 f"RDMABENCH_TOKEN_FILE={daemon.token_file}\nSLURM_CONF={self.home}/slurm.conf\n"
-                "CHECK_OPTIONS='--active-ports 2'\n")
+                f"BOOT_GRACE_S=0\nNHC_RM=slurm\n"
+                f"RDMABENCH_BOOT_GRACE_S=0\nRDMABENCH_NHC_FILE={self.home}/run-{name}/failed\n")
+            (self.home / f"run-{name}").mkdir()
         (self.home / "slurm.conf").write_text(config)
         # The nodes share this machine's files, so each is pointed to settings of its own.
         check = self.home / "health-check"
+        command = shlex.quote(str(HEALTH_CHECK))
+        if nhc:
+            command = ('set -a; . "$RDMABENCH_HEALTHCHECK_SETTINGS"; '
+                       f"{shlex.join(map(str, NHC))} check_rdmabench")
         check.write_text(
             f'#!/bin/sh\ncd {self.home}\n'
             'export RDMABENCH_HEALTHCHECK_SETTINGS="$PWD/settings-$SLURMD_NODENAME"\n'
-            f'echo "$({shlex.quote(str(HEALTH_CHECK))} 2>&1)" >>"checks-$SLURMD_NODENAME"\n')
+            f'printed=$({command} 2>&1)\nstatus=$?\n'
+            'echo "$printed" | paste -s | tee -a "checks-$SLURMD_NODENAME"\nexit $status\n')
         check.chmod(0o700)
         key = self.home / "munge.key"
         key.touch(0o600)
@@ -96,13 +133,13 @@ class Slurm:
 
 
 @contextmanager
-def run_slurm(nodes: Mapping[str, Daemon]) -> Iterator[Slurm]:
-    """A slurmd for each name, which checks its daemon with the shipped script."""
+def run_slurm(nodes: Mapping[str, Daemon], nhc: bool = False) -> Iterator[Slurm]:
+    """A slurmd for each name, which checks its daemon with the shipped script or NHC check."""
     with ExitStack() as stack:
         # Not pytest's directory, whose path is too long for a socket.
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
         slurm = Slurm(home)
-        slurm._write_config(nodes)
+        slurm._write_config(nodes, nhc)
         stack.enter_context(serving(
             home / "munged.log", "munged", "--foreground", "--force",
             f"--socket={home}/munge.socket", f"--key-file={home}/munge.key",
@@ -112,8 +149,8 @@ def run_slurm(nodes: Mapping[str, Daemon]) -> Iterator[Slurm]:
         stack.enter_context(serving(log, "slurmctld", "-D", env=slurm.env))
         wait_until(lambda: "Running as primary" in log.read_text(), what="slurmctld to start")
         for name in nodes:
-            stack.enter_context(
-                serving(home / f"slurmd-{name}.log", "slurmd", "-D", "-N", name, env=slurm.env))
+            slurm.start_slurmd(name)
+            stack.callback(slurm.stop_slurmd, name)
         wait_until(lambda: all(state == "idle" for state, _ in slurm.nodes().values()),
                    what="the nodes to register", interval=0.2)
         yield slurm
