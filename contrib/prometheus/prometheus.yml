@@ -1,5 +1,10 @@
-# Scrapes a fleet of rdmabenchd. Replace node1 with any host whose config lists the fleet, and put
-# the read-only token in /etc/prometheus/rdmabench-token. docs/monitoring.md explains the rest.
+# Scrapes a fleet of rdmabenchd. docs/monitoring.md explains the rest.
+#
+# - Replace node1 and node2 with hosts whose config lists the fleet. Either is enough, so
+#   monitoring goes on while one is down.
+# - Put the read-only token in /etc/prometheus/rdmabench-token.
+# - Copy /etc/rdmabenchd/fleet-ca.pem from any host to the same path here. For a fleet without TLS,
+#   write http for https, and delete the lines of tls_config.
 global:
   evaluation_interval: 30s
 
@@ -10,20 +15,31 @@ scrape_configs:
   - job_name: rdmabench
     scrape_interval: 30s
     scrape_timeout: 10s
+    scheme: https
+    tls_config: &authority {ca_file: /etc/rdmabenchd/fleet-ca.pem}
     authorization: &token
       type: Bearer  # the default, except in http_sd_configs of Prometheus 2.42
       credentials_file: /etc/prometheus/rdmabench-token
     http_sd_configs:
-      - url: http://node1:14791/v1/discovery/hosts
+      - url: https://node1:14791/v1/discovery/hosts
+        tls_config: *authority
+        authorization: *token
+      - url: https://node2:14791/v1/discovery/hosts
+        tls_config: *authority
         authorization: *token
 
-  # Each scrape is one ping from `host` to `peer` on `rail`. Add &rails=0,1,2,3 to the URL to pin
-  # the rails; without it they are node1's.
+  # Each scrape is one ping from `host` to `peer` on `rail`.
   - job_name: rdmabench-probe
     metrics_path: /probe
     scrape_interval: 30s
     scrape_timeout: 10s
+    scheme: https
+    tls_config: *authority
     authorization: *token
     http_sd_configs:
-      - url: http://node1:14791/v1/discovery/probes?module=ping&peers=3
+      - url: https://node1:14791/v1/discovery/probes?module=ping&peers=3
+        tls_config: *authority
+        authorization: *token
+      - url: https://node2:14791/v1/discovery/probes?module=ping&peers=3
+        tls_config: *authority
         authorization: *token

@@ -218,3 +218,92 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: a}
             exp_annotations: {summary: "a: rdmabenchd refused its new config, and would not start with it"}
+
+  - name: one bad round of a job that runs every 4 minutes blames no port
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RdmaPortFailing}
+      - {eval_time: 11m, alertname: RdmaPortFailing}
+      - {eval_time: 12m, alertname: RdmaPortFailing}
+      - {eval_time: 13m, alertname: RdmaPortFailing}
+      - {eval_time: 13m, alertname: RdmaPathFailing}
+
+  - name: nor a rail
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RdmaRailFailing}
+      - {eval_time: 11m, alertname: RdmaRailFailing}
+      - {eval_time: 12m, alertname: RdmaRailFailing}
+      - {eval_time: 13m, alertname: RdmaRailFailing}
+
+  - name: two bad rounds do
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: RdmaPortFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c, rail: "0", module: bandwidth}
+            exp_annotations: {summary: "c: rail 0 fails bandwidth with 2 healthy peers"}
+
+  - name: no targets at all
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: RdmabenchNoTargets
+        exp_alerts:
+          - exp_labels: {severity: critical, job: rdmabench}
+            exp_annotations: {summary: "Prometheus knows no rdmabenchd, so nothing is watched; look at its service discovery"}
+      - {eval_time: 6m, alertname: RdmabenchNoProbes}
+
+  - name: hosts but no probes is one alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench",host="a"}', values: 1x30}
+      - {series: 'up{job="rdmabench",host="b"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="0",rail_index="0"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmabenchNoProbes
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Prometheus knows no probe, so no RDMA path is tested; look at its service discovery"}
+      - {eval_time: 20m, alertname: RdmabenchNoTargets}
+      - {eval_time: 20m, alertname: RdmaPortUntested}
+
+  - name: a port that no probe names, by rail or by index
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench-probe",host="a",peer="b",rail="0"}', values: 1x30}
+      - {series: 'up{job="rdmabench-probe",host="a",peer="b",rail="fast"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="192.0.2.0/24",rail_index="0"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_1",port="1",rail="fast",rail_index="1"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_2",port="1",rail="odd",rail_index="2"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPortUntested
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, device: mlx5_2, port: "1", rail: odd, rail_index: "2"}
+            exp_annotations: {summary: "a: no probe tests mlx5_2 port 1, on rail odd"}
+
+  - name: a lost NIC
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_port_lost_info{host="a",device="mlx5_1",port="1"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPortLost
+        exp_alerts:
+          - exp_labels: {severity: critical, host: a, device: mlx5_1, port: "1"}
+            exp_annotations: {summary: "a: the port that was mlx5_1:1 is gone"}

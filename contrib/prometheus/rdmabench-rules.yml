@@ -4,13 +4,20 @@
 groups:
   - name: rdmabench-fabric
     rules:
+      # A failure counts only when the probe has failed before. A rule's `for` cannot ensure that: a
+      # slow job's one sample stays current for up to 5 minutes.
+      - record: probe:rdmabench_failed:confirmed
+        expr: |
+          rdmabench_probe_rdma_failed == 0
+          or (rdmabench_probe_rdma_failed == 1 and sum_over_time(rdmabench_probe_rdma_failed[10m]) >= 2)
+
       # Every tested pair, seen from each of its two ends.
       - record: pair:rdmabench_probe_rdma_failed:max
         expr: |
           max by (host, peer, rail, module) (
-            rdmabench_probe_rdma_failed
+            probe:rdmabench_failed:confirmed
             or
-            label_replace(label_replace(label_replace(rdmabench_probe_rdma_failed,
+            label_replace(label_replace(label_replace(probe:rdmabench_failed:confirmed,
               "from", "$1", "host", "(.*)"),
               "host", "$1", "peer", "(.*)"),
               "peer", "$1", "from", "(.*)")
@@ -31,8 +38,8 @@ groups:
 
       - record: rail:rdmabench_failing_probes:ratio
         expr: |
-          avg by (rail, module) (rdmabench_probe_rdma_failed) > 0.75
-          and count by (rail, module) (rdmabench_probe_rdma_failed) > 2
+          avg by (rail, module) (probe:rdmabench_failed:confirmed) > 0.75
+          and count by (rail, module) (probe:rdmabench_failed:confirmed) > 2
 
       # A probe names its rail as the port does, or by the port's index.
       - record: port:rdmabench_down:group
@@ -82,6 +89,13 @@ groups:
         annotations:
           summary: "{{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} is not active"
 
+      - alert: RdmaPortLost
+        expr: rdmabench_port_lost_info
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.host }}: the port that was {{ $labels.device }}:{{ $labels.port }} is gone"
+
       - alert: RdmaPortFailing
         expr: port:rdmabench_failing_peers:count unless on (host, rail) port:rdmabench_down:group
         for: 2m
@@ -98,7 +112,7 @@ groups:
 
       - alert: RdmaPathFailing
         expr: |
-          max by (host, peer, rail, module) (rdmabench_probe_rdma_failed) == 1
+          max by (host, peer, rail, module) (probe:rdmabench_failed:confirmed) == 1
           unless on (host, rail) port:rdmabench_blamed:group
           unless on (peer, rail) label_replace(port:rdmabench_blamed:group, "peer", "$1", "host", "(.*)")
           unless on (rail, module) rail:rdmabench_failing_probes:ratio
@@ -157,6 +171,33 @@ groups:
 
   - name: rdmabench-daemons
     rules:
+      # No other rule can fire on series that do not exist.
+      - alert: RdmabenchNoTargets
+        expr: absent(up{job="rdmabench"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus knows no rdmabenchd, so nothing is watched; look at its service discovery"
+
+      - alert: RdmabenchNoProbes
+        expr: absent(up{job=~"rdmabench-probe.*"}) and on () count(up{job="rdmabench"}) > 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus knows no probe, so no RDMA path is tested; look at its service discovery"
+
+      # As when no other host has the port's rail.
+      - alert: RdmaPortUntested
+        expr: |
+          rdmabench_port_active == 1
+          unless on (host, rail) up{job=~"rdmabench-probe.*"}
+          unless on (host, rail_index) label_replace(up{job=~"rdmabench-probe.*"}, "rail_index", "$1", "rail", "(.+)")
+          and on () count(up{job=~"rdmabench-probe.*"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }}: no probe tests {{ $labels.device }} port {{ $labels.port }}, on rail {{ $labels.rail }}"
+
       - alert: RdmabenchDown
         expr: up{job="rdmabench"} == 0
         for: 5m

@@ -6,27 +6,28 @@
 #include "api/module.h"
 #include "api/parameter.h"
 #include "base/address.h"
+#include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
 #include "base/textfile.h"
-#include "control/path.h"
-#include "control/wire.h"
 #include "health/partners.h"
-#include "request/request.h"
+#include "health/rail_members.h"
 
-#define MAX_RAILS 64
+#define MAX_NAMED_RAILS 64
 #define MAX_PROBES 262144
+#define POLL_NS (10 * NS_PER_S)
 
 struct discovery {
     struct job job;
+    struct api *api;
     struct exchange *exchange;
     const struct config *config;
-    int default_port;
     bool probes; /* else hosts */
     int64_t peers;
     const char *module;
-    char rails[MAX_RAILS][REQUEST_NAME_BYTES];
-    size_t rail_count;
+    struct port_poll *poll; /* NULL when the caller named the rails */
+    bool polling;
+    struct rail_members members;
 
     struct problem problem; /* with a status when it is refused */
     FILE *stream;
@@ -36,50 +37,29 @@ struct discovery {
     size_t size;
 };
 
-static void add_rail(struct discovery *discovery, const char *rail)
-{
-    for (size_t i = 0; i < discovery->rail_count; i++)
-        if (strcmp(discovery->rails[i], rail) == 0)
-            return;
-    if (*rail && discovery->rail_count < MAX_RAILS)
-        text_copy(discovery->rails[discovery->rail_count++], REQUEST_NAME_BYTES, rail);
-}
+/* One rail's hosts, in the order of the fleet's list. */
+struct ring {
+    struct partners plan;
+    uint32_t *hosts;
+    size_t written;
+};
 
 static bool read_rails(struct discovery *discovery, const char *list)
 {
     for (size_t count = 1; list && *list; count++) {
-        char rail[REQUEST_NAME_BYTES];
+        char rail[INVENTORY_NAME_BYTES];
         size_t length = strcspn(list, ",");
-        if (length >= sizeof rail || count > MAX_RAILS)
+        if (length >= sizeof rail || count > MAX_NAMED_RAILS)
             return parameter_refuse(&discovery->problem, "rails",
                                     "it takes at most %d names of %zu bytes, with commas between",
-                                    MAX_RAILS, sizeof rail - 1);
+                                    MAX_NAMED_RAILS, sizeof rail - 1);
         text_format(rail, sizeof rail, "%.*s", (int)length, list);
-        add_rail(discovery, textfile_trim(rail));
+        const char *name = textfile_trim(rail);
+        if (*name && !rail_members_add_all(&discovery->members, name, &discovery->problem))
+            return false;
         list += length + (list[length] == ',');
     }
     return true;
-}
-
-/* On a port without an interface the subnet is a guess, and no route shows whether other hosts
- * share it. Every host knows the port's index. */
-static void add_rail_of(struct discovery *discovery, const json_t *port)
-{
-    char index[24];
-    text_format(index, sizeof index, "%d", (int)wire_integer(port, "rail_index"));
-    bool guessed = strcmp(wire_text(port, "rail_source"), "subnet") == 0 &&
-                   !json_is_array(json_object_get(port, "routes"));
-    add_rail(discovery, guessed ? index : wire_text(port, "rail"));
-}
-
-static void take_own_rails(struct discovery *discovery)
-{
-    json_t *offer = path_offer(discovery->config);
-    size_t i;
-    const json_t *port;
-    json_array_foreach (json_object_get(offer, "ports"), i, port)
-        add_rail_of(discovery, port);
-    json_decref(offer);
 }
 
 /* One group at a time, since a large fleet's would take hundreds of megabytes as one tree. Takes
@@ -91,7 +71,7 @@ static void write_group(struct discovery *discovery, const char *host, json_t *l
     if (address_parse(host, &address))
         text_format(target, sizeof target, strchr(address.host, ':') ? "[%s]:%d" : "%s:%d",
                     address.host,
-                    address.port == ADDRESS_NO_PORT ? discovery->default_port : address.port);
+                    address.port == ADDRESS_NO_PORT ? discovery->api->port : address.port);
     else
         text_copy(target, sizeof target, host);
     json_t *group = json_pack("{s:[s], s:o}", "targets", target, "labels", labels);
@@ -100,46 +80,86 @@ static void write_group(struct discovery *discovery, const char *host, json_t *l
     json_decref(group);
 }
 
-static void write_probes(struct discovery *discovery, const struct partners *plan, size_t host)
+static void write_probes_of(struct discovery *discovery, struct ring *ring, size_t round)
 {
     char *const *names = discovery->config->hosts.names;
-    for (size_t round = 0; round < plan->rounds; round++) {
-        const char *rail = discovery->rail_count ? discovery->rails[round] : NULL;
-        for (size_t nth = 0; nth < plan->each; nth++) {
-            const char *peer = names[partners_pick(plan, host, round, nth)];
-            write_group(discovery, names[host],
-                        json_pack("{s:s, s:s, s:s*, s:s, s:s, s:s*, s:s}", "host", names[host],
-                                  "peer", peer, "rail", rail, "module", discovery->module,
-                                  "__param_target", peer, "__param_rail", rail, "__param_module",
-                                  discovery->module));
-        }
+    const char *name = discovery->members.rails[round].name;
+    const char *rail = *name ? name : NULL;
+    size_t place = ring->written++;
+    const char *host = names[ring->hosts[place]];
+    for (size_t nth = 0; nth < ring->plan.each; nth++) {
+        const char *peer = names[ring->hosts[partners_pick(&ring->plan, place, round, nth)]];
+        write_group(discovery, host,
+                    json_pack("{s:s, s:s, s:s*, s:s, s:s, s:s*, s:s}", "host", host, "peer", peer,
+                              "rail", rail, "module", discovery->module, "__param_target", peer,
+                              "__param_rail", rail, "__param_module", discovery->module));
     }
+}
+
+static bool make_ring(const struct discovery *discovery, size_t round, struct ring *ring)
+{
+    const struct rail_members *members = &discovery->members;
+    const struct rail_hosts *rail = &members->rails[round];
+    ring->plan = partners_plan(rail->count, (size_t)discovery->peers, members->rail_count);
+    ring->hosts = calloc(rail->count + 1, sizeof *ring->hosts);
+    for (size_t host = 0, place = 0; ring->hosts && host < members->host_count; host++)
+        if (rail->has[host])
+            ring->hosts[place++] = (uint32_t)host;
+    return ring->hosts != NULL;
+}
+
+static void write_probes(struct discovery *discovery)
+{
+    const struct rail_members *members = &discovery->members;
+    struct ring rings[RAIL_MEMBERS_MAX_RAILS] = {0};
+    for (size_t round = 0; round < members->rail_count; round++)
+        discovery->failed |= !make_ring(discovery, round, &rings[round]);
+    for (size_t host = 0; !discovery->failed && host < members->host_count; host++)
+        for (size_t round = 0; round < members->rail_count; round++)
+            if (members->rails[round].has[host])
+                write_probes_of(discovery, &rings[round], round);
+    for (size_t round = 0; round < members->rail_count; round++)
+        free(rings[round].hosts);
+}
+
+static void write_hosts(struct discovery *discovery)
+{
+    const struct hostlist *hosts = &discovery->config->hosts;
+    for (size_t host = 0; host < hosts->count; host++)
+        write_group(discovery, hosts->names[host], json_pack("{s:s}", "host", hosts->names[host]));
+}
+
+static bool plan_probes(struct discovery *discovery)
+{
+    struct rail_members *members = &discovery->members;
+    struct problem *problem = &discovery->problem;
+    if (discovery->poll &&
+        !rail_members_add_polled(members, port_poll_hosts(discovery->poll), problem))
+        return false;
+    /* Where no host tells of a rail, probes that name none still show what is wrong. */
+    if (!members->rail_count && !rail_members_add_all(members, "", problem))
+        return false;
+    size_t probes = 0;
+    for (size_t i = 0; i < members->rail_count; i++) {
+        struct partners plan = partners_plan(members->rails[i].count, (size_t)discovery->peers, 1);
+        probes += plan.hosts * plan.each;
+    }
+    return probes <= MAX_PROBES ||
+           problem_set(problem, 400, "limit_exceeded",
+                       "%zu hosts with %d peers on %zu rails are more than %d probes.",
+                       members->host_count, (int)discovery->peers, members->rail_count, MAX_PROBES);
 }
 
 static void discover(struct job *job)
 {
     struct discovery *discovery = CONTAINER_OF(job, struct discovery, job);
-    const struct hostlist *hosts = &discovery->config->hosts;
-    if (discovery->probes && !discovery->rail_count)
-        take_own_rails(discovery);
-    struct partners plan = partners_plan(hosts->count, (size_t)discovery->peers,
-                                         discovery->rail_count ? discovery->rail_count : 1);
-    if (discovery->probes && plan.hosts * plan.each * plan.rounds > MAX_PROBES) {
-        problem_set(&discovery->problem, 400, "limit_exceeded",
-                    "%zu hosts with %zu peers on %zu rails are more than %d probes.", plan.hosts,
-                    plan.each, plan.rounds, MAX_PROBES);
+    if (discovery->probes && !plan_probes(discovery))
         return;
-    }
     discovery->stream = open_memstream(&discovery->text, &discovery->size);
     if (!discovery->stream)
         return;
     fputs("[", discovery->stream);
-    for (size_t host = 0; host < hosts->count; host++)
-        if (discovery->probes)
-            write_probes(discovery, &plan, host);
-        else
-            write_group(discovery, hosts->names[host],
-                        json_pack("{s:s}", "host", hosts->names[host]));
+    (discovery->probes ? write_probes : write_hosts)(discovery);
     fputs("]\n", discovery->stream);
     discovery->failed |= ferror(discovery->stream) != 0;
     if (fclose(discovery->stream) != 0 || discovery->failed) {
@@ -151,12 +171,43 @@ static void discover(struct job *job)
 static void deliver(struct job *job)
 {
     struct discovery *discovery = CONTAINER_OF(job, struct discovery, job);
+    port_poll_free(discovery->poll);
     if (discovery->problem.status)
         exchange_refuse(discovery->exchange, &discovery->problem);
     else
         exchange_reply_bytes(discovery->exchange, 200, "application/json", discovery->text,
                              discovery->size);
+    rail_members_clear(&discovery->members);
     free(discovery);
+}
+
+static void on_polled(void *arg)
+{
+    struct discovery *discovery = arg;
+    discovery->polling = false;
+    offload_submit(discovery->api->offload, &discovery->job, discover, deliver);
+}
+
+/* Once the list is being written, its delivery is the reply that is owed. */
+static void on_left(void *arg)
+{
+    struct discovery *discovery = arg;
+    if (!discovery->polling)
+        return;
+    problem_set(&discovery->problem, 503, "unavailable", "The discovery was given up.");
+    deliver(&discovery->job);
+}
+
+static void poll_hosts(struct discovery *discovery)
+{
+    const struct hostlist *hosts = &discovery->config->hosts;
+    if (exchange_hold(discovery->exchange, on_left, discovery, &discovery->problem))
+        discovery->poll =
+            port_poll_start(&discovery->api->trials, (const char *const *)hosts->names,
+                            hosts->count, POLL_NS, on_polled, discovery);
+    discovery->polling = discovery->poll != NULL;
+    if (!discovery->polling)
+        deliver(&discovery->job);
 }
 
 static bool read_parameters(struct discovery *discovery)
@@ -182,12 +233,15 @@ static void start(struct exchange *exchange, struct api *api, bool probes)
     }
     discovery->exchange = exchange;
     discovery->config = exchange_config(exchange);
-    discovery->default_port = api->port;
+    discovery->api = api;
     discovery->probes = probes;
-    if (read_parameters(discovery))
-        offload_submit(api->offload, &discovery->job, discover, deliver);
-    else
+    discovery->members.host_count = discovery->config->hosts.count;
+    if (!read_parameters(discovery))
         deliver(&discovery->job);
+    else if (probes && !discovery->members.rail_count && discovery->members.host_count > 1)
+        poll_hosts(discovery);
+    else
+        offload_submit(api->offload, &discovery->job, discover, deliver);
 }
 
 static void handle_hosts(struct exchange *exchange, void *arg)

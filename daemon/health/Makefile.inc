@@ -6,5 +6,6 @@ libdaemon_a_SOURCES += daemon/health/known_ports.c daemon/health/known_ports.h
 libdaemon_a_SOURCES += daemon/health/partners.c daemon/health/partners.h
 libdaemon_a_SOURCES += daemon/health/port_poll.c daemon/health/port_poll.h
 libdaemon_a_SOURCES += daemon/health/port_record.c daemon/health/port_record.h
+libdaemon_a_SOURCES += daemon/health/rail_members.c daemon/health/rail_members.h
 libdaemon_a_SOURCES += daemon/health/scoreboard.c daemon/health/scoreboard.h
 libdaemon_a_SOURCES += daemon/health/trial.c daemon/health/trial.h

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,11 +70,17 @@ class Prometheus:
                 for alert in self.get("alerts")["alerts"] if alert["state"] == "firing"}
 
 
-def _write_config(directory: Path, seed: str, token: str, interval_s: int,
-                  addresses: Mapping[str, str]) -> None:
+def _write_config(directory: Path, seeds: Sequence[str], token: str, interval_s: int,
+                  addresses: Mapping[str, str], authority: Path | None) -> None:
     (directory / "token").write_text(token)
-    text = (CONTRIB / "prometheus.yml").read_text().replace("node1:14791", seed)
-    config = yaml.safe_load(text.replace("/etc/prometheus/rdmabench-token", "token"))
+    text = (CONTRIB / "prometheus.yml").read_text()
+    for shipped, own in (("node1:14791", seeds[0]), ("node2:14791", seeds[-1]),
+                         ("/etc/prometheus/rdmabench-token", "token"),
+                         ("/etc/rdmabenchd/fleet-ca.pem", str(authority))):
+        text = text.replace(shipped, own)
+    if not authority:  # as the file's comment says
+        text = re.sub(r".*tls_config.*\n", "", text).replace("https", "http")
+    config = yaml.safe_load(text)
     config["global"]["evaluation_interval"] = "1s"
     for job in config["scrape_configs"]:
         job["scrape_interval"] = job["scrape_timeout"] = f"{interval_s}s"
@@ -90,13 +96,15 @@ def _write_config(directory: Path, seed: str, token: str, interval_s: int,
 
 
 @contextmanager
-def run_prometheus(directory: Path, seed: str, token: str, interval_s: int,
-                   addresses: Mapping[str, str] | None = None) -> Iterator[Prometheus]:
-    """The shipped config and rules, sped up, with `seed` as the daemon that lists the fleet.
+def run_prometheus(directory: Path, seeds: Sequence[str], token: str, interval_s: int,
+                   addresses: Mapping[str, str] | None = None,
+                   authority: Path | None = None) -> Iterator[Prometheus]:
+    """The shipped config and rules, sped up, with `seeds` as the daemons that list the fleet.
 
     `addresses` has the loopback address of each target that this machine cannot call by its name.
+    Without `authority` the fleet has no TLS.
     """
-    _write_config(directory, seed, token, interval_s, addresses or {})
+    _write_config(directory, seeds, token, interval_s, addresses or {}, authority)
     server = Prometheus(*free_ports(1))
     log = directory / "prometheus.log"
     with serving(log, "prometheus", f"--config.file={directory}/prometheus.yml",
