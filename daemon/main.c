@@ -16,6 +16,7 @@
 #include "api/settings.h"
 #include "base/authority_file.h"
 #include "base/log.h"
+#include "memory/oom.h"
 
 #define EXIT_USAGE 2
 
@@ -172,6 +173,7 @@ static void prepare_process(void)
     /* JSON frees thousands of small blocks, and each large allocation would sweep them all up. */
     mallopt(M_MXFAST, 0);
 #endif
+    oom_prefer_self();
     evthread_use_pthreads();
     json_object_seed(0);
 }
