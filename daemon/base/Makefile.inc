@@ -1,6 +1,7 @@
 libdaemon_a_SOURCES += daemon/base/log.c daemon/base/log.h
 libdaemon_a_SOURCES += daemon/base/clock.c daemon/base/clock.h
 libdaemon_a_SOURCES += daemon/base/cpulist.c daemon/base/cpulist.h
+libdaemon_a_SOURCES += daemon/base/cgroup.c daemon/base/cgroup.h
 libdaemon_a_SOURCES += daemon/base/text.c daemon/base/text.h
 libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h daemon/base/verdict.h
 libdaemon_a_SOURCES += daemon/base/mailbox.c daemon/base/mailbox.h
