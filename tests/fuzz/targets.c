@@ -14,6 +14,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"allowlist", fuzz_allowlist},
     {"authority", fuzz_authority},
     {"body", fuzz_body},
+    {"cgroups", fuzz_cgroups},
     {"config", fuzz_config},
     {"cpus", fuzz_cpus},
     {"endpoint", fuzz_endpoint},

@@ -37,6 +37,7 @@ void fuzz_check_same(json_t *first, json_t *second);
 const char *fuzz_file_in_memory(const char *text, char path[FUZZ_PATH_BYTES]);
 
 fuzz_fn fuzz_units, fuzz_hostlist, fuzz_hostfile, fuzz_address, fuzz_allowlist, fuzz_ports;
+fuzz_fn fuzz_cgroups;
 fuzz_fn fuzz_cpus;
 fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;
 fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
