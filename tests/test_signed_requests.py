@@ -145,6 +145,13 @@ def test_a_daemon_without_a_token_cannot_pass_for_one_with(daemon, tmp_path):
     run_client("host", env={**guarded, "RDMABENCH_TOKEN": "none"})
 
 
+def test_a_daemon_that_knows_no_signatures_is_not_sent_the_token_instead(daemon):
+    host = daemon()
+    with relay(lambda request: forward(replace(request, headers={}), host)) as (address, seen):
+        assert "too old" in run_client("host", address, status=4).stderr
+    assert TOKEN not in str(seen)
+
+
 @pytest.mark.parametrize("how", ["bearer", "signature", "peer", "plain"])
 def test_refusals_are_logged_at_a_bounded_rate_without_the_token(daemon, how):
     host = daemon(config=AUTOMATIC_TLS if how == "plain" else "")
