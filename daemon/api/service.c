@@ -208,7 +208,8 @@ static bool start_parts(struct service *service, int port, char *error)
     if (!(api->peers = peers_new(api->base, config, port)) ||
         !(api->tests = tests_new(api->base, config, api->peers, api->store)))
         return false;
-    api->trials = (struct trial_services){api->base, api->peers, api->tests, config};
+    api->trials = (struct trial_services){
+        .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
     api->ports = (struct port_poll_services){&api->trials, api->offload, known_ports_open(config)};
     return api->ports.known && (api->sweeps = start_sweeps(api, config)) != NULL;
 }
