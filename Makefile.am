@@ -56,6 +56,7 @@ include daemon/peer/Makefile.inc
 include daemon/request/Makefile.inc
 include daemon/result/Makefile.inc
 include daemon/control/Makefile.inc
+include daemon/localize/Makefile.inc
 include daemon/fleet/Makefile.inc
 include daemon/health/Makefile.inc
 include daemon/web/Makefile.inc

@@ -163,7 +163,7 @@ static json_t *describe_trial(const struct dispatch *dispatch, const struct link
                      ((uint64_t)(ends[0] + ends[1]) << 32 | (ends[0] ^ ends[1]));
     if (pins_flow_label(dispatch, local))
         json_object_set_new(json, "flow_label",
-                            json_integer(1 + (json_int_t)(pattern_random(&state) % FLOW_LABELS)));
+                            json_integer(1 + (json_int_t)(number_random(&state) % FLOW_LABELS)));
     return json;
 }
 

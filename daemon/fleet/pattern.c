@@ -12,14 +12,6 @@ struct pattern {
 };
 
 /* SplitMix64. */
-uint64_t pattern_random(uint64_t *state)
-{
-    uint64_t mixed = *state += UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ (mixed >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
-    mixed = (mixed ^ (mixed >> 27)) * UINT64_C(0x94d049bb133111eb);
-    return mixed ^ (mixed >> 31);
-}
-
 bool pattern_is_shared(enum pattern_kind kind)
 {
     return kind == PATTERN_INCAST || kind == PATTERN_OUTCAST;
@@ -74,7 +66,7 @@ static uint32_t count_rounds(const struct pattern_spec *spec)
 static void shuffle(uint32_t *order, uint32_t count, uint64_t seed)
 {
     for (uint32_t left = count; left > 1; left--) {
-        uint32_t pick = (uint32_t)(pattern_random(&seed) % left);
+        uint32_t pick = (uint32_t)(number_random(&seed) % left);
         uint32_t last = order[left - 1];
         order[left - 1] = order[pick];
         order[pick] = last;

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "localize/link.h"
+
 enum pattern_kind {
     PATTERN_ALL_PAIRS,
     PATTERN_RING,
@@ -15,11 +17,6 @@ enum pattern_kind {
     PATTERN_OUTCAST,
     PATTERN_LOOPBACK,
     PATTERN_PAIRS,
-};
-
-/* Two hosts, or two ports; the one that starts the test comes first. */
-struct pair {
-    uint32_t ends[2];
 };
 
 struct pattern_spec {
@@ -48,6 +45,3 @@ uint32_t pattern_round_count(const struct pattern *pattern);
 
 /* Fills `pairs`, which has room for one pair a host, and returns their number. */
 size_t pattern_round(const struct pattern *pattern, uint32_t round, struct pair *pairs);
-
-/* The next of a repeatable series of well-mixed numbers. */
-uint64_t pattern_random(uint64_t *state);

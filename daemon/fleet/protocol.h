@@ -16,7 +16,7 @@
 #include <jansson.h>
 
 #include "base/clock.h"
-#include "fleet/link.h"
+#include "localize/link.h"
 
 #define PROTOCOL_METHOD "sweep"
 #define PROTOCOL_VERSION 1
@@ -26,7 +26,7 @@
 
 /* How one trial went. Figures are NaN where there are none. */
 struct report {
-    struct outcome outcome;
+    struct link_outcome outcome;
     const char *test_id; /* NULL when no test was kept */
     const json_t *error; /* {code, side, stage, detail, hint}, or NULL */
     struct figures {

@@ -5,7 +5,7 @@
 
 #include "base/fault.h"
 #include "base/hostlist.h"
-#include "fleet/roster.h"
+#include "localize/roster.h"
 
 struct peers;
 struct rollcall;

@@ -148,10 +148,10 @@ static bool enqueue_listed(struct schedule *schedule)
 static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
 {
     const struct roster *roster = schedule->roster;
-    uint32_t peers[SCHEDULE_YARDSTICK_PEERS];
+    uint32_t peers[LINK_YARDSTICK_PEERS];
     uint32_t count = 0;
     for (uint32_t host = schedule->spec.pattern.first_peer;
-         host < roster->host_count && count < SCHEDULE_YARDSTICK_PEERS; host++)
+         host < roster->host_count && count < LINK_YARDSTICK_PEERS; host++)
         if (roster->slots[roster_port(roster, host, rail)].state == SLOT_ACTIVE)
             peers[count++] = roster_port(roster, host, rail);
     uint32_t pairs = count > 2 ? count : count / 2;
@@ -367,7 +367,7 @@ static void note_failure(struct port_state *port, uint32_t partner)
 }
 
 static void note_result(struct schedule *schedule, const uint32_t ends[2],
-                        const struct outcome *outcome)
+                        const struct link_outcome *outcome)
 {
     for (int end = 0; end < 2; end++) {
         struct port_state *port = &schedule->ports[ends[end]];
@@ -384,7 +384,7 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
 }
 
 static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
-                       const struct outcome *outcome)
+                       const struct link_outcome *outcome)
 {
     struct host_state *host = host_of(schedule, ends[outcome->side != FAULT_SIDE_LOCAL]);
     if (host->doubt || host->gone)
@@ -395,7 +395,7 @@ static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
 }
 
 static void note_busy(struct schedule *schedule, const struct link_trial *trial,
-                      const struct outcome *outcome)
+                      const struct link_outcome *outcome)
 {
     if (outcome->side == FAULT_SIDE_PATH)
         return;
@@ -410,7 +410,7 @@ static void note_busy(struct schedule *schedule, const struct link_trial *trial,
 }
 
 bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
-                   const struct outcome *outcome)
+                   const struct link_outcome *outcome)
 {
     if (link_fault_is_daemons(outcome->fault)) {
         doubt_host(schedule, trial->ports.ends, outcome);

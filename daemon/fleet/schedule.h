@@ -2,10 +2,7 @@
  * is put off until the pattern is through, and then tried once more. No I/O. */
 #pragma once
 
-#include "fleet/link.h"
-
-/* The most known-good peers that are measured against each other, on each rail. */
-#define SCHEDULE_YARDSTICK_PEERS 6
+#include "fleet/pattern.h"
 
 struct schedule;
 
@@ -40,7 +37,7 @@ bool schedule_next(struct schedule *schedule, struct round *round);
 
 /* Learns from an outcome. False when the trial was put off, and the outcome does not count. */
 bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
-                   const struct outcome *outcome);
+                   const struct link_outcome *outcome);
 
 /* Whether a port can be retested. */
 bool schedule_can_use(const struct schedule *schedule, uint32_t port);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "fleet/retest.h"
+#include "localize/retest.h"
 
 static struct lane *lane_of(const struct survey *survey, const struct link *link)
 {
@@ -123,11 +123,17 @@ static void begin_retests(struct survey *survey)
     }
 }
 
+static bool can_use(uint32_t port, const void *schedule)
+{
+    return schedule_can_use(schedule, port);
+}
+
 static bool plan_retests(struct survey *survey)
 {
     const struct retest_context context = {
         .roster = survey->roster,
-        .schedule = survey->schedule,
+        .can_use = can_use,
+        .arg = survey->schedule,
         .evidence = &survey->evidence,
         .reverse_only = !survey->spec.directions[0],
         .cross_rails = survey->spec.schedule.cross_rails,
@@ -161,7 +167,7 @@ enum survey_step survey_next(struct survey *survey)
     return SURVEY_DONE;
 }
 
-void survey_record(struct survey *survey, size_t trial, const struct outcome *outcome,
+void survey_record(struct survey *survey, size_t trial, const struct link_outcome *outcome,
                    const void *detail)
 {
     const struct link_trial *tried = &survey->round.trials[trial];

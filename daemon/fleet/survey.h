@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "fleet/judge.h"
 #include "fleet/schedule.h"
-#include "fleet/suspects.h"
+#include "localize/judge.h"
+#include "localize/suspects.h"
 
 /* Defaults. */
 #define SURVEY_RATIO_TO_MEDIAN 0.9
@@ -75,7 +75,7 @@ uint64_t survey_planned_links(const struct survey *survey);
 
 /* Every trial of the round before must have been recorded. */
 enum survey_step survey_next(struct survey *survey);
-void survey_record(struct survey *survey, size_t trial, const struct outcome *outcome,
+void survey_record(struct survey *survey, size_t trial, const struct link_outcome *outcome,
                    const void *detail);
 
 /* Settles the verdicts and names the suspects, once. It may come early, with what there is. */

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "fleet/protocol.h"
-#include "fleet/roster.h"
+#include "localize/roster.h"
 #include "targets.h"
 
 /* The input has the ports that each host of a sweep reports. None may get two places. */

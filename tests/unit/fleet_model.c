@@ -62,7 +62,7 @@ void model_free(struct model *model)
 
 double model_uniform(struct model *model)
 {
-    return (double)(pattern_random(&model->random) >> 11) * 0x1p-53;
+    return (double)(number_random(&model->random) >> 11) * 0x1p-53;
 }
 
 static double gaussian(struct model *model)
@@ -97,7 +97,7 @@ static void lose_pings(struct model *model, struct link_reading *reading)
     reading->loss_ratio = reading->lost / MODEL_PINGS;
 }
 
-static void measure(struct model *model, uint32_t from, uint32_t to, struct outcome *outcome,
+static void measure(struct model *model, uint32_t from, uint32_t to, struct link_outcome *outcome,
                     struct link_reading *reading)
 {
     double share = 1;
@@ -125,7 +125,7 @@ static void run_round(struct model *model, uint32_t *used_in)
     for (size_t i = 0; i < survey->round.count; i++) {
         const struct link_trial *trial = &survey->round.trials[i];
         const uint32_t *ends = trial->ports.ends;
-        struct outcome outcome = {0};
+        struct link_outcome outcome = {0};
         for (int end = 0; end < 2; end++) {
             if (!pattern_is_shared(pattern->kind) ||
                 roster_host_of(&model->roster, ends[end]) != pattern->target)

@@ -36,7 +36,8 @@ struct model {
     struct survey_spec spec;
 
     /* May change an outcome. */
-    void (*interfere)(struct model *model, const struct link_trial *trial, struct outcome *outcome);
+    void (*interfere)(struct model *model, const struct link_trial *trial,
+                      struct link_outcome *outcome);
     enum fault_code answer; /* of a host in doubt */
     unsigned interferences;
 

@@ -14,14 +14,14 @@ typedef void setup_fn(struct model *model);
 
 static uint32_t pick(struct model *model, uint32_t count)
 {
-    return (uint32_t)(pattern_random(&model->random) % count);
+    return (uint32_t)(number_random(&model->random) % count);
 }
 
 static void draw_fleet(struct model *model, uint64_t seed)
 {
     uint64_t random = seed;
-    uint32_t hosts = 8 + (uint32_t)(pattern_random(&random) % 57);
-    model_init(model, hosts, 1U << (pattern_random(&random) % 4), random);
+    uint32_t hosts = 8 + (uint32_t)(number_random(&random) % 57);
+    model_init(model, hosts, 1U << (number_random(&random) % 4), random);
 }
 
 /* No two faults are on one host, where one could hide the other. Half are at their mildest. */

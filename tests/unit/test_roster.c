@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "fleet/roster.h"
+#include "localize/roster.h"
 
 #define HOSTS 4
 #define PORTS 4

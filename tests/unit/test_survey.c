@@ -175,29 +175,30 @@ static void a_low_link_rate_explains_its_links(void **state)
 }
 
 static void upset_host_2(struct model *model, const struct link_trial *trial,
-                         struct outcome *outcome, enum fault_code fault)
+                         struct link_outcome *outcome, enum fault_code fault)
 {
     for (int end = 0; end < 2; end++) {
         if (roster_host_of(&model->roster, trial->ports.ends[end]) == 2) {
-            *outcome = (struct outcome){.fault = fault, .side = end};
+            *outcome = (struct link_outcome){.fault = fault, .side = end};
             model->interferences++;
         }
     }
 }
 
-static void lose_host(struct model *model, const struct link_trial *trial, struct outcome *outcome)
+static void lose_host(struct model *model, const struct link_trial *trial,
+                      struct link_outcome *outcome)
 {
     upset_host_2(model, trial, outcome, FAULT_PEER_LOST);
 }
 
 static void occupy_host(struct model *model, const struct link_trial *trial,
-                        struct outcome *outcome)
+                        struct link_outcome *outcome)
 {
     upset_host_2(model, trial, outcome, FAULT_QUEUE_TIMEOUT);
 }
 
 static void occupy_host_once(struct model *model, const struct link_trial *trial,
-                             struct outcome *outcome)
+                             struct link_outcome *outcome)
 {
     if (model->interferences == 0)
         occupy_host(model, trial, outcome);
@@ -207,7 +208,7 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
 {
     (void)state;
     const struct {
-        void (*interfere)(struct model *, const struct link_trial *, struct outcome *);
+        void (*interfere)(struct model *, const struct link_trial *, struct link_outcome *);
         enum fault_code answer;
         unsigned tries;
         unsigned untested;
@@ -232,7 +233,7 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
 }
 
 static void congest_first_round(struct model *model, const struct link_trial *trial,
-                                struct outcome *outcome)
+                                struct link_outcome *outcome)
 {
     (void)trial;
     if (model->interferences++ == 0)
@@ -302,7 +303,7 @@ static void a_slow_new_host_is_held_against_its_peers(void **state)
 }
 
 static void mend_for_retests(struct model *model, const struct link_trial *trial,
-                             struct outcome *outcome)
+                             struct link_outcome *outcome)
 {
     (void)trial;
     if (model->survey->phase == PHASE_RETESTS)
@@ -335,7 +336,7 @@ static void narrow_misses_that_recur_are_not_noise(void **state)
 }
 
 static void put_host_4_further(struct model *model, const struct link_trial *trial,
-                               struct outcome *outcome)
+                               struct link_outcome *outcome)
 {
     (void)model;
     outcome->readings[0].figure =
@@ -360,11 +361,12 @@ static void round_trips_are_held_against_the_baselines_longest(void **state)
 }
 
 static void wall_off_rack(struct model *model, const struct link_trial *trial,
-                          struct outcome *outcome)
+                          struct link_outcome *outcome)
 {
     (void)model;
     if (trial->ports.ends[0] >= 8 || trial->ports.ends[1] >= 8)
-        *outcome = (struct outcome){.fault = FAULT_PEER_UNREACHABLE, .side = FAULT_SIDE_REMOTE};
+        *outcome =
+            (struct link_outcome){.fault = FAULT_PEER_UNREACHABLE, .side = FAULT_SIDE_REMOTE};
 }
 
 static void good_hosts_are_kept_beside_a_rack_that_is_walled_off(void **state)

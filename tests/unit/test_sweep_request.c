@@ -112,7 +112,7 @@ static void a_limit_on_loss_holds_for_its_own_direction(void **state)
     for (int reverse = 0; reverse < 2; reverse++) {
         struct link link = {.reverse = reverse};
         judge_outcome(&request.spec.judging, &(struct lane){0},
-                      &(struct outcome){.readings = {lossy, lossy}}, &link);
+                      &(struct link_outcome){.readings = {lossy, lossy}}, &link);
         assert_int_equal(link.reason, reverse ? REASON_LOSS : REASON_NONE);
     }
 }

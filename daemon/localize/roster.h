@@ -54,7 +54,7 @@ struct rail {
     double bits_per_s; /* what most of its ports negotiated */
 };
 
-/* A "port" elsewhere in fleet/ is an index of `slots`. */
+/* A "port" elsewhere in localize/ and fleet/ is an index of `slots`. */
 struct roster {
     const struct roster_host *hosts;
     uint32_t host_count;

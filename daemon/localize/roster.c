@@ -1,4 +1,4 @@
-#include "fleet/roster.h"
+#include "localize/roster.h"
 
 #include <stdlib.h>
 #include <string.h>

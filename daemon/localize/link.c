@@ -1,4 +1,4 @@
-#include "fleet/link.h"
+#include "localize/link.h"
 
 #include <stdlib.h>
 
@@ -27,7 +27,7 @@ bool link_fault_is_daemons(enum fault_code fault)
            fault == FAULT_INTERRUPTED;
 }
 
-unsigned link_fault_culprits(const struct outcome *outcome)
+unsigned link_fault_culprits(const struct link_outcome *outcome)
 {
     /* The side that saw a completion error or a stall need not be the side that caused it. */
     bool own = outcome->fault == FAULT_NO_DEVICE || outcome->fault == FAULT_PORT_DOWN ||

@@ -1,12 +1,12 @@
 /* Choosing the retests that tell a bad port from a bad path, and both from noise. No I/O. */
 #pragma once
 
-#include "fleet/evidence.h"
-#include "fleet/schedule.h"
+#include "localize/evidence.h"
 
 struct retest_context {
     const struct roster *roster;
-    const struct schedule *schedule;
+    bool (*can_use)(uint32_t port, const void *arg); /* whether a port can take part in a test */
+    const void *arg;
     struct evidence *evidence;
     bool reverse_only; /* a test's one link runs towards the host that starts it */
     bool cross_rails;  /* partners may be on any rail */

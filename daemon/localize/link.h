@@ -7,11 +7,14 @@
 #include <stdint.h>
 
 #include "base/fault.h"
+#include "base/number.h"
 #include "base/verdict.h"
-#include "fleet/pattern.h"
-#include "fleet/roster.h"
+#include "localize/roster.h"
 
 #define SWEEP_MAX_LINKS 20000000
+
+/* The most known-good peers that are measured against each other, on each rail. */
+#define LINK_YARDSTICK_PEERS 6
 
 /* Why a link did not simply pass, or why a part is suspect: an enum fault_code, or one of these. */
 enum reason {
@@ -27,6 +30,11 @@ enum reason {
     REASON_LOW_RATE,
     REASON_TOO_FEW_PORTS,
     REASON_COUNT,
+};
+
+/* Two hosts, or two ports; the one that starts the test comes first. */
+struct pair {
+    uint32_t ends[2];
 };
 
 /* A port's part in a link, and the index of its `ends`. */
@@ -69,7 +77,7 @@ struct link_reading {
     enum verdict checks; /* of the test's own `expect` */
 };
 
-struct outcome {
+struct link_outcome {
     enum fault_code fault;
     enum fault_side side;
     struct link_reading readings[2]; /* forward and reverse */
@@ -87,7 +95,7 @@ const char *link_reason_name(unsigned reason);
 bool link_fault_is_daemons(enum fault_code fault);
 
 /* A bit for each end of the trial that a fault leaves under suspicion. */
-unsigned link_fault_culprits(const struct outcome *outcome);
+unsigned link_fault_culprits(const struct link_outcome *outcome);
 
 /* Makes room for one more of `size` bytes after the first `count` in `items`, and returns the
  * array. NULL when out of memory; `items` is then as it was. */

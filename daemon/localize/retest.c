@@ -1,4 +1,4 @@
-#include "fleet/retest.h"
+#include "localize/retest.h"
 
 #include <stdlib.h>
 
@@ -26,6 +26,11 @@ enum worth {
     WORTH_NEW_PARTNER,
     WORTH_NEW_WITNESS,
 };
+
+static bool can_use(const struct planning *planning, uint32_t port)
+{
+    return planning->context->can_use(port, planning->context->arg);
+}
 
 static bool is_free(const struct planning *planning, uint32_t port)
 {
@@ -66,8 +71,7 @@ static enum worth worth_of(const struct planning *planning, uint32_t port, enum 
     const struct record *record = evidence_record(planning->evidence, port, way);
     const struct record *theirs = planning->evidence->records[partner];
     if (roster_host_of(planning->roster, partner) == roster_host_of(planning->roster, port) ||
-        !schedule_can_use(planning->context->schedule, partner) ||
-        theirs[WAY_SEND].standing == STANDING_GUILTY ||
+        !can_use(planning, partner) || theirs[WAY_SEND].standing == STANDING_GUILTY ||
         theirs[WAY_RECEIVE].standing == STANDING_GUILTY)
         return WORTHLESS;
     bool is_new = !has_failed_with(planning, port, partner);
@@ -88,7 +92,7 @@ static uint32_t choose_partner(const struct planning *planning, uint32_t port, e
     const struct roster *roster = planning->roster;
     uint32_t rails = planning->context->cross_rails ? roster->rail_count : 1;
     uint64_t state = (uint64_t)port << 8 | evidence_record(planning->evidence, port, way)->attempts;
-    uint32_t first = (uint32_t)(pattern_random(&state) % roster->host_count);
+    uint32_t first = (uint32_t)(number_random(&state) % roster->host_count);
     uint32_t best = ROSTER_NO_PORT;
     unsigned best_score = 2 * WORTHLESS + 1;
     unsigned seen = 0;
@@ -113,7 +117,7 @@ static void question_port(struct planning *planning, uint32_t port, enum way way
     if (!record->accused || !is_free(planning, port))
         return;
     uint32_t partner = ROSTER_NO_PORT;
-    if (record->attempts < MAX_PORT_ATTEMPTS && schedule_can_use(planning->context->schedule, port))
+    if (record->attempts < MAX_PORT_ATTEMPTS && can_use(planning, port))
         partner = choose_partner(planning, port, way);
     if (partner == ROSTER_NO_PORT) {
         /* What runs in this round may yet turn up a witness. */
@@ -143,8 +147,7 @@ static void repeat_link(struct planning *planning, struct doubt *doubt)
     for (enum way way = 0; way < 2; way++) {
         const struct record *record = evidence_record(planning->evidence, link->ends[way], way);
         if ((record->accused && record->standing == STANDING_OPEN) ||
-            !is_free(planning, link->ends[way]) ||
-            !schedule_can_use(planning->context->schedule, link->ends[way]))
+            !is_free(planning, link->ends[way]) || !can_use(planning, link->ends[way]))
             return;
     }
     doubt->attempts++;

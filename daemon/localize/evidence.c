@@ -1,4 +1,4 @@
-#include "fleet/evidence.h"
+#include "localize/evidence.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -46,7 +46,7 @@ static uint32_t *cell_of(const struct evidence *evidence, uint32_t from, uint32_
 {
     uint64_t key = key_of(evidence, from, to);
     uint64_t state = key;
-    for (uint64_t at = pattern_random(&state);; at++) {
+    for (uint64_t at = number_random(&state);; at++) {
         uint32_t *cell = &evidence->table[at & (evidence->table_size - 1)];
         if (*cell == 0)
             return cell;

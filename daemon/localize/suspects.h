@@ -1,7 +1,7 @@
 /* Naming the bad parts, from the roster and from what the retests showed. No I/O. */
 #pragma once
 
-#include "fleet/evidence.h"
+#include "localize/evidence.h"
 
 #define SUSPECTS_MAX 1000
 

@@ -1,7 +1,7 @@
 /* A link's verdict: by its test's own checks, against a baseline, and against the fleet. No I/O. */
 #pragma once
 
-#include "fleet/link.h"
+#include "localize/link.h"
 
 struct judge_rules {
     bool round_trip;            /* figures are times, and a link's two wires cannot be told apart */
@@ -30,7 +30,7 @@ double judge_link_baseline(const struct judge_rules *rules, const struct lane *l
 
 /* Gives `link` its figure, verdict and reason. */
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
-                   const struct outcome *outcome, struct link *link);
+                   const struct link_outcome *outcome, struct link *link);
 
 /* Fails a link that passed so far, but is too far below its lane's reference. True if it did. */
 bool judge_against_fleet(const struct judge_rules *rules, const struct lane *lane,

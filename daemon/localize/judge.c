@@ -1,9 +1,7 @@
-#include "fleet/judge.h"
+#include "localize/judge.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-#include "fleet/schedule.h"
 
 /* A ratio this close to its floor may be noise. */
 #define NEAR_MISS_MARGIN 0.1
@@ -55,7 +53,7 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct lane *lan
 }
 
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
-                   const struct outcome *outcome, struct link *link)
+                   const struct link_outcome *outcome, struct link *link)
 {
     const struct link_reading *reading = &outcome->readings[link->reverse];
     unsigned culprits = link_fault_culprits(outcome);
@@ -85,7 +83,7 @@ static float select_rank(float *values, size_t count, size_t rank)
     ptrdiff_t low = 0;
     ptrdiff_t high = (ptrdiff_t)count - 1;
     while (low < high) {
-        float pivot = values[low + (ptrdiff_t)(pattern_random(&random) % (uint64_t)(high - low))];
+        float pivot = values[low + (ptrdiff_t)(number_random(&random) % (uint64_t)(high - low))];
         ptrdiff_t left = low;
         ptrdiff_t right = high;
         while (left <= right) {
@@ -198,7 +196,7 @@ static void describe_lanes(struct groups *groups, const struct roster *roster,
 static void find_yardsticks(const struct judge_rules *rules, const struct roster *roster,
                             const struct link *links, size_t count, double *by_rail)
 {
-    float figures[ROSTER_MAX_RAILS][2 * SCHEDULE_YARDSTICK_PEERS] = {{0}};
+    float figures[ROSTER_MAX_RAILS][2 * LINK_YARDSTICK_PEERS] = {{0}};
     size_t sizes[ROSTER_MAX_RAILS] = {0};
     for (const struct link *link = links; link < links + count; link++) {
         if (!link->retest || link->figure <= 0)

@@ -1,7 +1,7 @@
 /* What a sweep's links say for and against each port and each path. No I/O. */
 #pragma once
 
-#include "fleet/link.h"
+#include "localize/link.h"
 
 #define EVIDENCE_MAX_CITED 4
 

@@ -1,4 +1,4 @@
-#include "fleet/suspects.h"
+#include "localize/suspects.h"
 
 double suspects_expected_rate(const struct roster *roster, const struct suspect_rules *rules,
                               uint32_t port)
