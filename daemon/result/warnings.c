@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/wire_values.h"
+#include "engine/plan.h"
 #include "host/counter_kind.h"
 #include "result/document.h"
 

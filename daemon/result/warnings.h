@@ -5,6 +5,8 @@
 
 #include "result/measurement.h"
 
+struct plan;
+
 enum warning_code {
     WARNING_WATCHES_MEMORY,
     WARNING_VERIFY_USES_IMMEDIATE,
