@@ -247,3 +247,11 @@ def test_discovery_of_small_fleets(daemon):
     assert [group["targets"] for group in seed.api.get("/v1/discovery/hosts").expect(200)] == [
         ["a:1"], [f"[::1]:{seed.port}"]]
     assert len(seed.api.get("/v1/discovery/probes", rails="0").expect(200)) == 2
+
+
+def test_a_lost_nic_is_a_metric(sim):
+    [host] = sim(1, config="", ports=2)
+    form_fleet([host])
+    assert metrics(host).labels("rdmabench_port_lost_info") == []
+    host.nic.ports[1].remove()
+    assert metrics(host).value("rdmabench_port_lost_info", device="sim1", pci="0000:20:00.0") == 1

@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
-#include "control/host.h"
 #include "control/tests.h"
 #include "control/wire.h"
 #include "health/scoreboard.h"
@@ -25,6 +24,7 @@ struct scrape {
     struct job job;
     struct exchange *exchange;
     const struct config *config;
+    struct known_ports *known;
     struct exposition out; /* the main thread's part comes first */
 };
 
@@ -121,6 +121,19 @@ static void expose_ports(struct exposition *out, const json_t *devices)
     }
 }
 
+static void expose_lost_ports(struct exposition *out, const struct port_record *record)
+{
+    exposition_family(out, "rdmabench_port_lost_info", "A port that this host had, and has lost.");
+    for (size_t i = 0; i < record->count; i++) {
+        const struct port_entry *entry = &record->entries[i];
+        char number[16];
+        text_format(number, sizeof number, "%d", entry->port);
+        if (entry->lost)
+            exposition_sample(out, 1, "device", entry->device, "port", number, "pci", entry->pci,
+                              "guid", entry->guid, NULL);
+    }
+}
+
 static bool is_like(const json_t *a, const json_t *b)
 {
     return strcmp(wire_text(a, "code"), wire_text(b, "code")) == 0 &&
@@ -199,12 +212,15 @@ static void expose_service(struct exposition *out, const struct api *api)
 static void read_host(struct job *job)
 {
     struct scrape *scrape = CONTAINER_OF(job, struct scrape, job);
-    json_t *host = host_describe(scrape->config);
+    struct port_reading reading;
+    known_ports_read(scrape->known, scrape->config, &reading);
+    json_t *host = reading.host;
     exposition_family(&scrape->out, "rdmabench_build_info", "The daemon's version.");
     exposition_sample(&scrape->out, 1, "version", wire_text(host, "version"), NULL);
     expose_process(&scrape->out);
     expose_findings(&scrape->out, json_object_get(host, "findings"));
     expose_ports(&scrape->out, json_object_get(host, "devices"));
+    expose_lost_ports(&scrape->out, &reading.record);
     json_decref(host);
 }
 
@@ -224,7 +240,8 @@ static void handle_metrics(struct exchange *exchange, void *arg)
         exchange_refuse_no_memory(exchange);
         return;
     }
-    *scrape = (struct scrape){.exchange = exchange, .config = exchange_config(exchange)};
+    *scrape = (struct scrape){
+        .exchange = exchange, .config = exchange_config(exchange), .known = api->ports.known};
     exposition_open(&scrape->out);
     expose_service(&scrape->out, api);
     scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);
