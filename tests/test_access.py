@@ -145,7 +145,7 @@ def test_a_call_is_good_once_unaltered_for_one_daemon_and_one_time(daemon):
     assert send(sign(), body=b"[1] ") == "altered"
     assert send(sign(), method="test") == "unauthorized"
     assert send(sign(token=OTHER)) == "unauthorized"
-    assert send("2" + sign()[1:]) == "version"
+    assert send("1" + sign()[1:]) == "version"
     for index in range(1, 8):
         fields = sign().split()
         fields[index] = fields[index][:-1] + ("1" if fields[index][-1] == "0" else "0")
@@ -207,8 +207,9 @@ def test_peer_calls_follow_no_proxy_and_no_redirect(fabric, daemon):
 
 def test_a_peer_of_another_version_is_incompatible(sim):
     host, = sim(1)
-    with mock_peer(lambda *_: (400, {"Rdmabench-Reply": "2 version"}, b"{}")) as address:
-        assert_fails(host.api.run_test(address), "peer_incompatible", "another version")
+    with mock_peer(lambda *_: (400, {"Rdmabench-Reply": "1 version"}, b"{}")) as address:
+        assert_fails(host.api.run_test(address), "peer_incompatible",
+                     "version 1 of the peer protocol, and this daemon version 2")
 
 
 def test_the_allow_list_holds_in_both_directions(sim):

@@ -52,7 +52,7 @@ struct fault wire_fault(const json_t *json)
     if (!json_is_object(json))
         return fault;
     fault.code = fault_code_from_name(wire_text(json, "code"));
-    if (fault.code == FAULT_NONE) /* a newer peer's: its words still explain it */
+    if (fault.code == FAULT_NONE) /* not known here, but its words still explain it */
         fault.code = FAULT_SETUP_FAILED;
     for (int side = FAULT_SIDE_LOCAL; side <= FAULT_SIDE_PATH; side++)
         if (strcmp(wire_text(json, "side"), fault_side_name(side)) == 0)

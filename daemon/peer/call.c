@@ -379,7 +379,11 @@ static void take_reply(struct peer_call *call)
 
     json_t *json = NULL;
     enum outcome outcome = again && !authentic ? OUTCOME_OK : reply.outcome;
-    if (!authentic || outcome != OUTCOME_OK)
+    if (reply.version > 0 && reply.version != SIGNATURE_VERSION)
+        fault_set(&call->fault, FAULT_PEER_INCOMPATIBLE,
+                  "%s speaks version %lld of the peer protocol, and this daemon version %d.",
+                  call->authority, (long long)reply.version, SIGNATURE_VERSION);
+    else if (!authentic || outcome != OUTCOME_OK)
         fault_set(&call->fault, refusals[outcome].code, "%s %s.", call->authority,
                   refusals[outcome].what);
     else if (!(json = json_loadb(body, size, JSON_DECODE_ANY, NULL)))

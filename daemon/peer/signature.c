@@ -202,9 +202,8 @@ bool signature_read_reply(const char *header, const struct signed_call *call,
                           struct signed_reply *reply)
 {
     *reply = (struct signed_reply){.outcome = OUTCOME_VERSION};
-    int64_t version;
     char name[OUTCOME_BYTES];
-    if (!take_number(&header, &version) || version != version_of(call) ||
+    if (!take_number(&header, &reply->version) || reply->version != version_of(call) ||
         !take_word(&header, name, sizeof name))
         return false;
     for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)

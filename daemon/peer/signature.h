@@ -11,7 +11,7 @@
 
 #include "base/tokens.h"
 
-#define SIGNATURE_VERSION 1
+#define SIGNATURE_VERSION 2
 #define SIGNATURE_CALL_HEADER "Rdmabench-Call"
 #define SIGNATURE_REQUEST_VERSION 1 /* apart, so that a client outlasts a change between peers */
 #define SIGNATURE_REQUEST_HEADER "Rdmabench-Request"
@@ -52,6 +52,7 @@ struct signed_call {
 
 /* A reply's covers this, the call's link and sequence, and with OUTCOME_OK the body. */
 struct signed_reply {
+    int64_t version; /* as its header claims; 0 when that cannot be read */
     enum outcome outcome;
     char instance[SIGNATURE_ID_BYTES];
     int64_t clock_ms;

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from .daemon import TOKEN
-from .wire import Signer
+from .wire import PEER_VERSION, Signer
 
 INSTANCE = "0" * 32
 Answer = Callable[[str, Any], Any]
@@ -30,7 +30,7 @@ def other_version(answer: Answer) -> Iterator[str]:
             if outcome == "ok":
                 content = json.dumps(reply).encode()
                 digest = hashlib.sha256(content).hexdigest()
-            fields = f"1 {outcome} {INSTANCE} 1000"
+            fields = f"{PEER_VERSION} {outcome} {INSTANCE} 1000"
             mac = Signer(TOKEN).mac(f"reply {link} {sequence} {fields} {digest}")
             self.send_response(200 if outcome == "ok" else 400)
             self.send_header("Rdmabench-Reply", f"{fields} {mac}")

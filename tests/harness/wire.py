@@ -14,6 +14,7 @@ from .api import Reply
 from .daemon import Daemon
 from .waiting import wait_until
 
+PEER_VERSION = 2
 RELOAD_OUTCOME = re.compile(r"^\w+: ((?:not )?reloaded.*)\n", re.MULTILINE)
 
 
@@ -71,8 +72,8 @@ class Signer:
 
     def sign(self, method: str, body: bytes) -> str:
         self.sequence += 1
-        fields = (f"1 {self.instance} {self.clock_ms} {self.link} {self.sequence} {len(body)} "
-                  f"{hashlib.sha256(body).hexdigest()}")
+        fields = (f"{PEER_VERSION} {self.instance} {self.clock_ms} {self.link} {self.sequence} "
+                  f"{len(body)} {hashlib.sha256(body).hexdigest()}")
         return f"{fields} {self.mac(f'call {method} {fields}')}"
 
     def meet(self, daemon: Daemon) -> "Signer":
