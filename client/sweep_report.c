@@ -108,7 +108,7 @@ static void print_marks(const json_t *matrix)
     }
 }
 
-static void print_rail_heading(const json_t *rail, enum unit unit)
+static void print_rail_heading(const json_t *rail, enum unit unit, bool shared)
 {
     char median[UNITS_TEXT_BYTES] = "not measured";
     bool crosses = !reply_is(rail, "to_rail", reply_text(rail, "rail", ""));
@@ -117,8 +117,13 @@ static void print_rail_heading(const json_t *rail, enum unit unit)
     output_print(STYLE_PLAIN, "\n");
     output_print(STYLE_BOLD, "Rail %s%s%s", reply_text(rail, "rail", "?"),
                  crosses ? " to rail " : "", crosses ? reply_text(rail, "to_rail", "?") : "");
-    output_print(STYLE_PLAIN, ": median %s, %.0f of %.0f links passed\n", median,
-                 reply_number(rail, "passed"), reply_number(rail, "links"));
+    output_print(STYLE_PLAIN, ": median %s, ", median);
+    if (reply_get(rail, "link_ratio"))
+        output_print(STYLE_PLAIN, "%s%.3g%% of its link rate of %s, ", shared ? "together " : "",
+                     100 * reply_number(rail, "link_ratio"),
+                     units_format(reply_number(rail, "link_bits_per_s"), unit, median));
+    output_print(STYLE_PLAIN, "%.0f of %.0f links passed\n", reply_number(rail, "passed"),
+                 reply_number(rail, "links"));
 }
 
 static bool print_matrix(struct http *http, const json_t *sweep, const json_t *rail)
@@ -151,7 +156,7 @@ static void print_rails(struct http *http, const json_t *sweep)
     for (size_t i = 0; i < json_array_size(rails); i++) {
         const json_t *rail = json_array_get(rails, i);
         bool worth_it = json_array_size(rails) <= MAX_MATRICES || reply_number(rail, "failed") > 0;
-        print_rail_heading(rail, unit_of(sweep));
+        print_rail_heading(rail, unit_of(sweep), reply_get(sweep, "summary.incast") != NULL);
         if (has_matrices && worth_it && drawn++ < MAX_MATRICES)
             has_matrices =
                 print_matrix(http, sweep, rail) || output_error("no matrix: %s", http->error);
@@ -184,19 +189,33 @@ static void print_incast(const json_t *sweep)
     table_print(&table);
 }
 
+/* The default checks show only when they are missed. */
+static void print_check(const json_t *check)
+{
+    const char *verdict = reply_text(check, "verdict", "?");
+    const char *rail = reply_text(check, "rail", "?");
+    bool baseline = reply_is(check, "name", "max_drop_ratio");
+    double percent = 100 * reply_number(check, "measured");
+    if (!baseline && reply_is(check, "verdict", "pass"))
+        return;
+    output_print(output_verdict_style(verdict), "%s", verdict);
+    if (!baseline)
+        output_print(STYLE_PLAIN, "  rail %s has %.3g%% of %s, and needs %.3g%%\n", rail, percent,
+                     reply_is(check, "name", "min_link_ratio") ? "its link rate"
+                                                               : "the best other rail's bandwidth",
+                     100 * reply_number(check, "limit"));
+    else if (isnan(percent))
+        output_print(STYLE_PLAIN, "  rail %s against the baseline: nothing to compare\n", rail);
+    else
+        output_print(STYLE_PLAIN, "  rail %s against the baseline: %+.1f%%\n", rail, -percent);
+}
+
 static void print_checks_and_warnings(const json_t *sweep)
 {
     size_t index = 0;
     json_t *item = NULL;
-    json_array_foreach (reply_get(sweep, "checks"), index, item) {
-        const char *verdict = reply_text(item, "verdict", "?");
-        char change[64] = "nothing to compare";
-        if (reply_get(item, "measured"))
-            text_format(change, sizeof change, "%+.1f%%", -100 * reply_number(item, "measured"));
-        output_print(output_verdict_style(verdict), "%s", verdict);
-        output_print(STYLE_PLAIN, "  rail %s against the baseline: %s\n",
-                     reply_text(item, "rail", "?"), change);
-    }
+    json_array_foreach (reply_get(sweep, "checks"), index, item)
+        print_check(item);
     json_array_foreach (reply_get(sweep, "warnings"), index, item)
         output_print(STYLE_WARNING, "warning: %s\n", reply_text(item, "detail", ""));
 }

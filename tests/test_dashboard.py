@@ -186,7 +186,9 @@ def test_a_result_shows_its_curve_checks_and_counters(browser, sim):
     assert [megabits(row[2]) for row in rows] == pytest.approx(
         [result[way]["bits_per_s"] / 1e6 for result in test["results"]
          for way in ("forward", "reverse")], rel=0.006)
-    assert [(row[0], row[4]) for row in browser.rows(card("Checks"))] == [("✕ fail", "50 Mb/s")] * 3
+    given = [row for row in browser.rows(card("Checks")) if row[2] == "request"]
+    assert [(row[0], row[5]) for row in given] == [("✕ fail", "50 Mb/s")] * 3
+    assert "under the floor of 50 Mbit/s" in given[0][7]
     assert ["port_xmit_packets", *(f"+{test[side]['counters']['port_xmit_packets']:,}"
                                    for side in ("local", "remote"))] in browser.rows(
         card("Counter changes"))

@@ -64,7 +64,7 @@ def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
     hosts = sim(2, ports=8, config='[rails]\n@SUM(A1,"x") = sim0\n007 = sim1\n1e5 = sim2\n')
     saved = tmp_path / "sweep.json"
     saved.write_text(run_client("sweep", host_list(hosts), "--kind", "ping", "--repeat", 126,
-                                "--json").stdout)
+                                "--expect.min-ratio-to-median", 0, "--json").stdout)
     sweep = json.loads(saved.read_text())
     validate(sweep, "sweep.schema.json")
     assert [link["index"] for link in sweep["links"]] == list(range(1008))

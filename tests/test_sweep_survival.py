@@ -118,12 +118,12 @@ def test_calls_from_a_newer_or_a_late_coordinator_start_nothing(sim):
     signer = Signer(TOKEN).meet(host)
 
     def call(**members):
-        body = json.dumps({"protocol": 1, "op": "round", "sweep": "s", "open": True, "test": {},
+        body = json.dumps({"protocol": 2, "op": "round", "sweep": "s", "open": True, "test": {},
                            "trials": [{"peer": peer.address}], **members}).encode()
         reply = post_call(host, "sweep", signer.sign("sweep", body), body).json
         return reply.get("reports", [reply])[0]["error"]["code"]
 
-    assert call(protocol=2) == "peer_incompatible"
+    assert call(protocol=1) == "peer_incompatible"
     assert call(round=1, test={"warp": 9}) == "peer_incompatible"
     assert call(round=3, stop=True) == call(round=3) == call(round=2) == "cancelled"
     assert states(host) == []

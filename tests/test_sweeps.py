@@ -74,17 +74,17 @@ def test_rails_are_matched_on_any_fabric(fabric, daemon, fabric_kind):
                                for rail, ip in zip(rails, ips)])
         hosts.append(daemon(env=nic.env()))
     sweep = sweep_of(hosts, test=PING)
-    assert (sweep["verdict"], len(sweep["links"])) == ("pass", 6)
+    assert (sweep["verdict"], len(links_of(sweep))) == ("pass", 6)
     assert all(link["from"]["device"][-1] == link["to"]["device"][-1] for link in sweep["links"])
 
 
 def test_all_rails_and_listed_rails(sim):
     hosts = sim(2, ports=3)
     crossed = sweep_of(hosts, test=PING, rails="all")
-    assert sorted((link["from"]["rail"], link["to"]["rail"]) for link in crossed["links"]) == list(
+    assert sorted((link["from"]["rail"], link["to"]["rail"]) for link in links_of(crossed)) == list(
         itertools.product("012", repeat=2))
     listed = sweep_of(hosts, test=PING, rails=[0, "2"], max_concurrent_tests=1)
-    assert [(link["from"]["device"], link["round"]) for link in listed["links"]] == [
+    assert [(link["from"]["device"], link["round"]) for link in links_of(listed)] == [
         ("sim0", 1), ("sim2", 2)]
     unknown = sweep_of(hosts, rails=["storage"])
     assert (unknown["state"], unknown["verdict"]) == ("failed", "inconclusive")
@@ -94,7 +94,7 @@ def test_all_rails_and_listed_rails(sim):
 @pytest.mark.parametrize("pattern", ["incast", "outcast"])
 def test_a_shared_port_is_shared_and_its_fairness_reported(sim, pattern):
     hosts = sim(4, bits_per_s=RATE)
-    hosts[1].nic.ports[0].set_rate(RATE / 10)
+    hosts[1].nic.ports[0].set_rate(RATE / 5)
     sweep = sweep_of(hosts, pattern=pattern, target=hosts[3].address,
                      test={"duration_s": 1.5, "size_bytes": 4096})
     assert (sweep["verdict"], sweep["summary"]["rounds"]) == ("pass", 1)
@@ -251,6 +251,7 @@ def test_a_sweep_has_events_pages_and_a_history(sim):
     hosts = sim(4, ports=8)
     api = hosts[0].api
     started = api.post("/v1/sweeps", {"hosts": addresses(hosts), "repeat": 22,
+                                      "expect": {"min_ratio_to_median": 0},
                                       "test": PING | {"labels": {"job": "7"}}}).expect(202)
     path = f"/v1/sweeps/{started['id']}"
     events = list(api.events(f"{path}/events"))

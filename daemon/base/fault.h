@@ -25,7 +25,7 @@ enum fault_code {
     FAULT_DEVICE_LOST,
     FAULT_INTERRUPTED,
     FAULT_TIMEOUT,        /* timeout_s passed while the test was making progress */
-    FAULT_LIMIT_EXCEEDED, /* one of a daemon's own limits */
+    FAULT_LIMIT_EXCEEDED, /* a daemon's own limit, or its host's memory */
     FAULT_SETUP_FAILED,   /* a verbs or system call refused */
     FAULT_CODE_COUNT,
 };

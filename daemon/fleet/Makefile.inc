@@ -18,4 +18,5 @@ libdaemon_a_SOURCES += daemon/fleet/sweep.c
 libdaemon_a_SOURCES += daemon/fleet/sweep_fields.c daemon/fleet/sweep_fields.h
 libdaemon_a_SOURCES += daemon/fleet/sweep_hosts.c daemon/fleet/sweep_hosts.h
 libdaemon_a_SOURCES += daemon/fleet/sweep_request.c daemon/fleet/sweep_request.h
+libdaemon_a_SOURCES += daemon/fleet/sweep_warnings.c
 libdaemon_a_SOURCES += daemon/fleet/sweeps.c daemon/fleet/sweeps.h

@@ -209,7 +209,7 @@ static void on_lease(evutil_socket_t fd, short what, void *arg)
         stop(duty, FAULT_PEER_LOST, "The host that runs the sweep stopped calling.");
 }
 
-/* A body that this version cannot read comes from a newer one. */
+/* A body that cannot be read comes from another version. */
 static json_t *refusal_of(const struct problem *problem)
 {
     enum fault_code code = fault_code_from_name(problem->code);

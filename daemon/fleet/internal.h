@@ -94,7 +94,7 @@ void prepare_load_baseline(struct sweep *sweep);
 /* Makes the roster and the survey. False when the sweep has failed. */
 bool prepare_survey(struct sweep *sweep);
 
-/* document.c, summary.c and explain.c. All give new references. */
+/* document.c, summary.c, explain.c and sweep_warnings.c. All give new references. */
 json_t *document_progress(const struct sweep *sweep);
 json_t *document_hosts(const struct sweep *sweep);
 json_t *document_build(const struct sweep *sweep, bool ended);
@@ -103,6 +103,14 @@ json_t *summary_checks(const struct sweep *sweep);
 json_t *summary_plan(const struct sweep *sweep);
 json_t *explain_suspects(const struct sweep *sweep);
 json_t *explain_warnings(const struct sweep *sweep);
+
+#define SENTENCE_BYTES 1024
+
+/* The host's name as the request spelled it; lent. */
+const char *explain_host(const struct sweep *sweep, uint32_t host);
+
+/* Appends the port's name to a sentence. */
+void explain_port(char *sentence, const struct sweep *sweep, uint32_t port);
 
 /* Whether a rail that should work is down on every host. */
 bool explain_has_dead_rail(const struct sweep *sweep);

@@ -2,15 +2,17 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "store/sweeps.h"
 
 #define MAX_WAITING_ROWS 65536
+#define MAX_EVENT_ROWS 4096
 
 struct kept_row {
     struct link_row row;
-    json_t *error;
+    struct ledger_note note;
 };
 
 struct ledger {
@@ -30,8 +32,10 @@ struct ledger {
     struct kept_row *kept; /* by rising index */
     size_t kept_count;
     size_t kept_capacity;
+    size_t event_rows;
     uint64_t untested[REASON_COUNT];
     json_t *first_errors[REASON_COUNT];
+    struct ledger_warning warnings[WARNING_COUNT];
 };
 
 static json_t *describe_endpoints(const struct roster *roster, const struct hostlist *names)
@@ -74,8 +78,10 @@ void ledger_free(struct ledger *ledger)
 {
     if (!ledger)
         return;
-    for (size_t i = 0; i < ledger->kept_count; i++)
-        json_decref(ledger->kept[i].error);
+    for (size_t i = 0; i < ledger->kept_count; i++) {
+        json_decref(ledger->kept[i].note.error);
+        free(ledger->kept[i].note.detail);
+    }
     for (size_t i = 0; i < REASON_COUNT; i++)
         json_decref(ledger->first_errors[i]);
     json_decref(ledger->endpoints);
@@ -95,9 +101,10 @@ static void note_trouble(struct ledger *ledger, const char *detail)
 static struct link_row row_of(const struct ledger *ledger, uint32_t index, const struct link *link,
                               const struct report *report)
 {
-    struct figures figures = {NAN, NAN, NAN, NAN};
+    struct summary_flow figures = {
+        .bits_per_s = NAN, .p50_ns = NAN, .p99_ns = NAN, .loss_ratio = NAN};
     if (report && report->outcome.fault == FAULT_NONE)
-        figures = report->figures[link->reverse];
+        figures = report->summary.flows[link->reverse];
     struct link_row row = {
         .index = index,
         .ends = {link->ends[0], link->ends[1]},
@@ -117,7 +124,29 @@ static struct link_row row_of(const struct ledger *ledger, uint32_t index, const
     return row;
 }
 
-static void keep(struct ledger *ledger, const struct link_row *row, const json_t *error)
+static struct ledger_note note_of(const struct link *link, const struct report *report)
+{
+    int end = 0;
+    const struct summary_rise *errors = outcome_errors(&report->outcome, &end);
+    bool missed = report->outcome.readings[link->reverse].check.verdict == VERDICT_FAIL;
+    return (struct ledger_note){
+        .error = json_deep_copy(report->error),
+        .detail = missed ? strdup(report->summary.detail) : NULL,
+        .errors = errors && link->error_level ? *errors : (struct summary_rise){.count = 0},
+        .errors_port = link->ends[end ^ link->reverse],
+    };
+}
+
+/* What no retest forgives may be a suspect's only evidence. */
+static bool is_event(const struct link *link)
+{
+    return link->reason == FAULT_DATA_CORRUPT || link->reason == FAULT_PORT_DOWN ||
+           link->reason == FAULT_DEVICE_LOST;
+}
+
+/* `report` is NULL when only the row is wanted. */
+static void keep(struct ledger *ledger, const struct link_row *row, const struct link *link,
+                 const struct report *report)
 {
     struct kept_row *kept =
         link_grow(ledger->kept, ledger->kept_count, &ledger->kept_capacity, sizeof *kept);
@@ -126,7 +155,15 @@ static void keep(struct ledger *ledger, const struct link_row *row, const json_t
         return;
     }
     ledger->kept = kept;
-    kept[ledger->kept_count++] = (struct kept_row){*row, json_deep_copy(error)};
+    kept[ledger->kept_count++] =
+        (struct kept_row){*row, report ? note_of(link, report) : (struct ledger_note){0}};
+}
+
+/* No link is revised once it is inconclusive. */
+static void count_untested(struct ledger *ledger, const struct link *link)
+{
+    if (link->verdict == VERDICT_INCONCLUSIVE && !link->retest)
+        ledger->untested[link->reason]++;
 }
 
 static void on_added(uint32_t index, const struct link *link, const void *detail, void *arg)
@@ -135,10 +172,11 @@ static void on_added(uint32_t index, const struct link *link, const void *detail
     const struct report *report = detail;
     struct link_batch *batch = &ledger->batch;
     struct link_row row = row_of(ledger, index, link, report);
-    if (index < STORE_DEFAULT_LINKS || (link->retest && link->verdict == VERDICT_FAIL))
-        keep(ledger, &row, report && link->retest ? report->error : NULL);
-    if (link->verdict == VERDICT_INCONCLUSIVE && !link->retest)
-        ledger->untested[link->reason]++;
+    bool evidence = report && link->verdict == VERDICT_FAIL &&
+                    (link->retest || (is_event(link) && ledger->event_rows++ < MAX_EVENT_ROWS));
+    if (index < STORE_DEFAULT_LINKS || evidence)
+        keep(ledger, &row, link, evidence ? report : NULL);
+    count_untested(ledger, link);
     struct link_row *rows =
         link_grow(batch->rows, batch->row_count, &ledger->row_capacity, sizeof row);
     if (!rows) {
@@ -170,6 +208,7 @@ static void on_revised(uint32_t index, const struct link *link, void *arg)
     struct link_revision revision = {index, verdict_name(link->verdict),
                                      link_reason_name(link->reason)};
     struct kept_row *kept = find_kept(ledger, index);
+    count_untested(ledger, link);
     if (kept) {
         kept->row.verdict = revision.verdict;
         kept->row.reason = revision.reason;
@@ -194,8 +233,11 @@ void ledger_follow(struct ledger *ledger, const struct survey *survey)
     ledger->survey = survey;
 }
 
-void ledger_note_error(struct ledger *ledger, const struct report *report)
+void ledger_note_report(struct ledger *ledger, struct pair ports, const struct report *report)
 {
+    for (int code = 0; code < WARNING_COUNT; code++)
+        if ((report->summary.warnings >> code & 1) && ledger->warnings[code].tests++ == 0)
+            ledger->warnings[code].first = ports;
     if (report->error && !ledger->first_errors[report->outcome.fault])
         ledger->first_errors[report->outcome.fault] = json_deep_copy(report->error);
 }
@@ -263,10 +305,16 @@ json_t *ledger_retest(const struct ledger *ledger, uint32_t index)
     return kept ? row_to_json(ledger, &kept->row) : NULL;
 }
 
-json_t *ledger_retest_error(const struct ledger *ledger, uint32_t index)
+const struct ledger_note *ledger_note_of(const struct ledger *ledger, uint32_t index)
 {
+    static const struct ledger_note nothing;
     const struct kept_row *kept = find_kept(ledger, index);
-    return kept ? kept->error : NULL;
+    return kept ? &kept->note : &nothing;
+}
+
+const struct ledger_warning *ledger_warning(const struct ledger *ledger, enum warning_code code)
+{
+    return &ledger->warnings[code];
 }
 
 uint64_t ledger_untested(const struct ledger *ledger, unsigned reason, json_t **error)

@@ -1,5 +1,5 @@
 /* A sweep's links on their way to the store, in batches. It keeps only the rows that the sweep's
- * own document shows: the first page, and the failed retests. Main thread only. */
+ * own document shows: the first page, and the links that are evidence. Main thread only. */
 #pragma once
 
 #include "base/hostlist.h"
@@ -8,6 +8,20 @@
 
 struct ledger;
 struct store;
+
+/* What a failed link's test said. */
+struct ledger_note {
+    json_t *error; /* these two may be NULL */
+    char *detail;  /* of the check that it missed */
+    struct summary_rise errors;
+    uint32_t errors_port;
+};
+
+/* The tests that gave one warning. */
+struct ledger_warning {
+    uint64_t tests;
+    struct pair first;
+};
 
 /* `written` is called after each batch. All of these must outlive it. NULL when out of memory. */
 struct ledger *ledger_new(struct store *store, const char *sweep_id, const struct roster *roster,
@@ -22,8 +36,9 @@ struct survey_listener ledger_listener(struct ledger *ledger);
 /* The round that links are added to from now on is this survey's. */
 void ledger_follow(struct ledger *ledger, const struct survey *survey);
 
-/* Remembers the first error of each kind, to explain the links that it leaves untested. */
-void ledger_note_error(struct ledger *ledger, const struct report *report);
+/* Counts the test's warnings, and remembers the first error of each kind, to explain the links that
+ * it leaves untested. */
+void ledger_note_report(struct ledger *ledger, struct pair ports, const struct report *report);
 
 /* Starts writing what has been added, unless a batch is under way. */
 void ledger_flush(struct ledger *ledger);
@@ -42,8 +57,9 @@ json_t *ledger_endpoint(const struct ledger *ledger, uint32_t port);
 json_t *ledger_first_page(const struct ledger *ledger);
 json_t *ledger_retest(const struct ledger *ledger, uint32_t index);
 
-/* The error of that retest, or NULL. Lent. */
-json_t *ledger_retest_error(const struct ledger *ledger, uint32_t index);
+/* Both are lent. The note is empty unless the link is evidence. */
+const struct ledger_note *ledger_note_of(const struct ledger *ledger, uint32_t index);
+const struct ledger_warning *ledger_warning(const struct ledger *ledger, enum warning_code code);
 
 /* How many links went untested for a reason, and the first such error, which may be NULL. */
 uint64_t ledger_untested(const struct ledger *ledger, unsigned reason, json_t **error);

@@ -51,13 +51,18 @@ void load_free(struct load *load)
 
 void load_note(struct load *load, size_t trial, const struct report *report)
 {
-    load->samples[trial] = (struct load_sample){0};
-    if (report->outcome.fault == FAULT_NONE)
-        load->samples[trial] = (struct load_sample){
-            {fmax(report->figures[0].bits_per_s, 0), fmax(report->figures[1].bits_per_s, 0)},
-            report->start_ns,
-            report->end_ns,
-        };
+    const struct link_reading *readings = report->outcome.readings;
+    bool streams =
+        !isnan(report->summary.flows[0].bits_per_s) || !isnan(report->summary.flows[1].bits_per_s);
+    struct load_sample *sample = &load->samples[trial];
+    *sample = (struct load_sample){.got_nothing = fault_blames_rdma(report->outcome.fault)};
+    if (report->outcome.fault != FAULT_NONE)
+        return;
+    *sample = (struct load_sample){.start_ns = report->start_ns,
+                                   .end_ns = report->end_ns,
+                                   .got_nothing = readings[0].held_up && readings[0].comparable};
+    for (int i = 0; streams && i < 2; i++)
+        sample->bits_per_s[i] = readings[i].figure;
 }
 
 static void describe_shared_port(struct load *load, const struct survey *survey,
@@ -71,8 +76,9 @@ static void describe_shared_port(struct load *load, const struct survey *survey,
     double least = INFINITY;
     for (size_t i = 0; i < survey->round.count; i++) {
         const uint32_t *ends = survey->round.trials[i].ports.ends;
-        double rate = load->samples[i].bits_per_s[0];
-        if (ends[shared_end] != port || rate <= 0)
+        const struct load_sample *sample = &load->samples[i];
+        double rate = sample->got_nothing ? 0 : sample->bits_per_s[0];
+        if (ends[shared_end] != port || (rate <= 0 && !sample->got_nothing))
             continue;
         json_t *member = json_copy(ledger_endpoint(ledger, ends[!shared_end]));
         json_object_set_new(member, "bits_per_s", json_real(rate));
@@ -91,7 +97,7 @@ static void describe_shared_port(struct load *load, const struct survey *survey,
             "target", ledger_endpoint(ledger, port),
             "total_bits_per_s", total,
             "min_bits_per_s", least,
-            "fairness", total * total / (count * squares), /* Jain's index */
+            "fairness", total > 0 ? total * total / (count * squares) : 0, /* Jain's index */
             "overlap_ratio", span_overlap(&span),
             "members", members));
     // clang-format on

@@ -6,6 +6,7 @@
 
 struct load_sample {
     double bits_per_s[2]; /* forward and reverse; 0 when not measured */
+    bool got_nothing;     /* going forward, while the others ran: it was blocked, or starved */
     int64_t start_ns;
     int64_t end_ns;
 };

@@ -162,10 +162,13 @@ static void set_standards(struct sweep *sweep)
     }
     /* Links that failed are no standard for each other. */
     json_array_foreach (json_object_get(json_object_get(sweep->earlier, "summary"), "rails"), index,
-                        entry)
-        if (lane_of_entry(sweep, entry))
-            lane_of_entry(sweep, entry)->reference =
-                json_number_value(json_object_get(entry, "reference"));
+                        entry) {
+        struct lane *lane = lane_of_entry(sweep, entry);
+        if (lane) {
+            lane->reference = wire_number(entry, "reference");
+            lane->best_quarter = wire_number(entry, "best_quarter");
+        }
+    }
 }
 
 static bool build_survey(struct sweep *sweep)

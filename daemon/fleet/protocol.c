@@ -9,8 +9,6 @@
 
 #define MAX_NUMBER 1e18 /* a larger one would overflow as a time */
 
-static const char *const directions[] = {"forward", "reverse"};
-
 static bool says(const json_t *object, const char *key, const char *text)
 {
     return strcmp(wire_text(object, key), text) == 0;
@@ -41,7 +39,7 @@ json_t *protocol_refusal(enum fault_code code, const char *detail)
     return json_pack("{so}", "error", protocol_error(&fault));
 }
 
-/* A code from a later version blames nobody. */
+/* A code that is not known blames nobody. */
 static enum fault_code code_of(const json_t *error)
 {
     enum fault_code code = fault_code_from_name(wire_text(error, "code"));
@@ -85,6 +83,9 @@ static void read_port(const json_t *json, struct port_facts *port)
     port->order = (int)json_integer_value(json_object_get(json, "rail_index"));
     port->active = says(json, "state", "active");
     port->bits_per_s = fmax(number_at(json, "link_bits_per_s"), 0);
+    port->usable_bits_per_s = fmax(number_at(json, "usable_bits_per_s"), 0);
+    port->pcie_bits_per_s = fmin(fmax(number_at(json, "pcie_bits_per_s"), 0), port->bits_per_s);
+    port->mtu = fmax(number_at(json, "mtu"), 0);
     port->origin = says(json, "rail_source", "subnet") ? RAIL_BY_SUBNET : RAIL_BY_ORDER;
     if (says(json, "rail_source", "config"))
         port->origin = RAIL_BY_CONFIG;
@@ -103,69 +104,20 @@ bool protocol_read_ports(const json_t *ports, struct roster_host *host)
     return true;
 }
 
-/* The worst of the checks on this direction, and on the ports' counters. */
-static enum verdict verdict_of_checks(const json_t *checks, const char *direction)
-{
-    enum verdict verdict = VERDICT_PASS;
-    for (size_t i = 0; i < json_array_size(checks); i++) {
-        const json_t *check = json_array_get(checks, i);
-        if (!says(check, "direction", direction) && !says(check, "direction", ""))
-            continue;
-        if (says(check, "verdict", "fail"))
-            return VERDICT_FAIL;
-        if (!says(check, "verdict", "pass"))
-            verdict = VERDICT_INCONCLUSIVE;
-    }
-    return verdict;
-}
-
-static json_t *report_direction(const json_t *document, const char *direction)
-{
-    const json_t *result = json_array_get(json_object_get(document, "results"), 0);
-    const json_t *figures = json_object_get(result, direction);
-    const json_t *latency = json_object_get(figures, "latency");
-    bool bandwidth = says(json_object_get(document, "request"), "kind", "bandwidth");
-    // clang-format off
-    return json_pack("{sO* sO* sO* sO* sO* ss}",
-        "bits_per_s", bandwidth ? json_object_get(figures, "bits_per_s") : NULL,
-        "p50_ns", json_object_get(latency, "p50_ns"),
-        "p99_ns", json_object_get(latency, "p99_ns"),
-        "lost", json_object_get(figures, "lost"),
-        "loss_ratio", json_object_get(figures, "loss_ratio"),
-        "checks", verdict_name(verdict_of_checks(json_object_get(document, "checks"), direction)));
-    // clang-format on
-}
-
 json_t *protocol_report(const json_t *test_document, bool kept)
 {
-    json_t *report = says(test_document, "state", "cancelled")
-                         ? protocol_refusal(FAULT_CANCELLED, "The test was cancelled.")
-                         : json_pack("{sO?}", "error", json_object_get(test_document, "error"));
+    struct test_summary summary;
+    summary_from_test(&summary, test_document);
+    /* The summary has no error for a test that failed by its loss before it ran out of time. */
+    enum fault_code fault = fault_code_from_name(summary.code);
+    json_t *report =
+        fault == FAULT_CANCELLED
+            ? protocol_refusal(fault, "The test was cancelled.")
+            : json_pack("{sO*}", "error", fault ? json_object_get(test_document, "error") : NULL);
     if (kept)
         json_object_set(report, "id", json_object_get(test_document, "id"));
-    for (size_t i = 0; i < ARRAY_LENGTH(directions); i++)
-        json_object_set_new(report, directions[i], report_direction(test_document, directions[i]));
+    json_object_set_new(report, "summary", summary_to_json(&summary));
     return report;
-}
-
-static void read_direction(const json_t *json, struct figures *figures,
-                           struct link_reading *reading)
-{
-    *figures = (struct figures){
-        .bits_per_s = number_at(json, "bits_per_s"),
-        .p50_ns = number_at(json, "p50_ns"),
-        .p99_ns = number_at(json, "p99_ns"),
-        .loss_ratio = number_at(json, "loss_ratio"),
-    };
-    /* fmax makes NaN 0. */
-    *reading = (struct link_reading){
-        .figure = fmax(isnan(figures->bits_per_s) ? figures->p50_ns : figures->bits_per_s, 0),
-        .lost = fmax(number_at(json, "lost"), 0),
-        .loss_ratio = fmax(figures->loss_ratio, 0),
-        .checks = says(json, "checks", "fail") ? VERDICT_FAIL : VERDICT_INCONCLUSIVE,
-    };
-    if (says(json, "checks", "pass"))
-        reading->checks = VERDICT_PASS;
 }
 
 void protocol_read_report(const json_t *json, int64_t received_ns, struct report *report)
@@ -182,9 +134,8 @@ void protocol_read_report(const json_t *json, int64_t received_ns, struct report
         if (says(error, "side", "local"))
             report->outcome.side = FAULT_SIDE_LOCAL;
     }
-    for (size_t i = 0; i < ARRAY_LENGTH(directions); i++)
-        read_direction(json_object_get(json, directions[i]), &report->figures[i],
-                       &report->outcome.readings[i]);
+    summary_from_json(&report->summary, json_object_get(json, "summary"));
+    outcome_read_summary(&report->outcome, &report->summary);
     double started = number_at(json, "started_ago_ns");
     double ended = number_at(json, "ended_ago_ns");
     if (started > ended) {

@@ -1,6 +1,6 @@
 /* What the host that runs a sweep, the coordinator, and the agent on every host say to each other.
  * All calls are to the peer method "sweep", carry `protocol`, and may be repeated. A refusal is
- * {error: {code, detail}}. Members that a daemon does not know are ignored.
+ * {error: {code, detail}}.
  *
  * {op: "hello"} gives {name, version, instance, ports}.
  *
@@ -8,7 +8,7 @@
  * keep, shared, patience_s, open, stop} starts the trials unless the agent has that round already.
  * They wait at a gate until a call says `open`, and are cancelled when one says `stop` or none
  * comes within the lease. The reply comes when something has changed, or after the hold: {ready},
- * and at the end {reports}.
+ * and at the end {reports}, each with its test's `summary` or an `error` or both.
  *
  * {op: "test", id} gives {test}, from the agent's history. */
 #pragma once
@@ -19,24 +19,19 @@
 #include "localize/link.h"
 
 #define PROTOCOL_METHOD "sweep"
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define PROTOCOL_HOLD_NS (2 * NS_PER_S)
 #define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
 #define PROTOCOL_LEASE_NS (10 * NS_PER_S)
 
-/* How one trial went. Figures are NaN where there are none. */
+/* How one trial went. */
 struct report {
+    struct test_summary summary;
     struct link_outcome outcome;
     const char *test_id; /* NULL when no test was kept */
     const json_t *error; /* {code, side, stage, detail, hint}, or NULL */
-    struct figures {
-        double bits_per_s;
-        double p50_ns;
-        double p99_ns;
-        double loss_ratio;
-    } figures[2];
-    bool late;        /* it connected after the others had started */
-    int64_t start_ns; /* its measured windows on the coordinator's clock, or both 0 */
+    bool late;           /* it connected after the others had started */
+    int64_t start_ns;    /* its measured windows on the coordinator's clock, or both 0 */
     int64_t end_ns;
 };
 

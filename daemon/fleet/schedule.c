@@ -377,7 +377,7 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
             port->worked = true;
             port->busy_rounds = 0;
             port->failure_count = 0;
-        } else if (link_fault_culprits(outcome) & (1U << end)) {
+        } else if (outcome_culprits(outcome) & (1U << end)) {
             note_failure(port, ends[!end]);
         }
     }

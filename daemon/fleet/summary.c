@@ -1,7 +1,10 @@
-/* A sweep's figures as JSON: its summary, its checks against a baseline, and a dry run's plan. */
+/* A sweep's figures as JSON: its summary, its checks of whole rails, and a dry run's plan. */
 #include <stdlib.h>
 
+#include "base/wire_values.h"
 #include "fleet/internal.h"
+#include "localize/lanes.h"
+#include "localize/slow_rails.h"
 
 /* What a round takes besides its traffic; see docs/performance.md. */
 #define ROUND_SETUP_S 0.1
@@ -30,10 +33,19 @@ static json_t *describe_lanes(const struct survey *survey)
             continue;
         json_t *entry = name_lane(survey->roster, i);
         json_object_update_new(entry, describe_tally(&lane->tally));
-        json_object_update_new(
-            entry, json_pack("{so so so so}", "median", figure_or_null(lane->median), "min",
-                             figure_or_null(lane->min), "max", figure_or_null(lane->max),
-                             "reference", figure_or_null(lane->reference)));
+        double link_bits_per_s = lanes_link_rate(survey->roster, i);
+        bool has_ratio = link_bits_per_s > 0 && !survey->spec.judging.round_trip;
+        double carried = survey->spec.judging.shared ? lane->peak_total : lane->median;
+        // clang-format off
+        json_object_update_new(entry, json_pack("{so so so so so so so}",
+            "median", figure_or_null(lane->median),
+            "min", figure_or_null(lane->min),
+            "max", figure_or_null(lane->max),
+            "reference", figure_or_null(lane->reference),
+            "best_quarter", figure_or_null(lane->best_quarter),
+            "link_bits_per_s", figure_or_null(link_bits_per_s),
+            "link_ratio", figure_or_null(has_ratio ? carried / link_bits_per_s : 0)));
+        // clang-format on
         json_array_append_new(entries, entry);
     }
     return entries;
@@ -76,32 +88,65 @@ json_t *summary_build(const struct sweep *sweep)
     return summary;
 }
 
-static json_t *check_lane(const struct survey *survey, uint32_t index)
+static json_t *describe_check(const struct survey *survey, uint32_t index, const char *name,
+                              double limit, double measured, enum verdict verdict)
 {
     const struct lane *lane = &survey->lanes[index];
-    const struct judge_rules *rules = &survey->spec.judging;
-    bool comparable = lane->median > 0 && lane->baseline > 0;
-    double drop = comparable ? 1 - judge_ratio(rules, lane->median, lane->baseline) : 0;
-    enum verdict verdict = drop > rules->max_drop_ratio ? VERDICT_FAIL : VERDICT_PASS;
     json_t *check = name_lane(survey->roster, index);
     // clang-format off
     json_object_update_new(check, json_pack("{ss sf so so so ss}",
-        "name", "max_drop_ratio",
-        "limit", rules->max_drop_ratio,
-        "measured", comparable ? json_real(drop) : json_null(),
+        "name", name,
+        "limit", limit,
+        "measured", wire_real(measured),
         "baseline", figure_or_null(lane->baseline),
         "median", figure_or_null(lane->median),
-        "verdict", verdict_name(comparable ? verdict : VERDICT_INCONCLUSIVE)));
+        "verdict", verdict_name(verdict)));
     // clang-format on
     return check;
 }
 
+static json_t *check_baseline(const struct survey *survey, uint32_t index)
+{
+    const struct lane *lane = &survey->lanes[index];
+    const struct judge_rules *rules = &survey->spec.judging;
+    if (lane->median <= 0 || lane->baseline <= 0)
+        return describe_check(survey, index, "max_drop_ratio", rules->max_drop_ratio, NAN,
+                              VERDICT_INCONCLUSIVE);
+    double kept = 1 - rules->max_drop_ratio;
+    double limit = rules->round_trip ? lane->baseline / kept : lane->baseline * kept;
+    return describe_check(survey, index, "max_drop_ratio", rules->max_drop_ratio,
+                          1 - judge_ratio(rules, lane->median, lane->baseline),
+                          slow_rails_verdict(rules, lane, limit));
+}
+
+/* `whole` is what the limit is a share of. */
+static json_t *check_share(const struct survey *survey, uint32_t index, const char *name,
+                           double limit, double whole)
+{
+    const struct lane *lane = &survey->lanes[index];
+    return describe_check(survey, index, name, limit / whole, lane->median / whole,
+                          slow_rails_verdict(&survey->spec.judging, lane, limit));
+}
+
 json_t *summary_checks(const struct sweep *sweep)
 {
+    const struct survey *survey = sweep->survey;
+    uint32_t count = roster_lane_count(&sweep->roster);
     json_t *checks = json_array();
-    for (uint32_t lane = 0; sweep->baseline && lane < roster_lane_count(&sweep->roster); lane++)
-        if (link_tally_total(&sweep->survey->lanes[lane].tally) > 0)
-            json_array_append_new(checks, check_lane(sweep->survey, lane));
+    for (uint32_t i = 0; sweep->baseline && i < count; i++)
+        if (link_tally_total(&survey->lanes[i].tally) > 0)
+            json_array_append_new(checks, check_baseline(survey, i));
+    for (uint32_t i = 0; i < count; i++) {
+        const struct lane *lane = &survey->lanes[i];
+        if (lane->floor > 0)
+            json_array_append_new(checks, check_share(survey, i, "min_link_ratio", lane->floor,
+                                                      lanes_link_rate(&sweep->roster, i)));
+        if (lane->rival > 0)
+            json_array_append_new(checks,
+                                  check_share(survey, i, "min_ratio_to_rails",
+                                              survey->spec.judging.min_ratio_to_rails * lane->rival,
+                                              lane->rival));
+    }
     return checks;
 }
 

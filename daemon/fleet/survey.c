@@ -1,8 +1,12 @@
 #include "fleet/survey.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "localize/lanes.h"
 #include "localize/retest.h"
+#include "localize/slow_rails.h"
 
 static struct lane *lane_of(const struct survey *survey, const struct link *link)
 {
@@ -27,6 +31,8 @@ static bool add_link(struct survey *survey, const struct link *link, const void 
     }
     survey->links = links;
     links[survey->link_count++] = *link;
+    if (survey->phase == PHASE_PATTERN)
+        survey->pattern_links = survey->link_count;
     count_link(survey, link, 1);
     if (survey->listener.added)
         survey->listener.added((uint32_t)survey->link_count - 1, link, detail,
@@ -55,7 +61,7 @@ static void skip_trial(const struct link_trial *trial, unsigned reason, void *ar
     for (int reverse = 0; reverse < 2; reverse++) {
         struct link link = link_of(trial, reverse);
         link.verdict = VERDICT_INCONCLUSIVE;
-        link.reason = (uint8_t)reason;
+        link.reason = reason;
         if (survey->spec.directions[reverse] && !trial->yardstick)
             add_link(survey, &link, NULL);
     }
@@ -75,10 +81,13 @@ struct survey *survey_new(const struct survey_spec *spec, const struct roster *r
         .schedule = schedule_new(&spec->schedule, roster, skip_trial, survey),
         .round = {.trials = calloc(capacity, sizeof(struct link_trial)), .capacity = capacity},
         .lanes = calloc(roster_lane_count(roster) + 1, sizeof(struct lane)),
+        .round_totals = calloc(roster_lane_count(roster) + 1, sizeof(double)),
+        .events = calloc(capacity, sizeof(struct port_events)),
     };
     if (!evidence_init(&survey->evidence, roster_size(roster), spec->judging.round_trip,
                        spec->schedule.repeat) ||
-        !survey->schedule || !survey->round.trials || !survey->lanes) {
+        !survey->schedule || !survey->round.trials || !survey->lanes || !survey->round_totals ||
+        !survey->events) {
         survey_free(survey);
         return NULL;
     }
@@ -95,6 +104,8 @@ void survey_free(struct survey *survey)
     free(survey->round.trials);
     free(survey->links);
     free(survey->lanes);
+    free(survey->round_totals);
+    free(survey->events);
     free(survey->suspects.items);
     free(survey);
 }
@@ -109,17 +120,19 @@ uint64_t survey_planned_links(const struct survey *survey)
 static void begin_retests(struct survey *survey)
 {
     survey->phase = PHASE_RETESTS;
-    if (!judge_lanes(&survey->spec.judging, survey->roster, survey->links, survey->link_count,
-                     survey->lanes))
+    if (!lanes_describe(&survey->spec.judging, survey->roster, survey->links, survey->link_count,
+                        survey->pattern_links, survey->lanes) ||
+        !events_convict_damaged(survey->events, survey->roster, &survey->evidence))
         survey->out_of_memory = true;
     for (uint32_t i = 0; i < survey->link_count; i++) {
         struct link link = survey->links[i];
-        if (judge_against_fleet(&survey->spec.judging, lane_of(survey, &link), &link))
+        if (judge_against_fleet(&survey->spec.judging, survey->roster, lane_of(survey, &link),
+                                &link))
             revise_link(survey, i, &link);
         if (link.retest)
-            evidence_add_yardstick(&survey->evidence, &link);
+            evidence_add_yardstick(&survey->evidence, &link, i);
         else
-            evidence_add_link(&survey->evidence, &link);
+            evidence_add_link(&survey->evidence, &link, i);
     }
 }
 
@@ -159,6 +172,7 @@ enum survey_step survey_next(struct survey *survey)
         survey->round_number >= schedule_round_count(survey->schedule))
         survey->phase = PHASE_STRAGGLERS;
     survey->round_number++;
+    memset(survey->round_totals, 0, roster_lane_count(survey->roster) * sizeof(double));
     if (survey->phase != PHASE_RETESTS && !schedule_next(survey->schedule, &survey->round))
         begin_retests(survey);
     if (survey->phase != PHASE_RETESTS || plan_retests(survey))
@@ -167,12 +181,23 @@ enum survey_step survey_next(struct survey *survey)
     return SURVEY_DONE;
 }
 
+static void note_share(struct survey *survey, const struct link *link,
+                       const struct link_reading *reading)
+{
+    struct lane *lane = lane_of(survey, link);
+    double *total = &survey->round_totals[lane - survey->lanes];
+    *total += link->figure;
+    lane->peak_total = fmax(lane->peak_total, *total);
+    lane->comparable |= reading->comparable;
+}
+
 void survey_record(struct survey *survey, size_t trial, const struct link_outcome *outcome,
                    const void *detail)
 {
     const struct link_trial *tried = &survey->round.trials[trial];
     if (!schedule_note(survey->schedule, tried, outcome))
         return;
+    events_add(survey->events, tried->ports, outcome, (uint32_t)survey->link_count);
     bool retest = survey->phase == PHASE_RETESTS;
     for (int reverse = 0; reverse < 2; reverse++) {
         if (!survey->spec.directions[reverse])
@@ -181,33 +206,41 @@ void survey_record(struct survey *survey, size_t trial, const struct link_outcom
         link.retest = retest || tried->yardstick;
         judge_outcome(&survey->spec.judging, lane_of(survey, &link), outcome, &link);
         if (retest)
-            judge_against_fleet(&survey->spec.judging, lane_of(survey, &link), &link);
+            judge_against_fleet(&survey->spec.judging, survey->roster, lane_of(survey, &link),
+                                &link);
+        else if (survey->spec.judging.shared)
+            note_share(survey, &link, &outcome->readings[reverse]);
         if (add_link(survey, &link, detail) && retest)
             evidence_add_retest(&survey->evidence, tried, &link, (uint32_t)survey->link_count - 1);
     }
 }
 
-/* In a large fleet, noise alone puts a few links just under the floor. */
-static void forgive_near_misses(struct survey *survey)
+static void settle_links(struct survey *survey)
 {
     for (uint32_t i = 0; i < survey->link_count; i++) {
         struct link link = survey->links[i];
-        if (link.verdict != VERDICT_FAIL || link.retest || !link.near_miss)
-            continue;
-        const struct doubt *doubt = evidence_doubt(&survey->evidence, link.ends[0], link.ends[1]);
-        if (doubt && doubt_is_dismissed(doubt) && !evidence_recurs(&survey->evidence, doubt)) {
-            link.verdict = VERDICT_PASS;
-            link.reason = REASON_RETEST_PASSED;
+        bool settled = evidence_settle_link(&survey->evidence, &link);
+        if ((!link.retest &&
+             slow_rails_revise(&survey->spec.judging, lane_of(survey, &link), &link)) ||
+            settled)
             revise_link(survey, i, &link);
-        }
     }
+    /* A repeat of a slow rail's links is held against this, and not against their own slowness. */
+    for (struct lane *lane = survey->lanes;
+         lane < survey->lanes + roster_lane_count(survey->roster); lane++)
+        if (lane->trouble == REASON_SLOW_RAIL)
+            lane->reference = lane->trouble_limit / survey->spec.judging.min_ratio_to_rails;
 }
 
 void survey_conclude(struct survey *survey)
 {
     if (survey->phase != PHASE_RETESTS)
         begin_retests(survey);
+    if (!events_convict_damaged(survey->events, survey->roster, &survey->evidence))
+        survey->out_of_memory = true;
+    events_convict_flapped(survey->events, &survey->evidence);
     evidence_close(&survey->evidence);
-    forgive_near_misses(survey);
+    settle_links(survey);
+    suspects_name_rails(survey->roster, &survey->spec.judging, survey->lanes, &survey->suspects);
     suspects_name(survey->roster, &survey->spec.inventory, &survey->evidence, &survey->suspects);
 }

@@ -8,12 +8,15 @@
 #pragma once
 
 #include "fleet/schedule.h"
+#include "localize/events.h"
 #include "localize/judge.h"
 #include "localize/suspects.h"
 
 /* Defaults. */
 #define SURVEY_RATIO_TO_MEDIAN 0.9
-#define SURVEY_LOSS_RATIO 0.001
+#define SURVEY_RATIO_TO_RAILS 0.5
+/* Switches and sleeping CPUs honestly make one short ping several times slower than another. */
+#define SURVEY_PING_RATIO_TO_MEDIAN 0.125
 #define SURVEY_RETEST_ROUNDS 64
 
 struct survey_spec {
@@ -44,7 +47,8 @@ enum survey_step {
     SURVEY_DONE,
 };
 
-/* Read it freely. Only the lanes' baselines and references may be set, before the first round. */
+/* Read it freely. Only the lanes' baselines, references and best quarters may be set, before the
+ * first round. */
 struct survey {
     struct survey_spec spec;
     const struct roster *roster;
@@ -58,8 +62,11 @@ struct survey {
     struct link *links;
     size_t link_count;
     size_t link_capacity;
+    size_t pattern_links; /* those before the stragglers */
     struct lane *lanes;
-    struct link_tally tally; /* like the lanes', without retests */
+    double *round_totals;       /* by lane, of a pattern that shares a port */
+    struct port_events *events; /* by port */
+    struct link_tally tally;    /* like the lanes', without retests */
     struct evidence evidence;
     struct suspects suspects;
     bool out_of_memory; /* then it ends early */

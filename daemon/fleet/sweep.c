@@ -112,7 +112,7 @@ static void on_report(size_t trial, const struct report *report, void *arg)
     struct sweep *sweep = arg;
     struct survey *survey = sweep->survey;
     load_note(&sweep->load, trial, report);
-    ledger_note_error(sweep->ledger, report);
+    ledger_note_report(sweep->ledger, survey->round.trials[trial].ports, report);
     survey_record(survey, trial, &report->outcome, report);
     for (int end = 0; end < 2 && !is_ending(sweep); end++) {
         uint32_t host = roster_host_of(&sweep->roster, survey->round.trials[trial].ports.ends[end]);

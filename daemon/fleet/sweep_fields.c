@@ -22,7 +22,10 @@ static const struct field expect_fields[] = {
      .max = 1,
      .help =
          "The lowest share of the fleet's median that passes; by default 0.9 for bandwidth, 0.5 "
-         "for latency, and 0 (no check) for pings, incast and outcast"},
+         "for latency, 0.125 for pings, and 0 (no check) for incast and outcast"},
+    {"min_ratio_to_rails", &field_number, EXPECT(min_ratio_to_rails), .unit = UNIT_RATIO, .max = 1,
+     .help = "The lowest share of another rail's bandwidth that a rail of the same link rate may "
+             "have; by default 0.5, or 0 where min_ratio_to_median is"},
     {"link_bits_per_s", &field_number, EXPECT(link_bits_per_s), .unit = UNIT_BITS_PER_S, .min = 1,
      .max = 1e15, .help = "The lowest link rate for any port; by default its rail's commonest"},
     {"active_ports", &field_integer, EXPECT(active_ports), .min = 1, .max = ROSTER_MAX_RAILS,

@@ -23,6 +23,7 @@ struct sweep_fields {
     const json_t *test;
     struct sweep_expect {
         double min_ratio_to_median;
+        double min_ratio_to_rails;
         double link_bits_per_s;
         int64_t active_ports;
         const json_t *baseline;

@@ -5,10 +5,12 @@
 #include <sys/param.h>
 
 #include "fleet/sweep_hosts.h"
+#include "result/rules.h"
 
 /* Latency honestly differs with the number of switches between two hosts. */
 #define LATENCY_RATIO_TO_MEDIAN 0.5
 #define DROP_RATIO 0.1
+#define FASTEST_LINK_BITS_PER_S 1.6e12
 
 #define REFUSE(pointer, ...)                                                                       \
     field_refuse(problem, "invalid_field", pointer, NULL, NULL, __VA_ARGS__)
@@ -77,24 +79,56 @@ static bool read_test(struct sweep_request *request, const struct config *config
 
 static void resolve_defaults(struct sweep_fields *fields, enum kind kind)
 {
-    if (fields->expect.min_ratio_to_median < 0) {
-        /* Ten round trips are too few to compare, and a shared port is shared out unevenly. */
-        bool comparable = kind != KIND_PING && !pattern_is_shared(fields->pattern);
-        double ratio = kind == KIND_BANDWIDTH ? SURVEY_RATIO_TO_MEDIAN : LATENCY_RATIO_TO_MEDIAN;
-        fields->expect.min_ratio_to_median = comparable ? ratio : 0;
-    }
+    static const double ratios[] = {[KIND_BANDWIDTH] = SURVEY_RATIO_TO_MEDIAN,
+                                    [KIND_LATENCY] = LATENCY_RATIO_TO_MEDIAN,
+                                    [KIND_PING] = SURVEY_PING_RATIO_TO_MEDIAN};
+    /* A shared port is shared out unevenly, and has a rule of its own. */
+    if (fields->expect.min_ratio_to_median < 0)
+        fields->expect.min_ratio_to_median = pattern_is_shared(fields->pattern) ? 0 : ratios[kind];
+    if (fields->expect.min_ratio_to_rails < 0)
+        fields->expect.min_ratio_to_rails =
+            kind == KIND_BANDWIDTH && fields->expect.min_ratio_to_median > 0 ? SURVEY_RATIO_TO_RAILS
+                                                                             : 0;
     if (fields->expect.baseline && fields->expect.max_drop_ratio < 0)
         fields->expect.max_drop_ratio = DROP_RATIO;
     if ((int)fields->keep_tests == FIELD_UNSET)
         fields->keep_tests = kind == KIND_PING ? KEEP_TESTS_FAILED : KEEP_TESTS_ALL;
 }
 
-/* Where the test has its own limit on loss, that one rules. */
-static double loss_limit(const struct request *test, enum direction direction)
+/* What the tests hold themselves to when they are given no floor; see result/checks.c. */
+static double default_link_ratio(const struct sweep_request *request)
 {
-    if (test->expect.directions[direction].max_loss_ratio >= 0)
-        return 1;
-    return test->kind == KIND_BANDWIDTH ? SURVEY_LOSS_RATIO : 0;
+    const struct request *test = &request->test;
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const struct request_floor *floor = &test->expect.directions[direction];
+        if (floor->min_bits_per_s >= 0 || floor->min_link_ratio >= 0)
+            return 0;
+    }
+    bool fills = request->fields.pattern != PATTERN_LOOPBACK &&
+                 rules_could_fill_link(test, test->size_bytes.items[0], FASTEST_LINK_BITS_PER_S);
+    return fills ? RULES_MIN_LINK_RATIO : 0;
+}
+
+static struct judge_rules make_rules(const struct sweep_request *request)
+{
+    const struct sweep_fields *fields = &request->fields;
+    bool streams = request->test.kind == KIND_BANDWIDTH;
+    double share = request->test.expect.directions[DIRECTION_FORWARD].min_share_ratio;
+    struct judge_rules rules = {
+        .round_trip = !streams,
+        .shared = streams && pattern_is_shared(fields->pattern),
+        .confirm_by_retest = request->test.kind == KIND_PING,
+        .coverage = fields->pattern == PATTERN_ALL_PAIRS ? COVERAGE_ALL_PAIRS : COVERAGE_SOME_PAIRS,
+        .min_ratio_to_median = fields->expect.min_ratio_to_median,
+        .min_ratio_to_rails = streams ? fields->expect.min_ratio_to_rails : 0,
+        .min_link_ratio = default_link_ratio(request),
+        .max_drop_ratio = fields->expect.max_drop_ratio,
+    };
+    if (fields->failed_links_of[0])
+        rules.coverage = COVERAGE_REPEAT;
+    if (rules.shared)
+        rules.min_share_ratio = share < 0 ? RULES_MIN_SHARE_RATIO : share;
+    return rules;
 }
 
 static void fill_spec(struct sweep_request *request)
@@ -107,13 +141,7 @@ static void fill_spec(struct sweep_request *request)
         fields->pattern == PATTERN_BIPARTITE && fields->expect.min_ratio_to_median > 0;
     spec->schedule.repeat = (uint32_t)fields->repeat;
     spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
-    spec->judging = (struct judge_rules){
-        .round_trip = request->test.kind != KIND_BANDWIDTH,
-        .min_ratio_to_median = fields->expect.min_ratio_to_median,
-        .max_drop_ratio = fields->expect.max_drop_ratio,
-        .max_loss_ratios = {loss_limit(&request->test, DIRECTION_FORWARD),
-                            loss_limit(&request->test, DIRECTION_REVERSE)},
-    };
+    spec->judging = make_rules(request);
     spec->inventory.link_bits_per_s = MAX(fields->expect.link_bits_per_s, 0);
     spec->inventory.active_ports = (uint32_t)MAX(fields->expect.active_ports, 0);
     spec->directions[DIRECTION_FORWARD] = request->test.direction != DIRECTION_REVERSE;

@@ -83,7 +83,10 @@ static struct doubt *raise_doubt(struct evidence *evidence, const struct link *l
 {
     struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
     if (doubt) {
-        doubt->link.near_miss = doubt->link.near_miss && link->near_miss;
+        bool near_miss = doubt->link.near_miss && link->near_miss;
+        if (doubt->link.tentative && !link->tentative)
+            doubt->link = *link;
+        doubt->link.near_miss = near_miss;
         return doubt;
     }
     if (evidence->doubt_count == MAX_DOUBTS ||
@@ -108,14 +111,43 @@ void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
     }
 }
 
-void evidence_add_link(struct evidence *evidence, const struct link *link)
+void evidence_convict_by_event(struct evidence *evidence, uint32_t port, unsigned reason,
+                               uint32_t link)
 {
+    struct record *record = evidence_record(evidence, port, WAY_SEND);
+    if (record->by_inventory)
+        return;
+    evidence_convict(evidence, port, reason);
+    if (link != LINK_NO_INDEX)
+        record->cited.event_link = link + 1;
+}
+
+/* It fails both directions of its test, so a pair is counted once. */
+static void note_corruption(struct evidence *evidence, const struct link *link, uint32_t index)
+{
+    if (link->reason != FAULT_DATA_CORRUPT)
+        return;
+    const struct doubt *back = evidence_doubt(evidence, link->ends[1], link->ends[0]);
+    bool known = back && back->corrupt;
+    struct doubt *doubt = raise_doubt(evidence, link);
+    if (!doubt || doubt->corrupt || known)
+        return;
+    doubt->corrupt = true;
+    doubt->cited.event_link = index + 1;
+    for (enum way way = 0; way < 2; way++)
+        evidence_record(evidence, link->ends[way], WAY_SEND)->corrupt_partners++;
+}
+
+void evidence_add_link(struct evidence *evidence, const struct link *link, uint32_t index)
+{
+    note_corruption(evidence, link, index);
     if (link->verdict == VERDICT_INCONCLUSIVE)
         return;
     for (enum way way = 0; way < (link->ends[0] == link->ends[1] ? 1 : 2); way++) {
         struct record *record = evidence_record(evidence, link->ends[way], way);
         record->links++;
         record->failed += link->verdict == VERDICT_FAIL;
+        record->tentative += link->verdict == VERDICT_FAIL && link->tentative && !link->excused;
         record->has_passed |= link->verdict == VERDICT_PASS;
     }
     struct doubt *doubt = link->verdict == VERDICT_FAIL ? raise_doubt(evidence, link) : NULL;
@@ -155,7 +187,7 @@ static void hear_subject(struct evidence *evidence, const struct link_trial *tri
         return;
     }
     cite(&record->cited, index);
-    record->reason = link->reason;
+    record->reason = (uint8_t)link->reason;
     if (++record->failures == 1)
         record->first_witness = partner;
     if (own_fault || partner != record->first_witness || record->failures > 2)
@@ -185,8 +217,9 @@ static void note_pass(struct evidence *evidence, const struct link *link)
 }
 
 /* It makes witnesses of the peers. A bad peer shows in the pattern's own links. */
-void evidence_add_yardstick(struct evidence *evidence, const struct link *link)
+void evidence_add_yardstick(struct evidence *evidence, const struct link *link, uint32_t index)
 {
+    note_corruption(evidence, link, index);
     if (link->verdict == VERDICT_PASS)
         note_pass(evidence, link);
 }
@@ -210,11 +243,12 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
         cite(&doubt->cited, index);
         convict_sole_culprit(evidence, doubt, link);
     }
+    note_corruption(evidence, link, index);
 }
 
 bool doubt_is_confirmed(const struct doubt *doubt)
 {
-    return doubt->failures >= 2;
+    return doubt->failures >= (doubt->link.tentative ? 3 : 2);
 }
 
 bool doubt_is_dismissed(const struct doubt *doubt)
@@ -223,12 +257,39 @@ bool doubt_is_dismissed(const struct doubt *doubt)
            doubt->passes >= (doubt->link.near_miss && doubt->failures == 0 ? 1 : 2);
 }
 
-bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt)
+bool evidence_has_guilty_end(const struct evidence *evidence, const struct link *link)
 {
     for (enum way way = 0; way < 2; way++)
-        if (evidence_record(evidence, doubt->link.ends[way], way)->standing == STANDING_GUILTY)
-            return false;
-    return !doubt_is_dismissed(doubt);
+        if (evidence_record(evidence, link->ends[way], way)->standing == STANDING_GUILTY)
+            return true;
+    return false;
+}
+
+bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt)
+{
+    return !evidence_has_guilty_end(evidence, &doubt->link) && !doubt_is_dismissed(doubt);
+}
+
+bool evidence_is_weighty(const struct evidence *evidence, const struct doubt *doubt)
+{
+    for (enum way way = 0; way < 2 && !doubt->link.excused; way++) {
+        const struct record *record = evidence_record(evidence, doubt->link.ends[way], way);
+        if (2 * record->tentative >= record->links)
+            return true;
+    }
+    return !doubt->link.tentative || doubt->failures > 0;
+}
+
+static void convict_corrupter(struct evidence *evidence, const struct doubt *doubt)
+{
+    const uint32_t *ends = doubt->link.ends;
+    uint32_t counts[] = {evidence_record(evidence, ends[0], WAY_SEND)->corrupt_partners,
+                         evidence_record(evidence, ends[1], WAY_SEND)->corrupt_partners};
+    /* Two might be two faults of others, which one sound port happened to meet. */
+    bool recurs = number_max(counts[0], counts[1]) >= MIN_RECURRENCES && counts[0] != counts[1];
+    if (recurs || ends[0] == ends[1])
+        evidence_convict_by_event(evidence, ends[counts[1] > counts[0]], FAULT_DATA_CORRUPT,
+                                  doubt->cited.event_link - 1);
 }
 
 void evidence_close(struct evidence *evidence)
@@ -236,8 +297,11 @@ void evidence_close(struct evidence *evidence)
     for (size_t i = 0; i < evidence->doubt_count; i++) {
         const struct doubt *doubt = &evidence->doubts[i];
         const uint32_t *ends = doubt->link.ends;
-        for (enum way way = 0; doubt_is_dismissed(doubt) && way < (ends[0] == ends[1] ? 1 : 2);
-             way++)
+        if (doubt->corrupt)
+            convict_corrupter(evidence, doubt);
+        if (!doubt_is_dismissed(doubt) || doubt->link.tentative)
+            continue;
+        for (enum way way = 0; way < (ends[0] == ends[1] ? 1 : 2); way++)
             evidence_record(evidence, ends[way], way)->passed_alone += doubt->failed;
     }
 }
@@ -250,10 +314,37 @@ bool record_fails_under_load(const struct record *record)
 
 bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt)
 {
+    if (doubt->link.tentative)
+        return false;
     for (enum way way = 0; way < 2; way++)
         if (record_fails_under_load(evidence_record(evidence, doubt->link.ends[way], way)))
             return true;
     return doubt->failed >= MIN_RECURRENCES && 2 * doubt->failed > evidence->repeat;
+}
+
+/* In a large fleet, noise alone puts a few links just under the floor. Counters that nothing
+ * confirmed are no fault of a link that met every other limit. */
+bool evidence_settle_link(const struct evidence *evidence, struct link *link)
+{
+    if (link->verdict != VERDICT_FAIL || link->retest || !link->near_miss)
+        return false;
+    const struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
+    if (doubt && doubt_is_dismissed(doubt) &&
+        (link->tentative || !evidence_recurs(evidence, doubt))) {
+        link->verdict = VERDICT_PASS;
+        link->reason = REASON_RETEST_PASSED;
+    } else if (!link->tentative || evidence_has_guilty_end(evidence, link) ||
+               (doubt && doubt_is_confirmed(doubt))) {
+        return false;
+    } else if (link->reason == REASON_LOSS_COUNTERS) {
+        link->verdict = VERDICT_PASS;
+        link->reason = REASON_NONE;
+    } else {
+        link->verdict = VERDICT_INCONCLUSIVE;
+        link->reason =
+            link->excused ? link_disturbance_reason(link->disturbance) : REASON_NOT_RETESTED;
+    }
+    return true;
 }
 
 /* One failed link is first tried again as it is. After that, or when there are several, the end
@@ -302,12 +393,12 @@ void evidence_weigh(struct evidence *evidence)
     const struct doubt *end = evidence->doubts + evidence->doubt_count;
     reset_records(evidence);
     for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
-        if (evidence_is_unexplained(evidence, doubt))
+        if (evidence_is_unexplained(evidence, doubt) && evidence_is_weighty(evidence, doubt))
             for (enum way way = 0; way < 2; way++)
                 evidence_record(evidence, doubt->link.ends[way], way)->open_doubts++;
     for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
         if (!evidence_is_unexplained(evidence, doubt))
             accuse_unproven_ends(evidence, doubt);
-        else if (doubt->link.ends[0] != doubt->link.ends[1])
+        else if (doubt->link.ends[0] != doubt->link.ends[1] && evidence_is_weighty(evidence, doubt))
             accuse_ends(evidence, doubt);
 }

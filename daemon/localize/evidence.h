@@ -14,6 +14,7 @@ enum standing {
 
 /* The failed retests behind a finding, as indexes of links. */
 struct citations {
+    uint32_t event_link; /* plus one: the link that met what no retest forgives; else 0 */
     uint32_t links[EVIDENCE_MAX_CITED];
     uint8_t count;
 };
@@ -22,10 +23,14 @@ struct citations {
 struct record {
     uint32_t links; /* that passed or failed, retests apart */
     uint32_t failed;
+    uint32_t tentative;    /* of the failed ones, those that only a retest can confirm, excused ones
+                              apart */
     uint32_t passed_alone; /* of the failed ones, as of evidence_close */
     bool has_passed;
     enum standing standing;
-    uint8_t reason; /* why it is guilty */
+    uint8_t reason;    /* why it is guilty */
+    bool by_inventory; /* it was known to be bad before any test */
+    uint32_t corrupt_partners;
 
     uint32_t open_doubts; /* both as of the last evidence_weigh */
     bool accused;
@@ -40,7 +45,8 @@ struct record {
 
 /* Two ports between which a link failed, once or more. */
 struct doubt {
-    struct link link; /* the first; near_miss only if all were */
+    struct link link; /* the first, or the first that was sure; near_miss only if all were */
+    bool corrupt;     /* a payload arrived changed */
     uint32_t failed;  /* retests apart */
     uint8_t attempts; /* retests of this very link, and how they went */
     uint8_t passes;
@@ -74,8 +80,13 @@ struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uin
 /* Finds a port guilty both ways, on facts that need no retest. */
 void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason);
 
-void evidence_add_link(struct evidence *evidence, const struct link *link);
-void evidence_add_yardstick(struct evidence *evidence, const struct link *link);
+/* The same for something that happened to the port during the tests, which then replaces what
+ * retests made of it. `link` is the index of the link that met it, or LINK_NO_INDEX. */
+void evidence_convict_by_event(struct evidence *evidence, uint32_t port, unsigned reason,
+                               uint32_t link);
+
+void evidence_add_link(struct evidence *evidence, const struct link *link, uint32_t index);
+void evidence_add_yardstick(struct evidence *evidence, const struct link *link, uint32_t index);
 void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index);
 
@@ -83,10 +94,16 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
 bool doubt_is_dismissed(const struct doubt *doubt);
 /* They failed again and again. */
 bool doubt_is_confirmed(const struct doubt *doubt);
+bool evidence_has_guilty_end(const struct evidence *evidence, const struct link *link);
 /* It is not dismissed, and neither end is guilty. */
 bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt);
 
-/* Counts each record's `passed_alone`, once the retests are over. */
+/* Whether it is worth retests before the others are: it is sure, or has failed again, or one of its
+ * ends failed tentatively in half of its links. */
+bool evidence_is_weighty(const struct evidence *evidence, const struct doubt *doubt);
+
+/* Once the retests are over: counts each record's `passed_alone`, and convicts the ports whose
+ * payloads were corrupt with several partners. */
 void evidence_close(struct evidence *evidence);
 
 /* It failed most of its links, and they passed when retested alone. */
@@ -94,6 +111,9 @@ bool record_fails_under_load(const struct record *record);
 
 /* Whether the link, or one of its ends, failed too often for noise to be the cause. */
 bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt);
+
+/* Gives a link that failed narrowly or tentatively its final verdict. True if that changed it. */
+bool evidence_settle_link(const struct evidence *evidence, struct link *link);
 
 /* Brings each record's `open_doubts` and `accused` up to date. */
 void evidence_weigh(struct evidence *evidence);

@@ -1,24 +1,26 @@
 #include "localize/judge.h"
 
+#include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 /* A ratio this close to its floor may be noise. */
 #define NEAR_MISS_MARGIN 0.1
-/* Fewer figures than this say too little, and are pooled with those of lanes like theirs. */
-#define MIN_FIGURES 12
-
-/* The figures of a sweep's links, in groups of lanes. */
-struct groups {
-    uint32_t *of_lane;
-    size_t *starts;
-    size_t *sizes;
-    float *figures;
-};
+/* A link's errors stand out when they are about ten times its rail's. */
+#define OUTSTANDING_ERROR_LEVELS 4
+/* A ping sleeps between replies, and waking it can take this long on a host that is all but idle.
+ */
+#define WAKE_UP_NS 200e3
+#define DISTURBED_STEPS 255
 
 double judge_ratio(const struct judge_rules *rules, double figure, double standard)
 {
     return rules->round_trip ? standard / figure : figure / standard;
+}
+
+double judge_undisturbed(const struct judge_rules *rules, const struct link *link)
+{
+    double left = 1 - (double)link->disturbed / DISTURBED_STEPS;
+    return rules->round_trip ? link->figure * left : fmin(link->figure / left, FLT_MAX / 2);
 }
 
 /* A round trip takes longer with each switch, so a distant pair is always far from the median. */
@@ -30,229 +32,158 @@ double judge_link_baseline(const struct judge_rules *rules, const struct lane *l
 static void fail(struct link *link, unsigned reason, bool near_miss)
 {
     link->verdict = VERDICT_FAIL;
-    link->reason = (uint8_t)reason;
+    link->reason = reason;
     link->near_miss = near_miss;
+    link->tentative = link->excused = false;
 }
 
-static bool fail_if_below(const struct judge_rules *rules, double standard, double floor,
+static void fail_tentatively(struct link *link, unsigned reason)
+{
+    fail(link, reason, true);
+    link->tentative = true;
+}
+
+/* A retest that was disturbed tells nothing. Any other link gets one. */
+static void excuse(struct link *link, unsigned reason, enum disturbance_cause cause)
+{
+    fail_tentatively(link, reason);
+    link->excused = true;
+    link->disturbance = cause;
+    if (link->retest) {
+        link->verdict = VERDICT_INCONCLUSIVE;
+        link->reason = link_disturbance_reason(cause);
+    }
+}
+
+/* Whether another rule may still find it worse. */
+static bool is_open(const struct link *link)
+{
+    return link->verdict == VERDICT_PASS || link->excused;
+}
+
+static void fail_if_below(const struct judge_rules *rules, double standard, double floor,
                           enum reason reason, struct link *link)
 {
-    if (link->verdict != VERDICT_PASS || standard <= 0)
-        return false;
     double ratio = judge_ratio(rules, link->figure, standard);
-    if (ratio < floor)
-        fail(link, reason, ratio >= floor - NEAR_MISS_MARGIN);
-    return ratio < floor;
+    if (!is_open(link) || standard <= 0 || ratio >= floor)
+        return;
+    double at_best = judge_ratio(rules, judge_undisturbed(rules, link), standard);
+    if (at_best < floor)
+        fail(link, reason, at_best >= floor - NEAR_MISS_MARGIN);
+    else if (!link->excused)
+        excuse(link, reason, link->disturbance);
 }
 
-bool judge_against_fleet(const struct judge_rules *rules, const struct lane *lane,
-                         struct link *link)
+static void fail_if_below_reference(const struct judge_rules *rules, const struct lane *lane,
+                                    struct link *link)
 {
-    return fail_if_below(rules, lane->reference, rules->min_ratio_to_median, REASON_BELOW_MEDIAN,
-                         link);
+    struct link judged = *link;
+    fail_if_below(rules, lane->reference, rules->min_ratio_to_median, REASON_BELOW_MEDIAN, &judged);
+    bool noisy =
+        rules->confirm_by_retest && link->verdict == VERDICT_PASS && judged.verdict != VERDICT_PASS;
+    if (noisy && judged.excused && link->figure < WAKE_UP_NS)
+        return;
+    *link = judged;
+    if (noisy && !link->excused)
+        fail_tentatively(link, REASON_BELOW_MEDIAN);
+}
+
+/* The test found it under its floor. A rail that is all under it is named as a whole instead. */
+static void fail_if_under_floor(const struct judge_rules *rules, const struct lane *lane,
+                                double floor, struct link *link)
+{
+    if (link->under_floor && !lane->trouble)
+        fail_if_below(rules, floor, 1, REASON_BELOW_LINK_RATE, link);
+}
+
+/* What the senders of an incast deliver together should fill the port that they share. */
+static void fail_if_unfilled(const struct judge_rules *rules, const struct lane *lane, double floor,
+                             struct link *link)
+{
+    if (rules->shared && !link->retest && lane->peak_total > 0 && lane->peak_total < floor)
+        fail_if_below(rules, link->figure * floor / lane->peak_total, 1, REASON_BELOW_LINK_RATE,
+                      link);
+}
+
+static double default_floor(const struct judge_rules *rules, const struct roster *roster,
+                            const struct link *link)
+{
+    const struct port_facts *from = roster->slots[link->ends[WAY_SEND]].facts;
+    const struct port_facts *to = roster->slots[link->ends[WAY_RECEIVE]].facts;
+    return rules->min_link_ratio * fmin(from->usable_bits_per_s, to->usable_bits_per_s);
+}
+
+bool judge_against_fleet(const struct judge_rules *rules, const struct roster *roster,
+                         const struct lane *lane, struct link *link)
+{
+    const struct link before = *link;
+    if (link->figure <= 0)
+        return false;
+    double floor = default_floor(rules, roster, link);
+    fail_if_below_reference(rules, lane, link);
+    fail_if_below(rules, lane->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
+    fail_if_under_floor(rules, lane, floor, link);
+    fail_if_unfilled(rules, lane, floor, link);
+    unsigned usual = lane->usual_error_level;
+    if (link->verdict == VERDICT_PASS &&
+        link->error_level >= (usual ? usual + OUTSTANDING_ERROR_LEVELS : 1))
+        fail_tentatively(link, REASON_LOSS_COUNTERS);
+    return link->verdict != before.verdict || link->reason != before.reason ||
+           link->excused != before.excused;
+}
+
+static unsigned reason_of(const struct summary_check *check)
+{
+    static const unsigned by_default[CHECK_NAME_COUNT] = {
+        [CHECK_COUNTER] = REASON_LINK_FLAP,      [CHECK_LOSS] = REASON_LOSS,
+        [CHECK_SHARE] = REASON_SLOW_FLOW_LABEL,  [CHECK_LINK_RATIO] = REASON_BELOW_LINK_RATE,
+        [CHECK_WORST_SECOND] = REASON_COLLAPSED,
+    };
+    return check->by_default && by_default[check->name] ? by_default[check->name]
+                                                        : REASON_EXPECTATION;
+}
+
+/* The default floor waits for judge_against_fleet, which knows how the rest of the rail did. */
+static void judge_check(const struct link_reading *reading, struct link *link)
+{
+    const struct summary_check *check = &reading->check;
+    unsigned reason = reason_of(check);
+    link->under_floor = check->verdict != VERDICT_PASS && reason == REASON_BELOW_LINK_RATE;
+    if (check->verdict == VERDICT_PASS || link->under_floor) {
+        link->verdict = link->figure > 0 ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
+        link->reason = link->figure > 0 ? REASON_NONE : REASON_NOT_MEASURED;
+    } else if (check->verdict == VERDICT_FAIL) {
+        fail(link, reason, reason == REASON_LOSS && reading->lost <= 1);
+    } else if (check->excuse != DISTURBANCE_NONE) {
+        excuse(link, reason, check->excuse);
+    }
 }
 
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
                    const struct link_outcome *outcome, struct link *link)
 {
     const struct link_reading *reading = &outcome->readings[link->reverse];
-    unsigned culprits = link_fault_culprits(outcome);
+    unsigned culprits = outcome_culprits(outcome);
     link->culprits = link->reverse && culprits != 3 ? culprits ^ 3 : culprits;
-    link->figure = outcome->fault == FAULT_NONE ? (float)reading->figure : 0;
-    link->verdict = VERDICT_INCONCLUSIVE;
+    link->verdict = fault_blames_rdma(outcome->fault) ? VERDICT_FAIL : VERDICT_INCONCLUSIVE;
     link->reason = outcome->fault == FAULT_NONE ? REASON_NOT_MEASURED : outcome->fault;
-    if (outcome->fault != FAULT_NONE) {
-        if (fault_blames_rdma(outcome->fault))
-            link->verdict = VERDICT_FAIL;
-    } else if (reading->checks == VERDICT_FAIL) {
-        fail(link, REASON_EXPECTATION, false);
-    } else if (reading->loss_ratio > rules->max_loss_ratios[link->reverse]) {
-        fail(link, REASON_LOSS, reading->lost <= 1);
-    } else if (reading->checks == VERDICT_PASS && link->figure > 0) {
-        link->verdict = VERDICT_PASS;
-        link->reason = REASON_NONE;
+    if (outcome->fault != FAULT_NONE)
+        return;
+    link->figure = (float)reading->figure;
+    link->disturbance = reading->disturbance.cause;
+    if (link->disturbance != DISTURBANCE_NONE)
+        link->disturbed = (unsigned)ceil(fmin(reading->disturbance.ratio, 1) * DISTURBED_STEPS);
+    link->error_level = outcome_error_level(outcome);
+    judge_check(reading, link);
+    if (link->figure > 0)
         fail_if_below(rules, judge_link_baseline(rules, lane), 1 - rules->max_drop_ratio,
                       REASON_BELOW_BASELINE, link);
+    /* Its window opened when the others were done, so its figure is not its share. */
+    if (rules->min_share_ratio > 0 && !link->retest && reading->held_up && reading->comparable &&
+        link->verdict == VERDICT_PASS) {
+        if (link->disturbed > DISTURBED_STEPS / 2)
+            excuse(link, REASON_STARVED, link->disturbance);
+        else
+            fail(link, REASON_STARVED, false);
     }
-}
-
-/* The value that sorting would put at `rank`, in linear time. It reorders `values`. */
-static float select_rank(float *values, size_t count, size_t rank)
-{
-    uint64_t random = count;
-    ptrdiff_t low = 0;
-    ptrdiff_t high = (ptrdiff_t)count - 1;
-    while (low < high) {
-        float pivot = values[low + (ptrdiff_t)(number_random(&random) % (uint64_t)(high - low))];
-        ptrdiff_t left = low;
-        ptrdiff_t right = high;
-        while (left <= right) {
-            while (values[left] < pivot)
-                left++;
-            while (values[right] > pivot)
-                right--;
-            if (left <= right) {
-                float swapped = values[left];
-                values[left++] = values[right];
-                values[right--] = swapped;
-            }
-        }
-        if (right < (ptrdiff_t)rank)
-            low = left;
-        if ((ptrdiff_t)rank < left)
-            high = right;
-    }
-    return values[rank];
-}
-
-static double median_of(float *values, size_t count)
-{
-    double upper = select_rank(values, count, count / 2);
-    return count % 2 ? upper : (select_rank(values, count, count / 2 - 1) + upper) / 2;
-}
-
-/* The median, unless it would itself fail beside the best quarter: then most links are bad, as when
- * three of eight hosts are slow, and the bad ones must not set the standard. */
-static double reference_of(const struct judge_rules *rules, float *values, size_t count)
-{
-    double median = median_of(values, count);
-    double good = select_rank(values, count, rules->round_trip ? count / 4 : count - 1 - count / 4);
-    return judge_ratio(rules, median, good) < rules->min_ratio_to_median ? good : median;
-}
-
-static void gather(struct groups *groups, const struct roster *roster, const struct link *links,
-                   size_t count)
-{
-    size_t start = 0;
-    for (uint32_t group = 0; group < roster_lane_count(roster); group++) {
-        groups->starts[group] = start;
-        start += groups->sizes[group];
-        groups->sizes[group] = 0;
-    }
-    for (const struct link *link = links; link < links + count; link++) {
-        uint32_t group = groups->of_lane[roster_lane(roster, link->ends[0], link->ends[1])];
-        if (link->figure > 0 && !link->retest)
-            groups->figures[groups->starts[group] + groups->sizes[group]++] = link->figure;
-    }
-}
-
-static double lane_rate(const struct roster *roster, uint32_t lane)
-{
-    return fmin(roster->rails[lane / roster->rail_count].bits_per_s,
-                roster->rails[lane % roster->rail_count].bits_per_s);
-}
-
-static bool crosses_rails(const struct roster *roster, uint32_t lane)
-{
-    return lane / roster->rail_count != lane % roster->rail_count;
-}
-
-/* Joins small lanes of one rate in the group of the first. Returns whether there were any. */
-static bool pool_small_lanes(struct groups *groups, const struct roster *roster)
-{
-    bool pooled = false;
-    /* Backwards, so that the lanes before this one still have their own sizes. */
-    for (uint32_t lane = roster_lane_count(roster); lane-- > 0;) {
-        for (uint32_t first = 0; first < lane && groups->sizes[lane] < MIN_FIGURES; first++) {
-            if (groups->sizes[first] < MIN_FIGURES &&
-                lane_rate(roster, first) == lane_rate(roster, lane) &&
-                crosses_rails(roster, first) == crosses_rails(roster, lane)) {
-                groups->of_lane[lane] = first;
-                pooled = pooled || groups->sizes[lane] > 0;
-                break;
-            }
-        }
-    }
-    for (uint32_t lane = 0; lane < roster_lane_count(roster); lane++) {
-        if (groups->of_lane[lane] != lane) {
-            groups->sizes[groups->of_lane[lane]] += groups->sizes[lane];
-            groups->sizes[lane] = 0;
-        }
-    }
-    return pooled;
-}
-
-static void describe_lanes(struct groups *groups, const struct roster *roster,
-                           const struct link *links, size_t count, struct lane *lanes)
-{
-    for (const struct link *link = links; link < links + count; link++) {
-        uint32_t lane = roster_lane(roster, link->ends[0], link->ends[1]);
-        if (link->figure <= 0 || link->retest)
-            continue;
-        if (groups->sizes[lane]++ == 0 || link->figure < lanes[lane].min)
-            lanes[lane].min = link->figure;
-        if (link->figure > lanes[lane].max)
-            lanes[lane].max = link->figure;
-    }
-    for (uint32_t lane = 0; lane < roster_lane_count(roster); lane++)
-        groups->of_lane[lane] = lane;
-    gather(groups, roster, links, count);
-    for (uint32_t lane = 0; lane < roster_lane_count(roster); lane++)
-        if (groups->sizes[lane] > 0)
-            lanes[lane].median =
-                median_of(groups->figures + groups->starts[lane], groups->sizes[lane]);
-}
-
-static void find_yardsticks(const struct judge_rules *rules, const struct roster *roster,
-                            const struct link *links, size_t count, double *by_rail)
-{
-    float figures[ROSTER_MAX_RAILS][2 * LINK_YARDSTICK_PEERS] = {{0}};
-    size_t sizes[ROSTER_MAX_RAILS] = {0};
-    for (const struct link *link = links; link < links + count; link++) {
-        if (!link->retest || link->figure <= 0)
-            continue;
-        uint32_t rail = roster_rail_of(roster, link->ends[0]);
-        figures[rail][sizes[rail]++] = link->figure;
-    }
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
-        by_rail[rail] = sizes[rail] ? reference_of(rules, figures[rail], sizes[rail]) : 0;
-}
-
-/* A new host is in every link, so it sets the median itself. The yardstick has few figures, and
- * takes over only from a reference that would fail beside it. */
-static void apply_yardsticks(const struct judge_rules *rules, const struct roster *roster,
-                             const double *by_rail, struct lane *lanes)
-{
-    for (uint32_t i = 0; i < roster_lane_count(roster); i++) {
-        struct lane *lane = &lanes[i];
-        double from = by_rail[i / roster->rail_count];
-        double to = by_rail[i % roster->rail_count];
-        if (from <= 0 || to <= 0 || lane->reference <= 0)
-            continue;
-        lane->yardstick = judge_ratio(rules, from, to) < 1 ? from : to;
-        if (judge_ratio(rules, lane->reference, lane->yardstick) < rules->min_ratio_to_median)
-            lane->reference = lane->yardstick;
-    }
-}
-
-bool judge_lanes(const struct judge_rules *rules, const struct roster *roster,
-                 const struct link *links, size_t count, struct lane *lanes)
-{
-    size_t lane_count = roster_lane_count(roster);
-    struct groups groups = {
-        .of_lane = calloc(lane_count + 1, sizeof(uint32_t)),
-        .starts = calloc(lane_count + 1, sizeof(size_t)),
-        .sizes = calloc(lane_count + 1, sizeof(size_t)),
-        .figures = calloc(count + 1, sizeof(float)),
-    };
-    bool allocated = groups.of_lane && groups.starts && groups.sizes && groups.figures;
-    if (allocated) {
-        describe_lanes(&groups, roster, links, count, lanes);
-        if (pool_small_lanes(&groups, roster))
-            gather(&groups, roster, links, count);
-    }
-    for (size_t lane = 0; allocated && lane < lane_count; lane++) {
-        uint32_t group = groups.of_lane[lane];
-        if (lanes[lane].reference <= 0 && groups.sizes[group] > 0)
-            lanes[lane].reference =
-                reference_of(rules, groups.figures + groups.starts[group], groups.sizes[group]);
-    }
-    double yardsticks[ROSTER_MAX_RAILS];
-    find_yardsticks(rules, roster, links, count, yardsticks);
-    apply_yardsticks(rules, roster, yardsticks, lanes);
-    free(groups.of_lane);
-    free(groups.starts);
-    free(groups.sizes);
-    free(groups.figures);
-    return allocated;
 }

@@ -3,11 +3,24 @@
 
 #include "localize/link.h"
 
+/* How much of the fleet the links cover. */
+enum coverage {
+    COVERAGE_ALL_PAIRS,
+    COVERAGE_SOME_PAIRS,
+    COVERAGE_REPEAT, /* only links that did not pass before */
+};
+
+/* Each ratio is 0 for no such check. */
 struct judge_rules {
-    bool round_trip;            /* figures are times, and a link's two wires cannot be told apart */
-    double min_ratio_to_median; /* 0 for no such check */
+    bool round_trip;        /* figures are times, and a link's two wires cannot be told apart */
+    bool shared;            /* the links of a round share a port */
+    bool confirm_by_retest; /* figures are noisy, so a miss of the median alone proves nothing */
+    enum coverage coverage;
+    double min_ratio_to_median;
+    double min_ratio_to_rails;
+    double min_link_ratio;  /* the tests' default, where it applies */
+    double min_share_ratio; /* of a shared port */
     double max_drop_ratio;
-    double max_loss_ratios[2]; /* forward and reverse */
 };
 
 /* The links from one rail to one rail; see roster_lane. Figures are 0 where there are none. */
@@ -20,10 +33,27 @@ struct lane {
     double median;
     double min;
     double max;
+    double own_reference;      /* from its own links alone */
+    double undisturbed_median; /* the best that the median might have been */
+    unsigned usual_error_level;
+
+    /* On a shared port. */
+    bool comparable;     /* some link ran long enough for shares to be compared */
+    double best_quarter; /* what min_share_ratio is a share of */
+    double peak_total;   /* the most that one round delivered */
+
+    /* As a whole rail. */
+    double floor;         /* by min_link_ratio */
+    double rival;         /* what min_ratio_to_rails is a share of */
+    unsigned trouble;     /* the reason, when all its links are slow, */
+    double trouble_limit; /* and what they are under */
 };
 
 /* How good `figure` is beside `standard`: below 1 is worse, for times too. */
 double judge_ratio(const struct judge_rules *rules, double figure, double standard);
+
+/* The best that the link's figure might have been without its disturbance. */
+double judge_undisturbed(const struct judge_rules *rules, const struct link *link);
 
 /* What max_drop_ratio is a share of, for a link. */
 double judge_link_baseline(const struct judge_rules *rules, const struct lane *lane);
@@ -32,11 +62,6 @@ double judge_link_baseline(const struct judge_rules *rules, const struct lane *l
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
                    const struct link_outcome *outcome, struct link *link);
 
-/* Fails a link that passed so far, but is too far below its lane's reference. True if it did. */
-bool judge_against_fleet(const struct judge_rules *rules, const struct lane *lane,
-                         struct link *link);
-
-/* Finds each lane's median, min and max, and its reference unless it has one. Links marked as
- * retests are taken as yardsticks. False when out of memory. */
-bool judge_lanes(const struct judge_rules *rules, const struct roster *roster,
-                 const struct link *links, size_t count, struct lane *lanes);
+/* Holds it against its lane's standards, once they are known. True if that changed its verdict. */
+bool judge_against_fleet(const struct judge_rules *rules, const struct roster *roster,
+                         const struct lane *lane, struct link *link);

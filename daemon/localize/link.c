@@ -15,7 +15,20 @@ const char *link_reason_name(unsigned reason)
         [REASON_PORT_MISSING] = "port_missing",
         [REASON_LOW_RATE] = "low_rate",
         [REASON_TOO_FEW_PORTS] = "too_few_ports",
+        [REASON_BELOW_LINK_RATE] = "below_link_rate",
+        [REASON_SLOW_RAIL] = "slow_rail",
+        [REASON_SLOW_FLOW_LABEL] = "slow_flow_label",
+        [REASON_COLLAPSED] = "collapsed",
+        [REASON_STARVED] = "starved",
+        [REASON_LOSS_COUNTERS] = "loss_counters",
+        [REASON_DAMAGE_COUNTERS] = "damage_counters",
+        [REASON_LINK_FLAP] = "link_flap",
+        [REASON_LOW_MTU] = "low_mtu",
+        [REASON_LOW_PCIE_RATE] = "low_pcie_rate",
+        [REASON_NOT_RETESTED] = "not_retested",
     };
+    if (reason >= REASON_DISTURBANCES)
+        return disturbance_name(reason - REASON_DISTURBANCES);
     return reason != REASON_NONE && reason < FAULT_CODE_COUNT ? fault_code_name(reason)
                                                               : names[reason];
 }
@@ -25,14 +38,6 @@ bool link_fault_is_daemons(enum fault_code fault)
     return fault == FAULT_PEER_UNREACHABLE || fault == FAULT_PEER_UNAUTHORIZED ||
            fault == FAULT_PEER_INCOMPATIBLE || fault == FAULT_PEER_LOST ||
            fault == FAULT_INTERRUPTED;
-}
-
-unsigned link_fault_culprits(const struct link_outcome *outcome)
-{
-    /* The side that saw a completion error or a stall need not be the side that caused it. */
-    bool own = outcome->fault == FAULT_NO_DEVICE || outcome->fault == FAULT_PORT_DOWN ||
-               outcome->fault == FAULT_DEVICE_LOST;
-    return own && outcome->side != FAULT_SIDE_PATH ? 1U << outcome->side : 3;
 }
 
 void *link_grow(void *items, size_t count, size_t *capacity, size_t size)

@@ -9,9 +9,11 @@
 #include "base/fault.h"
 #include "base/number.h"
 #include "base/verdict.h"
+#include "localize/outcome.h"
 #include "localize/roster.h"
 
 #define SWEEP_MAX_LINKS 20000000
+#define LINK_NO_INDEX UINT32_MAX
 
 /* The most known-good peers that are measured against each other, on each rail. */
 #define LINK_YARDSTICK_PEERS 6
@@ -29,7 +31,19 @@ enum reason {
     REASON_PORT_MISSING,
     REASON_LOW_RATE,
     REASON_TOO_FEW_PORTS,
-    REASON_COUNT,
+    REASON_BELOW_LINK_RATE,
+    REASON_SLOW_RAIL,
+    REASON_SLOW_FLOW_LABEL,
+    REASON_COLLAPSED,
+    REASON_STARVED,
+    REASON_LOSS_COUNTERS,
+    REASON_DAMAGE_COUNTERS,
+    REASON_LINK_FLAP,
+    REASON_LOW_MTU,
+    REASON_LOW_PCIE_RATE,
+    REASON_NOT_RETESTED,
+    REASON_DISTURBANCES, /* from here on, one for each enum disturbance_cause */
+    REASON_COUNT = REASON_DISTURBANCES + DISTURBANCE_COUNT,
 };
 
 /* Two hosts, or two ports; the one that starts the test comes first. */
@@ -47,13 +61,22 @@ enum way {
 struct link {
     uint32_t ends[2];
     float figure; /* bits a second, or the median latency in ns; 0 when not measured */
-    uint8_t verdict;
-    uint8_t reason;
-    bool retest : 1;
-    bool reverse : 1;     /* the receiving end started the test */
-    bool near_miss : 1;   /* it failed by so little that noise may be the cause */
-    uint8_t culprits : 2; /* a bit for each end that may be at fault */
+    unsigned verdict : 2;
+    unsigned reason : 6;
+    unsigned retest : 1;
+    unsigned reverse : 1;     /* the receiving end started the test */
+    unsigned near_miss : 1;   /* it failed by so little that noise may be the cause */
+    unsigned tentative : 1;   /* its failure stands only if retests confirm it */
+    unsigned excused : 1;     /* tentative, since a disturbance accounts for the miss */
+    unsigned under_floor : 1; /* its test missed the default share of the link's rate */
+    unsigned culprits : 2;    /* a bit for each end that may be at fault */
+    unsigned disturbance : 3; /* an enum disturbance_cause, */
+    unsigned disturbed : 8;   /* and its ratio, in 255ths */
+    unsigned error_level : 5; /* see outcome_error_level */
 };
+
+_Static_assert(sizeof(struct link) == 16 && REASON_COUNT <= 64 && DISTURBANCE_COUNT <= 8,
+               "a link's members must fit their bits");
 
 struct link_trial {
     struct pair ports;
@@ -70,19 +93,6 @@ struct round {
     size_t capacity;
 };
 
-struct link_reading {
-    double figure;       /* as in struct link */
-    double lost;         /* messages or round trips */
-    double loss_ratio;   /* 0 when loss cannot be seen */
-    enum verdict checks; /* of the test's own `expect` */
-};
-
-struct link_outcome {
-    enum fault_code fault;
-    enum fault_side side;
-    struct link_reading readings[2]; /* forward and reverse */
-};
-
 /* Links that passed and so on. */
 struct link_tally {
     uint64_t counts[VERDICT_COUNT];
@@ -94,8 +104,10 @@ const char *link_reason_name(unsigned reason);
 /* Whether the fault is about a daemon, and so costs all its host's links. */
 bool link_fault_is_daemons(enum fault_code fault);
 
-/* A bit for each end of the trial that a fault leaves under suspicion. */
-unsigned link_fault_culprits(const struct link_outcome *outcome);
+static inline unsigned link_disturbance_reason(unsigned cause)
+{
+    return REASON_DISTURBANCES + cause;
+}
 
 /* Makes room for one more of `size` bytes after the first `count` in `items`, and returns the
  * array. NULL when out of memory; `items` is then as it was. */

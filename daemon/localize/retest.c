@@ -173,7 +173,12 @@ static void fill(struct planning *planning)
                 if (evidence->records[port][way].has_passed == has_passed)
                     question_port(planning, port, way);
     for (size_t i = 0; i < evidence->doubt_count && has_room(planning); i++)
-        repeat_link(planning, &evidence->doubts[i]);
+        if (evidence_is_weighty(evidence, &evidence->doubts[i]))
+            repeat_link(planning, &evidence->doubts[i]);
+    /* Counters that rose here and there are congestion's, and their links pass without a retest. */
+    for (size_t i = 0; i < evidence->doubt_count && has_room(planning); i++)
+        if (evidence->doubts[i].link.reason != REASON_LOSS_COUNTERS)
+            repeat_link(planning, &evidence->doubts[i]);
 }
 
 bool retest_plan(const struct retest_context *context, struct round *round)

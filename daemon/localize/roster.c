@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-#define MAX_RATES 16
+#define MAX_FIGURES 16
 
 /* A rail while ports are being sorted into rails. */
 struct draft {
@@ -232,25 +232,41 @@ static enum slot_state state_of(const struct matching *matching, uint32_t host, 
     return matching->hosts[host].answered ? SLOT_MISSING : SLOT_UNKNOWN;
 }
 
-/* The commonest rate; of two equally common, the higher. */
-static double usual_rate(const struct matching *matching, uint32_t rail)
+/* The commonest of a figure, by its offset in struct port_facts; of two equally common, the higher.
+ */
+static double usual_figure(const struct matching *matching, uint32_t rail, size_t offset)
 {
-    double rates[MAX_RATES] = {0};
-    uint32_t counts[MAX_RATES] = {0};
+    double figures[MAX_FIGURES] = {0};
+    uint32_t counts[MAX_FIGURES] = {0};
     size_t best = 0;
     for (uint32_t h = 0; h < matching->host_count; h++) {
         const struct port_facts *port = matching->grid[h][rail];
-        if (!port || !port->active || port->bits_per_s <= 0)
+        double figure = port && port->active ? *(const double *)((const char *)port + offset) : 0;
+        if (figure <= 0)
             continue;
         size_t i = 0;
-        while (i < MAX_RATES - 1 && counts[i] > 0 && rates[i] != port->bits_per_s)
+        while (i < MAX_FIGURES - 1 && counts[i] > 0 && figures[i] != figure)
             i++;
-        rates[i] = port->bits_per_s;
+        figures[i] = figure;
         counts[i]++;
-        if (counts[i] > counts[best] || (counts[i] == counts[best] && rates[i] > rates[best]))
+        if (counts[i] > counts[best] || (counts[i] == counts[best] && figures[i] > figures[best]))
             best = i;
     }
-    return rates[best];
+    return figures[best];
+}
+
+static struct rail describe_rail(const struct matching *matching, uint32_t index)
+{
+    struct rail rail = {
+        .bits_per_s = usual_figure(matching, index, offsetof(struct port_facts, bits_per_s)),
+        .usable_bits_per_s =
+            usual_figure(matching, index, offsetof(struct port_facts, usable_bits_per_s)),
+        .pcie_bits_per_s =
+            usual_figure(matching, index, offsetof(struct port_facts, pcie_bits_per_s)),
+        .mtu = usual_figure(matching, index, offsetof(struct port_facts, mtu)),
+    };
+    text_copy(rail.name, sizeof rail.name, matching->drafts[index].name);
+    return rail;
 }
 
 static void list_dead_rails(struct roster *roster, const struct matching *matching,
@@ -277,8 +293,7 @@ static bool lay_out(struct roster *roster, const struct matching *matching, bool
     roster->rail_count = count;
     list_dead_rails(roster, matching, only_chosen);
     for (uint32_t r = 0; r < count; r++) {
-        text_copy(roster->rails[r].name, ROSTER_NAME_BYTES, matching->drafts[kept[r]].name);
-        roster->rails[r].bits_per_s = usual_rate(matching, kept[r]);
+        roster->rails[r] = describe_rail(matching, kept[r]);
         for (uint32_t h = 0; h < roster->host_count; h++)
             roster->slots[roster_port(roster, h, r)] =
                 (struct slot){state_of(matching, h, kept[r]), matching->grid[h][kept[r]]};

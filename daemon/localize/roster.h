@@ -26,7 +26,10 @@ struct port_facts {
     enum rail_origin origin;
     int order; /* among the host's ports, by PCI address */
     bool active;
-    double bits_per_s; /* 0 when unknown */
+    double bits_per_s;        /* these four are 0 when unknown */
+    double usable_bits_per_s; /* see struct port */
+    double pcie_bits_per_s;   /* as far as its link rate can use it */
+    double mtu;
 };
 
 struct roster_host {
@@ -49,9 +52,13 @@ struct slot {
     const struct port_facts *facts; /* NULL when there is no port */
 };
 
+/* Each figure is what most of its ports have. */
 struct rail {
     char name[ROSTER_NAME_BYTES];
-    double bits_per_s; /* what most of its ports negotiated */
+    double bits_per_s;
+    double usable_bits_per_s;
+    double pcie_bits_per_s;
+    double mtu;
 };
 
 /* A "port" elsewhere in localize/ and fleet/ is an index of `slots`. */

@@ -1,5 +1,9 @@
 #include "localize/suspects.h"
 
+#include <math.h>
+
+#include "localize/slow_rails.h"
+
 double suspects_expected_rate(const struct roster *roster, const struct suspect_rules *rules,
                               uint32_t port)
 {
@@ -24,18 +28,38 @@ bool suspects_dead_rails_are_spare(const struct roster *roster, const struct sus
     return rules->active_ports > 0;
 }
 
+static bool is_below(double figure, double expected)
+{
+    return figure > 0 && figure < expected;
+}
+
+static unsigned inspect_port(const struct roster *roster, const struct suspect_rules *rules,
+                             uint32_t port)
+{
+    const struct slot *slot = &roster->slots[port];
+    const struct rail *rail = &roster->rails[roster_rail_of(roster, port)];
+    if (slot->state == SLOT_MISSING)
+        return REASON_PORT_MISSING;
+    if (slot->state != SLOT_ACTIVE)
+        return slot->state == SLOT_DOWN ? FAULT_PORT_DOWN : REASON_NONE;
+    if (is_below(slot->facts->bits_per_s, suspects_expected_rate(roster, rules, port)))
+        return REASON_LOW_RATE;
+    /* A port that is allowed a lower link rate needs no more PCIe than that. */
+    if (is_below(slot->facts->pcie_bits_per_s,
+                 fmin(rail->pcie_bits_per_s, slot->facts->bits_per_s)))
+        return REASON_LOW_PCIE_RATE;
+    return is_below(slot->facts->mtu, rail->mtu) ? REASON_LOW_MTU : REASON_NONE;
+}
+
 void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
                       struct evidence *evidence)
 {
     for (uint32_t port = 0; port < roster_size(roster); port++) {
-        const struct slot *slot = &roster->slots[port];
-        if (slot->state == SLOT_MISSING)
-            evidence_convict(evidence, port, REASON_PORT_MISSING);
-        else if (slot->state == SLOT_DOWN)
-            evidence_convict(evidence, port, FAULT_PORT_DOWN);
-        else if (slot->state == SLOT_ACTIVE && slot->facts->bits_per_s > 0 &&
-                 slot->facts->bits_per_s < suspects_expected_rate(roster, rules, port))
-            evidence_convict(evidence, port, REASON_LOW_RATE);
+        unsigned reason = inspect_port(roster, rules, port);
+        if (reason == REASON_NONE)
+            continue;
+        evidence_convict(evidence, port, reason);
+        evidence_record(evidence, port, WAY_SEND)->by_inventory = true;
     }
 }
 
@@ -63,6 +87,8 @@ static void add_port(struct suspect *suspect, uint32_t port)
 
 static void add_citations(struct suspect *suspect, const struct citations *cited)
 {
+    if (!suspect->cited.event_link)
+        suspect->cited.event_link = cited->event_link;
     for (size_t i = 0; i < cited->count && suspect->cited.count < EVIDENCE_MAX_CITED; i++)
         suspect->cited.links[suspect->cited.count++] = cited->links[i];
 }
@@ -142,7 +168,7 @@ static void name_host_and_ports(const struct roster *roster, const struct eviden
 
 static bool is_bad_path(const struct evidence *evidence, const struct doubt *doubt)
 {
-    if (!doubt || !doubt_is_confirmed(doubt))
+    if (!doubt || !doubt_is_confirmed(doubt) || doubt->link.reason == FAULT_DATA_CORRUPT)
         return false;
     for (enum way way = 0; way < 2; way++)
         if (evidence_record(evidence, doubt->link.ends[way], way)->standing != STANDING_CLEARED)
@@ -190,12 +216,63 @@ static void name_undecided(const struct roster *roster, const struct evidence *e
     struct suspect suspect = {.scope = SCOPE_UNDECIDED};
     for (size_t i = 0; i < evidence->doubt_count; i++) {
         const struct doubt *doubt = &evidence->doubts[i];
-        if (roster_rail_of(roster, doubt->link.ends[0]) == rail && doubt->failures > 0 &&
+        if (roster_rail_of(roster, doubt->link.ends[0]) == rail &&
+            doubt->link.reason != FAULT_DATA_CORRUPT &&
+            (doubt->link.tentative ? doubt_is_confirmed(doubt) : doubt->failures > 0) &&
             evidence_is_unexplained(evidence, doubt) && !is_bad_path(evidence, doubt))
             charge_link(&suspect, roster, evidence, doubt);
     }
     if (suspect.ways)
         add(suspects, &suspect);
+}
+
+/* Either end may have changed the payload, unless one has been convicted of that. */
+static void name_corruption(const struct roster *roster, const struct evidence *evidence,
+                            const struct doubt *doubt, struct suspects *suspects)
+{
+    for (enum way way = 0; way < 2; way++) {
+        const struct record *record = evidence_record(evidence, doubt->link.ends[way], WAY_SEND);
+        if (record->standing == STANDING_GUILTY && record->reason == FAULT_DATA_CORRUPT)
+            return;
+    }
+    struct suspect suspect = {.scope = SCOPE_UNDECIDED};
+    charge_link(&suspect, roster, evidence, doubt);
+    suspect.ways = WAYS_BOTH;
+    suspect.reason = FAULT_DATA_CORRUPT;
+    add(suspects, &suspect);
+}
+
+void suspects_name_rails(const struct roster *roster, const struct judge_rules *rules,
+                         const struct lane *lanes, struct suspects *suspects)
+{
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        const struct lane *lane = &lanes[roster_lane(roster, rail, rail)];
+        if (!lane->trouble || slow_rails_verdict(rules, lane, lane->trouble_limit) != VERDICT_FAIL)
+            continue;
+        struct suspect suspect = {.scope = SCOPE_RAIL,
+                                  .ways = WAYS_BOTH,
+                                  .reason = lane->trouble,
+                                  .links = (uint32_t)link_tally_total(&lane->tally),
+                                  .links_failed = (uint32_t)lane->tally.counts[VERDICT_FAIL]};
+        for (uint32_t host = 0; host < roster->host_count; host++)
+            if (roster->slots[roster_port(roster, host, rail)].state == SLOT_ACTIVE)
+                add_port(&suspect, roster_port(roster, host, rail));
+        add(suspects, &suspect);
+    }
+}
+
+/* Counts a failed link that no suspect accounts for. */
+static void count_unnamed(const struct evidence *evidence, const struct doubt *doubt,
+                          struct suspects *suspects)
+{
+    if (doubt->link.tentative || doubt->link.reason == FAULT_DATA_CORRUPT ||
+        evidence_has_guilty_end(evidence, &doubt->link))
+        return;
+    if (doubt_is_dismissed(doubt))
+        suspects->transient +=
+            doubt->link.near_miss && !evidence_recurs(evidence, doubt) ? 0 : doubt->failed;
+    else if (doubt->failures == 0)
+        suspects->unsettled += doubt->failed;
 }
 
 void suspects_name(const struct roster *roster, const struct suspect_rules *rules,
@@ -209,12 +286,12 @@ void suspects_name(const struct roster *roster, const struct suspect_rules *rule
         const struct doubt *doubt = &evidence->doubts[i];
         if (is_bad_path(evidence, doubt))
             name_path(roster, evidence, doubt, suspects);
-        else if (doubt_is_dismissed(doubt))
-            suspects->transient +=
-                doubt->link.near_miss && !evidence_recurs(evidence, doubt) ? 0 : doubt->failed;
-        else if (evidence_is_unexplained(evidence, doubt) && doubt->failures == 0)
-            suspects->unsettled += doubt->failed;
+        else
+            count_unnamed(evidence, doubt, suspects);
     }
+    for (size_t i = 0; i < evidence->doubt_count; i++)
+        if (evidence->doubts[i].corrupt)
+            name_corruption(roster, evidence, &evidence->doubts[i], suspects);
     for (uint32_t rail = 0; rail < roster->rail_count; rail++)
         name_undecided(roster, evidence, rail, suspects);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "localize/evidence.h"
+#include "localize/judge.h"
 
 #define SUSPECTS_MAX 1000
 
@@ -10,6 +11,7 @@ enum scope {
     SCOPE_PORT,
     SCOPE_PATH,
     SCOPE_UNDECIDED,
+    SCOPE_RAIL,
 };
 
 #define WAYS_SEND (1U << WAY_SEND)
@@ -53,11 +55,16 @@ uint32_t suspects_active_ports(const struct roster_host *host);
 /* Whether the roster's dead rails are spares: every host has the active ports that it should. */
 bool suspects_dead_rails_are_spare(const struct roster *roster, const struct suspect_rules *rules);
 
-/* Convicts the ports that are missing, down or at a low rate. */
+/* Convicts the ports that are missing or down, or whose link rate, MTU or PCIe rate is low. */
 void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
                       struct evidence *evidence);
 
-/* Fills `suspects`, which starts zeroed; the caller frees its `items`. Hosts and ports come first,
+/* Adds the rails that are slow as a whole. `suspects` starts zeroed; the caller frees its `items`.
+ */
+void suspects_name_rails(const struct roster *roster, const struct judge_rules *rules,
+                         const struct lane *lanes, struct suspects *suspects);
+
+/* Adds the rest. Hosts and ports come first,
  * then paths, then what is undecided. */
 void suspects_name(const struct roster *roster, const struct suspect_rules *rules,
                    const struct evidence *evidence, struct suspects *suspects);

@@ -63,12 +63,20 @@ static struct check new_check(enum check_name name, double given, double fallbac
                           .measured = measured};
 }
 
+/* Loss makes round trips outlast the test's time, and a slow path makes its queue pairs give up. */
+static bool may_have_caused(enum check_name name, enum fault_code fault)
+{
+    if (name == CHECK_SHARE)
+        return fault == FAULT_COMPLETION_ERROR || fault == FAULT_STALLED;
+    return name == CHECK_LOSS && fault == FAULT_TIMEOUT;
+}
+
 /* Gives the verdict, and the reason for an inconclusive one. */
 static enum verdict conclude(const struct subject *subject, struct check *check,
                              const char **reason)
 {
     enum fault_code fault = subject->measurement->fault;
-    bool proven = check->name == CHECK_LOSS && check->missed && fault == FAULT_TIMEOUT;
+    bool proven = check->missed && may_have_caused(check->name, fault);
     *reason = NULL;
     if (isnan(check->measured) || (fault != FAULT_NONE && !proven)) {
         *reason = "not_measured";
@@ -256,7 +264,7 @@ static void check_labels(const struct subject *subject)
 {
     const struct request *request = subject->measurement->request;
     size_t count = request->flow_label.count;
-    float sorted[PLAN_MAX_FLOW_LABELS];
+    float sorted[REQUEST_MAX_LIST];
     if (request->kind != KIND_BANDWIDTH || request->iterations > 0 || count < 2 ||
         isnan(subject->flow->bits_per_s))
         return;

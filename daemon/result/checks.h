@@ -22,5 +22,5 @@ enum check_name {
 const char *checks_name(enum check_name name);
 
 /* Fills in the document's `checks`, the request's own first, and each direction's `disturbance`.
- * Of a test that did not complete, only a loss that it had already proven can fail. */
+ * Of a test that did not complete, only a miss that may have ended it can fail. */
 void checks_apply(json_t *document, const struct measurement *measurement);

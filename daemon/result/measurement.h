@@ -5,7 +5,6 @@
 
 #include "base/fault.h"
 #include "engine/delays.h"
-#include "engine/plan.h"
 #include "request/request.h"
 
 struct latency_figures {
@@ -26,7 +25,7 @@ struct flow_figures {
     double round;           /* the messages that complete in one go on a queue pair */
     double in_flight_bytes; /* over all its queue pairs */
     struct latency_figures latency;
-    float label_messages[PLAN_MAX_FLOW_LABELS]; /* for each of the label's queue pairs */
+    float label_messages[REQUEST_MAX_LIST]; /* for each of the label's queue pairs */
 };
 
 #define FLOW_UNMEASURED                                                                            \

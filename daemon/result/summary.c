@@ -71,15 +71,21 @@ static void take_fault(struct test_summary *summary, const struct fault *fault)
     summary->stood_aside = fault->code == FAULT_PORT_IN_USE || fault->code == FAULT_QUEUE_TIMEOUT;
 }
 
+/* It failed by its loss, and then ran out of time because of it. */
+static bool overran(const json_t *document)
+{
+    return verdict_of(document) == VERDICT_FAIL &&
+           strcmp(wire_text(json_object_get(document, "error"), "code"),
+                  fault_code_name(FAULT_TIMEOUT)) == 0;
+}
+
 static void read_outcome(struct test_summary *summary, const json_t *document)
 {
     struct fault fault = wire_fault(json_object_get(document, "error"));
     if (strcmp(wire_text(document, "state"), "cancelled") == 0)
         fault.code = FAULT_CANCELLED;
     summary->verdict = verdict_of(document);
-    /* A test can fail by its loss, and then run out of time because of it. */
-    if (fault.code == FAULT_NONE ||
-        (summary->verdict == VERDICT_FAIL && !fault_blames_rdma(fault.code)))
+    if (fault.code == FAULT_NONE || overran(document))
         read_checks(summary, json_object_get(document, "checks"));
     else if (fault.code == FAULT_CANCELLED)
         text_copy(summary->code, sizeof summary->code, fault_code_name(FAULT_CANCELLED));
@@ -143,22 +149,11 @@ static struct disturbance read_disturbance(const json_t *json)
     return disturbance;
 }
 
-static bool has_failed_check(const json_t *document)
-{
-    size_t i;
-    const json_t *check;
-    json_array_foreach (json_object_get(document, "checks"), i, check)
-        if (verdict_of(check) == VERDICT_FAIL)
-            return true;
-    return false;
-}
-
 static void read_figures(struct test_summary *summary, const json_t *document)
 {
     const json_t *results = json_object_get(document, "results");
     /* What a test had measured when an error ended it is no figure to go by. */
-    bool judged =
-        strcmp(wire_text(document, "state"), "completed") == 0 || has_failed_check(document);
+    bool judged = strcmp(wire_text(document, "state"), "completed") == 0 || overran(document);
     const json_t *result = judged ? json_array_get(results, json_array_size(results) - 1) : NULL;
     bool streams = strcmp(summary->kind, request_choice_name("kind", KIND_BANDWIDTH)) == 0;
     summary->size_bytes = wire_number_or_nan(result, "size_bytes");

@@ -18,6 +18,7 @@ const WAYS = {send: 'sending', receive: 'receiving', both: 'both ways'};
 /** @param {Suspect} suspect */
 function suspectName({scope, endpoints, direction}) {
   if (scope === 'host') return `Host ${endpoints[0].host}`;
+  if (scope === 'rail') return `Rail ${endpoints[0].rail}`;
   const arrow = {send: ' → ', receive: ' ← '}[direction] ?? ' ⇄ ';
   const names = endpoints.map(endpointName);
   if (scope === 'path') return `Path ${names.join(arrow)}`;
@@ -67,12 +68,14 @@ export function railsCard(sweep, {rails}) {
     ['Lowest', (rail) => unit(rail.min), 'number'],
     ['Median', (rail) => unit(rail.median), 'number'],
     ['Highest', (rail) => unit(rail.max), 'number'],
+    ['Of link rate', (rail) => format.percent(rail.link_ratio ?? null), 'number'],
   ]));
 }
 
 /** @param {Sweep} sweep */
-export const baselineCard = (sweep) => sweep.checks.length > 0 &&
-  card('Against the baseline', table(sweep.checks, [
+export function baselineCard(sweep) {
+  const checks = sweep.checks.filter(({name}) => name === 'max_drop_ratio');
+  return checks.length > 0 && card('Against the baseline', table(checks, [
     ['Rail', railName],
     ['Verdict', verdictBadge],
     ['Baseline', (check) => sweepUnit(sweep)(check.baseline), 'number'],
@@ -80,6 +83,7 @@ export const baselineCard = (sweep) => sweep.checks.length > 0 &&
     ['Drop', (check) => format.percent(check.measured), 'number'],
     ['Limit', (check) => format.percent(check.limit), 'number'],
   ]));
+}
 
 /** @param {Summary} summary */
 export const incastCard = ({incast}) => incast && card('At the target', table(incast, [

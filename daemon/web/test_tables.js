@@ -15,6 +15,8 @@ const CHECK_UNITS = {
   min_link_ratio: format.percent,
   max_p99_ns: format.nanoseconds,
   max_loss_ratio: format.percent,
+  min_share_ratio: format.percent,
+  min_worst_second_ratio: format.percent,
 };
 
 /** @type {[string, 'min_ns' | 'p50_ns' | 'p90_ns' | 'p99_ns' | 'p999_ns' | 'max_ns'][]} */
@@ -64,10 +66,12 @@ export function checksCard(test) {
   return checks.length > 0 && card('Checks', table(checks, [
     ['Verdict', verdictBadge],
     ['Expectation', ({name, counter}) => el('code', {}, name, counter && ` ${counter}`)],
+    ['Limit from', (check) => (check.default ? 'default' : 'request')],
     ['Of', ({direction, side}) => (direction ? way(test, direction) : sideName(test, side ?? ''))],
     ['Size', (check) => format.bytes(check.size_bytes), 'number'],
     ['Limit', (check) => unit(check)(check.limit), 'number'],
     ['Measured', (check) => unit(check)(check.measured), 'number'],
+    ['Why', ({detail}) => detail ?? '', 'prose'],
   ]));
 }
 

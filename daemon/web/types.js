@@ -68,6 +68,8 @@
  * @property {number} limit
  * @property {Figure} measured
  * @property {string} verdict
+ * @property {boolean} [default]
+ * @property {string | null} [detail]
  */
 
 /** @typedef {{code: string, side: string, stage: string, detail: string, hint: string}} Fault */
@@ -115,7 +117,8 @@
 /** @typedef {{links: number, passed: number, failed: number, inconclusive: number}} Tally */
 /** @typedef {{rail: string, to_rail: string}} RailPair the senders' and the receivers' */
 /**
- * @typedef {RailPair & Tally & {median: Figure, min: Figure, max: Figure, reference: Figure}} Rail
+ * @typedef {RailPair & Tally & {median: Figure, min: Figure, max: Figure, reference: Figure,
+ *     link_ratio?: Figure}} Rail
  */
 
 /**
@@ -138,8 +141,8 @@
  * @typedef {Job & {progress: Progress, summary: Summary | null, suspects: Suspect[],
  *     rails: string[], hosts: {host: string, error: Fault | null}[],
  *     warnings: {code: string, detail: string}[],
- *     checks: (RailPair & {limit: number, measured: Figure, baseline: Figure, median: Figure,
- *         verdict: string})[],
+ *     checks: (RailPair & {name: string, limit: number, measured: Figure, baseline: Figure,
+ *         median: Figure, verdict: string})[],
  *     plan: {rounds: number, tests: number, links: number, estimated_s: Figure,
  *         pairings: string[][][]} | null}} Sweep
  */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "fleet/protocol.h"
+#include "localize/judge.h"
 #include "localize/roster.h"
 #include "targets.h"
 
@@ -40,6 +41,9 @@ bool fuzz_report(char *text, size_t size)
     FUZZ_CHECK(report.start_ns <= report.end_ns);
     FUZZ_CHECK(report.start_ns > INT64_MIN / 4 && report.end_ns < INT64_MAX / 4);
     FUZZ_CHECK((report.error != NULL) == (report.outcome.fault != FAULT_NONE));
+    struct link link = {0};
+    judge_outcome(&(struct judge_rules){0}, &(struct lane){0}, &report.outcome, &link);
+    FUZZ_CHECK(link.verdict < VERDICT_COUNT && link.reason < REASON_COUNT);
     json_decref(json);
     return taken;
 }

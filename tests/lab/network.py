@@ -81,6 +81,13 @@ class Link:
             lines += [f"qdisc add dev {self.netdev} parent 1:2 {netem} rate {rate}", *large]
         self._replace_rules(lines)
 
+    def slow_odd_flow_labels(self, rate: str) -> None:
+        """Over IPv4. A small flow label is the low bits of its packets' UDP source port."""
+        self._replace_rules([
+            f"qdisc add dev {self.netdev} parent 1:2 netem limit 10000 rate {rate}",
+            self._filter(4, 4, f"ip dport {ROCE_PORT} 0xffff match ip sport 1 1 "
+                         f"match {_length_bit(4, 0x1000)} flowid 1:2")])
+
     def drop_roce(self) -> None:
         """TCP still passes."""
         self._drop(lambda version: "{0} protocol 17 0xff match {0} dport {1} 0xffff".format(

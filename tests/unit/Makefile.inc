@@ -28,3 +28,4 @@ tests_unit_test_sse_LDADD = libclient.a $(LDADD)
 UNIT_TESTS += tests/unit/test_statistics
 UNIT_TESTS += tests/unit/test_tuning
 UNIT_TESTS += tests/unit/test_sweep_request
+UNIT_TESTS += tests/unit/test_rules

@@ -8,6 +8,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
+#include "result/rules.h"
 
 void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, uint64_t seed)
 {
@@ -18,7 +19,8 @@ void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, u
         .random = seed,
         .spec = {.schedule = {.pattern = {.host_count = host_count}, .repeat = 1},
                  .judging = {.min_ratio_to_median = SURVEY_RATIO_TO_MEDIAN,
-                             .max_loss_ratios = {SURVEY_LOSS_RATIO, SURVEY_LOSS_RATIO}},
+                             .min_ratio_to_rails = SURVEY_RATIO_TO_RAILS,
+                             .min_link_ratio = RULES_MIN_LINK_RATIO},
                  .directions = {true, true},
                  .max_retest_rounds = SURVEY_RETEST_ROUNDS},
         .hosts = calloc(host_count, sizeof(struct roster_host)),
@@ -29,7 +31,10 @@ void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, u
         *facts = (struct port_facts){.number = 1,
                                      .order = (int)(port % rail_count),
                                      .active = true,
-                                     .bits_per_s = MODEL_BITS_PER_S};
+                                     .bits_per_s = MODEL_BITS_PER_S,
+                                     .usable_bits_per_s = MODEL_BITS_PER_S,
+                                     .pcie_bits_per_s = MODEL_BITS_PER_S,
+                                     .mtu = 4096};
         text_format(facts->device, sizeof facts->device, "mlx5_%d", facts->order);
         text_format(facts->pci, sizeof facts->pci, "0000:%02x:00.0", facts->order);
         text_format(facts->rail, sizeof facts->rail, "%d", facts->order);
@@ -41,7 +46,9 @@ void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, u
 
 void model_use_pings(struct model *model)
 {
-    model->spec.judging = (struct judge_rules){.round_trip = true};
+    model->spec.judging = (struct judge_rules){.round_trip = true,
+                                               .confirm_by_retest = true,
+                                               .min_ratio_to_median = SURVEY_PING_RATIO_TO_MEDIAN};
     model->spec.directions[1] = false;
 }
 
@@ -80,6 +87,9 @@ static bool touches(const struct model *model, const struct flaw *flaw, uint32_t
         return to == flaw->port;
     case FLAW_SLOW_HOST:
         return from / model->rail_count == host || to / model->rail_count == host;
+    case FLAW_SLOW_RAIL:
+        return from % model->rail_count == flaw->port % model->rail_count ||
+               to % model->rail_count == flaw->port % model->rail_count;
     case FLAW_BAD_PATH:
         return (from == flaw->port && to == flaw->other) ||
                (flaw->variant && to == flaw->port && from == flaw->other);
@@ -88,34 +98,121 @@ static bool touches(const struct model *model, const struct flaw *flaw, uint32_t
     }
 }
 
-static void lose_pings(struct model *model, struct link_reading *reading)
+static void miss(struct link_reading *reading, enum check_name name, enum disturbance_cause excuse)
 {
-    double arrives = (1 - reading->loss_ratio) * (1 - reading->loss_ratio);
-    reading->lost = 0;
-    for (int ping = 0; ping < MODEL_PINGS; ping++)
-        reading->lost += model_uniform(model) > arrives;
-    reading->loss_ratio = reading->lost / MODEL_PINGS;
+    reading->check =
+        (struct summary_check){name, excuse ? VERDICT_INCONCLUSIVE : VERDICT_FAIL, true, excuse};
 }
 
-static void measure(struct model *model, uint32_t from, uint32_t to, struct link_outcome *outcome,
-                    struct link_reading *reading)
+/* What all the flaws do to one direction. */
+struct harm {
+    double share; /* of the rate, that is left */
+    double loss_ratio;
+    double lateness;
+};
+
+/* Switches make some pairs three times as far apart as others. */
+static void measure_pings(struct model *model, struct harm harm, struct link_reading *reading)
 {
-    double share = 1;
-    for (const struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++) {
-        if (!touches(model, flaw, from, to))
-            continue;
-        if (flaw->kind == FLAW_DEAD_PORT) {
-            outcome->fault = FAULT_RDMA_PATH_BLOCKED;
-            outcome->side = FAULT_SIDE_PATH;
-        }
-        if (flaw->kind == FLAW_LOSSY_PORT)
-            reading->loss_ratio += flaw->size;
-        share = fmin(share, 1 - flaw->size);
+    double arrives = (1 - harm.loss_ratio) * (1 - harm.loss_ratio);
+    for (int ping = 0; ping < MODEL_PINGS; ping++)
+        reading->lost += model_uniform(model) > arrives;
+    reading->figure =
+        MODEL_PING_NS * harm.lateness * (1 + (model->noise > 0) * 2 * model_uniform(model));
+    if (model_uniform(model) < model->disturbances) { /* half of them unnoticed */
+        reading->figure *= 30;
+        if (model_uniform(model) < 0.5)
+            reading->disturbance = (struct disturbance){DISTURBANCE_CPU_BUSY, FAULT_SIDE_LOCAL, 1};
     }
-    reading->figure = MODEL_BITS_PER_S * share * (1 + model->noise * gaussian(model));
-    reading->lost = 1e6 * reading->loss_ratio;
-    if (model->spec.judging.round_trip)
-        lose_pings(model, reading);
+    if (reading->lost > rules_losses_by_chance(MODEL_PINGS))
+        miss(reading, CHECK_LOSS, DISTURBANCE_NONE);
+}
+
+static void measure_stream(struct model *model, struct harm harm, struct link_reading *reading)
+{
+    double taken = model_uniform(model) < model->disturbances ? 0.7 * model_uniform(model) : 0;
+    double undisturbed = MODEL_BITS_PER_S * harm.share * (1 + model->noise * gaussian(model));
+    double floor = model->spec.judging.min_link_ratio * MODEL_BITS_PER_S;
+    reading->figure = undisturbed * (1 - taken);
+    reading->lost = MODEL_PACKETS * harm.loss_ratio;
+    reading->comparable = true;
+    if (taken > 0)
+        reading->disturbance =
+            (struct disturbance){DISTURBANCE_FOREIGN_TRAFFIC, FAULT_SIDE_LOCAL, taken};
+    if (harm.loss_ratio > RULES_MAX_LOSS_RATIO)
+        miss(reading, CHECK_LOSS, DISTURBANCE_NONE);
+    else if (reading->figure < floor &&
+             !(model->spec.judging.shared && model->survey->phase != PHASE_RETESTS))
+        miss(reading, CHECK_LINK_RATIO,
+             undisturbed >= floor ? reading->disturbance.cause : DISTURBANCE_NONE);
+}
+
+static void raise_counter(struct link_outcome *outcome, int end, enum counter_kind kind,
+                          double count)
+{
+    struct summary_rise *rise = &outcome->ports[end].rises[kind];
+    text_copy(rise->counter, sizeof rise->counter,
+              kind == COUNTER_LOSS ? "packet_seq_err" : "symbol_error");
+    rise->count += count;
+}
+
+/* A test ends with its first fault, so a flaw that strikes once waits for a test that runs. */
+static void strike(struct flaw *flaw, enum fault_code fault, int side, struct link_outcome *outcome)
+{
+    if (flaw->struck || outcome->fault != FAULT_NONE)
+        return;
+    flaw->struck = true;
+    outcome->fault = fault;
+    outcome->side = side;
+}
+
+/* `sender` is the end of the trial that `from` is. */
+static void apply_flaw(struct flaw *flaw, uint32_t from, uint32_t to, int sender, struct harm *harm,
+                       struct link_outcome *outcome)
+{
+    switch (flaw->kind) {
+    case FLAW_DEAD_PORT:
+        outcome->fault = outcome->fault ? outcome->fault : FAULT_RDMA_PATH_BLOCKED;
+        outcome->side = outcome->fault == FAULT_PORT_DOWN ? outcome->side : FAULT_SIDE_PATH;
+        break;
+    case FLAW_RETRANSMITTING_PORT:
+        raise_counter(outcome, sender, COUNTER_LOSS, flaw->size * outcome->packets);
+        break;
+    case FLAW_DAMAGED_PORT:
+        if (to == flaw->port)
+            raise_counter(outcome, !sender, COUNTER_DAMAGE, 1000 * flaw->size);
+        break;
+    case FLAW_FLAP:
+        if (from == flaw->port)
+            strike(flaw, FAULT_PORT_DOWN, sender, outcome);
+        break;
+    case FLAW_CORRUPTION:
+        strike(flaw, FAULT_DATA_CORRUPT, FAULT_SIDE_PATH, outcome);
+        break;
+    case FLAW_NARROW_PCIE:
+    case FLAW_LOW_MTU:
+        break;
+    case FLAW_LATE_PORT:
+        harm->lateness = flaw->size;
+        break;
+    default:
+        harm->loss_ratio += flaw->kind == FLAW_LOSSY_PORT ? flaw->size : 0;
+        harm->share *= 1 - flaw->size;
+    }
+}
+
+static void measure(struct model *model, const uint32_t ends[2], int sender,
+                    struct link_outcome *outcome)
+{
+    struct harm harm = {.share = 1, .lateness = 1};
+    for (struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++)
+        if (touches(model, flaw, ends[sender], ends[!sender]))
+            apply_flaw(flaw, ends[sender], ends[!sender], sender, &harm, outcome);
+    if (model->survey->phase != PHASE_RETESTS && model_uniform(model) < model->congestion / 2)
+        raise_counter(outcome, sender, COUNTER_LOSS,
+                      0.01 * model_uniform(model) * outcome->packets);
+    (model->spec.judging.round_trip ? measure_pings : measure_stream)(model, harm,
+                                                                      &outcome->readings[sender]);
 }
 
 static void run_round(struct model *model, uint32_t *used_in)
@@ -125,12 +222,13 @@ static void run_round(struct model *model, uint32_t *used_in)
     for (size_t i = 0; i < survey->round.count; i++) {
         const struct link_trial *trial = &survey->round.trials[i];
         const uint32_t *ends = trial->ports.ends;
-        struct link_outcome outcome = {0};
+        struct link_outcome outcome = {.packets = model->spec.judging.round_trip ? MODEL_PINGS
+                                                                                 : MODEL_PACKETS};
         for (int end = 0; end < 2; end++) {
             if (!pattern_is_shared(pattern->kind) ||
                 roster_host_of(&model->roster, ends[end]) != pattern->target)
                 assert_true(used_in[ends[end]] != survey->round_number);
-            measure(model, ends[end], ends[!end], &outcome, &outcome.readings[end]);
+            measure(model, ends, end, &outcome);
         }
         used_in[ends[0]] = used_in[ends[1]] = survey->round_number;
         if (model->interfere)
@@ -142,9 +240,16 @@ static void run_round(struct model *model, uint32_t *used_in)
 void model_run(struct model *model)
 {
     char error[256];
-    for (const struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++)
-        if (flaw->kind == FLAW_DEAD_PORT && flaw->variant)
-            model->ports[flaw->port].active = false;
+    for (const struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++) {
+        struct port_facts *facts = &model->ports[flaw->port];
+        facts->active &= flaw->kind != FLAW_DEAD_PORT || !flaw->variant;
+        facts->pcie_bits_per_s /= flaw->kind == FLAW_NARROW_PCIE ? 2 : 1;
+        facts->mtu /= flaw->kind == FLAW_LOW_MTU ? 4 : 1;
+    }
+    if (model->spec.schedule.pattern.kind != PATTERN_ALL_PAIRS)
+        model->spec.judging.coverage = COVERAGE_SOME_PAIRS;
+    if (model->spec.schedule.only)
+        model->spec.judging.coverage = COVERAGE_REPEAT;
     assert_true(roster_build(&model->roster, model->hosts, model->host_count,
                              &(struct rail_choice){0}, error, sizeof error));
     model->survey = survey_new(&model->spec, &model->roster, (struct survey_listener){0});
@@ -164,6 +269,19 @@ void model_run(struct model *model)
     assert_int_equal(link_tally_total(&model->survey->tally), survey_planned_links(model->survey));
 }
 
+/* For the flaws that only one reason fits. */
+static unsigned reason_of(enum flaw_kind kind)
+{
+    static const unsigned reasons[FLAW_SLOW_RAIL] = {
+        [FLAW_RETRANSMITTING_PORT] = REASON_LOSS_COUNTERS,
+        [FLAW_DAMAGED_PORT] = REASON_DAMAGE_COUNTERS,
+        [FLAW_NARROW_PCIE] = REASON_LOW_PCIE_RATE,
+        [FLAW_LOW_MTU] = REASON_LOW_MTU,
+        [FLAW_FLAP] = REASON_LINK_FLAP,
+    };
+    return reasons[kind];
+}
+
 static bool names(const struct model *model, const struct suspect *suspect, const struct flaw *flaw)
 {
     const uint32_t *ports = suspect->ports;
@@ -171,6 +289,18 @@ static bool names(const struct model *model, const struct suspect *suspect, cons
         return suspect->scope == SCOPE_PATH &&
                suspect->ways == (flaw->variant ? WAYS_BOTH : WAYS_SEND) &&
                touches(model, flaw, ports[0], ports[1]);
+    if (flaw->kind == FLAW_SLOW_RAIL)
+        return suspect->scope == SCOPE_RAIL && touches(model, flaw, ports[0], ports[0]);
+    /* One corrupt payload cannot tell its two hosts apart. */
+    if (flaw->kind == FLAW_CORRUPTION)
+        return suspect->reason == FAULT_DATA_CORRUPT &&
+               (ports[0] == flaw->port || (suspect->port_count == 2 && ports[1] == flaw->port));
+    if (reason_of(flaw->kind) && suspect->reason != reason_of(flaw->kind))
+        return false;
+    /* When all its ports have the same fault, the host is named. */
+    if (suspect->scope == SCOPE_HOST && flaw->kind != FLAW_SLOW_HOST)
+        return suspect->host == flaw->port / model->rail_count &&
+               model->flaw_count >= model->rail_count;
     if (flaw->kind == FLAW_SLOW_HOST && model->rail_count > 1)
         return suspect->scope == SCOPE_HOST && suspect->ways == WAYS_BOTH &&
                suspect->host == flaw->port / model->rail_count;
@@ -183,9 +313,16 @@ static bool names(const struct model *model, const struct suspect *suspect, cons
 bool model_named_exactly(const struct model *model)
 {
     const struct suspects *suspects = &model->survey->suspects;
-    size_t named = 0;
-    for (size_t f = 0; f < model->flaw_count; f++)
+    uint64_t accounted = 0; /* a bit for each suspect */
+    if (suspects->count > model->flaw_count)
+        return false;
+    for (size_t f = 0; f < model->flaw_count; f++) {
+        uint64_t naming = 0;
         for (size_t s = 0; s < suspects->count; s++)
-            named += names(model, &suspects->items[s], &model->flaws[f]);
-    return named == model->flaw_count && suspects->count == named;
+            naming |= (uint64_t)names(model, &suspects->items[s], &model->flaws[f]) << s;
+        if (!naming)
+            return false;
+        accounted |= naming;
+    }
+    return accounted == (UINT64_C(1) << suspects->count) - 1;
 }

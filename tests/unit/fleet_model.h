@@ -5,7 +5,9 @@
 
 #define MODEL_BITS_PER_S 400e9
 #define MODEL_MAX_FLAWS 3
-#define MODEL_PINGS 10
+#define MODEL_PINGS 32
+#define MODEL_PING_NS 3000
+#define MODEL_PACKETS 1e7
 
 enum flaw_kind {
     FLAW_SLOW_SENDER,
@@ -14,7 +16,15 @@ enum flaw_kind {
     FLAW_BAD_PATH,
     FLAW_DEAD_PORT,
     FLAW_LOSSY_PORT,
+    FLAW_RETRANSMITTING_PORT, /* on RC: it costs no bandwidth, and shows only in counters */
+    FLAW_DAMAGED_PORT,
+    FLAW_NARROW_PCIE,
+    FLAW_LOW_MTU,
+    FLAW_FLAP, /* these two strike once, in the port's first test */
+    FLAW_CORRUPTION,
     FLAW_KIND_COUNT,
+    FLAW_LATE_PORT = FLAW_KIND_COUNT, /* for pings: `size` times the latency */
+    FLAW_SLOW_RAIL,                   /* the port's */
 };
 
 struct flaw {
@@ -23,6 +33,7 @@ struct flaw {
     uint32_t other; /* a path's far end */
     bool variant;   /* a path is bad both ways; a dead port knows that it is down */
     double size;    /* the share of the rate, or of the messages, that is lost */
+    bool struck;
 };
 
 struct model {
@@ -31,6 +42,8 @@ struct model {
     struct flaw flaws[MODEL_MAX_FLAWS];
     size_t flaw_count;
     double noise;
+    double disturbances;   /* the share of the tests that a job or a busy CPU slows down, */
+    double congestion;     /* and of those in a full round that see retransmissions */
     struct lane standards; /* what every lane starts with, as from an earlier sweep */
     uint64_t random;
     struct survey_spec spec;

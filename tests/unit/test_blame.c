@@ -24,7 +24,18 @@ static void draw_fleet(struct model *model, uint64_t seed)
     model_init(model, hosts, 1U << (number_random(&random) % 4), random);
 }
 
-/* No two faults are on one host, where one could hide the other. Half are at their mildest. */
+/* Half are at their mildest. */
+static double draw_size(struct model *model, enum flaw_kind kind)
+{
+    double severity = pick(model, 2) ? model_uniform(model) : 0;
+    if (kind == FLAW_LOSSY_PORT)
+        return (model->spec.judging.round_trip ? 0.05 : 0.01) + 0.2 * severity;
+    if (kind == FLAW_RETRANSMITTING_PORT)
+        return 0.005 + 0.05 * severity;
+    return kind == FLAW_LATE_PORT ? 17 + 100 * severity : 0.25 + 0.65 * severity;
+}
+
+/* Each on a host of its own. */
 static void draw_flaws(struct model *model, enum flaw_kind first, enum flaw_kind last)
 {
     uint64_t hosts_used = 0;
@@ -41,11 +52,8 @@ static void draw_flaws(struct model *model, enum flaw_kind first, enum flaw_kind
             ports[end] = host * model->rail_count + rail;
         }
         *flaw = (struct flaw){first + pick(model, last - first + 1), ports[0], ports[1],
-                              pick(model, 2), 0};
-        double severity = pick(model, 2) ? model_uniform(model) : 0;
-        double least_loss = model->spec.judging.round_trip ? 0.05 : 0.01;
-        flaw->size =
-            flaw->kind == FLAW_LOSSY_PORT ? least_loss + 0.2 * severity : 0.25 + 0.65 * severity;
+                              .variant = pick(model, 2)};
+        flaw->size = draw_size(model, flaw->kind);
     }
 }
 
@@ -109,6 +117,44 @@ static void bipartite(struct model *model)
     }
 }
 
+/* On two of its ports. A slow host would hide the other fault, which is on one of them. */
+static void two_on_one_host(struct model *model)
+{
+    struct flaw *flaws = model->flaws;
+    do
+        any_flaws(model);
+    while (model->flaw_count < 2 || flaws[0].kind == FLAW_SLOW_HOST ||
+           flaws[1].kind == FLAW_SLOW_HOST);
+    if (model->rail_count == 1)
+        return;
+    uint32_t first = flaws[0].port - flaws[0].port % model->rail_count;
+    uint32_t rail = (flaws[0].port + 1 + pick(model, model->rail_count - 1)) % model->rail_count;
+    flaws[1].port = first + rail;
+    flaws[1].other += rail - flaws[1].other % model->rail_count;
+}
+
+static void among_jobs(struct model *model)
+{
+    model->disturbances = 0.05;
+    model->congestion = 0.05;
+    any_flaws(model);
+}
+
+/* With a fault of a port beside it, which may be on that rail. */
+static void slow_rail(struct model *model)
+{
+    draw_flaws(model, FLAW_DEAD_PORT, FLAW_KIND_COUNT - 1);
+    model->flaws[0].kind = FLAW_SLOW_RAIL;
+    model->flaws[0].size = 0.6 + 0.35 * model_uniform(model);
+}
+
+static void late_ports(struct model *model)
+{
+    model_use_pings(model);
+    model->disturbances = 0.01;
+    draw_flaws(model, FLAW_LATE_PORT, FLAW_LATE_PORT);
+}
+
 static void pings(struct model *model)
 {
     model_use_pings(model);
@@ -129,10 +175,42 @@ static void names_the_faults_in_sparse_patterns(void **state)
     assert_accurate(bipartite, "bipartite");
 }
 
-static void names_ports_that_lose_a_ping_now_and_then(void **state)
+static void names_ports_by_their_pings(void **state)
 {
     (void)state;
     assert_accurate(pings, "pings");
+    assert_accurate(late_ports, "late pings");
+}
+
+static void names_faults_that_come_together(void **state)
+{
+    (void)state;
+    assert_accurate(two_on_one_host, "two on one host");
+    assert_accurate(slow_rail, "a slow rail");
+    assert_accurate(among_jobs, "among jobs");
+}
+
+/* Up to a fifth of the bandwidth tests, and a hundredth of the pings. */
+static void healthy_fleets_never_fail_for_what_disturbs_them(void **state)
+{
+    (void)state;
+    unsigned passed = 0;
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        struct model model;
+        draw_fleet(&model, seed);
+        model.disturbances = (seed % 2 ? 0.2 : 0.01) * model_uniform(&model);
+        model.congestion = 0.2 * model_uniform(&model) * (double)(seed % 2);
+        if (seed % 2 == 0)
+            model_use_pings(&model);
+        model_run(&model);
+        assert_int_equal(model.survey->suspects.count, 0);
+        assert_int_equal(model.survey->tally.counts[VERDICT_FAIL], 0);
+        passed += model.survey->tally.counts[VERDICT_INCONCLUSIVE] == 0;
+        model_free(&model);
+    }
+    print_message("disturbed: %u of %d fleets passed, and the rest were inconclusive\n", passed,
+                  SEEDS);
+    assert_true(passed > SEEDS / 2);
 }
 
 static void healthy_fleets_pass_without_suspects(void **state)
@@ -159,7 +237,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_the_faults_in_all_pairs),
         cmocka_unit_test(names_the_faults_in_sparse_patterns),
-        cmocka_unit_test(names_ports_that_lose_a_ping_now_and_then),
+        cmocka_unit_test(names_ports_by_their_pings),
+        cmocka_unit_test(names_faults_that_come_together),
+        cmocka_unit_test(healthy_fleets_never_fail_for_what_disturbs_them),
         cmocka_unit_test(healthy_fleets_pass_without_suspects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

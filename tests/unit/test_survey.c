@@ -113,7 +113,7 @@ static void three_hosts_are_enough_for_any_one_fault(void **state)
         for (unsigned variant = 0; variant < 2 * FLAW_KIND_COUNT; variant++) {
             struct model model;
             quiet_fleet(&model, hosts, 2);
-            add_flaw(&model, (struct flaw){variant / 2, 3, 5, variant % 2, 0.5});
+            add_flaw(&model, (struct flaw){variant / 2, 3, 5, variant % 2, .size = 0.5});
             model_run(&model);
             if (!model_named_exactly(&model))
                 fail_msg("%u hosts, fault %u", hosts, variant);
@@ -127,8 +127,8 @@ static void two_bad_paths_do_not_condemn_the_port_they_share(void **state)
     (void)state;
     struct model model;
     quiet_fleet(&model, 6, 1);
-    add_flaw(&model, (struct flaw){FLAW_BAD_PATH, 0, 1, true, 0.5});
-    add_flaw(&model, (struct flaw){FLAW_BAD_PATH, 0, 2, true, 0.5});
+    add_flaw(&model, (struct flaw){FLAW_BAD_PATH, 0, 1, true, .size = 0.5});
+    add_flaw(&model, (struct flaw){FLAW_BAD_PATH, 0, 2, true, .size = 0.5});
     model_run(&model);
     assert_true(model_named_exactly(&model));
     model_free(&model);
@@ -323,7 +323,7 @@ static void narrow_misses_that_recur_are_not_noise(void **state)
         quiet_fleet(&model, 4, 1);
         model.spec.schedule.repeat = cases[i].repeat;
         model.interfere = mend_for_retests;
-        add_flaw(&model, (struct flaw){cases[i].kind, 2, 3, false, 0.15});
+        add_flaw(&model, (struct flaw){cases[i].kind, 2, 3, false, .size = 0.15});
         model_run(&model);
         assert_int_equal(count_of(&model, VERDICT_FAIL), cases[i].failed);
         assert_int_equal(model.survey->suspects.transient, cases[i].failed);

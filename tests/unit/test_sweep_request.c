@@ -35,7 +35,8 @@ static void defaults_follow_the_kind_and_the_pattern(void **state)
     assert_int_equal(request.hosts.count, 3);
     assert_true(request.spec.judging.min_ratio_to_median == 0.9 && request.spec.directions[1]);
     assert_true(parse("'hosts': 'a,b', 'test': {'kind': 'ping'}, 'rails': [0, 'x']"));
-    assert_true(request.spec.judging.min_ratio_to_median == 0 && request.spec.judging.round_trip);
+    assert_true(request.spec.judging.min_ratio_to_median == 0.125 &&
+                request.spec.judging.round_trip);
     assert_string_equal(request.rails.names[0], "0");
     assert_true(parse("'hosts': 'a,b', 'pattern': 'INCAST', 'target': 'c', 'rails': 'all'"));
     assert_int_equal(request.spec.schedule.pattern.target, 2);
@@ -103,17 +104,21 @@ static void a_repeat_inherits_what_it_does_not_say(void **state)
     assert_true(request.test.duration_s == 7 && request.spec.judging.min_ratio_to_median == 0.7);
 }
 
-static void a_limit_on_loss_holds_for_its_own_direction(void **state)
+static void the_default_floor_applies_only_where_the_tests_have_it(void **state)
 {
     (void)state;
-    assert_true(parse("'hosts': 'a,b', 'test': {'transport': 'ud', "
-                      "'expect': {'forward': {'max_loss_ratio': 0.01}}}"));
-    const struct link_reading lossy = {.figure = 1e9, .lost = 50, .loss_ratio = 0.005};
-    for (int reverse = 0; reverse < 2; reverse++) {
-        struct link link = {.reverse = reverse};
-        judge_outcome(&request.spec.judging, &(struct lane){0},
-                      &(struct link_outcome){.readings = {lossy, lossy}}, &link);
-        assert_int_equal(link.reason, reverse ? REASON_LOSS : REASON_NONE);
+    static const char *const without[] = {
+        "'hosts': 'a,b', 'test': {'kind': 'ping'}",
+        "'hosts': 'a,b', 'test': {'size_bytes': 512}",
+        "'hosts': 'a,b', 'test': {'expect': {'min_bits_per_s': 1}}",
+        "'hosts': 'a,b', 'test': {'expect': {'min_link_ratio': 0}}",
+        "'hosts': 'a,b', 'pattern': 'loopback'",
+    };
+    assert_true(parse("'hosts': 'a,b'"));
+    assert_true(request.spec.judging.min_link_ratio == 0.5);
+    for (size_t i = 0; i < sizeof without / sizeof *without; i++) {
+        assert_true(parse(without[i]));
+        assert_true(request.spec.judging.min_link_ratio == 0);
     }
 }
 
@@ -141,7 +146,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(defaults_follow_the_kind_and_the_pattern),
         cmocka_unit_test(what_cannot_work_is_refused_at_its_field),
         cmocka_unit_test(a_repeat_inherits_what_it_does_not_say),
-        cmocka_unit_test(a_limit_on_loss_holds_for_its_own_direction),
+        cmocka_unit_test(the_default_floor_applies_only_where_the_tests_have_it),
         cmocka_unit_test(the_schema_file_is_the_tables),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,96 @@
+#include "localize/events.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "localize/statistics.h"
+
+#define FEWEST_DAMAGED 10
+#define TIMES_THE_RAIL 10
+
+static void add_flaps(struct port_events *port, const struct link_outcome *outcome, int end,
+                      uint32_t first_link)
+{
+    bool own = outcome->side == (enum fault_side)end;
+    bool down = own && outcome->fault == FAULT_PORT_DOWN;
+    bool lost = own && outcome->fault == FAULT_DEVICE_LOST;
+    /* A port that stays down fails one test after another, and has gone down once. */
+    double flaps = fmax(outcome->ports[end].rises[COUNTER_FLAP].count, down && !port->is_down);
+    if ((flaps > 0 || lost) && port->flaps == 0 && !port->device_was_lost)
+        port->flap_link = first_link;
+    port->flaps = (uint32_t)fmin(port->flaps + flaps, UINT32_MAX);
+    port->device_was_lost |= lost;
+    port->is_down = down || (port->is_down && outcome->fault != FAULT_NONE);
+}
+
+static void add_damage(struct port_events *port, const struct summary_rise *rise, uint32_t partner)
+{
+    if (rise->count <= 0)
+        return;
+    if (port->damage.count <= 0) {
+        text_copy(port->damage.counter, sizeof port->damage.counter, rise->counter);
+        port->first_damaged_by = partner;
+    }
+    port->damage.count += rise->count;
+    port->damaged_by_several |= partner != port->first_damaged_by;
+}
+
+void events_add(struct port_events *events, struct pair ports, const struct link_outcome *outcome,
+                uint32_t first_link)
+{
+    /* Both ends of a loopback read the same counters. */
+    int ends = ports.ends[0] == ports.ends[1] && outcome->side != FAULT_SIDE_REMOTE ? 1 : 2;
+    for (int end = 0; end < ends; end++) {
+        struct port_events *port = &events[ports.ends[end]];
+        port->tests++;
+        add_flaps(port, outcome, end, first_link);
+        add_damage(port, &outcome->ports[end].rises[COUNTER_DAMAGE], ports.ends[!end]);
+    }
+}
+
+static float damage_per_test(const struct port_events *port)
+{
+    return (float)(port->damage.count / port->tests);
+}
+
+/* `rates` has room for a figure of each host. */
+static void convict_damaged_on(const struct port_events *events, const struct roster *roster,
+                               uint32_t rail, float *rates, struct evidence *evidence)
+{
+    size_t count = 0;
+    for (uint32_t host = 0; host < roster->host_count; host++)
+        if (events[roster_port(roster, host, rail)].tests > 0)
+            rates[count++] = damage_per_test(&events[roster_port(roster, host, rail)]);
+    double usual = count ? statistics_at_rank(rates, count, (count - 1) / 2) : 0;
+    for (uint32_t host = 0; host < roster->host_count; host++) {
+        uint32_t port = roster_port(roster, host, rail);
+        if (events[port].damaged_by_several && events[port].damage.count >= FEWEST_DAMAGED &&
+            damage_per_test(&events[port]) > TIMES_THE_RAIL * usual)
+            evidence_convict_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
+    }
+}
+
+bool events_convict_damaged(const struct port_events *events, const struct roster *roster,
+                            struct evidence *evidence)
+{
+    float *rates = calloc(roster->host_count + 1, sizeof *rates);
+    if (!rates)
+        return false;
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
+        convict_damaged_on(events, roster, rail, rates, evidence);
+    free(rates);
+    return true;
+}
+
+void events_convict_flapped(const struct port_events *events, struct evidence *evidence)
+{
+    for (uint32_t port = 0; port < evidence->port_count; port++) {
+        const struct port_events *seen = &events[port];
+        unsigned reason = seen->is_down ? FAULT_PORT_DOWN : REASON_LINK_FLAP;
+        if (seen->flaps > 0 || seen->device_was_lost)
+            evidence_convict_by_event(evidence, port,
+                                      seen->device_was_lost ? FAULT_DEVICE_LOST : reason,
+                                      seen->flap_link);
+    }
+}

@@ -1,0 +1,30 @@
+/* What happened at each port itself during a sweep. It needs no partner to prove it, and no retest
+ * forgives it. No I/O. */
+#pragma once
+
+#include "localize/evidence.h"
+
+struct port_events {
+    uint32_t tests;
+    uint32_t flaps;
+    uint32_t flap_link; /* the index of the first link that met one, or a lost device */
+    bool is_down;
+    bool device_was_lost;
+
+    struct summary_rise damage; /* the first counter that rose, and the sum of the rises */
+    uint32_t first_damaged_by;
+    bool damaged_by_several;
+};
+
+/* `events` has a member for each port, and starts zeroed. `first_link` is the index of the trial's
+ * first link. */
+void events_add(struct port_events *events, struct pair ports, const struct link_outcome *outcome,
+                uint32_t first_link);
+
+/* Convicts the ports whose damage counters rose with several partners, while those of the rail's
+ * other ports did not. False when out of memory. */
+bool events_convict_damaged(const struct port_events *events, const struct roster *roster,
+                            struct evidence *evidence);
+
+/* Convicts the ports that went down or away, even if they came back. */
+void events_convict_flapped(const struct port_events *events, struct evidence *evidence);

@@ -1,0 +1,90 @@
+#include "localize/outcome.h"
+
+#include <math.h>
+
+#include "result/rules.h"
+
+/* The least that counts as a rise: so many events, and so many for each packet. */
+#define FEWEST_ERRORS 3
+#define LEAST_ERROR_RATIO 1e-4
+/* A sound cable damages nothing, so this many count however fast the link is. */
+#define FEWEST_DAMAGED 10
+#define TOP_LEVEL 31
+/* A host that lost this share of its time may have let timeouts pass by itself. */
+#define STALLED_RATIO 0.1
+
+/* fmax makes NaN 0. */
+static struct link_reading read_flow(const struct summary_flow *flow)
+{
+    return (struct link_reading){
+        .figure = fmax(isnan(flow->bits_per_s) ? flow->p50_ns : flow->bits_per_s, 0),
+        .lost = fmax(flow->lost, 0),
+        .comparable = flow->bits_per_s > 0 && rules_enough_to_compare(flow->messages, flow->round),
+        .held_up = flow->lead_s > flow->window_s / 2,
+        .check = flow->check,
+        .disturbance = flow->disturbance,
+    };
+}
+
+void outcome_read_summary(struct link_outcome *outcome, const struct test_summary *summary)
+{
+    double packets_each = fmax(ceil(summary->size_bytes / summary->mtu), 1);
+    outcome->packets = 0;
+    for (int i = 0; i < 2; i++) {
+        outcome->readings[i] = read_flow(&summary->flows[i]);
+        outcome->packets += fmax(summary->flows[i].messages, 0) * packets_each;
+        outcome->ports[i].shared = summary->ends[i].shared;
+        for (int kind = 0; kind < COUNTER_KIND_COUNT; kind++)
+            outcome->ports[i].rises[kind] = summary->ends[i].rises[kind];
+    }
+}
+
+unsigned outcome_culprits(const struct link_outcome *outcome)
+{
+    /* The side that saw a completion error or a stall need not be the side that caused it. */
+    bool own = outcome->fault == FAULT_NO_DEVICE || outcome->fault == FAULT_PORT_DOWN ||
+               outcome->fault == FAULT_DEVICE_LOST;
+    return own && outcome->side != FAULT_SIDE_PATH ? 1U << outcome->side : 3;
+}
+
+static bool was_stalled(const struct link_outcome *outcome)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct disturbance *disturbance = &outcome->readings[i].disturbance;
+        if (disturbance->ratio >= STALLED_RATIO &&
+            (disturbance->cause == DISTURBANCE_CPU_THROTTLED ||
+             disturbance->cause == DISTURBANCE_DAEMON_PAUSED))
+            return true;
+    }
+    return false;
+}
+
+/* Damage is the cable's, whoever's packets it hit. */
+const struct summary_rise *outcome_errors(const struct link_outcome *outcome, int *end)
+{
+    const struct summary_rise *most = NULL;
+    for (int i = 0; i < 2; i++) {
+        const struct port_reading *port = &outcome->ports[i];
+        for (int kind = COUNTER_LOSS; kind <= COUNTER_DAMAGE; kind++) {
+            bool own = kind == COUNTER_DAMAGE || !(port->shared || was_stalled(outcome));
+            if (own && port->rises[kind].count > (most ? most->count : 0)) {
+                most = &port->rises[kind];
+                *end = i;
+            }
+        }
+    }
+    return most;
+}
+
+unsigned outcome_error_level(const struct link_outcome *outcome)
+{
+    int end;
+    const struct summary_rise *errors = outcome_errors(outcome, &end);
+    if (!errors || errors->count < FEWEST_ERRORS)
+        return 0;
+    double ratio = errors->count / fmax(outcome->packets, 1);
+    if (ratio >= LEAST_ERROR_RATIO)
+        return (unsigned)fmin(1 + log2(ratio / LEAST_ERROR_RATIO), TOP_LEVEL);
+    return outcome->ports[0].rises[COUNTER_DAMAGE].count >= FEWEST_DAMAGED ||
+           outcome->ports[1].rises[COUNTER_DAMAGE].count >= FEWEST_DAMAGED;
+}

@@ -1,0 +1,121 @@
+#include "localize/slow_rails.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* So many slow links with no port in common are not put down to a few bad ports. */
+#define ENOUGH_DISJOINT_LINKS 4
+
+static struct lane *own_lane(const struct roster *roster, struct lane *lanes, uint32_t rail)
+{
+    return &lanes[rail * roster->rail_count + rail];
+}
+
+/* The best median among the other rails of this link rate. Where ports share a card, each can count
+ * on only a part of its link, and is compared by that. */
+static double find_rival(const struct roster *roster, struct lane *lanes, uint32_t rail)
+{
+    const struct rail *own = &roster->rails[rail];
+    double best = 0;
+    for (uint32_t i = 0; own->bits_per_s > 0 && i < roster->rail_count; i++) {
+        const struct rail *other = &roster->rails[i];
+        double scale = other->usable_bits_per_s > 0 && own->usable_bits_per_s > 0
+                           ? fmin(own->usable_bits_per_s / other->usable_bits_per_s, 1)
+                           : 1;
+        if (i != rail && other->bits_per_s == own->bits_per_s)
+            best = fmax(best, own_lane(roster, lanes, i)->median * scale);
+    }
+    return best;
+}
+
+/* Whether every link of the rail is under `limit`, and they are too many to share a few bad ports.
+ * `taken` has a flag for each port. */
+static bool is_wholly_under(const struct judge_rules *rules, const struct roster *roster,
+                            const struct link *links, size_t count, uint32_t rail, double limit,
+                            bool *taken)
+{
+    uint32_t disjoint = 0;
+    uint32_t measured = 0;
+    for (uint32_t host = 0; host < roster->host_count; host++)
+        taken[roster_port(roster, host, rail)] = false;
+    for (const struct link *link = links; link < links + count; link++) {
+        const uint32_t *ends = link->ends;
+        if (link->figure <= 0 || roster_rail_of(roster, ends[0]) != rail ||
+            roster_rail_of(roster, ends[1]) != rail)
+            continue;
+        if (link->figure >= limit)
+            return false;
+        measured++;
+        if (!taken[ends[0]] && !taken[ends[1]]) {
+            taken[ends[0]] = taken[ends[1]] = true;
+            disjoint++;
+        }
+    }
+    /* Of all pairs, three hosts are enough: one bad port would leave a good link. */
+    if (rules->coverage == COVERAGE_ALL_PAIRS)
+        return measured >= 3 && roster->host_count >= 3;
+    return rules->coverage == COVERAGE_SOME_PAIRS && disjoint >= ENOUGH_DISJOINT_LINKS;
+}
+
+/* Links between rails are slow for the same reason. */
+static void spread_trouble(const struct roster *roster, struct lane *lanes, uint32_t rail)
+{
+    const struct lane *slow = own_lane(roster, lanes, rail);
+    for (uint32_t other = 0; other < roster->rail_count; other++) {
+        struct lane *crossing[] = {&lanes[rail * roster->rail_count + other],
+                                   &lanes[other * roster->rail_count + rail]};
+        for (int i = 0; i < 2; i++) {
+            crossing[i]->trouble = slow->trouble;
+            crossing[i]->trouble_limit = slow->trouble_limit;
+            if (crossing[i]->own_reference > 0)
+                crossing[i]->reference = crossing[i]->own_reference;
+        }
+    }
+}
+
+bool slow_rails_find(const struct judge_rules *rules, const struct roster *roster,
+                     const struct link *links, size_t count, struct lane *lanes)
+{
+    bool *taken = calloc(roster_size(roster) + 1, sizeof *taken);
+    if (!taken)
+        return false;
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        struct lane *lane = own_lane(roster, lanes, rail);
+        if (lane->median <= 0 || rules->shared || rules->coverage == COVERAGE_REPEAT)
+            continue;
+        lane->floor = rules->min_link_ratio * roster->rails[rail].usable_bits_per_s;
+        lane->rival = rules->min_ratio_to_rails > 0 ? find_rival(roster, lanes, rail) : 0;
+        double beside_rails = rules->min_ratio_to_rails * lane->rival;
+        bool behind = lane->median < beside_rails;
+        double limit = behind ? beside_rails : lane->floor;
+        if (lane->median < limit &&
+            is_wholly_under(rules, roster, links, count, rail, limit, taken)) {
+            lane->trouble = behind ? REASON_SLOW_RAIL : REASON_BELOW_LINK_RATE;
+            lane->trouble_limit = limit;
+            spread_trouble(roster, lanes, rail);
+        } else if (lane->own_reference < beside_rails) {
+            lane->reference = lane->rival; /* and retests look for the bad ports */
+        }
+    }
+    free(taken);
+    return true;
+}
+
+enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct lane *lane,
+                                double limit)
+{
+    if (judge_ratio(rules, lane->median, limit) >= 1)
+        return VERDICT_PASS;
+    return judge_ratio(rules, lane->undisturbed_median, limit) >= 1 ? VERDICT_INCONCLUSIVE
+                                                                    : VERDICT_FAIL;
+}
+
+bool slow_rails_revise(const struct judge_rules *rules, const struct lane *lane, struct link *link)
+{
+    if (!lane->trouble || link->verdict != VERDICT_PASS || link->figure >= lane->trouble_limit)
+        return false;
+    bool excused = judge_undisturbed(rules, link) >= lane->trouble_limit;
+    link->verdict = excused ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
+    link->reason = excused ? link_disturbance_reason(link->disturbance) : lane->trouble;
+    return true;
+}

@@ -1,0 +1,17 @@
+/* Rails that are slow as a whole. Their links are all alike, so none stands out from its rail, and
+ * no retest has a healthy partner to use. No I/O. */
+#pragma once
+
+#include "localize/judge.h"
+
+/* Gives each lane its `floor`, `rival` and `trouble`, once its figures are known. False when out of
+ * memory. */
+bool slow_rails_find(const struct judge_rules *rules, const struct roster *roster,
+                     const struct link *links, size_t count, struct lane *lanes);
+
+/* How a lane's median stands against `limit`: inconclusive when only disturbances put it below. */
+enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct lane *lane,
+                                double limit);
+
+/* Fails a link of a lane with `trouble` that passed so far. True if it changed the link. */
+bool slow_rails_revise(const struct judge_rules *rules, const struct lane *lane, struct link *link);
