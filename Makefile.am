@@ -31,7 +31,7 @@ EXTRA_DIST += debian/rdmabenchd.postinst debian/rdmabenchd.postrm
 EXTRA_DIST += $(DOCUMENTS)
 
 # Installed under docdir as they lie here, so that the links between them hold.
-DOCUMENTS = $(wildcard $(addprefix $(srcdir)/,README.md docs))
+DOCUMENTS = $(wildcard $(addprefix $(srcdir)/,README.md CHANGELOG.md docs))
 
 # Puts the installation's directories into a template.
 FILL_IN = sed -e 's|@sbindir[@]|$(sbindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
