@@ -31,7 +31,7 @@ static const struct flag check_flags[] = {
     {"accept", NULL, "First take the ports as they are: forget lost ones, make down ones spares"},
     {"bandwidth", NULL, "Measure each port's bandwidth too"},
     {"min-bits-per-s", "RATE", "The lowest bandwidth that passes; implies --bandwidth"},
-    {"min-link-ratio", "RATIO", "The same as a share of the link's rate"},
+    {"min-link-ratio", "RATIO", "The same as a share of the link's rate; by default 0.5"},
     {"nhc", NULL, "Exit with 0 unless the status is critical"},
     {0},
 };

@@ -3,11 +3,12 @@
 import errno
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import wait_until
-from harness.check import check, run
+from harness.check import check, check_at_once, run
 from harness.contract import validate
 from harness.fleet_config import READ_TOKEN, form_fleet
 from harness.simnic import PortSpec
@@ -135,6 +136,76 @@ def test_bandwidth_is_measured_on_eight_ports_and_a_slow_one_is_critical(fleet):
     line = check(host, "CRITICAL", "--min-bits-per-s", "16M", "--timeout", "8")
     assert "sim2:1 expectation_missed at " in line and "ports_ok=7;" in line
     assert "read-only" in check(host, "UNKNOWN", "--bandwidth", token=READ_TOKEN)
+
+
+def statuses(lines):
+    return [line.split()[1] for line in lines]
+
+
+FULL = pytest.mark.full
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(12, marks=FULL)])
+def test_a_port_that_loses_30_percent_is_critical_and_its_neighbours_are_not(fleet, runs):
+    hosts = fleet(ports=2)
+    hosts[0].nic.ports[1].send.set_loss(0.3)
+    for _ in range(runs):
+        lines = check_at_once(hosts)
+        assert re.match(r"RDMA CRITICAL - sim1:1 \w+ by packet loss with", lines[0]), lines
+        assert "CRITICAL" not in statuses(lines[1:]), lines
+
+
+@pytest.mark.parametrize("retransmits", [True, pytest.param(False, marks=FULL)])
+def test_pings_that_overrun_count_against_a_port_only_when_it_retransmits(fleet, retransmits):
+    hosts = fleet(3)
+    port = hosts[0].nic.ports[0]
+    port.send.set_delay(0.05)
+    with ThreadPoolExecutor(1) as pool:
+        checks = pool.submit(check_at_once, hosts)
+
+        def ended():
+            port.add_to_counter("local_ack_timeout_err", retransmits)
+            return checks.done()
+
+        wait_until(ended)
+    own, *others = checks.result()
+    assert own.startswith("RDMA CRITICAL - sim0:1 timeout by packet loss with " if retransmits
+                          else "RDMA UNKNOWN - sim0:1 not tested: timeout with ")
+    assert "CRITICAL" not in statuses(others), others
+
+
+@pytest.mark.parametrize("count, slow", [
+    (5, 0), *(pytest.param(*case, marks=FULL) for case in ((3, 0), (4, 1), (5, 4), (8, 3)))])
+def test_all_hosts_at_once_find_a_port_at_a_quarter_of_its_rate(fleet, count, slow):
+    hosts = fleet(count, ports=2, bits_per_s=40e6)
+    hosts[slow].nic.ports[1].set_rate(10e6)
+    lines = check_at_once(hosts, "--min-bits-per-s", "20M")
+    assert statuses(lines) == ["CRITICAL" if i == slow else "OK" for i in range(count)], lines
+
+
+def test_bandwidth_is_held_to_half_of_the_link_rate_by_default(fleet):
+    host, _ = fleet(2, ports=[PortSpec(link_gbps=2.5)], bits_per_s=100e6)
+    assert "sim0:1 expectation_missed at " in check(host, "WARNING", "--bandwidth")
+    check(host, "OK", "--bandwidth", "--min-link-ratio", "0")
+
+
+@FULL
+def test_30_percent_loss_and_a_lost_device_on_soft_roce(lab):
+    daemons = lab.daemons(3)
+    for each in daemons:
+        each.restart(config="[fleet]\nhosts = node[1-3]\n")
+    lossy, neighbour, _ = daemons
+    assert lossy.api.get("/v1/check", timeout_s=20).expect(200)["status"] == "ok"
+    lossy.link(1).shape(loss="30%")
+    for _ in range(3):
+        report = lossy.api.get("/v1/check", timeout_s=8).expect(200)
+        assert [port["status"] for port in report["ports"]] == ["ok", "critical"], report
+    assert neighbour.api.get("/v1/check", timeout_s=8).expect(200)["status"] != "critical"
+    lossy.link(1).clear()
+    lossy.link(1).remove_device()
+    assert "port_lost: the port that was rxe1:1" in lossy.api.get("/v1/check").json["summary"]
+    lossy.link(1).add_device("rxe7")
+    assert lossy.api.get("/v1/check").expect(200)["lost_ports"] == []
 
 
 def test_slow_or_busy_peers_never_drain_this_host(fleet):

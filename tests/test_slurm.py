@@ -11,6 +11,7 @@ from harness import CLIENT, wait_until
 from harness.check import check
 from harness.fleet_config import form_fleet
 from harness.slurm import HEALTH_CHECK, NHC, run_slurm
+from harness.tls import AUTOMATIC_TLS
 
 IDLE = ("idle", "none")
 
@@ -139,6 +140,21 @@ def test_when_the_script_resumes_a_node(tmp_path, settings, resumed, status):
                           env={"RDMABENCH_HEALTHCHECK_SETTINGS": tmp_path / "settings"})
     assert ("State=RESUME" in done.stdout, done.returncode, done.stderr) == (resumed, status, "")
     assert "logged" in done.stdout or status == 0
+
+
+def test_the_script_drains_a_tls_host_with_only_the_daemons_config(sim, tmp_path):
+    host, *_ = hosts = sim(3, config=AUTOMATIC_TLS)
+    form_fleet(hosts, AUTOMATIC_TLS)
+    config = host.config_file.with_name("installed.conf")
+    config.write_text(f"listen = {host.address}\n[access]\ntoken_file = token\n{AUTOMATIC_TLS}")
+    (tmp_path / "settings").write_text(f"""PATH={CLIENT.parent}:$PATH RDMABENCH_CONFIG={config}
+        sinfo() {{ echo none; }}
+        scontrol() {{ echo "$@"; }}""")
+    env = {"RDMABENCH_HEALTHCHECK_SETTINGS": tmp_path / "settings"}
+    assert subprocess.check_output([HEALTH_CHECK], text=True, env=env).startswith("RDMA OK - ")
+    host.nic.ports[0].block()
+    assert "State=DRAIN Reason=rdmabench: sim0:1 rdma_path_blocked" in subprocess.check_output(
+        [HEALTH_CHECK], text=True, env=env)
 
 
 def test_the_nhc_check_passes_the_reason_on_and_fails_until_a_real_ok(nodes, tmp_path):

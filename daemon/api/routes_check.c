@@ -27,7 +27,8 @@ struct check {
 static bool read_options(const struct exchange *exchange, struct checkup_options *options,
                          struct problem *problem)
 {
-    *options = (struct checkup_options){.timeout_s = DEFAULT_TIMEOUT_S, .peers = PARTNERS_DEFAULT};
+    *options = (struct checkup_options){
+        .timeout_s = DEFAULT_TIMEOUT_S, .peers = PARTNERS_DEFAULT, .min_link_ratio = -1};
     if (!parameter_number(exchange, "timeout_s", UNIT_SECONDS, SHORTEST_S, LONGEST_S,
                           &options->timeout_s, problem) ||
         !parameter_count(exchange, "peers", CHECKUP_CRITICAL_PEERS, PARTNERS_MAX, &options->peers,

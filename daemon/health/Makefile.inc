@@ -1,4 +1,5 @@
 libdaemon_a_SOURCES += daemon/health/checkup.c daemon/health/checkup.h
+libdaemon_a_SOURCES += daemon/health/checkup_outcome.c
 libdaemon_a_SOURCES += daemon/health/checkup_report.c
 libdaemon_a_SOURCES += daemon/health/exposition.c daemon/health/exposition.h
 libdaemon_a_SOURCES += daemon/health/figure_metrics.c daemon/health/figure_metrics.h

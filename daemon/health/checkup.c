@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/mailbox.h"
 #include "control/wire.h"
 
 /* Shares of the check's time: a frozen peer may cost one trial, and two more still fit. */
 #define TRIAL_RATIO (1.0 / 3)
-#define MEASURING_RATIO (1.0 / 12)
-#define WARM_UP_RATIO (1.0 / 48)
+/* Short, since several tests may need one port in turn when all hosts check at once. */
+#define MEASURING_RATIO (1.0 / 24)
+#define WARM_UP_RATIO (1.0 / 96)
 
 static void advance(struct checkup_port *port);
 
@@ -49,9 +51,12 @@ static json_t *peer_end(const struct contact *contact)
                : json_pack("{s:s}", "rail", wire_text(contact->port->description, "rail"));
 }
 
-static json_t *floor_or_null(double value)
+static json_t *floors_to_json(const struct checkup_options *options)
 {
-    return value > 0 ? json_real(value) : json_null();
+    return json_pack("{s:o, s:o}", "min_bits_per_s",
+                     wire_real(options->min_bits_per_s > 0 ? options->min_bits_per_s : NAN),
+                     "min_link_ratio",
+                     wire_real(options->min_link_ratio >= 0 ? options->min_link_ratio : NAN));
 }
 
 static json_t *stage_body(const struct checkup_port *port)
@@ -59,11 +64,10 @@ static json_t *stage_body(const struct checkup_port *port)
     const struct checkup_options *options = &port->checkup->options;
     if (port->stage == CHECKUP_PING)
         return json_pack("{s:s}", "kind", "ping");
-    return json_pack("{s:s, s:f, s:f, s:s, s:{s:o, s:o}}", "kind", "bandwidth", "duration_s",
+    return json_pack("{s:s, s:f, s:f, s:s, s:o}", "kind", "bandwidth", "duration_s",
                      options->timeout_s * MEASURING_RATIO, "warmup_s",
                      options->timeout_s * WARM_UP_RATIO, "if_in_use", "refuse", "expect",
-                     "min_bits_per_s", floor_or_null(options->min_bits_per_s), "min_link_ratio",
-                     floor_or_null(options->min_link_ratio));
+                     floors_to_json(options));
 }
 
 /* Starts the contact's trial, from this host or with a witness from its peer. False when there is
@@ -83,12 +87,17 @@ static bool start_trial(struct contact *contact, trial_done_fn *done)
     bool valid = request_parse(body, checkup->config, &request, &problem);
     json_decref(body);
 
-    /* With much less than its share, a sound but distant peer would look blocked. */
+    /* With much less than its share, a sound but distant peer would look blocked. A bandwidth test
+     * has its share for the queue alone, so that none is cut short once it has the ports. */
+    bool queues = contact->port->stage == CHECKUP_BANDWIDTH;
     double share_s = checkup->options.timeout_s * TRIAL_RATIO;
-    double span_s = fmin(share_s, clock_seconds(checkup->deadline_ns - clock_now_ns()));
-    if (valid && span_s >= share_s / 2 && trial_fit(&request, span_s))
+    double left_s = clock_seconds(checkup->deadline_ns - clock_now_ns());
+    if (valid && left_s >= share_s / 2 &&
+        trial_fit(&request, queues ? left_s : fmin(share_s, left_s)))
         contact->trial =
             trial_start(checkup->services, witness ? contact->peer : NULL, &request, done, contact);
+    if (contact->trial && queues)
+        trial_limit_wait(contact->trial, share_s);
     return contact->trial != NULL;
 }
 
@@ -110,38 +119,64 @@ bool checkup_port_is_critical(const struct checkup_port *port)
     return against >= CHECKUP_CRITICAL_PEERS;
 }
 
-/* A peer that lacks the rail offers another port, which may be on another fabric. Subnets say
- * nothing here, since on a routed fabric they differ along one rail. */
-static bool crossed_rails(const struct test_summary *summary)
-{
-    const char *own = summary->ends[ROLE_LOCAL].rail;
-    const char *theirs = summary->ends[ROLE_REMOTE].rail;
-    return *own && *theirs && !strchr(own, '/') && !strchr(theirs, '/') && strcmp(own, theirs) != 0;
-}
-
-static enum contact_state state_after(const struct contact *contact,
-                                      const struct test_summary *summary)
-{
-    if (summary->loopback)
-        return CONTACT_SELF;
-    if (summary->verdict != VERDICT_FAIL)
-        return summary->verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
-    if (summary->side == FAULT_SIDE_REMOTE)
-        return CONTACT_PEER_FAULT;
-    if (summary->side == FAULT_SIDE_PATH && crossed_rails(summary))
-        return CONTACT_UNTESTED;
-    /* A bandwidth test is too long to repeat; the next peer is its second try. */
-    bool repeats = contact->port->stage == CHECKUP_PING && contact->state != CONTACT_FAILED_ONCE;
-    return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;
-}
-
-static void on_tried(const struct test_summary *summary, void *arg)
+static void on_tried(const struct test_summary *result, void *arg)
 {
     struct contact *contact = arg;
+    const struct test_summary counted = checkup_count_overrun(contact, *result);
+    const struct test_summary *summary = &counted;
+    const struct checkup *checkup = contact->port->checkup;
     contact->trial = NULL;
-    contact->state = state_after(contact, summary);
-    contact->summary = *summary;
+    enum contact_state state = checkup_state_after(contact, summary);
+    /* A repeat that overran leaves the failure standing, to be repeated again. */
+    if (contact->state != CONTACT_FAILED_ONCE || state != CONTACT_UNTESTED ||
+        !checkup_summary_has(summary, FAULT_TIMEOUT)) {
+        contact->state = state;
+        contact->summary = *summary;
+    }
+    if (checkup->self && isfinite(summary->flows[DIRECTION_FORWARD].bits_per_s) &&
+        (contact->state == CONTACT_PASSED || contact->state == CONTACT_FAILED) &&
+        summary->side == FAULT_SIDE_PATH)
+        trial_share(checkup->services, contact->peer, checkup->self,
+                    floors_to_json(&checkup->options), summary);
     advance(contact->port);
+}
+
+static void adopt(struct contact *contact, const struct test_summary *theirs)
+{
+    struct checkup_port *port = contact->port;
+    if (port->settled || (contact->state != CONTACT_UNUSED && contact->state != CONTACT_UNTESTED))
+        return;
+    trial_cancel(contact->trial);
+    contact->trial = NULL;
+    contact->state = theirs->verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_FAILED;
+    contact->summary = *theirs;
+    for (int i = 0; i < 2; i++) {
+        contact->summary.ends[i] = theirs->ends[!i];
+        contact->summary.flows[i] = theirs->flows[!i];
+    }
+    advance(port);
+}
+
+/* A bandwidth test runs both ways, so one that a peer's check has just made need not be repeated.
+ */
+static void on_shared(struct trial_listener *listener, const char *peer, const json_t *terms,
+                      const struct test_summary *summary)
+{
+    struct checkup *checkup = CONTAINER_OF(listener, struct checkup, listener);
+    const struct summary_end *end = &summary->ends[ROLE_REMOTE];
+    json_t *floors = floors_to_json(&checkup->options);
+    bool usable = checkup->options.bandwidth && json_equal(floors, terms) &&
+                  summary->verdict != VERDICT_INCONCLUSIVE;
+    json_decref(floors);
+    for (size_t p = 0; usable && p < checkup->port_count; p++) {
+        struct checkup_port *port = &checkup->ports[p];
+        if (strcmp(wire_text(port->description, "device"), end->device) != 0 ||
+            wire_integer(port->description, "port") != end->port)
+            continue;
+        for (size_t i = 0; i < checkup->peer_count; i++)
+            if (strcmp(checkup->peers[i], peer) == 0)
+                adopt(&port->contacts[CHECKUP_BANDWIDTH][i], summary);
+    }
 }
 
 static void on_witnessed(const struct test_summary *summary, void *arg)
@@ -153,8 +188,8 @@ static void on_witnessed(const struct test_summary *summary, void *arg)
     /* Two names for one host are not two peers. */
     if (summary->verdict == VERDICT_PASS && !summary->loopback)
         contact->healthy = witness->healthy = true;
-    else if (summary->verdict == VERDICT_FAIL && witness->state == CONTACT_PASSED &&
-             !contact->healthy)
+    else if (checkup_count_overrun(contact, *summary).verdict == VERDICT_FAIL &&
+             witness->state == CONTACT_PASSED && !contact->healthy)
         contact->state = CONTACT_PEER_FAULT;
     advance(contact->port);
 }
@@ -196,6 +231,9 @@ static bool ask_witness(struct contact *contact)
     if (!contact->witness)
         return false;
     contact->witnesses_asked |= UINT32_C(1) << (contact->witness - first(port));
+    /* A bandwidth test runs both ways, so asking the other end would only repeat it. */
+    if (port->stage == CHECKUP_BANDWIDTH)
+        contact->witness->witnesses_asked |= UINT32_C(1) << (contact - first(port));
     if (start_trial(contact, on_witnessed))
         return true;
     contact->witness = NULL;
@@ -210,20 +248,26 @@ static bool try_peer(struct contact *contact)
     return true;
 }
 
+/* The witness comes before the repeat: it is quick when the peer is healthy, and when the peer is
+ * not there is nothing to repeat. */
 static void advance_pings(struct checkup_port *port)
 {
     for (struct contact *contact = first(port); contact < end_of(port); contact++) {
-        if (contact->trial)
+        if (contact->trial || !has_failed(contact))
             continue;
-        if (contact->state == CONTACT_FAILED_ONCE)
+        bool repeats = contact->state == CONTACT_FAILED_ONCE;
+        bool asks = !contact->healthy && !(repeats && contact->witnesses_asked);
+        if (!(asks && ask_witness(contact)) && repeats)
             start_trial(contact, on_tried);
-        else if (contact->state == CONTACT_FAILED && !contact->healthy)
-            ask_witness(contact);
     }
     struct census census = take_census(port);
+    int64_t wanted = census.passed ? 0 : port->checkup->options.peers;
     for (struct contact *contact = first(port); contact < end_of(port); contact++)
-        if (!census.passed && census.in_play < port->checkup->options.peers &&
-            contact->state == CONTACT_UNUSED)
+        if (census.in_play < wanted && contact->state == CONTACT_UNUSED)
+            census.in_play += try_peer(contact);
+    for (struct contact *contact = first(port); contact < end_of(port); contact++)
+        if (census.in_play < wanted && contact->state == CONTACT_UNTESTED && !contact->trial &&
+            checkup_summary_has(&contact->summary, FAULT_TIMEOUT))
             census.in_play += try_peer(contact);
 }
 
@@ -240,6 +284,9 @@ static void advance_bandwidth(struct checkup_port *port)
     for (struct contact *contact = first(port); contact < end_of(port); contact++)
         if (ping++->state == CONTACT_PASSED && contact->state == CONTACT_UNUSED &&
             try_peer(contact))
+            return;
+    for (struct contact *contact = first(port); contact < end_of(port); contact++)
+        if (checkup_summary_has(&contact->summary, FAULT_QUEUE_TIMEOUT) && try_peer(contact))
             return;
 }
 
@@ -306,6 +353,9 @@ static void choose_peers(struct checkup *checkup, int self)
     for (const char *c = checkup->config->host_name; self < 0 && *c; c++)
         shift = (shift * 31 + (unsigned char)*c) % HOSTLIST_MAX_HOSTS;
     size_t from = self < 0 ? hosts->count : (size_t)self;
+    for (size_t nth = 0; checkup->options.bandwidth && self >= 0 && nth < PARTNERS_MUTUAL; nth++)
+        if (partners_pick_mutual(from, nth) < hosts->count)
+            add_peer(checkup, hosts->names[partners_pick_mutual(from, nth)]);
     for (size_t turn = 0; hosts->count && turn < plan.rounds; turn++)
         for (size_t nth = 0; nth < plan.each; nth++)
             add_peer(checkup,
@@ -390,6 +440,9 @@ struct checkup *checkup_start(struct trial_services *services, const struct conf
         return NULL;
     *checkup = (struct checkup){
         services, config, *options, reading, .deadline_ns = deadline_ns, .done = done, .arg = arg};
+    checkup->self = self < 0 ? NULL : config->hosts.names[self];
+    checkup->listener.notify = on_shared;
+    LIST_INSERT_HEAD(&services->listeners, &checkup->listener, link);
     choose_peers(checkup, self);
     checkup->timer = evtimer_new(services->base, on_timer, checkup);
     if (!checkup->timer || !add_ports(checkup) || !poll_peers(checkup)) {
@@ -415,6 +468,7 @@ void checkup_free(struct checkup *checkup)
     }
     if (checkup->timer)
         event_free(checkup->timer);
+    LIST_REMOVE(&checkup->listener, link);
     port_poll_free(checkup->poll);
     free(checkup->ports);
     free(checkup);

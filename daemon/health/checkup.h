@@ -8,7 +8,7 @@
 #include "health/trial.h"
 
 #define CHECKUP_TURNS 3 /* so twice as many stand-ins as first choices */
-#define CHECKUP_MAX_PEERS (PARTNERS_MAX * CHECKUP_TURNS)
+#define CHECKUP_MAX_PEERS (PARTNERS_MUTUAL + PARTNERS_MAX * CHECKUP_TURNS)
 #define CHECKUP_CRITICAL_PEERS 2
 
 struct checkup_options {
@@ -16,8 +16,8 @@ struct checkup_options {
     int64_t peers;
     int64_t active_ports; /* the least; 0 for any */
     bool bandwidth;
-    double min_bits_per_s; /* these two are 0 for none */
-    double min_link_ratio;
+    double min_bits_per_s; /* 0 for none */
+    double min_link_ratio; /* 0 for none; negative for a test's default */
 };
 
 enum checkup_stage {
@@ -65,6 +65,8 @@ struct checkup {
     const struct port_reading *reading;
     struct port_poll *poll; /* of the peers, when a port may be a spare; else NULL */
     bool polling;
+    const char *self; /* this host in the fleet's list, or NULL */
+    struct trial_listener listener;
     const char *peers[CHECKUP_MAX_PEERS]; /* first choices, then stand-ins */
     size_t peer_count;
     struct checkup_port *ports;
@@ -90,6 +92,16 @@ bool checkup_port_is_critical(const struct checkup_port *port);
 
 /* Whether the contact's failure is this host's by the test's own account. */
 bool checkup_is_local_fault(const struct contact *contact);
+
+bool checkup_summary_has(const struct test_summary *summary, enum fault_code code);
+
+/* Every lost packet is waited for, so a short ping on a bad link can run out of time before it has
+ * sent enough for a verdict. That is a failure of the path, whichever host's clock ended it. */
+struct test_summary checkup_count_overrun(const struct contact *contact,
+                                          struct test_summary summary);
+
+enum contact_state checkup_state_after(const struct contact *contact,
+                                       const struct test_summary *summary);
 
 /* The reply to /v1/check. A new reference. */
 json_t *checkup_report(const struct checkup *checkup);

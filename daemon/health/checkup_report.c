@@ -57,7 +57,6 @@ struct tally {
     const struct contact *failed; /* by preference a local fault */
     const struct contact *other;  /* by preference one that this host kept from running */
     char failed_peers[512];
-    int lossy;
 };
 
 static struct tally tally_stage(const struct checkup_port *port, enum checkup_stage stage,
@@ -69,7 +68,6 @@ static struct tally tally_stage(const struct checkup_port *port, enum checkup_st
         const struct test_summary *summary = &contact->summary;
         if (contact->state == CONTACT_PASSED) {
             tally.passed = tally.passed ? tally.passed : contact;
-            tally.lossy += summary->flows[DIRECTION_FORWARD].loss_ratio > 0;
         } else if (contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE) {
             if (healthy_only && !contact->healthy && !checkup_is_local_fault(contact))
                 continue;
@@ -93,6 +91,12 @@ static double slower_direction(const struct test_summary *summary)
 static const char *cause_of(const struct test_summary *summary, char *out, size_t size)
 {
     char rate[UNITS_TEXT_BYTES];
+    const struct summary_flow *forward = &summary->flows[DIRECTION_FORWARD];
+    /* No other timeout counts as a failure. */
+    if (forward->check.name == CHECK_LOSS || checkup_summary_has(summary, FAULT_TIMEOUT)) {
+        text_format(out, size, "%s by packet loss", summary->code);
+        return out;
+    }
     if (isnan(slower_direction(summary)))
         return summary->code;
     text_format(out, size, "%s at %s", summary->code,
@@ -114,8 +118,6 @@ static void judge_stage(struct judgement *verdict, const struct checkup_port *po
         judge(verdict, critical ? LEVEL_CRITICAL : LEVEL_WARNING, "%s with %s%s",
               cause_of(&tally.failed->summary, cause, sizeof cause), tally.failed_peers,
               critical ? ", which work with others" : ", but not with two healthy peers");
-    else if (tally.lossy >= CHECKUP_CRITICAL_PEERS)
-        judge(verdict, LEVEL_WARNING, "loses packets with %d peers", tally.lossy);
     else if (!tally.passed && tally.other)
         judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, tally.other->summary.code,
               tally.other->peer);

@@ -23,6 +23,11 @@ size_t partners_pick(const struct partners *plan, size_t host, size_t round, siz
     return (host + 1 + distance) % plan->hosts;
 }
 
+size_t partners_pick_mutual(size_t host, size_t nth)
+{
+    return host ^ (nth + 1);
+}
+
 /* Either may lack its domain. */
 static bool is_same_name(const char *a, const char *b)
 {

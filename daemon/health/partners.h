@@ -6,6 +6,7 @@
 
 #define PARTNERS_DEFAULT 3
 #define PARTNERS_MAX 8
+#define PARTNERS_MUTUAL 2
 
 struct partners {
     size_t hosts;
@@ -17,6 +18,11 @@ struct partners partners_plan(size_t hosts, size_t wanted, size_t rounds);
 
 /* The index of `host`'s partner number `nth`, which is below `each`. */
 size_t partners_pick(const struct partners *plan, size_t host, size_t round, size_t nth);
+
+/* A partner that picks `host` in return, for tests that hold both ports: when all hosts start at
+ * once, pairs wait only for each other, where a ring would wait in a chain. `nth` is below
+ * PARTNERS_MUTUAL. Near the end of the list the index may lie past it. */
+size_t partners_pick_mutual(size_t host, size_t nth);
 
 /* This daemon's index in [fleet] hosts, by its names and addresses, or -1. Looks no name up. */
 int partners_find_self(const struct config *config, int own_port);

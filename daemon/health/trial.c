@@ -13,6 +13,8 @@
 #include "peer/peers.h"
 
 #define METHOD "trial"
+#define SHARE_METHOD "trial_result"
+#define SHARE_NS NS_PER_S
 
 /* The part of a trial's time that is left for cleaning up and explaining, after timeout_s. */
 #define CLEAN_UP_RATIO 0.2
@@ -24,7 +26,9 @@ struct trial {
     struct test_watcher watcher;
     struct event *deadline;
     struct fault fault; /* what the deadline reports */
-    bool queued;
+    struct event *patience;
+    bool queued; /* at any time */
+    bool waiting;
     trial_done_fn *done;
     void *arg;
 };
@@ -43,6 +47,8 @@ static void release(struct trial *trial)
         test_unwatch(&trial->watcher);
     if (trial->call)
         peer_call_cancel(trial->call);
+    if (trial->patience)
+        event_free(trial->patience);
     event_free(trial->deadline);
     free(trial);
 }
@@ -61,8 +67,9 @@ static void finish(struct trial *trial, struct test_summary *summary)
 static void on_test_event(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
     struct trial *trial = CONTAINER_OF(watcher, struct trial, watcher);
-    if (event == TEST_EVENT_STATE && *wire_text(data, "queued_on"))
-        trial->queued = true;
+    if (event == TEST_EVENT_STATE)
+        trial->waiting = *wire_text(data, "queued_on") != '\0';
+    trial->queued |= trial->waiting;
     if (event == TEST_EVENT_DONE) {
         struct test_summary summary;
         summary_from_test(&summary, data);
@@ -136,6 +143,30 @@ struct trial *trial_start(struct trial_services *services, const char *host,
     return trial;
 }
 
+static void on_patience_ended(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct trial *trial = arg;
+    if (!trial->waiting)
+        return;
+    struct fault fault = {.side = FAULT_SIDE_PATH};
+    struct test_summary summary;
+    fault_set(&fault, FAULT_QUEUE_TIMEOUT, "other tests held the ports");
+    summary_from_fault(&summary, &fault);
+    test_unwatch(&trial->watcher);
+    test_cancel(trial->test);
+    trial->test = NULL;
+    finish(trial, &summary);
+}
+
+void trial_limit_wait(struct trial *trial, double span_s)
+{
+    struct timeval span = clock_timeval(clock_ns(span_s));
+    trial->patience = evtimer_new(event_get_base(trial->deadline), on_patience_ended, trial);
+    if (trial->patience)
+        evtimer_add(trial->patience, &span);
+}
+
 void trial_cancel(struct trial *trial)
 {
     if (!trial)
@@ -180,7 +211,37 @@ static void run_errand(struct peer_request *caller, json_t *body, void *arg)
     test_watch(test, &errand->watcher);
 }
 
+/* Sharing results. */
+
+static void ignore_reply(json_t *reply, const struct fault *fault, void *arg)
+{
+    (void)reply, (void)fault, (void)arg;
+}
+
+void trial_share(struct trial_services *services, const char *peer, const char *self, json_t *terms,
+                 const struct test_summary *summary)
+{
+    json_t *body = json_pack("{s:s, s:o, s:o}", "host", self, "terms", terms, "summary",
+                             summary_to_json(summary));
+    if (body)
+        peers_call(services->peers, peer, SHARE_METHOD, body, SHARE_NS, ignore_reply, NULL);
+    json_decref(body);
+}
+
+static void take_shared(struct peer_request *caller, json_t *body, void *arg)
+{
+    struct trial_services *services = arg;
+    struct test_summary summary;
+    struct trial_listener *listener;
+    summary_from_json(&summary, json_object_get(body, "summary"));
+    LIST_FOREACH (listener, &services->listeners, link)
+        listener->notify(listener, wire_text(body, "host"), json_object_get(body, "terms"),
+                         &summary);
+    peer_request_reply(caller, json_object());
+}
+
 void trial_serve(struct trial_services *services)
 {
     peers_serve(services->peers, METHOD, run_errand, services);
+    peers_serve(services->peers, SHARE_METHOD, take_shared, services);
 }

@@ -1,5 +1,6 @@
 """rdmabench check, as a scheduler runs it."""
 
+import os
 import re
 import subprocess
 import time
@@ -15,7 +16,8 @@ PERFDATA = r"( \w+=[\d.]+(us)?;;;0(;\d+)?)+"
 
 def run(daemon: Daemon, *options: str, token: str = TOKEN) -> subprocess.CompletedProcess[str]:
     return subprocess.run([CLIENT, "check", *options], text=True, capture_output=True, timeout=60,
-                          env={"RDMABENCH_HOST": daemon.address, "RDMABENCH_TOKEN": token})
+                          env={"RDMABENCH_HOST": daemon.address, "RDMABENCH_TOKEN": token,
+                               "RDMABENCH_CONFIG": os.devnull})
 
 
 def check(daemon: Daemon, status: str, *options: str, token: str = TOKEN,
