@@ -71,6 +71,7 @@ bool arena_open(struct arena *arena, const struct plan *plan, const struct link 
         .numa_node = link->local.numa_node,
         .nic_pci = link->local.pci,
         .pinned_limit = plan->pinned_limit,
+        .reservation = plan->reservation,
     };
     arena->memory = memory_new(&request, fault);
     if (!arena->memory)

@@ -8,6 +8,7 @@
 
 #include "base/cgroup.h"
 #include "engine/flow.h"
+#include "engine/footprint.h"
 #include "engine/joiner.h"
 #include "engine/worker.h"
 #include "rdma/release.h"
@@ -47,6 +48,9 @@ static bool build(struct engine *engine, struct fault *fault)
     engine->report_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (engine->report_fd < 0)
         return fault_call(fault, "eventfd", errno);
+    engine->plan.reservation = reservation_new("", footprint_of(plan), fault);
+    if (!plan->reservation)
+        return false;
     engine->channels = calloc(plan->threads, sizeof(struct ibv_comp_channel *));
     engine->workers = calloc(plan->threads, sizeof(struct worker *));
     if (!engine->channels || !engine->workers)
@@ -57,6 +61,7 @@ static bool build(struct engine *engine, struct fault *fault)
         if (plan->ends[end] &&
             !flow_open(&engine->flows[end], &engine->context, end, engine->channels, fault))
             return false;
+    reservation_touch_all(plan->reservation);
     return joiner_listen(&engine->joiner, &engine->context, fault);
 }
 
@@ -96,6 +101,7 @@ void engine_free(struct engine *engine)
         close(engine->report_fd);
     free(engine->channels);
     free(engine->workers);
+    reservation_free(engine->plan.reservation);
     free(engine);
 }
 
@@ -188,7 +194,8 @@ static bool await_workers(struct engine *engine, bool for_ever, struct fault *fa
             eventfd_read(engine->report_fd, &reports);
             break;
         case WAIT_TIMEOUT:
-            if (!link_check(engine->context.link, fault))
+            if (!link_check(engine->context.link, fault) ||
+                !reservation_check(engine->plan.reservation, 0, fault))
                 return false;
             check_ns = clock_now_ns() + HEALTH_CHECK_NS;
             break;

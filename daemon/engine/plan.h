@@ -55,6 +55,7 @@ struct plan {
     struct memory_spec memory;
     int64_t pinned_limit;
     struct placement placement;
+    struct reservation *reservation; /* the engine's, and set only in its own copy */
 };
 
 /* One measurement at one size. */
