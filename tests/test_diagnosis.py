@@ -39,8 +39,8 @@ def alone(daemon, peer, **fields):
 def test_the_manual_has_every_code():
     schema = json.loads((ROOT / "schemas/test.schema.json").read_text())
     errors = schema["$defs"]["error"]["properties"]["code"]["enum"]
-    sources = "".join(path.read_text() for path in (ROOT / "daemon/control").glob("*.c"))
-    warned = re.findall(r'document_warn\([^,()]+,\s*"(\w+)"', sources)
+    source = (ROOT / "daemon/result/warnings.c").read_text()
+    warned = re.findall(r'\[WARNING_\w+\] = "(\w+)"', source)
     headings = re.findall(r"^### `(\w+)`$", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
     assert sorted(headings) == sorted({*errors, *warned})
 
@@ -260,7 +260,8 @@ def test_a_lossy_link_completes_and_says_so(sim, transport):
     test = run_to_ending(first, second, transport=transport, verb="send", size_bytes=4096,
                          direction="forward", iterations=500)
     flow = test["results"][0]["forward"]
-    assert test["verdict"] == "pass"
+    assert (test["state"], test["verdict"]) == (
+        "completed", "pass" if transport == "rc" else "fail")
     if transport == "rc":
         assert (flow["lost"], flow["received"]) == (None, 500)
         assert ("retransmissions", "local") in warnings(test)

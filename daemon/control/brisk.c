@@ -4,16 +4,15 @@
 
 #include "base/text.h"
 #include "control/chain.h"
+#include "control/load.h"
 #include "control/probing.h"
 #include "control/wire.h"
 
 bool brisk_suits(const struct conductor *conductor)
 {
     const struct request *request = &conductor->request;
-    return request->kind == KIND_PING && request->transport == TRANSPORT_UD &&
-           request->direction == DIRECTION_FORWARD && request->iterations > 0 &&
-           request->warmup_s <= 0 && request->interval_s <= 0 && request->size_bytes.count == 1 &&
-           !conductor->gated;
+    return load_of_light_ping(request) > 0 && request->transport == TRANSPORT_UD &&
+           request->direction == DIRECTION_FORWARD && request->interval_s <= 0 && !conductor->gated;
 }
 
 /* A chain spans stages, so its fault says which it came from. An older peer's does not. */

@@ -13,9 +13,6 @@
 #include "result/document.h"
 #include "result/warnings.h"
 
-/* More than any packet's headers and its acknowledgement. */
-#define PACKET_OVERHEAD_BYTES 200
-
 static bool ask(struct conductor *conductor, const char *op, struct relay_call *call)
 {
     call->op = op;
@@ -150,21 +147,12 @@ static bool connect_sides(struct conductor *conductor)
 }
 
 /* A brisk ping learns what the peer's probe found only as it connects. */
-static bool set_up(struct conductor *conductor)
+static bool set_up(struct conductor *conductor, struct route_search *search)
 {
-    struct route_search search;
-    if (!route_find(conductor, &search))
+    if (!route_find(conductor, search))
         return false;
     return connect_sides(conductor) ||
-           (conductor->brisk && route_pass_over(conductor, &search) && connect_sides(conductor));
-}
-
-static void count_offered(struct conductor *conductor, const json_t *const reports[2], int64_t size)
-{
-    int64_t packets = size / conductor->request.mtu + 2;
-    double bytes =
-        (double)figures_posted(reports) * (double)(size + packets * PACKET_OVERHEAD_BYTES);
-    conductor->offered_bytes += plan_streams(&conductor->outline) ? bytes : 2 * bytes;
+           (conductor->brisk && route_pass_over(conductor, search) && connect_sides(conductor));
 }
 
 static bool step_together(struct conductor *conductor, const struct run *run,
@@ -182,11 +170,8 @@ static bool step_together(struct conductor *conductor, const struct run *run,
 /* Leaves the two reports in `call`. */
 static bool perform_run(struct conductor *conductor, const struct run *run, struct relay_call *call)
 {
-    if (!(conductor->brisk ? brisk_run(conductor, run_to_json(*run), call)
-                           : step_together(conductor, run, call)))
-        return false;
-    count_offered(conductor, (const json_t *const *)call->results, run->size);
-    return true;
+    return conductor->brisk ? brisk_run(conductor, run_to_json(*run), call)
+                            : step_together(conductor, run, call);
 }
 
 static void add_result(struct conductor *conductor, const json_t *const reports[2],
@@ -246,6 +231,7 @@ static void measure(struct conductor *conductor)
 {
     const struct request_list *sizes = &conductor->request.size_bytes;
     conductor->stage = "run";
+    free(conductor->measurement.runs);
     conductor->measurement.runs = calloc(sizes->count, sizeof(struct run_figures));
     if (!conductor->measurement.runs) {
         fault_call(&conductor->fault, "calloc", ENOMEM);
@@ -259,6 +245,22 @@ static void measure(struct conductor *conductor)
     }
 }
 
+/* In a loopback, each side finds the other on its port. */
+static void take_sharing(struct conductor *conductor, enum role role, const json_t *halted)
+{
+    json_t *side = document_side(conductor->document, role);
+    const json_t *others = json_object_get(halted, "other_tests");
+    double foreign = wire_number_or_nan(halted, "foreign_bits_per_s");
+    json_object_set_new(side, "foreign_bits_per_s", wire_real(foreign));
+    json_object_set_new(
+        side, "other_tests",
+        others ? json_integer(number_max(json_integer_value(others), route_is_loopback(conductor)) -
+                              route_is_loopback(conductor))
+               : json_null());
+    conductor->measurement.foreign_bits_per_s[role] = fmax(foreign, 0);
+    warnings_on_traffic(conductor->document, role, foreign);
+}
+
 static void take_readings(struct conductor *conductor, const struct relay_call *halted)
 {
     const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
@@ -267,8 +269,6 @@ static void take_readings(struct conductor *conductor, const struct relay_call *
         add_result(conductor, reports,
                    conductor->fault.code == FAULT_TIMEOUT ? FIGURES_OUT_OF_TIME
                                                           : FIGURES_CUT_SHORT);
-    /* A loopback port carries everything twice; a shared or a failed one, an unknown load. */
-    bool accountable = conductor->fault.code == FAULT_NONE && !*conductor->group;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         const json_t *result = halted->results[role];
         json_t *side = document_side(conductor->document, role);
@@ -276,9 +276,7 @@ static void take_readings(struct conductor *conductor, const struct relay_call *
         json_object_set(side, "counters", json_object_get(result, "counters"));
         warnings_on_pause(conductor->document, role, result);
         warnings_on_counters(conductor->document, role, result);
-        if (accountable)
-            warnings_on_traffic(conductor->document, role, result,
-                                conductor->offered_bytes * (route_is_loopback(conductor) ? 2 : 1));
+        take_sharing(conductor, role, result);
     }
 }
 
@@ -315,17 +313,97 @@ static void judge(struct conductor *conductor)
     checks_apply(conductor->document, measurement);
 }
 
-static void wind_up(struct conductor *conductor)
+static bool clean_up(struct conductor *conductor, const char *op, json_t *args,
+                     struct relay_call *call)
 {
     struct fault ignored = {0};
+    *call = (struct relay_call){.op = op, .args = {args, json_incref(args)}, .cleans_up = true};
+    relay_ask(conductor->relay, call, &ignored);
+    return ignored.code != FAULT_TIMEOUT;
+}
+
+static bool may_be_sending(const struct conductor *conductor)
+{
+    json_t *const *attached = conductor->attached.results;
+    return attached[ROLE_LOCAL] && attached[ROLE_REMOTE] &&
+           (conductor->brisk || strcmp(conductor->stage, "probe") == 0 ||
+            strcmp(conductor->stage, "run") == 0);
+}
+
+/* After an early end, a side that destroyed its queue pairs would make the other send again, so
+ * both read their counters first. A device that hangs is not waited for twice. */
+static void halt_sides(struct conductor *conductor)
+{
+    bool early = conductor->fault.code != FAULT_NONE;
+    json_t *args = json_pack("{s:b}", "check", early);
+    struct relay_call call = {0};
+    if (!early || !may_be_sending(conductor))
+        clean_up(conductor, "halt", args, &conductor->halted);
+    else if (clean_up(conductor, "cease", args, &conductor->halted))
+        clean_up(conductor, "halt", json_pack("{s:b}", "ceased", true), &call);
+    relay_call_clear(&call);
+}
+
+/* A link that went down fails a test even if no traffic suffered, and is more than a stand-down. */
+static void take_port_faults(struct conductor *conductor)
+{
+    struct fault *fault = &conductor->fault;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const json_t *faults = json_object_get(conductor->halted.results[role], "faults");
+        struct fault of_port = wire_fault_of(json_array_get(faults, 0), (enum fault_side)role);
+        if ((fault->code == FAULT_NONE || fault->code == FAULT_PORT_IN_USE) &&
+            fault_blames_rdma(of_port.code))
+            *fault = of_port;
+    }
+}
+
+static bool has_any_fault(const struct relay_call *halted)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        size_t i;
+        const json_t *fault;
+        json_array_foreach (json_object_get(halted->results[role], "faults"), i, fault)
+            if (!json_is_null(fault))
+                return true;
+    }
+    return !halted->results[ROLE_LOCAL] || !halted->results[ROLE_REMOTE];
+}
+
+/* A test that may wait drops what it has measured, and starts over once its ports are idle. One
+ * that began together with others cannot. */
+static bool start_over(struct conductor *conductor, struct route_search *search)
+{
+    if (conductor->fault.code != FAULT_PORT_IN_USE ||
+        conductor->request.if_in_use != IF_IN_USE_WAIT || *conductor->group)
+        return false;
+    halt_sides(conductor);
+    if (has_any_fault(&conductor->halted))
+        return false;
+    conductor->stood_down = true;
+    conductor->stood_down_side = conductor->fault.side;
+    conductor->stood_down_bits_per_s =
+        wire_number(conductor->halted.results[conductor->fault.side == FAULT_SIDE_REMOTE],
+                    "foreign_bits_per_s");
+    relay_call_clear(&conductor->halted);
+    conductor->halted.op = NULL;
+    conductor->fault = (struct fault){0};
+    conductor->size = 0;
+    conductor->span = (struct figures_span){0};
+    conductor->measurement.run_count = 0;
+    json_array_clear(json_object_get(conductor->document, "results"));
+    json_object_set_new(conductor->document, "started_at", json_null());
+    warnings_drop_runs(conductor->document);
+    relay_resume(conductor->relay);
+    return route_await_again(conductor, search) && connect_sides(conductor);
+}
+
+static void wind_up(struct conductor *conductor)
+{
     const char *stage = conductor->stage;
     conductor->winding_up = true;
-    if (!conductor->halted.op) {
-        json_t *args = json_pack("{s:b}", "check", conductor->fault.code != FAULT_NONE);
-        conductor->halted =
-            (struct relay_call){.op = "halt", .args = {args, json_incref(args)}, .cleans_up = true};
-        relay_ask(conductor->relay, &conductor->halted, &ignored);
-    }
+    if (!conductor->halted.op)
+        halt_sides(conductor);
+    take_port_faults(conductor);
     take_readings(conductor, &conductor->halted);
     diagnosis_explain(conductor, &conductor->halted);
 
@@ -357,8 +435,12 @@ static void close_peer(struct conductor *conductor)
 
 void conductor_run(struct conductor *conductor)
 {
-    if (open_sides(conductor) && set_up(conductor))
-        measure(conductor);
+    struct route_search search;
+    if (open_sides(conductor) && set_up(conductor, &search)) {
+        do
+            measure(conductor);
+        while (start_over(conductor, &search));
+    }
     wind_up(conductor);
     close_peer(conductor);
     free(conductor->measurement.runs);

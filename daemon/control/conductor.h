@@ -27,11 +27,12 @@ struct conductor {
     bool winding_up;          /* calls go on although the test was stopped */
     bool brisk;               /* see brisk.h */
     struct path path;
-    bool port_shared[2];
+    bool stood_down; /* and waits to start again; these two say why */
+    enum fault_side stood_down_side;
+    double stood_down_bits_per_s;
     struct tuning tuning;
     struct plan outline;
-    int64_t size;         /* of the run in hand; 0 during a warm-up of its own */
-    double offered_bytes; /* a generous count of what the test has put on the wire */
+    int64_t size; /* of the run in hand; 0 during a warm-up of its own */
 };
 
 void conductor_run(struct conductor *conductor);

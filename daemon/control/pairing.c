@@ -92,6 +92,27 @@ bool pairing_is_sure(const struct pairing *pairing)
            (pairing->reach == REACH_ROUTED && shares_rail(pairing));
 }
 
+static bool leads_to(const struct port *port, const struct port *other)
+{
+    for (size_t i = 0; i < port->address_count; i++)
+        for (size_t j = 0; j < other->address_count; j++)
+            if (is_global(&port->addresses[i]) && is_global(&other->addresses[j]) &&
+                reach_one_way(port, &port->addresses[i].ip, &other->addresses[j].ip) != REACH_NONE)
+                return true;
+    return false;
+}
+
+bool pairing_was_meant(const struct port *down, const struct port *partner)
+{
+    struct pairing pairing = {.ports = {down, partner}};
+    if (down->fabric != partner->fabric || !shares_rail(&pairing))
+        return false;
+    if (down->fabric == FABRIC_INFINIBAND || shares_configured_rail(&pairing))
+        return true;
+    /* Two ports without an address are not in use. */
+    return inventory_port_has_ip(down) ? leads_to(partner, down) : inventory_port_has_ip(partner);
+}
+
 static int family_rank(const struct port_address *address)
 {
     if (!is_global(address))

@@ -29,3 +29,7 @@ int pairing_affinity(const struct pairing *pairing);
 bool pairing_is_sure(const struct pairing *pairing);
 
 bool pairing_is_better(const struct pairing *a, const struct pairing *b);
+
+/* Whether `down`, which is not active and may have lost its addresses and routes, is on the network
+ * and the rail of the other host's `partner`. */
+bool pairing_was_meant(const struct port *down, const struct port *partner);

@@ -182,6 +182,38 @@ static bool is_same_end(const struct endpoint *a, const struct endpoint *b, bool
                                               : a->gid_index == b->gid_index;
 }
 
+static bool was_passed_over(const struct search *search, const struct pairing *chosen,
+                            enum role role, const struct port *port)
+{
+    const struct choice *other = &search->choices[!role];
+    if (port->state == IBV_PORT_ACTIVE || port->fabric != chosen->ports[role]->fabric ||
+        !choice_has_port(&search->choices[role], port))
+        return false;
+    int64_t rate = chosen->ports[!role]->link_bits_per_s;
+    for (size_t i = 0; i < other->offer.port_count; i++) {
+        const struct port *partner = &other->offer.ports[i];
+        if (!choice_has_port(other, partner) || !pairing_was_meant(port, partner))
+            continue;
+        /* The faster pair comes first, and only an active port tells its rate. */
+        int64_t faster = partner->state == IBV_PORT_ACTIVE ? partner->link_bits_per_s - rate : 0;
+        if (faster ? faster > 0 : port->rail_index < chosen->ports[role]->rail_index)
+            return true;
+    }
+    return false;
+}
+
+static void note_passed_over(const struct search *search, const struct pairing *chosen,
+                             enum role role, char note[PATH_NOTE_BYTES])
+{
+    const struct offer *offer = &search->choices[role].offer;
+    *note = '\0';
+    for (const struct port *port = offer->ports; port < offer->ports + offer->port_count; port++)
+        if (was_passed_over(search, chosen, role, port))
+            text_append(note, PATH_NOTE_BYTES, "%s%s port %d on %s is in state %s",
+                        *note ? ", " : "", port->device, port->number, offer->host,
+                        inventory_state_name(port->state));
+}
+
 static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX_CANDIDATES])
 {
     const struct pairing *best = &search->active.items[0];
@@ -190,8 +222,10 @@ static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX
     size_t count = 0;
     for (size_t i = 0; i < list.count; i++) {
         struct endpoint *ends = paths[count].ends;
-        for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
             ends[role] = make_endpoint(list.items[i].ports[role], list.items[i].addresses[role]);
+            note_passed_over(search, &list.items[i], role, paths[count].passed_over[role]);
+        }
         bool repeated = false;
         for (size_t j = 0; j < count; j++)
             repeated |= is_same_end(&paths[j].ends[0], &ends[0], search->by_ip) &&

@@ -9,9 +9,12 @@
 #include "request/request.h"
 
 #define PATH_MAX_CANDIDATES 4
+#define PATH_NOTE_BYTES 320
 
 struct path {
     struct endpoint ends[2]; /* by enum role */
+    /* Likewise: the ports that would have come first if they were active, in words, or nothing. */
+    char passed_over[2][PATH_NOTE_BYTES];
 };
 
 /* What this host has, inactive ports included, in the form that path_rank reads. It crosses the

@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "control/load.h"
 #include "control/wire.h"
 #include "result/document.h"
 
@@ -22,11 +23,22 @@ json_t *probing_attach_args(const struct conductor *conductor)
 {
     const struct request *request = &conductor->request;
     const struct endpoint *ends = conductor->path.ends;
-    return json_pack("{s:[o, o], s:I, s:I, s:I, s:I, s:b}", "ends",
-                     path_endpoint_to_json(&ends[ROLE_LOCAL]),
-                     path_endpoint_to_json(&ends[ROLE_REMOTE]), "mtu", request->mtu, "pkey",
-                     request->pkey, "service_level", request->service_level, "traffic_class",
-                     request->traffic_class, "probe", probing_is_possible(conductor));
+    /* Each side may make a ping wait for its turn. A diagnosis does not wait. */
+    int64_t patience_ns = conductor->winding_up ? 0 : clock_ns(request->timeout_s / 3);
+    // clang-format off
+    return json_pack("{s:[o, o], s:I, s:I, s:I, s:I, s:b, s:f, s:f, s:f, s:I, s:b}",
+        "ends", path_endpoint_to_json(&ends[ROLE_LOCAL]), path_endpoint_to_json(&ends[ROLE_REMOTE]),
+        "mtu", request->mtu,
+        "pkey", request->pkey,
+        "service_level", request->service_level,
+        "traffic_class", request->traffic_class,
+        "probe", probing_is_possible(conductor),
+        "ping_bytes", load_of_light_ping(request),
+        "ping_bytes_at_most", load_of_light_ping_at_most(request),
+        "probe_bytes_at_most", load_of_probe_at_most(request),
+        "patience_ns", patience_ns,
+        "yields", load_yields(request));
+    // clang-format on
 }
 
 json_t *probing_join_args(const struct conductor *conductor, enum role role)

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "control/series.h"
 #include "control/tether.h"
+#include "control/traffic_watch.h"
 #include "control/tuning.h"
 #include "control/wire.h"
 #include "result/document.h"
@@ -39,6 +40,7 @@ struct relay {
     struct relay_setup setup;
     struct line lines[2];
     struct event *heartbeat;
+    struct event *trade; /* of the sides' traffic reports */
     struct event *deadline;
     struct event *repeat;
     struct event *wake;
@@ -115,7 +117,7 @@ static void finish_line(struct line *line, const struct fault *fault)
 
 void relay_stop(struct relay *relay, const struct fault *cause)
 {
-    if (relay->stop.code == FAULT_NONE)
+    if (relay->stop.code == FAULT_NONE || relay->stop.code == FAULT_PORT_IN_USE)
         relay->stop = *cause;
     relay->hasty |= cause->code == FAULT_CANCELLED || cause->code == FAULT_TIMEOUT;
     if (cause->code == FAULT_INTERRUPTED && cause->side == FAULT_SIDE_LOCAL) {
@@ -195,6 +197,7 @@ static void on_remote_reply(struct tether *tether, const json_t *reply)
 {
     struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
     relay->lines[ROLE_REMOTE].calls = 0;
+    side_take_traffic_report(relay->setup.local, json_object_get(reply, "traffic"));
     if (reply)
         take_reply(&relay->lines[ROLE_REMOTE], reply);
     else
@@ -218,6 +221,9 @@ static void call_peer(struct relay *relay, json_t *message)
         json_object_set_new(message, "document", relay->unsent_document);
         relay->unsent_document = NULL;
     }
+    json_t *traffic = side_traffic_report(relay->setup.local);
+    if (traffic)
+        json_object_set_new(message, "traffic", traffic);
     tether_send(&relay->tether, message);
     relay->lines[ROLE_REMOTE].calls = relay->tether.call != NULL;
 }
@@ -245,6 +251,24 @@ static void on_repeat(evutil_socket_t fd, short what, void *arg)
             send_line(line);
 }
 
+static void ask_for_news(struct relay *relay)
+{
+    for (struct line *line = relay->lines; line < relay->lines + 2; line++)
+        if (line->seq && !line->calls && !line->closed)
+            send_line(line);
+}
+
+/* A side that is at work answers this often by itself, and is then asked again. */
+static void on_trade(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct relay *relay = arg;
+    if (side_hurries(relay->setup.local))
+        ask_for_news(relay);
+    else
+        evtimer_del(relay->trade);
+}
+
 static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
@@ -258,9 +282,7 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
         fault_set(&fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
         finish_errand(relay, &fault);
     }
-    for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->seq && !line->calls && !line->closed)
-            send_line(line);
+    ask_for_news(relay);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
@@ -284,6 +306,9 @@ static void begin_call(struct relay *relay)
     if (!relay->interrupted)
         relay->call_deadline_ns =
             clock_now_ns() + CLEAN_UP_NS + relay->setup.request->qps * CLEAN_UP_NS_PER_QP;
+    struct timeval period = clock_timeval(WATCH_REPORT_NS);
+    if (side_hurries(relay->setup.local))
+        evtimer_add(relay->trade, &period);
     bool asked = false;
     for (struct line *line = relay->lines; line < relay->lines + 2; line++) {
         if (!call->args[line->role] || line->closed)
@@ -408,6 +433,18 @@ struct fault relay_stop_cause(struct relay *relay)
     return cause;
 }
 
+static void begin_resuming(struct relay *relay)
+{
+    if (relay->stop.code == FAULT_PORT_IN_USE)
+        relay->stop = (struct fault){0};
+    finish_errand(relay, NULL);
+}
+
+void relay_resume(struct relay *relay)
+{
+    run_errand(relay, begin_resuming, NULL, NULL);
+}
+
 struct relay *relay_new(const struct relay_setup *setup)
 {
     struct relay *relay = calloc(1, sizeof *relay);
@@ -429,10 +466,11 @@ struct relay *relay_new(const struct relay_setup *setup)
     }
     sem_init(&relay->done, 0, 0);
     relay->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, relay);
+    relay->trade = event_new(base, -1, EV_PERSIST, on_trade, relay);
     relay->deadline = evtimer_new(base, on_deadline, relay);
     relay->repeat = event_new(base, -1, 0, on_repeat, relay);
     relay->wake = event_new(base, -1, 0, on_wake, relay);
-    if (!relay->heartbeat || !relay->deadline || !relay->repeat || !relay->wake) {
+    if (!relay->heartbeat || !relay->trade || !relay->deadline || !relay->repeat || !relay->wake) {
         relay_free(relay);
         return NULL;
     }
@@ -448,6 +486,7 @@ struct relay *relay_new(const struct relay_setup *setup)
 void relay_retire(struct relay *relay)
 {
     evtimer_del(relay->heartbeat);
+    evtimer_del(relay->trade);
     evtimer_del(relay->deadline);
     tether_drop(&relay->tether);
 }
@@ -456,7 +495,8 @@ void relay_free(struct relay *relay)
 {
     if (!relay)
         return;
-    struct event *events[] = {relay->heartbeat, relay->deadline, relay->repeat, relay->wake};
+    struct event *events[] = {relay->heartbeat, relay->trade, relay->deadline, relay->repeat,
+                              relay->wake};
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
         if (events[i])
             event_free(events[i]);

@@ -67,3 +67,6 @@ int64_t relay_clock_offset(const struct relay *relay);
 
 /* Why the test was stopped or the peer given up, if it was. */
 struct fault relay_stop_cause(struct relay *relay);
+
+/* Lets calls go on after a stop for others' traffic, once both sides have halted. */
+void relay_resume(struct relay *relay);

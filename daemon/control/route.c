@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "control/brisk.h"
+#include "control/load.h"
 #include "control/probing.h"
 #include "control/wire.h"
 #include "result/document.h"
@@ -13,7 +14,6 @@
 
 /* No further candidate is tried after this, so that a failure is explained within 15 s. */
 #define SEARCH_NS (8 * NS_PER_S)
-#define IN_USE_RATIO 0.01
 
 /* Orders the two sides' ports the same way on every host, so that no two tests deadlock. */
 static int compare_ports(const struct conductor *conductor)
@@ -74,7 +74,6 @@ static bool hold_port(struct conductor *conductor, enum role role)
                       "other tests held %s port %d for all of timeout_s (%g s); the first was %s",
                       end->device, end->port, conductor->request.timeout_s, holder);
     }
-    conductor->port_shared[role] = *wire_text(call.results[role], "holder");
     relay_call_clear(&call);
     return held;
 }
@@ -83,7 +82,7 @@ static bool hold_ports(struct conductor *conductor)
 {
     enum role first = compare_ports(conductor) <= 0 ? ROLE_LOCAL : ROLE_REMOTE;
     conductor->stage = "queue";
-    return conductor->request.kind == KIND_PING ||
+    return load_of_light_ping(&conductor->request) > 0 ||
            (hold_port(conductor, first) && hold_port(conductor, !first));
 }
 
@@ -111,8 +110,11 @@ static bool attach(struct conductor *conductor)
     conductor->stage = "probe";
     if (!(conductor->brisk ? brisk_attach(conductor)
                            : conductor_ask_both(conductor, "attach", probing_attach_args(conductor),
-                                                &conductor->attached)))
+                                                &conductor->attached))) {
+        if (conductor->fault.code == FAULT_QUEUE_TIMEOUT)
+            conductor->stage = "queue";
         return false;
+    }
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         ends[role].gid_index = (int)wire_integer(conductor->attached.results[role], "gid_index");
     return true;
@@ -130,8 +132,7 @@ static int find_busy_side(struct conductor *conductor, const struct relay_call *
             warnings_add(conductor->document, WARNING_LOAD_UNKNOWN, role,
                          "%s tells no byte counts or no rate, so other traffic on it goes unseen",
                          end->device);
-        else if (!conductor->port_shared[role] &&
-                 *bits_per_s > IN_USE_RATIO * (double)end->link_bits_per_s)
+        else if (*bits_per_s > 0)
             return role;
     }
     return -1;
@@ -140,13 +141,17 @@ static int find_busy_side(struct conductor *conductor, const struct relay_call *
 static bool await_idle_ports(struct conductor *conductor)
 {
     const struct request *request = &conductor->request;
-    if (request->kind != KIND_BANDWIDTH || request->if_in_use == IF_IN_USE_RUN)
+    if (!load_yields(request))
         return true;
     struct relay_call call = {0};
-    int busy = -1;
-    double bits_per_s = 0;
+    int busy = conductor->stood_down ? (int)conductor->stood_down_side : -1;
+    double bits_per_s = conductor->stood_down_bits_per_s;
+    /* Watching a port that a job used earlier must leave the test the time that it needs. */
+    int64_t patience_ns = clock_ns((request->timeout_s - request_traffic_s(request)) / 3);
     conductor->stage = "queue";
-    while (conductor_ask_both(conductor, "load", json_pack("{s:b}", "again", busy >= 0), &call)) {
+    while (conductor_ask_both(
+        conductor, "load", json_pack("{s:b, s:I}", "again", busy >= 0, "patience_ns", patience_ns),
+        &call)) {
         busy = find_busy_side(conductor, &call, &bits_per_s);
         if (busy < 0 || request->if_in_use == IF_IN_USE_REFUSE)
             break;
@@ -202,9 +207,8 @@ static bool try_path(struct conductor *conductor, struct route_search *search, s
     json_object_set_new(conductor->document, "queued_on", json_null());
     conductor_enter_state(conductor, "connecting");
     int64_t start_ns = clock_now_ns();
-    bool needs_rate =
-        request->kind == KIND_BANDWIDTH || request_outline(request).largest_size > request->mtu;
-    bool passed = conductor->brisk ? brisk_probe(conductor) : probing_run(conductor, needs_rate);
+    bool passed = conductor->brisk ? brisk_probe(conductor)
+                                   : probing_run(conductor, load_probes_rate(request));
     search->probed_ns = clock_now_ns();
     search->spent_ns += search->probed_ns - start_ns;
     return passed;
@@ -253,6 +257,16 @@ bool route_pass_over(struct conductor *conductor, struct route_search *search)
     return true;
 }
 
+bool route_await_again(struct conductor *conductor, struct route_search *search)
+{
+    show_queue(conductor, fault_side_name(conductor->stood_down_side));
+    conductor->request = search->asked;
+    if (!try_path(conductor, search, 0))
+        return false;
+    echo_path(conductor);
+    return true;
+}
+
 bool route_find(struct conductor *conductor, struct route_search *search)
 {
     json_t *const *opened = conductor->opened.results;
@@ -264,6 +278,10 @@ bool route_find(struct conductor *conductor, struct route_search *search)
     if (!search->count)
         return false;
     conductor->path = search->paths[0];
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (*conductor->path.passed_over[role])
+            warnings_add(conductor->document, WARNING_PATH_PASSED_OVER, role,
+                         "%s, so the test took another port", conductor->path.passed_over[role]);
     if (!try_path(conductor, search, 0))
         return route_pass_over(conductor, search);
     echo_path(conductor);

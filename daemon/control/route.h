@@ -19,6 +19,9 @@ bool route_find(struct conductor *conductor, struct route_search *search);
 /* Goes on to the other candidates, if the conductor's fault says that the best one is blocked. */
 bool route_pass_over(struct conductor *conductor, struct route_search *search);
 
+/* After a stand-down: waits for the same ports, which it still holds, and probes them again. */
+bool route_await_again(struct conductor *conductor, struct route_search *search);
+
 /* Opens and probes `conductor->path` again, after a failure. */
 bool route_recheck(struct conductor *conductor);
 

@@ -58,13 +58,16 @@ struct side {
     struct station station;
 };
 
-static json_t *news(const struct side *side, int64_t seen)
+static json_t *news(struct side *side, int64_t seen)
 {
     json_t *reply = json_pack("{s:I, s:I}", "now_ns", clock_now_ns(), "seq", side->seq);
     if (side->ended.code != FAULT_NONE)
         json_object_set_new(reply, "ended", wire_fault_to_json(&side->ended));
     if (side->sampler)
         json_object_set_new(reply, "intervals", sampler_collect(side->sampler, seen));
+    json_t *traffic = side_traffic_report(side);
+    if (traffic)
+        json_object_set_new(reply, "traffic", traffic);
     return reply;
 }
 
@@ -166,6 +169,7 @@ static void destroy(struct side *side)
     json_decref(side->so_far);
     json_decref(side->outcome);
     config_unref(side->station.config);
+    traffic_watch_destroy(&side->station.watch);
     free(side);
 }
 
@@ -233,7 +237,8 @@ static json_t *take_outcome(struct side *side)
     if (chain_find(side->job_message, "open"))
         json_object_update_new(result, json_pack("{s:s, s:s}", "instance", side->host->instance,
                                                  "host", side->station.config->host_name));
-    if (side->first_run_ns && chain_find(side->job_message, "halt"))
+    if (side->first_run_ns &&
+        (chain_find(side->job_message, "halt") || chain_find(side->job_message, "cease")))
         json_object_set_new(result, "pause_ns",
                             json_integer(pulse_pause_ns(&side->pulse, side->first_run_ns)));
     if (side->sampler && side->station.stage != STATION_STARTED)
@@ -275,7 +280,8 @@ static void on_chore_done(struct job *job)
     } else if (chore == CHORE_WATCH) {
         side_end(side, &side->job_fault);
     } else {
-        struct timeval delay = clock_timeval(WATCH_AFTER_NS);
+        bool is_ping = side->station.watch.terms.ping_bytes > 0;
+        struct timeval delay = clock_timeval(is_ping ? WATCH_AFTER_NS : WATCH_READ_NS);
         if (started)
             evtimer_add(side->watch_timer, &delay);
         conclude(side, outcome);
@@ -285,6 +291,8 @@ static void on_chore_done(struct job *job)
 void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg)
 {
     int64_t seq = wire_integer(message, "seq");
+    if (seq == 0 || seq >= side->seq)
+        side_take_traffic_report(side, json_object_get(message, "traffic"));
     if (seq < side->seq || seq == 0) {
         reply(news(side, wire_integer(message, "seen")), arg);
         return;
@@ -293,7 +301,7 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     side->reply = reply;
     side->reply_arg = arg;
     side->seen = wire_integer(message, "seen");
-    struct timeval hold = clock_timeval(HOLD_NS);
+    struct timeval hold = clock_timeval(side_hurries(side) ? WATCH_REPORT_NS : HOLD_NS);
     evtimer_add(side->hold_timer, &hold);
     if (seq == side->seq) {
         if (side->outcome)
@@ -301,6 +309,8 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
         return;
     }
     side->seq = seq;
+    if (side->ended.code == FAULT_PORT_IN_USE && is_op(message, "halt")) /* it may start again */
+        side->ended = (struct fault){0};
     side->awaits_port = false;
     json_decref(side->outcome);
     json_decref(side->unstarted);
@@ -309,6 +319,21 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     side->unstarted = json_pack("{s:s, s:O?}", "op", wire_text(message, "op"), "args",
                                 json_object_get(message, "args"));
     advance(side);
+}
+
+json_t *side_traffic_report(struct side *side)
+{
+    return traffic_watch_report(&side->station.watch);
+}
+
+void side_take_traffic_report(struct side *side, const json_t *report)
+{
+    traffic_watch_take_report(&side->station.watch, report);
+}
+
+bool side_hurries(struct side *side)
+{
+    return traffic_watch_hurries(&side->station.watch);
 }
 
 bool side_is_halted(const struct side *side)
@@ -323,7 +348,7 @@ struct pulse *side_pulse(struct side *side)
 
 void side_end(struct side *side, const struct fault *cause)
 {
-    if (side->ended.code == FAULT_NONE)
+    if (side->ended.code == FAULT_NONE || side->ended.code == FAULT_PORT_IN_USE)
         side->ended = *cause;
     send_owed_reply(side);
 }
@@ -369,6 +394,7 @@ struct side *side_new(struct side_host *host, const struct config *config,
         return NULL;
     }
     side->host = host;
+    traffic_watch_init(&side->station.watch, host->usages);
     side->station.role = role;
     side->station.config = config_ref(config);
     side->station.interrupt = &side->interrupt;

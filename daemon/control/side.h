@@ -5,6 +5,7 @@
  * newer one cuts it short. The reply has its `result` or `fault`, or after a while neither, and the
  * initiator then asks again. A message without `seq` only asks for news. Every reply has `seq`,
  * `now_ns`, new `intervals`, and `ended` once something here has ended the test.
+ * Once a test runs, messages and replies also have `traffic`, the sides' reports for each other.
  *
  * The operations of a chain (chain.h) share one `seq`, and their results merge. */
 #pragma once
@@ -17,6 +18,7 @@
 #include "request/request.h"
 
 struct event_base;
+struct port_usages;
 struct side;
 
 /* What all the sides on a host share; it outlives them. */
@@ -25,6 +27,7 @@ struct side_host {
     struct mailbox *mailbox;
     struct spares *stations;
     struct ports ports;
+    struct port_usages *usages;
     const char *instance;
 };
 
@@ -39,6 +42,11 @@ struct side *side_new(struct side_host *host, const struct config *config,
 /* `message` is lent, and its `args` must never change. `reply` runs once, perhaps before this
  * returns. */
 void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg);
+
+/* What traffic_watch.h has of the same names. */
+json_t *side_traffic_report(struct side *side);
+void side_take_traffic_report(struct side *side, const json_t *report);
+bool side_hurries(struct side *side);
 
 /* Whether it holds nothing of the device, so that side_close would finish at once. */
 bool side_is_halted(const struct side *side);

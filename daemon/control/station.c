@@ -46,12 +46,14 @@ void station_close(struct station *station)
     engine_free(station->engine);
     drop_probe(station);
     meter_discard(&station->meter);
+    traffic_watch_close(&station->watch, false);
     link_close(&station->link);
     if (station->moved)
         placement_leave();
     station->moved = false;
     station->engine = NULL;
     station->unreported = false;
+    station->port_fault = (struct fault){0};
     station->stage = STATION_CLOSED;
 }
 
@@ -60,6 +62,23 @@ static json_t *offer(struct station *station, const json_t *args, struct fault *
     (void)args, (void)fault;
     return json_pack("{s:o}", "offer",
                      (station->streams ? path_offer_with_rates : path_offer)(station->config));
+}
+
+static void start_meter(struct station *station)
+{
+    const struct meter_reading *opening = &station->meter.opening;
+    meter_start(&station->meter, &station->link);
+    traffic_watch_mark(&station->watch, &opening->counters, opening->begun_ns);
+}
+
+static int64_t patience_of(const json_t *args)
+{
+    return number_clamp(wire_integer(args, "patience_ns"), 0, LONGEST_PATIENCE_NS);
+}
+
+static double bytes_of(const json_t *args, const char *key)
+{
+    return fmin(fmax(wire_number(args, key), 0), UINT32_MAX);
 }
 
 static bool open_link(struct station *station, const json_t *args, struct fault *fault)
@@ -76,9 +95,14 @@ static bool open_link(struct station *station, const json_t *args, struct fault 
     link->pkey = (int)wire_integer(args, "pkey");
     link->service_level = (int)wire_integer(args, "service_level");
     link->traffic_class = (int)wire_integer(args, "traffic_class");
-    if (!link_open(link, fault))
+    struct traffic_terms terms = {
+        bytes_of(args, "ping_bytes"), bytes_of(args, "ping_bytes_at_most"),
+        bytes_of(args, "probe_bytes_at_most"), patience_of(args), wire_flag(args, "yields")};
+    if (!link_open(link, fault) ||
+        !traffic_watch_open(&station->watch, link, &terms, station->interrupt, fault) ||
+        !link_forget_flaps(link, fault))
         return false;
-    meter_start(&station->meter, link);
+    start_meter(station);
     return true;
 }
 
@@ -97,12 +121,16 @@ static json_t *attach(struct station *station, const json_t *args, struct fault 
                      "limits", tuning_device_limits(link), "probe", wire_probe_to_json(&address));
 }
 
+/* What the port went through while the test waited for it is no part of the test. */
 static json_t *load(struct station *station, const json_t *args, struct fault *fault)
 {
     bool again = wire_flag(args, "again");
-    if (again)
-        meter_start(&station->meter, &station->link);
-    double bits_per_s = meter_load(&station->link, again, station->interrupt, fault);
+    double bits_per_s =
+        traffic_watch_look(&station->watch, again, patience_of(args), station->interrupt, fault);
+    bool waited = clock_now_ns() - station->meter.started_ns > 3 * WATCH_READ_NS;
+    bool idle = bits_per_s <= 0 && fault->code == FAULT_NONE;
+    if (idle && (again ? link_forget_flaps(&station->link, fault) : waited))
+        start_meter(station);
     return json_pack("{s:o}", "bits_per_s", wire_real(bits_per_s < 0 ? NAN : bits_per_s));
 }
 
@@ -111,6 +139,7 @@ static json_t *join(struct station *station, const json_t *args, struct fault *f
     struct probe_address remote = wire_probe(json_object_get(args, "probe"));
     if (!station->probe)
         return refuse_arguments("join", fault);
+    traffic_watch_begin_probe(&station->watch);
     return empty_if(
         probe_connect(station->probe, &remote, (uint32_t)wire_integer(args, "flow_label"), fault));
 }
@@ -118,10 +147,11 @@ static json_t *join(struct station *station, const json_t *args, struct fault *f
 static json_t *probe(struct station *station, const json_t *args, struct fault *fault)
 {
     struct probe_result result;
-    int64_t patience_ns = number_clamp(wire_integer(args, "patience_ns"), 1, LONGEST_PATIENCE_NS);
+    int64_t patience_ns = number_max(patience_of(args), 1);
     if (!probe_run(station->probe, wire_flag(args, "rate"), patience_ns, station->interrupt,
                    &result, fault))
         return NULL;
+    traffic_watch_note_probe(&station->watch, result.bytes_per_s);
     return json_pack("{s:i, s:I, s:f}", "largest_packet", result.largest_packet, "round_trip_ns",
                      result.round_trip_ns, "bytes_per_s", result.bytes_per_s);
 }
@@ -153,10 +183,23 @@ static json_t *prepare(struct station *station, const json_t *args, struct fault
                      engine_gpu_name(station->engine), "off_node", plan.placement.off_node);
 }
 
+static bool check_port(void *arg, struct fault *fault)
+{
+    struct station *station = arg;
+    if (link_check_events(&station->link, &station->port_fault))
+        return traffic_watch_update(&station->watch, station->engine, fault);
+    *fault = station->port_fault;
+    return false;
+}
+
 static json_t *connect_flows(struct station *station, const json_t *args, struct fault *fault)
 {
     struct engine_address remote;
     drop_probe(station);
+    traffic_watch_end_probe(&station->watch);
+    engine_observe(
+        station->engine,
+        (struct engine_observer){check_port, station, traffic_watch_period_ns(&station->watch)});
     bool connected = wire_address(json_object_get(args, "address"), &remote) &&
                      engine_connect(station->engine, &remote, fault);
     wire_address_free(&remote);
@@ -176,7 +219,10 @@ static json_t *arm(struct station *station, const json_t *args, struct fault *fa
         .warmup_ns = number_clamp(wire_integer(args, "warmup_ns"), 0, longest_ns),
         .duration_ns = number_clamp(wire_integer(args, "duration_ns"), 0, longest_ns),
     };
-    return empty_if(engine_arm(station->engine, &run, fault));
+    if (!engine_arm(station->engine, &run, fault))
+        return NULL;
+    traffic_watch_begin_run(&station->watch, run.size);
+    return json_object();
 }
 
 static json_t *posted(const struct station *station)
@@ -213,28 +259,51 @@ static json_t *settle(struct station *station, const json_t *args, struct fault 
     bool settled = engine_settle(station->engine, expected, fault);
     free(expected);
     station->unreported = !settled;
+    if (settled)
+        traffic_watch_end_run(&station->watch, station->engine);
     return settled ? report_run(station->engine) : NULL;
 }
 
-/* Never fails: what is wrong with this side is part of its result. */
-static json_t *halt(struct station *station, const json_t *args, struct fault *fault)
+static json_t *finish_meter(struct station *station)
+{
+    struct meter *meter = &station->meter;
+    if (!meter->started)
+        return json_object();
+    json_t *result = meter_finish(meter, &station->link, &station->port_fault);
+    json_object_update_new(result, traffic_watch_finish(&station->watch, &meter->closing.counters,
+                                                        meter->closing.begun_ns));
+    return result;
+}
+
+/* Ends the workers and reads the port, but leaves the queue pairs to answer the peer. Never fails:
+ * what is wrong with this side is part of its result. */
+static json_t *cease(struct station *station, const json_t *args, struct fault *fault)
 {
     (void)fault;
-    struct fault of_port = {0};
     struct fault of_workers = {0};
     json_t *run = NULL;
     int64_t cpu_ns = clock_thread_cpu_ns() - station->earlier_cpu_ns;
     if (station->engine) {
         engine_halt(station->engine, &of_workers);
+        traffic_watch_end_run(&station->watch, station->engine);
         run = station->unreported ? report_run(station->engine) : NULL;
         cpu_ns += engine_cpu_ns(station->engine);
     }
-    if (station->link.context && wire_flag(args, "check"))
-        link_check(&station->link, &of_port);
-    json_t *result = meter_finish(&station->meter, &station->link);
-    json_object_update_new(
-        result, json_pack("{s:o?, s:f, s:[o, o]}", "run", run, "cpu_s", clock_seconds(cpu_ns),
-                          "faults", wire_fault_to_json(&of_port), wire_fault_to_json(&of_workers)));
+    if (station->link.context)
+        (wire_flag(args, "check") ? link_check : link_check_events)(&station->link,
+                                                                    &station->port_fault);
+    json_t *result = finish_meter(station);
+    json_object_update_new(result, json_pack("{s:o?, s:f, s:[o, o]}", "run", run, "cpu_s",
+                                             clock_seconds(cpu_ns), "faults",
+                                             wire_fault_to_json(&station->port_fault),
+                                             wire_fault_to_json(&of_workers)));
+    return result;
+}
+
+static json_t *halt(struct station *station, const json_t *args, struct fault *fault)
+{
+    json_t *result = wire_flag(args, "ceased") ? json_object() : cease(station, args, fault);
+    traffic_watch_close(&station->watch, true);
     station_close(station);
     return result;
 }
@@ -260,8 +329,16 @@ static const struct operation {
     {"start", start, FROM(ARMED), STATION_STARTED, "run"},
     {"stop", stop, FROM(STARTED), STATION_STARTED, "run"},
     {"settle", settle, FROM(STARTED), STATION_CONNECTED, "run"},
+    {"cease", cease, FROM_ANY, STATION_FAILED, "run"},
     {"halt", halt, FROM_ANY, STATION_CLOSED, "run"},
 };
+
+/* The initiator may have moved on, and then hears of it only as the side halts. */
+static void keep_port_fault(struct station *station, const struct fault *fault)
+{
+    if (fault->code == FAULT_PORT_DOWN && station->port_fault.code == FAULT_NONE)
+        station->port_fault = *fault;
+}
 
 json_t *station_perform(struct station *station, const char *op, const json_t *args,
                         struct fault *fault)
@@ -282,6 +359,7 @@ json_t *station_perform(struct station *station, const char *op, const json_t *a
     }
     json_decref(result);
     fault_call(fault, op, ENOMEM);
+    keep_port_fault(station, fault);
     text_copy(fault->stage, sizeof fault->stage, operation->fault_stage);
     station->stage = STATION_FAILED;
     return NULL;
@@ -291,4 +369,5 @@ void station_watch(struct station *station, struct fault *fault)
 {
     if (station->stage == STATION_STARTED)
         engine_watch(station->engine, fault);
+    keep_port_fault(station, fault);
 }

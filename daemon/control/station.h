@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "control/meter.h"
+#include "control/traffic_watch.h"
 #include "engine/engine.h"
 #include "rdma/probe.h"
 #include "request/request.h"
@@ -18,10 +19,10 @@ enum station_stage {
     STATION_CONNECTED, /* between runs */
     STATION_ARMED,
     STATION_STARTED,
-    STATION_FAILED,
+    STATION_FAILED, /* or it has ceased */
 };
 
-/* Zero it, and set the first four members, which are lent. */
+/* Zero it, and set the first four members, which are lent. Initialise its `watch`. */
 struct station {
     enum role role;
     const struct config *config;
@@ -36,6 +37,8 @@ struct station {
     int64_t earlier_cpu_ns; /* what that thread had spent before, on other tests */
     struct link link;
     struct meter meter;
+    struct traffic_watch watch;
+    struct fault port_fault; /* what the device has told, which it tells only once */
     struct probe *probe;
     struct engine *engine;
 };

@@ -6,6 +6,7 @@
 #include "control/registry.h"
 #include "control/responder.h"
 #include "control/tether.h"
+#include "host/port_usage.h"
 #include "peer/peers.h"
 
 struct tests *tests_new(struct event_base *base, const struct config *config, struct peers *peers,
@@ -17,7 +18,9 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     tests->host.mailbox = mailbox_new(base);
     tests->host.stations = spares_new(base, tests->host.mailbox, "station");
     tests->conductors = spares_new(base, tests->host.mailbox, "conductor");
-    if (!tests->host.mailbox || !tests->host.stations || !tests->conductors) {
+    tests->host.usages = port_usages_new();
+    if (!tests->host.mailbox || !tests->host.stations || !tests->host.usages ||
+        !tests->conductors) {
         tests_free(tests);
         return NULL;
     }
@@ -62,6 +65,7 @@ void tests_free(struct tests *tests)
     mailbox_free(tests->host.mailbox);
     spares_free(tests->host.stations);
     spares_free(tests->conductors);
+    port_usages_free(tests->host.usages);
     config_unref(tests->config);
     free(tests);
 }

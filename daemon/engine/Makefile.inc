@@ -12,6 +12,7 @@ libdaemon_a_SOURCES += daemon/engine/lane.c daemon/engine/lane.h
 libdaemon_a_SOURCES += daemon/engine/pattern.c daemon/engine/pattern.h
 libdaemon_a_SOURCES += daemon/engine/ping.c
 libdaemon_a_SOURCES += daemon/engine/plan.h
+libdaemon_a_SOURCES += daemon/engine/progress.h
 libdaemon_a_SOURCES += daemon/engine/queues.c daemon/engine/queues.h
 libdaemon_a_SOURCES += daemon/engine/sink.c
 libdaemon_a_SOURCES += daemon/engine/source.c

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/cgroup.h"
+#include "base/number.h"
 #include "engine/flow.h"
 #include "engine/footprint.h"
 #include "engine/joiner.h"
@@ -27,6 +28,8 @@ struct engine {
     int report_fd;
     struct worst_second worst_seconds[2]; /* by enum end */
     int64_t throttled_before_ns;
+    struct engine_observer observer;
+    int64_t observed_ns;
 };
 
 static bool open_device(struct engine *engine, struct fault *fault)
@@ -180,6 +183,40 @@ static enum worker_state survey(const struct engine *engine, struct fault *fault
     return all;
 }
 
+void engine_observe(struct engine *engine, struct engine_observer observer)
+{
+    engine->observer = observer;
+    engine->observed_ns = clock_now_ns();
+}
+
+struct progress engine_progress(const struct engine *engine)
+{
+    struct progress sum = {.polled_ns = clock_now_ns()};
+    for (unsigned i = 0; i < engine->worker_count; i++)
+        worker_add_progress(engine->workers[i], &sum);
+    return sum;
+}
+
+static int64_t next_observation_ns(const struct engine *engine)
+{
+    return engine->observer.check ? engine->observed_ns + engine->observer.period_ns : INT64_MAX;
+}
+
+static bool check_what_is_due(struct engine *engine, int64_t *check_ns, struct fault *fault)
+{
+    int64_t now_ns = clock_now_ns();
+    if (now_ns >= *check_ns) {
+        *check_ns = now_ns + HEALTH_CHECK_NS;
+        if (!link_check(engine->context.link, fault))
+            return false;
+    }
+    if (now_ns < next_observation_ns(engine))
+        return true;
+    bool passed = engine->observer.check(engine->observer.arg, fault);
+    engine->observed_ns = clock_now_ns();
+    return passed;
+}
+
 static bool await_workers(struct engine *engine, bool for_ever, struct fault *fault)
 {
     int64_t check_ns = clock_now_ns() + HEALTH_CHECK_NS;
@@ -188,16 +225,14 @@ static bool await_workers(struct engine *engine, bool for_ever, struct fault *fa
         if (state == WORKER_FAILED || (state == WORKER_IDLE && !for_ever))
             return state == WORKER_IDLE;
         eventfd_t reports;
-        switch (
-            interrupt_wait(engine->context.interrupt, engine->report_fd, POLLIN, check_ns, fault)) {
+        switch (interrupt_wait(engine->context.interrupt, engine->report_fd, POLLIN,
+                               number_min(check_ns, next_observation_ns(engine)), fault)) {
         case WAIT_READY:
             eventfd_read(engine->report_fd, &reports);
             break;
         case WAIT_TIMEOUT:
-            if (!link_check(engine->context.link, fault) ||
-                !reservation_check(engine->plan.reservation, 0, fault))
+            if (!check_what_is_due(engine, &check_ns, fault))
                 return false;
-            check_ns = clock_now_ns() + HEALTH_CHECK_NS;
             break;
         case WAIT_INTERRUPTED:
             return false;

@@ -8,6 +8,7 @@
 #include "engine/delays.h"
 #include "engine/gauge.h"
 #include "engine/lane.h"
+#include "engine/progress.h"
 
 struct engine;
 
@@ -50,6 +51,18 @@ const char *engine_gpu_name(const struct engine *engine);
 
 bool engine_connect(struct engine *engine, const struct engine_address *remote,
                     struct fault *fault);
+
+/* While any of the calls below waits, `check` runs every `period_ns` and can fail it. */
+struct engine_observer {
+    bool (*check)(void *arg, struct fault *fault);
+    void *arg;
+    int64_t period_ns;
+};
+
+void engine_observe(struct engine *engine, struct engine_observer observer);
+
+/* At any time after engine_arm. */
+struct progress engine_progress(const struct engine *engine);
 
 /* Both hosts must be armed before either starts. */
 bool engine_arm(struct engine *engine, const struct run *run, struct fault *fault);

@@ -56,6 +56,14 @@ struct worker {
     bool order_open;
     _Atomic enum worker_state state;
     _Atomic uint64_t posted;
+    struct {
+        _Atomic uint64_t posted;
+        _Atomic uint64_t completed;
+        _Atomic uint64_t confirmed;
+        _Atomic unsigned depth;
+        _Atomic unsigned round;
+        _Atomic int64_t polled_ns;
+    } progress;
     int64_t cpu_ns;
 };
 
@@ -249,13 +257,30 @@ static int64_t sleep_span(const struct worker *worker, int64_t now_ns)
     return number_min(wait_ns, BACKSTOP_NS);
 }
 
+/* The time goes last, so that whoever reads it first finds counts that are no older. */
+static void publish_progress(struct worker *worker, int64_t polled_ns)
+{
+    const struct lane *lane = worker->setup.lanes[END_ACTIVE];
+    if (!lane)
+        return;
+    atomic_store_explicit(&worker->progress.posted, lane->counts.posted, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.completed, lane->counts.completed,
+                          memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.confirmed, lane->progress, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.depth, lane->cadence.depth, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.round, lane->cadence.round, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.polled_ns, polled_ns, memory_order_release);
+}
+
 static void take_turn(struct worker *worker)
 {
     if (!worker->running)
         return;
     int64_t now_ns = clock_now_ns();
     uint64_t busy_before = worker->busy_passes;
+    int64_t began_ns = now_ns;
     bool asleep = !worker->stepping_count || spin(worker, &now_ns);
+    publish_progress(worker, began_ns);
     /* Before the review, whose report may be read at once. */
     if (worker->stepping_count)
         delay_meter_note(&worker->delays, now_ns, asleep ? BACKSTOP_NS : 0);
@@ -330,6 +355,7 @@ static void on_order(struct mail *mail)
         judge_load(worker);
     if (worker->order.kind == ORDER_ARM) {
         worker->fed[END_ACTIVE] = worker->fed[END_PASSIVE] = (struct second_feed){0};
+        publish_progress(worker, clock_now_ns());
         set_running(worker, true);
     }
     if (worker->order.kind == ORDER_START) {
@@ -450,6 +476,18 @@ enum worker_state worker_state(const struct worker *worker)
 uint64_t worker_posted(const struct worker *worker)
 {
     return worker->posted;
+}
+
+void worker_add_progress(const struct worker *worker, struct progress *sum)
+{
+    if (!worker->setup.lanes[END_ACTIVE])
+        return;
+    sum->polled_ns = number_min(sum->polled_ns, worker->progress.polled_ns);
+    sum->posted += worker->progress.posted;
+    sum->completed += worker->progress.completed;
+    sum->confirmed += worker->progress.confirmed;
+    sum->depth = (unsigned)number_max(sum->depth, worker->progress.depth);
+    sum->round = (unsigned)number_max(sum->round, worker->progress.round);
 }
 
 const struct fault *worker_fault(const struct worker *worker)

@@ -5,6 +5,7 @@
 #include "engine/delays.h"
 #include "engine/gauge.h"
 #include "engine/lane.h"
+#include "engine/progress.h"
 #include "engine/worst_second.h"
 
 struct worker;
@@ -48,6 +49,9 @@ enum worker_state worker_state(const struct worker *worker);
 
 /* What its active lane had posted when its last order was done. */
 uint64_t worker_posted(const struct worker *worker);
+
+/* At any time. */
+void worker_add_progress(const struct worker *worker, struct progress *sum);
 
 /* Once it has failed, or was halted. */
 const struct fault *worker_fault(const struct worker *worker);

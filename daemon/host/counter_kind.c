@@ -11,6 +11,7 @@ static const struct {
 } parts[] = {
     {"link_downed", COUNTER_FLAP},
     {"link_down_events", COUNTER_FLAP},
+    {"carrier_down_count", COUNTER_FLAP},
 
     /* Damage that a switch passed on, from some other cable. */
     {"remote_physical_errors", COUNTER_LOSS},

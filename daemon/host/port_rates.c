@@ -9,11 +9,11 @@
 
 /* Soft-RoCE and Soft-iWARP name the interface that they run on. Older kernels also give them its
  * PCI device. */
-static bool is_software(const struct device *device)
+bool port_rates_is_software(const char *sysfs_path, const char *pci)
 {
     char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/parent", device->sysfs_path);
-    return !device->pci[0] || access(path, F_OK) == 0;
+    text_format(path, sizeof path, "%s/parent", sysfs_path);
+    return !pci[0] || access(path, F_OK) == 0;
 }
 
 /* Before Linux 6.6 some drivers say 100 Gb/s for any Ethernet link above 40. */
@@ -52,7 +52,7 @@ void port_rates_read(struct inventory *inventory)
     for (size_t d = 0; d < inventory->device_count; d++) {
         const struct device *device = &inventory->devices[d];
         double pcie_bits_per_s = device->pci[0] ? pci_path_bits_per_s(device->sysfs_path) : 0;
-        bool software = is_software(device);
+        bool software = port_rates_is_software(device->sysfs_path, device->pci);
         for (struct port *port = device->ports; port < device->ports + device->port_count; port++) {
             port->pcie_bits_per_s = pcie_bits_per_s;
             port->usable_bits_per_s =

@@ -6,3 +6,6 @@
 /* Fills in each port's `pcie_bits_per_s` and `usable_bits_per_s`. It blocks and may wake the
  * devices, so a ping does without. */
 void port_rates_read(struct inventory *inventory);
+
+/* Whether the device's link rate says nothing of what it carries. `pci` may be empty. Blocks. */
+bool port_rates_is_software(const char *sysfs_path, const char *pci);

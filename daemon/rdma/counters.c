@@ -15,8 +15,17 @@
 #include "base/text.h"
 #include "rdma/sysfs.h"
 
-/* port_xmit_data and port_rcv_data count words of this size. */
-#define DATA_WORD_BYTES 4
+/* Where drivers count a port's bytes, sent and received. The first that a port has stands. */
+static const struct byte_counters {
+    const char *directory;
+    unsigned unit;
+    const char *names[2][2]; /* for each direction, one or two that add up */
+} byte_counters[] = {
+    {"counters", 4, {{"port_xmit_data"}, {"port_rcv_data"}}},
+    {"hw_counters", 1, {{"tx_bytes"}, {"rx_bytes"}}},
+    {"hw_counters", 1, {{"tx_rdma_ucast_bytes"}, {"rx_rdma_ucast_bytes"}}},
+    {"hw_counters", 1, {{"ip4OutOctets", "ip6OutOctets"}, {"ip4InOctets", "ip6InOctets"}}},
+};
 
 /* The kernel writes as many statistics as the interface has by then, whatever room it was given,
  * and their number grows when queues are added. */
@@ -201,54 +210,109 @@ struct counters counters_delta(const struct counters *before, const struct count
     return delta;
 }
 
-static bool read_pair(const char *path, const char *sent, const char *received, uint64_t bytes[2])
+struct counters counters_read_drivers(struct ibv_device *device, int port)
 {
-    if (sysfs_read_number(path, sent, &bytes[0]) && sysfs_read_number(path, received, &bytes[1]))
-        return true;
-    bytes[0] = bytes[1] = 0;
-    return false;
+    struct counters counters = {0};
+    read_directory(&counters, device, port, "hw_counters");
+    return counters;
 }
 
-static bool read_netdev_traffic(const char *netdev, struct traffic *traffic)
+uint64_t counters_sum_drivers(struct ibv_device *device, int port, const struct counters *names)
 {
     char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/class/net/%s/statistics", sysfs_root(), netdev);
-    return netdev[0] && read_pair(path, "tx_bytes", "rx_bytes", traffic->netdev_bytes);
+    text_format(path, sizeof path, "%s/ports/%d/hw_counters", device->ibdev_path, port);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        uint64_t value;
+        if (sysfs_read_number(path, names->items[i].name, &value))
+            sum += value;
+    }
+    return sum;
 }
 
-bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
+/* Where the values are: in `counters`, or without those under the port's `path`. */
+struct counter_source {
+    const struct counters *counters;
+    const char *path;
+};
+
+static bool value_of(struct counter_source source, const char *directory, const char *name,
+                     uint64_t *value)
+{
+    if (source.counters) {
+        const struct counter *counter = find(source.counters, name);
+        *value = counter ? counter->value : 0;
+        return counter;
+    }
+    char file[128];
+    text_format(file, sizeof file, "%s/%s", directory, name);
+    return sysfs_read_number(source.path, file, value);
+}
+
+static bool read_bytes(struct counter_source source, const struct byte_counters *kind,
+                       uint64_t bytes[2])
+{
+    uint64_t sums[2] = {0};
+    for (int way = 0; way < 2; way++) {
+        for (int part = 0; part < 2 && kind->names[way][part]; part++) {
+            uint64_t value;
+            if (!value_of(source, kind->directory, kind->names[way][part], &value))
+                return false;
+            sums[way] += value * kind->unit;
+        }
+    }
+    memcpy(bytes, sums, sizeof sums);
+    return true;
+}
+
+static void netdev_path(const char *netdev, char path[PATH_MAX])
+{
+    text_format(path, PATH_MAX, "%s/class/net/%s", sysfs_root(), netdev);
+}
+
+static void read_traffic(struct counter_source source, const char *netdev, struct traffic *traffic)
+{
+    static const struct byte_counters of_netdev = {"statistics", 1, {{"tx_bytes"}, {"rx_bytes"}}};
+    *traffic = (struct traffic){0};
+    for (size_t i = 0; i < ARRAY_LENGTH(byte_counters) && !traffic->known[TRAFFIC_OF_PORT]; i++)
+        traffic->known[TRAFFIC_OF_PORT] =
+            read_bytes(source, &byte_counters[i], traffic->bytes[TRAFFIC_OF_PORT]);
+    char path[PATH_MAX];
+    netdev_path(netdev, path);
+    traffic->known[TRAFFIC_OF_NETDEV] =
+        netdev[0] && read_bytes((struct counter_source){.path = path}, &of_netdev,
+                                traffic->bytes[TRAFFIC_OF_NETDEV]);
+}
+
+void counters_traffic(struct ibv_device *device, int port, const char *netdev,
                       struct traffic *traffic)
 {
     char path[PATH_MAX];
-    *traffic = (struct traffic){0};
-    text_format(path, sizeof path, "%s/ports/%d/counters", device->ibdev_path, port);
-    bool has_port = read_pair(path, "port_xmit_data", "port_rcv_data", traffic->port_words);
-    return read_netdev_traffic(netdev, traffic) || has_port;
+    text_format(path, sizeof path, "%s/ports/%d", device->ibdev_path, port);
+    read_traffic((struct counter_source){.path = path}, netdev, traffic);
 }
 
-bool counters_traffic_in(const struct counters *counters, const char *netdev,
+void counters_traffic_in(const struct counters *counters, const char *netdev,
                          struct traffic *traffic)
 {
-    const struct counter *sent = find(counters, "port_xmit_data");
-    const struct counter *received = find(counters, "port_rcv_data");
-    *traffic = sent && received ? (struct traffic){.port_words = {sent->value, received->value}}
-                                : (struct traffic){0};
-    return read_netdev_traffic(netdev, traffic) || (sent && received);
+    read_traffic((struct counter_source){.counters = counters}, netdev, traffic);
 }
 
-static uint64_t growth(uint64_t before, uint64_t after)
+double counters_traffic_between(const struct traffic *before, const struct traffic *after)
 {
-    return after > before ? after - before : 0;
+    double bytes = 0;
+    for (int which = 0; which < TRAFFIC_COUNTERS; which++)
+        for (int way = 0; way < 2 && before->known[which]; way++)
+            if (after->bytes[which][way] > before->bytes[which][way])
+                bytes = fmax(bytes, (double)(after->bytes[which][way] - before->bytes[which][way]));
+    return bytes;
 }
 
-void counters_traffic_between(const struct traffic *before, const struct traffic *after,
-                              double bytes[2])
+bool counters_carrier_downs(const char *netdev, uint64_t *count)
 {
-    for (int way = 0; way < 2; way++) {
-        double port = (double)growth(before->port_words[way], after->port_words[way]);
-        double netdev = (double)growth(before->netdev_bytes[way], after->netdev_bytes[way]);
-        bytes[way] = fmax(port * DATA_WORD_BYTES, netdev);
-    }
+    char path[PATH_MAX];
+    netdev_path(netdev, path);
+    return netdev[0] && sysfs_read_number(path, "carrier_down_count", count);
 }
 
 void counters_port_netdev(struct ibv_device *device, int port, const char *fallback,

@@ -25,23 +25,37 @@ void counters_free(struct counters *counters);
 /* What changed from `before` to `after`, allowing for 32-bit counters that wrap. */
 struct counters counters_delta(const struct counters *before, const struct counters *after);
 
-/* Sent, then received. Some NICs count only RDMA for the port, and only the rest for its netdev. */
-struct traffic {
-    uint64_t port_words[2];
-    uint64_t netdev_bytes[2];
+/* Only the driver's own, which cost less to read. */
+struct counters counters_read_drivers(struct ibv_device *device, int port);
+
+/* Reads those of the driver's that `names` has, and adds them up. */
+uint64_t counters_sum_drivers(struct ibv_device *device, int port, const struct counters *names);
+
+/* NICs count only RDMA for the port, and only the rest for its netdev. */
+enum traffic_counter {
+    TRAFFIC_OF_PORT,
+    TRAFFIC_OF_NETDEV,
+    TRAFFIC_COUNTERS,
 };
 
-/* What has been on the wire so far, cheaply. False when neither the port nor its netdev tells. */
-bool counters_traffic(struct ibv_device *device, int port, const char *netdev,
+struct traffic {
+    bool known[TRAFFIC_COUNTERS];
+    uint64_t bytes[TRAFFIC_COUNTERS][2]; /* sent, then received */
+};
+
+/* What has been on the wire so far, cheaply. */
+void counters_traffic(struct ibv_device *device, int port, const char *netdev,
                       struct traffic *traffic);
 
 /* The same, with the port's part taken from `counters`. */
-bool counters_traffic_in(const struct counters *counters, const char *netdev,
+void counters_traffic_in(const struct counters *counters, const char *netdev,
                          struct traffic *traffic);
 
-/* The bytes sent and received between two readings, by whichever count rose more. */
-void counters_traffic_between(const struct traffic *before, const struct traffic *after,
-                              double bytes[2]);
+/* The bytes between two readings, by whichever counter and direction rose most. */
+double counters_traffic_between(const struct traffic *before, const struct traffic *after);
+
+/* How often the interface has lost its link. */
+bool counters_carrier_downs(const char *netdev, uint64_t *count);
 
 /* The port's own interface, since a VLAN on it has no statistics; else `fallback`, the GID's. */
 void counters_port_netdev(struct ibv_device *device, int port, const char *fallback,

@@ -133,6 +133,12 @@ void link_close(struct link *link)
     link->context = NULL;
 }
 
+bool link_fail_as_down(const struct link *link, struct fault *fault)
+{
+    return fault_set(fault, FAULT_PORT_DOWN, "%s port %d went down", link->local.device,
+                     link->local.port);
+}
+
 static void note_event(const struct link *link, const struct ibv_async_event *event,
                        struct fault *fault)
 {
@@ -143,8 +149,7 @@ static void note_event(const struct link *link, const struct ibv_async_event *ev
         break;
     case IBV_EVENT_PORT_ERR:
         if (event->element.port_num == link->local.port)
-            fault_set(fault, FAULT_PORT_DOWN, "%s port %d went down", link->local.device,
-                      link->local.port);
+            link_fail_as_down(link, fault);
         break;
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
@@ -155,18 +160,44 @@ static void note_event(const struct link *link, const struct ibv_async_event *ev
     }
 }
 
-bool link_check(const struct link *link, struct fault *fault)
+static void read_events(const struct link *link, struct fault *fault)
 {
     struct ibv_async_event event;
-    struct ibv_port_attr port;
-    /* Some drivers announce no removal: they leave the list, and wait for their users to close.
-     * Others first report the port as down. */
-    visit_device(link, NULL, fault);
     while (ibv_get_async_event(link->context, &event) == 0) {
         note_event(link, &event, fault);
         ibv_ack_async_event(&event);
     }
+}
+
+bool link_check(const struct link *link, struct fault *fault)
+{
+    struct ibv_port_attr port;
+    /* Some drivers announce no removal: they leave the list, and wait for their users to close.
+     * Others first report the port as down. */
+    visit_device(link, NULL, fault);
+    read_events(link, fault);
     return fault->code == FAULT_NONE && query_active_port(link, &port, fault);
+}
+
+bool link_check_events(const struct link *link, struct fault *fault)
+{
+    struct fault told = {0};
+    read_events(link, &told);
+    if (told.code == FAULT_NONE)
+        return true;
+    if (visit_device(link, NULL, fault) && fault->code == FAULT_NONE)
+        *fault = told;
+    return false;
+}
+
+bool link_forget_flaps(const struct link *link, struct fault *fault)
+{
+    struct fault told = {0};
+    read_events(link, &told);
+    if (told.code == FAULT_NONE || told.code == FAULT_PORT_DOWN)
+        return told.code == FAULT_NONE || link_check(link, fault);
+    *fault = told;
+    return false;
 }
 
 struct ibv_comp_channel *link_new_channel(const struct link *link, struct fault *fault)

@@ -26,6 +26,15 @@ void link_close(struct link *link);
 /* Fails with device_lost, port_down or completion_error when the device has bad news. */
 bool link_check(const struct link *link, struct fault *fault);
 
+/* The same, but only by the events since it was opened or last checked, which is cheap. */
+bool link_check_events(const struct link *link, struct fault *fault);
+
+/* Drops those events, and fails only if the port is still unusable. */
+bool link_forget_flaps(const struct link *link, struct fault *fault);
+
+/* Sets port_down. Returns false. */
+bool link_fail_as_down(const struct link *link, struct fault *fault);
+
 /* A completion channel whose reads never block. */
 struct ibv_comp_channel *link_new_channel(const struct link *link, struct fault *fault);
 

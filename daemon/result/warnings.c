@@ -9,9 +9,6 @@
 #include "host/counter_kind.h"
 #include "result/document.h"
 
-/* The probe's writes, in both directions. */
-#define PROBE_BYTES 12e6
-#define FOREIGN_RATIO 0.01
 #define THROTTLED_RATIO 0.01
 
 const char *warning_name(enum warning_code code)
@@ -106,17 +103,25 @@ void warnings_on_counters(json_t *document, enum role role, const json_t *halted
                      json_string_value(saturated), document_host(document, role));
 }
 
-void warnings_on_traffic(json_t *document, enum role role, const json_t *halted, double own_bytes)
+void warnings_on_traffic(json_t *document, enum role role, double foreign_bits_per_s)
 {
-    double link_bytes = wire_number(document_side(document, role), "link_bits_per_s") / 8 *
-                        wire_number(halted, "elapsed_s");
-    double foreign = wire_number(halted, "wire_bytes") - own_bytes - PROBE_BYTES;
-    char amount[UNITS_TEXT_BYTES];
-    if (foreign > FOREIGN_RATIO * link_bytes && foreign > FOREIGN_RATIO * own_bytes)
+    char rate[UNITS_TEXT_BYTES];
+    if (foreign_bits_per_s > 0)
         warnings_add(document, WARNING_FOREIGN_TRAFFIC, (enum fault_side)role,
-                     "the port on %s carried at least %s more than this test posted: other "
-                     "traffic, or retransmissions",
-                     document_host(document, role), units_format(foreign, UNIT_BYTES, amount));
+                     "the port on %s carried at least %s of other traffic during the test",
+                     document_host(document, role),
+                     units_format(foreign_bits_per_s, UNIT_BITS_PER_S, rate));
+}
+
+void warnings_drop_runs(json_t *document)
+{
+    json_t *warnings = json_object_get(document, "warnings");
+    for (size_t i = json_array_size(warnings); i-- > 0;) {
+        const char *code = wire_text(json_array_get(warnings, i), "code");
+        if (strcmp(code, warning_name(WARNING_CPU_BOUND)) == 0 ||
+            strcmp(code, warning_name(WARNING_CPU_THROTTLED)) == 0)
+            json_array_remove(warnings, i);
+    }
 }
 
 void warnings_on_run(json_t *document, const struct run_figures *run)

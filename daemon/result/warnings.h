@@ -36,9 +36,12 @@ void warnings_on_method(json_t *document, const struct plan *outline);
 void warnings_on_placement(json_t *document, enum role role, const json_t *prepared);
 void warnings_on_pause(json_t *document, enum role role, const json_t *halted);
 void warnings_on_counters(json_t *document, enum role role, const json_t *halted);
-void warnings_on_traffic(json_t *document, enum role role, const json_t *halted, double own_bytes);
 
+void warnings_on_traffic(json_t *document, enum role role, double foreign_bits_per_s);
 void warnings_on_run(json_t *document, const struct run_figures *run);
+
+/* Takes back what warnings_on_run has added. */
+void warnings_drop_runs(json_t *document);
 
 /* For each direction its worst size, and the worse direction first. */
 void warnings_on_loss(json_t *document, const struct measurement *measurement);

@@ -119,7 +119,13 @@ static uint64_t apply_loss(struct qp *qp, const struct wqe *wqe, const struct wi
     }
     counters_add(qp->port, PACKET_SEQ_ERR, lost);
     counters_add(wqe->route.to, OUT_OF_SEQUENCE, lost);
-    return lost * PACKETS_RESENT_PER_LOSS * MIN(requester->chunk, mtu);
+    uint32_t resent = (uint32_t)lost * PACKETS_RESENT_PER_LOSS * MIN(requester->chunk, mtu);
+    bool fetches = opcode_fetches(wqe->opcode);
+    if (resent) {
+        counters_sent(fetches ? wqe->route.to : qp->port, resent, mtu);
+        counters_received(fetches ? qp->port : wqe->route.to, resent, mtu);
+    }
+    return resent;
 }
 
 /* Settles the next chunk's size, fate and time. False when the queue pair has to wait. */

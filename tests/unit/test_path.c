@@ -347,6 +347,26 @@ static void either_end_can_require_a_global_route_header(void **state)
     }
 }
 
+static void a_port_that_is_down_is_named_only_where_it_would_have_served(void **state)
+{
+    (void)state;
+    made_up_roce(local, "storage", "10.9.0.1/24")->state = IBV_PORT_DOWN;
+    made_up_roce(local, "spare", "")->state = IBV_PORT_DOWN;
+    made_up_roce(local, "a2", "10.2.0.1/24")->state = IBV_PORT_DOWN;
+    made_up_roce(local, "a3", "10.3.0.1/24");
+    made_up_roce(local, "a4", "10.4.0.1/24")->state = IBV_PORT_DOWN;
+    made_up_roce(remote, "backup", "10.8.0.2/24");
+    made_up_roce(remote, "spare", "")->state = IBV_PORT_DOWN;
+    made_up_roce(remote, "b2", "10.2.0.2/24");
+    made_up_roce(remote, "b3", "10.3.0.2/24");
+    made_up_roce(remote, "b4", "10.4.0.2/24");
+    assert_paths("a3/3-b3/3");
+    const char *note = paths[0].passed_over[ROLE_LOCAL];
+    assert_ptr_equal(strstr(note, "a2 port 1 on "), note);
+    assert_null(strchr(note, ','));
+    assert_string_equal(paths[0].passed_over[ROLE_REMOTE], "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -363,6 +383,7 @@ int main(void)
         TEST(the_fast_fabric_beats_a_management_nic_with_roce),
         TEST(loopback_pairs_a_port_with_itself),
         TEST(tcp_and_the_connection_manager_need_ip_addresses),
+        TEST(a_port_that_is_down_is_named_only_where_it_would_have_served),
         TEST(what_is_missing_is_named),
         TEST(an_endpoint_survives_json),
         TEST(a_malformed_offer_is_refused),

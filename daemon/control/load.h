@@ -1,0 +1,37 @@
+/* How much a test puts on the wire, and what follows for how it shares a port. */
+#pragma once
+
+#include "engine/engine.h"
+#include "request/request.h"
+
+/* A `request` here has been fitted to its path. */
+
+/* Whether its probe must find the link's rate, which takes megabytes. */
+bool load_probes_rate(const struct request *request);
+
+/* What any other probe can send each way; 0 for that one. */
+double load_of_probe_at_most(const struct request *request);
+
+/* What a ping that is light enough to skip the queue sends each way, its probe included. 0 for
+ * every other test. */
+double load_of_light_ping(const struct request *request);
+
+/* The same, if every packet is sent as often as it can be. */
+double load_of_light_ping_at_most(const struct request *request);
+
+/* Whether it refuses or leaves a port that carries others' traffic. */
+bool load_yields(const struct request *request);
+
+/* Bounds on the bytes that one host's active end has caused in a run: sent, then received. */
+struct load {
+    double most[2];   /* by the time of the progress */
+    double least[2];  /* by now */
+    double posted[2]; /* once all that was posted has gone */
+    double resend[2]; /* what one lost packet can add */
+};
+
+struct load load_of_run(const struct plan *plan, const struct link *link, uint32_t size,
+                        const struct progress *progress);
+
+/* Whether only the device's counters tell how much was sent again. */
+bool load_has_resends(const struct plan *plan, const struct link *link);

@@ -1,0 +1,533 @@
+#include "control/traffic_watch.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/number.h"
+#include "base/wire_values.h"
+#include "host/counter_kind.h"
+#include "host/port_rates.h"
+
+/* A test that stays whatever it sees only needs the total. */
+#define SLOW_READ_NS (50 * NS_PER_MS)
+/* An idle port shows in a glance; one with any real traffic gets a longer look. */
+#define LONG_LOOK_NS (400 * NS_PER_MS)
+#define RATE_LOOK_NS (100 * NS_PER_MS)
+#define IDLE_BYTES 2048
+/* In the moment that a ping takes, a few stray packets would look like a rate. */
+#define STRAY_BYTES 16384
+/* What a loss makes a queue pair send again has gone by then. */
+#define RESEND_NS NS_PER_S
+/* A software device's packets may wait in the kernel's queues after their test has ended. */
+#define LINGER_NS NS_PER_S
+/* When a counter of losses wraps or is reset, it may have hidden this many. */
+#define UNCOUNTED_RESENDS 1e6
+/* For traffic that nothing bounds. No port is faster. */
+#define FASTEST_BYTES_PER_S 4e11
+
+static const double nothing[2] = {0, 0};
+
+void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages)
+{
+    *watch = (struct traffic_watch){.usages = usages};
+    pthread_mutex_init(&watch->lock, NULL);
+}
+
+void traffic_watch_destroy(struct traffic_watch *watch)
+{
+    pthread_mutex_destroy(&watch->lock);
+}
+
+static bool is_light(const struct traffic_watch *watch)
+{
+    return watch->terms.ping_bytes > 0;
+}
+
+static void bound(struct traffic_watch *watch, struct own_source *source, const double most[2],
+                  int64_t known_ns, const double least[2])
+{
+    pthread_mutex_lock(&watch->usage->lock);
+    foreign_bound_source(&watch->usage->foreign, source, most, known_ns, least, clock_now_ns());
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+/* Allows for anything that the source may have done since `since_ns`, and for nothing after now. */
+static void write_off(struct traffic_watch *watch, struct own_source *source, int64_t since_ns)
+{
+    double bytes = FASTEST_BYTES_PER_S * clock_seconds(clock_now_ns() - since_ns);
+    double most[] = {source->most[0] + bytes, source->most[1] + bytes};
+    bound(watch, source, most, OWN_FOR_GOOD, most);
+}
+
+/* ---- Reading the port ---- */
+
+static void add_reading(struct traffic_watch *watch, const struct traffic *traffic,
+                        int64_t begun_ns)
+{
+    int64_t ended_ns = clock_now_ns();
+    pthread_mutex_lock(&watch->usage->lock);
+    foreign_add_reading(&watch->usage->foreign, traffic, begun_ns, ended_ns);
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+/* The tests that share a port also share its readings. */
+static void read_traffic(struct traffic_watch *watch)
+{
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&watch->usage->lock);
+    bool due = now_ns - foreign_read_ns(&watch->usage->foreign) >= FOREIGN_CACHE_NS;
+    pthread_mutex_unlock(&watch->usage->lock);
+    if (!due)
+        return;
+    struct traffic traffic;
+    counters_traffic(watch->link->context->device, watch->link->local.port, watch->netdev,
+                     &traffic);
+    add_reading(watch, &traffic, now_ns);
+}
+
+/* Keeps the names of the driver's counters of loss. Some have none that tells of RoCE's. */
+static void find_resend_counters(struct traffic_watch *watch)
+{
+    struct counters *found = &watch->resend_counters;
+    *found = counters_read_drivers(watch->link->context->device, watch->link->local.port);
+    size_t kept = 0;
+    watch->resends = 0;
+    watch->counts_resends = false;
+    for (const struct counter *item = found->items; item < found->items + found->count; item++) {
+        if (counter_kind_of(item->name) != COUNTER_LOSS)
+            continue;
+        watch->counts_resends |= strstr(item->name, "seq_err") != NULL;
+        watch->resends += item->value;
+        found->items[kept++] = *item;
+    }
+    found->count = kept;
+}
+
+/* The losses since the last call. Lowers `known_ns` to the time up to which they are counted. */
+static double count_resends(struct traffic_watch *watch, int64_t *known_ns)
+{
+    struct port_usage *usage = watch->usage;
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&usage->lock);
+    uint64_t resends = usage->resends;
+    int64_t read_ns = usage->resends_ns;
+    pthread_mutex_unlock(&usage->lock);
+    if (now_ns - read_ns >= FOREIGN_CACHE_NS || resends < watch->resends) {
+        resends = counters_sum_drivers(watch->link->context->device, watch->link->local.port,
+                                       &watch->resend_counters);
+        pthread_mutex_lock(&usage->lock);
+        usage->resends = resends;
+        usage->resends_ns = read_ns = now_ns;
+        pthread_mutex_unlock(&usage->lock);
+    }
+    double count =
+        resends >= watch->resends ? (double)(resends - watch->resends) : UNCOUNTED_RESENDS;
+    watch->resends = resends;
+    *known_ns = number_min(*known_ns, read_ns - FOREIGN_CACHE_NS);
+    return count;
+}
+
+/* ---- Opening and closing ---- */
+
+static bool await_turn(struct port_usage *usage, const struct traffic_terms *terms,
+                       const struct interrupt *interrupt, struct fault *fault)
+{
+    int64_t deadline_ns = clock_now_ns() + terms->patience_ns;
+    for (;;) {
+        pthread_mutex_lock(&usage->lock);
+        int64_t now_ns = clock_now_ns();
+        bool admitted = port_usage_admit_ping(usage, terms->ping_bytes, now_ns);
+        pthread_mutex_unlock(&usage->lock);
+        if (admitted)
+            return true;
+        if (now_ns >= deadline_ns)
+            return fault_set(fault, FAULT_QUEUE_TIMEOUT,
+                             "a test is measuring %s port %d, and for %.1f s other pings used up "
+                             "what pings may send beside it",
+                             usage->device, usage->port, clock_seconds(terms->patience_ns));
+        if (interrupt_wait(interrupt, -1, 0, now_ns + WATCH_REPORT_NS, fault) == WAIT_INTERRUPTED)
+            return false;
+    }
+}
+
+bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
+                        const struct traffic_terms *terms, const struct interrupt *interrupt,
+                        struct fault *fault)
+{
+    struct port_usage *usage = port_usages_get(watch->usages, link->local.device, link->local.port);
+    if (!usage)
+        return fault_call(fault, "calloc", ENOMEM);
+    watch->software = port_rates_is_software(link->context->device->ibdev_path, link->local.pci);
+    if (terms->ping_bytes > 0 && terms->patience_ns > 0 &&
+        !await_turn(usage, terms, interrupt, fault))
+        return false;
+    watch->usage = usage;
+    watch->link = link;
+    watch->terms = *terms;
+    watch->account = (struct traffic_account){0};
+    counters_port_netdev(link->context->device, link->local.port, link->local.netdev,
+                         watch->netdev);
+    if (!is_light(watch))
+        find_resend_counters(watch);
+    pthread_mutex_lock(&usage->lock);
+    port_usage_note_link(usage, (double)link->local.link_bits_per_s, watch->software);
+    foreign_add_source(&usage->foreign, &watch->near);
+    foreign_add_source(&usage->foreign, &watch->far);
+    usage->arrivals++;
+    usage->users++;
+    pthread_mutex_unlock(&usage->lock);
+
+    pthread_mutex_lock(&watch->lock);
+    watch->ours = watch->theirs = (struct traffic_report){0};
+    pthread_mutex_unlock(&watch->lock);
+    return true;
+}
+
+/* The report that was applied. */
+static struct traffic_report apply_their_report(struct traffic_watch *watch, bool last)
+{
+    pthread_mutex_lock(&watch->lock);
+    struct traffic_report theirs = watch->theirs;
+    pthread_mutex_unlock(&watch->lock);
+    if (watch->account.has_run && !is_light(watch))
+        bound(watch, &watch->far, (double[]){theirs.most[1], theirs.most[0]},
+              last && !theirs.running ? OWN_FOR_GOOD : theirs.known_ns,
+              (double[]){theirs.least[1], theirs.least[0]});
+    return theirs;
+}
+
+void traffic_watch_close(struct traffic_watch *watch, bool halting)
+{
+    struct port_usage *usage = watch->usage;
+    if (!usage)
+        return;
+    traffic_watch_end_probe(watch);
+    apply_their_report(watch, halting);
+    int64_t linger_ns = watch->software && !is_light(watch) ? LINGER_NS : 0;
+    struct own_source *sources[] = {&watch->near, &watch->far};
+    for (size_t i = 0; i < 2; i++)
+        if (sources[i]->known_ns != OWN_FOR_GOOD)
+            write_off(watch, sources[i], number_max(sources[i]->known_ns, watch->marked_ns));
+    pthread_mutex_lock(&usage->lock);
+    for (size_t i = 0; i < 2; i++)
+        foreign_remove_source(&usage->foreign, sources[i], linger_ns, clock_now_ns());
+    usage->users--;
+    usage->runners -= watch->account.has_run && !is_light(watch);
+    pthread_mutex_unlock(&usage->lock);
+    counters_free(&watch->resend_counters);
+    watch->usage = NULL;
+    pthread_mutex_lock(&watch->lock);
+    watch->trades = watch->hurries = false;
+    pthread_mutex_unlock(&watch->lock);
+}
+
+static void mark_foreign(struct traffic_watch *watch)
+{
+    watch->marked_ns = clock_now_ns();
+    pthread_mutex_lock(&watch->usage->lock);
+    watch->marked_totals = foreign_totals(&watch->usage->foreign);
+    watch->marked_sightings = watch->usage->foreign.sightings;
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+void traffic_watch_mark(struct traffic_watch *watch, const struct counters *counters,
+                        int64_t begun_ns)
+{
+    struct port_usage *usage = watch->usage;
+    struct traffic *traffic = &watch->marked_traffic;
+    counters_traffic_in(counters, watch->netdev, traffic);
+    /* A NIC's interface counts none of its RDMA. */
+    watch->readable =
+        traffic->known[TRAFFIC_OF_PORT] || (watch->software && traffic->known[TRAFFIC_OF_NETDEV]);
+    add_reading(watch, traffic, begun_ns);
+    mark_foreign(watch);
+    pthread_mutex_lock(&usage->lock);
+    watch->marked_arrivals = usage->arrivals - (usage->users - 1);
+    watch->marked_runs = usage->runs - usage->runners;
+    pthread_mutex_unlock(&usage->lock);
+    /* Only now, or what others sent earlier would be set against it. */
+    double bytes = watch->terms.ping_bytes_at_most;
+    bound(watch, &watch->near, (double[]){bytes, bytes}, OWN_FOR_GOOD, nothing);
+}
+
+/* ---- Before the test ---- */
+
+struct glance {
+    int64_t now_ns;
+    struct foreign_totals totals;
+    uint64_t sightings;
+    int64_t seen_ns;
+    double seen_bits_per_s;
+};
+
+static struct glance glance(struct traffic_watch *watch)
+{
+    const struct foreign_traffic *foreign = &watch->usage->foreign;
+    read_traffic(watch);
+    pthread_mutex_lock(&watch->usage->lock);
+    struct glance seen = {clock_now_ns(), foreign_totals(foreign), foreign->sightings,
+                          foreign->seen_ns, foreign->seen_bits_per_s};
+    pthread_mutex_unlock(&watch->usage->lock);
+    return seen;
+}
+
+static bool glance_again(struct traffic_watch *watch, struct glance *last,
+                         const struct interrupt *interrupt, struct fault *fault)
+{
+    if (interrupt_wait(interrupt, -1, 0, last->now_ns + WATCH_READ_NS, fault) == WAIT_INTERRUPTED)
+        return false;
+    *last = glance(watch);
+    return true;
+}
+
+static double measure_rate(struct traffic_watch *watch, struct glance first, int64_t span_ns,
+                           const struct interrupt *interrupt, struct fault *fault)
+{
+    struct glance last = first;
+    while (last.now_ns < first.now_ns + span_ns)
+        if (!glance_again(watch, &last, interrupt, fault))
+            return -1;
+    if (last.sightings == first.sightings)
+        return first.seen_bits_per_s;
+    return 8 * foreign_bytes_between(&first.totals, &last.totals) /
+           clock_seconds(last.now_ns - first.now_ns);
+}
+
+double traffic_watch_look(struct traffic_watch *watch, bool was_busy, int64_t patience_ns,
+                          const struct interrupt *interrupt, struct fault *fault)
+{
+    const struct glance first = glance(watch);
+    struct glance last = first;
+    int64_t end_ns = 0;
+    if (first.sightings)
+        end_ns = number_min(first.seen_ns + FOREIGN_PAUSE_NS, first.now_ns + patience_ns);
+    do {
+        if (!glance_again(watch, &last, interrupt, fault))
+            return -1;
+        if (last.sightings != first.sightings)
+            return measure_rate(watch, last, was_busy ? LONG_LOOK_NS : RATE_LOOK_NS, interrupt,
+                                fault);
+        if (foreign_bytes_between(&first.totals, &last.totals) > IDLE_BYTES)
+            end_ns = number_max(end_ns, first.now_ns + LONG_LOOK_NS);
+    } while (last.now_ns < end_ns);
+    return watch->readable ? 0 : -1;
+}
+
+void traffic_watch_begin_probe(struct traffic_watch *watch)
+{
+    if (is_light(watch) || watch->account.probing_ns)
+        return;
+    double bytes = watch->terms.probe_bytes_at_most;
+    watch->account.probing_ns = clock_now_ns();
+    bound(watch, &watch->near, (double[]){bytes, bytes},
+          bytes > 0 ? OWN_FOR_GOOD : watch->account.probing_ns, nothing);
+}
+
+void traffic_watch_note_probe(struct traffic_watch *watch, double bytes_per_s)
+{
+    pthread_mutex_lock(&watch->usage->lock);
+    port_usage_note_probe(watch->usage, 8 * bytes_per_s);
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+void traffic_watch_end_probe(struct traffic_watch *watch)
+{
+    struct traffic_account *account = &watch->account;
+    if (!account->probing_ns)
+        return;
+    if (watch->near.known_ns != OWN_FOR_GOOD)
+        write_off(watch, &watch->near, account->probing_ns);
+    memcpy(account->probed, watch->near.most, sizeof account->probed);
+    account->probing_ns = 0;
+}
+
+/* ---- During it ---- */
+
+static void publish(struct traffic_watch *watch, const struct traffic_report *report)
+{
+    const double *probed = watch->account.probed;
+    bound(watch, &watch->near, (double[]){probed[0] + report->most[0], probed[1] + report->most[1]},
+          report->running ? report->known_ns : OWN_FOR_GOOD,
+          (double[]){probed[0] + report->least[0], probed[1] + report->least[1]});
+    pthread_mutex_lock(&watch->lock);
+    watch->ours = *report;
+    watch->trades = true;
+    watch->hurries = watch->terms.yields;
+    pthread_mutex_unlock(&watch->lock);
+}
+
+void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
+{
+    struct traffic_account *account = &watch->account;
+    if (is_light(watch))
+        return;
+    if (!account->has_run) {
+        read_traffic(watch);
+        mark_foreign(watch);
+        bound(watch, &watch->far, nothing, watch->marked_ns, nothing);
+        pthread_mutex_lock(&watch->usage->lock);
+        watch->usage->runs++;
+        watch->usage->runners++;
+        pthread_mutex_unlock(&watch->usage->lock);
+    }
+    account->has_run = true;
+    account->size = size;
+    account->updated_ns = clock_now_ns();
+    struct traffic_report report = watch->ours;
+    report.running = true;
+    report.known_ns = account->updated_ns;
+    publish(watch, &report);
+}
+
+/* Adds what may have been sent again. It stays allowed for until it must have gone. */
+static void allow_for_resends(struct traffic_watch *watch, const struct load *load,
+                              struct traffic_report *report)
+{
+    struct traffic_account *account = &watch->account;
+    int64_t now_ns = clock_now_ns();
+    report->unbounded = !watch->counts_resends;
+    double losses = count_resends(watch, &report->known_ns);
+    /* A link that loses packets may have lost one more than its counters show yet. */
+    losses += !report->running && losses + account->resent[0] > 0;
+    bool aged = now_ns - account->aged_ns >= RESEND_NS;
+    for (int way = 0; way < 2; way++) {
+        if (aged) {
+            account->resent_surely[way] = account->resent_ageing[way];
+            account->resent_ageing[way] = account->resent[way];
+        }
+        if (report->unbounded && load->resend[way] > 0)
+            account->resent[way] += load->resend[way] / fmax(load->resend[0], load->resend[1]) *
+                                    FASTEST_BYTES_PER_S *
+                                    clock_seconds(now_ns - account->updated_ns);
+        account->resent[way] += losses * load->resend[way];
+        report->most[way] += account->resent[way];
+        report->least[way] += account->resent_surely[way];
+    }
+    account->aged_ns = aged ? now_ns : account->aged_ns;
+    account->updated_ns = now_ns;
+}
+
+static void report_progress(struct traffic_watch *watch, const struct engine *engine, bool running)
+{
+    struct traffic_account *account = &watch->account;
+    const struct plan *plan = engine_plan(engine);
+    struct progress progress = engine_progress(engine);
+    struct load load = load_of_run(plan, watch->link, account->size, &progress);
+    struct traffic_report report = {.running = running, .known_ns = progress.polled_ns};
+    for (int way = 0; way < 2; way++) {
+        report.most[way] = account->finished[way] + (running ? load.most : load.posted)[way];
+        report.least[way] = account->finished[way] + load.least[way];
+        if (!running)
+            account->finished[way] += load.posted[way];
+    }
+    if (load_has_resends(plan, watch->link))
+        allow_for_resends(watch, &load, &report);
+    publish(watch, &report);
+}
+
+void traffic_watch_end_run(struct traffic_watch *watch, const struct engine *engine)
+{
+    if (watch->usage && watch->account.size)
+        report_progress(watch, engine, false);
+    watch->account.size = 0;
+}
+
+int64_t traffic_watch_period_ns(const struct traffic_watch *watch)
+{
+    return watch->terms.yields ? WATCH_READ_NS : SLOW_READ_NS;
+}
+
+bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
+                          struct fault *fault)
+{
+    if (!watch->account.size)
+        return true;
+    report_progress(watch, engine, true);
+    apply_their_report(watch, false);
+    return glance(watch).sightings == watch->marked_sightings || !watch->terms.yields ||
+           fault_set(fault, FAULT_PORT_IN_USE,
+                     "other traffic appeared on %s port %d, so the test stood down",
+                     watch->link->local.device, watch->link->local.port);
+}
+
+json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters *counters,
+                             int64_t begun_ns)
+{
+    struct port_usage *usage = watch->usage;
+    struct traffic traffic;
+    counters_traffic_in(counters, watch->netdev, &traffic);
+    add_reading(watch, &traffic, begun_ns);
+    traffic_watch_end_probe(watch);
+    bool unbounded = apply_their_report(watch, true).unbounded || watch->ours.unbounded;
+
+    pthread_mutex_lock(&usage->lock);
+    struct foreign_totals totals = foreign_totals(&usage->foreign);
+    double bytes = foreign_bytes_between(&watch->marked_totals, &totals);
+    /* A ping's packets queue behind a test of this daemon as behind anybody's. */
+    if (is_light(watch) && usage->runs != watch->marked_runs)
+        bytes = counters_traffic_between(&watch->marked_traffic, &traffic) -
+                watch->terms.ping_bytes_at_most;
+    double rate = 8 * bytes / clock_seconds(number_max(clock_now_ns() - watch->marked_ns, 1));
+    bool seen = bytes > STRAY_BYTES && (rate > usage->foreign.negligible_bits_per_s ||
+                                        usage->foreign.sightings != watch->marked_sightings);
+    json_int_t others = (json_int_t)(usage->arrivals - watch->marked_arrivals);
+    pthread_mutex_unlock(&usage->lock);
+    if (!seen)
+        rate = watch->readable && !unbounded ? 0 : NAN;
+    return json_pack("{s:o, s:I}", "foreign_bits_per_s", wire_real(rate), "other_tests", others);
+}
+
+/* ---- Reports ---- */
+
+/* The time goes on the receiver's clock, erring early: that clock showed its last report's time
+ * before this host had the report. */
+json_t *traffic_watch_report(struct traffic_watch *watch)
+{
+    pthread_mutex_lock(&watch->lock);
+    const struct traffic_report *ours = &watch->ours;
+    int64_t now_ns = clock_now_ns();
+    int64_t known_ns = (ours->running ? ours->known_ns : now_ns) + watch->peer_ahead_ns;
+    json_t *report = NULL;
+    if (watch->trades)
+        report = json_pack("{s:I, s:I, s:[f, f], s:[f, f], s:b, s:b}", "now_ns", now_ns, "known_ns",
+                           watch->peer_heard ? known_ns : 0, "most", ours->most[0], ours->most[1],
+                           "least", ours->least[0], ours->least[1], "running", ours->running,
+                           "unbounded", ours->unbounded);
+    pthread_mutex_unlock(&watch->lock);
+    return report;
+}
+
+static void read_bytes(const json_t *report, const char *key, double bytes[2])
+{
+    for (size_t way = 0; way < 2; way++) {
+        double value = json_number_value(json_array_get(json_object_get(report, key), way));
+        bytes[way] = fmin(fmax(value, 0), (double)INT64_MAX);
+    }
+}
+
+void traffic_watch_take_report(struct traffic_watch *watch, const json_t *report)
+{
+    if (!json_is_object(report))
+        return;
+    int64_t now_ns = clock_now_ns();
+    struct traffic_report theirs = {
+        .known_ns = number_clamp(wire_integer(report, "known_ns"), 0, now_ns),
+        .running = wire_flag(report, "running"),
+        .unbounded = wire_flag(report, "unbounded"),
+    };
+    read_bytes(report, "most", theirs.most);
+    read_bytes(report, "least", theirs.least);
+    pthread_mutex_lock(&watch->lock);
+    watch->theirs = theirs;
+    watch->peer_ahead_ns = number_clamp(wire_integer(report, "now_ns"), 0, INT64_MAX / 2) - now_ns;
+    watch->peer_heard = true;
+    pthread_mutex_unlock(&watch->lock);
+}
+
+bool traffic_watch_hurries(struct traffic_watch *watch)
+{
+    pthread_mutex_lock(&watch->lock);
+    bool hurries = watch->hurries;
+    pthread_mutex_unlock(&watch->lock);
+    return hurries;
+}

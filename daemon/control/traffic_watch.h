@@ -1,0 +1,129 @@
+/* One side's watch for others' traffic on its port. It tells the port's record what the test itself
+ * causes there, which only the host that posts a message knows, so the two sides trade reports.
+ * But for those, it is used by the station's thread only, and its calls block. */
+#pragma once
+
+#include <jansson.h>
+
+#include "control/load.h"
+#include "host/port_usage.h"
+
+/* How often a test that yields reads the port, and how often its sides trade reports. */
+#define WATCH_READ_NS (11 * NS_PER_MS)
+#define WATCH_REPORT_NS (30 * NS_PER_MS)
+
+/* Bounds on what one side has caused since it attached: sent, then received. */
+struct traffic_report {
+    double most[2];
+    double least[2];
+    int64_t known_ns; /* on this host's clock; `most` holds until then */
+    bool running;
+    bool unbounded; /* its device does not count what it sends again */
+};
+
+/* What the initiator says of the test. */
+struct traffic_terms {
+    double ping_bytes; /* as control/load.h has them; 0 unless it skips the queue */
+    double ping_bytes_at_most;
+    double probe_bytes_at_most;
+    int64_t patience_ns; /* for a ping's turn; 0 to go at once */
+    bool yields;
+};
+
+/* This side's bytes so far: sent, then received. */
+struct traffic_account {
+    int64_t probing_ns; /* since when; 0 while it is not */
+    uint32_t size;      /* of the run in hand; 0 without one */
+    bool has_run;
+    int64_t updated_ns;
+    double probed[2];
+    double finished[2]; /* in earlier runs */
+    double resent[2];
+    double resent_ageing[2]; /* that, at `aged_ns` */
+    double resent_surely[2]; /* and at the time before */
+    int64_t aged_ns;
+};
+
+struct traffic_watch {
+    struct port_usages *usages;
+    struct port_usage *usage; /* NULL while it is closed */
+    const struct link *link;
+    struct traffic_terms terms;
+    char netdev[IF_NAMESIZE];
+    bool software;
+    bool readable;
+    struct counters resend_counters; /* their names */
+    bool counts_resends;
+
+    struct own_source near;
+    struct own_source far;
+    uint64_t resends; /* its counters' sum, when last read */
+    struct traffic_account account;
+
+    /* Since the figure's time began. */
+    int64_t marked_ns;
+    struct traffic marked_traffic;
+    struct foreign_totals marked_totals;
+    uint64_t marked_sightings;
+    uint64_t marked_arrivals; /* less the users of that time */
+    uint64_t marked_runs;
+
+    /* Shared with the main thread. */
+    pthread_mutex_t lock;
+    bool trades;
+    bool hurries;
+    struct traffic_report ours;
+    struct traffic_report theirs;
+    int64_t peer_ahead_ns; /* the peer's clock is ahead of this host's by at least so much */
+    bool peer_heard;
+};
+
+/* `usages` is lent. */
+void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages);
+void traffic_watch_destroy(struct traffic_watch *watch);
+
+/* `link` is open, and lent until the watch is closed. A ping may have to wait for its turn. */
+bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
+                        const struct traffic_terms *terms, const struct interrupt *interrupt,
+                        struct fault *fault);
+
+/* When `halting`, the peer's last report is its last word. Harmless when it is closed. */
+void traffic_watch_close(struct traffic_watch *watch, bool halting);
+
+/* Begins the time that the test's figures cover, with the counters that were just read. */
+void traffic_watch_mark(struct traffic_watch *watch, const struct counters *counters,
+                        int64_t begun_ns);
+
+/* Others' rate on the port: 0 when it is idle, and -1 when it cannot tell. A port that they have
+ * used since it was last read must stay idle for a job's pause, or else for `patience_ns`. */
+double traffic_watch_look(struct traffic_watch *watch, bool was_busy, int64_t patience_ns,
+                          const struct interrupt *interrupt, struct fault *fault);
+
+/* Around the time in which either side may probe. */
+void traffic_watch_begin_probe(struct traffic_watch *watch);
+void traffic_watch_note_probe(struct traffic_watch *watch, double bytes_per_s);
+void traffic_watch_end_probe(struct traffic_watch *watch);
+
+/* Around each run; it ends when this side posts no more. */
+void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size);
+void traffic_watch_end_run(struct traffic_watch *watch, const struct engine *engine);
+
+/* How often to call traffic_watch_update during a run. */
+int64_t traffic_watch_period_ns(const struct traffic_watch *watch);
+
+/* Fails with port_in_use when the test must stand down. */
+bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
+                          struct fault *fault);
+
+/* {foreign_bits_per_s, other_tests}, with the counters that were just read. A new reference. */
+json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters *counters,
+                             int64_t begun_ns);
+
+/* ---- On any thread ---- */
+
+/* For the other side; a new reference, or NULL while it needs none. */
+json_t *traffic_watch_report(struct traffic_watch *watch);
+void traffic_watch_take_report(struct traffic_watch *watch, const json_t *report);
+
+/* Whether reports are due every WATCH_REPORT_NS. */
+bool traffic_watch_hurries(struct traffic_watch *watch);

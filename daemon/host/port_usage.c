@@ -1,0 +1,105 @@
+#include "host/port_usage.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define NEGLIGIBLE_RATIO 0.01
+/* A software device's link rate says nothing of what it carries, so its probes count too. They read
+ * low, and its interface also has the host's other traffic. */
+#define NEGLIGIBLE_PROBED_RATIO 0.05
+#define ALWAYS_NEGLIGIBLE_BITS_PER_S 1e6
+/* The largest ping that skips the queue, or some dozens of the usual one. */
+#define PING_BURST_BYTES (600.0 * 1024)
+
+struct port_usages {
+    pthread_mutex_t lock;
+    LIST_HEAD(, port_usage) ports;
+};
+
+struct port_usages *port_usages_new(void)
+{
+    struct port_usages *usages = calloc(1, sizeof *usages);
+    if (usages)
+        pthread_mutex_init(&usages->lock, NULL);
+    return usages;
+}
+
+void port_usages_free(struct port_usages *usages)
+{
+    if (!usages)
+        return;
+    struct port_usage *next;
+    for (struct port_usage *usage = LIST_FIRST(&usages->ports); usage; usage = next) {
+        next = LIST_NEXT(usage, link);
+        pthread_mutex_destroy(&usage->lock);
+        free(usage);
+    }
+    pthread_mutex_destroy(&usages->lock);
+    free(usages);
+}
+
+struct port_usage *port_usages_get(struct port_usages *usages, const char *device, int port)
+{
+    struct port_usage *usage;
+    pthread_mutex_lock(&usages->lock);
+    LIST_FOREACH (usage, &usages->ports, link)
+        if (usage->port == port && strcmp(usage->device, device) == 0)
+            break;
+    if (!usage && (usage = calloc(1, sizeof *usage))) {
+        text_copy(usage->device, sizeof usage->device, device);
+        usage->port = port;
+        pthread_mutex_init(&usage->lock, NULL);
+        LIST_INSERT_HEAD(&usages->ports, usage, link);
+    }
+    pthread_mutex_unlock(&usages->lock);
+    return usage;
+}
+
+static bool goes_by_probes(const struct port_usage *usage)
+{
+    return usage->probed_bits_per_s > 0 && (usage->software || usage->link_bits_per_s <= 0);
+}
+
+static void set_negligible(struct port_usage *usage)
+{
+    /* With no rate to go by, all traffic is negligible. */
+    double rate = usage->link_bits_per_s > 0 ? NEGLIGIBLE_RATIO * usage->link_bits_per_s : 1e15;
+    if (goes_by_probes(usage))
+        rate = fmin(rate, NEGLIGIBLE_PROBED_RATIO * usage->probed_bits_per_s);
+    usage->foreign.negligible_bits_per_s = fmax(rate, ALWAYS_NEGLIGIBLE_BITS_PER_S);
+}
+
+void port_usage_note_link(struct port_usage *usage, double link_bits_per_s, bool software)
+{
+    usage->link_bits_per_s = link_bits_per_s;
+    usage->software = software;
+    set_negligible(usage);
+}
+
+void port_usage_note_probe(struct port_usage *usage, double bits_per_s)
+{
+    usage->probed_bits_per_s = fmax(usage->probed_bits_per_s, bits_per_s);
+    set_negligible(usage);
+}
+
+bool port_usage_admit_ping(struct port_usage *usage, double bytes, int64_t now_ns)
+{
+    if (!usage->runners) {
+        usage->ping_bytes = 0;
+        return true;
+    }
+    double rate = goes_by_probes(usage) ? usage->probed_bits_per_s : usage->link_bits_per_s;
+    double bytes_per_s = fmax(NEGLIGIBLE_RATIO * rate, ALWAYS_NEGLIGIBLE_BITS_PER_S) / 8;
+    usage->ping_bytes =
+        fmax(usage->ping_bytes - bytes_per_s * clock_seconds(now_ns - usage->ping_ns), 0);
+    usage->ping_ns = now_ns;
+    /* Large pings leave room for the usual ones, which node checks and probes send. */
+    double room = PING_BURST_BYTES - usage->ping_bytes;
+    if (usage->ping_bytes > 0 && room < 2 * bytes)
+        return false;
+    usage->ping_bytes += bytes;
+    return true;
+}

@@ -1,0 +1,46 @@
+/* What the daemon remembers of each port that it has tested, and which tests use it now. The
+ * threads of all tests share it. Nothing here runs by itself, so an idle daemon stays asleep. */
+#pragma once
+
+#include <pthread.h>
+
+#include "host/foreign_traffic.h"
+#include "rdma/inventory.h"
+
+/* Hold `lock` for every member after it, and for the functions below that take a port. */
+struct port_usage {
+    LIST_ENTRY(port_usage) link;
+    char device[INVENTORY_NAME_BYTES];
+    int port;
+
+    pthread_mutex_t lock;
+    struct foreign_traffic foreign;
+    double link_bits_per_s;
+    bool software;
+    double probed_bits_per_s; /* the most that a probe has found; 0 before one */
+    uint64_t resends;         /* its counters of lost and repeated packets, added up */
+    int64_t resends_ns;       /* when that reading began */
+
+    uint64_t arrivals; /* tests that have used it */
+    unsigned users;
+    uint64_t runs; /* the same, of measuring tests that hold it */
+    unsigned runners;
+    double ping_bytes; /* what pings have added lately to their load */
+    int64_t ping_ns;
+};
+
+struct port_usages;
+
+/* NULL when out of memory. */
+struct port_usages *port_usages_new(void);
+void port_usages_free(struct port_usages *usages);
+
+/* Lent for the life of `usages`; NULL when out of memory. */
+struct port_usage *port_usages_get(struct port_usages *usages, const char *device, int port);
+
+void port_usage_note_link(struct port_usage *usage, double link_bits_per_s, bool software);
+void port_usage_note_probe(struct port_usage *usage, double bits_per_s);
+
+/* Whether a ping of `bytes` may go now, and if so counts it. While a test measures, all pings
+ * together get a negligible part of the port. */
+bool port_usage_admit_ping(struct port_usage *usage, double bytes, int64_t now_ns);
