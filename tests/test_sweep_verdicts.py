@@ -7,7 +7,7 @@ import pytest
 
 from harness.client import run_client
 from harness.simnic import PortSpec
-from harness.sweeps import (BRIEF, PING, addresses, hosts_of, links_of, named, sweep_of,
+from harness.sweeps import (BRIEF, LENIENT, PING, addresses, hosts_of, links_of, named, sweep_of,
                             warnings_of)
 from harness.waiting import wait_until
 
@@ -65,8 +65,8 @@ def test_a_slow_rail_is_named_and_a_repeat_holds_it_to_the_other(sim):
         ("rail", "both", "slow_rail", *((host.address, "sim1") for host in hosts))]
     assert evidence_of(sweep)["detail"].startswith("Rail 1 is slow: ")
     assert [rail["failed"] for rail in sweep["summary"]["rails"]] == [0, 12]
-    api = hosts[0].api
-    assert api.run_sweep(failed_links_of=sweep["id"], max_retest_rounds=0)["summary"]["failed"] == 12
+    again = hosts[0].api.run_sweep(failed_links_of=sweep["id"], max_retest_rounds=0)
+    assert again["summary"]["failed"] == 12
 
 
 def test_slight_loss_on_rc_is_found_by_the_counters(sim):
@@ -74,9 +74,9 @@ def test_slight_loss_on_rc_is_found_by_the_counters(sim):
     hosts[2].nic.ports[0].set_loss(0.005)
     sweep = sweep_of(hosts, test=BRIEF | {"mtu": 1024})
     assert named(sweep) == [("port", "both", "loss_counters", (hosts[2].address, "sim0"))]
-    evidence = evidence_of(sweep)
-    assert evidence["counter"]["name"] in ("packet_seq_err", "out_of_sequence")
-    assert f"{evidence['counter']['name']} rose by {evidence['counter']['delta']}" in evidence["detail"]
+    counter = evidence_of(sweep)["counter"]
+    assert counter["name"] in ("packet_seq_err", "out_of_sequence")
+    assert f"{counter['name']} rose by {counter['delta']}" in evidence_of(sweep)["detail"]
     assert all(hosts[2].address in hosts_of(link) for link in links_of(sweep, "fail"))
     assert "retransmissions" in warnings_of(sweep)
 
@@ -121,9 +121,10 @@ def test_one_corrupt_payload_names_both_hosts(sim):
 def test_a_brief_flap_names_the_port(sim):
     hosts = sim(4, bits_per_s=RATE)
     api, port = hosts[0].api, hosts[2].nic.ports[0]
-    started = api.post("/v1/sweeps", {"hosts": addresses(hosts), "test": BRIEF | {"duration_s": 0.6},
-                                      "expect": {"min_ratio_to_median": 0.5}}).expect(202)
-    wait_until(lambda: any(test["state"] == "running" for test in hosts[2].api.get("/v1/tests").json["tests"]), what="a test to run")
+    started = api.post("/v1/sweeps", {"hosts": addresses(hosts), "expect": LENIENT,
+                                      "test": BRIEF | {"duration_s": 0.6}}).expect(202)
+    wait_until(lambda: hosts[2].api.get("/v1/tests", state="running").json["tests"],
+               what="a test to run")
     port.down()
     port.up()
     *_, (_, sweep) = api.events(f"/v1/sweeps/{started['id']}/events")

@@ -64,7 +64,7 @@ export function checksCard(test) {
   const checks = ['fail', 'inconclusive', 'pass'].flatMap(
     (verdict) => test.checks.filter((check) => check.verdict === verdict));
   return checks.length > 0 && card('Checks', table(checks, [
-    ['Verdict', verdictBadge],
+    ['Verdict', (check) => verdictBadge(check)],
     ['Expectation', ({name, counter}) => el('code', {}, name, counter && ` ${counter}`)],
     ['Limit from', (check) => (check.default ? 'default' : 'request')],
     ['Of', ({direction, side}) => (direction ? way(test, direction) : sideName(test, side ?? ''))],
