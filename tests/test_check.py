@@ -157,7 +157,7 @@ def test_a_port_that_loses_30_percent_is_critical_and_its_neighbours_are_not(fle
 
 @pytest.mark.parametrize("retransmits", [True, pytest.param(False, marks=FULL)])
 def test_pings_that_overrun_count_against_a_port_only_when_it_retransmits(fleet, retransmits):
-    hosts = fleet(3)
+    hosts = fleet(3, bits_per_s=None)  # with a rate, a delayed packet holds up the peer's others
     port = hosts[0].nic.ports[0]
     port.send.set_delay(0.05)
     with ThreadPoolExecutor(1) as pool:
