@@ -1,5 +1,7 @@
 #include "greeting.h"
 
+#include <string.h>
+
 #include "authorities.h"
 #include "base/address.h"
 #include "base/text.h"
@@ -20,7 +22,7 @@ static bool wants_other_scheme(const struct transfer *transfer)
     const struct http *http = transfer->http;
     if (http->scheme_is_fixed)
         return false;
-    return http->tls ? http->signs && transfer->code == CURLE_SSL_CONNECT_ERROR
+    return http->tls ? transfer->code == CURLE_SSL_CONNECT_ERROR
                      : transfer->code == CURLE_OK && transfer->status == STATUS_TLS_REQUIRED;
 }
 
@@ -45,12 +47,15 @@ static bool connect_somehow(struct transfer *transfer)
 static bool may_be_tokenless(const struct transfer *transfer)
 {
     const struct http *http = transfer->http;
-    if (http->own_daemon)
-        return !http->local.token_file[0];
     const char *text = NULL;
     struct in6_addr ip;
     curl_easy_getinfo(transfer->curl, CURLINFO_PRIMARY_IP, &text);
-    return http->tls || (text && address_ip_from_text(text, &ip) && address_ip_is_loopback(&ip));
+    bool loopback = text && address_ip_from_text(text, &ip) && address_ip_is_loopback(&ip);
+    const char *own_port = strrchr(http->local.address, ':');
+    if (http->own_daemon ||
+        (loopback && own_port && strcmp(own_port, strrchr(http->address, ':')) == 0))
+        return !http->local.token_file[0];
+    return http->tls || loopback;
 }
 
 static bool judge(const struct transfer *transfer)

@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/authority_file.h"
 #include "greeting.h"
 #include "http_error.h"
 #include "output.h"
@@ -42,6 +44,17 @@ static bool take_address(struct http *http, const char *text)
     return true;
 }
 
+/* A read-only token says nothing of the authority, whose file may have been copied with it. */
+static void find_authority_beside(const char *token_file, struct local_config *local)
+{
+    char path[PATH_MAX];
+    if (!token_file || !*token_file)
+        return;
+    authority_file_path(token_file, path);
+    if (access(path, R_OK) == 0)
+        memcpy(local->authority_file, path, sizeof path);
+}
+
 bool http_open(struct http *http, const char *host, const char *token_file, const char *cacert)
 {
     cacert = cacert ? cacert : getenv("RDMABENCH_CACERT");
@@ -63,6 +76,7 @@ bool http_open(struct http *http, const char *host, const char *token_file, cons
     bool loaded = token_load(&http->token, token_file, &http->local, http->own_daemon, http->error,
                              sizeof http->error);
     http->signs = http->token.keys.count > 0;
+    find_authority_beside(token_file ? token_file : getenv("RDMABENCH_TOKEN_FILE"), &http->local);
     return loaded;
 }
 

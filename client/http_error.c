@@ -52,12 +52,23 @@ static void hint_at_token(struct http *http)
 static bool explain_distrust(const struct transfer *transfer, const char *cause)
 {
     struct http *http = transfer->http;
+    if (http->cacert && transfer->code == CURLE_SSL_CACERT_BADFILE)
+        return http_error(http, STATUS_NO_ANSWER, "It should be a PEM file, such as fleet-ca.pem.",
+                          "cannot read any authority from %s", http->cacert);
     if (trust_failed_on_dates(transfer->curl))
         return http_error(http, STATUS_NO_ANSWER,
                           "Compare `date` on both hosts. If the certificate is your own, renew it.",
                           "the TLS certificate of %s has expired or is not yet valid, by this "
                           "host's clock",
                           http->origin);
+    if (!http->cacert && http->token.keys.count == 0 && http->authorities == AUTHORITIES_SYSTEM) {
+        http_error(http, STATUS_NO_ANSWER, "", "the TLS certificate of %s is not trusted: %s",
+                   http->origin, cause);
+        hint_at_token(http);
+        text_append(http->hint, sizeof http->hint,
+                    " For a site's own certificates, give --cacert their authority.");
+        return false;
+    }
     if (http->authorities != AUTHORITIES_FLEET)
         return http_error(http, STATUS_NO_ANSWER,
                           "Give --cacert the authority that signed the daemon's certificate, and "

@@ -16,6 +16,7 @@
 #include "api/settings.h"
 #include "base/authority_file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "memory/oom.h"
 
 #define EXIT_USAGE 2
@@ -133,10 +134,15 @@ static int make_token(const char *path)
         log_error("cannot create %s: %s", path, strerror(errno));
         return EXIT_FAILURE;
     }
-    /* A second token in the directory is a read-only one, or the next of a rotation. */
+    /* Another token beside the fleet's is a read-only one, or the next of a rotation. */
     char authority[PATH_MAX];
+    char usual[PATH_MAX];
+    const char *name = basename(path);
     authority_file_path(path, authority);
-    return access(authority, F_OK) == 0 ? EXIT_SUCCESS : update_authority_file(path);
+    text_format(usual, sizeof usual, "%.*stoken", (int)(name - path), path);
+    bool beside_another = access(authority, F_OK) == 0 || access(usual, F_OK) == 0;
+    return strcmp(name, "token") != 0 && beside_another ? EXIT_SUCCESS
+                                                        : update_authority_file(path);
 }
 
 /* The service runs this before every start and reload, whether or not TLS is automatic. */

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import DAEMON, TOKEN
 from harness.wire import Signer, outcome, post_call, reload
 
-OTHER = "another-token-of-good-length"
+OTHER = "another-token-that-is-of-a-good-length"
 
 
 def assert_fails(test, code, cause):

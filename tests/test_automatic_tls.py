@@ -185,7 +185,7 @@ def test_the_client_says_when_it_could_not_use_the_config(daemon, tmp_path):
 
 @pytest.mark.parametrize("token, more, cause", [
     (None, "", "needs a token_file"),
-    ("short", "", "at least 16 characters"),
+    ("passwordpassword", "", "at least 32 characters"),
     (TOKEN, "certificate = own.crt\nkey = own.key\n", "remove one of them"),
 ], ids=["no token", "short token", "certificate"])
 def test_what_automatic_tls_cannot_go_with_is_named(daemon, token, more, cause):
@@ -208,3 +208,31 @@ def test_turning_tls_on_takes_a_restart(daemon):
     host = daemon(config="")
     assert access_findings(host) == set()
     assert "automatic takes a restart" in reload(host, AUTOMATIC_TLS)
+
+
+def test_only_the_fleets_token_makes_the_authority(tmp_path):
+    def make(name):
+        subprocess.run([DAEMON, "--make-token", tmp_path / name], check=True)
+
+    authority = tmp_path / "fleet-ca.pem"
+    (tmp_path / "token").write_text(OTHER)
+    make("read-token")
+    assert not authority.exists()
+    discarded = write_authority(tmp_path / "token").read_text()
+    (tmp_path / "token").unlink()
+    make("token")
+    made = authority.read_text()
+    assert discarded != made == write_authority(tmp_path / "token").read_text()
+
+
+def test_the_client_says_what_it_lacks_to_trust_a_daemon(daemon, tmp_path):
+    (tmp_path / "read-token").write_text(OTHER)
+    host = use_tls(daemon(config=f"[access]\nread_token_file = {tmp_path}/read-token\n"
+                          + AUTOMATIC_TLS))
+    said = run_client("host", host.address, "--cacert", tmp_path / "none", status=4).stderr
+    assert f"cannot read any authority from {tmp_path}/none" in said
+    said = run_client("host", host.address, env={"RDMABENCH_TOKEN": "none"}, status=4).stderr
+    assert "No token was found" in said
+    (tmp_path / "fleet-ca.pem").write_text(write_authority(host.token_file).read_text())
+    run_client("host", host.address, "--token-file", tmp_path / "read-token")
+    assert host.api.host_info()["automatic_tls"]

@@ -30,13 +30,8 @@ def pages_with(language):
 
 
 @pytest.fixture
-def fleet(page, fabric, daemon, tmp_path):
-    """node1 to node4 on the default port, and the variables with which their names resolve.
-
-    They speak TLS, as a new installation does, unless the page calls curl without it.
-    """
-    script = "".join(blocks(page, "sh"))
-    tls = AUTOMATIC_TLS if "https://" in script or "curl" not in script else ""
+def fleet(fabric, daemon, tmp_path):
+    """node1 to node4 as newly installed, and the variables with which their names resolve."""
     subnet = f"127.{random.randrange(1, 255)}.{random.randrange(255)}"
     hosts_file = tmp_path / "hosts"
     hosts_file.write_text("".join(f"{subnet}.{number} node{number}\n" for number in HOSTS))
@@ -48,9 +43,8 @@ def fleet(page, fabric, daemon, tmp_path):
         env["LD_PRELOAD"] += " libnss_wrapper.so"
         daemons.append(daemon(host=f"{subnet}.{number}", port=PORT, env={**env, **names},
                               config=f"host_name = node{number}\n[fleet]\nhosts = node[1-4]\n"
-                              + tls))
-    if tls:
-        daemons = [use_tls(each) for each in daemons]
+                              + AUTOMATIC_TLS))
+    daemons = [use_tls(each) for each in daemons]
     return daemons, {**names, "LD_PRELOAD": "libnss_wrapper.so",
                      "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
@@ -61,7 +55,7 @@ def test_the_examples_run(page, fleet, tmp_path):
     path = f"{CLIENT.parent}:{DAEMON.parent}:{os.environ['PATH']}"
     env = environment({**names, "PATH": path, "TOKEN": TOKEN, "RDMABENCH_HOST": "node1",
                        "no_proxy": "*", "NO_PROXY": "*"})
-    env["CURL_CA_BUNDLE"] = str(daemons[0].token_file.with_name("fleet-ca.pem"))
+    env["CA"] = str(daemons[0].token_file.with_name("fleet-ca.pem"))
     script = STRICT_CURL + "".join(blocks(page, "sh")).replace(
         "/etc/rdmabenchd/", f"{daemons[0].token_file.parent}/")
     ran = subprocess.run(["bash", "-euxo", "pipefail", "-c", script], cwd=tmp_path, env=env,

@@ -12,9 +12,9 @@ from harness import TOKEN
 from harness.client import run_client
 from harness.relay import Request, forward, relay
 from harness.tls import AUTOMATIC_TLS, use_tls
-from harness.wire import Signer, reload
+from harness.wire import PEER_VERSION, Signer, reload
 
-OTHER = "another-token-of-good-length"
+OTHER = "another-token-that-is-of-a-good-length"
 PING = ("--kind", "ping")
 
 
@@ -70,8 +70,8 @@ def test_a_request_is_good_once_unaltered_for_one_daemon(daemon):
     assert outcome(forward(request, other)) == "stale"
     for changed in ({"target": "/v1/sweeps"}, {"target": "/v1/tests?wait=1"}, {"method": "GET"}):
         assert outcome(forward(replace(request, **changed), host)) == "unauthorized"
-    as_peer = Request("POST", "/v1/peer/test",
-                      {"Rdmabench-Call": request.headers["Rdmabench-Request"]}, request.body)
+    header = f"{PEER_VERSION} {request.headers['Rdmabench-Request'].split(' ', 1)[1]}"
+    as_peer = Request("POST", "/v1/peer/test", {"Rdmabench-Call": header}, request.body)
     assert outcome(forward(as_peer, host)) == "unauthorized"
     altered = replace(capture(), body=request.body.replace(b"peer", b"pear"))
     assert outcome(forward(altered, host)) == "altered"
@@ -139,9 +139,11 @@ def test_a_read_only_token_signs_too_and_any_token_of_a_file_will_do(daemon, tmp
 def test_a_daemon_without_a_token_cannot_pass_for_one_with(daemon, tmp_path):
     host = daemon(token=None)
     run_client("host", host.address)
-    (tmp_path / "conf").write_text(f"listen = :{host.port}\n[access]\ntoken_file = token\n")
+    (tmp_path / "conf").write_text(f"listen = :{host.port}\n[access]\ntoken_file = token\n"
+                                   + AUTOMATIC_TLS)
     guarded = {"RDMABENCH_CONFIG": str(tmp_path / "conf")}
-    assert "is not signed" in run_client("host", env=guarded, status=4).stderr
+    for name in ("localhost", host.address):
+        assert "is not signed" in run_client("host", name, env=guarded, status=4).stderr
     run_client("host", env={**guarded, "RDMABENCH_TOKEN": "none"})
 
 

@@ -28,6 +28,8 @@ static void describe(struct job *job)
     struct description *description = CONTAINER_OF(job, struct description, job);
     const struct store_health *history = &description->history;
     description->host = host_describe(description->config);
+    json_object_set_new(description->host, "automatic_tls",
+                        json_boolean(description->config->tls.automatic));
     access_findings_add(json_object_get(description->host, "findings"), description->config);
     if (history->code)
         json_array_append_new(json_object_get(description->host, "findings"),

@@ -116,8 +116,9 @@ static const char *path_below(const char *top, const char *name)
     return strcmp(rest, "/") == 0 ? "" : rest;
 }
 
-/* Of the mounts that show the cgroup, takes the one that shows the most ancestors. */
-static void find_mount(const char *root, const char *controller, int version, struct location *at)
+/* Of the mounts that show the cgroup, takes the one that shows the most ancestors. False when the
+ * list of mounts cannot be read. */
+static bool find_mount(const char *root, const char *controller, int version, struct location *at)
 {
     char *text = read_file(root, "proc/self/mountinfo"), *rest = text;
     size_t longest = 0;
@@ -139,7 +140,9 @@ static void find_mount(const char *root, const char *controller, int version, st
         at->mount_length = strlen(path) - longest;
         memcpy(at->directory, path, strlen(path) + 1);
     }
+    bool read = text != NULL;
     free(text);
+    return read;
 }
 
 static void locate(const char *root, const char *controller, struct location *at)
@@ -159,7 +162,8 @@ static void locate(const char *root, const char *controller, struct location *at
         text_copy(entry->root, sizeof entry->root, root);
         entry->version = version;
         memcpy(entry->location.name, at->name, strlen(at->name) + 1);
-        find_mount(root, controller, version, &entry->location);
+        if (!find_mount(root, controller, version, &entry->location))
+            entry->version = 0; /* so that the next call tries again */
     }
     *at = entry->location;
     pthread_mutex_unlock(&known_lock);

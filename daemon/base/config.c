@@ -121,9 +121,9 @@ static bool check_automatic_tls(const struct config *config, char *error)
         return config_refuse(config, line, error,
                              "automatic TLS needs a token_file, from which the authority is made");
     /* Anybody can fetch a certificate, and test guesses against it at leisure. */
-    return !config->tokens.weak ||
+    return !config->tokens.too_short_for_authority ||
            config_refuse(config, line, error,
-                         "automatic TLS needs tokens of at least 16 characters, and %s has a "
+                         "automatic TLS needs tokens of at least 32 characters, and %s has a "
                          "shorter one; rdmabenchd --make-token FILE makes a good one",
                          config->token_file);
 }

@@ -18,6 +18,7 @@
 enum {
     MADE_LENGTH = 64,
     STRONG_LENGTH = 16,
+    AUTHORITY_LENGTH = 32,
 };
 
 static bool derive(const char *token, const char *purpose, unsigned char out[TOKENS_DIGEST_BYTES])
@@ -52,6 +53,7 @@ static const char *add_token(struct tokens *tokens, char *token)
         !derive(token, "rdmabenchd authority key", tokens->items[tokens->count].authority_key))
         return "GnuTLS refused to compute HMAC-SHA256";
     tokens->weak |= strlen(token) < STRONG_LENGTH;
+    tokens->too_short_for_authority |= strlen(token) < AUTHORITY_LENGTH;
     tokens->count++;
     return NULL;
 }

@@ -16,6 +16,7 @@ struct tokens {
         unsigned char authority_key[TOKENS_DIGEST_BYTES];
     } items[TOKENS_MAX];
     bool weak; /* one is short enough to be guessed */
+    bool too_short_for_authority;
 };
 
 /* Parses a token file's contents. On failure `error` is a clause that names the line. */

@@ -189,12 +189,14 @@ static int64_t stat_bytes(const struct cgroup *cgroup, const char *key)
     return cgroup_bytes(cgroup, "memory.stat", key);
 }
 
+/* Version 1 does not say how much of its kernel memory is cache, but little else grows large. */
 static int64_t cgroup_reclaimable(const struct cgroup *cgroup)
 {
     if (cgroup->version == 1)
         return reclaimable(
             stat_bytes(cgroup, "total_active_file") + stat_bytes(cgroup, "total_inactive_file"),
-            stat_bytes(cgroup, "total_dirty") + stat_bytes(cgroup, "total_writeback"), 0);
+            stat_bytes(cgroup, "total_dirty") + stat_bytes(cgroup, "total_writeback"),
+            cgroup_bytes(cgroup, "memory.kmem.usage_in_bytes", NULL));
     return reclaimable(stat_bytes(cgroup, "active_file") + stat_bytes(cgroup, "inactive_file"),
                        stat_bytes(cgroup, "file_dirty") + stat_bytes(cgroup, "file_writeback"),
                        stat_bytes(cgroup, "slab_reclaimable"));

@@ -26,7 +26,7 @@ bool trust_failed_on_dates(CURL *handle)
     long result = 0;
     curl_easy_getinfo(handle, CURLINFO_SSL_VERIFYRESULT, &result);
     return result == OPENSSL_NOT_YET_VALID || result == OPENSSL_EXPIRED ||
-           (result & (GNUTLS_CERT_NOT_ACTIVATED | GNUTLS_CERT_EXPIRED)) != 0;
+           (result > 0 && (result & (GNUTLS_CERT_NOT_ACTIVATED | GNUTLS_CERT_EXPIRED)) != 0);
 }
 
 bool trust_any_name(CURL *handle, const char *address, const char *path, struct curl_slist **kept)

@@ -6,8 +6,8 @@ import {button, card, row} from './widgets.js';
 /** @param {string} text as one word of a shell */
 const quote = (text) => `'${text.replaceAll('\'', '\'\\\'\'')}'`;
 
-/** @param {string} path */
-export function curlCard(path) {
+/** @param {string} path @param {boolean} automaticTls */
+export function curlCard(path, automaticTls) {
   const command = el('pre', {id: 'curl'});
   const copy = button('Copy', () => {
     // The clipboard API is only for HTTPS and loopback; this also works on plain HTTP.
@@ -19,6 +19,7 @@ export function curlCard(path) {
     copy.textContent = 'Copy';
     command.textContent = [
       `curl ${quote(new URL(`${path}?wait=60`, location.href).href)}`,
+      automaticTls && '--cacert /etc/rdmabenchd/fleet-ca.pem',
       recall('token') && '-H "Authorization: Bearer $TOKEN"',
       `-d ${quote(JSON.stringify(request, null, 2).replaceAll('\n', '\n  '))}`,
     ].filter(Boolean).join(' \\\n  ');

@@ -13,6 +13,7 @@ import {folded, problemNotice, row, stack} from './widgets.js';
 /**
  * @typedef {object} Plan
  * @property {'tests' | 'sweeps'} collection
+ * @property {boolean} automaticTls
  * @property {string} action the button's text
  * @property {Schema} schema
  * @property {Record<string, [label: string, example?: string]>} common the fields shown first
@@ -65,7 +66,7 @@ function makeFields(plan) {
 /** @param {Plan} plan */
 export function startForm(plan) {
   const {controls, common, advanced} = makeFields(plan);
-  const curl = curlCard(`v1/${plan.collection}`);
+  const curl = curlCard(`v1/${plan.collection}`, plan.automaticTls);
   const report = stack();
   const start = el('button', {class: 'primary'}, plan.action);
   const texts = () => Object.fromEntries(controls.map(({name, value}) => [name, value.trim()]));

@@ -25,9 +25,10 @@ async function firstTexts({query, signal}, collection, schema) {
 /** @param {Visit} visit */
 export async function newTestPage(visit) {
   // The host is asked for first, so that a missing token shows before anything is typed.
-  const {host} = await get('v1/host', visit.signal);
+  const {host, automatic_tls: automaticTls} = await get('v1/host', visit.signal);
   const schema = await get('v1/schemas/request.schema.json', visit.signal);
   fill(visit.root, heading('New test', {about: `Between ${host} and a peer`}), startForm({
+    automaticTls,
     collection: 'tests',
     action: 'Start the test',
     schema,
@@ -68,9 +69,10 @@ async function sweepSchema(signal) {
 
 /** @param {Visit} visit */
 export async function newSweepPage(visit) {
-  const {host} = await get('v1/host', visit.signal);
+  const {host, automatic_tls: automaticTls} = await get('v1/host', visit.signal);
   const schema = await sweepSchema(visit.signal);
   fill(visit.root, heading('New sweep', {about: `Across a fleet, run by ${host}`}), startForm({
+    automaticTls,
     collection: 'sweeps',
     action: 'Start the sweep',
     schema,
