@@ -77,7 +77,7 @@ def test_a_test_that_stays_reports_the_job_on_its_side(sim, job_on):
     assert (trips["verdict"], trips["checks"][0]["reason"]) == ("inconclusive", "foreign_traffic")
     assert foreign(trips)[0] == 0
     second.nic.ports[0].set_rate(None)
-    wait_until(lambda: foreign(run_to_ending(first, second, **PING))[1] > 0, what="a ping to see it")
+    wait_until(lambda: foreign(run_to_ending(first, second, **PING))[1] > 0, what="a ping to tell")
     for heavy in (PING, {"kind": "latency"}):
         test = run_to_ending(first, second, **heavy, size_bytes=262144)
         assert cause(test) == ("port_in_use", "remote")

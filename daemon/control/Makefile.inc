@@ -27,6 +27,7 @@ libdaemon_a_SOURCES += daemon/control/side.c daemon/control/side.h
 libdaemon_a_SOURCES += daemon/control/station.c daemon/control/station.h
 libdaemon_a_SOURCES += daemon/control/tests.c daemon/control/tests.h
 libdaemon_a_SOURCES += daemon/control/tether.c daemon/control/tether.h
+libdaemon_a_SOURCES += daemon/control/traffic_reports.c daemon/control/traffic_reports.h
 libdaemon_a_SOURCES += daemon/control/traffic_watch.c daemon/control/traffic_watch.h
 libdaemon_a_SOURCES += daemon/control/tuning.c daemon/control/tuning.h
 libdaemon_a_SOURCES += daemon/control/wire.c daemon/control/wire.h

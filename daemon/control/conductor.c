@@ -403,7 +403,8 @@ static void wind_up(struct conductor *conductor)
     conductor->winding_up = true;
     if (!conductor->halted.op)
         halt_sides(conductor);
-    take_port_faults(conductor);
+    if (strcmp(stage, "queue") != 0)
+        take_port_faults(conductor);
     take_readings(conductor, &conductor->halted);
     diagnosis_explain(conductor, &conductor->halted);
 

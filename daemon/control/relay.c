@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "control/series.h"
 #include "control/tether.h"
-#include "control/traffic_watch.h"
 #include "control/tuning.h"
 #include "control/wire.h"
 #include "result/document.h"
@@ -197,7 +196,7 @@ static void on_remote_reply(struct tether *tether, const json_t *reply)
 {
     struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
     relay->lines[ROLE_REMOTE].calls = 0;
-    side_take_traffic_report(relay->setup.local, json_object_get(reply, "traffic"));
+    traffic_reports_read(side_reports(relay->setup.local), json_object_get(reply, "traffic"));
     if (reply)
         take_reply(&relay->lines[ROLE_REMOTE], reply);
     else
@@ -221,7 +220,7 @@ static void call_peer(struct relay *relay, json_t *message)
         json_object_set_new(message, "document", relay->unsent_document);
         relay->unsent_document = NULL;
     }
-    json_t *traffic = side_traffic_report(relay->setup.local);
+    json_t *traffic = traffic_reports_write(side_reports(relay->setup.local));
     if (traffic)
         json_object_set_new(message, "traffic", traffic);
     tether_send(&relay->tether, message);
@@ -263,7 +262,7 @@ static void on_trade(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct relay *relay = arg;
-    if (side_hurries(relay->setup.local))
+    if (traffic_reports_hurry(side_reports(relay->setup.local)))
         ask_for_news(relay);
     else
         evtimer_del(relay->trade);
@@ -306,8 +305,8 @@ static void begin_call(struct relay *relay)
     if (!relay->interrupted)
         relay->call_deadline_ns =
             clock_now_ns() + CLEAN_UP_NS + relay->setup.request->qps * CLEAN_UP_NS_PER_QP;
-    struct timeval period = clock_timeval(WATCH_REPORT_NS);
-    if (side_hurries(relay->setup.local))
+    struct timeval period = clock_timeval(TRAFFIC_REPORT_NS);
+    if (traffic_reports_hurry(side_reports(relay->setup.local)))
         evtimer_add(relay->trade, &period);
     bool asked = false;
     for (struct line *line = relay->lines; line < relay->lines + 2; line++) {

@@ -65,7 +65,7 @@ static json_t *news(struct side *side, int64_t seen)
         json_object_set_new(reply, "ended", wire_fault_to_json(&side->ended));
     if (side->sampler)
         json_object_set_new(reply, "intervals", sampler_collect(side->sampler, seen));
-    json_t *traffic = side_traffic_report(side);
+    json_t *traffic = traffic_reports_write(side_reports(side));
     if (traffic)
         json_object_set_new(reply, "traffic", traffic);
     return reply;
@@ -292,7 +292,7 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
 {
     int64_t seq = wire_integer(message, "seq");
     if (seq == 0 || seq >= side->seq)
-        side_take_traffic_report(side, json_object_get(message, "traffic"));
+        traffic_reports_read(side_reports(side), json_object_get(message, "traffic"));
     if (seq < side->seq || seq == 0) {
         reply(news(side, wire_integer(message, "seen")), arg);
         return;
@@ -301,7 +301,8 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     side->reply = reply;
     side->reply_arg = arg;
     side->seen = wire_integer(message, "seen");
-    struct timeval hold = clock_timeval(side_hurries(side) ? WATCH_REPORT_NS : HOLD_NS);
+    struct timeval hold =
+        clock_timeval(traffic_reports_hurry(side_reports(side)) ? TRAFFIC_REPORT_NS : HOLD_NS);
     evtimer_add(side->hold_timer, &hold);
     if (seq == side->seq) {
         if (side->outcome)
@@ -321,19 +322,9 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
     advance(side);
 }
 
-json_t *side_traffic_report(struct side *side)
+struct traffic_reports *side_reports(struct side *side)
 {
-    return traffic_watch_report(&side->station.watch);
-}
-
-void side_take_traffic_report(struct side *side, const json_t *report)
-{
-    traffic_watch_take_report(&side->station.watch, report);
-}
-
-bool side_hurries(struct side *side)
-{
-    return traffic_watch_hurries(&side->station.watch);
+    return &side->station.watch.reports;
 }
 
 bool side_is_halted(const struct side *side)

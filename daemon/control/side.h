@@ -15,6 +15,7 @@
 #include "base/spares.h"
 #include "control/ports.h"
 #include "control/pulse.h"
+#include "control/traffic_reports.h"
 #include "request/request.h"
 
 struct event_base;
@@ -43,10 +44,8 @@ struct side *side_new(struct side_host *host, const struct config *config,
  * returns. */
 void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg);
 
-/* What traffic_watch.h has of the same names. */
-json_t *side_traffic_report(struct side *side);
-void side_take_traffic_report(struct side *side, const json_t *report);
-bool side_hurries(struct side *side);
+/* Lent until side_close. */
+struct traffic_reports *side_reports(struct side *side);
 
 /* Whether it holds nothing of the device, so that side_close would finish at once. */
 bool side_is_halted(const struct side *side);

@@ -125,6 +125,8 @@ static json_t *attach(struct station *station, const json_t *args, struct fault 
 static json_t *load(struct station *station, const json_t *args, struct fault *fault)
 {
     bool again = wire_flag(args, "again");
+    if (again)
+        start_meter(station);
     double bits_per_s =
         traffic_watch_look(&station->watch, again, patience_of(args), station->interrupt, fault);
     bool waited = clock_now_ns() - station->meter.started_ns > 3 * WATCH_READ_NS;

@@ -5,7 +5,6 @@
 
 #include "base/number.h"
 #include "base/wire_values.h"
-#include "host/counter_kind.h"
 #include "host/port_rates.h"
 
 /* A test that stays whatever it sees only needs the total. */
@@ -14,14 +13,13 @@
 #define LONG_LOOK_NS (400 * NS_PER_MS)
 #define RATE_LOOK_NS (100 * NS_PER_MS)
 #define IDLE_BYTES 2048
+#define TURN_POLL_NS (30 * NS_PER_MS)
 /* In the moment that a ping takes, a few stray packets would look like a rate. */
 #define STRAY_BYTES 16384
 /* What a loss makes a queue pair send again has gone by then. */
 #define RESEND_NS NS_PER_S
 /* A software device's packets may wait in the kernel's queues after their test has ended. */
 #define LINGER_NS NS_PER_S
-/* When a counter of losses wraps or is reset, it may have hidden this many. */
-#define UNCOUNTED_RESENDS 1e6
 /* For traffic that nothing bounds. No port is faster. */
 #define FASTEST_BYTES_PER_S 4e11
 
@@ -30,12 +28,12 @@ static const double nothing[2] = {0, 0};
 void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages)
 {
     *watch = (struct traffic_watch){.usages = usages};
-    pthread_mutex_init(&watch->lock, NULL);
+    traffic_reports_init(&watch->reports);
 }
 
 void traffic_watch_destroy(struct traffic_watch *watch)
 {
-    pthread_mutex_destroy(&watch->lock);
+    traffic_reports_destroy(&watch->reports);
 }
 
 static bool is_light(const struct traffic_watch *watch)
@@ -85,48 +83,6 @@ static void read_traffic(struct traffic_watch *watch)
     add_reading(watch, &traffic, now_ns);
 }
 
-/* Keeps the names of the driver's counters of loss. Some have none that tells of RoCE's. */
-static void find_resend_counters(struct traffic_watch *watch)
-{
-    struct counters *found = &watch->resend_counters;
-    *found = counters_read_drivers(watch->link->context->device, watch->link->local.port);
-    size_t kept = 0;
-    watch->resends = 0;
-    watch->counts_resends = false;
-    for (const struct counter *item = found->items; item < found->items + found->count; item++) {
-        if (counter_kind_of(item->name) != COUNTER_LOSS)
-            continue;
-        watch->counts_resends |= strstr(item->name, "seq_err") != NULL;
-        watch->resends += item->value;
-        found->items[kept++] = *item;
-    }
-    found->count = kept;
-}
-
-/* The losses since the last call. Lowers `known_ns` to the time up to which they are counted. */
-static double count_resends(struct traffic_watch *watch, int64_t *known_ns)
-{
-    struct port_usage *usage = watch->usage;
-    int64_t now_ns = clock_now_ns();
-    pthread_mutex_lock(&usage->lock);
-    uint64_t resends = usage->resends;
-    int64_t read_ns = usage->resends_ns;
-    pthread_mutex_unlock(&usage->lock);
-    if (now_ns - read_ns >= FOREIGN_CACHE_NS || resends < watch->resends) {
-        resends = counters_sum_drivers(watch->link->context->device, watch->link->local.port,
-                                       &watch->resend_counters);
-        pthread_mutex_lock(&usage->lock);
-        usage->resends = resends;
-        usage->resends_ns = read_ns = now_ns;
-        pthread_mutex_unlock(&usage->lock);
-    }
-    double count =
-        resends >= watch->resends ? (double)(resends - watch->resends) : UNCOUNTED_RESENDS;
-    watch->resends = resends;
-    *known_ns = number_min(*known_ns, read_ns - FOREIGN_CACHE_NS);
-    return count;
-}
-
 /* ---- Opening and closing ---- */
 
 static bool await_turn(struct port_usage *usage, const struct traffic_terms *terms,
@@ -145,7 +101,7 @@ static bool await_turn(struct port_usage *usage, const struct traffic_terms *ter
                              "a test is measuring %s port %d, and for %.1f s other pings used up "
                              "what pings may send beside it",
                              usage->device, usage->port, clock_seconds(terms->patience_ns));
-        if (interrupt_wait(interrupt, -1, 0, now_ns + WATCH_REPORT_NS, fault) == WAIT_INTERRUPTED)
+        if (interrupt_wait(interrupt, -1, 0, now_ns + TURN_POLL_NS, fault) == WAIT_INTERRUPTED)
             return false;
     }
 }
@@ -168,7 +124,7 @@ bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
     counters_port_netdev(link->context->device, link->local.port, link->local.netdev,
                          watch->netdev);
     if (!is_light(watch))
-        find_resend_counters(watch);
+        resends_open(&watch->resends, link->context->device, link->local.port);
     pthread_mutex_lock(&usage->lock);
     port_usage_note_link(usage, (double)link->local.link_bits_per_s, watch->software);
     foreign_add_source(&usage->foreign, &watch->near);
@@ -176,19 +132,14 @@ bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
     usage->arrivals++;
     usage->users++;
     pthread_mutex_unlock(&usage->lock);
-
-    pthread_mutex_lock(&watch->lock);
-    watch->ours = watch->theirs = (struct traffic_report){0};
-    pthread_mutex_unlock(&watch->lock);
+    traffic_reports_clear(&watch->reports);
     return true;
 }
 
 /* The report that was applied. */
 static struct traffic_report apply_their_report(struct traffic_watch *watch, bool last)
 {
-    pthread_mutex_lock(&watch->lock);
-    struct traffic_report theirs = watch->theirs;
-    pthread_mutex_unlock(&watch->lock);
+    struct traffic_report theirs = traffic_reports_theirs(&watch->reports);
     if (watch->account.has_run && !is_light(watch))
         bound(watch, &watch->far, (double[]){theirs.most[1], theirs.most[0]},
               last && !theirs.running ? OWN_FOR_GOOD : theirs.known_ns,
@@ -214,11 +165,9 @@ void traffic_watch_close(struct traffic_watch *watch, bool halting)
     usage->users--;
     usage->runners -= watch->account.has_run && !is_light(watch);
     pthread_mutex_unlock(&usage->lock);
-    counters_free(&watch->resend_counters);
+    resends_close(&watch->resends);
     watch->usage = NULL;
-    pthread_mutex_lock(&watch->lock);
-    watch->trades = watch->hurries = false;
-    pthread_mutex_unlock(&watch->lock);
+    traffic_reports_clear(&watch->reports);
 }
 
 static void mark_foreign(struct traffic_watch *watch)
@@ -349,11 +298,8 @@ static void publish(struct traffic_watch *watch, const struct traffic_report *re
     bound(watch, &watch->near, (double[]){probed[0] + report->most[0], probed[1] + report->most[1]},
           report->running ? report->known_ns : OWN_FOR_GOOD,
           (double[]){probed[0] + report->least[0], probed[1] + report->least[1]});
-    pthread_mutex_lock(&watch->lock);
-    watch->ours = *report;
-    watch->trades = true;
-    watch->hurries = watch->terms.yields;
-    pthread_mutex_unlock(&watch->lock);
+    watch->account.report = *report;
+    traffic_reports_set_ours(&watch->reports, report, watch->terms.yields);
 }
 
 void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
@@ -373,7 +319,7 @@ void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
     account->has_run = true;
     account->size = size;
     account->updated_ns = clock_now_ns();
-    struct traffic_report report = watch->ours;
+    struct traffic_report report = watch->account.report;
     report.running = true;
     report.known_ns = account->updated_ns;
     publish(watch, &report);
@@ -385,8 +331,8 @@ static void allow_for_resends(struct traffic_watch *watch, const struct load *lo
 {
     struct traffic_account *account = &watch->account;
     int64_t now_ns = clock_now_ns();
-    report->unbounded = !watch->counts_resends;
-    double losses = count_resends(watch, &report->known_ns);
+    report->unbounded = !watch->resends.counted;
+    double losses = resends_count(&watch->resends, watch->usage, &report->known_ns);
     /* A link that loses packets may have lost one more than its counters show yet. */
     losses += !report->running && losses + account->resent[0] > 0;
     bool aged = now_ns - account->aged_ns >= RESEND_NS;
@@ -458,7 +404,7 @@ json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters 
     counters_traffic_in(counters, watch->netdev, &traffic);
     add_reading(watch, &traffic, begun_ns);
     traffic_watch_end_probe(watch);
-    bool unbounded = apply_their_report(watch, true).unbounded || watch->ours.unbounded;
+    bool unbounded = apply_their_report(watch, true).unbounded || watch->account.report.unbounded;
 
     pthread_mutex_lock(&usage->lock);
     struct foreign_totals totals = foreign_totals(&usage->foreign);
@@ -475,59 +421,4 @@ json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters 
     if (!seen)
         rate = watch->readable && !unbounded ? 0 : NAN;
     return json_pack("{s:o, s:I}", "foreign_bits_per_s", wire_real(rate), "other_tests", others);
-}
-
-/* ---- Reports ---- */
-
-/* The time goes on the receiver's clock, erring early: that clock showed its last report's time
- * before this host had the report. */
-json_t *traffic_watch_report(struct traffic_watch *watch)
-{
-    pthread_mutex_lock(&watch->lock);
-    const struct traffic_report *ours = &watch->ours;
-    int64_t now_ns = clock_now_ns();
-    int64_t known_ns = (ours->running ? ours->known_ns : now_ns) + watch->peer_ahead_ns;
-    json_t *report = NULL;
-    if (watch->trades)
-        report = json_pack("{s:I, s:I, s:[f, f], s:[f, f], s:b, s:b}", "now_ns", now_ns, "known_ns",
-                           watch->peer_heard ? known_ns : 0, "most", ours->most[0], ours->most[1],
-                           "least", ours->least[0], ours->least[1], "running", ours->running,
-                           "unbounded", ours->unbounded);
-    pthread_mutex_unlock(&watch->lock);
-    return report;
-}
-
-static void read_bytes(const json_t *report, const char *key, double bytes[2])
-{
-    for (size_t way = 0; way < 2; way++) {
-        double value = json_number_value(json_array_get(json_object_get(report, key), way));
-        bytes[way] = fmin(fmax(value, 0), (double)INT64_MAX);
-    }
-}
-
-void traffic_watch_take_report(struct traffic_watch *watch, const json_t *report)
-{
-    if (!json_is_object(report))
-        return;
-    int64_t now_ns = clock_now_ns();
-    struct traffic_report theirs = {
-        .known_ns = number_clamp(wire_integer(report, "known_ns"), 0, now_ns),
-        .running = wire_flag(report, "running"),
-        .unbounded = wire_flag(report, "unbounded"),
-    };
-    read_bytes(report, "most", theirs.most);
-    read_bytes(report, "least", theirs.least);
-    pthread_mutex_lock(&watch->lock);
-    watch->theirs = theirs;
-    watch->peer_ahead_ns = number_clamp(wire_integer(report, "now_ns"), 0, INT64_MAX / 2) - now_ns;
-    watch->peer_heard = true;
-    pthread_mutex_unlock(&watch->lock);
-}
-
-bool traffic_watch_hurries(struct traffic_watch *watch)
-{
-    pthread_mutex_lock(&watch->lock);
-    bool hurries = watch->hurries;
-    pthread_mutex_unlock(&watch->lock);
-    return hurries;
 }

@@ -6,20 +6,12 @@
 #include <jansson.h>
 
 #include "control/load.h"
+#include "control/traffic_reports.h"
 #include "host/port_usage.h"
+#include "host/resends.h"
 
-/* How often a test that yields reads the port, and how often its sides trade reports. */
-#define WATCH_READ_NS (11 * NS_PER_MS)
-#define WATCH_REPORT_NS (30 * NS_PER_MS)
-
-/* Bounds on what one side has caused since it attached: sent, then received. */
-struct traffic_report {
-    double most[2];
-    double least[2];
-    int64_t known_ns; /* on this host's clock; `most` holds until then */
-    bool running;
-    bool unbounded; /* its device does not count what it sends again */
-};
+/* How often a test that yields reads the port. */
+#define WATCH_READ_NS FOREIGN_CACHE_NS
 
 /* What the initiator says of the test. */
 struct traffic_terms {
@@ -36,6 +28,7 @@ struct traffic_account {
     uint32_t size;      /* of the run in hand; 0 without one */
     bool has_run;
     int64_t updated_ns;
+    struct traffic_report report; /* the last */
     double probed[2];
     double finished[2]; /* in earlier runs */
     double resent[2];
@@ -52,12 +45,10 @@ struct traffic_watch {
     char netdev[IF_NAMESIZE];
     bool software;
     bool readable;
-    struct counters resend_counters; /* their names */
-    bool counts_resends;
+    struct resends resends;
 
     struct own_source near;
     struct own_source far;
-    uint64_t resends; /* its counters' sum, when last read */
     struct traffic_account account;
 
     /* Since the figure's time began. */
@@ -68,14 +59,7 @@ struct traffic_watch {
     uint64_t marked_arrivals; /* less the users of that time */
     uint64_t marked_runs;
 
-    /* Shared with the main thread. */
-    pthread_mutex_t lock;
-    bool trades;
-    bool hurries;
-    struct traffic_report ours;
-    struct traffic_report theirs;
-    int64_t peer_ahead_ns; /* the peer's clock is ahead of this host's by at least so much */
-    bool peer_heard;
+    struct traffic_reports reports; /* shared with the main thread */
 };
 
 /* `usages` is lent. */
@@ -118,12 +102,3 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
 /* {foreign_bits_per_s, other_tests}, with the counters that were just read. A new reference. */
 json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters *counters,
                              int64_t begun_ns);
-
-/* ---- On any thread ---- */
-
-/* For the other side; a new reference, or NULL while it needs none. */
-json_t *traffic_watch_report(struct traffic_watch *watch);
-void traffic_watch_take_report(struct traffic_watch *watch, const json_t *report);
-
-/* Whether reports are due every WATCH_REPORT_NS. */
-bool traffic_watch_hurries(struct traffic_watch *watch);

@@ -58,16 +58,11 @@ struct port_usage *port_usages_get(struct port_usages *usages, const char *devic
     return usage;
 }
 
-static bool goes_by_probes(const struct port_usage *usage)
-{
-    return usage->probed_bits_per_s > 0 && (usage->software || usage->link_bits_per_s <= 0);
-}
-
 static void set_negligible(struct port_usage *usage)
 {
     /* With no rate to go by, all traffic is negligible. */
     double rate = usage->link_bits_per_s > 0 ? NEGLIGIBLE_RATIO * usage->link_bits_per_s : 1e15;
-    if (goes_by_probes(usage))
+    if (usage->probed_bits_per_s > 0 && (usage->software || usage->link_bits_per_s <= 0))
         rate = fmin(rate, NEGLIGIBLE_PROBED_RATIO * usage->probed_bits_per_s);
     usage->foreign.negligible_bits_per_s = fmax(rate, ALWAYS_NEGLIGIBLE_BITS_PER_S);
 }
@@ -91,7 +86,7 @@ bool port_usage_admit_ping(struct port_usage *usage, double bytes, int64_t now_n
         usage->ping_bytes = 0;
         return true;
     }
-    double rate = goes_by_probes(usage) ? usage->probed_bits_per_s : usage->link_bits_per_s;
+    double rate = usage->probed_bits_per_s > 0 ? usage->probed_bits_per_s : usage->link_bits_per_s;
     double bytes_per_s = fmax(NEGLIGIBLE_RATIO * rate, ALWAYS_NEGLIGIBLE_BITS_PER_S) / 8;
     usage->ping_bytes =
         fmax(usage->ping_bytes - bytes_per_s * clock_seconds(now_ns - usage->ping_ns), 0);

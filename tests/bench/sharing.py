@@ -25,7 +25,7 @@ def stand_down_ms(first: Daemon, second: Daemon, nic: Host, job: list[Daemon],
     fills both directions, so the job adds nothing to the port's counters: the hardest case."""
     test_id = start_running(first, second)
     domains = source.calls().get("ibv_alloc_pd", 0)
-    job_id = start_job(*job)
+    job_id = start_job(job[0], job[1])
     wait_until(lambda: source.calls().get("ibv_alloc_pd", 0) == domains + 2, interval=POLL_S,
                what="the job to begin")
     began = time.monotonic()
@@ -76,5 +76,5 @@ def run() -> None:
         with bursty_job(others[0], others[1]) as rates:
             sweep = hosts[0].api.run_sweep(hosts=[host.address for host in hosts])
         assert sweep["suspects"] == [], sweep["suspects"]
-        judge(f"what a job of 1 s in every 3 keeps during a default sweep, over {len(rates)} bursts",
+        judge(f"what a job of 1 s in every 3 keeps during a default sweep, in {len(rates)} bursts",
               statistics.mean(rates) / alone, at_least=0.9)

@@ -1,0 +1,21 @@
+/* Follows a port's counters of lost and repeated packets while a test runs. Calls block. */
+#pragma once
+
+#include "host/port_usage.h"
+
+/* Zeroed, it is closed. */
+struct resends {
+    struct ibv_device *device;
+    int port;
+    struct counters names;
+    bool counted; /* some drivers have no counter that tells of RoCE's */
+    uint64_t sum;
+};
+
+/* `device` is lent until it is closed. */
+void resends_open(struct resends *resends, struct ibv_device *device, int port);
+void resends_close(struct resends *resends);
+
+/* The losses since the last call. Lowers `known_ns` to the time up to which they are counted. The
+ * tests on a port share their readings through `usage`. */
+double resends_count(struct resends *resends, struct port_usage *usage, int64_t *known_ns);
