@@ -13,6 +13,7 @@ from harness.waiting import wait_until
 
 RATE = 20e6
 LINK_GBPS = 2.5
+MANY_PACKETS = BRIEF | {"mtu": 512}
 FILLING = {"duration_s": 0.2, "warmup_s": 0.05}
 
 
@@ -72,7 +73,7 @@ def test_a_slow_rail_is_named_and_a_repeat_holds_it_to_the_other(sim):
 def test_slight_loss_on_rc_is_found_by_the_counters(sim):
     hosts = sim(4)
     hosts[2].nic.ports[0].set_loss(0.005)
-    sweep = sweep_of(hosts, test=BRIEF | {"mtu": 1024})
+    sweep = sweep_of(hosts, test=MANY_PACKETS)
     assert named(sweep) == [("port", "both", "loss_counters", (hosts[2].address, "sim0"))]
     counter = evidence_of(sweep)["counter"]
     assert counter["name"] in ("packet_seq_err", "out_of_sequence")
@@ -85,7 +86,7 @@ def test_loss_that_every_port_has_alike_blames_nobody(sim):
     hosts = sim(3)
     for host in hosts:
         host.nic.ports[0].send.set_loss(0.005)
-    sweep = sweep_of(hosts, test=BRIEF | {"mtu": 1024})
+    sweep = sweep_of(hosts, test=MANY_PACKETS)
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
     assert "retransmissions" in warnings_of(sweep)
 
@@ -171,3 +172,76 @@ def test_a_port_with_many_times_the_latency_is_named_by_pings(sim):
     unconfirmed = sweep_of(hosts, test=PING | {"iterations": 10}, max_retest_rounds=0)
     assert (unconfirmed["verdict"], unconfirmed["suspects"]) == ("inconclusive", [])
     assert "not_retested" in reasons_of(unconfirmed, "inconclusive")
+
+
+@pytest.mark.full
+def test_two_lossy_ports_of_four_are_both_named(sim):
+    hosts = sim(4)
+    for host in hosts[:2]:
+        host.nic.ports[0].set_loss(0.005)
+    assert named(sweep_of(hosts, test=MANY_PACKETS)) == [
+        ("port", "both", "loss_counters", (host.address, "sim0")) for host in hosts[:2]]
+
+
+@pytest.mark.full
+def test_a_lossy_target_of_an_incast_is_named(sim):
+    hosts = sim(4)
+    hosts[3].nic.ports[0].set_loss(0.005)
+    sweep = sweep_of(hosts, pattern="incast", target=hosts[3].address, test=MANY_PACKETS)
+    assert named(sweep) == [("port", "receive", "loss_counters", (hosts[3].address, "sim0"))]
+
+
+@pytest.mark.full
+def test_a_repaired_port_passes_its_repeat_on_a_fabric_that_is_lossy_all_over(sim):
+    hosts = sim(4)
+    for host in hosts:
+        host.nic.ports[0].send.set_loss(0.003)
+    hosts[1].nic.ports[0].set_rate(RATE)
+    sweep = sweep_of(hosts, test=MANY_PACKETS)
+    hosts[1].nic.ports[0].set_rate(10 * RATE)
+    again = hosts[0].api.run_sweep(failed_links_of=sweep["id"])
+    assert (sweep["verdict"], again["verdict"]) == ("fail", "pass")
+
+
+@pytest.mark.full
+def test_two_late_ports_of_four_set_no_standard(sim):
+    hosts = sim(4)
+    for host in hosts[:2]:
+        host.nic.ports[0].send.set_delay(0.02)
+    assert named(sweep_of(hosts, test=PING | {"iterations": 10})) == [
+        ("port", "both", "below_median", (host.address, "sim0")) for host in hosts[:2]]
+
+
+@pytest.mark.full
+def test_a_sender_that_is_starved_for_a_while_fails(sim):
+    hosts = sim(4)
+    api = hosts[0].api
+    started = api.post("/v1/sweeps", {"hosts": addresses(hosts), "pattern": "incast",
+                                      "target": hosts[3].address, "max_retest_rounds": 0,
+                                      "test": {"duration_s": 4, "interval_s": 0.2}}).expect(202)
+    (test,) = wait_until(lambda: hosts[1].api.get("/v1/tests", state="running").json["tests"],
+                         what="its test to run")
+    next(data for name, data in hosts[1].api.events(f"/v1/tests/{test['id']}/events")
+         if name == "interval" and data["start_s"] > 2)
+    hosts[1].nic.ports[0].set_rate(2e6)
+    *_, (_, sweep) = api.events(f"/v1/sweeps/{started['id']}/events")
+    assert [(link["from"]["host"], link["reason"]) for link in links_of(sweep, "fail")] == [
+        (hosts[1].address, "starved")]
+
+
+def test_a_flap_outside_its_tests_and_a_stuck_counter_do_not_pass(sim):
+    hosts = sim(3, bits_per_s=RATE)
+    api, idle = hosts[0].api, hosts[2].nic.ports[0]
+    fields = {"pairs": [addresses(hosts[:2]), addresses(hosts[1:])], "expect": LENIENT,
+              "test": BRIEF | {"duration_s": 0.5}}
+    started = api.post("/v1/sweeps", fields).expect(202)
+    wait_until(lambda: api.get("/v1/tests", state="running").json["tests"], what="the first round")
+    idle.down()
+    idle.up()
+    *_, (_, sweep) = api.events(f"/v1/sweeps/{started['id']}/events")
+    assert named(sweep) == [("port", "both", "link_flap", (hosts[2].address, "sim0"))]
+
+    idle.add_to_counter("symbol_error", 0xFFFF)
+    sweep = sweep_of(hosts, test=PING)
+    assert (sweep["verdict"], warnings_of(sweep)[0]) == ("inconclusive", "damage_unknown")
+    assert f"symbol_error on {hosts[2].address} sim0" in sweep["warnings"][0]["detail"]

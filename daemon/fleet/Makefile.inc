@@ -8,6 +8,7 @@ libdaemon_a_SOURCES += daemon/fleet/internal.h
 libdaemon_a_SOURCES += daemon/fleet/ledger.c daemon/fleet/ledger.h
 libdaemon_a_SOURCES += daemon/fleet/load.c daemon/fleet/load.h
 libdaemon_a_SOURCES += daemon/fleet/pattern.c daemon/fleet/pattern.h
+libdaemon_a_SOURCES += daemon/fleet/port_list.c daemon/fleet/port_list.h
 libdaemon_a_SOURCES += daemon/fleet/prepare.c
 libdaemon_a_SOURCES += daemon/fleet/protocol.c daemon/fleet/protocol.h
 libdaemon_a_SOURCES += daemon/fleet/rollcall.c daemon/fleet/rollcall.h

@@ -7,8 +7,8 @@
 
 #include "base/offload.h"
 #include "base/text.h"
-#include "control/path.h"
 #include "fleet/duty.h"
+#include "fleet/port_list.h"
 #include "fleet/protocol.h"
 #include "peer/peers.h"
 #include "store/store.h"
@@ -28,12 +28,10 @@ struct hello {
 static void read_ports(struct job *job)
 {
     struct hello *hello = CONTAINER_OF(job, struct hello, job);
-    json_t *offer = path_offer_with_rates(hello->config);
-    if (!offer || json_object_set_new(hello->reply, "ports", protocol_ports(offer)) != 0) {
+    if (json_object_set_new(hello->reply, "ports", port_list_read(hello->config)) != 0) {
         json_decref(hello->reply);
         hello->reply = protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports.");
     }
-    json_decref(offer);
 }
 
 static void send_ports(struct job *job)

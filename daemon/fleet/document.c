@@ -14,7 +14,7 @@ static json_t *time_or_null(int64_t wall_ms)
 static const char *phase_of(const struct sweep *sweep)
 {
     static const char *const names[] = {"pattern", "stragglers", "retests"};
-    if (sweep->stage > STAGE_ROUNDS)
+    if (sweep->stage >= STAGE_CONCLUDE)
         return "done";
     return sweep->survey ? names[sweep->survey->phase] : "inventory";
 }
@@ -113,7 +113,7 @@ static bool any_host_lost(const struct sweep *sweep)
 static bool left_something_out(const struct sweep *sweep)
 {
     return sweep->unplaced > 0 || any_host_lost(sweep) || explain_has_dead_rail(sweep) ||
-           explain_lacks_standard(sweep);
+           explain_lacks_standard(sweep) || explain_has_saturated_port(sweep);
 }
 
 static enum verdict verdict_of(const struct sweep *sweep, const json_t *checks)

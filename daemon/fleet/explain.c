@@ -224,6 +224,7 @@ static const char *state_of(const struct suspect *suspect)
 {
     static const char *const states[REASON_COUNT] = {
         [FAULT_PORT_DOWN] = "is down",
+        [FAULT_DEVICE_LOST] = "lost its device during the sweep",
         [REASON_LINK_FLAP] = "flaps",
         [REASON_DAMAGE_COUNTERS] =
             "gets damaged data from several partners, and its rail's other ports do not",

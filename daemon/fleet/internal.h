@@ -27,6 +27,8 @@ enum sweep_stage {
     STAGE_CALL_ROLL,
     STAGE_PLAN,
     STAGE_ROUNDS,
+    STAGE_CALL_AGAIN,
+    STAGE_COMPARE_PORTS,
     STAGE_CONCLUDE,
     STAGE_STORE,
     STAGE_END,
@@ -56,6 +58,7 @@ struct sweep {
     size_t unplaced; /* of the earlier links, on rails that are gone */
 
     struct rollcall *rollcall;
+    struct rollcall *closing_call; /* after the rounds */
     struct roster roster;
     struct survey *survey; /* this and the rest are there from STAGE_ROUNDS on, unless it failed */
     struct ledger *ledger;
@@ -114,6 +117,9 @@ void explain_port(char *sentence, const struct sweep *sweep, uint32_t port);
 
 /* Whether a rail that should work is down on every host. */
 bool explain_has_dead_rail(const struct sweep *sweep);
+
+/* Whether a port's damage could not be seen, since its counter is stuck. */
+bool explain_has_saturated_port(const struct sweep *sweep);
 
 /* Whether new hosts passed with no peers, floor or baseline to be held against. */
 bool explain_lacks_standard(const struct sweep *sweep);

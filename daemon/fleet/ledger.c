@@ -132,7 +132,7 @@ static struct ledger_note note_of(const struct link *link, const struct report *
     return (struct ledger_note){
         .error = json_deep_copy(report->error),
         .detail = missed ? strdup(report->summary.detail) : NULL,
-        .errors = errors && link->error_level ? *errors : (struct summary_rise){.count = 0},
+        .errors = errors ? *errors : (struct summary_rise){.count = 0},
         .errors_port = link->ends[end ^ link->reverse],
     };
 }

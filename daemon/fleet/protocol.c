@@ -57,22 +57,6 @@ bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct
     return fault->code != FAULT_NONE;
 }
 
-json_t *protocol_ports(const json_t *offer)
-{
-    json_t *ports = json_array();
-    size_t index = 0;
-    json_t *port = NULL;
-    json_array_foreach (json_object_get(offer, "ports"), index, port) {
-        if (json_is_true(json_object_get(port, "excluded")))
-            continue;
-        json_t *brief = json_copy(port);
-        json_object_del(brief, "gids");
-        json_object_del(brief, "routes");
-        json_array_append_new(ports, brief);
-    }
-    return ports;
-}
-
 static void read_port(const json_t *json, struct port_facts *port)
 {
     text_copy(port->device, sizeof port->device, wire_text(json, "device"));
@@ -85,6 +69,8 @@ static void read_port(const json_t *json, struct port_facts *port)
     port->bits_per_s = fmax(number_at(json, "link_bits_per_s"), 0);
     port->usable_bits_per_s = fmax(number_at(json, "usable_bits_per_s"), 0);
     port->pcie_bits_per_s = fmin(fmax(number_at(json, "pcie_bits_per_s"), 0), port->bits_per_s);
+    port->flaps = fmax(number_at(json, "flaps"), 0);
+    text_copy(port->saturated, sizeof port->saturated, wire_text(json, "saturated"));
     port->mtu = fmax(number_at(json, "mtu"), 0);
     port->origin = says(json, "rail_source", "subnet") ? RAIL_BY_SUBNET : RAIL_BY_ORDER;
     if (says(json, "rail_source", "config"))

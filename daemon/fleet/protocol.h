@@ -39,7 +39,6 @@ struct report {
 json_t *protocol_request(const char *op);
 json_t *protocol_error(const struct fault *fault);
 json_t *protocol_refusal(enum fault_code code, const char *detail);
-json_t *protocol_ports(const json_t *offer);
 json_t *protocol_report(const json_t *test_document, bool kept);
 
 /* The fault of a call that failed or was refused; false when it did neither. */

@@ -46,12 +46,13 @@ static void announce_progress(struct sweep *sweep)
 
 static bool is_ending(const struct sweep *sweep)
 {
-    return sweep->cancelled || sweep->error || sweep->stage > STAGE_ROUNDS;
+    return sweep->cancelled || sweep->error || sweep->stage >= STAGE_CONCLUDE;
 }
 
 static void halt(struct sweep *sweep)
 {
     rollcall_cancel(sweep->rollcall);
+    rollcall_cancel(sweep->closing_call);
     if (sweep->dispatch && sweep->waiting)
         dispatch_stop(sweep->dispatch);
     sweep_nudge(sweep);
@@ -161,13 +162,41 @@ static void run_round(struct sweep *sweep)
         (step == SURVEY_RUN && sweep->survey->round.count > 0 && !sweep->waiting))
         sweep_fail_for_memory(sweep);
     if (step == SURVEY_DONE)
-        sweep->stage = STAGE_CONCLUDE;
+        sweep->stage = sweep->request.fields.dry_run ? STAGE_CONCLUDE : STAGE_CALL_AGAIN;
     sweep_nudge(sweep);
+}
+
+static void on_closing_answer(uint32_t host, enum fault_code fault, void *sweep)
+{
+    (void)host, (void)fault;
+    sweep_nudge(sweep);
+}
+
+/* No test sees what happens to a port between rounds, or in one that it sits out. */
+static void call_again(struct sweep *sweep)
+{
+    const struct roster *roster = &sweep->roster;
+    sweep->closing_call = rollcall_new(sweep->sweeps->services.peers, &sweep->request.hosts,
+                                       on_closing_answer, sweep);
+    bool asked = sweep->closing_call != NULL;
+    for (uint32_t host = 0; asked && host < roster->host_count; host++)
+        if (roster->hosts[host].answered &&
+            schedule_host_fault(sweep->survey->schedule, host) == FAULT_NONE)
+            asked = rollcall_ask(sweep->closing_call, host);
+    if (!asked)
+        sweep_fail_for_memory(sweep);
+}
+
+static void compare_ports(struct sweep *sweep)
+{
+    events_compare_ports(sweep->survey->events, &sweep->roster,
+                         rollcall_close(sweep->closing_call));
 }
 
 static void conclude(struct sweep *sweep)
 {
     rollcall_cancel(sweep->rollcall);
+    rollcall_cancel(sweep->closing_call);
     if (sweep->survey) {
         survey_conclude(sweep->survey);
         ledger_flush(sweep->ledger);
@@ -200,6 +229,7 @@ static void sweep_free(struct sweep *sweep)
     survey_free(sweep->survey);
     roster_free(&sweep->roster);
     rollcall_free(sweep->rollcall);
+    rollcall_free(sweep->closing_call);
     sweep_request_free(&sweep->request);
     config_unref(sweep->config);
     if (sweep->step)
@@ -226,6 +256,8 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         [STAGE_LOAD_BASELINE] = prepare_load_baseline,
         [STAGE_CALL_ROLL] = call_roll,
         [STAGE_PLAN] = plan,
+        [STAGE_CALL_AGAIN] = call_again,
+        [STAGE_COMPARE_PORTS] = compare_ports,
         [STAGE_CONCLUDE] = conclude,
         [STAGE_STORE] = store_result,
     };
@@ -236,6 +268,7 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
     if (sweep->stage < STAGE_CONCLUDE && is_ending(sweep))
         sweep->stage = STAGE_CONCLUDE;
     if ((sweep->stage == STAGE_PLAN && rollcall_pending(sweep->rollcall) > 0) ||
+        (sweep->stage == STAGE_COMPARE_PORTS && rollcall_pending(sweep->closing_call) > 0) ||
         (sweep->stage == STAGE_STORE && sweep->ledger && !ledger_is_idle(sweep->ledger)))
         return;
     if (sweep->stage == STAGE_ROUNDS) {

@@ -126,6 +126,39 @@ static void warn_of_passed_alone(json_t *warnings, const struct sweep *sweep)
          sweep->survey->suspects.transient, ports, count ? "." : "");
 }
 
+static const char *saturated_counter(const struct sweep *sweep, uint32_t port)
+{
+    const struct slot *slot = &sweep->roster.slots[port];
+    return slot->state == SLOT_ACTIVE && slot->facts->saturated[0] ? slot->facts->saturated : NULL;
+}
+
+bool explain_has_saturated_port(const struct sweep *sweep)
+{
+    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++)
+        if (saturated_counter(sweep, port))
+            return true;
+    return false;
+}
+
+static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
+{
+    char ports[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++) {
+        if (saturated_counter(sweep, port) && ++count <= NAMED_PORTS) {
+            text_append(ports, sizeof ports, "%s%s on ", count > 1 ? ", " : "",
+                        saturated_counter(sweep, port));
+            explain_port(ports, sweep, port);
+        }
+    }
+    if (count > NAMED_PORTS)
+        text_append(ports, sizeof ports, " and %zu more", count - NAMED_PORTS);
+    warn(warnings, "damage_unknown",
+         "A counter of damage is stuck at its maximum, so the cable may still be bad: %s. Reset it "
+         "with perfquery -R, and sweep again.",
+         ports);
+}
+
 static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
 {
     for (int code = 0; code < WARNING_COUNT; code++) {
@@ -136,8 +169,9 @@ static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
         explain_port(ports, sweep, given->first.ends[0]);
         text_append(ports, sizeof ports, " and ");
         explain_port(ports, sweep, given->first.ends[1]);
-        warn(warnings, warning_name(code), "%" PRIu64 " test%s warned of %s, first between %s.",
-             given->tests, given->tests == 1 ? "" : "s", warning_name(code), ports);
+        warn(warnings, warning_name(code),
+             "%" PRIu64 " test%s gave the warning %s, first between %s.", given->tests,
+             given->tests == 1 ? "" : "s", warning_name(code), ports);
     }
 }
 
@@ -153,6 +187,8 @@ json_t *explain_warnings(const struct sweep *sweep)
         warn(warnings, "no_standard",
              "On some rail no two peers could be measured together, so a slow new host would "
              "pass; give two working peers, a floor in test.expect, or a baseline.");
+    if (explain_has_saturated_port(sweep))
+        warn_of_saturated_ports(warnings, sweep);
     if (suspects->transient > 0)
         warn_of_passed_alone(warnings, sweep);
     if (suspects->unsettled > 0)

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "localize/statistics.h"
@@ -46,6 +47,35 @@ void events_add(struct port_events *events, struct pair ports, const struct link
         port->tests++;
         add_flaps(port, outcome, end, first_link);
         add_damage(port, &outcome->ports[end].rises[COUNTER_DAMAGE], ports.ends[!end]);
+    }
+}
+
+static const struct port_facts *find_port(const struct roster_host *host,
+                                          const struct port_facts *port)
+{
+    for (size_t i = 0; i < host->port_count; i++)
+        if (host->ports[i].number == port->number &&
+            strcmp(host->ports[i].device, port->device) == 0)
+            return &host->ports[i];
+    return NULL;
+}
+
+void events_compare_ports(struct port_events *events, const struct roster *roster,
+                          const struct roster_host *after)
+{
+    for (uint32_t port = 0; port < roster_size(roster); port++) {
+        const struct slot *slot = &roster->slots[port];
+        const struct roster_host *host = &after[roster_host_of(roster, port)];
+        if (slot->state != SLOT_ACTIVE || !host->answered)
+            continue;
+        struct port_events *seen = &events[port];
+        const struct port_facts *now = find_port(host, slot->facts);
+        if (seen->flaps == 0 && !seen->device_was_lost)
+            seen->flap_link = LINK_NO_INDEX;
+        seen->device_was_lost |= !now;
+        seen->is_down = now && !now->active;
+        double flaps = fmax(now ? now->flaps - slot->facts->flaps : 0, seen->is_down);
+        seen->flaps = (uint32_t)fmin(fmax(seen->flaps, flaps), UINT32_MAX);
     }
 }
 

@@ -322,6 +322,22 @@ bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt)
     return doubt->failed >= MIN_RECURRENCES && 2 * doubt->failed > evidence->repeat;
 }
 
+bool evidence_is_bad_path(const struct evidence *evidence, const struct doubt *doubt)
+{
+    if (!doubt || !doubt_is_confirmed(doubt) || doubt->link.reason == FAULT_DATA_CORRUPT)
+        return false;
+    for (enum way way = 0; way < 2; way++)
+        if (evidence_record(evidence, doubt->link.ends[way], way)->standing != STANDING_CLEARED)
+            return false;
+    return true;
+}
+
+static bool stands(const struct evidence *evidence, const struct doubt *doubt)
+{
+    return doubt->link.reason == REASON_LOSS_COUNTERS ? evidence_is_bad_path(evidence, doubt)
+                                                      : doubt_is_confirmed(doubt);
+}
+
 /* In a large fleet, noise alone puts a few links just under the floor. Counters that nothing
  * confirmed are no fault of a link that met every other limit. */
 bool evidence_settle_link(const struct evidence *evidence, struct link *link)
@@ -334,7 +350,7 @@ bool evidence_settle_link(const struct evidence *evidence, struct link *link)
         link->verdict = VERDICT_PASS;
         link->reason = REASON_RETEST_PASSED;
     } else if (!link->tentative || evidence_has_guilty_end(evidence, link) ||
-               (doubt && doubt_is_confirmed(doubt))) {
+               (doubt && stands(evidence, doubt))) {
         return false;
     } else if (link->reason == REASON_LOSS_COUNTERS) {
         link->verdict = VERDICT_PASS;

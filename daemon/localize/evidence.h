@@ -98,6 +98,9 @@ bool evidence_has_guilty_end(const struct evidence *evidence, const struct link 
 /* It is not dismissed, and neither end is guilty. */
 bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt);
 
+/* It is confirmed, and both ends passed with others. Takes NULL. */
+bool evidence_is_bad_path(const struct evidence *evidence, const struct doubt *doubt);
+
 /* Whether it is worth retests before the others are: it is sure, or has failed again, or one of its
  * ends failed tentatively in half of its links. */
 bool evidence_is_weighty(const struct evidence *evidence, const struct doubt *doubt);

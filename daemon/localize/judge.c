@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "result/rules.h"
+
 /* A ratio this close to its floor may be noise. */
 #define NEAR_MISS_MARGIN 0.1
 /* A link's errors stand out when they are about ten times its rail's. */
@@ -10,7 +12,7 @@
 /* A ping sleeps between replies, and waking it can take this long on a host that is all but idle.
  */
 #define WAKE_UP_NS 200e3
-#define DISTURBED_STEPS 255
+#define DISTURBED_STEPS 127
 
 double judge_ratio(const struct judge_rules *rules, double figure, double standard)
 {
@@ -113,6 +115,17 @@ static double default_floor(const struct judge_rules *rules, const struct roster
     return rules->min_link_ratio * fmin(from->usable_bits_per_s, to->usable_bits_per_s);
 }
 
+/* The links of a shared port, or of a repeat, may all touch one bad port. They are then no standard
+ * for each other, and only retests with other partners can tell. */
+static bool errors_stand_out(const struct judge_rules *rules, const struct lane *lane,
+                             const struct link *link)
+{
+    unsigned least = lane->usual_error_level + OUTSTANDING_ERROR_LEVELS;
+    if (rules->shared || rules->coverage == COVERAGE_REPEAT)
+        least = (unsigned)number_min(least, outcome_level_of(RULES_MAX_LOSS_RATIO));
+    return link->has_errors && link->error_level >= least;
+}
+
 bool judge_against_fleet(const struct judge_rules *rules, const struct roster *roster,
                          const struct lane *lane, struct link *link)
 {
@@ -124,9 +137,7 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct roster *r
     fail_if_below(rules, lane->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
     fail_if_under_floor(rules, lane, floor, link);
     fail_if_unfilled(rules, lane, floor, link);
-    unsigned usual = lane->usual_error_level;
-    if (link->verdict == VERDICT_PASS &&
-        link->error_level >= (usual ? usual + OUTSTANDING_ERROR_LEVELS : 1))
+    if (link->verdict == VERDICT_PASS && errors_stand_out(rules, lane, link))
         fail_tentatively(link, REASON_LOSS_COUNTERS);
     return link->verdict != before.verdict || link->reason != before.reason ||
            link->excused != before.excused;
@@ -159,6 +170,19 @@ static void judge_check(const struct link_reading *reading, struct link *link)
     }
 }
 
+/* Its mean may hide that it got nothing at first, or next to nothing for a while. */
+static void judge_share(const struct judge_rules *rules, const struct link_reading *reading,
+                        struct link *link)
+{
+    bool starved = reading->held_up && reading->comparable;
+    if (!starved && 1 - reading->dip >= rules->min_share_ratio * RULES_MIN_WORST_SECOND_RATIO)
+        return;
+    if (link->disturbed > DISTURBED_STEPS / (starved ? 2 : 10))
+        excuse(link, REASON_STARVED, link->disturbance);
+    else
+        fail(link, REASON_STARVED, false);
+}
+
 void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
                    const struct link_outcome *outcome, struct link *link)
 {
@@ -173,17 +197,12 @@ void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
     link->disturbance = reading->disturbance.cause;
     if (link->disturbance != DISTURBANCE_NONE)
         link->disturbed = (unsigned)ceil(fmin(reading->disturbance.ratio, 1) * DISTURBED_STEPS);
+    link->has_errors = outcome_has_errors(outcome);
     link->error_level = outcome_error_level(outcome);
     judge_check(reading, link);
     if (link->figure > 0)
         fail_if_below(rules, judge_link_baseline(rules, lane), 1 - rules->max_drop_ratio,
                       REASON_BELOW_BASELINE, link);
-    /* Its window opened when the others were done, so its figure is not its share. */
-    if (rules->min_share_ratio > 0 && !link->retest && reading->held_up && reading->comparable &&
-        link->verdict == VERDICT_PASS) {
-        if (link->disturbed > DISTURBED_STEPS / 2)
-            excuse(link, REASON_STARVED, link->disturbance);
-        else
-            fail(link, REASON_STARVED, false);
-    }
+    if (rules->min_share_ratio > 0 && !link->retest && link->verdict == VERDICT_PASS)
+        judge_share(rules, reading, link);
 }

@@ -9,6 +9,8 @@
 
 /* Fewer figures than this say too little, and are pooled with those of lanes like theirs. */
 #define MIN_FIGURES 12
+/* Faults that make a figure many times worse are held against the best sixteenth of the links. */
+#define BEST_PART 16
 
 /* The figures of a sweep's links, in groups of lanes. */
 struct groups {
@@ -25,10 +27,25 @@ struct groups {
  * three of eight hosts are slow, and the bad ones must not set the standard. */
 static double reference_of(const struct judge_rules *rules, float *values, size_t count)
 {
+    if (rules->confirm_by_retest) {
+        double median = statistics_at_rank(values, count, (count - 1) / 2);
+        double best = statistics_at_rank(values, count, count / BEST_PART);
+        return best / median < rules->min_ratio_to_median ? best : median;
+    }
     double median = statistics_median(values, count);
     double good =
         statistics_at_rank(values, count, rules->round_trip ? count / 4 : count - 1 - count / 4);
     return judge_ratio(rules, median, good) < rules->min_ratio_to_median ? good : median;
+}
+
+/* Where busy CPUs account for most pings being slow, the few that were spared are no standard. */
+static void set_reference(const struct judge_rules *rules, float *values, size_t count,
+                          struct lane *lane)
+{
+    lane->reference = reference_of(rules, values, count);
+    if (rules->confirm_by_retest &&
+        lane->reference >= rules->min_ratio_to_median * lane->undisturbed_median)
+        lane->reference = statistics_at_rank(values, count, (count - 1) / 2);
 }
 
 typedef double link_value_fn(const struct judge_rules *rules, const struct link *link);
@@ -132,12 +149,12 @@ static void describe_lanes(struct groups *groups, size_t count, struct lane *lan
         if (sizes[i] > 0)
             lanes[i].undisturbed_median =
                 statistics_median(groups->figures + groups->starts[i], sizes[i]);
-    /* In a small fleet most links touch the one bad port. */
+    /* In a small fleet most links touch one of two bad ports. */
     gather(groups, error_level_of, count);
     for (uint32_t i = 0; i < lane_count; i++)
-        if (sizes[i] > 0 && groups->rules->coverage != COVERAGE_REPEAT)
+        if (sizes[i] > 0)
             lanes[i].usual_error_level = (unsigned)statistics_at_rank(
-                groups->figures + groups->starts[i], sizes[i], (sizes[i] - 1) / 4);
+                groups->figures + groups->starts[i], sizes[i], (sizes[i] - 1) / BEST_PART);
     gather(groups, figure_of, count);
     for (uint32_t i = 0; i < lane_count; i++) {
         float *figures = groups->figures + groups->starts[i];
@@ -217,8 +234,8 @@ bool lanes_describe(const struct judge_rules *rules, const struct roster *roster
     for (size_t lane = 0; allocated && lane < lane_count; lane++) {
         uint32_t group = groups.of_lane[lane];
         if (lanes[lane].reference <= 0 && groups.sizes[group] > 0)
-            lanes[lane].reference =
-                reference_of(rules, groups.figures + groups.starts[group], groups.sizes[group]);
+            set_reference(rules, groups.figures + groups.starts[group], groups.sizes[group],
+                          &lanes[lane]);
     }
     double yardsticks[ROSTER_MAX_RAILS];
     find_yardsticks(rules, roster, links, count, yardsticks);

@@ -71,8 +71,9 @@ struct link {
     unsigned under_floor : 1; /* its test missed the default share of the link's rate */
     unsigned culprits : 2;    /* a bit for each end that may be at fault */
     unsigned disturbance : 3; /* an enum disturbance_cause, */
-    unsigned disturbed : 8;   /* and its ratio, in 255ths */
-    unsigned error_level : 5; /* see outcome_error_level */
+    unsigned disturbed : 7;   /* and its ratio, in 127ths */
+    unsigned has_errors : 1;  /* see outcome_has_errors */
+    unsigned error_level : 5;
 };
 
 _Static_assert(sizeof(struct link) == 16 && REASON_COUNT <= 64 && DISTURBANCE_COUNT <= 8,

@@ -5,10 +5,11 @@
 #include "result/rules.h"
 
 /* The least that counts as a rise: so many events, and so many for each packet. */
-#define FEWEST_ERRORS 3
+#define FEWEST_ERRORS 8
 #define LEAST_ERROR_RATIO 1e-4
 /* A sound cable damages nothing, so this many count however fast the link is. */
 #define FEWEST_DAMAGED 10
+#define LOWEST_RATIO 1e-7
 #define TOP_LEVEL 31
 /* A host that lost this share of its time may have let timeouts pass by itself. */
 #define STALLED_RATIO 0.1
@@ -21,6 +22,9 @@ static struct link_reading read_flow(const struct summary_flow *flow)
         .lost = fmax(flow->lost, 0),
         .comparable = flow->bits_per_s > 0 && rules_enough_to_compare(flow->messages, flow->round),
         .held_up = flow->lead_s > flow->window_s / 2,
+        .dip = rules_enough_to_compare(flow->messages / flow->window_s, flow->round)
+                   ? fmax(1 - flow->worst_second_bits_per_s / flow->bits_per_s, 0)
+                   : 0,
         .check = flow->check,
         .disturbance = flow->disturbance,
     };
@@ -76,15 +80,26 @@ const struct summary_rise *outcome_errors(const struct link_outcome *outcome, in
     return most;
 }
 
-unsigned outcome_error_level(const struct link_outcome *outcome)
+unsigned outcome_level_of(double ratio)
+{
+    return ratio > 0 ? (unsigned)fmin(fmax(1 + log2(ratio / LOWEST_RATIO), 1), TOP_LEVEL) : 0;
+}
+
+static double error_count(const struct link_outcome *outcome)
 {
     int end;
     const struct summary_rise *errors = outcome_errors(outcome, &end);
-    if (!errors || errors->count < FEWEST_ERRORS)
-        return 0;
-    double ratio = errors->count / fmax(outcome->packets, 1);
-    if (ratio >= LEAST_ERROR_RATIO)
-        return (unsigned)fmin(1 + log2(ratio / LEAST_ERROR_RATIO), TOP_LEVEL);
-    return outcome->ports[0].rises[COUNTER_DAMAGE].count >= FEWEST_DAMAGED ||
+    return errors ? errors->count : 0;
+}
+
+unsigned outcome_error_level(const struct link_outcome *outcome)
+{
+    return outcome_level_of(error_count(outcome) / fmax(outcome->packets, 1));
+}
+
+bool outcome_has_errors(const struct link_outcome *outcome)
+{
+    return error_count(outcome) >= fmax(FEWEST_ERRORS, LEAST_ERROR_RATIO * outcome->packets) ||
+           outcome->ports[0].rises[COUNTER_DAMAGE].count >= FEWEST_DAMAGED ||
            outcome->ports[1].rises[COUNTER_DAMAGE].count >= FEWEST_DAMAGED;
 }

@@ -10,6 +10,7 @@ struct link_reading {
     double lost;     /* messages or round trips */
     bool comparable; /* it delivered enough to be told from a flow that got much less */
     bool held_up;    /* it delivered nothing for much of the time in which it should have */
+    double dip;      /* the share of its mean rate that its worst second lacked */
     struct summary_check check;
     struct disturbance disturbance;
 };
@@ -37,6 +38,9 @@ unsigned outcome_culprits(const struct link_outcome *outcome);
  * test. */
 const struct summary_rise *outcome_errors(const struct link_outcome *outcome, int *end);
 
-/* 0 for errors that are too few to mean anything, and then 1 more each time that they double, up to
- * 31. */
+/* Whether they are too many to be chance. */
+bool outcome_has_errors(const struct link_outcome *outcome);
+
+/* Errors for each packet, from 0 for none to 31, and 1 more each time that they double. */
+unsigned outcome_level_of(double ratio);
 unsigned outcome_error_level(const struct link_outcome *outcome);

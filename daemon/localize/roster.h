@@ -30,6 +30,8 @@ struct port_facts {
     double usable_bits_per_s; /* see struct port */
     double pcie_bits_per_s;   /* as far as its link rate can use it */
     double mtu;
+    double flaps;       /* since its counters were last cleared */
+    char saturated[40]; /* a damage counter that is stuck at its maximum; else empty */
 };
 
 struct roster_host {

@@ -166,29 +166,20 @@ static void name_host_and_ports(const struct roster *roster, const struct eviden
     }
 }
 
-static bool is_bad_path(const struct evidence *evidence, const struct doubt *doubt)
-{
-    if (!doubt || !doubt_is_confirmed(doubt) || doubt->link.reason == FAULT_DATA_CORRUPT)
-        return false;
-    for (enum way way = 0; way < 2; way++)
-        if (evidence_record(evidence, doubt->link.ends[way], way)->standing != STANDING_CLEARED)
-            return false;
-    return true;
-}
-
 static void charge_link(struct suspect *suspect, const struct roster *roster,
                         const struct evidence *evidence, const struct doubt *doubt)
 {
     const uint32_t *ends = doubt->link.ends;
-    if (suspect->port_count == 0) {
+    bool first = suspect->port_count == 0;
+    if (first) {
         suspect->host = roster_host_of(roster, ends[0]);
         suspect->reason = doubt->link.reason;
     }
-    bool same_way = suspect->links == 0 || (ends[0] == suspect->ports[0] && !evidence->round_trip);
+    bool same_way = first || (ends[0] == suspect->ports[0] && !evidence->round_trip);
     suspect->ways |= same_way && !evidence->round_trip ? WAYS_SEND : WAYS_BOTH;
     add_port(suspect, ends[0]);
     add_port(suspect, ends[1]);
-    suspect->links += doubt->failed ? doubt->failed : 1;
+    suspect->links += doubt->failed;
     suspect->links_failed = suspect->links;
     suspect->retests_failed += doubt->failures;
     add_citations(suspect, &doubt->cited);
@@ -198,7 +189,7 @@ static void name_path(const struct roster *roster, const struct evidence *eviden
                       const struct doubt *doubt, struct suspects *suspects)
 {
     const struct doubt *back = evidence_doubt(evidence, doubt->link.ends[1], doubt->link.ends[0]);
-    bool both = back != doubt && is_bad_path(evidence, back);
+    bool both = back != doubt && evidence_is_bad_path(evidence, back);
     if (both && back < doubt)
         return;
     struct suspect suspect = {.scope = SCOPE_PATH};
@@ -209,7 +200,7 @@ static void name_path(const struct roster *roster, const struct evidence *eviden
 }
 
 /* Links that failed again, without a healthy partner to say whose fault it is: one suspect a rail,
- * since they are likely to share a cause. */
+ * since they are likely to share a cause. Counters that rise everywhere alike are no fault. */
 static void name_undecided(const struct roster *roster, const struct evidence *evidence,
                            uint32_t rail, struct suspects *suspects)
 {
@@ -218,8 +209,9 @@ static void name_undecided(const struct roster *roster, const struct evidence *e
         const struct doubt *doubt = &evidence->doubts[i];
         if (roster_rail_of(roster, doubt->link.ends[0]) == rail &&
             doubt->link.reason != FAULT_DATA_CORRUPT &&
+            doubt->link.reason != REASON_LOSS_COUNTERS &&
             (doubt->link.tentative ? doubt_is_confirmed(doubt) : doubt->failures > 0) &&
-            evidence_is_unexplained(evidence, doubt) && !is_bad_path(evidence, doubt))
+            evidence_is_unexplained(evidence, doubt) && !evidence_is_bad_path(evidence, doubt))
             charge_link(&suspect, roster, evidence, doubt);
     }
     if (suspect.ways)
@@ -284,7 +276,7 @@ void suspects_name(const struct roster *roster, const struct suspect_rules *rule
     }
     for (size_t i = 0; i < evidence->doubt_count; i++) {
         const struct doubt *doubt = &evidence->doubts[i];
-        if (is_bad_path(evidence, doubt))
+        if (evidence_is_bad_path(evidence, doubt))
             name_path(roster, evidence, doubt, suspects);
         else
             count_unnamed(evidence, doubt, suspects);

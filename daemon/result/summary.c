@@ -162,6 +162,7 @@ static void read_figures(struct test_summary *summary, const json_t *document)
         const json_t *latency = json_object_get(flow, "latency");
         summary->flows[direction] = (struct summary_flow){
             .bits_per_s = streams ? wire_number_or_nan(flow, "bits_per_s") : NAN,
+            .worst_second_bits_per_s = wire_number_or_nan(flow, "worst_second_bits_per_s"),
             .p50_ns = wire_number_or_nan(latency, "p50_ns"),
             .p99_ns = wire_number_or_nan(latency, "p99_ns"),
             .loss_ratio = wire_number_or_nan(flow, "loss_ratio"),

@@ -23,6 +23,7 @@ struct summary_check {
 
 struct summary_flow {
     double bits_per_s; /* of a bandwidth test only */
+    double worst_second_bits_per_s;
     double p50_ns;
     double p99_ns;
     double loss_ratio;

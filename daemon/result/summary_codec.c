@@ -30,7 +30,7 @@ enum form {
 #define FLOW(flow)                                                                                 \
     FIGURE(flow.bits_per_s), FIGURE(flow.p50_ns), FIGURE(flow.p99_ns), FIGURE(flow.loss_ratio),    \
     FIGURE(flow.lost), FIGURE(flow.messages), FIGURE(flow.round), FIGURE(flow.window_s),           \
-    FIGURE(flow.lead_s),                                                                           \
+    FIGURE(flow.lead_s), FIGURE(flow.worst_second_bits_per_s),                                     \
     CHOICE(flow.check.name, CHECK_NAME_COUNT), CHOICE(flow.check.verdict, VERDICT_COUNT),          \
     FLAG(flow.check.by_default), CHOICE(flow.check.excuse, DISTURBANCE_COUNT),                     \
     CHOICE(flow.disturbance.cause, DISTURBANCE_COUNT),                                             \

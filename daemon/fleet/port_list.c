@@ -1,0 +1,55 @@
+#include "fleet/port_list.h"
+
+#include "control/member.h"
+#include "control/offer.h"
+#include "host/counter_kind.h"
+#include "host/port_rates.h"
+#include "rdma/counters.h"
+
+/* A driver may count one flap under several names. */
+static void add_counters(json_t *json, const struct device *device, const struct port *port)
+{
+    char netdev[IF_NAMESIZE];
+    uint64_t flaps = 0;
+    counters_port_netdev(device->verbs, port->number, inventory_port_netdev(port), netdev);
+    (void)counters_carrier_downs(netdev, &flaps);
+    struct counters counters = counters_read(device->verbs, port->number, netdev);
+    for (size_t i = 0; i < counters.count; i++) {
+        const struct counter *counter = &counters.items[i];
+        enum counter_kind kind = counter_kind_of(counter->name);
+        if (kind == COUNTER_FLAP && counter->value > flaps)
+            flaps = counter->value;
+        if (kind == COUNTER_DAMAGE && counter->saturated)
+            json_object_set_new(json, "saturated", json_string(counter->name));
+    }
+    json_object_set_new(json, "flaps", json_real((double)flaps));
+    counters_free(&counters);
+}
+
+static json_t *describe_port(const struct device *device, const struct port *port)
+{
+    json_t *json = offer_port_to_json(port);
+    json_object_del(json, "gids");
+    json_object_del(json, "routes");
+    json_object_set_new(json, "pcie_bits_per_s", json_real(port->pcie_bits_per_s));
+    json_object_set_new(json, "usable_bits_per_s", json_real(port->usable_bits_per_s));
+    add_counters(json, device, port);
+    return json;
+}
+
+json_t *port_list_read(const struct config *config)
+{
+    struct inventory *inventory = inventory_read(config);
+    if (!inventory)
+        return NULL;
+    json_t *ports = json_array();
+    port_rates_read(inventory);
+    for (size_t d = 0; d < inventory->device_count; d++) {
+        const struct device *device = &inventory->devices[d];
+        for (size_t p = 0; p < device->port_count; p++)
+            if (!device->ports[p].excluded)
+                ports = member_append(ports, describe_port(device, &device->ports[p]));
+    }
+    inventory_free(inventory);
+    return ports;
+}

@@ -1,0 +1,9 @@
+/* This host's ports, as a sweep's coordinator is told of them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/config.h"
+
+/* What protocol_read_ports reads. Blocks. A new reference, or NULL when out of memory. */
+json_t *port_list_read(const struct config *config);
