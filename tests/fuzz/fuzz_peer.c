@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "control/path.h"
+#include "control/traffic_reports.h"
 #include "control/wire.h"
 #include "peer/signature.h"
 #include "targets.h"
@@ -145,12 +146,29 @@ static json_t *reread_address(const json_t *json)
     return written;
 }
 
+static void check_traffic_report(const json_t *json)
+{
+    struct traffic_reports reports;
+    traffic_reports_init(&reports);
+    traffic_reports_read(&reports, json);
+    struct traffic_report theirs = traffic_reports_theirs(&reports);
+    FUZZ_CHECK(theirs.known_ns >= 0 && theirs.known_ns <= clock_now_ns());
+    for (int way = 0; way < 2; way++)
+        FUZZ_CHECK(theirs.most[way] >= 0 && theirs.least[way] >= 0);
+    traffic_reports_set_ours(&reports, &theirs, false);
+    json_t *written = traffic_reports_write(&reports);
+    FUZZ_CHECK(written);
+    json_decref(written);
+    traffic_reports_destroy(&reports);
+}
+
 bool fuzz_wire(char *text, size_t size)
 {
     static json_t *(*const rereaders[])(const json_t *) = {reread_fault, reread_probe,
                                                            reread_address};
     json_t *json = json_loadb(text, size, 0, NULL);
     bool taken = json != NULL;
+    check_traffic_report(json);
     for (size_t i = 0; taken && i < ARRAY_LENGTH(rereaders); i++) {
         json_t *written = rereaders[i](json);
         fuzz_check_same(written, rereaders[i](written));
