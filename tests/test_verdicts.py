@@ -62,6 +62,14 @@ def test_two_ports_of_a_card_need_only_their_share_of_its_pcie_link(sim):
     assert limit == pytest.approx(0.5 * 4e9 / (2 * LINK))
 
 
+def test_virtual_functions_need_only_their_share_of_the_wire(sim):
+    first, second = sim(ports=[PortSpec(link_gbps=LINK / 1e9)] * 4)
+    for port in second.nic.ports:
+        (port.sysfs / "sys_image_guid").write_text("0200:5100:0000:0001\n")
+        (port.sysfs / "device/physfn").touch()
+    assert check_of(run_to_ending(first, second, **BRIEF), "min_link_ratio")["limit"] == 0.125
+
+
 def test_a_stream_fails_by_its_loss_and_the_warning_leads_with_the_worse_direction(sim):
     first, second = sim()
     first.nic.ports[0].send.set_loss(0.02)

@@ -15,7 +15,7 @@ static const struct {
 
     /* Damage that a switch passed on, from some other cable. */
     {"remote_physical_errors", COUNTER_LOSS},
-    {"symbol_error", COUNTER_DAMAGE},
+    {"symbol_err", COUNTER_DAMAGE},
     {"port_rcv_errors", COUNTER_DAMAGE},
     {"integrity_errors", COUNTER_DAMAGE},
     {"crc", COUNTER_DAMAGE},
@@ -26,6 +26,12 @@ static const struct {
     {"seq_err", COUNTER_LOSS},
     {"out_of_seq", COUNTER_LOSS},
     {"outouf_seq", COUNTER_LOSS}, /* so ionic spells it */
+    {"sequence error", COUNTER_LOSS},
+    {"out of order", COUNTER_LOSS},
+    {"missing_resp", COUNTER_LOSS},
+    {"rx_drops", COUNTER_LOSS},
+    {"outof_buf", COUNTER_LOSS},
+    {"retry_excd", COUNTER_LOSS},
     {"oos_drop", COUNTER_LOSS},
     {"duplicate_request", COUNTER_LOSS},
     {"dup_req", COUNTER_LOSS},
@@ -46,7 +52,7 @@ enum counter_kind counter_kind_of(const char *name)
     for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
         if (strcasestr(name, parts[i].part))
             return parts[i].kind;
-    return COUNTER_OTHER;
+    return strcmp(name, "RTO") == 0 ? COUNTER_LOSS : COUNTER_OTHER;
 }
 
 bool counter_means_errors(const char *name)

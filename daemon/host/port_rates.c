@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -29,22 +30,47 @@ static double wire_rate(const struct port *port)
     return fmin((double)port->link_bits_per_s, (double)mbits * 1e6);
 }
 
-/* The ports of one card share its PCIe link, which need not carry them all at once. Each can count
- * on an equal part of the card at the least, so a narrow PCIe link excuses nothing further. */
-static double share_of_card(const struct inventory *inventory, const struct port *port)
+/* A card with a PCIe link to each socket shows as devices in several slots. */
+static bool same_card(const struct device *device, const struct device *other)
+{
+    char guid[32];
+    char other_guid[32];
+    return pci_same_slot(device->pci, other->pci) ||
+           (sysfs_read_text(device->sysfs_path, "sys_image_guid", guid, sizeof guid) &&
+            guid[strspn(guid, "0:")] &&
+            sysfs_read_text(other->sysfs_path, "sys_image_guid", other_guid, sizeof other_guid) &&
+            strcmp(guid, other_guid) == 0);
+}
+
+static bool is_virtual_function(const struct device *device)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/device/physfn", device->sysfs_path);
+    return access(path, F_OK) == 0;
+}
+
+/* The ports of one card share its PCIe link, which need not carry them all at once, and its virtual
+ * functions share a wire. Each can count on an equal part of the card at the least, so a narrow
+ * PCIe link excuses nothing further. */
+static double share_of_card(const struct inventory *inventory, const struct device *own,
+                            double pcie_bits_per_s)
 {
     double total = 0;
     int count = 0;
-    for (size_t d = 0; d < inventory->device_count; d++) {
-        const struct device *device = &inventory->devices[d];
-        for (size_t p = 0; pci_same_slot(device->pci, port->pci) && p < device->port_count; p++) {
+    bool one_wire = false;
+    for (const struct device *device = inventory->devices;
+         device < inventory->devices + inventory->device_count; device++) {
+        if (!same_card(own, device))
+            continue;
+        one_wire |= is_virtual_function(device);
+        for (size_t p = 0; p < device->port_count; p++) {
             total += (double)device->ports[p].link_bits_per_s;
             count += device->ports[p].link_bits_per_s > 0;
         }
     }
-    if (count < 2 || port->pcie_bits_per_s <= 0)
+    if (count < 2)
         return 1;
-    return fmin(fmax(port->pcie_bits_per_s / total, 1.0 / count), 1);
+    return one_wire ? 1.0 / count : fmin(fmax(pcie_bits_per_s / total, 1.0 / count), 1);
 }
 
 void port_rates_read(struct inventory *inventory)
@@ -53,10 +79,10 @@ void port_rates_read(struct inventory *inventory)
         const struct device *device = &inventory->devices[d];
         double pcie_bits_per_s = device->pci[0] ? pci_path_bits_per_s(device->sysfs_path) : 0;
         bool software = port_rates_is_software(device->sysfs_path, device->pci);
+        double share = software ? 0 : share_of_card(inventory, device, pcie_bits_per_s);
         for (struct port *port = device->ports; port < device->ports + device->port_count; port++) {
             port->pcie_bits_per_s = pcie_bits_per_s;
-            port->usable_bits_per_s =
-                software ? 0 : wire_rate(port) * share_of_card(inventory, port);
+            port->usable_bits_per_s = share * wire_rate(port);
         }
     }
 }

@@ -128,8 +128,9 @@ static uint32_t count_statistics(int fd, const char *netdev)
 static void add_statistics(struct counters *counters, const struct ethtool_gstrings *names,
                            const struct ethtool_stats *values)
 {
-    static const char *const wanted[] = {"pause", "xoff",           "discard",   "fec",
-                                         "crc",   "corrected_bits", "symbol_err"};
+    static const char *const wanted[] = {"pause",      "xoff", "discard",
+                                         "fec",        "crc",  "corrected_bits",
+                                         "symbol_err", "fcs",  "link_down_events"};
     for (size_t i = 0; i < names->len; i++) {
         char name[ETH_GSTRING_LEN + 1];
         text_format(name, sizeof name, "%.*s", ETH_GSTRING_LEN, &names->data[i * ETH_GSTRING_LEN]);

@@ -50,6 +50,20 @@ static void loss_is_told_from_traffic_and_congestion(void **state)
         assert_true(counter_means_errors(loss[i]));
     for (size_t i = 0; i < ARRAY_LENGTH(other); i++)
         assert_false(counter_means_errors(other[i]));
+    static const char *const of_vendors[] = {"RTO",
+                                             "Nak Sequence Error",
+                                             "Rcvd Out of order packets",
+                                             "missing_resp",
+                                             "rx_drops",
+                                             "resp_rx_outof_buf",
+                                             "req_tx_retry_excd_err",
+                                             "port_rcv_remote_physical_errors"};
+    static const char *const damage[] = {"rx_pcs_symbol_err_phy", "rx_fcs_err_frames",
+                                         "frames_rx_bad_fcs", "CRC errors"};
+    for (size_t i = 0; i < ARRAY_LENGTH(of_vendors); i++)
+        assert_int_equal(counter_kind_of(of_vendors[i]), COUNTER_LOSS);
+    for (size_t i = 0; i < ARRAY_LENGTH(damage); i++)
+        assert_int_equal(counter_kind_of(damage[i]), COUNTER_DAMAGE);
 }
 
 static void traffic_is_what_the_port_or_its_netdev_saw_most_of(void **state)
