@@ -245,3 +245,11 @@ def test_a_flap_outside_its_tests_and_a_stuck_counter_do_not_pass(sim):
     sweep = sweep_of(hosts, test=PING)
     assert (sweep["verdict"], warnings_of(sweep)[0]) == ("inconclusive", "damage_unknown")
     assert f"symbol_error on {hosts[2].address} sim0" in sweep["warnings"][0]["detail"]
+
+
+@pytest.mark.full
+def test_a_floor_for_one_direction_leaves_the_default_for_the_other(sim):
+    hosts = sim(2, ports=[PortSpec(link_gbps=LINK_GBPS)], bits_per_s=LINK_GBPS * 1e8)
+    sweep = sweep_of(hosts, test=FILLING | {"expect": {"forward": {"min_bits_per_s": 1}}},
+                     max_retest_rounds=0)
+    assert [link["reason"] for link in links_of(sweep)] == [None, "below_link_rate"]

@@ -105,25 +105,45 @@ bool explain_lacks_standard(const struct sweep *sweep)
     return false;
 }
 
-static void warn_of_passed_alone(json_t *warnings, const struct sweep *sweep)
+/* NULL for a port that is not meant; else what to put before its name. */
+typedef const char *port_note_fn(const struct sweep *sweep, uint32_t port);
+
+/* Names the first few, and returns how many there are. */
+static size_t list_ports(char list[SENTENCE_BYTES], const struct sweep *sweep,
+                         port_note_fn *note_of)
 {
-    char ports[SENTENCE_BYTES] = "";
     size_t count = 0;
+    list[0] = '\0';
     for (uint32_t port = 0; port < roster_size(&sweep->roster); port++) {
-        const struct record *records = sweep->survey->evidence.records[port];
-        if ((record_fails_under_load(&records[WAY_SEND]) ||
-             record_fails_under_load(&records[WAY_RECEIVE])) &&
-            ++count <= NAMED_PORTS) {
-            text_append(ports, sizeof ports, "%s", count == 1 ? " Most links failed for " : ", ");
-            explain_port(ports, sweep, port);
-        }
+        const char *note = note_of(sweep, port);
+        if (!note || ++count > NAMED_PORTS)
+            continue;
+        text_append(list, SENTENCE_BYTES, "%s%s%s", count > 1 ? ", " : "", note,
+                    *note ? " on " : "");
+        explain_port(list, sweep, port);
     }
     if (count > NAMED_PORTS)
-        text_append(ports, sizeof ports, " and %zu more", count - NAMED_PORTS);
+        text_append(list, SENTENCE_BYTES, " and %zu more", count - NAMED_PORTS);
+    return count;
+}
+
+static const char *fails_under_load(const struct sweep *sweep, uint32_t port)
+{
+    const struct record *records = sweep->survey->evidence.records[port];
+    bool fails = record_fails_under_load(&records[WAY_SEND]) ||
+                 record_fails_under_load(&records[WAY_RECEIVE]);
+    return fails ? "" : NULL;
+}
+
+static void warn_of_passed_alone(json_t *warnings, const struct sweep *sweep)
+{
+    char ports[SENTENCE_BYTES];
+    size_t count = list_ports(ports, sweep, fails_under_load);
     warn(warnings, "passed_alone",
          "%zu links failed in their round and passed when retested alone: look for congestion, "
-         "a limit that a host's ports share, or a fault that comes and goes.%s%s",
-         sweep->survey->suspects.transient, ports, count ? "." : "");
+         "a limit that a host's ports share, or a fault that comes and goes.%s%s%s",
+         sweep->survey->suspects.transient, count ? " Most links failed for " : "", ports,
+         count ? "." : "");
 }
 
 static const char *saturated_counter(const struct sweep *sweep, uint32_t port)
@@ -134,29 +154,18 @@ static const char *saturated_counter(const struct sweep *sweep, uint32_t port)
 
 bool explain_has_saturated_port(const struct sweep *sweep)
 {
-    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++)
-        if (saturated_counter(sweep, port))
-            return true;
-    return false;
+    char ports[SENTENCE_BYTES];
+    return list_ports(ports, sweep, saturated_counter) > 0;
 }
 
 static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
 {
-    char ports[SENTENCE_BYTES] = "";
-    size_t count = 0;
-    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++) {
-        if (saturated_counter(sweep, port) && ++count <= NAMED_PORTS) {
-            text_append(ports, sizeof ports, "%s%s on ", count > 1 ? ", " : "",
-                        saturated_counter(sweep, port));
-            explain_port(ports, sweep, port);
-        }
-    }
-    if (count > NAMED_PORTS)
-        text_append(ports, sizeof ports, " and %zu more", count - NAMED_PORTS);
-    warn(warnings, "damage_unknown",
-         "A counter of damage is stuck at its maximum, so the cable may still be bad: %s. Reset it "
-         "with perfquery -R, and sweep again.",
-         ports);
+    char ports[SENTENCE_BYTES];
+    if (list_ports(ports, sweep, saturated_counter) > 0)
+        warn(warnings, "damage_unknown",
+             "A counter of damage is stuck at its maximum, so the cable may still be bad: %s. "
+             "Reset it with perfquery -R, and sweep again.",
+             ports);
 }
 
 static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
@@ -187,8 +196,7 @@ json_t *explain_warnings(const struct sweep *sweep)
         warn(warnings, "no_standard",
              "On some rail no two peers could be measured together, so a slow new host would "
              "pass; give two working peers, a floor in test.expect, or a baseline.");
-    if (explain_has_saturated_port(sweep))
-        warn_of_saturated_ports(warnings, sweep);
+    warn_of_saturated_ports(warnings, sweep);
     if (suspects->transient > 0)
         warn_of_passed_alone(warnings, sweep);
     if (suspects->unsettled > 0)

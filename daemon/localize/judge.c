@@ -9,8 +9,7 @@
 #define NEAR_MISS_MARGIN 0.1
 /* A link's errors stand out when they are about ten times its rail's. */
 #define OUTSTANDING_ERROR_LEVELS 4
-/* A ping sleeps between replies, and waking it can take this long on a host that is all but idle.
- */
+/* A ping sleeps between replies, and waking it can take this long even on a quiet host. */
 #define WAKE_UP_NS 200e3
 #define DISTURBED_STEPS 127
 
@@ -107,12 +106,11 @@ static void fail_if_unfilled(const struct judge_rules *rules, const struct lane 
                       link);
 }
 
-static double default_floor(const struct judge_rules *rules, const struct roster *roster,
-                            const struct link *link)
+static double usable_rate(const struct roster *roster, const struct link *link)
 {
     const struct port_facts *from = roster->slots[link->ends[WAY_SEND]].facts;
     const struct port_facts *to = roster->slots[link->ends[WAY_RECEIVE]].facts;
-    return rules->min_link_ratio * fmin(from->usable_bits_per_s, to->usable_bits_per_s);
+    return fmin(from->usable_bits_per_s, to->usable_bits_per_s);
 }
 
 /* The links of a shared port, or of a repeat, may all touch one bad port. They are then no standard
@@ -132,11 +130,11 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct roster *r
     const struct link before = *link;
     if (link->figure <= 0)
         return false;
-    double floor = default_floor(rules, roster, link);
+    double usable = usable_rate(roster, link);
     fail_if_below_reference(rules, lane, link);
     fail_if_below(rules, lane->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
-    fail_if_under_floor(rules, lane, floor, link);
-    fail_if_unfilled(rules, lane, floor, link);
+    fail_if_under_floor(rules, lane, RULES_MIN_LINK_RATIO * usable, link);
+    fail_if_unfilled(rules, lane, rules->min_link_ratio * usable, link);
     if (link->verdict == VERDICT_PASS && errors_stand_out(rules, lane, link))
         fail_tentatively(link, REASON_LOSS_COUNTERS);
     return link->verdict != before.verdict || link->reason != before.reason ||
