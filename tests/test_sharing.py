@@ -12,7 +12,7 @@ from harness.endings import (SIDES, assert_freed, await_state, cause, run_to_end
 from harness.job import burst, bursty_job, start_job
 from harness.sampling import sampled
 from harness.simnic import PortSpec
-from harness.sweeps import BRIEF, PING, addresses, links_of, sweep_of
+from harness.sweeps import BRIEF, LENIENT, PING, addresses, links_of, named, sweep_of
 
 full = pytest.mark.full
 
@@ -56,14 +56,35 @@ def test_its_own_traffic_and_retransmissions_are_nobody_elses(sim, name):
         assert "foreign_traffic" not in {code for code, _ in warnings(test)}
 
 
-def test_without_counters_of_retransmissions_the_figure_is_unknown(sim):
-    first, second = sim()
+def test_without_counters_of_retransmissions_it_still_stands_down(sim, job_on):
+    first, second = sim(ports=[PortSpec(link_gbps=2.5)])
     for host in (first, second):
         for counter in ("packet_seq_err", "out_of_sequence"):
             host.nic.ports[0].break_counter(counter)
-    second.nic.ports[0].set_loss(0.3)
-    test = run_to_ending(first, second, duration_s=0.5)
-    assert (test["error"], foreign(test)) == (None, [None, None])
+    job = job_on(first, second)
+    test_id = start_running(first, second, expect={"min_link_ratio": 0})
+    start_job(*job)
+    test = shared_ending(first, second, test_id)
+    assert cause(test)[0] == "port_in_use" and "does not count" in test["error"]["detail"]
+
+
+@pytest.mark.full
+def test_what_others_lose_is_not_held_against_a_port_and_their_pings_hide_no_loss(sim, job_on):
+    *hosts, outsider = sim(5)
+    outsider.nic.ports[0].set_loss(0.1)
+    start_job(*job_on(outsider, hosts[1]), rate_limit_bits_per_s=2e6, size_bytes=4096)
+    hosts[2].nic.ports[0].set_loss(0.005)
+    sweep = hosts[0].api.post("/v1/sweeps", {"hosts": addresses(hosts), "expect": LENIENT,
+                                             "test": {"duration_s": 0.7}}).expect(202)
+
+    def ping_until_ended():
+        hosts[0].api.run_test(hosts[3].address, kind="ping")
+        hosts[1].api.run_test(hosts[2].address, kind="ping", iterations=1)
+        ended = hosts[0].api.get(f"/v1/sweeps/{sweep['id']}").json
+        return ended["verdict"] and ended
+
+    assert named(wait_until(ping_until_ended, 120, "the sweep to end", interval=0.2)) == [
+        ("port", "both", "loss_counters", (hosts[2].address, "sim0"))]
 
 
 def test_a_test_that_stays_reports_the_job_on_its_side(sim, job_on):
@@ -272,3 +293,11 @@ def test_a_port_that_would_not_have_served_is_not(sim):
 
     case(PortSpec(), config="[daemon]\nexclude_ports = sim0\n")
     case(PortSpec(link_layer="infiniband"))
+
+
+def test_a_device_that_cannot_be_opened_is_named_too(sim):
+    first, second = sim(ports=2)
+    first.nic.ports[0].refuse_open()
+    (warning,) = first.api.pass_test(second.address, **PING)["warnings"]
+    assert (warning["code"], warning["side"]) == ("path_passed_over", "local")
+    assert "cannot use sim0 (ibv_open_device failed" in warning["detail"]

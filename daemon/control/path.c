@@ -212,6 +212,9 @@ static void note_passed_over(const struct search *search, const struct pairing *
             text_append(note, PATH_NOTE_BYTES, "%s%s port %d on %s is in state %s",
                         *note ? ", " : "", port->device, port->number, offer->host,
                         inventory_state_name(port->state));
+    if (offer->trouble[0] && !choice_is_named(&search->choices[role]))
+        text_append(note, PATH_NOTE_BYTES, "%s%s cannot use %s", *note ? ", " : "", offer->host,
+                    offer->trouble);
 }
 
 static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX_CANDIDATES])

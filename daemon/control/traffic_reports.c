@@ -52,10 +52,9 @@ json_t *traffic_reports_write(struct traffic_reports *reports)
     int64_t known_ns = (ours->running ? ours->known_ns : now_ns) + reports->peer_ahead_ns;
     json_t *report = NULL;
     if (reports->trades)
-        report = json_pack("{s:I, s:I, s:[f, f], s:[f, f], s:b, s:b}", "now_ns", now_ns, "known_ns",
+        report = json_pack("{s:I, s:I, s:[f, f], s:[f, f], s:b}", "now_ns", now_ns, "known_ns",
                            reports->peer_heard ? known_ns : 0, "most", ours->most[0], ours->most[1],
-                           "least", ours->least[0], ours->least[1], "running", ours->running,
-                           "unbounded", ours->unbounded);
+                           "least", ours->least[0], ours->least[1], "running", ours->running);
     pthread_mutex_unlock(&reports->lock);
     return report;
 }
@@ -76,7 +75,6 @@ void traffic_reports_read(struct traffic_reports *reports, const json_t *report)
     struct traffic_report theirs = {
         .known_ns = number_clamp(wire_integer(report, "known_ns"), 0, now_ns),
         .running = wire_flag(report, "running"),
-        .unbounded = wire_flag(report, "unbounded"),
     };
     read_bytes(report, "most", theirs.most);
     read_bytes(report, "least", theirs.least);

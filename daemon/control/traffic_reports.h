@@ -17,7 +17,6 @@ struct traffic_report {
     double least[2];
     int64_t known_ns; /* on this host's clock; `most` holds until then */
     bool running;
-    bool unbounded; /* its device does not count what it sends again */
 };
 
 struct traffic_reports {

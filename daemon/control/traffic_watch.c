@@ -136,15 +136,13 @@ bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
     return true;
 }
 
-/* The report that was applied. */
-static struct traffic_report apply_their_report(struct traffic_watch *watch, bool last)
+static void apply_their_report(struct traffic_watch *watch, bool last)
 {
     struct traffic_report theirs = traffic_reports_theirs(&watch->reports);
     if (watch->account.has_run && !is_light(watch))
         bound(watch, &watch->far, (double[]){theirs.most[1], theirs.most[0]},
               last && !theirs.running ? OWN_FOR_GOOD : theirs.known_ns,
               (double[]){theirs.least[1], theirs.least[0]});
-    return theirs;
 }
 
 void traffic_watch_close(struct traffic_watch *watch, bool halting)
@@ -318,10 +316,9 @@ void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
     }
     account->has_run = true;
     account->size = size;
-    account->updated_ns = clock_now_ns();
     struct traffic_report report = watch->account.report;
     report.running = true;
-    report.known_ns = account->updated_ns;
+    report.known_ns = clock_now_ns();
     publish(watch, &report);
 }
 
@@ -331,7 +328,6 @@ static void allow_for_resends(struct traffic_watch *watch, const struct load *lo
 {
     struct traffic_account *account = &watch->account;
     int64_t now_ns = clock_now_ns();
-    report->unbounded = !watch->resends.counted;
     double losses = resends_count(&watch->resends, watch->usage, &report->known_ns);
     /* A link that loses packets may have lost one more than its counters show yet. */
     losses += !report->running && losses + account->resent[0] > 0;
@@ -341,16 +337,11 @@ static void allow_for_resends(struct traffic_watch *watch, const struct load *lo
             account->resent_surely[way] = account->resent_ageing[way];
             account->resent_ageing[way] = account->resent[way];
         }
-        if (report->unbounded && load->resend[way] > 0)
-            account->resent[way] += load->resend[way] / fmax(load->resend[0], load->resend[1]) *
-                                    FASTEST_BYTES_PER_S *
-                                    clock_seconds(now_ns - account->updated_ns);
         account->resent[way] += losses * load->resend[way];
         report->most[way] += account->resent[way];
         report->least[way] += account->resent_surely[way];
     }
     account->aged_ns = aged ? now_ns : account->aged_ns;
-    account->updated_ns = now_ns;
 }
 
 static void report_progress(struct traffic_watch *watch, const struct engine *engine, bool running)
@@ -392,8 +383,11 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
     apply_their_report(watch, false);
     return glance(watch).sightings == watch->marked_sightings || !watch->terms.yields ||
            fault_set(fault, FAULT_PORT_IN_USE,
-                     "other traffic appeared on %s port %d, so the test stood down",
-                     watch->link->local.device, watch->link->local.port);
+                     "other traffic appeared on %s port %d, so the test stood down%s",
+                     watch->link->local.device, watch->link->local.port,
+                     watch->resends.counted ? ""
+                                            : "; or it was the test's own retransmissions, which "
+                                              "this driver does not count");
 }
 
 json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters *counters,
@@ -404,7 +398,7 @@ json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters 
     counters_traffic_in(counters, watch->netdev, &traffic);
     add_reading(watch, &traffic, begun_ns);
     traffic_watch_end_probe(watch);
-    bool unbounded = apply_their_report(watch, true).unbounded || watch->account.report.unbounded;
+    apply_their_report(watch, true);
 
     pthread_mutex_lock(&usage->lock);
     struct foreign_totals totals = foreign_totals(&usage->foreign);
@@ -419,6 +413,6 @@ json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters 
     json_int_t others = (json_int_t)(usage->arrivals - watch->marked_arrivals);
     pthread_mutex_unlock(&usage->lock);
     if (!seen)
-        rate = watch->readable && !unbounded ? 0 : NAN;
+        rate = watch->readable ? 0 : NAN;
     return json_pack("{s:o, s:I}", "foreign_bits_per_s", wire_real(rate), "other_tests", others);
 }

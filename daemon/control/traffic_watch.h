@@ -27,7 +27,6 @@ struct traffic_account {
     int64_t probing_ns; /* since when; 0 while it is not */
     uint32_t size;      /* of the run in hand; 0 without one */
     bool has_run;
-    int64_t updated_ns;
     struct traffic_report report; /* the last */
     double probed[2];
     double finished[2]; /* in earlier runs */

@@ -27,7 +27,7 @@ static void note_growth(struct foreign_traffic *port, struct foreign_counter *co
     double beyond = bytes - negligible * fmin(span_s, clock_seconds(FOREIGN_PAUSE_NS));
     counter->foreign += bytes;
     counter->burst = fmax(counter->burst + beyond, 0);
-    if (counter->burst <= negligible * BURST_S)
+    if (bytes <= 0 || counter->burst <= negligible * BURST_S)
         return;
     counter->burst = negligible * BURST_S;
     port->sightings++;

@@ -16,7 +16,7 @@ void resends_open(struct resends *resends, struct ibv_device *device, int port)
         struct counter item = found.items[i];
         if (counter_kind_of(item.name) != COUNTER_LOSS)
             continue;
-        resends->counted |= strstr(item.name, "seq_err") != NULL;
+        resends->counted |= strstr(item.name, "seq_err") || strstr(item.name, "Sequence Error");
         resends->sum += item.value;
         found.items[resends->names.count++] = item;
     }

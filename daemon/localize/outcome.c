@@ -37,7 +37,7 @@ void outcome_read_summary(struct link_outcome *outcome, const struct test_summar
     for (int i = 0; i < 2; i++) {
         outcome->readings[i] = read_flow(&summary->flows[i]);
         outcome->packets += fmax(summary->flows[i].messages, 0) * packets_each;
-        outcome->ports[i].shared = summary->ends[i].shared;
+        outcome->ports[i].busy = summary->ends[i].busy;
         for (int kind = 0; kind < COUNTER_KIND_COUNT; kind++)
             outcome->ports[i].rises[kind] = summary->ends[i].rises[kind];
     }
@@ -63,18 +63,22 @@ static bool was_stalled(const struct link_outcome *outcome)
     return false;
 }
 
-/* Damage is the cable's, whoever's packets it hit. */
+/* A packet that this test lost is counted at both its ends, so what only one end counted was
+ * somebody else's. Damage is the cable's, whoever's packets it hit. */
 const struct summary_rise *outcome_errors(const struct link_outcome *outcome, int *end)
 {
+    const struct port_reading *ports = outcome->ports;
     const struct summary_rise *most = NULL;
+    int fewer = ports[1].rises[COUNTER_LOSS].count < ports[0].rises[COUNTER_LOSS].count;
+    if (ports[fewer].rises[COUNTER_LOSS].count > 0 && !(ports[0].busy && ports[1].busy) &&
+        !was_stalled(outcome)) {
+        most = &ports[fewer].rises[COUNTER_LOSS];
+        *end = fewer;
+    }
     for (int i = 0; i < 2; i++) {
-        const struct port_reading *port = &outcome->ports[i];
-        for (int kind = COUNTER_LOSS; kind <= COUNTER_DAMAGE; kind++) {
-            bool own = kind == COUNTER_DAMAGE || !(port->shared || was_stalled(outcome));
-            if (own && port->rises[kind].count > (most ? most->count : 0)) {
-                most = &port->rises[kind];
-                *end = i;
-            }
+        if (ports[i].rises[COUNTER_DAMAGE].count > (most ? most->count : 0)) {
+            most = &ports[i].rises[COUNTER_DAMAGE];
+            *end = i;
         }
     }
     return most;

@@ -16,7 +16,7 @@ struct link_reading {
 };
 
 struct port_reading {
-    bool shared; /* its counters also saw other tests, or others' traffic */
+    bool busy; /* its counters also saw others' traffic */
     struct summary_rise rises[COUNTER_KIND_COUNT];
 };
 

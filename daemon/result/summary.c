@@ -111,8 +111,7 @@ static void read_counters(struct summary_end *end, const json_t *side)
         end->rises[kind].count = count;
         text_copy(end->rises[kind].counter, sizeof end->rises[kind].counter, name);
     }
-    end->shared =
-        wire_integer(side, "other_tests") > 0 || wire_number(side, "foreign_bits_per_s") > 0;
+    end->busy = wire_number(side, "foreign_bits_per_s") > 0;
 }
 
 static bool have_same(const json_t *const sides[2], const char *key)

@@ -46,7 +46,7 @@ struct summary_end {
     char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
     int port;
     char rail[REQUEST_NAME_BYTES];
-    bool shared; /* its counters also saw other tests, or others' traffic */
+    bool busy; /* its counters also saw others' traffic */
     struct summary_rise rises[COUNTER_KIND_COUNT];
 };
 

@@ -25,7 +25,7 @@ enum form {
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are members' names
 #define RISE(rise) TEXT(rise.counter), FIGURE(rise.count)
 #define END(end)                                                                                   \
-    TEXT(end.device), CHOICE(end.port, 256), TEXT(end.rail), FLAG(end.shared),                     \
+    TEXT(end.device), CHOICE(end.port, 256), TEXT(end.rail), FLAG(end.busy),                       \
     RISE(end.rises[COUNTER_LOSS]), RISE(end.rises[COUNTER_DAMAGE]), RISE(end.rises[COUNTER_FLAP])
 #define FLOW(flow)                                                                                 \
     FIGURE(flow.bits_per_s), FIGURE(flow.p50_ns), FIGURE(flow.p99_ns), FIGURE(flow.loss_ratio),    \

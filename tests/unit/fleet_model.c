@@ -151,6 +151,8 @@ static void raise_counter(struct link_outcome *outcome, int end, enum counter_ki
                           double count)
 {
     struct summary_rise *rise = &outcome->ports[end].rises[kind];
+    if (kind == COUNTER_LOSS) /* the receiver counts it too */
+        outcome->ports[!end].rises[kind].count += count;
     text_copy(rise->counter, sizeof rise->counter,
               kind == COUNTER_LOSS ? "packet_seq_err" : "symbol_error");
     rise->count += count;
