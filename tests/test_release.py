@@ -76,7 +76,7 @@ def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp
 
     make("install")
     manual = {f"usr/share/doc/rdmabenchd/{name}" for name in tracked_files()
-              if name.startswith(("README.md", "docs/"))}
+              if name.startswith(("README.md", "CHANGELOG.md", "docs/"))}
     contrib = {name.replace("contrib", "usr/share/rdmabenchd", 1) for name in tracked_files()
                if name.startswith("contrib/") and name != "contrib/Makefile.inc"}
     schemas = {f"usr/share/rdmabenchd/schemas/{path.name}" for path in ROOT.glob("schemas/*.json")}
