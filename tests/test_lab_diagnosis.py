@@ -91,8 +91,9 @@ def test_a_lossy_link_completes_with_both_hosts_counters(node1, node2):
 @sampled("transport", ["ud", "uc"], quick="ud")
 def test_loss_on_an_unreliable_transport_is_counted(node1, node2, transport):
     node1.link(0).shape(rate="8mbit", loss="10%")
-    test = node1.api.pass_test("node2", transport=transport, verb="send", size_bytes=2048,
-                               iterations=400, **RAIL)
+    test = node1.api.run_test("node2", transport=transport, verb="send", size_bytes=2048,
+                              iterations=400, **RAIL)
+    assert (test["state"], test["verdict"]) == ("completed", "fail")
     forward, reverse = (test["results"][0][direction] for direction in ("forward", "reverse"))
     assert 10 < forward["lost"] == 400 - forward["received"] < 100
     assert reverse["lost"] == 0
