@@ -3,7 +3,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/daemon \
 	$(IBVERBS_CFLAGS) $(RDMACM_CFLAGS) $(NUMA_CFLAGS) $(EVENT_CFLAGS) $(JANSSON_CFLAGS) \
 	$(MHD_CFLAGS) $(CURL_CFLAGS) $(GNUTLS_CFLAGS) $(SQLITE_CFLAGS) $(INIH_CFLAGS) \
-	$(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(MNL_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(PROJECT_CFLAGS)
 
 # Everything but main() is in a library that the unit tests and the client link too.
@@ -12,7 +12,7 @@ libdaemon_a_SOURCES =
 nodist_libdaemon_a_SOURCES =
 DAEMON_LIBS = libdaemon.a $(RDMACM_LIBS) $(IBVERBS_LIBS) $(NUMA_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(MHD_LIBS) $(CURL_LIBS) $(GNUTLS_LIBS) $(SQLITE_LIBS) $(INIH_LIBS) \
-	$(SYSTEMD_LIBS) -ldl -lm
+	$(MNL_LIBS) $(SYSTEMD_LIBS) -ldl -lm
 
 sbin_PROGRAMS = daemon/rdmabenchd
 daemon_rdmabenchd_SOURCES = daemon/main.c
@@ -70,3 +70,4 @@ include tests/unit/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/simnic/Makefile.inc
 include tests/cuda/Makefile.inc
+include tests/vendors/Makefile.inc

@@ -18,6 +18,7 @@ AC_DEFUN([NEED_LIBRARY],
   [PKG_CHECK_MODULES([$1], [$2], [], [AC_MSG_ERROR([$2 is missing: install the package $3])])])
 NEED_LIBRARY([IBVERBS], [libibverbs >= 1.11], [libibverbs-dev])
 NEED_LIBRARY([RDMACM], [librdmacm], [librdmacm-dev])
+NEED_LIBRARY([MNL], [libmnl], [libmnl-dev])
 NEED_LIBRARY([NUMA], [numa], [libnuma-dev])
 NEED_LIBRARY([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev])
 NEED_LIBRARY([JANSSON], [jansson >= 2.13], [libjansson-dev])

@@ -1,4 +1,5 @@
 libdaemon_a_SOURCES += daemon/rdma/sysfs.c daemon/rdma/sysfs.h
+libdaemon_a_SOURCES += daemon/rdma/device_name.c daemon/rdma/device_name.h
 libdaemon_a_SOURCES += daemon/rdma/subnet.c daemon/rdma/subnet.h
 libdaemon_a_SOURCES += daemon/rdma/pci.c daemon/rdma/pci.h
 libdaemon_a_SOURCES += daemon/rdma/routes.c daemon/rdma/routes.h

@@ -1,0 +1,1 @@
+# A stand-in for the kernel under the vendors' own providers.
