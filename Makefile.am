@@ -54,6 +54,7 @@ include daemon/engine/Makefile.inc
 include daemon/store/Makefile.inc
 include daemon/peer/Makefile.inc
 include daemon/request/Makefile.inc
+include daemon/path/Makefile.inc
 include daemon/result/Makefile.inc
 include daemon/control/Makefile.inc
 include daemon/localize/Makefile.inc

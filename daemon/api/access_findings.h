@@ -6,5 +6,5 @@
 
 #include "base/config.h"
 
-/* Appends findings as control/findings.h describes them. Blocks. */
+/* Appends findings as host/findings.h describes them. Blocks. */
 void access_findings_add(json_t *findings, const struct config *config);

@@ -2,9 +2,9 @@
  * bottom on a thread of its own, and reaches the two sides through a relay. */
 #pragma once
 
-#include "control/path.h"
 #include "control/relay.h"
 #include "control/tuning.h"
+#include "path/path.h"
 #include "result/figures.h"
 
 /* Zero it and set the members up to `document`. */

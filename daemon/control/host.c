@@ -5,9 +5,9 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "control/findings.h"
-#include "control/member.h"
-#include "control/offer.h"
+#include "host/findings.h"
+#include "host/member.h"
+#include "host/offer.h"
 #include "rdma/counters.h"
 
 static json_t *describe_counters(const struct device *device, const struct port *port)

@@ -6,10 +6,10 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "control/path.h"
 #include "control/report.h"
 #include "control/tuning.h"
 #include "control/wire.h"
+#include "path/path.h"
 
 #define LONGEST_PATIENCE_NS (60 * NS_PER_S)
 

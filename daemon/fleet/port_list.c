@@ -1,8 +1,8 @@
 #include "fleet/port_list.h"
 
-#include "control/member.h"
-#include "control/offer.h"
 #include "host/counter_kind.h"
+#include "host/member.h"
+#include "host/offer.h"
 #include "host/port_rates.h"
 #include "rdma/counters.h"
 

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "control/member.h"
 #include "control/wire.h"
 #include "health/checkup.h"
+#include "host/member.h"
 
 #define NAMED_REASONS 2
 

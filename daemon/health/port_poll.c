@@ -8,7 +8,7 @@
 #include "base/offload.h"
 #include "base/text.h"
 #include "base/wire_values.h"
-#include "control/member.h"
+#include "host/member.h"
 #include "peer/peers.h"
 
 #define METHOD "ports"

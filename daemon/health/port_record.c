@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "control/member.h"
+#include "host/member.h"
 
 #define FORMAT 1
 

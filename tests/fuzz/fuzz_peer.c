@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "control/path.h"
 #include "control/traffic_reports.h"
 #include "control/wire.h"
+#include "path/path.h"
 #include "peer/signature.h"
 #include "targets.h"
 

@@ -8,9 +8,9 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "control/offer.h"
-#include "control/path.h"
+#include "host/offer.h"
 #include "made_up_host.h"
+#include "path/path.h"
 #include "rdma/qp.h"
 
 static struct made_up_host hosts[2];

@@ -1,4 +1,4 @@
-#include "control/member.h"
+#include "host/member.h"
 
 #include <arpa/inet.h>
 #include <string.h>

@@ -1,11 +1,11 @@
-#include "control/findings.h"
+#include "host/findings.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "control/member.h"
+#include "host/member.h"
 #include "rdma/rails.h"
 #include "rdma/sysfs.h"
 

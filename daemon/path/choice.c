@@ -1,4 +1,4 @@
-#include "control/choice.h"
+#include "path/choice.h"
 
 #include <string.h>
 

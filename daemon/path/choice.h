@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/fault.h"
-#include "control/offer.h"
+#include "host/offer.h"
 #include "request/request.h"
 
 struct choice {

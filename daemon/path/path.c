@@ -1,12 +1,12 @@
-#include "control/path.h"
+#include "path/path.h"
 
 #include <string.h>
 
 #include "base/text.h"
-#include "control/choice.h"
-#include "control/member.h"
-#include "control/pairing.h"
+#include "host/member.h"
 #include "host/port_rates.h"
+#include "path/choice.h"
+#include "path/pairing.h"
 
 /* The best pairings so far, best first. */
 struct shortlist {

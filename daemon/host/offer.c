@@ -1,10 +1,10 @@
-#include "control/offer.h"
+#include "host/offer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "control/member.h"
+#include "host/member.h"
 #include "rdma/rails.h"
 
 static json_t *subnet_to_json(const struct subnet *subnet)

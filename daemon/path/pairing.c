@@ -1,4 +1,4 @@
-#include "control/pairing.h"
+#include "path/pairing.h"
 
 #include <string.h>
 
