@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Daemon, LabHosts  # noqa: E402
 from harness.simnic import Fabric  # noqa: E402
+from harness.vendors import Rig  # noqa: E402
 from lab import EmulatorFault  # noqa: E402
 
 LOG_SOURCES = pytest.StashKey[list]()
@@ -128,6 +129,13 @@ def sim(fabric, daemon):
         return daemons
 
     return start
+
+
+@pytest.fixture
+def vendors(daemon):
+    """vendors.start(Device("mlx5")) starts a daemon on a vendor's own provider."""
+    with contextlib.closing(Rig(daemon)) as rig:
+        yield rig
 
 
 @pytest.fixture(scope="module")

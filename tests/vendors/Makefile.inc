@@ -1,1 +1,10 @@
-# A stand-in for the kernel under the vendors' own providers.
+# A stand-in for the kernel under the vendors' own providers (docs/vendors.md).
+check_PROGRAMS += tests/vendors/libkernel.so
+tests_vendors_libkernel_so_SOURCES = \
+	tests/vendors/bnxt_re.c tests/vendors/commands.c tests/vendors/context.c tests/vendors/cq.c \
+	tests/vendors/efa.c tests/vendors/efa.h tests/vendors/irdma.c tests/vendors/kernel.h \
+	tests/vendors/mlx5.c tests/vendors/network.c tests/vendors/ports.c tests/vendors/qp.c \
+	tests/vendors/records.c tests/vendors/syscalls.c
+tests_vendors_libkernel_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
+tests_vendors_libkernel_so_LDFLAGS = -shared
+tests_vendors_libkernel_so_LDADD = $(JANSSON_LIBS)

@@ -1,0 +1,113 @@
+"""The rig of docs/vendors.md: the daemon on the vendors' own providers."""
+
+import errno
+import subprocess
+
+import pytest
+
+from harness.endings import side_by_side
+from harness.vendors import PROVIDERS, Device, Gid, Interface, PciLink, Port, vpd
+
+CONNECTED = [driver for driver in PROVIDERS if driver != "efa"]
+
+
+def devices_of(daemon):
+    return {device["name"]: device for device in daemon.api.host_info()["devices"]}
+
+
+def output_on(host, *command):
+    return subprocess.run(host.command(*command), capture_output=True, text=True, check=True,
+                          timeout=60).stdout
+
+
+def test_one_host_lists_a_device_of_every_driver(vendors):
+    daemon = vendors.start(*(Device(driver) for driver in PROVIDERS))
+    listed = devices_of(daemon)
+    assert len(listed) == len(PROVIDERS) >= 3
+    for described in daemon.nic.devices:
+        device = listed[described.name]
+        assert (device["error"], device["pci"]) == (None, described.pci)
+        assert device["part_id"] == described.pci_id[1]
+        (port,) = device["ports"]
+        assert (port["state"], port["mtu"]) == ("active", 4096)
+        assert port["link_bits_per_s"] == described.ports[0].gbps * 1e9
+
+
+def test_each_provider_accepts_what_a_two_way_test_asks_for(vendors):
+    def case(daemons, expected):
+        test = daemons[0].api.run_test(daemons[1].address, timeout_s=2, duration_s=0.2,
+                                       mtu=2048, traffic_class=104)
+        assert test["error"]["code"] == "rdma_path_blocked", test["error"]
+        for daemon, other in (daemons, daemons[::-1]):
+            assert [record for record in daemon.nic.records() if record["errno"]] == []
+            pair = daemon.nic.queue_pairs()[0]
+            wanted = {"type": "rc", "state": "rts", "path_mtu": 2048, "traffic_class": 104,
+                      "dest_qpn": other.nic.queue_pairs()[0]["qpn"], "pkey_index": 0,
+                      "sgid_index": expected,
+                      "dgid": other.nic.devices[0].ports[0].gids[expected].address}
+            assert {key: pair[key] for key in wanted} == wanted
+
+    shapes = {"mlx5 on InfiniBand": (Device("mlx5"), 0)}
+    for driver in CONNECTED:
+        shapes[driver] = (Device(driver, [Port("ethernet")]), 1 if driver == "irdma" else 3)
+    side_by_side({name: lambda pair=vendors.pair(device), index=index: case(pair, index)
+                  for name, (device, index) in shapes.items()})
+
+
+def test_libibverbs_sees_the_ports_that_are_described(vendors):
+    host = vendors.add_host(
+        Device("mlx5", [Port(lid=77, gbps=56, mtu=2048, subnet_prefix="fec0:0:0:7::"),
+                        Port(state="down")], limits={"max_qp_wr": 512, "atomics": False}),
+        Device("mlx5", [Port("ethernet", gid_tbl_len=0)] * 13, name="switchdev"),
+        Device("mlx5", name="smi0", uverbs=False),
+        Device("bnxt_re", name="withheld", node=False),
+        Device("efa"))
+    assert sorted(output_on(host, "ibv_devinfo", "-l").split()[3:]) == [
+        "efa_0", "mlx5_0", "switchdev"]
+
+    def details(name):
+        return " ".join(output_on(host, "ibv_devinfo", "-v", "-d", name).split())
+
+    for words in ("port_lid: 77", "active_width: 4X", "active_speed: 14.0 Gbps", "PORT_DOWN",
+                  "active_mtu: 2048", "fec0:0000:0000:0007:", "max_qp_wr: 512", "ATOMIC_NONE"):
+        assert words in details("mlx5_0")
+    assert details("switchdev").count("gid_tbl_len: 0") == 13
+    assert "transport: unspecified" in details("efa_0")
+    assert "link_layer: Unspecified" in details("efa_0")
+    host.change_port("mlx5_0", 2, state="active")
+    assert "PORT_DOWN" not in details("mlx5_0")
+
+
+def test_interfaces_and_routes_are_the_hosts_own(vendors):
+    rail = Interface("rail0", ["198.18.7.1/31"], routes=["198.19.0.0/16 via 198.18.7.0"])
+    gids = [None, Gid("198.18.7.1", interface="rail0")]
+    daemon = vendors.start(Device("bnxt_re", [Port(interfaces=[rail], gids=gids)]))
+    (port,) = devices_of(daemon)["bnxt_re0"]["ports"]
+    assert [(gid["gid_index"], gid["ip"], gid["netdev"]) for gid in port["gids"]] == [
+        (1, "198.18.7.1/31", "rail0")]
+    assert "via 198.18.7.0 dev rail0" in output_on(daemon.nic, "ip", "route", "get", "198.19.3.3")
+
+
+def test_sysfs_has_the_kernels_layout(vendors):
+    bond = Interface("bond0", members=[Interface("left"), Interface("right")])
+    host = vendors.add_host(Device(
+        "mlx5", [Port("ethernet", gbps=200, interfaces=[bond])], pci="0000:03:00.0",
+        bridges={"0000:00:01.0": PciLink(16, 8), "0000:01:00.0": PciLink()},
+        vpd=vpd("ConnectX-7", VA="SMDL=SW_MNG")))
+    function = (host.sysfs / "class/infiniband/mlx5_0/device").resolve()
+    assert function.parts[-4:] == ("pci0000:00", "0000:00:01.0", "0000:01:00.0", "0000:03:00.0")
+    assert (function.parents[1] / "current_link_width").read_text() == "8\n"
+    assert b"VA\x0bSMDL=SW_MNG" in (function / "vpd").read_bytes()
+    assert (host.sysfs / "class/net/bond0/speed").read_text() == "400000\n"
+    assert (host.sysfs / "class/net/bond0/lower_right/device").resolve() == function
+
+
+@pytest.mark.parametrize("device, program, refusal", [
+    (Device("bnxt_re"), "ibv_uc_pingpong", errno.EOPNOTSUPP),
+    (Device("mlx5", limits={"max_sge": 0}), "ibv_rc_pingpong", errno.EINVAL),
+], ids=["uc on bnxt_re", "a limit"])
+def test_the_kernel_refuses_what_the_device_lacks(vendors, device, program, refusal):
+    host = vendors.add_host(device)
+    ran = subprocess.run(host.command(program), capture_output=True, text=True, timeout=60)
+    assert "Couldn't create QP" in ran.stderr
+    assert [record["errno"] for record in host.records("create_qp")] == [refusal]
