@@ -1,12 +1,15 @@
 """The rig of docs/vendors.md: the daemon on the vendors' own providers."""
 
+import contextlib
 import errno
 import subprocess
 
 import pytest
 
+from harness import wait_until
 from harness.endings import side_by_side
-from harness.vendors import PROVIDERS, Device, Gid, Interface, PciLink, Port, vpd
+from harness.vendors import PROVIDERS, RDMA_CORE, Device, Gid, Interface, PciLink, Port, vpd
+from harness.vendors_network import Namespace
 
 CONNECTED = [driver for driver in PROVIDERS if driver != "efa"]
 
@@ -88,6 +91,16 @@ def test_interfaces_and_routes_are_the_hosts_own(vendors):
     assert "via 198.18.7.0 dev rail0" in output_on(daemon.nic, "ip", "route", "get", "198.19.3.3")
 
 
+def test_gids_come_by_ioctl_or_from_sysfs(vendors):
+    gids = [Gid("198.18.0.1", "roce_v1", "eth0"), None, Gid("2001:db8::1", "roce_v2", "eth0")]
+    port = Port("ethernet", gids=gids, interfaces=[Interface("eth0", ["198.18.0.1/24"])])
+    for refuse in ({}, {"query_gid": errno.EPROTONOSUPPORT}):
+        host = vendors.add_host(Device("mlx5", [port], refuse=refuse))
+        lines = output_on(host, "ibv_devinfo", "-v").splitlines()
+        assert ["".join(line.split()) for line in lines if "GID[" in line] == [
+            "GID[0]:0000:0000:0000:0000:0000:ffff:c612:0001,RoCEv1", "GID[2]:2001:db8::1,RoCEv2"]
+
+
 def test_sysfs_has_the_kernels_layout(vendors):
     bond = Interface("bond0", members=[Interface("left"), Interface("right")])
     host = vendors.add_host(Device(
@@ -111,3 +124,61 @@ def test_the_kernel_refuses_what_the_device_lacks(vendors, device, program, refu
     ran = subprocess.run(host.command(program), capture_output=True, text=True, timeout=60)
     assert "Couldn't create QP" in ran.stderr
     assert [record["errno"] for record in host.records("create_qp")] == [refusal]
+
+
+@pytest.fixture
+def pingpong(vendors):
+    """pingpong(server, client, *options) starts rdma-core's own example on two hosts.
+
+    It listens on every address, so both ends run in a network namespace.
+    """
+    with contextlib.closing(Namespace()) as namespace, contextlib.ExitStack() as stack:
+        namespace.add([])
+
+        def start(host, *words):
+            command = [*namespace.wrapper, *host.command("ibv_ud_pingpong", "-g", "0", *words)]
+            process = stack.enter_context(subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
+            stack.callback(process.kill)
+            return process
+
+        def start_both(server, client, *options):
+            listener = start(server, *options)
+            wait_until(lambda: subprocess.check_output([*namespace.wrapper, "ss", "-Htl"]),
+                       what="the server to listen", interval=0.01)
+            return listener, start(client, *options, "127.0.0.1")
+
+        yield start_both
+
+
+@pytest.mark.parametrize("way", ["between hosts", "within a host",
+                                 *(["on events"] if RDMA_CORE >= 38 else [])])
+def test_datagrams_move_on_efa(vendors, pingpong, way):
+    server = vendors.add_host(Device("efa"))
+    client = server if way == "within a host" else vendors.add_host(Device("efa"))
+    # With eight receives, every ring goes round several times.
+    options = ["-n", "100", "-r", "8", "-s", "4096", "--chk", *["-e"] * (way == "on events")]
+    for process in pingpong(server, client, *options):
+        output = process.communicate(timeout=60)[0]
+        assert process.returncode == 0 and "100 iters" in output, output
+        assert "invalid data" not in output
+    packets = 200 if client is server else 100
+    assert [server.counter("efa_0", name) for name in ("rx_pkts", "tx_bytes", "rx_drops")] == [
+        packets, packets * 4096, 0]
+    assert client.records("create_ah")[0]["dgid"] == server.devices[0].ports[0].gids[0].address
+
+
+def test_a_closed_security_group_drops_datagrams(vendors, pingpong):
+    server, client = vendors.add_host(Device("efa")), vendors.add_host(Device("efa"))
+    client.block()
+    pingpong(server, client)
+    wait_until(lambda: client.counter("efa_0", "tx_pkts"), what="the first datagram")
+    assert server.counter("efa_0", "rx_pkts") == 0
+
+
+def test_an_efa_that_cannot_notify_refuses_a_completion_channel(vendors):
+    host = vendors.add_host(Device("efa", limits={"completion_channels": False}))
+    ran = subprocess.run(host.command("ibv_ud_pingpong", "-e"), capture_output=True, text=True,
+                         timeout=60)
+    refused = "create CQ" if RDMA_CORE >= 38 else "request CQ notification"
+    assert f"Couldn't {refused}" in ran.stderr

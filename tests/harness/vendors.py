@@ -43,7 +43,7 @@ class Host:
         for interface in others:
             tree.write_interface(self.sysfs, interface)
         self.env = {"LD_PRELOAD": _preload(LIBRARY), "SYSFS_PATH": str(self.sysfs),
-                    "VENDORS_HOST": str(self._root)}
+                    "VENDORS_HOST": str(self._root), "VENDORS_WIRE": str(rig.directory / "wire")}
         self.wrapper: list[str] = []
         self.namespace: Namespace | None = None
         if everything := list(interfaces_of(self.devices, others)):
@@ -70,6 +70,13 @@ class Host:
                            for number, each in enumerate(described.ports, 1)]
         tree.write_port(self.port_directory(device, port), described.ports[port - 1])
         tree.write_node(self._root, self.devices.index(described), described)
+
+    def block(self) -> None:
+        """Drops every EFA packet to and from this host, as a closed security group does."""
+        (self._root / "blocked").touch()
+
+    def unblock(self) -> None:
+        (self._root / "blocked").unlink()
 
     def counter(self, device: str, name: str, port: int = 1) -> int:
         return int(self._counter_file(device, name, port).read_text())
@@ -115,6 +122,7 @@ class Rig:
         self.directory = Path(tempfile.mkdtemp(prefix="vendors-", dir="/dev/shm"))
         self.cleanup = contextlib.ExitStack()
         self.cleanup.callback(shutil.rmtree, self.directory)
+        (self.directory / "wire").mkdir()
         self.lender = SocketLender(self.directory / "sockets")
         self.cleanup.callback(self.lender.close)
 
