@@ -76,10 +76,11 @@ bool authorities_apply(struct transfer *transfer)
     const struct http *http = transfer->http;
     /* Any host of a fleet can issue any name, and a site's certificate seldom holds localhost. */
     if ((http->authorities == AUTHORITIES_FLEET || http->own_daemon) &&
-        !trust_any_name(transfer->curl, http->address, "", &transfer->connect_to))
+        !trust_any_name(transfer->curl, http->address, ""))
         return false;
     if (http->authorities == AUTHORITIES_NAMED)
         return trust_only(transfer->curl, http->cacert);
-    return http->authorities == AUTHORITIES_SYSTEM ||
-           trust_copy(http, transfer->curl, &transfer->authorities_fd);
+    if (http->authorities == AUTHORITIES_SYSTEM)
+        return trust_only(transfer->curl, NULL);
+    return trust_copy(http, transfer->curl, &transfer->authorities_fd);
 }

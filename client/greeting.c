@@ -6,15 +6,10 @@
 #include "base/address.h"
 #include "base/text.h"
 #include "http_error.h"
+#include "peer/trust.h"
 
 #define PATH "/healthz"
 #define STATUS_TLS_REQUIRED 426
-
-static bool is_distrusted(const struct transfer *transfer)
-{
-    return transfer->code == CURLE_PEER_FAILED_VERIFICATION ||
-           transfer->code == CURLE_SSL_CACERT_BADFILE;
-}
 
 /* Falling back to plain HTTP is safe: a daemon with TLS takes no request that was signed for it. */
 static bool wants_other_scheme(const struct transfer *transfer)
@@ -38,7 +33,7 @@ static bool connect_somehow(struct transfer *transfer)
         return true;
     /* The first authorities are the likeliest, so theirs is the error to tell. */
     http_error_no_answer(transfer);
-    while (is_distrusted(transfer) && authorities_next(http))
+    while (trust_was_refused(transfer->code) && authorities_next(http))
         transfer_run(transfer, PATH, NULL);
     return transfer->code == CURLE_OK;
 }

@@ -2,6 +2,7 @@
  * replies. Proxy variables and redirects are ignored. */
 #pragma once
 
+#include "base/lookup.h"
 #include "command.h"
 #include "local_config.h"
 #include "peer/signature.h"
@@ -30,6 +31,7 @@ struct http {
     long timeout_ms; /* of each call; may be changed */
 
     /* What the first call finds out. */
+    struct lookup_answer found; /* for a name in `address` */
     bool greeted;
     bool tls;
     enum authorities authorities;

@@ -27,7 +27,7 @@ static const char *hint_for(CURLcode code)
         return "Check that rdmabenchd runs there. Unless told otherwise, it listens on loopback "
                "only.";
     case CURLE_COULDNT_RESOLVE_HOST:
-        return "Check the host's name.";
+        return "Check the host's name, and `getent hosts NAME` on this host.";
     case CURLE_SSL_CONNECT_ERROR:
         return "If the daemon has no TLS, put http:// before its name.";
     case CURLE_GOT_NOTHING:
@@ -88,7 +88,7 @@ bool http_error_no_answer(const struct transfer *transfer)
     struct http *http = transfer->http;
     CURLcode code = transfer->code;
     const char *cause = transfer->error[0] ? transfer->error : curl_easy_strerror(code);
-    if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+    if (trust_was_refused(code))
         return explain_distrust(transfer, cause);
     return http_error(http, STATUS_NO_ANSWER, hint_for(code), "no answer from %s: %s", http->origin,
                       cause);

@@ -2,6 +2,9 @@
 
 #include "transfer.h"
 
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -30,7 +33,7 @@ void transfer_close(struct transfer *transfer)
 {
     curl_easy_cleanup(transfer->curl);
     curl_slist_free_all(transfer->headers);
-    curl_slist_free_all(transfer->connect_to);
+    destination_release(&transfer->destination);
     buffer_free(&transfer->body);
     if (transfer->authorities_fd >= 0)
         close(transfer->authorities_fd);
@@ -81,6 +84,46 @@ static bool add_signature(struct transfer *transfer, const char *path, const cha
     return curl_slist_append(transfer->headers, line) != NULL;
 }
 
+static bool fail_lookup(struct transfer *transfer, const char *name, const char *cause)
+{
+    transfer->code = CURLE_COULDNT_RESOLVE_HOST;
+    text_format(transfer->error, sizeof transfer->error, "cannot resolve %.100s: %s", name, cause);
+    return false;
+}
+
+static bool look_up(struct transfer *transfer, const char *name)
+{
+    int64_t deadline_ns =
+        MIN(transfer->deadline_ns, clock_now_ns() + CONNECT_TIMEOUT_MS * NS_PER_MS);
+    struct lookup *lookup = lookup_start(name);
+    if (!lookup)
+        return fail_lookup(transfer, name, strerror(errno));
+    struct pollfd answered = {.fd = lookup_fd(lookup), .events = POLLIN};
+    for (int64_t left_ns; !lookup_answer(lookup) && (left_ns = deadline_ns - clock_now_ns()) > 0;)
+        poll(&answered, 1, (int)(left_ns / NS_PER_MS) + 1);
+    const struct lookup_answer *answer = lookup_answer(lookup);
+    if (!answer)
+        fail_lookup(transfer, name, "the look-up timed out");
+    else if (answer->count == 0)
+        fail_lookup(transfer, name, gai_strerror(answer->error));
+    else
+        transfer->http->found = *answer;
+    lookup_free(lookup);
+    return transfer->http->found.count > 0;
+}
+
+static bool set_destination(struct transfer *transfer)
+{
+    const struct http *http = transfer->http;
+    struct address address;
+    if (!address_parse(http->address, &address))
+        return fail_lookup(transfer, http->address, "it is no host");
+    if (address_ip_from_text(address.host, &(struct in6_addr){0}))
+        return true;
+    return (http->found.count > 0 || look_up(transfer, address.host)) &&
+           destination_apply(&transfer->destination, transfer->curl, &address, &http->found);
+}
+
 static bool prepare(struct transfer *transfer, const char *path, const char *body)
 {
     const struct http *http = transfer->http;
@@ -92,10 +135,12 @@ static bool prepare(struct transfer *transfer, const char *path, const char *bod
     transfer->body.length = 0;
     curl_slist_free_all(transfer->headers);
     transfer->headers = curl_slist_append(NULL, "Content-Type: application/json");
-    if (!curl || !transfer->headers || (http->signs && !add_signature(transfer, path, body)))
+    if (!curl || !transfer->headers)
+        return false;
+    curl_easy_reset(curl);
+    if (!set_destination(transfer) || (http->signs && !add_signature(transfer, path, body)))
         return false;
 
-    curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, http->origin);
     /* As it was signed; libcurl would tidy a URL. */
     curl_easy_setopt(curl, CURLOPT_REQUEST_TARGET, path);
@@ -164,7 +209,7 @@ void transfer_stream(struct transfer *transfer, const char *path, struct sse *ss
 
     int running = 0;
     while (curl_multi_perform(multi, &running) == CURLM_OK && running && tick(sse->arg))
-        curl_multi_poll(multi, NULL, 0, TICK_MS, NULL);
+        curl_multi_wait(multi, NULL, 0, TICK_MS, NULL);
     int left = 0;
     const CURLMsg *message = curl_multi_info_read(multi, &left);
     finish(transfer, message ? message->data.result : CURLE_OK);

@@ -5,13 +5,14 @@
 #include <curl/curl.h>
 
 #include "http.h"
+#include "peer/destination.h"
 
 struct transfer {
     struct http *http;
     CURL *curl;
     int64_t deadline_ns;
     int authorities_fd;
-    struct curl_slist *connect_to;
+    struct destination destination;
 
     /* Of the latest request. */
     struct curl_slist *headers;

@@ -219,9 +219,10 @@ static bool start(struct service *service, char *error)
     struct api *api = &service->api;
     struct listener listener;
     text_copy(error, CONFIG_ERROR_BYTES, "cannot start: out of memory, threads or descriptors");
-    if (!start_loop(service) || !listener_open(&listener, service->config, error))
+    /* First, so that a signal still ends the process while a name in `listen` is looked up. */
+    if (!listener_open(&listener, service->config, error))
         return false;
-    if (!start_parts(service, listener.port, error)) {
+    if (!start_loop(service) || !start_parts(service, listener.port, error)) {
         close(listener.fd);
         return false;
     }

@@ -6,3 +6,5 @@ libdaemon_a_SOURCES += daemon/peer/signature.c daemon/peer/signature.h
 libdaemon_a_SOURCES += daemon/peer/transfers.c daemon/peer/transfers.h
 libdaemon_a_SOURCES += daemon/peer/links.c
 libdaemon_a_SOURCES += daemon/peer/trust.c daemon/peer/trust.h
+libdaemon_a_SOURCES += daemon/peer/destination.c daemon/peer/destination.h
+libdaemon_a_SOURCES += daemon/peer/resolver.c daemon/peer/resolver.h

@@ -1,5 +1,6 @@
 /* A call to another daemon. Nothing that a stranger answers is quoted in a fault, since the API's
  * caller chooses the address. */
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <stdlib.h>
@@ -8,9 +9,12 @@
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "base/mailbox.h"
 #include "base/text.h"
 #include "base/textfile.h"
+#include "peer/destination.h"
 #include "peer/internal.h"
+#include "peer/resolver.h"
 #include "peer/transfers.h"
 #include "peer/trust.h"
 
@@ -22,7 +26,6 @@ enum {
     MAX_ATTEMPTS = 4,
     STATUS_TLS_REQUIRED = 426,
     URL_BYTES = PEER_AUTHORITY_BYTES + SIGNATURE_METHOD_BYTES + 32,
-    REUSE_WITHIN_S = 20, /* sooner than a daemon closes idle connections */
 };
 
 struct peer_call {
@@ -36,15 +39,16 @@ struct peer_call {
     struct fault fault;
 
     char authority[PEER_AUTHORITY_BYTES]; /* HOST:PORT */
+    struct address address;               /* the same */
     char *body;
-    bool address_is_checked; /* against the allow-list, once the name has been looked up */
-    bool address_was_refused;
+    struct resolver_wait lookup;
+    struct destination destination;
 
+    struct transfers *transfers;
     CURL *handle;
     int attempts;
     struct signed_call signed_call;
     struct curl_slist *headers;
-    struct curl_slist *connect_to;
     char reply_header[SIGNATURE_HEADER_BYTES];
     struct evbuffer *reply;
     char error[CURL_ERROR_SIZE];
@@ -74,11 +78,13 @@ static const struct {
 void peer_call_cancel(struct peer_call *call)
 {
     LIST_REMOVE(call, link);
+    resolver_cancel(&call->lookup);
     if (call->handle)
-        transfers_stop(call->peers->transfers, call->handle);
+        transfers_stop(call->transfers, call->handle);
     curl_easy_cleanup(call->handle);
+    transfers_unref(call->transfers);
+    destination_release(&call->destination);
     curl_slist_free_all(call->headers);
-    curl_slist_free_all(call->connect_to);
     if (call->deadline)
         event_free(call->deadline);
     if (call->reply)
@@ -103,8 +109,16 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct peer_call *call = arg;
-    fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "%s did not answer within %.3g s.",
-              call->authority, clock_seconds(call->timeout_ns));
+    double timeout_s = clock_seconds(call->timeout_ns);
+    if (call->lookup.waiting) {
+        fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
+                  "The name in %s was not resolved within %.3g s.", call->authority, timeout_s);
+        fault_hint(&call->fault, "This host's name servers are slow or out of reach. Time `getent "
+                                 "hosts NAME` on it, or give the peer's address.");
+    } else {
+        fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "%s did not answer within %.3g s.",
+                  call->authority, timeout_s);
+    }
     finish(call, NULL);
 }
 
@@ -145,30 +159,6 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *arg)
     return evbuffer_add(call->reply, bytes, size) == 0 ? size : 0;
 }
 
-static curl_socket_t open_allowed_socket(void *arg, curlsocktype purpose, struct curl_sockaddr *to)
-{
-    (void)purpose;
-    struct peer_call *call = arg;
-    struct in6_addr ip;
-    if (address_ip_from_socket(&to->addr, &ip) &&
-        allowlist_has_address(&call->config->allow_peers, &ip)) {
-        call->address_is_checked = true;
-        return socket(to->family, to->socktype | SOCK_CLOEXEC, (int)to->protocol);
-    }
-    call->address_was_refused = true;
-    return CURL_SOCKET_BAD;
-}
-
-/* A cached connection may date from before a reload. */
-static int check_connection(void *arg, char *remote, char *local, int remote_port, int local_port)
-{
-    (void)local, (void)remote_port, (void)local_port;
-    struct peer_call *call = arg;
-    call->address_is_checked = allowlist_has_peer(&call->config->allow_peers, remote);
-    call->address_was_refused = !call->address_is_checked;
-    return call->address_is_checked ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
-}
-
 /* Sending. */
 
 static bool set_headers(struct peer_call *call)
@@ -205,8 +195,7 @@ static bool attempt(struct peer_call *call)
     *call->reply_header = '\0';
     evbuffer_drain(call->reply, evbuffer_get_length(call->reply));
     curl_easy_setopt(call->handle, CURLOPT_POSTFIELDSIZE, (long)length);
-    return (set_headers(call) && transfers_start(call->peers->transfers, call->handle)) ||
-           no_memory(call);
+    return (set_headers(call) && transfers_start(call->transfers, call->handle)) || no_memory(call);
 }
 
 static bool set_url(struct peer_call *call)
@@ -216,7 +205,7 @@ static bool set_url(struct peer_call *call)
     text_format(path, sizeof path, PEERS_PATH "%s", call->signed_call.method);
     /* Every host can issue any name, so a name proves nothing; it would only fail behind NAT. */
     if (call->config->tls.automatic)
-        return trust_any_name(call->handle, call->authority, path, &call->connect_to);
+        return trust_any_name(call->handle, call->authority, path);
     text_format(url, sizeof url, "%s://%s%s", config_has_tls(call->config) ? "https" : "http",
                 call->authority, path);
     return curl_easy_setopt(call->handle, CURLOPT_URL, url) == CURLE_OK;
@@ -234,47 +223,86 @@ static bool set_options(struct peer_call *call)
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, call);
     curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, (long)REUSE_WITHIN_S);
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    /* Leaves a name look-up to end by itself; libcurl would otherwise wait for its thread. */
-    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
-    if (tls->ca_copy[0] && !trust_only(handle, tls->ca_copy))
+    if (!trust_only(handle, tls->ca_copy[0] ? tls->ca_copy : NULL))
         return no_memory(call);
     return (set_url(call) && curl_easy_setopt(handle, CURLOPT_PROXY, "") == CURLE_OK) ||
            no_memory(call);
 }
 
-/* A name that is not listed may still stand for an address that is. */
-static bool apply_allowlist(struct peer_call *call)
+static bool is_listed(const struct peer_call *call)
 {
     const struct allowlist *list = &call->config->allow_peers;
-    if (allowlist_is_empty(list) || allowlist_has_peer(list, call->authority))
-        return true;
-    if (list->network_count == 0)
+    return allowlist_is_empty(list) || allowlist_has_peer(list, call->authority);
+}
+
+/* A name that is not listed may still stand for an address that is. */
+static bool send_to(struct peer_call *call, const struct lookup_answer *found)
+{
+    if (found->count == 0) {
+        fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "The name in %s cannot be resolved.",
+                  call->authority);
+        return fault_hint(&call->fault,
+                          "Check the spelling, and `getent hosts NAME` on this host.");
+    }
+    struct lookup_answer allowed = {0};
+    bool listed = is_listed(call);
+    for (size_t i = 0; i < found->count; i++)
+        if (listed || allowlist_has_address(&call->config->allow_peers, &found->addresses[i]))
+            allowed.addresses[allowed.count++] = found->addresses[i];
+    if (allowed.count == 0)
         return not_allowed(call);
-    curl_easy_setopt(call->handle, CURLOPT_OPENSOCKETFUNCTION, open_allowed_socket);
-    curl_easy_setopt(call->handle, CURLOPT_OPENSOCKETDATA, call);
-    curl_easy_setopt(call->handle, CURLOPT_PREREQFUNCTION, check_connection);
-    curl_easy_setopt(call->handle, CURLOPT_PREREQDATA, call);
-    return true;
+    if (!destination_apply(&call->destination, call->handle, &call->address, &allowed))
+        return no_memory(call);
+    return attempt(call);
+}
+
+static void on_lookup(struct resolver_wait *wait, const struct lookup_answer *found)
+{
+    struct peer_call *call = CONTAINER_OF(wait, struct peer_call, lookup);
+    if (!send_to(call, found))
+        finish(call, NULL);
+}
+
+static bool send_to_name(struct peer_call *call)
+{
+    if (!is_listed(call) && call->config->allow_peers.network_count == 0)
+        return not_allowed(call);
+    struct resolver *resolver = call->peers->resolver;
+    int64_t now_ns = clock_now_ns();
+    const struct lookup_answer *found = resolver_recall(resolver, call->address.host, now_ns);
+    if (found)
+        return send_to(call, found);
+    call->lookup.done = on_lookup;
+    return resolver_ask(resolver, call->address.host, now_ns, &call->lookup) ||
+           fault_set(&call->fault, FAULT_LIMIT_EXCEEDED,
+                     "No look-up of the name in %s can start: %s.", call->authority,
+                     strerror(errno));
 }
 
 static bool begin(struct peer_call *call, const char *peer)
 {
-    if (!peer_authority(call->peers, peer, call->authority))
+    if (!peer_authority(call->peers, peer, call->authority) ||
+        !address_parse(call->authority, &call->address))
         return fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
                          "\"%s\" is not a host name or an address, with an optional port.", peer);
     if (strlen(call->body) > PEERS_MAX_BODY_BYTES)
         return fault_set(&call->fault, FAULT_LIMIT_EXCEEDED,
                          "The call to %s has %zu bytes; the limit is 16 MiB.", call->authority,
                          strlen(call->body));
-    return apply_allowlist(call) && set_options(call) && attempt(call);
+    if (!set_options(call))
+        return false;
+    if (!address_ip_from_text(call->address.host, &(struct in6_addr){0}))
+        return send_to_name(call);
+    return is_listed(call) ? attempt(call) : not_allowed(call);
 }
 
 struct peer_call *peers_call(struct peers *peers, const char *address, const char *method,
                              const json_t *body, int64_t timeout_ns, peer_reply_fn *done, void *arg)
 {
-    struct peer_call *call = malloc(sizeof *call);
+    if (!peers->transfers)
+        peers->transfers = transfers_new(peers->base, peer_call_transfer_done);
+    struct peer_call *call = peers->transfers ? malloc(sizeof *call) : NULL;
     if (!call)
         return NULL;
     *call = (struct peer_call){
@@ -285,6 +313,7 @@ struct peer_call *peers_call(struct peers *peers, const char *address, const cha
         .deadline = evtimer_new(peers->base, on_deadline, call),
         .timeout_ns = timeout_ns,
         .body = json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY),
+        .transfers = transfers_ref(peers->transfers),
         .handle = curl_easy_init(),
         .reply = evbuffer_new(),
     };
@@ -332,9 +361,7 @@ static void explain_failed_transfer(struct peer_call *call, CURLcode result)
     long error = 0;
     curl_easy_getinfo(call->handle, CURLINFO_OS_ERRNO, &error);
     const char *cause = *call->error ? call->error : curl_easy_strerror(result);
-    if (call->address_was_refused && !call->address_is_checked) {
-        not_allowed(call);
-    } else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE) {
+    if (trust_was_refused(result)) {
         explain_distrust(call, cause);
     } else if (result == CURLE_SSL_CONNECT_ERROR) {
         fault_set(fault, FAULT_PEER_INCOMPATIBLE,
@@ -345,10 +372,6 @@ static void explain_failed_transfer(struct peer_call *call, CURLcode result)
         fault_set(fault, FAULT_PEER_INCOMPATIBLE,
                   "%s does not answer in HTTP: it is another program, or it expects TLS.",
                   call->authority);
-    } else if (result == CURLE_COULDNT_RESOLVE_HOST) {
-        fault_set(fault, FAULT_PEER_UNREACHABLE, "The name in %s cannot be resolved.",
-                  call->authority);
-        fault_hint(fault, "Check the spelling, and `getent hosts NAME` on this host.");
     } else if (result == CURLE_COULDNT_CONNECT) {
         fault_set(fault, FAULT_PEER_UNREACHABLE, "Cannot connect to %s: %s.", call->authority,
                   error ? strerror((int)error) : cause);
@@ -410,6 +433,8 @@ void peer_call_transfer_done(void *owner, CURLcode result)
     }
     if (result != CURLE_OK && result != CURLE_WRITE_ERROR)
         explain_failed_transfer(call, result);
+    else if (status == 0) /* libcurl before 7.66 takes anything for HTTP/0.9 */
+        explain_failed_transfer(call, CURLE_UNSUPPORTED_PROTOCOL);
     else if (*call->reply_header)
         fault_set(&call->fault, FAULT_LIMIT_EXCEEDED, "The reply of %s is over 16 MiB.",
                   call->authority);

@@ -32,7 +32,8 @@ struct peers {
     char instance[SIGNATURE_ID_BYTES];
     int64_t started_ns;
 
-    struct transfers *transfers;
+    struct transfers *transfers; /* for calls under `config`; NULL before the first */
+    struct resolver *resolver;
     struct cache *links;
     LIST_HEAD(, peer_call) calls;
 

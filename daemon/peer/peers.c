@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "peer/internal.h"
 #include "peer/replay.h"
+#include "peer/resolver.h"
 #include "peer/transfers.h"
 
 #define LINK_IDLE_NS (3600 * NS_PER_S)
@@ -15,19 +16,21 @@
 struct peers *peers_new(struct event_base *base, const struct config *config, int default_port)
 {
     struct peers *peers = malloc(sizeof *peers);
-    if (!peers)
+    if (!peers || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+        free(peers);
         return NULL;
+    }
     *peers = (struct peers){
         .base = base,
         .config = config_ref(config),
         .default_port = default_port,
         .started_ns = clock_now_ns(),
-        .transfers = transfers_new(base, peer_call_transfer_done),
+        .resolver = resolver_new(base),
         .links = cache_new(sizeof(struct peer_link), HOSTLIST_MAX_HOSTS, LINK_IDLE_NS),
         .replay = replay_new(),
     };
     text_random_hex(peers->instance, sizeof peers->instance);
-    if (peers->transfers && peers->links && peers->replay)
+    if (peers->resolver && peers->links && peers->replay)
         return peers;
     peers_free(peers);
     return NULL;
@@ -39,7 +42,9 @@ void peers_free(struct peers *peers)
         return;
     while (!LIST_EMPTY(&peers->calls))
         peer_call_cancel(LIST_FIRST(&peers->calls));
-    transfers_free(peers->transfers);
+    transfers_unref(peers->transfers);
+    curl_global_cleanup();
+    resolver_free(peers->resolver);
     cache_free(peers->links);
     replay_free(peers->replay);
     config_unref(peers->config);
@@ -51,6 +56,8 @@ void peers_set_config(struct peers *peers, const struct config *config)
     const struct config *old = peers->config;
     peers->config = config_ref(config);
     config_unref(old);
+    transfers_unref(peers->transfers);
+    peers->transfers = NULL;
 }
 
 void peers_serve(struct peers *peers, const char *method, peer_method_fn *handler, void *arg)

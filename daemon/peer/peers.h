@@ -17,6 +17,8 @@ struct peer_request;
 
 /* An address without a port means `default_port`. NULL when out of memory. */
 struct peers *peers_new(struct event_base *base, const struct config *config, int default_port);
+
+/* Later calls use no earlier connection, which the old authorities and allow-list had admitted. */
 void peers_set_config(struct peers *peers, const struct config *config);
 
 /* Cancels the calls that are left. Every request must have had its reply. Takes NULL. */

@@ -1,4 +1,5 @@
-/* libcurl's transfers, driven by a libevent loop, over a bounded cache of connections. */
+/* libcurl's transfers, driven by a libevent loop, over a bounded cache of connections. All that
+ * libcurl remembers, such as whom it has verified, ends with it. */
 #pragma once
 
 #include <curl/curl.h>
@@ -10,11 +11,13 @@ struct transfers;
 /* `owner` is the handle's CURLOPT_PRIVATE. The transfer has been stopped. */
 typedef void transfers_done_fn(void *owner, CURLcode result);
 
-/* NULL when out of memory. */
+/* One reference. NULL when out of memory. */
 struct transfers *transfers_new(struct event_base *base, transfers_done_fn *done);
 
-/* Every transfer must have been stopped. Takes NULL. */
-void transfers_free(struct transfers *transfers);
+struct transfers *transfers_ref(struct transfers *transfers);
+
+/* Every transfer must have been stopped before the last reference goes. Takes NULL. */
+void transfers_unref(struct transfers *transfers);
 
 /* `done` never runs before this returns. */
 bool transfers_start(struct transfers *transfers, CURL *handle);

@@ -16,8 +16,15 @@ bool trust_only(CURL *handle, const char *path)
     /* libcurl would remember the file by its name, which a later set of authorities can have. */
     curl_easy_setopt(handle, CURLOPT_CA_CACHE_TIMEOUT, 0L);
 #endif
-    return curl_easy_setopt(handle, CURLOPT_CAINFO, path) == CURLE_OK &&
-           curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) != CURLE_OUT_OF_MEMORY;
+    return !path || (curl_easy_setopt(handle, CURLOPT_CAINFO, path) == CURLE_OK &&
+                     curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) != CURLE_OUT_OF_MEMORY);
+}
+
+bool trust_was_refused(CURLcode result)
+{
+    if (result == CURLE_SSL_CACERT) /* a code of its own before libcurl 7.62 */
+        return true;
+    return result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
 }
 
 /* The result is that of whichever library libcurl was built on; these values do not collide. */
@@ -29,18 +36,13 @@ bool trust_failed_on_dates(CURL *handle)
            (result > 0 && (result & (GNUTLS_CERT_NOT_ACTIVATED | GNUTLS_CERT_EXPIRED)) != 0);
 }
 
-bool trust_any_name(CURL *handle, const char *address, const char *path, struct curl_slist **kept)
+bool trust_any_name(CURL *handle, const char *address, const char *path)
 {
     char text[1024];
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
     /* A GnuTLS server hangs up on a name with an underscore, so it is told another. */
-    if (strchr(address, '_')) {
-        text_format(text, sizeof text, "::%s", address);
-        if (!*kept && !(*kept = curl_slist_append(NULL, text)))
-            return false;
-        curl_easy_setopt(handle, CURLOPT_CONNECT_TO, *kept);
+    if (strchr(address, '_'))
         address = "rdmabenchd";
-    }
     text_format(text, sizeof text, "https://%s%s", address, path);
     return curl_easy_setopt(handle, CURLOPT_URL, text) == CURLE_OK;
 }
