@@ -60,11 +60,12 @@ def test_a_missing_library_is_named_by_its_package(tmp_path):
     (tmp_path / "librdmacm.pc").unlink()
     said = run(ROOT / "configure", cwd=tmp_path, status=1, PKG_CONFIG_LIBDIR=str(tmp_path),
                PKG_CONFIG_PATH="")
-    assert "install the package librdmacm-dev" in said
+    assert "install the package librdmacm-dev (apt) or rdma-core-devel (dnf)" in said
 
 
 def test_every_list_of_libraries_agrees():
-    needed = re.findall(r"^NEED_LIBRARY\(.*\[(.*)\]\)", (ROOT / "configure.ac").read_text(), re.M)
+    needed = re.findall(r"^NEED_\w*LIBRARY\(.*\[(.*)\], \[.*\]\)",
+                        (ROOT / "configure.ac").read_text(), re.M)
     assert len(needed) >= 10
     for name in ("debian/control", "scripts/packages.txt", "docs/install.md"):
         assert set(needed) <= set(re.split(r"[\s,]+", (ROOT / name).read_text())), name

@@ -17,6 +17,9 @@
 /* Fifteen digits print 0.1 as 0.1, and lose nothing that was measured. */
 #define EXCHANGE_JSON_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
 
+/* MHD_YES or MHD_NO: an int before libmicrohttpd 0.9.71, and an enum since. */
+typedef __typeof__(MHD_run(NULL)) mhd_result;
+
 struct route_table {
     const struct route *routes;
     void *arg;
@@ -130,8 +133,8 @@ const char *exchange_body(const struct exchange *exchange, size_t *size);
 void stream_free(struct stream *stream);
 
 /* reception.c: libmicrohttpd's callbacks for a request. */
-enum MHD_Result reception_handle(void *server, struct MHD_Connection *http, const char *path,
-                                 const char *method, const char *version, const char *piece,
-                                 size_t *piece_bytes, void **state);
+mhd_result reception_handle(void *server, struct MHD_Connection *http, const char *path,
+                            const char *method, const char *version, const char *piece,
+                            size_t *piece_bytes, void **state);
 void reception_complete(void *server, struct MHD_Connection *http, void **state,
                         enum MHD_RequestTerminationCode why);

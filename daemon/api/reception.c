@@ -8,6 +8,8 @@
 
 /* A caller that is still sending may miss a refusal, so up to this much is read and dropped. */
 #define DRAIN_BYTES (2 * PEERS_MAX_BODY_BYTES)
+/* Versions of libmicrohttpd have no name for it in common. */
+#define STATUS_TOO_LARGE 413
 
 static void promote(const struct exchange *exchange, enum standing standing)
 {
@@ -30,7 +32,7 @@ static void refuse_large_body(struct exchange *exchange)
         return;
     }
     exchange->refused = true;
-    problem_set(&exchange->problem, MHD_HTTP_CONTENT_TOO_LARGE, "limit_exceeded",
+    problem_set(&exchange->problem, STATUS_TOO_LARGE, "limit_exceeded",
                 "The body is over the limit of %zu bytes (body_bytes under [limits]).",
                 exchange->body_limit);
 }
@@ -49,7 +51,7 @@ static void dispatch(struct exchange *exchange)
         exchange->route->handle(exchange, exchange->route_arg);
 }
 
-static enum MHD_Result answer_or_wait(struct exchange *exchange)
+static mhd_result answer_or_wait(struct exchange *exchange)
 {
     if (exchange->queued)
         return MHD_YES;
@@ -59,8 +61,7 @@ static enum MHD_Result answer_or_wait(struct exchange *exchange)
     }
     if (!exchange->response)
         return MHD_NO;
-    enum MHD_Result result =
-        MHD_queue_response(exchange->http, exchange->status, exchange->response);
+    mhd_result result = MHD_queue_response(exchange->http, exchange->status, exchange->response);
     MHD_destroy_response(exchange->response);
     exchange->response = NULL;
     exchange->queued = true;
@@ -69,7 +70,7 @@ static enum MHD_Result answer_or_wait(struct exchange *exchange)
     return result;
 }
 
-static enum MHD_Result take_headers(struct exchange *exchange, const char *method, const char *path)
+static mhd_result take_headers(struct exchange *exchange, const char *method, const char *path)
 {
     exchange->refused = !signed_request_admit(exchange, method) ||
                         !router_match(exchange, method, path) || !access_check_origin(exchange) ||
@@ -95,7 +96,7 @@ static enum MHD_Result take_headers(struct exchange *exchange, const char *metho
     return answer_or_wait(exchange);
 }
 
-static enum MHD_Result take_piece(struct exchange *exchange, const char *piece, size_t size)
+static mhd_result take_piece(struct exchange *exchange, const char *piece, size_t size)
 {
     exchange->body_bytes += size;
     if (exchange->body && exchange->body_bytes > exchange->body_limit)
@@ -106,9 +107,9 @@ static enum MHD_Result take_piece(struct exchange *exchange, const char *piece, 
     return evbuffer_add(exchange->body, piece, size) == 0 ? MHD_YES : MHD_NO;
 }
 
-enum MHD_Result reception_handle(void *server, struct MHD_Connection *http, const char *path,
-                                 const char *method, const char *version, const char *piece,
-                                 size_t *piece_bytes, void **state)
+mhd_result reception_handle(void *server, struct MHD_Connection *http, const char *path,
+                            const char *method, const char *version, const char *piece,
+                            size_t *piece_bytes, void **state)
 {
     (void)version;
     struct exchange *exchange = *state;

@@ -71,8 +71,7 @@ static bool is_listed(const char *names, const char *name)
     return false;
 }
 
-static bool take_parameter(struct exchange *exchange, const char *name, const char *value,
-                           size_t value_bytes)
+static bool take_parameter(struct exchange *exchange, const char *name, const char *value)
 {
     struct problem *problem = &exchange->problem;
     const char *known = exchange->route->parameters ? exchange->route->parameters : "";
@@ -83,7 +82,7 @@ static bool take_parameter(struct exchange *exchange, const char *name, const ch
     if (json_object_get(exchange->parameters, name))
         return problem_set(problem, MHD_HTTP_BAD_REQUEST, "invalid_parameter",
                            "The query parameter \"%s\" is given twice.", name);
-    if (value_bytes >= VALUE_BYTES || strlen(value) != value_bytes ||
+    if (strlen(value) >= VALUE_BYTES ||
         json_object_set_new(exchange->parameters, name, json_string(value)) != 0)
         return problem_set(problem, MHD_HTTP_BAD_REQUEST, "invalid_parameter",
                            "The query parameter \"%s\" must be UTF-8 text of under %d bytes.", name,
@@ -91,19 +90,20 @@ static bool take_parameter(struct exchange *exchange, const char *name, const ch
     return true;
 }
 
-static enum MHD_Result visit_parameter(void *arg, enum MHD_ValueKind kind, const char *key,
-                                       size_t key_bytes, const char *value, size_t value_bytes)
+static mhd_result visit_parameter(void *arg, enum MHD_ValueKind kind, const char *key,
+                                  const char *value)
 {
     (void)kind;
-    if (key_bytes == 0 && value_bytes == 0)
+    value = value ? value : "";
+    if (!*key && !*value)
         return MHD_YES;
     char name[NAME_BYTES];
     text_copy(name, sizeof name, key);
-    return take_parameter(arg, name, value ? value : "", value_bytes) ? MHD_YES : MHD_NO;
+    return take_parameter(arg, name, value) ? MHD_YES : MHD_NO;
 }
 
 bool router_read_query(struct exchange *exchange)
 {
-    MHD_get_connection_values_n(exchange->http, MHD_GET_ARGUMENT_KIND, visit_parameter, exchange);
+    MHD_get_connection_values(exchange->http, MHD_GET_ARGUMENT_KIND, visit_parameter, exchange);
     return exchange->problem.status == 0;
 }

@@ -88,6 +88,16 @@ static void *on_target(void *arg, const char *target, struct MHD_Connection *htt
     return NULL;
 }
 
+/* %00 would cut a path or a parameter short. It becomes a byte that no valid text has. */
+static size_t unescape(void *arg, struct MHD_Connection *http, char *text)
+{
+    (void)arg, (void)http;
+    size_t length = MHD_http_unescape(text);
+    for (char *nul = text; (nul = memchr(nul, '\0', length - (size_t)(nul - text)));)
+        *nul = '\xff';
+    return length;
+}
+
 static struct MHD_Daemon *start_daemon(struct server *server, int listener)
 {
     struct MHD_OptionItem options[] = {
@@ -106,9 +116,10 @@ static struct MHD_Daemon *start_daemon(struct server *server, int listener)
     }
     return MHD_start_daemon(
         flags, 0, NULL, NULL, reception_handle, server, MHD_OPTION_EXTERNAL_LOGGER, log_library,
-        NULL, MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL, MHD_OPTION_NOTIFY_COMPLETED,
-        reception_complete, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-        MHD_OPTION_ARRAY, options, MHD_OPTION_ARRAY, tls_options, MHD_OPTION_END);
+        NULL, MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL, MHD_OPTION_UNESCAPE_CALLBACK, unescape,
+        NULL, MHD_OPTION_NOTIFY_COMPLETED, reception_complete, server, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection, server, MHD_OPTION_ARRAY, options, MHD_OPTION_ARRAY, tls_options,
+        MHD_OPTION_END);
 }
 
 static bool join_loop(struct server *server)

@@ -1,5 +1,6 @@
 #include "rdma/memory.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <numa.h>
@@ -20,6 +21,13 @@
 #define ABSURD_BYTES (UINT64_C(1) << 56)
 /* Touched between two looks at what the host has left. */
 #define STEP_BYTES (INT64_C(16) << 20)
+/* The kernel may know it where libc does not. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+typedef struct ibv_mr *register_dmabuf_fn(struct ibv_pd *pd, uint64_t offset, size_t length,
+                                          uint64_t iova, int fd, int access);
 
 struct memory {
     enum memory_kind kind;
@@ -27,6 +35,7 @@ struct memory {
     int64_t bytes;
     int64_t pinned_bytes; /* with its queues */
     struct cuda_buffer gpu;
+    register_dmabuf_fn *register_dmabuf;
 };
 
 /* What all live allocations hold. */
@@ -166,6 +175,13 @@ static bool map_host(struct memory *memory, const struct memory_request *request
 static bool map_gpu(struct memory *memory, const struct memory_request *request,
                     struct fault *fault)
 {
+    /* Found now and not when built, since sites often replace their distribution's rdma-core. */
+    memory->register_dmabuf = (register_dmabuf_fn *)dlsym(RTLD_DEFAULT, "ibv_reg_dmabuf_mr");
+    if (!memory->register_dmabuf) {
+        fault_set(fault, FAULT_UNSUPPORTED,
+                  "memory cuda needs ibv_reg_dmabuf_mr, which this host's libibverbs lacks");
+        return fault_hint(fault, "Install rdma-core 34 or later, or set memory to host.");
+    }
     if (!cuda_allocate(&memory->gpu, request->spec.gpu, request->nic_pci, (size_t)memory->bytes,
                        fault))
         return false;
@@ -218,8 +234,8 @@ const char *memory_gpu_name(const struct memory *memory)
 static struct ibv_mr *register_gpu(struct memory *memory, struct ibv_pd *pd, size_t offset,
                                    size_t bytes, unsigned access, struct fault *fault)
 {
-    struct ibv_mr *mr = ibv_reg_dmabuf_mr(pd, offset, bytes, memory->gpu.address + offset,
-                                          memory->gpu.dmabuf_fd, (int)access);
+    struct ibv_mr *mr = memory->register_dmabuf(pd, offset, bytes, memory->gpu.address + offset,
+                                                memory->gpu.dmabuf_fd, (int)access);
     if (mr)
         return mr;
     if (errno == EOPNOTSUPP || errno == EPROTONOSUPPORT)

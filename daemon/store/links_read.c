@@ -310,7 +310,8 @@ static json_t *read_unpassed(struct sweep_query *query, struct sql *sql)
 {
     sqlite3_stmt *row =
         sql_query(sql,
-                  "SELECT DISTINCT iif(reverse, receiver, sender), iif(reverse, sender, receiver)"
+                  "SELECT DISTINCT CASE WHEN reverse THEN receiver ELSE sender END,"
+                  " CASE WHEN reverse THEN sender ELSE receiver END"
                   " FROM sweep_links WHERE sweep = ? AND NOT retest AND verdict != 'pass' LIMIT ?",
                   "ii", query->sweep, query->links.limit);
     json_t *ends = json_array();

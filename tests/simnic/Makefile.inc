@@ -12,4 +12,4 @@ tests_simnic_libsimnic_so_LDFLAGS = -shared
 
 check_PROGRAMS += tests/simnic/rules
 tests_simnic_rules_SOURCES = tests/simnic/rules.c tests/simnic/pair.c tests/simnic/pair.h
-tests_simnic_rules_LDADD = $(IBVERBS_LIBS) $(CMOCKA_LIBS)
+tests_simnic_rules_LDADD = $(IBVERBS_LIBS) $(CMOCKA_LIBS) -ldl

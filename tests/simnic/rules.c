@@ -2,6 +2,7 @@
  * pattern: `any_*` and `data_*` hold on a healthy host, and a `fault_*` needs its fault set up. */
 #include "pair.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -252,7 +253,10 @@ RULE(data_reaches_a_dmabuf)
     uint8_t got[8];
     int fd = memfd_create("dmabuf", 0);
     assert_int_equal(ftruncate(fd, 8192), 0);
-    struct ibv_mr *mr = ibv_reg_dmabuf_mr(b.pd, 4096, 4096, 0x70000, fd, ALL_ACCESS);
+    /* The simulated NIC has it even where libibverbs does not. */
+    struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int) =
+        dlsym(RTLD_DEFAULT, "ibv_reg_dmabuf_mr");
+    struct ibv_mr *mr = reg_dmabuf_mr(b.pd, 4096, 4096, 0x70000, fd, ALL_ACCESS);
     assert_non_null(mr);
     struct ibv_send_wr *wr = end_request(&a, IBV_WR_RDMA_WRITE, 8);
     wr->wr.rdma.remote_addr = 0x70010;
