@@ -111,7 +111,9 @@ mhd_result reception_handle(void *server, struct MHD_Connection *http, const cha
                             const char *method, const char *version, const char *piece,
                             size_t *piece_bytes, void **state)
 {
-    (void)version;
+    /* An old libmicrohttpd takes a line with no version for HTTP/0.9, whose reply has no status. */
+    if (!*version)
+        return MHD_NO;
     struct exchange *exchange = *state;
     if (!exchange) {
         *state = exchange = exchange_new(server, http);
