@@ -29,6 +29,9 @@ static void detect_counter(void)
         return;
     counter_usable = fgets(sources, sizeof sources, file) && strstr(sources, "tsc ");
     (void)fclose(file);
+#elif defined(__aarch64__)
+    /* All CPUs share it, and where it has an erratum the kernel traps the read and corrects it. */
+    counter_usable = true;
 #endif
 }
 
@@ -61,6 +64,9 @@ double ticks_ns_per_tick(const struct ticks *ticks)
 {
     if (!ticks->counter)
         return 1;
-    struct ticks now = read_both(true);
+    struct ticks now;
+    do /* a slow counter, as on some arm64, may not have moved yet */
+        now = read_both(true);
+    while (now.origin == ticks->origin);
     return (double)(now.origin_ns - ticks->origin_ns) / (double)(now.origin - ticks->origin);
 }

@@ -24,6 +24,13 @@ static inline uint64_t ticks_now(const struct ticks *ticks)
 #ifdef __x86_64__
     if (__builtin_expect(ticks->counter, true))
         return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+    if (__builtin_expect(ticks->counter, true)) {
+        uint64_t count;
+        /* Without the barrier it can be read long before the completion that it times. */
+        __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(count) : : "memory");
+        return count;
+    }
 #else
     (void)ticks;
 #endif

@@ -26,6 +26,7 @@ UNIT_TESTS += tests/unit/test_request
 UNIT_TESTS += tests/unit/test_sse
 tests_unit_test_sse_LDADD = libclient.a $(LDADD)
 UNIT_TESTS += tests/unit/test_statistics
+UNIT_TESTS += tests/unit/test_ticks
 UNIT_TESTS += tests/unit/test_tuning
 UNIT_TESTS += tests/unit/test_sweep_request
 UNIT_TESTS += tests/unit/test_rules
