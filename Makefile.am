@@ -20,6 +20,7 @@ daemon_rdmabenchd_LDADD = $(DAEMON_LIBS)
 
 bin_PROGRAMS =
 check_PROGRAMS =
+LOG_COMPILER = $(EMULATOR)
 BUILT_SOURCES =
 CLEANFILES =
 

@@ -73,6 +73,10 @@ AS_IF([test "$prefix" = NONE && test "$sysconfdir" = '${prefix}/etc'], [sysconfd
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
   [AC_MSG_WARN([cmocka is missing: "make check" needs the package libcmocka-dev (apt) or libcmocka-devel (dnf)])])
 
+AC_ARG_VAR([EMULATOR], [runs a cross build's programs, for the client's man page and "make check"])
+AS_IF([test "$cross_compiling" = yes && test -z "$EMULATOR"],
+  [AC_MSG_ERROR([a cross build must run the client: set EMULATOR, for example to qemu-aarch64])])
+
 PROJECT_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes"
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [PROJECT_CFLAGS="$PROJECT_CFLAGS -Werror"])

@@ -5,5 +5,5 @@ EXTRA_DIST += man/rdmabench.1.in man/rdmabenchd.conf.5.in man/rdmabenchd.8.in ma
 man/rdmabench.1: client/rdmabench$(EXEEXT) man/flags.awk
 $(nodist_man_MANS): %: $(srcdir)/%.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FILL_IN) $(srcdir)/$@.in | \
-		$(AWK) -v client=client/rdmabench$(EXEEXT) -f $(srcdir)/man/flags.awk >$@.tmp && \
+		$(AWK) -v client='$(EMULATOR) client/rdmabench$(EXEEXT)' -f $(srcdir)/man/flags.awk >$@.tmp && \
 		mv $@.tmp $@

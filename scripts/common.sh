@@ -6,6 +6,8 @@ export PYTHON=/usr/bin/python3
 export RDMABENCH_BUILD=${RDMABENCH_BUILD:-build}
 JOBS=${JOBS:-$(nproc)}
 configure_options=()
+# Set inside one of scripts/systems.sh's systems.
+export RDMABENCH_SYSTEM=${RDMABENCH_SYSTEM:-}
 
 step() {
     echo "==> $*" >&2
@@ -20,19 +22,33 @@ as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# need GROUP...: installs what is missing of these groups in packages.txt.
+# packages_of GROUP...: from packages.txt. GROUP:ARCHITECTURE gives its libraries for that one.
+packages_of() {
+    local group
+    for group; do
+        awk -v group="${group%:*}" -v architecture="${group#"${group%:*}"}" '$1 == group {
+            for (i = 2; i <= NF; i++) if (!architecture || $i ~ /^lib/) print $i architecture
+        }' scripts/packages.txt
+    done | sort -u
+}
+
+# need GROUP...: installs what is missing of these groups.
 need() {
-    local missing
+    local missing group
+    # Such a system was given its packages before it was entered.
+    [[ ! $RDMABENCH_SYSTEM ]] || return 0
     command -v dpkg-query >/dev/null || {
         step "Not a Debian system; assuming the packages for \"$*\" in scripts/packages.txt"
         return
     }
-    mapfile -t missing < <(comm -23 \
-        <(awk -v groups=" $* " 'index(groups, " " $1 " ") {for (i = 2; i <= NF; i++) print $i}' \
-            scripts/packages.txt | sort -u) \
-        <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort -u))
+    mapfile -t missing < <(comm -23 <(packages_of "$@") \
+        <(dpkg-query -W -f '${db:Status-Status} ${Package} ${Package}:${Architecture}\n' |
+            sed -n 's/^installed //p' | tr ' ' '\n' | sort -u))
     ((${#missing[@]})) || return 0
     step "Installing ${missing[*]}"
+    for group; do
+        [[ $group != *:* ]] || as_root dpkg --add-architecture "${group#*:}"
+    done
     as_root apt-get -q update
     install_without_services "${missing[@]}"
 }
@@ -55,6 +71,7 @@ install_without_services() {
 # Configures $RDMABENCH_BUILD, unless it already has $configure_options.
 configure_build() {
     local top=$PWD options=(--enable-werror "${configure_options[@]}")
+    [[ $RDMABENCH_SYSTEM != arm64 ]] || options+=(--host=aarch64-linux-gnu EMULATOR=qemu-aarch64)
     local stamp=$RDMABENCH_BUILD/dev-options
     if [[ ! -x configure ]]; then
         step "Generating configure"
