@@ -88,7 +88,7 @@ def test_interfaces_and_routes_are_the_hosts_own(vendors):
     (port,) = devices_of(daemon)["bnxt_re0"]["ports"]
     assert [(gid["gid_index"], gid["ip"], gid["netdev"]) for gid in port["gids"]] == [
         (1, "198.18.7.1/31", "rail0")]
-    assert "via 198.18.7.0 dev rail0" in output_on(daemon.nic, "ip", "route", "get", "198.19.3.3")
+    assert "via 198.18.7.0 dev rail0" in daemon.nic.namespace.ip("route get 198.19.3.3")
 
 
 def test_gids_come_by_ioctl_or_from_sysfs(vendors):
@@ -128,7 +128,7 @@ def test_the_kernel_refuses_what_the_device_lacks(vendors, device, program, refu
 
 @pytest.fixture
 def pingpong(vendors):
-    """pingpong(server, client, *options) starts rdma-core's own example on two hosts.
+    """pingpong(server, client, *options) starts one of rdma-core's examples on two hosts.
 
     It listens on every address, so both ends run in a network namespace.
     """
@@ -136,19 +136,39 @@ def pingpong(vendors):
         namespace.add([])
 
         def start(host, *words):
-            command = [*namespace.wrapper, *host.command("ibv_ud_pingpong", "-g", "0", *words)]
+            command = [*namespace.wrapper, *host.command(*words, "-g", "0")]
             process = stack.enter_context(subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
             stack.callback(process.kill)
             return process
 
-        def start_both(server, client, *options):
-            listener = start(server, *options)
+        def start_both(server, client, *options, program="ibv_ud_pingpong"):
+            listener = start(server, program, *options)
             wait_until(lambda: subprocess.check_output([*namespace.wrapper, "ss", "-Htl"]),
                        what="the server to listen", interval=0.01)
-            return listener, start(client, *options, "127.0.0.1")
+            return listener, start(client, program, *options, "127.0.0.1")
 
         yield start_both
+
+
+@pytest.mark.parametrize("driver", CONNECTED)
+def test_address_handles_are_recorded(vendors, pingpong, driver):
+    # Both ends are in the fixture's namespace, so the hosts can have none of their own.
+    server, client = (
+        vendors.add_host(Device(driver, [Port("ethernet", interfaces=[], gids=[Gid(address)])]))
+        for address in ("198.18.0.1", "198.18.0.2"))
+    pingpong(server, client, "--sl", "3")
+    (handle,) = wait_until(lambda: client.records("create_ah"), what="an address handle")
+    assert (handle["errno"], handle["dgid"], handle["service_level"]) == (0, "::ffff:198.18.0.1", 3)
+    assert len(client.queue_pairs(type="ud", state="rts")) == 1
+
+
+@pytest.mark.parametrize("driver", ["mlx5", "bnxt_re"])
+def test_queue_pairs_can_share_a_receive_queue(vendors, pingpong, driver):
+    port = Port("ethernet", interfaces=[], gids=[Gid("198.18.0.1")])
+    server, client = (vendors.add_host(Device(driver, [port])) for _ in range(2))
+    pingpong(server, client, "--num-qp", "3", program="ibv_srq_pingpong")
+    wait_until(lambda: len(client.queue_pairs(srq=True, state="rts")) == 3, what="three pairs")
 
 
 @pytest.mark.parametrize("way", ["between hosts", "within a host",

@@ -55,7 +55,8 @@ class Host:
     def command(self, *words: str | Path) -> list[str]:
         """The command line that runs a program on this host."""
         variables = [f"{name}={value}" for name, value in self.env.items()]
-        return [*self.wrapper, "env", *variables, *map(str, words)]
+        # The preloaded sanitizer would fail a stock program for its own leaks.
+        return [*self.wrapper, "env", "LSAN_OPTIONS=detect_leaks=0", *variables, *map(str, words)]
 
     def device(self, name: str) -> Device:
         return {device.name: device for device in self.devices}[name]

@@ -34,10 +34,11 @@ class Namespace:
     def close(self) -> None:
         self._keeper.communicate()
 
-    def ip(self, *commands: str) -> None:
+    def ip(self, *commands: str) -> str:
         done = subprocess.run([*self.wrapper, "ip", "-batch", "-"], input="\n".join(commands),
                               capture_output=True, text=True)
         assert done.returncode == 0, f"{commands}: {done.stderr}"
+        return done.stdout
 
     def add(self, interfaces: Iterable[Interface]) -> None:
         """Each is a veth, the one type that every kernel here has. Its far end leads nowhere."""
