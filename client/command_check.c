@@ -80,7 +80,8 @@ static void print_perfdata(const json_t *report)
     size_t needed = json_array_size(reply_get(report, "lost_ports"));
     for (size_t i = 0; i < count; i++) {
         const json_t *port = json_array_get(ports, i);
-        bool spare = json_is_true(reply_get(port, "spare"));
+        bool spare =
+            json_is_true(reply_get(port, "spare")) || json_is_true(reply_get(port, "no_rail"));
         needed += !spare;
         good += !spare && reply_is(port, "status", "ok");
     }

@@ -18,6 +18,8 @@ static void add_address(struct table *table, const json_t *port)
 static void add_port(struct table *table, const json_t *device, const json_t *port)
 {
     bool excluded = json_is_true(reply_get(port, "excluded"));
+    const char *why =
+        reply_is(port, "excluded_by", "config") ? "excluded" : reply_text(port, "excluded_by", "?");
     table_row(table);
     table_cell(table, STYLE_PLAIN, "%s/%.0f", reply_text(device, "name", "?"),
                reply_number(port, "port"));
@@ -26,7 +28,8 @@ static void add_port(struct table *table, const json_t *device, const json_t *po
     table_cell(table, STYLE_PLAIN, "%s", reply_text(port, "link_layer", "-"));
     table_quantity(table, reply_number(port, "link_bits_per_s"), UNIT_BITS_PER_S);
     table_count(table, reply_number(port, "mtu"));
-    table_cell(table, STYLE_PLAIN, "%s", excluded ? "(excluded)" : reply_text(port, "rail", "-"));
+    table_cell(table, STYLE_PLAIN, excluded ? "(%s)" : "%s",
+               excluded ? why : reply_text(port, "rail", "-"));
     table_count(table, reply_number(port, "lid"));
     add_address(table, port);
     table_cell(table, STYLE_PLAIN, "%s", reply_text(port, "netdev", "-"));

@@ -1,5 +1,6 @@
 """The engine on the simulated NIC, which is as strict as hardware and can be given faults."""
 
+import errno
 import itertools
 import re
 
@@ -129,7 +130,15 @@ def test_the_inline_size_is_probed_or_taken_as_given(sim):
     latency = dict(kind="latency", size_bytes=200, iterations=5)
     assert first.api.pass_test(second.address, **latency)["request"]["inline"] == 96
     error = first.api.run_test(second.address, inline=200, **latency)["error"]
-    assert error["code"] == "unsupported" and "inline 200" in error["detail"]
+    assert error["code"] == "unsupported" and "inline: 200 is more than the 100" in error["detail"]
+
+
+def test_a_transport_that_the_device_lacks_is_named(hosts):
+    first, second = hosts
+    second.nic.fail_call("ibv_create_qp", nth=2, error=errno.EOPNOTSUPP, times=None)  # not the probe
+    error = first.api.run_test(second.address, transport="uc", iterations=5)["error"]
+    assert (error["code"], error["side"]) == ("unsupported", "remote")
+    assert "sim0 does not support the transport uc" in error["detail"]
 
 
 @pytest.mark.parametrize("kind", ["bandwidth", "latency"])
@@ -264,3 +273,25 @@ def test_a_worker_that_never_waits_is_called_cpu_bound(sim):
     first, second = sim(instant=True, bits_per_s=None)
     test = first.api.pass_test(second.address, direction="forward", size_bytes=64, duration_s=0.1)
     assert [(w["code"], w["side"]) for w in test["warnings"]] == [("cpu_bound", "local")]
+
+
+@pytest.mark.parametrize("verb", VERBS_BY_TRANSPORT["rc"])
+def test_no_verb_provokes_an_rnr_nak(run, hosts, verb):
+    """With the shortest queues, and each way of posting a receive."""
+    receives = verb in ("write_imm", "send", "send_imm")
+    queues = [{"rx_depth": 4}, {"rx_depth": 5}, {"rx_depth": 4, "srq": True}] if receives else []
+    for kind, queue, verify in itertools.product(("bandwidth", "latency"), [{}, *queues],
+                                                 (False, True)):
+        run(verb=verb, kind=kind, verify=verify, direction="both", iterations=20,
+            size_bytes=size_for(verb, 64), **queue)
+    assert [host.nic.ports[0].counter("out_of_buffer") for host in hosts] == [0, 0]
+
+
+def test_a_corrupt_payload_provokes_no_rnr_nak(hosts):
+    first, second = hosts
+    for nth in range(5, 9):
+        first.nic.ports[0].corrupt(nth=nth, size=100)
+        test = first.api.run_test(second.address, verb="send", verify=True, rx_depth=4,
+                                  size_bytes=100, iterations=50, warmup_s=0)
+        assert test["error"]["code"] == "data_corrupt"
+    assert second.nic.ports[0].counter("out_of_buffer") == 0

@@ -35,7 +35,8 @@ def test_a_host_is_described_in_pci_order_and_nothing_stays_open(sim):
     roce, infiniband = host.api.host_info()["devices"]
     assert (infiniband["name"], infiniband["pci"], infiniband["numa_node"]) == (
         "a", "0000:c1:00.0", 1)
-    assert roce["pcie"] == {"gt_per_s": 16, "width": 16, "max_gt_per_s": 16, "max_width": 16}
+    assert roce["pcie"].items() >= {
+        "gt_per_s": 16, "width": 16, "max_gt_per_s": 16, "max_width": 16}.items()
     assert infiniband["ports"][0].items() >= {
         "link_layer": "infiniband", "state": "active", "link_bits_per_s": 400e9, "mtu": 4096,
         "lid": host.nic.ports[0].lid, "rail": "1", "rail_source": "pci_order"}.items()
@@ -45,7 +46,7 @@ def test_a_host_is_described_in_pci_order_and_nothing_stays_open(sim):
     assert roce["ports"][0]["gids"][-1] == {"gid_index": 3, "gid": "::ffff:192.0.2.7",
                                             "gid_type": "roce_v2", "ip": "192.0.2.7/24",
                                             "netdev": None}
-    assert findings_of(host) == {}
+    assert set(findings_of(host)) == {("pcie_narrowed", "a")}
     assert not any(host.nic.objects().values())
 
 
@@ -54,8 +55,8 @@ def test_each_fault_is_a_finding_and_hides_no_other(sim):
     ports = host.nic.ports
     ports[0].refuse_open()
     ports[1].down()
-    ports[2].set_pcie(width=8)
-    ports[3].set_pcie(gt_per_s=8)
+    ports[2].set_pcie(width=4)
+    ports[3].set_pcie(gt_per_s=5)
     ports[4].break_counter("symbol_error")
     ports[4].add_to_counter("port_rcv_errors", 7)
     (host.nic.sysfs / "class/infiniband/no_provider").mkdir()
@@ -64,7 +65,7 @@ def test_each_fault_is_a_finding_and_hides_no_other(sim):
                              ("pcie_narrowed", "sim2"), ("pcie_narrowed", "sim3"),
                              ("device_unusable", "no_provider")}
     assert "Permission denied" in findings["device_unusable", "sim0"]["detail"]
-    assert "x8" in findings["pcie_narrowed", "sim2"]["detail"]
+    assert "x4" in findings["pcie_narrowed", "sim2"]["detail"]
     described = ports_of(host)
     assert [port["rail"] for port in described.values()] == ["1", "2", "3", "4"]
     assert described["sim1"]["link_bits_per_s"] is None
@@ -90,7 +91,7 @@ def test_devices_come_and_go(sim):
     second.nic.ports[0].restore()
     second.nic.ports[0].refuse_open(errno.EPERM)
     code, side, detail = error_of(second, first)
-    assert (code, side) == ("no_device", "local") and "not permitted" in detail
+    assert (code, side) == ("no_device", "local") and "/dev/infiniband is missing or barred" in detail
     second.nic.ports[0].refuse_open(0)
     assert devices_used(first, second) == ("sim0", "sim0")
 
@@ -155,3 +156,28 @@ def test_loopback_stays_on_its_port_unless_told(sim):
     (host,) = sim(1, ports=2)
     assert devices_used(host, host, local={"device": "sim1"}) == ("sim1", "sim1")
     assert devices_used(host, host, local={"rail": "0"}, remote={"rail": "1"}) == ("sim0", "sim1")
+
+
+def test_a_full_partition_is_preferred_to_a_limited_one(sim):
+    (first,) = sim(1, ports=[PortSpec(pkeys=(0x7FFF, 0x8003, 0x8005))])
+    (second,) = sim(1, ports=[PortSpec(pkeys=(0x7FFF, 0, 0x8004, 0x8005))])
+    assert ports_of(second)["sim0"]["pkeys"] == [0x7FFF, 0x8004, 0x8005]
+    for fields in ({"kind": "ping"}, {"iterations": 2}):
+        assert first.api.pass_test(second.address, **fields)["request"]["pkey"] == 0x8005
+
+
+def test_a_default_test_has_queue_pairs_enough_for_its_link(sim):
+    def qps(hosts, **fields):
+        test = hosts[0].api.pass_test(hosts[1].address, warmup_s=0, size_bytes=4096,
+                                      **fields or {"duration_s": 0.05})
+        return test["request"]["qps"]
+
+    hosts = sim(ports=[PortSpec(link_gbps=800)])
+    assert qps(hosts) == 4
+    assert qps(hosts, duration_s=0.05, threads=3) == 6
+    assert qps(hosts, duration_s=0.05, qps=1) == qps(hosts, iterations=2) == 1
+    (limited,) = sim(1, ports=[PortSpec(link_gbps=800)], config="[limits]\nqps = 3\n")
+    assert qps([hosts[0], limited]) == 3
+    for gbps, expected in ((400, 2), (200, 1)):
+        hosts[1].nic.ports[0].set_link_gbps(gbps)
+        assert qps(hosts) == expected

@@ -264,3 +264,12 @@ def test_cpus_are_honoured_or_refused(run, node1):
     assert_all_arrived(run(local={"cpus": "0"}, remote={"cpus": "0"}, iterations=5), 5)
     error = node1.api.run_test("node2", remote={"cpus": "63"}, iterations=5)["error"]
     assert error["side"] == "remote" and "cpu" in error["detail"].lower()
+
+
+def test_no_verb_provokes_an_rnr_nak(run):
+    for verb, kind in itertools.product(VERBS_BY_TRANSPORT["rc"], ("bandwidth", "latency")):
+        shortest = {"rx_depth": 4} if verb in ("write_imm", "send", "send_imm") else {}
+        test = run(verb=verb, kind=kind, direction="both", iterations=COUNT, size_bytes=8,
+                   **shortest)
+        assert [test[side]["counters"][name] for side in ("local", "remote")
+                for name in ("send_rnr_err", "rcvd_rnr_err")] == [0] * 4

@@ -11,11 +11,12 @@
 bool brisk_suits(const struct conductor *conductor)
 {
     const struct request *request = &conductor->request;
-    return load_of_light_ping(request) > 0 && request->transport == TRANSPORT_UD &&
-           request->direction == DIRECTION_FORWARD && request->interval_s <= 0 && !conductor->gated;
+    return load_of_light_ping(request) > 0 && probing_is_possible(conductor) &&
+           request->transport == TRANSPORT_UD && request->direction == DIRECTION_FORWARD &&
+           request->interval_s <= 0 && !conductor->gated;
 }
 
-/* A chain spans stages, so its fault says which it came from. An older peer's does not. */
+/* A chain spans stages, so its fault says which it came from. */
 static bool ask(struct conductor *conductor, enum role role, const char *op, json_t *args,
                 struct relay_call *call)
 {

@@ -307,8 +307,7 @@ static void judge(struct conductor *conductor)
     measurement->link_bits_per_s = link > 0 ? (double)link : NAN;
     measurement->round_trip_ns = (double)conductor->tuning.round_trip_ns;
     if (!*conductor->group && !route_is_loopback(conductor))
-        measurement->usable_bits_per_s =
-            fmin(ends[ROLE_LOCAL].usable_bits_per_s, ends[ROLE_REMOTE].usable_bits_per_s);
+        measurement->usable_bits_per_s = tuning_usable_bits_per_s(&conductor->request, ends);
     warnings_on_loss(conductor->document, measurement);
     checks_apply(conductor->document, measurement);
 }

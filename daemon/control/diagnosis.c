@@ -101,6 +101,37 @@ static void look_further(struct conductor *conductor, const struct relay_call *h
                 conductor->request.flow_label.count > 1 ? ", or another flow label" : "");
 }
 
+/* Of the run that was cut short, or else of the first. */
+static bool nothing_arrived(const struct conductor *conductor, const struct relay_call *halted)
+{
+    const struct measurement *measurement = &conductor->measurement;
+    const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
+                               json_object_get(halted->results[ROLE_REMOTE], "run")};
+    int64_t posted = figures_posted(reports);
+    if (posted > 0)
+        return posted > 2 * conductor->request.threads && figures_received(reports) == 0;
+    const struct flow_figures *flows =
+        measurement->run_count == 1 ? measurement->runs->flows : NULL;
+    return flows && (flows[0].lost / flows[0].posted >= 1 || flows[1].lost / flows[1].posted >= 1);
+}
+
+/* With no probe, the test itself is the first to find that nothing passes. */
+static void explain_silent_efa(struct conductor *conductor, const struct relay_call *halted)
+{
+    struct fault *cause = &conductor->fault;
+    if (conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA ||
+        (cause->code != FAULT_STALLED && cause->code != FAULT_TIMEOUT) ||
+        !nothing_arrived(conductor, halted))
+        return;
+    struct fault symptom = *cause;
+    *cause = (struct fault){0};
+    fault_set(cause, FAULT_RDMA_PATH_BLOCKED,
+              "the daemons talk, but no EFA datagram gets through; the test saw: %s",
+              symptom.detail);
+    fault_hint(cause, "The security group must allow all traffic to and from itself, and both "
+                      "instances must be in one availability zone.");
+}
+
 static void name_host(struct fault *fault, const json_t *document)
 {
     if (fault->side == FAULT_SIDE_PATH)
@@ -124,6 +155,7 @@ void diagnosis_explain(struct conductor *conductor, const struct relay_call *hal
     if (cause->code == FAULT_STALLED ||
         (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM))
         look_further(conductor, halted);
+    explain_silent_efa(conductor, halted);
     if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
         cause->code == FAULT_PATH_MTU)
         cause->side = FAULT_SIDE_PATH;

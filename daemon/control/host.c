@@ -24,13 +24,23 @@ static json_t *describe_counters(const struct device *device, const struct port 
     return values;
 }
 
+static json_t *describe_routes(const struct port *port)
+{
+    if (!port->routes_known)
+        return json_null();
+    json_t *list = json_array();
+    for (size_t i = 0; i < port->route_count; i++)
+        list = member_append(list, member_subnet(&port->routes[i]));
+    return list;
+}
+
 static json_t *describe_port(const struct device *device, const struct port *port)
 {
     json_t *json = offer_port_to_json(port);
-    json_t *more =
-        json_pack("{so so so so}", "netdev", member_text(inventory_port_netdev(port)), "max_mtu",
-                  member_number(port->max_mtu, 1), "sm_lid", member_number(port->sm_lid, 1),
-                  "counters", describe_counters(device, port));
+    json_t *more = json_pack(
+        "{so so so so so}", "routes", describe_routes(port), "netdev",
+        member_text(inventory_port_netdev(port)), "max_mtu", member_number(port->max_mtu, 1),
+        "sm_lid", member_number(port->sm_lid, 1), "counters", describe_counters(device, port));
     if (json_object_update_new(json, more) == 0)
         return json;
     json_decref(json);
@@ -42,14 +52,24 @@ static json_t *speed_or_null(double gt_per_s)
     return gt_per_s > 0 ? json_real(gt_per_s) : json_null();
 }
 
+static json_t *describe_narrowest_hop(const struct device *device)
+{
+    struct pci_hop hop = pci_narrowest_hop(device->sysfs_path);
+    if (hop.bits_per_s <= 0)
+        return json_null();
+    return json_pack("{ss sf si sf}", "pci", hop.address, "gt_per_s", hop.gt_per_s, "width",
+                     hop.width, "bits_per_s", hop.bits_per_s);
+}
+
 static json_t *describe_pcie(const struct device *device)
 {
     struct pci_link link = inventory_pci_link(device);
     if (link.width == 0 && link.max_width == 0)
         return json_null();
-    return json_pack("{so so so so}", "gt_per_s", speed_or_null(link.gt_per_s), "width",
+    return json_pack("{so so so so so}", "gt_per_s", speed_or_null(link.gt_per_s), "width",
                      member_number(link.width, 1), "max_gt_per_s", speed_or_null(link.max_gt_per_s),
-                     "max_width", member_number(link.max_width, 1));
+                     "max_width", member_number(link.max_width, 1), "narrowest",
+                     describe_narrowest_hop(device));
 }
 
 static json_t *describe_device(const struct device *device)
@@ -61,7 +81,7 @@ static json_t *describe_device(const struct device *device)
     if (device->guid)
         text_format(guid, sizeof guid, "0x%016" PRIx64, device->guid);
     // clang-format off
-    return json_pack("{ss so so so so so so so so so}",
+    return json_pack("{ss so so so so so so so ss? so so}",
         "name", device->name,
         "guid", member_text(guid),
         "firmware", member_text(device->firmware),
@@ -70,6 +90,7 @@ static json_t *describe_device(const struct device *device)
         "pci", member_text(device->pci),
         "numa_node", member_number(device->numa_node, 0),
         "pcie", describe_pcie(device),
+        "excluded_by", inventory_exclusion_name(device->excluded),
         "error", member_text(device->error),
         "ports", ports);
     // clang-format on

@@ -15,8 +15,9 @@
 
 bool probing_is_possible(const struct conductor *conductor)
 {
-    return conductor->request.transport != TRANSPORT_TCP &&
-           conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_IWARP;
+    enum fabric fabric = conductor->path.ends[ROLE_LOCAL].fabric;
+    return conductor->request.transport != TRANSPORT_TCP && fabric != FABRIC_IWARP &&
+           fabric != FABRIC_EFA;
 }
 
 json_t *probing_attach_args(const struct conductor *conductor)

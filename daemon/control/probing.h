@@ -3,7 +3,8 @@
 
 #include "control/conductor.h"
 
-/* iWARP's queue pairs connect only through the connection manager, which is then the proof. */
+/* iWARP's queue pairs connect only through the connection manager, which is then the proof. EFA has
+ * no RC. */
 bool probing_is_possible(const struct conductor *conductor);
 
 /* Probes from both sides at once, where possible, and notes the speeds. */

@@ -198,7 +198,7 @@ static bool try_path(struct conductor *conductor, struct route_search *search, s
     struct request *request = &conductor->request;
     conductor->stage = "path";
     show_path(conductor);
-    if (!tuning_fit_path(request, conductor->path.ends, &conductor->fault))
+    if (!tuning_fit_path(request, &conductor->path, &conductor->fault))
         return false;
     /* Later candidates are probed from both sides at once, so that their verdict is final. */
     conductor->brisk = candidate == 0 && brisk_suits(conductor);
@@ -267,14 +267,32 @@ bool route_await_again(struct conductor *conductor, struct route_search *search)
     return true;
 }
 
-bool route_find(struct conductor *conductor, struct route_search *search)
+static size_t rank_paths(struct conductor *conductor, struct route_search *search)
 {
     json_t *const *opened = conductor->opened.results;
     const json_t *offers[] = {json_object_get(opened[ROLE_LOCAL], "offer"),
                               json_object_get(opened[ROLE_REMOTE], "offer")};
+    json_t *questions[2];
+    struct relay_call call = {0};
+    bool ok = path_question_routes(offers, &search->asked, questions, &conductor->fault);
+    if (ok && json_object_size(questions[0]) + json_object_size(questions[1]) > 0)
+        ok = conductor_ask_each(conductor, "routes", json_incref(questions[0]),
+                                json_incref(questions[1]), &call);
+    const json_t *routes[] = {json_object_get(call.results[ROLE_LOCAL], "routes"),
+                              json_object_get(call.results[ROLE_REMOTE], "routes")};
+    size_t count =
+        ok ? path_rank(offers, routes, &search->asked, search->paths, &conductor->fault) : 0;
+    relay_call_clear(&call);
+    json_decref(questions[0]);
+    json_decref(questions[1]);
+    return count;
+}
+
+bool route_find(struct conductor *conductor, struct route_search *search)
+{
     *search = (struct route_search){.asked = conductor->request, .probed_ns = clock_now_ns()};
     conductor->stage = "path";
-    search->count = path_rank(offers, &search->asked, search->paths, &conductor->fault);
+    search->count = rank_paths(conductor, search);
     if (!search->count)
         return false;
     conductor->path = search->paths[0];

@@ -10,6 +10,8 @@
 #include "control/tuning.h"
 #include "control/wire.h"
 #include "path/path.h"
+#include "path/peer_routes.h"
+#include "rdma/routes.h"
 
 #define LONGEST_PATIENCE_NS (60 * NS_PER_S)
 
@@ -62,6 +64,12 @@ static json_t *offer(struct station *station, const json_t *args, struct fault *
     (void)args, (void)fault;
     return json_pack("{s:o}", "offer",
                      (station->streams ? path_offer_with_rates : path_offer)(station->config));
+}
+
+static json_t *find_routes(struct station *station, const json_t *args, struct fault *fault)
+{
+    (void)station, (void)fault;
+    return json_pack("{s:o}", "routes", peer_routes_answer(args, routes_ask));
 }
 
 static void start_meter(struct station *station)
@@ -321,6 +329,7 @@ static const struct operation {
     const char *fault_stage;
 } operations[] = {
     {"open", offer, FROM(CLOSED), STATION_CLOSED, "contact"},
+    {"routes", find_routes, FROM(CLOSED), STATION_CLOSED, "path"},
     {"attach", attach, FROM_ANY, STATION_ATTACHED, "probe"},
     {"load", load, FROM(ATTACHED), STATION_ATTACHED, "queue"},
     {"join", join, FROM(ATTACHED), STATION_PROBING, "probe"},

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "control/wire.h"
 #include "rdma/tcp.h"
+#include "result/rules.h"
 
 enum {
     DEEPEST_DEFAULT = 1024,
@@ -28,7 +29,6 @@ enum {
 #define SHORTEST_STALL_S 5.0
 #define SHORTEST_LOSS_TIMEOUT_S 0.2
 
-/* A bandwidth test's direction follows the payload, which a read pulls towards whoever posts it. */
 json_t *tuning_device_limits(const struct link *link)
 {
     const struct ibv_device_attr *device = &link->device;
@@ -57,6 +57,55 @@ static bool fit_iwarp(struct request *request, struct fault *fault)
     return true;
 }
 
+static bool fit_efa(struct request *request, struct fault *fault)
+{
+    if (request->transport_defaulted)
+        request->transport = TRANSPORT_UD;
+    if (request->verb_defaulted)
+        request->verb = VERB_SEND;
+    if (request->transport != TRANSPORT_UD ||
+        !verb_runs_on(&verb_table[request->verb], TRANSPORT_UD)) {
+        fault_set(fault, FAULT_UNSUPPORTED, "on EFA only sends on the transport ud can be tested");
+        return fault_hint(fault, "Leave verb and transport at their defaults.");
+    }
+    if (request->signal_every > 1)
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "signal_every: %" PRId64 " is more than the 1 that EFA allows",
+                         request->signal_every);
+    if (request->kind == KIND_BANDWIDTH)
+        request->signal_every = 1;
+    /* Only some EFA devices can raise an event, and verbs does not tell which. */
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (request->sides[role].completion == COMPLETION_ADAPTIVE)
+            request->sides[role].completion = COMPLETION_POLL;
+    return true;
+}
+
+/* Each thread, and each flow label, keeps an equal part. */
+static void fit_qps(struct request *request, const struct path *path)
+{
+    const struct endpoint *ends = path->ends;
+    int64_t wanted = rules_qps_to_fill(
+        number_min(ends[ROLE_LOCAL].link_bits_per_s, ends[ROLE_REMOTE].link_bits_per_s),
+        (int)number_max(ends[ROLE_LOCAL].bond_members, ends[ROLE_REMOTE].bond_members));
+    int64_t times =
+        number_min((wanted + request->qps - 1) / request->qps, path->most_qps / request->qps);
+    if (rules_may_add_qps(request))
+        request->qps *= number_max(times, 1);
+    request->qps_defaulted = false;
+}
+
+double tuning_usable_bits_per_s(const struct request *request, const struct endpoint ends[2])
+{
+    double usable = INFINITY;
+    for (const struct endpoint *end = ends; end < ends + 2; end++) {
+        double link = (double)end->link_bits_per_s;
+        double share = rules_share_of_link(rules_count_flows(request), link, end->bond_members);
+        usable = fmin(usable, fmin(end->usable_bits_per_s, share * link));
+    }
+    return usable;
+}
+
 /* A device may report a longer datagram sent, and drop it. */
 static bool fit_datagrams(struct request *request, struct fault *fault)
 {
@@ -77,24 +126,33 @@ static bool fit_datagrams(struct request *request, struct fault *fault)
     return true;
 }
 
-bool tuning_fit_path(struct request *request, const struct endpoint ends[2], struct fault *fault)
+bool tuning_fit_path(struct request *request, const struct path *path, struct fault *fault)
 {
+    const struct endpoint *ends = path->ends;
     enum role smaller = ends[ROLE_REMOTE].mtu < ends[ROLE_LOCAL].mtu ? ROLE_REMOTE : ROLE_LOCAL;
     if (request->mtu > ends[smaller].mtu) {
         fault->side = (enum fault_side)smaller;
-        return fault_set(fault, FAULT_UNSUPPORTED, "%s has an MTU of %d, less than mtu %" PRId64,
-                         ends[smaller].device, ends[smaller].mtu, request->mtu);
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "%s%s%s has an MTU of %d, less than mtu %" PRId64, ends[smaller].device,
+                         *ends[smaller].netdev ? " through " : "", ends[smaller].netdev,
+                         ends[smaller].mtu, request->mtu);
     }
     if (request->mtu == REQUEST_UNSET)
         request->mtu = ends[smaller].mtu;
     if (ends[ROLE_LOCAL].fabric == FABRIC_IWARP && !fit_iwarp(request, fault))
         return false;
+    if (ends[ROLE_LOCAL].fabric == FABRIC_EFA && !fit_efa(request, fault))
+        return false;
+    if (request->pkey == REQUEST_UNSET && path->partition >= 0)
+        request->pkey = path->partition;
+    fit_qps(request, path);
     if (request->connect == CONNECT_AUTO)
         request->connect = CONNECT_DIRECT;
     if (request->transport == TRANSPORT_TCP && request->qps > TCP_MAX_CONNECTIONS)
         return fault_set(fault, FAULT_UNSUPPORTED, "the TCP baseline makes at most %d connections",
                          TCP_MAX_CONNECTIONS);
     if (request->transport_defaulted && !request->size_defaulted &&
+        ends[ROLE_LOCAL].fabric != FABRIC_EFA &&
         request_outline(request).largest_size > request->mtu)
         request->transport = TRANSPORT_RC;
     return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);

@@ -14,7 +14,6 @@
 
 enum {
     QUEUE_ENTRY_BYTES = 128, /* a request and its completion */
-    VENDOR_MELLANOX = 0x02c9,
     SCATTERED_BYTES = 64,
 };
 

@@ -70,7 +70,15 @@ int64_t queues_bytes(const struct plan *plan, enum end end)
 static bool create_queue(const struct flow *flow, struct queue *queue, unsigned entries,
                          struct ibv_comp_channel *channel, int vector, struct fault *fault)
 {
-    queue->cq = ibv_create_cq(flow->context.link->context, (int)entries, queue, channel, vector);
+    const struct link *link = flow->context.link;
+    if (flow->context.plan->completion == COMPLETION_POLL)
+        channel = NULL;
+    queue->cq = ibv_create_cq(link->context, (int)entries, queue, channel, vector);
+    if (!queue->cq && channel && errno == EOPNOTSUPP) {
+        fault_set(fault, FAULT_UNSUPPORTED, "%s cannot raise completion events",
+                  link->local.device);
+        return fault_hint(fault, "Set completion to poll.");
+    }
     return queue->cq || memlock_fail_call(fault, "ibv_create_cq", errno);
 }
 
@@ -112,7 +120,8 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
                     first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
         .qp_type = types[lane->plan->transport],
     };
-    conn->qp = qp_create(flow->context.pd, &attr, first && lane->plan->inline_bytes < 0, fault);
+    conn->qp = qp_create(flow->context.link, flow->context.pd, &attr,
+                         first && lane->plan->inline_bytes < 0, fault);
     lane->inline_bytes = flow->inline_bytes = attr.cap.max_inline_data;
     return conn->qp && qp_init(conn->qp, flow->context.link, access, fault) &&
            work_post_receives(lane, conn, receive_depth(lane->plan, lane->end));

@@ -93,7 +93,8 @@ static bool step(struct lane *lane)
     bool progress = work_reap_singles(lane) || received;
     if (progress)
         lane_note_time(lane, received);
-    for (struct conn *conn; (conn = lane_take_due(lane));)
+    /* After a fault the receives are not posted again, so a credit would cause an RNR NAK. */
+    for (struct conn *conn; lane->fault->code == FAULT_NONE && (conn = lane_take_due(lane));)
         return_credits(lane, conn);
     return progress;
 }

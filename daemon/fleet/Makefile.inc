@@ -21,3 +21,5 @@ libdaemon_a_SOURCES += daemon/fleet/sweep_hosts.c daemon/fleet/sweep_hosts.h
 libdaemon_a_SOURCES += daemon/fleet/sweep_request.c daemon/fleet/sweep_request.h
 libdaemon_a_SOURCES += daemon/fleet/sweep_warnings.c
 libdaemon_a_SOURCES += daemon/fleet/sweeps.c daemon/fleet/sweeps.h
+libdaemon_a_SOURCES += daemon/fleet/scout.c daemon/fleet/scout.h
+libdaemon_a_SOURCES += daemon/fleet/port_facts.c daemon/fleet/port_facts.h

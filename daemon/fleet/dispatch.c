@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "peer/peers.h"
+#include "result/rules.h"
 
 /* A test that waits this long for a port is put off. Its second try waits as long as the start. */
 #define FIRST_PATIENCE_S 2.0
@@ -141,12 +142,14 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
 }
 
 /* RoCE would otherwise choose among equal paths by queue pair number, and a retest could miss the
- * bad one. */
-static bool pins_flow_label(const struct dispatch *dispatch, const struct port_facts *port)
+ * bad one. A bond needs many flows. */
+static bool pins_flow_label(const struct dispatch *dispatch, const struct port_facts *port,
+                            const struct port_facts *other)
 {
     const struct request *test = &dispatch->request->test;
     return test->flow_label.count == 0 && test->transport != TRANSPORT_TCP && test->qps == 1 &&
-           test->connect != CONNECT_CM && strcmp(port->link_layer, "roce") == 0;
+           test->connect != CONNECT_CM && strcmp(port->link_layer, "roce") == 0 &&
+           (!rules_may_add_qps(test) || port->bond_members + other->bond_members == 0);
 }
 
 static json_t *describe_trial(const struct dispatch *dispatch, const struct link_trial *trial)
@@ -161,7 +164,7 @@ static json_t *describe_trial(const struct dispatch *dispatch, const struct link
                              "device", remote->device, "port", remote->number);
     uint64_t state = dispatch->request->spec.schedule.pattern.seed ^
                      ((uint64_t)(ends[0] + ends[1]) << 32 | (ends[0] ^ ends[1]));
-    if (pins_flow_label(dispatch, local))
+    if (pins_flow_label(dispatch, local, remote))
         json_object_set_new(json, "flow_label",
                             json_integer(1 + (json_int_t)(number_random(&state) % FLOW_LABELS)));
     return json;

@@ -4,6 +4,7 @@
 #include "fleet/dispatch.h"
 #include "fleet/load.h"
 #include "fleet/rollcall.h"
+#include "fleet/scout.h"
 #include "fleet/sweeps.h"
 
 struct fetch;
@@ -25,6 +26,8 @@ enum sweep_stage {
     STAGE_LOAD_UNPASSED,
     STAGE_LOAD_BASELINE,
     STAGE_CALL_ROLL,
+    STAGE_LAY_OUT,
+    STAGE_SCOUT,
     STAGE_PLAN,
     STAGE_ROUNDS,
     STAGE_CALL_AGAIN,
@@ -60,6 +63,8 @@ struct sweep {
     struct rollcall *rollcall;
     struct rollcall *closing_call; /* after the rounds */
     struct roster roster;
+    struct scout *scout;
+    char no_rails[512];    /* the names of those that the scout took out */
     struct survey *survey; /* this and the rest are there from STAGE_ROUNDS on, unless it failed */
     struct ledger *ledger;
     struct dispatch *dispatch;
@@ -94,7 +99,10 @@ void prepare_load_earlier(struct sweep *sweep);
 void prepare_load_unpassed(struct sweep *sweep);
 void prepare_load_baseline(struct sweep *sweep);
 
-/* Makes the roster and the survey. False when the sweep has failed. */
+/* Makes the roster and the scout. */
+void prepare_roster(struct sweep *sweep);
+
+/* Settles the roster, and makes the survey. False when the sweep has failed. */
 bool prepare_survey(struct sweep *sweep);
 
 /* document.c, summary.c, explain.c and sweep_warnings.c. All give new references. */

@@ -30,7 +30,7 @@ static json_t *describe_port(const struct device *device, const struct port *por
 {
     json_t *json = offer_port_to_json(port);
     json_object_del(json, "gids");
-    json_object_del(json, "routes");
+    json_object_del(json, "pkeys");
     json_object_set_new(json, "pcie_bits_per_s", json_real(port->pcie_bits_per_s));
     json_object_set_new(json, "usable_bits_per_s", json_real(port->usable_bits_per_s));
     add_counters(json, device, port);

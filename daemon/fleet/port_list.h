@@ -5,5 +5,5 @@
 
 #include "base/config.h"
 
-/* What protocol_read_ports reads. Blocks. A new reference, or NULL when out of memory. */
+/* What port_facts_read reads. Blocks. A new reference, or NULL when out of memory. */
 json_t *port_list_read(const struct config *config);

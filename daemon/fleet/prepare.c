@@ -189,15 +189,51 @@ static bool build_survey(struct sweep *sweep)
     return true;
 }
 
-bool prepare_survey(struct sweep *sweep)
+/* The rails that the request names, or that a baseline has measured; a bit for each. */
+static uint64_t trusted_rails(const struct sweep *sweep)
+{
+    const struct sweep_request *request = &sweep->request;
+    if (request->rails.count > 0 || request->fields.dry_run ||
+        request->fields.pattern == PATTERN_LOOPBACK)
+        return UINT64_MAX;
+    uint64_t trusted = 0;
+    size_t index = 0;
+    json_t *entry = NULL;
+    json_array_foreach (json_object_get(sweep->baseline, "rails"), index, entry) {
+        int rail = roster_find_rail(&sweep->roster, wire_text(entry, "rail"));
+        if (rail >= 0 && wire_number(entry, "median") > 0)
+            trusted |= UINT64_C(1) << rail;
+    }
+    return trusted;
+}
+
+static void on_scouted(void *sweep)
+{
+    sweep_resume(sweep);
+}
+
+void prepare_roster(struct sweep *sweep)
 {
     char error[512];
-    struct problem problem;
     if (!roster_build(&sweep->roster, rollcall_close(sweep->rollcall),
                       (uint32_t)sweep->request.hosts.count, &sweep->request.rails, error,
-                      sizeof error))
+                      sizeof error)) {
         sweep_fail(sweep, "no_device", error, "GET /v1/host shows each port's rail.");
-    else if (!build_survey(sweep))
+        return;
+    }
+    sweep->scout = scout_new(&sweep->sweeps->services, &sweep->request, &sweep->roster,
+                             trusted_rails(sweep), on_scouted, sweep);
+    if (!sweep->scout)
+        sweep_fail_for_memory(sweep);
+}
+
+bool prepare_survey(struct sweep *sweep)
+{
+    struct problem problem;
+    scout_drop_rails(sweep->scout, &sweep->roster, sweep->no_rails, sizeof sweep->no_rails);
+    scout_free(sweep->scout);
+    sweep->scout = NULL;
+    if (!build_survey(sweep))
         sweep_fail_for_memory(sweep);
     else if (!sweep_request_check_size((double)survey_planned_links(sweep->survey), &problem))
         fail_with(sweep, &problem);

@@ -57,39 +57,6 @@ bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct
     return fault->code != FAULT_NONE;
 }
 
-static void read_port(const json_t *json, struct port_facts *port)
-{
-    text_copy(port->device, sizeof port->device, wire_text(json, "device"));
-    text_copy(port->pci, sizeof port->pci, wire_text(json, "pci"));
-    text_copy(port->link_layer, sizeof port->link_layer, wire_text(json, "link_layer"));
-    text_copy(port->rail, sizeof port->rail, wire_text(json, "rail"));
-    port->number = (int)json_integer_value(json_object_get(json, "port"));
-    port->order = (int)json_integer_value(json_object_get(json, "rail_index"));
-    port->active = says(json, "state", "active");
-    port->bits_per_s = fmax(number_at(json, "link_bits_per_s"), 0);
-    port->usable_bits_per_s = fmax(number_at(json, "usable_bits_per_s"), 0);
-    port->pcie_bits_per_s = fmin(fmax(number_at(json, "pcie_bits_per_s"), 0), port->bits_per_s);
-    port->flaps = fmax(number_at(json, "flaps"), 0);
-    text_copy(port->saturated, sizeof port->saturated, wire_text(json, "saturated"));
-    port->mtu = fmax(number_at(json, "mtu"), 0);
-    port->origin = says(json, "rail_source", "subnet") ? RAIL_BY_SUBNET : RAIL_BY_ORDER;
-    if (says(json, "rail_source", "config"))
-        port->origin = RAIL_BY_CONFIG;
-}
-
-bool protocol_read_ports(const json_t *ports, struct roster_host *host)
-{
-    size_t count = json_array_size(ports);
-    host->ports =
-        calloc(count < ROSTER_MAX_RAILS ? count + 1 : ROSTER_MAX_RAILS, sizeof *host->ports);
-    if (!host->ports)
-        return false;
-    for (; host->port_count < count && host->port_count < ROSTER_MAX_RAILS; host->port_count++)
-        read_port(json_array_get(ports, host->port_count), &host->ports[host->port_count]);
-    host->answered = true;
-    return true;
-}
-
 json_t *protocol_report(const json_t *test_document, bool kept)
 {
     struct test_summary summary;

@@ -44,9 +44,6 @@ json_t *protocol_report(const json_t *test_document, bool kept);
 /* The fault of a call that failed or was refused; false when it did neither. */
 bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct fault *fault);
 
-/* Fills in `host`, whose `ports` the caller frees. False when out of memory. */
-bool protocol_read_ports(const json_t *ports, struct roster_host *host);
-
 /* `report` borrows from `json`. A report's times count back from when it was sent, so clocks need
  * not agree. */
 void protocol_read_report(const json_t *json, int64_t received_ns, struct report *report);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "fleet/port_facts.h"
 #include "fleet/protocol.h"
 #include "peer/peers.h"
 
@@ -83,7 +84,7 @@ static void read_hello(json_t *reply, struct member *member, struct roster_host 
     if (json_unpack(reply, "{ss ss ss so}", "name", &name, "version", &version, "instance",
                     &instance, "ports", &ports) != 0) {
         fault_set(fault, FAULT_PEER_INCOMPATIBLE, "This version cannot read its list of ports.");
-    } else if (!protocol_read_ports(ports, host)) {
+    } else if (!port_facts_read(ports, host)) {
         fault_set(fault, FAULT_SETUP_FAILED, "The host that runs the sweep is out of memory.");
     } else {
         member->identity = json_pack("{ss ss}", "name", name, "version", version);

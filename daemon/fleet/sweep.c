@@ -53,6 +53,8 @@ static void halt(struct sweep *sweep)
 {
     rollcall_cancel(sweep->rollcall);
     rollcall_cancel(sweep->closing_call);
+    if (sweep->scout && sweep->waiting)
+        scout_stop(sweep->scout);
     if (sweep->dispatch && sweep->waiting)
         dispatch_stop(sweep->dispatch);
     sweep_nudge(sweep);
@@ -129,6 +131,15 @@ static void on_round_finished(void *arg)
         load_close_round(&sweep->load, sweep->survey, sweep->ledger);
     announce_progress(sweep);
     sweep_resume(sweep);
+}
+
+static void run_scout(struct sweep *sweep)
+{
+    sweep->waiting = scout_run(sweep->scout);
+    if (sweep->waiting)
+        return;
+    sweep->stage = STAGE_PLAN;
+    sweep_nudge(sweep);
 }
 
 static void plan(struct sweep *sweep)
@@ -223,6 +234,7 @@ static void sweep_free(struct sweep *sweep)
                       sweep->baseline, sweep->hosts,   sweep->final};
     for (size_t i = 0; i < ARRAY_LENGTH(held); i++)
         json_decref(held[i]);
+    scout_free(sweep->scout);
     load_free(&sweep->load);
     dispatch_free(sweep->dispatch);
     ledger_free(sweep->ledger);
@@ -255,6 +267,7 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         [STAGE_LOAD_UNPASSED] = prepare_load_unpassed,
         [STAGE_LOAD_BASELINE] = prepare_load_baseline,
         [STAGE_CALL_ROLL] = call_roll,
+        [STAGE_LAY_OUT] = prepare_roster,
         [STAGE_PLAN] = plan,
         [STAGE_CALL_AGAIN] = call_again,
         [STAGE_COMPARE_PORTS] = compare_ports,
@@ -267,11 +280,13 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         return;
     if (sweep->stage < STAGE_CONCLUDE && is_ending(sweep))
         sweep->stage = STAGE_CONCLUDE;
-    if ((sweep->stage == STAGE_PLAN && rollcall_pending(sweep->rollcall) > 0) ||
+    if ((sweep->stage == STAGE_LAY_OUT && rollcall_pending(sweep->rollcall) > 0) ||
         (sweep->stage == STAGE_COMPARE_PORTS && rollcall_pending(sweep->closing_call) > 0) ||
         (sweep->stage == STAGE_STORE && sweep->ledger && !ledger_is_idle(sweep->ledger)))
         return;
-    if (sweep->stage == STAGE_ROUNDS) {
+    if (sweep->stage == STAGE_SCOUT) {
+        run_scout(sweep);
+    } else if (sweep->stage == STAGE_ROUNDS) {
         run_round(sweep);
     } else if (sweep->stage == STAGE_END) {
         end(sweep);

@@ -122,6 +122,7 @@ static struct judge_rules make_rules(const struct sweep_request *request)
         .min_ratio_to_median = fields->expect.min_ratio_to_median,
         .min_ratio_to_rails = streams ? fields->expect.min_ratio_to_rails : 0,
         .min_link_ratio = default_link_ratio(request),
+        .flows = rules_count_flows(&request->test),
         .max_drop_ratio = fields->expect.max_drop_ratio,
     };
     if (fields->failed_links_of[0])
@@ -289,12 +290,8 @@ json_t *sweep_request_to_json(const struct sweep_request *request)
 
 json_t *sweep_request_test(const struct sweep_request *request)
 {
-    json_t *test = echo_test(request);
-    /* Each pair of ports settles these two by what it can do. */
-    if (request->test.transport_defaulted)
-        json_object_del(test, "transport");
-    if (request->test.size_defaulted)
-        json_object_del(test, "size_bytes");
+    json_t *test = request_to_body(&request->test);
+    json_object_del(test, "peer");
     drop_unset(test);
     return test;
 }

@@ -78,7 +78,7 @@ static void warn_of_dead_rails(json_t *warnings, const struct sweep *sweep)
              "Rail %s is down on every host that has it: look at its switches. If its ports are "
              "spares, list the other rails in rails, give expect.active_ports, or put them in "
              "exclude_ports.",
-             sweep->roster.dead_rails[i]);
+             sweep->roster.dead_rails[i].name);
 }
 
 static bool has_floor(const struct request *test)
@@ -190,6 +190,11 @@ json_t *explain_warnings(const struct sweep *sweep)
     json_t *warnings = json_array();
     warn_of_untested(warnings, sweep);
     warn_of_hosts(warnings, sweep);
+    if (sweep->no_rails[0])
+        warn(warnings, "no_rail",
+             "These ports reach no other host and are unlike the fleet's rails, so they are left "
+             "out: %s. If they should work, name them in rails, or under [rails] in the config.",
+             sweep->no_rails);
     if (explain_has_dead_rail(sweep))
         warn_of_dead_rails(warnings, sweep);
     if (explain_lacks_standard(sweep))

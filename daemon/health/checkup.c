@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/mailbox.h"
 #include "control/wire.h"
+#include "fleet/port_facts.h"
 
 /* Shares of the check's time: a frozen peer may cost one trial, and two more still fit. */
 #define TRIAL_RATIO (1.0 / 3)
@@ -185,6 +186,7 @@ static void on_witnessed(const struct test_summary *summary, void *arg)
     struct contact *witness = contact->witness;
     contact->trial = NULL;
     contact->witness = NULL;
+    contact->unreached |= fault_means_unreached(fault_code_from_name(summary->code));
     /* Two names for one host are not two peers. */
     if (summary->verdict == VERDICT_PASS && !summary->loopback)
         contact->healthy = witness->healthy = true;
@@ -198,6 +200,7 @@ static void on_witnessed(const struct test_summary *summary, void *arg)
 
 struct census {
     int64_t running;
+    int64_t unheard; /* first pings that are under way */
     int64_t passed;
     int64_t in_play; /* contacts that bear on the port, or may yet */
 };
@@ -212,6 +215,7 @@ static struct census take_census(const struct checkup_port *port)
     struct census census = {0};
     for (struct contact *contact = first(port); contact < end_of(port); contact++) {
         census.running += contact->trial != NULL;
+        census.unheard += contact->trial && contact->state == CONTACT_UNTESTED;
         census.passed += contact->state == CONTACT_PASSED;
         census.in_play += contact->trial || has_failed(contact);
     }
@@ -316,7 +320,8 @@ static void settle(struct checkup_port *port)
 
 static void advance(struct checkup_port *port)
 {
-    if (checkup_port_is_critical(port)) {
+    if (checkup_port_is_critical(port) ||
+        (checkup_port_is_no_rail(port) && !take_census(port).unheard)) {
         settle(port);
         return;
     }
@@ -404,6 +409,21 @@ static bool add_ports(struct checkup *checkup)
     return true;
 }
 
+static bool find_doubts(struct checkup *checkup)
+{
+    json_t *descriptions = json_array();
+    for (size_t i = 0; i < checkup->port_count; i++)
+        json_array_append(descriptions, (json_t *)checkup->ports[i].description);
+    struct roster_host host = {0};
+    bool read = json_array_size(descriptions) == checkup->port_count &&
+                port_facts_read(descriptions, &host);
+    for (size_t i = 0; i < host.port_count; i++)
+        checkup->ports[i].doubt = doubtful_port(&host, &host.ports[i]);
+    free(host.ports);
+    json_decref(descriptions);
+    return read;
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
@@ -445,7 +465,7 @@ struct checkup *checkup_start(struct trial_services *services, const struct conf
     LIST_INSERT_HEAD(&services->listeners, &checkup->listener, link);
     choose_peers(checkup, self);
     checkup->timer = evtimer_new(services->base, on_timer, checkup);
-    if (!checkup->timer || !add_ports(checkup) || !poll_peers(checkup)) {
+    if (!checkup->timer || !add_ports(checkup) || !find_doubts(checkup) || !poll_peers(checkup)) {
         checkup_free(checkup);
         return NULL;
     }

@@ -6,6 +6,7 @@
 #include "health/partners.h"
 #include "health/port_poll.h"
 #include "health/trial.h"
+#include "localize/doubtful_ports.h"
 
 #define CHECKUP_TURNS 3 /* so twice as many stand-ins as first choices */
 #define CHECKUP_MAX_PEERS (PARTNERS_MUTUAL + PARTNERS_MAX * CHECKUP_TURNS)
@@ -46,6 +47,7 @@ struct contact {
     struct contact *witness;
     uint32_t witnesses_asked; /* a bit for each contact */
     bool healthy;             /* the peer passed with another peer */
+    bool unreached;           /* nothing got through between it and another peer either */
 };
 
 struct checkup_port {
@@ -53,6 +55,7 @@ struct checkup_port {
     const json_t *description; /* from /v1/host */
     bool active;
     enum port_use use;
+    enum port_doubt doubt;
     enum checkup_stage stage;
     bool settled;
     struct contact *contacts[CHECKUP_STAGES]; /* each has the checkup's peer_count */
@@ -89,6 +92,9 @@ void checkup_free(struct checkup *checkup);
 
 /* Whether the port's present stage has shown it to be bad. */
 bool checkup_port_is_critical(const struct checkup_port *port);
+
+/* Whether the port reaches no other host, and is not meant to. */
+bool checkup_port_is_no_rail(const struct checkup_port *port);
 
 /* Whether the contact's failure is this host's by the test's own account. */
 bool checkup_is_local_fault(const struct contact *contact);

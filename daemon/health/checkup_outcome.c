@@ -53,3 +53,17 @@ enum contact_state checkup_state_after(const struct contact *contact,
     bool repeats = contact->port->stage == CHECKUP_PING && contact->state != CONTACT_FAILED_ONCE;
     return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;
 }
+
+bool checkup_port_is_no_rail(const struct checkup_port *port)
+{
+    bool shown = false;
+    for (size_t i = 0; port->doubt && i < port->checkup->peer_count; i++) {
+        const struct contact *contact = &port->contacts[CHECKUP_PING][i];
+        bool failed = contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE;
+        if (contact->state == CONTACT_PASSED || contact->healthy ||
+            (failed && !fault_means_unreached(fault_code_from_name(contact->summary.code))))
+            return false;
+        shown |= failed && (port->doubt == DOUBT_BRIDGE || contact->unreached);
+    }
+    return shown;
+}

@@ -163,7 +163,7 @@ static int count_active_ports(const struct checkup *checkup)
 {
     int active = 0;
     for (size_t i = 0; i < checkup->port_count; i++)
-        active += checkup->ports[i].active;
+        active += checkup->ports[i].active && !checkup_port_is_no_rail(&checkup->ports[i]);
     return active;
 }
 
@@ -231,7 +231,7 @@ static json_t *report_port(const struct checkup_port *port, struct judgement *ho
         judge_down_port(&verdict, port);
     else if (!port->checkup->peer_count)
         judge(&verdict, LEVEL_UNKNOWN, "not tested: hosts under [fleet] names no peer");
-    else
+    else if (!checkup_port_is_no_rail(port))
         for (enum checkup_stage stage = CHECKUP_PING; stage <= port->stage; stage++)
             judge_stage(&verdict, port, stage);
     if (verdict.level > LEVEL_OK)
@@ -239,9 +239,10 @@ static json_t *report_port(const struct checkup_port *port, struct judgement *ho
               (int)wire_integer(description, "port"), verdict.text);
 
     json_t *report = json_pack(
-        "{s:s, s:I, s:s, s:s, s:b, s:o, s:o}", "device", wire_text(description, "device"), "port",
-        (json_int_t)wire_integer(description, "port"), "rail", wire_text(description, "rail"),
-        "status", level_names[verdict.level], "spare", !port->active && verdict.level == LEVEL_OK,
+        "{s:s, s:I, s:s, s:s, s:b, s:b, s:o, s:o}", "device", wire_text(description, "device"),
+        "port", (json_int_t)wire_integer(description, "port"), "rail",
+        wire_text(description, "rail"), "status", level_names[verdict.level], "spare",
+        !port->active && verdict.level == LEVEL_OK, "no_rail", checkup_port_is_no_rail(port),
         "reason", member_text(verdict.text), "peers", peers_to_json(port));
     json_object_update_new(report, figures_to_json(port));
     return report;
@@ -291,16 +292,23 @@ static void describe_health(struct judgement *host, const struct checkup *checku
 {
     const char *lead = "; passed over:";
     int active = count_active_ports(checkup);
-    int spares = (int)checkup->port_count - active;
+    int spares = 0;
+    for (size_t i = 0; i < checkup->port_count; i++)
+        spares += !checkup->ports[i].active;
+    int no_rails = (int)checkup->port_count - active - spares;
     text_format(host->text, sizeof host->text, "%d port%s", active,
                 active == 1 ? " works" : "s work");
     if (spares)
         text_append(host->text, sizeof host->text, ", and %d %s", spares,
                     spares == 1 ? "is a spare" : "are spares");
+    if (no_rails)
+        text_append(host->text, sizeof host->text, ", and %d reach%s no other host", no_rails,
+                    no_rails == 1 ? "es" : "");
     for (size_t peer = 0; peer < checkup->peer_count; peer++)
         for (size_t i = 0; i < checkup->port_count; i++) {
             const struct contact *contact = &checkup->ports[i].contacts[CHECKUP_PING][peer];
-            if (contact->summary.code[0] && contact->state != CONTACT_SELF) {
+            if (contact->summary.code[0] && contact->state != CONTACT_SELF &&
+                !checkup_port_is_no_rail(&checkup->ports[i])) {
                 text_append(host->text, sizeof host->text, "%s %s (%s)", lead, contact->peer,
                             contact->summary.code);
                 lead = ",";

@@ -117,7 +117,7 @@ static bool start_here(struct trial *trial, struct trial_services *services,
 static bool start_there(struct trial *trial, struct trial_services *services, const char *host,
                         const struct request *request, int64_t span_ns)
 {
-    json_t *echo = request_to_json(request);
+    json_t *echo = request_to_body(request);
     trial->call =
         echo ? peers_call(services->peers, host, METHOD, echo, span_ns, on_reply, trial) : NULL;
     json_decref(echo);

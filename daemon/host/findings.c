@@ -2,11 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "host/member.h"
-#include "rdma/rails.h"
 #include "rdma/sysfs.h"
 
 #define PHYSICAL_STATE_DISABLED 3
@@ -21,10 +22,10 @@ static const struct kind_of_finding no_device = {
     "no_device", "error",
     "Load the NIC's driver and ib_uverbs. In a container, map /dev/infiniband. Without an RDMA "
     "NIC, `rdma link add rxe0 type rxe netdev NAME` makes a software one."};
-static const struct kind_of_finding device_unusable = {
-    "device_unusable", "error",
-    "Check that the daemon's user may open /dev/infiniband/uverbs*, that the provider library is "
-    "installed (ibverbs-providers), and the kernel log."};
+static const struct kind_of_finding no_rail = {
+    "no_device", "error",
+    "Switch RoCE on (`devlink dev param show`), give a switchdev card a function that carries it, "
+    "or run the daemon in the network namespace that has the ports' addresses."};
 static const struct kind_of_finding port_inactive = {
     "port_inactive", "error",
     "Check the cable, the switch port and `ip link`. If the port is unused, add it to "
@@ -41,8 +42,8 @@ static const struct kind_of_finding memlock_low = {
     "the daemon."};
 static const struct kind_of_finding pcie_narrowed = {
     "pcie_narrowed", "warning",
-    "Reseat the card, or move it to a slot of its own width and generation; `lspci -vv` shows "
-    "both ends of the link."};
+    "Reseat the card and its riser, or move it to a wider or faster slot; `lspci -tv` shows the "
+    "way to the root, and `lspci -vv` each link on it."};
 static const struct kind_of_finding arp_unsafe = {
     "arp_unsafe", "warning",
     "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, and give each address its own routing "
@@ -65,12 +66,41 @@ __attribute__((format(printf, 5, 6))) static void add(json_t **list,
                                     member_number(port, 1), "detail", detail, "hint", kind->hint));
 }
 
+static void add_unusable(json_t **list, const struct device *device, const char *why)
+{
+    struct kind_of_finding kind = {"device_unusable", "error", device->hint};
+    add(list, &kind, device->name, 0, "%s: %s", device->name, why);
+}
+
+/* What is no rail is normal, unless there is nothing else, and the config did not make it so. */
+static void check_exclusions(json_t **list, const struct inventory *inventory)
+{
+    const struct device *end = inventory->devices + inventory->device_count;
+    const struct device *withheld = NULL;
+    for (const struct device *device = inventory->devices; device < end; device++) {
+        if (device->excluded == EXCLUSION_CONFIG || (!device->excluded && device->error[0]))
+            return;
+        for (size_t p = 0; p < device->port_count; p++)
+            if (!device->ports[p].excluded || device->ports[p].excluded == EXCLUSION_CONFIG)
+                return;
+        if (device->excluded == EXCLUSION_WITHHELD && !withheld)
+            withheld = device;
+    }
+    const struct device *first = inventory->devices;
+    enum exclusion why = first->port_count ? first->ports[0].excluded : first->excluded;
+    if (withheld)
+        add_unusable(list, withheld, inventory_exclusion_words(EXCLUSION_WITHHELD));
+    else
+        add(list, &no_rail, NULL, 0, "this host has no RDMA port that can be tested (%s: %s)",
+            first->name, why ? inventory_exclusion_words(why) : "it has no ports");
+}
+
 static void check_presence(json_t **list, const struct inventory *inventory)
 {
     char buffer[96];
     if (inventory->device_count > 0)
-        return;
-    if (inventory->list_error == 0)
+        check_exclusions(list, inventory);
+    else if (inventory->list_error == 0)
         add(list, &no_device, NULL, 0, "this host has no RDMA device");
     else if (inventory->list_error == ENOSYS)
         add(list, &no_device, NULL, 0, "this host has no RDMA device: ib_uverbs is not loaded");
@@ -88,14 +118,22 @@ static void check_memlock(json_t **list, const struct memlock *memlock, const st
             memlock->allowed_bytes, config->limits.pinned_bytes);
 }
 
+/* A card need not carry all its ports, or all members of a bond, at once. */
 static void check_pcie(json_t **list, const struct device *device)
 {
-    struct pci_link link = inventory_pci_link(device);
-    if ((link.width > 0 && link.width < link.max_width) ||
-        (link.gt_per_s > 0 && link.gt_per_s < link.max_gt_per_s))
-        add(list, &pcie_narrowed, device->name, 0,
-            "%s runs PCIe at %g GT/s x%d, and is capable of %g GT/s x%d", device->name,
-            link.gt_per_s, link.width, link.max_gt_per_s, link.max_width);
+    double fastest = 0;
+    for (const struct port *port = device->ports; port < device->ports + device->port_count; port++)
+        if (!port->excluded)
+            fastest = fmax(fastest, (double)port->link_bits_per_s / fmax(port->bond_members, 1));
+    struct pci_hop hop = pci_narrowest_hop(device->sysfs_path);
+    if (hop.bits_per_s <= 0 || hop.bits_per_s >= fastest)
+        return;
+    char has[UNITS_TEXT_BYTES];
+    char needs[UNITS_TEXT_BYTES];
+    add(list, &pcie_narrowed, device->name, 0,
+        "%s has a port of %s, but the PCIe link at %s runs at %g GT/s x%d and carries %s",
+        device->name, units_format(fastest, UNIT_BITS_PER_S, needs), hop.address, hop.gt_per_s,
+        hop.width, units_format(hop.bits_per_s, UNIT_BITS_PER_S, has));
 }
 
 static void check_port(json_t **list, const struct port *port)
@@ -105,7 +143,7 @@ static void check_port(json_t **list, const struct port *port)
             port->number, "port %d of %s is in state %s%s", port->number, port->device,
             inventory_state_name(port->state),
             port->physical_state == PHYSICAL_STATE_DISABLED ? " (disabled)" : "");
-    else if (port->fabric != FABRIC_INFINIBAND && !inventory_port_has_ip(port))
+    else if (fabric_is_ethernet(port->fabric) && !inventory_port_has_ip(port))
         add(list, &no_address, port->device, port->number,
             "port %d of %s has no IP address beyond a link-local one", port->number, port->device);
 }
@@ -170,9 +208,9 @@ static void check_arp(json_t **list, const struct inventory *inventory, const st
 }
 
 static void check_device(json_t **list, const struct inventory *inventory,
-                         const struct device *device, const struct config *config)
+                         const struct device *device)
 {
-    bool wanted = device->port_count == 0 && !rails_excludes_device(config, device);
+    bool wanted = device->port_count == 0 && !device->excluded;
     for (size_t p = 0; p < device->port_count; p++) {
         const struct port *port = &device->ports[p];
         if (port->excluded)
@@ -184,7 +222,7 @@ static void check_device(json_t **list, const struct inventory *inventory,
     if (!wanted)
         return;
     if (device->error[0])
-        add(list, &device_unusable, device->name, 0, "%s: %s", device->name, device->error);
+        add_unusable(list, device, device->error);
     check_pcie(list, device);
 }
 
@@ -194,7 +232,7 @@ json_t *findings_list(const struct inventory *inventory, const struct memlock *m
     json_t *list = json_array();
     check_presence(&list, inventory);
     for (size_t d = 0; d < inventory->device_count; d++)
-        check_device(&list, inventory, &inventory->devices[d], config);
+        check_device(&list, inventory, &inventory->devices[d]);
     check_memlock(&list, memlock, config);
     return list;
 }

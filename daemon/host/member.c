@@ -21,6 +21,13 @@ json_t *member_gid(const union ibv_gid *gid)
     return json_string(inet_ntop(AF_INET6, gid->raw, text, sizeof text));
 }
 
+json_t *member_subnet(const struct subnet *subnet)
+{
+    char text[SUBNET_TEXT_BYTES];
+    subnet_format(subnet, text);
+    return json_string(text);
+}
+
 json_t *member_append(json_t *array, json_t *value)
 {
     if (json_array_append_new(array, value) == 0)
@@ -79,7 +86,7 @@ bool member_read_link(const json_t *object, enum fabric *fabric, int *mtu, int64
         (*mtu != 0 && (*mtu < 256 || (*mtu & (*mtu - 1)))) ||
         !read_number(object, "link_bits_per_s", 0, INT64_MAX, bits_per_s))
         return false;
-    for (*fabric = FABRIC_INFINIBAND; *fabric <= FABRIC_IWARP; (*fabric)++)
+    for (*fabric = FABRIC_INFINIBAND; *fabric <= FABRIC_EFA; (*fabric)++)
         if (has_text(object, "link_layer", inventory_fabric_name(*fabric)))
             return true;
     return false;

@@ -10,6 +10,7 @@
 json_t *member_text(const char *text);
 json_t *member_number(int64_t value, int64_t least);
 json_t *member_gid(const union ibv_gid *gid);
+json_t *member_subnet(const struct subnet *subnet);
 
 /* Appends `value`, which it takes. When that fails it releases `array` too and returns NULL. */
 json_t *member_append(json_t *array, json_t *value);

@@ -10,7 +10,10 @@
 
 struct offer {
     char host[INVENTORY_NAME_BYTES];
-    char trouble[256]; /* the devices that it cannot use, and why; may be empty */
+    char trouble[256];  /* the devices that it cannot use, and why; may be empty */
+    char withheld[128]; /* the names of those that it was not given; likewise */
+    char hint[320];     /* what to do about either */
+    int most_qps;       /* by its [limits] */
     struct port *ports;
     size_t port_count;
 };

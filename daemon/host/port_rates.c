@@ -17,19 +17,6 @@ bool port_rates_is_software(const char *sysfs_path, const char *pci)
     return !pci[0] || access(path, F_OK) == 0;
 }
 
-/* Before Linux 6.6 some drivers say 100 Gb/s for any Ethernet link above 40. */
-static double wire_rate(const struct port *port)
-{
-    char directory[PATH_MAX];
-    uint64_t mbits = 0;
-    text_format(directory, sizeof directory, "%s/class/net/%s", sysfs_root(),
-                inventory_port_netdev(port));
-    if (port->fabric == FABRIC_INFINIBAND || !sysfs_read_number(directory, "speed", &mbits) ||
-        mbits == 0)
-        return (double)port->link_bits_per_s;
-    return fmin((double)port->link_bits_per_s, (double)mbits * 1e6);
-}
-
 /* A card with a PCIe link to each socket shows as devices in several slots. */
 static bool same_card(const struct device *device, const struct device *other)
 {
@@ -49,9 +36,9 @@ static bool is_virtual_function(const struct device *device)
     return access(path, F_OK) == 0;
 }
 
-/* The ports of one card share its PCIe link, which need not carry them all at once, and its virtual
- * functions share a wire. Each can count on an equal part of the card at the least, so a narrow
- * PCIe link excuses nothing further. */
+/* The ports of one card, bonded or not, share its PCIe link, which need not carry them all at once,
+ * and its virtual functions share a wire. Each can count on an equal part of the card at the least,
+ * so a narrow PCIe link excuses nothing further. */
 static double share_of_card(const struct inventory *inventory, const struct device *own,
                             double pcie_bits_per_s)
 {
@@ -64,8 +51,11 @@ static double share_of_card(const struct inventory *inventory, const struct devi
             continue;
         one_wire |= is_virtual_function(device);
         for (size_t p = 0; p < device->port_count; p++) {
-            total += (double)device->ports[p].link_bits_per_s;
-            count += device->ports[p].link_bits_per_s > 0;
+            const struct port *port = &device->ports[p];
+            if (port->link_bits_per_s == 0 || port->excluded == EXCLUSION_NO_ROCE)
+                continue;
+            total += (double)port->link_bits_per_s;
+            count += port->bond_members ? port->bond_members : 1;
         }
     }
     if (count < 2)
@@ -77,12 +67,15 @@ void port_rates_read(struct inventory *inventory)
 {
     for (size_t d = 0; d < inventory->device_count; d++) {
         const struct device *device = &inventory->devices[d];
-        double pcie_bits_per_s = device->pci[0] ? pci_path_bits_per_s(device->sysfs_path) : 0;
+        double pcie_bits_per_s =
+            device->pci[0] ? pci_narrowest_hop(device->sysfs_path).bits_per_s : 0;
         bool software = port_rates_is_software(device->sysfs_path, device->pci);
         double share = software ? 0 : share_of_card(inventory, device, pcie_bits_per_s);
         for (struct port *port = device->ports; port < device->ports + device->port_count; port++) {
             port->pcie_bits_per_s = pcie_bits_per_s;
-            port->usable_bits_per_s = share * wire_rate(port);
+            /* EFA reaches its rate only with its own transport. */
+            port->usable_bits_per_s =
+                port->fabric == FABRIC_EFA ? 0 : share * (double)port->link_bits_per_s;
         }
     }
 }

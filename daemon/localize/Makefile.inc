@@ -9,3 +9,4 @@ libdaemon_a_SOURCES += daemon/localize/roster.c daemon/localize/roster.h
 libdaemon_a_SOURCES += daemon/localize/slow_rails.c daemon/localize/slow_rails.h
 libdaemon_a_SOURCES += daemon/localize/statistics.c daemon/localize/statistics.h
 libdaemon_a_SOURCES += daemon/localize/suspects.c daemon/localize/suspects.h
+libdaemon_a_SOURCES += daemon/localize/doubtful_ports.c daemon/localize/doubtful_ports.h

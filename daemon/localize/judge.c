@@ -106,11 +106,23 @@ static void fail_if_unfilled(const struct judge_rules *rules, const struct lane 
                       link);
 }
 
-static double usable_rate(const struct roster *roster, const struct link *link)
+double judge_usable_rate(const struct judge_rules *rules, double usable_bits_per_s,
+                         double bits_per_s, double bond_members)
 {
-    const struct port_facts *from = roster->slots[link->ends[WAY_SEND]].facts;
-    const struct port_facts *to = roster->slots[link->ends[WAY_RECEIVE]].facts;
-    return fmin(from->usable_bits_per_s, to->usable_bits_per_s);
+    return fmin(usable_bits_per_s,
+                bits_per_s * rules_share_of_link(rules->flows, bits_per_s, bond_members));
+}
+
+static double usable_rate(const struct judge_rules *rules, const struct roster *roster,
+                          const struct link *link)
+{
+    double usable = INFINITY;
+    for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
+        const struct port_facts *port = roster->slots[link->ends[way]].facts;
+        usable = fmin(usable, judge_usable_rate(rules, port->usable_bits_per_s, port->bits_per_s,
+                                                port->bond_members));
+    }
+    return usable;
 }
 
 /* The links of a shared port, or of a repeat, may all touch one bad port. They are then no standard
@@ -130,7 +142,7 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct roster *r
     const struct link before = *link;
     if (link->figure <= 0)
         return false;
-    double usable = usable_rate(roster, link);
+    double usable = usable_rate(rules, roster, link);
     fail_if_below_reference(rules, lane, link);
     fail_if_below(rules, lane->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
     fail_if_under_floor(rules, lane, RULES_MIN_LINK_RATIO * usable, link);

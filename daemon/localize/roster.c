@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "rdma/pci.h"
 
 #define MAX_FIGURES 16
 
@@ -264,6 +265,7 @@ static struct rail describe_rail(const struct matching *matching, uint32_t index
         .pcie_bits_per_s =
             usual_figure(matching, index, offsetof(struct port_facts, pcie_bits_per_s)),
         .mtu = usual_figure(matching, index, offsetof(struct port_facts, mtu)),
+        .bond_members = usual_figure(matching, index, offsetof(struct port_facts, bond_members)),
     };
     text_copy(rail.name, sizeof rail.name, matching->drafts[index].name);
     return rail;
@@ -274,9 +276,11 @@ static void list_dead_rails(struct roster *roster, const struct matching *matchi
 {
     for (uint32_t d = 0; d < matching->draft_count; d++) {
         const struct draft *draft = &matching->drafts[d];
-        if (draft->active == 0 && (draft->chosen || !only_chosen))
-            text_copy(roster->dead_rails[roster->dead_rail_count++], ROSTER_NAME_BYTES,
-                      draft->name);
+        if (draft->active > 0 || (only_chosen && !draft->chosen))
+            continue;
+        struct dead_rail *dead = &roster->dead_rails[roster->dead_rail_count++];
+        text_copy(dead->name, sizeof dead->name, draft->name);
+        dead->port = draft->model;
     }
 }
 
@@ -328,6 +332,33 @@ void roster_free(struct roster *roster)
 {
     free(roster->slots);
     *roster = (struct roster){0};
+}
+
+static bool shares_card(const struct roster *roster, uint32_t rail, const struct port_facts *port)
+{
+    for (uint32_t host = 0; host < roster->host_count; host++) {
+        const struct port_facts *own = roster->slots[roster_port(roster, host, rail)].facts;
+        if (own && pci_same_slot(own->pci, port->pci))
+            return true;
+    }
+    return false;
+}
+
+void roster_drop_rail(struct roster *roster, uint32_t rail, bool whole_card)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < roster->dead_rail_count; i++)
+        if (!whole_card || !shares_card(roster, rail, roster->dead_rails[i].port))
+            roster->dead_rails[kept++] = roster->dead_rails[i];
+    roster->dead_rail_count = kept;
+
+    kept = 0;
+    for (uint32_t port = 0; port < roster_size(roster); port++)
+        if (roster_rail_of(roster, port) != rail)
+            roster->slots[kept++] = roster->slots[port];
+    roster->rail_count--;
+    memmove(&roster->rails[rail], &roster->rails[rail + 1],
+            (roster->rail_count - rail) * sizeof *roster->rails);
 }
 
 int roster_find_rail(const struct roster *roster, const char *name)

@@ -30,8 +30,9 @@ struct port_facts {
     double usable_bits_per_s; /* see struct port */
     double pcie_bits_per_s;   /* as far as its link rate can use it */
     double mtu;
-    double flaps;       /* since its counters were last cleared */
-    char saturated[40]; /* a damage counter that is stuck at its maximum; else empty */
+    double bond_members; /* 0 unless it is a bond */
+    double flaps;        /* since its counters were last cleared */
+    char saturated[40];  /* a damage counter that is stuck at its maximum; else empty */
 };
 
 struct roster_host {
@@ -61,6 +62,7 @@ struct rail {
     double usable_bits_per_s;
     double pcie_bits_per_s;
     double mtu;
+    double bond_members;
 };
 
 /* A "port" elsewhere in localize/ and fleet/ is an index of `slots`. */
@@ -72,7 +74,10 @@ struct roster {
     struct slot *slots;
 
     /* Rails without an active port. They are among `rails` only when they were chosen. */
-    char dead_rails[ROSTER_MAX_RAILS][ROSTER_NAME_BYTES];
+    struct dead_rail {
+        char name[ROSTER_NAME_BYTES];
+        const struct port_facts *port; /* one of them */
+    } dead_rails[ROSTER_MAX_RAILS];
     uint32_t dead_rail_count;
 };
 
@@ -87,6 +92,9 @@ struct rail_choice {
 bool roster_build(struct roster *roster, const struct roster_host *hosts, uint32_t host_count,
                   const struct rail_choice *choice, char *error, size_t error_size);
 void roster_free(struct roster *roster);
+
+/* Takes a rail out, which renumbers the ports. With `whole_card`, dead rails on its card go too. */
+void roster_drop_rail(struct roster *roster, uint32_t rail, bool whole_card);
 
 /* -1 when there is none. */
 int roster_find_rail(const struct roster *roster, const char *name);

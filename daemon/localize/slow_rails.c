@@ -83,7 +83,10 @@ bool slow_rails_find(const struct judge_rules *rules, const struct roster *roste
         struct lane *lane = own_lane(roster, lanes, rail);
         if (lane->median <= 0 || rules->shared || rules->coverage == COVERAGE_REPEAT)
             continue;
-        lane->floor = rules->min_link_ratio * roster->rails[rail].usable_bits_per_s;
+        const struct rail *usual = &roster->rails[rail];
+        lane->floor =
+            rules->min_link_ratio * judge_usable_rate(rules, usual->usable_bits_per_s,
+                                                      usual->bits_per_s, usual->bond_members);
         lane->rival = rules->min_ratio_to_rails > 0 ? find_rival(roster, lanes, rail) : 0;
         double beside_rails = rules->min_ratio_to_rails * lane->rival;
         bool behind = lane->median < beside_rails;

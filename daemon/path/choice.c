@@ -76,7 +76,7 @@ static void describe_port(const struct port *port, char out[PORT_TEXT_BYTES])
 {
     text_format(out, PORT_TEXT_BYTES, "%s:%d (%s, %s, %s%s", port->device, port->number,
                 inventory_fabric_name(port->fabric), inventory_state_name(port->state),
-                port->excluded ? "excluded by the config" : "rail ", port->rail);
+                port->excluded ? inventory_exclusion_words(port->excluded) : "rail ", port->rail);
     for (size_t i = 0; i < port->address_count; i++) {
         const struct port_address *address = &port->addresses[i];
         char ip[SUBNET_TEXT_BYTES];
@@ -118,11 +118,26 @@ bool choice_blame_port(const struct choice *choice, const struct port *port, str
     return blame(choice, fault);
 }
 
+bool choice_explain_devices(const struct choice *choice, struct fault *fault)
+{
+    const struct offer *offer = &choice->offer;
+    if (offer->trouble[0])
+        text_append(fault->detail, sizeof fault->detail, "; %s cannot use %s", offer->host,
+                    offer->trouble);
+    if (offer->withheld[0])
+        text_append(fault->detail, sizeof fault->detail,
+                    "; on %s the node in /dev/infiniband is missing or barred for %s", offer->host,
+                    offer->withheld);
+    if (offer->hint[0])
+        fault_hint(fault, "%s", offer->hint);
+    return offer->hint[0];
+}
+
 static bool blame_absence(const struct choice *choice, struct fault *fault)
 {
     const struct request_side *side = choice->side;
     const struct offer *offer = &choice->offer;
-    char text[sizeof fault->detail] = "";
+    char text[sizeof fault->detail] = ""; /* the request's names take under a third of it */
     if (choice_is_named(choice)) {
         text_copy(text, sizeof text, "no port matches");
         if (side->device[0])
@@ -133,12 +148,10 @@ static bool blame_absence(const struct choice *choice, struct fault *fault)
             text_append(text, sizeof text, " rail \"%s\"", side->rail);
         text_append(text, sizeof text, "; ");
     }
-    if (offer->trouble[0])
-        text_append(text, sizeof text, "cannot use %s; ", offer->trouble);
-    choice_describe(choice, true, text + strlen(text), sizeof text - strlen(text));
+    choice_describe(choice, true, text + strlen(text), 280);
     fault_set(fault, FAULT_NO_DEVICE, "%s", text);
-    if (offer->port_count > 0 && !offer->trouble[0])
-        fault_hint(fault, "Name a port that the host has and its config does not exclude; GET "
+    if (!choice_explain_devices(choice, fault) && offer->port_count > 0)
+        fault_hint(fault, "Name a port that the host has and that is not excluded; GET "
                           "/v1/host lists them. If one is missing, look in the kernel log.");
     return blame(choice, fault);
 }
@@ -164,8 +177,12 @@ static bool blame_missing_ip(const struct choice *choice, const struct port *por
     fault_set(fault, FAULT_UNSUPPORTED,
               "transport tcp and connect cm need an IP address, and %s:%d on %s has none",
               port->device, port->number, choice->offer.host);
-    fault_hint(fault, "Give the port's interface an address (on InfiniBand, through IPoIB), or "
-                      "leave transport and connect at their defaults.");
+    if (port->fabric == FABRIC_EFA)
+        fault_hint(fault,
+                   "An EFA port has no interface: leave transport and connect at their defaults.");
+    else
+        fault_hint(fault, "Give the port's interface an address (on InfiniBand, through IPoIB), or "
+                          "leave transport and connect at their defaults.");
     return blame(choice, fault);
 }
 

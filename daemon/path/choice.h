@@ -33,6 +33,10 @@ bool choice_check(const struct choice *choice, bool by_ip, struct fault *fault);
 /* Sets port_down for `port`. Returns false. */
 bool choice_blame_port(const struct choice *choice, const struct port *port, struct fault *fault);
 
+/* Adds to `fault` the devices that the host cannot use, and takes the hint for them. False when
+ * there are none. */
+bool choice_explain_devices(const struct choice *choice, struct fault *fault);
+
 /* Such as "node1 has rxe0:1 (roce, active, rail 0, 192.0.2.1/24)"; with `all`, also the ports that
  * the request rules out. */
 void choice_describe(const struct choice *choice, bool all, char *out, size_t size);

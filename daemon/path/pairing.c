@@ -2,24 +2,29 @@
 
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
+#include "path/peer_routes.h"
+#include "rdma/pkeys.h"
+
+/* What the kernel allows for the IP, UDP and RoCE headers. */
+#define ROCE_HEADER_BYTES 96
 
 static bool is_global(const struct port_address *address)
 {
     return address->has_ip && !subnet_is_link_local(&address->ip);
 }
 
-static enum reach reach_one_way(const struct port *port, const struct subnet *from,
-                                const struct subnet *to)
+static enum reach reach_one_way(const struct port_address *from, const struct port_address *to)
 {
-    if (subnet_holds(from, to))
+    if (subnet_is_ipv4(&from->ip) != subnet_is_ipv4(&to->ip))
+        return REACH_NONE;
+    if (subnet_holds(&from->ip, &to->ip))
         return REACH_SUBNET;
-    if (!port->routes_known)
+    const struct peer_route *route = peer_routes_find(from, to);
+    if (!route)
         return REACH_ASSUMED;
-    for (size_t i = 0; i < port->route_count; i++)
-        if (subnet_holds(&port->routes[i], to))
-            return REACH_ROUTED;
-    return REACH_NONE;
+    return route->routed ? REACH_ROUTED : REACH_NONE;
 }
 
 static enum reach reach_by_ip(const struct pairing *pairing)
@@ -28,10 +33,10 @@ static enum reach reach_by_ip(const struct pairing *pairing)
     const struct port_address *b = pairing->addresses[1];
     if (!is_global(a) && !is_global(b))
         return REACH_LINK_LOCAL;
-    if (!is_global(a) || !is_global(b) || subnet_is_ipv4(&a->ip) != subnet_is_ipv4(&b->ip))
+    if (!is_global(a) || !is_global(b))
         return REACH_NONE;
-    enum reach there = reach_one_way(pairing->ports[0], &a->ip, &b->ip);
-    enum reach back = reach_one_way(pairing->ports[1], &b->ip, &a->ip);
+    enum reach there = reach_one_way(a, b);
+    enum reach back = reach_one_way(b, a);
     return there < back ? there : back;
 }
 
@@ -44,6 +49,8 @@ enum reach pairing_reach(const struct pairing *pairing, bool by_ip)
         return REACH_NONE;
     if (by_ip || fabric == FABRIC_IWARP)
         return a->has_ip && b->has_ip ? reach_by_ip(pairing) : REACH_NONE;
+    if (fabric == FABRIC_EFA)
+        return REACH_ASSUMED;
     if (fabric == FABRIC_INFINIBAND)
         return a->gid.global.subnet_prefix == b->gid.global.subnet_prefix ? REACH_ASSUMED
                                                                           : REACH_NONE;
@@ -60,7 +67,7 @@ static bool is_configured(const struct port *port)
 
 static bool shares_network(const struct pairing *pairing)
 {
-    return pairing->reach == REACH_SUBNET || pairing->ports[0]->fabric == FABRIC_INFINIBAND;
+    return pairing->reach == REACH_SUBNET || !fabric_is_ethernet(pairing->ports[0]->fabric);
 }
 
 static bool shares_rail(const struct pairing *pairing)
@@ -74,7 +81,7 @@ static bool shares_rail(const struct pairing *pairing)
            (a->rail_source != b->rail_source || pairing->reach != REACH_SUBNET);
 }
 
-static bool shares_configured_rail(const struct pairing *pairing)
+bool pairing_is_configured(const struct pairing *pairing)
 {
     return is_configured(pairing->ports[0]) && is_configured(pairing->ports[1]) &&
            shares_rail(pairing);
@@ -83,12 +90,12 @@ static bool shares_configured_rail(const struct pairing *pairing)
 /* The operator's word counts most. A shared subnet is a fact, and PCI order only a convention. */
 int pairing_affinity(const struct pairing *pairing)
 {
-    return 4 * shares_configured_rail(pairing) + 2 * shares_network(pairing) + shares_rail(pairing);
+    return 4 * pairing_is_configured(pairing) + 2 * shares_network(pairing) + shares_rail(pairing);
 }
 
 bool pairing_is_sure(const struct pairing *pairing)
 {
-    return shares_configured_rail(pairing) || pairing->reach == REACH_SUBNET ||
+    return pairing_is_configured(pairing) || pairing->reach == REACH_SUBNET ||
            (pairing->reach == REACH_ROUTED && shares_rail(pairing));
 }
 
@@ -97,7 +104,7 @@ static bool leads_to(const struct port *port, const struct port *other)
     for (size_t i = 0; i < port->address_count; i++)
         for (size_t j = 0; j < other->address_count; j++)
             if (is_global(&port->addresses[i]) && is_global(&other->addresses[j]) &&
-                reach_one_way(port, &port->addresses[i].ip, &other->addresses[j].ip) != REACH_NONE)
+                reach_one_way(&port->addresses[i], &other->addresses[j]) != REACH_NONE)
                 return true;
     return false;
 }
@@ -107,10 +114,48 @@ bool pairing_was_meant(const struct port *down, const struct port *partner)
     struct pairing pairing = {.ports = {down, partner}};
     if (down->fabric != partner->fabric || !shares_rail(&pairing))
         return false;
-    if (down->fabric == FABRIC_INFINIBAND || shares_configured_rail(&pairing))
+    if (!fabric_is_ethernet(down->fabric) || pairing_is_configured(&pairing))
         return true;
     /* Two ports without an address are not in use. */
     return inventory_port_has_ip(down) ? leads_to(partner, down) : inventory_port_has_ip(partner);
+}
+
+int64_t pairing_bits_per_s(const struct pairing *pairing)
+{
+    return number_min(pairing->ports[0]->link_bits_per_s, pairing->ports[1]->link_bits_per_s);
+}
+
+int pairing_mtu(const struct pairing *pairing, int end)
+{
+    const struct peer_route *route =
+        peer_routes_find(pairing->addresses[end], pairing->addresses[!end]);
+    int mtu = pairing->ports[end]->mtu;
+    if (pairing->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu == 0)
+        return mtu;
+    while (mtu > 256 && mtu + ROCE_HEADER_BYTES > route->mtu)
+        mtu /= 2;
+    return mtu;
+}
+
+/* Full members at both ends are best. Then it goes by the order of the tables. */
+int pairing_partition(const struct pairing *pairing)
+{
+    const struct port *a = pairing->ports[0];
+    const struct port *b = pairing->ports[1];
+    int best = -1;
+    int best_worth = 0;
+    for (size_t i = 0; i < a->pkey_count; i++)
+        for (size_t j = 0; j < b->pkey_count; j++) {
+            int partition = pkey_partition(a->pkeys[i]);
+            int full = (a->pkeys[i] >= PKEY_FULL_MEMBER) + (b->pkeys[j] >= PKEY_FULL_MEMBER);
+            int worth = full * 2 * INVENTORY_MAX_PKEYS - (int)(i + j);
+            if (full && partition == pkey_partition(b->pkeys[j]) &&
+                (worth > best_worth || (worth == best_worth && partition > best))) {
+                best = partition;
+                best_worth = worth;
+            }
+        }
+    return best;
 }
 
 static int family_rank(const struct port_address *address)
@@ -131,8 +176,7 @@ static struct score score(const struct pairing *pairing)
     return (struct score){{
         pairing->reach > REACH_LINK_LOCAL,
         pairing_affinity(pairing),
-        /* The management NIC often speaks RoCE too. */
-        a->link_bits_per_s < b->link_bits_per_s ? a->link_bits_per_s : b->link_bits_per_s,
+        pairing_bits_per_s(pairing),
         pairing->reach,
         family_rank(pairing->addresses[0]) + family_rank(pairing->addresses[1]),
         pairing->addresses[0]->gid_type == IBV_GID_TYPE_ROCE_V2,

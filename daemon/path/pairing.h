@@ -8,8 +8,8 @@
 enum reach {
     REACH_NONE,
     REACH_LINK_LOCAL, /* every port has such an address, so it proves nothing */
-    REACH_ASSUMED, /* a host could not tell its routes, or InfiniBand, where prefixes are alike */
-    REACH_ROUTED,  /* each has a route to the other through its port */
+    REACH_ASSUMED,    /* a host could not tell its route; EFA; InfiniBand with one prefix */
+    REACH_ROUTED,     /* each has a route to the other through its port */
     REACH_SUBNET,
 };
 
@@ -25,9 +25,22 @@ enum reach pairing_reach(const struct pairing *pairing, bool by_ip);
 /* How surely the two ports are meant for each other; 0 when nothing says so. */
 int pairing_affinity(const struct pairing *pairing);
 
+/* Whether both configs put the two on one rail. */
+bool pairing_is_configured(const struct pairing *pairing);
+
+/* The lower of the two link rates. */
+int64_t pairing_bits_per_s(const struct pairing *pairing);
+
+/* The RDMA MTU that the port at `end` and its route both carry. */
+int pairing_mtu(const struct pairing *pairing, int end);
+
+/* A partition in which the two can talk; -1 when none is known. */
+int pairing_partition(const struct pairing *pairing);
+
 /* Whether a failure between the two is a fault, and no reason to try other ports. */
 bool pairing_is_sure(const struct pairing *pairing);
 
+/* By how surely they belong together. */
 bool pairing_is_better(const struct pairing *a, const struct pairing *b);
 
 /* Whether `down`, which is not active and may have lost its addresses and routes, is on the network

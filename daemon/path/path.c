@@ -1,12 +1,17 @@
 #include "path/path.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "host/member.h"
 #include "host/port_rates.h"
 #include "path/choice.h"
 #include "path/pairing.h"
+#include "path/peer_routes.h"
+#include "path/ranking.h"
 
 /* The best pairings so far, best first. */
 struct shortlist {
@@ -17,7 +22,9 @@ struct shortlist {
 struct search {
     struct choice choices[2];
     bool by_ip;
-    struct shortlist active; /* one for each pair of ports */
+    struct ranked *pairs; /* one for each pair of active ports that can talk */
+    size_t pair_count;
+    struct shortlist active; /* the best of them */
     struct pairing inactive; /* the likeliest pair with a port that is not active */
     int inactive_affinity;   /* 0 when there is none */
 };
@@ -97,7 +104,7 @@ static void consider_ports(struct search *search, const struct port *const ports
     struct shortlist list = pair_addresses(search, ports);
     if (ports[0]->state == IBV_PORT_ACTIVE && ports[1]->state == IBV_PORT_ACTIVE) {
         if (list.count > 0)
-            shortlist_add(&search->active, &list.items[0]);
+            search->pairs[search->pair_count++].pairing = list.items[0];
         return;
     }
     /* It may have lost its addresses with its link. */
@@ -126,10 +133,14 @@ static bool inactive_port_is_meant(const struct search *search)
 static bool blame_network(const struct search *search, struct fault *fault)
 {
     char has[2][280];
+    bool whole = !search->choices[0].offer.hint[0] && !search->choices[1].offer.hint[0];
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        choice_describe(&search->choices[role], false, has[role], sizeof has[role]);
+        choice_describe(&search->choices[role], false, has[role],
+                        sizeof has[role] / (whole ? 1 : 2));
     fault_set(fault, FAULT_NO_COMMON_NETWORK,
               "no two ports share a link layer and a subnet or routes: %s; %s", has[0], has[1]);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        choice_explain_devices(&search->choices[role], fault);
     fault->side = FAULT_SIDE_PATH;
     return false;
 }
@@ -138,9 +149,15 @@ static bool search_ports(struct search *search, struct fault *fault)
 {
     const struct offer *local = &search->choices[ROLE_LOCAL].offer;
     const struct offer *remote = &search->choices[ROLE_REMOTE].offer;
+    search->pairs = calloc(local->port_count * remote->port_count + 1, sizeof *search->pairs);
+    if (!search->pairs)
+        return fault_call(fault, "calloc", ENOMEM);
     for (size_t i = 0; i < local->port_count; i++)
         for (size_t j = 0; j < remote->port_count; j++)
             consider_ports(search, (const struct port *[]){&local->ports[i], &remote->ports[j]});
+    search->active.count = ranking_choose(search->pairs, search->pair_count, PATH_MAX_CANDIDATES);
+    for (size_t i = 0; i < search->active.count; i++)
+        search->active.items[i] = search->pairs[i].pairing;
     if (inactive_port_is_meant(search)) {
         const struct port *const *ports = search->inactive.ports;
         enum role role = ports[ROLE_LOCAL]->state == IBV_PORT_ACTIVE ? ROLE_REMOTE : ROLE_LOCAL;
@@ -149,8 +166,10 @@ static bool search_ports(struct search *search, struct fault *fault)
     return search->active.count > 0 || blame_network(search, fault);
 }
 
-static struct endpoint make_endpoint(const struct port *port, const struct port_address *address)
+static struct endpoint make_endpoint(const struct pairing *pairing, enum role role)
 {
+    const struct port *port = pairing->ports[role];
+    const struct port_address *address = pairing->addresses[role];
     struct endpoint end = {
         .port = port->number,
         .fabric = port->fabric,
@@ -159,9 +178,10 @@ static struct endpoint make_endpoint(const struct port *port, const struct port_
         .gid_index = address->gid_index,
         .gid_type = address->gid_type,
         .grh_required = port->grh_required,
-        .mtu = port->mtu,
+        .mtu = pairing_mtu(pairing, (int)role),
         .link_bits_per_s = port->link_bits_per_s,
         .usable_bits_per_s = port->usable_bits_per_s,
+        .bond_members = port->bond_members,
         .numa_node = port->numa_node,
     };
     text_copy(end.device, sizeof end.device, port->device);
@@ -186,8 +206,7 @@ static bool was_passed_over(const struct search *search, const struct pairing *c
                             enum role role, const struct port *port)
 {
     const struct choice *other = &search->choices[!role];
-    if (port->state == IBV_PORT_ACTIVE || port->fabric != chosen->ports[role]->fabric ||
-        !choice_has_port(&search->choices[role], port))
+    if (port->state == IBV_PORT_ACTIVE || !choice_has_port(&search->choices[role], port))
         return false;
     int64_t rate = chosen->ports[!role]->link_bits_per_s;
     for (size_t i = 0; i < other->offer.port_count; i++) {
@@ -196,7 +215,9 @@ static bool was_passed_over(const struct search *search, const struct pairing *c
             continue;
         /* The faster pair comes first, and only an active port tells its rate. */
         int64_t faster = partner->state == IBV_PORT_ACTIVE ? partner->link_bits_per_s - rate : 0;
-        if (faster ? faster > 0 : port->rail_index < chosen->ports[role]->rail_index)
+        bool earlier = port->fabric == chosen->ports[role]->fabric &&
+                       port->rail_index < chosen->ports[role]->rail_index;
+        if (faster ? faster > 0 : earlier)
             return true;
     }
     return false;
@@ -226,9 +247,12 @@ static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX
     for (size_t i = 0; i < list.count; i++) {
         struct endpoint *ends = paths[count].ends;
         for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-            ends[role] = make_endpoint(list.items[i].ports[role], list.items[i].addresses[role]);
+            ends[role] = make_endpoint(&list.items[i], role);
             note_passed_over(search, &list.items[i], role, paths[count].passed_over[role]);
         }
+        paths[count].most_qps = (int)number_min(search->choices[ROLE_LOCAL].offer.most_qps,
+                                                search->choices[ROLE_REMOTE].offer.most_qps);
+        paths[count].partition = pairing_partition(&list.items[i]);
         bool repeated = false;
         for (size_t j = 0; j < count; j++)
             repeated |= is_same_end(&paths[j].ends[0], &ends[0], search->by_ip) &&
@@ -238,19 +262,48 @@ static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX
     return count;
 }
 
-size_t path_rank(const json_t *const offers[2], const struct request *request,
-                 struct path paths[PATH_MAX_CANDIDATES], struct fault *fault)
+static bool begin_search(struct search *search, const json_t *const offers[2],
+                         const struct request *request, struct fault *fault)
 {
-    struct search search = {
+    *search = (struct search){
         .by_ip = request->transport == TRANSPORT_TCP || request->connect == CONNECT_CM,
     };
-    bool ok = true;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (!choice_read(&search->choices[role], offers[role], request, role, fault) ||
+            !choice_check(&search->choices[role], search->by_ip, fault))
+            return false;
+    return true;
+}
+
+static void end_search(struct search *search)
+{
+    free(search->pairs);
+    choice_clear(&search->choices[ROLE_LOCAL]);
+    choice_clear(&search->choices[ROLE_REMOTE]);
+}
+
+bool path_question_routes(const json_t *const offers[2], const struct request *request,
+                          json_t *questions[2], struct fault *fault)
+{
+    struct search search;
+    bool ok = begin_search(&search, offers, request, fault);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        questions[role] =
+            ok ? peer_routes_question(&search.choices[role], &search.choices[!role]) : NULL;
+    end_search(&search);
+    return ok;
+}
+
+size_t path_rank(const json_t *const offers[2], const json_t *const routes[2],
+                 const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
+                 struct fault *fault)
+{
+    struct search search;
+    bool ok = begin_search(&search, offers, request, fault);
     for (int role = ROLE_LOCAL; ok && role <= ROLE_REMOTE; role++)
-        ok = choice_read(&search.choices[role], offers[role], request, role, fault) &&
-             choice_check(&search.choices[role], search.by_ip, fault);
+        peer_routes_apply(&search.choices[role].offer, routes[role]);
     size_t count = ok && search_ports(&search, fault) ? fill_paths(&search, paths) : 0;
-    choice_clear(&search.choices[ROLE_LOCAL]);
-    choice_clear(&search.choices[ROLE_REMOTE]);
+    end_search(&search);
     return count;
 }
 

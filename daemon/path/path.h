@@ -13,6 +13,8 @@
 
 struct path {
     struct endpoint ends[2]; /* by enum role */
+    int most_qps;            /* by the two hosts' [limits] */
+    int partition;           /* the one to use unless the request names one; or -1 */
     /* Likewise: the ports that would have come first if they were active, in words, or nothing. */
     char passed_over[2][PATH_NOTE_BYTES];
 };
@@ -24,12 +26,19 @@ json_t *path_offer(const struct config *config);
 /* The same, with what host/port_rates.h finds. */
 json_t *path_offer_with_rates(const struct config *config);
 
+/* What each host is to be asked, as in peer_routes.h; the caller releases them. Fails as path_rank
+ * does where one host alone rules the test out. */
+bool path_question_routes(const json_t *const offers[2], const struct request *request,
+                          json_t *questions[2], struct fault *fault);
+
 /* Fills `paths` with the pairs worth probing, best first, and returns their number. When the best
  * pair is surely on one network, the others are only more addresses on the same two ports, so that
  * a broken rail is reported and not passed over. With none it returns 0 and no_device, port_down or
- * no_common_network, with the side and what each host does have. Runs on the initiator. */
-size_t path_rank(const json_t *const offers[2], const struct request *request,
-                 struct path paths[PATH_MAX_CANDIDATES], struct fault *fault);
+ * no_common_network, with the side and what each host does have. `routes` has the hosts' answers,
+ * or NULL. Runs on the initiator. */
+size_t path_rank(const json_t *const offers[2], const json_t *const routes[2],
+                 const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
+                 struct fault *fault);
 
 /* An endpoint as the peer protocol carries it and as a result's `local` and `remote` show it. */
 json_t *path_endpoint_to_json(const struct endpoint *endpoint);

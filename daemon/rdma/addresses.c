@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <net/ethernet.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "rdma/routes.h"
+#include "rdma/port_routes.h"
 
 /* When no interface tells the prefix: a /24 of IPv4, a /64 of IPv6. */
 #define ASSUMED_IPV4_BITS 120
@@ -47,8 +48,34 @@ static bool add_gid(struct device *device, const struct ibv_gid_entry *entry)
     return true;
 }
 
-int addresses_read_gids(struct device *device, struct ibv_context *context, size_t capacity)
+/* Before Linux 5.10 libibverbs looks up each entry's interface by name, and gives up the whole
+ * table at one of another namespace. */
+static int read_gids_singly(struct device *device, struct ibv_context *context, const int *lengths)
 {
+    for (size_t p = 0; p < device->port_count; p++) {
+        struct port *port = &device->ports[p];
+        bool foreign = false;
+        for (int index = 0; index < lengths[p]; index++) {
+            struct ibv_gid_entry entry;
+            int error =
+                ibv_query_gid_ex(context, (uint32_t)port->number, (uint32_t)index, &entry, 0);
+            if (error && error != ENODATA && error != ENODEV)
+                return error;
+            if (!error && !add_gid(device, &entry))
+                return ENOMEM;
+            foreign |= error == ENODEV;
+        }
+        if (foreign && port->address_count == 0)
+            port->excluded = EXCLUSION_OTHER_NAMESPACE;
+    }
+    return 0;
+}
+
+int addresses_read_gids(struct device *device, struct ibv_context *context, const int *lengths)
+{
+    size_t capacity = 0;
+    for (size_t p = 0; p < device->port_count; p++)
+        capacity += (size_t)lengths[p];
     if (capacity == 0)
         return 0;
     struct ibv_gid_entry *entries = calloc(capacity, sizeof *entries);
@@ -59,7 +86,7 @@ int addresses_read_gids(struct device *device, struct ibv_context *context, size
     for (ssize_t i = 0; i < count && !error; i++)
         error = add_gid(device, &entries[i]) ? 0 : ENOMEM;
     free(entries);
-    return error;
+    return error == ENODEV ? read_gids_singly(device, context, lengths) : error;
 }
 
 static const struct sockaddr_ll *link_of(const struct ifaddrs *entry)
@@ -98,38 +125,67 @@ static bool ip_of(const struct ifaddrs *entry, const char *netdev, struct subnet
     return false;
 }
 
-static void name_interface(struct port_address *address, const struct ifaddrs *interfaces)
+static const struct ifaddrs *find_interface(const struct ifaddrs *interfaces, unsigned ifindex)
 {
-    for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
-        const struct sockaddr_ll *link = link_of(entry);
-        if (link && (unsigned)link->sll_ifindex == address->ifindex)
-            text_copy(address->netdev, sizeof address->netdev, entry->ifa_name);
-    }
+    for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next)
+        if (link_of(entry) && (unsigned)link_of(entry)->sll_ifindex == ifindex)
+            return entry;
+    return NULL;
 }
 
-static void resolve_roce(struct port_address *address, const struct ifaddrs *interfaces)
+/* The default GID is made from the MAC address, whether or not the interface has it too. */
+static bool is_default_gid(const union ibv_gid *gid, const struct sockaddr_ll *link)
 {
-    name_interface(address, interfaces);
+    const unsigned char *mac = link->sll_addr;
+    const uint8_t made[GUID_BYTES] = {mac[0] ^ 2, mac[1], mac[2], 0xff,
+                                      0xfe,       mac[3], mac[4], mac[5]};
+    return memcmp(&gid->global.interface_id, made, sizeof made) == 0;
+}
+
+/* False for a GID of another network namespace. The table has those too, each with the index of its
+ * interface there, which may be that of any interface here. */
+static bool resolve_roce(struct port_address *address, const struct ifaddrs *interfaces)
+{
     address->ip = subnet_make(AF_INET6, address->gid.raw, ASSUMED_IPV6_BITS);
     if (subnet_is_ipv4(&address->ip))
         address->ip.bits = ASSUMED_IPV4_BITS;
-    /* The default GID is made from the MAC address, whether or not the interface has it too. */
     address->has_ip = !subnet_is_link_local(&address->ip);
+    const struct ifaddrs *interface = find_interface(interfaces, address->ifindex);
+    if (!interface)
+        return address->ifindex == 0 || !interfaces;
+    text_copy(address->netdev, sizeof address->netdev, interface->ifa_name);
     for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
         struct subnet ip;
         if (ip_of(entry, address->netdev, &ip) &&
             IN6_ARE_ADDR_EQUAL(&ip.address, &address->ip.address)) {
             address->ip = ip;
             address->has_ip = true;
+            return true;
         }
     }
+    return !address->has_ip && is_default_gid(&address->gid, link_of(interface));
+}
+
+static void resolve_roce_port(struct port *port, const struct ifaddrs *interfaces)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < port->address_count; i++)
+        if (resolve_roce(&port->addresses[i], interfaces))
+            port->addresses[kept++] = port->addresses[i];
+    if (kept == 0 && port->address_count > 0)
+        port->excluded = EXCLUSION_OTHER_NAMESPACE;
+    port->address_count = kept;
 }
 
 static bool belongs_to_port(const struct sockaddr_ll *link, const struct port *port)
 {
     const struct port_address *first = &port->addresses[0];
+    /* Its GID begins with the MAC address, which its VLANs share. Before Linux 6.6 it names no
+     * interface. */
     if (port->fabric == FABRIC_IWARP)
-        return (unsigned)link->sll_ifindex == first->ifindex;
+        return (unsigned)link->sll_ifindex == first->ifindex ||
+               (link->sll_hatype == ARPHRD_ETHER &&
+                memcmp(link->sll_addr, first->gid.raw, ETH_ALEN) == 0);
     /* The C library allocates room for hardware addresses longer than sll_addr. */
     const char *hardware = (const char *)link + offsetof(struct sockaddr_ll, sll_addr);
     return link->sll_hatype == ARPHRD_INFINIBAND && link->sll_halen == IPOIB_ADDRESS_BYTES &&
@@ -161,11 +217,10 @@ static bool add_interface(struct port *port, const struct ifaddrs *interface,
 static bool resolve_port(struct port *port, const struct ifaddrs *interfaces)
 {
     if (port->fabric == FABRIC_ROCE) {
-        for (size_t i = 0; i < port->address_count; i++)
-            resolve_roce(&port->addresses[i], interfaces);
+        resolve_roce_port(port, interfaces);
         return true;
     }
-    if (port->address_count == 0)
+    if (port->address_count == 0 || port->fabric == FABRIC_EFA)
         return true;
     for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
         const struct sockaddr_ll *link = link_of(entry);
@@ -173,56 +228,6 @@ static bool resolve_port(struct port *port, const struct ifaddrs *interfaces)
             return false;
     }
     return true;
-}
-
-static bool is_news(const struct port *port, const struct route *route)
-{
-    const struct subnet *destination = &route->destination;
-    bool leaves_by_port = false;
-    for (size_t i = 0; i < port->address_count; i++) {
-        const struct port_address *address = &port->addresses[i];
-        leaves_by_port |= address->ifindex == route->ifindex;
-        if (address->has_ip && address->ip.bits <= destination->bits &&
-            subnet_holds(&address->ip, destination))
-            return false;
-    }
-    return leaves_by_port && !subnet_is_link_local(destination);
-}
-
-static void add_route(struct port *port, const struct route *route)
-{
-    const struct subnet *destination = &route->destination;
-    if (route->via_gateway)
-        *(subnet_is_ipv4(destination) ? &port->ipv4_gateway : &port->ipv6_gateway) = true;
-    for (size_t i = 0; i < port->route_count; i++)
-        if (port->routes[i].bits <= destination->bits &&
-            subnet_holds(&port->routes[i], destination))
-            return;
-    /* The last two places are kept for the default route of each family. */
-    if (port->route_count < INVENTORY_MAX_ROUTES - 2)
-        port->routes[port->route_count++] = *destination;
-    else if (port->route_count < INVENTORY_MAX_ROUTES)
-        port->routes[port->route_count++] =
-            subnet_make(subnet_is_ipv4(destination) ? AF_INET : AF_INET6, &in6addr_any, 0);
-}
-
-static void visit_route(const struct route *route, void *arg)
-{
-    struct inventory *inventory = arg;
-    for (size_t d = 0; d < inventory->device_count; d++)
-        for (size_t p = 0; p < inventory->devices[d].port_count; p++)
-            if (is_news(&inventory->devices[d].ports[p], route))
-                add_route(&inventory->devices[d].ports[p], route);
-}
-
-static void resolve_routes(struct inventory *inventory)
-{
-    bool whole = routes_visit(visit_route, inventory);
-    for (size_t d = 0; d < inventory->device_count; d++)
-        for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
-            struct port *port = &inventory->devices[d].ports[p];
-            port->routes_known = whole && inventory_port_netdev(port)[0];
-        }
 }
 
 bool addresses_resolve(struct inventory *inventory)
@@ -241,6 +246,6 @@ bool addresses_resolve(struct inventory *inventory)
     if (interfaces)
         freeifaddrs(interfaces);
     if (any_netdev)
-        resolve_routes(inventory);
+        port_routes_read(inventory);
     return ok;
 }

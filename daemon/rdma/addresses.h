@@ -3,8 +3,10 @@
 
 #include "rdma/inventory.h"
 
-/* Gives the device's ports their GIDs, of which there can be `capacity`. Returns an errno value. */
-int addresses_read_gids(struct device *device, struct ibv_context *context, size_t capacity);
+/* Gives the device's ports their GIDs. `lengths` has each port's table's. Returns an errno value.
+ */
+int addresses_read_gids(struct device *device, struct ibv_context *context, const int *lengths);
 
-/* Adds IP addresses, prefixes, interface names and routes. False when out of memory. */
+/* Adds IP addresses, prefixes, interface names and routes, and drops the GIDs of other network
+ * namespaces. False when out of memory. */
 bool addresses_resolve(struct inventory *inventory);

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "rdma/cm_devices.h"
+#include "rdma/device_name.h"
 
 enum {
     DIALS_AT_ONCE = 16,
@@ -141,8 +142,9 @@ static bool make_ready(const struct cm *cm, const struct connection *connection,
 
 static bool send_request(const struct cm *cm, struct connection *connection, struct fault *fault)
 {
-    const char *device = ibv_get_device_name(connection->id->verbs->device);
-    if (strcmp(device, cm->link->local.device) != 0)
+    char device[IBV_SYSFS_NAME_MAX];
+    device_name(connection->id->verbs->device, device);
+    if (connection->id->verbs->device != cm->link->context->device)
         return fault_set(fault, FAULT_NO_COMMON_NETWORK,
                          "the connection manager routes %s through %s, not through %s",
                          cm->link->remote.ip, device, cm->link->local.device);

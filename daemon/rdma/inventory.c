@@ -10,10 +10,15 @@
 
 #include "base/text.h"
 #include "rdma/addresses.h"
+#include "rdma/device_name.h"
+#include "rdma/link_rate.h"
+#include "rdma/nvswitch.h"
+#include "rdma/pkeys.h"
 #include "rdma/rails.h"
 #include "rdma/sysfs.h"
+#include "rdma/unusable.h"
 
-#define SPEED_NDR 128
+#define VENDOR_AMAZON 0x1d0f
 
 const char *inventory_state_name(enum ibv_port_state state)
 {
@@ -24,8 +29,30 @@ const char *inventory_state_name(enum ibv_port_state state)
 
 const char *inventory_fabric_name(enum fabric fabric)
 {
-    static const char *const names[] = {"infiniband", "roce", "iwarp"};
+    static const char *const names[] = {"infiniband", "roce", "iwarp", "efa"};
     return names[fabric];
+}
+
+static const struct {
+    const char *name;
+    const char *words;
+} exclusions[EXCLUSION_COUNT] = {
+    [EXCLUSION_CONFIG] = {"config", "excluded by the config"},
+    [EXCLUSION_NO_ROCE] = {"no_roce", "RoCE is off, or it is a switchdev port"},
+    [EXCLUSION_NVSWITCH_BRIDGE] = {"nvswitch_bridge", "a bridge to the board's NVSwitches"},
+    [EXCLUSION_OTHER_NAMESPACE] = {"other_namespace", "its addresses are another namespace's"},
+    [EXCLUSION_NO_VERBS] = {"no_verbs", "a management device"},
+    [EXCLUSION_WITHHELD] = {"withheld", "its node in /dev/infiniband is missing or barred"},
+};
+
+const char *inventory_exclusion_name(enum exclusion exclusion)
+{
+    return exclusions[exclusion].name;
+}
+
+const char *inventory_exclusion_words(enum exclusion exclusion)
+{
+    return exclusions[exclusion].words;
 }
 
 const char *inventory_gid_type_name(enum ibv_gid_type type)
@@ -50,42 +77,6 @@ bool inventory_port_has_ip(const struct port *port)
     return false;
 }
 
-static void note_error(struct device *device, const char *call, int error)
-{
-    char buffer[96];
-    if (!device->error[0])
-        text_format(device->error, sizeof device->error, "%s failed: %s", call,
-                    strerror_r(abs(error), buffer, sizeof buffer));
-}
-
-/* Verbs gives a width or a speed as one bit; `values` has what each bit stands for. */
-static int64_t decode_bit(unsigned bit, const int64_t *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (bit == 1U << i)
-            return values[i];
-    return 0;
-}
-
-static int64_t link_rate(const struct device *device, int number, const struct ibv_port_attr *attr)
-{
-    static const int64_t lanes[] = {1, 4, 8, 12, 2};
-    static const int64_t lane_mbits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
-    if (attr->state == IBV_PORT_DOWN)
-        return 0;
-    int64_t mbits = decode_bit(attr->active_width, lanes, ARRAY_LENGTH(lanes)) *
-                    decode_bit(attr->active_speed, lane_mbits, ARRAY_LENGTH(lane_mbits));
-    /* The 8 bits of active_speed end at NDR, so only sysfs can tell it from what is faster. */
-    if (mbits == 0 || attr->active_speed == SPEED_NDR) {
-        char name[32];
-        uint64_t gbits;
-        text_format(name, sizeof name, "ports/%d/rate", number);
-        if (sysfs_read_number(device->sysfs_path, name, &gbits) && gbits < INT_MAX)
-            mbits = (int64_t)gbits * 1000;
-    }
-    return mbits * 1000000;
-}
-
 static int mtu_bytes(enum ibv_mtu mtu)
 {
     return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128 << mtu : 0;
@@ -95,6 +86,8 @@ static enum fabric fabric_of(const struct device *device, const struct ibv_port_
 {
     if (device->verbs->transport_type == IBV_TRANSPORT_IWARP)
         return FABRIC_IWARP;
+    if (device->vendor_id == VENDOR_AMAZON)
+        return FABRIC_EFA;
     return attr->link_layer == IBV_LINK_LAYER_ETHERNET ? FABRIC_ROCE : FABRIC_INFINIBAND;
 }
 
@@ -103,6 +96,7 @@ static void add_port(struct device *device, int number, const struct ibv_port_at
     struct port *port = &device->ports[device->port_count++];
     text_copy(port->device, sizeof port->device, device->name);
     text_copy(port->pci, sizeof port->pci, device->pci);
+    port->guid = device->guid;
     port->number = number;
     port->numa_node = device->numa_node;
     port->fabric = fabric_of(device, attr);
@@ -113,43 +107,47 @@ static void add_port(struct device *device, int number, const struct ibv_port_at
     port->grh_required = port->fabric == FABRIC_ROCE || (attr->flags & IBV_QPF_GRH_REQUIRED);
     port->mtu = mtu_bytes(attr->active_mtu);
     port->max_mtu = mtu_bytes(attr->max_mtu);
-    port->link_bits_per_s = link_rate(device, number, attr);
+    port->link_bits_per_s = link_rate_of_port(device, number, attr);
+    if (port->fabric == FABRIC_ROCE && attr->gid_tbl_len == 0)
+        port->excluded = EXCLUSION_NO_ROCE;
+    if (port->fabric == FABRIC_INFINIBAND)
+        port->pkey_count = pkeys_read(device->sysfs_path, number, port->pkeys, INVENTORY_MAX_PKEYS);
 }
 
 static void read_ports(struct device *device, struct ibv_context *context, int count)
 {
     device->ports = calloc((size_t)count + 1, sizeof *device->ports);
     if (!device->ports) {
-        note_error(device, "calloc", ENOMEM);
+        unusable_note_call(device, "calloc", ENOMEM);
         return;
     }
-    size_t gid_capacity = 0;
+    int gid_table_lengths[UINT8_MAX];
     for (int number = 1; number <= count; number++) {
         struct ibv_port_attr attr;
         int error = ibv_query_port(context, (uint8_t)number, &attr);
         if (error) {
-            note_error(device, "ibv_query_port", error);
+            unusable_note_call(device, "ibv_query_port", error);
             continue;
         }
+        gid_table_lengths[device->port_count] = attr.gid_tbl_len;
         add_port(device, number, &attr);
-        gid_capacity += (size_t)attr.gid_tbl_len;
     }
-    int error = addresses_read_gids(device, context, gid_capacity);
+    int error = addresses_read_gids(device, context, gid_table_lengths);
     if (error)
-        note_error(device, "ibv_query_gid_table", error);
+        unusable_note_call(device, "ibv_query_gid_table", error);
 }
 
 static void query_device(struct device *device)
 {
     struct ibv_context *context = ibv_open_device(device->verbs);
     if (!context) {
-        note_error(device, "ibv_open_device", errno);
+        unusable_note_open(device, errno);
         return;
     }
     struct ibv_device_attr attr;
     int error = ibv_query_device(context, &attr);
     if (error) {
-        note_error(device, "ibv_query_device", error);
+        unusable_note_call(device, "ibv_query_device", error);
     } else {
         text_format(device->firmware, sizeof device->firmware, "%.*s", (int)sizeof attr.fw_ver,
                     attr.fw_ver);
@@ -162,7 +160,7 @@ static void query_device(struct device *device)
 }
 
 /* NULL when out of memory. */
-static struct device *add_device(struct inventory *inventory, const char *name, const char *path)
+static struct device *add_device(struct inventory *inventory, const char *name)
 {
     struct device *grown =
         reallocarray(inventory->devices, inventory->device_count + 1, sizeof *grown);
@@ -172,11 +170,12 @@ static struct device *add_device(struct inventory *inventory, const char *name, 
     struct device *device = &grown[inventory->device_count++];
     *device = (struct device){0};
     text_copy(device->name, sizeof device->name, name);
-    text_copy(device->sysfs_path, sizeof device->sysfs_path, path);
+    text_format(device->sysfs_path, sizeof device->sysfs_path, "%s/class/infiniband/%s",
+                sysfs_root(), name);
 
     char link[PATH_MAX];
     char target[PATH_MAX];
-    text_format(link, sizeof link, "%s/device", path);
+    text_format(link, sizeof link, "%s/device", device->sysfs_path);
     device->numa_node = pci_numa_node(link);
     ssize_t length = readlink(link, target, sizeof target - 1);
     target[length > 0 ? length : 0] = '\0';
@@ -193,7 +192,9 @@ static bool add_listed_devices(struct inventory *inventory)
         return true;
     }
     for (struct ibv_device **verbs = inventory->verbs_list; *verbs; verbs++) {
-        struct device *device = add_device(inventory, (*verbs)->name, (*verbs)->ibdev_path);
+        char name[IBV_SYSFS_NAME_MAX];
+        device_name(*verbs, name);
+        struct device *device = add_device(inventory, name);
         if (!device)
             return false;
         device->verbs = *verbs;
@@ -222,13 +223,10 @@ static bool add_unlisted_devices(struct inventory *inventory)
     for (struct dirent *entry; ok && (entry = readdir(directory));) {
         if (entry->d_name[0] == '.' || is_known(inventory, entry->d_name))
             continue;
-        char path[IBV_SYSFS_PATH_MAX];
-        text_format(path, sizeof path, "%s/%s", class, entry->d_name);
-        struct device *device = add_device(inventory, entry->d_name, path);
+        struct device *device = add_device(inventory, entry->d_name);
         ok = device != NULL;
         if (ok)
-            text_copy(device->error, sizeof device->error,
-                      "the kernel has it, but libibverbs does not list it");
+            unusable_note_unlisted(device);
     }
     closedir(directory);
     return ok;
@@ -265,6 +263,8 @@ struct inventory *inventory_read(const struct config *config)
     if (inventory->device_count > 1)
         qsort(inventory->devices, inventory->device_count, sizeof *inventory->devices,
               compare_devices);
+    nvswitch_exclude_bridges(inventory);
+    link_rate_correct(inventory);
     rails_assign(inventory, config);
     return inventory;
 }

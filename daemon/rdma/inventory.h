@@ -14,11 +14,27 @@
 #define INVENTORY_NAME_BYTES 64
 #define INVENTORY_PCI_BYTES 16
 #define INVENTORY_MAX_ROUTES 32
+#define INVENTORY_MAX_PKEYS 16
+
+#define VENDOR_MELLANOX 0x02c9
 
 enum fabric {
     FABRIC_INFINIBAND,
     FABRIC_ROCE,
     FABRIC_IWARP,
+    FABRIC_EFA,
+};
+
+/* Why a port, or a whole device, is no rail. It is then listed, but never used or judged. */
+enum exclusion {
+    EXCLUSION_NONE,
+    EXCLUSION_CONFIG,
+    EXCLUSION_NO_ROCE, /* a switchdev uplink or representor, or RoCE is switched off */
+    EXCLUSION_NVSWITCH_BRIDGE,
+    EXCLUSION_OTHER_NAMESPACE, /* so are all of its GIDs */
+    EXCLUSION_NO_VERBS,        /* a management device such as smi0 */
+    EXCLUSION_WITHHELD,        /* from this container or service */
+    EXCLUSION_COUNT,
 };
 
 /* One end of a path: all that is needed to open a port and to send to it. Plain data. */
@@ -34,9 +50,10 @@ struct endpoint {
     bool grh_required;
     char ip[INET6_ADDRSTRLEN]; /* for the connection manager and TCP; empty when it has none */
     char netdev[IF_NAMESIZE];  /* empty when it has none */
-    int mtu;                   /* active, in bytes */
+    int mtu;                   /* in bytes: the port's, or less where its route takes less */
     int64_t link_bits_per_s;   /* 0 when unknown */
     double usable_bits_per_s;  /* as in struct port; known only to the initiator */
+    int bond_members;          /* likewise */
     int numa_node;             /* -1 when unknown */
     char pci[16];              /* empty when it is no PCI device */
 };
@@ -45,6 +62,13 @@ enum rail_source {
     RAIL_SOURCE_PCI_ORDER,
     RAIL_SOURCE_SUBNET,
     RAIL_SOURCE_CONFIG,
+};
+
+/* The kernel's answer for packets from one of a port's addresses to one of a peer's. */
+struct peer_route {
+    struct in6_addr to;
+    bool routed; /* a route leads there, through the address's own interface */
+    int mtu;     /* of IP packets: the route's, or else the interface's */
 };
 
 /* A way to address a port. On RoCE the GID is the IP address. On InfiniBand and iWARP the first GID
@@ -57,10 +81,15 @@ struct port_address {
     struct subnet ip;
     unsigned ifindex; /* 0, and `netdev` empty, when it has no interface */
     char netdev[IF_NAMESIZE];
+
+    /* Only in an offer. The way to an address that is not among them is unknown. */
+    struct peer_route *peer_routes;
+    size_t peer_route_count;
 };
 
 struct port {
     char device[INVENTORY_NAME_BYTES];
+    uint64_t guid; /* its device's; 0 when unknown */
     int number;
     enum fabric fabric;
     enum ibv_port_state state;
@@ -71,14 +100,17 @@ struct port {
     int mtu;
     int max_mtu;
     int64_t link_bits_per_s; /* 0 when unknown */
+    int bond_members;        /* the links that make up that rate; 0 unless it is a bond */
     int numa_node;           /* -1 when unknown */
     char pci[INVENTORY_PCI_BYTES];
+    uint16_t pkeys[INVENTORY_MAX_PKEYS]; /* on InfiniBand, the first of its table */
+    size_t pkey_count;
 
     /* From port_rates_read, and 0 when unknown. */
     double pcie_bits_per_s;
     double usable_bits_per_s; /* the part of its link rate that it can count on; 0 for software */
 
-    bool excluded; /* by the config; it then has no rail */
+    enum exclusion excluded; /* it then has no rail */
     char rail[INVENTORY_NAME_BYTES];
     enum rail_source rail_source;
     int rail_index; /* its place in PCI order among the ports that are not excluded */
@@ -86,7 +118,8 @@ struct port {
     struct port_address *addresses;
     size_t address_count;
 
-    /* What it reaches beyond its own subnets. With more routes than fit, a default route. */
+    /* What the tables say that it reaches beyond its own subnets, to show and to name its rail.
+     * With more routes than fit, a default route. */
     bool routes_known;
     struct subnet routes[INVENTORY_MAX_ROUTES];
     size_t route_count;
@@ -98,7 +131,9 @@ struct device {
     char name[INVENTORY_NAME_BYTES];
     char sysfs_path[IBV_SYSFS_PATH_MAX];
     struct ibv_device *verbs; /* NULL when only sysfs lists it */
+    enum exclusion excluded;  /* only for one that has no `ports` */
     char error[128];          /* why it, or one of its ports, is unusable; else empty */
+    const char *hint;         /* what to do about that, or about its being withheld; or NULL */
     char firmware[64];
     uint64_t guid;
     uint32_t vendor_id;
@@ -124,6 +159,12 @@ void inventory_free(struct inventory *inventory);
 /* Read apart, since only reports need it. Blocks. */
 struct pci_link inventory_pci_link(const struct device *device);
 
+/* Whether ports of this kind are addressed by IP, through an Ethernet interface. */
+static inline bool fabric_is_ethernet(enum fabric fabric)
+{
+    return fabric == FABRIC_ROCE || fabric == FABRIC_IWARP;
+}
+
 /* The interface under the port's first GID that has one; empty when none has. */
 const char *inventory_port_netdev(const struct port *port);
 
@@ -131,5 +172,7 @@ const char *inventory_port_netdev(const struct port *port);
 bool inventory_port_has_ip(const struct port *port);
 
 const char *inventory_state_name(enum ibv_port_state state);
+const char *inventory_exclusion_name(enum exclusion exclusion); /* NULL for none */
+const char *inventory_exclusion_words(enum exclusion exclusion);
 const char *inventory_fabric_name(enum fabric fabric);
 const char *inventory_gid_type_name(enum ibv_gid_type type);

@@ -1,24 +1,27 @@
 #include "rdma/link.h"
 
-#include "rdma/release.h"
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
-#define PKEY_MEMBERSHIP_BIT 0x8000
-
-static struct ibv_device *find_device(struct ibv_device **list, const char *name)
-{
-    for (; list && *list; list++)
-        if (strcmp(ibv_get_device_name(*list), name) == 0)
-            return *list;
-    return NULL;
-}
+#include "rdma/device_name.h"
+#include "rdma/pkeys.h"
+#include "rdma/release.h"
 
 static bool fail_as_gone(const struct link *link, struct fault *fault)
 {
     return fault_set(fault, FAULT_DEVICE_LOST, "%s was removed", link->local.device);
+}
+
+/* Once it is open, its name may change. */
+static bool is_own_device(const struct link *link, const struct ibv_device *device)
+{
+    char name[IBV_SYSFS_NAME_MAX];
+    if (link->context)
+        return device == link->context->device;
+    device_name(device, name);
+    return strcmp(name, link->local.device) == 0;
 }
 
 /* Opens the device when `context` is given; otherwise only looks for it. */
@@ -27,10 +30,12 @@ static bool visit_device(const struct link *link, struct ibv_context **context, 
     struct ibv_device **list = ibv_get_device_list(NULL);
     if (!list)
         return fault_call(fault, "ibv_get_device_list", errno);
-    struct ibv_device *device = find_device(list, link->local.device);
-    bool ok = device || fail_as_gone(link, fault);
+    struct ibv_device **device = list;
+    while (*device && !is_own_device(link, *device))
+        device++;
+    bool ok = *device || fail_as_gone(link, fault);
     if (ok && context) {
-        *context = ibv_open_device(device);
+        *context = ibv_open_device(*device);
         ok = *context || fault_call(fault, "ibv_open_device", errno);
     }
     ibv_free_device_list(list);
@@ -48,21 +53,25 @@ static bool query_active_port(const struct link *link, struct ibv_port_attr *por
                      link->local.port, ibv_port_state_str(port->state));
 }
 
-static bool holds_gid(const struct link *link, int index)
+/* Another network namespace may have the same address on this port. */
+static bool holds_gid(const struct link *link, int index, unsigned ifindex)
 {
     struct ibv_gid_entry entry;
     return ibv_query_gid_ex(link->context, (uint32_t)link->local.port, (uint32_t)index, &entry,
                             0) == 0 &&
-           entry.gid_type == link->local.gid_type &&
+           entry.gid_type == link->local.gid_type && (!ifindex || entry.ndev_ifindex == ifindex) &&
            memcmp(&entry.gid, &link->local.gid, sizeof entry.gid) == 0;
 }
 
 static bool find_gid(struct link *link, int table_length, struct fault *fault)
 {
-    if (link->local.fabric != FABRIC_ROCE || holds_gid(link, link->local.gid_index))
+    if (link->local.fabric != FABRIC_ROCE)
+        return true;
+    unsigned ifindex = link->local.netdev[0] ? if_nametoindex(link->local.netdev) : 0;
+    if (holds_gid(link, link->local.gid_index, ifindex))
         return true;
     for (int index = 0; index < table_length; index++) {
-        if (holds_gid(link, index)) {
+        if (holds_gid(link, index, ifindex)) {
             link->local.gid_index = index;
             return true;
         }
@@ -75,23 +84,25 @@ static bool find_pkey(struct link *link, int table_length, struct fault *fault)
 {
     if (link->local.fabric == FABRIC_IWARP)
         return link->pkey < 0 || fault_set(fault, FAULT_UNSUPPORTED, "iWARP has no partitions");
+    char directory[IBV_SYSFS_PATH_MAX];
+    device_name_path(link->context->device, directory);
     int wanted = link->pkey;
     bool found = false;
     for (int index = 0; index < table_length; index++) {
-        __be16 wire;
-        if (ibv_query_pkey(link->context, (uint8_t)link->local.port, index, &wire))
-            return fault_call(fault, "ibv_query_pkey", errno);
-        int value = ntohs(wire);
-        if (wanted >= 0 && (value ^ wanted) & ~PKEY_MEMBERSHIP_BIT)
+        int key = pkeys_read_one(directory, link->local.port, index);
+        if (key < 0 || !pkey_partition(key) ||
+            (wanted >= 0 && pkey_partition(key) != pkey_partition(wanted)))
             continue;
-        link->pkey = value;
-        link->pkey_index = index;
+        /* Two limited members cannot talk, so it looks on for a full membership. */
+        if (!found || key & PKEY_FULL_MEMBER) {
+            link->pkey = key;
+            link->pkey_index = index;
+        }
         found = true;
-        /* Two limited members cannot talk, so it looks on for the full membership. */
-        if (wanted < 0 || value & PKEY_MEMBERSHIP_BIT)
+        if (key & PKEY_FULL_MEMBER)
             break;
     }
-    if (found)
+    if (found || wanted < 0)
         return true;
     fault_set(fault, FAULT_UNSUPPORTED, "%s port %d is not in partition 0x%04x", link->local.device,
               link->local.port, (unsigned)link->pkey);

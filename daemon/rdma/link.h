@@ -12,7 +12,7 @@ struct link {
     struct ibv_context *context; /* NULL while closed */
     struct ibv_device_attr device;
     uint32_t max_message_bytes;
-    int pkey; /* its value; before link_open, the one wanted, or -1 for the port's first */
+    int pkey; /* its value; before link_open, the one wanted, or -1 for the port's best */
     int pkey_index;
     int mtu; /* of the path, in bytes */
     int service_level;

@@ -63,24 +63,36 @@ struct pci_link pci_read_link(const char *directory)
     };
 }
 
-static double link_bits_per_s(const char *directory)
+static struct pci_hop read_hop(const char *directory, const char *address)
 {
-    double gt_per_s = read_speed(directory, "current_link_speed");
-    double coding = gt_per_s < 8 ? 8.0 / 10 : 128.0 / 130;
-    return gt_per_s * 1e9 * coding * read_width(directory, "current_link_width");
+    struct pci_hop hop = {.gt_per_s = read_speed(directory, "current_link_speed"),
+                          .width = read_width(directory, "current_link_width")};
+    double coding = hop.gt_per_s < 8 ? 8.0 / 10 : 128.0 / 130;
+    hop.bits_per_s = hop.gt_per_s * 1e9 * coding * hop.width;
+    text_copy(hop.address, sizeof hop.address, address);
+    return hop;
 }
 
-double pci_path_bits_per_s(const char *device_directory)
+/* A hypervisor's ports claim the slowest link there is, and to be capable of no more. */
+static bool is_emulated(const char *directory)
+{
+    struct pci_link link = pci_read_link(directory);
+    return link.width == 1 && link.max_width == 1 && link.max_gt_per_s < 5;
+}
+
+struct pci_hop pci_narrowest_hop(const char *device_directory)
 {
     char link[PATH_MAX];
     char directory[PATH_MAX];
     text_format(link, sizeof link, "%s/device", device_directory);
-    double narrowest = 0;
+    struct pci_hop narrowest = {0};
     char *slash = realpath(link, directory) ? strrchr(directory, '/') : NULL;
     for (; slash && pci_parse(slash + 1) >= 0; slash = strrchr(directory, '/')) {
-        double rate = link_bits_per_s(directory);
-        if (rate > 0 && (narrowest <= 0 || rate < narrowest))
-            narrowest = rate;
+        struct pci_hop hop = read_hop(directory, slash + 1);
+        if (hop.bits_per_s > 0 &&
+            (narrowest.bits_per_s <= 0 || hop.bits_per_s < narrowest.bits_per_s) &&
+            !is_emulated(directory))
+            narrowest = hop;
         *slash = '\0';
     }
     return narrowest;

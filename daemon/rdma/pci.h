@@ -21,9 +21,16 @@ struct pci_link {
 /* Blocks, and may wake the device. */
 struct pci_link pci_read_link(const char *directory);
 
-/* What the narrowest link between an RDMA device, by its sysfs directory, and the root can carry
- * each way, before packet headers; 0 when unknown. Blocks, and may wake the device. */
-double pci_path_bits_per_s(const char *device_directory);
+/* One link on the way from a device to the root. All is 0 when unknown. */
+struct pci_hop {
+    char address[16]; /* of the device or bridge that tells of it */
+    double gt_per_s;
+    int width;
+    double bits_per_s; /* each way, before packet headers */
+};
+
+/* For an RDMA device, by its sysfs directory. Blocks, and may wake the device. */
+struct pci_hop pci_narrowest_hop(const char *device_directory);
 
 /* Whether two addresses are functions of one card. */
 bool pci_same_slot(const char *address, const char *other);

@@ -71,7 +71,7 @@ static bool create_queues(struct probe *probe, struct fault *fault)
         .cap = {.max_send_wr = QUEUE_DEPTH, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
         .qp_type = IBV_QPT_RC,
     };
-    probe->qp = qp_create(probe->pd, &attr, false, fault);
+    probe->qp = qp_create(probe->link, probe->pd, &attr, false, fault);
     return probe->qp && qp_init(probe->qp, probe->link, IBV_ACCESS_REMOTE_WRITE, fault);
 }
 

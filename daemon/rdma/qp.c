@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "rdma/memlock.h"
+#include "rdma/release.h"
 
 enum {
     HOP_LIMIT = 64,
@@ -11,8 +13,62 @@ enum {
     PSN_MASK = 0xffffff,
 };
 
-struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, bool settle_for_less,
-                         struct fault *fault)
+static bool is_granted(struct ibv_pd *pd, struct ibv_qp_init_attr attr)
+{
+    struct ibv_qp *qp = ibv_create_qp(pd, &attr);
+    if (qp)
+        RELEASE(ibv_destroy_qp, qp);
+    return qp;
+}
+
+/* Raises `*member` of `attr`, which is granted, as far towards `asked` as the device goes. */
+static void raise_to_limit(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint32_t *member,
+                           uint32_t asked)
+{
+    uint32_t granted = *member;
+    uint32_t refused = asked + 1;
+    for (*member = asked; *member > granted; *member = granted + (refused - granted) / 2)
+        *(is_granted(pd, *attr) ? &granted : &refused) = *member;
+    *member = granted;
+}
+
+/* Limits depend on each other, and verbs tells few of them, so it finds them by trying. */
+static void explain_refusal(const struct link *link, struct ibv_pd *pd,
+                            const struct ibv_qp_init_attr *asked, int error, struct fault *fault)
+{
+    struct ibv_qp_init_attr attr = *asked;
+    attr.cap.max_send_wr = 1;
+    attr.cap.max_recv_wr = attr.srq ? 0 : 1;
+    attr.cap.max_inline_data = 0;
+    if (!is_granted(pd, attr)) {
+        fault_set(fault, FAULT_UNSUPPORTED, "%s does not support the transport %s%s",
+                  link->local.device,
+                  attr.qp_type == IBV_QPT_RC   ? "rc"
+                  : attr.qp_type == IBV_QPT_UC ? "uc"
+                                               : "ud",
+                  attr.srq ? " with srq" : "");
+        return;
+    }
+    const struct {
+        const char *field;
+        uint32_t *member;
+        uint32_t asked;
+    } limits[] = {
+        {"depth", &attr.cap.max_send_wr, asked->cap.max_send_wr},
+        {"rx_depth", &attr.cap.max_recv_wr, asked->cap.max_recv_wr},
+        {"inline", &attr.cap.max_inline_data, asked->cap.max_inline_data},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(limits) && fault->code == FAULT_NONE; i++) {
+        raise_to_limit(pd, &attr, limits[i].member, limits[i].asked);
+        if (*limits[i].member < limits[i].asked)
+            fault_set(fault, FAULT_UNSUPPORTED, "%s: %u is more than the %u that %s allows",
+                      limits[i].field, limits[i].asked, *limits[i].member, link->local.device);
+    }
+    fault_call(fault, "ibv_create_qp", error);
+}
+
+struct ibv_qp *qp_create(const struct link *link, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+                         bool settle_for_less, struct fault *fault)
 {
     static const uint32_t common_limits[] = {236, 220, 188, 128, 96, 64, 32, 0};
     size_t next = 0;
@@ -28,11 +84,7 @@ struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, bool 
         attr->cap.max_inline_data = common_limits[next];
     }
     if (errno == EINVAL || errno == EOPNOTSUPP)
-        fault_set(fault, FAULT_UNSUPPORTED,
-                  "%s refuses a queue pair of this transport with depth %u, rx_depth %u and "
-                  "inline %u",
-                  ibv_get_device_name(pd->context->device), attr->cap.max_send_wr,
-                  attr->cap.max_recv_wr, attr->cap.max_inline_data);
+        explain_refusal(link, pd, attr, errno, fault);
     else
         memlock_fail_call(fault, "ibv_create_qp", errno);
     return NULL;

@@ -16,9 +16,9 @@ struct qp_settings {
 };
 
 /* With `settle_for_less`, it lowers `attr->cap.max_inline_data` until the device agrees, since no
- * attribute tells the limit. The caller destroys the result. */
-struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, bool settle_for_less,
-                         struct fault *fault);
+ * attribute tells the limit. A refusal names the limit. The caller destroys the result. */
+struct ibv_qp *qp_create(const struct link *link, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+                         bool settle_for_less, struct fault *fault);
 
 /* Moves it to the state where receives can be posted. */
 bool qp_init(struct ibv_qp *qp, const struct link *link, unsigned access, struct fault *fault);

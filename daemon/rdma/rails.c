@@ -11,6 +11,7 @@
 /* A link that goes down loses its routes and its IPv6 addresses, which decided its rail. */
 struct memo {
     char device[INVENTORY_NAME_BYTES];
+    uint64_t guid; /* which outlasts a change of name, where the device has one */
     int port;
     char subnet[SUBNET_TEXT_BYTES]; /* empty for a rail by PCI order */
 };
@@ -104,7 +105,7 @@ static void find_subnet(const struct inventory *inventory, const struct port *po
                         char name[SUBNET_TEXT_BYTES])
 {
     name[0] = '\0';
-    if (port->fabric == FABRIC_INFINIBAND)
+    if (!fabric_is_ethernet(port->fabric))
         return;
     const struct subnet *best = NULL;
     for (size_t i = 0; i < port->address_count; i++) {
@@ -122,7 +123,8 @@ static void find_subnet(const struct inventory *inventory, const struct port *po
 static struct memo *find_memo(const struct port *port)
 {
     for (size_t i = 0; i < memos_made && i < REMEMBERED_PORTS; i++)
-        if (memos[i].port == port->number && strcmp(memos[i].device, port->device) == 0)
+        if (memos[i].port == port->number && memos[i].guid == port->guid &&
+            (port->guid || strcmp(memos[i].device, port->device) == 0))
             return &memos[i];
     return NULL;
 }
@@ -137,6 +139,7 @@ static void remember(const struct port *port, char subnet[SUBNET_TEXT_BYTES])
             memo = &memos[memos_made++ % REMEMBERED_PORTS];
         memcpy(memo->device, port->device, sizeof memo->device);
         memcpy(memo->subnet, subnet, sizeof memo->subnet);
+        memo->guid = port->guid;
         memo->port = port->number;
     } else if (memo) {
         memcpy(subnet, memo->subnet, sizeof memo->subnet);
@@ -163,7 +166,8 @@ static void name_rail(const struct inventory *inventory, struct port *port,
         text_format(port->rail, sizeof port->rail, "%d", port->rail_index);
 }
 
-bool rails_excludes_device(const struct config *config, const struct device *device)
+/* For a device whose ports are unknown. */
+static bool is_excluded_whole(const struct config *config, const struct device *device)
 {
     struct port whole = {.number = 1};
     memcpy(whole.device, device->name, sizeof whole.device);
@@ -176,12 +180,15 @@ static void number_ports(struct inventory *inventory, const struct config *confi
     int index = 0;
     for (size_t d = 0; d < inventory->device_count; d++) {
         struct device *device = &inventory->devices[d];
+        if (device->port_count == 0 && is_excluded_whole(config, device))
+            device->excluded = EXCLUSION_CONFIG;
         /* A device that cannot be opened keeps its place, or those after it would change rails. */
-        if (device->port_count == 0 && !rails_excludes_device(config, device))
+        if (device->port_count == 0 && !device->excluded)
             index++;
         for (size_t p = 0; p < device->port_count; p++) {
             struct port *port = &device->ports[p];
-            port->excluded = selector_matches(config->exclude_ports, port);
+            if (selector_matches(config->exclude_ports, port))
+                port->excluded = EXCLUSION_CONFIG;
             port->rail_index = port->excluded ? -1 : index++;
         }
     }

@@ -1,105 +1,184 @@
 #include "rdma/routes.h"
 
-#include <errno.h>
 #include <linux/rtnetlink.h>
-#include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#include <stdalign.h>
+#include <string.h>
 
-/* The most that the kernel puts in one datagram of a dump. */
-#define REPLY_BYTES 32768
+#include "rdma/netlink.h"
+
+#define IPV4_OFFSET 12 /* in an address that is mapped into IPv6 */
+
+static const struct nlattr *of_route(const struct nlmsghdr *message, int type)
+{
+    return netlink_find_in_message(message, sizeof(struct rtmsg), type);
+}
+
+/* The tables. */
 
 struct visitor {
     void (*visit)(const struct route *route, void *arg);
     void *arg;
 };
 
-static const struct rtattr *find_attribute(const struct rtattr *attribute, int length, int type)
-{
-    for (; RTA_OK(attribute, length); attribute = RTA_NEXT(attribute, length))
-        if (attribute->rta_type == type)
-            return attribute;
-    return NULL;
-}
-
-static bool has_gateway(const struct rtattr *attributes, int length)
-{
-    return find_attribute(attributes, length, RTA_GATEWAY) ||
-           find_attribute(attributes, length, RTA_VIA);
-}
-
-static void visit_next_hops(const struct rtattr *multipath, struct route *route,
+static void visit_next_hops(const struct nlattr *multipath, struct route *route,
                             const struct visitor *visitor)
 {
-    const struct rtnexthop *hop = RTA_DATA(multipath);
-    int left = (int)RTA_PAYLOAD(multipath);
+    const struct rtnexthop *hop = mnl_attr_get_payload(multipath);
+    int left = mnl_attr_get_payload_len(multipath);
     while (left >= (int)sizeof *hop && RTNH_OK(hop, left)) {
+        size_t length = hop->rtnh_len - sizeof *hop;
         route->ifindex = (unsigned)hop->rtnh_ifindex;
-        route->via_gateway = has_gateway(RTNH_DATA(hop), hop->rtnh_len - (int)sizeof *hop);
+        route->via_gateway = netlink_find(RTNH_DATA(hop), length, RTA_GATEWAY) ||
+                             netlink_find(RTNH_DATA(hop), length, RTA_VIA);
         visitor->visit(route, visitor->arg);
         left -= RTNH_ALIGN(hop->rtnh_len);
         hop = RTNH_NEXT(hop);
     }
 }
 
-static void visit_message(const struct nlmsghdr *header, const struct visitor *visitor)
+static int visit_message(const struct nlmsghdr *message, void *arg)
 {
-    const struct rtmsg *message = NLMSG_DATA(header);
-    if (message->rtm_type != RTN_UNICAST || (message->rtm_flags & RTM_F_CLONED) ||
-        (message->rtm_family != AF_INET && message->rtm_family != AF_INET6))
-        return;
-    const struct rtattr *attributes = RTM_RTA(message);
-    int length = (int)RTM_PAYLOAD(header);
-    const struct rtattr *destination = find_attribute(attributes, length, RTA_DST);
-    const struct rtattr *interface = find_attribute(attributes, length, RTA_OIF);
-    const struct rtattr *multipath = find_attribute(attributes, length, RTA_MULTIPATH);
-    const void *address = destination ? RTA_DATA(destination) : (const void *)&in6addr_any;
+    const struct visitor *visitor = arg;
+    const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+    if (header->rtm_type != RTN_UNICAST || (header->rtm_flags & RTM_F_CLONED) ||
+        (header->rtm_family != AF_INET && header->rtm_family != AF_INET6))
+        return MNL_CB_OK;
+    const struct nlattr *destination = of_route(message, RTA_DST);
+    const struct nlattr *multipath = of_route(message, RTA_MULTIPATH);
+    const void *address = destination ? mnl_attr_get_payload(destination) : &in6addr_any;
     struct route route = {
-        .destination = subnet_make(message->rtm_family, address, message->rtm_dst_len),
+        .destination = subnet_make(header->rtm_family, address, header->rtm_dst_len),
+        .ifindex = netlink_number(of_route(message, RTA_OIF)),
+        .via_gateway = of_route(message, RTA_GATEWAY) || of_route(message, RTA_VIA),
     };
-    if (multipath) {
+    if (multipath)
         visit_next_hops(multipath, &route, visitor);
-    } else if (interface) {
-        route.ifindex = *(const unsigned *)RTA_DATA(interface);
-        route.via_gateway = has_gateway(attributes, length);
+    else if (route.ifindex)
         visitor->visit(&route, visitor->arg);
-    }
-}
-
-static bool read_dump(int fd, struct nlmsghdr *buffer, const struct visitor *visitor)
-{
-    for (;;) {
-        ssize_t length = recv(fd, buffer, REPLY_BYTES, 0);
-        if (length < 0 && errno == EINTR)
-            continue;
-        if (length <= 0)
-            return false;
-        for (struct nlmsghdr *header = buffer; NLMSG_OK(header, length);
-             header = NLMSG_NEXT(header, length)) {
-            if (header->nlmsg_type != RTM_NEWROUTE)
-                return header->nlmsg_type == NLMSG_DONE;
-            visit_message(header, visitor);
-        }
-    }
+    return MNL_CB_OK;
 }
 
 bool routes_visit(void (*visit)(const struct route *route, void *arg), void *arg)
 {
-    struct {
-        struct nlmsghdr header;
-        struct rtmsg message;
-    } request = {
-        .header = {.nlmsg_len = sizeof request,
-                   .nlmsg_type = RTM_GETROUTE,
-                   .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
-    };
-    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (fd < 0)
+    alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    request->nlmsg_type = RTM_GETROUTE;
+    request->nlmsg_flags = NLM_F_DUMP;
+    mnl_nlmsg_put_extra_header(request, sizeof(struct rtmsg));
+    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
+    if (!socket)
         return false;
-    struct nlmsghdr *buffer = malloc(REPLY_BYTES);
-    bool whole = buffer && send(fd, &request, sizeof request, 0) == sizeof request &&
-                 read_dump(fd, buffer, &(struct visitor){visit, arg});
-    free(buffer);
-    close(fd);
+    bool whole = netlink_ask(socket, request, visit_message, &(struct visitor){visit, arg});
+    mnl_socket_close(socket);
     return whole;
+}
+
+/* Interfaces. */
+
+struct interface {
+    unsigned index;
+    int mtu;
+    unsigned vrf_index; /* 0 when it is in none */
+};
+
+static int take_interface(const struct nlmsghdr *message, void *arg)
+{
+    const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
+    const struct nlattr *master = netlink_find_in_message(message, sizeof *header, IFLA_MASTER);
+    const struct nlattr *master_kind = netlink_find_nested(
+        netlink_find_in_message(message, sizeof *header, IFLA_LINKINFO), IFLA_INFO_SLAVE_KIND);
+    bool in_vrf = master_kind && strcmp(mnl_attr_get_str(master_kind), "vrf") == 0;
+    *(struct interface *)arg = (struct interface){
+        .index = (unsigned)header->ifi_index,
+        .mtu = (int)netlink_number(netlink_find_in_message(message, sizeof *header, IFLA_MTU)),
+        .vrf_index = in_vrf ? netlink_number(master) : 0,
+    };
+    return MNL_CB_OK;
+}
+
+static bool ask_interface(struct mnl_socket *socket, const char *name, struct interface *interface)
+{
+    alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES] = {0};
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    request->nlmsg_type = RTM_GETLINK;
+    mnl_nlmsg_put_extra_header(request, sizeof(struct ifinfomsg));
+    mnl_attr_put_u32(request, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+    return mnl_attr_put_strz_check(request, sizeof buffer, IFLA_IFNAME, name) &&
+           netlink_ask(socket, request, take_interface, interface);
+}
+
+bool routes_find_vrf(const char *netdev, char vrf[IF_NAMESIZE])
+{
+    struct interface interface = {0};
+    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
+    if (!socket)
+        return false;
+    ask_interface(socket, netdev, &interface);
+    mnl_socket_close(socket);
+    return interface.vrf_index && if_indextoname(interface.vrf_index, vrf);
+}
+
+/* One route. */
+
+struct answer {
+    int type;
+    unsigned ifindex;
+    int mtu; /* 0 unless the route has its own */
+};
+
+static int take_answer(const struct nlmsghdr *message, void *arg)
+{
+    const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+    *(struct answer *)arg = (struct answer){
+        .type = header->rtm_type,
+        .ifindex = netlink_number(of_route(message, RTA_OIF)),
+        .mtu = (int)netlink_number(netlink_find_nested(of_route(message, RTA_METRICS), RTAX_MTU)),
+    };
+    return MNL_CB_OK;
+}
+
+static bool ask_route(struct mnl_socket *socket, const struct subnet *from, unsigned ifindex,
+                      const struct in6_addr *to, unsigned flags, struct answer *answer)
+{
+    alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES];
+    size_t offset = subnet_is_ipv4(from) ? IPV4_OFFSET : 0;
+    size_t bytes = sizeof *to - offset;
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+    request->nlmsg_type = RTM_GETROUTE;
+    struct rtmsg *header = mnl_nlmsg_put_extra_header(request, sizeof *header);
+    header->rtm_family = offset ? AF_INET : AF_INET6;
+    header->rtm_src_len = header->rtm_dst_len = (unsigned char)(8 * bytes);
+    header->rtm_flags = flags;
+    mnl_attr_put(request, RTA_SRC, bytes, from->address.s6_addr + offset);
+    mnl_attr_put(request, RTA_DST, bytes, to->s6_addr + offset);
+    mnl_attr_put_u32(request, RTA_OIF, ifindex);
+    return netlink_ask(socket, request, take_answer, answer);
+}
+
+/* Asked plainly, IPv4 takes an address to which no route leads for one on the interface's link. */
+static void fill_route(struct mnl_socket *socket, const struct subnet *from,
+                       const struct interface *interface, struct peer_route *route)
+{
+    struct answer answer = {0};
+    route->routed =
+        ask_route(socket, from, interface->index, &route->to, RTM_F_FIB_MATCH, &answer) &&
+        ask_route(socket, from, interface->index, &route->to, 0, &answer) &&
+        (answer.type == RTN_LOCAL ||
+         (answer.type == RTN_UNICAST && answer.ifindex == interface->index));
+    bool narrower = route->routed && answer.mtu > 0 && answer.mtu < interface->mtu;
+    route->mtu = narrower ? answer.mtu : interface->mtu;
+}
+
+bool routes_ask(const struct subnet *from, const char *netdev, struct peer_route *routes,
+                size_t count)
+{
+    struct interface interface = {0};
+    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
+    if (!socket)
+        return false;
+    bool known = ask_interface(socket, netdev, &interface);
+    for (size_t i = 0; known && i < count; i++)
+        fill_route(socket, from, &interface, &routes[i]);
+    mnl_socket_close(socket);
+    return known;
 }

@@ -1,7 +1,7 @@
-/* The kernel's routing tables, all of them, since hosts with many NICs give each its own. */
+/* What the kernel says of routes and interfaces. Every call blocks. */
 #pragma once
 
-#include "rdma/subnet.h"
+#include "rdma/inventory.h"
 
 struct route {
     struct subnet destination;
@@ -9,6 +9,14 @@ struct route {
     bool via_gateway;
 };
 
-/* Calls `visit` for each next hop of each unicast route. Blocks. False when the tables could not be
- * read to the end. */
+/* Calls `visit` for each next hop of each unicast route, in all tables, since hosts with many NICs
+ * give each its own. False when the tables could not be read to the end. */
 bool routes_visit(void (*visit)(const struct route *route, void *arg), void *arg);
+
+/* Fills in each of `routes`, whose `to` is set, by asking as the RDMA core does: from the address
+ * `from` on `netdev`. So rules, VRFs and next-hop objects all count. False when it cannot ask. */
+bool routes_ask(const struct subnet *from, const char *netdev, struct peer_route *routes,
+                size_t count);
+
+/* The VRF that `netdev` is in. False when it is in none. */
+bool routes_find_vrf(const char *netdev, char vrf[IF_NAMESIZE]);

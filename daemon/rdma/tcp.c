@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "rdma/routes.h"
 
 #define PATIENCE_NS (8 * NS_PER_S)
 
@@ -42,6 +43,17 @@ static int open_bound(const struct link *link, struct fault *fault)
         !set_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_TOS : IPV6_TCLASS,
                     link->traffic_class))
         return close_failed(fd, "setsockopt", fault);
+    char vrf[IF_NAMESIZE];
+    if (link->local.netdev[0] && routes_find_vrf(link->local.netdev, vrf) &&
+        setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, vrf, (socklen_t)strlen(vrf))) {
+        if (errno == EPERM) {
+            fault_set(fault, FAULT_UNSUPPORTED, "this daemon may not bind a socket to the VRF %s",
+                      vrf);
+            fault_hint(fault, "Before Linux 5.7 that needs CAP_NET_RAW: add it to the unit's "
+                              "AmbientCapabilities and CapabilityBoundingSet.");
+        }
+        return close_failed(fd, "setsockopt", fault);
+    }
     if (bind(fd, (struct sockaddr *)&address, sizeof address))
         return close_failed(fd, "bind", fault);
     return fd;

@@ -40,7 +40,8 @@ static void resolve_operation(struct request *request)
     request->transport_defaulted = is_unset((int)request->transport);
     if (request->transport_defaulted)
         request->transport = TRANSPORT_RC;
-    if (is_unset((int)request->verb)) {
+    request->verb_defaulted = is_unset((int)request->verb);
+    if (request->verb_defaulted) {
         bool can_write = verb_runs_on(&verb_table[VERB_WRITE], request->transport);
         request->verb = bandwidth && can_write ? VERB_WRITE : VERB_SEND;
     }
@@ -143,7 +144,8 @@ static bool resolve(struct request *request, struct problem *problem)
     resolve_operation(request);
     resolve_sizes(request);
     resolve_times(request);
-    if (request->qps < 0)
+    request->qps_defaulted = request->qps < 0;
+    if (request->qps_defaulted)
         request->qps = MAX(request->threads, (int64_t)request->flow_label.count);
 
     struct request_expect *expect = &request->expect;
@@ -191,6 +193,20 @@ bool request_parse(const json_t *body, const struct config *config, struct reque
 json_t *request_to_json(const struct request *request)
 {
     return fields_to_json(request_fields, request);
+}
+
+json_t *request_to_body(const struct request *request)
+{
+    json_t *body = request_to_json(request);
+    if (request->verb_defaulted)
+        json_object_del(body, "verb");
+    if (request->transport_defaulted)
+        json_object_del(body, "transport");
+    if (request->qps_defaulted)
+        json_object_del(body, "qps");
+    if (request->size_defaulted && request->size_bytes.count == 1)
+        json_object_del(body, "size_bytes");
+    return body;
 }
 
 const char *request_choice_name(const char *key, int value)

@@ -97,6 +97,7 @@ struct request {
     char peer[272];
     enum kind kind;
     enum verb_id verb;
+    bool verb_defaulted; /* so it may become a send on EFA; not echoed */
     enum transport transport;
     bool transport_defaulted; /* so a ping may use RC where there is no UD; not echoed */
     enum direction direction;
@@ -106,6 +107,7 @@ struct request {
     int64_t iterations;
     double warmup_s;
     int64_t qps;
+    bool qps_defaulted; /* so it may be raised to fill the link; not echoed */
     int64_t threads;
     int64_t depth;             /* may be unset */
     int64_t rx_depth;          /* may be unset */
@@ -150,6 +152,10 @@ bool request_parse_echo(const json_t *echo, const struct config *config, struct 
 
 /* Every field, null where unset. Parsing it gives the same request again. A new reference. */
 json_t *request_to_json(const struct request *request);
+
+/* The same without the defaults that each pair of ports settles by what it can do, for another
+ * host to run. */
+json_t *request_to_body(const struct request *request);
 
 /* The body that config lines stand for: `expect.min_bits_per_s = 90G`, `size_bytes = 4k, 1M`.
  * Values stay text, which every field takes. A new reference, or NULL when out of memory. */

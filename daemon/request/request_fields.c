@@ -102,7 +102,8 @@ const struct field request_fields[] = {
     {"warmup_s", &field_number, AT(warmup_s), .unit = UNIT_SECONDS, .max = 3600,
      .help = "Uncounted traffic first; by default 0.2 s, 5 ms with iterations, 0 for a ping"},
     {"qps", &field_integer, AT(qps), .min = 1, .max = 0x1p24,
-     .help = "Queue pairs per direction; by default one for each thread or flow label"},
+     .help = "Queue pairs per direction; by default one for each thread or flow label, and more to "
+             "fill a bond or a link above 200 Gb/s"},
     {"threads", &field_integer, AT(threads), .min = 1, .max = 65536, .fallback = "1",
      .help = "Worker threads on each host"},
     {"depth", &field_integer, AT(depth), .min = 1, .max = 32768,

@@ -379,3 +379,9 @@ int64_t figures_posted(const json_t *const reports[2])
     return sum_lanes(end_of(reports[ROLE_LOCAL], END_ACTIVE), "posted") +
            sum_lanes(end_of(reports[ROLE_REMOTE], END_ACTIVE), "posted");
 }
+
+int64_t figures_received(const json_t *const reports[2])
+{
+    return sum_lanes(end_of(reports[ROLE_LOCAL], END_PASSIVE), "received") +
+           sum_lanes(end_of(reports[ROLE_REMOTE], END_PASSIVE), "received");
+}

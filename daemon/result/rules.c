@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/number.h"
+
 /* With smaller messages one worker cannot fill the fastest links. */
 #define FILLING_BYTES 32768
 #define FILLING_MTU 1024
@@ -11,6 +13,11 @@
 /* How often a link that loses just RULES_MAX_LOSS_RATIO may fail. */
 #define FALSE_ALARM_RATIO 0.001
 #define ENOUGH_ROUNDS 8
+/* One queue pair is known to carry twice this. */
+#define QP_BITS_PER_S INT64_C(200000000000)
+/* The sender deals its queue pairs out to a bond's members, but a switch hashes them. So many all
+ * meet on one member of two once in 30,000 tests. */
+#define FLOWS_PER_MEMBER 8
 
 static bool is_held_back(const struct request *request)
 {
@@ -28,6 +35,32 @@ bool rules_could_fill_link(const struct request *request, int64_t size, double l
     double span_s = request->iterations > 0 ? bits / link_bits_per_s : request->duration_s;
     return request->kind == KIND_BANDWIDTH && link_bits_per_s > 0 && size >= FILLING_BYTES &&
            span_s >= FILLING_S && !is_held_back(request);
+}
+
+int64_t rules_qps_to_fill(int64_t link_bits_per_s, int bond_members)
+{
+    return number_max((link_bits_per_s + QP_BITS_PER_S - 1) / QP_BITS_PER_S,
+                      (int64_t)bond_members * FLOWS_PER_MEMBER);
+}
+
+bool rules_may_add_qps(const struct request *request)
+{
+    return request->qps_defaulted && request->kind == KIND_BANDWIDTH && request->iterations <= 0 &&
+           request->transport != TRANSPORT_TCP;
+}
+
+int64_t rules_count_flows(const struct request *request)
+{
+    if (request->flow_label.count > 0)
+        return (int64_t)request->flow_label.count;
+    return rules_may_add_qps(request) ? INT64_MAX : request->qps;
+}
+
+double rules_share_of_link(int64_t flows, double link_bits_per_s, double bond_members)
+{
+    if (bond_members > 1 && (double)flows < bond_members * FLOWS_PER_MEMBER)
+        return 1 / bond_members;
+    return fmin((double)flows * 2 * QP_BITS_PER_S / link_bits_per_s, 1);
 }
 
 /* Rare losses follow Poisson's law, and many of them the normal one. */

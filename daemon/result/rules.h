@@ -14,6 +14,20 @@
 /* Whether nothing in the request keeps messages of this size from filling a link of this rate. */
 bool rules_could_fill_link(const struct request *request, int64_t size, double link_bits_per_s);
 
+/* The queue pairs that a bandwidth test takes by default, to fill a link of this rate. */
+int64_t rules_qps_to_fill(int64_t link_bits_per_s, int bond_members);
+
+/* Whether the request leaves that choice open. Each queue pair of a counted run adds to its work.
+ */
+bool rules_may_add_qps(const struct request *request);
+
+/* The distinct flows that the request makes, as a switch sees them; INT64_MAX when it may add as
+ * many as it takes. */
+int64_t rules_count_flows(const struct request *request);
+
+/* The share of a link that so many flows can count on. */
+double rules_share_of_link(int64_t flows, double link_bits_per_s, double bond_members);
+
 /* The most of so many round trips that chance loses at RULES_MAX_LOSS_RATIO. */
 double rules_losses_by_chance(double round_trips);
 

@@ -12,7 +12,7 @@ import {
 /** @typedef {import('./types.js').Host} Host */
 /** @typedef {import('./types.js').Port} Port */
 
-const LINK_LAYERS = {infiniband: 'InfiniBand', roce: 'RoCE', iwarp: 'iWARP'};
+const LINK_LAYERS = {infiniband: 'InfiniBand', roce: 'RoCE', iwarp: 'iWARP', efa: 'EFA'};
 
 /** @param {Port} port */
 function addresses(port) {

@@ -157,7 +157,7 @@
  * @property {string} device
  * @property {number} port
  * @property {string} state
- * @property {'infiniband' | 'roce' | 'iwarp'} link_layer
+ * @property {'infiniband' | 'roce' | 'iwarp' | 'efa'} link_layer
  * @property {Figure} link_bits_per_s
  * @property {Figure} mtu
  * @property {Figure} lid

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "fleet/port_facts.h"
 #include "fleet/protocol.h"
 #include "localize/judge.h"
 #include "localize/roster.h"
@@ -14,7 +15,7 @@ bool fuzz_roster(char *text, size_t size)
     struct roster_host hosts[8] = {0};
     uint32_t count = 0;
     for (; count < ARRAY_LENGTH(hosts) && count < json_array_size(json); count++)
-        FUZZ_CHECK(protocol_read_ports(json_array_get(json, count), &hosts[count]));
+        FUZZ_CHECK(port_facts_read(json_array_get(json, count), &hosts[count]));
     json_decref(json);
 
     char error[256];

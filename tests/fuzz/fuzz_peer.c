@@ -5,6 +5,7 @@
 #include "control/traffic_reports.h"
 #include "control/wire.h"
 #include "path/path.h"
+#include "path/peer_routes.h"
 #include "peer/signature.h"
 #include "targets.h"
 
@@ -100,18 +101,32 @@ bool fuzz_endpoint(char *text, size_t size)
     return taken;
 }
 
-/* The input is [LOCAL OFFER, REMOTE OFFER, REQUEST]. The peer must be able to read each path. */
+static bool route_everything(const struct subnet *from, const char *netdev,
+                             struct peer_route *routes, size_t count)
+{
+    FUZZ_CHECK(strlen(netdev) < IF_NAMESIZE && count <= PEER_ROUTES_MAX_ADDRESSES);
+    for (size_t i = 0; i < count; i++)
+        routes[i].routed = subnet_is_ipv4(from);
+    return true;
+}
+
+/* The input is [LOCAL OFFER, REMOTE OFFER, REQUEST, LOCAL ROUTES, REMOTE ROUTES, QUESTION]. The
+ * peer must be able to read each path. */
 bool fuzz_offer(char *text, size_t size)
 {
     json_t *json = json_loadb(text, size, 0, NULL);
     const json_t *offers[] = {json_array_get(json, 0), json_array_get(json, 1)};
+    const json_t *routes[] = {json_array_get(json, 3), json_array_get(json, 4)};
+    json_t *answer = peer_routes_answer(json_array_get(json, 5), route_everything);
+    FUZZ_CHECK(json_object_size(answer) <= PEER_ROUTES_MAX_ADDRESSES);
+    json_decref(answer);
     struct problem problem;
     struct request request;
     struct path paths[PATH_MAX_CANDIDATES];
     size_t count = 0;
     if (request_parse(json_array_get(json, 2), NULL, &request, &problem)) {
         struct fault fault = {0};
-        count = path_rank(offers, &request, paths, &fault);
+        count = path_rank(offers, routes, &request, paths, &fault);
         FUZZ_CHECK(count <= PATH_MAX_CANDIDATES && (count == 0) == (fault.code != FAULT_NONE));
         if (count == 0)
             fuzz_refused(fault.detail);

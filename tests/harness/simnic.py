@@ -111,6 +111,9 @@ class Port:
         shared.pkeys[:len(spec.pkeys)] = spec.pkeys
         self.set_mtu(spec.mtu)
         self._make_sysfs(spec.numa_node)
+        (self._files / "ports/1/pkeys").mkdir()
+        for place, pkey in enumerate(shared.pkeys):
+            (self._files / f"ports/1/pkeys/{place}").write_text(f"{pkey:#06x}\n")
         if spec.link_gbps is None:
             # As with Soft-RoCE, whose mark this is, the rate says nothing of what it carries.
             shared.speed, shared.width = _LINKS[100]

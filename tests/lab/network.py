@@ -53,6 +53,13 @@ def setup_script(number: int, routed: bool = False) -> str:
         lines += _rail_lines(number, rail, routed)
     return ("shopt -s nullglob\n"
             "for device in /sys/class/infiniband/*; do rdma link delete ${device##*/}; done\n"
+            "for kind in vlan macvlan vrf bond; do\n"
+            "    ip -br link show type $kind | while IFS=' @' read -r name _; do\n"
+            "        ip link delete $name\n"
+            "    done\n"
+            "done\n"
+            "ip -all netns delete\n"
+            "for family in -4 -6; do ip $family rule flush table 7; done\n"
             + batch("ip", lines)
             + batch("rdma", [f"link add rxe{r} type rxe netdev eth{r + 2}" for r in RAILS]))
 

@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
+#include "path/peer_routes.h"
 #include "rdma/rails.h"
 
 static struct port *add_port(struct made_up_host *host, const char *name, enum fabric fabric)
@@ -27,7 +28,7 @@ static struct port *add_port(struct made_up_host *host, const char *name, enum f
         .routes_known = true,
     };
     text_copy(port->device, sizeof port->device, name);
-    text_format(port->pci, sizeof port->pci, "0000:%zu0:00.0", index + 1);
+    text_format(port->pci, sizeof port->pci, "0000:%zx0:00.0", index + 1);
     host->devices[index] = (struct device){.ports = port, .port_count = 1};
     text_copy(host->devices[index].name, sizeof host->devices[index].name, name);
     return port;
@@ -38,6 +39,7 @@ static struct port_address *add_gid(struct port *port, const char *text, enum ib
     struct port_address *address = &port->addresses[port->address_count];
     *address = (struct port_address){
         .gid_index = (int)port->address_count++, .gid_type = type, .has_ip = true};
+    text_copy(address->netdev, sizeof address->netdev, port->device);
     assert_true(subnet_parse(text, &address->ip));
     memcpy(address->gid.raw, &address->ip.address, sizeof address->gid.raw);
     return address;
@@ -78,6 +80,29 @@ void made_up_route(struct port *port, const char *destination)
     struct subnet *route = &port->routes[port->route_count++];
     assert_true(subnet_parse(destination, route));
     *(subnet_is_ipv4(route) ? &port->ipv4_gateway : &port->ipv6_gateway) = true;
+}
+
+static const struct made_up_host *asked;
+
+static bool ask_routes(const struct subnet *from, const char *netdev, struct peer_route *routes,
+                       size_t count)
+{
+    (void)from;
+    const struct port *port = asked->ports;
+    while (strcmp(port->device, netdev) != 0)
+        port++;
+    for (struct peer_route *route = routes; route < routes + count; route++) {
+        route->mtu = asked->interface_mtu;
+        for (size_t i = 0; i < port->route_count; i++)
+            route->routed |= subnet_holds(&port->routes[i], &(struct subnet){route->to, 128});
+    }
+    return true;
+}
+
+json_t *made_up_answer(const struct made_up_host *host, const json_t *question)
+{
+    asked = host;
+    return peer_routes_answer(question, ask_routes);
 }
 
 const struct config *made_up_configure(struct made_up_host *host, const char *text)

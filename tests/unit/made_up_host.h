@@ -1,9 +1,11 @@
 /* A host's inventory written by hand, for the tests of rails and paths. */
 #pragma once
 
+#include <jansson.h>
+
 #include "rdma/inventory.h"
 
-#define MADE_UP_PORTS 8
+#define MADE_UP_PORTS 14
 #define MADE_UP_ADDRESSES 16
 
 /* Start it zeroed. Each device has one port. */
@@ -12,6 +14,7 @@ struct made_up_host {
     struct device devices[MADE_UP_PORTS];
     struct port ports[MADE_UP_PORTS];
     struct port_address addresses[MADE_UP_PORTS][MADE_UP_ADDRESSES];
+    int interface_mtu; /* 0 for unknown */
 };
 
 /* An active RoCE port with a link-local address and those in `ips` ("192.0.2.1/24 ..."), each as v1
@@ -23,6 +26,9 @@ struct port *made_up_infiniband(struct made_up_host *host, const char *device, c
 
 /* A route through a gateway. */
 void made_up_route(struct port *port, const char *destination);
+
+/* What its kernel would say; see path/peer_routes.h. */
+json_t *made_up_answer(const struct made_up_host *host, const json_t *question);
 
 /* Assigns the rails under this config text. The caller releases the config. */
 const struct config *made_up_configure(struct made_up_host *host, const char *text);

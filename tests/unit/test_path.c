@@ -65,16 +65,25 @@ static size_t rank(void)
     swapped.sides[1] = request.sides[0];
     struct path theirs[PATH_MAX_CANDIDATES];
     fault = (struct fault){0};
-    size_t count = path_rank((const json_t *[]){offers[0], offers[1]}, &request, paths, &fault);
-    assert_int_equal(count, path_rank((const json_t *[]){offers[1], offers[0]}, &swapped, theirs,
+    json_t *questions[2];
+    path_question_routes((const json_t *const *)offers, &request, questions, &(struct fault){0});
+    json_t *routes[] = {made_up_answer(local, questions[0]), made_up_answer(remote, questions[1])};
+    size_t count = path_rank((const json_t *const *)offers, (const json_t *const *)routes, &request,
+                             paths, &fault);
+    assert_int_equal(count, path_rank((const json_t *[]){offers[1], offers[0]},
+                                      (const json_t *[]){routes[1], routes[0]}, &swapped, theirs,
                                       &(struct fault){0}));
     for (size_t i = 0; i < count; i++)
         for (int role = 0; role < 2; role++) {
             assert_string_equal(paths[i].ends[role].device, theirs[i].ends[!role].device);
             assert_int_equal(paths[i].ends[role].gid_index, theirs[i].ends[!role].gid_index);
+            assert_int_equal(paths[i].partition, theirs[i].partition);
         }
-    json_decref(offers[0]);
-    json_decref(offers[1]);
+    for (int role = 0; role < 2; role++) {
+        json_decref(offers[role]);
+        json_decref(questions[role]);
+        json_decref(routes[role]);
+    }
     return count;
 }
 
@@ -316,7 +325,7 @@ static void a_malformed_offer_is_refused(void **state)
         "{\"lid\": -1}",
         "{\"link_layer\": \"x\"}",
         "{\"pci\": \"far too long for an address\"}",
-        "{\"routes\": [\"10.0.0.0/99\"]}",
+        "{\"bond_members\": -1}",
         "{\"gids\": {}}",
         "{\"gids\": [7]}",
         "{\"gids\": [{\"gid\": \"::1\", \"gid_type\": \"ib\", \"ip\": \"x\"}]}",
@@ -327,7 +336,8 @@ static void a_malformed_offer_is_refused(void **state)
         json_t *port = json_array_get(json_object_get(offers[1], "ports"), 1);
         assert_int_equal(json_object_update_new(port, json_loads(changes[i], 0, NULL)), 0);
         fault = (struct fault){0};
-        path_rank((const json_t *[]){offers[0], offers[1]}, &request, paths, &fault);
+        path_rank((const json_t *[]){offers[0], offers[1]}, (const json_t *[2]){0}, &request, paths,
+                  &fault);
         assert_int_equal(fault.code, FAULT_PEER_INCOMPATIBLE);
         json_decref(offers[0]);
         json_decref(offers[1]);
@@ -367,6 +377,123 @@ static void a_port_that_is_down_is_named_only_where_it_would_have_served(void **
     assert_string_equal(paths[0].passed_over[ROLE_REMOTE], "");
 }
 
+#define GBIT INT64_C(1000000000)
+
+static void add_routed_rails(int count, int64_t bits_per_s)
+{
+    for (int i = 0; i < 2 * count; i++) {
+        char name[16];
+        char ip[32];
+        text_format(name, sizeof name, "r%d", i / 2);
+        text_format(ip, sizeof ip, "10.%d.%d.0/31", i / 2, i % 2);
+        struct port *port = made_up_roce(&hosts[i % 2], name, ip);
+        made_up_route(port, "0.0.0.0/0");
+        port->link_bits_per_s = bits_per_s;
+    }
+}
+
+static void add_flat_nic(struct made_up_host *host, int64_t bits_per_s)
+{
+    struct port *port =
+        made_up_roce(host, "front", host == local ? "192.0.2.1/24" : "192.0.2.2/24");
+    made_up_route(port, "0.0.0.0/0");
+    port->link_bits_per_s = bits_per_s;
+}
+
+static void add_bridges(int64_t bits_per_s)
+{
+    for (int i = 0; i < 8; i++) {
+        char name[16];
+        text_format(name, sizeof name, "bridge%d", i / 2);
+        struct port *port = made_up_infiniband(&hosts[i % 2], name, NULL);
+        text_format(port->pci, sizeof port->pci, "0000:05:00.%d", i / 2);
+        port->link_bits_per_s = bits_per_s;
+    }
+}
+
+static void routed_rails_beat_a_front_end_nic_on_a_flat_subnet(void **state)
+{
+    for (int64_t gbits = 25; gbits <= 400; gbits *= 16) {
+        reset(state);
+        add_flat_nic(local, gbits * GBIT);
+        add_flat_nic(remote, gbits * GBIT);
+        add_routed_rails(8, 400 * GBIT);
+        assert_paths("r0/3-r0/3.");
+        ask_device(ROLE_LOCAL, "front");
+        assert_paths("front/3-front/3");
+    }
+}
+
+static void a_fast_port_is_found_where_the_orders_differ(void **state)
+{
+    (void)state;
+    add_flat_nic(local, 25 * GBIT);
+    add_routed_rails(1, 400 * GBIT);
+    add_flat_nic(remote, 25 * GBIT);
+    assert_paths("r0/3-r0/3 front/3-front/3");
+}
+
+static void nvswitch_bridges_never_take_every_try(void **state)
+{
+    for (int64_t gbits = 100; gbits <= 400; gbits *= 4) {
+        reset(state);
+        add_bridges(100 * GBIT);
+        add_routed_rails(2, gbits * GBIT);
+        assert_paths("r0/3-r0/3.");
+    }
+    reset(state);
+    add_bridges(200 * GBIT);
+    add_routed_rails(1, 100 * GBIT);
+    assert_paths("bridge0/0-bridge0/0 bridge1/0-bridge1/0 r0/3-r0/3");
+}
+
+static void a_fast_fabric_that_is_down_is_named_beside_another_link_layer(void **state)
+{
+    (void)state;
+    add_flat_nic(local, 25 * GBIT);
+    add_flat_nic(remote, 25 * GBIT);
+    made_up_infiniband(local, "ib", NULL)->state = IBV_PORT_DOWN;
+    made_up_infiniband(remote, "ib", NULL);
+    assert_paths("front/3-front/3");
+    assert_non_null(strstr(paths[0].passed_over[ROLE_LOCAL], "ib port 1"));
+}
+
+static void the_partition_is_one_in_which_the_two_can_talk(void **state)
+{
+    (void)state;
+    static const struct {
+        uint16_t keys[2][2];
+        int partition;
+    } cases[] = {
+        {{{0xffff, 0x8005}, {0xffff, 0x8005}}, 0x7fff}, {{{0x7fff, 0x8005}, {0x7fff, 0x8005}}, 5},
+        {{{0x8005, 0x7fff}, {0xffff, 0x8005}}, 5},      {{{0x8001, 0x8002}, {0x8003, 0x8002}}, 2},
+        {{{0x8001, 0x7fff}, {0xffff, 0x8002}}, 0x7fff}, {{{0x8001, 0x8002}, {0x8002, 0x8001}}, 2},
+        {{{0x7fff, 0x8001}, {0x7fff, 0x8002}}, -1},
+    };
+    made_up_infiniband(local, "a", NULL)->pkey_count = 2;
+    made_up_infiniband(remote, "b", NULL)->pkey_count = 2;
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        for (int role = 0; role < 2; role++)
+            memcpy(hosts[role].ports->pkeys, cases[i].keys[role], sizeof cases[i].keys[role]);
+        assert_paths("a/0-b/0.");
+        assert_int_equal(paths[0].partition, cases[i].partition);
+    }
+}
+
+static void the_mtu_fits_the_interface(void **state)
+{
+    (void)state;
+    static const int mtus[][2] = {
+        {9000, 4096}, {4192, 4096}, {4191, 2048}, {1500, 1024}, {68, 256}};
+    make_flat_fabric();
+    for (size_t i = 0; i < ARRAY_LENGTH(mtus); i++) {
+        remote->interface_mtu = mtus[i][0];
+        assert_paths("a0/3-b1/5");
+        assert_int_equal(paths[0].ends[ROLE_LOCAL].mtu, 4096);
+        assert_int_equal(paths[0].ends[ROLE_REMOTE].mtu, mtus[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -384,6 +511,12 @@ int main(void)
         TEST(loopback_pairs_a_port_with_itself),
         TEST(tcp_and_the_connection_manager_need_ip_addresses),
         TEST(a_port_that_is_down_is_named_only_where_it_would_have_served),
+        TEST(routed_rails_beat_a_front_end_nic_on_a_flat_subnet),
+        TEST(a_fast_port_is_found_where_the_orders_differ),
+        TEST(nvswitch_bridges_never_take_every_try),
+        TEST(a_fast_fabric_that_is_down_is_named_beside_another_link_layer),
+        TEST(the_partition_is_one_in_which_the_two_can_talk),
+        TEST(the_mtu_fits_the_interface),
         TEST(what_is_missing_is_named),
         TEST(an_endpoint_survives_json),
         TEST(a_malformed_offer_is_refused),

@@ -43,7 +43,7 @@ static void describe(const struct roster *roster, char *out, size_t size)
                     slot->state == SLOT_DOWN ? mark - 0x20 : mark);
     }
     for (uint32_t i = 0; i < roster->dead_rail_count; i++)
-        text_append(out, size, ", %s is dead", roster->dead_rails[i]);
+        text_append(out, size, ", %s is dead", roster->dead_rails[i].name);
 }
 
 static void assert_layout(const char *const texts[HOSTS], const char *chosen, const char *expected)

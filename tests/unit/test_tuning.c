@@ -24,9 +24,10 @@ static struct request parse(const char *text)
 static struct fault fit_path(struct request *request, enum fabric fabric)
 {
     struct fault fault = {0};
-    const struct endpoint ends[] = {{.device = "a", .fabric = fabric, .mtu = 4096},
-                                    {.device = "b", .fabric = fabric, .mtu = 1024}};
-    tuning_fit_path(request, ends, &fault);
+    const struct path path = {.ends = {{.device = "a", .fabric = fabric, .mtu = 4096},
+                                       {.device = "b", .fabric = fabric, .mtu = 1024}},
+                              .partition = -1};
+    tuning_fit_path(request, &path, &fault);
     return fault;
 }
 

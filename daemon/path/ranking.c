@@ -1,0 +1,97 @@
+#include "path/ranking.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "host/offer.h"
+#include "rdma/nvswitch.h"
+
+static int compare_sureness(const void *left, const void *right)
+{
+    const struct pairing *a = &((const struct ranked *)left)->pairing;
+    const struct pairing *b = &((const struct ranked *)right)->pairing;
+    return pairing_is_better(b, a) - pairing_is_better(a, b);
+}
+
+static bool shares_port(const struct pairing *a, const struct pairing *b)
+{
+    return a->ports[0] == b->ports[0] || a->ports[1] == b->ports[1];
+}
+
+static bool shares_card(const struct pairing *a, const struct pairing *b)
+{
+    return pci_same_slot(a->ports[0]->pci, b->ports[0]->pci) &&
+           pci_same_slot(a->ports[1]->pci, b->ports[1]->pci);
+}
+
+/* The surest pairs take their ports first. Returns the number of `matched`. */
+static size_t match(struct ranked *items, size_t count, struct ranked *matched[OFFER_MAX_PORTS])
+{
+    size_t matches = 0;
+    qsort(items, count, sizeof *items, compare_sureness);
+    for (struct ranked *item = items; item < items + count && matches < OFFER_MAX_PORTS; item++) {
+        item->counterparts = true;
+        for (size_t i = 0; i < matches && item->counterparts; i++)
+            item->counterparts = !shares_port(&item->pairing, &matched[i]->pairing);
+        if (item->counterparts)
+            matched[matches++] = item;
+    }
+    return matches;
+}
+
+static void compare_with_others(struct ranked *item, struct ranked *const *matched, size_t matches)
+{
+    const struct pairing *own = &item->pairing;
+    int on_card = 0;
+    for (size_t i = 0; i < matches; i++) {
+        const struct pairing *other = &matched[i]->pairing;
+        if (other->ports[0]->fabric != own->ports[0]->fabric)
+            continue;
+        on_card += shares_card(own, other);
+        item->alike +=
+            other->reach == own->reach && pairing_bits_per_s(other) == pairing_bits_per_s(own);
+    }
+    item->crowded =
+        own->ports[0]->fabric == FABRIC_INFINIBAND && on_card > NVSWITCH_PORTS_OF_OTHER_CARDS;
+}
+
+static int compare_worth(const void *left, const void *right)
+{
+    const struct ranked *items[] = {left, right};
+    int64_t keys[2][6];
+    for (int i = 0; i < 2; i++) {
+        const struct ranked *item = items[i];
+        keys[i][0] = item->pairing.reach > REACH_LINK_LOCAL;
+        keys[i][1] = pairing_is_configured(&item->pairing);
+        keys[i][2] = item->counterparts;
+        keys[i][3] = item->counterparts ? pairing_bits_per_s(&item->pairing) : 0;
+        keys[i][4] = !item->crowded;
+        keys[i][5] = item->alike;
+    }
+    for (size_t k = 0; k < ARRAY_LENGTH(keys[0]); k++)
+        if (keys[0][k] != keys[1][k])
+            return keys[0][k] > keys[1][k] ? -1 : 1;
+    return compare_sureness(left, right);
+}
+
+size_t ranking_choose(struct ranked *items, size_t count, size_t wanted)
+{
+    if (count == 0)
+        return 0;
+    struct ranked *matched[OFFER_MAX_PORTS];
+    size_t matches = match(items, count, matched);
+    for (size_t i = 0; i < matches; i++)
+        compare_with_others(matched[i], matched, matches);
+    qsort(items, count, sizeof *items, compare_worth);
+
+    /* Such a card must not take every try. */
+    size_t chosen = 0;
+    for (size_t i = 0; i < count && chosen < wanted; i++) {
+        int on_card = 0;
+        for (size_t j = 0; j < chosen; j++)
+            on_card += items[j].crowded && shares_card(&items[j].pairing, &items[i].pairing);
+        if (on_card < NVSWITCH_PORTS_OF_OTHER_CARDS)
+            items[chosen++] = items[i];
+    }
+    return chosen;
+}

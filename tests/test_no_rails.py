@@ -1,0 +1,105 @@
+"""Ports that reach no other host, in sweeps and the check, on the simulated NIC."""
+
+import itertools
+
+import pytest
+
+from harness import wait_until
+from harness.check import check
+from harness.endings import side_by_side
+from harness.fleet_config import form_fleet
+from harness.simnic import PortSpec
+from harness.sweeps import PING, addresses, sweep_of, warnings_of
+
+NETWORKS = itertools.count(100)
+
+
+def rail(name="rail", gbps=200, **fields):
+    return PortSpec(name=name, link_gbps=gbps, **{"network": 0} | fields)
+
+
+def isolated(name, gbps, **fields):
+    return rail(name, gbps, network=next(NETWORKS), **fields)
+
+
+def hgx():
+    return [*(isolated(f"bridge{i}", 200, pci=f"0000:05:00.{i}") for i in range(4)), rail()]
+
+
+@pytest.fixture
+def fleet(sim):
+    def start(*hosts, config=""):
+        daemons = [sim(1, config="", ports=ports)[0] for ports in hosts]
+        form_fleet(daemons, config)
+        return daemons
+
+    return start
+
+
+def test_nvswitch_bridges_are_no_rails(fleet):
+    hosts = fleet(hgx(), hgx())
+    for host in hosts:
+        host.nic.ports[3].down()
+    hosts[0].api.post("/v1/check/accept")
+
+    def sweep():
+        result = sweep_of(hosts, test=PING)
+        assert (result["verdict"], result["rails"], result["summary"]["links"]) == (
+            "pass", ["4"], 1)
+        assert warnings_of(result) == ["no_rail"]
+        assert "rail 2 (bridge2)" in result["warnings"][0]["detail"]
+
+    def named():
+        assert sweep_of(hosts, test=PING | {"timeout_s": 1}, rails=["0"])["verdict"] == "fail"
+
+    def node_check():
+        line = check(hosts[0], "OK")
+        assert "1 port works, and 1 is a spare, and 3 reach no other host | ports_ok=1;;;0;1" in line
+
+    side_by_side({"sweep": sweep, "named": named, "check": node_check})
+
+
+def test_a_slow_nic_whose_network_passes_no_rdma_is_no_rail(fleet):
+    hosts = fleet(*([isolated("front", 25), rail()] for _ in range(3)))
+
+    def sweep():
+        result = sweep_of(hosts, test=PING)
+        assert (result["verdict"], result["rails"]) == ("pass", ["1"])
+
+    side_by_side({"sweep": sweep, "check": lambda: check(hosts[0], "OK")})
+
+
+def test_a_slow_rail_that_works_is_kept_and_its_bad_port_is_named(fleet):
+    hosts = fleet([isolated("storage", 100), rail()],
+                  *([rail("storage", 100, network=1), rail()] for _ in range(3)))
+
+    def sweep():
+        result = sweep_of(hosts, test=PING | {"timeout_s": 1.5})
+        assert (result["verdict"], result["rails"]) == ("fail", ["0", "1"])
+        assert [(end["host"], end["device"]) for suspect in result["suspects"]
+                for end in suspect["endpoints"]] == [(hosts[0].address, "storage")]
+
+    side_by_side({"sweep": sweep, "check": lambda: check(hosts[0], "CRITICAL")})
+
+
+@pytest.mark.parametrize("gbps, config", [(200, ""), (100, "[rails]\nstorage = dead\n")],
+                         ids=["as fast as the others", "named in the config"])
+def test_a_rail_with_a_dead_switch_is_still_a_rail(fleet, gbps, config):
+    hosts = fleet(*([isolated("dead", gbps), rail()] for _ in range(3)), config=config)
+
+    def sweep():
+        result = sweep_of(hosts, test=PING | {"timeout_s": 1}, max_retest_rounds=0)
+        assert result["verdict"] == "fail" and "no_rail" not in warnings_of(result)
+
+    side_by_side({"sweep": sweep, "check": lambda: check(hosts[0], "WARNING", "--timeout", "3")})
+
+
+def test_a_sweep_can_be_cancelled_while_it_scouts(fleet):
+    hosts = fleet(hgx(), hgx())
+    api = hosts[0].api
+    sweep = api.post("/v1/sweeps", {"hosts": addresses(hosts), "test": PING}).expect(202)
+    path = f"/v1/sweeps/{sweep['id']}"
+    wait_until(lambda: hosts[1].nic.objects()["qps"], what="the scout's pings")
+    api.post(f"{path}/cancel").expect(200, 202)
+    wait_until(lambda: api.get(path).json["state"] == "cancelled", what="the sweep to end")
+    wait_until(lambda: not any(hosts[1].nic.objects().values()), what="the pings to end")
