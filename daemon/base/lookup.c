@@ -65,7 +65,7 @@ struct lookup *lookup_start(const char *name)
     lookup->owners = 2;
     text_copy(lookup->name, sizeof lookup->name, name);
     lookup->bell = eventfd(0, EFD_CLOEXEC);
-    pthread_t thread;
+    pthread_t thread = 0;
     int error = lookup->bell < 0 ? errno : offload_spawn(&thread, "lookup", run, lookup);
     if (!error) {
         pthread_detach(thread);

@@ -32,6 +32,7 @@ struct resolver {
     struct cache *known;
     LIST_HEAD(, question) questions;
     size_t question_count;
+    int64_t now_ns; /* as last told */
 };
 
 struct resolver *resolver_new(struct event_base *base)
@@ -72,7 +73,7 @@ void resolver_free(struct resolver *resolver)
 static void remember(const struct question *question, const struct lookup_answer *answer)
 {
     struct cache *cache = question->resolver->known;
-    int64_t now_ns = clock_now_ns();
+    int64_t now_ns = question->resolver->now_ns;
     struct known_name *known = cache_find(cache, question->name, now_ns);
     if (!known && answer->count > 0)
         known = cache_add(cache, question->name, now_ns);
@@ -129,6 +130,7 @@ static struct question *question_about(struct resolver *resolver, const char *na
 const struct lookup_answer *resolver_recall(struct resolver *resolver, const char *name,
                                             int64_t now_ns)
 {
+    resolver->now_ns = now_ns;
     struct known_name *known = cache_find(resolver->known, name, now_ns);
     if (!known || known->answer.count == 0)
         return NULL;
@@ -140,6 +142,7 @@ const struct lookup_answer *resolver_recall(struct resolver *resolver, const cha
 bool resolver_ask(struct resolver *resolver, const char *name, int64_t now_ns,
                   struct resolver_wait *wait)
 {
+    resolver->now_ns = now_ns;
     struct question *question = question_about(resolver, name, now_ns);
     if (!question)
         return false;

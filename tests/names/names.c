@@ -1,0 +1,30 @@
+/* Preloaded, it answers for names under .test, and lets no name reach a real server:
+ *   stuck*.test  is never answered, and says so on standard error
+ *   two.test     is 127.0.0.2, then 127.0.0.1
+ *   good*.test   is 127.0.0.1 */
+#include <dlfcn.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                struct addrinfo **found)
+{
+    __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+    struct addrinfo numeric = hints ? *hints : (struct addrinfo){0};
+    numeric.ai_flags |= AI_NUMERICHOST;
+    if (!name || !strstr(name, ".test"))
+        return real(name, service, &numeric, found);
+    if (strstr(name, "stuck") == name) {
+        dprintf(STDERR_FILENO, "stuck on %s\n", name);
+        for (;;)
+            pause();
+    }
+    if (strcmp(name, "two.test") == 0) {
+        int error = real("127.0.0.2", service, &numeric, found);
+        return error ? error : real("127.0.0.1", service, &numeric, &(*found)->ai_next);
+    }
+    return strstr(name, "good") == name ? real("127.0.0.1", service, &numeric, found) : EAI_NONAME;
+}
