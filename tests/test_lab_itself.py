@@ -109,6 +109,7 @@ def test_a_dead_guest_is_reported_and_replaced(lab, flags, kind):
     assert rdma_passes(one, lab.nodes(3)[2])
 
 
+@pytest.mark.lab
 def test_qemu_dies_with_the_process_that_started_it(tmp_path):
     script = ("import pathlib, signal; from lab import qemu\n"
               "print(qemu.start_hubs(pathlib.Path()).pid, flush=True); signal.pause()")

@@ -17,7 +17,7 @@ PORT = 14791
 HOSTS = range(1, 5)
 # An example that pipes curl's output would otherwise hide a refusal. 23 is a reader that left.
 STRICT_CURL = """
-curl() { command curl -sS --fail-with-body "$@" || [ $? = 23 ]; }
+curl() { command curl -sS --fail "$@" || [ $? = 23 ]; }
 """
 
 

@@ -47,7 +47,8 @@ def test_a_node_with_a_bad_port_is_drained_with_the_reason(nodes):
         slurm.await_checks(a)
         assert slurm.nodes() == {a: IDLE, b: ("drained", "new fans"), bad: IDLE}
         assert slurm.comment(a).startswith("rdmabench: not checked: ")
-        assert "rc:3" in (slurm.home / f"slurmd-{a}.log").read_text()
+        log = (slurm.home / f"slurmd-{a}.log").read_text()
+        assert "rc:3" in log or "status 0x0300" in log  # Slurm 20's words
         nodes[a].start()
         wait_until(lambda: "rdmabench" not in slurm.comment(a), what="no comment", interval=0.2)
 

@@ -379,5 +379,6 @@ class Fabric:
 @functools.cache
 def _preload(library: Path) -> str:
     """The library, after the runtime of its sanitizer, which insists on being loaded first."""
-    needs = subprocess.run(["ldd", library], capture_output=True, text=True, check=True).stdout
+    # ldd fails on a cross build, which has no sanitizer.
+    needs = subprocess.run(["ldd", library], capture_output=True, text=True).stdout
     return " ".join([*re.findall(r"=> (\S*/lib[at]san\.so\S*)", needs), str(library)])

@@ -21,7 +21,8 @@ static void draw_fleet(struct model *model, uint64_t seed)
 {
     uint64_t random = seed;
     uint32_t hosts = 8 + (uint32_t)(number_random(&random) % 57);
-    model_init(model, hosts, 1U << (number_random(&random) % 4), random);
+    uint64_t model_seed = random;
+    model_init(model, hosts, 1U << (number_random(&random) % 4), model_seed);
 }
 
 /* Half are at their mildest. */
