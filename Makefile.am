@@ -28,7 +28,7 @@ CLEANFILES =
 EXTRA_DIST = .ci .clang-format .clang-tidy .eslintrc.json .flake8 .gitignore dev mypy.ini pytest.ini
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/,scripts/*.* tests/*.py tests/*/*.py tests/*/*.sh))
 EXTRA_DIST += $(addprefix debian/,changelog control copyright rules source/format)
-EXTRA_DIST += debian/rdmabenchd.postinst debian/rdmabenchd.postrm
+EXTRA_DIST += debian/rdmabenchd.postinst debian/rdmabenchd.postrm rpm/rdmabenchd.spec
 EXTRA_DIST += $(DOCUMENTS)
 
 # Installed under docdir as they lie here, so that the links between them hold.
@@ -72,4 +72,5 @@ include tests/unit/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/simnic/Makefile.inc
 include tests/cuda/Makefile.inc
+include tests/names/Makefile.inc
 include tests/vendors/Makefile.inc

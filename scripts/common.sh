@@ -8,6 +8,7 @@ JOBS=${JOBS:-$(nproc)}
 configure_options=()
 # Set inside one of scripts/systems.sh's systems.
 export RDMABENCH_SYSTEM=${RDMABENCH_SYSTEM:-}
+[[ ! $RDMABENCH_SYSTEM ]] || PYTHON=$PWD/scripts/host_python.sh
 
 step() {
     echo "==> $*" >&2

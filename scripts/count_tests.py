@@ -1,4 +1,7 @@
-"""Prints `N passed, N failed` for the unit tests and the pytest reports in build directories."""
+"""Prints `N passed, N failed` for the unit tests and the pytest reports in build directories.
+
+Each --passed or --failed counts a check that has no report.
+"""
 
 import re
 import sys
@@ -28,12 +31,18 @@ def pytest_outcomes(report: Path) -> Iterator[bool]:
         yield not any(child.tag in ("failure", "error", "skipped") for child in case)
 
 
-def main(builds: list[Path]) -> int:
-    outcomes = [outcome for build in builds
-                for outcome in (*unit_outcomes(build), *pytest_outcomes(build / "pytest.xml"))]
+def outcomes_of(argument: str) -> list[bool]:
+    if argument in ("--passed", "--failed"):
+        return [argument == "--passed"]
+    build = Path(argument)
+    return [*unit_outcomes(build), *pytest_outcomes(build / "pytest.xml")]
+
+
+def main(arguments: list[str]) -> int:
+    outcomes = [outcome for argument in arguments for outcome in outcomes_of(argument)]
     print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
     return 0 if all(outcomes) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main([Path(name) for name in sys.argv[1:]]))
+    sys.exit(main(sys.argv[1:]))

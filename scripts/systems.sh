@@ -23,7 +23,8 @@ system_make() {
         as_root unshare --mount mmdebstrap --quiet --variant=apt --include=mount --dpkgopt=force-unsafe-io \
             --aptopt="$(apt-config dump | grep -E '^Acquire::(https?::Proxy|Check-|Languages )')" \
             "$1" "$2.new" "$mirror" &&
-        as_root mv "$2.new" "$2"
+        as_root mv "$2.new" "$2" && return
+    die "cannot make Debian $1 from $mirror. If the release has been archived, set RDMABENCH_MIRROR"
 }
 
 # system_run NAME UID:GID COMMAND...: runs it there, at the top of this tree.
@@ -39,14 +40,17 @@ system_prepare() (
     mkdir -p "$SYSTEMS"
     exec 9>"$SYSTEMS/$suite.lock"
     flock 9
-    [[ -d $SYSTEMS/$suite ]] || system_make "$suite" "$SYSTEMS/$suite" || exit
-    system_run "$1" 0:0 bash -ec 'source scripts/common.sh; need "$@"' - "${@:2}"
+    [[ -d $SYSTEMS/$suite ]] || system_make "$suite" "$SYSTEMS/$suite"
+    # shellcheck disable=SC2016 # the inner shell expands it
+    system_run "$1" 0:0 bash -ec 'source scripts/common.sh
+        dpkg --configure --pending # what an interrupted run left
+        need "$@"' - "${@:2}"
 )
 
 # system_dev NAME build|test ARGUMENTS...: that command of ./dev in that system, in build-NAME/.
 system_dev() {
     local groups=(build)
-    [[ $2 == build ]] || groups+=(harness test)
+    [[ $2 == build ]] || groups+=(harness test package rpm)
     [[ $1 != arm64 ]] || groups=(cross build:arm64 harness)
     system_prepare "$1" "${groups[@]}" &&
         system_run "$1" "$(id -u):$(id -g)" RDMABENCH_SYSTEM="$1" RDMABENCH_BUILD="build-$1" \

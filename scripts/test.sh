@@ -1,10 +1,12 @@
 #!/bin/bash
-# ./dev test [--full] [--sanitize address|thread] [PYTEST ARGUMENTS]
+# ./dev test [--full] [--sanitize address|thread] [--on SYSTEM] [PYTEST ARGUMENTS]
 set -euo pipefail
 source scripts/common.sh
+source scripts/systems.sh
 
 full=()
 sanitizer=
+system=
 selection=()
 while (($#)); do
     case $1 in
@@ -14,26 +16,40 @@ while (($#)); do
         sanitizer=$2
         shift
         ;;
+    --on)
+        system_check_name "${2:-}"
+        system=$2
+        shift
+        ;;
     *) selection+=("$1") ;;
     esac
     shift
 done
+[[ ! $system || ! $sanitizer ]] || die "--on does not go with --sanitize"
 
 status=0
-builds=()
+counted=()
 
-# run_suite [PYTEST OPTIONS]: builds $RDMABENCH_BUILD and tests it.
-run_suite() {
-    local report=$RDMABENCH_BUILD/pytest.xml
+# Leaves no result of an earlier run to be counted.
+begin_results() {
+    counted+=("$1")
+    [[ ! -d $1 ]] || find "$1" \( -name '*.trs' -o -path "$1/pytest.xml" \) -delete
+}
+
+# Builds $RDMABENCH_BUILD, and runs its units unless tests were selected.
+run_units() {
+    begin_results "$RDMABENCH_BUILD"
     build_all
-    builds+=("$RDMABENCH_BUILD")
-    find "$RDMABENCH_BUILD" \( -name '*.trs' -o -path "$report" \) -delete
     if ((${#selection[@]} == 0)); then
         step "Unit tests in $RDMABENCH_BUILD"
         run_make V=0 VERBOSE=1 check || status=1
     fi
+}
+
+# run_pytest [OPTIONS]
+run_pytest() {
     step "Tests of the real binaries in $RDMABENCH_BUILD"
-    "$PYTHON" -m pytest --junitxml="$report" "$@" "${selection[@]}" || status=1
+    "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest.xml" "$@" "${selection[@]}" || status=1
 }
 
 # run_sanitized address|thread [PYTEST OPTIONS]
@@ -45,19 +61,87 @@ run_sanitized() {
     # TSan adds a thread of its own, which never rests.
     [[ $1 != thread ]] ||
         left_out=(--deselect tests/test_api_http.py::test_an_idle_daemon_never_wakes)
-    run_suite -m "not lab" "${left_out[@]}" "${@:2}"
+    run_units
+    run_pytest -m "not lab" "${left_out[@]}" "${@:2}"
 }
 
-need build harness lab test
-if [[ $sanitizer ]]; then
-    run_sanitized "$sanitizer" "${full[@]}"
-else
-    run_suite "${full[@]}"
-    # A selection may be all lab tests, which leaves a sanitizer nothing to run.
-    if ((${#full[@]} && ${#selection[@]} == 0)); then
-        run_sanitized address
-        run_sanitized thread
+run_in_system() {
+    local left_out=()
+    # Its Prometheus cannot read our config, and its systemd rates only a running unit.
+    [[ $RDMABENCH_SYSTEM != debian11 ]] || left_out=(
+        --deselect tests/test_prometheus.py::test_every_alert_has_a_passing_rule_test
+        --deselect tests/test_prometheus.py::test_alerts_name_the_bad_ports
+        --deselect tests/test_release.py::test_the_unit_is_hardened)
+    run_units
+    run_pytest -m "not lab" "${left_out[@]}" "$@"
+}
+
+# The tests get a build directory whose programs are scripts that start the emulator.
+run_emulated() {
+    local program wrappers=$RDMABENCH_BUILD/emulated report=$RDMABENCH_BUILD/pytest.xml
+    run_units
+    for program in daemon/rdmabenchd client/rdmabench; do
+        # shellcheck disable=SC2016 # the script expands it
+        printf '#!/bin/bash\nexec qemu-aarch64 %q "$@"\n' "$PWD/$RDMABENCH_BUILD/$program" |
+            install -D /dev/stdin "$wrappers/$program"
+    done
+    ln -sfn ../tests "$wrappers/tests"
+    ((${#selection[@]})) || selection=(tests/test_ping.py
+        tests/test_engine.py::test_every_count_adds_up_in_every_kind_and_mode)
+    RDMABENCH_BUILD=$wrappers run_pytest -m "not lab" --junitxml="$report" "$@"
+}
+
+# run_on SYSTEM [ARGUMENTS]
+run_on() {
+    begin_results "build-$1"
+    system_refresh_tree
+    system_dev "$1" test "${@:2}" || status=1
+}
+
+# Compiles on Debian 11 beside the tests, with only the CPU time that they leave.
+begin_oldest_build() {
+    need systems
+    as_root true # asks for a password now
+    chrt --idle 0 ./dev build --on debian11 &>"$RDMABENCH_BUILD/debian11.log" </dev/null &
+    oldest_build=$!
+}
+
+end_oldest_build() {
+    step "Building on Debian 11"
+    if wait "$oldest_build"; then
+        counted+=(--passed)
+    else
+        counted+=(--failed)
+        tail -n 60 "$RDMABENCH_BUILD/debian11.log"
     fi
+}
+
+need build harness lab test package rpm
+if [[ $system ]]; then
+    run_on "$system" "${full[@]}" "${selection[@]}"
+    exit $status
+elif [[ $sanitizer ]]; then
+    run_sanitized "$sanitizer" "${full[@]}"
+elif [[ $RDMABENCH_SYSTEM == arm64 ]]; then
+    run_emulated "${full[@]}"
+elif [[ $RDMABENCH_SYSTEM ]]; then
+    run_in_system "${full[@]}"
+elif ((${#selection[@]})); then
+    run_units
+    run_pytest "${full[@]}"
+elif ((${#full[@]})); then
+    run_units
+    run_pytest --full
+    for system in debian11 debian13 arm64; do
+        run_on "$system"
+    done
+    run_sanitized address
+    run_sanitized thread
+else
+    run_units
+    begin_oldest_build
+    run_pytest
+    end_oldest_build
 fi
-"$PYTHON" scripts/count_tests.py "${builds[@]}" || status=1
+"$PYTHON" scripts/count_tests.py "${counted[@]}" || status=1
 exit $status

@@ -14,6 +14,15 @@ from harness.tls import AUTOMATIC_TLS, trusting
 UNIT = "rdmabenchd.service"
 CONFIG = "/etc/rdmabenchd/rdmabenchd.conf"
 AUTHORITY = "/etc/rdmabenchd/fleet-ca.pem"
+# Before adding to these, look up its "Added in version" in systemd's manual.
+SETTINGS_OF_239 = """
+    After Before CapabilityBoundingSet Description DeviceAllow DevicePolicy Documentation ExecReload
+    ExecStart ExecStartPre LimitMEMLOCK LockPersonality MemoryDenyWriteExecute NoNewPrivileges
+    OOMScoreAdjust PrivateTmp ProtectControlGroups ProtectHome ProtectKernelModules
+    ProtectKernelTunables ProtectSystem RemoveIPC Restart RestartSec RestrictAddressFamilies
+    RestrictNamespaces RestrictRealtime StateDirectory StateDirectoryMode SystemCallArchitectures
+    SystemCallErrorNumber SystemCallFilter TimeoutStopSec Type UMask User WantedBy Wants WatchdogSec
+"""
 
 
 @pytest.fixture(scope="session")
@@ -63,12 +72,18 @@ def test_a_missing_library_is_named_by_its_package(tmp_path):
     assert "install the package librdmacm-dev (apt) or rdma-core-devel (dnf)" in said
 
 
+def words_of(name):
+    return set(re.split(r"[\s,]+", (ROOT / name).read_text()))
+
+
 def test_every_list_of_libraries_agrees():
-    needed = re.findall(r"^NEED_\w*LIBRARY\(.*\[(.*)\], \[.*\]\)",
+    needed = re.findall(r"^NEED_\w*LIBRARY\(.*\[(.*)\], \[(.*)\]\)",
                         (ROOT / "configure.ac").read_text(), re.M)
     assert len(needed) >= 10
     for name in ("debian/control", "scripts/packages.txt", "docs/install.md"):
-        assert set(needed) <= set(re.split(r"[\s,]+", (ROOT / name).read_text())), name
+        assert {apt for apt, _ in needed} <= words_of(name), name
+    for name in ("rpm/rdmabenchd.spec", "docs/install.md"):
+        assert {dnf for _, dnf in needed} <= words_of(name), name
 
 
 def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp_path):
@@ -109,6 +124,18 @@ def test_the_unit_is_hardened(tmp_path, drop_in):
     report = run("systemd-analyze", "security", "--offline=true", unit)
     assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 2.0
     assert f"{unit}:" not in report, "systemd did not understand a line"
+
+
+def test_the_unit_needs_nothing_newer_than_systemd_239():
+    """An unknown setting is skipped, but an unknown value of a known one can stop the service."""
+    unit, count = re.subn(r"^# Newer than systemd 239.*?^$", "",
+                          (BUILD / "systemd" / UNIT).read_text(), flags=re.M | re.S)
+    assert count == 1
+    settings = re.findall(r"^(\w+)=(.*)", unit + (ROOT / "systemd/gpu.conf").read_text(), re.M)
+    assert {name for name, _ in settings} <= set(SETTINGS_OF_239.split())
+    assert ("Type", "notify") in settings
+    assert {group for name, value in settings if name == "SystemCallFilter"
+            for group in re.findall(r"@[\w-]+", value)} <= {"@system-service", "@privileged"}
 
 
 @pytest.fixture
