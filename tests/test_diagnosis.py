@@ -114,11 +114,12 @@ def test_a_test_that_runs_beside_other_traffic_says_so(sim, daemon):
     assert (test["verdict"], warnings(test)) == ("pass", {("foreign_traffic", "remote")})
 
 
-def test_a_port_whose_load_cannot_be_read_is_tested_with_a_warning(sim):
+def test_a_port_whose_load_cannot_be_read_is_tested_only_on_demand(sim):
     first, second = sim()
     second.nic.ports[0].break_counter("port_xmit_data")
     first.nic.ports[0].add_to_counter("symbol_error", 65535)
-    test = run_to_ending(first, second, iterations=3)
+    assert run_to_ending(first, second, iterations=3)["error"]["code"] == "port_in_use"
+    test = run_to_ending(first, second, iterations=3, if_in_use="run")
     assert warnings(test) == {("load_unknown", "remote"), ("counter_saturated", "local")}
     assert (test["verdict"], test["local"]["counters"]["symbol_error"]) == ("pass", None)
 

@@ -184,20 +184,22 @@ tests:
   - name: counters alert when they rise, not for being high
     interval: 1m
     input_series:
-      - {series: 'rdmabench_port_events_total{host="a",device="mlx5_0",port="1",rail="0",counter="link_downed"}', values: 200x30}
-      - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="link_downed"}', values: 0+1x30}
-      - {series: 'rdmabench_port_errors_total{host="a",device="mlx5_0",port="1",rail="0",counter="symbol_error"}', values: 200x30}
-      - {series: 'rdmabench_port_errors_total{host="c",device="mlx5_0",port="1",rail="0",counter="symbol_error"}', values: 0+1x30}
+      - {series: 'rdmabench_port_events_total{host="a",device="mlx5_0",port="1",rail="0",counter="link_downed",meaning="flaps"}', values: 200x30}
+      - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="link_downed",meaning="flaps"}', values: 0+1x30}
+      - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="carrier_down_count",meaning="flaps"}', values: 0+1x30}
+      - {series: 'rdmabench_port_errors_total{host="a",device="mlx5_0",port="1",rail="0",counter="packet_seq_err",meaning="loss"}', values: 0+1x30}
+      - {series: 'rdmabench_port_errors_total{host="a",device="mlx5_0",port="1",rail="0",counter="symbol_error",meaning="damage"}', values: 200x30}
+      - {series: 'rdmabench_port_errors_total{host="c",device="mlx5_0",port="1",rail="0",counter="symbol_error",meaning="damage"}', values: 0+1x30}
     alert_rule_test:
       - eval_time: 20m
         alertname: RdmaPortFlapping
         exp_alerts:
-          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0", counter: link_downed}
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
             exp_annotations: {summary: "c: mlx5_0 port 1 went down three times or more in an hour"}
       - eval_time: 20m
         alertname: RdmaPortErrors
         exp_alerts:
-          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0", counter: symbol_error}
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0", counter: symbol_error, meaning: damage}
             exp_annotations: {summary: "c: symbol_error is rising on mlx5_0 port 1"}
 
   - name: findings and a refused config

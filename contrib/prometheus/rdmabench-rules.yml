@@ -151,13 +151,13 @@ groups:
           summary: "{{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} negotiated less than its rail's usual rate"
 
       - alert: RdmaPortFlapping
-        expr: increase(rdmabench_port_events_total{counter="link_downed"}[1h]) >= 3
+        expr: max without (counter, meaning) (increase(rdmabench_port_events_total{meaning="flaps"}[1h])) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} went down three times or more in an hour"
 
       - alert: RdmaPortErrors
-        expr: increase(rdmabench_port_errors_total{counter=~"symbol_error|port_rcv_errors|local_link_integrity_errors|.*crc.*"}[1h]) > 10
+        expr: increase(rdmabench_port_errors_total{meaning="damage"}[1h]) > 10
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.host }}: {{ $labels.counter }} is rising on {{ $labels.device }} port {{ $labels.port }}"

@@ -13,12 +13,9 @@
 #include "control/tests.h"
 #include "control/wire.h"
 #include "health/scoreboard.h"
-#include "host/counter_kind.h"
-#include "rdma/counters.h"
+#include "host/common_counters.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"
-
-#define DATA_WORD_BYTES 4
 
 struct scrape {
     struct job job;
@@ -65,21 +62,24 @@ static void put_mtu(struct exposition *out, const json_t *port)
 
 static void put_data(struct exposition *out, const json_t *port)
 {
-    const json_t *counters = json_object_get(port, "counters");
-    port_sample(out, port, wire_number_or_nan(counters, "port_xmit_data") * DATA_WORD_BYTES,
-                "direction", "send");
-    port_sample(out, port, wire_number_or_nan(counters, "port_rcv_data") * DATA_WORD_BYTES,
-                "direction", "receive");
+    struct common_counters common = common_counters_from_json(json_object_get(port, "counters"));
+    port_sample(out, port, common.bytes[0], "direction", "send");
+    port_sample(out, port, common.bytes[1], "direction", "receive");
 }
 
+/* Each keeps a series of its own, since a sum would seem to be reset when one of them is. */
 static void put_counters(struct exposition *out, const json_t *port, bool losses)
 {
+    char number[16];
+    text_format(number, sizeof number, "%d", (int)wire_integer(port, "port"));
     const char *name;
     const json_t *value;
     json_object_foreach (json_object_get(port, "counters"), name, value)
         if (counter_means_errors(name) == losses && strcmp(name, "port_xmit_data") != 0 &&
             strcmp(name, "port_rcv_data") != 0)
-            port_sample(out, port, json_number_value(value), "counter", name);
+            exposition_sample(out, json_number_value(value), "device", wire_text(port, "device"),
+                              "port", number, "rail", wire_text(port, "rail"), "counter", name,
+                              "meaning", counter_kind_name(counter_kind_of(name)), NULL);
 }
 
 static void put_errors(struct exposition *out, const json_t *port)

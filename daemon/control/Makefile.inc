@@ -7,6 +7,7 @@ libdaemon_a_SOURCES += daemon/control/host.c daemon/control/host.h
 libdaemon_a_SOURCES += daemon/control/initiator.c
 libdaemon_a_SOURCES += daemon/control/load.c daemon/control/load.h
 libdaemon_a_SOURCES += daemon/control/meter.c daemon/control/meter.h
+libdaemon_a_SOURCES += daemon/control/port_load.c daemon/control/port_load.h
 libdaemon_a_SOURCES += daemon/control/ports.c daemon/control/ports.h
 libdaemon_a_SOURCES += daemon/control/probing.c daemon/control/probing.h
 libdaemon_a_SOURCES += daemon/control/pulse.c daemon/control/pulse.h

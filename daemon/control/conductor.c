@@ -258,7 +258,8 @@ static void take_sharing(struct conductor *conductor, enum role role, const json
                               route_is_loopback(conductor))
                : json_null());
     conductor->measurement.foreign_bits_per_s[role] = fmax(foreign, 0);
-    warnings_on_traffic(conductor->document, role, foreign);
+    conductor->measurement.load_unknown[role] = *wire_text(halted, "unseen");
+    warnings_on_traffic(conductor->document, role, halted);
 }
 
 static void take_readings(struct conductor *conductor, const struct relay_call *halted)
@@ -273,7 +274,7 @@ static void take_readings(struct conductor *conductor, const struct relay_call *
         const json_t *result = halted->results[role];
         json_t *side = document_side(conductor->document, role);
         json_object_set(side, "cpu_s", json_object_get(result, "cpu_s"));
-        json_object_set(side, "counters", json_object_get(result, "counters"));
+        document_set_counters(conductor->document, role, json_object_get(result, "counters"));
         warnings_on_pause(conductor->document, role, result);
         warnings_on_counters(conductor->document, role, result);
         take_sharing(conductor, role, result);
@@ -380,9 +381,9 @@ static bool start_over(struct conductor *conductor, struct route_search *search)
         return false;
     conductor->stood_down = true;
     conductor->stood_down_side = conductor->fault.side;
-    conductor->stood_down_bits_per_s =
-        wire_number(conductor->halted.results[conductor->fault.side == FAULT_SIDE_REMOTE],
-                    "foreign_bits_per_s");
+    conductor->stood_down_load =
+        port_load_read(conductor->halted.results[conductor->fault.side == FAULT_SIDE_REMOTE],
+                       "foreign_bits_per_s");
     relay_call_clear(&conductor->halted);
     conductor->halted.op = NULL;
     conductor->fault = (struct fault){0};

@@ -2,6 +2,7 @@
  * bottom on a thread of its own, and reaches the two sides through a relay. */
 #pragma once
 
+#include "control/port_load.h"
 #include "control/relay.h"
 #include "control/tuning.h"
 #include "path/path.h"
@@ -29,7 +30,7 @@ struct conductor {
     struct path path;
     bool stood_down; /* and waits to start again; these two say why */
     enum fault_side stood_down_side;
-    double stood_down_bits_per_s;
+    struct port_load stood_down_load;
     struct tuning tuning;
     struct plan outline;
     int64_t size; /* of the run in hand; 0 during a warm-up of its own */

@@ -8,13 +8,16 @@
 #include "host/findings.h"
 #include "host/member.h"
 #include "host/offer.h"
-#include "rdma/counters.h"
+#include "rdma/port_counters.h"
 
 static json_t *describe_counters(const struct device *device, const struct port *port)
 {
     struct counters counters = {0};
-    if (!port->excluded)
-        counters = counters_read(device->verbs, port->number, inventory_port_netdev(port));
+    if (!port->excluded) {
+        struct counted_port counted =
+            port_counters_locate(device->verbs, port->number, inventory_port_netdev(port));
+        counters = port_counters_read(&counted);
+    }
     json_t *values = json_object();
     for (size_t i = 0; i < counters.count; i++)
         if (counters.items[i].value <= INT64_MAX) /* above it, drivers mean "not available" */

@@ -1,19 +1,17 @@
 #include "control/meter.h"
 
+#include <string.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "host/foreign_traffic.h"
+#include "base/wire_values.h"
+#include "host/pfc.h"
+#include "host/port_traffic.h"
 
-static struct meter_reading take_reading(const struct link *link)
+static struct meter_reading take_reading(const struct meter *meter)
 {
-    char netdev[IF_NAMESIZE];
     struct meter_reading reading = {.begun_ns = clock_now_ns()};
-    counters_port_netdev(link->context->device, link->local.port, link->local.netdev, netdev);
-    reading.counters = counters_read(link->context->device, link->local.port, netdev);
-    /* IPoIB's carrier also follows the subnet manager. */
-    reading.has_carrier = link->local.fabric != FABRIC_INFINIBAND &&
-                          counters_carrier_downs(netdev, &reading.carrier_downs);
+    reading.counters = port_counters_read(&meter->port);
     return reading;
 }
 
@@ -28,7 +26,8 @@ void meter_start(struct meter *meter, const struct link *link)
 {
     meter_discard(meter);
     meter->started = true;
-    meter->opening = take_reading(link);
+    meter->port = port_counters_locate(link->context->device, link->local.port, link->local.netdev);
+    meter->opening = take_reading(meter);
     meter->started_ns = clock_now_ns();
 }
 
@@ -50,29 +49,28 @@ static void add_changes(json_t *result, const struct counters *before, const str
     counters_free(&changes);
 }
 
-/* The kernel tells of an Ethernet link's state at most once a second, so a flap may raise no event.
- */
-static void add_flaps(json_t *result, const struct meter *meter, const struct link *link,
-                      struct fault *fault)
-{
-    const struct meter_reading *before = &meter->opening;
-    const struct meter_reading *now = &meter->closing;
-    if (!before->has_carrier || !now->has_carrier || now->carrier_downs <= before->carrier_downs)
-        return;
-    json_object_set_new(json_object_get(result, "counters"), "carrier_down_count",
-                        json_integer((json_int_t)(now->carrier_downs - before->carrier_downs)));
-    link_fail_as_down(link, fault);
-}
-
 json_t *meter_finish(struct meter *meter, const struct link *link, struct fault *fault)
 {
     json_t *result = json_object();
-    struct timespec rest = {.tv_nsec = meter->started_ns + FOREIGN_CACHE_NS - clock_now_ns()};
+    struct timespec rest = {.tv_nsec = meter->started_ns + TRAFFIC_CACHE_NS - clock_now_ns()};
     if (rest.tv_nsec > 0)
         nanosleep(&rest, NULL);
-    meter->closing = take_reading(link);
+    meter->closing = take_reading(meter);
     meter->started = false;
     add_changes(result, &meter->opening.counters, &meter->closing.counters);
-    add_flaps(result, meter, link, fault);
+    /* The kernel tells of an Ethernet link's state at most once a second, so a flap may have
+     * raised no event. */
+    if (wire_integer(json_object_get(result, "counters"), COUNTER_OF_CARRIER) > 0)
+        link_fail_as_down(link, fault);
     return result;
+}
+
+void meter_note_pfc(const struct meter *meter, const struct link *link, json_t *result)
+{
+    char words[320];
+    bool loopback = memcmp(&link->local.gid, &link->remote.gid, sizeof link->local.gid) == 0;
+    if (link->local.fabric == FABRIC_ROCE && !loopback &&
+        pfc_port_misses(&meter->port, (uint8_t)link->traffic_class, link->service_level, words,
+                        sizeof words))
+        json_object_set_new(result, "pfc", json_string(words));
 }

@@ -3,20 +3,19 @@
 
 #include <jansson.h>
 
-#include "rdma/counters.h"
 #include "rdma/link.h"
+#include "rdma/port_counters.h"
 
 struct meter_reading {
     int64_t begun_ns;
     struct counters counters;
-    bool has_carrier;
-    uint64_t carrier_downs;
 };
 
 /* Zero it. */
 struct meter {
     bool started;
     int64_t started_ns;
+    struct counted_port port;
     struct meter_reading opening;
     struct meter_reading closing;
 };
@@ -27,5 +26,8 @@ void meter_start(struct meter *meter, const struct link *link);
 /* Takes the closing readings, and returns {counters, saturated} since meter_start: a new reference.
  * Sets port_down in `fault` when the interface lost its link meanwhile. */
 json_t *meter_finish(struct meter *meter, const struct link *link, struct fault *fault);
+
+/* Adds `pfc` to `result`, in words, when the link's packets miss the port's lossless priorities. */
+void meter_note_pfc(const struct meter *meter, const struct link *link, json_t *result);
 
 void meter_discard(struct meter *meter);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "control/brisk.h"
 #include "control/load.h"
 #include "control/probing.h"
@@ -120,19 +119,12 @@ static bool attach(struct conductor *conductor)
     return true;
 }
 
-/* The side whose port carries others' traffic, or -1. */
-static int find_busy_side(struct conductor *conductor, const struct relay_call *load,
-                          double *bits_per_s)
+/* The side whose port carries others' traffic, or may do so unseen; else -1. */
+static int find_busy_side(const struct relay_call *load, struct port_load *found)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        const struct endpoint *end = &conductor->path.ends[role];
-        const json_t *seen = json_object_get(load->results[role], "bits_per_s");
-        *bits_per_s = json_number_value(seen);
-        if (!json_is_number(seen) || end->link_bits_per_s <= 0)
-            warnings_add(conductor->document, WARNING_LOAD_UNKNOWN, role,
-                         "%s tells no byte counts or no rate, so other traffic on it goes unseen",
-                         end->device);
-        else if (*bits_per_s > 0)
+        *found = port_load_read(load->results[role], "bits_per_s");
+        if (found->bits_per_s > 0 || found->unseen[0])
             return role;
     }
     return -1;
@@ -145,27 +137,22 @@ static bool await_idle_ports(struct conductor *conductor)
         return true;
     struct relay_call call = {0};
     int busy = conductor->stood_down ? (int)conductor->stood_down_side : -1;
-    double bits_per_s = conductor->stood_down_bits_per_s;
+    struct port_load load = conductor->stood_down_load;
     /* Watching a port that a job used earlier must leave the test the time that it needs. */
     int64_t patience_ns = clock_ns((request->timeout_s - request_traffic_s(request)) / 3);
     conductor->stage = "queue";
     while (conductor_ask_both(
         conductor, "load", json_pack("{s:b, s:I}", "again", busy >= 0, "patience_ns", patience_ns),
         &call)) {
-        busy = find_busy_side(conductor, &call, &bits_per_s);
+        busy = find_busy_side(&call, &load);
         if (busy < 0 || request->if_in_use == IF_IN_USE_REFUSE)
             break;
         show_queue(conductor, fault_side_name(busy));
     }
     relay_call_clear(&call);
     if (busy >= 0 && (conductor->fault.code == FAULT_NONE || replace_timeout(conductor, busy))) {
-        const struct endpoint *end = &conductor->path.ends[busy];
-        char rate[UNITS_TEXT_BYTES];
         conductor->fault.side = busy;
-        fault_set(&conductor->fault, FAULT_PORT_IN_USE,
-                  "%s port %d carries %s of other traffic, %.1f%% of its rate", end->device,
-                  end->port, units_format(bits_per_s, UNIT_BITS_PER_S, rate),
-                  100 * bits_per_s / (double)end->link_bits_per_s);
+        port_load_refuse(&load, &conductor->path.ends[busy], &conductor->fault);
     }
     return conductor->fault.code == FAULT_NONE;
 }

@@ -74,9 +74,8 @@ static json_t *find_routes(struct station *station, const json_t *args, struct f
 
 static void start_meter(struct station *station)
 {
-    const struct meter_reading *opening = &station->meter.opening;
     meter_start(&station->meter, &station->link);
-    traffic_watch_mark(&station->watch, &opening->counters, opening->begun_ns);
+    traffic_watch_mark(&station->watch, &station->meter);
 }
 
 static int64_t patience_of(const json_t *args)
@@ -141,7 +140,8 @@ static json_t *load(struct station *station, const json_t *args, struct fault *f
     bool idle = bits_per_s <= 0 && fault->code == FAULT_NONE;
     if (idle && (again ? link_forget_flaps(&station->link, fault) : waited))
         start_meter(station);
-    return json_pack("{s:o}", "bits_per_s", wire_real(bits_per_s < 0 ? NAN : bits_per_s));
+    return json_pack("{s:f, s:s}", "bits_per_s", fmax(bits_per_s, 0), "unseen",
+                     station->watch.unseen);
 }
 
 static json_t *join(struct station *station, const json_t *args, struct fault *fault)
@@ -280,8 +280,11 @@ static json_t *finish_meter(struct station *station)
     if (!meter->started)
         return json_object();
     json_t *result = meter_finish(meter, &station->link, &station->port_fault);
-    json_object_update_new(result, traffic_watch_finish(&station->watch, &meter->closing.counters,
-                                                        meter->closing.begun_ns));
+    json_object_update_new(result, traffic_watch_finish(&station->watch, meter));
+    /* A light ping fills no buffer, and TCP needs no lossless class. */
+    if (station->engine && engine_plan(station->engine)->transport != TRANSPORT_TCP &&
+        station->watch.terms.ping_bytes <= 0)
+        meter_note_pfc(meter, &station->link, result);
     return result;
 }
 
@@ -299,6 +302,8 @@ static json_t *cease(struct station *station, const json_t *args, struct fault *
         run = station->unreported ? report_run(station->engine) : NULL;
         cpu_ns += engine_cpu_ns(station->engine);
     }
+    if (!wire_flag(args, "check"))
+        traffic_watch_await_counters(&station->watch, station->interrupt);
     if (station->link.context)
         (wire_flag(args, "check") ? link_check : link_check_events)(&station->link,
                                                                     &station->port_fault);

@@ -6,12 +6,13 @@
 #include <jansson.h>
 
 #include "control/load.h"
+#include "control/meter.h"
 #include "control/traffic_reports.h"
 #include "host/port_usage.h"
 #include "host/resends.h"
 
 /* How often a test that yields reads the port. */
-#define WATCH_READ_NS FOREIGN_CACHE_NS
+#define WATCH_READ_NS TRAFFIC_CACHE_NS
 
 /* What the initiator says of the test. */
 struct traffic_terms {
@@ -41,10 +42,14 @@ struct traffic_watch {
     struct port_usage *usage; /* NULL while it is closed */
     const struct link *link;
     struct traffic_terms terms;
-    char netdev[IF_NAMESIZE];
     bool software;
-    bool readable;
+    struct port_traffic bytes;
     struct resends resends;
+
+    /* Where nothing counts a port's RDMA, it is idle only while nobody else could be sending. */
+    bool blind;
+    int64_t holders_ns; /* when it last looked for them */
+    char unseen[192];   /* why there may have been traffic that it cannot see; else empty */
 
     struct own_source near;
     struct own_source far;
@@ -73,11 +78,10 @@ bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
 /* When `halting`, the peer's last report is its last word. Harmless when it is closed. */
 void traffic_watch_close(struct traffic_watch *watch, bool halting);
 
-/* Begins the time that the test's figures cover, with the counters that were just read. */
-void traffic_watch_mark(struct traffic_watch *watch, const struct counters *counters,
-                        int64_t begun_ns);
+/* Begins the time that the test's figures cover, with a meter that was just started. */
+void traffic_watch_mark(struct traffic_watch *watch, const struct meter *meter);
 
-/* Others' rate on the port: 0 when it is idle, and -1 when it cannot tell. A port that they have
+/* Others' rate on the port: 0 when it is idle, and -1 when `unseen` is set. A port that they have
  * used since it was last read must stay idle for a job's pause, or else for `patience_ns`. */
 double traffic_watch_look(struct traffic_watch *watch, bool was_busy, int64_t patience_ns,
                           const struct interrupt *interrupt, struct fault *fault);
@@ -98,6 +102,9 @@ int64_t traffic_watch_period_ns(const struct traffic_watch *watch);
 bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
                           struct fault *fault);
 
-/* {foreign_bits_per_s, other_tests}, with the counters that were just read. A new reference. */
-json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counters *counters,
-                             int64_t begun_ns);
+/* After the last run, waits until counters that lag have caught up with it. */
+void traffic_watch_await_counters(struct traffic_watch *watch, const struct interrupt *interrupt);
+
+/* {foreign_bits_per_s, other_tests, unseen}, from a meter that has just finished. A new reference.
+ */
+json_t *traffic_watch_finish(struct traffic_watch *watch, const struct meter *meter);

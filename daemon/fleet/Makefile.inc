@@ -12,6 +12,7 @@ libdaemon_a_SOURCES += daemon/fleet/port_list.c daemon/fleet/port_list.h
 libdaemon_a_SOURCES += daemon/fleet/prepare.c
 libdaemon_a_SOURCES += daemon/fleet/protocol.c daemon/fleet/protocol.h
 libdaemon_a_SOURCES += daemon/fleet/rollcall.c daemon/fleet/rollcall.h
+libdaemon_a_SOURCES += daemon/fleet/host_class.c daemon/fleet/host_class.h
 libdaemon_a_SOURCES += daemon/fleet/schedule.c daemon/fleet/schedule.h
 libdaemon_a_SOURCES += daemon/fleet/summary.c
 libdaemon_a_SOURCES += daemon/fleet/survey.c daemon/fleet/survey.h

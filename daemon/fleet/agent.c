@@ -8,6 +8,7 @@
 #include "base/offload.h"
 #include "base/text.h"
 #include "fleet/duty.h"
+#include "fleet/host_class.h"
 #include "fleet/port_list.h"
 #include "fleet/protocol.h"
 #include "peer/peers.h"
@@ -28,6 +29,7 @@ struct hello {
 static void read_ports(struct job *job)
 {
     struct hello *hello = CONTAINER_OF(job, struct hello, job);
+    json_object_set_new(hello->reply, "class", host_class_to_json(host_class_of(hello->config)));
     if (json_object_set_new(hello->reply, "ports", port_list_read(hello->config)) != 0) {
         json_decref(hello->reply);
         hello->reply = protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports.");

@@ -1,19 +1,17 @@
 #include "fleet/port_list.h"
 
-#include "host/counter_kind.h"
 #include "host/member.h"
 #include "host/offer.h"
 #include "host/port_rates.h"
-#include "rdma/counters.h"
+#include "rdma/port_counters.h"
 
 /* A driver may count one flap under several names. */
 static void add_counters(json_t *json, const struct device *device, const struct port *port)
 {
-    char netdev[IF_NAMESIZE];
+    struct counted_port counted =
+        port_counters_locate(device->verbs, port->number, inventory_port_netdev(port));
+    struct counters counters = port_counters_read(&counted);
     uint64_t flaps = 0;
-    counters_port_netdev(device->verbs, port->number, inventory_port_netdev(port), netdev);
-    (void)counters_carrier_downs(netdev, &flaps);
-    struct counters counters = counters_read(device->verbs, port->number, netdev);
     for (size_t i = 0; i < counters.count; i++) {
         const struct counter *counter = &counters.items[i];
         enum counter_kind kind = counter_kind_of(counter->name);

@@ -2,7 +2,7 @@
  * All calls are to the peer method "sweep", carry `protocol`, and may be repeated. A refusal is
  * {error: {code, detail}}.
  *
- * {op: "hello"} gives {name, version, instance, ports}.
+ * {op: "hello"} gives {name, version, instance, class, ports}.
  *
  * {op: "round", sweep, round, test, trials: [{peer, local, remote}], introductions: {PEER: ...},
  * keep, shared, patience_s, open, stop} starts the trials unless the agent has that round already.

@@ -12,6 +12,7 @@ struct member {
     struct peer_call *call;
     char instance[64];
     json_t *identity;
+    struct host_class class;
     json_t *error;
     enum fault_code fault;
 };
@@ -88,6 +89,7 @@ static void read_hello(json_t *reply, struct member *member, struct roster_host 
         fault_set(fault, FAULT_SETUP_FAILED, "The host that runs the sweep is out of memory.");
     } else {
         member->identity = json_pack("{ss ss}", "name", name, "version", version);
+        member->class = host_class_from_json(json_object_get(reply, "class"));
         text_copy(member->instance, sizeof member->instance, instance);
     }
 }
@@ -145,6 +147,11 @@ const struct roster_host *rollcall_close(struct rollcall *rollcall)
 json_t *rollcall_identity(const struct rollcall *rollcall, uint32_t host)
 {
     return rollcall->members[host].identity;
+}
+
+struct host_class rollcall_class(const struct rollcall *rollcall, uint32_t host)
+{
+    return rollcall->members[host].class;
 }
 
 json_t *rollcall_error(const struct rollcall *rollcall, uint32_t host)

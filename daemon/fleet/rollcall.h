@@ -5,6 +5,7 @@
 
 #include "base/fault.h"
 #include "base/hostlist.h"
+#include "fleet/host_class.h"
 #include "localize/roster.h"
 
 struct peers;
@@ -31,6 +32,9 @@ const struct roster_host *rollcall_close(struct rollcall *rollcall);
 
 /* {name, version}, or NULL when it never answered. Lent. */
 json_t *rollcall_identity(const struct rollcall *rollcall, uint32_t host);
+
+/* What its [defaults] give a test. Only for a host that answered. */
+struct host_class rollcall_class(const struct rollcall *rollcall, uint32_t host);
 
 /* The error of the last call to the host, or NULL. Lent. */
 json_t *rollcall_error(const struct rollcall *rollcall, uint32_t host);

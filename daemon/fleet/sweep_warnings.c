@@ -65,6 +65,45 @@ static void warn_of_hosts(json_t *warnings, const struct sweep *sweep)
     }
 }
 
+/* The coordinator's own count too where the sweep runs on them, since it may be none of the hosts.
+ */
+static bool defaults_differ(const struct sweep *sweep, struct host_class used)
+{
+    struct host_class first = host_class_of(sweep->config);
+    bool has_first = host_class_equal(first, used);
+    for (uint32_t host = 0; host < sweep->roster.host_count; host++) {
+        if (!sweep->roster.hosts[host].answered)
+            continue;
+        struct host_class its = rollcall_class(sweep->rollcall, host);
+        if (has_first && !host_class_equal(first, its))
+            return true;
+        first = its;
+        has_first = true;
+    }
+    return false;
+}
+
+static void warn_of_defaults(json_t *warnings, const struct sweep *sweep)
+{
+    struct host_class used = host_class_of_request(&sweep->request.test);
+    char list[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    if (!defaults_differ(sweep, used))
+        return;
+    for (uint32_t host = 0; host < sweep->roster.host_count; host++) {
+        struct host_class its = rollcall_class(sweep->rollcall, host);
+        if (sweep->roster.hosts[host].answered && !host_class_equal(its, used) &&
+            ++count <= NAMED_PORTS)
+            text_append(list, sizeof list, "%s%s has %d and %d", count > 1 ? ", " : "",
+                        explain_host(sweep, host), its.traffic_class, its.service_level);
+    }
+    if (count > NAMED_PORTS)
+        text_append(list, sizeof list, ", and %zu more differ", count - NAMED_PORTS);
+    warn(warnings, "defaults_differ",
+         "Every test ran with traffic_class %d and service_level %d, but under [defaults] %s.",
+         used.traffic_class, used.service_level, list);
+}
+
 bool explain_has_dead_rail(const struct sweep *sweep)
 {
     return sweep->roster.dead_rail_count > 0 &&
@@ -195,6 +234,7 @@ json_t *explain_warnings(const struct sweep *sweep)
              "These ports reach no other host and are unlike the fleet's rails, so they are left "
              "out: %s. If they should work, name them in rails, or under [rails] in the config.",
              sweep->no_rails);
+    warn_of_defaults(warnings, sweep);
     if (explain_has_dead_rail(sweep))
         warn_of_dead_rails(warnings, sweep);
     if (explain_lacks_standard(sweep))

@@ -1,4 +1,3 @@
-libdaemon_a_SOURCES += daemon/host/counter_kind.c daemon/host/counter_kind.h
 libdaemon_a_SOURCES += daemon/host/port_rates.c daemon/host/port_rates.h
 libdaemon_a_SOURCES += daemon/host/foreign_traffic.c daemon/host/foreign_traffic.h
 libdaemon_a_SOURCES += daemon/host/port_usage.c daemon/host/port_usage.h
@@ -6,3 +5,6 @@ libdaemon_a_SOURCES += daemon/host/resends.c daemon/host/resends.h
 libdaemon_a_SOURCES += daemon/host/offer.c daemon/host/offer.h
 libdaemon_a_SOURCES += daemon/host/member.c daemon/host/member.h
 libdaemon_a_SOURCES += daemon/host/findings.c daemon/host/findings.h
+libdaemon_a_SOURCES += daemon/host/port_traffic.c daemon/host/port_traffic.h
+libdaemon_a_SOURCES += daemon/host/common_counters.c daemon/host/common_counters.h
+libdaemon_a_SOURCES += daemon/host/pfc.c daemon/host/pfc.h

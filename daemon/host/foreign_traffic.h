@@ -10,10 +10,8 @@
 #include <sys/queue.h>
 
 #include "base/clock.h"
-#include "rdma/counters.h"
+#include "host/port_traffic.h"
 
-/* Drivers serve counters from a cache of this age, by default. */
-#define FOREIGN_CACHE_NS (11 * NS_PER_MS)
 /* A job may pause for this long and still be using the port. */
 #define FOREIGN_PAUSE_NS (3 * NS_PER_S)
 

@@ -10,6 +10,8 @@
 /* A software device's link rate says nothing of what it carries, so its probes count too. They read
  * low, and its interface also has the host's other traffic. */
 #define NEGLIGIBLE_PROBED_RATIO 0.05
+/* For a port that tells no rate: that of a slow one. */
+#define ASSUMED_LINK_BITS_PER_S 10e9
 #define ALWAYS_NEGLIGIBLE_BITS_PER_S 1e6
 /* The largest ping that skips the queue, or some dozens of the usual one. */
 #define PING_BURST_BYTES (600.0 * 1024)
@@ -41,15 +43,16 @@ void port_usages_free(struct port_usages *usages)
     free(usages);
 }
 
-struct port_usage *port_usages_get(struct port_usages *usages, const char *device, int port)
+struct port_usage *port_usages_get(struct port_usages *usages, const struct ibv_device *device,
+                                   int port)
 {
     struct port_usage *usage;
     pthread_mutex_lock(&usages->lock);
     LIST_FOREACH (usage, &usages->ports, link)
-        if (usage->port == port && strcmp(usage->device, device) == 0)
+        if (usage->port == port && strcmp(usage->node, device->dev_name) == 0)
             break;
     if (!usage && (usage = calloc(1, sizeof *usage))) {
-        text_copy(usage->device, sizeof usage->device, device);
+        text_copy(usage->node, sizeof usage->node, device->dev_name);
         usage->port = port;
         pthread_mutex_init(&usage->lock, NULL);
         LIST_INSERT_HEAD(&usages->ports, usage, link);
@@ -60,8 +63,8 @@ struct port_usage *port_usages_get(struct port_usages *usages, const char *devic
 
 static void set_negligible(struct port_usage *usage)
 {
-    /* With no rate to go by, all traffic is negligible. */
-    double rate = usage->link_bits_per_s > 0 ? NEGLIGIBLE_RATIO * usage->link_bits_per_s : 1e15;
+    double rate = NEGLIGIBLE_RATIO *
+                  (usage->link_bits_per_s > 0 ? usage->link_bits_per_s : ASSUMED_LINK_BITS_PER_S);
     if (usage->probed_bits_per_s > 0 && (usage->software || usage->link_bits_per_s <= 0))
         rate = fmin(rate, NEGLIGIBLE_PROBED_RATIO * usage->probed_bits_per_s);
     usage->foreign.negligible_bits_per_s = fmax(rate, ALWAYS_NEGLIGIBLE_BITS_PER_S);

@@ -5,12 +5,11 @@
 #include <pthread.h>
 
 #include "host/foreign_traffic.h"
-#include "rdma/inventory.h"
 
 /* Hold `lock` for every member after it, and for the functions below that take a port. */
 struct port_usage {
     LIST_ENTRY(port_usage) link;
-    char device[INVENTORY_NAME_BYTES];
+    char node[IBV_SYSFS_NAME_MAX]; /* the device's in /dev, which stays when it is renamed */
     int port;
 
     pthread_mutex_t lock;
@@ -36,7 +35,8 @@ struct port_usages *port_usages_new(void);
 void port_usages_free(struct port_usages *usages);
 
 /* Lent for the life of `usages`; NULL when out of memory. */
-struct port_usage *port_usages_get(struct port_usages *usages, const char *device, int port);
+struct port_usage *port_usages_get(struct port_usages *usages, const struct ibv_device *device,
+                                   int port);
 
 void port_usage_note_link(struct port_usage *usage, double link_bits_per_s, bool software);
 void port_usage_note_probe(struct port_usage *usage, double bits_per_s);

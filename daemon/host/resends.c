@@ -1,30 +1,45 @@
 #include "host/resends.h"
 
-#include <string.h>
-
 #include "base/number.h"
-#include "host/counter_kind.h"
 
 /* When a counter wraps or is reset, it may have hidden this many. */
 #define UNCOUNTED 1e6
 
-void resends_open(struct resends *resends, struct ibv_device *device, int port)
+/* The standard counters and the interface's cost a call to the firmware each, and a packet that
+ * they count is counted here too once it is missed. */
+static bool is_followed(const struct counter *counter)
 {
-    struct counters found = counters_read_drivers(device, port);
-    *resends = (struct resends){.device = device, .port = port, .names.items = found.items};
-    for (size_t i = 0; i < found.count; i++) {
-        struct counter item = found.items[i];
-        if (counter_kind_of(item.name) != COUNTER_LOSS)
+    return (counter->place == COUNTER_IN_DRIVER || counter->place == COUNTER_IN_NETLINK) &&
+           counter_kind_of(counter->name) == COUNTER_LOSS;
+}
+
+void resends_open(struct resends *resends, const struct counted_port *port,
+                  const struct counters *counters)
+{
+    *resends = (struct resends){.port = *port};
+    for (const struct counter *item = counters->items; item < counters->items + counters->count;
+         item++) {
+        if (!is_followed(item))
             continue;
-        resends->counted |= strstr(item.name, "seq_err") || strstr(item.name, "Sequence Error");
-        resends->sum += item.value;
-        found.items[resends->names.count++] = item;
+        resends->counted |= counter_tells_of_resends(item->name);
+        resends->sum += item->value;
+        counters_add(&resends->wanted, item);
     }
 }
 
 void resends_close(struct resends *resends)
 {
-    counters_free(&resends->names);
+    counters_free(&resends->wanted);
+}
+
+static uint64_t read_sum(const struct resends *resends)
+{
+    struct counters now = port_counters_read_again(&resends->port, &resends->wanted);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < now.count; i++)
+        sum += now.items[i].value;
+    counters_free(&now);
+    return sum;
 }
 
 double resends_count(struct resends *resends, struct port_usage *usage, int64_t *known_ns)
@@ -34,8 +49,8 @@ double resends_count(struct resends *resends, struct port_usage *usage, int64_t 
     uint64_t sum = usage->resends;
     int64_t read_ns = usage->resends_ns;
     pthread_mutex_unlock(&usage->lock);
-    if (now_ns - read_ns >= FOREIGN_CACHE_NS || sum < resends->sum) {
-        sum = counters_sum_drivers(resends->device, resends->port, &resends->names);
+    if (now_ns - read_ns >= TRAFFIC_CACHE_NS || sum < resends->sum) {
+        sum = read_sum(resends);
         pthread_mutex_lock(&usage->lock);
         usage->resends = sum;
         usage->resends_ns = read_ns = now_ns;
@@ -43,6 +58,6 @@ double resends_count(struct resends *resends, struct port_usage *usage, int64_t 
     }
     double count = sum >= resends->sum ? (double)(sum - resends->sum) : UNCOUNTED;
     resends->sum = sum;
-    *known_ns = number_min(*known_ns, read_ns - FOREIGN_CACHE_NS);
+    *known_ns = number_min(*known_ns, read_ns - TRAFFIC_CACHE_NS);
     return count;
 }

@@ -5,15 +5,15 @@
 
 /* Zeroed, it is closed. */
 struct resends {
-    struct ibv_device *device;
-    int port;
-    struct counters names;
+    struct counted_port port;
+    struct counters wanted;
     bool counted; /* some drivers have no counter that tells of RoCE's */
     uint64_t sum;
 };
 
-/* `device` is lent until it is closed. */
-void resends_open(struct resends *resends, struct ibv_device *device, int port);
+/* `counters` are all of the port's, and were just read. */
+void resends_open(struct resends *resends, const struct counted_port *port,
+                  const struct counters *counters);
 void resends_close(struct resends *resends);
 
 /* The losses since the last call. Lowers `known_ns` to the time up to which they are counted. The

@@ -38,7 +38,7 @@ void outcome_read_summary(struct link_outcome *outcome, const struct test_summar
         outcome->readings[i] = read_flow(&summary->flows[i]);
         outcome->packets += fmax(summary->flows[i].messages, 0) * packets_each;
         outcome->ports[i].busy = summary->ends[i].busy;
-        for (int kind = 0; kind < COUNTER_KIND_COUNT; kind++)
+        for (int kind = 0; kind < COUNTER_FAULT_KINDS; kind++)
             outcome->ports[i].rises[kind] = summary->ends[i].rises[kind];
     }
 }
@@ -64,16 +64,28 @@ static bool was_stalled(const struct link_outcome *outcome)
 }
 
 /* A packet that this test lost is counted at both its ends, so what only one end counted was
- * somebody else's. Damage is the cable's, whoever's packets it hit. */
+ * somebody else's. Some drivers count it at one end only, and there nobody else must be at work. */
+static bool lost_its_own(const struct port_reading ports[2], int end)
+{
+    const struct summary_rise *rise = &ports[end].rises[COUNTER_LOSS];
+    if (rise->count <= 0)
+        return false;
+    if (!ports[end].busy && counter_is_one_ended(rise->counter))
+        return true;
+    return rise->count <= ports[!end].rises[COUNTER_LOSS].count &&
+           !(ports[0].busy && ports[1].busy);
+}
+
+/* Damage is the cable's, whoever's packets it hit. */
 const struct summary_rise *outcome_errors(const struct link_outcome *outcome, int *end)
 {
     const struct port_reading *ports = outcome->ports;
     const struct summary_rise *most = NULL;
-    int fewer = ports[1].rises[COUNTER_LOSS].count < ports[0].rises[COUNTER_LOSS].count;
-    if (ports[fewer].rises[COUNTER_LOSS].count > 0 && !(ports[0].busy && ports[1].busy) &&
-        !was_stalled(outcome)) {
-        most = &ports[fewer].rises[COUNTER_LOSS];
-        *end = fewer;
+    for (int i = 0; i < 2 && !was_stalled(outcome); i++) {
+        if (lost_its_own(ports, i) && (!most || ports[i].rises[COUNTER_LOSS].count > most->count)) {
+            most = &ports[i].rises[COUNTER_LOSS];
+            *end = i;
+        }
     }
     for (int i = 0; i < 2; i++) {
         if (ports[i].rises[COUNTER_DAMAGE].count > (most ? most->count : 0)) {

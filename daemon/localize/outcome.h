@@ -17,7 +17,7 @@ struct link_reading {
 
 struct port_reading {
     bool busy; /* its counters also saw others' traffic */
-    struct summary_rise rises[COUNTER_KIND_COUNT];
+    struct summary_rise rises[COUNTER_FAULT_KINDS];
 };
 
 struct link_outcome {

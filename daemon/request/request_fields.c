@@ -56,7 +56,8 @@ static const struct field side_fields[] = {
 #define FLOOR(member) FIELD_AT(struct request_floor, member)
 #define EXPECT(member) FIELD_AT(struct request_expect, member)
 #define SHARED_FLOOR(member) EXPECT(each_direction.member)
-#define COUNTERS_HELP "The most that each named counter may rise"
+#define COUNTERS_HELP                                                                              \
+    "The most that each counter may rise: loss, damage, ecn, pause or a driver's name"
 
 static const struct field floor_fields[] = {FLOOR_FIELDS(FLOOR), {0}};
 

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "base/verdict.h"
 #include "base/wire_values.h"
-#include "host/counter_kind.h"
+#include "rdma/counter_table.h"
 #include "request/outline.h"
 #include "result/disturbance.h"
 #include "result/document.h"
@@ -22,7 +22,8 @@ struct check {
     double measured;
     bool missed;
     struct disturbance excuse;
-    char detail[400]; /* of a miss */
+    char detail[400];     /* of a miss */
+    char unmeasured[200]; /* why there may be no figure, where that is known */
     const char *counter;
 };
 
@@ -79,10 +80,10 @@ static enum verdict conclude(const struct subject *subject, struct check *check,
     bool proven = check->missed && may_have_caused(check->name, fault);
     *reason = NULL;
     if (isnan(check->measured) || (fault != FAULT_NONE && !proven)) {
+        const char *why = *check->unmeasured ? check->unmeasured : "this test does not measure it";
         *reason = "not_measured";
         text_format(check->detail, sizeof check->detail, "%s could not be judged, since %s",
-                    checks_name(check->name),
-                    fault == FAULT_NONE ? "this test does not measure it" : "the test ended early");
+                    checks_name(check->name), fault == FAULT_NONE ? why : "the test ended early");
     } else if (check->missed && check->excuse.cause != DISTURBANCE_NONE) {
         *reason = disturbance_name(check->excuse.cause);
         text_append(check->detail, sizeof check->detail, ", perhaps only because %s",
@@ -300,16 +301,42 @@ static void check_run(struct subject subject, const struct run_figures *run)
     }
 }
 
+/* Names the driver's counters that are behind a common one. */
+static void name_risen(struct check *check, const json_t *counters)
+{
+    bool any = false;
+    const char *name;
+    const json_t *change;
+    json_object_foreach ((json_t *)counters, name, change) {
+        const char *common = counter_kind_name(counter_kind_of(name));
+        /* `pause` stands for both of its directions. */
+        if (json_integer_value(change) <= 0 || !common ||
+            strncmp(common, check->counter, strlen(check->counter)) != 0)
+            continue;
+        text_append(check->detail, sizeof check->detail, "%s%s +%lld", any ? ", " : ": ", name,
+                    json_integer_value(change));
+        any = true;
+    }
+}
+
 static void check_counter(const struct subject *subject, const char *name, double given)
 {
     const json_t *side = document_side(subject->document, subject->role);
-    struct check check = new_check(CHECK_COUNTER, given, 0,
-                                   wire_number_or_nan(json_object_get(side, "counters"), name));
+    const json_t *counters = json_object_get(side, "counters");
+    const json_t *common = json_object_get(side, "common_counters");
+    const char *host = document_host(subject->document, subject->role);
+    bool is_common = json_object_get(common, name);
+    struct check check =
+        new_check(CHECK_COUNTER, given, 0, wire_number_or_nan(is_common ? common : counters, name));
     check.counter = name;
     check.missed = check.measured > check.limit;
-    text_format(check.detail, sizeof check.detail, "%s on %s rose by %.0f%s", name,
-                document_host(subject->document, subject->role), check.measured,
-                check.by_default ? ": its link went down" : "");
+    text_format(check.detail, sizeof check.detail, "%s on %s rose by %.0f%s", name, host,
+                check.measured, check.by_default ? ": its link went down" : "");
+    if (is_common)
+        name_risen(&check, counters);
+    text_format(check.unmeasured, sizeof check.unmeasured,
+                "the port on %s has no working counter %s %s", host, is_common ? "of" : "named",
+                name);
     add(subject, &check);
 }
 

@@ -25,6 +25,7 @@ static const struct {
     [DISTURBANCE_DAEMON_PAUSED] = {"daemon_paused", "the daemon did not run for a while"},
     [DISTURBANCE_LONG_ROUND_TRIP] = {"long_round_trip",
                                      "the round trip is too long for the messages in flight"},
+    [DISTURBANCE_LOAD_UNKNOWN] = {"load_unknown", "the port may have carried unseen traffic"},
 };
 
 const char *disturbance_name(enum disturbance_cause cause)
@@ -84,6 +85,13 @@ static struct disturbance lost_time(const struct run_figures *run, bool waits_co
     return found;
 }
 
+/* Traffic that cannot be seen may have been of any size. */
+static void add_unknown_load(struct disturbance *found, const struct measurement *measurement)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        keep_larger(found, DISTURBANCE_LOAD_UNKNOWN, role, measurement->load_unknown[role]);
+}
+
 static struct disturbance of_stream(const struct measurement *measurement,
                                     const struct run_figures *run, const struct flow_figures *flow)
 {
@@ -95,6 +103,7 @@ static struct disturbance of_stream(const struct measurement *measurement,
                     foreign / (foreign + flow->bits_per_s));
         keep_larger(&found, DISTURBANCE_CPU_BOUND, role, run->hosts[role].cpu_bound);
     }
+    add_unknown_load(&found, measurement);
     if (measurement->asked->depth == REQUEST_UNSET)
         keep_larger(&found, DISTURBANCE_LONG_ROUND_TRIP, FAULT_SIDE_PATH,
                     measurement->round_trip_ns / 1e9 >= WINDOW_BOUND_RATIO * queue_s);
@@ -110,6 +119,7 @@ static void add_queueing(struct disturbance *found, const struct measurement *me
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         keep_larger(found, DISTURBANCE_FOREIGN_TRAFFIC, role,
                     measurement->foreign_bits_per_s[role] > 0);
+    add_unknown_load(found, measurement);
 }
 
 /* The time by which `share` of the samples must each have been late by `excess_ns`. */
@@ -153,6 +163,7 @@ struct disturbance disturbance_behind_worst_second(const struct measurement *mea
         keep_larger(&found, DISTURBANCE_FOREIGN_TRAFFIC, role,
                     measurement->foreign_bits_per_s[role] * flow->window_s / flow->bits_per_s);
     }
+    add_unknown_load(&found, measurement);
     return only_if(share_of_limit >= 1 - found.ratio, found);
 }
 

@@ -5,11 +5,21 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/wire_values.h"
+#include "host/common_counters.h"
 
 static json_t *blank_side(const char *host_name)
 {
     static const char *const unknown[] = {
-        "device", "port", "rail", "gid", "gid_index", "mtu", "link_bits_per_s", "cpu_s", "counters",
+        "device",
+        "port",
+        "rail",
+        "gid",
+        "gid_index",
+        "mtu",
+        "link_bits_per_s",
+        "cpu_s",
+        "counters",
+        "common_counters",
     };
     json_t *side = json_pack("{s:s?}", "host", host_name);
     for (size_t i = 0; i < ARRAY_LENGTH(unknown); i++)
@@ -51,6 +61,16 @@ const char *document_host(const json_t *document, enum role role)
 {
     const char *name = wire_text(document_side(document, role), "host");
     return *name ? name : wire_text(json_object_get(document, "request"), "peer");
+}
+
+void document_set_counters(json_t *document, enum role role, json_t *counters)
+{
+    if (!json_is_object(counters))
+        return;
+    struct common_counters common = common_counters_from_json(counters);
+    json_t *side = document_side(document, role);
+    json_object_set(side, "counters", counters);
+    json_object_set_new(side, "common_counters", common_counters_to_json(&common));
 }
 
 void document_set_state(json_t *document, const char *state)

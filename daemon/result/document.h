@@ -19,6 +19,10 @@ json_t *document_side(const json_t *document, enum role role);
 /* That host's name, or while it is unknown what the request called it; lent. */
 const char *document_host(const json_t *document, enum role role);
 
+/* `counters` is lent, and has the driver's names; the side also gets them under the common ones.
+ * It may be NULL. */
+void document_set_counters(json_t *document, enum role role, json_t *counters);
+
 void document_set_state(json_t *document, const char *state);
 
 /* Sets one of its times to now. */

@@ -58,4 +58,5 @@ struct measurement {
     double usable_bits_per_s;     /* the part of it that this test can count on; may be 0 */
     double round_trip_ns;         /* as the probe found it */
     double foreign_bits_per_s[2]; /* by enum role: others' traffic on its port; 0 when unknown */
+    bool load_unknown[2];         /* and whether there may have been more, which cannot be seen */
 };

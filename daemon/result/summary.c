@@ -106,12 +106,14 @@ static void read_counters(struct summary_end *end, const json_t *side)
     json_object_foreach (json_object_get(side, "counters"), name, change) {
         double count = json_number_value(change);
         enum counter_kind kind = count > 0 ? counter_kind_of(name) : COUNTER_OTHER;
-        if (kind == COUNTER_OTHER || count <= end->rises[kind].count)
+        if (kind == COUNTER_OTHER || kind >= COUNTER_FAULT_KINDS || count <= end->rises[kind].count)
             continue;
         end->rises[kind].count = count;
         text_copy(end->rises[kind].counter, sizeof end->rises[kind].counter, name);
     }
-    end->busy = wire_number(side, "foreign_bits_per_s") > 0;
+    const json_t *foreign = json_object_get(side, "foreign_bits_per_s");
+    end->busy = json_is_null(foreign) ? json_is_object(json_object_get(side, "counters"))
+                                      : json_number_value(foreign) > 0;
 }
 
 static bool have_same(const json_t *const sides[2], const char *key)

@@ -6,7 +6,7 @@
 
 #include "base/fault.h"
 #include "base/verdict.h"
-#include "host/counter_kind.h"
+#include "rdma/counter_table.h"
 #include "request/request.h"
 #include "result/checks.h"
 #include "result/disturbance.h"
@@ -46,8 +46,8 @@ struct summary_end {
     char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
     int port;
     char rail[REQUEST_NAME_BYTES];
-    bool busy; /* its counters also saw others' traffic */
-    struct summary_rise rises[COUNTER_KIND_COUNT];
+    bool busy; /* its counters also saw others' traffic, or may have */
+    struct summary_rise rises[COUNTER_FAULT_KINDS];
 };
 
 struct test_summary {

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/wire_values.h"
 #include "engine/plan.h"
-#include "host/counter_kind.h"
+#include "rdma/counter_table.h"
 #include "result/document.h"
 
 #define THROTTLED_RATIO 0.01
@@ -27,6 +27,7 @@ const char *warning_name(enum warning_code code)
         [WARNING_CPU_BOUND] = "cpu_bound",
         [WARNING_CPU_THROTTLED] = "cpu_throttled",
         [WARNING_LOSS] = "loss",
+        [WARNING_PFC_MISMATCH] = "pfc_mismatch",
     };
     return names[code];
 }
@@ -101,11 +102,19 @@ void warnings_on_counters(json_t *document, enum role role, const json_t *halted
         warnings_add(document, WARNING_COUNTER_SATURATED, (enum fault_side)role,
                      "%s on %s is stuck at its maximum, and counts nothing until it is reset",
                      json_string_value(saturated), document_host(document, role));
+    if (*wire_text(halted, "pfc"))
+        warnings_add(document, WARNING_PFC_MISMATCH, (enum fault_side)role, "on %s, %s",
+                     document_host(document, role), wire_text(halted, "pfc"));
 }
 
-void warnings_on_traffic(json_t *document, enum role role, double foreign_bits_per_s)
+void warnings_on_traffic(json_t *document, enum role role, const json_t *halted)
 {
+    double foreign_bits_per_s = wire_number(halted, "foreign_bits_per_s");
     char rate[UNITS_TEXT_BYTES];
+    if (*wire_text(halted, "unseen"))
+        warnings_add(document, WARNING_LOAD_UNKNOWN, (enum fault_side)role,
+                     "the port on %s may have carried other traffic: %s",
+                     document_host(document, role), wire_text(halted, "unseen"));
     if (foreign_bits_per_s > 0)
         warnings_add(document, WARNING_FOREIGN_TRAFFIC, (enum fault_side)role,
                      "the port on %s carried at least %s of other traffic during the test",

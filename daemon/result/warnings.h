@@ -14,6 +14,7 @@ enum warning_code {
     WARNING_NUMA_MISMATCH,
     WARNING_DAEMON_PAUSED,
     WARNING_RETRANSMISSIONS,
+    WARNING_PFC_MISMATCH,
     WARNING_COUNTER_SATURATED,
     WARNING_FOREIGN_TRAFFIC,
     WARNING_LOAD_UNKNOWN,
@@ -36,8 +37,8 @@ void warnings_on_method(json_t *document, const struct plan *outline);
 void warnings_on_placement(json_t *document, enum role role, const json_t *prepared);
 void warnings_on_pause(json_t *document, enum role role, const json_t *halted);
 void warnings_on_counters(json_t *document, enum role role, const json_t *halted);
+void warnings_on_traffic(json_t *document, enum role role, const json_t *halted);
 
-void warnings_on_traffic(json_t *document, enum role role, double foreign_bits_per_s);
 void warnings_on_run(json_t *document, const struct run_figures *run);
 
 /* Takes back what warnings_on_run has added. */

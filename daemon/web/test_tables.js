@@ -90,6 +90,25 @@ function counterChange({counters}, name) {
   return change ? `+${format.count(change)}` : muted(format.count(change));
 }
 
+/** @param {Side} side @param {string} name */
+function commonChange({common_counters: common}, name) {
+  const change = common?.[name];
+  if (change === null || change === undefined) return muted('not counted');
+  return change ? `+${format.count(change)}` : muted(format.count(change));
+}
+
+/** The meanings that either port has a counter for. @param {Test} test */
+function commonTable(test) {
+  const {local, remote} = test;
+  const names = ['loss', 'damage', 'flaps', 'ecn', 'pause'].filter((name) => [local, remote].some(
+    (side) => typeof side.common_counters?.[name] === 'number'));
+  return names.length > 0 && table(names, [
+    ['Meaning', (name) => el('code', {}, name)],
+    [sideName(test, 'local'), (name) => commonChange(local, name), 'number'],
+    [sideName(test, 'remote'), (name) => commonChange(remote, name), 'number'],
+  ]);
+}
+
 /** @param {Test} test */
 export function countersCard(test) {
   const {local, remote} = test;
@@ -99,6 +118,7 @@ export function countersCard(test) {
     ({counters}) => counters && name in counters && counters[name] !== 0));
   const still = all.length - changed.length;
   return card('Counter changes',
+    commonTable(test),
     changed.length > 0 && table(changed, [
       ['Counter', (name) => el('code', {}, name)],
       [sideName(test, 'local'), (name) => counterChange(local, name), 'number'],

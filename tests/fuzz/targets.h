@@ -38,6 +38,7 @@ const char *fuzz_file_in_memory(const char *text, char path[FUZZ_PATH_BYTES]);
 
 fuzz_fn fuzz_units, fuzz_hostlist, fuzz_hostfile, fuzz_address, fuzz_allowlist, fuzz_ports;
 fuzz_fn fuzz_cgroups;
+fuzz_fn fuzz_counters, fuzz_dcb, fuzz_nldev;
 fuzz_fn fuzz_cpus;
 fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;
 fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;

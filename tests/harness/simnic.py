@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -22,7 +23,10 @@ from typing import Literal
 
 from . import simnic_layout as layout
 from .paths import BUILD
+from .simnic_counters import Counters
+from .simnic_drivers import DRIVERS
 from .simnic_layout import CALLS
+from .simnic_netlink import Dcb, Netlink
 
 LIBRARY = BUILD / "tests/simnic/libsimnic.so"
 
@@ -35,9 +39,6 @@ _GID_IB, _GID_ROCE_V1, _GID_ROCE_V2 = range(3)
 # Advertised Gb/s: libibverbs' codes for the speed and the width.
 _LINKS = {2.5: (1, 1), 10: (1, 2), 25: (32, 1), 40: (4, 2), 50: (64, 1), 56: (16, 2),
           100: (32, 2), 200: (64, 2), 400: (128, 2), 800: (128, 4)}
-_COUNTER_FILE_BYTES = 24
-_QUIET_COUNTERS = ("symbol_error", "link_downed", "port_rcv_errors", "port_xmit_discards",
-                   "port_xmit_wait")
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -54,6 +55,8 @@ class PortSpec:
     pkeys: Sequence[int] = (0xFFFF,)
     network: int | None = None
     numa_node: int = 0
+    driver: str = "mlx5"
+    netdev: str | None = None
 
 
 class Lane:
@@ -99,6 +102,7 @@ class Port:
         self.sysfs = host.sysfs / "class/infiniband" / self.name
         self._pci_path = host.sysfs / "devices" / self.pci
         self._files = self._pci_path / "infiniband" / self.name
+        self._node = host.sysfs / f"class/infiniband_verbs/uverbs{index}"
         self._shared = shared = fabric.shared.ports[self.lid - 1]
         self.send = Lane(shared.send)
         self.receive = Lane(shared.receive)
@@ -114,6 +118,9 @@ class Port:
         (self._files / "ports/1/pkeys").mkdir()
         for place, pkey in enumerate(shared.pkeys):
             (self._files / f"ports/1/pkeys/{place}").write_text(f"{pkey:#06x}\n")
+        self.counters = self._make_counters(spec)
+        if spec.netdev:
+            self._make_netdev(spec.netdev)
         if spec.link_gbps is None:
             # As with Soft-RoCE, whose mark this is, the rate says nothing of what it carries.
             shared.speed, shared.width = _LINKS[100]
@@ -130,11 +137,7 @@ class Port:
             self.set_ip(spec.ip or str(default_ip))
 
     def _make_sysfs(self, numa_node: int) -> None:
-        port = self._files / "ports/1"
-        (port / "counters").mkdir(parents=True)
-        (port / "hw_counters").mkdir()
-        for name in (*layout.COUNTERS, *(f"counters/{name}" for name in _QUIET_COUNTERS)):
-            (port / name).write_text("0".ljust(_COUNTER_FILE_BYTES, "\n"))
+        (self._files / "ports/1").mkdir(parents=True)
         cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))))
         for name, value in (("numa_node", numa_node), ("local_cpulist", cpus),
                             ("max_link_speed", "16.0 GT/s PCIe"), ("max_link_width", 16)):
@@ -142,6 +145,26 @@ class Port:
         self.set_pcie()
         (self._files / "device").symlink_to(self._pci_path)
         self.sysfs.symlink_to(self._files)
+
+    def _make_counters(self, spec: PortSpec) -> Counters:
+        live = self.host.fabric.directory / f"counters/{self.lid}"
+        device = live if self.host.container else self._files
+        return Counters(DRIVERS[spec.driver], self._shared, live, {
+            "counters": device / "ports/1/counters",
+            "hw_counters": device / "ports/1/hw_counters",
+            "device": device / "hw_counters",
+            "ethtool": self.host.sysfs / f"class/net/{spec.netdev}/ethtool"})
+
+    def _make_netdev(self, name: str) -> None:
+        """It exists only in sysfs, for ethtool and for netlink, and its own counters stay at 0."""
+        directory = self.host.sysfs / "class/net" / name
+        for file, value in ((self._files / "ports/1/gid_attrs/ndevs/0", name),
+                            (directory / "type", 1), (directory / "carrier_down_count", 0),
+                            (directory / "statistics/tx_bytes", 0),
+                            (directory / "statistics/rx_bytes", 0)):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"{value}\n")
+        (directory / "device").symlink_to(self._pci_path)
 
     def _set_gid(self, index: int, raw: bytes, gid_type: int) -> None:
         self._shared.gids[index].raw[:] = raw
@@ -193,7 +216,8 @@ class Port:
     def down(self) -> None:
         if self._shared.flaps % 2 == 0:
             self._shared.flaps += 1
-            self.add_to_counter("link_downed", 1)
+            with contextlib.suppress(KeyError):  # not every driver has it
+                self.add_to_counter("link_downed", 1)
             self.host.announce()
 
     def up(self) -> None:
@@ -210,6 +234,17 @@ class Port:
         self.sysfs.symlink_to(self._files)
         self._shared.removals += 1
 
+    def rename(self, name: str) -> None:
+        """As with libibverbs, a process that has listed the device keeps the old name."""
+        old, self.sysfs = self.sysfs, self.sysfs.with_name(name)
+        self.name = name
+        self._shared.name = name.encode()
+        self.sysfs.symlink_to(self._files)
+        self._node.mkdir(parents=True, exist_ok=True)  # only a renamed device needs one
+        (self._node / "new").write_text(f"{name}\n")
+        (self._node / "new").replace(self._node / "ibdev")
+        old.unlink()
+
     def refuse_open(self, error: int = errno.EACCES) -> None:
         """Make ibv_open_device fail; 0 lets it work again."""
         self._shared.open_errno = error
@@ -220,27 +255,15 @@ class Port:
         self._shared.corrupt_size = size or 0
         self._shared.corrupt_countdown = nth
 
-    def _counter_file(self, name: str) -> Path:
-        found = list(self._files.glob(f"ports/1/*/{name}"))
-        if not found:
-            raise KeyError(f"{self.name} has no counter {name}")
-        return found[0]
-
     def counter(self, name: str) -> int:
-        return int(self._counter_file(name).read_text())
+        return self.counters.read(name)
 
     def add_to_counter(self, name: str, amount: int) -> None:
-        file = self._counter_file(name)
-        for index, (live, unit) in enumerate(layout.COUNTERS.items()):
-            if live.endswith(f"/{name}"):
-                self._shared.counters[index] += amount * unit
-        value = self.counter(name) + amount
-        with file.open("r+") as stream:  # not truncated, so a reader never finds it empty
-            stream.write(f"{value}\n")
+        self.counters.add(name, amount)
 
     def break_counter(self, name: str) -> None:
         """Make reading a counter fail, for root too."""
-        file = self._counter_file(name)
+        file = self.counters.file(name)
         file.unlink()
         file.symlink_to(self._pci_path)
 
@@ -249,16 +272,37 @@ class Host:
     """Processes started with env() see this host's devices."""
 
     def __init__(self, fabric: Fabric, index: int, specs: Sequence[PortSpec],
-                 instant: bool) -> None:
+                 instant: bool, container: bool) -> None:
         self.fabric = fabric
         self.index = index
         self.instant = instant
+        self.container = container
+        self.dcb: dict[str, Dcb] = {}
+        self.kernel_connections: list[str] = []
         self._directory = fabric.directory / str(index)
         self._shared = fabric.shared.hosts[index]
         self.sysfs: Path = self._directory / "sys"
         (self.sysfs / "class/infiniband").mkdir(parents=True)
         self.ports = [Port(self, number, spec) for number, spec in enumerate(specs)]
         self._shared.port_count = len(specs)
+        self.netlink: Netlink | None = None
+        if container or any(spec.netdev for spec in specs):
+            self.netlink = Netlink(self._directory / "netlink", self)
+
+    def close(self) -> None:
+        if self.netlink:
+            self.netlink.close()
+        for port in self.ports:
+            port.counters.close()
+
+    def driver_counters(self, device_index: int) -> dict[str, int]:
+        files = self.ports[device_index].counters.directories["hw_counters"].glob("*")
+        return {file.name: int(file.read_text()) for file in files if file.is_file()}
+
+    def domain_holders(self) -> list[int]:
+        """The living processes that have a protection domain, on any of the host's devices."""
+        return [self._shared.pids[process] for process, row in enumerate(self._shared.objects)
+                if row[layout.OBJECTS.index("pds")] and self.fabric.is_alive(self.index, process)]
 
     def env(self) -> dict[str, str]:
         """The variables to add to a process's environment."""
@@ -337,13 +381,16 @@ class Fabric:
         self.close()
 
     def close(self) -> None:
+        for host in self.hosts:
+            host.close()
         self._file.close()
         shutil.rmtree(self.directory, ignore_errors=True)
 
     def add_host(self, ports: int | Sequence[PortSpec] = 1, *, instant: bool = False,
                  bits_per_s: float | None = None, max_qp: int = 65536, max_qp_wr: int = 16384,
                  max_cqe: int = 1 << 20, max_inline: int = 220, max_rd_atomic: int = 16,
-                 max_srq: int = 1024, atomics: bool = True, memlock: Memlock = "kernel") -> Host:
+                 max_srq: int = 1024, atomics: bool = True, memlock: Memlock = "kernel",
+                 container: bool = False) -> Host:
         specs = [PortSpec()] * ports if isinstance(ports, int) else ports
         if len(specs) > layout.MAX_PORTS:
             raise ValueError(f"a host has {layout.MAX_PORTS} ports at most")
@@ -352,7 +399,7 @@ class Fabric:
         shared.max_inline, shared.max_rd_atomic = max_inline, max_rd_atomic
         shared.max_srq, shared.atomics = max_srq, atomics
         shared.memlock_rule = _MEMLOCK_RULES.index(memlock)
-        host = Host(self, len(self.hosts), specs, instant)
+        host = Host(self, len(self.hosts), specs, instant, container)
         for port in host.ports:
             port.set_rate(bits_per_s)
         self.hosts.append(host)

@@ -15,17 +15,8 @@ MAX_PKEYS = 4
 _CALL_LIST = Path(__file__).resolve().parent.parent / "simnic" / "calls.def"
 CALLS: tuple[str, ...] = tuple(re.findall(r"^CALL\((\w+)\)", _CALL_LIST.read_text(), re.M))
 OBJECTS = ("contexts", "pds", "mrs", "channels", "cqs", "srqs", "qps", "ahs", "pinned_bytes")
-# Each live counter's file, and how many of the fabric's units make one of the file's.
-COUNTERS = {
-    "counters/port_xmit_data": 4,
-    "counters/port_rcv_data": 4,
-    "counters/port_xmit_packets": 1,
-    "counters/port_rcv_packets": 1,
-    "hw_counters/packet_seq_err": 1,
-    "hw_counters/out_of_sequence": 1,
-    "hw_counters/out_of_buffer": 1,
-    "hw_counters/local_ack_timeout_err": 1,
-}
+COUNTERS = ("sent_bytes", "received_bytes", "sent_packets", "received_packets", "sequence_naks",
+            "out_of_sequence", "out_of_buffer", "timeouts")
 
 
 def _words(names: str) -> list[tuple[str, Any]]:
@@ -50,6 +41,7 @@ class Port(Structure):
         *_words("corrupt_countdown corrupt_offset corrupt_size"),
         ("send", Lane),
         ("receive", Lane),
+        *_words("word_bytes"),
         ("counters", c_uint64 * len(COUNTERS)),
     ]
 
@@ -62,6 +54,7 @@ class Host(Structure):
     _fields_ = [
         *_words("port_count max_qp max_qp_wr max_cqe max_inline max_rd_atomic max_srq atomics"),
         *_words("memlock_rule next_process"),
+        ("pids", c_uint64 * MAX_PROCESSES),
         ("calls", CallRecord * len(CALLS)),
         ("objects", c_uint64 * len(OBJECTS) * MAX_PROCESSES),
     ]

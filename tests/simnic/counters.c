@@ -1,4 +1,5 @@
-/* Port counters: kept in the fabric, and copied to the sysfs files by whoever changed them. */
+/* Port counters: kept in the fabric, and copied to files by whoever changed them. The harness gives
+ * those their names in sysfs. */
 #include "nic.h"
 
 #include <fcntl.h>
@@ -13,20 +14,6 @@ enum {
     HEADER_BYTES = 26, /* InfiniBand's LRH, BTH and two checksums */
     FILE_BYTES = 24,   /* the harness fills it with newlines, so it never has to grow */
     MAX_OPEN = 64
-};
-
-static const struct {
-    const char *file;
-    unsigned unit;
-} files[COUNTER_COUNT] = {
-    [XMIT_BYTES] = {"counters/port_xmit_data", 4},
-    [RCV_BYTES] = {"counters/port_rcv_data", 4},
-    [XMIT_PACKETS] = {"counters/port_xmit_packets", 1},
-    [RCV_PACKETS] = {"counters/port_rcv_packets", 1},
-    [PACKET_SEQ_ERR] = {"hw_counters/packet_seq_err", 1},
-    [OUT_OF_SEQUENCE] = {"hw_counters/out_of_sequence", 1},
-    [OUT_OF_BUFFER] = {"hw_counters/out_of_buffer", 1},
-    [ACK_TIMEOUT_ERR] = {"hw_counters/local_ack_timeout_err", 1},
 };
 
 /* The counters that this process has changed. */
@@ -44,12 +31,13 @@ static void publish(struct open_counter *file)
 {
     file->behind = false;
     file->written_ns = nic_now();
+    bool of_bytes = file->counter == XMIT_BYTES || file->counter == RCV_BYTES;
+    uint64_t unit = of_bytes ? file->port->word_bytes : 1;
     /* Another process may have written a newer value just before ours; then write again. */
     for (int attempt = 0; attempt < 3; attempt++) {
         uint64_t value = file->port->counters[file->counter];
         char text[FILE_BYTES];
-        int length =
-            snprintf(text, sizeof(text), "%" PRIu64 "\n", value / files[file->counter].unit);
+        int length = snprintf(text, sizeof(text), "%" PRIu64 "\n", value / unit);
         memcpy(file->text, text, (size_t)length);
         if (value == file->port->counters[file->counter])
             break;
@@ -89,11 +77,9 @@ static struct open_counter *open_counter(struct port *port, enum counter counter
     if (opened_count == MAX_OPEN)
         close_all();
     char path[256];
-    snprintf(path, sizeof(path), "%s/%u/sys/class/infiniband/%s/ports/1/%s", here.directory,
-             (fabric_lid(port) - 1) / MAX_PORTS, port->name, files[counter].file);
+    snprintf(path, sizeof(path), "%s/counters/%u/%d", here.directory, fabric_lid(port), counter);
     opened[opened_count] =
         (struct open_counter){.port = port, .counter = counter, .text = map_file(path)};
-    /* A device that was removed may come back, so a missing file is looked for again. */
     return opened[opened_count].text ? &opened[opened_count++] : NULL;
 }
 

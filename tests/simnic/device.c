@@ -79,6 +79,8 @@ static void describe(struct ibv_device *device)
     device->transport_type = IBV_TRANSPORT_IB;
     snprintf(device->name, sizeof(device->name), "%s", name);
     snprintf(device->dev_name, sizeof(device->dev_name), "uverbs%d", (int)(device - devices));
+    snprintf(device->dev_path, sizeof(device->dev_path), "%s/class/infiniband_verbs/%s", here.sysfs,
+             device->dev_name);
     snprintf(device->ibdev_path, sizeof(device->ibdev_path), "%s/class/infiniband/%s", here.sysfs,
              name);
 }

@@ -22,6 +22,7 @@ static int claim_process_number(int fd)
             continue;
         for (unsigned object = 0; object < OBJ_COUNT; object++)
             here.host->objects[here.process][object] = 0;
+        here.host->pids[here.process] = (uint64_t)getpid();
         return 0;
     }
     return EUSERS;

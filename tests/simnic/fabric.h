@@ -90,6 +90,7 @@ struct port {
     shared_u64 corrupt_size; /* 0: a message of any size */
     struct lane send;
     struct lane receive;
+    uint64_t word_bytes; /* the unit in which its files count bytes */
     shared_u64 counters[COUNTER_COUNT];
 };
 
@@ -113,6 +114,7 @@ struct host {
     uint64_t atomics;
     uint64_t memlock_rule;
     shared_u64 next_process;
+    shared_u64 pids[MAX_PROCESSES];
     struct call_record calls[CALL_COUNT];
     shared_u64 objects[MAX_PROCESSES][OBJ_COUNT];
 };

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -8,23 +9,27 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "host/counter_kind.h"
+#include "host/common_counters.h"
 #include "host/foreign_traffic.h"
-#include "rdma/counters.h"
+#include "host/pfc.h"
+
+#define COUNTER(text, number)                                                                      \
+    {                                                                                              \
+        .name = text, .value = (number)                                                            \
+    }
+#define STUCK(text, number)                                                                        \
+    {                                                                                              \
+        .name = text, .value = (number), .saturated = true                                         \
+    }
 
 static void a_delta_allows_for_wraps_and_resets(void **state)
 {
     (void)state;
-    struct counter then[] = {{"gone", 1, false},
-                             {"plain", 5, false},
-                             {"wrapped", UINT32_MAX - 1, false},
-                             {"cleared", 900, false},
-                             {"full", 255, true}};
-    struct counter now[] = {{"plain", 12, false},
-                            {"wrapped", 3, false},
-                            {"cleared", 4, false},
-                            {"full", 255, true},
-                            {"new", 9, false}};
+    struct counter then[] = {COUNTER("gone", 1), COUNTER("plain", 5),
+                             COUNTER("wrapped", UINT32_MAX - 1), COUNTER("cleared", 900),
+                             STUCK("full", 255)};
+    struct counter now[] = {COUNTER("plain", 12), COUNTER("wrapped", 3), COUNTER("cleared", 4),
+                            STUCK("full", 255), COUNTER("new", 9)};
     struct counters delta = counters_delta(&(struct counters){then, ARRAY_LENGTH(then)},
                                            &(struct counters){now, ARRAY_LENGTH(now)});
     static const uint64_t expected[] = {7, 5, 4, 0};
@@ -37,33 +42,94 @@ static void a_delta_allows_for_wraps_and_resets(void **state)
     counters_free(&delta);
 }
 
-static void loss_is_told_from_traffic_and_congestion(void **state)
+static void assert_kind(enum counter_kind kind, const char *const *names)
+{
+    for (; *names; names++)
+        if (counter_kind_of(*names) != kind)
+            fail_msg("%s is of kind %d, not %d", *names, counter_kind_of(*names), kind);
+}
+
+#define ASSERT_KIND(kind, ...) assert_kind(kind, (const char *const[]){__VA_ARGS__, NULL})
+
+/* tests/test_counters.py has every driver's counters of loss. */
+static void names_have_their_meanings(void **state)
 {
     (void)state;
-    static const char *const loss[] = {"rcvd_seq_err",     "packet_seq_err",  "out_of_seq_request",
-                                       "roce_adp_retrans", "rx_discards_phy", "completer_retry_err",
-                                       "symbol_error",     "port_rcv_errors", "rx_crc_errors_phy"};
-    static const char *const other[] = {"sent_pkts",      "port_xmit_data", "port_xmit_wait",
-                                        "rx_prio3_pause", "np_cnp_sent",    "rx_corrected_bits_phy",
-                                        "ack_deferred"};
-    for (size_t i = 0; i < ARRAY_LENGTH(loss); i++)
-        assert_true(counter_means_errors(loss[i]));
-    for (size_t i = 0; i < ARRAY_LENGTH(other); i++)
-        assert_false(counter_means_errors(other[i]));
-    static const char *const of_vendors[] = {"RTO",
-                                             "Nak Sequence Error",
-                                             "Rcvd Out of order packets",
-                                             "missing_resp",
-                                             "rx_drops",
-                                             "resp_rx_outof_buf",
-                                             "req_tx_retry_excd_err",
-                                             "port_rcv_remote_physical_errors"};
-    static const char *const damage[] = {"rx_pcs_symbol_err_phy", "rx_fcs_err_frames",
-                                         "frames_rx_bad_fcs", "CRC errors"};
-    for (size_t i = 0; i < ARRAY_LENGTH(of_vendors); i++)
-        assert_int_equal(counter_kind_of(of_vendors[i]), COUNTER_LOSS);
-    for (size_t i = 0; i < ARRAY_LENGTH(damage); i++)
-        assert_int_equal(counter_kind_of(damage[i]), COUNTER_DAMAGE);
+    ASSERT_KIND(COUNTER_OTHER, "sent_pkts", "port_xmit_data", "port_xmit_wait", "ack_deferred",
+                "rx_corrected_bits_phy", "retrans_bytes", "tx_rdma_retx_bytes",
+                "rx_prio3_pause_duration", "rx_prio_pause", "[0]: rx_discards",
+                "rx_total_discard_pkts", "rx_discard_bytes_cos0", "");
+    ASSERT_KIND(COUNTER_LOSS, "port_rcv_remote_physical_errors", "frames_rx_stomped_crc",
+                "rx_discards_phy", "rcvd_seq_err", "rq_num_of_some_new_seq_err");
+    ASSERT_KIND(COUNTER_DAMAGE, "symbol_error", "port_rcv_errors", "rx_crc_errors_phy",
+                "rx_pcs_symbol_err_phy", "rx_fcs_err_frames", "frames_rx_bad_fcs", "CRC errors",
+                "rx_crc_errors.nic", "rx_fcs_errors");
+    ASSERT_KIND(COUNTER_FLAP, "link_downed", "link_down_events_phy", "carrier_down_count");
+    ASSERT_KIND(COUNTER_ECN, "np_ecn_marked_roce_packets", "rx_ecn_marked_pkts", "RxECNMrkd",
+                "rx_rdma_ecn_pkts");
+    ASSERT_KIND(COUNTER_CNP_SENT, "np_cnp_sent", "tx_cnp_pkts", "cnpSent", "tx_rdma_cnp_pkts");
+    ASSERT_KIND(COUNTER_CNP_RECEIVED, "rp_cnp_handled", "rx_cnp_pkts", "cnpHandled",
+                "rx_rdma_cnp_pkts");
+    ASSERT_KIND(COUNTER_PAUSE_SENT, "tx_prio3_pause", "tx_pfc_frames", "tx_priority_3_xoff.nic",
+                "frames_tx_pripause", "tx_ppp3_frames");
+    ASSERT_KIND(COUNTER_PAUSE_RECEIVED, "rx_prio3_pause", "rx_pfc_frames", "rx_priority_3_xoff.nic",
+                "frames_rx_pripause", "rx_ppp3_frames");
+}
+
+static void an_interfaces_own_bytes_and_drops_are_not_taken_for_the_ports(void **state)
+{
+    (void)state;
+    assert_false(counter_is_wanted_statistic("tx_bytes"));
+    assert_false(counter_is_wanted_statistic("rx_out_of_buffer"));
+    assert_true(counter_is_wanted_statistic("tx_vport_rdma_unicast_bytes"));
+    assert_true(counter_is_wanted_statistic("rx_pfc_frames"));
+}
+
+static struct common_counters common_of(const char *text)
+{
+    json_t *json = json_loads(text, 0, NULL);
+    assert_non_null(json);
+    struct common_counters common = common_counters_from_json(json);
+    json_decref(json);
+    return common;
+}
+
+static void common_counters_add_up_and_claim_nothing_that_was_not_counted(void **state)
+{
+    (void)state;
+    struct common_counters common =
+        common_of("{\"packet_seq_err\": 2, \"out_of_sequence\": 3, \"link_downed\": 1, "
+                  "\"carrier_down_count\": 1, \"symbol_error\": null, \"port_rcv_errors\": 0, "
+                  "\"port_xmit_data\": 4294967295, \"port_rcv_data\": 1}");
+    assert_int_equal(common.counts[COUNTER_LOSS], 5);
+    assert_int_equal(common.counts[COUNTER_FLAP], 1);
+    assert_true(isnan(common.counts[COUNTER_DAMAGE]) && isnan(common.counts[COUNTER_ECN]));
+    assert_true(isnan(common.bytes[0]) && isnan(common.bytes[1]));
+    common = common_of("{\"symbol_error\": null, \"port_rcv_errors\": 4}");
+    assert_int_equal(common.counts[COUNTER_DAMAGE], 4);
+}
+
+static bool misses(struct pfc_settings settings, uint8_t traffic_class, int service_level)
+{
+    char words[256];
+    return pfc_misses(&settings, traffic_class, service_level, words, sizeof words);
+}
+
+static void a_class_misses_pfc_only_when_no_driver_would_give_it_that_priority(void **state)
+{
+    (void)state;
+    struct pfc_settings by_dscp = {.lossless = 1 << 3, .of_dscp = {[26] = 1 << 3, [27] = 1 << 1}};
+    assert_true(misses(by_dscp, 0, 0) && misses(by_dscp, 0, 3) && misses(by_dscp, 108, 0));
+    assert_false(misses(by_dscp, 104, 0) || misses(by_dscp, 106, 0) || misses(by_dscp, 96, 0));
+    by_dscp.of_roce = 1 << 3;
+    assert_true(!misses(by_dscp, 0, 0) && misses(by_dscp, 40, 0));
+
+    struct pfc_settings by_vlan = {.lossless = 1 << 3};
+    assert_true(misses(by_vlan, 0, 0) && misses(by_vlan, 106, 0));
+    assert_false(misses(by_vlan, 0, 3));
+    assert_false(misses((struct pfc_settings){.lossless = 1 << 4}, 24, 0));
+    assert_false(misses((struct pfc_settings){.lossless = 1}, 0, 0));
+    assert_false(misses((struct pfc_settings){0}, 106, 0));
 }
 
 static void traffic_is_what_the_port_or_its_netdev_saw_most_of(void **state)
@@ -71,40 +137,39 @@ static void traffic_is_what_the_port_or_its_netdev_saw_most_of(void **state)
     (void)state;
     struct traffic before = {{true, true}, {{40, 40}, {500, 500}}};
     struct traffic after = {{true, true}, {{440, 44}, {0, 9500}}};
-    assert_int_equal(counters_traffic_between(&before, &after), 9000);
+    assert_int_equal(port_traffic_between(&before, &after), 9000);
     before.known[TRAFFIC_OF_NETDEV] = false;
-    assert_int_equal(counters_traffic_between(&before, &after), 400);
+    assert_int_equal(port_traffic_between(&before, &after), 400);
 }
 
-static void traffic_needs_both_of_the_ports_counters(void **state)
+static void bytes_need_a_working_counter_for_each_direction(void **state)
 {
     (void)state;
-    struct counter items[] = {{"port_rcv_data", 5, false}, {"port_xmit_data", 7, false}};
-    struct traffic traffic;
-    counters_traffic_in(&(struct counters){items, 1}, "", &traffic);
-    assert_false(traffic.known[TRAFFIC_OF_PORT]);
-    counters_traffic_in(&(struct counters){items, 2}, "", &traffic);
-    assert_true(traffic.known[TRAFFIC_OF_PORT]);
-    assert_int_equal(traffic.bytes[TRAFFIC_OF_PORT][0], 28);
-    assert_int_equal(traffic.bytes[TRAFFIC_OF_PORT][1], 20);
+    struct counter items[] = {COUNTER("port_rcv_data", 5), COUNTER("port_xmit_data", 7)};
+    uint64_t bytes[2];
+    assert_null(counters_find_bytes(&(struct counters){items, 1}, bytes));
+    assert_non_null(counters_find_bytes(&(struct counters){items, 2}, bytes));
+    assert_int_equal(bytes[0], 28);
+    assert_int_equal(bytes[1], 20);
+    items[1].saturated = counter_is_saturated("port_xmit_data", UINT32_MAX);
+    assert_null(counters_find_bytes(&(struct counters){items, 2}, bytes));
 }
 
-static void traffic_is_found_under_each_drivers_names(void **state)
+static void bytes_are_found_under_each_drivers_names(void **state)
 {
     (void)state;
     struct counter drivers[][4] = {
-        {{"tx_bytes", 7, false}, {"rx_bytes", 5, false}},
-        {{"tx_rdma_ucast_bytes", 7, false}, {"rx_rdma_ucast_bytes", 5, false}},
-        {{"ip4OutOctets", 3, false},
-         {"ip6OutOctets", 4, false},
-         {"ip4InOctets", 5, false},
-         {"ip6InOctets", 0, false}},
+        {COUNTER("tx_bytes", 7), COUNTER("rx_bytes", 5)},
+        {COUNTER("rdma_tx_bytes", 7), COUNTER("rdma_rx_bytes", 5)},
+        {COUNTER("tx_rdma_ucast_bytes", 7), COUNTER("rx_rdma_ucast_bytes", 5)},
+        {COUNTER("ip4OutOctets", 3), COUNTER("ip6OutOctets", 4), COUNTER("ip4InOctets", 5),
+         COUNTER("ip6InOctets", 0)},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(drivers); i++) {
-        struct traffic traffic;
-        counters_traffic_in(&(struct counters){drivers[i], 4}, "", &traffic);
-        assert_int_equal(traffic.bytes[TRAFFIC_OF_PORT][0], 7);
-        assert_int_equal(traffic.bytes[TRAFFIC_OF_PORT][1], 5);
+        uint64_t bytes[2];
+        assert_non_null(counters_find_bytes(&(struct counters){drivers[i], 4}, bytes));
+        assert_int_equal(bytes[0], 7);
+        assert_int_equal(bytes[1], 5);
     }
 }
 
@@ -171,12 +236,15 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(traffic_is_what_the_port_or_its_netdev_saw_most_of),
-        cmocka_unit_test(traffic_needs_both_of_the_ports_counters),
-        cmocka_unit_test(traffic_is_found_under_each_drivers_names),
+        cmocka_unit_test(bytes_need_a_working_counter_for_each_direction),
+        cmocka_unit_test(bytes_are_found_under_each_drivers_names),
         cmocka_unit_test(stale_counters_and_late_reports_show_no_traffic_that_is_not_there),
         cmocka_unit_test(a_job_that_takes_the_tests_share_is_seen_as_soon_as_the_counters_allow),
         cmocka_unit_test(a_delta_allows_for_wraps_and_resets),
-        cmocka_unit_test(loss_is_told_from_traffic_and_congestion),
+        cmocka_unit_test(names_have_their_meanings),
+        cmocka_unit_test(an_interfaces_own_bytes_and_drops_are_not_taken_for_the_ports),
+        cmocka_unit_test(common_counters_add_up_and_claim_nothing_that_was_not_counted),
+        cmocka_unit_test(a_class_misses_pfc_only_when_no_driver_would_give_it_that_priority),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,19 @@
+/* A port's counters, or their changes, under names that are the same for every driver. No I/O. */
+#pragma once
+
+#include <jansson.h>
+
+#include "rdma/counter_table.h"
+
+/* What the port has no counter for is NaN. */
+struct common_counters {
+    double bytes[2]; /* sent, then received */
+    double counts[COUNTER_KIND_COUNT];
+};
+
+/* `counters` maps the driver's names to numbers, or to null for one that is stuck at its maximum.
+ * It may have come from another host, and may be NULL. */
+struct common_counters common_counters_from_json(const json_t *counters);
+
+/* A new reference. */
+json_t *common_counters_to_json(const struct common_counters *common);

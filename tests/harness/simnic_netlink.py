@@ -1,0 +1,132 @@
+"""A simulated host's answers over netlink: counters, who holds its devices, and DCB settings."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import struct
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+_HEADER = struct.Struct("IHHII")
+_ERROR, _DONE, _MULTI = 2, 3, 2
+_GET_DCB = 78
+_QP_GET, _PD_GET, _STAT_GET = (5 << 10 | command for command in (10, 14, 17))
+# As rdma/rdma_netlink.h numbers them.
+_QP_TABLE, _QP, _TYPE, _PID, _KERN_NAME = 19, 20, 26, 28, 29
+_PD_TABLE, _PD, _COUNTER_TABLE, _COUNTER, _NAME, _VALUE = 46, 47, 80, 81, 82, 83
+_RC, _UD = 2, 4
+
+
+@dataclass
+class Dcb:
+    """The priorities with PFC, each DSCP's priority, and that of RoCE's UDP port."""
+
+    pfc: Sequence[int] = ()
+    dscp: Mapping[int, int] = field(default_factory=dict)
+    roce: int | None = None
+
+
+class Subject(Protocol):
+    dcb: dict[str, Dcb]
+    kernel_connections: list[str]
+
+    def driver_counters(self, device_index: int) -> dict[str, int]: ...
+
+    def domain_holders(self) -> list[int]: ...
+
+
+def _attribute(kind: int, *parts: bytes) -> bytes:
+    payload = b"".join(parts)
+    return struct.pack("HH", 4 + len(payload), kind) + payload + bytes(-len(payload) % 4)
+
+
+def _text(kind: int, text: str) -> bytes:
+    return _attribute(kind, text.encode() + b"\0")
+
+
+def _first_value(attributes: bytes) -> bytes:
+    return attributes[4:struct.unpack_from("H", attributes)[0]]
+
+
+def _dcb(settings: Dcb) -> bytes:
+    entries = [(5, priority, dscp) for dscp, priority in settings.dscp.items()]
+    entries += [] if settings.roce is None else [(3, settings.roce, 4791)]
+    pfc = struct.pack("BB134x", 8, sum(1 << priority for priority in settings.pfc))
+    table = (_attribute(1, struct.pack("BBH", *entry)) for entry in entries)
+    return bytes(4) + _attribute(13, _attribute(2, pfc), _attribute(3, *table))
+
+
+class Netlink:
+    """Serves until it is closed. Until then and afterwards, the host has no netlink."""
+
+    def __init__(self, path: Path, host: Subject) -> None:
+        self._host = host
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._listener.bind(str(path))
+        self._listener.listen(64)
+        self._thread = threading.Thread(target=self._serve)
+        self._thread.start()
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._listener.shutdown(socket.SHUT_RDWR)
+            self._thread.join()
+        self._listener.close()
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                client, _ = self._listener.accept()
+            except OSError:
+                return
+            with client:
+                try:
+                    self._answer(client)
+                except ConnectionError:  # it wants no more, or has ended
+                    pass
+
+    def _answer(self, client: socket.socket) -> None:
+        request = client.recv(4096)
+        if not request:
+            return
+        kind, body = _HEADER.unpack_from(request)[1], request[_HEADER.size:]
+
+        def send(kind: int, payload: bytes, flags: int = 0) -> None:
+            client.send(_HEADER.pack(_HEADER.size + len(payload), kind, flags, 0, 0) + payload)
+
+        def dump(table: int, entries: Iterable[bytes]) -> None:
+            for entry in entries:
+                send(kind, _attribute(table, entry), _MULTI)
+            send(_DONE, bytes(4), _MULTI)
+
+        if kind == _STAT_GET:
+            send(kind, self._counters(struct.unpack("I", _first_value(body))[0]))
+        elif kind == _PD_GET:
+            asker = struct.unpack_from(
+                "i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+            dump(_PD_TABLE, self._domains(asker))
+        elif kind == _QP_GET:
+            dump(_QP_TABLE, self._queue_pairs())
+        elif kind == _GET_DCB and (name := _first_value(body[4:])[:-1].decode()) in self._host.dcb:
+            send(kind, _dcb(self._host.dcb[name]))
+        else:
+            send(_ERROR, struct.pack("i", -errno.EOPNOTSUPP) + request)
+
+    def _counters(self, device_index: int) -> bytes:
+        return _attribute(_COUNTER_TABLE, *(
+            _attribute(_COUNTER, _text(_NAME, name), _attribute(_VALUE, struct.pack("Q", value)))
+            for name, value in self._host.driver_counters(device_index).items()))
+
+    def _domains(self, asker: int) -> Iterable[bytes]:
+        """Each process is in a container of its own, and so is told no other's number."""
+        yield _attribute(_PD, _text(_KERN_NAME, "ib_core"))
+        for pid in self._host.domain_holders():
+            yield _attribute(_PD, _attribute(_PID, struct.pack("I", pid)) if pid == asker else b"")
+
+    def _queue_pairs(self) -> Iterable[bytes]:
+        for module, kind in [("ib_ipoib", _UD), *((m, _RC) for m in self._host.kernel_connections)]:
+            yield _attribute(_QP, _attribute(_TYPE, bytes([kind])), _text(_KERN_NAME, module))
