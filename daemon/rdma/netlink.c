@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
 
 /* The most that the kernel puts in one datagram of a dump. */
 #define REPLY_BYTES 32768
@@ -9,6 +12,23 @@
 struct mnl_socket *netlink_open(int protocol)
 {
     return mnl_socket_open2(protocol, SOCK_CLOEXEC);
+}
+
+/* A dump that fails says so in its last message, which libmnl would take for success. */
+static int take_status(const struct nlmsghdr *message, void *arg)
+{
+    (void)arg;
+    int status = 0;
+    if (mnl_nlmsg_get_payload_len(message) >= sizeof status)
+        memcpy(&status, mnl_nlmsg_get_payload(message), sizeof status);
+    errno = abs(status);
+    return status ? MNL_CB_ERROR : MNL_CB_STOP;
+}
+
+static int take_messages(const void *reply, size_t length, mnl_cb_t take, void *arg)
+{
+    mnl_cb_t controls[] = {[NLMSG_ERROR] = take_status, [NLMSG_DONE] = take_status};
+    return mnl_cb_run2(reply, length, 0, 0, take, arg, controls, ARRAY_LENGTH(controls));
 }
 
 bool netlink_ask(struct mnl_socket *socket, struct nlmsghdr *request, mnl_cb_t take, void *arg)
@@ -22,7 +42,7 @@ bool netlink_ask(struct mnl_socket *socket, struct nlmsghdr *request, mnl_cb_t t
         ssize_t length = mnl_socket_recvfrom(socket, reply, REPLY_BYTES);
         if (length < 0 && errno == EINTR)
             continue;
-        status = length > 0 ? mnl_cb_run(reply, (size_t)length, 0, 0, take, arg) : MNL_CB_ERROR;
+        status = length > 0 ? take_messages(reply, (size_t)length, take, arg) : MNL_CB_ERROR;
         if (!dump)
             break;
     }

@@ -278,7 +278,7 @@ class Host:
         self.instant = instant
         self.container = container
         self.dcb: dict[str, Dcb] = {}
-        self.kernel_connections: list[str] = []
+        self.kernel_connections: list[str | None] = []
         self._directory = fabric.directory / str(index)
         self._shared = fabric.shared.hosts[index]
         self.sysfs: Path = self._directory / "sys"

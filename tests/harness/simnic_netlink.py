@@ -32,7 +32,7 @@ class Dcb:
 
 class Subject(Protocol):
     dcb: dict[str, Dcb]
-    kernel_connections: list[str]
+    kernel_connections: list[str | None]  # None makes the list end with an error
 
     def driver_counters(self, device_index: int) -> dict[str, int]: ...
 
@@ -98,10 +98,10 @@ class Netlink:
         def send(kind: int, payload: bytes, flags: int = 0) -> None:
             client.send(_HEADER.pack(_HEADER.size + len(payload), kind, flags, 0, 0) + payload)
 
-        def dump(table: int, entries: Iterable[bytes]) -> None:
+        def dump(table: int, entries: Iterable[bytes], error: int = 0) -> None:
             for entry in entries:
                 send(kind, _attribute(table, entry), _MULTI)
-            send(_DONE, bytes(4), _MULTI)
+            send(_DONE, struct.pack("i", -error), _MULTI)
 
         if kind == _STAT_GET:
             send(kind, self._counters(struct.unpack("I", _first_value(body))[0]))
@@ -110,7 +110,8 @@ class Netlink:
                 "i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
             dump(_PD_TABLE, self._domains(asker))
         elif kind == _QP_GET:
-            dump(_QP_TABLE, self._queue_pairs())
+            fails = None in self._host.kernel_connections
+            dump(_QP_TABLE, self._queue_pairs(), errno.EIO if fails else 0)
         elif kind == _GET_DCB and (name := _first_value(body[4:])[:-1].decode()) in self._host.dcb:
             send(kind, _dcb(self._host.dcb[name]))
         else:
@@ -128,5 +129,6 @@ class Netlink:
             yield _attribute(_PD, _attribute(_PID, struct.pack("I", pid)) if pid == asker else b"")
 
     def _queue_pairs(self) -> Iterable[bytes]:
-        for module, kind in [("ib_ipoib", _UD), *((m, _RC) for m in self._host.kernel_connections)]:
+        connected = [(module, _RC) for module in self._host.kernel_connections if module]
+        for module, kind in [("ib_ipoib", _UD), *connected]:
             yield _attribute(_QP, _attribute(_TYPE, bytes([kind])), _text(_KERN_NAME, module))
