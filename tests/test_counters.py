@@ -119,15 +119,22 @@ def test_results_expectations_and_metrics_have_the_common_names(sim):
         "rx_rdma_ecn_pkts")
 
 
-def test_a_bond_has_the_statistics_of_its_members(sim):
+def test_a_bond_has_the_statistics_of_the_members_that_are_its_ports(sim):
     (host,) = hardware(sim, "ionic", 1)
     interfaces = host.nic.sysfs / "class/net"
-    for name, pauses in (("sim-left", 2), ("sim-right", 40)):
+    for name, count in (("sim-left", 2), ("sim-right", 40)):
         (interfaces / name / "ethtool").mkdir(parents=True)
-        (interfaces / name / "ethtool/frames_rx_pripause").write_text(f"{pauses}\n")
+        (interfaces / name / "ethtool/frames_rx_pripause").write_text(f"{count}\n")
         (interfaces / f"sim-eth0/lower_{name}").symlink_to(interfaces / name)
-    (device,) = host.api.get("/v1/host").expect(200)["devices"]
-    assert device["ports"][0]["counters"]["frames_rx_pripause"] == 42
+    (interfaces / "sim-left/device").symlink_to(host.nic.ports[0].sysfs / "device")
+
+    def pauses():
+        (device,) = host.api.get("/v1/host").expect(200)["devices"]
+        return device["ports"][0]["counters"]["frames_rx_pripause"]
+
+    assert pauses() == 42
+    (interfaces / "sim-right/device/infiniband").mkdir(parents=True)
+    wait_until(lambda: pauses() == 2, what="another device's member to be left out")
 
 
 def test_a_sweep_finds_loss_that_only_the_sender_counts(sim):
@@ -162,6 +169,21 @@ def test_a_job_is_seen_and_the_tests_own_traffic_is_not(sim, daemon, case):
     assert "of other traffic" in refused["error"]["detail"]
     ping = run_to_ending(first, second, **PING)
     assert driver != "bnxt_re" or foreign(ping)[1] != 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("pattern", ["incast", "all_pairs"])
+@pytest.mark.parametrize("driver", ["bnxt_re", "mlx5_vf", "mlx5"])
+def test_a_sweep_of_containers_never_stands_down_for_itself(sim, driver, pattern):
+    hosts = hardware(sim, driver, 4, container=True, bits_per_s=100e6)
+    hosts[1].nic.ports[0].set_loss(0.00001)
+    target = {"target": hosts[0].address} if pattern == "incast" else {}
+    sweep = sweep_of(hosts, pattern=pattern, repeat=2, test=BRIEF | {"duration_s": 0.6}, **target)
+    assert sweep["state"] == "completed"
+    tests = hosts[0].api.get("/v1/tests").expect(200)["tests"]
+    assert len(tests) >= 6
+    for test in (hosts[0].api.get_test(test["id"]) for test in tests):
+        assert (test["error"], foreign(test)) == (None, [0, 0])
 
 
 def test_a_job_is_seen_by_ethtool_where_sysfs_and_netlink_have_no_bytes(sim, daemon):
@@ -228,6 +250,9 @@ def test_a_file_systems_connections_and_a_silent_kernel_are_not_taken_for_idlene
     first, second = hardware(sim, "mlx5", container=True)
     first.nic.kernel_connections.append("ko2iblnd")
     assert refusal(first, second).endswith("open to the kernel's ko2iblnd")
+    first.nic.kernel_connections[:] = [None]
+    assert refusal(first, second).endswith("the kernel does not list its users")
+    first.nic.kernel_connections.clear()
     first.nic.netlink.close()
     assert refusal(first, second).endswith("the kernel does not list its users")
 

@@ -41,6 +41,31 @@ static bool is_at_home(const char *port_path)
     return look_up(port_path, "hw_counters", &status) || look_up(port_path, "counters", &status);
 }
 
+static bool has_rdma_device(const char *netdev)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    netdev_path(netdev, path);
+    return look_up(path, "device/infiniband", &status);
+}
+
+/* A bond over ports that their driver has not merged gives each of them its GIDs. Each then has
+ * one member, and what happens on the others is not its own. */
+static void narrow_to_own_member(const char *device_path, char netdev[IF_NAMESIZE])
+{
+    struct netdev_members members = port_netdev_members(netdev);
+    const char *own = NULL;
+    bool shared = false;
+    for (size_t i = 0; i < members.count && members.count > 1; i++) {
+        if (has_same_hardware(device_path, members.names[i]))
+            own = members.names[i];
+        else
+            shared |= has_rdma_device(members.names[i]);
+    }
+    if (own && shared)
+        text_copy(netdev, IF_NAMESIZE, own);
+}
+
 void port_netdev_find(struct ibv_device *device, int port, const char *fallback,
                       char out[IF_NAMESIZE])
 {
@@ -51,6 +76,7 @@ void port_netdev_find(struct ibv_device *device, int port, const char *fallback,
     if (!sysfs_read_text(port_path, "gid_attrs/ndevs/0", out, IF_NAMESIZE) || !out[0] ||
         !(is_at_home(port_path) || has_same_hardware(device_path, out)))
         text_copy(out, IF_NAMESIZE, fallback);
+    narrow_to_own_member(device_path, out);
 }
 
 /* Adds the interfaces right under it, and returns whether it has any. */

@@ -97,7 +97,10 @@ function commonChange({common_counters: common}, name) {
   return change ? `+${format.count(change)}` : muted(format.count(change));
 }
 
-/** The meanings that either port has a counter for. @param {Test} test */
+/**
+ * The meanings that either port has a counter for.
+ * @param {Test} test
+ */
 function commonTable(test) {
   const {local, remote} = test;
   const names = ['loss', 'damage', 'flaps', 'ecn', 'pause'].filter((name) => [local, remote].some(

@@ -15,11 +15,11 @@
 
 #define COUNTER(text, number)                                                                      \
     {                                                                                              \
-        .name = text, .value = (number)                                                            \
+        .name = {text}, .value = (number)                                                          \
     }
 #define STUCK(text, number)                                                                        \
     {                                                                                              \
-        .name = text, .value = (number), .saturated = true                                         \
+        .name = {text}, .value = (number), .saturated = true                                       \
     }
 
 static void a_delta_allows_for_wraps_and_resets(void **state)
