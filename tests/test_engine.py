@@ -135,7 +135,8 @@ def test_the_inline_size_is_probed_or_taken_as_given(sim):
 
 def test_a_transport_that_the_device_lacks_is_named(hosts):
     first, second = hosts
-    second.nic.fail_call("ibv_create_qp", nth=2, error=errno.EOPNOTSUPP, times=None)  # not the probe
+    after_the_probe = 2
+    second.nic.fail_call("ibv_create_qp", after_the_probe, errno.EOPNOTSUPP, times=None)
     error = first.api.run_test(second.address, transport="uc", iterations=5)["error"]
     assert (error["code"], error["side"]) == ("unsupported", "remote")
     assert "sim0 does not support the transport uc" in error["detail"]

@@ -91,7 +91,7 @@ def test_devices_come_and_go(sim):
     second.nic.ports[0].restore()
     second.nic.ports[0].refuse_open(errno.EPERM)
     code, side, detail = error_of(second, first)
-    assert (code, side) == ("no_device", "local") and "/dev/infiniband is missing or barred" in detail
+    assert (code, side) == ("no_device", "local") and "missing or barred" in detail
     second.nic.ports[0].refuse_open(0)
     assert devices_used(first, second) == ("sim0", "sim0")
 

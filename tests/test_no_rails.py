@@ -53,8 +53,8 @@ def test_nvswitch_bridges_are_no_rails(fleet):
         assert sweep_of(hosts, test=PING | {"timeout_s": 1}, rails=["0"])["verdict"] == "fail"
 
     def node_check():
-        line = check(hosts[0], "OK")
-        assert "1 port works, and 1 is a spare, and 3 reach no other host | ports_ok=1;;;0;1" in line
+        assert ("1 port works, and 1 is a spare, and 3 reach no other host | ports_ok=1;;;0;1"
+                in check(hosts[0], "OK"))
 
     side_by_side({"sweep": sweep, "named": named, "check": node_check})
 

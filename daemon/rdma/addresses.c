@@ -163,7 +163,8 @@ static bool resolve_roce(struct port_address *address, const struct ifaddrs *int
             return true;
         }
     }
-    return !address->has_ip && is_default_gid(&address->gid, link_of(interface));
+    const struct sockaddr_ll *link = link_of(interface);
+    return link && !address->has_ip && is_default_gid(&address->gid, link);
 }
 
 static void resolve_roce_port(struct port *port, const struct ifaddrs *interfaces)
