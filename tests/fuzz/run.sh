@@ -20,6 +20,7 @@ configure_options=(--enable-sanitizer=address --disable-werror CC=clang
     "CFLAGS=-g -O1 -fsanitize=fuzzer-no-link,float-cast-overflow")
 configure_build
 step "Building"
+run_make V=0 client/directories.h # make builds it first only for its usual targets
 run_make V=0 tests/fuzz/fuzzer
 
 failed=()
