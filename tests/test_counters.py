@@ -1,6 +1,9 @@
-"""What each driver's port reports, on a host and in a container. On the simulated NIC."""
+"""What each driver's port reports, on a host and in a container."""
 
 import functools
+import re
+import threading
+import time
 
 import pytest
 
@@ -13,6 +16,7 @@ from harness.sampling import sampled
 from harness.simnic import PortSpec
 from harness.simnic_netlink import Dcb
 from harness.sweeps import BRIEF, PING, addresses, named, sweep_of, warnings_of
+from harness.vendors import PROVIDERS, Device
 
 ANY_RATE = {"min_link_ratio": 0}
 LOSS = {
@@ -169,6 +173,35 @@ def test_a_job_is_seen_and_the_tests_own_traffic_is_not(sim, daemon, case):
     assert "of other traffic" in refused["error"]["detail"]
     ping = run_to_ending(first, second, **PING)
     assert driver != "bnxt_re" or foreign(ping)[1] != 0
+
+
+BUSY = {"bnxt_re": ("tx_bytes", 1), "irdma": ("ip4OutOctets", 0.005)}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("driver", [driver for driver in BUSY if driver in PROVIDERS])
+def test_a_port_at_192_gbps_is_left_alone_on_the_vendors_provider(vendors, driver):
+    counter, refresh_s = BUSY[driver]
+    first, second = vendors.pair(Device(driver))
+    over = threading.Event()
+
+    def count():
+        began = time.monotonic() - 60
+        while not over.is_set():
+            sent = int((time.monotonic() - began) * 192e9 / 8)
+            second.nic.set_counter(second.nic.devices[0].name, counter, sent)
+            over.wait(refresh_s)
+
+    job = threading.Thread(target=count)
+    job.start()
+    try:
+        test = first.api.run_test(second.address)
+    finally:
+        over.set()
+        job.join()
+    assert (cause(test), test["error"]["stage"]) == (("port_in_use", "remote"), "queue")
+    (gbps,) = re.findall(r"carries ([\d.]+) Gb", test["error"]["detail"])
+    assert float(gbps) == pytest.approx(192, rel=0.5)
 
 
 @pytest.mark.full
