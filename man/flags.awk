@@ -1,10 +1,13 @@
 # Replaces each line "@FLAGS COMMAND@" of a man page with that command's flags, as the client's own
 # help gives them. A flag that an earlier command had, with the same words, is left out.
 
-function escaped(text) {
-    gsub(/\\/, "\\\\e", text)
-    gsub(/-/, "\\\\-", text)
-    return text
+# No gsub: awks differ on what a backslash means in its replacement.
+function escaped(text,    out, i, c) {
+    for (i = 1; i <= length(text); i++) {
+        c = substr(text, i, 1)
+        out = out (c == "\\" ? "\\e" : c == "-" ? "\\-" : c)
+    }
+    return out
 }
 
 # `spelling` is "--flag VALUE", and then what it allows, in brackets.
@@ -17,7 +20,8 @@ function entry(spelling, meaning,    at) {
         spelling = substr(spelling, 1, at - 1)
     }
     spelling = escaped(spelling)
-    sub(/[ =][A-Z][^ ]*$/, "\\\\fI&", spelling)
+    if (match(spelling, /[ =][A-Z][^ ]*$/))
+        spelling = substr(spelling, 1, RSTART - 1) "\\fI" substr(spelling, RSTART)
     printf ".TP\n\\fB%s\\fR\n\\&%s\n", spelling, escaped(meaning)
 }
 
