@@ -63,8 +63,9 @@ void tether_check(struct tether *tether, int64_t patience_ns)
     if (tether->lost.code != FAULT_NONE || silence_ns <= patience_ns)
         return;
     struct fault fault = {0};
-    fault_set(&fault, FAULT_PEER_UNREACHABLE, "%s has not answered for %.1f s", tether->peer,
-              clock_seconds(silence_ns));
+    if (!tether->call || !peer_call_blame_lookup(tether->call, silence_ns, &fault))
+        fault_set(&fault, FAULT_PEER_UNREACHABLE, "%s has not answered for %.1f s", tether->peer,
+                  clock_seconds(silence_ns));
     lose(tether, &fault);
 }
 

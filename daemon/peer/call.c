@@ -105,20 +105,24 @@ static void finish(struct peer_call *call, json_t *reply)
     json_decref(reply);
 }
 
+bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, struct fault *fault)
+{
+    if (!call->lookup.waiting)
+        return false;
+    fault_set(fault, FAULT_PEER_UNREACHABLE, "The name in %s was not resolved within %.3g s.",
+              call->authority, clock_seconds(waited_ns));
+    fault_hint(fault, "This host's name servers are slow or out of reach. Time `getent hosts NAME` "
+                      "on it, or give the peer's address.");
+    return true;
+}
+
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct peer_call *call = arg;
-    double timeout_s = clock_seconds(call->timeout_ns);
-    if (call->lookup.waiting) {
-        fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
-                  "The name in %s was not resolved within %.3g s.", call->authority, timeout_s);
-        fault_hint(&call->fault, "This host's name servers are slow or out of reach. Time `getent "
-                                 "hosts NAME` on it, or give the peer's address.");
-    } else {
+    if (!peer_call_blame_lookup(call, call->timeout_ns, &call->fault))
         fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "%s did not answer within %.3g s.",
-                  call->authority, timeout_s);
-    }
+                  call->authority, clock_seconds(call->timeout_ns));
     finish(call, NULL);
 }
 

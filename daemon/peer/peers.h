@@ -42,6 +42,10 @@ json_t *peers_introduction(struct peers *peers, const char *address);
  * costs only the refusal that it was to save. */
 void peers_introduce(struct peers *peers, const char *address, const json_t *introduction);
 
+/* For a caller that gives up after `waited_ns`: true, and `fault` is set, when the call is still
+ * waiting for the name's addresses. */
+bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, struct fault *fault);
+
 /* Drops a call whose `done` has not run; it then never does. */
 void peer_call_cancel(struct peer_call *call);
 
