@@ -97,6 +97,8 @@ summary=${summary//$'\n'/ }
 
 reason=$(ask_slurm --format %E)
 [[ $reason ]] || give_up "sinfo does not tell the state of $node"
+# Slurm 24.11 can go on showing the old reason of a node that is back in service.
+[[ $(ask_slurm --format %T) =~ ^(idle|allocated|mixed|planned)[*+-]?$ ]] && reason=none
 
 # A reason that somebody else gave is neither replaced nor lifted.
 note=

@@ -55,9 +55,10 @@ class Slurm:
         return done.stdout
 
     def nodes(self) -> dict[str, tuple[str, str]]:
-        """Each node's state and reason."""
+        """Each node's state and reason. Slurm 24.11 leaves an idle node its old reason."""
         rows = self.run("sinfo", "--noheader", "--Node", "--format", "%N %T %E").splitlines()
-        return {name: (state, reason) for name, state, reason in (r.split(" ", 2) for r in rows)}
+        return {name: (state, "none" if state == "idle" else reason)
+                for name, state, reason in (r.split(" ", 2) for r in rows)}
 
     def await_node(self, node: str, state: str, reason: str = "none") -> None:
         """`reason` is a regular expression for its start."""
