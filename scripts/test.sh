@@ -72,6 +72,9 @@ run_in_system() {
         --deselect tests/test_prometheus.py::test_every_alert_has_a_passing_rule_test
         --deselect tests/test_prometheus.py::test_alerts_name_the_bad_ports
         --deselect tests/test_release.py::test_the_unit_is_hardened)
+    # Its Slurm does not set a drained node DOWN for a reboot, from which that test starts.
+    [[ $RDMABENCH_SYSTEM != debian13 ]] || left_out=(
+        --deselect 'tests/test_slurm.py::test_a_node_comes_back_from_the_reboot_of_its_repair[True]')
     run_units
     run_pytest -m "not lab" "${left_out[@]}" "$@"
 }

@@ -96,8 +96,9 @@ def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp
     contrib = {name.replace("contrib", "usr/share/rdmabenchd", 1) for name in tracked_files()
                if name.startswith("contrib/") and name != "contrib/Makefile.inc"}
     schemas = {f"usr/share/rdmabenchd/schemas/{path.name}" for path in ROOT.glob("schemas/*.json")}
+    units = f"{'usr/' if shutil.which('dh_movetousr') else ''}lib/systemd/system"
     assert files_under(tmp_path) == manual | contrib | schemas | {
-        "usr/sbin/rdmabenchd", "usr/bin/rdmabench", CONFIG[1:], f"lib/systemd/system/{UNIT}",
+        "usr/sbin/rdmabenchd", "usr/bin/rdmabench", CONFIG[1:], f"{units}/{UNIT}",
         "usr/lib/sysusers.d/rdmabenchd.conf", "usr/share/man/man1/rdmabench.1",
         "usr/share/man/man5/rdmabenchd.conf.5", "usr/share/man/man8/rdmabenchd.8",
         "usr/share/bash-completion/completions/rdmabench.bash",
