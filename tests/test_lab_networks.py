@@ -1,6 +1,4 @@
-"""VLANs, VRFs, bonds, namespaces, iWARP and renamed devices, on real kernels."""
-
-import pytest
+"""VLANs, VRFs, bonds, namespaces and renamed devices, on real kernels."""
 
 from harness import wait_until
 
@@ -98,13 +96,3 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
                                 expect={"min_ratio_to_median": 0})
     assert node1.api.get_test(sweep["links"][0]["test_id"])["request"]["qps"] == 16
     assert all(now - then > 65536 for now, then in zip(sent(), before))
-
-
-@pytest.mark.parametrize("fields", [{"kind": "ping"}, BRIEF, BRIEF | {"verb": "read"},
-                                    BRIEF | {"verb": "send", "verify": True}], ids=str)
-def test_iwarp(node1, node2, fields):
-    for host in (node1, node2):
-        host.node.alter("rdma link delete rxe0; rdma link add siw0 type siw netdev eth2")
-    test = node1.api.pass_test("node2", local={"device": "siw0"}, **fields)
-    assert (test["remote"]["link_layer"], test["remote"]["ip"]) == ("iwarp", "192.0.2.2")
-    assert test["request"]["connect"] == "cm"

@@ -67,6 +67,13 @@ int64_t queues_bytes(const struct plan *plan, enum end end)
             ring_bytes(receives, RECEIVE_ENTRY_BYTES) + 2 * (sends + receives) * COMPLETION_BYTES);
 }
 
+/* Older providers refuse only when the queue is armed. */
+static bool fail_without_events(const char *device, struct fault *fault)
+{
+    fault_set(fault, FAULT_UNSUPPORTED, "%s cannot raise completion events", device);
+    return fault_hint(fault, "Set completion to poll.");
+}
+
 static bool create_queue(const struct flow *flow, struct queue *queue, unsigned entries,
                          struct ibv_comp_channel *channel, int vector, struct fault *fault)
 {
@@ -74,11 +81,8 @@ static bool create_queue(const struct flow *flow, struct queue *queue, unsigned 
     if (flow->context.plan->completion == COMPLETION_POLL)
         channel = NULL;
     queue->cq = ibv_create_cq(link->context, (int)entries, queue, channel, vector);
-    if (!queue->cq && channel && errno == EOPNOTSUPP) {
-        fault_set(fault, FAULT_UNSUPPORTED, "%s cannot raise completion events",
-                  link->local.device);
-        return fault_hint(fault, "Set completion to poll.");
-    }
+    if (!queue->cq && channel && errno == EOPNOTSUPP)
+        return fail_without_events(link->local.device, fault);
     return queue->cq || memlock_fail_call(fault, "ibv_create_cq", errno);
 }
 
@@ -202,7 +206,9 @@ static bool arm_queue(struct lane *lane, struct queue *queue)
     if (!queue->cq || queue->armed)
         return false;
     int error = ibv_req_notify_cq(queue->cq, 0);
-    if (error)
+    if (error == EOPNOTSUPP)
+        fail_without_events("the device", lane->fault);
+    else if (error)
         work_fail_call(lane, "ibv_req_notify_cq", error);
     queue->armed = true;
     return true;
