@@ -123,6 +123,7 @@ def test_an_expectation_is_judged_per_direction(node1, node2):
     test = node1.api.run_test("node2", duration_s=1, **RAIL,
                               expect={"min_bits_per_s": 4e6, "forward": {"max_p99_ns": 1}})
     assert (test["state"], test["verdict"]) == ("completed", "fail")
-    assert [(check["name"], check["direction"], check["verdict"]) for check in test["checks"]] == [
+    given = [check for check in test["checks"] if not check["default"]]
+    assert [(check["name"], check["direction"], check["verdict"]) for check in given] == [
         ("min_bits_per_s", "forward", "pass"), ("max_p99_ns", "forward", "inconclusive"),
         ("min_bits_per_s", "reverse", "fail")]
