@@ -129,9 +129,9 @@ def test_a_limited_partition_key_is_passed_over(vendors):
     assert [host.nic.queue_pairs()[0]["pkey_index"] for host in (first, second)] == [1, 1]
 
 
-@pytest.mark.skipif("irdma" not in PROVIDERS, reason="this rdma-core has no irdma provider")
 def test_iwarp_finds_its_interface_by_mac_address(vendors):
-    host = vendors.start(Device("irdma", [Port(interfaces=[Interface("eth0", ["198.18.0.1/24"])])],
+    driver = "irdma" if "irdma" in PROVIDERS else "bnxt_re"  # any can be given iWARP's sysfs
+    host = vendors.start(Device(driver, [Port(interfaces=[Interface("eth0", ["198.18.0.1/24"])])],
                                 iwarp=True))
     (port,) = ports_of(host)
     assert (port["link_layer"], port["netdev"], port["rail"]) == ("iwarp", "eth0", "198.18.0.0/24")

@@ -173,7 +173,6 @@ def test_huge_pages_count_against_their_own_cgroup_limit(node1, node2):
         node1.api.pass_test("node2", size_bytes="32MiB", **fields)
 
 
-@pytest.mark.full
 def test_a_large_test_stops_when_the_memory_runs_low(node1, node2):
     with confined(node2, inner="memory.max=96M"):
         test = node1.api.start_test("node2", kind="latency", size_bytes="8MiB", duration_s=100,

@@ -80,7 +80,7 @@ def test_a_port_that_is_still_coming_up_does_not_drain_for_good(nodes):
     *_, late = nodes
     with run_slurm(nodes) as slurm:
         slurm.set(late, "RESUME=no BOOT_GRACE_S=999999999")
-        nodes[late].nic.ports[0].set_pcie(width=8)  # so it is never OK
+        nodes[late].nic.ports[0].set_pcie(width=4)  # so it is never OK
         nodes[late].nic.ports[1].down()
         slurm.await_node(late, "drained", "rdmabench: after boot: sim1:1 port_down")
         nodes[late].nic.ports[1].up()
@@ -182,12 +182,12 @@ def test_the_nhc_check_passes_the_reason_on_and_fails_until_a_real_ok(nodes, tmp
     assert nhc().startswith(cause) and "; now UNKNOWN: " in nhc()
     host.start()
     host.nic.ports[1].up()
-    host.nic.ports[0].set_pcie(width=8)
+    host.nic.ports[0].set_pcie(width=4)
     assert "; now WARNING: pcie_narrowed" in nhc()
     host.nic.ports[0].set_pcie()
     assert nhc() == ""
 
-    host.nic.ports[0].set_pcie(width=8)
+    host.nic.ports[0].set_pcie(width=4)
     host.nic.ports[1].down()
     assert "after boot: sim1:1 port_down" in nhc(grace_s=999999999)
     host.nic.ports[1].up()

@@ -207,7 +207,8 @@ static bool check_what_is_due(struct engine *engine, int64_t *check_ns, struct f
     int64_t now_ns = clock_now_ns();
     if (now_ns >= *check_ns) {
         *check_ns = now_ns + HEALTH_CHECK_NS;
-        if (!link_check(engine->context.link, fault))
+        if (!link_check(engine->context.link, fault) ||
+            !reservation_check(engine->plan.reservation, 0, fault))
             return false;
     }
     if (now_ns < next_observation_ns(engine))

@@ -79,7 +79,8 @@ void port_usage_note_link(struct port_usage *usage, double link_bits_per_s, bool
 
 void port_usage_note_probe(struct port_usage *usage, double bits_per_s)
 {
-    usage->probed_bits_per_s = fmax(usage->probed_bits_per_s, bits_per_s);
+    if (bits_per_s > 0)
+        usage->probed_bits_per_s = bits_per_s;
     set_negligible(usage);
 }
 

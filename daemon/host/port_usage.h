@@ -16,7 +16,7 @@ struct port_usage {
     struct foreign_traffic foreign;
     double link_bits_per_s;
     bool software;
-    double probed_bits_per_s; /* the most that a probe has found; 0 before one */
+    double probed_bits_per_s; /* what the last probe found; 0 before one */
     uint64_t resends;         /* its counters of lost and repeated packets, added up */
     int64_t resends_ns;       /* when that reading began */
 
