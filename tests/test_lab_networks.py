@@ -76,7 +76,7 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
     for number, host in enumerate((node1, node2), 1):
         host.node.alter(f"""
             rdma link delete rxe0; rdma link delete rxe1
-            ip link add team mtu 4200 type bond mode balance-xor xmit_hash_policy layer3+4
+            ip link add team mtu 4200 type bond miimon 100 mode balance-xor xmit_hash_policy layer3+4
             for member in eth2 eth3; do
                 ip addr flush dev $member; ip link set $member down
                 ethtool -s $member speed 10000 duplex full; ip link set $member master team
@@ -96,3 +96,8 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
                                 expect={"min_ratio_to_median": 0})
     assert node1.api.get_test(sweep["links"][0]["test_id"])["request"]["qps"] == 16
     assert all(now - then > 65536 for now, then in zip(sent(), before))
+
+    node1.node.alter("ip link set eth3 down")
+    wait_until(lambda: ports_of(node1)["rxe_bond"]["link_bits_per_s"] == 10e9, what="half the rate")
+    assert ports_of(node1)["rxe_bond"]["bond_members"] is None
+    assert "bond_degraded" in [finding["code"] for finding in node1.api.host_info()["findings"]]

@@ -54,16 +54,20 @@ enum contact_state checkup_state_after(const struct contact *contact,
     return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;
 }
 
+/* It takes two peers that cannot reach each other either. A bridge may do with the only peer that
+ * gave a result. */
 bool checkup_port_is_no_rail(const struct checkup_port *port)
 {
-    bool shown = false;
+    bool witnessed = false;
+    int failures = 0;
     for (size_t i = 0; port->doubt && i < port->checkup->peer_count; i++) {
         const struct contact *contact = &port->contacts[CHECKUP_PING][i];
         bool failed = contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE;
         if (contact->state == CONTACT_PASSED || contact->healthy ||
             (failed && !fault_means_unreached(fault_code_from_name(contact->summary.code))))
             return false;
-        shown |= failed && (port->doubt == DOUBT_BRIDGE || contact->unreached);
+        witnessed |= failed && contact->unreached;
+        failures += failed;
     }
-    return shown;
+    return witnessed || (port->doubt == DOUBT_BRIDGE && failures == 1);
 }

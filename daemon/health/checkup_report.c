@@ -248,15 +248,33 @@ static json_t *report_port(const struct checkup_port *port, struct judgement *ho
     return report;
 }
 
-/* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
-static void judge_findings(struct judgement *host, const json_t *findings)
+/* Whether the device has an active port, and none that is a rail. */
+static bool is_no_rail(const struct checkup *checkup, const char *device)
 {
+    bool any = false;
+    for (const struct checkup_port *port = checkup->ports;
+         port < checkup->ports + checkup->port_count; port++) {
+        if (!port->active || strcmp(wire_text(port->description, "device"), device) != 0)
+            continue;
+        if (!checkup_port_is_no_rail(port))
+            return false;
+        any = true;
+    }
+    return any;
+}
+
+/* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
+static void judge_findings(struct judgement *host, const struct checkup *checkup)
+{
+    const json_t *findings = json_object_get(checkup->reading->host, "findings");
     size_t i;
     const json_t *finding;
     json_array_foreach (findings, i, finding) {
         const char *code = wire_text(finding, "code");
+        const char *device = wire_text(finding, "device");
         bool is_error = strcmp(wire_text(finding, "severity"), "error") == 0;
-        if (strcmp(code, "port_inactive") != 0 && (is_error || *wire_text(finding, "device")))
+        if (strcmp(code, "port_inactive") != 0 &&
+            (is_error || (*device && !is_no_rail(checkup, device))))
             judge(host, is_error ? LEVEL_CRITICAL : LEVEL_WARNING, "%s: %s", code,
                   wire_text(finding, "detail"));
     }
@@ -322,7 +340,7 @@ json_t *checkup_report(const struct checkup *checkup)
     struct judgement host = {0};
     json_t *ports = json_array();
     const struct port_reading *reading = checkup->reading;
-    judge_findings(&host, json_object_get(reading->host, "findings"));
+    judge_findings(&host, checkup);
     json_t *lost = report_lost_ports(&reading->record, &host);
     for (size_t i = 0; i < checkup->port_count; i++)
         ports = member_append(ports, report_port(&checkup->ports[i], &host));

@@ -44,6 +44,9 @@ static const struct kind_of_finding pcie_narrowed = {
     "pcie_narrowed", "warning",
     "Reseat the card and its riser, or move it to a wider or faster slot; `lspci -tv` shows the "
     "way to the root, and `lspci -vv` each link on it."};
+static const struct kind_of_finding bond_degraded = {
+    "bond_degraded", "warning",
+    "Check that member's cable and switch port; /proc/net/bonding has each member's state."};
 static const struct kind_of_finding arp_unsafe = {
     "arp_unsafe", "warning",
     "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, and give each address its own routing "
@@ -146,6 +149,11 @@ static void check_port(json_t **list, const struct port *port)
     else if (fabric_is_ethernet(port->fabric) && !inventory_port_has_ip(port))
         add(list, &no_address, port->device, port->number,
             "port %d of %s has no IP address beyond a link-local one", port->number, port->device);
+    if (port->bond_members_down > 0)
+        add(list, &bond_degraded, port->device, port->number,
+            "port %d of %s is on the bond %s, which has %d member%s down", port->number,
+            port->device, inventory_port_netdev(port), port->bond_members_down,
+            port->bond_members_down == 1 ? "" : "s");
 }
 
 /* The kernel goes by the larger of the interface's setting and the one for all. */

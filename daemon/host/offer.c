@@ -38,7 +38,7 @@ json_t *offer_port_to_json(const struct port *port)
 {
     const char *source = port->excluded ? NULL : rails_source_name(port->rail_source);
     // clang-format off
-    return json_pack("{ss si ss ss so so so so sb so so sb ss? so ss? so so so}",
+    return json_pack("{ss si ss ss so so so so sb so so sb sb ss? so ss? so so so}",
         "device", port->device,
         "port", port->number,
         "state", inventory_state_name(port->state),
@@ -50,6 +50,7 @@ json_t *offer_port_to_json(const struct port *port)
         "grh_required", port->grh_required,
         "numa_node", member_number(port->numa_node, 0),
         "pci", member_text(port->pci),
+        "virtual_function", port->virtual_function,
         "excluded", port->excluded != EXCLUSION_NONE,
         "excluded_by", inventory_exclusion_name(port->excluded),
         "rail", member_text(port->rail),
@@ -165,6 +166,7 @@ static bool read_words(const json_t *json, struct port *port)
 static bool read_port(const json_t *json, struct port *port)
 {
     port->usable_bits_per_s = json_number_value(json_object_get(json, "usable_bits_per_s"));
+    port->virtual_function = json_is_true(json_object_get(json, "virtual_function"));
     port->grh_required = json_is_true(json_object_get(json, "grh_required"));
     return member_read_text(json, "device", port->device, sizeof port->device) && port->device[0] &&
            member_read_int(json, "port", 0, UINT8_MAX, &port->number) && port->number > 0 &&

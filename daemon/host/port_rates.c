@@ -29,13 +29,6 @@ static bool same_card(const struct device *device, const struct device *other)
             strcmp(guid, other_guid) == 0);
 }
 
-static bool is_virtual_function(const struct device *device)
-{
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/device/physfn", device->sysfs_path);
-    return access(path, F_OK) == 0;
-}
-
 /* The ports of one card, bonded or not, share its PCIe link, which need not carry them all at once,
  * and its virtual functions share a wire. Each can count on an equal part of the card at the least,
  * so a narrow PCIe link excuses nothing further. */
@@ -49,9 +42,9 @@ static double share_of_card(const struct inventory *inventory, const struct devi
          device < inventory->devices + inventory->device_count; device++) {
         if (!same_card(own, device))
             continue;
-        one_wire |= is_virtual_function(device);
         for (size_t p = 0; p < device->port_count; p++) {
             const struct port *port = &device->ports[p];
+            one_wire |= port->virtual_function;
             if (port->link_bits_per_s == 0 || port->excluded == EXCLUSION_NO_ROCE)
                 continue;
             total += (double)port->link_bits_per_s;

@@ -8,8 +8,8 @@
 
 enum port_doubt {
     DOUBT_NONE,
-    DOUBT_SLOWER, /* than the host's best; it is no rail if other hosts' cannot talk either */
-    DOUBT_BRIDGE, /* on a card with more InfiniBand ports than NICs have; one failure will do */
+    DOUBT_SLOWER, /* Ethernet, beside faster ports that also carry more in all */
+    DOUBT_BRIDGE, /* on a card with more InfiniBand ports than NICs have */
 };
 
 /* `port` is one of `host`'s. A port that [rails] names is never in doubt, nor are all of a host's.

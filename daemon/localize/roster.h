@@ -26,6 +26,7 @@ struct port_facts {
     enum rail_origin origin;
     int order; /* among the host's ports, by PCI address */
     bool active;
+    bool virtual_function;
     double bits_per_s;        /* these four are 0 when unknown */
     double usable_bits_per_s; /* see struct port */
     double pcie_bits_per_s;   /* as far as its link rate can use it */

@@ -39,39 +39,52 @@ static size_t match(struct ranked *items, size_t count, struct ranked *matched[O
     return matches;
 }
 
+/* Virtual functions add no wire, and a bridge counts as one port. */
 static void compare_with_others(struct ranked *item, struct ranked *const *matched, size_t matches)
 {
     const struct pairing *own = &item->pairing;
     int on_card = 0;
+    int alike = 0;
     for (size_t i = 0; i < matches; i++) {
         const struct pairing *other = &matched[i]->pairing;
-        if (other->ports[0]->fabric != own->ports[0]->fabric)
+        if (other->ports[0]->fabric != own->ports[0]->fabric || other->ports[0]->virtual_function ||
+            other->ports[1]->virtual_function)
             continue;
         on_card += shares_card(own, other);
-        item->alike +=
-            other->reach == own->reach && pairing_bits_per_s(other) == pairing_bits_per_s(own);
+        alike += other->reach == own->reach && pairing_bits_per_s(other) == pairing_bits_per_s(own);
     }
     item->crowded =
         own->ports[0]->fabric == FABRIC_INFINIBAND && on_card > NVSWITCH_PORTS_OF_OTHER_CARDS;
+    item->kind_bits_per_s = (double)pairing_bits_per_s(own) * (item->crowded || !alike ? 1 : alike);
 }
 
 static int compare_worth(const void *left, const void *right)
 {
     const struct ranked *items[] = {left, right};
-    int64_t keys[2][6];
+    double keys[2][6];
     for (int i = 0; i < 2; i++) {
         const struct ranked *item = items[i];
         keys[i][0] = item->pairing.reach > REACH_LINK_LOCAL;
         keys[i][1] = pairing_is_configured(&item->pairing);
         keys[i][2] = item->counterparts;
-        keys[i][3] = item->counterparts ? pairing_bits_per_s(&item->pairing) : 0;
-        keys[i][4] = !item->crowded;
-        keys[i][5] = item->alike;
+        keys[i][3] = item->kind_bits_per_s;
+        keys[i][4] = item->counterparts ? (double)pairing_bits_per_s(&item->pairing) : 0;
+        keys[i][5] = !item->crowded;
     }
     for (size_t k = 0; k < ARRAY_LENGTH(keys[0]); k++)
         if (keys[0][k] != keys[1][k])
             return keys[0][k] > keys[1][k] ? -1 : 1;
     return compare_sureness(left, right);
+}
+
+/* InfiniBand fabrics may be cabled in any order, and a bridge was never a real choice. */
+static bool may_stand_in(const struct ranked *item, const struct ranked *best)
+{
+    enum fabric fabric = best->pairing.ports[0]->fabric;
+    return best->crowded ||
+           (item->pairing.ports[0]->fabric == fabric &&
+            (fabric == FABRIC_INFINIBAND ||
+             pairing_bits_per_s(&item->pairing) >= pairing_bits_per_s(&best->pairing)));
 }
 
 size_t ranking_choose(struct ranked *items, size_t count, size_t wanted)
@@ -90,7 +103,7 @@ size_t ranking_choose(struct ranked *items, size_t count, size_t wanted)
         int on_card = 0;
         for (size_t j = 0; j < chosen; j++)
             on_card += items[j].crowded && shares_card(&items[j].pairing, &items[i].pairing);
-        if (on_card < NVSWITCH_PORTS_OF_OTHER_CARDS)
+        if (on_card < NVSWITCH_PORTS_OF_OTHER_CARDS && may_stand_in(&items[i], &items[0]))
             items[chosen++] = items[i];
     }
     return chosen;

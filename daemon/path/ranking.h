@@ -1,17 +1,18 @@
 /* Which pairs of ports a test tries first. A front-end NIC on a flat subnet is paired more surely
- * than a routed rail, so sureness decides only who is whose counterpart, and speed decides among
- * those. The order is the same with the hosts swapped. */
+ * than a routed rail, so sureness decides only who is whose counterpart, and bandwidth decides
+ * among those. The order is the same with the hosts swapped. */
 #pragma once
 
 #include "path/pairing.h"
 
 struct ranked {
     struct pairing pairing;
-    bool counterparts; /* neither port has a likelier partner */
-    bool crowded;      /* on a card that looks like an NVSwitch bridge */
-    int alike;         /* counterparts of its link layer, rate and reach; rails come in numbers */
+    bool counterparts;      /* neither port has a likelier partner */
+    bool crowded;           /* on a card that looks like an NVSwitch bridge */
+    double kind_bits_per_s; /* of all counterparts of its link layer, rate and reach */
 };
 
 /* Takes one item for each pair of ports, with only `pairing` set. Moves the best `wanted` to the
- * front, in order, and returns their number. */
+ * front, in order, and returns their number. None is a lesser network than the first, on which a
+ * test would pass in its place. */
 size_t ranking_choose(struct ranked *items, size_t count, size_t wanted);

@@ -97,6 +97,9 @@ static void add_port(struct device *device, int number, const struct ibv_port_at
     text_copy(port->device, sizeof port->device, device->name);
     text_copy(port->pci, sizeof port->pci, device->pci);
     port->guid = device->guid;
+    char physical[PATH_MAX];
+    text_format(physical, sizeof physical, "%s/device/physfn", device->sysfs_path);
+    port->virtual_function = access(physical, F_OK) == 0;
     port->number = number;
     port->numa_node = device->numa_node;
     port->fabric = fabric_of(device, attr);

@@ -101,8 +101,10 @@ struct port {
     int max_mtu;
     int64_t link_bits_per_s; /* 0 when unknown */
     int bond_members;        /* the links that make up that rate; 0 unless it is a bond */
+    int bond_members_down;   /* not among those */
     int numa_node;           /* -1 when unknown */
     char pci[INVENTORY_PCI_BYTES];
+    bool virtual_function;               /* of a card that this host has too */
     uint16_t pkeys[INVENTORY_MAX_PKEYS]; /* on InfiniBand, the first of its table */
     size_t pkey_count;
 

@@ -49,15 +49,32 @@ static int count_ports_under(const struct inventory *inventory, const char *netd
     return count;
 }
 
-/* 0 unless it is a bond. */
-static int count_members(const char *directory)
+struct members {
+    int all; /* 0 unless it is a bond */
+    int down;
+    int standby;
+};
+
+static bool member_says(const char *name, const char *file, const char *word)
+{
+    char directory[PATH_MAX];
+    char text[16];
+    text_format(directory, sizeof directory, "%s/class/net/%s/bonding_slave", sysfs_root(), name);
+    return sysfs_read_text(directory, file, text, sizeof text) && strcmp(text, word) == 0;
+}
+
+static struct members count_members(const char *directory)
 {
     char names[256];
-    int count = 0;
+    struct members members = {0};
     sysfs_read_text(directory, "bonding/slaves", names, sizeof names);
-    for (char *rest = names; strtok_r(rest, " ", &rest);)
-        count++;
-    return count;
+    for (char *rest = names, *name; (name = strtok_r(rest, " ", &rest)); members.all++) {
+        if (member_says(name, "mii_status", "down"))
+            members.down++;
+        else
+            members.standby += member_says(name, "state", "backup");
+    }
+    return members;
 }
 
 static void correct_port(const struct inventory *inventory, const struct device *device,
@@ -70,13 +87,15 @@ static void correct_port(const struct inventory *inventory, const struct device 
     if (!fabric_is_ethernet(port->fabric) || port->link_bits_per_s == 0 || !netdev[0] ||
         !sysfs_read_number(directory, "speed", &mbits) || mbits == 0 || mbits > FASTEST_MBITS)
         return;
-    int members = count_members(directory);
-    int sharers = members ? count_ports_under(inventory, netdev) : 1;
+    struct members members = count_members(directory);
+    int sending = members.all - members.down - members.standby;
+    int sharers = members.all ? count_ports_under(inventory, netdev) : 1;
     int64_t bits_per_s = (int64_t)mbits * 1000000 / (sharers > 1 ? sharers : 1);
     /* A container sees only a VLAN or macvlan of the bond, but mlx5's own rate can be trusted. */
-    if (!members && device->vendor_id == VENDOR_MELLANOX)
-        members = (int)(bits_per_s / port->link_bits_per_s);
-    port->bond_members = members > 1 && sharers <= 1 ? members : 0;
+    if (!members.all && device->vendor_id == VENDOR_MELLANOX)
+        sending = (int)(bits_per_s / port->link_bits_per_s);
+    port->bond_members = sending > 1 && sharers <= 1 ? sending : 0;
+    port->bond_members_down = members.down;
     port->link_bits_per_s = bits_per_s;
 }
 

@@ -251,7 +251,7 @@ static void the_fast_fabric_beats_a_management_nic_with_roce(void **state)
     made_up_roce(remote, "eth", "10.0.0.2/24")->link_bits_per_s = 25000000000;
     made_up_infiniband(local, "ib", NULL);
     made_up_infiniband(remote, "ib", NULL);
-    assert_paths("ib/0-ib/0");
+    assert_paths("ib/0-ib/0."); /* nor does it stand in when the fabric is blocked */
 }
 
 static void loopback_pairs_a_port_with_itself(void **state)
@@ -424,13 +424,27 @@ static void routed_rails_beat_a_front_end_nic_on_a_flat_subnet(void **state)
     }
 }
 
+static void rails_beat_a_faster_front_end_bond_and_its_virtual_functions(void **state)
+{
+    (void)state;
+    add_flat_nic(local, 400 * GBIT);
+    add_flat_nic(remote, 400 * GBIT);
+    add_routed_rails(4, 200 * GBIT);
+    assert_paths("r0/3-r0/3.");
+    for (int i = 0; i < 8; i++) {
+        add_flat_nic(&hosts[i % 2], 400 * GBIT);
+        hosts[i % 2].ports[5 + i / 2].virtual_function = true;
+    }
+    assert_paths("r0/3-r0/3.");
+}
+
 static void a_fast_port_is_found_where_the_orders_differ(void **state)
 {
     (void)state;
     add_flat_nic(local, 25 * GBIT);
     add_routed_rails(1, 400 * GBIT);
     add_flat_nic(remote, 25 * GBIT);
-    assert_paths("r0/3-r0/3 front/3-front/3");
+    assert_paths("r0/3-r0/3.");
 }
 
 static void nvswitch_bridges_never_take_every_try(void **state)
@@ -512,6 +526,7 @@ int main(void)
         TEST(tcp_and_the_connection_manager_need_ip_addresses),
         TEST(a_port_that_is_down_is_named_only_where_it_would_have_served),
         TEST(routed_rails_beat_a_front_end_nic_on_a_flat_subnet),
+        TEST(rails_beat_a_faster_front_end_bond_and_its_virtual_functions),
         TEST(a_fast_port_is_found_where_the_orders_differ),
         TEST(nvswitch_bridges_never_take_every_try),
         TEST(a_fast_fabric_that_is_down_is_named_beside_another_link_layer),
