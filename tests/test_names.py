@@ -8,6 +8,9 @@ from harness import BUILD, DAEMON
 from harness.client import run_client
 from harness.wire import reload
 
+LIBRARY = f"{BUILD}/tests/names/libnames.so"
+FOR_CLIENT = {"LD_PRELOAD": LIBRARY, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
 
 @pytest.fixture
 def named(fabric):
@@ -15,7 +18,7 @@ def named(fabric):
 
     def environment():
         env = fabric.add_host(bits_per_s=200e6).env()
-        return env | {"LD_PRELOAD": f"{env['LD_PRELOAD']} {BUILD}/tests/names/libnames.so"}
+        return env | {"LD_PRELOAD": f"{env['LD_PRELOAD']} {LIBRARY}"}
 
     return environment
 
@@ -34,8 +37,8 @@ def test_stuck_names_hold_up_no_other_and_not_the_daemons_end(daemon, named):
     assert host.log().count("stuck on") == 40
 
 
-def test_a_stuck_name_ends_with_the_clients_timeout(named):
-    said = run_client("check", "stuck.test", "--timeout", "1", status=3, env=named()).stdout
+def test_a_stuck_name_ends_with_the_clients_timeout():
+    said = run_client("check", "stuck.test", "--timeout", "1", status=3, env=FOR_CLIENT).stdout
     assert "cannot resolve stuck.test: the look-up timed out" in said
 
 
@@ -54,7 +57,8 @@ def test_a_signal_ends_a_daemon_that_is_looking_up_its_own_name(named):
 @pytest.mark.parametrize("name", ["two.test", "good.test.", "GPU_1.localhost"])
 def test_a_name_leads_to_whichever_of_its_addresses_answers(daemon, named, name):
     host, peer = daemon(env=named()), daemon(env=named())
-    run_client("test", f"{name}:{host.port}", f"{name}:{peer.port}", "--kind", "ping", env=named())
+    run_client("test", f"{name}:{host.port}", f"{name}:{peer.port}", "--kind", "ping",
+               env=FOR_CLIENT)
 
 
 def test_only_the_allowed_addresses_of_a_name_are_called(daemon, named):
@@ -65,6 +69,6 @@ def test_only_the_allowed_addresses_of_a_name_are_called(daemon, named):
     assert error["code"] == "peer_unreachable" and "refused" in error["detail"]
 
 
-def test_an_unknown_name_is_explained_by_the_client(named):
-    said = run_client("check", "nobody.test", status=3, env=named()).stdout
+def test_an_unknown_name_is_explained_by_the_client():
+    said = run_client("check", "nobody.test", status=3, env=FOR_CLIENT).stdout
     assert "cannot resolve nobody.test" in said and "getent hosts" in said
