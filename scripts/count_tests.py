@@ -35,7 +35,9 @@ def outcomes_of(argument: str) -> list[bool]:
     if argument in ("--passed", "--failed"):
         return [argument == "--passed"]
     build = Path(argument)
-    return [*unit_outcomes(build), *pytest_outcomes(build / "pytest.xml")]
+    reports = [build / "pytest.xml", *build.glob("pytest-*.xml")]
+    return [*unit_outcomes(build),
+            *(outcome for report in reports for outcome in pytest_outcomes(report))]
 
 
 def main(arguments: list[str]) -> int:

@@ -33,7 +33,7 @@ counted=()
 # Leaves no result of an earlier run to be counted.
 begin_results() {
     counted+=("$1")
-    [[ ! -d $1 ]] || find "$1" \( -name '*.trs' -o -path "$1/pytest.xml" \) -delete
+    [[ ! -d $1 ]] || find "$1" \( -name '*.trs' -o -path "$1/pytest*.xml" \) -delete
 }
 
 # Builds $RDMABENCH_BUILD, and runs its units unless tests were selected.
@@ -50,6 +50,19 @@ run_units() {
 run_pytest() {
     step "Tests of the real binaries in $RDMABENCH_BUILD"
     "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest.xml" "$@" "${selection[@]}" || status=1
+}
+
+# run_all [PYTEST OPTIONS]: most tests only wait, so the lab's run beside the others.
+run_all() {
+    local log=$RDMABENCH_BUILD/pytest-lab.log
+    "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m lab "$@" &>"$log" </dev/null &
+    lab_tests=$!
+    trap 'kill "$lab_tests"' EXIT
+    run_pytest -m "not lab" "$@"
+    step "Tests in the lab; $log has their progress"
+    wait "$lab_tests" || status=1
+    trap - EXIT
+    cat "$log"
 }
 
 # run_sanitized address|thread [PYTEST OPTIONS]
@@ -134,7 +147,7 @@ elif ((${#selection[@]})); then
     run_pytest "${full[@]}"
 elif ((${#full[@]})); then
     run_units
-    run_pytest --full
+    run_all --full
     for system in debian11 debian13 arm64; do
         run_on "$system"
     done
@@ -143,7 +156,7 @@ elif ((${#full[@]})); then
 else
     run_units
     begin_oldest_build
-    run_pytest
+    run_all
     end_oldest_build
 fi
 "$PYTHON" scripts/count_tests.py "${counted[@]}" || status=1
