@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/hostlist.h"
+#include "base/hostfile.h"
 #include "base/textfile.h"
 #include "fleet/sweep_fields.h"
 #include "follow.h"
@@ -19,7 +19,7 @@ static bool read_host_file(struct hostlist *hosts, const char *path)
 {
     char error[256];
     char *text = textfile_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, error, sizeof error);
-    bool read = text && hostlist_add_file(hosts, text);
+    bool read = text && hostfile_read(hosts, text);
     if (!read)
         output_error("%s: %s", path, text ? hosts->error : error);
     free(text);

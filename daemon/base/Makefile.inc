@@ -26,3 +26,4 @@ libdaemon_a_SOURCES += daemon/base/token_line.c daemon/base/token_line.h
 libdaemon_a_SOURCES += daemon/base/wire_values.c daemon/base/wire_values.h
 libdaemon_a_SOURCES += daemon/base/authority.c daemon/base/authority.h
 libdaemon_a_SOURCES += daemon/base/authority_file.c daemon/base/authority_file.h
+libdaemon_a_SOURCES += daemon/base/hostfile.c daemon/base/hostfile.h

@@ -9,7 +9,6 @@
 
 #include "base/mailbox.h"
 #include "base/text.h"
-#include "base/textfile.h"
 
 #define MAX_DIGITS 9
 #define MAX_REPEATS (16 * (size_t)HOSTLIST_MAX_HOSTS) /* bounds the work of overlapping ranges */
@@ -217,35 +216,12 @@ static bool next_item(const char *at, const char *end, struct item *item)
     return item->end > item->start;
 }
 
-static bool add_items(struct hostlist *list, const char *at, const char *end, bool allow_suffixes)
-{
-    bool first = true;
-    for (struct item item; next_item(at, end, &item); at = item.end, first = false) {
-        if (allow_suffixes && !first && memchr(item.start, '=', (size_t)(item.end - item.start)))
-            break;
-        if (!add_item(list, &item))
-            return false;
-    }
-    return true;
-}
-
 bool hostlist_add(struct hostlist *list, const char *text)
 {
-    return add_items(list, text, text + strlen(text), false);
-}
-
-bool hostlist_add_file(struct hostlist *list, const char *text)
-{
-    text = textfile_skip_bom(text);
-    for (int line = 1; *text; line++) {
-        if (!add_items(list, text, text + strcspn(text, "#\r\n"), true)) {
-            text_append(list->error, sizeof list->error, " (line %d)", line);
+    const char *end = text + strlen(text);
+    for (struct item item; next_item(text, end, &item); text = item.end)
+        if (!add_item(list, &item))
             return false;
-        }
-        text += strcspn(text, "\r\n");
-        text += *text == '\r';
-        text += *text == '\n';
-    }
     return true;
 }
 

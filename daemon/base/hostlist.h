@@ -24,10 +24,6 @@ struct hostlist {
  * refused before it is expanded. After a failure the list must still be freed. */
 bool hostlist_add(struct hostlist *list, const char *text);
 
-/* The same for a host file's contents: BOM, CRLF, `#` comments and suffixes such as `slots=8` are
- * dropped. `error` names the line. */
-bool hostlist_add_file(struct hostlist *list, const char *text);
-
 /* The index of `name`, whatever its letter case, or -1. */
 int hostlist_find(const struct hostlist *list, const char *name);
 

@@ -4,7 +4,7 @@
 
 #include "base/address.h"
 #include "base/allowlist.h"
-#include "base/hostlist.h"
+#include "base/hostfile.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "rdma/inventory.h"
@@ -70,7 +70,7 @@ bool fuzz_hostlist(char *text, size_t size)
 bool fuzz_hostfile(char *text, size_t size)
 {
     (void)size;
-    return check_hosts(hostlist_add_file, text);
+    return check_hosts(hostfile_read, text);
 }
 
 bool fuzz_address(char *text, size_t size)

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "base/hostlist.h"
+#include "base/hostfile.h"
 #include "base/text.h"
 
 typedef bool add_fn(struct hostlist *list, const char *text);
@@ -49,11 +49,54 @@ static void expands_ranges(void **state)
 static void reads_host_files(void **state)
 {
     (void)state;
-    assert_names(hostlist_add_file,
+    assert_names(hostfile_read,
                  "\xef\xbb\xbf# rack [one\r\nn1 slots=8 max_slots=8\r\n\r\n\tn[2-3] # new\r\nn1",
                  "n1 n2 n3");
-    assert_refused(hostlist_add_file, "a\r\n\r\nb/c\r\n", "(line 3)");
-    assert_refused(hostlist_add_file, "slots=8", "character");
+    assert_refused(hostfile_read, "a\r\n\r\nb/c\r\n", "(line 3)");
+    assert_refused(hostfile_read, "slots=8", "character");
+}
+
+static void reads_each_form_of_host_file_as_it_is_meant(void **state)
+{
+    (void)state;
+    static const char *const files[] = {
+        "n1 8\nn2 8\n",
+        "n1 slots = 8\nn2 slots =8 max_slots= 16\n",
+        "n1:8\nn2:1024 ifhn=n2-ib\n",
+        "n[1-2]:80\n",
+        "n1 8 n2 8\n",
+        "n1,n2",
+        "n1 8 all.q@n1 UNDEFINED\nn2 8 all.q@n2 UNDEFINED\n",
+        "Hostname\r\n\"n1\"\r\n\r\nn2,\r\n,\r\n",
+        "Hosts:\n  n1 slots=8\n  n2\n",
+        "rack,host,note\nr1,n1,\"new, spare\"\n,n2,\n,,\n",
+        "\"Note\";\"Host Name\"\n\"a; b\";\"n1\"\nc; n2 \n",
+        "rack\tnode\n\tn1\nr 2\tn2\n",
+        "NODELIST   NODES PARTITION STATE\nn[1,2]     2 gpu* idle\n",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
+        assert_names(hostfile_read, files[i], "n1 n2");
+    assert_names(hostfile_read, "n1:14791\n[::1]:8\n2001:db8::8\nn2:[2000-2001]\n",
+                 "n1:14791 [::1] 2001:db8::8 n2:2000 n2:2001");
+}
+
+static void names_the_line_of_a_host_file_that_is_ambiguous(void **state)
+{
+    (void)state;
+    static const char *const files[][2] = {
+        {"GPU nodes\nn1\nn2\n", "title; write one host a line"},
+        {"Rack 4\nn1\nn2\n", "drop the number (line 1)"},
+        {"Rack4:\nn1\n", "first host (line 1)"},
+        {"Inventory\nhost,rack\nn1,r1\n", "first host (line 2)"},
+        {"name,rack\nn1,r1\n", "head the column"},
+        {"n1\n192.0.2.2 n2\n", "before the line (line 2)"},
+        {"1 n1\n2 n2\n", "is a number"},
+        {"rack,host\nr1,n1\nr2,\n", "column of hosts (line 3)"},
+        {"rack,host\nr1,to be named\n", "not one host (line 2)"},
+        {"n1:443\n", "a port or a count"},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
+        assert_refused(hostfile_read, files[i][0], files[i][1]);
 }
 
 static void refuses_bad_lists(void **state)
@@ -89,6 +132,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(expands_ranges),
         cmocka_unit_test(reads_host_files),
+        cmocka_unit_test(reads_each_form_of_host_file_as_it_is_meant),
+        cmocka_unit_test(names_the_line_of_a_host_file_that_is_ambiguous),
         cmocka_unit_test(refuses_bad_lists),
         cmocka_unit_test(refuses_a_huge_list_before_expanding_it),
     };
