@@ -98,6 +98,7 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
     assert all(now - then > 65536 for now, then in zip(sent(), before))
 
     node1.node.alter("ip link set eth3 down")
-    wait_until(lambda: ports_of(node1)["rxe_bond"]["link_bits_per_s"] == 10e9, what="half the rate")
-    assert ports_of(node1)["rxe_bond"]["bond_members"] is None
-    assert "bond_degraded" in [finding["code"] for finding in node1.api.host_info()["findings"]]
+    wait_until(lambda: "bond_degraded" in [finding["code"] for finding in
+                                           node1.api.host_info()["findings"]], what="the finding")
+    port = ports_of(node1)["rxe_bond"]
+    assert (port["link_bits_per_s"], port["bond_members"]) == (10e9, None)

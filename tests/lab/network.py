@@ -6,6 +6,7 @@ from .qemu import MAX_NODES
 
 RAILS = (0, 1)
 RAIL_NETWORKS = ("192.0.2", "198.51.100")
+UNKNOWN_SPEED = 2**32 - 1
 RAIL_MTU = 4200  # room for a RoCE MTU of 4096
 ROCE_PORT = 4791
 MANAGEMENT = "eth1"
@@ -59,6 +60,7 @@ def setup_script(number: int, routed: bool = False) -> str:
             "    done\n"
             "done\n"
             "ip -all netns delete\n"
+            f"for dev in eth2 eth3; do ethtool -s $dev speed {UNKNOWN_SPEED}; done\n"
             "for family in -4 -6; do ip $family rule flush table 7; done\n"
             + batch("ip", lines)
             + batch("rdma", [f"link add rxe{r} type rxe netdev eth{r + 2}" for r in RAILS]))
