@@ -89,6 +89,22 @@ def test_queue_timeout(sim, side):
     explained(test, "queue_timeout", side, "queue", "sim0", holder)
 
 
+def test_a_test_that_gets_its_port_too_late_does_not_run(sim):
+    first, second = sim()
+    holder = start_running(first, second)
+    late = first.api.start_test(second.address, duration_s=30, warmup_s=0, timeout_s=30.2)["id"]
+    patient = first.api.start_test(second.address, iterations=3)["id"]
+    # A few intervals of the holder's are more than the late one has to spare.
+    intervals = (data for name, data in first.api.events(f"/v1/tests/{holder}/events")
+                 if name == "interval" and data["direction"] == "forward")
+    for _ in range(4):
+        next(intervals)
+    first.api.cancel_test(holder)
+    test = first.api.wait_test(late)
+    assert (test["error"]["code"], test["started_at"]) == ("queue_timeout", None)
+    assert first.api.wait_test(patient)["verdict"] == "pass"
+
+
 @sampled("side", SIDES, quick="remote")
 def test_port_in_use(sim, daemon, side):
     daemons = sim(ports=[PortSpec(link_gbps=2.5)])

@@ -41,6 +41,7 @@ struct relay {
     struct event *heartbeat;
     struct event *trade; /* of the sides' traffic reports */
     struct event *deadline;
+    int64_t deadline_ns; /* constant */
     struct event *repeat;
     struct event *wake;
     struct fault stop;
@@ -413,6 +414,11 @@ json_t *relay_take_intervals(struct relay *relay, const struct plan *outline, in
     return relay->output;
 }
 
+double relay_time_left_s(const struct relay *relay)
+{
+    return clock_seconds(relay->deadline_ns - clock_now_ns());
+}
+
 int64_t relay_clock_offset(const struct relay *relay)
 {
     return relay->clock_offset_ns;
@@ -478,6 +484,7 @@ struct relay *relay_new(const struct relay_setup *setup)
         clock_timeval(interval_ns > 0 ? number_min(interval_ns, HEARTBEAT_NS) : HEARTBEAT_NS);
     struct timeval timeout = clock_timeval(clock_ns(setup->request->timeout_s));
     evtimer_add(relay->heartbeat, &beat);
+    relay->deadline_ns = clock_now_ns() + clock_ns(setup->request->timeout_s);
     evtimer_add(relay->deadline, &timeout);
     return relay;
 }

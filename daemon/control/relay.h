@@ -62,6 +62,9 @@ bool relay_await_gate(struct relay *relay, struct fault *fault);
  * of `next_size`. A new reference. */
 json_t *relay_take_intervals(struct relay *relay, const struct plan *outline, int64_t next_size);
 
+/* Of the request's timeout_s. */
+double relay_time_left_s(const struct relay *relay);
+
 /* What to add to a time on the peer's clock to have it on this host's. */
 int64_t relay_clock_offset(const struct relay *relay);
 

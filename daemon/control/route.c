@@ -13,6 +13,8 @@
 
 /* No further candidate is tried after this, so that a failure is explained within 15 s. */
 #define SEARCH_NS (8 * NS_PER_S)
+/* Ample for probing, connecting and draining. */
+#define OVERHEAD_S 0.5
 
 /* Orders the two sides' ports the same way on every host, so that no two tests deadlock. */
 static int compare_ports(const struct conductor *conductor)
@@ -58,6 +60,17 @@ static bool replace_timeout(struct conductor *conductor, enum role role)
     return true;
 }
 
+/* A test that began too late would time out, and use up the time of those behind it. It then fails
+ * as if the deadline had come. */
+static bool check_time_left(struct conductor *conductor)
+{
+    const struct request *request = &conductor->request;
+    double traffic_s = request_traffic_s(request);
+    double overhead_s = fmin(OVERHEAD_S, (request->timeout_s - traffic_s) / 2);
+    return relay_time_left_s(conductor->relay) >= traffic_s + overhead_s ||
+           fault_set(&conductor->fault, FAULT_TIMEOUT, "too little of timeout_s was left");
+}
+
 static bool hold_port(struct conductor *conductor, enum role role)
 {
     const struct endpoint *end = &conductor->path.ends[role];
@@ -67,10 +80,11 @@ static bool hold_port(struct conductor *conductor, enum role role)
         char holder[PORTS_HOLDER_BYTES];
         text_copy(holder, sizeof holder, wire_text(call.results[role], "holder"));
         show_queue(conductor, fault_side_name((enum fault_side)role));
-        held = ask_for_port(conductor, role, true, &call);
+        held = ask_for_port(conductor, role, true, &call) && check_time_left(conductor);
         if (!held && replace_timeout(conductor, role))
             fault_set(&conductor->fault, FAULT_QUEUE_TIMEOUT,
-                      "other tests held %s port %d for all of timeout_s (%g s); the first was %s",
+                      "other tests held %s port %d until too little of timeout_s (%g s) was left; "
+                      "the first was %s",
                       end->device, end->port, conductor->request.timeout_s, holder);
     }
     relay_call_clear(&call);
