@@ -76,7 +76,7 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
     for number, host in enumerate((node1, node2), 1):
         host.node.alter(f"""
             rdma link delete rxe0; rdma link delete rxe1
-            ip link add team mtu 4200 type bond miimon 100 mode balance-xor xmit_hash_policy layer3+4
+            ip link add team mtu 4200 type bond miimon 100 mode 2 xmit_hash_policy layer3+4
             for member in eth2 eth3; do
                 ip addr flush dev $member; ip link set $member down
                 ethtool -s $member speed 10000 duplex full; ip link set $member master team
