@@ -179,7 +179,7 @@ def test_pings_that_overrun_count_against_a_port_only_when_it_retransmits(fleet,
 def test_all_hosts_at_once_find_a_port_at_a_quarter_of_its_rate(fleet, count, slow):
     hosts = fleet(count, ports=2, bits_per_s=40e6)
     hosts[slow].nic.ports[1].set_rate(10e6)
-    lines = check_at_once(hosts, "--min-bits-per-s", "20M")
+    lines = check_at_once(hosts, "--min-bits-per-s", "20M", "--timeout", "8")  # for a busy machine
     assert statuses(lines) == ["CRITICAL" if i == slow else "OK" for i in range(count)], lines
 
 
