@@ -189,7 +189,8 @@ def test_the_daemon_is_killed_before_a_larger_job(node1, node2):
     before = kills(node2)
     node2.node.spawn("exec python3 -Sc 'import mmap; "
                      "mmap.mmap(-1, 500 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)'")
-    wait_until(lambda: kills(node2) > before, 120, "the kernel to kill", interval=0.5)
+    # An emulated guest can page for minutes before it gives up.
+    wait_until(lambda: kills(node2) > before, 600, "the kernel to kill", interval=0.5)
     job.kill()
     victims = node2.node.run("dmesg | grep -o 'Killed process [0-9]*'").splitlines()
     first = victims[before - kills(node2)]
