@@ -44,6 +44,7 @@ def test_alerts_name_the_bad_ports_and_every_panel_has_data_for_every_rail(sim, 
                         authority=write_authority(a.token_file)) as prometheus:
         await_passing_probes(prometheus, 12)
         await_alerts(prometheus, set())
+        wait_until(lambda: len(prometheus.query("up")) >= 3 + 12, what="every target's scrape")
         assert len(prometheus.query("up")) == 3 + 12  # two seeds make no target twice
         rails = prometheus.get("label/rail/values", **{"match[]": "rdmabench_port_active"})
         assert rails == ["198.18.0.0/24", "198.18.8.0/24"]  # while probes say 0 and 1
