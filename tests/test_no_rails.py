@@ -88,6 +88,24 @@ def test_a_slow_rail_that_works_is_kept_and_its_bad_port_is_named(fleet):
     side_by_side({"sweep": sweep, "check": lambda: check(hosts[0], "CRITICAL")})
 
 
+def test_a_slow_rail_that_once_worked_stays_a_rail_until_accepted(fleet):
+    hosts = fleet(*([rail("storage", 100, network=1, link_layer="roce"), rail()] for _ in range(3)))
+    assert sweep_of(hosts, test=PING, pattern="ring")["verdict"] == "pass"
+    for host in hosts:
+        host.nic.ports[0].block()
+        host.restart()
+
+    def sweep():
+        result = sweep_of(hosts, test=PING | {"timeout_s": 1}, max_retest_rounds=0)
+        return result["verdict"], "no_rail" in warnings_of(result)
+
+    assert sweep() == ("fail", False)
+    check(hosts[0], "WARNING", "--timeout", "3")
+    for host in hosts:
+        host.api.post("/v1/check/accept").expect(200)
+    assert sweep() == ("pass", True)
+
+
 @sampled("case", ["as fast as the others", "named in the config", "slower, on InfiniBand",
                   "slower, but most of the bandwidth"], quick="slower, but most of the bandwidth")
 def test_a_rail_with_a_dead_switch_is_still_a_rail(fleet, case):

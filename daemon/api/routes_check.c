@@ -19,7 +19,7 @@ struct check {
     const struct config *config;
     struct checkup_options options;
     int64_t deadline_ns;
-    struct port_reading reading;
+    struct host_ports reading;
     int self;
     struct checkup *checkup;
 };
@@ -134,7 +134,7 @@ static void accept_ports(struct job *job)
 static void confirm(struct job *job)
 {
     struct check *check = CONTAINER_OF(job, struct check, job);
-    const struct port_reading *reading = &check->reading;
+    const struct host_ports *reading = &check->reading;
     json_t *reply = reading->host ? json_pack("{s:i}", "ports", (int)reading->record.count) : NULL;
     if (reading->trouble[0])
         exchange_refuse_with(check->exchange, 503, "unavailable", "Nothing was accepted: %s.",

@@ -212,7 +212,7 @@ static void expose_service(struct exposition *out, const struct api *api)
 static void read_host(struct job *job)
 {
     struct scrape *scrape = CONTAINER_OF(job, struct scrape, job);
-    struct port_reading reading;
+    struct host_ports reading;
     known_ports_read(scrape->known, scrape->config, &reading);
     json_t *host = reading.host;
     exposition_family(&scrape->out, "rdmabench_build_info", "The daemon's version.");

@@ -188,9 +188,9 @@ static bool start_loop(struct service *service)
 
 static struct sweeps *start_sweeps(const struct api *api, const struct config *config)
 {
-    return sweeps_new(
-        &(struct fleet_services){api->base, api->offload, api->peers, api->store, api->tests},
-        config);
+    return sweeps_new(&(struct fleet_services){api->base, api->offload, api->peers, api->store,
+                                               api->tests, api->ports.known},
+                      config);
 }
 
 /* Leaves `error` as it is when memory ran out. */
@@ -205,13 +205,14 @@ static bool start_parts(struct service *service, int port, char *error)
         return config_refuse(config, 0, error, "%s", why);
     if (!config->state_dir)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
-    if (!(api->peers = peers_new(api->base, config, port)) ||
-        !(api->tests = tests_new(api->base, config, api->peers, api->store)))
+    api->ports = (struct port_poll_services){&api->trials, api->offload,
+                                             known_ports_open(config, api->offload)};
+    if (!api->ports.known || !(api->peers = peers_new(api->base, config, port)) ||
+        !(api->tests = tests_new(api->base, config, api->peers, api->store, api->ports.known)))
         return false;
     api->trials = (struct trial_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
-    api->ports = (struct port_poll_services){&api->trials, api->offload, known_ports_open(config)};
-    return api->ports.known && (api->sweeps = start_sweeps(api, config)) != NULL;
+    return (api->sweeps = start_sweeps(api, config)) != NULL;
 }
 
 static bool start(struct service *service, char *error)

@@ -5,6 +5,7 @@ libdaemon_a_SOURCES += daemon/control/conductor.c daemon/control/conductor.h
 libdaemon_a_SOURCES += daemon/control/diagnosis.c daemon/control/diagnosis.h
 libdaemon_a_SOURCES += daemon/control/host.c daemon/control/host.h
 libdaemon_a_SOURCES += daemon/control/initiator.c
+libdaemon_a_SOURCES += daemon/control/known_ports.c daemon/control/known_ports.h
 libdaemon_a_SOURCES += daemon/control/load.c daemon/control/load.h
 libdaemon_a_SOURCES += daemon/control/meter.c daemon/control/meter.h
 libdaemon_a_SOURCES += daemon/control/port_load.c daemon/control/port_load.h

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "control/known_ports.h"
 #include "control/wire.h"
 #include "result/document.h"
 #include "store/store.h"
@@ -129,11 +130,21 @@ static void on_closing_late(evutil_socket_t fd, short what, void *arg)
     store_final(test);
 }
 
+static void note_reached_port(const struct test *test)
+{
+    const struct side *local = test->sides[ROLE_LOCAL];
+    const struct side *remote = test->sides[ROLE_REMOTE];
+    const struct endpoint *end = !local != !remote ? side_used_port(local ? local : remote) : NULL;
+    if (end && strcmp(wire_text(test->final, "verdict"), "pass") == 0)
+        known_ports_note_reached(test->tests->known, test->tests->config, end->device, end->port);
+}
+
 void registry_finish(struct test *test, json_t *final)
 {
     struct timeval patience = clock_timeval(CLOSING_NS);
     test->final = final;
     test->phase = TEST_CLOSING;
+    note_reached_port(test);
     evtimer_add(test->closing_timer, &patience);
     test->closing_sides = 1; /* this call's own, so that no side ends the test under it */
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {

@@ -14,6 +14,7 @@ struct tests {
     const struct config *config;
     struct peers *peers;
     struct store *store;
+    struct known_ports *known;
     struct spares *conductors;
     LIST_HEAD(, test) live;
     size_t live_count;

@@ -30,6 +30,7 @@ struct side {
     struct pulse pulse;
     int64_t first_run_ns; /* 0 before it */
     bool counted;         /* the armed run ends by iterations, not by the clock */
+    bool tcp;
     struct allowance allowance;
 
     int64_t seq;
@@ -332,6 +333,12 @@ bool side_is_halted(const struct side *side)
     return side->chore == CHORE_NONE && side->station.stage == STATION_CLOSED;
 }
 
+const struct endpoint *side_used_port(const struct side *side)
+{
+    return side_is_halted(side) && side->first_run_ns && !side->tcp ? &side->station.link.local
+                                                                    : NULL;
+}
+
 struct pulse *side_pulse(struct side *side)
 {
     return &side->pulse;
@@ -385,6 +392,7 @@ struct side *side_new(struct side_host *host, const struct config *config,
         return NULL;
     }
     side->host = host;
+    side->tcp = request->transport == TRANSPORT_TCP;
     traffic_watch_init(&side->station.watch, host->usages);
     side->station.role = role;
     side->station.config = config_ref(config);

@@ -18,6 +18,7 @@
 #include "control/traffic_reports.h"
 #include "request/request.h"
 
+struct endpoint;
 struct event_base;
 struct port_usages;
 struct side;
@@ -49,6 +50,9 @@ struct traffic_reports *side_reports(struct side *side);
 
 /* Whether it holds nothing of the device, so that side_close would finish at once. */
 bool side_is_halted(const struct side *side);
+
+/* Once it has halted: the port over which it ran RDMA, if any. Lent until side_close. */
+const struct endpoint *side_used_port(const struct side *side);
 
 /* Lent until side_close. */
 struct pulse *side_pulse(struct side *side);

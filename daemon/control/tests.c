@@ -10,7 +10,7 @@
 #include "peer/peers.h"
 
 struct tests *tests_new(struct event_base *base, const struct config *config, struct peers *peers,
-                        struct store *store)
+                        struct store *store, struct known_ports *known)
 {
     struct tests *tests = calloc(1, sizeof *tests);
     if (!tests)
@@ -30,6 +30,7 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     tests->config = config_ref(config);
     tests->peers = peers;
     tests->store = store;
+    tests->known = known;
     peers_serve(peers, TETHER_METHOD, responder_serve, tests);
     return tests;
 }

@@ -7,6 +7,7 @@
 #include "request/request.h"
 
 struct event_base;
+struct known_ports;
 struct peers;
 struct store;
 struct tests;
@@ -38,9 +39,10 @@ struct test_watcher {
     void (*notify)(struct test_watcher *watcher, enum test_event event, json_t *data);
 };
 
-/* Serves the peer method "test". `peers` and `store` must outlive it. NULL when out of memory. */
+/* Serves the peer method "test". `peers`, `store` and `known` must outlive it. NULL when out of
+ * memory. */
 struct tests *tests_new(struct event_base *base, const struct config *config, struct peers *peers,
-                        struct store *store);
+                        struct store *store, struct known_ports *known);
 void tests_set_config(struct tests *tests, const struct config *config);
 
 /* Refuses new tests, ends the live ones as `interrupted`, and calls `done` when none is left. */

@@ -22,6 +22,7 @@ struct agent {
 struct hello {
     struct job job;
     struct peer_request *request;
+    struct known_ports *known;
     const struct config *config;
     json_t *reply;
 };
@@ -30,7 +31,8 @@ static void read_ports(struct job *job)
 {
     struct hello *hello = CONTAINER_OF(job, struct hello, job);
     json_object_set_new(hello->reply, "class", host_class_to_json(host_class_of(hello->config)));
-    if (json_object_set_new(hello->reply, "ports", port_list_read(hello->config)) != 0) {
+    if (json_object_set_new(hello->reply, "ports", port_list_read(hello->known, hello->config)) !=
+        0) {
         json_decref(hello->reply);
         hello->reply = protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports.");
     }
@@ -53,6 +55,7 @@ static void serve_hello(struct agent *agent, struct peer_request *request)
     }
     *hello = (struct hello){
         .request = request,
+        .known = agent->services.known,
         .config = config_ref(agent->duties.config),
         .reply = json_pack("{ss ss ss}", "name", agent->duties.config->host_name, "version",
                            PACKAGE_VERSION, "instance", peers_instance(agent->services.peers)),

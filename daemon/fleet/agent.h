@@ -17,6 +17,7 @@ struct fleet_services {
     struct peers *peers;
     struct store *store;
     struct tests *tests;
+    struct known_ports *known;
 };
 
 /* NULL when out of memory. */

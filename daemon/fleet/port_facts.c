@@ -25,6 +25,7 @@ static void read_port(const json_t *json, struct port_facts *port)
     port->order = (int)json_integer_value(json_object_get(json, "rail_index"));
     port->active = strcmp(wire_text(json, "state"), "active") == 0;
     port->virtual_function = wire_flag(json, "virtual_function");
+    port->reached = wire_flag(json, "reached");
     port->bits_per_s = figure_at(json, "link_bits_per_s");
     port->usable_bits_per_s = figure_at(json, "usable_bits_per_s");
     port->pcie_bits_per_s = fmin(figure_at(json, "pcie_bits_per_s"), port->bits_per_s);

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/config.h"
+#include "control/known_ports.h"
 
 /* What port_facts_read reads. Blocks. A new reference, or NULL when out of memory. */
-json_t *port_list_read(const struct config *config);
+json_t *port_list_read(struct known_ports *known, const struct config *config);

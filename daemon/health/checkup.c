@@ -381,9 +381,12 @@ static bool add_port(struct checkup *checkup, const json_t *description)
     const struct port_entry *entry =
         port_record_find(&checkup->reading->record, wire_text(description, "device"),
                          (int)wire_integer(description, "port"));
-    *port = (struct checkup_port){
-        checkup, description, .active = strcmp(wire_text(description, "state"), "active") == 0,
-        .use = entry ? entry->use : PORT_NEVER_UP, .contacts = {contacts, contacts + count}};
+    *port = (struct checkup_port){checkup,
+                                  description,
+                                  .active = strcmp(wire_text(description, "state"), "active") == 0,
+                                  .use = entry ? entry->use : PORT_NEVER_UP,
+                                  .reached = entry && entry->reached,
+                                  .contacts = {contacts, contacts + count}};
     checkup->port_count++;
     return true;
 }
@@ -417,8 +420,10 @@ static bool find_doubts(struct checkup *checkup)
     struct roster_host host = {0};
     bool read = json_array_size(descriptions) == checkup->port_count &&
                 port_facts_read(descriptions, &host);
-    for (size_t i = 0; i < host.port_count; i++)
+    for (size_t i = 0; i < host.port_count; i++) {
+        host.ports[i].reached = checkup->ports[i].reached;
         checkup->ports[i].doubt = doubtful_port(&host, &host.ports[i]);
+    }
     free(host.ports);
     json_decref(descriptions);
     return read;
@@ -452,7 +457,7 @@ static bool poll_peers(struct checkup *checkup)
 
 struct checkup *checkup_start(struct trial_services *services, const struct config *config,
                               const struct checkup_options *options,
-                              const struct port_reading *reading, int self, int64_t deadline_ns,
+                              const struct host_ports *reading, int self, int64_t deadline_ns,
                               void (*done)(void *arg), void *arg)
 {
     struct checkup *checkup = reading->host ? malloc(sizeof *checkup) : NULL;

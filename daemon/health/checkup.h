@@ -55,6 +55,7 @@ struct checkup_port {
     const json_t *description; /* from /v1/host */
     bool active;
     enum port_use use;
+    bool reached; /* another host, before this check */
     enum port_doubt doubt;
     enum checkup_stage stage;
     bool settled;
@@ -65,7 +66,7 @@ struct checkup {
     struct trial_services *services;
     const struct config *config;
     struct checkup_options options;
-    const struct port_reading *reading;
+    const struct host_ports *reading;
     struct port_poll *poll; /* of the peers, when a port may be a spare; else NULL */
     bool polling;
     const char *self; /* this host in the fleet's list, or NULL */
@@ -84,7 +85,7 @@ struct checkup {
  * `done` runs once, by the deadline and never before this returns. NULL when out of memory. */
 struct checkup *checkup_start(struct trial_services *services, const struct config *config,
                               const struct checkup_options *options,
-                              const struct port_reading *reading, int self, int64_t deadline_ns,
+                              const struct host_ports *reading, int self, int64_t deadline_ns,
                               void (*done)(void *arg), void *arg);
 
 /* Cancels what still runs. Takes NULL. */

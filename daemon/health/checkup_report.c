@@ -339,7 +339,7 @@ json_t *checkup_report(const struct checkup *checkup)
 {
     struct judgement host = {0};
     json_t *ports = json_array();
-    const struct port_reading *reading = checkup->reading;
+    const struct host_ports *reading = checkup->reading;
     judge_findings(&host, checkup);
     json_t *lost = report_lost_ports(&reading->record, &host);
     for (size_t i = 0; i < checkup->port_count; i++)

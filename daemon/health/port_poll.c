@@ -25,7 +25,7 @@ struct answer {
     json_t *reply;
 };
 
-struct polled_port port_poll_describe(const struct port_reading *reading, const json_t *description)
+struct polled_port port_poll_describe(const struct host_ports *reading, const json_t *description)
 {
     const struct port_entry *entry = port_record_find(
         &reading->record, wire_text(description, "device"), (int)wire_integer(description, "port"));
@@ -53,7 +53,7 @@ static json_t *port_to_json(struct polled_port port)
 static void read_own_ports(struct job *job)
 {
     struct answer *answer = CONTAINER_OF(job, struct answer, job);
-    struct port_reading reading;
+    struct host_ports reading;
     known_ports_read(answer->known, answer->config, &reading);
     json_t *ports = reading.host ? json_array() : NULL;
     size_t d;

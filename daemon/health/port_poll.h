@@ -1,7 +1,7 @@
 /* Asks other daemons which of their ports are in use, and answers them. Main thread only. */
 #pragma once
 
-#include "health/known_ports.h"
+#include "control/known_ports.h"
 #include "health/trial.h"
 
 struct offload;
@@ -44,8 +44,7 @@ const struct polled_host *port_poll_hosts(const struct port_poll *poll);
 void port_poll_free(struct port_poll *poll);
 
 /* `description` is one of the ports in `reading->host`. */
-struct polled_port port_poll_describe(const struct port_reading *reading,
-                                      const json_t *description);
+struct polled_port port_poll_describe(const struct host_ports *reading, const json_t *description);
 
 /* Takes any reply. The caller frees `host->ports`, also when the host is left unanswered. */
 void port_poll_read_reply(const json_t *reply, struct polled_host *host);

@@ -32,7 +32,7 @@ static double kind_bits_per_s(const struct roster_host *host, const struct port_
 
 enum port_doubt doubtful_port(const struct roster_host *host, const struct port_facts *port)
 {
-    if (port->origin == RAIL_BY_CONFIG || !port->active || port->bits_per_s <= 0)
+    if (port->origin == RAIL_BY_CONFIG || port->reached || !port->active || port->bits_per_s <= 0)
         return DOUBT_NONE;
     bool crowded = is_crowded(host, port);
     for (const struct port_facts *other = host->ports; other < host->ports + host->port_count;

@@ -12,8 +12,8 @@ enum port_doubt {
     DOUBT_BRIDGE, /* on a card with more InfiniBand ports than NICs have */
 };
 
-/* `port` is one of `host`'s. A port that [rails] names is never in doubt, nor are all of a host's.
- */
+/* `port` is one of `host`'s. A port that [rails] names or that has reached another host is never in
+ * doubt, nor are all of a host's. */
 enum port_doubt doubtful_port(const struct roster_host *host, const struct port_facts *port);
 
 /* Whether a test that ends so got nothing through. */

@@ -27,6 +27,7 @@ struct port_facts {
     int order; /* among the host's ports, by PCI address */
     bool active;
     bool virtual_function;
+    bool reached;             /* it has passed a test with another host before */
     double bits_per_s;        /* these four are 0 when unknown */
     double usable_bits_per_s; /* see struct port */
     double pcie_bits_per_s;   /* as far as its link rate can use it */

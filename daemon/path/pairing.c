@@ -8,7 +8,7 @@
 #include "rdma/pkeys.h"
 
 /* What the kernel allows for the IP, UDP and RoCE headers. */
-#define ROCE_HEADER_BYTES 96
+#define KERNEL_HEADER_BYTES 96
 
 static bool is_global(const struct port_address *address)
 {
@@ -132,7 +132,7 @@ int pairing_mtu(const struct pairing *pairing, int end)
     int mtu = pairing->ports[end]->mtu;
     if (pairing->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu == 0)
         return mtu;
-    while (mtu > 256 && mtu + ROCE_HEADER_BYTES > route->mtu)
+    while (mtu > 256 && mtu + KERNEL_HEADER_BYTES > route->mtu)
         mtu /= 2;
     return mtu;
 }

@@ -1,4 +1,4 @@
-/* Which ports a host has had, and which of them have been up. Plain data, and no I/O. */
+/* Which ports a host has had, and how far each has worked. Plain data, and no I/O. */
 #pragma once
 
 #include <jansson.h>
@@ -19,6 +19,7 @@ struct port_entry {
     char pci[INVENTORY_PCI_BYTES]; /* these two may be empty */
     char guid[24];
     enum port_use use;
+    bool reached;  /* it has passed a test with another host */
     bool optional; /* it may vanish without being lost */
     bool lost;     /* as of the last merge; not stored */
 };

@@ -1,4 +1,4 @@
-#include "health/port_record.h"
+#include "host/port_record.h"
 
 #include <string.h>
 
@@ -70,6 +70,7 @@ void port_record_merge(struct port_record *seen, const struct port_record *recor
                 if (known[now] || compare(entry, &record->entries[old]) != likeness)
                     continue;
                 known[now] = found[old] = true;
+                entry->reached |= record->entries[old].reached;
                 if (entry->use == PORT_NEVER_UP)
                     entry->use = record->entries[old].use;
             }
@@ -105,11 +106,11 @@ json_t *port_record_to_json(const struct port_record *record)
     json_t *ports = json_array();
     for (const struct port_entry *entry = record->entries; entry < record->entries + record->count;
          entry++)
-        ports = member_append(ports,
-                              json_pack("{s:s, s:i, s:o, s:o, s:s, s:b}", "device", entry->device,
-                                        "port", entry->port, "pci", member_text(entry->pci), "guid",
-                                        member_text(entry->guid), "use", use_names[entry->use],
-                                        "optional", entry->optional));
+        ports = member_append(
+            ports, json_pack("{s:s, s:i, s:o, s:o, s:s, s:b, s:b}", "device", entry->device, "port",
+                             entry->port, "pci", member_text(entry->pci), "guid",
+                             member_text(entry->guid), "use", use_names[entry->use], "reached",
+                             entry->reached, "optional", entry->optional));
     return json_pack("{s:i, s:s, s:I, s:o}", "format", FORMAT, "host", record->host, "since_s",
                      (json_int_t)record->since_s, "ports", ports);
 }
@@ -117,10 +118,12 @@ json_t *port_record_to_json(const struct port_record *record)
 static bool read_entry(json_t *json, struct port_entry *entry)
 {
     const char *use;
+    int reached = 0;
     int optional;
-    if (json_unpack(json, "{s:s, s:b}", "use", &use, "optional", &optional) != 0)
+    if (json_unpack(json, "{s:s, s?b, s:b}", "use", &use, "reached", &reached, "optional",
+                    &optional) != 0)
         return false;
-    *entry = (struct port_entry){.optional = optional};
+    *entry = (struct port_entry){.reached = reached, .optional = optional};
     while (entry->use < PORT_ACCEPTED_DOWN && strcmp(use, use_names[entry->use]) != 0)
         entry->use++;
     return strcmp(use, use_names[entry->use]) == 0 &&

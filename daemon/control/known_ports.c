@@ -1,14 +1,16 @@
-#include "health/known_ports.h"
+#include "control/known_ports.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/offload.h"
 #include "base/text.h"
 #include "base/textfile.h"
 #include "base/wire_values.h"
@@ -21,12 +23,22 @@
 struct known_ports {
     struct port_record record;
     json_t *stored; /* what the file holds; NULL until it has been read or written */
+    struct offload *offload;
+    json_t *noted;        /* the main thread's: "device:port" for each that has reached a host */
+    atomic_bool accepted; /* since `noted` was last cleared */
+};
+
+struct reached_job {
+    struct job job;
+    struct known_ports *known;
+    const struct config *config;
+    struct port_entry port;
 };
 
 /* The file. */
 
 /* False when there is a file that cannot be used. It is then left for an operator to look at. */
-static bool load(struct known_ports *known, const char *directory, struct port_reading *reading)
+static bool load(struct known_ports *known, const char *directory, struct host_ports *reading)
 {
     char path[PATH_MAX];
     char why[128] = "it is damaged, or from a later version";
@@ -66,7 +78,7 @@ static int replace_file(const char *directory, const json_t *json)
     return error;
 }
 
-static bool save(struct known_ports *known, const char *directory, struct port_reading *reading)
+static bool save(struct known_ports *known, const char *directory, struct host_ports *reading)
 {
     json_t *json = port_record_to_json(&reading->record);
     int error = ENOMEM;
@@ -121,7 +133,7 @@ static void add_port(struct port_record *seen, const json_t *device, const json_
     text_copy(entry->guid, sizeof entry->guid, wire_text(device, "guid"));
 }
 
-static void read_ports(const struct config *config, struct port_reading *reading)
+static void read_ports(const struct config *config, struct host_ports *reading)
 {
     struct port_record *seen = &reading->record;
     reading->host = host_describe(config);
@@ -150,25 +162,68 @@ static void apply_exclusions(struct port_record *record, const struct config *co
     }
 }
 
-void known_ports_read(struct known_ports *known, const struct config *config,
-                      struct port_reading *reading)
+/* `reached` may be NULL. */
+static void update(struct known_ports *known, const struct config *config,
+                   const struct port_entry *reached, struct host_ports *reading)
 {
+    struct port_record *record = &reading->record;
     reading->trouble[0] = '\0';
     bool has_file = config->state_dir && load(known, config->state_dir, reading);
     read_ports(config, reading);
     /* Until the drivers are loaded, nothing tells whose record this is. */
-    bool has_ports = reading->record.count > 0;
+    bool has_ports = record->count > 0;
+    const struct port_entry *entry =
+        reached ? port_record_find(record, reached->device, reached->port) : NULL;
+    if (entry)
+        record->entries[entry - record->entries].reached = true;
     apply_exclusions(&known->record, config);
-    port_record_merge(&reading->record, &known->record);
+    port_record_merge(record, &known->record);
     if (!has_ports)
         return;
-    known->record = reading->record;
+    known->record = *record;
     if (has_file)
         save(known, config->state_dir, reading);
 }
 
+void known_ports_read(struct known_ports *known, const struct config *config,
+                      struct host_ports *reading)
+{
+    update(known, config, NULL, reading);
+}
+
+static void record_reached(struct job *job)
+{
+    struct reached_job *note = CONTAINER_OF(job, struct reached_job, job);
+    struct host_ports reading;
+    update(note->known, note->config, &note->port, &reading);
+    json_decref(reading.host);
+}
+
+static void free_reached(struct job *job)
+{
+    struct reached_job *note = CONTAINER_OF(job, struct reached_job, job);
+    config_unref(note->config);
+    free(note);
+}
+
+void known_ports_note_reached(struct known_ports *known, const struct config *config,
+                              const char *device, int port)
+{
+    char key[INVENTORY_NAME_BYTES + 16];
+    text_format(key, sizeof key, "%s:%d", device, port);
+    if (atomic_exchange(&known->accepted, false))
+        json_object_clear(known->noted);
+    struct reached_job *note = json_object_get(known->noted, key) ? NULL : malloc(sizeof *note);
+    if (!note)
+        return;
+    json_object_set_new(known->noted, key, json_true());
+    *note = (struct reached_job){.known = known, .config = config_ref(config), .port.port = port};
+    text_copy(note->port.device, sizeof note->port.device, device);
+    offload_submit(known->offload, &note->job, record_reached, free_reached);
+}
+
 void known_ports_accept(struct known_ports *known, const struct config *config,
-                        struct port_reading *reading)
+                        struct host_ports *reading)
 {
     struct port_record *record = &reading->record;
     reading->trouble[0] = '\0';
@@ -180,15 +235,19 @@ void known_ports_accept(struct known_ports *known, const struct config *config,
     if (!reading->host || (config->state_dir && !save(known, config->state_dir, reading)))
         return;
     known->record = *record;
+    atomic_store(&known->accepted, true);
     log_info("accepted this host's %zu ports as they are", record->count);
 }
 
-struct known_ports *known_ports_open(const struct config *config)
+struct known_ports *known_ports_open(const struct config *config, struct offload *offload)
 {
     struct known_ports *known = calloc(1, sizeof *known);
-    struct port_reading reading;
-    if (!known)
+    struct host_ports reading;
+    if (!known || !(known->noted = json_object())) {
+        free(known);
         return NULL;
+    }
+    known->offload = offload;
     known_ports_read(known, config, &reading);
     json_decref(reading.host);
     if (reading.trouble[0])
@@ -198,7 +257,9 @@ struct known_ports *known_ports_open(const struct config *config)
 
 void known_ports_free(struct known_ports *known)
 {
-    if (known)
-        json_decref(known->stored);
+    if (!known)
+        return;
+    json_decref(known->stored);
+    json_decref(known->noted);
     free(known);
 }
