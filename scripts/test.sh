@@ -52,17 +52,30 @@ run_pytest() {
     "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest.xml" "$@" "${selection[@]}" || status=1
 }
 
-# run_all [PYTEST OPTIONS]: most tests only wait, so the lab's run beside the others.
-run_all() {
-    local log=$RDMABENCH_BUILD/pytest-lab.log
-    "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m lab "$@" &>"$log" </dev/null &
-    lab_tests=$!
-    trap 'kill "$lab_tests"' EXIT
-    run_pytest -m "not lab" "$@"
-    step "Tests in the lab; $log has their progress"
-    wait "$lab_tests" || status=1
+# run_lab [PYTEST OPTIONS]
+run_lab() {
+    run_pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m lab "$@"
+}
+
+# begin_beside FUNCTION: most tests only wait, so two lots run at once. The second has a process
+# group of its own, which ends with this script.
+begin_beside() {
+    beside_log=$RDMABENCH_BUILD/beside.log
+    set -m
+    (
+        "$1"
+        exit $status
+    ) &>"$beside_log" </dev/null &
+    beside=$!
+    set +m
+    trap 'kill -- "-$beside"' EXIT
+}
+
+end_beside() {
+    step "Tests that ran beside these; $beside_log has their progress"
+    wait "$beside" || status=1
     trap - EXIT
-    cat "$log"
+    cat "$beside_log"
 }
 
 # run_sanitized address|thread [PYTEST OPTIONS]
@@ -76,6 +89,11 @@ run_sanitized() {
         left_out=(--deselect tests/test_api_http.py::test_an_idle_daemon_never_wakes)
     run_units
     run_pytest -m "not lab" "${left_out[@]}" "${@:2}"
+}
+
+run_full_lab_and_tsan() {
+    run_lab --full
+    run_sanitized thread
 }
 
 run_in_system() {
@@ -147,16 +165,20 @@ elif ((${#selection[@]})); then
     run_pytest "${full[@]}"
 elif ((${#full[@]})); then
     run_units
-    run_all --full
+    begin_results build-thread
+    begin_beside run_full_lab_and_tsan
+    run_pytest -m "not lab" --full
     for system in debian11 debian13 arm64; do
         run_on "$system"
     done
     run_sanitized address
-    run_sanitized thread
+    end_beside
 else
     run_units
     begin_oldest_build
-    run_all
+    begin_beside run_lab
+    run_pytest -m "not lab"
+    end_beside
     end_oldest_build
 fi
 "$PYTHON" scripts/count_tests.py "${counted[@]}" || status=1
