@@ -7,5 +7,6 @@ libdaemon_a_SOURCES += daemon/request/request_defaults.c
 libdaemon_a_SOURCES += daemon/request/request_fields.c
 libdaemon_a_SOURCES += daemon/request/request_internal.h
 libdaemon_a_SOURCES += daemon/request/request_maps.c
+libdaemon_a_SOURCES += daemon/request/request_overrides.c
 libdaemon_a_SOURCES += daemon/request/request_peer.c
 libdaemon_a_SOURCES += daemon/request/request_types.c

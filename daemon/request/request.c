@@ -22,6 +22,12 @@ static bool is_unset(int choice)
     return choice == REQUEST_UNSET;
 }
 
+bool request_gives(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    return value && !json_is_null(value);
+}
+
 int64_t request_datagram_bytes(const struct request *request)
 {
     return request->mtu > 0 ? request->mtu : REQUEST_MAX_MTU;
@@ -172,6 +178,7 @@ bool request_finish(const json_t *body, const struct config *config, struct requ
                     struct problem *problem)
 {
     return fields_read(request_fields, body, request, problem) && resolve(request, problem) &&
+           request_settle_overrides(body, request, problem) &&
            request_check(request, config ? &config->limits : NULL, problem);
 }
 

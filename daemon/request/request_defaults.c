@@ -70,18 +70,13 @@ static bool is_listed(const char *name, const char *const *names)
     return false;
 }
 
-static bool gives(const json_t *object, const char *name)
-{
-    const json_t *value = json_object_get(object, name);
-    return value && !json_is_null(value);
-}
-
 static bool names_a_port(const json_t *body)
 {
     const json_t *local = json_object_get(body, "local");
     const json_t *remote = json_object_get(body, "remote");
-    return gives(body, "rail") || gives(local, "rail") || gives(remote, "rail") ||
-           gives(local, "device") || gives(remote, "device");
+    return request_gives(body, "rail") || request_gives(local, "rail") ||
+           request_gives(remote, "rail") || request_gives(local, "device") ||
+           request_gives(remote, "device");
 }
 
 /* Whether the body says the same thing in another way, over which the default would win. */
@@ -93,9 +88,10 @@ static bool is_overruled(const char *key, const char *name, const json_t *body)
     if (strncmp(key, "expect.", strlen("expect.")) == 0) {
         const json_t *expect = json_object_get(body, "expect");
         const json_t *shared = json_object_get(expect, name);
-        return json_is_object(shared) ? gives(shared, strrchr(key, '.') + 1) : gives(expect, name);
+        return json_is_object(shared) ? request_gives(shared, strrchr(key, '.') + 1)
+                                      : request_gives(expect, name);
     }
-    return strcmp(name, "labels") != 0 && gives(body, name);
+    return strcmp(name, "labels") != 0 && request_gives(body, name);
 }
 
 /* A site's load is not meant for its pings, and an expectation that a test cannot measure would

@@ -59,7 +59,7 @@ static const struct field side_fields[] = {
 #define COUNTERS_HELP                                                                              \
     "The most that each counter may rise: loss, damage, ecn, pause or a driver's name"
 
-static const struct field floor_fields[] = {FLOOR_FIELDS(FLOOR), {0}};
+const struct field request_floor_fields[] = {FLOOR_FIELDS(FLOOR), {0}};
 
 static const struct field counter_fields[] = {
     {"max_counter_delta", &request_type_counters, .size = sizeof(struct request_counter_limits),
@@ -71,9 +71,9 @@ static const struct field expect_fields[] = {
     FLOOR_FIELDS(SHARED_FLOOR),
     {"max_counter_delta", &request_type_counters, EXPECT(each_side), .max = 1e15,
      .help = COUNTERS_HELP},
-    {"forward", .members = floor_fields, EXPECT(directions[DIRECTION_FORWARD]),
+    {"forward", .members = request_floor_fields, EXPECT(directions[DIRECTION_FORWARD]),
      .help = "For the forward direction alone"},
-    {"reverse", .members = floor_fields, EXPECT(directions[DIRECTION_REVERSE]),
+    {"reverse", .members = request_floor_fields, EXPECT(directions[DIRECTION_REVERSE]),
      .help = "For the reverse direction alone"},
     {"local", .members = counter_fields, EXPECT(sides[ROLE_LOCAL]),
      .help = "For the host that got the request alone"},

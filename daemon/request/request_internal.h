@@ -18,11 +18,22 @@ extern const struct field_type request_type_cpus;     /* char[] */
 extern const struct field_type request_type_labels;   /* struct request_labels */
 extern const struct field_type request_type_counters; /* struct request_counter_limits */
 
+/* The rows of a struct request_floor, all numbers. */
+extern const struct field request_floor_fields[];
+
+/* Whether `object` has that member, and it is not null. */
+bool request_gives(const json_t *object, const char *name);
+
 /* A request with nothing given. */
 void request_clear(struct request *request);
 
 /* The largest message that UD can carry, as far as the request tells. */
 int64_t request_datagram_bytes(const struct request *request);
+
+/* Refuses a setting of `body` that both sides, or all directions, override in the resolved request.
+ * Such a default is brought into line instead, so that the echo parses again. Whether two rails
+ * differ depends on the hosts' ports: see path/contradiction.h. */
+bool request_settle_overrides(const json_t *body, struct request *request, struct problem *problem);
 
 /* Refuses a resolved request that cannot work or passes `limits`, which may be NULL. */
 bool request_check(const struct request *request, const struct config_limits *limits,

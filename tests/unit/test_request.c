@@ -95,6 +95,9 @@ static void defaults_follow_the_kind_verb_and_transport(void **state)
          "'host'}",
          "'local': {'rail': 'a', 'memory': 'cuda:1'}, 'remote': {'rail': 'b', 'memory': 'host', "
          "'completion': 'poll'}"},
+        {"'local': {'memory': 'cuda:1'}, 'remote': {'memory': 'cuda:2'}", "'memory': 'cuda:1'"},
+        {"'memory': 'cuda', 'local': {'memory': 'cuda:1'}, 'remote': {'memory': 'cuda:2'}",
+         "'memory': 'cuda'"},
         {"'expect': {'min_bits_per_s': '9G', 'reverse': {'min_bits_per_s': 0}}",
          "'expect': {'forward': {'min_bits_per_s': 9000000000}, 'reverse': {'min_bits_per_s': 0}}"},
         {"'direction': 'reverse', 'expect': {'min_link_ratio': '90%'}",
@@ -217,6 +220,21 @@ static void what_cannot_work_is_refused_with_the_reason(void **state)
         {"'memory': 'cuda', 'verify': true", "/verify", "cuda"},
         {"'memory': 'cuda', 'inline': 1", "/inline", "cuda"},
         {"'memory': 'cuda', 'kind': 'latency', 'verb': 'write'", "/verb", "write_imm"},
+        {"'memory': 'cuda', 'local': {'memory': 'host'}, 'remote': {'memory': 'host'}", "/memory",
+         "local.memory and remote.memory"},
+        {"'memory': 'cuda:1', 'local': {'memory': 'cuda:0'}, 'remote': {'memory': 'cuda'}",
+         "/memory", "local.memory"},
+        {"'completion': 'poll', 'local': {'completion': 'event'}, 'remote': {'completion': "
+         "'event'}",
+         "/completion", "local.completion and remote.completion"},
+        {"'expect': {'min_bits_per_s': 9, 'forward': {'min_bits_per_s': 1}, 'reverse': "
+         "{'min_bits_per_s': 2}}",
+         "/expect/min_bits_per_s", "expect.forward.min_bits_per_s and expect.reverse."},
+        {"'kind': 'latency', 'expect': {'max_p99_ns': 9, 'forward': {'max_p99_ns': 99}}",
+         "/expect/max_p99_ns", "beside expect.forward.max_p99_ns;"},
+        {"'expect': {'max_counter_delta': {'a': 0, 'b': 0}, 'local': {'max_counter_delta': {'b': "
+         "1}}, 'remote': {'max_counter_delta': {'b': 2}}}",
+         "/expect/max_counter_delta", "on b in expect.local and expect.remote"},
         {"'size_bytes': [1, 2], 'timeout_s': 4", "/timeout_s", "4.4 s"},
     };
     assert_refused(cases, ARRAY_LENGTH(cases), "invalid_combination", NULL);
@@ -294,6 +312,11 @@ static void site_defaults_apply_where_they_fit(void **state)
         {"srq=on;verb=send;duration_s=5", "'iterations': 3", "'srq': true"},
         {"srq=on;verb=send", "'verb': 'read'", "'srq': false"},
         {"local.completion=poll", "'completion': 'event'", "'local': {'completion': 'event'}"},
+        {"completion=poll", "'local': {'completion': 'event'}, 'remote': {'completion': 'event'}",
+         "'completion': 'event'"},
+        {"expect.min_bits_per_s=9",
+         "'direction': 'forward', 'expect': {'forward': {'min_bits_per_s': 1}}",
+         "'expect': {'min_bits_per_s': null, 'forward': {'min_bits_per_s': 1}}"},
         {"rail=a", "'local': {'device': 'mlx5_3'}", "'rail': null"},
         {"expect.min_bits_per_s=9G;expect.max_p99_ns=5us;expect.max_loss_ratio=0",
          "'kind': 'latency'",
