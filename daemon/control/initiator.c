@@ -64,6 +64,13 @@ void test_open_gate(struct test *test)
         relay_open_gate(initiator->conductor.relay);
 }
 
+json_t *test_past_intervals(const struct test *test)
+{
+    const struct initiator *initiator = test->owner;
+    bool measuring = test->phase == TEST_LIVE && test->stop == stop;
+    return measuring ? relay_past_intervals(initiator->conductor.relay) : NULL;
+}
+
 static bool equip(struct test *test, const struct request *request,
                   const struct test_options *options, struct fault *fault)
 {
@@ -115,8 +122,10 @@ struct test *tests_start(struct tests *tests, const struct request *request,
     char id[TEST_ID_BYTES];
     options = options ? options : &usual;
     text_random_hex(id, sizeof id);
-    struct test *test = registry_add(tests, id, options->keep,
-                                     document_new(id, request, tests->config->host_name), &fault);
+    json_t *document = document_new(id, request, tests->config->host_name);
+    if (options->asked)
+        json_object_set(document, "asked", options->asked);
+    struct test *test = registry_add(tests, id, options->keep, document, &fault);
     if (!test)
         return refuse(&fault, problem);
     test->stop = stop;

@@ -135,6 +135,25 @@ void relay_open_gate(struct relay *relay)
         finish_errand(relay, NULL);
 }
 
+static json_t *interval_event(const struct relay *relay, enum direction direction,
+                              const struct series_point *point)
+{
+    json_t *event = series_point_to_json(point, &relay->outline, relay->size);
+    json_object_update_new(event, json_pack("{s:I, s:s}", "size_bytes", relay->size, "direction",
+                                            request_choice_name("direction", direction)));
+    return event;
+}
+
+json_t *relay_past_intervals(const struct relay *relay)
+{
+    json_t *events = json_array();
+    for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
+        for (size_t i = 0; i < relay->series[way].count; i++)
+            json_array_append_new(events,
+                                  interval_event(relay, way, &relay->series[way].points[i]));
+    return events;
+}
+
 static void take_intervals(struct line *line, const json_t *intervals)
 {
     struct relay *relay = line->relay;
@@ -150,10 +169,7 @@ static void take_intervals(struct line *line, const json_t *intervals)
                                      (uint64_t)wire_integer(item, "messages"),
                                      wire_number(item, "round_trips_ns")};
         series_add(&relay->series[direction], &point);
-        json_t *event = series_point_to_json(&point, &relay->outline, relay->size);
-        json_object_update_new(event,
-                               json_pack("{s:I, s:s}", "size_bytes", relay->size, "direction",
-                                         request_choice_name("direction", direction)));
+        json_t *event = interval_event(relay, direction, &point);
         relay->setup.notify(relay->setup.arg, TEST_EVENT_INTERVAL, event);
         json_decref(event);
     }

@@ -39,6 +39,9 @@ void relay_stop(struct relay *relay, const struct fault *cause);
 
 void relay_open_gate(struct relay *relay);
 
+/* For test_past_intervals. */
+json_t *relay_past_intervals(const struct relay *relay);
+
 /* ---- On the conductor's thread ---- */
 
 /* The local side shares its arguments and its result, so neither may be changed afterwards. */

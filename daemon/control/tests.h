@@ -23,6 +23,7 @@ struct test_options {
     enum test_keep keep; /* on both hosts */
     const char *group;   /* tests of one group share their ports; may be NULL; copied */
     bool gated;          /* once connected, wait for test_open_gate */
+    json_t *asked;       /* the caller's body, for the document; may be NULL; must not change */
 };
 
 enum test_event {
@@ -65,6 +66,10 @@ void tests_observe(struct tests *tests, void (*ended)(json_t *document, void *ar
 
 /* Lent; an immutable snapshot. */
 json_t *test_document(const struct test *test);
+
+/* The intervals so far of the size that is being measured, each as TEST_EVENT_INTERVAL gives it,
+ * but merged in a long run. A new array, perhaps empty; or NULL. */
+json_t *test_past_intervals(const struct test *test);
 
 /* TEST_EVENT_DONE removes every watcher; one that leaves before it must call test_unwatch. */
 void test_watch(struct test *test, struct test_watcher *watcher);

@@ -9,6 +9,7 @@
 #include "host/member.h"
 #include "host/port_rates.h"
 #include "path/choice.h"
+#include "path/contradiction.h"
 #include "path/pairing.h"
 #include "path/peer_routes.h"
 #include "path/ranking.h"
@@ -262,6 +263,19 @@ static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX
     return count;
 }
 
+/* Blames the request, where choice_check would blame the host for lacking such a port. */
+static bool check_agreement(const json_t *offer, const struct request *request, enum role role,
+                            struct fault *fault)
+{
+    struct problem problem;
+    if (contradiction_check(offer, request, role, &problem))
+        return true;
+    fault_set(fault, FAULT_UNSUPPORTED, "%s", problem.detail);
+    fault_hint(fault, "Name the port in one way; GET /v1/host lists each port's rail.");
+    fault->side = (enum fault_side)role;
+    return false;
+}
+
 static bool begin_search(struct search *search, const json_t *const offers[2],
                          const struct request *request, struct fault *fault)
 {
@@ -270,6 +284,7 @@ static bool begin_search(struct search *search, const json_t *const offers[2],
     };
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         if (!choice_read(&search->choices[role], offers[role], request, role, fault) ||
+            !check_agreement(offers[role], request, role, fault) ||
             !choice_check(&search->choices[role], search->by_ip, fault))
             return false;
     return true;
