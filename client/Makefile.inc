@@ -5,6 +5,7 @@ client_rdmabench_LDADD += $(GNUTLS_LIBS) $(INIH_LIBS) -lm
 client_rdmabench_SOURCES = client/main.c client/command.h client/help.c client/help.h
 client_rdmabench_SOURCES += client/command_check.c
 client_rdmabench_SOURCES += client/command_compare.c client/command_host.c client/command_list.c
+client_rdmabench_SOURCES += client/compare.h client/compare_sweeps.c client/compare_tests.c
 client_rdmabench_SOURCES += client/command_perftest.c client/command_test.c
 client_rdmabench_SOURCES += client/command_sweep.c client/sweep.h client/sweep_export.c
 client_rdmabench_SOURCES += client/sweep_report.c

@@ -4,29 +4,22 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compare.h"
 #include "follow.h"
 #include "reply.h"
-#include "report.h"
 
-static const struct metric {
-    const char *path;
-    const char *name;
-    enum unit unit;
-    bool of_bandwidth;
-} metrics[] = {
-    {"bits_per_s", "bandwidth", UNIT_BITS_PER_S, true},
-    {"offered_bits_per_s", "offered", UNIT_BITS_PER_S, true},
-    {"latency.p50_ns", "median", UNIT_NS, false},
-    {"latency.p99_ns", "p99", UNIT_NS, false},
-};
+static bool is_sweep(const json_t *document)
+{
+    return reply_get(document, "coordinator") != NULL;
+}
 
 static json_t *load_file(const char *path)
 {
-    json_t *test = reply_load(path);
-    if (!test || json_is_array(reply_get(test, "results")))
-        return test;
-    output_error("%s holds no test; rdmabench test --json writes one", path);
-    json_decref(test);
+    json_t *document = reply_load(path);
+    if (!document || json_is_array(reply_get(document, "results")) || is_sweep(document))
+        return document;
+    output_error("%s holds no test or sweep; rdmabench test --json writes one", path);
+    json_decref(document);
     return NULL;
 }
 
@@ -38,59 +31,12 @@ static json_t *load(const struct invocation *invocation, const char *host, const
     if (!host || strpbrk(name, "./") || access(name, F_OK) == 0)
         return load_file(name);
     struct http http;
-    char path[HTTP_PATH_BYTES];
-    follow_path(path, "/v1/tests", name, "");
-    json_t *test = http_open_for(&http, host, invocation) ? http_get(&http, path) : NULL;
-    if (!test)
+    const char *collection;
+    json_t *document =
+        http_open_for(&http, host, invocation) ? follow_find(&http, name, &collection) : NULL;
+    if (!document)
         *status = http_report(&http);
-    return test;
-}
-
-static const json_t *result_of_size(const json_t *test, double size)
-{
-    const json_t *results = reply_get(test, "results");
-    for (size_t i = 0; i < json_array_size(results); i++)
-        if (reply_number(json_array_get(results, i), "size_bytes") == size)
-            return json_array_get(results, i);
-    return NULL;
-}
-
-static void compare_size(json_t *const tests[2], double size, json_t *rows)
-{
-    static const char *const directions[] = {"forward", "reverse"};
-    for (size_t d = 0; d < ARRAY_LENGTH(directions); d++) {
-        for (const struct metric *metric = metrics; metric < metrics + ARRAY_LENGTH(metrics);
-             metric++) {
-            json_t *values[2] = {NULL, NULL};
-            for (size_t i = 0; i < 2; i++)
-                if (reply_is(tests[i], "request.kind", "bandwidth") == metric->of_bandwidth)
-                    values[i] = reply_get(reply_get(result_of_size(tests[i], size), directions[d]),
-                                          metric->path);
-            if (!values[0] && !values[1])
-                continue;
-            double ratio = values[0] && values[1]
-                               ? json_number_value(values[1]) / json_number_value(values[0])
-                               : NAN;
-            json_array_append_new(rows, json_pack("{s:I, s:s, s:s, s:O?, s:O?, s:o?}", "size_bytes",
-                                                  (json_int_t)size, "direction", directions[d],
-                                                  "figure", metric->path, "a", values[0], "b",
-                                                  values[1], "ratio", json_real(ratio)));
-        }
-    }
-}
-
-static json_t *compare_figures(json_t *const tests[2])
-{
-    json_t *rows = json_array();
-    for (size_t i = 0; i < 2; i++) {
-        const json_t *results = reply_get(tests[i], "results");
-        for (size_t r = 0; r < json_array_size(results); r++) {
-            double size = reply_number(json_array_get(results, r), "size_bytes");
-            if (size > 0 && size < 0x1p53 && (i == 0 || !result_of_size(tests[0], size)))
-                compare_size(tests, size, rows);
-        }
-    }
-    return rows;
+    return document;
 }
 
 static void compare_settings(const char *name, json_t *a, json_t *b, json_t *rows)
@@ -117,31 +63,6 @@ static void compare_settings(const char *name, json_t *a, json_t *b, json_t *row
     json_decref(keys);
 }
 
-static void print_figures(const json_t *rows)
-{
-    if (json_array_size(rows) == 0) {
-        output_print(STYLE_PLAIN, "Neither test measured anything.\n");
-        return;
-    }
-    struct table table = {0};
-    table_headings(&table, ">size|direction|figure|>a|>b|>change");
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
-        const struct metric *metric = metrics;
-        while (!reply_is(row, "figure", metric->path))
-            metric++;
-        table_row(&table);
-        table_quantity(&table, reply_number(row, "size_bytes"), UNIT_BYTES);
-        table_cell(&table, STYLE_PLAIN, "%s", reply_text(row, "direction", ""));
-        table_cell(&table, STYLE_PLAIN, "%s", metric->name);
-        table_quantity(&table, reply_number(row, "a"), metric->unit);
-        table_quantity(&table, reply_number(row, "b"), metric->unit);
-        if (reply_get(row, "ratio"))
-            table_cell(&table, STYLE_BOLD, "%+.1f%%", (reply_number(row, "ratio") - 1) * 100);
-    }
-    table_print(&table);
-}
-
 static void add_setting(struct table *table, const json_t *value)
 {
     char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
@@ -150,19 +71,8 @@ static void add_setting(struct table *table, const json_t *value)
     free(text);
 }
 
-static void print_comparison(json_t *const tests[2], const json_t *comparison)
+static void print_settings(const json_t *settings)
 {
-    for (size_t i = 0; i < 2; i++) {
-        char kind[96];
-        output_print(STYLE_PLAIN, "%c: test %s  %s  %s -> %s  %s\n", "ab"[i],
-                     reply_text(tests[i], "id", "?"), report_kind(tests[i], kind, sizeof kind),
-                     report_host(tests[i], "local"), report_host(tests[i], "remote"),
-                     reply_text(tests[i], "verdict", reply_text(tests[i], "state", "?")));
-    }
-    output_print(STYLE_PLAIN, "\n");
-    print_figures(reply_get(comparison, "figures"));
-
-    const json_t *settings = reply_get(comparison, "settings");
     if (json_array_size(settings) == 0)
         return;
     struct table table = {0};
@@ -178,29 +88,54 @@ static void print_comparison(json_t *const tests[2], const json_t *comparison)
     table_print(&table);
 }
 
+void compare_add_change(struct table *table, const json_t *row, enum unit unit)
+{
+    table_quantity(table, reply_number(row, "a"), unit);
+    table_quantity(table, reply_number(row, "b"), unit);
+    if (reply_get(row, "ratio"))
+        table_cell(table, STYLE_BOLD, "%+.1f%%", (reply_number(row, "ratio") - 1) * 100);
+    else
+        table_cell(table, STYLE_PLAIN, "-");
+}
+
+json_t *compare_values(json_t *a, json_t *b)
+{
+    double ratio = a && b ? json_number_value(b) / json_number_value(a) : NAN;
+    return json_pack("{s:O?, s:O?, s:o?}", "a", a, "b", b, "ratio", json_real(ratio));
+}
+
+static bool compare(const struct invocation *invocation, json_t *const pair[2])
+{
+    if (is_sweep(pair[0]) != is_sweep(pair[1]))
+        return output_error("one is a test and the other a sweep; give two of a kind");
+    const struct comparer *comparer = is_sweep(pair[0]) ? &compare_sweeps : &compare_tests;
+    json_t *comparison =
+        json_pack("{s:O?, s:O?}", "a", reply_get(pair[0], "id"), "b", reply_get(pair[1], "id"));
+    bool comparable = comparer->compare(pair, comparison);
+    json_t *settings = json_array();
+    compare_settings("", reply_get(pair[0], "request"), reply_get(pair[1], "request"), settings);
+    json_object_set_new(comparison, "settings", settings);
+    if (comparable && invocation_flag(invocation, "json")) {
+        output_json(comparison);
+    } else if (comparable) {
+        comparer->print(pair, comparison);
+        print_settings(reply_get(comparison, "settings"));
+    }
+    json_decref(comparison);
+    return comparable;
+}
+
 static int run_compare(struct invocation *invocation)
 {
     const char *const *arguments = invocation->arguments;
     const char *host = arguments[2] ? *arguments++ : NULL;
     int status = STATUS_OK;
-    json_t *tests[2] = {load(invocation, host, arguments[0], &status), NULL};
-    tests[1] = tests[0] ? load(invocation, host, arguments[1], &status) : NULL;
-    if (tests[1]) {
-        json_t *settings = json_array();
-        compare_settings("", reply_get(tests[0], "request"), reply_get(tests[1], "request"),
-                         settings);
-        json_t *comparison = json_pack("{s:O?, s:O?, s:o, s:o}", "a", reply_get(tests[0], "id"),
-                                       "b", reply_get(tests[1], "id"), "figures",
-                                       compare_figures(tests), "settings", settings);
-        if (invocation_flag(invocation, "json"))
-            output_json(comparison);
-        else
-            print_comparison(tests, comparison);
-        json_decref(comparison);
-        status = STATUS_OK;
-    }
-    json_decref(tests[0]);
-    json_decref(tests[1]);
+    json_t *pair[2] = {load(invocation, host, arguments[0], &status), NULL};
+    pair[1] = pair[0] ? load(invocation, host, arguments[1], &status) : NULL;
+    if (pair[1])
+        status = compare(invocation, pair) ? STATUS_OK : STATUS_USAGE;
+    json_decref(pair[0]);
+    json_decref(pair[1]);
     return status;
 }
 
@@ -209,6 +144,6 @@ const struct command command_compare = {
     "[HOST] A B",
     2,
     3,
-    "Compare two tests, each an id on HOST or a file from --json",
+    "Compare two tests or two sweeps, each an id on HOST or a file from --json",
     .run = run_compare,
 };

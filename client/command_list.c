@@ -7,28 +7,20 @@
 #include "reply.h"
 #include "report.h"
 
+#define CURSOR_BYTES 128
+
 /* Each is a parameter of the same name. */
 static const struct flag list_flags[] = {
-    {"peer", "HOST", "Only tests with this host"},
+    {"peer", "HOST", "Only those with this host"},
     {"state", "WORD", "queued, connecting, running, completed, failed or cancelled"},
     {"verdict", "WORD", "pass, fail or inconclusive"},
-    {"label", "NAME[=VALUE]", "Only tests with this label"},
+    {"label", "NAME[=VALUE]", "Only those with this label"},
     {"since", "TIME", "From this time on: a local date or time, RFC 3339, or an age such as 2h"},
     {"until", "TIME", "Before this time"},
-    {"limit", "N", "At most this many, up to 1000; by default 50"},
+    {"limit", "N", "At most this many of each kind, up to 1000; by default 50"},
     {"cursor", "TEXT", "Go on where an earlier page ended"},
     {0},
 };
-
-static void add_time(struct table *table, const char *text)
-{
-    char local_text[32] = "-";
-    int64_t wall_ms = 0;
-    struct tm local;
-    if (units_parse_time(text, &wall_ms) && localtime_r(&(time_t){wall_ms / 1000}, &local))
-        strftime(local_text, sizeof local_text, "%F %T", &local);
-    table_cell(table, STYLE_PLAIN, "%s", local_text);
-}
 
 static void add_figure(struct table *table, const json_t *test, const char *direction)
 {
@@ -39,36 +31,76 @@ static void add_figure(struct table *table, const json_t *test, const char *dire
         table_quantity(table, reply_number(figures, "latency.p50_ns"), UNIT_NS);
 }
 
+static void begin_row(struct table *table, const json_t *document)
+{
+    char time[REPORT_TIME_BYTES];
+    table_row(table);
+    table_cell(table, STYLE_PLAIN, "%s", reply_text(document, "id", "?"));
+    table_cell(table, STYLE_PLAIN, "%s", report_created(document, time));
+}
+
+static void end_row(struct table *table, const json_t *document)
+{
+    const char *verdict = reply_text(document, "verdict", "");
+    bool plain_end =
+        reply_is(document, "state", "completed") || reply_is(document, "state", "failed");
+    table_cell(table, output_verdict_style(verdict), "%s",
+               plain_end ? verdict : reply_text(document, "state", "?"));
+    table_cell(table, STYLE_PLAIN, "%s", reply_text(document, "error.code", ""));
+}
+
 static void add_test(struct table *table, const json_t *test)
 {
     char kind[96];
-    const char *verdict = reply_text(test, "verdict", "");
-    bool plain_end = reply_is(test, "state", "completed") || reply_is(test, "state", "failed");
-    table_row(table);
-    table_cell(table, STYLE_PLAIN, "%s", reply_text(test, "id", "?"));
-    add_time(table, reply_text(test, "created_at", ""));
     table_cell(table, STYLE_PLAIN, "%s -> %s", report_host(test, "local"),
                report_host(test, "remote"));
     table_cell(table, STYLE_PLAIN, "%s", report_kind(test, kind, sizeof kind));
     add_figure(table, test, "forward");
     add_figure(table, test, "reverse");
-    table_cell(table, output_verdict_style(verdict), "%s",
-               plain_end ? verdict : reply_text(test, "state", "?"));
-    table_cell(table, STYLE_PLAIN, "%s", reply_text(test, "error.code", ""));
 }
+
+static void add_sweep(struct table *table, const json_t *sweep)
+{
+    static const char *const counts[] = {"hosts", "passed", "failed", "inconclusive", "suspects"};
+    table_cell(table, STYLE_PLAIN, "%s", reply_text(sweep, "request.pattern", "?"));
+    table_cell(table, STYLE_PLAIN, "%s", reply_text(sweep, "request.test.kind", "?"));
+    for (size_t i = 0; i < ARRAY_LENGTH(counts); i++)
+        table_count(table, reply_number(reply_get(sweep, "summary"), counts[i]));
+}
+
+static const struct collection {
+    const char *path;
+    const char *key;
+    const char *headings;
+    void (*add)(struct table *table, const json_t *document);
+} collections[] = {
+    {TESTS_PATH, "tests", "id|created|hosts|test|>forward|>reverse|outcome|error", add_test},
+    {SWEEPS_PATH, "sweeps",
+     "sweep|created|pattern|test|>hosts|>passed|>failed|>untested|>suspects|outcome|error",
+     add_sweep},
+};
 
 static void print_page(const json_t *page)
 {
-    const json_t *tests = reply_get(page, "tests");
-    if (json_array_size(tests) == 0) {
-        output_error("no tests match");
-        return;
+    bool printed = false;
+    for (const struct collection *kind = collections; kind < collections + 2; kind++) {
+        const json_t *items = reply_get(page, kind->key);
+        if (json_array_size(items) == 0)
+            continue;
+        if (printed)
+            output_print(STYLE_PLAIN, "\n");
+        printed = true;
+        struct table table = {0};
+        table_headings(&table, kind->headings);
+        for (size_t i = 0; i < json_array_size(items); i++) {
+            begin_row(&table, json_array_get(items, i));
+            kind->add(&table, json_array_get(items, i));
+            end_row(&table, json_array_get(items, i));
+        }
+        table_print(&table);
     }
-    struct table table = {0};
-    table_headings(&table, "id|created|hosts|test|>forward|>reverse|outcome|error");
-    for (size_t i = 0; i < json_array_size(tests); i++)
-        add_test(&table, json_array_get(tests, i));
-    table_print(&table);
+    if (!printed)
+        output_error("no tests or sweeps match");
     if (reply_get(page, "next_cursor"))
         output_error("there are more: add --cursor %s", reply_text(page, "next_cursor", ""));
 }
@@ -91,25 +123,59 @@ static const char *with_zone(const char *text, char out[CLOCK_TEXT_BYTES])
     return text;
 }
 
-static int run_list(struct invocation *invocation)
+static json_t *fetch(struct http *http, const struct invocation *invocation, const char *collection,
+                     const char *cursor)
 {
-    char path[HTTP_PATH_BYTES] = "/v1/tests";
+    char path[HTTP_PATH_BYTES];
+    text_copy(path, sizeof path, collection);
     for (const struct flag *flag = list_flags; flag->name; flag++) {
         char zoned[CLOCK_TEXT_BYTES];
-        const char *value = invocation_flag(invocation, flag->name);
+        const char *value =
+            strcmp(flag->name, "cursor") == 0 ? cursor : invocation_flag(invocation, flag->name);
         bool is_time = strcmp(flag->value, "TIME") == 0;
         http_path_query(path, flag->name, is_time ? with_zone(value, zoned) : value);
     }
+    return http_get(http, path);
+}
+
+/* A cursor is the tests' own, then "+" and the sweeps'. A list that has ended has none. */
+static bool fetch_both(struct http *http, const struct invocation *invocation, json_t *page)
+{
+    const char *given = invocation_flag(invocation, "cursor");
+    char cursors[CURSOR_BYTES];
+    char next[CURSOR_BYTES] = "";
+    char *rest = cursors;
+    text_copy(cursors, sizeof cursors, given);
+    for (size_t i = 0; i < ARRAY_LENGTH(collections); i++) {
+        const char *cursor = strsep(&rest, "+");
+        json_t *part = given && !(cursor && *cursor)
+                           ? json_pack("{s[]}", collections[i].key)
+                           : fetch(http, invocation, collections[i].path, given ? cursor : NULL);
+        if (!part)
+            return false;
+        json_object_set(page, collections[i].key, reply_get(part, collections[i].key));
+        if (reply_get(part, "next_cursor"))
+            text_append(next, sizeof next, "%s%s", i ? "+" : "",
+                        reply_text(part, "next_cursor", ""));
+        json_decref(part);
+    }
+    json_object_set_new(page, "next_cursor", *next ? json_string(next) : json_null());
+    return true;
+}
+
+static int run_list(struct invocation *invocation)
+{
     struct http http;
     const char *host = invocation->arguments[0] ? invocation->arguments[0] : http_own_host();
-    json_t *page = http_open_for(&http, host, invocation) ? http_get(&http, path) : NULL;
-    if (!page)
-        return http_report(&http);
-    (invocation_flag(invocation, "json") ? output_json : print_page)(page);
+    json_t *page = json_object();
+    bool fetched = http_open_for(&http, host, invocation) && fetch_both(&http, invocation, page);
+    if (fetched)
+        (invocation_flag(invocation, "json") ? output_json : print_page)(page);
     json_decref(page);
-    return STATUS_OK;
+    return fetched ? STATUS_OK : http_report(&http);
 }
 
 const struct command command_list = {
-    "list", "[HOST]", 0, 1, "List a host's tests, newest first", list_flags, .run = run_list,
+    "list",     "[HOST]",        0, 1, "List a host's tests and sweeps, newest first",
+    list_flags, .run = run_list,
 };

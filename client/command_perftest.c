@@ -45,7 +45,7 @@ static int run_parsed(struct perftest *perftest)
         return STATUS_USAGE;
 
     struct http http;
-    struct follow follow = {.http = &http, .collection = "/v1/tests", .tick = on_tick};
+    struct follow follow = {.http = &http, .collection = TESTS_PATH, .tick = on_tick};
     bool ended = http_open(&http, given[PERFTEST_HOST] ? given[PERFTEST_HOST] : http_own_host(),
                            given[PERFTEST_TOKEN_FILE], given[PERFTEST_CACERT]) &&
                  follow_new(&follow, perftest->body);

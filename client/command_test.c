@@ -9,7 +9,6 @@
 #include "request/request.h"
 #include "sweep.h"
 
-#define TESTS "/v1/tests"
 #define PROGRESS_INTERVAL_S 0.5
 #define FIGURE_BYTES 48
 
@@ -87,7 +86,7 @@ static int follow_test(struct invocation *invocation, struct http *http, const c
         .prints_intervals = prints_intervals && !invocation_flag(invocation, "json"),
         .state_since_ns = clock_now_ns(),
     };
-    struct follow follow = {http, TESTS, on_event, on_tick, &progress, NULL, false};
+    struct follow follow = {http, TESTS_PATH, on_event, on_tick, &progress, NULL, false};
     bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, invocation->body);
     if (ended)
         print_test(invocation, follow.document);
@@ -115,7 +114,7 @@ static int run_test(struct invocation *invocation)
         return http_report(&http);
     fields_put(request_fields, body, "peer", invocation->arguments[1]);
     if (invocation_flag(invocation, "detach")) {
-        json_t *test = http_post(&http, TESTS, body);
+        json_t *test = http_post(&http, TESTS_PATH, body);
         if (!test || invocation_flag(invocation, "json"))
             return print_and_release(invocation, &http, test);
         output_print(STYLE_PLAIN, "%s\n", reply_text(test, "id", ""));
@@ -133,25 +132,10 @@ static int run_test(struct invocation *invocation)
 /* Opens HOST and finds which collection has ID. NULL when `http` says why none has. */
 static const char *locate(const struct invocation *invocation, struct http *http)
 {
-    static const char *const collections[] = {TESTS, SWEEPS_PATH};
-    const char *id = invocation->arguments[1];
-    if (!http_open_for(http, invocation->arguments[0], invocation))
-        return NULL;
-    for (size_t i = 0; i < ARRAY_LENGTH(collections); i++) {
-        char path[HTTP_PATH_BYTES];
-        follow_path(path, collections[i], id, "");
-        json_t *found = http_get(http, path);
-        json_decref(found);
-        if (found)
-            return collections[i];
-        /* While its history is down, a daemon cannot say that it has no such test. */
-        if (strcmp(http->code, "not_found") != 0 && strcmp(http->code, "history_unavailable") != 0)
-            return NULL;
-    }
-    if (strcmp(http->code, "not_found") == 0)
-        text_format(http->error, sizeof http->error, "%s has no test or sweep \"%s\"", http->origin,
-                    id);
-    return NULL;
+    const char *collection = NULL;
+    if (http_open_for(http, invocation->arguments[0], invocation))
+        json_decref(follow_find(http, invocation->arguments[1], &collection));
+    return collection;
 }
 
 static int run_show(struct invocation *invocation)
@@ -163,7 +147,7 @@ static int run_show(struct invocation *invocation)
     if (strcmp(collection, SWEEPS_PATH) == 0)
         return sweep_show(invocation, &http, invocation->arguments[1]);
     char path[HTTP_PATH_BYTES];
-    follow_path(path, TESTS, invocation->arguments[1], "");
+    follow_path(path, TESTS_PATH, invocation->arguments[1], "");
     return print_and_release(invocation, &http, http_get(&http, path));
 }
 

@@ -37,6 +37,27 @@ void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char 
     text_append(path, HTTP_PATH_BYTES, "%s", tail);
 }
 
+json_t *follow_find(struct http *http, const char *id, const char **collection)
+{
+    static const char *const collections[] = {TESTS_PATH, SWEEPS_PATH};
+    for (size_t i = 0; i < ARRAY_LENGTH(collections); i++) {
+        char path[HTTP_PATH_BYTES];
+        follow_path(path, collections[i], id, "");
+        json_t *found = http_get(http, path);
+        if (found) {
+            *collection = collections[i];
+            return found;
+        }
+        /* While its history is down, a daemon cannot say that it has no such test. */
+        if (strcmp(http->code, "not_found") != 0 && strcmp(http->code, "history_unavailable") != 0)
+            return NULL;
+    }
+    if (strcmp(http->code, "not_found") == 0)
+        text_format(http->error, sizeof http->error, "%s has no test or sweep \"%s\"", http->origin,
+                    id);
+    return NULL;
+}
+
 static bool replace_document(struct follow *follow, json_t *document)
 {
     if (document) {

@@ -28,3 +28,7 @@ int follow_status(const struct follow *follow);
 /* "COLLECTION/ID" and `tail`. */
 void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char *id,
                  const char *tail);
+
+/* The test or the sweep with this id, a new reference, and its collection. NULL when `http` says
+ * why not. */
+json_t *follow_find(struct http *http, const char *id, const char **collection);

@@ -12,6 +12,8 @@
 #include "request/request.h"
 
 #define CALL_TIMEOUT_MS 30000L
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
 
 static const char *skip(const char *text, const char *prefix)
 {
@@ -21,27 +23,39 @@ static const char *skip(const char *text, const char *prefix)
 void http_set_scheme(struct http *http, bool tls)
 {
     http->tls = tls;
-    text_format(http->origin, sizeof http->origin, "%s://%s", tls ? "https" : "http",
-                http->address);
+    text_format(http->origin, sizeof http->origin, "%s://%s%s", tls ? "https" : "http",
+                http->address, http->prefix);
 }
 
-/* `text` has no scheme. */
-static bool take_address(struct http *http, const char *text)
+static bool take_prefix(struct http *http, const char *path)
+{
+    size_t length = strlen(path);
+    while (length > 0 && path[length - 1] == '/')
+        length--;
+    for (size_t i = 0; i < length; i++)
+        if (!isgraph((unsigned char)path[i]) || strchr("?#", path[i]))
+            return false;
+    text_format(http->prefix, sizeof http->prefix, "%.*s", (int)length, path);
+    return length < sizeof http->prefix;
+}
+
+/* `text` has no scheme. A path is a proxy's, so it goes with `scheme_port`, which is 0 for none. */
+static bool take_address(struct http *http, const char *text, int scheme_port)
 {
     char *address = http->address;
-    text_copy(address, sizeof http->address, text);
-    size_t length = strlen(address);
-    if (length > 0 && address[length - 1] == '/')
-        address[length - 1] = '\0';
-    if (!request_peer_is_valid(address))
+    size_t length = strcspn(text, "/");
+    text_format(address, sizeof http->address, "%.*s", (int)length, text);
+    if (!request_peer_is_valid(address) || !take_prefix(http, text + length))
         return false;
+    bool proxied = http->prefix[0];
     const char *colon = strrchr(address, ':');
-    if (http->local.address[0] && strcasecmp(address, "localhost") == 0)
+    if (!proxied && http->local.address[0] && strcasecmp(address, "localhost") == 0)
         text_copy(address, sizeof http->address, http->local.address);
     else if (!colon || strchr(colon, ']'))
-        text_append(address, sizeof http->address, ":%d", CONFIG_DEFAULT_PORT);
-    http->own_daemon = strcasecmp(address, http->local.address) == 0;
-    return true;
+        text_append(address, sizeof http->address, ":%d",
+                    proxied ? scheme_port : CONFIG_DEFAULT_PORT);
+    http->own_daemon = !proxied && strcasecmp(address, http->local.address) == 0;
+    return !proxied || scheme_port;
 }
 
 /* A read-only token says nothing of the authority, whose file may have been copied with it. */
@@ -67,9 +81,10 @@ bool http_open(struct http *http, const char *host, const char *token_file, cons
     local_config_load(&http->local);
     bool plain = skip(host, "http://") != host;
     const char *address = skip(host, plain ? "http://" : "https://");
-    if (!take_address(http, address))
+    if (!take_address(http, address, address == host ? 0 : plain ? HTTP_PORT : HTTPS_PORT))
         return http_error(http, STATUS_USAGE, "",
-                          "\"%s\" is no host: give a name, IPv4 or [IPv6], with an optional :port",
+                          "\"%s\" is no host: give a name, IPv4 or [IPv6], with an optional :port, "
+                          "or a proxy's URL such as https://proxy/node1",
                           host);
     http->scheme_is_fixed = address != host || http->cacert;
     http_set_scheme(http, http->scheme_is_fixed ? !plain : http->local.tls);

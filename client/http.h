@@ -9,7 +9,10 @@
 #include "sse.h"
 #include "token.h"
 
+#define TESTS_PATH "/v1/tests"
+#define SWEEPS_PATH "/v1/sweeps"
 #define HTTP_PATH_BYTES 4096
+#define HTTP_PREFIX_BYTES 256
 
 enum authorities {
     AUTHORITIES_NONE,
@@ -21,8 +24,9 @@ enum authorities {
 
 /* Plain data; nothing to release. */
 struct http {
-    char origin[320];
+    char origin[320 + HTTP_PREFIX_BYTES];
     char address[LOCAL_CONFIG_ADDRESS_BYTES]; /* HOST:PORT */
+    char prefix[HTTP_PREFIX_BYTES];           /* a proxy's sub-path, which it takes off; or empty */
     const char *cacert;                       /* may be NULL */
     struct local_config local;
     bool own_daemon; /* the address is from `local` */
@@ -46,9 +50,9 @@ struct http {
     char hint[512];
 };
 
-/* `host` is HOST[:PORT], perhaps after http:// or https://. Plain `localhost` is the daemon that
- * this host's config describes. The two files may be NULL, and must outlive it. Nothing is sent
- * yet. */
+/* `host` is HOST[:PORT], perhaps after http:// or https://, and then perhaps with a path. Plain
+ * `localhost` is the daemon that this host's config describes. The two files may be NULL, and must
+ * outlive it. Nothing is sent yet. */
 bool http_open(struct http *http, const char *host, const char *token_file, const char *cacert);
 
 void http_set_scheme(struct http *http, bool tls);

@@ -1,14 +1,16 @@
 /* A sweep's result, for people and for programs. Each fetches what the document leaves out. */
 #pragma once
 
+#include "base/units.h"
 #include "http.h"
-
-#define SWEEPS_PATH "/v1/sweeps"
 
 /* Follows the sweep `id`, or with none a new one from the invocation's body, and prints it. Both
  * give the exit status. */
 int sweep_follow(const struct invocation *invocation, struct http *http, const char *id);
 int sweep_show(const struct invocation *invocation, struct http *http, const char *id);
+
+/* Of its medians and references. */
+enum unit sweep_unit(const json_t *sweep);
 
 /* The suspects first, then a matrix for each rail, then the totals and the verdict. */
 void sweep_print_report(struct http *http, const json_t *sweep);

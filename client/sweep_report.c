@@ -12,7 +12,7 @@
 #define MAX_MATRICES 16
 #define MAX_LOST_HOSTS 20
 
-static enum unit unit_of(const json_t *sweep)
+enum unit sweep_unit(const json_t *sweep)
 {
     return reply_is(sweep, "summary.metric", "p50_ns") ? UNIT_NS : UNIT_BITS_PER_S;
 }
@@ -138,7 +138,7 @@ static bool print_matrix(struct http *http, const json_t *sweep, const json_t *r
         return false;
     size_t shown = json_array_size(reply_get(matrix, "from_hosts"));
     if (shown <= MAX_HOSTS_WITH_FIGURES)
-        print_figures(matrix, unit_of(sweep), reply_number(rail, "median"));
+        print_figures(matrix, sweep_unit(sweep), reply_number(rail, "median"));
     else
         print_marks(matrix);
     if ((double)shown < reply_number(sweep, "summary.hosts"))
@@ -156,7 +156,7 @@ static void print_rails(struct http *http, const json_t *sweep)
     for (size_t i = 0; i < json_array_size(rails); i++) {
         const json_t *rail = json_array_get(rails, i);
         bool worth_it = json_array_size(rails) <= MAX_MATRICES || reply_number(rail, "failed") > 0;
-        print_rail_heading(rail, unit_of(sweep), reply_get(sweep, "summary.incast") != NULL);
+        print_rail_heading(rail, sweep_unit(sweep), reply_get(sweep, "summary.incast") != NULL);
         if (has_matrices && worth_it && drawn++ < MAX_MATRICES)
             has_matrices =
                 print_matrix(http, sweep, rail) || output_error("no matrix: %s", http->error);

@@ -143,7 +143,9 @@ static bool prepare(struct transfer *transfer, const char *path, const char *bod
 
     curl_easy_setopt(curl, CURLOPT_URL, http->origin);
     /* As it was signed; libcurl would tidy a URL. */
-    curl_easy_setopt(curl, CURLOPT_REQUEST_TARGET, path);
+    char target[HTTP_PREFIX_BYTES + HTTP_PATH_BYTES];
+    text_format(target, sizeof target, "%s%s", http->prefix, path);
+    curl_easy_setopt(curl, CURLOPT_REQUEST_TARGET, target);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "rdmabench/" PACKAGE_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);

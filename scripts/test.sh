@@ -53,6 +53,7 @@ run_pytest() {
 }
 
 # run_lab [PYTEST OPTIONS]
+# shellcheck disable=SC2317 # begin_beside calls it
 run_lab() {
     run_pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m lab "$@"
 }
@@ -91,6 +92,7 @@ run_sanitized() {
     run_pytest -m "not lab" "${left_out[@]}" "${@:2}"
 }
 
+# shellcheck disable=SC2317 # begin_beside calls it
 run_full_lab_and_tsan() {
     run_lab --full
     run_sanitized thread

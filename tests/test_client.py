@@ -11,6 +11,7 @@ from harness.client import (environment, finish_client, run_client, run_client_o
                             start_client)
 from harness.daemon import TOKEN
 from harness.paths import CLIENT, ROOT
+from harness.sub_path import under_sub_path
 from harness.waiting import wait_until
 from test_access import make_certificate
 
@@ -249,6 +250,40 @@ def test_compare_takes_ids_and_files(pair, tmp_path):
     assert row(shown, "128 B  reverse").endswith(f"{(ratio - 1) * 100:+.1f}%")
     saved.write_text("{}")
     assert "holds no test" in run_client("compare", saved, saved, status=2).stderr
+
+
+def test_compare_matches_tests_that_began_at_opposite_ends(pair):
+    a, b = pair
+    a.nic.ports[0].send.set_rate(10e6)
+    brief = {"duration_s": 0.5, "warmup_s": 0.1, "size_bytes": 4096}
+    old = a.api.pass_test(b.address, local={"cpus": "0"}, **brief)
+    new = b.api.pass_test(a.address, remote={"cpus": "0"}, **brief)
+    compared = as_json("compare", a.address, old["id"], new["id"])
+    ours, theirs = old["results"][0], new["results"][0]
+    assert [(f["from"], f["a"], f["b"]) for f in compared["figures"]
+            if f["figure"] == "bits_per_s"] == [
+        ("left", *(pytest.approx(flow["bits_per_s"])
+                                 for flow in (ours["forward"], theirs["reverse"]))),
+        ("right", *(pytest.approx(flow["bits_per_s"])
+                                  for flow in (ours["reverse"], theirs["forward"])))]
+    assert not {"peer", "local.cpus", "remote.cpus"} & {s["name"] for s in compared["settings"]}
+    shown = run_client("compare", a.address, old["id"], new["id"]).stdout
+    assert "forward    left -> right  bandwidth" in shown
+
+    pings = [one.api.pass_test(other.address, kind="ping")["id"] for one, other in ((a, b), (b, a))]
+    figures = as_json("compare", a.address, *pings)["figures"]
+    assert figures and all(figure["ratio"] for figure in figures)
+
+
+def test_a_daemon_is_reached_under_a_proxys_sub_path(pair):
+    a, b = pair
+    with under_sub_path(a.address, "/rdma/node1") as url:
+        test = as_json("test", url + "/", b.address, "--duration", "0.2", "--interval", "0.1")
+        assert test["verdict"] == "pass"
+        assert test["id"] in run_client("list", url, "--since", "1h").stdout
+        assert url + "2" in run_client("host", url + "2", status=4).stderr
+    for bad in (f"{a.address}/rdma", f"http://{a.address}/a b", f"http://{a.address}/a?b"):
+        assert "is no host" in run_client("host", bad, status=2).stderr
 
 
 @pytest.mark.parametrize("words, expected", [

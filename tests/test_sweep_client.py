@@ -5,10 +5,12 @@ import json
 import re
 import signal
 
+import pytest
+
 from harness import wait_until
 from harness.client import finish_client, run_client, run_client_on_terminal, start_client
 from harness.contract import validate
-from harness.sweeps import addresses
+from harness.sweeps import PING, addresses, sweep_of
 
 BRIEF = ("--duration", "0.2", "--warmup", "0.05", "--size", "8k",
          "--expect.min-ratio-to-median", "0.5")
@@ -111,3 +113,48 @@ def test_the_first_live_host_runs_it_however_far_down_the_list(sim):
         host.kill()
     output = run_client("sweep", host_list(hosts), "--kind", "ping", status=3).stdout
     assert output.endswith(f" on http://{hosts[4].address}\n")
+
+
+def test_list_pages_through_tests_and_sweeps(sim):
+    hosts = sim(2)
+    a = hosts[0]
+    sweeps = [sweep_of(hosts, test=PING)["id"] for _ in range(3)]
+    tests = [a.api.pass_test(hosts[1].address, kind="ping")["id"] for _ in range(2)]
+    shown = run_client("list", a.address).stdout
+    assert re.search(rf"^{sweeps[0]} .* all_pairs +ping +2 +1 +0 +0 +0 +pass", shown, re.M)
+    assert tests[0] in shown
+
+    seen, cursor = {"tests": [], "sweeps": []}, []
+    for _ in range(3):
+        page = json.loads(run_client("list", a.address, "--json", "--limit", 1, *cursor).stdout)
+        for kind, ids in seen.items():
+            ids += [item["id"] for item in page[kind]]
+        cursor = ["--cursor", page["next_cursor"]]
+    assert (seen, cursor[1]) == ({"tests": tests[::-1], "sweeps": sweeps[::-1]}, None)
+
+
+def test_compare_takes_two_sweeps(sim, tmp_path):
+    hosts = sim(3, ports=2)
+    via = hosts[0].address
+    hosts[1].nic.ports[0].down()
+    hosts[2].nic.ports[1].down()
+    old = sweep_of(hosts, test=PING)
+    hosts[1].nic.ports[0].up()
+    new = sweep_of(hosts[::-1], test=PING)
+    saved = tmp_path / "new.json"
+    saved.write_text(json.dumps(new))
+
+    compared = json.loads(run_client("compare", via, old["id"], saved, "--json").stdout)
+    medians = [{rail["rail"]: rail["median"] for rail in sweep["summary"]["rails"]}
+               for sweep in (old, new)]
+    assert {f["rail"]: f["ratio"] for f in compared["figures"] if f["figure"] == "median"} == {
+        rail: pytest.approx(medians[1][rail] / median) for rail, median in medians[0].items()}
+    shown = run_client("compare", via, old["id"], saved).stdout
+    assert f"a only  {hosts[1].address} sim0" in shown
+    assert f"both    {hosts[2].address} sim1" in shown and "b only" not in shown
+
+    test = hosts[0].api.pass_test(hosts[1].address, kind="ping")
+    assert "two of a kind" in run_client("compare", via, old["id"], test["id"], status=2).stderr
+    new["summary"]["metric"] = "bits_per_s"
+    saved.write_text(json.dumps(new))
+    assert "round trips" in run_client("compare", via, old["id"], saved, status=2).stderr
