@@ -15,6 +15,7 @@ libdaemon_a_SOURCES += daemon/api/tls_identity.c daemon/api/tls_identity.h
 libdaemon_a_SOURCES += daemon/api/certificates.c daemon/api/certificates.h
 libdaemon_a_SOURCES += daemon/api/handshakes.c daemon/api/handshakes.h
 libdaemon_a_SOURCES += daemon/api/plain_http.c daemon/api/plain_http.h
+libdaemon_a_SOURCES += daemon/api/port_screen.c daemon/api/port_screen.h
 libdaemon_a_SOURCES += daemon/api/refusals.c daemon/api/refusals.h
 libdaemon_a_SOURCES += daemon/api/signed_requests.c daemon/api/signed_requests.h
 libdaemon_a_SOURCES += daemon/api/access_findings.c daemon/api/access_findings.h

@@ -114,6 +114,15 @@ static void handle_create(struct exchange *exchange, void *arg)
     json_decref(body);
 }
 
+static void handle_post(struct exchange *exchange, void *arg)
+{
+    struct served *served = arg;
+    if (served->collection->screen)
+        served->collection->screen(exchange, served->api, handle_create, served);
+    else
+        handle_create(exchange, served);
+}
+
 bool collection_read_filter(struct exchange *exchange, struct store_filter *filter)
 {
     struct problem problem;
@@ -195,7 +204,7 @@ static void handle_events(struct exchange *exchange, void *arg)
 
 /* Their paths follow the collection's. */
 static const struct route patterns[ROUTE_COUNT] = {
-    {"POST", "", ACCESS_WRITE, handle_create, "wait"},
+    {"POST", "", ACCESS_WRITE, handle_post, "wait"},
     {"GET", "", ACCESS_READ, handle_list, "*"},
     {"GET", "/*", ACCESS_READ, handle_get, "wait"},
     {"POST", "/*/cancel", ACCESS_WRITE, handle_cancel, "wait"},

@@ -14,6 +14,10 @@ struct follower;
 struct collection {
     const char *path; /* such as "/v1/tests" */
 
+    /* Optional. Sees a POST first, and refuses it or calls `proceed`, now or later. */
+    void (*screen)(struct exchange *exchange, struct api *api,
+                   void (*proceed)(struct exchange *exchange, void *arg), void *arg);
+
     /* The live item, or NULL and `problem`. Both arguments are lent. */
     void *(*start)(struct api *api, json_t *body, const struct config *config,
                    struct problem *problem);
@@ -31,6 +35,9 @@ struct collection {
      * follower_ call. */
     void *(*watch)(void *item, struct follower *follower);
     void (*unwatch)(void *watch);
+
+    /* Optional. Tells a new stream what it has missed, after its first `state`. */
+    void (*catch_up)(void *item, struct follower *follower);
 
     /* An item that has ended, as store_get_test does it. */
     void (*load)(struct api *api, const char *id, store_read_fn *done, void *arg);

@@ -88,6 +88,8 @@ void follower_stream(struct follower *follower, void *item)
     json_t *document = follower->collection->document(item);
     follower_state(follower, document);
     json_decref(document);
+    if (follower->collection->catch_up)
+        follower->collection->catch_up(item, follower);
 }
 
 void follower_state(struct follower *follower, json_t *document)

@@ -41,6 +41,8 @@ static void describe(struct job *job)
 static void deliver(struct job *job)
 {
     struct description *description = CONTAINER_OF(job, struct description, job);
+    json_object_set_new(description->host, "read_only",
+                        json_boolean(exchange_access(description->exchange) != ACCESS_WRITE));
     exchange_reply(description->exchange, 200, description->host);
     json_decref(description->host);
     free(description);

@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "api/collection.h"
+#include "api/port_screen.h"
 #include "base/mailbox.h"
 #include "control/tests.h"
 
@@ -18,7 +19,7 @@ static void *start(struct api *api, json_t *body, const struct config *config,
     struct request request;
     if (!request_parse(body, config, &request, problem))
         return NULL;
-    return tests_start(api->tests, &request, NULL, problem);
+    return tests_start(api->tests, &request, &(struct test_options){.asked = body}, problem);
 }
 
 static void *find(struct api *api, const char *id)
@@ -73,6 +74,14 @@ static void end_watch(void *arg)
     free(watch);
 }
 
+static void catch_up(void *test, struct follower *follower)
+{
+    json_t *intervals = test_past_intervals(test);
+    if (json_array_size(intervals) > 0)
+        follower_event(follower, "past_intervals", intervals);
+    json_decref(intervals);
+}
+
 static void load(struct api *api, const char *id, store_read_fn *done, void *arg)
 {
     store_get_test(api->store, id, done, arg);
@@ -87,12 +96,14 @@ static void list(struct exchange *exchange, struct api *api)
 
 const struct collection api_tests = {
     .path = "/v1/tests",
+    .screen = port_screen,
     .start = start,
     .find = find,
     .document = document,
     .cancel = cancel,
     .watch = begin_watch,
     .unwatch = end_watch,
+    .catch_up = catch_up,
     .load = load,
     .list = list,
 };

@@ -52,6 +52,14 @@ static json_t *summarise_results(const json_t *results)
     return json_pack("[o]", summary);
 }
 
+static json_t *summarise_warnings(const json_t *warnings)
+{
+    json_t *codes = json_array();
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        json_array_append_new(codes, pick(json_array_get(warnings, i), NAMES("code")));
+    return codes;
+}
+
 json_t *document_summary(const json_t *document)
 {
     json_t *summary = pick(document, NAMES("id", "state", "verdict", "role", "created_at",
@@ -62,6 +70,9 @@ json_t *document_summary(const json_t *document)
     pick_into(summary, document, "remote", NAMES("host", "device", "port", "rail"));
     json_object_set_new(summary, "results",
                         summarise_results(json_object_get(document, "results")));
+    const json_t *warnings = json_object_get(document, "warnings");
+    if (json_array_size(warnings) > 0)
+        json_object_set_new(summary, "warnings", summarise_warnings(warnings));
     return summary;
 }
 
