@@ -8,16 +8,11 @@ from harness import TOKEN, wait_until
 from harness.other_version import other_version
 from harness.sampling import sampled
 from harness.sweeps import (BRIEF, LENIENT, PING, addresses, assert_costs_only_its_links, hosts_of,
-                            links_of, sweep_of)
+                            links_of, start_sweep, sweep_of)
 from harness.wire import Signer, post_call
 
 RATE = 20e6
 ENDLESS = {"duration_s": 3600}
-
-
-def start(coordinator, hosts, **fields):
-    sweep = coordinator.api.post("/v1/sweeps", {"hosts": addresses(hosts), **fields}).expect(202)
-    return f"/v1/sweeps/{sweep['id']}"
 
 
 def states(host):
@@ -46,7 +41,7 @@ def test_hosts_that_are_dead_or_locked_from_the_start(sim, daemon):
     assert (repeated["verdict"], repeated["summary"]["links"]) == ("pass", 6)
 
     stranger = daemon(token=TOKEN[::-1])
-    sweep = sweep_of([*hosts, stranger], test=PING)
+    sweep = sweep_of([*hosts, stranger], test=PING, lost_host_timeout_s=0)
     assert_costs_only_its_links(sweep, stranger.address)
     assert sweep["hosts"][4]["error"]["code"] == "peer_unauthorized"
 
@@ -55,7 +50,8 @@ def test_hosts_that_are_dead_or_locked_from_the_start(sim, daemon):
 def test_a_host_lost_midway_is_waited_for_once(sim, harm):
     hosts = sim(6, bits_per_s=RATE)
     victim = hosts[2]
-    path = start(hosts[0], hosts, test=BRIEF | {"duration_s": 0.5}, expect=LENIENT)
+    path = start_sweep(hosts[0], hosts, test=BRIEF | {"duration_s": 0.5}, expect=LENIENT,
+                       lost_host_timeout_s=1)
     wait_for_traffic([victim])
     getattr(victim, harm)()
     sweep = hosts[0].api.get(path, wait=120).expect(200)
@@ -82,7 +78,7 @@ def test_a_host_that_was_busy_is_run_later(sim):
     *hosts, outsider = sim(5, bits_per_s=RATE)
     other = hosts[3].api.start_test(outsider.address, **ENDLESS)
     wait_for_traffic([hosts[3]])
-    path = start(hosts[0], hosts, test=BRIEF, expect=LENIENT)
+    path = start_sweep(hosts[0], hosts, test=BRIEF, expect=LENIENT)
     wait_until(lambda: hosts[0].api.get(path).json["progress"]["round"] > 1)
     hosts[3].api.cancel_test(other["id"])
     sweep = hosts[0].api.get(path, wait=120).expect(200)
@@ -107,7 +103,8 @@ VERSIONS = {
 def test_a_host_of_another_version(sim, version):
     hosts = sim(5)
     with other_version(VERSIONS[version]) as address:
-        sweep = sweep_of(hosts, hosts=[*addresses(hosts), address], test=PING)
+        sweep = sweep_of(hosts, hosts=[*addresses(hosts), address], test=PING,
+                         lost_host_timeout_s=0)
     assert_costs_only_its_links(sweep, address)
     assert [link["reason"] for link in links_of(sweep, "inconclusive")] == ["peer_incompatible"] * 5
     assert sweep["hosts"][5]["error"]["code"] == "peer_incompatible"
@@ -138,7 +135,7 @@ def test_two_names_for_one_host_count_once(sim):
 
 def test_cancelling_frees_every_host(sim):
     hosts = sim(4, ports=2, bits_per_s=RATE)
-    path = start(hosts[0], hosts, test=ENDLESS)
+    path = start_sweep(hosts[0], hosts, test=ENDLESS)
     wait_for_traffic(hosts)
     sweep = hosts[0].api.post(f"{path}/cancel", wait=60).expect(200)
     assert (sweep["state"], sweep["verdict"], sweep["suspects"]) == (
@@ -154,7 +151,7 @@ def test_cancelling_frees_every_host(sim):
 def test_nothing_outlives_the_coordinator(sim, daemon, harm):
     hosts = sim(4, bits_per_s=RATE)
     coordinator = daemon()
-    path = start(coordinator, hosts, test=ENDLESS)
+    path = start_sweep(coordinator, hosts, test=ENDLESS)
     wait_for_traffic(hosts)
     getattr(coordinator, harm)()
     wait_until(lambda: all(holds_nothing(host) and states(host) == ["cancelled"] for host in hosts),
@@ -168,7 +165,7 @@ def test_tests_at_the_gate_do_not_outlive_the_coordinator(sim, daemon):
     hosts = sim(4, bits_per_s=RATE)
     coordinator = daemon()
     hosts[1].nic.delay_call("ibv_alloc_pd", 3)
-    start(coordinator, hosts, pattern="bisection", test=ENDLESS, start_timeout_s=600)
+    start_sweep(coordinator, hosts, pattern="bisection", test=ENDLESS, start_timeout_s=600)
     wait_until(lambda: hosts[0].nic.objects()["mrs"], what="a test at the gate")
     coordinator.kill()
     wait_until(lambda: all(map(holds_nothing, hosts)) and states(hosts[0]) == ["cancelled"],

@@ -1,4 +1,5 @@
 libdaemon_a_SOURCES += daemon/fleet/agent.c daemon/fleet/agent.h
+libdaemon_a_SOURCES += daemon/fleet/attendance.c
 libdaemon_a_SOURCES += daemon/fleet/dispatch.c daemon/fleet/dispatch.h
 libdaemon_a_SOURCES += daemon/fleet/document.c
 libdaemon_a_SOURCES += daemon/fleet/duty.c daemon/fleet/duty.h

@@ -12,12 +12,17 @@
 #define FIRST_PATIENCE_S 2.0
 #define FLOW_LABELS 0xfffff
 #define NO_TRIAL SIZE_MAX
+/* A call that broke is made again for a second. After that its tests are run again later. */
+#define RETRIES 10
+#define RETRY_PAUSE_NS (100 * NS_PER_MS)
 
 /* One host's part of the round. */
 struct errand {
     struct dispatch *dispatch;
     json_t *body; /* NULL when it has none, or is through */
     struct peer_call *call;
+    int64_t called_ns;
+    unsigned retries;
     size_t first_trial;
     bool ready;
 };
@@ -37,6 +42,7 @@ struct dispatch {
     bool stopped;
     struct event *start_timer;
     struct event *renewal_timer;
+    struct event *retry_timer;
 };
 
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg);
@@ -54,9 +60,10 @@ static void call(struct errand *errand)
         peer_call_cancel(errand->call);
     json_object_set_new(errand->body, "open", json_boolean(dispatch->open));
     json_object_set_new(errand->body, "stop", json_boolean(dispatch->stopped));
-    errand->call =
-        peers_call(dispatch->peers, dispatch->request->hosts.names[errand - dispatch->errands],
-                   PROTOCOL_METHOD, errand->body, PROTOCOL_TIMEOUT_NS, on_reply, errand);
+    errand->called_ns = clock_now_ns();
+    errand->call = peers_call_in_turn(
+        dispatch->peers, dispatch->request->hosts.names[errand - dispatch->errands],
+        PROTOCOL_METHOD, errand->body, PROTOCOL_TIMEOUT_NS, on_reply, errand);
 }
 
 static void call_all(struct dispatch *dispatch, bool even_if_calling)
@@ -118,6 +125,17 @@ static void finish_errand(struct errand *errand, const json_t *reports, const js
     dispatch->listener.finished(dispatch->listener.arg);
 }
 
+/* One that timed out has had its time. */
+static bool retry(struct errand *errand)
+{
+    struct timeval pause = clock_timeval(RETRY_PAUSE_NS);
+    if (errand->retries++ >= RETRIES || clock_now_ns() - errand->called_ns >= PROTOCOL_TIMEOUT_NS)
+        return false;
+    if (!evtimer_pending(errand->dispatch->retry_timer, NULL))
+        evtimer_add(errand->dispatch->retry_timer, &pause);
+    return true;
+}
+
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
 {
     struct errand *errand = arg;
@@ -125,6 +143,9 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     const json_t *reports = json_object_get(reply, "reports");
     struct fault fault;
     errand->call = NULL;
+    if (call_fault && retry(errand))
+        return;
+    errand->retries = 0;
     if (!protocol_failed(reply, call_fault, &fault) && !json_is_boolean(ready) &&
         !json_is_array(reports))
         fault_set(&fault, FAULT_PEER_INCOMPATIBLE, "This version cannot read its reply.");
@@ -282,9 +303,10 @@ struct dispatch *dispatch_new(const struct fleet_services *services, const char 
         .next_trial = calloc(survey->round.capacity, sizeof(size_t)),
         .start_timer = evtimer_new(services->base, on_start_timer, dispatch),
         .renewal_timer = event_new(services->base, -1, EV_PERSIST, on_renewal_timer, dispatch),
+        .retry_timer = evtimer_new(services->base, on_renewal_timer, dispatch),
     };
     if (dispatch->test && dispatch->errands && dispatch->next_trial && dispatch->start_timer &&
-        dispatch->renewal_timer)
+        dispatch->renewal_timer && dispatch->retry_timer)
         return dispatch;
     dispatch_free(dispatch);
     return NULL;
@@ -296,10 +318,11 @@ void dispatch_free(struct dispatch *dispatch)
         return;
     for (uint32_t host = 0; dispatch->errands && host < host_count(dispatch); host++)
         json_decref(dispatch->errands[host].body);
-    if (dispatch->start_timer)
-        event_free(dispatch->start_timer);
-    if (dispatch->renewal_timer)
-        event_free(dispatch->renewal_timer);
+    struct event *timers[] = {dispatch->start_timer, dispatch->renewal_timer,
+                              dispatch->retry_timer};
+    for (size_t i = 0; i < ARRAY_LENGTH(timers); i++)
+        if (timers[i])
+            event_free(timers[i]);
     json_decref(dispatch->test);
     free(dispatch->errands);
     free(dispatch->next_trial);

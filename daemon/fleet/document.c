@@ -157,7 +157,7 @@ static const char *state_of(const struct sweep *sweep, bool ended)
 json_t *document_build(const struct sweep *sweep, bool ended)
 {
     // clang-format off
-    json_t *document = json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so so so s[] sn}",
+    json_t *document = json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so sO so so s[] sn}",
         "id", sweep->id,
         "state", state_of(sweep, ended),
         "verdict",
@@ -169,6 +169,7 @@ json_t *document_build(const struct sweep *sweep, bool ended)
         "progress", document_progress(sweep),
         "suspects", "summary", "checks", "warnings", "plan",
         "request", sweep_request_to_json(&sweep->request),
+        "asked", sweep->asked,
         "rails", describe_rails(&sweep->roster),
         "hosts", sweep->hosts ? json_incref(sweep->hosts) : json_array(),
         "links", "next_cursor");

@@ -43,6 +43,7 @@ struct sweep {
     const struct config *config;
     LIST_HEAD(, sweep_watcher) watchers;
     char id[SWEEP_ID_BYTES];
+    json_t *asked; /* the request as it came */
     struct sweep_request request;
     int64_t created_ms;
     int64_t started_ms;
@@ -63,6 +64,7 @@ struct sweep {
     struct rollcall *rollcall;
     struct rollcall *closing_call; /* after the rounds */
     struct roster roster;
+    bool late_hosts; /* some have answered that the roster lacks */
     struct scout *scout;
     char no_rails[512];    /* the names of those that the scout took out */
     struct survey *survey; /* this and the rest are there from STAGE_ROUNDS on, unless it failed */
@@ -93,6 +95,16 @@ void sweeps_forget(struct sweeps *sweeps, struct sweep *sweep);
 
 /* fetch.c */
 void sweeps_cancel_fetches(struct sweeps *sweeps);
+
+/* attendance.c: which hosts take part. */
+void attendance_call_roll(struct sweep *sweep);
+void attendance_note_trial(struct sweep *sweep, struct pair ports);
+
+/* Before each round: tells the survey who has come, and who is waited for. */
+void attendance_update(struct sweep *sweep);
+
+/* No test sees what happens to a port between rounds, or in one that it sits out. */
+void attendance_call_again(struct sweep *sweep);
 
 /* prepare.c: the stages before the rounds. */
 void prepare_load_earlier(struct sweep *sweep);

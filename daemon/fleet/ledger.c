@@ -233,6 +233,16 @@ void ledger_follow(struct ledger *ledger, const struct survey *survey)
     ledger->survey = survey;
 }
 
+void ledger_renew_endpoints(struct ledger *ledger, const struct hostlist *names)
+{
+    json_t *endpoints = describe_endpoints(ledger->survey->roster, names);
+    if (json_array_size(endpoints) == json_array_size(ledger->endpoints)) {
+        json_decref(ledger->endpoints);
+        ledger->endpoints = json_incref(endpoints);
+    }
+    json_decref(endpoints);
+}
+
 void ledger_note_report(struct ledger *ledger, struct pair ports, const struct report *report)
 {
     for (int code = 0; code < WARNING_COUNT; code++)

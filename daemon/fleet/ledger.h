@@ -36,6 +36,9 @@ struct survey_listener ledger_listener(struct ledger *ledger);
 /* The round that links are added to from now on is this survey's. */
 void ledger_follow(struct ledger *ledger, const struct survey *survey);
 
+/* For when the roster has gained ports. */
+void ledger_renew_endpoints(struct ledger *ledger, const struct hostlist *names);
+
 /* Counts the test's warnings, and remembers the first error of each kind, to explain the links that
  * it leaves untested. */
 void ledger_note_report(struct ledger *ledger, struct pair ports, const struct report *report);

@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 
-/* A host gets a strike each time that it answers the coordinator and yet fails to work with its
- * partner, and several when the fault is clearly its own. A test that runs wipes them. */
+/* A host gets a strike each time that its daemon fails a test, and several when the fault is
+ * clearly its own. A test that runs wipes them. */
 #define MAX_STRIKES 12
 #define CLEAR_STRIKES 4
 /* A busy port is left alone for this many rounds, and this many times longer each time. */
 #define BUSY_ROUNDS 4
+/* Bounds the work of one round. */
+#define MAX_SKIPS 8192
 
 struct host_state {
     enum fault_code gone;
@@ -48,6 +50,7 @@ struct schedule {
     struct pair *pairs;
 
     struct round queue; /* put off, or listed */
+    bool blocked;       /* all that is in it needs a host that is lost or in doubt */
 };
 
 static uint32_t shift_count(const struct schedule *schedule)
@@ -111,12 +114,6 @@ static bool enqueue(struct schedule *schedule, struct link_trial trial)
     queue->trials = trials;
     trials[queue->count++] = trial;
     return true;
-}
-
-static bool put_off(struct schedule *schedule, struct link_trial trial)
-{
-    trial.second_try = true;
-    return enqueue(schedule, trial);
 }
 
 static bool is_shared(const struct schedule *schedule, uint32_t port)
@@ -233,21 +230,31 @@ static struct host_state *host_of(const struct schedule *schedule, uint32_t port
     return &schedule->hosts[roster_host_of(schedule->roster, port)];
 }
 
+static bool is_absent(const struct schedule *schedule, uint32_t port)
+{
+    return host_of(schedule, port)->gone || host_of(schedule, port)->doubt;
+}
+
+static bool needs_absent_host(const struct schedule *schedule, struct pair ports)
+{
+    return is_absent(schedule, ports.ends[0]) || is_absent(schedule, ports.ends[1]);
+}
+
 /* Why the port will never run another trial of the pattern, or REASON_NONE. */
 static unsigned obstacle(const struct schedule *schedule, uint32_t port)
 {
     enum slot_state state = schedule->roster->slots[port].state;
     if (state == SLOT_DOWN)
         return FAULT_PORT_DOWN;
-    if (host_of(schedule, port)->gone)
-        return host_of(schedule, port)->gone;
+    if (state == SLOT_UNKNOWN && is_absent(schedule, port))
+        return REASON_NONE;
     return state == SLOT_ACTIVE ? schedule->ports[port].out : REASON_PORT_MISSING;
 }
 
 bool schedule_can_use(const struct schedule *schedule, uint32_t port)
 {
     unsigned reason = obstacle(schedule, port);
-    return reason == REASON_NONE || reason == REASON_SAT_OUT;
+    return !is_absent(schedule, port) && (reason == REASON_NONE || reason == REASON_SAT_OUT);
 }
 
 static bool skip_if_hopeless(struct schedule *schedule, const struct link_trial *trial)
@@ -260,10 +267,9 @@ static bool skip_if_hopeless(struct schedule *schedule, const struct link_trial 
     return reason != REASON_NONE;
 }
 
-static bool is_set_aside(const struct schedule *schedule, uint32_t port)
+static bool is_busy(const struct schedule *schedule, uint32_t port)
 {
-    return schedule->ports[port].busy_until >= schedule->rounds_made ||
-           host_of(schedule, port)->doubt;
+    return schedule->ports[port].busy_until >= schedule->rounds_made;
 }
 
 static void offer(struct schedule *schedule, struct pair ports, struct round *round)
@@ -271,9 +277,10 @@ static void offer(struct schedule *schedule, struct pair ports, struct round *ro
     struct link_trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
     if (!is_planned(schedule, ports) || skip_if_hopeless(schedule, &trial))
         return;
-    if (!is_set_aside(schedule, ports.ends[0]) && !is_set_aside(schedule, ports.ends[1]))
+    trial.second_try = is_busy(schedule, ports.ends[0]) || is_busy(schedule, ports.ends[1]);
+    if (!trial.second_try && !needs_absent_host(schedule, ports))
         round->trials[round->count++] = trial;
-    else if (!put_off(schedule, trial))
+    else if (!enqueue(schedule, trial))
         schedule->skip(&trial, REASON_NOT_MEASURED, schedule->arg);
 }
 
@@ -319,12 +326,24 @@ static void fill_from_queue(struct schedule *schedule, struct round *round)
         struct link_trial trial = schedule->queue.trials[i];
         if (skip_if_hopeless(schedule, &trial))
             continue;
-        if (round->count < limit && take_ports(schedule, trial.ports))
+        if (round->count < limit && !needs_absent_host(schedule, trial.ports) &&
+            take_ports(schedule, trial.ports))
             round->trials[round->count++] = trial;
         else
             schedule->queue.trials[kept++] = trial;
     }
     schedule->queue.count = kept;
+    schedule->blocked = round->count == 0 && kept > 0;
+}
+
+static void skip_lost_hosts(struct schedule *schedule)
+{
+    for (int i = 0; i < MAX_SKIPS && schedule->queue.count > 0; i++) {
+        const struct link_trial *trial = &schedule->queue.trials[--schedule->queue.count];
+        enum fault_code fault = host_of(schedule, trial->ports.ends[0])->gone;
+        schedule->skip(trial, fault ? fault : host_of(schedule, trial->ports.ends[1])->gone,
+                       schedule->arg);
+    }
 }
 
 static bool is_healthy(const struct port_state *port)
@@ -343,6 +362,17 @@ static void bench_broken_ports(struct schedule *schedule)
     }
 }
 
+/* The pattern goes on without a few hosts, unless they are to share a port with the others. */
+bool schedule_must_wait(const struct schedule *schedule, size_t awaited)
+{
+    awaited = awaited > schedule->doubts ? awaited : schedule->doubts;
+    if (awaited == 0 || pattern_is_shared(schedule->spec.pattern.kind))
+        return awaited > 0;
+    if (schedule_in_pattern(schedule))
+        return 2 * awaited >= schedule->roster->host_count;
+    return schedule->blocked || schedule->queue.count == 0;
+}
+
 bool schedule_next(struct schedule *schedule, struct round *round)
 {
     round->count = 0;
@@ -350,10 +380,12 @@ bool schedule_next(struct schedule *schedule, struct round *round)
     bench_broken_ports(schedule);
     if (schedule_in_pattern(schedule))
         fill_from_pattern(schedule, round);
-    else if (schedule->queue.count > 0)
-        fill_from_queue(schedule, round);
-    else
+    else if (schedule->queue.count == 0)
         return false;
+    else if (schedule->blocked)
+        skip_lost_hosts(schedule);
+    else
+        fill_from_queue(schedule, round);
     return true;
 }
 
@@ -412,16 +444,20 @@ static void note_busy(struct schedule *schedule, const struct link_trial *trial,
 bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
                    const struct link_outcome *outcome)
 {
+    struct link_trial again = *trial;
+    bool last_try = trial->retest;
     if (link_fault_is_daemons(outcome->fault)) {
         doubt_host(schedule, trial->ports.ends, outcome);
     } else if (outcome->fault == FAULT_QUEUE_TIMEOUT || outcome->fault == FAULT_PORT_IN_USE) {
         note_busy(schedule, trial, outcome);
+        last_try = trial->second_try;
+        again.second_try = true;
     } else {
         if (outcome->fault == FAULT_NONE || fault_blames_rdma(outcome->fault))
             note_result(schedule, trial->ports.ends, outcome);
         return true;
     }
-    return trial->second_try || !put_off(schedule, *trial);
+    return last_try || !enqueue(schedule, again);
 }
 
 bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host)
@@ -429,9 +465,9 @@ bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host)
     return schedule->hosts[host].doubt != FAULT_NONE;
 }
 
-bool schedule_any_in_doubt(const struct schedule *schedule)
+bool schedule_host_keeps_failing(const struct schedule *schedule, uint32_t host)
 {
-    return schedule->doubts > 0;
+    return schedule->hosts[host].strikes >= MAX_STRIKES;
 }
 
 static void strike(struct host_state *host, const struct host_state *partner, enum fault_code fault)
@@ -442,19 +478,30 @@ static void strike(struct host_state *host, const struct host_state *partner, en
         host->gone = fault;
 }
 
-void schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault)
+/* An end that keeps failing accounts for the failure alone. */
+static void strike_ends(struct host_state *host, struct host_state *accuser)
+{
+    bool host_fails = host->strikes >= MAX_STRIKES;
+    bool accuser_fails = accuser->strikes >= MAX_STRIKES;
+    if (host_fails || !accuser_fails)
+        strike(host, accuser, host->doubt);
+    if (accuser != host && (accuser_fails || !host_fails))
+        strike(accuser, host, host->doubt);
+}
+
+uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault)
 {
     struct host_state *state = &schedule->hosts[host];
-    if (fault != FAULT_NONE) {
-        state->gone = fault;
-    } else if (state->doubt) {
-        struct host_state *accuser = &schedule->hosts[state->accuser];
-        strike(state, accuser, state->doubt);
-        if (accuser != state)
-            strike(accuser, state, state->doubt);
-    }
+    state->gone = fault;
+    if (state->doubt && fault != FAULT_NONE)
+        state->strikes++;
+    else if (state->doubt)
+        strike_ends(state, &schedule->hosts[state->accuser]);
+    schedule->blocked &= state->gone != FAULT_NONE;
+    uint32_t partner = state->doubt ? state->accuser : host;
     schedule->doubts -= state->doubt != FAULT_NONE;
     state->doubt = FAULT_NONE;
+    return partner;
 }
 
 enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host)

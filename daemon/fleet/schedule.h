@@ -1,5 +1,6 @@
 /* The rounds that cover a pattern, and who is fit to take part in them. A trial that cannot run now
- * is put off until the pattern is through, and then tried once more. No I/O. */
+ * is put off until the pattern is through: once for a busy port, and for a lost host until nobody
+ * is waited for. No I/O. */
 #pragma once
 
 #include "fleet/pattern.h"
@@ -32,6 +33,9 @@ uint64_t schedule_round_count(const struct schedule *schedule);
 const struct pattern *schedule_pattern(const struct schedule *schedule);
 bool schedule_in_pattern(const struct schedule *schedule);
 
+/* Whether the next round should wait for an answer, while `awaited` hosts may yet give one. */
+bool schedule_must_wait(const struct schedule *schedule, size_t awaited);
+
 /* Fills `round`, which may stay empty. False when nothing is left. */
 bool schedule_next(struct schedule *schedule, struct round *round);
 
@@ -43,10 +47,14 @@ bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
 bool schedule_can_use(const struct schedule *schedule, uint32_t port);
 
 /* A host is in doubt from the first time that its daemon fails a test. It is then left out of the
- * rounds until somebody has asked it and reported here: FAULT_NONE when it answered. */
+ * rounds until somebody has asked it and reported here: FAULT_NONE when it answered. One that did
+ * not, or that keeps failing its partners, is lost until it answers again. Returns the partner of
+ * its last failed test, which may be lost by now too. */
 bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host);
-bool schedule_any_in_doubt(const struct schedule *schedule);
-void schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault);
+uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault);
 
-/* Why the host was given up, or FAULT_NONE. */
+/* It has failed so many tests in a row that the next failure loses it again. */
+bool schedule_host_keeps_failing(const struct schedule *schedule, uint32_t host);
+
+/* Why the host is lost, or FAULT_NONE. */
 enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host);

@@ -166,7 +166,7 @@ enum survey_step survey_next(struct survey *survey)
     bool in_pattern = schedule_in_pattern(survey->schedule);
     if (survey->out_of_memory)
         return SURVEY_DONE;
-    if (!in_pattern && schedule_any_in_doubt(survey->schedule))
+    if (schedule_must_wait(survey->schedule, survey->awaited))
         return SURVEY_WAIT;
     if (survey->phase == PHASE_PATTERN && !in_pattern &&
         survey->round_number >= schedule_round_count(survey->schedule))
@@ -175,6 +175,8 @@ enum survey_step survey_next(struct survey *survey)
     memset(survey->round_totals, 0, roster_lane_count(survey->roster) * sizeof(double));
     if (survey->phase != PHASE_RETESTS && !schedule_next(survey->schedule, &survey->round))
         begin_retests(survey);
+    if (survey->phase == PHASE_STRAGGLERS && survey->round.count == 0)
+        survey->round_number--;
     if (survey->phase != PHASE_RETESTS || plan_retests(survey))
         return SURVEY_RUN;
     survey->round_number--;

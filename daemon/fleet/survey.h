@@ -43,17 +43,18 @@ enum survey_phase {
 
 enum survey_step {
     SURVEY_RUN,  /* `round` is ready; it may be empty */
-    SURVEY_WAIT, /* for schedule_settle_host on the hosts in doubt */
+    SURVEY_WAIT, /* for schedule_settle_host on the hosts that are in doubt or awaited */
     SURVEY_DONE,
 };
 
-/* Read it freely. Only the lanes' baselines, references and best quarters may be set, before the
- * first round. */
+/* Read it freely. Only `awaited` may be set, and before the first round the lanes' baselines,
+ * references and best quarters. */
 struct survey {
     struct survey_spec spec;
     const struct roster *roster;
     struct survey_listener listener;
     struct schedule *schedule;
+    size_t awaited; /* how many lost hosts may yet come back */
     enum survey_phase phase;
     struct round round;
     uint32_t round_number; /* from 1 */

@@ -91,25 +91,6 @@ void sweep_interrupt(struct sweep *sweep)
                "Run the sweep again once the daemon is back.");
 }
 
-static void on_answer(uint32_t host, enum fault_code fault, void *arg)
-{
-    struct sweep *sweep = arg;
-    if (sweep->survey)
-        schedule_settle_host(sweep->survey->schedule, host, fault);
-    sweep_nudge(sweep);
-}
-
-static void call_roll(struct sweep *sweep)
-{
-    const struct hostlist *hosts = &sweep->request.hosts;
-    sweep->rollcall = rollcall_new(sweep->sweeps->services.peers, hosts, on_answer, sweep);
-    bool asked = sweep->rollcall != NULL;
-    for (uint32_t host = 0; asked && host < hosts->count; host++)
-        asked = rollcall_ask(sweep->rollcall, host);
-    if (!asked)
-        sweep_fail_for_memory(sweep);
-}
-
 static void on_report(size_t trial, const struct report *report, void *arg)
 {
     struct sweep *sweep = arg;
@@ -117,11 +98,8 @@ static void on_report(size_t trial, const struct report *report, void *arg)
     load_note(&sweep->load, trial, report);
     ledger_note_report(sweep->ledger, survey->round.trials[trial].ports, report);
     survey_record(survey, trial, &report->outcome, report);
-    for (int end = 0; end < 2 && !is_ending(sweep); end++) {
-        uint32_t host = roster_host_of(&sweep->roster, survey->round.trials[trial].ports.ends[end]);
-        if (schedule_host_in_doubt(survey->schedule, host) && !rollcall_ask(sweep->rollcall, host))
-            schedule_settle_host(survey->schedule, host, FAULT_SETUP_FAILED);
-    }
+    if (!is_ending(sweep))
+        attendance_note_trial(sweep, survey->round.trials[trial].ports);
 }
 
 static void on_round_finished(void *arg)
@@ -163,6 +141,7 @@ static void run_round(struct sweep *sweep)
     ledger_flush(sweep->ledger);
     if (ledger_is_behind(sweep->ledger))
         return;
+    attendance_update(sweep);
     enum survey_step step =
         sweep->request.fields.dry_run ? SURVEY_DONE : survey_next(sweep->survey);
     if (step == SURVEY_WAIT)
@@ -175,27 +154,6 @@ static void run_round(struct sweep *sweep)
     if (step == SURVEY_DONE)
         sweep->stage = sweep->request.fields.dry_run ? STAGE_CONCLUDE : STAGE_CALL_AGAIN;
     sweep_nudge(sweep);
-}
-
-static void on_closing_answer(uint32_t host, enum fault_code fault, void *sweep)
-{
-    (void)host, (void)fault;
-    sweep_nudge(sweep);
-}
-
-/* No test sees what happens to a port between rounds, or in one that it sits out. */
-static void call_again(struct sweep *sweep)
-{
-    const struct roster *roster = &sweep->roster;
-    sweep->closing_call = rollcall_new(sweep->sweeps->services.peers, &sweep->request.hosts,
-                                       on_closing_answer, sweep);
-    bool asked = sweep->closing_call != NULL;
-    for (uint32_t host = 0; asked && host < roster->host_count; host++)
-        if (roster->hosts[host].answered &&
-            schedule_host_fault(sweep->survey->schedule, host) == FAULT_NONE)
-            asked = rollcall_ask(sweep->closing_call, host);
-    if (!asked)
-        sweep_fail_for_memory(sweep);
 }
 
 static void compare_ports(struct sweep *sweep)
@@ -230,8 +188,8 @@ static void store_result(struct sweep *sweep)
 
 static void sweep_free(struct sweep *sweep)
 {
-    json_t *held[] = {sweep->error,    sweep->earlier, sweep->unpassed,
-                      sweep->baseline, sweep->hosts,   sweep->final};
+    json_t *held[] = {sweep->error, sweep->earlier, sweep->unpassed, sweep->baseline,
+                      sweep->hosts, sweep->final,   sweep->asked};
     for (size_t i = 0; i < ARRAY_LENGTH(held); i++)
         json_decref(held[i]);
     scout_free(sweep->scout);
@@ -266,10 +224,10 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         [STAGE_LOAD_EARLIER] = prepare_load_earlier,
         [STAGE_LOAD_UNPASSED] = prepare_load_unpassed,
         [STAGE_LOAD_BASELINE] = prepare_load_baseline,
-        [STAGE_CALL_ROLL] = call_roll,
+        [STAGE_CALL_ROLL] = attendance_call_roll,
         [STAGE_LAY_OUT] = prepare_roster,
         [STAGE_PLAN] = plan,
-        [STAGE_CALL_AGAIN] = call_again,
+        [STAGE_CALL_AGAIN] = attendance_call_again,
         [STAGE_COMPARE_PORTS] = compare_ports,
         [STAGE_CONCLUDE] = conclude,
         [STAGE_STORE] = store_result,
@@ -308,6 +266,7 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
     *sweep = (struct sweep){
         .sweeps = sweeps,
         .config = config_ref(config),
+        .asked = json_incref(request->body),
         .request = *request,
         .created_ms = clock_wall_ms(),
         .step = evtimer_new(sweeps->services.base, on_step, sweep),

@@ -34,6 +34,7 @@ struct sweep_fields {
     int64_t max_concurrent_tests;
     int64_t max_retest_rounds;
     double start_timeout_s;
+    double lost_host_timeout_s;
     enum keep_tests keep_tests;
     char failed_links_of[SWEEP_ID_BYTES];
     bool dry_run;

@@ -252,6 +252,9 @@ bool sweep_request_inherit(struct sweep_request *request, json_t *earlier,
     json_t *body = json_deep_copy(earlier);
     json_t *own = json_deep_copy(request->body);
     drop_unset(own);
+    /* Each side has its own, which these may contradict. */
+    json_object_del(json_object_get(body, "test"), "memory");
+    json_object_del(json_object_get(body, "test"), "completion");
     json_object_del(body, "repeat");
     json_object_del(body, "dry_run");
     json_object_update_recursive(body, own);

@@ -83,8 +83,9 @@ struct link_trial {
     struct pair ports;
     uint32_t subject; /* the port that a retest is about, or ROSTER_NO_PORT */
     bool witnessed;   /* the subject's partner is known to be healthy */
-    bool second_try;
-    bool yardstick; /* between known-good peers; its links count as retests */
+    bool retest;      /* it is never put off */
+    bool second_try;  /* it was put off for a busy port */
+    bool yardstick;   /* between known-good peers; its links count as retests */
 };
 
 /* Trials that run together. */

@@ -39,7 +39,7 @@ static bool is_free(const struct planning *planning, uint32_t port)
 
 static void add_trial(struct planning *planning, struct link_trial trial)
 {
-    trial.second_try = true;
+    trial.retest = trial.second_try = true;
     for (int end = 0; end < 2; end++)
         planning->taken[roster_host_of(planning->roster, trial.ports.ends[end])] = true;
     planning->round->trials[planning->round->count++] = trial;

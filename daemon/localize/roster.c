@@ -334,6 +334,37 @@ void roster_free(struct roster *roster)
     *roster = (struct roster){0};
 }
 
+/* Which of `other`'s rails has the ports of this one, or -1. Its name may differ there. */
+static int same_rail_in(const struct roster *other, const struct roster *roster, uint32_t rail)
+{
+    for (uint32_t host = 0; host < roster->host_count; host++) {
+        const struct port_facts *facts = roster->slots[roster_port(roster, host, rail)].facts;
+        for (uint32_t r = 0; facts && r < other->rail_count; r++)
+            if (other->slots[roster_port(other, host, r)].facts == facts)
+                return (int)r;
+    }
+    return -1;
+}
+
+bool roster_admit_late_hosts(struct roster *roster)
+{
+    struct roster now;
+    char error[32];
+    bool built = roster_build(&now, roster->hosts, roster->host_count, &(struct rail_choice){0},
+                              error, sizeof error);
+    for (uint32_t rail = 0; built && rail < roster->rail_count; rail++) {
+        int same = same_rail_in(&now, roster, rail);
+        for (uint32_t host = 0; same >= 0 && host < roster->host_count; host++) {
+            struct slot *slot = &roster->slots[roster_port(roster, host, rail)];
+            struct slot found = now.slots[roster_port(&now, host, (uint32_t)same)];
+            if (slot->state == SLOT_UNKNOWN && found.state != SLOT_EMPTY)
+                *slot = found;
+        }
+    }
+    roster_free(&now);
+    return built;
+}
+
 static bool shares_card(const struct roster *roster, uint32_t rail, const struct port_facts *port)
 {
     for (uint32_t host = 0; host < roster->host_count; host++) {

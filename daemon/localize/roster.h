@@ -95,6 +95,9 @@ bool roster_build(struct roster *roster, const struct roster_host *hosts, uint32
                   const struct rail_choice *choice, char *error, size_t error_size);
 void roster_free(struct roster *roster);
 
+/* Places the ports of the hosts that have answered since it was built. False when out of memory. */
+bool roster_admit_late_hosts(struct roster *roster);
+
 /* Takes a rail out, which renumbers the ports. With `whole_card`, dead rails on its card go too. */
 void roster_drop_rail(struct roster *roster, uint32_t rail, bool whole_card);
 

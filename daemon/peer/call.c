@@ -24,12 +24,15 @@
 
 enum {
     MAX_ATTEMPTS = 4,
+    CALLS_PER_TURN = 16,
     STATUS_TLS_REQUIRED = 426,
     URL_BYTES = PEER_AUTHORITY_BYTES + SIGNATURE_METHOD_BYTES + 32,
 };
 
 struct peer_call {
     LIST_ENTRY(peer_call) link;
+    TAILQ_ENTRY(peer_call) turn;
+    json_t *waiting_body; /* while it waits for its turn */
     struct peers *peers;
     const struct config *config;
     peer_reply_fn *done;
@@ -78,6 +81,9 @@ static const struct {
 void peer_call_cancel(struct peer_call *call)
 {
     LIST_REMOVE(call, link);
+    if (call->waiting_body)
+        TAILQ_REMOVE(&call->peers->waiting, call, turn);
+    json_decref(call->waiting_body);
     resolver_cancel(&call->lookup);
     if (call->handle)
         transfers_stop(call->transfers, call->handle);
@@ -284,12 +290,18 @@ static bool send_to_name(struct peer_call *call)
                      strerror(errno));
 }
 
-static bool begin(struct peer_call *call, const char *peer)
+static bool send_body(struct peer_call *call, const json_t *body)
 {
-    if (!peer_authority(call->peers, peer, call->authority) ||
-        !address_parse(call->authority, &call->address))
-        return fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
-                         "\"%s\" is not a host name or an address, with an optional port.", peer);
+    struct peers *peers = call->peers;
+    if (!peers->transfers)
+        peers->transfers = transfers_new(peers->base, peer_call_transfer_done);
+    call->config = config_ref(peers->config);
+    call->body = json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY);
+    call->transfers = peers->transfers ? transfers_ref(peers->transfers) : NULL;
+    call->handle = curl_easy_init();
+    call->reply = evbuffer_new();
+    if (!call->body || !call->transfers || !call->handle || !call->reply)
+        return no_memory(call);
     if (strlen(call->body) > PEERS_MAX_BODY_BYTES)
         return fault_set(&call->fault, FAULT_LIMIT_EXCEEDED,
                          "The call to %s has %zu bytes; the limit is 16 MiB.", call->authority,
@@ -301,36 +313,70 @@ static bool begin(struct peer_call *call, const char *peer)
     return is_listed(call) ? attempt(call) : not_allowed(call);
 }
 
+/* A call that cannot begin reports its fault from the timer. */
+static void begin(struct peer_call *call, const json_t *body)
+{
+    bool sent = call->fault.code == FAULT_NONE && send_body(call, body);
+    struct timeval delay = clock_timeval(sent ? call->timeout_ns : 0);
+    evtimer_add(call->deadline, &delay);
+}
+
+static struct peer_call *call_new(struct peers *peers, const char *address, const char *method,
+                                  int64_t timeout_ns, peer_reply_fn *done, void *arg)
+{
+    struct peer_call *call = malloc(sizeof *call);
+    struct event *deadline = call ? evtimer_new(peers->base, on_deadline, call) : NULL;
+    if (!deadline) {
+        free(call);
+        return NULL;
+    }
+    *call = (struct peer_call){
+        .peers = peers, .done = done, .arg = arg, .deadline = deadline, .timeout_ns = timeout_ns};
+    LIST_INSERT_HEAD(&peers->calls, call, link);
+    text_copy(call->signed_call.method, sizeof call->signed_call.method, method);
+    if (!peer_authority(peers, address, call->authority) ||
+        !address_parse(call->authority, &call->address))
+        fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
+                  "\"%s\" is not a host name or an address, with an optional port.", address);
+    return call;
+}
+
 struct peer_call *peers_call(struct peers *peers, const char *address, const char *method,
                              const json_t *body, int64_t timeout_ns, peer_reply_fn *done, void *arg)
 {
-    if (!peers->transfers)
-        peers->transfers = transfers_new(peers->base, peer_call_transfer_done);
-    struct peer_call *call = peers->transfers ? malloc(sizeof *call) : NULL;
+    struct peer_call *call = call_new(peers, address, method, timeout_ns, done, arg);
+    if (call)
+        begin(call, body);
+    return call;
+}
+
+struct peer_call *peers_call_in_turn(struct peers *peers, const char *address, const char *method,
+                                     json_t *body, int64_t timeout_ns, peer_reply_fn *done,
+                                     void *arg)
+{
+    struct peer_call *call = body ? call_new(peers, address, method, timeout_ns, done, arg) : NULL;
     if (!call)
         return NULL;
-    *call = (struct peer_call){
-        .peers = peers,
-        .config = config_ref(peers->config),
-        .done = done,
-        .arg = arg,
-        .deadline = evtimer_new(peers->base, on_deadline, call),
-        .timeout_ns = timeout_ns,
-        .body = json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY),
-        .transfers = transfers_ref(peers->transfers),
-        .handle = curl_easy_init(),
-        .reply = evbuffer_new(),
-    };
-    LIST_INSERT_HEAD(&peers->calls, call, link);
-    text_copy(call->signed_call.method, sizeof call->signed_call.method, method);
-    if (call->deadline && call->body && call->handle && call->reply) {
-        /* A call that cannot begin reports its fault from the timer. */
-        struct timeval delay = clock_timeval(begin(call, address) ? timeout_ns : 0);
-        if (event_add(call->deadline, &delay) == 0)
-            return call;
+    call->waiting_body = json_incref(body);
+    if (TAILQ_EMPTY(&peers->waiting))
+        evtimer_add(peers->turn, &(struct timeval){0});
+    TAILQ_INSERT_TAIL(&peers->waiting, call, turn);
+    return call;
+}
+
+void peer_calls_take_turn(int fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct peers *peers = arg;
+    struct peer_call *call;
+    for (int i = 0; i < CALLS_PER_TURN && (call = TAILQ_FIRST(&peers->waiting)); i++) {
+        TAILQ_REMOVE(&peers->waiting, call, turn);
+        begin(call, call->waiting_body);
+        json_decref(call->waiting_body);
+        call->waiting_body = NULL;
     }
-    peer_call_cancel(call);
-    return NULL;
+    if (!TAILQ_EMPTY(&peers->waiting))
+        evtimer_add(peers->turn, &(struct timeval){0});
 }
 
 /* Receiving. */

@@ -36,6 +36,8 @@ struct peers {
     struct resolver *resolver;
     struct cache *links;
     LIST_HEAD(, peer_call) calls;
+    TAILQ_HEAD(, peer_call) waiting; /* those of them whose turn has not come */
+    struct event *turn;
 
     struct replay *replay;
     struct peer_method methods[PEERS_MAX_METHODS];
@@ -54,6 +56,9 @@ struct peer_link *peer_link_get(struct peers *peers, const char *authority);
 /* `clock_ms` is that daemon's clock now. */
 void peer_link_learn(struct peers *peers, const char *authority, const char *instance,
                      int64_t clock_ms);
+
+/* The callback of `turn`. */
+void peer_calls_take_turn(int fd, short what, void *peers);
 
 /* A transfers_done_fn. */
 void peer_call_transfer_done(void *owner, CURLcode result);

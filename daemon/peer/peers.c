@@ -1,6 +1,7 @@
 #include "peer/peers.h"
 
 #include <assert.h>
+#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/cache.h"
@@ -25,12 +26,14 @@ struct peers *peers_new(struct event_base *base, const struct config *config, in
         .config = config_ref(config),
         .default_port = default_port,
         .started_ns = clock_now_ns(),
+        .turn = evtimer_new(base, peer_calls_take_turn, peers),
         .resolver = resolver_new(base),
         .links = cache_new(sizeof(struct peer_link), HOSTLIST_MAX_HOSTS, LINK_IDLE_NS),
         .replay = replay_new(),
     };
     text_random_hex(peers->instance, sizeof peers->instance);
-    if (peers->resolver && peers->links && peers->replay)
+    TAILQ_INIT(&peers->waiting);
+    if (peers->turn && peers->resolver && peers->links && peers->replay)
         return peers;
     peers_free(peers);
     return NULL;
@@ -42,6 +45,8 @@ void peers_free(struct peers *peers)
         return;
     while (!LIST_EMPTY(&peers->calls))
         peer_call_cancel(LIST_FIRST(&peers->calls));
+    if (peers->turn)
+        event_free(peers->turn);
     transfers_unref(peers->transfers);
     curl_global_cleanup();
     resolver_free(peers->resolver);

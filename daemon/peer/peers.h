@@ -34,6 +34,12 @@ struct peer_call *peers_call(struct peers *peers, const char *address, const cha
                              const json_t *body, int64_t timeout_ns, peer_reply_fn *done,
                              void *arg);
 
+/* The same for those who call many hosts at once: only a few such calls begin in each pass of the
+ * event loop, and the timeout counts from then. It keeps a reference to `body` until then. */
+struct peer_call *peers_call_in_turn(struct peers *peers, const char *address, const char *method,
+                                     json_t *body, int64_t timeout_ns, peer_reply_fn *done,
+                                     void *arg);
+
 /* What lets another daemon call `address` without first being refused as stale: {instance,
  * clock_ms}, a new reference. NULL when this one has not heard from there. */
 json_t *peers_introduction(struct peers *peers, const char *address);

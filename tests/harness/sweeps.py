@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .daemon import Daemon
+from .waiting import wait_until
 
 # Short, and far from every floor: a busy machine must not make a healthy link look slow.
 BRIEF = {"duration_s": 0.2, "warmup_s": 0.05, "size_bytes": 8192}
@@ -21,6 +22,23 @@ def sweep_of(daemons: Sequence[Daemon], **fields: Any) -> Any:
     if fields.get("test", BRIEF).get("kind") is None and "target" not in fields:
         defaults["expect"] = LENIENT
     return daemons[0].api.run_sweep(**defaults | fields)
+
+
+def start_sweep(coordinator: Daemon, daemons: Sequence[Daemon], **fields: Any) -> str:
+    """Returns its path."""
+    sweep = coordinator.api.post("/v1/sweeps", {"hosts": addresses(daemons), **fields}).expect(202)
+    return f"/v1/sweeps/{sweep['id']}"
+
+
+def wait_for_round(coordinator: Daemon, path: str, number: int) -> None:
+    def reached() -> bool:
+        sweep = coordinator.api.get(path).json
+        return bool(sweep["progress"]["round"] >= number or sweep["ended_at"])
+    wait_until(reached, what=f"round {number}")
+
+
+def finish(coordinator: Daemon, path: str) -> Any:
+    return coordinator.api.get(path, wait=120).expect(200)
 
 
 def named(sweep: Any) -> list[tuple[Any, ...]]:
