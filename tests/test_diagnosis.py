@@ -105,6 +105,51 @@ def test_a_test_that_gets_its_port_too_late_does_not_run(sim):
     assert first.api.wait_test(patient)["verdict"] == "pass"
 
 
+def test_queued_tests_hold_no_threads(sim):
+    hosts = first, second = sim()
+
+    def threads():
+        return [len(os.listdir(f"/proc/{host.pid}/task")) for host in hosts]
+
+    holder = start_running(first, second)
+    running = threads()
+    queued = [(one, one.api.start_test(other.address, iterations=3, timeout_s=300)["id"])
+              for one, other in [(first, second), (second, first)] * 10]
+    for host, test in queued:
+        wait_until(lambda: host.api.get(f"/v1/tests/{test}").json["queued_on"], what="the queue")
+    wait_until(lambda: all(now <= before for now, before in zip(threads(), running)),
+               what="the queued tests to give up their threads")
+    _, cancelled = queued.pop(0)
+    first.api.cancel_test(cancelled)
+    assert first.api.wait_test(cancelled)["state"] == "cancelled"
+    first.api.cancel_test(holder)
+    assert {host.api.wait_test(test)["verdict"] for host, test in queued} == {"pass"}
+
+
+def test_a_test_queues_for_the_port_that_stands_in_for_a_blocked_one(sim):
+    first, second = sim(ports=2)
+    first.nic.ports[0].block()
+    holder = start_running(first, second, local={"device": "sim1"}, remote={"device": "sim1"})
+    waiting = first.api.start_test(second.address, iterations=3)["id"]
+    wait_until(lambda: first.api.get(f"/v1/tests/{waiting}").json["queued_on"], what="the queue")
+    first.api.cancel_test(holder)
+    test = first.api.wait_test(waiting)
+    assert (test["verdict"], test["local"]["device"]) == ("pass", "sim1")
+    assert [warning["code"] for warning in test["warnings"]].count("path_passed_over") == 1
+
+
+def test_a_test_whose_port_turns_idle_too_late_does_not_run(sim, daemon):
+    first, second = sim(ports=[PortSpec(link_gbps=2.5)])
+    neighbour = daemon(env=first.nic.env())
+    traffic = start_running(neighbour, neighbour)
+    late = first.api.start_test(second.address, if_in_use="wait", duration_s=30, warmup_s=0,
+                                timeout_s=30.1)["id"]
+    await_state(first, late, "queued", queued_on="local")
+    neighbour.api.cancel_test(traffic)
+    test = first.api.wait_test(late)
+    assert (test["error"]["code"], test["started_at"]) == ("port_in_use", None)
+
+
 @sampled("side", SIDES, quick="remote")
 def test_port_in_use(sim, daemon, side):
     daemons = sim(ports=[PortSpec(link_gbps=2.5)])

@@ -147,12 +147,12 @@ static bool connect_sides(struct conductor *conductor)
 }
 
 /* A brisk ping learns what the peer's probe found only as it connects. */
-static bool set_up(struct conductor *conductor, struct route_search *search)
+static bool set_up(struct conductor *conductor)
 {
-    if (!route_find(conductor, search))
+    if (!route_find(conductor))
         return false;
     return connect_sides(conductor) ||
-           (conductor->brisk && route_pass_over(conductor, search) && connect_sides(conductor));
+           (conductor->brisk && route_pass_over(conductor) && connect_sides(conductor));
 }
 
 static bool step_together(struct conductor *conductor, const struct run *run,
@@ -371,7 +371,7 @@ static bool has_any_fault(const struct relay_call *halted)
 
 /* A test that may wait drops what it has measured, and starts over once its ports are idle. One
  * that began together with others cannot. */
-static bool start_over(struct conductor *conductor, struct route_search *search)
+static bool start_over(struct conductor *conductor)
 {
     if (conductor->fault.code != FAULT_PORT_IN_USE ||
         conductor->request.if_in_use != IF_IN_USE_WAIT || *conductor->group)
@@ -394,7 +394,7 @@ static bool start_over(struct conductor *conductor, struct route_search *search)
     json_object_set_new(conductor->document, "started_at", json_null());
     warnings_drop_runs(conductor->document);
     relay_resume(conductor->relay);
-    return route_await_again(conductor, search) && connect_sides(conductor);
+    return route_await_again(conductor) && connect_sides(conductor);
 }
 
 static void wind_up(struct conductor *conductor)
@@ -434,16 +434,23 @@ static void close_peer(struct conductor *conductor)
         tell_peer(conductor, "close", json_pack("{s:O}", "document", conductor->document));
 }
 
-void conductor_run(struct conductor *conductor)
+bool conductor_run(struct conductor *conductor)
 {
-    struct route_search search;
-    if (open_sides(conductor) && set_up(conductor, &search)) {
+    if ((conductor->queued.call.op || open_sides(conductor)) && set_up(conductor)) {
         do
             measure(conductor);
-        while (start_over(conductor, &search));
+        while (start_over(conductor));
     }
+    if (conductor->queued.call.op)
+        return false;
     wind_up(conductor);
     close_peer(conductor);
+    return true;
+}
+
+void conductor_clear(struct conductor *conductor)
+{
+    relay_call_clear(&conductor->queued.call);
     free(conductor->measurement.runs);
     relay_call_clear(&conductor->prepared);
     relay_call_clear(&conductor->opened);

@@ -11,24 +11,56 @@
 struct initiator {
     struct test *test;
     struct request request; /* as asked; the conductor changes its own copy */
-    struct offload *thread;
+    struct offload *thread; /* NULL while the test is queued */
+    bool ended;
     struct job job;
     struct conductor conductor;
 };
 
 static void conduct(struct job *job)
 {
-    conductor_run(&CONTAINER_OF(job, struct initiator, job)->conductor);
+    struct initiator *initiator = CONTAINER_OF(job, struct initiator, job);
+    initiator->ended = conductor_run(&initiator->conductor);
+}
+
+static void finish(struct initiator *initiator)
+{
+    json_t *final = initiator->conductor.document;
+    initiator->conductor.document = NULL;
+    initiator->test->span = initiator->conductor.span;
+    conductor_clear(&initiator->conductor);
+    relay_retire(initiator->conductor.relay);
+    registry_finish(initiator->test, final);
+}
+
+static void on_conducted(struct job *job);
+
+/* Without a thread the peer is not told, and its lease ends the test there. */
+static void on_waited(void *arg)
+{
+    struct test *test = arg;
+    struct initiator *initiator = test->owner;
+    initiator->thread = spares_take(test->tests->conductors);
+    if (initiator->thread) {
+        offload_submit(initiator->thread, &initiator->job, conduct, on_conducted);
+        return;
+    }
+    struct fault fault = {.side = FAULT_SIDE_LOCAL, .stage = "queue"};
+    fault_call(&fault, "starting a thread", errno);
+    document_end(initiator->conductor.document, &fault);
+    finish(initiator);
 }
 
 static void on_conducted(struct job *job)
 {
     struct initiator *initiator = CONTAINER_OF(job, struct initiator, job);
-    json_t *final = initiator->conductor.document;
-    initiator->conductor.document = NULL;
-    initiator->test->span = initiator->conductor.span;
-    relay_retire(initiator->conductor.relay);
-    registry_finish(initiator->test, final);
+    struct conductor *conductor = &initiator->conductor;
+    spares_give(initiator->test->tests->conductors, initiator->thread);
+    initiator->thread = NULL;
+    if (initiator->ended)
+        finish(initiator);
+    else
+        relay_ask_later(conductor->relay, &conductor->queued.call, &conductor->fault, on_waited);
 }
 
 static void on_relay_event(void *arg, enum test_event event, json_t *data)

@@ -60,6 +60,7 @@ struct relay {
     /* The conductor's errand. It sleeps on `done` while the main thread has these. */
     struct mail mail;
     sem_t done;
+    void (*resume)(void *arg); /* in place of `done`, for a conductor without a thread */
     void (*begin)(struct relay *relay);
     json_t *unshown_document;
     int64_t clock_offset_ns;
@@ -101,7 +102,12 @@ static void on_wake(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct relay *relay = arg;
-    sem_post(&relay->done);
+    void (*resume)(void *arg) = relay->resume;
+    relay->resume = NULL;
+    if (resume)
+        resume(relay->setup.arg);
+    else
+        sem_post(&relay->done);
 }
 
 static void finish_line(struct line *line, const struct fault *fault)
@@ -376,6 +382,16 @@ bool relay_ask(struct relay *relay, struct relay_call *call, struct fault *fault
     if (met.code != FAULT_NONE && fault->code == FAULT_NONE)
         *fault = met;
     return met.code == FAULT_NONE;
+}
+
+void relay_ask_later(struct relay *relay, struct relay_call *call, struct fault *fault,
+                     void (*done)(void *arg))
+{
+    relay->input = call;
+    relay->fault = fault;
+    relay->begin = begin_call;
+    relay->resume = done;
+    on_errand(&relay->mail);
 }
 
 void relay_call_clear(struct relay_call *call)

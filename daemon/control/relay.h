@@ -23,6 +23,14 @@ struct relay_setup {
     void *arg;
 };
 
+/* The local side shares its arguments and its result, so neither may be changed afterwards. */
+struct relay_call {
+    const char *op;
+    json_t *args[2];    /* by enum role; NULL skips that side. The call takes the references. */
+    json_t *results[2]; /* the caller's; NULL for a side that gave none */
+    bool cleans_up;     /* goes on after a stop, and waits for each side whatever the other does */
+};
+
 /* ---- On the main thread ---- */
 
 /* NULL when out of memory. */
@@ -42,15 +50,12 @@ void relay_open_gate(struct relay *relay);
 /* For test_past_intervals. */
 json_t *relay_past_intervals(const struct relay *relay);
 
-/* ---- On the conductor's thread ---- */
+/* relay_ask for a conductor that has given up its thread. `done` gets the setup's `arg`, and never
+ * runs before this returns. */
+void relay_ask_later(struct relay *relay, struct relay_call *call, struct fault *fault,
+                     void (*done)(void *arg));
 
-/* The local side shares its arguments and its result, so neither may be changed afterwards. */
-struct relay_call {
-    const char *op;
-    json_t *args[2];    /* by enum role; NULL skips that side. The call takes the references. */
-    json_t *results[2]; /* the caller's; NULL for a side that gave none */
-    bool cleans_up;     /* goes on after a stop, and waits for each side whatever the other does */
-};
+/* ---- On the conductor's thread ---- */
 
 /* False at the first fault, whose side is filled in. */
 bool relay_ask(struct relay *relay, struct relay_call *call, struct fault *fault);

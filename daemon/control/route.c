@@ -42,13 +42,9 @@ static void show_queue(struct conductor *conductor, const char *side)
         conductor_enter_state(conductor, "queued");
 }
 
-static bool ask_for_port(struct conductor *conductor, enum role role, bool wait,
-                         struct relay_call *call)
+static json_t *acquire_args(const struct endpoint *end, bool wait)
 {
-    const struct endpoint *end = &conductor->path.ends[role];
-    return conductor_ask_one(
-        conductor, role, "acquire",
-        json_pack("{s:s, s:i, s:b}", "device", end->device, "port", end->port, "wait", wait), call);
+    return json_pack("{s:s, s:i, s:b}", "device", end->device, "port", end->port, "wait", wait);
 }
 
 /* Turns the test's deadline into the fault that says what it was waiting for. */
@@ -74,21 +70,36 @@ static bool check_time_left(struct conductor *conductor)
 static bool hold_port(struct conductor *conductor, enum role role)
 {
     const struct endpoint *end = &conductor->path.ends[role];
+    struct port_wait *queued = &conductor->queued;
     struct relay_call call = {0};
-    bool held = ask_for_port(conductor, role, false, &call);
-    if (held && !wire_flag(call.results[role], "granted")) {
-        char holder[PORTS_HOLDER_BYTES];
-        text_copy(holder, sizeof holder, wire_text(call.results[role], "holder"));
+    bool asked = conductor_ask_one(conductor, role, "acquire", acquire_args(end, false), &call);
+    bool held = asked && wire_flag(call.results[role], "granted");
+    if (asked && !held) {
+        *queued = (struct port_wait){.call.op = "acquire", .role = role};
+        queued->call.args[role] = acquire_args(end, true);
+        text_copy(queued->holder, sizeof queued->holder, wire_text(call.results[role], "holder"));
         show_queue(conductor, fault_side_name((enum fault_side)role));
-        held = ask_for_port(conductor, role, true, &call) && check_time_left(conductor);
-        if (!held && replace_timeout(conductor, role))
-            fault_set(&conductor->fault, FAULT_QUEUE_TIMEOUT,
-                      "other tests held %s port %d until too little of timeout_s (%g s) was left; "
-                      "the first was %s",
-                      end->device, end->port, conductor->request.timeout_s, holder);
     }
     relay_call_clear(&call);
     return held;
+}
+
+static bool end_wait(struct conductor *conductor)
+{
+    struct port_wait *queued = &conductor->queued;
+    const struct endpoint *end = &conductor->path.ends[queued->role];
+    if (!queued->call.results[queued->role])
+        fault_call(&conductor->fault, "acquire", ENOMEM);
+    relay_call_clear(&queued->call);
+    queued->call.op = NULL;
+    if (conductor->fault.code == FAULT_NONE && check_time_left(conductor))
+        return true;
+    if (replace_timeout(conductor, queued->role))
+        fault_set(&conductor->fault, FAULT_QUEUE_TIMEOUT,
+                  "other tests held %s port %d until too little of timeout_s (%g s) was left; "
+                  "the first was %s",
+                  end->device, end->port, conductor->request.timeout_s, queued->holder);
+    return false;
 }
 
 static bool hold_ports(struct conductor *conductor)
@@ -134,12 +145,14 @@ static bool attach(struct conductor *conductor)
 }
 
 /* The side whose port carries others' traffic, or may do so unseen; else -1. */
-static int find_busy_side(const struct relay_call *load, struct port_load *found)
+static int find_busy_side(const struct relay_call *call, struct port_load *found)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        *found = port_load_read(load->results[role], "bits_per_s");
-        if (found->bits_per_s > 0 || found->unseen[0])
+        struct port_load load = port_load_read(call->results[role], "bits_per_s");
+        if (load.bits_per_s > 0 || load.unseen[0]) {
+            *found = load;
             return role;
+        }
     }
     return -1;
 }
@@ -158,7 +171,10 @@ static bool await_idle_ports(struct conductor *conductor)
     while (conductor_ask_both(
         conductor, "load", json_pack("{s:b, s:I}", "again", busy >= 0, "patience_ns", patience_ns),
         &call)) {
-        busy = find_busy_side(&call, &load);
+        int found = find_busy_side(&call, &load);
+        if (found < 0 && busy >= 0 && !check_time_left(conductor))
+            break;
+        busy = found;
         if (busy < 0 || request->if_in_use == IF_IN_USE_REFUSE)
             break;
         show_queue(conductor, fault_side_name(busy));
@@ -194,9 +210,14 @@ static void echo_path(struct conductor *conductor)
     }
 }
 
-static bool try_path(struct conductor *conductor, struct route_search *search, size_t candidate)
+/* After a wait it starts again, and finds the ports that it already holds. */
+static bool try_path(struct conductor *conductor, size_t candidate)
 {
+    struct route_search *search = &conductor->search;
     struct request *request = &conductor->request;
+    if (conductor->queued.call.op && !end_wait(conductor))
+        return false;
+    *request = search->asked;
     conductor->stage = "path";
     show_path(conductor);
     if (!tuning_fit_path(request, &conductor->path, &conductor->fault))
@@ -215,54 +236,63 @@ static bool try_path(struct conductor *conductor, struct route_search *search, s
     return passed;
 }
 
-/* The best candidate's failure is the one to report, or to warn of when another gets further. */
-static bool try_others(struct conductor *conductor, struct route_search *search)
+static bool try_next(struct conductor *conductor)
 {
-    const struct fault first = conductor->fault;
-    const struct request fitted = conductor->request;
+    struct route_search *search = &conductor->search;
     struct relay_call halted = {0};
-    bool blocked = true;
-    for (size_t i = 1; blocked && i < search->count && search->spent_ns < SEARCH_NS; i++) {
-        conductor->fault = (struct fault){0};
-        conductor->request = search->asked;
-        conductor->path = search->paths[i];
-        if (leave_path(conductor, i == 1 ? &conductor->halted : &halted))
-            try_path(conductor, search, i);
-        blocked = conductor->fault.code == FAULT_RDMA_PATH_BLOCKED ||
-                  conductor->fault.code == FAULT_TIMEOUT;
-    }
+    conductor->fault = (struct fault){0};
+    conductor->path = search->paths[++search->candidate];
+    bool left = leave_path(conductor, search->candidate == 1 ? &conductor->halted : &halted);
     relay_call_clear(&halted);
-    if (!blocked) {
+    return left && try_path(conductor, search->candidate);
+}
+
+static bool is_blocked(const struct fault *fault)
+{
+    return fault->code == FAULT_RDMA_PATH_BLOCKED || fault->code == FAULT_TIMEOUT;
+}
+
+/* The best candidate's failure is the one to report, or to warn of when another gets further. */
+static bool try_others(struct conductor *conductor)
+{
+    struct route_search *search = &conductor->search;
+    while (is_blocked(&conductor->fault) && search->candidate + 1 < search->count &&
+           search->spent_ns < SEARCH_NS)
+        try_next(conductor);
+    if (conductor->queued.call.op)
+        return false;
+    if (!is_blocked(&conductor->fault)) {
         warnings_add(conductor->document, WARNING_PATH_PASSED_OVER, FAULT_SIDE_PATH,
-                     "a likelier path failed its probe: %s", first.detail);
+                     "a likelier path failed its probe: %s", search->first.detail);
         relay_call_clear(&conductor->halted);
         conductor->halted.op = NULL;
+        if (conductor->fault.code == FAULT_NONE)
+            echo_path(conductor);
         return conductor->fault.code == FAULT_NONE;
     }
-    conductor->fault = first;
-    conductor->request = fitted;
+    conductor->fault = search->first;
+    conductor->request = search->fitted;
     conductor->path = search->paths[0];
     conductor->stage = "probe";
     show_path(conductor);
     return false;
 }
 
-bool route_pass_over(struct conductor *conductor, struct route_search *search)
+bool route_pass_over(struct conductor *conductor)
 {
+    struct route_search *search = &conductor->search;
     if (conductor->fault.code != FAULT_RDMA_PATH_BLOCKED)
         return false;
     search->spent_ns += clock_now_ns() - search->probed_ns;
-    if (!try_others(conductor, search))
-        return false;
-    echo_path(conductor);
-    return true;
+    search->first = conductor->fault;
+    search->fitted = conductor->request;
+    return try_others(conductor);
 }
 
-bool route_await_again(struct conductor *conductor, struct route_search *search)
+bool route_await_again(struct conductor *conductor)
 {
     show_queue(conductor, fault_side_name(conductor->stood_down_side));
-    conductor->request = search->asked;
-    if (!try_path(conductor, search, 0))
+    if (!try_path(conductor, 0))
         return false;
     echo_path(conductor);
     return true;
@@ -289,8 +319,9 @@ static size_t rank_paths(struct conductor *conductor, struct route_search *searc
     return count;
 }
 
-bool route_find(struct conductor *conductor, struct route_search *search)
+static bool begin_search(struct conductor *conductor)
 {
+    struct route_search *search = &conductor->search;
     *search = (struct route_search){.asked = conductor->request, .probed_ns = clock_now_ns()};
     conductor->stage = "path";
     search->count = rank_paths(conductor, search);
@@ -301,8 +332,19 @@ bool route_find(struct conductor *conductor, struct route_search *search)
         if (*conductor->path.passed_over[role])
             warnings_add(conductor->document, WARNING_PATH_PASSED_OVER, role,
                          "%s, so the test took another port", conductor->path.passed_over[role]);
-    if (!try_path(conductor, search, 0))
-        return route_pass_over(conductor, search);
+    return true;
+}
+
+bool route_find(struct conductor *conductor)
+{
+    const struct route_search *search = &conductor->search;
+    if (!search->count && !begin_search(conductor))
+        return false;
+    bool passed = try_path(conductor, search->candidate);
+    if (search->candidate > 0)
+        return try_others(conductor);
+    if (!passed)
+        return route_pass_over(conductor);
     echo_path(conductor);
     return true;
 }

@@ -50,7 +50,7 @@ struct side {
 
     /* During a chore, these and the station are the thread's. */
     enum chore chore;
-    struct offload *thread;
+    struct offload *thread; /* NULL between chores while the station is closed */
     struct job job;
     json_t *job_message;
     json_t *job_result;
@@ -200,6 +200,13 @@ static void begin_operation(struct side *side)
         json_decref(message);
         return;
     }
+    if (!side->thread && !(side->thread = spares_take(side->host->stations))) {
+        struct fault fault = {0};
+        fault_call(&fault, "starting a thread", errno);
+        json_decref(message);
+        conclude(side, json_pack("{s:o}", "fault", wire_fault_to_json(&fault)));
+        return;
+    }
     if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
         sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
     if (is_op(message, "arm") && !side->first_run_ns)
@@ -274,6 +281,11 @@ static void on_chore_done(struct job *job)
     side->job_message = NULL;
     side->chore = CHORE_NONE;
     interrupt_clear(&side->interrupt);
+    if (side->station.stage == STATION_CLOSED) {
+        spares_give(side->host->stations, side->thread);
+        side->thread = NULL;
+        side->station.earlier_cpu_ns = 0;
+    }
 
     if (side->unstarted || side->closed) {
         json_decref(outcome);
@@ -378,8 +390,7 @@ static bool equip(struct side *side, const struct request *request, struct fault
         !allowance_open(&side->allowance, base, side->station.config->limits.duration_s * NS_PER_S,
                         on_allowance_spent))
         return fault_call(fault, "calloc", ENOMEM);
-    side->thread = spares_take(side->host->stations);
-    return side->thread || fault_call(fault, "starting a thread", errno);
+    return true;
 }
 
 struct side *side_new(struct side_host *host, const struct config *config,

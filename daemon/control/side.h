@@ -1,5 +1,5 @@
 /* One host's part in a test, as the main thread sees it: it takes the initiator's messages, holds
- * the port, and runs its station on a thread of its own.
+ * the port, and runs its station on a thread, which it gives up whenever the station is closed.
  *
  * A message is {seq, op, args, seen}. An operation takes effect once, when its `seq` is new; a
  * newer one cuts it short. The reply has its `result` or `fault`, or after a while neither, and the

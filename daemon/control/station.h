@@ -1,6 +1,6 @@
 /* The blocking half of one side of a test: its opened port, its probe and its engine. The initiator
  * drives both stations through the same named operations, whose arguments and results are the peer
- * protocol. A station is used by one thread only. */
+ * protocol. A station stays on one thread until it is closed. */
 #pragma once
 
 #include <jansson.h>
