@@ -33,7 +33,7 @@ static bool gather_hosts(struct invocation *invocation, struct hostlist *hosts)
     const char *file = invocation_flag(invocation, "hostfile");
     bool needed = !reply_get(invocation->body, "pairs") &&
                   !reply_get(invocation->body, "failed_links_of") &&
-                  !invocation_flag(invocation, "id");
+                  !reply_get(invocation->body, "resume") && !invocation_flag(invocation, "id");
     if (!list && !file && needed && !(list = getenv("SLURM_JOB_NODELIST")))
         return output_error("no hosts: give a list such as node[01-16], or --hostfile, or run this "
                             "inside a Slurm job");

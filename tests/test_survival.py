@@ -443,3 +443,14 @@ def test_a_full_responder_refuses_at_once(sim):
     first.api.cancel_test(holder)
     ending(first, holder)
     assert run_to_ending(first, second, iterations=3)["verdict"] == "pass"
+
+
+def test_a_test_outlasts_a_brief_reset_of_its_connections(sim):
+    first, second = sim()
+    with Cable(second) as cable:
+        test = first.api.start_test(cable.address, **LONG)["id"]
+        await_state(first, test, "running")
+        cable.hang_ups = 8
+        wait_until(lambda: cable.hang_ups == 0, what="the calls to be repeated")
+        first.api.cancel_test(test)
+        assert [host.api.wait_test(test)["state"] for host in (first, second)] == ["cancelled"] * 2

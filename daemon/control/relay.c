@@ -220,10 +220,11 @@ static void on_remote_reply(struct tether *tether, const json_t *reply)
     struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
     relay->lines[ROLE_REMOTE].calls = 0;
     traffic_reports_read(side_reports(relay->setup.local), json_object_get(reply, "traffic"));
+    struct timeval pause = clock_timeval(TETHER_RETRY_NS);
     if (reply)
         take_reply(&relay->lines[ROLE_REMOTE], reply);
     else
-        event_active(relay->repeat, 0, 0);
+        evtimer_add(relay->repeat, &pause);
 }
 
 static void on_peer_lost(struct tether *tether)
@@ -276,7 +277,7 @@ static void on_repeat(evutil_socket_t fd, short what, void *arg)
 static void ask_for_news(struct relay *relay)
 {
     for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->seq && !line->calls && !line->closed)
+        if (line->seq && !line->calls && !line->closed && !evtimer_pending(relay->repeat, NULL))
             send_line(line);
 }
 
@@ -526,6 +527,7 @@ void relay_retire(struct relay *relay)
     evtimer_del(relay->heartbeat);
     evtimer_del(relay->trade);
     evtimer_del(relay->deadline);
+    evtimer_del(relay->repeat);
     tether_drop(&relay->tether);
 }
 

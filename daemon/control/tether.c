@@ -3,7 +3,8 @@
 #include "control/wire.h"
 #include "peer/peers.h"
 
-#define RETRIES 2
+/* With their pauses, enough to outlast a reset of the connections. */
+#define RETRIES 10
 #define GIVEN_UP_AFTER_NS (TETHER_SILENCE_NS - 2 * NS_PER_S)
 /* Calls that waited out a pause can renew a lease once more. */
 #define LATELY_NS (TETHER_LEASE_NS + 2 * NS_PER_S)

@@ -15,12 +15,14 @@
 /* The responder waits a little longer for its initiator. */
 #define TETHER_LEASE_NS (TETHER_SILENCE_NS + NS_PER_S)
 
+#define TETHER_RETRY_NS (50 * NS_PER_MS)
+
 /* Set the members up to `on_lost`, which are lent, and call tether_init. */
 struct tether {
     struct peers *peers;
     const char *peer;
     struct pulse *pulse;
-    /* `reply` is lent; NULL when the call failed and is worth repeating. */
+    /* `reply` is lent; NULL when the call failed and is worth repeating after TETHER_RETRY_NS. */
     void (*on_reply)(struct tether *tether, const json_t *reply);
     void (*on_lost)(struct tether *tether);
 

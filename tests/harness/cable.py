@@ -19,6 +19,7 @@ class Cable(socketserver.ThreadingTCPServer):
         self.far_end = (to.api.host, to.port)
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.is_cut = False
+        self.hang_ups = 0  # so many of the next messages close their connection
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def __exit__(self, *exception: object) -> None:
@@ -36,6 +37,9 @@ class _Strand(socketserver.BaseRequestHandler):
                 source = select.select(list(other), [], [])[0][0]
                 data = source.recv(1 << 16)
                 if not data:
+                    return
+                if self.server.hang_ups > 0:
+                    self.server.hang_ups -= 1
                     return
                 if not self.server.is_cut:
                     other[source].sendall(data)
