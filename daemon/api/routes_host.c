@@ -11,7 +11,7 @@ struct description {
     struct job job;
     struct exchange *exchange;
     const struct config *config;
-    struct store_health history;
+    json_t *history_findings;
     json_t *host;
 };
 
@@ -26,16 +26,12 @@ static void handle_health(struct exchange *exchange, void *arg)
 static void describe(struct job *job)
 {
     struct description *description = CONTAINER_OF(job, struct description, job);
-    const struct store_health *history = &description->history;
     description->host = host_describe(description->config);
     json_object_set_new(description->host, "automatic_tls",
                         json_boolean(description->config->tls.automatic));
     access_findings_add(json_object_get(description->host, "findings"), description->config);
-    if (history->code)
-        json_array_append_new(json_object_get(description->host, "findings"),
-                              json_pack("{s:s, s:s, s:n, s:n, s:s, s:s}", "code", history->code,
-                                        "severity", "warning", "device", "port", "detail",
-                                        history->detail, "hint", history->hint));
+    json_array_extend(json_object_get(description->host, "findings"),
+                      description->history_findings);
 }
 
 static void deliver(struct job *job)
@@ -45,6 +41,7 @@ static void deliver(struct job *job)
                         json_boolean(exchange_access(description->exchange) != ACCESS_WRITE));
     exchange_reply(description->exchange, 200, description->host);
     json_decref(description->host);
+    json_decref(description->history_findings);
     free(description);
 }
 
@@ -58,8 +55,8 @@ static void handle_host(struct exchange *exchange, void *arg)
     }
     *description = (struct description){.exchange = exchange,
                                         .config = exchange_config(exchange),
-                                        .history = *store_health(api->store)};
-    offload_submit(api->offload, &description->job, describe, deliver);
+                                        .history_findings = store_findings(api->store)};
+    offload_submit_low(api->offload, &description->job, describe, deliver);
 }
 
 const struct route api_host_routes[] = {

@@ -245,7 +245,7 @@ static void handle_metrics(struct exchange *exchange, void *arg)
     exposition_open(&scrape->out);
     expose_service(&scrape->out, api);
     scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);
-    offload_submit(api->offload, &scrape->job, read_host, deliver);
+    offload_submit_low(api->offload, &scrape->job, read_host, deliver);
 }
 
 static void score(json_t *document, void *arg)

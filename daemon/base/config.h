@@ -65,6 +65,7 @@ struct config {
     char *exclude_ports;            /* the same kind of list; may be NULL */
     int64_t history_max_age_s;
     int64_t history_max_bytes;
+    int64_t history_hold_s;
     struct hostlist hosts; /* the fleet; may be empty */
     struct config_module *modules;
     size_t module_count;

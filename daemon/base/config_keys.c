@@ -65,6 +65,7 @@ static const struct key keys[] = {
     KEY("tls", "ca", tls.ca_file, KEY_PATH),
     KEY("history", "max_age_s", history_max_age_s, KEY_AGE, UNIT_SECONDS, "90d", 0, 100 * YEAR_S),
     KEY("history", "max_bytes", history_max_bytes, KEY_NUMBER, UNIT_BYTES, "1GiB", 0, LARGE),
+    KEY("history", "hold_s", history_hold_s, KEY_AGE, UNIT_SECONDS, "10min", 0, YEAR_S),
     KEY("fleet", "hosts", hosts, KEY_HOSTS),
     LIMIT(tests, UNIT_COUNT, "1024", 1, 1 << 20),
     LIMIT(duration_s, UNIT_SECONDS, "30d", 1, 10 * YEAR_S),

@@ -4,12 +4,17 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+struct queue {
+    struct job *first;
+    struct job **tail;
+};
+
 struct offload {
     pthread_t thread;
     pthread_mutex_t lock;
     sem_t due; /* one for each job, and one more to end the thread */
-    struct job *first;
-    struct job **tail;
+    struct queue usual;
+    struct queue low;
     struct mailbox *replies;
 };
 
@@ -18,11 +23,12 @@ static struct job *await_job(struct offload *offload)
     while (sem_wait(&offload->due) != 0)
         continue;
     pthread_mutex_lock(&offload->lock);
-    struct job *job = offload->first;
+    struct queue *queue = offload->usual.first ? &offload->usual : &offload->low;
+    struct job *job = queue->first;
     if (job)
-        offload->first = job->next;
-    if (!offload->first)
-        offload->tail = &offload->first;
+        queue->first = job->next;
+    if (!queue->first)
+        queue->tail = &queue->first;
     pthread_mutex_unlock(&offload->lock);
     return job;
 }
@@ -50,7 +56,8 @@ struct offload *offload_new(struct mailbox *replies, const char *thread_name)
         return NULL;
     pthread_mutex_init(&offload->lock, NULL);
     sem_init(&offload->due, 0, 0);
-    offload->tail = &offload->first;
+    offload->usual.tail = &offload->usual.first;
+    offload->low.tail = &offload->low.first;
     offload->replies = replies;
     int error = offload_spawn(&offload->thread, thread_name, run_jobs, offload);
     if (error) {
@@ -72,15 +79,25 @@ void offload_free(struct offload *offload)
     free(offload);
 }
 
+static void enqueue(struct offload *offload, struct queue *queue, struct job *job)
+{
+    pthread_mutex_lock(&offload->lock);
+    *queue->tail = job;
+    queue->tail = &job->next;
+    pthread_mutex_unlock(&offload->lock);
+    sem_post(&offload->due);
+}
+
 void offload_submit(struct offload *offload, struct job *job, void (*work)(struct job *job),
                     void (*done)(struct job *job))
 {
-    job->next = NULL;
-    job->work = work;
-    job->done = done;
-    pthread_mutex_lock(&offload->lock);
-    *offload->tail = job;
-    offload->tail = &job->next;
-    pthread_mutex_unlock(&offload->lock);
-    sem_post(&offload->due);
+    *job = (struct job){.work = work, .done = done};
+    enqueue(offload, &offload->usual, job);
+}
+
+void offload_submit_low(struct offload *offload, struct job *job, void (*work)(struct job *job),
+                        void (*done)(struct job *job))
+{
+    *job = (struct job){.work = work, .done = done};
+    enqueue(offload, &offload->low, job);
 }

@@ -24,5 +24,9 @@ void offload_free(struct offload *offload);
 void offload_submit(struct offload *offload, struct job *job, void (*work)(struct job *job),
                     void (*done)(struct job *job));
 
+/* For what only readers wait for: the job runs when none from offload_submit is waiting. */
+void offload_submit_low(struct offload *offload, struct job *job, void (*work)(struct job *job),
+                        void (*done)(struct job *job));
+
 /* pthread_create with a name, a modest stack and every signal blocked. Returns an errno value. */
 int offload_spawn(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);

@@ -138,6 +138,19 @@ static bool set_aside(struct database *database)
     return true;
 }
 
+static struct store_tally read_evictions(struct sql *sql)
+{
+    struct store_tally tally = {0};
+    sqlite3_stmt *row =
+        sql_query(sql, "SELECT tests, sweeps, links, first_ms, last_ms FROM evictions", "");
+    if (sql_row(sql, row))
+        tally = (struct store_tally){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                                     sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
+                                     sqlite3_column_int64(row, 4)};
+    sqlite3_reset(row);
+    return tally;
+}
+
 /* Returns whether it changed the file. */
 static bool attempt(struct database *database, struct store_job *job)
 {
@@ -154,10 +167,13 @@ static bool attempt(struct database *database, struct store_job *job)
 
     int changes = sqlite3_total_changes(sql->db);
     /* Before any write of this run, so that whatever is unfinished belongs to an earlier one. */
-    for (size_t i = 0; job->writes && !database->recovered && store_tables[i]; i++)
-        store_tables[i]->recover(sql);
+    if (job->writes && !database->recovered) {
+        tests_recover(sql);
+        sweeps_recover(sql);
+    }
+    job->unfinished = false;
     job->work(job, sql);
-    bool changed = opening || sqlite3_total_changes(sql->db) != changes;
+    bool changed = opening || (job->writes && sqlite3_total_changes(sql->db) != changes);
     sql_end_transaction(sql);
     if (sql_failed(sql))
         return false;
@@ -166,6 +182,7 @@ static bool attempt(struct database *database, struct store_job *job)
     if (changed) {
         database->health.tests = sql_integer(sql, 0, "SELECT tests FROM totals", "");
         database->health.bytes = sql_used_bytes(sql);
+        database->health.evicted = read_evictions(sql);
         sql->code = SQLITE_OK;
     }
     return changed;
@@ -184,8 +201,8 @@ void health_set_state(struct store_health *health, enum store_state state)
     } findings[] = {
         [STORE_HEALTHY] = {NULL, NULL},
         [STORE_DISK_FULL] = {"history_disk_full",
-                             "Free some space there. Tests go on, and the latest results are kept "
-                             "in memory until they can be written."},
+                             "Free some space there before the daemon stops. Tests go on, and "
+                             "results wait in memory until they can be written."},
         [STORE_FAILING] = {"history_failing",
                            "Check the disk and the state directory. Tests go on."},
         [STORE_DAMAGED] =
@@ -278,18 +295,15 @@ static bool lock_directory(struct database *database, const char *directory, cha
     return true;
 }
 
-static void do_nothing(struct store_job *job, struct sql *sql)
+bool database_open(struct database *database, const char *directory, struct store_job *job,
+                   char *error, size_t size)
 {
-    (void)job, (void)sql;
-}
-
-bool database_open(struct database *database, const char *directory, char *error, size_t size)
-{
-    database->directory_fd = -1;
+    database->directory_fd = database->losses_fd = -1;
     database->health.persistent = directory != NULL;
     if (directory && !lock_directory(database, directory, error, size))
         return false;
-    database_run(database, &(struct store_job){.work = do_nothing, .writes = true});
+    losses_open(database);
+    database_run(database, job);
     if (database->refusal[0])
         text_format(error, size, "cannot use %s: %s; it was left as it is", database->path,
                     database->refusal);
@@ -300,6 +314,8 @@ void database_close(struct database *database)
 {
     drop_if_moved(database);
     sql_close(&database->sql, true);
+    if (database->losses_fd >= 0)
+        close(database->losses_fd);
     if (database->directory_fd >= 0)
         close(database->directory_fd);
 }

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "store/sql.h"
+#include "store/sweeps.h"
 
 #define STORE_ERROR_BYTES 256
 
@@ -29,31 +30,28 @@ void sql_close(struct sql *sql, bool tidy);
 /* The bytes in use, without free pages. */
 int64_t sql_used_bytes(struct sql *sql);
 
-/* What the store does with a table of results, whichever file owns it. */
-struct store_table {
-    /* Inserts or replaces a result by its `id`. */
-    void (*write)(struct sql *sql, json_t *document);
-    /* How many stay in memory while they cannot be written. */
-    size_t max_unsaved;
-    /* Ends the results that an earlier run left unfinished. */
-    void (*recover)(struct sql *sql);
-    /* Gives when the oldest and the newest finished result ended, in ms, or two NULLs. */
-    const char *span;
-    /* Deletes the oldest finished result and all that belongs to it. */
-    const char *remove_oldest;
-};
-
-extern const struct store_table store_test_table;
-extern const struct store_table store_sweep_table;
-
 enum store_kind {
     STORE_TESTS,
     STORE_SWEEPS,
-    STORE_KINDS,
+    STORE_LINKS,
+    STORE_KEYS,
 };
 
-/* By enum store_kind. Ends with NULL. */
-extern const struct store_table *const store_tables[];
+/* Each inserts a document, or replaces the one with its `id`. */
+void tests_write(struct sql *sql, json_t *document);
+void sweeps_write(struct sql *sql, json_t *document);
+void keys_write(struct sql *sql, json_t *key);
+
+/* False when the sweep itself is not in the file. */
+bool links_write(struct sql *sql, const char *id, const struct link_batch *batch);
+void links_free(struct link_batch *batch);
+
+/* Each ends the results that an earlier run left unfinished. */
+void tests_recover(struct sql *sql);
+void sweeps_recover(struct sql *sql);
+
+/* As store_take_keys gives them. */
+json_t *keys_read(struct sql *sql);
 
 /* Whether this version may use the open file, which it only reads. If not, `why` says so. */
 bool schema_is_usable(struct sql *sql, char *why, size_t size);
@@ -70,10 +68,14 @@ struct database {
     char refusal[STORE_ERROR_BYTES];
     char set_aside_as[STORE_ERROR_BYTES];
     struct store_health health;
-    atomic_bool progressed; /* the main thread clears it, to tell a long job from a stuck one */
+    int losses_fd;             /* see losses.c; -1 without that file */
+    struct store_tally losses; /* what it holds */
+    atomic_bool progressed;    /* the main thread clears it, to tell a long job from a stuck one */
 };
 
-bool database_open(struct database *database, const char *directory, char *error, size_t size);
+/* `job` is the first to run. */
+bool database_open(struct database *database, const char *directory, struct store_job *job,
+                   char *error, size_t size);
 void database_close(struct database *database);
 
 /* Its path, or "memory". For any thread. */
@@ -84,6 +86,23 @@ void health_set_state(struct store_health *health, enum store_state state);
 
 /* Runs the job's work, and fills in its `failed` and `health`. */
 void database_run(struct database *database, struct store_job *job);
+
+/* Reads the losses of earlier runs into `losses`. */
+void losses_open(struct database *database);
+void losses_write(struct database *database, const struct store_tally *losses);
+
+/* Adds `more`, and widens the span of time to hold it. */
+void tally_add(struct store_tally *tally, const struct store_tally *more);
+
+/* As "3 tests and 1 sweep, between ... and ...". Empty when it counts nothing. */
+void tally_describe(const struct store_tally *tally, char *text, size_t size);
+
+/* Zeroes a tally whose last entry is past `max_age_s`. */
+struct store_tally tally_if_recent(const struct store *store, struct store_tally tally);
+
+/* A 404 for a "test" or a "sweep", which tells of results that were lost or evicted. */
+void store_refuse_missing(const struct store *store, const char *what, const char *id,
+                          struct problem *problem);
 
 struct store {
     struct database database;
@@ -97,9 +116,18 @@ struct store {
     struct store_health health;
     int64_t max_age_s;
     int64_t max_bytes;
+    int64_t hold_s;
     bool pruning;
     bool prune_again;
-    json_t *unsaved[STORE_KINDS]; /* id to document, oldest first: those whose last write failed */
+    int64_t evictions_logged_ms;
+    json_t *keys;
+
+    TAILQ_HEAD(, put) puts; /* from the call until they are in the file, oldest first */
+    bool retrying;
+    size_t unsaved_bytes;
+    size_t max_unsaved_bytes;   /* links may take half of it */
+    struct store_tally unsaved; /* those of them that wait in memory */
+    struct store_tally lost;
 };
 
 /* Comes before the first job. False when out of memory. */
@@ -108,12 +136,19 @@ bool store_watch_jobs(struct store *store, struct event_base *base);
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);
 
-/* store_put_test for either kind of result. */
+/* store_put_test for any kind of document. */
 void store_put(struct store *store, enum store_kind kind, json_t *document, void (*done)(void *arg),
                void *arg);
 
-/* Tries again to write one of the unsaved results; success leads on to the next. */
+/* Tries again to write the oldest of what waits in memory; success leads on to the next. */
 void store_retry_unsaved(struct store *store);
+
+/* The latest state of a result that waits in memory, as a new reference, or NULL. */
+json_t *store_unsaved(const struct store *store, enum store_kind kind, const char *id);
+bool store_has_unsaved_links(const struct store *store, const char *id);
+
+/* Frees what still waits, when no job is left. */
+void store_abandon_unsaved(struct store *store);
 
 /* Tests are found under a number for their state and verdict. */
 #define OUTCOME_COUNT 28

@@ -1,5 +1,6 @@
 /* Handing jobs to the store's thread, and answering for it while the disk holds it up. */
 #include <event2/event.h>
+#include <stdlib.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -22,6 +23,8 @@ static void answer(struct store_job *job, const char *why_not)
 static void run_job(struct job *job)
 {
     struct store_job *own = CONTAINER_OF(job, struct store_job, job);
+    if (!own->yields)
+        losses_write(&own->store->database, &own->losses);
     database_run(&own->store->database, own);
 }
 
@@ -36,8 +39,15 @@ static void finish_job(struct job *job)
     store->stalled = false;
     store->quiet_s = 0;
     store->health = own->health;
-    answer(own, own->failed ? own->health.detail : NULL);
-    own->release(own);
+    bool goes_on = own->unfinished && !own->failed && !own->answered;
+    if (goes_on && store->thread) {
+        store_submit(store, own);
+    } else {
+        if (goes_on)
+            answer(own, "The daemon is stopping.");
+        answer(own, own->failed ? own->health.detail : NULL);
+        own->release(own);
+    }
     if (was_stalled) {
         log_info("history: the disk answers again");
         store_retry_unsaved(store);
@@ -59,7 +69,10 @@ static void refuse_job(struct mail *mail)
 void store_submit(struct store *store, struct store_job *job)
 {
     job->store = store;
+    job->losses = store->lost;
+    tally_add(&job->losses, &store->unsaved);
     if (store->stalled) {
+        job->failed = true;
         job->health = store->health;
         mailbox_post(store->replies, &job->job.mail, refuse_job);
         return;
@@ -68,11 +81,48 @@ void store_submit(struct store *store, struct store_job *job)
         event_add(store->watchdog, &(struct timeval){.tv_sec = 1});
     TAILQ_INSERT_TAIL(&store->jobs, job, link);
     if (store->thread) {
-        offload_submit(store->thread, &job->job, run_job, finish_job);
+        (job->yields ? offload_submit_low : offload_submit)(store->thread, &job->job, run_job,
+                                                            finish_job);
         return;
     }
     run_job(&job->job);
     mailbox_post(store->replies, &job->job.mail, finish_late_job);
+}
+
+struct flush {
+    struct store_job job;
+    void (*done)(void *arg);
+    void *arg;
+};
+
+static void flush_work(struct store_job *job, struct sql *sql)
+{
+    (void)job, (void)sql;
+}
+
+static void flush_done(struct store_job *job, const struct problem *failure)
+{
+    (void)failure;
+    struct flush *flush = CONTAINER_OF(job, struct flush, job);
+    if (flush->done)
+        flush->done(flush->arg);
+}
+
+static void flush_release(struct store_job *job)
+{
+    free(CONTAINER_OF(job, struct flush, job));
+}
+
+void store_flush(struct store *store, void (*done)(void *arg), void *arg)
+{
+    struct flush *flush = malloc(sizeof *flush);
+    if (flush) {
+        *flush = (struct flush){
+            {.work = flush_work, .done = flush_done, .release = flush_release}, done, arg};
+        store_submit(store, &flush->job);
+    } else if (done) {
+        done(arg);
+    }
 }
 
 static void declare_stall(struct store *store)

@@ -1,17 +1,18 @@
-/* Reading a sweep's links: as pages, and as a matrix. */
+/* Reading a sweep's links: as pages, and those that did not pass. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "store/sweep_query.h"
 
+/* Making JSON of a row costs far more than passing over it. */
+#define LINKS_PER_SLICE 1000
+
 #define ENDPOINTS_WHERE "(SELECT endpoint FROM sweep_endpoints WHERE sweep = ?1 AND "
 
-static json_t *figure_to_json(double figure)
+json_t *link_figure_to_json(double figure)
 {
     return isfinite(figure) ? json_real(figure) : json_null();
 }
@@ -26,10 +27,10 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to)
         "round", (json_int_t)row->round,
         "retest", row->retest,
         "late", row->late,
-        "bits_per_s", figure_to_json(row->bits_per_s),
-        "p50_ns", figure_to_json(row->p50_ns),
-        "p99_ns", figure_to_json(row->p99_ns),
-        "loss_ratio", figure_to_json(row->loss_ratio),
+        "bits_per_s", link_figure_to_json(row->bits_per_s),
+        "p50_ns", link_figure_to_json(row->p50_ns),
+        "p99_ns", link_figure_to_json(row->p99_ns),
+        "loss_ratio", link_figure_to_json(row->loss_ratio),
         "verdict", row->verdict,
         "reason", row->reason,
         "test_id", row->test_id[0] ? row->test_id : NULL);
@@ -97,12 +98,6 @@ bool store_link_filter_set(struct link_filter *filter, const char *name, const c
                        name);
 }
 
-static double column_figure(sqlite3_stmt *row, int column)
-{
-    return sqlite3_column_type(row, column) == SQLITE_NULL ? NAN
-                                                           : sqlite3_column_double(row, column);
-}
-
 /* Lent by `cache`: a page has far fewer endpoints than links. */
 static json_t *endpoint_of(struct sql *sql, int64_t sweep, int64_t endpoint, json_t *cache)
 {
@@ -125,33 +120,42 @@ static json_t *endpoint_of(struct sql *sql, int64_t sweep, int64_t endpoint, jso
     return json_object_get(cache, key);
 }
 
-static json_t *column_link(struct sql *sql, int64_t sweep, sqlite3_stmt *row, json_t *cache)
+struct link_row link_from_columns(sqlite3_stmt *row)
 {
     struct link_row link = {
         .index = (uint32_t)sqlite3_column_int64(row, 0),
+        .ends = {(uint32_t)sqlite3_column_int64(row, 1), (uint32_t)sqlite3_column_int64(row, 2)},
         .round = (uint32_t)sqlite3_column_int64(row, 3),
         .retest = sqlite3_column_int(row, 4),
         .late = sqlite3_column_int(row, 5),
         .verdict = sql_column_text(row, 6),
         .reason = sql_column_text(row, 7),
-        .bits_per_s = column_figure(row, 8),
-        .p50_ns = column_figure(row, 9),
-        .p99_ns = column_figure(row, 10),
-        .loss_ratio = column_figure(row, 11),
+        .bits_per_s = sql_column_figure(row, 8),
+        .p50_ns = sql_column_figure(row, 9),
+        .p99_ns = sql_column_figure(row, 10),
+        .loss_ratio = sql_column_figure(row, 11),
+        .reverse = sqlite3_column_int(row, 13),
+        .flags = (uint32_t)sqlite3_column_int64(row, 14),
     };
     text_copy(link.test_id, sizeof link.test_id, sql_column_text(row, 12));
-    return store_link_to_json(&link, endpoint_of(sql, sweep, sqlite3_column_int64(row, 1), cache),
-                              endpoint_of(sql, sweep, sqlite3_column_int64(row, 2), cache));
+    return link;
+}
+
+static json_t *column_link(struct sql *sql, int64_t sweep, sqlite3_stmt *row, json_t *cache)
+{
+    struct link_row link = link_from_columns(row);
+    return store_link_to_json(&link, endpoint_of(sql, sweep, link.ends[0], cache),
+                              endpoint_of(sql, sweep, link.ends[1], cache));
 }
 
 static json_t *read_page(struct sweep_query *query, struct sql *sql)
 {
     const struct link_filter *filter = &query->links;
-    int64_t limit = filter->limit ? filter->limit : STORE_DEFAULT_LINKS;
+    size_t limit = filter->limit ? (size_t)filter->limit : STORE_DEFAULT_LINKS;
+    int64_t first = query->next_link;
     sqlite3_stmt *row = sql_query(
         sql,
-        "SELECT link, sender, receiver, round, retest, late, verdict, reason, bits_per_s, p50_ns,"
-        " p99_ns, loss_ratio, test_id FROM sweep_links WHERE sweep = ?1 AND link >= ?2"
+        "SELECT " LINK_COLUMNS " FROM sweep_links WHERE sweep = ?1 AND link >= ?2 AND link < ?9"
         " AND (?3 = '' OR verdict = lower(?3))"
         " AND (?4 = '' OR sender IN " ENDPOINTS_WHERE "host = ?4)"
         "   OR receiver IN " ENDPOINTS_WHERE "host = ?4))"
@@ -159,166 +163,72 @@ static json_t *read_page(struct sweep_query *query, struct sql *sql)
         " AND (?6 = '' OR receiver IN " ENDPOINTS_WHERE "host = ?6))"
         " AND (?7 = '' OR sender IN " ENDPOINTS_WHERE "rail = ?7))"
         " AND (?8 = '' OR receiver IN " ENDPOINTS_WHERE "rail = ?8)) ORDER BY link",
-        "iissssss", query->sweep, filter->cursor, filter->verdict, filter->host, filter->from,
-        filter->to, filter->rail, filter->to_rail);
-    json_t *links = json_array();
-    json_t *cache = json_object();
-    bool more = false;
-    for (int64_t count = 0; (more = sql_row(sql, row)) && count < limit; count++)
-        json_array_append_new(links, column_link(sql, query->sweep, row, cache));
-    json_decref(cache);
-    return json_pack("{so so}", "links", links, "next_cursor",
-                     more ? json_string(sql_column_text(row, 0)) : json_null());
+        "iissssssi", query->sweep, first, filter->verdict, filter->host, filter->from, filter->to,
+        filter->rail, filter->to_rail, sweep_query_advance(query, sql));
+    json_t *page =
+        query->json ? json_incref(query->json) : json_pack("{s[] sn}", "links", "next_cursor");
+    json_t *links = json_object_get(page, "links");
+    for (size_t count = 0; links && sql_row(sql, row); count++) {
+        if (json_array_size(links) == limit) {
+            json_object_set_new(page, "next_cursor", json_string(sql_column_text(row, 0)));
+            query->job.unfinished = false;
+            break;
+        }
+        if (count == LINKS_PER_SLICE) {
+            query->next_link = sqlite3_column_int64(row, 0);
+            query->job.unfinished = true;
+            break;
+        }
+        if (json_array_append_new(links, column_link(sql, query->sweep, row, query->cache)) != 0)
+            sql_fail(sql, SQLITE_NOMEM);
+    }
+    dropped_describe(page, query->dropped);
+    return page;
 }
 
 void store_list_links(struct store *store, const char *id, const struct link_filter *filter,
                       store_read_fn *done, void *arg)
 {
-    sweep_query_submit(
-        store, id,
-        &(struct sweep_query){.read = read_page, .done = done, .arg = arg, .links = *filter});
+    sweep_query_submit(store, id,
+                       &(struct sweep_query){.read = read_page,
+                                             .reads = READS_LINKS,
+                                             .done = done,
+                                             .arg = arg,
+                                             .links = *filter,
+                                             .next_link = filter->cursor});
 }
 
-/* The hosts along one side of a matrix. Their endpoints are `first`, and then every `step`th. */
-struct axis {
-    json_t *hosts;
-    int64_t count;
-    int64_t first;
-};
-
-struct matrix {
-    struct axis rows;
-    struct axis columns;
-    int64_t step;
-    double *figures;
-    char *verdicts;
-};
-
-static struct axis read_axis(struct sweep_query *query, struct sql *sql, const char *rail,
-                             int64_t first_host)
+/* `seen` is a set, since a pair may come again in a later slice. */
+static bool is_new_pair(json_t *seen, int64_t first, int64_t second)
 {
-    sqlite3_stmt *row = sql_query(sql,
-                                  "SELECT host, endpoint FROM sweep_endpoints WHERE sweep = ? AND"
-                                  " rail = ? AND host_index >= ? ORDER BY endpoint LIMIT ?",
-                                  "isii", query->sweep, rail, first_host,
-                                  query->links.size ? query->links.size : STORE_DEFAULT_MATRIX);
-    struct axis axis = {.hosts = json_array()};
-    for (; sql_row(sql, row); axis.count++) {
-        json_array_append_new(axis.hosts, json_string(sql_column_text(row, 0)));
-        if (axis.count == 0)
-            axis.first = sqlite3_column_int64(row, 1);
-    }
-    if (axis.count == 0)
-        problem_set(&query->missing, 404, "not_found",
-                    "The sweep has no rail \"%s\", or no host at index %" PRId64 ".", rail,
-                    first_host);
-    return axis;
-}
-
-/* Of a repeated link, the cell shows a failure if there was one, else the last measurement. */
-static void fill_cells(struct sweep_query *query, struct sql *sql, struct matrix *matrix)
-{
-    sqlite3_stmt *row =
-        sql_query(sql,
-                  "SELECT (sender - ?3) / ?2 * ?6 + (receiver - ?5) / ?2, verdict,"
-                  " coalesce(bits_per_s, p50_ns) FROM sweep_links WHERE sweep = ?1 AND NOT retest"
-                  " AND sender BETWEEN ?3 AND ?3 + (?4 - 1) * ?2 AND (sender - ?3) % ?2 = 0"
-                  " AND receiver BETWEEN ?5 AND ?5 + (?6 - 1) * ?2 AND (receiver - ?5) % ?2 = 0 "
-                  "ORDER BY link",
-                  "iiiiii", query->sweep, matrix->step, matrix->rows.first, matrix->rows.count,
-                  matrix->columns.first, matrix->columns.count);
-    while (sql_row(sql, row)) {
-        int64_t cell = sqlite3_column_int64(row, 0);
-        const char *verdict = sql_column_text(row, 1);
-        char before = matrix->verdicts[cell];
-        if (!verdict || before == 'f' || (before == 'p' && *verdict == 'i'))
-            continue;
-        matrix->verdicts[cell] = *verdict;
-        matrix->figures[cell] = column_figure(row, 2);
-    }
-}
-
-static json_t *cells_to_json(const struct matrix *matrix)
-{
-    json_t *figures = json_array();
-    json_t *verdicts = json_array();
-    for (int64_t y = 0; y < matrix->rows.count; y++) {
-        int64_t start = y * matrix->columns.count;
-        json_t *line = json_array();
-        for (int64_t cell = start; cell < start + matrix->columns.count; cell++)
-            json_array_append_new(line, matrix->verdicts[cell] == '-'
-                                            ? json_null()
-                                            : figure_to_json(matrix->figures[cell]));
-        json_array_append_new(figures, line);
-        json_array_append_new(
-            verdicts, json_stringn(matrix->verdicts + start, (size_t)matrix->columns.count));
-    }
-    return json_pack("{sO sO so so}", "from_hosts", matrix->rows.hosts, "to_hosts",
-                     matrix->columns.hosts, "figures", figures, "verdicts", verdicts);
-}
-
-static json_t *read_cells(struct sweep_query *query, struct sql *sql, struct matrix *matrix)
-{
-    size_t cells = (size_t)(matrix->rows.count * matrix->columns.count);
-    json_t *json = NULL;
-    if (cells == 0 || matrix->step == 0)
-        return NULL;
-    matrix->figures = calloc(cells, sizeof *matrix->figures);
-    matrix->verdicts = malloc(cells);
-    if (matrix->figures && matrix->verdicts) {
-        memset(matrix->verdicts, '-', cells);
-        fill_cells(query, sql, matrix);
-        json = cells_to_json(matrix);
-    }
-    free(matrix->figures);
-    free(matrix->verdicts);
-    return json;
-}
-
-static json_t *read_matrix(struct sweep_query *query, struct sql *sql)
-{
-    struct link_filter *filter = &query->links;
-    sqlite3_stmt *first =
-        sql_query(sql, "SELECT rail FROM sweep_endpoints WHERE sweep = ? AND endpoint = 0", "i",
-                  query->sweep);
-    if (!filter->rail[0] && sql_row(sql, first))
-        text_copy(filter->rail, sizeof filter->rail, sql_column_text(first, 0));
-    const char *to_rail = filter->to_rail[0] ? filter->to_rail : filter->rail;
-    struct matrix matrix = {
-        .rows = read_axis(query, sql, filter->rail, filter->from_index),
-        .columns = read_axis(query, sql, to_rail, filter->to_index),
-        .step = sql_integer(
-            sql, 0, "SELECT count(*) FROM sweep_endpoints WHERE sweep = ? AND host_index = 0", "i",
-            query->sweep),
-    };
-    json_t *json = read_cells(query, sql, &matrix);
-    json_object_update_new(json, json_pack("{ss ss}", "rail", filter->rail, "to_rail", to_rail));
-    json_decref(matrix.rows.hosts);
-    json_decref(matrix.columns.hosts);
-    return json;
-}
-
-void store_get_matrix(struct store *store, const char *id, const struct link_filter *filter,
-                      store_read_fn *done, void *arg)
-{
-    sweep_query_submit(
-        store, id,
-        &(struct sweep_query){.read = read_matrix, .done = done, .arg = arg, .links = *filter});
+    char key[48];
+    text_format(key, sizeof key, "%" PRId64 " %" PRId64, first, second);
+    return !json_object_get(seen, key) && json_object_set_new(seen, key, json_null()) == 0;
 }
 
 static json_t *read_unpassed(struct sweep_query *query, struct sql *sql)
 {
-    sqlite3_stmt *row =
-        sql_query(sql,
-                  "SELECT DISTINCT CASE WHEN reverse THEN receiver ELSE sender END,"
-                  " CASE WHEN reverse THEN sender ELSE receiver END"
-                  " FROM sweep_links WHERE sweep = ? AND NOT retest AND verdict != 'pass' LIMIT ?",
-                  "ii", query->sweep, query->links.limit);
-    json_t *ends = json_array();
-    while (sql_row(sql, row))
-        for (int end = 0; end < 2; end++)
-            if (json_array_append_new(ends, json_integer(sqlite3_column_int64(row, end))) != 0)
-                sql_fail(sql, SQLITE_NOMEM);
+    if (query->dropped & DROPPED_UNPASSED_LINKS) {
+        problem_set(&query->missing, 404, "not_found",
+                    "The links of the sweep %s were dropped to keep the history within max_bytes.",
+                    query->id);
+        return NULL;
+    }
+    json_t *ends = query->json ? json_incref(query->json) : json_array();
+    int64_t first = query->next_link;
+    sqlite3_stmt *row = sql_query(sql,
+                                  "SELECT CASE WHEN reverse THEN receiver ELSE sender END,"
+                                  " CASE WHEN reverse THEN sender ELSE receiver END"
+                                  " FROM sweep_links WHERE sweep = ? AND link >= ? AND link < ?"
+                                  " AND NOT retest AND verdict != 'pass'",
+                                  "iii", query->sweep, first, sweep_query_advance(query, sql));
+    while ((int64_t)json_array_size(ends) < 2 * query->links.limit && sql_row(sql, row)) {
+        int64_t pair[] = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+        if (is_new_pair(query->cache, pair[0], pair[1]) &&
+            (json_array_append_new(ends, json_integer(pair[0])) != 0 ||
+             json_array_append_new(ends, json_integer(pair[1])) != 0))
+            sql_fail(sql, SQLITE_NOMEM);
+    }
     return ends;
 }
 
@@ -326,6 +236,9 @@ void store_get_unpassed(struct store *store, const char *id, int64_t limit, stor
                         void *arg)
 {
     sweep_query_submit(store, id,
-                       &(struct sweep_query){
-                           .read = read_unpassed, .done = done, .arg = arg, .links.limit = limit});
+                       &(struct sweep_query){.read = read_unpassed,
+                                             .reads = READS_LINKS,
+                                             .done = done,
+                                             .arg = arg,
+                                             .links.limit = limit});
 }

@@ -41,9 +41,33 @@ static const char *const steps[] = {
     "CREATE TRIGGER sweep_removed AFTER DELETE ON sweeps BEGIN"
     "  DELETE FROM sweep_endpoints WHERE sweep = old.position;"
     "  DELETE FROM sweep_links WHERE sweep = old.position; END;",
-};
 
-const struct store_table *const store_tables[] = {&store_test_table, &store_sweep_table, NULL};
+    /* What each sweep takes up, and what was dropped of it: see store/sweep_trim.h. `characters`
+     * is its document's length, `links` its rows, and `cells` what sweep_cells has of it. */
+    "CREATE TABLE sweep_sizes (sweep INTEGER PRIMARY KEY, characters INTEGER,"
+    "  links INTEGER DEFAULT 0, cells INTEGER DEFAULT 0, stage INTEGER DEFAULT 0,"
+    "  next_link INTEGER DEFAULT 0, dropped INTEGER DEFAULT 0);"
+    "INSERT INTO sweep_sizes (sweep, characters, links) SELECT position, length(document),"
+    "  coalesce((SELECT max(link) + 1 FROM sweep_links WHERE sweep = position), 0) FROM sweeps;"
+    "ALTER TABLE sweep_links ADD COLUMN flags INTEGER DEFAULT 0;"
+    /* What a map needs of passed links whose rows were dropped: see store/cells.h. */
+    "CREATE TABLE sweep_cells (sweep INTEGER, first_link INTEGER, cells BLOB,"
+    "  PRIMARY KEY (sweep, first_link));"
+    "CREATE TRIGGER sweep_added AFTER INSERT ON sweeps BEGIN"
+    "  INSERT INTO sweep_sizes (sweep, characters) VALUES (new.position, length(new.document));"
+    "  END;"
+    "CREATE TRIGGER sweep_changed AFTER UPDATE ON sweeps BEGIN"
+    "  UPDATE sweep_sizes SET characters = length(new.document) WHERE sweep = new.position; END;"
+    "CREATE TRIGGER sweep_size_removed AFTER DELETE ON sweeps BEGIN"
+    "  DELETE FROM sweep_sizes WHERE sweep = old.position; END;"
+
+    /* One row: how much went to keep the size limit, from when until when. */
+    "CREATE TABLE evictions (tests INTEGER, sweeps INTEGER, links INTEGER, first_ms INTEGER,"
+    "  last_ms INTEGER);"
+    "INSERT INTO evictions VALUES (0, 0, 0, 0, 0);"
+
+    "CREATE TABLE idempotency_keys (created_ms INTEGER, document TEXT NOT NULL);",
+};
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)
 {
@@ -75,4 +99,6 @@ void schema_migrate(struct sql *sql)
         sql_script(sql, steps[version]);
         sql_script(sql, stamp);
     }
+    /* In memory, so that reading needs no room on the disk. */
+    sql_script(sql, "CREATE TEMP TABLE sweep_reads (sweep INTEGER PRIMARY KEY, read_ms INTEGER)");
 }

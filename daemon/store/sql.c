@@ -65,6 +65,11 @@ static int bind_json(sqlite3_stmt *statement, int index, const json_t *json)
     return text ? sqlite3_bind_text(statement, index, text, -1, free) : SQLITE_NOMEM;
 }
 
+static int bind_blob(sqlite3_stmt *statement, int index, const struct iovec *blob)
+{
+    return sqlite3_bind_blob64(statement, index, blob->iov_base, blob->iov_len, SQLITE_STATIC);
+}
+
 static sqlite3_stmt *query(struct sql *sql, const char *text, const char *types, va_list args)
 {
     sqlite3_stmt *statement = sql_failed(sql) ? NULL : prepare(sql, text);
@@ -78,6 +83,8 @@ static sqlite3_stmt *query(struct sql *sql, const char *text, const char *types,
             code = sqlite3_bind_text(statement, i, va_arg(args, const char *), -1, SQLITE_STATIC);
         else if (*types == 'j')
             code = bind_json(statement, i, va_arg(args, const json_t *));
+        else if (*types == 'b')
+            code = bind_blob(statement, i, va_arg(args, const struct iovec *));
         if (!check(sql, code))
             return NULL;
     }

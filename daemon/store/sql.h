@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
+#include <sys/uio.h>
 
 #include "base/offload.h"
 #include "store/store.h"
@@ -15,7 +16,11 @@
  * makes the calls below do nothing, so a job need not check each of them. */
 struct sql;
 
-/* Embed one in the job's data, and fill in the first four members. */
+/* Rows that a job handles in one slice: some milliseconds' worth. Files hold a sweep's cells in
+ * slices of this size. */
+#define SQL_SLICE_ROWS 8192
+
+/* Embed one in the job's data, and fill in the members before the gap. */
 struct store_job {
     /* On the store's thread, in one transaction that an error rolls back. It runs a second time
      * when the first found the file damaged or the disk full, so it must start afresh. */
@@ -27,6 +32,10 @@ struct store_job {
     /* Last, on the main thread, to free the job's data. */
     void (*release)(struct store_job *job);
     bool writes;
+    /* It gives way to every job without this, so that no reader holds up a test's result. */
+    bool yields;
+    /* For long work, in slices: `work` sets it to be called again, after the others' turns. */
+    bool unfinished;
 
     struct job job;
     struct store *store;
@@ -34,14 +43,15 @@ struct store_job {
     bool answered;
     bool failed;
     struct store_health health;
+    struct store_tally losses;
 };
 
 void store_submit(struct store *store, struct store_job *job);
 
 /* Prepares `text`, or finds it prepared, and binds an argument for each letter of `types`:
- * i int64_t, d double (NaN is NULL), s text (may be NULL), j json_t * stored as text (may be NULL).
- * Text is not copied. The statement is lent until the job ends or the same `text` is used again.
- * NULL after an error. */
+ * i int64_t, d double (NaN is NULL), s text (may be NULL), j json_t * stored as text (may be NULL),
+ * b struct iovec *. Bytes are not copied. The statement is lent until the job ends or the same
+ * `text` is used again. NULL after an error. */
 sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ...);
 
 /* Steps to the next row. False at the end and after an error. Takes NULL. */

@@ -1,6 +1,6 @@
 /* The history, in SQLite on a thread of its own. Call it on the main thread; callbacks come there
- * too, in the order of the calls and never before the call returns. The one exception is a call
- * that finds no memory: it reports that failure at once. */
+ * too, never before the call returns, unless it finds no memory. Writes take effect in the order of
+ * the calls, and a read sees every write that was asked for before it. */
 #pragma once
 
 #include <jansson.h>
@@ -31,9 +31,21 @@ void store_close(struct store *store);
 void store_set_config(struct store *store, const struct config *config);
 
 /* Inserts or replaces a test by its `id`. It keeps a reference, so `document` must not change.
- * `done`, which may be NULL, runs once the write would survive kill -9, or has failed; the test can
- * then still be read for a while, from memory. */
+ * `done`, which may be NULL, runs once the write would survive kill -9, or has failed; the test
+ * then waits in memory, where it can be read, until the disk takes it. */
 void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg);
+
+/* Calls `done` once every write that was asked for so far would survive kill -9, or has failed. */
+void store_flush(struct store *store, void (*done)(void *arg), void *arg);
+
+#define STORE_KEY_AGE_S 86400
+#define STORE_MAX_KEYS 20000
+
+/* Keeps the object `key`, which has an `id` of its own, for the next run's store_take_keys. */
+void store_put_key(struct store *store, json_t *key);
+
+/* The newest keys of earlier runs, oldest first, as [age in ms, key]. The caller frees them. */
+json_t *store_take_keys(struct store *store);
 
 /* Exactly one of the two is not NULL, and both are lent. The problem is 404 `not_found`, or 503
  * `history_unavailable` or `out_of_memory`. */
@@ -73,6 +85,15 @@ enum store_state {
     STORE_DAMAGED,   /* working again, but since the start a damaged file was set aside */
 };
 
+/* What went missing, and from when until when. */
+struct store_tally {
+    int64_t tests;
+    int64_t sweeps;
+    int64_t links;
+    int64_t first_ms;
+    int64_t last_ms;
+};
+
 struct store_health {
     enum store_state state;
     bool persistent; /* false while the history is in memory */
@@ -80,7 +101,8 @@ struct store_health {
     int64_t bytes;
     int64_t failed_writes;
     int64_t files_set_aside;
-    /* A finding for /v1/host. Unless the state is STORE_HEALTHY, when these are NULL and empty. */
+    struct store_tally evicted; /* to keep the size limit */
+    /* Its finding. NULL and empty while the state is STORE_HEALTHY. */
     const char *code; /* history_disk_full, history_failing or history_damaged */
     char detail[512];
     const char *hint;
@@ -88,3 +110,7 @@ struct store_health {
 
 /* As of the last callback. Lent until the loop runs again. */
 const struct store_health *store_health(const struct store *store);
+
+/* The history's findings for /v1/host: its state, and what was lost or evicted within `max_age_s`.
+ * A new array. */
+json_t *store_findings(const struct store *store);

@@ -1,32 +1,72 @@
 /* A read of the sweeps' tables that gives JSON. */
 #pragma once
 
-#include "store/internal.h"
-#include "store/sweeps.h"
+#include <math.h>
+
+#include "store/sweep_trim.h"
+
+enum sweep_reading {
+    READS_LIST,
+    READS_DOCUMENT, /* one that waits in memory is the answer */
+    READS_LINKS,    /* which holds them against eviction */
+};
 
 struct sweep_query {
-    /* On the store's thread. A new reference; NULL with `missing` filled in for a 404. */
+    /* On the store's thread, once for each slice. A new reference, which the next slice finds in
+     * `json`; NULL with `missing` filled in for a 404. */
     json_t *(*read)(struct sweep_query *query, struct sql *sql);
-    bool takes_unsaved; /* a document that is still in memory is the answer */
+    enum sweep_reading reads;
     store_read_fn *done;
+    /* In place of `done`, for a read whose answer is in `state`. */
+    void (*deliver)(struct sweep_query *query, const struct problem *failure);
+    store_rows_fn *rows_done;
     void *arg;
     struct store_filter sweeps;
     struct link_filter links;
+    int64_t next_link; /* where the next slice begins */
 
     char id[128];
     int64_t sweep; /* the key of its rows */
+    int64_t dropped;
+    json_t *cache; /* an object for `read` to use */
+    void *state;   /* likewise, from malloc */
     struct problem missing;
     struct store_job job;
     json_t *json;
 };
 
 /* Copies `query`. Unless `id` is NULL, that sweep must exist. */
-void sweep_query_submit(struct store *store, const char *id, const struct sweep_query *query);
+void sweep_query_submit(struct store *store, const char *id, struct sweep_query *query);
+
+/* Moves `next_link` on by a slice and returns it. Asks for another slice if links lie beyond. */
+int64_t sweep_query_advance(struct sweep_query *query, struct sql *sql);
 
 /* The key of a sweep's rows, or 0. */
 int64_t sweep_key(struct sql *sql, const char *id);
 
+/* Past the last row, and the first link of the last cells. */
+int64_t sweep_link_end(struct sql *sql, int64_t sweep);
+
+/* The cells of the slice that begins at `first_link`. Lent, as a statement is. */
+const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link, size_t *count);
+
+#define LINK_COLUMNS                                                                               \
+    "link, sender, receiver, round, retest, late, verdict, reason, bits_per_s, p50_ns, p99_ns,"    \
+    " loss_ratio, test_id, reverse, flags"
+
+/* Of a row of LINK_COLUMNS, which lends it its texts. */
+struct link_row link_from_columns(sqlite3_stmt *row);
+
+/* Null for NaN. */
+json_t *link_figure_to_json(double figure);
+
 static inline const char *sql_column_text(sqlite3_stmt *row, int column)
 {
     return (const char *)sqlite3_column_text(row, column);
+}
+
+static inline double sql_column_figure(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? NAN
+                                                           : sqlite3_column_double(row, column);
 }

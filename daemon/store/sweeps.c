@@ -1,13 +1,12 @@
 /* Sweeps' documents. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "store/sweep_query.h"
 
-#define MAX_UNSAVED 8
+/* A filter by host may read thousands of endpoints for each. */
+#define SWEEPS_PER_SLICE 16
 
 int64_t sweep_key(struct sql *sql, const char *id)
 {
@@ -26,7 +25,7 @@ static json_t *copy_without(json_t *object, const char *const *names)
 static json_t *summarise(json_t *document)
 {
     static const char *const bulk[] = {"hosts", "rails", "suspects",    "checks", "warnings",
-                                       "links", "plan",  "next_cursor", NULL};
+                                       "links", "plan",  "next_cursor", "asked",  NULL};
     static const char *const summary_bulk[] = {"rails", "incast", NULL};
     static const char *const request_bulk[] = {"pairs", "expect", NULL};
     json_t *summary = copy_without(document, bulk);
@@ -37,7 +36,7 @@ static json_t *summarise(json_t *document)
     return summary;
 }
 
-static void write_sweep(struct sql *sql, json_t *document)
+void sweeps_write(struct sql *sql, json_t *document)
 {
     const char *id = json_string_value(json_object_get(document, "id"));
     int64_t now_ms = clock_wall_ms();
@@ -56,7 +55,7 @@ static void write_sweep(struct sql *sql, json_t *document)
     json_decref(summary);
 }
 
-static void interrupt_unfinished(struct sql *sql)
+void sweeps_recover(struct sql *sql)
 {
     for (int64_t after = 0;;) {
         sqlite3_stmt *row = sql_query(sql,
@@ -71,71 +70,14 @@ static void interrupt_unfinished(struct sql *sql)
         document_interrupt(document);
         json_object_set_new(json_object_get(document, "error"), "detail",
                             json_string("The daemon stopped before the sweep had ended."));
-        write_sweep(sql, document);
+        sweeps_write(sql, document);
         json_decref(document);
     }
 }
 
-const struct store_table store_sweep_table = {
-    .write = write_sweep,
-    .max_unsaved = MAX_UNSAVED,
-    .recover = interrupt_unfinished,
-    .span = "SELECT (SELECT min(ended_ms) FROM sweeps), (SELECT max(ended_ms) FROM sweeps)",
-    .remove_oldest = "DELETE FROM sweeps WHERE position = (SELECT position FROM sweeps"
-                     " WHERE ended_ms IS NOT NULL ORDER BY ended_ms LIMIT 1)",
-};
-
 void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
 {
     store_put(store, STORE_SWEEPS, document, done, arg);
-}
-
-static void query_work(struct store_job *job, struct sql *sql)
-{
-    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
-    json_decref(query->json);
-    query->json = NULL;
-    problem_no_memory(&query->missing);
-    query->sweep = query->id[0] ? sweep_key(sql, query->id) : 0;
-    if (query->id[0] && !query->sweep)
-        problem_set(&query->missing, 404, "not_found", "This host has no sweep \"%s\".", query->id);
-    else
-        query->json = query->read(query, sql);
-}
-
-static void query_done(struct store_job *job, const struct problem *failure)
-{
-    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
-    json_t *unsaved = json_object_get(job->store->unsaved[STORE_SWEEPS], query->id);
-    if (unsaved && query->takes_unsaved)
-        query->done(unsaved, NULL, query->arg);
-    else if (failure || !query->json)
-        query->done(NULL, failure ? failure : &query->missing, query->arg);
-    else
-        query->done(query->json, NULL, query->arg);
-}
-
-static void query_release(struct store_job *job)
-{
-    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
-    json_decref(query->json);
-    free(query);
-}
-
-void sweep_query_submit(struct store *store, const char *id, const struct sweep_query *query)
-{
-    struct sweep_query *copy = malloc(sizeof *copy);
-    if (!copy) {
-        struct problem problem;
-        problem_no_memory(&problem);
-        query->done(NULL, &problem, query->arg);
-        return;
-    }
-    *copy = *query;
-    copy->job =
-        (struct store_job){.work = query_work, .done = query_done, .release = query_release};
-    text_copy(copy->id, sizeof copy->id, id);
-    store_submit(store, &copy->job);
 }
 
 static json_t *column_document(const struct sweep_query *query, struct sql *sql, sqlite3_stmt *row)
@@ -155,38 +97,45 @@ static json_t *read_document(struct sweep_query *query, struct sql *sql)
 
 void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg)
 {
-    sweep_query_submit(store, id,
-                       &(struct sweep_query){
-                           .read = read_document, .takes_unsaved = true, .done = done, .arg = arg});
+    sweep_query_submit(
+        store, id,
+        &(struct sweep_query){
+            .read = read_document, .reads = READS_DOCUMENT, .done = done, .arg = arg});
 }
 
+/* The filter's cursor follows the slices. */
 static json_t *read_list(struct sweep_query *query, struct sql *sql)
 {
-    const struct store_filter *filter = &query->sweeps;
+    struct store_filter *filter = &query->sweeps;
     size_t limit = filter->limit > 0 ? (size_t)filter->limit : STORE_DEFAULT_PAGE;
     int64_t below = filter->until_ms ? filter->until_ms * POSITIONS_PER_MS : INT64_MAX;
     sqlite3_stmt *row = sql_query(
         sql,
-        "SELECT summary, position FROM sweeps WHERE position >= ?1 AND position < ?2"
-        " AND (?3 = '' OR json_extract(summary, '$.state') = lower(?3))"
+        "SELECT summary, position, (?3 = '' OR json_extract(summary, '$.state') = lower(?3))"
         " AND (?4 = '' OR json_extract(summary, '$.verdict') = lower(?4))"
         " AND (?5 = '' OR EXISTS (SELECT 1 FROM json_each(summary, '$.request.test.labels')"
         "   WHERE ?5 IN (key, key || '=' || value)))"
         " AND (?6 = '' OR EXISTS (SELECT 1 FROM sweep_endpoints WHERE sweep = position"
         "   AND host = ?6))"
-        " ORDER BY position DESC",
+        " FROM sweeps WHERE position >= ?1 AND position < ?2 ORDER BY position DESC",
         "iissss", filter->since_ms * POSITIONS_PER_MS,
         filter->cursor ? MIN(below, filter->cursor) : below, filter->state, filter->verdict,
         filter->label, filter->peer);
-    json_t *sweeps = json_array();
-    int64_t last = 0;
-    bool more = false;
-    for (size_t count = 0; (more = sql_row(sql, row)) && count < limit; count++) {
-        json_array_append_new(sweeps, column_document(query, sql, row));
-        last = sqlite3_column_int64(row, 1);
+    json_t *page =
+        query->json ? json_incref(query->json) : json_pack("{s[] sn}", "sweeps", "next_cursor");
+    json_t *sweeps = json_object_get(page, "sweeps");
+    for (int count = 1; !query->job.unfinished && sql_row(sql, row); count++) {
+        bool matches = sqlite3_column_int(row, 2);
+        if (matches && json_array_size(sweeps) == limit) {
+            json_object_set_new(page, "next_cursor", json_sprintf("%" PRId64, filter->cursor));
+            break;
+        }
+        if (matches)
+            json_array_append_new(sweeps, column_document(query, sql, row));
+        filter->cursor = sqlite3_column_int64(row, 1);
+        query->job.unfinished = count == SWEEPS_PER_SLICE;
     }
-    return json_pack("{so so}", "sweeps", sweeps, "next_cursor",
-                     more ? json_sprintf("%" PRId64, last) : json_null());
+    return page;
 }
 
 void store_list_sweeps(struct store *store, const struct store_filter *filter, store_read_fn *done,

@@ -31,6 +31,7 @@ struct link_row {
     bool retest;
     bool reverse;
     bool late;
+    uint32_t flags;      /* the sweep's own, never shown; 0 in rows from before format 3 */
     const char *verdict; /* literals; the reason may be NULL */
     const char *reason;
     double bits_per_s; /* each NaN when not measured */
@@ -56,7 +57,8 @@ struct link_batch {
     size_t revision_count;
 };
 
-/* Takes what `batch` holds. The sweep must have been put before. */
+/* Takes what `batch` holds. The sweep must have been put before. What the disk does not take waits
+ * in memory, and is a failure only when there is no room there either. */
 void store_put_links(struct store *store, const char *id, struct link_batch batch,
                      store_written_fn *done, void *arg);
 
@@ -94,3 +96,13 @@ void store_get_matrix(struct store *store, const char *id, const struct link_fil
  * one flat array of at most `limit` pairs of indexes. */
 void store_get_unpassed(struct store *store, const char *id, int64_t limit, store_read_fn *done,
                         void *arg);
+
+/* All is lent, the rows' texts too. A page may be empty; `next` is 0 after the last. */
+typedef void store_rows_fn(const struct link_row *rows, size_t count, int64_t next,
+                           const struct problem *failure, void *arg);
+
+/* Gives a page of the links, retests apart, from a `cursor` that is 0 at first. After the rows come
+ * the passed links that only the map still has: their ends, and their figure as both `bits_per_s`
+ * and `p50_ns`. */
+void store_read_rows(struct store *store, const char *id, int64_t cursor, store_rows_fn *done,
+                     void *arg);

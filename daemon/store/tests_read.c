@@ -57,14 +57,15 @@ static void get_done(struct store_job *job, const struct problem *failure)
 {
     struct reading *reading = CONTAINER_OF(job, struct reading, job);
     struct problem missing;
-    problem_set(&missing, 404, "not_found", "This host has no test \"%s\".", reading->id);
-    json_t *unsaved = json_object_get(job->store->unsaved[STORE_TESTS], reading->id);
+    store_refuse_missing(job->store, "test", reading->id, &missing);
+    json_t *unsaved = store_unsaved(job->store, STORE_TESTS, reading->id);
     if (unsaved)
         reading->done(unsaved, NULL, reading->arg);
     else if (failure || !reading->json)
         reading->done(NULL, failure ? failure : &missing, reading->arg);
     else
         reading->done(reading->json, NULL, reading->arg);
+    json_decref(unsaved);
 }
 
 void store_get_test(struct store *store, const char *id, store_read_fn *done, void *arg)
@@ -138,9 +139,11 @@ static void list_done(struct store_job *job, const struct problem *failure)
     json_t *tests = json_object_get(page, "tests");
     for (size_t i = 0; i < json_array_size(tests); i++) {
         const char *id = json_string_value(json_object_get(json_array_get(tests, i), "id"));
-        const json_t *newer = id ? json_object_get(job->store->unsaved[STORE_TESTS], id) : NULL;
+        bool is_final = document_is_finished(json_array_get(tests, i));
+        json_t *newer = id && !is_final ? store_unsaved(job->store, STORE_TESTS, id) : NULL;
         if (newer)
             json_array_set_new(tests, i, document_summary(newer));
+        json_decref(newer);
     }
     reading->done(page, failure, reading->arg);
 }
@@ -151,8 +154,8 @@ void store_list_tests(struct store *store, const struct store_filter *filter, st
     struct reading *reading = reading_new(done, arg);
     if (!reading)
         return;
-    reading->job =
-        (struct store_job){.work = list_work, .done = list_done, .release = reading_release};
+    reading->job = (struct store_job){
+        .work = list_work, .done = list_done, .release = reading_release, .yields = true};
     reading->filter = *filter;
     store_submit(store, &reading->job);
 }

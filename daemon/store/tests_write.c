@@ -7,8 +7,6 @@
 #include "base/units.h"
 #include "store/internal.h"
 
-#define MAX_UNSAVED 128
-
 static const char *text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
@@ -68,7 +66,7 @@ static int64_t free_position(struct sql *sql, int64_t created_ms)
     return position;
 }
 
-static void write_test(struct sql *sql, json_t *document)
+void tests_write(struct sql *sql, json_t *document)
 {
     const char *id = text_at(document, "id");
     int64_t position = sql_integer(sql, 0, "SELECT position FROM tests WHERE id = ?", "s", id);
@@ -88,7 +86,7 @@ static void write_test(struct sql *sql, json_t *document)
         replace_keys(sql, document, position);
 }
 
-static void interrupt_unfinished(struct sql *sql)
+void tests_recover(struct sql *sql)
 {
     for (int64_t after = 0;;) {
         sqlite3_stmt *row = sql_query(sql,
@@ -101,19 +99,10 @@ static void interrupt_unfinished(struct sql *sql)
         json_t *document = sql_column_json(sql, row, 1);
         sqlite3_reset(row);
         document_interrupt(document);
-        write_test(sql, document);
+        tests_write(sql, document);
         json_decref(document);
     }
 }
-
-const struct store_table store_test_table = {
-    .write = write_test,
-    .max_unsaved = MAX_UNSAVED,
-    .recover = interrupt_unfinished,
-    .span = "SELECT (SELECT min(ended_ms) FROM tests), (SELECT max(ended_ms) FROM tests)",
-    .remove_oldest = "DELETE FROM tests WHERE position = (SELECT position FROM tests"
-                     " WHERE ended_ms IS NOT NULL ORDER BY ended_ms LIMIT 1)",
-};
 
 void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
 {

@@ -1,0 +1,107 @@
+#include "store/sweep_query.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "store/cells.h"
+
+int64_t sweep_link_end(struct sql *sql, int64_t sweep)
+{
+    return sql_integer(
+        sql, 0,
+        "SELECT 1 + max(coalesce((SELECT max(link) FROM sweep_links WHERE sweep = ?1), -1),"
+        " coalesce((SELECT max(first_link) FROM sweep_cells WHERE sweep = ?1), -1))",
+        "i", sweep);
+}
+
+const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link, size_t *count)
+{
+    sqlite3_stmt *row =
+        sql_query(sql, "SELECT cells FROM sweep_cells WHERE sweep = ? AND first_link = ?", "ii",
+                  sweep, first_link);
+    const char *cells = sql_row(sql, row) ? sqlite3_column_blob(row, 0) : NULL;
+    *count = cells ? MIN((size_t)sqlite3_column_bytes(row, 0) / CELL_BYTES, SQL_SLICE_ROWS) : 0;
+    return cells;
+}
+
+int64_t sweep_query_advance(struct sweep_query *query, struct sql *sql)
+{
+    query->next_link += SQL_SLICE_ROWS;
+    query->job.unfinished = query->next_link < sweep_link_end(sql, query->sweep);
+    return query->next_link;
+}
+
+static void query_work(struct store_job *job, struct sql *sql)
+{
+    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    json_t *json = NULL;
+    problem_no_memory(&query->missing);
+    query->sweep = query->id[0] ? sweep_key(sql, query->id) : 0;
+    if (query->sweep && query->reads == READS_LINKS) {
+        sql_run(sql, "REPLACE INTO sweep_reads VALUES (?, ?)", "ii", query->sweep, clock_wall_ms());
+        query->dropped = sql_integer(sql, 0, "SELECT dropped FROM sweep_sizes WHERE sweep = ?", "i",
+                                     query->sweep);
+    }
+    if (query->cache && (query->sweep || !query->id[0]))
+        json = query->read(query, sql);
+    json_decref(query->json);
+    query->json = json;
+    job->unfinished = job->unfinished && json;
+}
+
+static void deliver_json(struct sweep_query *query, const struct problem *failure)
+{
+    query->done(failure ? NULL : query->json, failure, query->arg);
+}
+
+static void query_done(struct store_job *job, const struct problem *failure)
+{
+    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    struct problem problem;
+    json_t *unsaved =
+        query->reads == READS_DOCUMENT ? store_unsaved(job->store, STORE_SWEEPS, query->id) : NULL;
+    if (!failure && query->reads == READS_LINKS && store_has_unsaved_links(job->store, query->id)) {
+        problem_set(&problem, 503, "history_unavailable",
+                    "The sweep's links wait in memory until the disk takes them.");
+        failure = &problem;
+    } else if (!failure && query->id[0] && !query->sweep) {
+        store_refuse_missing(job->store, "sweep", query->id, &problem);
+        failure = &problem;
+    } else if (!failure && !query->json) {
+        failure = &query->missing;
+    }
+    if (unsaved)
+        query->done(unsaved, NULL, query->arg);
+    else
+        query->deliver(query, failure);
+    json_decref(unsaved);
+}
+
+static void query_release(struct store_job *job)
+{
+    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    json_decref(query->json);
+    json_decref(query->cache);
+    free(query->state);
+    free(query);
+}
+
+void sweep_query_submit(struct store *store, const char *id, struct sweep_query *query)
+{
+    struct sweep_query *copy = malloc(sizeof *copy);
+    if (!query->deliver)
+        query->deliver = deliver_json;
+    if (!copy) {
+        problem_no_memory(&query->missing);
+        query->deliver(query, &query->missing);
+        return;
+    }
+    *copy = *query;
+    copy->cache = json_object();
+    copy->job = (struct store_job){
+        .work = query_work, .done = query_done, .release = query_release, .yields = true};
+    text_copy(copy->id, sizeof copy->id, id);
+    store_submit(store, &copy->job);
+}
