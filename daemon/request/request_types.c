@@ -33,28 +33,31 @@ static bool may_be_one_number(const struct field *field, const char *text, char 
     long group = strtol(text, &end, 10);
     double whole = (double)group;
     bool powers_of_two = (group & (group - 1)) == 0;
-    if (digits < 1 || digits > 3 || *end != ',')
+    if (digits < 1 || digits > 3 || *end != ',' || strspn(end + 1, DIGITS) != 3)
         return false;
     while (*end == ',' && strspn(end + 1, DIGITS) == 3) {
         group = strtol(end + 1, &end, 10);
         whole = whole * 1000 + (double)group;
         powers_of_two &= group >= 100 && (group & (group - 1)) == 0;
     }
-    if (*end || powers_of_two || whole > field->max)
+    const char *next = strchr(end, ',');
+    if ((next && next[1] != ' ') || powers_of_two || whole > field->max)
         return false;
     text_format(why, FIELD_WHY_BYTES,
-                "\"%s\" could mean %.0f or a list; drop the commas, or put a space after each",
-                text, whole);
+                "\"%.*s\" could mean %.0f or a list; drop the commas, or put a space after each",
+                (int)(end - text), text, whole);
     return true;
 }
 
 static bool add_items_in_text(const struct field *field, const json_t *value,
                               struct request_list *list, char *why)
 {
-    char text[FIELD_TEXT_BYTES];
-    if (field_scalar(value, text, why) && may_be_one_number(field, text, why))
-        return false;
-    *why = '\0';
+    /* A comma with a space after it surely parts two values. */
+    for (const char *part = json_string_value(value); part; part = strstr(part, ", ")) {
+        part += strspn(part, ", ");
+        if (may_be_one_number(field, part, why))
+            return false;
+    }
     const char *item = json_string_value(value);
     for (const char *end = item + json_string_length(value); item <= end;) {
         const char *comma = memchr(item, ',', (size_t)(end - item));

@@ -157,6 +157,8 @@ static void a_bad_value_is_named_with_what_is_allowed(void **state)
     static const char *const cases[][3] = {
         {"'size_bytes': '64kB'", "/size_bytes", "64000 or 65536"},
         {"'size_bytes': '65,536'", "/size_bytes", "65536 or a list"},
+        {"'size_bytes': '8, 1,024, 4,096'", "/size_bytes", "1024 or a list"},
+        {"'size_bytes': '65,536 B'", "/size_bytes", "65536 or a list"},
         {"'size_bytes': '1,024'", "/size_bytes", "1024 or a list"},
         {"'size_bytes': []", "/size_bytes", "1 B to 1 GiB"},
         {"'size_bytes': [8, 0]", "/size_bytes", "1 B to 1 GiB"},
