@@ -10,21 +10,9 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import ROOT, TOKEN, wait_until
+from harness.dashboard import card, megabits, points
 
 MARKUP = '<img src=x onerror="document.title=1">'
-
-
-def card(title):
-    return f'[aria-label="{title}"]'
-
-
-def points(browser, direction):
-    return browser.run("return document.querySelector(arguments[0])?.points.length ?? 0",
-                       f".chart .{direction} polyline")
-
-
-def megabits(text):
-    return float(re.fullmatch(r"([\d.]+) Mb/s", text)[1])
 
 
 def test_every_file_is_served_under_a_strict_policy(daemon):
@@ -71,9 +59,11 @@ def test_the_read_only_token_shows_all_and_starts_nothing(browser, daemon, tmp_p
     host = daemon(config=f"[access]\nread_token_file = {tmp_path / 'read'}\n")
     browser.visit(host, "new-test?peer=127.0.0.1")
     browser.enter(token=token + "\n")
-    browser.click("Start the test")
-    browser.see("The token is read-only", "[role=alert]")
-    assert host.api.get("/v1/tests").json["tests"] == []
+    browser.see("The token is read-only", ".notice")
+    assert not browser.find("button.primary").is_enabled()
+    browser.visit(host)
+    browser.see("The token is read-only", ".heading")
+    assert host.api.host_info()["read_only"] is False
 
 
 def test_the_host_page_shows_ports_and_findings(browser, sim):
@@ -86,6 +76,8 @@ def test_the_host_page_shows_ports_and_findings(browser, sim):
     up, down = browser.rows(card("Ports"))
     assert (up[:2], down[:2]) == (["sim0:1", "✓ active"], ["sim1:1", "✕ down"])
     assert "100 Gb/s" in up
+    host.nic.ports[1].up()
+    browser.see("no findings", ".heading")
     browser.click("Test this port")
     browser.see('"device": "sim0"', "#curl")
 
@@ -108,6 +100,8 @@ def test_empty_and_error_states_explain_themselves(browser, daemon, fabric):
     host.start()
     browser.click("Try again")
     browser.see("No RDMA ports")
+    host.stop()
+    browser.see("This is how it was on")
 
 
 def test_the_form_and_its_curl_start_the_same_test(browser, sim):
@@ -119,7 +113,7 @@ def test_the_form_and_its_curl_start_the_same_test(browser, sim):
     browser.see("64kk", "[role=alert]")
     assert browser.driver.switch_to.active_element.get_attribute("name") == "size_bytes"
     browser.enter(size_bytes="4k, 64k")
-    command = browser.see('"64k"', "#curl")
+    command = browser.see('"4k, 64k"', "#curl")
     assert TOKEN not in command
     browser.driver.refresh()  # the address holds the form
     assert browser.see("curl", "#curl") == command
@@ -138,7 +132,7 @@ def test_the_form_and_its_curl_start_the_same_test(browser, sim):
     browser.click("Start the test")
     browser.see("✓ pass")
     again = first.api.get_test(browser.address.removeprefix("tests/"))
-    assert again["id"] != by_form["id"] and again["request"] == by_form["request"]
+    assert again["id"] != by_form["id"] and again["asked"] == by_form["asked"]
 
 
 def test_a_running_test_is_charted_live_and_can_be_cancelled(browser, sim):
@@ -161,6 +155,22 @@ def test_a_running_test_is_charted_live_and_can_be_cancelled(browser, sim):
     browser.see("What was measured until then is kept")
     assert first.api.get_test(test_id)["state"] == "cancelled"
     wait_until(lambda: points(browser, "reverse") >= 3)
+
+
+def test_a_live_chart_keeps_its_past_and_shows_no_stale_rate(browser, sim):
+    first, second = sim(bits_per_s=20e6)
+    test = first.api.start_test(second.address, size_bytes="8k", duration_s=300, interval_s=0.05)
+    events = first.api.events(f"/v1/tests/{test['id']}/events")
+    next(data for name, data in events if name == "interval" and data["start_s"] > 0.5)
+    browser.open(first, f"tests/{test['id']}")
+    browser.see("latest interval")
+    browser.run("arguments[0].focus()", browser.find(".chart svg"))
+    browser.press(Keys.HOME)
+    browser.see("at 0 s", ".legend")
+    first.freeze()  # unlike the peer's, its silence does not end the test under the page
+    wait_until(lambda: browser.texts(".tile strong") == ["–", "–"])
+    browser.see("no figure for", ".tile")
+    first.thaw()
 
 
 def test_a_live_page_outlasts_its_daemon(browser, sim):
@@ -186,6 +196,7 @@ def test_a_result_shows_its_curve_checks_and_counters(browser, sim):
     assert [megabits(row[2]) for row in rows] == pytest.approx(
         [result[way]["bits_per_s"] / 1e6 for result in test["results"]
          for way in ("forward", "reverse")], rel=0.006)
+    assert "under the floor of 50 Mbit/s" in browser.see("An expectation was missed", ".notice")
     given = [row for row in browser.rows(card("Checks")) if row[2] == "request"]
     assert [(row[0], row[5]) for row in given] == [("✕ fail", "50 Mb/s")] * 3
     assert "under the floor of 50 Mbit/s" in given[0][7]
@@ -257,13 +268,17 @@ def test_the_history_filters_pages_and_compares(browser, sim):
     browser.click("Next page")
     browser.see("cable=old")
     assert len(browser.rows()) == 2
+    browser.find("tbody a").click()
+    browser.see("Figures")
+    browser.driver.back()
+    browser.see("Page 2")
     browser.enter(verdict="pass", label="cable=old\n")
     wait_until(lambda: len(browser.rows()) == 1)
     browser.driver.refresh()
     assert "cable=new" not in browser.see("cable=old", "tbody")
     browser.enter(label="cable\n")
     browser.see("cable=new", "tbody")
-    for row in 1, 2:
+    for row in 2, 1:
         browser.find(f"tbody tr:nth-child({row}) input").click()
     browser.click("Compare")
 
@@ -274,6 +289,32 @@ def test_the_history_filters_pages_and_compares(browser, sim):
     assert [megabits(a), megabits(b)] == pytest.approx([old / 1e6, new / 1e6], rel=0.006)
     assert change == f"−{100 - 100 * new / old:.1f}% worse"
     assert ["labels.cable", "old", "new"] in browser.rows(card("Settings that differ"))
+
+
+def test_tests_from_opposite_ends_are_compared_by_hosts_and_the_older_first(browser, sim):
+    first, second = (sim(1, bits_per_s=40e6, config=f"[daemon]\nhost_name = {name}\n")[0]
+                     for name in ("ash", "elm"))
+    second.nic.ports[0].send.set_rate(20e6)
+    options = {"size_bytes": "8k", "duration_s": 0.2, "warmup_s": 0.05,
+               "expect": {"min_link_ratio": 0}}
+    older = first.api.pass_test(second.address, **options)
+    newer = second.api.pass_test(first.address, **options)
+    browser.open(first, f"compare?a={newer['id']}&b={older['id']}")
+    browser.see("ash ⇄ elm", card("Older"))
+    rows = browser.rows(card("Figures"))
+    assert [row[1] for row in rows] == ["ash → elm", "elm → ash"]
+    assert [megabits(text) * 1e6 for row in rows for text in row[3:5]] == pytest.approx(
+        [test["results"][0][way]["bits_per_s"] for test, way in [
+            (older, "forward"), (newer, "reverse"), (older, "reverse"), (newer, "forward")]],
+        rel=0.006)
+
+
+def test_the_history_shows_warnings(browser, sim):
+    first, second = sim()
+    test = first.api.run_test(second.address, transport="uc", verb="write", duration_s=0.05)
+    assert test["warnings"]
+    browser.open(first, "tests")
+    browser.see(test["warnings"][0]["code"], "tbody")
 
 
 def test_the_theme_follows_the_system_until_it_is_chosen(browser, daemon):

@@ -7,42 +7,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 
 from harness import wait_until
 from harness.contract import validate
+from harness.dashboard import card, click_cursor, cursor_colour, focus_map
+from harness.sweeps import BRIEF, LENIENT, PING, addresses, hosts_of, links_of, sweep_of
 
 FLEET = [f"gpu{number:03}" for number in range(256)]
 RAILS = [str(number) for number in range(8)]
 BAD_LINK = ("5", 200, 77)  # rail, sender, receiver
-
-
-def heat_map(rail):
-    return f'canvas[aria-label^="Heat map of Rail {rail}."]'
-
-
-def cursor_colour(browser):
-    """Red, green and blue near the corner of the focused map's current cell, clear of any cross."""
-    return browser.run("""
-        const canvas = document.activeElement, cell = canvas.nextSibling.style;
-        const [x, y, size] = [cell.left, cell.top, cell.width].map(parseFloat);
-        const copy = new OffscreenCanvas(1, 1).getContext('2d');
-        copy.drawImage(canvas, -Math.floor(x + 1 + size / 9), -Math.floor(y + 1));
-        return [...copy.getImageData(0, 0, 1, 1).data]""")[:3]
-
-
-def focus_map(browser, rail):
-    wait_until(lambda: browser.run("return document.querySelector(arguments[0])?.style.width",
-                                   heat_map(rail)), what="the map to be drawn")
-    browser.run("arguments[0].focus(); arguments[0].scrollIntoView({block: 'center'})",
-                browser.find(heat_map(rail)))
-
-
-def click_cursor(browser):
-    """With the mouse, on the focused map's current cell."""
-    frame = browser.run("return document.activeElement.nextSibling")
-    ActionChains(browser.driver, duration=0).move_to_element(frame).click().perform()
 
 
 def test_a_slow_port_leads_from_the_form_to_the_test_of_its_link(browser, sim):
@@ -61,7 +35,7 @@ def test_a_slow_port_leads_from_the_form_to_the_test_of_its_link(browser, sim):
     assert browser.find(".suspects").rect["y"] < browser.find("canvas").rect["y"]
     assert len(browser.texts("canvas")) == 2
     browser.enter(verdict="fail")
-    wait_until(lambda: {row[0].split()[0] for row in browser.rows('[aria-label="Links"]')}
+    wait_until(lambda: {row[0].split()[0] for row in browser.rows(card("Links"))}
                == {slow.address})
 
     focus_map(browser, 1)
@@ -83,6 +57,16 @@ def test_a_slow_port_leads_from_the_form_to_the_test_of_its_link(browser, sim):
     browser.click("Effective settings")
     browser.see(link["test_id"])
     assert f"{link['bits_per_s'] / 1e6:.3g} Mb/s" in browser.texts(".tile strong")
+
+    assert browser.texts(".heading .badge") == ["✕ fail"]
+    browser.see("The sweep failed this link · below median", ".notice")
+
+    for go_back in browser.driver.back, lambda: browser.click("← The sweep"):
+        go_back()
+        browser.see(f"{slow.address} → {receiver}: fail", ".readout")
+        assert browser.find("[name=verdict]").get_attribute("value") == "fail"
+        browser.press(Keys.ENTER)
+        browser.see("Endpoints")
 
     for host in hosts:
         host.stop()
@@ -107,10 +91,103 @@ def test_a_plan_becomes_a_live_sweep_that_can_be_cancelled(browser, sim):
     browser.press(Keys.ARROW_RIGHT)
     for keys in [Keys.ARROW_RIGHT], [Keys.ARROW_RIGHT], [Keys.ARROW_DOWN]:
         browser.press(*keys)
-        browser.see("Mb/s", ".readout")  # one round after another fills the map
+        browser.see("measured, not judged, ", ".readout")  # one round after another fills the map
+    browser.press(Keys.ENTER)
+    browser.see("measured, not judged", ".heading")
+    browser.driver.back()
     browser.click("Cancel the sweep")
     browser.see("What was measured until then is kept")
-    assert hosts[0].api.get(f"/v1/{browser.address}").json["state"] == "cancelled"
+    assert hosts[0].api.get(f"/v1/{browser.address.partition('?')[0]}").json["state"] == "cancelled"
+
+
+def started_sweep(browser, coordinator):
+    """Submits the form, and returns the sweep once its page shows it ended."""
+    browser.click("Start the sweep")
+    browser.see("Save JSON")
+    return coordinator.api.get(f"/v1/{browser.address}").expect(200)
+
+
+@pytest.mark.full
+def test_a_sweep_can_be_repeated_compared_with_and_run_again(browser, sim):
+    hosts = sim(4, bits_per_s=40e6)
+    hosts[2].nic.ports[0].send.set_rate(8e6)
+    sweep = sweep_of(hosts)
+
+    def follow(button, earlier=sweep, **changes):
+        browser.open(hosts[0], f"sweeps/{earlier['id']}")
+        browser.click(button)
+        browser.enter(**changes)
+        return started_sweep(browser, hosts[0])
+
+    repeat = follow("Repeat its failures…")
+    assert repeat["asked"] == {"failed_links_of": sweep["id"]}
+    assert {hosts_of(link) for link in links_of(repeat, "fail")} == {
+        hosts_of(link) for link in links_of(sweep, "fail")}
+    assert "Compare with it" not in browser.see("The sweep that it repeats", ".heading")
+    assert follow("Run again…", repeat)["asked"] == repeat["asked"]
+
+    hosts[2].nic.ports[0].send.set_rate(40e6)
+    compared = follow("Compare with it…")
+    browser.see("Against the baseline")
+    assert compared["asked"] == sweep["asked"] | {"expect": LENIENT | {"baseline": sweep["id"]}}
+    pings = follow("Run again…", **{"test.kind": "ping", "test.duration_s": "",
+                                    "test.size_bytes": ""})
+    assert pings["request"]["test"]["transport"] == "ud"
+
+
+def test_a_plan_names_its_suspects_and_a_ping_map_is_whole(browser, sim):
+    hosts = sim(3, ports=2)
+    pings = sweep_of(hosts, test=PING, rails="all")
+    browser.open(hosts[0], f"sweeps/{pings['id']}?map=1&map_to=0")
+    focus_map(browser, "1 → 0")
+    browser.press(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
+    browser.see(f"{hosts[0].address} ⇄ {hosts[1].address}: pass", ".readout")
+    browser.press(Keys.ARROW_LEFT, Keys.ARROW_DOWN)
+    browser.see(f"{hosts[1].address} ⇄ {hosts[0].address}: pass", ".readout")
+    browser.press(Keys.ENTER)
+    browser.see("✓ pass", ".heading")
+
+    hosts[1].nic.ports[1].down()
+    plan = sweep_of(hosts, dry_run=True)
+    browser.visit(hosts[0], f"sweeps/{plan['id']}")
+    browser.see(f"Port {hosts[1].address} sim1:1", ".suspects")
+
+
+@pytest.mark.full
+def test_a_map_keeps_its_address_when_the_sweep_ends_and_names_its_reference(browser, sim):
+    hosts = sim(4, ports=2, bits_per_s=40e6)
+    for host in hosts[1:]:
+        host.nic.ports[1].send.set_rate(8e6)
+    sweep = hosts[0].api.post("/v1/sweeps", {
+        "hosts": addresses(hosts), "rails": "all", "repeat": 500, "test": BRIEF, "expect": LENIENT,
+    }).expect(202)
+    path = f"/v1/sweeps/{sweep['id']}"
+    browser.open(hosts[0], f"sweeps/{sweep['id']}")
+    browser.see("100% of the median of the links shown", ".legend")
+    browser.find("[name=map] option:last-child").click()
+    wait_until(lambda: browser.texts(".map h3") == ["Rail 1"])
+    wait_until(lambda: hosts[0].api.get(path).json["progress"]["links_done"] >= 48, 120)
+    ended = hosts[0].api.post(f"{path}/cancel").expect(200)
+    rail, = (each for each in ended["summary"]["rails"] if each["rail"] == each["to_rail"] == "1")
+    for _ in range(2):
+        browser.see(f"reference {rail['reference'] / 1e6:.3g} Mb/s", ".map")
+        assert browser.texts(".map h3") == ["Rail 1"]
+        browser.see("100% of each rail's reference", ".legend")
+        browser.driver.refresh()
+
+
+@pytest.mark.full
+def test_a_saved_sweep_has_every_link(browser, sim, tmp_path):
+    hosts = sim(4, ports=4)
+    sweep = sweep_of(hosts, test=PING | {"iterations": 1}, repeat=45)
+    browser.devtools("Page.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    browser.open(hosts[0], f"sweeps/{sweep['id']}")
+    browser.click("Save JSON")
+    file = tmp_path / f"{sweep['id']}.json"
+    wait_until(file.exists)
+    links = hosts[0].api.get(f"/v1/sweeps/{sweep['id']}/links", limit=10000).json["links"]
+    assert len(links) >= 1080
+    assert json.loads(file.read_text()) == sweep | {"links": links, "next_cursor": None}
 
 
 def large_matrix(rail, from_index="0", to_index="0", size="256", **_):

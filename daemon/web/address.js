@@ -28,5 +28,22 @@ export function currentAddress() {
  */
 export function remember(changes) {
   const {page, id, query} = currentAddress();
-  history.replaceState(null, '', href(page, id, {...Object.fromEntries(query), ...changes}));
+  history.replaceState(history.state, '',
+    href(page, id, {...Object.fromEntries(query), ...changes}));
 }
+
+/** @type {Map<string, string>} */
+const lastSeen = new Map();
+
+/** @param {string} url of a page that the reader has left */
+export function noteLeft(url) {
+  const {hash} = new URL(url);
+  lastSeen.set(hash.split('?')[0], hash);
+}
+
+/**
+ * A page's address as the reader last left it, with its filters and its place.
+ * @param {string} page
+ * @param {string} id
+ */
+export const backTo = (page, id) => lastSeen.get(href(page, id)) ?? href(page, id);

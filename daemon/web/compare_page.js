@@ -13,14 +13,45 @@ import {
 /** @typedef {import('./types.js').Test} Test */
 /** @typedef {import('./types.js').Flow} Flow */
 /** @typedef {{name: string, read: (flow: Flow | null | undefined) => number | null}} Measure */
+/** @typedef {import('./types.js').Direction} Direction */
 
-const NAMES = ['A', 'B'];
+const NAMES = ['Older', 'Newer'];
+/** @type {Record<string, string>} */
+const OPPOSITES = {forward: 'reverse', reverse: 'forward', local: 'remote', remote: 'local'};
 
 /** @param {Test} test @param {number} index */
 const summary = (test, index) => card(NAMES[index],
   row(el('a', {href: href('tests', test.id)}, el('b', {}, terms.title(test))), verdictBadge(test)),
   row(muted(`${terms.method(test)} · ${format.time(test.created_at)}`), chips(test.request.labels)),
   testNotices(test));
+
+/**
+ * Whether the two began at opposite ends. The GID tells apart the ports of one host.
+ * @param {Test[]} tests
+ */
+function areOpposite([a, b]) {
+  /** @param {import('./types.js').Side} one @param {import('./types.js').Side} other */
+  const likeness = (one, other) => Number(Boolean(one.host) && one.host === other.host) +
+    Number(Boolean(one.gid) && one.gid === other.gid);
+  return likeness(a.local, b.remote) + likeness(a.remote, b.local) >
+    likeness(a.local, b.local) + likeness(a.remote, b.remote);
+}
+
+/**
+ * Between the older test's word for a side or a direction, and that of the test at `index`.
+ * @template {string} Word
+ * @param {Test[]} tests
+ * @param {number} index
+ * @param {Word} word
+ */
+const matching = (tests, index, word) =>
+  /** @type {Word} */ (index > 0 && areOpposite(tests) ? OPPOSITES[word] ?? word : word);
+
+/** @param {Test[]} tests @param {Direction} direction the older one's */
+function wayOfBoth(tests, direction) {
+  const [older, newer] = tests.map((test, i) => terms.way(test, matching(tests, i, direction)));
+  return older === newer ? older : `${older}, then ${newer}`;
+}
 
 /** @param {Test} test @param {number | null} a @param {number | null} b */
 function change(test, a, b) {
@@ -42,28 +73,32 @@ function figures(tests) {
     measures.push({name: '99th percentile', read: (flow) => flow?.latency?.p99_ns ?? null});
   }
   const sizes = new Set(tests.flatMap(({results}) => results.map((result) => result.size_bytes)));
-  const directions = [...new Set(tests.flatMap(terms.directions))];
+  const directions = [...new Set(tests.flatMap(
+    (test, i) => terms.directions(test).map((direction) => matching(tests, i, direction))))];
   const rows = [...sizes].sort((a, b) => a - b).flatMap((size) => directions.flatMap(
     (direction) => measures.map(({name, read}) => ({
       size, direction, name,
-      values: tests.map(({results}) =>
-        read(results.find((result) => result.size_bytes === size)?.[direction])),
+      values: tests.map(({results}, i) => read(
+        results.find((result) => result.size_bytes === size)?.[matching(tests, i, direction)])),
     }))));
   if (!rows.length) return empty('No figures', 'Neither test measured anything.');
   return table(rows, [
     ['Size', ({size}) => format.bytes(size)],
-    ['Direction', ({direction}) => direction],
+    ['Direction', ({direction}) => wayOfBoth(tests, direction)],
     ['Figure', ({name}) => name],
-    ['A', ({values}) => terms.unitOf(first)(values[0]), 'number'],
-    ['B', ({values}) => terms.unitOf(first)(values[1]), 'number'],
-    ['From A to B', ({values}) => change(first, values[0], values[1]), 'number'],
+    [NAMES[0], ({values}) => terms.unitOf(first)(values[0]), 'number'],
+    [NAMES[1], ({values}) => terms.unitOf(first)(values[1]), 'number'],
+    ['Change', ({values}) => change(first, values[0], values[1]), 'number'],
   ]);
 }
 
 /** @param {Test[]} tests */
 function charts(tests) {
   const traces = tests.flatMap((test, index) => tracesOf(test).map((trace) => ({
-    ...trace, name: `${NAMES[index]} ${trace.direction}`, colour: index ? 'reverse' : 'forward',
+    ...trace,
+    name: `${NAMES[index]}: ${trace.name}`,
+    colour: index ? 'reverse' : 'forward',
+    dashed: matching(tests, index, trace.direction) === 'reverse',
   })));
   const shared = tests[0].results.map((result) => result.size_bytes).find(
     (size) => tests[1].results.some((result) => result.size_bytes === size));
@@ -72,13 +107,19 @@ function charts(tests) {
 
 /** @param {Test[]} tests */
 function differences(tests) {
-  const [a, b] = tests.map(({request}) => new Map(format.flatten(request)));
+  // The hosts are named above, and sides and directions here are the older test's.
+  const [a, b] = tests.map(({request}, i) => new Map(format.flatten({
+    ...request, peer: null, direction: matching(tests, i, request.direction),
+  }).map(([name, value]) => [
+    name.replace(/(?<=^|^expect\.)\w+(?=\.)/g, (word) => matching(tests, i, word)), value])));
   const names = [...new Set([...a.keys(), ...b.keys()])].filter(
     (name) => a.get(name) !== b.get(name));
-  return card('Settings that differ', names.length ? table(names, [
+  return card('Settings that differ', areOpposite(tests) && muted(
+    `They began at opposite ends. Here local means ${terms.localName(tests[0])} for both.`),
+  names.length ? table(names, [
     ['Setting', (name) => el('code', {}, name)],
-    ['A', (name) => a.get(name) ?? format.NONE, 'prose'],
-    ['B', (name) => b.get(name) ?? format.NONE, 'prose'],
+    [NAMES[0], (name) => a.get(name) ?? format.NONE, 'prose'],
+    [NAMES[1], (name) => b.get(name) ?? format.NONE, 'prose'],
   ]) : muted('None: both ran with the same settings.'));
 }
 
@@ -92,12 +133,13 @@ export async function comparePage({root, query, signal}) {
   }
   /** @type {Test[]} */
   const tests = await Promise.all([a, b].map((id) => get(pathOf('tests', id), signal)));
+  tests.sort((one, other) => one.created_at.localeCompare(other.created_at));
   const [kindA, kindB] = tests.map(terms.figureName);
   fill(root,
-    heading('Compare', {actions: buttonLink('Swap A and B', href('compare', '', {a: b, b: a}))}),
+    heading('Compare'),
     columns(tests.map(summary)),
     kindA === kindB ? [charts(tests), card('Figures', figures(tests))] : card('Figures',
-      empty('These do not compare', `A measured ${kindA.toLowerCase()}, ` +
-        `and B ${kindB.toLowerCase()}.`)),
+      empty('These do not compare', `The older measured ${kindA.toLowerCase()}, ` +
+        `and the newer ${kindB.toLowerCase()}.`)),
     differences(tests));
 }

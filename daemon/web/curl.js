@@ -19,7 +19,8 @@ export function curlCard(path, automaticTls) {
     copy.textContent = 'Copy';
     command.textContent = [
       `curl ${quote(new URL(`${path}?wait=60`, location.href).href)}`,
-      automaticTls && '--cacert /etc/rdmabenchd/fleet-ca.pem',
+      // Under a prefix, the certificate is a proxy's.
+      automaticTls && location.pathname === '/' && '--cacert /etc/rdmabenchd/fleet-ca.pem',
       recall('token') && '-H "Authorization: Bearer $TOKEN"',
       `-d ${quote(JSON.stringify(request, null, 2).replaceAll('\n', '\n  '))}`,
     ].filter(Boolean).join(' \\\n  ');

@@ -14,6 +14,17 @@ export function fill(element, ...children) {
 }
 
 /**
+ * Like fill, but where nothing would change it keeps the focus and any selected text.
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function refill(element, ...children) {
+  const next = /** @type {Element} */ (element.cloneNode());
+  fill(next, ...children);
+  if (!next.isEqualNode(element)) fill(element, [...next.childNodes]);
+}
+
+/**
  * @template {Element} T
  * @param {T} element
  * @param {Attributes} attributes a function named onEVENT listens for that event

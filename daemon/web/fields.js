@@ -44,7 +44,7 @@ export function filterForm(filters, query, onChange) {
   /** @param {Event} [event] */
   const apply = (event) => {
     event?.preventDefault();
-    remember(values());
+    remember({...values(), pages: null});
     onChange(values());
   };
   const clear = () => {

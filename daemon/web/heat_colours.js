@@ -2,15 +2,16 @@
 import {el} from './dom.js';
 import {percent} from './format.js';
 
-/** A link with this share of the median, or less, has the ramp's first colour. */
-const WORST_SHARE = 0.5;
 const SHADES = 64;
 
 /** @param {string} hex as #rrggbb */
 const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 
-/** The current theme's colours. */
-export function readPalette() {
+/**
+ * The current theme's colours.
+ * @param {number} worst the share of the reference at which the ramp begins
+ */
+export function readPalette(worst) {
   const style = getComputedStyle(document.documentElement);
   /** @param {string} name */
   const colour = (name) => style.getPropertyValue(`--${name}`).trim();
@@ -20,21 +21,23 @@ export function readPalette() {
     const stop = Math.min(Math.floor(at), stops.length - 2);
     return `rgb(${stops[stop].map((from, i) => from + (stops[stop + 1][i] - from) * (at - stop))})`;
   });
-  const [broken, untested, blank] = ['heat-broken', 'heat-untested', 'sunken'].map(colour);
+  const [broken, untested, dropped, blank] =
+    ['heat-broken', 'heat-untested', 'good-tint', 'sunken'].map(colour);
   return {
     muted: colour('muted'),
     card: colour('card'),
     font: `11px ${getComputedStyle(document.body).fontFamily}`,
     /**
      * @param {string} verdict a letter of the matrix
-     * @param {number | null} share of the median, where more is better
+     * @param {number | null} share of the reference, where more is better
      */
     cell(verdict, share) {
       if (verdict === '-') return blank;
+      if (verdict === 'd') return dropped;
       if (verdict === 'i') return untested;
       if (share === null) return verdict === 'f' ? broken : ramp[SHADES - 1];
-      const at = Math.min(Math.max((share - WORST_SHARE) / (1 - WORST_SHARE), 0), 1);
-      // A failed link is never blue, however near the median it is.
+      const at = Math.min(Math.max((share - worst) / (1 - worst), 0), 1);
+      // A failed link is never blue, however near the reference it is.
       return ramp[Math.round((verdict === 'f' ? Math.min(at, 0.5) : at) * (SHADES - 1))];
     },
   };
@@ -43,10 +46,15 @@ export function readPalette() {
 /** @param {string} name */
 const swatch = (name) => el('span', {class: `swatch ${name}`});
 
-/** @param {boolean} ofRates else of latencies */
-export const heatLegend = (ofRates) => el('div', {class: 'legend muted'},
-  el('span', {}, ofRates ? percent(WORST_SHARE) : `${1 / WORST_SHARE} times`, swatch('ramp'),
-    ofRates ? '100% of the median' : 'the median latency'),
+/**
+ * @param {{ofRates: boolean, worst: number, reference: string, dropped: boolean}} scale
+ *     `reference` is a phrase, such as "the median"
+ */
+export const heatLegend = ({ofRates, worst, reference, dropped}) => el('div',
+  {class: 'legend muted'},
+  el('span', {}, ofRates ? percent(worst) : `${Number((1 / worst).toPrecision(3))} times`,
+    swatch('ramp'), ofRates ? `100% of ${reference}` : reference),
   el('span', {}, '✕ failed'),
   el('span', {}, swatch('broken'), 'failed with no figure'),
-  el('span', {}, swatch('untested'), 'inconclusive'));
+  el('span', {}, swatch('untested'), 'inconclusive'),
+  dropped && el('span', {}, swatch('dropped'), 'no longer kept'));

@@ -11,13 +11,18 @@ import {readPalette} from './heat_colours.js';
  * @typedef {object} Options
  * @property {string} label
  * @property {(figure: number) => string} unit
- * @property {(figure: number) => number | null} share of the median, where more is better
+ * @property {(figure: number) => number | null} share of the reference, where more is better
+ * @property {number} worst the share at which the colours begin
+ * @property {string} passed the word for a link that has not failed
+ * @property {string} arrow
  * @property {(cell: Cell, precise: boolean) => void} onChoose `precise` is false for a click
  *     among cells that are too small to aim at
  */
 
 /** @type {Record<string, string>} */
-const VERDICTS = {p: 'pass', f: 'fail', i: 'inconclusive', '-': 'not tested'};
+const VERDICTS = {
+  f: 'fail', i: 'inconclusive', '-': 'not tested', d: 'passed or never planned; no longer kept',
+};
 /** @type {Record<string, number[]>} */
 const MOVES = {ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1]};
 // In CSS pixels.
@@ -117,8 +122,8 @@ export class HeatMap {
     const {matrix, options} = this;
     const figure = matrix.figures[row][column];
     const share = figure === null ? null : options.share(figure);
-    return `${matrix.from_hosts[row]} → ${matrix.to_hosts[column]}: ` +
-      VERDICTS[matrix.verdicts[row][column]] +
+    return `${matrix.from_hosts[row]} ${options.arrow} ${matrix.to_hosts[column]}: ` +
+      (VERDICTS[matrix.verdicts[row][column]] ?? options.passed) +
       (figure === null ? '' : `, ${options.unit(figure)}`) + (share ? ` (${percent(share)})` : '');
   }
 
@@ -196,7 +201,7 @@ export class HeatMap {
     const room = Math.min(this.element.clientWidth, LARGEST_MAP) - SMALLEST_FAILURE;
     const pen = this.canvas.getContext('2d');
     if (!pen || room <= 0) return;
-    const palette = readPalette();
+    const palette = readPalette(this.options.worst);
     pen.font = palette.font;
     this.margin = 8 + Math.ceil(
       Math.max(...[...rows, ...columns].map((host) => pen.measureText(label(host)).width)));

@@ -22,14 +22,15 @@ export const FILTERS = [
 ];
 
 // Picks outlast a change of filters, so that any two tests can meet.
-/** @type {Set<string>} */
-const picked = new Set();
+/** @type {Map<string, string>} each id with its time */
+const picked = new Map();
 
 /** Returns the page's buttons, and what makes a test's check box. */
 function makePicker() {
   const actions = el('div', {class: 'row'});
   const update = () => {
-    const [b, a] = picked;
+    const [a, b] = [...picked.keys()].sort(
+      (one, other) => String(picked.get(one)).localeCompare(String(picked.get(other))));
     const clear = button('Clear picks', () => {
       picked.clear();
       document.querySelectorAll('input').forEach((box) => (box.checked = false));
@@ -45,7 +46,7 @@ function makePicker() {
     checked: picked.has(test.id),
     'aria-label': `Pick ${title(test)} of ${time(test.created_at)}`,
     onchange() {
-      if (!picked.delete(test.id)) picked.add(test.id);
+      if (!picked.delete(test.id)) picked.set(test.id, test.created_at);
       update();
     },
   });

@@ -1,8 +1,9 @@
 // This host: its findings, its ports and its latest tests.
 import {href} from './address.js';
 import {get} from './api.js';
-import {el, fill} from './dom.js';
+import {el, fill, refill} from './dom.js';
 import * as format from './format.js';
+import {keepFresh} from './refresh.js';
 import {noTests, testTable} from './test_list.js';
 import {
   badge, buttonLink, card, empty, facts, faultNotice, folded, heading, muted, problemNotice, stack,
@@ -42,14 +43,11 @@ function portTable(host) {
 }
 
 /** @param {Host} host */
-function counters(host) {
-  const sections = host.devices.flatMap((device) => device.ports).flatMap((port) => {
-    const raised = Object.entries(port.counters).filter(([, total]) => total > 0);
-    return raised.length ? [el('h3', {}, format.port(port)),
-      facts(raised.map(([name, total]) => [name, format.count(total)]))] : [];
-  });
-  return sections.length > 0 && folded('Counters above zero', stack(sections));
-}
+const counters = (host) => host.devices.flatMap((device) => device.ports).flatMap((port) => {
+  const raised = Object.entries(port.counters).filter(([, total]) => total > 0);
+  return raised.length ? [el('h3', {}, format.port(port)),
+    facts(raised.map(([name, total]) => [name, format.count(total)]))] : [];
+});
 
 /** @param {Host} host */
 function health({findings}) {
@@ -58,24 +56,37 @@ function health({findings}) {
     format.plural(findings.length, 'finding'));
 }
 
+/** @param {Host} host */
+function hostHeading(host) {
+  const memlock = host.memlock.allowed_bytes;
+  return heading(host.host, {
+    status: health(host),
+    about: `rdmabenchd ${host.version} · ` +
+      `locked memory ${memlock === null ? 'unlimited' : `up to ${format.bytes(memlock)}`}`,
+    actions: host.read_only ? muted('The token is read-only') :
+      [buttonLink('New sweep', '#/new-sweep'), buttonLink('New test', '#/new-test', true)],
+  });
+}
+
 /** @param {import('./types.js').Visit} visit */
 export async function hostPage({root, signal}) {
-  // A broken history must not hide the finding that explains it.
-  const latest = get('v1/tests?limit=5', signal).then(
-    ({tests}) => (tests.length ? testTable(tests) : noTests()), problemNotice);
-  /** @type {Host} */
-  const host = await get('v1/host', signal);
-  const memlock = host.memlock.allowed_bytes;
-  fill(root,
-    heading(host.host, {
-      status: health(host),
-      about: `rdmabenchd ${host.version} · ` +
-        `locked memory ${memlock === null ? 'unlimited' : `up to ${format.bytes(memlock)}`}`,
-      actions: [buttonLink('New sweep', '#/new-sweep'), buttonLink('New test', '#/new-test', true)],
-    }),
-    [...host.findings].sort((a, b) => a.severity.localeCompare(b.severity)).map(
-      (found) => faultNotice(found.severity === 'error' ? 'bad' : 'unsure', found)),
-    card('Ports', portTable(host)),
-    card('Latest tests', await latest),
-    counters(host));
+  const [trouble, top, findings, ports, tests, raised] = Array.from({length: 6}, () => stack());
+  const fold = folded('Counters above zero', raised);
+  const read = async () => {
+    // A broken history must not hide the finding that explains it.
+    const latest = get('v1/tests?limit=5', signal).then(
+      (page) => (page.tests.length ? testTable(page.tests) : noTests()), problemNotice);
+    /** @type {Host} */
+    const host = await get('v1/host', signal);
+    refill(top, hostHeading(host));
+    refill(findings, [...host.findings].sort((a, b) => a.severity.localeCompare(b.severity)).map(
+      (found) => faultNotice(found.severity === 'error' ? 'bad' : 'unsure', found)));
+    refill(ports, portTable(host));
+    refill(raised, counters(host));
+    fold.hidden = !raised.hasChildNodes();
+    refill(tests, await latest);
+  };
+  await read();
+  fill(root, trouble, top, findings, card('Ports', ports), card('Latest tests', tests), fold);
+  keepFresh(read, trouble, signal);
 }

@@ -1,5 +1,5 @@
 // Shows the page that the address names.
-import {currentAddress} from './address.js';
+import {currentAddress, noteLeft} from './address.js';
 import {Problem} from './api.js';
 import {comparePage} from './compare_page.js';
 import {fill} from './dom.js';
@@ -28,6 +28,8 @@ const PAGES = new Map([
 
 const main = /** @type {HTMLElement} */ (document.querySelector('main'));
 let leave = new AbortController();
+/** @type {Map<string, number>} how far down each page was when the reader left it */
+const scrolled = new Map();
 
 /** @param {import('./types.js').Visit} visit */
 async function unknownPage({root}) {
@@ -53,10 +55,15 @@ async function show() {
   // Each visit has its own root, so a late reply cannot draw over the next page.
   const root = stack(muted('Loading…'));
   fill(main, root);
+  // Only an entry of the history that was shown before has a state.
+  const top = history.state ? scrolled.get(location.href) : undefined;
+  history.replaceState('shown', '');
   try {
     const {page, id, query} = currentAddress();
     markNavigation(page);
     await (PAGES.get(page) ?? unknownPage)({root, id, query, signal});
+    // Maps take their height in the frame after the one that first lays them out.
+    if (top) requestAnimationFrame(() => requestAnimationFrame(() => scrollTo({top})));
   } catch (error) {
     if (signal.aborted) return;
     if (error instanceof Problem && error.status === 401) {
@@ -69,8 +76,11 @@ async function show() {
 }
 
 startTheme(/** @type {HTMLElement} */ (document.getElementById('theme')));
-window.addEventListener('hashchange', () => {
-  main.focus({preventScroll: true});
+history.scrollRestoration = 'manual';
+window.addEventListener('hashchange', ({oldURL}) => {
+  noteLeft(oldURL);
+  scrolled.set(oldURL, scrollY);
   show();
+  main.focus({preventScroll: true});
 });
 show();

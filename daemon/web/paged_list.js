@@ -1,4 +1,5 @@
-// A list that the API gives a page at a time.
+// A list that the API gives a page at a time. The address holds the cursors that lead to the page.
+import {currentAddress, remember} from './address.js';
 import {Problem} from './api.js';
 import {fill} from './dom.js';
 import {muted, problemNotice, row, stack, workButton} from './widgets.js';
@@ -9,7 +10,7 @@ export function pagedList(member) {
   let latest = {};
 
   /**
-   * Shows the first page, in place of whatever was there. Only a wrong token rejects.
+   * Shows the address's page, in place of whatever was there. Only a wrong token rejects.
    * @param {(cursor: string | null) => Promise<any>} fetchPage
    * @param {(items: any[]) => Node} draw
    * @param {Node} whenEmpty
@@ -24,6 +25,8 @@ export function pagedList(member) {
       /** @param {string} text @param {(string | null)[]} wanted */
       const turner = (text, wanted) => workButton(text, report, async () => {
         await turnTo(wanted);
+        if (latest !== mine || !element.isConnected) return;
+        remember({pages: wanted.slice(1).join(' ')});
         element.querySelector('a')?.focus();
       });
       const turners = [
@@ -33,7 +36,8 @@ export function pagedList(member) {
       fill(element, page[member].length ? draw(page[member]) : whenEmpty, report,
         turners.some(Boolean) && row(turners, muted(`Page ${cursors.length}`)));
     };
-    await turnTo([null]).catch((error) => {
+    const later = currentAddress().query.get('pages')?.split(' ') ?? [];
+    await turnTo([null, ...later]).catch((error) => {
       if (latest === mine) fill(element, problemNotice(error));
       if (error instanceof Problem && error.status === 401) throw error;
     });

@@ -1,5 +1,6 @@
 // A request as a form holds it: text under dotted paths, such as {"local.port": "1"}.
-// The daemon is the judge of values, so text that fits no type is sent as it is.
+// The daemon is the judge of values, so text that fits no type is sent as it is. So is a list with
+// commas, where it can tell 1,024 from 512,1024.
 
 /** @typedef {import('./types.js').Schema} Schema */
 
@@ -16,17 +17,24 @@ export function leaves(schema, prefix = '') {
 /** @param {Schema} schema @param {string} type */
 export const takes = (schema, type) => [schema.type].flat().includes(type);
 
-/** @param {string} text */
-const split = (text) => text.split(',').map((item) => item.trim()).filter(Boolean);
-
 /** @param {string} text a number only if that loses nothing, unlike with 007 */
 const numberOrText = (text) =>
   (String(Number(text)) === text && Number.isFinite(Number(text)) ? Number(text) : text);
 
-/** @param {string} item NAME=VALUE */
-function pair(item) {
-  const [name, ...value] = item.split('=');
-  return [name.trim(), value.join('=').trim()];
+/**
+ * Reads NAME=VALUE, NAME=VALUE. A comma ends a value only where another NAME= follows.
+ * @param {string} text
+ */
+const pairs = (text) => Object.fromEntries(
+  [...text.matchAll(/([^,=]*)(?:=(.*?)(?=,[^,=]*=|$))?/g)].filter(([item]) => item.trim()).map(
+    ([, name, value = '']) => [name.trim(), value.trim()]));
+
+/** @param {any} value @param {Schema} schema */
+function valueText(value, schema) {
+  if (typeof value === 'string') return value;
+  const json = JSON.stringify(value);
+  const listed = Object.entries(value).map((pair) => pair.join('=')).join(', ');
+  return listed && JSON.stringify(parseValue(listed, schema)) === json ? listed : json;
 }
 
 /** @param {string} text @param {Schema} schema */
@@ -39,13 +47,8 @@ function parseValue(text, schema) {
       return text;
     }
   }
-  if (takes(schema, 'object') && !takes(schema, 'string')) {
-    return Object.fromEntries(split(text).map(pair));
-  }
+  if (takes(schema, 'object') && !takes(schema, 'string')) return pairs(text);
   if (takes(schema, 'boolean') && ['true', 'false'].includes(text)) return text === 'true';
-  if (numeric && takes(schema, 'array') && text.includes(',') && !text.includes('-')) {
-    return split(text).map(numberOrText);
-  }
   return numeric ? numberOrText(text) : text;
 }
 
@@ -72,8 +75,8 @@ export function toRequest(schema, texts) {
  * @returns {Record<string, string>}
  */
 export function toTexts(schema, request) {
-  return Object.fromEntries(leaves(schema).map(([path]) => {
+  return Object.fromEntries(leaves(schema).map(([path, leaf]) => {
     const value = path.split('.').reduce((object, name) => object?.[name], request) ?? '';
-    return [path, typeof value === 'string' ? value : JSON.stringify(value)];
+    return [path, valueText(value, leaf)];
   }).filter(([, text]) => !['', '{}', '[]'].includes(text)));
 }

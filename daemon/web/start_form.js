@@ -13,7 +13,7 @@ import {folded, problemNotice, row, stack} from './widgets.js';
 /**
  * @typedef {object} Plan
  * @property {'tests' | 'sweeps'} collection
- * @property {boolean} automaticTls
+ * @property {import('./types.js').Host} host
  * @property {string} action the button's text
  * @property {Schema} schema
  * @property {Record<string, [label: string, example?: string]>} common the fields shown first
@@ -29,23 +29,30 @@ function choicesOf(schema) {
 /** @param {Plan} plan @param {string} path @param {Schema} schema */
 function makeControl({common, texts}, path, schema) {
   const choices = choicesOf(schema);
-  const usual = schema.default == null ? choices && 'default' : `default (${schema.default})`;
+  const fallback = schema.default;
+  const usual = fallback == null ? choices && 'default' : `default (${fallback})`;
   const example = common[path]?.[1];
   return control({name: path, choices, example: example ? `e.g. ${example}` : usual},
     texts[path] ?? '');
 }
 
 /**
- * Takes the reader to the field that the daemon refused.
+ * Shows a refusal beside the field that it is about, and takes the reader there.
  * @param {Control[]} controls
  * @param {unknown} error
+ * @returns {boolean} false when it is about no one field
  */
 function pointAt(controls, error) {
-  const pointer = error instanceof Problem ? `${error.pointer}/` : '';
-  const refused = controls.find(({name}) => pointer.startsWith(`/${name.replaceAll('.', '/')}/`));
-  refused?.setAttribute('aria-invalid', 'true');
-  refused?.closest('details')?.setAttribute('open', '');
-  refused?.focus();
+  if (!(error instanceof Problem)) return false;
+  const refused = controls.find(
+    ({name}) => `${error.pointer}/`.startsWith(`/${name.replaceAll('.', '/')}/`));
+  if (!refused) return false;
+  refused.setAttribute('aria-invalid', 'true');
+  refused.after(el('p', {class: 'refusal', role: 'alert'}, error.message));
+  refused.closest('details')?.setAttribute('open', '');
+  refused.focus({preventScroll: true});
+  refused.parentElement?.scrollIntoView({block: 'center'});
+  return true;
 }
 
 /** @param {Plan} plan */
@@ -63,34 +70,46 @@ function makeFields(plan) {
   return {controls: [...first, ...rest].map(({input}) => input), common: grid(first), advanced};
 }
 
-/** @param {Plan} plan */
-export function startForm(plan) {
+/** @param {Plan} plan @param {AbortSignal} signal */
+export function startForm(plan, signal) {
   const {controls, common, advanced} = makeFields(plan);
-  const curl = curlCard(`v1/${plan.collection}`, plan.automaticTls);
+  const curl = curlCard(`v1/${plan.collection}`, plan.host.automatic_tls);
   const report = stack();
-  const start = el('button', {class: 'primary'}, plan.action);
+  const start = el('button', {class: 'primary', disabled: plan.host.read_only}, plan.action);
   const texts = () => Object.fromEntries(controls.map(({name, value}) => [name, value.trim()]));
   const request = () => toRequest(plan.schema, texts());
-  const changed = () => {
+  const clearRefusal = () => {
     controls.forEach((each) => each.removeAttribute('aria-invalid'));
+    document.querySelector('.refusal')?.remove();
+    fill(report);
+  };
+  const noted = () => {
     curl.show(request());
-    remember({...texts(), like: null});
+    // A field reports its change as it loses the focus, when the address may be the next page's.
+    if (!signal.aborted) remember({...texts(), like: null});
+  };
+  const changed = () => {
+    clearRefusal();
+    noted();
   };
   /** @param {Event} event */
   const onsubmit = async (event) => {
     event.preventDefault();
+    clearRefusal();
     start.disabled = true;
     try {
       const reply = await post(`v1/${plan.collection}`, request());
       location.assign(href(plan.collection, reply.id));
     } catch (error) {
-      fill(report, problemNotice(error));
-      pointAt(controls, error);
+      if (!pointAt(controls, error)) {
+        fill(report, problemNotice(error));
+        report.scrollIntoView({block: 'nearest'});
+      }
     }
     start.disabled = false;
   };
   curl.show(request());
-  return el('form', {class: 'sidebar', onsubmit, oninput: changed, onchange: changed},
-    stack(el('div', {class: 'card'}, common, row(start)), advanced),
-    stack(report, curl.element));
+  return el('form', {class: 'sidebar', onsubmit, oninput: changed, onchange: noted},
+    stack(el('div', {class: 'card'}, common, row(start), report), advanced),
+    stack(curl.element));
 }

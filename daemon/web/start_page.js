@@ -1,38 +1,47 @@
 // Starting a test or a sweep.
-import {get, pathOf} from './api.js';
-import {fill} from './dom.js';
+import {get} from './api.js';
+import {askedOf} from './asked.js';
+import {el, fill} from './dom.js';
 import {toTexts} from './request_text.js';
 import {startForm} from './start_form.js';
-import {heading} from './widgets.js';
+import {heading, notice} from './widgets.js';
 
 /** @typedef {import('./types.js').Visit} Visit */
 /** @typedef {import('./types.js').Schema} Schema */
 
 /**
- * The form's first values: those of the address, over those of the job that `like` names.
+ * The form's first values are those of the address, over what the job that `like` names was asked.
  * @param {Visit} visit
- * @param {'tests' | 'sweeps'} collection
- * @param {Schema} schema
+ * @param {Omit<import('./start_form.js').Plan, 'host'>} plan
+ * @param {string} title
+ * @param {(host: string) => string} about
  */
-async function firstTexts({query, signal}, collection, schema) {
+async function showForm({root, query, signal}, plan, title, about) {
+  /** @type {import('./types.js').Host} */
+  const host = await get('v1/host', signal);
   const like = query.get('like');
-  const earlier = like ? (await get(pathOf(collection, like), signal)).request : {};
-  // GID indexes move when a link flaps, so they are found anew.
-  const unpinned = {'local.gid_index': '', 'remote.gid_index': ''};
-  return {...toTexts(schema, earlier), ...unpinned, ...Object.fromEntries(query)};
+  const earlier = like ? await askedOf(plan.collection, like, host, signal) : null;
+  const texts = {
+    ...plan.texts, ...toTexts(plan.schema, earlier?.request ?? {}), ...Object.fromEntries(query),
+  };
+  fill(root, heading(title, {about: about(host.host)}),
+    host.read_only && notice('unsure', 'The token is read-only',
+      ['It starts nothing, but the form still writes the curl. ',
+        el('a', {href: '#/token'}, 'Enter another token')]),
+    earlier?.exact === false && notice('unsure', 'What was asked for then was not kept',
+      'The form has the settings that ran, less those that the daemon fits by itself, such as ' +
+      'the MTU, the batch and the timeouts. Enter any of those that you had set.'),
+    startForm({...plan, host, texts}, signal));
+  root.querySelector('input')?.focus();
 }
 
 /** @param {Visit} visit */
 export async function newTestPage(visit) {
-  // The host is asked for first, so that a missing token shows before anything is typed.
-  const {host, automatic_tls: automaticTls} = await get('v1/host', visit.signal);
-  const schema = await get('v1/schemas/request.schema.json', visit.signal);
-  fill(visit.root, heading('New test', {about: `Between ${host} and a peer`}), startForm({
-    automaticTls,
+  await showForm(visit, {
     collection: 'tests',
     action: 'Start the test',
-    schema,
-    texts: {interval_s: '0.2', ...await firstTexts(visit, 'tests', schema)},
+    schema: await get('v1/schemas/request.schema.json', visit.signal),
+    texts: {interval_s: '0.2'},
     common: {
       peer: ['Peer', 'node2'],
       kind: ['Kind'],
@@ -47,8 +56,7 @@ export async function newTestPage(visit) {
       interval_s: ['Chart interval', '200ms'],
       labels: ['Labels', 'rack=r12, ticket=4711'],
     },
-  }));
-  visit.root.querySelector('input')?.focus();
+  }, 'New test', (host) => `Between ${host} and a peer`);
 }
 
 /**
@@ -67,27 +75,34 @@ async function sweepSchema(signal) {
   return {properties: {...sweep.properties, test}};
 }
 
+/** @type {import('./start_form.js').Plan['common']} */
+const SWEEP_FIELDS = {
+  hosts: ['Hosts', 'node[01-16]'],
+  pattern: ['Pattern'],
+  rails: ['Rails', 'all, or ["0", "1"]'],
+  'test.kind': ['Kind'],
+  'test.size_bytes': ['Size', '1M'],
+  'test.duration_s': ['Duration', '1s'],
+  'expect.min_ratio_to_median': ['Share of the median', '0.95'],
+  'expect.baseline': ['Compare with the sweep'],
+  'test.labels': ['Labels', 'rack=r12, ticket=4711'],
+  dry_run: ['Only the plan'],
+};
+
+/** The fields that go on from an earlier sweep, which then gives the hosts and the test. */
+const SEQUELS = [
+  {name: 'failed_links_of', title: 'Repeat a sweep\'s failures'},
+  {name: 'resume', title: 'Resume a sweep'},
+];
+
 /** @param {Visit} visit */
 export async function newSweepPage(visit) {
-  const {host, automatic_tls: automaticTls} = await get('v1/host', visit.signal);
-  const schema = await sweepSchema(visit.signal);
-  fill(visit.root, heading('New sweep', {about: `Across a fleet, run by ${host}`}), startForm({
-    automaticTls,
+  const sequel = SEQUELS.find(({name}) => visit.query.has(name));
+  await showForm(visit, {
     collection: 'sweeps',
     action: 'Start the sweep',
-    schema,
-    texts: await firstTexts(visit, 'sweeps', schema),
-    common: {
-      hosts: ['Hosts', 'node[01-16]'],
-      pattern: ['Pattern'],
-      rails: ['Rails', 'all, or ["0", "1"]'],
-      'test.kind': ['Kind'],
-      'test.size_bytes': ['Size', '1M'],
-      'test.duration_s': ['Duration', '1s'],
-      'expect.min_ratio_to_median': ['Share of the median', '0.95'],
-      'test.labels': ['Labels', 'rack=r12, ticket=4711'],
-      dry_run: ['Only the plan'],
-    },
-  }));
-  visit.root.querySelector('input')?.focus();
+    schema: await sweepSchema(visit.signal),
+    texts: {},
+    common: sequel ? {[sequel.name]: ['The earlier sweep']} : SWEEP_FIELDS,
+  }, sequel?.title ?? 'New sweep', (host) => `Across a fleet, run by ${host}`);
 }

@@ -3,10 +3,13 @@
 /** @type {Map<string, string>} */
 const fallback = new Map();
 
+/** @param {string} name one proxy may serve several daemons, each under its own path */
+const keyOf = (name) => location.pathname.slice(1) + name;
+
 /** @param {string} name */
 export function recall(name) {
   try {
-    return sessionStorage.getItem(name) ?? localStorage.getItem(name);
+    return sessionStorage.getItem(keyOf(name)) ?? localStorage.getItem(keyOf(name));
   } catch {
     return fallback.get(name) ?? null;
   }
@@ -19,9 +22,9 @@ export function recall(name) {
  */
 export function keep(name, value, lasting) {
   try {
-    sessionStorage.removeItem(name);
-    localStorage.removeItem(name);
-    if (value) (lasting ? localStorage : sessionStorage).setItem(name, value);
+    sessionStorage.removeItem(keyOf(name));
+    localStorage.removeItem(keyOf(name));
+    if (value) (lasting ? localStorage : sessionStorage).setItem(keyOf(name), value);
   } catch {
     fallback.set(name, value);
   }

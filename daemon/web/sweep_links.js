@@ -5,10 +5,11 @@ import {el} from './dom.js';
 import {filterForm} from './fields.js';
 import * as format from './format.js';
 import {pagedList} from './paged_list.js';
-import {endpointName, linkHref} from './sweep_terms.js';
-import {card, empty, table, verdictBadge} from './widgets.js';
+import {UNJUDGED, endpointName, isJudged, linkHref} from './sweep_terms.js';
+import {badge, card, empty, muted, table, verdictBadge} from './widgets.js';
 
 /** @typedef {import('./types.js').Link} Link */
+/** @typedef {import('./types.js').Sweep} Sweep */
 
 const PAGE_SIZE = '25';
 
@@ -16,12 +17,16 @@ const PAGE_SIZE = '25';
 export const linkFigure = (link) =>
   (link.bits_per_s === null ? format.nanoseconds(link.p50_ns) : format.rate(link.bits_per_s));
 
-/** @param {string} id the sweep's @param {Link[]} links */
-export const linkTable = (id, links) => table(links, [
-  ['Link', (link) => el('a', {href: linkHref(id, link)},
+/** @param {Sweep} sweep @param {Link} link */
+export const linkBadge = (sweep, link) =>
+  (link.verdict === 'pass' && !isJudged(sweep) ? badge('plain', UNJUDGED) : verdictBadge(link));
+
+/** @param {Sweep} sweep @param {Link[]} links */
+export const linkTable = (sweep, links) => table(links, [
+  ['Link', (link) => el('a', {href: linkHref(sweep.id, link)},
     `${endpointName(link.from)} → ${endpointName(link.to)}`)],
   ['Rail', ({from, to}) => (from.rail === to.rail ? from.rail : `${from.rail} → ${to.rail}`)],
-  ['Verdict', verdictBadge],
+  ['Verdict', (link) => linkBadge(sweep, link)],
   ['Notes', (link) => [link.reason && format.words(link.reason), link.retest && 'retest',
     link.late && 'started late'].filter(Boolean).join(', '), 'prose'],
   ['Figure', linkFigure, 'number'],
@@ -30,7 +35,7 @@ export const linkTable = (id, links) => table(links, [
 
 /**
  * @param {import('./types.js').Visit} visit
- * @param {import('./types.js').Sweep} sweep
+ * @param {Sweep} sweep
  */
 export async function linksCard({query, signal}, sweep) {
   const list = pagedList('links');
@@ -39,13 +44,16 @@ export async function linksCard({query, signal}, sweep) {
     (cursor) => get(
       `${pathOf('sweeps', sweep.id)}/links${queryText({...filters, cursor, limit: PAGE_SIZE})}`,
       signal),
-    (links) => linkTable(sweep.id, links),
-    empty('No link matches', 'A host is named as the sweep\'s request spelled it.'));
+    (links) => linkTable(sweep, links),
+    empty('No link matches', sweep.dropped ? 'The history no longer has every link of this sweep.' :
+      'A host is named as the sweep\'s request spelled it.'));
   const filters = filterForm([
     {name: 'host', example: `e.g. ${sweep.hosts[0]?.host}`},
     {name: 'rail', choices: sweep.rails},
     {name: 'verdict', choices: ['pass', 'fail', 'inconclusive']},
   ], query, load);
   await load(filters.values());
-  return card('Links', filters.element, list.element);
+  return card('Links', sweep.dropped && muted(sweep.dropped.includes('unpassed_links') ?
+    'The history has dropped links of every verdict.' :
+    'The history has dropped the links that passed.'), filters.element, list.element);
 }

@@ -5,15 +5,18 @@ import {el, fill} from './dom.js';
 import * as format from './format.js';
 import {heatLegend} from './heat_colours.js';
 import {HeatMap} from './heat_map.js';
-import {kindOf, railName, sweepUnit} from './sweep_terms.js';
+import {withRoundTrips} from './round_trips.js';
+import {UNJUDGED, hasEnded, isJudged, kindOf, railName, sweepUnit} from './sweep_terms.js';
 import {badge, button, muted, problemNotice, row} from './widgets.js';
 
 /** @typedef {import('./types.js').Sweep} Sweep */
 /** @typedef {import('./types.js').Matrix} Matrix */
 /** @typedef {import('./types.js').RailPair & Partial<import('./types.js').Rail>} Rail */
-/** @typedef {{map: number | null, row: number, column: number, zoom: boolean}} View */
+/** @typedef {{map: Rail | null, row: number, column: number, zoom: boolean}} View */
 
 const MOST_MAPS = 16;
+/** A link with this share of the reference, or less, has the first colour. */
+const WORST_SHARE = 0.5;
 // Hosts along a map's side.
 const WHOLE = 256;
 const ZOOMED = 32;
@@ -24,39 +27,84 @@ function median(matrix) {
   return figures[figures.length >> 1] ?? null;
 }
 
+/** @param {Rail} rail whether its links are held against something else than their median */
+const hasOtherReference = ({reference, median}) => Boolean(reference) && reference !== median;
+
 /** @param {Rail} rail @param {Sweep} sweep */
 const mapHeading = (rail, sweep) => el('div', {class: 'row'}, el('h3', {}, railName(rail)),
   rail.median != null && muted(`median ${sweepUnit(sweep)(rail.median)}`),
+  hasOtherReference(rail) && muted(`reference ${sweepUnit(sweep)(rail.reference)}`),
   Boolean(rail.failed) && badge('bad', `${format.count(rail.failed)} failed`));
+
+/**
+ * A rail in an address goes by its name, since the list of maps changes when the sweep ends.
+ * @param {Rail | null} rail
+ * @param {string} name of the parameter
+ */
+const railParameters = (rail, name) =>
+  ({[name]: rail?.rail, [`${name}_to`]: rail?.to_rail === rail?.rail ? null : rail?.to_rail});
 
 export class SweepMaps {
   /** @param {import('./types.js').Visit} visit @param {Sweep} sweep */
   constructor({query, signal}, sweep) {
     this.sweep = sweep;
     this.signal = signal;
+    this.ofRates = kindOf(sweep) === 'bandwidth';
+    // Healthy pings differ severalfold, which the sweep's own limit allows for.
+    this.worst = Math.min(WORST_SHARE, sweep.request.expect?.min_ratio_to_median || WORST_SHARE);
     /** @type {Rail[]} */
-    this.rails = sweep.summary?.rails ?? sweep.rails.map((rail) => ({rail, to_rail: rail}));
-    /** @param {string} name @param {number} count */
-    const index = (name, count) => {
+    this.rails = hasEnded(sweep) && sweep.summary ? [...sweep.summary.rails] :
+      sweep.rails.map((rail) => ({rail, to_rail: rail}));
+    /** @param {string} name */
+    const index = (name) => {
       const given = parseInt(query.get(name) ?? '', 10);
-      return given >= 0 && given < count ? given : null;
+      return given >= 0 && given < sweep.hosts.length ? given : 0;
     };
     /** @type {View} */
     this.view = {
-      map: index('map', this.rails.length),
-      row: index('row', sweep.hosts.length) ?? 0,
-      column: index('column', sweep.hosts.length) ?? 0,
+      map: this.namedRail(query, 'map'), row: index('row'), column: index('column'),
       zoom: query.has('zoom'),
+    };
+    this.chosen = {
+      rail: this.namedRail(query, 'cell'), row: index('cell_row'), column: index('cell_column'),
     };
     /** @type {Map<Rail, HeatMap>} */
     this.maps = new Map();
     this.controls = row();
+    this.legend = el('div');
     this.grid = el('div');
     this.element = el('section', {class: 'card', 'aria-label': 'Heat maps'},
       el('div', {class: 'row spread'},
-        row(el('h2', {}, 'Heat maps'), muted('Rows send, columns receive')), this.controls),
-      heatLegend(kindOf(sweep) === 'bandwidth'), this.grid);
+        row(el('h2', {}, 'Heat maps'), muted(this.ofRates ? 'Rows send, columns receive' :
+          'A round trip shows in both of its pair\'s cells')), this.controls),
+      !isJudged(sweep) && muted('Links are held against one another only when a sweep ends, ' +
+        'so a slow one is not marked as failed here.'),
+      this.legend, this.grid);
     window.addEventListener('themechange', () => this.maps.forEach((map) => map.draw()), {signal});
+  }
+
+  /**
+   * The rail that railParameters put in the address. It is listed even if it has no links yet.
+   * @param {URLSearchParams} query
+   * @param {string} name
+   */
+  namedRail(query, name) {
+    const from = query.get(name) ?? '';
+    const to = query.get(`${name}_to`) ?? from;
+    if (![from, to].every((each) => this.sweep.rails.includes(each))) return null;
+    const listed = this.rails.find((each) => each.rail === from && each.to_rail === to);
+    return listed ?? this.rails[this.rails.push({rail: from, to_rail: to}) - 1];
+  }
+
+  /** Once the maps are in the page: goes to the cell that the reader last opened. */
+  resume() {
+    const {chosen, view} = this;
+    const map = chosen.rail && this.maps.get(chosen.rail);
+    const cell = {row: chosen.row - view.row, column: chosen.column - view.column};
+    if (!map?.matrix.verdicts[cell.row]?.[cell.column]) return;
+    map.draw();
+    map.canvas.focus();
+    map.moveTo(cell);
   }
 
   side() {
@@ -65,7 +113,7 @@ export class SweepMaps {
 
   /** With too many rails to show, those with the most failures. */
   shownRails() {
-    if (this.view.map !== null) return [this.rails[this.view.map]];
+    if (this.view.map) return [this.view.map];
     if (this.rails.length <= MOST_MAPS) return this.rails;
     return [...this.rails].sort((a, b) => (b.failed ?? 0) - (a.failed ?? 0)).slice(0, MOST_MAPS);
   }
@@ -73,8 +121,8 @@ export class SweepMaps {
   /** @param {Partial<View>} changes */
   async change(changes) {
     const {map, row, column, zoom} = this.view = {...this.view, ...changes};
-    remember({map: map?.toString(), row: row ? `${row}` : '', column: column ? `${column}` : '',
-      zoom: zoom ? '1' : ''});
+    remember({...railParameters(map, 'map'), row: row ? `${row}` : '',
+      column: column ? `${column}` : '', zoom: zoom ? '1' : ''});
     const focused = document.activeElement?.getAttribute('name');
     await this.show();
     /** @type {HTMLElement | null} */
@@ -83,17 +131,17 @@ export class SweepMaps {
   }
 
   /**
-   * @param {'map' | 'row' | 'column'} name
+   * @template {'map' | 'row' | 'column'} Name
+   * @param {Name} name
    * @param {string} label
-   * @param {[number | null, string][]} choices
+   * @param {[View[Name], string][]} choices
    */
   chooser(name, label, choices) {
     const select = el('select', {
       name,
       'aria-label': label,
       onchange: () => this.change({[name]: choices[select.selectedIndex][0]}),
-    }, choices.map(([value, text]) =>
-      el('option', {value: value ?? '', selected: value === this.view[name]}, text)));
+    }, choices.map(([value, text]) => el('option', {selected: value === this.view[name]}, text)));
     return choices.length > 1 && select;
   }
 
@@ -110,7 +158,7 @@ export class SweepMaps {
       this.chooser('row', 'Senders', squares('From')),
       this.chooser('column', 'Receivers', squares('To')),
       this.rails.length > 1 && this.chooser('map', 'Rail', [[null, all],
-        ...this.rails.map((rail, i) => /** @type {[number, string]} */ ([i, railName(rail)]))]),
+        ...this.rails.map((rail) => /** @type {[Rail, string]} */ ([rail, railName(rail)]))]),
       this.view.zoom &&
         button('Zoom out', () => this.change({map: null, row: 0, column: 0, zoom: false})));
   }
@@ -128,26 +176,56 @@ export class SweepMaps {
     return {
       label: `Heat map of ${railName(rail)}`,
       unit: sweepUnit(sweep),
-      share: (figure) => (reference ?
-        (kindOf(sweep) === 'bandwidth' ? figure / reference : reference / figure) : null),
-      onChoose: ({row, column}, precise) => {
-        if (!precise && !view.zoom) {
-          this.change({map: this.rails.indexOf(rail), zoom: true,
-            row: square(view.row + row), column: square(view.column + column)});
-        } else if (matrix.verdicts[row][column] !== '-') {
-          location.assign(href('link', sweep.id, {from: matrix.from_hosts[row],
-            to: matrix.to_hosts[column], rail: rail.rail, to_rail: rail.to_rail}));
+      share: (figure) => reference && (this.ofRates ? figure / reference : reference / figure),
+      worst: this.worst,
+      passed: isJudged(sweep) ? 'pass' : UNJUDGED,
+      arrow: this.ofRates ? '→' : '⇄',
+      onChoose: (cell, precise) => {
+        if (precise || view.zoom) {
+          this.open(rail, matrix, cell);
+        } else {
+          this.change({map: rail, zoom: true,
+            row: square(view.row + cell.row), column: square(view.column + cell.column)});
         }
       },
     };
   }
 
+  /** @param {Rail} rail @param {Matrix} matrix @param {import('./heat_map.js').Cell} cell */
+  open(rail, matrix, {row, column}) {
+    if ('-d'.includes(matrix.verdicts[row][column])) return;
+    const ends = [[matrix.from_hosts[row], rail.rail], [matrix.to_hosts[column], rail.to_rail]];
+    const [from, to] = matrix.turned?.[row][column] ? ends.reverse() : ends;
+    remember({...railParameters(rail, 'cell'),
+      cell_row: `${this.view.row + row}`, cell_column: `${this.view.column + column}`});
+    location.assign(
+      href('link', this.sweep.id, {from: from[0], to: to[0], rail: from[1], to_rail: to[1]}));
+  }
+
   /** @param {Rail} rail @returns {Promise<Matrix>} */
-  fetchMatrix({rail, to_rail}) {
-    return get(`${pathOf('sweeps', this.sweep.id)}/matrix${queryText({
-      rail, to_rail, from_index: `${this.view.row}`, to_index: `${this.view.column}`,
+  async fetchMatrix({rail, to_rail: other}) {
+    const {row, column} = this.view;
+    /** @param {string[]} rails @param {number[]} first */
+    const tile = (rails, first) => get(`${pathOf('sweeps', this.sweep.id)}/matrix${queryText({
+      rail: rails[0], to_rail: rails[1], from_index: `${first[0]}`, to_index: `${first[1]}`,
       size: `${this.side()}`,
     })}`, this.signal);
+    const matrix = await tile([rail, other], [row, column]);
+    if (this.ofRates) return matrix;
+    return withRoundTrips(matrix,
+      rail === other && row === column ? matrix : await tile([other, rail], [column, row]));
+  }
+
+  /** @param {Rail[]} rails */
+  drawLegend(rails) {
+    const {ofRates, worst, sweep} = this;
+    const median = ofRates ? 'the median' : 'the median latency';
+    const known = rails.every((rail) => rail.median != null || !rail.links);
+    const reference = rails.some(hasOtherReference) ?
+      'each rail\'s reference, or its median where none is given' :
+      median + (known && hasEnded(sweep) ? '' : ' of the links shown');
+    fill(this.legend,
+      heatLegend({ofRates, worst, reference, dropped: Boolean(sweep.dropped?.includes('map'))}));
   }
 
   /** Brings the maps up to date where they are, so that the cursor and the focus stay. */
@@ -172,6 +250,7 @@ export class SweepMaps {
     const large = Math.min(this.sweep.hosts.length, this.side()) > 16 || rails.length < 3;
     this.grid.className = `maps ${large ? 'large' : ''}`;
     this.drawControls();
+    this.drawLegend(rails);
     fill(this.grid,
       rails.map((rail, i) => el('div', {class: 'map'}, mapHeading(rail, this.sweep), parts[i])));
   }

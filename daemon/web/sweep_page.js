@@ -1,16 +1,18 @@
 // One sweep: its progress while it runs, then its suspects, maps and links.
-import {href} from './address.js';
-import {get, pathOf, post} from './api.js';
+import {currentAddress, href} from './address.js';
+import {get, pathOf} from './api.js';
+import {cancelButton} from './cancel_button.js';
 import {el, fill} from './dom.js';
 import {follow} from './events.js';
 import * as format from './format.js';
+import {sweepFile} from './sweep_export.js';
 import {linksCard} from './sweep_links.js';
 import {SweepMaps} from './sweep_maps.js';
 import * as tables from './sweep_tables.js';
-import {sweepMethod, sweepTitle} from './sweep_terms.js';
+import {hasEnded, sweepMethod, sweepTitle} from './sweep_terms.js';
 import {
   buttonLink, card, chips, downloadButton, facts, faultNotice, folded, heading, muted, notice,
-  offlineNotice, stack, verdictBadge, workButton,
+  offlineNotice, stack, verdictBadge,
 } from './widgets.js';
 
 /** @typedef {import('./types.js').Sweep} Sweep */
@@ -26,16 +28,37 @@ const PHASES = {
   retests: 'Retesting, to find what is at fault',
 };
 
-/** @param {Sweep} sweep */
-const hasEnded = ({state}) => ['completed', 'failed', 'cancelled'].includes(state);
+/** @param {Sweep['request']} request */
+function earlierLink({resume, failed_links_of: repeated}) {
+  return (resume || repeated) && el('a', {href: href('sweeps', resume || repeated)},
+    `The sweep that it ${resume ? 'resumes' : 'repeats'}`);
+}
 
 /** @param {Sweep} sweep @param {import('./dom.js').Child} actions */
 const sweepHeading = (sweep, actions) => heading(sweepTitle(sweep), {
   status: !sweep.plan && verdictBadge(sweep),
   about: [`${sweepMethod(sweep)} · ${format.time(sweep.created_at)}`,
-    ...chips(sweep.request.test?.labels)],
+    earlierLink(sweep.request), ...chips(sweep.request.test?.labels)],
   actions,
 });
+
+/** @param {Sweep} sweep what can be started from an ended one */
+function sequels({id, state, request, summary}) {
+  /** @param {string} text @param {Record<string, string>} parameters */
+  const form = (text, parameters) => buttonLink(text, href('new-sweep', '', parameters));
+  if (request.dry_run) return [form('Run it…', {like: id, dry_run: 'false'})];
+  const completed = state === 'completed';
+  const untested = Boolean(summary?.inconclusive);
+  return [
+    (!completed || untested) && form('Resume…', {resume: id}),
+    completed && (untested || Boolean(summary?.failed || summary?.suspects)) &&
+      form('Repeat its failures…', {failed_links_of: id}),
+    // A repeat measures the worst links alone, which are no standard.
+    !request.failed_links_of && summary?.rails.some(({median}) => median) &&
+      form('Compare with it…', {like: id, 'expect.baseline': id}),
+    form('Run again…', {like: id}),
+  ];
+}
 
 /** @param {Visit} visit @param {Sweep} sweep */
 async function showResult(visit, sweep) {
@@ -43,12 +66,12 @@ async function showResult(visit, sweep) {
   const maps = summary?.links ? new SweepMaps(visit, sweep) : null;
   const [links] = await Promise.all([maps && linksCard(visit, sweep), maps?.show()]);
   if (visit.signal.aborted) return;
-  const again = buttonLink(sweep.plan ? 'Run it…' : 'Run again…',
-    href('new-sweep', '', {like: sweep.id, dry_run: 'false'}));
+  const report = stack();
+  const save = downloadButton(sweep.id, () => sweepFile(sweep, visit.signal), report);
   fill(visit.root,
-    sweepHeading(sweep, [downloadButton(sweep), again]),
+    sweepHeading(sweep, [save, ...sequels(sweep)]), report,
     sweep.error && faultNotice('bad', sweep.error),
-    summary && tables.suspectsSection(sweep),
+    tables.suspectsSection(sweep),
     sweep.state === 'cancelled' &&
       notice('plain', 'Cancelled', 'What was measured until then is kept.'),
     sweep.warnings.map((warning) => faultNotice('unsure', warning)),
@@ -59,6 +82,7 @@ async function showResult(visit, sweep) {
     summary && [tables.incastCard(summary), tables.railsCard(sweep, summary)],
     links,
     folded('Settings', facts([['id', sweep.id], ...format.flatten(sweep.request)])));
+  maps?.resume();
 }
 
 /** @param {import('./types.js').Progress} progress */
@@ -95,14 +119,16 @@ function paced(work) {
 async function showLive(visit, sweep) {
   const path = pathOf('sweeps', sweep.id);
   const [top, report, status, mapSlot] = [stack(), stack(), stack(), stack()];
-  const cancel = workButton('Cancel the sweep', report, () => post(`${path}/cancel`));
+  const cancel = cancelButton('Cancel the sweep', path, report, visit.signal);
   /** @type {SweepMaps | null} */
   let maps = null;
   const refreshMaps = paced(async () => {
     if (sweep.state !== 'running' || !sweep.progress.links_done) return;
     maps = maps ?? new SweepMaps(visit, sweep);
     await maps.refresh();
-    if (!mapSlot.hasChildNodes()) fill(mapSlot, maps.element);
+    if (mapSlot.hasChildNodes()) return;
+    fill(mapSlot, maps.element);
+    maps.resume();
   });
   fill(top, sweepHeading(sweep, cancel));
   fill(visit.root, top, report, status, mapSlot);
@@ -121,5 +147,6 @@ export async function sweepPage(visit) {
   /** @type {Sweep} */
   const sweep = await get(pathOf('sweeps', visit.id), visit.signal);
   const ended = hasEnded(sweep) ? sweep : await showLive(visit, sweep);
-  if (ended) await showResult(visit, ended);
+  // The reader may have moved about in the maps since.
+  if (ended) await showResult({...visit, query: currentAddress().query}, ended);
 }

@@ -37,12 +37,25 @@ function suspectNotice(sweep, suspect) {
 }
 
 /** @param {Sweep} sweep */
+function noSuspectsNotice(sweep) {
+  const {verdict, summary, checks, request} = sweep;
+  if (verdict === 'pass') {
+    return notice('good', 'No suspects',
+      `Every link ${request.failed_links_of ? 'that was repeated ' : ''}passed.`);
+  }
+  const missed = checks.filter((check) => check.verdict === 'fail').map((check) =>
+    `${railName(check)} missed ${check.name}: ${format.percent(check.measured)}, ` +
+      `with a limit of ${format.percent(check.limit)}.`);
+  return verdict === 'fail' && notice('bad', 'An expectation was missed', ...missed,
+    Boolean(summary?.failed) &&
+      `${format.plural(summary?.failed ?? 0, 'link')} failed, and no one part is named for it.`);
+}
+
+/** @param {Sweep} sweep */
 export function suspectsSection(sweep) {
   const notices = sweep.suspects.map((suspect) => suspectNotice(sweep, suspect));
   const rest = notices.splice(OPEN_SUSPECTS);
-  if (!notices.length) {
-    return sweep.verdict === 'pass' && notice('good', 'No suspects', 'Every link passed.');
-  }
+  if (!notices.length) return noSuspectsNotice(sweep);
   return el('section', {class: 'stack suspects', 'aria-label': 'Suspects'}, notices,
     rest.length > 0 && folded(format.plural(rest.length, 'more suspect'), stack(rest)));
 }

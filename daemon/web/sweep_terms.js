@@ -20,8 +20,22 @@ export const kindOf = ({request}) => String(request.test?.kind ?? 'bandwidth').t
 
 /** @param {Sweep} sweep */
 export const sweepMethod = (sweep) =>
-  [kindOf(sweep), format.words(sweep.request.pattern ?? ''), sweep.request.dry_run && 'plan only']
+  [kindOf(sweep), format.words(sweep.request.pattern ?? ''), sweep.request.dry_run && 'plan only',
+    sweep.request.failed_links_of && 'repeat of failures', sweep.request.resume && 'resumed']
     .filter(Boolean).join(' · ');
+
+/** @param {Sweep} sweep */
+export const hasEnded = ({state}) => ['completed', 'failed', 'cancelled'].includes(state);
+
+/**
+ * Links are held against one another only at the end, so until then a slow one has not failed yet.
+ * @param {Sweep} sweep
+ */
+export const isJudged = (sweep) =>
+  hasEnded(sweep) && !sweep.warnings.some(({code}) => code === 'not_compared');
+
+/** What stands for "pass" until then. */
+export const UNJUDGED = 'measured, not judged';
 
 /** @param {Sweep} sweep */
 export const sweepUnit = (sweep) =>

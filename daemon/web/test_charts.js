@@ -25,6 +25,10 @@ export const keptSamples = (test) => test.results.flatMap((result) =>
   directions(test).flatMap((direction) => (result[direction]?.intervals ?? []).map(
     (interval) => ({...interval, direction, size_bytes: result.size_bytes}))));
 
+/** @param {Test} test @param {Sample} sample */
+export const sampleFigure = (test, sample) =>
+  (isBandwidth(test) ? sample.bits_per_s ?? sample.offered_bits_per_s : sample.mean_ns);
+
 /**
  * Each size has its own clock; here they follow one another.
  * @param {Test} test
@@ -36,8 +40,7 @@ export function timeSeries(test, samples) {
   let [origin, end, size] = [0, 0, samples[0]?.size_bytes];
   for (const sample of samples) {
     if (sample.size_bytes !== size) [origin, size] = [end, sample.size_bytes];
-    const value = isBandwidth(test) ? sample.bits_per_s ?? sample.offered_bits_per_s :
-      sample.mean_ns;
+    const value = sampleFigure(test, sample);
     if (value !== null) points[sample.direction].push([origin + sample.start_s, value]);
     end = Math.max(end, origin + sample.start_s + test.request.interval_s);
   }

@@ -22,7 +22,10 @@ export const testTable = (tests, picker) => table(tests, [
   ['Size', (test) => format.bytes(test.results[0]?.size_bytes), 'number'],
   ['Forward', (test) => figureText(test, test.results[0]?.forward), 'number'],
   ['Reverse', (test) => figureText(test, test.results[0]?.reverse), 'number'],
-  ['Notes', ({error, request}) => [
-    error && el('span', {class: 'chip bad'}, error.code), ...chips(request.labels)], 'prose'],
+  ['Notes', ({error, warnings = [], request}) => [
+    error && el('span', {class: 'chip bad'}, error.code),
+    ...[...new Set(warnings.map(({code}) => code))].map(
+      (code) => el('span', {class: 'chip unsure'}, code)),
+    ...chips(request.labels)], 'prose'],
   ['Started', (test) => muted(format.time(test.created_at)), 'number'],
 ]);

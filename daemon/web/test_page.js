@@ -1,24 +1,25 @@
 // One test: live while it runs, then its result.
 import {href, remember} from './address.js';
-import {get, pathOf, post} from './api.js';
+import {get, pathOf} from './api.js';
+import {cancelButton} from './cancel_button.js';
 import {key} from './chart.js';
 import {el, fill} from './dom.js';
 import {follow} from './events.js';
 import * as format from './format.js';
-import {
-  distributionCard, keptSamples, sizeCard, timeChart, timeSeries, tracesOf,
-} from './test_charts.js';
+import {LiveFigures} from './live_figures.js';
+import {distributionCard, keptSamples, sizeCard, timeChart, tracesOf} from './test_charts.js';
 import {checksCard, countersCard, endpointsCard, figuresCard} from './test_tables.js';
 import * as terms from './test_terms.js';
 import {
   buttonLink, chips, columns, downloadButton, facts, faultNotice, folded, heading, notice,
-  offlineNotice, stack, tile, tiles, verdictBadge, workButton,
+  offlineNotice, stack, tile, tiles, verdictBadge,
 } from './widgets.js';
 
 /** @typedef {import('./types.js').Test} Test */
 /** @typedef {import('./types.js').Result} Result */
 
-const MOST_LIVE_SAMPLES = 4000;
+const HEADLINE_MS = 500;
+const MOST_MISSES = 4;
 
 /** @param {Test} test @param {import('./dom.js').Child} actions */
 const testHeading = (test, actions) => heading(terms.title(test), {
@@ -27,10 +28,26 @@ const testHeading = (test, actions) => heading(terms.title(test), {
   actions,
 });
 
+/**
+ * The checks that gave this verdict, in words.
+ * @param {Test} test
+ * @param {'fail' | 'inconclusive'} verdict
+ */
+function checksNotice({checks}, verdict) {
+  const lines = checks.filter((check) => check.verdict === verdict).map(({name, detail}) =>
+    format.capital(detail ?? `${name} ${verdict === 'fail' ? 'was missed' : 'was not measured'}`));
+  const rest = lines.splice(MOST_MISSES);
+  return lines.length > 0 && notice(verdict === 'fail' ? 'bad' : 'unsure',
+    verdict === 'fail' ? 'An expectation was missed' : 'An expectation could not be judged',
+    ...lines, rest.length > 0 && `And ${rest.length} more, under Checks.`);
+}
+
 /** @param {Test} test */
 export const testNotices = (test) => [
   test.error && faultNotice(test.verdict === 'fail' ? 'bad' : 'unsure', test.error,
     `on ${terms.sideName(test, test.error.side)}, at the ${test.error.stage} stage`),
+  checksNotice(test, 'fail'),
+  test.state === 'completed' && checksNotice(test, 'inconclusive'),
   test.state === 'cancelled' &&
     notice('plain', 'Cancelled', 'What was measured until then is kept.'),
   ...test.warnings.map((warning) =>
@@ -89,13 +106,13 @@ function chosenSize(test, wanted) {
  * All of an ended test.
  * @param {Test} test
  * @param {URLSearchParams} query
- * @param {Node | false} [action]
+ * @param {(actions: import('./dom.js').Leaf[]) => import('./dom.js').Child} top makes its heading
  */
-export function testResult(test, query, action) {
+export function testResult(test, query, top) {
   const {headline, chart, chooser} = chosenSize(test, query.get('size'));
   const samples = keptSamples(test);
   return stack(
-    testHeading(test, [chooser, downloadButton(test), action]),
+    top([chooser, downloadButton(test.id, async () => [JSON.stringify(test, null, 2)])]),
     testNotices(test), headline,
     columns(chart, sizeCard(tracesOf(test)),
       samples.length > 0 && timeChart(test, samples).element),
@@ -107,8 +124,9 @@ export function testResult(test, query, action) {
 /** @param {import('./types.js').Visit} visit @param {Test} test */
 function showResult({root, query}, test) {
   // The request names the initiator's peer, so on the other host it would be another test.
-  fill(root, testResult(test, query, test.role === 'initiator' &&
-    buttonLink('Run again…', href('new-test', '', {like: test.id}))));
+  const again = test.role === 'initiator' &&
+    buttonLink('Run again…', href('new-test', '', {like: test.id}));
+  fill(root, testResult(test, query, (actions) => testHeading(test, [...actions, again])));
 }
 
 /** @param {Test} test what keeps its chart empty */
@@ -128,35 +146,29 @@ function waitNotice(test) {
 /** @param {import('./types.js').Visit} visit @param {Test} test */
 async function showLive(visit, test) {
   const path = pathOf('tests', test.id);
-  const [top, report, headline] = [stack(), stack(), tiles()];
-  const cancel = workButton('Cancel the test', report, () => post(`${path}/cancel`));
-  const samples = keptSamples(test);
-  const {chart, element} = timeChart(test, samples);
-  const drawFigures = () => {
-    const series = timeSeries(test, samples);
-    const size = samples[samples.length - 1]?.size_bytes;
-    fill(headline, series.map(({points, ...trace}) => tile([key(trace), trace.name],
-      terms.unitOf(test)(points[points.length - 1]?.[1]),
-      size ? `latest interval, at ${format.bytes(size)}` : 'no figure yet')));
-    chart.show(series);
-  };
+  const [top, report] = [stack(), stack()];
+  const cancel = cancelButton('Cancel the test', path, report, visit.signal);
+  const figures = new LiveFigures(test);
+  // A figure grows stale with no event to say so.
+  const timer = setInterval(() => figures.drawHeadline(), HEADLINE_MS);
   fill(top, testHeading(test, cancel));
   fill(visit.root, top, report,
-    test.role === 'initiator' && test.request.interval_s && [headline, element]);
+    test.role === 'initiator' && test.request.interval_s && figures.elements);
   await follow(path, visit.signal, (name, data) => {
+    if (name === 'interval') return figures.add(data);
     if (name === 'state') {
       test = data;
       fill(top, testHeading(test, cancel), waitNotice(test));
-      drawFigures();
-    } else if (name === 'interval') {
-      if (samples.push(data) > MOST_LIVE_SAMPLES) samples.shift();
-      drawFigures();
+      figures.update(test);
+    } else if (name === 'past_intervals') {
+      figures.update(test, data);
     } else if (name === 'offline') {
       fill(top, testHeading(test, cancel), offlineNotice());
     } else if (name === 'result') {
       showResult(visit, data);
     }
-  });
+    return false;
+  }).finally(() => clearInterval(timer));
 }
 
 /** @param {import('./types.js').Visit} visit */

@@ -82,6 +82,7 @@
  * @property {string} state
  * @property {string | null} verdict null until the end
  * @property {string} created_at
+ * @property {Record<string, any>} [asked]
  * @property {Record<string, any>} request
  * @property {Fault | null} error
  */
@@ -141,7 +142,8 @@
 /**
  * @typedef {Job & {progress: Progress, summary: Summary | null, suspects: Suspect[],
  *     rails: string[], hosts: {host: string, error: Fault | null}[],
- *     warnings: {code: string, detail: string}[],
+ *     warnings: {code: string, detail: string}[], links: Link[], next_cursor: string | null,
+ *     dropped?: string[],
  *     checks: (RailPair & {name: string, limit: number, measured: Figure, baseline: Figure,
  *         median: Figure, verdict: string})[],
  *     plan: {rounds: number, tests: number, links: number, estimated_s: Figure,
@@ -150,7 +152,8 @@
 
 /**
  * @typedef {RailPair & {from_hosts: string[], to_hosts: string[], figures: Figure[][],
- *     verdicts: string[]}} Matrix
+ *     verdicts: string[], turned?: boolean[][]}} Matrix `turned` is the dashboard's own: which
+ *     cells show a link that their column's host began
  */
 
 /**
@@ -173,6 +176,8 @@
  * @typedef {object} Host
  * @property {string} host
  * @property {string} version
+ * @property {boolean} automatic_tls
+ * @property {boolean} read_only
  * @property {{ports: Port[], pcie: {gt_per_s: Figure, width: Figure} | null}[]} devices
  * @property {{allowed_bytes: Figure}} memlock
  * @property {{code: string, severity: string, detail: string, hint: string}[]} findings

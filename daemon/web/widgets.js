@@ -140,9 +140,14 @@ export function workButton(text, report, work) {
   return made;
 }
 
-/** @param {{id: string}} job saved as JSON */
-export const downloadButton = (job) => button('Save JSON', () => {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(job, null, 2)]));
-  el('a', {href, download: `${job.id}.json`}).click();
-  URL.revokeObjectURL(href);
-});
+/**
+ * @param {string} id the file's name
+ * @param {() => Promise<BlobPart[]>} contents
+ * @param {Element} [report] gets a failure
+ */
+export const downloadButton = (id, contents, report = stack()) =>
+  workButton('Save JSON', report, async () => {
+    const href = URL.createObjectURL(new Blob(await contents()));
+    el('a', {href, download: `${id}.json`}).click();
+    URL.revokeObjectURL(href);
+  });
