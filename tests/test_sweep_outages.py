@@ -45,6 +45,16 @@ def test_a_rolling_restart_costs_a_soak_no_link(sim, daemon, harm):
     assert_whole(finish(coordinator, path), 36)
 
 
+@sampled("pattern", ["all_pairs", "incast"], quick="all_pairs")
+def test_sweeps_at_once_take_turns(sim, pattern):
+    hosts = sim(4, bits_per_s=RATE)
+    paths = [start_sweep(host, hosts, test=BRIEF, expect=LENIENT, seed=seed, pattern=pattern,
+                         target=host.address if pattern == "incast" else None)
+             for seed, host in enumerate(hosts[:3])]
+    for host, path in zip(hosts, paths):
+        assert_whole(finish(host, path), 3 if pattern == "incast" else 12)
+
+
 def test_a_host_that_was_down_at_the_start_joins_when_it_is_back(sim):
     hosts = sim(3, ports=2)
     hosts[2].stop()
@@ -57,3 +67,5 @@ def test_a_host_that_was_down_at_the_start_joins_when_it_is_back(sim):
     sweep = hosts[0].api.post(f"{path}/cancel", wait=60).expect(200)
     assert (sweep["hosts"][2]["error"], sweep["summary"]["hosts_lost"]) == (None, 0)
     assert ("port", "both", "port_down", (hosts[2].address, "sim1")) in named(sweep)
+    link, = hosts[0].api.get(f"{path}/links", to=hosts[2].address, rail=0, limit=1).json["links"]
+    assert link["to"]["device"] == "sim0"

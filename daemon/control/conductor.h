@@ -2,6 +2,8 @@
  * bottom on a thread of its own, and reaches the two sides through a relay. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "control/port_load.h"
 #include "control/relay.h"
 #include "control/tuning.h"
@@ -47,6 +49,7 @@ struct conductor {
     bool brisk;               /* see brisk.h */
     struct route_search search;
     struct port_wait queued;
+    atomic_bool behind_sweep; /* of its latest wait; the main thread reads it */
     struct path path;
     bool stood_down; /* and waits to start again; these two say why */
     enum fault_side stood_down_side;

@@ -96,6 +96,12 @@ void test_open_gate(struct test *test)
         relay_open_gate(initiator->conductor.relay);
 }
 
+bool test_is_behind_sweep(const struct test *test)
+{
+    const struct initiator *initiator = test->owner;
+    return test->phase == TEST_LIVE && test->stop == stop && initiator->conductor.behind_sweep;
+}
+
 json_t *test_past_intervals(const struct test *test)
 {
     const struct initiator *initiator = test->owner;

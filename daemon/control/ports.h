@@ -15,6 +15,7 @@ struct ticket {
     char device[INVENTORY_NAME_BYTES];
     int port;
     char holder[PORTS_HOLDER_BYTES];
+    bool of_sweep;
     bool queued;
     bool granted;
     void (*on_grant)(struct ticket *ticket); /* when it had to wait; must not touch the queue */

@@ -33,8 +33,9 @@ bool route_is_loopback(const struct conductor *conductor)
     return compare_ports(conductor) == 0;
 }
 
-static void show_queue(struct conductor *conductor, const char *side)
+static void show_queue(struct conductor *conductor, const char *side, bool behind_sweep)
 {
+    conductor->behind_sweep = behind_sweep;
     json_t *value = side ? json_string(side) : json_null();
     bool changed = !json_equal(value, json_object_get(conductor->document, "queued_on"));
     json_object_set_new(conductor->document, "queued_on", value);
@@ -78,7 +79,8 @@ static bool hold_port(struct conductor *conductor, enum role role)
         *queued = (struct port_wait){.call.op = "acquire", .role = role};
         queued->call.args[role] = acquire_args(end, true);
         text_copy(queued->holder, sizeof queued->holder, wire_text(call.results[role], "holder"));
-        show_queue(conductor, fault_side_name((enum fault_side)role));
+        show_queue(conductor, fault_side_name((enum fault_side)role),
+                   wire_flag(call.results[role], "of_sweep"));
     }
     relay_call_clear(&call);
     return held;
@@ -177,7 +179,7 @@ static bool await_idle_ports(struct conductor *conductor)
         busy = found;
         if (busy < 0 || request->if_in_use == IF_IN_USE_REFUSE)
             break;
-        show_queue(conductor, fault_side_name(busy));
+        show_queue(conductor, fault_side_name(busy), false);
     }
     relay_call_clear(&call);
     if (busy >= 0 && (conductor->fault.code == FAULT_NONE || replace_timeout(conductor, busy))) {
@@ -291,7 +293,7 @@ bool route_pass_over(struct conductor *conductor)
 
 bool route_await_again(struct conductor *conductor)
 {
-    show_queue(conductor, fault_side_name(conductor->stood_down_side));
+    show_queue(conductor, fault_side_name(conductor->stood_down_side), false);
     if (!try_path(conductor, 0))
         return false;
     echo_path(conductor);

@@ -105,8 +105,8 @@ static void conclude_acquire(struct ticket *ticket)
     if (!side->awaits_port)
         return;
     side->awaits_port = false;
-    conclude(side, json_pack("{s:{s:b, s:s?}}", "result", "granted", ticket->granted, "holder",
-                             other ? other->holder : NULL));
+    conclude(side, json_pack("{s:{s:b, s:s?, s:b}}", "result", "granted", ticket->granted, "holder",
+                             other ? other->holder : NULL, "of_sweep", other && other->of_sweep));
 }
 
 /* With no device named, it only gives up the port that it has. */
@@ -412,6 +412,8 @@ struct side *side_new(struct side_host *host, const struct config *config,
     side->station.threads = request->threads;
     side->ticket.on_grant = conclude_acquire;
     text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);
+    for (size_t i = 0; i < request->labels.count; i++)
+        side->ticket.of_sweep |= strcmp(request->labels.items[i].name, "sweep") == 0;
     if (equip(side, request, fault))
         return side;
     destroy(side);

@@ -78,6 +78,9 @@ void test_unwatch(struct test_watcher *watcher);
 void test_cancel(struct test *test);
 void test_open_gate(struct test *test);
 
+/* For a queued test: whether the port was in the hands of a sweep's test. */
+bool test_is_behind_sweep(const struct test *test);
+
 /* When its measured windows began and ended, by clock_now_ns. False when nothing was measured.
  * Meant for TEST_EVENT_DONE of a test that this host started. */
 bool test_window(const struct test *test, int64_t *start_ns, int64_t *end_ns);

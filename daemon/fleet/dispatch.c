@@ -198,7 +198,7 @@ static json_t *describe_round(const struct dispatch *dispatch)
     bool evidence = phase == PHASE_RETESTS && fields->keep_tests != KEEP_TESTS_NONE;
     json_t *body = protocol_request("round");
     // clang-format off
-    json_t *more = json_pack("{ss sI sO s[] s{} si sb sf}",
+    json_t *more = json_pack("{ss sI sO s[] s{} si sb sb sf}",
         "sweep", dispatch->sweep_id,
         "round", (json_int_t)dispatch->survey->round_number,
         "test", dispatch->test,
@@ -206,6 +206,7 @@ static json_t *describe_round(const struct dispatch *dispatch)
         "introductions",
         "keep", (int)(evidence ? KEEP_TESTS_ALL : fields->keep_tests),
         "shared", pattern_is_shared(fields->pattern) && phase != PHASE_RETESTS,
+        "together", pattern_is_shared(fields->pattern) && phase == PHASE_PATTERN,
         "patience_s", phase == PHASE_PATTERN ? fmin(FIRST_PATIENCE_S, fields->start_timeout_s)
                                              : fields->start_timeout_s);
     // clang-format on

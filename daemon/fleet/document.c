@@ -182,3 +182,13 @@ json_t *document_build(const struct sweep *sweep, bool ended)
     json_object_set_new(document, "verdict", json_string(verdict_name(verdict)));
     return document;
 }
+
+/* It reads as the sweep would if it ended here. Its links are all left to /links. */
+json_t *document_checkpoint(const struct sweep *sweep)
+{
+    json_t *document = document_build(sweep, false);
+    json_object_update_new(document, json_pack("{so so so ss}", "summary", summary_build(sweep),
+                                               "suspects", explain_suspects(sweep), "warnings",
+                                               explain_warnings(sweep), "next_cursor", "0"));
+    return document;
+}

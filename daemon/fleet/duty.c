@@ -35,6 +35,7 @@ struct duty {
     json_int_t round;
     enum test_keep keep;
     bool shared;
+    bool together; /* a test that misses the gate is of no use */
     bool open;
     bool stopped;
     bool impatient;
@@ -68,10 +69,24 @@ static json_t *collect_reports(const struct duty *duty)
     return reports;
 }
 
+/* NULL unless the task's test is queued. */
+static const char *queued_side(const struct task *task)
+{
+    return task->test ? json_string_value(json_object_get(test_document(task->test), "queued_on"))
+                      : NULL;
+}
+
+/* Sweeps take turns at a port. The other's test may itself be waiting at a gate, for a port that
+ * this round holds, so this one's gate does not wait for it. */
+static bool awaits_its_turn(const struct task *task)
+{
+    return !task->duty->together && queued_side(task) && test_is_behind_sweep(task->test);
+}
+
 static bool is_ready(const struct duty *duty)
 {
     for (size_t i = 0; i < duty->task_count; i++)
-        if (duty->tasks[i].test && !duty->tasks[i].ready)
+        if (duty->tasks[i].test && !duty->tasks[i].ready && !awaits_its_turn(&duty->tasks[i]))
             return false;
     return true;
 }
@@ -134,10 +149,8 @@ static void stop(struct duty *duty, enum fault_code code, const char *detail)
 /* The round does not wait for somebody else's test. */
 static void give_up_if_queued(struct task *task)
 {
-    if (!task->test || !task->duty->impatient)
-        return;
-    const char *side = json_string_value(json_object_get(test_document(task->test), "queued_on"));
-    if (side)
+    const char *side = queued_side(task);
+    if (side && task->duty->impatient && !awaits_its_turn(task))
         cancel_task(task, FAULT_QUEUE_TIMEOUT,
                     strcmp(side, "local") == 0 ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE,
                     "Another test or other traffic kept the port busy.");
@@ -147,7 +160,7 @@ static void on_ready(struct task *task)
 {
     task->ready = true;
     task->late = task->duty->open;
-    if (task->late && task->duty->shared)
+    if (task->late && task->duty->together)
         cancel_task(task, FAULT_QUEUE_TIMEOUT, FAULT_SIDE_PATH,
                     "It connected too late to share the port with the others.");
     else if (task->late)
@@ -249,6 +262,7 @@ static void start_tasks(struct duty *duty, const json_t *body)
                  : keep == KEEP_TESTS_FAILED ? TEST_KEEP_FAILED
                                              : TEST_KEEP_ALWAYS;
     duty->shared = json_is_true(json_object_get(body, "shared"));
+    duty->together = json_is_true(json_object_get(body, "together"));
     duty->open = json_is_true(json_object_get(body, "open"));
     const char *peer;
     const json_t *introduction;

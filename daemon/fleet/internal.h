@@ -22,6 +22,7 @@ struct sweeps {
 
 /* In this order. Each stage starts something, and the next begins when that has come back. */
 enum sweep_stage {
+    STAGE_LOAD_RESUMED,
     STAGE_LOAD_EARLIER,
     STAGE_LOAD_UNPASSED,
     STAGE_LOAD_BASELINE,
@@ -29,6 +30,8 @@ enum sweep_stage {
     STAGE_LAY_OUT,
     STAGE_SCOUT,
     STAGE_PLAN,
+    STAGE_TAKE_LINKS,
+    STAGE_BEGIN,
     STAGE_ROUNDS,
     STAGE_CALL_AGAIN,
     STAGE_COMPARE_PORTS,
@@ -51,10 +54,13 @@ struct sweep {
 
     enum sweep_stage stage;
     struct event *step;
+    struct event *checkpoint;
     bool waiting; /* for the store or for a round, which then calls sweep_resume */
     bool cancelled;
     json_t *error;
 
+    json_t *resumed; /* the document of the sweep whose links it takes over */
+    int64_t resume_cursor;
     json_t *earlier;  /* the document of failed_links_of */
     json_t *unpassed; /* from store_get_unpassed */
     json_t *baseline; /* a summary */
@@ -67,7 +73,7 @@ struct sweep {
     bool late_hosts; /* some have answered that the roster lacks */
     struct scout *scout;
     char no_rails[512];    /* the names of those that the scout took out */
-    struct survey *survey; /* this and the rest are there from STAGE_ROUNDS on, unless it failed */
+    struct survey *survey; /* this and the rest are there after STAGE_PLAN, unless it failed */
     struct ledger *ledger;
     struct dispatch *dispatch;
     struct load load;
@@ -106,10 +112,34 @@ void attendance_update(struct sweep *sweep);
 /* No test sees what happens to a port between rounds, or in one that it sits out. */
 void attendance_call_again(struct sweep *sweep);
 
-/* prepare.c: the stages before the rounds. */
-void prepare_load_earlier(struct sweep *sweep);
-void prepare_load_unpassed(struct sweep *sweep);
+/* checkpoint.c. Only once there is a survey. */
+void checkpoint_write(struct sweep *sweep);
+void checkpoint_soon(struct sweep *sweep);
+void checkpoint_on_timer(int fd, short what, void *sweep);
+
+/* resume.c */
+void resume_load(struct sweep *sweep);
+
+/* A page at a time; after the last it goes on to the next stage. */
+void resume_take_links(struct sweep *sweep);
+
+/* repeat.c */
+void repeat_load_earlier(struct sweep *sweep);
+void repeat_load_unpassed(struct sweep *sweep);
+
+/* Fills in `only`. False when out of memory. */
+bool repeat_list_tests(struct sweep *sweep);
+
+/* prepare.c: the other stages before the rounds. */
+void prepare_fail(struct sweep *sweep, const struct problem *problem);
 void prepare_load_baseline(struct sweep *sweep);
+
+/* What an earlier sweep's port, by its index or as an endpoint, is here; or ROSTER_NO_PORT. */
+uint32_t prepare_port_now(const struct sweep *sweep, const json_t *earlier, uint32_t port);
+uint32_t prepare_port_named(const struct sweep *sweep, const json_t *endpoint);
+
+/* Whether each endpoint of an earlier sweep's suspect is itself at fault. */
+bool prepare_names_ports(const json_t *suspect);
 
 /* Makes the roster and the scout. */
 void prepare_roster(struct sweep *sweep);
@@ -121,11 +151,15 @@ bool prepare_survey(struct sweep *sweep);
 json_t *document_progress(const struct sweep *sweep);
 json_t *document_hosts(const struct sweep *sweep);
 json_t *document_build(const struct sweep *sweep, bool ended);
+json_t *document_checkpoint(const struct sweep *sweep);
 json_t *summary_build(const struct sweep *sweep);
 json_t *summary_checks(const struct sweep *sweep);
 json_t *summary_plan(const struct sweep *sweep);
 json_t *explain_suspects(const struct sweep *sweep);
 json_t *explain_warnings(const struct sweep *sweep);
+
+/* With the links that it has not reached, as inconclusive. */
+struct link_tally summary_tally(const struct sweep *sweep);
 
 #define SENTENCE_BYTES 1024
 

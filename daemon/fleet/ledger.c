@@ -22,6 +22,7 @@ struct ledger {
     void (*written)(void *arg);
     void *arg;
     json_t *endpoints;
+    const struct link_row *taken; /* during ledger_take_over */
 
     struct link_batch batch;
     size_t row_capacity;
@@ -106,21 +107,24 @@ static struct link_row row_of(const struct ledger *ledger, uint32_t index, const
     if (report && report->outcome.fault == FAULT_NONE)
         figures = report->summary.flows[link->reverse];
     struct link_row row = {
-        .index = index,
-        .ends = {link->ends[0], link->ends[1]},
         .round = ledger->survey->round_number,
         .retest = link->retest,
-        .reverse = link->reverse,
         .late = report &&
                 (report->late || (ledger->survey->phase == PHASE_STRAGGLERS && !link->retest)),
-        .verdict = verdict_name(link->verdict),
-        .reason = link_reason_name(link->reason),
         .bits_per_s = figures.bits_per_s,
         .p50_ns = figures.p50_ns,
         .p99_ns = figures.p99_ns,
         .loss_ratio = figures.loss_ratio,
     };
     text_copy(row.test_id, sizeof row.test_id, report ? report->test_id : NULL);
+    if (ledger->taken)
+        row = *ledger->taken;
+    row.index = index;
+    memcpy(row.ends, link->ends, sizeof row.ends);
+    row.reverse = link->reverse;
+    row.flags = link_flags(link);
+    row.verdict = verdict_name(link->verdict);
+    row.reason = link_reason_name(link->reason);
     return row;
 }
 
@@ -233,12 +237,23 @@ void ledger_follow(struct ledger *ledger, const struct survey *survey)
     ledger->survey = survey;
 }
 
+void ledger_take_over(struct ledger *ledger, struct survey *survey, const struct link *link,
+                      const struct link_row *row)
+{
+    ledger->taken = row;
+    survey_take_over(survey, link, row->round);
+    ledger->taken = NULL;
+}
+
 void ledger_renew_endpoints(struct ledger *ledger, const struct hostlist *names)
 {
     json_t *endpoints = describe_endpoints(ledger->survey->roster, names);
     if (json_array_size(endpoints) == json_array_size(ledger->endpoints)) {
         json_decref(ledger->endpoints);
+        json_decref(ledger->batch.endpoints);
         ledger->endpoints = json_incref(endpoints);
+        ledger->batch.endpoints = json_incref(endpoints);
+        ledger->batch.rail_count = ledger->survey->roster->rail_count;
     }
     json_decref(endpoints);
 }

@@ -7,6 +7,7 @@
 #include "fleet/survey.h"
 
 struct ledger;
+struct link_row;
 struct store;
 
 /* What a failed link's test said. */
@@ -35,6 +36,10 @@ struct survey_listener ledger_listener(struct ledger *ledger);
 
 /* The round that links are added to from now on is this survey's. */
 void ledger_follow(struct ledger *ledger, const struct survey *survey);
+
+/* survey_take_over, for a link whose row keeps the figures, the round and the test of `row`. */
+void ledger_take_over(struct ledger *ledger, struct survey *survey, const struct link *link,
+                      const struct link_row *row);
 
 /* For when the roster has gained ports. */
 void ledger_renew_endpoints(struct ledger *ledger, const struct hostlist *names);

@@ -1,14 +1,11 @@
-/* From a request to a survey: earlier sweeps, the roster, and the figures to compare with. */
-#include <stdlib.h>
+/* From a request to a survey: the roster, and the figures to compare with. */
 #include <string.h>
 
 #include "base/wire_values.h"
 #include "fleet/internal.h"
 #include "store/sweeps.h"
 
-#define MAX_REPEATED_TESTS 1000000
-
-static void fail_with(struct sweep *sweep, const struct problem *problem)
+void prepare_fail(struct sweep *sweep, const struct problem *problem)
 {
     sweep_fail(sweep, problem->code, problem->detail,
                problem->status == 404 ? "An id means something only on the host that ran the sweep."
@@ -17,70 +14,11 @@ static void fail_with(struct sweep *sweep, const struct problem *problem)
 
 static bool check_has_run(const json_t *document, struct problem *problem)
 {
-    return json_is_object(json_object_get(document, "summary")) ||
+    return (json_is_object(json_object_get(document, "summary")) &&
+            *wire_text(document, "ended_at")) ||
            problem_set(problem, 400, "invalid_field",
                        "The sweep %s is still running, or ended without a summary.",
                        json_string_value(json_object_get(document, "id")));
-}
-
-/* Links that were never reached or never stored have no rows, and a repeat would pass without them.
- */
-static bool has_every_link(const json_t *document)
-{
-    size_t index = 0;
-    const json_t *warning = NULL;
-    json_array_foreach (json_object_get(document, "warnings"), index, warning)
-        if (strcmp(wire_text(warning, "code"), "links_not_stored") == 0)
-            return false;
-    return strcmp(wire_text(document, "state"), "completed") == 0;
-}
-
-static void on_earlier(json_t *document, const struct problem *failure, void *arg)
-{
-    struct sweep *sweep = arg;
-    struct problem problem;
-    sweep->earlier = json_incref(document);
-    if (failure)
-        fail_with(sweep, failure);
-    else if (sweeps_find(sweep->sweeps, sweep->request.fields.failed_links_of))
-        sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
-                   "Wait for it to end.");
-    else if (!has_every_link(document))
-        sweep_fail(sweep, "invalid_field",
-                   "failed_links_of: that sweep was cut short, or not all its links were stored.",
-                   "Run the whole sweep again.");
-    else if (!sweep_request_inherit(&sweep->request, json_object_get(document, "request"),
-                                    sweep->config, &problem))
-        fail_with(sweep, &problem);
-    sweep_resume(sweep);
-}
-
-void prepare_load_earlier(struct sweep *sweep)
-{
-    sweep->waiting = sweep->request.fields.failed_links_of[0] != '\0';
-    if (sweep->waiting)
-        store_get_sweep(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
-                        on_earlier, sweep);
-}
-
-static void on_unpassed(json_t *ends, const struct problem *failure, void *arg)
-{
-    struct sweep *sweep = arg;
-    sweep->unpassed = json_incref(ends);
-    if (failure)
-        fail_with(sweep, failure);
-    else if (json_array_size(ends) / 2 * (size_t)sweep->request.fields.repeat > MAX_REPEATED_TESTS)
-        sweep_fail(sweep, "limit_exceeded", "Over a million tests would have to be repeated.",
-                   "Run the whole sweep again.");
-    sweep_resume(sweep);
-}
-
-void prepare_load_unpassed(struct sweep *sweep)
-{
-    sweep->waiting = sweep->earlier != NULL;
-    if (sweep->waiting)
-        store_get_unpassed(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
-                           MAX_REPEATED_TESTS + 1, on_unpassed, sweep);
 }
 
 static void on_baseline(json_t *document, const struct problem *failure, void *arg)
@@ -89,10 +27,10 @@ static void on_baseline(json_t *document, const struct problem *failure, void *a
     struct problem problem;
     sweep->baseline = json_incref(json_object_get(document, "summary"));
     if (failure)
-        fail_with(sweep, failure);
+        prepare_fail(sweep, failure);
     else if (!check_has_run(document, &problem) ||
              !sweep_request_check_baseline(&sweep->request, sweep->baseline, &problem))
-        fail_with(sweep, &problem);
+        prepare_fail(sweep, &problem);
     sweep_resume(sweep);
 }
 
@@ -108,10 +46,9 @@ void prepare_load_baseline(struct sweep *sweep)
 }
 
 /* Hosts keep their places, since the request is the same; rails are found by name. */
-static uint32_t port_now(const struct sweep *sweep, const json_t *earlier_port)
+uint32_t prepare_port_now(const struct sweep *sweep, const json_t *earlier, uint32_t port)
 {
-    const json_t *rails = json_object_get(sweep->earlier, "rails");
-    size_t port = (size_t)json_integer_value(earlier_port);
+    const json_t *rails = json_object_get(earlier, "rails");
     size_t count = json_array_size(rails);
     if (count == 0 || port / count >= sweep->roster.host_count)
         return ROSTER_NO_PORT;
@@ -121,21 +58,18 @@ static uint32_t port_now(const struct sweep *sweep, const json_t *earlier_port)
                     : roster_port(&sweep->roster, (uint32_t)(port / count), (uint32_t)rail);
 }
 
-static bool place_unpassed(struct sweep *sweep)
+uint32_t prepare_port_named(const struct sweep *sweep, const json_t *endpoint)
 {
-    struct schedule_spec *schedule = &sweep->request.spec.schedule;
-    size_t count = json_array_size(sweep->unpassed) / 2;
-    schedule->only = sweep->only = calloc(count + 1, sizeof *sweep->only);
-    for (size_t i = 0; sweep->only && i < count; i++) {
-        struct pair ports = {{port_now(sweep, json_array_get(sweep->unpassed, 2 * i)),
-                              port_now(sweep, json_array_get(sweep->unpassed, 2 * i + 1))}};
-        if (ports.ends[0] == ROSTER_NO_PORT || ports.ends[1] == ROSTER_NO_PORT)
-            sweep->unplaced++;
-        else
-            sweep->only[schedule->only_count++] = ports;
-    }
-    json_array_clear(sweep->unpassed);
-    return sweep->only != NULL;
+    int host = hostlist_find(&sweep->request.hosts, wire_text(endpoint, "host"));
+    int rail = roster_find_rail(&sweep->roster, wire_text(endpoint, "rail"));
+    return host < 0 || rail < 0 ? ROSTER_NO_PORT
+                                : roster_port(&sweep->roster, (uint32_t)host, (uint32_t)rail);
+}
+
+bool prepare_names_ports(const json_t *suspect)
+{
+    const char *scope = wire_text(suspect, "scope");
+    return strcmp(scope, "port") == 0 || strcmp(scope, "host") == 0;
 }
 
 static struct lane *lane_of_entry(const struct sweep *sweep, const json_t *entry)
@@ -173,7 +107,7 @@ static void set_standards(struct sweep *sweep)
 
 static bool build_survey(struct sweep *sweep)
 {
-    if (sweep->earlier && !place_unpassed(sweep))
+    if (sweep->earlier && !repeat_list_tests(sweep))
         return false;
     sweep->ledger = ledger_new(sweep->sweeps->services.store, sweep->id, &sweep->roster,
                                &sweep->request.hosts, sweep_nudge, sweep);
@@ -236,7 +170,7 @@ bool prepare_survey(struct sweep *sweep)
     if (!build_survey(sweep))
         sweep_fail_for_memory(sweep);
     else if (!sweep_request_check_size((double)survey_planned_links(sweep->survey), &problem))
-        fail_with(sweep, &problem);
+        prepare_fail(sweep, &problem);
     else
         return true;
     survey_free(sweep->survey);

@@ -5,10 +5,10 @@
  * {op: "hello"} gives {name, version, instance, class, ports}.
  *
  * {op: "round", sweep, round, test, trials: [{peer, local, remote}], introductions: {PEER: ...},
- * keep, shared, patience_s, open, stop} starts the trials unless the agent has that round already.
- * They wait at a gate until a call says `open`, and are cancelled when one says `stop` or none
- * comes within the lease. The reply comes when something has changed, or after the hold: {ready},
- * and at the end {reports}, each with its test's `summary` or an `error` or both.
+ * keep, shared, together, patience_s, open, stop} starts the trials unless the agent has that round
+ * already. They wait at a gate until a call says `open`, and are cancelled when one says `stop` or
+ * none comes within the lease. The reply comes when something has changed, or after the hold:
+ * {ready}, and at the end {reports}, each with its test's `summary` or an `error` or both.
  *
  * {op: "test", id} gives {test}, from the agent's history. */
 #pragma once

@@ -10,6 +10,8 @@
 #define BUSY_ROUNDS 4
 /* Bounds the work of one round. */
 #define MAX_SKIPS 8192
+/* A sweep with more is refused, so counting need not go on. */
+#define MAX_COUNTED_TRIALS (2 * (uint64_t)SWEEP_MAX_LINKS)
 
 struct host_state {
     enum fault_code gone;
@@ -34,11 +36,13 @@ struct schedule {
     const struct roster *roster;
     struct pattern *pattern;
     schedule_skip_fn *skip;
+    schedule_need_fn *need;
     void *arg;
     struct host_state *hosts;
     struct port_state *ports;
     uint32_t doubts;
     uint64_t trial_count;
+    uint64_t *lane_trials;
     uint64_t round_count;
     uint64_t rounds_made;
 
@@ -75,6 +79,20 @@ static bool is_planned(const struct schedule *schedule, struct pair ports)
     return slots[ports.ends[0]].state != SLOT_EMPTY && slots[ports.ends[1]].state != SLOT_EMPTY;
 }
 
+/* `from` and `to` have a bit for each rail that a host is on. */
+static void count_pair(struct schedule *schedule, uint64_t from, uint64_t to)
+{
+    for (; from; from &= from - 1) {
+        uint32_t rail = (uint32_t)__builtin_ctzll(from);
+        uint64_t *lanes = &schedule->lane_trials[(size_t)rail * schedule->roster->rail_count];
+        for (uint64_t left = schedule->spec.cross_rails ? to : to & UINT64_C(1) << rail; left;
+             left &= left - 1) {
+            lanes[__builtin_ctzll(left)] += schedule->spec.repeat;
+            schedule->trial_count += schedule->spec.repeat;
+        }
+    }
+}
+
 static bool count_pattern(struct schedule *schedule)
 {
     const struct roster *roster = schedule->roster;
@@ -89,17 +107,12 @@ static bool count_pattern(struct schedule *schedule)
         size_t count = pattern_round(schedule->pattern, round, schedule->pairs);
         size_t at_once = slots_per_round(schedule, count);
         schedule->round_count += (count * roster->rail_count + at_once - 1) / at_once;
-        for (size_t i = 0; i < count; i++) {
-            uint64_t a = rails[schedule->pairs[i].ends[0]];
-            uint64_t b = rails[schedule->pairs[i].ends[1]];
-            schedule->trial_count += schedule->spec.cross_rails
-                                         ? __builtin_popcountll(a) * __builtin_popcountll(b)
-                                         : __builtin_popcountll(a & b);
-        }
+        for (size_t i = 0; i < count && schedule->trial_count <= MAX_COUNTED_TRIALS; i++)
+            count_pair(schedule, rails[schedule->pairs[i].ends[0]],
+                       rails[schedule->pairs[i].ends[1]]);
     }
     schedule->step_count = (uint64_t)rounds * shift_count(schedule) * schedule->spec.repeat;
     schedule->round_count *= (uint64_t)shift_count(schedule) * schedule->spec.repeat;
-    schedule->trial_count *= schedule->spec.repeat;
     free(rails);
     return true;
 }
@@ -131,6 +144,7 @@ static bool enqueue_listed(struct schedule *schedule)
     for (size_t i = 0; queued && i < spec->only_count * spec->repeat; i++) {
         struct pair ports = spec->only[i % spec->only_count];
         queued = enqueue(schedule, (struct link_trial){.ports = ports, .subject = ROSTER_NO_PORT});
+        schedule->lane_trials[roster_lane(schedule->roster, ports.ends[0], ports.ends[1])]++;
         for (int end = 0; end < (ports.ends[0] == ports.ends[1] ? 1 : 2); end++)
             if (!is_shared(schedule, ports.ends[end]) &&
                 ++loads[ports.ends[end]] > schedule->round_count)
@@ -170,7 +184,7 @@ static bool plan(struct schedule *schedule)
 }
 
 struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
-                              schedule_skip_fn *skip, void *arg)
+                              schedule_skip_fn *skip, schedule_need_fn *need, void *arg)
 {
     struct schedule *schedule = malloc(sizeof *schedule);
     if (!schedule)
@@ -180,13 +194,15 @@ struct schedule *schedule_new(const struct schedule_spec *spec, const struct ros
         .roster = roster,
         .pattern = pattern_new(&spec->pattern),
         .skip = skip,
+        .need = need,
+        .lane_trials = calloc(roster_lane_count(roster) + 1, sizeof(uint64_t)),
         .arg = arg,
         .hosts = calloc(roster->host_count, sizeof(struct host_state)),
         .ports = calloc(roster_size(roster) + 1, sizeof(struct port_state)),
         .pairs = calloc(roster->host_count, sizeof(struct pair)),
     };
     if (!schedule->pattern || !schedule->hosts || !schedule->ports || !schedule->pairs ||
-        !plan(schedule)) {
+        !schedule->lane_trials || !plan(schedule)) {
         schedule_free(schedule);
         return NULL;
     }
@@ -201,6 +217,7 @@ void schedule_free(struct schedule *schedule)
     free(schedule->hosts);
     free(schedule->ports);
     free(schedule->pairs);
+    free(schedule->lane_trials);
     free(schedule->queue.trials);
     free(schedule);
 }
@@ -208,6 +225,11 @@ void schedule_free(struct schedule *schedule)
 uint64_t schedule_trial_count(const struct schedule *schedule)
 {
     return schedule->trial_count;
+}
+
+uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t lane)
+{
+    return schedule->lane_trials[lane];
 }
 
 uint64_t schedule_round_count(const struct schedule *schedule)
@@ -272,16 +294,22 @@ static bool is_busy(const struct schedule *schedule, uint32_t port)
     return schedule->ports[port].busy_until >= schedule->rounds_made;
 }
 
-static void offer(struct schedule *schedule, struct pair ports, struct round *round)
+/* False when it has been measured before. */
+static bool offer(struct schedule *schedule, struct pair ports, struct round *round)
 {
     struct link_trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
-    if (!is_planned(schedule, ports) || skip_if_hopeless(schedule, &trial))
-        return;
+    if (!is_planned(schedule, ports))
+        return true;
+    if (!schedule->need(&trial, schedule->arg))
+        return false;
+    if (skip_if_hopeless(schedule, &trial))
+        return true;
     trial.second_try = is_busy(schedule, ports.ends[0]) || is_busy(schedule, ports.ends[1]);
     if (!trial.second_try && !needs_absent_host(schedule, ports))
         round->trials[round->count++] = trial;
     else if (!enqueue(schedule, trial))
         schedule->skip(&trial, REASON_NOT_MEASURED, schedule->arg);
+    return true;
 }
 
 static void fill_from_pattern(struct schedule *schedule, struct round *round)
@@ -293,14 +321,20 @@ static void fill_from_pattern(struct schedule *schedule, struct round *round)
     size_t count = pattern_round(schedule->pattern, number, schedule->pairs);
     size_t slots = count * roster->rail_count;
     size_t end = schedule->slot + slots_per_round(schedule, count);
+    bool whole = true;
     for (; schedule->slot < end && schedule->slot < slots; schedule->slot++) {
         const uint32_t *hosts = schedule->pairs[schedule->slot % count].ends;
         uint32_t rail = (uint32_t)(schedule->slot / count);
-        offer(schedule,
-              (struct pair){{roster_port(roster, hosts[0], rail),
-                             roster_port(roster, hosts[1], (rail + shift) % roster->rail_count)}},
-              round);
+        whole &= offer(
+            schedule,
+            (struct pair){{roster_port(roster, hosts[0], rail),
+                           roster_port(roster, hosts[1], (rail + shift) % roster->rail_count)}},
+            round);
     }
+    /* What is left of a round that was to share a port is late, and no standard for the others. */
+    while (!whole && pattern_is_shared(schedule->spec.pattern.kind) && round->count > 0 &&
+           enqueue(schedule, round->trials[round->count - 1]))
+        round->count--;
     if (schedule->slot == slots) {
         schedule->slot = 0;
         schedule->step++;
@@ -334,6 +368,17 @@ static void fill_from_queue(struct schedule *schedule, struct round *round)
     }
     schedule->queue.count = kept;
     schedule->blocked = round->count == 0 && kept > 0;
+}
+
+static void drop_measured(struct schedule *schedule)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < schedule->queue.count; i++) {
+        struct link_trial trial = schedule->queue.trials[i];
+        if (trial.yardstick || schedule->need(&trial, schedule->arg))
+            schedule->queue.trials[kept++] = trial;
+    }
+    schedule->queue.count = kept;
 }
 
 static void skip_lost_hosts(struct schedule *schedule)
@@ -376,7 +421,8 @@ bool schedule_must_wait(const struct schedule *schedule, size_t awaited)
 bool schedule_next(struct schedule *schedule, struct round *round)
 {
     round->count = 0;
-    schedule->rounds_made++;
+    if (schedule->rounds_made++ == 0)
+        drop_measured(schedule);
     bench_broken_ports(schedule);
     if (schedule_in_pattern(schedule))
         fill_from_pattern(schedule, round);

@@ -21,13 +21,18 @@ struct schedule_spec {
 /* Called for each trial that will not be run. */
 typedef void schedule_skip_fn(const struct link_trial *trial, unsigned reason, void *arg);
 
+/* Called once for each planned trial, to fill in its `measured`. False when nothing is left of it.
+ */
+typedef bool schedule_need_fn(struct link_trial *trial, void *arg);
+
 /* `roster` must outlive it. NULL when out of memory. */
 struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
-                              schedule_skip_fn *skip, void *arg);
+                              schedule_skip_fn *skip, schedule_need_fn *need, void *arg);
 void schedule_free(struct schedule *schedule);
 
 /* What it takes if nothing has to be tried again, yardsticks apart. */
 uint64_t schedule_trial_count(const struct schedule *schedule);
+uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t lane);
 uint64_t schedule_round_count(const struct schedule *schedule);
 
 const struct pattern *schedule_pattern(const struct schedule *schedule);

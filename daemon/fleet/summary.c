@@ -24,15 +24,37 @@ static json_t *name_lane(const struct roster *roster, uint32_t lane)
                      roster->rails[lane % roster->rail_count].name);
 }
 
-static json_t *describe_lanes(const struct survey *survey)
+static struct link_tally tally_of_lane(const struct sweep *sweep, uint32_t lane)
 {
+    struct link_tally tally = sweep->survey->lanes[lane].tally;
+    uint64_t planned = survey_planned_links_on(sweep->survey, lane);
+    if (!sweep->request.fields.dry_run && planned > link_tally_total(&tally))
+        tally.counts[VERDICT_INCONCLUSIVE] += planned - link_tally_total(&tally);
+    return tally;
+}
+
+struct link_tally summary_tally(const struct sweep *sweep)
+{
+    struct link_tally sum = {0};
+    for (uint32_t lane = 0; lane < roster_lane_count(&sweep->roster); lane++) {
+        struct link_tally tally = tally_of_lane(sweep, lane);
+        for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
+            sum.counts[verdict] += tally.counts[verdict];
+    }
+    return sum;
+}
+
+static json_t *describe_lanes(const struct sweep *sweep)
+{
+    const struct survey *survey = sweep->survey;
     json_t *entries = json_array();
     for (uint32_t i = 0; i < roster_lane_count(survey->roster); i++) {
         const struct lane *lane = &survey->lanes[i];
-        if (link_tally_total(&lane->tally) == 0)
+        struct link_tally tally = tally_of_lane(sweep, i);
+        if (link_tally_total(&tally) == 0)
             continue;
         json_t *entry = name_lane(survey->roster, i);
-        json_object_update_new(entry, describe_tally(&lane->tally));
+        json_object_update_new(entry, describe_tally(&tally));
         double link_bits_per_s = lanes_link_rate(survey->roster, i);
         bool has_ratio = link_bits_per_s > 0 && !survey->spec.judging.round_trip;
         double carried = survey->spec.judging.shared ? lane->peak_total : lane->median;
@@ -70,9 +92,10 @@ static json_int_t count_lost_hosts(const struct survey *survey)
 json_t *summary_build(const struct sweep *sweep)
 {
     const struct survey *survey = sweep->survey;
-    json_t *summary = describe_tally(&survey->tally);
+    struct link_tally tally = summary_tally(sweep);
+    json_t *summary = describe_tally(&tally);
     // clang-format off
-    json_object_update_new(summary, json_pack("{sI sI sI sI sI sf ss so so so sO?}",
+    json_object_update_new(summary, json_pack("{sI sI sI sI sI sf ss so so so so?}",
         "suspects", (json_int_t)survey->suspects.count + (json_int_t)survey->suspects.left_out,
         "hosts", (json_int_t)sweep->roster.host_count,
         "hosts_lost", count_lost_hosts(survey),
@@ -82,8 +105,8 @@ json_t *summary_build(const struct sweep *sweep)
         "metric", sweep_request_metric(&sweep->request),
         "overlap_ratio", describe_overlap(&sweep->load),
         "peak_total_bits_per_s", figure_or_null(sweep->load.peak_bits_per_s),
-        "rails", describe_lanes(survey),
-        "incast", sweep->load.incast));
+        "rails", describe_lanes(sweep),
+        "incast", json_copy(sweep->load.incast)));
     // clang-format on
     return summary;
 }

@@ -8,6 +8,8 @@
 #include "localize/retest.h"
 #include "localize/slow_rails.h"
 
+#define FEW_LINKS 10000
+
 static struct lane *lane_of(const struct survey *survey, const struct link *link)
 {
     return &survey->lanes[roster_lane(survey->roster, link->ends[0], link->ends[1])];
@@ -55,6 +57,22 @@ static struct link link_of(const struct link_trial *trial, bool reverse)
                          .reverse = reverse};
 }
 
+static bool covers(const struct survey *survey, const struct link_trial *trial, bool reverse)
+{
+    return survey->spec.directions[reverse] && !trial->measured[reverse];
+}
+
+static bool need_trial(struct link_trial *trial, void *arg)
+{
+    struct survey *survey = arg;
+    for (int reverse = 0; reverse < 2 && survey->taken.size; reverse++) {
+        struct link link = link_of(trial, reverse);
+        trial->measured[reverse] =
+            survey->spec.directions[reverse] && link_counts_take(&survey->taken, link.ends);
+    }
+    return covers(survey, trial, false) || covers(survey, trial, true);
+}
+
 static void skip_trial(const struct link_trial *trial, unsigned reason, void *arg)
 {
     struct survey *survey = arg;
@@ -62,7 +80,7 @@ static void skip_trial(const struct link_trial *trial, unsigned reason, void *ar
         struct link link = link_of(trial, reverse);
         link.verdict = VERDICT_INCONCLUSIVE;
         link.reason = reason;
-        if (survey->spec.directions[reverse] && !trial->yardstick)
+        if (covers(survey, trial, reverse) && !trial->yardstick)
             add_link(survey, &link, NULL);
     }
 }
@@ -78,7 +96,7 @@ struct survey *survey_new(const struct survey_spec *spec, const struct roster *r
         .spec = *spec,
         .roster = roster,
         .listener = listener,
-        .schedule = schedule_new(&spec->schedule, roster, skip_trial, survey),
+        .schedule = schedule_new(&spec->schedule, roster, skip_trial, need_trial, survey),
         .round = {.trials = calloc(capacity, sizeof(struct link_trial)), .capacity = capacity},
         .lanes = calloc(roster_lane_count(roster) + 1, sizeof(struct lane)),
         .round_totals = calloc(roster_lane_count(roster) + 1, sizeof(double)),
@@ -101,6 +119,7 @@ void survey_free(struct survey *survey)
         return;
     schedule_free(survey->schedule);
     evidence_free(&survey->evidence);
+    link_counts_free(&survey->taken);
     free(survey->round.trials);
     free(survey->links);
     free(survey->lanes);
@@ -114,6 +133,43 @@ uint64_t survey_planned_links(const struct survey *survey)
 {
     return schedule_trial_count(survey->schedule) *
            (uint64_t)(survey->spec.directions[0] + survey->spec.directions[1]);
+}
+
+uint64_t survey_planned_links_on(const struct survey *survey, uint32_t lane)
+{
+    uint32_t rails = survey->roster->rail_count;
+    uint32_t back = lane % rails * rails + lane / rails;
+    return survey->spec.directions[0] * schedule_trial_count_on(survey->schedule, lane) +
+           survey->spec.directions[1] * schedule_trial_count_on(survey->schedule, back);
+}
+
+static void name_suspects(struct survey *survey)
+{
+    free(survey->suspects.items);
+    survey->suspects = (struct suspects){0};
+    suspects_name_rails(survey->roster, &survey->spec.judging, survey->lanes, &survey->suspects);
+    suspects_name(survey->roster, &survey->spec.inventory, &survey->evidence, &survey->suspects);
+}
+
+void survey_describe_so_far(struct survey *survey)
+{
+    uint32_t count = roster_lane_count(survey->roster);
+    size_t before = survey->described_links;
+    if (survey->phase == PHASE_RETESTS)
+        return;
+    name_suspects(survey);
+    if (before > FEW_LINKS && survey->link_count < before + before / 8)
+        return;
+    survey->described_links = survey->link_count;
+    struct lane *lanes = calloc(count + 1, sizeof *lanes);
+    bool described = lanes && lanes_describe(&survey->spec.judging, survey->roster, survey->links,
+                                             survey->link_count, survey->pattern_links, lanes);
+    for (uint32_t i = 0; described && i < count; i++) {
+        survey->lanes[i].median = lanes[i].median;
+        survey->lanes[i].min = lanes[i].min;
+        survey->lanes[i].max = lanes[i].max;
+    }
+    free(lanes);
 }
 
 /* Only now that every link is in is there a median to hold them against. */
@@ -183,14 +239,30 @@ enum survey_step survey_next(struct survey *survey)
     return SURVEY_DONE;
 }
 
-static void note_share(struct survey *survey, const struct link *link,
-                       const struct link_reading *reading)
+static void note_share(struct survey *survey, const struct link *link, bool comparable)
 {
     struct lane *lane = lane_of(survey, link);
     double *total = &survey->round_totals[lane - survey->lanes];
     *total += link->figure;
     lane->peak_total = fmax(lane->peak_total, *total);
-    lane->comparable |= reading->comparable;
+    lane->comparable |= comparable;
+}
+
+void survey_take_over(struct survey *survey, const struct link *link, uint32_t round)
+{
+    uint32_t repeat = survey->spec.schedule.repeat;
+    if (!survey->taken.size &&
+        !link_counts_init(&survey->taken, survey_planned_links(survey) / repeat))
+        survey->out_of_memory = true;
+    /* A loopback, or a pair listed both ways round, gives each link twice. */
+    if (!link_counts_add(&survey->taken, link->ends, 2 * repeat))
+        return;
+    if (survey->spec.judging.shared && round != survey->taken_round)
+        memset(survey->round_totals, 0, roster_lane_count(survey->roster) * sizeof(double));
+    survey->taken_round = round;
+    if (survey->spec.judging.shared && round > 0)
+        note_share(survey, link, false);
+    add_link(survey, link, NULL);
 }
 
 void survey_record(struct survey *survey, size_t trial, const struct link_outcome *outcome,
@@ -202,7 +274,7 @@ void survey_record(struct survey *survey, size_t trial, const struct link_outcom
     events_add(survey->events, tried->ports, outcome, (uint32_t)survey->link_count);
     bool retest = survey->phase == PHASE_RETESTS;
     for (int reverse = 0; reverse < 2; reverse++) {
-        if (!survey->spec.directions[reverse])
+        if (!covers(survey, tried, reverse))
             continue;
         struct link link = link_of(tried, reverse);
         link.retest = retest || tried->yardstick;
@@ -211,7 +283,7 @@ void survey_record(struct survey *survey, size_t trial, const struct link_outcom
             judge_against_fleet(&survey->spec.judging, survey->roster, lane_of(survey, &link),
                                 &link);
         else if (survey->spec.judging.shared)
-            note_share(survey, &link, &outcome->readings[reverse]);
+            note_share(survey, &link, outcome->readings[reverse].comparable);
         if (add_link(survey, &link, detail) && retest)
             evidence_add_retest(&survey->evidence, tried, &link, (uint32_t)survey->link_count - 1);
     }
@@ -243,6 +315,5 @@ void survey_conclude(struct survey *survey)
     events_convict_flapped(survey->events, &survey->evidence);
     evidence_close(&survey->evidence);
     settle_links(survey);
-    suspects_name_rails(survey->roster, &survey->spec.judging, survey->lanes, &survey->suspects);
-    suspects_name(survey->roster, &survey->spec.inventory, &survey->evidence, &survey->suspects);
+    name_suspects(survey);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "fleet/link_counts.h"
 #include "fleet/schedule.h"
 #include "localize/events.h"
 #include "localize/judge.h"
@@ -63,7 +64,10 @@ struct survey {
     struct link *links;
     size_t link_count;
     size_t link_capacity;
-    size_t pattern_links; /* those before the stragglers */
+    size_t pattern_links;     /* those before the stragglers */
+    size_t described_links;   /* as of the last survey_describe_so_far */
+    struct link_counts taken; /* from an earlier sweep, and not yet met in the pattern */
+    uint32_t taken_round;
     struct lane *lanes;
     double *round_totals;       /* by lane, of a pattern that shares a port */
     struct port_events *events; /* by port */
@@ -80,6 +84,15 @@ void survey_free(struct survey *survey);
 
 /* Retests apart. */
 uint64_t survey_planned_links(const struct survey *survey);
+uint64_t survey_planned_links_on(const struct survey *survey, uint32_t lane);
+
+/* Before the first round: adds a link that an earlier sweep measured in `round`, which is then not
+ * run again. It is left out if the plan has no room for it. */
+void survey_take_over(struct survey *survey, const struct link *link, uint32_t round);
+
+/* Finds the lanes' medians and the suspects that need no test, and changes no verdict. Of many
+ * links, the medians may leave out the latest eighth. */
+void survey_describe_so_far(struct survey *survey);
 
 /* Every trial of the round before must have been recorded. */
 enum survey_step survey_next(struct survey *survey);

@@ -32,7 +32,10 @@ static void notify(struct sweep *sweep, enum sweep_event event, json_t *data)
 static void announce_state(struct sweep *sweep)
 {
     json_t *document = sweep_document(sweep);
-    store_put_sweep(sweep->sweeps->services.store, document, NULL, NULL);
+    if (sweep->survey)
+        checkpoint_write(sweep);
+    else
+        store_put_sweep(sweep->sweeps->services.store, document, NULL, NULL);
     notify(sweep, SWEEP_EVENT_STATE, document);
     json_decref(document);
 }
@@ -55,7 +58,7 @@ static void halt(struct sweep *sweep)
     rollcall_cancel(sweep->closing_call);
     if (sweep->scout && sweep->waiting)
         scout_stop(sweep->scout);
-    if (sweep->dispatch && sweep->waiting)
+    if (sweep->stage == STAGE_ROUNDS && sweep->waiting)
         dispatch_stop(sweep->dispatch);
     sweep_nudge(sweep);
 }
@@ -88,7 +91,7 @@ void sweep_fail_for_memory(struct sweep *sweep)
 void sweep_interrupt(struct sweep *sweep)
 {
     sweep_fail(sweep, "interrupted", "The daemon stopped before the sweep had ended.",
-               "Run the sweep again once the daemon is back.");
+               "Give its id as resume once the daemon is back.");
 }
 
 static void on_report(size_t trial, const struct report *report, void *arg)
@@ -128,11 +131,15 @@ static void plan(struct sweep *sweep)
         dispatch_new(&sweep->sweeps->services, sweep->id, &sweep->request, sweep->survey,
                      (struct dispatch_listener){on_report, on_round_finished, sweep});
     sweep->hosts = document_hosts(sweep);
-    sweep->started_ms = clock_wall_ms();
     sweep->started_ns = clock_now_ns();
     if (!sweep->dispatch || !load_init(&sweep->load, sweep->survey))
         sweep_fail_for_memory(sweep);
-    else if (!sweep->request.fields.dry_run)
+}
+
+static void begin(struct sweep *sweep)
+{
+    sweep->started_ms = clock_wall_ms();
+    if (!sweep->request.fields.dry_run)
         announce_state(sweep);
 }
 
@@ -142,6 +149,7 @@ static void run_round(struct sweep *sweep)
     if (ledger_is_behind(sweep->ledger))
         return;
     attendance_update(sweep);
+    checkpoint_soon(sweep);
     enum survey_step step =
         sweep->request.fields.dry_run ? SURVEY_DONE : survey_next(sweep->survey);
     if (step == SURVEY_WAIT)
@@ -189,7 +197,7 @@ static void store_result(struct sweep *sweep)
 static void sweep_free(struct sweep *sweep)
 {
     json_t *held[] = {sweep->error, sweep->earlier, sweep->unpassed, sweep->baseline,
-                      sweep->hosts, sweep->final,   sweep->asked};
+                      sweep->hosts, sweep->final,   sweep->asked,    sweep->resumed};
     for (size_t i = 0; i < ARRAY_LENGTH(held); i++)
         json_decref(held[i]);
     scout_free(sweep->scout);
@@ -204,6 +212,8 @@ static void sweep_free(struct sweep *sweep)
     config_unref(sweep->config);
     if (sweep->step)
         event_free(sweep->step);
+    if (sweep->checkpoint)
+        event_free(sweep->checkpoint);
     free(sweep->only);
     free(sweep);
 }
@@ -221,12 +231,14 @@ static void end(struct sweep *sweep)
 static void on_step(evutil_socket_t fd, short what, void *arg)
 {
     static void (*const stages[])(struct sweep * sweep) = {
-        [STAGE_LOAD_EARLIER] = prepare_load_earlier,
-        [STAGE_LOAD_UNPASSED] = prepare_load_unpassed,
+        [STAGE_LOAD_RESUMED] = resume_load,
+        [STAGE_LOAD_EARLIER] = repeat_load_earlier,
+        [STAGE_LOAD_UNPASSED] = repeat_load_unpassed,
         [STAGE_LOAD_BASELINE] = prepare_load_baseline,
         [STAGE_CALL_ROLL] = attendance_call_roll,
         [STAGE_LAY_OUT] = prepare_roster,
         [STAGE_PLAN] = plan,
+        [STAGE_BEGIN] = begin,
         [STAGE_CALL_AGAIN] = attendance_call_again,
         [STAGE_COMPARE_PORTS] = compare_ports,
         [STAGE_CONCLUDE] = conclude,
@@ -244,6 +256,8 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         return;
     if (sweep->stage == STAGE_SCOUT) {
         run_scout(sweep);
+    } else if (sweep->stage == STAGE_TAKE_LINKS) {
+        resume_take_links(sweep);
     } else if (sweep->stage == STAGE_ROUNDS) {
         run_round(sweep);
     } else if (sweep->stage == STAGE_END) {
@@ -270,8 +284,9 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
         .request = *request,
         .created_ms = clock_wall_ms(),
         .step = evtimer_new(sweeps->services.base, on_step, sweep),
+        .checkpoint = evtimer_new(sweeps->services.base, checkpoint_on_timer, sweep),
     };
-    if (!sweep->step) {
+    if (!sweep->step || !sweep->checkpoint) {
         sweep_free(sweep);
         return NULL;
     }

@@ -68,7 +68,9 @@ const struct field sweep_fields[] = {
     {"keep_tests", &field_choice, AT(keep_tests), FIELD_CHOICES(keeps),
      .help = "Which tests stay in their hosts' histories; by default all, and for pings failed"},
     {"failed_links_of", &field_text, AT(failed_links_of),
-     .help = "A completed sweep's id: repeat only its links that failed or went untested"},
+     .help = "A completed sweep's id: repeat only its suspects, and its links that did not pass"},
+    {"resume", &field_text, AT(resume),
+     .help = "An ended sweep's id: keep what it measured, run the rest, and judge the whole"},
     {"dry_run", &field_bool, AT(dry_run), .fallback = "false",
      .help = "Ask the hosts for their ports and return the plan, without traffic"},
     {0},
@@ -79,7 +81,7 @@ json_t *sweep_fields_schema(void)
     json_t *schema =
         json_pack("{ss ss ss}", "$schema", "https://json-schema.org/draft/2020-12/schema", "title",
                   "A sweep request", "description",
-                  "It needs hosts, pairs or failed_links_of. Numbers, choices and "
+                  "It needs hosts, pairs, failed_links_of or resume. Numbers, choices and "
                   "nulls are read as in a test request.");
     json_object_update_new(schema, fields_schema(sweep_fields));
     return schema;

@@ -37,6 +37,7 @@ struct sweep_fields {
     double lost_host_timeout_s;
     enum keep_tests keep_tests;
     char failed_links_of[SWEEP_ID_BYTES];
+    char resume[SWEEP_ID_BYTES];
     bool dry_run;
 };
 

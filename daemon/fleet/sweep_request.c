@@ -222,14 +222,21 @@ bool sweep_request_parse(json_t *body, const struct config *config, struct sweep
 {
     static const char *const inherited[] = {"/hosts", "/pattern", "/peers", "/target",
                                             "/pairs", "/rails",   "/test",  "/seed"};
+    static const char *const resumed[] = {"/expect", "/repeat", "/failed_links_of"};
+    const struct sweep_fields *fields = &request->fields;
     if (!read_fields(body, request, problem))
         return false;
-    if (!request->fields.failed_links_of[0])
+    if (!fields->failed_links_of[0] && !fields->resume[0])
         return complete(request, config, problem);
     for (size_t i = 0; i < ARRAY_LENGTH(inherited); i++)
         if (gives(body, inherited[i] + 1))
-            return REFUSE(inherited[i], "with failed_links_of it comes from the earlier sweep");
-    return true;
+            return REFUSE(inherited[i], "with %s it comes from the earlier sweep",
+                          fields->resume[0] ? "resume" : "failed_links_of");
+    for (size_t i = 0; fields->resume[0] && i < ARRAY_LENGTH(resumed); i++)
+        if (gives(body, resumed[i] + 1))
+            return REFUSE(resumed[i], "with resume it comes from the earlier sweep");
+    return !fields->resume[0] || !fields->dry_run ||
+           REFUSE("/dry_run", "what resume would run is the earlier sweep's summary.inconclusive");
 }
 
 /* Drops nulls, and the objects that this leaves empty. Objects nest only a few deep. */
@@ -255,7 +262,9 @@ bool sweep_request_inherit(struct sweep_request *request, json_t *earlier,
     /* Each side has its own, which these may contradict. */
     json_object_del(json_object_get(body, "test"), "memory");
     json_object_del(json_object_get(body, "test"), "completion");
-    json_object_del(body, "repeat");
+    if (!request->fields.resume[0])
+        json_object_del(body, "repeat");
+    json_object_del(body, "resume");
     json_object_del(body, "dry_run");
     json_object_update_recursive(body, own);
     json_decref(own);

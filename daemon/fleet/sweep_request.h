@@ -17,12 +17,12 @@ struct sweep_request {
     struct survey_spec spec;
 };
 
-/* Keeps a reference to `body`. With `failed_links_of` it reads only the fields, and
+/* Keeps a reference to `body`. With `failed_links_of` or `resume` it reads only the fields, and
  * sweep_request_inherit must follow. The request must be freed either way. */
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
                          struct problem *problem);
 
-/* Completes a request from the echo of the sweep whose failed links it repeats. */
+/* Completes a request from the echo of the sweep that it repeats or resumes. */
 bool sweep_request_inherit(struct sweep_request *request, json_t *earlier,
                            const struct config *config, struct problem *problem);
 

@@ -17,11 +17,29 @@ __attribute__((format(printf, 3, 4))) static void warn(json_t *warnings, const c
     json_array_append_new(warnings, json_pack("{ss ss}", "code", code, "detail", detail));
 }
 
+/* What the sweep's end cut off or never reached counts under one reason. */
+static uint64_t count_untested(const struct sweep *sweep, unsigned reason, json_t **error)
+{
+    unsigned ending = sweep->cancelled ? FAULT_CANCELLED : FAULT_INTERRUPTED;
+    struct link_tally all = summary_tally(sweep);
+    uint64_t unreached = link_tally_total(&all) - link_tally_total(&sweep->survey->tally);
+    uint64_t count = ledger_untested(sweep->ledger, reason, error);
+    if (reason == FAULT_CANCELLED && sweep->error)
+        return 0;
+    if (reason != ending)
+        return count;
+    if (sweep->error)
+        count += ledger_untested(sweep->ledger, FAULT_CANCELLED, error);
+    if (unreached > 0 || sweep->error)
+        *error = NULL;
+    return count + unreached;
+}
+
 static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
 {
     for (unsigned reason = 1; reason < REASON_COUNT; reason++) {
         json_t *error = NULL;
-        uint64_t count = ledger_untested(sweep->ledger, reason, &error);
+        uint64_t count = count_untested(sweep, reason, &error);
         const char *detail = json_string_value(json_object_get(error, "detail"));
         if (count > 0 && reason >= REASON_DISTURBANCES)
             warn(warnings, "untested",
@@ -32,7 +50,7 @@ static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
                  link_reason_name(reason), detail ? " The first: " : "", detail ? detail : "");
     }
     if (sweep->unplaced > 0)
-        warn(warnings, "untested", "%zu tests were on rails that no host has now.",
+        warn(warnings, "untested", "%zu of the earlier sweep's links were on rails that are gone.",
              sweep->unplaced);
     if (survey_planned_links(sweep->survey) == 0)
         warn(warnings, "no_links", "%s",
@@ -228,6 +246,15 @@ json_t *explain_warnings(const struct sweep *sweep)
     const struct suspects *suspects = &sweep->survey->suspects;
     json_t *warnings = json_array();
     warn_of_untested(warnings, sweep);
+    if (sweep->stage < STAGE_CONCLUDE)
+        warn(warnings, "not_compared",
+             "The sweep ended before its links were held against each other and retested, so a "
+             "slow link may read pass. Resume it for a verdict.");
+    if (sweep->earlier)
+        warn(warnings, "repeat",
+             "This is a repeat of sweep %s. It covers only the links that did not pass there, and "
+             "the ports that were named.",
+             sweep->request.fields.failed_links_of);
     warn_of_hosts(warnings, sweep);
     if (sweep->no_rails[0])
         warn(warnings, "no_rail",

@@ -119,8 +119,12 @@ static double usable_rate(const struct judge_rules *rules, const struct roster *
     double usable = INFINITY;
     for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
         const struct port_facts *port = roster->slots[link->ends[way]].facts;
-        usable = fmin(usable, judge_usable_rate(rules, port->usable_bits_per_s, port->bits_per_s,
-                                                port->bond_members));
+        const struct rail *rail = &roster->rails[roster_rail_of(roster, link->ends[way])];
+        /* A resumed sweep may have links of a port that is gone. */
+        usable = fmin(usable, port ? judge_usable_rate(rules, port->usable_bits_per_s,
+                                                       port->bits_per_s, port->bond_members)
+                                   : judge_usable_rate(rules, rail->usable_bits_per_s,
+                                                       rail->bits_per_s, rail->bond_members));
     }
     return usable;
 }

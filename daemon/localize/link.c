@@ -1,6 +1,7 @@
 #include "localize/link.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const char *link_reason_name(unsigned reason)
 {
@@ -31,6 +32,40 @@ const char *link_reason_name(unsigned reason)
         return disturbance_name(reason - REASON_DISTURBANCES);
     return reason != REASON_NONE && reason < FAULT_CODE_COUNT ? fault_code_name(reason)
                                                               : names[reason];
+}
+
+unsigned link_reason_from_name(const char *name)
+{
+    for (unsigned reason = 1; name && reason < REASON_COUNT; reason++)
+        if (link_reason_name(reason) && strcmp(link_reason_name(reason), name) == 0)
+            return reason;
+    return REASON_NOT_MEASURED;
+}
+
+uint32_t link_flags(const struct link *link)
+{
+    return (uint32_t)((link->verdict == VERDICT_PASS) | link->near_miss << 1 |
+                      link->tentative << 2 | link->excused << 3 | link->under_floor << 4 |
+                      (link->culprits ^ 3) << 5 | link->has_errors << 7 | link->error_level << 8 |
+                      link->disturbance << 13 | link->disturbed << 16);
+}
+
+void link_restore(struct link *link, uint32_t flags)
+{
+    if (flags & 1) {
+        link->verdict = VERDICT_PASS;
+        link->reason = REASON_NONE;
+    } else if (link->verdict == VERDICT_FAIL) {
+        link->near_miss = flags >> 1 & 1;
+        link->tentative = flags >> 2 & 1;
+        link->excused = flags >> 3 & 1;
+    }
+    link->under_floor = flags >> 4 & 1;
+    link->culprits = (flags >> 5 & 3) ^ 3;
+    link->has_errors = flags >> 7 & 1;
+    link->error_level = flags >> 8 & 31;
+    link->disturbance = (flags >> 13 & 7) % DISTURBANCE_COUNT;
+    link->disturbed = flags >> 16 & 127;
 }
 
 bool link_fault_is_daemons(enum fault_code fault)

@@ -85,6 +85,7 @@ struct link_trial {
     bool witnessed;   /* the subject's partner is known to be healthy */
     bool retest;      /* it is never put off */
     bool second_try;  /* it was put off for a busy port */
+    bool measured[2]; /* forward and reverse, by the sweep that this one resumes */
     bool yardstick;   /* between known-good peers; its links count as retests */
 };
 
@@ -102,6 +103,16 @@ struct link_tally {
 
 /* NULL for REASON_NONE. */
 const char *link_reason_name(unsigned reason);
+
+/* REASON_NOT_MEASURED for a name that is not known. Takes NULL. */
+unsigned link_reason_from_name(const char *name);
+
+/* What a link's row in the history lacks for it to be judged again, as its own test left it. Stored
+ * sweeps hold these bits, so they never move. */
+uint32_t link_flags(const struct link *link);
+
+/* `link` has its last verdict. One that the fleet gave it is taken back. */
+void link_restore(struct link *link, uint32_t flags);
 
 /* Whether the fault is about a daemon, and so costs all its host's links. */
 bool link_fault_is_daemons(enum fault_code fault);

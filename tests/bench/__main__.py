@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-PARTS = ("speed", "instructions", "lab_cpu", "footprint", "fleet", "sharing")
+PARTS = ("speed", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing")
 
 
 def main(names: list[str]) -> int:

@@ -1,0 +1,122 @@
+"""A sweep that was cut short keeps what it had and can be resumed, and a repeat misses nothing."""
+
+from collections import Counter
+
+from harness import wait_until
+from harness.sweeps import (BRIEF, LENIENT, PING, finish, hosts_of, named, start_sweep, sweep_of,
+                            wait_for_round, warnings_of)
+
+RATE = 20e6
+
+
+def id_of(path):
+    return path.split("/")[-1]
+
+
+def counts_of(part):
+    return part["links"], part["passed"], part["failed"], part["inconclusive"]
+
+
+def rows_of(host, path):
+    page = host.api.get(f"{path}/links", limit=10000).expect(200)
+    return [link for link in page["links"] if not link["retest"]]
+
+
+def untested_of(sweep):
+    return [warning["detail"] for warning in sweep["warnings"] if warning["code"] == "untested"]
+
+
+def test_a_cancelled_sweep_counts_all_that_it_left(sim):
+    hosts = sim(4, ports=2, bits_per_s=RATE)
+    path = start_sweep(hosts[0], hosts, test=BRIEF, expect=LENIENT, repeat=125)
+    wait_for_round(hosts[0], path, 2)
+    sweep = hosts[0].api.post(f"{path}/cancel", wait=60).expect(200)
+    passed = sum(link["verdict"] == "pass" for link in rows_of(hosts[0], path))
+    assert passed >= 8
+    assert counts_of(sweep["summary"]) == (3000, passed, 0, 3000 - passed)
+    assert [rail["links"] for rail in sweep["summary"]["rails"]] == [1500, 1500]
+    assert untested_of(sweep) == [f"{3000 - passed} links went untested: cancelled."]
+
+
+def test_a_killed_sweep_keeps_its_summary_and_is_resumed_to_a_verdict(sim, daemon):
+    *hosts, outsider = sim(5, bits_per_s=RATE)
+    coordinator = daemon()
+    api = coordinator.api
+    hosts[1].nic.ports[0].receive.set_rate(RATE / 5)
+    # The sweep cannot end while this holds a port.
+    obstacle = hosts[3].api.start_test(outsider.address, duration_s=3600)
+    wait_until(lambda: hosts[3].api.get_test(obstacle["id"])["state"] == "running")
+    path = start_sweep(coordinator, hosts, test=BRIEF, expect=LENIENT, repeat=2,
+                       start_timeout_s=600)
+    wait_until(lambda: [sweep for sweep in api.get("/v1/sweeps").json["sweeps"]
+                        if sweep["summary"] and sweep["summary"]["passed"] == 12])
+    before = rows_of(coordinator, path)
+    coordinator.kill()
+    sweep = coordinator.start().api.get(path).expect(200)
+    assert (sweep["error"]["code"], sweep["progress"]["links"]) == ("interrupted", 24)
+    assert counts_of(sweep["summary"]) == (24, 12, 0, 12)
+    assert sweep["summary"]["rails"][0]["median"] > 0
+    assert untested_of(sweep) == ["12 links went untested: interrupted."]
+    assert "not_compared" in warnings_of(sweep)
+    assert api.get(f"{path}/matrix").expect(200)["verdicts"][0].startswith("-pp")
+
+    hosts[3].api.cancel_test(obstacle["id"])
+    resumed = api.run_sweep(resume=sweep["id"])
+    assert (resumed["request"]["resume"], resumed["asked"]) == (
+        sweep["id"], {"resume": sweep["id"]})
+    assert named(resumed) == [("port", "receive", "below_median", (hosts[1].address, "sim0"))]
+    assert counts_of(resumed["summary"]) == (24, 18, 6, 0)
+    after = rows_of(coordinator, f"/v1/sweeps/{resumed['id']}")
+    assert set(Counter(map(hosts_of, after)).values()) == {2}
+    assert [(link["test_id"], link["bits_per_s"]) for link in after[:len(before)]] == [
+        (link["test_id"], link["bits_per_s"]) for link in before]
+
+
+def test_resuming_forgives_no_failure_and_needs_no_host_that_is_through(sim):
+    hosts = sim(4)
+    api = hosts[0].api
+    hosts[3].stop()
+    hosts[1].nic.ports[0].set_loss(1)
+    first = sweep_of(hosts, test=PING, lost_host_timeout_s=0, max_retest_rounds=0,
+                     pattern="pairs", hosts=None,
+                     pairs=[[hosts[0].address, host.address] for host in hosts[1:]])
+    assert counts_of(first["summary"]) == (3, 1, 1, 1)
+    hosts[1].nic.ports[0].set_loss(0)
+    hosts[2].stop()
+    hosts[3].start()
+    second = api.run_sweep(resume=first["id"])
+    assert (second["verdict"], counts_of(second["summary"])) == ("fail", (3, 2, 1, 0))
+
+    repeat = api.run_sweep(failed_links_of=second["id"])
+    assert (repeat["verdict"], counts_of(repeat["summary"])) == ("pass", (1, 1, 0, 0))
+    assert repeat["request"]["resume"] is None
+    again = api.run_sweep(resume=repeat["id"])
+    assert (again["links"], again["request"]["failed_links_of"]) == (repeat["links"], second["id"])
+
+
+def test_what_cannot_be_resumed(sim):
+    hosts = sim(2, bits_per_s=RATE)
+    api = hosts[0].api
+    path = start_sweep(hosts[0], hosts, test={"duration_s": 3600})
+    assert "still running" in api.run_sweep(resume=id_of(path))["error"]["detail"]
+    assert api.run_sweep(resume="none")["error"]["code"] == "not_found"
+    for field in ({"hosts": "a,b"}, {"repeat": 2}, {"failed_links_of": "x"}, {"dry_run": True}):
+        problem = api.post("/v1/sweeps", {"resume": id_of(path), **field}).expect(400)
+        assert problem["pointer"] == f"/{next(iter(field))}"
+    api.post(f"{path}/cancel")
+    assert counts_of(finish(hosts[0], path)["summary"]) == (2, 0, 0, 2)
+
+
+def test_a_repeat_covers_a_port_that_was_named_without_a_link(sim):
+    hosts = sim(5)
+    api = hosts[0].api
+    hosts[2].nic.ports[0].set_mtu(1024)
+    sweep = sweep_of(hosts, test=PING)
+    assert (named(sweep), sweep["summary"]["failed"]) == (
+        [("port", "both", "low_mtu", (hosts[2].address, "sim0"))], 0)
+    hosts[2].nic.ports[0].set_mtu(4096)
+    repeat = api.run_sweep(failed_links_of=sweep["id"])
+    assert (repeat["verdict"], warnings_of(repeat)) == ("pass", ["repeat"])
+    assert sweep["id"] in repeat["warnings"][0]["detail"]
+    assert len({hosts_of(link) for link in repeat["links"]}) == 3
+    assert all(hosts[2].address in hosts_of(link) for link in repeat["links"])
