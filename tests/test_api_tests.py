@@ -4,11 +4,15 @@ import json
 import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.parse import urljoin
+from urllib.request import Request, urlopen
 
 import pytest
 
 from harness import wait_until
 from harness.contract import validate
+from harness.sub_path import under_sub_path
 from harness.wire import connect, read_reply, request_head
 
 LONG = {"duration_s": 600, "rate_limit_bits_per_s": "10M"}
@@ -22,13 +26,28 @@ def pair(sim):
 def test_a_test_is_created_waited_for_and_read_again(pair):
     first, second = pair
     reply = first.api.post("/v1/tests", {"peer": second.address, "kind": "ping"})
-    location = reply.headers["Location"]
+    location = urljoin("/v1/tests", reply.headers["Location"])
     assert location == "/v1/tests/" + reply.expect(202)["id"]
     result = first.api.get(location, wait="1min").expect(200)
     assert result["state"] == "completed"
     assert first.api.get(location).expect(200) == result
     assert first.api.post(location + "/cancel").expect(200) == result
     assert list(first.api.events(location + "/events")) == [("result", result)]
+
+
+@pytest.mark.parametrize("collection", ["tests", "sweeps"])
+def test_location_holds_under_a_sub_path(pair, collection):
+    first, second = pair
+    body = {"peer": second.address, "kind": "ping"} if collection == "tests" else {
+        "hosts": [first.address, second.address], "dry_run": True}
+    headers = {"Authorization": f"Bearer {first.api.token}"}
+    with under_sub_path(first.address, "/rack/7") as base:
+        url = f"{base}/v1/{collection}?wait=60"
+        with urlopen(Request(url, json.dumps(body).encode(), headers)) as reply:
+            started, location = json.load(reply), urljoin(url, reply.headers["Location"])
+        assert location == f"{base}/v1/{collection}/{started['id']}"
+        with urlopen(Request(location, headers=headers)) as reply:
+            assert json.load(reply)["id"] == started["id"]
 
 
 def test_a_body_as_a_windows_editor_saves_it_works(pair):
@@ -43,7 +62,7 @@ def test_a_wait_that_runs_out_shows_the_live_test_and_cancel_ends_it(pair):
     first, second = pair
     reply = first.api.post("/v1/tests", {"peer": second.address, **LONG}, wait="50ms")
     assert reply.expect(202)["verdict"] is None
-    location = reply.headers["Location"]
+    location = urljoin("/v1/tests", reply.headers["Location"])
     assert first.api.get(location, wait=0.05).expect(200)["verdict"] is None
     assert first.api.post(location + "/cancel").expect(200)["state"] == "cancelled"
 
@@ -101,6 +120,23 @@ def test_waiters_are_limited_and_one_that_leaves_frees_its_place(sim, suffix):
         wait_until(lambda: first.api.get(path, wait=0.01).status == 200, timeout=5)
     assert [listed["id"] for listed in first.api.get("/v1/tests").json["tests"]] == [test["id"]]
     assert first.api.get_test(test["id"])["verdict"] is None
+
+
+def test_those_who_only_read_leave_places_for_those_who_start_tests(sim, tmp_path):
+    read_token = "a-token-that-only-reads"
+    (tmp_path / "read").touch(0o600)
+    (tmp_path / "read").write_text(read_token)
+    first, second = sim(config=f"[access]\nread_token_file = {tmp_path}/read\n"
+                               "[limits]\nwaiters = 8")
+    path = f"/v1/tests/{first.api.start_test(second.address, **LONG)['id']}/events"
+    with ExitStack() as stack:
+        for api, places in ((first.api.with_token(read_token), 4), (first.api, 2)):
+            for _ in range(places):
+                stream = api.events(path)
+                stack.callback(stream.close)
+                next(stream)
+            assert "only reads" in api.get(path).expect(429)["detail"]
+            first.api.pass_test(second.address, kind="ping")
 
 
 def test_a_test_outlives_the_caller_that_waited_for_it(pair):

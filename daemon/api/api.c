@@ -18,10 +18,12 @@ bool api_add_routes(struct api *api, struct server *server)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
         server_add_routes(server, tables[i], api, NULL);
-    for (size_t i = 0; i < ARRAY_LENGTH(collections); i++)
-        if (!collection_serve(collections[i], api, server))
-            return false;
+    json_t *keys = store_take_keys(api->store);
+    bool served = true;
+    for (size_t i = 0; served && i < ARRAY_LENGTH(collections); i++)
+        served = collection_serve(collections[i], api, server, keys);
+    json_decref(keys);
     trial_serve(&api->trials);
     port_poll_serve(&api->ports);
-    return api_start_metrics(api);
+    return served && api_start_metrics(api);
 }

@@ -10,7 +10,9 @@ struct server;
 /* What handlers work on; their `arg`. main.c owns it, and each part outlives the server. */
 struct api {
     struct event_base *base;
-    struct offload *offload; /* for short blocking jobs, such as reading sysfs */
+    struct offload *offload;       /* for short blocking jobs, such as reading sysfs */
+    struct offload *discovery;     /* for lists of targets, which may take seconds */
+    struct fleet_poll *fleet_poll; /* the one under way, which discoveries share */
     struct store *store;
     struct peers *peers;
     struct tests *tests;

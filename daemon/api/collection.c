@@ -1,7 +1,9 @@
 #include "api/collection.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "api/api.h"
 #include "api/follower.h"
 #include "api/idempotency.h"
 #include "api/parameter.h"
@@ -35,7 +37,7 @@ static void reply_with_item(const struct served *served, struct exchange *exchan
                             void *item)
 {
     json_t *document = served->collection->document(item);
-    exchange_reply(exchange, status, document);
+    follower_reply_live(served->api->store, exchange, status, document);
     json_decref(document);
 }
 
@@ -50,16 +52,17 @@ static void show(const struct served *served, struct exchange *exchange, const c
         served->collection->load(served->api, id, exchange_reply_read, exchange);
     else if (wait_s == 0)
         reply_with_item(served, exchange, late_status, item);
-    else if ((follower = follower_new(served->collection, exchange, &problem)))
+    else if ((follower = follower_new(served->collection, served->api->store, exchange, &problem)))
         follower_wait(follower, item, wait_s, late_status);
     else
         exchange_refuse(exchange, &problem);
 }
 
+/* Relative to the collection, so that it also holds under a proxy's sub-path. */
 static void add_location(const struct served *served, struct exchange *exchange, const char *id)
 {
     char location[PATH_BYTES];
-    text_format(location, sizeof location, "%s/%s", served->collection->path, id);
+    text_format(location, sizeof location, "%s/%s", strrchr(served->collection->path, '/') + 1, id);
     exchange_add_header(exchange, "Location", location);
 }
 
@@ -69,7 +72,8 @@ static void start(struct served *served, struct exchange *exchange, json_t *body
 {
     const struct collection *collection = served->collection;
     struct problem problem;
-    struct follower *follower = wait_s > 0 ? follower_new(collection, exchange, &problem) : NULL;
+    struct follower *follower =
+        wait_s > 0 ? follower_new(collection, served->api->store, exchange, &problem) : NULL;
     void *item = NULL;
     if (follower || wait_s == 0)
         item = collection->start(served->api, body, exchange_config(exchange), &problem);
@@ -84,13 +88,16 @@ static void start(struct served *served, struct exchange *exchange, json_t *body
     json_t *document = collection->document(item);
     const char *id = json_string_value(json_object_get(document, "id"));
     if (id) {
-        idempotency_remember(served->idempotency, key, body, id);
+        json_t *record = idempotency_remember(served->idempotency, key, body, id);
+        if (record)
+            store_put_key(served->api->store, record);
+        json_decref(record);
         add_location(served, exchange, id);
     }
     if (follower)
         follower_wait(follower, item, wait_s, ACCEPTED);
     else
-        exchange_reply(exchange, ACCEPTED, document);
+        follower_reply_live(served->api->store, exchange, ACCEPTED, document);
     json_decref(document);
 }
 
@@ -171,7 +178,8 @@ static void handle_cancel(struct exchange *exchange, void *arg)
     /* It is cancelled even when there is no room to wait for the end. */
     item = collection->find(served->api, id);
     struct follower *follower =
-        item && wait_s > 0 ? follower_new(collection, exchange, &problem) : NULL;
+        item && wait_s > 0 ? follower_new(collection, served->api->store, exchange, &problem)
+                           : NULL;
     if (follower)
         follower_wait(follower, item, wait_s, ACCEPTED);
     else
@@ -196,7 +204,7 @@ static void handle_events(struct exchange *exchange, void *arg)
     void *item = served->collection->find(served->api, exchange_segment(exchange));
     if (!item)
         served->collection->load(served->api, exchange_segment(exchange), stream_stored, exchange);
-    else if ((follower = follower_new(served->collection, exchange, &problem)))
+    else if ((follower = follower_new(served->collection, served->api->store, exchange, &problem)))
         follower_stream(follower, item);
     else
         exchange_refuse(exchange, &problem);
@@ -218,10 +226,11 @@ static void release(void *arg)
     free(served);
 }
 
-bool collection_serve(const struct collection *collection, struct api *api, struct server *server)
+bool collection_serve(const struct collection *collection, struct api *api, struct server *server,
+                      const json_t *earlier_keys)
 {
     struct served *served = calloc(1, sizeof *served);
-    if (!served || !(served->idempotency = idempotency_new())) {
+    if (!served || !(served->idempotency = idempotency_new(collection->path, earlier_keys))) {
         free(served);
         return false;
     }

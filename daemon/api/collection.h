@@ -46,8 +46,10 @@ struct collection {
     void (*list)(struct exchange *exchange, struct api *api);
 };
 
-/* Adds the routes to `server`. False when out of memory. */
-bool collection_serve(const struct collection *collection, struct api *api, struct server *server);
+/* Adds the routes to `server`. `earlier_keys`, from store_take_keys, is lent. False when out of
+ * memory. */
+bool collection_serve(const struct collection *collection, struct api *api, struct server *server,
+                      const json_t *earlier_keys);
 
 /* Fills `filter` from the query. False once it has refused the exchange. */
 bool collection_read_filter(struct exchange *exchange, struct store_filter *filter);

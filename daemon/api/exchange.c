@@ -105,19 +105,23 @@ static void check_hangup(evutil_socket_t fd, short what, void *arg)
         exchange_abandon(arg);
 }
 
-bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg,
-                   struct problem *problem)
+static bool hold(struct exchange *exchange, bool only_reads, void (*left)(void *arg), void *arg,
+                 struct problem *problem)
 {
     struct server *server = exchange->server;
     if (!server || server->draining)
         return problem_set(problem, MHD_HTTP_SERVICE_UNAVAILABLE, "shutting_down",
                            "The daemon is stopping.");
     int64_t limit = connections_waiter_limit(server->connections);
-    if (server->waiters >= limit)
+    int64_t kept = only_reads ? limit / (exchange->access == ACCESS_WRITE ? 4 : 2) : 0;
+    if (server->waiters >= limit - kept)
         return problem_set(problem, MHD_HTTP_TOO_MANY_REQUESTS, "limit_exceeded",
                            "%" PRId64 " callers are waiting already, which is the limit (waiters "
-                           "under [limits], and at most half of connections).",
-                           limit);
+                           "under [limits], and at most half of connections)%s.",
+                           server->waiters,
+                           kept ? " for one who only reads; the other places are kept for those "
+                                  "who start tests"
+                                : "");
     exchange->hangup = event_new(server->base, connections_socket(exchange->http),
                                  EV_READ | EV_ET | EV_PERSIST, check_hangup, exchange);
     if (!exchange->hangup)
@@ -127,6 +131,18 @@ bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg
     exchange->left_arg = arg;
     server->waiters++;
     return true;
+}
+
+bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg,
+                   struct problem *problem)
+{
+    return hold(exchange, false, left, arg, problem);
+}
+
+bool exchange_hold_reader(struct exchange *exchange, void (*left)(void *arg), void *arg,
+                          struct problem *problem)
+{
+    return hold(exchange, exchange->route->access == ACCESS_READ, left, arg, problem);
 }
 
 const struct config *exchange_config(const struct exchange *exchange)

@@ -74,8 +74,9 @@ void exchange_refuse_with(struct exchange *exchange, unsigned status, const char
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
 void exchange_refuse_no_memory(struct exchange *exchange);
 
-/* A store_read_fn whose `arg` is the exchange: a 200 with `json`, or else the problem. */
-void exchange_reply_read(json_t *json, const struct problem *problem, void *exchange);
+/* A store_read_fn whose `arg` is the exchange: a 200 with `json`, or else the problem. It keeps a
+ * reference, and another thread makes the text, so `json` must not change. */
+void exchange_reply_read(json_t *json, const struct problem *problem, void *arg);
 
 /* Long waits. */
 
@@ -83,6 +84,11 @@ void exchange_reply_read(json_t *json, const struct problem *problem, void *exch
  * caller leaves or the server stops first, `left` is called, and must give the owed reply. */
 bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg,
                    struct problem *problem);
+
+/* The same for a caller who may start nothing. On a route for reading, a quarter of the places are
+ * kept from it, and half if its token only reads. */
+bool exchange_hold_reader(struct exchange *exchange, void (*left)(void *arg), void *arg,
+                          struct problem *problem);
 
 /* Server-sent events, with heartbeats, on a held exchange. `data` is lent. While the caller reads
  * too slowly, events that are not `essential` are dropped, and a `dropped` event counts them. */

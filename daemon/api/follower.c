@@ -7,6 +7,7 @@
 
 struct follower {
     const struct collection *collection;
+    struct store *store;
     struct exchange *exchange;
     struct event *deadline;
     void *item;
@@ -14,6 +15,31 @@ struct follower {
     bool streams;
     unsigned late_status;
 };
+
+struct acceptance {
+    struct exchange *exchange;
+    json_t *document;
+};
+
+static void accept_stored(void *arg)
+{
+    struct acceptance *acceptance = arg;
+    exchange_reply(acceptance->exchange, 202, acceptance->document);
+    json_decref(acceptance->document);
+    free(acceptance);
+}
+
+void follower_reply_live(struct store *store, struct exchange *exchange, unsigned status,
+                         json_t *document)
+{
+    struct acceptance *acceptance = status == 202 ? malloc(sizeof *acceptance) : NULL;
+    if (!acceptance) {
+        exchange_reply(exchange, status, document);
+        return;
+    }
+    *acceptance = (struct acceptance){exchange, json_incref(document)};
+    store_flush(store, accept_stored, acceptance);
+}
 
 /* Returns the exchange, which is still owed its reply. */
 static struct exchange *release(struct follower *follower)
@@ -36,7 +62,8 @@ static void give_up(void *arg)
     }
     unsigned status = follower->late_status;
     json_t *document = follower->collection->document(follower->item);
-    exchange_reply(release(follower), status, document);
+    struct store *store = follower->store;
+    follower_reply_live(store, release(follower), status, document);
     json_decref(document);
 }
 
@@ -46,16 +73,16 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     give_up(arg);
 }
 
-struct follower *follower_new(const struct collection *collection, struct exchange *exchange,
-                              struct problem *problem)
+struct follower *follower_new(const struct collection *collection, struct store *store,
+                              struct exchange *exchange, struct problem *problem)
 {
     struct follower *follower = malloc(sizeof *follower);
     if (!follower) {
         problem_no_memory(problem);
         return NULL;
     }
-    *follower = (struct follower){.collection = collection, .exchange = exchange};
-    if (exchange_hold(exchange, give_up, follower, problem))
+    *follower = (struct follower){.collection = collection, .store = store, .exchange = exchange};
+    if (exchange_hold_reader(exchange, give_up, follower, problem))
         return follower;
     free(follower);
     return NULL;

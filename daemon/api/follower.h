@@ -4,8 +4,8 @@
 #include "api/collection.h"
 
 /* Holds `exchange`, or returns NULL and `problem`. One of the next three must follow at once. */
-struct follower *follower_new(const struct collection *collection, struct exchange *exchange,
-                              struct problem *problem);
+struct follower *follower_new(const struct collection *collection, struct store *store,
+                              struct exchange *exchange, struct problem *problem);
 
 void follower_refuse(struct follower *follower, const struct problem *problem);
 
@@ -13,3 +13,8 @@ void follower_refuse(struct follower *follower, const struct problem *problem);
 void follower_wait(struct follower *follower, void *item, double wait_s, unsigned late_status);
 
 void follower_stream(struct follower *follower, void *item);
+
+/* Replies with a live item's `document`, which is lent. A 202 waits until the item would survive
+ * kill -9. */
+void follower_reply_live(struct store *store, struct exchange *exchange, unsigned status,
+                         json_t *document);

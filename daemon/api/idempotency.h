@@ -9,8 +9,9 @@
 
 struct idempotency;
 
-/* NULL when out of memory. */
-struct idempotency *idempotency_new(void);
+/* Knows those of `earlier`, as store_take_keys gives them, that belong to `scope`, a literal. NULL
+ * when out of memory. */
+struct idempotency *idempotency_new(const char *scope, const json_t *earlier);
 void idempotency_free(struct idempotency *idempotency);
 
 /* `id` is what `key` started, or empty when it is new or NULL. False and `problem` when the key is
@@ -18,5 +19,6 @@ void idempotency_free(struct idempotency *idempotency);
 bool idempotency_find(struct idempotency *idempotency, const char *key, const json_t *body,
                       char id[IDEMPOTENCY_ID_BYTES], struct problem *problem);
 
-void idempotency_remember(struct idempotency *idempotency, const char *key, const json_t *body,
-                          const char *id);
+/* Returns a new reference to what store_put_key takes, or NULL without a key. */
+json_t *idempotency_remember(struct idempotency *idempotency, const char *key, const json_t *body,
+                             const char *id);

@@ -38,6 +38,8 @@ struct server {
     struct connections *connections;
     struct signed_requests *signed_requests;
     struct refusals refusals;
+    struct mailbox *mailbox;
+    struct offload *writer; /* makes the text of large replies; NULL once stopping */
 
     struct route_table tables[SERVER_MAX_TABLES];
     size_t table_count;

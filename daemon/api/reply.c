@@ -4,6 +4,7 @@
 
 #include "api/internal.h"
 #include "api/signed_requests.h"
+#include "base/offload.h"
 #include "base/text.h"
 
 static const char no_memory[] = "{\"title\":\"Service Unavailable\",\"status\":503,\"code\":"
@@ -70,14 +71,21 @@ void exchange_reply_bytes(struct exchange *exchange, unsigned status, const char
     exchange_settle(exchange);
 }
 
+static char *dump(const json_t *json, size_t *size)
+{
+    char *body = json_dumps(json, EXCHANGE_JSON_FLAGS);
+    *size = body ? strlen(body) : 0;
+    /* For people at a terminal. */
+    if (body)
+        body[(*size)++] = '\n';
+    return body;
+}
+
 static void reply_json(struct exchange *exchange, unsigned status, const char *content_type,
                        const json_t *json)
 {
-    char *body = json_dumps(json, EXCHANGE_JSON_FLAGS);
-    size_t size = body ? strlen(body) : 0;
-    /* For people at a terminal. */
-    if (body)
-        body[size++] = '\n';
+    size_t size = 0;
+    char *body = dump(json, &size);
     exchange_reply_bytes(exchange, status, content_type, body, size);
 }
 
@@ -113,10 +121,41 @@ void exchange_refuse_with(struct exchange *exchange, unsigned status, const char
     exchange_refuse(exchange, &problem);
 }
 
-void exchange_reply_read(json_t *json, const struct problem *problem, void *exchange)
+struct writing {
+    struct job job;
+    struct exchange *exchange;
+    json_t *json;
+    char *body;
+    size_t size;
+};
+
+static void write_body(struct job *job)
 {
-    if (problem)
+    struct writing *writing = CONTAINER_OF(job, struct writing, job);
+    writing->body = dump(writing->json, &writing->size);
+}
+
+static void send_body(struct job *job)
+{
+    struct writing *writing = CONTAINER_OF(job, struct writing, job);
+    exchange_reply_bytes(writing->exchange, MHD_HTTP_OK, "application/json", writing->body,
+                         writing->size);
+    json_decref(writing->json);
+    free(writing);
+}
+
+/* A page of links or a matrix would hold up the loop for a tenth of a second. */
+void exchange_reply_read(json_t *json, const struct problem *problem, void *arg)
+{
+    struct exchange *exchange = arg;
+    struct offload *writer = exchange->server ? exchange->server->writer : NULL;
+    struct writing *writing = writer && !problem ? malloc(sizeof *writing) : NULL;
+    if (writing) {
+        *writing = (struct writing){.exchange = exchange, .json = json_incref(json)};
+        offload_submit(writer, &writing->job, write_body, send_body);
+    } else if (problem) {
         exchange_refuse(exchange, problem);
-    else
+    } else {
         exchange_reply(exchange, MHD_HTTP_OK, json);
+    }
 }

@@ -1,6 +1,7 @@
 /* /v1/discovery: the fleet's scrape targets, for Prometheus's HTTP service discovery. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "api/api.h"
 #include "api/module.h"
@@ -17,6 +18,15 @@
 #define MAX_PROBES 262144
 #define POLL_NS (10 * NS_PER_S)
 
+/* Asking every host for its ports, once for all the callers who come meanwhile. */
+struct fleet_poll {
+    struct api *api;
+    const struct config *config;
+    struct port_poll *poll;
+    LIST_HEAD(, discovery) waiting;
+    size_t users;
+};
+
 struct discovery {
     struct job job;
     struct api *api;
@@ -25,7 +35,8 @@ struct discovery {
     bool probes; /* else hosts */
     int64_t peers;
     const char *module;
-    struct port_poll *poll; /* NULL when the caller named the rails */
+    struct fleet_poll *poll; /* NULL when the caller named the rails */
+    LIST_ENTRY(discovery) link;
     bool polling;
     struct rail_members members;
 
@@ -134,7 +145,7 @@ static bool plan_probes(struct discovery *discovery)
     struct rail_members *members = &discovery->members;
     struct problem *problem = &discovery->problem;
     if (discovery->poll &&
-        !rail_members_add_polled(members, port_poll_hosts(discovery->poll), problem))
+        !rail_members_add_polled(members, port_poll_hosts(discovery->poll->poll), problem))
         return false;
     /* Where no host tells of a rail, probes that name none still show what is wrong. */
     if (!members->rail_count && !rail_members_add_all(members, "", problem))
@@ -168,10 +179,21 @@ static void discover(struct job *job)
     }
 }
 
+static void leave_poll(struct fleet_poll *poll)
+{
+    if (!poll || --poll->users)
+        return;
+    if (poll->api->fleet_poll == poll)
+        poll->api->fleet_poll = NULL;
+    port_poll_free(poll->poll);
+    config_unref(poll->config);
+    free(poll);
+}
+
 static void deliver(struct job *job)
 {
     struct discovery *discovery = CONTAINER_OF(job, struct discovery, job);
-    port_poll_free(discovery->poll);
+    leave_poll(discovery->poll);
     if (discovery->problem.status)
         exchange_refuse(discovery->exchange, &discovery->problem);
     else
@@ -183,9 +205,14 @@ static void deliver(struct job *job)
 
 static void on_polled(void *arg)
 {
-    struct discovery *discovery = arg;
-    discovery->polling = false;
-    offload_submit(discovery->api->offload, &discovery->job, discover, deliver);
+    struct fleet_poll *poll = arg;
+    struct discovery *discovery = NULL;
+    if (poll->api->fleet_poll == poll)
+        poll->api->fleet_poll = NULL;
+    LIST_FOREACH (discovery, &poll->waiting, link) {
+        discovery->polling = false;
+        offload_submit(poll->api->discovery, &discovery->job, discover, deliver);
+    }
 }
 
 /* Once the list is being written, its delivery is the reply that is owed. */
@@ -194,20 +221,40 @@ static void on_left(void *arg)
     struct discovery *discovery = arg;
     if (!discovery->polling)
         return;
+    LIST_REMOVE(discovery, link);
     problem_set(&discovery->problem, 503, "unavailable", "The discovery was given up.");
     deliver(&discovery->job);
 }
 
+/* NULL when out of memory. */
+static struct fleet_poll *find_or_start_poll(struct api *api, const struct config *config)
+{
+    if (api->fleet_poll && api->fleet_poll->config == config)
+        return api->fleet_poll;
+    struct fleet_poll *poll = calloc(1, sizeof *poll);
+    if (poll)
+        poll->poll = port_poll_start(&api->trials, (const char *const *)config->hosts.names,
+                                     config->hosts.count, POLL_NS, on_polled, poll);
+    if (!poll || !poll->poll) {
+        free(poll);
+        return NULL;
+    }
+    poll->api = api;
+    poll->config = config_ref(config);
+    return api->fleet_poll = poll;
+}
+
 static void poll_hosts(struct discovery *discovery)
 {
-    const struct hostlist *hosts = &discovery->config->hosts;
-    if (exchange_hold(discovery->exchange, on_left, discovery, &discovery->problem))
-        discovery->poll =
-            port_poll_start(&discovery->api->trials, (const char *const *)hosts->names,
-                            hosts->count, POLL_NS, on_polled, discovery);
-    discovery->polling = discovery->poll != NULL;
-    if (!discovery->polling)
+    if (exchange_hold_reader(discovery->exchange, on_left, discovery, &discovery->problem))
+        discovery->poll = find_or_start_poll(discovery->api, discovery->config);
+    if (!discovery->poll) {
         deliver(&discovery->job);
+        return;
+    }
+    discovery->polling = true;
+    discovery->poll->users++;
+    LIST_INSERT_HEAD(&discovery->poll->waiting, discovery, link);
 }
 
 static bool read_parameters(struct discovery *discovery)
@@ -241,7 +288,7 @@ static void start(struct exchange *exchange, struct api *api, bool probes)
     else if (probes && !discovery->members.rail_count && discovery->members.host_count > 1)
         poll_hosts(discovery);
     else
-        offload_submit(api->offload, &discovery->job, discover, deliver);
+        offload_submit(api->discovery, &discovery->job, discover, deliver);
 }
 
 static void handle_hosts(struct exchange *exchange, void *arg)

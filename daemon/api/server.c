@@ -13,6 +13,7 @@
 #include "api/tls.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/offload.h"
 #include "base/text.h"
 #include "base/textfile.h"
 
@@ -140,8 +141,11 @@ struct server *server_new(struct event_base *base, const struct config *config, 
         *server = (struct server){.base = base,
                                   .peers = peers,
                                   .connections = connections_new(),
-                                  .signed_requests = signed_requests_new()};
-    if (server && server->connections && server->signed_requests &&
+                                  .signed_requests = signed_requests_new(),
+                                  .mailbox = mailbox_new(base)};
+    if (server && server->mailbox)
+        server->writer = offload_new(server->mailbox, "replies");
+    if (server && server->writer && server->connections && server->signed_requests &&
         server_set_config(server, config, error))
         server->daemon = start_daemon(server, listener);
     else
@@ -194,6 +198,9 @@ void server_free(struct server *server)
     if (!server)
         return;
     end_waits(server);
+    offload_free(server->writer);
+    server->writer = NULL;
+    mailbox_free(server->mailbox);
     /* libmicrohttpd aborts when it is stopped with a suspended connection. */
     struct exchange *exchange;
     LIST_FOREACH (exchange, &server->exchanges, link)

@@ -175,6 +175,7 @@ static bool start_loop(struct service *service)
     struct event_base *base = service->api.base = event_base_new();
     if (!base || !(service->mailbox = mailbox_new(base)) ||
         !(service->api.offload = offload_new(service->mailbox, "api")) ||
+        !(service->api.discovery = offload_new(service->mailbox, "discovery")) ||
         !(service->deadline = evtimer_new(base, on_deadline, service)))
         return false;
     for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++) {
@@ -246,6 +247,7 @@ static void free_parts(struct service *service)
 {
     struct api *api = &service->api;
     server_free(service->server);
+    offload_free(api->discovery);
     offload_free(api->offload);
     mailbox_free(service->mailbox);
     sweeps_free(api->sweeps);

@@ -3,7 +3,8 @@
 import importlib
 import sys
 
-PARTS = ("speed", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing")
+PARTS = ("speed", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing",
+         "history")
 
 
 def main(names: list[str]) -> int:

@@ -27,8 +27,8 @@ def cpu_s(daemon: Daemon) -> float:
 class Client:
     """One kept connection and no schema checks, so that the time is the daemon's."""
 
-    def __init__(self, daemon: Daemon) -> None:
-        self._connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=60)
+    def __init__(self, daemon: Daemon, timeout: float = 60) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=timeout)
 
     def call(self, path: str, body: Any = None) -> bytes:
         self._connection.request("POST" if body else "GET", path, body and json.dumps(body),
@@ -47,9 +47,9 @@ class Rig:
         self.hosts = [fabric.add_host(instant=instant, bits_per_s=bits_per_s) for _ in range(2)]
         self.perftest_s = 0.0
 
-    def daemon(self, host: int, wrapper: Sequence[str] = ()) -> Daemon:
+    def daemon(self, host: int, wrapper: Sequence[str] = (), config: str | None = None) -> Daemon:
         daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), env=self.hosts[host].env(),
-                        wrapper=wrapper)
+                        wrapper=wrapper, config=config)
         self._stack.callback(daemon.stop)
         return daemon.start()
 

@@ -29,7 +29,7 @@ static void echo_body(struct exchange *exchange, void *arg)
     FUZZ_CHECK(granted == ACCESS_WRITE);
     char id[IDEMPOTENCY_ID_BYTES];
     struct problem problem;
-    struct idempotency *keys = idempotency_new();
+    struct idempotency *keys = idempotency_new("/v1/tests", NULL);
     json_t *body = exchange_json(exchange, &problem);
     if (body &&
         idempotency_find(keys, exchange_header(exchange, "Idempotency-Key"), body, id, &problem))

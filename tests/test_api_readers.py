@@ -1,0 +1,40 @@
+"""Readers do not hold up work. `./dev bench history` has the times."""
+
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from harness.sweeps import PING, sweep_of
+from harness.wire import connect, read_reply, request_head
+
+
+def test_discoveries_at_once_ask_each_host_once(sim):
+    with ExitStack() as stack:
+        other = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        (seed,) = sim(1, config="")
+        seed.config_file.write_text(
+            f"[fleet]\nhosts = {seed.address}, 127.0.0.1:{other.getsockname()[1]}")
+        seed.restart()
+        seed.freeze()
+        head = request_head(seed, "GET /v1/discovery/probes")
+        leaver, *callers = [stack.enter_context(connect(seed, head)) for _ in range(8)]
+        seed.thaw()
+        stack.enter_context(other.accept()[0])
+        leaver.close()
+        assert [len(read_reply(caller).expect(200)) for caller in callers] == [2] * 7
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+
+
+@pytest.mark.full
+def test_a_host_that_serves_discoveries_stays_in_a_sweep(sim):
+    hosts = sim(config="[fleet]\nhosts = node[1-8192]")
+    head = request_head(hosts[1], "GET /v1/discovery/probes?rails=0,1,2,3,4,5,6,7")
+    with ExitStack() as stack:
+        callers = [stack.enter_context(connect(hosts[1], head)) for _ in range(8)]
+        assert sweep_of(hosts, test=PING)["verdict"] == "pass"
+        for caller in callers:
+            caller.settimeout(600)
+            assert read_reply(caller).status == 200
