@@ -308,11 +308,16 @@ def test_tests_from_opposite_ends_are_compared_by_hosts_and_the_older_first(brow
             (older, "forward"), (newer, "reverse"), (older, "reverse"), (newer, "forward")]],
         rel=0.006)
 
+    there, back = (host.api.pass_test(peer.address, kind="ping")
+                   for host, peer in ((first, second), (second, first)))
+    browser.visit(first, f"compare?a={there['id']}&b={back['id']}")
+    browser.see("ash → elm, then elm → ash", card("Figures"))
+    assert ["%" in row[-1] for row in browser.rows(card("Figures"))] == [True, True]
+
 
 def test_the_history_shows_warnings(browser, sim):
     first, second = sim()
     test = first.api.run_test(second.address, transport="uc", verb="write", duration_s=0.05)
-    assert test["warnings"]
     browser.open(first, "tests")
     browser.see(test["warnings"][0]["code"], "tbody")
 

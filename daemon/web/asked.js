@@ -35,6 +35,7 @@ function defaultsOf({kind, transport, duration_s: duration, threads}) {
     warmup_s: ping ? 0 : (duration ? 0.2 : 0.005),
     qps: threads,
     pkey: DEFAULT_PKEY,
+    connect: 'direct',
   };
 }
 

@@ -47,9 +47,25 @@ function areOpposite([a, b]) {
 const matching = (tests, index, word) =>
   /** @type {Word} */ (index > 0 && areOpposite(tests) ? OPPOSITES[word] ?? word : word);
 
+/**
+ * The same for a measured direction. A round trip crosses both wires, so two tests that have one
+ * each always match.
+ * @param {Test[]} tests
+ * @param {number} index
+ * @param {Direction} direction
+ */
+function matchingWay(tests, index, direction) {
+  const ways = tests.map(terms.directions);
+  if (terms.isBandwidth(tests[0]) || ways.flat().length > 2) {
+    return matching(tests, index, direction);
+  }
+  if (ways[0][0] === ways[index][0]) return direction;
+  return direction === 'forward' ? 'reverse' : 'forward';
+}
+
 /** @param {Test[]} tests @param {Direction} direction the older one's */
 function wayOfBoth(tests, direction) {
-  const [older, newer] = tests.map((test, i) => terms.way(test, matching(tests, i, direction)));
+  const [older, newer] = tests.map((test, i) => terms.way(test, matchingWay(tests, i, direction)));
   return older === newer ? older : `${older}, then ${newer}`;
 }
 
@@ -57,7 +73,7 @@ function wayOfBoth(tests, direction) {
 function change(test, a, b) {
   if (!a || b === null) return format.NONE;
   const ratio = b / a - 1;
-  const text = `${ratio < 0 ? '−' : '+'}${Math.abs(ratio * 100).toFixed(1)}%`;
+  const text = `${ratio <= -0.0005 ? '−' : '+'}${Math.abs(ratio * 100).toFixed(1)}%`;
   if (Math.abs(ratio) < 0.02) return muted(text);
   const better = (ratio > 0) === terms.isBandwidth(test);
   return el('span', {class: `toned ${better ? 'good' : 'bad'}`},
@@ -74,12 +90,12 @@ function figures(tests) {
   }
   const sizes = new Set(tests.flatMap(({results}) => results.map((result) => result.size_bytes)));
   const directions = [...new Set(tests.flatMap(
-    (test, i) => terms.directions(test).map((direction) => matching(tests, i, direction))))];
+    (test, i) => terms.directions(test).map((direction) => matchingWay(tests, i, direction))))];
   const rows = [...sizes].sort((a, b) => a - b).flatMap((size) => directions.flatMap(
     (direction) => measures.map(({name, read}) => ({
       size, direction, name,
       values: tests.map(({results}, i) => read(
-        results.find((result) => result.size_bytes === size)?.[matching(tests, i, direction)])),
+        results.find((result) => result.size_bytes === size)?.[matchingWay(tests, i, direction)])),
     }))));
   if (!rows.length) return empty('No figures', 'Neither test measured anything.');
   return table(rows, [
@@ -98,7 +114,7 @@ function charts(tests) {
     ...trace,
     name: `${NAMES[index]}: ${trace.name}`,
     colour: index ? 'reverse' : 'forward',
-    dashed: matching(tests, index, trace.direction) === 'reverse',
+    dashed: matchingWay(tests, index, trace.direction) === 'reverse',
   })));
   const shared = tests[0].results.map((result) => result.size_bytes).find(
     (size) => tests[1].results.some((result) => result.size_bytes === size));

@@ -76,7 +76,7 @@ async function showResult(visit, sweep) {
       notice('plain', 'Cancelled', 'What was measured until then is kept.'),
     sweep.warnings.map((warning) => faultNotice('unsure', warning)),
     sweep.plan && tables.planSection(sweep.plan),
-    summary && tables.summaryTiles(summary),
+    summary && tables.summaryTiles(sweep, summary),
     maps?.element,
     tables.lostHostsCard(sweep), tables.baselineCard(sweep),
     summary && [tables.incastCard(summary), tables.railsCard(sweep, summary)],

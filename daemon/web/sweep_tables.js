@@ -1,7 +1,7 @@
 // What an ended sweep says in words and tables: suspects, totals, rails, lost hosts, its plan.
 import {el} from './dom.js';
 import * as format from './format.js';
-import {endpointName, linkHref, railName, sweepUnit} from './sweep_terms.js';
+import {UNJUDGED, endpointName, isJudged, linkHref, railName, sweepUnit} from './sweep_terms.js';
 import {
   advice, card, folded, notice, stack, table, tile, tiles, verdictBadge,
 } from './widgets.js';
@@ -60,11 +60,12 @@ export function suspectsSection(sweep) {
     rest.length > 0 && folded(format.plural(rest.length, 'more suspect'), stack(rest)));
 }
 
-/** @param {Summary} summary */
-export const summaryTiles = (summary) => tiles(
+/** @param {Sweep} sweep @param {Summary} summary */
+export const summaryTiles = (sweep, summary) => tiles(
   tile('Suspects', format.count(summary.suspects),
     `after ${format.plural(summary.retests, 'retest')}`),
-  tile('Links that passed', `${format.count(summary.passed)} of ${format.count(summary.links)}`,
+  tile(isJudged(sweep) ? 'Links that passed' : `Links ${UNJUDGED}`,
+    `${format.count(summary.passed)} of ${format.count(summary.links)}`,
     `${format.count(summary.failed)} failed, ${format.count(summary.inconclusive)} inconclusive`),
   tile('Hosts', format.count(summary.hosts),
     summary.hosts_lost ? `${format.count(summary.hosts_lost)} lost` : 'all answered'),
@@ -75,7 +76,7 @@ export function railsCard(sweep, {rails}) {
   const unit = sweepUnit(sweep);
   return rails.length > 0 && card('Rails', table(rails, [
     ['Rail', railName],
-    ['Passed', (rail) => format.count(rail.passed), 'number'],
+    [isJudged(sweep) ? 'Passed' : 'Not judged', (rail) => format.count(rail.passed), 'number'],
     ['Failed', (rail) => format.count(rail.failed), 'number'],
     ['Inconclusive', (rail) => format.count(rail.inconclusive), 'number'],
     ['Lowest', (rail) => unit(rail.min), 'number'],

@@ -33,9 +33,10 @@ const testHeading = (test, actions) => heading(terms.title(test), {
  * @param {Test} test
  * @param {'fail' | 'inconclusive'} verdict
  */
-function checksNotice({checks}, verdict) {
-  const lines = checks.filter((check) => check.verdict === verdict).map(({name, detail}) =>
-    format.capital(detail ?? `${name} ${verdict === 'fail' ? 'was missed' : 'was not measured'}`));
+function checksNotice({checks, results}, verdict) {
+  const lines = checks.filter((check) => check.verdict === verdict).map(
+    ({name, detail, size_bytes: size}) => format.capital(
+      `${size && results.length > 1 ? `at ${format.bytes(size)}, ` : ''}${detail ?? name}.`));
   const rest = lines.splice(MOST_MISSES);
   return lines.length > 0 && notice(verdict === 'fail' ? 'bad' : 'unsure',
     verdict === 'fail' ? 'An expectation was missed' : 'An expectation could not be judged',
