@@ -190,6 +190,21 @@ def test_a_saved_sweep_has_every_link(browser, sim, tmp_path):
     assert json.loads(file.read_text()) == sweep | {"links": links, "next_cursor": None}
 
 
+@pytest.mark.full
+def test_links_that_the_history_dropped_do_not_read_as_untested(browser, sim):
+    hosts = sim(3, config="[history]\nmax_bytes = 1\nhold_s = 0\n")
+    sweep = sweep_of(hosts, test=PING)
+    wait_until(lambda: "map" in hosts[0].api.get(f"/v1/sweeps/{sweep['id']}").json.get(
+        "dropped", []))
+    browser.open(hosts[0], f"sweeps/{sweep['id']}")
+    browser.see("The history has dropped the links that passed", card("Links"))
+    focus_map(browser, 0)
+    browser.press(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
+    browser.see("no longer kept", ".readout")
+    browser.visit(hosts[0], f"link/{sweep['id']}?from={hosts[0].address}&to={hosts[1].address}")
+    browser.see("It did not fail")
+
+
 def large_matrix(rail, from_index="0", to_index="0", size="256", **_):
     rows, columns = (range(256)[int(first):][:int(size)] for first in (from_index, to_index))
     verdicts = ["".join("-" if row == column else "f" if (rail, row, column) == BAD_LINK else "p"

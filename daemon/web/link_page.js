@@ -22,11 +22,12 @@ const MOST_ROWS = 10;
 async function findLinks({id, query, signal}) {
   const ends = Object.fromEntries(
     ['from', 'to', 'rail', 'to_rail'].map((name) => [name, query.get(name)]));
-  let dropped = false;
+  /** @type {string[]} */
+  let dropped = [];
   /** @param {Record<string, string>} more @returns {Promise<Link[]>} */
   const ask = async (more) => {
     const page = await get(`${pathOf('sweeps', id)}/links${queryText({...ends, ...more})}`, signal);
-    dropped = Boolean(page.dropped);
+    dropped = page.dropped ?? [];
     return page.links;
   };
   const index = query.get('index');
@@ -66,8 +67,10 @@ export async function linkPage(visit) {
   const sweep = await get(pathOf('sweeps', id), signal);
   const {chosen, others, dropped} = await findLinks(visit);
   if (!chosen) {
-    fill(root, back, heading(`${query.get('from')} → ${query.get('to')}`), dropped ?
-      empty('No longer kept', 'The history has dropped this link\'s details to make room.') :
+    fill(root, back, heading(`${query.get('from')} → ${query.get('to')}`), dropped.length ?
+      empty('No longer kept', dropped.includes('unpassed_links') ?
+        'To make room, the history has dropped this sweep\'s links.' :
+        'It did not fail. To make room, the history has dropped the links that passed.') :
       empty('Not tested', 'The sweep has no such link.'));
     return;
   }

@@ -2,6 +2,9 @@
 
 /** @typedef {import('./types.js').Matrix} Matrix */
 
+/** @param {string} letter of a matrix: whether its cell has no link, or none that is kept */
+export const isEmpty = (letter) => letter === '-' || letter === 'd';
+
 /**
  * Fills each empty cell with the round trip that the other end began.
  * @param {Matrix} matrix
@@ -10,7 +13,7 @@
  */
 export function withRoundTrips(matrix, opposite) {
   const turned = matrix.verdicts.map((letters, row) => [...letters].map(
-    (letter, column) => letter === '-' && opposite.verdicts[column][row] !== '-'));
+    (letter, column) => isEmpty(letter) && !isEmpty(opposite.verdicts[column][row])));
   /**
    * @template T
    * @param {ArrayLike<T>[]} own

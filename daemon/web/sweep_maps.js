@@ -5,7 +5,7 @@ import {el, fill} from './dom.js';
 import * as format from './format.js';
 import {heatLegend} from './heat_colours.js';
 import {HeatMap} from './heat_map.js';
-import {withRoundTrips} from './round_trips.js';
+import {isEmpty, withRoundTrips} from './round_trips.js';
 import {UNJUDGED, hasEnded, isJudged, kindOf, railName, sweepUnit} from './sweep_terms.js';
 import {badge, button, muted, problemNotice, row} from './widgets.js';
 
@@ -193,7 +193,7 @@ export class SweepMaps {
 
   /** @param {Rail} rail @param {Matrix} matrix @param {import('./heat_map.js').Cell} cell */
   open(rail, matrix, {row, column}) {
-    if ('-d'.includes(matrix.verdicts[row][column])) return;
+    if (isEmpty(matrix.verdicts[row][column])) return;
     const ends = [[matrix.from_hosts[row], rail.rail], [matrix.to_hosts[column], rail.to_rail]];
     const [from, to] = matrix.turned?.[row][column] ? ends.reverse() : ends;
     remember({...railParameters(rail, 'cell'),
