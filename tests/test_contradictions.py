@@ -17,7 +17,8 @@ def test_a_device_off_its_rail_blames_the_request_and_a_missing_rail_the_host(si
 def test_an_echo_can_be_posted_back(sim):
     first, second = sim(ports=2, link_layer="ethernet")
     rail = first.api.host_info()["devices"][1]["ports"][0]
-    subnet = next(gid["ip"].replace("/24", "/32") for gid in rail["gids"] if "." in (gid["ip"] or ""))
+    address = next(gid["ip"] for gid in rail["gids"] if "." in (gid["ip"] or ""))
+    subnet = address.replace("/24", "/32")
     for fields in [{"rail": "1"}, {"rail": "1", "local": {"rail": subnet}},
                    {"local": {"completion": "event"}, "remote": {"completion": "event"}}]:
         test = first.api.pass_test(second.address, **PING, **fields)

@@ -39,8 +39,8 @@ def cursor_colour(browser: Browser) -> Any:
 
 
 def focus_map(browser: Browser, rail: int | str) -> None:
-    wait_until(lambda: browser.run("return document.querySelector(arguments[0])?.style.width",
-                                   heat_map(rail)), what="the map to be drawn")
+    width = "return document.querySelector(arguments[0])?.style.width"
+    wait_until(lambda: bool(browser.run(width, heat_map(rail))), what="the map to be drawn")
     browser.run("arguments[0].focus(); arguments[0].scrollIntoView({block: 'center'})",
                 browser.find(heat_map(rail)))
 
