@@ -20,9 +20,7 @@ import {readPalette} from './heat_colours.js';
  */
 
 /** @type {Record<string, string>} */
-const VERDICTS = {
-  f: 'fail', i: 'inconclusive', '-': 'not tested', d: 'passed or never planned; no longer kept',
-};
+const VERDICTS = {f: 'fail', i: 'inconclusive', '-': 'not tested', d: 'no longer kept'};
 /** @type {Record<string, number[]>} */
 const MOVES = {ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1]};
 // In CSS pixels.
