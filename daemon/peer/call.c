@@ -310,6 +310,8 @@ static bool send_body(struct peer_call *call, const json_t *body)
         return false;
     if (!address_ip_from_text(call->address.host, &(struct in6_addr){0}))
         return send_to_name(call);
+    /* libcurl would remember even an address, and walks through all of them after each call. */
+    curl_easy_setopt(call->handle, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
     return is_listed(call) ? attempt(call) : not_allowed(call);
 }
 
