@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from harness import wait_until
 from harness.sweeps import (BRIEF, LENIENT, PING, finish, hosts_of, named, start_sweep, sweep_of,
                             wait_for_round, warnings_of)
@@ -92,6 +94,24 @@ def test_resuming_forgives_no_failure_and_needs_no_host_that_is_through(sim):
     assert repeat["request"]["resume"] is None
     again = api.run_sweep(resume=repeat["id"])
     assert (again["links"], again["request"]["failed_links_of"]) == (repeat["links"], second["id"])
+
+
+@pytest.mark.full
+def test_a_sweep_whose_passed_links_were_dropped_is_resumed_from_its_map(sim):
+    hosts = sim(4, config="[history]\nmax_bytes = 150KiB")
+    coordinator = hosts[0]
+    hosts[3].stop()
+    first = sweep_of(hosts, test=PING, repeat=50, lost_host_timeout_s=0)
+    coordinator.config_file.write_text("[history]\nmax_bytes = 150KiB\nhold_s = 0")
+    coordinator.reload()
+    wait_until(lambda: f"of sweep {first['id']}, it dropped the rows" in coordinator.log())
+    coordinator.config_file.write_text("")
+    coordinator.restart()
+    hosts[3].start()
+    resumed = coordinator.api.run_sweep(resume=first["id"])
+    assert counts_of(resumed["summary"]) == (300, 300, 0, 0)
+    taken = [link for link in resumed["links"] if link["round"] == 0]
+    assert len(taken) == 150 and all(link["p50_ns"] and not link["bits_per_s"] for link in taken)
 
 
 def test_what_cannot_be_resumed(sim):

@@ -99,6 +99,8 @@ def test_damage_a_narrow_pcie_link_and_a_low_mtu_are_each_a_suspect(sim):
     small.set_mtu(1024)
     with rising(damaged, "symbol_error", 500), rising(wide_enough, "port_xmit_wait", 5000):
         sweep = sweep_of(hosts)
+        for field in ("resume", "failed_links_of"):
+            assert named(hosts[0].api.run_sweep(**{field: sweep["id"]})) == named(sweep)
     assert named(sweep) == [
         ("port", "both", reason, (host.address, "sim0"))
         for host, reason in zip(hosts, ("damage_counters", "low_pcie_rate", "low_mtu"))]
@@ -240,6 +242,7 @@ def test_a_flap_outside_its_tests_and_a_stuck_counter_do_not_pass(sim):
     idle.up()
     *_, (_, sweep) = api.events(f"/v1/sweeps/{started['id']}/events")
     assert named(sweep) == [("port", "both", "link_flap", (hosts[2].address, "sim0"))]
+    assert named(api.run_sweep(resume=sweep["id"])) == named(sweep)
 
     idle.add_to_counter("symbol_error", 0xFFFF)
     sweep = sweep_of(hosts, test=PING)

@@ -15,8 +15,10 @@ static struct rollcall *new_rollcall(struct sweep *sweep, rollcall_answer_fn *an
 /* It answers here, but not its partners. Waiting does not mend a token or an allow-list. */
 static void try_again_later(struct sweep *sweep, uint32_t host)
 {
-    enum fault_code fault = schedule_host_fault(sweep->survey->schedule, host);
+    const struct schedule *schedule = sweep->survey->schedule;
+    enum fault_code fault = schedule_host_fault(schedule, host);
     if (fault != FAULT_NONE && fault != FAULT_PEER_UNAUTHORIZED &&
+        !schedule_host_in_doubt(schedule, host) &&
         rollcall_fault(sweep->rollcall, host) == FAULT_NONE)
         rollcall_ask_later(sweep->rollcall, host);
 }

@@ -125,11 +125,12 @@ static void finish_errand(struct errand *errand, const json_t *reports, const js
     dispatch->listener.finished(dispatch->listener.arg);
 }
 
-/* One that timed out has had its time. */
+/* One that hung has had its time. */
 static bool retry(struct errand *errand)
 {
     struct timeval pause = clock_timeval(RETRY_PAUSE_NS);
-    if (errand->retries++ >= RETRIES || clock_now_ns() - errand->called_ns >= PROTOCOL_TIMEOUT_NS)
+    if (errand->retries++ >= RETRIES ||
+        clock_now_ns() - errand->called_ns > PROTOCOL_TIMEOUT_NS / 2)
         return false;
     if (!evtimer_pending(errand->dispatch->retry_timer, NULL))
         evtimer_add(errand->dispatch->retry_timer, &pause);

@@ -115,7 +115,7 @@ void attendance_call_again(struct sweep *sweep);
 /* checkpoint.c. Only once there is a survey. */
 void checkpoint_write(struct sweep *sweep);
 void checkpoint_soon(struct sweep *sweep);
-void checkpoint_on_timer(int fd, short what, void *sweep);
+void checkpoint_on_timer(int fd, short what, void *arg);
 
 /* resume.c */
 void resume_load(struct sweep *sweep);

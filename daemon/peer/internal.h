@@ -58,7 +58,7 @@ void peer_link_learn(struct peers *peers, const char *authority, const char *ins
                      int64_t clock_ms);
 
 /* The callback of `turn`. */
-void peer_calls_take_turn(int fd, short what, void *peers);
+void peer_calls_take_turn(int fd, short what, void *arg);
 
 /* A transfers_done_fn. */
 void peer_call_transfer_done(void *owner, CURLcode result);

@@ -3,6 +3,7 @@
 import socket
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import Daemon
 
@@ -24,9 +25,12 @@ def healthz_ms(daemon: Daemon) -> float:
 def contact(daemon: Daemon, port: int, size: int) -> list[float]:
     hosts = f"127.1.[0-{size // 128 - 1}].[1-128]:{port}"
     sweep = daemon.api.post("/v1/sweeps", {"hosts": hosts, "pattern": "ring"}).expect(202)
-    took = [healthz_ms(daemon)]
-    while f"sweep {sweep['id']} ended" not in daemon.log():
-        took.append(healthz_ms(daemon))
+    with ThreadPoolExecutor(1) as pool:
+        waiter = pool.submit(Client(daemon).call, f"/v1/sweeps/{sweep['id']}?wait=60")
+        took = [healthz_ms(daemon)]
+        while not waiter.done():
+            took.append(healthz_ms(daemon))
+        assert b'"state":"completed"' in waiter.result()
     return took
 
 

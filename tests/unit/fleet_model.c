@@ -259,11 +259,19 @@ void model_run(struct model *model)
     assert_non_null(model->survey);
     for (uint32_t lane = 0; lane < roster_lane_count(&model->roster); lane++)
         model->survey->lanes[lane] = model->standards;
+    for (size_t i = 0; i < model->taken_count; i++)
+        survey_take_over(model->survey, &model->taken[i], 1);
+    model->survey->awaited = model->recalls > 0;
     uint32_t *used_in = calloc(roster_size(&model->roster), sizeof *used_in);
     for (enum survey_step step; (step = survey_next(model->survey)) != SURVEY_DONE;) {
         for (uint32_t host = 0; host < model->host_count; host++)
             if (schedule_host_in_doubt(model->survey->schedule, host))
                 schedule_settle_host(model->survey->schedule, host, model->answer);
+        if (step == SURVEY_WAIT && model->recalls > 0) {
+            model->survey->awaited = --model->recalls > 0;
+            for (uint32_t host = 0; host < model->host_count; host++)
+                schedule_settle_host(model->survey->schedule, host, FAULT_NONE);
+        }
         if (step == SURVEY_RUN)
             run_round(model, used_in);
     }

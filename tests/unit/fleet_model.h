@@ -53,6 +53,10 @@ struct model {
                       struct link_outcome *outcome);
     enum fault_code answer; /* of a host in doubt */
     unsigned interferences;
+    unsigned recalls; /* how many times the lost hosts are asked again, and answer */
+
+    const struct link *taken; /* from the sweep that this one resumes */
+    size_t taken_count;
 
     struct roster_host *hosts;
     struct port_facts *ports;

@@ -398,6 +398,71 @@ static void a_port_that_was_busy_rejoins_the_pattern(void **state)
     model_free(&model);
 }
 
+static void cut_pairs_off_for_a_while(struct model *model, const struct link_trial *trial,
+                                      struct link_outcome *outcome)
+{
+    (void)trial;
+    if (model->recalls > 20)
+        *outcome = (struct link_outcome){.fault = FAULT_PEER_LOST, .side = FAULT_SIDE_REMOTE};
+}
+
+static void an_outage_that_the_coordinator_does_not_see_costs_no_link(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 12, 2);
+    model.interfere = cut_pairs_off_for_a_while;
+    model.recalls = 60;
+    model_run(&model);
+    assert_int_equal(count_of(&model, VERDICT_PASS), 2 * 12 * 11);
+    model_free(&model);
+}
+
+static void a_host_that_answers_and_never_works_is_given_up(void **state)
+{
+    (void)state;
+    struct model model;
+    quiet_fleet(&model, 12, 1);
+    model.interfere = lose_host;
+    model.recalls = 20;
+    model_run(&model);
+    assert_int_equal(count_of(&model, VERDICT_INCONCLUSIVE), 22);
+    assert_in_range(model.interferences, 20, 3 + 20);
+    for (uint32_t host = 0; host < model.host_count; host++)
+        assert_int_equal(schedule_host_fault(model.survey->schedule, host) != FAULT_NONE,
+                         host == 2);
+    model_free(&model);
+}
+
+static void count_tests(struct model *model, const struct link_trial *trial,
+                        struct link_outcome *outcome)
+{
+    (void)trial, (void)outcome;
+    model->interferences++;
+}
+
+static void a_resumed_sweep_of_millions_runs_only_what_is_left(void **state)
+{
+    (void)state;
+    struct model first;
+    struct model second;
+    struct model *models[] = {&first, &second};
+    for (int i = 0; i < 2; i++) {
+        quiet_fleet(models[i], 360, 8);
+        models[i]->spec.schedule.repeat = 2;
+    }
+    model_run(&first);
+    /* The first of the tests that are left has one of its two links. */
+    second.taken = first.survey->links;
+    second.taken_count = first.survey->link_count - 1999;
+    second.interfere = count_tests;
+    model_run(&second);
+    assert_int_equal(second.interferences, 1000);
+    assert_int_equal(count_of(&second, VERDICT_PASS), 2 * 8 * 360 * 359);
+    model_free(&first);
+    model_free(&second);
+}
+
 static void ten_million_links(void **state)
 {
     (void)state;
@@ -431,6 +496,9 @@ int main(void)
         cmocka_unit_test(round_trips_are_held_against_the_baselines_longest),
         cmocka_unit_test(good_hosts_are_kept_beside_a_rack_that_is_walled_off),
         cmocka_unit_test(a_port_that_was_busy_rejoins_the_pattern),
+        cmocka_unit_test(an_outage_that_the_coordinator_does_not_see_costs_no_link),
+        cmocka_unit_test(a_host_that_answers_and_never_works_is_given_up),
+        cmocka_unit_test(a_resumed_sweep_of_millions_runs_only_what_is_left),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
