@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness.sweeps import PING, sweep_of
+from harness.sweeps import PING, addresses, sweep_of
 from harness.wire import connect, read_reply, request_head
 
 
@@ -26,6 +26,21 @@ def test_discoveries_at_once_ask_each_host_once(sim):
         other.setblocking(False)
         with pytest.raises(BlockingIOError):
             other.accept()
+
+
+def test_a_large_result_comes_whole_and_last_to_those_who_wait_or_follow(sim):
+    hosts = a, b = sim()
+    b.freeze()
+    sweep = a.api.post("/v1/sweeps", {"hosts": addresses(hosts), "test": PING, "repeat": 260})
+    path = f"/v1/sweeps/{sweep.expect(202)['id']}"
+    events = a.api.events(path + "/events")
+    assert next(events)[0] == "state"
+    with connect(a, request_head(a, f"GET {path}?wait=1h")) as waiter:
+        with connect(a, request_head(a, f"GET {path}/events")):
+            b.thaw()
+        name, result = list(events)[-1]
+        assert (name, len(result["links"]) >= 260) == ("result", True)
+        assert read_reply(waiter).expect(200) == result == a.api.get(path).expect(200)
 
 
 @pytest.mark.full

@@ -128,14 +128,14 @@ def test_those_who_only_read_leave_places_for_those_who_start_tests(sim, tmp_pat
     (tmp_path / "read").write_text(read_token)
     first, second = sim(config=f"[access]\nread_token_file = {tmp_path}/read\n"
                                "[limits]\nwaiters = 8")
-    path = f"/v1/tests/{first.api.start_test(second.address, **LONG)['id']}/events"
+    path = f"/v1/tests/{first.api.start_test(second.address, **LONG)['id']}"
     with ExitStack() as stack:
         for api, places in ((first.api.with_token(read_token), 4), (first.api, 2)):
             for _ in range(places):
-                stream = api.events(path)
+                stream = api.events(path + "/events")
                 stack.callback(stream.close)
                 next(stream)
-            assert "only reads" in api.get(path).expect(429)["detail"]
+            assert "only reads" in api.get(path, wait=0.01).expect(429)["detail"]
             first.api.pass_test(second.address, kind="ping")
 
 

@@ -36,3 +36,4 @@ libdaemon_a_SOURCES += daemon/api/routes_check.c
 libdaemon_a_SOURCES += daemon/api/routes_discovery.c daemon/api/routes_metrics.c
 libdaemon_a_SOURCES += daemon/api/routes_probe.c
 libdaemon_a_SOURCES += daemon/api/routes_web.c
+libdaemon_a_SOURCES += daemon/api/writer.c

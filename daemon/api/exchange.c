@@ -45,7 +45,7 @@ struct exchange *exchange_new(struct server *server, struct MHD_Connection *http
     return exchange;
 }
 
-static void release_hold(struct exchange *exchange)
+void exchange_release_hold(struct exchange *exchange)
 {
     if (!exchange->left)
         return;
@@ -57,7 +57,7 @@ static void release_hold(struct exchange *exchange)
 void exchange_abandon(struct exchange *exchange)
 {
     void (*left)(void *) = exchange->left;
-    release_hold(exchange);
+    exchange_release_hold(exchange);
     if (left)
         left(exchange->left_arg);
 }
@@ -75,7 +75,7 @@ void exchange_detach(struct exchange *exchange)
 
 void exchange_settle(struct exchange *exchange)
 {
-    release_hold(exchange);
+    exchange_release_hold(exchange);
     exchange->owed = false;
     if (!exchange->http)
         exchange_free(exchange);

@@ -74,9 +74,9 @@ void exchange_refuse_with(struct exchange *exchange, unsigned status, const char
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
 void exchange_refuse_no_memory(struct exchange *exchange);
 
-/* A store_read_fn whose `arg` is the exchange: a 200 with `json`, or else the problem. It keeps a
- * reference, and another thread makes the text, so `json` must not change. */
-void exchange_reply_read(json_t *json, const struct problem *problem, void *arg);
+/* A store_read_fn whose `arg` is the exchange: a 200 with `json`, or else the problem. Another
+ * thread may still read `json` afterwards, so it must never change. */
+void exchange_reply_read(json_t *json, const struct problem *problem, void *exchange);
 
 /* Long waits. */
 
@@ -90,8 +90,12 @@ bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg
 bool exchange_hold_reader(struct exchange *exchange, void (*left)(void *arg), void *arg,
                           struct problem *problem);
 
-/* Server-sent events, with heartbeats, on a held exchange. `data` is lent. While the caller reads
- * too slowly, events that are not `essential` are dropped, and a `dropped` event counts them. */
-void exchange_stream_send(struct exchange *exchange, const char *event, const json_t *data,
+/* Ends the hold, if there is one, ahead of the reply: `left` is no longer called. */
+void exchange_release_hold(struct exchange *exchange);
+
+/* Server-sent events, with heartbeats, on a held exchange. `event` is a literal, and `data` is lent
+ * and must never change. While the caller reads too slowly, events that are not `essential` are
+ * dropped, and a `dropped` event counts them. */
+void exchange_stream_send(struct exchange *exchange, const char *event, json_t *data,
                           bool essential);
 void exchange_stream_end(struct exchange *exchange);

@@ -32,11 +32,16 @@ static void accept_stored(void *arg)
 void follower_reply_live(struct store *store, struct exchange *exchange, unsigned status,
                          json_t *document)
 {
-    struct acceptance *acceptance = status == 202 ? malloc(sizeof *acceptance) : NULL;
+    if (status == 200) {
+        exchange_reply_read(document, NULL, exchange);
+        return;
+    }
+    struct acceptance *acceptance = malloc(sizeof *acceptance);
     if (!acceptance) {
         exchange_reply(exchange, status, document);
         return;
     }
+    exchange_release_hold(exchange);
     *acceptance = (struct acceptance){exchange, json_incref(document)};
     store_flush(store, accept_stored, acceptance);
 }
@@ -137,6 +142,6 @@ void follower_result(struct follower *follower, json_t *document)
         exchange_stream_send(follower->exchange, "result", document, true);
         exchange_stream_end(release(follower));
     } else {
-        exchange_reply(release(follower), 200, document);
+        exchange_reply_read(document, NULL, release(follower));
     }
 }

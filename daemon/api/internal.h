@@ -131,6 +131,18 @@ void exchange_settle(struct exchange *exchange);
 /* The body in one piece. */
 const char *exchange_body(const struct exchange *exchange, size_t *size);
 
+/* writer.c */
+
+/* Takes `text`, which is NULL when memory ran out. */
+typedef void writer_done_fn(struct exchange *exchange, const char *event, char *text);
+
+bool writer_is_large(json_t *json);
+
+/* Keeps a reference to `json`. Calls of `done` come in order, and the exchange must stay owed until
+ * then. False, without a call, when out of memory or stopping. */
+bool writer_submit(struct exchange *exchange, const char *event, json_t *json,
+                   writer_done_fn *done);
+
 /* stream.c. Takes NULL. */
 void stream_free(struct stream *stream);
 

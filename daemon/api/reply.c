@@ -4,7 +4,6 @@
 
 #include "api/internal.h"
 #include "api/signed_requests.h"
-#include "base/offload.h"
 #include "base/text.h"
 
 static const char no_memory[] = "{\"title\":\"Service Unavailable\",\"status\":503,\"code\":"
@@ -71,27 +70,20 @@ void exchange_reply_bytes(struct exchange *exchange, unsigned status, const char
     exchange_settle(exchange);
 }
 
-static char *dump(const json_t *json, size_t *size)
+/* Takes `text`. */
+static void reply_text(struct exchange *exchange, unsigned status, const char *content_type,
+                       char *text)
 {
-    char *body = json_dumps(json, EXCHANGE_JSON_FLAGS);
-    *size = body ? strlen(body) : 0;
+    size_t size = text ? strlen(text) : 0;
     /* For people at a terminal. */
-    if (body)
-        body[(*size)++] = '\n';
-    return body;
-}
-
-static void reply_json(struct exchange *exchange, unsigned status, const char *content_type,
-                       const json_t *json)
-{
-    size_t size = 0;
-    char *body = dump(json, &size);
-    exchange_reply_bytes(exchange, status, content_type, body, size);
+    if (text)
+        text[size++] = '\n';
+    exchange_reply_bytes(exchange, status, content_type, text, size);
 }
 
 void exchange_reply(struct exchange *exchange, unsigned status, const json_t *json)
 {
-    reply_json(exchange, status, "application/json", json);
+    reply_text(exchange, status, "application/json", json_dumps(json, EXCHANGE_JSON_FLAGS));
 }
 
 static const char *unless_empty(const char *text)
@@ -106,7 +98,7 @@ void exchange_refuse(struct exchange *exchange, const struct problem *problem)
         MHD_get_reason_phrase_for(problem->status), "status", (int)problem->status, "code",
         problem->code, "detail", problem->detail, "pointer", unless_empty(problem->pointer),
         "given", unless_empty(problem->given), "allowed", unless_empty(problem->allowed));
-    reply_json(exchange, problem->status, PROBLEM_TYPE, json);
+    reply_text(exchange, problem->status, PROBLEM_TYPE, json_dumps(json, EXCHANGE_JSON_FLAGS));
     json_decref(json);
 }
 
@@ -121,41 +113,17 @@ void exchange_refuse_with(struct exchange *exchange, unsigned status, const char
     exchange_refuse(exchange, &problem);
 }
 
-struct writing {
-    struct job job;
-    struct exchange *exchange;
-    json_t *json;
-    char *body;
-    size_t size;
-};
-
-static void write_body(struct job *job)
+static void reply_written(struct exchange *exchange, const char *event, char *text)
 {
-    struct writing *writing = CONTAINER_OF(job, struct writing, job);
-    writing->body = dump(writing->json, &writing->size);
+    (void)event;
+    reply_text(exchange, MHD_HTTP_OK, "application/json", text);
 }
 
-static void send_body(struct job *job)
+void exchange_reply_read(json_t *json, const struct problem *problem, void *exchange)
 {
-    struct writing *writing = CONTAINER_OF(job, struct writing, job);
-    exchange_reply_bytes(writing->exchange, MHD_HTTP_OK, "application/json", writing->body,
-                         writing->size);
-    json_decref(writing->json);
-    free(writing);
-}
-
-/* A page of links or a matrix would hold up the loop for a tenth of a second. */
-void exchange_reply_read(json_t *json, const struct problem *problem, void *arg)
-{
-    struct exchange *exchange = arg;
-    struct offload *writer = exchange->server ? exchange->server->writer : NULL;
-    struct writing *writing = writer && !problem ? malloc(sizeof *writing) : NULL;
-    if (writing) {
-        *writing = (struct writing){.exchange = exchange, .json = json_incref(json)};
-        offload_submit(writer, &writing->job, write_body, send_body);
-    } else if (problem) {
+    exchange_release_hold(exchange);
+    if (problem)
         exchange_refuse(exchange, problem);
-    } else {
+    else if (!writer_is_large(json) || !writer_submit(exchange, NULL, json, reply_written))
         exchange_reply(exchange, MHD_HTTP_OK, json);
-    }
 }

@@ -9,6 +9,7 @@
 
 enum {
     BACKLOG_BYTES = 256 * 1024,
+    BACKLOG_EVENTS = 256, /* at the writer */
     BLOCK_BYTES = 4096,
     HEARTBEAT_S = 10,
 };
@@ -18,6 +19,8 @@ struct stream {
     struct event *heartbeat;
     json_int_t dropped;
     int64_t signed_events;
+    size_t being_written; /* events that the writer has; later ones must follow them there */
+    bool ending;          /* once they are back */
     bool ended;
     bool broken;
 };
@@ -92,23 +95,43 @@ static bool append_signature(struct exchange *exchange, const char *event, const
     return evbuffer_add_printf(exchange->stream->backlog, "signature: %s\n", mac) >= 0;
 }
 
-static void append_event(struct exchange *exchange, const char *event, const json_t *data)
+/* Takes `text`. */
+static void append_text(struct exchange *exchange, const char *event, char *text)
 {
     struct stream *stream = exchange->stream;
-    char *text = json_dumps(data, EXCHANGE_JSON_FLAGS);
     if (!text || !append_signature(exchange, event, text) ||
         evbuffer_add_printf(stream->backlog, "event: %s\ndata: %s\n\n", event, text) < 0)
         stream->broken = true;
     free(text);
+    exchange_resume(exchange);
 }
 
-void exchange_stream_send(struct exchange *exchange, const char *event, const json_t *data,
+static void append_written(struct exchange *exchange, const char *event, char *text)
+{
+    append_text(exchange, event, text);
+    if (--exchange->stream->being_written == 0 && exchange->stream->ending)
+        exchange_stream_end(exchange);
+}
+
+static void append_event(struct exchange *exchange, const char *event, json_t *data)
+{
+    struct stream *stream = exchange->stream;
+    if (!stream->being_written && !writer_is_large(data))
+        append_text(exchange, event, json_dumps(data, EXCHANGE_JSON_FLAGS));
+    else if (writer_submit(exchange, event, data, append_written))
+        stream->being_written++;
+    else
+        append_text(exchange, event, NULL);
+}
+
+void exchange_stream_send(struct exchange *exchange, const char *event, json_t *data,
                           bool essential)
 {
     struct stream *stream = open_stream(exchange);
     if (!stream)
         return;
-    if (!essential && evbuffer_get_length(stream->backlog) > BACKLOG_BYTES) {
+    if (!essential && (evbuffer_get_length(stream->backlog) > BACKLOG_BYTES ||
+                       stream->being_written > BACKLOG_EVENTS)) {
         stream->dropped++;
         return;
     }
@@ -119,12 +142,16 @@ void exchange_stream_send(struct exchange *exchange, const char *event, const js
         stream->dropped = 0;
     }
     append_event(exchange, event, data);
-    exchange_resume(exchange);
 }
 
 void exchange_stream_end(struct exchange *exchange)
 {
     struct stream *stream = open_stream(exchange);
+    if (stream && stream->being_written) {
+        stream->ending = true;
+        exchange_release_hold(exchange);
+        return;
+    }
     if (stream)
         stream->ended = true;
     exchange_resume(exchange);

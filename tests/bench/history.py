@@ -35,7 +35,7 @@ def write_old_history(daemon: Daemon) -> str:
                    {"count": PORTS})
         db.execute(f"{COUNT} REPLACE INTO sweep_links SELECT {key}, i, i % {PORTS},"
                    f" (i + (1 + i / {PORTS}) * {RAILS}) % {PORTS}, i / {PORTS}, 0, 0, 0,"
-                   " CASE WHEN i % 10000 THEN 'pass' ELSE 'fail' END, NULL, NULL,"
+                   " CASE WHEN i % 10000 THEN 'pass' ELSE 'fail' END, NULL, 1e9 + i + 0.1,"
                    " 2000.1 + i % 97, 3000.1 + i % 89, 0.0, NULL FROM n", {"count": LINKS})
         db.commit()
     return f"/v1/sweeps/{name}"
@@ -79,7 +79,7 @@ def show(what: str, took: list[float], quiet: list[float]) -> None:
 
 def run() -> None:
     settings = "[fleet]\nhosts = node[1-8192]\n[history]\nmax_age_s = 0\nhold_s = 0\n"
-    with rig() as stage:
+    with rig(instant=False, bits_per_s=200e6) as stage:
         daemon, peer = stage.daemon(0, config=settings), stage.daemon(1)
         daemon.stop()
         sweep = write_old_history(daemon)
@@ -94,12 +94,12 @@ def run() -> None:
 
         def ping() -> None:
             test = client.call("/v1/tests?wait=60", {"peer": peer.address, "kind": "ping"})
-            assert json.loads(test)["verdict"] == "pass"
+            assert json.loads(test)["verdict"] == "pass", test
 
         def ping_sweep() -> None:
             result = client.call("/v1/sweeps?wait=60", {"hosts": [daemon.address, peer.address],
                                                         "test": {"kind": "ping"}})
-            assert json.loads(result)["verdict"] == "pass"
+            assert json.loads(result)["verdict"] == "pass", result
 
         for what, call, path in (
                 ("a ping beside 8 readers of maps", ping, f"{sweep}/matrix?size=512"),
