@@ -4,14 +4,15 @@ import json
 import resource
 import sqlite3
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPException
 
 import pytest
 
 from harness.paths import DAEMON, ROOT
 from harness.sweeps import PING, addresses, sweep_of, warnings_of
 from harness.waiting import wait_until
+from harness.wire import connect, read_reply, request_head
 
 
 def findings_of(host):
@@ -40,21 +41,26 @@ def test_kill_9_keeps_what_was_seen_and_interrupts_the_rest(sim):
         assert listed(host) == [cut, seen["id"]]
 
 
-@pytest.mark.parametrize("query", [{}, {"wait": "1ms"}])
+@pytest.mark.parametrize("query", ["", "?wait=1ms"])
 def test_whatever_got_a_202_is_there_after_kill_9(sim, query):
     a, b = sim(config="[limits]\ntests = 100")
-    bodies = [("tests", {"peer": b.address, "duration_s": 600, "rate_limit_bits_per_s": "1M",
-                         "labels": {f"l{i}": "x" for i in range(16)}})] * 24
-    bodies += [("sweeps", {"hosts": addresses([a, b])})] * 4
+    bodies = [("sweeps", {"hosts": addresses([a, b])})] * 4
+    bodies += [("tests", {"peer": b.address, "duration_s": 600, "rate_limit_bits_per_s": "1M",
+                          "labels": {f"l{i}": "x" for i in range(16)}})] * 40
     accepted = []
-
-    def post(kind, body):
-        accepted.append((kind, a.api.post(f"/v1/{kind}", body, **query).expect(202)["id"]))
-        if len(accepted) >= len(bodies):
-            a.kill()
-
-    with ThreadPoolExecutor(len(bodies)) as pool:
-        list(pool.map(post, *zip(*bodies)))
+    with ExitStack() as stack:
+        a.freeze()
+        callers = []
+        for kind, body in bodies:
+            text = json.dumps(body)
+            head = request_head(a, f"POST /v1/{kind}{query}", f"Content-Length: {len(text)}")
+            callers.append((kind, stack.enter_context(connect(a, head + text))))
+        a.thaw()
+        for kind, caller in callers:
+            if len(accepted) == len(callers) // 2:
+                a.kill()
+            with suppress(OSError, HTTPException):
+                accepted.append((kind, read_reply(caller).expect(202)["id"]))
     a.start()
     for kind, item in accepted:
         assert a.api.get(f"/v1/{kind}/{item}").expect(200)["error"]["code"] == "interrupted"

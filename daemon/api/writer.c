@@ -48,13 +48,14 @@ static void free_writing(struct job *job)
     free(CONTAINER_OF(job, struct writing, job));
 }
 
-/* Freeing a large tree takes long too. */
+/* Freeing a large tree takes long too. A page or a matrix is the writer's alone by now, but a test
+ * or a sweep, which has an id, may share parts with the main thread. */
 static void hand_over(struct job *job)
 {
     struct writing *writing = CONTAINER_OF(job, struct writing, job);
     struct offload *writer = writer_of(writing->exchange);
     writing->done(writing->exchange, writing->event, writing->text);
-    if (writer) {
+    if (writer && !json_object_get(writing->json, "id") && writing->json->refcount == 1) {
         offload_submit(writer, job, free_tree, free_writing);
     } else {
         free_tree(job);

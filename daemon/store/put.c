@@ -144,12 +144,13 @@ static void put_work(struct store_job *job, struct sql *sql)
         put->orphaned = !links_write(sql, put->id, &put->batch);
         return;
     }
-    json_t *document = document_of(put);
-    if (document)
-        writers[put->kind](sql, document);
+    /* Only the main thread counts references to what it shares. */
+    json_t *parsed = put->document ? NULL : document_of(put);
+    if (put->document || parsed)
+        writers[put->kind](sql, parsed ? parsed : put->document);
     else
         sql_fail(sql, SQLITE_NOMEM);
-    json_decref(document);
+    json_decref(parsed);
 }
 
 static size_t batch_bytes(const struct link_batch *batch)
