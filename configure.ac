@@ -32,13 +32,13 @@ NEED_LIBRARY([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 NEED_LIBRARY([MHD], [libmicrohttpd >= 0.9.59], [libmicrohttpd-dev], [libmicrohttpd-devel])
 NEED_LIBRARY([CURL], [libcurl >= 7.61], [libcurl4-gnutls-dev], [libcurl-devel])
 NEED_LIBRARY([GNUTLS], [gnutls >= 3.6], [libgnutls28-dev], [gnutls-devel])
-NEED_LIBRARY([NETTLE], [hogweed >= 3.4], [nettle-dev], [nettle-devel])
+NEED_LIBRARY([NETTLE], [nettle hogweed >= 3.4], [nettle-dev], [nettle-devel])
 NEED_PLAIN_LIBRARY([GMP], [gmp], [__gmpz_inits], [libgmp-dev], [gmp-devel])
 GNUTLS_CFLAGS="$GNUTLS_CFLAGS $NETTLE_CFLAGS"
 GNUTLS_LIBS="$GNUTLS_LIBS $NETTLE_LIBS $GMP_LIBS"
 dnl ON CONFLICT DO UPDATE came with 3.24.
 NEED_LIBRARY([SQLITE], [sqlite3 >= 3.24], [libsqlite3-dev], [sqlite-devel])
-NEED_LIBRARY([INIH], [inih], [libinih-dev], [inih-devel])
+NEED_PLAIN_LIBRARY([UNISTRING], [unistring], [u8_check], [libunistring-dev], [libunistring-devel])
 
 dnl SQLite's JSON functions were optional before 3.38, and only a query shows them.
 AC_MSG_CHECKING([for JSON in SQLite])

@@ -1,7 +1,7 @@
 # The client takes the field tables, base/ and the signatures from libdaemon.a, and no RDMA library.
 bin_PROGRAMS += client/rdmabench
 client_rdmabench_LDADD = libclient.a libdaemon.a $(JANSSON_LIBS) $(CURL_LIBS)
-client_rdmabench_LDADD += $(GNUTLS_LIBS) $(INIH_LIBS) -lm
+client_rdmabench_LDADD += $(GNUTLS_LIBS) $(EVENT_LIBS) $(UNISTRING_LIBS) -lm
 client_rdmabench_SOURCES = client/main.c client/command.h client/help.c client/help.h
 client_rdmabench_SOURCES += client/command_check.c
 client_rdmabench_SOURCES += client/command_compare.c client/command_host.c client/command_list.c
@@ -11,7 +11,7 @@ client_rdmabench_SOURCES += client/command_sweep.c client/sweep.h client/sweep_e
 client_rdmabench_SOURCES += client/sweep_report.c
 
 noinst_LIBRARIES += libclient.a
-libclient_a_SOURCES = client/buffer.c client/buffer.h client/flags.c client/flags.h
+libclient_a_SOURCES = client/flags.c client/flags.h
 libclient_a_SOURCES += client/follow.c client/follow.h client/http.c client/http.h
 libclient_a_SOURCES += client/authorities.c client/authorities.h
 libclient_a_SOURCES += client/greeting.c client/greeting.h

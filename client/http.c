@@ -118,7 +118,7 @@ static json_t *conclude(const struct transfer *transfer)
         http_error_unproven(transfer);
         return NULL;
     }
-    json_t *reply = json_loadb(transfer->body.bytes, transfer->body.length, 0, NULL);
+    json_t *reply = transfer_json(transfer);
     if (transfer->status / 100 == 2 && json_is_object(reply))
         return reply;
     json_decref(reply);
@@ -180,9 +180,9 @@ int http_report(const struct http *http)
 
 void http_path_add(char path[HTTP_PATH_BYTES], const char *text)
 {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        text_append(path, HTTP_PATH_BYTES, isalnum(*c) || *c == '-' || *c == '_' ? "%c" : "%%%02X",
-                    *c);
+    char *escaped = curl_easy_escape(NULL, text, 0);
+    text_append(path, HTTP_PATH_BYTES, "%s", escaped ? escaped : "");
+    curl_free(escaped);
 }
 
 void http_path_query(char path[HTTP_PATH_BYTES], const char *name, const char *value)

@@ -148,7 +148,7 @@ static void explain_problem(struct http *http, long status, const json_t *proble
 bool http_error_refused(const struct transfer *transfer)
 {
     struct http *http = transfer->http;
-    json_t *problem = json_loadb(transfer->body.bytes, transfer->body.length, 0, NULL);
+    json_t *problem = transfer_json(transfer);
     if (reply_text(problem, "detail", NULL))
         explain_problem(http, transfer->status, problem);
     else

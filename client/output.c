@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <unistr.h>
+#include <uniwidth.h>
 
 #include "base/text.h"
 
@@ -30,17 +32,17 @@ bool output_has_colour(FILE *stream)
 static size_t write_escaped(FILE *stream, const char *text, size_t room)
 {
     size_t columns = 0;
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        bool high_control = *c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0;
-        bool control = high_control || *c < ' ' || *c == 0x7f;
-        c += high_control;
-        columns += control ? ESCAPE_COLUMNS : (*c & 0xc0) != 0x80;
+    ucs4_t character;
+    for (const uint8_t *at = (const uint8_t *)text, *next; (next = u8_next(&character, at));
+         at = next) {
+        int width = uc_width(character, "UTF-8");
+        columns += width < 0 ? ESCAPE_COLUMNS : (size_t)width;
         if (columns > room)
             break;
-        if (stream && control)
-            fprintf(stream, "\\x%02x", *c);
+        if (stream && width < 0)
+            fprintf(stream, "\\x%02x", character);
         else if (stream)
-            fputc(*c, stream);
+            fwrite(at, 1, (size_t)(next - at), stream);
     }
     return columns;
 }

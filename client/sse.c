@@ -1,5 +1,7 @@
 #include "sse.h"
 
+#include <event2/buffer.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -7,18 +9,19 @@
 static bool dispatch(struct sse *sse)
 {
     const char *name = sse->name[0] ? sse->name : "message";
-    if (sse->data.length > 0) {
-        size_t size = sse->data.length - 1; /* without the last line's end */
-        if (sse->admit && !sse->admit(name, sse->data.bytes, size, sse->signature, sse->admit_arg))
+    size_t length = evbuffer_get_length(sse->data);
+    if (length > 0) {
+        const char *text = (const char *)evbuffer_pullup(sse->data, -1);
+        size_t size = length - 1; /* without the last line's end */
+        if (!text || (sse->admit && !sse->admit(name, text, size, sse->signature, sse->admit_arg)))
             return false;
-        json_t *data = json_loadb(sse->data.bytes, size, 0, NULL);
+        json_t *data = json_loadb(text, size, 0, NULL);
         if (data)
             sse->event(name, data, sse->arg);
         json_decref(data);
     }
     sse->name[0] = sse->signature[0] = '\0';
-    sse->data.length = 0;
-    return true;
+    return evbuffer_drain(sse->data, length) == 0;
 }
 
 /* NULL when the line is another field. */
@@ -28,13 +31,8 @@ static const char *value_of(const char *line, const char *field)
     return strncmp(line, field, length) == 0 ? line + length + (line[length] == ' ') : NULL;
 }
 
-static bool take_line(struct sse *sse)
+static bool take_line(struct sse *sse, const char *line, size_t length)
 {
-    char *line = sse->line.bytes;
-    size_t length = sse->line.length;
-    sse->line.length = 0;
-    if (length > 0 && line[length - 1] == '\r')
-        line[--length] = '\0';
     if (length == 0)
         return dispatch(sse);
     const char *value;
@@ -43,23 +41,31 @@ static bool take_line(struct sse *sse)
     else if ((value = value_of(line, "signature:")))
         text_copy(sse->signature, sizeof sse->signature, value);
     else if ((value = value_of(line, "data:")))
-        return buffer_add(&sse->data, value, length - (size_t)(value - line)) &&
-               buffer_add(&sse->data, "\n", 1);
+        return evbuffer_add(sse->data, value, length - (size_t)(value - line)) == 0 &&
+               evbuffer_add(sse->data, "\n", 1) == 0;
     return true;
 }
 
 bool sse_feed(struct sse *sse, const char *bytes, size_t count)
 {
-    for (const char *end = NULL; (end = memchr(bytes, '\n', count)); bytes = end + 1) {
-        if (!buffer_add(&sse->line, bytes, (size_t)(end - bytes)) || !take_line(sse))
-            return false;
-        count -= (size_t)(end - bytes) + 1;
-    }
-    return buffer_add(&sse->line, bytes, count);
+    bool ok = (sse->unread || (sse->unread = evbuffer_new())) &&
+              (sse->data || (sse->data = evbuffer_new())) &&
+              evbuffer_get_length(sse->unread) + evbuffer_get_length(sse->data) < SSE_MAX_BYTES &&
+              evbuffer_add(sse->unread, bytes, count) == 0;
+    /* A line of megabytes is searched once, not again for each piece. */
+    bool ends_line = memchr(bytes, '\n', count);
+    size_t length;
+    for (char *line;
+         ok && ends_line && (line = evbuffer_readln(sse->unread, &length, EVBUFFER_EOL_CRLF));
+         free(line))
+        ok = take_line(sse, line, length);
+    return ok;
 }
 
 void sse_free(struct sse *sse)
 {
-    buffer_free(&sse->line);
-    buffer_free(&sse->data);
+    if (sse->unread)
+        evbuffer_free(sse->unread);
+    if (sse->data)
+        evbuffer_free(sse->data);
 }

@@ -4,7 +4,10 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "buffer.h"
+/* Past any sane size of an event or a reply. */
+#define SSE_MAX_BYTES ((size_t)256 << 20)
+
+struct evbuffer;
 
 /* Set the first two members, and zero the rest. */
 struct sse {
@@ -16,8 +19,8 @@ struct sse {
     void *admit_arg;
     char name[32];
     char signature[80];
-    struct buffer line;
-    struct buffer data;
+    struct evbuffer *unread;
+    struct evbuffer *data;
 };
 
 /* Takes the stream in pieces of any size. Comments, and data that is no JSON, are passed over.

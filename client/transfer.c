@@ -3,6 +3,7 @@
 #include "transfer.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
 #include <netdb.h>
 #include <poll.h>
 #include <string.h>
@@ -24,6 +25,7 @@ void transfer_open(struct transfer *transfer, struct http *http)
     *transfer = (struct transfer){
         .http = http,
         .curl = curl_easy_init(),
+        .body = evbuffer_new(),
         .deadline_ns = clock_now_ns() + http->timeout_ms * NS_PER_MS,
         .authorities_fd = -1,
     };
@@ -34,7 +36,8 @@ void transfer_close(struct transfer *transfer)
     curl_easy_cleanup(transfer->curl);
     curl_slist_free_all(transfer->headers);
     destination_release(&transfer->destination);
-    buffer_free(&transfer->body);
+    if (transfer->body)
+        evbuffer_free(transfer->body);
     if (transfer->authorities_fd >= 0)
         close(transfer->authorities_fd);
 }
@@ -58,7 +61,8 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *arg)
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
     bool taken = transfer->sse && transfer->status == 200
                      ? sse_feed(transfer->sse, bytes, size)
-                     : buffer_add(&transfer->body, bytes, size);
+                     : evbuffer_get_length(transfer->body) < SSE_MAX_BYTES &&
+                           evbuffer_add(transfer->body, bytes, size) == 0;
     return taken ? size : 0;
 }
 
@@ -132,11 +136,11 @@ static bool prepare(struct transfer *transfer, const char *path, const char *bod
     transfer->status = 0;
     transfer->authentic = false;
     transfer->error[0] = transfer->reply_header[0] = '\0';
-    transfer->body.length = 0;
     curl_slist_free_all(transfer->headers);
     transfer->headers = curl_slist_append(NULL, "Content-Type: application/json");
-    if (!curl || !transfer->headers)
+    if (!curl || !transfer->headers || !transfer->body)
         return false;
+    evbuffer_drain(transfer->body, SIZE_MAX);
     curl_easy_reset(curl);
     if (!set_destination(transfer) || (http->signs && !add_signature(transfer, path, body)))
         return false;
@@ -160,6 +164,20 @@ static bool prepare(struct transfer *transfer, const char *path, const char *bod
     return !http->tls || authorities_apply(transfer);
 }
 
+static const char *whole_body(const struct transfer *transfer, size_t *size)
+{
+    const char *bytes = (const char *)evbuffer_pullup(transfer->body, -1);
+    *size = bytes ? evbuffer_get_length(transfer->body) : 0;
+    return bytes;
+}
+
+json_t *transfer_json(const struct transfer *transfer)
+{
+    size_t size;
+    const char *body = whole_body(transfer, &size);
+    return json_loadb(body, size, 0, NULL);
+}
+
 static void finish(struct transfer *transfer, CURLcode code)
 {
     struct http *http = transfer->http;
@@ -168,8 +186,9 @@ static void finish(struct transfer *transfer, CURLcode code)
     if (code != CURLE_OK || !http->signs || !transfer->reply_header[0])
         return;
     char content[SIGNATURE_CONTENT_BYTES];
-    signature_describe_content((unsigned)transfer->status, transfer->body.bytes,
-                               transfer->body.length, content);
+    size_t size;
+    const char *body = whole_body(transfer, &size);
+    signature_describe_content((unsigned)transfer->status, body, size, content);
     transfer->authentic =
         signature_read_reply(textfile_trim(transfer->reply_header), &transfer->call, content,
                              &http->token.keys, &transfer->reply);

@@ -22,7 +22,7 @@ struct transfer {
     CURLcode code;
     char error[CURL_ERROR_SIZE];
     long status;
-    struct buffer body;
+    struct evbuffer *body;
     char reply_header[SIGNATURE_HEADER_BYTES]; /* empty when the reply has no signature */
     struct signed_reply reply;                 /* what that claims */
     bool authentic;
@@ -37,3 +37,6 @@ void transfer_run(struct transfer *transfer, const char *path, const char *body)
 /* A GET whose events go to `sse`, as http_stream describes. It ends at one that is not signed. */
 void transfer_stream(struct transfer *transfer, const char *path, struct sse *sse,
                      bool (*tick)(void *arg));
+
+/* The body of an answer. A new reference, or NULL when it is not JSON. */
+json_t *transfer_json(const struct transfer *transfer);

@@ -11,7 +11,7 @@ BuildRequires:  make
 BuildRequires:  pkgconf-pkg-config
 BuildRequires:  gmp-devel
 BuildRequires:  gnutls-devel
-BuildRequires:  inih-devel
+BuildRequires:  libunistring-devel
 BuildRequires:  jansson-devel
 BuildRequires:  libcurl-devel
 BuildRequires:  libevent-devel

@@ -12,24 +12,20 @@ static bool starts_with(const char *bytes, size_t size, const char *prefix)
     return size >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
-/* Before parsing, since jansson's own limit is fixed and far higher. */
-static bool check_nesting(const char *bytes, size_t size, int64_t limit, struct problem *problem)
+static bool nests_deeper(json_t *json, int64_t limit)
 {
-    int64_t depth = 0;
-    bool in_string = false;
-    for (size_t i = 0; i < size && depth <= limit; i++) {
-        char c = bytes[i];
-        if (c == '"')
-            in_string = !in_string;
-        else if (in_string)
-            i += c == '\\';
-        else
-            depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-    }
-    return depth <= limit ||
-           problem_set(problem, BAD_REQUEST, "limit_exceeded",
-                       "The body nests deeper than %" PRId64 " levels (nesting under [limits]).",
-                       limit);
+    if (limit == 0)
+        return json_is_object(json) || json_is_array(json);
+    size_t i;
+    const char *key;
+    json_t *inner;
+    json_array_foreach (json, i, inner)
+        if (nests_deeper(inner, limit - 1))
+            return true;
+    json_object_foreach (json, key, inner)
+        if (nests_deeper(inner, limit - 1))
+            return true;
+    return false;
 }
 
 static bool check_form(const char *bytes, size_t size, struct problem *problem)
@@ -49,10 +45,18 @@ json_t *body_parse(const char *bytes, size_t size, int64_t max_nesting, struct p
         bytes += strlen(TEXTFILE_BOM);
         size -= strlen(TEXTFILE_BOM);
     }
-    if (!check_form(bytes, size, problem) || !check_nesting(bytes, size, max_nesting, problem))
+    if (!check_form(bytes, size, problem))
         return NULL;
     json_error_t error;
     json_t *json = json_loadb(bytes, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    if (json ? nests_deeper(json, max_nesting)
+             : json_error_code(&error) == json_error_stack_overflow) {
+        json_decref(json);
+        problem_set(problem, BAD_REQUEST, "limit_exceeded",
+                    "The body nests deeper than %" PRId64 " levels (nesting under [limits]).",
+                    max_nesting);
+        return NULL;
+    }
     if (!json)
         problem_set(problem, BAD_REQUEST, "invalid_json",
                     "The body is not valid JSON: line %d, column %d: %s.", error.line, error.column,

@@ -6,6 +6,7 @@
 #include <nettle/bignum.h>
 #include <nettle/ecc-curve.h>
 #include <nettle/ecc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -128,11 +129,11 @@ static void close_all(struct authority all[TOKENS_MAX])
 /* Frees `pem`. */
 static int append(char **text, gnutls_datum_t *pem)
 {
-    size_t used = *text ? strlen(*text) : 0;
-    char *longer = realloc(*text, used + pem->size + 1);
-    if (longer) {
-        memcpy(longer + used, pem->data, pem->size);
-        longer[used + pem->size] = '\0';
+    char *longer;
+    if (asprintf(&longer, "%s%.*s", *text ? *text : "", (int)pem->size, pem->data) < 0) {
+        longer = NULL;
+    } else {
+        free(*text);
         *text = longer;
     }
     explicit_bzero(pem->data, pem->size);

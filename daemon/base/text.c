@@ -1,38 +1,18 @@
 #include "base/text.h"
 
-#include <errno.h>
+#include <assert.h>
+#include <nettle/base16.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
-
-/* The length of the character at `c`, or 0 when it is not valid UTF-8. */
-static size_t character_length(const unsigned char *c)
-{
-    static const unsigned smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (*c < 0x80)
-        return 1;
-    if (*c < 0xc0 || *c >= 0xf8)
-        return 0;
-    size_t length = 2 + (size_t)(*c >= 0xe0) + (size_t)(*c >= 0xf0);
-    unsigned value = *c & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((c[i] & 0xc0) != 0x80)
-            return 0;
-        value = value << 6 | (c[i] & 0x3f);
-    }
-    if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value < 0xe000))
-        return 0;
-    return length;
-}
+#include <unistd.h>
+#include <unistr.h>
 
 static void repair(char *text)
 {
-    while (*text) {
-        size_t length = character_length((const unsigned char *)text);
-        if (length == 0)
-            *text++ = '?';
-        text += length;
-    }
+    uint8_t *at = (uint8_t *)text;
+    const uint8_t *end = at + strlen(text);
+    while ((at = (uint8_t *)u8_check(at, (size_t)(end - at))))
+        *at++ = '?';
 }
 
 void text_vformat(char *out, size_t size, const char *format, va_list args)
@@ -69,14 +49,11 @@ void text_append(char *out, size_t size, const char *format, ...)
 
 void text_random_hex(char *out, size_t size)
 {
-    size_t filled = 0;
-    while (filled < size - 1) {
-        ssize_t got = getrandom(out + filled, size - 1 - filled, 0);
-        if (got < 0 && errno != EINTR)
-            break;
-        filled += got > 0 ? (size_t)got : 0;
-    }
-    for (size_t i = 0; i < filled; i++)
-        out[i] = "0123456789abcdef"[out[i] & 0xf];
-    out[filled] = '\0';
+    uint8_t bytes[TEXT_MAX_RANDOM_DIGITS / 2];
+    size_t count = size / 2;
+    assert(size % 2 == 1 && count <= sizeof bytes);
+    if (getentropy(bytes, count) != 0)
+        count = 0;
+    base16_encode_update(out, count, bytes);
+    out[2 * count] = '\0';
 }

@@ -15,5 +15,7 @@ void text_vformat(char *out, size_t size, const char *format, va_list args)
 void text_append(char *out, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Fills `out` with size - 1 random hexadecimal digits. */
+#define TEXT_MAX_RANDOM_DIGITS 64
+
+/* Fills `out` with size - 1 random hexadecimal digits, which must be an even number. */
 void text_random_hex(char *out, size_t size);

@@ -9,23 +9,25 @@
 
 #include "base/text.h"
 
-#define FIRST_BYTES ((size_t)4096)
 #define MAX_BYTES ((size_t)16 << 20)
 #define MAX_LARGE_BYTES ((size_t)1 << 30)
 
-/* Leaves room for a terminator. Returns an errno value. */
+/* The text is terminated. Returns an errno value. */
 static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
 {
-    for (size_t capacity = FIRST_BYTES; capacity <= max_bytes; capacity *= 2) {
-        char *larger = realloc(*text, capacity);
-        if (!larger)
-            return ENOMEM;
-        *text = larger;
-        *size += fread(larger + *size, 1, capacity - *size, file);
-        if (*size < capacity)
-            return ferror(file) ? errno : 0;
-    }
-    return EFBIG;
+    FILE *copy = open_memstream(text, size);
+    if (!copy)
+        return errno;
+    char piece[BUFSIZ];
+    int error = 0;
+    for (size_t got, total = 0; !error && (got = fread(piece, 1, sizeof piece, file));)
+        if ((total += got) >= max_bytes)
+            error = EFBIG;
+        else if (fwrite(piece, 1, got, copy) < got)
+            error = ENOMEM;
+    if (ferror(file))
+        error = errno;
+    return fclose(copy) != 0 && !error ? ENOMEM : error;
 }
 
 static bool check_is_text(const char *text, size_t size, char *error, size_t error_size)
@@ -51,13 +53,10 @@ static char *read_text(const char *path, size_t max_bytes, char *error, size_t e
     int failure = file ? read_all(file, max_bytes, &text, &size) : errno;
     if (file)
         (void)fclose(file);
-    if (failure || !text) {
+    if (failure || !text)
         text_format(error, error_size, "cannot be read: %s", strerror(failure));
-    } else {
-        text[size] = '\0';
-        if (check_is_text(text, size, error, error_size))
-            return text;
-    }
+    else if (check_is_text(text, size, error, error_size))
+        return text;
     free(text);
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <gnutls/crypto.h>
 #include <inttypes.h>
+#include <nettle/base16.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,8 +35,7 @@ static void to_hex(int status, const unsigned char *bytes, char out[SIGNATURE_HE
         text_random_hex(out, SIGNATURE_HEX_BYTES);
         return;
     }
-    for (size_t i = 0; i < MAC_LENGTH; i++)
-        out[i] = "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 0xf];
+    base16_encode_update(out, MAC_LENGTH / 2, bytes);
     out[MAC_LENGTH] = '\0';
 }
 
