@@ -17,8 +17,9 @@ static const char *const columns[] = {
     "p50_ns",    "p99_ns",      "loss_ratio", "verdict",   "reason",  "test_id",
 };
 
+/* `dropped` gets what the last page said of that, a new reference or NULL. */
 static bool each_link(struct http *http, const json_t *sweep,
-                      void (*print)(const json_t *link, bool first))
+                      void (*print)(const json_t *link, bool first), json_t **dropped)
 {
     json_t *fetched = NULL;
     bool first = true;
@@ -33,6 +34,9 @@ static bool each_link(struct http *http, const json_t *sweep,
         follow_path(path, SWEEPS_PATH, reply_text(sweep, "id", ""), "/links");
         http_path_query(path, "limit", PAGE_LINKS);
         http_path_query(path, "cursor", cursor);
+        if (!cursor && (*dropped = json_incref(reply_get(page, "dropped"))))
+            output_error("these are not all of the sweep's links: the history has dropped some "
+                         "to stay within max_bytes");
         json_decref(fetched);
         if (!cursor)
             return true;
@@ -52,6 +56,7 @@ bool sweep_print_json(struct http *http, json_t *sweep)
 {
     json_t *rest = json_copy(sweep);
     json_object_del(rest, "links");
+    json_object_del(rest, "dropped");
     json_object_set_new(rest, "next_cursor", json_null());
     json_object_set_new(rest, "links", json_array());
     char *text = json_dumps(rest, JSON_FLAGS | JSON_INDENT(2));
@@ -60,9 +65,14 @@ bool sweep_print_json(struct http *http, json_t *sweep)
         return output_error("out of memory");
     const char *tail = strrchr(text, ']');
     fwrite(text, 1, (size_t)(tail - text), stdout);
-    bool whole = each_link(http, sweep, print_json_link);
-    if (whole)
-        printf("\n  %s\n", tail);
+    json_t *dropped = NULL;
+    bool whole = each_link(http, sweep, print_json_link, &dropped);
+    if (whole) {
+        fputs(dropped ? "\n  ],\n  \"dropped\": " : "\n  ]", stdout);
+        json_dumpf(dropped, stdout, JSON_FLAGS);
+        puts("\n}");
+    }
+    json_decref(dropped);
     free(text);
     return whole;
 }
@@ -114,5 +124,8 @@ bool sweep_print_csv(struct http *http, const json_t *sweep)
     }
     if (reply_get(sweep, "error"))
         output_error("%s", reply_text(sweep, "error.detail", "the sweep failed"));
-    return each_link(http, sweep, print_csv_link);
+    json_t *dropped = NULL;
+    bool whole = each_link(http, sweep, print_csv_link, &dropped);
+    json_decref(dropped);
+    return whole;
 }

@@ -70,6 +70,7 @@ static void add_figure(struct table *table, const json_t *figure, char verdict, 
         table_cell(table, style_of(verdict), "%s",
                    verdict == 'f'   ? "X"
                    : verdict == 'i' ? "?"
+                   : verdict == 'd' ? "d"
                                     : ".");
 }
 
@@ -103,7 +104,8 @@ static void print_marks(const json_t *matrix)
         [STYLE_GOOD] = "o", [STYLE_BAD] = "X", [STYLE_WARNING] = "?", [STYLE_DIM] = "."};
     for (size_t y = 0; y < json_array_size(reply_get(matrix, "from_hosts")); y++) {
         for (const char *verdict = text_at(matrix, "verdicts", y); *verdict; verdict++)
-            output_print(style_of(*verdict), "%s", marks[style_of(*verdict)]);
+            output_print(style_of(*verdict), "%s",
+                         *verdict == 'd' ? "d" : marks[style_of(*verdict)]);
         output_print(STYLE_PLAIN, " %s\n", text_at(matrix, "from_hosts", y));
     }
 }
@@ -141,6 +143,8 @@ static bool print_matrix(struct http *http, const json_t *sweep, const json_t *r
         print_figures(matrix, sweep_unit(sweep), reply_number(rail, "median"));
     else
         print_marks(matrix);
+    if (json_array_size(reply_get(matrix, "dropped")) > 1)
+        output_print(STYLE_DIM, "d: the history has dropped this link's result.\n");
     if ((double)shown < reply_number(sweep, "summary.hosts"))
         output_print(STYLE_DIM, "These are the first %zu hosts; --csv has every link.\n", shown);
     json_decref(matrix);

@@ -158,3 +158,21 @@ def test_compare_takes_two_sweeps(sim, tmp_path):
     new["summary"]["metric"] = "bits_per_s"
     saved.write_text(json.dumps(new))
     assert "round trips" in run_client("compare", via, old["id"], saved, status=2).stderr
+
+
+def test_an_export_says_that_the_history_dropped_links(sim):
+    hosts = sim(3, config="[history]\nmax_bytes = 150KiB\nhold_s = 0")
+    sweep = sweep_of(hosts, test=PING, repeat=100)["id"]
+    wait_until(lambda: f"of sweep {sweep}, it dropped" in hosts[0].log(), what="the links to go")
+    shown = ("sweep", "--via", hosts[0].address, "--id", sweep)
+    assert json.loads(run_client(*shown, "--json").stdout)["dropped"] == ["passed_links"]
+    assert "not all of the sweep's links" in run_client(*shown, "--csv").stderr
+
+
+def test_a_sweep_is_resumed_without_naming_its_hosts(sim):
+    hosts = sim(3)
+    hosts[2].kill()
+    first = sweep_of(hosts, test=PING, lost_host_timeout_s=0.2)
+    hosts[2].start()
+    output = run_client("sweep", "--via", hosts[0].address, "--resume", first["id"], env=NO_JOB)
+    assert "pass: 3 links passed, 0 failed, 0 untested" in output.stdout
