@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness import wait_until
 from harness.check import check
 from harness.fleet_config import READ_TOKEN, form_fleet, reconfigure
 from harness.simnic import PortSpec
@@ -130,6 +131,8 @@ def test_a_record_that_cannot_be_read_or_written_is_a_warning_and_is_not_replace
         assert "ports.json cannot be read" in check(host, "WARNING")
         assert record.read_text() == damaged
     check(host, "OK", "--accept")
+    wait_until(lambda: all(port["reached"] for port in json.loads(record.read_text())["ports"]),
+               what="the record to note the check's pings")
 
     host.nic.ports[2].remove()
     record.with_suffix(".json.new").mkdir()

@@ -59,11 +59,12 @@ def test_each_size_is_checked(sim):
 
 def test_latency_and_loss(sim):
     first, second = sim()
-    first.nic.ports[0].send.set_delay(0.004)
+    first.nic.ports[0].send.set_delay(0.05)  # far more than a busy machine could explain
     for limit, verdict in (("1ms", "fail"), ("5s", "pass")):
         test = run_to_ending(first, second, kind="latency", iterations=10,
                              expect={"max_p99_ns": limit})
         assert (test["verdict"], verdicts(test)) == (verdict, {"forward": verdict})
+    first.nic.ports[0].send.set_delay(0)
     second.nic.ports[0].send.set_loss(0.1)
     test = run_to_ending(first, second, transport="ud", verb="send", iterations=300,
                          expect={"max_loss_ratio": 0})
