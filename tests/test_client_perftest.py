@@ -122,7 +122,8 @@ def both_tables(node1, node2, command):
 ])
 def test_bandwidth_agrees_with_perftest(node1, node2, command):
     node1.link().shape(rate="16mbit")
-    node2.link().shape(rate="8mbit")
+    # Both ways on an uneven link, perftest's faster half sometimes gets only the slower's rate.
+    node2.link().shape(rate="16mbit" if "-b" in command.split() else "8mbit")
     theirs, ours = both_tables(node1, node2, f"{command} {perftest.FOR_SLOW_LINKS}")
     assert ours[:2] == theirs[:2]
     assert ours[3:] == pytest.approx(theirs[3:], rel=0.1)

@@ -187,10 +187,10 @@ def test_a_large_test_stops_when_the_memory_runs_low(node1, node2):
 def test_the_daemon_is_killed_before_a_larger_job(node1, node2):
     job = start_job(node2, leave_mib=200)
     before = kills(node2)
-    node2.node.spawn("exec python3 -Sc 'import mmap; "
-                     "mmap.mmap(-1, 500 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)'")
-    # An emulated guest can page for minutes before it gives up.
-    wait_until(lambda: kills(node2) > before, 600, "the kernel to kill", interval=0.5)
+    # The kernel chooses as it does when memory runs out, which an emulated guest would only admit
+    # after paging for many minutes.
+    node2.node.run("echo f >/proc/sysrq-trigger")
+    wait_until(lambda: kills(node2) > before, what="the kernel to kill")
     job.kill()
     victims = node2.node.run("dmesg | grep -o 'Killed process [0-9]*'").splitlines()
     first = victims[before - kills(node2)]
