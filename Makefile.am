@@ -57,12 +57,14 @@ include daemon/peer/Makefile.inc
 include daemon/request/Makefile.inc
 include daemon/path/Makefile.inc
 include daemon/result/Makefile.inc
-include daemon/control/Makefile.inc
+include daemon/test/Makefile.inc
 include daemon/localize/Makefile.inc
-include daemon/fleet/Makefile.inc
-include daemon/health/Makefile.inc
+include daemon/sweep/Makefile.inc
+include daemon/monitor/Makefile.inc
+include daemon/http/Makefile.inc
 include daemon/web/Makefile.inc
 include daemon/api/Makefile.inc
+include daemon/service/Makefile.inc
 include client/Makefile.inc
 include schemas/Makefile.inc
 include systemd/Makefile.inc

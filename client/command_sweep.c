@@ -5,12 +5,12 @@
 #include "base/clock.h"
 #include "base/hostfile.h"
 #include "base/textfile.h"
-#include "fleet/sweep_fields.h"
 #include "follow.h"
 #include "output.h"
 #include "reply.h"
 #include "request/request.h"
 #include "sweep.h"
+#include "sweep/sweep_fields.h"
 
 #define SEARCH_NS (30 * NS_PER_S)
 #define PROBE_TIMEOUT_MS 3000

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/listener.h"
 #include "base/authority_file.h"
 #include "base/text.h"
 #include "client/directories.h"
+#include "http/listener.h"
 
 #define USUAL_FILE SYSCONFDIR "/rdmabenchd/rdmabenchd.conf"
 

@@ -12,12 +12,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/service.h"
-#include "api/settings.h"
 #include "base/authority_file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "memory/oom.h"
+#include "service/service.h"
+#include "service/settings.h"
 
 #define EXIT_USAGE 2
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    "api", "web", "health", "fleet", "localize", "control", "result", "path", "request", "peer",
-    "store", "engine", "host", "rdma", "memory", "base",
+    "service", "api", "web", "http", "monitor", "sweep", "localize", "test", "result", "path",
+    "request", "peer", "store", "engine", "host", "rdma", "memory", "base",
 ]
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import DAEMON, TOKEN
+from harness.tls import make_certificate
 from harness.wire import Signer, outcome, post_call, reload
 
 OTHER = "another-token-that-is-of-a-good-length"
@@ -221,15 +222,6 @@ def test_the_allow_list_holds_in_both_directions(sim):
     assert reload(second, "[access]\nallow_peers = 127.0.0.9, node9").startswith("reloaded")
     first.api.pass_test(second.address, kind="ping")
     assert '"node9", so its addresses do not restrict incoming calls' in second.log()
-
-
-def make_certificate(stem):
-    """Makes STEM.crt, self-signed for 127.0.0.1, and STEM.key. Returns the lines of [tls]."""
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                    "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={stem.name}", "-addext",
-                    "subjectAltName=IP:127.0.0.1", "-keyout", f"{stem}.key", "-out", f"{stem}.crt"],
-                   check=True, capture_output=True)
-    return f"[tls]\ncertificate = {stem}.crt\nkey = {stem}.key\nca = {stem}.crt\n"
 
 
 def test_tls_covers_callers_and_peers_and_is_renewed_by_a_reload(sim, tmp_path):

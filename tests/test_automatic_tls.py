@@ -10,9 +10,9 @@ import pytest
 
 from harness import DAEMON, TOKEN, Api, wait_until
 from harness.client import run_client
-from harness.tls import AUTOMATIC_TLS, trusting, use_tls, write_authority
+from harness.tls import AUTOMATIC_TLS, make_certificate, trusting, use_tls, write_authority
 from harness.wire import open_sockets, reload
-from test_access import OTHER, assert_fails, make_certificate
+from test_access import OTHER, assert_fails
 
 
 def access_findings(host):

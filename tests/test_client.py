@@ -12,8 +12,8 @@ from harness.client import (environment, finish_client, run_client, run_client_o
 from harness.daemon import TOKEN
 from harness.paths import CLIENT, ROOT
 from harness.sub_path import under_sub_path
+from harness.tls import make_certificate
 from harness.waiting import wait_until
-from test_access import make_certificate
 
 QUICK = ("--iterations", 20)
 

@@ -7,7 +7,7 @@ import pytest
 from harness import TOKEN, wait_until
 from harness.tls import AUTOMATIC_TLS, use_tls
 from harness.wire import reload
-from test_access import make_certificate
+from harness.tls import make_certificate
 
 
 def assert_distrusted_after_each_reload(host, peer, cause):

@@ -1,8 +1,8 @@
 #include "api/access_findings.h"
 
-#include "api/listener.h"
 #include "base/authority_file.h"
 #include "base/text.h"
+#include "http/listener.h"
 
 static void add(json_t *findings, const char *code, const char *detail, const char *hint)
 {

@@ -1,8 +1,8 @@
 #include "api/api.h"
 
 #include "api/collection.h"
-#include "api/server.h"
 #include "base/text.h"
+#include "http/server.h"
 
 static const struct route *const tables[] = {
     api_peer_routes,    api_host_routes,  api_schema_routes, api_check_routes, api_discovery_routes,

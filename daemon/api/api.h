@@ -1,9 +1,9 @@
 /* The HTTP API: the server and all its routes. Main thread only. */
 #pragma once
 
-#include "api/exchange.h"
-#include "health/port_poll.h"
-#include "health/trial.h"
+#include "http/exchange.h"
+#include "monitor/port_poll.h"
+#include "monitor/run_test.h"
 
 struct server;
 

@@ -6,9 +6,9 @@
 #include "api/api.h"
 #include "api/follower.h"
 #include "api/idempotency.h"
-#include "api/parameter.h"
-#include "api/server.h"
 #include "base/text.h"
+#include "http/parameter.h"
+#include "http/server.h"
 
 enum {
     OK = 200,

@@ -2,7 +2,7 @@
  * and Idempotency-Key. An item is live until it has ended; then the store has it. */
 #pragma once
 
-#include "api/exchange.h"
+#include "http/exchange.h"
 #include "store/store.h"
 
 struct api;

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "api/parameter.h"
 #include "base/text.h"
+#include "http/parameter.h"
 #include "request/request.h"
 
 #define BUILT_IN "ping"

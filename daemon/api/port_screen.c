@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "api/internal.h"
 #include "base/offload.h"
+#include "http/internal.h"
 #include "path/contradiction.h"
 #include "path/path.h"
 

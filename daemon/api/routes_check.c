@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "api/api.h"
-#include "api/parameter.h"
 #include "base/clock.h"
 #include "base/offload.h"
-#include "health/checkup.h"
+#include "http/parameter.h"
+#include "monitor/node_check.h"
 
 #define DEFAULT_TIMEOUT_S 4
 #define SHORTEST_S 0.1

@@ -5,14 +5,14 @@
 
 #include "api/api.h"
 #include "api/module.h"
-#include "api/parameter.h"
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
 #include "base/textfile.h"
-#include "health/partners.h"
-#include "health/rail_members.h"
+#include "http/parameter.h"
+#include "monitor/partners.h"
+#include "monitor/rail_members.h"
 
 #define MAX_NAMED_RAILS 64
 #define MAX_PROBES 262144

@@ -4,7 +4,7 @@
 #include "api/access_findings.h"
 #include "api/api.h"
 #include "base/offload.h"
-#include "control/host.h"
+#include "host/description.h"
 #include "store/store.h"
 
 struct description {

@@ -10,12 +10,12 @@
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
-#include "control/tests.h"
-#include "control/wire.h"
-#include "health/scoreboard.h"
 #include "host/common_counters.h"
+#include "monitor/scoreboard.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"
+#include "test/protocol.h"
+#include "test/tests.h"
 
 struct scrape {
     struct job job;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "api/internal.h"
+#include "http/internal.h"
 
 static void answer(const char *header, char *body, const struct problem *problem, void *exchange)
 {

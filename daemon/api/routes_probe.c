@@ -4,10 +4,10 @@
 
 #include "api/api.h"
 #include "api/module.h"
-#include "api/parameter.h"
 #include "base/clock.h"
-#include "health/figure_metrics.h"
-#include "health/trial.h"
+#include "http/parameter.h"
+#include "monitor/figure_metrics.h"
+#include "monitor/run_test.h"
 
 #define TIMEOUT_HEADER "X-Prometheus-Scrape-Timeout-Seconds"
 #define LONGEST_S 120.0 /* for a caller that names no timeout */

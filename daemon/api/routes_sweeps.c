@@ -4,8 +4,8 @@
 #include "api/api.h"
 #include "api/collection.h"
 #include "base/mailbox.h"
-#include "fleet/sweeps.h"
 #include "store/sweeps.h"
+#include "sweep/sweeps.h"
 
 struct watch {
     struct sweep_watcher watcher;

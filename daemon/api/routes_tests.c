@@ -5,7 +5,7 @@
 #include "api/collection.h"
 #include "api/port_screen.h"
 #include "base/mailbox.h"
-#include "control/tests.h"
+#include "test/tests.h"
 
 struct watch {
     struct test_watcher watcher;

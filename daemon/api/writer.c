@@ -2,8 +2,8 @@
  * sweep would hold up the loop for a tenth of a second. */
 #include <stdlib.h>
 
-#include "api/internal.h"
 #include "base/offload.h"
+#include "http/internal.h"
 
 /* Items in the arrays at the top, which is where a reply grows. */
 #define LARGE_ITEMS 256

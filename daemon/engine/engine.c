@@ -8,9 +8,9 @@
 
 #include "base/cgroup.h"
 #include "base/number.h"
+#include "engine/connect.h"
 #include "engine/flow.h"
 #include "engine/footprint.h"
-#include "engine/joiner.h"
 #include "engine/worker.h"
 #include "rdma/release.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/interrupt.h"
 #include "engine/delays.h"
-#include "engine/gauge.h"
+#include "engine/interval_counts.h"
 #include "engine/lane.h"
 #include "engine/progress.h"
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/number.h"
-#include "engine/cadence.h"
+#include "engine/batching.h"
 #include "engine/queues.h"
 #include "engine/steps.h"
 #include "engine/verify.h"

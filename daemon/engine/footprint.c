@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/number.h"
-#include "engine/cadence.h"
+#include "engine/batching.h"
 #include "engine/queues.h"
 #include "rdma/sysfs.h"
 

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <sys/queue.h>
 
-#include "engine/arena.h"
+#include "engine/buffers.h"
 #include "engine/histogram.h"
 #include "engine/ticks.h"
 

@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 
 #include "base/number.h"
-#include "engine/cadence.h"
+#include "engine/batching.h"
 #include "engine/steps.h"
 #include "engine/verify.h"
 #include "engine/work.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "engine/pattern.h"
+#include "engine/payload.h"
 
 /* Reads find fixed contents. On UC and UD a slot can be overwritten before it is checked, when a
  * timeout let the sender run ahead. In both cases the payload depends on the slot alone. */

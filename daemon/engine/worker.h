@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/delays.h"
-#include "engine/gauge.h"
+#include "engine/interval_counts.h"
 #include "engine/lane.h"
 #include "engine/progress.h"
 #include "engine/worst_second.h"

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "rdma/counter_table.h"
+#include "host/counter_table.h"
 
 /* What the port has no counter for is NaN. */
 struct common_counters {

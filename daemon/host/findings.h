@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "rdma/inventory.h"
+#include "host/inventory.h"
 #include "rdma/memlock.h"
 
 /* An array of {code, severity, device, port, detail, hint}, as a new reference; NULL when out of

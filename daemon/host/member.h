@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "rdma/inventory.h"
+#include "host/inventory.h"
 
 /* New references: null for empty text, and for a number below `least`. */
 json_t *member_text(const char *text);

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "host/port_netdev.h"
 #include "rdma/device_name.h"
-#include "rdma/port_netdev.h"
 #include "rdma/sysfs.h"
 
 enum {

@@ -2,8 +2,8 @@
  * the DCB settings that the kernel shows. Where drivers differ, any lossless reading will do. */
 #pragma once
 
+#include "host/port_counters.h"
 #include "rdma/netlink.h"
-#include "rdma/port_counters.h"
 
 #define PFC_DSCP_COUNT 64
 

@@ -1,7 +1,7 @@
 /* What each port's hardware should be able to carry. */
 #pragma once
 
-#include "rdma/inventory.h"
+#include "host/inventory.h"
 
 /* Fills in each port's `pcie_bits_per_s` and `usable_bits_per_s`. It blocks and may wake the
  * devices, so a ping does without. */

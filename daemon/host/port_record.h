@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "rdma/inventory.h"
+#include "host/inventory.h"
 
 #define PORT_RECORD_MAX 256
 

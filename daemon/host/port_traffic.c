@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/number.h"
-#include "rdma/port_netdev.h"
+#include "host/port_netdev.h"
 
 /* Each reading holds up the host's network configuration for some milliseconds. */
 #define ETHTOOL_READ_NS (100 * NS_PER_MS)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "rdma/port_counters.h"
+#include "host/port_counters.h"
 
 /* Drivers serve counters from a cache of this age, by default. */
 #define TRAFFIC_CACHE_NS (11 * NS_PER_MS)

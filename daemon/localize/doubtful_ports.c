@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "rdma/nvswitch.h"
+#include "host/nvswitch.h"
 
 static bool is_infiniband(const struct port_facts *port)
 {

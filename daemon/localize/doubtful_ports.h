@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/fault.h"
-#include "localize/roster.h"
+#include "localize/port_matrix.h"
 
 enum port_doubt {
     DOUBT_NONE,

@@ -10,7 +10,7 @@
 #include "base/number.h"
 #include "base/verdict.h"
 #include "localize/outcome.h"
-#include "localize/roster.h"
+#include "localize/port_matrix.h"
 
 #define SWEEP_MAX_LINKS 20000000
 #define LINK_NO_INDEX UINT32_MAX

@@ -1,4 +1,3 @@
 libdaemon_a_SOURCES += daemon/memory/limit.c daemon/memory/limit.h
 libdaemon_a_SOURCES += daemon/memory/oom.c daemon/memory/oom.h
 libdaemon_a_SOURCES += daemon/memory/reservation.c daemon/memory/reservation.h
-libdaemon_a_SOURCES += daemon/engine/footprint.c daemon/engine/footprint.h

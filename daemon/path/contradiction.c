@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "path/choice.h"
+#include "path/filter.h"
 
 static bool names_rail_and_device(const struct request_side *side)
 {

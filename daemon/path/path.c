@@ -8,11 +8,11 @@
 #include "base/text.h"
 #include "host/member.h"
 #include "host/port_rates.h"
-#include "path/choice.h"
 #include "path/contradiction.h"
-#include "path/pairing.h"
+#include "path/filter.h"
 #include "path/peer_routes.h"
 #include "path/ranking.h"
+#include "path/score.h"
 
 /* The best pairings so far, best first. */
 struct shortlist {

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "base/fault.h"
-#include "rdma/inventory.h"
+#include "host/inventory.h"
 #include "request/request.h"
 
 #define PATH_MAX_CANDIDATES 4

@@ -2,7 +2,7 @@
  * answer cross the peer protocol, and each is a new reference, or NULL when out of memory. */
 #pragma once
 
-#include "path/choice.h"
+#include "path/filter.h"
 
 /* Of each host's addresses that the request allows, so many are asked about. */
 #define PEER_ROUTES_MAX_ADDRESSES 96

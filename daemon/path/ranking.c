@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "host/offer.h"
-#include "rdma/nvswitch.h"
+#include "host/nvswitch.h"
+#include "host/port_list.h"
 
 static int compare_sureness(const void *left, const void *right)
 {

@@ -3,7 +3,7 @@
  * among those. The order is the same with the hosts swapped. */
 #pragma once
 
-#include "path/pairing.h"
+#include "path/score.h"
 
 struct ranked {
     struct pairing pairing;

@@ -1,7 +1,7 @@
 /* Creating queue pairs and taking them through their states. Every call blocks. */
 #pragma once
 
-#include "rdma/link.h"
+#include "rdma/open_port.h"
 
 #define QP_UD_KEY 0x1b3c5d7f
 #define QP_GRH_BYTES 40

@@ -1,7 +1,17 @@
 /* What the kernel says of routes and interfaces. Every call blocks. */
 #pragma once
 
-#include "rdma/inventory.h"
+#include <net/if.h>
+#include <stddef.h>
+
+#include "rdma/subnet.h"
+
+/* The kernel's answer for packets from one of a port's addresses to one of a peer's. */
+struct peer_route {
+    struct in6_addr to;
+    bool routed; /* a route leads there, through the address's own interface */
+    int mtu;     /* of IP packets: the route's, or else the interface's */
+};
 
 struct route {
     struct subnet destination;

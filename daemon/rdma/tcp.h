@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/interrupt.h"
-#include "rdma/link.h"
+#include "rdma/open_port.h"
 
 /* So many connections can wait in the listener's backlog while their host is dialling too. */
 /* How a fault begins that the other end also causes by halting first. */

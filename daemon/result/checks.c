@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "base/verdict.h"
 #include "base/wire_values.h"
-#include "rdma/counter_table.h"
+#include "host/counter_table.h"
 #include "request/outline.h"
 #include "result/disturbance.h"
 #include "result/document.h"

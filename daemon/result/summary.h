@@ -6,7 +6,7 @@
 
 #include "base/fault.h"
 #include "base/verdict.h"
-#include "rdma/counter_table.h"
+#include "host/counter_table.h"
 #include "request/request.h"
 #include "result/checks.h"
 #include "result/disturbance.h"

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/wire_values.h"
 #include "engine/plan.h"
-#include "rdma/counter_table.h"
+#include "host/counter_table.h"
 #include "result/document.h"
 
 #define THROTTLED_RATIO 0.01

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/body.h"
-#include "fleet/sweep_request.h"
+#include "http/body.h"
 #include "request/request.h"
 #include "store/store.h"
+#include "sweep/sweep_request.h"
 #include "targets.h"
 
 #define NESTING 8

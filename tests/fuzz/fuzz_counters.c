@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "host/common_counters.h"
+#include "host/nldev.h"
 #include "host/pfc.h"
-#include "rdma/nldev.h"
 #include "targets.h"
 
 /* The text is its payload in hexadecimal. It gets exactly the room that it needs. */

@@ -5,7 +5,7 @@
 #include "base/config.h"
 #include "base/textfile.h"
 #include "base/token_line.h"
-#include "rdma/rails.h"
+#include "host/rails.h"
 #include "request/request.h"
 #include "targets.h"
 

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "fleet/port_facts.h"
-#include "fleet/protocol.h"
 #include "localize/judge.h"
-#include "localize/roster.h"
+#include "localize/port_matrix.h"
+#include "sweep/port_facts.h"
+#include "sweep/protocol.h"
 #include "targets.h"
 
 /* The input has the ports that each host of a sweep reports. None may get two places. */

@@ -1,7 +1,7 @@
 /* What the node check reads: its record of the ports, and what peers say of theirs. */
 #include <stdlib.h>
 
-#include "health/port_poll.h"
+#include "monitor/port_poll.h"
 #include "targets.h"
 
 bool fuzz_port_record(char *text, size_t size)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "api/idempotency.h"
-#include "api/internal.h"
+#include "http/internal.h"
 #include "targets.h"
 
 #define FULL_TOKEN "a-token-for-everything"

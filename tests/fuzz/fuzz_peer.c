@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "control/traffic_reports.h"
-#include "control/wire.h"
 #include "path/path.h"
 #include "path/peer_routes.h"
 #include "peer/signature.h"
 #include "targets.h"
+#include "test/protocol.h"
+#include "test/traffic_reports.h"
 
 static const struct tokens *tokens(void)
 {

@@ -7,9 +7,9 @@
 #include "base/hostfile.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "rdma/inventory.h"
+#include "host/inventory.h"
+#include "host/selector.h"
 #include "rdma/placement.h"
-#include "rdma/selector.h"
 #include "rdma/subnet.h"
 #include "targets.h"
 

@@ -1,7 +1,7 @@
 /* A fleet in memory, which answers the rounds of the production survey. */
 #pragma once
 
-#include "fleet/survey.h"
+#include "sweep/planner.h"
 
 #define MODEL_BITS_PER_S 400e9
 #define MODEL_MAX_FLAWS 3

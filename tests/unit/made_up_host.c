@@ -10,8 +10,8 @@
 #include <cmocka.h>
 
 #include "base/text.h"
+#include "host/rails.h"
 #include "path/peer_routes.h"
-#include "rdma/rails.h"
 
 static struct port *add_port(struct made_up_host *host, const char *name, enum fabric fabric)
 {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "rdma/inventory.h"
+#include "host/inventory.h"
 
 #define MADE_UP_PORTS 14
 #define MADE_UP_ADDRESSES 16

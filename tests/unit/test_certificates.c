@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/certificates.h"
-#include "api/tls_identity.h"
 #include "base/authority.h"
+#include "http/certificates.h"
+#include "http/tls_identity.h"
 
 #define OLD "the-old-token-of-the-fleet"
 #define NEW "the-new-token-of-the-fleet"

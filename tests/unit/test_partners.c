@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "health/partners.h"
+#include "monitor/partners.h"
 
 #define MOST_HOSTS 70
 

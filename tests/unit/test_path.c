@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "host/offer.h"
+#include "host/port_list.h"
 #include "made_up_host.h"
 #include "path/path.h"
 #include "rdma/qp.h"

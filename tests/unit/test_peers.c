@@ -17,10 +17,10 @@
 #include <unistd.h>
 
 #include "api/api.h"
-#include "api/listener.h"
-#include "api/server.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "http/listener.h"
+#include "http/server.h"
 #include "peer/internal.h"
 #include "peer/peers.h"
 #include "peer/replay.h"

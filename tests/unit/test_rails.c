@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "base/text.h"
+#include "host/rails.h"
 #include "made_up_host.h"
-#include "rdma/rails.h"
 
 static void assert_rails(struct made_up_host *host, const char *config, const char *expected)
 {

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "localize/roster.h"
+#include "localize/port_matrix.h"
 
 #define HOSTS 4
 #define PORTS 4

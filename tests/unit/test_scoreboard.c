@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "health/scoreboard.h"
+#include "monitor/scoreboard.h"
 
 static const struct hostlist no_fleet;
 

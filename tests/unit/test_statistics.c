@@ -8,9 +8,9 @@
 
 #include <cmocka.h>
 
-#include "control/series.h"
 #include "engine/histogram.h"
-#include "engine/pattern.h"
+#include "engine/payload.h"
+#include "test/interval_series.h"
 
 enum {
     SAMPLES = 20000,

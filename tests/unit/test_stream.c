@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/listener.h"
-#include "api/server.h"
+#include "http/listener.h"
+#include "http/server.h"
 
 enum {
     EVENTS = 100000,

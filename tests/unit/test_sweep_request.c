@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "fleet/sweep_request.h"
 #include "source_path.h"
+#include "sweep/sweep_request.h"
 
 static struct sweep_request request;
 static struct problem problem;

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "control/tuning.h"
+#include "test/tuning.h"
 
 static struct request parse(const char *text)
 {

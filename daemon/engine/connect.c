@@ -1,0 +1,76 @@
+#include "engine/connect.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "rdma/tcp.h"
+
+bool joiner_listen(struct joiner *joiner, const struct flow_context *context, struct fault *fault)
+{
+    const struct plan *plan = context->plan;
+    if (plan->use_cm) {
+        joiner->cm = cm_new(context->link, plan->secret, &joiner->port, fault);
+        return joiner->cm;
+    }
+    if (plan->transport != TRANSPORT_TCP || !plan->ends[END_PASSIVE])
+        return true;
+    joiner->listener = tcp_listen(context->link, &joiner->port, fault);
+    return joiner->listener >= 0;
+}
+
+static bool join_managed(struct joiner *joiner, const struct flow_context *context,
+                         const struct flow flows[2], int remote_port, struct fault *fault)
+{
+    const struct plan *plan = context->plan;
+    struct cm_pair *pairs = calloc(2 * (size_t)plan->qps, sizeof *pairs);
+    if (!pairs)
+        return fault_call(fault, "calloc", ENOMEM);
+    struct cm_pairs ends[2];
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
+        struct cm_pair *items = pairs + (size_t)end * plan->qps;
+        ends[end] = (struct cm_pairs){items, plan->ends[end] ? plan->qps : 0};
+        for (unsigned i = 0; i < ends[end].count; i++)
+            items[i] = (struct cm_pair){flows[end].conns[i]->qp, flow_settings(&flows[end], i)};
+    }
+    bool joined = cm_connect(joiner->cm, remote_port, ends[END_ACTIVE], ends[END_PASSIVE],
+                             context->interrupt, fault);
+    free(pairs);
+    return joined;
+}
+
+/* Sockets are dialled one after another, so they are accepted in the same order. */
+static bool join_sockets(const struct joiner *joiner, struct flow *flow, int remote_port,
+                         struct fault *fault)
+{
+    const struct flow_context *context = &flow->context;
+    for (unsigned i = 0; i < context->plan->qps; i++) {
+        uint64_t secret = context->plan->secret + i;
+        int socket =
+            flow->end == END_ACTIVE
+                ? tcp_dial(context->link, remote_port, secret, context->interrupt, fault)
+                : tcp_accept(context->link, joiner->listener, secret, context->interrupt, fault);
+        if (socket < 0 || !flow_adopt_socket(flow, i, socket, fault))
+            return false;
+    }
+    return true;
+}
+
+bool joiner_join(struct joiner *joiner, const struct flow_context *context, struct flow flows[2],
+                 int remote_port, struct fault *fault)
+{
+    if (joiner->cm)
+        return join_managed(joiner, context, flows, remote_port, fault);
+    bool joined = true;
+    for (int end = END_ACTIVE; joined && end <= END_PASSIVE; end++)
+        if (context->plan->ends[end])
+            joined = context->pd ? flow_connect_direct(&flows[end], fault)
+                                 : join_sockets(joiner, &flows[end], remote_port, fault);
+    return joined;
+}
+
+void joiner_close(struct joiner *joiner)
+{
+    cm_free(joiner->cm);
+    if (joiner->listener >= 0)
+        close(joiner->listener);
+}

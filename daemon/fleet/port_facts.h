@@ -1,9 +1,0 @@
-/* A host's ports, read from its own description of them. */
-#pragma once
-
-#include <jansson.h>
-
-#include "localize/roster.h"
-
-/* Fills in `host`, whose `ports` the caller frees. False when out of memory. */
-bool port_facts_read(const json_t *ports, struct roster_host *host);

@@ -1,9 +1,0 @@
-/* This host's ports, as a sweep's coordinator is told of them. */
-#pragma once
-
-#include <jansson.h>
-
-#include "control/known_ports.h"
-
-/* What port_facts_read reads. Blocks. A new reference, or NULL when out of memory. */
-json_t *port_list_read(struct known_ports *known, const struct config *config);

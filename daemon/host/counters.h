@@ -1,0 +1,43 @@
+/* A set of a port's counters, or of their changes, under the driver's names. No I/O. */
+#pragma once
+
+#include "host/counter_table.h"
+
+enum counter_place {
+    COUNTER_IN_STANDARD, /* these three are directories in sysfs */
+    COUNTER_IN_DRIVER,
+    COUNTER_IN_DEVICE,
+    COUNTER_IN_NETLINK,
+    COUNTER_IN_ETHTOOL,
+    COUNTER_IN_NETDEV,
+};
+
+struct counter {
+    char name[64];
+    uint64_t value;
+    bool saturated; /* stuck at its maximum, so a change of zero means nothing */
+    enum counter_place place;
+};
+
+/* Zeroed, it is empty. Release it with counters_free. */
+struct counters {
+    struct counter *items;
+    size_t count;
+};
+
+/* Lent until the next is added; NULL when there is none. */
+struct counter *counters_find(const struct counters *counters, const char *name);
+
+/* Of two with one name, the first stands. Out of memory, it is left out. */
+void counters_add(struct counters *counters, const struct counter *counter);
+void counters_free(struct counters *counters);
+
+/* What changed from `before` to `after`, allowing for 32-bit counters that wrap. */
+struct counters counters_delta(const struct counters *before, const struct counters *after);
+
+/* The RDMA bytes sent and received, by `which`. False when one of its counters is missing. */
+bool counters_sum_bytes(const struct counters *counters, const struct byte_counters *which,
+                        uint64_t bytes[2]);
+
+/* The same by the best that the set has, which is returned; NULL when it has none. */
+const struct byte_counters *counters_find_bytes(const struct counters *counters, uint64_t bytes[2]);

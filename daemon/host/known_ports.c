@@ -1,0 +1,265 @@
+#include "host/known_ports.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/offload.h"
+#include "base/text.h"
+#include "base/textfile.h"
+#include "base/wire_values.h"
+#include "host/description.h"
+#include "host/selector.h"
+#include "rdma/sysfs.h"
+
+#define FILE_NAME "ports.json"
+
+struct known_ports {
+    struct port_record record;
+    json_t *stored; /* what the file holds; NULL until it has been read or written */
+    struct offload *offload;
+    json_t *noted;        /* the main thread's: "device:port" for each that has reached a host */
+    atomic_bool accepted; /* since `noted` was last cleared */
+};
+
+struct reached_job {
+    struct job job;
+    struct known_ports *known;
+    const struct config *config;
+    struct port_entry port;
+};
+
+/* The file. */
+
+/* False when there is a file that cannot be used. It is then left for an operator to look at. */
+static bool load(struct known_ports *known, const char *directory, struct host_ports *reading)
+{
+    char path[PATH_MAX];
+    char why[128] = "it is damaged, or from a later version";
+    text_format(path, sizeof path, "%s/" FILE_NAME, directory);
+    if (known->stored || (access(path, F_OK) != 0 && errno == ENOENT))
+        return true;
+    char *text = textfile_read(path, why, sizeof why);
+    json_t *json = text ? json_loads(text, 0, NULL) : NULL;
+    free(text);
+    if (port_record_from_json(json, &reading->record)) {
+        known->record = reading->record;
+        known->stored = json;
+        return true;
+    }
+    json_decref(json);
+    text_format(reading->trouble, sizeof reading->trouble,
+                "%s cannot be read (%s); `rdmabench check --accept` replaces it", path, why);
+    return false;
+}
+
+/* A crash leaves the old file or the new one. Returns an errno value. */
+static int replace_file(const char *directory, const json_t *json)
+{
+    int parent = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (parent < 0)
+        return errno;
+    int fd = openat(parent, FILE_NAME ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int error = 0;
+    if (fd >= 0)
+        errno = ENOSPC; /* a short write sets none */
+    if (fd < 0 || json_dumpfd(json, fd, JSON_INDENT(1)) != 0 || fsync(fd) != 0 ||
+        renameat(parent, FILE_NAME ".new", parent, FILE_NAME) != 0 || fsync(parent) != 0)
+        error = errno;
+    if (fd >= 0)
+        close(fd);
+    close(parent);
+    return error;
+}
+
+static bool save(struct known_ports *known, const char *directory, struct host_ports *reading)
+{
+    json_t *json = port_record_to_json(&reading->record);
+    int error = ENOMEM;
+    if (json)
+        error = json_equal(json, known->stored) ? 0 : replace_file(directory, json);
+    if (error) {
+        char buffer[96];
+        text_format(reading->trouble, sizeof reading->trouble,
+                    "%s/" FILE_NAME " cannot be written (%s)", directory,
+                    strerror_r(error, buffer, sizeof buffer));
+        json_decref(json);
+        return false;
+    }
+    json_decref(known->stored);
+    known->stored = json;
+    return true;
+}
+
+/* The ports of this moment. */
+
+/* Virtual and scalable functions come and go with the guests and pods that this host gives them to.
+ * Inside a guest neither file is there. */
+static bool is_lent_out(const char *device)
+{
+    static const char *const marks[] = {"physfn", "sfnum"};
+    for (size_t i = 0; i < ARRAY_LENGTH(marks); i++) {
+        char path[PATH_MAX];
+        text_format(path, sizeof path, "%s/class/infiniband/%s/device/%s", sysfs_root(), device,
+                    marks[i]);
+        if (access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_port(struct port_record *seen, const json_t *device, const json_t *port)
+{
+    /* One that the record has, and that no longer speaks RoCE, then counts as lost. */
+    if (strcmp(wire_text(port, "excluded_by"), inventory_exclusion_name(EXCLUSION_NO_ROCE)) == 0)
+        return;
+    bool optional = wire_flag(port, "excluded") || is_lent_out(wire_text(port, "device"));
+    /* Hundreds of functions must not crowd out the NICs. */
+    if (seen->count >= (optional ? PORT_RECORD_MAX / 2 : PORT_RECORD_MAX))
+        return;
+    bool active = strcmp(wire_text(port, "state"), "active") == 0;
+    struct port_entry *entry = &seen->entries[seen->count++];
+    *entry = (struct port_entry){.port = (int)wire_integer(port, "port"),
+                                 .use = active ? PORT_HAS_BEEN_UP : PORT_NEVER_UP,
+                                 .optional = optional};
+    text_copy(entry->device, sizeof entry->device, wire_text(port, "device"));
+    text_copy(entry->pci, sizeof entry->pci, wire_text(device, "pci"));
+    text_copy(entry->guid, sizeof entry->guid, wire_text(device, "guid"));
+}
+
+static void read_ports(const struct config *config, struct host_ports *reading)
+{
+    struct port_record *seen = &reading->record;
+    reading->host = host_describe(config);
+    seen->count = 0;
+    seen->since_s = clock_wall_ms() / 1000;
+    text_copy(seen->host, sizeof seen->host, config->host_name);
+    size_t d;
+    size_t p;
+    const json_t *device;
+    const json_t *port;
+    json_array_foreach (json_object_get(reading->host, "devices"), d, device)
+        json_array_foreach (json_object_get(device, "ports"), p, port)
+            add_port(seen, device, port);
+}
+
+/* A lost port can be excluded too. One with a PCI address goes by that alone, since its name may
+ * now be another's. */
+static void apply_exclusions(struct port_record *record, const struct config *config)
+{
+    for (struct port_entry *entry = record->entries; entry < record->entries + record->count;
+         entry++) {
+        struct port port = {.number = entry->port};
+        text_copy(port.pci, sizeof port.pci, entry->pci);
+        text_copy(port.device, sizeof port.device, entry->pci[0] ? "" : entry->device);
+        entry->optional |= selector_matches(config->exclude_ports, &port);
+    }
+}
+
+/* `reached` may be NULL. */
+static void update(struct known_ports *known, const struct config *config,
+                   const struct port_entry *reached, struct host_ports *reading)
+{
+    struct port_record *record = &reading->record;
+    reading->trouble[0] = '\0';
+    bool has_file = config->state_dir && load(known, config->state_dir, reading);
+    read_ports(config, reading);
+    /* Until the drivers are loaded, nothing tells whose record this is. */
+    bool has_ports = record->count > 0;
+    const struct port_entry *entry =
+        reached ? port_record_find(record, reached->device, reached->port) : NULL;
+    if (entry)
+        record->entries[entry - record->entries].reached = true;
+    apply_exclusions(&known->record, config);
+    port_record_merge(record, &known->record);
+    if (!has_ports)
+        return;
+    known->record = *record;
+    if (has_file)
+        save(known, config->state_dir, reading);
+}
+
+void known_ports_read(struct known_ports *known, const struct config *config,
+                      struct host_ports *reading)
+{
+    update(known, config, NULL, reading);
+}
+
+static void record_reached(struct job *job)
+{
+    struct reached_job *note = CONTAINER_OF(job, struct reached_job, job);
+    struct host_ports reading;
+    update(note->known, note->config, &note->port, &reading);
+    json_decref(reading.host);
+}
+
+static void free_reached(struct job *job)
+{
+    struct reached_job *note = CONTAINER_OF(job, struct reached_job, job);
+    config_unref(note->config);
+    free(note);
+}
+
+void known_ports_note_reached(struct known_ports *known, const struct config *config,
+                              const char *device, int port)
+{
+    char key[INVENTORY_NAME_BYTES + 16];
+    text_format(key, sizeof key, "%s:%d", device, port);
+    if (atomic_exchange(&known->accepted, false))
+        json_object_clear(known->noted);
+    struct reached_job *note = json_object_get(known->noted, key) ? NULL : malloc(sizeof *note);
+    if (!note)
+        return;
+    json_object_set_new(known->noted, key, json_true());
+    *note = (struct reached_job){.known = known, .config = config_ref(config), .port.port = port};
+    text_copy(note->port.device, sizeof note->port.device, device);
+    offload_submit(known->offload, &note->job, record_reached, free_reached);
+}
+
+void known_ports_accept(struct known_ports *known, const struct config *config,
+                        struct host_ports *reading)
+{
+    struct port_record *record = &reading->record;
+    reading->trouble[0] = '\0';
+    read_ports(config, reading);
+    record->since_s = 0;
+    for (size_t i = 0; i < record->count; i++)
+        if (record->entries[i].use == PORT_NEVER_UP)
+            record->entries[i].use = PORT_ACCEPTED_DOWN;
+    if (!reading->host || (config->state_dir && !save(known, config->state_dir, reading)))
+        return;
+    known->record = *record;
+    atomic_store(&known->accepted, true);
+    log_info("accepted this host's %zu ports as they are", record->count);
+}
+
+struct known_ports *known_ports_open(const struct config *config, struct offload *offload)
+{
+    struct known_ports *known = calloc(1, sizeof *known);
+    struct host_ports reading;
+    if (!known || !(known->noted = json_object())) {
+        free(known);
+        return NULL;
+    }
+    known->offload = offload;
+    known_ports_read(known, config, &reading);
+    json_decref(reading.host);
+    if (reading.trouble[0])
+        log_warning("%s", reading.trouble);
+    return known;
+}
+
+void known_ports_free(struct known_ports *known)
+{
+    if (!known)
+        return;
+    json_decref(known->stored);
+    json_decref(known->noted);
+    free(known);
+}

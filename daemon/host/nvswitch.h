@@ -1,0 +1,11 @@
+/* HGX boards manage their NVSwitches through InfiniBand ports that reach no other host. */
+#pragma once
+
+#include "host/inventory.h"
+
+/* The bridge has more InfiniBand ports in one slot than this. */
+#define NVSWITCH_PORTS_OF_OTHER_CARDS 2
+
+/* Excludes the ports of each card whose vital product data marks it so. Only root can read that;
+ * for other users such ports are known by their failing to every peer. Blocks. Any thread. */
+void nvswitch_exclude_bridges(struct inventory *inventory);

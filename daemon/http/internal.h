@@ -1,0 +1,154 @@
+/* What the files of the HTTP server share. Handlers need only http/exchange.h. */
+#pragma once
+
+#include <microhttpd.h>
+#include <sys/queue.h>
+
+#include "http/exchange.h"
+#include "http/handshakes.h"
+#include "http/refusals.h"
+#include "http/server.h"
+#include "peer/incoming.h"
+
+#define SERVER_MAX_TABLES 16
+#define EXCHANGE_SEGMENT_BYTES 128
+#define ACCESS_CHALLENGE "Bearer realm=\"rdmabenchd\""
+
+/* Fifteen digits print 0.1 as 0.1, and lose nothing that was measured. */
+#define EXCHANGE_JSON_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
+/* MHD_YES or MHD_NO: an int before libmicrohttpd 0.9.71, and an enum since. */
+typedef __typeof__(MHD_run(NULL)) mhd_result;
+
+struct route_table {
+    const struct route *routes;
+    void *arg;
+    void (*release)(void *arg);
+};
+
+struct server {
+    struct event_base *base;
+    const struct config *config;
+    struct peers *peers;
+    struct MHD_Daemon *daemon;
+    struct event *readable;
+    struct event *timer;
+    struct tls *tls; /* NULL without TLS */
+    struct handshakes handshakes;
+    struct connections *connections;
+    struct signed_requests *signed_requests;
+    struct refusals refusals;
+    struct mailbox *mailbox;
+    struct offload *writer; /* makes the text of large replies; NULL once stopping */
+
+    struct route_table tables[SERVER_MAX_TABLES];
+    size_t table_count;
+
+    LIST_HEAD(, exchange) exchanges;
+    int64_t waiters;
+    bool draining;
+    void (*drained)(void *arg);
+    void *drained_arg;
+};
+
+/* Of a request from the client. */
+struct request_signature {
+    bool present;
+    bool authentic; /* `key` made it, though it may still have been refused */
+    struct signed_call call;
+    struct signature_key key;
+    struct signed_reply reply;
+};
+
+/* It lives until its handler has replied and libmicrohttpd is done with it, in either order. */
+struct exchange {
+    LIST_ENTRY(exchange) link;
+    struct server *server;       /* these two are NULL once the caller has gone */
+    struct MHD_Connection *http; /* libmicrohttpd's connection */
+    struct event_base *base;
+    const struct config *config;
+
+    const struct route *route;
+    void *route_arg;
+    char segment[EXCHANGE_SEGMENT_BYTES];
+    json_t *parameters;
+    enum access access;
+    struct request_signature signature;
+    struct peer_ticket ticket; /* on the peers' route */
+    bool refused;              /* for `problem`, which is told once the body has been drained */
+    struct problem problem;
+    struct evbuffer *body; /* NULL when it is not kept */
+    size_t body_bytes;
+    size_t body_limit;
+
+    bool dispatched;
+    bool owed; /* by the handler */
+    bool suspended;
+    bool queued;
+    unsigned status;               /* not 0 once there is a reply */
+    struct MHD_Response *response; /* until it is queued */
+    json_t *headers;
+
+    void (*left)(void *arg); /* while it is held */
+    void *left_arg;
+    struct event *hangup;
+    struct stream *stream;
+};
+
+/* server.c */
+
+/* Has libmicrohttpd run soon. */
+void server_wake(struct server *server);
+
+/* router.c: fills in the route and the segment, or `problem`. */
+bool router_match(struct exchange *exchange, const char *method, const char *path);
+bool router_read_query(struct exchange *exchange);
+
+/* access.c: fills in `access` and the ticket, or `problem`. */
+bool access_check_origin(struct exchange *exchange);
+bool access_check(struct exchange *exchange);
+
+/* exchange.c */
+
+struct exchange *exchange_new(struct server *server, struct MHD_Connection *http);
+
+/* libmicrohttpd is done with it. */
+void exchange_detach(struct exchange *exchange);
+
+/* Tells whoever holds it that the caller has left. */
+void exchange_abandon(struct exchange *exchange);
+
+void exchange_suspend(struct exchange *exchange);
+void exchange_resume(struct exchange *exchange);
+
+/* Takes `response`; with NULL the connection is closed instead. */
+void exchange_respond(struct exchange *exchange, unsigned status, const char *content_type,
+                      struct MHD_Response *response);
+
+/* The handler owes nothing more. This may free the exchange. */
+void exchange_settle(struct exchange *exchange);
+
+/* The body in one piece. */
+const char *exchange_body(const struct exchange *exchange, size_t *size);
+
+/* writer.c */
+
+/* Takes `text`, which is NULL when memory ran out. */
+typedef void writer_done_fn(struct exchange *exchange, const char *event, char *text);
+
+bool writer_is_large(json_t *json);
+
+/* Keeps a reference to `json`. Calls of `done` come in order, and the exchange must stay owed until
+ * then. False, without a call, when out of memory or stopping. */
+bool writer_submit(struct exchange *exchange, const char *event, json_t *json,
+                   writer_done_fn *done);
+
+/* stream.c. Takes NULL. */
+void stream_free(struct stream *stream);
+
+/* reception.c: libmicrohttpd's callbacks for a request. */
+mhd_result reception_handle(void *server, struct MHD_Connection *http, const char *path,
+                            const char *method, const char *version, const char *piece,
+                            size_t *piece_bytes, void **state);
+void reception_complete(void *server, struct MHD_Connection *http, void **state,
+                        enum MHD_RequestTerminationCode why);

@@ -1,0 +1,10 @@
+libdaemon_a_SOURCES += daemon/monitor/exposition.c daemon/monitor/exposition.h
+libdaemon_a_SOURCES += daemon/monitor/figure_metrics.c daemon/monitor/figure_metrics.h
+libdaemon_a_SOURCES += daemon/monitor/node_check.c daemon/monitor/node_check.h
+libdaemon_a_SOURCES += daemon/monitor/node_check_outcome.c
+libdaemon_a_SOURCES += daemon/monitor/node_check_report.c
+libdaemon_a_SOURCES += daemon/monitor/partners.c daemon/monitor/partners.h
+libdaemon_a_SOURCES += daemon/monitor/port_poll.c daemon/monitor/port_poll.h
+libdaemon_a_SOURCES += daemon/monitor/rail_members.c daemon/monitor/rail_members.h
+libdaemon_a_SOURCES += daemon/monitor/run_test.c daemon/monitor/run_test.h
+libdaemon_a_SOURCES += daemon/monitor/scoreboard.c daemon/monitor/scoreboard.h

@@ -1,0 +1,77 @@
+#include "monitor/partners.h"
+
+#include <ifaddrs.h>
+#include <limits.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/address.h"
+
+struct partners partners_plan(size_t hosts, size_t wanted, size_t rounds)
+{
+    size_t others = hosts ? hosts - 1 : 0;
+    return (struct partners){hosts, wanted < others ? wanted : others, rounds};
+}
+
+size_t partners_pick(const struct partners *plan, size_t host, size_t round, size_t nth)
+{
+    size_t others = plan->hosts - 1;
+    size_t slots = plan->each * plan->rounds;
+    size_t distance = slots <= others ? (nth * plan->rounds + round) * others / slots
+                                      : (nth * others / plan->each + round) % others;
+    return (host + 1 + distance) % plan->hosts;
+}
+
+size_t partners_pick_mutual(size_t host, size_t nth)
+{
+    return host ^ (nth + 1);
+}
+
+/* Either may lack its domain. */
+static bool is_same_name(const char *a, const char *b)
+{
+    size_t length = strlen(a) < strlen(b) ? strlen(a) : strlen(b);
+    return strncasecmp(a, b, length) == 0 &&
+           (a[length] == b[length] || a[length] == '.' || b[length] == '.');
+}
+
+static bool is_own_ip(const struct config *config, const struct ifaddrs *interfaces,
+                      const struct in6_addr *ip)
+{
+    struct address listen;
+    struct in6_addr own;
+    if (address_parse(config->listen, &listen) && address_ip_from_text(listen.host, &own) &&
+        !IN6_IS_ADDR_UNSPECIFIED(&own) && strcmp(listen.host, "0.0.0.0") != 0)
+        return IN6_ARE_ADDR_EQUAL(&own, ip);
+    for (; interfaces; interfaces = interfaces->ifa_next)
+        if (interfaces->ifa_addr && address_ip_from_socket(interfaces->ifa_addr, &own) &&
+            IN6_ARE_ADDR_EQUAL(&own, ip))
+            return true;
+    return false;
+}
+
+int partners_find_self(const struct config *config, int own_port)
+{
+    char system_name[HOST_NAME_MAX + 1] = "";
+    struct ifaddrs *interfaces = NULL;
+    (void)gethostname(system_name, sizeof system_name - 1);
+    if (getifaddrs(&interfaces) != 0)
+        interfaces = NULL;
+    int found = -1;
+    for (size_t i = 0; found < 0 && i < config->hosts.count; i++) {
+        struct address address;
+        struct in6_addr ip;
+        if (!address_parse(config->hosts.names[i], &address) ||
+            (address.port != ADDRESS_NO_PORT && address.port != own_port))
+            continue;
+        if (address_ip_from_text(address.host, &ip)
+                ? is_own_ip(config, interfaces, &ip)
+                : is_same_name(address.host, config->host_name) ||
+                      is_same_name(address.host, system_name))
+            found = (int)i;
+    }
+    if (interfaces)
+        freeifaddrs(interfaces);
+    return found;
+}

@@ -1,0 +1,228 @@
+#include "monitor/port_poll.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/offload.h"
+#include "base/text.h"
+#include "base/wire_values.h"
+#include "host/member.h"
+#include "peer/peers.h"
+
+#define METHOD "ports"
+#define CALLS_AT_ONCE 64
+#define CALL_NS (2 * NS_PER_S)
+
+/* Answering. */
+
+struct answer {
+    struct job job;
+    struct peer_request *caller;
+    struct known_ports *known;
+    const struct config *config;
+    json_t *reply;
+};
+
+struct polled_port port_poll_describe(const struct host_ports *reading, const json_t *description)
+{
+    const struct port_entry *entry = port_record_find(
+        &reading->record, wire_text(description, "device"), (int)wire_integer(description, "port"));
+    const char *source = wire_text(description, "rail_source");
+    /* On a port without an interface the subnet is a guess, and no route shows whether other hosts
+     * share it. */
+    bool guessed =
+        strcmp(source, "subnet") == 0 && !json_is_array(json_object_get(description, "routes"));
+    struct polled_port port = {
+        .rail_index = (int)wire_integer(description, "rail_index"),
+        .by_index = guessed || strcmp(source, "pci_order") == 0,
+        .in_use = entry ? entry->use == PORT_HAS_BEEN_UP
+                        : strcmp(wire_text(description, "state"), "active") == 0,
+    };
+    text_copy(port.rail, sizeof port.rail, wire_text(description, "rail"));
+    return port;
+}
+
+static json_t *port_to_json(struct polled_port port)
+{
+    return json_pack("{s:s, s:i, s:b, s:b}", "rail", port.rail, "rail_index", port.rail_index,
+                     "by_index", port.by_index, "in_use", port.in_use);
+}
+
+static void read_own_ports(struct job *job)
+{
+    struct answer *answer = CONTAINER_OF(job, struct answer, job);
+    struct host_ports reading;
+    known_ports_read(answer->known, answer->config, &reading);
+    json_t *ports = reading.host ? json_array() : NULL;
+    size_t d;
+    size_t p;
+    const json_t *device;
+    const json_t *port;
+    json_array_foreach (json_object_get(reading.host, "devices"), d, device)
+        json_array_foreach (json_object_get(device, "ports"), p, port)
+            if (!wire_flag(port, "excluded") && json_array_size(ports) < PORT_RECORD_MAX)
+                ports = member_append(ports, port_to_json(port_poll_describe(&reading, port)));
+    answer->reply = json_pack("{s:o?, s:b}", "ports", ports, "has_lost_ports",
+                              port_record_count_lost(&reading.record) > 0);
+    json_decref(reading.host);
+}
+
+static void send_answer(struct job *job)
+{
+    struct answer *answer = CONTAINER_OF(job, struct answer, job);
+    peer_request_reply(answer->caller, answer->reply);
+    config_unref(answer->config);
+    free(answer);
+}
+
+static void serve(struct peer_request *caller, json_t *body, void *arg)
+{
+    (void)body;
+    const struct port_poll_services *services = arg;
+    struct answer *answer = malloc(sizeof *answer);
+    if (!answer) {
+        peer_request_reply(caller, json_object());
+        return;
+    }
+    *answer = (struct answer){
+        .caller = caller, .known = services->known, .config = config_ref(services->trials->config)};
+    offload_submit(services->offload, &answer->job, read_own_ports, send_answer);
+}
+
+void port_poll_serve(struct port_poll_services *services)
+{
+    peers_serve(services->trials->peers, METHOD, serve, services);
+}
+
+/* Asking. */
+
+struct question {
+    struct port_poll *poll;
+    struct peer_call *call; /* NULL when this one is free */
+    size_t host;
+};
+
+struct port_poll {
+    struct peers *peers;
+    const char *const *names;
+    struct polled_host *hosts;
+    size_t count;
+    size_t asked;
+    size_t open;
+    struct question questions[CALLS_AT_ONCE];
+    struct event *timer;
+    void (*done)(void *arg);
+    void *arg;
+};
+
+void port_poll_read_reply(const json_t *reply, struct polled_host *host)
+{
+    const json_t *ports = json_object_get(reply, "ports");
+    size_t count = json_array_size(ports);
+    *host = (struct polled_host){.has_lost_ports = wire_flag(reply, "has_lost_ports")};
+    if (!json_is_array(ports) || count > PORT_RECORD_MAX ||
+        !(host->ports = calloc(count + 1, sizeof *host->ports)))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *json = json_array_get(ports, i);
+        struct polled_port *port = &host->ports[i];
+        port->by_index = wire_flag(json, "by_index");
+        port->in_use = wire_flag(json, "in_use");
+        if (!member_read_text(json, "rail", port->rail, sizeof port->rail) || !port->rail[0] ||
+            !member_read_int(json, "rail_index", 0, UINT16_MAX, &port->rail_index))
+            return;
+    }
+    host->port_count = count;
+    host->answered = true;
+}
+
+static void ask_more(struct port_poll *poll);
+
+static void on_reply(json_t *reply, const struct fault *fault, void *arg)
+{
+    (void)fault;
+    struct question *question = arg;
+    struct port_poll *poll = question->poll;
+    question->call = NULL;
+    poll->open--;
+    port_poll_read_reply(reply, &poll->hosts[question->host]);
+    ask_more(poll);
+}
+
+static void ask_more(struct port_poll *poll)
+{
+    json_t *body = json_object();
+    for (size_t i = 0; body && i < CALLS_AT_ONCE && poll->asked < poll->count; i++) {
+        struct question *question = &poll->questions[i];
+        if (question->call)
+            continue;
+        *question = (struct question){.poll = poll, .host = poll->asked++};
+        question->call = peers_call(poll->peers, poll->names[question->host], METHOD, body, CALL_NS,
+                                    on_reply, question);
+        poll->open += question->call != NULL;
+    }
+    json_decref(body);
+    if (!poll->open)
+        event_active(poll->timer, EV_TIMEOUT, 0);
+}
+
+static void cancel_calls(struct port_poll *poll)
+{
+    for (size_t i = 0; i < CALLS_AT_ONCE; i++)
+        if (poll->questions[i].call) {
+            peer_call_cancel(poll->questions[i].call);
+            poll->questions[i].call = NULL;
+        }
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct port_poll *poll = arg;
+    cancel_calls(poll);
+    evtimer_del(poll->timer);
+    poll->done(poll->arg);
+}
+
+struct port_poll *port_poll_start(const struct trial_services *services, const char *const *names,
+                                  size_t count, int64_t span_ns, void (*done)(void *arg), void *arg)
+{
+    struct port_poll *poll = malloc(sizeof *poll);
+    if (!poll)
+        return NULL;
+    *poll = (struct port_poll){.peers = services->peers,
+                               .names = names,
+                               .hosts = calloc(count + 1, sizeof *poll->hosts),
+                               .count = count,
+                               .timer = evtimer_new(services->base, on_timer, poll),
+                               .done = done,
+                               .arg = arg};
+    if (!poll->hosts || !poll->timer) {
+        port_poll_free(poll);
+        return NULL;
+    }
+    struct timeval span = clock_timeval(span_ns);
+    evtimer_add(poll->timer, &span);
+    ask_more(poll);
+    return poll;
+}
+
+const struct polled_host *port_poll_hosts(const struct port_poll *poll)
+{
+    return poll->hosts;
+}
+
+void port_poll_free(struct port_poll *poll)
+{
+    if (!poll)
+        return;
+    cancel_calls(poll);
+    for (size_t i = 0; i < poll->asked; i++)
+        free(poll->hosts[i].ports);
+    if (poll->timer)
+        event_free(poll->timer);
+    free(poll->hosts);
+    free(poll);
+}

@@ -1,0 +1,221 @@
+#include "path/filter.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "host/selector.h"
+
+#define PORT_TEXT_BYTES 256
+
+/* Says whose the fault is. Returns false. */
+static bool blame(const struct choice *choice, struct fault *fault)
+{
+    fault->side = choice->role == ROLE_LOCAL ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE;
+    return false;
+}
+
+bool choice_read(struct choice *choice, const json_t *offer, const struct request *request,
+                 enum role role, struct fault *fault)
+{
+    *choice = (struct choice){.role = role, .side = &request->sides[role]};
+    if (!offer_from_json(offer, &choice->offer)) {
+        fault_set(fault, role == ROLE_LOCAL ? FAULT_SETUP_FAILED : FAULT_PEER_INCOMPATIBLE,
+                  "the list of RDMA ports from %s could not be read",
+                  role == ROLE_LOCAL ? "this host" : "the peer");
+        return blame(choice, fault);
+    }
+    const char *rail = choice->side->rail;
+    choice->rail_is_subnet = subnet_parse(rail, &choice->subnet);
+    for (size_t i = 0; i < choice->offer.port_count; i++)
+        choice->rail_is_name |= strcmp(choice->offer.ports[i].rail, rail) == 0;
+    return true;
+}
+
+void choice_clear(struct choice *choice)
+{
+    offer_clear(&choice->offer);
+}
+
+bool choice_is_named(const struct choice *choice)
+{
+    const struct request_side *side = choice->side;
+    return side->rail[0] || side->device[0] || side->port != REQUEST_UNSET;
+}
+
+static bool is_on_rail(const struct choice *choice, const struct port *port)
+{
+    const char *rail = choice->side->rail;
+    if (!rail[0] || strcmp(rail, port->rail) == 0)
+        return true;
+    if (choice->rail_is_subnet)
+        return selector_subnet_matches(&choice->subnet, port);
+    char index[16];
+    text_format(index, sizeof index, "%d", port->rail_index);
+    return !choice->rail_is_name && strcmp(rail, index) == 0;
+}
+
+bool choice_has_port(const struct choice *choice, const struct port *port)
+{
+    const struct request_side *side = choice->side;
+    return !port->excluded && (!side->device[0] || strcmp(side->device, port->device) == 0) &&
+           (side->port == REQUEST_UNSET || side->port == port->number) && is_on_rail(choice, port);
+}
+
+bool choice_has_address(const struct choice *choice, const struct port *port,
+                        const struct port_address *address)
+{
+    if (choice->side->gid_index != REQUEST_UNSET)
+        return choice->side->gid_index == address->gid_index;
+    /* A CIDR also picks among one port's VLANs. */
+    if (choice->rail_is_subnet && selector_subnet_matches(&choice->subnet, port))
+        return address->has_ip && subnet_holds(&choice->subnet, &address->ip);
+    return true;
+}
+
+static void describe_port(const struct port *port, char out[PORT_TEXT_BYTES])
+{
+    text_format(out, PORT_TEXT_BYTES, "%s:%d (%s, %s, %s%s", port->device, port->number,
+                inventory_fabric_name(port->fabric), inventory_state_name(port->state),
+                port->excluded ? inventory_exclusion_words(port->excluded) : "rail ", port->rail);
+    for (size_t i = 0; i < port->address_count; i++) {
+        const struct port_address *address = &port->addresses[i];
+        char ip[SUBNET_TEXT_BYTES];
+        subnet_format(&address->ip, ip);
+        if (address->has_ip && !subnet_is_link_local(&address->ip) && !strstr(out, ip))
+            text_append(out, PORT_TEXT_BYTES, ", %s", ip);
+    }
+    text_append(out, PORT_TEXT_BYTES, ")");
+}
+
+void choice_describe(const struct choice *choice, bool all, char *out, size_t size)
+{
+    const struct offer *offer = &choice->offer;
+    size_t shown = 0;
+    size_t left_out = 0;
+    text_format(out, size, "%s has", offer->host);
+    for (size_t i = 0; i < offer->port_count; i++) {
+        if (!all && !choice_has_port(choice, &offer->ports[i]))
+            continue;
+        char port[PORT_TEXT_BYTES];
+        describe_port(&offer->ports[i], port);
+        if (shown && (left_out || strlen(out) + strlen(port) + sizeof ", and 999 more" >= size))
+            left_out++;
+        else
+            text_append(out, size, "%s %s", shown++ ? "," : "", port);
+    }
+    if (left_out)
+        text_append(out, size, " and %zu more", left_out);
+    if (!shown)
+        text_append(out, size, " no usable RDMA port");
+}
+
+bool choice_blame_port(const struct choice *choice, const struct port *port, struct fault *fault)
+{
+    char has[420];
+    choice_describe(choice, true, has, sizeof has);
+    fault_set(fault, FAULT_PORT_DOWN, "port %d of %s on %s is in state %s; %s", port->number,
+              port->device, choice->offer.host, inventory_state_name(port->state), has);
+    return blame(choice, fault);
+}
+
+bool choice_explain_devices(const struct choice *choice, struct fault *fault)
+{
+    const struct offer *offer = &choice->offer;
+    if (offer->trouble[0])
+        text_append(fault->detail, sizeof fault->detail, "; %s cannot use %s", offer->host,
+                    offer->trouble);
+    if (offer->withheld[0])
+        text_append(fault->detail, sizeof fault->detail,
+                    "; on %s the node in /dev/infiniband is missing or barred for %s", offer->host,
+                    offer->withheld);
+    if (offer->hint[0])
+        fault_hint(fault, "%s", offer->hint);
+    return offer->hint[0];
+}
+
+static bool blame_absence(const struct choice *choice, struct fault *fault)
+{
+    const struct request_side *side = choice->side;
+    const struct offer *offer = &choice->offer;
+    char text[sizeof fault->detail] = ""; /* the request's names take under a third of it */
+    if (choice_is_named(choice)) {
+        text_copy(text, sizeof text, "no port matches");
+        if (side->device[0])
+            text_append(text, sizeof text, " device \"%s\"", side->device);
+        if (side->port != REQUEST_UNSET)
+            text_append(text, sizeof text, " port %d", (int)side->port);
+        if (side->rail[0])
+            text_append(text, sizeof text, " rail \"%s\"", side->rail);
+        text_append(text, sizeof text, "; ");
+    }
+    choice_describe(choice, true, text + strlen(text), 280);
+    fault_set(fault, FAULT_NO_DEVICE, "%s", text);
+    if (!choice_explain_devices(choice, fault) && offer->port_count > 0)
+        fault_hint(fault, "Name a port that the host has and that is not excluded; GET "
+                          "/v1/host lists them. If one is missing, look in the kernel log.");
+    return blame(choice, fault);
+}
+
+static bool blame_gid_index(const struct choice *choice, const struct port *port,
+                            struct fault *fault)
+{
+    char indexes[256] = "";
+    for (size_t i = 0; i < port->address_count; i++)
+        if (i == 0 || port->addresses[i].gid_index > port->addresses[i - 1].gid_index)
+            text_append(indexes, sizeof indexes, "%s%d", i ? ", " : "",
+                        port->addresses[i].gid_index);
+    fault_set(fault, FAULT_NO_COMMON_NETWORK, "%s:%d on %s has no GID at index %d; it has %s",
+              port->device, port->number, choice->offer.host, (int)choice->side->gid_index,
+              indexes[0] ? indexes : "none");
+    fault_hint(fault, "Leave gid_index out: indexes differ between hosts and move after a flap.");
+    return blame(choice, fault);
+}
+
+static bool blame_missing_ip(const struct choice *choice, const struct port *port,
+                             struct fault *fault)
+{
+    fault_set(fault, FAULT_UNSUPPORTED,
+              "transport tcp and connect cm need an IP address, and %s:%d on %s has none",
+              port->device, port->number, choice->offer.host);
+    if (port->fabric == FABRIC_EFA)
+        fault_hint(fault,
+                   "An EFA port has no interface: leave transport and connect at their defaults.");
+    else
+        fault_hint(fault, "Give the port's interface an address (on InfiniBand, through IPoIB), or "
+                          "leave transport and connect at their defaults.");
+    return blame(choice, fault);
+}
+
+static bool has_address(const struct choice *choice, const struct port *port, bool by_ip)
+{
+    for (size_t i = 0; i < port->address_count; i++)
+        if (choice_has_address(choice, port, &port->addresses[i]) &&
+            (!by_ip || port->addresses[i].has_ip))
+            return true;
+    return false;
+}
+
+bool choice_check(const struct choice *choice, bool by_ip, struct fault *fault)
+{
+    const struct port *inactive = NULL;
+    const struct port *active = NULL;
+    const struct port *without_ip = NULL;
+    for (size_t i = choice->offer.port_count; i-- > 0;) {
+        const struct port *port = &choice->offer.ports[i];
+        if (!choice_has_port(choice, port))
+            continue;
+        if (port->state != IBV_PORT_ACTIVE)
+            inactive = port;
+        else if (has_address(choice, port, by_ip))
+            return true;
+        else if (has_address(choice, port, false))
+            without_ip = port;
+        else
+            active = port;
+    }
+    if (without_ip)
+        return blame_missing_ip(choice, without_ip, fault);
+    if (active && choice->side->gid_index != REQUEST_UNSET)
+        return blame_gid_index(choice, active, fault);
+    return inactive ? choice_blame_port(choice, inactive, fault) : blame_absence(choice, fault);
+}

@@ -1,0 +1,208 @@
+#include "path/score.h"
+
+#include <string.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "path/peer_routes.h"
+#include "rdma/pkeys.h"
+
+/* What the kernel allows for the IP, UDP and RoCE headers. */
+#define KERNEL_HEADER_BYTES 96
+
+static bool is_global(const struct port_address *address)
+{
+    return address->has_ip && !subnet_is_link_local(&address->ip);
+}
+
+static enum reach reach_one_way(const struct port_address *from, const struct port_address *to)
+{
+    if (subnet_is_ipv4(&from->ip) != subnet_is_ipv4(&to->ip))
+        return REACH_NONE;
+    if (subnet_holds(&from->ip, &to->ip))
+        return REACH_SUBNET;
+    const struct peer_route *route = peer_routes_find(from, to);
+    if (!route)
+        return REACH_ASSUMED;
+    return route->routed ? REACH_ROUTED : REACH_NONE;
+}
+
+static enum reach reach_by_ip(const struct pairing *pairing)
+{
+    const struct port_address *a = pairing->addresses[0];
+    const struct port_address *b = pairing->addresses[1];
+    if (!is_global(a) && !is_global(b))
+        return REACH_LINK_LOCAL;
+    if (!is_global(a) || !is_global(b))
+        return REACH_NONE;
+    enum reach there = reach_one_way(a, b);
+    enum reach back = reach_one_way(b, a);
+    return there < back ? there : back;
+}
+
+enum reach pairing_reach(const struct pairing *pairing, bool by_ip)
+{
+    const struct port_address *a = pairing->addresses[0];
+    const struct port_address *b = pairing->addresses[1];
+    enum fabric fabric = pairing->ports[0]->fabric;
+    if (fabric != pairing->ports[1]->fabric || a->gid_type != b->gid_type)
+        return REACH_NONE;
+    if (by_ip || fabric == FABRIC_IWARP)
+        return a->has_ip && b->has_ip ? reach_by_ip(pairing) : REACH_NONE;
+    if (fabric == FABRIC_EFA)
+        return REACH_ASSUMED;
+    if (fabric == FABRIC_INFINIBAND)
+        return a->gid.global.subnet_prefix == b->gid.global.subnet_prefix ? REACH_ASSUMED
+                                                                          : REACH_NONE;
+    enum reach reach = reach_by_ip(pairing);
+    /* RoCE v1 has no IP header, so no router passes it. */
+    bool crosses_router = reach == REACH_ROUTED || reach == REACH_ASSUMED;
+    return crosses_router && a->gid_type != IBV_GID_TYPE_ROCE_V2 ? REACH_NONE : reach;
+}
+
+static bool is_configured(const struct port *port)
+{
+    return port->rail_source == RAIL_SOURCE_CONFIG;
+}
+
+static bool shares_network(const struct pairing *pairing)
+{
+    return pairing->reach == REACH_SUBNET || !fabric_is_ethernet(pairing->ports[0]->fabric);
+}
+
+static bool shares_rail(const struct pairing *pairing)
+{
+    const struct port *a = pairing->ports[0];
+    const struct port *b = pairing->ports[1];
+    if (strcmp(a->rail, b->rail) == 0)
+        return true;
+    /* Rails named in different ways, or after subnets that are not shared, still have an order. */
+    return a->rail_index == b->rail_index && !(is_configured(a) && is_configured(b)) &&
+           (a->rail_source != b->rail_source || pairing->reach != REACH_SUBNET);
+}
+
+bool pairing_is_configured(const struct pairing *pairing)
+{
+    return is_configured(pairing->ports[0]) && is_configured(pairing->ports[1]) &&
+           shares_rail(pairing);
+}
+
+/* The operator's word counts most. A shared subnet is a fact, and PCI order only a convention. */
+int pairing_affinity(const struct pairing *pairing)
+{
+    return 4 * pairing_is_configured(pairing) + 2 * shares_network(pairing) + shares_rail(pairing);
+}
+
+bool pairing_is_sure(const struct pairing *pairing)
+{
+    return pairing_is_configured(pairing) || pairing->reach == REACH_SUBNET ||
+           (pairing->reach == REACH_ROUTED && shares_rail(pairing));
+}
+
+static bool leads_to(const struct port *port, const struct port *other)
+{
+    for (size_t i = 0; i < port->address_count; i++)
+        for (size_t j = 0; j < other->address_count; j++)
+            if (is_global(&port->addresses[i]) && is_global(&other->addresses[j]) &&
+                reach_one_way(&port->addresses[i], &other->addresses[j]) != REACH_NONE)
+                return true;
+    return false;
+}
+
+bool pairing_was_meant(const struct port *down, const struct port *partner)
+{
+    struct pairing pairing = {.ports = {down, partner}};
+    if (down->fabric != partner->fabric || !shares_rail(&pairing))
+        return false;
+    if (!fabric_is_ethernet(down->fabric) || pairing_is_configured(&pairing))
+        return true;
+    /* Two ports without an address are not in use. */
+    return inventory_port_has_ip(down) ? leads_to(partner, down) : inventory_port_has_ip(partner);
+}
+
+int64_t pairing_bits_per_s(const struct pairing *pairing)
+{
+    return number_min(pairing->ports[0]->link_bits_per_s, pairing->ports[1]->link_bits_per_s);
+}
+
+int pairing_mtu(const struct pairing *pairing, int end)
+{
+    const struct peer_route *route =
+        peer_routes_find(pairing->addresses[end], pairing->addresses[!end]);
+    int mtu = pairing->ports[end]->mtu;
+    if (pairing->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu == 0)
+        return mtu;
+    while (mtu > 256 && mtu + KERNEL_HEADER_BYTES > route->mtu)
+        mtu /= 2;
+    return mtu;
+}
+
+/* Full members at both ends are best. Then it goes by the order of the tables. */
+int pairing_partition(const struct pairing *pairing)
+{
+    const struct port *a = pairing->ports[0];
+    const struct port *b = pairing->ports[1];
+    int best = -1;
+    int best_worth = 0;
+    for (size_t i = 0; i < a->pkey_count; i++)
+        for (size_t j = 0; j < b->pkey_count; j++) {
+            int partition = pkey_partition(a->pkeys[i]);
+            int full = (a->pkeys[i] >= PKEY_FULL_MEMBER) + (b->pkeys[j] >= PKEY_FULL_MEMBER);
+            int worth = full * 2 * INVENTORY_MAX_PKEYS - (int)(i + j);
+            if (full && partition == pkey_partition(b->pkeys[j]) &&
+                (worth > best_worth || (worth == best_worth && partition > best))) {
+                best = partition;
+                best_worth = worth;
+            }
+        }
+    return best;
+}
+
+static int family_rank(const struct port_address *address)
+{
+    if (!is_global(address))
+        return address->has_ip;
+    return subnet_is_ipv4(&address->ip) ? 3 : 2;
+}
+
+struct score {
+    int64_t keys[8]; /* the first that differs decides; more is better */
+};
+
+static struct score score(const struct pairing *pairing)
+{
+    const struct port *a = pairing->ports[0];
+    const struct port *b = pairing->ports[1];
+    return (struct score){{
+        pairing->reach > REACH_LINK_LOCAL,
+        pairing_affinity(pairing),
+        pairing_bits_per_s(pairing),
+        pairing->reach,
+        family_rank(pairing->addresses[0]) + family_rank(pairing->addresses[1]),
+        pairing->addresses[0]->gid_type == IBV_GID_TYPE_ROCE_V2,
+        a->rail_index == b->rail_index,
+        -(a->rail_index + b->rail_index),
+    }};
+}
+
+static int compare_addresses(const struct port_address *a, const struct port_address *b)
+{
+    int order = memcmp(&a->ip.address, &b->ip.address, sizeof a->ip.address);
+    if (order == 0 && a->gid_type == IBV_GID_TYPE_IB)
+        order = a->gid_index - b->gid_index; /* a port's own GID before its aliases */
+    return order ? order : memcmp(a->gid.raw, b->gid.raw, sizeof a->gid.raw);
+}
+
+bool pairing_is_better(const struct pairing *a, const struct pairing *b)
+{
+    struct score ours = score(a);
+    struct score theirs = score(b);
+    for (size_t i = 0; i < ARRAY_LENGTH(ours.keys); i++)
+        if (ours.keys[i] != theirs.keys[i])
+            return ours.keys[i] > theirs.keys[i];
+    /* A tie goes by each pair's lower address and then its higher, whichever host has them. */
+    int a_low = compare_addresses(a->addresses[0], a->addresses[1]) > 0;
+    int b_low = compare_addresses(b->addresses[0], b->addresses[1]) > 0;
+    int order = compare_addresses(a->addresses[a_low], b->addresses[b_low]);
+    return (order ? order : compare_addresses(a->addresses[!a_low], b->addresses[!b_low])) < 0;
+}

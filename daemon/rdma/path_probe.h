@@ -1,0 +1,32 @@
+/* Confirms a path with RC writes on a throwaway queue pair, under this daemon's own timer, and
+ * sees roughly how fast it is. Both ends make one, connect it, then run it. Every call blocks. */
+#pragma once
+
+#include "base/interrupt.h"
+#include "rdma/open_port.h"
+
+struct probe;
+
+struct probe_address {
+    uint32_t qpn;
+    uint32_t rkey;
+    uint64_t base;
+};
+
+struct probe_result {
+    int largest_packet; /* payload bytes that passed; 0 when nothing did */
+    int64_t round_trip_ns;
+    double bytes_per_s; /* a low estimate; 0 when it was not asked for */
+};
+
+/* `link` must outlive it. */
+struct probe *probe_new(const struct link *link, struct probe_address *address,
+                        struct fault *fault);
+void probe_free(struct probe *probe);
+
+bool probe_connect(struct probe *probe, const struct probe_address *remote, uint32_t flow_label,
+                   struct fault *fault);
+
+/* Gives each write `patience_ns`. A path that lets nothing through is a result, not a failure. */
+bool probe_run(struct probe *probe, bool measure_rate, int64_t patience_ns,
+               const struct interrupt *interrupt, struct probe_result *result, struct fault *fault);

@@ -1,0 +1,3 @@
+libdaemon_a_SOURCES += daemon/service/notify.c daemon/service/notify.h
+libdaemon_a_SOURCES += daemon/service/service.c daemon/service/service.h
+libdaemon_a_SOURCES += daemon/service/settings.c daemon/service/settings.h

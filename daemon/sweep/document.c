@@ -1,0 +1,194 @@
+/* A sweep as JSON: see schemas/sweep.schema.json. */
+#include <string.h>
+
+#include "store/sweeps.h"
+#include "sweep/internal.h"
+
+static json_t *time_or_null(int64_t wall_ms)
+{
+    char text[CLOCK_TEXT_BYTES];
+    clock_format(wall_ms, text);
+    return wall_ms ? json_string(text) : json_null();
+}
+
+static const char *phase_of(const struct sweep *sweep)
+{
+    static const char *const names[] = {"pattern", "stragglers", "retests"};
+    if (sweep->stage >= STAGE_CONCLUDE)
+        return "done";
+    return sweep->survey ? names[sweep->survey->phase] : "inventory";
+}
+
+json_t *document_progress(const struct sweep *sweep)
+{
+    const struct survey *survey = sweep->survey;
+    // clang-format off
+    return json_pack("{ss sI so sI so sI}",
+        "phase", phase_of(sweep),
+        "round", (json_int_t)(survey ? survey->round_number : 0),
+        "rounds", survey ? json_integer((json_int_t)schedule_round_count(survey->schedule)) : json_null(),
+        "links_done", (json_int_t)(survey ? link_tally_total(&survey->tally) : 0),
+        "links", survey ? json_integer((json_int_t)survey_planned_links(survey)) : json_null(),
+        "retests", (json_int_t)(survey ? survey->retests : 0));
+    // clang-format on
+}
+
+static json_t *describe_ports(const struct roster *roster, uint32_t host)
+{
+    static const char *const states[] = {[SLOT_EMPTY] = "unused",
+                                         [SLOT_UNKNOWN] = "unknown",
+                                         [SLOT_MISSING] = "missing",
+                                         [SLOT_DOWN] = "down",
+                                         [SLOT_ACTIVE] = "active"};
+    json_t *ports = json_array();
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        const struct slot *slot = &roster->slots[roster_port(roster, host, rail)];
+        const struct port_facts *facts = slot->facts;
+        // clang-format off
+        json_array_append_new(ports, json_pack("{ss ss? so ss so}",
+            "rail", roster->rails[rail].name,
+            "device", facts ? facts->device : NULL,
+            "port", facts ? json_integer(facts->number) : json_null(),
+            "state", states[slot->state],
+            "link_bits_per_s", figure_or_null(facts ? facts->bits_per_s : 0)));
+        // clang-format on
+    }
+    return ports;
+}
+
+/* A host that answers the coordinator may still have been given up, for failing its partners. */
+static json_t *describe_host_error(const struct sweep *sweep, uint32_t host)
+{
+    json_t *error = rollcall_error(sweep->rollcall, host);
+    enum fault_code fault =
+        sweep->survey ? schedule_host_fault(sweep->survey->schedule, host) : FAULT_NONE;
+    if (!error && fault != FAULT_NONE)
+        ledger_untested(sweep->ledger, fault, &error);
+    return error ? json_incref(error) : json_null();
+}
+
+json_t *document_hosts(const struct sweep *sweep)
+{
+    json_t *hosts = json_array();
+    for (uint32_t host = 0; host < sweep->request.hosts.count; host++) {
+        const json_t *identity = rollcall_identity(sweep->rollcall, host);
+        // clang-format off
+        json_array_append_new(hosts, json_pack("{ss sO? sO? so so}",
+            "host", sweep->request.hosts.names[host],
+            "name", json_object_get(identity, "name"),
+            "version", json_object_get(identity, "version"),
+            "error", describe_host_error(sweep, host),
+            "ports", describe_ports(&sweep->roster, host)));
+        // clang-format on
+    }
+    return hosts;
+}
+
+static json_t *describe_rails(const struct roster *roster)
+{
+    json_t *rails = json_array();
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
+        json_array_append_new(rails, json_string(roster->rails[rail].name));
+    return rails;
+}
+
+static bool any_check_is(const json_t *checks, const char *verdict)
+{
+    for (size_t i = 0; i < json_array_size(checks); i++)
+        if (strcmp(json_string_value(json_object_get(json_array_get(checks, i), "verdict")),
+                   verdict) == 0)
+            return true;
+    return false;
+}
+
+static bool any_host_lost(const struct sweep *sweep)
+{
+    for (uint32_t host = 0; !sweep->earlier && host < sweep->roster.host_count; host++)
+        if (!sweep->roster.hosts[host].answered && !sweep->roster.hosts[host].duplicate)
+            return true;
+    return false;
+}
+
+/* What no link's verdict shows. */
+static bool left_something_out(const struct sweep *sweep)
+{
+    return sweep->unplaced > 0 || any_host_lost(sweep) || explain_has_dead_rail(sweep) ||
+           explain_lacks_standard(sweep) || explain_has_saturated_port(sweep);
+}
+
+static enum verdict verdict_of(const struct sweep *sweep, const json_t *checks)
+{
+    const struct survey *survey = sweep->survey;
+    if (!survey || sweep->cancelled || sweep->error || sweep->request.fields.dry_run)
+        return VERDICT_INCONCLUSIVE;
+    if (survey->suspects.count > 0 || survey->tally.counts[VERDICT_FAIL] > 0 ||
+        any_check_is(checks, "fail"))
+        return VERDICT_FAIL;
+    if (survey->tally.counts[VERDICT_INCONCLUSIVE] > 0 || survey->tally.counts[VERDICT_PASS] == 0 ||
+        left_something_out(sweep) || any_check_is(checks, "inconclusive"))
+        return VERDICT_INCONCLUSIVE;
+    return VERDICT_PASS;
+}
+
+static json_t *describe_findings(const struct sweep *sweep)
+{
+    bool more_links = sweep->survey->link_count > STORE_DEFAULT_LINKS;
+    // clang-format off
+    return json_pack("{so so so so so so so}",
+        "summary", summary_build(sweep),
+        "suspects", explain_suspects(sweep),
+        "checks", summary_checks(sweep),
+        "warnings", explain_warnings(sweep),
+        "plan", sweep->request.fields.dry_run ? summary_plan(sweep) : json_null(),
+        "links", ledger_first_page(sweep->ledger),
+        "next_cursor", more_links ? json_sprintf("%d", STORE_DEFAULT_LINKS) : json_null());
+    // clang-format on
+}
+
+static const char *state_of(const struct sweep *sweep, bool ended)
+{
+    if (!ended)
+        return sweep->survey ? "running" : "connecting";
+    if (sweep->error)
+        return "failed";
+    return sweep->cancelled ? "cancelled" : "completed";
+}
+
+json_t *document_build(const struct sweep *sweep, bool ended)
+{
+    // clang-format off
+    json_t *document = json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so sO so so s[] sn}",
+        "id", sweep->id,
+        "state", state_of(sweep, ended),
+        "verdict",
+        "error", ended ? sweep->error : NULL,
+        "coordinator", sweep->config->host_name,
+        "created_at", time_or_null(sweep->created_ms),
+        "started_at", time_or_null(sweep->started_ms),
+        "ended_at", time_or_null(ended ? clock_wall_ms() : 0),
+        "progress", document_progress(sweep),
+        "suspects", "summary", "checks", "warnings", "plan",
+        "request", sweep_request_to_json(&sweep->request),
+        "asked", sweep->asked,
+        "rails", describe_rails(&sweep->roster),
+        "hosts", sweep->hosts ? json_incref(sweep->hosts) : json_array(),
+        "links", "next_cursor");
+    // clang-format on
+    if (!ended)
+        return document;
+    if (sweep->survey)
+        json_object_update_new(document, describe_findings(sweep));
+    enum verdict verdict = verdict_of(sweep, json_object_get(document, "checks"));
+    json_object_set_new(document, "verdict", json_string(verdict_name(verdict)));
+    return document;
+}
+
+/* It reads as the sweep would if it ended here. Its links are all left to /links. */
+json_t *document_checkpoint(const struct sweep *sweep)
+{
+    json_t *document = document_build(sweep, false);
+    json_object_update_new(document, json_pack("{so so so ss}", "summary", summary_build(sweep),
+                                               "suspects", explain_suspects(sweep), "warnings",
+                                               explain_warnings(sweep), "next_cursor", "0"));
+    return document;
+}

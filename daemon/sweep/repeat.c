@@ -1,0 +1,166 @@
+/* A repeat of what an earlier sweep did not pass: its failed and untested links, and its suspects.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/wire_values.h"
+#include "store/sweeps.h"
+#include "sweep/internal.h"
+
+#define MAX_REPEATED_TESTS 1000000
+/* Damage is put down to a port only when it comes with several partners. */
+#define SUSPECT_PARTNERS 3
+
+/* Links that were never reached, never stored or dropped have no rows, and a repeat would pass
+ * without them. */
+static bool has_every_link(const json_t *document)
+{
+    size_t index = 0;
+    const json_t *item = NULL;
+    json_array_foreach (json_object_get(document, "warnings"), index, item)
+        if (strcmp(wire_text(item, "code"), "links_not_stored") == 0)
+            return false;
+    json_array_foreach (json_object_get(document, "dropped"), index, item)
+        if (json_is_string(item) && strcmp(json_string_value(item), "unpassed_links") == 0)
+            return false;
+    return strcmp(wire_text(document, "state"), "completed") == 0;
+}
+
+static void on_earlier(json_t *document, const struct problem *failure, void *arg)
+{
+    struct sweep *sweep = arg;
+    struct problem problem;
+    sweep->earlier = json_incref(document);
+    if (failure)
+        prepare_fail(sweep, failure);
+    else if (sweeps_find(sweep->sweeps, sweep->request.fields.failed_links_of))
+        sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
+                   "Wait for it to end.");
+    else if (!has_every_link(document))
+        sweep_fail(sweep, "invalid_field",
+                   "failed_links_of: that sweep was cut short, or the history lacks some of its "
+                   "links.",
+                   "Give its id as resume, which runs what is missing.");
+    else if (!sweep->resumed &&
+             !sweep_request_inherit(&sweep->request, json_object_get(document, "request"),
+                                    sweep->config, &problem))
+        prepare_fail(sweep, &problem);
+    sweep_resume(sweep);
+}
+
+void repeat_load_earlier(struct sweep *sweep)
+{
+    sweep->waiting = sweep->request.fields.failed_links_of[0] != '\0';
+    if (sweep->waiting)
+        store_get_sweep(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
+                        on_earlier, sweep);
+}
+
+static void on_unpassed(json_t *ends, const struct problem *failure, void *arg)
+{
+    struct sweep *sweep = arg;
+    sweep->unpassed = json_incref(ends);
+    if (failure)
+        prepare_fail(sweep, failure);
+    else if (json_array_size(ends) / 2 * (size_t)sweep->request.fields.repeat > MAX_REPEATED_TESTS)
+        sweep_fail(sweep, "limit_exceeded", "Over a million tests would have to be repeated.",
+                   "Give its id as resume for the untested links, or run the whole sweep again.");
+    sweep_resume(sweep);
+}
+
+void repeat_load_unpassed(struct sweep *sweep)
+{
+    sweep->waiting = sweep->earlier != NULL;
+    if (sweep->waiting)
+        store_get_unpassed(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
+                           MAX_REPEATED_TESTS + 1, on_unpassed, sweep);
+}
+
+struct listing {
+    struct sweep *sweep;
+    size_t capacity;
+    uint32_t *tests; /* by port */
+    bool out_of_memory;
+};
+
+static void list_test(struct listing *listing, uint32_t from, uint32_t to)
+{
+    struct sweep *sweep = listing->sweep;
+    size_t *count = &sweep->request.spec.schedule.only_count;
+    struct pair *only = link_grow(sweep->only, *count, &listing->capacity, sizeof *only);
+    listing->out_of_memory |= !only;
+    if (!only)
+        return;
+    sweep->only = only;
+    only[(*count)++] = (struct pair){{from, to}};
+    listing->tests[from]++;
+    listing->tests[to]++;
+}
+
+/* In an incast or outcast every test has the target at one end. */
+static void list_suspect_port(struct listing *listing, uint32_t port)
+{
+    const struct roster *roster = &listing->sweep->roster;
+    const struct pattern_spec *pattern = &listing->sweep->request.spec.schedule.pattern;
+    uint32_t host = roster_host_of(roster, port);
+    bool shared = pattern_is_shared(pattern->kind);
+    bool starts = !shared || (pattern->kind == PATTERN_INCAST) != (host == pattern->target);
+    if (pattern->kind == PATTERN_LOOPBACK) {
+        list_test(listing, port, port);
+        return;
+    }
+    for (uint32_t i = 1; i < roster->host_count && listing->tests[port] < SUSPECT_PARTNERS; i++) {
+        uint32_t other = (host + i) % roster->host_count;
+        uint32_t partner = roster_port(roster, other, roster_rail_of(roster, port));
+        if (roster->slots[partner].state == SLOT_ACTIVE &&
+            (!shared || host == pattern->target || other == pattern->target))
+            list_test(listing, starts ? port : partner, starts ? partner : port);
+    }
+}
+
+/* A port may be named for its counters or its settings, though all its links passed. */
+static void list_suspect(struct listing *listing, const json_t *suspect)
+{
+    size_t index = 0;
+    const json_t *endpoint = NULL;
+    bool damaged = link_reason_from_name(wire_text(suspect, "reason")) == REASON_DAMAGE_COUNTERS;
+    json_array_foreach (json_object_get(suspect, "endpoints"), index, endpoint) {
+        uint32_t port = prepare_port_named(listing->sweep, endpoint);
+        if (port != ROSTER_NO_PORT && (listing->tests[port] == 0 || damaged))
+            list_suspect_port(listing, port);
+    }
+}
+
+static void list_unpassed(struct listing *listing)
+{
+    struct sweep *sweep = listing->sweep;
+    for (size_t i = 0; i < json_array_size(sweep->unpassed); i += 2) {
+        uint32_t ends[2];
+        for (size_t end = 0; end < 2; end++)
+            ends[end] = prepare_port_now(
+                sweep, sweep->earlier,
+                (uint32_t)json_integer_value(json_array_get(sweep->unpassed, i + end)));
+        if (ends[0] == ROSTER_NO_PORT || ends[1] == ROSTER_NO_PORT)
+            sweep->unplaced++;
+        else
+            list_test(listing, ends[0], ends[1]);
+    }
+    json_array_clear(sweep->unpassed);
+}
+
+bool repeat_list_tests(struct sweep *sweep)
+{
+    const json_t *suspects = json_object_get(sweep->earlier, "suspects");
+    struct listing listing = {.sweep = sweep,
+                              .tests = calloc(roster_size(&sweep->roster) + 1, sizeof(uint32_t))};
+    sweep->only = link_grow(NULL, 0, &listing.capacity, sizeof *sweep->only);
+    if (listing.tests && sweep->only)
+        list_unpassed(&listing);
+    for (size_t i = 0; listing.tests && sweep->only && i < json_array_size(suspects); i++)
+        if (prepare_names_ports(json_array_get(suspects, i)))
+            list_suspect(&listing, json_array_get(suspects, i));
+    sweep->request.spec.schedule.only = sweep->only;
+    bool listed = listing.tests && sweep->only && !listing.out_of_memory;
+    free(listing.tests);
+    return listed;
+}

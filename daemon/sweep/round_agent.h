@@ -1,0 +1,26 @@
+/* One host's part in one round of a sweep: the tests that it starts, held on the coordinator's
+ * lease. Main thread only. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "test/tests.h"
+
+struct duty;
+struct peer_request;
+
+/* Starts with its first three members filled in. */
+struct duties {
+    struct event_base *base;
+    struct peers *peers;
+    struct tests *tests;
+    const struct config *config;
+    LIST_HEAD(, duty) list;
+    size_t count;
+};
+
+/* Handles the protocol's "round", and replies now or later. */
+void duties_serve(struct duties *duties, struct peer_request *request, const json_t *body);
+
+/* Only when no test is live. */
+void duties_clear(struct duties *duties);

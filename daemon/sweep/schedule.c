@@ -1,0 +1,556 @@
+#include "sweep/schedule.h"
+
+#include <stdlib.h>
+
+/* A host gets a strike each time that its daemon fails a test, and several when the fault is
+ * clearly its own. A test that runs wipes them. */
+#define MAX_STRIKES 12
+#define CLEAR_STRIKES 4
+/* A busy port is left alone for this many rounds, and this many times longer each time. */
+#define BUSY_ROUNDS 4
+/* Bounds the work of one round. */
+#define MAX_SKIPS 8192
+/* A sweep with more is refused, so counting need not go on. */
+#define MAX_COUNTED_TRIALS (2 * (uint64_t)SWEEP_MAX_LINKS)
+
+struct host_state {
+    enum fault_code gone;
+    enum fault_code doubt;
+    uint32_t accuser;
+    unsigned strikes;
+    bool proven; /* it has run a test with somebody */
+};
+
+struct port_state {
+    uint8_t out; /* the reason, once it is given up */
+    bool worked;
+    uint8_t failure_count; /* since it last worked */
+    uint32_t failed_with[2];
+    uint64_t taken_in; /* these two are numbers of rounds */
+    uint64_t busy_until;
+    uint64_t busy_rounds; /* its latest pause, since it last worked */
+};
+
+struct schedule {
+    struct schedule_spec spec;
+    const struct roster *roster;
+    struct pattern *pattern;
+    schedule_skip_fn *skip;
+    schedule_need_fn *need;
+    void *arg;
+    struct host_state *hosts;
+    struct port_state *ports;
+    uint32_t doubts;
+    uint64_t trial_count;
+    uint64_t *lane_trials;
+    uint64_t round_count;
+    uint64_t rounds_made;
+
+    /* A step is a round of the pattern with one way to pair the rails. A slot is one of its pairs
+     * on one rail. */
+    uint64_t step;
+    uint64_t step_count;
+    size_t slot;
+    struct pair *pairs;
+
+    struct round queue; /* put off, or listed */
+    bool blocked;       /* all that is in it needs a host that is lost or in doubt */
+};
+
+static uint32_t shift_count(const struct schedule *schedule)
+{
+    return schedule->spec.cross_rails ? schedule->roster->rail_count : 1;
+}
+
+/* The senders of an incast are never split. */
+static size_t slots_per_round(const struct schedule *schedule, size_t pair_count)
+{
+    size_t limit = schedule->spec.max_concurrent;
+    if (limit == 0)
+        return pair_count * schedule->roster->rail_count;
+    if (pattern_is_shared(schedule->spec.pattern.kind))
+        return limit < pair_count ? pair_count : limit - limit % pair_count;
+    return limit;
+}
+
+static bool is_planned(const struct schedule *schedule, struct pair ports)
+{
+    const struct slot *slots = schedule->roster->slots;
+    return slots[ports.ends[0]].state != SLOT_EMPTY && slots[ports.ends[1]].state != SLOT_EMPTY;
+}
+
+/* `from` and `to` have a bit for each rail that a host is on. */
+static void count_pair(struct schedule *schedule, uint64_t from, uint64_t to)
+{
+    for (; from; from &= from - 1) {
+        uint32_t rail = (uint32_t)__builtin_ctzll(from);
+        uint64_t *lanes = &schedule->lane_trials[(size_t)rail * schedule->roster->rail_count];
+        for (uint64_t left = schedule->spec.cross_rails ? to : to & UINT64_C(1) << rail; left;
+             left &= left - 1) {
+            lanes[__builtin_ctzll(left)] += schedule->spec.repeat;
+            schedule->trial_count += schedule->spec.repeat;
+        }
+    }
+}
+
+static bool count_pattern(struct schedule *schedule)
+{
+    const struct roster *roster = schedule->roster;
+    uint64_t *rails = calloc(roster->host_count, sizeof *rails);
+    if (!rails)
+        return false;
+    for (uint32_t port = 0; port < roster_size(roster); port++)
+        if (roster->slots[port].state != SLOT_EMPTY)
+            rails[roster_host_of(roster, port)] |= UINT64_C(1) << roster_rail_of(roster, port);
+    uint32_t rounds = roster->rail_count ? pattern_round_count(schedule->pattern) : 0;
+    for (uint32_t round = 0; round < rounds; round++) {
+        size_t count = pattern_round(schedule->pattern, round, schedule->pairs);
+        size_t at_once = slots_per_round(schedule, count);
+        schedule->round_count += (count * roster->rail_count + at_once - 1) / at_once;
+        for (size_t i = 0; i < count && schedule->trial_count <= MAX_COUNTED_TRIALS; i++)
+            count_pair(schedule, rails[schedule->pairs[i].ends[0]],
+                       rails[schedule->pairs[i].ends[1]]);
+    }
+    schedule->step_count = (uint64_t)rounds * shift_count(schedule) * schedule->spec.repeat;
+    schedule->round_count *= (uint64_t)shift_count(schedule) * schedule->spec.repeat;
+    free(rails);
+    return true;
+}
+
+static bool enqueue(struct schedule *schedule, struct link_trial trial)
+{
+    struct round *queue = &schedule->queue;
+    struct link_trial *trials =
+        link_grow(queue->trials, queue->count, &queue->capacity, sizeof trial);
+    if (!trials)
+        return false;
+    queue->trials = trials;
+    trials[queue->count++] = trial;
+    return true;
+}
+
+static bool is_shared(const struct schedule *schedule, uint32_t port)
+{
+    return pattern_is_shared(schedule->spec.pattern.kind) &&
+           roster_host_of(schedule->roster, port) == schedule->spec.pattern.target;
+}
+
+/* The busiest port sets the number of rounds. */
+static bool enqueue_listed(struct schedule *schedule)
+{
+    const struct schedule_spec *spec = &schedule->spec;
+    uint32_t *loads = calloc(roster_size(schedule->roster) + 1, sizeof *loads);
+    bool queued = loads != NULL;
+    for (size_t i = 0; queued && i < spec->only_count * spec->repeat; i++) {
+        struct pair ports = spec->only[i % spec->only_count];
+        queued = enqueue(schedule, (struct link_trial){.ports = ports, .subject = ROSTER_NO_PORT});
+        schedule->lane_trials[roster_lane(schedule->roster, ports.ends[0], ports.ends[1])]++;
+        for (int end = 0; end < (ports.ends[0] == ports.ends[1] ? 1 : 2); end++)
+            if (!is_shared(schedule, ports.ends[end]) &&
+                ++loads[ports.ends[end]] > schedule->round_count)
+                schedule->round_count++;
+    }
+    schedule->trial_count = schedule->queue.count;
+    free(loads);
+    return queued;
+}
+
+/* A ring, so that one bad peer does not spoil every figure. */
+static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
+{
+    const struct roster *roster = schedule->roster;
+    uint32_t peers[LINK_YARDSTICK_PEERS];
+    uint32_t count = 0;
+    for (uint32_t host = schedule->spec.pattern.first_peer;
+         host < roster->host_count && count < LINK_YARDSTICK_PEERS; host++)
+        if (roster->slots[roster_port(roster, host, rail)].state == SLOT_ACTIVE)
+            peers[count++] = roster_port(roster, host, rail);
+    uint32_t pairs = count > 2 ? count : count / 2;
+    for (uint32_t i = 0; i < pairs; i++)
+        if (!enqueue(schedule, (struct link_trial){.ports = {{peers[i], peers[(i + 1) % count]}},
+                                                   .subject = ROSTER_NO_PORT,
+                                                   .yardstick = true}))
+            return false;
+    return true;
+}
+
+static bool plan(struct schedule *schedule)
+{
+    bool planned = schedule->spec.only ? enqueue_listed(schedule) : count_pattern(schedule);
+    bool yardsticks = schedule->spec.yardsticks && schedule->trial_count > 0;
+    for (uint32_t rail = 0; planned && yardsticks && rail < schedule->roster->rail_count; rail++)
+        planned = enqueue_yardsticks(schedule, rail);
+    return planned;
+}
+
+struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
+                              schedule_skip_fn *skip, schedule_need_fn *need, void *arg)
+{
+    struct schedule *schedule = malloc(sizeof *schedule);
+    if (!schedule)
+        return NULL;
+    *schedule = (struct schedule){
+        .spec = *spec,
+        .roster = roster,
+        .pattern = pattern_new(&spec->pattern),
+        .skip = skip,
+        .need = need,
+        .lane_trials = calloc(roster_lane_count(roster) + 1, sizeof(uint64_t)),
+        .arg = arg,
+        .hosts = calloc(roster->host_count, sizeof(struct host_state)),
+        .ports = calloc(roster_size(roster) + 1, sizeof(struct port_state)),
+        .pairs = calloc(roster->host_count, sizeof(struct pair)),
+    };
+    if (!schedule->pattern || !schedule->hosts || !schedule->ports || !schedule->pairs ||
+        !schedule->lane_trials || !plan(schedule)) {
+        schedule_free(schedule);
+        return NULL;
+    }
+    return schedule;
+}
+
+void schedule_free(struct schedule *schedule)
+{
+    if (!schedule)
+        return;
+    pattern_free(schedule->pattern);
+    free(schedule->hosts);
+    free(schedule->ports);
+    free(schedule->pairs);
+    free(schedule->lane_trials);
+    free(schedule->queue.trials);
+    free(schedule);
+}
+
+uint64_t schedule_trial_count(const struct schedule *schedule)
+{
+    return schedule->trial_count;
+}
+
+uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t lane)
+{
+    return schedule->lane_trials[lane];
+}
+
+uint64_t schedule_round_count(const struct schedule *schedule)
+{
+    return schedule->round_count;
+}
+
+const struct pattern *schedule_pattern(const struct schedule *schedule)
+{
+    return schedule->pattern;
+}
+
+bool schedule_in_pattern(const struct schedule *schedule)
+{
+    return schedule->step < schedule->step_count;
+}
+
+static struct host_state *host_of(const struct schedule *schedule, uint32_t port)
+{
+    return &schedule->hosts[roster_host_of(schedule->roster, port)];
+}
+
+static bool is_absent(const struct schedule *schedule, uint32_t port)
+{
+    return host_of(schedule, port)->gone || host_of(schedule, port)->doubt;
+}
+
+static bool needs_absent_host(const struct schedule *schedule, struct pair ports)
+{
+    return is_absent(schedule, ports.ends[0]) || is_absent(schedule, ports.ends[1]);
+}
+
+/* Why the port will never run another trial of the pattern, or REASON_NONE. */
+static unsigned obstacle(const struct schedule *schedule, uint32_t port)
+{
+    enum slot_state state = schedule->roster->slots[port].state;
+    if (state == SLOT_DOWN)
+        return FAULT_PORT_DOWN;
+    if (state == SLOT_UNKNOWN && is_absent(schedule, port))
+        return REASON_NONE;
+    return state == SLOT_ACTIVE ? schedule->ports[port].out : REASON_PORT_MISSING;
+}
+
+bool schedule_can_use(const struct schedule *schedule, uint32_t port)
+{
+    unsigned reason = obstacle(schedule, port);
+    return !is_absent(schedule, port) && (reason == REASON_NONE || reason == REASON_SAT_OUT);
+}
+
+static bool skip_if_hopeless(struct schedule *schedule, const struct link_trial *trial)
+{
+    unsigned reason = obstacle(schedule, trial->ports.ends[0]);
+    if (reason == REASON_NONE)
+        reason = obstacle(schedule, trial->ports.ends[1]);
+    if (reason != REASON_NONE)
+        schedule->skip(trial, reason, schedule->arg);
+    return reason != REASON_NONE;
+}
+
+static bool is_busy(const struct schedule *schedule, uint32_t port)
+{
+    return schedule->ports[port].busy_until >= schedule->rounds_made;
+}
+
+/* False when it has been measured before. */
+static bool offer(struct schedule *schedule, struct pair ports, struct round *round)
+{
+    struct link_trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
+    if (!is_planned(schedule, ports))
+        return true;
+    if (!schedule->need(&trial, schedule->arg))
+        return false;
+    if (skip_if_hopeless(schedule, &trial))
+        return true;
+    trial.second_try = is_busy(schedule, ports.ends[0]) || is_busy(schedule, ports.ends[1]);
+    if (!trial.second_try && !needs_absent_host(schedule, ports))
+        round->trials[round->count++] = trial;
+    else if (!enqueue(schedule, trial))
+        schedule->skip(&trial, REASON_NOT_MEASURED, schedule->arg);
+    return true;
+}
+
+static void fill_from_pattern(struct schedule *schedule, struct round *round)
+{
+    const struct roster *roster = schedule->roster;
+    uint32_t shift = (uint32_t)(schedule->step % shift_count(schedule));
+    uint32_t number =
+        (uint32_t)(schedule->step / shift_count(schedule) % pattern_round_count(schedule->pattern));
+    size_t count = pattern_round(schedule->pattern, number, schedule->pairs);
+    size_t slots = count * roster->rail_count;
+    size_t end = schedule->slot + slots_per_round(schedule, count);
+    bool whole = true;
+    for (; schedule->slot < end && schedule->slot < slots; schedule->slot++) {
+        const uint32_t *hosts = schedule->pairs[schedule->slot % count].ends;
+        uint32_t rail = (uint32_t)(schedule->slot / count);
+        whole &= offer(
+            schedule,
+            (struct pair){{roster_port(roster, hosts[0], rail),
+                           roster_port(roster, hosts[1], (rail + shift) % roster->rail_count)}},
+            round);
+    }
+    /* What is left of a round that was to share a port is late, and no standard for the others. */
+    while (!whole && pattern_is_shared(schedule->spec.pattern.kind) && round->count > 0 &&
+           enqueue(schedule, round->trials[round->count - 1]))
+        round->count--;
+    if (schedule->slot == slots) {
+        schedule->slot = 0;
+        schedule->step++;
+    }
+}
+
+static bool take_ports(struct schedule *schedule, struct pair ports)
+{
+    for (int end = 0; end < 2; end++)
+        if (schedule->ports[ports.ends[end]].taken_in == schedule->rounds_made)
+            return false;
+    for (int end = 0; end < 2; end++)
+        if (!is_shared(schedule, ports.ends[end]))
+            schedule->ports[ports.ends[end]].taken_in = schedule->rounds_made;
+    return true;
+}
+
+static void fill_from_queue(struct schedule *schedule, struct round *round)
+{
+    size_t limit = schedule->spec.max_concurrent ? schedule->spec.max_concurrent : round->capacity;
+    size_t kept = 0;
+    for (size_t i = 0; i < schedule->queue.count; i++) {
+        struct link_trial trial = schedule->queue.trials[i];
+        if (skip_if_hopeless(schedule, &trial))
+            continue;
+        if (round->count < limit && !needs_absent_host(schedule, trial.ports) &&
+            take_ports(schedule, trial.ports))
+            round->trials[round->count++] = trial;
+        else
+            schedule->queue.trials[kept++] = trial;
+    }
+    schedule->queue.count = kept;
+    schedule->blocked = round->count == 0 && kept > 0;
+}
+
+static void drop_measured(struct schedule *schedule)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < schedule->queue.count; i++) {
+        struct link_trial trial = schedule->queue.trials[i];
+        if (trial.yardstick || schedule->need(&trial, schedule->arg))
+            schedule->queue.trials[kept++] = trial;
+    }
+    schedule->queue.count = kept;
+}
+
+static void skip_lost_hosts(struct schedule *schedule)
+{
+    for (int i = 0; i < MAX_SKIPS && schedule->queue.count > 0; i++) {
+        const struct link_trial *trial = &schedule->queue.trials[--schedule->queue.count];
+        enum fault_code fault = host_of(schedule, trial->ports.ends[0])->gone;
+        schedule->skip(trial, fault ? fault : host_of(schedule, trial->ports.ends[1])->gone,
+                       schedule->arg);
+    }
+}
+
+static bool is_healthy(const struct port_state *port)
+{
+    return port->worked && port->failure_count < 2;
+}
+
+/* Each further test of a broken port would hold up its whole round while it is diagnosed. */
+static void bench_broken_ports(struct schedule *schedule)
+{
+    for (uint32_t i = 0; i < roster_size(schedule->roster); i++) {
+        struct port_state *port = &schedule->ports[i];
+        if (port->failure_count == 2 && is_healthy(&schedule->ports[port->failed_with[0]]) &&
+            is_healthy(&schedule->ports[port->failed_with[1]]))
+            port->out = REASON_SAT_OUT;
+    }
+}
+
+/* The pattern goes on without a few hosts, unless they are to share a port with the others. */
+bool schedule_must_wait(const struct schedule *schedule, size_t awaited)
+{
+    awaited = awaited > schedule->doubts ? awaited : schedule->doubts;
+    if (awaited == 0 || pattern_is_shared(schedule->spec.pattern.kind))
+        return awaited > 0;
+    if (schedule_in_pattern(schedule))
+        return 2 * awaited >= schedule->roster->host_count;
+    return schedule->blocked || schedule->queue.count == 0;
+}
+
+bool schedule_next(struct schedule *schedule, struct round *round)
+{
+    round->count = 0;
+    if (schedule->rounds_made++ == 0)
+        drop_measured(schedule);
+    bench_broken_ports(schedule);
+    if (schedule_in_pattern(schedule))
+        fill_from_pattern(schedule, round);
+    else if (schedule->queue.count == 0)
+        return false;
+    else if (schedule->blocked)
+        skip_lost_hosts(schedule);
+    else
+        fill_from_queue(schedule, round);
+    return true;
+}
+
+static void note_failure(struct port_state *port, uint32_t partner)
+{
+    if (port->failure_count > 0 && port->failed_with[0] == partner)
+        return;
+    port->failed_with[1] = port->failed_with[0];
+    port->failed_with[0] = partner;
+    port->failure_count += port->failure_count < 2;
+}
+
+static void note_result(struct schedule *schedule, const uint32_t ends[2],
+                        const struct link_outcome *outcome)
+{
+    for (int end = 0; end < 2; end++) {
+        struct port_state *port = &schedule->ports[ends[end]];
+        host_of(schedule, ends[end])->strikes = 0;
+        host_of(schedule, ends[end])->proven = true;
+        if (outcome->fault == FAULT_NONE) {
+            port->worked = true;
+            port->busy_rounds = 0;
+            port->failure_count = 0;
+        } else if (outcome_culprits(outcome) & (1U << end)) {
+            note_failure(port, ends[!end]);
+        }
+    }
+}
+
+static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
+                       const struct link_outcome *outcome)
+{
+    struct host_state *host = host_of(schedule, ends[outcome->side != FAULT_SIDE_LOCAL]);
+    if (host->doubt || host->gone)
+        return;
+    host->doubt = outcome->fault;
+    host->accuser = roster_host_of(schedule->roster, ends[0]);
+    schedule->doubts++;
+}
+
+static void note_busy(struct schedule *schedule, const struct link_trial *trial,
+                      const struct link_outcome *outcome)
+{
+    if (outcome->side == FAULT_SIDE_PATH)
+        return;
+    struct port_state *port = &schedule->ports[trial->ports.ends[outcome->side]];
+    if (trial->second_try)
+        port->out = (uint8_t)outcome->fault;
+    /* The target of an incast is found busy by all its senders at once. */
+    if (port->busy_until >= schedule->rounds_made)
+        return;
+    port->busy_rounds = BUSY_ROUNDS * (port->busy_rounds ? port->busy_rounds : 1);
+    port->busy_until = schedule->rounds_made + port->busy_rounds;
+}
+
+bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
+                   const struct link_outcome *outcome)
+{
+    struct link_trial again = *trial;
+    bool last_try = trial->retest;
+    if (link_fault_is_daemons(outcome->fault)) {
+        doubt_host(schedule, trial->ports.ends, outcome);
+    } else if (outcome->fault == FAULT_QUEUE_TIMEOUT || outcome->fault == FAULT_PORT_IN_USE) {
+        note_busy(schedule, trial, outcome);
+        last_try = trial->second_try;
+        again.second_try = true;
+    } else {
+        if (outcome->fault == FAULT_NONE || fault_blames_rdma(outcome->fault))
+            note_result(schedule, trial->ports.ends, outcome);
+        return true;
+    }
+    return last_try || !enqueue(schedule, again);
+}
+
+bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host)
+{
+    return schedule->hosts[host].doubt != FAULT_NONE;
+}
+
+bool schedule_host_keeps_failing(const struct schedule *schedule, uint32_t host)
+{
+    return schedule->hosts[host].strikes >= MAX_STRIKES;
+}
+
+static void strike(struct host_state *host, const struct host_state *partner, enum fault_code fault)
+{
+    bool clear = host == partner || (partner->proven && !host->proven);
+    host->strikes += clear ? CLEAR_STRIKES : 1;
+    if (host->strikes >= MAX_STRIKES && !host->gone)
+        host->gone = fault;
+}
+
+/* An end that keeps failing accounts for the failure alone. */
+static void strike_ends(struct host_state *host, struct host_state *accuser)
+{
+    bool host_fails = host->strikes >= MAX_STRIKES;
+    bool accuser_fails = accuser->strikes >= MAX_STRIKES;
+    if (host_fails || !accuser_fails)
+        strike(host, accuser, host->doubt);
+    if (accuser != host && (accuser_fails || !host_fails))
+        strike(accuser, host, host->doubt);
+}
+
+uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault)
+{
+    struct host_state *state = &schedule->hosts[host];
+    state->gone = fault;
+    if (state->doubt && fault != FAULT_NONE)
+        state->strikes++;
+    else if (state->doubt)
+        strike_ends(state, &schedule->hosts[state->accuser]);
+    schedule->blocked &= state->gone != FAULT_NONE;
+    uint32_t partner = state->doubt ? state->accuser : host;
+    schedule->doubts -= state->doubt != FAULT_NONE;
+    state->doubt = FAULT_NONE;
+    return partner;
+}
+
+enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host)
+{
+    return schedule->hosts[host].gone;
+}

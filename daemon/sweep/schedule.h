@@ -1,0 +1,65 @@
+/* The rounds that cover a pattern, and who is fit to take part in them. A trial that cannot run now
+ * is put off until the pattern is through: once for a busy port, and for a lost host until nobody
+ * is waited for. No I/O. */
+#pragma once
+
+#include "sweep/pattern.h"
+
+struct schedule;
+
+struct schedule_spec {
+    struct pattern_spec pattern;
+    bool cross_rails;
+    bool yardsticks; /* after a bipartite pattern, its peers meet each other */
+    uint32_t repeat;
+    uint32_t max_concurrent; /* 0 for no limit */
+    /* When not NULL, these pairs of ports are tried in place of the pattern. */
+    const struct pair *only;
+    size_t only_count;
+};
+
+/* Called for each trial that will not be run. */
+typedef void schedule_skip_fn(const struct link_trial *trial, unsigned reason, void *arg);
+
+/* Called once for each planned trial, to fill in its `measured`. False when nothing is left of it.
+ */
+typedef bool schedule_need_fn(struct link_trial *trial, void *arg);
+
+/* `roster` must outlive it. NULL when out of memory. */
+struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
+                              schedule_skip_fn *skip, schedule_need_fn *need, void *arg);
+void schedule_free(struct schedule *schedule);
+
+/* What it takes if nothing has to be tried again, yardsticks apart. */
+uint64_t schedule_trial_count(const struct schedule *schedule);
+uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t lane);
+uint64_t schedule_round_count(const struct schedule *schedule);
+
+const struct pattern *schedule_pattern(const struct schedule *schedule);
+bool schedule_in_pattern(const struct schedule *schedule);
+
+/* Whether the next round should wait for an answer, while `awaited` hosts may yet give one. */
+bool schedule_must_wait(const struct schedule *schedule, size_t awaited);
+
+/* Fills `round`, which may stay empty. False when nothing is left. */
+bool schedule_next(struct schedule *schedule, struct round *round);
+
+/* Learns from an outcome. False when the trial was put off, and the outcome does not count. */
+bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
+                   const struct link_outcome *outcome);
+
+/* Whether a port can be retested. */
+bool schedule_can_use(const struct schedule *schedule, uint32_t port);
+
+/* A host is in doubt from the first time that its daemon fails a test. It is then left out of the
+ * rounds until somebody has asked it and reported here: FAULT_NONE when it answered. One that did
+ * not, or that keeps failing its partners, is lost until it answers again. Returns the partner of
+ * its last failed test, which may be lost by now too. */
+bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host);
+uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault);
+
+/* It has failed so many tests in a row that the next failure loses it again. */
+bool schedule_host_keeps_failing(const struct schedule *schedule, uint32_t host);
+
+/* Why the host is lost, or FAULT_NONE. */
+enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host);

@@ -1,0 +1,309 @@
+#include "sweep/sweep_request.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "result/rules.h"
+#include "sweep/sweep_hosts.h"
+
+/* Latency honestly differs with the number of switches between two hosts. */
+#define LATENCY_RATIO_TO_MEDIAN 0.5
+#define DROP_RATIO 0.1
+#define FASTEST_LINK_BITS_PER_S 1.6e12
+
+#define REFUSE(pointer, ...)                                                                       \
+    field_refuse(problem, "invalid_field", pointer, NULL, NULL, __VA_ARGS__)
+
+static bool gives(const json_t *object, const char *key)
+{
+    return json_object_get(object, key) && !json_is_null(json_object_get(object, key));
+}
+
+static bool check_test_names_no_port(const json_t *test, struct problem *problem)
+{
+    static const char *const sides[] = {"local", "remote"};
+    static const char *const keys[] = {"rail", "device", "port"};
+    if (test && !json_is_object(test))
+        return REFUSE("/test", "it takes an object, as in {\"duration_s\": 1}");
+    if (gives(test, "peer"))
+        return REFUSE("/test/peer", "the sweep chooses each test's peer, from hosts");
+    if (gives(test, "rail"))
+        return REFUSE("/test/rail", "the sweep chooses each test's ports; use rails");
+    for (size_t i = 0; i < ARRAY_LENGTH(sides) * ARRAY_LENGTH(keys); i++) {
+        char pointer[32];
+        text_format(pointer, sizeof pointer, "/test/%s/%s", sides[i % 2], keys[i / 2]);
+        if (gives(json_object_get(test, sides[i % 2]), keys[i / 2]))
+            return REFUSE(pointer, "the sweep chooses each test's ports; use rails");
+    }
+    return true;
+}
+
+static bool refuse_within_test(struct problem *problem)
+{
+    const struct problem inner = *problem;
+    if (inner.pointer[0]) {
+        text_format(problem->pointer, sizeof problem->pointer, "/test%s", inner.pointer);
+        text_format(problem->detail, sizeof problem->detail, "test.%s", inner.detail);
+    }
+    return false;
+}
+
+static bool read_test(struct sweep_request *request, const struct config *config,
+                      struct problem *problem)
+{
+    struct request *test = &request->test;
+    bool shared = pattern_is_shared(request->fields.pattern);
+    if (!check_test_names_no_port(request->fields.test, problem))
+        return false;
+    json_t *body = request->fields.test ? json_deep_copy(request->fields.test) : json_object();
+    json_object_set_new(body, "peer", json_string("localhost"));
+    if (shared && !gives(body, "direction"))
+        json_object_set_new(body, "direction", json_string("forward"));
+    bool parsed = request_parse(body, config, test, problem) || refuse_within_test(problem);
+    json_decref(body);
+    if (!parsed)
+        return false;
+    if (test->size_bytes.count != 1)
+        return REFUSE("/test/size_bytes", "a sweep compares its links at one size");
+    if (shared && test->direction != DIRECTION_FORWARD)
+        return REFUSE("/test/direction", "the pattern sets the direction");
+    /* A site's default port gives way to the sweep's. */
+    test->rail[0] = '\0';
+    for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        test->sides[role].rail[0] = test->sides[role].device[0] = '\0';
+        test->sides[role].port = REQUEST_UNSET;
+    }
+    return true;
+}
+
+static void resolve_defaults(struct sweep_fields *fields, enum kind kind)
+{
+    static const double ratios[] = {[KIND_BANDWIDTH] = SURVEY_RATIO_TO_MEDIAN,
+                                    [KIND_LATENCY] = LATENCY_RATIO_TO_MEDIAN,
+                                    [KIND_PING] = SURVEY_PING_RATIO_TO_MEDIAN};
+    /* A shared port is shared out unevenly, and has a rule of its own. */
+    if (fields->expect.min_ratio_to_median < 0)
+        fields->expect.min_ratio_to_median = pattern_is_shared(fields->pattern) ? 0 : ratios[kind];
+    if (fields->expect.min_ratio_to_rails < 0)
+        fields->expect.min_ratio_to_rails =
+            kind == KIND_BANDWIDTH && fields->expect.min_ratio_to_median > 0 ? SURVEY_RATIO_TO_RAILS
+                                                                             : 0;
+    if (fields->expect.baseline && fields->expect.max_drop_ratio < 0)
+        fields->expect.max_drop_ratio = DROP_RATIO;
+    if ((int)fields->keep_tests == FIELD_UNSET)
+        fields->keep_tests = kind == KIND_PING ? KEEP_TESTS_FAILED : KEEP_TESTS_ALL;
+}
+
+/* What the tests hold themselves to when they are given no floor; see result/checks.c. */
+static double default_link_ratio(const struct sweep_request *request)
+{
+    const struct request *test = &request->test;
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const struct request_floor *floor = &test->expect.directions[direction];
+        if (floor->min_bits_per_s >= 0 || floor->min_link_ratio >= 0)
+            return 0;
+    }
+    bool fills = request->fields.pattern != PATTERN_LOOPBACK &&
+                 rules_could_fill_link(test, test->size_bytes.items[0], FASTEST_LINK_BITS_PER_S);
+    return fills ? RULES_MIN_LINK_RATIO : 0;
+}
+
+static struct judge_rules make_rules(const struct sweep_request *request)
+{
+    const struct sweep_fields *fields = &request->fields;
+    bool streams = request->test.kind == KIND_BANDWIDTH;
+    double share = request->test.expect.directions[DIRECTION_FORWARD].min_share_ratio;
+    struct judge_rules rules = {
+        .round_trip = !streams,
+        .shared = streams && pattern_is_shared(fields->pattern),
+        .confirm_by_retest = request->test.kind == KIND_PING,
+        .coverage = fields->pattern == PATTERN_ALL_PAIRS ? COVERAGE_ALL_PAIRS : COVERAGE_SOME_PAIRS,
+        .min_ratio_to_median = fields->expect.min_ratio_to_median,
+        .min_ratio_to_rails = streams ? fields->expect.min_ratio_to_rails : 0,
+        .min_link_ratio = default_link_ratio(request),
+        .flows = rules_count_flows(&request->test),
+        .max_drop_ratio = fields->expect.max_drop_ratio,
+    };
+    if (fields->failed_links_of[0])
+        rules.coverage = COVERAGE_REPEAT;
+    if (rules.shared)
+        rules.min_share_ratio = share < 0 ? RULES_MIN_SHARE_RATIO : share;
+    return rules;
+}
+
+static void fill_spec(struct sweep_request *request)
+{
+    const struct sweep_fields *fields = &request->fields;
+    struct survey_spec *spec = &request->spec;
+    spec->schedule.pattern.kind = fields->pattern;
+    spec->schedule.pattern.seed = fields->seed < 0 ? 0 : (uint64_t)fields->seed + 1;
+    spec->schedule.yardsticks =
+        fields->pattern == PATTERN_BIPARTITE && fields->expect.min_ratio_to_median > 0;
+    spec->schedule.repeat = (uint32_t)fields->repeat;
+    spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
+    spec->judging = make_rules(request);
+    spec->inventory.link_bits_per_s = MAX(fields->expect.link_bits_per_s, 0);
+    spec->inventory.active_ports = (uint32_t)MAX(fields->expect.active_ports, 0);
+    spec->directions[DIRECTION_FORWARD] = request->test.direction != DIRECTION_REVERSE;
+    spec->directions[DIRECTION_REVERSE] = request->test.direction != DIRECTION_FORWARD;
+    spec->max_retest_rounds = (uint32_t)fields->max_retest_rounds;
+}
+
+bool sweep_request_check_size(double links, struct problem *problem)
+{
+    return links <= SWEEP_MAX_LINKS ||
+           field_refuse(problem, "limit_exceeded", "/hosts", NULL, NULL,
+                        "the sweep would have %.0f links, and the limit is %d; take fewer hosts or "
+                        "rails, or a sparser pattern",
+                        links, SWEEP_MAX_LINKS);
+}
+
+const char *sweep_request_metric(const struct sweep_request *request)
+{
+    return request->test.kind == KIND_BANDWIDTH ? "bits_per_s" : "p50_ns";
+}
+
+bool sweep_request_check_baseline(const struct sweep_request *request, const json_t *summary,
+                                  struct problem *problem)
+{
+    const char *metric = json_string_value(json_object_get(summary, "metric"));
+    if (!metric || !json_is_array(json_object_get(summary, "rails")))
+        return REFUSE("/expect/baseline", "it takes the id or the summary of a sweep that has run");
+    return strcmp(metric, sweep_request_metric(request)) == 0 ||
+           REFUSE("/expect/baseline", "it measured %.20s, and this sweep measures %s", metric,
+                  sweep_request_metric(request));
+}
+
+static bool check_together(const struct sweep_request *request, struct problem *problem)
+{
+    const struct sweep_fields *fields = &request->fields;
+    const struct schedule_spec *schedule = &request->spec.schedule;
+    const json_t *baseline = fields->expect.baseline;
+    double pairs = (double)pattern_pair_count(&schedule->pattern);
+    if (schedule->cross_rails && fields->pattern == PATTERN_LOOPBACK)
+        return REFUSE("/rails", "loopback tests each port with itself, so it cannot take all");
+    if (pattern_is_shared(fields->pattern) && schedule->max_concurrent &&
+        schedule->max_concurrent < pairs)
+        return REFUSE("/max_concurrent_tests", "this pattern needs its %.0f tests at once", pairs);
+    if (!baseline && fields->expect.max_drop_ratio >= 0)
+        return REFUSE("/expect/max_drop_ratio", "it needs a baseline");
+    if (baseline && json_string_length(baseline) == 0 &&
+        !sweep_request_check_baseline(request, baseline, problem))
+        return false;
+    double directions = request->test.direction == DIRECTION_BOTH ? 2 : 1;
+    return sweep_request_check_size(
+        pairs * directions * (double)MAX(request->rails.count, 1) * schedule->repeat, problem);
+}
+
+static bool read_fields(json_t *body, struct sweep_request *request, struct problem *problem)
+{
+    request->body = json_incref(body);
+    fields_clear(sweep_fields, &request->fields);
+    return fields_read(sweep_fields, body, &request->fields, problem);
+}
+
+static bool complete(struct sweep_request *request, const struct config *config,
+                     struct problem *problem)
+{
+    struct sweep_fields *fields = &request->fields;
+    if ((int)fields->pattern == FIELD_UNSET)
+        fields->pattern = fields->pairs ? PATTERN_PAIRS : PATTERN_ALL_PAIRS;
+    if (!sweep_hosts_read(request, problem) || !sweep_rails_read(request, problem) ||
+        !read_test(request, config, problem))
+        return false;
+    resolve_defaults(fields, request->test.kind);
+    fill_spec(request);
+    return check_together(request, problem);
+}
+
+bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
+                         struct problem *problem)
+{
+    static const char *const inherited[] = {"/hosts", "/pattern", "/peers", "/target",
+                                            "/pairs", "/rails",   "/test",  "/seed"};
+    static const char *const resumed[] = {"/expect", "/repeat", "/failed_links_of"};
+    const struct sweep_fields *fields = &request->fields;
+    if (!read_fields(body, request, problem))
+        return false;
+    if (!fields->failed_links_of[0] && !fields->resume[0])
+        return complete(request, config, problem);
+    for (size_t i = 0; i < ARRAY_LENGTH(inherited); i++)
+        if (gives(body, inherited[i] + 1))
+            return REFUSE(inherited[i], "with %s it comes from the earlier sweep",
+                          fields->resume[0] ? "resume" : "failed_links_of");
+    for (size_t i = 0; fields->resume[0] && i < ARRAY_LENGTH(resumed); i++)
+        if (gives(body, resumed[i] + 1))
+            return REFUSE(resumed[i], "with resume it comes from the earlier sweep");
+    return !fields->resume[0] || !fields->dry_run ||
+           REFUSE("/dry_run", "what resume would run is the earlier sweep's summary.inconclusive");
+}
+
+/* Drops nulls, and the objects that this leaves empty. Objects nest only a few deep. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void drop_unset(json_t *object)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    void *next = NULL;
+    json_object_foreach_safe (object, next, key, value) {
+        drop_unset(value);
+        if (json_is_null(value) || (json_is_object(value) && json_object_size(value) == 0))
+            json_object_del(object, key);
+    }
+}
+
+bool sweep_request_inherit(struct sweep_request *request, json_t *earlier,
+                           const struct config *config, struct problem *problem)
+{
+    json_t *body = json_deep_copy(earlier);
+    json_t *own = json_deep_copy(request->body);
+    drop_unset(own);
+    /* Each side has its own, which these may contradict. */
+    json_object_del(json_object_get(body, "test"), "memory");
+    json_object_del(json_object_get(body, "test"), "completion");
+    if (!request->fields.resume[0])
+        json_object_del(body, "repeat");
+    json_object_del(body, "resume");
+    json_object_del(body, "dry_run");
+    json_object_update_recursive(body, own);
+    json_decref(own);
+    sweep_request_free(request);
+    bool parsed = read_fields(body, request, problem) && complete(request, config, problem);
+    json_decref(body);
+    return parsed;
+}
+
+void sweep_request_free(struct sweep_request *request)
+{
+    json_decref(request->body);
+    hostlist_free(&request->hosts);
+    free(request->pairs);
+    memset(request, 0, sizeof *request);
+}
+
+static json_t *echo_test(const struct sweep_request *request)
+{
+    json_t *test = request_to_json(&request->test);
+    json_object_del(test, "peer");
+    return test;
+}
+
+json_t *sweep_request_to_json(const struct sweep_request *request)
+{
+    json_t *echo = fields_to_json(sweep_fields, &request->fields);
+    if (request->hosts.count == 0)
+        return echo;
+    json_object_set_new(echo, "test", echo_test(request));
+    if (!request->fields.rails)
+        json_object_set_new(echo, "rails", json_string("same"));
+    return echo;
+}
+
+json_t *sweep_request_test(const struct sweep_request *request)
+{
+    json_t *test = request_to_body(&request->test);
+    json_object_del(test, "peer");
+    drop_unset(test);
+    return test;
+}

@@ -1,0 +1,293 @@
+/* What a reader of a sweep should know, beyond its suspects. */
+#include <inttypes.h>
+
+#include "sweep/internal.h"
+
+#define POOR_OVERLAP 0.5
+#define NAMED_PORTS 8
+
+__attribute__((format(printf, 3, 4))) static void warn(json_t *warnings, const char *code,
+                                                       const char *format, ...)
+{
+    char detail[SENTENCE_BYTES];
+    va_list args;
+    va_start(args, format);
+    text_vformat(detail, sizeof detail, format, args);
+    va_end(args);
+    json_array_append_new(warnings, json_pack("{ss ss}", "code", code, "detail", detail));
+}
+
+/* What the sweep's end cut off or never reached counts under one reason. */
+static uint64_t count_untested(const struct sweep *sweep, unsigned reason, json_t **error)
+{
+    unsigned ending = sweep->cancelled ? FAULT_CANCELLED : FAULT_INTERRUPTED;
+    struct link_tally all = summary_tally(sweep);
+    uint64_t unreached = link_tally_total(&all) - link_tally_total(&sweep->survey->tally);
+    uint64_t count = ledger_untested(sweep->ledger, reason, error);
+    if (reason == FAULT_CANCELLED && sweep->error)
+        return 0;
+    if (reason != ending)
+        return count;
+    if (sweep->error)
+        count += ledger_untested(sweep->ledger, FAULT_CANCELLED, error);
+    if (unreached > 0 || sweep->error)
+        *error = NULL;
+    return count + unreached;
+}
+
+static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
+{
+    for (unsigned reason = 1; reason < REASON_COUNT; reason++) {
+        json_t *error = NULL;
+        uint64_t count = count_untested(sweep, reason, &error);
+        const char *detail = json_string_value(json_object_get(error, "detail"));
+        if (count > 0 && reason >= REASON_DISTURBANCES)
+            warn(warnings, "untested",
+                 "%" PRIu64 " links missed a limit, perhaps only because %s: %s.", count,
+                 disturbance_phrase(reason - REASON_DISTURBANCES), link_reason_name(reason));
+        else if (count > 0)
+            warn(warnings, "untested", "%" PRIu64 " links went untested: %s.%s%s", count,
+                 link_reason_name(reason), detail ? " The first: " : "", detail ? detail : "");
+    }
+    if (sweep->unplaced > 0)
+        warn(warnings, "untested", "%zu of the earlier sweep's links were on rails that are gone.",
+             sweep->unplaced);
+    if (survey_planned_links(sweep->survey) == 0)
+        warn(warnings, "no_links", "%s",
+             sweep->earlier ? "The earlier sweep has no link to repeat."
+                            : "No two hosts have an active port on the same rail.");
+}
+
+/* A port that no other host has a match for is in no link. */
+static void warn_of_hosts(json_t *warnings, const struct sweep *sweep)
+{
+    const struct roster *roster = &sweep->roster;
+    for (uint32_t host = 0; host < roster->host_count; host++)
+        if (roster->hosts[host].duplicate)
+            warn(warnings, "duplicate_host",
+                 "%s is another name of an earlier host, and is left out.",
+                 explain_host(sweep, host));
+    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+        uint32_t count = 0;
+        uint32_t last = 0;
+        for (uint32_t host = 0; host < roster->host_count; host++) {
+            if (roster->slots[roster_port(roster, host, rail)].state != SLOT_EMPTY) {
+                count++;
+                last = host;
+            }
+        }
+        if (count == 1 && sweep->request.fields.pattern != PATTERN_LOOPBACK &&
+            !sweep->survey->spec.schedule.cross_rails)
+            warn(warnings, "unmatched_port", "Only %s has a port on rail %s, so it is not tested.",
+                 explain_host(sweep, last), roster->rails[rail].name);
+    }
+}
+
+/* The coordinator's own count too where the sweep runs on them, since it may be none of the hosts.
+ */
+static bool defaults_differ(const struct sweep *sweep, struct host_class used)
+{
+    struct host_class first = host_class_of(sweep->config);
+    bool has_first = host_class_equal(first, used);
+    for (uint32_t host = 0; host < sweep->roster.host_count; host++) {
+        if (!sweep->roster.hosts[host].answered)
+            continue;
+        struct host_class its = rollcall_class(sweep->rollcall, host);
+        if (has_first && !host_class_equal(first, its))
+            return true;
+        first = its;
+        has_first = true;
+    }
+    return false;
+}
+
+static void warn_of_defaults(json_t *warnings, const struct sweep *sweep)
+{
+    struct host_class used = host_class_of_request(&sweep->request.test);
+    char list[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    if (!defaults_differ(sweep, used))
+        return;
+    for (uint32_t host = 0; host < sweep->roster.host_count; host++) {
+        struct host_class its = rollcall_class(sweep->rollcall, host);
+        if (sweep->roster.hosts[host].answered && !host_class_equal(its, used) &&
+            ++count <= NAMED_PORTS)
+            text_append(list, sizeof list, "%s%s has %d and %d", count > 1 ? ", " : "",
+                        explain_host(sweep, host), its.traffic_class, its.service_level);
+    }
+    if (count > NAMED_PORTS)
+        text_append(list, sizeof list, ", and %zu more differ", count - NAMED_PORTS);
+    warn(warnings, "defaults_differ",
+         "Every test ran with traffic_class %d and service_level %d, but under [defaults] %s.",
+         used.traffic_class, used.service_level, list);
+}
+
+bool explain_has_dead_rail(const struct sweep *sweep)
+{
+    return sweep->roster.dead_rail_count > 0 &&
+           !suspects_dead_rails_are_spare(&sweep->roster, &sweep->survey->spec.inventory);
+}
+
+static void warn_of_dead_rails(json_t *warnings, const struct sweep *sweep)
+{
+    for (uint32_t i = 0; i < sweep->roster.dead_rail_count; i++)
+        warn(warnings, "rail_down",
+             "Rail %s is down on every host that has it: look at its switches. If its ports are "
+             "spares, list the other rails in rails, give expect.active_ports, or put them in "
+             "exclude_ports.",
+             sweep->roster.dead_rails[i].name);
+}
+
+static bool has_floor(const struct request *test)
+{
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const struct request_floor *floor = &test->expect.directions[direction];
+        if (floor->min_bits_per_s >= 0 || floor->min_link_ratio >= 0 || floor->max_p99_ns >= 0)
+            return true;
+    }
+    return false;
+}
+
+bool explain_lacks_standard(const struct sweep *sweep)
+{
+    if (!sweep->survey->spec.schedule.yardsticks || sweep->request.test.kind == KIND_PING ||
+        has_floor(&sweep->request.test))
+        return false;
+    for (uint32_t i = 0; i < roster_lane_count(&sweep->roster); i++) {
+        const struct lane *lane = &sweep->survey->lanes[i];
+        if (lane->tally.counts[VERDICT_PASS] > 0 && lane->yardstick <= 0 && lane->baseline <= 0 &&
+            lane->floor <= 0)
+            return true;
+    }
+    return false;
+}
+
+/* NULL for a port that is not meant; else what to put before its name. */
+typedef const char *port_note_fn(const struct sweep *sweep, uint32_t port);
+
+/* Names the first few, and returns how many there are. */
+static size_t list_ports(char list[SENTENCE_BYTES], const struct sweep *sweep,
+                         port_note_fn *note_of)
+{
+    size_t count = 0;
+    list[0] = '\0';
+    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++) {
+        const char *note = note_of(sweep, port);
+        if (!note || ++count > NAMED_PORTS)
+            continue;
+        text_append(list, SENTENCE_BYTES, "%s%s%s", count > 1 ? ", " : "", note,
+                    *note ? " on " : "");
+        explain_port(list, sweep, port);
+    }
+    if (count > NAMED_PORTS)
+        text_append(list, SENTENCE_BYTES, " and %zu more", count - NAMED_PORTS);
+    return count;
+}
+
+static const char *fails_under_load(const struct sweep *sweep, uint32_t port)
+{
+    const struct record *records = sweep->survey->evidence.records[port];
+    bool fails = record_fails_under_load(&records[WAY_SEND]) ||
+                 record_fails_under_load(&records[WAY_RECEIVE]);
+    return fails ? "" : NULL;
+}
+
+static void warn_of_passed_alone(json_t *warnings, const struct sweep *sweep)
+{
+    char ports[SENTENCE_BYTES];
+    size_t count = list_ports(ports, sweep, fails_under_load);
+    warn(warnings, "passed_alone",
+         "%zu links failed in their round and passed when retested alone: look for congestion, "
+         "a limit that a host's ports share, or a fault that comes and goes.%s%s%s",
+         sweep->survey->suspects.transient, count ? " Most links failed for " : "", ports,
+         count ? "." : "");
+}
+
+static const char *saturated_counter(const struct sweep *sweep, uint32_t port)
+{
+    const struct slot *slot = &sweep->roster.slots[port];
+    return slot->state == SLOT_ACTIVE && slot->facts->saturated[0] ? slot->facts->saturated : NULL;
+}
+
+bool explain_has_saturated_port(const struct sweep *sweep)
+{
+    char ports[SENTENCE_BYTES];
+    return list_ports(ports, sweep, saturated_counter) > 0;
+}
+
+static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
+{
+    char ports[SENTENCE_BYTES];
+    if (list_ports(ports, sweep, saturated_counter) > 0)
+        warn(warnings, "damage_unknown",
+             "A counter of damage is stuck at its maximum, so the cable may still be bad: %s. "
+             "Reset it with perfquery -R, and sweep again.",
+             ports);
+}
+
+static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
+{
+    for (int code = 0; code < WARNING_COUNT; code++) {
+        const struct ledger_warning *given = ledger_warning(sweep->ledger, code);
+        char ports[SENTENCE_BYTES] = "";
+        if (given->tests == 0)
+            continue;
+        explain_port(ports, sweep, given->first.ends[0]);
+        text_append(ports, sizeof ports, " and ");
+        explain_port(ports, sweep, given->first.ends[1]);
+        warn(warnings, warning_name(code),
+             "%" PRIu64 " test%s gave the warning %s, first between %s.", given->tests,
+             given->tests == 1 ? "" : "s", warning_name(code), ports);
+    }
+}
+
+json_t *explain_warnings(const struct sweep *sweep)
+{
+    const struct suspects *suspects = &sweep->survey->suspects;
+    json_t *warnings = json_array();
+    warn_of_untested(warnings, sweep);
+    if (sweep->stage < STAGE_CONCLUDE)
+        warn(warnings, "not_compared",
+             "The sweep ended before its links were held against each other and retested, so a "
+             "slow link may read pass. Resume it for a verdict.");
+    if (sweep->earlier)
+        warn(warnings, "repeat",
+             "This is a repeat of sweep %s. It covers only the links that did not pass there, and "
+             "the ports that were named.",
+             sweep->request.fields.failed_links_of);
+    warn_of_hosts(warnings, sweep);
+    if (sweep->no_rails[0])
+        warn(warnings, "no_rail",
+             "These ports reach no other host and are unlike the fleet's rails, so they are left "
+             "out: %s. If they should work, name them in rails, or under [rails] in the config.",
+             sweep->no_rails);
+    warn_of_defaults(warnings, sweep);
+    if (explain_has_dead_rail(sweep))
+        warn_of_dead_rails(warnings, sweep);
+    if (explain_lacks_standard(sweep))
+        warn(warnings, "no_standard",
+             "On some rail no two peers could be measured together, so a slow new host would "
+             "pass; give two working peers, a floor in test.expect, or a baseline.");
+    warn_of_saturated_ports(warnings, sweep);
+    if (suspects->transient > 0)
+        warn_of_passed_alone(warnings, sweep);
+    if (suspects->unsettled > 0)
+        warn(warnings, "not_retested",
+             "%zu failed links were not retested, so nobody is named for them; see "
+             "max_retest_rounds.",
+             suspects->unsettled);
+    if (suspects->left_out > 0)
+        warn(warnings, "suspects_left_out", "%zu more suspects are not listed.",
+             suspects->left_out);
+    if (sweep->load.rounds > 0 && sweep->load.least_overlap < POOR_OVERLAP)
+        warn(warnings, "poor_overlap",
+             "The tests of one round ran together for only %.0f%% of their time, so their sum may "
+             "be "
+             "more than the fabric carries; a longer duration_s helps.",
+             100 * sweep->load.least_overlap);
+    if (ledger_trouble(sweep->ledger))
+        warn(warnings, "links_not_stored", "Some links are not in the history. %s",
+             ledger_trouble(sweep->ledger));
+    warn_of_tests(warnings, sweep);
+    return warnings;
+}

@@ -1,0 +1,163 @@
+#include "test/diagnosis.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "rdma/tcp.h"
+#include "result/document.h"
+#include "test/path_setup.h"
+#include "test/probing.h"
+#include "test/protocol.h"
+
+enum weight {
+    WEIGHT_FLUSH,   /* follows any other error */
+    WEIGHT_SYMPTOM, /* traffic stopped, for a reason yet to be found */
+    WEIGHT_ERROR,
+    WEIGHT_PEER, /* a daemon that went away takes its queue pairs with it */
+    WEIGHT_PORT,
+    WEIGHT_DEVICE,
+    WEIGHT_FINAL,
+};
+
+static enum weight weigh(const struct fault *fault)
+{
+    switch (fault->code) {
+    case FAULT_COMPLETION_ERROR:
+        if (strstr(fault->detail, ibv_wc_status_str(IBV_WC_WR_FLUSH_ERR)) ||
+            strstr(fault->detail, TCP_BROKE))
+            return WEIGHT_FLUSH;
+        return fault->side == FAULT_SIDE_PATH ? WEIGHT_SYMPTOM : WEIGHT_ERROR;
+    case FAULT_STALLED:
+    case FAULT_RDMA_PATH_BLOCKED:
+    case FAULT_PATH_MTU:
+    case FAULT_TIMEOUT:
+        return WEIGHT_SYMPTOM;
+    case FAULT_SETUP_FAILED:
+        return WEIGHT_ERROR;
+    case FAULT_PEER_LOST:
+    case FAULT_INTERRUPTED:
+        return WEIGHT_PEER;
+    case FAULT_NO_COMMON_NETWORK:
+    case FAULT_PORT_DOWN:
+        return WEIGHT_PORT;
+    case FAULT_DEVICE_LOST:
+        return WEIGHT_DEVICE;
+    default:
+        return WEIGHT_FINAL;
+    }
+}
+
+static void consider(struct fault *cause, const struct fault *other)
+{
+    if (other->code != FAULT_NONE && weigh(other) > weigh(cause))
+        *cause = *other;
+}
+
+static void consider_sides(struct fault *cause, const struct relay_call *halted)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        size_t i;
+        const json_t *json;
+        json_array_foreach (json_object_get(halted->results[role], "faults"), i, json) {
+            struct fault other = wire_fault_of(json, (enum fault_side)role);
+            consider(cause, &other);
+        }
+    }
+}
+
+/* A daemon that does not run stalls its peer, on a path that is sound. */
+static bool blame_pause(struct fault *cause, const struct relay_call *halted)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        int64_t pause_ns = wire_integer(halted->results[role], "pause_ns");
+        if (pause_ns <= 0 || cause->code != FAULT_STALLED)
+            continue;
+        struct fault pause = {.side = role};
+        fault_set(&pause, FAULT_PEER_LOST, "the daemon did not run for %.1f s; the test saw: %s",
+                  clock_seconds(pause_ns), cause->detail);
+        fault_hint(&pause, PULSE_HINT);
+        *cause = pause;
+        return true;
+    }
+    return false;
+}
+
+/* Traffic that stopped says little. Does a small packet pass now, and a full one? */
+static void look_further(struct conductor *conductor, const struct relay_call *halted)
+{
+    struct fault *cause = &conductor->fault;
+    struct fault symptom = *cause;
+    *cause = (struct fault){0};
+    bool passes = route_recheck(conductor);
+    if (fault_blames_rdma(cause->code) || cause->code == FAULT_PEER_LOST) {
+        text_append(cause->detail, sizeof cause->detail, "; the test saw: %s", symptom.detail);
+        return;
+    }
+    *cause = symptom;
+    if (blame_pause(cause, halted) || !passes || !probing_is_possible(conductor))
+        return;
+    text_append(cause->detail, sizeof cause->detail,
+                "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",
+                conductor->request.flow_label.count > 1 ? ", or another flow label" : "");
+}
+
+/* Of the run that was cut short, or else of the first. */
+static bool nothing_arrived(const struct conductor *conductor, const struct relay_call *halted)
+{
+    const struct measurement *measurement = &conductor->measurement;
+    const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
+                               json_object_get(halted->results[ROLE_REMOTE], "run")};
+    int64_t posted = figures_posted(reports);
+    if (posted > 0)
+        return posted > 2 * conductor->request.threads && figures_received(reports) == 0;
+    const struct flow_figures *flows =
+        measurement->run_count == 1 ? measurement->runs->flows : NULL;
+    return flows && (flows[0].lost / flows[0].posted >= 1 || flows[1].lost / flows[1].posted >= 1);
+}
+
+/* With no probe, the test itself is the first to find that nothing passes. */
+static void explain_silent_efa(struct conductor *conductor, const struct relay_call *halted)
+{
+    struct fault *cause = &conductor->fault;
+    if (conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA ||
+        (cause->code != FAULT_STALLED && cause->code != FAULT_TIMEOUT) ||
+        !nothing_arrived(conductor, halted))
+        return;
+    struct fault symptom = *cause;
+    *cause = (struct fault){0};
+    fault_set(cause, FAULT_RDMA_PATH_BLOCKED,
+              "the daemons talk, but no EFA datagram gets through; the test saw: %s",
+              symptom.detail);
+    fault_hint(cause, "The security group must allow all traffic to and from itself, and both "
+                      "instances must be in one availability zone.");
+}
+
+static void name_host(struct fault *fault, const json_t *document)
+{
+    if (fault->side == FAULT_SIDE_PATH)
+        return;
+    const char *host = document_host(document, (enum role)fault->side);
+    char detail[sizeof fault->detail];
+    text_copy(detail, sizeof detail, fault->detail);
+    if (!strstr(detail, host))
+        text_format(fault->detail, sizeof fault->detail, "%s: %s", host, detail);
+}
+
+void diagnosis_explain(struct conductor *conductor, const struct relay_call *halted)
+{
+    struct fault *cause = &conductor->fault;
+    if (cause->code == FAULT_NONE)
+        return;
+    struct fault stop = relay_stop_cause(conductor->relay);
+    if (weigh(&stop) == WEIGHT_PEER)
+        consider(cause, &stop);
+    consider_sides(cause, halted);
+    if (cause->code == FAULT_STALLED ||
+        (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM))
+        look_further(conductor, halted);
+    explain_silent_efa(conductor, halted);
+    if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
+        cause->code == FAULT_PATH_MTU)
+        cause->side = FAULT_SIDE_PATH;
+    name_host(cause, conductor->document);
+}

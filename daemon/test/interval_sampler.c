@@ -1,0 +1,120 @@
+#include "test/interval_sampler.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#include "test/protocol.h"
+
+/* Far more than a lease lets pile up. */
+#define MOST_UNSEEN 4096
+
+struct sampler {
+    struct gauges *gauges;
+    struct event *timer;
+    int64_t interval_ns;
+    int64_t origin_ns;
+    int64_t ticks;
+    bool running;
+    json_t *unseen;
+    int64_t next_number;
+    void (*on_sample)(void *arg);
+    void *arg;
+};
+
+static bool sample(struct sampler *sampler, bool last)
+{
+    int64_t before = sampler->next_number;
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
+        struct gauge_interval interval = gauges_sample(sampler->gauges, end);
+        if ((!interval.messages && (last || !interval.measuring)) ||
+            json_array_size(sampler->unseen) >= MOST_UNSEEN)
+            continue;
+        double window_s = interval.messages ? (double)interval.messages / interval.messages_per_s
+                                            : clock_seconds(sampler->interval_ns);
+        json_array_append_new(
+            sampler->unseen,
+            json_pack("{s:I, s:i, s:f, s:f, s:I, s:f}", "n", sampler->next_number++, "end", end,
+                      "start_s", clock_seconds(sampler->ticks * sampler->interval_ns), "window_s",
+                      window_s, "messages", (json_int_t)interval.messages, "round_trips_ns",
+                      interval.round_trips_ns));
+    }
+    return sampler->next_number > before;
+}
+
+static void schedule(struct sampler *sampler)
+{
+    int64_t due_ns = sampler->origin_ns + (sampler->ticks + 1) * sampler->interval_ns;
+    struct timeval span = clock_timeval(due_ns - clock_now_ns());
+    evtimer_add(sampler->timer, &span);
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd, (void)what;
+    struct sampler *sampler = arg;
+    bool found = sample(sampler, false);
+    int64_t passed = (clock_now_ns() - sampler->origin_ns) / sampler->interval_ns;
+    sampler->ticks = passed > sampler->ticks ? passed : sampler->ticks + 1;
+    schedule(sampler);
+    if (found)
+        sampler->on_sample(sampler->arg);
+}
+
+struct sampler *sampler_new(struct event_base *base, unsigned threads, int64_t interval_ns,
+                            void (*on_sample)(void *arg), void *arg)
+{
+    struct sampler *sampler = calloc(1, sizeof *sampler);
+    if (!sampler)
+        return NULL;
+    sampler->gauges = gauges_new(threads);
+    sampler->timer = evtimer_new(base, on_tick, sampler);
+    sampler->unseen = json_array();
+    sampler->interval_ns = interval_ns;
+    sampler->on_sample = on_sample;
+    sampler->arg = arg;
+    if (sampler->gauges && sampler->timer && sampler->unseen)
+        return sampler;
+    sampler_free(sampler);
+    return NULL;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    if (sampler->timer)
+        event_free(sampler->timer);
+    gauges_free(sampler->gauges);
+    json_decref(sampler->unseen);
+    free(sampler);
+}
+
+struct gauges *sampler_gauges(const struct sampler *sampler)
+{
+    return sampler->gauges;
+}
+
+void sampler_start(struct sampler *sampler, int64_t delay_ns)
+{
+    gauges_reset(sampler->gauges);
+    sampler->origin_ns = clock_now_ns() + delay_ns;
+    sampler->ticks = 0;
+    sampler->running = true;
+    schedule(sampler);
+}
+
+void sampler_finish(struct sampler *sampler)
+{
+    if (sampler->running)
+        sample(sampler, true);
+    sampler->running = false;
+    evtimer_del(sampler->timer);
+}
+
+json_t *sampler_collect(struct sampler *sampler, int64_t seen)
+{
+    while (json_array_size(sampler->unseen) &&
+           wire_integer(json_array_get(sampler->unseen, 0), "n") < seen)
+        json_array_remove(sampler->unseen, 0);
+    return json_copy(sampler->unseen);
+}

@@ -1,0 +1,135 @@
+#include "test/load.h"
+
+#include <math.h>
+
+#include "request/outline.h"
+
+enum {
+    HEADER_BYTES = 128, /* more than any packet's, and than an acknowledgement or a credit */
+    PACKETS_PER_ACK = 8,
+    MOST_TRANSMISSIONS = 8,
+    LIGHT_PING_BYTES = 512 * 1024,
+    LIGHT_PING_QPS = PLAN_MAX_FLOW_LABELS,
+    /* Round trips with no more than this in flight cannot fill 1% of a fast link. */
+    GENTLE_BYTES = 1024,
+    /* What a queue pair has sent beyond its last acknowledgement. Soft-RoCE allows 128 packets, and
+     * on a NIC this passes in far less than the time between two readings of a counter. */
+    UNACKNOWLEDGED_BYTES = 512 * 1024,
+    SOCKET_BUFFER_BYTES = 16 * 1024 * 1024,
+};
+
+/* On a longer path, whatever was posted may be on its way. */
+#define SHORT_ROUND_TRIP_NS (5 * NS_PER_MS)
+/* TCP repeats only what was lost, and no counter of the port tells how much. */
+#define TCP_BYTES_RATIO 1.6
+#define TCP_ACK_RATIO 0.1
+
+static double directions(const struct request *request)
+{
+    return request->direction == DIRECTION_BOTH ? 2 : 1;
+}
+
+/* Its packets double in size up to the MTU. */
+static double probe_bytes(const struct request *request)
+{
+    return 2.0 * (double)request->mtu + 12 * HEADER_BYTES;
+}
+
+bool load_probes_rate(const struct request *request)
+{
+    return request->kind == KIND_BANDWIDTH || request_outline(request).largest_size > request->mtu;
+}
+
+double load_of_probe_at_most(const struct request *request)
+{
+    return load_probes_rate(request) ? 0 : MOST_TRANSMISSIONS * probe_bytes(request);
+}
+
+double load_of_light_ping(const struct request *request)
+{
+    int64_t size = request->size_bytes.items[0];
+    /* A warm-up goes by time, so nothing bounds it. */
+    if (request->kind != KIND_PING || request->warmup_s > 0 || load_probes_rate(request) ||
+        request->threads > 1 || request->qps > LIGHT_PING_QPS)
+        return 0;
+    double bytes = directions(request) * (double)request->qps * (double)request->iterations *
+                   (double)(size + HEADER_BYTES);
+    return bytes <= LIGHT_PING_BYTES ? bytes + probe_bytes(request) : 0;
+}
+
+double load_of_light_ping_at_most(const struct request *request)
+{
+    double bytes = load_of_light_ping(request);
+    if (!transport_is_lossy(request->transport))
+        return 2 * MOST_TRANSMISSIONS * bytes; /* twice, for the acknowledgements */
+    return bytes > 0 ? bytes + load_of_probe_at_most(request) : 0;
+}
+
+bool load_yields(const struct request *request)
+{
+    double in_flight = directions(request) * (double)request->threads *
+                       (request_outline(request).largest_size + (double)HEADER_BYTES);
+    return request->if_in_use != IF_IN_USE_RUN && load_of_light_ping(request) == 0 &&
+           (request->kind == KIND_BANDWIDTH || in_flight > GENTLE_BYTES);
+}
+
+static bool runs_over_tcp(const struct plan *plan, const struct link *link)
+{
+    return plan->transport == TRANSPORT_TCP || link->local.fabric == FABRIC_IWARP;
+}
+
+bool load_has_resends(const struct plan *plan, const struct link *link)
+{
+    return plan->transport == TRANSPORT_RC && !runs_over_tcp(plan, link);
+}
+
+static void cost_of_message(const struct plan *plan, const struct link *link, double size,
+                            double cost[2])
+{
+    double packets = fmax(ceil(size / fmax(link->mtu, 256)), 1);
+    double payload = size + packets * HEADER_BYTES;
+    double answers = plan_is_lossy(plan) ? 0 : HEADER_BYTES * ceil(packets / PACKETS_PER_ACK);
+    if (runs_over_tcp(plan, link)) {
+        payload = TCP_BYTES_RATIO * (size + HEADER_BYTES);
+        answers = TCP_ACK_RATIO * size + HEADER_BYTES;
+    }
+    if (plan_streams(plan) && plan_uses_receives(plan)) { /* a credit, and its acknowledgement */
+        answers += HEADER_BYTES;
+        payload += plan_is_lossy(plan) ? 0 : HEADER_BYTES;
+    }
+    bool echoed = !plan_streams(plan) && !plan->verb->fetches;
+    cost[plan->verb->fetches] = echoed ? payload + answers : payload;
+    cost[!plan->verb->fetches] = echoed ? payload + answers : answers;
+}
+
+struct load load_of_run(const struct plan *plan, const struct link *link, uint32_t size,
+                        const struct progress *progress)
+{
+    double cost[2];
+    cost_of_message(plan, link, size, cost);
+    double qps = plan->ends[END_ACTIVE] ? plan->qps : 0;
+    double posted = (double)progress->posted;
+    double most = posted;
+    double least = (double)progress->confirmed;
+    double unacknowledged = ceil(UNACKNOWLEDGED_BYTES / fmax(cost[0], cost[1]));
+    if (plan->verb->fetches)
+        unacknowledged = fmax(unacknowledged, plan->settings.outstanding_reads);
+    if (runs_over_tcp(plan, link)) {
+        most = posted += qps; /* a message that the socket has taken in part */
+        least = (double)progress->completed - qps * ceil((double)SOCKET_BUFFER_BYTES / size);
+    } else if (!plan_proves_delivery(plan)) {
+        least -= qps * unacknowledged;
+    } else if (plan_streams(plan) && plan->round_trip_ns <= SHORT_ROUND_TRIP_NS) {
+        most = fmin(most, (double)progress->completed + qps * (progress->round + unacknowledged));
+    }
+    /* A queue pair goes back to the lost packet, and sends all that follows again. */
+    double resent = plan_streams(plan) && qps == 0 ? 0 : fmax(progress->depth, MOST_TRANSMISSIONS);
+    struct load load;
+    for (int way = 0; way < 2; way++) {
+        load.most[way] = most * cost[way];
+        load.least[way] = fmax(least, 0) * cost[way];
+        load.posted[way] = posted * cost[way];
+        load.resend[way] = resent * cost[way];
+    }
+    return load;
+}

@@ -1,0 +1,52 @@
+/* The initiator's calls to the responder of one test, one at a time: when the peer counts as lost,
+ * whose fault that is, and how the two clocks differ. Main thread only. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "test/pause_detector.h"
+
+#define TETHER_METHOD "test"
+
+/* A responder that says nothing for this long is lost. */
+#define TETHER_SILENCE_NS (7 * NS_PER_S)
+/* The responder waits a little longer for its initiator. */
+#define TETHER_LEASE_NS (TETHER_SILENCE_NS + NS_PER_S)
+
+#define TETHER_RETRY_NS (50 * NS_PER_MS)
+
+/* Set the members up to `on_lost`, which are lent, and call tether_init. */
+struct tether {
+    struct peers *peers;
+    const char *peer;
+    struct pulse *pulse;
+    /* `reply` is lent; NULL when the call failed and is worth repeating after TETHER_RETRY_NS. */
+    void (*on_reply)(struct tether *tether, const json_t *reply);
+    void (*on_lost)(struct tether *tether);
+
+    struct peer_call *call; /* NULL when none is in flight */
+    struct fault lost;
+    int64_t clock_offset_ns; /* to add to the peer's times */
+    int64_t called_ns;
+    int64_t heard_ns;
+    int64_t quickest_ns;
+    bool ever_heard;
+    int retries;
+};
+
+void tether_init(struct tether *tether);
+
+/* `message` is lent. Does nothing when out of memory, and the silence then counts. */
+void tether_send(struct tether *tether, const json_t *message);
+
+/* Forgets the call in flight, if any. */
+void tether_drop(struct tether *tether);
+
+/* Gives the peer up if it has been silent for longer than `patience_ns`. */
+void tether_check(struct tether *tether, int64_t patience_ns);
+
+/* Sets peer_lost against this daemon, if it was lately paused for so long that the other one may
+ * have given it up. */
+bool tether_blame_pause(struct pulse *pulse, struct fault *fault);

@@ -1,0 +1,124 @@
+#include "test/tests.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/port_usage.h"
+#include "peer/peers.h"
+#include "test/peer_session.h"
+#include "test/registry.h"
+#include "test/responder.h"
+
+struct tests *tests_new(struct event_base *base, const struct config *config, struct peers *peers,
+                        struct store *store, struct known_ports *known)
+{
+    struct tests *tests = calloc(1, sizeof *tests);
+    if (!tests)
+        return NULL;
+    tests->host.mailbox = mailbox_new(base);
+    tests->host.stations = spares_new(base, tests->host.mailbox, "station");
+    tests->conductors = spares_new(base, tests->host.mailbox, "conductor");
+    tests->host.usages = port_usages_new();
+    if (!tests->host.mailbox || !tests->host.stations || !tests->host.usages ||
+        !tests->conductors) {
+        tests_free(tests);
+        return NULL;
+    }
+    tests->host.base = base;
+    tests->host.instance = peers_instance(peers);
+    TAILQ_INIT(&tests->host.ports);
+    tests->config = config_ref(config);
+    tests->peers = peers;
+    tests->store = store;
+    tests->known = known;
+    peers_serve(peers, TETHER_METHOD, responder_serve, tests);
+    return tests;
+}
+
+void tests_set_config(struct tests *tests, const struct config *config)
+{
+    config_ref(config);
+    config_unref(tests->config);
+    tests->config = config;
+}
+
+void tests_shutdown(struct tests *tests, void (*done)(void *arg), void *arg)
+{
+    struct fault cause = {0};
+    fault_set(&cause, FAULT_INTERRUPTED, "the daemon was stopped during the test");
+    tests->stopping = true;
+    if (!tests->live_count) {
+        done(arg);
+        return;
+    }
+    tests->stopped = done;
+    tests->stopped_arg = arg;
+    struct test *test;
+    LIST_FOREACH (test, &tests->live, link)
+        if (test->phase == TEST_LIVE)
+            test->stop(test, &cause);
+}
+
+void tests_free(struct tests *tests)
+{
+    if (!tests)
+        return;
+    mailbox_free(tests->host.mailbox);
+    spares_free(tests->host.stations);
+    spares_free(tests->conductors);
+    port_usages_free(tests->host.usages);
+    config_unref(tests->config);
+    free(tests);
+}
+
+struct test *tests_find(struct tests *tests, const char *id)
+{
+    struct test *test;
+    LIST_FOREACH (test, &tests->live, link)
+        if (test->phase != TEST_ANNOUNCED && strcmp(test->id, id) == 0)
+            return test;
+    return NULL;
+}
+
+size_t tests_live_count(const struct tests *tests)
+{
+    return tests->live_count;
+}
+
+void tests_observe(struct tests *tests, void (*ended)(json_t *document, void *arg), void *arg)
+{
+    tests->observer = ended;
+    tests->observer_arg = arg;
+}
+
+json_t *test_document(const struct test *test)
+{
+    return test->document;
+}
+
+void test_watch(struct test *test, struct test_watcher *watcher)
+{
+    LIST_INSERT_HEAD(&test->watchers, watcher, link);
+}
+
+void test_unwatch(struct test_watcher *watcher)
+{
+    if (watcher->link.le_prev)
+        LIST_REMOVE(watcher, link);
+    watcher->link.le_prev = NULL;
+}
+
+void test_cancel(struct test *test)
+{
+    struct fault cause = {0};
+    fault_set(&cause, FAULT_CANCELLED, "cancelled");
+    if (test->phase == TEST_LIVE)
+        test->stop(test, &cause);
+}
+
+bool test_window(const struct test *test, int64_t *start_ns, int64_t *end_ns)
+{
+    *start_ns = test->span.start_ns;
+    *end_ns = test->span.end_ns;
+    return test->span.end_ns != 0;
+}

@@ -1,0 +1,521 @@
+#include "test/traffic_watch.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "base/wire_values.h"
+#include "host/nldev.h"
+#include "host/port_rates.h"
+#include "rdma/device_name.h"
+
+/* A test that stays whatever it sees only needs the total. */
+#define SLOW_READ_NS (50 * NS_PER_MS)
+/* An idle port shows in a glance; one with any real traffic gets a longer look. */
+#define LONG_LOOK_NS (400 * NS_PER_MS)
+#define RATE_LOOK_NS (100 * NS_PER_MS)
+#define HOLDERS_NS (100 * NS_PER_MS)
+#define IDLE_BYTES 2048
+#define TURN_POLL_NS (30 * NS_PER_MS)
+/* In the moment that a ping takes, a few stray packets would look like a rate. */
+#define STRAY_BYTES 16384
+/* What a loss makes a queue pair send again has gone by then. */
+#define RESEND_NS NS_PER_S
+/* A software device's packets may wait in the kernel's queues after their test has ended. */
+#define LINGER_NS NS_PER_S
+/* For traffic that nothing bounds. No port is faster. */
+#define FASTEST_BYTES_PER_S 4e11
+/* An allowance hides as much of others' traffic until the counter next moves. Where that takes
+ * long, it is kept small: a bond carries a few times its rate, and a probe some megabytes. */
+#define MOST_LINK_RATES 4
+#define MOST_PROBE_BYTES 8e6
+
+static const double nothing[2] = {0, 0};
+
+void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages)
+{
+    *watch = (struct traffic_watch){.usages = usages};
+    traffic_reports_init(&watch->reports);
+}
+
+void traffic_watch_destroy(struct traffic_watch *watch)
+{
+    traffic_reports_destroy(&watch->reports);
+}
+
+static bool is_light(const struct traffic_watch *watch)
+{
+    return watch->terms.ping_bytes > 0;
+}
+
+static void bound(struct traffic_watch *watch, struct own_source *source, const double most[2],
+                  int64_t known_ns, const double least[2])
+{
+    pthread_mutex_lock(&watch->usage->lock);
+    foreign_bound_source(&watch->usage->foreign, source, most, known_ns, least, clock_now_ns());
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+/* Allows for anything up to `cap` that the source may have done since `since_ns`, and for nothing
+ * after now. */
+static void write_off(struct traffic_watch *watch, struct own_source *source, int64_t since_ns,
+                      double cap)
+{
+    double link_bytes_per_s = (double)watch->link->local.link_bits_per_s / 8;
+    double span_s = clock_seconds(clock_now_ns() - since_ns);
+    double bytes = FASTEST_BYTES_PER_S * span_s;
+    if (watch->bytes.refresh_ns && link_bytes_per_s > 0)
+        bytes = fmin(MOST_LINK_RATES * link_bytes_per_s * span_s, cap);
+    double most[] = {source->most[0] + bytes, source->most[1] + bytes};
+    bound(watch, source, most, OWN_FOR_GOOD, most);
+}
+
+/* ---- Reading the port ---- */
+
+static void add_reading(struct traffic_watch *watch, const struct traffic *traffic,
+                        int64_t begun_ns)
+{
+    int64_t ended_ns = clock_now_ns();
+    pthread_mutex_lock(&watch->usage->lock);
+    foreign_add_reading(&watch->usage->foreign, traffic, begun_ns, ended_ns);
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+/* The tests that share a port also share its readings. */
+static void read_traffic(struct traffic_watch *watch)
+{
+    int64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&watch->usage->lock);
+    bool due = now_ns - foreign_read_ns(&watch->usage->foreign) >= watch->bytes.read_ns;
+    pthread_mutex_unlock(&watch->usage->lock);
+    if (!due)
+        return;
+    struct traffic traffic = port_traffic_read(&watch->bytes);
+    add_reading(watch, &traffic, now_ns);
+}
+
+/* Whatever is sent shows in a reading within this time. */
+static int64_t showing_ns(const struct traffic_watch *watch)
+{
+    return watch->bytes.refresh_ns * 11 / 10 + 2 * watch->bytes.read_ns;
+}
+
+/* A NIC's interface counts none of its RDMA. */
+static bool shows_rdma(const struct traffic_watch *watch, const struct traffic *traffic)
+{
+    return traffic->known[TRAFFIC_OF_PORT] ||
+           (watch->software && traffic->known[TRAFFIC_OF_NETDEV]);
+}
+
+static void note_holders(struct traffic_watch *watch, struct holders holders)
+{
+    if (holders.first[0])
+        text_format(watch->unseen, sizeof watch->unseen,
+                    "no counter here shows its traffic, and it is also open to %s", holders.first);
+    else if (!holders.listed)
+        text_copy(watch->unseen, sizeof watch->unseen,
+                  "no counter here shows its traffic, and the kernel does not list its users");
+}
+
+static void look_for_processes(struct traffic_watch *watch)
+{
+    watch->holders_ns = clock_now_ns();
+    if (watch->blind && !watch->unseen[0])
+        note_holders(watch, nldev_find_processes(watch->link->context->device));
+}
+
+/* ---- Opening and closing ---- */
+
+static bool await_turn(struct port_usage *usage, const struct link *link,
+                       const struct traffic_terms *terms, const struct interrupt *interrupt,
+                       struct fault *fault)
+{
+    int64_t deadline_ns = clock_now_ns() + terms->patience_ns;
+    for (;;) {
+        pthread_mutex_lock(&usage->lock);
+        int64_t now_ns = clock_now_ns();
+        bool admitted = port_usage_admit_ping(usage, terms->ping_bytes, now_ns);
+        pthread_mutex_unlock(&usage->lock);
+        if (admitted)
+            return true;
+        if (now_ns >= deadline_ns)
+            return fault_set(fault, FAULT_QUEUE_TIMEOUT,
+                             "a test is measuring %s port %d, and for %.1f s other pings used up "
+                             "what pings may send beside it",
+                             link->local.device, usage->port, clock_seconds(terms->patience_ns));
+        if (interrupt_wait(interrupt, -1, 0, now_ns + TURN_POLL_NS, fault) == WAIT_INTERRUPTED)
+            return false;
+    }
+}
+
+bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
+                        const struct traffic_terms *terms, const struct interrupt *interrupt,
+                        struct fault *fault)
+{
+    struct port_usage *usage =
+        port_usages_get(watch->usages, link->context->device, link->local.port);
+    if (!usage)
+        return fault_call(fault, "calloc", ENOMEM);
+    char path[IBV_SYSFS_PATH_MAX];
+    device_name_path(link->context->device, path);
+    watch->software = port_rates_is_software(path, link->local.pci);
+    if (terms->ping_bytes > 0 && terms->patience_ns > 0 &&
+        !await_turn(usage, link, terms, interrupt, fault))
+        return false;
+    watch->usage = usage;
+    watch->link = link;
+    watch->terms = *terms;
+    watch->account = (struct traffic_account){0};
+    pthread_mutex_lock(&usage->lock);
+    port_usage_note_link(usage, (double)link->local.link_bits_per_s, watch->software);
+    foreign_add_source(&usage->foreign, &watch->near);
+    foreign_add_source(&usage->foreign, &watch->far);
+    usage->arrivals++;
+    usage->users++;
+    pthread_mutex_unlock(&usage->lock);
+    traffic_reports_clear(&watch->reports);
+    return true;
+}
+
+static void apply_their_report(struct traffic_watch *watch, bool last)
+{
+    struct traffic_report theirs = traffic_reports_theirs(&watch->reports);
+    if (watch->account.has_run && !is_light(watch))
+        bound(watch, &watch->far, (double[]){theirs.most[1], theirs.most[0]},
+              last && !theirs.running ? OWN_FOR_GOOD : theirs.known_ns,
+              (double[]){theirs.least[1], theirs.least[0]});
+}
+
+void traffic_watch_close(struct traffic_watch *watch, bool halting)
+{
+    struct port_usage *usage = watch->usage;
+    if (!usage)
+        return;
+    traffic_watch_end_probe(watch);
+    apply_their_report(watch, halting);
+    int64_t linger_ns = watch->software && !is_light(watch) ? LINGER_NS : 0;
+    struct own_source *sources[] = {&watch->near, &watch->far};
+    for (size_t i = 0; i < 2; i++)
+        if (sources[i]->known_ns != OWN_FOR_GOOD)
+            write_off(watch, sources[i], number_max(sources[i]->known_ns, watch->marked_ns),
+                      INFINITY);
+    pthread_mutex_lock(&usage->lock);
+    for (size_t i = 0; i < 2; i++)
+        foreign_remove_source(&usage->foreign, sources[i], linger_ns, clock_now_ns());
+    usage->users--;
+    usage->runners -= watch->account.has_run && !is_light(watch);
+    pthread_mutex_unlock(&usage->lock);
+    resends_close(&watch->resends);
+    port_traffic_close(&watch->bytes);
+    watch->usage = NULL;
+    traffic_reports_clear(&watch->reports);
+}
+
+static void mark_foreign(struct traffic_watch *watch)
+{
+    watch->marked_ns = clock_now_ns();
+    pthread_mutex_lock(&watch->usage->lock);
+    watch->marked_totals = foreign_totals(&watch->usage->foreign);
+    watch->marked_sightings = watch->usage->foreign.sightings;
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+/* The kernel's connections are listed with all queue pairs, so only before the test makes its own.
+ * A ping takes too little time to look twice, and looks when it ends. */
+static void mark_holders(struct traffic_watch *watch)
+{
+    const struct link *link = watch->link;
+    watch->blind = !shows_rdma(watch, &watch->marked_traffic);
+    watch->unseen[0] = '\0';
+    if (!watch->blind || is_light(watch))
+        return;
+    look_for_processes(watch);
+    if (!watch->unseen[0])
+        note_holders(watch, nldev_find_kernel_connections(link->context->device, link->local.port));
+}
+
+void traffic_watch_mark(struct traffic_watch *watch, const struct meter *meter)
+{
+    struct port_usage *usage = watch->usage;
+    const struct counters *counters = &meter->opening.counters;
+    port_traffic_close(&watch->bytes);
+    port_traffic_open(&watch->bytes, &meter->port, counters);
+    resends_close(&watch->resends);
+    if (!is_light(watch))
+        resends_open(&watch->resends, &meter->port, counters);
+    watch->marked_traffic = port_traffic_in(&watch->bytes, counters);
+    add_reading(watch, &watch->marked_traffic, meter->opening.begun_ns);
+    mark_holders(watch);
+    mark_foreign(watch);
+    pthread_mutex_lock(&usage->lock);
+    watch->marked_arrivals = usage->arrivals - (usage->users - 1);
+    watch->marked_runs = usage->runs - usage->runners;
+    pthread_mutex_unlock(&usage->lock);
+    /* Only now, or what others sent earlier would be set against it. */
+    double bytes = watch->terms.ping_bytes_at_most;
+    bound(watch, &watch->near, (double[]){bytes, bytes}, OWN_FOR_GOOD, nothing);
+}
+
+/* ---- Before the test ---- */
+
+struct glance {
+    int64_t now_ns;
+    struct foreign_totals totals;
+    uint64_t sightings;
+    int64_t seen_ns;
+    double seen_bits_per_s;
+};
+
+static struct glance glance(struct traffic_watch *watch)
+{
+    const struct foreign_traffic *foreign = &watch->usage->foreign;
+    read_traffic(watch);
+    pthread_mutex_lock(&watch->usage->lock);
+    struct glance seen = {clock_now_ns(), foreign_totals(foreign), foreign->sightings,
+                          foreign->seen_ns, foreign->seen_bits_per_s};
+    pthread_mutex_unlock(&watch->usage->lock);
+    return seen;
+}
+
+static bool glance_again(struct traffic_watch *watch, struct glance *last,
+                         const struct interrupt *interrupt, struct fault *fault)
+{
+    if (interrupt_wait(interrupt, -1, 0, last->now_ns + WATCH_READ_NS, fault) == WAIT_INTERRUPTED)
+        return false;
+    *last = glance(watch);
+    return true;
+}
+
+static double measure_rate(struct traffic_watch *watch, struct glance first, int64_t span_ns,
+                           const struct interrupt *interrupt, struct fault *fault)
+{
+    struct glance last = first;
+    while (last.now_ns < first.now_ns + span_ns)
+        if (!glance_again(watch, &last, interrupt, fault))
+            return -1;
+    /* A counter that moves in a few large steps is timed from one to the next. */
+    if (last.sightings == first.sightings || showing_ns(watch) > RATE_LOOK_NS)
+        return last.seen_bits_per_s;
+    return 8 * foreign_bytes_between(&first.totals, &last.totals) /
+           clock_seconds(last.now_ns - first.now_ns);
+}
+
+double traffic_watch_look(struct traffic_watch *watch, bool was_busy, int64_t patience_ns,
+                          const struct interrupt *interrupt, struct fault *fault)
+{
+    const struct glance first = glance(watch);
+    struct glance last = first;
+    int64_t span_ns = was_busy ? LONG_LOOK_NS : RATE_LOOK_NS;
+    int64_t end_ns = 0;
+    if (patience_ns >= showing_ns(watch)) /* else the rate is known only roughly, and errs low */
+        span_ns = number_max(span_ns, showing_ns(watch));
+    if (first.sightings)
+        end_ns = number_min(first.seen_ns + FOREIGN_PAUSE_NS,
+                            first.now_ns + number_max(patience_ns, showing_ns(watch)));
+    if (watch->unseen[0] && was_busy) /* whoever waits for the port asks again at once */
+        end_ns = first.now_ns + LONG_LOOK_NS;
+    do {
+        if (!glance_again(watch, &last, interrupt, fault))
+            return -1;
+        if (last.sightings != first.sightings)
+            return measure_rate(watch, last, span_ns, interrupt, fault);
+        if (foreign_bytes_between(&first.totals, &last.totals) > IDLE_BYTES)
+            end_ns = number_max(end_ns, first.now_ns + LONG_LOOK_NS);
+    } while (last.now_ns < number_max(end_ns, first.now_ns + watch->bytes.read_ns));
+    return watch->unseen[0] ? -1 : 0;
+}
+
+void traffic_watch_begin_probe(struct traffic_watch *watch)
+{
+    if (is_light(watch) || watch->account.probing_ns)
+        return;
+    double bytes = watch->terms.probe_bytes_at_most;
+    watch->account.probing_ns = clock_now_ns();
+    bound(watch, &watch->near, (double[]){bytes, bytes},
+          bytes > 0 ? OWN_FOR_GOOD : watch->account.probing_ns, nothing);
+}
+
+void traffic_watch_note_probe(struct traffic_watch *watch, double bytes_per_s)
+{
+    pthread_mutex_lock(&watch->usage->lock);
+    port_usage_note_probe(watch->usage, 8 * bytes_per_s);
+    pthread_mutex_unlock(&watch->usage->lock);
+}
+
+void traffic_watch_end_probe(struct traffic_watch *watch)
+{
+    struct traffic_account *account = &watch->account;
+    if (!account->probing_ns)
+        return;
+    if (watch->near.known_ns != OWN_FOR_GOOD)
+        write_off(watch, &watch->near, account->probing_ns, MOST_PROBE_BYTES);
+    memcpy(account->probed, watch->near.most, sizeof account->probed);
+    account->probing_ns = 0;
+}
+
+/* ---- During it ---- */
+
+static void publish(struct traffic_watch *watch, const struct traffic_report *report)
+{
+    const double *probed = watch->account.probed;
+    bound(watch, &watch->near, (double[]){probed[0] + report->most[0], probed[1] + report->most[1]},
+          report->running ? report->known_ns : OWN_FOR_GOOD,
+          (double[]){probed[0] + report->least[0], probed[1] + report->least[1]});
+    watch->account.report = *report;
+    traffic_reports_set_ours(&watch->reports, report, watch->terms.yields);
+}
+
+void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
+{
+    struct traffic_account *account = &watch->account;
+    if (is_light(watch))
+        return;
+    if (!account->has_run) {
+        read_traffic(watch);
+        mark_foreign(watch);
+        bound(watch, &watch->far, nothing, watch->marked_ns, nothing);
+        pthread_mutex_lock(&watch->usage->lock);
+        watch->usage->runs++;
+        watch->usage->runners++;
+        pthread_mutex_unlock(&watch->usage->lock);
+    }
+    account->has_run = true;
+    account->size = size;
+    struct traffic_report report = watch->account.report;
+    report.running = true;
+    report.known_ns = clock_now_ns();
+    publish(watch, &report);
+}
+
+/* Adds what may have been sent again. It stays allowed for until it must have gone. */
+static void allow_for_resends(struct traffic_watch *watch, const struct load *load,
+                              struct traffic_report *report)
+{
+    struct traffic_account *account = &watch->account;
+    int64_t now_ns = clock_now_ns();
+    double losses = resends_count(&watch->resends, watch->usage, &report->known_ns);
+    /* A link that loses packets may have lost one more than its counters show yet. */
+    losses += !report->running && losses + account->resent[0] > 0;
+    bool aged = now_ns - account->aged_ns >= RESEND_NS;
+    for (int way = 0; way < 2; way++) {
+        if (aged) {
+            account->resent_surely[way] = account->resent_ageing[way];
+            account->resent_ageing[way] = account->resent[way];
+        }
+        account->resent[way] += losses * load->resend[way];
+        report->most[way] += account->resent[way];
+        report->least[way] += account->resent_surely[way];
+    }
+    account->aged_ns = aged ? now_ns : account->aged_ns;
+}
+
+static void report_progress(struct traffic_watch *watch, const struct engine *engine, bool running)
+{
+    struct traffic_account *account = &watch->account;
+    const struct plan *plan = engine_plan(engine);
+    struct progress progress = engine_progress(engine);
+    struct load load = load_of_run(plan, watch->link, account->size, &progress);
+    struct traffic_report report = {.running = running, .known_ns = progress.polled_ns};
+    for (int way = 0; way < 2; way++) {
+        report.most[way] = account->finished[way] + (running ? load.most : load.posted)[way];
+        report.least[way] = account->finished[way] + load.least[way];
+        if (!running)
+            account->finished[way] += load.posted[way];
+    }
+    if (load_has_resends(plan, watch->link))
+        allow_for_resends(watch, &load, &report);
+    publish(watch, &report);
+}
+
+void traffic_watch_end_run(struct traffic_watch *watch, const struct engine *engine)
+{
+    if (watch->usage && watch->account.size)
+        report_progress(watch, engine, false);
+    watch->account.size = 0;
+}
+
+int64_t traffic_watch_period_ns(const struct traffic_watch *watch)
+{
+    return watch->terms.yields ? WATCH_READ_NS : SLOW_READ_NS;
+}
+
+bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
+                          struct fault *fault)
+{
+    if (!watch->account.size)
+        return true;
+    report_progress(watch, engine, true);
+    apply_their_report(watch, false);
+    if (clock_now_ns() - watch->holders_ns >= HOLDERS_NS)
+        look_for_processes(watch);
+    if (watch->unseen[0] && watch->terms.yields)
+        return fault_set(fault, FAULT_PORT_IN_USE, "the test stood down on %s port %d: %s",
+                         watch->link->local.device, watch->link->local.port, watch->unseen);
+    return glance(watch).sightings == watch->marked_sightings || !watch->terms.yields ||
+           fault_set(fault, FAULT_PORT_IN_USE,
+                     "other traffic appeared on %s port %d, so the test stood down%s",
+                     watch->link->local.device, watch->link->local.port,
+                     watch->resends.counted ? ""
+                                            : "; or it was the test's own retransmissions, which "
+                                              "this driver does not count");
+}
+
+void traffic_watch_await_counters(struct traffic_watch *watch, const struct interrupt *interrupt)
+{
+    if (!watch->usage || !watch->bytes.refresh_ns || !watch->account.has_run)
+        return;
+    struct fault cancelled = {0};
+    int64_t end_ns = clock_now_ns() + showing_ns(watch);
+    const struct traffic first = port_traffic_read(&watch->bytes);
+    struct traffic last = first;
+    while (memcmp(first.bytes[TRAFFIC_OF_PORT], last.bytes[TRAFFIC_OF_PORT],
+                  sizeof first.bytes[TRAFFIC_OF_PORT]) == 0 &&
+           clock_now_ns() < end_ns &&
+           interrupt_wait(interrupt, -1, 0, clock_now_ns() + watch->bytes.read_ns, &cancelled) !=
+               WAIT_INTERRUPTED)
+        last = port_traffic_read(&watch->bytes);
+}
+
+/* A ping is over before counters that lag have moved, so it goes by what they showed last. Call it
+ * with the port's lock. */
+static void note_unseen_by_ping(struct traffic_watch *watch)
+{
+    const struct port_usage *usage = watch->usage;
+    if ((watch->blind || watch->bytes.refresh_ns) && usage->runs != watch->marked_runs)
+        text_copy(watch->unseen, sizeof watch->unseen, "another test of this daemon was measuring");
+    else if (watch->bytes.refresh_ns && usage->foreign.sightings &&
+             watch->marked_ns - usage->foreign.seen_ns < FOREIGN_PAUSE_NS)
+        text_copy(watch->unseen, sizeof watch->unseen,
+                  "others have used it lately, and its counters move too seldom for a ping");
+}
+
+json_t *traffic_watch_finish(struct traffic_watch *watch, const struct meter *meter)
+{
+    struct port_usage *usage = watch->usage;
+    struct traffic traffic = port_traffic_in(&watch->bytes, &meter->closing.counters);
+    add_reading(watch, &traffic, meter->closing.begun_ns);
+    look_for_processes(watch);
+    traffic_watch_end_probe(watch);
+    apply_their_report(watch, true);
+
+    pthread_mutex_lock(&usage->lock);
+    struct foreign_totals totals = foreign_totals(&usage->foreign);
+    double bytes = foreign_bytes_between(&watch->marked_totals, &totals);
+    /* A ping's packets queue behind a test of this daemon as behind anybody's. */
+    if (is_light(watch) && usage->runs != watch->marked_runs)
+        bytes = port_traffic_between(&watch->marked_traffic, &traffic) -
+                watch->terms.ping_bytes_at_most;
+    int64_t span_ns = clock_now_ns() - watch->marked_ns + watch->bytes.refresh_ns;
+    double rate = 8 * bytes / clock_seconds(number_max(span_ns, 1));
+    bool seen = bytes > STRAY_BYTES && (rate > usage->foreign.negligible_bits_per_s ||
+                                        usage->foreign.sightings != watch->marked_sightings);
+    json_int_t others = (json_int_t)(usage->arrivals - watch->marked_arrivals);
+    if (!seen && is_light(watch))
+        note_unseen_by_ping(watch);
+    pthread_mutex_unlock(&usage->lock);
+    if (!seen)
+        rate = !watch->unseen[0] && (watch->blind || shows_rdma(watch, &traffic)) ? 0 : NAN;
+    return json_pack("{s:o, s:I, s:s}", "foreign_bits_per_s", wire_real(rate), "other_tests",
+                     others, "unseen", watch->unseen);
+}

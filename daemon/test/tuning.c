@@ -1,0 +1,328 @@
+#include "test/tuning.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "rdma/tcp.h"
+#include "result/rules.h"
+#include "test/protocol.h"
+
+enum {
+    DEEPEST_DEFAULT = 1024,
+    DEEPEST_FOR_LARGE = 128,
+    REQUESTS_PER_FLOW = 8192,
+    TRIP_RX_DEPTH = 16,
+    MAX_DEPTH = 32768,
+    /* 7 would be the most, but Soft-RoCE takes it for "never give up". */
+    RETRY_COUNT = 6,
+    SHORTEST_ACK_EXPONENT = 14,
+    LONGEST_ACK_EXPONENT = 24,
+};
+
+#define OWN_SLOTS_BYTES (INT64_C(16) << 20)
+#define DEEP_QUEUE_BYTES (INT64_C(1) << 20)
+/* A queue pair asks for an ACK at least this often, however long its messages are. */
+#define BYTES_PER_ACK (INT64_C(512) << 10)
+#define ACK_TIMEOUT_UNIT_S 4.096e-6
+#define SHORTEST_STALL_S 5.0
+#define SHORTEST_LOSS_TIMEOUT_S 0.2
+
+json_t *tuning_device_limits(const struct link *link)
+{
+    const struct ibv_device_attr *device = &link->device;
+    return json_pack("{s:s, s:i, s:i, s:I, s:I, s:b, s:b}", "device", link->local.device, "qps",
+                     device->max_qp, "depth", (int)number_min(device->max_qp_wr, device->max_cqe),
+                     "reads", number_min(device->max_qp_rd_atom, device->max_qp_init_rd_atom),
+                     "message_bytes", (json_int_t)link->max_message_bytes, "atomics",
+                     device->atomic_cap != IBV_ATOMIC_NONE, "srq", device->max_srq > 0);
+}
+
+static bool fit_iwarp(struct request *request, struct fault *fault)
+{
+    if (request->transport == TRANSPORT_TCP)
+        return true;
+    if (request->transport_defaulted)
+        request->transport = TRANSPORT_RC;
+    struct plan outline = request_outline(request);
+    if (request->transport != TRANSPORT_RC)
+        return fault_set(fault, FAULT_UNSUPPORTED, "iWARP has only the transport rc");
+    if (request->connect == CONNECT_DIRECT)
+        return fault_set(fault, FAULT_UNSUPPORTED, "iWARP connects only with connect: cm");
+    if (plan_uses_receives(&outline) && request->verb != VERB_SEND)
+        return fault_set(fault, FAULT_UNSUPPORTED, "iWARP has no immediate data, which %s%s needs",
+                         outline.verb->name, request->verify ? " with verify" : "");
+    request->connect = CONNECT_CM;
+    return true;
+}
+
+static bool fit_efa(struct request *request, struct fault *fault)
+{
+    if (request->transport_defaulted)
+        request->transport = TRANSPORT_UD;
+    if (request->verb_defaulted)
+        request->verb = VERB_SEND;
+    if (request->transport != TRANSPORT_UD ||
+        !verb_runs_on(&verb_table[request->verb], TRANSPORT_UD)) {
+        fault_set(fault, FAULT_UNSUPPORTED, "on EFA only sends on the transport ud can be tested");
+        return fault_hint(fault, "Leave verb and transport at their defaults.");
+    }
+    if (request->signal_every > 1)
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "signal_every: %" PRId64 " is more than the 1 that EFA allows",
+                         request->signal_every);
+    if (request->kind == KIND_BANDWIDTH)
+        request->signal_every = 1;
+    /* Only some EFA devices can raise an event, and verbs does not tell which. */
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (request->sides[role].completion == COMPLETION_ADAPTIVE)
+            request->sides[role].completion = COMPLETION_POLL;
+    return true;
+}
+
+/* Each thread, and each flow label, keeps an equal part. */
+static void fit_qps(struct request *request, const struct path *path)
+{
+    const struct endpoint *ends = path->ends;
+    int64_t wanted = rules_qps_to_fill(
+        number_min(ends[ROLE_LOCAL].link_bits_per_s, ends[ROLE_REMOTE].link_bits_per_s),
+        (int)number_max(ends[ROLE_LOCAL].bond_members, ends[ROLE_REMOTE].bond_members));
+    int64_t times =
+        number_min((wanted + request->qps - 1) / request->qps, path->most_qps / request->qps);
+    if (rules_may_add_qps(request))
+        request->qps *= number_max(times, 1);
+    request->qps_defaulted = false;
+}
+
+double tuning_usable_bits_per_s(const struct request *request, const struct endpoint ends[2])
+{
+    double usable = INFINITY;
+    for (const struct endpoint *end = ends; end < ends + 2; end++) {
+        double link = (double)end->link_bits_per_s;
+        double share = rules_share_of_link(rules_count_flows(request), link, end->bond_members);
+        usable = fmin(usable, fmin(end->usable_bits_per_s, share * link));
+    }
+    return usable;
+}
+
+/* A device may report a longer datagram sent, and drop it. */
+static bool fit_datagrams(struct request *request, struct fault *fault)
+{
+    struct request_list *sizes = &request->size_bytes;
+    size_t kept = 0;
+    for (size_t i = 0; i < sizes->count; i++) {
+        if (sizes->items[i] <= request->mtu)
+            sizes->items[kept++] = sizes->items[i];
+        else if (!request->size_defaulted)
+            return fault_set(fault, FAULT_UNSUPPORTED,
+                             "a UD message is one packet: %" PRId64 " bytes do not fit this "
+                             "path's MTU of %" PRId64,
+                             sizes->items[i], request->mtu);
+    }
+    if (!kept)
+        sizes->items[kept++] = request->mtu;
+    sizes->count = kept;
+    return true;
+}
+
+bool tuning_fit_path(struct request *request, const struct path *path, struct fault *fault)
+{
+    const struct endpoint *ends = path->ends;
+    enum role smaller = ends[ROLE_REMOTE].mtu < ends[ROLE_LOCAL].mtu ? ROLE_REMOTE : ROLE_LOCAL;
+    if (request->mtu > ends[smaller].mtu) {
+        fault->side = (enum fault_side)smaller;
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "%s%s%s has an MTU of %d, less than mtu %" PRId64, ends[smaller].device,
+                         *ends[smaller].netdev ? " through " : "", ends[smaller].netdev,
+                         ends[smaller].mtu, request->mtu);
+    }
+    if (request->mtu == REQUEST_UNSET)
+        request->mtu = ends[smaller].mtu;
+    if (ends[ROLE_LOCAL].fabric == FABRIC_IWARP && !fit_iwarp(request, fault))
+        return false;
+    if (ends[ROLE_LOCAL].fabric == FABRIC_EFA && !fit_efa(request, fault))
+        return false;
+    if (request->pkey == REQUEST_UNSET && path->partition >= 0)
+        request->pkey = path->partition;
+    fit_qps(request, path);
+    if (request->connect == CONNECT_AUTO)
+        request->connect = CONNECT_DIRECT;
+    if (request->transport == TRANSPORT_TCP && request->qps > TCP_MAX_CONNECTIONS)
+        return fault_set(fault, FAULT_UNSUPPORTED, "the TCP baseline makes at most %d connections",
+                         TCP_MAX_CONNECTIONS);
+    if (request->transport_defaulted && !request->size_defaulted &&
+        ends[ROLE_LOCAL].fabric != FABRIC_EFA &&
+        request_outline(request).largest_size > request->mtu)
+        request->transport = TRANSPORT_RC;
+    return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);
+}
+
+static bool within(const json_t *limits, const char *key, const char *field, int64_t asked,
+                   struct fault *fault)
+{
+    return asked <= wire_integer(limits, key) ||
+           fault_set(fault, FAULT_UNSUPPORTED,
+                     "%s: %" PRId64 " is more than the %" PRId64 " that %s allows", field, asked,
+                     wire_integer(limits, key), wire_text(limits, "device"));
+}
+
+static bool offers(const json_t *limits, const char *key, bool needed, struct fault *fault)
+{
+    return !needed || wire_flag(limits, key) ||
+           fault_set(fault, FAULT_UNSUPPORTED, "%s does not support %s",
+                     wire_text(limits, "device"), key);
+}
+
+static bool check_device(const struct request *request, const struct plan *outline,
+                         const json_t *limits, struct fault *fault)
+{
+    int64_t qps = request->qps * (request->direction == DIRECTION_BOTH ? 2 : 1);
+    return offers(limits, "atomics", outline->verb->atomic, fault) &&
+           offers(limits, "srq", request->srq, fault) &&
+           within(limits, "qps", "queue pairs", qps, fault) &&
+           within(limits, "depth", "depth", request->depth, fault) &&
+           within(limits, "depth", "rx_depth", request->rx_depth, fault) &&
+           within(limits, "reads", "outstanding_reads", request->outstanding_reads, fault) &&
+           within(limits, "message_bytes", "size_bytes", outline->largest_size, fault);
+}
+
+static int64_t common_limit(const json_t *const limits[2], const char *key)
+{
+    return number_min(wire_integer(limits[ROLE_LOCAL], key),
+                      wire_integer(limits[ROLE_REMOTE], key));
+}
+
+static int64_t default_depth(const struct request *request, const struct plan *outline)
+{
+    if (!plan_streams(outline))
+        return 1;
+    int64_t depth =
+        number_clamp(DEEP_QUEUE_BYTES / outline->smallest_size, DEEPEST_FOR_LARGE, DEEPEST_DEFAULT);
+    depth = number_clamp(REQUESTS_PER_FLOW / request->qps, 4, depth);
+    if (request->verify || request->mr_per_buffer)
+        depth = number_power_of_two_below(
+            number_clamp(OWN_SLOTS_BYTES / (outline->largest_size * request->qps), 2,
+                         number_min(depth, DEEPEST_FOR_LARGE / 2)));
+    int64_t round = number_max(request->batch, number_min(request->signal_every, DEEPEST_DEFAULT));
+    return number_max(depth, 2 * round);
+}
+
+static void fit_queues(struct request *request, const struct plan *outline,
+                       const json_t *const limits[2], struct tuning *tuning)
+{
+    int64_t deepest = number_clamp(common_limit(limits, "depth"), 1, MAX_DEPTH);
+    tuning->depth = request->depth != REQUEST_UNSET
+                        ? request->depth
+                        : number_min(default_depth(request, outline), deepest);
+    if (request->transport == TRANSPORT_TCP)
+        return;
+    if (request->rx_depth == REQUEST_UNSET && plan_uses_receives(outline))
+        request->rx_depth =
+            plan_streams(outline) ? number_clamp(2 * tuning->depth, 8, deepest) : TRIP_RX_DEPTH;
+    if (request->outstanding_reads == REQUEST_UNSET && outline->verb->fetches)
+        request->outstanding_reads = number_clamp(common_limit(limits, "reads"), 1, 128);
+}
+
+/* How long `bytes` of each queue pair take in the slower direction. */
+static double seconds_for(const struct request *request, const struct tuning *tuning, double bytes)
+{
+    double slowest =
+        fmin(tuning->bytes_per_s[DIRECTION_FORWARD], tuning->bytes_per_s[DIRECTION_REVERSE]);
+    return bytes * (request->kind == KIND_BANDWIDTH ? (double)request->qps : 1) / slowest;
+}
+
+static void fit_timeouts(struct request *request, const struct plan *outline, struct tuning *tuning)
+{
+    double size = outline->largest_size;
+    double in_flight = size * (double)tuning->depth;
+    if (request->depth == REQUEST_UNSET) {
+        double least =
+            size * 2 * fmax((double)number_max(request->batch, request->signal_every), 1);
+        double fitted = clock_seconds(PLAN_HORIZON_NS) / seconds_for(request, tuning, 1);
+        in_flight = fmin(in_flight, fmax(least, fitted));
+    }
+    double round_trip_s = clock_seconds(tuning->round_trip_ns);
+    double window_s = round_trip_s + seconds_for(request, tuning, in_flight);
+    double ack_s = round_trip_s + seconds_for(request, tuning, fmin(in_flight, BYTES_PER_ACK));
+
+    if (request->ack_timeout_exponent == REQUEST_UNSET && request->transport == TRANSPORT_RC)
+        request->ack_timeout_exponent =
+            number_clamp((int64_t)ceil(log2(3 * ack_s / ACK_TIMEOUT_UNIT_S)), SHORTEST_ACK_EXPONENT,
+                         LONGEST_ACK_EXPONENT);
+    double loss_s = fmax(SHORTEST_LOSS_TIMEOUT_S, 3 * window_s);
+    tuning->loss_timeout_ns = clock_ns(loss_s);
+    if (request->stall_timeout_s >= 0)
+        return;
+    double stall_s = fmax(SHORTEST_STALL_S, 4 * loss_s);
+    if (request->transport == TRANSPORT_RC)
+        stall_s = fmax(stall_s, 4 * ldexp(ACK_TIMEOUT_UNIT_S, (int)request->ack_timeout_exponent));
+    if (request->rate_limit_bits_per_s > 0)
+        stall_s += 8 * size * (double)request->threads * fmax((double)request->batch, 1) *
+                   fmax((double)request->signal_every, 1) / request->rate_limit_bits_per_s;
+    request->stall_timeout_s = ceil(fmin(stall_s, request->timeout_s));
+}
+
+bool tuning_fit_link(struct request *request, const json_t *const limits[2], struct tuning *tuning,
+                     struct fault *fault)
+{
+    struct plan outline = request_outline(request);
+    for (int role = ROLE_LOCAL; request->transport != TRANSPORT_TCP && role <= ROLE_REMOTE;
+         role++) {
+        if (!check_device(request, &outline, limits[role], fault)) {
+            fault->side = role;
+            return false;
+        }
+    }
+    fit_queues(request, &outline, limits, tuning);
+    fit_timeouts(request, &outline, tuning);
+    return true;
+}
+
+json_t *tuning_to_json(const struct tuning *tuning)
+{
+    return json_pack("{s:I, s:I, s:[f, f], s:I, s:o}", "depth", tuning->depth, "round_trip_ns",
+                     tuning->round_trip_ns, "bytes_per_s", tuning->bytes_per_s[DIRECTION_FORWARD],
+                     tuning->bytes_per_s[DIRECTION_REVERSE], "loss_timeout_ns",
+                     tuning->loss_timeout_ns, "secret", wire_bits_to_json(tuning->secret));
+}
+
+static int64_t span_from_peer(const json_t *tuning, const char *key)
+{
+    return number_clamp(wire_integer(tuning, key), 0, 86400 * NS_PER_S);
+}
+
+bool tuning_make_plan(const struct request *request, const json_t *tuning, enum role role,
+                      struct plan *plan)
+{
+    *plan = request_outline(request);
+    int64_t depth = wire_integer(tuning, "depth");
+    bool needs_rx_depth = plan_uses_receives(plan) && plan->transport != TRANSPORT_TCP;
+    if (depth < 1 || depth > MAX_DEPTH || request->stall_timeout_s <= 0 ||
+        (needs_rx_depth && request->rx_depth == REQUEST_UNSET))
+        return false;
+    plan->depth = (unsigned)depth;
+    plan->fit_depth = request->depth == REQUEST_UNSET;
+    plan->rx_depth = (unsigned)number_max(request->rx_depth, 0);
+    plan->batch = (unsigned)number_clamp(request->batch, 0, depth);
+    plan->signal_every = (unsigned)number_clamp(request->signal_every, 0, depth);
+    plan->inline_bytes = (int)request->inline_bytes;
+    plan->rate_limit_bytes_per_s = fmax(request->rate_limit_bits_per_s, 0) / 8;
+    plan->round_trip_ns = span_from_peer(tuning, "round_trip_ns");
+    plan->loss_timeout_ns = span_from_peer(tuning, "loss_timeout_ns");
+    plan->stall_timeout_ns = clock_ns(request->stall_timeout_s);
+    plan->secret = wire_bits(tuning, "secret");
+    plan->settings = (struct qp_settings){
+        .psn = (uint32_t)(plan->secret >> 32),
+        .ack_timeout_exponent = (int)number_max(request->ack_timeout_exponent, 1),
+        .retry_count = RETRY_COUNT,
+        .outstanding_reads = (int)number_max(request->outstanding_reads, 1),
+    };
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
+        plan->ends[end] = request_has_direction(request, request_direction_of(request, role, end));
+    plan->bytes_per_s = json_number_value(json_array_get(
+        json_object_get(tuning, "bytes_per_s"), request_direction_of(request, role, END_ACTIVE)));
+    plan->completion = request->sides[role].completion;
+    plan->memory = request->sides[role].memory;
+    return true;
+}
