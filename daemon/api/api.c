@@ -23,7 +23,7 @@ bool api_add_routes(struct api *api, struct server *server)
     for (size_t i = 0; served && i < ARRAY_LENGTH(collections); i++)
         served = collection_serve(collections[i], api, server, keys);
     json_decref(keys);
-    trial_serve(&api->trials);
+    run_test_serve(&api->runs);
     port_poll_serve(&api->ports);
     return served && api_start_metrics(api);
 }

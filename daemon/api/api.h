@@ -18,7 +18,7 @@ struct api {
     struct tests *tests;
     struct sweeps *sweeps;
     struct scoreboard *scoreboard;
-    struct trial_services trials;
+    struct run_test_services runs;
     struct port_poll_services ports;
     bool reload_failed;
     int port; /* that it listens on */

@@ -21,10 +21,10 @@ struct screening {
 static void check(struct job *job)
 {
     struct screening *screening = CONTAINER_OF(job, struct screening, job);
-    json_t *offer = path_offer(screening->config);
+    json_t *port_list = path_port_list(screening->config);
     screening->passed =
-        contradiction_check(offer, &screening->request, ROLE_LOCAL, &screening->problem);
-    json_decref(offer);
+        contradiction_check(port_list, &screening->request, ROLE_LOCAL, &screening->problem);
+    json_decref(port_list);
 }
 
 static void conclude(struct job *job)

@@ -12,27 +12,27 @@
 #define LONGEST_S 600
 #define MAX_PORTS 1024
 
-struct check {
+struct check_call {
     struct job job;
     struct api *api;
     struct exchange *exchange;
     const struct config *config;
-    struct checkup_options options;
+    struct node_check_options options;
     int64_t deadline_ns;
     struct host_ports reading;
     int self;
-    struct checkup *checkup;
+    struct node_check *node_check;
 };
 
-static bool read_options(const struct exchange *exchange, struct checkup_options *options,
+static bool read_options(const struct exchange *exchange, struct node_check_options *options,
                          struct problem *problem)
 {
-    *options = (struct checkup_options){
+    *options = (struct node_check_options){
         .timeout_s = DEFAULT_TIMEOUT_S, .peers = PARTNERS_DEFAULT, .min_link_ratio = -1};
     if (!parameter_number(exchange, "timeout_s", UNIT_SECONDS, SHORTEST_S, LONGEST_S,
                           &options->timeout_s, problem) ||
-        !parameter_count(exchange, "peers", CHECKUP_CRITICAL_PEERS, PARTNERS_MAX, &options->peers,
-                         problem) ||
+        !parameter_count(exchange, "peers", NODE_CHECK_CRITICAL_PEERS, PARTNERS_MAX,
+                         &options->peers, problem) ||
         !parameter_count(exchange, "active_ports", 0, MAX_PORTS, &options->active_ports, problem) ||
         !parameter_bool(exchange, "bandwidth", &options->bandwidth, problem) ||
         !parameter_number(exchange, "min_bits_per_s", UNIT_BITS_PER_S, 0, 1e15,
@@ -46,18 +46,18 @@ static bool read_options(const struct exchange *exchange, struct checkup_options
                        "The token is read-only, and measuring bandwidth loads the fabric.");
 }
 
-static void release(struct check *check)
+static void release(struct check_call *check)
 {
-    checkup_free(check->checkup);
+    node_check_free(check->node_check);
     json_decref(check->reading.host);
     free(check);
 }
 
 static void on_done(void *arg)
 {
-    struct check *check = arg;
+    struct check_call *check = arg;
     struct exchange *exchange = check->exchange;
-    json_t *report = check->checkup ? checkup_report(check->checkup) : NULL;
+    json_t *report = check->node_check ? node_check_report(check->node_check) : NULL;
     release(check);
     exchange_reply(exchange, 200, report);
     json_decref(report);
@@ -65,7 +65,7 @@ static void on_done(void *arg)
 
 static void on_left(void *arg)
 {
-    struct check *check = arg;
+    struct check_call *check = arg;
     struct exchange *exchange = check->exchange;
     release(check);
     exchange_refuse_with(exchange, 503, "unavailable", "The check was given up.");
@@ -73,31 +73,31 @@ static void on_left(void *arg)
 
 static void read_host(struct job *job)
 {
-    struct check *check = CONTAINER_OF(job, struct check, job);
+    struct check_call *check = CONTAINER_OF(job, struct check_call, job);
     known_ports_read(check->api->ports.known, check->config, &check->reading);
     check->self = partners_find_self(check->config, check->api->port);
 }
 
 static void begin(struct job *job)
 {
-    struct check *check = CONTAINER_OF(job, struct check, job);
+    struct check_call *check = CONTAINER_OF(job, struct check_call, job);
     struct problem problem;
     if (!exchange_hold(check->exchange, on_left, check, &problem)) {
         exchange_refuse(check->exchange, &problem);
         release(check);
         return;
     }
-    check->checkup =
-        checkup_start(&check->api->trials, check->config, &check->options, &check->reading,
-                      check->self, check->deadline_ns, on_done, check);
-    if (!check->checkup)
+    check->node_check =
+        node_check_start(&check->api->runs, check->config, &check->options, &check->reading,
+                         check->self, check->deadline_ns, on_done, check);
+    if (!check->node_check)
         on_done(check);
 }
 
 /* NULL, with the exchange refused, when out of memory. */
-static struct check *new_check(struct exchange *exchange, struct api *api)
+static struct check_call *new_check(struct exchange *exchange, struct api *api)
 {
-    struct check *check = calloc(1, sizeof *check);
+    struct check_call *check = calloc(1, sizeof *check);
     if (!check) {
         exchange_refuse_no_memory(exchange);
         return NULL;
@@ -111,13 +111,13 @@ static struct check *new_check(struct exchange *exchange, struct api *api)
 static void handle_check(struct exchange *exchange, void *arg)
 {
     struct api *api = arg;
-    struct checkup_options options;
+    struct node_check_options options;
     struct problem problem;
     if (!read_options(exchange, &options, &problem)) {
         exchange_refuse(exchange, &problem);
         return;
     }
-    struct check *check = new_check(exchange, api);
+    struct check_call *check = new_check(exchange, api);
     if (!check)
         return;
     check->options = options;
@@ -127,13 +127,13 @@ static void handle_check(struct exchange *exchange, void *arg)
 
 static void accept_ports(struct job *job)
 {
-    struct check *check = CONTAINER_OF(job, struct check, job);
+    struct check_call *check = CONTAINER_OF(job, struct check_call, job);
     known_ports_accept(check->api->ports.known, check->config, &check->reading);
 }
 
 static void confirm(struct job *job)
 {
-    struct check *check = CONTAINER_OF(job, struct check, job);
+    struct check_call *check = CONTAINER_OF(job, struct check_call, job);
     const struct host_ports *reading = &check->reading;
     json_t *reply = reading->host ? json_pack("{s:i}", "ports", (int)reading->record.count) : NULL;
     if (reading->trouble[0])
@@ -148,7 +148,7 @@ static void confirm(struct job *job)
 static void handle_accept(struct exchange *exchange, void *arg)
 {
     struct api *api = arg;
-    struct check *check = new_check(exchange, api);
+    struct check_call *check = new_check(exchange, api);
     if (check)
         offload_submit(api->offload, &check->job, accept_ports, confirm);
 }

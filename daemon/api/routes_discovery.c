@@ -23,11 +23,11 @@ struct fleet_poll {
     struct api *api;
     const struct config *config;
     struct port_poll *poll;
-    LIST_HEAD(, discovery) waiting;
+    LIST_HEAD(, target_list) waiting;
     size_t users;
 };
 
-struct discovery {
+struct target_list {
     struct job job;
     struct api *api;
     struct exchange *exchange;
@@ -36,7 +36,7 @@ struct discovery {
     int64_t peers;
     const char *module;
     struct fleet_poll *poll; /* NULL when the caller named the rails */
-    LIST_ENTRY(discovery) link;
+    LIST_ENTRY(target_list) link;
     bool polling;
     struct rail_members members;
 
@@ -55,10 +55,10 @@ struct ring {
     size_t written;
 };
 
-static bool read_rails(struct discovery *discovery, const char *list)
+static bool read_rails(struct target_list *discovery, const char *list)
 {
     for (size_t count = 1; list && *list; count++) {
-        char rail[INVENTORY_NAME_BYTES];
+        char rail[PORT_NAME_BYTES];
         size_t length = strcspn(list, ",");
         if (length >= sizeof rail || count > MAX_NAMED_RAILS)
             return parameter_refuse(&discovery->problem, "rails",
@@ -75,7 +75,7 @@ static bool read_rails(struct discovery *discovery, const char *list)
 
 /* One group at a time, since a large fleet's would take hundreds of megabytes as one tree. Takes
  * `labels`. */
-static void write_group(struct discovery *discovery, const char *host, json_t *labels)
+static void write_group(struct target_list *discovery, const char *host, json_t *labels)
 {
     struct address address;
     char target[HOSTLIST_NAME_BYTES + 16];
@@ -91,7 +91,7 @@ static void write_group(struct discovery *discovery, const char *host, json_t *l
     json_decref(group);
 }
 
-static void write_probes_of(struct discovery *discovery, struct ring *ring, size_t round)
+static void write_probes_of(struct target_list *discovery, struct ring *ring, size_t round)
 {
     char *const *names = discovery->config->hosts.names;
     const char *name = discovery->members.rails[round].name;
@@ -107,7 +107,7 @@ static void write_probes_of(struct discovery *discovery, struct ring *ring, size
     }
 }
 
-static bool make_ring(const struct discovery *discovery, size_t round, struct ring *ring)
+static bool make_ring(const struct target_list *discovery, size_t round, struct ring *ring)
 {
     const struct rail_members *members = &discovery->members;
     const struct rail_hosts *rail = &members->rails[round];
@@ -119,7 +119,7 @@ static bool make_ring(const struct discovery *discovery, size_t round, struct ri
     return ring->hosts != NULL;
 }
 
-static void write_probes(struct discovery *discovery)
+static void write_probes(struct target_list *discovery)
 {
     const struct rail_members *members = &discovery->members;
     struct ring rings[RAIL_MEMBERS_MAX_RAILS] = {0};
@@ -133,14 +133,14 @@ static void write_probes(struct discovery *discovery)
         free(rings[round].hosts);
 }
 
-static void write_hosts(struct discovery *discovery)
+static void write_hosts(struct target_list *discovery)
 {
     const struct hostlist *hosts = &discovery->config->hosts;
     for (size_t host = 0; host < hosts->count; host++)
         write_group(discovery, hosts->names[host], json_pack("{s:s}", "host", hosts->names[host]));
 }
 
-static bool plan_probes(struct discovery *discovery)
+static bool plan_probes(struct target_list *discovery)
 {
     struct rail_members *members = &discovery->members;
     struct problem *problem = &discovery->problem;
@@ -163,7 +163,7 @@ static bool plan_probes(struct discovery *discovery)
 
 static void discover(struct job *job)
 {
-    struct discovery *discovery = CONTAINER_OF(job, struct discovery, job);
+    struct target_list *discovery = CONTAINER_OF(job, struct target_list, job);
     if (discovery->probes && !plan_probes(discovery))
         return;
     discovery->stream = open_memstream(&discovery->text, &discovery->size);
@@ -192,7 +192,7 @@ static void leave_poll(struct fleet_poll *poll)
 
 static void deliver(struct job *job)
 {
-    struct discovery *discovery = CONTAINER_OF(job, struct discovery, job);
+    struct target_list *discovery = CONTAINER_OF(job, struct target_list, job);
     leave_poll(discovery->poll);
     if (discovery->problem.status)
         exchange_refuse(discovery->exchange, &discovery->problem);
@@ -206,7 +206,7 @@ static void deliver(struct job *job)
 static void on_polled(void *arg)
 {
     struct fleet_poll *poll = arg;
-    struct discovery *discovery = NULL;
+    struct target_list *discovery = NULL;
     if (poll->api->fleet_poll == poll)
         poll->api->fleet_poll = NULL;
     LIST_FOREACH (discovery, &poll->waiting, link) {
@@ -218,7 +218,7 @@ static void on_polled(void *arg)
 /* Once the list is being written, its delivery is the reply that is owed. */
 static void on_left(void *arg)
 {
-    struct discovery *discovery = arg;
+    struct target_list *discovery = arg;
     if (!discovery->polling)
         return;
     LIST_REMOVE(discovery, link);
@@ -233,7 +233,7 @@ static struct fleet_poll *find_or_start_poll(struct api *api, const struct confi
         return api->fleet_poll;
     struct fleet_poll *poll = calloc(1, sizeof *poll);
     if (poll)
-        poll->poll = port_poll_start(&api->trials, (const char *const *)config->hosts.names,
+        poll->poll = port_poll_start(&api->runs, (const char *const *)config->hosts.names,
                                      config->hosts.count, POLL_NS, on_polled, poll);
     if (!poll || !poll->poll) {
         free(poll);
@@ -244,7 +244,7 @@ static struct fleet_poll *find_or_start_poll(struct api *api, const struct confi
     return api->fleet_poll = poll;
 }
 
-static void poll_hosts(struct discovery *discovery)
+static void poll_hosts(struct target_list *discovery)
 {
     if (exchange_hold_reader(discovery->exchange, on_left, discovery, &discovery->problem))
         discovery->poll = find_or_start_poll(discovery->api, discovery->config);
@@ -257,7 +257,7 @@ static void poll_hosts(struct discovery *discovery)
     LIST_INSERT_HEAD(&discovery->poll->waiting, discovery, link);
 }
 
-static bool read_parameters(struct discovery *discovery)
+static bool read_parameters(struct target_list *discovery)
 {
     const struct exchange *exchange = discovery->exchange;
     discovery->module = module_name(exchange_parameter(exchange, "module"));
@@ -273,7 +273,7 @@ static bool read_parameters(struct discovery *discovery)
 
 static void start(struct exchange *exchange, struct api *api, bool probes)
 {
-    struct discovery *discovery = calloc(1, sizeof *discovery);
+    struct target_list *discovery = calloc(1, sizeof *discovery);
     if (!discovery) {
         exchange_refuse_no_memory(exchange);
         return;

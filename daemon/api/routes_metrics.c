@@ -253,7 +253,7 @@ static void score(json_t *document, void *arg)
     struct api *api = arg;
     struct test_summary summary;
     summary_from_test(&summary, document);
-    scoreboard_add(api->scoreboard, &summary, &api->trials.config->hosts, clock_now_ns());
+    scoreboard_add(api->scoreboard, &summary, &api->runs.config->hosts, clock_now_ns());
 }
 
 bool api_start_metrics(struct api *api)

@@ -13,9 +13,9 @@
 #define LONGEST_S 120.0 /* for a caller that names no timeout */
 #define REPLY_S 0.5
 
-struct scrape {
+struct probe_scrape {
     struct exchange *exchange;
-    struct trial *trial;
+    struct run_test *run;
     int64_t start_ns;
 };
 
@@ -47,7 +47,7 @@ static bool fit_to_scrape(const struct exchange *exchange, struct request *reque
     char why[UNITS_WHY_BYTES];
     if (header && !units_parse(header, UNIT_SECONDS, &limit_s, why))
         return parameter_refuse(problem, TIMEOUT_HEADER, "%s", why);
-    return trial_fit(request, limit_s - fmin(REPLY_S, limit_s / 4)) ||
+    return run_test_fit(request, limit_s - fmin(REPLY_S, limit_s / 4)) ||
            parameter_refuse(problem, "module",
                             "its traffic takes %g s, which does not fit a scrape timeout of %g s",
                             request_traffic_s(request), limit_s);
@@ -97,7 +97,7 @@ static void expose(struct exposition *out, const struct test_summary *summary, d
 
 static void on_done(const struct test_summary *summary, void *arg)
 {
-    struct scrape *scrape = arg;
+    struct probe_scrape *scrape = arg;
     struct exposition out;
     exposition_open(&out);
     expose(&out, summary, clock_seconds(clock_now_ns() - scrape->start_ns));
@@ -108,8 +108,8 @@ static void on_done(const struct test_summary *summary, void *arg)
 
 static void on_left(void *arg)
 {
-    struct scrape *scrape = arg;
-    trial_cancel(scrape->trial);
+    struct probe_scrape *scrape = arg;
+    run_test_cancel(scrape->run);
     exchange_refuse_with(scrape->exchange, 503, "unavailable", "The probe was given up.");
     free(scrape);
 }
@@ -119,20 +119,20 @@ static void handle_probe(struct exchange *exchange, void *arg)
     struct api *api = arg;
     struct request request;
     struct problem problem;
-    struct scrape *scrape = malloc(sizeof *scrape);
+    struct probe_scrape *scrape = malloc(sizeof *scrape);
     if (!scrape) {
         exchange_refuse_no_memory(exchange);
         return;
     }
-    *scrape = (struct scrape){.exchange = exchange, .start_ns = clock_now_ns()};
+    *scrape = (struct probe_scrape){.exchange = exchange, .start_ns = clock_now_ns()};
     if (!read_request(exchange, &request, &problem) ||
         !exchange_hold(exchange, on_left, scrape, &problem)) {
         exchange_refuse(exchange, &problem);
         free(scrape);
         return;
     }
-    scrape->trial = trial_start(&api->trials, NULL, &request, on_done, scrape);
-    if (!scrape->trial)
+    scrape->run = run_test_start(&api->runs, NULL, &request, on_done, scrape);
+    if (!scrape->run)
         on_left(scrape);
 }
 

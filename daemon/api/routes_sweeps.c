@@ -7,7 +7,7 @@
 #include "store/sweeps.h"
 #include "sweep/sweeps.h"
 
-struct watch {
+struct sweep_watch {
     struct sweep_watcher watcher;
     struct follower *follower;
 };
@@ -35,7 +35,7 @@ static void cancel(void *sweep)
 
 static void relay(struct sweep_watcher *watcher, enum sweep_event event, json_t *data)
 {
-    struct follower *follower = CONTAINER_OF(watcher, struct watch, watcher)->follower;
+    struct follower *follower = CONTAINER_OF(watcher, struct sweep_watch, watcher)->follower;
     if (event == SWEEP_EVENT_STATE)
         follower_state(follower, data);
     else if (event == SWEEP_EVENT_PROGRESS)
@@ -46,17 +46,17 @@ static void relay(struct sweep_watcher *watcher, enum sweep_event event, json_t 
 
 static void *begin_watch(void *sweep, struct follower *follower)
 {
-    struct watch *watch = malloc(sizeof *watch);
+    struct sweep_watch *watch = malloc(sizeof *watch);
     if (!watch)
         return NULL;
-    *watch = (struct watch){.watcher.notify = relay, .follower = follower};
+    *watch = (struct sweep_watch){.watcher.notify = relay, .follower = follower};
     sweep_watch(sweep, &watch->watcher);
     return watch;
 }
 
 static void end_watch(void *arg)
 {
-    struct watch *watch = arg;
+    struct sweep_watch *watch = arg;
     sweep_unwatch(&watch->watcher);
     free(watch);
 }

@@ -7,7 +7,7 @@
 #include "base/mailbox.h"
 #include "test/tests.h"
 
-struct watch {
+struct test_watch {
     struct test_watcher watcher;
     struct follower *follower;
     bool removed;
@@ -39,7 +39,7 @@ static void cancel(void *test)
 
 static void relay(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
-    struct watch *watch = CONTAINER_OF(watcher, struct watch, watcher);
+    struct test_watch *watch = CONTAINER_OF(watcher, struct test_watch, watcher);
     switch (event) {
     case TEST_EVENT_STATE:
         follower_state(watch->follower, data);
@@ -58,17 +58,17 @@ static void relay(struct test_watcher *watcher, enum test_event event, json_t *d
 
 static void *begin_watch(void *test, struct follower *follower)
 {
-    struct watch *watch = malloc(sizeof *watch);
+    struct test_watch *watch = malloc(sizeof *watch);
     if (!watch)
         return NULL;
-    *watch = (struct watch){.watcher.notify = relay, .follower = follower};
+    *watch = (struct test_watch){.watcher.notify = relay, .follower = follower};
     test_watch(test, &watch->watcher);
     return watch;
 }
 
 static void end_watch(void *arg)
 {
-    struct watch *watch = arg;
+    struct test_watch *watch = arg;
     if (!watch->removed)
         test_unwatch(&watch->watcher);
     free(watch);

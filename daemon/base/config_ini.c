@@ -9,7 +9,7 @@
 
 #define MAX_HEADING_BYTES 48
 
-struct reading {
+struct config_reading {
     struct config *config;
     const char *section;
     int number;
@@ -41,7 +41,7 @@ static char *clean_value(char *value)
     return textfile_trim(value);
 }
 
-static bool take_heading(struct reading *reading, char *line)
+static bool take_heading(struct config_reading *reading, char *line)
 {
     char *end = line + strcspn(line, "];");
     if (*end != ']' || end - line > MAX_HEADING_BYTES || !is_blank_or_comment(end + 1)) {
@@ -55,7 +55,7 @@ static bool take_heading(struct reading *reading, char *line)
                                     reading->why);
 }
 
-static bool take_pair(struct reading *reading, char *line)
+static bool take_pair(struct config_reading *reading, char *line)
 {
     char *end = line + strcspn(line, "=:;");
     if (*end != '=' && *end != ':') {
@@ -76,7 +76,7 @@ bool config_ini_apply(struct config *config, const char *text, int *line,
                       char why[CONFIG_WHY_BYTES])
 {
     char *copy = strdup(text);
-    struct reading reading = {config, "daemon", 0, why};
+    struct config_reading reading = {config, "daemon", 0, why};
     bool ok = copy != NULL;
     text_copy(why, CONFIG_WHY_BYTES, ok ? "" : "out of memory");
     for (char *rest = copy, *next; ok && (next = textfile_next_line(&rest));) {

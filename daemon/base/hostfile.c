@@ -13,7 +13,7 @@
 #define MOST_PROCESSES 1024
 #define HTTPS_PORT 443
 
-struct reader {
+struct hostfile_reader {
     struct hostlist *list;
     int line;
     int lines_with_text; /* in the whole file */
@@ -66,13 +66,13 @@ static char *take_cell(char **rest, const char *separators)
     return start;
 }
 
-static bool refuse(struct reader *reader, const char *word, const char *why)
+static bool refuse(struct hostfile_reader *reader, const char *word, const char *why)
 {
     text_format(reader->list->error, sizeof reader->list->error, "\"%.60s\" %s", word, why);
     return false;
 }
 
-static bool add_host(struct reader *reader, char *word)
+static bool add_host(struct hostfile_reader *reader, char *word)
 {
     if (is_number(word))
         return refuse(reader, word, "is a number, not a host; begin each line with its host");
@@ -98,7 +98,7 @@ static bool add_host(struct reader *reader, char *word)
 }
 
 /* Whether `line` heads a table, whose column of hosts is then known. */
-static bool read_header(struct reader *reader, const char *line)
+static bool read_header(struct hostfile_reader *reader, const char *line)
 {
     if (strchr(line, '='))
         return false;
@@ -122,7 +122,7 @@ static bool read_header(struct reader *reader, const char *line)
     return false;
 }
 
-static bool read_row(struct reader *reader, char *line)
+static bool read_row(struct hostfile_reader *reader, char *line)
 {
     char *cell = take_cell(&line, reader->separators);
     for (int column = 0; cell && column < reader->column; column++)
@@ -142,7 +142,7 @@ static bool begins_settings(const char *word, const char *rest)
 
 /* Only a file of one line can list several hosts on it. Elsewhere they could be a title, or
  * columns. */
-static bool read_words(struct reader *reader, char *line)
+static bool read_words(struct hostfile_reader *reader, char *line)
 {
     char *first = take_cell(&line, ANY_SEPARATOR);
     if (!first || !add_host(reader, first))
@@ -175,7 +175,7 @@ static size_t take_line(const char **text)
     return empty ? 0 : length;
 }
 
-static bool read_line(struct reader *reader, const char *start, size_t length)
+static bool read_line(struct hostfile_reader *reader, const char *start, size_t length)
 {
     char *line = strndup(start, length);
     if (!line) {
@@ -191,7 +191,7 @@ static bool read_line(struct reader *reader, const char *start, size_t length)
 
 bool hostfile_read(struct hostlist *list, const char *text)
 {
-    struct reader reader = {.list = list};
+    struct hostfile_reader reader = {.list = list};
     text = textfile_skip_bom(text);
     for (const char *rest = text; *rest;)
         reader.lines_with_text += take_line(&rest) > 0;

@@ -4,7 +4,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
-struct queue {
+struct job_queue {
     struct job *first;
     struct job **tail;
 };
@@ -13,8 +13,8 @@ struct offload {
     pthread_t thread;
     pthread_mutex_t lock;
     sem_t due; /* one for each job, and one more to end the thread */
-    struct queue usual;
-    struct queue low;
+    struct job_queue usual;
+    struct job_queue low;
     struct mailbox *replies;
 };
 
@@ -23,7 +23,7 @@ static struct job *await_job(struct offload *offload)
     while (sem_wait(&offload->due) != 0)
         continue;
     pthread_mutex_lock(&offload->lock);
-    struct queue *queue = offload->usual.first ? &offload->usual : &offload->low;
+    struct job_queue *queue = offload->usual.first ? &offload->usual : &offload->low;
     struct job *job = queue->first;
     if (job)
         queue->first = job->next;
@@ -79,7 +79,7 @@ void offload_free(struct offload *offload)
     free(offload);
 }
 
-static void enqueue(struct offload *offload, struct queue *queue, struct job *job)
+static void enqueue(struct offload *offload, struct job_queue *queue, struct job *job)
 {
     pthread_mutex_lock(&offload->lock);
     *queue->tail = job;

@@ -4,11 +4,11 @@
 #include "engine/lane.h"
 
 /* The most work requests that one connection's round can hold. */
-unsigned cadence_longest_round(const struct plan *plan);
+unsigned batching_longest_round(const struct plan *plan);
 
 /* At the start of a run. */
-void cadence_arm(struct lane *lane);
+void batching_arm(struct lane *lane);
 
 /* Widens the window when the link turns out faster than the probe saw. It never narrows it, so a
  * pause of the host cannot lower the figure. */
-void cadence_follow(struct lane *lane);
+void batching_follow(struct lane *lane);

@@ -14,86 +14,87 @@ enum {
     SHARED_BYTES = 16 * 1024 * 1024,
 };
 
-void arena_lay_out(struct arena *arena, const struct plan *plan)
+void buffers_lay_out(struct buffers *buffers, const struct plan *plan)
 {
     bool own_slots = plan->verify || plan->mr_per_buffer;
     size_t payload = plan->largest_size;
     if (plan->transport == TRANSPORT_TCP && plan_streams(plan))
         payload = (size_t)number_max((int64_t)payload, TCP_READ_BYTES);
-    arena->headroom = plan->transport == TRANSPORT_UD ? ARENA_CACHE_LINE : 0;
-    arena->slot_bytes = arena->headroom + arena_round_up(payload);
+    buffers->headroom = plan->transport == TRANSPORT_UD ? BUFFERS_CACHE_LINE : 0;
+    buffers->slot_bytes = buffers->headroom + buffers_round_up(payload);
 
     int64_t in_flight = number_max(plan->depth, plan_uses_receives(plan) ? plan->rx_depth : 0);
-    int64_t cycle = number_max(CYCLE_BYTES / (int64_t)arena->slot_bytes, 1);
+    int64_t cycle = number_max(CYCLE_BYTES / (int64_t)buffers->slot_bytes, 1);
     if (!plan_streams(plan))
-        arena->slots = SLOT_INBOX + 1;
+        buffers->slots = SLOT_INBOX + 1;
     else if (own_slots)
-        arena->slots = (unsigned)number_power_of_two_above(in_flight);
+        buffers->slots = (unsigned)number_power_of_two_above(in_flight);
     else
-        arena->slots = (unsigned)number_power_of_two_below(cycle);
-    arena->region_bytes = arena->slots * arena->slot_bytes;
+        buffers->slots = (unsigned)number_power_of_two_below(cycle);
+    buffers->region_bytes = buffers->slots * buffers->slot_bytes;
 
     bool shareable = !own_slots && !plan_watches_memory(plan) && plan->transport != TRANSPORT_TCP;
-    int64_t affordable = SHARED_BYTES / (int64_t)arena->region_bytes;
-    arena->regions = shareable ? (unsigned)number_clamp(affordable, 1, plan->qps) : plan->qps;
+    int64_t affordable = SHARED_BYTES / (int64_t)buffers->region_bytes;
+    buffers->regions = shareable ? (unsigned)number_clamp(affordable, 1, plan->qps) : plan->qps;
 }
 
-static bool register_all(struct arena *arena, const struct plan *plan, struct ibv_pd *pd,
+static bool register_all(struct buffers *buffers, const struct plan *plan, struct ibv_pd *pd,
                          unsigned access, struct fault *fault)
 {
-    size_t count = plan->mr_per_buffer ? (size_t)arena->regions * arena->slots : 1;
-    size_t bytes = plan->mr_per_buffer ? arena->slot_bytes : arena_bytes(arena);
-    if (count > ARENA_MAX_REGISTRATIONS)
+    size_t count = plan->mr_per_buffer ? (size_t)buffers->regions * buffers->slots : 1;
+    size_t bytes = plan->mr_per_buffer ? buffers->slot_bytes : buffers_bytes(buffers);
+    if (count > BUFFERS_MAX_REGISTRATIONS)
         return fault_set(fault, FAULT_UNSUPPORTED,
                          "mr_per_buffer needs %zu registrations for these qps and depths, and at "
                          "most %d are made",
-                         count, ARENA_MAX_REGISTRATIONS);
-    arena->mrs = calloc(count, sizeof(struct ibv_mr *));
-    if (!arena->mrs)
+                         count, BUFFERS_MAX_REGISTRATIONS);
+    buffers->mrs = calloc(count, sizeof(struct ibv_mr *));
+    if (!buffers->mrs)
         return fault_call(fault, "calloc", ENOMEM);
-    for (; arena->mr_count < count; arena->mr_count++) {
-        arena->mrs[arena->mr_count] =
-            memory_register(arena->memory, pd, arena->mr_count * bytes, bytes, access, fault);
-        if (!arena->mrs[arena->mr_count])
+    for (; buffers->mr_count < count; buffers->mr_count++) {
+        buffers->mrs[buffers->mr_count] =
+            memory_register(buffers->memory, pd, buffers->mr_count * bytes, bytes, access, fault);
+        if (!buffers->mrs[buffers->mr_count])
             return false;
     }
     return true;
 }
 
-bool arena_open(struct arena *arena, const struct plan *plan, const struct link *link,
-                struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes, struct fault *fault)
+bool buffers_open(struct buffers *buffers, const struct plan *plan, const struct open_port *nic,
+                  struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes,
+                  struct fault *fault)
 {
-    arena_lay_out(arena, plan);
+    buffers_lay_out(buffers, plan);
     struct memory_request request = {
         .spec = plan->memory,
-        .bytes = arena_bytes(arena),
+        .bytes = buffers_bytes(buffers),
         .queue_bytes = queue_bytes,
-        .numa_node = link->local.numa_node,
-        .nic_pci = link->local.pci,
+        .numa_node = nic->local.numa_node,
+        .nic_pci = nic->local.pci,
         .pinned_limit = plan->pinned_limit,
         .reservation = plan->reservation,
     };
-    arena->memory = memory_new(&request, fault);
-    if (!arena->memory)
+    buffers->memory = memory_new(&request, fault);
+    if (!buffers->memory)
         return false;
-    arena->base = memory_address(arena->memory);
+    buffers->base = memory_address(buffers->memory);
 
     /* Varied bits stress a marginal link more than zeroes do. Atomics count up from zero. */
     if (plan->memory.kind != MEMORY_CUDA && !plan->verb->atomic)
-        pattern_fill(arena->base, request.bytes, plan->secret);
+        payload_fill(buffers->base, request.bytes, plan->secret);
 
     unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access;
     if (plan_streams(plan))
         access |= IBV_ACCESS_RELAXED_ORDERING;
-    return !pd || register_all(arena, plan, pd, access, fault);
+    return !pd || register_all(buffers, plan, pd, access, fault);
 }
 
-void arena_close(struct arena *arena)
+void buffers_close(struct buffers *buffers)
 {
-    for (unsigned i = 0; i < arena->mr_count; i++)
-        RELEASE(ibv_dereg_mr, arena->mrs[i]);
-    free(arena->mrs);
-    if (arena->memory)
-        memory_free(arena->memory);
-    *arena = (struct arena){0};
+    for (unsigned i = 0; i < buffers->mr_count; i++)
+        RELEASE(ibv_dereg_mr, buffers->mrs[i]);
+    free(buffers->mrs);
+    if (buffers->memory)
+        memory_free(buffers->memory);
+    *buffers = (struct buffers){0};
 }

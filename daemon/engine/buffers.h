@@ -4,8 +4,8 @@
 
 #include "engine/plan.h"
 
-#define ARENA_CACHE_LINE 64
-#define ARENA_MAX_REGISTRATIONS 16384
+#define BUFFERS_CACHE_LINE 64
+#define BUFFERS_MAX_REGISTRATIONS 16384
 
 /* A round trip's two slots. */
 enum {
@@ -13,7 +13,7 @@ enum {
     SLOT_INBOX,
 };
 
-struct arena {
+struct buffers {
     size_t headroom; /* before a slot's payload, for UD's routing header */
     size_t slot_bytes;
     unsigned slots; /* of a region; a power of two */
@@ -26,26 +26,27 @@ struct arena {
 };
 
 /* Fills in the members up to `regions`, and allocates nothing. */
-void arena_lay_out(struct arena *arena, const struct plan *plan);
+void buffers_lay_out(struct buffers *buffers, const struct plan *plan);
 
 /* `pd` is NULL for TCP. `queue_bytes` count against the pinned limit while it is open. Call
- * arena_close after a failure too. */
-bool arena_open(struct arena *arena, const struct plan *plan, const struct link *link,
-                struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes, struct fault *fault);
-void arena_close(struct arena *arena);
+ * buffers_close after a failure too. */
+bool buffers_open(struct buffers *buffers, const struct plan *plan, const struct open_port *nic,
+                  struct ibv_pd *pd, unsigned remote_access, size_t queue_bytes,
+                  struct fault *fault);
+void buffers_close(struct buffers *buffers);
 
-static inline size_t arena_bytes(const struct arena *arena)
+static inline size_t buffers_bytes(const struct buffers *buffers)
 {
-    return arena->regions * arena->region_bytes;
+    return buffers->regions * buffers->region_bytes;
 }
 
-static inline size_t arena_round_up(size_t bytes)
+static inline size_t buffers_round_up(size_t bytes)
 {
-    return (bytes + ARENA_CACHE_LINE - 1) & ~(size_t)(ARENA_CACHE_LINE - 1);
+    return (bytes + BUFFERS_CACHE_LINE - 1) & ~(size_t)(BUFFERS_CACHE_LINE - 1);
 }
 
 /* Which registration, here or at the peer, covers a slot of queue pair `qp`. */
-static inline unsigned arena_key_index(const struct arena *arena, unsigned qp, unsigned slot)
+static inline unsigned buffers_key_index(const struct buffers *buffers, unsigned qp, unsigned slot)
 {
-    return arena->mr_count > 1 ? qp * arena->slots + slot : 0;
+    return buffers->mr_count > 1 ? qp * buffers->slots + slot : 0;
 }

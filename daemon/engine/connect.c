@@ -5,20 +5,21 @@
 
 #include "rdma/tcp.h"
 
-bool joiner_listen(struct joiner *joiner, const struct flow_context *context, struct fault *fault)
+bool connector_listen(struct connector *connector, const struct flow_context *context,
+                      struct fault *fault)
 {
     const struct plan *plan = context->plan;
     if (plan->use_cm) {
-        joiner->cm = cm_new(context->link, plan->secret, &joiner->port, fault);
-        return joiner->cm;
+        connector->cm = cm_new(context->nic, plan->secret, &connector->port, fault);
+        return connector->cm;
     }
     if (plan->transport != TRANSPORT_TCP || !plan->ends[END_PASSIVE])
         return true;
-    joiner->listener = tcp_listen(context->link, &joiner->port, fault);
-    return joiner->listener >= 0;
+    connector->listener = tcp_listen(context->nic, &connector->port, fault);
+    return connector->listener >= 0;
 }
 
-static bool join_managed(struct joiner *joiner, const struct flow_context *context,
+static bool join_managed(struct connector *connector, const struct flow_context *context,
                          const struct flow flows[2], int remote_port, struct fault *fault)
 {
     const struct plan *plan = context->plan;
@@ -32,14 +33,14 @@ static bool join_managed(struct joiner *joiner, const struct flow_context *conte
         for (unsigned i = 0; i < ends[end].count; i++)
             items[i] = (struct cm_pair){flows[end].conns[i]->qp, flow_settings(&flows[end], i)};
     }
-    bool joined = cm_connect(joiner->cm, remote_port, ends[END_ACTIVE], ends[END_PASSIVE],
+    bool joined = cm_connect(connector->cm, remote_port, ends[END_ACTIVE], ends[END_PASSIVE],
                              context->interrupt, fault);
     free(pairs);
     return joined;
 }
 
 /* Sockets are dialled one after another, so they are accepted in the same order. */
-static bool join_sockets(const struct joiner *joiner, struct flow *flow, int remote_port,
+static bool join_sockets(const struct connector *connector, struct flow *flow, int remote_port,
                          struct fault *fault)
 {
     const struct flow_context *context = &flow->context;
@@ -47,30 +48,30 @@ static bool join_sockets(const struct joiner *joiner, struct flow *flow, int rem
         uint64_t secret = context->plan->secret + i;
         int socket =
             flow->end == END_ACTIVE
-                ? tcp_dial(context->link, remote_port, secret, context->interrupt, fault)
-                : tcp_accept(context->link, joiner->listener, secret, context->interrupt, fault);
+                ? tcp_dial(context->nic, remote_port, secret, context->interrupt, fault)
+                : tcp_accept(context->nic, connector->listener, secret, context->interrupt, fault);
         if (socket < 0 || !flow_adopt_socket(flow, i, socket, fault))
             return false;
     }
     return true;
 }
 
-bool joiner_join(struct joiner *joiner, const struct flow_context *context, struct flow flows[2],
-                 int remote_port, struct fault *fault)
+bool connector_join(struct connector *connector, const struct flow_context *context,
+                    struct flow flows[2], int remote_port, struct fault *fault)
 {
-    if (joiner->cm)
-        return join_managed(joiner, context, flows, remote_port, fault);
+    if (connector->cm)
+        return join_managed(connector, context, flows, remote_port, fault);
     bool joined = true;
     for (int end = END_ACTIVE; joined && end <= END_PASSIVE; end++)
         if (context->plan->ends[end])
             joined = context->pd ? flow_connect_direct(&flows[end], fault)
-                                 : join_sockets(joiner, &flows[end], remote_port, fault);
+                                 : join_sockets(connector, &flows[end], remote_port, fault);
     return joined;
 }
 
-void joiner_close(struct joiner *joiner)
+void connector_close(struct connector *connector)
 {
-    cm_free(joiner->cm);
-    if (joiner->listener >= 0)
-        close(joiner->listener);
+    cm_free(connector->cm);
+    if (connector->listener >= 0)
+        close(connector->listener);
 }

@@ -19,10 +19,10 @@
 struct engine {
     struct plan plan;
     struct flow_context context;
-    struct gauges *gauges;
+    struct interval_counts *live_counts;
     struct ibv_comp_channel **channels;
     struct flow flows[2]; /* by enum end */
-    struct joiner joiner;
+    struct connector connector;
     struct worker **workers;
     unsigned worker_count; /* all of them, once connected */
     int report_fd;
@@ -34,11 +34,11 @@ struct engine {
 
 static bool open_device(struct engine *engine, struct fault *fault)
 {
-    engine->context.pd = ibv_alloc_pd(engine->context.link->context);
+    engine->context.pd = ibv_alloc_pd(engine->context.nic->context);
     if (!engine->context.pd)
         return fault_call(fault, "ibv_alloc_pd", errno);
     for (unsigned i = 0; i < engine->plan.threads; i++) {
-        engine->channels[i] = link_new_channel(engine->context.link, fault);
+        engine->channels[i] = open_port_new_channel(engine->context.nic, fault);
         if (!engine->channels[i])
             return false;
     }
@@ -65,11 +65,12 @@ static bool build(struct engine *engine, struct fault *fault)
             !flow_open(&engine->flows[end], &engine->context, end, engine->channels, fault))
             return false;
     reservation_touch_all(plan->reservation);
-    return joiner_listen(&engine->joiner, &engine->context, fault);
+    return connector_listen(&engine->connector, &engine->context, fault);
 }
 
-struct engine *engine_new(const struct plan *plan, const struct link *link, struct gauges *gauges,
-                          const struct interrupt *interrupt, struct fault *fault)
+struct engine *engine_new(const struct plan *plan, const struct open_port *nic,
+                          struct interval_counts *live_counts, const struct interrupt *interrupt,
+                          struct fault *fault)
 {
     struct engine *engine = calloc(1, sizeof *engine);
     if (!engine) {
@@ -77,9 +78,9 @@ struct engine *engine_new(const struct plan *plan, const struct link *link, stru
         return NULL;
     }
     engine->plan = *plan;
-    engine->context = (struct flow_context){&engine->plan, link, NULL, interrupt};
-    engine->gauges = gauges;
-    engine->joiner.listener = -1;
+    engine->context = (struct flow_context){&engine->plan, nic, NULL, interrupt};
+    engine->live_counts = live_counts;
+    engine->connector.listener = -1;
     if (build(engine, fault))
         return engine;
     engine_free(engine);
@@ -92,10 +93,10 @@ void engine_free(struct engine *engine)
         return;
     for (unsigned i = 0; i < engine->worker_count; i++)
         worker_free(engine->workers[i]);
-    cm_disconnect(engine->joiner.cm);
+    cm_disconnect(engine->connector.cm);
     flow_close(&engine->flows[END_ACTIVE]);
     flow_close(&engine->flows[END_PASSIVE]);
-    joiner_close(&engine->joiner);
+    connector_close(&engine->connector);
     for (unsigned i = 0; engine->channels && i < engine->plan.threads && engine->channels[i]; i++)
         RELEASE(ibv_destroy_comp_channel, engine->channels[i]);
     if (engine->context.pd)
@@ -117,13 +118,13 @@ struct engine_address engine_address(const struct engine *engine)
 {
     return (struct engine_address){
         {engine->flows[END_ACTIVE].address, engine->flows[END_PASSIVE].address},
-        engine->joiner.port};
+        engine->connector.port};
 }
 
 const char *engine_gpu_name(const struct engine *engine)
 {
     enum end end = engine->plan.ends[END_ACTIVE] ? END_ACTIVE : END_PASSIVE;
-    return memory_gpu_name(engine->flows[end].arena.memory);
+    return memory_gpu_name(engine->flows[end].buffers.memory);
 }
 
 static struct lane *lane_of(const struct engine *engine, enum end end, unsigned worker)
@@ -139,7 +140,7 @@ static bool start_workers(struct engine *engine, struct fault *fault)
             .index = i,
             .lanes = {lane_of(engine, END_ACTIVE, i), lane_of(engine, END_PASSIVE, i)},
             .channel = engine->channels[i],
-            .gauges = engine->gauges,
+            .live_counts = engine->live_counts,
             .worst_seconds = engine->worst_seconds,
             .report_fd = engine->report_fd,
         };
@@ -157,7 +158,8 @@ bool engine_connect(struct engine *engine, const struct engine_address *remote, 
         if (engine->plan.ends[end] &&
             !flow_set_remote(&engine->flows[end], &remote->ends[!end], fault))
             return false;
-    return joiner_join(&engine->joiner, &engine->context, engine->flows, remote->port, fault) &&
+    return connector_join(&engine->connector, &engine->context, engine->flows, remote->port,
+                          fault) &&
            start_workers(engine, fault);
 }
 
@@ -168,7 +170,7 @@ static void adopt_fault(struct fault *fault, const struct worker *worker)
             *fault = *worker_fault(worker);
 }
 
-static enum worker_state survey(const struct engine *engine, struct fault *fault)
+static enum worker_state planner(const struct engine *engine, struct fault *fault)
 {
     enum worker_state all = WORKER_IDLE;
     for (unsigned i = 0; i < engine->worker_count; i++) {
@@ -207,7 +209,7 @@ static bool check_what_is_due(struct engine *engine, int64_t *check_ns, struct f
     int64_t now_ns = clock_now_ns();
     if (now_ns >= *check_ns) {
         *check_ns = now_ns + HEALTH_CHECK_NS;
-        if (!link_check(engine->context.link, fault) ||
+        if (!open_port_check(engine->context.nic, fault) ||
             !reservation_check(engine->plan.reservation, 0, fault))
             return false;
     }
@@ -222,7 +224,7 @@ static bool await_workers(struct engine *engine, bool for_ever, struct fault *fa
 {
     int64_t check_ns = clock_now_ns() + HEALTH_CHECK_NS;
     for (;;) {
-        enum worker_state state = survey(engine, fault);
+        enum worker_state state = planner(engine, fault);
         if (state == WORKER_FAILED || (state == WORKER_IDLE && !for_ever))
             return state == WORKER_IDLE;
         eventfd_t reports;
@@ -314,9 +316,9 @@ void engine_report(const struct engine *engine, enum end end, unsigned worker,
     report->closed_ns = lane->window.last_ns;
     if (lane->window.state != WINDOW_AHEAD && !lane->run.iterations)
         report->lead_ns = lane->window.opened_ns - lane->window.open_after_ns;
-    report->depth = streams ? lane->cadence.depth : 1;
-    report->batch = streams ? lane->cadence.batch : 1;
-    report->signal_every = streams ? lane->cadence.signal_every : 1;
+    report->depth = streams ? lane->batching.depth : 1;
+    report->batch = streams ? lane->batching.batch : 1;
+    report->signal_every = streams ? lane->batching.signal_every : 1;
     report->inline_bytes = lane->inline_bytes;
     report->cpu_bound = streams && lane->ops && worker_was_cpu_bound(engine->workers[worker]);
     double ns_per_tick = ticks_ns_per_tick(&lane->ticks);

@@ -36,9 +36,10 @@ struct lane_report {
     } labels[PLAN_MAX_FLOW_LABELS];
 };
 
-/* Copies `plan`; the rest must outlive the engine. `gauges` may be NULL. */
-struct engine *engine_new(const struct plan *plan, const struct link *link, struct gauges *gauges,
-                          const struct interrupt *interrupt, struct fault *fault);
+/* Copies `plan`; the rest must outlive the engine. `live_counts` may be NULL. */
+struct engine *engine_new(const struct plan *plan, const struct open_port *nic,
+                          struct interval_counts *live_counts, const struct interrupt *interrupt,
+                          struct fault *fault);
 void engine_free(struct engine *engine);
 
 const struct plan *engine_plan(const struct engine *engine);

@@ -28,7 +28,7 @@ static unsigned memory_access(const struct flow *flow)
 {
     const struct plan *plan = flow->context.plan;
     bool fetches = flow->end == END_ACTIVE && plan->verb->fetches;
-    return fetches && flow->context.link->local.fabric == FABRIC_IWARP
+    return fetches && flow->context.nic->local.fabric == FABRIC_IWARP
                ? IBV_ACCESS_REMOTE_WRITE
                : remote_access(plan, flow->end);
 }
@@ -40,7 +40,7 @@ static size_t queue_bytes(const struct plan *plan, enum end end)
     size_t prebuilt = 0;
     if (end == END_ACTIVE && plan_streams(plan)) {
         entries += plan->depth;
-        prebuilt = cadence_longest_round(plan);
+        prebuilt = batching_longest_round(plan);
     }
     return plan->qps * (entries * QUEUE_ENTRY_BYTES +
                         prebuilt * (sizeof(struct ibv_send_wr) + sizeof(struct ibv_sge)));
@@ -49,7 +49,7 @@ static size_t queue_bytes(const struct plan *plan, enum end end)
 static const struct lane_ops *choose_ops(const struct plan *plan, enum end end)
 {
     if (plan->transport == TRANSPORT_TCP)
-        return baseline_ops(plan, end);
+        return tcp_step_ops(plan, end);
     if (plan_streams(plan))
         return end == END_ACTIVE ? source_ops(plan) : sink_ops(plan);
     return end == END_ACTIVE ? ping_ops(plan) : echo_ops(plan);
@@ -58,20 +58,20 @@ static const struct lane_ops *choose_ops(const struct plan *plan, enum end end)
 /* Zeroed, and on cache lines that no other worker writes. */
 static void *allocate_apart(size_t bytes)
 {
-    bytes = arena_round_up(bytes) + ARENA_CACHE_LINE;
-    void *memory = aligned_alloc(ARENA_CACHE_LINE, bytes);
+    bytes = buffers_round_up(bytes) + BUFFERS_CACHE_LINE;
+    void *memory = aligned_alloc(BUFFERS_CACHE_LINE, bytes);
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
 static bool add_conns(struct flow *flow, struct lane *lane, unsigned first, unsigned count)
 {
-    size_t round = lane_is_source(lane) ? cadence_longest_round(lane->plan) : 1;
+    size_t round = lane_is_source(lane) ? batching_longest_round(lane->plan) : 1;
     lane->conns = allocate_apart(count * sizeof *lane->conns);
     for (; lane->conns && lane->conn_count < count;) {
         struct conn *conn = &lane->conns[lane->conn_count];
         conn->index = first + lane->conn_count++;
         conn->socket = -1;
-        conn->region = conn->index % flow->arena.regions * flow->arena.region_bytes;
+        conn->region = conn->index % flow->buffers.regions * flow->buffers.region_bytes;
         conn->wrs = allocate_apart(round * (sizeof *conn->wrs + sizeof *conn->sges));
         if (!conn->wrs)
             return false;
@@ -90,7 +90,7 @@ static bool add_lane(struct flow *flow, unsigned worker)
     lane->plan = plan;
     lane->end = flow->end;
     lane->ops = choose_ops(plan, flow->end);
-    lane->arena = &flow->arena;
+    lane->buffers = &flow->buffers;
     lane->remote = &flow->remote;
     lane->ahs = flow->ahs;
     lane->epoll_fd = -1;
@@ -134,11 +134,11 @@ static bool publish_address(struct flow *flow, struct fault *fault)
 {
     struct flow_address *address = &flow->address;
     size_t qpns = flow->context.pd ? flow->context.plan->qps : 0;
-    if (!allocate_address(address, flow->arena.mr_count, qpns, fault))
+    if (!allocate_address(address, flow->buffers.mr_count, qpns, fault))
         return false;
-    address->base = (uintptr_t)flow->arena.base;
+    address->base = (uintptr_t)flow->buffers.base;
     for (size_t i = 0; i < address->rkey_count; i++)
-        address->rkeys[i] = flow->arena.mrs[i]->rkey;
+        address->rkeys[i] = flow->buffers.mrs[i]->rkey;
     for (size_t i = 0; i < qpns; i++)
         address->qpns[i] = flow->conns[i]->qp->qp_num;
     return true;
@@ -149,18 +149,18 @@ static bool publish_address(struct flow *flow, struct fault *fault)
 static bool check_gpu_arrivals(const struct flow *flow, struct fault *fault)
 {
     const struct plan *plan = flow->context.plan;
-    const struct link *link = flow->context.link;
+    const struct open_port *nic = flow->context.nic;
     bool received = plan->verb->needs_receive && !plan->verb->remote_access;
     bool arrives = plan->verb->fetches
                        ? flow->end == END_ACTIVE
                        : received && (flow->end == END_PASSIVE || !plan_streams(plan));
     const char *scatter = getenv("MLX5_SCATTER_TO_CQE");
     if (plan->memory.kind != MEMORY_CUDA || !arrives || plan->smallest_size > SCATTERED_BYTES ||
-        link->device.vendor_id != VENDOR_MELLANOX || (scatter && strcmp(scatter, "0") == 0))
+        nic->device.vendor_id != VENDOR_MELLANOX || (scatter && strcmp(scatter, "0") == 0))
         return true;
     fault_set(fault, FAULT_UNSUPPORTED,
               "%s cannot deliver a %s of %d bytes or less to GPU memory with scatter-to-CQE on",
-              link->local.device, plan->verb->name, SCATTERED_BYTES);
+              nic->local.device, plan->verb->name, SCATTERED_BYTES);
     return fault_hint(fault, "Use a larger size_bytes or the verb write_imm, or start the daemon "
                              "with MLX5_SCATTER_TO_CQE=0 in its environment.");
 }
@@ -176,11 +176,11 @@ bool flow_open(struct flow *flow, const struct flow_context *context, enum end e
     if (!flow->lanes || !flow->conns)
         return fault_call(fault, "calloc", ENOMEM);
     if (!check_gpu_arrivals(flow, fault) ||
-        !arena_open(&flow->arena, plan, context->link, context->pd, memory_access(flow),
-                    queue_bytes(plan, end), fault))
+        !buffers_open(&flow->buffers, plan, context->nic, context->pd, memory_access(flow),
+                      queue_bytes(plan, end), fault))
         return false;
     if (plan->verify && end == END_PASSIVE && plan->verb->opcode == IBV_WR_RDMA_READ)
-        verify_fill_targets(plan, &flow->arena);
+        verify_fill_targets(plan, &flow->buffers);
     for (unsigned worker = 0; worker < plan->threads; worker++)
         if (!open_lane(flow, worker, channels[worker], fault))
             return false;
@@ -210,7 +210,7 @@ void flow_close(struct flow *flow)
         free_lane(flow->lanes[i]);
     for (unsigned i = 0; i < PLAN_MAX_FLOW_LABELS && flow->ahs[i]; i++)
         RELEASE(ibv_destroy_ah, flow->ahs[i]);
-    arena_close(&flow->arena);
+    buffers_close(&flow->buffers);
     free(flow->lanes);
     free(flow->conns);
     free(flow->address.rkeys);
@@ -250,14 +250,14 @@ bool flow_connect_direct(struct flow *flow, struct fault *fault)
     for (int64_t i = 0; i < labels; i++) {
         if (!interrupt_check(context->interrupt, fault))
             return false;
-        flow->ahs[i] = qp_create_address(context->pd, context->link, plan->flow_labels[i], fault);
+        flow->ahs[i] = qp_create_address(context->pd, context->nic, plan->flow_labels[i], fault);
         if (!flow->ahs[i])
             return false;
     }
     for (unsigned i = 0; i < plan->qps; i++) {
         struct qp_settings settings = flow_settings(flow, i);
         if (!interrupt_check(context->interrupt, fault) ||
-            !qp_connect(flow->conns[i]->qp, context->link, flow->remote.qpns[i], &settings, fault))
+            !qp_connect(flow->conns[i]->qp, context->nic, flow->remote.qpns[i], &settings, fault))
             return false;
     }
     return true;

@@ -8,7 +8,7 @@
 /* What every flow of a test is built on; all of it is lent. */
 struct flow_context {
     const struct plan *plan;
-    const struct link *link;
+    const struct open_port *nic;
     struct ibv_pd *pd; /* NULL for TCP */
     const struct interrupt *interrupt;
 };
@@ -16,7 +16,7 @@ struct flow_context {
 struct flow {
     struct flow_context context;
     enum end end;
-    struct arena arena;
+    struct buffers buffers;
     struct lane **lanes;
     struct conn **conns; /* of all lanes, by index */
     struct ibv_ah *ahs[PLAN_MAX_FLOW_LABELS];

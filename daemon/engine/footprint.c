@@ -60,9 +60,9 @@ static int64_t sockets_bytes(const struct plan *plan)
 
 static void add_end(struct memory_need *need, const struct plan *plan, enum end end)
 {
-    struct arena arena;
-    arena_lay_out(&arena, plan);
-    int64_t buffer = memory_rounded_bytes(plan->memory.kind, arena_bytes(&arena));
+    struct buffers buffers;
+    buffers_lay_out(&buffers, plan);
+    int64_t buffer = memory_rounded_bytes(plan->memory.kind, buffers_bytes(&buffers));
     buffer = number_min(buffer, ABSURD_BYTES);
     if (plan->memory.kind == MEMORY_HUGEPAGES)
         need->huge_bytes += buffer;
@@ -71,15 +71,16 @@ static void add_end(struct memory_need *need, const struct plan *plan, enum end 
     if (plan->memory.kind != MEMORY_CUDA)
         need->bytes += buffer / PAGE_LIST_DIVISOR;
 
-    size_t round = end == END_ACTIVE && plan_streams(plan) ? cadence_longest_round(plan) : 1;
+    size_t round = end == END_ACTIVE && plan_streams(plan) ? batching_longest_round(plan) : 1;
     size_t prebuilt = round * (sizeof(struct ibv_send_wr) + sizeof(struct ibv_sge));
     need->bytes += (int64_t)(plan->qps * (sizeof(struct conn) + prebuilt));
     if (plan->transport == TRANSPORT_TCP)
         return;
     need->bytes += queues_bytes(plan, end);
     if (plan->mr_per_buffer)
-        need->bytes += number_min((int64_t)arena.regions * arena.slots, ARENA_MAX_REGISTRATIONS) *
-                       REGISTRATION_BYTES;
+        need->bytes +=
+            number_min((int64_t)buffers.regions * buffers.slots, BUFFERS_MAX_REGISTRATIONS) *
+            REGISTRATION_BYTES;
 }
 
 struct memory_need footprint_of(const struct plan *plan)

@@ -3,73 +3,76 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-struct gauge {
+struct interval_count {
     pthread_mutex_t lock;
-    struct gauge_reading latest;
-    struct gauge_reading sampled;
+    struct interval_reading latest;
+    struct interval_reading sampled;
     bool measuring;
 };
 
-struct gauges {
+struct interval_counts {
     unsigned threads;
-    struct gauge lanes[]; /* the active ones, then the passive ones */
+    struct interval_count lanes[]; /* the active ones, then the passive ones */
 };
 
-struct gauges *gauges_new(unsigned threads)
+struct interval_counts *interval_counts_new(unsigned threads)
 {
-    struct gauges *gauges = calloc(1, sizeof *gauges + sizeof(struct gauge) * 2 * threads);
-    if (!gauges)
+    struct interval_counts *live_counts =
+        calloc(1, sizeof *live_counts + sizeof(struct interval_count) * 2 * threads);
+    if (!live_counts)
         return NULL;
-    gauges->threads = threads;
+    live_counts->threads = threads;
     for (unsigned i = 0; i < 2 * threads; i++)
-        pthread_mutex_init(&gauges->lanes[i].lock, NULL);
-    return gauges;
+        pthread_mutex_init(&live_counts->lanes[i].lock, NULL);
+    return live_counts;
 }
 
-void gauges_free(struct gauges *gauges)
+void interval_counts_free(struct interval_counts *live_counts)
 {
-    for (unsigned i = 0; gauges && i < 2 * gauges->threads; i++)
-        pthread_mutex_destroy(&gauges->lanes[i].lock);
-    free(gauges);
+    for (unsigned i = 0; live_counts && i < 2 * live_counts->threads; i++)
+        pthread_mutex_destroy(&live_counts->lanes[i].lock);
+    free(live_counts);
 }
 
-void gauges_reset(struct gauges *gauges)
+void interval_counts_reset(struct interval_counts *live_counts)
 {
-    for (unsigned i = 0; i < 2 * gauges->threads; i++) {
-        struct gauge *gauge = &gauges->lanes[i];
-        pthread_mutex_lock(&gauge->lock);
-        gauge->latest = gauge->sampled = (struct gauge_reading){0};
-        gauge->measuring = false;
-        pthread_mutex_unlock(&gauge->lock);
+    for (unsigned i = 0; i < 2 * live_counts->threads; i++) {
+        struct interval_count *live_count = &live_counts->lanes[i];
+        pthread_mutex_lock(&live_count->lock);
+        live_count->latest = live_count->sampled = (struct interval_reading){0};
+        live_count->measuring = false;
+        pthread_mutex_unlock(&live_count->lock);
     }
 }
 
-void gauges_publish(struct gauges *gauges, enum end end, unsigned worker,
-                    struct gauge_reading reading, bool measuring)
+void interval_counts_publish(struct interval_counts *live_counts, enum end end, unsigned worker,
+                             struct interval_reading reading, bool measuring)
 {
-    struct gauge *gauge = &gauges->lanes[end * gauges->threads + worker];
-    pthread_mutex_lock(&gauge->lock);
-    gauge->latest = reading;
-    gauge->measuring = measuring;
-    pthread_mutex_unlock(&gauge->lock);
+    struct interval_count *live_count = &live_counts->lanes[end * live_counts->threads + worker];
+    pthread_mutex_lock(&live_count->lock);
+    live_count->latest = reading;
+    live_count->measuring = measuring;
+    pthread_mutex_unlock(&live_count->lock);
 }
 
-struct gauge_interval gauges_sample(struct gauges *gauges, enum end end)
+struct interval interval_counts_sample(struct interval_counts *live_counts, enum end end)
 {
-    struct gauge_interval interval = {0};
-    for (unsigned worker = 0; worker < gauges->threads; worker++) {
-        struct gauge *gauge = &gauges->lanes[end * gauges->threads + worker];
-        pthread_mutex_lock(&gauge->lock);
-        uint64_t messages = gauge->latest.messages - gauge->sampled.messages;
-        int64_t window_ns = gauge->latest.window_ns - gauge->sampled.window_ns;
+    struct interval interval = {0};
+    for (unsigned worker = 0; worker < live_counts->threads; worker++) {
+        struct interval_count *live_count =
+            &live_counts->lanes[end * live_counts->threads + worker];
+        pthread_mutex_lock(&live_count->lock);
+        uint64_t messages = live_count->latest.messages - live_count->sampled.messages;
+        int64_t window_ns = live_count->latest.window_ns - live_count->sampled.window_ns;
         if (messages && window_ns > 0) {
             interval.messages += messages;
             interval.messages_per_s += (double)messages / clock_seconds(window_ns);
-            interval.round_trips_ns += gauge->latest.round_trips_ns - gauge->sampled.round_trips_ns;
-            gauge->sampled = gauge->latest;
+            interval.round_trips_ns +=
+                live_count->latest.round_trips_ns - live_count->sampled.round_trips_ns;
+            live_count->sampled = live_count->latest;
         }
-        interval.measuring |= gauge->measuring;
-        pthread_mutex_unlock(&gauge->lock);
+        interval.measuring |= live_count->measuring;
+        pthread_mutex_unlock(&live_count->lock);
     }
     return interval;
 }

@@ -7,29 +7,29 @@
 
 #include "engine/plan.h"
 
-struct gauges;
+struct interval_counts;
 
 /* A lane's measured window so far. */
-struct gauge_reading {
+struct interval_reading {
     uint64_t messages;
     int64_t window_ns;
     double round_trips_ns; /* their sum */
 };
 
 /* What a flow's lanes did between two samples. */
-struct gauge_interval {
+struct interval {
     uint64_t messages;
     double messages_per_s; /* each lane's from completion to completion, added up */
     double round_trips_ns;
     bool measuring; /* some lane's window is open */
 };
 
-struct gauges *gauges_new(unsigned threads);
-void gauges_free(struct gauges *gauges);
+struct interval_counts *interval_counts_new(unsigned threads);
+void interval_counts_free(struct interval_counts *live_counts);
 
 /* Between runs. */
-void gauges_reset(struct gauges *gauges);
+void interval_counts_reset(struct interval_counts *live_counts);
 
-void gauges_publish(struct gauges *gauges, enum end end, unsigned worker,
-                    struct gauge_reading reading, bool measuring);
-struct gauge_interval gauges_sample(struct gauges *gauges, enum end end);
+void interval_counts_publish(struct interval_counts *live_counts, enum end end, unsigned worker,
+                             struct interval_reading reading, bool measuring);
+struct interval interval_counts_sample(struct interval_counts *live_counts, enum end end);

@@ -79,8 +79,8 @@ void lane_start(struct lane *lane)
     lane->posting = true;
     lane->next_post_ns = (double)lane->now_ns;
     lane->paid_messages = 0;
-    lane->cadence.sampled_ns = lane->cadence.looked_for_loss_ns = lane->now_ns;
-    lane->cadence.sampled_progress = 0;
+    lane->batching.sampled_ns = lane->batching.looked_for_loss_ns = lane->now_ns;
+    lane->batching.sampled_progress = 0;
     for (unsigned i = 0; i < lane->conn_count; i++)
         lane_make_due(lane, &lane->conns[i]);
     if (lane->run.iterations)

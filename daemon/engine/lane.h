@@ -56,7 +56,7 @@ struct conn {
     STAILQ_ENTRY(conn) link;
 
     unsigned index; /* in the flow */
-    size_t region;  /* its offset in the arena */
+    size_t region;  /* its offset in the buffers */
     struct ibv_sge *sges;
     struct shard *shard;
     struct counts at_arm;
@@ -89,7 +89,7 @@ struct window {
 };
 
 /* How a source posts now. A round is a prebuilt run of requests whose last is signalled. */
-struct cadence {
+struct batching {
     unsigned depth;
     unsigned batch;
     unsigned signal_every;
@@ -149,7 +149,7 @@ struct lane {
     const struct plan *plan;
     enum end end;
     struct run run;
-    const struct arena *arena;
+    const struct buffers *buffers;
     const struct flow_address *remote;
     struct ibv_ah *const *ahs; /* UD: one for each flow label */
     struct conn **by_qpn;      /* with an SRQ: `conns` in order of number */
@@ -160,7 +160,7 @@ struct lane {
     double pace_ns; /* for each message; 0 without a rate limit */
     double next_post_ns;
     unsigned paid_messages; /* those that wait for it */
-    struct cadence cadence;
+    struct batching batching;
     struct pinger pinger;
     struct ticks ticks;
     struct histogram *histogram;
@@ -200,15 +200,15 @@ static inline struct conn *lane_take_due(struct lane *lane)
     return conn;
 }
 
-/* The offset in the arena of a slot's payload. */
+/* The offset in the buffers of a slot's payload. */
 static inline size_t lane_slot(const struct lane *lane, const struct conn *conn, unsigned slot)
 {
-    return conn->region + slot * lane->arena->slot_bytes + lane->arena->headroom;
+    return conn->region + slot * lane->buffers->slot_bytes + lane->buffers->headroom;
 }
 
 static inline char *lane_payload(const struct lane *lane, const struct conn *conn, unsigned slot)
 {
-    return lane->arena->base + lane_slot(lane, conn, slot);
+    return lane->buffers->base + lane_slot(lane, conn, slot);
 }
 
 /* Whether the rate limit lets `messages` go now. They wait out their own time before they go, or a

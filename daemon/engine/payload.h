@@ -5,14 +5,14 @@
 #include <stdint.h>
 
 /* Tells apart the messages of different tests, queue pairs and places in the stream. */
-uint64_t pattern_key(uint64_t secret, unsigned qp, uint64_t message);
+uint64_t payload_key(uint64_t secret, unsigned qp, uint64_t message);
 
-void pattern_fill(char *buffer, size_t size, uint64_t key);
+void payload_fill(char *buffer, size_t size, uint64_t key);
 
 /* Leaves every byte different from the pattern's. */
-void pattern_spoil(char *buffer, size_t size, uint64_t key);
+void payload_spoil(char *buffer, size_t size, uint64_t key);
 
 /* The offset of the first wrong byte, or `size` when there is none. */
-size_t pattern_check(const char *buffer, size_t size, uint64_t key);
+size_t payload_check(const char *buffer, size_t size, uint64_t key);
 
-uint8_t pattern_byte(uint64_t key, size_t offset);
+uint8_t payload_byte(uint64_t key, size_t offset);

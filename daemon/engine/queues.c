@@ -77,12 +77,12 @@ static bool fail_without_events(const char *device, struct fault *fault)
 static bool create_queue(const struct flow *flow, struct queue *queue, unsigned entries,
                          struct ibv_comp_channel *channel, int vector, struct fault *fault)
 {
-    const struct link *link = flow->context.link;
+    const struct open_port *nic = flow->context.nic;
     if (flow->context.plan->completion == COMPLETION_POLL)
         channel = NULL;
-    queue->cq = ibv_create_cq(link->context, (int)entries, queue, channel, vector);
+    queue->cq = ibv_create_cq(nic->context, (int)entries, queue, channel, vector);
     if (!queue->cq && channel && errno == EOPNOTSUPP)
-        return fail_without_events(link->local.device, fault);
+        return fail_without_events(nic->local.device, fault);
     return queue->cq || memlock_fail_call(fault, "ibv_create_cq", errno);
 }
 
@@ -91,7 +91,7 @@ static bool create_shard(const struct flow *flow, const struct lane *lane, struc
                          unsigned qps, struct ibv_comp_channel *channel, struct fault *fault)
 {
     const struct plan *plan = lane->plan;
-    int vectors = flow->context.link->context->num_comp_vectors;
+    int vectors = flow->context.nic->context->num_comp_vectors;
     int vector = vectors > 1 ? (int)(lane->conns->index * plan->threads / plan->qps) % vectors : 0;
     unsigned receives = qps * receive_depth(lane->plan, lane->end);
     if (!create_queue(flow, &shard->sends, qps * lane->send_depth, channel, vector, fault) ||
@@ -124,10 +124,10 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
                     first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
         .qp_type = types[lane->plan->transport],
     };
-    conn->qp = qp_create(flow->context.link, flow->context.pd, &attr,
+    conn->qp = qp_create(flow->context.nic, flow->context.pd, &attr,
                          first && lane->plan->inline_bytes < 0, fault);
     lane->inline_bytes = flow->inline_bytes = attr.cap.max_inline_data;
-    return conn->qp && qp_init(conn->qp, flow->context.link, access, fault) &&
+    return conn->qp && qp_init(conn->qp, flow->context.nic, access, fault) &&
            work_post_receives(lane, conn, receive_depth(lane->plan, lane->end));
 }
 
@@ -151,7 +151,7 @@ static bool index_by_number(struct lane *lane, struct fault *fault)
 
 static unsigned qps_per_shard(const struct flow *flow, const struct lane *lane)
 {
-    const struct ibv_device_attr *device = &flow->context.link->device;
+    const struct ibv_device_attr *device = &flow->context.nic->device;
     int64_t room =
         lane->plan->srq ? number_min(device->max_cqe, device->max_srq_wr) : device->max_cqe;
     int64_t fitting =

@@ -23,7 +23,7 @@ static bool check(struct lane *lane, const struct conn *conn, const struct ibv_w
         message = (ntohl(wc->imm_data) - 1) & LANE_NUMBER_MASK;
     const char *payload =
         lane->plan->verb->remote_access
-            ? lane_payload(lane, conn, (unsigned)message & (lane->arena->slots - 1))
+            ? lane_payload(lane, conn, (unsigned)message & (lane->buffers->slots - 1))
             : lane_payload(lane, lane_conn_of(lane, wc), (uint32_t)wc->wr_id);
     return verify_check(lane, conn, payload, message);
 }

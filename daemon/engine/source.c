@@ -14,7 +14,7 @@
 static bool check_fetched(struct lane *lane, const struct conn *conn, uint32_t count)
 {
     for (uint64_t message = conn->counts.completed; count; message++, count--) {
-        unsigned slot = (unsigned)message & (lane->arena->slots - 1);
+        unsigned slot = (unsigned)message & (lane->buffers->slots - 1);
         if (!verify_check(lane, conn, lane_payload(lane, conn, slot), message))
             return false;
     }
@@ -80,7 +80,7 @@ static void personalise(const struct lane *lane, struct conn *conn, unsigned cou
 {
     for (unsigned i = 0; i < count; i++) {
         uint64_t message = conn->counts.posted + i;
-        unsigned slot = (unsigned)message & (lane->arena->slots - 1);
+        unsigned slot = (unsigned)message & (lane->buffers->slots - 1);
         size_t offset = lane_slot(lane, conn, slot);
         work_aim(lane, conn, &conn->wrs[i], offset, slot, offset, slot);
         if (lane->plan->verify) {
@@ -94,7 +94,7 @@ ALWAYS_INLINE bool ring_doorbells(struct lane *lane, const struct conn *conn, un
 {
     struct ibv_qp *qp = conn->qp;
     const struct ibv_send_wr *end = conn->wrs + count;
-    size_t batch = lane->cadence.batch;
+    size_t batch = lane->batching.batch;
     struct ibv_send_wr *wr = conn->wrs;
     do {
         if (!work_post(lane, qp, wr))
@@ -127,19 +127,19 @@ static bool post_adjusted(struct lane *lane, struct conn *conn, unsigned count)
 /* How many messages the send queue and the sink's receives have room for. */
 ALWAYS_INLINE int64_t room_of(const struct lane *lane, const struct conn *conn, const bool credits)
 {
-    const struct cadence *cadence = &lane->cadence;
-    int64_t room = (int64_t)(conn->counts.completed + cadence->depth - conn->counts.posted);
+    const struct batching *batching = &lane->batching;
+    int64_t room = (int64_t)(conn->counts.completed + batching->depth - conn->counts.posted);
     if (!credits)
         return room;
     int64_t unconfirmed = (int64_t)(conn->counts.posted - conn->credited);
     /* A round that is longer than a fitted window still goes when nothing is in flight. */
-    int64_t window = number_max(cadence->credit_window, cadence->round);
+    int64_t window = number_max(batching->credit_window, batching->round);
     return number_min(room, window - unconfirmed);
 }
 
 ALWAYS_INLINE void refill_plain(struct lane *lane, struct conn *conn, const bool credits)
 {
-    uint64_t round = lane->cadence.round;
+    uint64_t round = lane->batching.round;
     uint64_t room = (uint64_t)room_of(lane, conn, credits);
     uint64_t left = conn->goal - conn->counts.posted;
     uint64_t allowed = room < left ? room : left;
@@ -157,7 +157,7 @@ ALWAYS_INLINE void refill_plain(struct lane *lane, struct conn *conn, const bool
 static unsigned next_round(const struct lane *lane, const struct conn *conn)
 {
     uint64_t left = conn->goal - conn->counts.posted;
-    unsigned count = left < lane->cadence.round ? (unsigned)left : lane->cadence.round;
+    unsigned count = left < lane->batching.round ? (unsigned)left : lane->batching.round;
     if (room_of(lane, conn, plan_uses_receives(lane->plan)) >= count)
         return count;
     return left && conn->nudge && room_of(lane, conn, false) > 0;
@@ -224,9 +224,9 @@ static bool step_general(struct lane *lane)
 
 static void nudge_starved(struct lane *lane)
 {
-    if (lane->now_ns - lane->cadence.looked_for_loss_ns < lane->plan->loss_timeout_ns)
+    if (lane->now_ns - lane->batching.looked_for_loss_ns < lane->plan->loss_timeout_ns)
         return;
-    lane->cadence.looked_for_loss_ns = lane->now_ns;
+    lane->batching.looked_for_loss_ns = lane->now_ns;
     for (unsigned i = 0; i < lane->conn_count; i++) {
         struct conn *conn = &lane->conns[i];
         conn->nudge = conn->credited == conn->credited_then;
@@ -239,7 +239,7 @@ static void tick(struct lane *lane)
 {
     if (!lane->posting)
         return;
-    cadence_follow(lane);
+    batching_follow(lane);
     if (plan_receiver_measures(lane->plan))
         nudge_starved(lane);
 }
@@ -249,7 +249,7 @@ static void arm(struct lane *lane)
     /* Whatever the last run left unconfirmed was lost. */
     for (unsigned i = 0; plan_is_lossy(lane->plan) && i < lane->conn_count; i++)
         lane->conns[i].credited = lane->conns[i].counts.posted;
-    cadence_arm(lane);
+    batching_arm(lane);
 }
 
 static bool drained(const struct lane *lane)

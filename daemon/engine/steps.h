@@ -7,4 +7,4 @@ const struct lane_ops *source_ops(const struct plan *plan);
 const struct lane_ops *sink_ops(const struct plan *plan);
 const struct lane_ops *ping_ops(const struct plan *plan);
 const struct lane_ops *echo_ops(const struct plan *plan);
-const struct lane_ops *baseline_ops(const struct plan *plan, enum end end);
+const struct lane_ops *tcp_step_ops(const struct plan *plan, enum end end);

@@ -81,7 +81,7 @@ static bool serve_source(struct lane *lane, struct conn *conn, uint64_t *progres
 static bool serve_sink(struct lane *lane, struct conn *conn, uint64_t *progress)
 {
     uint64_t messages;
-    bool moved = pull(lane, conn, lane->arena->slot_bytes, &messages);
+    bool moved = pull(lane, conn, lane->buffers->slot_bytes, &messages);
     conn->counts.received += messages;
     *progress += messages;
     if (messages && conn->counts.received - conn->at_arm.received == lane->run.iterations)
@@ -179,7 +179,7 @@ static bool ping_drained(const struct lane *lane)
     return !lane->pinger.waiting && (!lane->posting || !lane->pinger.left);
 }
 
-const struct lane_ops *baseline_ops(const struct plan *plan, enum end end)
+const struct lane_ops *tcp_step_ops(const struct plan *plan, enum end end)
 {
     static const struct lane_ops streams[] = {
         [END_ACTIVE] = {.step = step_source, .drained = source_drained},

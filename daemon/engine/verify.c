@@ -11,8 +11,8 @@ static uint64_t key_of(const struct lane *lane, const struct conn *conn, uint64_
 {
     const struct plan *plan = lane->plan;
     if (plan->verb->fetches || plan_is_lossy(plan))
-        message &= plan_streams(plan) ? lane->arena->slots - 1 : 0;
-    return pattern_key(plan->secret, conn->index, message);
+        message &= plan_streams(plan) ? lane->buffers->slots - 1 : 0;
+    return payload_key(plan->secret, conn->index, message);
 }
 
 /* The last byte of a watched write is its marker. */
@@ -29,9 +29,9 @@ void verify_prepare(const struct lane *lane, const struct conn *conn, struct ibv
     if (verb->atomic)
         memset(payload, 0xff, VERB_ATOMIC_BYTES);
     else if (verb->fetches)
-        pattern_spoil(payload, checked_bytes(lane), key_of(lane, conn, message));
+        payload_spoil(payload, checked_bytes(lane), key_of(lane, conn, message));
     else
-        pattern_fill(payload, checked_bytes(lane), key_of(lane, conn, message));
+        payload_fill(payload, checked_bytes(lane), key_of(lane, conn, message));
     if (verb->opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
         wr->wr.atomic.compare_add = message;
         wr->wr.atomic.swap = message + 1;
@@ -56,20 +56,20 @@ bool verify_check(struct lane *lane, const struct conn *conn, const char *payloa
     if (lane->plan->verb->atomic)
         return check_atomic(lane, conn, payload, message);
     uint64_t key = key_of(lane, conn, message);
-    size_t offset = pattern_check(payload, checked_bytes(lane), key);
+    size_t offset = payload_check(payload, checked_bytes(lane), key);
     return offset == checked_bytes(lane) ||
            fault_set(lane->fault, FAULT_DATA_CORRUPT,
                      "message %" PRIu64 " of queue pair %u (%" PRIu32 " bytes) is wrong at offset "
                      "%zu: 0x%02x, not 0x%02x",
                      message, conn->index, lane->run.size, offset, (uint8_t)payload[offset],
-                     pattern_byte(key, offset));
+                     payload_byte(key, offset));
 }
 
-void verify_fill_targets(const struct plan *plan, const struct arena *arena)
+void verify_fill_targets(const struct plan *plan, const struct buffers *buffers)
 {
-    for (unsigned qp = 0; qp < arena->regions; qp++)
-        for (unsigned slot = 0; slot < arena->slots; slot++)
-            pattern_fill(arena->base + qp * arena->region_bytes + slot * arena->slot_bytes,
+    for (unsigned qp = 0; qp < buffers->regions; qp++)
+        for (unsigned slot = 0; slot < buffers->slots; slot++)
+            payload_fill(buffers->base + qp * buffers->region_bytes + slot * buffers->slot_bytes,
                          plan->largest_size,
-                         pattern_key(plan->secret, qp, plan_streams(plan) ? slot : 0));
+                         payload_key(plan->secret, qp, plan_streams(plan) ? slot : 0));
 }

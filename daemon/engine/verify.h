@@ -13,4 +13,4 @@ bool verify_check(struct lane *lane, const struct conn *conn, const char *payloa
                   uint64_t message);
 
 /* Fills a passive end with what reads must find there. */
-void verify_fill_targets(const struct plan *plan, const struct arena *arena);
+void verify_fill_targets(const struct plan *plan, const struct buffers *buffers);

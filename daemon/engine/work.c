@@ -55,16 +55,16 @@ struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsig
 void work_aim(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
               size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot)
 {
-    const struct arena *arena = lane->arena;
+    const struct buffers *buffers = lane->buffers;
     const struct flow_address *remote = lane->remote;
-    wr->sg_list->addr = (uintptr_t)(arena->base + offset);
-    wr->sg_list->lkey = arena->mrs[arena_key_index(arena, conn->index, slot)]->lkey;
+    wr->sg_list->addr = (uintptr_t)(buffers->base + offset);
+    wr->sg_list->lkey = buffers->mrs[buffers_key_index(buffers, conn->index, slot)]->lkey;
     if (lane->plan->verb->atomic) { /* always the same word, so that its value counts them */
         wr->wr.atomic.remote_addr = remote->base + conn->region;
-        wr->wr.atomic.rkey = remote->rkeys[arena_key_index(arena, conn->index, 0)];
+        wr->wr.atomic.rkey = remote->rkeys[buffers_key_index(buffers, conn->index, 0)];
     } else if (lane->plan->verb->remote_access) {
         wr->wr.rdma.remote_addr = remote->base + remote_offset;
-        wr->wr.rdma.rkey = remote->rkeys[arena_key_index(arena, conn->index, remote_slot)];
+        wr->wr.rdma.rkey = remote->rkeys[buffers_key_index(buffers, conn->index, remote_slot)];
     }
 }
 
@@ -94,14 +94,14 @@ static inline bool add_receive(struct lane *lane, struct receives *list, struct 
 {
     if ((conn != list->conn || list->count == LANE_POLL_BATCH) && !flush_receives(lane, list))
         return false;
-    const struct arena *arena = lane->arena;
-    uint32_t header = arena->headroom ? QP_GRH_BYTES : 0;
+    const struct buffers *buffers = lane->buffers;
+    uint32_t header = buffers->headroom ? QP_GRH_BYTES : 0;
     int at = list->count++;
     list->conn = conn;
     list->sges[at] = (struct ibv_sge){
         .addr = (uintptr_t)lane_payload(lane, conn, slot) - header,
         .length = header + lane->plan->largest_size,
-        .lkey = arena->mrs[arena_key_index(arena, conn->index, slot)]->lkey,
+        .lkey = buffers->mrs[buffers_key_index(buffers, conn->index, slot)]->lkey,
     };
     list->wrs[at] =
         (struct ibv_recv_wr){lane_wr_id(lane, conn, slot), &list->wrs[at + 1], &list->sges[at], 1};
@@ -114,7 +114,7 @@ bool work_post_receives(struct lane *lane, struct conn *conn, unsigned count)
     list.conn = conn;
     list.count = 0;
     for (unsigned i = 0; i < count; i++) {
-        unsigned slot = plan_streams(lane->plan) ? i & (lane->arena->slots - 1) : SLOT_INBOX;
+        unsigned slot = plan_streams(lane->plan) ? i & (lane->buffers->slots - 1) : SLOT_INBOX;
         if (!add_receive(lane, &list, conn, slot))
             return false;
     }

@@ -11,7 +11,7 @@ bool work_fail_call(struct lane *lane, const char *call, int error);
 /* Fills in conn->wrs[position] as one unlinked, unsignalled message of the run's verb and size. */
 struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsigned position);
 
-/* Points it at offsets of the two arenas, under the keys of two slots. */
+/* Points it at offsets of the two ends' buffers, under the keys of two slots. */
 void work_aim(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
               size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot);
 

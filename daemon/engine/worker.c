@@ -136,15 +136,16 @@ static void check_stall(struct worker *worker, const struct lane *lane)
 
 static void publish(const struct worker *worker, const struct lane *lane, bool measuring)
 {
-    if (!worker->setup.gauges || !plan_end_measures(lane->plan, lane->end))
+    if (!worker->setup.live_counts || !plan_end_measures(lane->plan, lane->end))
         return;
-    struct gauge_reading reading = {
+    struct interval_reading reading = {
         .messages = lane->window.messages,
         .window_ns = lane->window.last_ns - lane->window.opened_ns,
         .round_trips_ns =
             lane->histogram ? (double)lane->histogram->sum * lane->pinger.ns_per_tick : 0,
     };
-    gauges_publish(worker->setup.gauges, lane->end, worker->setup.index, reading, measuring);
+    interval_counts_publish(worker->setup.live_counts, lane->end, worker->setup.index, reading,
+                            measuring);
 }
 
 /* From the end of the warm-up and not from the window's first completion, so that a flow that
@@ -267,8 +268,8 @@ static void publish_progress(struct worker *worker, int64_t polled_ns)
     atomic_store_explicit(&worker->progress.completed, lane->counts.completed,
                           memory_order_relaxed);
     atomic_store_explicit(&worker->progress.confirmed, lane->progress, memory_order_relaxed);
-    atomic_store_explicit(&worker->progress.depth, lane->cadence.depth, memory_order_relaxed);
-    atomic_store_explicit(&worker->progress.round, lane->cadence.round, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.depth, lane->batching.depth, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress.round, lane->batching.round, memory_order_relaxed);
     atomic_store_explicit(&worker->progress.polled_ns, polled_ns, memory_order_release);
 }
 

@@ -27,10 +27,10 @@ struct order {
 struct worker_setup {
     const struct plan *plan;
     unsigned index;
-    struct lane *lanes[2];              /* by enum end; either may be NULL */
-    struct ibv_comp_channel *channel;   /* NULL for TCP */
-    struct gauges *gauges;              /* may be NULL */
-    struct worst_second *worst_seconds; /* by enum end */
+    struct lane *lanes[2];               /* by enum end; either may be NULL */
+    struct ibv_comp_channel *channel;    /* NULL for TCP */
+    struct interval_counts *live_counts; /* may be NULL */
+    struct worst_second *worst_seconds;  /* by enum end */
     int report_fd; /* an eventfd, written when an order is done or has failed */
 };
 

@@ -39,7 +39,7 @@ static json_t *describe_routes(const struct port *port)
 
 static json_t *describe_port(const struct device *device, const struct port *port)
 {
-    json_t *json = offer_port_to_json(port);
+    json_t *json = port_list_port_to_json(port);
     json_t *more = json_pack(
         "{so so so so so}", "routes", describe_routes(port), "netdev",
         member_text(inventory_port_netdev(port)), "max_mtu", member_number(port->max_mtu, 1),

@@ -40,13 +40,13 @@ struct port_address {
     unsigned ifindex; /* 0, and `netdev` empty, when it has no interface */
     char netdev[IF_NAMESIZE];
 
-    /* Only in an offer. The way to an address that is not among them is unknown. */
+    /* Only in a port list. The way to an address that is not among them is unknown. */
     struct peer_route *peer_routes;
     size_t peer_route_count;
 };
 
 struct port {
-    char device[INVENTORY_NAME_BYTES];
+    char device[PORT_NAME_BYTES];
     uint64_t guid; /* its device's; 0 when unknown */
     int number;
     enum fabric fabric;
@@ -71,7 +71,7 @@ struct port {
     double usable_bits_per_s; /* the part of its link rate that it can count on; 0 for software */
 
     enum exclusion excluded; /* it then has no rail */
-    char rail[INVENTORY_NAME_BYTES];
+    char rail[PORT_NAME_BYTES];
     enum rail_source rail_source;
     int rail_index; /* its place in PCI order among the ports that are not excluded */
 
@@ -88,7 +88,7 @@ struct port {
 };
 
 struct device {
-    char name[INVENTORY_NAME_BYTES];
+    char name[PORT_NAME_BYTES];
     char sysfs_path[IBV_SYSFS_PATH_MAX];
     struct ibv_device *verbs; /* NULL when only sysfs lists it */
     enum exclusion excluded;  /* only for one that has no `ports` */

@@ -209,7 +209,7 @@ static void free_reached(struct job *job)
 void known_ports_note_reached(struct known_ports *known, const struct config *config,
                               const char *device, int port)
 {
-    char key[INVENTORY_NAME_BYTES + 16];
+    char key[PORT_NAME_BYTES + 16];
     text_format(key, sizeof key, "%s:%d", device, port);
     if (atomic_exchange(&known->accepted, false))
         json_object_clear(known->noted);

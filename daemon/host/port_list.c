@@ -14,7 +14,7 @@
 static json_t *addresses_to_json(const struct port *port)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < port->address_count && i < OFFER_MAX_ADDRESSES; i++) {
+    for (size_t i = 0; i < port->address_count && i < PORT_LIST_MAX_ADDRESSES; i++) {
         const struct port_address *address = &port->addresses[i];
         list = member_append(list,
                              json_pack("{si so ss so so}", "gid_index", address->gid_index, "gid",
@@ -34,7 +34,7 @@ static json_t *pkeys_to_json(const struct port *port)
     return list;
 }
 
-json_t *offer_port_to_json(const struct port *port)
+json_t *port_list_port_to_json(const struct port *port)
 {
     const char *source = port->excluded ? NULL : rails_source_name(port->rail_source);
     // clang-format off
@@ -63,7 +63,7 @@ json_t *offer_port_to_json(const struct port *port)
 
 static json_t *port_with_rates(const struct port *port)
 {
-    json_t *json = offer_port_to_json(port);
+    json_t *json = port_list_port_to_json(port);
     if (port->pcie_bits_per_s > 0)
         json_object_set_new(json, "pcie_bits_per_s", json_real(port->pcie_bits_per_s));
     if (port->usable_bits_per_s > 0)
@@ -71,39 +71,40 @@ static json_t *port_with_rates(const struct port *port)
     return json;
 }
 
-static void note_device(struct offer *offer, const struct device *device)
+static void note_device(struct port_list *port_list, const struct device *device)
 {
     bool withheld = device->excluded == EXCLUSION_WITHHELD;
     if (!withheld && (device->excluded || !device->error[0]))
         return;
     if (withheld)
-        text_append(offer->withheld, sizeof offer->withheld, "%s%s", offer->withheld[0] ? ", " : "",
-                    device->name);
+        text_append(port_list->withheld, sizeof port_list->withheld, "%s%s",
+                    port_list->withheld[0] ? ", " : "", device->name);
     else
-        text_append(offer->trouble, sizeof offer->trouble, "%s%s (%s)",
-                    offer->trouble[0] ? ", " : "", device->name, device->error);
-    if (!withheld || !offer->hint[0])
-        text_copy(offer->hint, sizeof offer->hint, device->hint);
+        text_append(port_list->trouble, sizeof port_list->trouble, "%s%s (%s)",
+                    port_list->trouble[0] ? ", " : "", device->name, device->error);
+    if (!withheld || !port_list->hint[0])
+        text_copy(port_list->hint, sizeof port_list->hint, device->hint);
 }
 
 /* Hundreds of representors or lent functions must not crowd out the rails. */
-json_t *offer_to_json(const struct inventory *inventory, const struct config *config)
+json_t *port_list_to_json(const struct inventory *inventory, const struct config *config)
 {
-    struct offer offer = {0};
-    text_copy(offer.host, sizeof offer.host, config->host_name);
+    struct port_list port_list = {0};
+    text_copy(port_list.host, sizeof port_list.host, config->host_name);
     json_t *ports = json_array();
     size_t excluded = 0;
     for (size_t d = 0; d < inventory->device_count; d++) {
         const struct device *device = &inventory->devices[d];
-        note_device(&offer, device);
-        for (size_t p = 0; p < device->port_count && json_array_size(ports) < OFFER_MAX_PORTS; p++)
+        note_device(&port_list, device);
+        for (size_t p = 0; p < device->port_count && json_array_size(ports) < PORT_LIST_MAX_PORTS;
+             p++)
             if (!device->ports[p].excluded || ++excluded <= MOST_EXCLUDED_PORTS)
                 ports = member_append(ports, port_with_rates(&device->ports[p]));
     }
-    return json_pack("{ss sI so so so so}", "host", offer.host, "most_qps",
+    return json_pack("{ss sI so so so so}", "host", port_list.host, "most_qps",
                      number_min(config->limits.qps, INT32_MAX), "trouble",
-                     member_text(offer.trouble), "withheld", member_text(offer.withheld), "hint",
-                     member_text(offer.hint), "ports", ports);
+                     member_text(port_list.trouble), "withheld", member_text(port_list.withheld),
+                     "hint", member_text(port_list.hint), "ports", ports);
 }
 
 static bool read_address(const json_t *json, struct port_address *address)
@@ -119,7 +120,7 @@ static bool read_address(const json_t *json, struct port_address *address)
 
 static bool read_addresses(const json_t *list, struct port *port)
 {
-    if (!json_is_array(list) || json_array_size(list) > OFFER_MAX_ADDRESSES)
+    if (!json_is_array(list) || json_array_size(list) > PORT_LIST_MAX_ADDRESSES)
         return false;
     port->addresses = calloc(json_array_size(list) + 1, sizeof *port->addresses);
     if (!port->addresses)
@@ -181,34 +182,34 @@ static bool read_port(const json_t *json, struct port *port)
            read_addresses(json_object_get(json, "gids"), port);
 }
 
-bool offer_from_json(const json_t *json, struct offer *offer)
+bool port_list_from_json(const json_t *json, struct port_list *port_list)
 {
-    *offer = (struct offer){0};
+    *port_list = (struct port_list){0};
     const json_t *ports = json_object_get(json, "ports");
-    if (!json_is_array(ports) || json_array_size(ports) > OFFER_MAX_PORTS ||
-        !member_read_text(json, "host", offer->host, sizeof offer->host) ||
-        !member_read_text(json, "trouble", offer->trouble, sizeof offer->trouble) ||
-        !member_read_text(json, "withheld", offer->withheld, sizeof offer->withheld) ||
-        !member_read_int(json, "most_qps", 0, INT32_MAX, &offer->most_qps) ||
-        !member_read_text(json, "hint", offer->hint, sizeof offer->hint))
+    if (!json_is_array(ports) || json_array_size(ports) > PORT_LIST_MAX_PORTS ||
+        !member_read_text(json, "host", port_list->host, sizeof port_list->host) ||
+        !member_read_text(json, "trouble", port_list->trouble, sizeof port_list->trouble) ||
+        !member_read_text(json, "withheld", port_list->withheld, sizeof port_list->withheld) ||
+        !member_read_int(json, "most_qps", 0, INT32_MAX, &port_list->most_qps) ||
+        !member_read_text(json, "hint", port_list->hint, sizeof port_list->hint))
         return false;
-    offer->ports = calloc(json_array_size(ports) + 1, sizeof *offer->ports);
-    if (!offer->ports)
+    port_list->ports = calloc(json_array_size(ports) + 1, sizeof *port_list->ports);
+    if (!port_list->ports)
         return false;
-    offer->port_count = json_array_size(ports);
-    for (size_t i = 0; i < offer->port_count; i++)
-        if (!read_port(json_array_get(ports, i), &offer->ports[i]))
+    port_list->port_count = json_array_size(ports);
+    for (size_t i = 0; i < port_list->port_count; i++)
+        if (!read_port(json_array_get(ports, i), &port_list->ports[i]))
             return false;
     return true;
 }
 
-void offer_clear(struct offer *offer)
+void port_list_clear(struct port_list *port_list)
 {
-    for (size_t i = 0; i < offer->port_count; i++) {
-        for (size_t j = 0; j < offer->ports[i].address_count; j++)
-            free(offer->ports[i].addresses[j].peer_routes);
-        free(offer->ports[i].addresses);
+    for (size_t i = 0; i < port_list->port_count; i++) {
+        for (size_t j = 0; j < port_list->ports[i].address_count; j++)
+            free(port_list->ports[i].addresses[j].peer_routes);
+        free(port_list->ports[i].addresses);
     }
-    free(offer->ports);
-    *offer = (struct offer){0};
+    free(port_list->ports);
+    *port_list = (struct port_list){0};
 }

@@ -5,11 +5,11 @@
 
 #include "host/inventory.h"
 
-#define OFFER_MAX_PORTS 256
-#define OFFER_MAX_ADDRESSES 256
+#define PORT_LIST_MAX_PORTS 256
+#define PORT_LIST_MAX_ADDRESSES 256
 
-struct offer {
-    char host[INVENTORY_NAME_BYTES];
+struct port_list {
+    char host[PORT_NAME_BYTES];
     char trouble[256];  /* the devices that it cannot use, and why; may be empty */
     char withheld[128]; /* the names of those that it was not given; likewise */
     char hint[320];     /* what to do about either */
@@ -19,9 +19,9 @@ struct offer {
 };
 
 /* New references, or NULL when out of memory. */
-json_t *offer_to_json(const struct inventory *inventory, const struct config *config);
-json_t *offer_port_to_json(const struct port *port);
+json_t *port_list_to_json(const struct inventory *inventory, const struct config *config);
+json_t *port_list_port_to_json(const struct port *port);
 
-/* False when `json` is malformed or memory ran out. Call offer_clear either way. */
-bool offer_from_json(const json_t *json, struct offer *offer);
-void offer_clear(struct offer *offer);
+/* False when `json` is malformed or memory ran out. Call port_list_clear either way. */
+bool port_list_from_json(const json_t *json, struct port_list *port_list);
+void port_list_clear(struct port_list *port_list);

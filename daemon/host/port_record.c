@@ -37,7 +37,7 @@ static bool is_same_host(const struct port_record *a, const struct port_record *
 }
 
 /* Best first. When a NIC is gone at boot, the next takes its name and perhaps its bus number. */
-enum likeness {
+enum port_likeness {
     SAME_GUID_AND_SLOT,
     SAME_GUID,
     SAME_SLOT, /* the card was replaced */
@@ -45,7 +45,7 @@ enum likeness {
     UNLIKE,
 };
 
-static enum likeness compare(const struct port_entry *a, const struct port_entry *b)
+static enum port_likeness compare(const struct port_entry *a, const struct port_entry *b)
 {
     if (a->port != b->port)
         return UNLIKE;
@@ -63,7 +63,7 @@ void port_record_merge(struct port_record *seen, const struct port_record *recor
     seen->since_s = record->since_s;
     bool known[PORT_RECORD_MAX] = {0};
     bool found[PORT_RECORD_MAX] = {0};
-    for (enum likeness likeness = 0; likeness < UNLIKE; likeness++)
+    for (enum port_likeness likeness = 0; likeness < UNLIKE; likeness++)
         for (size_t old = 0; old < record->count; old++)
             for (size_t now = 0; !found[old] && now < seen->count; now++) {
                 struct port_entry *entry = &seen->entries[now];

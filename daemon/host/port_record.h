@@ -14,7 +14,7 @@ enum port_use {
 };
 
 struct port_entry {
-    char device[INVENTORY_NAME_BYTES];
+    char device[PORT_NAME_BYTES];
     int port;
     char pci[INVENTORY_PCI_BYTES]; /* these two may be empty */
     char guid[24];

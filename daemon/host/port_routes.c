@@ -2,7 +2,7 @@
 
 #include "rdma/routes.h"
 
-static bool is_news(const struct port *port, const struct route *route)
+static bool is_news(const struct port *port, const struct kernel_route *route)
 {
     const struct subnet *destination = &route->destination;
     bool leaves_by_port = false;
@@ -16,7 +16,7 @@ static bool is_news(const struct port *port, const struct route *route)
     return leaves_by_port && !subnet_is_link_local(destination);
 }
 
-static void add_route(struct port *port, const struct route *route)
+static void add_route(struct port *port, const struct kernel_route *route)
 {
     const struct subnet *destination = &route->destination;
     if (route->via_gateway)
@@ -33,7 +33,7 @@ static void add_route(struct port *port, const struct route *route)
             subnet_make(subnet_is_ipv4(destination) ? AF_INET : AF_INET6, &in6addr_any, 0);
 }
 
-static void visit_route(const struct route *route, void *arg)
+static void visit_route(const struct kernel_route *route, void *arg)
 {
     struct inventory *inventory = arg;
     for (size_t d = 0; d < inventory->device_count; d++)

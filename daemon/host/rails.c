@@ -10,7 +10,7 @@
 
 /* A link that goes down loses its routes and its IPv6 addresses, which decided its rail. */
 struct memo {
-    char device[INVENTORY_NAME_BYTES];
+    char device[PORT_NAME_BYTES];
     uint64_t guid; /* which outlasts a change of name, where the device has one */
     int port;
     char subnet[SUBNET_TEXT_BYTES]; /* empty for a rail by PCI order */
@@ -28,8 +28,8 @@ const char *rails_source_name(enum rail_source source)
 
 static bool check_rail(const struct config_entry *entry, char *why, size_t size)
 {
-    if (!entry->key[0] || strlen(entry->key) >= INVENTORY_NAME_BYTES) {
-        text_format(why, size, "its name must have 1 to %d bytes", INVENTORY_NAME_BYTES - 1);
+    if (!entry->key[0] || strlen(entry->key) >= PORT_NAME_BYTES) {
+        text_format(why, size, "its name must have 1 to %d bytes", PORT_NAME_BYTES - 1);
         return false;
     }
     if (!entry->value[strspn(entry->value, ", \t")]) {

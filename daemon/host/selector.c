@@ -37,7 +37,7 @@ static bool next_entry(const char **list, char entry[ENTRY_BYTES])
 static bool is_name(const char *text)
 {
     /* Digits and dots alone are a mistyped address. */
-    return strlen(text) < INVENTORY_NAME_BYTES && !text[strspn(text, NAME_CHARACTERS)] &&
+    return strlen(text) < PORT_NAME_BYTES && !text[strspn(text, NAME_CHARACTERS)] &&
            text[strspn(text, DIGITS ".")];
 }
 

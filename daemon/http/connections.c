@@ -19,7 +19,7 @@
 
 struct connection {
     TAILQ_ENTRY(connection) link;
-    enum standing standing;
+    enum connection_rank standing;
     int fd;
     struct tls_session tls;
     struct handshake handshake;
@@ -95,7 +95,7 @@ const char *connections_target_digest(struct MHD_Connection *http)
 }
 
 static void enlist(struct connections *connections, struct connection *connection,
-                   enum standing standing)
+                   enum connection_rank standing)
 {
     connection->standing = standing;
     TAILQ_INSERT_TAIL(&connections->lists[standing], connection, link);
@@ -160,7 +160,7 @@ void connections_close(struct connections *connections, struct connection *conne
 }
 
 void connections_promote(struct connections *connections, struct MHD_Connection *http,
-                         enum standing standing)
+                         enum connection_rank standing)
 {
     struct connection *connection = connection_of(http);
     if (!connection || connection->standing == STANDING_CLOSING)

@@ -11,7 +11,7 @@ struct connection;
 struct connections;
 struct server;
 
-enum standing {
+enum connection_rank {
     STANDING_STRANGER, /* has not yet sent a request that needs a token and was let in */
     STANDING_KNOWN,
     STANDING_SERVED, /* a handler works on its request, so it is not closed */
@@ -33,7 +33,7 @@ void connections_close(struct connections *connections, struct connection *conne
 
 /* Also makes it the most recently used. */
 void connections_promote(struct connections *connections, struct MHD_Connection *http,
-                         enum standing standing);
+                         enum connection_rank standing);
 
 int connections_socket(struct MHD_Connection *http);
 

@@ -11,7 +11,7 @@
 /* Versions of libmicrohttpd have no name for it in common. */
 #define STATUS_TOO_LARGE 413
 
-static void promote(const struct exchange *exchange, enum standing standing)
+static void promote(const struct exchange *exchange, enum connection_rank standing)
 {
     if (exchange->access != ACCESS_NONE)
         connections_promote(exchange->server->connections, exchange->http, standing);

@@ -9,7 +9,7 @@ static bool is_infiniband(const struct port_facts *port)
     return strcmp(port->link_layer, inventory_fabric_name(FABRIC_INFINIBAND)) == 0;
 }
 
-static bool is_crowded(const struct roster_host *host, const struct port_facts *port)
+static bool is_crowded(const struct port_matrix_host *host, const struct port_facts *port)
 {
     int on_card = 0;
     for (const struct port_facts *other = host->ports; other < host->ports + host->port_count;
@@ -20,7 +20,7 @@ static bool is_crowded(const struct roster_host *host, const struct port_facts *
 }
 
 /* Of all the host's ports with its link layer and rate. */
-static double kind_bits_per_s(const struct roster_host *host, const struct port_facts *port)
+static double kind_bits_per_s(const struct port_matrix_host *host, const struct port_facts *port)
 {
     int alike = 0;
     for (const struct port_facts *other = host->ports; other < host->ports + host->port_count;
@@ -30,7 +30,7 @@ static double kind_bits_per_s(const struct roster_host *host, const struct port_
     return port->bits_per_s * (alike ? alike : 1);
 }
 
-enum port_doubt doubtful_port(const struct roster_host *host, const struct port_facts *port)
+enum port_doubt doubtful_port(const struct port_matrix_host *host, const struct port_facts *port)
 {
     if (port->origin == RAIL_BY_CONFIG || port->reached || !port->active || port->bits_per_s <= 0)
         return DOUBT_NONE;

@@ -14,7 +14,7 @@ enum port_doubt {
 
 /* `port` is one of `host`'s. A port that [rails] names or that has reached another host is never in
  * doubt, nor are all of a host's. */
-enum port_doubt doubtful_port(const struct roster_host *host, const struct port_facts *port);
+enum port_doubt doubtful_port(const struct port_matrix_host *host, const struct port_facts *port);
 
 /* Whether a test that ends so got nothing through. */
 static inline bool fault_means_unreached(enum fault_code code)

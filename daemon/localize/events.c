@@ -50,7 +50,7 @@ void events_add(struct port_events *events, struct pair ports, const struct link
     }
 }
 
-static const struct port_facts *find_port(const struct roster_host *host,
+static const struct port_facts *find_port(const struct port_matrix_host *host,
                                           const struct port_facts *port)
 {
     for (size_t i = 0; i < host->port_count; i++)
@@ -60,12 +60,12 @@ static const struct port_facts *find_port(const struct roster_host *host,
     return NULL;
 }
 
-void events_compare_ports(struct port_events *events, const struct roster *roster,
-                          const struct roster_host *after)
+void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
+                          const struct port_matrix_host *after)
 {
-    for (uint32_t port = 0; port < roster_size(roster); port++) {
-        const struct slot *slot = &roster->slots[port];
-        const struct roster_host *host = &after[roster_host_of(roster, port)];
+    for (uint32_t port = 0; port < port_matrix_size(matrix); port++) {
+        const struct slot *slot = &matrix->slots[port];
+        const struct port_matrix_host *host = &after[port_matrix_host_of(matrix, port)];
         if (slot->state != SLOT_ACTIVE || !host->answered)
             continue;
         struct port_events *seen = &events[port];
@@ -85,30 +85,30 @@ static float damage_per_test(const struct port_events *port)
 }
 
 /* `rates` has room for a figure of each host. */
-static void convict_damaged_on(const struct port_events *events, const struct roster *roster,
+static void convict_damaged_on(const struct port_events *events, const struct port_matrix *matrix,
                                uint32_t rail, float *rates, struct evidence *evidence)
 {
     size_t count = 0;
-    for (uint32_t host = 0; host < roster->host_count; host++)
-        if (events[roster_port(roster, host, rail)].tests > 0)
-            rates[count++] = damage_per_test(&events[roster_port(roster, host, rail)]);
+    for (uint32_t host = 0; host < matrix->host_count; host++)
+        if (events[port_matrix_port(matrix, host, rail)].tests > 0)
+            rates[count++] = damage_per_test(&events[port_matrix_port(matrix, host, rail)]);
     double usual = count ? statistics_at_rank(rates, count, (count - 1) / 2) : 0;
-    for (uint32_t host = 0; host < roster->host_count; host++) {
-        uint32_t port = roster_port(roster, host, rail);
+    for (uint32_t host = 0; host < matrix->host_count; host++) {
+        uint32_t port = port_matrix_port(matrix, host, rail);
         if (events[port].damaged_by_several && events[port].damage.count >= FEWEST_DAMAGED &&
             damage_per_test(&events[port]) > TIMES_THE_RAIL * usual)
             evidence_convict_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
     }
 }
 
-bool events_convict_damaged(const struct port_events *events, const struct roster *roster,
+bool events_convict_damaged(const struct port_events *events, const struct port_matrix *matrix,
                             struct evidence *evidence)
 {
-    float *rates = calloc(roster->host_count + 1, sizeof *rates);
+    float *rates = calloc(matrix->host_count + 1, sizeof *rates);
     if (!rates)
         return false;
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
-        convict_damaged_on(events, roster, rail, rates, evidence);
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        convict_damaged_on(events, matrix, rail, rates, evidence);
     free(rates);
     return true;
 }

@@ -21,13 +21,14 @@ struct port_events {
 void events_add(struct port_events *events, struct pair ports, const struct link_outcome *outcome,
                 uint32_t first_link);
 
-/* Adds the flaps that no test saw. `after` has the roster's hosts as they are after the tests. */
-void events_compare_ports(struct port_events *events, const struct roster *roster,
-                          const struct roster_host *after);
+/* Adds the flaps that no test saw. `after` has the port matrix's hosts as they are after the tests.
+ */
+void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
+                          const struct port_matrix_host *after);
 
 /* Convicts the ports whose damage counters rose with several partners, while those of the rail's
  * other ports did not. False when out of memory. */
-bool events_convict_damaged(const struct port_events *events, const struct roster *roster,
+bool events_convict_damaged(const struct port_events *events, const struct port_matrix *matrix,
                             struct evidence *evidence);
 
 /* Convicts the ports that went down or away, even if they came back. */

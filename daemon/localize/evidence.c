@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* Far more than any budget of retests could look into. */
-#define MAX_DOUBTS 500000
+#define MAX_FAILED_PAIRS 500000
 #define FIRST_TABLE_SIZE 256
 /* Fewer failures than this may be chance, whatever their share. */
 #define MIN_RECURRENCES 3
@@ -25,7 +25,7 @@ bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_tr
 void evidence_free(struct evidence *evidence)
 {
     free(evidence->records);
-    free(evidence->doubts);
+    free(evidence->failed_pairs);
     free(evidence->table);
     *evidence = (struct evidence){0};
 }
@@ -41,7 +41,7 @@ static uint64_t key_of(const struct evidence *evidence, uint32_t from, uint32_t 
                                              : (uint64_t)from << 32 | to;
 }
 
-/* The cell that holds the doubt, or the empty one where it belongs. */
+/* The cell that holds the failed pair, or the empty one where it belongs. */
 static uint32_t *cell_of(const struct evidence *evidence, uint32_t from, uint32_t to)
 {
     uint64_t key = key_of(evidence, from, to);
@@ -50,17 +50,18 @@ static uint32_t *cell_of(const struct evidence *evidence, uint32_t from, uint32_
         uint32_t *cell = &evidence->table[at & (evidence->table_size - 1)];
         if (*cell == 0)
             return cell;
-        const uint32_t *ends = evidence->doubts[*cell - 1].link.ends;
+        const uint32_t *ends = evidence->failed_pairs[*cell - 1].link.ends;
         if (key_of(evidence, ends[0], ends[1]) == key)
             return cell;
     }
 }
 
-struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uint32_t to)
+struct failed_pair *evidence_failed_pair(const struct evidence *evidence, uint32_t from,
+                                         uint32_t to)
 {
     uint32_t cell = *cell_of(evidence, from, to);
-    assert(!cell || evidence->doubts);
-    return cell ? &evidence->doubts[cell - 1] : NULL;
+    assert(!cell || evidence->failed_pairs);
+    return cell ? &evidence->failed_pairs[cell - 1] : NULL;
 }
 
 static bool grow_table(struct evidence *evidence)
@@ -71,42 +72,43 @@ static bool grow_table(struct evidence *evidence)
     free(evidence->table);
     evidence->table = table;
     evidence->table_size *= 2;
-    for (uint32_t i = 0; i < evidence->doubt_count; i++) {
-        const uint32_t *ends = evidence->doubts[i].link.ends;
+    for (uint32_t i = 0; i < evidence->failed_pair_count; i++) {
+        const uint32_t *ends = evidence->failed_pairs[i].link.ends;
         *cell_of(evidence, ends[0], ends[1]) = i + 1;
     }
     return true;
 }
 
 /* NULL when there is no room: the link stays failed, but is not looked into. */
-static struct doubt *raise_doubt(struct evidence *evidence, const struct link *link)
+static struct failed_pair *raise_failed_pair(struct evidence *evidence, const struct link *link)
 {
-    struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
-    if (doubt) {
-        bool near_miss = doubt->link.near_miss && link->near_miss;
-        if (doubt->link.tentative && !link->tentative)
-            doubt->link = *link;
-        doubt->link.near_miss = near_miss;
-        return doubt;
+    struct failed_pair *failed_pair = evidence_failed_pair(evidence, link->ends[0], link->ends[1]);
+    if (failed_pair) {
+        bool near_miss = failed_pair->link.near_miss && link->near_miss;
+        if (failed_pair->link.tentative && !link->tentative)
+            failed_pair->link = *link;
+        failed_pair->link.near_miss = near_miss;
+        return failed_pair;
     }
-    if (evidence->doubt_count == MAX_DOUBTS ||
-        (2 * evidence->doubt_count >= evidence->table_size && !grow_table(evidence)))
+    if (evidence->failed_pair_count == MAX_FAILED_PAIRS ||
+        (2 * evidence->failed_pair_count >= evidence->table_size && !grow_table(evidence)))
         return NULL;
-    struct doubt *doubts = link_grow(evidence->doubts, evidence->doubt_count,
-                                     &evidence->doubt_capacity, sizeof *doubts);
-    if (!doubts)
+    struct failed_pair *failed_pairs =
+        link_grow(evidence->failed_pairs, evidence->failed_pair_count,
+                  &evidence->failed_pair_capacity, sizeof *failed_pairs);
+    if (!failed_pairs)
         return NULL;
-    evidence->doubts = doubts;
-    doubt = &doubts[evidence->doubt_count++];
-    *doubt = (struct doubt){.link = *link};
-    *cell_of(evidence, link->ends[0], link->ends[1]) = (uint32_t)evidence->doubt_count;
-    return doubt;
+    evidence->failed_pairs = failed_pairs;
+    failed_pair = &failed_pairs[evidence->failed_pair_count++];
+    *failed_pair = (struct failed_pair){.link = *link};
+    *cell_of(evidence, link->ends[0], link->ends[1]) = (uint32_t)evidence->failed_pair_count;
+    return failed_pair;
 }
 
 void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
 {
     for (enum way way = 0; way < 2; way++) {
-        evidence_record(evidence, port, way)->standing = STANDING_GUILTY;
+        evidence_record(evidence, port, way)->standing = STANDING_FAULTY;
         evidence_record(evidence, port, way)->reason = (uint8_t)reason;
     }
 }
@@ -127,13 +129,13 @@ static void note_corruption(struct evidence *evidence, const struct link *link, 
 {
     if (link->reason != FAULT_DATA_CORRUPT)
         return;
-    const struct doubt *back = evidence_doubt(evidence, link->ends[1], link->ends[0]);
+    const struct failed_pair *back = evidence_failed_pair(evidence, link->ends[1], link->ends[0]);
     bool known = back && back->corrupt;
-    struct doubt *doubt = raise_doubt(evidence, link);
-    if (!doubt || doubt->corrupt || known)
+    struct failed_pair *failed_pair = raise_failed_pair(evidence, link);
+    if (!failed_pair || failed_pair->corrupt || known)
         return;
-    doubt->corrupt = true;
-    doubt->cited.event_link = index + 1;
+    failed_pair->corrupt = true;
+    failed_pair->cited.event_link = index + 1;
     for (enum way way = 0; way < 2; way++)
         evidence_record(evidence, link->ends[way], WAY_SEND)->corrupt_partners++;
 }
@@ -150,9 +152,10 @@ void evidence_add_link(struct evidence *evidence, const struct link *link, uint3
         record->tentative += link->verdict == VERDICT_FAIL && link->tentative && !link->excused;
         record->has_passed |= link->verdict == VERDICT_PASS;
     }
-    struct doubt *doubt = link->verdict == VERDICT_FAIL ? raise_doubt(evidence, link) : NULL;
-    if (doubt)
-        doubt->failed++;
+    struct failed_pair *failed_pair =
+        link->verdict == VERDICT_FAIL ? raise_failed_pair(evidence, link) : NULL;
+    if (failed_pair)
+        failed_pair->failed++;
 }
 
 static void cite(struct citations *cited, uint32_t index)
@@ -164,7 +167,7 @@ static void cite(struct citations *cited, uint32_t index)
 /* A port that fails only now and then, as a lossy one does, needs more passes to be believed. */
 static unsigned passes_to_clear(const struct record *record)
 {
-    bool often = record->open_doubts >= 2 && 5 * record->open_doubts >= record->links;
+    bool often = record->open_failed_pairs >= 2 && 5 * record->open_failed_pairs >= record->links;
     return (often ? 6 : 2) + 3 * record->failures;
 }
 
@@ -189,29 +192,29 @@ static void hear_subject(struct evidence *evidence, const struct link_trial *tri
     cite(&record->cited, index);
     record->reason = (uint8_t)link->reason;
     if (++record->failures == 1)
-        record->first_witness = partner;
-    if (own_fault || partner != record->first_witness || record->failures > 2)
-        record->standing = STANDING_GUILTY;
+        record->first_reference_port = partner;
+    if (own_fault || partner != record->first_reference_port || record->failures > 2)
+        record->standing = STANDING_FAULTY;
 }
 
 /* A link with one possible culprit, that failed again, needs no other partner. */
-static void convict_sole_culprit(struct evidence *evidence, const struct doubt *doubt,
+static void convict_sole_culprit(struct evidence *evidence, const struct failed_pair *failed_pair,
                                  const struct link *link)
 {
     bool loopback = link->ends[0] == link->ends[1];
-    if (loopback ? !doubt_is_confirmed(doubt) : link->culprits == 3)
+    if (loopback ? !failed_pair_is_confirmed(failed_pair) : link->culprits == 3)
         return;
     uint32_t port = link->ends[link->culprits == 2];
     evidence_convict(evidence, port, link->reason);
-    evidence_record(evidence, port, WAY_SEND)->cited = doubt->cited;
-    evidence_record(evidence, port, WAY_SEND)->failures = doubt->failures;
+    evidence_record(evidence, port, WAY_SEND)->cited = failed_pair->cited;
+    evidence_record(evidence, port, WAY_SEND)->failures = failed_pair->failures;
 }
 
 static void note_pass(struct evidence *evidence, const struct link *link)
 {
     for (enum way way = 0; way < 2; way++) {
         struct record *record = evidence_record(evidence, link->ends[way], way);
-        evidence->new_witness |= !record->has_passed;
+        evidence->new_reference_port |= !record->has_passed;
         record->has_passed = true;
     }
 }
@@ -229,113 +232,118 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
 {
     if (link->verdict == VERDICT_INCONCLUSIVE)
         return;
-    if (trial->subject != ROSTER_NO_PORT)
+    if (trial->subject != PORT_MATRIX_NO_PORT)
         hear_subject(evidence, trial, link, index);
-    struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
+    struct failed_pair *failed_pair = evidence_failed_pair(evidence, link->ends[0], link->ends[1]);
     if (link->verdict == VERDICT_PASS) {
         note_pass(evidence, link);
-        if (doubt && doubt->passes < UINT8_MAX)
-            doubt->passes++;
-    } else if (!doubt) {
-        raise_doubt(evidence, link);
-    } else if (doubt->failures < UINT8_MAX) {
-        doubt->failures++;
-        cite(&doubt->cited, index);
-        convict_sole_culprit(evidence, doubt, link);
+        if (failed_pair && failed_pair->passes < UINT8_MAX)
+            failed_pair->passes++;
+    } else if (!failed_pair) {
+        raise_failed_pair(evidence, link);
+    } else if (failed_pair->failures < UINT8_MAX) {
+        failed_pair->failures++;
+        cite(&failed_pair->cited, index);
+        convict_sole_culprit(evidence, failed_pair, link);
     }
     note_corruption(evidence, link, index);
 }
 
-bool doubt_is_confirmed(const struct doubt *doubt)
+bool failed_pair_is_confirmed(const struct failed_pair *failed_pair)
 {
-    return doubt->failures >= (doubt->link.tentative ? 3 : 2);
+    return failed_pair->failures >= (failed_pair->link.tentative ? 3 : 2);
 }
 
-bool doubt_is_dismissed(const struct doubt *doubt)
+bool failed_pair_is_dismissed(const struct failed_pair *failed_pair)
 {
-    return !doubt_is_confirmed(doubt) &&
-           doubt->passes >= (doubt->link.near_miss && doubt->failures == 0 ? 1 : 2);
+    return !failed_pair_is_confirmed(failed_pair) &&
+           failed_pair->passes >=
+               (failed_pair->link.near_miss && failed_pair->failures == 0 ? 1 : 2);
 }
 
-bool evidence_has_guilty_end(const struct evidence *evidence, const struct link *link)
+bool evidence_has_faulty_end(const struct evidence *evidence, const struct link *link)
 {
     for (enum way way = 0; way < 2; way++)
-        if (evidence_record(evidence, link->ends[way], way)->standing == STANDING_GUILTY)
+        if (evidence_record(evidence, link->ends[way], way)->standing == STANDING_FAULTY)
             return true;
     return false;
 }
 
-bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt)
+bool evidence_is_unexplained(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    return !evidence_has_guilty_end(evidence, &doubt->link) && !doubt_is_dismissed(doubt);
+    return !evidence_has_faulty_end(evidence, &failed_pair->link) &&
+           !failed_pair_is_dismissed(failed_pair);
 }
 
-bool evidence_is_weighty(const struct evidence *evidence, const struct doubt *doubt)
+bool evidence_is_weighty(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    for (enum way way = 0; way < 2 && !doubt->link.excused; way++) {
-        const struct record *record = evidence_record(evidence, doubt->link.ends[way], way);
+    for (enum way way = 0; way < 2 && !failed_pair->link.excused; way++) {
+        const struct record *record = evidence_record(evidence, failed_pair->link.ends[way], way);
         if (2 * record->tentative >= record->links)
             return true;
     }
-    return !doubt->link.tentative || doubt->failures > 0;
+    return !failed_pair->link.tentative || failed_pair->failures > 0;
 }
 
-static void convict_corrupter(struct evidence *evidence, const struct doubt *doubt)
+static void convict_corrupter(struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    const uint32_t *ends = doubt->link.ends;
+    const uint32_t *ends = failed_pair->link.ends;
     uint32_t counts[] = {evidence_record(evidence, ends[0], WAY_SEND)->corrupt_partners,
                          evidence_record(evidence, ends[1], WAY_SEND)->corrupt_partners};
     /* Two might be two faults of others, which one sound port happened to meet. */
     bool recurs = number_max(counts[0], counts[1]) >= MIN_RECURRENCES && counts[0] != counts[1];
     if (recurs || ends[0] == ends[1])
         evidence_convict_by_event(evidence, ends[counts[1] > counts[0]], FAULT_DATA_CORRUPT,
-                                  doubt->cited.event_link - 1);
+                                  failed_pair->cited.event_link - 1);
 }
 
 void evidence_close(struct evidence *evidence)
 {
-    for (size_t i = 0; i < evidence->doubt_count; i++) {
-        const struct doubt *doubt = &evidence->doubts[i];
-        const uint32_t *ends = doubt->link.ends;
-        if (doubt->corrupt)
-            convict_corrupter(evidence, doubt);
-        if (!doubt_is_dismissed(doubt) || doubt->link.tentative)
+    for (size_t i = 0; i < evidence->failed_pair_count; i++) {
+        const struct failed_pair *failed_pair = &evidence->failed_pairs[i];
+        const uint32_t *ends = failed_pair->link.ends;
+        if (failed_pair->corrupt)
+            convict_corrupter(evidence, failed_pair);
+        if (!failed_pair_is_dismissed(failed_pair) || failed_pair->link.tentative)
             continue;
         for (enum way way = 0; way < (ends[0] == ends[1] ? 1 : 2); way++)
-            evidence_record(evidence, ends[way], way)->passed_alone += doubt->failed;
+            evidence_record(evidence, ends[way], way)->passed_alone += failed_pair->failed;
     }
 }
 
 bool record_fails_under_load(const struct record *record)
 {
-    return record->standing != STANDING_GUILTY && record->passed_alone >= MIN_RECURRENCES &&
+    return record->standing != STANDING_FAULTY && record->passed_alone >= MIN_RECURRENCES &&
            2 * record->failed > record->links;
 }
 
-bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt)
+bool evidence_recurs(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    if (doubt->link.tentative)
+    if (failed_pair->link.tentative)
         return false;
     for (enum way way = 0; way < 2; way++)
-        if (record_fails_under_load(evidence_record(evidence, doubt->link.ends[way], way)))
+        if (record_fails_under_load(evidence_record(evidence, failed_pair->link.ends[way], way)))
             return true;
-    return doubt->failed >= MIN_RECURRENCES && 2 * doubt->failed > evidence->repeat;
+    return failed_pair->failed >= MIN_RECURRENCES && 2 * failed_pair->failed > evidence->repeat;
 }
 
-bool evidence_is_bad_path(const struct evidence *evidence, const struct doubt *doubt)
+bool evidence_is_bad_path(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    if (!doubt || !doubt_is_confirmed(doubt) || doubt->link.reason == FAULT_DATA_CORRUPT)
+    if (!failed_pair || !failed_pair_is_confirmed(failed_pair) ||
+        failed_pair->link.reason == FAULT_DATA_CORRUPT)
         return false;
     for (enum way way = 0; way < 2; way++)
-        if (evidence_record(evidence, doubt->link.ends[way], way)->standing != STANDING_CLEARED)
+        if (evidence_record(evidence, failed_pair->link.ends[way], way)->standing !=
+            STANDING_CLEARED)
             return false;
     return true;
 }
 
-static bool stands(const struct evidence *evidence, const struct doubt *doubt)
+static bool stands(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    return doubt->link.reason == REASON_LOSS_COUNTERS ? evidence_is_bad_path(evidence, doubt)
-                                                      : doubt_is_confirmed(doubt);
+    return failed_pair->link.reason == REASON_LOSS_COUNTERS
+               ? evidence_is_bad_path(evidence, failed_pair)
+               : failed_pair_is_confirmed(failed_pair);
 }
 
 /* In a large fleet, noise alone puts a few links just under the floor. Counters that nothing
@@ -344,13 +352,14 @@ bool evidence_settle_link(const struct evidence *evidence, struct link *link)
 {
     if (link->verdict != VERDICT_FAIL || link->retest || !link->near_miss)
         return false;
-    const struct doubt *doubt = evidence_doubt(evidence, link->ends[0], link->ends[1]);
-    if (doubt && doubt_is_dismissed(doubt) &&
-        (link->tentative || !evidence_recurs(evidence, doubt))) {
+    const struct failed_pair *failed_pair =
+        evidence_failed_pair(evidence, link->ends[0], link->ends[1]);
+    if (failed_pair && failed_pair_is_dismissed(failed_pair) &&
+        (link->tentative || !evidence_recurs(evidence, failed_pair))) {
         link->verdict = VERDICT_PASS;
         link->reason = REASON_RETEST_PASSED;
-    } else if (!link->tentative || evidence_has_guilty_end(evidence, link) ||
-               (doubt && stands(evidence, doubt))) {
+    } else if (!link->tentative || evidence_has_faulty_end(evidence, link) ||
+               (failed_pair && stands(evidence, failed_pair))) {
         return false;
     } else if (link->reason == REASON_LOSS_COUNTERS) {
         link->verdict = VERDICT_PASS;
@@ -365,26 +374,27 @@ bool evidence_settle_link(const struct evidence *evidence, struct link *link)
 
 /* One failed link is first tried again as it is. After that, or when there are several, the end
  * that has more of them has to answer first. */
-static void accuse_ends(struct evidence *evidence, const struct doubt *doubt)
+static void accuse_ends(struct evidence *evidence, const struct failed_pair *failed_pair)
 {
     struct record *records[2];
     uint32_t weights[2];
     for (enum way way = 0; way < 2; way++) {
-        records[way] = evidence_record(evidence, doubt->link.ends[way], way);
-        weights[way] = records[way]->standing == STANDING_OPEN ? records[way]->open_doubts : 0;
-        if (!(doubt->link.culprits & (1U << way)))
+        records[way] = evidence_record(evidence, failed_pair->link.ends[way], way);
+        weights[way] =
+            records[way]->standing == STANDING_OPEN ? records[way]->open_failed_pairs : 0;
+        if (!(failed_pair->link.culprits & (1U << way)))
             weights[way] = 0;
     }
     for (enum way way = 0; way < 2; way++)
-        if (weights[way] >= weights[!way] && weights[way] >= (doubt->failures > 0 ? 1 : 2))
+        if (weights[way] >= weights[!way] && weights[way] >= (failed_pair->failures > 0 ? 1 : 2))
             records[way]->accused = true;
 }
 
-/* A port that has only met guilty ones may be bad too. */
-static void accuse_unproven_ends(struct evidence *evidence, const struct doubt *doubt)
+/* A port that has only met faulty ones may be bad too. */
+static void accuse_unproven_ends(struct evidence *evidence, const struct failed_pair *failed_pair)
 {
     for (enum way way = 0; way < 2; way++) {
-        struct record *record = evidence_record(evidence, doubt->link.ends[way], way);
+        struct record *record = evidence_record(evidence, failed_pair->link.ends[way], way);
         record->accused |= record->standing == STANDING_OPEN && !record->has_passed;
     }
 }
@@ -395,26 +405,30 @@ static void reset_records(struct evidence *evidence)
     for (uint32_t port = 0; port < evidence->port_count; port++) {
         for (enum way way = 0; way < 2; way++) {
             struct record *record = &evidence->records[port][way];
-            record->open_doubts = 0;
+            record->open_failed_pairs = 0;
             record->accused = false;
-            if (record->standing == STANDING_STUCK && evidence->new_witness)
+            if (record->standing == STANDING_STUCK && evidence->new_reference_port)
                 record->standing = STANDING_OPEN;
         }
     }
-    evidence->new_witness = false;
+    evidence->new_reference_port = false;
 }
 
 void evidence_weigh(struct evidence *evidence)
 {
-    const struct doubt *end = evidence->doubts + evidence->doubt_count;
+    const struct failed_pair *end = evidence->failed_pairs + evidence->failed_pair_count;
     reset_records(evidence);
-    for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
-        if (evidence_is_unexplained(evidence, doubt) && evidence_is_weighty(evidence, doubt))
+    for (const struct failed_pair *failed_pair = evidence->failed_pairs; failed_pair != end;
+         failed_pair++)
+        if (evidence_is_unexplained(evidence, failed_pair) &&
+            evidence_is_weighty(evidence, failed_pair))
             for (enum way way = 0; way < 2; way++)
-                evidence_record(evidence, doubt->link.ends[way], way)->open_doubts++;
-    for (const struct doubt *doubt = evidence->doubts; doubt != end; doubt++)
-        if (!evidence_is_unexplained(evidence, doubt))
-            accuse_unproven_ends(evidence, doubt);
-        else if (doubt->link.ends[0] != doubt->link.ends[1] && evidence_is_weighty(evidence, doubt))
-            accuse_ends(evidence, doubt);
+                evidence_record(evidence, failed_pair->link.ends[way], way)->open_failed_pairs++;
+    for (const struct failed_pair *failed_pair = evidence->failed_pairs; failed_pair != end;
+         failed_pair++)
+        if (!evidence_is_unexplained(evidence, failed_pair))
+            accuse_unproven_ends(evidence, failed_pair);
+        else if (failed_pair->link.ends[0] != failed_pair->link.ends[1] &&
+                 evidence_is_weighty(evidence, failed_pair))
+            accuse_ends(evidence, failed_pair);
 }

@@ -8,8 +8,8 @@
 enum standing {
     STANDING_OPEN,
     STANDING_CLEARED,
-    STANDING_GUILTY,
-    STANDING_STUCK, /* no retest can tell, until there is a new witness */
+    STANDING_FAULTY,
+    STANDING_STUCK, /* no retest can tell, until there is a new reference port */
 };
 
 /* The failed retests behind a finding, as indexes of links. */
@@ -28,23 +28,23 @@ struct record {
     uint32_t passed_alone; /* of the failed ones, as of evidence_close */
     bool has_passed;
     enum standing standing;
-    uint8_t reason;    /* why it is guilty */
+    uint8_t reason;    /* why it is faulty */
     bool by_inventory; /* it was known to be bad before any test */
     uint32_t corrupt_partners;
 
-    uint32_t open_doubts; /* both as of the last evidence_weigh */
+    uint32_t open_failed_pairs; /* both as of the last evidence_weigh */
     bool accused;
 
     uint8_t attempts; /* retests with other partners, and how they went */
     uint8_t passes;
     uint8_t failures;
     uint8_t blind_failures; /* against partners not known to be healthy */
-    uint32_t first_witness;
+    uint32_t first_reference_port;
     struct citations cited;
 };
 
 /* Two ports between which a link failed, once or more. */
-struct doubt {
+struct failed_pair {
     struct link link; /* the first, or the first that was sure; near_miss only if all were */
     bool corrupt;     /* a payload arrived changed */
     uint32_t failed;  /* retests apart */
@@ -57,13 +57,14 @@ struct doubt {
 struct evidence {
     bool round_trip;
     uint32_t port_count;
-    uint32_t repeat;  /* how often each link is run */
-    bool new_witness; /* a port has passed for the first time since the last evidence_weigh */
+    uint32_t repeat; /* how often each link is run */
+    bool
+        new_reference_port; /* a port has passed for the first time since the last evidence_weigh */
     struct record (*records)[2]; /* by port and enum way */
-    struct doubt *doubts;
-    size_t doubt_count;
-    size_t doubt_capacity;
-    uint32_t *table; /* open addressing: an index of `doubts` plus one */
+    struct failed_pair *failed_pairs;
+    size_t failed_pair_count;
+    size_t failed_pair_capacity;
+    uint32_t *table; /* open addressing: an index of `failed_pairs` plus one */
     size_t table_size;
 };
 
@@ -75,9 +76,10 @@ void evidence_free(struct evidence *evidence);
 struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way);
 
 /* NULL when no link from one to the other failed. Valid until the next link is added. */
-struct doubt *evidence_doubt(const struct evidence *evidence, uint32_t from, uint32_t to);
+struct failed_pair *evidence_failed_pair(const struct evidence *evidence, uint32_t from,
+                                         uint32_t to);
 
-/* Finds a port guilty both ways, on facts that need no retest. */
+/* Finds a port faulty both ways, on facts that need no retest. */
 void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason);
 
 /* The same for something that happened to the port during the tests, which then replaces what
@@ -91,19 +93,20 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
                          const struct link *link, uint32_t index);
 
 /* Retests of the link itself passed. */
-bool doubt_is_dismissed(const struct doubt *doubt);
+bool failed_pair_is_dismissed(const struct failed_pair *failed_pair);
 /* They failed again and again. */
-bool doubt_is_confirmed(const struct doubt *doubt);
-bool evidence_has_guilty_end(const struct evidence *evidence, const struct link *link);
-/* It is not dismissed, and neither end is guilty. */
-bool evidence_is_unexplained(const struct evidence *evidence, const struct doubt *doubt);
+bool failed_pair_is_confirmed(const struct failed_pair *failed_pair);
+bool evidence_has_faulty_end(const struct evidence *evidence, const struct link *link);
+/* It is not dismissed, and neither end is faulty. */
+bool evidence_is_unexplained(const struct evidence *evidence,
+                             const struct failed_pair *failed_pair);
 
 /* It is confirmed, and both ends passed with others. Takes NULL. */
-bool evidence_is_bad_path(const struct evidence *evidence, const struct doubt *doubt);
+bool evidence_is_bad_path(const struct evidence *evidence, const struct failed_pair *failed_pair);
 
 /* Whether it is worth retests before the others are: it is sure, or has failed again, or one of its
  * ends failed tentatively in half of its links. */
-bool evidence_is_weighty(const struct evidence *evidence, const struct doubt *doubt);
+bool evidence_is_weighty(const struct evidence *evidence, const struct failed_pair *failed_pair);
 
 /* Once the retests are over: counts each record's `passed_alone`, and convicts the ports whose
  * payloads were corrupt with several partners. */
@@ -113,10 +116,10 @@ void evidence_close(struct evidence *evidence);
 bool record_fails_under_load(const struct record *record);
 
 /* Whether the link, or one of its ends, failed too often for noise to be the cause. */
-bool evidence_recurs(const struct evidence *evidence, const struct doubt *doubt);
+bool evidence_recurs(const struct evidence *evidence, const struct failed_pair *failed_pair);
 
 /* Gives a link that failed narrowly or tentatively its final verdict. True if that changed it. */
 bool evidence_settle_link(const struct evidence *evidence, struct link *link);
 
-/* Brings each record's `open_doubts` and `accused` up to date. */
+/* Brings each record's `open_failed_pairs` and `accused` up to date. */
 void evidence_weigh(struct evidence *evidence);

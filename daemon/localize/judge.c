@@ -25,9 +25,10 @@ double judge_undisturbed(const struct judge_rules *rules, const struct link *lin
 }
 
 /* A round trip takes longer with each switch, so a distant pair is always far from the median. */
-double judge_link_baseline(const struct judge_rules *rules, const struct lane *lane)
+double judge_link_baseline(const struct judge_rules *rules, const struct rail_pair *rail_pair)
 {
-    return rules->round_trip ? fmax(lane->baseline, lane->baseline_max) : lane->baseline;
+    return rules->round_trip ? fmax(rail_pair->baseline, rail_pair->baseline_max)
+                             : rail_pair->baseline;
 }
 
 static void fail(struct link *link, unsigned reason, bool near_miss)
@@ -75,11 +76,12 @@ static void fail_if_below(const struct judge_rules *rules, double standard, doub
         excuse(link, reason, link->disturbance);
 }
 
-static void fail_if_below_reference(const struct judge_rules *rules, const struct lane *lane,
-                                    struct link *link)
+static void fail_if_below_reference(const struct judge_rules *rules,
+                                    const struct rail_pair *rail_pair, struct link *link)
 {
     struct link judged = *link;
-    fail_if_below(rules, lane->reference, rules->min_ratio_to_median, REASON_BELOW_MEDIAN, &judged);
+    fail_if_below(rules, rail_pair->reference, rules->min_ratio_to_median, REASON_BELOW_MEDIAN,
+                  &judged);
     bool noisy =
         rules->confirm_by_retest && link->verdict == VERDICT_PASS && judged.verdict != VERDICT_PASS;
     if (noisy && judged.excused && link->figure < WAKE_UP_NS)
@@ -90,20 +92,21 @@ static void fail_if_below_reference(const struct judge_rules *rules, const struc
 }
 
 /* The test found it under its floor. A rail that is all under it is named as a whole instead. */
-static void fail_if_under_floor(const struct judge_rules *rules, const struct lane *lane,
+static void fail_if_under_floor(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double floor, struct link *link)
 {
-    if (link->under_floor && !lane->trouble)
+    if (link->under_floor && !rail_pair->trouble)
         fail_if_below(rules, floor, 1, REASON_BELOW_LINK_RATE, link);
 }
 
 /* What the senders of an incast deliver together should fill the port that they share. */
-static void fail_if_unfilled(const struct judge_rules *rules, const struct lane *lane, double floor,
-                             struct link *link)
+static void fail_if_unfilled(const struct judge_rules *rules, const struct rail_pair *rail_pair,
+                             double floor, struct link *link)
 {
-    if (rules->shared && !link->retest && lane->peak_total > 0 && lane->peak_total < floor)
-        fail_if_below(rules, link->figure * floor / lane->peak_total, 1, REASON_BELOW_LINK_RATE,
-                      link);
+    if (rules->shared && !link->retest && rail_pair->peak_total > 0 &&
+        rail_pair->peak_total < floor)
+        fail_if_below(rules, link->figure * floor / rail_pair->peak_total, 1,
+                      REASON_BELOW_LINK_RATE, link);
 }
 
 double judge_usable_rate(const struct judge_rules *rules, double usable_bits_per_s,
@@ -113,13 +116,13 @@ double judge_usable_rate(const struct judge_rules *rules, double usable_bits_per
                 bits_per_s * rules_share_of_link(rules->flows, bits_per_s, bond_members));
 }
 
-static double usable_rate(const struct judge_rules *rules, const struct roster *roster,
+static double usable_rate(const struct judge_rules *rules, const struct port_matrix *matrix,
                           const struct link *link)
 {
     double usable = INFINITY;
     for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
-        const struct port_facts *port = roster->slots[link->ends[way]].facts;
-        const struct rail *rail = &roster->rails[roster_rail_of(roster, link->ends[way])];
+        const struct port_facts *port = matrix->slots[link->ends[way]].facts;
+        const struct rail *rail = &matrix->rails[port_matrix_rail_of(matrix, link->ends[way])];
         /* A resumed sweep may have links of a port that is gone. */
         usable = fmin(usable, port ? judge_usable_rate(rules, port->usable_bits_per_s,
                                                        port->bits_per_s, port->bond_members)
@@ -131,27 +134,27 @@ static double usable_rate(const struct judge_rules *rules, const struct roster *
 
 /* The links of a shared port, or of a repeat, may all touch one bad port. They are then no standard
  * for each other, and only retests with other partners can tell. */
-static bool errors_stand_out(const struct judge_rules *rules, const struct lane *lane,
+static bool errors_stand_out(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                              const struct link *link)
 {
-    unsigned least = lane->usual_error_level + OUTSTANDING_ERROR_LEVELS;
+    unsigned least = rail_pair->usual_error_level + OUTSTANDING_ERROR_LEVELS;
     if (rules->shared || rules->coverage == COVERAGE_REPEAT)
         least = (unsigned)number_min(least, outcome_level_of(RULES_MAX_LOSS_RATIO));
     return link->has_errors && link->error_level >= least;
 }
 
-bool judge_against_fleet(const struct judge_rules *rules, const struct roster *roster,
-                         const struct lane *lane, struct link *link)
+bool judge_against_fleet(const struct judge_rules *rules, const struct port_matrix *matrix,
+                         const struct rail_pair *rail_pair, struct link *link)
 {
     const struct link before = *link;
     if (link->figure <= 0)
         return false;
-    double usable = usable_rate(rules, roster, link);
-    fail_if_below_reference(rules, lane, link);
-    fail_if_below(rules, lane->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
-    fail_if_under_floor(rules, lane, RULES_MIN_LINK_RATIO * usable, link);
-    fail_if_unfilled(rules, lane, rules->min_link_ratio * usable, link);
-    if (link->verdict == VERDICT_PASS && errors_stand_out(rules, lane, link))
+    double usable = usable_rate(rules, matrix, link);
+    fail_if_below_reference(rules, rail_pair, link);
+    fail_if_below(rules, rail_pair->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
+    fail_if_under_floor(rules, rail_pair, RULES_MIN_LINK_RATIO * usable, link);
+    fail_if_unfilled(rules, rail_pair, rules->min_link_ratio * usable, link);
+    if (link->verdict == VERDICT_PASS && errors_stand_out(rules, rail_pair, link))
         fail_tentatively(link, REASON_LOSS_COUNTERS);
     return link->verdict != before.verdict || link->reason != before.reason ||
            link->excused != before.excused;
@@ -197,7 +200,7 @@ static void judge_share(const struct judge_rules *rules, const struct link_readi
         fail(link, REASON_STARVED, false);
 }
 
-void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
+void judge_outcome(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                    const struct link_outcome *outcome, struct link *link)
 {
     const struct link_reading *reading = &outcome->readings[link->reverse];
@@ -215,7 +218,7 @@ void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
     link->error_level = outcome_error_level(outcome);
     judge_check(reading, link);
     if (link->figure > 0)
-        fail_if_below(rules, judge_link_baseline(rules, lane), 1 - rules->max_drop_ratio,
+        fail_if_below(rules, judge_link_baseline(rules, rail_pair), 1 - rules->max_drop_ratio,
                       REASON_BELOW_BASELINE, link);
     if (rules->min_share_ratio > 0 && !link->retest && link->verdict == VERDICT_PASS)
         judge_share(rules, reading, link);

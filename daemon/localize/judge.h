@@ -24,8 +24,9 @@ struct judge_rules {
     double max_drop_ratio;
 };
 
-/* The links from one rail to one rail; see roster_lane. Figures are 0 where there are none. */
-struct lane {
+/* The links from one rail to one rail; see port_matrix_rail_pair. Figures are 0 where there are
+ * none. */
+struct rail_pair {
     struct link_tally tally;
     double baseline;     /* an earlier sweep's median, */
     double baseline_max; /* and its max */
@@ -61,12 +62,13 @@ double judge_usable_rate(const struct judge_rules *rules, double usable_bits_per
                          double bits_per_s, double bond_members);
 
 /* What max_drop_ratio is a share of, for a link. */
-double judge_link_baseline(const struct judge_rules *rules, const struct lane *lane);
+double judge_link_baseline(const struct judge_rules *rules, const struct rail_pair *rail_pair);
 
 /* Gives `link` its figure, verdict and reason. */
-void judge_outcome(const struct judge_rules *rules, const struct lane *lane,
+void judge_outcome(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                    const struct link_outcome *outcome, struct link *link);
 
-/* Holds it against its lane's standards, once they are known. True if that changed its verdict. */
-bool judge_against_fleet(const struct judge_rules *rules, const struct roster *roster,
-                         const struct lane *lane, struct link *link);
+/* Holds it against its rail pair's standards, once they are known. True if that changed its
+ * verdict. */
+bool judge_against_fleet(const struct judge_rules *rules, const struct port_matrix *matrix,
+                         const struct rail_pair *rail_pair, struct link *link);

@@ -81,7 +81,7 @@ _Static_assert(sizeof(struct link) == 16 && REASON_COUNT <= 64 && DISTURBANCE_CO
 
 struct link_trial {
     struct pair ports;
-    uint32_t subject; /* the port that a retest is about, or ROSTER_NO_PORT */
+    uint32_t subject; /* the port that a retest is about, or PORT_MATRIX_NO_PORT */
     bool witnessed;   /* the subject's partner is known to be healthy */
     bool retest;      /* it is never put off */
     bool second_try;  /* it was put off for a busy port */

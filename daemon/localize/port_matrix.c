@@ -10,7 +10,7 @@
 
 /* A rail while ports are being sorted into rails. */
 struct draft {
-    char name[ROSTER_NAME_BYTES];
+    char name[PORT_MATRIX_NAME_BYTES];
     const struct port_facts *model; /* its first port */
     bool named;                     /* its hosts agree on its name */
     bool chosen;
@@ -19,15 +19,15 @@ struct draft {
 };
 
 struct matching {
-    const struct roster_host *hosts;
+    const struct port_matrix_host *hosts;
     uint32_t host_count;
     uint32_t equipped; /* hosts with any port */
     size_t usual_port_count;
     const char **names; /* of each host's rails, sorted: a name is there once for each host */
     size_t name_count;
-    struct draft drafts[ROSTER_MAX_RAILS];
+    struct draft drafts[PORT_MATRIX_MAX_RAILS];
     uint32_t draft_count;
-    const struct port_facts *(*grid)[ROSTER_MAX_RAILS];
+    const struct port_facts *(*grid)[PORT_MATRIX_MAX_RAILS];
 };
 
 /* What a port can have in common with a rail, the surest first. */
@@ -45,7 +45,7 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static bool first_on_its_rail(const struct roster_host *host, size_t index)
+static bool first_on_its_rail(const struct port_matrix_host *host, size_t index)
 {
     for (size_t i = 0; i < index; i++)
         if (strcmp(host->ports[i].rail, host->ports[index].rail) == 0)
@@ -55,9 +55,9 @@ static bool first_on_its_rail(const struct roster_host *host, size_t index)
 
 static void take_census(struct matching *matching)
 {
-    uint32_t hosts_with[ROSTER_MAX_RAILS + 1] = {0};
+    uint32_t hosts_with[PORT_MATRIX_MAX_RAILS + 1] = {0};
     for (uint32_t h = 0; h < matching->host_count; h++) {
-        const struct roster_host *host = &matching->hosts[h];
+        const struct port_matrix_host *host = &matching->hosts[h];
         matching->equipped += host->port_count > 0;
         hosts_with[host->port_count] += host->port_count > 0;
         for (size_t i = 0; i < host->port_count; i++)
@@ -65,7 +65,7 @@ static void take_census(struct matching *matching)
                 matching->names[matching->name_count++] = host->ports[i].rail;
     }
     qsort(matching->names, matching->name_count, sizeof *matching->names, compare_names);
-    for (size_t count = 0; count <= ROSTER_MAX_RAILS; count++)
+    for (size_t count = 0; count <= PORT_MATRIX_MAX_RAILS; count++)
         if (hosts_with[count] > 0 && hosts_with[count] >= hosts_with[matching->usual_port_count])
             matching->usual_port_count = count;
 }
@@ -95,7 +95,7 @@ static bool has_agreed_name(const struct matching *matching, const struct port_f
     return 2 * hosts > matching->equipped || (port->origin == RAIL_BY_CONFIG && hosts > 1);
 }
 
-static bool is_like(const struct matching *matching, const struct roster_host *host,
+static bool is_like(const struct matching *matching, const struct port_matrix_host *host,
                     const struct port_facts *port, const struct draft *draft,
                     enum likeness likeness)
 {
@@ -125,10 +125,10 @@ static bool name_is_taken(const struct matching *matching, const char *name)
 
 static void add_draft(struct matching *matching, uint32_t host, const struct port_facts *port)
 {
-    if (matching->draft_count == ROSTER_MAX_RAILS)
+    if (matching->draft_count == PORT_MATRIX_MAX_RAILS)
         return;
     struct draft draft = {.model = port, .named = has_agreed_name(matching, port)};
-    char stem[ROSTER_NAME_BYTES];
+    char stem[PORT_MATRIX_NAME_BYTES];
     if (draft.named || port->origin != RAIL_BY_SUBNET)
         text_copy(stem, sizeof stem, port->rail);
     else
@@ -155,8 +155,8 @@ static bool place_port(struct matching *matching, uint32_t host, const struct po
 
 static void place_host(struct matching *matching, uint32_t index)
 {
-    const struct roster_host *host = &matching->hosts[index];
-    bool placed[ROSTER_MAX_RAILS] = {false};
+    const struct port_matrix_host *host = &matching->hosts[index];
+    bool placed[PORT_MATRIX_MAX_RAILS] = {false};
     for (enum likeness likeness = 0; likeness < LIKENESS_COUNT; likeness++)
         for (size_t i = 0; i < host->port_count; i++)
             placed[i] = placed[i] || place_port(matching, index, &host->ports[i], likeness);
@@ -171,7 +171,7 @@ static void place_host(struct matching *matching, uint32_t index)
 }
 
 /* The first host placed is the model for the rest, so the most typical ones go first. */
-static int oddness(const struct matching *matching, const struct roster_host *host)
+static int oddness(const struct matching *matching, const struct port_matrix_host *host)
 {
     if (host->port_count != matching->usual_port_count)
         return 2;
@@ -271,48 +271,49 @@ static struct rail describe_rail(const struct matching *matching, uint32_t index
     return rail;
 }
 
-static void list_dead_rails(struct roster *roster, const struct matching *matching,
+static void list_dead_rails(struct port_matrix *matrix, const struct matching *matching,
                             bool only_chosen)
 {
     for (uint32_t d = 0; d < matching->draft_count; d++) {
         const struct draft *draft = &matching->drafts[d];
         if (draft->active > 0 || (only_chosen && !draft->chosen))
             continue;
-        struct dead_rail *dead = &roster->dead_rails[roster->dead_rail_count++];
+        struct dead_rail *dead = &matrix->dead_rails[matrix->dead_rail_count++];
         text_copy(dead->name, sizeof dead->name, draft->name);
         dead->port = draft->model;
     }
 }
 
-static bool lay_out(struct roster *roster, const struct matching *matching, bool only_chosen)
+static bool lay_out(struct port_matrix *matrix, const struct matching *matching, bool only_chosen)
 {
-    uint32_t kept[ROSTER_MAX_RAILS];
+    uint32_t kept[PORT_MATRIX_MAX_RAILS];
     uint32_t count = 0;
     for (uint32_t d = 0; d < matching->draft_count; d++)
         if (only_chosen ? matching->drafts[d].chosen : matching->drafts[d].active > 0)
             kept[count++] = d;
-    roster->slots = calloc((size_t)roster->host_count * count + 1, sizeof *roster->slots);
-    if (!roster->slots)
+    matrix->slots = calloc((size_t)matrix->host_count * count + 1, sizeof *matrix->slots);
+    if (!matrix->slots)
         return false;
-    roster->rail_count = count;
-    list_dead_rails(roster, matching, only_chosen);
+    matrix->rail_count = count;
+    list_dead_rails(matrix, matching, only_chosen);
     for (uint32_t r = 0; r < count; r++) {
-        roster->rails[r] = describe_rail(matching, kept[r]);
-        for (uint32_t h = 0; h < roster->host_count; h++)
-            roster->slots[roster_port(roster, h, r)] =
+        matrix->rails[r] = describe_rail(matching, kept[r]);
+        for (uint32_t h = 0; h < matrix->host_count; h++)
+            matrix->slots[port_matrix_port(matrix, h, r)] =
                 (struct slot){state_of(matching, h, kept[r]), matching->grid[h][kept[r]]};
     }
     return true;
 }
 
-bool roster_build(struct roster *roster, const struct roster_host *hosts, uint32_t host_count,
-                  const struct rail_choice *choice, char *error, size_t error_size)
+bool port_matrix_build(struct port_matrix *matrix, const struct port_matrix_host *hosts,
+                       uint32_t host_count, const struct rail_choice *choice, char *error,
+                       size_t error_size)
 {
-    *roster = (struct roster){.hosts = hosts, .host_count = host_count};
+    *matrix = (struct port_matrix){.hosts = hosts, .host_count = host_count};
     struct matching matching = {
         .hosts = hosts,
         .host_count = host_count,
-        .names = calloc((size_t)host_count * ROSTER_MAX_RAILS, sizeof(const char *)),
+        .names = calloc((size_t)host_count * PORT_MATRIX_MAX_RAILS, sizeof(const char *)),
         .grid = calloc(host_count, sizeof *matching.grid),
     };
     text_copy(error, error_size, "Out of memory.");
@@ -321,81 +322,83 @@ bool roster_build(struct roster *roster, const struct roster_host *hosts, uint32
         take_census(&matching);
         place_hosts(&matching);
         built = choose_rails(&matching, choice, error, error_size) &&
-                lay_out(roster, &matching, choice->count > 0);
+                lay_out(matrix, &matching, choice->count > 0);
     }
     free(matching.names);
     free(matching.grid);
     return built;
 }
 
-void roster_free(struct roster *roster)
+void port_matrix_free(struct port_matrix *matrix)
 {
-    free(roster->slots);
-    *roster = (struct roster){0};
+    free(matrix->slots);
+    *matrix = (struct port_matrix){0};
 }
 
 /* Which of `other`'s rails has the ports of this one, or -1. Its name may differ there. */
-static int same_rail_in(const struct roster *other, const struct roster *roster, uint32_t rail)
+static int same_rail_in(const struct port_matrix *other, const struct port_matrix *matrix,
+                        uint32_t rail)
 {
-    for (uint32_t host = 0; host < roster->host_count; host++) {
-        const struct port_facts *facts = roster->slots[roster_port(roster, host, rail)].facts;
+    for (uint32_t host = 0; host < matrix->host_count; host++) {
+        const struct port_facts *facts = matrix->slots[port_matrix_port(matrix, host, rail)].facts;
         for (uint32_t r = 0; facts && r < other->rail_count; r++)
-            if (other->slots[roster_port(other, host, r)].facts == facts)
+            if (other->slots[port_matrix_port(other, host, r)].facts == facts)
                 return (int)r;
     }
     return -1;
 }
 
-bool roster_admit_late_hosts(struct roster *roster)
+bool port_matrix_admit_late_hosts(struct port_matrix *matrix)
 {
-    struct roster now;
+    struct port_matrix now;
     char error[32];
-    bool built = roster_build(&now, roster->hosts, roster->host_count, &(struct rail_choice){0},
-                              error, sizeof error);
-    for (uint32_t rail = 0; built && rail < roster->rail_count; rail++) {
-        int same = same_rail_in(&now, roster, rail);
-        for (uint32_t host = 0; same >= 0 && host < roster->host_count; host++) {
-            struct slot *slot = &roster->slots[roster_port(roster, host, rail)];
-            struct slot found = now.slots[roster_port(&now, host, (uint32_t)same)];
+    bool built = port_matrix_build(&now, matrix->hosts, matrix->host_count,
+                                   &(struct rail_choice){0}, error, sizeof error);
+    for (uint32_t rail = 0; built && rail < matrix->rail_count; rail++) {
+        int same = same_rail_in(&now, matrix, rail);
+        for (uint32_t host = 0; same >= 0 && host < matrix->host_count; host++) {
+            struct slot *slot = &matrix->slots[port_matrix_port(matrix, host, rail)];
+            struct slot found = now.slots[port_matrix_port(&now, host, (uint32_t)same)];
             if (slot->state == SLOT_UNKNOWN && found.state != SLOT_EMPTY)
                 *slot = found;
         }
     }
-    roster_free(&now);
+    port_matrix_free(&now);
     return built;
 }
 
-static bool shares_card(const struct roster *roster, uint32_t rail, const struct port_facts *port)
+static bool shares_card(const struct port_matrix *matrix, uint32_t rail,
+                        const struct port_facts *port)
 {
-    for (uint32_t host = 0; host < roster->host_count; host++) {
-        const struct port_facts *own = roster->slots[roster_port(roster, host, rail)].facts;
+    for (uint32_t host = 0; host < matrix->host_count; host++) {
+        const struct port_facts *own = matrix->slots[port_matrix_port(matrix, host, rail)].facts;
         if (own && pci_same_slot(own->pci, port->pci))
             return true;
     }
     return false;
 }
 
-void roster_drop_rail(struct roster *roster, uint32_t rail, bool whole_card)
+void port_matrix_drop_rail(struct port_matrix *matrix, uint32_t rail, bool whole_card)
 {
     uint32_t kept = 0;
-    for (uint32_t i = 0; i < roster->dead_rail_count; i++)
-        if (!whole_card || !shares_card(roster, rail, roster->dead_rails[i].port))
-            roster->dead_rails[kept++] = roster->dead_rails[i];
-    roster->dead_rail_count = kept;
+    for (uint32_t i = 0; i < matrix->dead_rail_count; i++)
+        if (!whole_card || !shares_card(matrix, rail, matrix->dead_rails[i].port))
+            matrix->dead_rails[kept++] = matrix->dead_rails[i];
+    matrix->dead_rail_count = kept;
 
     kept = 0;
-    for (uint32_t port = 0; port < roster_size(roster); port++)
-        if (roster_rail_of(roster, port) != rail)
-            roster->slots[kept++] = roster->slots[port];
-    roster->rail_count--;
-    memmove(&roster->rails[rail], &roster->rails[rail + 1],
-            (roster->rail_count - rail) * sizeof *roster->rails);
+    for (uint32_t port = 0; port < port_matrix_size(matrix); port++)
+        if (port_matrix_rail_of(matrix, port) != rail)
+            matrix->slots[kept++] = matrix->slots[port];
+    matrix->rail_count--;
+    memmove(&matrix->rails[rail], &matrix->rails[rail + 1],
+            (matrix->rail_count - rail) * sizeof *matrix->rails);
 }
 
-int roster_find_rail(const struct roster *roster, const char *name)
+int port_matrix_find_rail(const struct port_matrix *matrix, const char *name)
 {
-    for (uint32_t r = 0; name && r < roster->rail_count; r++)
-        if (strcmp(roster->rails[r].name, name) == 0)
+    for (uint32_t r = 0; name && r < matrix->rail_count; r++)
+        if (strcmp(matrix->rails[r].name, name) == 0)
             return (int)r;
     return -1;
 }

@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ROSTER_MAX_RAILS 64
-#define ROSTER_NAME_BYTES 64
-#define ROSTER_NO_PORT UINT32_MAX
+#define PORT_MATRIX_MAX_RAILS 64
+#define PORT_MATRIX_NAME_BYTES 64
+#define PORT_MATRIX_NO_PORT UINT32_MAX
 
 enum rail_origin {
     RAIL_BY_ORDER,
@@ -18,11 +18,11 @@ enum rail_origin {
 
 /* A port as its own host describes it. */
 struct port_facts {
-    char device[ROSTER_NAME_BYTES];
+    char device[PORT_MATRIX_NAME_BYTES];
     int number;
     char pci[16];
     char link_layer[16];
-    char rail[ROSTER_NAME_BYTES];
+    char rail[PORT_MATRIX_NAME_BYTES];
     enum rail_origin origin;
     int order; /* among the host's ports, by PCI address */
     bool active;
@@ -37,7 +37,7 @@ struct port_facts {
     char saturated[40];  /* a damage counter that is stuck at its maximum; else empty */
 };
 
-struct roster_host {
+struct port_matrix_host {
     bool answered;
     bool duplicate; /* another name of an earlier host: it takes no part */
     size_t port_count;
@@ -59,7 +59,7 @@ struct slot {
 
 /* Each figure is what most of its ports have. */
 struct rail {
-    char name[ROSTER_NAME_BYTES];
+    char name[PORT_MATRIX_NAME_BYTES];
     double bits_per_s;
     double usable_bits_per_s;
     double pcie_bits_per_s;
@@ -68,69 +68,72 @@ struct rail {
 };
 
 /* A "port" elsewhere in localize/ and fleet/ is an index of `slots`. */
-struct roster {
-    const struct roster_host *hosts;
+struct port_matrix {
+    const struct port_matrix_host *hosts;
     uint32_t host_count;
-    struct rail rails[ROSTER_MAX_RAILS];
+    struct rail rails[PORT_MATRIX_MAX_RAILS];
     uint32_t rail_count;
     struct slot *slots;
 
     /* Rails without an active port. They are among `rails` only when they were chosen. */
     struct dead_rail {
-        char name[ROSTER_NAME_BYTES];
+        char name[PORT_MATRIX_NAME_BYTES];
         const struct port_facts *port; /* one of them */
-    } dead_rails[ROSTER_MAX_RAILS];
+    } dead_rails[PORT_MATRIX_MAX_RAILS];
     uint32_t dead_rail_count;
 };
 
 /* Rails to keep, by name or by position. With none, all are kept. */
 struct rail_choice {
     size_t count;
-    char names[ROSTER_MAX_RAILS][ROSTER_NAME_BYTES];
+    char names[PORT_MATRIX_MAX_RAILS][PORT_MATRIX_NAME_BYTES];
 };
 
-/* `hosts` must outlive the roster. False and a sentence in `error` when memory runs out, or when a
- * chosen rail is on no host. The roster must be freed either way. */
-bool roster_build(struct roster *roster, const struct roster_host *hosts, uint32_t host_count,
-                  const struct rail_choice *choice, char *error, size_t error_size);
-void roster_free(struct roster *roster);
+/* `hosts` must outlive the port matrix. False and a sentence in `error` when memory runs out, or
+ * when a chosen rail is on no host. The port matrix must be freed either way. */
+bool port_matrix_build(struct port_matrix *matrix, const struct port_matrix_host *hosts,
+                       uint32_t host_count, const struct rail_choice *choice, char *error,
+                       size_t error_size);
+void port_matrix_free(struct port_matrix *matrix);
 
 /* Places the ports of the hosts that have answered since it was built. False when out of memory. */
-bool roster_admit_late_hosts(struct roster *roster);
+bool port_matrix_admit_late_hosts(struct port_matrix *matrix);
 
 /* Takes a rail out, which renumbers the ports. With `whole_card`, dead rails on its card go too. */
-void roster_drop_rail(struct roster *roster, uint32_t rail, bool whole_card);
+void port_matrix_drop_rail(struct port_matrix *matrix, uint32_t rail, bool whole_card);
 
 /* -1 when there is none. */
-int roster_find_rail(const struct roster *roster, const char *name);
+int port_matrix_find_rail(const struct port_matrix *matrix, const char *name);
 
-static inline uint32_t roster_size(const struct roster *roster)
+static inline uint32_t port_matrix_size(const struct port_matrix *matrix)
 {
-    return roster->host_count * roster->rail_count;
+    return matrix->host_count * matrix->rail_count;
 }
 
-static inline uint32_t roster_port(const struct roster *roster, uint32_t host, uint32_t rail)
+static inline uint32_t port_matrix_port(const struct port_matrix *matrix, uint32_t host,
+                                        uint32_t rail)
 {
-    return host * roster->rail_count + rail;
+    return host * matrix->rail_count + rail;
 }
 
-static inline uint32_t roster_host_of(const struct roster *roster, uint32_t port)
+static inline uint32_t port_matrix_host_of(const struct port_matrix *matrix, uint32_t port)
 {
-    return port / roster->rail_count;
+    return port / matrix->rail_count;
 }
 
-static inline uint32_t roster_rail_of(const struct roster *roster, uint32_t port)
+static inline uint32_t port_matrix_rail_of(const struct port_matrix *matrix, uint32_t port)
 {
-    return port % roster->rail_count;
+    return port % matrix->rail_count;
 }
 
-/* A lane is the rail that a link leaves on and the one that it arrives on. */
-static inline uint32_t roster_lane_count(const struct roster *roster)
+/* A rail pair is the rail that a link leaves on and the one that it arrives on. */
+static inline uint32_t port_matrix_rail_pair_count(const struct port_matrix *matrix)
 {
-    return roster->rail_count * roster->rail_count;
+    return matrix->rail_count * matrix->rail_count;
 }
 
-static inline uint32_t roster_lane(const struct roster *roster, uint32_t from, uint32_t to)
+static inline uint32_t port_matrix_rail_pair(const struct port_matrix *matrix, uint32_t from,
+                                             uint32_t to)
 {
-    return roster_rail_of(roster, from) * roster->rail_count + roster_rail_of(roster, to);
+    return port_matrix_rail_of(matrix, from) * matrix->rail_count + port_matrix_rail_of(matrix, to);
 }

@@ -9,7 +9,7 @@
 
 struct planning {
     const struct retest_context *context;
-    const struct roster *roster;
+    const struct port_matrix *matrix;
     struct evidence *evidence;
     struct round *round;
     size_t limit;
@@ -22,9 +22,9 @@ struct planning {
 enum worth {
     WORTHLESS,
     WORTH_A_TRY,
-    WORTH_WITNESS,
+    WORTH_REFERENCE_PORT,
     WORTH_NEW_PARTNER,
-    WORTH_NEW_WITNESS,
+    WORTH_NEW_REFERENCE_PORT,
 };
 
 static bool can_use(const struct planning *planning, uint32_t port)
@@ -34,14 +34,14 @@ static bool can_use(const struct planning *planning, uint32_t port)
 
 static bool is_free(const struct planning *planning, uint32_t port)
 {
-    return !planning->taken[roster_host_of(planning->roster, port)];
+    return !planning->taken[port_matrix_host_of(planning->matrix, port)];
 }
 
 static void add_trial(struct planning *planning, struct link_trial trial)
 {
     trial.retest = trial.second_try = true;
     for (int end = 0; end < 2; end++)
-        planning->taken[roster_host_of(planning->roster, trial.ports.ends[end])] = true;
+        planning->taken[port_matrix_host_of(planning->matrix, trial.ports.ends[end])] = true;
     planning->round->trials[planning->round->count++] = trial;
 }
 
@@ -51,7 +51,7 @@ static bool is_accused(const struct planning *planning, uint32_t port)
     return records[WAY_SEND].accused || records[WAY_RECEIVE].accused;
 }
 
-static bool is_witness(const struct planning *planning, uint32_t port, enum way way)
+static bool is_reference_port(const struct planning *planning, uint32_t port, enum way way)
 {
     const struct record *record = evidence_record(planning->evidence, port, way);
     return record->has_passed && record->standing != STANDING_STUCK && !is_accused(planning, port);
@@ -60,9 +60,10 @@ static bool is_witness(const struct planning *planning, uint32_t port, enum way 
 static bool has_failed_with(const struct planning *planning, uint32_t port, uint32_t partner)
 {
     const struct evidence *evidence = planning->evidence;
-    return (evidence->records[port][WAY_SEND].accused && evidence_doubt(evidence, port, partner)) ||
+    return (evidence->records[port][WAY_SEND].accused &&
+            evidence_failed_pair(evidence, port, partner)) ||
            (evidence->records[port][WAY_RECEIVE].accused &&
-            evidence_doubt(evidence, partner, port));
+            evidence_failed_pair(evidence, partner, port));
 }
 
 static enum worth worth_of(const struct planning *planning, uint32_t port, enum way way,
@@ -70,36 +71,39 @@ static enum worth worth_of(const struct planning *planning, uint32_t port, enum 
 {
     const struct record *record = evidence_record(planning->evidence, port, way);
     const struct record *theirs = planning->evidence->records[partner];
-    if (roster_host_of(planning->roster, partner) == roster_host_of(planning->roster, port) ||
-        !can_use(planning, partner) || theirs[WAY_SEND].standing == STANDING_GUILTY ||
-        theirs[WAY_RECEIVE].standing == STANDING_GUILTY)
+    if (port_matrix_host_of(planning->matrix, partner) ==
+            port_matrix_host_of(planning->matrix, port) ||
+        !can_use(planning, partner) || theirs[WAY_SEND].standing == STANDING_FAULTY ||
+        theirs[WAY_RECEIVE].standing == STANDING_FAULTY)
         return WORTHLESS;
     bool is_new = !has_failed_with(planning, port, partner);
-    if (is_witness(planning, partner, !way)) {
+    if (is_reference_port(planning, partner, !way)) {
         if (is_new)
-            return WORTH_NEW_WITNESS;
-        return record->failures > 0 && partner == record->first_witness ? WORTH_A_TRY
-                                                                        : WORTH_WITNESS;
+            return WORTH_NEW_REFERENCE_PORT;
+        return record->failures > 0 && partner == record->first_reference_port
+                   ? WORTH_A_TRY
+                   : WORTH_REFERENCE_PORT;
     }
     if (!is_new || record->blind_failures >= MAX_BLIND_FAILURES)
         return WORTHLESS;
     return record->has_passed ? WORTH_NEW_PARTNER : WORTH_A_TRY;
 }
 
-/* The best partner, a free one if possible, or ROSTER_NO_PORT. Each attempt starts elsewhere. */
+/* The best partner, a free one if possible, or PORT_MATRIX_NO_PORT. Each attempt starts elsewhere.
+ */
 static uint32_t choose_partner(const struct planning *planning, uint32_t port, enum way way)
 {
-    const struct roster *roster = planning->roster;
-    uint32_t rails = planning->context->cross_rails ? roster->rail_count : 1;
+    const struct port_matrix *matrix = planning->matrix;
+    uint32_t rails = planning->context->cross_rails ? matrix->rail_count : 1;
     uint64_t state = (uint64_t)port << 8 | evidence_record(planning->evidence, port, way)->attempts;
-    uint32_t first = (uint32_t)(number_random(&state) % roster->host_count);
-    uint32_t best = ROSTER_NO_PORT;
+    uint32_t first = (uint32_t)(number_random(&state) % matrix->host_count);
+    uint32_t best = PORT_MATRIX_NO_PORT;
     unsigned best_score = 2 * WORTHLESS + 1;
     unsigned seen = 0;
-    for (uint32_t i = 0; i < rails * roster->host_count && seen < MAX_CANDIDATES; i++) {
+    for (uint32_t i = 0; i < rails * matrix->host_count && seen < MAX_CANDIDATES; i++) {
         uint32_t rail =
-            (roster_rail_of(roster, port) + i / roster->host_count) % roster->rail_count;
-        uint32_t partner = roster_port(roster, (first + i) % roster->host_count, rail);
+            (port_matrix_rail_of(matrix, port) + i / matrix->host_count) % matrix->rail_count;
+        uint32_t partner = port_matrix_port(matrix, (first + i) % matrix->host_count, rail);
         enum worth worth = worth_of(planning, port, way, partner);
         unsigned score = 2 * worth + is_free(planning, partner);
         seen += worth != WORTHLESS;
@@ -116,11 +120,11 @@ static void question_port(struct planning *planning, uint32_t port, enum way way
     struct record *record = &planning->evidence->records[port][way];
     if (!record->accused || !is_free(planning, port))
         return;
-    uint32_t partner = ROSTER_NO_PORT;
+    uint32_t partner = PORT_MATRIX_NO_PORT;
     if (record->attempts < MAX_PORT_ATTEMPTS && can_use(planning, port))
         partner = choose_partner(planning, port, way);
-    if (partner == ROSTER_NO_PORT) {
-        /* What runs in this round may yet turn up a witness. */
+    if (partner == PORT_MATRIX_NO_PORT) {
+        /* What runs in this round may yet turn up a reference port. */
         if (planning->round->count == 0) {
             record->standing = STANDING_STUCK;
             planning->gave_up = true;
@@ -134,15 +138,15 @@ static void question_port(struct planning *planning, uint32_t port, enum way way
     add_trial(planning, (struct link_trial){
                             .ports = {{starts ? port : partner, starts ? partner : port}},
                             .subject = port,
-                            .witnessed = is_witness(planning, partner, !way),
+                            .witnessed = is_reference_port(planning, partner, !way),
                         });
 }
 
-static void repeat_link(struct planning *planning, struct doubt *doubt)
+static void repeat_link(struct planning *planning, struct failed_pair *failed_pair)
 {
-    const struct link *link = &doubt->link;
-    if (!evidence_is_unexplained(planning->evidence, doubt) || doubt_is_confirmed(doubt) ||
-        doubt->attempts >= MAX_LINK_ATTEMPTS)
+    const struct link *link = &failed_pair->link;
+    if (!evidence_is_unexplained(planning->evidence, failed_pair) ||
+        failed_pair_is_confirmed(failed_pair) || failed_pair->attempts >= MAX_LINK_ATTEMPTS)
         return;
     for (enum way way = 0; way < 2; way++) {
         const struct record *record = evidence_record(planning->evidence, link->ends[way], way);
@@ -150,10 +154,10 @@ static void repeat_link(struct planning *planning, struct doubt *doubt)
             !is_free(planning, link->ends[way]) || !can_use(planning, link->ends[way]))
             return;
     }
-    doubt->attempts++;
+    failed_pair->attempts++;
     add_trial(planning, (struct link_trial){
                             .ports = {{link->ends[link->reverse], link->ends[!link->reverse]}},
-                            .subject = ROSTER_NO_PORT,
+                            .subject = PORT_MATRIX_NO_PORT,
                         });
 }
 
@@ -172,28 +176,28 @@ static void fill(struct planning *planning)
             for (enum way way = 0; way < 2 && has_room(planning); way++)
                 if (evidence->records[port][way].has_passed == has_passed)
                     question_port(planning, port, way);
-    for (size_t i = 0; i < evidence->doubt_count && has_room(planning); i++)
-        if (evidence_is_weighty(evidence, &evidence->doubts[i]))
-            repeat_link(planning, &evidence->doubts[i]);
+    for (size_t i = 0; i < evidence->failed_pair_count && has_room(planning); i++)
+        if (evidence_is_weighty(evidence, &evidence->failed_pairs[i]))
+            repeat_link(planning, &evidence->failed_pairs[i]);
     /* Counters that rose here and there are congestion's, and their links pass without a retest. */
-    for (size_t i = 0; i < evidence->doubt_count && has_room(planning); i++)
-        if (evidence->doubts[i].link.reason != REASON_LOSS_COUNTERS)
-            repeat_link(planning, &evidence->doubts[i]);
+    for (size_t i = 0; i < evidence->failed_pair_count && has_room(planning); i++)
+        if (evidence->failed_pairs[i].link.reason != REASON_LOSS_COUNTERS)
+            repeat_link(planning, &evidence->failed_pairs[i]);
 }
 
 bool retest_plan(const struct retest_context *context, struct round *round)
 {
     /* Few enough that the fabric is all but idle. */
-    size_t limit = (context->roster->host_count + 3) / 4;
+    size_t limit = (context->matrix->host_count + 3) / 4;
     struct planning planning = {
         .context = context,
-        .roster = context->roster,
+        .matrix = context->matrix,
         .evidence = context->evidence,
         .round = round,
         .limit = context->max_concurrent && context->max_concurrent < limit
                      ? context->max_concurrent
                      : limit,
-        .taken = calloc(context->roster->host_count, sizeof(bool)),
+        .taken = calloc(context->matrix->host_count, sizeof(bool)),
     };
     round->count = 0;
     if (!planning.taken)

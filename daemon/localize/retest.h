@@ -4,7 +4,7 @@
 #include "localize/evidence.h"
 
 struct retest_context {
-    const struct roster *roster;
+    const struct port_matrix *matrix;
     bool (*can_use)(uint32_t port, const void *arg); /* whether a port can take part in a test */
     const void *arg;
     struct evidence *evidence;

@@ -6,42 +6,44 @@
 /* So many slow links with no port in common are not put down to a few bad ports. */
 #define ENOUGH_DISJOINT_LINKS 4
 
-static struct lane *own_lane(const struct roster *roster, struct lane *lanes, uint32_t rail)
+static struct rail_pair *own_rail_pair(const struct port_matrix *matrix,
+                                       struct rail_pair *rail_pairs, uint32_t rail)
 {
-    return &lanes[rail * roster->rail_count + rail];
+    return &rail_pairs[rail * matrix->rail_count + rail];
 }
 
 /* The best median among the other rails of this link rate. Where ports share a card, each can count
  * on only a part of its link, and is compared by that. */
-static double find_rival(const struct roster *roster, struct lane *lanes, uint32_t rail)
+static double find_rival(const struct port_matrix *matrix, struct rail_pair *rail_pairs,
+                         uint32_t rail)
 {
-    const struct rail *own = &roster->rails[rail];
+    const struct rail *own = &matrix->rails[rail];
     double best = 0;
-    for (uint32_t i = 0; own->bits_per_s > 0 && i < roster->rail_count; i++) {
-        const struct rail *other = &roster->rails[i];
+    for (uint32_t i = 0; own->bits_per_s > 0 && i < matrix->rail_count; i++) {
+        const struct rail *other = &matrix->rails[i];
         double scale = other->usable_bits_per_s > 0 && own->usable_bits_per_s > 0
                            ? fmin(own->usable_bits_per_s / other->usable_bits_per_s, 1)
                            : 1;
         if (i != rail && other->bits_per_s == own->bits_per_s)
-            best = fmax(best, own_lane(roster, lanes, i)->median * scale);
+            best = fmax(best, own_rail_pair(matrix, rail_pairs, i)->median * scale);
     }
     return best;
 }
 
 /* Whether every link of the rail is under `limit`, and they are too many to share a few bad ports.
  * `taken` has a flag for each port. */
-static bool is_wholly_under(const struct judge_rules *rules, const struct roster *roster,
+static bool is_wholly_under(const struct judge_rules *rules, const struct port_matrix *matrix,
                             const struct link *links, size_t count, uint32_t rail, double limit,
                             bool *taken)
 {
     uint32_t disjoint = 0;
     uint32_t measured = 0;
-    for (uint32_t host = 0; host < roster->host_count; host++)
-        taken[roster_port(roster, host, rail)] = false;
+    for (uint32_t host = 0; host < matrix->host_count; host++)
+        taken[port_matrix_port(matrix, host, rail)] = false;
     for (const struct link *link = links; link < links + count; link++) {
         const uint32_t *ends = link->ends;
-        if (link->figure <= 0 || roster_rail_of(roster, ends[0]) != rail ||
-            roster_rail_of(roster, ends[1]) != rail)
+        if (link->figure <= 0 || port_matrix_rail_of(matrix, ends[0]) != rail ||
+            port_matrix_rail_of(matrix, ends[1]) != rail)
             continue;
         if (link->figure >= limit)
             return false;
@@ -53,17 +55,18 @@ static bool is_wholly_under(const struct judge_rules *rules, const struct roster
     }
     /* Of all pairs, three hosts are enough: one bad port would leave a good link. */
     if (rules->coverage == COVERAGE_ALL_PAIRS)
-        return measured >= 3 && roster->host_count >= 3;
+        return measured >= 3 && matrix->host_count >= 3;
     return rules->coverage == COVERAGE_SOME_PAIRS && disjoint >= ENOUGH_DISJOINT_LINKS;
 }
 
 /* Links between rails are slow for the same reason. */
-static void spread_trouble(const struct roster *roster, struct lane *lanes, uint32_t rail)
+static void spread_trouble(const struct port_matrix *matrix, struct rail_pair *rail_pairs,
+                           uint32_t rail)
 {
-    const struct lane *slow = own_lane(roster, lanes, rail);
-    for (uint32_t other = 0; other < roster->rail_count; other++) {
-        struct lane *crossing[] = {&lanes[rail * roster->rail_count + other],
-                                   &lanes[other * roster->rail_count + rail]};
+    const struct rail_pair *slow = own_rail_pair(matrix, rail_pairs, rail);
+    for (uint32_t other = 0; other < matrix->rail_count; other++) {
+        struct rail_pair *crossing[] = {&rail_pairs[rail * matrix->rail_count + other],
+                                        &rail_pairs[other * matrix->rail_count + rail]};
         for (int i = 0; i < 2; i++) {
             crossing[i]->trouble = slow->trouble;
             crossing[i]->trouble_limit = slow->trouble_limit;
@@ -73,52 +76,54 @@ static void spread_trouble(const struct roster *roster, struct lane *lanes, uint
     }
 }
 
-bool slow_rails_find(const struct judge_rules *rules, const struct roster *roster,
-                     const struct link *links, size_t count, struct lane *lanes)
+bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *matrix,
+                     const struct link *links, size_t count, struct rail_pair *rail_pairs)
 {
-    bool *taken = calloc(roster_size(roster) + 1, sizeof *taken);
+    bool *taken = calloc(port_matrix_size(matrix) + 1, sizeof *taken);
     if (!taken)
         return false;
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
-        struct lane *lane = own_lane(roster, lanes, rail);
-        if (lane->median <= 0 || rules->shared || rules->coverage == COVERAGE_REPEAT)
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
+        struct rail_pair *rail_pair = own_rail_pair(matrix, rail_pairs, rail);
+        if (rail_pair->median <= 0 || rules->shared || rules->coverage == COVERAGE_REPEAT)
             continue;
-        const struct rail *usual = &roster->rails[rail];
-        lane->floor =
+        const struct rail *usual = &matrix->rails[rail];
+        rail_pair->floor =
             rules->min_link_ratio * judge_usable_rate(rules, usual->usable_bits_per_s,
                                                       usual->bits_per_s, usual->bond_members);
-        lane->rival = rules->min_ratio_to_rails > 0 ? find_rival(roster, lanes, rail) : 0;
-        double beside_rails = rules->min_ratio_to_rails * lane->rival;
-        bool behind = lane->median < beside_rails;
-        double limit = behind ? beside_rails : lane->floor;
-        if (lane->median < limit &&
-            is_wholly_under(rules, roster, links, count, rail, limit, taken)) {
-            lane->trouble = behind ? REASON_SLOW_RAIL : REASON_BELOW_LINK_RATE;
-            lane->trouble_limit = limit;
-            spread_trouble(roster, lanes, rail);
-        } else if (lane->own_reference < beside_rails) {
-            lane->reference = lane->rival; /* and retests look for the bad ports */
+        rail_pair->rival = rules->min_ratio_to_rails > 0 ? find_rival(matrix, rail_pairs, rail) : 0;
+        double beside_rails = rules->min_ratio_to_rails * rail_pair->rival;
+        bool behind = rail_pair->median < beside_rails;
+        double limit = behind ? beside_rails : rail_pair->floor;
+        if (rail_pair->median < limit &&
+            is_wholly_under(rules, matrix, links, count, rail, limit, taken)) {
+            rail_pair->trouble = behind ? REASON_SLOW_RAIL : REASON_BELOW_LINK_RATE;
+            rail_pair->trouble_limit = limit;
+            spread_trouble(matrix, rail_pairs, rail);
+        } else if (rail_pair->own_reference < beside_rails) {
+            rail_pair->reference = rail_pair->rival; /* and retests look for the bad ports */
         }
     }
     free(taken);
     return true;
 }
 
-enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct lane *lane,
+enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double limit)
 {
-    if (judge_ratio(rules, lane->median, limit) >= 1)
+    if (judge_ratio(rules, rail_pair->median, limit) >= 1)
         return VERDICT_PASS;
-    return judge_ratio(rules, lane->undisturbed_median, limit) >= 1 ? VERDICT_INCONCLUSIVE
-                                                                    : VERDICT_FAIL;
+    return judge_ratio(rules, rail_pair->undisturbed_median, limit) >= 1 ? VERDICT_INCONCLUSIVE
+                                                                         : VERDICT_FAIL;
 }
 
-bool slow_rails_revise(const struct judge_rules *rules, const struct lane *lane, struct link *link)
+bool slow_rails_revise(const struct judge_rules *rules, const struct rail_pair *rail_pair,
+                       struct link *link)
 {
-    if (!lane->trouble || link->verdict != VERDICT_PASS || link->figure >= lane->trouble_limit)
+    if (!rail_pair->trouble || link->verdict != VERDICT_PASS ||
+        link->figure >= rail_pair->trouble_limit)
         return false;
-    bool excused = judge_undisturbed(rules, link) >= lane->trouble_limit;
+    bool excused = judge_undisturbed(rules, link) >= rail_pair->trouble_limit;
     link->verdict = excused ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
-    link->reason = excused ? link_disturbance_reason(link->disturbance) : lane->trouble;
+    link->reason = excused ? link_disturbance_reason(link->disturbance) : rail_pair->trouble;
     return true;
 }

@@ -4,14 +4,16 @@
 
 #include "localize/judge.h"
 
-/* Gives each lane its `floor`, `rival` and `trouble`, once its figures are known. False when out of
- * memory. */
-bool slow_rails_find(const struct judge_rules *rules, const struct roster *roster,
-                     const struct link *links, size_t count, struct lane *lanes);
+/* Gives each rail pair its `floor`, `rival` and `trouble`, once its figures are known. False when
+ * out of memory. */
+bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *matrix,
+                     const struct link *links, size_t count, struct rail_pair *rail_pairs);
 
-/* How a lane's median stands against `limit`: inconclusive when only disturbances put it below. */
-enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct lane *lane,
+/* How a rail pair's median stands against `limit`: inconclusive when only disturbances put it
+ * below. */
+enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double limit);
 
-/* Fails a link of a lane with `trouble` that passed so far. True if it changed the link. */
-bool slow_rails_revise(const struct judge_rules *rules, const struct lane *lane, struct link *link);
+/* Fails a link of a rail pair with `trouble` that passed so far. True if it changed the link. */
+bool slow_rails_revise(const struct judge_rules *rules, const struct rail_pair *rail_pair,
+                       struct link *link);

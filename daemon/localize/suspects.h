@@ -1,4 +1,4 @@
-/* Naming the bad parts, from the roster and from what the retests showed. No I/O. */
+/* Naming the bad parts, from the port matrix and from what the retests showed. No I/O. */
 #pragma once
 
 #include "localize/evidence.h"
@@ -23,7 +23,7 @@ struct suspect {
     unsigned ways; /* as seen from the first port */
     unsigned reason;
     uint32_t host; /* of the first port; a host may be suspect for having none */
-    uint32_t ports[ROSTER_MAX_RAILS];
+    uint32_t ports[PORT_MATRIX_MAX_RAILS];
     uint32_t port_count;
     uint32_t links; /* of the suspect, in its ways, and how many of them failed */
     uint32_t links_failed;
@@ -47,24 +47,26 @@ struct suspect_rules {
 };
 
 /* What the port's link rate should be, or 0. */
-double suspects_expected_rate(const struct roster *roster, const struct suspect_rules *rules,
+double suspects_expected_rate(const struct port_matrix *matrix, const struct suspect_rules *rules,
                               uint32_t port);
 
-uint32_t suspects_active_ports(const struct roster_host *host);
+uint32_t suspects_active_ports(const struct port_matrix_host *host);
 
-/* Whether the roster's dead rails are spares: every host has the active ports that it should. */
-bool suspects_dead_rails_are_spare(const struct roster *roster, const struct suspect_rules *rules);
+/* Whether the port matrix's dead rails are spares: every host has the active ports that it should.
+ */
+bool suspects_dead_rails_are_spare(const struct port_matrix *matrix,
+                                   const struct suspect_rules *rules);
 
 /* Convicts the ports that are missing or down, or whose link rate, MTU or PCIe rate is low. */
-void suspects_inspect(const struct roster *roster, const struct suspect_rules *rules,
+void suspects_inspect(const struct port_matrix *matrix, const struct suspect_rules *rules,
                       struct evidence *evidence);
 
 /* Adds the rails that are slow as a whole. `suspects` starts zeroed; the caller frees its `items`.
  */
-void suspects_name_rails(const struct roster *roster, const struct judge_rules *rules,
-                         const struct lane *lanes, struct suspects *suspects);
+void suspects_name_rails(const struct port_matrix *matrix, const struct judge_rules *rules,
+                         const struct rail_pair *rail_pairs, struct suspects *suspects);
 
 /* Adds the rest. Hosts and ports come first,
  * then paths, then what is undecided. */
-void suspects_name(const struct roster *roster, const struct suspect_rules *rules,
+void suspects_name(const struct port_matrix *matrix, const struct suspect_rules *rules,
                    const struct evidence *evidence, struct suspects *suspects);

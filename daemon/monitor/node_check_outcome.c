@@ -12,7 +12,7 @@ static bool crossed_rails(const struct test_summary *summary)
     return *own && *theirs && !strchr(own, '/') && !strchr(theirs, '/') && strcmp(own, theirs) != 0;
 }
 
-bool checkup_summary_has(const struct test_summary *summary, enum fault_code code)
+bool node_check_summary_has(const struct test_summary *summary, enum fault_code code)
 {
     return strcmp(summary->code, fault_code_name(code)) == 0;
 }
@@ -22,11 +22,11 @@ static bool warned(const struct test_summary *summary, enum warning_code code)
     return summary->warnings >> code & 1;
 }
 
-struct test_summary checkup_count_overrun(const struct contact *contact,
-                                          struct test_summary summary)
+struct test_summary node_check_count_overrun(const struct contact *contact,
+                                             struct test_summary summary)
 {
-    if (contact->port->stage == CHECKUP_PING && checkup_summary_has(&summary, FAULT_TIMEOUT) &&
-        !summary.stood_aside &&
+    if (contact->port->stage == NODE_CHECK_PING &&
+        node_check_summary_has(&summary, FAULT_TIMEOUT) && !summary.stood_aside &&
         (warned(&summary, WARNING_RETRANSMISSIONS) || warned(&summary, WARNING_LOSS)) &&
         !warned(&summary, WARNING_DAEMON_PAUSED) && !warned(&summary, WARNING_CPU_THROTTLED) &&
         !warned(&summary, WARNING_FOREIGN_TRAFFIC)) {
@@ -36,8 +36,8 @@ struct test_summary checkup_count_overrun(const struct contact *contact,
     return summary;
 }
 
-enum contact_state checkup_state_after(const struct contact *contact,
-                                       const struct test_summary *summary)
+enum contact_state node_check_state_after(const struct contact *contact,
+                                          const struct test_summary *summary)
 {
     if (summary->loopback)
         return CONTACT_SELF;
@@ -50,24 +50,24 @@ enum contact_state checkup_state_after(const struct contact *contact,
     if (summary->side == FAULT_SIDE_PATH && crossed_rails(summary))
         return CONTACT_UNTESTED;
     /* A bandwidth test is too long to repeat; the next peer is its second try. */
-    bool repeats = contact->port->stage == CHECKUP_PING && contact->state != CONTACT_FAILED_ONCE;
+    bool repeats = contact->port->stage == NODE_CHECK_PING && contact->state != CONTACT_FAILED_ONCE;
     return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;
 }
 
 /* It takes two peers that cannot reach each other either. A bridge may do with the only peer that
  * gave a result. */
-bool checkup_port_is_no_rail(const struct checkup_port *port)
+bool node_check_port_is_no_rail(const struct node_check_port *port)
 {
-    bool witnessed = false;
+    bool confirmed = false;
     int failures = 0;
-    for (size_t i = 0; port->doubt && i < port->checkup->peer_count; i++) {
-        const struct contact *contact = &port->contacts[CHECKUP_PING][i];
+    for (size_t i = 0; port->doubt && i < port->check->peer_count; i++) {
+        const struct contact *contact = &port->contacts[NODE_CHECK_PING][i];
         bool failed = contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE;
         if (contact->state == CONTACT_PASSED || contact->healthy ||
             (failed && !fault_means_unreached(fault_code_from_name(contact->summary.code))))
             return false;
-        witnessed |= failed && contact->unreached;
+        confirmed |= failed && contact->unreached;
         failures += failed;
     }
-    return witnessed || (port->doubt == DOUBT_BRIDGE && failures == 1);
+    return confirmed || (port->doubt == DOUBT_BRIDGE && failures == 1);
 }

@@ -1,4 +1,4 @@
-/* A checkup's outcome in words: a status for each port, and one line for the host. */
+/* A node check's outcome in words: a status for each port, and one line for the host. */
 #include <math.h>
 #include <string.h>
 
@@ -52,26 +52,26 @@ static void judge(struct judgement *judgement, enum level level, const char *for
 }
 
 /* What one stage of a port came to. */
-struct tally {
+struct port_tally {
     const struct contact *passed;
     const struct contact *failed; /* by preference a local fault */
     const struct contact *other;  /* by preference one that this host kept from running */
     char failed_peers[512];
 };
 
-static struct tally tally_stage(const struct checkup_port *port, enum checkup_stage stage,
-                                bool healthy_only)
+static struct port_tally tally_stage(const struct node_check_port *port,
+                                     enum node_check_stage stage, bool healthy_only)
 {
-    struct tally tally = {0};
-    for (size_t i = 0; i < port->checkup->peer_count; i++) {
+    struct port_tally tally = {0};
+    for (size_t i = 0; i < port->check->peer_count; i++) {
         const struct contact *contact = &port->contacts[stage][i];
         const struct test_summary *summary = &contact->summary;
         if (contact->state == CONTACT_PASSED) {
             tally.passed = tally.passed ? tally.passed : contact;
         } else if (contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE) {
-            if (healthy_only && !contact->healthy && !checkup_is_local_fault(contact))
+            if (healthy_only && !contact->healthy && !node_check_is_local_fault(contact))
                 continue;
-            if (!tally.failed || checkup_is_local_fault(contact))
+            if (!tally.failed || node_check_is_local_fault(contact))
                 tally.failed = contact;
             text_append(tally.failed_peers, sizeof tally.failed_peers, "%s%s",
                         tally.failed_peers[0] ? ", " : "", contact->peer);
@@ -93,7 +93,7 @@ static const char *cause_of(const struct test_summary *summary, char *out, size_
     char rate[UNITS_TEXT_BYTES];
     const struct summary_flow *forward = &summary->flows[DIRECTION_FORWARD];
     /* No other timeout counts as a failure. */
-    if (forward->check.name == CHECK_LOSS || checkup_summary_has(summary, FAULT_TIMEOUT)) {
+    if (forward->check.name == CHECK_LOSS || node_check_summary_has(summary, FAULT_TIMEOUT)) {
         text_format(out, size, "%s by packet loss", summary->code);
         return out;
     }
@@ -104,17 +104,17 @@ static const char *cause_of(const struct test_summary *summary, char *out, size_
     return out;
 }
 
-static void judge_stage(struct judgement *verdict, const struct checkup_port *port,
-                        enum checkup_stage stage)
+static void judge_stage(struct judgement *verdict, const struct node_check_port *port,
+                        enum node_check_stage stage)
 {
-    bool critical = stage == port->stage && checkup_port_is_critical(port);
-    struct tally tally = tally_stage(port, stage, critical);
-    const char *what = stage == CHECKUP_PING ? "not tested" : "bandwidth not measured";
+    bool critical = stage == port->stage && node_check_port_is_critical(port);
+    struct port_tally tally = tally_stage(port, stage, critical);
+    const char *what = stage == NODE_CHECK_PING ? "not tested" : "bandwidth not measured";
     char cause[96];
-    if (tally.failed && checkup_is_local_fault(tally.failed))
+    if (tally.failed && node_check_is_local_fault(tally.failed))
         judge(verdict, LEVEL_CRITICAL, "%s: %s", tally.failed->summary.code,
               tally.failed->summary.detail);
-    else if (tally.failed && (critical || stage == CHECKUP_PING || !tally.passed))
+    else if (tally.failed && (critical || stage == NODE_CHECK_PING || !tally.passed))
         judge(verdict, critical ? LEVEL_CRITICAL : LEVEL_WARNING, "%s with %s%s",
               cause_of(&tally.failed->summary, cause, sizeof cause), tally.failed_peers,
               critical ? ", which work with others" : ", but not with two healthy peers");
@@ -125,16 +125,16 @@ static void judge_stage(struct judgement *verdict, const struct checkup_port *po
         judge(verdict, LEVEL_UNKNOWN, "%s: no peer gave a result in time", what);
 }
 
-static json_t *peers_to_json(const struct checkup_port *port)
+static json_t *peers_to_json(const struct node_check_port *port)
 {
     json_t *peers = json_array();
-    for (int stage = 0; stage < CHECKUP_STAGES; stage++)
-        for (size_t i = 0; i < port->checkup->peer_count; i++) {
+    for (int stage = 0; stage < NODE_CHECK_STAGES; stage++)
+        for (size_t i = 0; i < port->check->peer_count; i++) {
             const struct contact *contact = &port->contacts[stage][i];
             if (contact->state != CONTACT_UNUSED && contact->state != CONTACT_SELF)
                 json_array_append_new(
                     peers, json_pack("{s:s, s:s, s:s, s:b, s:o, s:o}", "peer", contact->peer,
-                                     "kind", stage == CHECKUP_PING ? "ping" : "bandwidth",
+                                     "kind", stage == NODE_CHECK_PING ? "ping" : "bandwidth",
                                      "outcome", state_names[contact->state], "healthy",
                                      contact->healthy || contact->state == CONTACT_PASSED, "code",
                                      member_text(contact->summary.code), "detail",
@@ -144,26 +144,26 @@ static json_t *peers_to_json(const struct checkup_port *port)
 }
 
 /* The best that the port did with any peer. */
-static json_t *figures_to_json(const struct checkup_port *port)
+static json_t *figures_to_json(const struct node_check_port *port)
 {
     double p50_ns = NAN;
     double bits_per_s = NAN;
-    for (size_t i = 0; i < port->checkup->peer_count; i++) {
-        const struct contact *ping = &port->contacts[CHECKUP_PING][i];
+    for (size_t i = 0; i < port->check->peer_count; i++) {
+        const struct contact *ping = &port->contacts[NODE_CHECK_PING][i];
         if (ping->state != CONTACT_SELF)
             p50_ns = fmin(p50_ns, ping->summary.flows[DIRECTION_FORWARD].p50_ns);
         bits_per_s =
-            fmax(bits_per_s, slower_direction(&port->contacts[CHECKUP_BANDWIDTH][i].summary));
+            fmax(bits_per_s, slower_direction(&port->contacts[NODE_CHECK_BANDWIDTH][i].summary));
     }
     return json_pack("{s:o, s:o}", "p50_ns", wire_real(p50_ns), "bits_per_s",
                      wire_real(bits_per_s));
 }
 
-static int count_active_ports(const struct checkup *checkup)
+static int count_active_ports(const struct node_check *check)
 {
     int active = 0;
-    for (size_t i = 0; i < checkup->port_count; i++)
-        active += checkup->ports[i].active && !checkup_port_is_no_rail(&checkup->ports[i]);
+    for (size_t i = 0; i < check->port_count; i++)
+        active += check->ports[i].active && !node_check_port_is_no_rail(&check->ports[i]);
     return active;
 }
 
@@ -183,12 +183,12 @@ static const struct polled_port *find_counterpart(const struct polled_host *peer
 }
 
 /* Of the peers that answered the poll, how many there are and how many use the port's rail. */
-static void count_users(const struct checkup_port *port, int *answers, int *users)
+static void count_users(const struct node_check_port *port, int *answers, int *users)
 {
-    const struct checkup *checkup = port->checkup;
-    struct polled_port own = port_poll_describe(checkup->reading, port->description);
-    for (size_t i = 0; i < checkup->peer_count; i++) {
-        const struct polled_host *peer = &port_poll_hosts(checkup->poll)[i];
+    const struct node_check *check = port->check;
+    struct polled_port own = port_poll_describe(check->reading, port->description);
+    for (size_t i = 0; i < check->peer_count; i++) {
+        const struct polled_host *peer = &port_poll_hosts(check->poll)[i];
         const struct polled_port *theirs = find_counterpart(peer, &own);
         if (peer->answered && !peer->has_lost_ports) {
             *answers += 1;
@@ -198,16 +198,16 @@ static void count_users(const struct checkup_port *port, int *answers, int *user
 }
 
 /* Leaves a spare's verdict at OK. */
-static void judge_down_port(struct judgement *verdict, const struct checkup_port *port)
+static void judge_down_port(struct judgement *verdict, const struct node_check_port *port)
 {
-    const struct checkup *checkup = port->checkup;
+    const struct node_check *check = port->check;
     const char *state = wire_text(port->description, "state");
-    int active = count_active_ports(checkup);
-    int64_t expected = checkup->options.active_ports;
+    int active = count_active_ports(check);
+    int64_t expected = check->options.active_ports;
     enum level worst = expected > 0 && active >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
     if (active && port->use == PORT_ACCEPTED_DOWN)
         return;
-    if (!active || port->use == PORT_HAS_BEEN_UP || !checkup->peer_count) {
+    if (!active || port->use == PORT_HAS_BEEN_UP || !check->peer_count) {
         judge(verdict, worst, "port_down: its state is %s", state);
         return;
     }
@@ -223,16 +223,16 @@ static void judge_down_port(struct judgement *verdict, const struct checkup_port
               answers);
 }
 
-static json_t *report_port(const struct checkup_port *port, struct judgement *host)
+static json_t *report_port(const struct node_check_port *port, struct judgement *host)
 {
     const json_t *description = port->description;
     struct judgement verdict = {0};
     if (!port->active)
         judge_down_port(&verdict, port);
-    else if (!port->checkup->peer_count)
+    else if (!port->check->peer_count)
         judge(&verdict, LEVEL_UNKNOWN, "not tested: hosts under [fleet] names no peer");
-    else if (!checkup_port_is_no_rail(port))
-        for (enum checkup_stage stage = CHECKUP_PING; stage <= port->stage; stage++)
+    else if (!node_check_port_is_no_rail(port))
+        for (enum node_check_stage stage = NODE_CHECK_PING; stage <= port->stage; stage++)
             judge_stage(&verdict, port, stage);
     if (verdict.level > LEVEL_OK)
         judge(host, verdict.level, "%s:%d %s", wire_text(description, "device"),
@@ -242,21 +242,21 @@ static json_t *report_port(const struct checkup_port *port, struct judgement *ho
         "{s:s, s:I, s:s, s:s, s:b, s:b, s:o, s:o}", "device", wire_text(description, "device"),
         "port", (json_int_t)wire_integer(description, "port"), "rail",
         wire_text(description, "rail"), "status", level_names[verdict.level], "spare",
-        !port->active && verdict.level == LEVEL_OK, "no_rail", checkup_port_is_no_rail(port),
+        !port->active && verdict.level == LEVEL_OK, "no_rail", node_check_port_is_no_rail(port),
         "reason", member_text(verdict.text), "peers", peers_to_json(port));
     json_object_update_new(report, figures_to_json(port));
     return report;
 }
 
 /* Whether the device has an active port, and none that is a rail. */
-static bool is_no_rail(const struct checkup *checkup, const char *device)
+static bool is_no_rail(const struct node_check *check, const char *device)
 {
     bool any = false;
-    for (const struct checkup_port *port = checkup->ports;
-         port < checkup->ports + checkup->port_count; port++) {
+    for (const struct node_check_port *port = check->ports; port < check->ports + check->port_count;
+         port++) {
         if (!port->active || strcmp(wire_text(port->description, "device"), device) != 0)
             continue;
-        if (!checkup_port_is_no_rail(port))
+        if (!node_check_port_is_no_rail(port))
             return false;
         any = true;
     }
@@ -264,9 +264,9 @@ static bool is_no_rail(const struct checkup *checkup, const char *device)
 }
 
 /* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
-static void judge_findings(struct judgement *host, const struct checkup *checkup)
+static void judge_findings(struct judgement *host, const struct node_check *check)
 {
-    const json_t *findings = json_object_get(checkup->reading->host, "findings");
+    const json_t *findings = json_object_get(check->reading->host, "findings");
     size_t i;
     const json_t *finding;
     json_array_foreach (findings, i, finding) {
@@ -274,7 +274,7 @@ static void judge_findings(struct judgement *host, const struct checkup *checkup
         const char *device = wire_text(finding, "device");
         bool is_error = strcmp(wire_text(finding, "severity"), "error") == 0;
         if (strcmp(code, "port_inactive") != 0 &&
-            (is_error || (*device && !is_no_rail(checkup, device))))
+            (is_error || (*device && !is_no_rail(check, device))))
             judge(host, is_error ? LEVEL_CRITICAL : LEVEL_WARNING, "%s: %s", code,
                   wire_text(finding, "detail"));
     }
@@ -296,24 +296,24 @@ static json_t *report_lost_ports(const struct port_record *record, struct judgem
     return lost;
 }
 
-static void judge_port_count(struct judgement *host, const struct checkup *checkup)
+static void judge_port_count(struct judgement *host, const struct node_check *check)
 {
-    int active = count_active_ports(checkup);
-    if (active < checkup->options.active_ports)
+    int active = count_active_ports(check);
+    if (active < check->options.active_ports)
         judge(host, LEVEL_CRITICAL, "%d of %d expected ports are active", active,
-              (int)checkup->options.active_ports);
-    if (!checkup->port_count)
+              (int)check->options.active_ports);
+    if (!check->port_count)
         judge(host, LEVEL_UNKNOWN, "there is no port to test");
 }
 
-static void describe_health(struct judgement *host, const struct checkup *checkup)
+static void describe_health(struct judgement *host, const struct node_check *check)
 {
     const char *lead = "; passed over:";
-    int active = count_active_ports(checkup);
+    int active = count_active_ports(check);
     int spares = 0;
-    for (size_t i = 0; i < checkup->port_count; i++)
-        spares += !checkup->ports[i].active;
-    int no_rails = (int)checkup->port_count - active - spares;
+    for (size_t i = 0; i < check->port_count; i++)
+        spares += !check->ports[i].active;
+    int no_rails = (int)check->port_count - active - spares;
     text_format(host->text, sizeof host->text, "%d port%s", active,
                 active == 1 ? " works" : "s work");
     if (spares)
@@ -322,11 +322,11 @@ static void describe_health(struct judgement *host, const struct checkup *checku
     if (no_rails)
         text_append(host->text, sizeof host->text, ", and %d reach%s no other host", no_rails,
                     no_rails == 1 ? "es" : "");
-    for (size_t peer = 0; peer < checkup->peer_count; peer++)
-        for (size_t i = 0; i < checkup->port_count; i++) {
-            const struct contact *contact = &checkup->ports[i].contacts[CHECKUP_PING][peer];
+    for (size_t peer = 0; peer < check->peer_count; peer++)
+        for (size_t i = 0; i < check->port_count; i++) {
+            const struct contact *contact = &check->ports[i].contacts[NODE_CHECK_PING][peer];
             if (contact->summary.code[0] && contact->state != CONTACT_SELF &&
-                !checkup_port_is_no_rail(&checkup->ports[i])) {
+                !node_check_port_is_no_rail(&check->ports[i])) {
                 text_append(host->text, sizeof host->text, "%s %s (%s)", lead, contact->peer,
                             contact->summary.code);
                 lead = ",";
@@ -335,23 +335,23 @@ static void describe_health(struct judgement *host, const struct checkup *checku
         }
 }
 
-json_t *checkup_report(const struct checkup *checkup)
+json_t *node_check_report(const struct node_check *check)
 {
     struct judgement host = {0};
     json_t *ports = json_array();
-    const struct host_ports *reading = checkup->reading;
-    judge_findings(&host, checkup);
+    const struct host_ports *reading = check->reading;
+    judge_findings(&host, check);
     json_t *lost = report_lost_ports(&reading->record, &host);
-    for (size_t i = 0; i < checkup->port_count; i++)
-        ports = member_append(ports, report_port(&checkup->ports[i], &host));
-    judge_port_count(&host, checkup);
+    for (size_t i = 0; i < check->port_count; i++)
+        ports = member_append(ports, report_port(&check->ports[i], &host));
+    judge_port_count(&host, check);
     if (reading->trouble[0])
         judge(&host, LEVEL_WARNING, "a lost NIC could go unnoticed: %s", reading->trouble);
     if (host.level == LEVEL_OK)
-        describe_health(&host, checkup);
+        describe_health(&host, check);
     else if (host.reasons > NAMED_REASONS)
         text_append(host.text, sizeof host.text, "; and %d more", host.reasons - NAMED_REASONS);
-    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o}", "host", checkup->config->host_name, "status",
+    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o}", "host", check->config->host_name, "status",
                      level_names[host.level], "summary", host.text, "ports", ports, "lost_ports",
                      lost, "record_since_s", member_number(reading->record.since_s, 1));
 }

@@ -17,7 +17,7 @@
 
 /* Answering. */
 
-struct answer {
+struct port_answer {
     struct job job;
     struct peer_request *caller;
     struct known_ports *known;
@@ -52,7 +52,7 @@ static json_t *port_to_json(struct polled_port port)
 
 static void read_own_ports(struct job *job)
 {
-    struct answer *answer = CONTAINER_OF(job, struct answer, job);
+    struct port_answer *answer = CONTAINER_OF(job, struct port_answer, job);
     struct host_ports reading;
     known_ports_read(answer->known, answer->config, &reading);
     json_t *ports = reading.host ? json_array() : NULL;
@@ -71,7 +71,7 @@ static void read_own_ports(struct job *job)
 
 static void send_answer(struct job *job)
 {
-    struct answer *answer = CONTAINER_OF(job, struct answer, job);
+    struct port_answer *answer = CONTAINER_OF(job, struct port_answer, job);
     peer_request_reply(answer->caller, answer->reply);
     config_unref(answer->config);
     free(answer);
@@ -81,24 +81,24 @@ static void serve(struct peer_request *caller, json_t *body, void *arg)
 {
     (void)body;
     const struct port_poll_services *services = arg;
-    struct answer *answer = malloc(sizeof *answer);
+    struct port_answer *answer = malloc(sizeof *answer);
     if (!answer) {
         peer_request_reply(caller, json_object());
         return;
     }
-    *answer = (struct answer){
-        .caller = caller, .known = services->known, .config = config_ref(services->trials->config)};
+    *answer = (struct port_answer){
+        .caller = caller, .known = services->known, .config = config_ref(services->runs->config)};
     offload_submit(services->offload, &answer->job, read_own_ports, send_answer);
 }
 
 void port_poll_serve(struct port_poll_services *services)
 {
-    peers_serve(services->trials->peers, METHOD, serve, services);
+    peers_serve(services->runs->peers, METHOD, serve, services);
 }
 
 /* Asking. */
 
-struct question {
+struct port_question {
     struct port_poll *poll;
     struct peer_call *call; /* NULL when this one is free */
     size_t host;
@@ -111,7 +111,7 @@ struct port_poll {
     size_t count;
     size_t asked;
     size_t open;
-    struct question questions[CALLS_AT_ONCE];
+    struct port_question questions[CALLS_AT_ONCE];
     struct event *timer;
     void (*done)(void *arg);
     void *arg;
@@ -143,7 +143,7 @@ static void ask_more(struct port_poll *poll);
 static void on_reply(json_t *reply, const struct fault *fault, void *arg)
 {
     (void)fault;
-    struct question *question = arg;
+    struct port_question *question = arg;
     struct port_poll *poll = question->poll;
     question->call = NULL;
     poll->open--;
@@ -155,10 +155,10 @@ static void ask_more(struct port_poll *poll)
 {
     json_t *body = json_object();
     for (size_t i = 0; body && i < CALLS_AT_ONCE && poll->asked < poll->count; i++) {
-        struct question *question = &poll->questions[i];
+        struct port_question *question = &poll->questions[i];
         if (question->call)
             continue;
-        *question = (struct question){.poll = poll, .host = poll->asked++};
+        *question = (struct port_question){.poll = poll, .host = poll->asked++};
         question->call = peers_call(poll->peers, poll->names[question->host], METHOD, body, CALL_NS,
                                     on_reply, question);
         poll->open += question->call != NULL;
@@ -186,8 +186,9 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     poll->done(poll->arg);
 }
 
-struct port_poll *port_poll_start(const struct trial_services *services, const char *const *names,
-                                  size_t count, int64_t span_ns, void (*done)(void *arg), void *arg)
+struct port_poll *port_poll_start(const struct run_test_services *services,
+                                  const char *const *names, size_t count, int64_t span_ns,
+                                  void (*done)(void *arg), void *arg)
 {
     struct port_poll *poll = malloc(sizeof *poll);
     if (!poll)

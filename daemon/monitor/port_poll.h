@@ -8,7 +8,7 @@ struct offload;
 struct port_poll;
 
 struct polled_port {
-    char rail[INVENTORY_NAME_BYTES];
+    char rail[PORT_NAME_BYTES];
     int rail_index;
     bool by_index; /* the rail's name may mean nothing on other hosts */
     bool in_use;   /* it is up, or has been and should be */
@@ -24,7 +24,7 @@ struct polled_host {
 
 /* What answering needs. Its owner keeps it, and all that it points to, while `peers` lives. */
 struct port_poll_services {
-    const struct trial_services *trials;
+    const struct run_test_services *runs;
     struct offload *offload; /* the one thread that uses `known` */
     struct known_ports *known;
 };
@@ -33,9 +33,9 @@ void port_poll_serve(struct port_poll_services *services);
 
 /* `names` must outlive the poll. `done` runs once, within `span_ns` and never before this returns.
  * NULL when out of memory. */
-struct port_poll *port_poll_start(const struct trial_services *services, const char *const *names,
-                                  size_t count, int64_t span_ns, void (*done)(void *arg),
-                                  void *arg);
+struct port_poll *port_poll_start(const struct run_test_services *services,
+                                  const char *const *names, size_t count, int64_t span_ns,
+                                  void (*done)(void *arg), void *arg);
 
 /* One for each name, with the answers so far. Lent; once `done` has run, any thread may read it. */
 const struct polled_host *port_poll_hosts(const struct port_poll *poll);

@@ -7,7 +7,7 @@
 #define RAIL_MEMBERS_MAX_RAILS 256
 
 struct rail_hosts {
-    char name[INVENTORY_NAME_BYTES];
+    char name[PORT_NAME_BYTES];
     bool *has; /* for each host of the fleet */
     size_t count;
 };

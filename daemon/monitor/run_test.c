@@ -16,11 +16,11 @@
 #define SHARE_METHOD "trial_result"
 #define SHARE_NS NS_PER_S
 
-/* The part of a trial's time that is left for cleaning up and explaining, after timeout_s. */
+/* The part of the time that is left for cleaning up and explaining, after timeout_s. */
 #define CLEAN_UP_RATIO 0.2
 #define SHORTEST_S 0.01
 
-struct trial {
+struct run_test {
     struct test *test; /* at most one of these two */
     struct peer_call *call;
     struct test_watcher watcher;
@@ -29,186 +29,186 @@ struct trial {
     struct event *patience;
     bool queued; /* at any time */
     bool waiting;
-    trial_done_fn *done;
+    run_test_done_fn *done;
     void *arg;
 };
 
 static const struct test_options failures_only = {.keep = TEST_KEEP_FAILED};
 
-bool trial_fit(struct request *request, double span_s)
+bool run_test_fit(struct request *request, double span_s)
 {
     request->timeout_s = fmin(request->timeout_s, span_s * (1 - CLEAN_UP_RATIO));
     return request->timeout_s > fmax(request_traffic_s(request), SHORTEST_S);
 }
 
-static void release(struct trial *trial)
+static void release(struct run_test *run)
 {
-    if (trial->test)
-        test_unwatch(&trial->watcher);
-    if (trial->call)
-        peer_call_cancel(trial->call);
-    if (trial->patience)
-        event_free(trial->patience);
-    event_free(trial->deadline);
-    free(trial);
+    if (run->test)
+        test_unwatch(&run->watcher);
+    if (run->call)
+        peer_call_cancel(run->call);
+    if (run->patience)
+        event_free(run->patience);
+    event_free(run->deadline);
+    free(run);
 }
 
-static void finish(struct trial *trial, struct test_summary *summary)
+static void finish(struct run_test *run, struct test_summary *summary)
 {
-    trial_done_fn *done = trial->done;
-    void *arg = trial->arg;
+    run_test_done_fn *done = run->done;
+    void *arg = run->arg;
     /* It got the port too late. */
     summary->stood_aside |=
-        trial->queued && strcmp(summary->code, fault_code_name(FAULT_TIMEOUT)) == 0;
-    release(trial);
+        run->queued && strcmp(summary->code, fault_code_name(FAULT_TIMEOUT)) == 0;
+    release(run);
     done(summary, arg);
 }
 
 static void on_test_event(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
-    struct trial *trial = CONTAINER_OF(watcher, struct trial, watcher);
+    struct run_test *run = CONTAINER_OF(watcher, struct run_test, watcher);
     if (event == TEST_EVENT_STATE)
-        trial->waiting = *wire_text(data, "queued_on") != '\0';
-    trial->queued |= trial->waiting;
+        run->waiting = *wire_text(data, "queued_on") != '\0';
+    run->queued |= run->waiting;
     if (event == TEST_EVENT_DONE) {
         struct test_summary summary;
         summary_from_test(&summary, data);
-        finish(trial, &summary);
+        finish(run, &summary);
     }
 }
 
 static void on_reply(json_t *reply, const struct fault *fault, void *arg)
 {
-    struct trial *trial = arg;
+    struct run_test *run = arg;
     struct test_summary summary;
-    trial->call = NULL;
+    run->call = NULL;
     if (fault)
         summary_from_fault(&summary, fault);
     else
         summary_from_test(&summary, json_object_get(reply, "test"));
-    finish(trial, &summary);
+    finish(run, &summary);
 }
 
 /* A test that is late has passed its own timeout_s, and ends by itself. */
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct trial *trial = arg;
+    struct run_test *run = arg;
     struct test_summary summary;
-    trial->fault.side = trial->fault.code == FAULT_NONE ? FAULT_SIDE_PATH : FAULT_SIDE_LOCAL;
-    fault_set(&trial->fault, FAULT_TIMEOUT, "the test gave no result in time");
-    summary_from_fault(&summary, &trial->fault);
-    finish(trial, &summary);
+    run->fault.side = run->fault.code == FAULT_NONE ? FAULT_SIDE_PATH : FAULT_SIDE_LOCAL;
+    fault_set(&run->fault, FAULT_TIMEOUT, "the test gave no result in time");
+    summary_from_fault(&summary, &run->fault);
+    finish(run, &summary);
 }
 
-static bool start_here(struct trial *trial, struct trial_services *services,
+static bool start_here(struct run_test *run, struct run_test_services *services,
                        const struct request *request)
 {
     struct problem problem;
-    trial->test = tests_start(services->tests, request, &failures_only, &problem);
-    if (!trial->test)
-        return fault_set(&trial->fault,
+    run->test = tests_start(services->tests, request, &failures_only, &problem);
+    if (!run->test)
+        return fault_set(&run->fault,
                          problem.status == 429 ? FAULT_LIMIT_EXCEEDED : FAULT_SETUP_FAILED, "%s",
                          problem.detail);
-    test_watch(trial->test, &trial->watcher);
+    test_watch(run->test, &run->watcher);
     return true;
 }
 
-static bool start_there(struct trial *trial, struct trial_services *services, const char *host,
+static bool start_there(struct run_test *run, struct run_test_services *services, const char *host,
                         const struct request *request, int64_t span_ns)
 {
     json_t *echo = request_to_body(request);
-    trial->call =
-        echo ? peers_call(services->peers, host, METHOD, echo, span_ns, on_reply, trial) : NULL;
+    run->call =
+        echo ? peers_call(services->peers, host, METHOD, echo, span_ns, on_reply, run) : NULL;
     json_decref(echo);
-    return trial->call || fault_set(&trial->fault, FAULT_SETUP_FAILED, "out of memory");
+    return run->call || fault_set(&run->fault, FAULT_SETUP_FAILED, "out of memory");
 }
 
-struct trial *trial_start(struct trial_services *services, const char *host,
-                          const struct request *request, trial_done_fn *done, void *arg)
+struct run_test *run_test_start(struct run_test_services *services, const char *host,
+                                const struct request *request, run_test_done_fn *done, void *arg)
 {
-    struct trial *trial = malloc(sizeof *trial);
-    struct event *deadline = trial ? evtimer_new(services->base, on_deadline, trial) : NULL;
+    struct run_test *run = malloc(sizeof *run);
+    struct event *deadline = run ? evtimer_new(services->base, on_deadline, run) : NULL;
     if (!deadline) {
-        free(trial);
+        free(run);
         return NULL;
     }
-    *trial = (struct trial){
+    *run = (struct run_test){
         .watcher.notify = on_test_event, .deadline = deadline, .done = done, .arg = arg};
     int64_t span_ns = clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO));
-    bool started = host ? start_there(trial, services, host, request, span_ns)
-                        : start_here(trial, services, request);
+    bool started = host ? start_there(run, services, host, request, span_ns)
+                        : start_here(run, services, request);
     struct timeval span = clock_timeval(started ? span_ns : 0);
     evtimer_add(deadline, &span);
-    return trial;
+    return run;
 }
 
 static void on_patience_ended(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct trial *trial = arg;
-    if (!trial->waiting)
+    struct run_test *run = arg;
+    if (!run->waiting)
         return;
     struct fault fault = {.side = FAULT_SIDE_PATH};
     struct test_summary summary;
     fault_set(&fault, FAULT_QUEUE_TIMEOUT, "other tests held the ports");
     summary_from_fault(&summary, &fault);
-    test_unwatch(&trial->watcher);
-    test_cancel(trial->test);
-    trial->test = NULL;
-    finish(trial, &summary);
+    test_unwatch(&run->watcher);
+    test_cancel(run->test);
+    run->test = NULL;
+    finish(run, &summary);
 }
 
-void trial_limit_wait(struct trial *trial, double span_s)
+void run_test_limit_wait(struct run_test *run, double span_s)
 {
     struct timeval span = clock_timeval(clock_ns(span_s));
-    trial->patience = evtimer_new(event_get_base(trial->deadline), on_patience_ended, trial);
-    if (trial->patience)
-        evtimer_add(trial->patience, &span);
+    run->patience = evtimer_new(event_get_base(run->deadline), on_patience_ended, run);
+    if (run->patience)
+        evtimer_add(run->patience, &span);
 }
 
-void trial_cancel(struct trial *trial)
+void run_test_cancel(struct run_test *run)
 {
-    if (!trial)
+    if (!run)
         return;
-    struct test *test = trial->test;
-    release(trial);
+    struct test *test = run->test;
+    release(run);
     if (test)
         test_cancel(test);
 }
 
 /* The other end of start_there. */
 
-struct errand {
+struct remote_run {
     struct test_watcher watcher;
     struct peer_request *caller;
 };
 
-static void on_errand_event(struct test_watcher *watcher, enum test_event event, json_t *data)
+static void on_remote_run_event(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
-    struct errand *errand = CONTAINER_OF(watcher, struct errand, watcher);
+    struct remote_run *remote_run = CONTAINER_OF(watcher, struct remote_run, watcher);
     if (event != TEST_EVENT_DONE)
         return;
-    peer_request_reply(errand->caller, json_pack("{s:O}", "test", data));
-    free(errand);
+    peer_request_reply(remote_run->caller, json_pack("{s:O}", "test", data));
+    free(remote_run);
 }
 
-static void run_errand(struct peer_request *caller, json_t *body, void *arg)
+static void serve_run(struct peer_request *caller, json_t *body, void *arg)
 {
-    struct trial_services *services = arg;
+    struct run_test_services *services = arg;
     struct request request;
     struct problem problem;
-    struct errand *errand = malloc(sizeof *errand);
-    struct test *test = errand && request_parse_echo(body, services->config, &request, &problem)
+    struct remote_run *remote_run = malloc(sizeof *remote_run);
+    struct test *test = remote_run && request_parse_echo(body, services->config, &request, &problem)
                             ? tests_start(services->tests, &request, &failures_only, &problem)
                             : NULL;
     if (!test) {
-        free(errand);
+        free(remote_run);
         peer_request_reply(caller, json_pack("{s:n}", "test"));
         return;
     }
-    *errand = (struct errand){.watcher.notify = on_errand_event, .caller = caller};
-    test_watch(test, &errand->watcher);
+    *remote_run = (struct remote_run){.watcher.notify = on_remote_run_event, .caller = caller};
+    test_watch(test, &remote_run->watcher);
 }
 
 /* Sharing results. */
@@ -218,8 +218,8 @@ static void ignore_reply(json_t *reply, const struct fault *fault, void *arg)
     (void)reply, (void)fault, (void)arg;
 }
 
-void trial_share(struct trial_services *services, const char *peer, const char *self, json_t *terms,
-                 const struct test_summary *summary)
+void run_test_share(struct run_test_services *services, const char *peer, const char *self,
+                    json_t *terms, const struct test_summary *summary)
 {
     json_t *body = json_pack("{s:s, s:o, s:o}", "host", self, "terms", terms, "summary",
                              summary_to_json(summary));
@@ -230,9 +230,9 @@ void trial_share(struct trial_services *services, const char *peer, const char *
 
 static void take_shared(struct peer_request *caller, json_t *body, void *arg)
 {
-    struct trial_services *services = arg;
+    struct run_test_services *services = arg;
     struct test_summary summary;
-    struct trial_listener *listener;
+    struct run_test_listener *listener;
     summary_from_json(&summary, json_object_get(body, "summary"));
     LIST_FOREACH (listener, &services->listeners, link)
         listener->notify(listener, wire_text(body, "host"), json_object_get(body, "terms"),
@@ -240,8 +240,8 @@ static void take_shared(struct peer_request *caller, json_t *body, void *arg)
     peer_request_reply(caller, json_object());
 }
 
-void trial_serve(struct trial_services *services)
+void run_test_serve(struct run_test_services *services)
 {
-    peers_serve(services->peers, METHOD, run_errand, services);
+    peers_serve(services->peers, METHOD, serve_run, services);
     peers_serve(services->peers, SHARE_METHOD, take_shared, services);
 }

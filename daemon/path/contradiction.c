@@ -30,32 +30,32 @@ static struct request_side on_rail(const char *rail)
 }
 
 /* Whether one of the host's ports suits both. */
-static bool share_a_port(const json_t *offer, struct request_side a, struct request_side b)
+static bool share_a_port(const json_t *port_list, struct request_side a, struct request_side b)
 {
     const struct request both = {.sides = {a, b}};
-    struct choice choices[2];
+    struct port_filter filters[2];
     struct fault unused = {0};
-    bool read = choice_read(&choices[0], offer, &both, ROLE_LOCAL, &unused);
-    read &= choice_read(&choices[1], offer, &both, ROLE_REMOTE, &unused);
+    bool read = port_filter_read(&filters[0], port_list, &both, ROLE_LOCAL, &unused);
+    read &= port_filter_read(&filters[1], port_list, &both, ROLE_REMOTE, &unused);
     bool found = false;
-    for (size_t i = 0; read && i < choices[0].offer.port_count; i++) {
-        const struct port *port = &choices[0].offer.ports[i];
-        found |= choice_has_port(&choices[0], port) && choice_has_port(&choices[1], port);
+    for (size_t i = 0; read && i < filters[0].port_list.port_count; i++) {
+        const struct port *port = &filters[0].port_list.ports[i];
+        found |= port_filter_has_port(&filters[0], port) && port_filter_has_port(&filters[1], port);
     }
-    choice_clear(&choices[0]);
-    choice_clear(&choices[1]);
+    port_filter_clear(&filters[0]);
+    port_filter_clear(&filters[1]);
     return found;
 }
 
-static bool check_device(const json_t *offer, const struct request *request, enum role role,
+static bool check_device(const json_t *port_list, const struct request *request, enum role role,
                          struct problem *problem)
 {
     const struct request_side *side = &request->sides[role];
     struct request_side rail = on_rail(side->rail);
     struct request_side device = *side;
     device.rail[0] = '\0';
-    if (!names_rail_and_device(side) || share_a_port(offer, rail, device) ||
-        !share_a_port(offer, rail, rail) || !share_a_port(offer, device, device))
+    if (!names_rail_and_device(side) || share_a_port(port_list, rail, device) ||
+        !share_a_port(port_list, rail, rail) || !share_a_port(port_list, device, device))
         return true;
     const char *name = fault_side_name((enum fault_side)role);
     char pointer[32] = "/rail";
@@ -67,22 +67,23 @@ static bool check_device(const json_t *offer, const struct request *request, enu
         side->device[0] ? "device" : "port", side->rail);
 }
 
-static bool check_rails(const json_t *offer, const struct request *request, struct problem *problem)
+static bool check_rails(const json_t *port_list, const struct request *request,
+                        struct problem *problem)
 {
     struct request_side rail = on_rail(request->rail);
     struct request_side local = on_rail(request->sides[ROLE_LOCAL].rail);
     struct request_side remote = on_rail(request->sides[ROLE_REMOTE].rail);
-    return !overrides_rail(request) || share_a_port(offer, rail, local) ||
-           share_a_port(offer, rail, remote) || !share_a_port(offer, local, local) ||
+    return !overrides_rail(request) || share_a_port(port_list, rail, local) ||
+           share_a_port(port_list, rail, remote) || !share_a_port(port_list, local, local) ||
            field_refuse(problem, "invalid_combination", "/rail", request->rail, NULL,
                         "it would have no effect beside local.rail and remote.rail; leave out one "
                         "or the other");
 }
 
-bool contradiction_check(const json_t *offer, const struct request *request, enum role role,
+bool contradiction_check(const json_t *port_list, const struct request *request, enum role role,
                          struct problem *problem)
 {
     return !contradiction_is_possible(request, role) ||
-           (check_device(offer, request, role, problem) &&
-            (role != ROLE_LOCAL || check_rails(offer, request, problem)));
+           (check_device(port_list, request, role, problem) &&
+            (role != ROLE_LOCAL || check_rails(port_list, request, problem)));
 }

@@ -8,67 +8,67 @@
 #define PORT_TEXT_BYTES 256
 
 /* Says whose the fault is. Returns false. */
-static bool blame(const struct choice *choice, struct fault *fault)
+static bool blame(const struct port_filter *filter, struct fault *fault)
 {
-    fault->side = choice->role == ROLE_LOCAL ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE;
+    fault->side = filter->role == ROLE_LOCAL ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE;
     return false;
 }
 
-bool choice_read(struct choice *choice, const json_t *offer, const struct request *request,
-                 enum role role, struct fault *fault)
+bool port_filter_read(struct port_filter *filter, const json_t *port_list,
+                      const struct request *request, enum role role, struct fault *fault)
 {
-    *choice = (struct choice){.role = role, .side = &request->sides[role]};
-    if (!offer_from_json(offer, &choice->offer)) {
+    *filter = (struct port_filter){.role = role, .side = &request->sides[role]};
+    if (!port_list_from_json(port_list, &filter->port_list)) {
         fault_set(fault, role == ROLE_LOCAL ? FAULT_SETUP_FAILED : FAULT_PEER_INCOMPATIBLE,
                   "the list of RDMA ports from %s could not be read",
                   role == ROLE_LOCAL ? "this host" : "the peer");
-        return blame(choice, fault);
+        return blame(filter, fault);
     }
-    const char *rail = choice->side->rail;
-    choice->rail_is_subnet = subnet_parse(rail, &choice->subnet);
-    for (size_t i = 0; i < choice->offer.port_count; i++)
-        choice->rail_is_name |= strcmp(choice->offer.ports[i].rail, rail) == 0;
+    const char *rail = filter->side->rail;
+    filter->rail_is_subnet = subnet_parse(rail, &filter->subnet);
+    for (size_t i = 0; i < filter->port_list.port_count; i++)
+        filter->rail_is_name |= strcmp(filter->port_list.ports[i].rail, rail) == 0;
     return true;
 }
 
-void choice_clear(struct choice *choice)
+void port_filter_clear(struct port_filter *filter)
 {
-    offer_clear(&choice->offer);
+    port_list_clear(&filter->port_list);
 }
 
-bool choice_is_named(const struct choice *choice)
+bool port_filter_is_named(const struct port_filter *filter)
 {
-    const struct request_side *side = choice->side;
+    const struct request_side *side = filter->side;
     return side->rail[0] || side->device[0] || side->port != REQUEST_UNSET;
 }
 
-static bool is_on_rail(const struct choice *choice, const struct port *port)
+static bool is_on_rail(const struct port_filter *filter, const struct port *port)
 {
-    const char *rail = choice->side->rail;
+    const char *rail = filter->side->rail;
     if (!rail[0] || strcmp(rail, port->rail) == 0)
         return true;
-    if (choice->rail_is_subnet)
-        return selector_subnet_matches(&choice->subnet, port);
+    if (filter->rail_is_subnet)
+        return selector_subnet_matches(&filter->subnet, port);
     char index[16];
     text_format(index, sizeof index, "%d", port->rail_index);
-    return !choice->rail_is_name && strcmp(rail, index) == 0;
+    return !filter->rail_is_name && strcmp(rail, index) == 0;
 }
 
-bool choice_has_port(const struct choice *choice, const struct port *port)
+bool port_filter_has_port(const struct port_filter *filter, const struct port *port)
 {
-    const struct request_side *side = choice->side;
+    const struct request_side *side = filter->side;
     return !port->excluded && (!side->device[0] || strcmp(side->device, port->device) == 0) &&
-           (side->port == REQUEST_UNSET || side->port == port->number) && is_on_rail(choice, port);
+           (side->port == REQUEST_UNSET || side->port == port->number) && is_on_rail(filter, port);
 }
 
-bool choice_has_address(const struct choice *choice, const struct port *port,
-                        const struct port_address *address)
+bool port_filter_has_address(const struct port_filter *filter, const struct port *port,
+                             const struct port_address *address)
 {
-    if (choice->side->gid_index != REQUEST_UNSET)
-        return choice->side->gid_index == address->gid_index;
+    if (filter->side->gid_index != REQUEST_UNSET)
+        return filter->side->gid_index == address->gid_index;
     /* A CIDR also picks among one port's VLANs. */
-    if (choice->rail_is_subnet && selector_subnet_matches(&choice->subnet, port))
-        return address->has_ip && subnet_holds(&choice->subnet, &address->ip);
+    if (filter->rail_is_subnet && selector_subnet_matches(&filter->subnet, port))
+        return address->has_ip && subnet_holds(&filter->subnet, &address->ip);
     return true;
 }
 
@@ -87,17 +87,17 @@ static void describe_port(const struct port *port, char out[PORT_TEXT_BYTES])
     text_append(out, PORT_TEXT_BYTES, ")");
 }
 
-void choice_describe(const struct choice *choice, bool all, char *out, size_t size)
+void port_filter_describe(const struct port_filter *filter, bool all, char *out, size_t size)
 {
-    const struct offer *offer = &choice->offer;
+    const struct port_list *port_list = &filter->port_list;
     size_t shown = 0;
     size_t left_out = 0;
-    text_format(out, size, "%s has", offer->host);
-    for (size_t i = 0; i < offer->port_count; i++) {
-        if (!all && !choice_has_port(choice, &offer->ports[i]))
+    text_format(out, size, "%s has", port_list->host);
+    for (size_t i = 0; i < port_list->port_count; i++) {
+        if (!all && !port_filter_has_port(filter, &port_list->ports[i]))
             continue;
         char port[PORT_TEXT_BYTES];
-        describe_port(&offer->ports[i], port);
+        describe_port(&port_list->ports[i], port);
         if (shown && (left_out || strlen(out) + strlen(port) + sizeof ", and 999 more" >= size))
             left_out++;
         else
@@ -109,36 +109,37 @@ void choice_describe(const struct choice *choice, bool all, char *out, size_t si
         text_append(out, size, " no usable RDMA port");
 }
 
-bool choice_blame_port(const struct choice *choice, const struct port *port, struct fault *fault)
+bool port_filter_blame_port(const struct port_filter *filter, const struct port *port,
+                            struct fault *fault)
 {
     char has[420];
-    choice_describe(choice, true, has, sizeof has);
+    port_filter_describe(filter, true, has, sizeof has);
     fault_set(fault, FAULT_PORT_DOWN, "port %d of %s on %s is in state %s; %s", port->number,
-              port->device, choice->offer.host, inventory_state_name(port->state), has);
-    return blame(choice, fault);
+              port->device, filter->port_list.host, inventory_state_name(port->state), has);
+    return blame(filter, fault);
 }
 
-bool choice_explain_devices(const struct choice *choice, struct fault *fault)
+bool port_filter_explain_devices(const struct port_filter *filter, struct fault *fault)
 {
-    const struct offer *offer = &choice->offer;
-    if (offer->trouble[0])
-        text_append(fault->detail, sizeof fault->detail, "; %s cannot use %s", offer->host,
-                    offer->trouble);
-    if (offer->withheld[0])
+    const struct port_list *port_list = &filter->port_list;
+    if (port_list->trouble[0])
+        text_append(fault->detail, sizeof fault->detail, "; %s cannot use %s", port_list->host,
+                    port_list->trouble);
+    if (port_list->withheld[0])
         text_append(fault->detail, sizeof fault->detail,
-                    "; on %s the node in /dev/infiniband is missing or barred for %s", offer->host,
-                    offer->withheld);
-    if (offer->hint[0])
-        fault_hint(fault, "%s", offer->hint);
-    return offer->hint[0];
+                    "; on %s the node in /dev/infiniband is missing or barred for %s",
+                    port_list->host, port_list->withheld);
+    if (port_list->hint[0])
+        fault_hint(fault, "%s", port_list->hint);
+    return port_list->hint[0];
 }
 
-static bool blame_absence(const struct choice *choice, struct fault *fault)
+static bool blame_absence(const struct port_filter *filter, struct fault *fault)
 {
-    const struct request_side *side = choice->side;
-    const struct offer *offer = &choice->offer;
+    const struct request_side *side = filter->side;
+    const struct port_list *port_list = &filter->port_list;
     char text[sizeof fault->detail] = ""; /* the request's names take under a third of it */
-    if (choice_is_named(choice)) {
+    if (port_filter_is_named(filter)) {
         text_copy(text, sizeof text, "no port matches");
         if (side->device[0])
             text_append(text, sizeof text, " device \"%s\"", side->device);
@@ -148,15 +149,15 @@ static bool blame_absence(const struct choice *choice, struct fault *fault)
             text_append(text, sizeof text, " rail \"%s\"", side->rail);
         text_append(text, sizeof text, "; ");
     }
-    choice_describe(choice, true, text + strlen(text), 280);
+    port_filter_describe(filter, true, text + strlen(text), 280);
     fault_set(fault, FAULT_NO_DEVICE, "%s", text);
-    if (!choice_explain_devices(choice, fault) && offer->port_count > 0)
+    if (!port_filter_explain_devices(filter, fault) && port_list->port_count > 0)
         fault_hint(fault, "Name a port that the host has and that is not excluded; GET "
                           "/v1/host lists them. If one is missing, look in the kernel log.");
-    return blame(choice, fault);
+    return blame(filter, fault);
 }
 
-static bool blame_gid_index(const struct choice *choice, const struct port *port,
+static bool blame_gid_index(const struct port_filter *filter, const struct port *port,
                             struct fault *fault)
 {
     char indexes[256] = "";
@@ -165,57 +166,58 @@ static bool blame_gid_index(const struct choice *choice, const struct port *port
             text_append(indexes, sizeof indexes, "%s%d", i ? ", " : "",
                         port->addresses[i].gid_index);
     fault_set(fault, FAULT_NO_COMMON_NETWORK, "%s:%d on %s has no GID at index %d; it has %s",
-              port->device, port->number, choice->offer.host, (int)choice->side->gid_index,
+              port->device, port->number, filter->port_list.host, (int)filter->side->gid_index,
               indexes[0] ? indexes : "none");
     fault_hint(fault, "Leave gid_index out: indexes differ between hosts and move after a flap.");
-    return blame(choice, fault);
+    return blame(filter, fault);
 }
 
-static bool blame_missing_ip(const struct choice *choice, const struct port *port,
+static bool blame_missing_ip(const struct port_filter *filter, const struct port *port,
                              struct fault *fault)
 {
     fault_set(fault, FAULT_UNSUPPORTED,
               "transport tcp and connect cm need an IP address, and %s:%d on %s has none",
-              port->device, port->number, choice->offer.host);
+              port->device, port->number, filter->port_list.host);
     if (port->fabric == FABRIC_EFA)
         fault_hint(fault,
                    "An EFA port has no interface: leave transport and connect at their defaults.");
     else
         fault_hint(fault, "Give the port's interface an address (on InfiniBand, through IPoIB), or "
                           "leave transport and connect at their defaults.");
-    return blame(choice, fault);
+    return blame(filter, fault);
 }
 
-static bool has_address(const struct choice *choice, const struct port *port, bool by_ip)
+static bool has_address(const struct port_filter *filter, const struct port *port, bool by_ip)
 {
     for (size_t i = 0; i < port->address_count; i++)
-        if (choice_has_address(choice, port, &port->addresses[i]) &&
+        if (port_filter_has_address(filter, port, &port->addresses[i]) &&
             (!by_ip || port->addresses[i].has_ip))
             return true;
     return false;
 }
 
-bool choice_check(const struct choice *choice, bool by_ip, struct fault *fault)
+bool port_filter_check(const struct port_filter *filter, bool by_ip, struct fault *fault)
 {
     const struct port *inactive = NULL;
     const struct port *active = NULL;
     const struct port *without_ip = NULL;
-    for (size_t i = choice->offer.port_count; i-- > 0;) {
-        const struct port *port = &choice->offer.ports[i];
-        if (!choice_has_port(choice, port))
+    for (size_t i = filter->port_list.port_count; i-- > 0;) {
+        const struct port *port = &filter->port_list.ports[i];
+        if (!port_filter_has_port(filter, port))
             continue;
         if (port->state != IBV_PORT_ACTIVE)
             inactive = port;
-        else if (has_address(choice, port, by_ip))
+        else if (has_address(filter, port, by_ip))
             return true;
-        else if (has_address(choice, port, false))
+        else if (has_address(filter, port, false))
             without_ip = port;
         else
             active = port;
     }
     if (without_ip)
-        return blame_missing_ip(choice, without_ip, fault);
-    if (active && choice->side->gid_index != REQUEST_UNSET)
-        return blame_gid_index(choice, active, fault);
-    return inactive ? choice_blame_port(choice, inactive, fault) : blame_absence(choice, fault);
+        return blame_missing_ip(filter, without_ip, fault);
+    if (active && filter->side->gid_index != REQUEST_UNSET)
+        return blame_gid_index(filter, active, fault);
+    return inactive ? port_filter_blame_port(filter, inactive, fault)
+                    : blame_absence(filter, fault);
 }

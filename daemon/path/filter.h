@@ -5,8 +5,8 @@
 #include "host/port_list.h"
 #include "request/request.h"
 
-struct choice {
-    struct offer offer;
+struct port_filter {
+    struct port_list port_list;
     enum role role;
     const struct request_side *side;
     bool rail_is_name;   /* some port's rail has that name, so it is no index */
@@ -14,29 +14,30 @@ struct choice {
     struct subnet subnet;
 };
 
-/* False and `fault` when the offer is malformed. Call choice_clear either way. */
-bool choice_read(struct choice *choice, const json_t *offer, const struct request *request,
-                 enum role role, struct fault *fault);
-void choice_clear(struct choice *choice);
+/* False and `fault` when the port list is malformed. Call port_filter_clear either way. */
+bool port_filter_read(struct port_filter *filter, const json_t *port_list,
+                      const struct request *request, enum role role, struct fault *fault);
+void port_filter_clear(struct port_filter *filter);
 
 /* Whether the request says anything about which port to use. */
-bool choice_is_named(const struct choice *choice);
+bool port_filter_is_named(const struct port_filter *filter);
 
-bool choice_has_port(const struct choice *choice, const struct port *port);
-bool choice_has_address(const struct choice *choice, const struct port *port,
-                        const struct port_address *address);
+bool port_filter_has_port(const struct port_filter *filter, const struct port *port);
+bool port_filter_has_address(const struct port_filter *filter, const struct port *port,
+                             const struct port_address *address);
 
 /* False and `fault` unless the request leaves an active port with an address, which with `by_ip`
  * must be an IP address. */
-bool choice_check(const struct choice *choice, bool by_ip, struct fault *fault);
+bool port_filter_check(const struct port_filter *filter, bool by_ip, struct fault *fault);
 
 /* Sets port_down for `port`. Returns false. */
-bool choice_blame_port(const struct choice *choice, const struct port *port, struct fault *fault);
+bool port_filter_blame_port(const struct port_filter *filter, const struct port *port,
+                            struct fault *fault);
 
 /* Adds to `fault` the devices that the host cannot use, and takes the hint for them. False when
  * there are none. */
-bool choice_explain_devices(const struct choice *choice, struct fault *fault);
+bool port_filter_explain_devices(const struct port_filter *filter, struct fault *fault);
 
 /* Such as "node1 has rxe0:1 (roce, active, rail 0, 192.0.2.1/24)"; with `all`, also the ports that
  * the request rules out. */
-void choice_describe(const struct choice *choice, bool all, char *out, size_t size);
+void port_filter_describe(const struct port_filter *filter, bool all, char *out, size_t size);

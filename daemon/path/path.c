@@ -14,142 +14,143 @@
 #include "path/ranking.h"
 #include "path/score.h"
 
-/* The best pairings so far, best first. */
+/* The best pairs so far, best first. */
 struct shortlist {
-    struct pairing items[PATH_MAX_CANDIDATES];
+    struct scored_pair items[PATH_MAX_CANDIDATES];
     size_t count;
 };
 
-struct search {
-    struct choice choices[2];
+struct pair_search {
+    struct port_filter filters[2];
     bool by_ip;
     struct ranked *pairs; /* one for each pair of active ports that can talk */
     size_t pair_count;
-    struct shortlist active; /* the best of them */
-    struct pairing inactive; /* the likeliest pair with a port that is not active */
-    int inactive_affinity;   /* 0 when there is none */
+    struct shortlist active;     /* the best of them */
+    struct scored_pair inactive; /* the likeliest pair with a port that is not active */
+    int inactive_affinity;       /* 0 when there is none */
 };
 
-static json_t *make_offer(const struct config *config, bool with_rates)
+static json_t *make_port_list(const struct config *config, bool with_rates)
 {
     struct inventory *inventory = inventory_read(config);
     if (inventory && with_rates)
         port_rates_read(inventory);
-    json_t *offer = inventory ? offer_to_json(inventory, config) : NULL;
+    json_t *port_list = inventory ? port_list_to_json(inventory, config) : NULL;
     inventory_free(inventory);
-    return offer;
+    return port_list;
 }
 
-json_t *path_offer(const struct config *config)
+json_t *path_port_list(const struct config *config)
 {
-    return make_offer(config, false);
+    return make_port_list(config, false);
 }
 
-json_t *path_offer_with_rates(const struct config *config)
+json_t *path_port_list_with_rates(const struct config *config)
 {
-    return make_offer(config, true);
+    return make_port_list(config, true);
 }
 
-static void shortlist_add(struct shortlist *list, const struct pairing *pairing)
+static void shortlist_add(struct shortlist *list, const struct scored_pair *pair)
 {
     size_t place = list->count;
-    for (; place > 0 && pairing_is_better(pairing, &list->items[place - 1]); place--)
+    for (; place > 0 && score_is_better(pair, &list->items[place - 1]); place--)
         if (place < PATH_MAX_CANDIDATES)
             list->items[place] = list->items[place - 1];
     if (place < PATH_MAX_CANDIDATES)
-        list->items[place] = *pairing;
+        list->items[place] = *pair;
     if (list->count < PATH_MAX_CANDIDATES)
         list->count++;
 }
 
 /* Between ports that both have real addresses, a test over link-local ones would pass where every
  * job fails. */
-static bool allows_link_local(const struct search *search, const struct port *const ports[2])
+static bool allows_link_local(const struct pair_search *search, const struct port *const ports[2])
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        const struct choice *choice = &search->choices[role];
-        if (choice->side->gid_index != REQUEST_UNSET || !inventory_port_has_ip(ports[role]) ||
-            (choice->rail_is_subnet && subnet_is_link_local(&choice->subnet)))
+        const struct port_filter *filter = &search->filters[role];
+        if (filter->side->gid_index != REQUEST_UNSET || !inventory_port_has_ip(ports[role]) ||
+            (filter->rail_is_subnet && subnet_is_link_local(&filter->subnet)))
             return true;
     }
     return false;
 }
 
-static struct shortlist pair_addresses(const struct search *search,
+static struct shortlist pair_addresses(const struct pair_search *search,
                                        const struct port *const ports[2])
 {
     struct shortlist list = {0};
     enum reach least = allows_link_local(search, ports) ? REACH_LINK_LOCAL : REACH_ASSUMED;
     for (size_t i = 0; i < ports[0]->address_count; i++) {
-        if (!choice_has_address(&search->choices[0], ports[0], &ports[0]->addresses[i]))
+        if (!port_filter_has_address(&search->filters[0], ports[0], &ports[0]->addresses[i]))
             continue;
         for (size_t j = 0; j < ports[1]->address_count; j++) {
-            struct pairing pairing = {
+            struct scored_pair pair = {
                 .ports = {ports[0], ports[1]},
                 .addresses = {&ports[0]->addresses[i], &ports[1]->addresses[j]},
             };
-            pairing.reach = pairing_reach(&pairing, search->by_ip);
-            if (pairing.reach >= least &&
-                choice_has_address(&search->choices[1], ports[1], pairing.addresses[1]))
-                shortlist_add(&list, &pairing);
+            pair.reach = score_reach(&pair, search->by_ip);
+            if (pair.reach >= least &&
+                port_filter_has_address(&search->filters[1], ports[1], pair.addresses[1]))
+                shortlist_add(&list, &pair);
         }
     }
     return list;
 }
 
-static void consider_ports(struct search *search, const struct port *const ports[2])
+static void consider_ports(struct pair_search *search, const struct port *const ports[2])
 {
-    if (ports[0]->fabric != ports[1]->fabric || !choice_has_port(&search->choices[0], ports[0]) ||
-        !choice_has_port(&search->choices[1], ports[1]))
+    if (ports[0]->fabric != ports[1]->fabric ||
+        !port_filter_has_port(&search->filters[0], ports[0]) ||
+        !port_filter_has_port(&search->filters[1], ports[1]))
         return;
     struct shortlist list = pair_addresses(search, ports);
     if (ports[0]->state == IBV_PORT_ACTIVE && ports[1]->state == IBV_PORT_ACTIVE) {
         if (list.count > 0)
-            search->pairs[search->pair_count++].pairing = list.items[0];
+            search->pairs[search->pair_count++].pair = list.items[0];
         return;
     }
     /* It may have lost its addresses with its link. */
-    struct pairing pairing = {.ports = {ports[0], ports[1]}, .reach = list.items[0].reach};
+    struct scored_pair pair = {.ports = {ports[0], ports[1]}, .reach = list.items[0].reach};
     if (ports[0]->rail_source == RAIL_SOURCE_SUBNET && strcmp(ports[0]->rail, ports[1]->rail) == 0)
-        pairing.reach = REACH_SUBNET;
-    if (pairing_affinity(&pairing) > search->inactive_affinity) {
-        search->inactive = pairing;
-        search->inactive_affinity = pairing_affinity(&pairing);
+        pair.reach = REACH_SUBNET;
+    if (score_affinity(&pair) > search->inactive_affinity) {
+        search->inactive = pair;
+        search->inactive_affinity = score_affinity(&pair);
     }
 }
 
 /* Another port stands in for one that is down only when the request leaves the choice open, and
  * the other is more than a guess. */
-static bool inactive_port_is_meant(const struct search *search)
+static bool inactive_port_is_meant(const struct pair_search *search)
 {
     if (search->inactive_affinity == 0 || search->active.count == 0)
         return search->inactive_affinity > 0;
-    const struct pairing *best = &search->active.items[0];
-    if (best->reach == REACH_LINK_LOCAL && pairing_affinity(best) == 0)
+    const struct scored_pair *best = &search->active.items[0];
+    if (best->reach == REACH_LINK_LOCAL && score_affinity(best) == 0)
         return true;
-    return search->inactive_affinity > pairing_affinity(best) &&
-           (choice_is_named(&search->choices[0]) || choice_is_named(&search->choices[1]));
+    return search->inactive_affinity > score_affinity(best) &&
+           (port_filter_is_named(&search->filters[0]) || port_filter_is_named(&search->filters[1]));
 }
 
-static bool blame_network(const struct search *search, struct fault *fault)
+static bool blame_network(const struct pair_search *search, struct fault *fault)
 {
     char has[2][280];
-    bool whole = !search->choices[0].offer.hint[0] && !search->choices[1].offer.hint[0];
+    bool whole = !search->filters[0].port_list.hint[0] && !search->filters[1].port_list.hint[0];
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        choice_describe(&search->choices[role], false, has[role],
-                        sizeof has[role] / (whole ? 1 : 2));
+        port_filter_describe(&search->filters[role], false, has[role],
+                             sizeof has[role] / (whole ? 1 : 2));
     fault_set(fault, FAULT_NO_COMMON_NETWORK,
               "no two ports share a link layer and a subnet or routes: %s; %s", has[0], has[1]);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        choice_explain_devices(&search->choices[role], fault);
+        port_filter_explain_devices(&search->filters[role], fault);
     fault->side = FAULT_SIDE_PATH;
     return false;
 }
 
-static bool search_ports(struct search *search, struct fault *fault)
+static bool search_ports(struct pair_search *search, struct fault *fault)
 {
-    const struct offer *local = &search->choices[ROLE_LOCAL].offer;
-    const struct offer *remote = &search->choices[ROLE_REMOTE].offer;
+    const struct port_list *local = &search->filters[ROLE_LOCAL].port_list;
+    const struct port_list *remote = &search->filters[ROLE_REMOTE].port_list;
     search->pairs = calloc(local->port_count * remote->port_count + 1, sizeof *search->pairs);
     if (!search->pairs)
         return fault_call(fault, "calloc", ENOMEM);
@@ -158,20 +159,20 @@ static bool search_ports(struct search *search, struct fault *fault)
             consider_ports(search, (const struct port *[]){&local->ports[i], &remote->ports[j]});
     search->active.count = ranking_choose(search->pairs, search->pair_count, PATH_MAX_CANDIDATES);
     for (size_t i = 0; i < search->active.count; i++)
-        search->active.items[i] = search->pairs[i].pairing;
+        search->active.items[i] = search->pairs[i].pair;
     if (inactive_port_is_meant(search)) {
         const struct port *const *ports = search->inactive.ports;
         enum role role = ports[ROLE_LOCAL]->state == IBV_PORT_ACTIVE ? ROLE_REMOTE : ROLE_LOCAL;
-        return choice_blame_port(&search->choices[role], ports[role], fault);
+        return port_filter_blame_port(&search->filters[role], ports[role], fault);
     }
     return search->active.count > 0 || blame_network(search, fault);
 }
 
-static struct endpoint make_endpoint(const struct pairing *pairing, enum role role)
+static struct path_end make_endpoint(const struct scored_pair *pair, enum role role)
 {
-    const struct port *port = pairing->ports[role];
-    const struct port_address *address = pairing->addresses[role];
-    struct endpoint end = {
+    const struct port *port = pair->ports[role];
+    const struct port_address *address = pair->addresses[role];
+    struct path_end end = {
         .port = port->number,
         .fabric = port->fabric,
         .lid = port->lid,
@@ -179,7 +180,7 @@ static struct endpoint make_endpoint(const struct pairing *pairing, enum role ro
         .gid_index = address->gid_index,
         .gid_type = address->gid_type,
         .grh_required = port->grh_required,
-        .mtu = pairing_mtu(pairing, (int)role),
+        .mtu = score_mtu(pair, (int)role),
         .link_bits_per_s = port->link_bits_per_s,
         .usable_bits_per_s = port->usable_bits_per_s,
         .bond_members = port->bond_members,
@@ -195,7 +196,7 @@ static struct endpoint make_endpoint(const struct pairing *pairing, enum role ro
 }
 
 /* Whether the traffic would be addressed in the same way. */
-static bool is_same_end(const struct endpoint *a, const struct endpoint *b, bool by_ip)
+static bool is_same_end(const struct path_end *a, const struct path_end *b, bool by_ip)
 {
     if (a->port != b->port || strcmp(a->device, b->device) != 0)
         return false;
@@ -203,16 +204,16 @@ static bool is_same_end(const struct endpoint *a, const struct endpoint *b, bool
                                               : a->gid_index == b->gid_index;
 }
 
-static bool was_passed_over(const struct search *search, const struct pairing *chosen,
+static bool was_passed_over(const struct pair_search *search, const struct scored_pair *chosen,
                             enum role role, const struct port *port)
 {
-    const struct choice *other = &search->choices[!role];
-    if (port->state == IBV_PORT_ACTIVE || !choice_has_port(&search->choices[role], port))
+    const struct port_filter *other = &search->filters[!role];
+    if (port->state == IBV_PORT_ACTIVE || !port_filter_has_port(&search->filters[role], port))
         return false;
     int64_t rate = chosen->ports[!role]->link_bits_per_s;
-    for (size_t i = 0; i < other->offer.port_count; i++) {
-        const struct port *partner = &other->offer.ports[i];
-        if (!choice_has_port(other, partner) || !pairing_was_meant(port, partner))
+    for (size_t i = 0; i < other->port_list.port_count; i++) {
+        const struct port *partner = &other->port_list.ports[i];
+        if (!port_filter_has_port(other, partner) || !score_was_meant(port, partner))
             continue;
         /* The faster pair comes first, and only an active port tells its rate. */
         int64_t faster = partner->state == IBV_PORT_ACTIVE ? partner->link_bits_per_s - rate : 0;
@@ -224,36 +225,37 @@ static bool was_passed_over(const struct search *search, const struct pairing *c
     return false;
 }
 
-static void note_passed_over(const struct search *search, const struct pairing *chosen,
+static void note_passed_over(const struct pair_search *search, const struct scored_pair *chosen,
                              enum role role, char note[PATH_NOTE_BYTES])
 {
-    const struct offer *offer = &search->choices[role].offer;
+    const struct port_list *port_list = &search->filters[role].port_list;
     *note = '\0';
-    for (const struct port *port = offer->ports; port < offer->ports + offer->port_count; port++)
+    for (const struct port *port = port_list->ports;
+         port < port_list->ports + port_list->port_count; port++)
         if (was_passed_over(search, chosen, role, port))
             text_append(note, PATH_NOTE_BYTES, "%s%s port %d on %s is in state %s",
-                        *note ? ", " : "", port->device, port->number, offer->host,
+                        *note ? ", " : "", port->device, port->number, port_list->host,
                         inventory_state_name(port->state));
-    if (offer->trouble[0] && !choice_is_named(&search->choices[role]))
-        text_append(note, PATH_NOTE_BYTES, "%s%s cannot use %s", *note ? ", " : "", offer->host,
-                    offer->trouble);
+    if (port_list->trouble[0] && !port_filter_is_named(&search->filters[role]))
+        text_append(note, PATH_NOTE_BYTES, "%s%s cannot use %s", *note ? ", " : "", port_list->host,
+                    port_list->trouble);
 }
 
-static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX_CANDIDATES])
+static size_t fill_paths(const struct pair_search *search, struct path paths[PATH_MAX_CANDIDATES])
 {
-    const struct pairing *best = &search->active.items[0];
+    const struct scored_pair *best = &search->active.items[0];
     struct shortlist list =
-        pairing_is_sure(best) ? pair_addresses(search, best->ports) : search->active;
+        score_is_sure(best) ? pair_addresses(search, best->ports) : search->active;
     size_t count = 0;
     for (size_t i = 0; i < list.count; i++) {
-        struct endpoint *ends = paths[count].ends;
+        struct path_end *ends = paths[count].ends;
         for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
             ends[role] = make_endpoint(&list.items[i], role);
             note_passed_over(search, &list.items[i], role, paths[count].passed_over[role]);
         }
-        paths[count].most_qps = (int)number_min(search->choices[ROLE_LOCAL].offer.most_qps,
-                                                search->choices[ROLE_REMOTE].offer.most_qps);
-        paths[count].partition = pairing_partition(&list.items[i]);
+        paths[count].most_qps = (int)number_min(search->filters[ROLE_LOCAL].port_list.most_qps,
+                                                search->filters[ROLE_REMOTE].port_list.most_qps);
+        paths[count].partition = score_partition(&list.items[i]);
         bool repeated = false;
         for (size_t j = 0; j < count; j++)
             repeated |= is_same_end(&paths[j].ends[0], &ends[0], search->by_ip) &&
@@ -263,12 +265,12 @@ static size_t fill_paths(const struct search *search, struct path paths[PATH_MAX
     return count;
 }
 
-/* Blames the request, where choice_check would blame the host for lacking such a port. */
-static bool check_agreement(const json_t *offer, const struct request *request, enum role role,
+/* Blames the request, where port_filter_check would blame the host for lacking such a port. */
+static bool check_agreement(const json_t *port_list, const struct request *request, enum role role,
                             struct fault *fault)
 {
     struct problem problem;
-    if (contradiction_check(offer, request, role, &problem))
+    if (contradiction_check(port_list, request, role, &problem))
         return true;
     fault_set(fault, FAULT_UNSUPPORTED, "%s", problem.detail);
     fault_hint(fault, "Name the port in one way; GET /v1/host lists each port's rail.");
@@ -276,53 +278,53 @@ static bool check_agreement(const json_t *offer, const struct request *request, 
     return false;
 }
 
-static bool begin_search(struct search *search, const json_t *const offers[2],
+static bool begin_search(struct pair_search *search, const json_t *const port_lists[2],
                          const struct request *request, struct fault *fault)
 {
-    *search = (struct search){
+    *search = (struct pair_search){
         .by_ip = request->transport == TRANSPORT_TCP || request->connect == CONNECT_CM,
     };
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        if (!choice_read(&search->choices[role], offers[role], request, role, fault) ||
-            !check_agreement(offers[role], request, role, fault) ||
-            !choice_check(&search->choices[role], search->by_ip, fault))
+        if (!port_filter_read(&search->filters[role], port_lists[role], request, role, fault) ||
+            !check_agreement(port_lists[role], request, role, fault) ||
+            !port_filter_check(&search->filters[role], search->by_ip, fault))
             return false;
     return true;
 }
 
-static void end_search(struct search *search)
+static void end_search(struct pair_search *search)
 {
     free(search->pairs);
-    choice_clear(&search->choices[ROLE_LOCAL]);
-    choice_clear(&search->choices[ROLE_REMOTE]);
+    port_filter_clear(&search->filters[ROLE_LOCAL]);
+    port_filter_clear(&search->filters[ROLE_REMOTE]);
 }
 
-bool path_question_routes(const json_t *const offers[2], const struct request *request,
+bool path_question_routes(const json_t *const port_lists[2], const struct request *request,
                           json_t *questions[2], struct fault *fault)
 {
-    struct search search;
-    bool ok = begin_search(&search, offers, request, fault);
+    struct pair_search search;
+    bool ok = begin_search(&search, port_lists, request, fault);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         questions[role] =
-            ok ? peer_routes_question(&search.choices[role], &search.choices[!role]) : NULL;
+            ok ? peer_routes_question(&search.filters[role], &search.filters[!role]) : NULL;
     end_search(&search);
     return ok;
 }
 
-size_t path_rank(const json_t *const offers[2], const json_t *const routes[2],
+size_t path_rank(const json_t *const port_lists[2], const json_t *const routes[2],
                  const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
                  struct fault *fault)
 {
-    struct search search;
-    bool ok = begin_search(&search, offers, request, fault);
+    struct pair_search search;
+    bool ok = begin_search(&search, port_lists, request, fault);
     for (int role = ROLE_LOCAL; ok && role <= ROLE_REMOTE; role++)
-        peer_routes_apply(&search.choices[role].offer, routes[role]);
+        peer_routes_apply(&search.filters[role].port_list, routes[role]);
     size_t count = ok && search_ports(&search, fault) ? fill_paths(&search, paths) : 0;
     end_search(&search);
     return count;
 }
 
-json_t *path_endpoint_to_json(const struct endpoint *endpoint)
+json_t *path_end_to_json(const struct path_end *endpoint)
 {
     // clang-format off
     return json_pack("{ss si so ss so si ss so sb so so so so so so}",
@@ -350,10 +352,10 @@ static bool is_ip_or_empty(const char *text)
     return !text[0] || (!strchr(text, '/') && subnet_parse(text, &ip));
 }
 
-bool path_endpoint_from_json(const json_t *json, struct endpoint *endpoint)
+bool path_end_from_json(const json_t *json, struct path_end *endpoint)
 {
-    struct endpoint *end = endpoint;
-    *end = (struct endpoint){.grh_required = json_is_true(json_object_get(json, "grh_required"))};
+    struct path_end *end = endpoint;
+    *end = (struct path_end){.grh_required = json_is_true(json_object_get(json, "grh_required"))};
     return member_read_text(json, "device", end->device, sizeof end->device) && end->device[0] &&
            member_read_int(json, "port", 0, UINT8_MAX, &end->port) && end->port > 0 &&
            member_read_text(json, "rail", end->rail, sizeof end->rail) &&

@@ -1,4 +1,4 @@
-/* Finding the pair of ports, and of addresses on them, that joins two hosts. Making an offer
+/* Finding the pair of ports, and of addresses on them, that joins two hosts. Making a port list
  * blocks, so it is not for the main thread; the rest only computes. */
 #pragma once
 
@@ -12,7 +12,7 @@
 #define PATH_NOTE_BYTES 320
 
 struct path {
-    struct endpoint ends[2]; /* by enum role */
+    struct path_end ends[2]; /* by enum role */
     int most_qps;            /* by the two hosts' [limits] */
     int partition;           /* the one to use unless the request names one; or -1 */
     /* Likewise: the ports that would have come first if they were active, in words, or nothing. */
@@ -21,14 +21,14 @@ struct path {
 
 /* What this host has, inactive ports included, in the form that path_rank reads. It crosses the
  * peer protocol. A new reference, or NULL when out of memory. */
-json_t *path_offer(const struct config *config);
+json_t *path_port_list(const struct config *config);
 
 /* The same, with what host/port_rates.h finds. */
-json_t *path_offer_with_rates(const struct config *config);
+json_t *path_port_list_with_rates(const struct config *config);
 
 /* What each host is to be asked, as in peer_routes.h; the caller releases them. Fails as path_rank
  * does where one host alone rules the test out. */
-bool path_question_routes(const json_t *const offers[2], const struct request *request,
+bool path_question_routes(const json_t *const port_lists[2], const struct request *request,
                           json_t *questions[2], struct fault *fault);
 
 /* Fills `paths` with the pairs worth probing, best first, and returns their number. When the best
@@ -36,10 +36,10 @@ bool path_question_routes(const json_t *const offers[2], const struct request *r
  * a broken rail is reported and not passed over. With none it returns 0 and no_device, port_down or
  * no_common_network, with the side and what each host does have. `routes` has the hosts' answers,
  * or NULL. Runs on the initiator. */
-size_t path_rank(const json_t *const offers[2], const json_t *const routes[2],
+size_t path_rank(const json_t *const port_lists[2], const json_t *const routes[2],
                  const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
                  struct fault *fault);
 
 /* An endpoint as the peer protocol carries it and as a result's `local` and `remote` show it. */
-json_t *path_endpoint_to_json(const struct endpoint *endpoint);
-bool path_endpoint_from_json(const json_t *json, struct endpoint *endpoint);
+json_t *path_end_to_json(const struct path_end *endpoint);
+bool path_end_from_json(const json_t *json, struct path_end *endpoint);

@@ -18,16 +18,17 @@ static const char *name_source(const struct port_address *address, char out[SOUR
     return out;
 }
 
-static json_t *list_addresses(const struct choice *choice, bool as_sources)
+static json_t *list_addresses(const struct port_filter *filter, bool as_sources)
 {
     json_t *set = json_object();
-    const struct offer *offer = &choice->offer;
-    for (const struct port *port = offer->ports; port < offer->ports + offer->port_count; port++)
-        for (size_t i = 0; i < port->address_count && choice_has_port(choice, port); i++) {
+    const struct port_list *port_list = &filter->port_list;
+    for (const struct port *port = port_list->ports;
+         port < port_list->ports + port_list->port_count; port++)
+        for (size_t i = 0; i < port->address_count && port_filter_has_port(filter, port); i++) {
             const struct port_address *address = &port->addresses[i];
             char key[SOURCE_BYTES];
             if (!address->has_ip || (as_sources && !address->netdev[0]) ||
-                !choice_has_address(choice, port, address) ||
+                !port_filter_has_address(filter, port, address) ||
                 json_object_size(set) == PEER_ROUTES_MAX_ADDRESSES)
                 continue;
             if (as_sources)
@@ -39,7 +40,7 @@ static json_t *list_addresses(const struct choice *choice, bool as_sources)
     return set;
 }
 
-json_t *peer_routes_question(const struct choice *own, const struct choice *other)
+json_t *peer_routes_question(const struct port_filter *own, const struct port_filter *other)
 {
     json_t *from = list_addresses(own, true);
     if (json_object_size(from) == 0)
@@ -109,12 +110,12 @@ static void apply_to_address(struct port_address *address, json_t *answers)
     }
 }
 
-void peer_routes_apply(struct offer *offer, const json_t *answer)
+void peer_routes_apply(struct port_list *port_list, const json_t *answer)
 {
     char source[SOURCE_BYTES];
-    for (size_t p = 0; p < offer->port_count && json_object_size(answer) > 0; p++)
-        for (size_t i = 0; i < offer->ports[p].address_count; i++) {
-            struct port_address *address = &offer->ports[p].addresses[i];
+    for (size_t p = 0; p < port_list->port_count && json_object_size(answer) > 0; p++)
+        for (size_t i = 0; i < port_list->ports[p].address_count; i++) {
+            struct port_address *address = &port_list->ports[p].addresses[i];
             apply_to_address(address, json_object_get(answer, name_source(address, source)));
         }
 }

@@ -12,13 +12,14 @@ typedef bool peer_routes_ask_fn(const struct subnet *from, const char *netdev,
                                 struct peer_route *routes, size_t count);
 
 /* What to ask the host of `own`. Empty when none of its addresses is on an interface. */
-json_t *peer_routes_question(const struct choice *own, const struct choice *other);
+json_t *peer_routes_question(const struct port_filter *own, const struct port_filter *other);
 
 /* Blocks as `ask` does. */
 json_t *peer_routes_answer(const json_t *question, peer_routes_ask_fn *ask);
 
-/* Gives the offer's addresses their `peer_routes`. What is missing or malformed stays unknown. */
-void peer_routes_apply(struct offer *offer, const json_t *answer);
+/* Gives the port list's addresses their `peer_routes`. What is missing or malformed stays unknown.
+ */
+void peer_routes_apply(struct port_list *port_list, const json_t *answer);
 
 /* NULL when unknown. */
 const struct peer_route *peer_routes_find(const struct port_address *from,

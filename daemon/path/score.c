@@ -27,10 +27,10 @@ static enum reach reach_one_way(const struct port_address *from, const struct po
     return route->routed ? REACH_ROUTED : REACH_NONE;
 }
 
-static enum reach reach_by_ip(const struct pairing *pairing)
+static enum reach reach_by_ip(const struct scored_pair *pair)
 {
-    const struct port_address *a = pairing->addresses[0];
-    const struct port_address *b = pairing->addresses[1];
+    const struct port_address *a = pair->addresses[0];
+    const struct port_address *b = pair->addresses[1];
     if (!is_global(a) && !is_global(b))
         return REACH_LINK_LOCAL;
     if (!is_global(a) || !is_global(b))
@@ -40,21 +40,21 @@ static enum reach reach_by_ip(const struct pairing *pairing)
     return there < back ? there : back;
 }
 
-enum reach pairing_reach(const struct pairing *pairing, bool by_ip)
+enum reach score_reach(const struct scored_pair *pair, bool by_ip)
 {
-    const struct port_address *a = pairing->addresses[0];
-    const struct port_address *b = pairing->addresses[1];
-    enum fabric fabric = pairing->ports[0]->fabric;
-    if (fabric != pairing->ports[1]->fabric || a->gid_type != b->gid_type)
+    const struct port_address *a = pair->addresses[0];
+    const struct port_address *b = pair->addresses[1];
+    enum fabric fabric = pair->ports[0]->fabric;
+    if (fabric != pair->ports[1]->fabric || a->gid_type != b->gid_type)
         return REACH_NONE;
     if (by_ip || fabric == FABRIC_IWARP)
-        return a->has_ip && b->has_ip ? reach_by_ip(pairing) : REACH_NONE;
+        return a->has_ip && b->has_ip ? reach_by_ip(pair) : REACH_NONE;
     if (fabric == FABRIC_EFA)
         return REACH_ASSUMED;
     if (fabric == FABRIC_INFINIBAND)
         return a->gid.global.subnet_prefix == b->gid.global.subnet_prefix ? REACH_ASSUMED
                                                                           : REACH_NONE;
-    enum reach reach = reach_by_ip(pairing);
+    enum reach reach = reach_by_ip(pair);
     /* RoCE v1 has no IP header, so no router passes it. */
     bool crosses_router = reach == REACH_ROUTED || reach == REACH_ASSUMED;
     return crosses_router && a->gid_type != IBV_GID_TYPE_ROCE_V2 ? REACH_NONE : reach;
@@ -65,38 +65,37 @@ static bool is_configured(const struct port *port)
     return port->rail_source == RAIL_SOURCE_CONFIG;
 }
 
-static bool shares_network(const struct pairing *pairing)
+static bool shares_network(const struct scored_pair *pair)
 {
-    return pairing->reach == REACH_SUBNET || !fabric_is_ethernet(pairing->ports[0]->fabric);
+    return pair->reach == REACH_SUBNET || !fabric_is_ethernet(pair->ports[0]->fabric);
 }
 
-static bool shares_rail(const struct pairing *pairing)
+static bool shares_rail(const struct scored_pair *pair)
 {
-    const struct port *a = pairing->ports[0];
-    const struct port *b = pairing->ports[1];
+    const struct port *a = pair->ports[0];
+    const struct port *b = pair->ports[1];
     if (strcmp(a->rail, b->rail) == 0)
         return true;
     /* Rails named in different ways, or after subnets that are not shared, still have an order. */
     return a->rail_index == b->rail_index && !(is_configured(a) && is_configured(b)) &&
-           (a->rail_source != b->rail_source || pairing->reach != REACH_SUBNET);
+           (a->rail_source != b->rail_source || pair->reach != REACH_SUBNET);
 }
 
-bool pairing_is_configured(const struct pairing *pairing)
+bool score_is_configured(const struct scored_pair *pair)
 {
-    return is_configured(pairing->ports[0]) && is_configured(pairing->ports[1]) &&
-           shares_rail(pairing);
+    return is_configured(pair->ports[0]) && is_configured(pair->ports[1]) && shares_rail(pair);
 }
 
 /* The operator's word counts most. A shared subnet is a fact, and PCI order only a convention. */
-int pairing_affinity(const struct pairing *pairing)
+int score_affinity(const struct scored_pair *pair)
 {
-    return 4 * pairing_is_configured(pairing) + 2 * shares_network(pairing) + shares_rail(pairing);
+    return 4 * score_is_configured(pair) + 2 * shares_network(pair) + shares_rail(pair);
 }
 
-bool pairing_is_sure(const struct pairing *pairing)
+bool score_is_sure(const struct scored_pair *pair)
 {
-    return pairing_is_configured(pairing) || pairing->reach == REACH_SUBNET ||
-           (pairing->reach == REACH_ROUTED && shares_rail(pairing));
+    return score_is_configured(pair) || pair->reach == REACH_SUBNET ||
+           (pair->reach == REACH_ROUTED && shares_rail(pair));
 }
 
 static bool leads_to(const struct port *port, const struct port *other)
@@ -109,28 +108,27 @@ static bool leads_to(const struct port *port, const struct port *other)
     return false;
 }
 
-bool pairing_was_meant(const struct port *down, const struct port *partner)
+bool score_was_meant(const struct port *down, const struct port *partner)
 {
-    struct pairing pairing = {.ports = {down, partner}};
-    if (down->fabric != partner->fabric || !shares_rail(&pairing))
+    struct scored_pair pair = {.ports = {down, partner}};
+    if (down->fabric != partner->fabric || !shares_rail(&pair))
         return false;
-    if (!fabric_is_ethernet(down->fabric) || pairing_is_configured(&pairing))
+    if (!fabric_is_ethernet(down->fabric) || score_is_configured(&pair))
         return true;
     /* Two ports without an address are not in use. */
     return inventory_port_has_ip(down) ? leads_to(partner, down) : inventory_port_has_ip(partner);
 }
 
-int64_t pairing_bits_per_s(const struct pairing *pairing)
+int64_t score_bits_per_s(const struct scored_pair *pair)
 {
-    return number_min(pairing->ports[0]->link_bits_per_s, pairing->ports[1]->link_bits_per_s);
+    return number_min(pair->ports[0]->link_bits_per_s, pair->ports[1]->link_bits_per_s);
 }
 
-int pairing_mtu(const struct pairing *pairing, int end)
+int score_mtu(const struct scored_pair *pair, int end)
 {
-    const struct peer_route *route =
-        peer_routes_find(pairing->addresses[end], pairing->addresses[!end]);
-    int mtu = pairing->ports[end]->mtu;
-    if (pairing->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu == 0)
+    const struct peer_route *route = peer_routes_find(pair->addresses[end], pair->addresses[!end]);
+    int mtu = pair->ports[end]->mtu;
+    if (pair->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu == 0)
         return mtu;
     while (mtu > 256 && mtu + KERNEL_HEADER_BYTES > route->mtu)
         mtu /= 2;
@@ -138,10 +136,10 @@ int pairing_mtu(const struct pairing *pairing, int end)
 }
 
 /* Full members at both ends are best. Then it goes by the order of the tables. */
-int pairing_partition(const struct pairing *pairing)
+int score_partition(const struct scored_pair *pair)
 {
-    const struct port *a = pairing->ports[0];
-    const struct port *b = pairing->ports[1];
+    const struct port *a = pair->ports[0];
+    const struct port *b = pair->ports[1];
     int best = -1;
     int best_worth = 0;
     for (size_t i = 0; i < a->pkey_count; i++)
@@ -169,17 +167,17 @@ struct score {
     int64_t keys[8]; /* the first that differs decides; more is better */
 };
 
-static struct score score(const struct pairing *pairing)
+static struct score score(const struct scored_pair *pair)
 {
-    const struct port *a = pairing->ports[0];
-    const struct port *b = pairing->ports[1];
+    const struct port *a = pair->ports[0];
+    const struct port *b = pair->ports[1];
     return (struct score){{
-        pairing->reach > REACH_LINK_LOCAL,
-        pairing_affinity(pairing),
-        pairing_bits_per_s(pairing),
-        pairing->reach,
-        family_rank(pairing->addresses[0]) + family_rank(pairing->addresses[1]),
-        pairing->addresses[0]->gid_type == IBV_GID_TYPE_ROCE_V2,
+        pair->reach > REACH_LINK_LOCAL,
+        score_affinity(pair),
+        score_bits_per_s(pair),
+        pair->reach,
+        family_rank(pair->addresses[0]) + family_rank(pair->addresses[1]),
+        pair->addresses[0]->gid_type == IBV_GID_TYPE_ROCE_V2,
         a->rail_index == b->rail_index,
         -(a->rail_index + b->rail_index),
     }};
@@ -193,7 +191,7 @@ static int compare_addresses(const struct port_address *a, const struct port_add
     return order ? order : memcmp(a->gid.raw, b->gid.raw, sizeof a->gid.raw);
 }
 
-bool pairing_is_better(const struct pairing *a, const struct pairing *b)
+bool score_is_better(const struct scored_pair *a, const struct scored_pair *b)
 {
     struct score ours = score(a);
     struct score theirs = score(b);

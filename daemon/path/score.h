@@ -13,36 +13,36 @@ enum reach {
     REACH_SUBNET,
 };
 
-struct pairing {
+struct scored_pair {
     const struct port *ports[2];
-    const struct port_address *addresses[2]; /* NULL only in pairing_affinity */
+    const struct port_address *addresses[2]; /* NULL only in score_affinity */
     enum reach reach;
 };
 
 /* With `by_ip` the ends are joined by their IP addresses, whatever the link layer. */
-enum reach pairing_reach(const struct pairing *pairing, bool by_ip);
+enum reach score_reach(const struct scored_pair *pair, bool by_ip);
 
 /* How surely the two ports are meant for each other; 0 when nothing says so. */
-int pairing_affinity(const struct pairing *pairing);
+int score_affinity(const struct scored_pair *pair);
 
 /* Whether both configs put the two on one rail. */
-bool pairing_is_configured(const struct pairing *pairing);
+bool score_is_configured(const struct scored_pair *pair);
 
 /* The lower of the two link rates. */
-int64_t pairing_bits_per_s(const struct pairing *pairing);
+int64_t score_bits_per_s(const struct scored_pair *pair);
 
 /* The RDMA MTU that the port at `end` and its route both carry. */
-int pairing_mtu(const struct pairing *pairing, int end);
+int score_mtu(const struct scored_pair *pair, int end);
 
 /* A partition in which the two can talk; -1 when none is known. */
-int pairing_partition(const struct pairing *pairing);
+int score_partition(const struct scored_pair *pair);
 
 /* Whether a failure between the two is a fault, and no reason to try other ports. */
-bool pairing_is_sure(const struct pairing *pairing);
+bool score_is_sure(const struct scored_pair *pair);
 
 /* By how surely they belong together. */
-bool pairing_is_better(const struct pairing *a, const struct pairing *b);
+bool score_is_better(const struct scored_pair *a, const struct scored_pair *b);
 
 /* Whether `down`, which is not active and may have lost its addresses and routes, is on the network
  * and the rail of the other host's `partner`. */
-bool pairing_was_meant(const struct port *down, const struct port *partner);
+bool score_was_meant(const struct port *down, const struct port *partner);

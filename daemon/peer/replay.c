@@ -11,7 +11,7 @@ enum {
     MAX_LINKS = 65536,
 };
 
-struct window {
+struct replay_window {
     int64_t highest;
     uint8_t seen[WINDOW / 8];
 };
@@ -25,8 +25,8 @@ struct replay *replay_new(void)
     struct replay *replay = malloc(sizeof *replay);
     if (!replay)
         return NULL;
-    replay->windows =
-        cache_new(sizeof(struct window), MAX_LINKS, (REPLAY_LIFETIME_MS + DRIFT_MS) * NS_PER_MS);
+    replay->windows = cache_new(sizeof(struct replay_window), MAX_LINKS,
+                                (REPLAY_LIFETIME_MS + DRIFT_MS) * NS_PER_MS);
     if (replay->windows)
         return replay;
     free(replay);
@@ -40,12 +40,12 @@ void replay_free(struct replay *replay)
     free(replay);
 }
 
-static enum outcome mark_seen(struct window *window, int64_t sequence)
+static enum outcome mark_seen(struct replay_window *window, int64_t sequence)
 {
     if (sequence <= window->highest - WINDOW)
         return OUTCOME_STALE;
     if (sequence >= window->highest + WINDOW)
-        *window = (struct window){.highest = sequence};
+        *window = (struct replay_window){.highest = sequence};
     while (window->highest < sequence) {
         window->highest++;
         window->seen[window->highest % WINDOW / 8] &= (uint8_t) ~(1U << window->highest % 8);
@@ -62,7 +62,7 @@ enum outcome replay_admit(struct replay *replay, const struct signed_call *call,
 {
     if (call->clock_ms < now_ms - REPLAY_LIFETIME_MS || call->clock_ms > now_ms + DRIFT_MS)
         return OUTCOME_STALE;
-    struct window *window = cache_find(replay->windows, call->link, now_ms * NS_PER_MS);
+    struct replay_window *window = cache_find(replay->windows, call->link, now_ms * NS_PER_MS);
     /* Pushing a window out early would let its calls through again. */
     if (!window && !cache_is_full(replay->windows))
         window = cache_add(replay->windows, call->link, now_ms * NS_PER_MS);

@@ -28,18 +28,18 @@ struct greeting {
 
 /* The queue pairs stay the caller's, on the test's own device context, so the ids have none
  * attached and their states are changed here. */
-struct connection {
+struct cm_connection {
     struct rdma_cm_id *id;
     struct cm_pair pair;
     bool established;
 };
 
 struct cm {
-    const struct link *link;
+    const struct open_port *nic;
     uint64_t secret;
     struct rdma_event_channel *channel;
     struct rdma_cm_id *listener;
-    struct connection *connections; /* the dialled ones, then the accepted ones */
+    struct cm_connection *connections; /* the dialled ones, then the accepted ones */
     unsigned count;
     unsigned to_dial;
     unsigned dialled;
@@ -63,8 +63,8 @@ static bool start_listening(struct cm *cm, struct fault *fault)
                                  "/dev/infiniband/rdma_cm.");
     }
     cm_devices_watch();
-    return link_set_nonblocking(cm->channel->fd, fault) &&
-           link_address(cm->link, &cm->link->local, 0, &address, fault) &&
+    return open_port_set_nonblocking(cm->channel->fd, fault) &&
+           open_port_address(cm->nic, &cm->nic->local, 0, &address, fault) &&
            succeeded(rdma_create_id(cm->channel, &cm->listener, NULL, RDMA_PS_TCP),
                      "rdma_create_id", fault) &&
            succeeded(rdma_bind_addr(cm->listener, (struct sockaddr *)&address), "rdma_bind_addr",
@@ -72,14 +72,14 @@ static bool start_listening(struct cm *cm, struct fault *fault)
            succeeded(rdma_listen(cm->listener, BACKLOG), "rdma_listen", fault);
 }
 
-struct cm *cm_new(const struct link *link, uint64_t secret, int *port, struct fault *fault)
+struct cm *cm_new(const struct open_port *nic, uint64_t secret, int *port, struct fault *fault)
 {
     struct cm *cm = calloc(1, sizeof *cm);
     if (!cm) {
         fault_call(fault, "calloc", ENOMEM);
         return NULL;
     }
-    cm->link = link;
+    cm->nic = nic;
     cm->secret = secret;
     if (!start_listening(cm, fault)) {
         cm_free(cm);
@@ -91,12 +91,12 @@ struct cm *cm_new(const struct link *link, uint64_t secret, int *port, struct fa
 
 static bool dial(struct cm *cm, int remote_port, struct fault *fault)
 {
-    struct connection *connection = &cm->connections[cm->dialled++];
+    struct cm_connection *connection = &cm->connections[cm->dialled++];
     struct sockaddr_storage from;
     struct sockaddr_storage to;
-    uint8_t tos = (uint8_t)cm->link->traffic_class;
-    return link_address(cm->link, &cm->link->local, 0, &from, fault) &&
-           link_address(cm->link, &cm->link->remote, remote_port, &to, fault) &&
+    uint8_t tos = (uint8_t)cm->nic->traffic_class;
+    return open_port_address(cm->nic, &cm->nic->local, 0, &from, fault) &&
+           open_port_address(cm->nic, &cm->nic->remote, remote_port, &to, fault) &&
            succeeded(rdma_create_id(cm->channel, &connection->id, connection, RDMA_PS_TCP),
                      "rdma_create_id", fault) &&
            succeeded(rdma_set_option(connection->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos,
@@ -107,7 +107,7 @@ static bool dial(struct cm *cm, int remote_port, struct fault *fault)
                      "rdma_resolve_addr", fault);
 }
 
-static struct rdma_conn_param parameters(const struct connection *connection)
+static struct rdma_conn_param parameters(const struct cm_connection *connection)
 {
     const struct qp_settings *settings = &connection->pair.settings;
     return (struct rdma_conn_param){
@@ -120,34 +120,34 @@ static struct rdma_conn_param parameters(const struct connection *connection)
     };
 }
 
-static bool enter_state(const struct cm *cm, const struct connection *connection,
+static bool enter_state(const struct cm *cm, const struct cm_connection *connection,
                         enum ibv_qp_state state, struct fault *fault)
 {
     struct ibv_qp_attr attr = {.qp_state = state};
     int mask;
     if (!succeeded(rdma_init_qp_attr(connection->id, &attr, &mask), "rdma_init_qp_attr", fault))
         return false;
-    qp_apply_settings(&attr, cm->link, &connection->pair.settings);
-    return qp_modify(connection->pair.qp, &attr, mask, cm->link, fault);
+    qp_apply_settings(&attr, cm->nic, &connection->pair.settings);
+    return qp_modify(connection->pair.qp, &attr, mask, cm->nic, fault);
 }
 
 /* An iWARP driver moves the queue pair itself, as its TCP connection comes up. */
-static bool make_ready(const struct cm *cm, const struct connection *connection,
+static bool make_ready(const struct cm *cm, const struct cm_connection *connection,
                        struct fault *fault)
 {
-    return cm->link->local.fabric == FABRIC_IWARP ||
+    return cm->nic->local.fabric == FABRIC_IWARP ||
            (enter_state(cm, connection, IBV_QPS_RTR, fault) &&
             enter_state(cm, connection, IBV_QPS_RTS, fault));
 }
 
-static bool send_request(const struct cm *cm, struct connection *connection, struct fault *fault)
+static bool send_request(const struct cm *cm, struct cm_connection *connection, struct fault *fault)
 {
     char device[IBV_SYSFS_NAME_MAX];
     device_name(connection->id->verbs->device, device);
-    if (connection->id->verbs->device != cm->link->context->device)
+    if (connection->id->verbs->device != cm->nic->context->device)
         return fault_set(fault, FAULT_NO_COMMON_NETWORK,
                          "the connection manager routes %s through %s, not through %s",
-                         cm->link->remote.ip, device, cm->link->local.device);
+                         cm->nic->remote.ip, device, cm->nic->local.device);
     struct greeting greeting = {htobe64(cm->secret),
                                 htobe64((uint64_t)(connection - cm->connections))};
     struct rdma_conn_param request = parameters(connection);
@@ -157,7 +157,7 @@ static bool send_request(const struct cm *cm, struct connection *connection, str
 }
 
 /* The connection that a request is for, or NULL for a stranger's. */
-static struct connection *addressee(const struct cm *cm, const struct rdma_conn_param *request)
+static struct cm_connection *addressee(const struct cm *cm, const struct rdma_conn_param *request)
 {
     struct greeting greeting;
     if (request->private_data_len < sizeof greeting)
@@ -166,11 +166,11 @@ static struct connection *addressee(const struct cm *cm, const struct rdma_conn_
     uint64_t index = be64toh(greeting.index);
     if (be64toh(greeting.secret) != cm->secret || index >= cm->count - cm->to_dial)
         return NULL;
-    struct connection *connection = &cm->connections[cm->to_dial + index];
+    struct cm_connection *connection = &cm->connections[cm->to_dial + index];
     return connection->id ? NULL : connection;
 }
 
-static bool accept_request(const struct cm *cm, struct connection *connection,
+static bool accept_request(const struct cm *cm, struct cm_connection *connection,
                            struct rdma_cm_id *id, struct fault *fault)
 {
     if (!connection) {
@@ -185,7 +185,7 @@ static bool accept_request(const struct cm *cm, struct connection *connection,
            succeeded(rdma_accept(id, &reply), "rdma_accept", fault);
 }
 
-static bool mark_established(struct cm *cm, struct connection *connection)
+static bool mark_established(struct cm *cm, struct cm_connection *connection)
 {
     connection->established = true;
     cm->established++;
@@ -196,9 +196,9 @@ static bool mark_established(struct cm *cm, struct connection *connection)
 static bool handle_event(struct cm *cm, struct rdma_cm_event *received, struct fault *fault)
 {
     struct rdma_cm_event event = *received;
-    struct connection *connection = event.event == RDMA_CM_EVENT_CONNECT_REQUEST
-                                        ? addressee(cm, &event.param.conn)
-                                        : event.id->context;
+    struct cm_connection *connection = event.event == RDMA_CM_EVENT_CONNECT_REQUEST
+                                           ? addressee(cm, &event.param.conn)
+                                           : event.id->context;
     rdma_ack_cm_event(received); /* first, since destroying an id waits for it */
 
     switch (event.event) {
@@ -211,7 +211,7 @@ static bool handle_event(struct cm *cm, struct rdma_cm_event *received, struct f
         return accept_request(cm, connection, event.id, fault);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         return make_ready(cm, connection, fault) &&
-               (cm->link->local.fabric == FABRIC_IWARP ||
+               (cm->nic->local.fabric == FABRIC_IWARP ||
                 succeeded(rdma_establish(event.id), "rdma_establish", fault)) &&
                mark_established(cm, connection);
     case RDMA_CM_EVENT_ESTABLISHED:
@@ -219,11 +219,11 @@ static bool handle_event(struct cm *cm, struct rdma_cm_event *received, struct f
     case RDMA_CM_EVENT_TIMEWAIT_EXIT:
         return true;
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
-        return fault_set(fault, FAULT_DEVICE_LOST, "%s was removed", cm->link->local.device);
+        return fault_set(fault, FAULT_DEVICE_LOST, "%s was removed", cm->nic->local.device);
     default:
         return fault_set(fault, FAULT_RDMA_PATH_BLOCKED,
                          "the connection manager reports %s (status %d) for %s",
-                         rdma_event_str(event.event), event.status, cm->link->remote.ip);
+                         rdma_event_str(event.event), event.status, cm->nic->remote.ip);
     }
 }
 
@@ -239,7 +239,7 @@ static bool await_event(struct cm *cm, const struct interrupt *interrupt, struct
     }
     return fault_set(fault, FAULT_RDMA_PATH_BLOCKED,
                      "the connection manager got no answer from %s; %u of %u connections came up",
-                     cm->link->remote.ip, cm->established, cm->count);
+                     cm->nic->remote.ip, cm->established, cm->count);
 }
 
 bool cm_connect(struct cm *cm, int remote_port, struct cm_pairs dialled, struct cm_pairs accepted,

@@ -17,9 +17,9 @@ struct cm_pairs {
     unsigned count;
 };
 
-/* Listens on the link's address, at `*port`. `link` must outlive it. Only callers who know
+/* Listens on the link's address, at `*port`. `nic` must outlive it. Only callers who know
  * `secret` are accepted. */
-struct cm *cm_new(const struct link *link, uint64_t secret, int *port, struct fault *fault);
+struct cm *cm_new(const struct open_port *nic, uint64_t secret, int *port, struct fault *fault);
 
 /* Joins each of `dialled` to the peer's `accepted` pair of the same index, and the other way round.
  * Both hosts call it at the same time, once. */

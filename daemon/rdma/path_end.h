@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-#define INVENTORY_NAME_BYTES 64
+#define PORT_NAME_BYTES 64
 #define VENDOR_MELLANOX 0x02c9
 
 enum fabric {
@@ -16,10 +16,10 @@ enum fabric {
 };
 
 /* One end of a path: all that is needed to open a port and to send to it. Plain data. */
-struct endpoint {
-    char device[INVENTORY_NAME_BYTES];
+struct path_end {
+    char device[PORT_NAME_BYTES];
     int port;
-    char rail[INVENTORY_NAME_BYTES];
+    char rail[PORT_NAME_BYTES];
     enum fabric fabric;
     int lid;
     union ibv_gid gid;

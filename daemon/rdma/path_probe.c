@@ -25,24 +25,24 @@ enum {
 #define LONG_ENOUGH_NS (4 * NS_PER_MS)
 #define ACK_TIMEOUT_NS (INT64_C(4096) << ACK_TIMEOUT_EXPONENT)
 
-struct probe {
-    const struct link *link;
+struct path_probe {
+    const struct open_port *nic;
     struct ibv_pd *pd;
     struct memory *memory;
     struct ibv_mr *mr;
     struct ibv_comp_channel *channel;
     struct ibv_cq *cq;
     struct ibv_qp *qp;
-    struct probe_address remote;
+    struct path_probe_address remote;
     int64_t patience_ns;
     const struct interrupt *interrupt;
 };
 
-static bool create_buffer(struct probe *probe, struct fault *fault)
+static bool create_buffer(struct path_probe *probe, struct fault *fault)
 {
     struct memory_request request = {
         .bytes = BUFFER_BYTES, .numa_node = -1, .nic_pci = "", .pinned_limit = INT64_MAX};
-    probe->pd = ibv_alloc_pd(probe->link->context);
+    probe->pd = ibv_alloc_pd(probe->nic->context);
     if (!probe->pd) {
         fault_call(fault, "ibv_alloc_pd", errno);
         return false;
@@ -55,12 +55,12 @@ static bool create_buffer(struct probe *probe, struct fault *fault)
     return probe->mr;
 }
 
-static bool create_queues(struct probe *probe, struct fault *fault)
+static bool create_queues(struct path_probe *probe, struct fault *fault)
 {
-    probe->channel = link_new_channel(probe->link, fault);
+    probe->channel = open_port_new_channel(probe->nic, fault);
     if (!probe->channel)
         return false;
-    probe->cq = ibv_create_cq(probe->link->context, QUEUE_DEPTH + 1, NULL, probe->channel, 0);
+    probe->cq = ibv_create_cq(probe->nic->context, QUEUE_DEPTH + 1, NULL, probe->channel, 0);
     if (!probe->cq) {
         memlock_fail_call(fault, "ibv_create_cq", errno);
         return false;
@@ -71,28 +71,29 @@ static bool create_queues(struct probe *probe, struct fault *fault)
         .cap = {.max_send_wr = QUEUE_DEPTH, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
         .qp_type = IBV_QPT_RC,
     };
-    probe->qp = qp_create(probe->link, probe->pd, &attr, false, fault);
-    return probe->qp && qp_init(probe->qp, probe->link, IBV_ACCESS_REMOTE_WRITE, fault);
+    probe->qp = qp_create(probe->nic, probe->pd, &attr, false, fault);
+    return probe->qp && qp_init(probe->qp, probe->nic, IBV_ACCESS_REMOTE_WRITE, fault);
 }
 
-struct probe *probe_new(const struct link *link, struct probe_address *address, struct fault *fault)
+struct path_probe *path_probe_new(const struct open_port *nic, struct path_probe_address *address,
+                                  struct fault *fault)
 {
-    struct probe *probe = calloc(1, sizeof *probe);
+    struct path_probe *probe = calloc(1, sizeof *probe);
     if (!probe) {
         fault_call(fault, "calloc", ENOMEM);
         return NULL;
     }
-    probe->link = link;
+    probe->nic = nic;
     if (!create_buffer(probe, fault) || !create_queues(probe, fault)) {
-        probe_free(probe);
+        path_probe_free(probe);
         return NULL;
     }
-    *address = (struct probe_address){probe->qp->qp_num, probe->mr->rkey,
-                                      (uintptr_t)memory_address(probe->memory)};
+    *address = (struct path_probe_address){probe->qp->qp_num, probe->mr->rkey,
+                                           (uintptr_t)memory_address(probe->memory)};
     return probe;
 }
 
-void probe_free(struct probe *probe)
+void path_probe_free(struct path_probe *probe)
 {
     if (!probe)
         return;
@@ -111,8 +112,8 @@ void probe_free(struct probe *probe)
     free(probe);
 }
 
-bool probe_connect(struct probe *probe, const struct probe_address *remote, uint32_t flow_label,
-                   struct fault *fault)
+bool path_probe_connect(struct path_probe *probe, const struct path_probe_address *remote,
+                        uint32_t flow_label, struct fault *fault)
 {
     struct qp_settings settings = {
         .psn = remote->rkey ^ probe->mr->rkey,
@@ -122,17 +123,17 @@ bool probe_connect(struct probe *probe, const struct probe_address *remote, uint
         .flow_label = flow_label,
     };
     probe->remote = *remote;
-    return qp_connect(probe->qp, probe->link, remote->qpn, &settings, fault);
+    return qp_connect(probe->qp, probe->nic, remote->qpn, &settings, fault);
 }
 
-static struct ibv_sge first_bytes(const struct probe *probe, int bytes)
+static struct ibv_sge first_bytes(const struct path_probe *probe, int bytes)
 {
     return (struct ibv_sge){(uintptr_t)memory_address(probe->memory), (uint32_t)bytes,
                             probe->mr->lkey};
 }
 
 /* One write for each piece. The last is signalled, or else `each`. */
-static bool post_writes(struct probe *probe, struct ibv_sge *pieces, int count, bool each,
+static bool post_writes(struct path_probe *probe, struct ibv_sge *pieces, int count, bool each,
                         struct fault *fault)
 {
     struct ibv_send_wr writes[QUEUE_DEPTH];
@@ -153,7 +154,7 @@ static bool post_writes(struct probe *probe, struct ibv_sge *pieces, int count, 
 }
 
 /* False without a fault when no acknowledgement came. */
-static bool await_completion(struct probe *probe, int64_t deadline_ns, struct fault *fault)
+static bool await_completion(struct path_probe *probe, int64_t deadline_ns, struct fault *fault)
 {
     for (bool late = false;;) {
         struct ibv_wc wc;
@@ -181,7 +182,7 @@ static bool await_completion(struct probe *probe, int64_t deadline_ns, struct fa
 }
 
 /* How long the writes took, or 0 when they did not complete. */
-static int64_t time_writes(struct probe *probe, int bytes, int count, struct fault *fault)
+static int64_t time_writes(struct path_probe *probe, int bytes, int count, struct fault *fault)
 {
     struct ibv_sge pieces[QUEUE_DEPTH];
     for (int i = 0; i < count; i++)
@@ -201,14 +202,14 @@ static int next_size(int bytes)
 /* A write no longer than the MTU is one packet, so one queue pair can try every size. The first
  * write may wait for ARP, so the round trip is the fastest of them all. Where that need not be
  * exact, the later sizes go `together`, and complete in order as far as they pass. */
-static void find_largest_packet(struct probe *probe, bool together, struct probe_result *result,
-                                struct fault *fault)
+static void find_largest_packet(struct path_probe *probe, bool together,
+                                struct path_probe_result *result, struct fault *fault)
 {
     int64_t fastest_ns = INT64_MAX;
     int unposted = SMALL_BYTES;
     int64_t posted_ns = 0;
-    for (int bytes = SMALL_BYTES; bytes <= probe->link->mtu; bytes = next_size(bytes)) {
-        int last = together && bytes > SMALL_BYTES ? probe->link->mtu : bytes;
+    for (int bytes = SMALL_BYTES; bytes <= probe->nic->mtu; bytes = next_size(bytes)) {
+        int last = together && bytes > SMALL_BYTES ? probe->nic->mtu : bytes;
         struct ibv_sge pieces[QUEUE_DEPTH];
         int count = 0;
         for (; unposted <= last; unposted = next_size(unposted))
@@ -228,7 +229,8 @@ static void find_largest_packet(struct probe *probe, bool together, struct probe
  * may hold the rest of that burst, and one late wake-up makes a link look slow, so the better of
  * the other two counts. A train that may have waited for a retransmission overrules nothing; if the
  * link is only slow, a shorter one will. */
-static void estimate_rate(struct probe *probe, struct probe_result *result, struct fault *fault)
+static void estimate_rate(struct path_probe *probe, struct path_probe_result *result,
+                          struct fault *fault)
 {
     int long_trains = 0;
     int doubtful_trains = 0;
@@ -254,14 +256,15 @@ static void estimate_rate(struct probe *probe, struct probe_result *result, stru
         result->bytes_per_s = sustained;
 }
 
-bool probe_run(struct probe *probe, bool measure_rate, int64_t patience_ns,
-               const struct interrupt *interrupt, struct probe_result *result, struct fault *fault)
+bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patience_ns,
+                    const struct interrupt *interrupt, struct path_probe_result *result,
+                    struct fault *fault)
 {
-    *result = (struct probe_result){0};
+    *result = (struct path_probe_result){0};
     probe->patience_ns = patience_ns;
     probe->interrupt = interrupt;
     find_largest_packet(probe, !measure_rate, result, fault);
-    if (measure_rate && result->largest_packet == probe->link->mtu)
+    if (measure_rate && result->largest_packet == probe->nic->mtu)
         estimate_rate(probe, result, fault);
     return fault->code == FAULT_NONE;
 }

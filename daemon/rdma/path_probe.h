@@ -5,28 +5,29 @@
 #include "base/interrupt.h"
 #include "rdma/open_port.h"
 
-struct probe;
+struct path_probe;
 
-struct probe_address {
+struct path_probe_address {
     uint32_t qpn;
     uint32_t rkey;
     uint64_t base;
 };
 
-struct probe_result {
+struct path_probe_result {
     int largest_packet; /* payload bytes that passed; 0 when nothing did */
     int64_t round_trip_ns;
     double bytes_per_s; /* a low estimate; 0 when it was not asked for */
 };
 
-/* `link` must outlive it. */
-struct probe *probe_new(const struct link *link, struct probe_address *address,
-                        struct fault *fault);
-void probe_free(struct probe *probe);
+/* `nic` must outlive it. */
+struct path_probe *path_probe_new(const struct open_port *nic, struct path_probe_address *address,
+                                  struct fault *fault);
+void path_probe_free(struct path_probe *probe);
 
-bool probe_connect(struct probe *probe, const struct probe_address *remote, uint32_t flow_label,
-                   struct fault *fault);
+bool path_probe_connect(struct path_probe *probe, const struct path_probe_address *remote,
+                        uint32_t flow_label, struct fault *fault);
 
 /* Gives each write `patience_ns`. A path that lets nothing through is a result, not a failure. */
-bool probe_run(struct probe *probe, bool measure_rate, int64_t patience_ns,
-               const struct interrupt *interrupt, struct probe_result *result, struct fault *fault);
+bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patience_ns,
+                    const struct interrupt *interrupt, struct path_probe_result *result,
+                    struct fault *fault);

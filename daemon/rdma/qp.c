@@ -33,7 +33,7 @@ static void raise_to_limit(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uin
 }
 
 /* Limits depend on each other, and verbs tells few of them, so it finds them by trying. */
-static void explain_refusal(const struct link *link, struct ibv_pd *pd,
+static void explain_refusal(const struct open_port *nic, struct ibv_pd *pd,
                             const struct ibv_qp_init_attr *asked, int error, struct fault *fault)
 {
     struct ibv_qp_init_attr attr = *asked;
@@ -42,7 +42,7 @@ static void explain_refusal(const struct link *link, struct ibv_pd *pd,
     attr.cap.max_inline_data = 0;
     if (!is_granted(pd, attr)) {
         fault_set(fault, FAULT_UNSUPPORTED, "%s does not support the transport %s%s",
-                  link->local.device,
+                  nic->local.device,
                   attr.qp_type == IBV_QPT_RC   ? "rc"
                   : attr.qp_type == IBV_QPT_UC ? "uc"
                                                : "ud",
@@ -62,13 +62,13 @@ static void explain_refusal(const struct link *link, struct ibv_pd *pd,
         raise_to_limit(pd, &attr, limits[i].member, limits[i].asked);
         if (*limits[i].member < limits[i].asked)
             fault_set(fault, FAULT_UNSUPPORTED, "%s: %u is more than the %u that %s allows",
-                      limits[i].field, limits[i].asked, *limits[i].member, link->local.device);
+                      limits[i].field, limits[i].asked, *limits[i].member, nic->local.device);
     }
     fault_call(fault, "ibv_create_qp", error);
 }
 
-struct ibv_qp *qp_create(const struct link *link, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
-                         bool settle_for_less, struct fault *fault)
+struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
+                         struct ibv_qp_init_attr *attr, bool settle_for_less, struct fault *fault)
 {
     static const uint32_t common_limits[] = {236, 220, 188, 128, 96, 64, 32, 0};
     size_t next = 0;
@@ -84,62 +84,62 @@ struct ibv_qp *qp_create(const struct link *link, struct ibv_pd *pd, struct ibv_
         attr->cap.max_inline_data = common_limits[next];
     }
     if (errno == EINVAL || errno == EOPNOTSUPP)
-        explain_refusal(link, pd, attr, errno, fault);
+        explain_refusal(nic, pd, attr, errno, fault);
     else
         memlock_fail_call(fault, "ibv_create_qp", errno);
     return NULL;
 }
 
 /* On RoCE the kernel resolves the next hop inside these calls. */
-static bool fail_addressing(const char *call, int error, const struct link *link,
+static bool fail_addressing(const char *call, int error, const struct open_port *nic,
                             struct fault *fault)
 {
     error = abs(error);
     if (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH)
         return fault_call(fault, call, error);
     return fault_set(
-        fault, FAULT_RDMA_PATH_BLOCKED, "%s (%s) %s %s", link->local.device, link->local.ip,
-        error == ENETUNREACH ? "has no route to" : "gets no ARP or ND answer for", link->remote.ip);
+        fault, FAULT_RDMA_PATH_BLOCKED, "%s (%s) %s %s", nic->local.device, nic->local.ip,
+        error == ENETUNREACH ? "has no route to" : "gets no ARP or ND answer for", nic->remote.ip);
 }
 
-bool qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, const struct link *link,
+bool qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, const struct open_port *nic,
                struct fault *fault)
 {
     int error = ibv_modify_qp(qp, attr, mask);
-    return !error || fail_addressing("ibv_modify_qp", error, link, fault);
+    return !error || fail_addressing("ibv_modify_qp", error, nic, fault);
 }
 
-bool qp_init(struct ibv_qp *qp, const struct link *link, unsigned access, struct fault *fault)
+bool qp_init(struct ibv_qp *qp, const struct open_port *nic, unsigned access, struct fault *fault)
 {
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_INIT,
-        .pkey_index = (uint16_t)link->pkey_index,
-        .port_num = (uint8_t)link->local.port,
+        .pkey_index = (uint16_t)nic->pkey_index,
+        .port_num = (uint8_t)nic->local.port,
         .qp_access_flags = access,
         .qkey = QP_UD_KEY,
     };
     int mask = IBV_QP_STATE | IBV_QP_PORT;
     mask |= qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
-    mask |= link->local.fabric == FABRIC_IWARP ? 0 : IBV_QP_PKEY_INDEX;
-    return qp_modify(qp, &attr, mask, link, fault);
+    mask |= nic->local.fabric == FABRIC_IWARP ? 0 : IBV_QP_PKEY_INDEX;
+    return qp_modify(qp, &attr, mask, nic, fault);
 }
 
-static struct ibv_ah_attr address_of(const struct link *link, uint32_t flow_label)
+static struct ibv_ah_attr address_of(const struct open_port *nic, uint32_t flow_label)
 {
-    bool global = link->local.fabric != FABRIC_INFINIBAND || link->local.grh_required ||
-                  link->remote.grh_required ||
-                  link->local.gid.global.subnet_prefix != link->remote.gid.global.subnet_prefix ||
-                  flow_label || link->traffic_class;
+    bool global = nic->local.fabric != FABRIC_INFINIBAND || nic->local.grh_required ||
+                  nic->remote.grh_required ||
+                  nic->local.gid.global.subnet_prefix != nic->remote.gid.global.subnet_prefix ||
+                  flow_label || nic->traffic_class;
     return (struct ibv_ah_attr){
         .is_global = global,
-        .grh = {.dgid = link->remote.gid,
-                .sgid_index = (uint8_t)link->local.gid_index,
+        .grh = {.dgid = nic->remote.gid,
+                .sgid_index = (uint8_t)nic->local.gid_index,
                 .hop_limit = HOP_LIMIT,
                 .flow_label = flow_label,
-                .traffic_class = (uint8_t)link->traffic_class},
-        .dlid = (uint16_t)link->remote.lid,
-        .sl = (uint8_t)link->service_level,
-        .port_num = (uint8_t)link->local.port,
+                .traffic_class = (uint8_t)nic->traffic_class},
+        .dlid = (uint16_t)nic->remote.lid,
+        .sl = (uint8_t)nic->service_level,
+        .port_num = (uint8_t)nic->local.port,
     };
 }
 
@@ -151,11 +151,11 @@ static enum ibv_mtu mtu_code(int bytes)
     return code;
 }
 
-void qp_apply_settings(struct ibv_qp_attr *attr, const struct link *link,
+void qp_apply_settings(struct ibv_qp_attr *attr, const struct open_port *nic,
                        const struct qp_settings *settings)
 {
-    attr->ah_attr = address_of(link, settings->flow_label);
-    attr->path_mtu = mtu_code(link->mtu);
+    attr->ah_attr = address_of(nic, settings->flow_label);
+    attr->path_mtu = mtu_code(nic->mtu);
     attr->max_dest_rd_atomic = (uint8_t)settings->outstanding_reads;
     attr->max_rd_atomic = (uint8_t)settings->outstanding_reads;
     attr->min_rnr_timer = RNR_TIMER_CODE;
@@ -164,7 +164,7 @@ void qp_apply_settings(struct ibv_qp_attr *attr, const struct link *link,
     attr->retry_cnt = (uint8_t)settings->retry_count;
 }
 
-bool qp_connect(struct ibv_qp *qp, const struct link *link, uint32_t remote_qpn,
+bool qp_connect(struct ibv_qp *qp, const struct open_port *nic, uint32_t remote_qpn,
                 const struct qp_settings *settings, struct fault *fault)
 {
     int receive_mask = IBV_QP_STATE;
@@ -181,20 +181,20 @@ bool qp_connect(struct ibv_qp *qp, const struct link *link, uint32_t remote_qpn,
         .rq_psn = settings->psn & PSN_MASK,
         .sq_psn = settings->psn & PSN_MASK,
     };
-    qp_apply_settings(&attr, link, settings);
-    if (!qp_modify(qp, &attr, receive_mask, link, fault))
+    qp_apply_settings(&attr, nic, settings);
+    if (!qp_modify(qp, &attr, receive_mask, nic, fault))
         return false;
     attr.qp_state = IBV_QPS_RTS;
-    return qp_modify(qp, &attr, send_mask, link, fault);
+    return qp_modify(qp, &attr, send_mask, nic, fault);
 }
 
-struct ibv_ah *qp_create_address(struct ibv_pd *pd, const struct link *link, uint32_t flow_label,
-                                 struct fault *fault)
+struct ibv_ah *qp_create_address(struct ibv_pd *pd, const struct open_port *nic,
+                                 uint32_t flow_label, struct fault *fault)
 {
-    struct ibv_ah_attr attr = address_of(link, flow_label);
+    struct ibv_ah_attr attr = address_of(nic, flow_label);
     struct ibv_ah *ah = ibv_create_ah(pd, &attr);
     if (!ah)
-        fail_addressing("ibv_create_ah", errno, link, fault);
+        fail_addressing("ibv_create_ah", errno, nic, fault);
     return ah;
 }
 

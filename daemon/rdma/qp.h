@@ -17,26 +17,26 @@ struct qp_settings {
 
 /* With `settle_for_less`, it lowers `attr->cap.max_inline_data` until the device agrees, since no
  * attribute tells the limit. A refusal names the limit. The caller destroys the result. */
-struct ibv_qp *qp_create(const struct link *link, struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
-                         bool settle_for_less, struct fault *fault);
+struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
+                         struct ibv_qp_init_attr *attr, bool settle_for_less, struct fault *fault);
 
 /* Moves it to the state where receives can be posted. */
-bool qp_init(struct ibv_qp *qp, const struct link *link, unsigned access, struct fault *fault);
+bool qp_init(struct ibv_qp *qp, const struct open_port *nic, unsigned access, struct fault *fault);
 
 /* Moves it on until it can send. */
-bool qp_connect(struct ibv_qp *qp, const struct link *link, uint32_t remote_qpn,
+bool qp_connect(struct ibv_qp *qp, const struct open_port *nic, uint32_t remote_qpn,
                 const struct qp_settings *settings, struct fault *fault);
 
 /* Overrides, in attributes for either state, what the test's settings decide. */
-void qp_apply_settings(struct ibv_qp_attr *attr, const struct link *link,
+void qp_apply_settings(struct ibv_qp_attr *attr, const struct open_port *nic,
                        const struct qp_settings *settings);
 
-bool qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, const struct link *link,
+bool qp_modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, const struct open_port *nic,
                struct fault *fault);
 
 /* For UD. The caller destroys the result. */
-struct ibv_ah *qp_create_address(struct ibv_pd *pd, const struct link *link, uint32_t flow_label,
-                                 struct fault *fault);
+struct ibv_ah *qp_create_address(struct ibv_pd *pd, const struct open_port *nic,
+                                 uint32_t flow_label, struct fault *fault);
 
 /* Records completion_error, with what that status usually means. Returns false. */
 bool qp_fail_completion(const struct ibv_wc *wc, struct fault *fault);

@@ -16,11 +16,11 @@ static const struct nlattr *of_route(const struct nlmsghdr *message, int type)
 /* The tables. */
 
 struct visitor {
-    void (*visit)(const struct route *route, void *arg);
+    void (*visit)(const struct kernel_route *route, void *arg);
     void *arg;
 };
 
-static void visit_next_hops(const struct nlattr *multipath, struct route *route,
+static void visit_next_hops(const struct nlattr *multipath, struct kernel_route *route,
                             const struct visitor *visitor)
 {
     const struct rtnexthop *hop = mnl_attr_get_payload(multipath);
@@ -46,7 +46,7 @@ static int visit_message(const struct nlmsghdr *message, void *arg)
     const struct nlattr *destination = of_route(message, RTA_DST);
     const struct nlattr *multipath = of_route(message, RTA_MULTIPATH);
     const void *address = destination ? mnl_attr_get_payload(destination) : &in6addr_any;
-    struct route route = {
+    struct kernel_route route = {
         .destination = subnet_make(header->rtm_family, address, header->rtm_dst_len),
         .ifindex = netlink_number(of_route(message, RTA_OIF)),
         .via_gateway = of_route(message, RTA_GATEWAY) || of_route(message, RTA_VIA),
@@ -58,7 +58,7 @@ static int visit_message(const struct nlmsghdr *message, void *arg)
     return MNL_CB_OK;
 }
 
-bool routes_visit(void (*visit)(const struct route *route, void *arg), void *arg)
+bool routes_visit(void (*visit)(const struct kernel_route *route, void *arg), void *arg)
 {
     alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES];
     struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);

@@ -13,7 +13,7 @@ struct peer_route {
     int mtu;     /* of IP packets: the route's, or else the interface's */
 };
 
-struct route {
+struct kernel_route {
     struct subnet destination;
     unsigned ifindex;
     bool via_gateway;
@@ -21,7 +21,7 @@ struct route {
 
 /* Calls `visit` for each next hop of each unicast route, in all tables, since hosts with many NICs
  * give each its own. False when the tables could not be read to the end. */
-bool routes_visit(void (*visit)(const struct route *route, void *arg), void *arg);
+bool routes_visit(void (*visit)(const struct kernel_route *route, void *arg), void *arg);
 
 /* Fills in each of `routes`, whose `to` is set, by asking as the RDMA core does: from the address
  * `from` on `netdev`. So rules, VRFs and next-hop objects all count. False when it cannot ask. */

@@ -29,10 +29,10 @@ static bool set_option(int fd, int level, int name, int value)
 }
 
 /* Accepted sockets inherit these options from the listener. */
-static int open_bound(const struct link *link, struct fault *fault)
+static int open_bound(const struct open_port *nic, struct fault *fault)
 {
     struct sockaddr_storage address;
-    if (!link_address(link, &link->local, 0, &address, fault))
+    if (!open_port_address(nic, &nic->local, 0, &address, fault))
         return -1;
     int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -41,10 +41,10 @@ static int open_bound(const struct link *link, struct fault *fault)
     if (!set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
         !set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES) ||
         !set_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_TOS : IPV6_TCLASS,
-                    link->traffic_class))
+                    nic->traffic_class))
         return close_failed(fd, "setsockopt", fault);
     char vrf[IF_NAMESIZE];
-    if (link->local.netdev[0] && routes_find_vrf(link->local.netdev, vrf) &&
+    if (nic->local.netdev[0] && routes_find_vrf(nic->local.netdev, vrf) &&
         setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, vrf, (socklen_t)strlen(vrf))) {
         if (errno == EPERM) {
             fault_set(fault, FAULT_UNSUPPORTED, "this daemon may not bind a socket to the VRF %s",
@@ -59,11 +59,11 @@ static int open_bound(const struct link *link, struct fault *fault)
     return fd;
 }
 
-int tcp_listen(const struct link *link, int *port, struct fault *fault)
+int tcp_listen(const struct open_port *nic, int *port, struct fault *fault)
 {
     struct sockaddr_in6 bound = {0}; /* the port is at the same place in both families */
     socklen_t length = sizeof bound;
-    int fd = open_bound(link, fault);
+    int fd = open_bound(nic, fault);
     if (fd < 0)
         return -1;
     if (listen(fd, TCP_MAX_CONNECTIONS) || getsockname(fd, (struct sockaddr *)&bound, &length))
@@ -72,25 +72,25 @@ int tcp_listen(const struct link *link, int *port, struct fault *fault)
     return fd;
 }
 
-static int fail_unconnected(const struct link *link, int error, struct fault *fault)
+static int fail_unconnected(const struct open_port *nic, int error, struct fault *fault)
 {
     char buffer[128];
     if (fault->code == FAULT_NONE) {
         fault_set(fault, FAULT_NO_COMMON_NETWORK, "no TCP connection between %s and %s: %s",
-                  link->local.ip, link->remote.ip, strerror_r(error, buffer, sizeof buffer));
+                  nic->local.ip, nic->remote.ip, strerror_r(error, buffer, sizeof buffer));
         fault_hint(fault, "The baseline uses an ephemeral TCP port on the RDMA port's address: "
                           "check routes and firewalls there.");
     }
     return -1;
 }
 
-int tcp_dial(const struct link *link, int port, uint64_t secret, const struct interrupt *interrupt,
-             struct fault *fault)
+int tcp_dial(const struct open_port *nic, int port, uint64_t secret,
+             const struct interrupt *interrupt, struct fault *fault)
 {
     struct sockaddr_storage address;
     uint64_t greeting = htobe64(secret);
     int fd =
-        link_address(link, &link->remote, port, &address, fault) ? open_bound(link, fault) : -1;
+        open_port_address(nic, &nic->remote, port, &address, fault) ? open_bound(nic, fault) : -1;
     if (fd < 0)
         return -1;
     if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 || errno == EINPROGRESS) {
@@ -102,10 +102,10 @@ int tcp_dial(const struct link *link, int port, uint64_t secret, const struct in
     }
     int error = errno;
     close(fd);
-    return fail_unconnected(link, error, fault);
+    return fail_unconnected(nic, error, fault);
 }
 
-int tcp_accept(const struct link *link, int listener, uint64_t secret,
+int tcp_accept(const struct open_port *nic, int listener, uint64_t secret,
                const struct interrupt *interrupt, struct fault *fault)
 {
     int64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
@@ -122,5 +122,5 @@ int tcp_accept(const struct link *link, int listener, uint64_t secret,
             return fd;
         close(fd);
     }
-    return fail_unconnected(link, ETIMEDOUT, fault);
+    return fail_unconnected(nic, ETIMEDOUT, fault);
 }

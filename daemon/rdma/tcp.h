@@ -11,11 +11,11 @@
 
 #define TCP_MAX_CONNECTIONS 1024
 
-int tcp_listen(const struct link *link, int *port, struct fault *fault);
+int tcp_listen(const struct open_port *nic, int *port, struct fault *fault);
 
-int tcp_dial(const struct link *link, int port, uint64_t secret, const struct interrupt *interrupt,
-             struct fault *fault);
+int tcp_dial(const struct open_port *nic, int port, uint64_t secret,
+             const struct interrupt *interrupt, struct fault *fault);
 
 /* The next caller who knows `secret`. */
-int tcp_accept(const struct link *link, int listener, uint64_t secret,
+int tcp_accept(const struct open_port *nic, int listener, uint64_t secret,
                const struct interrupt *interrupt, struct fault *fault);

@@ -67,7 +67,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     tests_set_config(service->api.tests, config);
     sweeps_set_config(service->api.sweeps, config);
     config_unref(service->config);
-    service->api.trials.config = service->config = config_ref(config);
+    service->api.runs.config = service->config = config_ref(config);
     settings_warn(config);
     return true;
 }
@@ -206,12 +206,12 @@ static bool start_parts(struct service *service, int port, char *error)
         return config_refuse(config, 0, error, "%s", why);
     if (!config->state_dir)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
-    api->ports = (struct port_poll_services){&api->trials, api->offload,
+    api->ports = (struct port_poll_services){&api->runs, api->offload,
                                              known_ports_open(config, api->offload)};
     if (!api->ports.known || !(api->peers = peers_new(api->base, config, port)) ||
         !(api->tests = tests_new(api->base, config, api->peers, api->store, api->ports.known)))
         return false;
-    api->trials = (struct trial_services){
+    api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
     return (api->sweeps = start_sweeps(api, config)) != NULL;
 }

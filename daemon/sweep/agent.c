@@ -16,7 +16,7 @@
 
 struct agent {
     struct fleet_services services;
-    struct duties duties;
+    struct round_agents round_agents;
 };
 
 struct hello {
@@ -31,7 +31,7 @@ static void read_ports(struct job *job)
 {
     struct hello *hello = CONTAINER_OF(job, struct hello, job);
     json_object_set_new(hello->reply, "class", host_class_to_json(host_class_of(hello->config)));
-    if (json_object_set_new(hello->reply, "ports", port_list_read(hello->known, hello->config)) !=
+    if (json_object_set_new(hello->reply, "ports", own_ports_read(hello->known, hello->config)) !=
         0) {
         json_decref(hello->reply);
         hello->reply = protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports.");
@@ -56,8 +56,8 @@ static void serve_hello(struct agent *agent, struct peer_request *request)
     *hello = (struct hello){
         .request = request,
         .known = agent->services.known,
-        .config = config_ref(agent->duties.config),
-        .reply = json_pack("{ss ss ss}", "name", agent->duties.config->host_name, "version",
+        .config = config_ref(agent->round_agents.config),
+        .reply = json_pack("{ss ss ss}", "name", agent->round_agents.config->host_name, "version",
                            PACKAGE_VERSION, "instance", peers_instance(agent->services.peers)),
     };
     offload_submit(agent->services.offload, &hello->job, read_ports, send_ports);
@@ -80,7 +80,7 @@ static void serve(struct peer_request *request, json_t *body, void *arg)
     if (strcmp(op, "hello") == 0) {
         serve_hello(agent, request);
     } else if (strcmp(op, "round") == 0) {
-        duties_serve(&agent->duties, request, body);
+        round_agents_serve(&agent->round_agents, request, body);
     } else if (strcmp(op, "test") == 0 && id) {
         store_get_test(agent->services.store, id, send_test, request);
     } else {
@@ -100,10 +100,10 @@ struct agent *agent_new(const struct fleet_services *services, const struct conf
         return NULL;
     *agent = (struct agent){
         .services = *services,
-        .duties = {.base = services->base,
-                   .peers = services->peers,
-                   .tests = services->tests,
-                   .config = config_ref(config)},
+        .round_agents = {.base = services->base,
+                         .peers = services->peers,
+                         .tests = services->tests,
+                         .config = config_ref(config)},
     };
     peers_serve(services->peers, PROTOCOL_METHOD, serve, agent);
     return agent;
@@ -111,8 +111,8 @@ struct agent *agent_new(const struct fleet_services *services, const struct conf
 
 void agent_set_config(struct agent *agent, const struct config *config)
 {
-    const struct config *old = agent->duties.config;
-    agent->duties.config = config_ref(config);
+    const struct config *old = agent->round_agents.config;
+    agent->round_agents.config = config_ref(config);
     config_unref(old);
 }
 
@@ -120,7 +120,7 @@ void agent_free(struct agent *agent)
 {
     if (!agent)
         return;
-    duties_clear(&agent->duties);
-    config_unref(agent->duties.config);
+    round_agents_clear(&agent->round_agents);
+    config_unref(agent->round_agents.config);
     free(agent);
 }

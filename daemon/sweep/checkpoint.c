@@ -10,8 +10,8 @@
 
 void checkpoint_write(struct sweep *sweep)
 {
-    ledger_flush(sweep->ledger);
-    survey_describe_so_far(sweep->survey);
+    link_writer_flush(sweep->writer);
+    planner_describe_so_far(sweep->planner);
     json_t *document = document_checkpoint(sweep);
     store_put_sweep(sweep->sweeps->services.store, document, NULL, NULL);
     json_decref(document);
@@ -28,7 +28,7 @@ void checkpoint_on_timer(int fd, short what, void *arg)
 void checkpoint_soon(struct sweep *sweep)
 {
     struct timeval pause =
-        clock_timeval(PAUSE_NS + PAUSE_PER_PORT_NS * (int64_t)roster_size(&sweep->roster));
+        clock_timeval(PAUSE_NS + PAUSE_PER_PORT_NS * (int64_t)port_matrix_size(&sweep->matrix));
     if (!evtimer_pending(sweep->checkpoint, NULL))
         evtimer_add(sweep->checkpoint, &pause);
 }

@@ -16,7 +16,7 @@
 #define LONGEST_SILENT_PAUSE_NS (30 * NS_PER_S)
 
 struct member {
-    struct rollcall *rollcall;
+    struct discovery *discovery;
     struct peer_call *call;
     struct event *pause;
     int64_t first_asked_ns; /* or 0 */
@@ -28,28 +28,28 @@ struct member {
     enum fault_code fault;
 };
 
-struct rollcall {
+struct discovery {
     struct peers *peers;
     const struct hostlist *names;
     int64_t timeout_ns;
-    rollcall_answer_fn *answered;
+    discovery_answer_fn *answered;
     void *arg;
     size_t pending;
     json_t *hello;
     json_t *instances; /* NULL until it is closed */
     struct member *members;
-    struct roster_host *hosts;
+    struct port_matrix_host *hosts;
 };
 
 static void on_pause(evutil_socket_t fd, short what, void *arg);
 
-struct rollcall *rollcall_new(const struct fleet_services *services, const struct hostlist *names,
-                              int64_t timeout_ns, rollcall_answer_fn *answered, void *arg)
+struct discovery *discovery_new(const struct fleet_services *services, const struct hostlist *names,
+                                int64_t timeout_ns, discovery_answer_fn *answered, void *arg)
 {
-    struct rollcall *rollcall = malloc(sizeof *rollcall);
-    if (!rollcall)
+    struct discovery *discovery = malloc(sizeof *discovery);
+    if (!discovery)
         return NULL;
-    *rollcall = (struct rollcall){
+    *discovery = (struct discovery){
         .peers = services->peers,
         .names = names,
         .timeout_ns = timeout_ns,
@@ -57,31 +57,31 @@ struct rollcall *rollcall_new(const struct fleet_services *services, const struc
         .arg = arg,
         .hello = protocol_request("hello"),
         .members = calloc(names->count, sizeof(struct member)),
-        .hosts = calloc(names->count, sizeof(struct roster_host)),
+        .hosts = calloc(names->count, sizeof(struct port_matrix_host)),
     };
-    bool made = rollcall->hello && rollcall->members && rollcall->hosts;
+    bool made = discovery->hello && discovery->members && discovery->hosts;
     for (size_t i = 0; made && i < names->count; i++) {
-        struct member *member = &rollcall->members[i];
-        member->rollcall = rollcall;
+        struct member *member = &discovery->members[i];
+        member->discovery = discovery;
         member->pause = evtimer_new(services->base, on_pause, member);
         made = member->pause != NULL;
     }
     if (made)
-        return rollcall;
-    rollcall_free(rollcall);
+        return discovery;
+    discovery_free(discovery);
     return NULL;
 }
 
 static void set_awaited(struct member *member, bool awaited)
 {
-    member->rollcall->pending += (size_t)awaited - member->awaited;
+    member->discovery->pending += (size_t)awaited - member->awaited;
     member->awaited = awaited;
 }
 
-void rollcall_cancel(struct rollcall *rollcall)
+void discovery_cancel(struct discovery *discovery)
 {
-    for (size_t i = 0; rollcall && rollcall->members && i < rollcall->names->count; i++) {
-        struct member *member = &rollcall->members[i];
+    for (size_t i = 0; discovery && discovery->members && i < discovery->names->count; i++) {
+        struct member *member = &discovery->members[i];
         if (!member->pause)
             return;
         if (member->call)
@@ -92,37 +92,37 @@ void rollcall_cancel(struct rollcall *rollcall)
     }
 }
 
-void rollcall_free(struct rollcall *rollcall)
+void discovery_free(struct discovery *discovery)
 {
-    if (!rollcall)
+    if (!discovery)
         return;
-    rollcall_cancel(rollcall);
-    for (size_t i = 0; rollcall->members && i < rollcall->names->count; i++) {
-        if (!rollcall->members[i].pause)
+    discovery_cancel(discovery);
+    for (size_t i = 0; discovery->members && i < discovery->names->count; i++) {
+        if (!discovery->members[i].pause)
             break;
-        event_free(rollcall->members[i].pause);
-        json_decref(rollcall->members[i].identity);
-        json_decref(rollcall->members[i].error);
-        free(rollcall->hosts[i].ports);
+        event_free(discovery->members[i].pause);
+        json_decref(discovery->members[i].identity);
+        json_decref(discovery->members[i].error);
+        free(discovery->hosts[i].ports);
     }
-    json_decref(rollcall->hello);
-    json_decref(rollcall->instances);
-    free(rollcall->members);
-    free(rollcall->hosts);
-    free(rollcall);
+    json_decref(discovery->hello);
+    json_decref(discovery->instances);
+    free(discovery->members);
+    free(discovery->hosts);
+    free(discovery);
 }
 
-static void check_duplicate(struct rollcall *rollcall, size_t index)
+static void check_duplicate(struct discovery *discovery, size_t index)
 {
-    struct roster_host *host = &rollcall->hosts[index];
-    const char *instance = rollcall->members[index].instance;
-    if (host->answered && json_object_get(rollcall->instances, instance))
-        *host = (struct roster_host){.duplicate = true, .ports = host->ports};
+    struct port_matrix_host *host = &discovery->hosts[index];
+    const char *instance = discovery->members[index].instance;
+    if (host->answered && json_object_get(discovery->instances, instance))
+        *host = (struct port_matrix_host){.duplicate = true, .ports = host->ports};
     else if (host->answered)
-        json_object_set_new(rollcall->instances, instance, json_true());
+        json_object_set_new(discovery->instances, instance, json_true());
 }
 
-static void read_hello(json_t *reply, struct member *member, struct roster_host *host,
+static void read_hello(json_t *reply, struct member *member, struct port_matrix_host *host,
                        struct fault *fault)
 {
     const char *name = NULL;
@@ -144,14 +144,14 @@ static void read_hello(json_t *reply, struct member *member, struct roster_host 
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
 {
     struct member *member = arg;
-    struct rollcall *rollcall = member->rollcall;
-    uint32_t host = (uint32_t)(member - rollcall->members);
+    struct discovery *discovery = member->discovery;
+    uint32_t host = (uint32_t)(member - discovery->members);
     struct fault fault;
     member->call = NULL;
     if (!protocol_failed(reply, call_fault, &fault) && !member->identity) {
-        read_hello(reply, member, &rollcall->hosts[host], &fault);
-        if (rollcall->instances)
-            check_duplicate(rollcall, host);
+        read_hello(reply, member, &discovery->hosts[host], &fault);
+        if (discovery->instances)
+            check_duplicate(discovery, host);
     }
     fault.side = FAULT_SIDE_REMOTE;
     member->fault = fault.code;
@@ -159,18 +159,18 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     member->error = fault.code ? protocol_error(&fault) : NULL;
     set_awaited(member, false);
     if (fault.code != FAULT_NONE)
-        rollcall_ask_later(rollcall, host);
-    rollcall->answered(host, fault.code, rollcall->arg);
+        discovery_ask_later(discovery, host);
+    discovery->answered(host, fault.code, discovery->arg);
 }
 
 static void on_pause(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct member *member = arg;
-    struct rollcall *rollcall = member->rollcall;
-    member->call =
-        peers_call_in_turn(rollcall->peers, rollcall->names->names[member - rollcall->members],
-                           PROTOCOL_METHOD, rollcall->hello, PROTOCOL_TIMEOUT_NS, on_reply, member);
+    struct discovery *discovery = member->discovery;
+    member->call = peers_call_in_turn(
+        discovery->peers, discovery->names->names[member - discovery->members], PROTOCOL_METHOD,
+        discovery->hello, PROTOCOL_TIMEOUT_NS, on_reply, member);
     if (member->call)
         return;
     struct fault fault = {0};
@@ -194,19 +194,19 @@ static int64_t time_asked_ns(struct member *member)
     return now_ns - member->first_asked_ns;
 }
 
-void rollcall_ask(struct rollcall *rollcall, uint32_t host)
+void discovery_ask(struct discovery *discovery, uint32_t host)
 {
-    time_asked_ns(&rollcall->members[host]);
-    ask_after(&rollcall->members[host], 0, true);
+    time_asked_ns(&discovery->members[host]);
+    ask_after(&discovery->members[host], 0, true);
 }
 
 /* The last question that is waited for comes when the time is up. */
-void rollcall_ask_later(struct rollcall *rollcall, uint32_t host)
+void discovery_ask_later(struct discovery *discovery, uint32_t host)
 {
-    struct member *member = &rollcall->members[host];
+    struct member *member = &discovery->members[host];
     int64_t asked_ns = time_asked_ns(member);
     int64_t left_ns =
-        MIN(rollcall->timeout_ns, member->identity ? INT64_MAX : FIRST_TIMEOUT_NS) - asked_ns;
+        MIN(discovery->timeout_ns, member->identity ? INT64_MAX : FIRST_TIMEOUT_NS) - asked_ns;
     int64_t pause_ns = MAX(asked_ns, SHORTEST_PAUSE_NS);
     if (left_ns > 0)
         pause_ns = MIN(pause_ns, MIN(left_ns, LONGEST_AWAITED_PAUSE_NS));
@@ -215,40 +215,40 @@ void rollcall_ask_later(struct rollcall *rollcall, uint32_t host)
     ask_after(member, pause_ns, left_ns > 0);
 }
 
-void rollcall_reset(struct rollcall *rollcall, uint32_t host)
+void discovery_reset(struct discovery *discovery, uint32_t host)
 {
-    rollcall->members[host].first_asked_ns = 0;
+    discovery->members[host].first_asked_ns = 0;
 }
 
-size_t rollcall_pending(const struct rollcall *rollcall)
+size_t discovery_pending(const struct discovery *discovery)
 {
-    return rollcall->pending;
+    return discovery->pending;
 }
 
-const struct roster_host *rollcall_close(struct rollcall *rollcall)
+const struct port_matrix_host *discovery_close(struct discovery *discovery)
 {
-    rollcall->instances = json_object();
-    for (size_t i = 0; i < rollcall->names->count; i++)
-        check_duplicate(rollcall, i);
-    return rollcall->hosts;
+    discovery->instances = json_object();
+    for (size_t i = 0; i < discovery->names->count; i++)
+        check_duplicate(discovery, i);
+    return discovery->hosts;
 }
 
-json_t *rollcall_identity(const struct rollcall *rollcall, uint32_t host)
+json_t *discovery_identity(const struct discovery *discovery, uint32_t host)
 {
-    return rollcall->members[host].identity;
+    return discovery->members[host].identity;
 }
 
-struct host_class rollcall_class(const struct rollcall *rollcall, uint32_t host)
+struct host_class discovery_class(const struct discovery *discovery, uint32_t host)
 {
-    return rollcall->members[host].class;
+    return discovery->members[host].class;
 }
 
-json_t *rollcall_error(const struct rollcall *rollcall, uint32_t host)
+json_t *discovery_error(const struct discovery *discovery, uint32_t host)
 {
-    return rollcall->members[host].error;
+    return discovery->members[host].error;
 }
 
-enum fault_code rollcall_fault(const struct rollcall *rollcall, uint32_t host)
+enum fault_code discovery_fault(const struct discovery *discovery, uint32_t host)
 {
-    return rollcall->members[host].fault;
+    return discovery->members[host].fault;
 }

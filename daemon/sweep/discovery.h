@@ -10,40 +10,40 @@
 #include "sweep/agent.h"
 #include "sweep/host_class.h"
 
-struct rollcall;
+struct discovery;
 
 /* `fault` is FAULT_NONE when the host answered. */
-typedef void rollcall_answer_fn(uint32_t host, enum fault_code fault, void *arg);
+typedef void discovery_answer_fn(uint32_t host, enum fault_code fault, void *arg);
 
 /* `names` must outlive it. `timeout_ns` is how long a host that has answered before is waited for;
  * any other gets a few seconds. NULL when out of memory. */
-struct rollcall *rollcall_new(const struct fleet_services *services, const struct hostlist *names,
-                              int64_t timeout_ns, rollcall_answer_fn *answered, void *arg);
+struct discovery *discovery_new(const struct fleet_services *services, const struct hostlist *names,
+                                int64_t timeout_ns, discovery_answer_fn *answered, void *arg);
 
 /* Drops the calls that are left. Takes NULL. */
-void rollcall_free(struct rollcall *rollcall);
-void rollcall_cancel(struct rollcall *rollcall);
+void discovery_free(struct discovery *discovery);
+void discovery_cancel(struct discovery *discovery);
 
 /* At once; and after a pause that grows with the time since the host was first asked. */
-void rollcall_ask(struct rollcall *rollcall, uint32_t host);
-void rollcall_ask_later(struct rollcall *rollcall, uint32_t host);
+void discovery_ask(struct discovery *discovery, uint32_t host);
+void discovery_ask_later(struct discovery *discovery, uint32_t host);
 
 /* The next question to the host counts as its first. */
-void rollcall_reset(struct rollcall *rollcall, uint32_t host);
+void discovery_reset(struct discovery *discovery, uint32_t host);
 
 /* How many hosts are being asked and are still worth waiting for. */
-size_t rollcall_pending(const struct rollcall *rollcall);
+size_t discovery_pending(const struct discovery *discovery);
 
 /* The hosts as each first answered; a second name for one daemon is marked as a duplicate. Call it
  * once, when all have been asked. Lent; a host that answers later is filled in then. */
-const struct roster_host *rollcall_close(struct rollcall *rollcall);
+const struct port_matrix_host *discovery_close(struct discovery *discovery);
 
 /* {name, version}, or NULL when it never answered. Lent. */
-json_t *rollcall_identity(const struct rollcall *rollcall, uint32_t host);
+json_t *discovery_identity(const struct discovery *discovery, uint32_t host);
 
 /* What its [defaults] give a test. Only for a host that answered. */
-struct host_class rollcall_class(const struct rollcall *rollcall, uint32_t host);
+struct host_class discovery_class(const struct discovery *discovery, uint32_t host);
 
 /* The error of the last call to the host, or NULL. Lent. */
-json_t *rollcall_error(const struct rollcall *rollcall, uint32_t host);
-enum fault_code rollcall_fault(const struct rollcall *rollcall, uint32_t host);
+json_t *discovery_error(const struct discovery *discovery, uint32_t host);
+enum fault_code discovery_fault(const struct discovery *discovery, uint32_t host);

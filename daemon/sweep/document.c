@@ -16,24 +16,24 @@ static const char *phase_of(const struct sweep *sweep)
     static const char *const names[] = {"pattern", "stragglers", "retests"};
     if (sweep->stage >= STAGE_CONCLUDE)
         return "done";
-    return sweep->survey ? names[sweep->survey->phase] : "inventory";
+    return sweep->planner ? names[sweep->planner->phase] : "inventory";
 }
 
 json_t *document_progress(const struct sweep *sweep)
 {
-    const struct survey *survey = sweep->survey;
+    const struct planner *planner = sweep->planner;
     // clang-format off
     return json_pack("{ss sI so sI so sI}",
         "phase", phase_of(sweep),
-        "round", (json_int_t)(survey ? survey->round_number : 0),
-        "rounds", survey ? json_integer((json_int_t)schedule_round_count(survey->schedule)) : json_null(),
-        "links_done", (json_int_t)(survey ? link_tally_total(&survey->tally) : 0),
-        "links", survey ? json_integer((json_int_t)survey_planned_links(survey)) : json_null(),
-        "retests", (json_int_t)(survey ? survey->retests : 0));
+        "round", (json_int_t)(planner ? planner->round_number : 0),
+        "rounds", planner ? json_integer((json_int_t)schedule_round_count(planner->schedule)) : json_null(),
+        "links_done", (json_int_t)(planner ? link_tally_total(&planner->tally) : 0),
+        "links", planner ? json_integer((json_int_t)planner_planned_links(planner)) : json_null(),
+        "retests", (json_int_t)(planner ? planner->retests : 0));
     // clang-format on
 }
 
-static json_t *describe_ports(const struct roster *roster, uint32_t host)
+static json_t *describe_ports(const struct port_matrix *matrix, uint32_t host)
 {
     static const char *const states[] = {[SLOT_EMPTY] = "unused",
                                          [SLOT_UNKNOWN] = "unknown",
@@ -41,12 +41,12 @@ static json_t *describe_ports(const struct roster *roster, uint32_t host)
                                          [SLOT_DOWN] = "down",
                                          [SLOT_ACTIVE] = "active"};
     json_t *ports = json_array();
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
-        const struct slot *slot = &roster->slots[roster_port(roster, host, rail)];
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
+        const struct slot *slot = &matrix->slots[port_matrix_port(matrix, host, rail)];
         const struct port_facts *facts = slot->facts;
         // clang-format off
         json_array_append_new(ports, json_pack("{ss ss? so ss so}",
-            "rail", roster->rails[rail].name,
+            "rail", matrix->rails[rail].name,
             "device", facts ? facts->device : NULL,
             "port", facts ? json_integer(facts->number) : json_null(),
             "state", states[slot->state],
@@ -59,11 +59,11 @@ static json_t *describe_ports(const struct roster *roster, uint32_t host)
 /* A host that answers the coordinator may still have been given up, for failing its partners. */
 static json_t *describe_host_error(const struct sweep *sweep, uint32_t host)
 {
-    json_t *error = rollcall_error(sweep->rollcall, host);
+    json_t *error = discovery_error(sweep->discovery, host);
     enum fault_code fault =
-        sweep->survey ? schedule_host_fault(sweep->survey->schedule, host) : FAULT_NONE;
+        sweep->planner ? schedule_host_fault(sweep->planner->schedule, host) : FAULT_NONE;
     if (!error && fault != FAULT_NONE)
-        ledger_untested(sweep->ledger, fault, &error);
+        link_writer_untested(sweep->writer, fault, &error);
     return error ? json_incref(error) : json_null();
 }
 
@@ -71,24 +71,24 @@ json_t *document_hosts(const struct sweep *sweep)
 {
     json_t *hosts = json_array();
     for (uint32_t host = 0; host < sweep->request.hosts.count; host++) {
-        const json_t *identity = rollcall_identity(sweep->rollcall, host);
+        const json_t *identity = discovery_identity(sweep->discovery, host);
         // clang-format off
         json_array_append_new(hosts, json_pack("{ss sO? sO? so so}",
             "host", sweep->request.hosts.names[host],
             "name", json_object_get(identity, "name"),
             "version", json_object_get(identity, "version"),
             "error", describe_host_error(sweep, host),
-            "ports", describe_ports(&sweep->roster, host)));
+            "ports", describe_ports(&sweep->matrix, host)));
         // clang-format on
     }
     return hosts;
 }
 
-static json_t *describe_rails(const struct roster *roster)
+static json_t *describe_rails(const struct port_matrix *matrix)
 {
     json_t *rails = json_array();
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
-        json_array_append_new(rails, json_string(roster->rails[rail].name));
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        json_array_append_new(rails, json_string(matrix->rails[rail].name));
     return rails;
 }
 
@@ -103,8 +103,8 @@ static bool any_check_is(const json_t *checks, const char *verdict)
 
 static bool any_host_lost(const struct sweep *sweep)
 {
-    for (uint32_t host = 0; !sweep->earlier && host < sweep->roster.host_count; host++)
-        if (!sweep->roster.hosts[host].answered && !sweep->roster.hosts[host].duplicate)
+    for (uint32_t host = 0; !sweep->earlier && host < sweep->matrix.host_count; host++)
+        if (!sweep->matrix.hosts[host].answered && !sweep->matrix.hosts[host].duplicate)
             return true;
     return false;
 }
@@ -118,21 +118,22 @@ static bool left_something_out(const struct sweep *sweep)
 
 static enum verdict verdict_of(const struct sweep *sweep, const json_t *checks)
 {
-    const struct survey *survey = sweep->survey;
-    if (!survey || sweep->cancelled || sweep->error || sweep->request.fields.dry_run)
+    const struct planner *planner = sweep->planner;
+    if (!planner || sweep->cancelled || sweep->error || sweep->request.fields.dry_run)
         return VERDICT_INCONCLUSIVE;
-    if (survey->suspects.count > 0 || survey->tally.counts[VERDICT_FAIL] > 0 ||
+    if (planner->suspects.count > 0 || planner->tally.counts[VERDICT_FAIL] > 0 ||
         any_check_is(checks, "fail"))
         return VERDICT_FAIL;
-    if (survey->tally.counts[VERDICT_INCONCLUSIVE] > 0 || survey->tally.counts[VERDICT_PASS] == 0 ||
-        left_something_out(sweep) || any_check_is(checks, "inconclusive"))
+    if (planner->tally.counts[VERDICT_INCONCLUSIVE] > 0 ||
+        planner->tally.counts[VERDICT_PASS] == 0 || left_something_out(sweep) ||
+        any_check_is(checks, "inconclusive"))
         return VERDICT_INCONCLUSIVE;
     return VERDICT_PASS;
 }
 
 static json_t *describe_findings(const struct sweep *sweep)
 {
-    bool more_links = sweep->survey->link_count > STORE_DEFAULT_LINKS;
+    bool more_links = sweep->planner->link_count > STORE_DEFAULT_LINKS;
     // clang-format off
     return json_pack("{so so so so so so so}",
         "summary", summary_build(sweep),
@@ -140,7 +141,7 @@ static json_t *describe_findings(const struct sweep *sweep)
         "checks", summary_checks(sweep),
         "warnings", explain_warnings(sweep),
         "plan", sweep->request.fields.dry_run ? summary_plan(sweep) : json_null(),
-        "links", ledger_first_page(sweep->ledger),
+        "links", link_writer_first_page(sweep->writer),
         "next_cursor", more_links ? json_sprintf("%d", STORE_DEFAULT_LINKS) : json_null());
     // clang-format on
 }
@@ -148,7 +149,7 @@ static json_t *describe_findings(const struct sweep *sweep)
 static const char *state_of(const struct sweep *sweep, bool ended)
 {
     if (!ended)
-        return sweep->survey ? "running" : "connecting";
+        return sweep->planner ? "running" : "connecting";
     if (sweep->error)
         return "failed";
     return sweep->cancelled ? "cancelled" : "completed";
@@ -170,13 +171,13 @@ json_t *document_build(const struct sweep *sweep, bool ended)
         "suspects", "summary", "checks", "warnings", "plan",
         "request", sweep_request_to_json(&sweep->request),
         "asked", sweep->asked,
-        "rails", describe_rails(&sweep->roster),
+        "rails", describe_rails(&sweep->matrix),
         "hosts", sweep->hosts ? json_incref(sweep->hosts) : json_array(),
         "links", "next_cursor");
     // clang-format on
     if (!ended)
         return document;
-    if (sweep->survey)
+    if (sweep->planner)
         json_object_update_new(document, describe_findings(sweep));
     enum verdict verdict = verdict_of(sweep, json_object_get(document, "checks"));
     json_object_set_new(document, "verdict", json_string(verdict_name(verdict)));

@@ -9,9 +9,10 @@ const char *explain_host(const struct sweep *sweep, uint32_t host)
 
 void explain_port(char *sentence, const struct sweep *sweep, uint32_t port)
 {
-    const struct roster *roster = &sweep->roster;
-    const struct port_facts *facts = roster->slots[port].facts;
-    text_append(sentence, SENTENCE_BYTES, "%s", explain_host(sweep, roster_host_of(roster, port)));
+    const struct port_matrix *matrix = &sweep->matrix;
+    const struct port_facts *facts = matrix->slots[port].facts;
+    text_append(sentence, SENTENCE_BYTES, "%s",
+                explain_host(sweep, port_matrix_host_of(matrix, port)));
     if (facts)
         text_append(sentence, SENTENCE_BYTES, " %s port %d", facts->device, facts->number);
 }
@@ -30,8 +31,9 @@ static void append_subject(char *sentence, const struct sweep *sweep, const stru
         text_append(sentence, SENTENCE_BYTES, " %s ", one_way ? "to" : "and");
         explain_port(sentence, sweep, suspect->ports[1]);
     } else {
-        text_append(sentence, SENTENCE_BYTES, "Rail %s",
-                    sweep->roster.rails[roster_rail_of(&sweep->roster, suspect->ports[0])].name);
+        text_append(
+            sentence, SENTENCE_BYTES, "Rail %s",
+            sweep->matrix.rails[port_matrix_rail_of(&sweep->matrix, suspect->ports[0])].name);
     }
 }
 
@@ -44,9 +46,9 @@ static uint32_t example_index(const struct suspect *suspect)
     return suspect->cited.count ? suspect->cited.links[0] : LINK_NO_INDEX;
 }
 
-static const struct lane *lane_of(const struct sweep *sweep, uint32_t from, uint32_t to)
+static const struct rail_pair *rail_pair_of(const struct sweep *sweep, uint32_t from, uint32_t to)
 {
-    return &sweep->survey->lanes[roster_lane(&sweep->roster, from, to)];
+    return &sweep->planner->rail_pairs[port_matrix_rail_pair(&sweep->matrix, from, to)];
 }
 
 /* A figure of the suspect, and what it was held against. Either may be 0. */
@@ -59,33 +61,37 @@ struct comparison {
 static struct comparison compare_rail(const struct sweep *sweep, const struct suspect *suspect)
 {
     uint32_t port = suspect->ports[0];
-    const struct lane *lane = lane_of(sweep, port, port);
+    const struct rail_pair *rail_pair = rail_pair_of(sweep, port, port);
     if (suspect->reason == REASON_SLOW_RAIL)
-        return (struct comparison){lane->median, lane->rival, "another rail of its link rate"};
-    return (struct comparison){lane->median,
-                               sweep->roster.rails[roster_rail_of(&sweep->roster, port)].bits_per_s,
-                               "its link"};
+        return (struct comparison){rail_pair->median, rail_pair->rival,
+                                   "another rail of its link rate"};
+    return (struct comparison){
+        rail_pair->median,
+        sweep->matrix.rails[port_matrix_rail_of(&sweep->matrix, port)].bits_per_s, "its link"};
 }
 
 static struct comparison compare(const struct sweep *sweep, const struct suspect *suspect)
 {
     if (suspect->scope == SCOPE_RAIL)
         return compare_rail(sweep, suspect);
-    if (example_index(suspect) >= sweep->survey->link_count)
+    if (example_index(suspect) >= sweep->planner->link_count)
         return (struct comparison){0};
-    const struct link *link = &sweep->survey->links[example_index(suspect)];
-    const struct lane *lane = lane_of(sweep, link->ends[0], link->ends[1]);
+    const struct link *link = &sweep->planner->links[example_index(suspect)];
+    const struct rail_pair *rail_pair = rail_pair_of(sweep, link->ends[0], link->ends[1]);
     if (link->reason == REASON_BELOW_BASELINE)
-        return (struct comparison){
-            link->figure, judge_link_baseline(&sweep->survey->spec.judging, lane), "the baseline"};
+        return (struct comparison){link->figure,
+                                   judge_link_baseline(&sweep->planner->spec.judging, rail_pair),
+                                   "the baseline"};
     if (link->reason == REASON_BELOW_LINK_RATE)
         return (struct comparison){
-            link->figure, lanes_link_rate(&sweep->roster, (uint32_t)(lane - sweep->survey->lanes)),
+            link->figure,
+            rail_pairs_link_rate(&sweep->matrix,
+                                 (uint32_t)(rail_pair - sweep->planner->rail_pairs)),
             "its link"};
     if (link->reason == REASON_STARVED)
-        return (struct comparison){link->figure, lane->best_quarter,
+        return (struct comparison){link->figure, rail_pair->best_quarter,
                                    "the best quarter at the shared port"};
-    return (struct comparison){link->figure, lane->reference, "the fleet"};
+    return (struct comparison){link->figure, rail_pair->reference, "the fleet"};
 }
 
 /* NULL for a reason that is about speed. */
@@ -104,7 +110,7 @@ static void append_symptom(char *sentence, const struct sweep *sweep, const stru
 {
     static const char *const ways[] = {"", " when sending", " when receiving", ""};
     struct comparison comparison = compare(sweep, suspect);
-    enum unit unit = sweep->survey->spec.judging.round_trip ? UNIT_NS : UNIT_BITS_PER_S;
+    enum unit unit = sweep->planner->spec.judging.round_trip ? UNIT_NS : UNIT_BITS_PER_S;
     const char *way = suspect->scope <= SCOPE_PORT ? ways[suspect->ways] : "";
     char figure[UNITS_TEXT_BYTES];
     char standard[UNITS_TEXT_BYTES];
@@ -126,7 +132,8 @@ static void append_symptom(char *sentence, const struct sweep *sweep, const stru
 
 static void append_retest(char *sentence, const struct sweep *sweep, const struct suspect *suspect)
 {
-    const struct ledger_note *note = ledger_note_of(sweep->ledger, example_index(suspect));
+    const struct link_writer_note *note =
+        link_writer_note_of(sweep->writer, example_index(suspect));
     if (note->detail && symptom_of(suspect->reason))
         text_append(sentence, SENTENCE_BYTES, " In one, %s.", note->detail);
     if (note->errors.count <= 0)
@@ -173,7 +180,7 @@ static struct port_events events_of(const struct sweep *sweep, const struct susp
 {
     struct port_events sum = {0};
     for (uint32_t i = 0; suspect->scope <= SCOPE_PORT && i < suspect->port_count; i++) {
-        const struct port_events *events = &sweep->survey->events[suspect->ports[i]];
+        const struct port_events *events = &sweep->planner->events[suspect->ports[i]];
         sum.flaps += events->flaps;
         if (events->damage.count > sum.damage.count)
             sum.damage = events->damage;
@@ -196,10 +203,10 @@ static void append_events(char *sentence, const struct sweep *sweep, const struc
 /* For a port that has less of something than it should. */
 static void tell_lack(char *sentence, const struct sweep *sweep, const struct suspect *suspect)
 {
-    const struct roster *roster = &sweep->roster;
+    const struct port_matrix *matrix = &sweep->matrix;
     uint32_t port = suspect->ports[0];
-    const struct port_facts *facts = roster->slots[port].facts;
-    const struct rail *rail = &roster->rails[roster_rail_of(roster, port)];
+    const struct port_facts *facts = matrix->slots[port].facts;
+    const struct rail *rail = &matrix->rails[port_matrix_rail_of(matrix, port)];
     char has[UNITS_TEXT_BYTES];
     char expected[UNITS_TEXT_BYTES];
     append_subject(sentence, sweep, suspect);
@@ -207,7 +214,7 @@ static void tell_lack(char *sentence, const struct sweep *sweep, const struct su
         text_append(
             sentence, SENTENCE_BYTES, " negotiated %s, and should have %s.",
             units_format(facts->bits_per_s, UNIT_BITS_PER_S, has),
-            units_format(suspects_expected_rate(roster, &sweep->survey->spec.inventory, port),
+            units_format(suspects_expected_rate(matrix, &sweep->planner->spec.inventory, port),
                          UNIT_BITS_PER_S, expected));
     else if (suspect->reason == REASON_LOW_PCIE_RATE)
         text_append(sentence, SENTENCE_BYTES,
@@ -234,19 +241,20 @@ static const char *state_of(const struct suspect *suspect)
 
 static void tell(char *sentence, const struct sweep *sweep, const struct suspect *suspect)
 {
-    const struct roster *roster = &sweep->roster;
-    const struct suspect_rules *rules = &sweep->survey->spec.inventory;
+    const struct port_matrix *matrix = &sweep->matrix;
+    const struct suspect_rules *rules = &sweep->planner->spec.inventory;
     const char *host = explain_host(sweep, suspect->host);
     uint32_t port = suspect->ports[0];
     if (suspect->reason == REASON_TOO_FEW_PORTS) {
         text_format(sentence, SENTENCE_BYTES, "%s has %u active ports, and should have %u or more.",
-                    host, suspects_active_ports(&roster->hosts[suspect->host]),
+                    host, suspects_active_ports(&matrix->hosts[suspect->host]),
                     rules->active_ports ? rules->active_ports : 1);
     } else if (suspect->reason == REASON_PORT_MISSING) {
-        text_format(
-            sentence, SENTENCE_BYTES, "%s has no port on %s%s, and other hosts do.", host,
-            suspect->scope == SCOPE_HOST ? "any rail" : "rail ",
-            suspect->scope == SCOPE_HOST ? "" : roster->rails[roster_rail_of(roster, port)].name);
+        text_format(sentence, SENTENCE_BYTES, "%s has no port on %s%s, and other hosts do.", host,
+                    suspect->scope == SCOPE_HOST ? "any rail" : "rail ",
+                    suspect->scope == SCOPE_HOST
+                        ? ""
+                        : matrix->rails[port_matrix_rail_of(matrix, port)].name);
     } else if (suspect->reason == REASON_LOW_RATE || suspect->reason == REASON_LOW_PCIE_RATE ||
                suspect->reason == REASON_LOW_MTU) {
         tell_lack(sentence, sweep, suspect);
@@ -265,7 +273,7 @@ static json_t *describe_counter(const struct sweep *sweep, const struct suspect 
 {
     struct summary_rise rise = events_of(sweep, suspect).damage;
     if (suspect->reason != REASON_DAMAGE_COUNTERS)
-        rise = ledger_note_of(sweep->ledger, example_index(suspect))->errors;
+        rise = link_writer_note_of(sweep->writer, example_index(suspect))->errors;
     return rise.count > 0 ? json_pack("{ss sI}", "name", rise.counter, "delta",
                                       (json_int_t)fmin(rise.count, 1e18))
                           : json_null();
@@ -277,7 +285,7 @@ static json_t *describe_evidence(const struct sweep *sweep, const struct suspect
     struct comparison comparison = compare(sweep, suspect);
     json_t *retests = json_array();
     for (size_t i = 0; i < suspect->cited.count; i++)
-        json_array_append_new(retests, ledger_retest(sweep->ledger, suspect->cited.links[i]));
+        json_array_append_new(retests, link_writer_retest(sweep->writer, suspect->cited.links[i]));
     tell(sentence, sweep, suspect);
     // clang-format off
     return json_pack("{ss sI sI sI so so so sI sO? so}",
@@ -289,7 +297,7 @@ static json_t *describe_evidence(const struct sweep *sweep, const struct suspect
         "reference", figure_or_null(comparison.reference),
         "counter", describe_counter(sweep, suspect),
         "flaps", (json_int_t)events_of(sweep, suspect).flaps,
-        "error", ledger_note_of(sweep->ledger, example_index(suspect))->error,
+        "error", link_writer_note_of(sweep->writer, example_index(suspect))->error,
         "retests", retests);
     // clang-format on
 }
@@ -300,7 +308,7 @@ static json_t *describe_suspect(const struct sweep *sweep, const struct suspect 
     static const char *const directions[] = {NULL, "send", "receive", "both"};
     json_t *endpoints = json_array();
     for (uint32_t i = 0; i < suspect->port_count; i++)
-        json_array_append(endpoints, ledger_endpoint(sweep->ledger, suspect->ports[i]));
+        json_array_append(endpoints, link_writer_endpoint(sweep->writer, suspect->ports[i]));
     if (suspect->port_count == 0)
         json_array_append_new(endpoints,
                               json_pack("{ss sn sn sn}", "host", explain_host(sweep, suspect->host),
@@ -314,7 +322,8 @@ static json_t *describe_suspect(const struct sweep *sweep, const struct suspect 
 json_t *explain_suspects(const struct sweep *sweep)
 {
     json_t *suspects = json_array();
-    for (size_t i = 0; i < sweep->survey->suspects.count; i++)
-        json_array_append_new(suspects, describe_suspect(sweep, &sweep->survey->suspects.items[i]));
+    for (size_t i = 0; i < sweep->planner->suspects.count; i++)
+        json_array_append_new(suspects,
+                              describe_suspect(sweep, &sweep->planner->suspects.items[i]));
     return suspects;
 }

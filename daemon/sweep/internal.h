@@ -28,7 +28,7 @@ enum sweep_stage {
     STAGE_LOAD_BASELINE,
     STAGE_CALL_ROLL,
     STAGE_LAY_OUT,
-    STAGE_SCOUT,
+    STAGE_RAIL_CHECK,
     STAGE_PLAN,
     STAGE_TAKE_LINKS,
     STAGE_BEGIN,
@@ -67,16 +67,16 @@ struct sweep {
     struct pair *only;
     size_t unplaced; /* of the earlier links, on rails that are gone */
 
-    struct rollcall *rollcall;
-    struct rollcall *closing_call; /* after the rounds */
-    struct roster roster;
-    bool late_hosts; /* some have answered that the roster lacks */
-    struct scout *scout;
-    char no_rails[512];    /* the names of those that the scout took out */
-    struct survey *survey; /* this and the rest are there after STAGE_PLAN, unless it failed */
-    struct ledger *ledger;
-    struct dispatch *dispatch;
-    struct load load;
+    struct discovery *discovery;
+    struct discovery *closing_call; /* after the rounds */
+    struct port_matrix matrix;
+    bool late_hosts; /* some have answered that the port matrix lacks */
+    struct rail_check *rail_check;
+    char no_rails[512];      /* the names of those that the rail check took out */
+    struct planner *planner; /* this and the rest are there after STAGE_PLAN, unless it failed */
+    struct link_writer *writer;
+    struct round_client *client;
+    struct round_load load;
     json_t *hosts;
     json_t *final;
 };
@@ -102,17 +102,17 @@ void sweeps_forget(struct sweeps *sweeps, struct sweep *sweep);
 /* fetch.c */
 void sweeps_cancel_fetches(struct sweeps *sweeps);
 
-/* attendance.c: which hosts take part. */
-void attendance_call_roll(struct sweep *sweep);
-void attendance_note_trial(struct sweep *sweep, struct pair ports);
+/* lost_hosts.c: which hosts take part. */
+void lost_hosts_discover(struct sweep *sweep);
+void lost_hosts_note_trial(struct sweep *sweep, struct pair ports);
 
-/* Before each round: tells the survey who has come, and who is waited for. */
-void attendance_update(struct sweep *sweep);
+/* Before each round: tells the planner who has come, and who is waited for. */
+void lost_hosts_update(struct sweep *sweep);
 
 /* No test sees what happens to a port between rounds, or in one that it sits out. */
-void attendance_call_again(struct sweep *sweep);
+void lost_hosts_call_again(struct sweep *sweep);
 
-/* checkpoint.c. Only once there is a survey. */
+/* checkpoint.c. Only once there is a planner. */
 void checkpoint_write(struct sweep *sweep);
 void checkpoint_soon(struct sweep *sweep);
 void checkpoint_on_timer(int fd, short what, void *arg);
@@ -134,18 +134,18 @@ bool repeat_list_tests(struct sweep *sweep);
 void prepare_fail(struct sweep *sweep, const struct problem *problem);
 void prepare_load_baseline(struct sweep *sweep);
 
-/* What an earlier sweep's port, by its index or as an endpoint, is here; or ROSTER_NO_PORT. */
+/* What an earlier sweep's port, by its index or as an endpoint, is here; or PORT_MATRIX_NO_PORT. */
 uint32_t prepare_port_now(const struct sweep *sweep, const json_t *earlier, uint32_t port);
 uint32_t prepare_port_named(const struct sweep *sweep, const json_t *endpoint);
 
 /* Whether each endpoint of an earlier sweep's suspect is itself at fault. */
 bool prepare_names_ports(const json_t *suspect);
 
-/* Makes the roster and the scout. */
-void prepare_roster(struct sweep *sweep);
+/* Makes the port matrix and the rail check. */
+void prepare_port_matrix(struct sweep *sweep);
 
-/* Settles the roster, and makes the survey. False when the sweep has failed. */
-bool prepare_survey(struct sweep *sweep);
+/* Settles the port matrix, and makes the planner. False when the sweep has failed. */
+bool prepare_planner(struct sweep *sweep);
 
 /* document.c, summary.c, explain.c and sweep_warnings.c. All give new references. */
 json_t *document_progress(const struct sweep *sweep);

@@ -12,17 +12,17 @@
 
 struct kept_row {
     struct link_row row;
-    struct ledger_note note;
+    struct link_writer_note note;
 };
 
-struct ledger {
+struct link_writer {
     struct store *store;
     const char *sweep_id;
-    const struct survey *survey;
+    const struct planner *planner;
     void (*written)(void *arg);
     void *arg;
     json_t *endpoints;
-    const struct link_row *taken; /* during ledger_take_over */
+    const struct link_row *taken; /* during link_writer_take_over */
 
     struct link_batch batch;
     size_t row_capacity;
@@ -36,89 +36,90 @@ struct ledger {
     size_t event_rows;
     uint64_t untested[REASON_COUNT];
     json_t *first_errors[REASON_COUNT];
-    struct ledger_warning warnings[WARNING_COUNT];
+    struct link_writer_warning warnings[WARNING_COUNT];
 };
 
-static json_t *describe_endpoints(const struct roster *roster, const struct hostlist *names)
+static json_t *describe_endpoints(const struct port_matrix *matrix, const struct hostlist *names)
 {
     json_t *endpoints = json_array();
-    for (uint32_t port = 0; port < roster_size(roster); port++) {
-        const struct port_facts *facts = roster->slots[port].facts;
+    for (uint32_t port = 0; port < port_matrix_size(matrix); port++) {
+        const struct port_facts *facts = matrix->slots[port].facts;
         json_array_append_new(endpoints,
                               json_pack("{ss ss? so ss}", "host",
-                                        names->names[roster_host_of(roster, port)], "device",
+                                        names->names[port_matrix_host_of(matrix, port)], "device",
                                         facts ? facts->device : NULL, "port",
                                         facts ? json_integer(facts->number) : json_null(), "rail",
-                                        roster->rails[roster_rail_of(roster, port)].name));
+                                        matrix->rails[port_matrix_rail_of(matrix, port)].name));
     }
     return endpoints;
 }
 
-struct ledger *ledger_new(struct store *store, const char *sweep_id, const struct roster *roster,
-                          const struct hostlist *names, void (*written)(void *arg), void *arg)
+struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
+                                    const struct port_matrix *matrix, const struct hostlist *names,
+                                    void (*written)(void *arg), void *arg)
 {
-    struct ledger *ledger = malloc(sizeof *ledger);
-    json_t *endpoints = describe_endpoints(roster, names);
-    if (!ledger || json_array_size(endpoints) != roster_size(roster)) {
-        free(ledger);
+    struct link_writer *writer = malloc(sizeof *writer);
+    json_t *endpoints = describe_endpoints(matrix, names);
+    if (!writer || json_array_size(endpoints) != port_matrix_size(matrix)) {
+        free(writer);
         json_decref(endpoints);
         return NULL;
     }
-    *ledger = (struct ledger){
+    *writer = (struct link_writer){
         .store = store,
         .sweep_id = sweep_id,
         .written = written,
         .arg = arg,
         .endpoints = endpoints,
-        .batch = {.endpoints = json_incref(endpoints), .rail_count = roster->rail_count},
+        .batch = {.endpoints = json_incref(endpoints), .rail_count = matrix->rail_count},
     };
-    return ledger;
+    return writer;
 }
 
-void ledger_free(struct ledger *ledger)
+void link_writer_free(struct link_writer *writer)
 {
-    if (!ledger)
+    if (!writer)
         return;
-    for (size_t i = 0; i < ledger->kept_count; i++) {
-        json_decref(ledger->kept[i].note.error);
-        free(ledger->kept[i].note.detail);
+    for (size_t i = 0; i < writer->kept_count; i++) {
+        json_decref(writer->kept[i].note.error);
+        free(writer->kept[i].note.detail);
     }
     for (size_t i = 0; i < REASON_COUNT; i++)
-        json_decref(ledger->first_errors[i]);
-    json_decref(ledger->endpoints);
-    json_decref(ledger->batch.endpoints);
-    free(ledger->batch.rows);
-    free(ledger->batch.revisions);
-    free(ledger->kept);
-    free(ledger);
+        json_decref(writer->first_errors[i]);
+    json_decref(writer->endpoints);
+    json_decref(writer->batch.endpoints);
+    free(writer->batch.rows);
+    free(writer->batch.revisions);
+    free(writer->kept);
+    free(writer);
 }
 
-static void note_trouble(struct ledger *ledger, const char *detail)
+static void note_trouble(struct link_writer *writer, const char *detail)
 {
-    if (!ledger->trouble[0])
-        text_copy(ledger->trouble, sizeof ledger->trouble, detail);
+    if (!writer->trouble[0])
+        text_copy(writer->trouble, sizeof writer->trouble, detail);
 }
 
-static struct link_row row_of(const struct ledger *ledger, uint32_t index, const struct link *link,
-                              const struct report *report)
+static struct link_row row_of(const struct link_writer *writer, uint32_t index,
+                              const struct link *link, const struct report *report)
 {
     struct summary_flow figures = {
         .bits_per_s = NAN, .p50_ns = NAN, .p99_ns = NAN, .loss_ratio = NAN};
     if (report && report->outcome.fault == FAULT_NONE)
         figures = report->summary.flows[link->reverse];
     struct link_row row = {
-        .round = ledger->survey->round_number,
+        .round = writer->planner->round_number,
         .retest = link->retest,
         .late = report &&
-                (report->late || (ledger->survey->phase == PHASE_STRAGGLERS && !link->retest)),
+                (report->late || (writer->planner->phase == PHASE_STRAGGLERS && !link->retest)),
         .bits_per_s = figures.bits_per_s,
         .p50_ns = figures.p50_ns,
         .p99_ns = figures.p99_ns,
         .loss_ratio = figures.loss_ratio,
     };
     text_copy(row.test_id, sizeof row.test_id, report ? report->test_id : NULL);
-    if (ledger->taken)
-        row = *ledger->taken;
+    if (writer->taken)
+        row = *writer->taken;
     row.index = index;
     memcpy(row.ends, link->ends, sizeof row.ends);
     row.reverse = link->reverse;
@@ -128,12 +129,12 @@ static struct link_row row_of(const struct ledger *ledger, uint32_t index, const
     return row;
 }
 
-static struct ledger_note note_of(const struct link *link, const struct report *report)
+static struct link_writer_note note_of(const struct link *link, const struct report *report)
 {
     int end = 0;
     const struct summary_rise *errors = outcome_errors(&report->outcome, &end);
     bool missed = report->outcome.readings[link->reverse].check.verdict == VERDICT_FAIL;
-    return (struct ledger_note){
+    return (struct link_writer_note){
         .error = json_deep_copy(report->error),
         .detail = missed ? strdup(report->summary.detail) : NULL,
         .errors = errors ? *errors : (struct summary_rise){.count = 0},
@@ -149,42 +150,42 @@ static bool is_event(const struct link *link)
 }
 
 /* `report` is NULL when only the row is wanted. */
-static void keep(struct ledger *ledger, const struct link_row *row, const struct link *link,
+static void keep(struct link_writer *writer, const struct link_row *row, const struct link *link,
                  const struct report *report)
 {
     struct kept_row *kept =
-        link_grow(ledger->kept, ledger->kept_count, &ledger->kept_capacity, sizeof *kept);
+        link_grow(writer->kept, writer->kept_count, &writer->kept_capacity, sizeof *kept);
     if (!kept) {
-        note_trouble(ledger, "The daemon was out of memory.");
+        note_trouble(writer, "The daemon was out of memory.");
         return;
     }
-    ledger->kept = kept;
-    kept[ledger->kept_count++] =
-        (struct kept_row){*row, report ? note_of(link, report) : (struct ledger_note){0}};
+    writer->kept = kept;
+    kept[writer->kept_count++] =
+        (struct kept_row){*row, report ? note_of(link, report) : (struct link_writer_note){0}};
 }
 
 /* No link is revised once it is inconclusive. */
-static void count_untested(struct ledger *ledger, const struct link *link)
+static void count_untested(struct link_writer *writer, const struct link *link)
 {
     if (link->verdict == VERDICT_INCONCLUSIVE && !link->retest)
-        ledger->untested[link->reason]++;
+        writer->untested[link->reason]++;
 }
 
 static void on_added(uint32_t index, const struct link *link, const void *detail, void *arg)
 {
-    struct ledger *ledger = arg;
+    struct link_writer *writer = arg;
     const struct report *report = detail;
-    struct link_batch *batch = &ledger->batch;
-    struct link_row row = row_of(ledger, index, link, report);
+    struct link_batch *batch = &writer->batch;
+    struct link_row row = row_of(writer, index, link, report);
     bool evidence = report && link->verdict == VERDICT_FAIL &&
-                    (link->retest || (is_event(link) && ledger->event_rows++ < MAX_EVENT_ROWS));
+                    (link->retest || (is_event(link) && writer->event_rows++ < MAX_EVENT_ROWS));
     if (index < STORE_DEFAULT_LINKS || evidence)
-        keep(ledger, &row, link, evidence ? report : NULL);
-    count_untested(ledger, link);
+        keep(writer, &row, link, evidence ? report : NULL);
+    count_untested(writer, link);
     struct link_row *rows =
-        link_grow(batch->rows, batch->row_count, &ledger->row_capacity, sizeof row);
+        link_grow(batch->rows, batch->row_count, &writer->row_capacity, sizeof row);
     if (!rows) {
-        note_trouble(ledger, "The daemon was out of memory.");
+        note_trouble(writer, "The daemon was out of memory.");
         return;
     }
     batch->rows = rows;
@@ -198,152 +199,154 @@ static int compare_index(const void *index, const void *kept)
     return (wanted > found) - (wanted < found);
 }
 
-static struct kept_row *find_kept(const struct ledger *ledger, uint32_t index)
+static struct kept_row *find_kept(const struct link_writer *writer, uint32_t index)
 {
-    return ledger->kept ? bsearch(&index, ledger->kept, ledger->kept_count, sizeof *ledger->kept,
+    return writer->kept ? bsearch(&index, writer->kept, writer->kept_count, sizeof *writer->kept,
                                   compare_index)
                         : NULL;
 }
 
 static void on_revised(uint32_t index, const struct link *link, void *arg)
 {
-    struct ledger *ledger = arg;
-    struct link_batch *batch = &ledger->batch;
+    struct link_writer *writer = arg;
+    struct link_batch *batch = &writer->batch;
     struct link_revision revision = {index, verdict_name(link->verdict),
                                      link_reason_name(link->reason)};
-    struct kept_row *kept = find_kept(ledger, index);
-    count_untested(ledger, link);
+    struct kept_row *kept = find_kept(writer, index);
+    count_untested(writer, link);
     if (kept) {
         kept->row.verdict = revision.verdict;
         kept->row.reason = revision.reason;
     }
     struct link_revision *revisions = link_grow(batch->revisions, batch->revision_count,
-                                                &ledger->revision_capacity, sizeof revision);
+                                                &writer->revision_capacity, sizeof revision);
     if (!revisions) {
-        note_trouble(ledger, "The daemon was out of memory.");
+        note_trouble(writer, "The daemon was out of memory.");
         return;
     }
     batch->revisions = revisions;
     revisions[batch->revision_count++] = revision;
 }
 
-struct survey_listener ledger_listener(struct ledger *ledger)
+struct planner_listener link_writer_listener(struct link_writer *writer)
 {
-    return (struct survey_listener){on_added, on_revised, ledger};
+    return (struct planner_listener){on_added, on_revised, writer};
 }
 
-void ledger_follow(struct ledger *ledger, const struct survey *survey)
+void link_writer_follow(struct link_writer *writer, const struct planner *planner)
 {
-    ledger->survey = survey;
+    writer->planner = planner;
 }
 
-void ledger_take_over(struct ledger *ledger, struct survey *survey, const struct link *link,
-                      const struct link_row *row)
+void link_writer_take_over(struct link_writer *writer, struct planner *planner,
+                           const struct link *link, const struct link_row *row)
 {
-    ledger->taken = row;
-    survey_take_over(survey, link, row->round);
-    ledger->taken = NULL;
+    writer->taken = row;
+    planner_take_over(planner, link, row->round);
+    writer->taken = NULL;
 }
 
-void ledger_renew_endpoints(struct ledger *ledger, const struct hostlist *names)
+void link_writer_renew_endpoints(struct link_writer *writer, const struct hostlist *names)
 {
-    json_t *endpoints = describe_endpoints(ledger->survey->roster, names);
-    if (json_array_size(endpoints) == json_array_size(ledger->endpoints)) {
-        json_decref(ledger->endpoints);
-        json_decref(ledger->batch.endpoints);
-        ledger->endpoints = json_incref(endpoints);
-        ledger->batch.endpoints = json_incref(endpoints);
-        ledger->batch.rail_count = ledger->survey->roster->rail_count;
+    json_t *endpoints = describe_endpoints(writer->planner->matrix, names);
+    if (json_array_size(endpoints) == json_array_size(writer->endpoints)) {
+        json_decref(writer->endpoints);
+        json_decref(writer->batch.endpoints);
+        writer->endpoints = json_incref(endpoints);
+        writer->batch.endpoints = json_incref(endpoints);
+        writer->batch.rail_count = writer->planner->matrix->rail_count;
     }
     json_decref(endpoints);
 }
 
-void ledger_note_report(struct ledger *ledger, struct pair ports, const struct report *report)
+void link_writer_note_report(struct link_writer *writer, struct pair ports,
+                             const struct report *report)
 {
     for (int code = 0; code < WARNING_COUNT; code++)
-        if ((report->summary.warnings >> code & 1) && ledger->warnings[code].tests++ == 0)
-            ledger->warnings[code].first = ports;
-    if (report->error && !ledger->first_errors[report->outcome.fault])
-        ledger->first_errors[report->outcome.fault] = json_deep_copy(report->error);
+        if ((report->summary.warnings >> code & 1) && writer->warnings[code].tests++ == 0)
+            writer->warnings[code].first = ports;
+    if (report->error && !writer->first_errors[report->outcome.fault])
+        writer->first_errors[report->outcome.fault] = json_deep_copy(report->error);
 }
 
 static void on_written(const struct problem *failure, void *arg)
 {
-    struct ledger *ledger = arg;
-    ledger->writing = false;
+    struct link_writer *writer = arg;
+    writer->writing = false;
     if (failure)
-        note_trouble(ledger, failure->detail);
-    ledger_flush(ledger);
-    ledger->written(ledger->arg);
+        note_trouble(writer, failure->detail);
+    link_writer_flush(writer);
+    writer->written(writer->arg);
 }
 
-void ledger_flush(struct ledger *ledger)
+void link_writer_flush(struct link_writer *writer)
 {
-    struct link_batch batch = ledger->batch;
-    if (ledger->writing || ledger_is_idle(ledger))
+    struct link_batch batch = writer->batch;
+    if (writer->writing || link_writer_is_idle(writer))
         return;
-    ledger->batch = (struct link_batch){0};
-    ledger->row_capacity = ledger->revision_capacity = 0;
-    ledger->writing = true;
-    store_put_links(ledger->store, ledger->sweep_id, batch, on_written, ledger);
+    writer->batch = (struct link_batch){0};
+    writer->row_capacity = writer->revision_capacity = 0;
+    writer->writing = true;
+    store_put_links(writer->store, writer->sweep_id, batch, on_written, writer);
 }
 
-bool ledger_is_idle(const struct ledger *ledger)
+bool link_writer_is_idle(const struct link_writer *writer)
 {
-    const struct link_batch *batch = &ledger->batch;
-    return !ledger->writing && !batch->endpoints && !batch->row_count && !batch->revision_count;
+    const struct link_batch *batch = &writer->batch;
+    return !writer->writing && !batch->endpoints && !batch->row_count && !batch->revision_count;
 }
 
-bool ledger_is_behind(const struct ledger *ledger)
+bool link_writer_is_behind(const struct link_writer *writer)
 {
-    return ledger->writing && ledger->batch.row_count > MAX_WAITING_ROWS;
+    return writer->writing && writer->batch.row_count > MAX_WAITING_ROWS;
 }
 
-const char *ledger_trouble(const struct ledger *ledger)
+const char *link_writer_trouble(const struct link_writer *writer)
 {
-    return ledger->trouble[0] ? ledger->trouble : NULL;
+    return writer->trouble[0] ? writer->trouble : NULL;
 }
 
-json_t *ledger_endpoint(const struct ledger *ledger, uint32_t port)
+json_t *link_writer_endpoint(const struct link_writer *writer, uint32_t port)
 {
-    return json_array_get(ledger->endpoints, port);
+    return json_array_get(writer->endpoints, port);
 }
 
-static json_t *row_to_json(const struct ledger *ledger, const struct link_row *row)
+static json_t *row_to_json(const struct link_writer *writer, const struct link_row *row)
 {
-    return store_link_to_json(row, ledger_endpoint(ledger, row->ends[0]),
-                              ledger_endpoint(ledger, row->ends[1]));
+    return store_link_to_json(row, link_writer_endpoint(writer, row->ends[0]),
+                              link_writer_endpoint(writer, row->ends[1]));
 }
 
-json_t *ledger_first_page(const struct ledger *ledger)
+json_t *link_writer_first_page(const struct link_writer *writer)
 {
     json_t *links = json_array();
-    for (size_t i = 0; i < ledger->kept_count && ledger->kept[i].row.index < STORE_DEFAULT_LINKS;
+    for (size_t i = 0; i < writer->kept_count && writer->kept[i].row.index < STORE_DEFAULT_LINKS;
          i++)
-        json_array_append_new(links, row_to_json(ledger, &ledger->kept[i].row));
+        json_array_append_new(links, row_to_json(writer, &writer->kept[i].row));
     return links;
 }
 
-json_t *ledger_retest(const struct ledger *ledger, uint32_t index)
+json_t *link_writer_retest(const struct link_writer *writer, uint32_t index)
 {
-    const struct kept_row *kept = find_kept(ledger, index);
-    return kept ? row_to_json(ledger, &kept->row) : NULL;
+    const struct kept_row *kept = find_kept(writer, index);
+    return kept ? row_to_json(writer, &kept->row) : NULL;
 }
 
-const struct ledger_note *ledger_note_of(const struct ledger *ledger, uint32_t index)
+const struct link_writer_note *link_writer_note_of(const struct link_writer *writer, uint32_t index)
 {
-    static const struct ledger_note nothing;
-    const struct kept_row *kept = find_kept(ledger, index);
+    static const struct link_writer_note nothing;
+    const struct kept_row *kept = find_kept(writer, index);
     return kept ? &kept->note : &nothing;
 }
 
-const struct ledger_warning *ledger_warning(const struct ledger *ledger, enum warning_code code)
+const struct link_writer_warning *link_writer_warning(const struct link_writer *writer,
+                                                      enum warning_code code)
 {
-    return &ledger->warnings[code];
+    return &writer->warnings[code];
 }
 
-uint64_t ledger_untested(const struct ledger *ledger, unsigned reason, json_t **error)
+uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason, json_t **error)
 {
-    *error = ledger->first_errors[reason];
-    return ledger->untested[reason];
+    *error = writer->first_errors[reason];
+    return writer->untested[reason];
 }

@@ -6,12 +6,12 @@
 #include "sweep/planner.h"
 #include "sweep/protocol.h"
 
-struct ledger;
+struct link_writer;
 struct link_row;
 struct store;
 
 /* What a failed link's test said. */
-struct ledger_note {
+struct link_writer_note {
     json_t *error; /* these two may be NULL */
     char *detail;  /* of the check that it missed */
     struct summary_rise errors;
@@ -19,55 +19,59 @@ struct ledger_note {
 };
 
 /* The tests that gave one warning. */
-struct ledger_warning {
+struct link_writer_warning {
     uint64_t tests;
     struct pair first;
 };
 
 /* `written` is called after each batch. All of these must outlive it. NULL when out of memory. */
-struct ledger *ledger_new(struct store *store, const char *sweep_id, const struct roster *roster,
-                          const struct hostlist *names, void (*written)(void *arg), void *arg);
+struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
+                                    const struct port_matrix *matrix, const struct hostlist *names,
+                                    void (*written)(void *arg), void *arg);
 
 /* Only when it is idle. Takes NULL. */
-void ledger_free(struct ledger *ledger);
+void link_writer_free(struct link_writer *writer);
 
-/* For survey_new. The detail given to survey_record is a struct report. */
-struct survey_listener ledger_listener(struct ledger *ledger);
+/* For planner_new. The detail given to planner_record is a struct report. */
+struct planner_listener link_writer_listener(struct link_writer *writer);
 
-/* The round that links are added to from now on is this survey's. */
-void ledger_follow(struct ledger *ledger, const struct survey *survey);
+/* The round that links are added to from now on is this planner's. */
+void link_writer_follow(struct link_writer *writer, const struct planner *planner);
 
-/* survey_take_over, for a link whose row keeps the figures, the round and the test of `row`. */
-void ledger_take_over(struct ledger *ledger, struct survey *survey, const struct link *link,
-                      const struct link_row *row);
+/* planner_take_over, for a link whose row keeps the figures, the round and the test of `row`. */
+void link_writer_take_over(struct link_writer *writer, struct planner *planner,
+                           const struct link *link, const struct link_row *row);
 
-/* For when the roster has gained ports. */
-void ledger_renew_endpoints(struct ledger *ledger, const struct hostlist *names);
+/* For when the port matrix has gained ports. */
+void link_writer_renew_endpoints(struct link_writer *writer, const struct hostlist *names);
 
 /* Counts the test's warnings, and remembers the first error of each kind, to explain the links that
  * it leaves untested. */
-void ledger_note_report(struct ledger *ledger, struct pair ports, const struct report *report);
+void link_writer_note_report(struct link_writer *writer, struct pair ports,
+                             const struct report *report);
 
 /* Starts writing what has been added, unless a batch is under way. */
-void ledger_flush(struct ledger *ledger);
-bool ledger_is_idle(const struct ledger *ledger);
+void link_writer_flush(struct link_writer *writer);
+bool link_writer_is_idle(const struct link_writer *writer);
 
 /* So much waits for the store that the sweep should wait too. */
-bool ledger_is_behind(const struct ledger *ledger);
+bool link_writer_is_behind(const struct link_writer *writer);
 
 /* Why some links are not in the history, or NULL. */
-const char *ledger_trouble(const struct ledger *ledger);
+const char *link_writer_trouble(const struct link_writer *writer);
 
 /* {host, device, port, rail}. Lent. */
-json_t *ledger_endpoint(const struct ledger *ledger, uint32_t port);
+json_t *link_writer_endpoint(const struct link_writer *writer, uint32_t port);
 
 /* New references. The second is NULL unless the link is a failed retest. */
-json_t *ledger_first_page(const struct ledger *ledger);
-json_t *ledger_retest(const struct ledger *ledger, uint32_t index);
+json_t *link_writer_first_page(const struct link_writer *writer);
+json_t *link_writer_retest(const struct link_writer *writer, uint32_t index);
 
 /* Both are lent. The note is empty unless the link is evidence. */
-const struct ledger_note *ledger_note_of(const struct ledger *ledger, uint32_t index);
-const struct ledger_warning *ledger_warning(const struct ledger *ledger, enum warning_code code);
+const struct link_writer_note *link_writer_note_of(const struct link_writer *writer,
+                                                   uint32_t index);
+const struct link_writer_warning *link_writer_warning(const struct link_writer *writer,
+                                                      enum warning_code code);
 
 /* How many links went untested for a reason, and the first such error, which may be NULL. */
-uint64_t ledger_untested(const struct ledger *ledger, unsigned reason, json_t **error);
+uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason, json_t **error);

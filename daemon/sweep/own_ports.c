@@ -27,7 +27,7 @@ static void add_counters(json_t *json, const struct device *device, const struct
 static json_t *describe_port(const struct port_record *record, const struct device *device,
                              const struct port *port)
 {
-    json_t *json = offer_port_to_json(port);
+    json_t *json = port_list_port_to_json(port);
     json_object_del(json, "gids");
     json_object_del(json, "pkeys");
     json_object_set_new(json, "pcie_bits_per_s", json_real(port->pcie_bits_per_s));
@@ -38,7 +38,7 @@ static json_t *describe_port(const struct port_record *record, const struct devi
     return json;
 }
 
-json_t *port_list_read(struct known_ports *known, const struct config *config)
+json_t *own_ports_read(struct known_ports *known, const struct config *config)
 {
     struct inventory *inventory = inventory_read(config);
     if (!inventory)

@@ -6,4 +6,4 @@
 #include "host/known_ports.h"
 
 /* What port_facts_read reads. Blocks. A new reference, or NULL when out of memory. */
-json_t *port_list_read(struct known_ports *known, const struct config *config);
+json_t *own_ports_read(struct known_ports *known, const struct config *config);

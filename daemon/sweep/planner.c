@@ -10,45 +10,46 @@
 
 #define FEW_LINKS 10000
 
-static struct lane *lane_of(const struct survey *survey, const struct link *link)
+static struct rail_pair *rail_pair_of(const struct planner *planner, const struct link *link)
 {
-    return &survey->lanes[roster_lane(survey->roster, link->ends[0], link->ends[1])];
+    return &planner
+                ->rail_pairs[port_matrix_rail_pair(planner->matrix, link->ends[0], link->ends[1])];
 }
 
-static void count_link(struct survey *survey, const struct link *link, int change)
+static void count_link(struct planner *planner, const struct link *link, int change)
 {
     if (link->retest)
         return;
-    survey->tally.counts[link->verdict] += (uint64_t)change;
-    lane_of(survey, link)->tally.counts[link->verdict] += (uint64_t)change;
+    planner->tally.counts[link->verdict] += (uint64_t)change;
+    rail_pair_of(planner, link)->tally.counts[link->verdict] += (uint64_t)change;
 }
 
-static bool add_link(struct survey *survey, const struct link *link, const void *detail)
+static bool add_link(struct planner *planner, const struct link *link, const void *detail)
 {
     struct link *links =
-        link_grow(survey->links, survey->link_count, &survey->link_capacity, sizeof *link);
+        link_grow(planner->links, planner->link_count, &planner->link_capacity, sizeof *link);
     if (!links) {
-        survey->out_of_memory = true;
+        planner->out_of_memory = true;
         return false;
     }
-    survey->links = links;
-    links[survey->link_count++] = *link;
-    if (survey->phase == PHASE_PATTERN)
-        survey->pattern_links = survey->link_count;
-    count_link(survey, link, 1);
-    if (survey->listener.added)
-        survey->listener.added((uint32_t)survey->link_count - 1, link, detail,
-                               survey->listener.arg);
+    planner->links = links;
+    links[planner->link_count++] = *link;
+    if (planner->phase == PHASE_PATTERN)
+        planner->pattern_links = planner->link_count;
+    count_link(planner, link, 1);
+    if (planner->listener.added)
+        planner->listener.added((uint32_t)planner->link_count - 1, link, detail,
+                                planner->listener.arg);
     return true;
 }
 
-static void revise_link(struct survey *survey, uint32_t index, const struct link *revised)
+static void revise_link(struct planner *planner, uint32_t index, const struct link *revised)
 {
-    count_link(survey, &survey->links[index], -1);
-    count_link(survey, revised, 1);
-    survey->links[index] = *revised;
-    if (survey->listener.revised)
-        survey->listener.revised(index, revised, survey->listener.arg);
+    count_link(planner, &planner->links[index], -1);
+    count_link(planner, revised, 1);
+    planner->links[index] = *revised;
+    if (planner->listener.revised)
+        planner->listener.revised(index, revised, planner->listener.arg);
 }
 
 static struct link link_of(const struct link_trial *trial, bool reverse)
@@ -57,138 +58,141 @@ static struct link link_of(const struct link_trial *trial, bool reverse)
                          .reverse = reverse};
 }
 
-static bool covers(const struct survey *survey, const struct link_trial *trial, bool reverse)
+static bool covers(const struct planner *planner, const struct link_trial *trial, bool reverse)
 {
-    return survey->spec.directions[reverse] && !trial->measured[reverse];
+    return planner->spec.directions[reverse] && !trial->measured[reverse];
 }
 
 static bool need_trial(struct link_trial *trial, void *arg)
 {
-    struct survey *survey = arg;
-    for (int reverse = 0; reverse < 2 && survey->taken.size; reverse++) {
+    struct planner *planner = arg;
+    for (int reverse = 0; reverse < 2 && planner->taken.size; reverse++) {
         struct link link = link_of(trial, reverse);
         trial->measured[reverse] =
-            survey->spec.directions[reverse] && link_counts_take(&survey->taken, link.ends);
+            planner->spec.directions[reverse] && link_counts_take(&planner->taken, link.ends);
     }
-    return covers(survey, trial, false) || covers(survey, trial, true);
+    return covers(planner, trial, false) || covers(planner, trial, true);
 }
 
 static void skip_trial(const struct link_trial *trial, unsigned reason, void *arg)
 {
-    struct survey *survey = arg;
+    struct planner *planner = arg;
     for (int reverse = 0; reverse < 2; reverse++) {
         struct link link = link_of(trial, reverse);
         link.verdict = VERDICT_INCONCLUSIVE;
         link.reason = reason;
-        if (covers(survey, trial, reverse) && !trial->yardstick)
-            add_link(survey, &link, NULL);
+        if (covers(planner, trial, reverse) && !trial->yardstick)
+            add_link(planner, &link, NULL);
     }
 }
 
-struct survey *survey_new(const struct survey_spec *spec, const struct roster *roster,
-                          struct survey_listener listener)
+struct planner *planner_new(const struct planner_spec *spec, const struct port_matrix *matrix,
+                            struct planner_listener listener)
 {
-    struct survey *survey = malloc(sizeof *survey);
-    if (!survey)
+    struct planner *planner = malloc(sizeof *planner);
+    if (!planner)
         return NULL;
-    size_t capacity = roster_size(roster) + 1;
-    *survey = (struct survey){
+    size_t capacity = port_matrix_size(matrix) + 1;
+    *planner = (struct planner){
         .spec = *spec,
-        .roster = roster,
+        .matrix = matrix,
         .listener = listener,
-        .schedule = schedule_new(&spec->schedule, roster, skip_trial, need_trial, survey),
+        .schedule = schedule_new(&spec->schedule, matrix, skip_trial, need_trial, planner),
         .round = {.trials = calloc(capacity, sizeof(struct link_trial)), .capacity = capacity},
-        .lanes = calloc(roster_lane_count(roster) + 1, sizeof(struct lane)),
-        .round_totals = calloc(roster_lane_count(roster) + 1, sizeof(double)),
+        .rail_pairs = calloc(port_matrix_rail_pair_count(matrix) + 1, sizeof(struct rail_pair)),
+        .round_totals = calloc(port_matrix_rail_pair_count(matrix) + 1, sizeof(double)),
         .events = calloc(capacity, sizeof(struct port_events)),
     };
-    if (!evidence_init(&survey->evidence, roster_size(roster), spec->judging.round_trip,
+    if (!evidence_init(&planner->evidence, port_matrix_size(matrix), spec->judging.round_trip,
                        spec->schedule.repeat) ||
-        !survey->schedule || !survey->round.trials || !survey->lanes || !survey->round_totals ||
-        !survey->events) {
-        survey_free(survey);
+        !planner->schedule || !planner->round.trials || !planner->rail_pairs ||
+        !planner->round_totals || !planner->events) {
+        planner_free(planner);
         return NULL;
     }
-    suspects_inspect(roster, &spec->inventory, &survey->evidence);
-    return survey;
+    suspects_inspect(matrix, &spec->inventory, &planner->evidence);
+    return planner;
 }
 
-void survey_free(struct survey *survey)
+void planner_free(struct planner *planner)
 {
-    if (!survey)
+    if (!planner)
         return;
-    schedule_free(survey->schedule);
-    evidence_free(&survey->evidence);
-    link_counts_free(&survey->taken);
-    free(survey->round.trials);
-    free(survey->links);
-    free(survey->lanes);
-    free(survey->round_totals);
-    free(survey->events);
-    free(survey->suspects.items);
-    free(survey);
+    schedule_free(planner->schedule);
+    evidence_free(&planner->evidence);
+    link_counts_free(&planner->taken);
+    free(planner->round.trials);
+    free(planner->links);
+    free(planner->rail_pairs);
+    free(planner->round_totals);
+    free(planner->events);
+    free(planner->suspects.items);
+    free(planner);
 }
 
-uint64_t survey_planned_links(const struct survey *survey)
+uint64_t planner_planned_links(const struct planner *planner)
 {
-    return schedule_trial_count(survey->schedule) *
-           (uint64_t)(survey->spec.directions[0] + survey->spec.directions[1]);
+    return schedule_trial_count(planner->schedule) *
+           (uint64_t)(planner->spec.directions[0] + planner->spec.directions[1]);
 }
 
-uint64_t survey_planned_links_on(const struct survey *survey, uint32_t lane)
+uint64_t planner_planned_links_on(const struct planner *planner, uint32_t rail_pair)
 {
-    uint32_t rails = survey->roster->rail_count;
-    uint32_t back = lane % rails * rails + lane / rails;
-    return survey->spec.directions[0] * schedule_trial_count_on(survey->schedule, lane) +
-           survey->spec.directions[1] * schedule_trial_count_on(survey->schedule, back);
+    uint32_t rails = planner->matrix->rail_count;
+    uint32_t back = rail_pair % rails * rails + rail_pair / rails;
+    return planner->spec.directions[0] * schedule_trial_count_on(planner->schedule, rail_pair) +
+           planner->spec.directions[1] * schedule_trial_count_on(planner->schedule, back);
 }
 
-static void name_suspects(struct survey *survey)
+static void name_suspects(struct planner *planner)
 {
-    free(survey->suspects.items);
-    survey->suspects = (struct suspects){0};
-    suspects_name_rails(survey->roster, &survey->spec.judging, survey->lanes, &survey->suspects);
-    suspects_name(survey->roster, &survey->spec.inventory, &survey->evidence, &survey->suspects);
+    free(planner->suspects.items);
+    planner->suspects = (struct suspects){0};
+    suspects_name_rails(planner->matrix, &planner->spec.judging, planner->rail_pairs,
+                        &planner->suspects);
+    suspects_name(planner->matrix, &planner->spec.inventory, &planner->evidence,
+                  &planner->suspects);
 }
 
-void survey_describe_so_far(struct survey *survey)
+void planner_describe_so_far(struct planner *planner)
 {
-    uint32_t count = roster_lane_count(survey->roster);
-    size_t before = survey->described_links;
-    if (survey->phase == PHASE_RETESTS)
+    uint32_t count = port_matrix_rail_pair_count(planner->matrix);
+    size_t before = planner->described_links;
+    if (planner->phase == PHASE_RETESTS)
         return;
-    name_suspects(survey);
-    if (before > FEW_LINKS && survey->link_count < before + before / 8)
+    name_suspects(planner);
+    if (before > FEW_LINKS && planner->link_count < before + before / 8)
         return;
-    survey->described_links = survey->link_count;
-    struct lane *lanes = calloc(count + 1, sizeof *lanes);
-    bool described = lanes && lanes_describe(&survey->spec.judging, survey->roster, survey->links,
-                                             survey->link_count, survey->pattern_links, lanes);
+    planner->described_links = planner->link_count;
+    struct rail_pair *rail_pairs = calloc(count + 1, sizeof *rail_pairs);
+    bool described =
+        rail_pairs && rail_pairs_describe(&planner->spec.judging, planner->matrix, planner->links,
+                                          planner->link_count, planner->pattern_links, rail_pairs);
     for (uint32_t i = 0; described && i < count; i++) {
-        survey->lanes[i].median = lanes[i].median;
-        survey->lanes[i].min = lanes[i].min;
-        survey->lanes[i].max = lanes[i].max;
+        planner->rail_pairs[i].median = rail_pairs[i].median;
+        planner->rail_pairs[i].min = rail_pairs[i].min;
+        planner->rail_pairs[i].max = rail_pairs[i].max;
     }
-    free(lanes);
+    free(rail_pairs);
 }
 
 /* Only now that every link is in is there a median to hold them against. */
-static void begin_retests(struct survey *survey)
+static void begin_retests(struct planner *planner)
 {
-    survey->phase = PHASE_RETESTS;
-    if (!lanes_describe(&survey->spec.judging, survey->roster, survey->links, survey->link_count,
-                        survey->pattern_links, survey->lanes) ||
-        !events_convict_damaged(survey->events, survey->roster, &survey->evidence))
-        survey->out_of_memory = true;
-    for (uint32_t i = 0; i < survey->link_count; i++) {
-        struct link link = survey->links[i];
-        if (judge_against_fleet(&survey->spec.judging, survey->roster, lane_of(survey, &link),
-                                &link))
-            revise_link(survey, i, &link);
+    planner->phase = PHASE_RETESTS;
+    if (!rail_pairs_describe(&planner->spec.judging, planner->matrix, planner->links,
+                             planner->link_count, planner->pattern_links, planner->rail_pairs) ||
+        !events_convict_damaged(planner->events, planner->matrix, &planner->evidence))
+        planner->out_of_memory = true;
+    for (uint32_t i = 0; i < planner->link_count; i++) {
+        struct link link = planner->links[i];
+        if (judge_against_fleet(&planner->spec.judging, planner->matrix,
+                                rail_pair_of(planner, &link), &link))
+            revise_link(planner, i, &link);
         if (link.retest)
-            evidence_add_yardstick(&survey->evidence, &link, i);
+            evidence_add_yardstick(&planner->evidence, &link, i);
         else
-            evidence_add_link(&survey->evidence, &link, i);
+            evidence_add_link(&planner->evidence, &link, i);
     }
 }
 
@@ -197,123 +201,127 @@ static bool can_use(uint32_t port, const void *schedule)
     return schedule_can_use(schedule, port);
 }
 
-static bool plan_retests(struct survey *survey)
+static bool plan_retests(struct planner *planner)
 {
     const struct retest_context context = {
-        .roster = survey->roster,
+        .matrix = planner->matrix,
         .can_use = can_use,
-        .arg = survey->schedule,
-        .evidence = &survey->evidence,
-        .reverse_only = !survey->spec.directions[0],
-        .cross_rails = survey->spec.schedule.cross_rails,
-        .max_concurrent = survey->spec.schedule.max_concurrent,
+        .arg = planner->schedule,
+        .evidence = &planner->evidence,
+        .reverse_only = !planner->spec.directions[0],
+        .cross_rails = planner->spec.schedule.cross_rails,
+        .max_concurrent = planner->spec.schedule.max_concurrent,
     };
-    if (survey->retest_rounds == survey->spec.max_retest_rounds)
+    if (planner->retest_rounds == planner->spec.max_retest_rounds)
         return false;
-    if (!retest_plan(&context, &survey->round))
-        survey->out_of_memory = true;
-    survey->retest_rounds += survey->round.count > 0;
-    survey->retests += survey->round.count;
-    return survey->round.count > 0;
+    if (!retest_plan(&context, &planner->round))
+        planner->out_of_memory = true;
+    planner->retest_rounds += planner->round.count > 0;
+    planner->retests += planner->round.count;
+    return planner->round.count > 0;
 }
 
-enum survey_step survey_next(struct survey *survey)
+enum planner_step planner_next(struct planner *planner)
 {
-    bool in_pattern = schedule_in_pattern(survey->schedule);
-    if (survey->out_of_memory)
-        return SURVEY_DONE;
-    if (schedule_must_wait(survey->schedule, survey->awaited))
-        return SURVEY_WAIT;
-    if (survey->phase == PHASE_PATTERN && !in_pattern &&
-        survey->round_number >= schedule_round_count(survey->schedule))
-        survey->phase = PHASE_STRAGGLERS;
-    survey->round_number++;
-    memset(survey->round_totals, 0, roster_lane_count(survey->roster) * sizeof(double));
-    if (survey->phase != PHASE_RETESTS && !schedule_next(survey->schedule, &survey->round))
-        begin_retests(survey);
-    if (survey->phase == PHASE_STRAGGLERS && survey->round.count == 0)
-        survey->round_number--;
-    if (survey->phase != PHASE_RETESTS || plan_retests(survey))
-        return SURVEY_RUN;
-    survey->round_number--;
-    return SURVEY_DONE;
+    bool in_pattern = schedule_in_pattern(planner->schedule);
+    if (planner->out_of_memory)
+        return PLANNER_DONE;
+    if (schedule_must_wait(planner->schedule, planner->awaited))
+        return PLANNER_WAIT;
+    if (planner->phase == PHASE_PATTERN && !in_pattern &&
+        planner->round_number >= schedule_round_count(planner->schedule))
+        planner->phase = PHASE_STRAGGLERS;
+    planner->round_number++;
+    memset(planner->round_totals, 0, port_matrix_rail_pair_count(planner->matrix) * sizeof(double));
+    if (planner->phase != PHASE_RETESTS && !schedule_next(planner->schedule, &planner->round))
+        begin_retests(planner);
+    if (planner->phase == PHASE_STRAGGLERS && planner->round.count == 0)
+        planner->round_number--;
+    if (planner->phase != PHASE_RETESTS || plan_retests(planner))
+        return PLANNER_RUN;
+    planner->round_number--;
+    return PLANNER_DONE;
 }
 
-static void note_share(struct survey *survey, const struct link *link, bool comparable)
+static void note_share(struct planner *planner, const struct link *link, bool comparable)
 {
-    struct lane *lane = lane_of(survey, link);
-    double *total = &survey->round_totals[lane - survey->lanes];
+    struct rail_pair *rail_pair = rail_pair_of(planner, link);
+    double *total = &planner->round_totals[rail_pair - planner->rail_pairs];
     *total += link->figure;
-    lane->peak_total = fmax(lane->peak_total, *total);
-    lane->comparable |= comparable;
+    rail_pair->peak_total = fmax(rail_pair->peak_total, *total);
+    rail_pair->comparable |= comparable;
 }
 
-void survey_take_over(struct survey *survey, const struct link *link, uint32_t round)
+void planner_take_over(struct planner *planner, const struct link *link, uint32_t round)
 {
-    uint32_t repeat = survey->spec.schedule.repeat;
-    if (!survey->taken.size &&
-        !link_counts_init(&survey->taken, survey_planned_links(survey) / repeat))
-        survey->out_of_memory = true;
+    uint32_t repeat = planner->spec.schedule.repeat;
+    if (!planner->taken.size &&
+        !link_counts_init(&planner->taken, planner_planned_links(planner) / repeat))
+        planner->out_of_memory = true;
     /* A loopback, or a pair listed both ways round, gives each link twice. */
-    if (!link_counts_add(&survey->taken, link->ends, 2 * repeat))
+    if (!link_counts_add(&planner->taken, link->ends, 2 * repeat))
         return;
-    if (survey->spec.judging.shared && round != survey->taken_round)
-        memset(survey->round_totals, 0, roster_lane_count(survey->roster) * sizeof(double));
-    survey->taken_round = round;
-    if (survey->spec.judging.shared && round > 0)
-        note_share(survey, link, false);
-    add_link(survey, link, NULL);
+    if (planner->spec.judging.shared && round != planner->taken_round)
+        memset(planner->round_totals, 0,
+               port_matrix_rail_pair_count(planner->matrix) * sizeof(double));
+    planner->taken_round = round;
+    if (planner->spec.judging.shared && round > 0)
+        note_share(planner, link, false);
+    add_link(planner, link, NULL);
 }
 
-void survey_record(struct survey *survey, size_t trial, const struct link_outcome *outcome,
-                   const void *detail)
+void planner_record(struct planner *planner, size_t trial, const struct link_outcome *outcome,
+                    const void *detail)
 {
-    const struct link_trial *tried = &survey->round.trials[trial];
-    if (!schedule_note(survey->schedule, tried, outcome))
+    const struct link_trial *tried = &planner->round.trials[trial];
+    if (!schedule_note(planner->schedule, tried, outcome))
         return;
-    events_add(survey->events, tried->ports, outcome, (uint32_t)survey->link_count);
-    bool retest = survey->phase == PHASE_RETESTS;
+    events_add(planner->events, tried->ports, outcome, (uint32_t)planner->link_count);
+    bool retest = planner->phase == PHASE_RETESTS;
     for (int reverse = 0; reverse < 2; reverse++) {
-        if (!covers(survey, tried, reverse))
+        if (!covers(planner, tried, reverse))
             continue;
         struct link link = link_of(tried, reverse);
         link.retest = retest || tried->yardstick;
-        judge_outcome(&survey->spec.judging, lane_of(survey, &link), outcome, &link);
+        judge_outcome(&planner->spec.judging, rail_pair_of(planner, &link), outcome, &link);
         if (retest)
-            judge_against_fleet(&survey->spec.judging, survey->roster, lane_of(survey, &link),
-                                &link);
-        else if (survey->spec.judging.shared)
-            note_share(survey, &link, outcome->readings[reverse].comparable);
-        if (add_link(survey, &link, detail) && retest)
-            evidence_add_retest(&survey->evidence, tried, &link, (uint32_t)survey->link_count - 1);
+            judge_against_fleet(&planner->spec.judging, planner->matrix,
+                                rail_pair_of(planner, &link), &link);
+        else if (planner->spec.judging.shared)
+            note_share(planner, &link, outcome->readings[reverse].comparable);
+        if (add_link(planner, &link, detail) && retest)
+            evidence_add_retest(&planner->evidence, tried, &link,
+                                (uint32_t)planner->link_count - 1);
     }
 }
 
-static void settle_links(struct survey *survey)
+static void settle_links(struct planner *planner)
 {
-    for (uint32_t i = 0; i < survey->link_count; i++) {
-        struct link link = survey->links[i];
-        bool settled = evidence_settle_link(&survey->evidence, &link);
+    for (uint32_t i = 0; i < planner->link_count; i++) {
+        struct link link = planner->links[i];
+        bool settled = evidence_settle_link(&planner->evidence, &link);
         if ((!link.retest &&
-             slow_rails_revise(&survey->spec.judging, lane_of(survey, &link), &link)) ||
+             slow_rails_revise(&planner->spec.judging, rail_pair_of(planner, &link), &link)) ||
             settled)
-            revise_link(survey, i, &link);
+            revise_link(planner, i, &link);
     }
     /* A repeat of a slow rail's links is held against this, and not against their own slowness. */
-    for (struct lane *lane = survey->lanes;
-         lane < survey->lanes + roster_lane_count(survey->roster); lane++)
-        if (lane->trouble == REASON_SLOW_RAIL)
-            lane->reference = lane->trouble_limit / survey->spec.judging.min_ratio_to_rails;
+    for (struct rail_pair *rail_pair = planner->rail_pairs;
+         rail_pair < planner->rail_pairs + port_matrix_rail_pair_count(planner->matrix);
+         rail_pair++)
+        if (rail_pair->trouble == REASON_SLOW_RAIL)
+            rail_pair->reference =
+                rail_pair->trouble_limit / planner->spec.judging.min_ratio_to_rails;
 }
 
-void survey_conclude(struct survey *survey)
+void planner_conclude(struct planner *planner)
 {
-    if (survey->phase != PHASE_RETESTS)
-        begin_retests(survey);
-    if (!events_convict_damaged(survey->events, survey->roster, &survey->evidence))
-        survey->out_of_memory = true;
-    events_convict_flapped(survey->events, &survey->evidence);
-    evidence_close(&survey->evidence);
-    settle_links(survey);
-    name_suspects(survey);
+    if (planner->phase != PHASE_RETESTS)
+        begin_retests(planner);
+    if (!events_convict_damaged(planner->events, planner->matrix, &planner->evidence))
+        planner->out_of_memory = true;
+    events_convict_flapped(planner->events, &planner->evidence);
+    evidence_close(&planner->evidence);
+    settle_links(planner);
+    name_suspects(planner);
 }

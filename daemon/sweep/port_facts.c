@@ -39,14 +39,14 @@ static void read_port(const json_t *json, struct port_facts *port)
         port->origin = RAIL_BY_CONFIG;
 }
 
-bool port_facts_read(const json_t *ports, struct roster_host *host)
+bool port_facts_read(const json_t *ports, struct port_matrix_host *host)
 {
     size_t count = json_array_size(ports);
-    host->ports =
-        calloc(count < ROSTER_MAX_RAILS ? count + 1 : ROSTER_MAX_RAILS, sizeof *host->ports);
+    host->ports = calloc(count < PORT_MATRIX_MAX_RAILS ? count + 1 : PORT_MATRIX_MAX_RAILS,
+                         sizeof *host->ports);
     if (!host->ports)
         return false;
-    for (; host->port_count < count && host->port_count < ROSTER_MAX_RAILS; host->port_count++)
+    for (; host->port_count < count && host->port_count < PORT_MATRIX_MAX_RAILS; host->port_count++)
         read_port(json_array_get(ports, host->port_count), &host->ports[host->port_count]);
     host->answered = true;
     return true;

@@ -6,4 +6,4 @@
 #include "localize/port_matrix.h"
 
 /* Fills in `host`, whose `ports` the caller frees. False when out of memory. */
-bool port_facts_read(const json_t *ports, struct roster_host *host);
+bool port_facts_read(const json_t *ports, struct port_matrix_host *host);

@@ -1,4 +1,4 @@
-/* From a request to a survey: the roster, and the figures to compare with. */
+/* From a request to a planner: the port matrix, and the figures to compare with. */
 #include <string.h>
 
 #include "base/wire_values.h"
@@ -50,20 +50,20 @@ uint32_t prepare_port_now(const struct sweep *sweep, const json_t *earlier, uint
 {
     const json_t *rails = json_object_get(earlier, "rails");
     size_t count = json_array_size(rails);
-    if (count == 0 || port / count >= sweep->roster.host_count)
-        return ROSTER_NO_PORT;
-    int rail =
-        roster_find_rail(&sweep->roster, json_string_value(json_array_get(rails, port % count)));
-    return rail < 0 ? ROSTER_NO_PORT
-                    : roster_port(&sweep->roster, (uint32_t)(port / count), (uint32_t)rail);
+    if (count == 0 || port / count >= sweep->matrix.host_count)
+        return PORT_MATRIX_NO_PORT;
+    int rail = port_matrix_find_rail(&sweep->matrix,
+                                     json_string_value(json_array_get(rails, port % count)));
+    return rail < 0 ? PORT_MATRIX_NO_PORT
+                    : port_matrix_port(&sweep->matrix, (uint32_t)(port / count), (uint32_t)rail);
 }
 
 uint32_t prepare_port_named(const struct sweep *sweep, const json_t *endpoint)
 {
     int host = hostlist_find(&sweep->request.hosts, wire_text(endpoint, "host"));
-    int rail = roster_find_rail(&sweep->roster, wire_text(endpoint, "rail"));
-    return host < 0 || rail < 0 ? ROSTER_NO_PORT
-                                : roster_port(&sweep->roster, (uint32_t)host, (uint32_t)rail);
+    int rail = port_matrix_find_rail(&sweep->matrix, wire_text(endpoint, "rail"));
+    return host < 0 || rail < 0 ? PORT_MATRIX_NO_PORT
+                                : port_matrix_port(&sweep->matrix, (uint32_t)host, (uint32_t)rail);
 }
 
 bool prepare_names_ports(const json_t *suspect)
@@ -72,15 +72,15 @@ bool prepare_names_ports(const json_t *suspect)
     return strcmp(scope, "port") == 0 || strcmp(scope, "host") == 0;
 }
 
-static struct lane *lane_of_entry(const struct sweep *sweep, const json_t *entry)
+static struct rail_pair *rail_pair_of_entry(const struct sweep *sweep, const json_t *entry)
 {
     const json_t *rail = json_object_get(entry, "rail");
     const json_t *to_rail = json_object_get(entry, "to_rail");
-    int from = roster_find_rail(&sweep->roster, json_string_value(rail));
-    int to = roster_find_rail(&sweep->roster, json_string_value(to_rail ? to_rail : rail));
-    return from < 0 || to < 0
-               ? NULL
-               : &sweep->survey->lanes[roster_lane(&sweep->roster, (uint32_t)from, (uint32_t)to)];
+    int from = port_matrix_find_rail(&sweep->matrix, json_string_value(rail));
+    int to = port_matrix_find_rail(&sweep->matrix, json_string_value(to_rail ? to_rail : rail));
+    return from < 0 || to < 0 ? NULL
+                              : &sweep->planner->rail_pairs[port_matrix_rail_pair(
+                                    &sweep->matrix, (uint32_t)from, (uint32_t)to)];
 }
 
 static void set_standards(struct sweep *sweep)
@@ -88,38 +88,39 @@ static void set_standards(struct sweep *sweep)
     size_t index = 0;
     json_t *entry = NULL;
     json_array_foreach (json_object_get(sweep->baseline, "rails"), index, entry) {
-        struct lane *lane = lane_of_entry(sweep, entry);
-        if (lane) {
-            lane->baseline = wire_number(entry, "median");
-            lane->baseline_max = wire_number(entry, "max");
+        struct rail_pair *rail_pair = rail_pair_of_entry(sweep, entry);
+        if (rail_pair) {
+            rail_pair->baseline = wire_number(entry, "median");
+            rail_pair->baseline_max = wire_number(entry, "max");
         }
     }
     /* Links that failed are no standard for each other. */
     json_array_foreach (json_object_get(json_object_get(sweep->earlier, "summary"), "rails"), index,
                         entry) {
-        struct lane *lane = lane_of_entry(sweep, entry);
-        if (lane) {
-            lane->reference = wire_number(entry, "reference");
-            lane->best_quarter = wire_number(entry, "best_quarter");
+        struct rail_pair *rail_pair = rail_pair_of_entry(sweep, entry);
+        if (rail_pair) {
+            rail_pair->reference = wire_number(entry, "reference");
+            rail_pair->best_quarter = wire_number(entry, "best_quarter");
         }
     }
 }
 
-static bool build_survey(struct sweep *sweep)
+static bool build_planner(struct sweep *sweep)
 {
     if (sweep->earlier && !repeat_list_tests(sweep))
         return false;
-    sweep->ledger = ledger_new(sweep->sweeps->services.store, sweep->id, &sweep->roster,
-                               &sweep->request.hosts, sweep_nudge, sweep);
-    if (sweep->ledger)
-        sweep->survey =
-            survey_new(&sweep->request.spec, &sweep->roster, ledger_listener(sweep->ledger));
-    if (!sweep->survey)
+    sweep->writer = link_writer_new(sweep->sweeps->services.store, sweep->id, &sweep->matrix,
+                                    &sweep->request.hosts, sweep_nudge, sweep);
+    if (sweep->writer)
+        sweep->planner =
+            planner_new(&sweep->request.spec, &sweep->matrix, link_writer_listener(sweep->writer));
+    if (!sweep->planner)
         return false;
-    ledger_follow(sweep->ledger, sweep->survey);
+    link_writer_follow(sweep->writer, sweep->planner);
     set_standards(sweep);
-    for (uint32_t host = 0; host < sweep->roster.host_count; host++)
-        schedule_settle_host(sweep->survey->schedule, host, rollcall_fault(sweep->rollcall, host));
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
+        schedule_settle_host(sweep->planner->schedule, host,
+                             discovery_fault(sweep->discovery, host));
     return true;
 }
 
@@ -134,48 +135,49 @@ static uint64_t trusted_rails(const struct sweep *sweep)
     size_t index = 0;
     json_t *entry = NULL;
     json_array_foreach (json_object_get(sweep->baseline, "rails"), index, entry) {
-        int rail = roster_find_rail(&sweep->roster, wire_text(entry, "rail"));
+        int rail = port_matrix_find_rail(&sweep->matrix, wire_text(entry, "rail"));
         if (rail >= 0 && wire_number(entry, "median") > 0)
             trusted |= UINT64_C(1) << rail;
     }
     return trusted;
 }
 
-static void on_scouted(void *sweep)
+static void on_rails_checked(void *sweep)
 {
     sweep_resume(sweep);
 }
 
-void prepare_roster(struct sweep *sweep)
+void prepare_port_matrix(struct sweep *sweep)
 {
     char error[512];
-    if (!roster_build(&sweep->roster, rollcall_close(sweep->rollcall),
-                      (uint32_t)sweep->request.hosts.count, &sweep->request.rails, error,
-                      sizeof error)) {
+    if (!port_matrix_build(&sweep->matrix, discovery_close(sweep->discovery),
+                           (uint32_t)sweep->request.hosts.count, &sweep->request.rails, error,
+                           sizeof error)) {
         sweep_fail(sweep, "no_device", error, "GET /v1/host shows each port's rail.");
         return;
     }
-    sweep->scout = scout_new(&sweep->sweeps->services, &sweep->request, &sweep->roster,
-                             trusted_rails(sweep), on_scouted, sweep);
-    if (!sweep->scout)
+    sweep->rail_check = rail_check_new(&sweep->sweeps->services, &sweep->request, &sweep->matrix,
+                                       trusted_rails(sweep), on_rails_checked, sweep);
+    if (!sweep->rail_check)
         sweep_fail_for_memory(sweep);
 }
 
-bool prepare_survey(struct sweep *sweep)
+bool prepare_planner(struct sweep *sweep)
 {
     struct problem problem;
-    scout_drop_rails(sweep->scout, &sweep->roster, sweep->no_rails, sizeof sweep->no_rails);
-    scout_free(sweep->scout);
-    sweep->scout = NULL;
-    if (!build_survey(sweep))
+    rail_check_drop_rails(sweep->rail_check, &sweep->matrix, sweep->no_rails,
+                          sizeof sweep->no_rails);
+    rail_check_free(sweep->rail_check);
+    sweep->rail_check = NULL;
+    if (!build_planner(sweep))
         sweep_fail_for_memory(sweep);
-    else if (!sweep_request_check_size((double)survey_planned_links(sweep->survey), &problem))
+    else if (!sweep_request_check_size((double)planner_planned_links(sweep->planner), &problem))
         prepare_fail(sweep, &problem);
     else
         return true;
-    survey_free(sweep->survey);
-    ledger_free(sweep->ledger);
-    sweep->survey = NULL;
-    sweep->ledger = NULL;
+    planner_free(sweep->planner);
+    link_writer_free(sweep->writer);
+    sweep->planner = NULL;
+    sweep->writer = NULL;
     return false;
 }

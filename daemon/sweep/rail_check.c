@@ -11,7 +11,7 @@
 /* With fewer, one bad port would fail every ping. */
 #define FEWEST_HOSTS 3
 
-struct scouted_rail {
+struct checked_rail {
     enum port_doubt doubt;
     const struct port_facts *port; /* one of them */
     unsigned planned;
@@ -19,77 +19,79 @@ struct scouted_rail {
     bool reached;
 };
 
-struct scout {
+struct rail_check {
     char id[SWEEP_ID_BYTES];
     struct sweep_request request; /* borrows the sweep's hosts */
-    struct scouted_rail rails[ROSTER_MAX_RAILS];
-    struct pair pairs[ROSTER_MAX_RAILS * SAMPLE_PAIRS];
-    struct survey *survey; /* these two are NULL when nothing is in doubt */
-    struct dispatch *dispatch;
+    struct checked_rail rails[PORT_MATRIX_MAX_RAILS];
+    struct pair pairs[PORT_MATRIX_MAX_RAILS * SAMPLE_PAIRS];
+    struct planner *planner; /* these two are NULL when nothing is in doubt */
+    struct round_client *client;
     void (*finished)(void *arg);
     void *arg;
 };
 
 /* What most of its active ports are. Returns their number. */
-static uint32_t find_doubt(const struct roster *roster, uint32_t rail, struct scouted_rail *scouted)
+static uint32_t find_doubt(const struct port_matrix *matrix, uint32_t rail,
+                           struct checked_rail *checked)
 {
     uint32_t counts[DOUBT_BRIDGE + 1] = {0};
     uint32_t active = 0;
-    for (uint32_t host = 0; host < roster->host_count; host++) {
-        const struct slot *slot = &roster->slots[roster_port(roster, host, rail)];
+    for (uint32_t host = 0; host < matrix->host_count; host++) {
+        const struct slot *slot = &matrix->slots[port_matrix_port(matrix, host, rail)];
         if (slot->state != SLOT_ACTIVE)
             continue;
-        counts[doubtful_port(&roster->hosts[host], slot->facts)]++;
-        scouted->port = active++ ? scouted->port : slot->facts;
+        counts[doubtful_port(&matrix->hosts[host], slot->facts)]++;
+        checked->port = active++ ? checked->port : slot->facts;
     }
     if (2 * counts[DOUBT_BRIDGE] > active)
-        scouted->doubt = DOUBT_BRIDGE;
+        checked->doubt = DOUBT_BRIDGE;
     else if (2 * counts[DOUBT_SLOWER] > active && active >= FEWEST_HOSTS)
-        scouted->doubt = DOUBT_SLOWER;
+        checked->doubt = DOUBT_SLOWER;
     return active;
 }
 
 /* Couples of neighbours, since a network may end at the rack, from all over the list. */
-static uint32_t sample_ports(const struct roster *roster, uint32_t rail, uint32_t active,
+static uint32_t sample_ports(const struct port_matrix *matrix, uint32_t rail, uint32_t active,
                              uint32_t ports[SAMPLE_HOSTS])
 {
     uint32_t stride = (uint32_t)number_max(active / (SAMPLE_HOSTS / 2), 2);
     uint32_t count = 0;
-    for (uint32_t host = 0, nth = 0; host < roster->host_count && count < SAMPLE_HOSTS; host++)
-        if (roster->slots[roster_port(roster, host, rail)].state == SLOT_ACTIVE &&
+    for (uint32_t host = 0, nth = 0; host < matrix->host_count && count < SAMPLE_HOSTS; host++)
+        if (matrix->slots[port_matrix_port(matrix, host, rail)].state == SLOT_ACTIVE &&
             nth++ % stride < 2)
-            ports[count++] = roster_port(roster, host, rail);
+            ports[count++] = port_matrix_port(matrix, host, rail);
     return count;
 }
 
-static void plan_rail(struct scout *scout, const struct roster *roster, uint32_t rail)
+static void plan_rail(struct rail_check *rail_check, const struct port_matrix *matrix,
+                      uint32_t rail)
 {
-    struct scouted_rail *scouted = &scout->rails[rail];
+    struct checked_rail *checked = &rail_check->rails[rail];
     uint32_t ports[SAMPLE_HOSTS];
-    uint32_t count = sample_ports(roster, rail, find_doubt(roster, rail, scouted), ports);
-    for (uint32_t a = 0; scouted->doubt && a < count; a++)
+    uint32_t count = sample_ports(matrix, rail, find_doubt(matrix, rail, checked), ports);
+    for (uint32_t a = 0; checked->doubt && a < count; a++)
         for (uint32_t b = a + 1; b < count; b++)
-            if (scouted->doubt == DOUBT_SLOWER || (a % 2 == 0 && b == a + 1)) {
-                scout->pairs[scout->request.spec.schedule.only_count++] =
+            if (checked->doubt == DOUBT_SLOWER || (a % 2 == 0 && b == a + 1)) {
+                rail_check->pairs[rail_check->request.spec.schedule.only_count++] =
                     (struct pair){{ports[a], ports[b]}};
-                scouted->planned++;
+                checked->planned++;
             }
 }
 
 /* The pings travel as the sweep's own tests would. */
-static bool make_request(struct scout *scout, const struct sweep_request *sweep)
+static bool make_request(struct rail_check *rail_check, const struct sweep_request *sweep)
 {
-    struct sweep_request *own = &scout->request;
+    struct sweep_request *own = &rail_check->request;
     struct problem problem;
     own->hosts = sweep->hosts;
     own->fields = sweep->fields;
     own->fields.pattern = PATTERN_PAIRS;
     own->fields.keep_tests = KEEP_TESTS_NONE;
-    own->spec = (struct survey_spec){
+    own->spec = (struct planner_spec){
         .schedule = {.pattern = sweep->spec.schedule.pattern,
                      .repeat = 1,
                      .max_concurrent = sweep->spec.schedule.max_concurrent,
-                     .only = scout->pairs},
+                     .only = rail_check->pairs},
         .judging.round_trip = true,
         .directions = {true, false},
     };
@@ -106,95 +108,98 @@ static bool make_request(struct scout *scout, const struct sweep_request *sweep)
 
 static void on_report(size_t trial, const struct report *report, void *arg)
 {
-    struct scout *scout = arg;
-    struct survey *survey = scout->survey;
-    const uint32_t *ends = survey->round.trials[trial].ports.ends;
-    struct scouted_rail *rail = &scout->rails[roster_rail_of(survey->roster, ends[0])];
+    struct rail_check *rail_check = arg;
+    struct planner *planner = rail_check->planner;
+    const uint32_t *ends = planner->round.trials[trial].ports.ends;
+    struct checked_rail *rail = &rail_check->rails[port_matrix_rail_of(planner->matrix, ends[0])];
     enum fault_code fault = report->outcome.fault;
     rail->unreached += fault_means_unreached(fault);
     rail->reached |= fault == FAULT_NONE || fault == FAULT_PATH_MTU;
-    survey_record(survey, trial, &report->outcome, NULL);
+    planner_record(planner, trial, &report->outcome, NULL);
     /* The sweep itself will find out what is wrong with such a host. */
     for (int end = 0; end < 2; end++) {
-        uint32_t host = roster_host_of(survey->roster, ends[end]);
-        if (schedule_host_in_doubt(survey->schedule, host))
-            schedule_settle_host(survey->schedule, host, FAULT_PEER_LOST);
+        uint32_t host = port_matrix_host_of(planner->matrix, ends[end]);
+        if (schedule_host_in_doubt(planner->schedule, host))
+            schedule_settle_host(planner->schedule, host, FAULT_PEER_LOST);
     }
 }
 
 static void on_round_finished(void *arg)
 {
-    struct scout *scout = arg;
-    scout->finished(scout->arg);
+    struct rail_check *rail_check = arg;
+    rail_check->finished(rail_check->arg);
 }
 
-struct scout *scout_new(const struct fleet_services *services, const struct sweep_request *request,
-                        const struct roster *roster, uint64_t trusted, void (*finished)(void *arg),
-                        void *arg)
+struct rail_check *rail_check_new(const struct fleet_services *services,
+                                  const struct sweep_request *request,
+                                  const struct port_matrix *matrix, uint64_t trusted,
+                                  void (*finished)(void *arg), void *arg)
 {
-    struct scout *scout = calloc(1, sizeof *scout);
-    if (!scout || !make_request(scout, request)) {
-        free(scout);
+    struct rail_check *rail_check = calloc(1, sizeof *rail_check);
+    if (!rail_check || !make_request(rail_check, request)) {
+        free(rail_check);
         return NULL;
     }
-    scout->finished = finished;
-    scout->arg = arg;
-    text_random_hex(scout->id, ID_DIGITS + 1);
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
+    rail_check->finished = finished;
+    rail_check->arg = arg;
+    text_random_hex(rail_check->id, ID_DIGITS + 1);
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
         if (!(trusted >> rail & 1))
-            plan_rail(scout, roster, rail);
-    if (scout->request.spec.schedule.only_count == 0)
-        return scout;
-    scout->survey = survey_new(&scout->request.spec, roster, (struct survey_listener){0});
-    if (scout->survey)
-        scout->dispatch =
-            dispatch_new(services, scout->id, &scout->request, scout->survey,
-                         (struct dispatch_listener){on_report, on_round_finished, scout});
-    if (scout->dispatch)
-        return scout;
-    scout_free(scout);
+            plan_rail(rail_check, matrix, rail);
+    if (rail_check->request.spec.schedule.only_count == 0)
+        return rail_check;
+    rail_check->planner =
+        planner_new(&rail_check->request.spec, matrix, (struct planner_listener){0});
+    if (rail_check->planner)
+        rail_check->client = round_client_new(
+            services, rail_check->id, &rail_check->request, rail_check->planner,
+            (struct round_client_listener){on_report, on_round_finished, rail_check});
+    if (rail_check->client)
+        return rail_check;
+    rail_check_free(rail_check);
     return NULL;
 }
 
-void scout_free(struct scout *scout)
+void rail_check_free(struct rail_check *rail_check)
 {
-    if (!scout)
+    if (!rail_check)
         return;
-    dispatch_free(scout->dispatch);
-    survey_free(scout->survey);
-    free(scout);
+    round_client_free(rail_check->client);
+    planner_free(rail_check->planner);
+    free(rail_check);
 }
 
-bool scout_run(struct scout *scout)
+bool rail_check_run(struct rail_check *rail_check)
 {
     bool in_doubt = false;
-    for (size_t i = 0; i < ROSTER_MAX_RAILS; i++)
-        in_doubt |= scout->rails[i].planned > 0 && !scout->rails[i].reached;
-    return in_doubt && survey_next(scout->survey) == SURVEY_RUN && scout->survey->round.count > 0 &&
-           dispatch_run(scout->dispatch);
+    for (size_t i = 0; i < PORT_MATRIX_MAX_RAILS; i++)
+        in_doubt |= rail_check->rails[i].planned > 0 && !rail_check->rails[i].reached;
+    return in_doubt && planner_next(rail_check->planner) == PLANNER_RUN &&
+           rail_check->planner->round.count > 0 && round_client_run(rail_check->client);
 }
 
-void scout_stop(struct scout *scout)
+void rail_check_stop(struct rail_check *rail_check)
 {
-    if (scout->dispatch)
-        dispatch_stop(scout->dispatch);
+    if (rail_check->client)
+        round_client_stop(rail_check->client);
 }
 
-static bool is_no_rail(const struct scouted_rail *rail)
+static bool is_no_rail(const struct checked_rail *rail)
 {
     return !rail->reached && rail->unreached > 0 &&
            (rail->doubt == DOUBT_BRIDGE || rail->unreached >= rail->planned);
 }
 
-void scout_drop_rails(const struct scout *scout, struct roster *roster, char *names, size_t size)
+void rail_check_drop_rails(const struct rail_check *rail_check, struct port_matrix *matrix,
+                           char *names, size_t size)
 {
     uint32_t dropped = 0;
-    for (uint32_t i = 0; i < ROSTER_MAX_RAILS; i++) {
-        const struct scouted_rail *rail = &scout->rails[i];
+    for (uint32_t i = 0; i < PORT_MATRIX_MAX_RAILS; i++) {
+        const struct checked_rail *rail = &rail_check->rails[i];
         if (!is_no_rail(rail))
             continue;
         text_append(names, size, "%srail %s (%s)", dropped ? ", " : "",
-                    roster->rails[i - dropped].name, rail->port->device);
-        roster_drop_rail(roster, i - dropped++, rail->doubt == DOUBT_BRIDGE);
+                    matrix->rails[i - dropped].name, rail->port->device);
+        port_matrix_drop_rail(matrix, i - dropped++, rail->doubt == DOUBT_BRIDGE);
     }
 }

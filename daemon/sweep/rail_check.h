@@ -4,22 +4,24 @@
 
 #include "sweep/round_client.h"
 
-struct scout;
+struct rail_check;
 
 /* `trusted` has a bit for each rail that is known to be one. `finished` is called after each round.
- * `services`, `request` and `roster` must outlive it. NULL when out of memory. */
-struct scout *scout_new(const struct fleet_services *services, const struct sweep_request *request,
-                        const struct roster *roster, uint64_t trusted, void (*finished)(void *arg),
-                        void *arg);
+ * `services`, `request` and `matrix` must outlive it. NULL when out of memory. */
+struct rail_check *rail_check_new(const struct fleet_services *services,
+                                  const struct sweep_request *request,
+                                  const struct port_matrix *matrix, uint64_t trusted,
+                                  void (*finished)(void *arg), void *arg);
 
 /* Only between rounds. Takes NULL. */
-void scout_free(struct scout *scout);
+void rail_check_free(struct rail_check *rail_check);
 
 /* Starts the next round. False when it knows enough, or cannot go on. */
-bool scout_run(struct scout *scout);
+bool rail_check_run(struct rail_check *rail_check);
 
 /* Cancels the round's pings. It still finishes. */
-void scout_stop(struct scout *scout);
+void rail_check_stop(struct rail_check *rail_check);
 
-/* Takes what is no rail out of the roster, and names it in `names`. */
-void scout_drop_rails(const struct scout *scout, struct roster *roster, char *names, size_t size);
+/* Takes what is no rail out of the port matrix, and names it in `names`. */
+void rail_check_drop_rails(const struct rail_check *rail_check, struct port_matrix *matrix,
+                           char *names, size_t size);

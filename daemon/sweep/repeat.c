@@ -100,19 +100,19 @@ static void list_test(struct listing *listing, uint32_t from, uint32_t to)
 /* In an incast or outcast every test has the target at one end. */
 static void list_suspect_port(struct listing *listing, uint32_t port)
 {
-    const struct roster *roster = &listing->sweep->roster;
+    const struct port_matrix *matrix = &listing->sweep->matrix;
     const struct pattern_spec *pattern = &listing->sweep->request.spec.schedule.pattern;
-    uint32_t host = roster_host_of(roster, port);
+    uint32_t host = port_matrix_host_of(matrix, port);
     bool shared = pattern_is_shared(pattern->kind);
     bool starts = !shared || (pattern->kind == PATTERN_INCAST) != (host == pattern->target);
     if (pattern->kind == PATTERN_LOOPBACK) {
         list_test(listing, port, port);
         return;
     }
-    for (uint32_t i = 1; i < roster->host_count && listing->tests[port] < SUSPECT_PARTNERS; i++) {
-        uint32_t other = (host + i) % roster->host_count;
-        uint32_t partner = roster_port(roster, other, roster_rail_of(roster, port));
-        if (roster->slots[partner].state == SLOT_ACTIVE &&
+    for (uint32_t i = 1; i < matrix->host_count && listing->tests[port] < SUSPECT_PARTNERS; i++) {
+        uint32_t other = (host + i) % matrix->host_count;
+        uint32_t partner = port_matrix_port(matrix, other, port_matrix_rail_of(matrix, port));
+        if (matrix->slots[partner].state == SLOT_ACTIVE &&
             (!shared || host == pattern->target || other == pattern->target))
             list_test(listing, starts ? port : partner, starts ? partner : port);
     }
@@ -126,7 +126,7 @@ static void list_suspect(struct listing *listing, const json_t *suspect)
     bool damaged = link_reason_from_name(wire_text(suspect, "reason")) == REASON_DAMAGE_COUNTERS;
     json_array_foreach (json_object_get(suspect, "endpoints"), index, endpoint) {
         uint32_t port = prepare_port_named(listing->sweep, endpoint);
-        if (port != ROSTER_NO_PORT && (listing->tests[port] == 0 || damaged))
+        if (port != PORT_MATRIX_NO_PORT && (listing->tests[port] == 0 || damaged))
             list_suspect_port(listing, port);
     }
 }
@@ -140,7 +140,7 @@ static void list_unpassed(struct listing *listing)
             ends[end] = prepare_port_now(
                 sweep, sweep->earlier,
                 (uint32_t)json_integer_value(json_array_get(sweep->unpassed, i + end)));
-        if (ends[0] == ROSTER_NO_PORT || ends[1] == ROSTER_NO_PORT)
+        if (ends[0] == PORT_MATRIX_NO_PORT || ends[1] == PORT_MATRIX_NO_PORT)
             sweep->unplaced++;
         else
             list_test(listing, ends[0], ends[1]);
@@ -151,8 +151,8 @@ static void list_unpassed(struct listing *listing)
 bool repeat_list_tests(struct sweep *sweep)
 {
     const json_t *suspects = json_object_get(sweep->earlier, "suspects");
-    struct listing listing = {.sweep = sweep,
-                              .tests = calloc(roster_size(&sweep->roster) + 1, sizeof(uint32_t))};
+    struct listing listing = {
+        .sweep = sweep, .tests = calloc(port_matrix_size(&sweep->matrix) + 1, sizeof(uint32_t))};
     sweep->only = link_grow(NULL, 0, &listing.capacity, sizeof *sweep->only);
     if (listing.tests && sweep->only)
         list_unpassed(&listing);

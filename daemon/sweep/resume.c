@@ -38,14 +38,14 @@ void resume_load(struct sweep *sweep)
                         sweep);
 }
 
-static bool is_in_use(const struct roster *roster, uint32_t port)
+static bool is_in_use(const struct port_matrix *matrix, uint32_t port)
 {
-    return port != ROSTER_NO_PORT && roster->slots[port].state != SLOT_EMPTY;
+    return port != PORT_MATRIX_NO_PORT && matrix->slots[port].state != SLOT_EMPTY;
 }
 
 static void take_row(struct sweep *sweep, struct link_row row)
 {
-    const struct survey_spec *spec = &sweep->survey->spec;
+    const struct planner_spec *spec = &sweep->planner->spec;
     bool failed = strcmp(row.verdict, verdict_name(VERDICT_FAIL)) == 0;
     /* A sender that had a shared port to itself is no standard for the others. */
     if (!failed && (strcmp(row.verdict, verdict_name(VERDICT_PASS)) != 0 ||
@@ -64,8 +64,8 @@ static void take_row(struct sweep *sweep, struct link_row row)
     link_restore(&link, row.flags);
     /* A row without flags does not say whether its test met the floor. */
     link.under_floor |= row.flags == 0 && spec->judging.min_link_ratio > 0;
-    if (is_in_use(&sweep->roster, link.ends[0]) && is_in_use(&sweep->roster, link.ends[1]))
-        ledger_take_over(sweep->ledger, sweep->survey, &link, &row);
+    if (is_in_use(&sweep->matrix, link.ends[0]) && is_in_use(&sweep->matrix, link.ends[1]))
+        link_writer_take_over(sweep->writer, sweep->planner, &link, &row);
     else
         sweep->unplaced++;
 }
@@ -80,9 +80,9 @@ static void take_events(struct sweep *sweep, const json_t *suspect)
     size_t count = json_array_size(endpoints);
     for (size_t i = 0; i < count; i++) {
         uint32_t port = prepare_port_named(sweep, json_array_get(endpoints, i));
-        if (port == ROSTER_NO_PORT)
+        if (port == PORT_MATRIX_NO_PORT)
             continue;
-        struct port_events *events = &sweep->survey->events[port];
+        struct port_events *events = &sweep->planner->events[port];
         events->flaps = (uint32_t)ceil(wire_number(evidence, "flaps") / (double)count);
         events->flap_link = LINK_NO_INDEX;
         events->device_was_lost |= reason == FAULT_DEVICE_LOST;
@@ -91,7 +91,7 @@ static void take_events(struct sweep *sweep, const json_t *suspect)
         text_copy(events->damage.counter, sizeof events->damage.counter,
                   wire_text(counter, "name"));
         events->damage.count = wire_number(counter, "delta");
-        evidence_convict_by_event(&sweep->survey->evidence, port, reason, LINK_NO_INDEX);
+        evidence_convict_by_event(&sweep->planner->evidence, port, reason, LINK_NO_INDEX);
     }
 }
 
@@ -121,8 +121,8 @@ void resume_take_links(struct sweep *sweep)
         sweep_nudge(sweep);
         return;
     }
-    ledger_flush(sweep->ledger);
-    sweep->waiting = !ledger_is_behind(sweep->ledger);
+    link_writer_flush(sweep->writer);
+    sweep->waiting = !link_writer_is_behind(sweep->writer);
     if (sweep->waiting)
         store_read_rows(sweep->sweeps->services.store, wire_text(sweep->resumed, "id"),
                         sweep->resume_cursor, on_rows, sweep);

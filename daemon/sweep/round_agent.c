@@ -11,14 +11,14 @@
 #include "sweep/protocol.h"
 #include "sweep/sweep_fields.h"
 
-#define MAX_DUTIES 1024
+#define MAX_ROUND_AGENTS 1024
 #define MAX_PATIENCE_S 3600
 /* How long a stopped round is remembered, so that a late call cannot start it again. */
 #define LINGER_NS (30 * NS_PER_S)
 
 struct task {
     struct test_watcher watcher;
-    struct duty *duty;
+    struct round_agent *agent;
     struct test *test; /* NULL once it has ended */
     bool ready;
     bool late;
@@ -28,9 +28,9 @@ struct task {
     int64_t end_ns;
 };
 
-struct duty {
-    LIST_ENTRY(duty) link;
-    struct duties *duties;
+struct round_agent {
+    LIST_ENTRY(round_agent) link;
+    struct round_agents *round_agents;
     char sweep[SWEEP_ID_BYTES]; /* empty once a later round has come */
     json_int_t round;
     enum test_keep keep;
@@ -54,11 +54,11 @@ static void arm(struct event *timer, int64_t ns)
     evtimer_add(timer, &delay);
 }
 
-static json_t *collect_reports(const struct duty *duty)
+static json_t *collect_reports(const struct round_agent *agent)
 {
     json_t *reports = json_array();
     int64_t now_ns = clock_now_ns();
-    for (const struct task *task = duty->tasks; task < duty->tasks + duty->task_count; task++) {
+    for (const struct task *task = agent->tasks; task < agent->tasks + agent->task_count; task++) {
         if (task->end_ns) {
             json_object_set_new(task->report, "started_ago_ns",
                                 json_integer(now_ns - task->start_ns));
@@ -80,49 +80,49 @@ static const char *queued_side(const struct task *task)
  * this round holds, so this one's gate does not wait for it. */
 static bool awaits_its_turn(const struct task *task)
 {
-    return !task->duty->together && queued_side(task) && test_is_behind_sweep(task->test);
+    return !task->agent->together && queued_side(task) && test_is_behind_sweep(task->test);
 }
 
-static bool is_ready(const struct duty *duty)
+static bool is_ready(const struct round_agent *agent)
 {
-    for (size_t i = 0; i < duty->task_count; i++)
-        if (duty->tasks[i].test && !duty->tasks[i].ready && !awaits_its_turn(&duty->tasks[i]))
+    for (size_t i = 0; i < agent->task_count; i++)
+        if (agent->tasks[i].test && !agent->tasks[i].ready && !awaits_its_turn(&agent->tasks[i]))
             return false;
     return true;
 }
 
-static void reply(struct duty *duty)
+static void reply(struct round_agent *agent)
 {
-    struct peer_request *request = duty->waiting;
+    struct peer_request *request = agent->waiting;
     if (!request)
         return;
-    duty->waiting = NULL;
-    evtimer_del(duty->hold);
-    peer_request_reply(request, duty->live > 0
-                                    ? json_pack("{sb}", "ready", is_ready(duty))
-                                    : json_pack("{so}", "reports", collect_reports(duty)));
+    agent->waiting = NULL;
+    evtimer_del(agent->hold);
+    peer_request_reply(request, agent->live > 0
+                                    ? json_pack("{sb}", "ready", is_ready(agent))
+                                    : json_pack("{so}", "reports", collect_reports(agent)));
 }
 
-static void reply_if_changed(struct duty *duty)
+static void reply_if_changed(struct round_agent *agent)
 {
-    if (duty->live == 0 || (!duty->open && !duty->stopped && is_ready(duty)))
-        reply(duty);
+    if (agent->live == 0 || (!agent->open && !agent->stopped && is_ready(agent)))
+        reply(agent);
 }
 
-static void duty_free(struct duty *duty)
+static void round_agent_free(struct round_agent *agent)
 {
-    reply(duty);
-    for (size_t i = 0; i < duty->task_count; i++) {
-        json_decref(duty->tasks[i].report);
-        json_decref(duty->tasks[i].excuse);
+    reply(agent);
+    for (size_t i = 0; i < agent->task_count; i++) {
+        json_decref(agent->tasks[i].report);
+        json_decref(agent->tasks[i].excuse);
     }
-    struct event *timers[] = {duty->hold, duty->lease, duty->patience};
+    struct event *timers[] = {agent->hold, agent->lease, agent->patience};
     for (size_t i = 0; i < ARRAY_LENGTH(timers); i++)
         if (timers[i])
             event_free(timers[i]);
-    LIST_REMOVE(duty, link);
-    duty->duties->count--;
-    free(duty);
+    LIST_REMOVE(agent, link);
+    agent->round_agents->count--;
+    free(agent);
 }
 
 static void cancel_task(struct task *task, enum fault_code code, enum fault_side side,
@@ -138,19 +138,19 @@ static void cancel_task(struct task *task, enum fault_code code, enum fault_side
     test_cancel(task->test);
 }
 
-static void stop(struct duty *duty, enum fault_code code, const char *detail)
+static void stop(struct round_agent *agent, enum fault_code code, const char *detail)
 {
-    duty->stopped = true;
-    arm(duty->lease, LINGER_NS);
-    for (size_t i = 0; i < duty->task_count; i++)
-        cancel_task(&duty->tasks[i], code, FAULT_SIDE_LOCAL, detail);
+    agent->stopped = true;
+    arm(agent->lease, LINGER_NS);
+    for (size_t i = 0; i < agent->task_count; i++)
+        cancel_task(&agent->tasks[i], code, FAULT_SIDE_LOCAL, detail);
 }
 
 /* The round does not wait for somebody else's test. */
 static void give_up_if_queued(struct task *task)
 {
     const char *side = queued_side(task);
-    if (side && task->duty->impatient && !awaits_its_turn(task))
+    if (side && task->agent->impatient && !awaits_its_turn(task))
         cancel_task(task, FAULT_QUEUE_TIMEOUT,
                     strcmp(side, "local") == 0 ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE,
                     "Another test or other traffic kept the port busy.");
@@ -159,8 +159,8 @@ static void give_up_if_queued(struct task *task)
 static void on_ready(struct task *task)
 {
     task->ready = true;
-    task->late = task->duty->open;
-    if (task->late && task->duty->together)
+    task->late = task->agent->open;
+    if (task->late && task->agent->together)
         cancel_task(task, FAULT_QUEUE_TIMEOUT, FAULT_SIDE_PATH,
                     "It connected too late to share the port with the others.");
     else if (task->late)
@@ -169,12 +169,12 @@ static void on_ready(struct task *task)
 
 static void on_done(struct task *task, const json_t *document)
 {
-    struct duty *duty = task->duty;
+    struct round_agent *agent = task->agent;
     const char *verdict = json_string_value(json_object_get(document, "verdict"));
     const char *state = json_string_value(json_object_get(document, "state"));
     bool failed = verdict && strcmp(verdict, "fail") == 0;
-    task->report = protocol_report(document, duty->keep == TEST_KEEP_ALWAYS ||
-                                                 (duty->keep == TEST_KEEP_FAILED && failed));
+    task->report = protocol_report(document, agent->keep == TEST_KEEP_ALWAYS ||
+                                                 (agent->keep == TEST_KEEP_FAILED && failed));
     if (task->excuse && state && strcmp(state, "cancelled") == 0)
         json_object_set(task->report, "error", task->excuse);
     if (task->late)
@@ -182,7 +182,7 @@ static void on_done(struct task *task, const json_t *document)
     if (!test_window(task->test, &task->start_ns, &task->end_ns))
         task->end_ns = 0;
     task->test = NULL;
-    duty->live--;
+    agent->live--;
 }
 
 static void on_test_event(struct test_watcher *watcher, enum test_event event, json_t *data)
@@ -194,32 +194,32 @@ static void on_test_event(struct test_watcher *watcher, enum test_event event, j
         on_ready(task);
     else if (event == TEST_EVENT_DONE)
         on_done(task, data);
-    reply_if_changed(task->duty);
+    reply_if_changed(task->agent);
 }
 
-static void on_hold(evutil_socket_t fd, short what, void *duty)
+static void on_hold(evutil_socket_t fd, short what, void *agent)
 {
     (void)fd, (void)what;
-    reply(duty);
+    reply(agent);
 }
 
 static void on_patience(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct duty *duty = arg;
-    duty->impatient = true;
-    for (size_t i = 0; i < duty->task_count; i++)
-        give_up_if_queued(&duty->tasks[i]);
+    struct round_agent *agent = arg;
+    agent->impatient = true;
+    for (size_t i = 0; i < agent->task_count; i++)
+        give_up_if_queued(&agent->tasks[i]);
 }
 
 static void on_lease(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct duty *duty = arg;
-    if (duty->stopped && duty->live == 0)
-        duty_free(duty);
+    struct round_agent *agent = arg;
+    if (agent->stopped && agent->live == 0)
+        round_agent_free(agent);
     else
-        stop(duty, FAULT_PEER_LOST, "The host that runs the sweep stopped calling.");
+        stop(agent, FAULT_PEER_LOST, "The host that runs the sweep stopped calling.");
 }
 
 /* A body that cannot be read comes from another version. */
@@ -233,17 +233,17 @@ static json_t *refusal_of(const struct problem *problem)
 
 static void start_task(struct task *task, const json_t *shape, json_t *trial)
 {
-    struct duty *duty = task->duty;
+    struct round_agent *agent = task->agent;
     char group[SWEEP_ID_BYTES + 24];
-    text_format(group, sizeof group, "%s/%" JSON_INTEGER_FORMAT, duty->sweep, duty->round);
+    text_format(group, sizeof group, "%s/%" JSON_INTEGER_FORMAT, agent->sweep, agent->round);
     const struct test_options options = {
-        .keep = duty->keep, .group = duty->shared ? group : NULL, .gated = !duty->open};
+        .keep = agent->keep, .group = agent->shared ? group : NULL, .gated = !agent->open};
     struct request request;
     struct problem problem;
     json_t *body = json_deep_copy(shape);
     json_object_update_recursive(body, trial);
-    if (request_parse_echo(body, duty->duties->config, &request, &problem))
-        task->test = tests_start(duty->duties->tests, &request, &options, &problem);
+    if (request_parse_echo(body, agent->round_agents->config, &request, &problem))
+        task->test = tests_start(agent->round_agents->tests, &request, &options, &problem);
     json_decref(body);
     if (!task->test) {
         task->report = refusal_of(&problem);
@@ -251,122 +251,124 @@ static void start_task(struct task *task, const json_t *shape, json_t *trial)
     }
     task->watcher.notify = on_test_event;
     test_watch(task->test, &task->watcher);
-    duty->live++;
+    agent->live++;
 }
 
-static void start_tasks(struct duty *duty, const json_t *body)
+static void start_tasks(struct round_agent *agent, const json_t *body)
 {
     json_int_t keep = json_integer_value(json_object_get(body, "keep"));
     double patience_s = json_number_value(json_object_get(body, "patience_s"));
-    duty->keep = keep == KEEP_TESTS_NONE     ? TEST_KEEP_NEVER
-                 : keep == KEEP_TESTS_FAILED ? TEST_KEEP_FAILED
-                                             : TEST_KEEP_ALWAYS;
-    duty->shared = json_is_true(json_object_get(body, "shared"));
-    duty->together = json_is_true(json_object_get(body, "together"));
-    duty->open = json_is_true(json_object_get(body, "open"));
+    agent->keep = keep == KEEP_TESTS_NONE     ? TEST_KEEP_NEVER
+                  : keep == KEEP_TESTS_FAILED ? TEST_KEEP_FAILED
+                                              : TEST_KEEP_ALWAYS;
+    agent->shared = json_is_true(json_object_get(body, "shared"));
+    agent->together = json_is_true(json_object_get(body, "together"));
+    agent->open = json_is_true(json_object_get(body, "open"));
     const char *peer;
     const json_t *introduction;
     json_object_foreach (json_object_get(body, "introductions"), peer, introduction)
-        peers_introduce(duty->duties->peers, peer, introduction);
-    arm(duty->patience, clock_ns(fmin(fmax(patience_s, 0), MAX_PATIENCE_S)));
-    for (size_t i = 0; i < duty->task_count; i++) {
-        duty->tasks[i].duty = duty;
+        peers_introduce(agent->round_agents->peers, peer, introduction);
+    arm(agent->patience, clock_ns(fmin(fmax(patience_s, 0), MAX_PATIENCE_S)));
+    for (size_t i = 0; i < agent->task_count; i++) {
+        agent->tasks[i].agent = agent;
         if (json_is_true(json_object_get(body, "stop")))
-            duty->tasks[i].report = protocol_refusal(FAULT_CANCELLED, "The sweep was cancelled.");
+            agent->tasks[i].report = protocol_refusal(FAULT_CANCELLED, "The sweep was cancelled.");
         else
-            start_task(&duty->tasks[i], json_object_get(body, "test"),
+            start_task(&agent->tasks[i], json_object_get(body, "test"),
                        json_array_get(json_object_get(body, "trials"), i));
     }
 }
 
-static struct duty *duty_new(struct duties *duties, const char *sweep, const json_t *body)
+static struct round_agent *round_agent_new(struct round_agents *round_agents, const char *sweep,
+                                           const json_t *body)
 {
     size_t count = json_array_size(json_object_get(body, "trials"));
-    struct duty *duty = calloc(1, sizeof *duty + count * sizeof *duty->tasks);
-    if (!duty)
+    struct round_agent *agent = calloc(1, sizeof *agent + count * sizeof *agent->tasks);
+    if (!agent)
         return NULL;
-    duty->duties = duties;
-    duty->round = json_integer_value(json_object_get(body, "round"));
-    duty->task_count = count;
-    text_copy(duty->sweep, sizeof duty->sweep, sweep);
-    LIST_INSERT_HEAD(&duties->list, duty, link);
-    duties->count++;
-    duty->hold = evtimer_new(duties->base, on_hold, duty);
-    duty->lease = evtimer_new(duties->base, on_lease, duty);
-    duty->patience = evtimer_new(duties->base, on_patience, duty);
-    if (!duty->hold || !duty->lease || !duty->patience) {
-        duty_free(duty);
+    agent->round_agents = round_agents;
+    agent->round = json_integer_value(json_object_get(body, "round"));
+    agent->task_count = count;
+    text_copy(agent->sweep, sizeof agent->sweep, sweep);
+    LIST_INSERT_HEAD(&round_agents->list, agent, link);
+    round_agents->count++;
+    agent->hold = evtimer_new(round_agents->base, on_hold, agent);
+    agent->lease = evtimer_new(round_agents->base, on_lease, agent);
+    agent->patience = evtimer_new(round_agents->base, on_patience, agent);
+    if (!agent->hold || !agent->lease || !agent->patience) {
+        round_agent_free(agent);
         return NULL;
     }
-    start_tasks(duty, body);
-    return duty;
+    start_tasks(agent, body);
+    return agent;
 }
 
-static struct duty *find_duty(struct duties *duties, const char *sweep)
+static struct round_agent *find_round_agent(struct round_agents *round_agents, const char *sweep)
 {
-    struct duty *duty = NULL;
-    LIST_FOREACH (duty, &duties->list, link)
-        if (strcmp(duty->sweep, sweep) == 0)
+    struct round_agent *agent = NULL;
+    LIST_FOREACH (agent, &round_agents->list, link)
+        if (strcmp(agent->sweep, sweep) == 0)
             break;
-    return duty;
+    return agent;
 }
 
-static void retire(struct duty *duty)
+static void retire(struct round_agent *agent)
 {
-    duty->sweep[0] = '\0';
-    stop(duty, FAULT_CANCELLED, "The sweep went on without it.");
-    if (duty->live == 0)
-        duty_free(duty);
+    agent->sweep[0] = '\0';
+    stop(agent, FAULT_CANCELLED, "The sweep went on without it.");
+    if (agent->live == 0)
+        round_agent_free(agent);
 }
 
-static void open_gates(struct duty *duty)
+static void open_gates(struct round_agent *agent)
 {
-    duty->open = true;
-    for (size_t i = 0; i < duty->task_count; i++)
-        if (duty->tasks[i].test && duty->tasks[i].ready)
-            test_open_gate(duty->tasks[i].test);
+    agent->open = true;
+    for (size_t i = 0; i < agent->task_count; i++)
+        if (agent->tasks[i].test && agent->tasks[i].ready)
+            test_open_gate(agent->tasks[i].test);
 }
 
-static void obey(struct duty *duty, struct peer_request *request, const json_t *body)
+static void obey(struct round_agent *agent, struct peer_request *request, const json_t *body)
 {
-    reply(duty);
+    reply(agent);
     if (json_is_true(json_object_get(body, "stop")))
-        stop(duty, FAULT_CANCELLED, "The sweep was cancelled.");
-    if (!duty->stopped)
-        arm(duty->lease, PROTOCOL_LEASE_NS);
-    if (!duty->stopped && !duty->open && json_is_true(json_object_get(body, "open")))
-        open_gates(duty);
-    duty->waiting = request;
-    arm(duty->hold, PROTOCOL_HOLD_NS);
-    reply_if_changed(duty);
+        stop(agent, FAULT_CANCELLED, "The sweep was cancelled.");
+    if (!agent->stopped)
+        arm(agent->lease, PROTOCOL_LEASE_NS);
+    if (!agent->stopped && !agent->open && json_is_true(json_object_get(body, "open")))
+        open_gates(agent);
+    agent->waiting = request;
+    arm(agent->hold, PROTOCOL_HOLD_NS);
+    reply_if_changed(agent);
 }
 
-void duties_serve(struct duties *duties, struct peer_request *request, const json_t *body)
+void round_agents_serve(struct round_agents *round_agents, struct peer_request *request,
+                        const json_t *body)
 {
     const char *sweep = json_string_value(json_object_get(body, "sweep"));
     json_int_t round = json_integer_value(json_object_get(body, "round"));
-    struct duty *duty = sweep && *sweep ? find_duty(duties, sweep) : NULL;
-    if (!sweep || !*sweep || strlen(sweep) >= SWEEP_ID_BYTES || (duty && round < duty->round)) {
+    struct round_agent *agent = sweep && *sweep ? find_round_agent(round_agents, sweep) : NULL;
+    if (!sweep || !*sweep || strlen(sweep) >= SWEEP_ID_BYTES || (agent && round < agent->round)) {
         peer_request_reply(request, protocol_refusal(FAULT_CANCELLED, "There is no such round."));
         return;
     }
-    if (duty && round > duty->round) {
-        retire(duty);
-        duty = NULL;
+    if (agent && round > agent->round) {
+        retire(agent);
+        agent = NULL;
     }
-    if (!duty && duties->count < MAX_DUTIES)
-        duty = duty_new(duties, sweep, body);
-    if (duty)
-        obey(duty, request, body);
+    if (!agent && round_agents->count < MAX_ROUND_AGENTS)
+        agent = round_agent_new(round_agents, sweep, body);
+    if (agent)
+        obey(agent, request, body);
     else
         peer_request_reply(request, protocol_refusal(FAULT_LIMIT_EXCEEDED,
                                                      "The host is in too many sweeps at once."));
 }
 
-void duties_clear(struct duties *duties)
+void round_agents_clear(struct round_agents *round_agents)
 {
-    for (struct duty *duty = LIST_FIRST(&duties->list), *next; duty; duty = next) {
-        next = LIST_NEXT(duty, link);
-        duty_free(duty);
+    for (struct round_agent *agent = LIST_FIRST(&round_agents->list), *next; agent; agent = next) {
+        next = LIST_NEXT(agent, link);
+        round_agent_free(agent);
     }
 }

@@ -6,21 +6,22 @@
 
 #include "test/tests.h"
 
-struct duty;
+struct round_agent;
 struct peer_request;
 
 /* Starts with its first three members filled in. */
-struct duties {
+struct round_agents {
     struct event_base *base;
     struct peers *peers;
     struct tests *tests;
     const struct config *config;
-    LIST_HEAD(, duty) list;
+    LIST_HEAD(, round_agent) list;
     size_t count;
 };
 
 /* Handles the protocol's "round", and replies now or later. */
-void duties_serve(struct duties *duties, struct peer_request *request, const json_t *body);
+void round_agents_serve(struct round_agents *round_agents, struct peer_request *request,
+                        const json_t *body);
 
 /* Only when no test is live. */
-void duties_clear(struct duties *duties);
+void round_agents_clear(struct round_agents *round_agents);

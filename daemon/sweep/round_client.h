@@ -7,24 +7,25 @@
 #include "sweep/protocol.h"
 #include "sweep/sweep_request.h"
 
-struct dispatch;
+struct round_client;
 
-struct dispatch_listener {
+struct round_client_listener {
     void (*reported)(size_t trial, const struct report *report, void *arg);
     void (*finished)(void *arg); /* every trial has been reported; it may not free the dispatch */
     void *arg;
 };
 
 /* All of these must outlive it. NULL when out of memory. */
-struct dispatch *dispatch_new(const struct fleet_services *services, const char *sweep_id,
-                              const struct sweep_request *request, const struct survey *survey,
-                              struct dispatch_listener listener);
+struct round_client *round_client_new(const struct fleet_services *services, const char *sweep_id,
+                                      const struct sweep_request *request,
+                                      const struct planner *planner,
+                                      struct round_client_listener listener);
 
 /* Only between rounds. Takes NULL. */
-void dispatch_free(struct dispatch *dispatch);
+void round_client_free(struct round_client *client);
 
-/* Runs the survey's round, which is not empty. False when out of memory, with nothing started. */
-bool dispatch_run(struct dispatch *dispatch);
+/* Runs the planner's round, which is not empty. False when out of memory, with nothing started. */
+bool round_client_run(struct round_client *client);
 
 /* Cancels the round's tests. It still finishes, once they have ended. */
-void dispatch_stop(struct dispatch *dispatch);
+void round_client_stop(struct round_client *client);

@@ -31,25 +31,25 @@ static double span_overlap(const struct span *span)
     return span->count ? fmax(common_ns, 0) * (double)span->count / span->total_ns : 0;
 }
 
-bool load_init(struct load *load, const struct survey *survey)
+bool round_load_init(struct round_load *load, const struct planner *planner)
 {
     bool shared =
-        pattern_is_shared(survey->spec.schedule.pattern.kind) && !survey->spec.judging.round_trip;
-    *load = (struct load){
-        .samples = calloc(survey->round.capacity, sizeof *load->samples),
+        pattern_is_shared(planner->spec.schedule.pattern.kind) && !planner->spec.judging.round_trip;
+    *load = (struct round_load){
+        .samples = calloc(planner->round.capacity, sizeof *load->samples),
         .incast = shared ? json_array() : NULL,
     };
     return load->samples && (load->incast || !shared);
 }
 
-void load_free(struct load *load)
+void round_load_free(struct round_load *load)
 {
     free(load->samples);
     json_decref(load->incast);
-    *load = (struct load){0};
+    *load = (struct round_load){0};
 }
 
-void load_note(struct load *load, size_t trial, const struct report *report)
+void round_load_note(struct round_load *load, size_t trial, const struct report *report)
 {
     const struct link_reading *readings = report->outcome.readings;
     bool streams =
@@ -65,22 +65,22 @@ void load_note(struct load *load, size_t trial, const struct report *report)
         sample->bits_per_s[i] = readings[i].figure;
 }
 
-static void describe_shared_port(struct load *load, const struct survey *survey,
-                                 const struct ledger *ledger, uint32_t port)
+static void describe_shared_port(struct round_load *load, const struct planner *planner,
+                                 const struct link_writer *writer, uint32_t port)
 {
-    int shared_end = survey->spec.schedule.pattern.kind == PATTERN_INCAST;
+    int shared_end = planner->spec.schedule.pattern.kind == PATTERN_INCAST;
     json_t *members = json_array();
     struct span span = {0};
     double total = 0;
     double squares = 0;
     double least = INFINITY;
-    for (size_t i = 0; i < survey->round.count; i++) {
-        const uint32_t *ends = survey->round.trials[i].ports.ends;
+    for (size_t i = 0; i < planner->round.count; i++) {
+        const uint32_t *ends = planner->round.trials[i].ports.ends;
         const struct load_sample *sample = &load->samples[i];
         double rate = sample->got_nothing ? 0 : sample->bits_per_s[0];
         if (ends[shared_end] != port || (rate <= 0 && !sample->got_nothing))
             continue;
-        json_t *member = json_copy(ledger_endpoint(ledger, ends[!shared_end]));
+        json_t *member = json_copy(link_writer_endpoint(writer, ends[!shared_end]));
         json_object_set_new(member, "bits_per_s", json_real(rate));
         json_array_append_new(members, member);
         span_add(&span, &load->samples[i]);
@@ -93,8 +93,8 @@ static void describe_shared_port(struct load *load, const struct survey *survey,
     // clang-format off
     if (count > 0)
         json_array_append_new(load->incast, json_pack("{sI sO sf sf sf sf sO}",
-            "round", (json_int_t)survey->round_number,
-            "target", ledger_endpoint(ledger, port),
+            "round", (json_int_t)planner->round_number,
+            "target", link_writer_endpoint(writer, port),
             "total_bits_per_s", total,
             "min_bits_per_s", least,
             "fairness", total > 0 ? total * total / (count * squares) : 0, /* Jain's index */
@@ -104,13 +104,14 @@ static void describe_shared_port(struct load *load, const struct survey *survey,
     json_decref(members);
 }
 
-void load_close_round(struct load *load, const struct survey *survey, const struct ledger *ledger)
+void round_load_close_round(struct round_load *load, const struct planner *planner,
+                            const struct link_writer *writer)
 {
     struct span span = {0};
     double total = 0;
-    if (survey->phase == PHASE_RETESTS || survey->round.trials[0].yardstick)
+    if (planner->phase == PHASE_RETESTS || planner->round.trials[0].yardstick)
         return;
-    for (size_t i = 0; i < survey->round.count; i++) {
+    for (size_t i = 0; i < planner->round.count; i++) {
         span_add(&span, &load->samples[i]);
         total += load->samples[i].bits_per_s[0] + load->samples[i].bits_per_s[1];
     }
@@ -120,9 +121,9 @@ void load_close_round(struct load *load, const struct survey *survey, const stru
         load->least_overlap = load->rounds++ ? fmin(load->least_overlap, overlap) : overlap;
         load->overlap_sum += overlap;
     }
-    for (uint32_t rail = 0; load->incast && rail < survey->roster->rail_count; rail++)
+    for (uint32_t rail = 0; load->incast && rail < planner->matrix->rail_count; rail++)
         if (load->incast_members < MAX_INCAST_MEMBERS)
             describe_shared_port(
-                load, survey, ledger,
-                roster_port(survey->roster, survey->spec.schedule.pattern.target, rail));
+                load, planner, writer,
+                port_matrix_port(planner->matrix, planner->spec.schedule.pattern.target, rail));
 }

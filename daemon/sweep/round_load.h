@@ -11,7 +11,7 @@ struct load_sample {
     int64_t end_ns;
 };
 
-struct load {
+struct round_load {
     struct load_sample *samples; /* by trial of the present round */
     uint32_t rounds;             /* that had an overlap to measure */
     double overlap_sum;
@@ -22,8 +22,9 @@ struct load {
 };
 
 /* False when out of memory; it must be freed either way. */
-bool load_init(struct load *load, const struct survey *survey);
-void load_free(struct load *load);
+bool round_load_init(struct round_load *load, const struct planner *planner);
+void round_load_free(struct round_load *load);
 
-void load_note(struct load *load, size_t trial, const struct report *report);
-void load_close_round(struct load *load, const struct survey *survey, const struct ledger *ledger);
+void round_load_note(struct round_load *load, size_t trial, const struct report *report);
+void round_load_close_round(struct round_load *load, const struct planner *planner,
+                            const struct link_writer *writer);

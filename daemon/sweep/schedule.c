@@ -33,7 +33,7 @@ struct port_state {
 
 struct schedule {
     struct schedule_spec spec;
-    const struct roster *roster;
+    const struct port_matrix *matrix;
     struct pattern *pattern;
     schedule_skip_fn *skip;
     schedule_need_fn *need;
@@ -42,7 +42,7 @@ struct schedule {
     struct port_state *ports;
     uint32_t doubts;
     uint64_t trial_count;
-    uint64_t *lane_trials;
+    uint64_t *rail_pair_trials;
     uint64_t round_count;
     uint64_t rounds_made;
 
@@ -59,7 +59,7 @@ struct schedule {
 
 static uint32_t shift_count(const struct schedule *schedule)
 {
-    return schedule->spec.cross_rails ? schedule->roster->rail_count : 1;
+    return schedule->spec.cross_rails ? schedule->matrix->rail_count : 1;
 }
 
 /* The senders of an incast are never split. */
@@ -67,7 +67,7 @@ static size_t slots_per_round(const struct schedule *schedule, size_t pair_count
 {
     size_t limit = schedule->spec.max_concurrent;
     if (limit == 0)
-        return pair_count * schedule->roster->rail_count;
+        return pair_count * schedule->matrix->rail_count;
     if (pattern_is_shared(schedule->spec.pattern.kind))
         return limit < pair_count ? pair_count : limit - limit % pair_count;
     return limit;
@@ -75,7 +75,7 @@ static size_t slots_per_round(const struct schedule *schedule, size_t pair_count
 
 static bool is_planned(const struct schedule *schedule, struct pair ports)
 {
-    const struct slot *slots = schedule->roster->slots;
+    const struct slot *slots = schedule->matrix->slots;
     return slots[ports.ends[0]].state != SLOT_EMPTY && slots[ports.ends[1]].state != SLOT_EMPTY;
 }
 
@@ -84,10 +84,11 @@ static void count_pair(struct schedule *schedule, uint64_t from, uint64_t to)
 {
     for (; from; from &= from - 1) {
         uint32_t rail = (uint32_t)__builtin_ctzll(from);
-        uint64_t *lanes = &schedule->lane_trials[(size_t)rail * schedule->roster->rail_count];
+        uint64_t *rail_pairs =
+            &schedule->rail_pair_trials[(size_t)rail * schedule->matrix->rail_count];
         for (uint64_t left = schedule->spec.cross_rails ? to : to & UINT64_C(1) << rail; left;
              left &= left - 1) {
-            lanes[__builtin_ctzll(left)] += schedule->spec.repeat;
+            rail_pairs[__builtin_ctzll(left)] += schedule->spec.repeat;
             schedule->trial_count += schedule->spec.repeat;
         }
     }
@@ -95,18 +96,19 @@ static void count_pair(struct schedule *schedule, uint64_t from, uint64_t to)
 
 static bool count_pattern(struct schedule *schedule)
 {
-    const struct roster *roster = schedule->roster;
-    uint64_t *rails = calloc(roster->host_count, sizeof *rails);
+    const struct port_matrix *matrix = schedule->matrix;
+    uint64_t *rails = calloc(matrix->host_count, sizeof *rails);
     if (!rails)
         return false;
-    for (uint32_t port = 0; port < roster_size(roster); port++)
-        if (roster->slots[port].state != SLOT_EMPTY)
-            rails[roster_host_of(roster, port)] |= UINT64_C(1) << roster_rail_of(roster, port);
-    uint32_t rounds = roster->rail_count ? pattern_round_count(schedule->pattern) : 0;
+    for (uint32_t port = 0; port < port_matrix_size(matrix); port++)
+        if (matrix->slots[port].state != SLOT_EMPTY)
+            rails[port_matrix_host_of(matrix, port)] |= UINT64_C(1)
+                                                        << port_matrix_rail_of(matrix, port);
+    uint32_t rounds = matrix->rail_count ? pattern_round_count(schedule->pattern) : 0;
     for (uint32_t round = 0; round < rounds; round++) {
         size_t count = pattern_round(schedule->pattern, round, schedule->pairs);
         size_t at_once = slots_per_round(schedule, count);
-        schedule->round_count += (count * roster->rail_count + at_once - 1) / at_once;
+        schedule->round_count += (count * matrix->rail_count + at_once - 1) / at_once;
         for (size_t i = 0; i < count && schedule->trial_count <= MAX_COUNTED_TRIALS; i++)
             count_pair(schedule, rails[schedule->pairs[i].ends[0]],
                        rails[schedule->pairs[i].ends[1]]);
@@ -132,19 +134,21 @@ static bool enqueue(struct schedule *schedule, struct link_trial trial)
 static bool is_shared(const struct schedule *schedule, uint32_t port)
 {
     return pattern_is_shared(schedule->spec.pattern.kind) &&
-           roster_host_of(schedule->roster, port) == schedule->spec.pattern.target;
+           port_matrix_host_of(schedule->matrix, port) == schedule->spec.pattern.target;
 }
 
 /* The busiest port sets the number of rounds. */
 static bool enqueue_listed(struct schedule *schedule)
 {
     const struct schedule_spec *spec = &schedule->spec;
-    uint32_t *loads = calloc(roster_size(schedule->roster) + 1, sizeof *loads);
+    uint32_t *loads = calloc(port_matrix_size(schedule->matrix) + 1, sizeof *loads);
     bool queued = loads != NULL;
     for (size_t i = 0; queued && i < spec->only_count * spec->repeat; i++) {
         struct pair ports = spec->only[i % spec->only_count];
-        queued = enqueue(schedule, (struct link_trial){.ports = ports, .subject = ROSTER_NO_PORT});
-        schedule->lane_trials[roster_lane(schedule->roster, ports.ends[0], ports.ends[1])]++;
+        queued =
+            enqueue(schedule, (struct link_trial){.ports = ports, .subject = PORT_MATRIX_NO_PORT});
+        schedule->rail_pair_trials[port_matrix_rail_pair(schedule->matrix, ports.ends[0],
+                                                         ports.ends[1])]++;
         for (int end = 0; end < (ports.ends[0] == ports.ends[1] ? 1 : 2); end++)
             if (!is_shared(schedule, ports.ends[end]) &&
                 ++loads[ports.ends[end]] > schedule->round_count)
@@ -158,17 +162,17 @@ static bool enqueue_listed(struct schedule *schedule)
 /* A ring, so that one bad peer does not spoil every figure. */
 static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
 {
-    const struct roster *roster = schedule->roster;
+    const struct port_matrix *matrix = schedule->matrix;
     uint32_t peers[LINK_YARDSTICK_PEERS];
     uint32_t count = 0;
     for (uint32_t host = schedule->spec.pattern.first_peer;
-         host < roster->host_count && count < LINK_YARDSTICK_PEERS; host++)
-        if (roster->slots[roster_port(roster, host, rail)].state == SLOT_ACTIVE)
-            peers[count++] = roster_port(roster, host, rail);
+         host < matrix->host_count && count < LINK_YARDSTICK_PEERS; host++)
+        if (matrix->slots[port_matrix_port(matrix, host, rail)].state == SLOT_ACTIVE)
+            peers[count++] = port_matrix_port(matrix, host, rail);
     uint32_t pairs = count > 2 ? count : count / 2;
     for (uint32_t i = 0; i < pairs; i++)
         if (!enqueue(schedule, (struct link_trial){.ports = {{peers[i], peers[(i + 1) % count]}},
-                                                   .subject = ROSTER_NO_PORT,
+                                                   .subject = PORT_MATRIX_NO_PORT,
                                                    .yardstick = true}))
             return false;
     return true;
@@ -178,12 +182,12 @@ static bool plan(struct schedule *schedule)
 {
     bool planned = schedule->spec.only ? enqueue_listed(schedule) : count_pattern(schedule);
     bool yardsticks = schedule->spec.yardsticks && schedule->trial_count > 0;
-    for (uint32_t rail = 0; planned && yardsticks && rail < schedule->roster->rail_count; rail++)
+    for (uint32_t rail = 0; planned && yardsticks && rail < schedule->matrix->rail_count; rail++)
         planned = enqueue_yardsticks(schedule, rail);
     return planned;
 }
 
-struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
+struct schedule *schedule_new(const struct schedule_spec *spec, const struct port_matrix *matrix,
                               schedule_skip_fn *skip, schedule_need_fn *need, void *arg)
 {
     struct schedule *schedule = malloc(sizeof *schedule);
@@ -191,18 +195,18 @@ struct schedule *schedule_new(const struct schedule_spec *spec, const struct ros
         return NULL;
     *schedule = (struct schedule){
         .spec = *spec,
-        .roster = roster,
+        .matrix = matrix,
         .pattern = pattern_new(&spec->pattern),
         .skip = skip,
         .need = need,
-        .lane_trials = calloc(roster_lane_count(roster) + 1, sizeof(uint64_t)),
+        .rail_pair_trials = calloc(port_matrix_rail_pair_count(matrix) + 1, sizeof(uint64_t)),
         .arg = arg,
-        .hosts = calloc(roster->host_count, sizeof(struct host_state)),
-        .ports = calloc(roster_size(roster) + 1, sizeof(struct port_state)),
-        .pairs = calloc(roster->host_count, sizeof(struct pair)),
+        .hosts = calloc(matrix->host_count, sizeof(struct host_state)),
+        .ports = calloc(port_matrix_size(matrix) + 1, sizeof(struct port_state)),
+        .pairs = calloc(matrix->host_count, sizeof(struct pair)),
     };
     if (!schedule->pattern || !schedule->hosts || !schedule->ports || !schedule->pairs ||
-        !schedule->lane_trials || !plan(schedule)) {
+        !schedule->rail_pair_trials || !plan(schedule)) {
         schedule_free(schedule);
         return NULL;
     }
@@ -217,7 +221,7 @@ void schedule_free(struct schedule *schedule)
     free(schedule->hosts);
     free(schedule->ports);
     free(schedule->pairs);
-    free(schedule->lane_trials);
+    free(schedule->rail_pair_trials);
     free(schedule->queue.trials);
     free(schedule);
 }
@@ -227,9 +231,9 @@ uint64_t schedule_trial_count(const struct schedule *schedule)
     return schedule->trial_count;
 }
 
-uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t lane)
+uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t rail_pair)
 {
-    return schedule->lane_trials[lane];
+    return schedule->rail_pair_trials[rail_pair];
 }
 
 uint64_t schedule_round_count(const struct schedule *schedule)
@@ -249,7 +253,7 @@ bool schedule_in_pattern(const struct schedule *schedule)
 
 static struct host_state *host_of(const struct schedule *schedule, uint32_t port)
 {
-    return &schedule->hosts[roster_host_of(schedule->roster, port)];
+    return &schedule->hosts[port_matrix_host_of(schedule->matrix, port)];
 }
 
 static bool is_absent(const struct schedule *schedule, uint32_t port)
@@ -265,7 +269,7 @@ static bool needs_absent_host(const struct schedule *schedule, struct pair ports
 /* Why the port will never run another trial of the pattern, or REASON_NONE. */
 static unsigned obstacle(const struct schedule *schedule, uint32_t port)
 {
-    enum slot_state state = schedule->roster->slots[port].state;
+    enum slot_state state = schedule->matrix->slots[port].state;
     if (state == SLOT_DOWN)
         return FAULT_PORT_DOWN;
     if (state == SLOT_UNKNOWN && is_absent(schedule, port))
@@ -295,9 +299,9 @@ static bool is_busy(const struct schedule *schedule, uint32_t port)
 }
 
 /* False when it has been measured before. */
-static bool offer(struct schedule *schedule, struct pair ports, struct round *round)
+static bool port_list(struct schedule *schedule, struct pair ports, struct round *round)
 {
-    struct link_trial trial = {.ports = ports, .subject = ROSTER_NO_PORT};
+    struct link_trial trial = {.ports = ports, .subject = PORT_MATRIX_NO_PORT};
     if (!is_planned(schedule, ports))
         return true;
     if (!schedule->need(&trial, schedule->arg))
@@ -314,22 +318,22 @@ static bool offer(struct schedule *schedule, struct pair ports, struct round *ro
 
 static void fill_from_pattern(struct schedule *schedule, struct round *round)
 {
-    const struct roster *roster = schedule->roster;
+    const struct port_matrix *matrix = schedule->matrix;
     uint32_t shift = (uint32_t)(schedule->step % shift_count(schedule));
     uint32_t number =
         (uint32_t)(schedule->step / shift_count(schedule) % pattern_round_count(schedule->pattern));
     size_t count = pattern_round(schedule->pattern, number, schedule->pairs);
-    size_t slots = count * roster->rail_count;
+    size_t slots = count * matrix->rail_count;
     size_t end = schedule->slot + slots_per_round(schedule, count);
     bool whole = true;
     for (; schedule->slot < end && schedule->slot < slots; schedule->slot++) {
         const uint32_t *hosts = schedule->pairs[schedule->slot % count].ends;
         uint32_t rail = (uint32_t)(schedule->slot / count);
-        whole &= offer(
-            schedule,
-            (struct pair){{roster_port(roster, hosts[0], rail),
-                           roster_port(roster, hosts[1], (rail + shift) % roster->rail_count)}},
-            round);
+        whole &= port_list(schedule,
+                           (struct pair){{port_matrix_port(matrix, hosts[0], rail),
+                                          port_matrix_port(matrix, hosts[1],
+                                                           (rail + shift) % matrix->rail_count)}},
+                           round);
     }
     /* What is left of a round that was to share a port is late, and no standard for the others. */
     while (!whole && pattern_is_shared(schedule->spec.pattern.kind) && round->count > 0 &&
@@ -399,7 +403,7 @@ static bool is_healthy(const struct port_state *port)
 /* Each further test of a broken port would hold up its whole round while it is diagnosed. */
 static void bench_broken_ports(struct schedule *schedule)
 {
-    for (uint32_t i = 0; i < roster_size(schedule->roster); i++) {
+    for (uint32_t i = 0; i < port_matrix_size(schedule->matrix); i++) {
         struct port_state *port = &schedule->ports[i];
         if (port->failure_count == 2 && is_healthy(&schedule->ports[port->failed_with[0]]) &&
             is_healthy(&schedule->ports[port->failed_with[1]]))
@@ -414,7 +418,7 @@ bool schedule_must_wait(const struct schedule *schedule, size_t awaited)
     if (awaited == 0 || pattern_is_shared(schedule->spec.pattern.kind))
         return awaited > 0;
     if (schedule_in_pattern(schedule))
-        return 2 * awaited >= schedule->roster->host_count;
+        return 2 * awaited >= schedule->matrix->host_count;
     return schedule->blocked || schedule->queue.count == 0;
 }
 
@@ -468,7 +472,7 @@ static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
     if (host->doubt || host->gone)
         return;
     host->doubt = outcome->fault;
-    host->accuser = roster_host_of(schedule->roster, ends[0]);
+    host->accuser = port_matrix_host_of(schedule->matrix, ends[0]);
     schedule->doubts++;
 }
 

@@ -25,14 +25,14 @@ typedef void schedule_skip_fn(const struct link_trial *trial, unsigned reason, v
  */
 typedef bool schedule_need_fn(struct link_trial *trial, void *arg);
 
-/* `roster` must outlive it. NULL when out of memory. */
-struct schedule *schedule_new(const struct schedule_spec *spec, const struct roster *roster,
+/* `matrix` must outlive it. NULL when out of memory. */
+struct schedule *schedule_new(const struct schedule_spec *spec, const struct port_matrix *matrix,
                               schedule_skip_fn *skip, schedule_need_fn *need, void *arg);
 void schedule_free(struct schedule *schedule);
 
 /* What it takes if nothing has to be tried again, yardsticks apart. */
 uint64_t schedule_trial_count(const struct schedule *schedule);
-uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t lane);
+uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t rail_pair);
 uint64_t schedule_round_count(const struct schedule *schedule);
 
 const struct pattern *schedule_pattern(const struct schedule *schedule);

@@ -32,7 +32,7 @@ static void notify(struct sweep *sweep, enum sweep_event event, json_t *data)
 static void announce_state(struct sweep *sweep)
 {
     json_t *document = sweep_document(sweep);
-    if (sweep->survey)
+    if (sweep->planner)
         checkpoint_write(sweep);
     else
         store_put_sweep(sweep->sweeps->services.store, document, NULL, NULL);
@@ -54,12 +54,12 @@ static bool is_ending(const struct sweep *sweep)
 
 static void halt(struct sweep *sweep)
 {
-    rollcall_cancel(sweep->rollcall);
-    rollcall_cancel(sweep->closing_call);
-    if (sweep->scout && sweep->waiting)
-        scout_stop(sweep->scout);
+    discovery_cancel(sweep->discovery);
+    discovery_cancel(sweep->closing_call);
+    if (sweep->rail_check && sweep->waiting)
+        rail_check_stop(sweep->rail_check);
     if (sweep->stage == STAGE_ROUNDS && sweep->waiting)
-        dispatch_stop(sweep->dispatch);
+        round_client_stop(sweep->client);
     sweep_nudge(sweep);
 }
 
@@ -97,26 +97,26 @@ void sweep_interrupt(struct sweep *sweep)
 static void on_report(size_t trial, const struct report *report, void *arg)
 {
     struct sweep *sweep = arg;
-    struct survey *survey = sweep->survey;
-    load_note(&sweep->load, trial, report);
-    ledger_note_report(sweep->ledger, survey->round.trials[trial].ports, report);
-    survey_record(survey, trial, &report->outcome, report);
+    struct planner *planner = sweep->planner;
+    round_load_note(&sweep->load, trial, report);
+    link_writer_note_report(sweep->writer, planner->round.trials[trial].ports, report);
+    planner_record(planner, trial, &report->outcome, report);
     if (!is_ending(sweep))
-        attendance_note_trial(sweep, survey->round.trials[trial].ports);
+        lost_hosts_note_trial(sweep, planner->round.trials[trial].ports);
 }
 
 static void on_round_finished(void *arg)
 {
     struct sweep *sweep = arg;
     if (sweep->request.test.kind != KIND_PING)
-        load_close_round(&sweep->load, sweep->survey, sweep->ledger);
+        round_load_close_round(&sweep->load, sweep->planner, sweep->writer);
     announce_progress(sweep);
     sweep_resume(sweep);
 }
 
-static void run_scout(struct sweep *sweep)
+static void run_rail_check(struct sweep *sweep)
 {
-    sweep->waiting = scout_run(sweep->scout);
+    sweep->waiting = rail_check_run(sweep->rail_check);
     if (sweep->waiting)
         return;
     sweep->stage = STAGE_PLAN;
@@ -125,14 +125,14 @@ static void run_scout(struct sweep *sweep)
 
 static void plan(struct sweep *sweep)
 {
-    if (!prepare_survey(sweep))
+    if (!prepare_planner(sweep))
         return;
-    sweep->dispatch =
-        dispatch_new(&sweep->sweeps->services, sweep->id, &sweep->request, sweep->survey,
-                     (struct dispatch_listener){on_report, on_round_finished, sweep});
+    sweep->client =
+        round_client_new(&sweep->sweeps->services, sweep->id, &sweep->request, sweep->planner,
+                         (struct round_client_listener){on_report, on_round_finished, sweep});
     sweep->hosts = document_hosts(sweep);
     sweep->started_ns = clock_now_ns();
-    if (!sweep->dispatch || !load_init(&sweep->load, sweep->survey))
+    if (!sweep->client || !round_load_init(&sweep->load, sweep->planner))
         sweep_fail_for_memory(sweep);
 }
 
@@ -145,41 +145,41 @@ static void begin(struct sweep *sweep)
 
 static void run_round(struct sweep *sweep)
 {
-    ledger_flush(sweep->ledger);
-    if (ledger_is_behind(sweep->ledger))
+    link_writer_flush(sweep->writer);
+    if (link_writer_is_behind(sweep->writer))
         return;
-    attendance_update(sweep);
+    lost_hosts_update(sweep);
     checkpoint_soon(sweep);
-    enum survey_step step =
-        sweep->request.fields.dry_run ? SURVEY_DONE : survey_next(sweep->survey);
-    if (step == SURVEY_WAIT)
+    enum planner_step step =
+        sweep->request.fields.dry_run ? PLANNER_DONE : planner_next(sweep->planner);
+    if (step == PLANNER_WAIT)
         return;
-    if (step == SURVEY_RUN && sweep->survey->round.count > 0)
-        sweep->waiting = dispatch_run(sweep->dispatch);
-    if (sweep->survey->out_of_memory ||
-        (step == SURVEY_RUN && sweep->survey->round.count > 0 && !sweep->waiting))
+    if (step == PLANNER_RUN && sweep->planner->round.count > 0)
+        sweep->waiting = round_client_run(sweep->client);
+    if (sweep->planner->out_of_memory ||
+        (step == PLANNER_RUN && sweep->planner->round.count > 0 && !sweep->waiting))
         sweep_fail_for_memory(sweep);
-    if (step == SURVEY_DONE)
+    if (step == PLANNER_DONE)
         sweep->stage = sweep->request.fields.dry_run ? STAGE_CONCLUDE : STAGE_CALL_AGAIN;
     sweep_nudge(sweep);
 }
 
 static void compare_ports(struct sweep *sweep)
 {
-    events_compare_ports(sweep->survey->events, &sweep->roster,
-                         rollcall_close(sweep->closing_call));
+    events_compare_ports(sweep->planner->events, &sweep->matrix,
+                         discovery_close(sweep->closing_call));
 }
 
 static void conclude(struct sweep *sweep)
 {
-    rollcall_cancel(sweep->rollcall);
-    rollcall_cancel(sweep->closing_call);
-    if (sweep->survey) {
-        survey_conclude(sweep->survey);
-        ledger_flush(sweep->ledger);
+    discovery_cancel(sweep->discovery);
+    discovery_cancel(sweep->closing_call);
+    if (sweep->planner) {
+        planner_conclude(sweep->planner);
+        link_writer_flush(sweep->writer);
     }
     json_decref(sweep->hosts);
-    sweep->hosts = sweep->rollcall ? document_hosts(sweep) : NULL;
+    sweep->hosts = sweep->discovery ? document_hosts(sweep) : NULL;
 }
 
 static void on_stored(void *sweep)
@@ -200,14 +200,14 @@ static void sweep_free(struct sweep *sweep)
                       sweep->hosts, sweep->final,   sweep->asked,    sweep->resumed};
     for (size_t i = 0; i < ARRAY_LENGTH(held); i++)
         json_decref(held[i]);
-    scout_free(sweep->scout);
-    load_free(&sweep->load);
-    dispatch_free(sweep->dispatch);
-    ledger_free(sweep->ledger);
-    survey_free(sweep->survey);
-    roster_free(&sweep->roster);
-    rollcall_free(sweep->rollcall);
-    rollcall_free(sweep->closing_call);
+    rail_check_free(sweep->rail_check);
+    round_load_free(&sweep->load);
+    round_client_free(sweep->client);
+    link_writer_free(sweep->writer);
+    planner_free(sweep->planner);
+    port_matrix_free(&sweep->matrix);
+    discovery_free(sweep->discovery);
+    discovery_free(sweep->closing_call);
     sweep_request_free(&sweep->request);
     config_unref(sweep->config);
     if (sweep->step)
@@ -235,11 +235,11 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         [STAGE_LOAD_EARLIER] = repeat_load_earlier,
         [STAGE_LOAD_UNPASSED] = repeat_load_unpassed,
         [STAGE_LOAD_BASELINE] = prepare_load_baseline,
-        [STAGE_CALL_ROLL] = attendance_call_roll,
-        [STAGE_LAY_OUT] = prepare_roster,
+        [STAGE_CALL_ROLL] = lost_hosts_discover,
+        [STAGE_LAY_OUT] = prepare_port_matrix,
         [STAGE_PLAN] = plan,
         [STAGE_BEGIN] = begin,
-        [STAGE_CALL_AGAIN] = attendance_call_again,
+        [STAGE_CALL_AGAIN] = lost_hosts_call_again,
         [STAGE_COMPARE_PORTS] = compare_ports,
         [STAGE_CONCLUDE] = conclude,
         [STAGE_STORE] = store_result,
@@ -250,12 +250,12 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         return;
     if (sweep->stage < STAGE_CONCLUDE && is_ending(sweep))
         sweep->stage = STAGE_CONCLUDE;
-    if ((sweep->stage == STAGE_LAY_OUT && rollcall_pending(sweep->rollcall) > 0) ||
-        (sweep->stage == STAGE_COMPARE_PORTS && rollcall_pending(sweep->closing_call) > 0) ||
-        (sweep->stage == STAGE_STORE && sweep->ledger && !ledger_is_idle(sweep->ledger)))
+    if ((sweep->stage == STAGE_LAY_OUT && discovery_pending(sweep->discovery) > 0) ||
+        (sweep->stage == STAGE_COMPARE_PORTS && discovery_pending(sweep->closing_call) > 0) ||
+        (sweep->stage == STAGE_STORE && sweep->writer && !link_writer_is_idle(sweep->writer)))
         return;
-    if (sweep->stage == STAGE_SCOUT) {
-        run_scout(sweep);
+    if (sweep->stage == STAGE_RAIL_CHECK) {
+        run_rail_check(sweep);
     } else if (sweep->stage == STAGE_TAKE_LINKS) {
         resume_take_links(sweep);
     } else if (sweep->stage == STAGE_ROUNDS) {

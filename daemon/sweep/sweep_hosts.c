@@ -144,10 +144,11 @@ static bool add_rails(struct rail_choice *rails, const char *text, const char *s
 {
     while (*(text += strspn(text, separators))) {
         size_t length = strcspn(text, separators);
-        if (rails->count == ROSTER_MAX_RAILS || length >= ROSTER_NAME_BYTES)
-            return REFUSE("/rails", "it takes at most %d names of %d bytes", ROSTER_MAX_RAILS,
-                          ROSTER_NAME_BYTES - 1);
-        text_format(rails->names[rails->count++], ROSTER_NAME_BYTES, "%.*s", (int)length, text);
+        if (rails->count == PORT_MATRIX_MAX_RAILS || length >= PORT_MATRIX_NAME_BYTES)
+            return REFUSE("/rails", "it takes at most %d names of %d bytes", PORT_MATRIX_MAX_RAILS,
+                          PORT_MATRIX_NAME_BYTES - 1);
+        text_format(rails->names[rails->count++], PORT_MATRIX_NAME_BYTES, "%.*s", (int)length,
+                    text);
         text += length;
     }
     return true;

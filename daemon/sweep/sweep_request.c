@@ -79,16 +79,17 @@ static bool read_test(struct sweep_request *request, const struct config *config
 
 static void resolve_defaults(struct sweep_fields *fields, enum kind kind)
 {
-    static const double ratios[] = {[KIND_BANDWIDTH] = SURVEY_RATIO_TO_MEDIAN,
+    static const double ratios[] = {[KIND_BANDWIDTH] = PLANNER_RATIO_TO_MEDIAN,
                                     [KIND_LATENCY] = LATENCY_RATIO_TO_MEDIAN,
-                                    [KIND_PING] = SURVEY_PING_RATIO_TO_MEDIAN};
+                                    [KIND_PING] = PLANNER_PING_RATIO_TO_MEDIAN};
     /* A shared port is shared out unevenly, and has a rule of its own. */
     if (fields->expect.min_ratio_to_median < 0)
         fields->expect.min_ratio_to_median = pattern_is_shared(fields->pattern) ? 0 : ratios[kind];
     if (fields->expect.min_ratio_to_rails < 0)
         fields->expect.min_ratio_to_rails =
-            kind == KIND_BANDWIDTH && fields->expect.min_ratio_to_median > 0 ? SURVEY_RATIO_TO_RAILS
-                                                                             : 0;
+            kind == KIND_BANDWIDTH && fields->expect.min_ratio_to_median > 0
+                ? PLANNER_RATIO_TO_RAILS
+                : 0;
     if (fields->expect.baseline && fields->expect.max_drop_ratio < 0)
         fields->expect.max_drop_ratio = DROP_RATIO;
     if ((int)fields->keep_tests == FIELD_UNSET)
@@ -135,7 +136,7 @@ static struct judge_rules make_rules(const struct sweep_request *request)
 static void fill_spec(struct sweep_request *request)
 {
     const struct sweep_fields *fields = &request->fields;
-    struct survey_spec *spec = &request->spec;
+    struct planner_spec *spec = &request->spec;
     spec->schedule.pattern.kind = fields->pattern;
     spec->schedule.pattern.seed = fields->seed < 0 ? 0 : (uint64_t)fields->seed + 1;
     spec->schedule.yardsticks =

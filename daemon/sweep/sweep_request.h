@@ -14,7 +14,7 @@ struct sweep_request {
     struct pair *pairs;
     struct rail_choice rails;
     struct request test; /* with a stand-in for its peer */
-    struct survey_spec spec;
+    struct planner_spec spec;
 };
 
 /* Keeps a reference to `body`. With `failed_links_of` or `resume` it reads only the fields, and

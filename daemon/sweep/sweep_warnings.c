@@ -22,14 +22,14 @@ static uint64_t count_untested(const struct sweep *sweep, unsigned reason, json_
 {
     unsigned ending = sweep->cancelled ? FAULT_CANCELLED : FAULT_INTERRUPTED;
     struct link_tally all = summary_tally(sweep);
-    uint64_t unreached = link_tally_total(&all) - link_tally_total(&sweep->survey->tally);
-    uint64_t count = ledger_untested(sweep->ledger, reason, error);
+    uint64_t unreached = link_tally_total(&all) - link_tally_total(&sweep->planner->tally);
+    uint64_t count = link_writer_untested(sweep->writer, reason, error);
     if (reason == FAULT_CANCELLED && sweep->error)
         return 0;
     if (reason != ending)
         return count;
     if (sweep->error)
-        count += ledger_untested(sweep->ledger, FAULT_CANCELLED, error);
+        count += link_writer_untested(sweep->writer, FAULT_CANCELLED, error);
     if (unreached > 0 || sweep->error)
         *error = NULL;
     return count + unreached;
@@ -52,7 +52,7 @@ static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
     if (sweep->unplaced > 0)
         warn(warnings, "untested", "%zu of the earlier sweep's links were on rails that are gone.",
              sweep->unplaced);
-    if (survey_planned_links(sweep->survey) == 0)
+    if (planner_planned_links(sweep->planner) == 0)
         warn(warnings, "no_links", "%s",
              sweep->earlier ? "The earlier sweep has no link to repeat."
                             : "No two hosts have an active port on the same rail.");
@@ -61,25 +61,25 @@ static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
 /* A port that no other host has a match for is in no link. */
 static void warn_of_hosts(json_t *warnings, const struct sweep *sweep)
 {
-    const struct roster *roster = &sweep->roster;
-    for (uint32_t host = 0; host < roster->host_count; host++)
-        if (roster->hosts[host].duplicate)
+    const struct port_matrix *matrix = &sweep->matrix;
+    for (uint32_t host = 0; host < matrix->host_count; host++)
+        if (matrix->hosts[host].duplicate)
             warn(warnings, "duplicate_host",
                  "%s is another name of an earlier host, and is left out.",
                  explain_host(sweep, host));
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++) {
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
         uint32_t count = 0;
         uint32_t last = 0;
-        for (uint32_t host = 0; host < roster->host_count; host++) {
-            if (roster->slots[roster_port(roster, host, rail)].state != SLOT_EMPTY) {
+        for (uint32_t host = 0; host < matrix->host_count; host++) {
+            if (matrix->slots[port_matrix_port(matrix, host, rail)].state != SLOT_EMPTY) {
                 count++;
                 last = host;
             }
         }
         if (count == 1 && sweep->request.fields.pattern != PATTERN_LOOPBACK &&
-            !sweep->survey->spec.schedule.cross_rails)
+            !sweep->planner->spec.schedule.cross_rails)
             warn(warnings, "unmatched_port", "Only %s has a port on rail %s, so it is not tested.",
-                 explain_host(sweep, last), roster->rails[rail].name);
+                 explain_host(sweep, last), matrix->rails[rail].name);
     }
 }
 
@@ -89,10 +89,10 @@ static bool defaults_differ(const struct sweep *sweep, struct host_class used)
 {
     struct host_class first = host_class_of(sweep->config);
     bool has_first = host_class_equal(first, used);
-    for (uint32_t host = 0; host < sweep->roster.host_count; host++) {
-        if (!sweep->roster.hosts[host].answered)
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++) {
+        if (!sweep->matrix.hosts[host].answered)
             continue;
-        struct host_class its = rollcall_class(sweep->rollcall, host);
+        struct host_class its = discovery_class(sweep->discovery, host);
         if (has_first && !host_class_equal(first, its))
             return true;
         first = its;
@@ -108,9 +108,9 @@ static void warn_of_defaults(json_t *warnings, const struct sweep *sweep)
     size_t count = 0;
     if (!defaults_differ(sweep, used))
         return;
-    for (uint32_t host = 0; host < sweep->roster.host_count; host++) {
-        struct host_class its = rollcall_class(sweep->rollcall, host);
-        if (sweep->roster.hosts[host].answered && !host_class_equal(its, used) &&
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++) {
+        struct host_class its = discovery_class(sweep->discovery, host);
+        if (sweep->matrix.hosts[host].answered && !host_class_equal(its, used) &&
             ++count <= NAMED_PORTS)
             text_append(list, sizeof list, "%s%s has %d and %d", count > 1 ? ", " : "",
                         explain_host(sweep, host), its.traffic_class, its.service_level);
@@ -124,18 +124,18 @@ static void warn_of_defaults(json_t *warnings, const struct sweep *sweep)
 
 bool explain_has_dead_rail(const struct sweep *sweep)
 {
-    return sweep->roster.dead_rail_count > 0 &&
-           !suspects_dead_rails_are_spare(&sweep->roster, &sweep->survey->spec.inventory);
+    return sweep->matrix.dead_rail_count > 0 &&
+           !suspects_dead_rails_are_spare(&sweep->matrix, &sweep->planner->spec.inventory);
 }
 
 static void warn_of_dead_rails(json_t *warnings, const struct sweep *sweep)
 {
-    for (uint32_t i = 0; i < sweep->roster.dead_rail_count; i++)
+    for (uint32_t i = 0; i < sweep->matrix.dead_rail_count; i++)
         warn(warnings, "rail_down",
              "Rail %s is down on every host that has it: look at its switches. If its ports are "
              "spares, list the other rails in rails, give expect.active_ports, or put them in "
              "exclude_ports.",
-             sweep->roster.dead_rails[i].name);
+             sweep->matrix.dead_rails[i].name);
 }
 
 static bool has_floor(const struct request *test)
@@ -150,13 +150,13 @@ static bool has_floor(const struct request *test)
 
 bool explain_lacks_standard(const struct sweep *sweep)
 {
-    if (!sweep->survey->spec.schedule.yardsticks || sweep->request.test.kind == KIND_PING ||
+    if (!sweep->planner->spec.schedule.yardsticks || sweep->request.test.kind == KIND_PING ||
         has_floor(&sweep->request.test))
         return false;
-    for (uint32_t i = 0; i < roster_lane_count(&sweep->roster); i++) {
-        const struct lane *lane = &sweep->survey->lanes[i];
-        if (lane->tally.counts[VERDICT_PASS] > 0 && lane->yardstick <= 0 && lane->baseline <= 0 &&
-            lane->floor <= 0)
+    for (uint32_t i = 0; i < port_matrix_rail_pair_count(&sweep->matrix); i++) {
+        const struct rail_pair *rail_pair = &sweep->planner->rail_pairs[i];
+        if (rail_pair->tally.counts[VERDICT_PASS] > 0 && rail_pair->yardstick <= 0 &&
+            rail_pair->baseline <= 0 && rail_pair->floor <= 0)
             return true;
     }
     return false;
@@ -171,7 +171,7 @@ static size_t list_ports(char list[SENTENCE_BYTES], const struct sweep *sweep,
 {
     size_t count = 0;
     list[0] = '\0';
-    for (uint32_t port = 0; port < roster_size(&sweep->roster); port++) {
+    for (uint32_t port = 0; port < port_matrix_size(&sweep->matrix); port++) {
         const char *note = note_of(sweep, port);
         if (!note || ++count > NAMED_PORTS)
             continue;
@@ -186,7 +186,7 @@ static size_t list_ports(char list[SENTENCE_BYTES], const struct sweep *sweep,
 
 static const char *fails_under_load(const struct sweep *sweep, uint32_t port)
 {
-    const struct record *records = sweep->survey->evidence.records[port];
+    const struct record *records = sweep->planner->evidence.records[port];
     bool fails = record_fails_under_load(&records[WAY_SEND]) ||
                  record_fails_under_load(&records[WAY_RECEIVE]);
     return fails ? "" : NULL;
@@ -199,13 +199,13 @@ static void warn_of_passed_alone(json_t *warnings, const struct sweep *sweep)
     warn(warnings, "passed_alone",
          "%zu links failed in their round and passed when retested alone: look for congestion, "
          "a limit that a host's ports share, or a fault that comes and goes.%s%s%s",
-         sweep->survey->suspects.transient, count ? " Most links failed for " : "", ports,
+         sweep->planner->suspects.transient, count ? " Most links failed for " : "", ports,
          count ? "." : "");
 }
 
 static const char *saturated_counter(const struct sweep *sweep, uint32_t port)
 {
-    const struct slot *slot = &sweep->roster.slots[port];
+    const struct slot *slot = &sweep->matrix.slots[port];
     return slot->state == SLOT_ACTIVE && slot->facts->saturated[0] ? slot->facts->saturated : NULL;
 }
 
@@ -228,7 +228,7 @@ static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
 static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
 {
     for (int code = 0; code < WARNING_COUNT; code++) {
-        const struct ledger_warning *given = ledger_warning(sweep->ledger, code);
+        const struct link_writer_warning *given = link_writer_warning(sweep->writer, code);
         char ports[SENTENCE_BYTES] = "";
         if (given->tests == 0)
             continue;
@@ -243,7 +243,7 @@ static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
 
 json_t *explain_warnings(const struct sweep *sweep)
 {
-    const struct suspects *suspects = &sweep->survey->suspects;
+    const struct suspects *suspects = &sweep->planner->suspects;
     json_t *warnings = json_array();
     warn_of_untested(warnings, sweep);
     if (sweep->stage < STAGE_CONCLUDE)
@@ -285,9 +285,9 @@ json_t *explain_warnings(const struct sweep *sweep)
              "be "
              "more than the fabric carries; a longer duration_s helps.",
              100 * sweep->load.least_overlap);
-    if (ledger_trouble(sweep->ledger))
+    if (link_writer_trouble(sweep->writer))
         warn(warnings, "links_not_stored", "Some links are not in the history. %s",
-             ledger_trouble(sweep->ledger));
+             link_writer_trouble(sweep->writer));
     warn_of_tests(warnings, sweep);
     return warnings;
 }

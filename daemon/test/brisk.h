@@ -14,16 +14,16 @@
 #include "test/driver.h"
 
 /* Once the request has been fitted to the path. */
-bool brisk_suits(const struct conductor *conductor);
+bool brisk_suits(const struct driver *driver);
 
-/* Leaves the results in `conductor->attached`. */
-bool brisk_attach(struct conductor *conductor);
+/* Leaves the results in `driver->attached`. */
+bool brisk_attach(struct driver *driver);
 
 /* Probes from this side. The peer's probe is judged in brisk_prepare. */
-bool brisk_probe(struct conductor *conductor);
+bool brisk_probe(struct driver *driver);
 
-/* Leaves the results in `conductor->prepared`, and the peer running. */
-bool brisk_prepare(struct conductor *conductor, json_t *args, json_t *run);
+/* Leaves the results in `driver->prepared`, and the peer running. */
+bool brisk_prepare(struct driver *driver, json_t *args, json_t *run);
 
-/* Leaves the two reports in `call`, and in `conductor->halted`. */
-bool brisk_run(struct conductor *conductor, json_t *run, struct relay_call *call);
+/* Leaves the two reports in `call`, and in `driver->halted`. */
+bool brisk_run(struct driver *driver, json_t *run, struct rpc_call *call);

@@ -45,17 +45,17 @@ json_t *chain_rest(const json_t *step)
     return next_of(step);
 }
 
-json_t *chain_perform(struct station *station, const json_t *step, struct fault *fault)
+json_t *chain_perform(struct endpoint *endpoint, const json_t *step, struct fault *fault)
 {
     json_t *results = NULL;
     do {
         json_t *result =
-            station_perform(station, wire_text(step, "op"), json_object_get(step, "args"), fault);
+            endpoint_perform(endpoint, wire_text(step, "op"), json_object_get(step, "args"), fault);
         json_object_update_missing(result, results);
         json_decref(results);
         results = result;
         step = next_in_stretch(step);
-    } while (results && step && interrupt_check(station->interrupt, fault));
+    } while (results && step && interrupt_check(endpoint->interrupt, fault));
     if (!step)
         return results;
     json_decref(results);

@@ -1,8 +1,8 @@
 /* Operations that follow one another in one message. A step is {op, args}, and `args.then` is the
  * step to take after it has succeeded.
  *
- * A station's thread takes a whole stretch of steps at once. A stretch ends before a step that the
- * main thread must see begin: `acquire`, `arm`, or a `start` with intervals. */
+ * An endpoint's thread takes a whole stretch of steps at once. A stretch ends before a step that
+ * the main thread must see begin: `acquire`, `arm`, or a `start` with intervals. */
 #pragma once
 
 #include <jansson.h>
@@ -20,4 +20,4 @@ json_t *chain_rest(const json_t *step);
 
 /* Performs the stretch. Its results as one object, in which later members win; or NULL and the
  * first fault. */
-json_t *chain_perform(struct station *station, const json_t *step, struct fault *fault);
+json_t *chain_perform(struct endpoint *endpoint, const json_t *step, struct fault *fault);

@@ -8,27 +8,27 @@
 #include "host/pfc.h"
 #include "host/port_traffic.h"
 
-static struct meter_reading take_reading(const struct meter *meter)
+static struct counter_window_reading take_reading(const struct counter_window *counting)
 {
-    struct meter_reading reading = {.begun_ns = clock_now_ns()};
-    reading.counters = port_counters_read(&meter->port);
+    struct counter_window_reading reading = {.begun_ns = clock_now_ns()};
+    reading.counters = port_counters_read(&counting->port);
     return reading;
 }
 
-void meter_discard(struct meter *meter)
+void counter_window_discard(struct counter_window *counting)
 {
-    counters_free(&meter->opening.counters);
-    counters_free(&meter->closing.counters);
-    meter->started = false;
+    counters_free(&counting->opening.counters);
+    counters_free(&counting->closing.counters);
+    counting->started = false;
 }
 
-void meter_start(struct meter *meter, const struct link *link)
+void counter_window_start(struct counter_window *counting, const struct open_port *nic)
 {
-    meter_discard(meter);
-    meter->started = true;
-    meter->port = port_counters_locate(link->context->device, link->local.port, link->local.netdev);
-    meter->opening = take_reading(meter);
-    meter->started_ns = clock_now_ns();
+    counter_window_discard(counting);
+    counting->started = true;
+    counting->port = port_counters_locate(nic->context->device, nic->local.port, nic->local.netdev);
+    counting->opening = take_reading(counting);
+    counting->started_ns = clock_now_ns();
 }
 
 static void add_changes(json_t *result, const struct counters *before, const struct counters *now)
@@ -49,28 +49,30 @@ static void add_changes(json_t *result, const struct counters *before, const str
     counters_free(&changes);
 }
 
-json_t *meter_finish(struct meter *meter, const struct link *link, struct fault *fault)
+json_t *counter_window_finish(struct counter_window *counting, const struct open_port *nic,
+                              struct fault *fault)
 {
     json_t *result = json_object();
-    struct timespec rest = {.tv_nsec = meter->started_ns + TRAFFIC_CACHE_NS - clock_now_ns()};
+    struct timespec rest = {.tv_nsec = counting->started_ns + TRAFFIC_CACHE_NS - clock_now_ns()};
     if (rest.tv_nsec > 0)
         nanosleep(&rest, NULL);
-    meter->closing = take_reading(meter);
-    meter->started = false;
-    add_changes(result, &meter->opening.counters, &meter->closing.counters);
+    counting->closing = take_reading(counting);
+    counting->started = false;
+    add_changes(result, &counting->opening.counters, &counting->closing.counters);
     /* The kernel tells of an Ethernet link's state at most once a second, so a flap may have
      * raised no event. */
     if (wire_integer(json_object_get(result, "counters"), COUNTER_OF_CARRIER) > 0)
-        link_fail_as_down(link, fault);
+        open_port_fail_as_down(nic, fault);
     return result;
 }
 
-void meter_note_pfc(const struct meter *meter, const struct link *link, json_t *result)
+void counter_window_note_pfc(const struct counter_window *counting, const struct open_port *nic,
+                             json_t *result)
 {
     char words[320];
-    bool loopback = memcmp(&link->local.gid, &link->remote.gid, sizeof link->local.gid) == 0;
-    if (link->local.fabric == FABRIC_ROCE && !loopback &&
-        pfc_port_misses(&meter->port, (uint8_t)link->traffic_class, link->service_level, words,
+    bool loopback = memcmp(&nic->local.gid, &nic->remote.gid, sizeof nic->local.gid) == 0;
+    if (nic->local.fabric == FABRIC_ROCE && !loopback &&
+        pfc_port_misses(&counting->port, (uint8_t)nic->traffic_class, nic->service_level, words,
                         sizeof words))
         json_object_set_new(result, "pfc", json_string(words));
 }

@@ -6,28 +6,30 @@
 #include "host/port_counters.h"
 #include "rdma/open_port.h"
 
-struct meter_reading {
+struct counter_window_reading {
     int64_t begun_ns;
     struct counters counters;
 };
 
 /* Zero it. */
-struct meter {
+struct counter_window {
     bool started;
     int64_t started_ns;
     struct counted_port port;
-    struct meter_reading opening;
-    struct meter_reading closing;
+    struct counter_window_reading opening;
+    struct counter_window_reading closing;
 };
 
 /* Takes the opening readings, or takes them again. */
-void meter_start(struct meter *meter, const struct link *link);
+void counter_window_start(struct counter_window *counting, const struct open_port *nic);
 
-/* Takes the closing readings, and returns {counters, saturated} since meter_start: a new reference.
- * Sets port_down in `fault` when the interface lost its link meanwhile. */
-json_t *meter_finish(struct meter *meter, const struct link *link, struct fault *fault);
+/* Takes the closing readings, and returns {counters, saturated} since counter_window_start: a new
+ * reference. Sets port_down in `fault` when the interface lost its link meanwhile. */
+json_t *counter_window_finish(struct counter_window *counting, const struct open_port *nic,
+                              struct fault *fault);
 
 /* Adds `pfc` to `result`, in words, when the link's packets miss the port's lossless priorities. */
-void meter_note_pfc(const struct meter *meter, const struct link *link, json_t *result);
+void counter_window_note_pfc(const struct counter_window *counting, const struct open_port *nic,
+                             json_t *result);
 
-void meter_discard(struct meter *meter);
+void counter_window_discard(struct counter_window *counting);

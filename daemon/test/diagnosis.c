@@ -53,7 +53,7 @@ static void consider(struct fault *cause, const struct fault *other)
         *cause = *other;
 }
 
-static void consider_sides(struct fault *cause, const struct relay_call *halted)
+static void consider_sides(struct fault *cause, const struct rpc_call *halted)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         size_t i;
@@ -66,7 +66,7 @@ static void consider_sides(struct fault *cause, const struct relay_call *halted)
 }
 
 /* A daemon that does not run stalls its peer, on a path that is sound. */
-static bool blame_pause(struct fault *cause, const struct relay_call *halted)
+static bool blame_pause(struct fault *cause, const struct rpc_call *halted)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         int64_t pause_ns = wire_integer(halted->results[role], "pause_ns");
@@ -75,7 +75,7 @@ static bool blame_pause(struct fault *cause, const struct relay_call *halted)
         struct fault pause = {.side = role};
         fault_set(&pause, FAULT_PEER_LOST, "the daemon did not run for %.1f s; the test saw: %s",
                   clock_seconds(pause_ns), cause->detail);
-        fault_hint(&pause, PULSE_HINT);
+        fault_hint(&pause, PAUSE_HINT);
         *cause = pause;
         return true;
     }
@@ -83,45 +83,45 @@ static bool blame_pause(struct fault *cause, const struct relay_call *halted)
 }
 
 /* Traffic that stopped says little. Does a small packet pass now, and a full one? */
-static void look_further(struct conductor *conductor, const struct relay_call *halted)
+static void look_further(struct driver *driver, const struct rpc_call *halted)
 {
-    struct fault *cause = &conductor->fault;
+    struct fault *cause = &driver->fault;
     struct fault symptom = *cause;
     *cause = (struct fault){0};
-    bool passes = route_recheck(conductor);
+    bool passes = path_setup_recheck(driver);
     if (fault_blames_rdma(cause->code) || cause->code == FAULT_PEER_LOST) {
         text_append(cause->detail, sizeof cause->detail, "; the test saw: %s", symptom.detail);
         return;
     }
     *cause = symptom;
-    if (blame_pause(cause, halted) || !passes || !probing_is_possible(conductor))
+    if (blame_pause(cause, halted) || !passes || !probing_is_possible(driver))
         return;
     text_append(cause->detail, sizeof cause->detail,
                 "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",
-                conductor->request.flow_label.count > 1 ? ", or another flow label" : "");
+                driver->request.flow_label.count > 1 ? ", or another flow label" : "");
 }
 
 /* Of the run that was cut short, or else of the first. */
-static bool nothing_arrived(const struct conductor *conductor, const struct relay_call *halted)
+static bool nothing_arrived(const struct driver *driver, const struct rpc_call *halted)
 {
-    const struct measurement *measurement = &conductor->measurement;
+    const struct measurement *measurement = &driver->measurement;
     const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
                                json_object_get(halted->results[ROLE_REMOTE], "run")};
     int64_t posted = figures_posted(reports);
     if (posted > 0)
-        return posted > 2 * conductor->request.threads && figures_received(reports) == 0;
+        return posted > 2 * driver->request.threads && figures_received(reports) == 0;
     const struct flow_figures *flows =
         measurement->run_count == 1 ? measurement->runs->flows : NULL;
     return flows && (flows[0].lost / flows[0].posted >= 1 || flows[1].lost / flows[1].posted >= 1);
 }
 
 /* With no probe, the test itself is the first to find that nothing passes. */
-static void explain_silent_efa(struct conductor *conductor, const struct relay_call *halted)
+static void explain_silent_efa(struct driver *driver, const struct rpc_call *halted)
 {
-    struct fault *cause = &conductor->fault;
-    if (conductor->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA ||
+    struct fault *cause = &driver->fault;
+    if (driver->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA ||
         (cause->code != FAULT_STALLED && cause->code != FAULT_TIMEOUT) ||
-        !nothing_arrived(conductor, halted))
+        !nothing_arrived(driver, halted))
         return;
     struct fault symptom = *cause;
     *cause = (struct fault){0};
@@ -143,21 +143,21 @@ static void name_host(struct fault *fault, const json_t *document)
         text_format(fault->detail, sizeof fault->detail, "%s: %s", host, detail);
 }
 
-void diagnosis_explain(struct conductor *conductor, const struct relay_call *halted)
+void diagnosis_explain(struct driver *driver, const struct rpc_call *halted)
 {
-    struct fault *cause = &conductor->fault;
+    struct fault *cause = &driver->fault;
     if (cause->code == FAULT_NONE)
         return;
-    struct fault stop = relay_stop_cause(conductor->relay);
+    struct fault stop = rpc_stop_cause(driver->rpc);
     if (weigh(&stop) == WEIGHT_PEER)
         consider(cause, &stop);
     consider_sides(cause, halted);
     if (cause->code == FAULT_STALLED ||
         (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM))
-        look_further(conductor, halted);
-    explain_silent_efa(conductor, halted);
+        look_further(driver, halted);
+    explain_silent_efa(driver, halted);
     if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
         cause->code == FAULT_PATH_MTU)
         cause->side = FAULT_SIDE_PATH;
-    name_host(cause, conductor->document);
+    name_host(cause, driver->document);
 }

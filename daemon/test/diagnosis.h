@@ -3,6 +3,6 @@
 
 #include "test/driver.h"
 
-/* Replaces `conductor->fault` with the best explanation among what the sides reported when they
+/* Replaces `driver->fault` with the best explanation among what the sides reported when they
  * were `halted`, and what a new probe of the path shows. */
-void diagnosis_explain(struct conductor *conductor, const struct relay_call *halted);
+void diagnosis_explain(struct driver *driver, const struct rpc_call *halted);

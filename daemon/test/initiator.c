@@ -1,4 +1,4 @@
-/* The tests that this host starts: a conductor on a thread, its relay, and the local side. */
+/* The tests that this host starts: a driver on a thread, its calls, and the local side. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -10,60 +10,60 @@
 
 struct initiator {
     struct test *test;
-    struct request request; /* as asked; the conductor changes its own copy */
+    struct request request; /* as asked; the driver changes its own copy */
     struct offload *thread; /* NULL while the test is queued */
     bool ended;
     struct job job;
-    struct conductor conductor;
+    struct driver driver;
 };
 
-static void conduct(struct job *job)
+static void drive(struct job *job)
 {
     struct initiator *initiator = CONTAINER_OF(job, struct initiator, job);
-    initiator->ended = conductor_run(&initiator->conductor);
+    initiator->ended = driver_run(&initiator->driver);
 }
 
 static void finish(struct initiator *initiator)
 {
-    json_t *final = initiator->conductor.document;
-    initiator->conductor.document = NULL;
-    initiator->test->span = initiator->conductor.span;
-    conductor_clear(&initiator->conductor);
-    relay_retire(initiator->conductor.relay);
+    json_t *final = initiator->driver.document;
+    initiator->driver.document = NULL;
+    initiator->test->span = initiator->driver.span;
+    driver_clear(&initiator->driver);
+    rpc_retire(initiator->driver.rpc);
     registry_finish(initiator->test, final);
 }
 
-static void on_conducted(struct job *job);
+static void on_driven(struct job *job);
 
 /* Without a thread the peer is not told, and its lease ends the test there. */
 static void on_waited(void *arg)
 {
     struct test *test = arg;
     struct initiator *initiator = test->owner;
-    initiator->thread = spares_take(test->tests->conductors);
+    initiator->thread = spares_take(test->tests->drivers);
     if (initiator->thread) {
-        offload_submit(initiator->thread, &initiator->job, conduct, on_conducted);
+        offload_submit(initiator->thread, &initiator->job, drive, on_driven);
         return;
     }
     struct fault fault = {.side = FAULT_SIDE_LOCAL, .stage = "queue"};
     fault_call(&fault, "starting a thread", errno);
-    document_end(initiator->conductor.document, &fault);
+    document_end(initiator->driver.document, &fault);
     finish(initiator);
 }
 
-static void on_conducted(struct job *job)
+static void on_driven(struct job *job)
 {
     struct initiator *initiator = CONTAINER_OF(job, struct initiator, job);
-    struct conductor *conductor = &initiator->conductor;
-    spares_give(initiator->test->tests->conductors, initiator->thread);
+    struct driver *driver = &initiator->driver;
+    spares_give(initiator->test->tests->drivers, initiator->thread);
     initiator->thread = NULL;
     if (initiator->ended)
         finish(initiator);
     else
-        relay_ask_later(conductor->relay, &conductor->queued.call, &conductor->fault, on_waited);
+        rpc_ask_later(driver->rpc, &driver->queued.call, &driver->fault, on_waited);
 }
 
-static void on_relay_event(void *arg, enum test_event event, json_t *data)
+static void on_rpc_event(void *arg, enum test_event event, json_t *data)
 {
     struct test *test = arg;
     if (event == TEST_EVENT_STATE)
@@ -75,7 +75,7 @@ static void on_relay_event(void *arg, enum test_event event, json_t *data)
 static void stop(struct test *test, const struct fault *cause)
 {
     struct initiator *initiator = test->owner;
-    relay_stop(initiator->conductor.relay, cause);
+    rpc_stop(initiator->driver.rpc, cause);
 }
 
 static void release(struct test *test)
@@ -83,9 +83,9 @@ static void release(struct test *test)
     struct initiator *initiator = test->owner;
     if (!initiator)
         return;
-    spares_give(test->tests->conductors, initiator->thread);
-    relay_free(initiator->conductor.relay);
-    json_decref(initiator->conductor.document);
+    spares_give(test->tests->drivers, initiator->thread);
+    rpc_free(initiator->driver.rpc);
+    json_decref(initiator->driver.document);
     free(initiator);
 }
 
@@ -93,20 +93,20 @@ void test_open_gate(struct test *test)
 {
     struct initiator *initiator = test->owner;
     if (test->phase == TEST_LIVE && test->stop == stop)
-        relay_open_gate(initiator->conductor.relay);
+        rpc_open_gate(initiator->driver.rpc);
 }
 
 bool test_is_behind_sweep(const struct test *test)
 {
     const struct initiator *initiator = test->owner;
-    return test->phase == TEST_LIVE && test->stop == stop && initiator->conductor.behind_sweep;
+    return test->phase == TEST_LIVE && test->stop == stop && initiator->driver.behind_sweep;
 }
 
 json_t *test_past_intervals(const struct test *test)
 {
     const struct initiator *initiator = test->owner;
     bool measuring = test->phase == TEST_LIVE && test->stop == stop;
-    return measuring ? relay_past_intervals(initiator->conductor.relay) : NULL;
+    return measuring ? rpc_past_intervals(initiator->driver.rpc) : NULL;
 }
 
 static bool equip(struct test *test, const struct request *request,
@@ -116,25 +116,24 @@ static bool equip(struct test *test, const struct request *request,
     struct initiator *initiator = test->owner = calloc(1, sizeof *initiator);
     if (!initiator)
         return fault_call(fault, "calloc", ENOMEM);
-    struct conductor *conductor = &initiator->conductor;
+    struct driver *driver = &initiator->driver;
     initiator->test = test;
-    initiator->request = conductor->request = *request;
-    conductor->measurement.asked = &initiator->request;
-    conductor->keep = options->keep;
-    conductor->gated = options->gated;
-    text_copy(conductor->group, sizeof conductor->group, options->group);
-    initiator->thread = spares_take(tests->conductors);
+    initiator->request = driver->request = *request;
+    driver->measurement.asked = &initiator->request;
+    driver->keep = options->keep;
+    driver->gated = options->gated;
+    text_copy(driver->group, sizeof driver->group, options->group);
+    initiator->thread = spares_take(tests->drivers);
     if (!initiator->thread)
         return fault_call(fault, "starting a thread", errno);
     test->sides[ROLE_LOCAL] = side_new(&tests->host, tests->config, request, ROLE_LOCAL,
-                                       *conductor->group ? conductor->group : test->id, fault);
+                                       *driver->group ? driver->group : test->id, fault);
     if (!test->sides[ROLE_LOCAL])
         return false;
-    conductor->document = document_copy(test->document);
-    conductor->relay =
-        relay_new(&(struct relay_setup){&tests->host, tests->peers, test->sides[ROLE_LOCAL],
-                                        test->id, &initiator->request, on_relay_event, test});
-    return (conductor->document && conductor->relay) || fault_call(fault, "calloc", ENOMEM);
+    driver->document = document_copy(test->document);
+    driver->rpc = rpc_new(&(struct rpc_setup){&tests->host, tests->peers, test->sides[ROLE_LOCAL],
+                                              test->id, &initiator->request, on_rpc_event, test});
+    return (driver->document && driver->rpc) || fault_call(fault, "calloc", ENOMEM);
 }
 
 static void discard(void *test)
@@ -177,6 +176,6 @@ struct test *tests_start(struct tests *tests, const struct request *request,
     }
     struct initiator *initiator = test->owner;
     registry_publish(test, test->document);
-    offload_submit(initiator->thread, &initiator->job, conduct, on_conducted);
+    offload_submit(initiator->thread, &initiator->job, drive, on_driven);
     return test;
 }

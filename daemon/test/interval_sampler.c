@@ -8,8 +8,8 @@
 /* Far more than a lease lets pile up. */
 #define MOST_UNSEEN 4096
 
-struct sampler {
-    struct gauges *gauges;
+struct interval_sampler {
+    struct interval_counts *live_counts;
     struct event *timer;
     int64_t interval_ns;
     int64_t origin_ns;
@@ -21,11 +21,11 @@ struct sampler {
     void *arg;
 };
 
-static bool sample(struct sampler *sampler, bool last)
+static bool sample(struct interval_sampler *sampler, bool last)
 {
     int64_t before = sampler->next_number;
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
-        struct gauge_interval interval = gauges_sample(sampler->gauges, end);
+        struct interval interval = interval_counts_sample(sampler->live_counts, end);
         if ((!interval.messages && (last || !interval.measuring)) ||
             json_array_size(sampler->unseen) >= MOST_UNSEEN)
             continue;
@@ -41,7 +41,7 @@ static bool sample(struct sampler *sampler, bool last)
     return sampler->next_number > before;
 }
 
-static void schedule(struct sampler *sampler)
+static void schedule(struct interval_sampler *sampler)
 {
     int64_t due_ns = sampler->origin_ns + (sampler->ticks + 1) * sampler->interval_ns;
     struct timeval span = clock_timeval(due_ns - clock_now_ns());
@@ -51,7 +51,7 @@ static void schedule(struct sampler *sampler)
 static void on_tick(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct sampler *sampler = arg;
+    struct interval_sampler *sampler = arg;
     bool found = sample(sampler, false);
     int64_t passed = (clock_now_ns() - sampler->origin_ns) / sampler->interval_ns;
     sampler->ticks = passed > sampler->ticks ? passed : sampler->ticks + 1;
@@ -60,50 +60,51 @@ static void on_tick(evutil_socket_t fd, short what, void *arg)
         sampler->on_sample(sampler->arg);
 }
 
-struct sampler *sampler_new(struct event_base *base, unsigned threads, int64_t interval_ns,
-                            void (*on_sample)(void *arg), void *arg)
+struct interval_sampler *interval_sampler_new(struct event_base *base, unsigned threads,
+                                              int64_t interval_ns, void (*on_sample)(void *arg),
+                                              void *arg)
 {
-    struct sampler *sampler = calloc(1, sizeof *sampler);
+    struct interval_sampler *sampler = calloc(1, sizeof *sampler);
     if (!sampler)
         return NULL;
-    sampler->gauges = gauges_new(threads);
+    sampler->live_counts = interval_counts_new(threads);
     sampler->timer = evtimer_new(base, on_tick, sampler);
     sampler->unseen = json_array();
     sampler->interval_ns = interval_ns;
     sampler->on_sample = on_sample;
     sampler->arg = arg;
-    if (sampler->gauges && sampler->timer && sampler->unseen)
+    if (sampler->live_counts && sampler->timer && sampler->unseen)
         return sampler;
-    sampler_free(sampler);
+    interval_sampler_free(sampler);
     return NULL;
 }
 
-void sampler_free(struct sampler *sampler)
+void interval_sampler_free(struct interval_sampler *sampler)
 {
     if (!sampler)
         return;
     if (sampler->timer)
         event_free(sampler->timer);
-    gauges_free(sampler->gauges);
+    interval_counts_free(sampler->live_counts);
     json_decref(sampler->unseen);
     free(sampler);
 }
 
-struct gauges *sampler_gauges(const struct sampler *sampler)
+struct interval_counts *interval_sampler_counts(const struct interval_sampler *sampler)
 {
-    return sampler->gauges;
+    return sampler->live_counts;
 }
 
-void sampler_start(struct sampler *sampler, int64_t delay_ns)
+void interval_sampler_start(struct interval_sampler *sampler, int64_t delay_ns)
 {
-    gauges_reset(sampler->gauges);
+    interval_counts_reset(sampler->live_counts);
     sampler->origin_ns = clock_now_ns() + delay_ns;
     sampler->ticks = 0;
     sampler->running = true;
     schedule(sampler);
 }
 
-void sampler_finish(struct sampler *sampler)
+void interval_sampler_finish(struct interval_sampler *sampler)
 {
     if (sampler->running)
         sample(sampler, true);
@@ -111,7 +112,7 @@ void sampler_finish(struct sampler *sampler)
     evtimer_del(sampler->timer);
 }
 
-json_t *sampler_collect(struct sampler *sampler, int64_t seen)
+json_t *interval_sampler_collect(struct interval_sampler *sampler, int64_t seen)
 {
     while (json_array_size(sampler->unseen) &&
            wire_integer(json_array_get(sampler->unseen, 0), "n") < seen)

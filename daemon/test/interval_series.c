@@ -6,7 +6,8 @@
 #include "test/protocol.h"
 
 /* A window runs from completion to completion, so it covers the empty intervals before it. */
-static struct series_point merge(struct series_point first, const struct series_point *second)
+static struct interval_series_point merge(struct interval_series_point first,
+                                          const struct interval_series_point *second)
 {
     if (!first.messages && second->messages)
         first.window_s = 0;
@@ -17,7 +18,7 @@ static struct series_point merge(struct series_point first, const struct series_
     return first;
 }
 
-static void halve(struct series *series)
+static void halve(struct interval_series *series)
 {
     series->count /= 2;
     series->halvings++;
@@ -25,7 +26,7 @@ static void halve(struct series *series)
         series->points[i] = merge(series->points[2 * i], &series->points[2 * i + 1]);
 }
 
-void series_add(struct series *series, const struct series_point *point)
+void interval_series_add(struct interval_series *series, const struct interval_series_point *point)
 {
     if (!series->points && !(series->points = calloc(series->capacity, sizeof *point)))
         return;
@@ -40,14 +41,14 @@ void series_add(struct series *series, const struct series_point *point)
     series->in_last = 1;
 }
 
-void series_clear(struct series *series)
+void interval_series_clear(struct interval_series *series)
 {
     free(series->points);
-    *series = (struct series){.capacity = series->capacity};
+    *series = (struct interval_series){.capacity = series->capacity};
 }
 
-json_t *series_point_to_json(const struct series_point *point, const struct plan *outline,
-                             int64_t size)
+json_t *interval_series_point_to_json(const struct interval_series_point *point,
+                                      const struct plan *outline, int64_t size)
 {
     double messages_per_s = (double)point->messages / point->window_s;
     double bits_per_s = messages_per_s * (double)size * 8;
@@ -62,10 +63,12 @@ json_t *series_point_to_json(const struct series_point *point, const struct plan
                      wire_real(plan_streams(outline) ? NAN : mean_ns));
 }
 
-json_t *series_to_json(const struct series *series, const struct plan *outline, int64_t size)
+json_t *interval_series_to_json(const struct interval_series *series, const struct plan *outline,
+                                int64_t size)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < series->count; i++)
-        json_array_append_new(array, series_point_to_json(&series->points[i], outline, size));
+        json_array_append_new(array,
+                              interval_series_point_to_json(&series->points[i], outline, size));
     return array;
 }

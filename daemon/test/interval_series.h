@@ -8,7 +8,7 @@
 
 #include "engine/plan.h"
 
-struct series_point {
+struct interval_series_point {
     double start_s;
     double window_s;
     uint64_t messages;
@@ -16,20 +16,21 @@ struct series_point {
 };
 
 /* Zero it and set `capacity`, an even number. */
-struct series {
+struct interval_series {
     size_t capacity;
-    struct series_point *points;
+    struct interval_series_point *points;
     size_t count;
     unsigned halvings;
     uint64_t in_last; /* samples merged into the last point so far */
 };
 
-void series_add(struct series *series, const struct series_point *point);
+void interval_series_add(struct interval_series *series, const struct interval_series_point *point);
 
 /* Empties it for the next run. */
-void series_clear(struct series *series);
+void interval_series_clear(struct interval_series *series);
 
 /* The forms in a result; new references. */
-json_t *series_point_to_json(const struct series_point *point, const struct plan *outline,
-                             int64_t size);
-json_t *series_to_json(const struct series *series, const struct plan *outline, int64_t size);
+json_t *interval_series_point_to_json(const struct interval_series_point *point,
+                                      const struct plan *outline, int64_t size);
+json_t *interval_series_to_json(const struct interval_series *series, const struct plan *outline,
+                                int64_t size);

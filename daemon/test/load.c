@@ -73,23 +73,23 @@ bool load_yields(const struct request *request)
            (request->kind == KIND_BANDWIDTH || in_flight > GENTLE_BYTES);
 }
 
-static bool runs_over_tcp(const struct plan *plan, const struct link *link)
+static bool runs_over_tcp(const struct plan *plan, const struct open_port *nic)
 {
-    return plan->transport == TRANSPORT_TCP || link->local.fabric == FABRIC_IWARP;
+    return plan->transport == TRANSPORT_TCP || nic->local.fabric == FABRIC_IWARP;
 }
 
-bool load_has_resends(const struct plan *plan, const struct link *link)
+bool load_has_resends(const struct plan *plan, const struct open_port *nic)
 {
-    return plan->transport == TRANSPORT_RC && !runs_over_tcp(plan, link);
+    return plan->transport == TRANSPORT_RC && !runs_over_tcp(plan, nic);
 }
 
-static void cost_of_message(const struct plan *plan, const struct link *link, double size,
+static void cost_of_message(const struct plan *plan, const struct open_port *nic, double size,
                             double cost[2])
 {
-    double packets = fmax(ceil(size / fmax(link->mtu, 256)), 1);
+    double packets = fmax(ceil(size / fmax(nic->mtu, 256)), 1);
     double payload = size + packets * HEADER_BYTES;
     double answers = plan_is_lossy(plan) ? 0 : HEADER_BYTES * ceil(packets / PACKETS_PER_ACK);
-    if (runs_over_tcp(plan, link)) {
+    if (runs_over_tcp(plan, nic)) {
         payload = TCP_BYTES_RATIO * (size + HEADER_BYTES);
         answers = TCP_ACK_RATIO * size + HEADER_BYTES;
     }
@@ -102,11 +102,11 @@ static void cost_of_message(const struct plan *plan, const struct link *link, do
     cost[!plan->verb->fetches] = echoed ? payload + answers : answers;
 }
 
-struct load load_of_run(const struct plan *plan, const struct link *link, uint32_t size,
+struct load load_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
                         const struct progress *progress)
 {
     double cost[2];
-    cost_of_message(plan, link, size, cost);
+    cost_of_message(plan, nic, size, cost);
     double qps = plan->ends[END_ACTIVE] ? plan->qps : 0;
     double posted = (double)progress->posted;
     double most = posted;
@@ -114,7 +114,7 @@ struct load load_of_run(const struct plan *plan, const struct link *link, uint32
     double unacknowledged = ceil(UNACKNOWLEDGED_BYTES / fmax(cost[0], cost[1]));
     if (plan->verb->fetches)
         unacknowledged = fmax(unacknowledged, plan->settings.outstanding_reads);
-    if (runs_over_tcp(plan, link)) {
+    if (runs_over_tcp(plan, nic)) {
         most = posted += qps; /* a message that the socket has taken in part */
         least = (double)progress->completed - qps * ceil((double)SOCKET_BUFFER_BYTES / size);
     } else if (!plan_proves_delivery(plan)) {

@@ -30,8 +30,8 @@ struct load {
     double resend[2]; /* what one lost packet can add */
 };
 
-struct load load_of_run(const struct plan *plan, const struct link *link, uint32_t size,
+struct load load_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
                         const struct progress *progress);
 
 /* Whether only the device's counters tell how much was sent again. */
-bool load_has_resends(const struct plan *plan, const struct link *link);
+bool load_has_resends(const struct plan *plan, const struct open_port *nic);

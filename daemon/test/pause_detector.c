@@ -7,39 +7,39 @@
 #define BEAT_NS (500 * NS_PER_MS)
 #define SHORTEST_PAUSE_NS (2 * NS_PER_S)
 
-static void beat(struct pulse *pulse)
+static void beat(struct pause_detector *pauses)
 {
     int64_t now_ns = clock_now_ns();
-    if (now_ns - pulse->beat_ns >= SHORTEST_PAUSE_NS) {
-        pulse->pause_ns = now_ns - pulse->beat_ns;
-        pulse->woke_ns = now_ns;
+    if (now_ns - pauses->beat_ns >= SHORTEST_PAUSE_NS) {
+        pauses->pause_ns = now_ns - pauses->beat_ns;
+        pauses->woke_ns = now_ns;
     }
-    pulse->beat_ns = now_ns;
+    pauses->beat_ns = now_ns;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *pulse)
+static void on_timer(evutil_socket_t fd, short what, void *pauses)
 {
     (void)fd, (void)what;
-    beat(pulse);
+    beat(pauses);
 }
 
-bool pulse_start(struct pulse *pulse, struct event_base *base)
+bool pause_detector_start(struct pause_detector *pauses, struct event_base *base)
 {
     struct timeval span = clock_timeval(BEAT_NS);
-    *pulse = (struct pulse){.timer = event_new(base, -1, EV_PERSIST, on_timer, pulse),
-                            .beat_ns = clock_now_ns()};
-    return pulse->timer && evtimer_add(pulse->timer, &span) == 0;
+    *pauses = (struct pause_detector){.timer = event_new(base, -1, EV_PERSIST, on_timer, pauses),
+                                      .beat_ns = clock_now_ns()};
+    return pauses->timer && evtimer_add(pauses->timer, &span) == 0;
 }
 
-void pulse_stop(struct pulse *pulse)
+void pause_detector_stop(struct pause_detector *pauses)
 {
-    if (pulse->timer)
-        event_free(pulse->timer);
-    pulse->timer = NULL;
+    if (pauses->timer)
+        event_free(pauses->timer);
+    pauses->timer = NULL;
 }
 
-int64_t pulse_pause_ns(struct pulse *pulse, int64_t since_ns)
+int64_t pause_detector_longest_ns(struct pause_detector *pauses, int64_t since_ns)
 {
-    beat(pulse); /* after a pause, the caller's timer may come before this one */
-    return pulse->woke_ns > since_ns ? pulse->pause_ns : 0;
+    beat(pauses); /* after a pause, the caller's timer may come before this one */
+    return pauses->woke_ns > since_ns ? pauses->pause_ns : 0;
 }

@@ -6,21 +6,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define PULSE_HINT "Look for a stopped process, swapping, CPU starvation or a paused machine."
+#define PAUSE_HINT "Look for a stopped process, swapping, CPU starvation or a paused machine."
 
 struct event;
 struct event_base;
 
-struct pulse {
+struct pause_detector {
     struct event *timer;
     int64_t beat_ns;
     int64_t pause_ns; /* the length of the last pause */
     int64_t woke_ns;  /* and its end */
 };
 
-/* False when out of memory. Call pulse_stop either way. */
-bool pulse_start(struct pulse *pulse, struct event_base *base);
-void pulse_stop(struct pulse *pulse);
+/* False when out of memory. Call pause_detector_stop either way. */
+bool pause_detector_start(struct pause_detector *pauses, struct event_base *base);
+void pause_detector_stop(struct pause_detector *pauses);
 
 /* How long the last pause was, if it ended after `since_ns`; else 0. */
-int64_t pulse_pause_ns(struct pulse *pulse, int64_t since_ns);
+int64_t pause_detector_longest_ns(struct pause_detector *pauses, int64_t since_ns);

@@ -8,23 +8,24 @@
 #include "base/fault.h"
 #include "test/pause_detector.h"
 
-#define TETHER_METHOD "test"
+#define PEER_SESSION_METHOD "test"
 
 /* A responder that says nothing for this long is lost. */
-#define TETHER_SILENCE_NS (7 * NS_PER_S)
+#define PEER_SESSION_SILENCE_NS (7 * NS_PER_S)
 /* The responder waits a little longer for its initiator. */
-#define TETHER_LEASE_NS (TETHER_SILENCE_NS + NS_PER_S)
+#define PEER_SESSION_LEASE_NS (PEER_SESSION_SILENCE_NS + NS_PER_S)
 
-#define TETHER_RETRY_NS (50 * NS_PER_MS)
+#define PEER_SESSION_RETRY_NS (50 * NS_PER_MS)
 
-/* Set the members up to `on_lost`, which are lent, and call tether_init. */
-struct tether {
+/* Set the members up to `on_lost`, which are lent, and call peer_session_init. */
+struct peer_session {
     struct peers *peers;
     const char *peer;
-    struct pulse *pulse;
-    /* `reply` is lent; NULL when the call failed and is worth repeating after TETHER_RETRY_NS. */
-    void (*on_reply)(struct tether *tether, const json_t *reply);
-    void (*on_lost)(struct tether *tether);
+    struct pause_detector *pauses;
+    /* `reply` is lent; NULL when the call failed and is worth repeating after
+     * PEER_SESSION_RETRY_NS. */
+    void (*on_reply)(struct peer_session *session, const json_t *reply);
+    void (*on_lost)(struct peer_session *session);
 
     struct peer_call *call; /* NULL when none is in flight */
     struct fault lost;
@@ -36,17 +37,17 @@ struct tether {
     int retries;
 };
 
-void tether_init(struct tether *tether);
+void peer_session_init(struct peer_session *session);
 
 /* `message` is lent. Does nothing when out of memory, and the silence then counts. */
-void tether_send(struct tether *tether, const json_t *message);
+void peer_session_send(struct peer_session *session, const json_t *message);
 
 /* Forgets the call in flight, if any. */
-void tether_drop(struct tether *tether);
+void peer_session_drop(struct peer_session *session);
 
 /* Gives the peer up if it has been silent for longer than `patience_ns`. */
-void tether_check(struct tether *tether, int64_t patience_ns);
+void peer_session_check(struct peer_session *session, int64_t patience_ns);
 
 /* Sets peer_lost against this daemon, if it was lately paused for so long that the other one may
  * have given it up. */
-bool tether_blame_pause(struct pulse *pulse, struct fault *fault);
+bool peer_session_blame_pause(struct pause_detector *pauses, struct fault *fault);

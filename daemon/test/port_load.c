@@ -11,7 +11,7 @@ struct port_load port_load_read(const json_t *reply, const char *key)
     return load;
 }
 
-void port_load_refuse(const struct port_load *load, const struct endpoint *end, struct fault *fault)
+void port_load_refuse(const struct port_load *load, const struct path_end *end, struct fault *fault)
 {
     if (load->bits_per_s <= 0 && load->unseen[0]) {
         fault_set(fault, FAULT_PORT_IN_USE, "%s port %d may be in use: %s", end->device, end->port,

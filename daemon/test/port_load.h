@@ -15,5 +15,5 @@ struct port_load {
 struct port_load port_load_read(const json_t *reply, const char *key);
 
 /* Sets port_in_use. */
-void port_load_refuse(const struct port_load *load, const struct endpoint *end,
+void port_load_refuse(const struct port_load *load, const struct path_end *end,
                       struct fault *fault);

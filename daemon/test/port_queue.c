@@ -7,7 +7,8 @@ static bool same_port(const struct ticket *a, const struct ticket *b)
     return a->port == b->port && strcmp(a->device, b->device) == 0;
 }
 
-const struct ticket *ports_other_holder(const struct ports *ports, const struct ticket *ticket)
+const struct ticket *port_queue_other_holder(const struct port_queue *ports,
+                                             const struct ticket *ticket)
 {
     const struct ticket *other;
     TAILQ_FOREACH (other, ports, link)
@@ -17,27 +18,27 @@ const struct ticket *ports_other_holder(const struct ports *ports, const struct 
 }
 
 /* A port with waiters always has a holder, so a free port has nobody to overtake. */
-static bool may_hold(const struct ports *ports, const struct ticket *ticket)
+static bool may_hold(const struct port_queue *ports, const struct ticket *ticket)
 {
-    const struct ticket *other = ports_other_holder(ports, ticket);
+    const struct ticket *other = port_queue_other_holder(ports, ticket);
     return !other || strcmp(other->holder, ticket->holder) == 0;
 }
 
-void ports_request(struct ports *ports, struct ticket *ticket)
+void port_queue_request(struct port_queue *ports, struct ticket *ticket)
 {
     ticket->granted = may_hold(ports, ticket);
     ticket->queued = true;
     TAILQ_INSERT_TAIL(ports, ticket, link);
 }
 
-void ports_release(struct ports *ports, struct ticket *ticket)
+void port_queue_release(struct port_queue *ports, struct ticket *ticket)
 {
     if (!ticket->queued)
         return;
     bool held = ticket->granted;
     TAILQ_REMOVE(ports, ticket, link);
     ticket->queued = ticket->granted = false;
-    if (!held || ports_other_holder(ports, ticket))
+    if (!held || port_queue_other_holder(ports, ticket))
         return;
 
     struct ticket *waiter;

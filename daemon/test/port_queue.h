@@ -7,27 +7,28 @@
 
 #include "host/inventory.h"
 
-#define PORTS_HOLDER_BYTES 64
+#define PORT_HOLDER_BYTES 64
 
 /* Embed one in whatever needs a port; zeroed, it is released. */
 struct ticket {
     TAILQ_ENTRY(ticket) link;
-    char device[INVENTORY_NAME_BYTES];
+    char device[PORT_NAME_BYTES];
     int port;
-    char holder[PORTS_HOLDER_BYTES];
+    char holder[PORT_HOLDER_BYTES];
     bool of_sweep;
     bool queued;
     bool granted;
     void (*on_grant)(struct ticket *ticket); /* when it had to wait; must not touch the queue */
 };
 
-TAILQ_HEAD(ports, ticket);
+TAILQ_HEAD(port_queue, ticket);
 
 /* Queues a filled-in ticket, which may be granted at once. */
-void ports_request(struct ports *ports, struct ticket *ticket);
+void port_queue_request(struct port_queue *ports, struct ticket *ticket);
 
 /* Gives up the port, or the place in its queue. Harmless when it has neither. */
-void ports_release(struct ports *ports, struct ticket *ticket);
+void port_queue_release(struct port_queue *ports, struct ticket *ticket);
 
 /* Another ticket that holds the same port, or NULL. */
-const struct ticket *ports_other_holder(const struct ports *ports, const struct ticket *ticket);
+const struct ticket *port_queue_other_holder(const struct port_queue *ports,
+                                             const struct ticket *ticket);

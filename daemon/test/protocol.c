@@ -21,16 +21,17 @@ uint64_t wire_bits(const json_t *object, const char *key)
     return strtoull(wire_text(object, key), NULL, 16);
 }
 
-json_t *wire_probe_to_json(const struct probe_address *address)
+json_t *wire_probe_to_json(const struct path_probe_address *address)
 {
     return json_pack("{s:I, s:I, s:o}", "qpn", (json_int_t)address->qpn, "rkey",
                      (json_int_t)address->rkey, "base", wire_bits_to_json(address->base));
 }
 
-struct probe_address wire_probe(const json_t *json)
+struct path_probe_address wire_probe(const json_t *json)
 {
-    return (struct probe_address){(uint32_t)wire_integer(json, "qpn"),
-                                  (uint32_t)wire_integer(json, "rkey"), wire_bits(json, "base")};
+    return (struct path_probe_address){(uint32_t)wire_integer(json, "qpn"),
+                                       (uint32_t)wire_integer(json, "rkey"),
+                                       wire_bits(json, "base")};
 }
 
 static json_t *numbers_to_json(const uint32_t *numbers, size_t count)

@@ -15,8 +15,8 @@ json_t *wire_pick(const json_t *object, const char *key);
 json_t *wire_bits_to_json(uint64_t bits);
 uint64_t wire_bits(const json_t *object, const char *key);
 
-json_t *wire_probe_to_json(const struct probe_address *address);
-struct probe_address wire_probe(const json_t *json);
+json_t *wire_probe_to_json(const struct path_probe_address *address);
+struct path_probe_address wire_probe(const json_t *json);
 
 json_t *wire_address_to_json(const struct engine_address *address);
 

@@ -134,7 +134,7 @@ static void note_reached_port(const struct test *test)
 {
     const struct side *local = test->sides[ROLE_LOCAL];
     const struct side *remote = test->sides[ROLE_REMOTE];
-    const struct endpoint *end = !local != !remote ? side_used_port(local ? local : remote) : NULL;
+    const struct path_end *end = !local != !remote ? side_used_port(local ? local : remote) : NULL;
     if (end && strcmp(wire_text(test->final, "verdict"), "pass") == 0)
         known_ports_note_reached(test->tests->known, test->tests->config, end->device, end->port);
 }

@@ -15,7 +15,7 @@ struct tests {
     struct peers *peers;
     struct store *store;
     struct known_ports *known;
-    struct spares *conductors;
+    struct spares *drivers;
     LIST_HEAD(, test) live;
     size_t live_count;
     void (*observer)(json_t *document, void *arg);

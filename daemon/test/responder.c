@@ -54,7 +54,7 @@ static json_t *adopt(const struct tests *tests, const json_t *document, const ch
 static void renew_lease(const struct responder *responder)
 {
     struct timeval span =
-        clock_timeval(number_min(TETHER_LEASE_NS, responder->deadline_ns - clock_now_ns()));
+        clock_timeval(number_min(PEER_SESSION_LEASE_NS, responder->deadline_ns - clock_now_ns()));
     evtimer_add(responder->lease, &span);
 }
 
@@ -72,13 +72,13 @@ static void end_alone(evutil_socket_t fd, short what, void *arg)
     struct responder *responder = test->owner;
     struct fault *cause = &responder->cause;
     const char *state = wire_text(test->document, "state");
-    if (tether_blame_pause(side_pulse(test->sides[ROLE_REMOTE]), cause))
+    if (peer_session_blame_pause(side_pauses(test->sides[ROLE_REMOTE]), cause))
         cause->side = FAULT_SIDE_REMOTE;
     if (clock_now_ns() >= responder->deadline_ns)
         fault_set(cause, FAULT_TIMEOUT, "%s did not end the test within its timeout_s",
                   document_host(test->document, ROLE_LOCAL));
     fault_set(cause, FAULT_PEER_LOST, "%s, which started the test, has said nothing for %.0f s",
-              document_host(test->document, ROLE_LOCAL), clock_seconds(TETHER_LEASE_NS));
+              document_host(test->document, ROLE_LOCAL), clock_seconds(PEER_SESSION_LEASE_NS));
     if (strcmp(state, "running") == 0)
         text_copy(cause->stage, sizeof cause->stage, "run");
     else
@@ -159,7 +159,8 @@ static struct test *open_test(struct tests *tests, struct test *test, const json
         fault_set(fault, FAULT_PEER_INCOMPATIBLE, "the initiator sent an unusable test");
         return NULL;
     }
-    if (!station_read_request(json_object_get(document, "request"), tests->config, &request, fault))
+    if (!endpoint_read_request(json_object_get(document, "request"), tests->config, &request,
+                               fault))
         return NULL;
     if (!test)
         return admit(tests, id, &request, args, fault);

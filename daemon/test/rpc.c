@@ -26,7 +26,7 @@ enum {
 };
 
 struct line {
-    struct relay *relay;
+    struct rpc *rpc;
     enum role role;
     json_t *message; /* the operation that it has yet to finish */
     int64_t seq;
@@ -35,8 +35,8 @@ struct line {
     bool closed;  /* the peer is lost, or has no more to say of this test */
 };
 
-struct relay {
-    struct relay_setup setup;
+struct rpc {
+    struct rpc_setup setup;
     struct line lines[2];
     struct event *heartbeat;
     struct event *trade; /* of the sides' traffic reports */
@@ -49,22 +49,22 @@ struct relay {
     bool interrupted; /* this daemon is stopping */
     bool gate_open;
 
-    struct tether tether;
+    struct peer_session session;
     json_t *unsent_document;
     bool fleeting; /* a ping before its first heartbeat, whose states the peer can do without */
 
     struct plan outline;
     int64_t size;
-    struct series series[2]; /* by enum direction */
+    struct interval_series series[2]; /* by enum direction */
 
-    /* The conductor's errand. It sleeps on `done` while the main thread has these. */
+    /* The driver's task. It sleeps on `done` while the main thread has these. */
     struct mail mail;
     sem_t done;
-    void (*resume)(void *arg); /* in place of `done`, for a conductor without a thread */
-    void (*begin)(struct relay *relay);
+    void (*resume)(void *arg); /* in place of `done`, for a driver without a thread */
+    void (*begin)(struct rpc *rpc);
     json_t *unshown_document;
     int64_t clock_offset_ns;
-    struct relay_call *call;
+    struct rpc_call *call;
     bool at_gate;
     struct fault *fault;
     const void *input;
@@ -73,8 +73,8 @@ struct relay {
     int64_t call_deadline_ns;
 };
 
-/* Not left to the conductor's thread: after a fault, the local side may still hold them. */
-static void release_args(struct relay_call *call)
+/* Not left to the driver's thread: after a fault, the local side may still hold them. */
+static void release_args(struct rpc_call *call)
 {
     for (int role = ROLE_LOCAL; call && role <= ROLE_REMOTE; role++) {
         json_decref(call->args[role]);
@@ -82,114 +82,113 @@ static void release_args(struct relay_call *call)
     }
 }
 
-static void finish_errand(struct relay *relay, const struct fault *fault)
+static void finish_task(struct rpc *rpc, const struct fault *fault)
 {
-    if (fault && relay->fault->code == FAULT_NONE)
-        *relay->fault = *fault;
-    release_args(relay->call);
+    if (fault && rpc->fault->code == FAULT_NONE)
+        *rpc->fault = *fault;
+    release_args(rpc->call);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        json_decref(relay->lines[role].message);
-        relay->lines[role].message = NULL;
+        json_decref(rpc->lines[role].message);
+        rpc->lines[role].message = NULL;
     }
-    relay->call = NULL;
-    relay->at_gate = false;
-    relay->clock_offset_ns = relay->tether.clock_offset_ns;
-    event_active(relay->wake, 0, 0);
+    rpc->call = NULL;
+    rpc->at_gate = false;
+    rpc->clock_offset_ns = rpc->session.clock_offset_ns;
+    event_active(rpc->wake, 0, 0);
 }
 
-/* An event of its own, as the callers of finish_errand() may still hold the conductor's JSON. */
+/* An event of its own, as the callers of finish_task() may still hold the driver's JSON. */
 static void on_wake(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct relay *relay = arg;
-    void (*resume)(void *arg) = relay->resume;
-    relay->resume = NULL;
+    struct rpc *rpc = arg;
+    void (*resume)(void *arg) = rpc->resume;
+    rpc->resume = NULL;
     if (resume)
-        resume(relay->setup.arg);
+        resume(rpc->setup.arg);
     else
-        sem_post(&relay->done);
+        sem_post(&rpc->done);
 }
 
 static void finish_line(struct line *line, const struct fault *fault)
 {
-    struct relay *relay = line->relay;
+    struct rpc *rpc = line->rpc;
     json_decref(line->message);
     line->message = NULL;
-    if (fault && relay->fault->code == FAULT_NONE)
-        *relay->fault = *fault;
-    if ((fault && !relay->call->cleans_up) || !relay->lines[!line->role].message)
-        finish_errand(relay, NULL);
+    if (fault && rpc->fault->code == FAULT_NONE)
+        *rpc->fault = *fault;
+    if ((fault && !rpc->call->cleans_up) || !rpc->lines[!line->role].message)
+        finish_task(rpc, NULL);
 }
 
-void relay_stop(struct relay *relay, const struct fault *cause)
+void rpc_stop(struct rpc *rpc, const struct fault *cause)
 {
-    if (relay->stop.code == FAULT_NONE || relay->stop.code == FAULT_PORT_IN_USE)
-        relay->stop = *cause;
-    relay->hasty |= cause->code == FAULT_CANCELLED || cause->code == FAULT_TIMEOUT;
+    if (rpc->stop.code == FAULT_NONE || rpc->stop.code == FAULT_PORT_IN_USE)
+        rpc->stop = *cause;
+    rpc->hasty |= cause->code == FAULT_CANCELLED || cause->code == FAULT_TIMEOUT;
     if (cause->code == FAULT_INTERRUPTED && cause->side == FAULT_SIDE_LOCAL) {
-        relay->interrupted = true;
-        relay->call_deadline_ns = clock_now_ns() + INTERRUPTED_CLEAN_UP_NS;
+        rpc->interrupted = true;
+        rpc->call_deadline_ns = clock_now_ns() + INTERRUPTED_CLEAN_UP_NS;
     }
-    if (relay->at_gate || (relay->call && !relay->call->cleans_up))
-        finish_errand(relay, &relay->stop);
+    if (rpc->at_gate || (rpc->call && !rpc->call->cleans_up))
+        finish_task(rpc, &rpc->stop);
 }
 
-void relay_open_gate(struct relay *relay)
+void rpc_open_gate(struct rpc *rpc)
 {
-    relay->gate_open = true;
-    if (relay->at_gate)
-        finish_errand(relay, NULL);
+    rpc->gate_open = true;
+    if (rpc->at_gate)
+        finish_task(rpc, NULL);
 }
 
-static json_t *interval_event(const struct relay *relay, enum direction direction,
-                              const struct series_point *point)
+static json_t *interval_event(const struct rpc *rpc, enum direction direction,
+                              const struct interval_series_point *point)
 {
-    json_t *event = series_point_to_json(point, &relay->outline, relay->size);
-    json_object_update_new(event, json_pack("{s:I, s:s}", "size_bytes", relay->size, "direction",
+    json_t *event = interval_series_point_to_json(point, &rpc->outline, rpc->size);
+    json_object_update_new(event, json_pack("{s:I, s:s}", "size_bytes", rpc->size, "direction",
                                             request_choice_name("direction", direction)));
     return event;
 }
 
-json_t *relay_past_intervals(const struct relay *relay)
+json_t *rpc_past_intervals(const struct rpc *rpc)
 {
     json_t *events = json_array();
     for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-        for (size_t i = 0; i < relay->series[way].count; i++)
-            json_array_append_new(events,
-                                  interval_event(relay, way, &relay->series[way].points[i]));
+        for (size_t i = 0; i < rpc->series[way].count; i++)
+            json_array_append_new(events, interval_event(rpc, way, &rpc->series[way].points[i]));
     return events;
 }
 
 static void take_intervals(struct line *line, const json_t *intervals)
 {
-    struct relay *relay = line->relay;
+    struct rpc *rpc = line->rpc;
     size_t i;
     const json_t *item;
     json_array_foreach (intervals, i, item) {
-        if (wire_integer(item, "n") < line->seen || !relay->outline.verb)
+        if (wire_integer(item, "n") < line->seen || !rpc->outline.verb)
             continue;
         line->seen = wire_integer(item, "n") + 1;
         enum direction direction = request_direction_of(
-            relay->setup.request, line->role, wire_integer(item, "end") ? END_PASSIVE : END_ACTIVE);
-        struct series_point point = {wire_number(item, "start_s"), wire_number(item, "window_s"),
-                                     (uint64_t)wire_integer(item, "messages"),
-                                     wire_number(item, "round_trips_ns")};
-        series_add(&relay->series[direction], &point);
-        json_t *event = interval_event(relay, direction, &point);
-        relay->setup.notify(relay->setup.arg, TEST_EVENT_INTERVAL, event);
+            rpc->setup.request, line->role, wire_integer(item, "end") ? END_PASSIVE : END_ACTIVE);
+        struct interval_series_point point = {
+            wire_number(item, "start_s"), wire_number(item, "window_s"),
+            (uint64_t)wire_integer(item, "messages"), wire_number(item, "round_trips_ns")};
+        interval_series_add(&rpc->series[direction], &point);
+        json_t *event = interval_event(rpc, direction, &point);
+        rpc->setup.notify(rpc->setup.arg, TEST_EVENT_INTERVAL, event);
         json_decref(event);
     }
 }
 
 static void take_reply(struct line *line, const json_t *reply)
 {
-    struct relay *relay = line->relay;
+    struct rpc *rpc = line->rpc;
     line->closed |= wire_flag(reply, "final");
     take_intervals(line, json_object_get(reply, "intervals"));
     if (json_object_get(reply, "ended")) {
         struct fault cause =
             wire_fault_of(json_object_get(reply, "ended"), (enum fault_side)line->role);
-        relay_stop(relay, &cause);
+        rpc_stop(rpc, &cause);
     }
     if (!line->message)
         return;
@@ -197,12 +196,12 @@ static void take_reply(struct line *line, const json_t *reply)
     const json_t *failure = json_object_get(reply, "fault");
     bool current = wire_flag(reply, "final") || wire_integer(reply, "seq") == line->seq;
     if (!current || (!result && !failure)) {
-        event_active(relay->repeat, 0, 0);
+        event_active(rpc->repeat, 0, 0);
     } else if (failure) {
         struct fault fault = wire_fault_of(failure, (enum fault_side)line->role);
         finish_line(line, &fault);
     } else {
-        relay->call->results[line->role] = json_incref((json_t *)result);
+        rpc->call->results[line->role] = json_incref((json_t *)result);
         finish_line(line, NULL);
     }
 }
@@ -215,69 +214,69 @@ static void on_local_reply(json_t *reply, void *arg)
     json_decref(reply);
 }
 
-static void on_remote_reply(struct tether *tether, const json_t *reply)
+static void on_remote_reply(struct peer_session *session, const json_t *reply)
 {
-    struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
-    relay->lines[ROLE_REMOTE].calls = 0;
-    traffic_reports_read(side_reports(relay->setup.local), json_object_get(reply, "traffic"));
-    struct timeval pause = clock_timeval(TETHER_RETRY_NS);
+    struct rpc *rpc = CONTAINER_OF(session, struct rpc, session);
+    rpc->lines[ROLE_REMOTE].calls = 0;
+    traffic_reports_read(side_reports(rpc->setup.local), json_object_get(reply, "traffic"));
+    struct timeval pause = clock_timeval(PEER_SESSION_RETRY_NS);
     if (reply)
-        take_reply(&relay->lines[ROLE_REMOTE], reply);
+        take_reply(&rpc->lines[ROLE_REMOTE], reply);
     else
-        evtimer_add(relay->repeat, &pause);
+        evtimer_add(rpc->repeat, &pause);
 }
 
-static void on_peer_lost(struct tether *tether)
+static void on_peer_lost(struct peer_session *session)
 {
-    struct relay *relay = CONTAINER_OF(tether, struct relay, tether);
-    struct line *line = &relay->lines[ROLE_REMOTE];
+    struct rpc *rpc = CONTAINER_OF(session, struct rpc, session);
+    struct line *line = &rpc->lines[ROLE_REMOTE];
     line->closed = true;
-    relay_stop(relay, &tether->lost);
+    rpc_stop(rpc, &session->lost);
     if (line->message)
-        finish_line(line, &tether->lost);
+        finish_line(line, &session->lost);
 }
 
-static void call_peer(struct relay *relay, json_t *message)
+static void call_peer(struct rpc *rpc, json_t *message)
 {
-    json_object_set_new(message, "id", json_string(relay->setup.id));
-    if (relay->unsent_document && !relay->fleeting) {
-        json_object_set_new(message, "document", relay->unsent_document);
-        relay->unsent_document = NULL;
+    json_object_set_new(message, "id", json_string(rpc->setup.id));
+    if (rpc->unsent_document && !rpc->fleeting) {
+        json_object_set_new(message, "document", rpc->unsent_document);
+        rpc->unsent_document = NULL;
     }
-    json_t *traffic = traffic_reports_write(side_reports(relay->setup.local));
+    json_t *traffic = traffic_reports_write(side_reports(rpc->setup.local));
     if (traffic)
         json_object_set_new(message, "traffic", traffic);
-    tether_send(&relay->tether, message);
-    relay->lines[ROLE_REMOTE].calls = relay->tether.call != NULL;
+    peer_session_send(&rpc->session, message);
+    rpc->lines[ROLE_REMOTE].calls = rpc->session.call != NULL;
 }
 
 /* Sends the line's open operation again, or asks for news. */
 static void send_line(struct line *line)
 {
-    struct relay *relay = line->relay;
+    struct rpc *rpc = line->rpc;
     json_t *message = line->message ? json_copy(line->message) : json_object();
     json_object_set_new(message, "seen", json_integer(line->seen));
     line->calls++;
     if (line->role == ROLE_LOCAL)
-        side_handle(relay->setup.local, message, on_local_reply, line);
+        side_handle(rpc->setup.local, message, on_local_reply, line);
     else
-        call_peer(relay, message);
+        call_peer(rpc, message);
     json_decref(message);
 }
 
 static void on_repeat(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct relay *relay = arg;
-    for (struct line *line = relay->lines; line < relay->lines + 2; line++)
+    struct rpc *rpc = arg;
+    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++)
         if (line->message && !line->calls && !line->closed)
             send_line(line);
 }
 
-static void ask_for_news(struct relay *relay)
+static void ask_for_news(struct rpc *rpc)
 {
-    for (struct line *line = relay->lines; line < relay->lines + 2; line++)
-        if (line->seq && !line->calls && !line->closed && !evtimer_pending(relay->repeat, NULL))
+    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++)
+        if (line->seq && !line->calls && !line->closed && !evtimer_pending(rpc->repeat, NULL))
             send_line(line);
 }
 
@@ -285,55 +284,55 @@ static void ask_for_news(struct relay *relay)
 static void on_trade(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct relay *relay = arg;
-    if (traffic_reports_hurry(side_reports(relay->setup.local)))
-        ask_for_news(relay);
+    struct rpc *rpc = arg;
+    if (traffic_reports_hurry(side_reports(rpc->setup.local)))
+        ask_for_news(rpc);
     else
-        evtimer_del(relay->trade);
+        evtimer_del(rpc->trade);
 }
 
 static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct relay *relay = arg;
+    struct rpc *rpc = arg;
     int64_t now_ns = clock_now_ns();
-    relay->fleeting = false;
-    if (!relay->lines[ROLE_REMOTE].closed)
-        tether_check(&relay->tether, relay->hasty ? HASTY_SILENCE_NS : TETHER_SILENCE_NS);
-    if (relay->call && relay->call->cleans_up && now_ns > relay->call_deadline_ns) {
+    rpc->fleeting = false;
+    if (!rpc->lines[ROLE_REMOTE].closed)
+        peer_session_check(&rpc->session, rpc->hasty ? HASTY_SILENCE_NS : PEER_SESSION_SILENCE_NS);
+    if (rpc->call && rpc->call->cleans_up && now_ns > rpc->call_deadline_ns) {
         struct fault fault = {0};
         fault_set(&fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
-        finish_errand(relay, &fault);
+        finish_task(rpc, &fault);
     }
-    ask_for_news(relay);
+    ask_for_news(rpc);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct relay *relay = arg;
+    struct rpc *rpc = arg;
     struct fault fault = {0};
-    tether_check(&relay->tether, relay->tether.ever_heard ? HASTY_SILENCE_NS : 0);
+    peer_session_check(&rpc->session, rpc->session.ever_heard ? HASTY_SILENCE_NS : 0);
     fault_set(&fault, FAULT_TIMEOUT, "the test did not end within its timeout_s of %g s",
-              relay->setup.request->timeout_s);
-    relay_stop(relay, &fault);
+              rpc->setup.request->timeout_s);
+    rpc_stop(rpc, &fault);
 }
 
-static void begin_call(struct relay *relay)
+static void begin_call(struct rpc *rpc)
 {
-    struct relay_call *call = relay->call = (struct relay_call *)relay->input;
-    if (relay->stop.code != FAULT_NONE && !call->cleans_up) {
-        finish_errand(relay, &relay->stop);
+    struct rpc_call *call = rpc->call = (struct rpc_call *)rpc->input;
+    if (rpc->stop.code != FAULT_NONE && !call->cleans_up) {
+        finish_task(rpc, &rpc->stop);
         return;
     }
-    if (!relay->interrupted)
-        relay->call_deadline_ns =
-            clock_now_ns() + CLEAN_UP_NS + relay->setup.request->qps * CLEAN_UP_NS_PER_QP;
+    if (!rpc->interrupted)
+        rpc->call_deadline_ns =
+            clock_now_ns() + CLEAN_UP_NS + rpc->setup.request->qps * CLEAN_UP_NS_PER_QP;
     struct timeval period = clock_timeval(TRAFFIC_REPORT_NS);
-    if (traffic_reports_hurry(side_reports(relay->setup.local)))
-        evtimer_add(relay->trade, &period);
+    if (traffic_reports_hurry(side_reports(rpc->setup.local)))
+        evtimer_add(rpc->trade, &period);
     bool asked = false;
-    for (struct line *line = relay->lines; line < relay->lines + 2; line++) {
+    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++) {
         if (!call->args[line->role] || line->closed)
             continue;
         line->message = json_pack("{s:I, s:s, s:O}", "seq", ++line->seq, "op", call->op, "args",
@@ -341,61 +340,61 @@ static void begin_call(struct relay *relay)
         asked |= line->message != NULL;
     }
     if (!asked) {
-        finish_errand(relay, &relay->tether.lost);
+        finish_task(rpc, &rpc->session.lost);
         return;
     }
     /* The peer first, since it is further away. A call that is in flight may be held there. */
-    if (relay->lines[ROLE_REMOTE].message) {
-        tether_drop(&relay->tether);
-        send_line(&relay->lines[ROLE_REMOTE]);
+    if (rpc->lines[ROLE_REMOTE].message) {
+        peer_session_drop(&rpc->session);
+        send_line(&rpc->lines[ROLE_REMOTE]);
     }
-    if (relay->lines[ROLE_LOCAL].message)
-        send_line(&relay->lines[ROLE_LOCAL]);
+    if (rpc->lines[ROLE_LOCAL].message)
+        send_line(&rpc->lines[ROLE_LOCAL]);
 }
 
-static void on_errand(struct mail *mail)
+static void on_task(struct mail *mail)
 {
-    struct relay *relay = CONTAINER_OF(mail, struct relay, mail);
-    if (relay->unshown_document) {
-        json_decref(relay->unsent_document);
-        relay->unsent_document = relay->unshown_document;
-        relay->unshown_document = NULL;
-        relay->setup.notify(relay->setup.arg, TEST_EVENT_STATE, relay->unsent_document);
+    struct rpc *rpc = CONTAINER_OF(mail, struct rpc, mail);
+    if (rpc->unshown_document) {
+        json_decref(rpc->unsent_document);
+        rpc->unsent_document = rpc->unshown_document;
+        rpc->unshown_document = NULL;
+        rpc->setup.notify(rpc->setup.arg, TEST_EVENT_STATE, rpc->unsent_document);
     }
-    relay->begin(relay);
+    rpc->begin(rpc);
 }
 
-static void run_errand(struct relay *relay, void (*begin)(struct relay *relay), const void *input,
-                       struct fault *fault)
+static void run_task(struct rpc *rpc, void (*begin)(struct rpc *rpc), const void *input,
+                     struct fault *fault)
 {
-    relay->input = input;
-    relay->fault = fault;
-    relay->begin = begin;
-    mailbox_post(relay->setup.host->mailbox, &relay->mail, on_errand);
-    while (sem_wait(&relay->done) != 0)
+    rpc->input = input;
+    rpc->fault = fault;
+    rpc->begin = begin;
+    mailbox_post(rpc->setup.host->mailbox, &rpc->mail, on_task);
+    while (sem_wait(&rpc->done) != 0)
         continue;
 }
 
-bool relay_ask(struct relay *relay, struct relay_call *call, struct fault *fault)
+bool rpc_ask(struct rpc *rpc, struct rpc_call *call, struct fault *fault)
 {
     struct fault met = {0};
-    run_errand(relay, begin_call, call, &met);
+    run_task(rpc, begin_call, call, &met);
     if (met.code != FAULT_NONE && fault->code == FAULT_NONE)
         *fault = met;
     return met.code == FAULT_NONE;
 }
 
-void relay_ask_later(struct relay *relay, struct relay_call *call, struct fault *fault,
-                     void (*done)(void *arg))
+void rpc_ask_later(struct rpc *rpc, struct rpc_call *call, struct fault *fault,
+                   void (*done)(void *arg))
 {
-    relay->input = call;
-    relay->fault = fault;
-    relay->begin = begin_call;
-    relay->resume = done;
-    on_errand(&relay->mail);
+    rpc->input = call;
+    rpc->fault = fault;
+    rpc->begin = begin_call;
+    rpc->resume = done;
+    on_task(&rpc->mail);
 }
 
-void relay_call_clear(struct relay_call *call)
+void rpc_call_clear(struct rpc_call *call)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         json_decref(call->results[role]);
@@ -403,147 +402,146 @@ void relay_call_clear(struct relay_call *call)
     }
 }
 
-void relay_publish(struct relay *relay, const json_t *document)
+void rpc_publish(struct rpc *rpc, const json_t *document)
 {
-    json_decref(relay->unshown_document);
-    relay->unshown_document = document_copy(document);
+    json_decref(rpc->unshown_document);
+    rpc->unshown_document = document_copy(document);
 }
 
-static void begin_waiting(struct relay *relay)
+static void begin_waiting(struct rpc *rpc)
 {
-    relay->at_gate = true;
-    if (relay->stop.code != FAULT_NONE || relay->gate_open)
-        finish_errand(relay, &relay->stop);
+    rpc->at_gate = true;
+    if (rpc->stop.code != FAULT_NONE || rpc->gate_open)
+        finish_task(rpc, &rpc->stop);
     else
-        relay->setup.notify(relay->setup.arg, TEST_EVENT_READY, NULL);
+        rpc->setup.notify(rpc->setup.arg, TEST_EVENT_READY, NULL);
 }
 
-bool relay_await_gate(struct relay *relay, struct fault *fault)
+bool rpc_await_gate(struct rpc *rpc, struct fault *fault)
 {
-    run_errand(relay, begin_waiting, NULL, fault);
+    run_task(rpc, begin_waiting, NULL, fault);
     return fault->code == FAULT_NONE;
 }
 
-static void begin_taking_intervals(struct relay *relay)
+static void begin_taking_intervals(struct rpc *rpc)
 {
-    relay->outline = *(const struct plan *)relay->input;
-    relay->output = json_object();
+    rpc->outline = *(const struct plan *)rpc->input;
+    rpc->output = json_object();
     for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
         json_object_set_new(
-            relay->output, request_choice_name("direction", direction),
-            series_to_json(&relay->series[direction], &relay->outline, relay->size));
-        series_clear(&relay->series[direction]);
+            rpc->output, request_choice_name("direction", direction),
+            interval_series_to_json(&rpc->series[direction], &rpc->outline, rpc->size));
+        interval_series_clear(&rpc->series[direction]);
     }
-    relay->size = relay->next_size;
-    sem_post(&relay->done);
+    rpc->size = rpc->next_size;
+    sem_post(&rpc->done);
 }
 
-json_t *relay_take_intervals(struct relay *relay, const struct plan *outline, int64_t next_size)
+json_t *rpc_take_intervals(struct rpc *rpc, const struct plan *outline, int64_t next_size)
 {
-    if (relay->setup.request->interval_s <= 0)
+    if (rpc->setup.request->interval_s <= 0)
         return NULL;
-    relay->next_size = next_size;
-    run_errand(relay, begin_taking_intervals, outline, NULL);
-    return relay->output;
+    rpc->next_size = next_size;
+    run_task(rpc, begin_taking_intervals, outline, NULL);
+    return rpc->output;
 }
 
-double relay_time_left_s(const struct relay *relay)
+double rpc_time_left_s(const struct rpc *rpc)
 {
-    return clock_seconds(relay->deadline_ns - clock_now_ns());
+    return clock_seconds(rpc->deadline_ns - clock_now_ns());
 }
 
-int64_t relay_clock_offset(const struct relay *relay)
+int64_t rpc_clock_offset(const struct rpc *rpc)
 {
-    return relay->clock_offset_ns;
+    return rpc->clock_offset_ns;
 }
 
-static void begin_reading_cause(struct relay *relay)
+static void begin_reading_cause(struct rpc *rpc)
 {
-    const struct fault *lost = &relay->tether.lost;
-    bool explained = relay->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE;
-    finish_errand(relay, explained ? &relay->stop : lost);
+    const struct fault *lost = &rpc->session.lost;
+    bool explained = rpc->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE;
+    finish_task(rpc, explained ? &rpc->stop : lost);
 }
 
-struct fault relay_stop_cause(struct relay *relay)
+struct fault rpc_stop_cause(struct rpc *rpc)
 {
     struct fault cause = {0};
-    run_errand(relay, begin_reading_cause, NULL, &cause);
+    run_task(rpc, begin_reading_cause, NULL, &cause);
     return cause;
 }
 
-static void begin_resuming(struct relay *relay)
+static void begin_resuming(struct rpc *rpc)
 {
-    if (relay->stop.code == FAULT_PORT_IN_USE)
-        relay->stop = (struct fault){0};
-    finish_errand(relay, NULL);
+    if (rpc->stop.code == FAULT_PORT_IN_USE)
+        rpc->stop = (struct fault){0};
+    finish_task(rpc, NULL);
 }
 
-void relay_resume(struct relay *relay)
+void rpc_resume(struct rpc *rpc)
 {
-    run_errand(relay, begin_resuming, NULL, NULL);
+    run_task(rpc, begin_resuming, NULL, NULL);
 }
 
-struct relay *relay_new(const struct relay_setup *setup)
+struct rpc *rpc_new(const struct rpc_setup *setup)
 {
-    struct relay *relay = calloc(1, sizeof *relay);
-    if (!relay)
+    struct rpc *rpc = calloc(1, sizeof *rpc);
+    if (!rpc)
         return NULL;
     struct event_base *base = setup->host->base;
     int64_t share = INTERVALS_PER_TEST / (int64_t)setup->request->size_bytes.count;
-    relay->setup = *setup;
-    relay->fleeting = setup->request->kind == KIND_PING;
-    relay->tether = (struct tether){.peers = setup->peers,
-                                    .peer = setup->request->peer,
-                                    .pulse = side_pulse(setup->local),
-                                    .on_reply = on_remote_reply,
-                                    .on_lost = on_peer_lost};
-    tether_init(&relay->tether);
+    rpc->setup = *setup;
+    rpc->fleeting = setup->request->kind == KIND_PING;
+    rpc->session = (struct peer_session){.peers = setup->peers,
+                                         .peer = setup->request->peer,
+                                         .pauses = side_pauses(setup->local),
+                                         .on_reply = on_remote_reply,
+                                         .on_lost = on_peer_lost};
+    peer_session_init(&rpc->session);
     for (int i = 0; i < 2; i++) {
-        relay->lines[i] = (struct line){.relay = relay, .role = i};
-        relay->series[i].capacity = (size_t)number_min(share, INTERVALS_PER_RUN) & ~(size_t)1;
+        rpc->lines[i] = (struct line){.rpc = rpc, .role = i};
+        rpc->series[i].capacity = (size_t)number_min(share, INTERVALS_PER_RUN) & ~(size_t)1;
     }
-    sem_init(&relay->done, 0, 0);
-    relay->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, relay);
-    relay->trade = event_new(base, -1, EV_PERSIST, on_trade, relay);
-    relay->deadline = evtimer_new(base, on_deadline, relay);
-    relay->repeat = event_new(base, -1, 0, on_repeat, relay);
-    relay->wake = event_new(base, -1, 0, on_wake, relay);
-    if (!relay->heartbeat || !relay->trade || !relay->deadline || !relay->repeat || !relay->wake) {
-        relay_free(relay);
+    sem_init(&rpc->done, 0, 0);
+    rpc->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, rpc);
+    rpc->trade = event_new(base, -1, EV_PERSIST, on_trade, rpc);
+    rpc->deadline = evtimer_new(base, on_deadline, rpc);
+    rpc->repeat = event_new(base, -1, 0, on_repeat, rpc);
+    rpc->wake = event_new(base, -1, 0, on_wake, rpc);
+    if (!rpc->heartbeat || !rpc->trade || !rpc->deadline || !rpc->repeat || !rpc->wake) {
+        rpc_free(rpc);
         return NULL;
     }
     int64_t interval_ns = clock_ns(setup->request->interval_s);
     struct timeval beat =
         clock_timeval(interval_ns > 0 ? number_min(interval_ns, HEARTBEAT_NS) : HEARTBEAT_NS);
     struct timeval timeout = clock_timeval(clock_ns(setup->request->timeout_s));
-    evtimer_add(relay->heartbeat, &beat);
-    relay->deadline_ns = clock_now_ns() + clock_ns(setup->request->timeout_s);
-    evtimer_add(relay->deadline, &timeout);
-    return relay;
+    evtimer_add(rpc->heartbeat, &beat);
+    rpc->deadline_ns = clock_now_ns() + clock_ns(setup->request->timeout_s);
+    evtimer_add(rpc->deadline, &timeout);
+    return rpc;
 }
 
-void relay_retire(struct relay *relay)
+void rpc_retire(struct rpc *rpc)
 {
-    evtimer_del(relay->heartbeat);
-    evtimer_del(relay->trade);
-    evtimer_del(relay->deadline);
-    evtimer_del(relay->repeat);
-    tether_drop(&relay->tether);
+    evtimer_del(rpc->heartbeat);
+    evtimer_del(rpc->trade);
+    evtimer_del(rpc->deadline);
+    evtimer_del(rpc->repeat);
+    peer_session_drop(&rpc->session);
 }
 
-void relay_free(struct relay *relay)
+void rpc_free(struct rpc *rpc)
 {
-    if (!relay)
+    if (!rpc)
         return;
-    struct event *events[] = {relay->heartbeat, relay->trade, relay->deadline, relay->repeat,
-                              relay->wake};
+    struct event *events[] = {rpc->heartbeat, rpc->trade, rpc->deadline, rpc->repeat, rpc->wake};
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
         if (events[i])
             event_free(events[i]);
-    json_decref(relay->unshown_document);
-    json_decref(relay->unsent_document);
-    series_clear(&relay->series[DIRECTION_FORWARD]);
-    series_clear(&relay->series[DIRECTION_REVERSE]);
-    sem_destroy(&relay->done);
-    free(relay);
+    json_decref(rpc->unshown_document);
+    json_decref(rpc->unsent_document);
+    interval_series_clear(&rpc->series[DIRECTION_FORWARD]);
+    interval_series_clear(&rpc->series[DIRECTION_REVERSE]);
+    sem_destroy(&rpc->done);
+    free(rpc);
 }

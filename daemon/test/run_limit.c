@@ -8,39 +8,39 @@
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
-    struct allowance *allowance = arg;
-    allowance->on_spent(allowance);
+    struct run_limit *run_limit = arg;
+    run_limit->on_spent(run_limit);
 }
 
-bool allowance_open(struct allowance *allowance, struct event_base *base, int64_t span_ns,
-                    void (*on_spent)(struct allowance *allowance))
+bool run_limit_open(struct run_limit *run_limit, struct event_base *base, int64_t span_ns,
+                    void (*on_spent)(struct run_limit *run_limit))
 {
-    *allowance = (struct allowance){
-        .on_spent = on_spent, .timer = evtimer_new(base, on_timer, allowance), .left_ns = span_ns};
-    return allowance->timer;
+    *run_limit = (struct run_limit){
+        .on_spent = on_spent, .timer = evtimer_new(base, on_timer, run_limit), .left_ns = span_ns};
+    return run_limit->timer;
 }
 
-void allowance_close(struct allowance *allowance)
+void run_limit_close(struct run_limit *run_limit)
 {
-    if (allowance->timer)
-        event_free(allowance->timer);
-    allowance->timer = NULL;
+    if (run_limit->timer)
+        event_free(run_limit->timer);
+    run_limit->timer = NULL;
 }
 
-void allowance_spend(struct allowance *allowance)
+void run_limit_spend(struct run_limit *run_limit)
 {
-    if (allowance->since_ns)
+    if (run_limit->since_ns)
         return;
-    allowance->since_ns = clock_now_ns();
-    struct timeval left = clock_timeval(number_max(allowance->left_ns, 0));
-    evtimer_add(allowance->timer, &left);
+    run_limit->since_ns = clock_now_ns();
+    struct timeval left = clock_timeval(number_max(run_limit->left_ns, 0));
+    evtimer_add(run_limit->timer, &left);
 }
 
-void allowance_pause(struct allowance *allowance)
+void run_limit_pause(struct run_limit *run_limit)
 {
-    if (!allowance->since_ns)
+    if (!run_limit->since_ns)
         return;
-    allowance->left_ns -= clock_now_ns() - allowance->since_ns;
-    allowance->since_ns = 0;
-    evtimer_del(allowance->timer);
+    run_limit->left_ns -= clock_now_ns() - run_limit->since_ns;
+    run_limit->since_ns = 0;
+    evtimer_del(run_limit->timer);
 }

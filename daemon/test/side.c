@@ -15,23 +15,23 @@
 /* A ping is over by then, and the initiator asks for news far less often. */
 #define WATCH_AFTER_NS (250 * NS_PER_MS)
 
-enum chore {
-    CHORE_NONE,
-    CHORE_OPERATION,
-    CHORE_WATCH,
-    CHORE_CLOSE,
+enum job_kind {
+    JOB_NONE,
+    JOB_OPERATION,
+    JOB_WATCH,
+    JOB_CLOSE,
 };
 
 struct side {
     struct side_host *host;
     struct ticket ticket;
-    struct sampler *sampler; /* NULL without intervals */
+    struct interval_sampler *sampler; /* NULL without intervals */
     struct fault ended;
-    struct pulse pulse;
+    struct pause_detector pauses;
     int64_t first_run_ns; /* 0 before it */
     bool counted;         /* the armed run ends by iterations, not by the clock */
     bool tcp;
-    struct allowance allowance;
+    struct run_limit run_limit;
 
     int64_t seq;
     json_t *unstarted; /* the message of `seq`, while the thread finishes something older */
@@ -48,15 +48,15 @@ struct side {
     void (*closed)(void *arg);
     void *closed_arg;
 
-    /* During a chore, these and the station are the thread's. */
-    enum chore chore;
-    struct offload *thread; /* NULL between chores while the station is closed */
+    /* During a job, these and the endpoint are the thread's. */
+    enum job_kind job_kind;
+    struct offload *thread; /* NULL between jobs while the endpoint is closed */
     struct job job;
     json_t *job_message;
     json_t *job_result;
     struct fault job_fault;
     struct interrupt interrupt;
-    struct station station;
+    struct endpoint endpoint;
 };
 
 static json_t *news(struct side *side, int64_t seen)
@@ -65,7 +65,7 @@ static json_t *news(struct side *side, int64_t seen)
     if (side->ended.code != FAULT_NONE)
         json_object_set_new(reply, "ended", wire_fault_to_json(&side->ended));
     if (side->sampler)
-        json_object_set_new(reply, "intervals", sampler_collect(side->sampler, seen));
+        json_object_set_new(reply, "intervals", interval_sampler_collect(side->sampler, seen));
     json_t *traffic = traffic_reports_write(side_reports(side));
     if (traffic)
         json_object_set_new(reply, "traffic", traffic);
@@ -101,7 +101,7 @@ static void conclude(struct side *side, json_t *outcome)
 static void conclude_acquire(struct ticket *ticket)
 {
     struct side *side = CONTAINER_OF(ticket, struct side, ticket);
-    const struct ticket *other = ports_other_holder(&side->host->ports, ticket);
+    const struct ticket *other = port_queue_other_holder(&side->host->ports, ticket);
     if (!side->awaits_port)
         return;
     side->awaits_port = false;
@@ -116,11 +116,11 @@ static void acquire(struct side *side, const json_t *args)
     const char *device = wire_text(args, "device");
     int port = (int)wire_integer(args, "port");
     if (!ticket->queued || ticket->port != port || strcmp(ticket->device, device) != 0) {
-        ports_release(&side->host->ports, ticket);
+        port_queue_release(&side->host->ports, ticket);
         text_copy(ticket->device, sizeof ticket->device, device);
         ticket->port = port;
         if (*device)
-            ports_request(&side->host->ports, ticket);
+            port_queue_request(&side->host->ports, ticket);
     }
     side->awaits_port = true;
     if (ticket->granted || !wire_flag(args, "wait"))
@@ -130,37 +130,37 @@ static void acquire(struct side *side, const json_t *args)
 static void work(struct job *job)
 {
     struct side *side = CONTAINER_OF(job, struct side, job);
-    if (side->chore == CHORE_OPERATION)
-        side->job_result = chain_perform(&side->station, side->job_message, &side->job_fault);
-    else if (side->chore == CHORE_WATCH)
-        station_watch(&side->station, &side->job_fault);
+    if (side->job_kind == JOB_OPERATION)
+        side->job_result = chain_perform(&side->endpoint, side->job_message, &side->job_fault);
+    else if (side->job_kind == JOB_WATCH)
+        endpoint_watch(&side->endpoint, &side->job_fault);
     else
-        station_close(&side->station);
+        endpoint_close(&side->endpoint);
 }
 
-static void on_chore_done(struct job *job);
+static void on_job_done(struct job *job);
 
-static void begin_chore(struct side *side, enum chore chore)
+static void begin_job(struct side *side, enum job_kind job_kind)
 {
-    side->chore = chore;
+    side->job_kind = job_kind;
     side->job_fault = (struct fault){0};
     evtimer_del(side->watch_timer);
-    offload_submit(side->thread, &side->job, work, on_chore_done);
+    offload_submit(side->thread, &side->job, work, on_job_done);
 }
 
 static void begin_watching(evutil_socket_t fd, short what, void *side)
 {
     (void)fd, (void)what;
-    begin_chore(side, CHORE_WATCH);
+    begin_job(side, JOB_WATCH);
 }
 
 static void destroy(struct side *side)
 {
-    ports_release(&side->host->ports, &side->ticket);
-    spares_give(side->host->stations, side->thread);
-    sampler_free(side->sampler);
-    pulse_stop(&side->pulse);
-    allowance_close(&side->allowance);
+    port_queue_release(&side->host->ports, &side->ticket);
+    spares_give(side->host->endpoints, side->thread);
+    interval_sampler_free(side->sampler);
+    pause_detector_stop(&side->pauses);
+    run_limit_close(&side->run_limit);
     interrupt_close(&side->interrupt);
     if (side->hold_timer)
         event_free(side->hold_timer);
@@ -169,8 +169,8 @@ static void destroy(struct side *side)
     json_decref(side->unstarted);
     json_decref(side->so_far);
     json_decref(side->outcome);
-    config_unref(side->station.config);
-    traffic_watch_destroy(&side->station.watch);
+    config_unref(side->endpoint.config);
+    traffic_watch_destroy(&side->endpoint.watch);
     free(side);
 }
 
@@ -179,14 +179,14 @@ static bool is_op(const json_t *message, const char *op)
     return strcmp(wire_text(message, "op"), op) == 0;
 }
 
-static void on_allowance_spent(struct allowance *allowance)
+static void on_run_limit_spent(struct run_limit *run_limit)
 {
-    struct side *side = CONTAINER_OF(allowance, struct side, allowance);
+    struct side *side = CONTAINER_OF(run_limit, struct side, run_limit);
     struct fault fault = {0};
     fault_set(&fault, FAULT_LIMIT_EXCEEDED,
               "the iterations did not finish within this host's limit of %lld s (duration_s under "
               "[limits] in its config)",
-              (long long)side->station.config->limits.duration_s);
+              (long long)side->endpoint.config->limits.duration_s);
     side_end(side, &fault);
 }
 
@@ -200,7 +200,7 @@ static void begin_operation(struct side *side)
         json_decref(message);
         return;
     }
-    if (!side->thread && !(side->thread = spares_take(side->host->stations))) {
+    if (!side->thread && !(side->thread = spares_take(side->host->endpoints))) {
         struct fault fault = {0};
         fault_call(&fault, "starting a thread", errno);
         json_decref(message);
@@ -208,24 +208,24 @@ static void begin_operation(struct side *side)
         return;
     }
     if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
-        sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
+        interval_sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
     if (is_op(message, "arm") && !side->first_run_ns)
         side->first_run_ns = clock_now_ns();
     if (is_op(message, "arm"))
         side->counted = wire_integer(args, "iterations") > 0;
     if (side->counted && chain_find(message, "start")) /* what is chained to it counts too */
-        allowance_spend(&side->allowance);
+        run_limit_spend(&side->run_limit);
     side->job_message = message;
-    begin_chore(side, CHORE_OPERATION);
+    begin_job(side, JOB_OPERATION);
 }
 
-/* Gives the thread its next chore, once it has dropped the last. */
+/* Gives the thread its next job, once it has dropped the last. */
 static void advance(struct side *side)
 {
-    if (side->chore != CHORE_NONE) {
+    if (side->job_kind != JOB_NONE) {
         interrupt_raise(&side->interrupt);
-    } else if (side->closed && side->station.stage != STATION_CLOSED) {
-        begin_chore(side, CHORE_CLOSE);
+    } else if (side->closed && side->endpoint.stage != ENDPOINT_CLOSED) {
+        begin_job(side, JOB_CLOSE);
     } else if (side->closed) {
         void (*closed)(void *arg) = side->closed;
         void *arg = side->closed_arg;
@@ -244,13 +244,14 @@ static json_t *take_outcome(struct side *side)
         return json_pack("{s:o}", "fault", wire_fault_to_json(&side->job_fault));
     if (chain_find(side->job_message, "open"))
         json_object_update_new(result, json_pack("{s:s, s:s}", "instance", side->host->instance,
-                                                 "host", side->station.config->host_name));
+                                                 "host", side->endpoint.config->host_name));
     if (side->first_run_ns &&
         (chain_find(side->job_message, "halt") || chain_find(side->job_message, "cease")))
-        json_object_set_new(result, "pause_ns",
-                            json_integer(pulse_pause_ns(&side->pulse, side->first_run_ns)));
-    if (side->sampler && side->station.stage != STATION_STARTED)
-        sampler_finish(side->sampler);
+        json_object_set_new(
+            result, "pause_ns",
+            json_integer(pause_detector_longest_ns(&side->pauses, side->first_run_ns)));
+    if (side->sampler && side->endpoint.stage != ENDPOINT_STARTED)
+        interval_sampler_finish(side->sampler);
     if (side->so_far)
         json_object_update_missing(result, side->so_far);
     return json_pack("{s:o}", "result", result);
@@ -268,32 +269,33 @@ static void take_sequel(struct side *side, const json_t *outcome)
     side->unstarted = json_incref(sequel);
 }
 
-static void on_chore_done(struct job *job)
+static void on_job_done(struct job *job)
 {
     struct side *side = CONTAINER_OF(job, struct side, job);
-    enum chore chore = side->chore;
-    json_t *outcome = chore == CHORE_OPERATION ? take_outcome(side) : NULL;
-    bool started = chain_find(side->job_message, "start") && side->station.stage == STATION_STARTED;
-    if (side->station.stage != STATION_STARTED)
-        allowance_pause(&side->allowance);
+    enum job_kind job_kind = side->job_kind;
+    json_t *outcome = job_kind == JOB_OPERATION ? take_outcome(side) : NULL;
+    bool started =
+        chain_find(side->job_message, "start") && side->endpoint.stage == ENDPOINT_STARTED;
+    if (side->endpoint.stage != ENDPOINT_STARTED)
+        run_limit_pause(&side->run_limit);
     take_sequel(side, outcome);
     json_decref(side->job_message);
     side->job_message = NULL;
-    side->chore = CHORE_NONE;
+    side->job_kind = JOB_NONE;
     interrupt_clear(&side->interrupt);
-    if (side->station.stage == STATION_CLOSED) {
-        spares_give(side->host->stations, side->thread);
+    if (side->endpoint.stage == ENDPOINT_CLOSED) {
+        spares_give(side->host->endpoints, side->thread);
         side->thread = NULL;
-        side->station.earlier_cpu_ns = 0;
+        side->endpoint.earlier_cpu_ns = 0;
     }
 
     if (side->unstarted || side->closed) {
         json_decref(outcome);
         advance(side);
-    } else if (chore == CHORE_WATCH) {
+    } else if (job_kind == JOB_WATCH) {
         side_end(side, &side->job_fault);
     } else {
-        bool is_ping = side->station.watch.terms.ping_bytes > 0;
+        bool is_ping = side->endpoint.watch.terms.ping_bytes > 0;
         struct timeval delay = clock_timeval(is_ping ? WATCH_AFTER_NS : WATCH_READ_NS);
         if (started)
             evtimer_add(side->watch_timer, &delay);
@@ -337,23 +339,23 @@ void side_handle(struct side *side, const json_t *message, side_reply_fn *reply,
 
 struct traffic_reports *side_reports(struct side *side)
 {
-    return &side->station.watch.reports;
+    return &side->endpoint.watch.reports;
 }
 
 bool side_is_halted(const struct side *side)
 {
-    return side->chore == CHORE_NONE && side->station.stage == STATION_CLOSED;
+    return side->job_kind == JOB_NONE && side->endpoint.stage == ENDPOINT_CLOSED;
 }
 
-const struct endpoint *side_used_port(const struct side *side)
+const struct path_end *side_used_port(const struct side *side)
 {
-    return side_is_halted(side) && side->first_run_ns && !side->tcp ? &side->station.link.local
+    return side_is_halted(side) && side->first_run_ns && !side->tcp ? &side->endpoint.nic.local
                                                                     : NULL;
 }
 
-struct pulse *side_pulse(struct side *side)
+struct pause_detector *side_pauses(struct side *side)
 {
-    return &side->pulse;
+    return &side->pauses;
 }
 
 void side_end(struct side *side, const struct fault *cause)
@@ -378,17 +380,17 @@ static bool equip(struct side *side, const struct request *request, struct fault
     if (!interrupt_open(&side->interrupt))
         return fault_call(fault, "eventfd", errno);
     if (request->interval_s > 0) {
-        side->sampler = sampler_new(base, (unsigned)request->threads, clock_ns(request->interval_s),
-                                    send_owed_reply, side);
+        side->sampler = interval_sampler_new(base, (unsigned)request->threads,
+                                             clock_ns(request->interval_s), send_owed_reply, side);
         if (!side->sampler)
             return fault_call(fault, "calloc", ENOMEM);
-        side->station.gauges = sampler_gauges(side->sampler);
+        side->endpoint.live_counts = interval_sampler_counts(side->sampler);
     }
     side->hold_timer = evtimer_new(base, on_hold_over, side);
     side->watch_timer = evtimer_new(base, begin_watching, side);
-    if (!side->hold_timer || !side->watch_timer || !pulse_start(&side->pulse, base) ||
-        !allowance_open(&side->allowance, base, side->station.config->limits.duration_s * NS_PER_S,
-                        on_allowance_spent))
+    if (!side->hold_timer || !side->watch_timer || !pause_detector_start(&side->pauses, base) ||
+        !run_limit_open(&side->run_limit, base, side->endpoint.config->limits.duration_s * NS_PER_S,
+                        on_run_limit_spent))
         return fault_call(fault, "calloc", ENOMEM);
     return true;
 }
@@ -404,12 +406,12 @@ struct side *side_new(struct side_host *host, const struct config *config,
     }
     side->host = host;
     side->tcp = request->transport == TRANSPORT_TCP;
-    traffic_watch_init(&side->station.watch, host->usages);
-    side->station.role = role;
-    side->station.config = config_ref(config);
-    side->station.interrupt = &side->interrupt;
-    side->station.streams = request->kind == KIND_BANDWIDTH;
-    side->station.threads = request->threads;
+    traffic_watch_init(&side->endpoint.watch, host->usages);
+    side->endpoint.role = role;
+    side->endpoint.config = config_ref(config);
+    side->endpoint.interrupt = &side->interrupt;
+    side->endpoint.streams = request->kind == KIND_BANDWIDTH;
+    side->endpoint.threads = request->threads;
     side->ticket.on_grant = conclude_acquire;
     text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);
     for (size_t i = 0; i < request->labels.count; i++)

@@ -1,5 +1,5 @@
 /* One host's part in a test, as the main thread sees it: it takes the initiator's messages, holds
- * the port, and runs its station on a thread, which it gives up whenever the station is closed.
+ * the port, and runs its endpoint on a thread, which it gives up whenever the endpoint is closed.
  *
  * A message is {seq, op, args, seen}. An operation takes effect once, when its `seq` is new; a
  * newer one cuts it short. The reply has its `result` or `fault`, or after a while neither, and the
@@ -18,7 +18,7 @@
 #include "test/port_queue.h"
 #include "test/traffic_reports.h"
 
-struct endpoint;
+struct path_end;
 struct event_base;
 struct port_usages;
 struct side;
@@ -27,8 +27,8 @@ struct side;
 struct side_host {
     struct event_base *base;
     struct mailbox *mailbox;
-    struct spares *stations;
-    struct ports ports;
+    struct spares *endpoints;
+    struct port_queue ports;
     struct port_usages *usages;
     const char *instance;
 };
@@ -52,10 +52,10 @@ struct traffic_reports *side_reports(struct side *side);
 bool side_is_halted(const struct side *side);
 
 /* Once it has halted: the port over which it ran RDMA, if any. Lent until side_close. */
-const struct endpoint *side_used_port(const struct side *side);
+const struct path_end *side_used_port(const struct side *side);
 
 /* Lent until side_close. */
-struct pulse *side_pulse(struct side *side);
+struct pause_detector *side_pauses(struct side *side);
 
 /* Tells the initiator, at the next chance, that the test must end. The first cause stands. */
 void side_end(struct side *side, const struct fault *cause);

@@ -16,11 +16,10 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     if (!tests)
         return NULL;
     tests->host.mailbox = mailbox_new(base);
-    tests->host.stations = spares_new(base, tests->host.mailbox, "station");
-    tests->conductors = spares_new(base, tests->host.mailbox, "conductor");
+    tests->host.endpoints = spares_new(base, tests->host.mailbox, "station");
+    tests->drivers = spares_new(base, tests->host.mailbox, "conductor");
     tests->host.usages = port_usages_new();
-    if (!tests->host.mailbox || !tests->host.stations || !tests->host.usages ||
-        !tests->conductors) {
+    if (!tests->host.mailbox || !tests->host.endpoints || !tests->host.usages || !tests->drivers) {
         tests_free(tests);
         return NULL;
     }
@@ -31,7 +30,7 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     tests->peers = peers;
     tests->store = store;
     tests->known = known;
-    peers_serve(peers, TETHER_METHOD, responder_serve, tests);
+    peers_serve(peers, PEER_SESSION_METHOD, responder_serve, tests);
     return tests;
 }
 
@@ -64,8 +63,8 @@ void tests_free(struct tests *tests)
     if (!tests)
         return;
     mailbox_free(tests->host.mailbox);
-    spares_free(tests->host.stations);
-    spares_free(tests->conductors);
+    spares_free(tests->host.endpoints);
+    spares_free(tests->drivers);
     port_usages_free(tests->host.usages);
     config_unref(tests->config);
     free(tests);

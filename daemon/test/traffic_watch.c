@@ -62,7 +62,7 @@ static void bound(struct traffic_watch *watch, struct own_source *source, const 
 static void write_off(struct traffic_watch *watch, struct own_source *source, int64_t since_ns,
                       double cap)
 {
-    double link_bytes_per_s = (double)watch->link->local.link_bits_per_s / 8;
+    double link_bytes_per_s = (double)watch->nic->local.link_bits_per_s / 8;
     double span_s = clock_seconds(clock_now_ns() - since_ns);
     double bytes = FASTEST_BYTES_PER_S * span_s;
     if (watch->bytes.refresh_ns && link_bytes_per_s > 0)
@@ -122,12 +122,12 @@ static void look_for_processes(struct traffic_watch *watch)
 {
     watch->holders_ns = clock_now_ns();
     if (watch->blind && !watch->unseen[0])
-        note_holders(watch, nldev_find_processes(watch->link->context->device));
+        note_holders(watch, nldev_find_processes(watch->nic->context->device));
 }
 
 /* ---- Opening and closing ---- */
 
-static bool await_turn(struct port_usage *usage, const struct link *link,
+static bool await_turn(struct port_usage *usage, const struct open_port *nic,
                        const struct traffic_terms *terms, const struct interrupt *interrupt,
                        struct fault *fault)
 {
@@ -143,32 +143,32 @@ static bool await_turn(struct port_usage *usage, const struct link *link,
             return fault_set(fault, FAULT_QUEUE_TIMEOUT,
                              "a test is measuring %s port %d, and for %.1f s other pings used up "
                              "what pings may send beside it",
-                             link->local.device, usage->port, clock_seconds(terms->patience_ns));
+                             nic->local.device, usage->port, clock_seconds(terms->patience_ns));
         if (interrupt_wait(interrupt, -1, 0, now_ns + TURN_POLL_NS, fault) == WAIT_INTERRUPTED)
             return false;
     }
 }
 
-bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
+bool traffic_watch_open(struct traffic_watch *watch, const struct open_port *nic,
                         const struct traffic_terms *terms, const struct interrupt *interrupt,
                         struct fault *fault)
 {
     struct port_usage *usage =
-        port_usages_get(watch->usages, link->context->device, link->local.port);
+        port_usages_get(watch->usages, nic->context->device, nic->local.port);
     if (!usage)
         return fault_call(fault, "calloc", ENOMEM);
     char path[IBV_SYSFS_PATH_MAX];
-    device_name_path(link->context->device, path);
-    watch->software = port_rates_is_software(path, link->local.pci);
+    device_name_path(nic->context->device, path);
+    watch->software = port_rates_is_software(path, nic->local.pci);
     if (terms->ping_bytes > 0 && terms->patience_ns > 0 &&
-        !await_turn(usage, link, terms, interrupt, fault))
+        !await_turn(usage, nic, terms, interrupt, fault))
         return false;
     watch->usage = usage;
-    watch->link = link;
+    watch->nic = nic;
     watch->terms = *terms;
     watch->account = (struct traffic_account){0};
     pthread_mutex_lock(&usage->lock);
-    port_usage_note_link(usage, (double)link->local.link_bits_per_s, watch->software);
+    port_usage_note_link(usage, (double)nic->local.link_bits_per_s, watch->software);
     foreign_add_source(&usage->foreign, &watch->near);
     foreign_add_source(&usage->foreign, &watch->far);
     usage->arrivals++;
@@ -225,27 +225,27 @@ static void mark_foreign(struct traffic_watch *watch)
  * A ping takes too little time to look twice, and looks when it ends. */
 static void mark_holders(struct traffic_watch *watch)
 {
-    const struct link *link = watch->link;
+    const struct open_port *nic = watch->nic;
     watch->blind = !shows_rdma(watch, &watch->marked_traffic);
     watch->unseen[0] = '\0';
     if (!watch->blind || is_light(watch))
         return;
     look_for_processes(watch);
     if (!watch->unseen[0])
-        note_holders(watch, nldev_find_kernel_connections(link->context->device, link->local.port));
+        note_holders(watch, nldev_find_kernel_connections(nic->context->device, nic->local.port));
 }
 
-void traffic_watch_mark(struct traffic_watch *watch, const struct meter *meter)
+void traffic_watch_mark(struct traffic_watch *watch, const struct counter_window *counting)
 {
     struct port_usage *usage = watch->usage;
-    const struct counters *counters = &meter->opening.counters;
+    const struct counters *counters = &counting->opening.counters;
     port_traffic_close(&watch->bytes);
-    port_traffic_open(&watch->bytes, &meter->port, counters);
+    port_traffic_open(&watch->bytes, &counting->port, counters);
     resends_close(&watch->resends);
     if (!is_light(watch))
-        resends_open(&watch->resends, &meter->port, counters);
+        resends_open(&watch->resends, &counting->port, counters);
     watch->marked_traffic = port_traffic_in(&watch->bytes, counters);
-    add_reading(watch, &watch->marked_traffic, meter->opening.begun_ns);
+    add_reading(watch, &watch->marked_traffic, counting->opening.begun_ns);
     mark_holders(watch);
     mark_foreign(watch);
     pthread_mutex_lock(&usage->lock);
@@ -415,7 +415,7 @@ static void report_progress(struct traffic_watch *watch, const struct engine *en
     struct traffic_account *account = &watch->account;
     const struct plan *plan = engine_plan(engine);
     struct progress progress = engine_progress(engine);
-    struct load load = load_of_run(plan, watch->link, account->size, &progress);
+    struct load load = load_of_run(plan, watch->nic, account->size, &progress);
     struct traffic_report report = {.running = running, .known_ns = progress.polled_ns};
     for (int way = 0; way < 2; way++) {
         report.most[way] = account->finished[way] + (running ? load.most : load.posted)[way];
@@ -423,7 +423,7 @@ static void report_progress(struct traffic_watch *watch, const struct engine *en
         if (!running)
             account->finished[way] += load.posted[way];
     }
-    if (load_has_resends(plan, watch->link))
+    if (load_has_resends(plan, watch->nic))
         allow_for_resends(watch, &load, &report);
     publish(watch, &report);
 }
@@ -451,11 +451,11 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
         look_for_processes(watch);
     if (watch->unseen[0] && watch->terms.yields)
         return fault_set(fault, FAULT_PORT_IN_USE, "the test stood down on %s port %d: %s",
-                         watch->link->local.device, watch->link->local.port, watch->unseen);
+                         watch->nic->local.device, watch->nic->local.port, watch->unseen);
     return glance(watch).sightings == watch->marked_sightings || !watch->terms.yields ||
            fault_set(fault, FAULT_PORT_IN_USE,
                      "other traffic appeared on %s port %d, so the test stood down%s",
-                     watch->link->local.device, watch->link->local.port,
+                     watch->nic->local.device, watch->nic->local.port,
                      watch->resends.counted ? ""
                                             : "; or it was the test's own retransmissions, which "
                                               "this driver does not count");
@@ -490,11 +490,11 @@ static void note_unseen_by_ping(struct traffic_watch *watch)
                   "others have used it lately, and its counters move too seldom for a ping");
 }
 
-json_t *traffic_watch_finish(struct traffic_watch *watch, const struct meter *meter)
+json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counter_window *counting)
 {
     struct port_usage *usage = watch->usage;
-    struct traffic traffic = port_traffic_in(&watch->bytes, &meter->closing.counters);
-    add_reading(watch, &traffic, meter->closing.begun_ns);
+    struct traffic traffic = port_traffic_in(&watch->bytes, &counting->closing.counters);
+    add_reading(watch, &traffic, counting->closing.begun_ns);
     look_for_processes(watch);
     traffic_watch_end_probe(watch);
     apply_their_report(watch, true);

@@ -1,6 +1,6 @@
 /* One side's watch for others' traffic on its port. It tells the port's record what the test itself
  * causes there, which only the host that posts a message knows, so the two sides trade reports.
- * But for those, it is used by the station's thread only, and its calls block. */
+ * But for those, it is used by the endpoint's thread only, and its calls block. */
 #pragma once
 
 #include <jansson.h>
@@ -40,7 +40,7 @@ struct traffic_account {
 struct traffic_watch {
     struct port_usages *usages;
     struct port_usage *usage; /* NULL while it is closed */
-    const struct link *link;
+    const struct open_port *nic;
     struct traffic_terms terms;
     bool software;
     struct port_traffic bytes;
@@ -70,16 +70,16 @@ struct traffic_watch {
 void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages);
 void traffic_watch_destroy(struct traffic_watch *watch);
 
-/* `link` is open, and lent until the watch is closed. A ping may have to wait for its turn. */
-bool traffic_watch_open(struct traffic_watch *watch, const struct link *link,
+/* `nic` is open, and lent until the watch is closed. A ping may have to wait for its turn. */
+bool traffic_watch_open(struct traffic_watch *watch, const struct open_port *nic,
                         const struct traffic_terms *terms, const struct interrupt *interrupt,
                         struct fault *fault);
 
 /* When `halting`, the peer's last report is its last word. Harmless when it is closed. */
 void traffic_watch_close(struct traffic_watch *watch, bool halting);
 
-/* Begins the time that the test's figures cover, with a meter that was just started. */
-void traffic_watch_mark(struct traffic_watch *watch, const struct meter *meter);
+/* Begins the time that the test's figures cover, with a counter window that was just started. */
+void traffic_watch_mark(struct traffic_watch *watch, const struct counter_window *counting);
 
 /* Others' rate on the port: 0 when it is idle, and -1 when `unseen` is set. A port that they have
  * used since it was last read must stay idle for a job's pause, or else for `patience_ns`. */
@@ -105,6 +105,7 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
 /* After the last run, waits until counters that lag have caught up with it. */
 void traffic_watch_await_counters(struct traffic_watch *watch, const struct interrupt *interrupt);
 
-/* {foreign_bits_per_s, other_tests, unseen}, from a meter that has just finished. A new reference.
+/* {foreign_bits_per_s, other_tests, unseen}, from a counter window that has just finished. A new
+ * reference.
  */
-json_t *traffic_watch_finish(struct traffic_watch *watch, const struct meter *meter);
+json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counter_window *counting);

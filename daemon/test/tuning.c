@@ -29,13 +29,13 @@ enum {
 #define SHORTEST_STALL_S 5.0
 #define SHORTEST_LOSS_TIMEOUT_S 0.2
 
-json_t *tuning_device_limits(const struct link *link)
+json_t *tuning_device_limits(const struct open_port *nic)
 {
-    const struct ibv_device_attr *device = &link->device;
-    return json_pack("{s:s, s:i, s:i, s:I, s:I, s:b, s:b}", "device", link->local.device, "qps",
+    const struct ibv_device_attr *device = &nic->device;
+    return json_pack("{s:s, s:i, s:i, s:I, s:I, s:b, s:b}", "device", nic->local.device, "qps",
                      device->max_qp, "depth", (int)number_min(device->max_qp_wr, device->max_cqe),
                      "reads", number_min(device->max_qp_rd_atom, device->max_qp_init_rd_atom),
-                     "message_bytes", (json_int_t)link->max_message_bytes, "atomics",
+                     "message_bytes", (json_int_t)nic->max_message_bytes, "atomics",
                      device->atomic_cap != IBV_ATOMIC_NONE, "srq", device->max_srq > 0);
 }
 
@@ -84,7 +84,7 @@ static bool fit_efa(struct request *request, struct fault *fault)
 /* Each thread, and each flow label, keeps an equal part. */
 static void fit_qps(struct request *request, const struct path *path)
 {
-    const struct endpoint *ends = path->ends;
+    const struct path_end *ends = path->ends;
     int64_t wanted = rules_qps_to_fill(
         number_min(ends[ROLE_LOCAL].link_bits_per_s, ends[ROLE_REMOTE].link_bits_per_s),
         (int)number_max(ends[ROLE_LOCAL].bond_members, ends[ROLE_REMOTE].bond_members));
@@ -95,13 +95,14 @@ static void fit_qps(struct request *request, const struct path *path)
     request->qps_defaulted = false;
 }
 
-double tuning_usable_bits_per_s(const struct request *request, const struct endpoint ends[2])
+double tuning_usable_bits_per_s(const struct request *request, const struct path_end ends[2])
 {
     double usable = INFINITY;
-    for (const struct endpoint *end = ends; end < ends + 2; end++) {
-        double link = (double)end->link_bits_per_s;
-        double share = rules_share_of_link(rules_count_flows(request), link, end->bond_members);
-        usable = fmin(usable, fmin(end->usable_bits_per_s, share * link));
+    for (const struct path_end *end = ends; end < ends + 2; end++) {
+        double link_rate = (double)end->link_bits_per_s;
+        double share =
+            rules_share_of_link(rules_count_flows(request), link_rate, end->bond_members);
+        usable = fmin(usable, fmin(end->usable_bits_per_s, share * link_rate));
     }
     return usable;
 }
@@ -128,7 +129,7 @@ static bool fit_datagrams(struct request *request, struct fault *fault)
 
 bool tuning_fit_path(struct request *request, const struct path *path, struct fault *fault)
 {
-    const struct endpoint *ends = path->ends;
+    const struct path_end *ends = path->ends;
     enum role smaller = ends[ROLE_REMOTE].mtu < ends[ROLE_LOCAL].mtu ? ROLE_REMOTE : ROLE_LOCAL;
     if (request->mtu > ends[smaller].mtu) {
         fault->side = (enum fault_side)smaller;
@@ -167,7 +168,7 @@ static bool within(const json_t *limits, const char *key, const char *field, int
                      wire_integer(limits, key), wire_text(limits, "device"));
 }
 
-static bool offers(const json_t *limits, const char *key, bool needed, struct fault *fault)
+static bool supports(const json_t *limits, const char *key, bool needed, struct fault *fault)
 {
     return !needed || wire_flag(limits, key) ||
            fault_set(fault, FAULT_UNSUPPORTED, "%s does not support %s",
@@ -178,8 +179,8 @@ static bool check_device(const struct request *request, const struct plan *outli
                          const json_t *limits, struct fault *fault)
 {
     int64_t qps = request->qps * (request->direction == DIRECTION_BOTH ? 2 : 1);
-    return offers(limits, "atomics", outline->verb->atomic, fault) &&
-           offers(limits, "srq", request->srq, fault) &&
+    return supports(limits, "atomics", outline->verb->atomic, fault) &&
+           supports(limits, "srq", request->srq, fault) &&
            within(limits, "qps", "queue pairs", qps, fault) &&
            within(limits, "depth", "depth", request->depth, fault) &&
            within(limits, "depth", "rx_depth", request->rx_depth, fault) &&

@@ -18,14 +18,14 @@ struct tuning {
 };
 
 /* The limits of an opened device, as the other functions read them. A new reference. */
-json_t *tuning_device_limits(const struct link *link);
+json_t *tuning_device_limits(const struct open_port *nic);
 
 /* Settles the verb, the transport, the way to connect, the partition, the MTU, the sizes and the
  * queue pairs for a pair of ports. */
 bool tuning_fit_path(struct request *request, const struct path *path, struct fault *fault);
 
 /* What a request that has been fitted to these ports can count on; 0 when unknown. */
-double tuning_usable_bits_per_s(const struct request *request, const struct endpoint ends[2]);
+double tuning_usable_bits_per_s(const struct request *request, const struct path_end ends[2]);
 
 /* Settles the rest, given `tuning->round_trip_ns` and `tuning->bytes_per_s`. Fails with
  * `unsupported`, and the side, where a device falls short. */

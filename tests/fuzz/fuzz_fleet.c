@@ -9,23 +9,24 @@
 #include "targets.h"
 
 /* The input has the ports that each host of a sweep reports. None may get two places. */
-bool fuzz_roster(char *text, size_t size)
+bool fuzz_port_matrix(char *text, size_t size)
 {
     json_t *json = json_loadb(text, size, 0, NULL);
-    struct roster_host hosts[8] = {0};
+    struct port_matrix_host hosts[8] = {0};
     uint32_t count = 0;
     for (; count < ARRAY_LENGTH(hosts) && count < json_array_size(json); count++)
         FUZZ_CHECK(port_facts_read(json_array_get(json, count), &hosts[count]));
     json_decref(json);
 
     char error[256];
-    struct roster roster = {0};
+    struct port_matrix matrix = {0};
     static const struct rail_choice every_rail;
-    bool taken = count > 0 && roster_build(&roster, hosts, count, &every_rail, error, sizeof error);
-    for (uint32_t port = 0; taken && port < roster_size(&roster); port++)
-        for (uint32_t other = 0; roster.slots[port].facts && other < port; other++)
-            FUZZ_CHECK(roster.slots[other].facts != roster.slots[port].facts);
-    roster_free(&roster);
+    bool taken =
+        count > 0 && port_matrix_build(&matrix, hosts, count, &every_rail, error, sizeof error);
+    for (uint32_t port = 0; taken && port < port_matrix_size(&matrix); port++)
+        for (uint32_t other = 0; matrix.slots[port].facts && other < port; other++)
+            FUZZ_CHECK(matrix.slots[other].facts != matrix.slots[port].facts);
+    port_matrix_free(&matrix);
     for (uint32_t i = 0; i < count; i++)
         free(hosts[i].ports);
     return taken;
@@ -43,7 +44,7 @@ bool fuzz_report(char *text, size_t size)
     FUZZ_CHECK(report.start_ns > INT64_MIN / 4 && report.end_ns < INT64_MAX / 4);
     FUZZ_CHECK((report.error != NULL) == (report.outcome.fault != FAULT_NONE));
     struct link link = {0};
-    judge_outcome(&(struct judge_rules){0}, &(struct lane){0}, &report.outcome, &link);
+    judge_outcome(&(struct judge_rules){0}, &(struct rail_pair){0}, &report.outcome, &link);
     FUZZ_CHECK(link.verdict < VERDICT_COUNT && link.reason < REASON_COUNT);
     json_decref(json);
     return taken;

@@ -84,12 +84,12 @@ bool fuzz_signed_request(char *text, size_t size)
 
 static bool check_endpoint(const json_t *json)
 {
-    struct endpoint endpoint;
-    if (!path_endpoint_from_json(json, &endpoint))
+    struct path_end endpoint;
+    if (!path_end_from_json(json, &endpoint))
         return false;
-    json_t *written = path_endpoint_to_json(&endpoint);
-    FUZZ_CHECK(path_endpoint_from_json(written, &endpoint));
-    fuzz_check_same(written, path_endpoint_to_json(&endpoint));
+    json_t *written = path_end_to_json(&endpoint);
+    FUZZ_CHECK(path_end_from_json(written, &endpoint));
+    fuzz_check_same(written, path_end_to_json(&endpoint));
     return true;
 }
 
@@ -112,10 +112,10 @@ static bool route_everything(const struct subnet *from, const char *netdev,
 
 /* The input is [LOCAL OFFER, REMOTE OFFER, REQUEST, LOCAL ROUTES, REMOTE ROUTES, QUESTION]. The
  * peer must be able to read each path. */
-bool fuzz_offer(char *text, size_t size)
+bool fuzz_port_list(char *text, size_t size)
 {
     json_t *json = json_loadb(text, size, 0, NULL);
-    const json_t *offers[] = {json_array_get(json, 0), json_array_get(json, 1)};
+    const json_t *port_lists[] = {json_array_get(json, 0), json_array_get(json, 1)};
     const json_t *routes[] = {json_array_get(json, 3), json_array_get(json, 4)};
     json_t *answer = peer_routes_answer(json_array_get(json, 5), route_everything);
     FUZZ_CHECK(json_object_size(answer) <= PEER_ROUTES_MAX_ADDRESSES);
@@ -126,13 +126,13 @@ bool fuzz_offer(char *text, size_t size)
     size_t count = 0;
     if (request_parse(json_array_get(json, 2), NULL, &request, &problem)) {
         struct fault fault = {0};
-        count = path_rank(offers, routes, &request, paths, &fault);
+        count = path_rank(port_lists, routes, &request, paths, &fault);
         FUZZ_CHECK(count <= PATH_MAX_CANDIDATES && (count == 0) == (fault.code != FAULT_NONE));
         if (count == 0)
             fuzz_refused(fault.detail);
     }
     for (size_t i = 0; i < 2 * count; i++) {
-        json_t *end = path_endpoint_to_json(&paths[i / 2].ends[i % 2]);
+        json_t *end = path_end_to_json(&paths[i / 2].ends[i % 2]);
         FUZZ_CHECK(check_endpoint(end));
         json_decref(end);
     }
@@ -148,7 +148,7 @@ static json_t *reread_fault(const json_t *json)
 
 static json_t *reread_probe(const json_t *json)
 {
-    struct probe_address address = wire_probe(json);
+    struct path_probe_address address = wire_probe(json);
     return wire_probe_to_json(&address);
 }
 

@@ -18,13 +18,13 @@ void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, u
         .noise = 0.03,
         .random = seed,
         .spec = {.schedule = {.pattern = {.host_count = host_count}, .repeat = 1},
-                 .judging = {.min_ratio_to_median = SURVEY_RATIO_TO_MEDIAN,
-                             .min_ratio_to_rails = SURVEY_RATIO_TO_RAILS,
+                 .judging = {.min_ratio_to_median = PLANNER_RATIO_TO_MEDIAN,
+                             .min_ratio_to_rails = PLANNER_RATIO_TO_RAILS,
                              .min_link_ratio = RULES_MIN_LINK_RATIO,
                              .flows = INT64_MAX},
                  .directions = {true, true},
-                 .max_retest_rounds = SURVEY_RETEST_ROUNDS},
-        .hosts = calloc(host_count, sizeof(struct roster_host)),
+                 .max_retest_rounds = PLANNER_RETEST_ROUNDS},
+        .hosts = calloc(host_count, sizeof(struct port_matrix_host)),
         .ports = calloc((size_t)host_count * rail_count, sizeof(struct port_facts)),
     };
     for (uint32_t port = 0; port < host_count * rail_count; port++) {
@@ -40,8 +40,8 @@ void model_init(struct model *model, uint32_t host_count, uint32_t rail_count, u
         text_format(facts->pci, sizeof facts->pci, "0000:%02x:00.0", facts->order);
         text_format(facts->rail, sizeof facts->rail, "%d", facts->order);
         if (facts->order == 0)
-            model->hosts[port / rail_count] =
-                (struct roster_host){.answered = true, .port_count = rail_count, .ports = facts};
+            model->hosts[port / rail_count] = (struct port_matrix_host){
+                .answered = true, .port_count = rail_count, .ports = facts};
     }
 }
 
@@ -49,7 +49,7 @@ void model_use_pings(struct model *model)
 {
     model->spec.judging = (struct judge_rules){.round_trip = true,
                                                .confirm_by_retest = true,
-                                               .min_ratio_to_median = SURVEY_PING_RATIO_TO_MEDIAN};
+                                               .min_ratio_to_median = PLANNER_PING_RATIO_TO_MEDIAN};
     model->spec.directions[1] = false;
 }
 
@@ -62,8 +62,8 @@ void model_use_bipartite(struct model *model, uint32_t new_hosts)
 
 void model_free(struct model *model)
 {
-    survey_free(model->survey);
-    roster_free(&model->roster);
+    planner_free(model->planner);
+    port_matrix_free(&model->matrix);
     free(model->hosts);
     free(model->ports);
 }
@@ -143,7 +143,7 @@ static void measure_stream(struct model *model, struct harm harm, struct link_re
     if (harm.loss_ratio > RULES_MAX_LOSS_RATIO)
         miss(reading, CHECK_LOSS, DISTURBANCE_NONE);
     else if (reading->figure < floor &&
-             !(model->spec.judging.shared && model->survey->phase != PHASE_RETESTS))
+             !(model->spec.judging.shared && model->planner->phase != PHASE_RETESTS))
         miss(reading, CHECK_LINK_RATIO,
              undisturbed >= floor ? reading->disturbance.cause : DISTURBANCE_NONE);
 }
@@ -211,7 +211,7 @@ static void measure(struct model *model, const uint32_t ends[2], int sender,
     for (struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++)
         if (touches(model, flaw, ends[sender], ends[!sender]))
             apply_flaw(flaw, ends[sender], ends[!sender], sender, &harm, outcome);
-    if (model->survey->phase != PHASE_RETESTS && model_uniform(model) < model->congestion / 2)
+    if (model->planner->phase != PHASE_RETESTS && model_uniform(model) < model->congestion / 2)
         raise_counter(outcome, sender, COUNTER_LOSS,
                       0.01 * model_uniform(model) * outcome->packets);
     (model->spec.judging.round_trip ? measure_pings : measure_stream)(model, harm,
@@ -220,23 +220,23 @@ static void measure(struct model *model, const uint32_t ends[2], int sender,
 
 static void run_round(struct model *model, uint32_t *used_in)
 {
-    struct survey *survey = model->survey;
+    struct planner *planner = model->planner;
     const struct pattern_spec *pattern = &model->spec.schedule.pattern;
-    for (size_t i = 0; i < survey->round.count; i++) {
-        const struct link_trial *trial = &survey->round.trials[i];
+    for (size_t i = 0; i < planner->round.count; i++) {
+        const struct link_trial *trial = &planner->round.trials[i];
         const uint32_t *ends = trial->ports.ends;
         struct link_outcome outcome = {.packets = model->spec.judging.round_trip ? MODEL_PINGS
                                                                                  : MODEL_PACKETS};
         for (int end = 0; end < 2; end++) {
             if (!pattern_is_shared(pattern->kind) ||
-                roster_host_of(&model->roster, ends[end]) != pattern->target)
-                assert_true(used_in[ends[end]] != survey->round_number);
+                port_matrix_host_of(&model->matrix, ends[end]) != pattern->target)
+                assert_true(used_in[ends[end]] != planner->round_number);
             measure(model, ends, end, &outcome);
         }
-        used_in[ends[0]] = used_in[ends[1]] = survey->round_number;
+        used_in[ends[0]] = used_in[ends[1]] = planner->round_number;
         if (model->interfere)
             model->interfere(model, trial, &outcome);
-        survey_record(survey, i, &outcome, NULL);
+        planner_record(planner, i, &outcome, NULL);
     }
 }
 
@@ -253,31 +253,33 @@ void model_run(struct model *model)
         model->spec.judging.coverage = COVERAGE_SOME_PAIRS;
     if (model->spec.schedule.only)
         model->spec.judging.coverage = COVERAGE_REPEAT;
-    assert_true(roster_build(&model->roster, model->hosts, model->host_count,
-                             &(struct rail_choice){0}, error, sizeof error));
-    model->survey = survey_new(&model->spec, &model->roster, (struct survey_listener){0});
-    assert_non_null(model->survey);
-    for (uint32_t lane = 0; lane < roster_lane_count(&model->roster); lane++)
-        model->survey->lanes[lane] = model->standards;
+    assert_true(port_matrix_build(&model->matrix, model->hosts, model->host_count,
+                                  &(struct rail_choice){0}, error, sizeof error));
+    model->planner = planner_new(&model->spec, &model->matrix, (struct planner_listener){0});
+    assert_non_null(model->planner);
+    for (uint32_t rail_pair = 0; rail_pair < port_matrix_rail_pair_count(&model->matrix);
+         rail_pair++)
+        model->planner->rail_pairs[rail_pair] = model->standards;
     for (size_t i = 0; i < model->taken_count; i++)
-        survey_take_over(model->survey, &model->taken[i], 1);
-    model->survey->awaited = model->recalls > 0;
-    uint32_t *used_in = calloc(roster_size(&model->roster), sizeof *used_in);
-    for (enum survey_step step; (step = survey_next(model->survey)) != SURVEY_DONE;) {
+        planner_take_over(model->planner, &model->taken[i], 1);
+    model->planner->awaited = model->recalls > 0;
+    uint32_t *used_in = calloc(port_matrix_size(&model->matrix), sizeof *used_in);
+    for (enum planner_step step; (step = planner_next(model->planner)) != PLANNER_DONE;) {
         for (uint32_t host = 0; host < model->host_count; host++)
-            if (schedule_host_in_doubt(model->survey->schedule, host))
-                schedule_settle_host(model->survey->schedule, host, model->answer);
-        if (step == SURVEY_WAIT && model->recalls > 0) {
-            model->survey->awaited = --model->recalls > 0;
+            if (schedule_host_in_doubt(model->planner->schedule, host))
+                schedule_settle_host(model->planner->schedule, host, model->answer);
+        if (step == PLANNER_WAIT && model->recalls > 0) {
+            model->planner->awaited = --model->recalls > 0;
             for (uint32_t host = 0; host < model->host_count; host++)
-                schedule_settle_host(model->survey->schedule, host, FAULT_NONE);
+                schedule_settle_host(model->planner->schedule, host, FAULT_NONE);
         }
-        if (step == SURVEY_RUN)
+        if (step == PLANNER_RUN)
             run_round(model, used_in);
     }
     free(used_in);
-    survey_conclude(model->survey);
-    assert_int_equal(link_tally_total(&model->survey->tally), survey_planned_links(model->survey));
+    planner_conclude(model->planner);
+    assert_int_equal(link_tally_total(&model->planner->tally),
+                     planner_planned_links(model->planner));
 }
 
 /* For the flaws that only one reason fits. */
@@ -323,7 +325,7 @@ static bool names(const struct model *model, const struct suspect *suspect, cons
 
 bool model_named_exactly(const struct model *model)
 {
-    const struct suspects *suspects = &model->survey->suspects;
+    const struct suspects *suspects = &model->planner->suspects;
     uint64_t accounted = 0; /* a bit for each suspect */
     if (suspects->count > model->flaw_count)
         return false;

@@ -1,4 +1,4 @@
-/* A fleet in memory, which answers the rounds of the production survey. */
+/* A fleet in memory, which answers the rounds of the production planner. */
 #pragma once
 
 #include "sweep/planner.h"
@@ -42,11 +42,11 @@ struct model {
     struct flaw flaws[MODEL_MAX_FLAWS];
     size_t flaw_count;
     double noise;
-    double disturbances;   /* the share of the tests that a job or a busy CPU slows down, */
-    double congestion;     /* and of those in a full round that see retransmissions */
-    struct lane standards; /* what every lane starts with, as from an earlier sweep */
+    double disturbances;        /* the share of the tests that a job or a busy CPU slows down, */
+    double congestion;          /* and of those in a full round that see retransmissions */
+    struct rail_pair standards; /* what every rail pair starts with, as from an earlier sweep */
     uint64_t random;
-    struct survey_spec spec;
+    struct planner_spec spec;
 
     /* May change an outcome. */
     void (*interfere)(struct model *model, const struct link_trial *trial,
@@ -58,10 +58,10 @@ struct model {
     const struct link *taken; /* from the sweep that this one resumes */
     size_t taken_count;
 
-    struct roster_host *hosts;
+    struct port_matrix_host *hosts;
     struct port_facts *ports;
-    struct roster roster;
-    struct survey *survey;
+    struct port_matrix matrix;
+    struct planner *planner;
 };
 
 /* A healthy fleet, and a two-way bandwidth sweep of all pairs with the daemon's defaults. */

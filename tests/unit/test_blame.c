@@ -204,9 +204,9 @@ static void healthy_fleets_never_fail_for_what_disturbs_them(void **state)
         if (seed % 2 == 0)
             model_use_pings(&model);
         model_run(&model);
-        assert_int_equal(model.survey->suspects.count, 0);
-        assert_int_equal(model.survey->tally.counts[VERDICT_FAIL], 0);
-        passed += model.survey->tally.counts[VERDICT_INCONCLUSIVE] == 0;
+        assert_int_equal(model.planner->suspects.count, 0);
+        assert_int_equal(model.planner->tally.counts[VERDICT_FAIL], 0);
+        passed += model.planner->tally.counts[VERDICT_INCONCLUSIVE] == 0;
         model_free(&model);
     }
     print_message("disturbed: %u of %d fleets passed, and the rest were inconclusive\n", passed,
@@ -224,10 +224,10 @@ static void healthy_fleets_pass_without_suspects(void **state)
         if (seed > SEEDS)
             model_use_bipartite(&model, 1 + pick(&model, 3));
         model_run(&model);
-        assert_int_equal(model.survey->suspects.count, 0);
-        assert_int_equal(model.survey->tally.counts[VERDICT_PASS],
-                         survey_planned_links(model.survey));
-        retests += model.survey->retests;
+        assert_int_equal(model.planner->suspects.count, 0);
+        assert_int_equal(model.planner->tally.counts[VERDICT_PASS],
+                         planner_planned_links(model.planner));
+        retests += model.planner->retests;
         model_free(&model);
     }
     assert_true(retests > 0); /* noise did put links under the floor */

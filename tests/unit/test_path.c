@@ -48,29 +48,30 @@ static void ask_rail(const char *rail)
         text_copy(request.sides[role].rail, REQUEST_NAME_BYTES, rail);
 }
 
-static json_t *make_offer(struct made_up_host *host)
+static json_t *make_port_list(struct made_up_host *host)
 {
     const struct config *config = made_up_configure(host, config_text);
-    json_t *offer = offer_to_json(&host->inventory, config);
+    json_t *port_list = port_list_to_json(&host->inventory, config);
     config_unref(config);
-    return offer;
+    return port_list;
 }
 
 /* Ranks from both hosts, which must agree, and leaves the local host's answer. */
 static size_t rank(void)
 {
-    json_t *offers[] = {make_offer(local), make_offer(remote)};
+    json_t *port_lists[] = {make_port_list(local), make_port_list(remote)};
     struct request swapped = request;
     swapped.sides[0] = request.sides[1];
     swapped.sides[1] = request.sides[0];
     struct path theirs[PATH_MAX_CANDIDATES];
     fault = (struct fault){0};
     json_t *questions[2];
-    path_question_routes((const json_t *const *)offers, &request, questions, &(struct fault){0});
+    path_question_routes((const json_t *const *)port_lists, &request, questions,
+                         &(struct fault){0});
     json_t *routes[] = {made_up_answer(local, questions[0]), made_up_answer(remote, questions[1])};
-    size_t count = path_rank((const json_t *const *)offers, (const json_t *const *)routes, &request,
-                             paths, &fault);
-    assert_int_equal(count, path_rank((const json_t *[]){offers[1], offers[0]},
+    size_t count = path_rank((const json_t *const *)port_lists, (const json_t *const *)routes,
+                             &request, paths, &fault);
+    assert_int_equal(count, path_rank((const json_t *[]){port_lists[1], port_lists[0]},
                                       (const json_t *[]){routes[1], routes[0]}, &swapped, theirs,
                                       &(struct fault){0}));
     for (size_t i = 0; i < count; i++)
@@ -80,7 +81,7 @@ static size_t rank(void)
             assert_int_equal(paths[i].partition, theirs[i].partition);
         }
     for (int role = 0; role < 2; role++) {
-        json_decref(offers[role]);
+        json_decref(port_lists[role]);
         json_decref(questions[role]);
         json_decref(routes[role]);
     }
@@ -300,20 +301,20 @@ static void an_endpoint_survives_json(void **state)
     (void)state;
     make_flat_fabric();
     assert_int_not_equal(rank(), 0);
-    json_t *json = path_endpoint_to_json(&paths[0].ends[0]);
+    json_t *json = path_end_to_json(&paths[0].ends[0]);
     assert_string_equal(json_string_value(json_object_get(json, "gid")), "::ffff:10.0.0.1");
     assert_true(json_is_null(json_object_get(json, "lid")));
-    struct endpoint end;
-    assert_true(path_endpoint_from_json(json, &end));
-    json_t *again = path_endpoint_to_json(&end);
+    struct path_end end;
+    assert_true(path_end_from_json(json, &end));
+    json_t *again = path_end_to_json(&end);
     assert_true(json_equal(json, again));
     json_object_set_new(json, "mtu", json_integer(1500));
-    assert_false(path_endpoint_from_json(json, &end));
+    assert_false(path_end_from_json(json, &end));
     json_decref(again);
     json_decref(json);
 }
 
-static void a_malformed_offer_is_refused(void **state)
+static void a_malformed_port_list_is_refused(void **state)
 {
     (void)state;
     static const char *const changes[] = {
@@ -332,15 +333,15 @@ static void a_malformed_offer_is_refused(void **state)
     };
     make_flat_fabric();
     for (size_t i = 0; i < ARRAY_LENGTH(changes); i++) {
-        json_t *offers[] = {make_offer(local), make_offer(remote)};
-        json_t *port = json_array_get(json_object_get(offers[1], "ports"), 1);
+        json_t *port_lists[] = {make_port_list(local), make_port_list(remote)};
+        json_t *port = json_array_get(json_object_get(port_lists[1], "ports"), 1);
         assert_int_equal(json_object_update_new(port, json_loads(changes[i], 0, NULL)), 0);
         fault = (struct fault){0};
-        path_rank((const json_t *[]){offers[0], offers[1]}, (const json_t *[2]){0}, &request, paths,
-                  &fault);
+        path_rank((const json_t *[]){port_lists[0], port_lists[1]}, (const json_t *[2]){0},
+                  &request, paths, &fault);
         assert_int_equal(fault.code, FAULT_PEER_INCOMPATIBLE);
-        json_decref(offers[0]);
-        json_decref(offers[1]);
+        json_decref(port_lists[0]);
+        json_decref(port_lists[1]);
     }
 }
 
@@ -350,9 +351,9 @@ static void either_end_can_require_a_global_route_header(void **state)
 {
     (void)state;
     for (int ends = 0; ends < 4; ends++) {
-        struct link link = {.local.grh_required = ends & 1, .remote.grh_required = ends & 2};
+        struct open_port nic = {.local.grh_required = ends & 1, .remote.grh_required = ends & 2};
         struct ibv_qp_attr attr = {0};
-        qp_apply_settings(&attr, &link, &(struct qp_settings){0});
+        qp_apply_settings(&attr, &nic, &(struct qp_settings){0});
         assert_int_equal(attr.ah_attr.is_global, ends != 0);
     }
 }
@@ -534,7 +535,7 @@ int main(void)
         TEST(the_mtu_fits_the_interface),
         TEST(what_is_missing_is_named),
         TEST(an_endpoint_survives_json),
-        TEST(a_malformed_offer_is_refused),
+        TEST(a_malformed_port_list_is_refused),
         TEST(either_end_can_require_a_global_route_header),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

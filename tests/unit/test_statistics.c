@@ -73,9 +73,9 @@ static void a_month_of_intervals_fits_and_loses_nothing(void **state)
 {
     (void)state;
     const int seconds = 30 * 86400;
-    struct series series = {.capacity = 512};
+    struct interval_series series = {.capacity = 512};
     for (int second = 0; second < seconds; second++)
-        series_add(&series, &(struct series_point){second, 1, 1000, 0});
+        interval_series_add(&series, &(struct interval_series_point){second, 1, 1000, 0});
 
     assert_in_range(series.count, 256, 512);
     double covered_s = 0;
@@ -85,38 +85,39 @@ static void a_month_of_intervals_fits_and_loses_nothing(void **state)
         covered_s += series.points[i].window_s;
     }
     assert_true(covered_s == seconds);
-    series_clear(&series);
+    interval_series_clear(&series);
 }
 
 static void merging_counts_the_time_of_empty_intervals_once(void **state)
 {
     (void)state;
-    struct series series = {.capacity = 2};
+    struct interval_series series = {.capacity = 2};
     for (int second = 0; second < 64; second++) /* one message, which took four seconds, in four */
-        series_add(&series, second % 4 == 3 ? &(struct series_point){second, 4, 1, 0}
-                                            : &(struct series_point){second, 1, 0, 0});
+        interval_series_add(&series, second % 4 == 3
+                                         ? &(struct interval_series_point){second, 4, 1, 0}
+                                         : &(struct interval_series_point){second, 1, 0, 0});
     assert_int_equal(series.points[0].messages, 8);
     assert_true(series.points[0].window_s == 32);
-    series_clear(&series);
+    interval_series_clear(&series);
 }
 
 static void the_pattern_finds_any_wrong_bit_and_any_other_message(void **state)
 {
     (void)state;
     char buffer[67];
-    uint64_t key = pattern_key(99, 3, 1000);
-    pattern_fill(buffer, sizeof buffer, key);
-    assert_int_equal(pattern_check(buffer, sizeof buffer, key), sizeof buffer);
-    assert_true(pattern_check(buffer, sizeof buffer, pattern_key(99, 3, 1001)) < 8);
-    assert_true(pattern_check(buffer, sizeof buffer, pattern_key(99, 4, 1000)) < 8);
+    uint64_t key = payload_key(99, 3, 1000);
+    payload_fill(buffer, sizeof buffer, key);
+    assert_int_equal(payload_check(buffer, sizeof buffer, key), sizeof buffer);
+    assert_true(payload_check(buffer, sizeof buffer, payload_key(99, 3, 1001)) < 8);
+    assert_true(payload_check(buffer, sizeof buffer, payload_key(99, 4, 1000)) < 8);
     for (size_t bit = 0; bit < 8 * sizeof buffer; bit++) {
         buffer[bit / 8] = (char)(buffer[bit / 8] ^ 1 << bit % 8);
-        assert_int_equal(pattern_check(buffer, sizeof buffer, key), bit / 8);
-        pattern_fill(buffer, sizeof buffer, key);
+        assert_int_equal(payload_check(buffer, sizeof buffer, key), bit / 8);
+        payload_fill(buffer, sizeof buffer, key);
     }
-    pattern_spoil(buffer, sizeof buffer, key);
+    payload_spoil(buffer, sizeof buffer, key);
     for (size_t offset = 0; offset < sizeof buffer; offset++)
-        assert_int_not_equal((uint8_t)buffer[offset], pattern_byte(key, offset));
+        assert_int_not_equal((uint8_t)buffer[offset], payload_byte(key, offset));
 }
 
 int main(void)

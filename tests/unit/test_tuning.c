@@ -33,11 +33,11 @@ static struct fault fit_path(struct request *request, enum fabric fabric)
 
 static struct request fit_link(const char *text, double bits_per_s, struct tuning *tuning)
 {
-    struct link link = {.device = {.max_qp = 1000, .max_qp_wr = 16384, .max_cqe = 1 << 20},
-                        .max_message_bytes = 1 << 30};
+    struct open_port nic = {.device = {.max_qp = 1000, .max_qp_wr = 16384, .max_cqe = 1 << 20},
+                            .max_message_bytes = 1 << 30};
     struct request request = parse(text);
     struct fault fault = fit_path(&request, FABRIC_ROCE);
-    json_t *limits = tuning_device_limits(&link);
+    json_t *limits = tuning_device_limits(&nic);
     *tuning = (struct tuning){.round_trip_ns = 5000, .bytes_per_s = {1e11, bits_per_s / 8}};
     assert_true(tuning_fit_link(&request, (const json_t *[]){limits, limits}, tuning, &fault));
     json_decref(limits);

@@ -12,7 +12,7 @@
 
 static uint64_t count_of(const struct model *model, enum verdict verdict)
 {
-    return model->survey->tally.counts[verdict];
+    return model->planner->tally.counts[verdict];
 }
 
 static void quiet_fleet(struct model *model, uint32_t hosts, uint32_t rails)
@@ -28,8 +28,8 @@ static void add_flaw(struct model *model, struct flaw flaw)
 
 static const struct suspect *only_suspect(const struct model *model)
 {
-    assert_int_equal(model->survey->suspects.count, 1);
-    return model->survey->suspects.items;
+    assert_int_equal(model->planner->suspects.count, 1);
+    return model->planner->suspects.items;
 }
 
 static void assert_covers(struct pattern_spec pattern)
@@ -42,9 +42,9 @@ static void assert_covers(struct pattern_spec pattern)
     model.spec.directions[1] = false;
     model_run(&model);
     assert_int_equal(count_of(&model, VERDICT_PASS), pattern_pair_count(&pattern));
-    assert_int_equal(model.survey->round_number, schedule_round_count(model.survey->schedule));
-    for (size_t i = 0; i < model.survey->link_count; i++) {
-        const uint32_t *ends = model.survey->links[i].ends;
+    assert_int_equal(model.planner->round_number, schedule_round_count(model.planner->schedule));
+    for (size_t i = 0; i < model.planner->link_count; i++) {
+        const uint32_t *ends = model.planner->links[i].ends;
         assert_int_equal(met[ends[0]][ends[1]] + met[ends[1]][ends[0]], 0);
         met[ends[0]][ends[1]]++;
         tested[ends[0]] = tested[ends[1]] = true;
@@ -57,7 +57,7 @@ static void assert_covers(struct pattern_spec pattern)
     for (uint32_t host = 0; host < pattern.host_count; host++)
         assert_true(tested[host]);
     if (pattern.kind == PATTERN_ALL_PAIRS)
-        assert_int_equal(model.survey->round_number,
+        assert_int_equal(model.planner->round_number,
                          pattern.host_count - 1 + pattern.host_count % 2);
     model_free(&model);
 }
@@ -87,9 +87,9 @@ static void crosses_rails_repeats_and_limits_concurrency(void **state)
     model.spec.schedule.repeat = 2;
     model.spec.schedule.max_concurrent = 4;
     model_run(&model);
-    for (uint32_t lane = 0; lane < 9; lane++)
-        assert_int_equal(model.survey->lanes[lane].tally.counts[VERDICT_PASS], 12 * 2);
-    assert_int_equal(model.survey->round_number, 3 * 3 * 2 * 2);
+    for (uint32_t rail_pair = 0; rail_pair < 9; rail_pair++)
+        assert_int_equal(model.planner->rail_pairs[rail_pair].tally.counts[VERDICT_PASS], 12 * 2);
+    assert_int_equal(model.planner->round_number, 3 * 3 * 2 * 2);
     model_free(&model);
 }
 
@@ -170,7 +170,7 @@ static void a_low_link_rate_explains_its_links(void **state)
     add_flaw(&model, (struct flaw){FLAW_SLOW_SENDER, .port = 3, .size = 0.5});
     model_run(&model);
     assert_int_equal(only_suspect(&model)->reason, REASON_LOW_RATE);
-    assert_int_equal(model.survey->retests, 0);
+    assert_int_equal(model.planner->retests, 0);
     model_free(&model);
 }
 
@@ -178,7 +178,7 @@ static void upset_host_2(struct model *model, const struct link_trial *trial,
                          struct link_outcome *outcome, enum fault_code fault)
 {
     for (int end = 0; end < 2; end++) {
-        if (roster_host_of(&model->roster, trial->ports.ends[end]) == 2) {
+        if (port_matrix_host_of(&model->matrix, trial->ports.ends[end]) == 2) {
             *outcome = (struct link_outcome){.fault = fault, .side = end};
             model->interferences++;
         }
@@ -227,7 +227,7 @@ static void an_unusable_host_costs_its_own_links_and_few_tries(void **state)
         assert_int_equal(model.interferences, cases[i].tries);
         assert_int_equal(count_of(&model, VERDICT_INCONCLUSIVE), cases[i].untested);
         assert_int_equal(count_of(&model, VERDICT_PASS), 12 * 11 - cases[i].untested);
-        assert_int_equal(model.survey->suspects.count, 0);
+        assert_int_equal(model.planner->suspects.count, 0);
         model_free(&model);
     }
 }
@@ -248,8 +248,8 @@ static void a_clear_miss_stays_failed_though_it_passes_alone(void **state)
     model.interfere = congest_first_round;
     model_run(&model);
     assert_int_equal(count_of(&model, VERDICT_FAIL), 1);
-    assert_int_equal(model.survey->suspects.count, 0);
-    assert_int_equal(model.survey->suspects.transient, 1);
+    assert_int_equal(model.planner->suspects.count, 0);
+    assert_int_equal(model.planner->suspects.transient, 1);
     model_free(&model);
 }
 
@@ -261,8 +261,8 @@ static void nobody_is_named_without_a_retest(void **state)
     model.spec.max_retest_rounds = 0;
     add_flaw(&model, (struct flaw){FLAW_SLOW_SENDER, .port = 3, .size = 0.5});
     model_run(&model);
-    assert_int_equal(model.survey->suspects.count, 0);
-    assert_int_equal(model.survey->suspects.unsettled, 7);
+    assert_int_equal(model.planner->suspects.count, 0);
+    assert_int_equal(model.planner->suspects.unsettled, 7);
     model_free(&model);
 }
 
@@ -296,7 +296,7 @@ static void a_slow_new_host_is_held_against_its_peers(void **state)
             model_run(&model);
             if (!model_named_exactly(&model))
                 fail_msg("%u peers, fault %u", peers, variant);
-            assert_float_equal(model.survey->lanes[3].reference / MODEL_BITS_PER_S, 1, 1e-6);
+            assert_float_equal(model.planner->rail_pairs[3].reference / MODEL_BITS_PER_S, 1, 1e-6);
             model_free(&model);
         }
     }
@@ -306,7 +306,7 @@ static void mend_for_retests(struct model *model, const struct link_trial *trial
                              struct link_outcome *outcome)
 {
     (void)trial;
-    if (model->survey->phase == PHASE_RETESTS)
+    if (model->planner->phase == PHASE_RETESTS)
         outcome->readings[0].figure = outcome->readings[1].figure = MODEL_BITS_PER_S;
 }
 
@@ -326,10 +326,10 @@ static void narrow_misses_that_recur_are_not_noise(void **state)
         add_flaw(&model, (struct flaw){cases[i].kind, 2, 3, false, .size = 0.15});
         model_run(&model);
         assert_int_equal(count_of(&model, VERDICT_FAIL), cases[i].failed);
-        assert_int_equal(model.survey->suspects.transient, cases[i].failed);
+        assert_int_equal(model.planner->suspects.transient, cases[i].failed);
         for (uint32_t port = 0; port < 4; port++)
             assert_int_equal(
-                record_fails_under_load(&model.survey->evidence.records[port][WAY_SEND]),
+                record_fails_under_load(&model.planner->evidence.records[port][WAY_SEND]),
                 port == 2 && cases[i].kind == FLAW_SLOW_SENDER);
         model_free(&model);
     }
@@ -352,7 +352,7 @@ static void round_trips_are_held_against_the_baselines_longest(void **state)
         model_use_pings(&model);
         model.spec.judging.max_drop_ratio = 0.1;
         model.standards =
-            (struct lane){.baseline = 2000, .baseline_max = was_further ? 3000 : 2000};
+            (struct rail_pair){.baseline = 2000, .baseline_max = was_further ? 3000 : 2000};
         model.interfere = put_host_4_further;
         model_run(&model);
         assert_int_equal(count_of(&model, VERDICT_FAIL), was_further ? 0 : 4);
@@ -380,7 +380,7 @@ static void good_hosts_are_kept_beside_a_rack_that_is_walled_off(void **state)
         model_run(&model);
         assert_int_equal(count_of(&model, VERDICT_PASS), 8 * 7);
         for (uint32_t host = 0; host < model.host_count; host++)
-            assert_int_equal(schedule_host_fault(model.survey->schedule, host) != FAULT_NONE,
+            assert_int_equal(schedule_host_fault(model.planner->schedule, host) != FAULT_NONE,
                              host >= 8);
         model_free(&model);
     }
@@ -394,7 +394,7 @@ static void a_port_that_was_busy_rejoins_the_pattern(void **state)
     model.interfere = occupy_host_once;
     model_run(&model);
     assert_int_equal(count_of(&model, VERDICT_PASS), 32 * 31);
-    assert_int_equal(model.survey->round_number, 31 + 1 + 4);
+    assert_int_equal(model.planner->round_number, 31 + 1 + 4);
     model_free(&model);
 }
 
@@ -429,7 +429,7 @@ static void a_host_that_answers_and_never_works_is_given_up(void **state)
     assert_int_equal(count_of(&model, VERDICT_INCONCLUSIVE), 22);
     assert_in_range(model.interferences, 20, 3 + 20);
     for (uint32_t host = 0; host < model.host_count; host++)
-        assert_int_equal(schedule_host_fault(model.survey->schedule, host) != FAULT_NONE,
+        assert_int_equal(schedule_host_fault(model.planner->schedule, host) != FAULT_NONE,
                          host == 2);
     model_free(&model);
 }
@@ -453,8 +453,8 @@ static void a_resumed_sweep_of_millions_runs_only_what_is_left(void **state)
     }
     model_run(&first);
     /* The first of the tests that are left has one of its two links. */
-    second.taken = first.survey->links;
-    second.taken_count = first.survey->link_count - 1999;
+    second.taken = first.planner->links;
+    second.taken_count = first.planner->link_count - 1999;
     second.interfere = count_tests;
     model_run(&second);
     assert_int_equal(second.interferences, 1000);
@@ -470,7 +470,7 @@ static void ten_million_links(void **state)
     model_init(&model, 1120, 8, 1);
     add_flaw(&model, (struct flaw){FLAW_SLOW_RECEIVER, .port = 4321, .size = 0.25});
     model_run(&model);
-    assert_true(model.survey->link_count > 10000000);
+    assert_true(model.planner->link_count > 10000000);
     assert_true(model_named_exactly(&model));
     assert_int_equal(count_of(&model, VERDICT_FAIL), 1119);
     model_free(&model);

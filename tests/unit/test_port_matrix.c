@@ -17,9 +17,9 @@
 /* Ports are written as "a" (PCI address a), "a=x" (in subnet x), "a:x" (rail x in the config) or
  * "A" (down). The result has a word for each host, with the address that is on each rail: '!' for a
  * missing port, '?' for an unknown one and '-' for none. */
-static void read_host(const char *text, struct roster_host *host, struct port_facts *ports)
+static void read_host(const char *text, struct port_matrix_host *host, struct port_facts *ports)
 {
-    *host = (struct roster_host){.answered = text != NULL, .ports = ports};
+    *host = (struct port_matrix_host){.answered = text != NULL, .ports = ports};
     for (; text && *text; text += strcspn(text, " "), text += *text == ' ') {
         struct port_facts *port = &ports[host->port_count];
         *port = (struct port_facts){.order = (int)host->port_count++, .active = *text >= 'a'};
@@ -32,35 +32,35 @@ static void read_host(const char *text, struct roster_host *host, struct port_fa
     }
 }
 
-static void describe(const struct roster *roster, char *out, size_t size)
+static void describe(const struct port_matrix *matrix, char *out, size_t size)
 {
-    for (uint32_t rail = 0; rail < roster->rail_count; rail++)
-        text_append(out, size, "%s", roster->rails[rail].name);
-    for (uint32_t port = 0; port < roster_size(roster); port++) {
-        const struct slot *slot = &roster->slots[port];
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        text_append(out, size, "%s", matrix->rails[rail].name);
+    for (uint32_t port = 0; port < port_matrix_size(matrix); port++) {
+        const struct slot *slot = &matrix->slots[port];
         int mark = slot->state < SLOT_DOWN ? "-?!"[slot->state] : slot->facts->pci[0];
-        text_append(out, size, "%s%c", roster_rail_of(roster, port) ? "" : " ",
+        text_append(out, size, "%s%c", port_matrix_rail_of(matrix, port) ? "" : " ",
                     slot->state == SLOT_DOWN ? mark - 0x20 : mark);
     }
-    for (uint32_t i = 0; i < roster->dead_rail_count; i++)
-        text_append(out, size, ", %s is dead", roster->dead_rails[i].name);
+    for (uint32_t i = 0; i < matrix->dead_rail_count; i++)
+        text_append(out, size, ", %s is dead", matrix->dead_rails[i].name);
 }
 
 static void assert_layout(const char *const texts[HOSTS], const char *chosen, const char *expected)
 {
-    struct roster_host hosts[HOSTS];
+    struct port_matrix_host hosts[HOSTS];
     struct port_facts ports[HOSTS][PORTS];
     struct rail_choice choice = {.count = chosen != NULL};
-    struct roster roster;
+    struct port_matrix matrix;
     char error[128];
     char layout[128] = "";
     text_copy(choice.names[0], sizeof choice.names[0], chosen);
     for (size_t i = 0; i < HOSTS; i++)
         read_host(texts[i], &hosts[i], ports[i]);
-    bool built = roster_build(&roster, hosts, HOSTS, &choice, error, sizeof error);
-    describe(&roster, layout, sizeof layout);
+    bool built = port_matrix_build(&matrix, hosts, HOSTS, &choice, error, sizeof error);
+    describe(&matrix, layout, sizeof layout);
     assert_string_equal(built ? layout : error, expected);
-    roster_free(&roster);
+    port_matrix_free(&matrix);
 }
 
 #define FLEET(...) ((const char *const[HOSTS]){__VA_ARGS__})
