@@ -52,13 +52,18 @@ run_pytest() {
     "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest.xml" "$@" "${selection[@]}" || status=1
 }
 
+# run_without_lab [PYTEST OPTIONS]: most of these only wait, so several files run at once.
+run_without_lab() {
+    run_pytest -m "not lab" --numprocesses "${RDMABENCH_TEST_JOBS:-$((JOBS + 1))}" --dist loadfile "$@"
+}
+
 # run_lab [PYTEST OPTIONS]
 # shellcheck disable=SC2317 # begin_beside calls it
 run_lab() {
     run_pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m lab "$@"
 }
 
-# begin_beside FUNCTION: most tests only wait, so two lots run at once. The second has a process
+# begin_beside FUNCTION: runs it while the script goes on. It has a process
 # group of its own, which ends with this script.
 begin_beside() {
     beside_log=$RDMABENCH_BUILD/beside.log
@@ -87,9 +92,9 @@ run_sanitized() {
     local left_out=()
     # TSan adds a thread of its own, which never rests.
     [[ $1 != thread ]] ||
-        left_out=(--deselect tests/test_api_http.py::test_an_idle_daemon_never_wakes)
+        left_out=(--deselect tests/api/test_api_http.py::test_an_idle_daemon_never_wakes)
     run_units
-    run_pytest -m "not lab" "${left_out[@]}" "${@:2}"
+    run_without_lab "${left_out[@]}" "${@:2}"
 }
 
 # shellcheck disable=SC2317 # begin_beside calls it
@@ -102,14 +107,14 @@ run_in_system() {
     local left_out=()
     # Its Prometheus cannot read our config, and its systemd rates only a running unit.
     [[ $RDMABENCH_SYSTEM != debian11 ]] || left_out=(
-        --deselect tests/test_prometheus.py::test_every_alert_has_a_passing_rule_test
-        --deselect tests/test_prometheus.py::test_alerts_name_the_bad_ports
-        --deselect tests/test_release.py::test_the_unit_is_hardened)
+        --deselect tests/monitoring/test_prometheus.py::test_every_alert_has_a_passing_rule_test
+        --deselect tests/monitoring/test_prometheus.py::test_alerts_name_the_bad_ports
+        --deselect tests/release/test_release.py::test_the_unit_is_hardened)
     # Its Slurm does not set a drained node DOWN for a reboot, from which that test starts.
     [[ $RDMABENCH_SYSTEM != debian13 ]] || left_out=(
-        --deselect 'tests/test_slurm.py::test_a_node_comes_back_from_the_reboot_of_its_repair[True]')
+        --deselect 'tests/monitoring/test_slurm.py::test_a_node_comes_back_from_the_reboot_of_its_repair[True]')
     run_units
-    run_pytest -m "not lab" "${left_out[@]}" "$@"
+    run_without_lab "${left_out[@]}" "$@"
 }
 
 # The tests get a build directory whose programs are scripts that start the emulator.
@@ -122,8 +127,8 @@ run_emulated() {
             install -D /dev/stdin "$wrappers/$program"
     done
     ln -sfn ../tests "$wrappers/tests"
-    ((${#selection[@]})) || selection=(tests/test_ping.py
-        tests/test_engine.py::test_every_count_adds_up_in_every_kind_and_mode)
+    ((${#selection[@]})) || selection=(tests/measuring/test_ping.py
+        tests/measuring/test_engine.py::test_every_count_adds_up_in_every_kind_and_mode)
     RDMABENCH_BUILD=$wrappers run_pytest -m "not lab" --junitxml="$report" "$@"
 }
 
@@ -169,7 +174,7 @@ elif ((${#full[@]})); then
     run_units
     begin_results build-thread
     begin_beside run_full_lab_and_tsan
-    run_pytest -m "not lab" --full
+    run_without_lab --full
     for system in debian11 debian13 arm64; do
         run_on "$system"
     done
@@ -179,7 +184,7 @@ else
     run_units
     begin_oldest_build
     begin_beside run_lab
-    run_pytest -m "not lab"
+    run_without_lab
     end_beside
     end_oldest_build
 fi

@@ -1,4 +1,4 @@
-/* Proves that the simulated NIC is as strict as hardware. tests/test_simnic.py runs it with a
+/* Proves that the simulated NIC is as strict as hardware. tests/rigs/test_simnic.py runs it with a
  * pattern: `any_*` and `data_*` hold on a healthy host, and a `fault_*` needs its fault set up. */
 #include "pair.h"
 

@@ -1,4 +1,4 @@
-/* The values that a config file gives. tests/test_config.py has its error messages. */
+/* The values that a config file gives. tests/api/test_config.py has its error messages. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -51,7 +51,7 @@ static void assert_kind(enum counter_kind kind, const char *const *names)
 
 #define ASSERT_KIND(kind, ...) assert_kind(kind, (const char *const[]){__VA_ARGS__, NULL})
 
-/* tests/test_counters.py has every driver's counters of loss. */
+/* tests/hosts/test_counters.py has every driver's counters of loss. */
 static void names_have_their_meanings(void **state)
 {
     (void)state;

@@ -262,10 +262,8 @@ def test_compare_matches_tests_that_began_at_opposite_ends(pair):
     ours, theirs = old["results"][0], new["results"][0]
     assert [(f["from"], f["a"], f["b"]) for f in compared["figures"]
             if f["figure"] == "bits_per_s"] == [
-        ("left", *(pytest.approx(flow["bits_per_s"])
-                                 for flow in (ours["forward"], theirs["reverse"]))),
-        ("right", *(pytest.approx(flow["bits_per_s"])
-                                  for flow in (ours["reverse"], theirs["forward"])))]
+        (host, pytest.approx(ours[one]["bits_per_s"]), pytest.approx(theirs[other]["bits_per_s"]))
+        for host, one, other in (("left", "forward", "reverse"), ("right", "reverse", "forward"))]
     assert not {"peer", "local.cpus", "remote.cpus"} & {s["name"] for s in compared["settings"]}
     shown = run_client("compare", a.address, old["id"], new["id"]).stdout
     assert "forward    left -> right  bandwidth" in shown
