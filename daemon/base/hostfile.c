@@ -1,5 +1,6 @@
 #include "base/hostfile.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -22,11 +23,21 @@ struct hostfile_reader {
     int column;
     int counted_lines;      /* such as `node1 8` */
     int first_counted_line; /* 0 unless it is the first with text */
+    int title_line;         /* of the first host such as `Rack`, or 0 */
+    bool has_lower_case;    /* some host does not begin with a capital */
 };
 
 static bool is_number(const char *word)
 {
     return *word && !word[strspn(word, "0123456789")];
+}
+
+static bool is_capitalised_word(const char *word)
+{
+    size_t length = 0;
+    while (isalpha((unsigned char)word[length]))
+        length++;
+    return isupper((unsigned char)*word) && !word[length];
 }
 
 static bool is_heading(const char *word)
@@ -82,6 +93,9 @@ static bool add_host(struct hostfile_reader *reader, char *word)
             "looks like a title; put # before all that is above the header or the first host");
     if (strpbrk(word, BLANKS) && !strchr(word, '['))
         return refuse(reader, word, "is not one host");
+    if (!reader->separators && !reader->title_line && is_capitalised_word(word))
+        reader->title_line = reader->line;
+    reader->has_lower_case |= !isupper((unsigned char)*word);
     /* A bare IPv6 address has several colons, and no port. */
     char *colon = strrchr(word, ':');
     if (colon && colon > word && (colon == strchr(word, ':') || colon[-1] == ']') &&
@@ -115,6 +129,9 @@ static bool read_header(struct hostfile_reader *reader, const char *line)
         if (!is_heading(cell) || (column > 0 && *separators == ' '))
             continue;
         bool alone = column == 0 && (!rest || !rest[strspn(rest, ANY_SEPARATOR)]);
+        /* "hosts: node1 node2" */
+        if (!alone && *separators == ' ' && strchr(cell, ':'))
+            return false;
         reader->separators = alone ? NULL : separators;
         reader->column = column;
         return true;
@@ -209,6 +226,13 @@ bool hostfile_read(struct hostlist *list, const char *text)
                   "only the first line has a number after its word, so it may be a title; put # "
                   "before it, or drop the number");
         reader.line = reader.first_counted_line;
+        read = false;
+    }
+    if (read && reader.title_line && reader.has_lower_case) {
+        text_copy(list->error, sizeof list->error,
+                  "a capitalised word among other hosts may be a title; put # before it, or write "
+                  "the host in lower case");
+        reader.line = reader.title_line;
         read = false;
     }
     if (!read)

@@ -76,6 +76,7 @@ static void reads_each_form_of_host_file_as_it_is_meant(void **state)
     };
     for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
         assert_names(hostfile_read, files[i], "n1 n2");
+    assert_names(hostfile_read, "Zeus 8\nHera 8\nGPU1 8\n", "Zeus Hera GPU1");
     assert_names(hostfile_read, "n1:14791\n[::1]:8\n2001:db8::8\nn2:[2000-2001]\n",
                  "n1:14791 [::1] 2001:db8::8 n2:2000 n2:2001");
 }
@@ -93,6 +94,10 @@ static void names_the_line_of_a_host_file_that_is_ambiguous(void **state)
         {"1 n1\n2 n2\n", "is a number"},
         {"rack,host\nr1,n1\nr2,\n", "column of hosts (line 3)"},
         {"rack,host\nr1,to be named\n", "not one host (line 2)"},
+        {"Inventory\nn1\nn2\n", "lower case (line 1)"},
+        {"Rack 4\nn1 8\nn2 8\n", "lower case (line 1)"},
+        {"n1\n\nRack 2\nn2\n", "lower case (line 3)"},
+        {"hosts: n1 n2\nn3\n", "first host (line 1)"},
         {"n1:443\n", "a port or a count"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
