@@ -62,7 +62,13 @@ static void add_test(struct table *table, const json_t *test)
 static void add_sweep(struct table *table, const json_t *sweep)
 {
     static const char *const counts[] = {"hosts", "passed", "failed", "inconclusive", "suspects"};
-    table_cell(table, STYLE_PLAIN, "%s", reply_text(sweep, "request.pattern", "?"));
+    const char *repeated = reply_text(sweep, "request.failed_links_of", "");
+    const char *resumed = reply_text(sweep, "request.resume", "");
+    const char *prefix = json_is_true(reply_get(sweep, "request.dry_run")) ? "plan of " : "";
+    /* A repeat's pass is not its pattern's. */
+    table_cell(table, STYLE_PLAIN, "%s%s%s%s%s", prefix, *repeated ? "repeat of " : "",
+               *repeated ? repeated : reply_text(sweep, "request.pattern", "?"),
+               *resumed ? ", resuming " : "", resumed);
     table_cell(table, STYLE_PLAIN, "%s", reply_text(sweep, "request.test.kind", "?"));
     for (size_t i = 0; i < ARRAY_LENGTH(counts); i++)
         table_count(table, reply_number(reply_get(sweep, "summary"), counts[i]));

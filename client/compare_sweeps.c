@@ -102,8 +102,8 @@ static json_t *compare_suspects(json_t *const sweeps[2])
 static bool compare(json_t *const sweeps[2], json_t *comparison)
 {
     for (size_t i = 0; i < 2; i++)
-        if (!reply_get(sweeps[i], "summary"))
-            return output_error("sweep %s has no summary to compare",
+        if (!reply_get(sweeps[i], "summary") || reply_get(sweeps[i], "plan"))
+            return output_error("sweep %s has no figures to compare",
                                 reply_text(sweeps[i], "id", "?"));
     if (sweep_unit(sweeps[0]) != sweep_unit(sweeps[1]))
         return output_error("one sweep measured bandwidth and the other round trips");

@@ -20,7 +20,7 @@ static const struct metric {
     {"latency.p99_ns", "p99", UNIT_NS, false},
 };
 
-/* Devices count too, since both ends may be on one host. */
+/* Ports count too, since both ends may be on one host, or on two with one name. */
 static int likeness(json_t *const tests[2], bool swapped)
 {
     int score = 0;
@@ -28,7 +28,8 @@ static int likeness(json_t *const tests[2], bool swapped)
         const json_t *a = reply_get(tests[0], sides[side]);
         const json_t *b = reply_get(tests[1], sides[side ^ swapped]);
         if (json_equal(reply_get(a, "host"), reply_get(b, "host")))
-            score += 2 + json_equal(reply_get(a, "device"), reply_get(b, "device"));
+            score += 3 + json_equal(reply_get(a, "device"), reply_get(b, "device")) +
+                     json_equal(reply_get(a, "gid"), reply_get(b, "gid"));
     }
     return score;
 }

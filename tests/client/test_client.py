@@ -273,6 +273,12 @@ def test_compare_matches_tests_that_began_at_opposite_ends(pair):
     assert figures and all(figure["ratio"] for figure in figures)
 
 
+def test_compare_tells_apart_two_hosts_with_one_name(sim):
+    a, b = sim(2)
+    ids = [one.api.pass_test(other.address, iterations=20)["id"] for one, other in ((a, b), (b, a))]
+    assert as_json("compare", a.address, *ids)["swapped"]
+
+
 def test_a_daemon_is_reached_under_a_proxys_sub_path(pair):
     a, b = pair
     with under_sub_path(a.address, "/rdma/node1") as url:

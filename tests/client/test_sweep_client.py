@@ -133,6 +133,19 @@ def test_list_pages_through_tests_and_sweeps(sim):
     assert (seen, cursor[1]) == ({"tests": tests[::-1], "sweeps": sweeps[::-1]}, None)
 
 
+def test_list_tells_a_repeat_and_a_plan_from_a_whole_sweep(sim):
+    hosts = sim(2)
+    via = hosts[0]
+    whole = sweep_of(hosts, test=PING)["id"]
+    plan = sweep_of(hosts, dry_run=True)["id"]
+    via.api.run_sweep(failed_links_of=whole)
+    via.api.run_sweep(resume=whole)
+    shown = run_client("list", via.address).stdout
+    for text in (f" repeat of {whole} ", f" all_pairs, resuming {whole} ", " plan of all_pairs "):
+        assert text in shown
+    assert "no figures" in run_client("compare", via.address, whole, plan, status=2).stderr
+
+
 def test_compare_takes_two_sweeps(sim, tmp_path):
     hosts = sim(3, ports=2)
     via = hosts[0].address
