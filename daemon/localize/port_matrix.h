@@ -40,6 +40,7 @@ struct port_facts {
 struct port_matrix_host {
     bool answered;
     bool duplicate; /* another name of an earlier host: it takes no part */
+    bool late;      /* it first answered after the rails were laid out */
     size_t port_count;
     struct port_facts *ports;
 };

@@ -150,6 +150,7 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     member->call = NULL;
     if (!protocol_failed(reply, call_fault, &fault) && !member->identity) {
         read_hello(reply, member, &discovery->hosts[host], &fault);
+        discovery->hosts[host].late = discovery->instances != NULL;
         if (discovery->instances)
             check_duplicate(discovery, host);
     }

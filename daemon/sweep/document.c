@@ -103,8 +103,8 @@ static bool any_check_is(const json_t *checks, const char *verdict)
 
 static bool any_host_lost(const struct sweep *sweep)
 {
-    for (uint32_t host = 0; !sweep->earlier && host < sweep->matrix.host_count; host++)
-        if (!sweep->matrix.hosts[host].answered && !sweep->matrix.hosts[host].duplicate)
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
+        if (lost_hosts_left_out(sweep, host))
             return true;
     return false;
 }
@@ -158,7 +158,7 @@ static const char *state_of(const struct sweep *sweep, bool ended)
 json_t *document_build(const struct sweep *sweep, bool ended)
 {
     // clang-format off
-    json_t *document = json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so sO so so s[] sn}",
+    json_t *document = json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so so sO so so s[] sn}",
         "id", sweep->id,
         "state", state_of(sweep, ended),
         "verdict",
@@ -170,6 +170,7 @@ json_t *document_build(const struct sweep *sweep, bool ended)
         "progress", document_progress(sweep),
         "suspects", "summary", "checks", "warnings", "plan",
         "request", sweep_request_to_json(&sweep->request),
+        "test_defaults", sweep_request_test_defaults(&sweep->request),
         "asked", sweep->asked,
         "rails", describe_rails(&sweep->matrix),
         "hosts", sweep->hosts ? json_incref(sweep->hosts) : json_array(),

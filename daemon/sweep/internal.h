@@ -65,7 +65,7 @@ struct sweep {
     json_t *unpassed; /* from store_get_unpassed */
     json_t *baseline; /* a summary */
     struct pair *only;
-    size_t unplaced; /* of the earlier links, on rails that are gone */
+    size_t unplaced; /* of the earlier links and named ports, on rails that are gone */
 
     struct discovery *discovery;
     struct discovery *closing_call; /* after the rounds */
@@ -108,6 +108,10 @@ void lost_hosts_note_trial(struct sweep *sweep, struct pair ports);
 
 /* Before each round: tells the planner who has come, and who is waited for. */
 void lost_hosts_update(struct sweep *sweep);
+
+/* Whether a host's ports were not all seen: it never answered, or so late that one of them had no
+ * rail to join. A repeat needs no more than its links. */
+bool lost_hosts_left_out(const struct sweep *sweep, uint32_t host);
 
 /* No test sees what happens to a port between rounds, or in one that it sits out. */
 void lost_hosts_call_again(struct sweep *sweep);

@@ -1,5 +1,6 @@
 /* Which of a sweep's hosts take part: the schedule finds that one is lost, and the discovery asks
  * it until it is back. */
+#include "localize/doubtful_ports.h"
 #include "sweep/internal.h"
 
 static struct discovery *new_discovery(struct sweep *sweep, discovery_answer_fn *answered)
@@ -70,6 +71,29 @@ void lost_hosts_update(struct sweep *sweep)
     link_writer_renew_endpoints(sweep->writer, &sweep->request.hosts);
     json_decref(sweep->hosts);
     sweep->hosts = document_hosts(sweep);
+}
+
+static bool is_placed(const struct port_matrix *matrix, uint32_t host,
+                      const struct port_facts *port)
+{
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        if (matrix->slots[port_matrix_port(matrix, host, rail)].facts == port)
+            return true;
+    return false;
+}
+
+bool lost_hosts_left_out(const struct sweep *sweep, uint32_t host)
+{
+    const struct port_matrix_host *own = &sweep->matrix.hosts[host];
+    if (sweep->earlier || own->duplicate)
+        return false;
+    for (size_t i = 0; own->late && sweep->request.rails.count == 0 && i < own->port_count; i++) {
+        const struct port_facts *port = &own->ports[i];
+        bool no_rail = sweep->no_rails[0] && doubtful_port(own, port) != DOUBT_NONE;
+        if (port->active && !no_rail && !is_placed(&sweep->matrix, host, port))
+            return true;
+    }
+    return !own->answered;
 }
 
 static void on_closing_answer(uint32_t host, enum fault_code fault, void *sweep)

@@ -144,23 +144,38 @@ uint64_t planner_planned_links_on(const struct planner *planner, uint32_t rail_p
            planner->spec.directions[1] * schedule_trial_count_on(planner->schedule, back);
 }
 
-static void name_suspects(struct planner *planner)
+static void name_suspects(struct planner *planner, const struct evidence *evidence)
 {
     free(planner->suspects.items);
     planner->suspects = (struct suspects){0};
     suspects_name_rails(planner->matrix, &planner->spec.judging, planner->rail_pairs,
                         &planner->suspects);
-    suspects_name(planner->matrix, &planner->spec.inventory, &planner->evidence,
-                  &planner->suspects);
+    suspects_name(planner->matrix, &planner->spec.inventory, evidence, &planner->suspects);
+}
+
+/* On a copy, since later tests may yet clear a port of its damage. Paths need their retests. */
+static void name_ports_so_far(struct planner *planner)
+{
+    struct evidence copy = planner->evidence;
+    copy.failed_pair_count = 0;
+    copy.records = calloc(copy.port_count + 1, sizeof *copy.records);
+    if (!copy.records)
+        return;
+    memcpy(copy.records, planner->evidence.records, copy.port_count * sizeof *copy.records);
+    if (events_convict_damaged(planner->events, planner->matrix, &copy)) {
+        events_convict_flapped(planner->events, &copy);
+        name_suspects(planner, &copy);
+    }
+    free(copy.records);
 }
 
 void planner_describe_so_far(struct planner *planner)
 {
     uint32_t count = port_matrix_rail_pair_count(planner->matrix);
     size_t before = planner->described_links;
+    name_ports_so_far(planner);
     if (planner->phase == PHASE_RETESTS)
         return;
-    name_suspects(planner);
     if (before > FEW_LINKS && planner->link_count < before + before / 8)
         return;
     planner->described_links = planner->link_count;
@@ -259,7 +274,7 @@ void planner_take_over(struct planner *planner, const struct link *link, uint32_
         !link_counts_init(&planner->taken, planner_planned_links(planner) / repeat))
         planner->out_of_memory = true;
     /* A loopback, or a pair listed both ways round, gives each link twice. */
-    if (!link_counts_add(&planner->taken, link->ends, 2 * repeat))
+    if (!link_counts_add(&planner->taken, link->ends, 2 * repeat) && link->verdict != VERDICT_FAIL)
         return;
     if (planner->spec.judging.shared && round != planner->taken_round)
         memset(planner->round_totals, 0,
@@ -323,5 +338,5 @@ void planner_conclude(struct planner *planner)
     events_convict_flapped(planner->events, &planner->evidence);
     evidence_close(&planner->evidence);
     settle_links(planner);
-    name_suspects(planner);
+    name_suspects(planner, &planner->evidence);
 }

@@ -87,11 +87,11 @@ uint64_t planner_planned_links(const struct planner *planner);
 uint64_t planner_planned_links_on(const struct planner *planner, uint32_t rail_pair);
 
 /* Before the first round: adds a link that an earlier sweep measured in `round`, which is then not
- * run again. It is left out if the plan has no room for it. */
+ * run again. One that passed is left out if the plan has no room for it. */
 void planner_take_over(struct planner *planner, const struct link *link, uint32_t round);
 
-/* Finds the rail pairs' medians and the suspects that need no test, and changes no verdict. Of many
- * links, the medians may leave out the latest eighth. */
+/* Finds the rail pairs' medians and the ports that are known to be bad, and changes no verdict. Of
+ * many links, the medians may leave out the latest eighth. */
 void planner_describe_so_far(struct planner *planner);
 
 /* Every trial of the round before must have been recorded. */

@@ -42,8 +42,7 @@ static void on_earlier(json_t *document, const struct problem *failure, void *ar
                    "links.",
                    "Give its id as resume, which runs what is missing.");
     else if (!sweep->resumed &&
-             !sweep_request_inherit(&sweep->request, json_object_get(document, "request"),
-                                    sweep->config, &problem))
+             !sweep_request_inherit(&sweep->request, document, sweep->config, &problem))
         prepare_fail(sweep, &problem);
     sweep_resume(sweep);
 }
@@ -118,6 +117,18 @@ static void list_suspect_port(struct listing *listing, uint32_t port)
     }
 }
 
+/* It was named for ports that it lacked. */
+static void list_suspect_host(struct listing *listing, const char *name)
+{
+    const struct port_matrix *matrix = &listing->sweep->matrix;
+    int host = hostlist_find(&listing->sweep->request.hosts, name);
+    for (uint32_t rail = 0; host >= 0 && rail < matrix->rail_count; rail++) {
+        uint32_t port = port_matrix_port(matrix, (uint32_t)host, rail);
+        if (matrix->slots[port].state != SLOT_EMPTY && listing->tests[port] == 0)
+            list_suspect_port(listing, port);
+    }
+}
+
 /* A port may be named for its counters or its settings, though all its links passed. */
 static void list_suspect(struct listing *listing, const json_t *suspect)
 {
@@ -126,7 +137,11 @@ static void list_suspect(struct listing *listing, const json_t *suspect)
     bool damaged = link_reason_from_name(wire_text(suspect, "reason")) == REASON_DAMAGE_COUNTERS;
     json_array_foreach (json_object_get(suspect, "endpoints"), index, endpoint) {
         uint32_t port = prepare_port_named(listing->sweep, endpoint);
-        if (port != PORT_MATRIX_NO_PORT && (listing->tests[port] == 0 || damaged))
+        if (!*wire_text(endpoint, "rail"))
+            list_suspect_host(listing, wire_text(endpoint, "host"));
+        else if (port == PORT_MATRIX_NO_PORT)
+            listing->sweep->unplaced++;
+        else if (listing->tests[port] == 0 || damaged)
             list_suspect_port(listing, port);
     }
 }

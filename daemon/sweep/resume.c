@@ -22,7 +22,7 @@ static void on_resumed(json_t *document, const struct problem *failure, void *ar
         store_get_sweep(sweep->sweeps->services.store, wire_text(request, "resume"), on_resumed,
                         sweep);
         return;
-    } else if (!sweep_request_inherit(&sweep->request, request, sweep->config, &problem)) {
+    } else if (!sweep_request_inherit(&sweep->request, document, sweep->config, &problem)) {
         prepare_fail(sweep, &problem);
     } else {
         sweep->resumed = json_incref(document);
@@ -41,6 +41,23 @@ void resume_load(struct sweep *sweep)
 static bool is_in_use(const struct port_matrix *matrix, uint32_t port)
 {
     return port != PORT_MATRIX_NO_PORT && matrix->slots[port].state != SLOT_EMPTY;
+}
+
+/* Going on without the port's links would hide their failures, also from a later resume. */
+static void fail_for_port(struct sweep *sweep, uint32_t earlier_port)
+{
+    const json_t *rails = json_object_get(sweep->resumed, "rails");
+    size_t count = json_array_size(rails) ? json_array_size(rails) : 1;
+    const json_t *host =
+        json_array_get(json_object_get(sweep->resumed, "hosts"), earlier_port / count);
+    const char *rail = json_string_value(json_array_get(rails, earlier_port % count));
+    char detail[SENTENCE_BYTES];
+    text_format(detail, sizeof detail,
+                "resume: that sweep measured %s on rail %s. Now the host does not answer, or that "
+                "port is down or gone.",
+                wire_text(host, "host"), rail ? rail : "?");
+    sweep_fail(sweep, "no_device", detail,
+               "Resume again once it is back; nothing is lost. Or start a new sweep.");
 }
 
 static void take_row(struct sweep *sweep, struct link_row row)
@@ -62,12 +79,20 @@ static void take_row(struct sweep *sweep, struct link_row row)
         .reverse = row.reverse || !spec->directions[DIRECTION_FORWARD],
     };
     link_restore(&link, row.flags);
+    /* Its retests are over. New ones would forgive a fault that has gone since. */
+    if (failed && strcmp(wire_text(sweep->resumed, "state"), "completed") == 0) {
+        link.verdict = VERDICT_FAIL;
+        link.reason = link_reason_from_name(row.reason);
+        link.near_miss = link.tentative = link.excused = false;
+    }
     /* A row without flags does not say whether its test met the floor. */
     link.under_floor |= row.flags == 0 && spec->judging.min_link_ratio > 0;
-    if (is_in_use(&sweep->matrix, link.ends[0]) && is_in_use(&sweep->matrix, link.ends[1]))
-        link_writer_take_over(sweep->writer, sweep->planner, &link, &row);
+    if (!is_in_use(&sweep->matrix, link.ends[0]))
+        fail_for_port(sweep, row.ends[0]);
+    else if (!is_in_use(&sweep->matrix, link.ends[1]))
+        fail_for_port(sweep, row.ends[1]);
     else
-        sweep->unplaced++;
+        link_writer_take_over(sweep->writer, sweep->planner, &link, &row);
 }
 
 /* No later test can show what happened to a port then. */
@@ -102,7 +127,7 @@ static void on_rows(const struct link_row *rows, size_t count, int64_t next,
     const json_t *suspects = json_object_get(sweep->resumed, "suspects");
     if (failure)
         prepare_fail(sweep, failure);
-    for (size_t i = 0; !failure && i < count; i++)
+    for (size_t i = 0; !sweep->error && i < count; i++)
         take_row(sweep, rows[i]);
     sweep->resume_cursor = next;
     if (!failure && next == 0) {

@@ -254,15 +254,50 @@ static void drop_unset(json_t *object)
     }
 }
 
-bool sweep_request_inherit(struct sweep_request *request, json_t *earlier,
+/* An older sweep's echo may have a limit that every direction or side overrides. */
+static void drop_overridden(json_t *expect)
+{
+    static const char *const parts[] = {"forward", "reverse", "local", "remote"};
+    const char *key = NULL;
+    json_t *shared = NULL;
+    void *next = NULL;
+    json_object_foreach_safe (expect, next, key, shared) {
+        bool overridden = false;
+        bool used = false;
+        for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
+            const json_t *part = json_object_get(expect, parts[i]);
+            overridden |= gives(part, key);
+            used |= json_equal(json_object_get(part, key), shared);
+        }
+        if (overridden && !used)
+            json_object_del(expect, key);
+    }
+}
+
+/* Makes the echo of a test mean again what was asked. */
+static void restore_test(json_t *test, const json_t *defaulted)
+{
+    size_t index = 0;
+    const json_t *key = NULL;
+    json_array_foreach (defaulted, index, key)
+        json_object_del(test, json_string_value(key));
+    /* An older sweep does not say, and one queue pair is far likelier the default than asked for.
+     */
+    if (!defaulted && json_integer_value(json_object_get(test, "qps")) == 1)
+        json_object_del(test, "qps");
+    /* Each side has its own, which these may contradict. */
+    json_object_del(test, "memory");
+    json_object_del(test, "completion");
+    drop_overridden(json_object_get(test, "expect"));
+}
+
+bool sweep_request_inherit(struct sweep_request *request, const json_t *earlier,
                            const struct config *config, struct problem *problem)
 {
-    json_t *body = json_deep_copy(earlier);
+    json_t *body = json_deep_copy(json_object_get(earlier, "request"));
     json_t *own = json_deep_copy(request->body);
     drop_unset(own);
-    /* Each side has its own, which these may contradict. */
-    json_object_del(json_object_get(body, "test"), "memory");
-    json_object_del(json_object_get(body, "test"), "completion");
+    restore_test(json_object_get(body, "test"), json_object_get(earlier, "test_defaults"));
     if (!request->fields.resume[0])
         json_object_del(body, "repeat");
     json_object_del(body, "resume");
@@ -299,6 +334,21 @@ json_t *sweep_request_to_json(const struct sweep_request *request)
     if (!request->fields.rails)
         json_object_set_new(echo, "rails", json_string("same"));
     return echo;
+}
+
+json_t *sweep_request_test_defaults(const struct sweep_request *request)
+{
+    json_t *names = json_array();
+    json_t *echo = request->hosts.count ? request_to_json(&request->test) : NULL;
+    json_t *body = echo ? request_to_body(&request->test) : NULL;
+    const char *key = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (echo, key, value)
+        if (!json_object_get(body, key))
+            json_array_append_new(names, json_string(key));
+    json_decref(echo);
+    json_decref(body);
+    return names;
 }
 
 json_t *sweep_request_test(const struct sweep_request *request)

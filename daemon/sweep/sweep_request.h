@@ -22,8 +22,8 @@ struct sweep_request {
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
                          struct problem *problem);
 
-/* Completes a request from the echo of the sweep that it repeats or resumes. */
-bool sweep_request_inherit(struct sweep_request *request, json_t *earlier,
+/* Completes a request from the document of the sweep that it repeats or resumes. */
+bool sweep_request_inherit(struct sweep_request *request, const json_t *earlier,
                            const struct config *config, struct problem *problem);
 
 void sweep_request_free(struct sweep_request *request);
@@ -43,3 +43,7 @@ bool sweep_request_check_baseline(const struct sweep_request *request, const jso
 
 /* Refuses a sweep of too many links. */
 bool sweep_request_check_size(double links, struct problem *problem);
+
+/* The names of the test's fields that each pair of ports may settle otherwise than the echo says. A
+ * new reference. */
+json_t *sweep_request_test_defaults(const struct sweep_request *request);

@@ -50,12 +50,33 @@ static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
                  link_reason_name(reason), detail ? " The first: " : "", detail ? detail : "");
     }
     if (sweep->unplaced > 0)
-        warn(warnings, "untested", "%zu of the earlier sweep's links were on rails that are gone.",
+        warn(warnings, "untested",
+             "%zu of the earlier sweep's links or named ports were on rails that are gone.",
              sweep->unplaced);
     if (planner_planned_links(sweep->planner) == 0)
         warn(warnings, "no_links", "%s",
              sweep->earlier ? "The earlier sweep has no link to repeat."
                             : "No two hosts have an active port on the same rail.");
+}
+
+/* Untested links already tell of a host that never answered. */
+static void warn_of_unseen_ports(json_t *warnings, const struct sweep *sweep)
+{
+    bool untested = summary_tally(sweep).counts[VERDICT_INCONCLUSIVE] > 0;
+    char list[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
+        if (lost_hosts_left_out(sweep, host) && (sweep->matrix.hosts[host].answered || !untested) &&
+            ++count <= NAMED_PORTS)
+            text_append(list, sizeof list, "%s%s", count > 1 ? ", " : "",
+                        explain_host(sweep, host));
+    if (count > NAMED_PORTS)
+        text_append(list, sizeof list, " and %zu more", count - NAMED_PORTS);
+    if (count > 0 && !sweep->request.fields.dry_run)
+        warn(warnings, "untested",
+             "Not every port was checked on the hosts that did not answer at the start; resume the "
+             "sweep while they do: %s.",
+             list);
 }
 
 /* A port that no other host has a match for is in no link. */
@@ -246,6 +267,7 @@ json_t *explain_warnings(const struct sweep *sweep)
     const struct suspects *suspects = &sweep->planner->suspects;
     json_t *warnings = json_array();
     warn_of_untested(warnings, sweep);
+    warn_of_unseen_ports(warnings, sweep);
     if (sweep->stage < STAGE_CONCLUDE)
         warn(warnings, "not_compared",
              "The sweep ended before its links were held against each other and retested, so a "

@@ -69,3 +69,17 @@ def test_a_host_that_was_down_at_the_start_joins_when_it_is_back(sim):
     assert ("port", "both", "port_down", (hosts[2].address, "sim1")) in named(sweep)
     link, = hosts[0].api.get(f"{path}/links", to=hosts[2].address, rail=0, limit=1).json["links"]
     assert link["to"]["device"] == "sim0"
+
+
+def test_a_rail_that_only_late_hosts_have_is_not_passed_over(sim):
+    hosts = sim(2) + sim(2, ports=2)
+    for host in hosts[2:]:
+        host.stop()
+    path = start_sweep(hosts[0], hosts, test=PING, repeat=1000000, lost_host_timeout_s=0)
+    wait_for_round(hosts[0], path, 1)
+    for host in hosts[2:]:
+        host.start()
+    wait_until(lambda: all(host["name"] for host in hosts[0].api.get(path).json["hosts"]))
+    sweep = hosts[0].api.post(f"{path}/cancel", wait=60).expect(200)
+    assert [warning["code"] for warning in sweep["warnings"] if warning["detail"].endswith(
+        f": {hosts[2].address}, {hosts[3].address}.")] == ["untested"]

@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from harness import wait_until
-from harness.sweeps import (BRIEF, LENIENT, PING, finish, hosts_of, named, start_sweep, sweep_of,
-                            wait_for_round, warnings_of)
+from harness.simnic import PortSpec
+from harness.sweeps import (BRIEF, LENIENT, PING, addresses, finish, hosts_of, named, start_sweep,
+                            sweep_of, wait_for_round, warnings_of)
 
 RATE = 20e6
 
@@ -140,3 +141,77 @@ def test_a_repeat_covers_a_port_that_was_named_without_a_link(sim):
     assert sweep["id"] in repeat["warnings"][0]["detail"]
     assert len({hosts_of(link) for link in repeat["links"]}) == 3
     assert all(hosts[2].address in hosts_of(link) for link in repeat["links"])
+
+
+def test_a_repeat_covers_a_host_that_had_too_few_ports(sim):
+    hosts = sim(3, ports=2)
+    api = hosts[0].api
+    hosts[2].nic.ports[1].down()
+    sweep = sweep_of(hosts, test=PING, rails=["0"], expect={"active_ports": 2})
+    assert [suspect["reason"] for suspect in sweep["suspects"]] == ["too_few_ports"]
+    hosts[2].stop()
+    repeat = api.run_sweep(failed_links_of=sweep["id"], lost_host_timeout_s=0)
+    assert counts_of(repeat["summary"]) == (2, 0, 0, 2)
+    resumed = api.run_sweep(resume=sweep["id"], lost_host_timeout_s=0)
+    assert resumed["verdict"] == "inconclusive" and hosts[2].address in untested_of(resumed)[0]
+    hosts[2].nic.ports[1].up()
+    hosts[2].start()
+    repeat = api.run_sweep(failed_links_of=sweep["id"])
+    assert (repeat["verdict"], counts_of(repeat["summary"])) == ("pass", (2, 2, 0, 0))
+
+
+def test_a_failure_that_retests_confirmed_outlasts_every_resume(sim, daemon):
+    hosts = sim(5)
+    api = daemon().api
+    hosts[2].nic.ports[0].send.set_delay(0.1)
+    first = api.run_sweep(hosts=addresses(hosts), test=PING | {"iterations": 4})
+    assert named(first) == [("port", "both", "below_median", (hosts[2].address, "sim0"))], first
+    hosts[2].nic.ports[0].send.set_delay(0)
+    for host in hosts:
+        host.stop()
+    refused = api.run_sweep(resume=first["id"], lost_host_timeout_s=0)
+    assert refused["error"]["code"] == "no_device" and "rail 0" in refused["error"]["detail"]
+    for host in hosts:
+        host.start()
+    resumed = api.run_sweep(resume=refused["id"])
+    assert (resumed["verdict"], resumed["summary"]["failed"]) == ("fail", 4)
+
+
+def test_damage_and_flaps_outlast_the_coordinators_crash(sim, daemon):
+    hosts = sim(4, bits_per_s=RATE)
+    coordinator = daemon()
+    path = start_sweep(coordinator, hosts, test=BRIEF, expect=LENIENT, repeat=1000)
+
+    def both_are_named():
+        hosts[1].nic.ports[0].add_to_counter("symbol_error", 1)
+        hosts[2].nic.ports[0].add_to_counter("link_downed", 1)
+        summary = coordinator.api.get("/v1/sweeps").json["sweeps"][0]["summary"]
+        return summary and summary["suspects"] == 2
+    wait_until(both_are_named)
+    coordinator.kill()
+    suspects = [("port", "both", "damage_counters", (hosts[1].address, "sim0")),
+                ("port", "both", "link_flap", (hosts[2].address, "sim0"))]
+    for _ in range(2):
+        assert named(coordinator.start().api.get(path).json) == suspects
+        path = start_sweep(coordinator, [], hosts=None, resume=id_of(path))
+        wait_until(lambda: coordinator.api.get("/v1/sweeps").json["sweeps"][0]["started_at"])
+        coordinator.kill()
+
+
+@pytest.mark.parametrize("given", [{}, {"qps": 1}])
+def test_what_is_run_later_gets_the_same_queue_pairs(sim, given):
+    hosts = sim(3, ports=[PortSpec(link_gbps=800)])
+    api = hosts[0].api
+
+    def qps_of(sweep):
+        tests = api.get("/v1/tests", label=f"sweep={sweep['id']}").json["tests"]
+        return {api.get_test(test["id"])["request"]["qps"] for test in tests}
+    hosts[2].stop()
+    first = sweep_of(hosts, test={"duration_s": 0.2, "warmup_s": 0.05,
+                                  "expect": {"min_link_ratio": 0}} | given,
+                     lost_host_timeout_s=0, max_retest_rounds=0)
+    second = api.run_sweep(resume=first["id"])
+    hosts[2].start()
+    assert (qps_of(first) == {1}) == bool(given)
+    for later in ("resume", "failed_links_of"):
+        assert qps_of(api.run_sweep(**{later: second["id"]})) == qps_of(first)

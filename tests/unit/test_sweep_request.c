@@ -94,7 +94,7 @@ static void a_repeat_inherits_what_it_does_not_say(void **state)
     (void)state;
     assert_true(parse("'hosts': 'n[1-3]', 'repeat': 5, 'test': {'duration_s': 7}, "
                       "'expect': {'active_ports': 2, 'min_ratio_to_median': 0.8}"));
-    json_t *echo = sweep_request_to_json(&request);
+    json_t *echo = json_pack("{so}", "request", sweep_request_to_json(&request));
     assert_true(parse("'failed_links_of': 'x', 'expect': {'min_ratio_to_median': 0.7}"));
     assert_true(sweep_request_inherit(&request, echo, NULL, &problem));
     json_decref(echo);
@@ -102,6 +102,19 @@ static void a_repeat_inherits_what_it_does_not_say(void **state)
     assert_int_equal(request.spec.schedule.repeat, 1);
     assert_int_equal(request.spec.inventory.active_ports, 2);
     assert_true(request.test.duration_s == 7 && request.spec.judging.min_ratio_to_median == 0.7);
+}
+
+static void an_older_sweep_is_inherited_as_it_was_meant(void **state)
+{
+    (void)state;
+    json_t *earlier = json_pack("{s{ss s{si s{si s{si} s{si}}}}}", "request", "hosts", "a,b",
+                                "test", "qps", 1, "expect", "min_bits_per_s", 1, "forward",
+                                "min_bits_per_s", 2, "reverse", "min_bits_per_s", 3);
+    assert_true(parse("'resume': 'x'"));
+    assert_true(sweep_request_inherit(&request, earlier, NULL, &problem));
+    json_decref(earlier);
+    assert_true(request.test.qps_defaulted);
+    assert_true(request.test.expect.directions[DIRECTION_REVERSE].min_bits_per_s == 3);
 }
 
 static void the_default_floor_applies_only_where_the_tests_have_it(void **state)
@@ -146,6 +159,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(defaults_follow_the_kind_and_the_pattern),
         cmocka_unit_test(what_cannot_work_is_refused_at_its_field),
         cmocka_unit_test(a_repeat_inherits_what_it_does_not_say),
+        cmocka_unit_test(an_older_sweep_is_inherited_as_it_was_meant),
         cmocka_unit_test(the_default_floor_applies_only_where_the_tests_have_it),
         cmocka_unit_test(the_schema_file_is_the_tables),
     };
