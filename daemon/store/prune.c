@@ -15,6 +15,7 @@
 #define HELD                                                                                       \
     "sweep IN (SELECT position FROM sweeps WHERE ended_ms IS NULL UNION ALL"                       \
     " SELECT position FROM sweeps WHERE ended_ms > ?1 UNION ALL SELECT * FROM " BEING_READ ")"
+#define OLDEST(which) "SELECT min(sweep) FROM sweep_sizes WHERE " which " AND ?2 AND NOT " HELD
 /* Estimates. A sweep's endpoints take about half as much as its document. */
 #define CORE_BYTES "(characters * 3 / 2 + links * 80)"
 #define BYTES "(" CORE_BYTES " + cells * 8)"
@@ -58,18 +59,21 @@ static bool expire(struct prune *prune, struct sql *sql)
     return removed || sweep;
 }
 
-static bool trim(struct prune *prune, struct sql *sql, int64_t sweep)
+/* `choice` selects the sweep, if there is one. */
+static bool trim(struct prune *prune, struct sql *sql, const char *choice)
 {
+    int64_t sweep = ask(prune, sql, choice);
     if (sweep)
         sweep_trim(sql, sweep, &prune->evicted, prune->news, sizeof prune->news);
     return sweep != 0;
 }
 
-/* The newest stays, however large. */
-static bool evict_tests(struct prune *prune, struct sql *sql, int64_t target_bytes)
+/* While they take more than one part in `parts` of the limit. The newest stays, however large. */
+static bool evict_tests(struct prune *prune, struct sql *sql, int64_t target_bytes, int64_t parts)
 {
     int64_t newest_ms = sql_integer(sql, 0, "SELECT max(ended_ms) FROM tests", "");
     while (prune->evicted.tests < TESTS_PER_SLICE && sql_used_bytes(sql) > target_bytes &&
+           sql_integer(sql, 0, "SELECT characters FROM totals", "") > prune->max_bytes / parts &&
            remove_oldest_test(sql, newest_ms))
         prune->evicted.tests++;
     return prune->evicted.tests > 0;
@@ -79,8 +83,7 @@ static bool evict_tests(struct prune *prune, struct sql *sql, int64_t target_byt
  * half the limit. So the limit is raised by twice their estimate, which is never too little. */
 static bool evict(struct prune *prune, struct sql *sql)
 {
-    if (trim(prune, sql,
-             ask(prune, sql, "SELECT sweep FROM sweep_sizes WHERE next_link AND ?2 AND NOT " HELD)))
+    if (trim(prune, sql, OLDEST("next_link")))
         return true;
     int64_t used = sql_used_bytes(sql);
     int64_t excess = used - prune->max_bytes;
@@ -93,33 +96,18 @@ static bool evict(struct prune *prune, struct sql *sql)
         ask(prune, sql, "SELECT sum(" BYTES ") FROM sweep_sizes WHERE " BYTES " > ?2 AND " HELD);
     if (excess > 2 * oversized &&
         trim(prune, sql,
-             ask(prune, sql,
-                 "SELECT sweep FROM sweep_sizes WHERE (stage = 0 OR stage = 1 AND cells * 8 > ?2 / "
-                 "2)"
-                 " AND NOT " HELD " ORDER BY stage = 1 OR " BYTES " > ?2 DESC, sweep LIMIT 1")))
+             "SELECT sweep FROM sweep_sizes WHERE (stage = 0 OR stage = 1 AND cells * 16 > ?2)"
+             " AND NOT " HELD " ORDER BY stage = 1 OR " BYTES " > ?2 DESC, sweep LIMIT 1"))
         return true;
 
     excess -= 2 * ask(prune, sql, "SELECT sum(" BYTES ") FROM sweep_sizes WHERE ?2 AND " HELD);
-    if (excess <= 0)
-        return false;
-    if (trim(prune, sql,
-             ask(prune, sql,
-                 "SELECT min(sweep) FROM sweep_sizes WHERE stage = 1 AND ?2 AND NOT " HELD)))
-        return true;
-    int64_t sweep_bytes = sql_integer(sql, 0, "SELECT sum(" BYTES ") FROM sweep_sizes", "");
-    bool tests_have_half = used - sweep_bytes > prune->max_bytes / 2;
-    if (tests_have_half && evict_tests(prune, sql, used - excess))
-        return true;
-    return (!tests_have_half &&
-            (trim(prune, sql,
-                  ask(prune, sql,
-                      "SELECT min(sweep) FROM sweep_sizes WHERE stage = 2 AND links > 10000"
-                      " AND ?2 AND NOT " HELD)) ||
-             trim(prune, sql,
-                  ask(prune, sql,
-                      "SELECT min(sweep) FROM sweep_sizes WHERE ?2 AND NOT " HELD
-                      " AND sweep < (SELECT max(position) FROM sweeps)")))) ||
-           evict_tests(prune, sql, used - excess);
+    int64_t target = used - excess;
+    return excess > 0 &&
+           (evict_tests(prune, sql, target, 2) || trim(prune, sql, OLDEST("stage = 1")) ||
+            evict_tests(prune, sql, target, 10) ||
+            trim(prune, sql, OLDEST("stage = 2 AND links > 10000")) ||
+            trim(prune, sql, OLDEST("sweep < (SELECT max(position) FROM sweeps)")) ||
+            evict_tests(prune, sql, target, INT64_MAX));
 }
 
 static void prune_work(struct store_job *job, struct sql *sql)

@@ -61,6 +61,17 @@ static const char *const steps[] = {
     "CREATE TRIGGER sweep_size_removed AFTER DELETE ON sweeps BEGIN"
     "  DELETE FROM sweep_sizes WHERE sweep = old.position; END;"
 
+    /* What the tests take up. */
+    "ALTER TABLE totals ADD COLUMN characters INTEGER;"
+    "UPDATE totals SET characters = (SELECT total(length(summary) + length(document)) FROM tests);"
+    "CREATE TRIGGER test_size_added AFTER INSERT ON tests BEGIN UPDATE totals"
+    "  SET characters = characters + length(new.summary) + length(new.document); END;"
+    "CREATE TRIGGER test_size_changed AFTER UPDATE ON tests BEGIN UPDATE totals"
+    "  SET characters = characters + length(new.summary) + length(new.document)"
+    "  - length(old.summary) - length(old.document); END;"
+    "CREATE TRIGGER test_size_removed AFTER DELETE ON tests BEGIN UPDATE totals"
+    "  SET characters = characters - length(old.summary) - length(old.document); END;"
+
     /* One row: how much went to keep the size limit, from when until when. */
     "CREATE TABLE evictions (tests INTEGER, sweeps INTEGER, links INTEGER, first_ms INTEGER,"
     "  last_ms INTEGER);"

@@ -46,7 +46,7 @@ static void delete_then_fail(struct store_job *job, struct sql *sql)
 {
     (void)job;
     sql_run(sql, "DELETE FROM tests", "");
-    sql_run(sql, "INSERT INTO totals VALUES (?)", "s", NULL);
+    sql_run(sql, "INSERT INTO totals (tests) VALUES (?)", "s", NULL);
 }
 
 static void on_job_done(struct store_job *job, const struct problem *failure)

@@ -193,7 +193,7 @@ static void floods_of_failures_go_before_any_summary(void **state)
     assert_int_equal(count_links("third", "fail"), LINKS);
 }
 
-static void a_stream_of_tests_leaves_a_baseline_in_place(void **state)
+static void a_stream_of_tests_leaves_a_baseline_and_its_map_in_place(void **state)
 {
     (void)state;
     open_store();
@@ -204,8 +204,32 @@ static void a_stream_of_tests_leaves_a_baseline_in_place(void **state)
     assert_in_range(store_health(the.store)->bytes, 300000, 400000);
     assert_non_null(json_object_get(get_sweep("baseline"), "summary"));
     assert_int_equal(count_links("baseline", "fail"), 9);
+    assert_dropped(the.answer, "[\"passed_links\"]");
     assert_null(get("t0"));
     assert_non_null(strstr(the.problem.detail, "max_bytes"));
+}
+
+static void put_failed_sweeps(int count)
+{
+    for (int i = 0; i < count; i++) {
+        char id[16];
+        text_format(id, sizeof id, "s%d", i);
+        put_sweep(id, 10, 10);
+    }
+    settle();
+}
+
+static void tests_make_room_for_summaries_and_failed_links(void **state)
+{
+    (void)state;
+    open_store();
+    set_limits(1000000, 0);
+    put_many(100, 10000);
+    put_failed_sweeps(110);
+    assert_in_range(store_health(the.store)->bytes, 900000, 1000000);
+    assert_int_equal(store_health(the.store)->evicted.sweeps, 0);
+    assert_int_equal(count_links("s0", "fail"), 90);
+    assert_in_range(store_health(the.store)->tests, 9, 30);
 }
 
 static void summaries_go_last_and_the_limit_still_holds(void **state)
@@ -213,12 +237,7 @@ static void summaries_go_last_and_the_limit_still_holds(void **state)
     (void)state;
     open_with_earlier_results(200000);
     set_limits(200000, 0);
-    for (int i = 0; i < 60; i++) {
-        char id[16];
-        text_format(id, sizeof id, "s%d", i);
-        put_sweep(id, 10, 10);
-    }
-    settle();
+    put_failed_sweeps(60);
     assert_in_range(store_health(the.store)->bytes, 150000, 200000);
     assert_non_null(get("t0"));
     assert_null(get_sweep("s0"));
@@ -265,7 +284,8 @@ int main(void)
         CASE(a_sweep_that_runs_or_is_being_read_stays_whole),
         CASE(a_sweep_with_more_failures_than_the_limit_keeps_them),
         CASE(floods_of_failures_go_before_any_summary),
-        CASE(a_stream_of_tests_leaves_a_baseline_in_place),
+        CASE(a_stream_of_tests_leaves_a_baseline_and_its_map_in_place),
+        CASE(tests_make_room_for_summaries_and_failed_links),
         CASE(summaries_go_last_and_the_limit_still_holds),
         CASE(dropped_links_can_still_be_taken_over),
     };
