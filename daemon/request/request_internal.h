@@ -30,9 +30,9 @@ void request_clear(struct request *request);
 /* The largest message that UD can carry, as far as the request tells. */
 int64_t request_datagram_bytes(const struct request *request);
 
-/* Refuses a setting of `body` that both sides, or all directions, override in the resolved request.
- * Such a default is brought into line instead, so that the echo parses again. Whether two rails
- * differ depends on the hosts' ports: see path/contradiction.h. */
+/* Refuses a setting of `body` that both sides, or both directions, override in the resolved
+ * request. Such a default is brought into line instead, so that the echo parses again. Whether two
+ * rails differ depends on the hosts' ports: see path/contradiction.h. */
 bool request_settle_overrides(const json_t *body, struct request *request, struct problem *problem);
 
 /* Refuses a resolved request that cannot work or passes `limits`, which may be NULL. */

@@ -1,6 +1,5 @@
 /* Settings that are given once for both sides, or for every direction, and again for each. One
  * that is overridden everywhere has no effect, although its caller relies on it. */
-#include "request/outline.h"
 #include "request/request_internal.h"
 
 static bool refuse(struct problem *problem, const char *pointer, const char *overrides)
@@ -38,23 +37,21 @@ static double *limit_in(struct request_floor *floor, const struct field *field)
     return (double *)(void *)((char *)floor + field->offset);
 }
 
+/* In a test of one direction, a shared limit is no contradiction: it is there for the other. */
 static bool settle_floor(const json_t *expect, struct request *request, const struct field *field,
                          struct problem *problem)
 {
+    struct request_floor *own = request->expect.directions;
     double *shared = limit_in(&request->expect.each_direction, field);
-    char overrides[FIELD_TEXT_BYTES] = "";
-    char pointer[sizeof problem->pointer];
-    if (*shared < 0)
+    if (request->direction != DIRECTION_BOTH || *shared < 0 ||
+        *shared == *limit_in(&own[DIRECTION_FORWARD], field) ||
+        *shared == *limit_in(&own[DIRECTION_REVERSE], field))
         return true;
-    for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++) {
-        if (!request_has_direction(request, way))
-            continue;
-        if (*limit_in(&request->expect.directions[way], field) == *shared)
-            return true;
-        text_append(overrides, sizeof overrides, "%sexpect.%s.%s", *overrides ? " and " : "",
-                    request_choice_name("direction", (int)way), field->name);
-    }
+    char overrides[FIELD_TEXT_BYTES];
+    char pointer[sizeof problem->pointer];
     *shared = REQUEST_UNSET;
+    text_format(overrides, sizeof overrides, "expect.forward.%s and expect.reverse.%s", field->name,
+                field->name);
     text_format(pointer, sizeof pointer, "/expect/%s", field->name);
     return !request_gives(expect, field->name) || refuse(problem, pointer, overrides);
 }

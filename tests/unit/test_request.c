@@ -100,6 +100,9 @@ static void defaults_follow_the_kind_verb_and_transport(void **state)
          "'memory': 'cuda'"},
         {"'expect': {'min_bits_per_s': '9G', 'reverse': {'min_bits_per_s': 0}}",
          "'expect': {'forward': {'min_bits_per_s': 9000000000}, 'reverse': {'min_bits_per_s': 0}}"},
+        {"'direction': 'reverse', 'expect': {'min_bits_per_s': 9, 'reverse': {'min_bits_per_s': "
+         "8}}",
+         "'expect': {'min_bits_per_s': 9, 'reverse': {'min_bits_per_s': 8}}"},
         {"'direction': 'reverse', 'expect': {'min_link_ratio': '90%'}",
          "'expect': {'forward': null, 'reverse': {'min_link_ratio': 0.9}}"},
         {"'expect': {'max_counter_delta': {'a': 0, 'b': 1}, 'remote': {'max_counter_delta': {'b': "
@@ -232,8 +235,6 @@ static void what_cannot_work_is_refused_with_the_reason(void **state)
         {"'expect': {'min_bits_per_s': 9, 'forward': {'min_bits_per_s': 1}, 'reverse': "
          "{'min_bits_per_s': 2}}",
          "/expect/min_bits_per_s", "expect.forward.min_bits_per_s and expect.reverse."},
-        {"'kind': 'latency', 'expect': {'max_p99_ns': 9, 'forward': {'max_p99_ns': 99}}",
-         "/expect/max_p99_ns", "beside expect.forward.max_p99_ns;"},
         {"'expect': {'max_counter_delta': {'a': 0, 'b': 0}, 'local': {'max_counter_delta': {'b': "
          "1}}, 'remote': {'max_counter_delta': {'b': 2}}}",
          "/expect/max_counter_delta", "on b in expect.local and expect.remote"},
@@ -317,7 +318,7 @@ static void site_defaults_apply_where_they_fit(void **state)
         {"completion=poll", "'local': {'completion': 'event'}, 'remote': {'completion': 'event'}",
          "'completion': 'event'"},
         {"expect.min_bits_per_s=9",
-         "'direction': 'forward', 'expect': {'forward': {'min_bits_per_s': 1}}",
+         "'expect': {'forward': {'min_bits_per_s': 1}, 'reverse': {'min_bits_per_s': 2}}",
          "'expect': {'min_bits_per_s': null, 'forward': {'min_bits_per_s': 1}}"},
         {"rail=a", "'local': {'device': 'mlx5_3'}", "'rail': null"},
         {"expect.min_bits_per_s=9G;expect.max_p99_ns=5us;expect.max_loss_ratio=0",
