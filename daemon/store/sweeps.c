@@ -55,6 +55,17 @@ void sweeps_write(struct sql *sql, json_t *document)
     json_decref(summary);
 }
 
+static void interrupt(json_t *document)
+{
+    if (document_is_finished(document))
+        return;
+    document_interrupt(document);
+    json_object_update_new(json_object_get(document, "error"),
+                           json_pack("{ss ss}", "detail",
+                                     "The daemon stopped before the sweep had ended.", "hint",
+                                     "Give its id as resume, which runs what is missing."));
+}
+
 void sweeps_recover(struct sql *sql)
 {
     for (int64_t after = 0;;) {
@@ -67,9 +78,7 @@ void sweeps_recover(struct sql *sql)
         after = sqlite3_column_int64(row, 0);
         json_t *document = sql_column_json(sql, row, 1);
         sqlite3_reset(row);
-        document_interrupt(document);
-        json_object_set_new(json_object_get(document, "error"), "detail",
-                            json_string("The daemon stopped before the sweep had ended."));
+        interrupt(document);
         sweeps_write(sql, document);
         json_decref(document);
     }
@@ -84,7 +93,7 @@ static json_t *column_document(const struct sweep_query *query, struct sql *sql,
 {
     json_t *json = sql_column_json(sql, row, 0);
     if (json && !query->job.store->database.recovered)
-        document_interrupt(json);
+        interrupt(json);
     return json;
 }
 
@@ -92,7 +101,11 @@ static json_t *read_document(struct sweep_query *query, struct sql *sql)
 {
     sqlite3_stmt *row =
         sql_query(sql, "SELECT document FROM sweeps WHERE position = ?", "i", query->sweep);
-    return sql_row(sql, row) ? column_document(query, sql, row) : NULL;
+    json_t *document = sql_row(sql, row) ? column_document(query, sql, row) : NULL;
+    /* A sweep that was killed in format 2 has links that its document does not lead to. */
+    if (json_is_null(json_object_get(document, "summary")) && sweep_link_end(sql, query->sweep) > 0)
+        json_object_set_new(document, "next_cursor", json_string("0"));
+    return document;
 }
 
 void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg)

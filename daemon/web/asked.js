@@ -87,6 +87,10 @@ function unresolveSweep(request, host) {
     min_ratio_to_median: {latency: 0.5, ping: 0.125}[/** @type {'ping'} */ (kind)] ?? 0.9,
     min_ratio_to_rails: kind === 'bandwidth' ? 0.5 : 0,
   });
+  // Here a 0 is, or once was, the default. Kept, it would let a slow link pass.
+  if (kind === 'ping' || ['incast', 'outcast'].includes(request.pattern)) {
+    expect.min_ratio_to_median = expect.min_ratio_to_median || null;
+  }
   return {...differing(request, {keep_tests: kind === 'ping' ? 'failed' : 'all'}), resume: null,
     expect, test: request.test?.local ? unresolveTest(request.test, host) : request.test};
 }

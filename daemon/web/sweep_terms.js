@@ -32,7 +32,8 @@ export const hasEnded = ({state}) => ['completed', 'failed', 'cancelled'].includ
  * @param {Sweep} sweep
  */
 export const isJudged = (sweep) =>
-  hasEnded(sweep) && !sweep.warnings.some(({code}) => code === 'not_compared');
+  hasEnded(sweep) && Boolean(sweep.summary) &&
+  !sweep.warnings.some(({code}) => code === 'not_compared');
 
 /** What stands for "pass" until then. */
 export const UNJUDGED = 'measured, not judged';

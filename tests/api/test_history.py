@@ -9,7 +9,8 @@ from http.client import HTTPException
 
 import pytest
 
-from harness.paths import DAEMON, ROOT
+from harness.old_history import restart_on_format_2
+from harness.paths import DAEMON
 from harness.sweeps import PING, addresses, sweep_of, warnings_of
 from harness.waiting import wait_until
 from harness.wire import connect, read_reply, request_head
@@ -124,15 +125,7 @@ def test_a_sweep_past_the_size_limit_says_what_went_and_is_still_a_baseline(sim)
 
 def test_a_history_of_format_2_opens_whole(daemon):
     host = daemon(config="[history]\nmax_age_s = 0")
-    host.stop()
-    (host.state_dir / "history.db").unlink()
-    with closing(sqlite3.connect(host.state_dir / "history.db")) as old:
-        old.executescript((ROOT / "tests/unit/history-v2.sql").read_text())
-        (test,), (*ended, killed) = (
-            [json.loads(text, parse_float=lambda digits: float(f"{float(digits):.15g}"))
-             for text, in old.execute(f"SELECT document FROM {table}")]
-            for table in ("tests", "sweeps"))
-    host.start()
+    (test,), (*ended, killed) = restart_on_format_2(host)
 
     assert host.api.get_test(test["id"]) == test
     assert len(host.api.get("/v1/tests", label="rack=r1").expect(200)["tests"]) == 1
@@ -143,7 +136,10 @@ def test_a_history_of_format_2_opens_whole(daemon):
         assert host.api.get(path + "/links").expect(200)["links"] == sweep["links"]
         assert host.api.get(path + "/matrix").expect(200)["verdicts"] == verdicts
     path = f"/v1/sweeps/{killed['id']}"
-    assert host.api.get(path).expect(200)["error"]["code"] == "interrupted"
+    killed = host.api.get(path).expect(200)
+    assert (killed["error"]["code"], killed["links"]) == ("interrupted", [])
+    assert "resume" in killed["error"]["hint"]
+    assert killed["next_cursor"] == "0"  # or an export would end without its links
     assert len(host.api.get(path + "/links").expect(200)["links"]) == 2
     assert not any(code.startswith("history") for code in findings_of(host))
 

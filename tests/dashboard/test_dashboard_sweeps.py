@@ -12,6 +12,7 @@ from selenium.webdriver.common.keys import Keys
 from harness import wait_until
 from harness.contract import validate
 from harness.dashboard import card, click_cursor, cursor_colour, focus_map
+from harness.old_history import restart_on_format_2
 from harness.sweeps import BRIEF, LENIENT, PING, addresses, hosts_of, links_of, sweep_of
 
 FLEET = [f"gpu{number:03}" for number in range(256)]
@@ -224,6 +225,40 @@ def test_links_that_the_history_dropped_do_not_read_as_untested(browser, sim):
     browser.see("no longer kept", ".readout")
     browser.visit(hosts[0], f"link/{sweep['id']}?from={hosts[0].address}&to={hosts[1].address}")
     browser.see("It did not fail")
+
+
+@pytest.mark.full
+def test_a_map_outlasts_the_rows_of_its_passed_links(browser, sim):
+    hosts = sim(3, config="[history]\nmax_bytes = 150KiB\nhold_s = 0\n")
+    sweep = sweep_of(hosts, test=PING, repeat=100)
+    wait_until(lambda: hosts[0].api.get(f"/v1/sweeps/{sweep['id']}").json.get("dropped")
+               == ["passed_links"])
+    browser.open(hosts[0], f"sweeps/{sweep['id']}")
+    browser.see("The history has dropped the links that passed", card("Links"))
+    assert "no longer kept" not in browser.see("failed", ".legend")
+    focus_map(browser, 0)
+    browser.press(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
+    browser.see(f"{hosts[0].address} ⇄ {hosts[1].address}: pass, ", ".readout")
+    browser.press(Keys.ENTER)
+    browser.see("It did not fail")
+
+
+@pytest.mark.full
+def test_sweeps_of_format_2_run_again_with_todays_checks_and_claim_no_pass(browser, sim):
+    hosts = sim(3, config="[history]\nmax_age_s = 0\n")
+    _, (passed, _, killed) = restart_on_format_2(hosts[0])
+    browser.open(hosts[0], f"sweeps/{passed['id']}")
+    browser.click("Run again…")
+    browser.see("was not kept")
+    browser.enter(hosts=json.dumps(addresses(hosts)))
+    again = started_sweep(browser, hosts[0])
+    assert (again["state"], again["summary"]["links"]) == ("completed", 3)
+    assert (again["request"]["test"]["kind"], again["request"]["test"]["iterations"]) == ("ping", 10)
+    assert again["request"]["expect"]["min_ratio_to_median"] == 0.125
+
+    link, *_ = hosts[0].api.get(f"/v1/sweeps/{killed['id']}/links").json["links"]
+    browser.visit(hosts[0], "link/{}?from={}&to={}".format(killed["id"], *hosts_of(link)))
+    browser.see("measured, not judged", ".heading")
 
 
 def large_matrix(rail, from_index="0", to_index="0", size="256", **_):
