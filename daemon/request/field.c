@@ -200,8 +200,7 @@ static json_t *field_schema(const struct field *field)
     void *member = field->fallback ? malloc(field->size) : NULL;
     if (member) {
         clear_field(field, member);
-        /* openapi-typescript takes a field with a `default` to be required. */
-        json_object_set_new(schema, "x-default", field->type->echo(field, member));
+        json_object_set_new(schema, "default", field->type->echo(field, member));
     }
     free(member);
     return schema;

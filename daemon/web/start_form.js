@@ -29,7 +29,7 @@ function choicesOf(schema) {
 /** @param {Plan} plan @param {string} path @param {Schema} schema */
 function makeControl({common, texts}, path, schema) {
   const choices = choicesOf(schema);
-  const fallback = schema['x-default'];
+  const fallback = schema.default;
   const usual = fallback == null ? choices && 'default' : `default (${fallback})`;
   const example = common[path]?.[1];
   return control({name: path, choices, example: example ? `e.g. ${example}` : usual},

@@ -189,7 +189,7 @@
  * @property {string | string[]} [type]
  * @property {any[]} [enum]
  * @property {Schema[]} [anyOf]
- * @property {any} [x-default]
+ * @property {any} [default]
  * @property {Record<string, Schema>} [properties]
  */
 

@@ -7,19 +7,17 @@ import pytest
 from harness.contract import SCHEMAS
 
 
-def fields_with_a_default(schema):
-    if isinstance(schema, dict):
-        yield from (name for name, field in schema.get("properties", {}).items()
-                    if "default" in field)
-        schema = list(schema.values())
-    for part in schema if isinstance(schema, list) else []:
-        yield from fields_with_a_default(part)
-
-
-@pytest.mark.parametrize("name, example, value", [("request", "kind", "bandwidth"),
-                                                  ("sweep-request", "repeat", 1)])
-def test_no_optional_field_would_be_generated_as_required(name, example, value):
-    """openapi-typescript requires every field that has a `default`."""
-    schema = json.loads((SCHEMAS / f"{name}.schema.json").read_text())
-    assert list(fields_with_a_default(schema)) == []
-    assert schema["properties"][example]["x-default"] == value
+@pytest.mark.parametrize("route, file, example, value", [
+    ("/v1/tests", "request.schema.json", "kind", "bandwidth"),
+    ("/v1/sweeps", "sweep-request.schema.json", "repeat", 1)])
+def test_a_body_has_every_field_and_none_would_be_generated_as_required(route, file, example, value):
+    """openapi-typescript requires every field that has a `default`, unless behind a reference."""
+    openapi, schema = (json.loads((SCHEMAS / name).read_text()) for name in ("openapi.json", file))
+    content = openapi["paths"][route]["post"]["requestBody"]["content"]["application/json"]
+    body = openapi["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]
+    assert body.get("required") == schema.get("required")
+    assert body["properties"] == {
+        name: {"$ref": f"{file}#/properties/{name}"} for name in schema["properties"]}
+    assert schema["properties"][example]["default"] == value
+    for field in schema["properties"].values():
+        assert '"default":' not in json.dumps(field.get("properties"))
