@@ -10,7 +10,7 @@ from harness.contract import SCHEMAS
 @pytest.mark.parametrize("route, file, example, value", [
     ("/v1/tests", "request.schema.json", "kind", "bandwidth"),
     ("/v1/sweeps", "sweep-request.schema.json", "repeat", 1)])
-def test_a_body_has_every_field_and_none_would_be_generated_as_required(route, file, example, value):
+def test_a_body_has_every_field_and_no_default_makes_one_required(route, file, example, value):
     """openapi-typescript requires every field that has a `default`, unless behind a reference."""
     openapi, schema = (json.loads((SCHEMAS / name).read_text()) for name in ("openapi.json", file))
     content = openapi["paths"][route]["post"]["requestBody"]["content"]["application/json"]

@@ -2,9 +2,8 @@
 
 import json
 import resource
-import sqlite3
 import subprocess
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from http.client import HTTPException
 
 import pytest

@@ -253,7 +253,7 @@ def test_sweeps_of_format_2_run_again_with_todays_checks_and_claim_no_pass(brows
     browser.enter(hosts=json.dumps(addresses(hosts)))
     again = started_sweep(browser, hosts[0])
     assert (again["state"], again["summary"]["links"]) == ("completed", 3)
-    assert (again["request"]["test"]["kind"], again["request"]["test"]["iterations"]) == ("ping", 10)
+    assert again["request"]["test"].items() >= {"kind": "ping", "iterations": 10}.items()
     assert again["request"]["expect"]["min_ratio_to_median"] == 0.125
 
     link, *_ = hosts[0].api.get(f"/v1/sweeps/{killed['id']}/links").json["links"]
