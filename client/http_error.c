@@ -97,7 +97,8 @@ bool http_error_no_answer(const struct transfer *transfer)
 bool http_error_unproven(const struct transfer *transfer)
 {
     struct http *http = transfer->http;
-    enum outcome claimed = transfer->reply_header[0] ? transfer->reply.outcome : OUTCOME_OK;
+    enum signature_outcome claimed =
+        transfer->reply_header[0] ? transfer->reply.outcome : OUTCOME_OK;
     if (claimed == OUTCOME_UNAUTHORIZED) {
         http_error(http, STATUS_NO_ANSWER, "", "The token is not one of this daemon's.");
         text_copy(http->code, sizeof http->code, "unauthorized");

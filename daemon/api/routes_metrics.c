@@ -10,11 +10,11 @@
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
+#include "base/wire_values.h"
 #include "host/common_counters.h"
 #include "monitor/scoreboard.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"
-#include "test/protocol.h"
 #include "test/tests.h"
 
 struct scrape {
@@ -248,11 +248,11 @@ static void handle_metrics(struct exchange *exchange, void *arg)
     offload_submit_low(api->offload, &scrape->job, read_host, deliver);
 }
 
-static void score(json_t *document, void *arg)
+static void score(const struct test_result *result, void *arg)
 {
     struct api *api = arg;
     struct test_summary summary;
-    summary_from_test(&summary, document);
+    summary_from_result(&summary, result);
     scoreboard_add(api->scoreboard, &summary, &api->runs.config->hosts, clock_now_ns());
 }
 

@@ -5,6 +5,7 @@ libdaemon_a_SOURCES += daemon/base/authority_file.c daemon/base/authority_file.h
 libdaemon_a_SOURCES += daemon/base/cache.c daemon/base/cache.h
 libdaemon_a_SOURCES += daemon/base/cgroup.c daemon/base/cgroup.h
 libdaemon_a_SOURCES += daemon/base/clock.c daemon/base/clock.h
+libdaemon_a_SOURCES += daemon/base/codec.c daemon/base/codec.h
 libdaemon_a_SOURCES += daemon/base/config.c daemon/base/config.h
 libdaemon_a_SOURCES += daemon/base/config_ini.c
 libdaemon_a_SOURCES += daemon/base/config_keys.c daemon/base/config_keys.h

@@ -122,3 +122,18 @@ bool fault_blames_rdma(enum fault_code code)
 {
     return codes[code].blames_rdma;
 }
+
+const char *fault_stage_name(enum fault_stage stage)
+{
+    static const char *const names[FAULT_STAGE_COUNT] = {"",      "contact", "path",    "queue",
+                                                         "probe", "prepare", "connect", "run"};
+    return names[stage];
+}
+
+struct fault fault_told_by(const struct fault *fault, enum fault_side side)
+{
+    struct fault told = *fault;
+    if (told.side != FAULT_SIDE_PATH)
+        told.side = side;
+    return told;
+}

@@ -30,7 +30,7 @@ enum fault_code {
     FAULT_CODE_COUNT,
 };
 
-/* Told from the initiator's side. Lower layers leave it at FAULT_SIDE_LOCAL; control/ corrects it.
+/* Told from the initiator's side. Lower layers leave it at FAULT_SIDE_LOCAL; test/ corrects it.
  */
 enum fault_side {
     FAULT_SIDE_LOCAL,
@@ -38,10 +38,23 @@ enum fault_side {
     FAULT_SIDE_PATH,
 };
 
+enum fault_stage {
+    FAULT_STAGE_NONE,
+    FAULT_STAGE_CONTACT,
+    FAULT_STAGE_PATH,
+    FAULT_STAGE_QUEUE,
+    FAULT_STAGE_PROBE,
+    FAULT_STAGE_PREPARE,
+    FAULT_STAGE_CONNECT,
+    FAULT_STAGE_RUN,
+    FAULT_STAGE_COUNT,
+};
+
 struct fault {
     enum fault_code code;
     enum fault_side side;
-    char stage[16];
+    enum fault_stage stage;
+    bool secondary; /* such as a flushed request: it follows from any other error */
     char detail[640];
     char hint[320];
 };
@@ -59,6 +72,7 @@ bool fault_hint(struct fault *fault, const char *format, ...) __attribute__((for
 
 const char *fault_code_name(enum fault_code code);
 const char *fault_side_name(enum fault_side side);
+const char *fault_stage_name(enum fault_stage stage);
 
 /* FAULT_NONE for a name that this version does not know. */
 enum fault_code fault_code_from_name(const char *name);
@@ -66,3 +80,6 @@ enum fault_code fault_code_from_name(const char *name);
 /* Whether the code says that RDMA is broken (verdict `fail`), and not just that it went untested.
  */
 bool fault_blames_rdma(enum fault_code code);
+
+/* A fault that `side` reported: its own, unless it blames the path. */
+struct fault fault_told_by(const struct fault *fault, enum fault_side side);

@@ -19,9 +19,5 @@ double wire_number_or_nan(const json_t *object, const char *key);
 /* null for a value that is not finite. */
 json_t *wire_real(double value);
 
-/* The same form as a result's `error`; null for no fault. */
+/* A result's `error`; null for no fault. */
 json_t *wire_fault_to_json(const struct fault *fault);
-struct fault wire_fault(const json_t *json);
-
-/* A fault that `side` reported: its own, unless it blames the path. */
-struct fault wire_fault_of(const json_t *json, enum fault_side side);

@@ -45,6 +45,13 @@ struct counts {
     uint64_t received;
 };
 
+static inline void counts_add(struct counts *sum, const struct counts *part)
+{
+    sum->posted += part->posted;
+    sum->completed += part->completed;
+    sum->received += part->received;
+}
+
 /* A queue pair or a socket. Its counts run on from one size to the next. */
 struct conn {
     struct ibv_qp *qp;

@@ -11,9 +11,11 @@
 static size_t settle_io(struct lane *lane, ssize_t result)
 {
     char buffer[128];
-    if (result == 0 || (result < 0 && errno != EAGAIN))
-        fault_set(lane->fault, FAULT_COMPLETION_ERROR, TCP_BROKE ": %s",
+    if (lane->fault->code == FAULT_NONE && (result == 0 || (result < 0 && errno != EAGAIN))) {
+        fault_set(lane->fault, FAULT_COMPLETION_ERROR, "the TCP connection broke: %s",
                   strerror_r(result ? errno : ECONNRESET, buffer, sizeof buffer));
+        lane->fault->secondary = true;
+    }
     return result > 0 ? (size_t)result : 0;
 }
 

@@ -2,20 +2,20 @@
 
 #include <math.h>
 
-#include "base/wire_values.h"
+#include "base/text.h"
 
-static double bytes_by(const json_t *counters, const struct byte_counters *which, int way)
+static double bytes_by(const struct counters *counters, const struct byte_counters *which, int way)
 {
     double sum = 0;
     for (int part = 0; part < 2 && which->names[way][part]; part++) {
         const char *name = which->names[way][part];
-        double value = wire_number_or_nan(counters, name);
+        double value = counter_figure(counters_find(counters, name));
         sum += value == UINT32_MAX && counter_is_saturated(name, UINT32_MAX) ? NAN : value;
     }
     return sum * which->unit;
 }
 
-static void read_bytes(const json_t *counters, double bytes[2])
+static void read_bytes(const struct counters *counters, double bytes[2])
 {
     const struct byte_counters *which;
     for (size_t i = 0; (which = counter_table_bytes(i)); i++) {
@@ -27,20 +27,18 @@ static void read_bytes(const json_t *counters, double bytes[2])
     bytes[0] = bytes[1] = NAN;
 }
 
-struct common_counters common_counters_from_json(const json_t *counters)
+struct common_counters common_counters_of(const struct counters *counters)
 {
     struct common_counters common;
     bool stuck[COUNTER_KIND_COUNT] = {0};
     read_bytes(counters, common.bytes);
     for (int kind = 0; kind < COUNTER_KIND_COUNT; kind++)
         common.counts[kind] = NAN;
-    const char *name;
-    const json_t *value;
-    json_object_foreach ((json_t *)counters, name, value) {
-        enum counter_kind kind = counter_kind_of(name);
+    for (size_t i = 0; i < counters->count; i++) {
+        enum counter_kind kind = counter_kind_of(counters->items[i].name);
         double so_far = fmax(common.counts[kind], 0);
-        double count = fmax(json_number_value(value), 0);
-        stuck[kind] |= !json_is_number(value);
+        double count = (double)counters->items[i].value;
+        stuck[kind] |= isnan(counter_figure(&counters->items[i]));
         /* Every counter of flaps counts every flap. */
         common.counts[kind] = kind == COUNTER_FLAP ? fmax(so_far, count) : so_far + count;
     }
@@ -50,19 +48,50 @@ struct common_counters common_counters_from_json(const json_t *counters)
     return common;
 }
 
-static void put(json_t *json, const char *name, double count)
+struct common_counters common_counters_from_json(const json_t *json)
 {
-    bool fits = count >= 0 && count < (double)INT64_MAX;
-    json_object_set_new(json, name, fits ? json_integer((json_int_t)count) : json_null());
+    struct counters counters = {0};
+    const char *name;
+    const json_t *value;
+    json_object_foreach ((json_t *)json, name, value) {
+        struct counter counter = {.value =
+                                      (uint64_t)fmin(fmax(json_number_value(value), 0), 0x1p63),
+                                  .saturated = !json_is_number(value)};
+        text_copy(counter.name, sizeof counter.name, name);
+        counters_add(&counters, &counter);
+    }
+    struct common_counters common = common_counters_of(&counters);
+    counters_free(&counters);
+    return common;
+}
+
+const char *common_counters_at(const struct common_counters *common, size_t index, double *count)
+{
+    enum {
+        BYTES = 2,
+        KINDS = COUNTER_KIND_COUNT - 1
+    };
+    static const char *const byte_names[BYTES] = {"bytes_sent", "bytes_received"};
+    if (index < BYTES) {
+        *count = common->bytes[index];
+        return byte_names[index];
+    }
+    if (index < BYTES + KINDS) {
+        *count = common->counts[index - BYTES + 1];
+        return counter_kind_name(index - BYTES + 1);
+    }
+    *count = common->counts[COUNTER_PAUSE_SENT] + common->counts[COUNTER_PAUSE_RECEIVED];
+    return index == BYTES + KINDS ? "pause" : NULL;
 }
 
 json_t *common_counters_to_json(const struct common_counters *common)
 {
     json_t *json = json_object();
-    put(json, "bytes_sent", common->bytes[0]);
-    put(json, "bytes_received", common->bytes[1]);
-    for (int kind = COUNTER_OTHER + 1; kind < COUNTER_KIND_COUNT; kind++)
-        put(json, counter_kind_name(kind), common->counts[kind]);
-    put(json, "pause", common->counts[COUNTER_PAUSE_SENT] + common->counts[COUNTER_PAUSE_RECEIVED]);
+    const char *name;
+    double count;
+    for (size_t i = 0; (name = common_counters_at(common, i, &count)); i++) {
+        bool fits = count >= 0 && count < (double)INT64_MAX;
+        json_object_set_new(json, name, fits ? json_integer((json_int_t)count) : json_null());
+    }
     return json;
 }

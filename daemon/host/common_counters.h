@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "host/counter_table.h"
+#include "host/counters.h"
 
 /* What the port has no counter for is NaN. */
 struct common_counters {
@@ -11,9 +11,14 @@ struct common_counters {
     double counts[COUNTER_KIND_COUNT];
 };
 
-/* `counters` maps the driver's names to numbers, or to null for one that is stuck at its maximum.
+struct common_counters common_counters_of(const struct counters *counters);
+
+/* `json` maps the driver's names to numbers, or to null for one that is stuck at its maximum.
  * It may have come from another host, and may be NULL. */
-struct common_counters common_counters_from_json(const json_t *counters);
+struct common_counters common_counters_from_json(const json_t *json);
+
+/* The name and the count of each in turn; NULL past the last. */
+const char *common_counters_at(const struct common_counters *common, size_t index, double *count);
 
 /* A new reference. */
 json_t *common_counters_to_json(const struct common_counters *common);

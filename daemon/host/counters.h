@@ -1,6 +1,8 @@
 /* A set of a port's counters, or of their changes, under the driver's names. No I/O. */
 #pragma once
 
+#include <math.h>
+
 #include "host/counter_table.h"
 
 enum counter_place {
@@ -24,6 +26,12 @@ struct counters {
     struct counter *items;
     size_t count;
 };
+
+/* NaN for one that is NULL, or whose zero means nothing. */
+static inline double counter_figure(const struct counter *counter)
+{
+    return !counter || (counter->saturated && !counter->value) ? NAN : (double)counter->value;
+}
 
 /* Lent until the next is added; NULL when there is none. */
 struct counter *counters_find(const struct counters *counters, const char *name);

@@ -213,3 +213,46 @@ void port_list_clear(struct port_list *port_list)
     free(port_list->ports);
     *port_list = (struct port_list){0};
 }
+
+json_t *path_end_to_json(const struct path_end *end)
+{
+    // clang-format off
+    return json_pack("{ss si so ss so si ss so sb so so so so so so}",
+        "device", end->device,
+        "port", end->port,
+        "rail", member_text(end->rail),
+        "link_layer", inventory_fabric_name(end->fabric),
+        "gid", member_gid(&end->gid),
+        "gid_index", end->gid_index,
+        "gid_type", inventory_gid_type_name(end->gid_type),
+        "lid", member_number(end->lid, 1),
+        "grh_required", end->grh_required,
+        "ip", member_text(end->ip),
+        "netdev", member_text(end->netdev),
+        "mtu", member_number(end->mtu, 1),
+        "link_bits_per_s", member_number(end->link_bits_per_s, 1),
+        "numa_node", member_number(end->numa_node, 0),
+        "pci", member_text(end->pci));
+    // clang-format on
+}
+
+static bool is_ip_or_empty(const char *text)
+{
+    struct subnet ip;
+    return !text[0] || (!strchr(text, '/') && subnet_parse(text, &ip));
+}
+
+bool path_end_from_json(const json_t *json, struct path_end *end)
+{
+    *end = (struct path_end){.grh_required = json_is_true(json_object_get(json, "grh_required"))};
+    return member_read_text(json, "device", end->device, sizeof end->device) && end->device[0] &&
+           member_read_int(json, "port", 0, UINT8_MAX, &end->port) && end->port > 0 &&
+           member_read_text(json, "rail", end->rail, sizeof end->rail) &&
+           member_read_link(json, &end->fabric, &end->mtu, &end->link_bits_per_s) &&
+           member_read_gid(json, &end->gid, &end->gid_index, &end->gid_type) &&
+           member_read_int(json, "lid", 0, UINT16_MAX, &end->lid) &&
+           member_read_text(json, "ip", end->ip, sizeof end->ip) && is_ip_or_empty(end->ip) &&
+           member_read_text(json, "netdev", end->netdev, sizeof end->netdev) &&
+           member_read_int(json, "numa_node", -1, UINT16_MAX, &end->numa_node) &&
+           member_read_text(json, "pci", end->pci, sizeof end->pci);
+}

@@ -25,3 +25,8 @@ json_t *port_list_port_to_json(const struct port *port);
 /* False when `json` is malformed or memory ran out. Call port_list_clear either way. */
 bool port_list_from_json(const json_t *json, struct port_list *port_list);
 void port_list_clear(struct port_list *port_list);
+
+/* One end of a path, as the peer protocol carries it and as a result's `local` and `remote` show
+ * it. */
+json_t *path_end_to_json(const struct path_end *end);
+bool path_end_from_json(const json_t *json, struct path_end *end);

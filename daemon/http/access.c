@@ -118,7 +118,7 @@ static void admit_peer(struct exchange *exchange)
     struct in6_addr source = connections_source(exchange->http);
     exchange->ticket = peers_admit(exchange->server->peers, exchange->segment,
                                    exchange_header(exchange, SIGNATURE_CALL_HEADER), &source);
-    enum outcome outcome = exchange->ticket.outcome;
+    enum signature_outcome outcome = exchange->ticket.outcome;
     /* A client's signature counts for nothing here. */
     exchange->signature = (struct request_signature){0};
     exchange->access = outcome == OUTCOME_OK ? ACCESS_PEER : ACCESS_NONE;

@@ -61,7 +61,7 @@ void signed_requests_free(struct signed_requests *requests)
     free(requests);
 }
 
-static bool refuse(struct exchange *exchange, enum outcome outcome)
+static bool refuse(struct exchange *exchange, enum signature_outcome outcome)
 {
     exchange->signature.reply.outcome = outcome;
     if (refusals[outcome].logged)
@@ -74,11 +74,11 @@ static bool refuse(struct exchange *exchange, enum outcome outcome)
 
 /* What was sent in the clear is no good on a TLS port, so that whoever got it cannot pass it on.
  * The reverse is what a proxy that ends TLS does. */
-static enum outcome verify(struct exchange *exchange, const char *header, const char *method,
-                           const struct tokens *tokens)
+static enum signature_outcome verify(struct exchange *exchange, const char *header,
+                                     const char *method, const struct tokens *tokens)
 {
     struct request_signature *signature = &exchange->signature;
-    enum outcome outcome = OUTCOME_UNAUTHORIZED;
+    enum signature_outcome outcome = OUTCOME_UNAUTHORIZED;
     int schemes = tokens->count == 0 ? 0 : exchange->server->tls ? 1 : 2;
     for (int i = 0; i < schemes && outcome == OUTCOME_UNAUTHORIZED; i++) {
         signature_name_request(&signature->call, i == 0, method,
@@ -100,7 +100,7 @@ bool signed_request_admit(struct exchange *exchange, const char *method)
     signature->reply.clock_ms = (clock_now_ns() - requests->started_ns) / NS_PER_MS;
     text_copy(signature->reply.instance, sizeof signature->reply.instance, requests->instance);
 
-    enum outcome outcome = verify(exchange, header, method, &config->tokens);
+    enum signature_outcome outcome = verify(exchange, header, method, &config->tokens);
     bool writer = outcome != OUTCOME_UNAUTHORIZED;
     if (!writer)
         outcome = verify(exchange, header, method, &config->read_tokens);

@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/mailbox.h"
+#include "base/wire_values.h"
 #include "sweep/port_facts.h"
-#include "test/protocol.h"
 
 /* Shares of the check's time: a frozen peer may cost one test, and two more still fit. */
 #define TEST_RATIO (1.0 / 3)
@@ -376,7 +376,7 @@ static bool add_port(struct node_check *check, const json_t *description)
         return false;
     for (size_t i = 0; i < NODE_CHECK_STAGES * count; i++) {
         contacts[i] = (struct contact){.port = port, .peer = check->peers[i % count]};
-        summary_from_test(&contacts[i].summary, NULL);
+        summary_init(&contacts[i].summary);
     }
     const struct port_entry *entry =
         port_record_find(&check->reading->record, wire_text(description, "device"),

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wire_values.h"
 #include "host/member.h"
 #include "monitor/node_check.h"
-#include "test/protocol.h"
 
 #define NAMED_REASONS 2
 

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/mailbox.h"
 #include "base/text.h"
+#include "base/wire_values.h"
 #include "peer/peers.h"
-#include "test/protocol.h"
 #include "test/tests.h"
 
 #define METHOD "trial"
@@ -28,7 +28,6 @@ struct run_test {
     struct fault fault; /* what the deadline reports */
     struct event *patience;
     bool queued; /* at any time */
-    bool waiting;
     run_test_done_fn *done;
     void *arg;
 };
@@ -67,12 +66,12 @@ static void finish(struct run_test *run, struct test_summary *summary)
 static void on_test_event(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
     struct run_test *run = CONTAINER_OF(watcher, struct run_test, watcher);
-    if (event == TEST_EVENT_STATE)
-        run->waiting = *wire_text(data, "queued_on") != '\0';
-    run->queued |= run->waiting;
+    const struct test_result *result = test_result(run->test);
+    (void)data;
+    run->queued |= result->waits;
     if (event == TEST_EVENT_DONE) {
         struct test_summary summary;
-        summary_from_test(&summary, data);
+        summary_from_result(&summary, result);
         finish(run, &summary);
     }
 }
@@ -85,7 +84,7 @@ static void on_reply(json_t *reply, const struct fault *fault, void *arg)
     if (fault)
         summary_from_fault(&summary, fault);
     else
-        summary_from_test(&summary, json_object_get(reply, "test"));
+        summary_from_json(&summary, reply);
     finish(run, &summary);
 }
 
@@ -147,7 +146,7 @@ static void on_patience_ended(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct run_test *run = arg;
-    if (!run->waiting)
+    if (!run->test || !test_result(run->test)->waits)
         return;
     struct fault fault = {.side = FAULT_SIDE_PATH};
     struct test_summary summary;
@@ -181,15 +180,19 @@ void run_test_cancel(struct run_test *run)
 
 struct remote_run {
     struct test_watcher watcher;
+    struct test *test;
     struct peer_request *caller;
 };
 
 static void on_remote_run_event(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
     struct remote_run *remote_run = CONTAINER_OF(watcher, struct remote_run, watcher);
+    struct test_summary summary;
+    (void)data;
     if (event != TEST_EVENT_DONE)
         return;
-    peer_request_reply(remote_run->caller, json_pack("{s:O}", "test", data));
+    summary_from_result(&summary, test_result(remote_run->test));
+    peer_request_reply(remote_run->caller, summary_to_json(&summary));
     free(remote_run);
 }
 
@@ -204,10 +207,11 @@ static void serve_run(struct peer_request *caller, json_t *body, void *arg)
                             : NULL;
     if (!test) {
         free(remote_run);
-        peer_request_reply(caller, json_pack("{s:n}", "test"));
+        peer_request_reply(caller, json_object());
         return;
     }
-    *remote_run = (struct remote_run){.watcher.notify = on_remote_run_event, .caller = caller};
+    *remote_run =
+        (struct remote_run){.watcher.notify = on_remote_run_event, .test = test, .caller = caller};
     test_watch(test, &remote_run->watcher);
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "host/member.h"
 #include "host/port_rates.h"
 #include "path/contradiction.h"
 #include "path/filter.h"
@@ -168,7 +167,7 @@ static bool search_ports(struct pair_search *search, struct fault *fault)
     return search->active.count > 0 || blame_network(search, fault);
 }
 
-static struct path_end make_endpoint(const struct scored_pair *pair, enum role role)
+static struct path_end make_end(const struct scored_pair *pair, enum role role)
 {
     const struct port *port = pair->ports[role];
     const struct port_address *address = pair->addresses[role];
@@ -250,7 +249,7 @@ static size_t fill_paths(const struct pair_search *search, struct path paths[PAT
     for (size_t i = 0; i < list.count; i++) {
         struct path_end *ends = paths[count].ends;
         for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-            ends[role] = make_endpoint(&list.items[i], role);
+            ends[role] = make_end(&list.items[i], role);
             note_passed_over(search, &list.items[i], role, paths[count].passed_over[role]);
         }
         paths[count].most_qps = (int)number_min(search->filters[ROLE_LOCAL].port_list.most_qps,
@@ -322,48 +321,4 @@ size_t path_rank(const json_t *const port_lists[2], const json_t *const routes[2
     size_t count = ok && search_ports(&search, fault) ? fill_paths(&search, paths) : 0;
     end_search(&search);
     return count;
-}
-
-json_t *path_end_to_json(const struct path_end *endpoint)
-{
-    // clang-format off
-    return json_pack("{ss si so ss so si ss so sb so so so so so so}",
-        "device", endpoint->device,
-        "port", endpoint->port,
-        "rail", member_text(endpoint->rail),
-        "link_layer", inventory_fabric_name(endpoint->fabric),
-        "gid", member_gid(&endpoint->gid),
-        "gid_index", endpoint->gid_index,
-        "gid_type", inventory_gid_type_name(endpoint->gid_type),
-        "lid", member_number(endpoint->lid, 1),
-        "grh_required", endpoint->grh_required,
-        "ip", member_text(endpoint->ip),
-        "netdev", member_text(endpoint->netdev),
-        "mtu", member_number(endpoint->mtu, 1),
-        "link_bits_per_s", member_number(endpoint->link_bits_per_s, 1),
-        "numa_node", member_number(endpoint->numa_node, 0),
-        "pci", member_text(endpoint->pci));
-    // clang-format on
-}
-
-static bool is_ip_or_empty(const char *text)
-{
-    struct subnet ip;
-    return !text[0] || (!strchr(text, '/') && subnet_parse(text, &ip));
-}
-
-bool path_end_from_json(const json_t *json, struct path_end *endpoint)
-{
-    struct path_end *end = endpoint;
-    *end = (struct path_end){.grh_required = json_is_true(json_object_get(json, "grh_required"))};
-    return member_read_text(json, "device", end->device, sizeof end->device) && end->device[0] &&
-           member_read_int(json, "port", 0, UINT8_MAX, &end->port) && end->port > 0 &&
-           member_read_text(json, "rail", end->rail, sizeof end->rail) &&
-           member_read_link(json, &end->fabric, &end->mtu, &end->link_bits_per_s) &&
-           member_read_gid(json, &end->gid, &end->gid_index, &end->gid_type) &&
-           member_read_int(json, "lid", 0, UINT16_MAX, &end->lid) &&
-           member_read_text(json, "ip", end->ip, sizeof end->ip) && is_ip_or_empty(end->ip) &&
-           member_read_text(json, "netdev", end->netdev, sizeof end->netdev) &&
-           member_read_int(json, "numa_node", -1, UINT16_MAX, &end->numa_node) &&
-           member_read_text(json, "pci", end->pci, sizeof end->pci);
 }

@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "base/fault.h"
-#include "host/inventory.h"
+#include "host/port_list.h"
 #include "request/request.h"
 
 #define PATH_MAX_CANDIDATES 4
@@ -39,7 +39,3 @@ bool path_question_routes(const json_t *const port_lists[2], const struct reques
 size_t path_rank(const json_t *const port_lists[2], const json_t *const routes[2],
                  const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
                  struct fault *fault);
-
-/* An endpoint as the peer protocol carries it and as a result's `local` and `remote` show it. */
-json_t *path_end_to_json(const struct path_end *endpoint);
-bool path_end_from_json(const json_t *json, struct path_end *endpoint);

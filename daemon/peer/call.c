@@ -453,7 +453,7 @@ static void take_reply(struct peer_call *call)
         return;
 
     json_t *json = NULL;
-    enum outcome outcome = again && !authentic ? OUTCOME_OK : reply.outcome;
+    enum signature_outcome outcome = again && !authentic ? OUTCOME_OK : reply.outcome;
     if (reply.version > 0 && reply.version != SIGNATURE_VERSION)
         fault_set(&call->fault, FAULT_PEER_INCOMPATIBLE,
                   "%s speaks version %lld of the peer protocol, and this daemon version %d.",

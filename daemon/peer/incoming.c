@@ -38,8 +38,8 @@ static bool source_is_allowed(const struct allowlist *list, const struct in6_add
     return list->network_count == 0 || list->names.count > 0 || allowlist_has_address(list, source);
 }
 
-static enum outcome judge(struct peers *peers, const struct signed_call *call,
-                          const struct in6_addr *source)
+static enum signature_outcome judge(struct peers *peers, const struct signed_call *call,
+                                    const struct in6_addr *source)
 {
     if (!source_is_allowed(&peers->config->allow_peers, source))
         return OUTCOME_NOT_ALLOWED;
@@ -63,7 +63,7 @@ struct peer_ticket peers_admit(struct peers *peers, const char *method, const ch
 }
 
 /* Takes `body`, which goes with OUTCOME_OK alone. */
-static void conclude(const struct peer_request *request, enum outcome outcome, char *body)
+static void conclude(const struct peer_request *request, enum signature_outcome outcome, char *body)
 {
     const struct peer_ticket *ticket = &request->ticket;
     struct signed_reply reply = {.outcome = outcome, .clock_ms = peers_clock_ms(request->peers)};
@@ -104,7 +104,8 @@ static const struct peer_method *find_method(const struct peers *peers, const ch
 }
 
 /* With OUTCOME_OK, the method's handler has taken over. */
-static enum outcome dispatch(const struct peer_request *pattern, const char *body, size_t size)
+static enum signature_outcome dispatch(const struct peer_request *pattern, const char *body,
+                                       size_t size)
 {
     char digest[SIGNATURE_HEX_BYTES];
     signature_digest(body, size, digest);
@@ -118,7 +119,7 @@ static enum outcome dispatch(const struct peer_request *pattern, const char *bod
         return OUTCOME_MALFORMED;
 
     struct peer_request *request = malloc(sizeof *request);
-    enum outcome outcome = request ? OUTCOME_OK : OUTCOME_OVERLOADED;
+    enum signature_outcome outcome = request ? OUTCOME_OK : OUTCOME_OVERLOADED;
     if (request) {
         *request = *pattern;
         method->handler(request, json, method->arg);
@@ -131,7 +132,7 @@ void peers_receive(struct peers *peers, const struct peer_ticket *ticket, const 
                    size_t size, peer_answer_fn *answer, void *arg)
 {
     struct peer_request request = {peers, *ticket, answer, arg};
-    enum outcome outcome = ticket->outcome;
+    enum signature_outcome outcome = ticket->outcome;
     if (outcome == OUTCOME_OK)
         outcome = dispatch(&request, body, size);
     if (outcome != OUTCOME_OK)

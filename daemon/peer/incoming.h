@@ -10,7 +10,7 @@
 
 /* Plain data. The body is worth keeping only with OUTCOME_OK, and then has `call.length` bytes. */
 struct peer_ticket {
-    enum outcome outcome;
+    enum signature_outcome outcome;
     bool authentic;
     struct signed_call call;
     struct signature_key key;

@@ -40,7 +40,7 @@ void replay_free(struct replay *replay)
     free(replay);
 }
 
-static enum outcome mark_seen(struct replay_window *window, int64_t sequence)
+static enum signature_outcome mark_seen(struct replay_window *window, int64_t sequence)
 {
     if (sequence <= window->highest - WINDOW)
         return OUTCOME_STALE;
@@ -58,7 +58,8 @@ static enum outcome mark_seen(struct replay_window *window, int64_t sequence)
     return OUTCOME_OK;
 }
 
-enum outcome replay_admit(struct replay *replay, const struct signed_call *call, int64_t now_ms)
+enum signature_outcome replay_admit(struct replay *replay, const struct signed_call *call,
+                                    int64_t now_ms)
 {
     if (call->clock_ms < now_ms - REPLAY_LIFETIME_MS || call->clock_ms > now_ms + DRIFT_MS)
         return OUTCOME_STALE;

@@ -13,4 +13,5 @@ struct replay *replay_new(void);
 void replay_free(struct replay *replay);
 
 /* OUTCOME_OK, _STALE, _REPLAYED or _OVERLOADED. */
-enum outcome replay_admit(struct replay *replay, const struct signed_call *call, int64_t now_ms);
+enum signature_outcome replay_admit(struct replay *replay, const struct signed_call *call,
+                                    int64_t now_ms);

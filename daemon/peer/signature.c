@@ -139,8 +139,8 @@ void signature_write_call(const struct signed_call *call, const struct tokens *t
     }
 }
 
-static enum outcome read_signed(const char *header, const struct tokens *tokens,
-                                struct signed_call *call, struct signature_key *key)
+static enum signature_outcome read_signed(const char *header, const struct tokens *tokens,
+                                          struct signed_call *call, struct signature_key *key)
 {
     int64_t version;
     if (!header || !take_number(&header, &version))
@@ -162,9 +162,9 @@ static enum outcome read_signed(const char *header, const struct tokens *tokens,
     return verify(tokens, message, header, key) ? OUTCOME_OK : OUTCOME_UNAUTHORIZED;
 }
 
-enum outcome signature_read_call(const char *header, const char *method,
-                                 const struct tokens *tokens, struct signed_call *call,
-                                 struct signature_key *key)
+enum signature_outcome signature_read_call(const char *header, const char *method,
+                                           const struct tokens *tokens, struct signed_call *call,
+                                           struct signature_key *key)
 {
     call->from_client = false;
     if (!take_word(&method, call->method, sizeof call->method) || *method)
@@ -227,8 +227,8 @@ void signature_name_request(struct signed_call *call, bool tls, const char *meth
                 target_digest);
 }
 
-enum outcome signature_read_request(const char *header, const struct tokens *tokens,
-                                    struct signed_call *call, struct signature_key *key)
+enum signature_outcome signature_read_request(const char *header, const struct tokens *tokens,
+                                              struct signed_call *call, struct signature_key *key)
 {
     return read_signed(header, tokens, call, key);
 }

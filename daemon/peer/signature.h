@@ -11,7 +11,7 @@
 
 #include "base/tokens.h"
 
-#define SIGNATURE_VERSION 2
+#define SIGNATURE_VERSION 3
 #define SIGNATURE_CALL_HEADER "Rdmabench-Call"
 #define SIGNATURE_REQUEST_VERSION 1 /* apart, so that a client outlasts a change between peers */
 #define SIGNATURE_REQUEST_HEADER "Rdmabench-Request"
@@ -23,7 +23,7 @@
 #define SIGNATURE_CONTENT_BYTES 80
 #define SIGNATURE_NO_INSTANCE "-"
 
-enum outcome {
+enum signature_outcome {
     OUTCOME_OK,
     OUTCOME_STALE, /* for another instance, or another time: sign it anew */
     OUTCOME_REPLAYED,
@@ -53,7 +53,7 @@ struct signed_call {
 /* A reply's covers this, the call's link and sequence, and with OUTCOME_OK the body. */
 struct signed_reply {
     int64_t version; /* as its header claims; 0 when that cannot be read */
-    enum outcome outcome;
+    enum signature_outcome outcome;
     char instance[SIGNATURE_ID_BYTES];
     int64_t clock_ms;
 };
@@ -70,9 +70,9 @@ void signature_write_call(const struct signed_call *call, const struct tokens *t
                           char header[SIGNATURE_HEADER_BYTES]);
 
 /* With OUTCOME_OK, `key` is the one that signed it. `header` may be NULL. */
-enum outcome signature_read_call(const char *header, const char *method,
-                                 const struct tokens *tokens, struct signed_call *call,
-                                 struct signature_key *key);
+enum signature_outcome signature_read_call(const char *header, const char *method,
+                                           const struct tokens *tokens, struct signed_call *call,
+                                           struct signature_key *key);
 
 /* With no `key`, an outcome alone and unsigned. */
 void signature_write_reply(const struct signed_reply *reply, const struct signed_call *call,
@@ -92,8 +92,8 @@ void signature_name_request(struct signed_call *call, bool tls, const char *meth
                             const char *target_digest);
 
 /* signature_read_call for a `call` that has been named. */
-enum outcome signature_read_request(const char *header, const struct tokens *tokens,
-                                    struct signed_call *call, struct signature_key *key);
+enum signature_outcome signature_read_request(const char *header, const struct tokens *tokens,
+                                              struct signed_call *call, struct signature_key *key);
 
 /* What stands for the `body_digest` of its reply. */
 void signature_describe_content(unsigned status, const char *body, size_t size,

@@ -225,6 +225,7 @@ bool qp_fail_completion(const struct ibv_wc *wc, struct fault *fault)
         return false;
     fault_set(fault, FAULT_COMPLETION_ERROR, "%s (status %d, vendor error 0x%x) on queue pair %u",
               ibv_wc_status_str(wc->status), (int)wc->status, wc->vendor_err, wc->qp_num);
+    fault->secondary = wc->status == IBV_WC_WR_FLUSH_ERR;
     if (wc->status == IBV_WC_RETRY_EXC_ERR)
         fault->side = FAULT_SIDE_PATH;
     const char *hint = status_hint(wc->status);

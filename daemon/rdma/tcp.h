@@ -7,7 +7,6 @@
 
 /* So many connections can wait in the listener's backlog while their host is dialling too. */
 /* How a fault begins that the other end also causes by halting first. */
-#define TCP_BROKE "the TCP connection broke"
 
 #define TCP_MAX_CONNECTIONS 1024
 

@@ -1,16 +1,14 @@
 #include "result/checks.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "base/verdict.h"
-#include "base/wire_values.h"
-#include "host/counter_table.h"
+#include "host/common_counters.h"
 #include "request/outline.h"
-#include "result/disturbance.h"
-#include "result/document.h"
 #include "result/rules.h"
 
 #define NAMED_LABELS 8
@@ -29,10 +27,8 @@ struct check {
 
 /* Where checks go, and what they are about: a direction of a run, or else a side. */
 struct subject {
-    const json_t *document;
+    struct test_result *result;
     const struct measurement *measurement;
-    json_t *given;
-    json_t *defaults;
     const struct run_figures *run;
     enum direction direction;
     const struct flow_figures *flow;
@@ -72,55 +68,56 @@ static bool may_have_caused(enum check_name name, enum fault_code fault)
     return name == CHECK_LOSS && fault == FAULT_TIMEOUT;
 }
 
-/* Gives the verdict, and the reason for an inconclusive one. */
-static enum verdict conclude(const struct subject *subject, struct check *check,
-                             const char **reason)
+/* A disturbance stays the excuse only of a miss that could be judged. */
+static enum verdict conclude(const struct subject *subject, struct check *check)
 {
     enum fault_code fault = subject->measurement->fault;
     bool proven = check->missed && may_have_caused(check->name, fault);
-    *reason = NULL;
     if (isnan(check->measured) || (fault != FAULT_NONE && !proven)) {
         const char *why = *check->unmeasured ? check->unmeasured : "this test does not measure it";
-        *reason = "not_measured";
         text_format(check->detail, sizeof check->detail, "%s could not be judged, since %s",
                     checks_name(check->name), fault == FAULT_NONE ? why : "the test ended early");
-    } else if (check->missed && check->excuse.cause != DISTURBANCE_NONE) {
-        *reason = disturbance_name(check->excuse.cause);
-        text_append(check->detail, sizeof check->detail, ", perhaps only because %s",
-                    disturbance_phrase(check->excuse.cause));
-        if (check->excuse.side != FAULT_SIDE_PATH)
-            text_append(check->detail, sizeof check->detail, " on %s",
-                        document_host(subject->document, (enum role)check->excuse.side));
-    }
-    if (*reason)
+        check->excuse.cause = DISTURBANCE_NONE;
         return VERDICT_INCONCLUSIVE;
-    return check->missed ? VERDICT_FAIL : VERDICT_PASS;
+    }
+    if (!check->missed || check->excuse.cause == DISTURBANCE_NONE)
+        return check->missed ? VERDICT_FAIL : VERDICT_PASS;
+    text_append(check->detail, sizeof check->detail, ", perhaps only because %s",
+                disturbance_phrase(check->excuse.cause));
+    if (check->excuse.side != FAULT_SIDE_PATH)
+        text_append(check->detail, sizeof check->detail, " on %s",
+                    result_host(subject->result, (enum role)check->excuse.side));
+    return VERDICT_INCONCLUSIVE;
 }
 
 /* A default that could not be judged is left out, since nobody asked for it. */
 static void add(const struct subject *subject, struct check *check)
 {
-    const char *reason;
-    enum verdict verdict = conclude(subject, check, &reason);
+    struct test_result *result = subject->result;
+    enum verdict verdict = conclude(subject, check);
     if (check->by_default && verdict == VERDICT_INCONCLUSIVE &&
         check->excuse.cause == DISTURBANCE_NONE)
         return;
-    bool sized = subject->run && subject->run->size > 0;
-    // clang-format off
-    json_array_append_new(check->by_default ? subject->defaults : subject->given, json_pack(
-        "{s:s, s:s?, s:o, s:s?, s:s?, s:f, s:o, s:s, s:b, s:s?, s:s?}",
-        "name", checks_name(check->name),
-        "direction", subject->run ? request_choice_name("direction", subject->direction) : NULL,
-        "size_bytes", sized ? json_integer(subject->run->size) : json_null(),
-        "side", subject->run ? NULL : fault_side_name((enum fault_side)subject->role),
-        "counter", check->counter,
-        "limit", check->limit,
-        "measured", wire_real(check->measured),
-        "verdict", verdict_name(verdict),
-        "default", check->by_default,
-        "reason", reason,
-        "detail", verdict == VERDICT_PASS ? NULL : check->detail));
-    // clang-format on
+    result->verdict = verdict_worse(result->verdict, verdict);
+    struct check_result *grown =
+        reallocarray(result->checks, result->check_count + 1, sizeof *grown);
+    if (!grown)
+        return;
+    result->checks = grown;
+    struct check_result *added = &grown[result->check_count++];
+    *added = (struct check_result){
+        .name = check->name,
+        .by_default = check->by_default,
+        .direction = subject->direction,
+        .size = subject->run ? subject->run->size : 0,
+        .role = subject->role,
+        .limit = check->limit,
+        .measured = check->measured,
+        .verdict = verdict,
+        .excuse = check->excuse.cause,
+    };
+    text_copy(added->counter, sizeof added->counter, check->counter);
+    text_copy(added->detail, sizeof added->detail, check->detail);
 }
 
 static void tell(const struct subject *subject, struct check *check, const char *format, ...)
@@ -302,38 +299,47 @@ static void check_run(struct subject subject, const struct run_figures *run)
 }
 
 /* Names the driver's counters that are behind a common one. */
-static void name_risen(struct check *check, const json_t *counters)
+static void name_risen(struct check *check, const struct counters *changes)
 {
     bool any = false;
-    const char *name;
-    const json_t *change;
-    json_object_foreach ((json_t *)counters, name, change) {
-        const char *common = counter_kind_name(counter_kind_of(name));
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct counter *change = &changes->items[i];
+        const char *common = counter_kind_name(counter_kind_of(change->name));
         /* `pause` stands for both of its directions. */
-        if (json_integer_value(change) <= 0 || !common ||
+        if (!change->value || !common ||
             strncmp(common, check->counter, strlen(check->counter)) != 0)
             continue;
-        text_append(check->detail, sizeof check->detail, "%s%s +%lld", any ? ", " : ": ", name,
-                    json_integer_value(change));
+        text_append(check->detail, sizeof check->detail, "%s%s +%" PRIu64, any ? ", " : ": ",
+                    change->name, change->value);
         any = true;
     }
 }
 
+static bool find_common(const struct counters *changes, const char *name, double *count)
+{
+    struct common_counters common = common_counters_of(changes);
+    const char *each;
+    for (size_t i = 0; (each = common_counters_at(&common, i, count)); i++)
+        if (strcmp(each, name) == 0)
+            return true;
+    return false;
+}
+
 static void check_counter(const struct subject *subject, const char *name, double given)
 {
-    const json_t *side = document_side(subject->document, subject->role);
-    const json_t *counters = json_object_get(side, "counters");
-    const json_t *common = json_object_get(side, "common_counters");
-    const char *host = document_host(subject->document, subject->role);
-    bool is_common = json_object_get(common, name);
-    struct check check =
-        new_check(CHECK_COUNTER, given, 0, wire_number_or_nan(is_common ? common : counters, name));
+    const struct counters *changes = result_counters(subject->result, subject->role);
+    const char *host = result_host(subject->result, subject->role);
+    double count;
+    bool is_common = changes && find_common(changes, name, &count);
+    if (!is_common)
+        count = changes ? counter_figure(counters_find(changes, name)) : NAN;
+    struct check check = new_check(CHECK_COUNTER, given, 0, count);
     check.counter = name;
     check.missed = check.measured > check.limit;
     text_format(check.detail, sizeof check.detail, "%s on %s rose by %.0f%s", name, host,
                 check.measured, check.by_default ? ": its link went down" : "");
     if (is_common)
-        name_risen(&check, counters);
+        name_risen(&check, changes);
     text_format(check.unmeasured, sizeof check.unmeasured,
                 "the port on %s has no working counter %s %s", host, is_common ? "of" : "named",
                 name);
@@ -351,53 +357,27 @@ static bool has_limit(const struct request_counter_limits *limits, const char *n
 static void check_counters(struct subject subject, enum role role)
 {
     const struct request_counter_limits *limits = &subject.measurement->request->expect.sides[role];
-    const char *name;
-    const json_t *change;
+    const struct counters *changes = result_counters(subject.result, role);
     subject.role = role;
     for (size_t i = 0; i < limits->count; i++)
         check_counter(&subject, limits->items[i].name, (double)limits->items[i].limit);
-    json_object_foreach (json_object_get(document_side(subject.document, role), "counters"), name,
-                         change)
+    for (size_t i = 0; changes && i < changes->count; i++) {
+        const char *name = changes->items[i].name;
         if (counter_kind_of(name) == COUNTER_FLAP && !has_limit(limits, name))
             check_counter(&subject, name, -1);
-}
-
-/* Earlier copies of the document share its results, so they are replaced and not changed. */
-static void add_disturbances(json_t *results, size_t index, const struct measurement *measurement)
-{
-    json_t *result = json_copy(json_array_get(results, index));
-    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
-        const char *name = request_choice_name("direction", direction);
-        struct disturbance found =
-            disturbance_of_flow(measurement, &measurement->runs[index], direction);
-        if (found.cause == DISTURBANCE_NONE ||
-            !request_has_direction(measurement->request, direction))
-            continue;
-        json_t *flow = json_copy(json_object_get(result, name));
-        json_object_set_new(flow, "disturbance",
-                            json_pack("{s:s, s:s, s:f}", "reason", disturbance_name(found.cause),
-                                      "side", fault_side_name(found.side), "ratio", found.ratio));
-        json_object_set_new(result, name, flow);
     }
-    json_array_set_new(results, index, result);
 }
 
-void checks_apply(json_t *document, const struct measurement *measurement)
+void checks_apply(struct test_result *result)
 {
-    struct subject subject = {.document = document,
-                              .measurement = measurement,
-                              .given = json_object_get(document, "checks"),
-                              .defaults = json_array()};
-    for (size_t i = 0; i < measurement->run_count; i++) {
-        add_disturbances(json_object_get(document, "results"), i, measurement);
+    const struct measurement *measurement = &result->measurement;
+    struct subject subject = {.result = result, .measurement = measurement};
+    for (size_t i = 0; i < measurement->run_count; i++)
         check_run(subject, &measurement->runs[i]);
-    }
     if (measurement->run_count == 0) { /* so that every expectation shows */
         struct run_figures unmeasured = {.flows = {FLOW_UNMEASURED, FLOW_UNMEASURED}};
         check_run(subject, &unmeasured);
     }
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         check_counters(subject, role);
-    json_array_extend(subject.given, subject.defaults);
-    json_decref(subject.defaults);
 }

@@ -1,34 +1,27 @@
-/* A test's JSON document, as both hosts show and store it. */
+/* A test's JSON document, as both hosts show and store it. The responder has only the copies that
+ * the initiator sends. Each json_t that is returned is a new reference, or NULL when out of memory.
+ */
 #pragma once
 
-#include <jansson.h>
+#include "result/result.h"
 
-#include "base/fault.h"
-#include "request/request.h"
+json_t *document_write(const struct test_result *result);
 
-/* A queued test, as its initiator has it. A new reference, or NULL when out of memory. */
-json_t *document_new(const char *id, const struct request *request, const char *host_name);
+/* The responder's copy of one with this id; NULL also when `document` is none. */
+json_t *document_adopt(const json_t *document, const char *id, const char *host_name);
 
-/* A copy, or NULL. The two share `request` and the members of their sides and lists, so those may
- * be replaced afterwards, but never changed. */
-json_t *document_copy(const json_t *document);
+/* A copy that has ended with `fault`, at the stage that its state tells. */
+json_t *document_cut_short(const json_t *document, const struct fault *fault);
 
-/* Its `local` or `remote`; lent. */
-json_t *document_side(const json_t *document, enum role role);
+/* What a daemon needs to know of a document that it did not write. The texts are lent. */
+struct document_outline {
+    const char *hosts[2]; /* by enum role; for one that is unknown, the request's peer */
+    const char *state;
+    bool ended;
+    enum verdict verdict;
+    const char *error_code; /* these two are empty without an error */
+    const char *error_detail;
+    const json_t *request;
+};
 
-/* That host's name, or while it is unknown what the request called it; lent. */
-const char *document_host(const json_t *document, enum role role);
-
-/* `counters` is lent, and has the driver's names; the side also gets them under the common ones.
- * It may be NULL. */
-void document_set_counters(json_t *document, enum role role, json_t *counters);
-
-void document_set_state(json_t *document, const char *state);
-
-/* Sets one of its times to now. */
-void document_stamp(json_t *document, const char *key);
-
-/* Gives it its final state, error and verdict, from `fault` and the checks that it has. */
-void document_end(json_t *document, const struct fault *fault);
-
-bool document_has_ended(const json_t *document);
+struct document_outline document_read(const json_t *document);

@@ -6,11 +6,11 @@
 #include "base/wire_values.h"
 #include "request/outline.h"
 
-/* One direction's two ends. Either report may be missing. */
+/* One direction's two ends. Either may have no lanes, for want of a report. */
 struct flow_view {
     const struct figures_input *input;
     struct plan outline;
-    const json_t *ends[2]; /* by enum end */
+    const struct end_report *ends[2]; /* by enum end */
     int64_t offsets_ns[2];
     enum end measuring;
 };
@@ -21,24 +21,17 @@ struct tally {
     struct figures_span span;
 };
 
-static const json_t *end_of(const json_t *report, enum end end)
+static const struct lane_report *lane_of(const struct end_report *end, size_t worker)
 {
-    const json_t *json = json_array_get(json_object_get(report, "ends"), end);
-    return json_is_object(json) ? json : NULL;
+    static const struct lane_report none;
+    return worker < end->lane_count ? &end->lanes[worker] : &none;
 }
 
-static const json_t *item_of(const json_t *end, const char *list, size_t index)
+static struct counts sum_lanes(const struct end_report *end)
 {
-    return json_array_get(json_object_get(end, list), index);
-}
-
-static int64_t sum_lanes(const json_t *end, const char *key)
-{
-    int64_t sum = 0;
-    size_t i;
-    const json_t *lane;
-    json_array_foreach (json_object_get(end, "lanes"), i, lane)
-        __builtin_add_overflow(sum, wire_integer(lane, key), &sum);
+    struct counts sum = {0};
+    for (size_t i = 0; i < end->lane_count; i++)
+        counts_add(&sum, &end->lanes[i].counts);
     return sum;
 }
 
@@ -57,11 +50,11 @@ static int64_t length_of(struct figures_span span)
 
 static struct figures_span lane_span(const struct flow_view *view, enum end end, size_t worker)
 {
-    const json_t *lane = item_of(view->ends[end], "lanes", worker);
-    if (!wire_integer(lane, "opened_ns"))
+    const struct lane_report *lane = lane_of(view->ends[end], worker);
+    if (!lane->opened_ns)
         return (struct figures_span){0};
-    return (struct figures_span){wire_integer(lane, "opened_ns") + view->offsets_ns[end],
-                                 wire_integer(lane, "closed_ns") + view->offsets_ns[end]};
+    return (struct figures_span){lane->opened_ns + view->offsets_ns[end],
+                                 lane->closed_ns + view->offsets_ns[end]};
 }
 
 /* A counted run's window begins with its first post, which only the sender's clock saw; it ends
@@ -82,7 +75,7 @@ static struct figures_span window_of(const struct flow_view *view, size_t first,
 static struct tally tally_lane(const struct flow_view *view, size_t worker)
 {
     struct tally tally = {
-        .messages = wire_integer(item_of(view->ends[view->measuring], "lanes", worker), "messages"),
+        .messages = (int64_t)lane_of(view->ends[view->measuring], worker)->messages,
         .span = window_of(view, worker, 1),
     };
     if (tally.messages <= 0 || length_of(tally.span) <= 0)
@@ -141,8 +134,8 @@ static enum end receiving_end(const struct flow_view *view)
 static double count_lost(const struct flow_view *view, int64_t posted, int64_t received)
 {
     const struct plan *outline = &view->outline;
-    if (!view->ends[END_ACTIVE] || !view->ends[END_PASSIVE] || !plan_counts_arrivals(outline) ||
-        !plan_is_lossy(outline))
+    if (!view->ends[END_ACTIVE]->lane_count || !view->ends[END_PASSIVE]->lane_count ||
+        !plan_counts_arrivals(outline) || !plan_is_lossy(outline))
         return NAN;
     if (view->input->ending == FIGURES_SETTLED)
         return (double)number_max(posted - received, 0);
@@ -151,11 +144,15 @@ static double count_lost(const struct flow_view *view, int64_t posted, int64_t r
     return NAN;
 }
 
-static void add_counts(json_t *json, const struct flow_view *view, int64_t posted,
-                       int64_t completed, int64_t received)
+static void add_counts(json_t *json, const struct flow_view *view, struct counts sent,
+                       struct counts arrived)
 {
-    bool sender = view->ends[END_ACTIVE] != NULL;
-    bool receiver = view->ends[receiving_end(view)] && plan_counts_arrivals(&view->outline);
+    int64_t posted = (int64_t)sent.posted;
+    int64_t completed = (int64_t)sent.completed;
+    int64_t received = (int64_t)arrived.received;
+    bool sender = view->ends[END_ACTIVE]->lane_count > 0;
+    bool receiver =
+        view->ends[receiving_end(view)]->lane_count > 0 && plan_counts_arrivals(&view->outline);
     double lost = count_lost(view, posted, received);
     json_object_update_new(
         json,
@@ -175,22 +172,20 @@ static json_t *threads_to_json(const struct flow_view *view)
 
 static int64_t label_messages(const struct flow_view *view, size_t index)
 {
-    return wire_integer(item_of(view->ends[view->measuring], "labels", index), "messages");
+    return (int64_t)view->ends[view->measuring]->labels[index].messages;
 }
 
 static json_t *label_to_json(const struct flow_view *view, size_t index, struct tally flow)
 {
-    const json_t *sent = item_of(view->ends[END_ACTIVE], "labels", index);
-    const json_t *arrived = item_of(view->ends[receiving_end(view)], "labels", index);
+    const struct label_report *sent = &view->ends[END_ACTIVE]->labels[index];
     int64_t messages = label_messages(view, index);
     double share = (double)messages / (double)flow.messages;
     json_t *label = rates_to_json(view, (struct tally){messages, flow.messages_per_s * share, {0}});
     if (!messages && flow.messages && plan_proves_delivery(&view->outline))
         json_object_update_new(label, json_pack("{s:f, s:f, s:i, s:i}", "bits_per_s", 0.0,
                                                 "messages_per_s", 0.0, "bytes", 0, "messages", 0));
-    add_counts(label, view, wire_integer(sent, "posted"), wire_integer(sent, "completed"),
-               wire_integer(arrived, "received"));
-    double mean_ns = wire_number(sent, "round_trips_ns") / (double)messages;
+    add_counts(label, view, sent->counts, view->ends[receiving_end(view)]->labels[index].counts);
+    double mean_ns = sent->round_trips_ns / (double)messages;
     if (!view->outline.verb->fetches)
         mean_ns /= 2;
     json_object_update_new(
@@ -199,33 +194,56 @@ static json_t *label_to_json(const struct flow_view *view, size_t index, struct 
     return label;
 }
 
-static json_t *settings_to_json(const struct flow_view *view)
+static json_t *settings_to_json(const struct flow_settings *settings)
 {
-    const json_t *lane = item_of(view->ends[END_ACTIVE], "lanes", 0);
-    if (!lane || view->outline.transport == TRANSPORT_TCP)
+    if (!settings->known)
         return json_null();
-    return json_pack("{s:I, s:I, s:I, s:I}", "depth", wire_integer(lane, "depth"), "batch",
-                     wire_integer(lane, "batch"), "signal_every",
-                     wire_integer(lane, "signal_every"), "inline", wire_integer(lane, "inline"));
+    return json_pack("{s:i, s:i, s:i, s:i}", "depth", settings->depth, "batch", settings->batch,
+                     "signal_every", settings->signal_every, "inline", settings->inline_bytes);
 }
 
-static struct latency_figures read_latency(const json_t *latency, const struct plan *outline)
+static json_t *latency_to_json(const struct latency_report *report,
+                               const struct latency_figures *figures)
 {
-    return (struct latency_figures){
-        .samples = wire_number(latency, "samples"),
-        .per_round_trip = outline->verb->fetches ? 1 : 2,
-        .min_ns = wire_number_or_nan(latency, "min_ns"),
-        .p50_ns = wire_number_or_nan(latency, "p50_ns"),
-        .p90_ns = wire_number_or_nan(latency, "p90_ns"),
-        .p99_ns = wire_number_or_nan(latency, "p99_ns"),
-    };
+    if (!report->samples)
+        return json_null();
+    json_t *bins = json_array();
+    for (size_t i = 0; i < report->bin_count; i++) {
+        const struct latency_bin *bin = &report->bins[i];
+        json_array_append_new(bins, json_pack("{s:f, s:f, s:I}", "from_ns", bin->from_ns, "to_ns",
+                                              bin->to_ns, "count", (json_int_t)bin->count));
+    }
+    // clang-format off
+    return json_pack("{s:s, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
+        "definition", latency_definition(figures),
+        "samples", (json_int_t)report->samples,
+        "min_ns", wire_real(report->min_ns),
+        "p50_ns", wire_real(report->p50_ns),
+        "p90_ns", wire_real(report->p90_ns),
+        "p99_ns", wire_real(report->p99_ns),
+        "p999_ns", wire_real(report->p999_ns),
+        "max_ns", wire_real(report->max_ns),
+        "mean_ns", wire_real(report->mean_ns),
+        "stdev_ns", wire_real(report->stdev_ns),
+        "histogram", bins);
+    // clang-format on
+}
+
+static struct latency_figures read_latency(const struct latency_report *report,
+                                           const struct plan *outline)
+{
+    double per_round_trip = outline->verb->fetches ? 1 : 2;
+    if (!report->samples)
+        return (struct latency_figures){0, per_round_trip, NAN, NAN, NAN, NAN};
+    return (struct latency_figures){(double)report->samples, per_round_trip, report->min_ns,
+                                    report->p50_ns,          report->p90_ns, report->p99_ns};
 }
 
 /* A read waits for the responder's room, whatever the depth. */
 static double in_flight_bytes(const struct flow_view *view)
 {
     const struct request *request = view->input->request;
-    double depth = wire_number(item_of(view->ends[END_ACTIVE], "lanes", 0), "depth");
+    double depth = lane_of(view->ends[END_ACTIVE], 0)->depth;
     if (view->outline.verb->fetches)
         depth = fmin(depth, (double)request->outstanding_reads);
     return request->transport == TRANSPORT_TCP
@@ -233,27 +251,45 @@ static double in_flight_bytes(const struct flow_view *view)
                : depth * (double)request->qps * (double)view->input->size;
 }
 
+/* The longest of its threads'. */
+static double lead_s(const struct flow_view *view, struct tally tally)
+{
+    int64_t longest_ns = 0;
+    const struct end_report *end = view->ends[view->measuring];
+    for (size_t i = 0; i < end->lane_count; i++)
+        longest_ns = number_max(longest_ns, end->lanes[i].lead_ns);
+    bool timed = plan_streams(&view->outline) && view->input->request->iterations <= 0;
+    return timed && tally.messages ? clock_seconds(longest_ns) : NAN;
+}
+
 static void read_figures(const struct flow_view *view, struct tally tally,
                          struct flow_figures *figures)
 {
     const struct plan *outline = &view->outline;
-    const json_t *active = view->ends[END_ACTIVE];
-    int64_t posted = sum_lanes(active, "posted");
+    const struct end_report *active = view->ends[END_ACTIVE];
+    const struct lane_report *first = lane_of(active, 0);
+    int64_t posted = (int64_t)sum_lanes(active).posted;
     figures->posted = (double)posted;
     figures->lost =
-        count_lost(view, posted, sum_lanes(view->ends[receiving_end(view)], "received"));
-    figures->latency = read_latency(json_object_get(active, "latency"), outline);
+        count_lost(view, posted, (int64_t)sum_lanes(view->ends[receiving_end(view)]).received);
+    figures->latency = read_latency(&active->latency, outline);
+    figures->lead_s = lead_s(view, tally);
+    figures->settings = (struct flow_settings){
+        active->lane_count > 0 && outline->transport != TRANSPORT_TCP, first->depth, first->batch,
+        first->signal_every, first->inline_bytes};
     if (!tally.messages)
         return;
     figures->window_s = (double)tally.messages / tally.messages_per_s;
+    if (plan_proves_delivery(outline))
+        figures->messages = (double)tally.messages;
     if (!plan_streams(outline) || !plan_proves_delivery(outline))
         return;
     double bits = (double)view->input->size * 8;
-    double worst = wire_number_or_nan(view->ends[view->measuring], "worst_second");
+    double worst = view->ends[view->measuring]->worst_second;
     figures->bits_per_s = tally.messages_per_s * bits;
     if (!isnan(worst) || figures->window_s >= 1)
         figures->worst_second_bits_per_s = fmin(worst, tally.messages_per_s) * bits;
-    figures->round = wire_number(item_of(active, "lanes", 0), "signal_every");
+    figures->round = first->signal_every;
     figures->in_flight_bytes = in_flight_bytes(view);
     for (unsigned i = 0; i < outline->flow_label_count; i++) {
         unsigned qps =
@@ -262,39 +298,24 @@ static void read_figures(const struct flow_view *view, struct tally tally,
     }
 }
 
-/* The longest of its threads'. */
-static double lead_s(const struct flow_view *view, struct tally tally)
-{
-    int64_t longest_ns = 0;
-    size_t i;
-    const json_t *lane;
-    json_array_foreach (json_object_get(view->ends[view->measuring], "lanes"), i, lane)
-        longest_ns = number_max(longest_ns, wire_integer(lane, "lead_ns"));
-    bool timed = plan_streams(&view->outline) && view->input->request->iterations <= 0;
-    return timed && tally.messages ? clock_seconds(longest_ns) : NAN;
-}
-
 static json_t *flow_to_json(const struct flow_view *view, enum direction direction,
                             struct tally tally, const struct flow_figures *figures)
 {
     json_t *flow = rates_to_json(view, tally);
-    const json_t *active = view->ends[END_ACTIVE];
-    add_counts(flow, view, sum_lanes(active, "posted"), sum_lanes(active, "completed"),
-               sum_lanes(view->ends[receiving_end(view)], "received"));
+    const struct end_report *active = view->ends[END_ACTIVE];
+    add_counts(flow, view, sum_lanes(active), sum_lanes(view->ends[receiving_end(view)]));
     json_t *labels = json_array();
     for (size_t i = 0; i < view->outline.flow_label_count; i++)
         json_array_append_new(labels, label_to_json(view, i, tally));
-    json_t *intervals =
-        json_object_get(view->input->intervals, request_choice_name("direction", direction));
     // clang-format off
-    json_object_update_new(flow, json_pack("{s:o, s:o, s:n, s:n, s:O?, s:o, s:o, s:o, s:o}",
+    json_object_update_new(flow, json_pack("{s:o, s:o, s:n, s:n, s:o, s:O, s:o, s:o, s:o}",
         "worst_second_bits_per_s", wire_real(figures->worst_second_bits_per_s),
-        "lead_s", wire_real(lead_s(view, tally)),
+        "lead_s", wire_real(figures->lead_s),
         "overlap_ratio",
         "disturbance",
-        "latency", json_object_get(active, "latency"),
-        "intervals", intervals ? json_incref(intervals) : json_array(),
-        "settings", settings_to_json(view),
+        "latency", latency_to_json(&active->latency, &figures->latency),
+        "intervals", view->input->intervals[direction],
+        "settings", settings_to_json(&figures->settings),
         "threads", threads_to_json(view),
         "flow_labels", labels));
     // clang-format on
@@ -307,7 +328,7 @@ static struct flow_view view_of(const struct figures_input *input, enum directio
     enum role active = request_active_role(input->request, direction);
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
         enum role role = end == END_ACTIVE ? active : !active;
-        view.ends[end] = end_of(input->reports[role], end);
+        view.ends[end] = &input->reports[role]->ends[end];
         view.offsets_ns[end] = role == ROLE_REMOTE ? input->clock_offset_ns : 0;
     }
     view.measuring = plan_end_measures(&view.outline, END_ACTIVE) ? END_ACTIVE : END_PASSIVE;
@@ -321,26 +342,13 @@ static json_t *overlap_ratio(struct figures_span own, struct figures_span other)
     return wire_real((double)number_max(shared, 0) / (double)length_of(own));
 }
 
-static bool is_cpu_bound(const json_t *report)
+static struct host_figures read_host(const struct run_report *report)
 {
-    size_t i;
-    const json_t *lane;
-    for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
-        json_array_foreach (json_object_get(end_of(report, end), "lanes"), i, lane)
-            if (wire_flag(lane, "cpu_bound"))
-                return true;
-    return false;
-}
-
-static struct host_figures read_host(const json_t *report)
-{
-    return (struct host_figures){
-        .cpu_bound = is_cpu_bound(report),
-        .delays = {.waited_ns = wire_integer(report, "waited_ns"),
-                   .paused_ns = wire_integer(report, "paused_ns"),
-                   .paused_second_ns = wire_integer(report, "paused_second_ns")},
-        .throttled_ns = wire_integer(report, "throttled_ns"),
-    };
+    struct host_figures host = {.delays = report->delays, .throttled_ns = report->throttled_ns};
+    for (const struct end_report *end = report->ends; end < report->ends + 2; end++)
+        for (size_t i = 0; i < end->lane_count; i++)
+            host.cpu_bound |= end->lanes[i].cpu_bound;
+    return host;
 }
 
 json_t *figures_of_run(const struct figures_input *input, struct run_figures *run,
@@ -362,8 +370,9 @@ json_t *figures_of_run(const struct figures_input *input, struct run_figures *ru
         read_figures(&view, tallies[direction], &run->flows[direction]);
         flows[direction] =
             flow_to_json(&view, direction, tallies[direction], &run->flows[direction]);
-        const json_t *rate = json_object_get(flows[direction], "bits_per_s");
-        total += json_is_number(rate) ? json_number_value(rate) : NAN;
+        total += isnan(run->flows[direction].messages)
+                     ? NAN
+                     : tallies[direction].messages_per_s * (double)input->size * 8;
         widen(span, tallies[direction].span);
     }
     for (int i = 0; i < 2 && request->iterations > 0 && request->direction == DIRECTION_BOTH; i++)
@@ -374,14 +383,14 @@ json_t *figures_of_run(const struct figures_input *input, struct run_figures *ru
                      "bits_per_s", wire_real(total));
 }
 
-int64_t figures_posted(const json_t *const reports[2])
+int64_t figures_posted(const struct run_report *const reports[2])
 {
-    return sum_lanes(end_of(reports[ROLE_LOCAL], END_ACTIVE), "posted") +
-           sum_lanes(end_of(reports[ROLE_REMOTE], END_ACTIVE), "posted");
+    return (int64_t)(sum_lanes(&reports[ROLE_LOCAL]->ends[END_ACTIVE]).posted +
+                     sum_lanes(&reports[ROLE_REMOTE]->ends[END_ACTIVE]).posted);
 }
 
-int64_t figures_received(const json_t *const reports[2])
+int64_t figures_received(const struct run_report *const reports[2])
 {
-    return sum_lanes(end_of(reports[ROLE_LOCAL], END_PASSIVE), "received") +
-           sum_lanes(end_of(reports[ROLE_REMOTE], END_PASSIVE), "received");
+    return (int64_t)(sum_lanes(&reports[ROLE_LOCAL]->ends[END_PASSIVE]).received +
+                     sum_lanes(&reports[ROLE_REMOTE]->ends[END_PASSIVE]).received);
 }

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "result/measurement.h"
+#include "result/readings.h"
 
 enum figures_ending {
     FIGURES_SETTLED, /* the run ended in order, so that what did not arrive was lost */
@@ -14,9 +15,9 @@ enum figures_ending {
 struct figures_input {
     const struct request *request;
     int64_t size;
-    const json_t *reports[2]; /* by enum role; NULL for a side that gave none */
-    const json_t *intervals;  /* {"forward": [...], "reverse": [...]}; may be NULL */
-    int64_t clock_offset_ns;  /* added to the remote side's times */
+    const struct run_report *reports[2]; /* by enum role */
+    json_t *intervals[2];                /* by enum direction, as they are shown; lent */
+    int64_t clock_offset_ns;             /* added to the remote side's times */
     enum figures_ending ending;
 };
 
@@ -31,5 +32,5 @@ json_t *figures_of_run(const struct figures_input *input, struct run_figures *ru
                        struct figures_span *span);
 
 /* The messages that both sides posted, and that the far ends counted, whether measured or not. */
-int64_t figures_posted(const json_t *const reports[2]);
-int64_t figures_received(const json_t *const reports[2]);
+int64_t figures_posted(const struct run_report *const reports[2]);
+int64_t figures_received(const struct run_report *const reports[2]);

@@ -16,14 +16,31 @@ struct latency_figures {
     double p99_ns;
 };
 
+static inline const char *latency_definition(const struct latency_figures *latency)
+{
+    return latency->per_round_trip > 1 ? "half_round_trip" : "round_trip";
+}
+
+/* What the sender settled on. */
+struct flow_settings {
+    bool known;
+    unsigned depth;
+    unsigned batch;
+    unsigned signal_every;
+    unsigned inline_bytes;
+};
+
 struct flow_figures {
     double bits_per_s; /* these two are of a bandwidth test only */
     double worst_second_bits_per_s;
     double window_s;
+    double lead_s;
+    double messages; /* in the window */
     double posted;
     double lost;
     double round;           /* the messages that complete in one go on a queue pair */
     double in_flight_bytes; /* over all its queue pairs */
+    struct flow_settings settings;
     struct latency_figures latency;
     float label_messages[REQUEST_MAX_LIST]; /* for each of the label's queue pairs */
 };
@@ -31,6 +48,8 @@ struct flow_figures {
 #define FLOW_UNMEASURED                                                                            \
     ((struct flow_figures){.bits_per_s = NAN,                                                      \
                            .worst_second_bits_per_s = NAN,                                         \
+                           .lead_s = NAN,                                                          \
+                           .messages = NAN,                                                        \
                            .lost = NAN,                                                            \
                            .latency = {.p50_ns = NAN, .p99_ns = NAN}})
 

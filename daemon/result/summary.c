@@ -4,27 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "base/wire_values.h"
-#include "result/document.h"
-
-static enum verdict verdict_of(const json_t *json)
-{
-    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
-        if (strcmp(wire_text(json, "verdict"), verdict_name(verdict)) == 0)
-            return verdict;
-    return VERDICT_INCONCLUSIVE;
-}
-
-static struct summary_check read_check(const json_t *json)
-{
-    struct summary_check check = {.verdict = verdict_of(json),
-                                  .by_default = wire_flag(json, "default"),
-                                  .excuse = disturbance_from_name(wire_text(json, "reason"))};
-    for (int name = CHECK_NONE + 1; name < CHECK_NAME_COUNT; name++)
-        if (strcmp(wire_text(json, "name"), checks_name(name)) == 0)
-            check.name = name;
-    return check;
-}
+#include "request/outline.h"
 
 static bool outranks(const struct summary_check *check, const struct summary_check *other)
 {
@@ -36,24 +16,22 @@ static bool outranks(const struct summary_check *check, const struct summary_che
 }
 
 /* A check on a port's counter bears on both directions. */
-static void read_checks(struct test_summary *summary, const json_t *checks)
+static void take_checks(struct test_summary *summary, const struct test_result *result)
 {
     struct summary_check worst = {0};
-    size_t i;
-    const json_t *json;
-    json_array_foreach (checks, i, json) {
-        if (verdict_of(json) == VERDICT_PASS)
+    for (size_t i = 0; i < result->check_count; i++) {
+        const struct check_result *full = &result->checks[i];
+        struct summary_check check = {full->name, full->verdict, full->by_default, full->excuse};
+        if (check.verdict == VERDICT_PASS)
             continue;
-        struct summary_check check = read_check(json);
-        const char *direction = wire_text(json, "direction");
-        for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-            if ((!*direction || strcmp(direction, request_choice_name("direction", way)) == 0) &&
+        for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
+            if ((check.name == CHECK_COUNTER || full->direction == way) &&
                 outranks(&check, &summary->flows[way].check))
                 summary->flows[way].check = check;
         if (!outranks(&check, &worst))
             continue;
         worst = check;
-        text_copy(summary->detail, sizeof summary->detail, wire_text(json, "detail"));
+        text_copy(summary->detail, sizeof summary->detail, full->detail);
     }
     if (worst.verdict == VERDICT_FAIL)
         text_copy(summary->code, sizeof summary->code, "expectation_missed");
@@ -71,129 +49,115 @@ static void take_fault(struct test_summary *summary, const struct fault *fault)
     summary->stood_aside = fault->code == FAULT_PORT_IN_USE || fault->code == FAULT_QUEUE_TIMEOUT;
 }
 
-/* It failed by its loss, and then ran out of time because of it. */
-static bool overran(const json_t *document)
+static void take_end(struct summary_end *end, const struct test_result *result, enum role role)
 {
-    return verdict_of(document) == VERDICT_FAIL &&
-           strcmp(wire_text(json_object_get(document, "error"), "code"),
-                  fault_code_name(FAULT_TIMEOUT)) == 0;
-}
-
-static void read_outcome(struct test_summary *summary, const json_t *document)
-{
-    struct fault fault = wire_fault(json_object_get(document, "error"));
-    if (strcmp(wire_text(document, "state"), "cancelled") == 0)
-        fault.code = FAULT_CANCELLED;
-    summary->verdict = verdict_of(document);
-    if (fault.code == FAULT_NONE || overran(document))
-        read_checks(summary, json_object_get(document, "checks"));
-    else if (fault.code == FAULT_CANCELLED)
-        text_copy(summary->code, sizeof summary->code, fault_code_name(FAULT_CANCELLED));
-    else
-        take_fault(summary, &fault);
-    size_t i;
-    const json_t *warning;
-    json_array_foreach (json_object_get(document, "warnings"), i, warning)
-        for (int code = 0; code < WARNING_COUNT; code++)
-            if (strcmp(wire_text(warning, "code"), warning_name(code)) == 0)
-                summary->warnings |= UINT32_C(1) << code;
-}
-
-static void read_counters(struct summary_end *end, const json_t *side)
-{
-    const char *name;
-    const json_t *change;
-    json_object_foreach (json_object_get(side, "counters"), name, change) {
-        double count = json_number_value(change);
-        enum counter_kind kind = count > 0 ? counter_kind_of(name) : COUNTER_OTHER;
+    const struct result_side *side = &result->sides[role];
+    const struct counters *changes = result_counters(result, role);
+    text_copy(end->device, sizeof end->device, side->end.device);
+    text_copy(end->rail, sizeof end->rail, side->end.rail);
+    end->port = side->end.port;
+    end->busy = changes && side->readings->load.bits_per_s != 0;
+    for (size_t i = 0; changes && i < changes->count; i++) {
+        const struct counter *change = &changes->items[i];
+        double count = (double)change->value;
+        enum counter_kind kind = count > 0 ? counter_kind_of(change->name) : COUNTER_OTHER;
         if (kind == COUNTER_OTHER || kind >= COUNTER_FAULT_KINDS || count <= end->rises[kind].count)
             continue;
         end->rises[kind].count = count;
-        text_copy(end->rises[kind].counter, sizeof end->rises[kind].counter, name);
+        text_copy(end->rises[kind].counter, sizeof end->rises[kind].counter, change->name);
     }
-    const json_t *foreign = json_object_get(side, "foreign_bits_per_s");
-    end->busy = json_is_null(foreign) ? json_is_object(json_object_get(side, "counters"))
-                                      : json_number_value(foreign) > 0;
 }
 
-static bool have_same(const json_t *const sides[2], const char *key)
+static double positive_or_nan(double value)
 {
-    const json_t *value = json_object_get(sides[ROLE_LOCAL], key);
-    return json_is_string(value) && json_equal(value, json_object_get(sides[ROLE_REMOTE], key));
+    return value > 0 ? value : NAN;
 }
 
-static void read_ends(struct test_summary *summary, const json_t *document)
+static void take_ends(struct test_summary *summary, const struct test_result *result)
 {
-    const json_t *sides[] = {document_side(document, ROLE_LOCAL),
-                             document_side(document, ROLE_REMOTE)};
-    double rates[2];
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        struct summary_end *end = &summary->ends[role];
-        text_copy(end->device, sizeof end->device, wire_text(sides[role], "device"));
-        text_copy(end->rail, sizeof end->rail, wire_text(sides[role], "rail"));
-        end->port = (int)(wire_integer(sides[role], "port") & UINT8_MAX);
-        read_counters(end, sides[role]);
-        rates[role] = wire_number_or_nan(sides[role], "link_bits_per_s");
-    }
-    summary->link_bits_per_s = fmin(rates[ROLE_LOCAL], rates[ROLE_REMOTE]);
-    summary->mtu = wire_number_or_nan(sides[ROLE_LOCAL], "mtu");
-    summary->loopback = have_same(sides, "host") && have_same(sides, "gid");
+    const struct result_side *local = &result->sides[ROLE_LOCAL];
+    const struct result_side *remote = &result->sides[ROLE_REMOTE];
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        take_end(&summary->ends[role], result, role);
+    summary->link_bits_per_s = fmin(positive_or_nan((double)local->end.link_bits_per_s),
+                                    positive_or_nan((double)remote->end.link_bits_per_s));
+    summary->mtu = positive_or_nan(local->end.mtu);
+    summary->loopback = local->end.device[0] && strcmp(local->host, remote->host) == 0 &&
+                        memcmp(&local->end.gid, &remote->end.gid, sizeof local->end.gid) == 0;
 }
 
-static struct disturbance read_disturbance(const json_t *json)
+static struct summary_flow summarise_flow(const struct flow_figures *flow, bool streams)
 {
-    struct disturbance disturbance = {.cause = disturbance_from_name(wire_text(json, "reason")),
-                                      .ratio = wire_number(json, "ratio")};
-    for (int side = FAULT_SIDE_LOCAL; side <= FAULT_SIDE_PATH; side++)
-        if (strcmp(wire_text(json, "side"), fault_side_name(side)) == 0)
-            disturbance.side = side;
-    return disturbance;
+    return (struct summary_flow){
+        .bits_per_s = flow->bits_per_s,
+        .worst_second_bits_per_s = flow->worst_second_bits_per_s,
+        .p50_ns = flow->latency.p50_ns,
+        .p99_ns = flow->latency.p99_ns,
+        .loss_ratio = flow->lost / flow->posted,
+        .lost = flow->lost,
+        .messages = flow->messages,
+        .round = streams && flow->settings.known ? (double)flow->settings.signal_every : NAN,
+        .window_s = streams ? positive_or_nan(flow->window_s) : NAN,
+        .lead_s = flow->lead_s,
+    };
 }
 
-static void read_figures(struct test_summary *summary, const json_t *document)
+static void take_figures(struct test_summary *summary, const struct measurement *measurement)
 {
-    const json_t *results = json_object_get(document, "results");
-    /* What a test had measured when an error ended it is no figure to go by. */
-    bool judged = strcmp(wire_text(document, "state"), "completed") == 0 || overran(document);
-    const json_t *result = judged ? json_array_get(results, json_array_size(results) - 1) : NULL;
-    bool streams = strcmp(summary->kind, request_choice_name("kind", KIND_BANDWIDTH)) == 0;
-    summary->size_bytes = wire_number_or_nan(result, "size_bytes");
-    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
-        const json_t *flow = json_object_get(result, request_choice_name("direction", direction));
-        const json_t *latency = json_object_get(flow, "latency");
-        summary->flows[direction] = (struct summary_flow){
-            .bits_per_s = streams ? wire_number_or_nan(flow, "bits_per_s") : NAN,
-            .worst_second_bits_per_s = wire_number_or_nan(flow, "worst_second_bits_per_s"),
-            .p50_ns = wire_number_or_nan(latency, "p50_ns"),
-            .p99_ns = wire_number_or_nan(latency, "p99_ns"),
-            .loss_ratio = wire_number_or_nan(flow, "loss_ratio"),
-            .lost = wire_number_or_nan(flow, "lost"),
-            .messages = wire_number_or_nan(flow, "messages"),
-            .round = streams ? wire_number_or_nan(json_object_get(flow, "settings"), "signal_every")
-                             : NAN,
-            .window_s = streams ? wire_number_or_nan(flow, "window_s") : NAN,
-            .lead_s = wire_number_or_nan(flow, "lead_s"),
-            .disturbance = read_disturbance(json_object_get(flow, "disturbance")),
-        };
-        if (json_is_object(latency))
+    const struct run_figures *run = &measurement->runs[measurement->run_count - 1];
+    summary->size_bytes = (double)run->size;
+    for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++) {
+        const struct flow_figures *flow = &run->flows[way];
+        if (!request_has_direction(measurement->request, way))
+            continue;
+        struct disturbance found = disturbance_of_flow(measurement, run, way);
+        summary->flows[way] = summarise_flow(flow, measurement->request->kind == KIND_BANDWIDTH);
+        if (found.cause != DISTURBANCE_NONE)
+            summary->flows[way].disturbance = found;
+        if (flow->latency.samples > 0)
             text_copy(summary->latency_definition, sizeof summary->latency_definition,
-                      wire_text(latency, "definition"));
+                      latency_definition(&flow->latency));
     }
 }
 
-void summary_from_test(struct test_summary *summary, const json_t *document)
+void summary_init(struct test_summary *summary)
 {
-    const json_t *request = json_object_get(document, "request");
-    *summary = (struct test_summary){.verdict = VERDICT_INCONCLUSIVE, .side = FAULT_SIDE_PATH};
-    text_copy(summary->peer, sizeof summary->peer, wire_text(request, "peer"));
-    text_copy(summary->kind, sizeof summary->kind, wire_text(request, "kind"));
-    read_ends(summary, document);
-    read_figures(summary, document);
-    read_outcome(summary, document);
+    struct summary_flow unmeasured = summarise_flow(&FLOW_UNMEASURED, false);
+    *summary = (struct test_summary){.verdict = VERDICT_INCONCLUSIVE,
+                                     .side = FAULT_SIDE_PATH,
+                                     .link_bits_per_s = NAN,
+                                     .mtu = NAN,
+                                     .size_bytes = NAN,
+                                     .flows = {unmeasured, unmeasured}};
+}
+
+void summary_from_result(struct test_summary *summary, const struct test_result *result)
+{
+    enum fault_code fault = result->fault.code;
+    /* What it had measured when an error ended it is no figure to go by, unless it failed by its
+     * loss and ran out of time because of that. */
+    bool judged =
+        fault == FAULT_NONE || (fault == FAULT_TIMEOUT && result->verdict == VERDICT_FAIL);
+    summary_init(summary);
+    summary->verdict = result->verdict;
+    text_copy(summary->peer, sizeof summary->peer, result->request.peer);
+    text_copy(summary->kind, sizeof summary->kind,
+              request_choice_name("kind", result->request.kind));
+    take_ends(summary, result);
+    if (judged && result->measurement.run_count > 0)
+        take_figures(summary, &result->measurement);
+    if (judged)
+        take_checks(summary, result);
+    else if (fault == FAULT_CANCELLED)
+        text_copy(summary->code, sizeof summary->code, fault_code_name(fault));
+    else
+        take_fault(summary, &result->fault);
+    for (size_t i = 0; i < result->warning_count; i++)
+        summary->warnings |= UINT32_C(1) << result->warnings[i].code;
 }
 
 void summary_from_fault(struct test_summary *summary, const struct fault *fault)
 {
-    summary_from_test(summary, NULL);
+    summary_init(summary);
     take_fault(summary, fault);
 }

@@ -4,13 +4,7 @@
 
 #include <jansson.h>
 
-#include "base/fault.h"
-#include "base/verdict.h"
-#include "host/counter_table.h"
-#include "request/request.h"
-#include "result/checks.h"
-#include "result/disturbance.h"
-#include "result/warnings.h"
+#include "result/result.h"
 
 /* The check that decides a direction's verdict: a failed one before an inconclusive one, and the
  * request's own before a default. */
@@ -70,8 +64,10 @@ struct test_summary {
     struct summary_flow flows[2]; /* by enum direction */
 };
 
-/* `document` may have come from another host, and may be NULL. */
-void summary_from_test(struct test_summary *summary, const json_t *document);
+/* Inconclusive, with nothing measured. */
+void summary_init(struct test_summary *summary);
+
+void summary_from_result(struct test_summary *summary, const struct test_result *result);
 
 /* For a test that gave no result. */
 void summary_from_fault(struct test_summary *summary, const struct fault *fault);

@@ -67,7 +67,7 @@ json_t *summary_to_json(const struct test_summary *summary)
 {
     struct test_summary unset;
     json_t *json = json_object();
-    summary_from_test(&unset, NULL);
+    summary_init(&unset);
     for (const struct member *member = members; member < members + ARRAY_LENGTH(members);
          member++) {
         json_t *value = member_to_json(member, (const char *)summary + member->offset,
@@ -95,7 +95,7 @@ static void read_member(const struct member *member, const json_t *json, void *v
 
 void summary_from_json(struct test_summary *summary, const json_t *json)
 {
-    summary_from_test(summary, NULL);
+    summary_init(summary);
     for (const struct member *member = members; member < members + ARRAY_LENGTH(members); member++)
         read_member(member, json_object_get(json, member->name), (char *)summary + member->offset);
 }

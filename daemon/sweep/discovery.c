@@ -157,7 +157,7 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     fault.side = FAULT_SIDE_REMOTE;
     member->fault = fault.code;
     json_decref(member->error);
-    member->error = fault.code ? protocol_error(&fault) : NULL;
+    member->error = fault.code ? wire_fault_to_json(&fault) : NULL;
     set_awaited(member, false);
     if (fault.code != FAULT_NONE)
         discovery_ask_later(discovery, host);

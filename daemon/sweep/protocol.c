@@ -25,18 +25,11 @@ json_t *protocol_request(const char *op)
     return json_pack("{si ss}", "protocol", PROTOCOL_VERSION, "op", op);
 }
 
-json_t *protocol_error(const struct fault *fault)
-{
-    return json_pack("{ss ss ss ss ss}", "code", fault_code_name(fault->code), "side",
-                     fault_side_name(fault->side), "stage", fault->stage, "detail", fault->detail,
-                     "hint", fault->hint);
-}
-
 json_t *protocol_refusal(enum fault_code code, const char *detail)
 {
-    struct fault fault = {.stage = "prepare"};
+    struct fault fault = {.stage = FAULT_STAGE_PREPARE};
     fault_set(&fault, code, "%s", detail);
-    return json_pack("{so}", "error", protocol_error(&fault));
+    return json_pack("{so}", "error", wire_fault_to_json(&fault));
 }
 
 /* A code that is not known blames nobody. */
@@ -53,22 +46,22 @@ bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct
     if (json_is_object(error))
         fault_set(fault, code_of(error), "%s", wire_text(error, "detail"));
     fault->side = FAULT_SIDE_LOCAL;
-    text_copy(fault->stage, sizeof fault->stage, "prepare");
+    fault->stage = FAULT_STAGE_PREPARE;
     return fault->code != FAULT_NONE;
 }
 
-json_t *protocol_report(const json_t *test_document, bool kept)
+json_t *protocol_report(const struct test_result *result, bool kept)
 {
     struct test_summary summary;
-    summary_from_test(&summary, test_document);
+    summary_from_result(&summary, result);
     /* The summary has no error for a test that failed by its loss before it ran out of time. */
     enum fault_code fault = fault_code_from_name(summary.code);
     json_t *report =
         fault == FAULT_CANCELLED
             ? protocol_refusal(fault, "The test was cancelled.")
-            : json_pack("{sO*}", "error", fault ? json_object_get(test_document, "error") : NULL);
+            : json_pack("{so*}", "error", fault ? wire_fault_to_json(&result->fault) : NULL);
     if (kept)
-        json_object_set(report, "id", json_object_get(test_document, "id"));
+        json_object_set_new(report, "id", json_string(result->id));
     json_object_set_new(report, "summary", summary_to_json(&summary));
     return report;
 }

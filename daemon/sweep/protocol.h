@@ -16,6 +16,7 @@
 #include <jansson.h>
 
 #include "base/clock.h"
+#include "base/wire_values.h"
 #include "localize/link.h"
 
 #define PROTOCOL_METHOD "sweep"
@@ -37,9 +38,8 @@ struct report {
 
 /* These give new references. */
 json_t *protocol_request(const char *op);
-json_t *protocol_error(const struct fault *fault);
 json_t *protocol_refusal(enum fault_code code, const char *detail);
-json_t *protocol_report(const json_t *test_document, bool kept);
+json_t *protocol_report(const struct test_result *result, bool kept);
 
 /* The fault of a call that failed or was refused; false when it did neither. */
 bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct fault *fault);

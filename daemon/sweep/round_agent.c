@@ -69,18 +69,16 @@ static json_t *collect_reports(const struct round_agent *agent)
     return reports;
 }
 
-/* NULL unless the task's test is queued. */
-static const char *queued_side(const struct task *task)
+static bool is_queued(const struct task *task)
 {
-    return task->test ? json_string_value(json_object_get(test_document(task->test), "queued_on"))
-                      : NULL;
+    return task->test && test_result(task->test)->waits;
 }
 
 /* Sweeps take turns at a port. The other's test may itself be waiting at a gate, for a port that
  * this round holds, so this one's gate does not wait for it. */
 static bool awaits_its_turn(const struct task *task)
 {
-    return !task->agent->together && queued_side(task) && test_is_behind_sweep(task->test);
+    return !task->agent->together && is_queued(task) && test_result(task->test)->behind_sweep;
 }
 
 static bool is_ready(const struct round_agent *agent)
@@ -133,8 +131,8 @@ static void cancel_task(struct task *task, enum fault_code code, enum fault_side
         return;
     fault_set(&fault, code, "%s", detail);
     fault.side = side;
-    text_copy(fault.stage, sizeof fault.stage, "queue");
-    task->excuse = protocol_error(&fault);
+    fault.stage = FAULT_STAGE_QUEUE;
+    task->excuse = wire_fault_to_json(&fault);
     test_cancel(task->test);
 }
 
@@ -149,10 +147,8 @@ static void stop(struct round_agent *agent, enum fault_code code, const char *de
 /* The round does not wait for somebody else's test. */
 static void give_up_if_queued(struct task *task)
 {
-    const char *side = queued_side(task);
-    if (side && task->agent->impatient && !awaits_its_turn(task))
-        cancel_task(task, FAULT_QUEUE_TIMEOUT,
-                    strcmp(side, "local") == 0 ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE,
+    if (is_queued(task) && task->agent->impatient && !awaits_its_turn(task))
+        cancel_task(task, FAULT_QUEUE_TIMEOUT, (enum fault_side)test_result(task->test)->waits_on,
                     "Another test or other traffic kept the port busy.");
 }
 
@@ -167,20 +163,19 @@ static void on_ready(struct task *task)
         test_open_gate(task->test);
 }
 
-static void on_done(struct task *task, const json_t *document)
+static void on_done(struct task *task)
 {
     struct round_agent *agent = task->agent;
-    const char *verdict = json_string_value(json_object_get(document, "verdict"));
-    const char *state = json_string_value(json_object_get(document, "state"));
-    bool failed = verdict && strcmp(verdict, "fail") == 0;
-    task->report = protocol_report(document, agent->keep == TEST_KEEP_ALWAYS ||
-                                                 (agent->keep == TEST_KEEP_FAILED && failed));
-    if (task->excuse && state && strcmp(state, "cancelled") == 0)
+    const struct test_result *result = test_result(task->test);
+    task->report = protocol_report(
+        result, agent->keep == TEST_KEEP_ALWAYS ||
+                    (agent->keep == TEST_KEEP_FAILED && result->verdict == VERDICT_FAIL));
+    if (task->excuse && result->state == TEST_CANCELLED)
         json_object_set(task->report, "error", task->excuse);
     if (task->late)
         json_object_set_new(task->report, "late", json_true());
-    if (!test_window(task->test, &task->start_ns, &task->end_ns))
-        task->end_ns = 0;
+    task->start_ns = result->span.start_ns;
+    task->end_ns = result->span.end_ns;
     task->test = NULL;
     agent->live--;
 }
@@ -188,12 +183,13 @@ static void on_done(struct task *task, const json_t *document)
 static void on_test_event(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
     struct task *task = CONTAINER_OF(watcher, struct task, watcher);
+    (void)data;
     if (event == TEST_EVENT_STATE)
         give_up_if_queued(task);
     else if (event == TEST_EVENT_READY)
         on_ready(task);
     else if (event == TEST_EVENT_DONE)
-        on_done(task, data);
+        on_done(task);
     reply_if_changed(task->agent);
 }
 

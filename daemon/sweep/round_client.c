@@ -151,7 +151,7 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
         !json_is_array(reports))
         fault_set(&fault, FAULT_PEER_INCOMPATIBLE, "This version cannot read its reply.");
     if (fault.code != FAULT_NONE) {
-        json_t *refusal = json_pack("{so}", "error", protocol_error(&fault));
+        json_t *refusal = json_pack("{so}", "error", wire_fault_to_json(&fault));
         finish_call(host_call, NULL, refusal);
         json_decref(refusal);
     } else if (json_is_array(reports)) {

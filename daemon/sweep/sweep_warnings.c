@@ -1,6 +1,7 @@
 /* What a reader of a sweep should know, beyond its suspects. */
 #include <inttypes.h>
 
+#include "result/warnings.h"
 #include "sweep/internal.h"
 
 #define POOR_OVERLAP 0.5

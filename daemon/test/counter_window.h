@@ -1,10 +1,8 @@
 /* What a port's own counters say about a test. Calls block. */
 #pragma once
 
-#include <jansson.h>
-
 #include "host/port_counters.h"
-#include "rdma/open_port.h"
+#include "result/readings.h"
 
 struct counter_window_reading {
     int64_t begun_ns;
@@ -23,13 +21,13 @@ struct counter_window {
 /* Takes the opening readings, or takes them again. */
 void counter_window_start(struct counter_window *counting, const struct open_port *nic);
 
-/* Takes the closing readings, and returns {counters, saturated} since counter_window_start: a new
- * reference. Sets port_down in `fault` when the interface lost its link meanwhile. */
-json_t *counter_window_finish(struct counter_window *counting, const struct open_port *nic,
-                              struct fault *fault);
+/* Takes the closing readings, and fills in `changes` since counter_window_start. Sets port_down in
+ * `fault` when the interface lost its link meanwhile. */
+void counter_window_finish(struct counter_window *counting, const struct open_port *nic,
+                           struct side_readings *readings, struct fault *fault);
 
-/* Adds `pfc` to `result`, in words, when the link's packets miss the port's lossless priorities. */
+/* Fills in `pfc`. */
 void counter_window_note_pfc(const struct counter_window *counting, const struct open_port *nic,
-                             json_t *result);
+                             struct side_readings *readings);
 
 void counter_window_discard(struct counter_window *counting);

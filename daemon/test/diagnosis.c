@@ -3,11 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "rdma/tcp.h"
-#include "result/document.h"
-#include "test/path_setup.h"
 #include "test/probing.h"
-#include "test/protocol.h"
 
 enum weight {
     WEIGHT_FLUSH,   /* follows any other error */
@@ -23,8 +19,7 @@ static enum weight weigh(const struct fault *fault)
 {
     switch (fault->code) {
     case FAULT_COMPLETION_ERROR:
-        if (strstr(fault->detail, ibv_wc_status_str(IBV_WC_WR_FLUSH_ERR)) ||
-            strstr(fault->detail, TCP_BROKE))
+        if (fault->secondary)
             return WEIGHT_FLUSH;
         return fault->side == FAULT_SIDE_PATH ? WEIGHT_SYMPTOM : WEIGHT_ERROR;
     case FAULT_STALLED:
@@ -53,28 +48,30 @@ static void consider(struct fault *cause, const struct fault *other)
         *cause = *other;
 }
 
-static void consider_sides(struct fault *cause, const struct rpc_call *halted)
+static void consider_sides(struct driver *driver)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        size_t i;
-        const json_t *json;
-        json_array_foreach (json_object_get(halted->results[role], "faults"), i, json) {
-            struct fault other = wire_fault_of(json, (enum fault_side)role);
-            consider(cause, &other);
-        }
+        const struct outcome *outcome = driver->halted[role];
+        if (!outcome)
+            continue;
+        struct fault others[] = {fault_told_by(&outcome->halted.of_port, role),
+                                 fault_told_by(&outcome->halted.of_workers, role)};
+        consider(&driver->fault, &others[0]);
+        consider(&driver->fault, &others[1]);
     }
 }
 
 /* A daemon that does not run stalls its peer, on a path that is sound. */
-static bool blame_pause(struct fault *cause, const struct rpc_call *halted)
+static bool blame_pause(struct driver *driver)
 {
+    struct fault *cause = &driver->fault;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        int64_t pause_ns = wire_integer(halted->results[role], "pause_ns");
-        if (pause_ns <= 0 || cause->code != FAULT_STALLED)
+        const struct side_readings *readings = driver->result.sides[role].readings;
+        if (!readings || readings->pause_ns <= 0 || cause->code != FAULT_STALLED)
             continue;
         struct fault pause = {.side = role};
         fault_set(&pause, FAULT_PEER_LOST, "the daemon did not run for %.1f s; the test saw: %s",
-                  clock_seconds(pause_ns), cause->detail);
+                  clock_seconds(readings->pause_ns), cause->detail);
         fault_hint(&pause, PAUSE_HINT);
         *cause = pause;
         return true;
@@ -82,31 +79,12 @@ static bool blame_pause(struct fault *cause, const struct rpc_call *halted)
     return false;
 }
 
-/* Traffic that stopped says little. Does a small packet pass now, and a full one? */
-static void look_further(struct driver *driver, const struct rpc_call *halted)
-{
-    struct fault *cause = &driver->fault;
-    struct fault symptom = *cause;
-    *cause = (struct fault){0};
-    bool passes = path_setup_recheck(driver);
-    if (fault_blames_rdma(cause->code) || cause->code == FAULT_PEER_LOST) {
-        text_append(cause->detail, sizeof cause->detail, "; the test saw: %s", symptom.detail);
-        return;
-    }
-    *cause = symptom;
-    if (blame_pause(cause, halted) || !passes || !probing_is_possible(driver))
-        return;
-    text_append(cause->detail, sizeof cause->detail,
-                "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",
-                driver->request.flow_label.count > 1 ? ", or another flow label" : "");
-}
-
 /* Of the run that was cut short, or else of the first. */
-static bool nothing_arrived(const struct driver *driver, const struct rpc_call *halted)
+static bool nothing_arrived(const struct driver *driver)
 {
-    const struct measurement *measurement = &driver->measurement;
-    const json_t *reports[] = {json_object_get(halted->results[ROLE_LOCAL], "run"),
-                               json_object_get(halted->results[ROLE_REMOTE], "run")};
+    const struct measurement *measurement = &driver->result.measurement;
+    const struct run_report *reports[] = {driver_halted_run(driver, ROLE_LOCAL),
+                                          driver_halted_run(driver, ROLE_REMOTE)};
     int64_t posted = figures_posted(reports);
     if (posted > 0)
         return posted > 2 * driver->request.threads && figures_received(reports) == 0;
@@ -116,12 +94,11 @@ static bool nothing_arrived(const struct driver *driver, const struct rpc_call *
 }
 
 /* With no probe, the test itself is the first to find that nothing passes. */
-static void explain_silent_efa(struct driver *driver, const struct rpc_call *halted)
+static void explain_silent_efa(struct driver *driver)
 {
     struct fault *cause = &driver->fault;
     if (driver->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA ||
-        (cause->code != FAULT_STALLED && cause->code != FAULT_TIMEOUT) ||
-        !nothing_arrived(driver, halted))
+        (cause->code != FAULT_STALLED && cause->code != FAULT_TIMEOUT) || !nothing_arrived(driver))
         return;
     struct fault symptom = *cause;
     *cause = (struct fault){0};
@@ -132,32 +109,71 @@ static void explain_silent_efa(struct driver *driver, const struct rpc_call *hal
                       "instances must be in one availability zone.");
 }
 
-static void name_host(struct fault *fault, const json_t *document)
+static void name_host(struct fault *fault, const struct test_result *result)
 {
     if (fault->side == FAULT_SIDE_PATH)
         return;
-    const char *host = document_host(document, (enum role)fault->side);
+    const char *host = result_host(result, (enum role)fault->side);
     char detail[sizeof fault->detail];
     text_copy(detail, sizeof detail, fault->detail);
     if (!strstr(detail, host))
         text_format(fault->detail, sizeof fault->detail, "%s: %s", host, detail);
 }
 
-void diagnosis_explain(struct driver *driver, const struct rpc_call *halted)
+static void conclude(struct driver *driver)
 {
     struct fault *cause = &driver->fault;
-    if (cause->code == FAULT_NONE)
-        return;
-    struct fault stop = rpc_stop_cause(driver->rpc);
-    if (weigh(&stop) == WEIGHT_PEER)
-        consider(cause, &stop);
-    consider_sides(cause, halted);
-    if (cause->code == FAULT_STALLED ||
-        (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM))
-        look_further(driver, halted);
-    explain_silent_efa(driver, halted);
+    explain_silent_efa(driver);
     if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
         cause->code == FAULT_PATH_MTU)
         cause->side = FAULT_SIDE_PATH;
-    name_host(cause, driver->document);
+    name_host(cause, &driver->result);
+    driver->after_diagnosis(driver);
+}
+
+static void on_probed(struct driver *driver)
+{
+    struct fault *cause = &driver->fault;
+    bool passes = cause->code == FAULT_NONE;
+    if (fault_blames_rdma(cause->code) || cause->code == FAULT_PEER_LOST) {
+        text_append(cause->detail, sizeof cause->detail, "; the test saw: %s",
+                    driver->symptom.detail);
+    } else {
+        *cause = driver->symptom;
+        if (!blame_pause(driver) && passes && probing_is_possible(driver))
+            text_append(
+                cause->detail, sizeof cause->detail,
+                "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",
+                driver->request.flow_label.count > 1 ? ", or another flow label" : "");
+    }
+    conclude(driver);
+}
+
+static void on_attached(struct driver *driver)
+{
+    probing_take_attached(driver);
+    probing_run(driver, on_probed);
+}
+
+void diagnosis_explain(struct driver *driver, driver_step *done)
+{
+    struct fault *cause = &driver->fault;
+    if (cause->code == FAULT_NONE) {
+        done(driver);
+        return;
+    }
+    driver->after_diagnosis = done;
+    if (weigh(rpc_stop_cause(driver->rpc)) == WEIGHT_PEER)
+        consider(cause, rpc_stop_cause(driver->rpc));
+    consider_sides(driver);
+    if (cause->code != FAULT_STALLED &&
+        (cause->code != FAULT_COMPLETION_ERROR || weigh(cause) > WEIGHT_SYMPTOM)) {
+        conclude(driver);
+        return;
+    }
+    /* Traffic that stopped says little. Does a small packet pass now, and a full one? */
+    driver->symptom = *cause;
+    *cause = (struct fault){0};
+    driver->failed = on_probed;
+    probing_attach(driver, on_attached);
 }

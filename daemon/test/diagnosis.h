@@ -3,6 +3,5 @@
 
 #include "test/driver.h"
 
-/* Replaces `driver->fault` with the best explanation among what the sides reported when they
- * were `halted`, and what a new probe of the path shows. */
-void diagnosis_explain(struct driver *driver, const struct rpc_call *halted);
+/* Once the sides have halted. It may replace `driver->fault`, and probe the path again for that. */
+void diagnosis_explain(struct driver *driver, driver_step *done);

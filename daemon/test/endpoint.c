@@ -1,41 +1,16 @@
 #include "test/endpoint.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/number.h"
 #include "base/text.h"
-#include "path/path.h"
 #include "path/peer_routes.h"
-#include "rdma/routes.h"
-#include "test/protocol.h"
 #include "test/report.h"
-#include "test/tuning.h"
 
 #define LONGEST_PATIENCE_NS (60 * NS_PER_S)
-
-static json_t *refuse_arguments(const char *op, struct fault *fault)
-{
-    fault_set(fault, FAULT_PEER_INCOMPATIBLE, "the initiator sent an unusable \"%s\"", op);
-    return NULL;
-}
-
-static json_t *empty_if(bool succeeded)
-{
-    return succeeded ? json_object() : NULL;
-}
-
-bool endpoint_read_request(const json_t *echo, const struct config *config, struct request *request,
-                           struct fault *fault)
-{
-    struct problem problem;
-    if (request_parse_echo(echo, config, request, &problem))
-        return true;
-    bool limit = strcmp(problem.code, "limit_exceeded") == 0;
-    return fault_set(fault, limit ? FAULT_LIMIT_EXCEEDED : FAULT_PEER_INCOMPATIBLE, "%s",
-                     problem.detail);
-}
 
 static void drop_probe(struct endpoint *endpoint)
 {
@@ -59,140 +34,153 @@ void endpoint_close(struct endpoint *endpoint)
     endpoint->stage = ENDPOINT_CLOSED;
 }
 
-static json_t *port_list(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool list_ports(struct endpoint *endpoint, const struct operation *args,
+                       struct outcome *outcome)
 {
-    (void)args, (void)fault;
-    return json_pack(
-        "{s:o}", "offer",
-        (endpoint->streams ? path_port_list_with_rates : path_port_list)(endpoint->config));
+    (void)args;
+    outcome->opened.port_list =
+        (endpoint->streams ? path_port_list_with_rates : path_port_list)(endpoint->config);
+    return outcome->opened.port_list;
 }
 
-static json_t *find_routes(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool find_routes(struct endpoint *endpoint, const struct operation *args,
+                        struct outcome *outcome)
 {
-    (void)endpoint, (void)fault;
-    return json_pack("{s:o}", "routes", peer_routes_answer(args, routes_ask));
+    (void)endpoint;
+    outcome->routes = peer_routes_answer(args->question, routes_ask);
+    return outcome->routes;
 }
 
-static void start_counter_window(struct endpoint *endpoint)
+static void start_counting(struct endpoint *endpoint)
 {
     counter_window_start(&endpoint->counting, &endpoint->nic);
     traffic_watch_mark(&endpoint->watch, &endpoint->counting);
 }
 
-static int64_t patience_of(const json_t *args)
+static int64_t bound_patience(int64_t patience_ns)
 {
-    return number_clamp(wire_integer(args, "patience_ns"), 0, LONGEST_PATIENCE_NS);
+    return number_clamp(patience_ns, 0, LONGEST_PATIENCE_NS);
 }
 
-static double bytes_of(const json_t *args, const char *key)
+static struct traffic_terms bound_terms(struct traffic_terms terms)
 {
-    return fmin(fmax(wire_number(args, key), 0), UINT32_MAX);
+    double *bytes[] = {&terms.ping_bytes, &terms.ping_bytes_at_most, &terms.probe_bytes_at_most};
+    for (size_t i = 0; i < ARRAY_LENGTH(bytes); i++)
+        *bytes[i] = fmin(fmax(*bytes[i], 0), UINT32_MAX);
+    terms.patience_ns = bound_patience(terms.patience_ns);
+    return terms;
 }
 
-static bool open_link(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool attach(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    endpoint_close(endpoint);
+    struct fault *fault = &outcome->fault;
     struct open_port *nic = &endpoint->nic;
-    const json_t *ends = json_object_get(args, "ends");
-    if (!path_end_from_json(json_array_get(ends, endpoint->role), &nic->local) ||
-        !path_end_from_json(json_array_get(ends, !endpoint->role), &nic->remote)) {
-        refuse_arguments("attach", fault);
-        return false;
-    }
-    nic->mtu = (int)number_clamp(wire_integer(args, "mtu"), 0, nic->local.mtu);
-    nic->pkey = (int)wire_integer(args, "pkey");
-    nic->service_level = (int)wire_integer(args, "service_level");
-    nic->traffic_class = (int)wire_integer(args, "traffic_class");
-    struct traffic_terms terms = {
-        bytes_of(args, "ping_bytes"), bytes_of(args, "ping_bytes_at_most"),
-        bytes_of(args, "probe_bytes_at_most"), patience_of(args), wire_flag(args, "yields")};
+    struct traffic_terms terms = bound_terms(args->attach.terms);
+    endpoint_close(endpoint);
+    nic->local = args->attach.ends[endpoint->role];
+    nic->remote = args->attach.ends[!endpoint->role];
+    if (!nic->local.port || !nic->remote.port)
+        return operation_refuse(OP_ATTACH, fault);
+    nic->mtu = (int)number_clamp(args->attach.mtu, 0, nic->local.mtu);
+    nic->pkey = args->attach.pkey;
+    nic->service_level = args->attach.service_level;
+    nic->traffic_class = args->attach.traffic_class;
     if (!open_port_init(nic, fault) ||
         !traffic_watch_open(&endpoint->watch, nic, &terms, endpoint->interrupt, fault) ||
         !open_port_forget_flaps(nic, fault))
         return false;
-    start_counter_window(endpoint);
-    return true;
-}
-
-/* `again` replaces only the probe, so that the counters still show what the last one met. */
-static json_t *attach(struct endpoint *endpoint, const json_t *args, struct fault *fault)
-{
-    const struct open_port *nic = &endpoint->nic;
-    if (wire_flag(args, "again") && endpoint->stage == ENDPOINT_PROBING)
-        drop_probe(endpoint);
-    else if (!open_link(endpoint, args, fault))
-        return NULL;
-    struct path_probe_address address = {0};
-    if (wire_flag(args, "probe") && !(endpoint->probe = path_probe_new(nic, &address, fault)))
-        return NULL;
-    return json_pack("{s:i, s:i, s:o, s:o}", "gid_index", nic->local.gid_index, "pkey", nic->pkey,
-                     "limits", tuning_device_limits(nic), "probe", wire_probe_to_json(&address));
+    start_counting(endpoint);
+    outcome->attached.gid_index = nic->local.gid_index;
+    outcome->attached.pkey = nic->pkey;
+    outcome->attached.limits = tuning_device_limits(nic);
+    return !args->attach.probe ||
+           (endpoint->probe = path_probe_new(nic, &outcome->attached.probe, fault));
 }
 
 /* What the port went through while the test waited for it is no part of the test. */
-static json_t *load(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool look(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    bool again = wire_flag(args, "again");
+    struct fault *fault = &outcome->fault;
+    bool again = args->look.again;
     if (again)
-        start_counter_window(endpoint);
+        start_counting(endpoint);
     double bits_per_s =
-        traffic_watch_look(&endpoint->watch, again, patience_of(args), endpoint->interrupt, fault);
+        traffic_watch_look(&endpoint->watch, again, bound_patience(args->look.patience_ns),
+                           endpoint->interrupt, fault);
     bool waited = clock_now_ns() - endpoint->counting.started_ns > 3 * WATCH_READ_NS;
     bool idle = bits_per_s <= 0 && fault->code == FAULT_NONE;
     if (idle && (again ? open_port_forget_flaps(&endpoint->nic, fault) : waited))
-        start_counter_window(endpoint);
-    return json_pack("{s:f, s:s}", "bits_per_s", fmax(bits_per_s, 0), "unseen",
-                     endpoint->watch.unseen);
+        start_counting(endpoint);
+    outcome->load.bits_per_s = fmax(bits_per_s, 0);
+    text_copy(outcome->load.unseen, sizeof outcome->load.unseen, endpoint->watch.unseen);
+    return true;
 }
 
-static json_t *join(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool join(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    struct path_probe_address remote = wire_probe(json_object_get(args, "probe"));
     if (!endpoint->probe)
-        return refuse_arguments("join", fault);
+        return operation_refuse(OP_JOIN, &outcome->fault);
     traffic_watch_begin_probe(&endpoint->watch);
-    return empty_if(path_probe_connect(endpoint->probe, &remote,
-                                       (uint32_t)wire_integer(args, "flow_label"), fault));
+    return path_probe_connect(endpoint->probe, &args->theirs->attached.probe, args->flow_label,
+                              &outcome->fault);
 }
 
-static json_t *probe(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool probe(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    struct path_probe_result result;
-    int64_t patience_ns = number_max(patience_of(args), 1);
-    if (!path_probe_run(endpoint->probe, wire_flag(args, "rate"), patience_ns, endpoint->interrupt,
-                        &result, fault))
-        return NULL;
-    traffic_watch_note_probe(&endpoint->watch, result.bytes_per_s);
-    return json_pack("{s:i, s:I, s:f}", "largest_packet", result.largest_packet, "round_trip_ns",
-                     result.round_trip_ns, "bytes_per_s", result.bytes_per_s);
+    int64_t patience_ns = number_max(bound_patience(args->probe.patience_ns), 1);
+    if (!path_probe_run(endpoint->probe, args->probe.rate, patience_ns, endpoint->interrupt,
+                        &outcome->probed, &outcome->fault))
+        return false;
+    traffic_watch_note_probe(&endpoint->watch, outcome->probed.bytes_per_s);
+    return true;
 }
 
-static json_t *prepare(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+/* NULL for none, and when out of memory. */
+static uint32_t *copy_numbers(const uint32_t *numbers, size_t count)
 {
-    struct request request;
+    uint32_t *copy = count ? calloc(count, sizeof *copy) : NULL;
+    return copy ? memcpy(copy, numbers, count * sizeof *copy) : NULL;
+}
+
+/* The outcome may outlive the engine. */
+static bool copy_address(const struct engine *engine, struct engine_address *address)
+{
+    bool copied = true;
+    *address = engine_address(engine);
+    for (struct flow_address *end = address->ends; end < address->ends + 2; end++) {
+        end->rkeys = copy_numbers(end->rkeys, end->rkey_count);
+        end->qpns = copy_numbers(end->qpns, end->qpn_count);
+        copied &= (end->rkeys || !end->rkey_count) && (end->qpns || !end->qpn_count);
+    }
+    return copied;
+}
+
+static bool prepare(struct endpoint *endpoint, const struct operation *args,
+                    struct outcome *outcome)
+{
+    const struct request *request = args->request;
+    struct fault *fault = &outcome->fault;
     struct plan plan;
-    if (!wire_flag(args, "keep_probe")) /* for a peer that has yet to probe */
-        drop_probe(endpoint);
-    if (!endpoint_read_request(json_object_get(args, "request"), endpoint->config, &request, fault))
-        return NULL;
-    if (request.threads != endpoint->threads ||
-        !tuning_make_plan(&request, json_object_get(args, "tuning"), endpoint->role, &plan))
-        return refuse_arguments("prepare", fault);
+    drop_probe(endpoint);
+    if (request->threads != endpoint->threads ||
+        !tuning_make_plan(request, &args->tuning, endpoint->role, &plan))
+        return operation_refuse(OP_PREPARE, fault);
     plan.pinned_limit = endpoint->config->limits.pinned_bytes;
-    if (!placement_choose(&plan.placement, request.sides[endpoint->role].cpus,
+    if (!placement_choose(&plan.placement, request->sides[endpoint->role].cpus,
                           endpoint->nic.local.numa_node, fault))
-        return NULL;
+        return false;
     /* This thread moves too, so that the queues it allocates are near the NIC. */
     endpoint->moved = plan.placement.moves;
     if (!placement_enter(&plan.placement, 0, fault))
-        return NULL;
+        return false;
     endpoint->engine =
         engine_new(&plan, &endpoint->nic, endpoint->live_counts, endpoint->interrupt, fault);
     if (!endpoint->engine)
-        return NULL;
-    struct engine_address address = engine_address(endpoint->engine);
-    return json_pack("{s:o, s:s?, s:b}", "address", wire_address_to_json(&address), "gpu",
-                     engine_gpu_name(endpoint->engine), "off_node", plan.placement.off_node);
+        return false;
+    text_copy(outcome->prepared.gpu, sizeof outcome->prepared.gpu,
+              engine_gpu_name(endpoint->engine));
+    outcome->prepared.off_node = plan.placement.off_node;
+    return copy_address(endpoint->engine, &outcome->prepared.address);
 }
 
 static bool check_port(void *arg, struct fault *fault)
@@ -204,151 +192,137 @@ static bool check_port(void *arg, struct fault *fault)
     return false;
 }
 
-static json_t *connect_flows(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool connect_flows(struct endpoint *endpoint, const struct operation *args,
+                          struct outcome *outcome)
 {
-    struct engine_address remote;
-    drop_probe(endpoint);
     traffic_watch_end_probe(&endpoint->watch);
     engine_observe(
         endpoint->engine,
         (struct engine_observer){check_port, endpoint, traffic_watch_period_ns(&endpoint->watch)});
-    bool connected = wire_address(json_object_get(args, "address"), &remote) &&
-                     engine_connect(endpoint->engine, &remote, fault);
-    wire_address_free(&remote);
-    return empty_if(connected);
+    return engine_connect(endpoint->engine, &args->theirs->prepared.address, &outcome->fault);
 }
 
-static json_t *arm(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool arm(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
     const struct plan *plan = engine_plan(endpoint->engine);
-    int64_t size = wire_integer(args, "size");
     int64_t longest_ns = endpoint->config->limits.duration_s * NS_PER_S;
-    if (size < plan->smallest_size || size > plan->largest_size)
-        return refuse_arguments("arm", fault);
-    struct run run = {
-        .size = (uint32_t)size,
-        .iterations = (uint64_t)number_max(wire_integer(args, "iterations"), 0),
-        .warmup_ns = number_clamp(wire_integer(args, "warmup_ns"), 0, longest_ns),
-        .duration_ns = number_clamp(wire_integer(args, "duration_ns"), 0, longest_ns),
-    };
-    if (!engine_arm(endpoint->engine, &run, fault))
-        return NULL;
+    struct run run = args->run;
+    if (run.size < plan->smallest_size || run.size > plan->largest_size)
+        return operation_refuse(OP_ARM, &outcome->fault);
+    run.warmup_ns = number_clamp(run.warmup_ns, 0, longest_ns);
+    run.duration_ns = number_clamp(run.duration_ns, 0, longest_ns);
+    if (!engine_arm(endpoint->engine, &run, &outcome->fault))
+        return false;
     traffic_watch_begin_run(&endpoint->watch, run.size);
-    return json_object();
+    return true;
 }
 
-static json_t *posted(const struct endpoint *endpoint)
+static bool count_posted(const struct endpoint *endpoint, struct outcome *outcome)
 {
-    json_t *counts = json_array();
-    for (unsigned worker = 0; worker < endpoint->threads; worker++)
-        json_array_append_new(counts,
-                              json_integer((json_int_t)engine_posted(endpoint->engine, worker)));
-    return json_pack("{s:o}", "posted", counts);
+    uint64_t *counts = outcome->posted.counts = calloc((size_t)endpoint->threads, sizeof *counts);
+    for (unsigned worker = 0; counts && worker < endpoint->threads; worker++)
+        counts[outcome->posted.count++] = engine_posted(endpoint->engine, worker);
+    return counts;
 }
 
-static json_t *start(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool start(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
     (void)args;
     endpoint->unreported = true;
-    return engine_start(endpoint->engine, fault) ? posted(endpoint) : NULL;
+    return engine_start(endpoint->engine, &outcome->fault) && count_posted(endpoint, outcome);
 }
 
-static json_t *stop(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool stop(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
     (void)args;
-    return engine_stop(endpoint->engine, fault) ? posted(endpoint) : NULL;
+    return engine_stop(endpoint->engine, &outcome->fault) && count_posted(endpoint, outcome);
 }
 
-static json_t *settle(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool settle(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
+    if (args->theirs->posted.count != (size_t)endpoint->threads)
+        return operation_refuse(OP_SETTLE, &outcome->fault);
     uint64_t *expected = calloc((size_t)endpoint->threads, sizeof *expected);
-    if (!expected)
-        return NULL;
-    bool counts = plan_counts_arrivals(engine_plan(endpoint->engine));
-    for (size_t i = 0; counts && i < (size_t)endpoint->threads; i++)
-        expected[i] =
-            (uint64_t)json_integer_value(json_array_get(json_object_get(args, "posted"), i));
-    bool settled = engine_settle(endpoint->engine, expected, fault);
+    if (expected && plan_counts_arrivals(engine_plan(endpoint->engine)))
+        memcpy(expected, args->theirs->posted.counts, (size_t)endpoint->threads * sizeof *expected);
+    bool settled = expected && engine_settle(endpoint->engine, expected, &outcome->fault);
     free(expected);
     endpoint->unreported = !settled;
     if (settled)
         traffic_watch_end_run(&endpoint->watch, endpoint->engine);
-    return settled ? report_run(endpoint->engine) : NULL;
+    return settled && report_run(endpoint->engine, &outcome->settled);
 }
 
-static json_t *finish_counter_window(struct endpoint *endpoint)
+static void finish_counting(struct endpoint *endpoint, struct side_readings *readings)
 {
     struct counter_window *counting = &endpoint->counting;
     if (!counting->started)
-        return json_object();
-    json_t *result = counter_window_finish(counting, &endpoint->nic, &endpoint->port_fault);
-    json_object_update_new(result, traffic_watch_finish(&endpoint->watch, counting));
+        return;
+    counter_window_finish(counting, &endpoint->nic, readings, &endpoint->port_fault);
+    traffic_watch_finish(&endpoint->watch, counting, readings);
     /* A light ping fills no buffer, and TCP needs no lossless class. */
     if (endpoint->engine && engine_plan(endpoint->engine)->transport != TRANSPORT_TCP &&
         endpoint->watch.terms.ping_bytes <= 0)
-        counter_window_note_pfc(counting, &endpoint->nic, result);
-    return result;
+        counter_window_note_pfc(counting, &endpoint->nic, readings);
 }
 
 /* Ends the workers and reads the port, but leaves the queue pairs to answer the peer. Never fails:
- * what is wrong with this side is part of its result. */
-static json_t *cease(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+ * what is wrong with this side is part of its outcome. */
+static bool cease(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    (void)fault;
-    struct fault of_workers = {0};
-    json_t *run = NULL;
+    struct halted *halted = &outcome->halted;
     int64_t cpu_ns = clock_thread_cpu_ns() - endpoint->earlier_cpu_ns;
     if (endpoint->engine) {
-        engine_halt(endpoint->engine, &of_workers);
+        engine_halt(endpoint->engine, &halted->of_workers);
         traffic_watch_end_run(&endpoint->watch, endpoint->engine);
-        run = endpoint->unreported ? report_run(endpoint->engine) : NULL;
+        if (endpoint->unreported && !report_run(endpoint->engine, &halted->run))
+            fault_call(&halted->of_workers, "calloc", ENOMEM);
         cpu_ns += engine_cpu_ns(endpoint->engine);
     }
-    if (!wire_flag(args, "check"))
+    if (!args->halt.check)
         traffic_watch_await_counters(&endpoint->watch, endpoint->interrupt);
     if (endpoint->nic.context)
-        (wire_flag(args, "check") ? open_port_check
-                                  : open_port_check_events)(&endpoint->nic, &endpoint->port_fault);
-    json_t *result = finish_counter_window(endpoint);
-    json_object_update_new(result, json_pack("{s:o?, s:f, s:[o, o]}", "run", run, "cpu_s",
-                                             clock_seconds(cpu_ns), "faults",
-                                             wire_fault_to_json(&endpoint->port_fault),
-                                             wire_fault_to_json(&of_workers)));
-    return result;
+        (args->halt.check ? open_port_check : open_port_check_events)(&endpoint->nic,
+                                                                      &endpoint->port_fault);
+    finish_counting(endpoint, &halted->readings);
+    halted->readings.cpu_s = clock_seconds(cpu_ns);
+    halted->of_port = endpoint->port_fault;
+    return true;
 }
 
-static json_t *halt(struct endpoint *endpoint, const json_t *args, struct fault *fault)
+static bool halt(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    json_t *result = wire_flag(args, "ceased") ? json_object() : cease(endpoint, args, fault);
+    if (!args->halt.ceased)
+        cease(endpoint, args, outcome);
     traffic_watch_close(&endpoint->watch, true);
     endpoint_close(endpoint);
-    return result;
+    return true;
 }
 
 #define FROM(stage) (1U << ENDPOINT_##stage)
 #define FROM_ANY (~0U)
 
-static const struct operation {
-    const char *name;
-    json_t *(*perform)(struct endpoint *endpoint, const json_t *args, struct fault *fault);
+static const struct transition {
+    /* False with no fault means that memory ran out. */
+    bool (*perform)(struct endpoint *endpoint, const struct operation *args,
+                    struct outcome *outcome);
     unsigned from;
     enum endpoint_stage to;
-    const char *fault_stage;
-} operations[] = {
-    {"open", port_list, FROM(CLOSED), ENDPOINT_CLOSED, "contact"},
-    {"routes", find_routes, FROM(CLOSED), ENDPOINT_CLOSED, "path"},
-    {"attach", attach, FROM_ANY, ENDPOINT_ATTACHED, "probe"},
-    {"load", load, FROM(ATTACHED), ENDPOINT_ATTACHED, "queue"},
-    {"join", join, FROM(ATTACHED), ENDPOINT_PROBING, "probe"},
-    {"probe", probe, FROM(PROBING), ENDPOINT_PROBING, "probe"},
-    {"prepare", prepare, FROM(ATTACHED) | FROM(PROBING), ENDPOINT_PREPARED, "prepare"},
-    {"connect", connect_flows, FROM(PREPARED), ENDPOINT_CONNECTED, "connect"},
-    {"arm", arm, FROM(CONNECTED), ENDPOINT_ARMED, "run"},
-    {"start", start, FROM(ARMED), ENDPOINT_STARTED, "run"},
-    {"stop", stop, FROM(STARTED), ENDPOINT_STARTED, "run"},
-    {"settle", settle, FROM(STARTED), ENDPOINT_CONNECTED, "run"},
-    {"cease", cease, FROM_ANY, ENDPOINT_FAILED, "run"},
-    {"halt", halt, FROM_ANY, ENDPOINT_CLOSED, "run"},
+} transitions[OP_COUNT] = {
+    [OP_OPEN] = {list_ports, FROM(CLOSED), ENDPOINT_CLOSED},
+    [OP_ROUTES] = {find_routes, FROM(CLOSED), ENDPOINT_CLOSED},
+    [OP_ATTACH] = {attach, FROM_ANY, ENDPOINT_ATTACHED},
+    [OP_LOOK] = {look, FROM(ATTACHED), ENDPOINT_ATTACHED},
+    [OP_JOIN] = {join, FROM(ATTACHED), ENDPOINT_PROBING},
+    [OP_PROBE] = {probe, FROM(PROBING), ENDPOINT_PROBING},
+    [OP_PREPARE] = {prepare, FROM(ATTACHED) | FROM(PROBING), ENDPOINT_PREPARED},
+    [OP_CONNECT] = {connect_flows, FROM(PREPARED), ENDPOINT_CONNECTED},
+    [OP_ARM] = {arm, FROM(CONNECTED), ENDPOINT_ARMED},
+    [OP_START] = {start, FROM(ARMED), ENDPOINT_STARTED},
+    [OP_STOP] = {stop, FROM(STARTED), ENDPOINT_STARTED},
+    [OP_SETTLE] = {settle, FROM(STARTED), ENDPOINT_CONNECTED},
+    [OP_CEASE] = {cease, FROM_ANY, ENDPOINT_FAILED},
+    [OP_HALT] = {halt, FROM_ANY, ENDPOINT_CLOSED},
 };
 
 /* The initiator may have moved on, and then hears of it only as the side halts. */
@@ -358,29 +332,20 @@ static void keep_port_fault(struct endpoint *endpoint, const struct fault *fault
         endpoint->port_fault = *fault;
 }
 
-json_t *endpoint_perform(struct endpoint *endpoint, const char *op, const json_t *args,
-                         struct fault *fault)
+void endpoint_perform(struct endpoint *endpoint, const struct operation *operation,
+                      struct outcome *outcome)
 {
-    const struct operation *operation = operations;
-    const struct operation *end = operations + ARRAY_LENGTH(operations);
-    while (operation < end && strcmp(operation->name, op) != 0)
-        operation++;
-    if (operation == end || !(operation->from & 1U << endpoint->stage))
-        return refuse_arguments(op, fault);
-
+    const struct transition *transition = &transitions[operation->op];
+    if (!(transition->from & 1U << endpoint->stage)) {
+        operation_refuse(operation->op, &outcome->fault);
+        return;
+    }
     if (!endpoint->earlier_cpu_ns)
         endpoint->earlier_cpu_ns = clock_thread_cpu_ns();
-    json_t *result = operation->perform(endpoint, args, fault);
-    if (result && fault->code == FAULT_NONE) {
-        endpoint->stage = operation->to;
-        return result;
-    }
-    json_decref(result);
-    fault_call(fault, op, ENOMEM);
-    keep_port_fault(endpoint, fault);
-    text_copy(fault->stage, sizeof fault->stage, operation->fault_stage);
-    endpoint->stage = ENDPOINT_FAILED;
-    return NULL;
+    if (!transition->perform(endpoint, operation, outcome))
+        fault_call(&outcome->fault, operation_name(operation->op), ENOMEM);
+    keep_port_fault(endpoint, &outcome->fault);
+    endpoint->stage = outcome->fault.code == FAULT_NONE ? transition->to : ENDPOINT_FAILED;
 }
 
 void endpoint_watch(struct endpoint *endpoint, struct fault *fault)

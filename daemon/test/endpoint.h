@@ -1,15 +1,8 @@
-/* The blocking half of one side of a test: its opened port, its probe and its engine. The initiator
- * drives both endpoints through the same named operations, whose arguments and results are the peer
- * protocol. An endpoint stays on one thread until it is closed. */
+/* The blocking half of one side of a test: its opened port, its probe and its engine. It stays on
+ * one thread until it is closed. */
 #pragma once
 
-#include <jansson.h>
-
-#include "engine/engine.h"
-#include "rdma/path_probe.h"
-#include "request/request.h"
-#include "test/counter_window.h"
-#include "test/traffic_watch.h"
+#include "test/operation.h"
 
 enum endpoint_stage {
     ENDPOINT_CLOSED, /* it holds nothing of the device */
@@ -43,16 +36,12 @@ struct endpoint {
     struct engine *engine;
 };
 
-/* The result, a new reference; or NULL and a fault. */
-json_t *endpoint_perform(struct endpoint *endpoint, const char *op, const json_t *args,
-                         struct fault *fault);
+/* Fills in `outcome`, which is new. Not for `acquire` and `close`, which are the main thread's. */
+void endpoint_perform(struct endpoint *endpoint, const struct operation *operation,
+                      struct outcome *outcome);
 
 /* Waits, while the other side is still measuring, for a fault or the interrupt. */
 void endpoint_watch(struct endpoint *endpoint, struct fault *fault);
 
 /* Frees everything that it holds. It can attach again. */
 void endpoint_close(struct endpoint *endpoint);
-
-/* request_parse_echo, with the refusal as a fault. */
-bool endpoint_read_request(const json_t *echo, const struct config *config, struct request *request,
-                           struct fault *fault);

@@ -1,75 +1,136 @@
-/* The tests that this host starts: a driver on a thread, its calls, and the local side. */
+/* The tests that this host starts: a driver, its calls, and the local side. The steps here are a
+ * test's outline, from the last back to the first. */
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/spares.h"
 #include "base/text.h"
 #include "result/document.h"
-#include "test/driver.h"
+#include "test/measuring.h"
+#include "test/path_setup.h"
 #include "test/registry.h"
+#include "test/wind_up.h"
 
 struct initiator {
     struct test *test;
     struct request request; /* as asked; the driver changes its own copy */
-    struct offload *thread; /* NULL while the test is queued */
-    bool ended;
-    struct job job;
+    json_t *final;
     struct driver driver;
 };
 
-static void drive(struct job *job)
+static struct initiator *initiator_of(struct driver *driver)
 {
-    struct initiator *initiator = CONTAINER_OF(job, struct initiator, job);
-    initiator->ended = driver_run(&initiator->driver);
+    return CONTAINER_OF(driver, struct initiator, driver);
 }
 
-static void finish(struct initiator *initiator)
+static void finish(struct driver *driver)
 {
-    json_t *final = initiator->driver.document;
-    initiator->driver.document = NULL;
-    initiator->test->span = initiator->driver.span;
-    driver_clear(&initiator->driver);
-    rpc_retire(initiator->driver.rpc);
-    registry_finish(initiator->test, final);
+    struct initiator *initiator = initiator_of(driver);
+    rpc_retire(driver->rpc);
+    registry_finish(initiator->test, initiator->final);
 }
 
-static void on_driven(struct job *job);
-
-/* Without a thread the peer is not told, and its lease ends the test there. */
-static void on_waited(void *arg)
+static void close_peer(struct driver *driver)
 {
-    struct test *test = arg;
-    struct initiator *initiator = test->owner;
-    initiator->thread = spares_take(test->tests->drivers);
-    if (initiator->thread) {
-        offload_submit(initiator->thread, &initiator->job, drive, on_driven);
+    struct initiator *initiator = initiator_of(driver);
+    initiator->final = document_write(&driver->result);
+    if (!initiator->final) {
+        struct fault fault = {0};
+        fault_call(&fault, "writing the result", ENOMEM);
+        initiator->final = document_cut_short(initiator->test->document, &fault);
+    }
+    rpc_share(driver->rpc, initiator->final, true);
+    driver_clean_up(driver, NULL, &(struct operation){.op = OP_CLOSE}, finish);
+}
+
+static void wind_up(struct driver *driver)
+{
+    wind_up_run(driver, close_peer);
+}
+
+static bool halted_cleanly(const struct outcome *outcome)
+{
+    return outcome && outcome->halted.of_port.code == FAULT_NONE &&
+           outcome->halted.of_workers.code == FAULT_NONE;
+}
+
+static void on_path_found(struct driver *driver);
+
+static void start_over(struct driver *driver)
+{
+    if (!halted_cleanly(driver->halted[ROLE_LOCAL]) ||
+        !halted_cleanly(driver->halted[ROLE_REMOTE])) {
+        wind_up(driver);
         return;
     }
-    struct fault fault = {.side = FAULT_SIDE_LOCAL, .stage = "queue"};
-    fault_call(&fault, "starting a thread", errno);
-    document_end(initiator->driver.document, &fault);
-    finish(initiator);
+    enum role side = driver->fault.side == FAULT_SIDE_REMOTE ? ROLE_REMOTE : ROLE_LOCAL;
+    struct port_load load = driver->halted[side]->halted.readings.load;
+    load.bits_per_s = fmax(load.bits_per_s, 0);
+    driver_forget(driver->halted);
+    driver->has_halted = false;
+    driver->fault = (struct fault){0};
+    measuring_drop_runs(driver);
+    rpc_resume(driver->rpc);
+    path_setup_await_again(driver, side, &load, on_path_found);
 }
 
-static void on_driven(struct job *job)
+/* A test that may wait drops what it has measured, and starts over once its ports are idle. One
+ * that began together with others cannot. */
+static void on_measured(struct driver *driver)
 {
-    struct initiator *initiator = CONTAINER_OF(job, struct initiator, job);
-    struct driver *driver = &initiator->driver;
-    spares_give(initiator->test->tests->drivers, initiator->thread);
-    initiator->thread = NULL;
-    if (initiator->ended)
-        finish(initiator);
+    if (driver->fault.code == FAULT_PORT_IN_USE && driver->stage == FAULT_STAGE_RUN &&
+        driver->request.if_in_use == IF_IN_USE_WAIT && !*driver->group)
+        wind_up_halt(driver, start_over);
     else
-        rpc_ask_later(driver->rpc, &driver->queued.call, &driver->fault, on_waited);
+        wind_up(driver);
 }
 
-static void on_rpc_event(void *arg, enum test_event event, json_t *data)
+static void on_path_found(struct driver *driver)
 {
-    struct test *test = arg;
-    if (event == TEST_EVENT_STATE)
-        registry_publish(test, data);
+    if (driver->fault.code == FAULT_NONE)
+        measuring_run(driver, on_measured);
     else
+        wind_up(driver);
+}
+
+/* The peer may have given its name even if this side failed. */
+static void on_opened(struct driver *driver)
+{
+    const struct outcome *peer = driver->outcomes[ROLE_REMOTE];
+    struct result_side *side = &driver->result.sides[ROLE_REMOTE];
+    text_copy(side->host, sizeof side->host, peer ? peer->opened.host : "");
+    if (driver->fault.code != FAULT_NONE) {
+        wind_up(driver);
+        return;
+    }
+    driver_keep(driver, driver->opened);
+    path_setup_find(driver, on_path_found);
+}
+
+static void open_sides(struct driver *driver)
+{
+    struct operation open = {.op = OP_OPEN, .open.keep = driver->keep};
+    text_copy(open.open.group, sizeof open.open.group, driver->group);
+    driver->stage = FAULT_STAGE_CONTACT;
+    driver->failed = on_opened;
+    driver_ask_both(driver, &open, on_opened);
+}
+
+/* What the rest of the daemon sees of it. */
+
+/* A peer that stores every state is sent each. Another would only throw most of them away. */
+static void publish(struct driver *driver, enum test_event event, json_t *data)
+{
+    struct test *test = initiator_of(driver)->test;
+    if (event != TEST_EVENT_STATE) {
         registry_notify(test, event, data ? data : test->document);
+        return;
+    }
+    json_t *document = document_write(&driver->result);
+    if (document) {
+        rpc_share(driver->rpc, document, driver->keep == TEST_KEEP_ALWAYS);
+        registry_publish(test, document);
+    }
+    json_decref(document);
 }
 
 static void stop(struct test *test, const struct fault *cause)
@@ -81,59 +142,52 @@ static void stop(struct test *test, const struct fault *cause)
 static void release(struct test *test)
 {
     struct initiator *initiator = test->owner;
-    if (!initiator)
-        return;
-    spares_give(test->tests->drivers, initiator->thread);
+    test->result = NULL;
     rpc_free(initiator->driver.rpc);
-    json_decref(initiator->driver.document);
+    driver_clear(&initiator->driver);
     free(initiator);
 }
 
 void test_open_gate(struct test *test)
 {
     struct initiator *initiator = test->owner;
-    if (test->phase == TEST_LIVE && test->stop == stop)
+    if (test->phase == TEST_LIVE && test->result)
         rpc_open_gate(initiator->driver.rpc);
-}
-
-bool test_is_behind_sweep(const struct test *test)
-{
-    const struct initiator *initiator = test->owner;
-    return test->phase == TEST_LIVE && test->stop == stop && initiator->driver.behind_sweep;
 }
 
 json_t *test_past_intervals(const struct test *test)
 {
     const struct initiator *initiator = test->owner;
-    bool measuring = test->phase == TEST_LIVE && test->stop == stop;
-    return measuring ? rpc_past_intervals(initiator->driver.rpc) : NULL;
+    return test->phase == TEST_LIVE && test->result ? measuring_past_intervals(&initiator->driver)
+                                                    : NULL;
 }
 
-static bool equip(struct test *test, const struct request *request,
+/* Starting one. */
+
+static bool equip(struct test *test, struct initiator *initiator, const struct request *request,
                   const struct test_options *options, struct fault *fault)
 {
     struct tests *tests = test->tests;
-    struct initiator *initiator = test->owner = calloc(1, sizeof *initiator);
-    if (!initiator)
-        return fault_call(fault, "calloc", ENOMEM);
     struct driver *driver = &initiator->driver;
+    test->owner = initiator;
+    test->result = &driver->result;
+    test->stop = stop;
+    test->release = release;
     initiator->test = test;
     initiator->request = driver->request = *request;
-    driver->measurement.asked = &initiator->request;
+    driver->result.measurement.asked = &initiator->request;
     driver->keep = options->keep;
     driver->gated = options->gated;
+    driver->publish = publish;
     text_copy(driver->group, sizeof driver->group, options->group);
-    initiator->thread = spares_take(tests->drivers);
-    if (!initiator->thread)
-        return fault_call(fault, "starting a thread", errno);
     test->sides[ROLE_LOCAL] = side_new(&tests->host, tests->config, request, ROLE_LOCAL,
                                        *driver->group ? driver->group : test->id, fault);
     if (!test->sides[ROLE_LOCAL])
         return false;
-    driver->document = document_copy(test->document);
-    driver->rpc = rpc_new(&(struct rpc_setup){&tests->host, tests->peers, test->sides[ROLE_LOCAL],
-                                              test->id, &initiator->request, on_rpc_event, test});
-    return (driver->document && driver->rpc) || fault_call(fault, "calloc", ENOMEM);
+    driver->rpc = rpc_new(&(struct rpc_setup){
+        tests->host.base, tests->peers, test->sides[ROLE_LOCAL], test->id, &initiator->request,
+        driver_take_answer, measuring_take_sample, driver});
+    return driver->rpc || fault_call(fault, "calloc", ENOMEM);
 }
 
 static void discard(void *test)
@@ -159,23 +213,27 @@ struct test *tests_start(struct tests *tests, const struct request *request,
     char id[TEST_ID_BYTES];
     options = options ? options : &usual;
     text_random_hex(id, sizeof id);
-    json_t *document = document_new(id, request, tests->config->host_name);
-    if (options->asked)
-        json_object_set(document, "asked", options->asked);
-    struct test *test = registry_add(tests, id, options->keep, document, &fault);
-    if (!test)
+    struct initiator *initiator = calloc(1, sizeof *initiator);
+    struct test_result *result = initiator ? &initiator->driver.result : NULL;
+    bool made =
+        result && result_init(result, id, request, options->asked, tests->config->host_name);
+    struct test *test =
+        registry_add(tests, id, options->keep, made ? document_write(result) : NULL, &fault);
+    if (!test || !initiator) {
+        if (initiator)
+            result_clear(result);
+        free(initiator);
         return refuse(&fault, problem);
-    test->stop = stop;
-    test->release = release;
-    if (!equip(test, request, options, &fault)) {
+    }
+    if (!equip(test, initiator, request, options, &fault)) {
         if (test->sides[ROLE_LOCAL])
             side_close(test->sides[ROLE_LOCAL], discard, test);
         else
             discard(test);
         return refuse(&fault, problem);
     }
-    struct initiator *initiator = test->owner;
+    rpc_share(initiator->driver.rpc, test->document, true);
     registry_publish(test, test->document);
-    offload_submit(initiator->thread, &initiator->job, drive, on_driven);
+    open_sides(&initiator->driver);
     return test;
 }

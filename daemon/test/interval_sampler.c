@@ -2,8 +2,9 @@
 
 #include <event2/event.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "test/protocol.h"
+#include "base/clock.h"
 
 /* Far more than a lease lets pile up. */
 #define MOST_UNSEEN 4096
@@ -15,10 +16,11 @@ struct interval_sampler {
     int64_t origin_ns;
     int64_t ticks;
     bool running;
-    json_t *unseen;
+    size_t unseen_count;
     int64_t next_number;
     void (*on_sample)(void *arg);
     void *arg;
+    struct interval_sample unseen[MOST_UNSEEN];
 };
 
 static bool sample(struct interval_sampler *sampler, bool last)
@@ -27,16 +29,15 @@ static bool sample(struct interval_sampler *sampler, bool last)
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
         struct interval interval = interval_counts_sample(sampler->live_counts, end);
         if ((!interval.messages && (last || !interval.measuring)) ||
-            json_array_size(sampler->unseen) >= MOST_UNSEEN)
+            sampler->unseen_count >= MOST_UNSEEN)
             continue;
         double window_s = interval.messages ? (double)interval.messages / interval.messages_per_s
                                             : clock_seconds(sampler->interval_ns);
-        json_array_append_new(
-            sampler->unseen,
-            json_pack("{s:I, s:i, s:f, s:f, s:I, s:f}", "n", sampler->next_number++, "end", end,
-                      "start_s", clock_seconds(sampler->ticks * sampler->interval_ns), "window_s",
-                      window_s, "messages", (json_int_t)interval.messages, "round_trips_ns",
-                      interval.round_trips_ns));
+        sampler->unseen[sampler->unseen_count++] =
+            (struct interval_sample){sampler->next_number++,
+                                     end,
+                                     {clock_seconds(sampler->ticks * sampler->interval_ns),
+                                      window_s, interval.messages, interval.round_trips_ns}};
     }
     return sampler->next_number > before;
 }
@@ -69,11 +70,10 @@ struct interval_sampler *interval_sampler_new(struct event_base *base, unsigned 
         return NULL;
     sampler->live_counts = interval_counts_new(threads);
     sampler->timer = evtimer_new(base, on_tick, sampler);
-    sampler->unseen = json_array();
     sampler->interval_ns = interval_ns;
     sampler->on_sample = on_sample;
     sampler->arg = arg;
-    if (sampler->live_counts && sampler->timer && sampler->unseen)
+    if (sampler->live_counts && sampler->timer)
         return sampler;
     interval_sampler_free(sampler);
     return NULL;
@@ -86,7 +86,6 @@ void interval_sampler_free(struct interval_sampler *sampler)
     if (sampler->timer)
         event_free(sampler->timer);
     interval_counts_free(sampler->live_counts);
-    json_decref(sampler->unseen);
     free(sampler);
 }
 
@@ -112,10 +111,12 @@ void interval_sampler_finish(struct interval_sampler *sampler)
     evtimer_del(sampler->timer);
 }
 
-json_t *interval_sampler_collect(struct interval_sampler *sampler, int64_t seen)
+struct interval_sample *interval_sampler_collect(struct interval_sampler *sampler, int64_t seen,
+                                                 size_t *count)
 {
-    while (json_array_size(sampler->unseen) &&
-           wire_integer(json_array_get(sampler->unseen, 0), "n") < seen)
-        json_array_remove(sampler->unseen, 0);
-    return json_copy(sampler->unseen);
+    size_t dropped = 0;
+    while (dropped < sampler->unseen_count && sampler->unseen[dropped].number < seen)
+        dropped++;
+    *count = sampler->unseen_count -= dropped;
+    return memmove(sampler->unseen, sampler->unseen + dropped, *count * sizeof *sampler->unseen);
 }

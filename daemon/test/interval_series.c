@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "test/protocol.h"
+#include "base/wire_values.h"
 
 /* A window runs from completion to completion, so it covers the empty intervals before it. */
 static struct interval_series_point merge(struct interval_series_point first,
@@ -56,10 +56,11 @@ json_t *interval_series_point_to_json(const struct interval_series_point *point,
     bool proven = plan_proves_delivery(outline);
     if (!outline->verb->fetches)
         mean_ns /= 2;
-    return json_pack("{s:f, s:f, s:I, s:o, s:o, s:o, s:o}", "start_s", point->start_s, "window_s",
-                     point->window_s, "messages", (json_int_t)point->messages, "messages_per_s",
-                     wire_real(messages_per_s), "bits_per_s", wire_real(proven ? bits_per_s : NAN),
-                     "offered_bits_per_s", wire_real(proven ? NAN : bits_per_s), "mean_ns",
+    return json_pack("{s:f, s:f, s:I, s:o, s:o, s:o, s:o}", "start_s", fmax(point->start_s, 0),
+                     "window_s", fmax(point->window_s, 0), "messages", (json_int_t)point->messages,
+                     "messages_per_s", wire_real(messages_per_s), "bits_per_s",
+                     wire_real(proven ? bits_per_s : NAN), "offered_bits_per_s",
+                     wire_real(proven ? NAN : bits_per_s), "mean_ns",
                      wire_real(plan_streams(outline) ? NAN : mean_ns));
 }
 

@@ -1,7 +1,6 @@
 #include "test/peer_session.h"
 
 #include "peer/peers.h"
-#include "test/protocol.h"
 
 /* With their pauses, enough to outlast a reset of the connections. */
 #define RETRIES 10
@@ -71,40 +70,54 @@ void peer_session_check(struct peer_session *session, int64_t patience_ns)
 }
 
 /* The quickest call tells best when, by this host's clock, the peer read its own. */
-static void compare_clocks(struct peer_session *session, const json_t *reply)
+static void compare_clocks(struct peer_session *session, const struct side_reply *reply)
 {
     int64_t took_ns = session->heard_ns - session->called_ns;
-    if (took_ns < session->quickest_ns && wire_integer(reply, "now_ns") > 0) {
+    if (took_ns < session->quickest_ns && reply->now_ns > 0) {
         session->quickest_ns = took_ns;
-        session->clock_offset_ns = session->heard_ns - took_ns / 2 - wire_integer(reply, "now_ns");
+        session->clock_offset_ns = session->heard_ns - took_ns / 2 - reply->now_ns;
     }
+}
+
+static void take_reply(struct peer_session *session, const json_t *json)
+{
+    struct side_reply reply;
+    if (!test_protocol_read_reply(json, &reply)) {
+        struct fault fault = {0};
+        fault_set(&fault, FAULT_PEER_INCOMPATIBLE, "the reply of %s cannot be read", session->peer);
+        lose(session, &fault);
+    } else if (reply.unknown) {
+        lose_forgetful_peer(session);
+    } else {
+        session->heard_ns = clock_now_ns();
+        session->ever_heard = true;
+        session->retries = 0;
+        compare_clocks(session, &reply);
+        session->on_reply(session, &reply);
+    }
+    test_protocol_clear_reply(&reply);
 }
 
 static void on_call_done(json_t *reply, const struct fault *fault, void *arg)
 {
     struct peer_session *session = arg;
     session->call = NULL;
-    if (fault) {
-        bool doubtful =
-            session->ever_heard || pause_detector_longest_ns(session->pauses, session->called_ns);
-        if (doubtful && session->retries++ < RETRIES)
-            session->on_reply(session, NULL);
-        else
-            lose(session, fault);
-    } else if (wire_flag(reply, "unknown")) {
-        lose_forgetful_peer(session);
-    } else {
-        session->heard_ns = clock_now_ns();
-        session->ever_heard = true;
-        session->retries = 0;
-        compare_clocks(session, reply);
-        session->on_reply(session, reply);
-    }
+    if (!fault)
+        take_reply(session, reply);
+    else if ((session->ever_heard ||
+              pause_detector_longest_ns(session->pauses, session->called_ns)) &&
+             session->retries++ < RETRIES)
+        session->on_reply(session, NULL);
+    else
+        lose(session, fault);
 }
 
-void peer_session_send(struct peer_session *session, const json_t *message)
+void peer_session_send(struct peer_session *session, const struct side_call *call)
 {
+    json_t *body = test_protocol_write_call(call);
     session->called_ns = clock_now_ns();
-    session->call = peers_call(session->peers, session->peer, PEER_SESSION_METHOD, message,
-                               PEER_SESSION_SILENCE_NS, on_call_done, session);
+    session->call = body ? peers_call(session->peers, session->peer, TEST_PROTOCOL_METHOD, body,
+                                      PEER_SESSION_SILENCE_NS, on_call_done, session)
+                         : NULL;
+    json_decref(body);
 }

@@ -2,13 +2,8 @@
  * whose fault that is, and how the two clocks differ. Main thread only. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/clock.h"
-#include "base/fault.h"
 #include "test/pause_detector.h"
-
-#define PEER_SESSION_METHOD "test"
+#include "test/protocol.h"
 
 /* A responder that says nothing for this long is lost. */
 #define PEER_SESSION_SILENCE_NS (7 * NS_PER_S)
@@ -24,7 +19,7 @@ struct peer_session {
     struct pause_detector *pauses;
     /* `reply` is lent; NULL when the call failed and is worth repeating after
      * PEER_SESSION_RETRY_NS. */
-    void (*on_reply)(struct peer_session *session, const json_t *reply);
+    void (*on_reply)(struct peer_session *session, const struct side_reply *reply);
     void (*on_lost)(struct peer_session *session);
 
     struct peer_call *call; /* NULL when none is in flight */
@@ -39,8 +34,8 @@ struct peer_session {
 
 void peer_session_init(struct peer_session *session);
 
-/* `message` is lent. Does nothing when out of memory, and the silence then counts. */
-void peer_session_send(struct peer_session *session, const json_t *message);
+/* `call` is lent. Does nothing when out of memory, and the silence then counts. */
+void peer_session_send(struct peer_session *session, const struct side_call *call);
 
 /* Forgets the call in flight, if any. */
 void peer_session_drop(struct peer_session *session);

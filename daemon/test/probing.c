@@ -2,9 +2,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "result/document.h"
 #include "test/load.h"
-#include "test/protocol.h"
 
 #define PATIENCE_NS (3 * NS_PER_S)
 #define ROCE_HEADER_BYTES 104
@@ -20,48 +18,39 @@ bool probing_is_possible(const struct driver *driver)
            fabric != FABRIC_EFA;
 }
 
-json_t *probing_attach_args(const struct driver *driver)
+void probing_attach(struct driver *driver, driver_step *next)
 {
     const struct request *request = &driver->request;
-    const struct path_end *ends = driver->path.ends;
+    struct operation attach = {
+        .op = OP_ATTACH,
+        .attach = {
+            .ends = {driver->path.ends[ROLE_LOCAL], driver->path.ends[ROLE_REMOTE]},
+            .mtu = (int)request->mtu,
+            .pkey = (int)request->pkey,
+            .service_level = (int)request->service_level,
+            .traffic_class = (int)request->traffic_class,
+            .probe = probing_is_possible(driver),
+            .terms = {load_of_light_ping(request), load_of_light_ping_at_most(request),
+                      load_of_probe_at_most(request), .yields = load_yields(request)},
+        }};
     /* Each side may make a ping wait for its turn. A diagnosis does not wait. */
-    int64_t patience_ns = driver->winding_up ? 0 : clock_ns(request->timeout_s / 3);
-    // clang-format off
-    return json_pack("{s:[o, o], s:I, s:I, s:I, s:I, s:b, s:f, s:f, s:f, s:I, s:b}",
-        "ends", path_end_to_json(&ends[ROLE_LOCAL]), path_end_to_json(&ends[ROLE_REMOTE]),
-        "mtu", request->mtu,
-        "pkey", request->pkey,
-        "service_level", request->service_level,
-        "traffic_class", request->traffic_class,
-        "probe", probing_is_possible(driver),
-        "ping_bytes", load_of_light_ping(request),
-        "ping_bytes_at_most", load_of_light_ping_at_most(request),
-        "probe_bytes_at_most", load_of_probe_at_most(request),
-        "patience_ns", patience_ns,
-        "yields", load_yields(request));
-    // clang-format on
+    attach.attach.terms.patience_ns = driver->winding_up ? 0 : clock_ns(request->timeout_s / 3);
+    driver->stage = FAULT_STAGE_PROBE;
+    driver_forget(driver->attached);
+    driver_ask_both(driver, &attach, next);
 }
 
-json_t *probing_join_args(const struct driver *driver, enum role role)
+void probing_take_attached(struct driver *driver)
 {
-    const struct request_list *labels = &driver->request.flow_label;
-    return json_pack("{s:O?, s:I}", "probe",
-                     json_object_get(driver->attached.results[!role], "probe"), "flow_label",
-                     labels->count ? labels->items[0] : 0);
-}
-
-json_t *probing_args(const struct driver *driver, bool measure_rate)
-{
-    /* A short timeout_s must leave time for the diagnosis, also when the sides probe in turn. */
-    double share = driver->brisk ? 1.0 / 3 : 1.0 / 2;
-    int64_t patience_ns = number_min(PATIENCE_NS, clock_ns(driver->request.timeout_s * share));
-    return json_pack("{s:I, s:b}", "patience_ns", patience_ns, "rate", measure_rate);
+    driver_keep(driver, driver->attached);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        driver->path.ends[role].gid_index = driver->attached[role]->attached.gid_index;
 }
 
 static const char *describe_end(const struct driver *driver, enum role role, char *out, size_t size)
 {
     const struct path_end *end = &driver->path.ends[role];
-    text_format(out, size, "%s %s", document_host(driver->document, role), end->device);
+    text_format(out, size, "%s %s", result_host(&driver->result, role), end->device);
     if (end->fabric == FABRIC_INFINIBAND)
         text_append(out, size, " (LID %d)", end->lid);
     else
@@ -69,16 +58,11 @@ static const char *describe_end(const struct driver *driver, enum role role, cha
     return out;
 }
 
-int64_t probing_largest_packet(const json_t *result)
-{
-    return wire_integer(result, "largest_packet");
-}
-
-bool probing_judge(struct driver *driver, json_t *const results[2])
+static bool judge(struct driver *driver)
 {
     int64_t largest[2];
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        largest[role] = results[role] ? probing_largest_packet(results[role]) : INT64_MAX;
+        largest[role] = driver->outcomes[role]->probed.largest_packet;
     enum role worse = largest[ROLE_REMOTE] < largest[ROLE_LOCAL] ? ROLE_REMOTE : ROLE_LOCAL;
     if (largest[worse] >= driver->request.mtu)
         return true;
@@ -104,35 +88,41 @@ bool probing_judge(struct driver *driver, json_t *const results[2])
                       (long long)largest[worse]);
 }
 
-void probing_note_speeds(struct driver *driver, json_t *const results[2])
+static void on_probed(struct driver *driver)
 {
     struct tuning *tuning = &driver->tuning;
-    tuning->round_trip_ns = 0;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        const json_t *result = results[role];
-        double bytes_per_s = wire_number(result, "bytes_per_s");
+        const struct path_probe_result *probed = &driver->outcomes[role]->probed;
         tuning->round_trip_ns =
-            number_clamp(wire_integer(result, "round_trip_ns"), tuning->round_trip_ns, PATIENCE_NS);
-        tuning->bytes_per_s[role == ROLE_LOCAL ? DIRECTION_FORWARD : DIRECTION_REVERSE] =
-            bytes_per_s >= 1 ? bytes_per_s : ASSUMED_BYTES_PER_S;
+            number_clamp(probed->round_trip_ns, tuning->round_trip_ns, PATIENCE_NS);
+        if (probed->bytes_per_s >= 1)
+            tuning->bytes_per_s[role == ROLE_LOCAL ? DIRECTION_FORWARD : DIRECTION_REVERSE] =
+                probed->bytes_per_s;
     }
+    (judge(driver) ? driver->after_probe : driver->failed)(driver);
 }
 
-static bool join(struct driver *driver, struct rpc_call *call)
+static void on_joined(struct driver *driver)
 {
-    return driver_ask_each(driver, "join", probing_join_args(driver, ROLE_LOCAL),
-                           probing_join_args(driver, ROLE_REMOTE), call);
+    const struct request *request = &driver->request;
+    /* A short timeout_s must leave time for the diagnosis. */
+    struct operation probe = {
+        .op = OP_PROBE,
+        .probe = {.rate = !driver->winding_up && load_probes_rate(request),
+                  .patience_ns = number_min(PATIENCE_NS, clock_ns(request->timeout_s / 2))}};
+    driver_ask_both(driver, &probe, on_probed);
 }
 
-bool probing_run(struct driver *driver, bool measure_rate)
+void probing_run(struct driver *driver, driver_step *next)
 {
-    struct rpc_call call = {0};
-    driver->stage = "probe";
-    bool passed = !probing_is_possible(driver) ||
-                  (join(driver, &call) &&
-                   driver_ask_both(driver, "probe", probing_args(driver, measure_rate), &call) &&
-                   probing_judge(driver, call.results));
-    probing_note_speeds(driver, call.results);
-    rpc_call_clear(&call);
-    return passed;
+    const struct request_list *labels = &driver->request.flow_label;
+    struct operation join = {.op = OP_JOIN,
+                             .flow_label = labels->count ? (uint32_t)labels->items[0] : 0};
+    driver->stage = FAULT_STAGE_PROBE;
+    driver->after_probe = next;
+    driver->tuning = (struct tuning){.bytes_per_s = {ASSUMED_BYTES_PER_S, ASSUMED_BYTES_PER_S}};
+    if (probing_is_possible(driver))
+        driver_swap(driver, join, driver->attached, on_joined);
+    else
+        next(driver);
 }

@@ -1,88 +1,148 @@
 #include "test/protocol.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/wire_values.h"
+#include "result/document.h"
+#include "test/operation_codec.h"
 
-json_t *wire_pick(const json_t *object, const char *key)
+// clang-format off
+#define TRAFFIC(member) CODEC_VALUE(struct traffic_news, member)
+static const struct codec_member traffic_members[] = {
+    TRAFFIC(now_ns), TRAFFIC(report.known_ns), TRAFFIC(report.running),
+    CODEC_VALUES(struct traffic_news, report.most), CODEC_VALUES(struct traffic_news, report.least),
+    {0},
+};
+
+#define SAMPLE(member) CODEC_VALUE(struct interval_sample, member)
+static const struct codec_member sample_members[] = {
+    SAMPLE(number), CODEC_ENUM(struct interval_sample, end, END_PASSIVE + 1), SAMPLE(point.start_s),
+    SAMPLE(point.window_s), SAMPLE(point.messages), SAMPLE(point.round_trips_ns), {0},
+};
+
+#define CALL(member) CODEC_VALUE(struct side_call, member)
+static const struct codec_member call_members[] = {
+    CALL(id), CALL(seq), CALL(seen), CALL(document),
+    CODEC_ONE(struct side_call, traffic, CODEC_OF(traffic_members)),
+    {0},
+};
+
+#define REPLY(member) CODEC_VALUE(struct side_reply, member)
+static const struct codec_member reply_members[] = {
+    REPLY(unknown), REPLY(final), REPLY(seq), REPLY(now_ns),
+    CODEC_ONE(struct side_reply, ended, CODEC_OF(fault_members)),
+    CODEC_LIST(struct side_reply, intervals, interval_count, CODEC_OF(sample_members)),
+    CODEC_ONE(struct side_reply, traffic, CODEC_OF(traffic_members)),
+    {0},
+};
+// clang-format on
+
+/* Takes both references. NULL when either is. */
+static json_t *with(json_t *object, const char *key, json_t *value)
 {
-    return json_pack("{s:O?}", key, json_object_get(object, key));
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
 }
 
-json_t *wire_bits_to_json(uint64_t bits)
+json_t *test_protocol_write_call(const struct side_call *call)
 {
-    return json_sprintf("%" PRIx64, bits);
+    json_t *json = codec_write(call_members, call);
+    const struct operation *operation = call->operation;
+    if (!operation)
+        return json;
+    const struct operation_codec *codec = &operation_codecs[operation->op];
+    json = with(json, "op", json_string(codec->name));
+    json = with(json, "args", codec_write(codec->arguments, operation));
+    if (operation->theirs)
+        json = with(json, "theirs",
+                    codec_write(operation_codecs[codec->theirs].results, operation->theirs));
+    if (operation->op == OP_PREPARE)
+        json = with(json, "request", request_to_json(operation->request));
+    return json;
 }
 
-uint64_t wire_bits(const json_t *object, const char *key)
+json_t *test_protocol_write_reply(const struct side_reply *reply)
 {
-    return strtoull(wire_text(object, key), NULL, 16);
+    json_t *json = codec_write(reply_members, reply);
+    const struct outcome *outcome = reply->outcome;
+    if (!outcome)
+        return json;
+    json = with(json, "op", json_string(operation_name(outcome->op)));
+    return outcome->fault.code != FAULT_NONE
+               ? with(json, "fault", codec_write(fault_members, &outcome->fault))
+               : with(json, "result", codec_write(operation_codecs[outcome->op].results, outcome));
 }
 
-json_t *wire_probe_to_json(const struct path_probe_address *address)
+/* OP_COUNT when it names none. */
+static enum op read_op(const json_t *json)
 {
-    return json_pack("{s:I, s:I, s:o}", "qpn", (json_int_t)address->qpn, "rkey",
-                     (json_int_t)address->rkey, "base", wire_bits_to_json(address->base));
+    enum op op = 0;
+    while (op < OP_COUNT && strcmp(operation_name(op), wire_text(json, "op")) != 0)
+        op++;
+    return op;
 }
 
-struct path_probe_address wire_probe(const json_t *json)
+static bool read_request(const json_t *echo, const struct config *config,
+                         struct operation *operation, struct fault *fault)
 {
-    return (struct path_probe_address){(uint32_t)wire_integer(json, "qpn"),
-                                       (uint32_t)wire_integer(json, "rkey"),
-                                       wire_bits(json, "base")};
+    struct problem problem;
+    if (!(operation->request = malloc(sizeof *operation->request)))
+        return fault_call(fault, "malloc", ENOMEM);
+    if (request_parse_echo(echo, config, operation->request, &problem))
+        return true;
+    bool limit = fault_code_from_name(problem.code) == FAULT_LIMIT_EXCEEDED;
+    return fault_set(fault, limit ? FAULT_LIMIT_EXCEEDED : FAULT_PEER_INCOMPATIBLE, "%s",
+                     problem.detail);
 }
 
-static json_t *numbers_to_json(const uint32_t *numbers, size_t count)
+bool test_protocol_read_call(const json_t *json, const struct config *config,
+                             struct side_call *call, struct fault *fault)
 {
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, json_integer(numbers[i]));
-    return array;
+    *call = (struct side_call){0};
+    enum op op = read_op(json);
+    if (!codec_read(call_members, json, call) || (op == OP_COUNT) != (call->seq == 0))
+        return fault_set(fault, FAULT_PEER_INCOMPATIBLE, "the initiator sent an unusable call");
+    if (op == OP_COUNT)
+        return true;
+    const struct operation_codec *codec = &operation_codecs[op];
+    struct operation *operation = call->operation = operation_new(op);
+    if (!operation || (codec->theirs && !(operation->theirs = outcome_new(codec->theirs))))
+        return fault_call(fault, "malloc", ENOMEM);
+    if (!codec_read(codec->arguments, json_object_get(json, "args"), operation) ||
+        (codec->theirs && !codec_read(operation_codecs[codec->theirs].results,
+                                      json_object_get(json, "theirs"), operation->theirs)))
+        return operation_refuse(op, fault);
+    if (op == OP_OPEN)
+        return read_request(document_read(call->document).request, config, operation, fault);
+    return op != OP_PREPARE ||
+           read_request(json_object_get(json, "request"), config, operation, fault);
 }
 
-static json_t *end_to_json(const struct flow_address *end)
+bool test_protocol_read_reply(const json_t *json, struct side_reply *reply)
 {
-    return json_pack("{s:o, s:o, s:o}", "base", wire_bits_to_json(end->base), "rkeys",
-                     numbers_to_json(end->rkeys, end->rkey_count), "qpns",
-                     numbers_to_json(end->qpns, end->qpn_count));
+    *reply = (struct side_reply){0};
+    enum op op = read_op(json);
+    if (!codec_read(reply_members, json, reply))
+        return false;
+    return op == OP_COUNT ||
+           ((reply->outcome = outcome_new(op)) &&
+            codec_read(fault_members, json_object_get(json, "fault"), &reply->outcome->fault) &&
+            codec_read(operation_codecs[op].results, json_object_get(json, "result"),
+                       reply->outcome));
 }
 
-json_t *wire_address_to_json(const struct engine_address *address)
+void test_protocol_clear_call(struct side_call *call)
 {
-    return json_pack("{s:[o, o], s:i}", "ends", end_to_json(&address->ends[END_ACTIVE]),
-                     end_to_json(&address->ends[END_PASSIVE]), "port", address->port);
+    codec_clear(call_members, call);
+    operation_unref(call->operation);
 }
 
-static uint32_t *read_numbers(const json_t *array, size_t *count)
+void test_protocol_clear_reply(struct side_reply *reply)
 {
-    *count = json_array_size(array);
-    uint32_t *numbers = calloc(*count + 1, sizeof *numbers);
-    for (size_t i = 0; numbers && i < *count; i++)
-        numbers[i] = (uint32_t)json_integer_value(json_array_get(array, i));
-    return numbers;
-}
-
-bool wire_address(const json_t *json, struct engine_address *address)
-{
-    bool complete = true;
-    address->port = (int)wire_integer(json, "port");
-    for (int i = END_ACTIVE; i <= END_PASSIVE; i++) {
-        const json_t *item = json_array_get(json_object_get(json, "ends"), i);
-        struct flow_address *end = &address->ends[i];
-        end->base = wire_bits(item, "base");
-        end->rkeys = read_numbers(json_object_get(item, "rkeys"), &end->rkey_count);
-        end->qpns = read_numbers(json_object_get(item, "qpns"), &end->qpn_count);
-        complete = complete && end->rkeys && end->qpns;
-    }
-    return complete;
-}
-
-void wire_address_free(struct engine_address *address)
-{
-    for (int i = END_ACTIVE; i <= END_PASSIVE; i++) {
-        free(address->ends[i].rkeys);
-        free(address->ends[i].qpns);
-    }
+    codec_clear(reply_members, reply);
+    outcome_unref(reply->outcome);
 }

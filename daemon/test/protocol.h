@@ -1,25 +1,45 @@
-/* The JSON forms of what the two sides of a test tell each other. Every `_to_json` returns a new
- * reference. Readers take whatever a peer sent, and what is missing reads as 0. */
+/* The messages between a test's initiator and a side, and their JSON for the peer method "test".
+ *
+ * An operation takes effect once, when its `seq` is new; a newer one cuts it short. The reply has
+ * its outcome, or after a while none, and the initiator then asks again. A call without `seq` only
+ * asks for news. */
 #pragma once
 
-#include <jansson.h>
+#include "test/interval_sampler.h"
+#include "test/operation.h"
 
-#include "base/wire_values.h"
-#include "engine/engine.h"
-#include "rdma/path_probe.h"
+#define TEST_PROTOCOL_METHOD "test"
 
-/* A new object with that one member of `object`. */
-json_t *wire_pick(const json_t *object, const char *key);
+struct side_call {
+    char id[TEST_ID_BYTES];
+    int64_t seq;
+    struct operation *operation; /* NULL without `seq` */
+    int64_t seen;                /* the intervals that the initiator has */
+    json_t *document;            /* the test's latest, for the peer; may be NULL */
+    struct traffic_news traffic;
+};
 
-/* All 64 bits, as text, since JSON has no unsigned integers. */
-json_t *wire_bits_to_json(uint64_t bits);
-uint64_t wire_bits(const json_t *object, const char *key);
+struct side_reply {
+    bool unknown; /* the peer has no such test */
+    bool final;   /* it has no more to say of it; `outcome` stands for whatever was asked */
+    int64_t seq;
+    struct outcome *outcome; /* may be NULL */
+    int64_t now_ns;
+    struct fault ended; /* once something there has ended the test */
+    struct interval_sample *intervals;
+    size_t interval_count;
+    struct traffic_news traffic;
+};
 
-json_t *wire_probe_to_json(const struct path_probe_address *address);
-struct path_probe_address wire_probe(const json_t *json);
+/* New references, or NULL when out of memory. */
+json_t *test_protocol_write_call(const struct side_call *call);
+json_t *test_protocol_write_reply(const struct side_reply *reply);
 
-json_t *wire_address_to_json(const struct engine_address *address);
+/* Both take anything, and what they fill in is to be cleared either way. A request is held to the
+ * limits in `config`. */
+bool test_protocol_read_call(const json_t *json, const struct config *config,
+                             struct side_call *call, struct fault *fault);
+bool test_protocol_read_reply(const json_t *json, struct side_reply *reply);
 
-/* Release `address` with wire_address_free, after a failure too. */
-bool wire_address(const json_t *json, struct engine_address *address);
-void wire_address_free(struct engine_address *address);
+void test_protocol_clear_call(struct side_call *call);
+void test_protocol_clear_reply(struct side_reply *reply);

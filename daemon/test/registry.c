@@ -69,14 +69,13 @@ void registry_discard(struct test *test)
 
 static void log_ending(const struct test *test)
 {
-    const json_t *document = test->document;
-    const json_t *error = json_object_get(document, "error");
-    bool routine = test->keep != TEST_KEEP_ALWAYS && !json_is_object(error);
+    struct document_outline outline = document_read(test->document);
+    const char *colon = *outline.error_code ? ": " : "";
+    bool routine = test->keep != TEST_KEEP_ALWAYS && !*outline.error_code;
     log_write(routine ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "test %s, %s to %s: %s, %s%s%s%s%s",
-              test->id, document_host(document, ROLE_LOCAL), document_host(document, ROLE_REMOTE),
-              wire_text(document, "state"), wire_text(document, "verdict"),
-              json_is_object(error) ? ": " : "", wire_text(error, "code"),
-              json_is_object(error) ? ": " : "", wire_text(error, "detail"));
+              test->id, outline.hosts[ROLE_LOCAL], outline.hosts[ROLE_REMOTE], outline.state,
+              verdict_name(outline.verdict), colon, outline.error_code, colon,
+              outline.error_detail);
 }
 
 static void announce(void *arg)
@@ -88,8 +87,8 @@ static void announce(void *arg)
     test->phase = TEST_ANNOUNCED;
     registry_remember_ending(tests, test->id);
     log_ending(test);
-    if (tests->observer && strcmp(wire_text(test->document, "role"), "initiator") == 0)
-        tests->observer(test->document, tests->observer_arg);
+    if (tests->observer && test->result)
+        tests->observer(test->result, tests->observer_arg);
     for (struct test_watcher *watcher; (watcher = LIST_FIRST(&test->watchers));) {
         test_unwatch(watcher);
         watcher->notify(watcher, TEST_EVENT_DONE, test->document);
@@ -101,7 +100,7 @@ static void announce(void *arg)
 
 static void store_final(struct test *test)
 {
-    bool failed = strcmp(wire_text(test->final, "verdict"), "fail") == 0;
+    bool failed = document_read(test->final).verdict == VERDICT_FAIL;
     test->phase = TEST_STORING;
     evtimer_del(test->closing_timer);
     if (test->keep == TEST_KEEP_ALWAYS || (test->keep == TEST_KEEP_FAILED && failed))
@@ -135,7 +134,7 @@ static void note_reached_port(const struct test *test)
     const struct side *local = test->sides[ROLE_LOCAL];
     const struct side *remote = test->sides[ROLE_REMOTE];
     const struct path_end *end = !local != !remote ? side_used_port(local ? local : remote) : NULL;
-    if (end && strcmp(wire_text(test->final, "verdict"), "pass") == 0)
+    if (end && document_read(test->final).verdict == VERDICT_PASS)
         known_ports_note_reached(test->tests->known, test->tests->config, end->device, end->port);
 }
 

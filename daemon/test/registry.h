@@ -6,7 +6,6 @@
 #include "test/side.h"
 #include "test/tests.h"
 
-#define TEST_ID_BYTES 21
 #define REMEMBERED_ENDINGS 2048
 
 struct tests {
@@ -15,10 +14,9 @@ struct tests {
     struct peers *peers;
     struct store *store;
     struct known_ports *known;
-    struct spares *drivers;
     LIST_HEAD(, test) live;
     size_t live_count;
-    void (*observer)(json_t *document, void *arg);
+    void (*observer)(const struct test_result *result, void *arg);
     void *observer_arg;
     bool stopping;
     void (*stopped)(void *arg);
@@ -41,8 +39,8 @@ struct test {
     enum test_keep keep;
     json_t *document;
     LIST_HEAD(, test_watcher) watchers;
-    struct side *sides[2]; /* by enum role; a loopback test has both */
-    struct figures_span span;
+    struct side *sides[2];            /* by enum role; a loopback test has both */
+    const struct test_result *result; /* the initiator's, and else NULL */
 
     /* How its owner, the initiator's or the responder's half, is told to end it early. */
     void (*stop)(struct test *test, const struct fault *cause);

@@ -1,10 +1,7 @@
-/* What one side's engine measured in a run, as the peer protocol carries it:
- * {"ends": [active, passive]}, each null or {lanes, labels, latency}. */
+/* Gathers what one side's engine measured in a run. */
 #pragma once
 
-#include <jansson.h>
+#include "result/readings.h"
 
-#include "engine/engine.h"
-
-/* After engine_settle or engine_halt. A new reference. */
-json_t *report_run(struct engine *engine);
+/* After engine_settle or engine_halt, into a zeroed `report`. False when out of memory. */
+bool report_run(struct engine *engine, struct run_report *report);

@@ -6,11 +6,8 @@
 #include <string.h>
 
 #include "base/number.h"
-#include "base/text.h"
 #include "result/document.h"
-#include "test/endpoint.h"
 #include "test/peer_session.h"
-#include "test/protocol.h"
 #include "test/registry.h"
 
 /* After timeout_s, the initiator still has to clean up. */
@@ -25,30 +22,34 @@ struct responder {
     struct peer_request *closing;
 };
 
-static void reply_to_peer(json_t *reply, void *request)
+static void reply_to_peer(const struct side_reply *reply, void *request)
 {
-    peer_request_reply(request, reply ? reply : json_object());
+    json_t *json = test_protocol_write_reply(reply);
+    peer_request_reply(request, json ? json : json_object());
 }
 
-/* An answer that no side gives, so it stands for whatever operation was asked. */
-static void reply_final(struct peer_request *request, const char *key, json_t *value)
+static void reply_closed(struct peer_request *request)
 {
-    reply_to_peer(json_pack("{s:b, s:o}", "final", true, key, value), request);
+    reply_to_peer(&(struct side_reply){.final = true, .outcome = &(struct outcome){.op = OP_CLOSE}},
+                  request);
 }
 
-/* This host's copy of the initiator's document, or NULL when it is not one. It shares the parts
- * that are the same. */
-static json_t *adopt(const struct tests *tests, const json_t *document, const char *id)
+/* An answer that no side gives. A test that was never opened here hears no more. */
+static void refuse(struct peer_request *request, const struct side_call *call,
+                   const struct fault *fault, bool final)
 {
-    if (strcmp(wire_text(document, "id"), id) != 0 ||
-        !json_is_object(document_side(document, ROLE_REMOTE)))
-        return NULL;
-    json_t *copy = json_copy((json_t *)document);
-    json_t *side = json_copy(document_side(document, ROLE_REMOTE));
-    json_object_set_new(side, "host", json_string(tests->config->host_name));
-    json_object_set_new(copy, "remote", side);
-    json_object_set_new(copy, "role", json_string("responder"));
-    return copy;
+    struct outcome outcome = {.op = call->operation ? call->operation->op : OP_OPEN,
+                              .fault = *fault};
+    reply_to_peer(&(struct side_reply){.final = final, .seq = call->seq, .outcome = &outcome},
+                  request);
+}
+
+/* This host's copy of the call's document, if it has one that has ended or not as `ended` says. */
+static json_t *adopt(const struct tests *tests, const struct side_call *call, bool ended)
+{
+    return document_read(call->document).ended == ended
+               ? document_adopt(call->document, call->id, tests->config->host_name)
+               : NULL;
 }
 
 static void renew_lease(const struct responder *responder)
@@ -71,20 +72,14 @@ static void end_alone(evutil_socket_t fd, short what, void *arg)
     struct test *test = arg;
     struct responder *responder = test->owner;
     struct fault *cause = &responder->cause;
-    const char *state = wire_text(test->document, "state");
+    const char *initiator = document_read(test->document).hosts[ROLE_LOCAL];
     if (peer_session_blame_pause(side_pauses(test->sides[ROLE_REMOTE]), cause))
         cause->side = FAULT_SIDE_REMOTE;
     if (clock_now_ns() >= responder->deadline_ns)
-        fault_set(cause, FAULT_TIMEOUT, "%s did not end the test within its timeout_s",
-                  document_host(test->document, ROLE_LOCAL));
+        fault_set(cause, FAULT_TIMEOUT, "%s did not end the test within its timeout_s", initiator);
     fault_set(cause, FAULT_PEER_LOST, "%s, which started the test, has said nothing for %.0f s",
-              document_host(test->document, ROLE_LOCAL), clock_seconds(PEER_SESSION_LEASE_NS));
-    if (strcmp(state, "running") == 0)
-        text_copy(cause->stage, sizeof cause->stage, "run");
-    else
-        text_copy(cause->stage, sizeof cause->stage, strcmp(state, "queued") ? "connect" : "queue");
-    json_t *final = json_deep_copy(test->document);
-    document_end(final, cause);
+              initiator, clock_seconds(PEER_SESSION_LEASE_NS));
+    json_t *final = document_cut_short(test->document, cause);
     finish(test, final ? final : json_incref(test->document));
 }
 
@@ -108,35 +103,38 @@ static void release(struct test *test)
     if (!responder)
         return;
     if (responder->closing)
-        reply_final(responder->closing, "result", json_object());
+        reply_closed(responder->closing);
     if (responder->lease)
         event_free(responder->lease);
     free(responder);
 }
 
-static bool add_side(struct test *test, const struct request *request, const json_t *args,
-                     struct fault *fault)
+static bool add_side(struct test *test, const struct operation *open, struct fault *fault)
 {
-    const char *group = wire_text(args, "group");
-    test->sides[ROLE_REMOTE] = side_new(&test->tests->host, test->tests->config, request,
-                                        ROLE_REMOTE, *group ? group : test->id, fault);
+    const char *holder = open->open.group[0] ? open->open.group : test->id;
+    test->sides[ROLE_REMOTE] = side_new(&test->tests->host, test->tests->config, open->request,
+                                        ROLE_REMOTE, holder, fault);
     return test->sides[ROLE_REMOTE];
 }
 
-static struct test *admit(struct tests *tests, const char *id, const struct request *request,
-                          const json_t *args, struct fault *fault)
+static struct test *admit(struct tests *tests, const struct side_call *call, struct fault *fault)
 {
-    enum test_keep keep = number_clamp(wire_integer(args, "keep"), 0, TEST_KEEP_NEVER);
-    struct test *test =
-        registry_add(tests, id, keep, adopt(tests, json_object_get(args, "document"), id), fault);
+    const struct operation *open = call->operation;
+    json_t *document = adopt(tests, call, false);
+    if (!document || !call->id[0] || strspn(call->id, "0123456789abcdef") != strlen(call->id)) {
+        json_decref(document);
+        fault_set(fault, FAULT_PEER_INCOMPATIBLE, "the initiator sent an unusable test");
+        return NULL;
+    }
+    struct test *test = registry_add(tests, call->id, open->open.keep, document, fault);
     if (!test)
         return NULL;
     struct responder *responder = test->owner = calloc(1, sizeof *responder);
     test->stop = stop;
     test->release = release;
     if (responder && (responder->lease = evtimer_new(tests->host.base, end_alone, test)) &&
-        add_side(test, request, args, fault)) {
-        responder->deadline_ns = clock_now_ns() + clock_ns(request->timeout_s) + GRACE_NS;
+        add_side(test, open, fault)) {
+        responder->deadline_ns = clock_now_ns() + clock_ns(open->request->timeout_s) + GRACE_NS;
         registry_publish(test, test->document);
         return test;
     }
@@ -146,102 +144,84 @@ static struct test *admit(struct tests *tests, const char *id, const struct requ
     return NULL;
 }
 
-/* `test` is this host's own in a loopback test, and otherwise NULL. */
-static struct test *open_test(struct tests *tests, struct test *test, const json_t *message,
-                              struct fault *fault)
-{
-    const char *id = wire_text(message, "id");
-    const json_t *args = json_object_get(message, "args");
-    const json_t *document = json_object_get(args, "document");
-    struct request request;
-    if (!*id || strspn(id, "0123456789abcdef") != strlen(id) || strlen(id) >= TEST_ID_BYTES ||
-        strcmp(wire_text(document, "id"), id) != 0 || document_has_ended(document)) {
-        fault_set(fault, FAULT_PEER_INCOMPATIBLE, "the initiator sent an unusable test");
-        return NULL;
-    }
-    if (!endpoint_read_request(json_object_get(document, "request"), tests->config, &request,
-                               fault))
-        return NULL;
-    if (!test)
-        return admit(tests, id, &request, args, fault);
-    return add_side(test, &request, args, fault) ? test : NULL;
-}
-
+/* In a loopback test, the peer's side belongs to this host's own test. */
 static bool is_responder(const struct test *test)
 {
     return test->stop == stop;
 }
 
-static void close_test(struct tests *tests, struct test *test, const json_t *message,
+static void close_test(struct tests *tests, struct test *test, const struct side_call *call,
                        struct peer_request *request)
 {
-    const char *id = wire_text(message, "id");
-    const json_t *document = json_object_get(json_object_get(message, "args"), "document");
     json_t *final = NULL;
     if (!test)
-        registry_remember_ending(tests, id);
-    else if (test->phase == TEST_LIVE && is_responder(test) && document_has_ended(document))
-        final = adopt(tests, document, id);
+        registry_remember_ending(tests, call->id);
+    else if (test->phase == TEST_LIVE && is_responder(test))
+        final = adopt(tests, call, true);
     if (!final) {
-        reply_final(request, "result", json_object());
+        reply_closed(request);
         return;
     }
     ((struct responder *)test->owner)->closing = request;
     finish(test, final);
 }
 
-/* Ends a test that passed, unless somebody here wants its result. */
-static bool dismiss_test(struct test *test, struct peer_request *request)
+static void open_test(struct tests *tests, struct test *test, const struct side_call *call,
+                      struct peer_request *request)
 {
-    if (!test || test->phase != TEST_LIVE || !is_responder(test) ||
-        test->keep == TEST_KEEP_ALWAYS || !LIST_EMPTY(&test->watchers) ||
-        !side_is_halted(test->sides[ROLE_REMOTE]))
-        return false;
-    json_t *final = json_copy(test->document);
-    if (!final)
-        return false;
-    document_end(final, &(struct fault){0});
-    ((struct responder *)test->owner)->closing = request;
-    finish(test, final);
-    return true;
+    struct fault fault = {0};
+    if (test ? !add_side(test, call->operation, &fault) : !(test = admit(tests, call, &fault))) {
+        refuse(request, call, &fault, true);
+        return;
+    }
+    if (is_responder(test))
+        renew_lease(test->owner);
+    side_handle(test->sides[ROLE_REMOTE], call, reply_to_peer, request);
 }
 
-static void follow_initiator(struct test *test, const json_t *message)
+static void continue_test(struct test *test, const struct side_call *call,
+                          struct peer_request *request)
 {
-    json_t *document = adopt(test->tests, json_object_get(message, "document"), test->id);
-    renew_lease(test->owner);
-    if (document && !document_has_ended(document))
-        registry_publish(test, document);
-    json_decref(document);
+    if (is_responder(test)) {
+        json_t *document = adopt(test->tests, call, false);
+        renew_lease(test->owner);
+        if (document)
+            registry_publish(test, document);
+        json_decref(document);
+    }
+    side_handle(test->sides[ROLE_REMOTE], call, reply_to_peer, request);
+}
+
+static void serve(struct tests *tests, const struct side_call *call, struct peer_request *request)
+{
+    struct test *test = tests_find(tests, call->id);
+    enum op op = call->operation ? call->operation->op : OP_COUNT;
+    bool may_open = test ? test->phase == TEST_LIVE && !test->sides[ROLE_REMOTE]
+                         : !registry_has_ended(tests, call->id);
+    if (op == OP_CLOSE) {
+        close_test(tests, test, call, request);
+    } else if (op == OP_OPEN && may_open) {
+        open_test(tests, test, call, request);
+    } else if (test && test->sides[ROLE_REMOTE]) {
+        continue_test(test, call, request);
+    } else {
+        /* The initiator has moved on, so its `open` must do nothing if it still comes. */
+        if (!test && may_open)
+            registry_remember_ending(tests, call->id);
+        reply_to_peer(&(struct side_reply){.unknown = true}, request);
+    }
 }
 
 void responder_serve(struct peer_request *request, json_t *body, void *arg)
 {
     struct tests *tests = arg;
-    const char *id = wire_text(body, "id");
-    const char *op = wire_text(body, "op");
-    struct test *test = tests_find(tests, id);
-    if (strcmp(op, "close") == 0) {
-        close_test(tests, test, body, request);
-        return;
-    }
-    if (strcmp(op, "dismiss") == 0 && dismiss_test(test, request))
-        return;
-    bool opens = test ? test->phase == TEST_LIVE && !test->sides[ROLE_REMOTE]
-                      : !registry_has_ended(tests, id);
+    struct side_call call;
     struct fault fault = {0};
-    if (opens && strcmp(op, "open") == 0 && !(test = open_test(tests, test, body, &fault))) {
-        reply_final(request, "fault", wire_fault_to_json(&fault));
-        return;
+    if (test_protocol_read_call(body, tests->config, &call, &fault)) {
+        serve(tests, &call, request);
+    } else {
+        const struct test *test = tests_find(tests, call.id);
+        refuse(request, &call, &fault, !test || !test->sides[ROLE_REMOTE]);
     }
-    /* The initiator has moved on, so its "open" must do nothing if it still comes. */
-    if (!test && opens)
-        registry_remember_ending(tests, id);
-    if (!test || !test->sides[ROLE_REMOTE]) {
-        reply_to_peer(json_pack("{s:b}", "unknown", true), request);
-        return;
-    }
-    if (is_responder(test))
-        follow_initiator(test, body);
-    side_handle(test->sides[ROLE_REMOTE], body, reply_to_peer, request);
+    test_protocol_clear_call(&call);
 }

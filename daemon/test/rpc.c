@@ -1,17 +1,12 @@
 #include "test/rpc.h"
 
+#include <assert.h>
 #include <event2/event.h>
-#include <semaphore.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/number.h"
 #include "base/text.h"
-#include "result/document.h"
-#include "test/interval_series.h"
 #include "test/peer_session.h"
-#include "test/protocol.h"
-#include "test/tuning.h"
 
 #define HEARTBEAT_NS NS_PER_S
 /* Once a test is cancelled or overdue, its end does not wait long for a silent peer. */
@@ -20,105 +15,85 @@
 #define CLEAN_UP_NS_PER_QP (20 * NS_PER_MS)
 #define INTERRUPTED_CLEAN_UP_NS (2 * NS_PER_S)
 
-enum {
-    INTERVALS_PER_RUN = 512,
-    INTERVALS_PER_TEST = 2048,
-};
-
+/* The calls to one side. */
 struct line {
     struct rpc *rpc;
     enum role role;
-    json_t *message; /* the operation that it has yet to finish */
+    struct operation *operation; /* that it has yet to finish */
     int64_t seq;
     int64_t seen; /* intervals */
     int calls;    /* that await a reply; the local side answers one as it takes the next */
     bool closed;  /* the peer is lost, or has no more to say of this test */
 };
 
+enum awaited {
+    AWAITS_NOTHING,
+    AWAITS_SIDES,
+    AWAITS_CLEAN_UP,
+    AWAITS_GATE,
+};
+
 struct rpc {
     struct rpc_setup setup;
     struct line lines[2];
+    struct peer_session session;
     struct event *heartbeat;
     struct event *trade; /* of the sides' traffic reports */
     struct event *deadline;
-    int64_t deadline_ns; /* constant */
     struct event *repeat;
-    struct event *wake;
+    struct event *answer;
+    int64_t deadline_ns;
     struct fault stop;
     bool hasty;
     bool interrupted; /* this daemon is stopping */
     bool gate_open;
+    json_t *document; /* the latest */
+    bool document_unsent;
+    bool document_due;
 
-    struct peer_session session;
-    json_t *unsent_document;
-    bool fleeting; /* a ping before its first heartbeat, whose states the peer can do without */
-
-    struct plan outline;
-    int64_t size;
-    struct interval_series series[2]; /* by enum direction */
-
-    /* The driver's task. It sleeps on `done` while the main thread has these. */
-    struct mail mail;
-    sem_t done;
-    void (*resume)(void *arg); /* in place of `done`, for a driver without a thread */
-    void (*begin)(struct rpc *rpc);
-    json_t *unshown_document;
-    int64_t clock_offset_ns;
-    struct rpc_call *call;
-    bool at_gate;
-    struct fault *fault;
-    const void *input;
-    json_t *output;
-    int64_t next_size;
-    int64_t call_deadline_ns;
+    enum awaited awaited;
+    int64_t clean_up_deadline_ns;
+    struct outcome *outcomes[2];
+    struct fault fault;
 };
 
-/* Not left to the driver's thread: after a fault, the local side may still hold them. */
-static void release_args(struct rpc_call *call)
+static void note_fault(struct rpc *rpc, const struct fault *fault)
 {
-    for (int role = ROLE_LOCAL; call && role <= ROLE_REMOTE; role++) {
-        json_decref(call->args[role]);
-        call->args[role] = NULL;
-    }
+    if (fault && rpc->fault.code == FAULT_NONE)
+        rpc->fault = *fault;
 }
 
-static void finish_task(struct rpc *rpc, const struct fault *fault)
+/* The answer is an event of its own, so that the driver's next step starts from the loop. */
+static void end_wait(struct rpc *rpc, const struct fault *fault)
 {
-    if (fault && rpc->fault->code == FAULT_NONE)
-        *rpc->fault = *fault;
-    release_args(rpc->call);
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        json_decref(rpc->lines[role].message);
-        rpc->lines[role].message = NULL;
+    note_fault(rpc, fault);
+    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++) {
+        operation_unref(line->operation);
+        line->operation = NULL;
     }
-    rpc->call = NULL;
-    rpc->at_gate = false;
-    rpc->clock_offset_ns = rpc->session.clock_offset_ns;
-    event_active(rpc->wake, 0, 0);
+    rpc->awaited = AWAITS_NOTHING;
+    event_active(rpc->answer, 0, 0);
 }
 
-/* An event of its own, as the callers of finish_task() may still hold the driver's JSON. */
-static void on_wake(evutil_socket_t fd, short what, void *arg)
+static void on_answer(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct rpc *rpc = arg;
-    void (*resume)(void *arg) = rpc->resume;
-    rpc->resume = NULL;
-    if (resume)
-        resume(rpc->setup.arg);
-    else
-        sem_post(&rpc->done);
+    struct outcome *outcomes[] = {rpc->outcomes[ROLE_LOCAL], rpc->outcomes[ROLE_REMOTE]};
+    struct fault fault = rpc->fault;
+    rpc->outcomes[ROLE_LOCAL] = rpc->outcomes[ROLE_REMOTE] = NULL;
+    rpc->fault = (struct fault){0};
+    rpc->setup.answered(outcomes, &fault, rpc->setup.arg);
 }
 
 static void finish_line(struct line *line, const struct fault *fault)
 {
     struct rpc *rpc = line->rpc;
-    json_decref(line->message);
-    line->message = NULL;
-    if (fault && rpc->fault->code == FAULT_NONE)
-        *rpc->fault = *fault;
-    if ((fault && !rpc->call->cleans_up) || !rpc->lines[!line->role].message)
-        finish_task(rpc, NULL);
+    operation_unref(line->operation);
+    line->operation = NULL;
+    note_fault(rpc, fault);
+    if ((fault && rpc->awaited != AWAITS_CLEAN_UP) || !rpc->lines[!line->role].operation)
+        end_wait(rpc, NULL);
 }
 
 void rpc_stop(struct rpc *rpc, const struct fault *cause)
@@ -128,102 +103,62 @@ void rpc_stop(struct rpc *rpc, const struct fault *cause)
     rpc->hasty |= cause->code == FAULT_CANCELLED || cause->code == FAULT_TIMEOUT;
     if (cause->code == FAULT_INTERRUPTED && cause->side == FAULT_SIDE_LOCAL) {
         rpc->interrupted = true;
-        rpc->call_deadline_ns = clock_now_ns() + INTERRUPTED_CLEAN_UP_NS;
+        rpc->clean_up_deadline_ns = clock_now_ns() + INTERRUPTED_CLEAN_UP_NS;
     }
-    if (rpc->at_gate || (rpc->call && !rpc->call->cleans_up))
-        finish_task(rpc, &rpc->stop);
+    if (rpc->awaited == AWAITS_GATE || rpc->awaited == AWAITS_SIDES)
+        end_wait(rpc, &rpc->stop);
 }
 
-void rpc_open_gate(struct rpc *rpc)
-{
-    rpc->gate_open = true;
-    if (rpc->at_gate)
-        finish_task(rpc, NULL);
-}
-
-static json_t *interval_event(const struct rpc *rpc, enum direction direction,
-                              const struct interval_series_point *point)
-{
-    json_t *event = interval_series_point_to_json(point, &rpc->outline, rpc->size);
-    json_object_update_new(event, json_pack("{s:I, s:s}", "size_bytes", rpc->size, "direction",
-                                            request_choice_name("direction", direction)));
-    return event;
-}
-
-json_t *rpc_past_intervals(const struct rpc *rpc)
-{
-    json_t *events = json_array();
-    for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-        for (size_t i = 0; i < rpc->series[way].count; i++)
-            json_array_append_new(events, interval_event(rpc, way, &rpc->series[way].points[i]));
-    return events;
-}
-
-static void take_intervals(struct line *line, const json_t *intervals)
+static void take_reply(struct line *line, const struct side_reply *reply)
 {
     struct rpc *rpc = line->rpc;
-    size_t i;
-    const json_t *item;
-    json_array_foreach (intervals, i, item) {
-        if (wire_integer(item, "n") < line->seen || !rpc->outline.verb)
-            continue;
-        line->seen = wire_integer(item, "n") + 1;
-        enum direction direction = request_direction_of(
-            rpc->setup.request, line->role, wire_integer(item, "end") ? END_PASSIVE : END_ACTIVE);
-        struct interval_series_point point = {
-            wire_number(item, "start_s"), wire_number(item, "window_s"),
-            (uint64_t)wire_integer(item, "messages"), wire_number(item, "round_trips_ns")};
-        interval_series_add(&rpc->series[direction], &point);
-        json_t *event = interval_event(rpc, direction, &point);
-        rpc->setup.notify(rpc->setup.arg, TEST_EVENT_INTERVAL, event);
-        json_decref(event);
-    }
-}
-
-static void take_reply(struct line *line, const json_t *reply)
-{
-    struct rpc *rpc = line->rpc;
-    line->closed |= wire_flag(reply, "final");
-    take_intervals(line, json_object_get(reply, "intervals"));
-    if (json_object_get(reply, "ended")) {
-        struct fault cause =
-            wire_fault_of(json_object_get(reply, "ended"), (enum fault_side)line->role);
+    enum fault_side side = (enum fault_side)line->role;
+    line->closed |= reply->final;
+    for (size_t i = 0; i < reply->interval_count; i++)
+        if (reply->intervals[i].number >= line->seen) {
+            line->seen = reply->intervals[i].number + 1;
+            rpc->setup.sampled(line->role, &reply->intervals[i], rpc->setup.arg);
+        }
+    if (reply->ended.code != FAULT_NONE) {
+        struct fault cause = fault_told_by(&reply->ended, side);
         rpc_stop(rpc, &cause);
     }
-    if (!line->message)
+    if (!line->operation)
         return;
-    const json_t *result = json_object_get(reply, "result");
-    const json_t *failure = json_object_get(reply, "fault");
-    bool current = wire_flag(reply, "final") || wire_integer(reply, "seq") == line->seq;
-    if (!current || (!result && !failure)) {
-        event_active(rpc->repeat, 0, 0);
-    } else if (failure) {
-        struct fault fault = wire_fault_of(failure, (enum fault_side)line->role);
+    struct outcome *outcome = reply->final || reply->seq == line->seq ? reply->outcome : NULL;
+    struct fault fault =
+        outcome ? fault_told_by(&outcome->fault, side) : (struct fault){.side = side};
+    if (outcome ? outcome->op != line->operation->op : reply->final)
+        fault_set(&fault, FAULT_PEER_INCOMPATIBLE, "the peer's reply is not one to \"%s\"",
+                  operation_name(line->operation->op));
+    if (fault.code != FAULT_NONE) {
         finish_line(line, &fault);
-    } else {
-        rpc->call->results[line->role] = json_incref((json_t *)result);
+    } else if (outcome) {
+        rpc->outcomes[line->role] = outcome_ref(outcome);
         finish_line(line, NULL);
+    } else {
+        event_active(rpc->repeat, 0, 0);
     }
 }
 
-static void on_local_reply(json_t *reply, void *arg)
+static void on_local_reply(const struct side_reply *reply, void *arg)
 {
     struct line *line = arg;
     line->calls--;
     take_reply(line, reply);
-    json_decref(reply);
 }
 
-static void on_remote_reply(struct peer_session *session, const json_t *reply)
+static void on_remote_reply(struct peer_session *session, const struct side_reply *reply)
 {
     struct rpc *rpc = CONTAINER_OF(session, struct rpc, session);
-    rpc->lines[ROLE_REMOTE].calls = 0;
-    traffic_reports_read(side_reports(rpc->setup.local), json_object_get(reply, "traffic"));
     struct timeval pause = clock_timeval(PEER_SESSION_RETRY_NS);
-    if (reply)
-        take_reply(&rpc->lines[ROLE_REMOTE], reply);
-    else
+    rpc->lines[ROLE_REMOTE].calls = 0;
+    if (!reply) {
         evtimer_add(rpc->repeat, &pause);
+        return;
+    }
+    traffic_reports_read(side_reports(rpc->setup.local), &reply->traffic);
+    take_reply(&rpc->lines[ROLE_REMOTE], reply);
 }
 
 static void on_peer_lost(struct peer_session *session)
@@ -232,36 +167,30 @@ static void on_peer_lost(struct peer_session *session)
     struct line *line = &rpc->lines[ROLE_REMOTE];
     line->closed = true;
     rpc_stop(rpc, &session->lost);
-    if (line->message)
+    if (line->operation)
         finish_line(line, &session->lost);
-}
-
-static void call_peer(struct rpc *rpc, json_t *message)
-{
-    json_object_set_new(message, "id", json_string(rpc->setup.id));
-    if (rpc->unsent_document && !rpc->fleeting) {
-        json_object_set_new(message, "document", rpc->unsent_document);
-        rpc->unsent_document = NULL;
-    }
-    json_t *traffic = traffic_reports_write(side_reports(rpc->setup.local));
-    if (traffic)
-        json_object_set_new(message, "traffic", traffic);
-    peer_session_send(&rpc->session, message);
-    rpc->lines[ROLE_REMOTE].calls = rpc->session.call != NULL;
 }
 
 /* Sends the line's open operation again, or asks for news. */
 static void send_line(struct line *line)
 {
     struct rpc *rpc = line->rpc;
-    json_t *message = line->message ? json_copy(line->message) : json_object();
-    json_object_set_new(message, "seen", json_integer(line->seen));
+    struct side_call call = {
+        .seq = line->operation ? line->seq : 0, .operation = line->operation, .seen = line->seen};
     line->calls++;
-    if (line->role == ROLE_LOCAL)
-        side_handle(rpc->setup.local, message, on_local_reply, line);
-    else
-        call_peer(rpc, message);
-    json_decref(message);
+    if (line->role == ROLE_LOCAL) {
+        side_handle(rpc->setup.local, &call, on_local_reply, line);
+        return;
+    }
+    enum op op = line->operation ? line->operation->op : OP_COUNT;
+    text_copy(call.id, sizeof call.id, rpc->setup.id);
+    call.traffic = traffic_reports_write(side_reports(rpc->setup.local));
+    if (op == OP_OPEN || op == OP_CLOSE || (rpc->document_unsent && rpc->document_due)) {
+        call.document = rpc->document;
+        rpc->document_unsent = rpc->document_due = false;
+    }
+    peer_session_send(&rpc->session, &call);
+    line->calls = rpc->session.call != NULL;
 }
 
 static void on_repeat(evutil_socket_t fd, short what, void *arg)
@@ -269,7 +198,7 @@ static void on_repeat(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct rpc *rpc = arg;
     for (struct line *line = rpc->lines; line < rpc->lines + 2; line++)
-        if (line->message && !line->calls && !line->closed)
+        if (line->operation && !line->calls && !line->closed)
             send_line(line);
 }
 
@@ -295,14 +224,13 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct rpc *rpc = arg;
-    int64_t now_ns = clock_now_ns();
-    rpc->fleeting = false;
+    rpc->document_due = rpc->document_unsent;
     if (!rpc->lines[ROLE_REMOTE].closed)
         peer_session_check(&rpc->session, rpc->hasty ? HASTY_SILENCE_NS : PEER_SESSION_SILENCE_NS);
-    if (rpc->call && rpc->call->cleans_up && now_ns > rpc->call_deadline_ns) {
+    if (rpc->awaited == AWAITS_CLEAN_UP && clock_now_ns() > rpc->clean_up_deadline_ns) {
         struct fault fault = {0};
         fault_set(&fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
-        finish_task(rpc, &fault);
+        end_wait(rpc, &fault);
     }
     ask_for_news(rpc);
 }
@@ -318,132 +246,80 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     rpc_stop(rpc, &fault);
 }
 
-static void begin_call(struct rpc *rpc)
+void rpc_ask(struct rpc *rpc, struct operation *operations[2], bool cleans_up)
 {
-    struct rpc_call *call = rpc->call = (struct rpc_call *)rpc->input;
-    if (rpc->stop.code != FAULT_NONE && !call->cleans_up) {
-        finish_task(rpc, &rpc->stop);
+    assert(rpc->awaited == AWAITS_NOTHING);
+    bool stopped = rpc->stop.code != FAULT_NONE && !cleans_up;
+    struct line *local = &rpc->lines[ROLE_LOCAL];
+    struct line *remote = &rpc->lines[ROLE_REMOTE];
+    if (operations[ROLE_REMOTE] && remote->closed && !stopped) {
+        struct fault gone = rpc->session.lost;
+        gone.side = FAULT_SIDE_REMOTE;
+        fault_set(&gone, FAULT_PEER_LOST, "%s no longer runs this test", rpc->session.peer);
+        note_fault(rpc, &gone);
+    }
+    for (struct line *line = local; line <= remote; line++) {
+        if (operations[line->role] && !line->closed && !stopped) {
+            line->operation = operation_ref(operations[line->role]);
+            line->seq++;
+        }
+        operation_unref(operations[line->role]);
+    }
+    if (!local->operation && !remote->operation) {
+        end_wait(rpc, stopped ? &rpc->stop : NULL);
         return;
     }
+    rpc->awaited = cleans_up ? AWAITS_CLEAN_UP : AWAITS_SIDES;
     if (!rpc->interrupted)
-        rpc->call_deadline_ns =
+        rpc->clean_up_deadline_ns =
             clock_now_ns() + CLEAN_UP_NS + rpc->setup.request->qps * CLEAN_UP_NS_PER_QP;
     struct timeval period = clock_timeval(TRAFFIC_REPORT_NS);
     if (traffic_reports_hurry(side_reports(rpc->setup.local)))
         evtimer_add(rpc->trade, &period);
-    bool asked = false;
-    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++) {
-        if (!call->args[line->role] || line->closed)
-            continue;
-        line->message = json_pack("{s:I, s:s, s:O}", "seq", ++line->seq, "op", call->op, "args",
-                                  call->args[line->role]);
-        asked |= line->message != NULL;
-    }
-    if (!asked) {
-        finish_task(rpc, &rpc->session.lost);
-        return;
-    }
     /* The peer first, since it is further away. A call that is in flight may be held there. */
-    if (rpc->lines[ROLE_REMOTE].message) {
+    if (remote->operation) {
         peer_session_drop(&rpc->session);
-        send_line(&rpc->lines[ROLE_REMOTE]);
+        send_line(remote);
     }
-    if (rpc->lines[ROLE_LOCAL].message)
-        send_line(&rpc->lines[ROLE_LOCAL]);
+    if (local->operation)
+        send_line(local);
 }
 
-static void on_task(struct mail *mail)
+bool rpc_await_gate(struct rpc *rpc)
 {
-    struct rpc *rpc = CONTAINER_OF(mail, struct rpc, mail);
-    if (rpc->unshown_document) {
-        json_decref(rpc->unsent_document);
-        rpc->unsent_document = rpc->unshown_document;
-        rpc->unshown_document = NULL;
-        rpc->setup.notify(rpc->setup.arg, TEST_EVENT_STATE, rpc->unsent_document);
-    }
-    rpc->begin(rpc);
-}
-
-static void run_task(struct rpc *rpc, void (*begin)(struct rpc *rpc), const void *input,
-                     struct fault *fault)
-{
-    rpc->input = input;
-    rpc->fault = fault;
-    rpc->begin = begin;
-    mailbox_post(rpc->setup.host->mailbox, &rpc->mail, on_task);
-    while (sem_wait(&rpc->done) != 0)
-        continue;
-}
-
-bool rpc_ask(struct rpc *rpc, struct rpc_call *call, struct fault *fault)
-{
-    struct fault met = {0};
-    run_task(rpc, begin_call, call, &met);
-    if (met.code != FAULT_NONE && fault->code == FAULT_NONE)
-        *fault = met;
-    return met.code == FAULT_NONE;
-}
-
-void rpc_ask_later(struct rpc *rpc, struct rpc_call *call, struct fault *fault,
-                   void (*done)(void *arg))
-{
-    rpc->input = call;
-    rpc->fault = fault;
-    rpc->begin = begin_call;
-    rpc->resume = done;
-    on_task(&rpc->mail);
-}
-
-void rpc_call_clear(struct rpc_call *call)
-{
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        json_decref(call->results[role]);
-        call->results[role] = NULL;
-    }
-}
-
-void rpc_publish(struct rpc *rpc, const json_t *document)
-{
-    json_decref(rpc->unshown_document);
-    rpc->unshown_document = document_copy(document);
-}
-
-static void begin_waiting(struct rpc *rpc)
-{
-    rpc->at_gate = true;
+    assert(rpc->awaited == AWAITS_NOTHING);
+    rpc->awaited = AWAITS_GATE;
     if (rpc->stop.code != FAULT_NONE || rpc->gate_open)
-        finish_task(rpc, &rpc->stop);
-    else
-        rpc->setup.notify(rpc->setup.arg, TEST_EVENT_READY, NULL);
+        end_wait(rpc, &rpc->stop);
+    return rpc->awaited == AWAITS_GATE;
 }
 
-bool rpc_await_gate(struct rpc *rpc, struct fault *fault)
+void rpc_open_gate(struct rpc *rpc)
 {
-    run_task(rpc, begin_waiting, NULL, fault);
-    return fault->code == FAULT_NONE;
+    rpc->gate_open = true;
+    if (rpc->awaited == AWAITS_GATE)
+        end_wait(rpc, NULL);
 }
 
-static void begin_taking_intervals(struct rpc *rpc)
+void rpc_share(struct rpc *rpc, json_t *document, bool urgent)
 {
-    rpc->outline = *(const struct plan *)rpc->input;
-    rpc->output = json_object();
-    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
-        json_object_set_new(
-            rpc->output, request_choice_name("direction", direction),
-            interval_series_to_json(&rpc->series[direction], &rpc->outline, rpc->size));
-        interval_series_clear(&rpc->series[direction]);
-    }
-    rpc->size = rpc->next_size;
-    sem_post(&rpc->done);
+    json_incref(document);
+    json_decref(rpc->document);
+    rpc->document = document;
+    rpc->document_unsent = true;
+    rpc->document_due |= urgent;
 }
 
-json_t *rpc_take_intervals(struct rpc *rpc, const struct plan *outline, int64_t next_size)
+void rpc_resume(struct rpc *rpc)
 {
-    if (rpc->setup.request->interval_s <= 0)
-        return NULL;
-    rpc->next_size = next_size;
-    run_task(rpc, begin_taking_intervals, outline, NULL);
-    return rpc->output;
+    if (rpc->stop.code == FAULT_PORT_IN_USE)
+        rpc->stop = (struct fault){0};
+}
+
+const struct fault *rpc_stop_cause(const struct rpc *rpc)
+{
+    const struct fault *lost = &rpc->session.lost;
+    return rpc->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE ? &rpc->stop : lost;
 }
 
 double rpc_time_left_s(const struct rpc *rpc)
@@ -453,33 +329,7 @@ double rpc_time_left_s(const struct rpc *rpc)
 
 int64_t rpc_clock_offset(const struct rpc *rpc)
 {
-    return rpc->clock_offset_ns;
-}
-
-static void begin_reading_cause(struct rpc *rpc)
-{
-    const struct fault *lost = &rpc->session.lost;
-    bool explained = rpc->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE;
-    finish_task(rpc, explained ? &rpc->stop : lost);
-}
-
-struct fault rpc_stop_cause(struct rpc *rpc)
-{
-    struct fault cause = {0};
-    run_task(rpc, begin_reading_cause, NULL, &cause);
-    return cause;
-}
-
-static void begin_resuming(struct rpc *rpc)
-{
-    if (rpc->stop.code == FAULT_PORT_IN_USE)
-        rpc->stop = (struct fault){0};
-    finish_task(rpc, NULL);
-}
-
-void rpc_resume(struct rpc *rpc)
-{
-    run_task(rpc, begin_resuming, NULL, NULL);
+    return rpc->session.clock_offset_ns;
 }
 
 struct rpc *rpc_new(const struct rpc_setup *setup)
@@ -487,27 +337,21 @@ struct rpc *rpc_new(const struct rpc_setup *setup)
     struct rpc *rpc = calloc(1, sizeof *rpc);
     if (!rpc)
         return NULL;
-    struct event_base *base = setup->host->base;
-    int64_t share = INTERVALS_PER_TEST / (int64_t)setup->request->size_bytes.count;
     rpc->setup = *setup;
-    rpc->fleeting = setup->request->kind == KIND_PING;
     rpc->session = (struct peer_session){.peers = setup->peers,
                                          .peer = setup->request->peer,
                                          .pauses = side_pauses(setup->local),
                                          .on_reply = on_remote_reply,
                                          .on_lost = on_peer_lost};
     peer_session_init(&rpc->session);
-    for (int i = 0; i < 2; i++) {
-        rpc->lines[i] = (struct line){.rpc = rpc, .role = i};
-        rpc->series[i].capacity = (size_t)number_min(share, INTERVALS_PER_RUN) & ~(size_t)1;
-    }
-    sem_init(&rpc->done, 0, 0);
-    rpc->heartbeat = event_new(base, -1, EV_PERSIST, on_heartbeat, rpc);
-    rpc->trade = event_new(base, -1, EV_PERSIST, on_trade, rpc);
-    rpc->deadline = evtimer_new(base, on_deadline, rpc);
-    rpc->repeat = event_new(base, -1, 0, on_repeat, rpc);
-    rpc->wake = event_new(base, -1, 0, on_wake, rpc);
-    if (!rpc->heartbeat || !rpc->trade || !rpc->deadline || !rpc->repeat || !rpc->wake) {
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        rpc->lines[role] = (struct line){.rpc = rpc, .role = role};
+    rpc->heartbeat = event_new(setup->base, -1, EV_PERSIST, on_heartbeat, rpc);
+    rpc->trade = event_new(setup->base, -1, EV_PERSIST, on_trade, rpc);
+    rpc->deadline = evtimer_new(setup->base, on_deadline, rpc);
+    rpc->repeat = evtimer_new(setup->base, on_repeat, rpc);
+    rpc->answer = evtimer_new(setup->base, on_answer, rpc);
+    if (!rpc->heartbeat || !rpc->trade || !rpc->deadline || !rpc->repeat || !rpc->answer) {
         rpc_free(rpc);
         return NULL;
     }
@@ -534,14 +378,10 @@ void rpc_free(struct rpc *rpc)
 {
     if (!rpc)
         return;
-    struct event *events[] = {rpc->heartbeat, rpc->trade, rpc->deadline, rpc->repeat, rpc->wake};
+    struct event *events[] = {rpc->heartbeat, rpc->trade, rpc->deadline, rpc->repeat, rpc->answer};
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
         if (events[i])
             event_free(events[i]);
-    json_decref(rpc->unshown_document);
-    json_decref(rpc->unsent_document);
-    interval_series_clear(&rpc->series[DIRECTION_FORWARD]);
-    interval_series_clear(&rpc->series[DIRECTION_REVERSE]);
-    sem_destroy(&rpc->done);
+    json_decref(rpc->document);
     free(rpc);
 }

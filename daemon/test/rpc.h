@@ -1,83 +1,59 @@
-/* The initiator's line to the two sides of a test. It lives on the main thread, where it repeats
- * calls, renews the peer's lease, collects intervals and keeps the deadline. The test's driver,
- * on its own thread, uses it through calls that block. */
+/* The initiator's calls to the two sides of a test. It repeats them, renews the peer's lease, and
+ * keeps the test's deadline. Main thread only. */
 #pragma once
 
-#include <jansson.h>
-
-#include "engine/plan.h"
 #include "test/side.h"
-#include "test/tests.h"
 
+struct peers;
 struct rpc;
 
 /* All lent, for as long as the `rpc` lives. */
 struct rpc_setup {
-    struct side_host *host;
+    struct event_base *base;
     struct peers *peers;
     struct side *local;
     const char *id;
     const struct request *request;
-    /* On the main thread: TEST_EVENT_STATE, TEST_EVENT_READY and TEST_EVENT_INTERVAL. */
-    void (*notify)(void *arg, enum test_event event, json_t *data);
+    /* The end of rpc_ask or rpc_await_gate, and never before that returns. `outcomes` are by enum
+     * role, and NULL for a side that gave none or failed; the listener takes their references.
+     * `fault` is the first, with its side. */
+    void (*answered)(struct outcome *outcomes[2], const struct fault *fault, void *arg);
+    void (*sampled)(enum role role, const struct interval_sample *sample, void *arg);
     void *arg;
 };
-
-/* The local side shares its arguments and its result, so neither may be changed afterwards. */
-struct rpc_call {
-    const char *op;
-    json_t *args[2];    /* by enum role; NULL skips that side. The call takes the references. */
-    json_t *results[2]; /* the caller's; NULL for a side that gave none */
-    bool cleans_up;     /* goes on after a stop, and waits for each side whatever the other does */
-};
-
-/* ---- On the main thread ---- */
 
 /* NULL when out of memory. */
 struct rpc *rpc_new(const struct rpc_setup *setup);
 
-/* Once the driver has returned: it makes no more calls. */
+/* Once the driver has made its last call. */
 void rpc_retire(struct rpc *rpc);
 
-/* Once the local side owes it no reply. */
+/* Once the local side owes it no reply. Takes NULL. */
 void rpc_free(struct rpc *rpc);
 
-/* Makes the driver's calls fail with `cause` from now on, but for those that clean up. */
-void rpc_stop(struct rpc *rpc, const struct fault *cause);
+/* Takes the references. A side whose operation is NULL is skipped. A call that `cleans_up` is made
+ * even after a stop, and waits for each side whatever the other does. */
+void rpc_ask(struct rpc *rpc, struct operation *operations[2], bool cleans_up);
 
+/* Is answered once rpc_open_gate has been called. Returns whether that is yet to come. */
+bool rpc_await_gate(struct rpc *rpc);
 void rpc_open_gate(struct rpc *rpc);
 
-/* For test_past_intervals. */
-json_t *rpc_past_intervals(const struct rpc *rpc);
+/* Keeps `document` for the peer. It goes with the next call, or unless it is `urgent` with the
+ * first one after the next heartbeat. */
+void rpc_share(struct rpc *rpc, json_t *document, bool urgent);
 
-/* rpc_ask for a driver that has given up its thread. `done` gets the setup's `arg`, and never
- * runs before this returns. */
-void rpc_ask_later(struct rpc *rpc, struct rpc_call *call, struct fault *fault,
-                   void (*done)(void *arg));
+/* Makes calls fail with `cause` from now on. */
+void rpc_stop(struct rpc *rpc, const struct fault *cause);
 
-/* ---- On the driver's thread ---- */
+/* Lets calls go on after a stop for others' traffic, once both sides have halted. */
+void rpc_resume(struct rpc *rpc);
 
-/* False at the first fault, whose side is filled in. */
-bool rpc_ask(struct rpc *rpc, struct rpc_call *call, struct fault *fault);
-void rpc_call_clear(struct rpc_call *call);
-
-/* Has the next call show a copy of `document`, here and on the peer. */
-void rpc_publish(struct rpc *rpc, const json_t *document);
-
-bool rpc_await_gate(struct rpc *rpc, struct fault *fault);
-
-/* The intervals since the last call, as {"forward": [...], "reverse": [...]}; those that follow are
- * of `next_size`. A new reference. */
-json_t *rpc_take_intervals(struct rpc *rpc, const struct plan *outline, int64_t next_size);
+/* Why the test was stopped or the peer given up, if it was. */
+const struct fault *rpc_stop_cause(const struct rpc *rpc);
 
 /* Of the request's timeout_s. */
 double rpc_time_left_s(const struct rpc *rpc);
 
 /* What to add to a time on the peer's clock to have it on this host's. */
 int64_t rpc_clock_offset(const struct rpc *rpc);
-
-/* Why the test was stopped or the peer given up, if it was. */
-struct fault rpc_stop_cause(struct rpc *rpc);
-
-/* Lets calls go on after a stop for others' traffic, once both sides have halted. */
-void rpc_resume(struct rpc *rpc);

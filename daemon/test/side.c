@@ -5,10 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "test/chain.h"
 #include "test/endpoint.h"
-#include "test/interval_sampler.h"
-#include "test/protocol.h"
 #include "test/run_limit.h"
 
 #define HOLD_NS NS_PER_S
@@ -34,9 +31,9 @@ struct side {
     struct run_limit run_limit;
 
     int64_t seq;
-    json_t *unstarted; /* the message of `seq`, while the thread finishes something older */
-    json_t *outcome;   /* {result} or {fault} of `seq`; NULL until it is known */
-    json_t *so_far;    /* the results of the operations that led to the one in hand */
+    struct operation *unstarted; /* that of `seq`, while the thread finishes something older */
+    struct outcome *outcome;     /* of `seq`; NULL until it is known */
+    struct outcome *coming;      /* the same, while it is being filled in */
     bool awaits_port;
 
     side_reply_fn *reply; /* NULL when none is owed */
@@ -48,42 +45,38 @@ struct side {
     void (*closed)(void *arg);
     void *closed_arg;
 
-    /* During a job, these and the endpoint are the thread's. */
+    /* During a job, these, `coming` and the endpoint are the thread's. */
     enum job_kind job_kind;
     struct offload *thread; /* NULL between jobs while the endpoint is closed */
     struct job job;
-    json_t *job_message;
-    json_t *job_result;
-    struct fault job_fault;
+    struct operation *job_operation;
+    struct fault watched;
     struct interrupt interrupt;
     struct endpoint endpoint;
 };
 
-static json_t *news(struct side *side, int64_t seen)
+static struct side_reply gather_news(struct side *side, int64_t seen)
 {
-    json_t *reply = json_pack("{s:I, s:I}", "now_ns", clock_now_ns(), "seq", side->seq);
-    if (side->ended.code != FAULT_NONE)
-        json_object_set_new(reply, "ended", wire_fault_to_json(&side->ended));
+    struct side_reply reply = {.seq = side->seq,
+                               .now_ns = clock_now_ns(),
+                               .ended = side->ended,
+                               .traffic = traffic_reports_write(side_reports(side))};
     if (side->sampler)
-        json_object_set_new(reply, "intervals", interval_sampler_collect(side->sampler, seen));
-    json_t *traffic = traffic_reports_write(side_reports(side));
-    if (traffic)
-        json_object_set_new(reply, "traffic", traffic);
+        reply.intervals = interval_sampler_collect(side->sampler, seen, &reply.interval_count);
     return reply;
 }
 
 static void send_owed_reply(void *arg)
 {
     struct side *side = arg;
-    side_reply_fn *reply = side->reply;
-    if (!reply)
+    side_reply_fn *send = side->reply;
+    if (!send)
         return;
     side->reply = NULL;
     evtimer_del(side->hold_timer);
-    json_t *json = news(side, side->seen);
-    if (side->outcome)
-        json_object_update(json, side->outcome);
-    reply(json, side->reply_arg);
+    struct side_reply reply = gather_news(side, side->seen);
+    reply.outcome = side->outcome;
+    send(&reply, side->reply_arg);
 }
 
 static void on_hold_over(evutil_socket_t fd, short what, void *arg)
@@ -92,9 +85,10 @@ static void on_hold_over(evutil_socket_t fd, short what, void *arg)
     send_owed_reply(arg);
 }
 
-static void conclude(struct side *side, json_t *outcome)
+static void conclude(struct side *side)
 {
-    side->outcome = outcome;
+    side->outcome = side->coming;
+    side->coming = NULL;
     send_owed_reply(side);
 }
 
@@ -104,26 +98,29 @@ static void conclude_acquire(struct ticket *ticket)
     const struct ticket *other = port_queue_other_holder(&side->host->ports, ticket);
     if (!side->awaits_port)
         return;
+    struct outcome *outcome = side->coming;
     side->awaits_port = false;
-    conclude(side, json_pack("{s:{s:b, s:s?, s:b}}", "result", "granted", ticket->granted, "holder",
-                             other ? other->holder : NULL, "of_sweep", other && other->of_sweep));
+    outcome->acquired.granted = ticket->granted;
+    outcome->acquired.of_sweep = other && other->of_sweep;
+    text_copy(outcome->acquired.holder, sizeof outcome->acquired.holder,
+              other ? other->holder : "");
+    conclude(side);
 }
 
-/* With no device named, it only gives up the port that it has. */
-static void acquire(struct side *side, const json_t *args)
+static void acquire(struct side *side, const struct operation *operation)
 {
     struct ticket *ticket = &side->ticket;
-    const char *device = wire_text(args, "device");
-    int port = (int)wire_integer(args, "port");
-    if (!ticket->queued || ticket->port != port || strcmp(ticket->device, device) != 0) {
+    const char *device = operation->acquire.device;
+    if (!ticket->queued || ticket->port != operation->acquire.port ||
+        strcmp(ticket->device, device) != 0) {
         port_queue_release(&side->host->ports, ticket);
         text_copy(ticket->device, sizeof ticket->device, device);
-        ticket->port = port;
+        ticket->port = operation->acquire.port;
         if (*device)
             port_queue_request(&side->host->ports, ticket);
     }
     side->awaits_port = true;
-    if (ticket->granted || !wire_flag(args, "wait"))
+    if (ticket->granted || !operation->acquire.wait)
         conclude_acquire(ticket);
 }
 
@@ -131,9 +128,9 @@ static void work(struct job *job)
 {
     struct side *side = CONTAINER_OF(job, struct side, job);
     if (side->job_kind == JOB_OPERATION)
-        side->job_result = chain_perform(&side->endpoint, side->job_message, &side->job_fault);
+        endpoint_perform(&side->endpoint, side->job_operation, side->coming);
     else if (side->job_kind == JOB_WATCH)
-        endpoint_watch(&side->endpoint, &side->job_fault);
+        endpoint_watch(&side->endpoint, &side->watched);
     else
         endpoint_close(&side->endpoint);
 }
@@ -143,7 +140,7 @@ static void on_job_done(struct job *job);
 static void begin_job(struct side *side, enum job_kind job_kind)
 {
     side->job_kind = job_kind;
-    side->job_fault = (struct fault){0};
+    side->watched = (struct fault){0};
     evtimer_del(side->watch_timer);
     offload_submit(side->thread, &side->job, work, on_job_done);
 }
@@ -166,17 +163,12 @@ static void destroy(struct side *side)
         event_free(side->hold_timer);
     if (side->watch_timer)
         event_free(side->watch_timer);
-    json_decref(side->unstarted);
-    json_decref(side->so_far);
-    json_decref(side->outcome);
+    operation_unref(side->unstarted);
+    outcome_unref(side->coming);
+    outcome_unref(side->outcome);
     config_unref(side->endpoint.config);
     traffic_watch_destroy(&side->endpoint.watch);
     free(side);
-}
-
-static bool is_op(const json_t *message, const char *op)
-{
-    return strcmp(wire_text(message, "op"), op) == 0;
 }
 
 static void on_run_limit_spent(struct run_limit *run_limit)
@@ -190,33 +182,38 @@ static void on_run_limit_spent(struct run_limit *run_limit)
     side_end(side, &fault);
 }
 
+static void note_run(struct side *side, const struct operation *operation)
+{
+    if (operation->op == OP_ARM) {
+        side->first_run_ns = side->first_run_ns ? side->first_run_ns : clock_now_ns();
+        side->counted = operation->run.iterations > 0;
+    }
+    if (operation->op == OP_START && side->sampler && operation->start.intervals)
+        interval_sampler_start(side->sampler, operation->start.warmup_ns);
+    if (operation->op == OP_START && side->counted)
+        run_limit_spend(&side->run_limit);
+}
+
 static void begin_operation(struct side *side)
 {
-    json_t *message = side->unstarted;
-    const json_t *args = json_object_get(message, "args");
+    struct operation *operation = side->unstarted;
     side->unstarted = NULL;
-    if (is_op(message, "acquire")) {
-        acquire(side, args);
-        json_decref(message);
-        return;
-    }
-    if (!side->thread && !(side->thread = spares_take(side->host->endpoints))) {
+    outcome_unref(side->coming);
+    if (!(side->coming = outcome_new(operation->op))) {
         struct fault fault = {0};
-        fault_call(&fault, "starting a thread", errno);
-        json_decref(message);
-        conclude(side, json_pack("{s:o}", "fault", wire_fault_to_json(&fault)));
-        return;
+        fault_call(&fault, "calloc", ENOMEM);
+        side_end(side, &fault);
+    } else if (operation->op == OP_ACQUIRE) {
+        acquire(side, operation);
+    } else if (!side->thread && !(side->thread = spares_take(side->host->endpoints))) {
+        fault_call(&side->coming->fault, "starting a thread", errno);
+        conclude(side);
+    } else {
+        note_run(side, operation);
+        side->job_operation = operation_ref(operation);
+        begin_job(side, JOB_OPERATION);
     }
-    if (side->sampler && is_op(message, "start") && wire_flag(args, "intervals"))
-        interval_sampler_start(side->sampler, wire_integer(args, "warmup_ns"));
-    if (is_op(message, "arm") && !side->first_run_ns)
-        side->first_run_ns = clock_now_ns();
-    if (is_op(message, "arm"))
-        side->counted = wire_integer(args, "iterations") > 0;
-    if (side->counted && chain_find(message, "start")) /* what is chained to it counts too */
-        run_limit_spend(&side->run_limit);
-    side->job_message = message;
-    begin_job(side, JOB_OPERATION);
+    operation_unref(operation);
 }
 
 /* Gives the thread its next job, once it has dropped the last. */
@@ -236,51 +233,32 @@ static void advance(struct side *side)
     }
 }
 
-static json_t *take_outcome(struct side *side)
+/* Adds what only the main thread knows. */
+static void complete_outcome(struct side *side, struct outcome *outcome)
 {
-    json_t *result = side->job_result;
-    side->job_result = NULL;
-    if (!result)
-        return json_pack("{s:o}", "fault", wire_fault_to_json(&side->job_fault));
-    if (chain_find(side->job_message, "open"))
-        json_object_update_new(result, json_pack("{s:s, s:s}", "instance", side->host->instance,
-                                                 "host", side->endpoint.config->host_name));
-    if (side->first_run_ns &&
-        (chain_find(side->job_message, "halt") || chain_find(side->job_message, "cease")))
-        json_object_set_new(
-            result, "pause_ns",
-            json_integer(pause_detector_longest_ns(&side->pauses, side->first_run_ns)));
-    if (side->sampler && side->endpoint.stage != ENDPOINT_STARTED)
+    if (outcome->op == OP_OPEN) {
+        text_copy(outcome->opened.instance, sizeof outcome->opened.instance, side->host->instance);
+        text_copy(outcome->opened.host, sizeof outcome->opened.host,
+                  side->endpoint.config->host_name);
+    }
+    if (side->first_run_ns && (outcome->op == OP_HALT || outcome->op == OP_CEASE))
+        outcome->halted.readings.pause_ns =
+            pause_detector_longest_ns(&side->pauses, side->first_run_ns);
+    if (side->sampler && outcome->fault.code == FAULT_NONE &&
+        side->endpoint.stage != ENDPOINT_STARTED)
         interval_sampler_finish(side->sampler);
-    if (side->so_far)
-        json_object_update_missing(result, side->so_far);
-    return json_pack("{s:o}", "result", result);
-}
-
-/* After a success, makes the rest of the chain the next, unless a newer message has come. */
-static void take_sequel(struct side *side, const json_t *outcome)
-{
-    json_t *sequel = chain_rest(side->job_message);
-    json_t *result = json_object_get(outcome, "result");
-    if (!result || !sequel || side->unstarted)
-        return;
-    json_decref(side->so_far);
-    side->so_far = json_incref(result);
-    side->unstarted = json_incref(sequel);
 }
 
 static void on_job_done(struct job *job)
 {
     struct side *side = CONTAINER_OF(job, struct side, job);
-    enum job_kind job_kind = side->job_kind;
-    json_t *outcome = job_kind == JOB_OPERATION ? take_outcome(side) : NULL;
-    bool started =
-        chain_find(side->job_message, "start") && side->endpoint.stage == ENDPOINT_STARTED;
+    enum job_kind kind = side->job_kind;
+    if (kind == JOB_OPERATION)
+        complete_outcome(side, side->coming);
     if (side->endpoint.stage != ENDPOINT_STARTED)
         run_limit_pause(&side->run_limit);
-    take_sequel(side, outcome);
-    json_decref(side->job_message);
-    side->job_message = NULL;
+    operation_unref(side->job_operation);
+    side->job_operation = NULL;
     side->job_kind = JOB_NONE;
     interrupt_clear(&side->interrupt);
     if (side->endpoint.stage == ENDPOINT_CLOSED) {
@@ -290,50 +268,48 @@ static void on_job_done(struct job *job)
     }
 
     if (side->unstarted || side->closed) {
-        json_decref(outcome);
         advance(side);
-    } else if (job_kind == JOB_WATCH) {
-        side_end(side, &side->job_fault);
+    } else if (kind == JOB_WATCH) {
+        side_end(side, &side->watched);
     } else {
-        bool is_ping = side->endpoint.watch.terms.ping_bytes > 0;
-        struct timeval delay = clock_timeval(is_ping ? WATCH_AFTER_NS : WATCH_READ_NS);
-        if (started)
+        bool is_light = side->endpoint.watch.terms.ping_bytes > 0;
+        struct timeval delay = clock_timeval(is_light ? WATCH_AFTER_NS : WATCH_READ_NS);
+        if (side->coming->op == OP_START && side->endpoint.stage == ENDPOINT_STARTED)
             evtimer_add(side->watch_timer, &delay);
-        conclude(side, outcome);
+        conclude(side);
     }
 }
 
-void side_handle(struct side *side, const json_t *message, side_reply_fn *reply, void *arg)
+void side_handle(struct side *side, const struct side_call *call, side_reply_fn *reply, void *arg)
 {
-    int64_t seq = wire_integer(message, "seq");
-    if (seq == 0 || seq >= side->seq)
-        traffic_reports_read(side_reports(side), json_object_get(message, "traffic"));
-    if (seq < side->seq || seq == 0) {
-        reply(news(side, wire_integer(message, "seen")), arg);
+    if (call->seq == 0 || call->seq >= side->seq)
+        traffic_reports_read(side_reports(side), &call->traffic);
+    if (call->seq < side->seq || call->seq == 0) {
+        struct side_reply news = gather_news(side, call->seen);
+        reply(&news, arg);
         return;
     }
     send_owed_reply(side);
     side->reply = reply;
     side->reply_arg = arg;
-    side->seen = wire_integer(message, "seen");
+    side->seen = call->seen;
     struct timeval hold =
         clock_timeval(traffic_reports_hurry(side_reports(side)) ? TRAFFIC_REPORT_NS : HOLD_NS);
     evtimer_add(side->hold_timer, &hold);
-    if (seq == side->seq) {
+    if (call->seq == side->seq) {
         if (side->outcome)
             send_owed_reply(side);
         return;
     }
-    side->seq = seq;
-    if (side->ended.code == FAULT_PORT_IN_USE && is_op(message, "halt")) /* it may start again */
+    side->seq = call->seq;
+    /* It may start again. */
+    if (side->ended.code == FAULT_PORT_IN_USE && call->operation->op == OP_HALT)
         side->ended = (struct fault){0};
     side->awaits_port = false;
-    json_decref(side->outcome);
-    json_decref(side->unstarted);
-    json_decref(side->so_far);
-    side->outcome = side->so_far = NULL;
-    side->unstarted = json_pack("{s:s, s:O?}", "op", wire_text(message, "op"), "args",
-                                json_object_get(message, "args"));
+    outcome_unref(side->outcome);
+    operation_unref(side->unstarted);
+    side->outcome = NULL;
+    side->unstarted = operation_ref(call->operation);
     advance(side);
 }
 
@@ -342,15 +318,10 @@ struct traffic_reports *side_reports(struct side *side)
     return &side->endpoint.watch.reports;
 }
 
-bool side_is_halted(const struct side *side)
-{
-    return side->job_kind == JOB_NONE && side->endpoint.stage == ENDPOINT_CLOSED;
-}
-
 const struct path_end *side_used_port(const struct side *side)
 {
-    return side_is_halted(side) && side->first_run_ns && !side->tcp ? &side->endpoint.nic.local
-                                                                    : NULL;
+    bool halted = side->job_kind == JOB_NONE && side->endpoint.stage == ENDPOINT_CLOSED;
+    return halted && side->first_run_ns && !side->tcp ? &side->endpoint.nic.local : NULL;
 }
 
 struct pause_detector *side_pauses(struct side *side)

@@ -5,7 +5,6 @@
 
 #include "host/port_usage.h"
 #include "peer/peers.h"
-#include "test/peer_session.h"
 #include "test/registry.h"
 #include "test/responder.h"
 
@@ -16,10 +15,9 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     if (!tests)
         return NULL;
     tests->host.mailbox = mailbox_new(base);
-    tests->host.endpoints = spares_new(base, tests->host.mailbox, "station");
-    tests->drivers = spares_new(base, tests->host.mailbox, "conductor");
+    tests->host.endpoints = spares_new(base, tests->host.mailbox, "endpoint");
     tests->host.usages = port_usages_new();
-    if (!tests->host.mailbox || !tests->host.endpoints || !tests->host.usages || !tests->drivers) {
+    if (!tests->host.mailbox || !tests->host.endpoints || !tests->host.usages) {
         tests_free(tests);
         return NULL;
     }
@@ -30,7 +28,7 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     tests->peers = peers;
     tests->store = store;
     tests->known = known;
-    peers_serve(peers, PEER_SESSION_METHOD, responder_serve, tests);
+    peers_serve(peers, TEST_PROTOCOL_METHOD, responder_serve, tests);
     return tests;
 }
 
@@ -64,7 +62,6 @@ void tests_free(struct tests *tests)
         return;
     mailbox_free(tests->host.mailbox);
     spares_free(tests->host.endpoints);
-    spares_free(tests->drivers);
     port_usages_free(tests->host.usages);
     config_unref(tests->config);
     free(tests);
@@ -84,7 +81,8 @@ size_t tests_live_count(const struct tests *tests)
     return tests->live_count;
 }
 
-void tests_observe(struct tests *tests, void (*ended)(json_t *document, void *arg), void *arg)
+void tests_observe(struct tests *tests, void (*ended)(const struct test_result *result, void *arg),
+                   void *arg)
 {
     tests->observer = ended;
     tests->observer_arg = arg;
@@ -115,9 +113,7 @@ void test_cancel(struct test *test)
         test->stop(test, &cause);
 }
 
-bool test_window(const struct test *test, int64_t *start_ns, int64_t *end_ns)
+const struct test_result *test_result(const struct test *test)
 {
-    *start_ns = test->span.start_ns;
-    *end_ns = test->span.end_ns;
-    return test->span.end_ns != 0;
+    return test->result;
 }

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <sys/queue.h>
 
-#include "request/request.h"
+#include "result/result.h"
 
 struct event_base;
 struct known_ports;
@@ -61,8 +61,12 @@ struct test *tests_start(struct tests *tests, const struct request *request,
 struct test *tests_find(struct tests *tests, const char *id);
 size_t tests_live_count(const struct tests *tests);
 
-/* Calls `ended` with the final document of each test that this host started. */
-void tests_observe(struct tests *tests, void (*ended)(json_t *document, void *arg), void *arg);
+/* Calls `ended` with the result of each test that this host started. */
+void tests_observe(struct tests *tests, void (*ended)(const struct test_result *result, void *arg),
+                   void *arg);
+
+/* Lent; NULL unless this host started the test. */
+const struct test_result *test_result(const struct test *test);
 
 /* Lent; an immutable snapshot. */
 json_t *test_document(const struct test *test);
@@ -77,10 +81,3 @@ void test_unwatch(struct test_watcher *watcher);
 
 void test_cancel(struct test *test);
 void test_open_gate(struct test *test);
-
-/* For a queued test: whether the port was in the hands of a sweep's test. */
-bool test_is_behind_sweep(const struct test *test);
-
-/* When its measured windows began and ended, by clock_now_ns. False when nothing was measured.
- * Meant for TEST_EVENT_DONE of a test that this host started. */
-bool test_window(const struct test *test, int64_t *start_ns, int64_t *end_ns);

@@ -2,7 +2,6 @@
  * target of a write or a read cannot count it. Any thread may call these. */
 #pragma once
 
-#include <jansson.h>
 #include <pthread.h>
 #include <stdbool.h>
 
@@ -17,6 +16,12 @@ struct traffic_report {
     double least[2];
     int64_t known_ns; /* on this host's clock; `most` holds until then */
     bool running;
+};
+
+/* A report on its way to the other side, on whose clock its `known_ns` is. */
+struct traffic_news {
+    int64_t now_ns; /* on the sender's clock; 0 when there is no report */
+    struct traffic_report report;
 };
 
 struct traffic_reports {
@@ -37,11 +42,9 @@ void traffic_reports_set_ours(struct traffic_reports *reports, const struct traf
                               bool hurries);
 struct traffic_report traffic_reports_theirs(struct traffic_reports *reports);
 
-/* Ours, for the other side: a new reference, or NULL while there is none. */
-json_t *traffic_reports_write(struct traffic_reports *reports);
-
-/* Takes the other side's. What is no object is ignored. */
-void traffic_reports_read(struct traffic_reports *reports, const json_t *report);
+/* Ours, for the other side, and then theirs. */
+struct traffic_news traffic_reports_write(struct traffic_reports *reports);
+void traffic_reports_read(struct traffic_reports *reports, const struct traffic_news *news);
 
 /* Whether reports are due every TRAFFIC_REPORT_NS. */
 bool traffic_reports_hurry(struct traffic_reports *reports);

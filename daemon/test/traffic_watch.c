@@ -5,7 +5,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "base/wire_values.h"
+#include "base/units.h"
 #include "host/nldev.h"
 #include "host/port_rates.h"
 #include "rdma/device_name.h"
@@ -490,7 +490,8 @@ static void note_unseen_by_ping(struct traffic_watch *watch)
                   "others have used it lately, and its counters move too seldom for a ping");
 }
 
-json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counter_window *counting)
+void traffic_watch_finish(struct traffic_watch *watch, const struct counter_window *counting,
+                          struct side_readings *readings)
 {
     struct port_usage *usage = watch->usage;
     struct traffic traffic = port_traffic_in(&watch->bytes, &counting->closing.counters);
@@ -510,12 +511,31 @@ json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counter_w
     double rate = 8 * bytes / clock_seconds(number_max(span_ns, 1));
     bool seen = bytes > STRAY_BYTES && (rate > usage->foreign.negligible_bits_per_s ||
                                         usage->foreign.sightings != watch->marked_sightings);
-    json_int_t others = (json_int_t)(usage->arrivals - watch->marked_arrivals);
+    readings->other_tests = (int64_t)(usage->arrivals - watch->marked_arrivals);
     if (!seen && is_light(watch))
         note_unseen_by_ping(watch);
     pthread_mutex_unlock(&usage->lock);
     if (!seen)
         rate = !watch->unseen[0] && (watch->blind || shows_rdma(watch, &traffic)) ? 0 : NAN;
-    return json_pack("{s:o, s:I, s:s}", "foreign_bits_per_s", wire_real(rate), "other_tests",
-                     others, "unseen", watch->unseen);
+    readings->load.bits_per_s = rate;
+    text_copy(readings->load.unseen, sizeof readings->load.unseen, watch->unseen);
+}
+
+void traffic_watch_refuse(const struct port_load *load, const struct path_end *end,
+                          struct fault *fault)
+{
+    if (load->bits_per_s <= 0 && load->unseen[0]) {
+        fault_set(fault, FAULT_PORT_IN_USE, "%s port %d may be in use: %s", end->device, end->port,
+                  load->unseen);
+        fault_hint(fault, "If the port is idle, set if_in_use to run. In a container, the daemon "
+                          "needs the host's network namespace to see all of a port's counters.");
+        return;
+    }
+    char rate[UNITS_TEXT_BYTES];
+    char share[40] = "";
+    if (end->link_bits_per_s > 0)
+        text_format(share, sizeof share, ", %.1f%% of its rate",
+                    100 * load->bits_per_s / (double)end->link_bits_per_s);
+    fault_set(fault, FAULT_PORT_IN_USE, "%s port %d carries %s of other traffic%s", end->device,
+              end->port, units_format(load->bits_per_s, UNIT_BITS_PER_S, rate), share);
 }

@@ -3,8 +3,6 @@
  * But for those, it is used by the endpoint's thread only, and its calls block. */
 #pragma once
 
-#include <jansson.h>
-
 #include "host/port_usage.h"
 #include "host/resends.h"
 #include "test/counter_window.h"
@@ -105,7 +103,10 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
 /* After the last run, waits until counters that lag have caught up with it. */
 void traffic_watch_await_counters(struct traffic_watch *watch, const struct interrupt *interrupt);
 
-/* {foreign_bits_per_s, other_tests, unseen}, from a counter window that has just finished. A new
- * reference.
- */
-json_t *traffic_watch_finish(struct traffic_watch *watch, const struct counter_window *counting);
+/* Fills in `load` and `other_tests`, from a counter window that has just finished. */
+void traffic_watch_finish(struct traffic_watch *watch, const struct counter_window *counting,
+                          struct side_readings *readings);
+
+/* Sets port_in_use, for what either side has seen. */
+void traffic_watch_refuse(const struct port_load *load, const struct path_end *end,
+                          struct fault *fault);

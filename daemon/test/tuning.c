@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "rdma/tcp.h"
 #include "result/rules.h"
-#include "test/protocol.h"
 
 enum {
     DEEPEST_DEFAULT = 1024,
@@ -26,17 +26,23 @@ enum {
 /* A queue pair asks for an ACK at least this often, however long its messages are. */
 #define BYTES_PER_ACK (INT64_C(512) << 10)
 #define ACK_TIMEOUT_UNIT_S 4.096e-6
+#define LONGEST_SPAN_NS (86400 * NS_PER_S)
 #define SHORTEST_STALL_S 5.0
 #define SHORTEST_LOSS_TIMEOUT_S 0.2
 
-json_t *tuning_device_limits(const struct open_port *nic)
+struct device_limits tuning_device_limits(const struct open_port *nic)
 {
     const struct ibv_device_attr *device = &nic->device;
-    return json_pack("{s:s, s:i, s:i, s:I, s:I, s:b, s:b}", "device", nic->local.device, "qps",
-                     device->max_qp, "depth", (int)number_min(device->max_qp_wr, device->max_cqe),
-                     "reads", number_min(device->max_qp_rd_atom, device->max_qp_init_rd_atom),
-                     "message_bytes", (json_int_t)nic->max_message_bytes, "atomics",
-                     device->atomic_cap != IBV_ATOMIC_NONE, "srq", device->max_srq > 0);
+    struct device_limits limits = {
+        .qps = device->max_qp,
+        .depth = number_min(device->max_qp_wr, device->max_cqe),
+        .reads = number_min(device->max_qp_rd_atom, device->max_qp_init_rd_atom),
+        .message_bytes = nic->max_message_bytes,
+        .atomics = device->atomic_cap != IBV_ATOMIC_NONE,
+        .srq = device->max_srq > 0,
+    };
+    text_copy(limits.device, sizeof limits.device, nic->local.device);
+    return limits;
 }
 
 static bool fit_iwarp(struct request *request, struct fault *fault)
@@ -159,39 +165,29 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
     return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);
 }
 
-static bool within(const json_t *limits, const char *key, const char *field, int64_t asked,
+static bool within(const char *device, const char *field, int64_t asked, int64_t limit,
                    struct fault *fault)
 {
-    return asked <= wire_integer(limits, key) ||
+    return asked <= limit ||
            fault_set(fault, FAULT_UNSUPPORTED,
                      "%s: %" PRId64 " is more than the %" PRId64 " that %s allows", field, asked,
-                     wire_integer(limits, key), wire_text(limits, "device"));
-}
-
-static bool supports(const json_t *limits, const char *key, bool needed, struct fault *fault)
-{
-    return !needed || wire_flag(limits, key) ||
-           fault_set(fault, FAULT_UNSUPPORTED, "%s does not support %s",
-                     wire_text(limits, "device"), key);
+                     limit, device);
 }
 
 static bool check_device(const struct request *request, const struct plan *outline,
-                         const json_t *limits, struct fault *fault)
+                         const struct device_limits *limits, struct fault *fault)
 {
+    const char *device = limits->device;
     int64_t qps = request->qps * (request->direction == DIRECTION_BOTH ? 2 : 1);
-    return supports(limits, "atomics", outline->verb->atomic, fault) &&
-           supports(limits, "srq", request->srq, fault) &&
-           within(limits, "qps", "queue pairs", qps, fault) &&
-           within(limits, "depth", "depth", request->depth, fault) &&
-           within(limits, "depth", "rx_depth", request->rx_depth, fault) &&
-           within(limits, "reads", "outstanding_reads", request->outstanding_reads, fault) &&
-           within(limits, "message_bytes", "size_bytes", outline->largest_size, fault);
-}
-
-static int64_t common_limit(const json_t *const limits[2], const char *key)
-{
-    return number_min(wire_integer(limits[ROLE_LOCAL], key),
-                      wire_integer(limits[ROLE_REMOTE], key));
+    if (outline->verb->atomic && !limits->atomics)
+        return fault_set(fault, FAULT_UNSUPPORTED, "%s does not support atomics", device);
+    if (request->srq && !limits->srq)
+        return fault_set(fault, FAULT_UNSUPPORTED, "%s does not support srq", device);
+    return within(device, "queue pairs", qps, limits->qps, fault) &&
+           within(device, "depth", request->depth, limits->depth, fault) &&
+           within(device, "rx_depth", request->rx_depth, limits->depth, fault) &&
+           within(device, "outstanding_reads", request->outstanding_reads, limits->reads, fault) &&
+           within(device, "size_bytes", outline->largest_size, limits->message_bytes, fault);
 }
 
 static int64_t default_depth(const struct request *request, const struct plan *outline)
@@ -210,9 +206,9 @@ static int64_t default_depth(const struct request *request, const struct plan *o
 }
 
 static void fit_queues(struct request *request, const struct plan *outline,
-                       const json_t *const limits[2], struct tuning *tuning)
+                       const struct device_limits limits[2], struct tuning *tuning)
 {
-    int64_t deepest = number_clamp(common_limit(limits, "depth"), 1, MAX_DEPTH);
+    int64_t deepest = number_clamp(number_min(limits[0].depth, limits[1].depth), 1, MAX_DEPTH);
     tuning->depth = request->depth != REQUEST_UNSET
                         ? request->depth
                         : number_min(default_depth(request, outline), deepest);
@@ -222,7 +218,8 @@ static void fit_queues(struct request *request, const struct plan *outline,
         request->rx_depth =
             plan_streams(outline) ? number_clamp(2 * tuning->depth, 8, deepest) : TRIP_RX_DEPTH;
     if (request->outstanding_reads == REQUEST_UNSET && outline->verb->fetches)
-        request->outstanding_reads = number_clamp(common_limit(limits, "reads"), 1, 128);
+        request->outstanding_reads =
+            number_clamp(number_min(limits[0].reads, limits[1].reads), 1, 128);
 }
 
 /* How long `bytes` of each queue pair take in the slower direction. */
@@ -264,13 +261,13 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
     request->stall_timeout_s = ceil(fmin(stall_s, request->timeout_s));
 }
 
-bool tuning_fit_link(struct request *request, const json_t *const limits[2], struct tuning *tuning,
-                     struct fault *fault)
+bool tuning_fit_link(struct request *request, const struct device_limits limits[2],
+                     struct tuning *tuning, struct fault *fault)
 {
     struct plan outline = request_outline(request);
     for (int role = ROLE_LOCAL; request->transport != TRANSPORT_TCP && role <= ROLE_REMOTE;
          role++) {
-        if (!check_device(request, &outline, limits[role], fault)) {
+        if (!check_device(request, &outline, &limits[role], fault)) {
             fault->side = role;
             return false;
         }
@@ -280,24 +277,11 @@ bool tuning_fit_link(struct request *request, const json_t *const limits[2], str
     return true;
 }
 
-json_t *tuning_to_json(const struct tuning *tuning)
-{
-    return json_pack("{s:I, s:I, s:[f, f], s:I, s:o}", "depth", tuning->depth, "round_trip_ns",
-                     tuning->round_trip_ns, "bytes_per_s", tuning->bytes_per_s[DIRECTION_FORWARD],
-                     tuning->bytes_per_s[DIRECTION_REVERSE], "loss_timeout_ns",
-                     tuning->loss_timeout_ns, "secret", wire_bits_to_json(tuning->secret));
-}
-
-static int64_t span_from_peer(const json_t *tuning, const char *key)
-{
-    return number_clamp(wire_integer(tuning, key), 0, 86400 * NS_PER_S);
-}
-
-bool tuning_make_plan(const struct request *request, const json_t *tuning, enum role role,
+bool tuning_make_plan(const struct request *request, const struct tuning *tuning, enum role role,
                       struct plan *plan)
 {
     *plan = request_outline(request);
-    int64_t depth = wire_integer(tuning, "depth");
+    int64_t depth = tuning->depth;
     bool needs_rx_depth = plan_uses_receives(plan) && plan->transport != TRANSPORT_TCP;
     if (depth < 1 || depth > MAX_DEPTH || request->stall_timeout_s <= 0 ||
         (needs_rx_depth && request->rx_depth == REQUEST_UNSET))
@@ -309,10 +293,10 @@ bool tuning_make_plan(const struct request *request, const json_t *tuning, enum 
     plan->signal_every = (unsigned)number_clamp(request->signal_every, 0, depth);
     plan->inline_bytes = (int)request->inline_bytes;
     plan->rate_limit_bytes_per_s = fmax(request->rate_limit_bits_per_s, 0) / 8;
-    plan->round_trip_ns = span_from_peer(tuning, "round_trip_ns");
-    plan->loss_timeout_ns = span_from_peer(tuning, "loss_timeout_ns");
+    plan->round_trip_ns = number_clamp(tuning->round_trip_ns, 0, LONGEST_SPAN_NS);
+    plan->loss_timeout_ns = number_clamp(tuning->loss_timeout_ns, 0, LONGEST_SPAN_NS);
     plan->stall_timeout_ns = clock_ns(request->stall_timeout_s);
-    plan->secret = wire_bits(tuning, "secret");
+    plan->secret = tuning->secret;
     plan->settings = (struct qp_settings){
         .psn = (uint32_t)(plan->secret >> 32),
         .ack_timeout_exponent = (int)number_max(request->ack_timeout_exponent, 1),
@@ -321,8 +305,8 @@ bool tuning_make_plan(const struct request *request, const json_t *tuning, enum 
     };
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
         plan->ends[end] = request_has_direction(request, request_direction_of(request, role, end));
-    plan->bytes_per_s = json_number_value(json_array_get(
-        json_object_get(tuning, "bytes_per_s"), request_direction_of(request, role, END_ACTIVE)));
+    plan->bytes_per_s =
+        fmax(tuning->bytes_per_s[request_direction_of(request, role, END_ACTIVE)], 0);
     plan->completion = request->sides[role].completion;
     plan->memory = request->sides[role].memory;
     return true;

@@ -2,23 +2,30 @@
  * engine's plan. It only computes. */
 #pragma once
 
-#include <jansson.h>
-
 #include "path/path.h"
+#include "rdma/open_port.h"
 #include "request/outline.h"
 
 /* What the initiator settles for both sides, beyond the request's own fields. */
 struct tuning {
-    int64_t
-        depth; /* of the send queues; the request's `depth` stays unset when it is to be fitted */
+    int64_t depth; /* of the send queues; the request's stays unset when it is to be fitted */
     int64_t round_trip_ns;
     double bytes_per_s[2]; /* by enum direction */
     int64_t loss_timeout_ns;
     uint64_t secret;
 };
 
-/* The limits of an opened device, as the other functions read them. A new reference. */
-json_t *tuning_device_limits(const struct open_port *nic);
+struct device_limits {
+    char device[PORT_NAME_BYTES];
+    int64_t qps;
+    int64_t depth;
+    int64_t reads;
+    int64_t message_bytes;
+    bool atomics;
+    bool srq;
+};
+
+struct device_limits tuning_device_limits(const struct open_port *nic);
 
 /* Settles the verb, the transport, the way to connect, the partition, the MTU, the sizes and the
  * queue pairs for a pair of ports. */
@@ -29,12 +36,10 @@ double tuning_usable_bits_per_s(const struct request *request, const struct path
 
 /* Settles the rest, given `tuning->round_trip_ns` and `tuning->bytes_per_s`. Fails with
  * `unsupported`, and the side, where a device falls short. */
-bool tuning_fit_link(struct request *request, const json_t *const limits[2], struct tuning *tuning,
-                     struct fault *fault);
-
-json_t *tuning_to_json(const struct tuning *tuning);
+bool tuning_fit_link(struct request *request, const struct device_limits limits[2],
+                     struct tuning *tuning, struct fault *fault);
 
 /* Fills in all of `plan` but its placement and its limit on memory. False when a peer sent a
  * request that is not settled, or a tuning that does not suit it. */
-bool tuning_make_plan(const struct request *request, const json_t *tuning, enum role role,
+bool tuning_make_plan(const struct request *request, const struct tuning *tuning, enum role role,
                       struct plan *plan);

@@ -140,53 +140,50 @@ bool fuzz_port_list(char *text, size_t size)
     return count > 0;
 }
 
-static json_t *reread_fault(const json_t *json)
-{
-    struct fault fault = wire_fault(json);
-    return wire_fault_to_json(&fault);
-}
-
-static json_t *reread_probe(const json_t *json)
-{
-    struct path_probe_address address = wire_probe(json);
-    return wire_probe_to_json(&address);
-}
-
-static json_t *reread_address(const json_t *json)
-{
-    struct engine_address address = {0};
-    FUZZ_CHECK(wire_address(json, &address));
-    json_t *written = wire_address_to_json(&address);
-    wire_address_free(&address);
-    return written;
-}
-
-static void check_traffic_report(const json_t *json)
+static void check_traffic(const struct traffic_news *news)
 {
     struct traffic_reports reports;
     traffic_reports_init(&reports);
-    traffic_reports_read(&reports, json);
+    traffic_reports_read(&reports, news);
     struct traffic_report theirs = traffic_reports_theirs(&reports);
     FUZZ_CHECK(theirs.known_ns >= 0 && theirs.known_ns <= clock_now_ns());
     for (int way = 0; way < 2; way++)
         FUZZ_CHECK(theirs.most[way] >= 0 && theirs.least[way] >= 0);
-    traffic_reports_set_ours(&reports, &theirs, false);
-    json_t *written = traffic_reports_write(&reports);
-    FUZZ_CHECK(written);
-    json_decref(written);
     traffic_reports_destroy(&reports);
+}
+
+/* These two give NULL for what is refused. */
+static json_t *reread_call(const json_t *json)
+{
+    struct side_call call;
+    struct fault fault = {0};
+    bool read = test_protocol_read_call(json, NULL, &call, &fault);
+    FUZZ_CHECK(read == (fault.code == FAULT_NONE));
+    check_traffic(&call.traffic);
+    json_t *written = read ? test_protocol_write_call(&call) : NULL;
+    test_protocol_clear_call(&call);
+    return written;
+}
+
+static json_t *reread_reply(const json_t *json)
+{
+    struct side_reply reply;
+    json_t *written =
+        test_protocol_read_reply(json, &reply) ? test_protocol_write_reply(&reply) : NULL;
+    test_protocol_clear_reply(&reply);
+    return written;
 }
 
 bool fuzz_wire(char *text, size_t size)
 {
-    static json_t *(*const rereaders[])(const json_t *) = {reread_fault, reread_probe,
-                                                           reread_address};
+    static json_t *(*const rereaders[])(const json_t *) = {reread_call, reread_reply};
     json_t *json = json_loadb(text, size, 0, NULL);
-    bool taken = json != NULL;
-    check_traffic_report(json);
-    for (size_t i = 0; taken && i < ARRAY_LENGTH(rereaders); i++) {
+    bool taken = false;
+    for (size_t i = 0; json && i < ARRAY_LENGTH(rereaders); i++) {
         json_t *written = rereaders[i](json);
-        fuzz_check_same(written, rereaders[i](written));
+        taken |= written != NULL;
+        if (written)
+            fuzz_check_same(written, rereaders[i](written));
     }
     json_decref(json);
     return taken;

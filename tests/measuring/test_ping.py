@@ -1,4 +1,4 @@
-"""The usual ping, whose sides take turns, and what a daemon keeps from one test to the next."""
+"""Pings, and what a daemon keeps from one test to the next."""
 
 import contextlib
 import errno
@@ -24,22 +24,22 @@ def threads_named(daemon, *names):
     return found
 
 
-def test_it_reports_what_a_ping_in_lockstep_does(sim):
+def test_a_ping_reports_the_same_with_intervals(sim):
     daemons = sim()
     usual = run_to_ending(*daemons, **PING, iterations=7)
-    lockstep = run_to_ending(*daemons, **PING, iterations=7, interval_s=10)
-    for test in (usual, lockstep):
+    sampled = run_to_ending(*daemons, **PING, iterations=7, interval_s=10)
+    for test in (usual, sampled):
         flow = test["results"][0]["forward"]
         assert (flow["posted"], flow["latency"]["samples"], flow["lost"]) == (7, 7, 0)
         assert (test["verdict"], test["warnings"]) == ("pass", [])
         for side in SIDES:
             assert test[side]["counters"]["port_rcv_packets"] > 0 and test[side]["cpu_s"] > 0
     assert usual["request"] | {"interval_s": 10, "timeout_s": 0} == (
-        lockstep["request"] | {"timeout_s": 0})
+        sampled["request"] | {"timeout_s": 0})
     assert_freed(*daemons)
 
 
-def test_a_fault_in_a_chain_has_the_stage_of_its_own_step(sim):
+def test_a_fault_has_the_stage_of_its_own_step(sim):
     daemons = sim()
     faults = [("ibv_create_cq", 1, "probe"), ("ibv_create_cq", 2, "prepare"),
               ("ibv_create_ah", 1, "connect")]
@@ -119,21 +119,21 @@ def test_a_thread_that_is_used_again_starts_afresh_and_then_ends(sim):
     def two_tests_on_one_thread():
         heavy = first.api.pass_test(second.address, qps=4000, size_bytes=64, iterations=1,
                                     warmup_s=0, if_in_use="run")
-        stations = threads_named(second, "station")
+        endpoints = threads_named(second, "endpoint")
         light = first.api.pass_test(second.address, **PING, completion="event")
-        return stations and stations == threads_named(second, "station") and (heavy, light)
+        return endpoints and endpoints == threads_named(second, "endpoint") and (heavy, light)
 
     heavy, light = wait_until(two_tests_on_one_thread, what="a thread to be used again")
     assert light["remote"]["cpu_s"] < heavy["remote"]["cpu_s"] / 4
     for daemon in (first, second):
-        wait_until(lambda: not threads_named(daemon, "station", "conductor", "worker"),
+        wait_until(lambda: not threads_named(daemon, "endpoint", "worker"),
                    what="the spare threads to end")
 
 
-def cpus_of_stations(daemon):
+def cpus_of_endpoints(daemon):
     """Empty when the spare threads have ended."""
     with contextlib.suppress(ProcessLookupError):
-        return [os.sched_getaffinity(station) for station in threads_named(daemon, "station")]
+        return [os.sched_getaffinity(endpoint) for endpoint in threads_named(daemon, "endpoint")]
     return []
 
 
@@ -143,7 +143,7 @@ def test_a_thread_leaves_the_cpus_of_its_test_and_follows_the_daemons(sim):
 
     def cpus_after_ping(**fields):
         first.api.pass_test(second.address, **PING, **fields)
-        return cpus_of_stations(second)
+        return cpus_of_endpoints(second)
 
     pinned = functools.partial(cpus_after_ping, remote={"cpus": str(max(cpus))})
     assert all(each == cpus for each in wait_until(pinned, what="a spare thread"))

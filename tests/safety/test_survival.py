@@ -343,8 +343,9 @@ class Initiator:
         self.id = secrets.token_hex(10)
         self.ended = responder.api.pass_test(responder.address, iterations=1) | {"id": self.id}
 
-    def call(self, seq, op, **args):
-        body = json.dumps({"id": self.id, "seq": seq, "op": op, "args": args}).encode()
+    def call(self, seq, op, document=None, **args):
+        body = json.dumps({"id": self.id, "seq": seq, "op": op, "document": document, "args": {
+            f"{op}.{name}": value for name, value in args.items()}}).encode()
         return post_call(self.responder, "test", self.signer.sign("test", body), body).expect(200)
 
     def open(self, **args):
@@ -367,33 +368,24 @@ def test_calls_count_once_and_in_order_and_not_after_the_end(sim):
     port = {"device": "sim0", "port": 1}
     opened = wait_until(lambda: initiator.open().get("result"))
     assert initiator.open()["result"] == opened
-    assert initiator.call(3, "acquire")["result"]["granted"] is False
+    assert initiator.call(3, "acquire")["result"] == {}
     assert "result" not in initiator.call(2, "acquire", **port)
     assert_next_test_passes(responder, responder)
-    assert wait_until(lambda: initiator.call(4, "start").get("fault"))["code"] == (
-        "peer_incompatible")
+    fault = wait_until(lambda: initiator.call(4, "start").get("fault"))
+    assert 'unusable "start"' in fault["detail"]
     initiator.call(5, "close", document=initiator.ended)
     assert initiator.open() == initiator.call(6, "acquire", **port) == {"unknown": True}
     assert responder.api.get_test(initiator.id)["state"] == "completed"
 
 
-@pytest.mark.parametrize("obstacle", [None, "kept", "attached", "watched"])
-def test_a_test_is_dismissed_only_when_nobody_wants_its_result(sim, obstacle):
+@pytest.mark.parametrize("args", [{"port": "1"}, {"wait": 1}, {"port": 2**40}])
+def test_a_malformed_operation_is_refused_and_the_test_can_still_end(sim, args):
     (responder,) = sim(1)
     initiator = Initiator(responder)
-    path = f"/v1/tests/{initiator.id}"
-    wait_until(lambda: initiator.open(keep=int(obstacle != "kept")).get("result"))
-    if obstacle == "attached":
-        ends = [initiator.ended[side] for side in SIDES]
-        wait_until(lambda: initiator.call(2, "attach", ends=ends, mtu=1024, pkey=-1).get("result"))
-    if obstacle == "watched":
-        events = responder.api.events(f"{path}/events")
-        next(events)
-    assert ("result" in initiator.call(3, "dismiss")) == (obstacle is None)
-    assert responder.api.get(path).status == (200 if obstacle else 404)
-    initiator.call(4, "close", document=initiator.ended)
-    if obstacle == "watched":
-        assert list(events)[-1][1]["results"] == initiator.ended["results"]
+    wait_until(lambda: initiator.open().get("result"))
+    assert 'unusable "acquire"' in initiator.call(2, "acquire", **args)["fault"]["detail"]
+    initiator.call(3, "close", document=initiator.ended)
+    assert responder.api.get_test(initiator.id)["results"] == initiator.ended["results"]
     assert_freed(responder)
 
 

@@ -376,7 +376,7 @@ static void no_call_is_admitted_twice(void **state)
             admitted[sent] = true;
         }
         int old = sent - rand_r(&seed) % (sent < 3000 ? sent + 1 : 3000);
-        enum outcome outcome = replay_admit(replay, &calls[old], now_ms);
+        enum signature_outcome outcome = replay_admit(replay, &calls[old], now_ms);
         bool recent = sent - old < 1000 && now_ms - calls[old].clock_ms <= REPLAY_LIFETIME_MS;
         if (admitted[old])
             assert_int_not_equal(outcome, OUTCOME_OK);

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "engine/worst_second.h"
-#include "result/document.h"
+#include "result/checks.h"
 #include "result/rules.h"
 #include "result/summary.h"
 
@@ -46,12 +46,14 @@ static void begin(const char *fields, double bits_per_s)
 static struct test_summary judge(void)
 {
     struct test_summary summary;
-    json_t *document = document_new("id", &request, "a");
-    json_array_append_new(json_object_get(document, "results"), json_pack("{s{}}", "forward"));
-    checks_apply(document, &measurement);
-    document_end(document, &(struct fault){0});
-    summary_from_test(&summary, document);
-    json_decref(document);
+    struct test_result result;
+    assert_true(result_init(&result, "id", &request, NULL, "a"));
+    result.measurement = measurement;
+    checks_apply(&result);
+    result_end(&result, &(struct fault){0});
+    summary_from_result(&summary, &result);
+    result.measurement.runs = NULL;
+    result_clear(&result);
     return summary;
 }
 

@@ -16,7 +16,7 @@ static const struct hostlist no_fleet;
 static void add(struct scoreboard *board, int peer, int64_t now_s)
 {
     struct test_summary summary;
-    summary_from_test(&summary, NULL);
+    summary_init(&summary);
     summary.verdict = VERDICT_PASS;
     text_format(summary.peer, sizeof summary.peer, "n%d", peer);
     scoreboard_add(board, &summary, &no_fleet, now_s * NS_PER_S);

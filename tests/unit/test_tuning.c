@@ -37,10 +37,10 @@ static struct request fit_link(const char *text, double bits_per_s, struct tunin
                             .max_message_bytes = 1 << 30};
     struct request request = parse(text);
     struct fault fault = fit_path(&request, FABRIC_ROCE);
-    json_t *limits = tuning_device_limits(&nic);
+    struct device_limits limits = tuning_device_limits(&nic);
     *tuning = (struct tuning){.round_trip_ns = 5000, .bytes_per_s = {1e11, bits_per_s / 8}};
-    assert_true(tuning_fit_link(&request, (const json_t *[]){limits, limits}, tuning, &fault));
-    json_decref(limits);
+    assert_true(
+        tuning_fit_link(&request, (struct device_limits[]){limits, limits}, tuning, &fault));
     return request;
 }
 

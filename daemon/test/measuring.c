@@ -1,0 +1,236 @@
+#include "test/measuring.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "result/warnings.h"
+
+enum {
+    INTERVALS_PER_RUN = 512,
+    INTERVALS_PER_TEST = 2048,
+};
+
+/* Intervals. */
+
+static json_t *interval_event(const struct driver *driver, enum direction direction,
+                              const struct interval_series_point *point)
+{
+    json_t *event = interval_series_point_to_json(point, &driver->outline, driver->size);
+    json_object_update_new(event, json_pack("{s:I, s:s}", "size_bytes", driver->size, "direction",
+                                            request_choice_name("direction", direction)));
+    return event;
+}
+
+void measuring_take_sample(enum role role, const struct interval_sample *sample, void *arg)
+{
+    struct driver *driver = arg;
+    if (!driver->size)
+        return;
+    enum direction direction = request_direction_of(&driver->request, role, sample->end);
+    interval_series_add(&driver->series[direction], &sample->point);
+    json_t *event = interval_event(driver, direction, &sample->point);
+    if (event)
+        driver->publish(driver, TEST_EVENT_INTERVAL, event);
+    json_decref(event);
+}
+
+json_t *measuring_past_intervals(const struct driver *driver)
+{
+    json_t *events = json_array();
+    for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
+        for (size_t i = 0; i < driver->series[way].count; i++)
+            json_array_append_new(events,
+                                  interval_event(driver, way, &driver->series[way].points[i]));
+    return events;
+}
+
+static void end_run(struct driver *driver)
+{
+    driver->size = 0;
+    interval_series_clear(&driver->series[DIRECTION_FORWARD]);
+    interval_series_clear(&driver->series[DIRECTION_REVERSE]);
+}
+
+/* Results. */
+
+void measuring_add_run(struct driver *driver, const struct run_report *const reports[2],
+                       enum figures_ending ending)
+{
+    struct test_result *result = &driver->result;
+    struct figures_input input = {
+        .request = &driver->request,
+        .size = driver->size,
+        .reports = {reports[ROLE_LOCAL], reports[ROLE_REMOTE]},
+        .clock_offset_ns = rpc_clock_offset(driver->rpc),
+        .ending = ending,
+    };
+    for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
+        input.intervals[way] =
+            interval_series_to_json(&driver->series[way], &driver->outline, driver->size);
+    struct run_figures *run = &result->measurement.runs[result->measurement.run_count];
+    if (json_array_append_new(result->shown_runs, figures_of_run(&input, run, &result->span)) == 0)
+        result->measurement.run_count++;
+    else
+        fault_call(&driver->fault, "malloc", ENOMEM);
+    warnings_on_run(result, run);
+    json_decref(input.intervals[DIRECTION_FORWARD]);
+    json_decref(input.intervals[DIRECTION_REVERSE]);
+    end_run(driver);
+}
+
+void measuring_drop_runs(struct driver *driver)
+{
+    struct test_result *result = &driver->result;
+    end_run(driver);
+    result->span = (struct figures_span){0};
+    result->started_ms = 0;
+    result->measurement.run_count = 0;
+    json_array_clear(result->shown_runs);
+    warnings_drop_runs(result);
+}
+
+/* Loss is a result, but a direction in which nothing arrived has no figure to report. */
+static bool check_arrivals(struct driver *driver)
+{
+    const struct measurement *measurement = &driver->result.measurement;
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const struct flow_figures *flow =
+            &measurement->runs[measurement->run_count - 1].flows[direction];
+        if (flow->lost / flow->posted >= 1)
+            return fault_set(&driver->fault, FAULT_STALLED, "all %.0f %s messages were lost",
+                             flow->lost, request_choice_name("direction", direction));
+    }
+    return true;
+}
+
+/* The runs, from the last step back to the first. */
+
+static void begin_size(struct driver *driver);
+static void begin_run(struct driver *driver, bool warms_up);
+
+static void on_settled(struct driver *driver)
+{
+    if (!driver->size) {
+        begin_run(driver, false);
+        return;
+    }
+    measuring_add_run(driver,
+                      (const struct run_report *[]){&driver->outcomes[ROLE_LOCAL]->settled,
+                                                    &driver->outcomes[ROLE_REMOTE]->settled},
+                      FIGURES_SETTLED);
+    bool goes_on = driver->fault.code == FAULT_NONE && check_arrivals(driver) &&
+                   driver->result.measurement.run_count < driver->request.size_bytes.count;
+    (goes_on ? begin_size : driver->after_measuring)(driver);
+}
+
+static void settle(struct driver *driver)
+{
+    driver_swap(driver, (struct operation){.op = OP_SETTLE}, driver->outcomes, on_settled);
+}
+
+static void stop(struct driver *driver)
+{
+    driver_ask_both(driver, &(struct operation){.op = OP_STOP}, settle);
+}
+
+static void start(struct driver *driver)
+{
+    struct operation operation = {.op = OP_START,
+                                  .start = {driver->size > 0, driver->run.warmup_ns}};
+    driver_ask_both(driver, &operation, driver->run.iterations ? settle : stop);
+}
+
+static void begin_run(struct driver *driver, bool warms_up)
+{
+    const struct request *request = &driver->request;
+    int64_t size = request->size_bytes.items[driver->result.measurement.run_count];
+    struct run *run = &driver->run;
+    *run = (struct run){.size = (uint32_t)size};
+    if (warms_up) {
+        run->duration_ns = clock_ns(request->warmup_s);
+    } else if (request->iterations > 0) {
+        run->iterations = (uint64_t)request->iterations;
+    } else {
+        run->warmup_ns = clock_ns(request->warmup_s);
+        run->duration_ns = clock_ns(request->duration_s);
+    }
+    driver->size = warms_up ? 0 : size;
+    driver_ask_both(driver, &(struct operation){.op = OP_ARM, .run = *run}, start);
+}
+
+/* With iterations the window starts at the first post, so the warm-up is a run of its own. */
+static void begin_size(struct driver *driver)
+{
+    driver_enter_state(driver, TEST_RUNNING);
+    begin_run(driver, driver->request.iterations > 0 && clock_ns(driver->request.warmup_s) > 0);
+}
+
+static void begin_runs(struct driver *driver)
+{
+    int64_t share = INTERVALS_PER_TEST / (int64_t)driver->request.size_bytes.count;
+    for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
+        driver->series[way].capacity = (size_t)number_min(share, INTERVALS_PER_RUN) & ~(size_t)1;
+    driver->stage = FAULT_STAGE_RUN;
+    driver->result.started_ms = clock_wall_ms();
+    begin_size(driver);
+}
+
+/* Connecting. */
+
+static void on_connected(struct driver *driver)
+{
+    if (driver->gated)
+        driver_await_gate(driver, begin_runs);
+    else
+        begin_runs(driver);
+}
+
+static void on_prepared(struct driver *driver)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct outcome *outcome = driver->outcomes[role];
+        struct result_side *side = &driver->result.sides[role];
+        side->prepared = true;
+        text_copy(side->gpu, sizeof side->gpu, outcome->prepared.gpu);
+        if (outcome->prepared.off_node)
+            warnings_add(&driver->result, WARNING_NUMA_MISMATCH, role,
+                         "workers on %s ran outside the NIC's NUMA node",
+                         result_host(&driver->result, role));
+    }
+    driver->stage = FAULT_STAGE_CONNECT;
+    driver_swap(driver, (struct operation){.op = OP_CONNECT}, driver->outcomes, on_connected);
+}
+
+static bool tune(struct driver *driver)
+{
+    struct test_result *result = &driver->result;
+    const struct device_limits limits[] = {driver->attached[ROLE_LOCAL]->attached.limits,
+                                           driver->attached[ROLE_REMOTE]->attached.limits};
+    char secret[2 * sizeof(uint64_t) + 1];
+    text_random_hex(secret, sizeof secret);
+    driver->tuning.secret = strtoull(secret, NULL, 16);
+    if (!tuning_fit_link(&driver->request, limits, &driver->tuning, &driver->fault))
+        return false;
+    driver->outline = request_outline(&driver->request);
+    result->request = driver->request;
+    warnings_on_method(result, &driver->outline);
+    free(result->measurement.runs);
+    result->measurement.runs = calloc(driver->request.size_bytes.count, sizeof(struct run_figures));
+    return result->measurement.runs || fault_call(&driver->fault, "calloc", ENOMEM);
+}
+
+void measuring_run(struct driver *driver, driver_step *done)
+{
+    driver->stage = FAULT_STAGE_PREPARE;
+    driver->after_measuring = driver->failed = done;
+    if (tune(driver))
+        driver_ask_both(driver,
+                        &(struct operation){.op = OP_PREPARE,
+                                            .request = &driver->request,
+                                            .tuning = driver->tuning},
+                        on_prepared);
+    else
+        done(driver);
+}

@@ -1,0 +1,145 @@
+/* What the driver asks of a side, and what comes of it. Both are counted on the main thread, and do
+ * not change once they have been handed over. docs/architecture.md has the operations in order. */
+#pragma once
+
+#include <jansson.h>
+
+#include "rdma/path_probe.h"
+#include "result/readings.h"
+#include "test/port_queue.h"
+#include "test/tests.h"
+#include "test/traffic_watch.h"
+#include "test/tuning.h"
+
+enum op {
+    OP_OPEN,
+    OP_ROUTES,
+    OP_ACQUIRE,
+    OP_ATTACH,
+    OP_LOOK,
+    OP_JOIN,
+    OP_PROBE,
+    OP_PREPARE,
+    OP_CONNECT,
+    OP_ARM,
+    OP_START,
+    OP_STOP,
+    OP_SETTLE,
+    OP_CEASE,
+    OP_HALT,
+    OP_CLOSE,
+    OP_COUNT,
+};
+
+struct operation {
+    unsigned references;
+    enum op op;
+    /* Of the other side: for `join` its `attach`, for `connect` its `prepare`, and for `settle` its
+     * `start` or `stop`. */
+    struct outcome *theirs;
+    struct request *request; /* `open` for the peer, and `prepare`; its own */
+    union {
+        struct {
+            enum test_keep keep;
+            char group[PORT_HOLDER_BYTES];
+        } open;
+        json_t *question; /* `routes`, as in path/peer_routes.h */
+        struct {
+            char device[PORT_NAME_BYTES]; /* empty to give up the port that it has */
+            int port;
+            bool wait;
+        } acquire;
+        struct {
+            struct path_end ends[2]; /* by enum role */
+            int mtu;
+            int pkey;
+            int service_level;
+            int traffic_class;
+            bool probe;
+            struct traffic_terms terms;
+        } attach;
+        struct {
+            bool again; /* the port was busy */
+            int64_t patience_ns;
+        } look;
+        uint32_t flow_label; /* `join` */
+        struct {
+            bool rate;
+            int64_t patience_ns;
+        } probe;
+        struct tuning tuning; /* `prepare` */
+        struct run run;       /* `arm` */
+        struct {
+            bool intervals;
+            int64_t warmup_ns;
+        } start;
+        struct {
+            bool check;  /* the port itself, and not only its events */
+            bool ceased; /* so there is nothing to read */
+        } halt;          /* and `cease` */
+    };
+};
+
+struct halted {
+    struct run_report run; /* of one that was cut short */
+    struct side_readings readings;
+    struct fault of_port;
+    struct fault of_workers;
+};
+
+struct outcome {
+    unsigned references;
+    enum op op;
+    struct fault fault; /* with one, the rest means nothing */
+    union {
+        struct {
+            json_t *port_list;
+            char instance[64];
+            char host[HOSTLIST_NAME_BYTES];
+        } opened;
+        json_t *routes;
+        struct {
+            bool granted;
+            char holder[PORT_HOLDER_BYTES]; /* another that has the port */
+            bool of_sweep;
+        } acquired;
+        struct {
+            int gid_index;
+            int pkey;
+            struct device_limits limits;
+            struct path_probe_address probe;
+        } attached;
+        struct port_load load; /* `look` */
+        struct path_probe_result probed;
+        struct {
+            struct engine_address address;
+            char gpu[128];
+            bool off_node;
+        } prepared;
+        struct {
+            uint64_t *counts; /* by worker */
+            size_t count;
+        } posted; /* `start` and `stop` */
+        struct run_report settled;
+        struct halted halted; /* and `cease` */
+    };
+};
+
+/* Zeroed but for `op`, with one reference. NULL when out of memory. */
+struct operation *operation_new(enum op op);
+struct outcome *outcome_new(enum op op);
+
+/* A copy of `model`, which gives up its `question`. The copy has a reference of its own to
+ * `theirs`, and its own `request`. NULL when out of memory. */
+struct operation *operation_from(const struct operation *model);
+
+/* All take NULL. */
+struct operation *operation_ref(struct operation *operation);
+struct outcome *outcome_ref(struct outcome *outcome);
+void operation_unref(struct operation *operation);
+void outcome_unref(struct outcome *outcome);
+
+const char *operation_name(enum op op);
+
+/* Sets peer_incompatible, for an operation that is out of turn or malformed. Returns false. */
+bool operation_refuse(enum op op, struct fault *fault);
