@@ -189,3 +189,24 @@ struct test *registry_add(struct tests *tests, const char *id, enum test_keep ke
     fault_call(fault, "calloc", ENOMEM);
     return NULL;
 }
+
+struct test *tests_find(struct tests *tests, const char *id)
+{
+    struct test *test;
+    LIST_FOREACH (test, &tests->live, link)
+        if (test->phase != TEST_ANNOUNCED && strcmp(test->id, id) == 0)
+            return test;
+    return NULL;
+}
+
+void test_watch(struct test *test, struct test_watcher *watcher)
+{
+    LIST_INSERT_HEAD(&test->watchers, watcher, link);
+}
+
+void test_unwatch(struct test_watcher *watcher)
+{
+    if (watcher->link.le_prev)
+        LIST_REMOVE(watcher, link);
+    watcher->link.le_prev = NULL;
+}

@@ -1,7 +1,6 @@
 #include "test/tests.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "host/port_usage.h"
 #include "peer/peers.h"
@@ -67,15 +66,6 @@ void tests_free(struct tests *tests)
     free(tests);
 }
 
-struct test *tests_find(struct tests *tests, const char *id)
-{
-    struct test *test;
-    LIST_FOREACH (test, &tests->live, link)
-        if (test->phase != TEST_ANNOUNCED && strcmp(test->id, id) == 0)
-            return test;
-    return NULL;
-}
-
 size_t tests_live_count(const struct tests *tests)
 {
     return tests->live_count;
@@ -91,18 +81,6 @@ void tests_observe(struct tests *tests, void (*ended)(const struct test_result *
 json_t *test_document(const struct test *test)
 {
     return test->document;
-}
-
-void test_watch(struct test *test, struct test_watcher *watcher)
-{
-    LIST_INSERT_HEAD(&test->watchers, watcher, link);
-}
-
-void test_unwatch(struct test_watcher *watcher)
-{
-    if (watcher->link.le_prev)
-        LIST_REMOVE(watcher, link);
-    watcher->link.le_prev = NULL;
 }
 
 void test_cancel(struct test *test)
