@@ -89,8 +89,8 @@ void driver_clean_up(struct driver *driver, const struct operation *local,
 /* For a gated test. */
 void driver_await_gate(struct driver *driver, driver_step *next);
 
-/* The `answered` of its rpc_setup. */
-void driver_take_answer(struct outcome *outcomes[2], const struct fault *fault, void *driver);
+/* The `answered` of its rpc_setup; `arg` is the driver. */
+void driver_take_answer(struct outcome *outcomes[2], const struct fault *fault, void *arg);
 
 /* Replaces `kept` with the last call's outcomes, and empties it. */
 void driver_keep(const struct driver *driver, struct outcome *kept[2]);

@@ -12,8 +12,8 @@ void measuring_add_run(struct driver *driver, const struct run_report *const rep
 /* Forgets the runs, for a test that starts over. */
 void measuring_drop_runs(struct driver *driver);
 
-/* The `sampled` of the driver's rpc_setup. */
-void measuring_take_sample(enum role role, const struct interval_sample *sample, void *driver);
+/* The `sampled` of its rpc_setup; `arg` is the driver. */
+void measuring_take_sample(enum role role, const struct interval_sample *sample, void *arg);
 
 /* As test_past_intervals. */
 json_t *measuring_past_intervals(const struct driver *driver);

@@ -228,9 +228,9 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
     if (!rpc->lines[ROLE_REMOTE].closed)
         peer_session_check(&rpc->session, rpc->hasty ? HASTY_SILENCE_NS : PEER_SESSION_SILENCE_NS);
     if (rpc->awaited == AWAITS_CLEAN_UP && clock_now_ns() > rpc->clean_up_deadline_ns) {
-        struct fault fault = {0};
-        fault_set(&fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
-        end_wait(rpc, &fault);
+        rpc->fault = (struct fault){0}; /* the driver must hear of this one */
+        fault_set(&rpc->fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
+        end_wait(rpc, NULL);
     }
     ask_for_news(rpc);
 }
