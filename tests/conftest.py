@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -56,6 +57,12 @@ def pytest_runtest_makereport(item, call):
         for source in item.stash.get(LOG_SOURCES, []):
             report.sections += [(f"log of {name}", text[-LOG_TAIL:])
                                 for name, text in source().items()]
+
+
+def pytest_runtest_logreport(report):
+    """A long run names a failure as it happens. The details follow at the end."""
+    if report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
+        print(f"\n{report.nodeid} failed:\n{report.longreprtext[-1500:]}", flush=True)
 
 
 @pytest.fixture
