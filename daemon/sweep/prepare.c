@@ -7,9 +7,12 @@
 
 void prepare_fail(struct sweep *sweep, const struct problem *problem)
 {
-    sweep_fail(sweep, problem->code, problem->detail,
-               problem->status == 404 ? "An id means something only on the host that ran the sweep."
-                                      : "Change the request and send it again.");
+    const char *hint = "Change the request and send it again.";
+    if (problem->status == 404)
+        hint = "An id means something only on the host that ran the sweep.";
+    else if (problem->status >= 500)
+        hint = "See the findings of GET /v1/host, and send the request again.";
+    sweep_fail(sweep, problem->code, problem->detail, hint);
 }
 
 static bool check_has_run(const json_t *document, struct problem *problem)

@@ -84,6 +84,8 @@ static bool fit_efa(struct request *request, struct fault *fault)
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         if (request->sides[role].completion == COMPLETION_ADAPTIVE)
             request->sides[role].completion = COMPLETION_POLL;
+    if (request->completion == COMPLETION_ADAPTIVE)
+        request->completion = COMPLETION_POLL;
     return true;
 }
 

@@ -210,7 +210,7 @@ def test_a_peer_of_another_version_is_incompatible(sim):
     host, = sim(1)
     with mock_peer(lambda *_: (400, {"Rdmabench-Reply": "1 version"}, b"{}")) as address:
         assert_fails(host.api.run_test(address), "peer_incompatible",
-                     "version 1 of the peer protocol, and this daemon version 2")
+                     "version 1 of the peer protocol, and this daemon version 3")
 
 
 def test_the_allow_list_holds_in_both_directions(sim):
