@@ -1,5 +1,6 @@
 """Pinned memory, GPU memory and CPUs, on the simulated NIC and a stand-in for libcuda."""
 
+import contextlib
 import errno
 import os
 from pathlib import Path
@@ -39,8 +40,10 @@ class GpuHost:
     def _holds_nothing(self):
         held = self.state / "held"
         descriptors = Path(f"/proc/{self.daemon.pid}/fd").iterdir()
-        return (not held.exists() or held.read_text() == "0") and not any(
-            "memfd:gpu" in os.path.realpath(descriptor) for descriptor in descriptors)
+        with contextlib.suppress(FileNotFoundError):  # one was closed meanwhile, so ask again
+            return (not held.exists() or held.read_text() == "0") and not any(
+                "memfd:gpu" in os.readlink(descriptor) for descriptor in descriptors)
+        return False
 
 
 @pytest.fixture
