@@ -15,4 +15,3 @@ libdaemon_a_SOURCES += daemon/api/routes_schemas.c
 libdaemon_a_SOURCES += daemon/api/routes_sweeps.c
 libdaemon_a_SOURCES += daemon/api/routes_tests.c
 libdaemon_a_SOURCES += daemon/api/routes_web.c
-libdaemon_a_SOURCES += daemon/api/writer.c

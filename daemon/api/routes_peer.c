@@ -2,13 +2,13 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "http/internal.h"
+#include "peer/incoming.h"
 
 static void answer(const char *header, char *body, const struct problem *problem, void *exchange)
 {
     exchange_add_header(exchange, SIGNATURE_REPLY_HEADER, header);
     if (body)
-        exchange_reply_bytes(exchange, MHD_HTTP_OK, "application/json", body, strlen(body));
+        exchange_reply_bytes(exchange, 200, "application/json", body, strlen(body));
     else
         exchange_refuse(exchange, problem);
 }
@@ -18,7 +18,7 @@ static void handle_call(struct exchange *exchange, void *arg)
     struct api *api = arg;
     size_t size;
     const char *body = exchange_body(exchange, &size);
-    peers_receive(api->peers, &exchange->ticket, body, size, answer, exchange);
+    peers_receive(api->peers, exchange_peer_ticket(exchange), body, size, answer, exchange);
 }
 
 const struct route api_peer_routes[] = {

@@ -19,7 +19,7 @@
 
 struct connection {
     TAILQ_ENTRY(connection) link;
-    enum connection_rank standing;
+    enum connection_rank rank;
     int fd;
     struct tls_session tls;
     struct handshake handshake;
@@ -27,8 +27,8 @@ struct connection {
 };
 
 struct connections {
-    TAILQ_HEAD(, connection) lists[STANDING_COUNT]; /* least recently used first */
-    int64_t counts[STANDING_COUNT];
+    TAILQ_HEAD(, connection) lists[RANK_COUNT]; /* least recently used first */
+    int64_t counts[RANK_COUNT];
     int64_t limit;
     int64_t waiter_limit;
     int64_t next_warning_ns;
@@ -37,7 +37,7 @@ struct connections {
 struct connections *connections_new(void)
 {
     struct connections *connections = calloc(1, sizeof *connections);
-    for (int i = 0; connections && i < STANDING_COUNT; i++)
+    for (int i = 0; connections && i < RANK_COUNT; i++)
         TAILQ_INIT(&connections->lists[i]);
     return connections;
 }
@@ -95,34 +95,33 @@ const char *connections_target_digest(struct MHD_Connection *http)
 }
 
 static void enlist(struct connections *connections, struct connection *connection,
-                   enum connection_rank standing)
+                   enum connection_rank rank)
 {
-    connection->standing = standing;
-    TAILQ_INSERT_TAIL(&connections->lists[standing], connection, link);
-    connections->counts[standing]++;
+    connection->rank = rank;
+    TAILQ_INSERT_TAIL(&connections->lists[rank], connection, link);
+    connections->counts[rank]++;
 }
 
 static void delist(struct connections *connections, struct connection *connection)
 {
-    TAILQ_REMOVE(&connections->lists[connection->standing], connection, link);
-    connections->counts[connection->standing]--;
+    TAILQ_REMOVE(&connections->lists[connection->rank], connection, link);
+    connections->counts[connection->rank]--;
 }
 
 /* Strangers keep a quarter of the room, or each newcomer would push out the one before it. */
 static void make_room(struct connections *connections)
 {
     const int64_t *counts = connections->counts;
-    if (counts[STANDING_STRANGER] + counts[STANDING_KNOWN] + counts[STANDING_SERVED] <
-        connections->limit)
+    if (counts[RANK_ANONYMOUS] + counts[RANK_AUTHORIZED] + counts[RANK_BUSY] < connections->limit)
         return;
-    bool crowd = counts[STANDING_STRANGER] > connections->limit / 4;
+    bool crowd = counts[RANK_ANONYMOUS] > connections->limit / 4;
     struct connection *victim =
-        TAILQ_FIRST(&connections->lists[crowd ? STANDING_STRANGER : STANDING_KNOWN]);
+        TAILQ_FIRST(&connections->lists[crowd ? RANK_ANONYMOUS : RANK_AUTHORIZED]);
     if (!victim)
         return;
     shutdown(victim->fd, SHUT_RDWR);
     delist(connections, victim);
-    enlist(connections, victim, STANDING_CLOSING);
+    enlist(connections, victim, RANK_CLOSING);
 
     if (clock_now_ns() < connections->next_warning_ns)
         return;
@@ -143,9 +142,9 @@ struct connection *connections_open(struct server *server, struct MHD_Connection
     *connection = (struct connection){.fd = connections_socket(http)};
     if (server->tls) {
         tls_session_begin(&connection->tls, server->tls, http);
-        handshake_begin(&connection->handshake, server, http);
+        handshake_begin(&connection->handshake, server, http, connection->fd);
     }
-    enlist(connections, connection, STANDING_STRANGER);
+    enlist(connections, connection, RANK_ANONYMOUS);
     return connection;
 }
 
@@ -159,12 +158,12 @@ void connections_close(struct connections *connections, struct connection *conne
     free(connection);
 }
 
-void connections_promote(struct connections *connections, struct MHD_Connection *http,
-                         enum connection_rank standing)
+void connections_set_rank(struct connections *connections, struct MHD_Connection *http,
+                          enum connection_rank rank)
 {
     struct connection *connection = connection_of(http);
-    if (!connection || connection->standing == STANDING_CLOSING)
+    if (!connection || connection->rank == RANK_CLOSING)
         return;
     delist(connections, connection);
-    enlist(connections, connection, standing);
+    enlist(connections, connection, rank);
 }

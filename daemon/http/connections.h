@@ -12,11 +12,11 @@ struct connections;
 struct server;
 
 enum connection_rank {
-    STANDING_STRANGER, /* has not yet sent a request that needs a token and was let in */
-    STANDING_KNOWN,
-    STANDING_SERVED, /* a handler works on its request, so it is not closed */
-    STANDING_CLOSING,
-    STANDING_COUNT,
+    RANK_ANONYMOUS, /* has not yet sent a request that needs a token and was let in */
+    RANK_AUTHORIZED,
+    RANK_BUSY, /* a handler works on its request, so it is not closed */
+    RANK_CLOSING,
+    RANK_COUNT,
 };
 
 /* NULL when out of memory. */
@@ -32,8 +32,8 @@ struct connection *connections_open(struct server *server, struct MHD_Connection
 void connections_close(struct connections *connections, struct connection *connection);
 
 /* Also makes it the most recently used. */
-void connections_promote(struct connections *connections, struct MHD_Connection *http,
-                         enum connection_rank standing);
+void connections_set_rank(struct connections *connections, struct MHD_Connection *http,
+                          enum connection_rank rank);
 
 int connections_socket(struct MHD_Connection *http);
 

@@ -17,7 +17,10 @@ static void exchange_free(struct exchange *exchange)
         MHD_destroy_response(exchange->response);
     if (exchange->body)
         evbuffer_free(exchange->body);
-    stream_free(exchange->stream);
+    if (exchange->stream.backlog)
+        evbuffer_free(exchange->stream.backlog);
+    if (exchange->stream.heartbeat)
+        event_free(exchange->stream.heartbeat);
     json_decref(exchange->parameters);
     json_decref(exchange->headers);
     config_unref(exchange->config);
@@ -194,4 +197,19 @@ json_t *exchange_json(const struct exchange *exchange, struct problem *problem)
     size_t size;
     const char *bytes = exchange_body(exchange, &size);
     return body_parse(bytes, size, exchange->config->limits.nesting, problem);
+}
+
+const struct peer_ticket *exchange_peer_ticket(const struct exchange *exchange)
+{
+    return &exchange->ticket;
+}
+
+bool exchange_caller_has_left(const struct exchange *exchange)
+{
+    return !exchange->http;
+}
+
+void exchange_add_header(struct exchange *exchange, const char *name, const char *value)
+{
+    json_object_set_new(exchange->headers, name, json_string(value));
 }

@@ -13,6 +13,7 @@
 
 struct event_base;
 struct exchange;
+struct peer_ticket;
 
 enum access {
     ACCESS_NONE,
@@ -52,6 +53,14 @@ json_t *exchange_parameters(const struct exchange *exchange);
 
 /* The body, whatever its Content-Type. A new reference, or NULL and `problem`. */
 json_t *exchange_json(const struct exchange *exchange, struct problem *problem);
+
+/* The body as it was sent. Lent. */
+const char *exchange_body(const struct exchange *exchange, size_t *size);
+
+/* On a route with ACCESS_PEER: what the check of the call's signature found. */
+const struct peer_ticket *exchange_peer_ticket(const struct exchange *exchange);
+
+bool exchange_caller_has_left(const struct exchange *exchange);
 
 /* The reply. */
 

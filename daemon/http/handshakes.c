@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "http/connections.h"
 #include "http/internal.h"
 
 static void resume(struct handshake *handshake)
@@ -27,9 +26,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 }
 
 void handshake_begin(struct handshake *handshake, struct server *server,
-                     struct MHD_Connection *http)
+                     struct MHD_Connection *http, int fd)
 {
-    int fd = connections_socket(http);
     *handshake = (struct handshake){
         .server = server,
         .http = http,

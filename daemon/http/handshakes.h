@@ -25,7 +25,7 @@ struct handshakes {
 };
 
 void handshake_begin(struct handshake *handshake, struct server *server,
-                     struct MHD_Connection *http);
+                     struct MHD_Connection *http, int fd);
 
 /* Takes a zeroed one, and one that has ended. */
 void handshake_end(struct handshake *handshake);

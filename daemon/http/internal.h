@@ -1,6 +1,7 @@
 /* What the files of the HTTP server share. Handlers need only http/exchange.h. */
 #pragma once
 
+#include <event2/event.h>
 #include <microhttpd.h>
 #include <sys/queue.h>
 
@@ -60,6 +61,19 @@ struct request_signature {
     struct signed_reply reply;
 };
 
+/* The state of a reply that is a stream of events. */
+struct stream {
+    bool open;
+    struct evbuffer *backlog;
+    struct event *heartbeat;
+    json_int_t dropped;
+    int64_t signed_events;
+    size_t being_written; /* events that the writer has; later ones must follow them there */
+    bool ending;          /* once they are back */
+    bool ended;
+    bool broken;
+};
+
 /* It lives until its handler has replied and libmicrohttpd is done with it, in either order. */
 struct exchange {
     LIST_ENTRY(exchange) link;
@@ -92,13 +106,14 @@ struct exchange {
     void (*left)(void *arg); /* while it is held */
     void *left_arg;
     struct event *hangup;
-    struct stream *stream;
+    struct stream stream;
 };
 
-/* server.c */
-
-/* Has libmicrohttpd run soon. */
-void server_wake(struct server *server);
+/* Makes libmicrohttpd run in the next pass of the event loop. */
+static inline void server_wake(struct server *server)
+{
+    event_active(server->readable, EV_READ, 0);
+}
 
 /* router.c: fills in the route and the segment, or `problem`. */
 bool router_match(struct exchange *exchange, const char *method, const char *path);
@@ -121,15 +136,14 @@ void exchange_abandon(struct exchange *exchange);
 void exchange_suspend(struct exchange *exchange);
 void exchange_resume(struct exchange *exchange);
 
-/* Takes `response`; with NULL the connection is closed instead. */
-void exchange_respond(struct exchange *exchange, unsigned status, const char *content_type,
-                      struct MHD_Response *response);
-
 /* The handler owes nothing more. This may free the exchange. */
 void exchange_settle(struct exchange *exchange);
 
-/* The body in one piece. */
-const char *exchange_body(const struct exchange *exchange, size_t *size);
+/* reply.c */
+
+/* Takes `response`; with NULL the connection is closed instead. */
+void exchange_respond(struct exchange *exchange, unsigned status, const char *content_type,
+                      struct MHD_Response *response);
 
 /* writer.c */
 
@@ -143,12 +157,9 @@ bool writer_is_large(json_t *json);
 bool writer_submit(struct exchange *exchange, const char *event, json_t *json,
                    writer_done_fn *done);
 
-/* stream.c. Takes NULL. */
-void stream_free(struct stream *stream);
-
-/* reception.c: libmicrohttpd's callbacks for a request. */
-mhd_result reception_handle(void *server, struct MHD_Connection *http, const char *path,
-                            const char *method, const char *version, const char *piece,
-                            size_t *piece_bytes, void **state);
-void reception_complete(void *server, struct MHD_Connection *http, void **state,
-                        enum MHD_RequestTerminationCode why);
+/* dispatch.c: libmicrohttpd's callbacks for a request. */
+mhd_result dispatch_handle(void *server, struct MHD_Connection *http, const char *path,
+                           const char *method, const char *version, const char *piece,
+                           size_t *piece_bytes, void **state);
+void dispatch_complete(void *server, struct MHD_Connection *http, void **state,
+                       enum MHD_RequestTerminationCode why);

@@ -11,11 +11,6 @@ static const char no_memory[] = "{\"title\":\"Service Unavailable\",\"status\":5
 
 #define PROBLEM_TYPE "application/problem+json"
 
-void exchange_add_header(struct exchange *exchange, const char *name, const char *value)
-{
-    json_object_set_new(exchange->headers, name, json_string(value));
-}
-
 void exchange_respond(struct exchange *exchange, unsigned status, const char *content_type,
                       struct MHD_Response *response)
 {

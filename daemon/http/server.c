@@ -22,11 +22,6 @@
 /* A reply takes this many. More would keep the loop from its other work. */
 #define TURNS_PER_RUN 3
 
-void server_wake(struct server *server)
-{
-    event_active(server->readable, EV_READ, 0);
-}
-
 /* Its sockets are edge-triggered, so pending work shows only as a timeout of zero. */
 static void run_library(struct server *server)
 {
@@ -116,9 +111,9 @@ static struct MHD_Daemon *start_daemon(struct server *server, int listener)
         plain_http_prepare(listener);
     }
     return MHD_start_daemon(
-        flags, 0, NULL, NULL, reception_handle, server, MHD_OPTION_EXTERNAL_LOGGER, log_library,
+        flags, 0, NULL, NULL, dispatch_handle, server, MHD_OPTION_EXTERNAL_LOGGER, log_library,
         NULL, MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL, MHD_OPTION_UNESCAPE_CALLBACK, unescape,
-        NULL, MHD_OPTION_NOTIFY_COMPLETED, reception_complete, server, MHD_OPTION_NOTIFY_CONNECTION,
+        NULL, MHD_OPTION_NOTIFY_COMPLETED, dispatch_complete, server, MHD_OPTION_NOTIFY_CONNECTION,
         on_connection, server, MHD_OPTION_ARRAY, options, MHD_OPTION_ARRAY, tls_options,
         MHD_OPTION_END);
 }

@@ -14,33 +14,11 @@ enum {
     HEARTBEAT_S = 10,
 };
 
-struct stream {
-    struct evbuffer *backlog;
-    struct event *heartbeat;
-    json_int_t dropped;
-    int64_t signed_events;
-    size_t being_written; /* events that the writer has; later ones must follow them there */
-    bool ending;          /* once they are back */
-    bool ended;
-    bool broken;
-};
-
-void stream_free(struct stream *stream)
-{
-    if (!stream)
-        return;
-    if (stream->backlog)
-        evbuffer_free(stream->backlog);
-    if (stream->heartbeat)
-        event_free(stream->heartbeat);
-    free(stream);
-}
-
 static ssize_t read_backlog(void *arg, uint64_t position, char *out, size_t size)
 {
     (void)position;
     struct exchange *exchange = arg;
-    struct stream *stream = exchange->stream;
+    struct stream *stream = &exchange->stream;
     if (stream->broken)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     int got = evbuffer_remove(stream->backlog, out, size);
@@ -52,11 +30,11 @@ static ssize_t read_backlog(void *arg, uint64_t position, char *out, size_t size
     return 0;
 }
 
-static void beat(evutil_socket_t fd, short what, void *arg)
+static void send_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct exchange *exchange = arg;
-    struct stream *stream = exchange->stream;
+    struct stream *stream = &exchange->stream;
     if (!stream->ended && evbuffer_get_length(stream->backlog) == 0)
         evbuffer_add_printf(stream->backlog, ": heartbeat\n\n");
     exchange_resume(exchange);
@@ -65,23 +43,20 @@ static void beat(evutil_socket_t fd, short what, void *arg)
 /* NULL when there was no memory for it; the connection is then closed. */
 static struct stream *open_stream(struct exchange *exchange)
 {
+    struct stream *stream = &exchange->stream;
     if (exchange->status != 0)
-        return exchange->stream;
-    struct stream *stream = calloc(1, sizeof *stream);
+        return stream->open ? stream : NULL;
     struct MHD_Response *response = NULL;
     struct timeval period = {.tv_sec = MIN(HEARTBEAT_S, exchange->config->limits.idle_s)};
-    if (stream && (stream->backlog = evbuffer_new()) &&
-        (stream->heartbeat = event_new(exchange->base, -1, EV_PERSIST, beat, exchange)) &&
+    if ((stream->backlog = evbuffer_new()) &&
+        (stream->heartbeat = event_new(exchange->base, -1, EV_PERSIST, send_heartbeat, exchange)) &&
         event_add(stream->heartbeat, &period) == 0)
         response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_backlog,
                                                      exchange, NULL);
-    if (response)
-        exchange->stream = stream;
-    else
-        stream_free(stream);
+    stream->open = response != NULL;
     exchange_add_header(exchange, "X-Accel-Buffering", "no");
     exchange_respond(exchange, MHD_HTTP_OK, "text/event-stream", response);
-    return exchange->stream;
+    return stream->open ? stream : NULL;
 }
 
 static bool append_signature(struct exchange *exchange, const char *event, const char *data)
@@ -90,15 +65,15 @@ static bool append_signature(struct exchange *exchange, const char *event, const
     if (!signature->authentic)
         return true;
     char mac[SIGNATURE_HEX_BYTES];
-    struct signed_event next = {++exchange->stream->signed_events, event, data, strlen(data)};
+    struct signed_event next = {++exchange->stream.signed_events, event, data, strlen(data)};
     signature_write_event(&next, &signature->call, &signature->key, mac);
-    return evbuffer_add_printf(exchange->stream->backlog, "signature: %s\n", mac) >= 0;
+    return evbuffer_add_printf(exchange->stream.backlog, "signature: %s\n", mac) >= 0;
 }
 
 /* Takes `text`. */
 static void append_text(struct exchange *exchange, const char *event, char *text)
 {
-    struct stream *stream = exchange->stream;
+    struct stream *stream = &exchange->stream;
     if (!text || !append_signature(exchange, event, text) ||
         evbuffer_add_printf(stream->backlog, "event: %s\ndata: %s\n\n", event, text) < 0)
         stream->broken = true;
@@ -109,13 +84,13 @@ static void append_text(struct exchange *exchange, const char *event, char *text
 static void append_written(struct exchange *exchange, const char *event, char *text)
 {
     append_text(exchange, event, text);
-    if (--exchange->stream->being_written == 0 && exchange->stream->ending)
+    if (--exchange->stream.being_written == 0 && exchange->stream.ending)
         exchange_stream_end(exchange);
 }
 
 static void append_event(struct exchange *exchange, const char *event, json_t *data)
 {
-    struct stream *stream = exchange->stream;
+    struct stream *stream = &exchange->stream;
     if (!stream->being_written && !writer_is_large(data))
         append_text(exchange, event, json_dumps(data, EXCHANGE_JSON_FLAGS));
     else if (writer_submit(exchange, event, data, append_written))

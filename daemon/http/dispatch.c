@@ -11,10 +11,10 @@
 /* Versions of libmicrohttpd have no name for it in common. */
 #define STATUS_TOO_LARGE 413
 
-static void promote(const struct exchange *exchange, enum connection_rank standing)
+static void set_rank(const struct exchange *exchange, enum connection_rank rank)
 {
     if (exchange->access != ACCESS_NONE)
-        connections_promote(exchange->server->connections, exchange->http, standing);
+        connections_set_rank(exchange->server->connections, exchange->http, rank);
 }
 
 static void drop_body(struct exchange *exchange)
@@ -41,7 +41,7 @@ static void dispatch(struct exchange *exchange)
 {
     exchange->dispatched = true;
     exchange->owed = true;
-    promote(exchange, STANDING_SERVED);
+    set_rank(exchange, RANK_BUSY);
     if (exchange->server->draining)
         exchange_refuse_with(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "shutting_down",
                              "The daemon is stopping.");
@@ -65,8 +65,8 @@ static mhd_result answer_or_wait(struct exchange *exchange)
     MHD_destroy_response(exchange->response);
     exchange->response = NULL;
     exchange->queued = true;
-    if (!exchange->stream)
-        promote(exchange, STANDING_KNOWN);
+    if (!exchange->stream.open)
+        set_rank(exchange, RANK_AUTHORIZED);
     return result;
 }
 
@@ -75,7 +75,7 @@ static mhd_result take_headers(struct exchange *exchange, const char *method, co
     exchange->refused = !signed_request_admit(exchange, method) ||
                         !router_match(exchange, method, path) || !access_check_origin(exchange) ||
                         !access_check(exchange) || !router_read_query(exchange);
-    promote(exchange, STANDING_KNOWN);
+    set_rank(exchange, RANK_AUTHORIZED);
 
     const char *length_text = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
     size_t length = length_text ? strtoull(length_text, NULL, 10) : 0;
@@ -103,13 +103,13 @@ static mhd_result take_piece(struct exchange *exchange, const char *piece, size_
         refuse_large_body(exchange);
     if (!exchange->body)
         return exchange->body_bytes <= exchange->body_limit + DRAIN_BYTES ? MHD_YES : MHD_NO;
-    promote(exchange, STANDING_KNOWN);
+    set_rank(exchange, RANK_AUTHORIZED);
     return evbuffer_add(exchange->body, piece, size) == 0 ? MHD_YES : MHD_NO;
 }
 
-mhd_result reception_handle(void *server, struct MHD_Connection *http, const char *path,
-                            const char *method, const char *version, const char *piece,
-                            size_t *piece_bytes, void **state)
+mhd_result dispatch_handle(void *server, struct MHD_Connection *http, const char *path,
+                           const char *method, const char *version, const char *piece,
+                           size_t *piece_bytes, void **state)
 {
     /* An old libmicrohttpd takes a line with no version for HTTP/0.9, whose reply has no status. */
     if (!*version)
@@ -128,14 +128,14 @@ mhd_result reception_handle(void *server, struct MHD_Connection *http, const cha
     return answer_or_wait(exchange);
 }
 
-void reception_complete(void *server, struct MHD_Connection *http, void **state,
-                        enum MHD_RequestTerminationCode why)
+void dispatch_complete(void *server, struct MHD_Connection *http, void **state,
+                       enum MHD_RequestTerminationCode why)
 {
     (void)server, (void)http, (void)why;
     struct exchange *exchange = *state;
     *state = NULL;
     if (!exchange)
         return;
-    promote(exchange, STANDING_KNOWN);
+    set_rank(exchange, RANK_AUTHORIZED);
     exchange_detach(exchange);
 }
