@@ -46,6 +46,12 @@ void keys_write(struct sql *sql, json_t *key);
 bool links_write(struct sql *sql, const char *id, const struct link_batch *batch);
 void links_free(struct link_batch *batch);
 
+/* The key of a sweep's rows, or 0. */
+int64_t sweep_key(struct sql *sql, const char *id);
+
+/* An index above that of every row, and of the first link of every slice of cells. */
+int64_t sweep_link_end(struct sql *sql, int64_t sweep);
+
 /* Each ends the results that an earlier run left unfinished. */
 void tests_recover(struct sql *sql);
 void sweeps_recover(struct sql *sql);
@@ -111,8 +117,8 @@ struct store {
     TAILQ_HEAD(, store_job) jobs; /* those that the thread has */
     struct event *watchdog;       /* runs while there are any */
     int quiet_s;
-    bool stalled; /* new jobs fail at once */
-    struct event *tick;
+    bool stalled;       /* new jobs fail at once */
+    struct event *tick; /* retries what is unsaved, and prunes: each minute, and after a stall */
     struct store_health health;
     int64_t max_age_s;
     int64_t max_bytes;
@@ -135,10 +141,6 @@ bool store_watch_jobs(struct store *store, struct event_base *base);
 
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);
-
-/* store_put_test for any kind of document. */
-void store_put(struct store *store, enum store_kind kind, json_t *document, void (*done)(void *arg),
-               void *arg);
 
 /* Tries again to write the oldest of what waits in memory; success leads on to the next. */
 void store_retry_unsaved(struct store *store);
@@ -168,3 +170,6 @@ json_t *document_summary(const json_t *document);
 
 /* Makes an unfinished document or summary say that the daemon stopped under it. */
 void document_interrupt(json_t *document);
+
+/* The same for a sweep. */
+void sweep_interrupt_document(json_t *document);

@@ -50,7 +50,7 @@ static void finish_job(struct job *job)
     }
     if (was_stalled) {
         log_info("history: the disk answers again");
-        store_retry_unsaved(store);
+        event_active(store->tick, 0, 0);
     }
 }
 

@@ -24,15 +24,3 @@ json_t *keys_read(struct sql *sql)
                                               sql_column_json(sql, row, 1)));
     return keys;
 }
-
-void store_put_key(struct store *store, json_t *key)
-{
-    store_put(store, STORE_KEYS, key, NULL, NULL);
-}
-
-json_t *store_take_keys(struct store *store)
-{
-    json_t *keys = store->keys;
-    store->keys = NULL;
-    return keys;
-}

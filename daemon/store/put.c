@@ -241,8 +241,8 @@ static void begin(struct store *store, struct put *put, const char *id)
     submit(store, put);
 }
 
-void store_put(struct store *store, enum store_kind kind, json_t *document, void (*done)(void *arg),
-               void *arg)
+static void put_document(struct store *store, enum store_kind kind, json_t *document,
+                         void (*done)(void *arg), void *arg)
 {
     struct put *put = document ? malloc(sizeof *put) : NULL;
     if (!put) {
@@ -257,6 +257,21 @@ void store_put(struct store *store, enum store_kind kind, json_t *document, void
                         .done = done,
                         .arg = arg};
     begin(store, put, json_string_value(json_object_get(document, "id")));
+}
+
+void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
+{
+    put_document(store, STORE_TESTS, document, done, arg);
+}
+
+void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
+{
+    put_document(store, STORE_SWEEPS, document, done, arg);
+}
+
+void store_put_key(struct store *store, json_t *key)
+{
+    put_document(store, STORE_KEYS, key, NULL, NULL);
 }
 
 void store_put_links(struct store *store, const char *id, struct link_batch batch,

@@ -71,13 +71,21 @@ struct store *store_open(struct event_base *base, const char *directory,
     return store;
 }
 
+static void retry_unsaved(void *store)
+{
+    store_retry_unsaved(store);
+}
+
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    store_retry_unsaved(store);
     offload_free(store->thread);
     store->thread = NULL;
+    /* The thread has ended, so any stall is over. The last try follows the pending callbacks. */
+    store->stalled = false;
+    if (!TAILQ_EMPTY(&store->puts))
+        store_flush(store, retry_unsaved, store);
     mailbox_free(store->replies);
     if (store->tick)
         event_free(store->tick);
@@ -92,4 +100,11 @@ void store_close(struct store *store)
 const struct store_health *store_health(const struct store *store)
 {
     return &store->health;
+}
+
+json_t *store_take_keys(struct store *store)
+{
+    json_t *keys = store->keys;
+    store->keys = NULL;
+    return keys;
 }

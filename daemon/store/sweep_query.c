@@ -7,15 +7,6 @@
 #include "base/text.h"
 #include "store/cells.h"
 
-int64_t sweep_link_end(struct sql *sql, int64_t sweep)
-{
-    return sql_integer(
-        sql, 0,
-        "SELECT 1 + max(coalesce((SELECT max(link) FROM sweep_links WHERE sweep = ?1), -1),"
-        " coalesce((SELECT max(first_link) FROM sweep_cells WHERE sweep = ?1), -1))",
-        "i", sweep);
-}
-
 const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link, size_t *count)
 {
     sqlite3_stmt *row =

@@ -41,12 +41,6 @@ void sweep_query_submit(struct store *store, const char *id, struct sweep_query 
 /* Moves `next_link` on by a slice and returns it. Asks for another slice if links lie beyond. */
 int64_t sweep_query_advance(struct sweep_query *query, struct sql *sql);
 
-/* The key of a sweep's rows, or 0. */
-int64_t sweep_key(struct sql *sql, const char *id);
-
-/* Past the last row, and the first link of the last cells. */
-int64_t sweep_link_end(struct sql *sql, int64_t sweep);
-
 /* The cells of the slice that begins at `first_link`. Lent, as a statement is. */
 const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link, size_t *count);
 

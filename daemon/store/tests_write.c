@@ -103,8 +103,3 @@ void tests_recover(struct sql *sql)
         json_decref(document);
     }
 }
-
-void store_put_test(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
-{
-    store_put(store, STORE_TESTS, document, done, arg);
-}
