@@ -187,17 +187,17 @@ static bool set_headers(struct peer_call *call)
 /* A first call has no body: it is refused as stale, and the refusal says how to sign the next. */
 static bool attempt(struct peer_call *call)
 {
-    struct peer_link *link = peer_link_get(call->peers, call->authority);
-    if (!link)
+    struct known_peer *peer = known_peer_get(call->peers, call->authority);
+    if (!peer)
         return no_memory(call);
-    bool known = *link->instance != '\0';
+    bool known = *peer->instance != '\0';
     size_t length = known ? strlen(call->body) : 0;
     struct signed_call *next = &call->signed_call;
     text_copy(next->instance, sizeof next->instance,
-              known ? link->instance : SIGNATURE_NO_INSTANCE);
-    text_copy(next->link, sizeof next->link, link->id);
-    next->clock_ms = peers_clock_ms(call->peers) + link->clock_offset_ms;
-    next->sequence = ++link->sequence;
+              known ? peer->instance : SIGNATURE_NO_INSTANCE);
+    text_copy(next->link, sizeof next->link, peer->id);
+    next->clock_ms = peers_clock_ms(call->peers) + peer->clock_offset_ms;
+    next->sequence = ++peer->sequence;
     next->length = (int64_t)length;
     signature_digest(call->body, length, next->digest);
 
@@ -445,7 +445,7 @@ static void take_reply(struct peer_call *call)
     bool authentic = signature_read_reply(textfile_trim(call->reply_header), &call->signed_call,
                                           digest, &call->config->tokens, &reply);
     if (authentic)
-        peer_link_learn(call->peers, call->authority, reply.instance, reply.clock_ms);
+        known_peer_learn(call->peers, call->authority, reply.instance, reply.clock_ms);
 
     /* libcurl itself repeats a call whose connection broke, and that looks like a replay. */
     bool again = reply.outcome == OUTCOME_STALE || reply.outcome == OUTCOME_REPLAYED;

@@ -18,7 +18,7 @@ struct peer_method {
 };
 
 /* What a caller knows about the daemon at one address. */
-struct peer_link {
+struct known_peer {
     char id[SIGNATURE_ID_BYTES];
     int64_t sequence;
     char instance[SIGNATURE_ID_BYTES]; /* empty before the first reply */
@@ -34,7 +34,7 @@ struct peers {
 
     struct transfers *transfers; /* for calls under `config`; NULL before the first */
     struct resolver *resolver;
-    struct cache *links;
+    struct cache *known;
     LIST_HEAD(, peer_call) calls;
     TAILQ_HEAD(, peer_call) waiting; /* those of them whose turn has not come */
     struct event *turn;
@@ -50,12 +50,12 @@ int64_t peers_clock_ms(const struct peers *peers);
 /* HOST:PORT. False when `peer` is no address. */
 bool peer_authority(const struct peers *peers, const char *peer, char out[PEER_AUTHORITY_BYTES]);
 
-/* A new link if there is none, or NULL when out of memory. Lent until the next call of these. */
-struct peer_link *peer_link_get(struct peers *peers, const char *authority);
+/* Adds an entry if there is none, or NULL when out of memory. Lent until the next call of these. */
+struct known_peer *known_peer_get(struct peers *peers, const char *authority);
 
 /* `clock_ms` is that daemon's clock now. */
-void peer_link_learn(struct peers *peers, const char *authority, const char *instance,
-                     int64_t clock_ms);
+void known_peer_learn(struct peers *peers, const char *authority, const char *instance,
+                      int64_t clock_ms);
 
 /* The callback of `turn`. */
 void peer_calls_take_turn(int fd, short what, void *arg);

@@ -12,7 +12,7 @@
 #include "peer/resolver.h"
 #include "peer/transfers.h"
 
-#define LINK_IDLE_NS (3600 * NS_PER_S)
+#define KNOWN_IDLE_NS (3600 * NS_PER_S)
 
 struct peers *peers_new(struct event_base *base, const struct config *config, int default_port)
 {
@@ -28,12 +28,12 @@ struct peers *peers_new(struct event_base *base, const struct config *config, in
         .started_ns = clock_now_ns(),
         .turn = evtimer_new(base, peer_calls_take_turn, peers),
         .resolver = resolver_new(base),
-        .links = cache_new(sizeof(struct peer_link), HOSTLIST_MAX_HOSTS, LINK_IDLE_NS),
+        .known = cache_new(sizeof(struct known_peer), HOSTLIST_MAX_HOSTS, KNOWN_IDLE_NS),
         .replay = replay_new(),
     };
     text_random_hex(peers->instance, sizeof peers->instance);
     TAILQ_INIT(&peers->waiting);
-    if (peers->turn && peers->resolver && peers->links && peers->replay)
+    if (peers->turn && peers->resolver && peers->known && peers->replay)
         return peers;
     peers_free(peers);
     return NULL;
@@ -50,7 +50,7 @@ void peers_free(struct peers *peers)
     transfers_unref(peers->transfers);
     curl_global_cleanup();
     resolver_free(peers->resolver);
-    cache_free(peers->links);
+    cache_free(peers->known);
     replay_free(peers->replay);
     config_unref(peers->config);
     free(peers);
@@ -74,9 +74,4 @@ void peers_serve(struct peers *peers, const char *method, peer_method_fn *handle
 const char *peers_instance(const struct peers *peers)
 {
     return peers->instance;
-}
-
-int64_t peers_clock_ms(const struct peers *peers)
-{
-    return (clock_now_ns() - peers->started_ns) / NS_PER_MS;
 }

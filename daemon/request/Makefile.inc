@@ -9,4 +9,5 @@ libdaemon_a_SOURCES += daemon/request/request_internal.h
 libdaemon_a_SOURCES += daemon/request/request_maps.c
 libdaemon_a_SOURCES += daemon/request/request_overrides.c
 libdaemon_a_SOURCES += daemon/request/request_peer.c
+libdaemon_a_SOURCES += daemon/request/request_resolve.c
 libdaemon_a_SOURCES += daemon/request/request_types.c

@@ -264,3 +264,9 @@ bool fields_put(const struct field *table, json_t *body, const char *key, const 
                         equals + 1);
     return put_text(body, key, strlen(key), value);
 }
+
+bool field_is_given(const json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    return value && !json_is_null(value);
+}

@@ -93,5 +93,8 @@ bool field_refuse(struct problem *problem, const char *code, const char *pointer
  * text. False, with `why`, for anything else. */
 bool field_scalar(const json_t *value, char out[FIELD_TEXT_BYTES], char *why);
 
+/* Whether `object` has that member, and it is not null. */
+bool field_is_given(const json_t *object, const char *name);
+
 /* NULL past the last choice. */
 const char *field_choice_name(const struct field *field, size_t index);

@@ -1,5 +1,9 @@
 #include "request/outline.h"
 
+#include <sys/param.h>
+
+#include "request/request_internal.h"
+
 #include "base/number.h"
 
 bool request_has_direction(const struct request *request, enum direction direction)
@@ -41,4 +45,14 @@ struct plan request_outline(const struct request *request)
     for (size_t i = 0; i < request->flow_label.count; i++)
         plan.flow_labels[i] = (uint32_t)request->flow_label.items[i];
     return plan;
+}
+
+int64_t request_datagram_bytes(const struct request *request)
+{
+    return request->mtu > 0 ? request->mtu : REQUEST_MAX_MTU;
+}
+
+double request_traffic_s(const struct request *request)
+{
+    return (double)request->size_bytes.count * (MAX(request->duration_s, 0) + request->warmup_s);
 }

@@ -1,192 +1,13 @@
-/* From a body to a complete request: the defaults that depend on other fields. */
+/* A request from JSON, and back. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "request/request_internal.h"
-
-#define BANDWIDTH_BYTES 65536
-#define SMALL_BYTES 8
-#define LARGEST_OF_ALL_BYTES ((int64_t)8 << 20)
-#define DURATION_S 2
-/* Enough that heavy loss cannot be taken for chance. */
-#define PING_ITERATIONS 32
-#define TIMED_WARMUP_S 0.2
-#define COUNTED_WARMUP_S 0.005
-#define PING_TIMEOUT_S 15
-#define QUEUEING_S 120
-#define COUNTED_TIMEOUT_S 3600
-#define SLACK_PER_SIZE_S 10
-
-static bool is_unset(int choice)
-{
-    return choice == REQUEST_UNSET;
-}
-
-bool request_gives(const json_t *object, const char *name)
-{
-    const json_t *value = json_object_get(object, name);
-    return value && !json_is_null(value);
-}
-
-int64_t request_datagram_bytes(const struct request *request)
-{
-    return request->mtu > 0 ? request->mtu : REQUEST_MAX_MTU;
-}
-
-static bool ping_fits_datagrams(const struct request *request)
-{
-    return verb_runs_on(&verb_table[request->verb], TRANSPORT_UD) &&
-           request->connect != CONNECT_CM &&
-           request->size_bytes.items[0] <= request_datagram_bytes(request);
-}
-
-static void resolve_operation(struct request *request)
-{
-    bool bandwidth = request->kind == KIND_BANDWIDTH;
-    request->transport_defaulted = is_unset((int)request->transport);
-    if (request->transport_defaulted)
-        request->transport = TRANSPORT_RC;
-    request->verb_defaulted = is_unset((int)request->verb);
-    if (request->verb_defaulted) {
-        bool can_write = verb_runs_on(&verb_table[VERB_WRITE], request->transport);
-        request->verb = bandwidth && can_write ? VERB_WRITE : VERB_SEND;
-    }
-    if (request->transport_defaulted && request->kind == KIND_PING && ping_fits_datagrams(request))
-        request->transport = TRANSPORT_UD;
-    if (is_unset((int)request->direction))
-        request->direction = bandwidth ? DIRECTION_BOTH : DIRECTION_FORWARD;
-}
-
-static void resolve_sizes(struct request *request)
-{
-    struct request_list *sizes = &request->size_bytes;
-    bool all = sizes->count == 1 && sizes->items[0] == REQUEST_ALL_SIZES;
-    request->size_defaulted = all || sizes->count == 0;
-    if (!request->size_defaulted)
-        return;
-
-    int64_t largest = all ? LARGEST_OF_ALL_BYTES : BANDWIDTH_BYTES;
-    if (request->transport == TRANSPORT_UD)
-        largest = request_datagram_bytes(request);
-    sizes->count = 0;
-    if (verb_table[request->verb].atomic)
-        sizes->items[sizes->count++] = VERB_ATOMIC_BYTES;
-    else if (!all)
-        sizes->items[sizes->count++] = request->kind == KIND_BANDWIDTH ? largest : SMALL_BYTES;
-    else
-        for (int64_t size = 2; size <= largest; size *= 2)
-            sizes->items[sizes->count++] = size;
-}
-
-double request_traffic_s(const struct request *request)
-{
-    return (double)request->size_bytes.count * (MAX(request->duration_s, 0) + request->warmup_s);
-}
-
-static void resolve_times(struct request *request)
-{
-    bool ping = request->kind == KIND_PING;
-    if (request->duration_s < 0 && request->iterations < 0) {
-        if (ping)
-            request->iterations = PING_ITERATIONS;
-        else
-            request->duration_s = DURATION_S;
-    }
-    bool timed = request->duration_s >= 0;
-    if (request->warmup_s < 0 && ping)
-        request->warmup_s = 0;
-    if (request->warmup_s < 0)
-        request->warmup_s = timed ? TIMED_WARMUP_S : COUNTED_WARMUP_S;
-    if (request->timeout_s >= 0)
-        return;
-
-    double ample = QUEUEING_S + request_traffic_s(request) +
-                   (double)request->size_bytes.count * SLACK_PER_SIZE_S;
-    if (ping)
-        request->timeout_s = PING_TIMEOUT_S + request->warmup_s;
-    else
-        request->timeout_s = timed ? ample : MAX(ample, COUNTED_TIMEOUT_S);
-}
-
-static void resolve_side(const struct request *request, struct request_side *side)
-{
-    if (!side->rail[0])
-        memcpy(side->rail, request->rail, sizeof side->rail);
-    if (is_unset((int)side->memory.kind))
-        side->memory = request->memory;
-    if (is_unset((int)side->completion))
-        side->completion = request->completion;
-}
-
-static void inherit(double *own, double shared)
-{
-    if (*own < 0)
-        *own = shared;
-}
-
-static void resolve_floor(const struct request_floor *shared, struct request_floor *floor)
-{
-    inherit(&floor->min_bits_per_s, shared->min_bits_per_s);
-    inherit(&floor->min_link_ratio, shared->min_link_ratio);
-    inherit(&floor->max_p99_ns, shared->max_p99_ns);
-    inherit(&floor->max_loss_ratio, shared->max_loss_ratio);
-    inherit(&floor->min_share_ratio, shared->min_share_ratio);
-    inherit(&floor->min_worst_second_ratio, shared->min_worst_second_ratio);
-}
-
-static bool resolve_counters(const struct request_counter_limits *shared,
-                             struct request_counter_limits *own)
-{
-    struct request_counter_limits joined = *shared;
-    for (size_t i = 0; i < own->count; i++)
-        if (!request_limit_counter(&joined, own->items[i].name, own->items[i].limit))
-            return false;
-    *own = joined;
-    return true;
-}
-
-static bool resolve(struct request *request, struct problem *problem)
-{
-    resolve_operation(request);
-    resolve_sizes(request);
-    resolve_times(request);
-    request->qps_defaulted = request->qps < 0;
-    if (request->qps_defaulted)
-        request->qps = MAX(request->threads, (int64_t)request->flow_label.count);
-
-    struct request_expect *expect = &request->expect;
-    for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-        if (request->direction == way || request->direction == DIRECTION_BOTH)
-            resolve_floor(&expect->each_direction, &expect->directions[way]);
-    for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        resolve_side(request, &request->sides[role]);
-        if (!resolve_counters(&expect->each_side, &expect->sides[role]))
-            return field_refuse(problem, "invalid_field", "/expect/max_counter_delta", NULL, NULL,
-                                "a side may have at most %d limits, its own included",
-                                REQUEST_MAX_COUNTER_LIMITS);
-    }
-    return true;
-}
-
-void request_clear(struct request *request)
-{
-    memset(request, 0, sizeof *request);
-    fields_clear(request_fields, request);
-}
-
-bool request_finish(const json_t *body, const struct config *config, struct request *request,
-                    struct problem *problem)
-{
-    return fields_read(request_fields, body, request, problem) && resolve(request, problem) &&
-           request_settle_overrides(body, request, problem) &&
-           request_check(request, config ? &config->limits : NULL, problem);
-}
 
 bool request_parse_echo(const json_t *echo, const struct config *config, struct request *request,
                         struct problem *problem)
 {
     request_clear(request);
-    return request_finish(echo, config, request, problem);
+    return request_resolve(echo, config, request, problem);
 }
 
 bool request_parse(const json_t *body, const struct config *config, struct request *request,
@@ -195,6 +16,23 @@ bool request_parse(const json_t *body, const struct config *config, struct reque
     if (config && config->defaults.count > 0)
         return request_parse_over_defaults(body, config, request, problem);
     return request_parse_echo(body, config, request, problem);
+}
+
+bool request_check_module(const struct config_entries *entries, const struct config *config,
+                          struct problem *problem, int *line)
+{
+    if (!request_check_defaults(entries, problem, line))
+        return false;
+    struct request request;
+    json_t *body = request_body_from_entries(entries);
+    bool valid = json_object_set_new(body, "peer", json_string("localhost")) == 0
+                     ? request_parse(body, config, &request, problem)
+                     : problem_no_memory(problem);
+    json_decref(body);
+    for (size_t i = 0; !valid && i < entries->count; i++)
+        if (i == 0 || strcmp(entries->items[i].key, problem->pointer + 1) == 0)
+            *line = entries->items[i].line;
+    return valid;
 }
 
 json_t *request_to_json(const struct request *request)
@@ -214,11 +52,6 @@ json_t *request_to_body(const struct request *request)
     if (request->size_defaulted && request->size_bytes.count == 1)
         json_object_del(body, "size_bytes");
     return body;
-}
-
-const char *request_choice_name(const char *key, int value)
-{
-    return field_choice_name(fields_find(request_fields, key), (size_t)value);
 }
 
 json_t *request_schema(void)

@@ -4,11 +4,6 @@
 
 #include "request/request_internal.h"
 
-static bool out_of_memory(struct problem *problem)
-{
-    return problem_no_memory(problem);
-}
-
 json_t *request_body_from_entries(const struct config_entries *entries)
 {
     json_t *body = json_object();
@@ -24,7 +19,8 @@ json_t *request_body_from_entries(const struct config_entries *entries)
 static bool read_entry(struct config_entry *entry, struct request *request, struct problem *problem)
 {
     json_t *body = request_body_from_entries(&(struct config_entries){entry, 1});
-    bool read = body ? fields_read(request_fields, body, request, problem) : out_of_memory(problem);
+    bool read =
+        body ? fields_read(request_fields, body, request, problem) : problem_no_memory(problem);
     json_decref(body);
     return read;
 }
@@ -45,23 +41,6 @@ bool request_check_defaults(const struct config_entries *entries, struct problem
     return true;
 }
 
-bool request_check_module(const struct config_entries *entries, const struct config *config,
-                          struct problem *problem, int *line)
-{
-    if (!request_check_defaults(entries, problem, line))
-        return false;
-    struct request request;
-    json_t *body = request_body_from_entries(entries);
-    bool valid = json_object_set_new(body, "peer", json_string("localhost")) == 0
-                     ? request_parse(body, config, &request, problem)
-                     : out_of_memory(problem);
-    json_decref(body);
-    for (size_t i = 0; !valid && i < entries->count; i++)
-        if (i == 0 || strcmp(entries->items[i].key, problem->pointer + 1) == 0)
-            *line = entries->items[i].line;
-    return valid;
-}
-
 static bool is_listed(const char *name, const char *const *names)
 {
     for (; *names; names++)
@@ -74,9 +53,9 @@ static bool names_a_port(const json_t *body)
 {
     const json_t *local = json_object_get(body, "local");
     const json_t *remote = json_object_get(body, "remote");
-    return request_gives(body, "rail") || request_gives(local, "rail") ||
-           request_gives(remote, "rail") || request_gives(local, "device") ||
-           request_gives(remote, "device");
+    return field_is_given(body, "rail") || field_is_given(local, "rail") ||
+           field_is_given(remote, "rail") || field_is_given(local, "device") ||
+           field_is_given(remote, "device");
 }
 
 /* Whether the body says the same thing in another way, over which the default would win. */
@@ -88,10 +67,10 @@ static bool is_overruled(const char *key, const char *name, const json_t *body)
     if (strncmp(key, "expect.", strlen("expect.")) == 0) {
         const json_t *expect = json_object_get(body, "expect");
         const json_t *shared = json_object_get(expect, name);
-        return json_is_object(shared) ? request_gives(shared, strrchr(key, '.') + 1)
-                                      : request_gives(expect, name);
+        return json_is_object(shared) ? field_is_given(shared, strrchr(key, '.') + 1)
+                                      : field_is_given(expect, name);
     }
-    return strcmp(name, "labels") != 0 && request_gives(body, name);
+    return strcmp(name, "labels") != 0 && field_is_given(body, name);
 }
 
 /* A site's load is not meant for its pings, and an expectation that a test cannot measure would
@@ -123,7 +102,7 @@ static bool parse_over(const bool *taken, const json_t *body, const struct confi
     for (size_t i = 0; i < defaults->count; i++)
         if (taken[i] && !read_entry(&defaults->items[i], request, problem))
             return false;
-    if (!request_finish(body, config, request, problem))
+    if (!request_resolve(body, config, request, problem))
         return false;
     for (size_t i = 0; i < defaults->count; i++) {
         const char *key = defaults->items[i].key;
@@ -141,7 +120,7 @@ bool request_parse_over_defaults(const json_t *body, const struct config *config
     size_t count = config->defaults.count;
     bool *taken = malloc(count * sizeof *taken);
     if (!taken)
-        return out_of_memory(problem);
+        return problem_no_memory(problem);
     memset(taken, true, count * sizeof *taken);
     bool valid = parse_over(taken, body, config, request, problem);
     if (!valid) {

@@ -162,3 +162,8 @@ const struct field request_fields[] = {
      .help = "What passes; each applies to every tested direction, or to both sides"},
     {0},
 };
+
+const char *request_choice_name(const char *key, int value)
+{
+    return field_choice_name(fields_find(request_fields, key), (size_t)value);
+}

@@ -21,9 +21,6 @@ extern const struct field_type request_type_counters; /* struct request_counter_
 /* The rows of a struct request_floor, all numbers. */
 extern const struct field request_floor_fields[];
 
-/* Whether `object` has that member, and it is not null. */
-bool request_gives(const json_t *object, const char *name);
-
 /* A request with nothing given. */
 void request_clear(struct request *request);
 
@@ -40,8 +37,8 @@ bool request_check(const struct request *request, const struct config_limits *li
                    struct problem *problem);
 
 /* Reads `body` over what `request` holds, then resolves and checks it. */
-bool request_finish(const json_t *body, const struct config *config, struct request *request,
-                    struct problem *problem);
+bool request_resolve(const json_t *body, const struct config *config, struct request *request,
+                     struct problem *problem);
 
 /* request_parse for a config that has [defaults]. */
 bool request_parse_over_defaults(const json_t *body, const struct config *config,

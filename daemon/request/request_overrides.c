@@ -20,12 +20,12 @@ static bool settle_sides(const json_t *body, struct request *request, struct pro
     const struct request_side *remote = &request->sides[ROLE_REMOTE];
     if (!is_same_memory(request->memory, local->memory) &&
         !is_same_memory(request->memory, remote->memory)) {
-        if (request_gives(body, "memory"))
+        if (field_is_given(body, "memory"))
             return refuse(problem, "/memory", "local.memory and remote.memory");
         request->memory = local->memory;
     }
     if (request->completion != local->completion && request->completion != remote->completion) {
-        if (request_gives(body, "completion"))
+        if (field_is_given(body, "completion"))
             return refuse(problem, "/completion", "local.completion and remote.completion");
         request->completion = local->completion;
     }
@@ -53,7 +53,7 @@ static bool settle_floor(const json_t *expect, struct request *request, const st
     text_format(overrides, sizeof overrides, "expect.forward.%s and expect.reverse.%s", field->name,
                 field->name);
     text_format(pointer, sizeof pointer, "/expect/%s", field->name);
-    return !request_gives(expect, field->name) || refuse(problem, pointer, overrides);
+    return !field_is_given(expect, field->name) || refuse(problem, pointer, overrides);
 }
 
 /* A side's limits start with the shared ones, in the same order. */
@@ -69,7 +69,7 @@ static bool settle_counters(const json_t *expect, struct request_expect *limits,
         char overrides[FIELD_TEXT_BYTES];
         text_format(overrides, sizeof overrides,
                     "the limits on %s in expect.local and expect.remote", name);
-        if (request_gives(json_object_get(expect, "max_counter_delta"), name))
+        if (field_is_given(json_object_get(expect, "max_counter_delta"), name))
             return refuse(problem, "/expect/max_counter_delta", overrides);
         *shared = local;
     }

@@ -257,7 +257,7 @@ static int64_t attempts_of_a_first_call(json_t *introduction)
     json_decref(introduction);
     assert_echoed(callee.listener.text, json_object());
     assert_true(peer_authority(caller.api.peers, callee.listener.text, authority));
-    return peer_link_get(caller.api.peers, authority)->sequence;
+    return known_peer_get(caller.api.peers, authority)->sequence;
 }
 
 static void an_introduction_saves_a_call_and_a_bad_one_does_no_harm(void **state)

@@ -9,6 +9,11 @@
 
 #define LATEST_CLOCK_MS (INT64_C(1) << 48)
 
+int64_t peers_clock_ms(const struct peers *peers)
+{
+    return (clock_now_ns() - peers->started_ns) / NS_PER_MS;
+}
+
 bool peer_authority(const struct peers *peers, const char *peer, char out[PEER_AUTHORITY_BYTES])
 {
     struct address address;
@@ -19,35 +24,35 @@ bool peer_authority(const struct peers *peers, const char *peer, char out[PEER_A
     return true;
 }
 
-struct peer_link *peer_link_get(struct peers *peers, const char *authority)
+struct known_peer *known_peer_get(struct peers *peers, const char *authority)
 {
     int64_t now_ns = clock_now_ns();
-    struct peer_link *link = cache_find(peers->links, authority, now_ns);
-    if (!link && (link = cache_add(peers->links, authority, now_ns)))
-        text_random_hex(link->id, sizeof link->id);
-    return link;
+    struct known_peer *known = cache_find(peers->known, authority, now_ns);
+    if (!known && (known = cache_add(peers->known, authority, now_ns)))
+        text_random_hex(known->id, sizeof known->id);
+    return known;
 }
 
-void peer_link_learn(struct peers *peers, const char *authority, const char *instance,
-                     int64_t clock_ms)
+void known_peer_learn(struct peers *peers, const char *authority, const char *instance,
+                      int64_t clock_ms)
 {
-    struct peer_link *link = peer_link_get(peers, authority);
-    if (!link)
+    struct known_peer *known = known_peer_get(peers, authority);
+    if (!known)
         return;
-    text_copy(link->instance, sizeof link->instance, instance);
-    link->clock_offset_ms = clock_ms - peers_clock_ms(peers);
+    text_copy(known->instance, sizeof known->instance, instance);
+    known->clock_offset_ms = clock_ms - peers_clock_ms(peers);
 }
 
 json_t *peers_introduction(struct peers *peers, const char *address)
 {
     char authority[PEER_AUTHORITY_BYTES];
-    const struct peer_link *link = peer_authority(peers, address, authority)
-                                       ? cache_find(peers->links, authority, clock_now_ns())
-                                       : NULL;
-    if (!link || !*link->instance)
+    const struct known_peer *known = peer_authority(peers, address, authority)
+                                         ? cache_find(peers->known, authority, clock_now_ns())
+                                         : NULL;
+    if (!known || !*known->instance)
         return NULL;
-    json_int_t clock_ms = peers_clock_ms(peers) + link->clock_offset_ms;
-    return json_pack("{ss sI}", "instance", link->instance, "clock_ms", clock_ms);
+    json_int_t clock_ms = peers_clock_ms(peers) + known->clock_offset_ms;
+    return json_pack("{ss sI}", "instance", known->instance, "clock_ms", clock_ms);
 }
 
 /* It goes into a header. */
@@ -66,6 +71,6 @@ void peers_introduce(struct peers *peers, const char *address, const json_t *int
                     &clock_ms) == 0 &&
         is_instance(instance) && clock_ms >= 0 && clock_ms <= LATEST_CLOCK_MS &&
         peer_authority(peers, address, authority) &&
-        !cache_find(peers->links, authority, clock_now_ns()))
-        peer_link_learn(peers, authority, instance, clock_ms);
+        !cache_find(peers->known, authority, clock_now_ns()))
+        known_peer_learn(peers, authority, instance, clock_ms);
 }
