@@ -230,8 +230,8 @@ static int append_link(char **chain, const struct authority *subject,
     return status;
 }
 
-/* The chain is one line, since OpenSSL and GnuTLS try no second path. It runs from the last token
- * to the first, so that an old authority vouches for one that was added, and not the reverse. */
+/* The chain has no branches, since OpenSSL and GnuTLS try no second path. It runs from the last
+ * token to the first, so that an old authority signs one that was added, and not the reverse. */
 int authority_issue(const struct tokens *tokens, const char *const *names, time_t now, char **chain,
                     char **key)
 {

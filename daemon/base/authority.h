@@ -10,8 +10,8 @@
  */
 #define AUTHORITY_VALID_S ((time_t)365 * 86400)
 
-/* The same for the certificates that link the authorities of several tokens. It is short because
- * they let one token's holder pass with those who trust another. */
+/* The same for the certificates by which one token's authority signs another's. It is short,
+ * because with them one token's holder is trusted by those who trust another. */
 #define AUTHORITY_LINK_VALID_S ((time_t)86400)
 
 /* Each token's authority, in PEM; the caller frees it. NULL when GnuTLS fails. */

@@ -23,10 +23,9 @@ void cgroup_visit(const char *root, const char *controller, cgroup_visitor *visi
  * if there is none, as for "max". */
 bool cgroup_read(const struct cgroup *cgroup, const char *file, const char *key, int64_t *value);
 
-/* For how long CPU quotas have throttled this process's cgroup so far, added up over CPUs; 0 where
- * there has been no quota. It never falls: each call adds the most that the cgroup or any one
- * ancestor was throttled since the last call, so that one's past does not hide another's present.
- */
+/* The time for which CPU quotas have throttled this process, summed over CPUs; 0 without a quota.
+ * Each call adds the largest increase among the cgroup and its ancestors since the last call, so an
+ * old total in one does not hide new throttling in another. */
 int64_t cgroup_throttled_ns(void);
 
 /* The same under a `root`, for tests. */

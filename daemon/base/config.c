@@ -120,7 +120,7 @@ static bool check_automatic_tls(const struct config *config, char *error)
     if (!config->token_file)
         return config_refuse(config, line, error,
                              "automatic TLS needs a token_file, from which the authority is made");
-    /* Anybody can fetch a certificate, and test guesses against it at leisure. */
+    /* Anybody can fetch a certificate, and test guesses of the token against it offline. */
     return !config->tokens.too_short_for_authority ||
            config_refuse(config, line, error,
                          "automatic TLS needs tokens of at least 32 characters, and %s has a "

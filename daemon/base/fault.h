@@ -30,8 +30,7 @@ enum fault_code {
     FAULT_CODE_COUNT,
 };
 
-/* Told from the initiator's side. Lower layers leave it at FAULT_SIDE_LOCAL; test/ corrects it.
- */
+/* As the initiator sees it. Lower layers leave it at FAULT_SIDE_LOCAL, and test/ corrects it. */
 enum fault_side {
     FAULT_SIDE_LOCAL,
     FAULT_SIDE_REMOTE,
@@ -59,8 +58,8 @@ struct fault {
     char hint[320];
 };
 
-/* Records a fault with its code's usual hint, unless `fault` holds one already: the first is the
- * cause. Returns false, so that a failing function can end with `return fault_set(...)`. */
+/* Records a fault with its code's usual hint. If `fault` is set already, that first error is kept.
+ * Returns false, so that a failing function can end with `return fault_set(...)`. */
 bool fault_set(struct fault *fault, enum fault_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
@@ -81,5 +80,5 @@ enum fault_code fault_code_from_name(const char *name);
  */
 bool fault_blames_rdma(enum fault_code code);
 
-/* A fault that `side` reported: its own, unless it blames the path. */
+/* A copy of a fault that `side` reported, attributed to that side unless it blames the path. */
 struct fault fault_told_by(const struct fault *fault, enum fault_side side);

@@ -12,7 +12,7 @@ struct mailbox {
     struct mail *first;
     struct mail **tail;
     /* Not event_active(), which wakes the loop while it holds the lock that the loop needs next. */
-    int bell;
+    int wake_fd;
     struct event *wake;
 };
 
@@ -21,7 +21,7 @@ static void deliver_all(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct mailbox *mailbox = arg;
     eventfd_t rings;
-    eventfd_read(mailbox->bell, &rings);
+    eventfd_read(mailbox->wake_fd, &rings);
     pthread_mutex_lock(&mailbox->lock);
     struct mail *mail = mailbox->first;
     mailbox->first = NULL;
@@ -39,8 +39,8 @@ static void release(struct mailbox *mailbox)
 {
     if (mailbox->wake)
         event_free(mailbox->wake);
-    if (mailbox->bell >= 0)
-        close(mailbox->bell);
+    if (mailbox->wake_fd >= 0)
+        close(mailbox->wake_fd);
     pthread_mutex_destroy(&mailbox->lock);
     free(mailbox);
 }
@@ -52,9 +52,10 @@ struct mailbox *mailbox_new(struct event_base *base)
         return NULL;
     pthread_mutex_init(&mailbox->lock, NULL);
     mailbox->tail = &mailbox->first;
-    mailbox->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (mailbox->bell >= 0)
-        mailbox->wake = event_new(base, mailbox->bell, EV_READ | EV_PERSIST, deliver_all, mailbox);
+    mailbox->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (mailbox->wake_fd >= 0)
+        mailbox->wake =
+            event_new(base, mailbox->wake_fd, EV_READ | EV_PERSIST, deliver_all, mailbox);
     if (mailbox->wake && event_add(mailbox->wake, NULL) == 0)
         return mailbox;
     int error = errno;
@@ -78,11 +79,12 @@ void mailbox_post(struct mailbox *mailbox, struct mail *mail, void (*deliver)(st
     mail->next = NULL;
     mail->deliver = deliver;
     pthread_mutex_lock(&mailbox->lock);
-    /* Only the first mail rings, so no delivery can end the mailbox before its ring. */
-    int bell = mailbox->first ? -1 : mailbox->bell;
+    /* Only the first mail writes the eventfd. So the loop cannot deliver it, and free the mailbox,
+     * before that write. */
+    int wake_fd = mailbox->first ? -1 : mailbox->wake_fd;
     *mailbox->tail = mail;
     mailbox->tail = &mail->next;
     pthread_mutex_unlock(&mailbox->lock);
-    if (bell >= 0)
-        eventfd_write(bell, 1);
+    if (wake_fd >= 0)
+        eventfd_write(wake_fd, 1);
 }

@@ -48,8 +48,8 @@ void nearest_offer(struct nearest *nearest, const char *name)
     fold(nearest->given, given);
     fold(name, known);
 
-    /* A slip of the finger comes before a part left out ("size" for "size_bytes"), and that before
-     * a likeness. Among equals the fewest edits win. */
+    /* A typo ranks first, then a name with a part left out ("size" for "size_bytes"), then any
+     * similar name. Among equals the fewest edits win. */
     size_t edits = edit_distance(given, known);
     size_t rank = 0;
     if (edits <= 1 && edits < strlen(given))

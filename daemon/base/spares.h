@@ -1,5 +1,5 @@
-/* Offloads that have done their work and wait a moment for more, since a thread costs a short test
- * more than its traffic does. For the loop's own thread only. */
+/* A pool of idle offload threads, each kept for a moment, since starting a thread costs a short
+ * test more than its traffic does. For the loop's own thread only. */
 #pragma once
 
 #include "base/offload.h"

@@ -3,6 +3,6 @@
 
 #define TOKEN_MAX_LENGTH 512
 
-/* Takes any quotes off a trimmed line, in place. Returns why it is no token, without quoting it, or
- * NULL. */
+/* Removes any quotes from a trimmed line, in place. Returns NULL, or why the line is not a valid
+ * token. The reason never contains the line. */
 const char *token_line_unquote(char **line);

@@ -1,4 +1,4 @@
-/* What a test, a link or a sweep comes to. */
+/* The verdict on a test, a link or a sweep. */
 #pragma once
 
 enum verdict {

@@ -48,7 +48,7 @@ static struct batching fit(const struct lane *lane)
     batching.depth = fit_depth(lane);
     batching.credit_window = fit_credit_window(lane, batching.depth);
 
-    /* A round must fit the credits that a sink has returned when it has consumed everything. */
+    /* A round must not need more credits than the sink has returned once it is idle. */
     int64_t longest = batching.depth;
     if (plan_uses_receives(plan))
         longest = number_clamp(plan->rx_depth / 2, 1, longest);
@@ -77,7 +77,7 @@ static void build_round(const struct lane *lane, struct conn *conn)
         bool last = i + 1 == batching->round;
         size_t offset = conn->region + i % places * stride + buffers->headroom;
         struct ibv_send_wr *wr = work_build(lane, conn, i);
-        work_aim(lane, conn, wr, offset, 0, offset, 0);
+        work_set_addresses(lane, conn, wr, offset, 0, offset, 0);
         wr->wr_id = lane_wr_id(lane, conn, ++unsignalled);
         wr->next = last || (i + 1) % batching->batch == 0 ? NULL : wr + 1;
         if (last || unsignalled == batching->signal_every) {

@@ -9,6 +9,6 @@ unsigned batching_longest_round(const struct plan *plan);
 /* At the start of a run. */
 void batching_arm(struct lane *lane);
 
-/* Widens the window when the link turns out faster than the probe saw. It never narrows it, so a
+/* Raises the depth when the link proves faster than the probe measured. It never lowers it, so a
  * pause of the host cannot lower the figure. */
 void batching_follow(struct lane *lane);

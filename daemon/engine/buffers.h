@@ -1,5 +1,6 @@
-/* The registered memory of one end of a flow. Each queue pair has a region of slots, one message
- * each. Both hosts derive the same layout from the plan, so it is part of the peer protocol. */
+/* The registered memory of one end of a flow. Each queue pair has a region, which is divided into
+ * slots of one message each. Both hosts derive the same layout from the plan, so it is part of the
+ * peer protocol. */
 #pragma once
 
 #include "engine/plan.h"

@@ -1,5 +1,5 @@
-/* Joins this host's flows to the peer's: directly, through the connection manager, or by TCP. The
- * active end dials, since on iWARP the dialler must send first. */
+/* Connects this host's flows to the peer's: directly, through the connection manager, or by TCP.
+ * The active end opens the connection, since on iWARP that end must send first. */
 #pragma once
 
 #include "engine/flow.h"

@@ -6,8 +6,8 @@
 
 struct delays {
     int64_t waited_ns;        /* on the scheduler's run queue; 0 where the kernel does not say */
-    int64_t paused_ns;        /* the sum of its long absences, whatever their cause */
-    int64_t paused_second_ns; /* the most of those that fell close to one second */
+    int64_t paused_ns;        /* the sum of its long pauses, whatever their cause */
+    int64_t paused_second_ns; /* the most in any two consecutive seconds */
 };
 
 struct delay_meter {

@@ -78,10 +78,11 @@ void engine_watch(struct engine *engine, struct fault *fault);
 /* What a worker's active end posted. Valid once it has stopped, or has run out of iterations. */
 uint64_t engine_posted(const struct engine *engine, unsigned worker);
 
-/* `expected` holds engine_posted of each of the peer's workers. */
+/* Waits until the peer's messages have arrived or count as lost. `expected` holds engine_posted of
+ * each of the peer's workers. */
 bool engine_settle(struct engine *engine, const uint64_t *expected, struct fault *fault);
 
-/* Ends the workers, and adds to `fault` what one of them met unnoticed. */
+/* Ends the workers. If one had a fault that was not yet reported, it goes into `fault`. */
 void engine_halt(struct engine *engine, struct fault *fault);
 
 /* The rest is valid after engine_settle or engine_halt. */
@@ -97,7 +98,8 @@ struct delays engine_delays(const struct engine *engine);
 /* For how long a CPU quota has stopped the daemon since engine_arm. Blocks. */
 int64_t engine_throttled_ns(const struct engine *engine);
 
-/* Adds the active end's round trips to `into`, and returns the nanoseconds in its unit. */
+/* Adds the active end's round trips, which are in ticks, to `into`. Returns nanoseconds per
+ * tick. */
 double engine_merge_round_trips(const struct engine *engine, struct histogram *into);
 
 /* The workers' CPU time; only after engine_halt. */

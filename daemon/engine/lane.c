@@ -78,7 +78,7 @@ void lane_start(struct lane *lane)
         return;
     lane->posting = true;
     lane->next_post_ns = (double)lane->now_ns;
-    lane->paid_messages = 0;
+    lane->paced_messages = 0;
     lane->batching.sampled_ns = lane->batching.looked_for_loss_ns = lane->now_ns;
     lane->batching.sampled_progress = 0;
     for (unsigned i = 0; i < lane->conn_count; i++)

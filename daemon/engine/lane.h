@@ -1,6 +1,7 @@
-/* A lane is one worker's share of one end of a flow: its connections, its queues and its measured
- * window. This is what the steps (source, sink, ping, echo) have in common. Once a worker runs,
- * only its thread touches its lanes. */
+/* A lane is one worker's share of one end of a flow: its connections, its queues and its window,
+ * which is the span of time that is measured. A step function drives it: source or sink for
+ * bandwidth, ping or echo for round trips. Once a worker runs, only its thread touches its
+ * lanes. */
 #pragma once
 
 #include <errno.h>
@@ -18,7 +19,7 @@
 #define LANE_NUMBER_MASK UINT32_C(0x7fffffff)
 #define LANE_WANTS_CREDIT UINT32_C(0x80000000)
 
-/* What the peer must know of one end of a flow. The arrays are its holder's. */
+/* What the peer must know of one end of a flow. Whoever holds the struct owns the arrays. */
 struct flow_address {
     uint64_t base;
     uint32_t *rkeys;
@@ -71,7 +72,7 @@ struct conn {
     uint64_t at_close;      /* and when it closed */
     uint64_t round_trips;   /* in the window, added up, in ticks */
     uint64_t credited_then; /* at the last look for lost credits */
-    bool nudge;             /* one message may pass the window, to ask for credit again */
+    bool ask_again;         /* one message may go without credit, to ask for credit again */
     unsigned owed;          /* credits or replies that the send queue had no room for */
     uint32_t number;        /* what they carry; for a watched write, the last marker seen */
 
@@ -166,7 +167,7 @@ struct lane {
 
     double pace_ns; /* for each message; 0 without a rate limit */
     double next_post_ns;
-    unsigned paid_messages; /* those that wait for it */
+    unsigned paced_messages; /* already counted in `next_post_ns`, but not yet posted */
     struct batching batching;
     struct pinger pinger;
     struct ticks ticks;
@@ -218,17 +219,17 @@ static inline char *lane_payload(const struct lane *lane, const struct conn *con
     return lane->buffers->base + lane_slot(lane, conn, slot);
 }
 
-/* Whether the rate limit lets `messages` go now. They wait out their own time before they go, or a
- * short run would beat the limit by its first round. */
+/* Whether the rate limit lets `messages` be posted now. Their time on the wire is charged before
+ * they are posted, or a short run would exceed the limit by its first round. */
 static inline bool lane_pace_allows(struct lane *lane, unsigned messages)
 {
-    lane->next_post_ns += lane->pace_ns * ((double)messages - lane->paid_messages);
+    lane->next_post_ns += lane->pace_ns * ((double)messages - lane->paced_messages);
     bool allowed = lane->next_post_ns <= (double)lane->now_ns;
-    lane->paid_messages = allowed ? 0 : messages;
+    lane->paced_messages = allowed ? 0 : messages;
     return allowed;
 }
 
-/* The worker's orders. */
+/* Called by the worker. */
 void lane_arm(struct lane *lane, const struct run *run);
 void lane_start(struct lane *lane);
 void lane_stop(struct lane *lane);

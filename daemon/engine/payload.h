@@ -9,7 +9,7 @@ uint64_t payload_key(uint64_t secret, unsigned qp, uint64_t message);
 
 void payload_fill(char *buffer, size_t size, uint64_t key);
 
-/* Leaves every byte different from the pattern's. */
+/* Overwrites every byte with a value that differs from the pattern's. */
 void payload_spoil(char *buffer, size_t size, uint64_t key);
 
 /* The offset of the first wrong byte, or `size` when there is none. */

@@ -9,7 +9,8 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-/* How the reply shows. It and `verify` are compile-time constants on the fast paths. */
+/* How the arrival of a reply is detected. This and `verify` are compile-time constants on the fast
+ * paths. */
 enum reply {
     REPLY_COMPLETION, /* read and the atomics */
     REPLY_RECEIVE,
@@ -200,7 +201,8 @@ static double waited_ns(const struct lane *lane)
 static void tick(struct lane *lane)
 {
     struct pinger *pinger = &lane->pinger;
-    /* A late marker cannot be told later, so a watched write is given longer. */
+    /* A late reply to a plain write could not be recognised afterwards, so it gets a longer
+     * timeout. */
     int64_t patience_ns = lane->plan->loss_timeout_ns * (plan_watches_memory(lane->plan) ? 3 : 1);
     if (!plan_is_lossy(lane->plan) || !pinger->waiting || waited_ns(lane) < (double)patience_ns)
         return;

@@ -11,8 +11,8 @@
 
 #define PLAN_MAX_FLOW_LABELS 64
 
-/* The window holds about this much traffic: enough to ride out a late wake-up, and little enough
- * that a slow link's queue does not outlast the ACK timeout. */
+/* The default depth holds about this much traffic: enough to cover a late wake-up, and little
+ * enough that a slow link's queue does not outlast the ACK timeout. */
 #define PLAN_HORIZON_NS (150 * NS_PER_MS)
 
 /* Each direction of a test is a flow with queue pairs of its own and two ends. */
@@ -76,7 +76,8 @@ static inline bool plan_is_lossy(const struct plan *plan)
     return transport_is_lossy(plan->transport);
 }
 
-/* Whether messages consume receives. To be verified, streamed writes must announce themselves. */
+/* Whether messages consume receives. Verified streams of writes do, since they carry immediate data
+ * to tell the receiver when to check. */
 static inline bool plan_uses_receives(const struct plan *plan)
 {
     return plan->verb->needs_receive ||

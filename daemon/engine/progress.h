@@ -1,4 +1,5 @@
-/* How far the active end has got in a run, for those who must know what it has put on the wire. */
+/* How far the active end has got in a run. It bounds the test's own share of the port's
+ * counters. */
 #pragma once
 
 #include <stdint.h>

@@ -9,8 +9,8 @@
 
 enum {
     SMALL_QUEUE = 16, /* for credits and round trips */
-    /* Inlining saves a DMA read, which a round trip always feels. In a stream, it pays only while
-     * the copy is cheaper than the descriptor. */
+    /* Inlining saves a DMA read, which always shortens a round trip. In a stream, it pays only
+     * while the copy is cheaper than the descriptor. */
     INLINE_FOR_STREAMS = 64,
     INLINE_FOR_TRIPS = 256,
 };
@@ -214,8 +214,8 @@ static bool arm_queue(struct lane *lane, struct queue *queue)
     return true;
 }
 
-/* A round trip's send is mostly reaped before the worker would sleep. Its CQ, if armed, would wake
- * the worker in vain after the next. */
+/* A round trip's send has usually been polled before the worker sleeps. Arming its CQ would only
+ * cause a needless wake-up at the next send. */
 static bool may_await_sends(const struct lane *lane)
 {
     const struct counts *counts = &lane->conns->counts;

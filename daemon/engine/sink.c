@@ -46,7 +46,7 @@ static void owe_credit(struct lane *lane, struct conn *conn, const struct ibv_wc
 }
 
 /* On UC and UD, a message of an earlier size may come after it was given up. */
-static bool is_straggler(const struct lane *lane, const struct ibv_wc *wc)
+static bool is_from_earlier_run(const struct lane *lane, const struct ibv_wc *wc)
 {
     uint32_t header = lane->plan->transport == TRANSPORT_UD ? QP_GRH_BYTES : 0;
     return plan_is_lossy(lane->plan) && wc->opcode == IBV_WC_RECV &&
@@ -61,7 +61,7 @@ static uint64_t receive(struct lane *lane, const struct queue *queue)
     do {
         count = work_poll(lane, queue, wcs, LANE_POLL_BATCH);
         for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
-            if (is_straggler(lane, wc))
+            if (is_from_earlier_run(lane, wc))
                 continue;
             struct conn *conn = work_receiver_of(lane, wc);
             if (lane->plan->verify && !check(lane, conn, wc))

@@ -1,4 +1,4 @@
-/* The active end of a bandwidth test: keeps every queue pair's window full. */
+/* The active end of a bandwidth test: keeps `depth` messages in flight on every queue pair. */
 #include <arpa/inet.h>
 
 #include "base/number.h"
@@ -76,13 +76,13 @@ static uint64_t reap_credits(struct lane *lane, const struct queue *queue)
 }
 
 /* Gives each message a slot of its own, and under `verify` its own payload. */
-static void personalise(const struct lane *lane, struct conn *conn, unsigned count)
+static void assign_slots(const struct lane *lane, struct conn *conn, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
         uint64_t message = conn->counts.posted + i;
         unsigned slot = (unsigned)message & (lane->buffers->slots - 1);
         size_t offset = lane_slot(lane, conn, slot);
-        work_aim(lane, conn, &conn->wrs[i], offset, slot, offset, slot);
+        work_set_addresses(lane, conn, &conn->wrs[i], offset, slot, offset, slot);
         if (lane->plan->verify) {
             verify_prepare(lane, conn, &conn->wrs[i], slot, message);
             conn->wrs[i].imm_data = htonl((uint32_t)(message + 1) & LANE_NUMBER_MASK);
@@ -110,7 +110,7 @@ static bool post_adjusted(struct lane *lane, struct conn *conn, unsigned count)
 {
     const struct plan *plan = lane->plan;
     if (plan->verify || plan->mr_per_buffer)
-        personalise(lane, conn, count);
+        assign_slots(lane, conn, count);
     struct ibv_send_wr *last = &conn->wrs[count - 1];
     struct ibv_send_wr built = *last;
     last->next = NULL;
@@ -132,7 +132,7 @@ ALWAYS_INLINE int64_t room_of(const struct lane *lane, const struct conn *conn, 
     if (!credits)
         return room;
     int64_t unconfirmed = (int64_t)(conn->counts.posted - conn->credited);
-    /* A round that is longer than a fitted window still goes when nothing is in flight. */
+    /* A round that is longer than the fitted depth is still posted when nothing is in flight. */
     int64_t window = number_max(batching->credit_window, batching->round);
     return number_min(room, window - unconfirmed);
 }
@@ -160,7 +160,7 @@ static unsigned next_round(const struct lane *lane, const struct conn *conn)
     unsigned count = left < lane->batching.round ? (unsigned)left : lane->batching.round;
     if (room_of(lane, conn, plan_uses_receives(lane->plan)) >= count)
         return count;
-    return left && conn->nudge && room_of(lane, conn, false) > 0;
+    return left && conn->ask_again && room_of(lane, conn, false) > 0;
 }
 
 /* One round for each connection in turn, so that a rate limit is shared fairly. */
@@ -175,7 +175,7 @@ static void refill_in_turn(struct lane *lane)
             continue;
         if (!post_adjusted(lane, conn, count))
             return;
-        conn->nudge = false;
+        conn->ask_again = false;
         conn->counts.posted += count;
         lane->counts.posted += count;
         lane_make_due(lane, conn);
@@ -222,14 +222,14 @@ static bool step_general(struct lane *lane)
     return step(lane, false, plan_uses_receives(lane->plan));
 }
 
-static void nudge_starved(struct lane *lane)
+static void retry_lost_credits(struct lane *lane)
 {
     if (lane->now_ns - lane->batching.looked_for_loss_ns < lane->plan->loss_timeout_ns)
         return;
     lane->batching.looked_for_loss_ns = lane->now_ns;
     for (unsigned i = 0; i < lane->conn_count; i++) {
         struct conn *conn = &lane->conns[i];
-        conn->nudge = conn->credited == conn->credited_then;
+        conn->ask_again = conn->credited == conn->credited_then;
         conn->credited_then = conn->credited;
         lane_make_due(lane, conn);
     }
@@ -241,7 +241,7 @@ static void tick(struct lane *lane)
         return;
     batching_follow(lane);
     if (plan_receiver_measures(lane->plan))
-        nudge_starved(lane);
+        retry_lost_credits(lane);
 }
 
 static void arm(struct lane *lane)

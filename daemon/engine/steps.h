@@ -1,4 +1,4 @@
-/* The four steps, each specialised for a plan, and their twins for the TCP baseline. */
+/* The four step functions, each specialised for a plan, and their counterparts for TCP. */
 #pragma once
 
 #include "engine/lane.h"

@@ -11,8 +11,8 @@ void trip_build(struct lane *lane)
     for (unsigned i = 0; i < lane->conn_count; i++) {
         struct conn *conn = &lane->conns[i];
         struct ibv_send_wr *wr = work_build(lane, conn, 0);
-        work_aim(lane, conn, wr, lane_slot(lane, conn, slot), slot,
-                 lane_slot(lane, conn, SLOT_INBOX), SLOT_INBOX);
+        work_set_addresses(lane, conn, wr, lane_slot(lane, conn, slot), slot,
+                           lane_slot(lane, conn, SLOT_INBOX), SLOT_INBOX);
         wr->send_flags |= IBV_SEND_SIGNALED;
         if (plan_is_lossy(plan) && plan->verb->needs_receive)
             wr->opcode = plan->verb->numbered_opcode; /* so that a late reply is known as late */

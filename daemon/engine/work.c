@@ -52,8 +52,8 @@ struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsig
     return wr;
 }
 
-void work_aim(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
-              size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot)
+void work_set_addresses(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
+                        size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot)
 {
     const struct buffers *buffers = lane->buffers;
     const struct flow_address *remote = lane->remote;

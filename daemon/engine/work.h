@@ -11,9 +11,10 @@ bool work_fail_call(struct lane *lane, const char *call, int error);
 /* Fills in conn->wrs[position] as one unlinked, unsignalled message of the run's verb and size. */
 struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsigned position);
 
-/* Points it at offsets of the two ends' buffers, under the keys of two slots. */
-void work_aim(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
-              size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot);
+/* Sets the local and remote address of `wr` from offsets in the buffers, and its lkey and rkey from
+ * the slots. */
+void work_set_addresses(const struct lane *lane, const struct conn *conn, struct ibv_send_wr *wr,
+                        size_t offset, unsigned slot, size_t remote_offset, unsigned remote_slot);
 
 /* Posts the `count` receives that a connection starts with. */
 bool work_post_receives(struct lane *lane, struct conn *conn, unsigned count);
@@ -24,8 +25,8 @@ bool work_repost(struct lane *lane, const struct ibv_wc *wcs, int count);
 /* The connection that a receive came in on, where an SRQ hides it. */
 struct conn *work_find_conn(const struct lane *lane, uint32_t qpn);
 
-/* Frees the send slots of a lane that signals every request. Connections that owe something become
- * due. Returns how many completed. */
+/* Polls the send CQ of a lane that signals every request. Connections with unsent credits or
+ * replies become due. Returns how many completed. */
 unsigned work_reap_singles(struct lane *lane);
 
 static inline struct conn *work_receiver_of(const struct lane *lane, const struct ibv_wc *wc)

@@ -100,7 +100,7 @@ static void set_running(struct worker *worker, bool running)
     }
 }
 
-/* Whether a lane still owes the open order something. */
+/* Whether the current order is still waiting for this lane. */
 static bool is_awaited(const struct worker *worker, const struct lane *lane)
 {
     bool active = lane->end == END_ACTIVE;

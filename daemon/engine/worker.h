@@ -1,5 +1,5 @@
 /* A thread that drives up to two lanes from an event loop of its own, which watches its completion
- * channel, its timer and its orders. */
+ * channel, its timer and the engine's orders. */
 #pragma once
 
 #include "engine/delays.h"

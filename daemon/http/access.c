@@ -23,7 +23,8 @@ static bool is_name_of(const char *own, const char *name)
     return strncasecmp(own, name, length) == 0 && (!own[length] || own[length] == '.');
 }
 
-/* A web page reaches this daemon as its own origin only by a name of its author's choosing. */
+/* Against DNS rebinding: a web page gets this daemon's origin only under a name that its author
+ * controls. */
 static bool is_own_host(const struct config *config, const char *host)
 {
     struct address address;
@@ -106,7 +107,7 @@ static bool check_token(struct exchange *exchange)
                        "The token is read-only, and this route changes something.");
 }
 
-/* A refusal is the peer layer's to sign, so the request goes on to it either way. */
+/* A refused call goes on to its handler too, since peer/ must sign the refusal. */
 static void admit_peer(struct exchange *exchange)
 {
     static const char *const logged[OUTCOME_COUNT] = {

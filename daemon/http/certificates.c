@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "http/tls_identity.h"
 
-/* Seldom, since a browser's exception holds for one certificate. */
+/* Renewal is rare, since a browser's user must accept each new certificate. */
 #define RENEW_S (AUTHORITY_VALID_S / 12)
 #define RENEW_LINKED_S (AUTHORITY_LINK_VALID_S / 24)
 

@@ -108,20 +108,21 @@ static void delist(struct connections *connections, struct connection *connectio
     connections->counts[connection->rank]--;
 }
 
-/* Strangers keep a quarter of the room, or each newcomer would push out the one before it. */
+/* Anonymous connections keep a quarter of the places. Else each new one would close the one before
+ * it, which has had no time to show its token. */
 static void make_room(struct connections *connections)
 {
     const int64_t *counts = connections->counts;
     if (counts[RANK_ANONYMOUS] + counts[RANK_AUTHORIZED] + counts[RANK_BUSY] < connections->limit)
         return;
     bool crowd = counts[RANK_ANONYMOUS] > connections->limit / 4;
-    struct connection *victim =
+    struct connection *oldest =
         TAILQ_FIRST(&connections->lists[crowd ? RANK_ANONYMOUS : RANK_AUTHORIZED]);
-    if (!victim)
+    if (!oldest)
         return;
-    shutdown(victim->fd, SHUT_RDWR);
-    delist(connections, victim);
-    enlist(connections, victim, RANK_CLOSING);
+    shutdown(oldest->fd, SHUT_RDWR);
+    delist(connections, oldest);
+    enlist(connections, oldest, RANK_CLOSING);
 
     if (clock_now_ns() < connections->next_warning_ns)
         return;

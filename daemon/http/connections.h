@@ -1,5 +1,5 @@
-/* Keeps the number of HTTP connections within its limit without ever turning a newcomer away: the
- * one that has been of least use is closed instead. So idle or slow clients starve nobody. */
+/* Keeps the number of HTTP connections within its limit. At the limit the least recently used one
+ * is closed, rather than the new one refused, so idle or slow clients lock nobody out. */
 #pragma once
 
 #include <microhttpd.h>

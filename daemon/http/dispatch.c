@@ -1,4 +1,4 @@
-/* A request's way to its handler: judged by its headers, then its body is read, then it is run. */
+/* Takes a request to its handler: checks the headers, reads the body, then calls the route. */
 #include <event2/buffer.h>
 #include <stdlib.h>
 
@@ -40,7 +40,7 @@ static void refuse_large_body(struct exchange *exchange)
 static void dispatch(struct exchange *exchange)
 {
     exchange->dispatched = true;
-    exchange->owed = true;
+    exchange->reply_pending = true;
     set_rank(exchange, RANK_BUSY);
     if (exchange->server->draining)
         exchange_refuse_with(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "shutting_down",

@@ -72,14 +72,14 @@ void exchange_detach(struct exchange *exchange)
     exchange->server = NULL;
     exchange->http = NULL;
     exchange->suspended = false;
-    if (!exchange->owed)
+    if (!exchange->reply_pending)
         exchange_free(exchange);
 }
 
-void exchange_settle(struct exchange *exchange)
+void exchange_finish(struct exchange *exchange)
 {
     exchange_release_hold(exchange);
-    exchange->owed = false;
+    exchange->reply_pending = false;
     if (!exchange->http)
         exchange_free(exchange);
 }

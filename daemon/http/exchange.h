@@ -1,8 +1,8 @@
 /* One HTTP request and its reply, as a route's handler sees it. Main thread only.
  *
- * A handler owes its exchange exactly one exchange_reply*, exchange_refuse or exchange_stream_end,
- * now or later. That is safe even when the caller has gone; after it the exchange must not be used.
- * Whatever is lent lives until then. */
+ * A handler must call exactly one of exchange_reply*, exchange_refuse* and exchange_stream_end, now
+ * or later, even if the client has disconnected. After that call, neither the exchange nor anything
+ * borrowed from it may be used. */
 #pragma once
 
 #include <jansson.h>
@@ -74,7 +74,7 @@ void exchange_reply(struct exchange *exchange, unsigned status, const json_t *js
 void exchange_reply_bytes(struct exchange *exchange, unsigned status, const char *content_type,
                           char *body, size_t size);
 
-/* A 200 with bytes that live for ever. */
+/* A 200 with a body in static storage. */
 void exchange_reply_static(struct exchange *exchange, const char *content_type, const void *body,
                            size_t size);
 
@@ -89,13 +89,13 @@ void exchange_reply_read(json_t *json, const struct problem *problem, void *exch
 
 /* Long waits. */
 
-/* Makes the caller one of the `waiters`, or returns false and `problem` at that limit. If the
- * caller leaves or the server stops first, `left` is called, and must give the owed reply. */
+/* Counts the client against the `waiters` limit, or returns false and `problem` at that limit. If
+ * the client disconnects or the server stops before the reply, `left` is called and must reply. */
 bool exchange_hold(struct exchange *exchange, void (*left)(void *arg), void *arg,
                    struct problem *problem);
 
-/* The same for a caller who may start nothing. On a route for reading, a quarter of the places are
- * kept from it, and half if its token only reads. */
+/* The same for a request that starts nothing. On a route for reading it cannot take the last
+ * quarter of the limit, nor with a read-only token the last half. */
 bool exchange_hold_reader(struct exchange *exchange, void (*left)(void *arg), void *arg,
                           struct problem *problem);
 

@@ -49,7 +49,7 @@ void handshake_end(struct handshake *handshake)
     handshake->readable = NULL;
 }
 
-/* A session has no description until then. */
+/* GnuTLS has no description of a session until its handshake is complete. */
 static bool is_complete(const struct handshake *handshake)
 {
     char *description = gnutls_session_get_desc(

@@ -52,7 +52,7 @@ struct server {
     void *drained_arg;
 };
 
-/* Of a request from the client. */
+/* The signature on a request from the command-line client. */
 struct request_signature {
     bool present;
     bool authentic; /* `key` made it, though it may still have been refused */
@@ -89,14 +89,14 @@ struct exchange {
     enum access access;
     struct request_signature signature;
     struct peer_ticket ticket; /* on the peers' route */
-    bool refused;              /* for `problem`, which is told once the body has been drained */
+    bool refused;              /* `problem` is sent once the body has been read and dropped */
     struct problem problem;
     struct evbuffer *body; /* NULL when it is not kept */
     size_t body_bytes;
     size_t body_limit;
 
     bool dispatched;
-    bool owed; /* by the handler */
+    bool reply_pending; /* the handler has yet to reply */
     bool suspended;
     bool queued;
     unsigned status;               /* not 0 once there is a reply */
@@ -130,14 +130,14 @@ struct exchange *exchange_new(struct server *server, struct MHD_Connection *http
 /* libmicrohttpd is done with it. */
 void exchange_detach(struct exchange *exchange);
 
-/* Tells whoever holds it that the caller has left. */
+/* Ends the hold, if there is one, and calls its `left`. */
 void exchange_abandon(struct exchange *exchange);
 
 void exchange_suspend(struct exchange *exchange);
 void exchange_resume(struct exchange *exchange);
 
-/* The handler owes nothing more. This may free the exchange. */
-void exchange_settle(struct exchange *exchange);
+/* The handler has replied. This may free the exchange. */
+void exchange_finish(struct exchange *exchange);
 
 /* reply.c */
 
@@ -152,8 +152,8 @@ typedef void writer_done_fn(struct exchange *exchange, const char *event, char *
 
 bool writer_is_large(json_t *json);
 
-/* Keeps a reference to `json`. Calls of `done` come in order, and the exchange must stay owed until
- * then. False, without a call, when out of memory or stopping. */
+/* Keeps a reference to `json`. Calls of `done` come in order, and the exchange must not be finished
+ * before then. False, without a call, when out of memory or stopping. */
 bool writer_submit(struct exchange *exchange, const char *event, json_t *json,
                    writer_done_fn *done);
 

@@ -35,7 +35,7 @@ static void reply_static(struct exchange *exchange, unsigned status, const char 
     signed_request_sign_reply(exchange, status, body, size);
     exchange_respond(exchange, status, content_type,
                      MHD_create_response_from_buffer(size, (void *)body, MHD_RESPMEM_PERSISTENT));
-    exchange_settle(exchange);
+    exchange_finish(exchange);
 }
 
 void exchange_reply_static(struct exchange *exchange, const char *content_type, const void *body,
@@ -62,7 +62,7 @@ void exchange_reply_bytes(struct exchange *exchange, unsigned status, const char
     }
     signed_request_sign_reply(exchange, status, body, size);
     exchange_respond(exchange, status, content_type, response);
-    exchange_settle(exchange);
+    exchange_finish(exchange);
 }
 
 /* Takes `text`. */

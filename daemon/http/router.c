@@ -1,4 +1,4 @@
-/* Finds a request's route, and holds its query to what the route takes. */
+/* Finds a request's route, and checks its query parameters against the route's list. */
 #include <string.h>
 
 #include "base/nearest.h"

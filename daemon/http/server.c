@@ -19,10 +19,10 @@
 
 /* For a request's line and headers, and then its buffers. */
 #define CONNECTION_MEMORY_BYTES ((size_t)24 * 1024)
-/* A reply takes this many. More would keep the loop from its other work. */
+/* A reply takes this many calls of MHD_run. More would keep the loop from its other work. */
 #define TURNS_PER_RUN 3
 
-/* Its sockets are edge-triggered, so pending work shows only as a timeout of zero. */
+/* libmicrohttpd's sockets are edge-triggered, so pending work shows only as a timeout of zero. */
 static void run_library(struct server *server)
 {
     MHD_UNSIGNED_LONG_LONG timeout_ms = 0;
@@ -50,7 +50,8 @@ static void run(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-/* Its messages are about what clients did, which must not be able to fill the log. */
+/* libmicrohttpd's messages are about what clients did, and clients must not be able to fill the
+ * log. */
 __attribute__((format(printf, 2, 0))) static void log_library(void *arg, const char *format,
                                                               va_list args)
 {

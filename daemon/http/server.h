@@ -22,5 +22,5 @@ void server_add_routes(struct server *server, const struct route *routes, void *
 /* Refuses further requests, ends the waits, and calls `done` once every reply has been sent. */
 void server_drain(struct server *server, void (*done)(void *arg), void *arg);
 
-/* Closes every connection. Replies that are still owed may come later. Takes NULL. */
+/* Closes every connection. Replies that are still to be given may come later. Takes NULL. */
 void server_free(struct server *server);

@@ -72,8 +72,8 @@ static bool refuse(struct exchange *exchange, enum signature_outcome outcome)
                        refusals[outcome].detail);
 }
 
-/* What was sent in the clear is no good on a TLS port, so that whoever got it cannot pass it on.
- * The reverse is what a proxy that ends TLS does. */
+/* A TLS port refuses a request that was signed for plain HTTP, which anybody could have captured. A
+ * plain port takes both kinds, since a proxy may have ended the TLS. */
 static enum signature_outcome verify(struct exchange *exchange, const char *header,
                                      const char *method, const struct tokens *tokens)
 {

@@ -130,5 +130,5 @@ void exchange_stream_end(struct exchange *exchange)
     if (stream)
         stream->ended = true;
     exchange_resume(exchange);
-    exchange_settle(exchange);
+    exchange_finish(exchange);
 }

@@ -1,5 +1,5 @@
-/* A certificate chain and its key. Each connection keeps a reference to the one that it showed.
- * Counted on one thread at a time. */
+/* A certificate chain and its key. Each connection keeps a reference to the one that it presented.
+ * The reference count is not atomic. */
 #pragma once
 
 #include <gnutls/gnutls.h>

@@ -16,7 +16,7 @@ struct limit {
     char name[192]; /* such as "memory.max of the cgroup /a" */
     int64_t size_bytes;
     int64_t available_bytes; /* with what the kernel can reclaim; swap is no use to pinned pages */
-    int64_t exempt_huge_bytes; /* so much can be had in huge pages without touching it */
+    int64_t exempt_huge_bytes; /* huge pages that can be had outside this limit */
 };
 
 typedef void limit_visitor(const struct limit *limit, void *arg);

@@ -1,4 +1,4 @@
-/* The daemon's standing with the kernel's out-of-memory killer. */
+/* The daemon's score with the kernel's out-of-memory killer. */
 #pragma once
 
 /* Makes this process the one that the kernel kills first. It needs no privilege; a failure is

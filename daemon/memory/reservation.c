@@ -56,8 +56,8 @@ static int64_t charge(const struct limit *limit, struct amount amount)
            number_max(amount.huge_bytes - limit->exempt_huge_bytes, 0);
 }
 
-/* It grows with what tests take, so that a ping still runs beside a job that fills a large host.
- * Huge pages are counted exactly, and need none. */
+/* The safety margin. It grows with what tests take, so that a ping still runs beside a job that
+ * fills a large host. Huge pages are counted exactly, and need none. */
 static int64_t margin(const struct limit *limit, const struct search *search)
 {
     int64_t most = number_min(limit->size_bytes / EXTRA_MARGIN_DIVISOR, MOST_EXTRA_MARGIN_BYTES);

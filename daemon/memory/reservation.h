@@ -20,12 +20,12 @@ struct reservation;
  * the reservation. */
 struct reservation *reservation_new(const char *root, struct memory_need need, struct fault *fault);
 
-/* Fails with limit_exceeded if others have since taken so much that, with `more_bytes` gone too,
- * half the margin would not be left. A test too small to make a difference is let be. */
+/* Fails with limit_exceeded if other processes have since taken so much that, after `more_bytes`
+ * more, less than half of the safety margin would be left. A very small test always passes. */
 bool reservation_check(const struct reservation *reservation, int64_t more_bytes,
                        struct fault *fault);
 
-/* Says that the kernel's figures now show so much more of it. */
+/* Records that this much has been faulted in, so the kernel's figures now include it. */
 void reservation_touch(struct reservation *reservation, int64_t bytes, int64_t huge_bytes);
 
 /* The same for everything but `later_bytes`. */

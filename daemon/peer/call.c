@@ -1,5 +1,5 @@
-/* A call to another daemon. Nothing that a stranger answers is quoted in a fault, since the API's
- * caller chooses the address. */
+/* A call to another daemon. Faults quote no unsigned reply, since the API's caller chooses the
+ * address and could read other servers that way. */
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/event.h>

@@ -32,7 +32,8 @@ static const struct {
     [OUTCOME_OVERLOADED] = {503, "limit_exceeded", "This daemon has no memory for the call."},
 };
 
-/* Where a named host calls from is unknown, so a list with names leaves callers to the token. */
+/* A name does not tell which address a host calls from, so with names in the list only the token is
+ * checked. */
 static bool source_is_allowed(const struct allowlist *list, const struct in6_addr *source)
 {
     return list->network_count == 0 || list->names.count > 0 || allowlist_has_address(list, source);

@@ -44,7 +44,7 @@ struct peers {
     size_t method_count;
 };
 
-/* The clock that calls to this daemon are dated by. */
+/* Milliseconds since this daemon started. Calls to it carry their time on this clock. */
 int64_t peers_clock_ms(const struct peers *peers);
 
 /* HOST:PORT. False when `peer` is no address. */

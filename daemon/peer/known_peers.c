@@ -55,7 +55,7 @@ json_t *peers_introduction(struct peers *peers, const char *address)
     return json_pack("{ss sI}", "instance", known->instance, "clock_ms", clock_ms);
 }
 
-/* It goes into a header. */
+/* Strict, since the text goes into an HTTP header. */
 static bool is_instance(const char *text)
 {
     size_t length = strspn(text, "0123456789abcdef");

@@ -18,7 +18,7 @@ struct peer_request;
 /* An address without a port means `default_port`. NULL when out of memory. */
 struct peers *peers_new(struct event_base *base, const struct config *config, int default_port);
 
-/* Later calls use no earlier connection, which the old authorities and allow-list had admitted. */
+/* Also drops the kept connections, since the old authorities and allow-list admitted them. */
 void peers_set_config(struct peers *peers, const struct config *config);
 
 /* Cancels the calls that are left. Every request must have had its reply. Takes NULL. */
@@ -40,12 +40,13 @@ struct peer_call *peers_call_in_turn(struct peers *peers, const char *address, c
                                      json_t *body, int64_t timeout_ns, peer_reply_fn *done,
                                      void *arg);
 
-/* What lets another daemon call `address` without first being refused as stale: {instance,
- * clock_ms}, a new reference. NULL when this one has not heard from there. */
+/* The instance id and clock of the daemon at `address`, as {instance, clock_ms}. A third daemon can
+ * sign its first call with these, and so saves a round trip. A new reference; NULL when `address`
+ * has never replied. */
 json_t *peers_introduction(struct peers *peers, const char *address);
 
-/* Takes such an introduction on trust, unless that address has been called before. A wrong one
- * costs only the refusal that it was to save. */
+/* Stores what peers_introduction gave, unless `address` has been called before. It is not verified:
+ * a wrong one only gets the first call refused as stale, and repeated. */
 void peers_introduce(struct peers *peers, const char *address, const json_t *introduction);
 
 /* For a caller that gives up after `waited_ns`: true, and `fault` is set, when the call is still
@@ -55,8 +56,8 @@ bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, str
 /* Drops a call whose `done` has not run; it then never does. */
 void peer_call_cancel(struct peer_call *call);
 
-/* `body` is lent, and proved to come from a holder of the token. The handler owes `request` exactly
- * one peer_request_reply, now or later; that is safe even when the caller has gone. */
+/* `body` is lent, and its signature has been checked. The handler must call peer_request_reply
+ * exactly once, now or later, even if the caller has gone. */
 typedef void peer_method_fn(struct peer_request *request, json_t *body, void *arg);
 
 /* `method` is a literal. */

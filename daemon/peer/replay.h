@@ -1,5 +1,5 @@
-/* Lets each signed call through once. A call is dated by this daemon's own clock, so only a short
- * past needs to be remembered: for each link, which of its latest numbers were seen. */
+/* Accepts each signed call only once. Calls carry this daemon's own clock and expire, so it need
+ * only remember each caller's latest sequence numbers. */
 #pragma once
 
 #include "peer/signature.h"

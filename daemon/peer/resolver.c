@@ -77,7 +77,8 @@ static void remember(const struct question *question, const struct lookup_answer
     struct known_name *known = cache_find(cache, question->name, now_ns);
     if (!known && answer->count > 0)
         known = cache_add(cache, question->name, now_ns);
-    /* Only the word that a name is gone replaces its addresses; a server's silence does not. */
+    /* Old addresses are dropped when the name server says that the name is gone, but not when it
+     * fails to answer. */
     if (known && (answer->count > 0 || answer->error == EAI_NONAME))
         *known = (struct known_name){question->asked_ns, *answer};
 }

@@ -105,9 +105,7 @@ static bool take_number(const char **text, int64_t *number)
 
 static int version_of(const struct signed_call *call)
 {
-    if (call->from_client)
-        return SIGNATURE_REQUEST_VERSION;
-    return SIGNATURE_VERSION;
+    return call->from_client ? SIGNATURE_REQUEST_VERSION : SIGNATURE_VERSION;
 }
 
 static void call_fields(const struct signed_call *call, char fields[SIGNATURE_HEADER_BYTES])
@@ -153,7 +151,8 @@ static enum signature_outcome read_signed(const char *header, const struct token
         !take_number(&header, &call->sequence) || !take_number(&header, &call->length) ||
         !take_word(&header, call->digest, sizeof call->digest))
         return OUTCOME_UNAUTHORIZED;
-    /* The message is made of repaired text, so two links must not be able to repair to one. */
+    /* text_format replaces bad UTF-8, which could give two values of `link` the same signed
+     * text. */
     if (call->link[strspn(call->link, "0123456789abcdef")])
         return OUTCOME_UNAUTHORIZED;
 

@@ -50,7 +50,8 @@ struct signed_call {
     char digest[SIGNATURE_HEX_BYTES];
 };
 
-/* A reply's covers this, the call's link and sequence, and with OUTCOME_OK the body. */
+/* A reply's signature covers this, the call's `link` and `sequence`, and with OUTCOME_OK the
+ * body. */
 struct signed_reply {
     int64_t version; /* as its header claims; 0 when that cannot be read */
     enum signature_outcome outcome;
@@ -95,7 +96,7 @@ void signature_name_request(struct signed_call *call, bool tls, const char *meth
 enum signature_outcome signature_read_request(const char *header, const struct tokens *tokens,
                                               struct signed_call *call, struct signature_key *key);
 
-/* What stands for the `body_digest` of its reply. */
+/* Writes what takes the place of `body_digest` in the reply to a request. */
 void signature_describe_content(unsigned status, const char *body, size_t size,
                                 char content[SIGNATURE_CONTENT_BYTES]);
 

@@ -1,4 +1,4 @@
-/* Whom a libcurl handle trusts, for peers and the client alike. */
+/* Which TLS certificates a libcurl handle trusts, for peers and the client alike. */
 #pragma once
 
 #include <curl/curl.h>

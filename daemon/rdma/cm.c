@@ -156,8 +156,9 @@ static bool send_request(const struct cm *cm, struct cm_connection *connection, 
     return succeeded(rdma_connect(connection->id, &request), "rdma_connect", fault);
 }
 
-/* The connection that a request is for, or NULL for a stranger's. */
-static struct cm_connection *addressee(const struct cm *cm, const struct rdma_conn_param *request)
+/* The connection that a request is for; NULL when it is not from this test. */
+static struct cm_connection *connection_for_request(const struct cm *cm,
+                                                    const struct rdma_conn_param *request)
 {
     struct greeting greeting;
     if (request->private_data_len < sizeof greeting)
@@ -197,7 +198,7 @@ static bool handle_event(struct cm *cm, struct rdma_cm_event *received, struct f
 {
     struct rdma_cm_event event = *received;
     struct cm_connection *connection = event.event == RDMA_CM_EVENT_CONNECT_REQUEST
-                                           ? addressee(cm, &event.param.conn)
+                                           ? connection_for_request(cm, &event.param.conn)
                                            : event.id->context;
     rdma_ack_cm_event(received); /* first, since destroying an id waits for it */
 

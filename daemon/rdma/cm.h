@@ -1,5 +1,5 @@
-/* Connects RC queue pairs through librdmacm, by iWARP's rules: the caller posts its receives
- * first, and dials with the queue pairs that will send first. Every call blocks. */
+/* Connects RC queue pairs through librdmacm, by iWARP's rules: post the receives first, and open
+ * the connection from the end that will send first. Every call blocks. */
 #pragma once
 
 #include "base/interrupt.h"
@@ -17,8 +17,8 @@ struct cm_pairs {
     unsigned count;
 };
 
-/* Listens on the link's address, at `*port`. `nic` must outlive it. Only callers who know
- * `secret` are accepted. */
+/* Listens on the local address of `nic`, which must outlive it, and stores the port number in
+ * `*port`. Accepts only requests that carry `secret`. */
 struct cm *cm_new(const struct open_port *nic, uint64_t secret, int *port, struct fault *fault);
 
 /* Joins each of `dialled` to the peer's `accepted` pair of the same index, and the other way round.

@@ -3,6 +3,6 @@
  * missing when it next reads the list, provided that another is left. */
 #pragma once
 
-/* From now until the process exits, has it read the list whenever that changes. Any thread may call
- * this, and often. */
+/* Starts a thread that makes librdmacm reread the device list whenever it changes, until the
+ * process exits. Any thread may call this, any number of times. */
 void cm_devices_watch(void);

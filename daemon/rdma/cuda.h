@@ -23,5 +23,5 @@ struct cuda_buffer {
 bool cuda_allocate(struct cuda_buffer *buffer, int ordinal, const char *nic_pci, size_t bytes,
                    struct fault *fault);
 
-/* Any thread. With a GPU's last buffer goes the process's context on it. */
+/* Any thread. Releasing a GPU's last buffer also releases the process's context on that GPU. */
 void cuda_release(struct cuda_buffer *buffer);

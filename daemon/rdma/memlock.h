@@ -15,7 +15,7 @@ struct memlock {
     int64_t allowed_bytes; /* what follows from these */
 };
 
-/* Raises the soft limit to the hard one, and tells where that leaves the process. */
+/* Raises the soft limit to the hard one, and returns the limits that then apply. */
 struct memlock memlock_raise(void);
 
 /* fault_call for a verb that locks memory. The kernel also counts queues, and a page once for each

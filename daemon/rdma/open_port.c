@@ -94,7 +94,7 @@ static bool find_pkey(struct open_port *nic, int table_length, struct fault *fau
         if (key < 0 || !pkey_partition(key) ||
             (wanted >= 0 && pkey_partition(key) != pkey_partition(wanted)))
             continue;
-        /* Two limited members cannot talk, so it looks on for a full membership. */
+        /* Two limited members cannot talk, so keep looking for a full membership. */
         if (!found || key & PKEY_FULL_MEMBER) {
             nic->pkey = key;
             nic->pkey_index = index;

@@ -23,7 +23,8 @@ struct open_port {
 bool open_port_init(struct open_port *nic, struct fault *fault);
 void open_port_close(struct open_port *nic);
 
-/* Fails with device_lost, port_down or completion_error when the device has bad news. */
+/* Fails with device_lost, port_down or completion_error if the port's state or the device's
+ * asynchronous events show such a fault. */
 bool open_port_check(const struct open_port *nic, struct fault *fault);
 
 /* The same, but only by the events since it was opened or last checked, which is cheap. */
@@ -38,7 +39,7 @@ bool open_port_fail_as_down(const struct open_port *nic, struct fault *fault);
 /* A completion channel whose reads never block. */
 struct ibv_comp_channel *open_port_new_channel(const struct open_port *nic, struct fault *fault);
 
-/* The IP address of `end`, which is one of the link's two, as seen from this host. */
+/* The socket address of `end`, which is `nic->local` or `nic->remote`, as seen from this host. */
 bool open_port_address(const struct open_port *nic, const struct path_end *end, int port,
                        struct sockaddr_storage *address, struct fault *fault);
 

@@ -21,7 +21,8 @@ enum {
     RETRY_COUNT = 7,
 };
 
-/* A train of writes that takes this long beyond the round trip tells the rate well enough. */
+/* A train (writes posted together) that takes this long beyond the round trip gives the rate well
+ * enough. */
 #define LONG_ENOUGH_NS (4 * NS_PER_MS)
 #define ACK_TIMEOUT_NS (INT64_C(4096) << ACK_TIMEOUT_EXPONENT)
 
@@ -225,10 +226,10 @@ static void find_largest_packet(struct path_probe *probe, bool together,
     }
 }
 
-/* Long trains overrule the short ones, which may have fitted a shaper's burst. The first of three
- * may hold the rest of that burst, and one late wake-up makes a link look slow, so the better of
- * the other two counts. A train that may have waited for a retransmission overrules nothing; if the
- * link is only slow, a shorter one will. */
+/* Lengthens the train until it outlasts a shaper's burst, then times three and takes the better of
+ * the last two: the first may still get some of the burst, and one late wake-up makes a link look
+ * slow. A train that outlasts the ACK timeout may include a retransmission, so a shorter one is
+ * tried instead. With no long train, the best rate seen is used. */
 static void estimate_rate(struct path_probe *probe, struct path_probe_result *result,
                           struct fault *fault)
 {

@@ -27,7 +27,8 @@ void path_probe_free(struct path_probe *probe);
 bool path_probe_connect(struct path_probe *probe, const struct path_probe_address *remote,
                         uint32_t flow_label, struct fault *fault);
 
-/* Gives each write `patience_ns`. A path that lets nothing through is a result, not a failure. */
+/* Waits up to `patience_ns` for each write. A path that passes nothing is a result, not a
+ * failure. */
 bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patience_ns,
                     const struct interrupt *interrupt, struct path_probe_result *result,
                     struct fault *fault);

@@ -23,7 +23,7 @@ struct pci_link pci_read_link(const char *directory);
 
 /* One link on the way from a device to the root. All is 0 when unknown. */
 struct pci_hop {
-    char address[16]; /* of the device or bridge that tells of it */
+    char address[16]; /* of the device or bridge that reports this link */
     double gt_per_s;
     int width;
     double bits_per_s; /* each way, before packet headers */

@@ -21,7 +21,8 @@ static bool is_granted(struct ibv_pd *pd, struct ibv_qp_init_attr attr)
     return qp;
 }
 
-/* Raises `*member` of `attr`, which is granted, as far towards `asked` as the device goes. */
+/* Raises `*member` of `attr`, which the device accepts as it is, as far towards `asked` as the
+ * device allows. */
 static void raise_to_limit(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint32_t *member,
                            uint32_t asked)
 {
@@ -68,7 +69,7 @@ static void explain_refusal(const struct open_port *nic, struct ibv_pd *pd,
 }
 
 struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
-                         struct ibv_qp_init_attr *attr, bool settle_for_less, struct fault *fault)
+                         struct ibv_qp_init_attr *attr, bool may_lower_inline, struct fault *fault)
 {
     static const uint32_t common_limits[] = {236, 220, 188, 128, 96, 64, 32, 0};
     size_t next = 0;
@@ -77,7 +78,7 @@ struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
         struct ibv_qp *qp = ibv_create_qp(pd, &granted);
         if (qp)
             return qp;
-        if (!settle_for_less || attr->cap.max_inline_data == 0)
+        if (!may_lower_inline || attr->cap.max_inline_data == 0)
             break;
         while (common_limits[next] >= attr->cap.max_inline_data)
             next++;

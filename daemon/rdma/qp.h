@@ -15,19 +15,20 @@ struct qp_settings {
     uint32_t flow_label;
 };
 
-/* With `settle_for_less`, it lowers `attr->cap.max_inline_data` until the device agrees, since no
- * attribute tells the limit. A refusal names the limit. The caller destroys the result. */
+/* With `may_lower_inline`, it lowers `attr->cap.max_inline_data` until the device accepts it, since
+ * no device attribute gives that limit. A fault names the limit that was exceeded. The caller
+ * destroys the result. */
 struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
-                         struct ibv_qp_init_attr *attr, bool settle_for_less, struct fault *fault);
+                         struct ibv_qp_init_attr *attr, bool may_lower_inline, struct fault *fault);
 
-/* Moves it to the state where receives can be posted. */
+/* Moves it to INIT, where receives can be posted. */
 bool qp_init(struct ibv_qp *qp, const struct open_port *nic, unsigned access, struct fault *fault);
 
-/* Moves it on until it can send. */
+/* Moves it through RTR to RTS. */
 bool qp_connect(struct ibv_qp *qp, const struct open_port *nic, uint32_t remote_qpn,
                 const struct qp_settings *settings, struct fault *fault);
 
-/* Overrides, in attributes for either state, what the test's settings decide. */
+/* Writes the test's settings into the attributes for RTR or RTS. */
 void qp_apply_settings(struct ibv_qp_attr *attr, const struct open_port *nic,
                        const struct qp_settings *settings);
 

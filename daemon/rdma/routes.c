@@ -155,7 +155,8 @@ static bool ask_route(struct mnl_socket *socket, const struct subnet *from, unsi
     return netlink_ask(socket, request, take_answer, answer);
 }
 
-/* Asked plainly, IPv4 takes an address to which no route leads for one on the interface's link. */
+/* If no route matches, an ordinary IPv4 query assumes that the address is on the interface's
+ * link. */
 static void fill_route(struct mnl_socket *socket, const struct subnet *from,
                        const struct interface *interface, struct peer_route *route)
 {

@@ -4,8 +4,8 @@
 #include "engine/plan.h"
 #include "request/request.h"
 
-/* The part of a plan that needs no tuning: enough for the questions in plan.h on who counts what.
- */
+/* The part of a plan that does not depend on the link. It is enough for the plan_* predicates in
+ * engine/plan.h. */
 struct plan request_outline(const struct request *request);
 
 bool request_has_direction(const struct request *request, enum direction direction);

@@ -1,4 +1,5 @@
-/* A test request: parsed, checked and echoed by one table of fields. */
+/* A test request, parsed and checked by one table of fields. Its echo is the JSON of the request
+ * with every default filled in, as a result's `request` shows it. */
 #pragma once
 
 #include <jansson.h>
@@ -153,8 +154,7 @@ bool request_parse_echo(const json_t *echo, const struct config *config, struct 
 /* Every field, null where unset. Parsing it gives the same request again. A new reference. */
 json_t *request_to_json(const struct request *request);
 
-/* The same without the defaults that each pair of ports settles by what it can do, for another
- * host to run. */
+/* The same for another host to run, without the defaults that depend on what the ports support. */
 json_t *request_to_body(const struct request *request);
 
 /* The body that config lines stand for: `expect.min_bits_per_s = 90G`, `size_bytes = 4k, 1M`.

@@ -58,7 +58,7 @@ static bool names_a_port(const json_t *body)
            field_is_given(remote, "device");
 }
 
-/* Whether the body says the same thing in another way, over which the default would win. */
+/* Whether the body sets the same thing through another field, which this default would override. */
 static bool is_overruled(const char *key, const char *name, const json_t *body)
 {
     static const char *const port_choosers[] = {"rail", "device", "port", NULL};
@@ -73,8 +73,8 @@ static bool is_overruled(const char *key, const char *name, const json_t *body)
     return strcmp(name, "labels") != 0 && field_is_given(body, name);
 }
 
-/* A site's load is not meant for its pings, and an expectation that a test cannot measure would
- * make it inconclusive. */
+/* Whether a default applies to this kind of test. A site's load settings are not meant for pings,
+ * and an expectation that a test cannot measure would make it inconclusive. */
 static bool suits(const char *key, const char *name, const struct request *request)
 {
     static const char *const load[] = {"verb",       "transport", "direction", "size_bytes",
@@ -113,7 +113,8 @@ static bool parse_over(const bool *taken, const json_t *body, const struct confi
     return true;
 }
 
-/* A default never spoils a request: when they do not all go with it, each is taken that does. */
+/* Defaults must not make a valid request invalid. If the whole set does, they are added one at a
+ * time, and those that conflict are skipped. */
 bool request_parse_over_defaults(const json_t *body, const struct config *config,
                                  struct request *request, struct problem *problem)
 {

@@ -27,9 +27,9 @@ void request_clear(struct request *request);
 /* The largest message that UD can carry, as far as the request tells. */
 int64_t request_datagram_bytes(const struct request *request);
 
-/* Refuses a setting of `body` that both sides, or both directions, override in the resolved
- * request. Such a default is brought into line instead, so that the echo parses again. Whether two
- * rails differ depends on the hosts' ports: see path/contradiction.h. */
+/* Refuses a shared setting in `body` that both sides, or both directions, override. If it came from
+ * a default, it is changed to agree, so that the echo parses again. Rails depend on the hosts'
+ * ports, and are checked in path/contradiction.h. */
 bool request_settle_overrides(const json_t *body, struct request *request, struct problem *problem);
 
 /* Refuses a resolved request that cannot work or passes `limits`, which may be NULL. */

@@ -1,4 +1,4 @@
-/* From a body to a complete request: the defaults that depend on other fields. */
+/* Completes a request with the defaults that depend on other fields. */
 #include <string.h>
 #include <sys/param.h>
 

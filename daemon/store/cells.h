@@ -1,6 +1,6 @@
-/* A passed link as a map needs it, in a tenth of a row's bytes. Files hold these, little-endian:
- * 20 bits each of sender and receiver, then the figure as a float without its sign and last 7 bits.
- */
+/* A cell is what /matrix needs of a passed link, in a tenth of a row's bytes. On disk it is
+ * little-endian: 20 bits each of sender and receiver, then the figure as a float without its sign
+ * and last 7 bits. */
 #pragma once
 
 #include <endian.h>

@@ -52,7 +52,7 @@ int64_t sweep_key(struct sql *sql, const char *id);
 /* An index above that of every row, and of the first link of every slice of cells. */
 int64_t sweep_link_end(struct sql *sql, int64_t sweep);
 
-/* Each ends the results that an earlier run left unfinished. */
+/* Each marks as interrupted the results that an earlier run left unfinished. */
 void tests_recover(struct sql *sql);
 void sweeps_recover(struct sql *sql);
 
@@ -97,7 +97,7 @@ void database_run(struct database *database, struct store_job *job);
 void losses_open(struct database *database);
 void losses_write(struct database *database, const struct store_tally *losses);
 
-/* Adds `more`, and widens the span of time to hold it. */
+/* Adds the counts of `more`, and extends the time span to cover it. */
 void tally_add(struct store_tally *tally, const struct store_tally *more);
 
 /* As "3 tests and 1 sweep, between ... and ...". Empty when it counts nothing. */
@@ -142,7 +142,7 @@ bool store_watch_jobs(struct store *store, struct event_base *base);
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);
 
-/* Tries again to write the oldest of what waits in memory; success leads on to the next. */
+/* Retries the oldest write that waits in memory. Each success retries the next. */
 void store_retry_unsaved(struct store *store);
 
 /* The latest state of a result that waits in memory, as a new reference, or NULL. */
@@ -152,7 +152,7 @@ bool store_has_unsaved_links(const struct store *store, const char *id);
 /* Frees what still waits, when no job is left. */
 void store_abandon_unsaved(struct store *store);
 
-/* Tests are found under a number for their state and verdict. */
+/* The index stores a test's state and verdict as one number, its outcome. */
 #define OUTCOME_COUNT 28
 
 int outcome_of(const char *state, const char *verdict);
@@ -168,7 +168,7 @@ bool document_is_finished(const json_t *document);
 /* The part that a list shows. A new reference. */
 json_t *document_summary(const json_t *document);
 
-/* Makes an unfinished document or summary say that the daemon stopped under it. */
+/* Marks an unfinished test's document or summary as `interrupted`. */
 void document_interrupt(json_t *document);
 
 /* The same for a sweep. */

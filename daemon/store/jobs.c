@@ -1,4 +1,4 @@
-/* Handing jobs to the store's thread, and answering for it while the disk holds it up. */
+/* Hands jobs to the store's thread, and fails them while the disk does not answer. */
 #include <event2/event.h>
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
-/* The note of what would be lost if the daemon ended now. It is a file of its own, made beforehand
- * and overwritten in place, because it is needed just when the disk has no room. */
+/* history.lost counts the results that would be lost if the daemon ended now. It is created at the
+ * start and overwritten in place, because it is needed just when the disk is full. */
 #include <endian.h>
 #include <fcntl.h>
 #include <string.h>

@@ -79,8 +79,9 @@ static bool evict_tests(struct prune *prune, struct sql *sql, int64_t target_byt
     return prune->evicted.tests > 0;
 }
 
-/* Nothing else may go for a sweep that cannot shrink yet, or for the one whose failures alone fill
- * half the limit. So the limit is raised by twice their estimate, which is never too little. */
+/* Other results must not be evicted to make room for a held sweep, or for one whose failed links
+ * alone fill half the limit. So the limit is raised by twice their estimated size, which is never
+ * too little. */
 static bool evict(struct prune *prune, struct sql *sql)
 {
     if (trim(prune, sql, OLDEST("next_link")))

@@ -80,7 +80,7 @@ static void count(struct store_tally *tally, const struct put *put)
                                     (int64_t)put->batch.row_count, put->asked_ms, put->asked_ms});
 }
 
-/* Any job takes the new count to the disk. */
+/* Any job writes the new count to history.lost, so a flush is enough. */
 static void recount(struct store *store)
 {
     struct store_tally unsaved = {0};
@@ -205,7 +205,7 @@ static void put_release(struct store_job *job)
     struct put *put = CONTAINER_OF(job, struct put, job);
     struct store *store = job->store;
     bool saved = !job->failed && !put->deferred && !put->orphaned;
-    bool leads_on = !job->failed;
+    bool disk_works = !job->failed;
     put->submitted = false;
     store->retrying &= !put->is_retry;
     if (saved || !put->waits) {
@@ -215,7 +215,7 @@ static void put_release(struct store_job *job)
         keep_within_memory(store);
     }
     recount(store);
-    if (leads_on)
+    if (disk_works)
         store_retry_unsaved(store);
     if (saved && store->health.bytes > store->max_bytes)
         store_prune(store);

@@ -1,10 +1,10 @@
-/* Reading a sweep's links back as structs, for a sweep that takes them over. */
+/* Reading a sweep's links back as structs, for a sweep that resumes it. */
 #include <stdlib.h>
 
 #include "store/cells.h"
 #include "store/sweep_query.h"
 
-/* From this cursor on, it counts the links that are cells. */
+/* Cursors from this value on point into the cells, and not the rows. */
 #define CELLS_CURSOR (INT64_C(1) << 32)
 
 struct page {

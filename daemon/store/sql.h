@@ -20,7 +20,7 @@ struct sql;
  * slices of this size. */
 #define SQL_SLICE_ROWS 8192
 
-/* Embed one in the job's data, and fill in the members before the gap. */
+/* Embed one in the job's data, and fill in the members before `job`. */
 struct store_job {
     /* On the store's thread, in one transaction that an error rolls back. It runs a second time
      * when the first found the file damaged or the disk full, so it must start afresh. */
@@ -32,7 +32,7 @@ struct store_job {
     /* Last, on the main thread, to free the job's data. */
     void (*release)(struct store_job *job);
     bool writes;
-    /* It gives way to every job without this, so that no reader holds up a test's result. */
+    /* Low priority: for readers, which must not hold up a test's result. */
     bool yields;
     /* For long work, in slices: `work` sets it to be called again, after the others' turns. */
     bool unfinished;

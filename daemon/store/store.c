@@ -34,7 +34,7 @@ static void load_keys(struct store_job *job, struct sql *sql)
     job->store->keys = keys_read(sql);
 }
 
-static void take_over_losses(struct store *store)
+static void load_losses(struct store *store)
 {
     char text[256];
     store->lost = tally_if_recent(store, store->database.losses);
@@ -67,7 +67,7 @@ struct store *store_open(struct event_base *base, const char *directory,
     }
     event_add(store->tick, &(struct timeval){.tv_sec = TICK_S});
     store_set_config(store, config);
-    take_over_losses(store);
+    load_losses(store);
     return store;
 }
 

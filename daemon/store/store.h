@@ -85,7 +85,7 @@ enum store_state {
     STORE_DAMAGED,   /* working again, but since the start a damaged file was set aside */
 };
 
-/* What went missing, and from when until when. */
+/* How many results were lost or evicted, and over which time span. */
 struct store_tally {
     int64_t tests;
     int64_t sweeps;

@@ -7,8 +7,8 @@
 
 enum sweep_reading {
     READS_LIST,
-    READS_DOCUMENT, /* one that waits in memory is the answer */
-    READS_LINKS,    /* which holds them against eviction */
+    READS_DOCUMENT, /* an unsaved document in memory is preferred */
+    READS_LINKS,    /* the read protects them from eviction for hold_s */
 };
 
 struct sweep_query {
