@@ -99,6 +99,34 @@ static void a_stalled_disk_is_reported_and_holds_nobody_up(void **state)
     assert_string_equal(list("limit", "9"), "refused queued");
 }
 
+/* A read is what hangs, so no write's success sets off the retry. */
+static void put_during_a_stall(const char *id)
+{
+    static struct store_job stuck;
+    stuck = (struct store_job){.work = await_disk, .done = on_job_done, .release = keep_job};
+    store_submit(the.store, &stuck);
+    the.store->stalled = true;
+    put(id, .verdict = "pass");
+    sem_post(&the.disk);
+}
+
+static void what_a_stall_refused_is_written_when_it_ends_or_at_the_close(void **state)
+{
+    (void)state;
+    open_store();
+    settle();
+    put_during_a_stall("first");
+    int64_t deadline_ns = clock_now_ns() + 30 * NS_PER_S; /* before the periodic retry */
+    while (store_health(the.store)->tests < 1)
+        event_base_loop(the.base, EVLOOP_ONCE);
+    assert_true(clock_now_ns() < deadline_ns);
+
+    settle();
+    put_during_a_stall("second");
+    open_store();
+    assert_int_equal(store_health(the.store)->tests, 2);
+}
+
 /* Writes within the first block, where the note of losses is, need no new room. */
 static void open_on_a_full_disk(void)
 {
@@ -175,6 +203,7 @@ int main(void)
         CASE(a_sweep_that_ends_on_a_full_disk_is_written_later),
         CASE(a_failed_job_is_rolled_back),
         CASE(a_stalled_disk_is_reported_and_holds_nobody_up),
+        CASE(what_a_stall_refused_is_written_when_it_ends_or_at_the_close),
         CASE(hundreds_of_results_and_a_sweep_outlast_a_full_disk),
         CASE(what_a_stop_loses_is_told_in_later_runs),
         CASE(what_memory_cannot_hold_is_counted),
