@@ -86,8 +86,8 @@ static void expose(struct exposition *out, const struct test_summary *summary, d
                       "Whether RDMA is broken or missed an expectation. Absent when untested.");
     exposition_family(out, "rdmabench_probe_error_info", "Why the test did not pass.");
     if (!passed)
-        exposition_sample(out, 1, "code", summary->code, "side", fault_side_name(summary->side),
-                          NULL);
+        exposition_sample(out, 1, "code", summary_code(summary), "side",
+                          fault_side_name(summary->side), NULL);
     exposition_family(out, "rdmabench_probe_path_info", "The devices that were tested.");
     if (summary->ends[ROLE_LOCAL].device[0])
         exposition_sample(out, 1, "device", summary->ends[ROLE_LOCAL].device, "peer_device",

@@ -5,8 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fault.h"
+
 #define MAX_INTEGER (INT64_C(1) << 60)
 #define MAX_REAL 1e18 /* a larger one would overflow as a time */
+
+const struct codec_member fault_members[] = {
+    CODEC_ENUM(struct fault, code, FAULT_CODE_COUNT),
+    CODEC_ENUM(struct fault, side, FAULT_SIDE_PATH + 1),
+    CODEC_ENUM(struct fault, stage, FAULT_STAGE_COUNT),
+    CODEC_VALUE(struct fault, secondary),
+    CODEC_VALUE(struct fault, detail),
+    CODEC_VALUE(struct fault, hint),
+    {0},
+};
 
 static char *values_of(const struct codec_member *member, const void *outer, size_t *count)
 {
@@ -19,11 +31,31 @@ static char *values_of(const struct codec_member *member, const void *outer, siz
     return at;
 }
 
-static bool is_zero(const struct codec_member *member, const char *value)
+static size_t count_to_write(const struct codec_member *member, const void *outer);
+
+static bool is_unset(const struct codec_member *member, const char *value)
 {
     if (member->form == CODEC_FORM_TEXT)
         return !*value;
-    return !*value && memcmp(value, value + 1, member->size - 1) == 0;
+    if (member->form == CODEC_FORM_FIGURE)
+        return !isfinite(*(const double *)value);
+    if (member->form != CODEC_FORM_STRUCT)
+        return !*value && memcmp(value, value + 1, member->size - 1) == 0;
+    for (const struct codec_member *inner = member->members; inner->name; inner++)
+        if (count_to_write(inner, value) > 0)
+            return false;
+    return true;
+}
+
+/* An array is written without its unset tail. */
+static size_t count_to_write(const struct codec_member *member, const void *outer)
+{
+    size_t count;
+    const char *values = values_of(member, outer, &count);
+    while (!member->is_list && !member->required && count > 0 &&
+           is_unset(member, values + (count - 1) * member->size))
+        count--;
+    return count;
 }
 
 static json_t *write_value(const struct codec_member *member, const void *value)
@@ -41,6 +73,7 @@ static json_t *write_value(const struct codec_member *member, const void *value)
     case CODEC_FORM_BITS:
         return json_sprintf("%" PRIx64, *(const uint64_t *)value);
     case CODEC_FORM_REAL:
+    case CODEC_FORM_FIGURE:
         return isfinite(*(const double *)value) ? json_real(*(const double *)value) : json_null();
     case CODEC_FORM_TEXT:
         return json_string(value);
@@ -70,9 +103,7 @@ json_t *codec_write(const struct codec_member *members, const void *value)
     for (const struct codec_member *member = members; member->name; member++) {
         size_t count;
         const char *values = values_of(member, value, &count);
-        while (!member->is_list && count > 0 &&
-               is_zero(member, values + (count - 1) * member->size))
-            count--;
+        count = count_to_write(member, value);
         if (count == 0)
             continue;
         json_t *json = member->is_list || member->length ? write_values(member, values, count)
@@ -111,6 +142,7 @@ static bool read_value(const struct codec_member *member, const json_t *json, vo
         *(uint64_t *)value = json_is_string(json) ? strtoull(json_string_value(json), NULL, 16) : 0;
         return json_is_string(json);
     case CODEC_FORM_REAL:
+    case CODEC_FORM_FIGURE:
         *(double *)value =
             json_is_number(json) ? fmin(fmax(json_number_value(json), 0), MAX_REAL) : NAN;
         return json_is_number(json) || json_is_null(json);
@@ -146,14 +178,30 @@ static bool read_values(const struct codec_member *member, const json_t *array, 
     return ok;
 }
 
+/* Zeroed memory is unset already, but for its figures. */
+static void unset_figures(const struct codec_member *member, void *outer)
+{
+    size_t count;
+    char *values = values_of(member, outer, &count);
+    for (size_t i = 0; member->form == CODEC_FORM_FIGURE && i < count; i++)
+        ((double *)values)[i] = NAN;
+    for (const struct codec_member *inner = member->members; inner && inner->name; inner++)
+        for (size_t i = 0; i < count; i++)
+            unset_figures(inner, values + i * member->size);
+}
+
 bool codec_read(const struct codec_member *members, const json_t *json, void *value)
 {
     bool ok = !json || json_is_object(json);
     for (const struct codec_member *member = members; member->name; member++) {
         const json_t *given = json_object_get(json, member->name);
-        if (given && (member->is_list || member->length))
+        bool takes_null = member->form == CODEC_FORM_REAL || member->form == CODEC_FORM_JSON;
+        unset_figures(member, value);
+        if (!given || (json_is_null(given) && !takes_null))
+            ok &= !member->required;
+        else if (member->is_list || member->length)
             ok &= read_values(member, given, value);
-        else if (given)
+        else
             ok &= read_value(member, given, (char *)value + member->offset);
     }
     return ok;

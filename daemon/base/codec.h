@@ -1,5 +1,6 @@
-/* Structs to JSON and back, by a table of their members, for what daemons of one version tell each
- * other. A member that is zero is left out, and one that is left out reads as zero. */
+/* Structs to JSON and back, by a table of their members, for peer calls and stored documents. A
+ * member that is unset is left out, and one that is left out reads as unset. Unset means zero, or
+ * NaN for a CODEC_FIGURE. */
 #pragma once
 
 #include <jansson.h>
@@ -17,8 +18,9 @@ enum codec_form {
     CODEC_FORM_UINT32, /* enums too */
     CODEC_FORM_INT64,  /* these two stay far enough from overflow to be added up */
     CODEC_FORM_UINT64,
-    CODEC_FORM_BITS, /* all 64 */
-    CODEC_FORM_REAL, /* not negative; NaN is null */
+    CODEC_FORM_BITS,   /* all 64 */
+    CODEC_FORM_REAL,   /* not negative; NaN is null */
+    CODEC_FORM_FIGURE, /* the same, but 0 is written and NaN is left out */
     CODEC_FORM_TEXT,
     CODEC_FORM_JSON, /* a reference */
     CODEC_FORM_STRUCT,
@@ -38,6 +40,7 @@ struct codec_member {
     size_t length; /* of an array; else 0 */
     bool is_list;  /* a pointer to as many values as the size_t at `count_offset` says */
     size_t count_offset;
+    bool required; /* it is written even when unset, and reading fails without it */
 };
 
 // clang-format off
@@ -56,12 +59,15 @@ struct codec_member {
 #define CODEC_VALUE(T, m) CODEC_ONE(T, m, CODEC_FORM(CODEC_AT(T, m)))
 #define CODEC_ENUM(T, m, count) CODEC_ONE(T, m, .form = CODEC_FORM_UINT32, .limit = count)
 #define CODEC_BITS(T, m) CODEC_ONE(T, m, .form = CODEC_FORM_BITS)
+#define CODEC_FIGURE(T, m) CODEC_ONE(T, m, .form = CODEC_FORM_FIGURE)
 #define CODEC_VALUES(T, m) CODEC_ARRAY(T, m, CODEC_FORM(CODEC_AT(T, m)[0]))
 #define CODEC_VALUE_LIST(T, m, count) CODEC_LIST(T, m, count, CODEC_FORM(CODEC_AT(T, m)[0]))
 /* The last argument of CODEC_ONE, CODEC_ARRAY or CODEC_LIST, where the values are structs. */
 #define CODEC_OF(table) .form = CODEC_FORM_STRUCT, .members = table
 // NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression)
 // clang-format on
+
+extern const struct codec_member fault_members[]; /* of a struct fault */
 
 /* A new reference, or NULL when out of memory. */
 json_t *codec_write(const struct codec_member *members, const void *value);

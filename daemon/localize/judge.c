@@ -109,13 +109,6 @@ static void fail_if_unfilled(const struct judge_rules *rules, const struct rail_
                       REASON_BELOW_LINK_RATE, link);
 }
 
-double judge_usable_rate(const struct judge_rules *rules, double usable_bits_per_s,
-                         double bits_per_s, double bond_members)
-{
-    return fmin(usable_bits_per_s,
-                bits_per_s * rules_share_of_link(rules->flows, bits_per_s, bond_members));
-}
-
 static double usable_rate(const struct judge_rules *rules, const struct port_matrix *matrix,
                           const struct link *link)
 {
@@ -124,9 +117,9 @@ static double usable_rate(const struct judge_rules *rules, const struct port_mat
         const struct port_facts *port = matrix->slots[link->ends[way]].facts;
         const struct rail *rail = &matrix->rails[port_matrix_rail_of(matrix, link->ends[way])];
         /* A resumed sweep may have links of a port that is gone. */
-        usable = fmin(usable, port ? judge_usable_rate(rules, port->usable_bits_per_s,
+        usable = fmin(usable, port ? rules_usable_rate(rules->flows, port->usable_bits_per_s,
                                                        port->bits_per_s, port->bond_members)
-                                   : judge_usable_rate(rules, rail->usable_bits_per_s,
+                                   : rules_usable_rate(rules->flows, rail->usable_bits_per_s,
                                                        rail->bits_per_s, rail->bond_members));
     }
     return usable;

@@ -57,10 +57,6 @@ double judge_ratio(const struct judge_rules *rules, double figure, double standa
 /* The best that the link's figure might have been without its disturbance. */
 double judge_undisturbed(const struct judge_rules *rules, const struct link *link);
 
-/* What a test can count on, of a port or a rail with these figures. */
-double judge_usable_rate(const struct judge_rules *rules, double usable_bits_per_s,
-                         double bits_per_s, double bond_members);
-
 /* What max_drop_ratio is a share of, for a link. */
 double judge_link_baseline(const struct judge_rules *rules, const struct rail_pair *rail_pair);
 

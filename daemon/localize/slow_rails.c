@@ -1,6 +1,8 @@
 #include "localize/slow_rails.h"
 
 #include <math.h>
+
+#include "result/rules.h"
 #include <stdlib.h>
 
 /* So many slow links with no port in common are not put down to a few bad ports. */
@@ -88,7 +90,7 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
             continue;
         const struct rail *usual = &matrix->rails[rail];
         rail_pair->floor =
-            rules->min_link_ratio * judge_usable_rate(rules, usual->usable_bits_per_s,
+            rules->min_link_ratio * rules_usable_rate(rules->flows, usual->usable_bits_per_s,
                                                       usual->bits_per_s, usual->bond_members);
         rail_pair->rival = rules->min_ratio_to_rails > 0 ? find_rival(matrix, rail_pairs, rail) : 0;
         double beside_rails = rules->min_ratio_to_rails * rail_pair->rival;

@@ -38,11 +38,12 @@ static void expose_figure(struct exposition *out, const struct figure *figure,
                           const struct test_summary *summary, bool labelled)
 {
     for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-        exposition_sample(
-            out, figure->value(&summary->flows[way]), "peer", labelled ? summary->peer : "", "rail",
-            labelled ? summary->ends[ROLE_LOCAL].rail : "", "kind", labelled ? summary->kind : "",
-            "direction", request_choice_name("direction", way), "definition",
-            figure->is_latency ? summary->latency_definition : "", NULL);
+        exposition_sample(out, figure->value(&summary->flows[way]), "peer",
+                          labelled ? summary->peer : "", "rail",
+                          labelled ? summary->ends[ROLE_LOCAL].rail : "", "kind",
+                          labelled ? request_choice_name("kind", summary->kind) : "", "direction",
+                          request_choice_name("direction", way), "definition",
+                          figure->is_latency ? summary->latency_definition : "", NULL);
 }
 
 void figure_metrics_expose(struct exposition *out, const char *prefix,
@@ -61,5 +62,5 @@ void figure_metrics_expose(struct exposition *out, const char *prefix,
     for (const struct test_summary *summary = summaries; summary < summaries + count; summary++)
         exposition_sample(out, summary->size_bytes, "peer", labelled ? summary->peer : "", "rail",
                           labelled ? summary->ends[ROLE_LOCAL].rail : "", "kind",
-                          labelled ? summary->kind : "", NULL);
+                          labelled ? request_choice_name("kind", summary->kind) : "", NULL);
 }

@@ -186,7 +186,7 @@ static void on_reference_tested(const struct test_summary *summary, void *arg)
     struct contact *reference = contact->reference;
     contact->run = NULL;
     contact->reference = NULL;
-    contact->unreached |= fault_means_unreached(fault_code_from_name(summary->code));
+    contact->unreached |= fault_means_unreached(summary->fault);
     /* Two names for one host are not two peers. */
     if (summary->verdict == VERDICT_PASS && !summary->loopback)
         contact->healthy = reference->healthy = true;

@@ -14,7 +14,7 @@ static bool crossed_rails(const struct test_summary *summary)
 
 bool node_check_summary_has(const struct test_summary *summary, enum fault_code code)
 {
-    return strcmp(summary->code, fault_code_name(code)) == 0;
+    return summary->fault == code;
 }
 
 static bool warned(const struct test_summary *summary, enum warning_code code)
@@ -64,7 +64,7 @@ bool node_check_port_is_no_rail(const struct node_check_port *port)
         const struct contact *contact = &port->contacts[NODE_CHECK_PING][i];
         bool failed = contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE;
         if (contact->state == CONTACT_PASSED || contact->healthy ||
-            (failed && !fault_means_unreached(fault_code_from_name(contact->summary.code))))
+            (failed && !fault_means_unreached(contact->summary.fault)))
             return false;
         confirmed |= failed && contact->unreached;
         failures += failed;

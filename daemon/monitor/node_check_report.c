@@ -75,7 +75,8 @@ static struct port_tally tally_stage(const struct node_check_port *port,
                 tally.failed = contact;
             text_append(tally.failed_peers, sizeof tally.failed_peers, "%s%s",
                         tally.failed_peers[0] ? ", " : "", contact->peer);
-        } else if (summary->code[0] && (!tally.other || summary->side == FAULT_SIDE_LOCAL)) {
+        } else if (summary_code(summary)[0] &&
+                   (!tally.other || summary->side == FAULT_SIDE_LOCAL)) {
             tally.other = contact;
         }
     }
@@ -94,12 +95,12 @@ static const char *cause_of(const struct test_summary *summary, char *out, size_
     const struct summary_flow *forward = &summary->flows[DIRECTION_FORWARD];
     /* No other timeout counts as a failure. */
     if (forward->check.name == CHECK_LOSS || node_check_summary_has(summary, FAULT_TIMEOUT)) {
-        text_format(out, size, "%s by packet loss", summary->code);
+        text_format(out, size, "%s by packet loss", summary_code(summary));
         return out;
     }
     if (isnan(slower_direction(summary)))
-        return summary->code;
-    text_format(out, size, "%s at %s", summary->code,
+        return summary_code(summary);
+    text_format(out, size, "%s at %s", summary_code(summary),
                 units_format(slower_direction(summary), UNIT_BITS_PER_S, rate));
     return out;
 }
@@ -112,14 +113,14 @@ static void judge_stage(struct judgement *verdict, const struct node_check_port 
     const char *what = stage == NODE_CHECK_PING ? "not tested" : "bandwidth not measured";
     char cause[96];
     if (tally.failed && node_check_is_local_fault(tally.failed))
-        judge(verdict, LEVEL_CRITICAL, "%s: %s", tally.failed->summary.code,
+        judge(verdict, LEVEL_CRITICAL, "%s: %s", summary_code(&tally.failed->summary),
               tally.failed->summary.detail);
     else if (tally.failed && (critical || stage == NODE_CHECK_PING || !tally.passed))
         judge(verdict, critical ? LEVEL_CRITICAL : LEVEL_WARNING, "%s with %s%s",
               cause_of(&tally.failed->summary, cause, sizeof cause), tally.failed_peers,
               critical ? ", which work with others" : ", but not with two healthy peers");
     else if (!tally.passed && tally.other)
-        judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, tally.other->summary.code,
+        judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, summary_code(&tally.other->summary),
               tally.other->peer);
     else if (!tally.passed)
         judge(verdict, LEVEL_UNKNOWN, "%s: no peer gave a result in time", what);
@@ -137,7 +138,7 @@ static json_t *peers_to_json(const struct node_check_port *port)
                                      "kind", stage == NODE_CHECK_PING ? "ping" : "bandwidth",
                                      "outcome", state_names[contact->state], "healthy",
                                      contact->healthy || contact->state == CONTACT_PASSED, "code",
-                                     member_text(contact->summary.code), "detail",
+                                     member_text(summary_code(&contact->summary)), "detail",
                                      member_text(contact->summary.detail)));
         }
     return peers;
@@ -325,10 +326,10 @@ static void describe_health(struct judgement *host, const struct node_check *che
     for (size_t peer = 0; peer < check->peer_count; peer++)
         for (size_t i = 0; i < check->port_count; i++) {
             const struct contact *contact = &check->ports[i].contacts[NODE_CHECK_PING][peer];
-            if (contact->summary.code[0] && contact->state != CONTACT_SELF &&
+            if (summary_code(&contact->summary)[0] && contact->state != CONTACT_SELF &&
                 !node_check_port_is_no_rail(&check->ports[i])) {
                 text_append(host->text, sizeof host->text, "%s %s (%s)", lead, contact->peer,
-                            contact->summary.code);
+                            summary_code(&contact->summary));
                 lead = ",";
                 break;
             }

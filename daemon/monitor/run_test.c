@@ -57,8 +57,7 @@ static void finish(struct run_test *run, struct test_summary *summary)
     run_test_done_fn *done = run->done;
     void *arg = run->arg;
     /* It got the port too late. */
-    summary->stood_aside |=
-        run->queued && strcmp(summary->code, fault_code_name(FAULT_TIMEOUT)) == 0;
+    summary->stood_aside |= run->queued && summary->fault == FAULT_TIMEOUT;
     release(run);
     done(summary, arg);
 }
@@ -192,7 +191,7 @@ static void on_remote_run_event(struct test_watcher *watcher, enum test_event ev
     if (event != TEST_EVENT_DONE)
         return;
     summary_from_result(&summary, test_result(remote_run->test));
-    peer_request_reply(remote_run->caller, summary_to_json(&summary));
+    peer_request_reply(remote_run->caller, codec_write(summary_members, &summary));
     free(remote_run);
 }
 
@@ -226,7 +225,7 @@ void run_test_share(struct run_test_services *services, const char *peer, const 
                     json_t *terms, const struct test_summary *summary)
 {
     json_t *body = json_pack("{s:s, s:o, s:o}", "host", self, "terms", terms, "summary",
-                             summary_to_json(summary));
+                             codec_write(summary_members, summary));
     if (body)
         peers_call(services->peers, peer, SHARE_METHOD, body, SHARE_NS, ignore_reply, NULL);
     json_decref(body);

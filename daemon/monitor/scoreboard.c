@@ -45,19 +45,17 @@ static bool outdates(const struct test_summary *latest, const struct test_summar
     if (strcasecmp(latest->peer, old->peer) != 0)
         return false;
     if (latest->verdict == VERDICT_INCONCLUSIVE)
-        return strcmp(latest->code, fault_code_name(FAULT_PEER_UNREACHABLE)) == 0;
+        return latest->fault == FAULT_PEER_UNREACHABLE;
     /* A test that found no path has no rail, and stands until one does. */
-    return strcmp(latest->kind, old->kind) == 0 &&
+    return latest->kind == old->kind &&
            (!old->ends[ROLE_LOCAL].rail[0] ||
             strcmp(latest->ends[ROLE_LOCAL].rail, old->ends[ROLE_LOCAL].rail) == 0);
 }
 
 static void count(struct scoreboard *board, const struct test_summary *summary)
 {
-    for (int kind = 0; kind < KIND_COUNT; kind++)
-        if (strcmp(summary->kind, request_choice_name("kind", kind)) == 0)
-            board->tests[kind][summary->verdict]++;
-    board->errors[fault_code_from_name(summary->code)]++;
+    board->tests[summary->kind][summary->verdict]++;
+    board->errors[summary->fault]++;
 }
 
 void scoreboard_add(struct scoreboard *board, const struct test_summary *summary,
@@ -92,7 +90,7 @@ static void expose_totals(const struct scoreboard *board, struct exposition *out
 static void expose_for(struct exposition *out, const struct test_summary *summary, double value)
 {
     exposition_sample(out, value, "peer", summary->peer, "rail", summary->ends[ROLE_LOCAL].rail,
-                      "kind", summary->kind, NULL);
+                      "kind", request_choice_name("kind", summary->kind), NULL);
 }
 
 void scoreboard_expose(struct scoreboard *board, const struct hostlist *fleet, int64_t now_ns,

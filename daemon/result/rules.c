@@ -56,11 +56,13 @@ int64_t rules_count_flows(const struct request *request)
     return rules_may_add_qps(request) ? INT64_MAX : request->qps;
 }
 
-double rules_share_of_link(int64_t flows, double link_bits_per_s, double bond_members)
+double rules_usable_rate(int64_t flows, double usable_bits_per_s, double link_bits_per_s,
+                         double bond_members)
 {
+    double most = fmin((double)flows * 2 * QP_BITS_PER_S, link_bits_per_s);
     if (bond_members > 1 && (double)flows < bond_members * FLOWS_PER_MEMBER)
-        return 1 / bond_members;
-    return fmin((double)flows * 2 * QP_BITS_PER_S / link_bits_per_s, 1);
+        most = link_bits_per_s / bond_members;
+    return fmin(usable_bits_per_s, most);
 }
 
 /* Rare losses follow Poisson's law, and many of them the normal one. */

@@ -25,8 +25,9 @@ bool rules_may_add_qps(const struct request *request);
  * many as it takes. */
 int64_t rules_count_flows(const struct request *request);
 
-/* The share of a link that so many flows can count on. */
-double rules_share_of_link(int64_t flows, double link_bits_per_s, double bond_members);
+/* The rate that so many flows can count on at a port, whose figures are as in struct port. */
+double rules_usable_rate(int64_t flows, double usable_bits_per_s, double link_bits_per_s,
+                         double bond_members);
 
 /* The most of so many round trips that chance loses at RULES_MAX_LOSS_RATIO. */
 double rules_losses_by_chance(double round_trips);

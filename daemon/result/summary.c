@@ -33,17 +33,13 @@ static void take_checks(struct test_summary *summary, const struct test_result *
         worst = check;
         text_copy(summary->detail, sizeof summary->detail, full->detail);
     }
-    if (worst.verdict == VERDICT_FAIL)
-        text_copy(summary->code, sizeof summary->code, "expectation_missed");
-    else if (worst.verdict == VERDICT_INCONCLUSIVE)
-        text_copy(summary->code, sizeof summary->code,
-                  worst.excuse ? disturbance_name(worst.excuse) : "expectation_unmeasured");
+    summary->check = worst;
     summary->stood_aside = worst.excuse != DISTURBANCE_NONE;
 }
 
 static void take_fault(struct test_summary *summary, const struct fault *fault)
 {
-    text_copy(summary->code, sizeof summary->code, fault_code_name(fault->code));
+    summary->fault = fault->code;
     text_copy(summary->detail, sizeof summary->detail, fault->detail);
     summary->side = fault->side;
     summary->stood_aside = fault->code == FAULT_PORT_IN_USE || fault->code == FAULT_QUEUE_TIMEOUT;
@@ -141,19 +137,28 @@ void summary_from_result(struct test_summary *summary, const struct test_result 
     summary_init(summary);
     summary->verdict = result->verdict;
     text_copy(summary->peer, sizeof summary->peer, result->request.peer);
-    text_copy(summary->kind, sizeof summary->kind,
-              request_choice_name("kind", result->request.kind));
+    summary->kind = result->request.kind;
     take_ends(summary, result);
     if (judged && result->measurement.run_count > 0)
         take_figures(summary, &result->measurement);
     if (judged)
         take_checks(summary, result);
     else if (fault == FAULT_CANCELLED)
-        text_copy(summary->code, sizeof summary->code, fault_code_name(fault));
+        summary->fault = fault;
     else
         take_fault(summary, &result->fault);
     for (size_t i = 0; i < result->warning_count; i++)
         summary->warnings |= UINT32_C(1) << result->warnings[i].code;
+}
+
+const char *summary_code(const struct test_summary *summary)
+{
+    const struct summary_check *check = &summary->check;
+    if (summary->fault != FAULT_NONE)
+        return fault_code_name(summary->fault);
+    if (check->verdict != VERDICT_INCONCLUSIVE)
+        return check->verdict == VERDICT_FAIL ? "expectation_missed" : "";
+    return check->excuse ? disturbance_name(check->excuse) : "expectation_unmeasured";
 }
 
 void summary_from_fault(struct test_summary *summary, const struct fault *fault)

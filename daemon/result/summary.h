@@ -2,8 +2,7 @@
  * measured is NaN. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/codec.h"
 #include "result/result.h"
 
 /* The check that decides a direction's verdict: a failed one before an inconclusive one, and the
@@ -46,7 +45,8 @@ struct summary_end {
 
 struct test_summary {
     enum verdict verdict;
-    char code[32]; /* the error's, "cancelled", or for a check "expectation_..." or its excuse */
+    enum fault_code fault;      /* what ended it early; or else */
+    struct summary_check check; /* the check that decided its verdict */
     enum fault_side side;
     char detail[400];
     bool stood_aside; /* others had the port, or a disturbance accounts for a miss */
@@ -54,7 +54,7 @@ struct test_summary {
     uint32_t warnings; /* a bit for each enum warning_code */
 
     char peer[HOSTLIST_NAME_BYTES];
-    char kind[16];
+    enum kind kind;
     struct summary_end ends[2]; /* by enum role */
     double link_bits_per_s;     /* the slower port's */
     double mtu;
@@ -72,8 +72,11 @@ void summary_from_result(struct test_summary *summary, const struct test_result 
 /* For a test that gave no result. */
 void summary_from_fault(struct test_summary *summary, const struct fault *fault);
 
-/* Between daemons. A new reference; it leaves out what is unset, since a sweep sends millions. */
-json_t *summary_to_json(const struct test_summary *summary);
+/* Why it did not pass, as users see it: the fault's code, "expectation_missed",
+ * "expectation_unmeasured", or the disturbance that excuses a miss. Otherwise "". */
+const char *summary_code(const struct test_summary *summary);
 
-/* Takes anything, NULL too. What is missing or out of range reads as unset. */
+extern const struct codec_member summary_members[];
+
+/* Takes anything, NULL too. What cannot be read gives the same as summary_init. */
 void summary_from_json(struct test_summary *summary, const json_t *json);

@@ -1,101 +1,56 @@
-/* A summary on the wire, by one table. */
-#include <stddef.h>
-#include <string.h>
-
-#include "base/text.h"
+/* The members of a summary, for base/codec.h. */
 #include "result/summary.h"
 
-#define MAX_NUMBER 1e18 /* a larger one would overflow as a time */
-
-enum form {
-    FORM_FIGURE, /* a double */
-    FORM_CHOICE, /* an enum or another 32-bit integer, below `limit` */
-    FORM_FLAG,
-    FORM_TEXT,
+// clang-format off
+static const struct codec_member check_members[] = {
+    CODEC_ENUM(struct summary_check, name, CHECK_NAME_COUNT),
+    CODEC_ENUM(struct summary_check, verdict, VERDICT_COUNT),
+    CODEC_VALUE(struct summary_check, by_default),
+    CODEC_ENUM(struct summary_check, excuse, DISTURBANCE_COUNT),
+    {0},
 };
 
-// clang-format off
-#define MEMBER(name, form, limit)                                                                  \
-    {#name, offsetof(struct test_summary, name), sizeof(((struct test_summary *)0)->name), form, limit}
-#define FIGURE(name) MEMBER(name, FORM_FIGURE, 0)
-#define CHOICE(name, limit) MEMBER(name, FORM_CHOICE, limit)
-#define FLAG(name) MEMBER(name, FORM_FLAG, 0)
-#define TEXT(name) MEMBER(name, FORM_TEXT, 0)
+#define FLOW(member) CODEC_FIGURE(struct summary_flow, member)
+static const struct codec_member flow_members[] = {
+    FLOW(bits_per_s), FLOW(worst_second_bits_per_s), FLOW(p50_ns), FLOW(p99_ns), FLOW(loss_ratio),
+    FLOW(lost), FLOW(messages), FLOW(round), FLOW(window_s), FLOW(lead_s),
+    CODEC_ONE(struct summary_flow, check, CODEC_OF(check_members)),
+    CODEC_ENUM(struct summary_flow, disturbance.cause, DISTURBANCE_COUNT),
+    CODEC_ENUM(struct summary_flow, disturbance.side, FAULT_SIDE_PATH + 1),
+    CODEC_VALUE(struct summary_flow, disturbance.ratio),
+    {0},
+};
 
-// NOLINTBEGIN(bugprone-macro-parentheses): these arguments are members' names
-#define RISE(rise) TEXT(rise.counter), FIGURE(rise.count)
-#define END(end)                                                                                   \
-    TEXT(end.device), CHOICE(end.port, 256), TEXT(end.rail), FLAG(end.busy),                       \
-    RISE(end.rises[COUNTER_LOSS]), RISE(end.rises[COUNTER_DAMAGE]), RISE(end.rises[COUNTER_FLAP])
-#define FLOW(flow)                                                                                 \
-    FIGURE(flow.bits_per_s), FIGURE(flow.p50_ns), FIGURE(flow.p99_ns), FIGURE(flow.loss_ratio),    \
-    FIGURE(flow.lost), FIGURE(flow.messages), FIGURE(flow.round), FIGURE(flow.window_s),           \
-    FIGURE(flow.lead_s), FIGURE(flow.worst_second_bits_per_s),                                     \
-    CHOICE(flow.check.name, CHECK_NAME_COUNT), CHOICE(flow.check.verdict, VERDICT_COUNT),          \
-    FLAG(flow.check.by_default), CHOICE(flow.check.excuse, DISTURBANCE_COUNT),                     \
-    CHOICE(flow.disturbance.cause, DISTURBANCE_COUNT),                                             \
-    CHOICE(flow.disturbance.side, FAULT_SIDE_PATH + 1), FIGURE(flow.disturbance.ratio)
-// NOLINTEND(bugprone-macro-parentheses)
+static const struct codec_member rise_members[] = {
+    CODEC_VALUE(struct summary_rise, counter), CODEC_VALUE(struct summary_rise, count), {0},
+};
 
-static const struct member {
-    const char *name;
-    size_t offset;
-    size_t size;
-    enum form form;
-    json_int_t limit;
-} members[] = {
-    CHOICE(verdict, VERDICT_COUNT), TEXT(code), CHOICE(side, FAULT_SIDE_PATH + 1), TEXT(detail),
-    FLAG(stood_aside), FLAG(loopback), CHOICE(warnings, 1 << WARNING_COUNT), TEXT(peer), TEXT(kind),
-    END(ends[0]), END(ends[1]), FIGURE(link_bits_per_s), FIGURE(mtu), FIGURE(size_bytes),
-    TEXT(latency_definition), FLOW(flows[0]), FLOW(flows[1]),
+#define END(member) CODEC_VALUE(struct summary_end, member)
+static const struct codec_member end_members[] = {
+    END(device), END(port), END(rail), END(busy),
+    CODEC_ARRAY(struct summary_end, rises, CODEC_OF(rise_members)), {0},
+};
+
+#define VALUE(member) CODEC_VALUE(struct test_summary, member)
+#define FIGURE(member) CODEC_FIGURE(struct test_summary, member)
+const struct codec_member summary_members[] = {
+    /* Left out, it would read as a pass. */
+    CODEC_ONE(struct test_summary, verdict, CODEC_FORM_UINT32, VERDICT_COUNT, .required = true),
+    CODEC_ENUM(struct test_summary, fault, FAULT_CODE_COUNT),
+    CODEC_ENUM(struct test_summary, side, FAULT_SIDE_PATH + 1),
+    CODEC_ENUM(struct test_summary, kind, KIND_PING + 1),
+    CODEC_ONE(struct test_summary, check, CODEC_OF(check_members)),
+    CODEC_ARRAY(struct test_summary, ends, CODEC_OF(end_members)),
+    CODEC_ARRAY(struct test_summary, flows, CODEC_OF(flow_members)),
+    VALUE(detail), VALUE(stood_aside), VALUE(loopback), VALUE(warnings), VALUE(peer),
+    VALUE(latency_definition), FIGURE(link_bits_per_s), FIGURE(mtu), FIGURE(size_bytes),
+    {0},
 };
 // clang-format on
 
-/* NULL for a member that is as in `unset`. */
-static json_t *member_to_json(const struct member *member, const void *value, const void *unset)
-{
-    if (member->form == FORM_TEXT)
-        return *(const char *)value ? json_string(value) : NULL;
-    if (memcmp(value, unset, member->size) == 0)
-        return NULL;
-    if (member->form == FORM_CHOICE)
-        return json_integer(*(const uint32_t *)value);
-    return member->form == FORM_FLAG ? json_true() : json_real(*(const double *)value);
-}
-
-json_t *summary_to_json(const struct test_summary *summary)
-{
-    struct test_summary unset;
-    json_t *json = json_object();
-    summary_init(&unset);
-    for (const struct member *member = members; member < members + ARRAY_LENGTH(members);
-         member++) {
-        json_t *value = member_to_json(member, (const char *)summary + member->offset,
-                                       (const char *)&unset + member->offset);
-        if (value)
-            json_object_set_new(json, member->name, value);
-    }
-    return json;
-}
-
-static void read_member(const struct member *member, const json_t *json, void *value)
-{
-    double number = json_number_value(json);
-    if (member->form == FORM_TEXT)
-        text_copy(value, member->size, json_string_value(json));
-    else if (member->form == FORM_FLAG)
-        *(bool *)value = json_is_true(json);
-    else if (!json_is_number(json) || number < 0 || number >= MAX_NUMBER)
-        return;
-    else if (member->form != FORM_CHOICE)
-        *(double *)value = number;
-    else if (number < (double)member->limit)
-        *(uint32_t *)value = (uint32_t)number;
-}
-
 void summary_from_json(struct test_summary *summary, const json_t *json)
 {
-    summary_init(summary);
-    for (const struct member *member = members; member < members + ARRAY_LENGTH(members); member++)
-        read_member(member, json_object_get(json, member->name), (char *)summary + member->offset);
+    *summary = (struct test_summary){0};
+    if (!codec_read(summary_members, json, summary))
+        summary_init(summary);
 }

@@ -55,14 +55,14 @@ json_t *protocol_report(const struct test_result *result, bool kept)
     struct test_summary summary;
     summary_from_result(&summary, result);
     /* The summary has no error for a test that failed by its loss before it ran out of time. */
-    enum fault_code fault = fault_code_from_name(summary.code);
+    enum fault_code fault = summary.fault;
     json_t *report =
         fault == FAULT_CANCELLED
             ? protocol_refusal(fault, "The test was cancelled.")
             : json_pack("{so*}", "error", fault ? wire_fault_to_json(&result->fault) : NULL);
     if (kept)
         json_object_set_new(report, "id", json_string(result->id));
-    json_object_set_new(report, "summary", summary_to_json(&summary));
+    json_object_set_new(report, "summary", codec_write(summary_members, &summary));
     return report;
 }
 

@@ -11,16 +11,6 @@ static bool read_end(const json_t *json, void *end)
 }
 
 // clang-format off
-const struct codec_member fault_members[] = {
-    CODEC_ENUM(struct fault, code, FAULT_CODE_COUNT),
-    CODEC_ENUM(struct fault, side, FAULT_SIDE_PATH + 1),
-    CODEC_ENUM(struct fault, stage, FAULT_STAGE_COUNT),
-    CODEC_VALUE(struct fault, secondary),
-    CODEC_VALUE(struct fault, detail),
-    CODEC_VALUE(struct fault, hint),
-    {0},
-};
-
 /* A run's report. */
 
 #define LANE(member) CODEC_VALUE(struct lane_report, member)

@@ -12,4 +12,3 @@ struct operation_codec {
 };
 
 extern const struct operation_codec operation_codecs[OP_COUNT];
-extern const struct codec_member fault_members[];

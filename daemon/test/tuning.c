@@ -106,12 +106,9 @@ static void fit_qps(struct request *request, const struct path *path)
 double tuning_usable_bits_per_s(const struct request *request, const struct path_end ends[2])
 {
     double usable = INFINITY;
-    for (const struct path_end *end = ends; end < ends + 2; end++) {
-        double link_rate = (double)end->link_bits_per_s;
-        double share =
-            rules_share_of_link(rules_count_flows(request), link_rate, end->bond_members);
-        usable = fmin(usable, fmin(end->usable_bits_per_s, share * link_rate));
-    }
+    for (const struct path_end *end = ends; end < ends + 2; end++)
+        usable = fmin(usable, rules_usable_rate(rules_count_flows(request), end->usable_bits_per_s,
+                                                (double)end->link_bits_per_s, end->bond_members));
     return usable;
 }
 

@@ -60,7 +60,7 @@ static struct test_summary judge(void)
 static void assert_judged(enum verdict verdict, const char *code)
 {
     struct test_summary summary = judge();
-    assert_string_equal(summary.code, code);
+    assert_string_equal(summary_code(&summary), code);
     assert_int_equal(summary.verdict, verdict);
 }
 
@@ -169,7 +169,7 @@ static void a_summary_crosses_to_another_daemon_whole(void **state)
     struct test_summary received;
     sent.flows[1].lost = 0;
     sent.ends[1].rises[COUNTER_DAMAGE] = (struct summary_rise){"symbol_error", 12};
-    json_t *json = summary_to_json(&sent);
+    json_t *json = codec_write(summary_members, &sent);
     summary_from_json(&received, json);
     json_decref(json);
     assert_int_equal(received.verdict, VERDICT_INCONCLUSIVE);
@@ -181,7 +181,7 @@ static void a_summary_crosses_to_another_daemon_whole(void **state)
     assert_string_equal(received.ends[1].rises[COUNTER_DAMAGE].counter, "symbol_error");
 
     sent.verdict = VERDICT_PASS;
-    json = summary_to_json(&sent);
+    json = codec_write(summary_members, &sent);
     summary_from_json(&received, json);
     json_decref(json);
     assert_int_equal(received.verdict, VERDICT_PASS);
