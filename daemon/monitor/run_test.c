@@ -10,9 +10,8 @@
 #include "base/text.h"
 #include "base/wire_values.h"
 #include "peer/peers.h"
-#include "test/tests.h"
+#include "sweep/protocol.h"
 
-#define METHOD "trial"
 #define SHARE_METHOD "trial_result"
 #define SHARE_NS NS_PER_S
 
@@ -23,6 +22,9 @@
 struct run_test {
     struct test *test; /* at most one of these two */
     struct peer_call *call;
+    struct peers *peers; /* these three are for a test on another host */
+    char host[HOSTLIST_NAME_BYTES];
+    json_t *order;
     struct test_watcher watcher;
     struct event *deadline;
     struct fault fault; /* what the deadline reports */
@@ -31,8 +33,6 @@ struct run_test {
     run_test_done_fn *done;
     void *arg;
 };
-
-static const struct test_options failures_only = {.keep = TEST_KEEP_FAILED};
 
 bool run_test_fit(struct request *request, double span_s)
 {
@@ -49,6 +49,7 @@ static void release(struct run_test *run)
     if (run->patience)
         event_free(run->patience);
     event_free(run->deadline);
+    json_decref(run->order);
     free(run);
 }
 
@@ -75,16 +76,30 @@ static void on_test_event(struct test_watcher *watcher, enum test_event event, j
     }
 }
 
-static void on_reply(json_t *reply, const struct fault *fault, void *arg)
+static void on_reply(json_t *reply, const struct fault *call_fault, void *arg);
+
+/* Each call also renews the test's lease. */
+static bool call(struct run_test *run)
+{
+    run->call = peers_call(run->peers, run->host, PROTOCOL_ROUND, run->order, PROTOCOL_TIMEOUT_NS,
+                           on_reply, run);
+    return run->call || fault_set(&run->fault, FAULT_SETUP_FAILED, "out of memory");
+}
+
+static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
 {
     struct run_test *run = arg;
-    struct test_summary summary;
+    struct round_status status = {0};
+    struct report report;
     run->call = NULL;
-    if (fault)
-        summary_from_fault(&summary, fault);
-    else
-        summary_from_json(&summary, reply);
-    finish(run, &summary);
+    if (!protocol_read_reply(reply, call_fault, round_status_members, &status, &run->fault) ||
+        (!status.reports && !call(run)))
+        protocol_fail_report(&report, &run->fault);
+    else if (status.reports)
+        protocol_read_report(json_array_get(status.reports, 0), 0, &report);
+    codec_clear(round_status_members, &status);
+    if (!run->call)
+        finish(run, &report.summary);
 }
 
 /* A test that is late has passed its own timeout_s, and ends by itself. */
@@ -103,7 +118,8 @@ static bool start_here(struct run_test *run, struct run_test_services *services,
                        const struct request *request)
 {
     struct problem problem;
-    run->test = tests_start(services->tests, request, &failures_only, &problem);
+    run->test = tests_start(services->tests, request,
+                            &(struct test_options){.keep = TEST_KEEP_FAILED}, &problem);
     if (!run->test)
         return fault_set(&run->fault,
                          problem.status == 429 ? FAULT_LIMIT_EXCEEDED : FAULT_SETUP_FAILED, "%s",
@@ -112,14 +128,21 @@ static bool start_here(struct run_test *run, struct run_test_services *services,
     return true;
 }
 
+/* To the other host it is a round of a sweep, with one trial. */
 static bool start_there(struct run_test *run, struct run_test_services *services, const char *host,
-                        const struct request *request, int64_t span_ns)
+                        const struct request *request)
 {
-    json_t *echo = request_to_body(request);
-    run->call =
-        echo ? peers_call(services->peers, host, METHOD, echo, span_ns, on_reply, run) : NULL;
-    json_decref(echo);
-    return run->call || fault_set(&run->fault, FAULT_SETUP_FAILED, "out of memory");
+    struct round_order order = {.test = request_to_body(request),
+                                .trials = json_pack("[{}]"),
+                                .keep = TEST_KEEP_FAILED,
+                                .patience_s = PROTOCOL_MAX_PATIENCE_S,
+                                .open = true};
+    text_random_hex(order.sweep, SWEEP_ID_DIGITS + 1);
+    text_copy(run->host, sizeof run->host, host);
+    run->peers = services->peers;
+    run->order = codec_write(round_order_members, &order);
+    codec_clear(round_order_members, &order);
+    return call(run);
 }
 
 struct run_test *run_test_start(struct run_test_services *services, const char *host,
@@ -134,8 +157,8 @@ struct run_test *run_test_start(struct run_test_services *services, const char *
     *run = (struct run_test){
         .watcher.notify = on_test_event, .deadline = deadline, .done = done, .arg = arg};
     int64_t span_ns = clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO));
-    bool started = host ? start_there(run, services, host, request, span_ns)
-                        : start_here(run, services, request);
+    bool started =
+        host ? start_there(run, services, host, request) : start_here(run, services, request);
     struct timeval span = clock_timeval(started ? span_ns : 0);
     evtimer_add(deadline, &span);
     return run;
@@ -175,45 +198,6 @@ void run_test_cancel(struct run_test *run)
         test_cancel(test);
 }
 
-/* The other end of start_there. */
-
-struct remote_run {
-    struct test_watcher watcher;
-    struct test *test;
-    struct peer_request *caller;
-};
-
-static void on_remote_run_event(struct test_watcher *watcher, enum test_event event, json_t *data)
-{
-    struct remote_run *remote_run = CONTAINER_OF(watcher, struct remote_run, watcher);
-    struct test_summary summary;
-    (void)data;
-    if (event != TEST_EVENT_DONE)
-        return;
-    summary_from_result(&summary, test_result(remote_run->test));
-    peer_request_reply(remote_run->caller, codec_write(summary_members, &summary));
-    free(remote_run);
-}
-
-static void serve_run(struct peer_request *caller, json_t *body, void *arg)
-{
-    struct run_test_services *services = arg;
-    struct request request;
-    struct problem problem;
-    struct remote_run *remote_run = malloc(sizeof *remote_run);
-    struct test *test = remote_run && request_parse_echo(body, services->config, &request, &problem)
-                            ? tests_start(services->tests, &request, &failures_only, &problem)
-                            : NULL;
-    if (!test) {
-        free(remote_run);
-        peer_request_reply(caller, json_object());
-        return;
-    }
-    *remote_run =
-        (struct remote_run){.watcher.notify = on_remote_run_event, .test = test, .caller = caller};
-    test_watch(test, &remote_run->watcher);
-}
-
 /* Sharing results. */
 
 static void ignore_reply(json_t *reply, const struct fault *fault, void *arg)
@@ -245,6 +229,5 @@ static void take_shared(struct peer_request *caller, json_t *body, void *arg)
 
 void run_test_serve(struct run_test_services *services)
 {
-    peers_serve(services->peers, METHOD, serve_run, services);
     peers_serve(services->peers, SHARE_METHOD, take_shared, services);
 }

@@ -28,7 +28,7 @@ struct run_test_services {
 /* Runs once, and never before run_test_start returns. The test is gone by then. */
 typedef void run_test_done_fn(const struct test_summary *summary, void *arg);
 
-/* Lets peers have tests run here, and share the results of theirs. */
+/* Lets peers share the results of their tests. */
 void run_test_serve(struct run_test_services *services);
 
 /* Shortens the request's timeout_s, so that the test can explain itself within `span_s`. False when

@@ -3,13 +3,11 @@
 #include "sweep/agent.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/offload.h"
 #include "base/text.h"
 #include "peer/peers.h"
 #include "store/store.h"
-#include "sweep/host_class.h"
 #include "sweep/own_ports.h"
 #include "sweep/protocol.h"
 #include "sweep/round_agent.h"
@@ -19,78 +17,68 @@ struct agent {
     struct round_agents round_agents;
 };
 
-struct hello {
+struct hello_job {
     struct job job;
     struct peer_request *request;
     struct known_ports *known;
     const struct config *config;
-    json_t *reply;
+    struct hello hello;
 };
 
 static void read_ports(struct job *job)
 {
-    struct hello *hello = CONTAINER_OF(job, struct hello, job);
-    json_object_set_new(hello->reply, "class", host_class_to_json(host_class_of(hello->config)));
-    if (json_object_set_new(hello->reply, "ports", own_ports_read(hello->known, hello->config)) !=
-        0) {
-        json_decref(hello->reply);
-        hello->reply = protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports.");
-    }
+    struct hello_job *work = CONTAINER_OF(job, struct hello_job, job);
+    work->hello.class = host_class_of(work->config);
+    work->hello.ports = own_ports_read(work->known, work->config);
 }
 
-static void send_ports(struct job *job)
+static void send_hello(struct job *job)
 {
-    struct hello *hello = CONTAINER_OF(job, struct hello, job);
-    peer_request_reply(hello->request, hello->reply);
-    config_unref(hello->config);
-    free(hello);
+    struct hello_job *work = CONTAINER_OF(job, struct hello_job, job);
+    peer_request_reply(work->request,
+                       work->hello.ports
+                           ? codec_write(hello_members, &work->hello)
+                           : protocol_refusal(FAULT_SETUP_FAILED, "It could not read its ports."));
+    codec_clear(hello_members, &work->hello);
+    config_unref(work->config);
+    free(work);
 }
 
-static void serve_hello(struct agent *agent, struct peer_request *request)
+static void serve_hello(struct peer_request *request, json_t *body, void *arg)
 {
-    struct hello *hello = malloc(sizeof *hello);
-    if (!hello) {
+    (void)body;
+    struct agent *agent = arg;
+    struct hello_job *work = malloc(sizeof *work);
+    if (!work) {
         peer_request_reply(request, protocol_refusal(FAULT_SETUP_FAILED, "It is out of memory."));
         return;
     }
-    *hello = (struct hello){
+    *work = (struct hello_job){
         .request = request,
         .known = agent->services.known,
         .config = config_ref(agent->round_agents.config),
-        .reply = json_pack("{ss ss ss}", "name", agent->round_agents.config->host_name, "version",
-                           PACKAGE_VERSION, "instance", peers_instance(agent->services.peers)),
+        .hello.version = PACKAGE_VERSION,
     };
-    offload_submit(agent->services.offload, &hello->job, read_ports, send_ports);
+    struct hello *hello = &work->hello;
+    text_copy(hello->name, sizeof hello->name, work->config->host_name);
+    text_copy(hello->instance, sizeof hello->instance, peers_instance(agent->services.peers));
+    offload_submit(agent->services.offload, &work->job, read_ports, send_hello);
 }
 
-static void send_test(json_t *test, const struct problem *problem, void *request)
+static void send_test(json_t *document, const struct problem *problem, void *request)
 {
-    peer_request_reply(request, test ? json_pack("{sO}", "test", test)
-                                     : json_pack("{ss}", "missing", problem->detail));
+    (void)problem;
+    peer_request_reply(
+        request, codec_write(stored_test_members, &(struct stored_test){.document = document}));
 }
 
-static void serve(struct peer_request *request, json_t *body, void *arg)
+static void serve_fetch(struct peer_request *request, json_t *body, void *arg)
 {
     struct agent *agent = arg;
-    json_int_t version = json_integer_value(json_object_get(body, "protocol"));
-    const char *op = json_string_value(json_object_get(body, "op"));
-    const char *id = json_string_value(json_object_get(body, "id"));
-    if (version != PROTOCOL_VERSION || !op)
-        op = "";
-    if (strcmp(op, "hello") == 0) {
-        serve_hello(agent, request);
-    } else if (strcmp(op, "round") == 0) {
-        round_agents_serve(&agent->round_agents, request, body);
-    } else if (strcmp(op, "test") == 0 && id) {
-        store_get_test(agent->services.store, id, send_test, request);
-    } else {
-        char detail[160];
-        text_format(detail, sizeof detail,
-                    "Version " PACKAGE_VERSION " speaks sweep protocol %d, and does not know this "
-                    "call of protocol %" JSON_INTEGER_FORMAT ".",
-                    PROTOCOL_VERSION, version);
-        peer_request_reply(request, protocol_refusal(FAULT_PEER_INCOMPATIBLE, detail));
-    }
+    struct stored_test test = {0};
+    codec_read(stored_test_members, body, &test);
+    store_get_test(agent->services.store, test.id, send_test, request);
+    codec_clear(stored_test_members, &test);
 }
 
 struct agent *agent_new(const struct fleet_services *services, const struct config *config)
@@ -105,7 +93,9 @@ struct agent *agent_new(const struct fleet_services *services, const struct conf
                          .tests = services->tests,
                          .config = config_ref(config)},
     };
-    peers_serve(services->peers, PROTOCOL_METHOD, serve, agent);
+    peers_serve(services->peers, PROTOCOL_HELLO, serve_hello, agent);
+    peers_serve(services->peers, PROTOCOL_ROUND, round_agents_serve, &agent->round_agents);
+    peers_serve(services->peers, PROTOCOL_FETCH, serve_fetch, agent);
     return agent;
 }
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "peer/peers.h"
 #include "sweep/port_facts.h"
-#include "sweep/protocol.h"
 
 /* A host that has never answered is far likelier dead than restarting. */
 #define FIRST_TIMEOUT_NS (3 * NS_PER_S)
@@ -21,11 +20,9 @@ struct member {
     struct event *pause;
     int64_t first_asked_ns; /* or 0 */
     bool awaited;
-    char instance[64];
-    json_t *identity;
-    struct host_class class;
-    json_t *error;
-    enum fault_code fault;
+    bool known;         /* it has answered, with */
+    struct hello hello; /* this, less its ports */
+    struct fault fault; /* of the last call */
 };
 
 struct discovery {
@@ -35,7 +32,7 @@ struct discovery {
     discovery_answer_fn *answered;
     void *arg;
     size_t pending;
-    json_t *hello;
+    json_t *body;
     json_t *instances; /* NULL until it is closed */
     struct member *members;
     struct port_matrix_host *hosts;
@@ -55,11 +52,11 @@ struct discovery *discovery_new(const struct fleet_services *services, const str
         .timeout_ns = timeout_ns,
         .answered = answered,
         .arg = arg,
-        .hello = protocol_request("hello"),
+        .body = json_object(),
         .members = calloc(names->count, sizeof(struct member)),
         .hosts = calloc(names->count, sizeof(struct port_matrix_host)),
     };
-    bool made = discovery->hello && discovery->members && discovery->hosts;
+    bool made = discovery->body && discovery->members && discovery->hosts;
     for (size_t i = 0; made && i < names->count; i++) {
         struct member *member = &discovery->members[i];
         member->discovery = discovery;
@@ -101,11 +98,9 @@ void discovery_free(struct discovery *discovery)
         if (!discovery->members[i].pause)
             break;
         event_free(discovery->members[i].pause);
-        json_decref(discovery->members[i].identity);
-        json_decref(discovery->members[i].error);
         free(discovery->hosts[i].ports);
     }
-    json_decref(discovery->hello);
+    json_decref(discovery->body);
     json_decref(discovery->instances);
     free(discovery->members);
     free(discovery->hosts);
@@ -115,30 +110,27 @@ void discovery_free(struct discovery *discovery)
 static void check_duplicate(struct discovery *discovery, size_t index)
 {
     struct port_matrix_host *host = &discovery->hosts[index];
-    const char *instance = discovery->members[index].instance;
+    const char *instance = discovery->members[index].hello.instance;
     if (host->answered && json_object_get(discovery->instances, instance))
         *host = (struct port_matrix_host){.duplicate = true, .ports = host->ports};
     else if (host->answered)
         json_object_set_new(discovery->instances, instance, json_true());
 }
 
-static void read_hello(json_t *reply, struct member *member, struct port_matrix_host *host,
-                       struct fault *fault)
+static void take_first_hello(struct discovery *discovery, uint32_t host, const struct hello *hello)
 {
-    const char *name = NULL;
-    const char *version = NULL;
-    const char *instance = NULL;
-    json_t *ports = NULL;
-    if (json_unpack(reply, "{ss ss ss so}", "name", &name, "version", &version, "instance",
-                    &instance, "ports", &ports) != 0) {
-        fault_set(fault, FAULT_PEER_INCOMPATIBLE, "This version cannot read its list of ports.");
-    } else if (!port_facts_read(ports, host)) {
-        fault_set(fault, FAULT_SETUP_FAILED, "The host that runs the sweep is out of memory.");
-    } else {
-        member->identity = json_pack("{ss ss}", "name", name, "version", version);
-        member->class = host_class_from_json(json_object_get(reply, "class"));
-        text_copy(member->instance, sizeof member->instance, instance);
+    struct member *member = &discovery->members[host];
+    if (!port_facts_read(hello->ports, &discovery->hosts[host])) {
+        fault_set(&member->fault, FAULT_SETUP_FAILED,
+                  "The host that runs the sweep is out of memory.");
+        return;
     }
+    member->known = true;
+    member->hello = *hello;
+    member->hello.ports = NULL;
+    discovery->hosts[host].late = discovery->instances != NULL;
+    if (discovery->instances)
+        check_duplicate(discovery, host);
 }
 
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
@@ -146,22 +138,17 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     struct member *member = arg;
     struct discovery *discovery = member->discovery;
     uint32_t host = (uint32_t)(member - discovery->members);
-    struct fault fault;
+    struct hello hello = {0};
     member->call = NULL;
-    if (!protocol_failed(reply, call_fault, &fault) && !member->identity) {
-        read_hello(reply, member, &discovery->hosts[host], &fault);
-        discovery->hosts[host].late = discovery->instances != NULL;
-        if (discovery->instances)
-            check_duplicate(discovery, host);
-    }
-    fault.side = FAULT_SIDE_REMOTE;
-    member->fault = fault.code;
-    json_decref(member->error);
-    member->error = fault.code ? wire_fault_to_json(&fault) : NULL;
+    if (protocol_read_reply(reply, call_fault, hello_members, &hello, &member->fault) &&
+        !member->known)
+        take_first_hello(discovery, host, &hello);
+    codec_clear(hello_members, &hello);
+    member->fault.side = FAULT_SIDE_REMOTE;
     set_awaited(member, false);
-    if (fault.code != FAULT_NONE)
+    if (member->fault.code != FAULT_NONE)
         discovery_ask_later(discovery, host);
-    discovery->answered(host, fault.code, discovery->arg);
+    discovery->answered(host, member->fault.code, discovery->arg);
 }
 
 static void on_pause(evutil_socket_t fd, short what, void *arg)
@@ -169,9 +156,9 @@ static void on_pause(evutil_socket_t fd, short what, void *arg)
     (void)fd, (void)what;
     struct member *member = arg;
     struct discovery *discovery = member->discovery;
-    member->call = peers_call_in_turn(
-        discovery->peers, discovery->names->names[member - discovery->members], PROTOCOL_METHOD,
-        discovery->hello, PROTOCOL_TIMEOUT_NS, on_reply, member);
+    member->call =
+        peers_call_in_turn(discovery->peers, discovery->names->names[member - discovery->members],
+                           PROTOCOL_HELLO, discovery->body, PROTOCOL_TIMEOUT_NS, on_reply, member);
     if (member->call)
         return;
     struct fault fault = {0};
@@ -207,11 +194,11 @@ void discovery_ask_later(struct discovery *discovery, uint32_t host)
     struct member *member = &discovery->members[host];
     int64_t asked_ns = time_asked_ns(member);
     int64_t left_ns =
-        MIN(discovery->timeout_ns, member->identity ? INT64_MAX : FIRST_TIMEOUT_NS) - asked_ns;
+        MIN(discovery->timeout_ns, member->known ? INT64_MAX : FIRST_TIMEOUT_NS) - asked_ns;
     int64_t pause_ns = MAX(asked_ns, SHORTEST_PAUSE_NS);
     if (left_ns > 0)
         pause_ns = MIN(pause_ns, MIN(left_ns, LONGEST_AWAITED_PAUSE_NS));
-    else if (member->fault != FAULT_NONE)
+    else if (member->fault.code != FAULT_NONE)
         pause_ns = MIN(pause_ns, LONGEST_SILENT_PAUSE_NS);
     ask_after(member, pause_ns, left_ns > 0);
 }
@@ -234,22 +221,12 @@ const struct port_matrix_host *discovery_close(struct discovery *discovery)
     return discovery->hosts;
 }
 
-json_t *discovery_identity(const struct discovery *discovery, uint32_t host)
+const struct hello *discovery_hello(const struct discovery *discovery, uint32_t host)
 {
-    return discovery->members[host].identity;
+    return discovery->members[host].known ? &discovery->members[host].hello : NULL;
 }
 
-struct host_class discovery_class(const struct discovery *discovery, uint32_t host)
+const struct fault *discovery_fault(const struct discovery *discovery, uint32_t host)
 {
-    return discovery->members[host].class;
-}
-
-json_t *discovery_error(const struct discovery *discovery, uint32_t host)
-{
-    return discovery->members[host].error;
-}
-
-enum fault_code discovery_fault(const struct discovery *discovery, uint32_t host)
-{
-    return discovery->members[host].fault;
+    return &discovery->members[host].fault;
 }

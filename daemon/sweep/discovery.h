@@ -2,13 +2,8 @@
  * is asked again, at a falling rate, until it does. Main thread only. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/fault.h"
-#include "base/hostlist.h"
-#include "localize/port_matrix.h"
 #include "sweep/agent.h"
-#include "sweep/host_class.h"
+#include "sweep/protocol.h"
 
 struct discovery;
 
@@ -38,12 +33,8 @@ size_t discovery_pending(const struct discovery *discovery);
  * once, when all have been asked. Lent; a host that answers later is filled in then. */
 const struct port_matrix_host *discovery_close(struct discovery *discovery);
 
-/* {name, version}, or NULL when it never answered. Lent. */
-json_t *discovery_identity(const struct discovery *discovery, uint32_t host);
+/* The host's first answer, without its ports; NULL when it never answered. Lent. */
+const struct hello *discovery_hello(const struct discovery *discovery, uint32_t host);
 
-/* What its [defaults] give a test. Only for a host that answered. */
-struct host_class discovery_class(const struct discovery *discovery, uint32_t host);
-
-/* The error of the last call to the host, or NULL. Lent. */
-json_t *discovery_error(const struct discovery *discovery, uint32_t host);
-enum fault_code discovery_fault(const struct discovery *discovery, uint32_t host);
+/* Of the last call to the host; its code is FAULT_NONE unless that failed. Lent. */
+const struct fault *discovery_fault(const struct discovery *discovery, uint32_t host);

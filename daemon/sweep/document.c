@@ -1,6 +1,7 @@
 /* A sweep as JSON: see schemas/sweep.schema.json. */
 #include <string.h>
 
+#include "base/wire_values.h"
 #include "store/sweeps.h"
 #include "sweep/internal.h"
 
@@ -59,24 +60,23 @@ static json_t *describe_ports(const struct port_matrix *matrix, uint32_t host)
 /* A host that answers the coordinator may still have been given up, for failing its partners. */
 static json_t *describe_host_error(const struct sweep *sweep, uint32_t host)
 {
-    json_t *error = discovery_error(sweep->discovery, host);
-    enum fault_code fault =
-        sweep->planner ? schedule_host_fault(sweep->planner->schedule, host) : FAULT_NONE;
-    if (!error && fault != FAULT_NONE)
-        link_writer_untested(sweep->writer, fault, &error);
-    return error ? json_incref(error) : json_null();
+    const struct fault *error = discovery_fault(sweep->discovery, host);
+    if (error->code == FAULT_NONE && sweep->planner)
+        error = link_writer_first_error(sweep->writer,
+                                        schedule_host_fault(sweep->planner->schedule, host));
+    return wire_fault_to_json(error);
 }
 
 json_t *document_hosts(const struct sweep *sweep)
 {
     json_t *hosts = json_array();
     for (uint32_t host = 0; host < sweep->request.hosts.count; host++) {
-        const json_t *identity = discovery_identity(sweep->discovery, host);
+        const struct hello *hello = discovery_hello(sweep->discovery, host);
         // clang-format off
-        json_array_append_new(hosts, json_pack("{ss sO? sO? so so}",
+        json_array_append_new(hosts, json_pack("{ss ss? ss? so so}",
             "host", sweep->request.hosts.names[host],
-            "name", json_object_get(identity, "name"),
-            "version", json_object_get(identity, "version"),
+            "name", hello ? hello->name : NULL,
+            "version", hello ? hello->version : NULL,
             "error", describe_host_error(sweep, host),
             "ports", describe_ports(&sweep->matrix, host)));
         // clang-format on

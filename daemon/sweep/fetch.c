@@ -25,14 +25,15 @@ static void finish(struct fetch *fetch, json_t *test, const struct problem *prob
 
 static void on_test(json_t *reply, const struct fault *call_fault, void *fetch)
 {
-    json_t *test = json_object_get(reply, "test");
+    struct stored_test test = {0};
     struct problem problem;
     struct fault fault;
-    if (protocol_failed(reply, call_fault, &fault))
+    if (!protocol_read_reply(reply, call_fault, stored_test_members, &test, &fault))
         problem_set(&problem, 502, fault_code_name(fault.code), "%s", fault.detail);
     else
         problem_set(&problem, 404, "not_found", "The host that ran the test no longer has it.");
-    finish(fetch, test, test ? NULL : &problem);
+    finish(fetch, test.document, test.document ? NULL : &problem);
+    codec_clear(stored_test_members, &test);
 }
 
 static void on_link(json_t *page, const struct problem *failure, void *arg)
@@ -50,9 +51,10 @@ static void on_link(json_t *page, const struct problem *failure, void *arg)
     if (json_unpack(page, "{s[{sI s{ss} ss}]}", "links", "index", &index, "from", "host", &host,
                     "test_id", &id) == 0 &&
         index == fetch->index) {
-        json_t *body = protocol_request("test");
-        json_object_set_new(body, "id", json_string(id));
-        fetch->call = peers_call(fetch->sweeps->services.peers, host, PROTOCOL_METHOD, body,
+        struct stored_test test = {0};
+        text_copy(test.id, sizeof test.id, id);
+        json_t *body = codec_write(stored_test_members, &test);
+        fetch->call = peers_call(fetch->sweeps->services.peers, host, PROTOCOL_FETCH, body,
                                  PROTOCOL_TIMEOUT_NS, on_test, fetch);
         json_decref(body);
         problem_no_memory(&problem);

@@ -1,7 +1,5 @@
 #include "sweep/host_class.h"
 
-#include "base/wire_values.h"
-
 struct host_class host_class_of_request(const struct request *request)
 {
     return (struct host_class){(int)request->traffic_class, (int)request->service_level};
@@ -21,16 +19,4 @@ struct host_class host_class_of(const struct config *config)
 bool host_class_equal(struct host_class a, struct host_class b)
 {
     return a.traffic_class == b.traffic_class && a.service_level == b.service_level;
-}
-
-json_t *host_class_to_json(struct host_class class)
-{
-    return json_pack("{si si}", "traffic_class", class.traffic_class, "service_level",
-                     class.service_level);
-}
-
-struct host_class host_class_from_json(const json_t *json)
-{
-    return (struct host_class){(uint8_t)wire_integer(json, "traffic_class"),
-                               (uint8_t)wire_integer(json, "service_level")};
 }

@@ -12,9 +12,3 @@ struct host_class {
 struct host_class host_class_of(const struct config *config);
 struct host_class host_class_of_request(const struct request *request);
 bool host_class_equal(struct host_class a, struct host_class b);
-
-/* A new reference. */
-json_t *host_class_to_json(struct host_class class);
-
-/* Takes anything, NULL too. */
-struct host_class host_class_from_json(const json_t *json);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/wire_values.h"
 #include "store/sweeps.h"
 
 #define MAX_WAITING_ROWS 65536
@@ -35,7 +36,7 @@ struct link_writer {
     size_t kept_capacity;
     size_t event_rows;
     uint64_t untested[REASON_COUNT];
-    json_t *first_errors[REASON_COUNT];
+    struct fault first_errors[FAULT_CODE_COUNT];
     struct link_writer_warning warnings[WARNING_COUNT];
 };
 
@@ -84,8 +85,6 @@ void link_writer_free(struct link_writer *writer)
         json_decref(writer->kept[i].note.error);
         free(writer->kept[i].note.detail);
     }
-    for (size_t i = 0; i < REASON_COUNT; i++)
-        json_decref(writer->first_errors[i]);
     json_decref(writer->endpoints);
     json_decref(writer->batch.endpoints);
     free(writer->batch.rows);
@@ -135,7 +134,7 @@ static struct link_writer_note note_of(const struct link *link, const struct rep
     const struct summary_rise *errors = outcome_errors(&report->outcome, &end);
     bool missed = report->outcome.readings[link->reverse].check.verdict == VERDICT_FAIL;
     return (struct link_writer_note){
-        .error = json_deep_copy(report->error),
+        .error = wire_fault_to_json(&report->error),
         .detail = missed ? strdup(report->summary.detail) : NULL,
         .errors = errors ? *errors : (struct summary_rise){.count = 0},
         .errors_port = link->ends[end ^ link->reverse],
@@ -265,8 +264,9 @@ void link_writer_note_report(struct link_writer *writer, struct pair ports,
     for (int code = 0; code < WARNING_COUNT; code++)
         if ((report->summary.warnings >> code & 1) && writer->warnings[code].tests++ == 0)
             writer->warnings[code].first = ports;
-    if (report->error && !writer->first_errors[report->outcome.fault])
-        writer->first_errors[report->outcome.fault] = json_deep_copy(report->error);
+    struct fault *first = &writer->first_errors[report->error.code];
+    if (report->error.code != FAULT_NONE && first->code == FAULT_NONE)
+        *first = report->error;
 }
 
 static void on_written(const struct problem *failure, void *arg)
@@ -345,8 +345,12 @@ const struct link_writer_warning *link_writer_warning(const struct link_writer *
     return &writer->warnings[code];
 }
 
-uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason, json_t **error)
+uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason)
 {
-    *error = writer->first_errors[reason];
     return writer->untested[reason];
+}
+
+const struct fault *link_writer_first_error(const struct link_writer *writer, enum fault_code code)
+{
+    return &writer->first_errors[code];
 }

@@ -73,5 +73,8 @@ const struct link_writer_note *link_writer_note_of(const struct link_writer *wri
 const struct link_writer_warning *link_writer_warning(const struct link_writer *writer,
                                                       enum warning_code code);
 
-/* How many links went untested for a reason, and the first such error, which may be NULL. */
-uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason, json_t **error);
+/* How many links went untested for a reason. */
+uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason);
+
+/* The first error with this code that a test reported; zeroed when none did. Lent. */
+const struct fault *link_writer_first_error(const struct link_writer *writer, enum fault_code code);

@@ -20,7 +20,7 @@ static void try_again_later(struct sweep *sweep, uint32_t host)
     enum fault_code fault = schedule_host_fault(schedule, host);
     if (fault != FAULT_NONE && fault != FAULT_PEER_UNAUTHORIZED &&
         !schedule_host_in_doubt(schedule, host) &&
-        discovery_fault(sweep->discovery, host) == FAULT_NONE)
+        discovery_fault(sweep->discovery, host)->code == FAULT_NONE)
         discovery_ask_later(sweep->discovery, host);
 }
 

@@ -123,7 +123,7 @@ static bool build_planner(struct sweep *sweep)
     set_standards(sweep);
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
         schedule_settle_host(sweep->planner->schedule, host,
-                             discovery_fault(sweep->discovery, host));
+                             discovery_fault(sweep->discovery, host)->code);
     return true;
 }
 

@@ -1,91 +1,103 @@
 #include "sweep/protocol.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
+#define UNREADABLE "This version cannot read its reply."
 
-#include "base/text.h"
-#include "base/wire_values.h"
+struct refusal {
+    struct fault error;
+};
 
-#define MAX_NUMBER 1e18 /* a larger one would overflow as a time */
+// clang-format off
+#define REQUIRED(T, member) CODEC_ONE(T, member, CODEC_FORM(CODEC_AT(T, member)), .required = true)
 
-static bool says(const json_t *object, const char *key, const char *text)
-{
-    return strcmp(wire_text(object, key), text) == 0;
-}
+static const struct codec_member refusal_members[] = {
+    CODEC_ONE(struct refusal, error, CODEC_OF(fault_members)), {0},
+};
 
-static double number_at(const json_t *object, const char *key)
-{
-    double value = wire_number_or_nan(object, key);
-    return value >= 0 && value < MAX_NUMBER ? value : NAN;
-}
+#define HELLO(member) CODEC_VALUE(struct hello, member)
+const struct codec_member hello_members[] = {
+    HELLO(name), HELLO(version), REQUIRED(struct hello, instance), HELLO(class.traffic_class),
+    HELLO(class.service_level), REQUIRED(struct hello, ports), {0},
+};
 
-json_t *protocol_request(const char *op)
-{
-    return json_pack("{si ss}", "protocol", PROTOCOL_VERSION, "op", op);
-}
+static const struct codec_member port_members[] = {
+    CODEC_VALUE(struct trial_port, device), CODEC_ENUM(struct trial_port, port, 256), {0},
+};
+
+const struct codec_member trial_order_members[] = {
+    CODEC_VALUE(struct trial_order, peer), CODEC_VALUE(struct trial_order, introduction),
+    CODEC_ARRAY(struct trial_order, ports, CODEC_OF(port_members)),
+    CODEC_ENUM(struct trial_order, flow_label, 1 << 20), {0},
+};
+
+#define ORDER(member) CODEC_VALUE(struct round_order, member)
+const struct codec_member round_order_members[] = {
+    ORDER(sweep), ORDER(round), ORDER(test), REQUIRED(struct round_order, trials),
+    CODEC_ENUM(struct round_order, keep, TEST_KEEP_NEVER + 1), ORDER(shared), ORDER(together),
+    ORDER(patience_s), ORDER(open), ORDER(stop), {0},
+};
+
+const struct codec_member round_status_members[] = {
+    REQUIRED(struct round_status, ready), CODEC_VALUE(struct round_status, reports), {0},
+};
+
+#define REPORT(member) CODEC_VALUE(struct report, member)
+const struct codec_member report_members[] = {
+    CODEC_ONE(struct report, summary, CODEC_OF(summary_members), .required = true),
+    CODEC_ONE(struct report, error, CODEC_OF(fault_members)),
+    REPORT(test_id), REPORT(late), REPORT(started_ago_ns), REPORT(ended_ago_ns), {0},
+};
+
+const struct codec_member stored_test_members[] = {
+    CODEC_VALUE(struct stored_test, id), CODEC_VALUE(struct stored_test, document), {0},
+};
+// clang-format on
 
 json_t *protocol_refusal(enum fault_code code, const char *detail)
 {
-    struct fault fault = {.stage = FAULT_STAGE_PREPARE};
-    fault_set(&fault, code, "%s", detail);
-    return json_pack("{so}", "error", wire_fault_to_json(&fault));
+    struct refusal refusal = {0};
+    fault_set(&refusal.error, code, "%s", detail);
+    return codec_write(refusal_members, &refusal);
 }
 
-/* A code that is not known blames nobody. */
-static enum fault_code code_of(const json_t *error)
+bool protocol_read_reply(const json_t *reply, const struct fault *call_fault,
+                         const struct codec_member *members, void *value, struct fault *fault)
 {
-    enum fault_code code = fault_code_from_name(wire_text(error, "code"));
-    return code == FAULT_NONE ? FAULT_SETUP_FAILED : code;
-}
-
-bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct fault *fault)
-{
-    const json_t *error = json_object_get(reply, "error");
-    *fault = call_fault ? *call_fault : (struct fault){0};
-    if (json_is_object(error))
-        fault_set(fault, code_of(error), "%s", wire_text(error, "detail"));
+    struct refusal refusal = {0};
+    bool readable = codec_read(refusal_members, reply, &refusal);
+    *fault = call_fault ? *call_fault : refusal.error;
+    if (!codec_read(members, reply, value) || !readable)
+        fault_set(fault, FAULT_PEER_INCOMPATIBLE, UNREADABLE);
     fault->side = FAULT_SIDE_LOCAL;
     fault->stage = FAULT_STAGE_PREPARE;
-    return fault->code != FAULT_NONE;
+    return fault->code == FAULT_NONE;
 }
 
-json_t *protocol_report(const struct test_result *result, bool kept)
+static void find_outcome(struct report *report)
 {
-    struct test_summary summary;
-    summary_from_result(&summary, result);
-    /* The summary has no error for a test that failed by its loss before it ran out of time. */
-    enum fault_code fault = summary.fault;
-    json_t *report =
-        fault == FAULT_CANCELLED
-            ? protocol_refusal(fault, "The test was cancelled.")
-            : json_pack("{so*}", "error", fault ? wire_fault_to_json(&result->fault) : NULL);
-    if (kept)
-        json_object_set_new(report, "id", json_string(result->id));
-    json_object_set_new(report, "summary", codec_write(summary_members, &summary));
-    return report;
+    report->outcome.fault = report->error.code;
+    report->outcome.side = report->error.side;
+    outcome_read_summary(&report->outcome, &report->summary);
+}
+
+void protocol_fail_report(struct report *report, const struct fault *fault)
+{
+    *report = (struct report){.error = *fault};
+    summary_from_fault(&report->summary, fault);
+    find_outcome(report);
 }
 
 void protocol_read_report(const json_t *json, int64_t received_ns, struct report *report)
 {
-    const json_t *error = json_object_get(json, "error");
-    *report = (struct report){
-        .test_id = json_string_value(json_object_get(json, "id")),
-        .late = json_is_true(json_object_get(json, "late")),
-    };
-    if (json_is_object(error)) {
-        report->error = error;
-        report->outcome.fault = code_of(error);
-        report->outcome.side = says(error, "side", "remote") ? FAULT_SIDE_REMOTE : FAULT_SIDE_PATH;
-        if (says(error, "side", "local"))
-            report->outcome.side = FAULT_SIDE_LOCAL;
+    *report = (struct report){0};
+    if (!codec_read(report_members, json, report)) {
+        struct fault fault = {.stage = FAULT_STAGE_PREPARE};
+        fault_set(&fault, FAULT_PEER_INCOMPATIBLE, UNREADABLE);
+        protocol_fail_report(report, &fault);
+        return;
     }
-    summary_from_json(&report->summary, json_object_get(json, "summary"));
-    outcome_read_summary(&report->outcome, &report->summary);
-    double started = number_at(json, "started_ago_ns");
-    double ended = number_at(json, "ended_ago_ns");
-    if (started > ended) {
-        report->start_ns = received_ns - (int64_t)started;
-        report->end_ns = received_ns - (int64_t)ended;
+    find_outcome(report);
+    if (report->started_ago_ns > report->ended_ago_ns) {
+        report->start_ns = received_ns - report->started_ago_ns;
+        report->end_ns = received_ns - report->ended_ago_ns;
     }
 }

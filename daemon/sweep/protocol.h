@@ -1,49 +1,101 @@
-/* What the host that runs a sweep, the coordinator, and the agent on every host say to each other.
- * All calls are to the peer method "sweep", carry `protocol`, and may be repeated. A refusal is
- * {error: {code, detail}}.
- *
- * {op: "hello"} gives {name, version, instance, class, ports}.
- *
- * {op: "round", sweep, round, test, trials: [{peer, local, remote}], introductions: {PEER: ...},
- * keep, shared, together, patience_s, open, stop} starts the trials unless the agent has that round
- * already. They wait at a gate until a call says `open`, and are cancelled when one says `stop` or
- * none comes within the lease. The reply comes when something has changed, or after the hold:
- * {ready}, and at the end {reports}, each with its test's `summary` or an `error` or both.
- *
- * {op: "test", id} gives {test}, from the agent's history. */
+/* The peer calls from a sweep's coordinator to the agent on each host. Any of them may be repeated.
+ * Each body and reply is one of these structs; an agent that refuses a call sends a fault instead.
+ */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/clock.h"
-#include "base/wire_values.h"
 #include "localize/link.h"
+#include "sweep/host_class.h"
+#include "sweep/sweep_fields.h"
+#include "test/tests.h"
 
-#define PROTOCOL_METHOD "sweep"
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_HELLO "sweep_hello" /* takes nothing, gives a struct hello */
+#define PROTOCOL_ROUND "sweep_round" /* takes a struct round_order, gives a struct round_status */
+#define PROTOCOL_FETCH "sweep_fetch" /* takes a stored_test's `id`, gives its `document` */
+
 #define PROTOCOL_HOLD_NS (2 * NS_PER_S)
 #define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
 #define PROTOCOL_LEASE_NS (10 * NS_PER_S)
+#define PROTOCOL_MAX_PATIENCE_S 3600
+
+struct hello {
+    char name[HOSTLIST_NAME_BYTES];
+    char version[64];
+    char instance[64];
+    struct host_class class;
+    json_t *ports; /* for port_facts_read */
+};
+
+/* What one test of a round changes in the round's request. A member that is zero changes nothing.
+ */
+struct trial_order {
+    char peer[HOSTLIST_NAME_BYTES];
+    json_t *introduction; /* of the peer, for peers_introduce */
+    struct trial_port {
+        char device[REQUEST_NAME_BYTES];
+        int port;
+    } ports[2]; /* by enum role */
+    int flow_label;
+};
+
+/* One host's part of a round. The first call starts the tests, which connect and then wait until a
+ * call has `open`. They are cancelled when a call has `stop`, or none comes within the lease. */
+struct round_order {
+    char sweep[SWEEP_ID_BYTES];
+    int64_t round;
+    json_t *test;   /* from request_to_body */
+    json_t *trials; /* an array of trial_order */
+    enum test_keep keep;
+    bool shared;       /* the round's tests may use one port at the same time */
+    bool together;     /* a test that connects after `open` is cancelled */
+    double patience_s; /* how long a test may queue for a port that others use */
+    bool open;
+    bool stop;
+};
+
+/* The agent replies when this has changed, or after PROTOCOL_HOLD_NS. */
+struct round_status {
+    bool ready;      /* every test is connected */
+    json_t *reports; /* once all have ended: an array, with a report for each trial */
+};
 
 /* How one trial went. */
 struct report {
     struct test_summary summary;
+    struct fault error;
+    char test_id[TEST_ID_BYTES]; /* empty when no test was kept */
+    bool late;                   /* it connected after the others had started */
+    int64_t started_ago_ns;      /* counted back from the reply, so that clocks need not agree */
+    int64_t ended_ago_ns;
+
+    /* Not sent; protocol_read_report works these out. */
     struct link_outcome outcome;
-    const char *test_id; /* NULL when no test was kept */
-    const json_t *error; /* {code, side, stage, detail, hint}, or NULL */
-    bool late;           /* it connected after the others had started */
-    int64_t start_ns;    /* its measured windows on the coordinator's clock, or both 0 */
+    int64_t start_ns; /* its measured windows on this host's clock, or both 0 */
     int64_t end_ns;
 };
 
-/* These give new references. */
-json_t *protocol_request(const char *op);
+struct stored_test {
+    char id[TEST_ID_BYTES];
+    json_t *document; /* NULL when the agent's history lacks it */
+};
+
+extern const struct codec_member hello_members[];
+extern const struct codec_member trial_order_members[];
+extern const struct codec_member round_order_members[];
+extern const struct codec_member round_status_members[];
+extern const struct codec_member report_members[];
+extern const struct codec_member stored_test_members[];
+
+/* A new reference. */
 json_t *protocol_refusal(enum fault_code code, const char *detail);
-json_t *protocol_report(const struct test_result *result, bool kept);
 
-/* The fault of a call that failed or was refused; false when it did neither. */
-bool protocol_failed(const json_t *reply, const struct fault *call_fault, struct fault *fault);
+/* Reads a call's reply into the zeroed `value`; call codec_clear either way. False and `fault` when
+ * the call failed, was refused, or gave something else. */
+bool protocol_read_reply(const json_t *reply, const struct fault *call_fault,
+                         const struct codec_member *members, void *value, struct fault *fault);
 
-/* `report` borrows from `json`. A report's times count back from when it was sent, so clocks need
- * not agree. */
+/* For a trial that gave no result. */
+void protocol_fail_report(struct report *report, const struct fault *fault);
+
+/* Takes anything, NULL too. What cannot be read is reported as peer_incompatible. */
 void protocol_read_report(const json_t *json, int64_t received_ns, struct report *report);

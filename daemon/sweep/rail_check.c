@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "localize/doubtful_ports.h"
 
-#define ID_DIGITS 16
 #define SAMPLE_HOSTS 6
 #define SAMPLE_PAIRS (SAMPLE_HOSTS * (SAMPLE_HOSTS - 1) / 2)
 /* With fewer, one bad port would fail every ping. */
@@ -142,7 +141,7 @@ struct rail_check *rail_check_new(const struct fleet_services *services,
     }
     rail_check->finished = finished;
     rail_check->arg = arg;
-    text_random_hex(rail_check->id, ID_DIGITS + 1);
+    text_random_hex(rail_check->id, SWEEP_ID_DIGITS + 1);
     for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
         if (!(trusted >> rail & 1))
             plan_rail(rail_check, matrix, rail);

@@ -1,6 +1,7 @@
 #include "sweep/round_agent.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,10 +10,9 @@
 #include "base/text.h"
 #include "peer/peers.h"
 #include "sweep/protocol.h"
-#include "sweep/sweep_fields.h"
 
 #define MAX_ROUND_AGENTS 1024
-#define MAX_PATIENCE_S 3600
+#define MAX_TASKS 65536
 /* How long a stopped round is remembered, so that a late call cannot start it again. */
 #define LINGER_NS (30 * NS_PER_S)
 
@@ -21,9 +21,7 @@ struct task {
     struct round_agent *agent;
     struct test *test; /* NULL once it has ended */
     bool ready;
-    bool late;
-    json_t *excuse; /* the error to report, when the agent itself cancelled the test */
-    json_t *report;
+    struct report report; /* while the test runs, `error` says why the agent cancelled it */
     int64_t start_ns;
     int64_t end_ns;
 };
@@ -31,12 +29,7 @@ struct task {
 struct round_agent {
     LIST_ENTRY(round_agent) link;
     struct round_agents *round_agents;
-    char sweep[SWEEP_ID_BYTES]; /* empty once a later round has come */
-    json_int_t round;
-    enum test_keep keep;
-    bool shared;
-    bool together; /* a test that misses the gate is of no use */
-    bool open;
+    struct round_order order; /* without its JSON; `sweep` is empty once a later round has come */
     bool stopped;
     bool impatient;
     struct peer_request *waiting;
@@ -54,17 +47,17 @@ static void arm(struct event *timer, int64_t ns)
     evtimer_add(timer, &delay);
 }
 
-static json_t *collect_reports(const struct round_agent *agent)
+static json_t *collect_reports(struct round_agent *agent)
 {
     json_t *reports = json_array();
     int64_t now_ns = clock_now_ns();
-    for (const struct task *task = agent->tasks; task < agent->tasks + agent->task_count; task++) {
+    for (struct task *task = agent->tasks; task < agent->tasks + agent->task_count; task++) {
         if (task->end_ns) {
-            json_object_set_new(task->report, "started_ago_ns",
-                                json_integer(now_ns - task->start_ns));
-            json_object_set_new(task->report, "ended_ago_ns", json_integer(now_ns - task->end_ns));
+            task->report.started_ago_ns = now_ns - task->start_ns;
+            task->report.ended_ago_ns = now_ns - task->end_ns;
         }
-        json_array_append(reports, task->report ? task->report : json_null());
+        json_t *report = codec_write(report_members, &task->report);
+        json_array_append_new(reports, report ? report : json_null());
     }
     return reports;
 }
@@ -78,7 +71,7 @@ static bool is_queued(const struct task *task)
  * this round holds, so this one's gate does not wait for it. */
 static bool awaits_its_turn(const struct task *task)
 {
-    return !task->agent->together && is_queued(task) && test_result(task->test)->behind_sweep;
+    return !task->agent->order.together && is_queued(task) && test_result(task->test)->behind_sweep;
 }
 
 static bool is_ready(const struct round_agent *agent)
@@ -96,24 +89,20 @@ static void reply(struct round_agent *agent)
         return;
     agent->waiting = NULL;
     evtimer_del(agent->hold);
-    peer_request_reply(request, agent->live > 0
-                                    ? json_pack("{sb}", "ready", is_ready(agent))
-                                    : json_pack("{so}", "reports", collect_reports(agent)));
+    struct round_status status = {is_ready(agent), agent->live ? NULL : collect_reports(agent)};
+    peer_request_reply(request, codec_write(round_status_members, &status));
+    json_decref(status.reports);
 }
 
 static void reply_if_changed(struct round_agent *agent)
 {
-    if (agent->live == 0 || (!agent->open && !agent->stopped && is_ready(agent)))
+    if (agent->live == 0 || (!agent->order.open && !agent->stopped && is_ready(agent)))
         reply(agent);
 }
 
 static void round_agent_free(struct round_agent *agent)
 {
     reply(agent);
-    for (size_t i = 0; i < agent->task_count; i++) {
-        json_decref(agent->tasks[i].report);
-        json_decref(agent->tasks[i].excuse);
-    }
     struct event *timers[] = {agent->hold, agent->lease, agent->patience};
     for (size_t i = 0; i < ARRAY_LENGTH(timers); i++)
         if (timers[i])
@@ -126,13 +115,12 @@ static void round_agent_free(struct round_agent *agent)
 static void cancel_task(struct task *task, enum fault_code code, enum fault_side side,
                         const char *detail)
 {
-    struct fault fault = {0};
-    if (!task->test || task->excuse)
+    struct fault *error = &task->report.error;
+    if (!task->test || error->code != FAULT_NONE)
         return;
-    fault_set(&fault, code, "%s", detail);
-    fault.side = side;
-    fault.stage = FAULT_STAGE_QUEUE;
-    task->excuse = wire_fault_to_json(&fault);
+    fault_set(error, code, "%s", detail);
+    error->side = side;
+    error->stage = FAULT_STAGE_QUEUE;
     test_cancel(task->test);
 }
 
@@ -155,25 +143,37 @@ static void give_up_if_queued(struct task *task)
 static void on_ready(struct task *task)
 {
     task->ready = true;
-    task->late = task->agent->open;
-    if (task->late && task->agent->together)
+    task->report.late = task->agent->order.open;
+    if (task->report.late && task->agent->order.together)
         cancel_task(task, FAULT_QUEUE_TIMEOUT, FAULT_SIDE_PATH,
                     "It connected too late to share the port with the others.");
-    else if (task->late)
+    else if (task->report.late)
         test_open_gate(task->test);
+}
+
+static struct fault refusal(enum fault_code code, const char *detail)
+{
+    struct fault fault = {.stage = FAULT_STAGE_PREPARE};
+    fault_set(&fault, code, "%s", detail);
+    return fault;
 }
 
 static void on_done(struct task *task)
 {
     struct round_agent *agent = task->agent;
     const struct test_result *result = test_result(task->test);
-    task->report = protocol_report(
-        result, agent->keep == TEST_KEEP_ALWAYS ||
-                    (agent->keep == TEST_KEEP_FAILED && result->verdict == VERDICT_FAIL));
-    if (task->excuse && result->state == TEST_CANCELLED)
-        json_object_set(task->report, "error", task->excuse);
-    if (task->late)
-        json_object_set_new(task->report, "late", json_true());
+    struct report *report = &task->report;
+    summary_from_result(&report->summary, result);
+    /* A test that failed by its loss before it ran out of time has no fault in its summary. */
+    if (report->summary.fault == FAULT_NONE)
+        report->error = (struct fault){0};
+    else if (result->state != TEST_CANCELLED)
+        report->error = result->fault;
+    else if (report->error.code == FAULT_NONE)
+        report->error = refusal(FAULT_CANCELLED, "The test was cancelled.");
+    if (agent->order.keep == TEST_KEEP_ALWAYS ||
+        (agent->order.keep == TEST_KEEP_FAILED && result->verdict == VERDICT_FAIL))
+        text_copy(report->test_id, sizeof report->test_id, result->id);
     task->start_ns = result->span.start_ns;
     task->end_ns = result->span.end_ns;
     task->test = NULL;
@@ -219,30 +219,49 @@ static void on_lease(evutil_socket_t fd, short what, void *arg)
 }
 
 /* A body that cannot be read comes from another version. */
-static json_t *refusal_of(const struct problem *problem)
+static struct fault refusal_of(const struct problem *problem)
 {
     enum fault_code code = fault_code_from_name(problem->code);
     if (code == FAULT_NONE)
         code = problem->status == 400 ? FAULT_PEER_INCOMPATIBLE : FAULT_INTERRUPTED;
-    return protocol_refusal(code, problem->detail);
+    return refusal(code, problem->detail);
 }
 
-static void start_task(struct task *task, const json_t *shape, json_t *trial)
+static bool apply_trial(struct peers *peers, const json_t *json, struct request *request,
+                        struct problem *problem)
+{
+    struct trial_order trial = {0};
+    bool valid = codec_read(trial_order_members, json, &trial) &&
+                 (!trial.peer[0] || request_peer_is_valid(trial.peer));
+    if (valid && trial.peer[0]) {
+        text_copy(request->peer, sizeof request->peer, trial.peer);
+        peers_introduce(peers, trial.peer, trial.introduction);
+    }
+    for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE && trial.ports[role].port; role++) {
+        struct request_side *side = &request->sides[role];
+        text_copy(side->device, sizeof side->device, trial.ports[role].device);
+        side->port = trial.ports[role].port;
+    }
+    if (trial.flow_label)
+        request->flow_label = (struct request_list){1, {trial.flow_label}};
+    codec_clear(trial_order_members, &trial);
+    return valid || problem_set(problem, 400, "invalid_field", "This version cannot read a trial.");
+}
+
+static void start_task(struct task *task, struct request request, const json_t *trial)
 {
     struct round_agent *agent = task->agent;
+    const struct round_order *order = &agent->order;
     char group[SWEEP_ID_BYTES + 24];
-    text_format(group, sizeof group, "%s/%" JSON_INTEGER_FORMAT, agent->sweep, agent->round);
+    text_format(group, sizeof group, "%s/%" PRId64, order->sweep, order->round);
     const struct test_options options = {
-        .keep = agent->keep, .group = agent->shared ? group : NULL, .gated = !agent->open};
-    struct request request;
+        .keep = order->keep, .group = order->shared ? group : NULL, .gated = !order->open};
     struct problem problem;
-    json_t *body = json_deep_copy(shape);
-    json_object_update_recursive(body, trial);
-    if (request_parse_echo(body, agent->round_agents->config, &request, &problem))
+    if (apply_trial(agent->round_agents->peers, trial, &request, &problem))
         task->test = tests_start(agent->round_agents->tests, &request, &options, &problem);
-    json_decref(body);
     if (!task->test) {
-        task->report = refusal_of(&problem);
+        struct fault fault = refusal_of(&problem);
+        protocol_fail_report(&task->report, &fault);
         return;
     }
     task->watcher.notify = on_test_event;
@@ -250,42 +269,37 @@ static void start_task(struct task *task, const json_t *shape, json_t *trial)
     agent->live++;
 }
 
-static void start_tasks(struct round_agent *agent, const json_t *body)
+static void start_tasks(struct round_agent *agent, const struct round_order *order)
 {
-    json_int_t keep = json_integer_value(json_object_get(body, "keep"));
-    double patience_s = json_number_value(json_object_get(body, "patience_s"));
-    agent->keep = keep == KEEP_TESTS_NONE     ? TEST_KEEP_NEVER
-                  : keep == KEEP_TESTS_FAILED ? TEST_KEEP_FAILED
-                                              : TEST_KEEP_ALWAYS;
-    agent->shared = json_is_true(json_object_get(body, "shared"));
-    agent->together = json_is_true(json_object_get(body, "together"));
-    agent->open = json_is_true(json_object_get(body, "open"));
-    const char *peer;
-    const json_t *introduction;
-    json_object_foreach (json_object_get(body, "introductions"), peer, introduction)
-        peers_introduce(agent->round_agents->peers, peer, introduction);
-    arm(agent->patience, clock_ns(fmin(fmax(patience_s, 0), MAX_PATIENCE_S)));
+    struct request request;
+    struct problem problem;
+    struct fault fault = {0};
+    if (order->stop)
+        fault = refusal(FAULT_CANCELLED, "The sweep was cancelled.");
+    else if (!request_parse_echo(order->test, agent->round_agents->config, &request, &problem))
+        fault = refusal_of(&problem);
+    arm(agent->patience, clock_ns(fmin(order->patience_s, PROTOCOL_MAX_PATIENCE_S)));
     for (size_t i = 0; i < agent->task_count; i++) {
         agent->tasks[i].agent = agent;
-        if (json_is_true(json_object_get(body, "stop")))
-            agent->tasks[i].report = protocol_refusal(FAULT_CANCELLED, "The sweep was cancelled.");
+        if (fault.code != FAULT_NONE)
+            protocol_fail_report(&agent->tasks[i].report, &fault);
         else
-            start_task(&agent->tasks[i], json_object_get(body, "test"),
-                       json_array_get(json_object_get(body, "trials"), i));
+            start_task(&agent->tasks[i], request, json_array_get(order->trials, i));
     }
 }
 
-static struct round_agent *round_agent_new(struct round_agents *round_agents, const char *sweep,
-                                           const json_t *body)
+static struct round_agent *round_agent_new(struct round_agents *round_agents,
+                                           const struct round_order *order)
 {
-    size_t count = json_array_size(json_object_get(body, "trials"));
-    struct round_agent *agent = calloc(1, sizeof *agent + count * sizeof *agent->tasks);
+    size_t count = json_array_size(order->trials);
+    struct round_agent *agent =
+        count <= MAX_TASKS ? calloc(1, sizeof *agent + count * sizeof *agent->tasks) : NULL;
     if (!agent)
         return NULL;
     agent->round_agents = round_agents;
-    agent->round = json_integer_value(json_object_get(body, "round"));
+    agent->order = *order;
+    agent->order.test = agent->order.trials = NULL;
     agent->task_count = count;
-    text_copy(agent->sweep, sizeof agent->sweep, sweep);
     LIST_INSERT_HEAD(&round_agents->list, agent, link);
     round_agents->count++;
     agent->hold = evtimer_new(round_agents->base, on_hold, agent);
@@ -295,7 +309,7 @@ static struct round_agent *round_agent_new(struct round_agents *round_agents, co
         round_agent_free(agent);
         return NULL;
     }
-    start_tasks(agent, body);
+    start_tasks(agent, order);
     return agent;
 }
 
@@ -303,14 +317,14 @@ static struct round_agent *find_round_agent(struct round_agents *round_agents, c
 {
     struct round_agent *agent = NULL;
     LIST_FOREACH (agent, &round_agents->list, link)
-        if (strcmp(agent->sweep, sweep) == 0)
+        if (strcmp(agent->order.sweep, sweep) == 0)
             break;
     return agent;
 }
 
 static void retire(struct round_agent *agent)
 {
-    agent->sweep[0] = '\0';
+    agent->order.sweep[0] = '\0';
     stop(agent, FAULT_CANCELLED, "The sweep went on without it.");
     if (agent->live == 0)
         round_agent_free(agent);
@@ -318,47 +332,58 @@ static void retire(struct round_agent *agent)
 
 static void open_gates(struct round_agent *agent)
 {
-    agent->open = true;
+    agent->order.open = true;
     for (size_t i = 0; i < agent->task_count; i++)
         if (agent->tasks[i].test && agent->tasks[i].ready)
             test_open_gate(agent->tasks[i].test);
 }
 
-static void obey(struct round_agent *agent, struct peer_request *request, const json_t *body)
+static void obey(struct round_agent *agent, struct peer_request *request,
+                 const struct round_order *order)
 {
     reply(agent);
-    if (json_is_true(json_object_get(body, "stop")))
+    if (order->stop)
         stop(agent, FAULT_CANCELLED, "The sweep was cancelled.");
     if (!agent->stopped)
         arm(agent->lease, PROTOCOL_LEASE_NS);
-    if (!agent->stopped && !agent->open && json_is_true(json_object_get(body, "open")))
+    if (!agent->stopped && !agent->order.open && order->open)
         open_gates(agent);
     agent->waiting = request;
     arm(agent->hold, PROTOCOL_HOLD_NS);
     reply_if_changed(agent);
 }
 
-void round_agents_serve(struct round_agents *round_agents, struct peer_request *request,
-                        const json_t *body)
+static void serve(struct round_agents *round_agents, struct peer_request *request,
+                  const struct round_order *order)
 {
-    const char *sweep = json_string_value(json_object_get(body, "sweep"));
-    json_int_t round = json_integer_value(json_object_get(body, "round"));
-    struct round_agent *agent = sweep && *sweep ? find_round_agent(round_agents, sweep) : NULL;
-    if (!sweep || !*sweep || strlen(sweep) >= SWEEP_ID_BYTES || (agent && round < agent->round)) {
+    struct round_agent *agent = find_round_agent(round_agents, order->sweep);
+    if (!order->sweep[0] || (agent && order->round < agent->order.round)) {
         peer_request_reply(request, protocol_refusal(FAULT_CANCELLED, "There is no such round."));
         return;
     }
-    if (agent && round > agent->round) {
+    if (agent && order->round > agent->order.round) {
         retire(agent);
         agent = NULL;
     }
     if (!agent && round_agents->count < MAX_ROUND_AGENTS)
-        agent = round_agent_new(round_agents, sweep, body);
+        agent = round_agent_new(round_agents, order);
     if (agent)
-        obey(agent, request, body);
+        obey(agent, request, order);
     else
-        peer_request_reply(request, protocol_refusal(FAULT_LIMIT_EXCEEDED,
-                                                     "The host is in too many sweeps at once."));
+        peer_request_reply(
+            request,
+            protocol_refusal(FAULT_LIMIT_EXCEEDED, "The host has too many sweeps' tests at once."));
+}
+
+void round_agents_serve(struct peer_request *request, json_t *body, void *round_agents)
+{
+    struct round_order order = {0};
+    if (codec_read(round_order_members, body, &order))
+        serve(round_agents, request, &order);
+    else
+        peer_request_reply(request, protocol_refusal(FAULT_PEER_INCOMPATIBLE,
+                                                     "This version cannot read the round."));
+    codec_clear(round_order_members, &order);
 }
 
 void round_agents_clear(struct round_agents *round_agents)

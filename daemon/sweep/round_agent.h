@@ -19,9 +19,8 @@ struct round_agents {
     size_t count;
 };
 
-/* Handles the protocol's "round", and replies now or later. */
-void round_agents_serve(struct round_agents *round_agents, struct peer_request *request,
-                        const json_t *body);
+/* The peer_method_fn of PROTOCOL_ROUND. */
+void round_agents_serve(struct peer_request *request, json_t *body, void *round_agents);
 
 /* Only when no test is live. */
 void round_agents_clear(struct round_agents *round_agents);

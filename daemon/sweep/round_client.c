@@ -19,7 +19,7 @@
 /* One host's part of the round. */
 struct host_call {
     struct round_client *client;
-    json_t *body; /* NULL when it has none, or is through */
+    json_t *trials; /* NULL when it has none, or has reported them */
     struct peer_call *call;
     int64_t called_ns;
     unsigned retries;
@@ -29,17 +29,14 @@ struct host_call {
 
 struct round_client {
     struct peers *peers;
-    const char *sweep_id;
     const struct sweep_request *request;
     const struct planner *planner;
     struct round_client_listener listener;
-    json_t *test;
+    struct round_order order;     /* without any host's trials */
     struct host_call *host_calls; /* by host */
     size_t *next_trial;           /* of the same host */
     size_t unfinished;
     size_t unready;
-    bool open;
-    bool stopped;
     struct event *start_timer;
     struct event *renewal_timer;
     struct event *retry_timer;
@@ -58,27 +55,30 @@ static void call(struct host_call *host_call)
     struct round_client *client = host_call->client;
     if (host_call->call)
         peer_call_cancel(host_call->call);
-    json_object_set_new(host_call->body, "open", json_boolean(client->open));
-    json_object_set_new(host_call->body, "stop", json_boolean(client->stopped));
+    struct round_order order = client->order;
+    order.trials = host_call->trials;
+    json_t *body = codec_write(round_order_members, &order);
+    const char *host = client->request->hosts.names[host_call - client->host_calls];
     host_call->called_ns = clock_now_ns();
-    host_call->call = peers_call_in_turn(
-        client->peers, client->request->hosts.names[host_call - client->host_calls],
-        PROTOCOL_METHOD, host_call->body, PROTOCOL_TIMEOUT_NS, on_reply, host_call);
+    host_call->call = body ? peers_call_in_turn(client->peers, host, PROTOCOL_ROUND, body,
+                                                PROTOCOL_TIMEOUT_NS, on_reply, host_call)
+                           : NULL;
+    json_decref(body);
 }
 
 static void call_all(struct round_client *client, bool even_if_calling)
 {
     for (uint32_t host = 0; host < host_count(client); host++)
-        if (client->host_calls[host].body && (even_if_calling || !client->host_calls[host].call))
+        if (client->host_calls[host].trials && (even_if_calling || !client->host_calls[host].call))
             call(&client->host_calls[host]);
 }
 
 static void open_gates(struct round_client *client)
 {
     evtimer_del(client->start_timer);
-    if (client->open || client->stopped)
+    if (client->order.open || client->order.stop)
         return;
-    client->open = true;
+    client->order.open = true;
     call_all(client, true);
 }
 
@@ -104,8 +104,9 @@ static void mark_ready(struct host_call *host_call)
         open_gates(host_call->client);
 }
 
-/* `reports` has one for each trial, or else `refusal` stands for them all. */
-static void finish_call(struct host_call *host_call, const json_t *reports, const json_t *refusal)
+/* `reports` has one for each trial, or else `fault` stands for them all. */
+static void finish_call(struct host_call *host_call, const json_t *reports,
+                        const struct fault *fault)
 {
     struct round_client *client = host_call->client;
     int64_t now_ns = clock_now_ns();
@@ -113,11 +114,14 @@ static void finish_call(struct host_call *host_call, const json_t *reports, cons
     for (size_t trial = host_call->first_trial; trial != NO_TRIAL;
          trial = client->next_trial[trial]) {
         struct report report;
-        protocol_read_report(refusal ? refusal : json_array_get(reports, index++), now_ns, &report);
+        if (fault)
+            protocol_fail_report(&report, fault);
+        else
+            protocol_read_report(json_array_get(reports, index++), now_ns, &report);
         client->listener.reported(trial, &report, client->listener.arg);
     }
-    json_decref(host_call->body);
-    host_call->body = NULL;
+    json_decref(host_call->trials);
+    host_call->trials = NULL;
     mark_ready(host_call);
     if (--client->unfinished > 0)
         return;
@@ -140,27 +144,22 @@ static bool retry(struct host_call *host_call)
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
 {
     struct host_call *host_call = arg;
-    const json_t *ready = json_object_get(reply, "ready");
-    const json_t *reports = json_object_get(reply, "reports");
+    const struct round_order *order = &host_call->client->order;
+    struct round_status status = {0};
     struct fault fault;
     host_call->call = NULL;
     if (call_fault && retry(host_call))
         return;
     host_call->retries = 0;
-    if (!protocol_failed(reply, call_fault, &fault) && !json_is_boolean(ready) &&
-        !json_is_array(reports))
-        fault_set(&fault, FAULT_PEER_INCOMPATIBLE, "This version cannot read its reply.");
-    if (fault.code != FAULT_NONE) {
-        json_t *refusal = json_pack("{so}", "error", wire_fault_to_json(&fault));
-        finish_call(host_call, NULL, refusal);
-        json_decref(refusal);
-    } else if (json_is_array(reports)) {
-        finish_call(host_call, reports, NULL);
-    } else if (json_is_true(ready) && !host_call->client->open && !host_call->client->stopped) {
+    if (!protocol_read_reply(reply, call_fault, round_status_members, &status, &fault))
+        finish_call(host_call, NULL, &fault);
+    else if (status.reports)
+        finish_call(host_call, status.reports, NULL);
+    else if (status.ready && !order->open && !order->stop)
         mark_ready(host_call);
-    } else {
+    else
         call(host_call);
-    }
+    codec_clear(round_status_members, &status);
 }
 
 /* RoCE would otherwise choose among equal paths by queue pair number, and a retest could miss the
@@ -174,58 +173,51 @@ static bool pins_flow_label(const struct round_client *client, const struct port
            (!rules_may_add_qps(test) || port->bond_members + other->bond_members == 0);
 }
 
-static json_t *describe_trial(const struct round_client *client, const struct link_trial *trial)
+/* In all pairs, each round has every host call one that it has never called. So a trial introduces
+ * its peer, unless `previous`, the trial before it, has the same two hosts. */
+static json_t *describe_trial(const struct round_client *client, const uint32_t ends[2],
+                              const struct link_trial *previous)
 {
     const struct port_matrix *matrix = client->planner->matrix;
-    const uint32_t *ends = trial->ports.ends;
-    const struct port_facts *local = matrix->slots[ends[0]].facts;
-    const struct port_facts *remote = matrix->slots[ends[1]].facts;
-    json_t *json = json_pack("{ss s{ss si} s{ss si}}", "peer",
-                             client->request->hosts.names[port_matrix_host_of(matrix, ends[1])],
-                             "local", "device", local->device, "port", local->number, "remote",
-                             "device", remote->device, "port", remote->number);
+    struct trial_order trial = {0};
+    bool introduced = previous != NULL;
+    for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct port_facts *facts = matrix->slots[ends[role]].facts;
+        text_copy(trial.ports[role].device, sizeof trial.ports[role].device, facts->device);
+        trial.ports[role].port = facts->number;
+        introduced = introduced && port_matrix_host_of(matrix, previous->ports.ends[role]) ==
+                                       port_matrix_host_of(matrix, ends[role]);
+    }
+    text_copy(trial.peer, sizeof trial.peer,
+              client->request->hosts.names[port_matrix_host_of(matrix, ends[1])]);
+    if (!introduced)
+        trial.introduction = peers_introduction(client->peers, trial.peer);
     uint64_t state = client->request->spec.schedule.pattern.seed ^
                      ((uint64_t)(ends[0] + ends[1]) << 32 | (ends[0] ^ ends[1]));
-    if (pins_flow_label(client, local, remote))
-        json_object_set_new(json, "flow_label",
-                            json_integer(1 + (json_int_t)(number_random(&state) % FLOW_LABELS)));
+    if (pins_flow_label(client, matrix->slots[ends[0]].facts, matrix->slots[ends[1]].facts))
+        trial.flow_label = 1 + (int)(number_random(&state) % FLOW_LABELS);
+    json_t *json = codec_write(trial_order_members, &trial);
+    json_decref(trial.introduction);
     return json;
 }
 
-static json_t *describe_round(const struct round_client *client)
+static void describe_round(struct round_client *client)
 {
+    static const enum test_keep keeps[] = {[KEEP_TESTS_ALL] = TEST_KEEP_ALWAYS,
+                                           [KEEP_TESTS_FAILED] = TEST_KEEP_FAILED,
+                                           [KEEP_TESTS_NONE] = TEST_KEEP_NEVER};
     const struct sweep_fields *fields = &client->request->fields;
     enum planner_phase phase = client->planner->phase;
     bool evidence = phase == PHASE_RETESTS && fields->keep_tests != KEEP_TESTS_NONE;
-    json_t *body = protocol_request("round");
-    // clang-format off
-    json_t *more = json_pack("{ss sI sO s[] s{} si sb sb sf}",
-        "sweep", client->sweep_id,
-        "round", (json_int_t)client->planner->round_number,
-        "test", client->test,
-        "trials",
-        "introductions",
-        "keep", (int)(evidence ? KEEP_TESTS_ALL : fields->keep_tests),
-        "shared", pattern_is_shared(fields->pattern) && phase != PHASE_RETESTS,
-        "together", pattern_is_shared(fields->pattern) && phase == PHASE_PATTERN,
-        "patience_s", phase == PHASE_PATTERN ? fmin(FIRST_PATIENCE_S, fields->start_timeout_s)
-                                             : fields->start_timeout_s);
-    // clang-format on
-    if (json_object_update_new(body, more) == 0)
-        return body;
-    json_decref(body);
-    return NULL;
-}
-
-/* In all pairs, each round has every host call one that it has never called. */
-static void introduce_peer(const struct host_call *host_call, const struct link_trial *trial)
-{
-    const struct round_client *client = host_call->client;
-    uint32_t host = port_matrix_host_of(client->planner->matrix, trial->ports.ends[1]);
-    const char *peer = client->request->hosts.names[host];
-    json_t *introductions = json_object_get(host_call->body, "introductions");
-    if (!json_object_get(introductions, peer))
-        json_object_set_new(introductions, peer, peers_introduction(client->peers, peer));
+    struct round_order *order = &client->order;
+    order->round = client->planner->round_number;
+    order->keep = evidence ? TEST_KEEP_ALWAYS : keeps[fields->keep_tests];
+    order->shared = pattern_is_shared(fields->pattern) && phase != PHASE_RETESTS;
+    order->together = pattern_is_shared(fields->pattern) && phase == PHASE_PATTERN;
+    order->patience_s =
+        fmin(fields->start_timeout_s, phase == PHASE_PATTERN ? FIRST_PATIENCE_S : INFINITY);
+    /* Pings load nothing, so they gain nothing from starting together. */
+    order->open = client->request->test.kind == KIND_PING || client->planner->round.count == 1;
 }
 
 /* Backwards, since each trial goes in front of its host's others. */
@@ -236,15 +228,14 @@ static bool assign_trials(struct round_client *client)
         const struct link_trial *trial = &round->trials[i];
         struct host_call *host_call =
             &client->host_calls[port_matrix_host_of(client->planner->matrix, trial->ports.ends[0])];
-        if (!host_call->body) {
-            *host_call =
-                (struct host_call){client, describe_round(client), .first_trial = NO_TRIAL};
+        if (!host_call->trials) {
+            *host_call = (struct host_call){client, json_array(), .first_trial = NO_TRIAL};
             client->unfinished++;
         }
-        if (json_array_insert_new(json_object_get(host_call->body, "trials"), 0,
-                                  describe_trial(client, trial)) != 0)
+        if (json_array_insert_new(
+                host_call->trials, 0,
+                describe_trial(client, trial->ports.ends, i ? trial - 1 : NULL)) != 0)
             return false;
-        introduce_peer(host_call, trial);
         client->next_trial[i] = host_call->first_trial;
         host_call->first_trial = i;
     }
@@ -257,8 +248,7 @@ bool round_client_run(struct round_client *client)
     if (!assign_trials(client))
         return false;
     client->unready = client->unfinished;
-    /* Pings load nothing, so they gain nothing from starting together. */
-    client->open = request->test.kind == KIND_PING || client->planner->round.count == 1;
+    describe_round(client);
     struct timeval start = clock_timeval(clock_ns(request->fields.start_timeout_s));
     struct timeval renewal = clock_timeval(PROTOCOL_HOLD_NS);
     evtimer_add(client->start_timer, &start);
@@ -269,9 +259,9 @@ bool round_client_run(struct round_client *client)
 
 void round_client_stop(struct round_client *client)
 {
-    if (client->stopped)
+    if (client->order.stop)
         return;
-    client->stopped = true;
+    client->order.stop = true;
     call_all(client, true);
 }
 
@@ -298,18 +288,18 @@ struct round_client *round_client_new(const struct fleet_services *services, con
         return NULL;
     *client = (struct round_client){
         .peers = services->peers,
-        .sweep_id = sweep_id,
         .request = request,
         .planner = planner,
         .listener = listener,
-        .test = describe_test(request, sweep_id),
+        .order.test = describe_test(request, sweep_id),
         .host_calls = calloc(planner->matrix->host_count, sizeof(struct host_call)),
         .next_trial = calloc(planner->round.capacity, sizeof(size_t)),
         .start_timer = evtimer_new(services->base, on_start_timer, client),
         .renewal_timer = event_new(services->base, -1, EV_PERSIST, on_renewal_timer, client),
         .retry_timer = evtimer_new(services->base, on_renewal_timer, client),
     };
-    if (client->test && client->host_calls && client->next_trial && client->start_timer &&
+    text_copy(client->order.sweep, sizeof client->order.sweep, sweep_id);
+    if (client->order.test && client->host_calls && client->next_trial && client->start_timer &&
         client->renewal_timer && client->retry_timer)
         return client;
     round_client_free(client);
@@ -321,12 +311,12 @@ void round_client_free(struct round_client *client)
     if (!client)
         return;
     for (uint32_t host = 0; client->host_calls && host < host_count(client); host++)
-        json_decref(client->host_calls[host].body);
+        json_decref(client->host_calls[host].trials);
     struct event *timers[] = {client->start_timer, client->renewal_timer, client->retry_timer};
     for (size_t i = 0; i < ARRAY_LENGTH(timers); i++)
         if (timers[i])
             event_free(timers[i]);
-    json_decref(client->test);
+    json_decref(client->order.test);
     free(client->host_calls);
     free(client->next_trial);
     free(client);

@@ -7,8 +7,6 @@
 #include "store/sweeps.h"
 #include "sweep/internal.h"
 
-#define ID_DIGITS 16
-
 void sweep_nudge(void *sweep)
 {
     evtimer_add(((struct sweep *)sweep)->step, &(struct timeval){0});
@@ -290,7 +288,7 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
         sweep_free(sweep);
         return NULL;
     }
-    text_random_hex(sweep->id, ID_DIGITS + 1);
+    text_random_hex(sweep->id, SWEEP_ID_DIGITS + 1);
     announce_state(sweep);
     sweep_nudge(sweep);
     return sweep;

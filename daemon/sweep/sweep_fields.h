@@ -5,6 +5,7 @@
 #include "sweep/pattern.h"
 
 #define SWEEP_ID_BYTES 64
+#define SWEEP_ID_DIGITS 16
 
 enum keep_tests {
     KEEP_TESTS_ALL,

@@ -354,7 +354,6 @@ json_t *sweep_request_test_defaults(const struct sweep_request *request)
 json_t *sweep_request_test(const struct sweep_request *request)
 {
     json_t *test = request_to_body(&request->test);
-    json_object_del(test, "peer");
     drop_unset(test);
     return test;
 }

@@ -19,36 +19,37 @@ __attribute__((format(printf, 3, 4))) static void warn(json_t *warnings, const c
 }
 
 /* What the sweep's end cut off or never reached counts under one reason. */
-static uint64_t count_untested(const struct sweep *sweep, unsigned reason, json_t **error)
+static uint64_t count_untested(const struct sweep *sweep, unsigned reason, const char **detail)
 {
     unsigned ending = sweep->cancelled ? FAULT_CANCELLED : FAULT_INTERRUPTED;
     struct link_tally all = summary_tally(sweep);
     uint64_t unreached = link_tally_total(&all) - link_tally_total(&sweep->planner->tally);
-    uint64_t count = link_writer_untested(sweep->writer, reason, error);
+    uint64_t count = link_writer_untested(sweep->writer, reason);
+    if (reason < FAULT_CODE_COUNT)
+        *detail = link_writer_first_error(sweep->writer, reason)->detail;
     if (reason == FAULT_CANCELLED && sweep->error)
         return 0;
     if (reason != ending)
         return count;
     if (sweep->error)
-        count += link_writer_untested(sweep->writer, FAULT_CANCELLED, error);
+        count += link_writer_untested(sweep->writer, FAULT_CANCELLED);
     if (unreached > 0 || sweep->error)
-        *error = NULL;
+        *detail = "";
     return count + unreached;
 }
 
 static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
 {
     for (unsigned reason = 1; reason < REASON_COUNT; reason++) {
-        json_t *error = NULL;
-        uint64_t count = count_untested(sweep, reason, &error);
-        const char *detail = json_string_value(json_object_get(error, "detail"));
+        const char *detail = "";
+        uint64_t count = count_untested(sweep, reason, &detail);
         if (count > 0 && reason >= REASON_DISTURBANCES)
             warn(warnings, "untested",
                  "%" PRIu64 " links missed a limit, perhaps only because %s: %s.", count,
                  disturbance_phrase(reason - REASON_DISTURBANCES), link_reason_name(reason));
         else if (count > 0)
             warn(warnings, "untested", "%" PRIu64 " links went untested: %s.%s%s", count,
-                 link_reason_name(reason), detail ? " The first: " : "", detail ? detail : "");
+                 link_reason_name(reason), *detail ? " The first: " : "", detail);
     }
     if (sweep->unplaced > 0)
         warn(warnings, "untested",
@@ -114,7 +115,7 @@ static bool defaults_differ(const struct sweep *sweep, struct host_class used)
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++) {
         if (!sweep->matrix.hosts[host].answered)
             continue;
-        struct host_class its = discovery_class(sweep->discovery, host);
+        struct host_class its = discovery_hello(sweep->discovery, host)->class;
         if (has_first && !host_class_equal(first, its))
             return true;
         first = its;
@@ -131,7 +132,7 @@ static void warn_of_defaults(json_t *warnings, const struct sweep *sweep)
     if (!defaults_differ(sweep, used))
         return;
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++) {
-        struct host_class its = discovery_class(sweep->discovery, host);
+        struct host_class its = discovery_hello(sweep->discovery, host)->class;
         if (sweep->matrix.hosts[host].answered && !host_class_equal(its, used) &&
             ++count <= NAMED_PORTS)
             text_append(list, sizeof list, "%s%s has %d and %d", count > 1 ? ", " : "",

@@ -42,7 +42,7 @@ bool fuzz_report(char *text, size_t size)
     protocol_read_report(json, received_ns, &report);
     FUZZ_CHECK(report.start_ns <= report.end_ns);
     FUZZ_CHECK(report.start_ns > INT64_MIN / 4 && report.end_ns < INT64_MAX / 4);
-    FUZZ_CHECK((report.error != NULL) == (report.outcome.fault != FAULT_NONE));
+    FUZZ_CHECK(report.error.code == report.outcome.fault);
     struct link link = {0};
     judge_outcome(&(struct judge_rules){0}, &(struct rail_pair){0}, &report.outcome, &link);
     FUZZ_CHECK(link.verdict < VERDICT_COUNT && link.reason < REASON_COUNT);

@@ -92,10 +92,10 @@ HELLO = {"name": "next", "version": "9.0", "instance": "next", "news": [1], "por
 VERSIONS = {
     "older, without sweeps": lambda method, body: None,
     "newer, and refusing": lambda method, body: {
-        "error": {"code": "peer_incompatible", "detail": "Protocol 1 is gone."}},
+        "error": {"code": 1000, "detail": "Protocol 1 is gone."}},
     "newer, and unreadable": lambda method, body: {"hello": 2},
     "newer, and only saying hello": lambda method, body: (
-        HELLO if body.get("op") == "hello" else {"later": True} if method == "sweep" else None),
+        {"sweep_hello": HELLO, "sweep_round": {"later": True}}.get(method)),
 }
 
 
@@ -115,14 +115,16 @@ def test_calls_from_a_newer_or_a_late_coordinator_start_nothing(sim):
     signer = Signer(TOKEN).meet(host)
 
     def call(**members):
-        body = json.dumps({"protocol": 2, "op": "round", "sweep": "s", "open": True, "test": {},
-                           "trials": [{"peer": peer.address}], **members}).encode()
-        reply = post_call(host, "sweep", signer.sign("sweep", body), body).json
+        body = json.dumps({"sweep": "s", "open": True, "test": {"peer": peer.address},
+                           "trials": [{}], **members}).encode()
+        reply = post_call(host, "sweep_round", signer.sign("sweep_round", body), body).json
         return reply.get("reports", [reply])[0]["error"]["code"]
 
-    assert call(protocol=1) == "peer_incompatible"
-    assert call(round=1, test={"warp": 9}) == "peer_incompatible"
-    assert call(round=3, stop=True) == call(round=3) == call(round=2) == "cancelled"
+    cancelled, incompatible = 1, 4  # in enum fault_code
+    assert call(round="first") == incompatible
+    assert call(round=1, test={"warp": 9}) == incompatible
+    assert call(round=2, trials=[{"peer": "no host"}]) == incompatible
+    assert call(round=4, stop=True) == call(round=4) == call(round=3) == cancelled
     assert states(host) == []
 
 
