@@ -42,8 +42,8 @@ static void the_oldest_peers_make_room(void **state)
     for (int peer = 0; peer < 1000; peer++)
         add(board, peer, peer);
     assert_int_equal(count(board, 1000, "rdmabench_peer_passed{"), SCOREBOARD_MAX_SUMMARIES);
-    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n743\"}"), 0);
-    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n744\"}"), 1);
+    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n743\","), 0);
+    assert_int_equal(count(board, 1000, "rdmabench_peer_passed{peer=\"n744\","), 1);
     free(board);
 }
 
