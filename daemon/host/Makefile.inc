@@ -13,6 +13,7 @@ libdaemon_a_SOURCES += daemon/host/member.c daemon/host/member.h
 libdaemon_a_SOURCES += daemon/host/nldev.c daemon/host/nldev.h
 libdaemon_a_SOURCES += daemon/host/nvswitch.c daemon/host/nvswitch.h
 libdaemon_a_SOURCES += daemon/host/pfc.c daemon/host/pfc.h
+libdaemon_a_SOURCES += daemon/host/port.c daemon/host/port.h
 libdaemon_a_SOURCES += daemon/host/port_counters.c daemon/host/port_counters.h
 libdaemon_a_SOURCES += daemon/host/port_list.c daemon/host/port_list.h
 libdaemon_a_SOURCES += daemon/host/port_netdev.c daemon/host/port_netdev.h

@@ -242,7 +242,7 @@ bool addresses_resolve(struct inventory *inventory)
         for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
             struct port *port = &inventory->devices[d].ports[p];
             ok &= resolve_port(port, interfaces);
-            any_netdev |= inventory_port_netdev(port)[0] != '\0';
+            any_netdev |= port_interface(port)[0] != '\0';
         }
     if (interfaces)
         freeifaddrs(interfaces);

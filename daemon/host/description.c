@@ -15,7 +15,7 @@ static json_t *describe_counters(const struct device *device, const struct port 
     struct counters counters = {0};
     if (!port->excluded) {
         struct counted_port counted =
-            port_counters_locate(device->verbs, port->number, inventory_port_netdev(port));
+            port_counters_locate(device->verbs, port->number, port_interface(port));
         counters = port_counters_read(&counted);
     }
     json_t *values = json_object();
@@ -42,7 +42,7 @@ static json_t *describe_port(const struct device *device, const struct port *por
     json_t *json = port_list_port_to_json(port);
     json_t *more = json_pack(
         "{so so so so so}", "routes", describe_routes(port), "netdev",
-        member_text(inventory_port_netdev(port)), "max_mtu", member_number(port->max_mtu, 1),
+        member_text(port_interface(port)), "max_mtu", member_number(port->max_mtu, 1),
         "sm_lid", member_number(port->sm_lid, 1), "counters", describe_counters(device, port));
     if (json_object_update_new(json, more) == 0)
         return json;
@@ -93,7 +93,7 @@ static json_t *describe_device(const struct device *device)
         "pci", member_text(device->pci),
         "numa_node", member_number(device->numa_node, 0),
         "pcie", describe_pcie(device),
-        "excluded_by", inventory_exclusion_name(device->excluded),
+        "excluded_by", port_exclusion_name(device->excluded),
         "error", member_text(device->error),
         "ports", ports);
     // clang-format on

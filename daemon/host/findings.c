@@ -92,10 +92,10 @@ static void check_exclusions(json_t **list, const struct inventory *inventory)
     const struct device *first = inventory->devices;
     enum exclusion why = first->port_count ? first->ports[0].excluded : first->excluded;
     if (withheld)
-        add_unusable(list, withheld, inventory_exclusion_words(EXCLUSION_WITHHELD));
+        add_unusable(list, withheld, port_exclusion_words(EXCLUSION_WITHHELD));
     else
         add(list, &no_rail, NULL, 0, "this host has no RDMA port that can be tested (%s: %s)",
-            first->name, why ? inventory_exclusion_words(why) : "it has no ports");
+            first->name, why ? port_exclusion_words(why) : "it has no ports");
 }
 
 static void check_presence(json_t **list, const struct inventory *inventory)
@@ -144,15 +144,15 @@ static void check_port(json_t **list, const struct port *port)
     if (port->state != IBV_PORT_ACTIVE)
         add(list, port->state == IBV_PORT_INIT ? &port_unmanaged : &port_inactive, port->device,
             port->number, "port %d of %s is in state %s%s", port->number, port->device,
-            inventory_state_name(port->state),
+            port_state_name(port->state),
             port->physical_state == PHYSICAL_STATE_DISABLED ? " (disabled)" : "");
-    else if (fabric_is_ethernet(port->fabric) && !inventory_port_has_ip(port))
+    else if (fabric_is_ethernet(port->fabric) && !port_has_ip(port))
         add(list, &no_address, port->device, port->number,
             "port %d of %s has no IP address beyond a link-local one", port->number, port->device);
     if (port->bond_members_down > 0)
         add(list, &bond_degraded, port->device, port->number,
             "port %d of %s is on the bond %s, which has %d member%s down", port->number,
-            port->device, inventory_port_netdev(port), port->bond_members_down,
+            port->device, port_interface(port), port->bond_members_down,
             port->bond_members_down == 1 ? "" : "s");
 }
 

@@ -20,63 +20,6 @@
 
 #define VENDOR_AMAZON 0x1d0f
 
-const char *inventory_state_name(enum ibv_port_state state)
-{
-    static const char *const names[] = {"unknown", "down",   "init",
-                                        "armed",   "active", "active_defer"};
-    return names[(size_t)state < ARRAY_LENGTH(names) ? state : 0];
-}
-
-const char *inventory_fabric_name(enum fabric fabric)
-{
-    static const char *const names[] = {"infiniband", "roce", "iwarp", "efa"};
-    return names[fabric];
-}
-
-static const struct {
-    const char *name;
-    const char *words;
-} exclusions[EXCLUSION_COUNT] = {
-    [EXCLUSION_CONFIG] = {"config", "excluded by the config"},
-    [EXCLUSION_NO_ROCE] = {"no_roce", "RoCE is off, or it is a switchdev port"},
-    [EXCLUSION_NVSWITCH_BRIDGE] = {"nvswitch_bridge", "a bridge to the board's NVSwitches"},
-    [EXCLUSION_OTHER_NAMESPACE] = {"other_namespace", "its addresses are another namespace's"},
-    [EXCLUSION_NO_VERBS] = {"no_verbs", "a management device"},
-    [EXCLUSION_WITHHELD] = {"withheld", "its node in /dev/infiniband is missing or barred"},
-};
-
-const char *inventory_exclusion_name(enum exclusion exclusion)
-{
-    return exclusions[exclusion].name;
-}
-
-const char *inventory_exclusion_words(enum exclusion exclusion)
-{
-    return exclusions[exclusion].words;
-}
-
-const char *inventory_gid_type_name(enum ibv_gid_type type)
-{
-    static const char *const names[] = {"ib", "roce_v1", "roce_v2"};
-    return names[(size_t)type < ARRAY_LENGTH(names) ? type : 0];
-}
-
-const char *inventory_port_netdev(const struct port *port)
-{
-    for (size_t i = 0; i < port->address_count; i++)
-        if (port->addresses[i].netdev[0])
-            return port->addresses[i].netdev;
-    return "";
-}
-
-bool inventory_port_has_ip(const struct port *port)
-{
-    for (size_t i = 0; i < port->address_count; i++)
-        if (port->addresses[i].has_ip && !subnet_is_link_local(&port->addresses[i].ip))
-            return true;
-    return false;
-}
-
 static int mtu_bytes(enum ibv_mtu mtu)
 {
     return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128 << mtu : 0;
@@ -114,7 +57,7 @@ static void add_port(struct device *device, int number, const struct ibv_port_at
     if (port->fabric == FABRIC_ROCE && attr->gid_tbl_len == 0)
         port->excluded = EXCLUSION_NO_ROCE;
     if (port->fabric == FABRIC_INFINIBAND)
-        port->pkey_count = pkeys_read(device->sysfs_path, number, port->pkeys, INVENTORY_MAX_PKEYS);
+        port->pkey_count = pkeys_read(device->sysfs_path, number, port->pkeys, PORT_MAX_PKEYS);
 }
 
 static void read_ports(struct device *device, struct ibv_context *context, int count)

@@ -117,7 +117,7 @@ static bool is_lent_out(const char *device)
 static void add_port(struct port_record *seen, const json_t *device, const json_t *port)
 {
     /* One that the record has, and that no longer speaks RoCE, then counts as lost. */
-    if (strcmp(wire_text(port, "excluded_by"), inventory_exclusion_name(EXCLUSION_NO_ROCE)) == 0)
+    if (strcmp(wire_text(port, "excluded_by"), port_exclusion_name(EXCLUSION_NO_ROCE)) == 0)
         return;
     bool optional = wire_flag(port, "excluded") || is_lent_out(wire_text(port, "device"));
     /* Hundreds of functions must not crowd out the NICs. */

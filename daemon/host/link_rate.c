@@ -44,7 +44,7 @@ static int count_ports_under(const struct inventory *inventory, const char *netd
     for (size_t d = 0; d < inventory->device_count; d++)
         for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
             const struct port *port = &inventory->devices[d].ports[p];
-            count += port->link_bits_per_s > 0 && strcmp(inventory_port_netdev(port), netdev) == 0;
+            count += port->link_bits_per_s > 0 && strcmp(port_interface(port), netdev) == 0;
         }
     return count;
 }
@@ -80,7 +80,7 @@ static struct members count_members(const char *directory)
 static void correct_port(const struct inventory *inventory, const struct device *device,
                          struct port *port)
 {
-    const char *netdev = inventory_port_netdev(port);
+    const char *netdev = port_interface(port);
     char directory[PATH_MAX];
     uint64_t mbits = 0;
     text_format(directory, sizeof directory, "%s/class/net/%s", sysfs_root(), netdev);

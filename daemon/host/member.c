@@ -75,7 +75,7 @@ bool member_read_gid(const json_t *object, union ibv_gid *gid, int *index, enum 
         !member_read_int(object, "gid_index", 0, UINT16_MAX, index))
         return false;
     for (*type = IBV_GID_TYPE_IB; *type <= IBV_GID_TYPE_ROCE_V2; (*type)++)
-        if (has_text(object, "gid_type", inventory_gid_type_name(*type)))
+        if (has_text(object, "gid_type", port_gid_type_name(*type)))
             return true;
     return false;
 }
@@ -87,7 +87,7 @@ bool member_read_link(const json_t *object, enum fabric *fabric, int *mtu, int64
         !read_number(object, "link_bits_per_s", 0, INT64_MAX, bits_per_s))
         return false;
     for (*fabric = FABRIC_INFINIBAND; *fabric <= FABRIC_EFA; (*fabric)++)
-        if (has_text(object, "link_layer", inventory_fabric_name(*fabric)))
+        if (has_text(object, "link_layer", port_fabric_name(*fabric)))
             return true;
     return false;
 }

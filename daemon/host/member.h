@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "host/inventory.h"
+#include "host/port.h"
 
 /* New references: null for empty text, and for a number below `least`. */
 json_t *member_text(const char *text);

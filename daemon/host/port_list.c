@@ -19,7 +19,7 @@ static json_t *addresses_to_json(const struct port *port)
         list = member_append(list,
                              json_pack("{si so ss so so}", "gid_index", address->gid_index, "gid",
                                        member_gid(&address->gid), "gid_type",
-                                       inventory_gid_type_name(address->gid_type), "ip",
+                                       port_gid_type_name(address->gid_type), "ip",
                                        address->has_ip ? member_subnet(&address->ip) : json_null(),
                                        "netdev", member_text(address->netdev)));
     }
@@ -41,8 +41,8 @@ json_t *port_list_port_to_json(const struct port *port)
     return json_pack("{ss si ss ss so so so so sb so so sb sb ss? so ss? so so so}",
         "device", port->device,
         "port", port->number,
-        "state", inventory_state_name(port->state),
-        "link_layer", inventory_fabric_name(port->fabric),
+        "state", port_state_name(port->state),
+        "link_layer", port_fabric_name(port->fabric),
         "link_bits_per_s", member_number(port->link_bits_per_s, 1),
         "bond_members", member_number(port->bond_members, 1),
         "mtu", member_number(port->mtu, 1),
@@ -52,7 +52,7 @@ json_t *port_list_port_to_json(const struct port *port)
         "pci", member_text(port->pci),
         "virtual_function", port->virtual_function,
         "excluded", port->excluded != EXCLUSION_NONE,
-        "excluded_by", inventory_exclusion_name(port->excluded),
+        "excluded_by", port_exclusion_name(port->excluded),
         "rail", member_text(port->rail),
         "rail_source", source,
         "rail_index", member_number(port->rail_index, 0),
@@ -134,7 +134,7 @@ static bool read_addresses(const json_t *list, struct port *port)
 
 static bool read_pkeys(const json_t *list, struct port *port)
 {
-    if (json_array_size(list) > INVENTORY_MAX_PKEYS)
+    if (json_array_size(list) > PORT_MAX_PKEYS)
         return false;
     port->pkey_count = json_array_size(list);
     for (size_t i = 0; i < port->pkey_count; i++)
@@ -153,13 +153,13 @@ static bool read_words(const json_t *json, struct port *port)
         !member_read_text(json, "rail_source", source, sizeof source))
         return false;
     for (int i = IBV_PORT_DOWN; i <= IBV_PORT_ACTIVE_DEFER; i++)
-        if (strcmp(state, inventory_state_name(i)) == 0)
+        if (strcmp(state, port_state_name(i)) == 0)
             port->state = i;
     for (int i = RAIL_SOURCE_PCI_ORDER; i <= RAIL_SOURCE_CONFIG; i++)
         if (strcmp(source, rails_source_name(i)) == 0)
             port->rail_source = i;
     for (int i = EXCLUSION_CONFIG; i < EXCLUSION_COUNT; i++)
-        if (strcmp(exclusion, inventory_exclusion_name(i)) == 0)
+        if (strcmp(exclusion, port_exclusion_name(i)) == 0)
             port->excluded = i;
     return true;
 }
@@ -221,10 +221,10 @@ json_t *path_end_to_json(const struct path_end *end)
         "device", end->device,
         "port", end->port,
         "rail", member_text(end->rail),
-        "link_layer", inventory_fabric_name(end->fabric),
+        "link_layer", port_fabric_name(end->fabric),
         "gid", member_gid(&end->gid),
         "gid_index", end->gid_index,
-        "gid_type", inventory_gid_type_name(end->gid_type),
+        "gid_type", port_gid_type_name(end->gid_type),
         "lid", member_number(end->lid, 1),
         "grh_required", end->grh_required,
         "ip", member_text(end->ip),

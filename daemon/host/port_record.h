@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "host/inventory.h"
+#include "host/port.h"
 
 #define PORT_RECORD_MAX 256
 
@@ -16,7 +16,7 @@ enum port_use {
 struct port_entry {
     char device[PORT_NAME_BYTES];
     int port;
-    char pci[INVENTORY_PCI_BYTES]; /* these two may be empty */
+    char pci[PORT_PCI_BYTES]; /* these two may be empty */
     char guid[24];
     enum port_use use;
     bool reached;  /* it has passed a test with another host */

@@ -26,9 +26,9 @@ static void add_route(struct port *port, const struct kernel_route *route)
             subnet_holds(&port->routes[i], destination))
             return;
     /* The last two places are kept for the default route of each family. */
-    if (port->route_count < INVENTORY_MAX_ROUTES - 2)
+    if (port->route_count < PORT_MAX_ROUTES - 2)
         port->routes[port->route_count++] = *destination;
-    else if (port->route_count < INVENTORY_MAX_ROUTES)
+    else if (port->route_count < PORT_MAX_ROUTES)
         port->routes[port->route_count++] =
             subnet_make(subnet_is_ipv4(destination) ? AF_INET : AF_INET6, &in6addr_any, 0);
 }
@@ -48,6 +48,6 @@ void port_routes_read(struct inventory *inventory)
     for (size_t d = 0; d < inventory->device_count; d++)
         for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
             struct port *port = &inventory->devices[d].ports[p];
-            port->routes_known = whole && inventory_port_netdev(port)[0];
+            port->routes_known = whole && port_interface(port)[0];
         }
 }

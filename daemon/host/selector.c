@@ -92,7 +92,7 @@ static bool matches(const struct selector *selector, const struct port *port)
     if (selector->kind == BY_PCI)
         return selector->pci == pci_parse(port->pci);
     return fnmatch(selector->name, port->device, 0) == 0 ||
-           fnmatch(selector->name, inventory_port_netdev(port), 0) == 0;
+           fnmatch(selector->name, port_interface(port), 0) == 0;
 }
 
 bool selector_matches(const char *list, const struct port *port)

@@ -3,7 +3,7 @@
  * or "mlx5_0/2", or a CIDR that holds one of the port's addresses. */
 #pragma once
 
-#include "host/inventory.h"
+#include "host/port.h"
 
 /* False, and why, when an entry is none of these. */
 bool selector_check(const char *list, char *why, size_t size);

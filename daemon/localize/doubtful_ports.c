@@ -6,7 +6,7 @@
 
 static bool is_infiniband(const struct port_facts *port)
 {
-    return strcmp(port->link_layer, inventory_fabric_name(FABRIC_INFINIBAND)) == 0;
+    return strcmp(port->link_layer, port_fabric_name(FABRIC_INFINIBAND)) == 0;
 }
 
 static bool is_crowded(const struct port_matrix_host *host, const struct port_facts *port)

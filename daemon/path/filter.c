@@ -75,8 +75,8 @@ bool port_filter_has_address(const struct port_filter *filter, const struct port
 static void describe_port(const struct port *port, char out[PORT_TEXT_BYTES])
 {
     text_format(out, PORT_TEXT_BYTES, "%s:%d (%s, %s, %s%s", port->device, port->number,
-                inventory_fabric_name(port->fabric), inventory_state_name(port->state),
-                port->excluded ? inventory_exclusion_words(port->excluded) : "rail ", port->rail);
+                port_fabric_name(port->fabric), port_state_name(port->state),
+                port->excluded ? port_exclusion_words(port->excluded) : "rail ", port->rail);
     for (size_t i = 0; i < port->address_count; i++) {
         const struct port_address *address = &port->addresses[i];
         char ip[SUBNET_TEXT_BYTES];
@@ -115,7 +115,7 @@ bool port_filter_blame_port(const struct port_filter *filter, const struct port 
     char has[420];
     port_filter_describe(filter, true, has, sizeof has);
     fault_set(fault, FAULT_PORT_DOWN, "port %d of %s on %s is in state %s; %s", port->number,
-              port->device, filter->port_list.host, inventory_state_name(port->state), has);
+              port->device, filter->port_list.host, port_state_name(port->state), has);
     return blame(filter, fault);
 }
 

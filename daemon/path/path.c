@@ -67,7 +67,7 @@ static bool allows_link_local(const struct pair_search *search, const struct por
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         const struct port_filter *filter = &search->filters[role];
-        if (filter->side->gid_index != REQUEST_UNSET || !inventory_port_has_ip(ports[role]) ||
+        if (filter->side->gid_index != REQUEST_UNSET || !port_has_ip(ports[role]) ||
             (filter->rail_is_subnet && subnet_is_link_local(&filter->subnet)))
             return true;
     }
@@ -234,7 +234,7 @@ static void note_passed_over(const struct pair_search *search, const struct scor
         if (was_passed_over(search, chosen, role, port))
             text_append(note, PATH_NOTE_BYTES, "%s%s port %d on %s is in state %s",
                         *note ? ", " : "", port->device, port->number, port_list->host,
-                        inventory_state_name(port->state));
+                        port_state_name(port->state));
     if (port_list->trouble[0] && !port_filter_is_named(&search->filters[role]))
         text_append(note, PATH_NOTE_BYTES, "%s%s cannot use %s", *note ? ", " : "", port_list->host,
                     port_list->trouble);

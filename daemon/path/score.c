@@ -116,7 +116,7 @@ bool score_was_meant(const struct port *down, const struct port *partner)
     if (!fabric_is_ethernet(down->fabric) || score_is_configured(&pair))
         return true;
     /* Two ports without an address are not in use. */
-    return inventory_port_has_ip(down) ? leads_to(partner, down) : inventory_port_has_ip(partner);
+    return port_has_ip(down) ? leads_to(partner, down) : port_has_ip(partner);
 }
 
 int64_t score_bits_per_s(const struct scored_pair *pair)
@@ -146,7 +146,7 @@ int score_partition(const struct scored_pair *pair)
         for (size_t j = 0; j < b->pkey_count; j++) {
             int partition = pkey_partition(a->pkeys[i]);
             int full = (a->pkeys[i] >= PKEY_FULL_MEMBER) + (b->pkeys[j] >= PKEY_FULL_MEMBER);
-            int worth = full * 2 * INVENTORY_MAX_PKEYS - (int)(i + j);
+            int worth = full * 2 * PORT_MAX_PKEYS - (int)(i + j);
             if (full && partition == pkey_partition(b->pkeys[j]) &&
                 (worth > best_worth || (worth == best_worth && partition > best))) {
                 best = partition;

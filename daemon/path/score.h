@@ -2,7 +2,7 @@
  * same with the hosts swapped, so that either picks the same pair. */
 #pragma once
 
-#include "host/inventory.h"
+#include "host/port.h"
 
 /* The evidence that packets get from one to the other, weakest first. */
 enum reach {

@@ -9,7 +9,7 @@
 static void add_counters(json_t *json, const struct device *device, const struct port *port)
 {
     struct counted_port counted =
-        port_counters_locate(device->verbs, port->number, inventory_port_netdev(port));
+        port_counters_locate(device->verbs, port->number, port_interface(port));
     struct counters counters = port_counters_read(&counted);
     uint64_t flaps = 0;
     for (size_t i = 0; i < counters.count; i++) {

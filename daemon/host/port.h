@@ -1,0 +1,97 @@
+/* An RDMA port of this host or of a peer, and the names that users see for its enums. No I/O. */
+#pragma once
+
+#include "rdma/path_end.h"
+#include "rdma/routes.h"
+
+#define PORT_PCI_BYTES 16
+#define PORT_MAX_ROUTES 32
+#define PORT_MAX_PKEYS 16
+
+/* Why a port, or a whole device, is no rail. It is then listed, but never used or judged. */
+enum exclusion {
+    EXCLUSION_NONE,
+    EXCLUSION_CONFIG,
+    EXCLUSION_NO_ROCE, /* a switchdev uplink or representor, or RoCE is switched off */
+    EXCLUSION_NVSWITCH_BRIDGE,
+    EXCLUSION_OTHER_NAMESPACE, /* so are all of its GIDs */
+    EXCLUSION_NO_VERBS,        /* a management device such as smi0 */
+    EXCLUSION_WITHHELD,        /* from this container or service */
+    EXCLUSION_COUNT,
+};
+
+enum rail_source {
+    RAIL_SOURCE_PCI_ORDER,
+    RAIL_SOURCE_SUBNET,
+    RAIL_SOURCE_CONFIG,
+};
+
+/* A way to address a port. On RoCE the GID is the IP address. On InfiniBand and iWARP the first GID
+ * appears once for each IP address of the port's interfaces. */
+struct port_address {
+    union ibv_gid gid;
+    int gid_index;
+    enum ibv_gid_type gid_type;
+    bool has_ip;
+    struct subnet ip;
+    unsigned ifindex; /* 0, and `netdev` empty, when it has no interface */
+    char netdev[IF_NAMESIZE];
+
+    /* Only in a port list. The way to an address that is not among them is unknown. */
+    struct peer_route *peer_routes;
+    size_t peer_route_count;
+};
+
+struct port {
+    char device[PORT_NAME_BYTES];
+    uint64_t guid; /* its device's; 0 when unknown */
+    int number;
+    enum fabric fabric;
+    enum ibv_port_state state;
+    int physical_state;
+    int lid;
+    int sm_lid;
+    bool grh_required;
+    int mtu;
+    int max_mtu;
+    int64_t link_bits_per_s; /* 0 when unknown */
+    int bond_members;        /* the links that make up that rate; 0 unless it is a bond */
+    int bond_members_down;   /* not among those */
+    int numa_node;           /* -1 when unknown */
+    char pci[PORT_PCI_BYTES];
+    bool virtual_function;               /* of a card that this host has too */
+    uint16_t pkeys[PORT_MAX_PKEYS]; /* on InfiniBand, the first of its table */
+    size_t pkey_count;
+
+    /* From port_rates_read, and 0 when unknown. */
+    double pcie_bits_per_s;
+    double usable_bits_per_s; /* the part of its link rate that it can count on; 0 for software */
+
+    enum exclusion excluded; /* it then has no rail */
+    char rail[PORT_NAME_BYTES];
+    enum rail_source rail_source;
+    int rail_index; /* its place in PCI order among the ports that are not excluded */
+
+    struct port_address *addresses;
+    size_t address_count;
+
+    /* What the tables say that it reaches beyond its own subnets, to show and to name its rail.
+     * With more routes than fit, a default route. */
+    bool routes_known;
+    struct subnet routes[PORT_MAX_ROUTES];
+    size_t route_count;
+    bool ipv4_gateway;
+    bool ipv6_gateway;
+};
+
+/* The interface under the port's first GID that has one; empty when none has. */
+const char *port_interface(const struct port *port);
+
+/* Whether it has an IP address that is not link-local. */
+bool port_has_ip(const struct port *port);
+
+const char *port_state_name(enum ibv_port_state state);
+const char *port_exclusion_name(enum exclusion exclusion); /* NULL for none */
+const char *port_exclusion_words(enum exclusion exclusion);
+const char *port_fabric_name(enum fabric fabric);
+const char *port_gid_type_name(enum ibv_gid_type type);
