@@ -3,9 +3,7 @@
 #include <stdlib.h>
 
 #include "base/offload.h"
-#include "http/internal.h"
 #include "path/contradiction.h"
-#include "path/path.h"
 
 struct screening {
     struct job job;
@@ -21,17 +19,18 @@ struct screening {
 static void check(struct job *job)
 {
     struct screening *screening = CONTAINER_OF(job, struct screening, job);
-    json_t *port_list = path_port_list(screening->config);
+    struct port_list list;
     screening->passed =
-        contradiction_check(port_list, &screening->request, ROLE_LOCAL, &screening->problem);
-    json_decref(port_list);
+        !port_list_read(screening->config, 0, &list) ||
+        contradiction_check(&list, &screening->request, ROLE_LOCAL, &screening->problem);
+    port_list_clear(&list);
 }
 
 static void conclude(struct job *job)
 {
     struct screening *screening = CONTAINER_OF(job, struct screening, job);
     /* Its Idempotency-Key went with the caller, whose retry would then start a second test. */
-    if (!screening->exchange->http)
+    if (exchange_caller_has_left(screening->exchange))
         exchange_refuse_with(screening->exchange, 503, "unavailable", "The caller has gone.");
     else if (screening->passed)
         screening->proceed(screening->exchange, screening->arg);

@@ -19,7 +19,7 @@ struct check_call {
     const struct config *config;
     struct node_check_options options;
     int64_t deadline_ns;
-    struct host_ports reading;
+    struct host_reading reading;
     int self;
     struct node_check *node_check;
 };
@@ -49,7 +49,7 @@ static bool read_options(const struct exchange *exchange, struct node_check_opti
 static void release(struct check_call *check)
 {
     node_check_free(check->node_check);
-    json_decref(check->reading.host);
+    host_reading_clear(&check->reading);
     free(check);
 }
 
@@ -74,7 +74,7 @@ static void on_left(void *arg)
 static void read_host(struct job *job)
 {
     struct check_call *check = CONTAINER_OF(job, struct check_call, job);
-    known_ports_read(check->api->ports.known, check->config, &check->reading);
+    known_ports_read(check->api->ports.known, check->config, HOST_FINDINGS, &check->reading);
     check->self = partners_find_self(check->config, check->api->port);
 }
 
@@ -134,11 +134,12 @@ static void accept_ports(struct job *job)
 static void confirm(struct job *job)
 {
     struct check_call *check = CONTAINER_OF(job, struct check_call, job);
-    const struct host_ports *reading = &check->reading;
-    json_t *reply = reading->host ? json_pack("{s:i}", "ports", (int)reading->record.count) : NULL;
-    if (reading->trouble[0])
+    const struct host_reading *reading = &check->reading;
+    json_t *reply =
+        reading->inventory ? json_pack("{s:i}", "ports", (int)reading->record.count) : NULL;
+    if (reading->record_error[0])
         exchange_refuse_with(check->exchange, 503, "unavailable", "Nothing was accepted: %s.",
-                             reading->trouble);
+                             reading->record_error);
     else
         exchange_reply(check->exchange, 200, reply);
     json_decref(reply);

@@ -26,7 +26,10 @@ static void handle_health(struct exchange *exchange, void *arg)
 static void describe(struct job *job)
 {
     struct description *description = CONTAINER_OF(job, struct description, job);
-    description->host = host_describe(description->config);
+    struct host_reading reading;
+    if (host_read(description->config, HOST_COUNTERS | HOST_FINDINGS, &reading))
+        description->host = host_describe(&reading, description->config);
+    host_reading_clear(&reading);
     json_object_set_new(description->host, "automatic_tls",
                         json_boolean(description->config->tls.automatic));
     access_findings_add(json_object_get(description->host, "findings"), description->config);

@@ -1,4 +1,6 @@
 /* /metrics: what is there to be read. It starts no traffic. */
+#include <config.h>
+
 #include <dirent.h>
 #include <math.h>
 #include <stdlib.h>
@@ -10,7 +12,6 @@
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
-#include "base/wire_values.h"
 #include "host/common_counters.h"
 #include "monitor/scoreboard.h"
 #include "rdma/sysfs.h"
@@ -28,73 +29,73 @@ struct scrape {
 /* Ports. */
 
 /* A sample for a port, with one more label unless `name` is NULL. */
-static void port_sample(struct exposition *out, const json_t *port, double value, const char *name,
-                        const char *text)
+static void port_sample(struct exposition *out, const struct port *port, double value,
+                        const char *name, const char *text)
 {
     char number[16];
-    text_format(number, sizeof number, "%d", (int)wire_integer(port, "port"));
-    exposition_sample(out, value, "device", wire_text(port, "device"), "port", number, "rail",
-                      wire_text(port, "rail"), name, text, NULL);
+    text_format(number, sizeof number, "%d", port->number);
+    exposition_sample(out, value, "device", port->device, "port", number, "rail", port->rail, name,
+                      text, NULL);
 }
 
-static void put_active(struct exposition *out, const json_t *port)
+static void put_active(struct exposition *out, const struct port *port)
 {
     char index[16];
-    text_format(index, sizeof index, "%d", (int)wire_integer(port, "rail_index"));
-    port_sample(out, port, strcmp(wire_text(port, "state"), "active") == 0, "rail_index", index);
+    text_format(index, sizeof index, "%d", port->rail_index);
+    port_sample(out, port, port->state == IBV_PORT_ACTIVE, "rail_index", index);
 }
 
-static void put_state(struct exposition *out, const json_t *port)
+static void put_state(struct exposition *out, const struct port *port)
 {
-    port_sample(out, port, 1, "state", wire_text(port, "state"));
+    port_sample(out, port, 1, "state", port_state_name(port->state));
 }
 
-static void put_rate(struct exposition *out, const json_t *port)
+static void put_rate(struct exposition *out, const struct port *port)
 {
-    port_sample(out, port, wire_number_or_nan(port, "link_bits_per_s") / 8, "link_layer",
-                wire_text(port, "link_layer"));
+    port_sample(out, port, (port->link_bits_per_s > 0 ? (double)port->link_bits_per_s : NAN) / 8,
+                "link_layer", port_fabric_name(port->fabric));
 }
 
-static void put_mtu(struct exposition *out, const json_t *port)
+static void put_mtu(struct exposition *out, const struct port *port)
 {
-    port_sample(out, port, wire_number_or_nan(port, "mtu"), NULL, NULL);
+    port_sample(out, port, port->mtu > 0 ? (double)port->mtu : NAN, NULL, NULL);
 }
 
-static void put_data(struct exposition *out, const json_t *port)
+static void put_data(struct exposition *out, const struct port *port)
 {
-    struct common_counters common = common_counters_from_json(json_object_get(port, "counters"));
+    struct common_counters common = common_counters_of(&port->counters);
     port_sample(out, port, common.bytes[0], "direction", "send");
     port_sample(out, port, common.bytes[1], "direction", "receive");
 }
 
 /* Each keeps a series of its own, since a sum would seem to be reset when one of them is. */
-static void put_counters(struct exposition *out, const json_t *port, bool losses)
+static void put_counters(struct exposition *out, const struct port *port, bool losses)
 {
     char number[16];
-    text_format(number, sizeof number, "%d", (int)wire_integer(port, "port"));
-    const char *name;
-    const json_t *value;
-    json_object_foreach (json_object_get(port, "counters"), name, value)
+    text_format(number, sizeof number, "%d", port->number);
+    for (size_t i = 0; i < port->counters.count; i++) {
+        const char *name = port->counters.items[i].name;
         if (counter_means_errors(name) == losses && strcmp(name, "port_xmit_data") != 0 &&
             strcmp(name, "port_rcv_data") != 0)
-            exposition_sample(out, json_number_value(value), "device", wire_text(port, "device"),
-                              "port", number, "rail", wire_text(port, "rail"), "counter", name,
-                              "meaning", counter_kind_name(counter_kind_of(name)), NULL);
+            exposition_sample(out, (double)port->counters.items[i].value, "device", port->device,
+                              "port", number, "rail", port->rail, "counter", name, "meaning",
+                              counter_kind_name(counter_kind_of(name)), NULL);
+    }
 }
 
-static void put_errors(struct exposition *out, const json_t *port)
+static void put_errors(struct exposition *out, const struct port *port)
 {
     put_counters(out, port, true);
 }
 
-static void put_events(struct exposition *out, const json_t *port)
+static void put_events(struct exposition *out, const struct port *port)
 {
     put_counters(out, port, false);
 }
 
 static const struct {
     const char *name;
-    void (*put)(struct exposition *out, const json_t *port);
+    void (*put)(struct exposition *out, const struct port *port);
     const char *help;
 } port_families[] = {
     {"rdmabench_port_active", put_active, "Whether the port is active."},
@@ -106,18 +107,12 @@ static const struct {
     {"rdmabench_port_events_total", put_events, "Its other counters, each in its own unit."},
 };
 
-static void expose_ports(struct exposition *out, const json_t *devices)
+static void expose_ports(struct exposition *out, const struct host_reading *reading)
 {
     for (size_t f = 0; f < ARRAY_LENGTH(port_families); f++) {
         exposition_family(out, port_families[f].name, port_families[f].help);
-        size_t d;
-        size_t p;
-        const json_t *device;
-        const json_t *port;
-        json_array_foreach (devices, d, device)
-            json_array_foreach (json_object_get(device, "ports"), p, port)
-                if (!wire_flag(port, "excluded"))
-                    port_families[f].put(out, port);
+        for (size_t p = 0; p < reading->port_count; p++)
+            port_families[f].put(out, reading->ports[p]);
     }
 }
 
@@ -134,25 +129,18 @@ static void expose_lost_ports(struct exposition *out, const struct port_record *
     }
 }
 
-static bool is_like(const json_t *a, const json_t *b)
-{
-    return strcmp(wire_text(a, "code"), wire_text(b, "code")) == 0 &&
-           strcmp(wire_text(a, "device"), wire_text(b, "device")) == 0;
-}
-
-static void expose_findings(struct exposition *out, const json_t *findings)
+static void expose_findings(struct exposition *out, const struct findings *findings)
 {
     exposition_family(out, "rdmabench_finding_info", "What GET /v1/host finds wrong.");
-    size_t i;
-    const json_t *finding;
-    json_array_foreach (findings, i, finding) {
-        size_t first = 0;
-        while (!is_like(json_array_get(findings, first), finding))
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct finding *finding = &findings->items[i];
+        const struct finding *first = findings->items;
+        while (strcmp(first->code, finding->code) != 0 ||
+               strcmp(first->device, finding->device) != 0)
             first++;
-        if (first == i)
-            exposition_sample(out, 1, "code", wire_text(finding, "code"), "device",
-                              wire_text(finding, "device"), "level", wire_text(finding, "severity"),
-                              NULL);
+        if (first == finding) /* two ports of one device would repeat the series */
+            exposition_sample(out, 1, "code", finding->code, "device", finding->device, "level",
+                              finding_severity(finding), NULL);
     }
 }
 
@@ -212,16 +200,15 @@ static void expose_service(struct exposition *out, const struct api *api)
 static void read_host(struct job *job)
 {
     struct scrape *scrape = CONTAINER_OF(job, struct scrape, job);
-    struct host_ports reading;
-    known_ports_read(scrape->known, scrape->config, &reading);
-    json_t *host = reading.host;
+    struct host_reading reading;
+    known_ports_read(scrape->known, scrape->config, HOST_COUNTERS | HOST_FINDINGS, &reading);
     exposition_family(&scrape->out, "rdmabench_build_info", "The daemon's version.");
-    exposition_sample(&scrape->out, 1, "version", wire_text(host, "version"), NULL);
+    exposition_sample(&scrape->out, 1, "version", PACKAGE_VERSION, NULL);
     expose_process(&scrape->out);
-    expose_findings(&scrape->out, json_object_get(host, "findings"));
-    expose_ports(&scrape->out, json_object_get(host, "devices"));
+    expose_findings(&scrape->out, &reading.findings);
+    expose_ports(&scrape->out, &reading);
     expose_lost_ports(&scrape->out, &reading.record);
-    json_decref(host);
+    host_reading_clear(&reading);
 }
 
 static void deliver(struct job *job)

@@ -23,6 +23,7 @@ libdaemon_a_SOURCES += daemon/host/port_routes.c daemon/host/port_routes.h
 libdaemon_a_SOURCES += daemon/host/port_traffic.c daemon/host/port_traffic.h
 libdaemon_a_SOURCES += daemon/host/port_usage.c daemon/host/port_usage.h
 libdaemon_a_SOURCES += daemon/host/rails.c daemon/host/rails.h
+libdaemon_a_SOURCES += daemon/host/reading.c daemon/host/reading.h
 libdaemon_a_SOURCES += daemon/host/resends.c daemon/host/resends.h
 libdaemon_a_SOURCES += daemon/host/selector.c daemon/host/selector.h
 libdaemon_a_SOURCES += daemon/host/unusable.c daemon/host/unusable.h

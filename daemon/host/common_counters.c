@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "base/text.h"
-
 static double bytes_by(const struct counters *counters, const struct byte_counters *which, int way)
 {
     double sum = 0;
@@ -45,23 +43,6 @@ struct common_counters common_counters_of(const struct counters *counters)
     for (int kind = 0; kind < COUNTER_KIND_COUNT; kind++)
         if (kind == COUNTER_OTHER || (stuck[kind] && common.counts[kind] == 0))
             common.counts[kind] = NAN;
-    return common;
-}
-
-struct common_counters common_counters_from_json(const json_t *json)
-{
-    struct counters counters = {0};
-    const char *name;
-    const json_t *value;
-    json_object_foreach ((json_t *)json, name, value) {
-        struct counter counter = {.value =
-                                      (uint64_t)fmin(fmax(json_number_value(value), 0), 0x1p63),
-                                  .saturated = !json_is_number(value)};
-        text_copy(counter.name, sizeof counter.name, name);
-        counters_add(&counters, &counter);
-    }
-    struct common_counters common = common_counters_of(&counters);
-    counters_free(&counters);
     return common;
 }
 

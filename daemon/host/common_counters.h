@@ -13,10 +13,6 @@ struct common_counters {
 
 struct common_counters common_counters_of(const struct counters *counters);
 
-/* `json` maps the driver's names to numbers, or to null for one that is stuck at its maximum.
- * It may have come from another host, and may be NULL. */
-struct common_counters common_counters_from_json(const json_t *json);
-
 /* The name and the count of each in turn; NULL past the last. */
 const char *common_counters_at(const struct common_counters *common, size_t index, double *count);
 

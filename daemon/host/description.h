@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/config.h"
+#include "host/reading.h"
 
-/* Blocks on sysfs, so call it off the main thread. A new reference, or NULL when out of memory. */
-json_t *host_describe(const struct config *config);
+/* `reading` has HOST_COUNTERS and HOST_FINDINGS. A new reference, or NULL when out of memory. */
+json_t *host_describe(const struct host_reading *reading, const struct config *config);

@@ -3,80 +3,84 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "host/member.h"
 #include "rdma/sysfs.h"
 
 #define PHYSICAL_STATE_DISABLED 3
 
 struct kind_of_finding {
     const char *code;
-    const char *severity;
+    enum finding_level level;
     const char *hint;
 };
 
 static const struct kind_of_finding no_device = {
-    "no_device", "error",
+    "no_device", FINDING_ERROR,
     "Load the NIC's driver and ib_uverbs. In a container, map /dev/infiniband. Without an RDMA "
     "NIC, `rdma link add rxe0 type rxe netdev NAME` makes a software one."};
 static const struct kind_of_finding no_rail = {
-    "no_device", "error",
+    "no_device", FINDING_ERROR,
     "Switch RoCE on (`devlink dev param show`), give a switchdev card a function that carries it, "
     "or run the daemon in the network namespace that has the ports' addresses."};
 static const struct kind_of_finding port_inactive = {
-    "port_inactive", "error",
+    "port_inactive", FINDING_PORT_INACTIVE,
     "Check the cable, the switch port and `ip link`. If the port is unused, add it to "
     "exclude_ports in the config."};
 static const struct kind_of_finding port_unmanaged = {
-    "port_inactive", "error",
+    "port_inactive", FINDING_PORT_INACTIVE,
     "The link is up, but no subnet manager has configured it. Start one, such as opensm."};
 static const struct kind_of_finding no_address = {
-    "no_address", "warning",
+    "no_address", FINDING_WARNING,
     "Give the interface an IP address. Without one it reaches no further than its own segment."};
 static const struct kind_of_finding memlock_low = {
-    "memlock_low", "warning",
+    "memlock_low", FINDING_WARNING,
     "Set LimitMEMLOCK=infinity in the systemd unit, or run `ulimit -l unlimited` before starting "
     "the daemon."};
 static const struct kind_of_finding pcie_narrowed = {
-    "pcie_narrowed", "warning",
+    "pcie_narrowed", FINDING_WARNING,
     "Reseat the card and its riser, or move it to a wider or faster slot; `lspci -tv` shows the "
     "way to the root, and `lspci -vv` each link on it."};
 static const struct kind_of_finding bond_degraded = {
-    "bond_degraded", "warning",
+    "bond_degraded", FINDING_WARNING,
     "Check that member's cable and switch port; /proc/net/bonding has each member's state."};
 static const struct kind_of_finding arp_unsafe = {
-    "arp_unsafe", "warning",
+    "arp_unsafe", FINDING_WARNING,
     "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2, and give each address its own routing "
     "rule; or put each port in a subnet of its own."};
 
-/* `device` may be NULL and `port` 0. `*list` becomes NULL when memory runs out. */
-__attribute__((format(printf, 5, 6))) static void add(json_t **list,
+/* `device` may be NULL and `port` 0. */
+__attribute__((format(printf, 5, 6))) static void add(struct findings *list,
                                                       const struct kind_of_finding *kind,
                                                       const char *device, int port,
                                                       const char *format, ...)
 {
-    char detail[512];
+    struct finding *items = reallocarray(list->items, list->count + 1, sizeof *items);
+    list->incomplete |= !items;
+    if (!items)
+        return;
+    list->items = items;
+    struct finding *finding = &items[list->count++];
+    *finding = (struct finding){kind->code, kind->level, kind->hint, .port = port};
+    text_copy(finding->device, sizeof finding->device, device);
     va_list args;
     va_start(args, format);
-    text_vformat(detail, sizeof detail, format, args);
+    text_vformat(finding->detail, sizeof finding->detail, format, args);
     va_end(args);
-    *list = member_append(*list,
-                          json_pack("{ss ss ss? so ss ss}", "code", kind->code, "severity",
-                                    kind->severity, "device", device, "port",
-                                    member_number(port, 1), "detail", detail, "hint", kind->hint));
 }
 
-static void add_unusable(json_t **list, const struct device *device, const char *why)
+static void add_unusable(struct findings *list, const struct device *device, const char *why)
 {
-    struct kind_of_finding kind = {"device_unusable", "error", device->hint};
+    struct kind_of_finding kind = {"device_unusable", FINDING_ERROR, device->hint};
     add(list, &kind, device->name, 0, "%s: %s", device->name, why);
 }
 
-/* What is no rail is normal, unless there is nothing else, and the config did not make it so. */
-static void check_exclusions(json_t **list, const struct inventory *inventory)
+/* Excluded ports are normal. They are a finding only when the host has no other port, and the
+ * config excluded none of them. */
+static void check_exclusions(struct findings *list, const struct inventory *inventory)
 {
     const struct device *end = inventory->devices + inventory->device_count;
     const struct device *withheld = NULL;
@@ -98,7 +102,7 @@ static void check_exclusions(json_t **list, const struct inventory *inventory)
             first->name, why ? port_exclusion_words(why) : "it has no ports");
 }
 
-static void check_presence(json_t **list, const struct inventory *inventory)
+static void check_presence(struct findings *list, const struct inventory *inventory)
 {
     char buffer[96];
     if (inventory->device_count > 0)
@@ -112,7 +116,8 @@ static void check_presence(json_t **list, const struct inventory *inventory)
             strerror_r(inventory->list_error, buffer, sizeof buffer));
 }
 
-static void check_memlock(json_t **list, const struct memlock *memlock, const struct config *config)
+static void check_memlock(struct findings *list, const struct memlock *memlock,
+                          const struct config *config)
 {
     if (memlock->allowed_bytes != MEMLOCK_UNLIMITED &&
         memlock->allowed_bytes < config->limits.pinned_bytes)
@@ -122,13 +127,13 @@ static void check_memlock(json_t **list, const struct memlock *memlock, const st
 }
 
 /* A card need not carry all its ports, or all members of a bond, at once. */
-static void check_pcie(json_t **list, const struct device *device)
+static void check_pcie(struct findings *list, const struct device *device)
 {
     double fastest = 0;
     for (const struct port *port = device->ports; port < device->ports + device->port_count; port++)
         if (!port->excluded)
             fastest = fmax(fastest, (double)port->link_bits_per_s / fmax(port->bond_members, 1));
-    struct pci_hop hop = pci_narrowest_hop(device->sysfs_path);
+    struct pci_hop hop = device->narrowest;
     if (hop.bits_per_s <= 0 || hop.bits_per_s >= fastest)
         return;
     char has[UNITS_TEXT_BYTES];
@@ -139,7 +144,7 @@ static void check_pcie(json_t **list, const struct device *device)
         hop.width, units_format(hop.bits_per_s, UNIT_BITS_PER_S, has));
 }
 
-static void check_port(json_t **list, const struct port *port)
+static void check_port(struct findings *list, const struct port *port)
 {
     if (port->state != IBV_PORT_ACTIVE)
         add(list, port->state == IBV_PORT_INIT ? &port_unmanaged : &port_inactive, port->device,
@@ -192,7 +197,8 @@ static const struct port_address *find_neighbour(const struct inventory *invento
     return NULL;
 }
 
-static void check_arp(json_t **list, const struct inventory *inventory, const struct port *port)
+static void check_arp(struct findings *list, const struct inventory *inventory,
+                      const struct port *port)
 {
     for (size_t i = 0; i < port->address_count; i++) {
         const struct port_address *address = &port->addresses[i];
@@ -215,7 +221,7 @@ static void check_arp(json_t **list, const struct inventory *inventory, const st
     }
 }
 
-static void check_device(json_t **list, const struct inventory *inventory,
+static void check_device(struct findings *list, const struct inventory *inventory,
                          const struct device *device)
 {
     bool wanted = device->port_count == 0 && !device->excluded;
@@ -234,13 +240,12 @@ static void check_device(json_t **list, const struct inventory *inventory,
     check_pcie(list, device);
 }
 
-json_t *findings_list(const struct inventory *inventory, const struct memlock *memlock,
-                      const struct config *config)
+bool findings_list(const struct inventory *inventory, const struct memlock *memlock,
+                   const struct config *config, struct findings *list)
 {
-    json_t *list = json_array();
-    check_presence(&list, inventory);
+    check_presence(list, inventory);
     for (size_t d = 0; d < inventory->device_count; d++)
-        check_device(&list, inventory, &inventory->devices[d]);
-    check_memlock(&list, memlock, config);
-    return list;
+        check_device(list, inventory, &inventory->devices[d]);
+    check_memlock(list, memlock, config);
+    return !list->incomplete;
 }

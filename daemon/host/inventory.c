@@ -221,19 +221,14 @@ void inventory_free(struct inventory *inventory)
         return;
     for (size_t d = 0; d < inventory->device_count; d++) {
         struct device *device = &inventory->devices[d];
-        for (size_t p = 0; p < device->port_count; p++)
+        for (size_t p = 0; p < device->port_count; p++) {
             free(device->ports[p].addresses);
+            counters_free(&device->ports[p].counters);
+        }
         free(device->ports);
     }
     free(inventory->devices);
     if (inventory->verbs_list)
         ibv_free_device_list(inventory->verbs_list);
     free(inventory);
-}
-
-struct pci_link inventory_pci_link(const struct device *device)
-{
-    char directory[PATH_MAX];
-    text_format(directory, sizeof directory, "%s/device", device->sysfs_path);
-    return pci_read_link(directory);
 }

@@ -18,6 +18,8 @@ struct device {
     uint32_t part_id;
     int numa_node;
     char pci[PORT_PCI_BYTES];
+    struct pci_link pcie;     /* with HOST_FINDINGS of host/reading.h */
+    struct pci_hop narrowest; /* with that or HOST_RATES */
     struct port *ports;
     size_t port_count;
 };
@@ -33,6 +35,3 @@ struct inventory {
  * out of memory. */
 struct inventory *inventory_read(const struct config *config);
 void inventory_free(struct inventory *inventory);
-
-/* Read apart, since only reports need it. Blocks. */
-struct pci_link inventory_pci_link(const struct device *device);

@@ -13,10 +13,8 @@
 #include "base/offload.h"
 #include "base/text.h"
 #include "base/textfile.h"
-#include "base/wire_values.h"
-#include "host/description.h"
+#include "host/port_list.h"
 #include "host/selector.h"
-#include "rdma/sysfs.h"
 
 #define FILE_NAME "ports.json"
 
@@ -38,7 +36,7 @@ struct reached_job {
 /* The file. */
 
 /* False when there is a file that cannot be used. It is then left for an operator to look at. */
-static bool load(struct known_ports *known, const char *directory, struct host_ports *reading)
+static bool load(struct known_ports *known, const char *directory, struct host_reading *reading)
 {
     char path[PATH_MAX];
     char why[128] = "it is damaged, or from a later version";
@@ -54,7 +52,7 @@ static bool load(struct known_ports *known, const char *directory, struct host_p
         return true;
     }
     json_decref(json);
-    text_format(reading->trouble, sizeof reading->trouble,
+    text_format(reading->record_error, sizeof reading->record_error,
                 "%s cannot be read (%s); `rdmabench check --accept` replaces it", path, why);
     return false;
 }
@@ -78,7 +76,7 @@ static int replace_file(const char *directory, const json_t *json)
     return error;
 }
 
-static bool save(struct known_ports *known, const char *directory, struct host_ports *reading)
+static bool save(struct known_ports *known, const char *directory, struct host_reading *reading)
 {
     json_t *json = port_record_to_json(&reading->record);
     int error = ENOMEM;
@@ -86,7 +84,7 @@ static bool save(struct known_ports *known, const char *directory, struct host_p
         error = json_equal(json, known->stored) ? 0 : replace_file(directory, json);
     if (error) {
         char buffer[96];
-        text_format(reading->trouble, sizeof reading->trouble,
+        text_format(reading->record_error, sizeof reading->record_error,
                     "%s/" FILE_NAME " cannot be written (%s)", directory,
                     strerror_r(error, buffer, sizeof buffer));
         json_decref(json);
@@ -100,53 +98,55 @@ static bool save(struct known_ports *known, const char *directory, struct host_p
 /* The ports of this moment. */
 
 /* Virtual and scalable functions come and go with the guests and pods that this host gives them to.
- * Inside a guest neither file is there. */
-static bool is_lent_out(const char *device)
+ * Inside a guest they look like any other device. */
+static bool is_lent_out(const struct device *device, const struct port *port)
 {
-    static const char *const marks[] = {"physfn", "sfnum"};
-    for (size_t i = 0; i < ARRAY_LENGTH(marks); i++) {
-        char path[PATH_MAX];
-        text_format(path, sizeof path, "%s/class/infiniband/%s/device/%s", sysfs_root(), device,
-                    marks[i]);
-        if (access(path, F_OK) == 0)
-            return true;
-    }
-    return false;
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/device/sfnum", device->sysfs_path);
+    return port->virtual_function || access(path, F_OK) == 0;
 }
 
-static void add_port(struct port_record *seen, const json_t *device, const json_t *port)
+static void add_port(struct port_record *seen, const struct device *device, struct port *port)
 {
-    /* One that the record has, and that no longer speaks RoCE, then counts as lost. */
-    if (strcmp(wire_text(port, "excluded_by"), port_exclusion_name(EXCLUSION_NO_ROCE)) == 0)
+    port->use = port->state == IBV_PORT_ACTIVE ? PORT_HAS_BEEN_UP : PORT_NEVER_UP;
+    /* A port that no longer speaks RoCE is left out, so that it counts as lost. */
+    if (port->excluded == EXCLUSION_NO_ROCE)
         return;
-    bool optional = wire_flag(port, "excluded") || is_lent_out(wire_text(port, "device"));
+    bool optional = port->excluded || is_lent_out(device, port);
     /* Hundreds of functions must not crowd out the NICs. */
     if (seen->count >= (optional ? PORT_RECORD_MAX / 2 : PORT_RECORD_MAX))
         return;
-    bool active = strcmp(wire_text(port, "state"), "active") == 0;
     struct port_entry *entry = &seen->entries[seen->count++];
-    *entry = (struct port_entry){.port = (int)wire_integer(port, "port"),
-                                 .use = active ? PORT_HAS_BEEN_UP : PORT_NEVER_UP,
-                                 .optional = optional};
-    text_copy(entry->device, sizeof entry->device, wire_text(port, "device"));
-    text_copy(entry->pci, sizeof entry->pci, wire_text(device, "pci"));
-    text_copy(entry->guid, sizeof entry->guid, wire_text(device, "guid"));
+    *entry = (struct port_entry){.port = port->number, .use = port->use, .optional = optional};
+    text_copy(entry->device, sizeof entry->device, port->device);
+    text_copy(entry->pci, sizeof entry->pci, port->pci);
+    port_format_guid(port->guid, entry->guid);
 }
 
-static void read_ports(const struct config *config, struct host_ports *reading)
+/* Starts the reading's record with the ports that it has. */
+static void list_ports(const struct config *config, struct host_reading *reading)
 {
     struct port_record *seen = &reading->record;
-    reading->host = host_describe(config);
     seen->count = 0;
     seen->since_s = clock_wall_ms() / 1000;
     text_copy(seen->host, sizeof seen->host, config->host_name);
-    size_t d;
-    size_t p;
-    const json_t *device;
-    const json_t *port;
-    json_array_foreach (json_object_get(reading->host, "devices"), d, device)
-        json_array_foreach (json_object_get(device, "ports"), p, port)
-            add_port(seen, device, port);
+    for (size_t d = 0; d < reading->inventory->device_count; d++) {
+        struct device *device = &reading->inventory->devices[d];
+        for (size_t p = 0; p < device->port_count; p++)
+            add_port(seen, device, &device->ports[p]);
+    }
+}
+
+static void apply_record(struct host_reading *reading)
+{
+    for (struct port **port = reading->ports; port < reading->ports + reading->port_count; port++) {
+        const struct port_entry *entry =
+            port_record_find(&reading->record, (*port)->device, (*port)->number);
+        if (entry) {
+            (*port)->use = entry->use;
+            (*port)->reached = entry->reached;
+        }
+    }
 }
 
 /* A lost port can be excluded too. One with a PCI address goes by that alone, since its name may
@@ -163,13 +163,14 @@ static void apply_exclusions(struct port_record *record, const struct config *co
 }
 
 /* `reached` may be NULL. */
-static void update(struct known_ports *known, const struct config *config,
-                   const struct port_entry *reached, struct host_ports *reading)
+static bool update(struct known_ports *known, const struct config *config, unsigned parts,
+                   const struct port_entry *reached, struct host_reading *reading)
 {
     struct port_record *record = &reading->record;
-    reading->trouble[0] = '\0';
+    if (!host_read(config, parts, reading))
+        return false;
     bool has_file = config->state_dir && load(known, config->state_dir, reading);
-    read_ports(config, reading);
+    list_ports(config, reading);
     /* Until the drivers are loaded, nothing tells whose record this is. */
     bool has_ports = record->count > 0;
     const struct port_entry *entry =
@@ -178,25 +179,38 @@ static void update(struct known_ports *known, const struct config *config,
         record->entries[entry - record->entries].reached = true;
     apply_exclusions(&known->record, config);
     port_record_merge(record, &known->record);
-    if (!has_ports)
-        return;
-    known->record = *record;
-    if (has_file)
+    apply_record(reading);
+    if (has_ports)
+        known->record = *record;
+    if (has_ports && has_file)
         save(known, config->state_dir, reading);
+    return true;
 }
 
-void known_ports_read(struct known_ports *known, const struct config *config,
-                      struct host_ports *reading)
+bool known_ports_read(struct known_ports *known, const struct config *config, unsigned parts,
+                      struct host_reading *reading)
 {
-    update(known, config, NULL, reading);
+    return update(known, config, parts, NULL, reading);
+}
+
+json_t *known_ports_list(struct known_ports *known, const struct config *config, unsigned parts)
+{
+    struct host_reading reading;
+    struct port_list list = {0};
+    bool ok = known_ports_read(known, config, parts, &reading) &&
+              port_list_make(&reading, config, PORT_LIST_BRIEF, &list);
+    json_t *json = ok ? port_list_to_json(&list) : NULL;
+    port_list_clear(&list);
+    host_reading_clear(&reading);
+    return json;
 }
 
 static void record_reached(struct job *job)
 {
     struct reached_job *note = CONTAINER_OF(job, struct reached_job, job);
-    struct host_ports reading;
-    update(note->known, note->config, &note->port, &reading);
-    json_decref(reading.host);
+    struct host_reading reading;
+    update(note->known, note->config, 0, &note->port, &reading);
+    host_reading_clear(&reading);
 }
 
 static void free_reached(struct job *job)
@@ -223,16 +237,17 @@ void known_ports_note_reached(struct known_ports *known, const struct config *co
 }
 
 void known_ports_accept(struct known_ports *known, const struct config *config,
-                        struct host_ports *reading)
+                        struct host_reading *reading)
 {
     struct port_record *record = &reading->record;
-    reading->trouble[0] = '\0';
-    read_ports(config, reading);
+    if (!host_read(config, 0, reading))
+        return;
+    list_ports(config, reading);
     record->since_s = 0;
     for (size_t i = 0; i < record->count; i++)
         if (record->entries[i].use == PORT_NEVER_UP)
             record->entries[i].use = PORT_ACCEPTED_DOWN;
-    if (!reading->host || (config->state_dir && !save(known, config->state_dir, reading)))
+    if (config->state_dir && !save(known, config->state_dir, reading))
         return;
     known->record = *record;
     atomic_store(&known->accepted, true);
@@ -242,16 +257,16 @@ void known_ports_accept(struct known_ports *known, const struct config *config,
 struct known_ports *known_ports_open(const struct config *config, struct offload *offload)
 {
     struct known_ports *known = calloc(1, sizeof *known);
-    struct host_ports reading;
+    struct host_reading reading;
     if (!known || !(known->noted = json_object())) {
         free(known);
         return NULL;
     }
     known->offload = offload;
-    known_ports_read(known, config, &reading);
-    json_decref(reading.host);
-    if (reading.trouble[0])
-        log_warning("%s", reading.trouble);
+    known_ports_read(known, config, HOST_FINDINGS, &reading); /* which raises the memlock limit */
+    if (reading.record_error[0])
+        log_warning("%s", reading.record_error);
+    host_reading_clear(&reading);
     return known;
 }
 

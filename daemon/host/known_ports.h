@@ -1,18 +1,12 @@
-/* This host's port record: brought up to date whenever the ports are read through it, and kept in
- * the state directory if there is one. Reading blocks, and belongs on the thread of the offload
- * that it was opened with. */
+/* Reads the host together with its port record, which every reading brings up to date. The record
+ * is kept in the state directory, if there is one. Reading blocks, and must run on the thread of
+ * the offload that was given to known_ports_open. */
 #pragma once
 
-#include "host/port_record.h"
+#include "host/reading.h"
 
 struct known_ports;
 struct offload;
-
-struct host_ports {
-    json_t *host; /* the reply to /v1/host; NULL when out of memory */
-    struct port_record record;
-    char trouble[512]; /* why the file cannot be read or written; else empty */
-};
 
 /* Reads the file and the ports. NULL when out of memory. */
 struct known_ports *known_ports_open(const struct config *config, struct offload *offload);
@@ -20,14 +14,18 @@ struct known_ports *known_ports_open(const struct config *config, struct offload
 /* Once the offload has no jobs left. Takes NULL. */
 void known_ports_free(struct known_ports *known);
 
-/* The caller releases `reading->host`. */
-void known_ports_read(struct known_ports *known, const struct config *config,
-                      struct host_ports *reading);
+/* As host_read, and also fills in the record and each port's `use` and `reached`. */
+bool known_ports_read(struct known_ports *known, const struct config *config, unsigned parts,
+                      struct host_reading *reading);
 
-/* The same, but it forgets what is lost and what has reached other hosts, takes ports that are down
- * to be meant so, and replaces a file that cannot be read. With `trouble`, nothing has changed. */
+/* Reads the host, for a sweep or a peer's poll: a port list without addresses or excluded ports.
+ * A new reference, or NULL when out of memory. */
+json_t *known_ports_list(struct known_ports *known, const struct config *config, unsigned parts);
+
+/* Starts the record afresh from the ports of this moment, and takes those that are down to be
+ * spares. It replaces a file that cannot be read. With a `record_error`, nothing has changed. */
 void known_ports_accept(struct known_ports *known, const struct config *config,
-                        struct host_ports *reading);
+                        struct host_reading *reading);
 
 /* On the main thread: records, in the background, that a port has passed a test with another host.
  */

@@ -1,6 +1,16 @@
 #include "host/port.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
+
+const char *port_format_guid(uint64_t guid, char out[PORT_GUID_BYTES])
+{
+    out[0] = '\0';
+    if (guid)
+        text_format(out, PORT_GUID_BYTES, "0x%016" PRIx64, guid);
+    return out;
+}
 
 const char *port_state_name(enum ibv_port_state state)
 {

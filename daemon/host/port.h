@@ -1,10 +1,12 @@
 /* An RDMA port of this host or of a peer, and the names that users see for its enums. No I/O. */
 #pragma once
 
+#include "host/counters.h"
 #include "rdma/path_end.h"
-#include "rdma/routes.h"
+#include "rdma/subnet.h"
 
 #define PORT_PCI_BYTES 16
+#define PORT_GUID_BYTES 24
 #define PORT_MAX_ROUTES 32
 #define PORT_MAX_PKEYS 16
 
@@ -26,6 +28,12 @@ enum rail_source {
     RAIL_SOURCE_CONFIG,
 };
 
+enum port_use {
+    PORT_NEVER_UP,
+    PORT_HAS_BEEN_UP,
+    PORT_ACCEPTED_DOWN, /* an operator accepted it as down, and it has not been up since */
+};
+
 /* A way to address a port. On RoCE the GID is the IP address. On InfiniBand and iWARP the first GID
  * appears once for each IP address of the port's interfaces. */
 struct port_address {
@@ -36,10 +44,6 @@ struct port_address {
     struct subnet ip;
     unsigned ifindex; /* 0, and `netdev` empty, when it has no interface */
     char netdev[IF_NAMESIZE];
-
-    /* Only in a port list. The way to an address that is not among them is unknown. */
-    struct peer_route *peer_routes;
-    size_t peer_route_count;
 };
 
 struct port {
@@ -59,13 +63,9 @@ struct port {
     int bond_members_down;   /* not among those */
     int numa_node;           /* -1 when unknown */
     char pci[PORT_PCI_BYTES];
-    bool virtual_function;               /* of a card that this host has too */
+    bool virtual_function;          /* of a card that this host has too */
     uint16_t pkeys[PORT_MAX_PKEYS]; /* on InfiniBand, the first of its table */
     size_t pkey_count;
-
-    /* From port_rates_read, and 0 when unknown. */
-    double pcie_bits_per_s;
-    double usable_bits_per_s; /* the part of its link rate that it can count on; 0 for software */
 
     enum exclusion excluded; /* it then has no rail */
     char rail[PORT_NAME_BYTES];
@@ -82,6 +82,19 @@ struct port {
     size_t route_count;
     bool ipv4_gateway;
     bool ipv6_gateway;
+
+    /* With HOST_RATES of host/reading.h. Both are 0 when unknown. */
+    double pcie_bits_per_s;
+    double usable_bits_per_s; /* its share of its card's bandwidth; 0 for a software device */
+
+    /* With HOST_COUNTERS, unless it is excluded. */
+    struct counters counters;
+    double flaps;
+    char saturated[40]; /* a damage counter that is stuck at its maximum; else empty */
+
+    /* From the port record, in a reading by host/known_ports.h. */
+    enum port_use use;
+    bool reached; /* it has passed a test with another host */
 };
 
 /* The interface under the port's first GID that has one; empty when none has. */
@@ -89,6 +102,9 @@ const char *port_interface(const struct port *port);
 
 /* Whether it has an IP address that is not link-local. */
 bool port_has_ip(const struct port *port);
+
+/* Empty for 0. Returns `out`. */
+const char *port_format_guid(uint64_t guid, char out[PORT_GUID_BYTES]);
 
 const char *port_state_name(enum ibv_port_state state);
 const char *port_exclusion_name(enum exclusion exclusion); /* NULL for none */

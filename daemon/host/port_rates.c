@@ -60,8 +60,7 @@ void port_rates_read(struct inventory *inventory)
 {
     for (size_t d = 0; d < inventory->device_count; d++) {
         const struct device *device = &inventory->devices[d];
-        double pcie_bits_per_s =
-            device->pci[0] ? pci_narrowest_hop(device->sysfs_path).bits_per_s : 0;
+        double pcie_bits_per_s = device->pci[0] ? device->narrowest.bits_per_s : 0;
         bool software = port_rates_is_software(device->sysfs_path, device->pci);
         double share = software ? 0 : share_of_card(inventory, device, pcie_bits_per_s);
         for (struct port *port = device->ports; port < device->ports + device->port_count; port++) {

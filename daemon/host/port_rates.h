@@ -3,8 +3,8 @@
 
 #include "host/inventory.h"
 
-/* Fills in each port's `pcie_bits_per_s` and `usable_bits_per_s`. It blocks and may wake the
- * devices, so a ping does without. */
+/* Fills in each port's `pcie_bits_per_s` and `usable_bits_per_s`, from each device's `narrowest`.
+ * Blocks. */
 void port_rates_read(struct inventory *inventory);
 
 /* Whether the device's link rate says nothing of what it carries. `pci` may be empty. Blocks. */

@@ -7,17 +7,11 @@
 
 #define PORT_RECORD_MAX 256
 
-enum port_use {
-    PORT_NEVER_UP,
-    PORT_HAS_BEEN_UP,
-    PORT_ACCEPTED_DOWN, /* an operator said so, and it has not been up since */
-};
-
 struct port_entry {
     char device[PORT_NAME_BYTES];
     int port;
     char pci[PORT_PCI_BYTES]; /* these two may be empty */
-    char guid[24];
+    char guid[PORT_GUID_BYTES];
     enum port_use use;
     bool reached;  /* it has passed a test with another host */
     bool optional; /* it may vanish without being lost */

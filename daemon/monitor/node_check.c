@@ -39,17 +39,15 @@ static json_t *end_to_json(const char *device, int port)
 
 static json_t *own_end(const struct node_check_port *port)
 {
-    return end_to_json(wire_text(port->description, "device"),
-                       (int)wire_integer(port->description, "port"));
+    return end_to_json(port->own->device, port->own->number);
 }
 
 /* The port by which a peer was tried, or if none was found its port on the same rail. */
 static json_t *peer_end(const struct contact *contact)
 {
     const struct summary_end *end = &contact->summary.ends[ROLE_REMOTE];
-    return end->device[0]
-               ? end_to_json(end->device, end->port)
-               : json_pack("{s:s}", "rail", wire_text(contact->port->description, "rail"));
+    return end->device[0] ? end_to_json(end->device, end->port)
+                          : json_pack("{s:s}", "rail", contact->port->own->rail);
 }
 
 static json_t *floors_to_json(const struct node_check_options *options)
@@ -171,8 +169,7 @@ static void on_shared(struct run_test_listener *listener, const char *peer, cons
     json_decref(floors);
     for (size_t p = 0; usable && p < check->port_count; p++) {
         struct node_check_port *port = &check->ports[p];
-        if (strcmp(wire_text(port->description, "device"), end->device) != 0 ||
-            wire_integer(port->description, "port") != end->port)
+        if (strcmp(port->own->device, end->device) != 0 || port->own->number != end->port)
             continue;
         for (size_t i = 0; i < check->peer_count; i++)
             if (strcmp(check->peers[i], peer) == 0)
@@ -367,7 +364,7 @@ static void choose_peers(struct node_check *check, int self)
                      hosts->names[(partners_pick(&plan, from, turn, nth) + shift) % hosts->count]);
 }
 
-static bool add_port(struct node_check *check, const json_t *description)
+static bool add_port(struct node_check *check, const struct port *own)
 {
     struct node_check_port *port = &check->ports[check->port_count];
     size_t count = check->peer_count;
@@ -378,56 +375,26 @@ static bool add_port(struct node_check *check, const json_t *description)
         contacts[i] = (struct contact){.port = port, .peer = check->peers[i % count]};
         summary_init(&contacts[i].summary);
     }
-    const struct port_entry *entry =
-        port_record_find(&check->reading->record, wire_text(description, "device"),
-                         (int)wire_integer(description, "port"));
-    *port =
-        (struct node_check_port){check,
-                                 description,
-                                 .active = strcmp(wire_text(description, "state"), "active") == 0,
-                                 .use = entry ? entry->use : PORT_NEVER_UP,
-                                 .reached = entry && entry->reached,
-                                 .contacts = {contacts, contacts + count}};
+    *port = (struct node_check_port){check, own, .active = own->state == IBV_PORT_ACTIVE,
+                                     .contacts = {contacts, contacts + count}};
     check->port_count++;
     return true;
 }
 
 static bool add_ports(struct node_check *check)
 {
-    const json_t *devices = json_object_get(check->reading->host, "devices");
-    size_t d;
-    size_t p;
-    size_t count = 0;
-    const json_t *device;
-    const json_t *port;
-    json_array_foreach (devices, d, device)
-        count += json_array_size(json_object_get(device, "ports"));
+    size_t count = check->reading->port_count;
+    struct port_matrix_host host = {.ports = calloc(count + 1, sizeof *host.ports)};
     check->ports = calloc(count + 1, sizeof *check->ports);
-    check->port_count = 0;
-    if (!check->ports)
-        return false;
-    json_array_foreach (devices, d, device)
-        json_array_foreach (json_object_get(device, "ports"), p, port)
-            if (!wire_flag(port, "excluded") && !add_port(check, port))
-                return false;
-    return true;
-}
-
-static bool find_doubts(struct node_check *check)
-{
-    json_t *descriptions = json_array();
-    for (size_t i = 0; i < check->port_count; i++)
-        json_array_append(descriptions, (json_t *)check->ports[i].description);
-    struct port_matrix_host host = {0};
-    bool read =
-        json_array_size(descriptions) == check->port_count && port_facts_read(descriptions, &host);
-    for (size_t i = 0; i < host.port_count; i++) {
-        host.ports[i].reached = check->ports[i].reached;
-        check->ports[i].doubt = doubtful_port(&host, &host.ports[i]);
+    bool ok = host.ports && check->ports;
+    for (size_t i = 0; ok && i < count; i++) {
+        host.ports[host.port_count++] = port_facts_of(check->reading->ports[i]);
+        ok = add_port(check, check->reading->ports[i]);
     }
+    for (size_t i = 0; ok && i < count; i++)
+        check->ports[i].doubt = doubtful_port(&host, &host.ports[i]);
     free(host.ports);
-    json_decref(descriptions);
-    return read;
+    return ok;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
@@ -448,7 +415,7 @@ static void on_polled(void *arg)
 static bool poll_peers(struct node_check *check)
 {
     for (size_t i = 0; i < check->port_count; i++)
-        check->polling |= !check->ports[i].active && check->ports[i].use == PORT_NEVER_UP;
+        check->polling |= !check->ports[i].active && check->ports[i].own->use == PORT_NEVER_UP;
     if (check->polling)
         check->poll =
             port_poll_start(check->services, check->peers, check->peer_count,
@@ -458,10 +425,10 @@ static bool poll_peers(struct node_check *check)
 
 struct node_check *node_check_start(struct run_test_services *services, const struct config *config,
                                     const struct node_check_options *options,
-                                    const struct host_ports *reading, int self, int64_t deadline_ns,
-                                    void (*done)(void *arg), void *arg)
+                                    const struct host_reading *reading, int self,
+                                    int64_t deadline_ns, void (*done)(void *arg), void *arg)
 {
-    struct node_check *check = reading->host ? malloc(sizeof *check) : NULL;
+    struct node_check *check = reading->inventory ? malloc(sizeof *check) : NULL;
     if (!check)
         return NULL;
     *check = (struct node_check){
@@ -471,7 +438,7 @@ struct node_check *node_check_start(struct run_test_services *services, const st
     LIST_INSERT_HEAD(&services->listeners, &check->listener, link);
     choose_peers(check, self);
     check->timer = evtimer_new(services->base, on_timer, check);
-    if (!check->timer || !add_ports(check) || !find_doubts(check) || !poll_peers(check)) {
+    if (!check->timer || !add_ports(check) || !poll_peers(check)) {
         node_check_free(check);
         return NULL;
     }

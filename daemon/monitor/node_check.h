@@ -52,10 +52,8 @@ struct contact {
 
 struct node_check_port {
     struct node_check *check;
-    const json_t *description; /* from /v1/host */
+    const struct port *own; /* in the reading */
     bool active;
-    enum port_use use;
-    bool reached; /* another host, before this check */
     enum port_doubt doubt;
     enum node_check_stage stage;
     bool settled;
@@ -66,7 +64,7 @@ struct node_check {
     struct run_test_services *services;
     const struct config *config;
     struct node_check_options options;
-    const struct host_ports *reading;
+    const struct host_reading *reading;
     struct port_poll *poll; /* of the peers, when a port may be a spare; else NULL */
     bool polling;
     const char *self; /* this host in the fleet's list, or NULL */
@@ -85,8 +83,8 @@ struct node_check {
  * -1. `done` runs once, by the deadline and never before this returns. NULL when out of memory. */
 struct node_check *node_check_start(struct run_test_services *services, const struct config *config,
                                     const struct node_check_options *options,
-                                    const struct host_ports *reading, int self, int64_t deadline_ns,
-                                    void (*done)(void *arg), void *arg);
+                                    const struct host_reading *reading, int self,
+                                    int64_t deadline_ns, void (*done)(void *arg), void *arg);
 
 /* Cancels what still runs. Takes NULL. */
 void node_check_free(struct node_check *check);

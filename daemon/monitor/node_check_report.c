@@ -187,7 +187,7 @@ static const struct polled_port *find_counterpart(const struct polled_host *peer
 static void count_users(const struct node_check_port *port, int *answers, int *users)
 {
     const struct node_check *check = port->check;
-    struct polled_port own = port_poll_describe(check->reading, port->description);
+    struct polled_port own = port_poll_describe(port->own);
     for (size_t i = 0; i < check->peer_count; i++) {
         const struct polled_host *peer = &port_poll_hosts(check->poll)[i];
         const struct polled_port *theirs = find_counterpart(peer, &own);
@@ -202,13 +202,13 @@ static void count_users(const struct node_check_port *port, int *answers, int *u
 static void judge_down_port(struct judgement *verdict, const struct node_check_port *port)
 {
     const struct node_check *check = port->check;
-    const char *state = wire_text(port->description, "state");
+    const char *state = port_state_name(port->own->state);
     int active = count_active_ports(check);
     int64_t expected = check->options.active_ports;
     enum level worst = expected > 0 && active >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
-    if (active && port->use == PORT_ACCEPTED_DOWN)
+    if (active && port->own->use == PORT_ACCEPTED_DOWN)
         return;
-    if (!active || port->use == PORT_HAS_BEEN_UP || !check->peer_count) {
+    if (!active || port->own->use == PORT_HAS_BEEN_UP || !check->peer_count) {
         judge(verdict, worst, "port_down: its state is %s", state);
         return;
     }
@@ -226,7 +226,6 @@ static void judge_down_port(struct judgement *verdict, const struct node_check_p
 
 static json_t *report_port(const struct node_check_port *port, struct judgement *host)
 {
-    const json_t *description = port->description;
     struct judgement verdict = {0};
     if (!port->active)
         judge_down_port(&verdict, port);
@@ -236,13 +235,11 @@ static json_t *report_port(const struct node_check_port *port, struct judgement 
         for (enum node_check_stage stage = NODE_CHECK_PING; stage <= port->stage; stage++)
             judge_stage(&verdict, port, stage);
     if (verdict.level > LEVEL_OK)
-        judge(host, verdict.level, "%s:%d %s", wire_text(description, "device"),
-              (int)wire_integer(description, "port"), verdict.text);
+        judge(host, verdict.level, "%s:%d %s", port->own->device, port->own->number, verdict.text);
 
     json_t *report = json_pack(
-        "{s:s, s:I, s:s, s:s, s:b, s:b, s:o, s:o}", "device", wire_text(description, "device"),
-        "port", (json_int_t)wire_integer(description, "port"), "rail",
-        wire_text(description, "rail"), "status", level_names[verdict.level], "spare",
+        "{s:s, s:i, s:s, s:s, s:b, s:b, s:o, s:o}", "device", port->own->device, "port",
+        port->own->number, "rail", port->own->rail, "status", level_names[verdict.level], "spare",
         !port->active && verdict.level == LEVEL_OK, "no_rail", node_check_port_is_no_rail(port),
         "reason", member_text(verdict.text), "peers", peers_to_json(port));
     json_object_update_new(report, figures_to_json(port));
@@ -255,7 +252,7 @@ static bool is_no_rail(const struct node_check *check, const char *device)
     bool any = false;
     for (const struct node_check_port *port = check->ports; port < check->ports + check->port_count;
          port++) {
-        if (!port->active || strcmp(wire_text(port->description, "device"), device) != 0)
+        if (!port->active || strcmp(port->own->device, device) != 0)
             continue;
         if (!node_check_port_is_no_rail(port))
             return false;
@@ -267,17 +264,13 @@ static bool is_no_rail(const struct node_check *check, const char *device)
 /* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
 static void judge_findings(struct judgement *host, const struct node_check *check)
 {
-    const json_t *findings = json_object_get(check->reading->host, "findings");
-    size_t i;
-    const json_t *finding;
-    json_array_foreach (findings, i, finding) {
-        const char *code = wire_text(finding, "code");
-        const char *device = wire_text(finding, "device");
-        bool is_error = strcmp(wire_text(finding, "severity"), "error") == 0;
-        if (strcmp(code, "port_inactive") != 0 &&
-            (is_error || (*device && !is_no_rail(check, device))))
-            judge(host, is_error ? LEVEL_CRITICAL : LEVEL_WARNING, "%s: %s", code,
-                  wire_text(finding, "detail"));
+    for (size_t i = 0; i < check->reading->findings.count; i++) {
+        const struct finding *finding = &check->reading->findings.items[i];
+        if (finding->level == FINDING_ERROR)
+            judge(host, LEVEL_CRITICAL, "%s: %s", finding->code, finding->detail);
+        else if (finding->level == FINDING_WARNING && *finding->device &&
+                 !is_no_rail(check, finding->device))
+            judge(host, LEVEL_WARNING, "%s: %s", finding->code, finding->detail);
     }
 }
 
@@ -340,14 +333,14 @@ json_t *node_check_report(const struct node_check *check)
 {
     struct judgement host = {0};
     json_t *ports = json_array();
-    const struct host_ports *reading = check->reading;
+    const struct host_reading *reading = check->reading;
     judge_findings(&host, check);
     json_t *lost = report_lost_ports(&reading->record, &host);
     for (size_t i = 0; i < check->port_count; i++)
         ports = member_append(ports, report_port(&check->ports[i], &host));
     judge_port_count(&host, check);
-    if (reading->trouble[0])
-        judge(&host, LEVEL_WARNING, "a lost NIC could go unnoticed: %s", reading->trouble);
+    if (reading->record_error[0])
+        judge(&host, LEVEL_WARNING, "a lost NIC could go unnoticed: %s", reading->record_error);
     if (host.level == LEVEL_OK)
         describe_health(&host, check);
     else if (host.reasons > NAMED_REASONS)

@@ -2,13 +2,11 @@
 
 #include <event2/event.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
-#include "base/wire_values.h"
-#include "host/member.h"
+#include "host/port_list.h"
 #include "peer/peers.h"
 
 #define METHOD "ports"
@@ -25,54 +23,16 @@ struct port_answer {
     json_t *reply;
 };
 
-struct polled_port port_poll_describe(const struct host_ports *reading, const json_t *description)
-{
-    const struct port_entry *entry = port_record_find(
-        &reading->record, wire_text(description, "device"), (int)wire_integer(description, "port"));
-    const char *source = wire_text(description, "rail_source");
-    /* On a port without an interface the subnet is a guess, and no route shows whether other hosts
-     * share it. */
-    bool guessed =
-        strcmp(source, "subnet") == 0 && !json_is_array(json_object_get(description, "routes"));
-    struct polled_port port = {
-        .rail_index = (int)wire_integer(description, "rail_index"),
-        .by_index = guessed || strcmp(source, "pci_order") == 0,
-        .in_use = entry ? entry->use == PORT_HAS_BEEN_UP
-                        : strcmp(wire_text(description, "state"), "active") == 0,
-    };
-    text_copy(port.rail, sizeof port.rail, wire_text(description, "rail"));
-    return port;
-}
-
-static json_t *port_to_json(struct polled_port port)
-{
-    return json_pack("{s:s, s:i, s:b, s:b}", "rail", port.rail, "rail_index", port.rail_index,
-                     "by_index", port.by_index, "in_use", port.in_use);
-}
-
 static void read_own_ports(struct job *job)
 {
     struct port_answer *answer = CONTAINER_OF(job, struct port_answer, job);
-    struct host_ports reading;
-    known_ports_read(answer->known, answer->config, &reading);
-    json_t *ports = reading.host ? json_array() : NULL;
-    size_t d;
-    size_t p;
-    const json_t *device;
-    const json_t *port;
-    json_array_foreach (json_object_get(reading.host, "devices"), d, device)
-        json_array_foreach (json_object_get(device, "ports"), p, port)
-            if (!wire_flag(port, "excluded") && json_array_size(ports) < PORT_RECORD_MAX)
-                ports = member_append(ports, port_to_json(port_poll_describe(&reading, port)));
-    answer->reply = json_pack("{s:o?, s:b}", "ports", ports, "has_lost_ports",
-                              port_record_count_lost(&reading.record) > 0);
-    json_decref(reading.host);
+    answer->reply = known_ports_list(answer->known, answer->config, 0);
 }
 
 static void send_answer(struct job *job)
 {
     struct port_answer *answer = CONTAINER_OF(job, struct port_answer, job);
-    peer_request_reply(answer->caller, answer->reply);
+    peer_request_reply(answer->caller, answer->reply ? answer->reply : json_object());
     config_unref(answer->config);
     free(answer);
 }
@@ -117,25 +77,32 @@ struct port_poll {
     void *arg;
 };
 
+struct polled_port port_poll_describe(const struct port *port)
+{
+    /* On a port without an interface the subnet is a guess, and no route shows whether other hosts
+     * share it. */
+    bool guessed = port->rail_source == RAIL_SOURCE_SUBNET && !port->routes_known;
+    struct polled_port polled = {
+        .rail_index = port->rail_index,
+        .by_index = guessed || port->rail_source == RAIL_SOURCE_PCI_ORDER,
+        .in_use = port->use == PORT_HAS_BEEN_UP,
+    };
+    text_copy(polled.rail, sizeof polled.rail, port->rail);
+    return polled;
+}
+
 void port_poll_read_reply(const json_t *reply, struct polled_host *host)
 {
-    const json_t *ports = json_object_get(reply, "ports");
-    size_t count = json_array_size(ports);
-    *host = (struct polled_host){.has_lost_ports = wire_flag(reply, "has_lost_ports")};
-    if (!json_is_array(ports) || count > PORT_RECORD_MAX ||
-        !(host->ports = calloc(count + 1, sizeof *host->ports)))
-        return;
-    for (size_t i = 0; i < count; i++) {
-        const json_t *json = json_array_get(ports, i);
-        struct polled_port *port = &host->ports[i];
-        port->by_index = wire_flag(json, "by_index");
-        port->in_use = wire_flag(json, "in_use");
-        if (!member_read_text(json, "rail", port->rail, sizeof port->rail) || !port->rail[0] ||
-            !member_read_int(json, "rail_index", 0, UINT16_MAX, &port->rail_index))
-            return;
-    }
-    host->port_count = count;
-    host->answered = true;
+    struct port_list list;
+    *host = (struct polled_host){0};
+    if (port_list_from_json(reply, &list))
+        host->ports = calloc(list.port_count + 1, sizeof *host->ports);
+    host->answered = host->ports != NULL;
+    host->has_lost_ports = list.has_lost_ports;
+    for (size_t i = 0; host->answered && i < list.port_count; i++)
+        if (!list.ports[i].excluded)
+            host->ports[host->port_count++] = port_poll_describe(&list.ports[i]);
+    port_list_clear(&list);
 }
 
 static void ask_more(struct port_poll *poll);

@@ -43,8 +43,7 @@ const struct polled_host *port_poll_hosts(const struct port_poll *poll);
 /* Drops the calls that are left. Takes NULL. */
 void port_poll_free(struct port_poll *poll);
 
-/* `description` is one of the ports in `reading->host`. */
-struct polled_port port_poll_describe(const struct host_ports *reading, const json_t *description);
+struct polled_port port_poll_describe(const struct port *port);
 
 /* Takes any reply. The caller frees `host->ports`, also when the host is left unanswered. */
 void port_poll_read_reply(const json_t *reply, struct polled_host *host);

@@ -30,25 +30,20 @@ static struct request_side on_rail(const char *rail)
 }
 
 /* Whether one of the host's ports suits both. */
-static bool share_a_port(const json_t *port_list, struct request_side a, struct request_side b)
+static bool share_a_port(const struct port_list *port_list, struct request_side a,
+                         struct request_side b)
 {
-    const struct request both = {.sides = {a, b}};
-    struct port_filter filters[2];
-    struct fault unused = {0};
-    bool read = port_filter_read(&filters[0], port_list, &both, ROLE_LOCAL, &unused);
-    read &= port_filter_read(&filters[1], port_list, &both, ROLE_REMOTE, &unused);
-    bool found = false;
-    for (size_t i = 0; read && i < filters[0].port_list.port_count; i++) {
-        const struct port *port = &filters[0].port_list.ports[i];
-        found |= port_filter_has_port(&filters[0], port) && port_filter_has_port(&filters[1], port);
-    }
-    port_filter_clear(&filters[0]);
-    port_filter_clear(&filters[1]);
-    return found;
+    struct port_filter first = port_filter_make(port_list, &a, ROLE_LOCAL);
+    struct port_filter second = port_filter_make(port_list, &b, ROLE_LOCAL);
+    for (size_t i = 0; i < port_list->port_count; i++)
+        if (port_filter_has_port(&first, &port_list->ports[i]) &&
+            port_filter_has_port(&second, &port_list->ports[i]))
+            return true;
+    return false;
 }
 
-static bool check_device(const json_t *port_list, const struct request *request, enum role role,
-                         struct problem *problem)
+static bool check_device(const struct port_list *port_list, const struct request *request,
+                         enum role role, struct problem *problem)
 {
     const struct request_side *side = &request->sides[role];
     struct request_side rail = on_rail(side->rail);
@@ -67,7 +62,7 @@ static bool check_device(const json_t *port_list, const struct request *request,
         side->device[0] ? "device" : "port", side->rail);
 }
 
-static bool check_rails(const json_t *port_list, const struct request *request,
+static bool check_rails(const struct port_list *port_list, const struct request *request,
                         struct problem *problem)
 {
     struct request_side rail = on_rail(request->rail);
@@ -80,8 +75,8 @@ static bool check_rails(const json_t *port_list, const struct request *request,
                         "or the other");
 }
 
-bool contradiction_check(const json_t *port_list, const struct request *request, enum role role,
-                         struct problem *problem)
+bool contradiction_check(const struct port_list *port_list, const struct request *request,
+                         enum role role, struct problem *problem)
 {
     return !contradiction_is_possible(request, role) ||
            (check_device(port_list, request, role, problem) &&

@@ -14,26 +14,14 @@ static bool blame(const struct port_filter *filter, struct fault *fault)
     return false;
 }
 
-bool port_filter_read(struct port_filter *filter, const json_t *port_list,
-                      const struct request *request, enum role role, struct fault *fault)
+struct port_filter port_filter_make(const struct port_list *port_list,
+                                    const struct request_side *side, enum role role)
 {
-    *filter = (struct port_filter){.role = role, .side = &request->sides[role]};
-    if (!port_list_from_json(port_list, &filter->port_list)) {
-        fault_set(fault, role == ROLE_LOCAL ? FAULT_SETUP_FAILED : FAULT_PEER_INCOMPATIBLE,
-                  "the list of RDMA ports from %s could not be read",
-                  role == ROLE_LOCAL ? "this host" : "the peer");
-        return blame(filter, fault);
-    }
-    const char *rail = filter->side->rail;
-    filter->rail_is_subnet = subnet_parse(rail, &filter->subnet);
-    for (size_t i = 0; i < filter->port_list.port_count; i++)
-        filter->rail_is_name |= strcmp(filter->port_list.ports[i].rail, rail) == 0;
-    return true;
-}
-
-void port_filter_clear(struct port_filter *filter)
-{
-    port_list_clear(&filter->port_list);
+    struct port_filter filter = {.port_list = port_list, .role = role, .side = side};
+    filter.rail_is_subnet = subnet_parse(side->rail, &filter.subnet);
+    for (size_t i = 0; i < port_list->port_count; i++)
+        filter.rail_is_name |= strcmp(port_list->ports[i].rail, side->rail) == 0;
+    return filter;
 }
 
 bool port_filter_is_named(const struct port_filter *filter)
@@ -89,7 +77,7 @@ static void describe_port(const struct port *port, char out[PORT_TEXT_BYTES])
 
 void port_filter_describe(const struct port_filter *filter, bool all, char *out, size_t size)
 {
-    const struct port_list *port_list = &filter->port_list;
+    const struct port_list *port_list = filter->port_list;
     size_t shown = 0;
     size_t left_out = 0;
     text_format(out, size, "%s has", port_list->host);
@@ -115,13 +103,13 @@ bool port_filter_blame_port(const struct port_filter *filter, const struct port 
     char has[420];
     port_filter_describe(filter, true, has, sizeof has);
     fault_set(fault, FAULT_PORT_DOWN, "port %d of %s on %s is in state %s; %s", port->number,
-              port->device, filter->port_list.host, port_state_name(port->state), has);
+              port->device, filter->port_list->host, port_state_name(port->state), has);
     return blame(filter, fault);
 }
 
 bool port_filter_explain_devices(const struct port_filter *filter, struct fault *fault)
 {
-    const struct port_list *port_list = &filter->port_list;
+    const struct port_list *port_list = filter->port_list;
     if (port_list->trouble[0])
         text_append(fault->detail, sizeof fault->detail, "; %s cannot use %s", port_list->host,
                     port_list->trouble);
@@ -137,7 +125,7 @@ bool port_filter_explain_devices(const struct port_filter *filter, struct fault 
 static bool blame_absence(const struct port_filter *filter, struct fault *fault)
 {
     const struct request_side *side = filter->side;
-    const struct port_list *port_list = &filter->port_list;
+    const struct port_list *port_list = filter->port_list;
     char text[sizeof fault->detail] = ""; /* the request's names take under a third of it */
     if (port_filter_is_named(filter)) {
         text_copy(text, sizeof text, "no port matches");
@@ -166,7 +154,7 @@ static bool blame_gid_index(const struct port_filter *filter, const struct port 
             text_append(indexes, sizeof indexes, "%s%d", i ? ", " : "",
                         port->addresses[i].gid_index);
     fault_set(fault, FAULT_NO_COMMON_NETWORK, "%s:%d on %s has no GID at index %d; it has %s",
-              port->device, port->number, filter->port_list.host, (int)filter->side->gid_index,
+              port->device, port->number, filter->port_list->host, (int)filter->side->gid_index,
               indexes[0] ? indexes : "none");
     fault_hint(fault, "Leave gid_index out: indexes differ between hosts and move after a flap.");
     return blame(filter, fault);
@@ -177,7 +165,7 @@ static bool blame_missing_ip(const struct port_filter *filter, const struct port
 {
     fault_set(fault, FAULT_UNSUPPORTED,
               "transport tcp and connect cm need an IP address, and %s:%d on %s has none",
-              port->device, port->number, filter->port_list.host);
+              port->device, port->number, filter->port_list->host);
     if (port->fabric == FABRIC_EFA)
         fault_hint(fault,
                    "An EFA port has no interface: leave transport and connect at their defaults.");
@@ -201,8 +189,8 @@ bool port_filter_check(const struct port_filter *filter, bool by_ip, struct faul
     const struct port *inactive = NULL;
     const struct port *active = NULL;
     const struct port *without_ip = NULL;
-    for (size_t i = filter->port_list.port_count; i-- > 0;) {
-        const struct port *port = &filter->port_list.ports[i];
+    for (size_t i = filter->port_list->port_count; i-- > 0;) {
+        const struct port *port = &filter->port_list->ports[i];
         if (!port_filter_has_port(filter, port))
             continue;
         if (port->state != IBV_PORT_ACTIVE)

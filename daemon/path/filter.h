@@ -6,7 +6,7 @@
 #include "request/request.h"
 
 struct port_filter {
-    struct port_list port_list;
+    const struct port_list *port_list;
     enum role role;
     const struct request_side *side;
     bool rail_is_name;   /* some port's rail has that name, so it is no index */
@@ -14,10 +14,9 @@ struct port_filter {
     struct subnet subnet;
 };
 
-/* False and `fault` when the port list is malformed. Call port_filter_clear either way. */
-bool port_filter_read(struct port_filter *filter, const json_t *port_list,
-                      const struct request *request, enum role role, struct fault *fault);
-void port_filter_clear(struct port_filter *filter);
+/* `port_list` and `side` are lent to the filter. */
+struct port_filter port_filter_make(const struct port_list *port_list,
+                                    const struct request_side *side, enum role role);
 
 /* Whether the request says anything about which port to use. */
 bool port_filter_is_named(const struct port_filter *filter);

@@ -6,10 +6,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "host/port_rates.h"
 #include "path/contradiction.h"
-#include "path/filter.h"
-#include "path/peer_routes.h"
 #include "path/ranking.h"
 #include "path/score.h"
 
@@ -21,6 +18,7 @@ struct shortlist {
 
 struct pair_search {
     struct port_filter filters[2];
+    const struct peer_routes *routes[2];
     bool by_ip;
     struct ranked *pairs; /* one for each pair of active ports that can talk */
     size_t pair_count;
@@ -28,26 +26,6 @@ struct pair_search {
     struct scored_pair inactive; /* the likeliest pair with a port that is not active */
     int inactive_affinity;       /* 0 when there is none */
 };
-
-static json_t *make_port_list(const struct config *config, bool with_rates)
-{
-    struct inventory *inventory = inventory_read(config);
-    if (inventory && with_rates)
-        port_rates_read(inventory);
-    json_t *port_list = inventory ? port_list_to_json(inventory, config) : NULL;
-    inventory_free(inventory);
-    return port_list;
-}
-
-json_t *path_port_list(const struct config *config)
-{
-    return make_port_list(config, false);
-}
-
-json_t *path_port_list_with_rates(const struct config *config)
-{
-    return make_port_list(config, true);
-}
 
 static void shortlist_add(struct shortlist *list, const struct scored_pair *pair)
 {
@@ -86,6 +64,7 @@ static struct shortlist pair_addresses(const struct pair_search *search,
             struct scored_pair pair = {
                 .ports = {ports[0], ports[1]},
                 .addresses = {&ports[0]->addresses[i], &ports[1]->addresses[j]},
+                .routes = {search->routes[0], search->routes[1]},
             };
             pair.reach = score_reach(&pair, search->by_ip);
             if (pair.reach >= least &&
@@ -134,7 +113,7 @@ static bool inactive_port_is_meant(const struct pair_search *search)
 static bool blame_network(const struct pair_search *search, struct fault *fault)
 {
     char has[2][280];
-    bool whole = !search->filters[0].port_list.hint[0] && !search->filters[1].port_list.hint[0];
+    bool whole = !search->filters[0].port_list->hint[0] && !search->filters[1].port_list->hint[0];
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         port_filter_describe(&search->filters[role], false, has[role],
                              sizeof has[role] / (whole ? 1 : 2));
@@ -148,8 +127,8 @@ static bool blame_network(const struct pair_search *search, struct fault *fault)
 
 static bool search_ports(struct pair_search *search, struct fault *fault)
 {
-    const struct port_list *local = &search->filters[ROLE_LOCAL].port_list;
-    const struct port_list *remote = &search->filters[ROLE_REMOTE].port_list;
+    const struct port_list *local = search->filters[ROLE_LOCAL].port_list;
+    const struct port_list *remote = search->filters[ROLE_REMOTE].port_list;
     search->pairs = calloc(local->port_count * remote->port_count + 1, sizeof *search->pairs);
     if (!search->pairs)
         return fault_call(fault, "calloc", ENOMEM);
@@ -210,9 +189,10 @@ static bool was_passed_over(const struct pair_search *search, const struct score
     if (port->state == IBV_PORT_ACTIVE || !port_filter_has_port(&search->filters[role], port))
         return false;
     int64_t rate = chosen->ports[!role]->link_bits_per_s;
-    for (size_t i = 0; i < other->port_list.port_count; i++) {
-        const struct port *partner = &other->port_list.ports[i];
-        if (!port_filter_has_port(other, partner) || !score_was_meant(port, partner))
+    for (size_t i = 0; i < other->port_list->port_count; i++) {
+        const struct port *partner = &other->port_list->ports[i];
+        if (!port_filter_has_port(other, partner) ||
+            !score_was_meant(port, partner, search->routes[!role]))
             continue;
         /* The faster pair comes first, and only an active port tells its rate. */
         int64_t faster = partner->state == IBV_PORT_ACTIVE ? partner->link_bits_per_s - rate : 0;
@@ -227,7 +207,7 @@ static bool was_passed_over(const struct pair_search *search, const struct score
 static void note_passed_over(const struct pair_search *search, const struct scored_pair *chosen,
                              enum role role, char note[PATH_NOTE_BYTES])
 {
-    const struct port_list *port_list = &search->filters[role].port_list;
+    const struct port_list *port_list = search->filters[role].port_list;
     *note = '\0';
     for (const struct port *port = port_list->ports;
          port < port_list->ports + port_list->port_count; port++)
@@ -252,8 +232,8 @@ static size_t fill_paths(const struct pair_search *search, struct path paths[PAT
             ends[role] = make_end(&list.items[i], role);
             note_passed_over(search, &list.items[i], role, paths[count].passed_over[role]);
         }
-        paths[count].most_qps = (int)number_min(search->filters[ROLE_LOCAL].port_list.most_qps,
-                                                search->filters[ROLE_REMOTE].port_list.most_qps);
+        paths[count].most_qps = (int)number_min(search->filters[ROLE_LOCAL].port_list->most_qps,
+                                                search->filters[ROLE_REMOTE].port_list->most_qps);
         paths[count].partition = score_partition(&list.items[i]);
         bool repeated = false;
         for (size_t j = 0; j < count; j++)
@@ -265,8 +245,8 @@ static size_t fill_paths(const struct pair_search *search, struct path paths[PAT
 }
 
 /* Blames the request, where port_filter_check would blame the host for lacking such a port. */
-static bool check_agreement(const json_t *port_list, const struct request *request, enum role role,
-                            struct fault *fault)
+static bool check_agreement(const struct port_list *port_list, const struct request *request,
+                            enum role role, struct fault *fault)
 {
     struct problem problem;
     if (contradiction_check(port_list, request, role, &problem))
@@ -277,48 +257,42 @@ static bool check_agreement(const json_t *port_list, const struct request *reque
     return false;
 }
 
-static bool begin_search(struct pair_search *search, const json_t *const port_lists[2],
+static bool begin_search(struct pair_search *search, const struct port_list *const port_lists[2],
                          const struct request *request, struct fault *fault)
 {
     *search = (struct pair_search){
         .by_ip = request->transport == TRANSPORT_TCP || request->connect == CONNECT_CM,
     };
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        if (!port_filter_read(&search->filters[role], port_lists[role], request, role, fault) ||
-            !check_agreement(port_lists[role], request, role, fault) ||
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        search->filters[role] = port_filter_make(port_lists[role], &request->sides[role], role);
+        if (!check_agreement(port_lists[role], request, role, fault) ||
             !port_filter_check(&search->filters[role], search->by_ip, fault))
             return false;
+    }
     return true;
 }
 
-static void end_search(struct pair_search *search)
-{
-    free(search->pairs);
-    port_filter_clear(&search->filters[ROLE_LOCAL]);
-    port_filter_clear(&search->filters[ROLE_REMOTE]);
-}
-
-bool path_question_routes(const json_t *const port_lists[2], const struct request *request,
-                          json_t *questions[2], struct fault *fault)
+bool path_question_routes(const struct port_list *const port_lists[2],
+                          const struct request *request, struct peer_routes questions[2],
+                          struct fault *fault)
 {
     struct pair_search search;
     bool ok = begin_search(&search, port_lists, request, fault);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        questions[role] =
-            ok ? peer_routes_question(&search.filters[role], &search.filters[!role]) : NULL;
-    end_search(&search);
+        questions[role] = ok ? peer_routes_question(&search.filters[role], &search.filters[!role])
+                             : (struct peer_routes){0};
     return ok;
 }
 
-size_t path_rank(const json_t *const port_lists[2], const json_t *const routes[2],
-                 const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
-                 struct fault *fault)
+size_t path_rank(const struct port_list *const port_lists[2],
+                 const struct peer_routes *const routes[2], const struct request *request,
+                 struct path paths[PATH_MAX_CANDIDATES], struct fault *fault)
 {
     struct pair_search search;
     bool ok = begin_search(&search, port_lists, request, fault);
     for (int role = ROLE_LOCAL; ok && role <= ROLE_REMOTE; role++)
-        peer_routes_apply(&search.filters[role].port_list, routes[role]);
+        search.routes[role] = routes[role];
     size_t count = ok && search_ports(&search, fault) ? fill_paths(&search, paths) : 0;
-    end_search(&search);
+    free(search.pairs);
     return count;
 }

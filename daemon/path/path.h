@@ -1,12 +1,7 @@
-/* Finding the pair of ports, and of addresses on them, that joins two hosts. Making a port list
- * blocks, so it is not for the main thread; the rest only computes. */
+/* Finding the pair of ports, and of addresses on them, that joins two hosts. No I/O. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/fault.h"
-#include "host/port_list.h"
-#include "request/request.h"
+#include "path/peer_routes.h"
 
 #define PATH_MAX_CANDIDATES 4
 #define PATH_NOTE_BYTES 320
@@ -19,23 +14,17 @@ struct path {
     char passed_over[2][PATH_NOTE_BYTES];
 };
 
-/* What this host has, inactive ports included, in the form that path_rank reads. It crosses the
- * peer protocol. A new reference, or NULL when out of memory. */
-json_t *path_port_list(const struct config *config);
-
-/* The same, with what host/port_rates.h finds. */
-json_t *path_port_list_with_rates(const struct config *config);
-
 /* What each host is to be asked, as in peer_routes.h; the caller releases them. Fails as path_rank
  * does where one host alone rules the test out. */
-bool path_question_routes(const json_t *const port_lists[2], const struct request *request,
-                          json_t *questions[2], struct fault *fault);
+bool path_question_routes(const struct port_list *const port_lists[2],
+                          const struct request *request, struct peer_routes questions[2],
+                          struct fault *fault);
 
 /* Fills `paths` with the pairs worth probing, best first, and returns their number. When the best
  * pair is surely on one network, the others are only more addresses on the same two ports, so that
  * a broken rail is reported and not passed over. With none it returns 0 and no_device, port_down or
  * no_common_network, with the side and what each host does have. `routes` has the hosts' answers,
  * or NULL. Runs on the initiator. */
-size_t path_rank(const json_t *const port_lists[2], const json_t *const routes[2],
-                 const struct request *request, struct path paths[PATH_MAX_CANDIDATES],
-                 struct fault *fault);
+size_t path_rank(const struct port_list *const port_lists[2],
+                 const struct peer_routes *const routes[2], const struct request *request,
+                 struct path paths[PATH_MAX_CANDIDATES], struct fault *fault);

@@ -1,130 +1,110 @@
-/* A question is {"from": {"eth0 192.0.2.1": null}, "to": {"192.0.2.2": null}}, and an answer
- * {"eth0 192.0.2.1": {"192.0.2.2": [routed, mtu]}}. */
 #include "path/peer_routes.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "base/number.h"
-#include "base/text.h"
+#include "host/member.h"
 
-#define SOURCE_BYTES (IF_NAMESIZE + 1 + INET6_ADDRSTRLEN)
+// clang-format off
+static const struct codec_member route_members[] = {
+    CODEC_ONE(struct peer_route, to, MEMBER_GID),
+    CODEC_VALUE(struct peer_route, routed), CODEC_VALUE(struct peer_route, mtu), {0},
+};
 
-static const char *name_source(const struct port_address *address, char out[SOURCE_BYTES])
+static const struct codec_member address_members[] = {
+    CODEC_ONE(struct route_address, ip, MEMBER_GID), CODEC_VALUE(struct route_address, netdev),
+    CODEC_LIST(struct route_address, routes, route_count, CODEC_OF(route_members)), {0},
+};
+
+const struct codec_member peer_routes_members[] = {
+    CODEC_LIST(struct peer_routes, sources, source_count, CODEC_OF(address_members)),
+    CODEC_LIST(struct peer_routes, destinations, destination_count, CODEC_OF(address_members)), {0},
+};
+// clang-format on
+
+static const struct route_address *find_address(const struct route_address *list, size_t count,
+                                                const struct in6_addr *ip, const char *netdev)
 {
-    char ip[INET6_ADDRSTRLEN];
-    subnet_format_address(&address->ip, ip);
-    text_format(out, SOURCE_BYTES, "%s %s", address->netdev, ip);
-    return out;
+    for (size_t i = 0; i < count; i++)
+        if (IN6_ARE_ADDR_EQUAL(&list[i].ip, ip) && strcmp(list[i].netdev, netdev) == 0)
+            return &list[i];
+    return NULL;
 }
 
-static json_t *list_addresses(const struct port_filter *filter, bool as_sources)
+static size_t list_addresses(const struct port_filter *filter, bool as_sources,
+                             struct route_address **out)
 {
-    json_t *set = json_object();
-    const struct port_list *port_list = &filter->port_list;
-    for (const struct port *port = port_list->ports;
-         port < port_list->ports + port_list->port_count; port++)
+    struct route_address *list = *out = calloc(PEER_ROUTES_MAX_ADDRESSES, sizeof *list);
+    size_t count = 0;
+    for (size_t p = 0; list && p < filter->port_list->port_count; p++) {
+        const struct port *port = &filter->port_list->ports[p];
         for (size_t i = 0; i < port->address_count && port_filter_has_port(filter, port); i++) {
             const struct port_address *address = &port->addresses[i];
-            char key[SOURCE_BYTES];
-            if (!address->has_ip || (as_sources && !address->netdev[0]) ||
+            const char *netdev = as_sources ? address->netdev : "";
+            if (!address->has_ip || (as_sources && !netdev[0]) ||
                 !port_filter_has_address(filter, port, address) ||
-                json_object_size(set) == PEER_ROUTES_MAX_ADDRESSES)
+                count == PEER_ROUTES_MAX_ADDRESSES ||
+                find_address(list, count, &address->ip.address, netdev))
                 continue;
-            if (as_sources)
-                name_source(address, key);
-            else
-                subnet_format_address(&address->ip, key);
-            json_object_set_new(set, key, json_null());
+            list[count].ip = address->ip.address;
+            text_copy(list[count++].netdev, IF_NAMESIZE, netdev);
         }
-    return set;
+    }
+    return count;
 }
 
-json_t *peer_routes_question(const struct port_filter *own, const struct port_filter *other)
+struct peer_routes peer_routes_question(const struct port_filter *own,
+                                        const struct port_filter *other)
 {
-    json_t *from = list_addresses(own, true);
-    if (json_object_size(from) == 0)
-        return from;
-    return json_pack("{so so}", "from", from, "to", list_addresses(other, false));
+    struct peer_routes question = {0};
+    question.source_count = list_addresses(own, true, &question.sources);
+    if (question.source_count > 0)
+        question.destination_count = list_addresses(other, false, &question.destinations);
+    return question;
 }
 
-static json_t *answer_source(const char *source, json_t *destinations, peer_routes_ask_fn *ask)
+static bool answer_source(struct route_address *source, const struct peer_routes *question,
+                          peer_routes_ask_fn *ask)
 {
-    const char *space = strchr(source, ' ');
-    struct subnet from;
-    if (!space || space - source >= IF_NAMESIZE || !subnet_parse(space + 1, &from))
-        return json_null();
-    char netdev[IF_NAMESIZE];
-    text_format(netdev, sizeof netdev, "%.*s", (int)(space - source), source);
-
-    struct peer_route routes[PEER_ROUTES_MAX_ADDRESSES];
-    const char *names[PEER_ROUTES_MAX_ADDRESSES];
+    const struct subnet from = {source->ip, 128};
+    size_t most = MIN(question->destination_count, PEER_ROUTES_MAX_ADDRESSES);
     size_t count = 0;
-    const char *name;
-    const json_t *unused;
-    json_object_foreach (destinations, name, unused) {
-        struct subnet to;
-        if (count == PEER_ROUTES_MAX_ADDRESSES || !subnet_parse(name, &to) ||
-            subnet_is_ipv4(&to) != subnet_is_ipv4(&from) ||
-            subnet_is_link_local(&to) != subnet_is_link_local(&from))
-            continue;
-        names[count] = name;
-        routes[count++] = (struct peer_route){.to = to.address};
+    source->routes = calloc(most + 1, sizeof *source->routes);
+    for (size_t i = 0; source->routes && i < most; i++) {
+        const struct subnet to = {question->destinations[i].ip, 128};
+        if (subnet_is_ipv4(&to) == subnet_is_ipv4(&from) &&
+            subnet_is_link_local(&to) == subnet_is_link_local(&from))
+            source->routes[count++].to = to.address;
     }
-    if (count == 0 || !ask(&from, netdev, routes, count))
-        return json_null();
-    json_t *answers = json_object();
-    for (size_t i = 0; i < count; i++)
-        json_object_set_new(answers, names[i], json_pack("[bi]", routes[i].routed, routes[i].mtu));
-    return answers;
+    source->route_count = count && ask(&from, source->netdev, source->routes, count) ? count : 0;
+    return source->routes != NULL;
 }
 
-json_t *peer_routes_answer(const json_t *question, peer_routes_ask_fn *ask)
+bool peer_routes_answer(const struct peer_routes *question, peer_routes_ask_fn *ask,
+                        struct peer_routes *answer)
 {
-    json_t *answer = json_object();
-    const char *source;
-    const json_t *unused;
-    json_object_foreach (json_object_get(question, "from"), source, unused)
-        if (json_object_size(answer) < PEER_ROUTES_MAX_ADDRESSES)
-            json_object_set_new(answer, source,
-                                answer_source(source, json_object_get(question, "to"), ask));
-    return answer;
-}
-
-static void apply_to_address(struct port_address *address, json_t *answers)
-{
-    size_t count = json_object_size(answers);
-    if (count == 0 || count > PEER_ROUTES_MAX_ADDRESSES ||
-        !(address->peer_routes = calloc(count, sizeof *address->peer_routes)))
-        return;
-    const char *name;
-    const json_t *pair;
-    json_object_foreach (answers, name, pair) {
-        struct subnet to;
-        if (subnet_parse(name, &to))
-            address->peer_routes[address->peer_route_count++] = (struct peer_route){
-                .to = to.address,
-                .routed = json_is_true(json_array_get(pair, 0)),
-                .mtu = (int)number_clamp(json_integer_value(json_array_get(pair, 1)), 0, INT32_MAX),
-            };
+    size_t count = MIN(question->source_count, PEER_ROUTES_MAX_ADDRESSES);
+    answer->sources = calloc(count + 1, sizeof *answer->sources);
+    bool ok = answer->sources != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct route_address *source = &answer->sources[answer->source_count++];
+        *source = question->sources[i];
+        ok = answer_source(source, question, ask);
     }
+    return ok;
 }
 
-void peer_routes_apply(struct port_list *port_list, const json_t *answer)
-{
-    char source[SOURCE_BYTES];
-    for (size_t p = 0; p < port_list->port_count && json_object_size(answer) > 0; p++)
-        for (size_t i = 0; i < port_list->ports[p].address_count; i++) {
-            struct port_address *address = &port_list->ports[p].addresses[i];
-            apply_to_address(address, json_object_get(answer, name_source(address, source)));
-        }
-}
-
-const struct peer_route *peer_routes_find(const struct port_address *from,
+const struct peer_route *peer_routes_find(const struct peer_routes *answer,
+                                          const struct port_address *from,
                                           const struct port_address *to)
 {
-    for (size_t i = 0; i < from->peer_route_count; i++)
-        if (IN6_ARE_ADDR_EQUAL(&from->peer_routes[i].to, &to->ip.address))
-            return &from->peer_routes[i];
+    const struct route_address *source =
+        answer ? find_address(answer->sources, MIN(answer->source_count, PEER_ROUTES_MAX_ADDRESSES),
+                              &from->ip.address, from->netdev)
+               : NULL;
+    for (size_t i = 0; source && i < MIN(source->route_count, PEER_ROUTES_MAX_ADDRESSES); i++)
+        if (IN6_ARE_ADDR_EQUAL(&source->routes[i].to, &to->ip.address))
+            return &source->routes[i];
     return NULL;
 }

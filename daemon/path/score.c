@@ -4,7 +4,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "path/peer_routes.h"
 #include "rdma/pkeys.h"
 
 /* What the kernel allows for the IP, UDP and RoCE headers. */
@@ -15,13 +14,14 @@ static bool is_global(const struct port_address *address)
     return address->has_ip && !subnet_is_link_local(&address->ip);
 }
 
-static enum reach reach_one_way(const struct port_address *from, const struct port_address *to)
+static enum reach reach_one_way(const struct peer_routes *routes, const struct port_address *from,
+                                const struct port_address *to)
 {
     if (subnet_is_ipv4(&from->ip) != subnet_is_ipv4(&to->ip))
         return REACH_NONE;
     if (subnet_holds(&from->ip, &to->ip))
         return REACH_SUBNET;
-    const struct peer_route *route = peer_routes_find(from, to);
+    const struct peer_route *route = peer_routes_find(routes, from, to);
     if (!route)
         return REACH_ASSUMED;
     return route->routed ? REACH_ROUTED : REACH_NONE;
@@ -35,8 +35,8 @@ static enum reach reach_by_ip(const struct scored_pair *pair)
         return REACH_LINK_LOCAL;
     if (!is_global(a) || !is_global(b))
         return REACH_NONE;
-    enum reach there = reach_one_way(a, b);
-    enum reach back = reach_one_way(b, a);
+    enum reach there = reach_one_way(pair->routes[0], a, b);
+    enum reach back = reach_one_way(pair->routes[1], b, a);
     return there < back ? there : back;
 }
 
@@ -98,17 +98,19 @@ bool score_is_sure(const struct scored_pair *pair)
            (pair->reach == REACH_ROUTED && shares_rail(pair));
 }
 
-static bool leads_to(const struct port *port, const struct port *other)
+static bool leads_to(const struct peer_routes *routes, const struct port *port,
+                     const struct port *other)
 {
     for (size_t i = 0; i < port->address_count; i++)
         for (size_t j = 0; j < other->address_count; j++)
             if (is_global(&port->addresses[i]) && is_global(&other->addresses[j]) &&
-                reach_one_way(&port->addresses[i], &other->addresses[j]) != REACH_NONE)
+                reach_one_way(routes, &port->addresses[i], &other->addresses[j]) != REACH_NONE)
                 return true;
     return false;
 }
 
-bool score_was_meant(const struct port *down, const struct port *partner)
+bool score_was_meant(const struct port *down, const struct port *partner,
+                     const struct peer_routes *routes)
 {
     struct scored_pair pair = {.ports = {down, partner}};
     if (down->fabric != partner->fabric || !shares_rail(&pair))
@@ -116,7 +118,7 @@ bool score_was_meant(const struct port *down, const struct port *partner)
     if (!fabric_is_ethernet(down->fabric) || score_is_configured(&pair))
         return true;
     /* Two ports without an address are not in use. */
-    return port_has_ip(down) ? leads_to(partner, down) : port_has_ip(partner);
+    return port_has_ip(down) ? leads_to(routes, partner, down) : port_has_ip(partner);
 }
 
 int64_t score_bits_per_s(const struct scored_pair *pair)
@@ -126,9 +128,10 @@ int64_t score_bits_per_s(const struct scored_pair *pair)
 
 int score_mtu(const struct scored_pair *pair, int end)
 {
-    const struct peer_route *route = peer_routes_find(pair->addresses[end], pair->addresses[!end]);
+    const struct peer_route *route =
+        peer_routes_find(pair->routes[end], pair->addresses[end], pair->addresses[!end]);
     int mtu = pair->ports[end]->mtu;
-    if (pair->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu == 0)
+    if (pair->ports[end]->fabric != FABRIC_ROCE || !route || route->mtu <= 0)
         return mtu;
     while (mtu > 256 && mtu + KERNEL_HEADER_BYTES > route->mtu)
         mtu /= 2;

@@ -2,7 +2,7 @@
  * same with the hosts swapped, so that either picks the same pair. */
 #pragma once
 
-#include "host/port.h"
+#include "path/peer_routes.h"
 
 /* The evidence that packets get from one to the other, weakest first. */
 enum reach {
@@ -16,6 +16,7 @@ enum reach {
 struct scored_pair {
     const struct port *ports[2];
     const struct port_address *addresses[2]; /* NULL only in score_affinity */
+    const struct peer_routes *routes[2];     /* each host's answer, or NULL */
     enum reach reach;
 };
 
@@ -44,5 +45,6 @@ bool score_is_sure(const struct scored_pair *pair);
 bool score_is_better(const struct scored_pair *a, const struct scored_pair *b);
 
 /* Whether `down`, which is not active and may have lost its addresses and routes, is on the network
- * and the rail of the other host's `partner`. */
-bool score_was_meant(const struct port *down, const struct port *partner);
+ * and the rail of the other host's `partner`. `routes` is that host's answer. */
+bool score_was_meant(const struct port *down, const struct port *partner,
+                     const struct peer_routes *routes);

@@ -1,53 +1,47 @@
 #include "sweep/port_facts.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
-#include "base/text.h"
-#include "base/wire_values.h"
-
-#define MAX_FIGURE 1e18
-
-static double figure_at(const json_t *object, const char *key)
+struct port_facts port_facts_of(const struct port *port)
 {
-    double value = wire_number(object, key);
-    return value >= 0 && value < MAX_FIGURE ? value : 0;
+    struct port_facts facts = {
+        .number = port->number,
+        .origin = port->rail_source == RAIL_SOURCE_CONFIG   ? RAIL_BY_CONFIG
+                  : port->rail_source == RAIL_SOURCE_SUBNET ? RAIL_BY_SUBNET
+                                                            : RAIL_BY_ORDER,
+        .order = port->rail_index,
+        .active = port->state == IBV_PORT_ACTIVE,
+        .virtual_function = port->virtual_function,
+        .reached = port->reached,
+        .bits_per_s = (double)port->link_bits_per_s,
+        .usable_bits_per_s = port->usable_bits_per_s,
+        .pcie_bits_per_s = fmin(port->pcie_bits_per_s, (double)port->link_bits_per_s),
+        .mtu = port->mtu,
+        .bond_members = port->bond_members,
+        .flaps = port->flaps,
+    };
+    text_copy(facts.device, sizeof facts.device, port->device);
+    text_copy(facts.pci, sizeof facts.pci, port->pci);
+    text_copy(facts.link_layer, sizeof facts.link_layer, port_fabric_name(port->fabric));
+    text_copy(facts.rail, sizeof facts.rail, port->rail);
+    text_copy(facts.saturated, sizeof facts.saturated, port->saturated);
+    return facts;
 }
 
-static void read_port(const json_t *json, struct port_facts *port)
+bool port_facts_read(const json_t *json, struct port_matrix_host *host)
 {
-    text_copy(port->device, sizeof port->device, wire_text(json, "device"));
-    text_copy(port->pci, sizeof port->pci, wire_text(json, "pci"));
-    text_copy(port->link_layer, sizeof port->link_layer, wire_text(json, "link_layer"));
-    text_copy(port->rail, sizeof port->rail, wire_text(json, "rail"));
-    port->number = (int)json_integer_value(json_object_get(json, "port"));
-    port->order = (int)json_integer_value(json_object_get(json, "rail_index"));
-    port->active = strcmp(wire_text(json, "state"), "active") == 0;
-    port->virtual_function = wire_flag(json, "virtual_function");
-    port->reached = wire_flag(json, "reached");
-    port->bits_per_s = figure_at(json, "link_bits_per_s");
-    port->usable_bits_per_s = figure_at(json, "usable_bits_per_s");
-    port->pcie_bits_per_s = fmin(figure_at(json, "pcie_bits_per_s"), port->bits_per_s);
-    port->flaps = figure_at(json, "flaps");
-    text_copy(port->saturated, sizeof port->saturated, wire_text(json, "saturated"));
-    port->mtu = figure_at(json, "mtu");
-    port->bond_members = figure_at(json, "bond_members");
-    const char *source = wire_text(json, "rail_source");
-    port->origin = strcmp(source, "subnet") == 0 ? RAIL_BY_SUBNET : RAIL_BY_ORDER;
-    if (strcmp(source, "config") == 0)
-        port->origin = RAIL_BY_CONFIG;
-}
-
-bool port_facts_read(const json_t *ports, struct port_matrix_host *host)
-{
-    size_t count = json_array_size(ports);
-    host->ports = calloc(count < PORT_MATRIX_MAX_RAILS ? count + 1 : PORT_MATRIX_MAX_RAILS,
-                         sizeof *host->ports);
-    if (!host->ports)
+    struct port_list list;
+    bool valid = port_list_from_json(json, &list);
+    size_t count = MIN(list.port_count, PORT_MATRIX_MAX_RAILS);
+    struct port_facts *ports = valid ? calloc(count + 1, sizeof *ports) : NULL;
+    for (size_t i = 0; ports && i < count; i++)
+        ports[i] = port_facts_of(&list.ports[i]);
+    port_list_clear(&list);
+    if (!ports)
         return false;
-    for (; host->port_count < count && host->port_count < PORT_MATRIX_MAX_RAILS; host->port_count++)
-        read_port(json_array_get(ports, host->port_count), &host->ports[host->port_count]);
+    host->ports = ports;
+    host->port_count = count;
     host->answered = true;
     return true;
 }

@@ -1,9 +1,11 @@
-/* A host's ports, read from its own description of them. */
+/* What a sweep's coordinator keeps of each host's ports. */
 #pragma once
 
-#include <jansson.h>
-
+#include "host/port_list.h"
 #include "localize/port_matrix.h"
 
-/* Fills in `host`, whose `ports` the caller frees. False when out of memory. */
-bool port_facts_read(const json_t *ports, struct port_matrix_host *host);
+struct port_facts port_facts_of(const struct port *port);
+
+/* Fills in `host` from a port list; the caller frees its `ports`. False, with `host` unchanged,
+ * when the list is malformed or memory ran out. */
+bool port_facts_read(const json_t *json, struct port_matrix_host *host);

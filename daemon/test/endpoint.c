@@ -38,17 +38,15 @@ static bool list_ports(struct endpoint *endpoint, const struct operation *args,
                        struct outcome *outcome)
 {
     (void)args;
-    outcome->opened.port_list =
-        (endpoint->streams ? path_port_list_with_rates : path_port_list)(endpoint->config);
-    return outcome->opened.port_list;
+    return port_list_read(endpoint->config, endpoint->streams ? HOST_RATES : 0,
+                          &outcome->opened.port_list);
 }
 
 static bool find_routes(struct endpoint *endpoint, const struct operation *args,
                         struct outcome *outcome)
 {
     (void)endpoint;
-    outcome->routes = peer_routes_answer(args->question, routes_ask);
-    return outcome->routes;
+    return peer_routes_answer(&args->question, routes_ask, &outcome->routes);
 }
 
 static void start_counting(struct endpoint *endpoint)

@@ -2,8 +2,7 @@
  * not change once they have been handed over. docs/architecture.md has the operations in order. */
 #pragma once
 
-#include <jansson.h>
-
+#include "path/peer_routes.h"
 #include "rdma/path_probe.h"
 #include "result/readings.h"
 #include "test/port_queue.h"
@@ -43,7 +42,7 @@ struct operation {
             enum test_keep keep;
             char group[PORT_HOLDER_BYTES];
         } open;
-        json_t *question; /* `routes`, as in path/peer_routes.h */
+        struct peer_routes question; /* `routes` */
         struct {
             char device[PORT_NAME_BYTES]; /* empty to give up the port that it has */
             int port;
@@ -93,11 +92,11 @@ struct outcome {
     struct fault fault; /* with one, the rest means nothing */
     union {
         struct {
-            json_t *port_list;
+            struct port_list port_list;
             char instance[64];
             char host[HOSTLIST_NAME_BYTES];
         } opened;
-        json_t *routes;
+        struct peer_routes routes;
         struct {
             bool granted;
             char holder[PORT_HOLDER_BYTES]; /* another that has the port */

@@ -1,15 +1,5 @@
 #include "test/operation_codec.h"
 
-static json_t *write_end(const void *end)
-{
-    return path_end_to_json(end);
-}
-
-static bool read_end(const json_t *json, void *end)
-{
-    return path_end_from_json(json, end);
-}
-
 // clang-format off
 /* A run's report. */
 
@@ -89,14 +79,16 @@ static const struct codec_member halted[] = {
 const struct operation_codec operation_codecs[OP_COUNT] = {
     [OP_OPEN] = {"open",
         TABLE(CODEC_ENUM(struct operation, open.keep, TEST_KEEP_NEVER + 1), ARG(open.group)),
-        TABLE(OUT(opened.port_list), OUT(opened.instance), OUT(opened.host))},
-    [OP_ROUTES] = {"routes", TABLE(ARG(question)), TABLE(OUT(routes))},
+        TABLE(CODEC_ONE(struct outcome, opened.port_list, CODEC_PORT_LIST),
+              OUT(opened.instance), OUT(opened.host))},
+    [OP_ROUTES] = {"routes",
+        TABLE(CODEC_ONE(struct operation, question, CODEC_OF(peer_routes_members))),
+        TABLE(CODEC_ONE(struct outcome, routes, CODEC_OF(peer_routes_members)))},
     [OP_ACQUIRE] = {"acquire",
         TABLE(ARG(acquire.device), ARG(acquire.port), ARG(acquire.wait)),
         TABLE(OUT(acquired.granted), OUT(acquired.holder), OUT(acquired.of_sweep))},
     [OP_ATTACH] = {"attach",
-        TABLE(CODEC_ARRAY(struct operation, attach.ends, .form = CODEC_FORM_CUSTOM,
-                          .write = write_end, .read = read_end),
+        TABLE(CODEC_ARRAY(struct operation, attach.ends, CODEC_PATH_END),
               ARG(attach.mtu), ARG(attach.pkey), ARG(attach.service_level),
               ARG(attach.traffic_class), ARG(attach.probe), ARG(attach.terms.ping_bytes),
               ARG(attach.terms.ping_bytes_at_most), ARG(attach.terms.probe_bytes_at_most),

@@ -287,16 +287,16 @@ static void on_tried(struct driver *driver)
 
 /* Finding the candidates. */
 
-static void list_ports(const struct driver *driver, const json_t *port_lists[2])
+static void list_ports(const struct driver *driver, const struct port_list *port_lists[2])
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        port_lists[role] = driver->opened[role]->opened.port_list;
+        port_lists[role] = &driver->opened[role]->opened.port_list;
 }
 
-static void rank(struct driver *driver, const json_t *const routes[2])
+static void rank(struct driver *driver, const struct peer_routes *const routes[2])
 {
     struct path_search *search = &driver->search;
-    const json_t *port_lists[2];
+    const struct port_list *port_lists[2];
     list_ports(driver, port_lists);
     search->count = path_rank(port_lists, routes, &search->asked, search->paths, &driver->fault);
     if (!search->count) {
@@ -313,29 +313,29 @@ static void rank(struct driver *driver, const json_t *const routes[2])
 
 static void on_routes(struct driver *driver)
 {
-    rank(driver, (const json_t *[]){driver->outcomes[ROLE_LOCAL]->routes,
-                                    driver->outcomes[ROLE_REMOTE]->routes});
+    rank(driver, (const struct peer_routes *[]){&driver->outcomes[ROLE_LOCAL]->routes,
+                                                &driver->outcomes[ROLE_REMOTE]->routes});
 }
 
 void path_setup_find(struct driver *driver, driver_step *done)
 {
-    const json_t *port_lists[2];
-    json_t *questions[2];
+    const struct port_list *port_lists[2];
+    struct peer_routes questions[2];
     list_ports(driver, port_lists);
     driver->search.asked = driver->request;
     driver->search.done = driver->failed = done;
     driver->stage = FAULT_STAGE_PATH;
     bool ok = path_question_routes(port_lists, &driver->request, questions, &driver->fault);
-    if (ok && json_object_size(questions[0]) + json_object_size(questions[1]) > 0) {
+    if (ok && questions[0].source_count + questions[1].source_count > 0) {
         driver_ask(driver, &(struct operation){.op = OP_ROUTES, .question = questions[ROLE_LOCAL]},
                    &(struct operation){.op = OP_ROUTES, .question = questions[ROLE_REMOTE]},
                    on_routes);
         return;
     }
-    json_decref(questions[ROLE_LOCAL]);
-    json_decref(questions[ROLE_REMOTE]);
+    codec_clear(peer_routes_members, &questions[ROLE_LOCAL]);
+    codec_clear(peer_routes_members, &questions[ROLE_REMOTE]);
     if (ok)
-        rank(driver, (const json_t *[]){NULL, NULL});
+        rank(driver, (const struct peer_routes *[]){NULL, NULL});
     else
         done(driver);
 }

@@ -1,6 +1,7 @@
-/* What a port reports: the kernel's netlink replies, and the counters in a result. */
+/* What a port reports: the kernel's netlink replies, and the values of its counters. */
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "host/common_counters.h"
 #include "host/nldev.h"
 #include "host/pfc.h"
@@ -56,15 +57,23 @@ bool fuzz_dcb(char *text, size_t size)
 
 bool fuzz_counters(char *text, size_t size)
 {
-    json_t *counters = json_loadb(text, size, 0, NULL);
-    struct common_counters common = common_counters_from_json(counters);
-    json_t *written = common_counters_to_json(&common);
+    json_t *json = json_loadb(text, size, 0, NULL);
+    struct counters counters = {0};
     const char *name;
     const json_t *value;
+    json_object_foreach (json, name, value) {
+        struct counter counter = {.value = (uint64_t)json_integer_value(value),
+                                  .saturated = json_is_null(value)};
+        text_copy(counter.name, sizeof counter.name, name);
+        counters_add(&counters, &counter);
+    }
+    struct common_counters common = common_counters_of(&counters);
+    counters_free(&counters);
+    json_t *written = common_counters_to_json(&common);
     json_object_foreach (written, name, value)
         FUZZ_CHECK(json_is_null(value) || json_integer_value(value) >= 0);
-    bool taken = json_is_object(counters);
+    bool taken = json_is_object(json);
     json_decref(written);
-    json_decref(counters);
+    json_decref(json);
     return taken;
 }

@@ -15,7 +15,7 @@ bool fuzz_port_matrix(char *text, size_t size)
     struct port_matrix_host hosts[8] = {0};
     uint32_t count = 0;
     for (; count < ARRAY_LENGTH(hosts) && count < json_array_size(json); count++)
-        FUZZ_CHECK(port_facts_read(json_array_get(json, count), &hosts[count]));
+        port_facts_read(json_array_get(json, count), &hosts[count]);
     json_decref(json);
 
     char error[256];

@@ -85,11 +85,11 @@ bool fuzz_signed_request(char *text, size_t size)
 static bool check_endpoint(const json_t *json)
 {
     struct path_end endpoint;
-    if (!path_end_from_json(json, &endpoint))
+    if (!path_end_read(json, &endpoint))
         return false;
-    json_t *written = path_end_to_json(&endpoint);
-    FUZZ_CHECK(path_end_from_json(written, &endpoint));
-    fuzz_check_same(written, path_end_to_json(&endpoint));
+    json_t *written = path_end_write(&endpoint);
+    FUZZ_CHECK(path_end_read(written, &endpoint));
+    fuzz_check_same(written, path_end_write(&endpoint));
     return true;
 }
 
@@ -110,32 +110,41 @@ static bool route_everything(const struct subnet *from, const char *netdev,
     return true;
 }
 
-/* The input is [LOCAL OFFER, REMOTE OFFER, REQUEST, LOCAL ROUTES, REMOTE ROUTES, QUESTION]. The
+/* The input is [LOCAL PORTS, REMOTE PORTS, REQUEST, LOCAL ROUTES, REMOTE ROUTES, QUESTION]. The
  * peer must be able to read each path. */
 bool fuzz_port_list(char *text, size_t size)
 {
     json_t *json = json_loadb(text, size, 0, NULL);
-    const json_t *port_lists[] = {json_array_get(json, 0), json_array_get(json, 1)};
-    const json_t *routes[] = {json_array_get(json, 3), json_array_get(json, 4)};
-    json_t *answer = peer_routes_answer(json_array_get(json, 5), route_everything);
-    FUZZ_CHECK(json_object_size(answer) <= PEER_ROUTES_MAX_ADDRESSES);
-    json_decref(answer);
+    struct port_list lists[2];
+    struct peer_routes routes[4] = {0};
+    bool valid = port_list_from_json(json_array_get(json, 0), &lists[0]);
+    valid &= port_list_from_json(json_array_get(json, 1), &lists[1]);
+    for (size_t i = 0; i < 3; i++)
+        codec_read(peer_routes_members, json_array_get(json, 3 + i), &routes[i]);
+    FUZZ_CHECK(peer_routes_answer(&routes[2], route_everything, &routes[3]));
+    FUZZ_CHECK(routes[3].source_count <= PEER_ROUTES_MAX_ADDRESSES);
     struct problem problem;
     struct request request;
     struct path paths[PATH_MAX_CANDIDATES];
     size_t count = 0;
-    if (request_parse(json_array_get(json, 2), NULL, &request, &problem)) {
+    if (valid && request_parse(json_array_get(json, 2), NULL, &request, &problem)) {
         struct fault fault = {0};
-        count = path_rank(port_lists, routes, &request, paths, &fault);
+        count = path_rank((const struct port_list *[]){&lists[0], &lists[1]},
+                          (const struct peer_routes *[]){&routes[0], &routes[1]}, &request, paths,
+                          &fault);
         FUZZ_CHECK(count <= PATH_MAX_CANDIDATES && (count == 0) == (fault.code != FAULT_NONE));
         if (count == 0)
             fuzz_refused(fault.detail);
     }
     for (size_t i = 0; i < 2 * count; i++) {
-        json_t *end = path_end_to_json(&paths[i / 2].ends[i % 2]);
+        json_t *end = path_end_write(&paths[i / 2].ends[i % 2]);
         FUZZ_CHECK(check_endpoint(end));
         json_decref(end);
     }
+    for (size_t i = 0; i < ARRAY_LENGTH(routes); i++)
+        codec_clear(peer_routes_members, &routes[i]);
+    port_list_clear(&lists[0]);
+    port_list_clear(&lists[1]);
     json_decref(json);
     return count > 0;
 }

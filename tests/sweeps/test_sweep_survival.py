@@ -86,9 +86,9 @@ def test_a_host_that_was_busy_is_run_later(sim):
     assert all(link["late"] for link in links_of(sweep) if hosts[3].address in hosts_of(link))
 
 
-HELLO = {"name": "next", "version": "9.0", "instance": "next", "news": [1], "ports": [
-    {"device": "new0", "port": 1, "state": "active", "link_layer": "infiniband", "rail": "0",
-     "rail_source": "telepathy", "rail_index": 0, "link_bits_per_s": 100e9}]}
+HELLO = {"name": "next", "version": "9.0", "instance": "next", "news": [1], "ports": {
+    "most_qps": 64, "ports": [{"device": "new0", "number": 1, "state": 4, "rail": "0",
+                               "link_bits_per_s": 100 * 10**9}]}}
 VERSIONS = {
     "older, without sweeps": lambda method, body: None,
     "newer, and refusing": lambda method, body: {

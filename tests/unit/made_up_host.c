@@ -11,7 +11,6 @@
 
 #include "base/text.h"
 #include "host/rails.h"
-#include "path/peer_routes.h"
 
 static struct port *add_port(struct made_up_host *host, const char *name, enum fabric fabric)
 {
@@ -99,10 +98,13 @@ static bool ask_routes(const struct subnet *from, const char *netdev, struct pee
     return true;
 }
 
-json_t *made_up_answer(const struct made_up_host *host, const json_t *question)
+struct peer_routes made_up_answer(const struct made_up_host *host,
+                                  const struct peer_routes *question)
 {
     asked = host;
-    return peer_routes_answer(question, ask_routes);
+    struct peer_routes answer = {0};
+    assert_true(peer_routes_answer(question, ask_routes, &answer));
+    return answer;
 }
 
 const struct config *made_up_configure(struct made_up_host *host, const char *text)

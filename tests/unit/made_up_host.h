@@ -1,9 +1,7 @@
 /* A host's inventory written by hand, for the tests of rails and paths. */
 #pragma once
 
-#include <jansson.h>
-
-#include "host/inventory.h"
+#include "path/peer_routes.h"
 
 #define MADE_UP_PORTS 14
 #define MADE_UP_ADDRESSES 16
@@ -28,7 +26,8 @@ struct port *made_up_infiniband(struct made_up_host *host, const char *device, c
 void made_up_route(struct port *port, const char *destination);
 
 /* What its kernel would say; see path/peer_routes.h. */
-json_t *made_up_answer(const struct made_up_host *host, const json_t *question);
+struct peer_routes made_up_answer(const struct made_up_host *host,
+                                  const struct peer_routes *question);
 
 /* Assigns the rails under this config text. The caller releases the config. */
 const struct config *made_up_configure(struct made_up_host *host, const char *text);

@@ -48,32 +48,56 @@ static void ask_rail(const char *rail)
         text_copy(request.sides[role].rail, REQUEST_NAME_BYTES, rail);
 }
 
-static json_t *make_port_list(struct made_up_host *host)
+static json_t *write_port_list(struct made_up_host *host)
 {
     const struct config *config = made_up_configure(host, config_text);
-    json_t *port_list = port_list_to_json(&host->inventory, config);
+    const struct host_reading reading = {.inventory = &host->inventory};
+    struct port_list list;
+    assert_true(port_list_make(&reading, config, PORT_LIST_FULL, &list));
+    json_t *json = port_list_to_json(&list);
+    port_list_clear(&list);
     config_unref(config);
-    return port_list;
+    return json;
 }
 
-/* Ranks from both hosts, which must agree, and leaves the local host's answer. */
+static void send_routes(struct peer_routes *routes)
+{
+    json_t *json = codec_write(peer_routes_members, routes);
+    codec_clear(peer_routes_members, routes);
+    *routes = (struct peer_routes){0};
+    assert_true(codec_read(peer_routes_members, json, routes));
+    json_decref(json);
+}
+
+/* Ranks from both hosts, which must agree, and leaves the local host's answer. The lists and the
+ * routes go through the peer protocol's form. */
 static size_t rank(void)
 {
-    json_t *port_lists[] = {make_port_list(local), make_port_list(remote)};
+    struct port_list lists[2];
+    const struct port_list *port_lists[] = {&lists[0], &lists[1]};
+    for (int role = 0; role < 2; role++) {
+        json_t *json = write_port_list(&hosts[role]);
+        assert_true(port_list_from_json(json, &lists[role]));
+        json_decref(json);
+    }
     struct request swapped = request;
     swapped.sides[0] = request.sides[1];
     swapped.sides[1] = request.sides[0];
     struct path theirs[PATH_MAX_CANDIDATES];
     fault = (struct fault){0};
-    json_t *questions[2];
-    path_question_routes((const json_t *const *)port_lists, &request, questions,
-                         &(struct fault){0});
-    json_t *routes[] = {made_up_answer(local, questions[0]), made_up_answer(remote, questions[1])};
-    size_t count = path_rank((const json_t *const *)port_lists, (const json_t *const *)routes,
+    struct peer_routes questions[2];
+    struct peer_routes answers[2];
+    path_question_routes(port_lists, &request, questions, &(struct fault){0});
+    for (int role = 0; role < 2; role++) {
+        send_routes(&questions[role]);
+        answers[role] = made_up_answer(&hosts[role], &questions[role]);
+        send_routes(&answers[role]);
+    }
+    size_t count = path_rank(port_lists, (const struct peer_routes *[]){&answers[0], &answers[1]},
                              &request, paths, &fault);
-    assert_int_equal(count, path_rank((const json_t *[]){port_lists[1], port_lists[0]},
-                                      (const json_t *[]){routes[1], routes[0]}, &swapped, theirs,
-                                      &(struct fault){0}));
+    assert_int_equal(count, path_rank((const struct port_list *[]){&lists[1], &lists[0]},
+                                      (const struct peer_routes *[]){&answers[1], &answers[0]},
+                                      &swapped, theirs, &(struct fault){0}));
     for (size_t i = 0; i < count; i++)
         for (int role = 0; role < 2; role++) {
             assert_string_equal(paths[i].ends[role].device, theirs[i].ends[!role].device);
@@ -81,9 +105,9 @@ static size_t rank(void)
             assert_int_equal(paths[i].partition, theirs[i].partition);
         }
     for (int role = 0; role < 2; role++) {
-        json_decref(port_lists[role]);
-        json_decref(questions[role]);
-        json_decref(routes[role]);
+        port_list_clear(&lists[role]);
+        codec_clear(peer_routes_members, &questions[role]);
+        codec_clear(peer_routes_members, &answers[role]);
     }
     return count;
 }
@@ -305,11 +329,13 @@ static void an_endpoint_survives_json(void **state)
     assert_string_equal(json_string_value(json_object_get(json, "gid")), "::ffff:10.0.0.1");
     assert_true(json_is_null(json_object_get(json, "lid")));
     struct path_end end;
-    assert_true(path_end_from_json(json, &end));
+    json_t *sent = path_end_write(&paths[0].ends[0]);
+    assert_true(path_end_read(sent, &end));
     json_t *again = path_end_to_json(&end);
     assert_true(json_equal(json, again));
-    json_object_set_new(json, "mtu", json_integer(1500));
-    assert_false(path_end_from_json(json, &end));
+    json_object_set_new(sent, "mtu", json_integer(1500));
+    assert_false(path_end_read(sent, &end));
+    json_decref(sent);
     json_decref(again);
     json_decref(json);
 }
@@ -320,28 +346,30 @@ static void a_malformed_port_list_is_refused(void **state)
     static const char *const changes[] = {
         "{\"device\": \"\"}",
         "{\"device\": 1}",
-        "{\"port\": 4294967297}",
-        "{\"port\": null}",
+        "{\"number\": 4294967297}",
+        "{\"number\": 256}",
+        "{\"number\": null}",
         "{\"mtu\": 100}",
         "{\"lid\": -1}",
-        "{\"link_layer\": \"x\"}",
-        "{\"pci\": \"far too long for an address\"}",
+        "{\"fabric\": 4}",
+        "{\"rail\": \"\"}",
+        "{\"pkey_count\": 17}",
         "{\"bond_members\": -1}",
-        "{\"gids\": {}}",
-        "{\"gids\": [7]}",
-        "{\"gids\": [{\"gid\": \"::1\", \"gid_type\": \"ib\", \"ip\": \"x\"}]}",
+        "{\"usable_bits_per_s\": null}",
+        "{\"addresses\": {}}",
+        "{\"addresses\": [7]}",
+        "{\"addresses\": [{\"gid\": \"::1\", \"ip\": \"x\"}]}",
     };
     make_flat_fabric();
     for (size_t i = 0; i < ARRAY_LENGTH(changes); i++) {
-        json_t *port_lists[] = {make_port_list(local), make_port_list(remote)};
-        json_t *port = json_array_get(json_object_get(port_lists[1], "ports"), 1);
+        json_t *json = write_port_list(remote);
+        json_t *port = json_array_get(json_object_get(json, "ports"), 1);
         assert_int_equal(json_object_update_new(port, json_loads(changes[i], 0, NULL)), 0);
-        fault = (struct fault){0};
-        path_rank((const json_t *[]){port_lists[0], port_lists[1]}, (const json_t *[2]){0},
-                  &request, paths, &fault);
-        assert_int_equal(fault.code, FAULT_PEER_INCOMPATIBLE);
-        json_decref(port_lists[0]);
-        json_decref(port_lists[1]);
+        struct port_list list;
+        if (port_list_from_json(json, &list))
+            fail_msg("took %s", changes[i]);
+        port_list_clear(&list);
+        json_decref(json);
     }
 }
 
