@@ -3,8 +3,8 @@
 
 #include "host/inventory.h"
 
-/* Gives the device's ports their GIDs. `lengths` has each port's table's. Returns an errno value.
- */
+/* Reads the GIDs of the device's ports. `lengths` has the length of each port's GID table. Returns
+ * an errno value. */
 int addresses_read_gids(struct device *device, struct ibv_context *context, const int *lengths);
 
 /* Adds IP addresses, prefixes, interface names and routes, and drops the GIDs of other network

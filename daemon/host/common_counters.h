@@ -13,7 +13,7 @@ struct common_counters {
 
 struct common_counters common_counters_of(const struct counters *counters);
 
-/* The name and the count of each in turn; NULL past the last. */
+/* For listing them: the name of number `index`, with its value in `count`. NULL past the last. */
 const char *common_counters_at(const struct common_counters *common, size_t index, double *count);
 
 /* A new reference. */

@@ -142,7 +142,7 @@ static const struct driver {
     },
 };
 
-/* For the drivers and the names that are not above. The first word that a name holds stands. */
+/* For names that the table above lacks. The first of these words that a name contains decides. */
 static const struct {
     enum counter_kind kind;
     name_list words;

@@ -19,25 +19,25 @@ enum counter_kind {
     COUNTER_KIND_COUNT,
 };
 
-/* The kinds below this can tell of a fault. Congestion alone never does. */
+/* Only the kinds less than this can show a fault. Congestion alone is none. */
 #define COUNTER_FAULT_KINDS (COUNTER_FLAP + 1)
 
 /* How often an Ethernet interface has lost its link. */
 #define COUNTER_OF_CARRIER "carrier_down_count"
 
-/* COUNTER_OTHER for bytes too, which are in struct byte_counters. */
+/* A byte counter is COUNTER_OTHER; see struct byte_counters for those. */
 enum counter_kind counter_kind_of(const char *name);
 
 /* Its common name; NULL for COUNTER_OTHER. */
 const char *counter_kind_name(enum counter_kind kind);
 
-/* Whether it is of loss or of damage. */
+/* Whether it counts loss or damage. */
 bool counter_means_errors(const char *name);
 
-/* Whether it is of a loss that no counter at the other end shows. */
+/* Whether it counts a loss that no counter on the other host shows. */
 bool counter_is_one_ended(const char *name);
 
-/* Whether it rises whenever a queue pair on RC goes back to a lost packet. */
+/* Whether it rises whenever an RC queue pair retransmits. */
 bool counter_tells_of_resends(const char *name);
 
 /* Whether it is a narrow counter that has stopped at its maximum. */
@@ -46,7 +46,8 @@ bool counter_is_saturated(const char *name, uint64_t value);
 /* Which of an interface's thousands of ethtool statistics are about the wire. */
 bool counter_is_wanted_statistic(const char *name);
 
-/* A port that has this counter has its bytes brought up to date only so often. Else 0. */
+/* If this counter marks a driver that updates its byte counters only at intervals, that interval.
+ * Else 0. */
 int64_t counter_refresh_ns(const char *name);
 
 /* One way in which a driver counts a port's RDMA bytes. */
@@ -55,5 +56,5 @@ struct byte_counters {
     unsigned unit;
 };
 
-/* The best first, and NULL after the last. */
+/* The known ways, best first. NULL past the last. */
 const struct byte_counters *counter_table_bytes(size_t index);

@@ -27,7 +27,7 @@ struct counters {
     size_t count;
 };
 
-/* NaN for one that is NULL, or whose zero means nothing. */
+/* Its value. NaN if it is NULL, or is the zero change of a saturated counter. */
 static inline double counter_figure(const struct counter *counter)
 {
     return !counter || (counter->saturated && !counter->value) ? NAN : (double)counter->value;
@@ -36,7 +36,7 @@ static inline double counter_figure(const struct counter *counter)
 /* Lent until the next is added; NULL when there is none. */
 struct counter *counters_find(const struct counters *counters, const char *name);
 
-/* Of two with one name, the first stands. Out of memory, it is left out. */
+/* Adds a copy, unless the set already has that name or memory runs out. */
 void counters_add(struct counters *counters, const struct counter *counter);
 void counters_free(struct counters *counters);
 
@@ -47,5 +47,5 @@ struct counters counters_delta(const struct counters *before, const struct count
 bool counters_sum_bytes(const struct counters *counters, const struct byte_counters *which,
                         uint64_t bytes[2]);
 
-/* The same by the best that the set has, which is returned; NULL when it has none. */
+/* The same with the best byte counters that the set has. Returns them, or NULL if it has none. */
 const struct byte_counters *counters_find_bytes(const struct counters *counters, uint64_t bytes[2]);

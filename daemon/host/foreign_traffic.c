@@ -92,7 +92,7 @@ void foreign_bound_source(struct foreign_traffic *port, struct own_source *sourc
             port->least_ns = now_ns;
         }
     }
-    /* The readings so far have the bound that held for good, and later ones wait. */
+    /* Readings so far keep the old, final bound. Later ones wait for a new bound. */
     if (source->known_ns == OWN_FOR_GOOD && known_ns != OWN_FOR_GOOD)
         source->known_ns = port->count ? reading_at(port, port->count - 1)->ended_ns : 0;
     for (uint64_t number = port->judged_count; number < port->count; number++) {
@@ -162,7 +162,7 @@ void foreign_add_reading(struct foreign_traffic *port, const struct traffic *tra
         reading.least_if_changed[way] = least_by(port, way, foreign_read_ns(port));
         reading.least_anyway[way] = least_by(port, way, begun_ns - STALEST_NS);
     }
-    /* With no room, the newest gives way: it takes along what the one before it vouched for. */
+    /* When the ring is full, this reading replaces the newest, and inherits its lower bounds. */
     if (port->count - port->judged_count == FOREIGN_READINGS) {
         const struct foreign_reading *newest = reading_at(port, --port->count);
         for (int way = 0; way < 2; way++)

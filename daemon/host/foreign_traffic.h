@@ -1,10 +1,10 @@
-/* Tells others' traffic on one port from this daemon's own. It only computes: the caller brings the
- * readings of the byte counters, the times, and bounds on its own traffic.
+/* Separates other programs' (foreign) traffic on one port from this daemon's own. No I/O: the
+ * caller supplies readings of the byte counters, their times, and bounds on its own traffic.
  *
- * What it finds is a lower bound. Between two readings, bytes are foreign only when they exceed the
- * most that the daemon can have moved by the second, less the least that it had moved when the
- * first was made. A counter may be served from a cache or be updated once a second, so a reading
- * counts as fresh only when it has changed. Arrays of two are sent, then received. */
+ * The result is a lower bound. Between two readings the daemon can have moved at most its upper
+ * bound at the second, less its lower bound at the first. Only bytes beyond that are foreign.
+ * Drivers cache counters for up to seconds, so a reading counts as fresh only when its value has
+ * changed. Arrays of two are sent, then received. */
 #pragma once
 
 #include <sys/queue.h>
@@ -51,8 +51,8 @@ struct foreign_counter {
 struct foreign_traffic {
     double negligible_bits_per_s;
 
-    /* Each time that others' traffic has been more than negligible. The last was at `seen_ns` or
-     * before it. */
+    /* How often foreign traffic has been more than negligible. The last time was no later than
+     * `seen_ns`. */
     uint64_t sightings;
     int64_t seen_ns;
     double seen_bits_per_s;
@@ -78,7 +78,8 @@ struct foreign_totals {
 /* `source` is lent until it is removed. */
 void foreign_add_source(struct foreign_traffic *port, struct own_source *source);
 
-/* Its last `most` must hold for good. What it has not surely moved may come for `linger_ns`. */
+/* Its last `most` must be final. Bytes between its `least` and its `most` may still show in the
+ * counters for `linger_ns`. */
 void foreign_remove_source(struct foreign_traffic *port, struct own_source *source,
                            int64_t linger_ns, int64_t now_ns);
 

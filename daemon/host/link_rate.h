@@ -3,7 +3,7 @@
 
 #include "host/inventory.h"
 
-/* By the driver's word; 0 when unknown. */
+/* As the RDMA driver reports it; 0 when unknown. */
 int64_t link_rate_of_port(const struct device *device, int number,
                           const struct ibv_port_attr *attr);
 

@@ -25,7 +25,7 @@ struct holders nldev_find_processes(struct ibv_device *device);
  * ask its firmware about each queue pair, so this is slow while there are many. */
 struct holders nldev_find_kernel_connections(struct ibv_device *device, int port);
 
-/* The readers of those three replies, as callbacks for netlink_ask. */
+/* The parsers of the three replies above, as callbacks for netlink_ask. */
 int nldev_read_counters_reply(const struct nlmsghdr *reply, void *counters);
 int nldev_read_domains_reply(const struct nlmsghdr *reply, void *holders);
 int nldev_read_queue_pairs_reply(const struct nlmsghdr *reply, void *holders);

@@ -3,7 +3,7 @@
 
 #include "host/inventory.h"
 
-/* The bridge has more InfiniBand ports in one slot than this. */
+/* A NIC has at most this many InfiniBand ports in one PCI slot. The bridge has more. */
 #define NVSWITCH_PORTS_OF_OTHER_CARDS 2
 
 /* Excludes the ports of each card whose vital product data marks it so. Only root can read that;

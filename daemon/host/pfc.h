@@ -1,5 +1,6 @@
-/* Whether a test's packets get a priority on which their RoCE port has priority flow control, by
- * the DCB settings that the kernel shows. Where drivers differ, any lossless reading will do. */
+/* Whether a test's packets get a priority that has priority flow control on their RoCE port, by the
+ * kernel's DCB settings. Drivers map packets to priorities in several ways, and it is enough that
+ * one of them gives a lossless priority. */
 #pragma once
 
 #include "host/port_counters.h"
@@ -18,7 +19,8 @@ struct pfc_settings {
 /* Reads the kernel's reply about one interface, as a callback for netlink_ask. */
 int pfc_read_reply(const struct nlmsghdr *reply, void *settings);
 
-/* True, with the words in `out`, when there is PFC and such packets miss it. No I/O. */
+/* True, with a warning's text in `out`, when some priority has PFC and packets of this class and
+ * service level do not get it. No I/O. */
 bool pfc_misses(const struct pfc_settings *settings, uint8_t traffic_class, int service_level,
                 char *out, size_t size);
 

@@ -10,7 +10,7 @@
 #define PORT_MAX_ROUTES 32
 #define PORT_MAX_PKEYS 16
 
-/* Why a port, or a whole device, is no rail. It is then listed, but never used or judged. */
+/* Why a port, or a whole device, is excluded: listed, but never tested or judged. */
 enum exclusion {
     EXCLUSION_NONE,
     EXCLUSION_CONFIG,
@@ -60,7 +60,7 @@ struct port {
     int max_mtu;
     int64_t link_bits_per_s; /* 0 when unknown */
     int bond_members;        /* the links that make up that rate; 0 unless it is a bond */
-    int bond_members_down;   /* not among those */
+    int bond_members_down;   /* not counted in `bond_members` */
     int numa_node;           /* -1 when unknown */
     char pci[PORT_PCI_BYTES];
     bool virtual_function;          /* of a card that this host has too */
@@ -75,8 +75,8 @@ struct port {
     struct port_address *addresses;
     size_t address_count;
 
-    /* What the tables say that it reaches beyond its own subnets, to show and to name its rail.
-     * With more routes than fit, a default route. */
+    /* The destinations that the routing tables send through it, beyond its own subnets. They are
+     * shown, and help to name its rail. A default route stands for those that do not fit. */
     bool routes_known;
     struct subnet routes[PORT_MAX_ROUTES];
     size_t route_count;

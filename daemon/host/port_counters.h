@@ -1,5 +1,5 @@
-/* Reading a port's counters, wherever its driver keeps them, under the name that the device has at
- * that moment. Calls block. A counter that cannot be read is left out and hides no other. */
+/* Reads a port's counters, wherever its driver keeps them, even after the device has been renamed.
+ * Calls block. A counter that cannot be read is left out. */
 #pragma once
 
 #include <infiniband/verbs.h>

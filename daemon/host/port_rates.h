@@ -7,5 +7,5 @@
  * Blocks. */
 void port_rates_read(struct inventory *inventory);
 
-/* Whether the device's link rate says nothing of what it carries. `pci` may be empty. Blocks. */
+/* Whether it is a software device, whose link rate means nothing. `pci` may be empty. Blocks. */
 bool port_rates_is_software(const char *sysfs_path, const char *pci);

@@ -1,4 +1,4 @@
-/* Which ports a host has had, and how far each has worked. Plain data, and no I/O. */
+/* Which ports a host has had, and whether each has been up and has reached another host. No I/O. */
 #pragma once
 
 #include <jansson.h>
@@ -25,8 +25,9 @@ struct port_record {
     struct port_entry entries[PORT_RECORD_MAX];
 };
 
-/* `seen` has the ports of this moment, with the active ones as PORT_HAS_BEEN_UP. This adds what
- * `record` knows of them, and those that are lost. Another host's record adds nothing. */
+/* `seen` lists the ports that are present now, the active ones as PORT_HAS_BEEN_UP. Adds their
+ * history from `record`, and appends the ports that only `record` has, as lost. Does nothing if
+ * `record` is another host's. */
 void port_record_merge(struct port_record *seen, const struct port_record *record);
 
 /* A port that is not lost, or NULL. */

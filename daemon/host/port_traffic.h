@@ -28,8 +28,8 @@ struct port_traffic {
     int64_t refresh_ns; /* how often the device brings them up to date; 0 for whenever asked */
 };
 
-/* Chooses among `counters`, which are all of the port's. It keeps to that choice, since two ways
- * of counting disagree by all that one of them has missed. */
+/* Chooses the byte counters among `counters`, which are all of the port's. The choice is final,
+ * since the totals of two different counters cannot be compared. */
 void port_traffic_open(struct port_traffic *traffic, const struct counted_port *port,
                        const struct counters *counters);
 void port_traffic_close(struct port_traffic *traffic);

@@ -41,6 +41,6 @@ struct port_usage *port_usages_get(struct port_usages *usages, const struct ibv_
 void port_usage_note_link(struct port_usage *usage, double link_bits_per_s, bool software);
 void port_usage_note_probe(struct port_usage *usage, double bits_per_s);
 
-/* Whether a ping of `bytes` may go now, and if so counts it. While a test measures, all pings
- * together get a negligible part of the port. */
+/* Whether a ping of `bytes` may run now; if so, it is counted. While a measuring test holds the
+ * port, all pings together are limited to a negligible share of its rate. */
 bool port_usage_admit_ping(struct port_usage *usage, double bytes, int64_t now_ns);

@@ -3,7 +3,8 @@
 
 #include "host/inventory.h"
 
-/* Checks [rails] and exclude_ports. False, with a message that names the line, when one is bad. */
+/* Checks [rails] and exclude_ports. False, with a message that names the line, when one is
+ * invalid. */
 bool rails_check_config(const struct config *config, char *why, size_t size);
 
 /* Marks what the config excludes, and names the rails of the ports that remain. A port that is not

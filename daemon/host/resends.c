@@ -5,8 +5,8 @@
 /* When a counter wraps or is reset, it may have hidden this many. */
 #define UNCOUNTED 1e6
 
-/* The standard counters and the interface's cost a call to the firmware each, and a packet that
- * they count is counted here too once it is missed. */
+/* Leaves out the standard counters and the interface's. Each costs a call to the firmware, and a
+ * packet that they count shows in the driver's counters too, once it is retransmitted. */
 static bool is_followed(const struct counter *counter)
 {
     return (counter->place == COUNTER_IN_DRIVER || counter->place == COUNTER_IN_NETLINK) &&

@@ -7,7 +7,7 @@
 struct resends {
     struct counted_port port;
     struct counters wanted;
-    bool counted; /* some drivers have no counter that tells of RoCE's */
+    bool counted; /* false if the driver counts no RoCE retransmissions */
     uint64_t sum;
 };
 

@@ -1,6 +1,6 @@
-/* Lists of ports as the config writes them, parted by commas or spaces. Each entry is a PCI
- * address, a device or interface name (with * and ?), either with an optional port as in "mlx5_0:2"
- * or "mlx5_0/2", or a CIDR that holds one of the port's addresses. */
+/* Lists of ports as the config writes them, separated by commas or spaces. An entry is a PCI
+ * address, or a device or interface name (with * and ?), each with an optional port as in
+ * "mlx5_0:2" or "mlx5_0/2"; or a CIDR that holds one of the port's addresses. */
 #pragma once
 
 #include "host/port.h"

@@ -1,10 +1,10 @@
-/* Why a device cannot be used: a fault of the host, which goes into its `error`, or the way that
- * the host is meant to be, which makes it `excluded`. */
+/* Records why a device cannot be used. A fault of the host goes into its `error`. An intended
+ * cause, such as a container that was not given the device, makes it `excluded`. */
 #pragma once
 
 #include "host/inventory.h"
 
-/* For a call that failed with an errno value of either sign. The first error stays. */
+/* For a call that failed with an errno value of either sign. Only the first error is kept. */
 void unusable_note_call(struct device *device, const char *call, int error);
 
 /* For ibv_open_device. */

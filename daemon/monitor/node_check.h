@@ -1,5 +1,5 @@
-/* The check of this host's own ports. Each port is tried with a few peers. A peer that it fails
- * with counts against it only once that peer has passed the same test with another: its reference
+/* The check of this host's own ports. Each port is tested with a few peers. A failure counts
+ * against the port only once that peer has passed the same test with a third host, the reference
  * peer. Main thread only. */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "monitor/port_poll.h"
 #include "monitor/run_test.h"
 
-#define NODE_CHECK_TURNS 3 /* so twice as many stand-ins as first choices */
+#define NODE_CHECK_TURNS 3 /* the first peers, and two sets of replacements */
 #define NODE_CHECK_MAX_PEERS (PARTNERS_MUTUAL + PARTNERS_MAX * NODE_CHECK_TURNS)
 #define NODE_CHECK_CRITICAL_PEERS 2
 
@@ -33,7 +33,7 @@ enum contact_state {
     CONTACT_PASSED,
     CONTACT_FAILED_ONCE, /* a ping that has yet to be repeated */
     CONTACT_FAILED,
-    CONTACT_PEER_FAULT, /* the peer's own, as it says or as a good reference peer shows */
+    CONTACT_PEER_FAULT, /* the peer says so, or it failed with a good reference peer too */
     CONTACT_SELF,       /* the list's name for this host */
 };
 
@@ -43,7 +43,7 @@ struct contact {
     const char *peer;
     enum contact_state state;
     struct test_summary summary;
-    struct run_test *run; /* its own, or with `reference` the peer's with that one */
+    struct run_test *run; /* this host's test, or the peer's with `reference` */
     struct contact *reference;
     uint32_t references_asked; /* a bit for each contact */
     bool healthy;              /* the peer passed with another peer */
@@ -95,7 +95,7 @@ bool node_check_port_is_critical(const struct node_check_port *port);
 /* Whether the port reaches no other host, and is not meant to. */
 bool node_check_port_is_no_rail(const struct node_check_port *port);
 
-/* Whether the contact's failure is this host's by the test's own account. */
+/* Whether the contact's test failed and blamed this host. */
 bool node_check_is_local_fault(const struct contact *contact);
 
 bool node_check_summary_has(const struct test_summary *summary, enum fault_code code);

@@ -54,8 +54,8 @@ enum contact_state node_check_state_after(const struct contact *contact,
     return repeats ? CONTACT_FAILED_ONCE : CONTACT_FAILED;
 }
 
-/* It takes two peers that cannot reach each other either. A bridge may do with the only peer that
- * gave a result. */
+/* A doubtful port is no rail when two peers cannot reach each other on it either. For a likely
+ * NVSwitch bridge, it is enough that the only peer that gave a result is unreachable. */
 bool node_check_port_is_no_rail(const struct node_check_port *port)
 {
     bool confirmed = false;

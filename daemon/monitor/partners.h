@@ -11,7 +11,7 @@
 struct partners {
     size_t hosts;
     size_t each;   /* partners of one host in one round; at most hosts - 1 */
-    size_t rounds; /* rails, or turns for stand-ins; as far as hosts last, they share no partner */
+    size_t rounds; /* rails, or sets of replacements; each has new partners while hosts last */
 };
 
 struct partners partners_plan(size_t hosts, size_t wanted, size_t rounds);

@@ -22,7 +22,7 @@ struct polled_host {
     size_t port_count;
 };
 
-/* What answering needs. Its owner keeps it, and all that it points to, while `peers` lives. */
+/* What the answering side needs. It, and all that it points to, must outlive `runs->peers`. */
 struct port_poll_services {
     const struct run_test_services *runs;
     struct offload *offload; /* the one thread that uses `known` */

@@ -46,7 +46,7 @@ static bool outdates(const struct test_summary *latest, const struct test_summar
         return false;
     if (latest->verdict == VERDICT_INCONCLUSIVE)
         return latest->fault == FAULT_PEER_UNREACHABLE;
-    /* A test that found no path has no rail, and stands until one does. */
+    /* A test that found no path has no rail, and is kept until a later test finds one. */
     return latest->kind == old->kind &&
            (!old->ends[ROLE_LOCAL].rail[0] ||
             strcmp(latest->ends[ROLE_LOCAL].rail, old->ends[ROLE_LOCAL].rail) == 0);

@@ -1,5 +1,5 @@
-/* Requests that name one port in two ways which disagree. Only the host's ports can show that: a
- * rail has a name, an index and subnets. */
+/* Finds requests that name a port in two ways which disagree, such as a rail and a device that is
+ * not on it. That takes the host's ports, since a rail can be given by name, index or subnet. */
 #pragma once
 
 #include "base/problem.h"
@@ -9,8 +9,8 @@
 /* Whether the request says enough for contradiction_check to find something on that side. */
 bool contradiction_is_possible(const struct request *request, enum role role);
 
-/* False and a 400 when the host of `port_list` has the side's rail and its device, but apart; or
- * when both sides name other rails than `rail`. A rail or device that is missing is no
- * contradiction: it may have failed. */
+/* False and a 400 when the host of `port_list` has both the side's rail and its device, but the
+ * device is not on that rail; or when local.rail and remote.rail both override `rail`. A missing
+ * rail or device is no contradiction, since it may have failed. */
 bool contradiction_check(const struct port_list *port_list, const struct request *request,
                          enum role role, struct problem *problem);

@@ -97,8 +97,8 @@ static void consider_ports(struct pair_search *search, const struct port *const 
     }
 }
 
-/* Another port stands in for one that is down only when the request leaves the choice open, and
- * the other is more than a guess. */
+/* Whether the test must fail with port_down. An active port replaces one that is down only when the
+ * request names no port, and the active pair has more than link-local addresses in its favour. */
 static bool inactive_port_is_meant(const struct pair_search *search)
 {
     if (search->inactive_affinity == 0 || search->active.count == 0)

@@ -97,7 +97,7 @@ size_t ranking_choose(struct ranked *items, size_t count, size_t wanted)
         compare_with_others(matched[i], matched, matches);
     qsort(items, count, sizeof *items, compare_worth);
 
-    /* Such a card must not take every try. */
+    /* A card that may be an NVSwitch bridge must not fill the whole list. */
     size_t chosen = 0;
     for (size_t i = 0; i < count && chosen < wanted; i++) {
         int on_card = 0;

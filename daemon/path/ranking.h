@@ -1,6 +1,6 @@
-/* Which pairs of ports a test tries first. A front-end NIC on a flat subnet is paired more surely
- * than a routed rail, so sureness decides only who is whose counterpart, and bandwidth decides
- * among those. The order is the same with the hosts swapped. */
+/* Which pairs of ports a test tries first. Evidence that two ports belong together only matches
+ * each port with its counterpart; bandwidth then ranks the matches. Otherwise a front-end NIC on a
+ * flat subnet would beat a routed rail. The order is the same with the hosts swapped. */
 #pragma once
 
 #include "path/score.h"
@@ -9,10 +9,10 @@ struct ranked {
     struct scored_pair pair;
     bool counterparts;      /* neither port has a likelier partner */
     bool crowded;           /* on a card that looks like an NVSwitch bridge */
-    double kind_bits_per_s; /* of all counterparts of its link layer, rate and reach */
+    double kind_bits_per_s; /* summed over matches with its link layer, rate and reach */
 };
 
 /* Takes one item for each pair of ports, with only `pair` set. Moves the best `wanted` to the
- * front, in order, and returns their number. None is a lesser network than the first, on which a
- * test would pass in its place. */
+ * front, in order, and returns their number. It leaves out pairs of another link layer than the
+ * first, and slower Ethernet pairs, since a pass on those would hide the first's failure. */
 size_t ranking_choose(struct ranked *items, size_t count, size_t wanted);

@@ -86,7 +86,7 @@ bool score_is_configured(const struct scored_pair *pair)
     return is_configured(pair->ports[0]) && is_configured(pair->ports[1]) && shares_rail(pair);
 }
 
-/* The operator's word counts most. A shared subnet is a fact, and PCI order only a convention. */
+/* A configured rail counts most, then a shared subnet. PCI order is only a convention. */
 int score_affinity(const struct scored_pair *pair)
 {
     return 4 * score_is_configured(pair) + 2 * shares_network(pair) + shares_rail(pair);

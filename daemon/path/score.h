@@ -41,7 +41,7 @@ int score_partition(const struct scored_pair *pair);
 /* Whether a failure between the two is a fault, and no reason to try other ports. */
 bool score_is_sure(const struct scored_pair *pair);
 
-/* By how surely they belong together. */
+/* Whether `a` is likelier than `b` to be the intended pair. */
 bool score_is_better(const struct scored_pair *a, const struct scored_pair *b);
 
 /* Whether `down`, which is not active and may have lost its addresses and routes, is on the network
