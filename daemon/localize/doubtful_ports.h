@@ -1,6 +1,6 @@
 /* Some ports work and reach no other host: an HGX board's bridges to its NVSwitches, or a front-end
- * NIC whose network passes no RDMA. A rail with a dead switch looks the same from the traffic, so
- * only a port that is also unlike a rail is ever taken for none. No I/O. */
+ * NIC whose network passes no RDMA. A rail with a dead switch reaches none either, so such a port
+ * is left out only if its hardware is also unlike a rail's. That port is "doubtful". No I/O. */
 #pragma once
 
 #include "base/fault.h"
@@ -8,12 +8,12 @@
 
 enum port_doubt {
     DOUBT_NONE,
-    DOUBT_SLOWER, /* Ethernet, beside faster ports that also carry more in all */
+    DOUBT_SLOWER, /* Ethernet, beside faster ports whose total rate is also higher */
     DOUBT_BRIDGE, /* on a card with more InfiniBand ports than NICs have */
 };
 
 /* `port` is one of `host`'s. A port that [rails] names or that has reached another host is never in
- * doubt, nor are all of a host's. */
+ * doubt, and at least one of a host's ports is not. */
 enum port_doubt doubtful_port(const struct port_matrix_host *host, const struct port_facts *port);
 
 /* Whether a test that ends so got nothing through. */

@@ -61,7 +61,7 @@ static void take_census(struct matching *matching)
         matching->equipped += host->port_count > 0;
         hosts_with[host->port_count] += host->port_count > 0;
         for (size_t i = 0; i < host->port_count; i++)
-            if (host->ports[i].origin != RAIL_BY_ORDER && first_on_its_rail(host, i))
+            if (host->ports[i].rail_source != RAIL_SOURCE_PCI_ORDER && first_on_its_rail(host, i))
                 matching->names[matching->name_count++] = host->ports[i].rail;
     }
     qsort(matching->names, matching->name_count, sizeof *matching->names, compare_names);
@@ -89,10 +89,10 @@ static size_t rank_of(const struct matching *matching, const char *name, bool in
  * each leaf. */
 static bool has_agreed_name(const struct matching *matching, const struct port_facts *port)
 {
-    if (port->origin == RAIL_BY_ORDER)
+    if (port->rail_source == RAIL_SOURCE_PCI_ORDER)
         return false;
     size_t hosts = rank_of(matching, port->rail, true) - rank_of(matching, port->rail, false);
-    return 2 * hosts > matching->equipped || (port->origin == RAIL_BY_CONFIG && hosts > 1);
+    return 2 * hosts > matching->equipped || (port->rail_source == RAIL_SOURCE_CONFIG && hosts > 1);
 }
 
 static bool is_like(const struct matching *matching, const struct port_matrix_host *host,
@@ -101,9 +101,8 @@ static bool is_like(const struct matching *matching, const struct port_matrix_ho
 {
     const struct port_facts *model = draft->model;
     if (likeness == SAME_NAME)
-        return port->origin != RAIL_BY_ORDER && strcmp(port->rail, model->rail) == 0;
-    if (strcmp(port->link_layer, model->link_layer) != 0 ||
-        (draft->named && has_agreed_name(matching, port)))
+        return port->rail_source != RAIL_SOURCE_PCI_ORDER && strcmp(port->rail, model->rail) == 0;
+    if (port->fabric != model->fabric || (draft->named && has_agreed_name(matching, port)))
         return false;
     /* A port more or less shifts the order of those after it, but not their addresses. */
     bool usual = host->port_count == matching->usual_port_count;
@@ -129,7 +128,7 @@ static void add_draft(struct matching *matching, uint32_t host, const struct por
         return;
     struct draft draft = {.model = port, .named = has_agreed_name(matching, port)};
     char stem[PORT_MATRIX_NAME_BYTES];
-    if (draft.named || port->origin != RAIL_BY_SUBNET)
+    if (draft.named || port->rail_source != RAIL_SOURCE_SUBNET)
         text_copy(stem, sizeof stem, port->rail);
     else
         text_format(stem, sizeof stem, "%d", port->order);

@@ -2,28 +2,20 @@
  * this lays their ports out in one grid of hosts by rails. No I/O. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "host/port.h"
 
 #define PORT_MATRIX_MAX_RAILS 64
 #define PORT_MATRIX_NAME_BYTES 64
 #define PORT_MATRIX_NO_PORT UINT32_MAX
-
-enum rail_origin {
-    RAIL_BY_ORDER,
-    RAIL_BY_SUBNET,
-    RAIL_BY_CONFIG,
-};
 
 /* A port as its own host describes it. */
 struct port_facts {
     char device[PORT_MATRIX_NAME_BYTES];
     int number;
     char pci[16];
-    char link_layer[16];
+    enum fabric fabric;
     char rail[PORT_MATRIX_NAME_BYTES];
-    enum rail_origin origin;
+    enum rail_source rail_source;
     int order; /* among the host's ports, by PCI address */
     bool active;
     bool virtual_function;

@@ -9,7 +9,6 @@ libdaemon_a_SOURCES += daemon/sweep/internal.h
 libdaemon_a_SOURCES += daemon/sweep/link_counts.c daemon/sweep/link_counts.h
 libdaemon_a_SOURCES += daemon/sweep/link_writer.c daemon/sweep/link_writer.h
 libdaemon_a_SOURCES += daemon/sweep/lost_hosts.c
-libdaemon_a_SOURCES += daemon/sweep/own_ports.c daemon/sweep/own_ports.h
 libdaemon_a_SOURCES += daemon/sweep/pattern.c daemon/sweep/pattern.h
 libdaemon_a_SOURCES += daemon/sweep/planner.c daemon/sweep/planner.h
 libdaemon_a_SOURCES += daemon/sweep/port_facts.c daemon/sweep/port_facts.h

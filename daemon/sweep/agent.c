@@ -6,9 +6,9 @@
 
 #include "base/offload.h"
 #include "base/text.h"
+#include "host/known_ports.h"
 #include "peer/peers.h"
 #include "store/store.h"
-#include "sweep/own_ports.h"
 #include "sweep/protocol.h"
 #include "sweep/round_agent.h"
 
@@ -29,7 +29,7 @@ static void read_ports(struct job *job)
 {
     struct hello_job *work = CONTAINER_OF(job, struct hello_job, job);
     work->hello.class = host_class_of(work->config);
-    work->hello.ports = own_ports_read(work->known, work->config);
+    work->hello.ports = known_ports_list(work->known, work->config, HOST_RATES | HOST_COUNTERS);
 }
 
 static void send_hello(struct job *job)

@@ -121,8 +121,8 @@ static void take_first_hello(struct discovery *discovery, uint32_t host, const s
 {
     struct member *member = &discovery->members[host];
     if (!port_facts_read(hello->ports, &discovery->hosts[host])) {
-        fault_set(&member->fault, FAULT_SETUP_FAILED,
-                  "The host that runs the sweep is out of memory.");
+        fault_set(&member->fault, FAULT_PEER_INCOMPATIBLE,
+                  "This version cannot read its list of ports.");
         return;
     }
     member->known = true;

@@ -7,9 +7,8 @@ struct port_facts port_facts_of(const struct port *port)
 {
     struct port_facts facts = {
         .number = port->number,
-        .origin = port->rail_source == RAIL_SOURCE_CONFIG   ? RAIL_BY_CONFIG
-                  : port->rail_source == RAIL_SOURCE_SUBNET ? RAIL_BY_SUBNET
-                                                            : RAIL_BY_ORDER,
+        .fabric = port->fabric,
+        .rail_source = port->rail_source,
         .order = port->rail_index,
         .active = port->state == IBV_PORT_ACTIVE,
         .virtual_function = port->virtual_function,
@@ -23,7 +22,6 @@ struct port_facts port_facts_of(const struct port *port)
     };
     text_copy(facts.device, sizeof facts.device, port->device);
     text_copy(facts.pci, sizeof facts.pci, port->pci);
-    text_copy(facts.link_layer, sizeof facts.link_layer, port_fabric_name(port->fabric));
     text_copy(facts.rail, sizeof facts.rail, port->rail);
     text_copy(facts.saturated, sizeof facts.saturated, port->saturated);
     return facts;

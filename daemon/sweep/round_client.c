@@ -169,7 +169,7 @@ static bool pins_flow_label(const struct round_client *client, const struct port
 {
     const struct request *test = &client->request->test;
     return test->flow_label.count == 0 && test->transport != TRANSPORT_TCP && test->qps == 1 &&
-           test->connect != CONNECT_CM && strcmp(port->link_layer, "roce") == 0 &&
+           test->connect != CONNECT_CM && port->fabric == FABRIC_ROCE &&
            (!rules_may_add_qps(test) || port->bond_members + other->bond_members == 0);
 }
 

@@ -25,10 +25,11 @@ static void read_host(const char *text, struct port_matrix_host *host, struct po
         *port = (struct port_facts){.order = (int)host->port_count++, .active = *text >= 'a'};
         port->pci[0] = (char)(*text | 0x20);
         text_format(port->device, sizeof port->device, "mlx5_%d", port->order);
-        port->origin = text[1] == '=' ? RAIL_BY_SUBNET : RAIL_BY_ORDER;
+        port->rail_source = text[1] == '=' ? RAIL_SOURCE_SUBNET : RAIL_SOURCE_PCI_ORDER;
         if (text[1] == ':')
-            port->origin = RAIL_BY_CONFIG;
-        port->rail[0] = (char)(port->origin == RAIL_BY_ORDER ? '0' + port->order : text[2]);
+            port->rail_source = RAIL_SOURCE_CONFIG;
+        port->rail[0] =
+            (char)(port->rail_source == RAIL_SOURCE_PCI_ORDER ? '0' + port->order : text[2]);
     }
 }
 
