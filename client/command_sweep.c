@@ -10,7 +10,7 @@
 #include "reply.h"
 #include "request/request.h"
 #include "sweep.h"
-#include "sweep/sweep_fields.h"
+#include "sweep/fields.h"
 
 #define SEARCH_NS (30 * NS_PER_S)
 #define PROBE_TIMEOUT_MS 3000

@@ -189,7 +189,7 @@ static bool start_loop(struct service *service)
 
 static struct sweeps *start_sweeps(const struct api *api, const struct config *config)
 {
-    return sweeps_new(&(struct fleet_services){api->base, api->offload, api->peers, api->store,
+    return sweeps_new(&(struct sweep_services){api->base, api->offload, api->peers, api->store,
                                                api->tests, api->ports.known},
                       config);
 }

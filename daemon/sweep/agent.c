@@ -13,7 +13,7 @@
 #include "sweep/round_agent.h"
 
 struct agent {
-    struct fleet_services services;
+    struct sweep_services services;
     struct round_agents round_agents;
 };
 
@@ -81,7 +81,7 @@ static void serve_fetch(struct peer_request *request, json_t *body, void *arg)
     codec_clear(stored_test_members, &test);
 }
 
-struct agent *agent_new(const struct fleet_services *services, const struct config *config)
+struct agent *agent_new(const struct sweep_services *services, const struct config *config)
 {
     struct agent *agent = malloc(sizeof *agent);
     if (!agent)

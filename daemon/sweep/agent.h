@@ -11,7 +11,7 @@ struct store;
 struct tests;
 
 /* What sweeps are run with. Each part outlives them. */
-struct fleet_services {
+struct sweep_services {
     struct event_base *base;
     struct offload *offload;
     struct peers *peers;
@@ -21,7 +21,7 @@ struct fleet_services {
 };
 
 /* NULL when out of memory. */
-struct agent *agent_new(const struct fleet_services *services, const struct config *config);
+struct agent *agent_new(const struct sweep_services *services, const struct config *config);
 void agent_set_config(struct agent *agent, const struct config *config);
 
 /* Only when no test is live. Takes NULL. */

@@ -40,7 +40,7 @@ struct discovery {
 
 static void on_pause(evutil_socket_t fd, short what, void *arg);
 
-struct discovery *discovery_new(const struct fleet_services *services, const struct hostlist *names,
+struct discovery *discovery_new(const struct sweep_services *services, const struct hostlist *names,
                                 int64_t timeout_ns, discovery_answer_fn *answered, void *arg)
 {
     struct discovery *discovery = malloc(sizeof *discovery);

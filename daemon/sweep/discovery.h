@@ -12,7 +12,7 @@ typedef void discovery_answer_fn(uint32_t host, enum fault_code fault, void *arg
 
 /* `names` must outlive it. `timeout_ns` is how long a host that has answered before is waited for;
  * any other gets a few seconds. NULL when out of memory. */
-struct discovery *discovery_new(const struct fleet_services *services, const struct hostlist *names,
+struct discovery *discovery_new(const struct sweep_services *services, const struct hostlist *names,
                                 int64_t timeout_ns, discovery_answer_fn *answered, void *arg);
 
 /* Drops the calls that are left. Takes NULL. */

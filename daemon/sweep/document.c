@@ -1,6 +1,4 @@
 /* A sweep as JSON: see schemas/sweep.schema.json. */
-#include <string.h>
-
 #include "base/wire_values.h"
 #include "store/sweeps.h"
 #include "sweep/internal.h"
@@ -67,7 +65,7 @@ static json_t *describe_host_error(const struct sweep *sweep, uint32_t host)
     return wire_fault_to_json(error);
 }
 
-json_t *document_hosts(const struct sweep *sweep)
+void document_renew_hosts(struct sweep *sweep)
 {
     json_t *hosts = json_array();
     for (uint32_t host = 0; host < sweep->request.hosts.count; host++) {
@@ -81,7 +79,8 @@ json_t *document_hosts(const struct sweep *sweep)
             "ports", describe_ports(&sweep->matrix, host)));
         // clang-format on
     }
-    return hosts;
+    json_decref(sweep->hosts);
+    sweep->hosts = hosts;
 }
 
 static json_t *describe_rails(const struct port_matrix *matrix)
@@ -92,54 +91,30 @@ static json_t *describe_rails(const struct port_matrix *matrix)
     return rails;
 }
 
-static bool any_check_is(const json_t *checks, const char *verdict)
-{
-    for (size_t i = 0; i < json_array_size(checks); i++)
-        if (strcmp(json_string_value(json_object_get(json_array_get(checks, i), "verdict")),
-                   verdict) == 0)
-            return true;
-    return false;
-}
-
-static bool any_host_lost(const struct sweep *sweep)
-{
-    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
-        if (lost_hosts_left_out(sweep, host))
-            return true;
-    return false;
-}
-
-/* What no link's verdict shows. */
-static bool left_something_out(const struct sweep *sweep)
-{
-    return sweep->unplaced > 0 || any_host_lost(sweep) || explain_has_dead_rail(sweep) ||
-           explain_lacks_standard(sweep) || explain_has_saturated_port(sweep);
-}
-
-static enum verdict verdict_of(const struct sweep *sweep, const json_t *checks)
+static enum verdict verdict_of(const struct sweep *sweep, enum verdict checks)
 {
     const struct planner *planner = sweep->planner;
     if (!planner || sweep->cancelled || sweep->error || sweep->request.fields.dry_run)
         return VERDICT_INCONCLUSIVE;
     if (planner->suspects.count > 0 || planner->tally.counts[VERDICT_FAIL] > 0 ||
-        any_check_is(checks, "fail"))
+        checks == VERDICT_FAIL)
         return VERDICT_FAIL;
     if (planner->tally.counts[VERDICT_INCONCLUSIVE] > 0 ||
-        planner->tally.counts[VERDICT_PASS] == 0 || left_something_out(sweep) ||
-        any_check_is(checks, "inconclusive"))
+        planner->tally.counts[VERDICT_PASS] == 0 || warnings_forbid_pass(sweep) ||
+        checks == VERDICT_INCONCLUSIVE)
         return VERDICT_INCONCLUSIVE;
     return VERDICT_PASS;
 }
 
-static json_t *describe_findings(const struct sweep *sweep)
+static json_t *describe_findings(const struct sweep *sweep, enum verdict *checks)
 {
     bool more_links = sweep->planner->link_count > STORE_DEFAULT_LINKS;
     // clang-format off
     return json_pack("{so so so so so so so}",
         "summary", summary_build(sweep),
         "suspects", explain_suspects(sweep),
-        "checks", summary_checks(sweep),
-        "warnings", explain_warnings(sweep),
+        "checks", summary_checks(sweep, checks),
+        "warnings", warnings_of_sweep(sweep),
         "plan", sweep->request.fields.dry_run ? summary_plan(sweep) : json_null(),
         "links", link_writer_first_page(sweep->writer),
         "next_cursor", more_links ? json_sprintf("%d", STORE_DEFAULT_LINKS) : json_null());
@@ -155,10 +130,10 @@ static const char *state_of(const struct sweep *sweep, bool ended)
     return sweep->cancelled ? "cancelled" : "completed";
 }
 
-json_t *document_build(const struct sweep *sweep, bool ended)
+static json_t *build(const struct sweep *sweep, bool ended)
 {
     // clang-format off
-    json_t *document = json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so so sO so so s[] sn}",
+    return json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so so sO so so s[] sn}",
         "id", sweep->id,
         "state", state_of(sweep, ended),
         "verdict",
@@ -176,21 +151,30 @@ json_t *document_build(const struct sweep *sweep, bool ended)
         "hosts", sweep->hosts ? json_incref(sweep->hosts) : json_array(),
         "links", "next_cursor");
     // clang-format on
-    if (!ended)
-        return document;
+}
+
+json_t *sweep_document(const struct sweep *sweep)
+{
+    return build(sweep, false);
+}
+
+json_t *document_final(const struct sweep *sweep, enum verdict *verdict)
+{
+    json_t *document = build(sweep, true);
+    enum verdict checks = VERDICT_PASS;
     if (sweep->planner)
-        json_object_update_new(document, describe_findings(sweep));
-    enum verdict verdict = verdict_of(sweep, json_object_get(document, "checks"));
-    json_object_set_new(document, "verdict", json_string(verdict_name(verdict)));
+        json_object_update_new(document, describe_findings(sweep, &checks));
+    *verdict = verdict_of(sweep, checks);
+    json_object_set_new(document, "verdict", json_string(verdict_name(*verdict)));
     return document;
 }
 
 /* It reads as the sweep would if it ended here. Its links are all left to /links. */
 json_t *document_checkpoint(const struct sweep *sweep)
 {
-    json_t *document = document_build(sweep, false);
+    json_t *document = build(sweep, false);
     json_object_update_new(document, json_pack("{so so so ss}", "summary", summary_build(sweep),
                                                "suspects", explain_suspects(sweep), "warnings",
-                                               explain_warnings(sweep), "next_cursor", "0"));
+                                               warnings_of_sweep(sweep), "next_cursor", "0"));
     return document;
 }

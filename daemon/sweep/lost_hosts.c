@@ -1,6 +1,5 @@
 /* Which of a sweep's hosts take part: the schedule finds that one is lost, and the discovery asks
  * it until it is back. */
-#include "localize/doubtful_ports.h"
 #include "sweep/internal.h"
 
 static struct discovery *new_discovery(struct sweep *sweep, discovery_answer_fn *answered)
@@ -36,7 +35,7 @@ static void on_answer(uint32_t host, enum fault_code fault, void *arg)
         try_again_later(sweep, host);
         try_again_later(sweep, partner);
     }
-    sweep_nudge(sweep);
+    sweep_schedule_step(sweep);
 }
 
 void lost_hosts_discover(struct sweep *sweep)
@@ -69,46 +68,22 @@ void lost_hosts_update(struct sweep *sweep)
     planner->out_of_memory |= !port_matrix_admit_late_hosts(&sweep->matrix);
     suspects_inspect(&sweep->matrix, &planner->spec.inventory, &planner->evidence);
     link_writer_renew_endpoints(sweep->writer, &sweep->request.hosts);
-    json_decref(sweep->hosts);
-    sweep->hosts = document_hosts(sweep);
+    document_renew_hosts(sweep);
 }
 
-static bool is_placed(const struct port_matrix *matrix, uint32_t host,
-                      const struct port_facts *port)
-{
-    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
-        if (matrix->slots[port_matrix_port(matrix, host, rail)].facts == port)
-            return true;
-    return false;
-}
-
-bool lost_hosts_left_out(const struct sweep *sweep, uint32_t host)
-{
-    const struct port_matrix_host *own = &sweep->matrix.hosts[host];
-    if (sweep->earlier || own->duplicate)
-        return false;
-    for (size_t i = 0; own->late && sweep->request.rails.count == 0 && i < own->port_count; i++) {
-        const struct port_facts *port = &own->ports[i];
-        bool no_rail = sweep->no_rails[0] && doubtful_port(own, port) != DOUBT_NONE;
-        if (port->active && !no_rail && !is_placed(&sweep->matrix, host, port))
-            return true;
-    }
-    return !own->answered;
-}
-
-static void on_closing_answer(uint32_t host, enum fault_code fault, void *sweep)
+static void on_rediscovered(uint32_t host, enum fault_code fault, void *sweep)
 {
     (void)host, (void)fault;
-    sweep_nudge(sweep);
+    sweep_schedule_step(sweep);
 }
 
-void lost_hosts_call_again(struct sweep *sweep)
+void lost_hosts_rediscover(struct sweep *sweep)
 {
     const struct port_matrix *matrix = &sweep->matrix;
     discovery_cancel(sweep->discovery);
-    sweep->closing_call = new_discovery(sweep, on_closing_answer);
-    for (uint32_t host = 0; sweep->closing_call && host < matrix->host_count; host++)
+    sweep->rediscovery = new_discovery(sweep, on_rediscovered);
+    for (uint32_t host = 0; sweep->rediscovery && host < matrix->host_count; host++)
         if (matrix->hosts[host].answered &&
             schedule_host_fault(sweep->planner->schedule, host) == FAULT_NONE)
-            discovery_ask(sweep->closing_call, host);
+            discovery_ask(sweep->rediscovery, host);
 }

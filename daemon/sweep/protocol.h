@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "localize/link.h"
+#include "sweep/fields.h"
 #include "sweep/host_class.h"
-#include "sweep/sweep_fields.h"
 #include "test/tests.h"
 
 #define PROTOCOL_HELLO "sweep_hello" /* takes nothing, gives a struct hello */

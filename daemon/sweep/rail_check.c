@@ -129,7 +129,7 @@ static void on_round_finished(void *arg)
     rail_check->finished(rail_check->arg);
 }
 
-struct rail_check *rail_check_new(const struct fleet_services *services,
+struct rail_check *rail_check_new(const struct sweep_services *services,
                                   const struct sweep_request *request,
                                   const struct port_matrix *matrix, uint64_t trusted,
                                   void (*finished)(void *arg), void *arg)

@@ -8,7 +8,7 @@ struct rail_check;
 
 /* `trusted` has a bit for each rail that is known to be one. `finished` is called after each round.
  * `services`, `request` and `matrix` must outlive it. NULL when out of memory. */
-struct rail_check *rail_check_new(const struct fleet_services *services,
+struct rail_check *rail_check_new(const struct sweep_services *services,
                                   const struct sweep_request *request,
                                   const struct port_matrix *matrix, uint64_t trusted,
                                   void (*finished)(void *arg), void *arg);

@@ -1,9 +1,7 @@
-/* A repeat of what an earlier sweep did not pass: its failed and untested links, and its suspects.
- */
+/* A repeat runs what an earlier sweep did not pass: its failed and untested links, and its suspect
+ * ports. */
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/wire_values.h"
 #include "store/sweeps.h"
 #include "sweep/internal.h"
 
@@ -13,38 +11,28 @@
 
 /* Links that were never reached, never stored or dropped have no rows, and a repeat would pass
  * without them. */
-static bool has_every_link(const json_t *document)
+static void take_earlier(struct sweep *sweep, const struct stored_sweep *earlier)
 {
-    size_t index = 0;
-    const json_t *item = NULL;
-    json_array_foreach (json_object_get(document, "warnings"), index, item)
-        if (strcmp(wire_text(item, "code"), "links_not_stored") == 0)
-            return false;
-    json_array_foreach (json_object_get(document, "dropped"), index, item)
-        if (json_is_string(item) && strcmp(json_string_value(item), "unpassed_links") == 0)
-            return false;
-    return strcmp(wire_text(document, "state"), "completed") == 0;
+    struct problem problem;
+    if (sweeps_find(sweep->sweeps, earlier->id))
+        sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
+                   "Wait for it to end.");
+    else if (!earlier->completed || earlier->links_not_stored || earlier->unpassed_dropped)
+        sweep_fail(sweep, "invalid_field",
+                   "failed_links_of: that sweep was cut short, or the history lacks some of its "
+                   "links.",
+                   "Give its id as resume, which runs what is missing.");
+    else if (!sweep->resumed.id[0] &&
+             !sweep_request_inherit(&sweep->request, earlier, sweep->config, &problem))
+        sweep_fail_with(sweep, &problem);
 }
 
 static void on_earlier(json_t *document, const struct problem *failure, void *arg)
 {
     struct sweep *sweep = arg;
-    struct problem problem;
-    sweep->earlier = json_incref(document);
-    if (failure)
-        prepare_fail(sweep, failure);
-    else if (sweeps_find(sweep->sweeps, sweep->request.fields.failed_links_of))
-        sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
-                   "Wait for it to end.");
-    else if (!has_every_link(document))
-        sweep_fail(sweep, "invalid_field",
-                   "failed_links_of: that sweep was cut short, or the history lacks some of its "
-                   "links.",
-                   "Give its id as resume, which runs what is missing.");
-    else if (!sweep->resumed &&
-             !sweep_request_inherit(&sweep->request, document, sweep->config, &problem))
-        prepare_fail(sweep, &problem);
-    sweep_resume(sweep);
+    if (sweep_take_stored(sweep, document, failure, &sweep->earlier))
+        take_earlier(sweep, &sweep->earlier);
+    sweep_end_wait(sweep);
 }
 
 void repeat_load_earlier(struct sweep *sweep)
@@ -60,16 +48,16 @@ static void on_unpassed(json_t *ends, const struct problem *failure, void *arg)
     struct sweep *sweep = arg;
     sweep->unpassed = json_incref(ends);
     if (failure)
-        prepare_fail(sweep, failure);
+        sweep_fail_with(sweep, failure);
     else if (json_array_size(ends) / 2 * (size_t)sweep->request.fields.repeat > MAX_REPEATED_TESTS)
         sweep_fail(sweep, "limit_exceeded", "Over a million tests would have to be repeated.",
                    "Give its id as resume for the untested links, or run the whole sweep again.");
-    sweep_resume(sweep);
+    sweep_end_wait(sweep);
 }
 
 void repeat_load_unpassed(struct sweep *sweep)
 {
-    sweep->waiting = sweep->earlier != NULL;
+    sweep->waiting = sweep->earlier.id[0] != '\0';
     if (sweep->waiting)
         store_get_unpassed(sweep->sweeps->services.store, sweep->request.fields.failed_links_of,
                            MAX_REPEATED_TESTS + 1, on_unpassed, sweep);
@@ -130,15 +118,15 @@ static void list_suspect_host(struct listing *listing, const char *name)
 }
 
 /* A port may be named for its counters or its settings, though all its links passed. */
-static void list_suspect(struct listing *listing, const json_t *suspect)
+static void list_suspect(struct listing *listing, const struct stored_suspect *suspect)
 {
-    size_t index = 0;
-    const json_t *endpoint = NULL;
-    bool damaged = link_reason_from_name(wire_text(suspect, "reason")) == REASON_DAMAGE_COUNTERS;
-    json_array_foreach (json_object_get(suspect, "endpoints"), index, endpoint) {
-        uint32_t port = prepare_port_named(listing->sweep, endpoint);
-        if (!*wire_text(endpoint, "rail"))
-            list_suspect_host(listing, wire_text(endpoint, "host"));
+    const struct sweep *sweep = listing->sweep;
+    bool damaged = suspect->reason == REASON_DAMAGE_COUNTERS;
+    for (size_t i = 0; suspect->names_ports && i < suspect->endpoint_count; i++) {
+        const struct stored_endpoint *endpoint = &suspect->endpoints[i];
+        uint32_t port = stored_port_by_name(endpoint, &sweep->request.hosts, &sweep->matrix);
+        if (!endpoint->rail[0])
+            list_suspect_host(listing, endpoint->host);
         else if (port == PORT_MATRIX_NO_PORT)
             listing->sweep->unplaced++;
         else if (listing->tests[port] == 0 || damaged)
@@ -152,9 +140,10 @@ static void list_unpassed(struct listing *listing)
     for (size_t i = 0; i < json_array_size(sweep->unpassed); i += 2) {
         uint32_t ends[2];
         for (size_t end = 0; end < 2; end++)
-            ends[end] = prepare_port_now(
-                sweep, sweep->earlier,
-                (uint32_t)json_integer_value(json_array_get(sweep->unpassed, i + end)));
+            ends[end] = stored_port_by_index(
+                &sweep->earlier,
+                (uint32_t)json_integer_value(json_array_get(sweep->unpassed, i + end)),
+                &sweep->matrix);
         if (ends[0] == PORT_MATRIX_NO_PORT || ends[1] == PORT_MATRIX_NO_PORT)
             sweep->unplaced++;
         else
@@ -165,15 +154,13 @@ static void list_unpassed(struct listing *listing)
 
 bool repeat_list_tests(struct sweep *sweep)
 {
-    const json_t *suspects = json_object_get(sweep->earlier, "suspects");
     struct listing listing = {
         .sweep = sweep, .tests = calloc(port_matrix_size(&sweep->matrix) + 1, sizeof(uint32_t))};
     sweep->only = link_grow(NULL, 0, &listing.capacity, sizeof *sweep->only);
     if (listing.tests && sweep->only)
         list_unpassed(&listing);
-    for (size_t i = 0; listing.tests && sweep->only && i < json_array_size(suspects); i++)
-        if (prepare_names_ports(json_array_get(suspects, i)))
-            list_suspect(&listing, json_array_get(suspects, i));
+    for (size_t i = 0; listing.tests && sweep->only && i < sweep->earlier.suspect_count; i++)
+        list_suspect(&listing, &sweep->earlier.suspects[i]);
     sweep->request.spec.schedule.only = sweep->only;
     bool listed = listing.tests && sweep->only && !listing.out_of_memory;
     free(listing.tests);

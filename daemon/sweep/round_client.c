@@ -278,7 +278,7 @@ static json_t *describe_test(const struct sweep_request *request, const char *sw
     return label;
 }
 
-struct round_client *round_client_new(const struct fleet_services *services, const char *sweep_id,
+struct round_client *round_client_new(const struct sweep_services *services, const char *sweep_id,
                                       const struct sweep_request *request,
                                       const struct planner *planner,
                                       struct round_client_listener listener)

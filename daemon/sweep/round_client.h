@@ -5,7 +5,7 @@
 
 #include "sweep/agent.h"
 #include "sweep/protocol.h"
-#include "sweep/sweep_request.h"
+#include "sweep/request.h"
 
 struct round_client;
 
@@ -16,7 +16,7 @@ struct round_client_listener {
 };
 
 /* All of these must outlive it. NULL when out of memory. */
-struct round_client *round_client_new(const struct fleet_services *services, const char *sweep_id,
+struct round_client *round_client_new(const struct sweep_services *services, const char *sweep_id,
                                       const struct sweep_request *request,
                                       const struct planner *planner,
                                       struct round_client_listener listener);

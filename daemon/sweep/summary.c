@@ -112,9 +112,16 @@ json_t *summary_build(const struct sweep *sweep)
     return summary;
 }
 
-static json_t *describe_check(const struct planner *planner, uint32_t index, const char *name,
-                              double limit, double measured, enum verdict verdict)
+struct rail_checks {
+    const struct planner *planner;
+    json_t *rows;
+    enum verdict worst;
+};
+
+static void add_check(struct rail_checks *checks, uint32_t index, const char *name, double limit,
+                      double measured, enum verdict verdict)
 {
+    const struct planner *planner = checks->planner;
     const struct rail_pair *rail_pair = &planner->rail_pairs[index];
     json_t *check = name_rail_pair(planner->matrix, index);
     // clang-format off
@@ -126,53 +133,54 @@ static json_t *describe_check(const struct planner *planner, uint32_t index, con
         "median", figure_or_null(rail_pair->median),
         "verdict", verdict_name(verdict)));
     // clang-format on
-    return check;
+    json_array_append_new(checks->rows, check);
+    checks->worst = verdict_worse(checks->worst, verdict);
 }
 
-static json_t *check_baseline(const struct planner *planner, uint32_t index)
+static void check_baseline(struct rail_checks *checks, uint32_t index)
 {
-    const struct rail_pair *rail_pair = &planner->rail_pairs[index];
-    const struct judge_rules *rules = &planner->spec.judging;
-    if (rail_pair->median <= 0 || rail_pair->baseline <= 0)
-        return describe_check(planner, index, "max_drop_ratio", rules->max_drop_ratio, NAN,
-                              VERDICT_INCONCLUSIVE);
+    const struct rail_pair *rail_pair = &checks->planner->rail_pairs[index];
+    const struct judge_rules *rules = &checks->planner->spec.judging;
     double kept = 1 - rules->max_drop_ratio;
     double limit = rules->round_trip ? rail_pair->baseline / kept : rail_pair->baseline * kept;
-    return describe_check(planner, index, "max_drop_ratio", rules->max_drop_ratio,
-                          1 - judge_ratio(rules, rail_pair->median, rail_pair->baseline),
-                          slow_rails_verdict(rules, rail_pair, limit));
+    if (rail_pair->median <= 0 || rail_pair->baseline <= 0)
+        add_check(checks, index, "max_drop_ratio", rules->max_drop_ratio, NAN,
+                  VERDICT_INCONCLUSIVE);
+    else
+        add_check(checks, index, "max_drop_ratio", rules->max_drop_ratio,
+                  1 - judge_ratio(rules, rail_pair->median, rail_pair->baseline),
+                  slow_rails_verdict(rules, rail_pair, limit));
 }
 
 /* `whole` is what the limit is a share of. */
-static json_t *check_share(const struct planner *planner, uint32_t index, const char *name,
-                           double limit, double whole)
+static void check_share(struct rail_checks *checks, uint32_t index, const char *name, double limit,
+                        double whole)
 {
-    const struct rail_pair *rail_pair = &planner->rail_pairs[index];
-    return describe_check(planner, index, name, limit / whole, rail_pair->median / whole,
-                          slow_rails_verdict(&planner->spec.judging, rail_pair, limit));
+    const struct rail_pair *rail_pair = &checks->planner->rail_pairs[index];
+    add_check(checks, index, name, limit / whole, rail_pair->median / whole,
+              slow_rails_verdict(&checks->planner->spec.judging, rail_pair, limit));
 }
 
-json_t *summary_checks(const struct sweep *sweep)
+json_t *summary_checks(const struct sweep *sweep, enum verdict *worst)
 {
     const struct planner *planner = sweep->planner;
     uint32_t count = port_matrix_rail_pair_count(&sweep->matrix);
-    json_t *checks = json_array();
-    for (uint32_t i = 0; sweep->baseline && i < count; i++)
+    struct rail_checks checks = {planner, json_array(), VERDICT_PASS};
+    for (uint32_t i = 0; sweep->request.fields.expect.baseline && i < count; i++)
         if (link_tally_total(&planner->rail_pairs[i].tally) > 0)
-            json_array_append_new(checks, check_baseline(planner, i));
+            check_baseline(&checks, i);
     for (uint32_t i = 0; i < count; i++) {
         const struct rail_pair *rail_pair = &planner->rail_pairs[i];
         if (rail_pair->floor > 0)
-            json_array_append_new(checks,
-                                  check_share(planner, i, "min_link_ratio", rail_pair->floor,
-                                              rail_pairs_link_rate(&sweep->matrix, i)));
+            check_share(&checks, i, "min_link_ratio", rail_pair->floor,
+                        rail_pairs_link_rate(&sweep->matrix, i));
         if (rail_pair->rival > 0)
-            json_array_append_new(
-                checks, check_share(planner, i, "min_ratio_to_rails",
-                                    planner->spec.judging.min_ratio_to_rails * rail_pair->rival,
-                                    rail_pair->rival));
+            check_share(&checks, i, "min_ratio_to_rails",
+                        planner->spec.judging.min_ratio_to_rails * rail_pair->rival,
+                        rail_pair->rival);
     }
-    return checks;
+    *worst = checks.worst;
+    return checks.rows;
 }
 
 /* The first rounds of the pattern, as pairs of hosts. */
@@ -180,7 +188,8 @@ static json_t *describe_pairings(const struct sweep *sweep)
 {
     const struct pattern *pattern = schedule_pattern(sweep->planner->schedule);
     char *const *names = sweep->request.hosts.names;
-    struct pair *pairs = sweep->earlier ? NULL : calloc(sweep->matrix.host_count, sizeof *pairs);
+    struct pair *pairs =
+        sweep->earlier.id[0] ? NULL : calloc(sweep->matrix.host_count, sizeof *pairs);
     json_t *rounds = json_array();
     size_t listed = 0;
     for (uint32_t round = 0;

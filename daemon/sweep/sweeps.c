@@ -1,9 +1,8 @@
 #include <stdlib.h>
-#include <string.h>
 
 #include "sweep/internal.h"
 
-struct sweeps *sweeps_new(const struct fleet_services *services, const struct config *config)
+struct sweeps *sweeps_new(const struct sweep_services *services, const struct config *config)
 {
     struct sweeps *sweeps = malloc(sizeof *sweeps);
     if (!sweeps)
@@ -37,16 +36,10 @@ void sweeps_shutdown(struct sweeps *sweeps, void (*done)(void *arg), void *arg)
     sweeps->closed_arg = arg;
     sweeps_cancel_fetches(sweeps);
     LIST_FOREACH (sweep, &sweeps->live, link)
-        sweep_interrupt(sweep);
+        sweep_fail(sweep, "interrupted", "The daemon stopped before the sweep had ended.",
+                   "Give its id as resume once the daemon is back.");
     if (sweeps->live_count == 0)
         done(arg);
-}
-
-void sweeps_forget(struct sweeps *sweeps, struct sweep *sweep)
-{
-    LIST_REMOVE(sweep, link);
-    if (--sweeps->live_count == 0 && sweeps->closing)
-        sweeps->closed(sweeps->closed_arg);
 }
 
 static bool has_room(const struct sweeps *sweeps, struct problem *problem)
@@ -73,14 +66,5 @@ struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, const struct con
     }
     LIST_INSERT_HEAD(&sweeps->live, sweep, link);
     sweeps->live_count++;
-    return sweep;
-}
-
-struct sweep *sweeps_find(struct sweeps *sweeps, const char *id)
-{
-    struct sweep *sweep = NULL;
-    LIST_FOREACH (sweep, &sweeps->live, link)
-        if (strcmp(sweep->id, id) == 0)
-            break;
     return sweep;
 }

@@ -25,7 +25,7 @@ struct sweep_watcher {
 };
 
 /* NULL when out of memory. */
-struct sweeps *sweeps_new(const struct fleet_services *services, const struct config *config);
+struct sweeps *sweeps_new(const struct sweep_services *services, const struct config *config);
 void sweeps_set_config(struct sweeps *sweeps, const struct config *config);
 
 /* Refuses new sweeps, ends the live ones as `interrupted`, and calls `done` when none is left. */

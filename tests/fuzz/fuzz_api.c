@@ -5,7 +5,7 @@
 #include "http/body.h"
 #include "request/request.h"
 #include "store/store.h"
-#include "sweep/sweep_request.h"
+#include "sweep/request.h"
 #include "targets.h"
 
 #define NESTING 8

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "source_path.h"
-#include "sweep/sweep_request.h"
+#include "sweep/request.h"
 
 static struct sweep_request request;
 static struct problem problem;
@@ -94,9 +94,10 @@ static void a_repeat_inherits_what_it_does_not_say(void **state)
     (void)state;
     assert_true(parse("'hosts': 'n[1-3]', 'repeat': 5, 'test': {'duration_s': 7}, "
                       "'expect': {'active_ports': 2, 'min_ratio_to_median': 0.8}"));
-    json_t *echo = json_pack("{so}", "request", sweep_request_to_json(&request));
+    json_t *echo = sweep_request_to_json(&request);
     assert_true(parse("'failed_links_of': 'x', 'expect': {'min_ratio_to_median': 0.7}"));
-    assert_true(sweep_request_inherit(&request, echo, NULL, &problem));
+    assert_true(
+        sweep_request_inherit(&request, &(struct stored_sweep){.request = echo}, NULL, &problem));
     json_decref(echo);
     assert_int_equal(request.hosts.count, 3);
     assert_int_equal(request.spec.schedule.repeat, 1);
@@ -107,11 +108,12 @@ static void a_repeat_inherits_what_it_does_not_say(void **state)
 static void an_older_sweep_is_inherited_as_it_was_meant(void **state)
 {
     (void)state;
-    json_t *earlier = json_pack("{s{ss s{si s{si s{si} s{si}}}}}", "request", "hosts", "a,b",
-                                "test", "qps", 1, "expect", "min_bits_per_s", 1, "forward",
-                                "min_bits_per_s", 2, "reverse", "min_bits_per_s", 3);
+    json_t *earlier = json_pack("{ss s{si s{si s{si} s{si}}}}", "hosts", "a,b", "test", "qps", 1,
+                                "expect", "min_bits_per_s", 1, "forward", "min_bits_per_s", 2,
+                                "reverse", "min_bits_per_s", 3);
     assert_true(parse("'resume': 'x'"));
-    assert_true(sweep_request_inherit(&request, earlier, NULL, &problem));
+    assert_true(sweep_request_inherit(&request, &(struct stored_sweep){.request = earlier}, NULL,
+                                      &problem));
     json_decref(earlier);
     assert_true(request.test.qps_defaulted);
     assert_true(request.test.expect.directions[DIRECTION_REVERSE].min_bits_per_s == 3);

@@ -1,6 +1,7 @@
 /* What a reader of a sweep should know, beyond its suspects. */
 #include <inttypes.h>
 
+#include "localize/doubtful_ports.h"
 #include "result/warnings.h"
 #include "sweep/internal.h"
 
@@ -57,8 +58,33 @@ static void warn_of_untested(json_t *warnings, const struct sweep *sweep)
              sweep->unplaced);
     if (planner_planned_links(sweep->planner) == 0)
         warn(warnings, "no_links", "%s",
-             sweep->earlier ? "The earlier sweep has no link to repeat."
-                            : "No two hosts have an active port on the same rail.");
+             sweep->earlier.id[0] ? "The earlier sweep has no link to repeat."
+                                  : "No two hosts have an active port on the same rail.");
+}
+
+static bool is_placed(const struct port_matrix *matrix, uint32_t host,
+                      const struct port_facts *port)
+{
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        if (matrix->slots[port_matrix_port(matrix, host, rail)].facts == port)
+            return true;
+    return false;
+}
+
+/* It never answered, or so late that one of its ports had no rail to join. A repeat needs only the
+ * ports of its own links. */
+static bool has_unseen_ports(const struct sweep *sweep, uint32_t host)
+{
+    const struct port_matrix_host *own = &sweep->matrix.hosts[host];
+    if (sweep->earlier.id[0] || own->duplicate)
+        return false;
+    for (size_t i = 0; own->late && sweep->request.rails.count == 0 && i < own->port_count; i++) {
+        const struct port_facts *port = &own->ports[i];
+        bool no_rail = sweep->no_rails[0] && doubtful_port(own, port) != DOUBT_NONE;
+        if (port->active && !no_rail && !is_placed(&sweep->matrix, host, port))
+            return true;
+    }
+    return !own->answered;
 }
 
 /* Untested links already tell of a host that never answered. */
@@ -68,7 +94,7 @@ static void warn_of_unseen_ports(json_t *warnings, const struct sweep *sweep)
     char list[SENTENCE_BYTES] = "";
     size_t count = 0;
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
-        if (lost_hosts_left_out(sweep, host) && (sweep->matrix.hosts[host].answered || !untested) &&
+        if (has_unseen_ports(sweep, host) && (sweep->matrix.hosts[host].answered || !untested) &&
             ++count <= NAMED_PORTS)
             text_append(list, sizeof list, "%s%s", count > 1 ? ", " : "",
                         explain_host(sweep, host));
@@ -145,7 +171,7 @@ static void warn_of_defaults(json_t *warnings, const struct sweep *sweep)
          used.traffic_class, used.service_level, list);
 }
 
-bool explain_has_dead_rail(const struct sweep *sweep)
+static bool has_dead_rail(const struct sweep *sweep)
 {
     return sweep->matrix.dead_rail_count > 0 &&
            !suspects_dead_rails_are_spare(&sweep->matrix, &sweep->planner->spec.inventory);
@@ -171,7 +197,8 @@ static bool has_floor(const struct request *test)
     return false;
 }
 
-bool explain_lacks_standard(const struct sweep *sweep)
+/* Whether new hosts passed with no peers, floor or baseline to be held against. */
+static bool lacks_standard(const struct sweep *sweep)
 {
     if (!sweep->planner->spec.schedule.yardsticks || sweep->request.test.kind == KIND_PING ||
         has_floor(&sweep->request.test))
@@ -232,10 +259,14 @@ static const char *saturated_counter(const struct sweep *sweep, uint32_t port)
     return slot->state == SLOT_ACTIVE && slot->facts->saturated[0] ? slot->facts->saturated : NULL;
 }
 
-bool explain_has_saturated_port(const struct sweep *sweep)
+bool warnings_forbid_pass(const struct sweep *sweep)
 {
     char ports[SENTENCE_BYTES];
-    return list_ports(ports, sweep, saturated_counter) > 0;
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
+        if (has_unseen_ports(sweep, host))
+            return true;
+    return sweep->unplaced > 0 || has_dead_rail(sweep) || lacks_standard(sweep) ||
+           list_ports(ports, sweep, saturated_counter) > 0;
 }
 
 static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
@@ -264,7 +295,7 @@ static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
     }
 }
 
-json_t *explain_warnings(const struct sweep *sweep)
+json_t *warnings_of_sweep(const struct sweep *sweep)
 {
     const struct suspects *suspects = &sweep->planner->suspects;
     json_t *warnings = json_array();
@@ -274,7 +305,7 @@ json_t *explain_warnings(const struct sweep *sweep)
         warn(warnings, "not_compared",
              "The sweep ended before its links were held against each other and retested, so a "
              "slow link may read pass. Resume it for a verdict.");
-    if (sweep->earlier)
+    if (sweep->earlier.id[0])
         warn(warnings, "repeat",
              "This is a repeat of sweep %s. It covers only the links that did not pass there, and "
              "the ports that were named.",
@@ -286,9 +317,9 @@ json_t *explain_warnings(const struct sweep *sweep)
              "out: %s. If they should work, name them in rails, or under [rails] in the config.",
              sweep->no_rails);
     warn_of_defaults(warnings, sweep);
-    if (explain_has_dead_rail(sweep))
+    if (has_dead_rail(sweep))
         warn_of_dead_rails(warnings, sweep);
-    if (explain_lacks_standard(sweep))
+    if (lacks_standard(sweep))
         warn(warnings, "no_standard",
              "On some rail no two peers could be measured together, so a slow new host would "
              "pass; give two working peers, a floor in test.expect, or a baseline.");
@@ -306,8 +337,7 @@ json_t *explain_warnings(const struct sweep *sweep)
     if (sweep->load.rounds > 0 && sweep->load.least_overlap < POOR_OVERLAP)
         warn(warnings, "poor_overlap",
              "The tests of one round ran together for only %.0f%% of their time, so their sum may "
-             "be "
-             "more than the fabric carries; a longer duration_s helps.",
+             "be more than the fabric carries; a longer duration_s helps.",
              100 * sweep->load.least_overlap);
     if (link_writer_trouble(sweep->writer))
         warn(warnings, "links_not_stored", "Some links are not in the history. %s",

@@ -1,4 +1,4 @@
-#include "sweep/sweep_fields.h"
+#include "sweep/fields.h"
 
 #include "sweep/planner.h"
 

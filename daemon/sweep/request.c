@@ -1,11 +1,11 @@
-#include "sweep/sweep_request.h"
+#include "sweep/request.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "result/rules.h"
-#include "sweep/sweep_hosts.h"
+#include "sweep/hosts.h"
 
 /* Latency honestly differs with the number of switches between two hosts. */
 #define LATENCY_RATIO_TO_MEDIAN 0.5
@@ -165,15 +165,25 @@ const char *sweep_request_metric(const struct sweep_request *request)
     return request->test.kind == KIND_BANDWIDTH ? "bits_per_s" : "p50_ns";
 }
 
-bool sweep_request_check_baseline(const struct sweep_request *request, const json_t *summary,
-                                  struct problem *problem)
+bool sweep_request_check_baseline(const struct sweep_request *request,
+                                  const struct stored_summary *summary, struct problem *problem)
 {
-    const char *metric = json_string_value(json_object_get(summary, "metric"));
-    if (!metric || !json_is_array(json_object_get(summary, "rails")))
+    const char *metric = summary->metric;
+    if (!*metric || !summary->rails)
         return REFUSE("/expect/baseline", "it takes the id or the summary of a sweep that has run");
     return strcmp(metric, sweep_request_metric(request)) == 0 ||
            REFUSE("/expect/baseline", "it measured %.20s, and this sweep measures %s", metric,
                   sweep_request_metric(request));
+}
+
+static bool check_given_baseline(const struct sweep_request *request, struct problem *problem)
+{
+    struct stored_summary summary = {0};
+    if (!codec_read(stored_summary_members, request->fields.expect.baseline, &summary))
+        summary.metric[0] = '\0';
+    bool fits = sweep_request_check_baseline(request, &summary, problem);
+    codec_clear(stored_summary_members, &summary);
+    return fits;
 }
 
 static bool check_together(const struct sweep_request *request, struct problem *problem)
@@ -189,8 +199,7 @@ static bool check_together(const struct sweep_request *request, struct problem *
         return REFUSE("/max_concurrent_tests", "this pattern needs its %.0f tests at once", pairs);
     if (!baseline && fields->expect.max_drop_ratio >= 0)
         return REFUSE("/expect/max_drop_ratio", "it needs a baseline");
-    if (baseline && json_string_length(baseline) == 0 &&
-        !sweep_request_check_baseline(request, baseline, problem))
+    if (baseline && json_string_length(baseline) == 0 && !check_given_baseline(request, problem))
         return false;
     double directions = request->test.direction == DIRECTION_BOTH ? 2 : 1;
     return sweep_request_check_size(
@@ -291,13 +300,13 @@ static void restore_test(json_t *test, const json_t *defaulted)
     drop_overridden(json_object_get(test, "expect"));
 }
 
-bool sweep_request_inherit(struct sweep_request *request, const json_t *earlier,
+bool sweep_request_inherit(struct sweep_request *request, const struct stored_sweep *earlier,
                            const struct config *config, struct problem *problem)
 {
-    json_t *body = json_deep_copy(json_object_get(earlier, "request"));
+    json_t *body = json_deep_copy(earlier->request);
     json_t *own = json_deep_copy(request->body);
     drop_unset(own);
-    restore_test(json_object_get(body, "test"), json_object_get(earlier, "test_defaults"));
+    restore_test(json_object_get(body, "test"), earlier->test_defaults);
     if (!request->fields.resume[0])
         json_object_del(body, "repeat");
     json_object_del(body, "resume");

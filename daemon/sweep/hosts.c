@@ -1,4 +1,4 @@
-#include "sweep/sweep_hosts.h"
+#include "sweep/hosts.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "base/hostlist.h"
 #include "request/request.h"
 #include "sweep/planner.h"
-#include "sweep/sweep_fields.h"
+#include "sweep/stored.h"
 
 /* Starts zeroed. */
 struct sweep_request {
@@ -22,8 +22,8 @@ struct sweep_request {
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
                          struct problem *problem);
 
-/* Completes a request from the document of the sweep that it repeats or resumes. */
-bool sweep_request_inherit(struct sweep_request *request, const json_t *earlier,
+/* Completes a request from the sweep that it repeats or resumes. */
+bool sweep_request_inherit(struct sweep_request *request, const struct stored_sweep *earlier,
                            const struct config *config, struct problem *problem);
 
 void sweep_request_free(struct sweep_request *request);
@@ -38,8 +38,8 @@ json_t *sweep_request_test(const struct sweep_request *request);
 const char *sweep_request_metric(const struct sweep_request *request);
 
 /* Whether `summary` can be this request's baseline. */
-bool sweep_request_check_baseline(const struct sweep_request *request, const json_t *summary,
-                                  struct problem *problem);
+bool sweep_request_check_baseline(const struct sweep_request *request,
+                                  const struct stored_summary *summary, struct problem *problem);
 
 /* Refuses a sweep of too many links. */
 bool sweep_request_check_size(double links, struct problem *problem);
