@@ -60,6 +60,15 @@ static const struct port_facts *find_port(const struct port_matrix_host *host,
     return NULL;
 }
 
+/* A counter that is lower than the inherited value has been reset since. */
+double events_flap_counter(const struct port_events *events, const struct slot *slot)
+{
+    if (events->compared)
+        return NAN;
+    return fmin(events->inherited ? events->inherited_flap_counter : NAN,
+                slot->state == SLOT_ACTIVE ? slot->facts->flaps : NAN);
+}
+
 void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
                           const struct port_matrix_host *after)
 {
@@ -74,8 +83,9 @@ void events_compare_ports(struct port_events *events, const struct port_matrix *
             seen->flap_link = LINK_NO_INDEX;
         seen->device_was_lost |= !now;
         seen->is_down = now && !now->active;
-        double flaps = fmax(now ? now->flaps - slot->facts->flaps : 0, seen->is_down);
+        double flaps = fmax(now ? now->flaps - events_flap_counter(seen, slot) : 0, seen->is_down);
         seen->flaps = (uint32_t)fmin(fmax(seen->flaps, flaps), UINT32_MAX);
+        seen->compared = true;
     }
 }
 

@@ -10,6 +10,9 @@ struct port_events {
     uint32_t flap_link; /* the index of the first link that met one, or a lost device */
     bool is_down;
     bool device_was_lost;
+    bool compared;  /* its flap counter has been read again after the rounds */
+    bool inherited; /* the sweep that this one resumes did not get that far, and started at */
+    double inherited_flap_counter;
 
     struct summary_rise damage; /* the first counter that rose, and the sum of the rises */
     uint32_t first_damaged_by;
@@ -21,8 +24,11 @@ struct port_events {
 void events_add(struct port_events *events, struct pair ports, const struct link_outcome *outcome,
                 uint32_t first_link);
 
-/* Adds the flaps that no test saw. `after` has the port matrix's hosts as they are after the tests.
- */
+/* The value of the port's flap counter that rises are counted from. NaN when it is not known, or
+ * has been compared. */
+double events_flap_counter(const struct port_events *events, const struct slot *slot);
+
+/* Adds the flaps that no test saw. `after` has the hosts' ports as they are after the rounds. */
 void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
                           const struct port_matrix_host *after);
 

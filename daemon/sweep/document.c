@@ -1,4 +1,6 @@
 /* A sweep as JSON: see schemas/sweep.schema.json. */
+#include <math.h>
+
 #include "base/wire_values.h"
 #include "store/sweeps.h"
 #include "sweep/internal.h"
@@ -32,8 +34,18 @@ json_t *document_progress(const struct sweep *sweep)
     // clang-format on
 }
 
-static json_t *describe_ports(const struct port_matrix *matrix, uint32_t host)
+/* NULL unless a resume would have to compare it. */
+static json_t *describe_flap_counter(const struct sweep *sweep, uint32_t port)
 {
+    if (!sweep->planner || sweep->request.fields.dry_run)
+        return NULL;
+    double count = events_flap_counter(&sweep->planner->events[port], &sweep->matrix.slots[port]);
+    return isnan(count) ? NULL : json_integer((json_int_t)fmin(count, 1e18));
+}
+
+static json_t *describe_ports(const struct sweep *sweep, uint32_t host)
+{
+    const struct port_matrix *matrix = &sweep->matrix;
     static const char *const states[] = {[SLOT_EMPTY] = "unused",
                                          [SLOT_UNKNOWN] = "unknown",
                                          [SLOT_MISSING] = "missing",
@@ -44,12 +56,13 @@ static json_t *describe_ports(const struct port_matrix *matrix, uint32_t host)
         const struct slot *slot = &matrix->slots[port_matrix_port(matrix, host, rail)];
         const struct port_facts *facts = slot->facts;
         // clang-format off
-        json_array_append_new(ports, json_pack("{ss ss? so ss so}",
+        json_array_append_new(ports, json_pack("{ss ss? so ss so so*}",
             "rail", matrix->rails[rail].name,
             "device", facts ? facts->device : NULL,
             "port", facts ? json_integer(facts->number) : json_null(),
             "state", states[slot->state],
-            "link_bits_per_s", figure_or_null(facts ? facts->bits_per_s : 0)));
+            "link_bits_per_s", figure_or_null(facts ? facts->bits_per_s : 0),
+            "flap_counter", describe_flap_counter(sweep, port_matrix_port(matrix, host, rail))));
         // clang-format on
     }
     return ports;
@@ -76,7 +89,7 @@ void document_renew_hosts(struct sweep *sweep)
             "name", hello ? hello->name : NULL,
             "version", hello ? hello->version : NULL,
             "error", describe_host_error(sweep, host),
-            "ports", describe_ports(&sweep->matrix, host)));
+            "ports", describe_ports(sweep, host)));
         // clang-format on
     }
     json_decref(sweep->hosts);

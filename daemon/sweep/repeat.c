@@ -9,8 +9,8 @@
 /* Damage is put down to a port only when it comes with several partners. */
 #define SUSPECT_PARTNERS 3
 
-/* Links that were never reached, never stored or dropped have no rows, and a repeat would pass
- * without them. */
+/* Links that were never reached, never stored, dropped or left out have no rows, and a repeat would
+ * pass without them. */
 static void take_earlier(struct sweep *sweep, const struct stored_sweep *earlier)
 {
     struct problem problem;
@@ -22,6 +22,11 @@ static void take_earlier(struct sweep *sweep, const struct stored_sweep *earlier
                    "failed_links_of: that sweep was cut short, or the history lacks some of its "
                    "links.",
                    "Give its id as resume, which runs what is missing.");
+    else if (earlier->summary.not_repeated > 0)
+        sweep_fail(
+            sweep, "invalid_field",
+            "failed_links_of: that sweep is a repeat that left out a rail which was gone.",
+            "Give its id as resume once the rail is back, or repeat the sweep that it repeated.");
     else if (!sweep->resumed.id[0] &&
              !sweep_request_inherit(&sweep->request, earlier, sweep->config, &problem))
         sweep_fail_with(sweep, &problem);

@@ -115,6 +115,24 @@ static void take_events(struct sweep *sweep, const struct stored_suspect *suspec
     }
 }
 
+/* Only a port's counter shows a flap between its tests, so the comparison is taken over too. */
+static void take_flap_counters(struct sweep *sweep)
+{
+    const struct stored_sweep *resumed = &sweep->resumed;
+    for (size_t host = 0; host < resumed->host_count; host++) {
+        for (size_t rail = 0; rail < resumed->hosts[host].port_count; rail++) {
+            uint32_t port = stored_port_by_index(
+                resumed, (uint32_t)(host * resumed->rail_count + rail), &sweep->matrix);
+            if (port == PORT_MATRIX_NO_PORT)
+                continue;
+            struct port_events *events = &sweep->planner->events[port];
+            events->inherited = true;
+            events->inherited_flap_counter = resumed->hosts[host].ports[rail].flap_counter;
+        }
+    }
+    document_renew_hosts(sweep);
+}
+
 static void on_rows(const struct link_row *rows, size_t count, int64_t next,
                     const struct problem *failure, void *arg)
 {
@@ -127,6 +145,7 @@ static void on_rows(const struct link_row *rows, size_t count, int64_t next,
     if (!failure && next == 0) {
         for (size_t i = 0; i < sweep->resumed.suspect_count; i++)
             take_events(sweep, &sweep->resumed.suspects[i]);
+        take_flap_counters(sweep);
         sweep->stage++;
     }
     sweep_end_wait(sweep);

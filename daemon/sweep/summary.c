@@ -109,6 +109,8 @@ json_t *summary_build(const struct sweep *sweep)
         "rails", describe_rail_pairs(sweep),
         "incast", json_copy(sweep->load.incast)));
     // clang-format on
+    if (sweep->unplaced > 0)
+        json_object_set_new(summary, "not_repeated", json_integer((json_int_t)sweep->unplaced));
     return summary;
 }
 

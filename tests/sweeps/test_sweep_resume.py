@@ -215,3 +215,49 @@ def test_what_is_run_later_gets_the_same_queue_pairs(sim, given):
     assert (qps_of(first) == {1}) == bool(given)
     for later in ("resume", "failed_links_of"):
         assert qps_of(api.run_sweep(**{later: second["id"]})) == qps_of(first)
+
+
+@pytest.mark.parametrize("ending", ["cancel", "kill"])
+def test_a_flap_between_tests_outlasts_the_sweep_being_cut_short(sim, daemon, ending):
+    *hosts, outsider = sim(4, bits_per_s=RATE)
+    coordinator = daemon()
+    # The second round cannot end while this holds a port.
+    obstacle = hosts[2].api.start_test(outsider.address, duration_s=3600)
+    wait_until(lambda: hosts[2].api.get_test(obstacle["id"])["state"] == "running")
+    path = start_sweep(coordinator, [], hosts=None, test=BRIEF, expect=LENIENT, start_timeout_s=600,
+                       pairs=[addresses(hosts[:2]), addresses(hosts[1:])])
+    wait_for_round(coordinator, path, 2)
+    wait_until(lambda: coordinator.api.get("/v1/sweeps").json["sweeps"][0]["started_at"])
+    hosts[0].nic.ports[0].add_to_counter("link_downed", 1)
+    if ending == "kill":
+        coordinator.kill()
+        coordinator.start()
+    else:
+        coordinator.api.post(f"{path}/cancel", wait=60).expect(200)
+    hosts[2].api.cancel_test(obstacle["id"])
+    resumed = coordinator.api.run_sweep(resume=id_of(path))
+    assert named(resumed) == [("port", "both", "link_flap", (hosts[0].address, "sim0"))]
+    assert resumed["suspects"][0]["evidence"]["flaps"] == 1
+
+    # That sweep was completed, so what happens after it is not held against a port.
+    hosts[1].nic.ports[0].add_to_counter("link_downed", 1)
+    assert named(coordinator.api.run_sweep(resume=resumed["id"])) == named(resumed)
+
+
+def test_a_repeat_that_lacked_a_rail_must_be_resumed_before_it_is_repeated(sim):
+    hosts = sim(3, ports=2)
+    api = hosts[0].api
+    hosts[1].nic.ports[1].set_mtu(1024)
+    first = sweep_of(hosts, test=PING)
+    for host in hosts:
+        host.nic.ports[1].down()
+    repeat = api.run_sweep(failed_links_of=first["id"])
+    assert repeat["verdict"] == "inconclusive" and "rails that are gone" in untested_of(repeat)[0]
+    for host in hosts:
+        host.nic.ports[1].up()
+    hosts[1].nic.ports[1].set_mtu(4096)
+    again = api.run_sweep(failed_links_of=repeat["id"])
+    assert again["error"] and "resume" in again["error"]["hint"]
+    resumed = api.run_sweep(resume=repeat["id"])
+    assert (resumed["verdict"], counts_of(resumed["summary"])) == ("pass", (2, 2, 0, 0))
+    assert api.run_sweep(failed_links_of=resumed["id"])["error"] is None
