@@ -95,8 +95,8 @@ static float damage_per_test(const struct port_events *port)
 }
 
 /* `rates` has room for a figure of each host. */
-static void convict_damaged_on(const struct port_events *events, const struct port_matrix *matrix,
-                               uint32_t rail, float *rates, struct evidence *evidence)
+static void blame_damaged_on(const struct port_events *events, const struct port_matrix *matrix,
+                             uint32_t rail, float *rates, struct evidence *evidence)
 {
     size_t count = 0;
     for (uint32_t host = 0; host < matrix->host_count; host++)
@@ -107,30 +107,30 @@ static void convict_damaged_on(const struct port_events *events, const struct po
         uint32_t port = port_matrix_port(matrix, host, rail);
         if (events[port].damaged_by_several && events[port].damage.count >= FEWEST_DAMAGED &&
             damage_per_test(&events[port]) > TIMES_THE_RAIL * usual)
-            evidence_convict_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
+            evidence_mark_faulty_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
     }
 }
 
-bool events_convict_damaged(const struct port_events *events, const struct port_matrix *matrix,
-                            struct evidence *evidence)
+bool events_blame_damaged(const struct port_events *events, const struct port_matrix *matrix,
+                          struct evidence *evidence)
 {
     float *rates = calloc(matrix->host_count + 1, sizeof *rates);
     if (!rates)
         return false;
     for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
-        convict_damaged_on(events, matrix, rail, rates, evidence);
+        blame_damaged_on(events, matrix, rail, rates, evidence);
     free(rates);
     return true;
 }
 
-void events_convict_flapped(const struct port_events *events, struct evidence *evidence)
+void events_blame_flapped(const struct port_events *events, struct evidence *evidence)
 {
     for (uint32_t port = 0; port < evidence->port_count; port++) {
         const struct port_events *seen = &events[port];
         unsigned reason = seen->is_down ? FAULT_PORT_DOWN : REASON_LINK_FLAP;
         if (seen->flaps > 0 || seen->device_was_lost)
-            evidence_convict_by_event(evidence, port,
-                                      seen->device_was_lost ? FAULT_DEVICE_LOST : reason,
-                                      seen->flap_link);
+            evidence_mark_faulty_by_event(evidence, port,
+                                          seen->device_was_lost ? FAULT_DEVICE_LOST : reason,
+                                          seen->flap_link);
     }
 }

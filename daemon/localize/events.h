@@ -1,5 +1,5 @@
-/* What happened at each port itself during a sweep. It needs no partner to prove it, and no retest
- * forgives it. No I/O. */
+/* Flaps, lost devices and damage counts at each port during a sweep. They point to the port
+ * whatever its partner was, and a retest that passes does not clear them. No I/O. */
 #pragma once
 
 #include "localize/evidence.h"
@@ -7,11 +7,11 @@
 struct port_events {
     uint32_t tests;
     uint32_t flaps;
-    uint32_t flap_link; /* the index of the first link that met one, or a lost device */
+    uint32_t flap_link; /* the index of the first link that saw a flap or a lost device */
     bool is_down;
     bool device_was_lost;
     bool compared;  /* its flap counter has been read again after the rounds */
-    bool inherited; /* the sweep that this one resumes did not get that far, and started at */
+    bool inherited; /* the next member is set, from the sweep that this one resumes */
     double inherited_flap_counter;
 
     struct summary_rise damage; /* the first counter that rose, and the sum of the rises */
@@ -32,10 +32,10 @@ double events_flap_counter(const struct port_events *events, const struct slot *
 void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
                           const struct port_matrix_host *after);
 
-/* Convicts the ports whose damage counters rose with several partners, while those of the rail's
- * other ports did not. False when out of memory. */
-bool events_convict_damaged(const struct port_events *events, const struct port_matrix *matrix,
-                            struct evidence *evidence);
+/* Marks as faulty the ports whose damage counters rose with several partners, while those of the
+ * rail's other ports did not. False when out of memory. */
+bool events_blame_damaged(const struct port_events *events, const struct port_matrix *matrix,
+                          struct evidence *evidence);
 
-/* Convicts the ports that went down or away, even if they came back. */
-void events_convict_flapped(const struct port_events *events, struct evidence *evidence);
+/* Marks as faulty the ports that went down or away, even if they came back. */
+void events_blame_flapped(const struct port_events *events, struct evidence *evidence);

@@ -105,7 +105,7 @@ static struct failed_pair *raise_failed_pair(struct evidence *evidence, const st
     return failed_pair;
 }
 
-void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
+void evidence_mark_faulty(struct evidence *evidence, uint32_t port, unsigned reason)
 {
     for (enum way way = 0; way < 2; way++) {
         evidence_record(evidence, port, way)->standing = STANDING_FAULTY;
@@ -113,18 +113,18 @@ void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason)
     }
 }
 
-void evidence_convict_by_event(struct evidence *evidence, uint32_t port, unsigned reason,
-                               uint32_t link)
+void evidence_mark_faulty_by_event(struct evidence *evidence, uint32_t port, unsigned reason,
+                                   uint32_t link)
 {
     struct record *record = evidence_record(evidence, port, WAY_SEND);
     if (record->by_inventory)
         return;
-    evidence_convict(evidence, port, reason);
+    evidence_mark_faulty(evidence, port, reason);
     if (link != LINK_NO_INDEX)
         record->cited.event_link = link + 1;
 }
 
-/* It fails both directions of its test, so a pair is counted once. */
+/* Corruption fails both directions of a test, so each pair of ports is counted once. */
 static void note_corruption(struct evidence *evidence, const struct link *link, uint32_t index)
 {
     if (link->reason != FAULT_DATA_CORRUPT)
@@ -164,20 +164,20 @@ static void cite(struct citations *cited, uint32_t index)
         cited->links[cited->count++] = index;
 }
 
-/* A port that fails only now and then, as a lossy one does, needs more passes to be believed. */
+/* A port that fails only now and then, as a lossy one does, needs more passes to be cleared. */
 static unsigned passes_to_clear(const struct record *record)
 {
     bool often = record->open_failed_pairs >= 2 && 5 * record->open_failed_pairs >= record->links;
     return (often ? 6 : 2) + 3 * record->failures;
 }
 
-static void hear_subject(struct evidence *evidence, const struct link_trial *trial,
-                         const struct link *link, uint32_t index)
+static void note_port_retest(struct evidence *evidence, const struct link_trial *trial,
+                             const struct link *link, uint32_t index)
 {
     enum way way = link->ends[WAY_SEND] == trial->subject ? WAY_SEND : WAY_RECEIVE;
     struct record *record = evidence_record(evidence, trial->subject, way);
     uint32_t partner = link->ends[!way];
-    if (!record->accused || record->standing != STANDING_OPEN)
+    if (!record->suspected || record->standing != STANDING_OPEN)
         return;
     if (link->verdict == VERDICT_PASS) {
         if (++record->passes >= passes_to_clear(record))
@@ -185,7 +185,7 @@ static void hear_subject(struct evidence *evidence, const struct link_trial *tri
         return;
     }
     bool own_fault = link->culprits == 1U << way;
-    if (!own_fault && !(trial->witnessed && link->culprits == 3)) {
+    if (!own_fault && !(trial->with_reference_port && link->culprits == 3)) {
         record->blind_failures++;
         return;
     }
@@ -197,15 +197,15 @@ static void hear_subject(struct evidence *evidence, const struct link_trial *tri
         record->standing = STANDING_FAULTY;
 }
 
-/* A link with one possible culprit, that failed again, needs no other partner. */
-static void convict_sole_culprit(struct evidence *evidence, const struct failed_pair *failed_pair,
-                                 const struct link *link)
+/* When a retest fails with an error that only one end can cause, no other partner is needed. */
+static void blame_sole_culprit(struct evidence *evidence, const struct failed_pair *failed_pair,
+                               const struct link *link)
 {
     bool loopback = link->ends[0] == link->ends[1];
     if (loopback ? !failed_pair_is_confirmed(failed_pair) : link->culprits == 3)
         return;
     uint32_t port = link->ends[link->culprits == 2];
-    evidence_convict(evidence, port, link->reason);
+    evidence_mark_faulty(evidence, port, link->reason);
     evidence_record(evidence, port, WAY_SEND)->cited = failed_pair->cited;
     evidence_record(evidence, port, WAY_SEND)->failures = failed_pair->failures;
 }
@@ -219,8 +219,9 @@ static void note_pass(struct evidence *evidence, const struct link *link)
     }
 }
 
-/* It makes witnesses of the peers. A bad peer shows in the pattern's own links. */
-void evidence_add_yardstick(struct evidence *evidence, const struct link *link, uint32_t index)
+/* A pass between known-good peers makes them reference ports. A failure is ignored, since a bad
+ * peer also fails in the pattern's own links. */
+void evidence_add_known_good(struct evidence *evidence, const struct link *link, uint32_t index)
 {
     note_corruption(evidence, link, index);
     if (link->verdict == VERDICT_PASS)
@@ -233,7 +234,7 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
     if (link->verdict == VERDICT_INCONCLUSIVE)
         return;
     if (trial->subject != PORT_MATRIX_NO_PORT)
-        hear_subject(evidence, trial, link, index);
+        note_port_retest(evidence, trial, link, index);
     struct failed_pair *failed_pair = evidence_failed_pair(evidence, link->ends[0], link->ends[1]);
     if (link->verdict == VERDICT_PASS) {
         note_pass(evidence, link);
@@ -244,7 +245,7 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
     } else if (failed_pair->failures < UINT8_MAX) {
         failed_pair->failures++;
         cite(&failed_pair->cited, index);
-        convict_sole_culprit(evidence, failed_pair, link);
+        blame_sole_culprit(evidence, failed_pair, link);
     }
     note_corruption(evidence, link, index);
 }
@@ -275,7 +276,7 @@ bool evidence_is_unexplained(const struct evidence *evidence, const struct faile
            !failed_pair_is_dismissed(failed_pair);
 }
 
-bool evidence_is_weighty(const struct evidence *evidence, const struct failed_pair *failed_pair)
+bool evidence_has_priority(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
     for (enum way way = 0; way < 2 && !failed_pair->link.excused; way++) {
         const struct record *record = evidence_record(evidence, failed_pair->link.ends[way], way);
@@ -285,16 +286,16 @@ bool evidence_is_weighty(const struct evidence *evidence, const struct failed_pa
     return !failed_pair->link.tentative || failed_pair->failures > 0;
 }
 
-static void convict_corrupter(struct evidence *evidence, const struct failed_pair *failed_pair)
+static void blame_corrupter(struct evidence *evidence, const struct failed_pair *failed_pair)
 {
     const uint32_t *ends = failed_pair->link.ends;
     uint32_t counts[] = {evidence_record(evidence, ends[0], WAY_SEND)->corrupt_partners,
                          evidence_record(evidence, ends[1], WAY_SEND)->corrupt_partners};
-    /* Two might be two faults of others, which one sound port happened to meet. */
+    /* A sound port may happen to meet two corrupting partners, so two are not enough. */
     bool recurs = number_max(counts[0], counts[1]) >= MIN_RECURRENCES && counts[0] != counts[1];
     if (recurs || ends[0] == ends[1])
-        evidence_convict_by_event(evidence, ends[counts[1] > counts[0]], FAULT_DATA_CORRUPT,
-                                  failed_pair->cited.event_link - 1);
+        evidence_mark_faulty_by_event(evidence, ends[counts[1] > counts[0]], FAULT_DATA_CORRUPT,
+                                      failed_pair->cited.event_link - 1);
 }
 
 void evidence_close(struct evidence *evidence)
@@ -303,7 +304,7 @@ void evidence_close(struct evidence *evidence)
         const struct failed_pair *failed_pair = &evidence->failed_pairs[i];
         const uint32_t *ends = failed_pair->link.ends;
         if (failed_pair->corrupt)
-            convict_corrupter(evidence, failed_pair);
+            blame_corrupter(evidence, failed_pair);
         if (!failed_pair_is_dismissed(failed_pair) || failed_pair->link.tentative)
             continue;
         for (enum way way = 0; way < (ends[0] == ends[1] ? 1 : 2); way++)
@@ -346,8 +347,8 @@ static bool stands(const struct evidence *evidence, const struct failed_pair *fa
                : failed_pair_is_confirmed(failed_pair);
 }
 
-/* In a large fleet, noise alone puts a few links just under the floor. Counters that nothing
- * confirmed are no fault of a link that met every other limit. */
+/* In a large fleet, noise alone puts a few links just under the floor. A link that failed only by
+ * its loss counters passes unless retests confirmed them. */
 bool evidence_settle_link(const struct evidence *evidence, struct link *link)
 {
     if (link->verdict != VERDICT_FAIL || link->retest || !link->near_miss)
@@ -372,9 +373,9 @@ bool evidence_settle_link(const struct evidence *evidence, struct link *link)
     return true;
 }
 
-/* One failed link is first tried again as it is. After that, or when there are several, the end
- * that has more of them has to answer first. */
-static void accuse_ends(struct evidence *evidence, const struct failed_pair *failed_pair)
+/* A lone failed link is first retested as it is. If it fails again, or an end has several, the end
+ * with more failed links is retested with other partners first. */
+static void suspect_ends(struct evidence *evidence, const struct failed_pair *failed_pair)
 {
     struct record *records[2];
     uint32_t weights[2];
@@ -387,26 +388,27 @@ static void accuse_ends(struct evidence *evidence, const struct failed_pair *fai
     }
     for (enum way way = 0; way < 2; way++)
         if (weights[way] >= weights[!way] && weights[way] >= (failed_pair->failures > 0 ? 1 : 2))
-            records[way]->accused = true;
+            records[way]->suspected = true;
 }
 
 /* A port that has only met faulty ones may be bad too. */
-static void accuse_unproven_ends(struct evidence *evidence, const struct failed_pair *failed_pair)
+static void suspect_unproven_ends(struct evidence *evidence, const struct failed_pair *failed_pair)
 {
     for (enum way way = 0; way < 2; way++) {
         struct record *record = evidence_record(evidence, failed_pair->link.ends[way], way);
-        record->accused |= record->standing == STANDING_OPEN && !record->has_passed;
+        record->suspected |= record->standing == STANDING_OPEN && !record->has_passed;
     }
 }
 
-/* When every link touched one bad port, its partners prove themselves only after it got stuck. */
+/* If every link touched one bad port, there is no reference port until its partners have passed
+ * with each other. So a stuck port is reopened when a new one appears. */
 static void reset_records(struct evidence *evidence)
 {
     for (uint32_t port = 0; port < evidence->port_count; port++) {
         for (enum way way = 0; way < 2; way++) {
             struct record *record = &evidence->records[port][way];
             record->open_failed_pairs = 0;
-            record->accused = false;
+            record->suspected = false;
             if (record->standing == STANDING_STUCK && evidence->new_reference_port)
                 record->standing = STANDING_OPEN;
         }
@@ -421,14 +423,14 @@ void evidence_weigh(struct evidence *evidence)
     for (const struct failed_pair *failed_pair = evidence->failed_pairs; failed_pair != end;
          failed_pair++)
         if (evidence_is_unexplained(evidence, failed_pair) &&
-            evidence_is_weighty(evidence, failed_pair))
+            evidence_has_priority(evidence, failed_pair))
             for (enum way way = 0; way < 2; way++)
                 evidence_record(evidence, failed_pair->link.ends[way], way)->open_failed_pairs++;
     for (const struct failed_pair *failed_pair = evidence->failed_pairs; failed_pair != end;
          failed_pair++)
         if (!evidence_is_unexplained(evidence, failed_pair))
-            accuse_unproven_ends(evidence, failed_pair);
+            suspect_unproven_ends(evidence, failed_pair);
         else if (failed_pair->link.ends[0] != failed_pair->link.ends[1] &&
-                 evidence_is_weighty(evidence, failed_pair))
-            accuse_ends(evidence, failed_pair);
+                 evidence_has_priority(evidence, failed_pair))
+            suspect_ends(evidence, failed_pair);
 }

@@ -1,4 +1,5 @@
-/* What a sweep's links say for and against each port and each path. No I/O. */
+/* What a sweep's links and retests show about each port and each path. A reference port is one that
+ * has passed and is not under suspicion, so a failure with it points to the other end. No I/O. */
 #pragma once
 
 #include "localize/link.h"
@@ -14,7 +15,8 @@ enum standing {
 
 /* The failed retests behind a finding, as indexes of links. */
 struct citations {
-    uint32_t event_link; /* plus one: the link that met what no retest forgives; else 0 */
+    uint32_t event_link; /* the index plus one of the link that saw a flap, a lost device or
+                            corruption; else 0 */
     uint32_t links[EVIDENCE_MAX_CITED];
     uint8_t count;
 };
@@ -23,9 +25,8 @@ struct citations {
 struct record {
     uint32_t links; /* that passed or failed, retests apart */
     uint32_t failed;
-    uint32_t tentative;    /* of the failed ones, those that only a retest can confirm, excused ones
-                              apart */
-    uint32_t passed_alone; /* of the failed ones, as of evidence_close */
+    uint32_t tentative;    /* failed links that need a retest to count, less the excused ones */
+    uint32_t passed_alone; /* failed links whose retests passed; set by evidence_close */
     bool has_passed;
     enum standing standing;
     uint8_t reason;    /* why it is faulty */
@@ -33,19 +34,20 @@ struct record {
     uint32_t corrupt_partners;
 
     uint32_t open_failed_pairs; /* both as of the last evidence_weigh */
-    bool accused;
+    bool suspected;
 
     uint8_t attempts; /* retests with other partners, and how they went */
     uint8_t passes;
     uint8_t failures;
-    uint8_t blind_failures; /* against partners not known to be healthy */
+    uint8_t blind_failures; /* with partners that are no reference ports */
     uint32_t first_reference_port;
     struct citations cited;
 };
 
 /* Two ports between which a link failed, once or more. */
 struct failed_pair {
-    struct link link; /* the first, or the first that was sure; near_miss only if all were */
+    struct link link; /* the first failure, or the first that was not tentative; near_miss only if
+                         all were */
     bool corrupt;     /* a payload arrived changed */
     uint32_t failed;  /* retests apart */
     uint8_t attempts; /* retests of this very link, and how they went */
@@ -79,40 +81,40 @@ struct record *evidence_record(const struct evidence *evidence, uint32_t port, e
 struct failed_pair *evidence_failed_pair(const struct evidence *evidence, uint32_t from,
                                          uint32_t to);
 
-/* Finds a port faulty both ways, on facts that need no retest. */
-void evidence_convict(struct evidence *evidence, uint32_t port, unsigned reason);
+/* Marks a port faulty as sender and receiver, for a reason that needs no retest. */
+void evidence_mark_faulty(struct evidence *evidence, uint32_t port, unsigned reason);
 
-/* The same for something that happened to the port during the tests, which then replaces what
- * retests made of it. `link` is the index of the link that met it, or LINK_NO_INDEX. */
-void evidence_convict_by_event(struct evidence *evidence, uint32_t port, unsigned reason,
-                               uint32_t link);
+/* The same for a flap, damage or corruption during the sweep. It overrides the retests, but not a
+ * fault found before the tests. `link` is the index of the link that saw it, or LINK_NO_INDEX. */
+void evidence_mark_faulty_by_event(struct evidence *evidence, uint32_t port, unsigned reason,
+                                   uint32_t link);
 
 void evidence_add_link(struct evidence *evidence, const struct link *link, uint32_t index);
-void evidence_add_yardstick(struct evidence *evidence, const struct link *link, uint32_t index);
+void evidence_add_known_good(struct evidence *evidence, const struct link *link, uint32_t index);
 void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index);
 
-/* Retests of the link itself passed. */
+/* Whether enough retests of this pair passed to clear it. */
 bool failed_pair_is_dismissed(const struct failed_pair *failed_pair);
-/* They failed again and again. */
+/* Whether enough of them failed to confirm the failure. */
 bool failed_pair_is_confirmed(const struct failed_pair *failed_pair);
 bool evidence_has_faulty_end(const struct evidence *evidence, const struct link *link);
-/* It is not dismissed, and neither end is faulty. */
+/* Whether it is not dismissed, and neither end is known to be faulty. */
 bool evidence_is_unexplained(const struct evidence *evidence,
                              const struct failed_pair *failed_pair);
 
-/* It is confirmed, and both ends passed with others. Takes NULL. */
+/* Whether it is confirmed, and both ends passed with other partners. Takes NULL. */
 bool evidence_is_bad_path(const struct evidence *evidence, const struct failed_pair *failed_pair);
 
-/* Whether it is worth retests before the others are: it is sure, or has failed again, or one of its
- * ends failed tentatively in half of its links. */
-bool evidence_is_weighty(const struct evidence *evidence, const struct failed_pair *failed_pair);
+/* Whether it is retested ahead of the others: its failure is not tentative, or a retest failed too,
+ * or one of its ends failed tentatively in half of its links. */
+bool evidence_has_priority(const struct evidence *evidence, const struct failed_pair *failed_pair);
 
-/* Once the retests are over: counts each record's `passed_alone`, and convicts the ports whose
- * payloads were corrupt with several partners. */
+/* Once the retests are over: counts each record's `passed_alone`, and marks as faulty the ports
+ * whose payloads were corrupt with several partners. */
 void evidence_close(struct evidence *evidence);
 
-/* It failed most of its links, and they passed when retested alone. */
+/* Whether the port failed most of its links, which then passed when retested alone. */
 bool record_fails_under_load(const struct record *record);
 
 /* Whether the link, or one of its ends, failed too often for noise to be the cause. */
@@ -121,5 +123,5 @@ bool evidence_recurs(const struct evidence *evidence, const struct failed_pair *
 /* Gives a link that failed narrowly or tentatively its final verdict. True if that changed it. */
 bool evidence_settle_link(const struct evidence *evidence, struct link *link);
 
-/* Brings each record's `open_failed_pairs` and `accused` up to date. */
+/* Brings each record's `open_failed_pairs` and `suspected` up to date. */
 void evidence_weigh(struct evidence *evidence);

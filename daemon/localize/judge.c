@@ -45,7 +45,7 @@ static void fail_tentatively(struct link *link, unsigned reason)
     link->tentative = true;
 }
 
-/* A retest that was disturbed tells nothing. Any other link gets one. */
+/* A disturbed miss is retested. If it was itself a retest, it is inconclusive. */
 static void excuse(struct link *link, unsigned reason, enum disturbance_cause cause)
 {
     fail_tentatively(link, reason);
@@ -91,7 +91,8 @@ static void fail_if_below_reference(const struct judge_rules *rules,
         fail_tentatively(link, REASON_BELOW_MEDIAN);
 }
 
-/* The test found it under its floor. A rail that is all under it is named as a whole instead. */
+/* For a link whose test missed the default floor. If the whole rail did, the rail is named instead.
+ */
 static void fail_if_under_floor(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double floor, struct link *link)
 {
@@ -125,8 +126,9 @@ static double usable_rate(const struct judge_rules *rules, const struct port_mat
     return usable;
 }
 
-/* The links of a shared port, or of a repeat, may all touch one bad port. They are then no standard
- * for each other, and only retests with other partners can tell. */
+/* The links of a shared port, or of a repeat, may all touch one bad port. Their usual level of
+ * errors then means nothing, so a fixed limit applies too, and retests with other partners decide.
+ */
 static bool errors_stand_out(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                              const struct link *link)
 {
@@ -180,7 +182,7 @@ static void judge_check(const struct link_reading *reading, struct link *link)
     }
 }
 
-/* Its mean may hide that it got nothing at first, or next to nothing for a while. */
+/* A sender's mean may hide that it got nothing at first, or next to nothing for a while. */
 static void judge_share(const struct judge_rules *rules, const struct link_reading *reading,
                         struct link *link)
 {

@@ -31,7 +31,7 @@ struct rail_pair {
     double baseline;     /* an earlier sweep's median, */
     double baseline_max; /* and its max */
     double reference;    /* what min_ratio_to_median is a share of */
-    double yardstick;    /* what known-good peers did with each other */
+    double known_good;   /* the reference from links between known-good peers */
     double median;
     double min;
     double max;
@@ -45,10 +45,11 @@ struct rail_pair {
     double peak_total;   /* the most that one round delivered */
 
     /* As a whole rail. */
-    double floor;         /* by min_link_ratio */
-    double rival;         /* what min_ratio_to_rails is a share of */
-    unsigned trouble;     /* the reason, when all its links are slow, */
-    double trouble_limit; /* and what they are under */
+    double floor; /* by min_link_ratio */
+    double
+        best_other_rail;  /* the best other rail's median, which min_ratio_to_rails is a share of */
+    unsigned trouble;     /* the reason, if all its links are slow; else REASON_NONE */
+    double trouble_limit; /* the limit that they all missed */
 };
 
 /* How good `figure` is beside `standard`: below 1 is worse, for times too. */
@@ -64,7 +65,7 @@ double judge_link_baseline(const struct judge_rules *rules, const struct rail_pa
 void judge_outcome(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                    const struct link_outcome *outcome, struct link *link);
 
-/* Holds it against its rail pair's standards, once they are known. True if that changed its
- * verdict. */
+/* Compares the link with its rail pair's reference figures, once they are known. True if that
+ * changed its verdict. */
 bool judge_against_fleet(const struct judge_rules *rules, const struct port_matrix *matrix,
                          const struct rail_pair *rail_pair, struct link *link);

@@ -15,8 +15,9 @@
 #define SWEEP_MAX_LINKS 20000000
 #define LINK_NO_INDEX UINT32_MAX
 
-/* The most known-good peers that are measured against each other, on each rail. */
-#define LINK_YARDSTICK_PEERS 6
+/* In a bipartite sweep, the most known-good peers that are measured with each other, on each rail.
+ */
+#define LINK_KNOWN_GOOD_PEERS 6
 
 /* Why a link did not simply pass, or why a part is suspect: an enum fault_code, or one of these. */
 enum reason {
@@ -81,12 +82,12 @@ _Static_assert(sizeof(struct link) == 16 && REASON_COUNT <= 64 && DISTURBANCE_CO
 
 struct link_trial {
     struct pair ports;
-    uint32_t subject; /* the port that a retest is about, or PORT_MATRIX_NO_PORT */
-    bool witnessed;   /* the subject's partner is known to be healthy */
-    bool retest;      /* it is never put off */
-    bool second_try;  /* it was put off for a busy port */
-    bool measured[2]; /* forward and reverse, by the sweep that this one resumes */
-    bool yardstick;   /* between known-good peers; its links count as retests */
+    uint32_t subject;         /* the port that a retest is about, or PORT_MATRIX_NO_PORT */
+    bool with_reference_port; /* see localize/evidence.h */
+    bool retest;              /* it is never put off */
+    bool second_try;          /* it was put off for a busy port */
+    bool measured[2];         /* by direction: the sweep that this one resumes has measured it */
+    bool known_good;          /* between known-good peers; its links count as retests */
 };
 
 /* Trials that run together. */
@@ -107,14 +108,16 @@ const char *link_reason_name(unsigned reason);
 /* REASON_NOT_MEASURED for a name that is not known. Takes NULL. */
 unsigned link_reason_from_name(const char *name);
 
-/* What a link's row in the history lacks for it to be judged again, as its own test left it. Stored
- * sweeps hold these bits, so they never move. */
+/* What a resume needs to judge the link again, beyond its row in the history. Stored sweeps hold
+ * these bits, so they never move. */
 uint32_t link_flags(const struct link *link);
 
-/* `link` has its last verdict. One that the fleet gave it is taken back. */
+/* Restores what link_flags saved. `link` comes with its stored verdict; a failure that came only
+ * from comparing it with other links is undone. */
 void link_restore(struct link *link, uint32_t flags);
 
-/* Whether the fault is about a daemon, and so costs all its host's links. */
+/* Whether the fault is about a daemon and not a port, so that it affects all of that host's links.
+ */
 bool link_fault_is_daemons(enum fault_code fault);
 
 static inline unsigned link_disturbance_reason(unsigned cause)

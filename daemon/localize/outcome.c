@@ -63,8 +63,9 @@ static bool was_stalled(const struct link_outcome *outcome)
     return false;
 }
 
-/* A packet that this test lost is counted at both its ends, so what only one end counted was
- * somebody else's. Some drivers count it at one end only, and there nobody else must be at work. */
+/* Whether a rise of loss counters at `end` is this test's. Its lost packets are counted at both
+ * ends, so a rise at one end alone is others' traffic. Where a driver counts at one end only, that
+ * port must have been otherwise idle. */
 static bool lost_its_own(const struct port_reading ports[2], int end)
 {
     const struct summary_rise *rise = &ports[end].rises[COUNTER_LOSS];
@@ -76,7 +77,7 @@ static bool lost_its_own(const struct port_reading ports[2], int end)
            !(ports[0].busy && ports[1].busy);
 }
 
-/* Damage is the cable's, whoever's packets it hit. */
+/* Damage counts whoever's packets it hit, since it comes from the cable. */
 const struct summary_rise *outcome_errors(const struct link_outcome *outcome, int *end)
 {
     const struct port_reading *ports = outcome->ports;

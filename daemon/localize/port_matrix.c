@@ -53,7 +53,7 @@ static bool first_on_its_rail(const struct port_matrix_host *host, size_t index)
     return true;
 }
 
-static void take_census(struct matching *matching)
+static void count_ports_and_names(struct matching *matching)
 {
     uint32_t hosts_with[PORT_MATRIX_MAX_RAILS + 1] = {0};
     for (uint32_t h = 0; h < matching->host_count; h++) {
@@ -318,7 +318,7 @@ bool port_matrix_build(struct port_matrix *matrix, const struct port_matrix_host
     text_copy(error, error_size, "Out of memory.");
     bool built = matching.names && matching.grid;
     if (built) {
-        take_census(&matching);
+        count_ports_and_names(&matching);
         place_hosts(&matching);
         built = choose_rails(&matching, choice, error, error_size) &&
                 lay_out(matrix, &matching, choice->count > 0);

@@ -60,7 +60,7 @@ struct rail {
     double bond_members;
 };
 
-/* A "port" elsewhere in localize/ and fleet/ is an index of `slots`. */
+/* A "port" elsewhere in localize/ and sweep/ is an index of `slots`. */
 struct port_matrix {
     const struct port_matrix_host *hosts;
     uint32_t host_count;

@@ -9,7 +9,8 @@
 
 /* Fewer figures than this say too little, and are pooled with those of rail pairs like theirs. */
 #define MIN_FIGURES 12
-/* Faults that make a figure many times worse are held against the best sixteenth of the links. */
+/* Round trips and error counts can be many times worse than usual, so their reference is the best
+ * sixteenth of the links. */
 #define BEST_PART 16
 
 /* The figures of a sweep's links, in groups of rail pairs. */
@@ -23,8 +24,9 @@ struct groups {
     float *figures;
 };
 
-/* The median, unless it would itself fail beside the best quarter: then most links are bad, as when
- * three of eight hosts are slow, and the bad ones must not set the standard. */
+/* The reference is the median. If that is below min_ratio_to_median times the 75th percentile, most
+ * links are bad, as when three of eight hosts are slow, and the percentile is the reference. For
+ * latency it is the 25th, and for pings the best sixteenth. */
 static double reference_of(const struct judge_rules *rules, float *values, size_t count)
 {
     if (rules->confirm_by_retest) {
@@ -38,7 +40,7 @@ static double reference_of(const struct judge_rules *rules, float *values, size_
     return judge_ratio(rules, median, good) < rules->min_ratio_to_median ? good : median;
 }
 
-/* Where busy CPUs account for most pings being slow, the few that were spared are no standard. */
+/* If most pings are slow only because of busy CPUs, the median stays the reference. */
 static void set_reference(const struct judge_rules *rules, float *values, size_t count,
                           struct rail_pair *rail_pair)
 {
@@ -131,7 +133,7 @@ static void count_figures(struct groups *groups, size_t count)
             link->figure > 0 && !link->retest;
 }
 
-/* A sender that ran late had the shared port to itself, and is no standard for the others. */
+/* A sender that ran late had the shared port to itself, so it is left out of the best quarter. */
 static void find_best_quarters(struct groups *groups, size_t together, struct rail_pair *rail_pairs)
 {
     count_figures(groups, together);
@@ -152,7 +154,8 @@ static void describe_rail_pairs(struct groups *groups, size_t count, struct rail
         if (sizes[i] > 0)
             rail_pairs[i].undisturbed_median =
                 statistics_median(groups->figures + groups->starts[i], sizes[i]);
-    /* In a small fleet most links touch one of two bad ports. */
+    /* The best sixteenth and not the median, since in a small fleet most links may touch a bad
+     * port. */
     gather(groups, error_level_of, count);
     for (uint32_t i = 0; i < rail_pair_count; i++)
         if (sizes[i] > 0)
@@ -170,10 +173,10 @@ static void describe_rail_pairs(struct groups *groups, size_t count, struct rail
     }
 }
 
-static void find_yardsticks(const struct judge_rules *rules, const struct port_matrix *matrix,
-                            const struct link *links, size_t count, double *by_rail)
+static void measure_known_good(const struct judge_rules *rules, const struct port_matrix *matrix,
+                               const struct link *links, size_t count, double *by_rail)
 {
-    float figures[PORT_MATRIX_MAX_RAILS][2 * LINK_YARDSTICK_PEERS] = {{0}};
+    float figures[PORT_MATRIX_MAX_RAILS][2 * LINK_KNOWN_GOOD_PEERS] = {{0}};
     size_t sizes[PORT_MATRIX_MAX_RAILS] = {0};
     for (const struct link *link = links; link < links + count; link++) {
         if (!link->retest || link->figure <= 0)
@@ -185,9 +188,10 @@ static void find_yardsticks(const struct judge_rules *rules, const struct port_m
         by_rail[rail] = sizes[rail] ? reference_of(rules, figures[rail], sizes[rail]) : 0;
 }
 
-/* A new host is in every link, so it sets the median itself. The yardstick has few figures, and
- * takes over only from a reference that would fail beside it. */
-static void apply_yardsticks(const struct judge_rules *rules, const struct port_matrix *matrix,
+/* In a bipartite sweep a slow new host may be in every link, and so set the median. What the
+ * known-good peers did with each other is then the reference. They give few figures, so only when
+ * the reference is below min_ratio_to_median times theirs. */
+static void apply_known_good(const struct judge_rules *rules, const struct port_matrix *matrix,
                              const double *by_rail, struct rail_pair *rail_pairs)
 {
     for (uint32_t i = 0; i < port_matrix_rail_pair_count(matrix); i++) {
@@ -196,16 +200,16 @@ static void apply_yardsticks(const struct judge_rules *rules, const struct port_
         double to = by_rail[i % matrix->rail_count];
         if (from <= 0 || to <= 0 || rail_pair->reference <= 0)
             continue;
-        rail_pair->yardstick = judge_ratio(rules, from, to) < 1 ? from : to;
-        if (judge_ratio(rules, rail_pair->reference, rail_pair->yardstick) <
+        rail_pair->known_good = judge_ratio(rules, from, to) < 1 ? from : to;
+        if (judge_ratio(rules, rail_pair->reference, rail_pair->known_good) <
             rules->min_ratio_to_median)
-            rail_pair->reference = rail_pair->yardstick;
+            rail_pair->reference = rail_pair->known_good;
     }
 }
 
 /* Known-good peers have few errors, though every link of a bad new host has many. */
-static void apply_yardstick_errors(const struct port_matrix *matrix, const struct link *links,
-                                   size_t count, struct rail_pair *rail_pairs)
+static void apply_known_good_errors(const struct port_matrix *matrix, const struct link *links,
+                                    size_t count, struct rail_pair *rail_pairs)
 {
     for (const struct link *link = links; link < links + count; link++) {
         struct rail_pair *rail_pair =
@@ -243,10 +247,10 @@ bool rail_pairs_describe(const struct judge_rules *rules, const struct port_matr
             set_reference(rules, groups.figures + groups.starts[group], groups.sizes[group],
                           &rail_pairs[rail_pair]);
     }
-    double yardsticks[PORT_MATRIX_MAX_RAILS];
-    find_yardsticks(rules, matrix, links, count, yardsticks);
-    apply_yardsticks(rules, matrix, yardsticks, rail_pairs);
-    apply_yardstick_errors(matrix, links, count, rail_pairs);
+    double known_good_pairs[PORT_MATRIX_MAX_RAILS];
+    measure_known_good(rules, matrix, links, count, known_good_pairs);
+    apply_known_good(rules, matrix, known_good_pairs, rail_pairs);
+    apply_known_good_errors(matrix, links, count, rail_pairs);
     free(groups.of_rail_pair);
     free(groups.starts);
     free(groups.sizes);

@@ -14,7 +14,7 @@ struct planning {
     struct round *round;
     size_t limit;
     bool *taken;  /* by host */
-    bool gave_up; /* on some port, which may leave others to be asked */
+    bool gave_up; /* a port became STANDING_STUCK, so its partners may be retested instead */
 };
 
 /* How much a retest with some partner can tell, the least first. A partner that the port has not
@@ -45,24 +45,25 @@ static void add_trial(struct planning *planning, struct link_trial trial)
     planning->round->trials[planning->round->count++] = trial;
 }
 
-static bool is_accused(const struct planning *planning, uint32_t port)
+static bool is_suspected(const struct planning *planning, uint32_t port)
 {
     const struct record *records = planning->evidence->records[port];
-    return records[WAY_SEND].accused || records[WAY_RECEIVE].accused;
+    return records[WAY_SEND].suspected || records[WAY_RECEIVE].suspected;
 }
 
 static bool is_reference_port(const struct planning *planning, uint32_t port, enum way way)
 {
     const struct record *record = evidence_record(planning->evidence, port, way);
-    return record->has_passed && record->standing != STANDING_STUCK && !is_accused(planning, port);
+    return record->has_passed && record->standing != STANDING_STUCK &&
+           !is_suspected(planning, port);
 }
 
 static bool has_failed_with(const struct planning *planning, uint32_t port, uint32_t partner)
 {
     const struct evidence *evidence = planning->evidence;
-    return (evidence->records[port][WAY_SEND].accused &&
+    return (evidence->records[port][WAY_SEND].suspected &&
             evidence_failed_pair(evidence, port, partner)) ||
-           (evidence->records[port][WAY_RECEIVE].accused &&
+           (evidence->records[port][WAY_RECEIVE].suspected &&
             evidence_failed_pair(evidence, partner, port));
 }
 
@@ -115,10 +116,10 @@ static uint32_t choose_partner(const struct planning *planning, uint32_t port, e
     return best;
 }
 
-static void question_port(struct planning *planning, uint32_t port, enum way way)
+static void retest_port(struct planning *planning, uint32_t port, enum way way)
 {
     struct record *record = &planning->evidence->records[port][way];
-    if (!record->accused || !is_free(planning, port))
+    if (!record->suspected || !is_free(planning, port))
         return;
     uint32_t partner = PORT_MATRIX_NO_PORT;
     if (record->attempts < MAX_PORT_ATTEMPTS && can_use(planning, port))
@@ -138,7 +139,7 @@ static void question_port(struct planning *planning, uint32_t port, enum way way
     add_trial(planning, (struct link_trial){
                             .ports = {{starts ? port : partner, starts ? partner : port}},
                             .subject = port,
-                            .witnessed = is_reference_port(planning, partner, !way),
+                            .with_reference_port = is_reference_port(planning, partner, !way),
                         });
 }
 
@@ -150,7 +151,7 @@ static void repeat_link(struct planning *planning, struct failed_pair *failed_pa
         return;
     for (enum way way = 0; way < 2; way++) {
         const struct record *record = evidence_record(planning->evidence, link->ends[way], way);
-        if ((record->accused && record->standing == STANDING_OPEN) ||
+        if ((record->suspected && record->standing == STANDING_OPEN) ||
             !is_free(planning, link->ends[way]) || !can_use(planning, link->ends[way]))
             return;
     }
@@ -170,16 +171,18 @@ static void fill(struct planning *planning)
 {
     struct evidence *evidence = planning->evidence;
     evidence_weigh(evidence);
-    /* Ports that never passed come first: they are the likeliest, and clear their partners. */
+    /* Ports that never passed come first: they are the likeliest to be bad, and finding that clears
+     * their partners. */
     for (int has_passed = 0; has_passed < 2; has_passed++)
         for (uint32_t port = 0; port < evidence->port_count; port++)
             for (enum way way = 0; way < 2 && has_room(planning); way++)
                 if (evidence->records[port][way].has_passed == has_passed)
-                    question_port(planning, port, way);
+                    retest_port(planning, port, way);
     for (size_t i = 0; i < evidence->failed_pair_count && has_room(planning); i++)
-        if (evidence_is_weighty(evidence, &evidence->failed_pairs[i]))
+        if (evidence_has_priority(evidence, &evidence->failed_pairs[i]))
             repeat_link(planning, &evidence->failed_pairs[i]);
-    /* Counters that rose here and there are congestion's, and their links pass without a retest. */
+    /* Scattered rises of loss counters come from congestion, so those links pass without a retest.
+     */
     for (size_t i = 0; i < evidence->failed_pair_count && has_room(planning); i++)
         if (evidence->failed_pairs[i].link.reason != REASON_LOSS_COUNTERS)
             repeat_link(planning, &evidence->failed_pairs[i]);

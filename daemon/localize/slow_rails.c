@@ -5,7 +5,7 @@
 #include "result/rules.h"
 #include <stdlib.h>
 
-/* So many slow links with no port in common are not put down to a few bad ports. */
+/* This many slow links with no port in common point to the rail, and not to a few bad ports. */
 #define ENOUGH_DISJOINT_LINKS 4
 
 static struct rail_pair *own_rail_pair(const struct port_matrix *matrix,
@@ -16,8 +16,8 @@ static struct rail_pair *own_rail_pair(const struct port_matrix *matrix,
 
 /* The best median among the other rails of this link rate. Where ports share a card, each can count
  * on only a part of its link, and is compared by that. */
-static double find_rival(const struct port_matrix *matrix, struct rail_pair *rail_pairs,
-                         uint32_t rail)
+static double find_best_other_rail(const struct port_matrix *matrix, struct rail_pair *rail_pairs,
+                                   uint32_t rail)
 {
     const struct rail *own = &matrix->rails[rail];
     double best = 0;
@@ -55,7 +55,7 @@ static bool is_wholly_under(const struct judge_rules *rules, const struct port_m
             disjoint++;
         }
     }
-    /* Of all pairs, three hosts are enough: one bad port would leave a good link. */
+    /* In an all-pairs sweep three hosts are enough, since one bad port would leave a good link. */
     if (rules->coverage == COVERAGE_ALL_PAIRS)
         return measured >= 3 && matrix->host_count >= 3;
     return rules->coverage == COVERAGE_SOME_PAIRS && disjoint >= ENOUGH_DISJOINT_LINKS;
@@ -92,8 +92,9 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
         rail_pair->floor =
             rules->min_link_ratio * rules_usable_rate(rules->flows, usual->usable_bits_per_s,
                                                       usual->bits_per_s, usual->bond_members);
-        rail_pair->rival = rules->min_ratio_to_rails > 0 ? find_rival(matrix, rail_pairs, rail) : 0;
-        double beside_rails = rules->min_ratio_to_rails * rail_pair->rival;
+        rail_pair->best_other_rail =
+            rules->min_ratio_to_rails > 0 ? find_best_other_rail(matrix, rail_pairs, rail) : 0;
+        double beside_rails = rules->min_ratio_to_rails * rail_pair->best_other_rail;
         bool behind = rail_pair->median < beside_rails;
         double limit = behind ? beside_rails : rail_pair->floor;
         if (rail_pair->median < limit &&
@@ -102,7 +103,8 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
             rail_pair->trouble_limit = limit;
             spread_trouble(matrix, rail_pairs, rail);
         } else if (rail_pair->own_reference < beside_rails) {
-            rail_pair->reference = rail_pair->rival; /* and retests look for the bad ports */
+            rail_pair->reference =
+                rail_pair->best_other_rail; /* and retests look for the bad ports */
         }
     }
     free(taken);

@@ -4,8 +4,8 @@
 
 #include "localize/judge.h"
 
-/* Gives each rail pair its `floor`, `rival` and `trouble`, once its figures are known. False when
- * out of memory. */
+/* Gives each rail pair its `floor`, `best_other_rail` and `trouble`, once its figures are known.
+ * False when out of memory. */
 bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *matrix,
                      const struct link *links, size_t count, struct rail_pair *rail_pairs);
 

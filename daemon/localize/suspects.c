@@ -59,7 +59,7 @@ void suspects_inspect(const struct port_matrix *matrix, const struct suspect_rul
         unsigned reason = inspect_port(matrix, rules, port);
         if (reason == REASON_NONE)
             continue;
-        evidence_convict(evidence, port, reason);
+        evidence_mark_faulty(evidence, port, reason);
         evidence_record(evidence, port, WAY_SEND)->by_inventory = true;
     }
 }
@@ -94,7 +94,7 @@ static void add_citations(struct suspect *suspect, const struct citations *cited
         suspect->cited.links[suspect->cited.count++] = cited->links[i];
 }
 
-/* Adds what the port is faulty of, if anything. */
+/* Adds a suspect for the port, if it is faulty. */
 static void charge_port(struct suspect *suspect, const struct evidence *evidence, uint32_t port)
 {
     for (enum way way = 0; way < (evidence->round_trip ? 1 : 2); way++) {
@@ -139,7 +139,7 @@ static bool name_whole_host(const struct port_matrix *matrix, const struct evide
     return whole.port_count > 1;
 }
 
-/* For a host that lacks ports which no rail shows to be lacking. */
+/* For a host with too few active ports, though it has no missing or down port on any rail. */
 static void count_ports(const struct port_matrix *matrix, const struct suspect_rules *rules,
                         uint32_t host, struct suspects *suspects)
 {
@@ -223,7 +223,7 @@ static void name_undecided(const struct port_matrix *matrix, const struct eviden
         add(suspects, &suspect);
 }
 
-/* Either end may have changed the payload, unless one has been convicted of that. */
+/* Either end may have changed the payload, unless one has been found to do that. */
 static void name_corruption(const struct port_matrix *matrix, const struct evidence *evidence,
                             const struct failed_pair *failed_pair, struct suspects *suspects)
 {

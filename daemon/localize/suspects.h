@@ -57,7 +57,8 @@ uint32_t suspects_active_ports(const struct port_matrix_host *host);
 bool suspects_dead_rails_are_spare(const struct port_matrix *matrix,
                                    const struct suspect_rules *rules);
 
-/* Convicts the ports that are missing or down, or whose link rate, MTU or PCIe rate is low. */
+/* Marks as faulty the ports that are missing or down, or whose link rate, MTU or PCIe rate is low.
+ */
 void suspects_inspect(const struct port_matrix *matrix, const struct suspect_rules *rules,
                       struct evidence *evidence);
 
@@ -66,7 +67,6 @@ void suspects_inspect(const struct port_matrix *matrix, const struct suspect_rul
 void suspects_name_rails(const struct port_matrix *matrix, const struct judge_rules *rules,
                          const struct rail_pair *rail_pairs, struct suspects *suspects);
 
-/* Adds the rest. Hosts and ports come first,
- * then paths, then what is undecided. */
+/* Adds the other suspects: hosts and ports, then paths, then what is undecided. */
 void suspects_name(const struct port_matrix *matrix, const struct suspect_rules *rules,
                    const struct evidence *evidence, struct suspects *suspects);

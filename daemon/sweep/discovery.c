@@ -188,7 +188,7 @@ void discovery_ask(struct discovery *discovery, uint32_t host)
     ask_after(&discovery->members[host], 0, true);
 }
 
-/* The last question that is waited for comes when the time is up. */
+/* The last call that is waited for is made just as the host's timeout ends. */
 void discovery_ask_later(struct discovery *discovery, uint32_t host)
 {
     struct member *member = &discovery->members[host];

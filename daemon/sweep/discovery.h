@@ -19,11 +19,12 @@ struct discovery *discovery_new(const struct sweep_services *services, const str
 void discovery_free(struct discovery *discovery);
 void discovery_cancel(struct discovery *discovery);
 
-/* At once; and after a pause that grows with the time since the host was first asked. */
+/* The first calls the host at once. The second pauses first, for longer the longer the host has
+ * been called. */
 void discovery_ask(struct discovery *discovery, uint32_t host);
 void discovery_ask_later(struct discovery *discovery, uint32_t host);
 
-/* The next question to the host counts as its first. */
+/* Restarts the host's timeout and pauses with its next call. */
 void discovery_reset(struct discovery *discovery, uint32_t host);
 
 /* How many hosts are being asked and are still worth waiting for. */

@@ -63,7 +63,7 @@ static struct comparison compare_rail(const struct sweep *sweep, const struct su
     uint32_t port = suspect->ports[0];
     const struct rail_pair *rail_pair = rail_pair_of(sweep, port, port);
     if (suspect->reason == REASON_SLOW_RAIL)
-        return (struct comparison){rail_pair->median, rail_pair->rival,
+        return (struct comparison){rail_pair->median, rail_pair->best_other_rail,
                                    "another rail of its link rate"};
     return (struct comparison){
         rail_pair->median,

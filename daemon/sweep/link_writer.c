@@ -141,7 +141,7 @@ static struct link_writer_note note_of(const struct link *link, const struct rep
     };
 }
 
-/* What no retest forgives may be a suspect's only evidence. */
+/* These fail a port without a retest, so the link may be a suspect's only evidence. */
 static bool is_event(const struct link *link)
 {
     return link->reason == FAULT_DATA_CORRUPT || link->reason == FAULT_PORT_DOWN ||

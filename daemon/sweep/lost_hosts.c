@@ -1,5 +1,5 @@
-/* Which of a sweep's hosts take part: the schedule finds that one is lost, and the discovery asks
- * it until it is back. */
+/* Which of a sweep's hosts take part. The schedule finds that one is lost, and discovery.c calls it
+ * until it is back. */
 #include "sweep/internal.h"
 
 static struct discovery *new_discovery(struct sweep *sweep, discovery_answer_fn *answered)
@@ -12,7 +12,8 @@ static struct discovery *new_discovery(struct sweep *sweep, discovery_answer_fn 
     return discovery;
 }
 
-/* It answers here, but not its partners. Waiting does not mend a token or an allow-list. */
+/* For a host that answers the coordinator but fails its partners. Waiting does not mend a token or
+ * an allow-list. */
 static void try_again_later(struct sweep *sweep, uint32_t host)
 {
     const struct schedule *schedule = sweep->planner->schedule;
@@ -45,7 +46,8 @@ void lost_hosts_discover(struct sweep *sweep)
         discovery_ask(sweep->discovery, host);
 }
 
-/* Each loss is waited out anew, unless the host keeps failing: so every sweep ends. */
+/* Each time that a host is lost, its timeout starts again, unless it keeps failing. So every sweep
+ * ends. */
 void lost_hosts_note_trial(struct sweep *sweep, struct pair ports)
 {
     const struct schedule *schedule = sweep->planner->schedule;

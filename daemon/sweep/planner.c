@@ -81,7 +81,7 @@ static void skip_trial(const struct link_trial *trial, unsigned reason, void *ar
         struct link link = link_of(trial, reverse);
         link.verdict = VERDICT_INCONCLUSIVE;
         link.reason = reason;
-        if (covers(planner, trial, reverse) && !trial->yardstick)
+        if (covers(planner, trial, reverse) && !trial->known_good)
             add_link(planner, &link, NULL);
     }
 }
@@ -153,7 +153,8 @@ static void name_suspects(struct planner *planner, const struct evidence *eviden
     suspects_name(planner->matrix, &planner->spec.inventory, evidence, &planner->suspects);
 }
 
-/* On a copy, since later tests may yet clear a port of its damage. Paths need their retests. */
+/* Works on a copy, since later tests may change whether a port's damage stands out. Paths are left
+ * out, since they need retests. */
 static void name_ports_so_far(struct planner *planner)
 {
     struct evidence copy = planner->evidence;
@@ -162,8 +163,8 @@ static void name_ports_so_far(struct planner *planner)
     if (!copy.records)
         return;
     memcpy(copy.records, planner->evidence.records, copy.port_count * sizeof *copy.records);
-    if (events_convict_damaged(planner->events, planner->matrix, &copy)) {
-        events_convict_flapped(planner->events, &copy);
+    if (events_blame_damaged(planner->events, planner->matrix, &copy)) {
+        events_blame_flapped(planner->events, &copy);
         name_suspects(planner, &copy);
     }
     free(copy.records);
@@ -197,7 +198,7 @@ static void begin_retests(struct planner *planner)
     planner->phase = PHASE_RETESTS;
     if (!rail_pairs_describe(&planner->spec.judging, planner->matrix, planner->links,
                              planner->link_count, planner->pattern_links, planner->rail_pairs) ||
-        !events_convict_damaged(planner->events, planner->matrix, &planner->evidence))
+        !events_blame_damaged(planner->events, planner->matrix, &planner->evidence))
         planner->out_of_memory = true;
     for (uint32_t i = 0; i < planner->link_count; i++) {
         struct link link = planner->links[i];
@@ -205,7 +206,7 @@ static void begin_retests(struct planner *planner)
                                 rail_pair_of(planner, &link), &link))
             revise_link(planner, i, &link);
         if (link.retest)
-            evidence_add_yardstick(&planner->evidence, &link, i);
+            evidence_add_known_good(&planner->evidence, &link, i);
         else
             evidence_add_link(&planner->evidence, &link, i);
     }
@@ -297,7 +298,7 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
         if (!covers(planner, tried, reverse))
             continue;
         struct link link = link_of(tried, reverse);
-        link.retest = retest || tried->yardstick;
+        link.retest = retest || tried->known_good;
         judge_outcome(&planner->spec.judging, rail_pair_of(planner, &link), outcome, &link);
         if (retest)
             judge_against_fleet(&planner->spec.judging, planner->matrix,
@@ -320,7 +321,7 @@ static void settle_links(struct planner *planner)
             settled)
             revise_link(planner, i, &link);
     }
-    /* A repeat of a slow rail's links is held against this, and not against their own slowness. */
+    /* A repeat compares a slow rail's links with this, and not with their own median. */
     for (struct rail_pair *rail_pair = planner->rail_pairs;
          rail_pair < planner->rail_pairs + port_matrix_rail_pair_count(planner->matrix);
          rail_pair++)
@@ -333,9 +334,9 @@ void planner_conclude(struct planner *planner)
 {
     if (planner->phase != PHASE_RETESTS)
         begin_retests(planner);
-    if (!events_convict_damaged(planner->events, planner->matrix, &planner->evidence))
+    if (!events_blame_damaged(planner->events, planner->matrix, &planner->evidence))
         planner->out_of_memory = true;
-    events_convict_flapped(planner->events, &planner->evidence);
+    events_blame_flapped(planner->events, &planner->evidence);
     evidence_close(&planner->evidence);
     settle_links(planner);
     name_suspects(planner, &planner->evidence);

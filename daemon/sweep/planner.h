@@ -28,7 +28,7 @@ struct planner_spec {
     uint32_t max_retest_rounds;
 };
 
-/* Hears of each link as it is added, and when its verdict changes. `detail` is what planner_record
+/* Told of each link as it is added, and when its verdict changes. `detail` is what planner_record
  * was given, or NULL for a link that was not tested. Both functions may be NULL. */
 struct planner_listener {
     void (*added)(uint32_t index, const struct link *link, const void *detail, void *arg);
@@ -82,7 +82,7 @@ struct planner *planner_new(const struct planner_spec *spec, const struct port_m
                             struct planner_listener listener);
 void planner_free(struct planner *planner);
 
-/* Retests apart. */
+/* Without retests. */
 uint64_t planner_planned_links(const struct planner *planner);
 uint64_t planner_planned_links_on(const struct planner *planner, uint32_t rail_pair);
 

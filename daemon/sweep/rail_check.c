@@ -29,7 +29,7 @@ struct rail_check {
     void *arg;
 };
 
-/* What most of its active ports are. Returns their number. */
+/* Sets the rail's doubt to that of most of its active ports. Returns how many are active. */
 static uint32_t find_doubt(const struct port_matrix *matrix, uint32_t rail,
                            struct checked_rail *checked)
 {
@@ -49,7 +49,7 @@ static uint32_t find_doubt(const struct port_matrix *matrix, uint32_t rail,
     return active;
 }
 
-/* Couples of neighbours, since a network may end at the rack, from all over the list. */
+/* Pairs of neighbouring hosts, since a network may end at the rack, spread over the whole list. */
 static uint32_t sample_ports(const struct port_matrix *matrix, uint32_t rail, uint32_t active,
                              uint32_t ports[SAMPLE_HOSTS])
 {

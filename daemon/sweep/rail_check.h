@@ -1,5 +1,6 @@
-/* Before a sweep's rounds, a few pings on each rail that is in doubt tell whether it is one; see
- * localize/doubtful_ports.h. They are not among the sweep's links. Main thread only. */
+/* Before a sweep's rounds, a few pings tell whether ports that look unlike a rail reach other
+ * hosts; see localize/doubtful_ports.h. The pings are not among the sweep's links. Main thread
+ * only. */
 #pragma once
 
 #include "sweep/round_client.h"

@@ -139,7 +139,7 @@ static void fill_spec(struct sweep_request *request)
     struct planner_spec *spec = &request->spec;
     spec->schedule.pattern.kind = fields->pattern;
     spec->schedule.pattern.seed = fields->seed < 0 ? 0 : (uint64_t)fields->seed + 1;
-    spec->schedule.yardsticks =
+    spec->schedule.known_good_pairs =
         fields->pattern == PATTERN_BIPARTITE && fields->expect.min_ratio_to_median > 0;
     spec->schedule.repeat = (uint32_t)fields->repeat;
     spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
@@ -283,7 +283,7 @@ static void drop_overridden(json_t *expect)
     }
 }
 
-/* Makes the echo of a test mean again what was asked. */
+/* Turns a stored echo back into a request: removes the defaults that each pair of ports settles. */
 static void restore_test(json_t *test, const json_t *defaulted)
 {
     size_t index = 0;

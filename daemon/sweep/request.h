@@ -31,7 +31,8 @@ void sweep_request_free(struct sweep_request *request);
 /* Every effective setting. A new reference. */
 json_t *sweep_request_to_json(const struct sweep_request *request);
 
-/* The test as it goes to the hosts. It leaves out what is unset. A new reference. */
+/* The test as it goes to the hosts, whose trials replace its peer. It leaves out what is unset. A
+ * new reference. */
 json_t *sweep_request_test(const struct sweep_request *request);
 
 /* The name of the figure that links are compared by. */

@@ -1,5 +1,5 @@
-/* Resuming: a new sweep takes over the links that an earlier one measured, as their own tests
- * judged them. It runs the rest, and then holds them all against each other. */
+/* A resume takes over the links that an earlier sweep measured, with their own tests' verdicts. It
+ * runs the rest, and then compares them all with each other. */
 #include <math.h>
 #include <string.h>
 
@@ -63,7 +63,8 @@ static void take_row(struct sweep *sweep, struct link_row row)
 {
     const struct planner_spec *spec = &sweep->planner->spec;
     bool failed = strcmp(row.verdict, verdict_name(VERDICT_FAIL)) == 0;
-    /* A sender that had a shared port to itself is no standard for the others. */
+    /* A sender that had a shared port to itself cannot be compared with the others, so it runs
+     * again. */
     if (!failed && (strcmp(row.verdict, verdict_name(VERDICT_PASS)) != 0 ||
                     (spec->judging.shared && row.late)))
         return;
@@ -78,7 +79,8 @@ static void take_row(struct sweep *sweep, struct link_row row)
         .reverse = row.reverse || !spec->directions[DIRECTION_FORWARD],
     };
     link_restore(&link, row.flags);
-    /* Its retests are over. New ones would forgive a fault that has gone since. */
+    /* A completed sweep's failures are final. New retests would clear a fault that has gone since.
+     */
     if (failed && sweep->resumed.completed) {
         link.verdict = VERDICT_FAIL;
         link.reason = link_reason_from_name(row.reason);
@@ -94,7 +96,7 @@ static void take_row(struct sweep *sweep, struct link_row row)
         link_writer_take_over(sweep->writer, sweep->planner, &link, &row);
 }
 
-/* No later test can show what happened to a port then. */
+/* Takes over flaps, lost devices and damage, which no later test would show again. */
 static void take_events(struct sweep *sweep, const struct stored_suspect *suspect)
 {
     unsigned reason = suspect->reason;
@@ -111,7 +113,7 @@ static void take_events(struct sweep *sweep, const struct stored_suspect *suspec
         if (reason != REASON_DAMAGE_COUNTERS)
             continue;
         events->damage = suspect->evidence.counter;
-        evidence_convict_by_event(&sweep->planner->evidence, port, reason, LINK_NO_INDEX);
+        evidence_mark_faulty_by_event(&sweep->planner->evidence, port, reason, LINK_NO_INDEX);
     }
 }
 

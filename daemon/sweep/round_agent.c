@@ -67,8 +67,8 @@ static bool is_queued(const struct task *task)
     return task->test && test_result(task->test)->waits;
 }
 
-/* Sweeps take turns at a port. The other's test may itself be waiting at a gate, for a port that
- * this round holds, so this one's gate does not wait for it. */
+/* Whether it is queued behind another sweep's test. That test may itself be waiting at a gate for a
+ * port that this round holds, so this round's gate must not wait for this one. */
 static bool awaits_its_turn(const struct task *task)
 {
     return !task->agent->order.together && is_queued(task) && test_result(task->test)->behind_sweep;

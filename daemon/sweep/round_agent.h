@@ -1,5 +1,6 @@
-/* One host's part in one round of a sweep: the tests that it starts, held on the coordinator's
- * lease. Main thread only. */
+/* One host's part in one round of a sweep: the tests that it starts, which are cancelled if the
+ * coordinator stops calling. The node check has peers run its tests this way too. Main thread only.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -9,7 +10,7 @@
 struct round_agent;
 struct peer_request;
 
-/* Starts with its first three members filled in. */
+/* Fill in the first four members, and zero the rest. */
 struct round_agents {
     struct event_base *base;
     struct peers *peers;

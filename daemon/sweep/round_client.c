@@ -8,7 +8,7 @@
 #include "peer/peers.h"
 #include "result/rules.h"
 
-/* A test that waits this long for a port is put off. Its second try waits as long as the start. */
+/* A test that waits this long for a port is put off. Its second try waits for start_timeout_s. */
 #define FIRST_PATIENCE_S 2.0
 #define FLOW_LABELS 0xfffff
 #define NO_TRIAL SIZE_MAX
@@ -129,7 +129,7 @@ static void finish_call(struct host_call *host_call, const json_t *reports,
     client->listener.finished(client->listener.arg);
 }
 
-/* One that hung has had its time. */
+/* A call that hung until its timeout is not made again. */
 static bool retry(struct host_call *host_call)
 {
     struct timeval pause = clock_timeval(RETRY_PAUSE_NS);

@@ -11,7 +11,7 @@ struct round_client;
 
 struct round_client_listener {
     void (*reported)(size_t trial, const struct report *report, void *arg);
-    void (*finished)(void *arg); /* every trial has been reported; it may not free the dispatch */
+    void (*finished)(void *arg); /* every trial has been reported; it must not free the client */
     void *arg;
 };
 

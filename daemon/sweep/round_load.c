@@ -109,7 +109,7 @@ void round_load_close_round(struct round_load *load, const struct planner *plann
 {
     struct span span = {0};
     double total = 0;
-    if (planner->phase == PHASE_RETESTS || planner->round.trials[0].yardstick)
+    if (planner->phase == PHASE_RETESTS || planner->round.trials[0].known_good)
         return;
     for (size_t i = 0; i < planner->round.count; i++) {
         span_add(&span, &load->samples[i]);

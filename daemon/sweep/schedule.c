@@ -160,20 +160,20 @@ static bool enqueue_listed(struct schedule *schedule)
 }
 
 /* A ring, so that one bad peer does not spoil every figure. */
-static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
+static bool enqueue_known_good(struct schedule *schedule, uint32_t rail)
 {
     const struct port_matrix *matrix = schedule->matrix;
-    uint32_t peers[LINK_YARDSTICK_PEERS];
+    uint32_t peers[LINK_KNOWN_GOOD_PEERS];
     uint32_t count = 0;
     for (uint32_t host = schedule->spec.pattern.first_peer;
-         host < matrix->host_count && count < LINK_YARDSTICK_PEERS; host++)
+         host < matrix->host_count && count < LINK_KNOWN_GOOD_PEERS; host++)
         if (matrix->slots[port_matrix_port(matrix, host, rail)].state == SLOT_ACTIVE)
             peers[count++] = port_matrix_port(matrix, host, rail);
     uint32_t pairs = count > 2 ? count : count / 2;
     for (uint32_t i = 0; i < pairs; i++)
         if (!enqueue(schedule, (struct link_trial){.ports = {{peers[i], peers[(i + 1) % count]}},
                                                    .subject = PORT_MATRIX_NO_PORT,
-                                                   .yardstick = true}))
+                                                   .known_good = true}))
             return false;
     return true;
 }
@@ -181,9 +181,10 @@ static bool enqueue_yardsticks(struct schedule *schedule, uint32_t rail)
 static bool plan(struct schedule *schedule)
 {
     bool planned = schedule->spec.only ? enqueue_listed(schedule) : count_pattern(schedule);
-    bool yardsticks = schedule->spec.yardsticks && schedule->trial_count > 0;
-    for (uint32_t rail = 0; planned && yardsticks && rail < schedule->matrix->rail_count; rail++)
-        planned = enqueue_yardsticks(schedule, rail);
+    bool known_good_pairs = schedule->spec.known_good_pairs && schedule->trial_count > 0;
+    for (uint32_t rail = 0; planned && known_good_pairs && rail < schedule->matrix->rail_count;
+         rail++)
+        planned = enqueue_known_good(schedule, rail);
     return planned;
 }
 
@@ -335,7 +336,7 @@ static void fill_from_pattern(struct schedule *schedule, struct round *round)
                                                            (rail + shift) % matrix->rail_count)}},
                            round);
     }
-    /* What is left of a round that was to share a port is late, and no standard for the others. */
+    /* What is left of an incast or outcast round runs late, and is not compared with the others. */
     while (!whole && pattern_is_shared(schedule->spec.pattern.kind) && round->count > 0 &&
            enqueue(schedule, round->trials[round->count - 1]))
         round->count--;
@@ -379,7 +380,7 @@ static void drop_measured(struct schedule *schedule)
     size_t kept = 0;
     for (size_t i = 0; i < schedule->queue.count; i++) {
         struct link_trial trial = schedule->queue.trials[i];
-        if (trial.yardstick || schedule->need(&trial, schedule->arg))
+        if (trial.known_good || schedule->need(&trial, schedule->arg))
             schedule->queue.trials[kept++] = trial;
     }
     schedule->queue.count = kept;

@@ -1,5 +1,5 @@
-/* The rounds that cover a pattern, and who is fit to take part in them. A trial that cannot run now
- * is put off until the pattern is through: once for a busy port, and for a lost host until nobody
+/* The rounds that cover a pattern, and which hosts and ports can take part. A trial that cannot run
+ * now is put off until after the pattern: once for a busy port, and for a lost host as long as that
  * is waited for. No I/O. */
 #pragma once
 
@@ -10,7 +10,7 @@ struct schedule;
 struct schedule_spec {
     struct pattern_spec pattern;
     bool cross_rails;
-    bool yardsticks; /* after a bipartite pattern, its peers meet each other */
+    bool known_good_pairs; /* after a bipartite pattern, its peers meet each other */
     uint32_t repeat;
     uint32_t max_concurrent; /* 0 for no limit */
     /* When not NULL, these pairs of ports are tried in place of the pattern. */
@@ -21,8 +21,7 @@ struct schedule_spec {
 /* Called for each trial that will not be run. */
 typedef void schedule_skip_fn(const struct link_trial *trial, unsigned reason, void *arg);
 
-/* Called once for each planned trial, to fill in its `measured`. False when nothing is left of it.
- */
+/* Called once for each planned trial, to fill in its `measured`. False when it need not run. */
 typedef bool schedule_need_fn(struct link_trial *trial, void *arg);
 
 /* `matrix` must outlive it. NULL when out of memory. */
@@ -30,7 +29,7 @@ struct schedule *schedule_new(const struct schedule_spec *spec, const struct por
                               schedule_skip_fn *skip, schedule_need_fn *need, void *arg);
 void schedule_free(struct schedule *schedule);
 
-/* What it takes if nothing has to be tried again, yardsticks apart. */
+/* If nothing has to be tried again, and without the trials between known-good peers. */
 uint64_t schedule_trial_count(const struct schedule *schedule);
 uint64_t schedule_trial_count_on(const struct schedule *schedule, uint32_t rail_pair);
 uint64_t schedule_round_count(const struct schedule *schedule);
@@ -51,10 +50,10 @@ bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
 /* Whether a port can be retested. */
 bool schedule_can_use(const struct schedule *schedule, uint32_t port);
 
-/* A host is in doubt from the first time that its daemon fails a test. It is then left out of the
- * rounds until somebody has asked it and reported here: FAULT_NONE when it answered. One that did
- * not, or that keeps failing its partners, is lost until it answers again. Returns the partner of
- * its last failed test, which may be lost by now too. */
+/* A host is in doubt once its daemon has failed a test, and sits out until schedule_settle_host
+ * gives the result of calling it: FAULT_NONE when it answered. One that did not answer, or that
+ * keeps failing its partners, is lost until it answers again. schedule_settle_host returns the
+ * partner of its last failed test, which may now be lost too. */
 bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host);
 uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault);
 

@@ -1,5 +1,6 @@
 /* What a resume, a repeat or a baseline needs of an earlier sweep's document. Members are named as
- * in schemas/sweep.schema.json. One that the document lacks is empty, or NaN for a figure. */
+ * in schemas/sweep.schema.json. One that the document lacks is empty, or NaN for a figure. The
+ * tables are for codec_read and codec_clear only. */
 #pragma once
 
 #include "base/codec.h"

@@ -176,10 +176,10 @@ json_t *summary_checks(const struct sweep *sweep, enum verdict *worst)
         if (rail_pair->floor > 0)
             check_share(&checks, i, "min_link_ratio", rail_pair->floor,
                         rail_pairs_link_rate(&sweep->matrix, i));
-        if (rail_pair->rival > 0)
+        if (rail_pair->best_other_rail > 0)
             check_share(&checks, i, "min_ratio_to_rails",
-                        planner->spec.judging.min_ratio_to_rails * rail_pair->rival,
-                        rail_pair->rival);
+                        planner->spec.judging.min_ratio_to_rails * rail_pair->best_other_rail,
+                        rail_pair->best_other_rail);
     }
     *worst = checks.worst;
     return checks.rows;

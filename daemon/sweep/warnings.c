@@ -19,7 +19,7 @@ __attribute__((format(printf, 3, 4))) static void warn(json_t *warnings, const c
     json_array_append_new(warnings, json_pack("{ss ss}", "code", code, "detail", detail));
 }
 
-/* What the sweep's end cut off or never reached counts under one reason. */
+/* Tests that the sweep's end cut short, and links that it never reached, count under one reason. */
 static uint64_t count_untested(const struct sweep *sweep, unsigned reason, const char **detail)
 {
     unsigned ending = sweep->cancelled ? FAULT_CANCELLED : FAULT_INTERRUPTED;
@@ -132,8 +132,8 @@ static void warn_of_hosts(json_t *warnings, const struct sweep *sweep)
     }
 }
 
-/* The coordinator's own count too where the sweep runs on them, since it may be none of the hosts.
- */
+/* Whether the hosts' [defaults] differ. The coordinator's count too when the sweep uses them, since
+ * it need not be one of the hosts. */
 static bool defaults_differ(const struct sweep *sweep, struct host_class used)
 {
     struct host_class first = host_class_of(sweep->config);
@@ -200,12 +200,12 @@ static bool has_floor(const struct request *test)
 /* Whether new hosts passed with no peers, floor or baseline to be held against. */
 static bool lacks_standard(const struct sweep *sweep)
 {
-    if (!sweep->planner->spec.schedule.yardsticks || sweep->request.test.kind == KIND_PING ||
+    if (!sweep->planner->spec.schedule.known_good_pairs || sweep->request.test.kind == KIND_PING ||
         has_floor(&sweep->request.test))
         return false;
     for (uint32_t i = 0; i < port_matrix_rail_pair_count(&sweep->matrix); i++) {
         const struct rail_pair *rail_pair = &sweep->planner->rail_pairs[i];
-        if (rail_pair->tally.counts[VERDICT_PASS] > 0 && rail_pair->yardstick <= 0 &&
+        if (rail_pair->tally.counts[VERDICT_PASS] > 0 && rail_pair->known_good <= 0 &&
             rail_pair->baseline <= 0 && rail_pair->floor <= 0)
             return true;
     }

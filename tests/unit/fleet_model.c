@@ -57,7 +57,7 @@ void model_use_bipartite(struct model *model, uint32_t new_hosts)
 {
     model->spec.schedule.pattern.kind = PATTERN_BIPARTITE;
     model->spec.schedule.pattern.first_peer = new_hosts;
-    model->spec.schedule.yardsticks = true;
+    model->spec.schedule.known_good_pairs = true;
 }
 
 void model_free(struct model *model)
