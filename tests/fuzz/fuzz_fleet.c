@@ -6,6 +6,7 @@
 #include "localize/port_matrix.h"
 #include "sweep/port_facts.h"
 #include "sweep/protocol.h"
+#include "sweep/stored.h"
 #include "targets.h"
 
 /* The input has the ports that each host of a sweep reports. None may get two places. */
@@ -32,12 +33,22 @@ bool fuzz_port_matrix(char *text, size_t size)
     return taken;
 }
 
-/* A host's word on one test of a sweep. */
+static void read_and_clear(const struct codec_member *members, const json_t *json, void *zeroed)
+{
+    codec_read(members, json, zeroed);
+    codec_clear(members, zeroed);
+}
+
+/* A host's word on one test of a sweep. The input is also tried as a sweep's other structs. */
 bool fuzz_report(char *text, size_t size)
 {
     const int64_t received_ns = INT64_C(1) << 50;
     json_t *json = json_loadb(text, size, 0, NULL);
     bool taken = json != NULL;
+    read_and_clear(hello_members, json, &(struct hello){0});
+    read_and_clear(round_order_members, json, &(struct round_order){0});
+    read_and_clear(trial_order_members, json, &(struct trial_order){0});
+    read_and_clear(stored_sweep_members, json, &(struct stored_sweep){0});
     struct report report;
     protocol_read_report(json, received_ns, &report);
     FUZZ_CHECK(report.start_ns <= report.end_ns);
