@@ -1,4 +1,5 @@
-"""Checks that the includes of the given files under daemon/ point only down the layers."""
+"""Checks that the includes of the given files under daemon/ point only down the layers, and
+that no layer includes another's internal headers."""
 
 import os
 import re
@@ -32,6 +33,8 @@ def violations(source: Path) -> Iterator[str]:
         target = next((layer_of(place) for place in places if place.exists()), None)
         if target in LAYERS[:LAYERS.index(layer)]:
             yield f"{source}:{number}: {layer}/ includes {match[1]}, from a layer above it"
+        elif target not in (None, layer) and match[1].endswith("internal.h"):
+            yield f"{source}:{number}: {match[1]} is only for the files of {target}/"
 
 
 if __name__ == "__main__":

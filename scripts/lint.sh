@@ -27,6 +27,11 @@ tidy() {
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
+# A circle may run through files that were not named, so this looks at them all.
+cycles() {
+    source_files 'daemon/*.c' | xargs "$PYTHON" scripts/check_cycles.py
+}
+
 if grep -q '\.[ch]$' <<<"$files"; then
     # This is the compiler's check, with -Werror; clang-tidy needs the generated headers too.
     build_all
@@ -37,6 +42,7 @@ fi
 
 check clang-format '\.[ch]$' clang-format --dry-run --Werror
 check layers '^daemon/.*\.[ch]$' "$PYTHON" scripts/check_layers.py
+check cycles '^daemon/.*\.[ch]$' cycles
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
 check flake8 '\.py$' "$PYTHON" -m flake8
 check mypy '^(?!.*/(test_[^/]*|conftest)\.py$).*\.py$' "$PYTHON" -m mypy --no-error-summary
