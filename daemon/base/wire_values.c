@@ -2,20 +2,9 @@
 
 #include <math.h>
 
-int64_t wire_integer(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 double wire_number(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
-}
-
-double wire_number_or_nan(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
 const char *wire_text(const json_t *object, const char *key)

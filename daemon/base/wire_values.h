@@ -8,13 +8,9 @@
 
 #include "base/fault.h"
 
-int64_t wire_integer(const json_t *object, const char *key);
 double wire_number(const json_t *object, const char *key);
 const char *wire_text(const json_t *object, const char *key); /* never NULL */
 bool wire_flag(const json_t *object, const char *key);
-
-/* For a figure of which 0 is a true value. */
-double wire_number_or_nan(const json_t *object, const char *key);
 
 /* null for a value that is not finite. */
 json_t *wire_real(double value);
