@@ -384,17 +384,21 @@ static bool add_port(struct node_check *check, const struct port *own)
 static bool add_ports(struct node_check *check)
 {
     size_t count = check->reading->port_count;
-    struct port_matrix_host host = {.ports = calloc(count + 1, sizeof *host.ports)};
+    struct port_facts facts[PORT_MATRIX_MAX_RAILS];
+    struct port_matrix_host host = {.ports = facts};
     check->ports = calloc(count + 1, sizeof *check->ports);
-    bool ok = host.ports && check->ports;
-    for (size_t i = 0; ok && i < count; i++) {
-        host.ports[host.port_count++] = port_facts_of(check->reading->ports[i]);
-        ok = add_port(check, check->reading->ports[i]);
+    check->port_count = 0;
+    if (!check->ports)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!add_port(check, check->reading->ports[i]))
+            return false;
+        if (i < PORT_MATRIX_MAX_RAILS)
+            facts[host.port_count++] = port_facts_of(check->reading->ports[i]);
     }
-    for (size_t i = 0; ok && i < count; i++)
-        check->ports[i].doubt = doubtful_port(&host, &host.ports[i]);
-    free(host.ports);
-    return ok;
+    for (size_t i = 0; i < host.port_count; i++)
+        check->ports[i].doubt = doubtful_port(&host, &facts[i]);
+    return true;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
