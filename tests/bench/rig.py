@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import TOKEN, Daemon, wait_until
+from harness import DAEMON, TOKEN, Daemon, wait_until
 from harness.simnic import Fabric
 
 PERFTEST_TIMEOUT_S = 300
@@ -47,9 +47,10 @@ class Rig:
         self.hosts = [fabric.add_host(instant=instant, bits_per_s=bits_per_s) for _ in range(2)]
         self.perftest_s = 0.0
 
-    def daemon(self, host: int, wrapper: Sequence[str] = (), config: str | None = None) -> Daemon:
+    def daemon(self, host: int, wrapper: Sequence[str] = (), config: str | None = None,
+               program: Path = DAEMON) -> Daemon:
         daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), env=self.hosts[host].env(),
-                        wrapper=wrapper, config=config)
+                        wrapper=wrapper, config=config, program=program)
         self._stack.callback(daemon.stop)
         return daemon.start()
 

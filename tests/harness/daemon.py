@@ -35,7 +35,8 @@ class Daemon:
 
     def __init__(self, directory: Path, token: str | None = TOKEN, config: str | None = None,
                  env: Mapping[str, str] | None = None, args: Sequence[str] = (),
-                 host: str = "127.0.0.1", port: int = 0, wrapper: Sequence[str] = ()) -> None:
+                 host: str = "127.0.0.1", port: int = 0, wrapper: Sequence[str] = (),
+                 program: Path = DAEMON) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.name = directory.name
         self.token_file = directory / "token"
@@ -46,7 +47,7 @@ class Daemon:
         self.api = Api(port, token, host)
         self._process: subprocess.Popen[bytes] | None = None
         self._wrapper = list(wrapper)
-        self._command = [str(DAEMON), "--state-dir", str(self.state_dir), *args]
+        self._command = [str(program), "--state-dir", str(self.state_dir), *args]
         self.state_dir.mkdir(exist_ok=True)
         self.log_file.touch()
         if token is not None:
