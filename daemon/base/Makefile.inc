@@ -22,6 +22,7 @@ libdaemon_a_SOURCES += daemon/base/nearest.c daemon/base/nearest.h
 libdaemon_a_SOURCES += daemon/base/number.h
 libdaemon_a_SOURCES += daemon/base/offload.c daemon/base/offload.h
 libdaemon_a_SOURCES += daemon/base/offload_spawn.c
+libdaemon_a_SOURCES += daemon/base/pause_detector.c daemon/base/pause_detector.h
 libdaemon_a_SOURCES += daemon/base/problem.c daemon/base/problem.h
 libdaemon_a_SOURCES += daemon/base/spares.c daemon/base/spares.h
 libdaemon_a_SOURCES += daemon/base/text.c daemon/base/text.h

@@ -1,15 +1,13 @@
 #include "monitor/run_test.h"
 
-#include <event2/event.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/mailbox.h"
 #include "base/text.h"
 #include "base/wire_values.h"
-#include "peer/peers.h"
+#include "peer/long_poll.h"
 #include "sweep/protocol.h"
 
 #define SHARE_METHOD "trial_result"
@@ -20,15 +18,14 @@
 #define SHORTEST_S 0.01
 
 struct run_test {
-    struct test *test; /* at most one of these two */
-    struct peer_call *call;
-    struct peers *peers; /* these three are for a test on another host */
+    struct test *test;     /* on this host, or NULL */
+    struct long_poll poll; /* these three are for a test on another host */
     char host[HOSTLIST_NAME_BYTES];
     json_t *order;
     struct test_watcher watcher;
-    struct event *deadline;
+    struct timer deadline;
     struct fault fault; /* what the deadline reports */
-    struct event *patience;
+    struct timer patience;
     bool queued; /* at any time */
     run_test_done_fn *done;
     void *arg;
@@ -44,11 +41,9 @@ static void release(struct run_test *run)
 {
     if (run->test)
         test_unwatch(&run->watcher);
-    if (run->call)
-        peer_call_cancel(run->call);
-    if (run->patience)
-        event_free(run->patience);
-    event_free(run->deadline);
+    long_poll_stop(&run->poll);
+    timer_stop(&run->patience);
+    timer_stop(&run->deadline);
     json_decref(run->order);
     free(run);
 }
@@ -76,14 +71,10 @@ static void on_test_event(struct test_watcher *watcher, enum test_event event, j
     }
 }
 
-static void on_reply(json_t *reply, const struct fault *call_fault, void *arg);
-
-/* Each call also renews the test's lease. */
-static bool call(struct run_test *run)
+static json_t *write_order(void *arg)
 {
-    run->call = peers_call(run->peers, run->host, PROTOCOL_ROUND, run->order, PROTOCOL_TIMEOUT_NS,
-                           on_reply, run);
-    return run->call || fault_set(&run->fault, FAULT_SETUP_FAILED, "out of memory");
+    const struct run_test *run = arg;
+    return json_incref(run->order);
 }
 
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
@@ -91,26 +82,46 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     struct run_test *run = arg;
     struct round_status status = {0};
     struct report report;
-    run->call = NULL;
-    if (!protocol_read_reply(reply, call_fault, round_status_members, &status, &run->fault) ||
-        (!status.reports && !call(run)))
+    if (!protocol_read_reply(reply, call_fault, round_status_members, &status, &run->fault)) {
         protocol_fail_report(&report, &run->fault);
-    else if (status.reports)
-        protocol_read_report(json_array_get(status.reports, 0), 0, &report);
-    codec_clear(round_status_members, &status);
-    if (!run->call)
         finish(run, &report.summary);
+    } else if (status.reports) {
+        protocol_read_report(json_array_get(status.reports, 0), 0, &report);
+        finish(run, &report.summary);
+    } else {
+        long_poll_call(&run->poll);
+    }
+    codec_clear(round_status_members, &status);
 }
 
+static const struct long_poll_terms poll_terms = {.method = PROTOCOL_ROUND,
+                                                  .timeout_ns = PROTOCOL_TIMEOUT_NS,
+                                                  .write = write_order,
+                                                  .replied = on_reply};
+
 /* A test that is late has passed its own timeout_s, and ends by itself. */
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void on_deadline(void *arg)
 {
-    (void)fd, (void)what;
     struct run_test *run = arg;
     struct test_summary summary;
     run->fault.side = run->fault.code == FAULT_NONE ? FAULT_SIDE_PATH : FAULT_SIDE_LOCAL;
     fault_set(&run->fault, FAULT_TIMEOUT, "the test gave no result in time");
     summary_from_fault(&summary, &run->fault);
+    finish(run, &summary);
+}
+
+static void on_patience_ended(void *arg)
+{
+    struct run_test *run = arg;
+    if (!run->test || !test_result(run->test)->waits)
+        return;
+    struct fault fault = {.side = FAULT_SIDE_PATH};
+    struct test_summary summary;
+    fault_set(&fault, FAULT_QUEUE_TIMEOUT, "other tests held the ports");
+    summary_from_fault(&summary, &fault);
+    test_unwatch(&run->watcher);
+    test_cancel(run->test);
+    run->test = NULL;
     finish(run, &summary);
 }
 
@@ -129,7 +140,7 @@ static bool start_here(struct run_test *run, struct run_test_services *services,
 }
 
 /* To the other host it is a round of a sweep, with one trial. */
-static bool start_there(struct run_test *run, struct run_test_services *services, const char *host,
+static void start_there(struct run_test *run, struct run_test_services *services, const char *host,
                         const struct request *request)
 {
     struct round_order order = {.test = request_to_body(request),
@@ -139,53 +150,32 @@ static bool start_there(struct run_test *run, struct run_test_services *services
                                 .open = true};
     text_random_hex(order.sweep, SWEEP_ID_DIGITS + 1);
     text_copy(run->host, sizeof run->host, host);
-    run->peers = services->peers;
     run->order = codec_write(round_order_members, &order);
     codec_clear(round_order_members, &order);
-    return call(run);
+    long_poll_init(&run->poll, &poll_terms, services->peers, run->host, run);
+    long_poll_call(&run->poll);
 }
 
 struct run_test *run_test_start(struct run_test_services *services, const char *host,
                                 const struct request *request, run_test_done_fn *done, void *arg)
 {
     struct run_test *run = malloc(sizeof *run);
-    struct event *deadline = run ? evtimer_new(services->base, on_deadline, run) : NULL;
-    if (!deadline) {
-        free(run);
+    if (!run)
         return NULL;
-    }
-    *run = (struct run_test){
-        .watcher.notify = on_test_event, .deadline = deadline, .done = done, .arg = arg};
-    int64_t span_ns = clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO));
-    bool started =
-        host ? start_there(run, services, host, request) : start_here(run, services, request);
-    struct timeval span = clock_timeval(started ? span_ns : 0);
-    evtimer_add(deadline, &span);
+    *run = (struct run_test){.watcher.notify = on_test_event, .done = done, .arg = arg};
+    timer_init(&run->deadline, services->base, on_deadline, run);
+    timer_init(&run->patience, services->base, on_patience_ended, run);
+    timer_start(&run->deadline, clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO)));
+    if (host)
+        start_there(run, services, host, request);
+    else if (!start_here(run, services, request))
+        timer_start(&run->deadline, 0);
     return run;
-}
-
-static void on_patience_ended(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd, (void)what;
-    struct run_test *run = arg;
-    if (!run->test || !test_result(run->test)->waits)
-        return;
-    struct fault fault = {.side = FAULT_SIDE_PATH};
-    struct test_summary summary;
-    fault_set(&fault, FAULT_QUEUE_TIMEOUT, "other tests held the ports");
-    summary_from_fault(&summary, &fault);
-    test_unwatch(&run->watcher);
-    test_cancel(run->test);
-    run->test = NULL;
-    finish(run, &summary);
 }
 
 void run_test_limit_wait(struct run_test *run, double span_s)
 {
-    struct timeval span = clock_timeval(clock_ns(span_s));
-    run->patience = evtimer_new(event_get_base(run->deadline), on_patience_ended, run);
-    if (run->patience)
-        evtimer_add(run->patience, &span);
+    timer_start(&run->patience, clock_ns(span_s));
 }
 
 void run_test_cancel(struct run_test *run)

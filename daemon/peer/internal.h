@@ -57,6 +57,10 @@ struct known_peer *known_peer_get(struct peers *peers, const char *authority);
 void known_peer_learn(struct peers *peers, const char *authority, const char *instance,
                       int64_t clock_ms);
 
+/* For a caller that gives up after `waited_ns`: true, and `fault` is set, when the call is still
+ * waiting for the name's addresses. */
+bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, struct fault *fault);
+
 /* The callback of `turn`. */
 void peer_calls_take_turn(int fd, short what, void *arg);
 

@@ -49,10 +49,6 @@ json_t *peers_introduction(struct peers *peers, const char *address);
  * a wrong one only gets the first call refused as stale, and repeated. */
 void peers_introduce(struct peers *peers, const char *address, const json_t *introduction);
 
-/* For a caller that gives up after `waited_ns`: true, and `fault` is set, when the call is still
- * waiting for the name's addresses. */
-bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, struct fault *fault);
-
 /* Drops a call whose `done` has not run; it then never does. */
 void peer_call_cancel(struct peer_call *call);
 

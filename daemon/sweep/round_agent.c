@@ -1,6 +1,5 @@
 #include "sweep/round_agent.h"
 
-#include <event2/event.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,7 +7,7 @@
 
 #include "base/mailbox.h"
 #include "base/text.h"
-#include "peer/peers.h"
+#include "peer/lease.h"
 #include "sweep/protocol.h"
 
 #define MAX_ROUND_AGENTS 1024
@@ -30,22 +29,13 @@ struct round_agent {
     LIST_ENTRY(round_agent) link;
     struct round_agents *round_agents;
     struct round_order order; /* without its JSON; `sweep` is empty once a later round has come */
-    bool stopped;
     bool impatient;
-    struct peer_request *waiting;
-    struct event *hold;
-    struct event *lease;
-    struct event *patience;
+    struct lease lease; /* it is `ending` once the round has been stopped */
+    struct timer patience;
     size_t live;
     size_t task_count;
     struct task tasks[];
 };
-
-static void arm(struct event *timer, int64_t ns)
-{
-    struct timeval delay = clock_timeval(ns);
-    evtimer_add(timer, &delay);
-}
 
 static json_t *collect_reports(struct round_agent *agent)
 {
@@ -82,31 +72,25 @@ static bool is_ready(const struct round_agent *agent)
     return true;
 }
 
-static void reply(struct round_agent *agent)
+static json_t *write_status(void *arg)
 {
-    struct peer_request *request = agent->waiting;
-    if (!request)
-        return;
-    agent->waiting = NULL;
-    evtimer_del(agent->hold);
+    struct round_agent *agent = arg;
     struct round_status status = {is_ready(agent), agent->live ? NULL : collect_reports(agent)};
-    peer_request_reply(request, codec_write(round_status_members, &status));
+    json_t *json = codec_write(round_status_members, &status);
     json_decref(status.reports);
+    return json;
 }
 
 static void reply_if_changed(struct round_agent *agent)
 {
-    if (agent->live == 0 || (!agent->order.open && !agent->stopped && is_ready(agent)))
-        reply(agent);
+    if (agent->live == 0 || (!agent->order.open && !agent->lease.ending && is_ready(agent)))
+        lease_reply(&agent->lease);
 }
 
 static void round_agent_free(struct round_agent *agent)
 {
-    reply(agent);
-    struct event *timers[] = {agent->hold, agent->lease, agent->patience};
-    for (size_t i = 0; i < ARRAY_LENGTH(timers); i++)
-        if (timers[i])
-            event_free(timers[i]);
+    lease_close(&agent->lease);
+    timer_stop(&agent->patience);
     LIST_REMOVE(agent, link);
     agent->round_agents->count--;
     free(agent);
@@ -126,8 +110,7 @@ static void cancel_task(struct task *task, enum fault_code code, enum fault_side
 
 static void stop(struct round_agent *agent, enum fault_code code, const char *detail)
 {
-    agent->stopped = true;
-    arm(agent->lease, LINGER_NS);
+    lease_end_after(&agent->lease, LINGER_NS);
     for (size_t i = 0; i < agent->task_count; i++)
         cancel_task(&agent->tasks[i], code, FAULT_SIDE_LOCAL, detail);
 }
@@ -193,30 +176,25 @@ static void on_test_event(struct test_watcher *watcher, enum test_event event, j
     reply_if_changed(task->agent);
 }
 
-static void on_hold(evutil_socket_t fd, short what, void *agent)
+static void on_patience(void *arg)
 {
-    (void)fd, (void)what;
-    reply(agent);
-}
-
-static void on_patience(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd, (void)what;
     struct round_agent *agent = arg;
     agent->impatient = true;
     for (size_t i = 0; i < agent->task_count; i++)
         give_up_if_queued(&agent->tasks[i]);
 }
 
-static void on_lease(evutil_socket_t fd, short what, void *arg)
+static void on_lease(void *arg)
 {
-    (void)fd, (void)what;
     struct round_agent *agent = arg;
-    if (agent->stopped && agent->live == 0)
+    if (agent->lease.ending && agent->live == 0)
         round_agent_free(agent);
     else
         stop(agent, FAULT_PEER_LOST, "The host that runs the sweep stopped calling.");
 }
+
+static const struct lease_terms lease_terms = {PROTOCOL_LEASE_NS, PROTOCOL_HOLD_NS, write_status,
+                                               on_lease};
 
 /* A body that cannot be read comes from another version. */
 static struct fault refusal_of(const struct problem *problem)
@@ -278,7 +256,7 @@ static void start_tasks(struct round_agent *agent, const struct round_order *ord
         fault = refusal(FAULT_CANCELLED, "The sweep was cancelled.");
     else if (!request_parse_echo(order->test, agent->round_agents->config, &request, &problem))
         fault = refusal_of(&problem);
-    arm(agent->patience, clock_ns(fmin(order->patience_s, PROTOCOL_MAX_PATIENCE_S)));
+    timer_start(&agent->patience, clock_ns(fmin(order->patience_s, PROTOCOL_MAX_PATIENCE_S)));
     for (size_t i = 0; i < agent->task_count; i++) {
         agent->tasks[i].agent = agent;
         if (fault.code != FAULT_NONE)
@@ -302,13 +280,8 @@ static struct round_agent *round_agent_new(struct round_agents *round_agents,
     agent->task_count = count;
     LIST_INSERT_HEAD(&round_agents->list, agent, link);
     round_agents->count++;
-    agent->hold = evtimer_new(round_agents->base, on_hold, agent);
-    agent->lease = evtimer_new(round_agents->base, on_lease, agent);
-    agent->patience = evtimer_new(round_agents->base, on_patience, agent);
-    if (!agent->hold || !agent->lease || !agent->patience) {
-        round_agent_free(agent);
-        return NULL;
-    }
+    lease_init(&agent->lease, &lease_terms, round_agents->base, agent);
+    timer_init(&agent->patience, round_agents->base, on_patience, agent);
     start_tasks(agent, order);
     return agent;
 }
@@ -341,15 +314,12 @@ static void open_gates(struct round_agent *agent)
 static void obey(struct round_agent *agent, struct peer_request *request,
                  const struct round_order *order)
 {
-    reply(agent);
+    lease_hold(&agent->lease, request);
+    lease_renew(&agent->lease);
     if (order->stop)
         stop(agent, FAULT_CANCELLED, "The sweep was cancelled.");
-    if (!agent->stopped)
-        arm(agent->lease, PROTOCOL_LEASE_NS);
-    if (!agent->stopped && !agent->order.open && order->open)
+    if (!agent->lease.ending && !agent->order.open && order->open)
         open_gates(agent);
-    agent->waiting = request;
-    arm(agent->hold, PROTOCOL_HOLD_NS);
     reply_if_changed(agent);
 }
 

@@ -1,28 +1,22 @@
 #include "sweep/round_client.h"
 
-#include <event2/event.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "peer/peers.h"
+#include "peer/long_poll.h"
 #include "result/rules.h"
 
 /* A test that waits this long for a port is put off. Its second try waits for start_timeout_s. */
 #define FIRST_PATIENCE_S 2.0
 #define FLOW_LABELS 0xfffff
 #define NO_TRIAL SIZE_MAX
-/* A call that broke is made again for a second. After that its tests are run again later. */
-#define RETRIES 10
-#define RETRY_PAUSE_NS (100 * NS_PER_MS)
 
 /* One host's part of the round. */
 struct host_call {
     struct round_client *client;
     json_t *trials; /* NULL when it has none, or has reported them */
-    struct peer_call *call;
-    int64_t called_ns;
-    unsigned retries;
+    struct long_poll poll;
     size_t first_trial;
     bool ready;
 };
@@ -37,62 +31,37 @@ struct round_client {
     size_t *next_trial;           /* of the same host */
     size_t unfinished;
     size_t unready;
-    struct event *start_timer;
-    struct event *renewal_timer;
-    struct event *retry_timer;
+    struct timer start_timer;
 };
-
-static void on_reply(json_t *reply, const struct fault *call_fault, void *arg);
 
 static uint32_t host_count(const struct round_client *client)
 {
     return client->planner->matrix->host_count;
 }
 
-/* A call that cannot be made now is made at the next renewal. */
-static void call(struct host_call *host_call)
+static json_t *write_order(void *arg)
 {
-    struct round_client *client = host_call->client;
-    if (host_call->call)
-        peer_call_cancel(host_call->call);
-    struct round_order order = client->order;
+    const struct host_call *host_call = arg;
+    struct round_order order = host_call->client->order;
     order.trials = host_call->trials;
-    json_t *body = codec_write(round_order_members, &order);
-    const char *host = client->request->hosts.names[host_call - client->host_calls];
-    host_call->called_ns = clock_now_ns();
-    host_call->call = body ? peers_call_in_turn(client->peers, host, PROTOCOL_ROUND, body,
-                                                PROTOCOL_TIMEOUT_NS, on_reply, host_call)
-                           : NULL;
-    json_decref(body);
+    return codec_write(round_order_members, &order);
 }
 
-static void call_all(struct round_client *client, bool even_if_calling)
+static void call_all(struct round_client *client)
 {
     for (uint32_t host = 0; host < host_count(client); host++)
-        if (client->host_calls[host].trials && (even_if_calling || !client->host_calls[host].call))
-            call(&client->host_calls[host]);
+        if (client->host_calls[host].trials)
+            long_poll_call(&client->host_calls[host].poll);
 }
 
-static void open_gates(struct round_client *client)
+static void open_gates(void *arg)
 {
-    evtimer_del(client->start_timer);
+    struct round_client *client = arg;
+    timer_stop(&client->start_timer);
     if (client->order.open || client->order.stop)
         return;
     client->order.open = true;
-    call_all(client, true);
-}
-
-static void on_start_timer(evutil_socket_t fd, short what, void *client)
-{
-    (void)fd, (void)what;
-    open_gates(client);
-}
-
-/* Hosts that wait at the gate have no call under way, and would lose their lease. */
-static void on_renewal_timer(evutil_socket_t fd, short what, void *client)
-{
-    (void)fd, (void)what;
-    call_all(client, false);
+    call_all(client);
 }
 
 static void mark_ready(struct host_call *host_call)
@@ -123,22 +92,8 @@ static void finish_call(struct host_call *host_call, const json_t *reports,
     json_decref(host_call->trials);
     host_call->trials = NULL;
     mark_ready(host_call);
-    if (--client->unfinished > 0)
-        return;
-    evtimer_del(client->renewal_timer);
-    client->listener.finished(client->listener.arg);
-}
-
-/* A call that hung until its timeout is not made again. */
-static bool retry(struct host_call *host_call)
-{
-    struct timeval pause = clock_timeval(RETRY_PAUSE_NS);
-    if (host_call->retries++ >= RETRIES ||
-        clock_now_ns() - host_call->called_ns > PROTOCOL_TIMEOUT_NS / 2)
-        return false;
-    if (!evtimer_pending(host_call->client->retry_timer, NULL))
-        evtimer_add(host_call->client->retry_timer, &pause);
-    return true;
+    if (--client->unfinished == 0)
+        client->listener.finished(client->listener.arg);
 }
 
 static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
@@ -147,20 +102,26 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     const struct round_order *order = &host_call->client->order;
     struct round_status status = {0};
     struct fault fault;
-    host_call->call = NULL;
-    if (call_fault && retry(host_call))
-        return;
-    host_call->retries = 0;
-    if (!protocol_read_reply(reply, call_fault, round_status_members, &status, &fault))
+    if (!protocol_read_reply(reply, call_fault, round_status_members, &status, &fault)) {
         finish_call(host_call, NULL, &fault);
-    else if (status.reports)
+    } else if (status.reports) {
         finish_call(host_call, status.reports, NULL);
-    else if (status.ready && !order->open && !order->stop)
+    } else if (status.ready && !order->open && !order->stop) {
+        /* It would answer at once, so while it waits at the gate it is called only for its lease.
+         */
+        long_poll_call_after(&host_call->poll, PROTOCOL_HOLD_NS);
         mark_ready(host_call);
-    else
-        call(host_call);
+    } else {
+        long_poll_call(&host_call->poll);
+    }
     codec_clear(round_status_members, &status);
 }
+
+static const struct long_poll_terms poll_terms = {.method = PROTOCOL_ROUND,
+                                                  .timeout_ns = PROTOCOL_TIMEOUT_NS,
+                                                  .of_fleet = true,
+                                                  .write = write_order,
+                                                  .replied = on_reply};
 
 /* RoCE would otherwise choose among equal paths by queue pair number, and a retest could miss the
  * bad one. A bond needs many flows. */
@@ -226,10 +187,12 @@ static bool assign_trials(struct round_client *client)
     const struct round *round = &client->planner->round;
     for (size_t i = round->count; i-- > 0;) {
         const struct link_trial *trial = &round->trials[i];
-        struct host_call *host_call =
-            &client->host_calls[port_matrix_host_of(client->planner->matrix, trial->ports.ends[0])];
+        uint32_t host = port_matrix_host_of(client->planner->matrix, trial->ports.ends[0]);
+        struct host_call *host_call = &client->host_calls[host];
         if (!host_call->trials) {
             *host_call = (struct host_call){client, json_array(), .first_trial = NO_TRIAL};
+            long_poll_init(&host_call->poll, &poll_terms, client->peers,
+                           client->request->hosts.names[host], host_call);
             client->unfinished++;
         }
         if (json_array_insert_new(
@@ -244,16 +207,12 @@ static bool assign_trials(struct round_client *client)
 
 bool round_client_run(struct round_client *client)
 {
-    const struct sweep_request *request = client->request;
     if (!assign_trials(client))
         return false;
     client->unready = client->unfinished;
     describe_round(client);
-    struct timeval start = clock_timeval(clock_ns(request->fields.start_timeout_s));
-    struct timeval renewal = clock_timeval(PROTOCOL_HOLD_NS);
-    evtimer_add(client->start_timer, &start);
-    evtimer_add(client->renewal_timer, &renewal);
-    call_all(client, true);
+    timer_start(&client->start_timer, clock_ns(client->request->fields.start_timeout_s));
+    call_all(client);
     return true;
 }
 
@@ -262,7 +221,7 @@ void round_client_stop(struct round_client *client)
     if (client->order.stop)
         return;
     client->order.stop = true;
-    call_all(client, true);
+    call_all(client);
 }
 
 /* The label finds a sweep's tests in each host's history. */
@@ -294,13 +253,10 @@ struct round_client *round_client_new(const struct sweep_services *services, con
         .order.test = describe_test(request, sweep_id),
         .host_calls = calloc(planner->matrix->host_count, sizeof(struct host_call)),
         .next_trial = calloc(planner->round.capacity, sizeof(size_t)),
-        .start_timer = evtimer_new(services->base, on_start_timer, client),
-        .renewal_timer = event_new(services->base, -1, EV_PERSIST, on_renewal_timer, client),
-        .retry_timer = evtimer_new(services->base, on_renewal_timer, client),
     };
+    timer_init(&client->start_timer, services->base, open_gates, client);
     text_copy(client->order.sweep, sizeof client->order.sweep, sweep_id);
-    if (client->order.test && client->host_calls && client->next_trial && client->start_timer &&
-        client->renewal_timer && client->retry_timer)
+    if (client->order.test && client->host_calls && client->next_trial)
         return client;
     round_client_free(client);
     return NULL;
@@ -312,10 +268,7 @@ void round_client_free(struct round_client *client)
         return;
     for (uint32_t host = 0; client->host_calls && host < host_count(client); host++)
         json_decref(client->host_calls[host].trials);
-    struct event *timers[] = {client->start_timer, client->renewal_timer, client->retry_timer};
-    for (size_t i = 0; i < ARRAY_LENGTH(timers); i++)
-        if (timers[i])
-            event_free(timers[i]);
+    timer_stop(&client->start_timer);
     json_decref(client->order.test);
     free(client->host_calls);
     free(client->next_trial);

@@ -10,6 +10,10 @@
 
 #define TEST_PROTOCOL_METHOD "test"
 
+/* A responder that says nothing for this long is lost. It waits a little longer itself. */
+#define TEST_PROTOCOL_SILENCE_NS (7 * NS_PER_S)
+#define TEST_PROTOCOL_LEASE_NS (TEST_PROTOCOL_SILENCE_NS + NS_PER_S)
+
 struct side_call {
     char id[TEST_ID_BYTES];
     int64_t seq;

@@ -1,13 +1,11 @@
 #include "test/responder.h"
 
 #include <errno.h>
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/number.h"
+#include "peer/lease.h"
 #include "result/document.h"
-#include "test/peer_session.h"
 #include "test/registry.h"
 
 /* After timeout_s, the initiator still has to clean up. */
@@ -16,10 +14,8 @@
 #define STOPPING_NS (2 * NS_PER_S)
 
 struct responder {
-    struct event *lease;
-    int64_t deadline_ns;
+    struct lease lease; /* holds the call that closes the test; the side holds the others */
     struct fault cause; /* why this host ended the test, if it did */
-    struct peer_request *closing;
 };
 
 static void reply_to_peer(const struct side_reply *reply, void *request)
@@ -28,10 +24,11 @@ static void reply_to_peer(const struct side_reply *reply, void *request)
     peer_request_reply(request, json ? json : json_object());
 }
 
-static void reply_closed(struct peer_request *request)
+static json_t *write_closed(void *arg)
 {
-    reply_to_peer(&(struct side_reply){.final = true, .outcome = &(struct outcome){.op = OP_CLOSE}},
-                  request);
+    (void)arg;
+    return test_protocol_write_reply(
+        &(struct side_reply){.final = true, .outcome = &(struct outcome){.op = OP_CLOSE}});
 }
 
 /* An answer that no side gives. A test that was never opened here hears no more. */
@@ -52,36 +49,25 @@ static json_t *adopt(const struct tests *tests, const struct side_call *call, bo
                : NULL;
 }
 
-static void renew_lease(const struct responder *responder)
+static void end_alone(void *arg)
 {
-    struct timeval span =
-        clock_timeval(number_min(PEER_SESSION_LEASE_NS, responder->deadline_ns - clock_now_ns()));
-    evtimer_add(responder->lease, &span);
-}
-
-static void finish(struct test *test, json_t *final)
-{
-    struct responder *responder = test->owner;
-    evtimer_del(responder->lease);
-    registry_finish(test, final);
-}
-
-static void end_alone(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd, (void)what;
     struct test *test = arg;
     struct responder *responder = test->owner;
     struct fault *cause = &responder->cause;
     const char *initiator = document_read(test->document).hosts[ROLE_LOCAL];
-    if (peer_session_blame_pause(side_pauses(test->sides[ROLE_REMOTE]), cause))
+    if (lease_blame_pause(TEST_PROTOCOL_LEASE_NS, side_pauses(test->sides[ROLE_REMOTE]), cause))
         cause->side = FAULT_SIDE_REMOTE;
-    if (clock_now_ns() >= responder->deadline_ns)
+    if (clock_now_ns() >= responder->lease.deadline_ns)
         fault_set(cause, FAULT_TIMEOUT, "%s did not end the test within its timeout_s", initiator);
     fault_set(cause, FAULT_PEER_LOST, "%s, which started the test, has said nothing for %.0f s",
-              initiator, clock_seconds(PEER_SESSION_LEASE_NS));
+              initiator, clock_seconds(TEST_PROTOCOL_LEASE_NS));
     json_t *final = document_cut_short(test->document, cause);
-    finish(test, final ? final : json_incref(test->document));
+    lease_close(&responder->lease);
+    registry_finish(test, final ? final : json_incref(test->document));
 }
+
+static const struct lease_terms lease_terms = {
+    .span_ns = TEST_PROTOCOL_LEASE_NS, .status = write_closed, .expired = end_alone};
 
 static void stop(struct test *test, const struct fault *cause)
 {
@@ -90,22 +76,16 @@ static void stop(struct test *test, const struct fault *cause)
         responder->cause = *cause;
         responder->cause.side = FAULT_SIDE_REMOTE;
     }
-    if (cause->code == FAULT_INTERRUPTED) {
-        responder->deadline_ns = clock_now_ns() + STOPPING_NS;
-        renew_lease(responder);
-    }
+    if (cause->code == FAULT_INTERRUPTED)
+        lease_end_after(&responder->lease, STOPPING_NS);
     side_end(test->sides[ROLE_REMOTE], cause);
 }
 
 static void release(struct test *test)
 {
     struct responder *responder = test->owner;
-    if (!responder)
-        return;
-    if (responder->closing)
-        reply_closed(responder->closing);
-    if (responder->lease)
-        event_free(responder->lease);
+    if (responder)
+        lease_close(&responder->lease);
     free(responder);
 }
 
@@ -132,9 +112,10 @@ static struct test *admit(struct tests *tests, const struct side_call *call, str
     struct responder *responder = test->owner = calloc(1, sizeof *responder);
     test->stop = stop;
     test->release = release;
-    if (responder && (responder->lease = evtimer_new(tests->host.base, end_alone, test)) &&
-        add_side(test, open, fault)) {
-        responder->deadline_ns = clock_now_ns() + clock_ns(open->request->timeout_s) + GRACE_NS;
+    if (responder && add_side(test, open, fault)) {
+        lease_init(&responder->lease, &lease_terms, tests->host.base, test);
+        responder->lease.deadline_ns =
+            clock_now_ns() + clock_ns(open->request->timeout_s) + GRACE_NS;
         registry_publish(test, test->document);
         return test;
     }
@@ -159,37 +140,39 @@ static void close_test(struct tests *tests, struct test *test, const struct side
     else if (test->phase == TEST_LIVE && is_responder(test))
         final = adopt(tests, call, true);
     if (!final) {
-        reply_closed(request);
+        peer_request_reply(request, write_closed(NULL));
         return;
     }
-    ((struct responder *)test->owner)->closing = request;
-    finish(test, final);
-}
-
-static void open_test(struct tests *tests, struct test *test, const struct side_call *call,
-                      struct peer_request *request)
-{
-    struct fault fault = {0};
-    if (test ? !add_side(test, call->operation, &fault) : !(test = admit(tests, call, &fault))) {
-        refuse(request, call, &fault, true);
-        return;
-    }
-    if (is_responder(test))
-        renew_lease(test->owner);
-    side_handle(test->sides[ROLE_REMOTE], call, reply_to_peer, request);
+    struct responder *responder = test->owner;
+    lease_close(&responder->lease);
+    lease_hold(&responder->lease, request);
+    registry_finish(test, final);
 }
 
 static void continue_test(struct test *test, const struct side_call *call,
                           struct peer_request *request)
 {
     if (is_responder(test)) {
-        json_t *document = adopt(test->tests, call, false);
-        renew_lease(test->owner);
+        struct responder *responder = test->owner;
+        bool opens = call->operation && call->operation->op == OP_OPEN;
+        json_t *document = opens ? NULL : adopt(test->tests, call, false);
+        lease_renew(&responder->lease);
         if (document)
             registry_publish(test, document);
         json_decref(document);
     }
     side_handle(test->sides[ROLE_REMOTE], call, reply_to_peer, request);
+}
+
+static void open_test(struct tests *tests, struct test *test, const struct side_call *call,
+                      struct peer_request *request)
+{
+    struct fault fault = {0};
+    if (test ? add_side(test, call->operation, &fault)
+             : (test = admit(tests, call, &fault)) != NULL)
+        continue_test(test, call, request);
+    else
+        refuse(request, call, &fault, true);
 }
 
 static void serve(struct tests *tests, const struct side_call *call, struct peer_request *request)

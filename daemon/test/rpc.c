@@ -1,14 +1,15 @@
 #include "test/rpc.h"
 
 #include <assert.h>
-#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/number.h"
 #include "base/text.h"
-#include "test/peer_session.h"
+#include "peer/lease.h"
+#include "peer/long_poll.h"
 
 #define HEARTBEAT_NS NS_PER_S
+#define RETRY_NS (50 * NS_PER_MS)
 /* Once a test is cancelled or overdue, its end does not wait long for a silent peer. */
 #define HASTY_SILENCE_NS (3 * NS_PER_S)
 #define CLEAN_UP_NS (8 * NS_PER_S)
@@ -22,7 +23,6 @@ struct line {
     struct operation *operation; /* that it has yet to finish */
     int64_t seq;
     int64_t seen; /* intervals */
-    int calls;    /* that await a reply; the local side answers one as it takes the next */
     bool closed;  /* the peer is lost, or has no more to say of this test */
 };
 
@@ -36,12 +36,16 @@ enum awaited {
 struct rpc {
     struct rpc_setup setup;
     struct line lines[2];
-    struct peer_session session;
-    struct event *heartbeat;
-    struct event *trade; /* of the sides' traffic reports */
-    struct event *deadline;
-    struct event *repeat;
-    struct event *answer;
+    int local_calls; /* that await a reply; the side answers one as it takes the next */
+    struct long_poll poll;
+    struct fault lost;       /* why the peer was given up */
+    int64_t quickest_ns;     /* of its replies */
+    int64_t clock_offset_ns; /* to add to its times */
+    struct timer heartbeat;
+    struct timer trade; /* of the sides' traffic reports */
+    struct timer deadline;
+    struct timer repeat; /* of the local call */
+    struct timer answer;
     int64_t deadline_ns;
     struct fault stop;
     bool hasty;
@@ -72,12 +76,11 @@ static void end_wait(struct rpc *rpc, const struct fault *fault)
         line->operation = NULL;
     }
     rpc->awaited = AWAITS_NOTHING;
-    event_active(rpc->answer, 0, 0);
+    timer_trigger(&rpc->answer);
 }
 
-static void on_answer(evutil_socket_t fd, short what, void *arg)
+static void on_answer(void *arg)
 {
-    (void)fd, (void)what;
     struct rpc *rpc = arg;
     struct outcome *outcomes[] = {rpc->outcomes[ROLE_LOCAL], rpc->outcomes[ROLE_REMOTE]};
     struct fault fault = rpc->fault;
@@ -136,97 +139,144 @@ static void take_reply(struct line *line, const struct side_reply *reply)
     } else if (outcome) {
         rpc->outcomes[line->role] = outcome_ref(outcome);
         finish_line(line, NULL);
+    } else if (line->role == ROLE_REMOTE) {
+        long_poll_call(&rpc->poll);
     } else {
-        event_active(rpc->repeat, 0, 0);
+        timer_trigger(&rpc->repeat);
     }
 }
 
 static void on_local_reply(const struct side_reply *reply, void *arg)
 {
-    struct line *line = arg;
-    line->calls--;
-    take_reply(line, reply);
+    struct rpc *rpc = arg;
+    rpc->local_calls--;
+    take_reply(&rpc->lines[ROLE_LOCAL], reply);
 }
 
-static void on_remote_reply(struct peer_session *session, const struct side_reply *reply)
+/* The quickest call tells best when, by this host's clock, the peer read its own. */
+static void compare_clocks(struct rpc *rpc, const struct side_reply *reply)
 {
-    struct rpc *rpc = CONTAINER_OF(session, struct rpc, session);
-    struct timeval pause = clock_timeval(PEER_SESSION_RETRY_NS);
-    rpc->lines[ROLE_REMOTE].calls = 0;
-    if (!reply) {
-        evtimer_add(rpc->repeat, &pause);
-        return;
+    int64_t took_ns = rpc->poll.heard_ns - rpc->poll.called_ns;
+    if (took_ns < rpc->quickest_ns && reply->now_ns > 0) {
+        rpc->quickest_ns = took_ns;
+        rpc->clock_offset_ns = rpc->poll.heard_ns - took_ns / 2 - reply->now_ns;
     }
-    traffic_reports_read(side_reports(rpc->setup.local), &reply->traffic);
-    take_reply(&rpc->lines[ROLE_REMOTE], reply);
 }
 
-static void on_peer_lost(struct peer_session *session)
+static void lose_peer(struct rpc *rpc, enum fault_side side)
 {
-    struct rpc *rpc = CONTAINER_OF(session, struct rpc, session);
     struct line *line = &rpc->lines[ROLE_REMOTE];
+    rpc->lost.side = side;
     line->closed = true;
-    rpc_stop(rpc, &session->lost);
+    rpc_stop(rpc, &rpc->lost);
     if (line->operation)
-        finish_line(line, &session->lost);
+        finish_line(line, &rpc->lost);
 }
 
-/* Sends the line's open operation again, or asks for news. */
-static void send_line(struct line *line)
+static void on_remote_reply(json_t *json, const struct fault *fault, void *arg)
 {
-    struct rpc *rpc = line->rpc;
-    struct side_call call = {
-        .seq = line->operation ? line->seq : 0, .operation = line->operation, .seen = line->seen};
-    line->calls++;
-    if (line->role == ROLE_LOCAL) {
-        side_handle(rpc->setup.local, &call, on_local_reply, line);
-        return;
+    struct rpc *rpc = arg;
+    struct side_reply reply = {0};
+    bool paused = false;
+    if (fault && rpc->poll.ever_heard) {
+        fault_set(&rpc->lost, FAULT_PEER_LOST, "%s", fault->detail);
+    } else if (fault) {
+        rpc->lost = *fault;
+    } else if (!test_protocol_read_reply(json, &reply)) {
+        fault_set(&rpc->lost, FAULT_PEER_INCOMPATIBLE, "the reply of %s cannot be read",
+                  rpc->poll.peer);
+    } else if (reply.unknown) {
+        paused = lease_blame_pause(TEST_PROTOCOL_LEASE_NS, rpc->poll.pauses, &rpc->lost);
+        fault_set(&rpc->lost, FAULT_PEER_LOST,
+                  "%s no longer runs this test: it restarted, or heard nothing from this host for "
+                  "too long",
+                  rpc->poll.peer);
+    } else {
+        compare_clocks(rpc, &reply);
+        traffic_reports_read(side_reports(rpc->setup.local), &reply.traffic);
+        take_reply(&rpc->lines[ROLE_REMOTE], &reply);
     }
-    enum op op = line->operation ? line->operation->op : OP_COUNT;
+    test_protocol_clear_reply(&reply);
+    if (rpc->lost.code != FAULT_NONE)
+        lose_peer(rpc, paused ? FAULT_SIDE_LOCAL : FAULT_SIDE_REMOTE);
+}
+
+/* The line's open operation, or else a call for news. */
+static struct side_call next_call(const struct line *line)
+{
+    return (struct side_call){
+        .seq = line->operation ? line->seq : 0, .operation = line->operation, .seen = line->seen};
+}
+
+static void call_local(struct rpc *rpc)
+{
+    struct side_call call = next_call(&rpc->lines[ROLE_LOCAL]);
+    rpc->local_calls++;
+    side_handle(rpc->setup.local, &call, on_local_reply, rpc);
+}
+
+static json_t *write_remote_call(void *arg)
+{
+    struct rpc *rpc = arg;
+    struct side_call call = next_call(&rpc->lines[ROLE_REMOTE]);
+    enum op op = call.operation ? call.operation->op : OP_COUNT;
     text_copy(call.id, sizeof call.id, rpc->setup.id);
     call.traffic = traffic_reports_write(side_reports(rpc->setup.local));
     if (op == OP_OPEN || op == OP_CLOSE || (rpc->document_unsent && rpc->document_due)) {
         call.document = rpc->document;
         rpc->document_unsent = rpc->document_due = false;
     }
-    peer_session_send(&rpc->session, &call);
-    line->calls = rpc->session.call != NULL;
+    /* Nothing waits for news. */
+    rpc->poll.retry_ns = call.operation ? RETRY_NS : HEARTBEAT_NS;
+    return test_protocol_write_call(&call);
 }
 
-static void on_repeat(evutil_socket_t fd, short what, void *arg)
+static const struct long_poll_terms poll_terms = {.method = TEST_PROTOCOL_METHOD,
+                                                  .timeout_ns = TEST_PROTOCOL_SILENCE_NS,
+                                                  .write = write_remote_call,
+                                                  .replied = on_remote_reply};
+
+static void on_repeat(void *arg)
 {
-    (void)fd, (void)what;
     struct rpc *rpc = arg;
-    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++)
-        if (line->operation && !line->calls && !line->closed)
-            send_line(line);
+    if (rpc->lines[ROLE_LOCAL].operation && !rpc->local_calls)
+        call_local(rpc);
+}
+
+static bool is_idle(const struct line *line)
+{
+    return line->seq && !line->operation && !line->closed;
 }
 
 static void ask_for_news(struct rpc *rpc)
 {
-    for (struct line *line = rpc->lines; line < rpc->lines + 2; line++)
-        if (line->seq && !line->calls && !line->closed && !evtimer_pending(rpc->repeat, NULL))
-            send_line(line);
+    if (is_idle(&rpc->lines[ROLE_LOCAL]) && !rpc->local_calls)
+        call_local(rpc);
+    if (is_idle(&rpc->lines[ROLE_REMOTE]) && !rpc->poll.call)
+        long_poll_call(&rpc->poll);
+}
+
+static void limit_silence(struct rpc *rpc, int64_t patience_ns)
+{
+    if (!rpc->lines[ROLE_REMOTE].closed)
+        long_poll_limit_silence(&rpc->poll, patience_ns);
 }
 
 /* A side that is at work answers this often by itself, and is then asked again. */
-static void on_trade(evutil_socket_t fd, short what, void *arg)
+static void on_trade(void *arg)
 {
-    (void)fd, (void)what;
     struct rpc *rpc = arg;
     if (traffic_reports_hurry(side_reports(rpc->setup.local)))
         ask_for_news(rpc);
     else
-        evtimer_del(rpc->trade);
+        timer_stop(&rpc->trade);
 }
 
-static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
+static void on_heartbeat(void *arg)
 {
-    (void)fd, (void)what;
     struct rpc *rpc = arg;
     rpc->document_due = rpc->document_unsent;
-    if (!rpc->lines[ROLE_REMOTE].closed)
-        peer_session_check(&rpc->session, rpc->hasty ? HASTY_SILENCE_NS : PEER_SESSION_SILENCE_NS);
+    limit_silence(rpc, rpc->hasty ? HASTY_SILENCE_NS : TEST_PROTOCOL_SILENCE_NS);
     if (rpc->awaited == AWAITS_CLEAN_UP && clock_now_ns() > rpc->clean_up_deadline_ns) {
         rpc->fault = (struct fault){0}; /* the driver must hear of this one */
         fault_set(&rpc->fault, FAULT_TIMEOUT, "a device did not let go of the test in time");
@@ -235,12 +285,11 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
     ask_for_news(rpc);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void on_deadline(void *arg)
 {
-    (void)fd, (void)what;
     struct rpc *rpc = arg;
     struct fault fault = {0};
-    peer_session_check(&rpc->session, rpc->session.ever_heard ? HASTY_SILENCE_NS : 0);
+    limit_silence(rpc, rpc->poll.ever_heard ? HASTY_SILENCE_NS : 0);
     fault_set(&fault, FAULT_TIMEOUT, "the test did not end within its timeout_s of %g s",
               rpc->setup.request->timeout_s);
     rpc_stop(rpc, &fault);
@@ -253,9 +302,9 @@ void rpc_ask(struct rpc *rpc, struct operation *operations[2], bool cleans_up)
     struct line *local = &rpc->lines[ROLE_LOCAL];
     struct line *remote = &rpc->lines[ROLE_REMOTE];
     if (operations[ROLE_REMOTE] && remote->closed && !stopped) {
-        struct fault gone = rpc->session.lost;
+        struct fault gone = rpc->lost;
         gone.side = FAULT_SIDE_REMOTE;
-        fault_set(&gone, FAULT_PEER_LOST, "%s no longer runs this test", rpc->session.peer);
+        fault_set(&gone, FAULT_PEER_LOST, "%s no longer runs this test", rpc->poll.peer);
         note_fault(rpc, &gone);
     }
     for (struct line *line = local; line <= remote; line++) {
@@ -273,16 +322,13 @@ void rpc_ask(struct rpc *rpc, struct operation *operations[2], bool cleans_up)
     if (!rpc->interrupted)
         rpc->clean_up_deadline_ns =
             clock_now_ns() + CLEAN_UP_NS + rpc->setup.request->qps * CLEAN_UP_NS_PER_QP;
-    struct timeval period = clock_timeval(TRAFFIC_REPORT_NS);
     if (traffic_reports_hurry(side_reports(rpc->setup.local)))
-        evtimer_add(rpc->trade, &period);
+        timer_start(&rpc->trade, TRAFFIC_REPORT_NS);
     /* The peer first, since it is further away. A call that is in flight may be held there. */
-    if (remote->operation) {
-        peer_session_drop(&rpc->session);
-        send_line(remote);
-    }
+    if (remote->operation)
+        long_poll_call(&rpc->poll);
     if (local->operation)
-        send_line(local);
+        call_local(rpc);
 }
 
 bool rpc_await_gate(struct rpc *rpc)
@@ -318,7 +364,7 @@ void rpc_resume(struct rpc *rpc)
 
 const struct fault *rpc_stop_cause(const struct rpc *rpc)
 {
-    const struct fault *lost = &rpc->session.lost;
+    const struct fault *lost = &rpc->lost;
     return rpc->stop.code == FAULT_INTERRUPTED || lost->code == FAULT_NONE ? &rpc->stop : lost;
 }
 
@@ -329,7 +375,7 @@ double rpc_time_left_s(const struct rpc *rpc)
 
 int64_t rpc_clock_offset(const struct rpc *rpc)
 {
-    return rpc->session.clock_offset_ns;
+    return rpc->clock_offset_ns;
 }
 
 struct rpc *rpc_new(const struct rpc_setup *setup)
@@ -338,50 +384,39 @@ struct rpc *rpc_new(const struct rpc_setup *setup)
     if (!rpc)
         return NULL;
     rpc->setup = *setup;
-    rpc->session = (struct peer_session){.peers = setup->peers,
-                                         .peer = setup->request->peer,
-                                         .pauses = side_pauses(setup->local),
-                                         .on_reply = on_remote_reply,
-                                         .on_lost = on_peer_lost};
-    peer_session_init(&rpc->session);
+    rpc->quickest_ns = INT64_MAX;
+    long_poll_init(&rpc->poll, &poll_terms, setup->peers, setup->request->peer, rpc);
+    rpc->poll.pauses = side_pauses(setup->local);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         rpc->lines[role] = (struct line){.rpc = rpc, .role = role};
-    rpc->heartbeat = event_new(setup->base, -1, EV_PERSIST, on_heartbeat, rpc);
-    rpc->trade = event_new(setup->base, -1, EV_PERSIST, on_trade, rpc);
-    rpc->deadline = evtimer_new(setup->base, on_deadline, rpc);
-    rpc->repeat = evtimer_new(setup->base, on_repeat, rpc);
-    rpc->answer = evtimer_new(setup->base, on_answer, rpc);
-    if (!rpc->heartbeat || !rpc->trade || !rpc->deadline || !rpc->repeat || !rpc->answer) {
-        rpc_free(rpc);
-        return NULL;
-    }
+    timer_init_periodic(&rpc->heartbeat, setup->base, on_heartbeat, rpc);
+    timer_init_periodic(&rpc->trade, setup->base, on_trade, rpc);
+    timer_init(&rpc->deadline, setup->base, on_deadline, rpc);
+    timer_init(&rpc->repeat, setup->base, on_repeat, rpc);
+    timer_init(&rpc->answer, setup->base, on_answer, rpc);
     int64_t interval_ns = clock_ns(setup->request->interval_s);
-    struct timeval beat =
-        clock_timeval(interval_ns > 0 ? number_min(interval_ns, HEARTBEAT_NS) : HEARTBEAT_NS);
-    struct timeval timeout = clock_timeval(clock_ns(setup->request->timeout_s));
-    evtimer_add(rpc->heartbeat, &beat);
+    timer_start(&rpc->heartbeat,
+                interval_ns > 0 ? number_min(interval_ns, HEARTBEAT_NS) : HEARTBEAT_NS);
     rpc->deadline_ns = clock_now_ns() + clock_ns(setup->request->timeout_s);
-    evtimer_add(rpc->deadline, &timeout);
+    timer_start(&rpc->deadline, clock_ns(setup->request->timeout_s));
     return rpc;
 }
 
 void rpc_retire(struct rpc *rpc)
 {
-    evtimer_del(rpc->heartbeat);
-    evtimer_del(rpc->trade);
-    evtimer_del(rpc->deadline);
-    evtimer_del(rpc->repeat);
-    peer_session_drop(&rpc->session);
+    timer_stop(&rpc->heartbeat);
+    timer_stop(&rpc->trade);
+    timer_stop(&rpc->deadline);
+    timer_stop(&rpc->repeat);
+    long_poll_stop(&rpc->poll);
 }
 
 void rpc_free(struct rpc *rpc)
 {
     if (!rpc)
         return;
-    struct event *events[] = {rpc->heartbeat, rpc->trade, rpc->deadline, rpc->repeat, rpc->answer};
-    for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
-        if (events[i])
-            event_free(events[i]);
+    rpc_retire(rpc);
+    timer_stop(&rpc->answer);
     json_decref(rpc->document);
     free(rpc);
 }

@@ -2,8 +2,8 @@
  * port, and runs its endpoint on a thread, which it gives up whenever the endpoint is closed. */
 #pragma once
 
+#include "base/pause_detector.h"
 #include "base/spares.h"
-#include "test/pause_detector.h"
 #include "test/protocol.h"
 
 struct event_base;

@@ -1,4 +1,4 @@
-#include "test/pause_detector.h"
+#include "base/pause_detector.h"
 
 #include <event2/event.h>
 
