@@ -42,3 +42,32 @@ enum port_doubt doubtful_port(const struct port_matrix_host *host, const struct 
     }
     return DOUBT_NONE;
 }
+
+void doubtful_add_ping(struct rail_reach *reach, const struct link *link)
+{
+    bool failed = link->verdict == VERDICT_FAIL;
+    if (!failed ||
+        (link->reason != FAULT_RDMA_PATH_BLOCKED && link->reason != FAULT_NO_COMMON_NETWORK)) {
+        /* After an error of one end, nothing was sent. */
+        reach->reached |= link->verdict == VERDICT_PASS || (failed && link->culprits == 3);
+        return;
+    }
+    for (int end = 0; end < 2; end++) {
+        if (!reach->unreached)
+            reach->common[end] = link->ends[end];
+        else if (reach->common[end] != link->ends[0] && reach->common[end] != link->ends[1])
+            reach->common[end] = PORT_MATRIX_NO_PORT;
+    }
+    reach->unreached++;
+}
+
+/* No one bad port may account for the failures. For a likely NVSwitch bridge, it is enough that the
+ * only pair that gave a result failed. */
+bool doubtful_is_no_rail(const struct rail_reach *reach, unsigned pings)
+{
+    int common =
+        (reach->common[0] != PORT_MATRIX_NO_PORT) + (reach->common[1] != PORT_MATRIX_NO_PORT);
+    if (reach->doubt == DOUBT_NONE || reach->reached || reach->unreached == 0)
+        return false;
+    return reach->doubt == DOUBT_BRIDGE ? common != 1 : common == 0 && reach->unreached >= pings;
+}

@@ -3,8 +3,7 @@
  * is left out only if its hardware is also unlike a rail's. That port is "doubtful". No I/O. */
 #pragma once
 
-#include "base/fault.h"
-#include "localize/port_matrix.h"
+#include "localize/link.h"
 
 enum port_doubt {
     DOUBT_NONE,
@@ -16,8 +15,16 @@ enum port_doubt {
  * doubt, and at least one of a host's ports is not. */
 enum port_doubt doubtful_port(const struct port_matrix_host *host, const struct port_facts *port);
 
-/* Whether a test that ends so got nothing through. */
-static inline bool fault_means_unreached(enum fault_code code)
-{
-    return code == FAULT_RDMA_PATH_BLOCKED || code == FAULT_NO_COMMON_NETWORK;
-}
+/* What pings between the ports on one rail have shown. Zero it, and set `doubt`. */
+struct rail_reach {
+    enum port_doubt doubt;
+    bool reached;       /* something got through */
+    unsigned unreached; /* pings of which nothing did, */
+    uint32_t common[2]; /* and the ports that were in them all, or PORT_MATRIX_NO_PORT */
+};
+
+void doubtful_add_ping(struct rail_reach *reach, const struct link *link);
+
+/* Whether the ports reach no other host, and are not meant to. Slower ports must have failed in
+ * `pings` pings. */
+bool doubtful_is_no_rail(const struct rail_reach *reach, unsigned pings);

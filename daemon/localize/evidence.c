@@ -171,30 +171,38 @@ static unsigned passes_to_clear(const struct record *record)
     return (often ? 6 : 2) + 3 * record->failures;
 }
 
-static void note_port_retest(struct evidence *evidence, const struct link_trial *trial,
-                             const struct link *link, uint32_t index)
+/* A port is faulty once it has failed with two reference ports, or three times with one, or with an
+ * error that only it can cause. False when the failure says nothing about the port. */
+static bool count_failure(struct record *record, const struct link *link, enum way way,
+                          bool with_reference_port)
 {
-    enum way way = link->ends[WAY_SEND] == trial->subject ? WAY_SEND : WAY_RECEIVE;
-    struct record *record = evidence_record(evidence, trial->subject, way);
     uint32_t partner = link->ends[!way];
-    if (!record->suspected || record->standing != STANDING_OPEN)
-        return;
-    if (link->verdict == VERDICT_PASS) {
-        if (++record->passes >= passes_to_clear(record))
-            record->standing = STANDING_CLEARED;
-        return;
-    }
     bool own_fault = link->culprits == 1U << way;
-    if (!own_fault && !(trial->with_reference_port && link->culprits == 3)) {
-        record->blind_failures++;
-        return;
-    }
-    cite(&record->cited, index);
+    if (!own_fault && !(with_reference_port && link->culprits == 3))
+        return false;
     record->reason = (uint8_t)link->reason;
     if (++record->failures == 1)
         record->first_reference_port = partner;
     if (own_fault || partner != record->first_reference_port || record->failures > 2)
         record->standing = STANDING_FAULTY;
+    return true;
+}
+
+static void note_port_retest(struct evidence *evidence, const struct link_trial *trial,
+                             const struct link *link, uint32_t index)
+{
+    enum way way = link->ends[WAY_SEND] == trial->subject ? WAY_SEND : WAY_RECEIVE;
+    struct record *record = evidence_record(evidence, trial->subject, way);
+    if (!record->suspected || record->standing != STANDING_OPEN)
+        return;
+    if (link->verdict == VERDICT_PASS) {
+        if (++record->passes >= passes_to_clear(record))
+            record->standing = STANDING_CLEARED;
+    } else if (count_failure(record, link, way, trial->with_reference_port)) {
+        cite(&record->cited, index);
+    } else {
+        record->blind_failures++;
+    }
 }
 
 /* When a retest fails with an error that only one end can cause, no other partner is needed. */
@@ -244,10 +252,53 @@ void evidence_add_retest(struct evidence *evidence, const struct link_trial *tri
         raise_failed_pair(evidence, link);
     } else if (failed_pair->failures < UINT8_MAX) {
         failed_pair->failures++;
+        if (failed_pair->link.ends[0] == link->ends[0])
+            failed_pair->link.culprits |= link->culprits;
         cite(&failed_pair->cited, index);
         blame_sole_culprit(evidence, failed_pair, link);
     }
     note_corruption(evidence, link, index);
+}
+
+void evidence_add_test(struct evidence *evidence, const struct link *link)
+{
+    evidence_add_retest(evidence, &(struct link_trial){.subject = PORT_MATRIX_NO_PORT}, link, 0);
+}
+
+bool evidence_is_reference_port(const struct evidence *evidence, uint32_t port, enum way way)
+{
+    const struct record *record = evidence_record(evidence, port, way);
+    const struct record *both = evidence->records[port];
+    return record->has_passed && record->standing != STANDING_STUCK &&
+           record->standing != STANDING_FAULTY && !both[WAY_SEND].suspected &&
+           !both[WAY_RECEIVE].suspected;
+}
+
+/* The port's record, had its failed pairs been retests with the reference ports known by now. */
+static struct record review(const struct evidence *evidence, uint32_t port, unsigned repeats)
+{
+    struct record record = *evidence_record(evidence, port, WAY_SEND);
+    for (size_t i = 0; i < evidence->failed_pair_count; i++) {
+        const struct failed_pair *failed_pair = &evidence->failed_pairs[i];
+        const struct link *link = &failed_pair->link;
+        enum way way = link->ends[WAY_SEND] == port ? WAY_SEND : WAY_RECEIVE;
+        if (link->ends[way] == port && failed_pair->failures >= repeats && !failed_pair->passes)
+            count_failure(&record, link, way,
+                          evidence_is_reference_port(evidence, link->ends[!way], !way));
+    }
+    return record;
+}
+
+bool evidence_proves_faulty(const struct evidence *evidence, uint32_t port, unsigned repeats)
+{
+    return review(evidence, port, repeats).standing == STANDING_FAULTY;
+}
+
+bool evidence_points_to(const struct evidence *evidence, uint32_t port)
+{
+    struct record record = review(evidence, port, 0);
+    return (record.failures > 0 || record.standing == STANDING_FAULTY) &&
+           !evidence_is_reference_port(evidence, port, WAY_SEND);
 }
 
 bool failed_pair_is_confirmed(const struct failed_pair *failed_pair)

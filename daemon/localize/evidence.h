@@ -1,5 +1,6 @@
-/* What a sweep's links and retests show about each port and each path. A reference port is one that
- * has passed and is not under suspicion, so a failure with it points to the other end. No I/O. */
+/* What tests show about each port and each path, in a sweep or a node check. A reference port is
+ * one that has passed and is not under suspicion, so a failure with it points to the other end. No
+ * I/O. */
 #pragma once
 
 #include "localize/link.h"
@@ -93,6 +94,20 @@ void evidence_add_link(struct evidence *evidence, const struct link *link, uint3
 void evidence_add_known_good(struct evidence *evidence, const struct link *link, uint32_t index);
 void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index);
+
+bool evidence_is_reference_port(const struct evidence *evidence, uint32_t port, enum way way);
+
+/* For round trips that run in any order, with no time to find reference ports first. A second test
+ * of a pair that has failed is its retest. */
+void evidence_add_test(struct evidence *evidence, const struct link *link);
+
+/* Whether such tests meet the rule that retests must. A failed pair counts once it has failed
+ * `repeats` more times, and never passed. */
+bool evidence_proves_faulty(const struct evidence *evidence, uint32_t port, unsigned repeats);
+
+/* Whether they show enough to excuse the port's partners: it is no reference port, and has failed
+ * with one or by an error of its own. */
+bool evidence_points_to(const struct evidence *evidence, uint32_t port);
 
 /* Whether enough retests of this pair passed to clear it. */
 bool failed_pair_is_dismissed(const struct failed_pair *failed_pair);

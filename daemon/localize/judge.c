@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "result/rules.h"
 
@@ -195,14 +196,47 @@ static void judge_share(const struct judge_rules *rules, const struct link_readi
         fail(link, REASON_STARVED, false);
 }
 
+static void judge_fault(const struct link_outcome *outcome, struct link *link)
+{
+    unsigned culprits = outcome_culprits(outcome);
+    bool fails = fault_blames_rdma(outcome->fault) || outcome->overran_by_loss;
+    link->culprits = link->reverse && culprits != 3 ? culprits ^ 3 : culprits;
+    link->verdict = fails ? VERDICT_FAIL : VERDICT_INCONCLUSIVE;
+    link->reason = outcome->fault == FAULT_NONE ? REASON_NOT_MEASURED : outcome->fault;
+}
+
+/* A peer that lacks the rail offers another port, which may be on another fabric. Subnets say
+ * nothing here, since on a routed fabric they differ along one rail. */
+static bool crossed_rails(const struct test_summary *summary)
+{
+    const char *own = summary->ends[ROLE_LOCAL].rail;
+    const char *theirs = summary->ends[ROLE_REMOTE].rail;
+    return *own && *theirs && !strchr(own, '/') && !strchr(theirs, '/') && strcmp(own, theirs) != 0;
+}
+
+struct link judge_alone(const struct test_summary *summary, struct pair ports, bool peer_chose)
+{
+    struct link_outcome outcome = {.fault = summary->fault, .side = summary->side};
+    struct link link = {.ends = {ports.ends[0], ports.ends[1]}};
+    outcome_read_summary(&outcome, summary);
+    judge_fault(&outcome, &link);
+    if (outcome.fault == FAULT_NONE) {
+        link.verdict = summary->verdict;
+        link.reason = link.verdict == VERDICT_PASS ? REASON_NONE : reason_of(&summary->check);
+    }
+    bool astray =
+        peer_chose && link.verdict == VERDICT_FAIL && link.culprits == 3 && crossed_rails(summary);
+    /* Two names for one host are not two ports. */
+    if (summary->loopback || astray)
+        link.verdict = VERDICT_INCONCLUSIVE;
+    return link;
+}
+
 void judge_outcome(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                    const struct link_outcome *outcome, struct link *link)
 {
     const struct link_reading *reading = &outcome->readings[link->reverse];
-    unsigned culprits = outcome_culprits(outcome);
-    link->culprits = link->reverse && culprits != 3 ? culprits ^ 3 : culprits;
-    link->verdict = fault_blames_rdma(outcome->fault) ? VERDICT_FAIL : VERDICT_INCONCLUSIVE;
-    link->reason = outcome->fault == FAULT_NONE ? REASON_NOT_MEASURED : outcome->fault;
+    judge_fault(outcome, link);
     if (outcome->fault != FAULT_NONE)
         return;
     link->figure = (float)reading->figure;

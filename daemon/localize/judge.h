@@ -65,6 +65,10 @@ double judge_link_baseline(const struct judge_rules *rules, const struct rail_pa
 void judge_outcome(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                    const struct link_outcome *outcome, struct link *link);
 
+/* One link for both directions of a test that has no fleet to be compared with, so that its own
+ * checks decide. `peer_chose` says that the request left the far port to the peer. */
+struct link judge_alone(const struct test_summary *summary, struct pair ports, bool peer_chose);
+
 /* Compares the link with its rail pair's reference figures, once they are known. True if that
  * changed its verdict. */
 bool judge_against_fleet(const struct judge_rules *rules, const struct port_matrix *matrix,

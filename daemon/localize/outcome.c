@@ -30,9 +30,25 @@ static struct link_reading read_flow(const struct summary_flow *flow)
     };
 }
 
+static bool warned(const struct test_summary *summary, enum warning_code code)
+{
+    return summary->warnings >> code & 1;
+}
+
+/* Every lost packet is waited for, so a short ping on a bad link can run out of time before it has
+ * sent enough for a verdict. That is a failure of the path, whichever host's clock ended it. */
+static bool overran_by_loss(const struct test_summary *summary)
+{
+    return summary->kind == KIND_PING && summary->fault == FAULT_TIMEOUT && !summary->stood_aside &&
+           (warned(summary, WARNING_RETRANSMISSIONS) || warned(summary, WARNING_LOSS)) &&
+           !warned(summary, WARNING_DAEMON_PAUSED) && !warned(summary, WARNING_CPU_THROTTLED) &&
+           !warned(summary, WARNING_FOREIGN_TRAFFIC);
+}
+
 void outcome_read_summary(struct link_outcome *outcome, const struct test_summary *summary)
 {
     double packets_each = fmax(ceil(summary->size_bytes / summary->mtu), 1);
+    outcome->overran_by_loss = overran_by_loss(summary);
     outcome->packets = 0;
     for (int i = 0; i < 2; i++) {
         outcome->readings[i] = read_flow(&summary->flows[i]);
@@ -47,7 +63,7 @@ unsigned outcome_culprits(const struct link_outcome *outcome)
 {
     /* The side that saw a completion error or a stall need not be the side that caused it. */
     bool own = outcome->fault == FAULT_NO_DEVICE || outcome->fault == FAULT_PORT_DOWN ||
-               outcome->fault == FAULT_DEVICE_LOST;
+               outcome->fault == FAULT_DEVICE_LOST || outcome->fault == FAULT_NO_COMMON_NETWORK;
     return own && outcome->side != FAULT_SIDE_PATH ? 1U << outcome->side : 3;
 }
 

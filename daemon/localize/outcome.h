@@ -23,6 +23,7 @@ struct port_reading {
 struct link_outcome {
     enum fault_code fault;
     enum fault_side side;
+    bool overran_by_loss;            /* a ping ran out of time while packets went missing */
     double packets;                  /* in both directions, roughly */
     struct link_reading readings[2]; /* forward and reverse */
     struct port_reading ports[2];    /* the one that started the test, and its peer */

@@ -45,19 +45,6 @@ static void add_trial(struct planning *planning, struct link_trial trial)
     planning->round->trials[planning->round->count++] = trial;
 }
 
-static bool is_suspected(const struct planning *planning, uint32_t port)
-{
-    const struct record *records = planning->evidence->records[port];
-    return records[WAY_SEND].suspected || records[WAY_RECEIVE].suspected;
-}
-
-static bool is_reference_port(const struct planning *planning, uint32_t port, enum way way)
-{
-    const struct record *record = evidence_record(planning->evidence, port, way);
-    return record->has_passed && record->standing != STANDING_STUCK &&
-           !is_suspected(planning, port);
-}
-
 static bool has_failed_with(const struct planning *planning, uint32_t port, uint32_t partner)
 {
     const struct evidence *evidence = planning->evidence;
@@ -78,7 +65,7 @@ static enum worth worth_of(const struct planning *planning, uint32_t port, enum 
         theirs[WAY_RECEIVE].standing == STANDING_FAULTY)
         return WORTHLESS;
     bool is_new = !has_failed_with(planning, port, partner);
-    if (is_reference_port(planning, partner, !way)) {
+    if (evidence_is_reference_port(planning->evidence, partner, !way)) {
         if (is_new)
             return WORTH_NEW_REFERENCE_PORT;
         return record->failures > 0 && partner == record->first_reference_port
@@ -139,7 +126,8 @@ static void retest_port(struct planning *planning, uint32_t port, enum way way)
     add_trial(planning, (struct link_trial){
                             .ports = {{starts ? port : partner, starts ? partner : port}},
                             .subject = port,
-                            .with_reference_port = is_reference_port(planning, partner, !way),
+                            .with_reference_port =
+                                evidence_is_reference_port(planning->evidence, partner, !way),
                         });
 }
 

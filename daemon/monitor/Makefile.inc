@@ -1,7 +1,6 @@
 libdaemon_a_SOURCES += daemon/monitor/exposition.c daemon/monitor/exposition.h
 libdaemon_a_SOURCES += daemon/monitor/figure_metrics.c daemon/monitor/figure_metrics.h
 libdaemon_a_SOURCES += daemon/monitor/node_check.c daemon/monitor/node_check.h
-libdaemon_a_SOURCES += daemon/monitor/node_check_outcome.c
 libdaemon_a_SOURCES += daemon/monitor/node_check_report.c
 libdaemon_a_SOURCES += daemon/monitor/partners.c daemon/monitor/partners.h
 libdaemon_a_SOURCES += daemon/monitor/port_poll.c daemon/monitor/port_poll.h

@@ -1,13 +1,12 @@
 #include "monitor/node_check.h"
 
-#include <event2/event.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/mailbox.h"
 #include "base/wire_values.h"
+#include "localize/judge.h"
 #include "sweep/port_facts.h"
 
 /* Shares of the check's time: a frozen peer may cost one test, and two more still fit. */
@@ -15,6 +14,13 @@
 /* Short, since several tests may need one port in turn when all hosts check at once. */
 #define MEASURING_RATIO (1.0 / 24)
 #define WARM_UP_RATIO (1.0 / 96)
+
+/* This host's port in the evidence. */
+#define OWN_PORT 0
+
+/* How often a failed pair must fail again. A sweep asks for two, for which a check has no time. A
+ * bandwidth test is too long to repeat at all; the next peer is its second try. */
+static const unsigned repeats[NODE_CHECK_STAGES] = {[NODE_CHECK_PING] = 1};
 
 static void advance(struct node_check_port *port);
 
@@ -102,39 +108,70 @@ static bool start_test(struct contact *contact, run_test_done_fn *done)
 
 /* What runs show. */
 
-bool node_check_is_local_fault(const struct contact *contact)
-{
-    return contact->state == CONTACT_FAILED && contact->summary.side == FAULT_SIDE_LOCAL;
-}
-
 bool node_check_port_is_critical(const struct node_check_port *port)
 {
-    int against = 0;
-    for (struct contact *contact = first(port); contact < end_of(port); contact++) {
-        if (node_check_is_local_fault(contact))
-            return true;
-        against += contact->state == CONTACT_FAILED && contact->healthy;
-    }
-    return against >= NODE_CHECK_CRITICAL_PEERS;
+    return evidence_proves_faulty(&port->evidence[port->stage], OWN_PORT, repeats[port->stage]);
 }
 
-static void on_tried(const struct test_summary *result, void *arg)
+bool node_check_port_is_no_rail(const struct node_check_port *port)
+{
+    return doubtful_is_no_rail(&port->reach, 0);
+}
+
+static enum contact_state state_of(const struct contact *contact, const struct evidence *evidence)
+{
+    uint32_t peer = contact->link.ends[1];
+    const struct failed_pair *failed_pair = evidence_failed_pair(evidence, OWN_PORT, peer);
+    if (contact->summary.loopback)
+        return CONTACT_SELF;
+    if (contact->link.verdict != VERDICT_FAIL)
+        return contact->link.verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_UNTESTED;
+    if (evidence_points_to(evidence, peer))
+        return CONTACT_PEER_FAULT;
+    return failed_pair && failed_pair->failures >= repeats[contact->stage] ? CONTACT_FAILED
+                                                                           : CONTACT_FAILED_ONCE;
+}
+
+/* Of a test that `tester` ran. It may change what is known of every peer. */
+static void add_evidence(const struct contact *tester, struct link link)
+{
+    struct node_check_port *port = tester->port;
+    struct evidence *evidence = &port->evidence[tester->stage];
+    if (tester->stage == NODE_CHECK_PING)
+        doubtful_add_ping(&port->reach, &link);
+    /* This host may have had to guess the peers' ports, so an error of one end proves no more than
+     * any other failure between them. */
+    if (link.ends[0] != OWN_PORT)
+        link.culprits = 3;
+    evidence_add_test(evidence, &link);
+    for (size_t i = 0; i < port->check->peer_count; i++) {
+        struct contact *contact = &port->contacts[tester->stage][i];
+        contact->healthy = evidence_is_reference_port(evidence, contact->link.ends[1], WAY_SEND);
+        if (contact->state != CONTACT_UNUSED)
+            contact->state = state_of(contact, evidence);
+    }
+}
+
+static void add_result(struct contact *contact, const struct test_summary *summary)
+{
+    struct link link = judge_alone(summary, (struct pair){{OWN_PORT, contact->link.ends[1]}}, true);
+    /* A repeat that overran leaves the failure standing, to be repeated again. */
+    if (contact->link.verdict == VERDICT_FAIL && link.verdict == VERDICT_INCONCLUSIVE &&
+        summary->fault == FAULT_TIMEOUT)
+        return;
+    contact->summary = *summary;
+    contact->link = link;
+    add_evidence(contact, link);
+}
+
+static void on_tried(const struct test_summary *summary, void *arg)
 {
     struct contact *contact = arg;
-    const struct test_summary counted = node_check_count_overrun(contact, *result);
-    const struct test_summary *summary = &counted;
     const struct node_check *check = contact->port->check;
     contact->run = NULL;
-    enum contact_state state = node_check_state_after(contact, summary);
-    /* A repeat that overran leaves the failure standing, to be repeated again. */
-    if (contact->state != CONTACT_FAILED_ONCE || state != CONTACT_UNTESTED ||
-        !node_check_summary_has(summary, FAULT_TIMEOUT)) {
-        contact->state = state;
-        contact->summary = *summary;
-    }
+    add_result(contact, summary);
     if (check->self && isfinite(summary->flows[DIRECTION_FORWARD].bits_per_s) &&
-        (contact->state == CONTACT_PASSED || contact->state == CONTACT_FAILED) &&
-        summary->side == FAULT_SIDE_PATH)
+        contact->link.verdict != VERDICT_INCONCLUSIVE)
         run_test_share(check->services, contact->peer, check->self, floors_to_json(&check->options),
                        summary);
     advance(contact->port);
@@ -147,12 +184,13 @@ static void adopt(struct contact *contact, const struct test_summary *theirs)
         return;
     run_test_cancel(contact->run);
     contact->run = NULL;
-    contact->state = theirs->verdict == VERDICT_PASS ? CONTACT_PASSED : CONTACT_FAILED;
-    contact->summary = *theirs;
+    contact->state = CONTACT_UNTESTED;
+    struct test_summary summary = *theirs;
     for (int i = 0; i < 2; i++) {
-        contact->summary.ends[i] = theirs->ends[!i];
-        contact->summary.flows[i] = theirs->flows[!i];
+        summary.ends[i] = theirs->ends[!i];
+        summary.flows[i] = theirs->flows[!i];
     }
+    add_result(contact, &summary);
     advance(port);
 }
 
@@ -180,16 +218,10 @@ static void on_shared(struct run_test_listener *listener, const char *peer, cons
 static void on_reference_tested(const struct test_summary *summary, void *arg)
 {
     struct contact *contact = arg;
-    struct contact *reference = contact->reference;
+    struct pair peers = {{contact->link.ends[1], contact->reference->link.ends[1]}};
     contact->run = NULL;
     contact->reference = NULL;
-    contact->unreached |= fault_means_unreached(summary->fault);
-    /* Two names for one host are not two peers. */
-    if (summary->verdict == VERDICT_PASS && !summary->loopback)
-        contact->healthy = reference->healthy = true;
-    else if (node_check_count_overrun(contact, *summary).verdict == VERDICT_FAIL &&
-             reference->state == CONTACT_PASSED && !contact->healthy)
-        contact->state = CONTACT_PEER_FAULT;
+    add_evidence(contact, judge_alone(summary, peers, false));
     advance(contact->port);
 }
 
@@ -256,9 +288,9 @@ static void advance_pings(struct node_check_port *port)
     for (struct contact *contact = first(port); contact < end_of(port); contact++) {
         if (contact->run || !has_failed(contact))
             continue;
-        bool repeats = contact->state == CONTACT_FAILED_ONCE;
-        bool asks = !contact->healthy && !(repeats && contact->references_asked);
-        if (!(asks && ask_reference(contact)) && repeats)
+        bool again = contact->state == CONTACT_FAILED_ONCE;
+        bool asks = !contact->healthy && !(again && contact->references_asked);
+        if (!(asks && ask_reference(contact)) && again)
             start_test(contact, on_tried);
     }
     struct census census = take_census(port);
@@ -268,7 +300,7 @@ static void advance_pings(struct node_check_port *port)
             census.in_play += try_peer(contact);
     for (struct contact *contact = first(port); contact < end_of(port); contact++)
         if (census.in_play < wanted && contact->state == CONTACT_UNTESTED && !contact->run &&
-            node_check_summary_has(&contact->summary, FAULT_TIMEOUT))
+            contact->summary.fault == FAULT_TIMEOUT)
             census.in_play += try_peer(contact);
 }
 
@@ -287,13 +319,13 @@ static void advance_bandwidth(struct node_check_port *port)
             try_peer(contact))
             return;
     for (struct contact *contact = first(port); contact < end_of(port); contact++)
-        if (node_check_summary_has(&contact->summary, FAULT_QUEUE_TIMEOUT) && try_peer(contact))
+        if (contact->summary.fault == FAULT_QUEUE_TIMEOUT && try_peer(contact))
             return;
 }
 
 static void cancel_runs(struct node_check_port *port)
 {
-    for (struct contact *contact = first(port); contact < end_of(port); contact++) {
+    for (struct contact *contact = first(port); contact && contact < end_of(port); contact++) {
         run_test_cancel(contact->run);
         contact->run = NULL;
     }
@@ -305,7 +337,7 @@ static void end_if_settled(struct node_check *check)
         if (!check->ports[i].settled)
             return;
     if (!check->polling)
-        event_active(check->timer, EV_TIMEOUT, 0);
+        timer_trigger(&check->timer);
 }
 
 static void settle(struct node_check_port *port)
@@ -364,20 +396,20 @@ static void choose_peers(struct node_check *check, int self)
                      hosts->names[(partners_pick(&plan, from, turn, nth) + shift) % hosts->count]);
 }
 
-static bool add_port(struct node_check *check, const struct port *own)
+static bool add_stage(struct node_check_port *port, enum node_check_stage stage)
 {
-    struct node_check_port *port = &check->ports[check->port_count];
-    size_t count = check->peer_count;
-    struct contact *contacts = calloc(NODE_CHECK_STAGES * count + 1, sizeof *contacts);
-    if (!contacts)
+    uint32_t count = (uint32_t)port->check->peer_count;
+    struct contact *contacts = port->contacts[stage] = calloc(count + 1, sizeof *contacts);
+    if (!contacts || !evidence_init(&port->evidence[stage], count + 1, true, 1))
         return false;
-    for (size_t i = 0; i < NODE_CHECK_STAGES * count; i++) {
-        contacts[i] = (struct contact){.port = port, .peer = check->peers[i % count]};
+    /* It is the port in question, so it is no reference for its peers. */
+    evidence_record(&port->evidence[stage], OWN_PORT, WAY_SEND)->suspected = true;
+    for (uint32_t i = 0; i < count; i++) {
+        contacts[i] =
+            (struct contact){port, stage, port->check->peers[i],
+                             .link = {{OWN_PORT, i + 1}, .verdict = VERDICT_INCONCLUSIVE}};
         summary_init(&contacts[i].summary);
     }
-    *port = (struct node_check_port){check, own, .active = own->state == IBV_PORT_ACTIVE,
-                                     .contacts = {contacts, contacts + count}};
-    check->port_count++;
     return true;
 }
 
@@ -387,25 +419,20 @@ static bool add_ports(struct node_check *check)
     struct port_facts facts[PORT_MATRIX_MAX_RAILS];
     struct port_matrix_host host = {.ports = facts};
     check->ports = calloc(count + 1, sizeof *check->ports);
-    check->port_count = 0;
     if (!check->ports)
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!add_port(check, check->reading->ports[i]))
+        const struct port *own = check->reading->ports[i];
+        struct node_check_port *port = &check->ports[check->port_count++];
+        *port = (struct node_check_port){check, own, .active = own->state == IBV_PORT_ACTIVE};
+        if (!add_stage(port, NODE_CHECK_PING) || !add_stage(port, NODE_CHECK_BANDWIDTH))
             return false;
         if (i < PORT_MATRIX_MAX_RAILS)
-            facts[host.port_count++] = port_facts_of(check->reading->ports[i]);
+            facts[host.port_count++] = port_facts_of(own);
     }
     for (size_t i = 0; i < host.port_count; i++)
-        check->ports[i].doubt = doubtful_port(&host, &facts[i]);
+        check->ports[i].reach.doubt = doubtful_port(&host, &facts[i]);
     return true;
-}
-
-static void on_timer(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd, (void)what;
-    struct node_check *check = arg;
-    check->done(check->arg);
 }
 
 static void on_polled(void *arg)
@@ -435,19 +462,17 @@ struct node_check *node_check_start(struct run_test_services *services, const st
     struct node_check *check = reading->inventory ? malloc(sizeof *check) : NULL;
     if (!check)
         return NULL;
-    *check = (struct node_check){
-        services, config, *options, reading, .deadline_ns = deadline_ns, .done = done, .arg = arg};
+    *check = (struct node_check){services, config, *options, reading, .deadline_ns = deadline_ns};
     check->self = self < 0 ? NULL : config->hosts.names[self];
     check->listener.notify = on_shared;
     LIST_INSERT_HEAD(&services->listeners, &check->listener, link);
     choose_peers(check, self);
-    check->timer = evtimer_new(services->base, on_timer, check);
-    if (!check->timer || !add_ports(check) || !poll_peers(check)) {
+    timer_init(&check->timer, services->base, done, arg);
+    if (!add_ports(check) || !poll_peers(check)) {
         node_check_free(check);
         return NULL;
     }
-    struct timeval left = clock_timeval(check->port_count ? deadline_ns - clock_now_ns() : 0);
-    evtimer_add(check->timer, &left);
+    timer_start(&check->timer, check->port_count ? deadline_ns - clock_now_ns() : 0);
     for (size_t i = 0; i < check->port_count; i++) {
         struct node_check_port *port = &check->ports[i];
         (port->active ? advance : settle)(port);
@@ -461,10 +486,12 @@ void node_check_free(struct node_check *check)
         return;
     for (size_t i = 0; i < check->port_count; i++) {
         cancel_runs(&check->ports[i]);
-        free(check->ports[i].contacts[0]);
+        for (int stage = 0; stage < NODE_CHECK_STAGES; stage++) {
+            free(check->ports[i].contacts[stage]);
+            evidence_free(&check->ports[i].evidence[stage]);
+        }
     }
-    if (check->timer)
-        event_free(check->timer);
+    timer_stop(&check->timer);
     LIST_REMOVE(&check->listener, link);
     port_poll_free(check->poll);
     free(check->ports);

@@ -1,9 +1,11 @@
-/* The check of this host's own ports. Each port is tested with a few peers. A failure counts
- * against the port only once that peer has passed the same test with a third host, the reference
- * peer. Main thread only. */
+/* The check of this host's own ports. Each port is tested with a few peers, and a peer that fails
+ * is tested with another, its reference peer. localize/evidence.h then tells who is at fault. Main
+ * thread only. */
 #pragma once
 
+#include "base/timer.h"
 #include "localize/doubtful_ports.h"
+#include "localize/evidence.h"
 #include "monitor/partners.h"
 #include "monitor/port_poll.h"
 #include "monitor/run_test.h"
@@ -40,24 +42,26 @@ enum contact_state {
 /* One port with one peer, in one stage. */
 struct contact {
     struct node_check_port *port;
+    enum node_check_stage stage;
     const char *peer;
     enum contact_state state;
     struct test_summary summary;
+    struct link link;     /* the summary, judged. The evidence numbers the peers' ports from 1. */
     struct run_test *run; /* this host's test, or the peer's with `reference` */
     struct contact *reference;
     uint32_t references_asked; /* a bit for each contact */
-    bool healthy;              /* the peer passed with another peer */
-    bool unreached;            /* nothing got through between it and another peer either */
+    bool healthy;              /* the peer is a reference port */
 };
 
 struct node_check_port {
     struct node_check *check;
     const struct port *own; /* in the reading */
     bool active;
-    enum port_doubt doubt;
+    struct rail_reach reach;
     enum node_check_stage stage;
     bool settled;
     struct contact *contacts[NODE_CHECK_STAGES]; /* each has the node check's peer_count */
+    struct evidence evidence[NODE_CHECK_STAGES];
 };
 
 struct node_check {
@@ -74,9 +78,7 @@ struct node_check {
     struct node_check_port *ports;
     size_t port_count;
     int64_t deadline_ns;
-    struct event *timer;
-    void (*done)(void *arg);
-    void *arg;
+    struct timer timer; /* ends it */
 };
 
 /* `config` and `reading` must outlive the node check. `self` is this host's place in its list, or
@@ -94,19 +96,6 @@ bool node_check_port_is_critical(const struct node_check_port *port);
 
 /* Whether the port reaches no other host, and is not meant to. */
 bool node_check_port_is_no_rail(const struct node_check_port *port);
-
-/* Whether the contact's test failed and blamed this host. */
-bool node_check_is_local_fault(const struct contact *contact);
-
-bool node_check_summary_has(const struct test_summary *summary, enum fault_code code);
-
-/* Every lost packet is waited for, so a short ping on a bad link can run out of time before it has
- * sent enough for a verdict. That is a failure of the path, whichever host's clock ended it. */
-struct test_summary node_check_count_overrun(const struct contact *contact,
-                                             struct test_summary summary);
-
-enum contact_state node_check_state_after(const struct contact *contact,
-                                          const struct test_summary *summary);
 
 /* The reply to /v1/check. A new reference. */
 json_t *node_check_report(const struct node_check *check);

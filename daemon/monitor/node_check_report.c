@@ -51,6 +51,11 @@ static void judge(struct judgement *judgement, enum level level, const char *for
                 reason);
 }
 
+static bool is_local_fault(const struct contact *contact)
+{
+    return contact->state == CONTACT_FAILED && contact->link.culprits == 1U << WAY_SEND;
+}
+
 /* What one stage of a port came to. */
 struct port_tally {
     const struct contact *passed;
@@ -69,9 +74,9 @@ static struct port_tally tally_stage(const struct node_check_port *port,
         if (contact->state == CONTACT_PASSED) {
             tally.passed = tally.passed ? tally.passed : contact;
         } else if (contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE) {
-            if (healthy_only && !contact->healthy && !node_check_is_local_fault(contact))
+            if (healthy_only && !contact->healthy && !is_local_fault(contact))
                 continue;
-            if (!tally.failed || node_check_is_local_fault(contact))
+            if (!tally.failed || is_local_fault(contact))
                 tally.failed = contact;
             text_append(tally.failed_peers, sizeof tally.failed_peers, "%s%s",
                         tally.failed_peers[0] ? ", " : "", contact->peer);
@@ -94,7 +99,7 @@ static const char *cause_of(const struct test_summary *summary, char *out, size_
     char rate[UNITS_TEXT_BYTES];
     const struct summary_flow *forward = &summary->flows[DIRECTION_FORWARD];
     /* No other timeout counts as a failure. */
-    if (forward->check.name == CHECK_LOSS || node_check_summary_has(summary, FAULT_TIMEOUT)) {
+    if (forward->check.name == CHECK_LOSS || summary->fault == FAULT_TIMEOUT) {
         text_format(out, size, "%s by packet loss", summary_code(summary));
         return out;
     }
@@ -112,7 +117,7 @@ static void judge_stage(struct judgement *verdict, const struct node_check_port 
     struct port_tally tally = tally_stage(port, stage, critical);
     const char *what = stage == NODE_CHECK_PING ? "not tested" : "bandwidth not measured";
     char cause[96];
-    if (tally.failed && node_check_is_local_fault(tally.failed))
+    if (tally.failed && is_local_fault(tally.failed))
         judge(verdict, LEVEL_CRITICAL, "%s: %s", summary_code(&tally.failed->summary),
               tally.failed->summary.detail);
     else if (tally.failed && (critical || stage == NODE_CHECK_PING || !tally.passed))
@@ -134,12 +139,12 @@ static json_t *peers_to_json(const struct node_check_port *port)
             const struct contact *contact = &port->contacts[stage][i];
             if (contact->state != CONTACT_UNUSED && contact->state != CONTACT_SELF)
                 json_array_append_new(
-                    peers, json_pack("{s:s, s:s, s:s, s:b, s:o, s:o}", "peer", contact->peer,
-                                     "kind", stage == NODE_CHECK_PING ? "ping" : "bandwidth",
-                                     "outcome", state_names[contact->state], "healthy",
-                                     contact->healthy || contact->state == CONTACT_PASSED, "code",
-                                     member_text(summary_code(&contact->summary)), "detail",
-                                     member_text(contact->summary.detail)));
+                    peers,
+                    json_pack("{s:s, s:s, s:s, s:b, s:o, s:o}", "peer", contact->peer, "kind",
+                              stage == NODE_CHECK_PING ? "ping" : "bandwidth", "outcome",
+                              state_names[contact->state], "healthy", contact->healthy, "code",
+                              member_text(summary_code(&contact->summary)), "detail",
+                              member_text(contact->summary.detail)));
         }
     return peers;
 }

@@ -11,11 +11,9 @@
 #define FEWEST_HOSTS 3
 
 struct checked_rail {
-    enum port_doubt doubt;
+    struct rail_reach reach;
     const struct port_facts *port; /* one of them */
     unsigned planned;
-    unsigned unreached;
-    bool reached;
 };
 
 struct rail_check {
@@ -43,9 +41,9 @@ static uint32_t find_doubt(const struct port_matrix *matrix, uint32_t rail,
         checked->port = active++ ? checked->port : slot->facts;
     }
     if (2 * counts[DOUBT_BRIDGE] > active)
-        checked->doubt = DOUBT_BRIDGE;
+        checked->reach.doubt = DOUBT_BRIDGE;
     else if (2 * counts[DOUBT_SLOWER] > active && active >= FEWEST_HOSTS)
-        checked->doubt = DOUBT_SLOWER;
+        checked->reach.doubt = DOUBT_SLOWER;
     return active;
 }
 
@@ -68,9 +66,9 @@ static void plan_rail(struct rail_check *rail_check, const struct port_matrix *m
     struct checked_rail *checked = &rail_check->rails[rail];
     uint32_t ports[SAMPLE_HOSTS];
     uint32_t count = sample_ports(matrix, rail, find_doubt(matrix, rail, checked), ports);
-    for (uint32_t a = 0; checked->doubt && a < count; a++)
+    for (uint32_t a = 0; checked->reach.doubt && a < count; a++)
         for (uint32_t b = a + 1; b < count; b++)
-            if (checked->doubt == DOUBT_SLOWER || (a % 2 == 0 && b == a + 1)) {
+            if (checked->reach.doubt == DOUBT_SLOWER || (a % 2 == 0 && b == a + 1)) {
                 rail_check->pairs[rail_check->request.spec.schedule.only_count++] =
                     (struct pair){{ports[a], ports[b]}};
                 checked->planned++;
@@ -111,9 +109,8 @@ static void on_report(size_t trial, const struct report *report, void *arg)
     struct planner *planner = rail_check->planner;
     const uint32_t *ends = planner->round.trials[trial].ports.ends;
     struct checked_rail *rail = &rail_check->rails[port_matrix_rail_of(planner->matrix, ends[0])];
-    enum fault_code fault = report->outcome.fault;
-    rail->unreached += fault_means_unreached(fault);
-    rail->reached |= fault == FAULT_NONE || fault == FAULT_PATH_MTU;
+    struct link link = judge_alone(&report->summary, planner->round.trials[trial].ports, false);
+    doubtful_add_ping(&rail->reach, &link);
     planner_record(planner, trial, &report->outcome, NULL);
     /* The sweep itself will find out what is wrong with such a host. */
     for (int end = 0; end < 2; end++) {
@@ -172,7 +169,7 @@ bool rail_check_run(struct rail_check *rail_check)
 {
     bool in_doubt = false;
     for (size_t i = 0; i < PORT_MATRIX_MAX_RAILS; i++)
-        in_doubt |= rail_check->rails[i].planned > 0 && !rail_check->rails[i].reached;
+        in_doubt |= rail_check->rails[i].planned > 0 && !rail_check->rails[i].reach.reached;
     return in_doubt && planner_next(rail_check->planner) == PLANNER_RUN &&
            rail_check->planner->round.count > 0 && round_client_run(rail_check->client);
 }
@@ -183,22 +180,16 @@ void rail_check_stop(struct rail_check *rail_check)
         round_client_stop(rail_check->client);
 }
 
-static bool is_no_rail(const struct checked_rail *rail)
-{
-    return !rail->reached && rail->unreached > 0 &&
-           (rail->doubt == DOUBT_BRIDGE || rail->unreached >= rail->planned);
-}
-
 void rail_check_drop_rails(const struct rail_check *rail_check, struct port_matrix *matrix,
                            char *names, size_t size)
 {
     uint32_t dropped = 0;
     for (uint32_t i = 0; i < PORT_MATRIX_MAX_RAILS; i++) {
         const struct checked_rail *rail = &rail_check->rails[i];
-        if (!is_no_rail(rail))
+        if (!doubtful_is_no_rail(&rail->reach, rail->planned))
             continue;
         text_append(names, size, "%srail %s (%s)", dropped ? ", " : "",
                     matrix->rails[i - dropped].name, rail->port->device);
-        port_matrix_drop_rail(matrix, i - dropped++, rail->doubt == DOUBT_BRIDGE);
+        port_matrix_drop_rail(matrix, i - dropped++, rail->reach.doubt == DOUBT_BRIDGE);
     }
 }

@@ -14,6 +14,7 @@ tests_unit_test_store_file_SOURCES = tests/unit/test_store_file.c $(STORE_RIG)
 tests_unit_test_store_limits_SOURCES = tests/unit/test_store_limits.c $(STORE_RIG)
 EXTRA_DIST += tests/unit/history-v1.sql tests/unit/history-v2.sql tests/unit/source_path.h
 UNIT_TESTS += tests/unit/test_blame tests/unit/test_planner tests/unit/test_port_matrix
+UNIT_TESTS += tests/unit/test_evidence
 FLEET_MODEL = tests/unit/fleet_model.c tests/unit/fleet_model.h
 tests_unit_test_blame_SOURCES = tests/unit/test_blame.c $(FLEET_MODEL)
 tests_unit_test_planner_SOURCES = tests/unit/test_planner.c $(FLEET_MODEL)
