@@ -1,15 +1,13 @@
 #include "host/addresses.h"
 
-#include <errno.h>
 #include <ifaddrs.h>
 #include <net/ethernet.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "host/port_routes.h"
+#include "rdma/routes.h"
 
 /* When no interface tells the prefix: a /24 of IPv4, a /64 of IPv6. */
 #define ASSUMED_IPV4_BITS 120
@@ -18,76 +16,6 @@
 /* An IPoIB interface's hardware address ends with its port's GUID. */
 #define IPOIB_ADDRESS_BYTES 20
 #define GUID_BYTES 8
-
-static bool add_address(struct port *port, const struct port_address *address)
-{
-    struct port_address *grown =
-        reallocarray(port->addresses, port->address_count + 1, sizeof *grown);
-    if (!grown)
-        return false;
-    port->addresses = grown;
-    port->addresses[port->address_count++] = *address;
-    return true;
-}
-
-static bool add_gid(struct device *device, const struct ibv_gid_entry *entry)
-{
-    struct port_address address = {
-        .gid = entry->gid,
-        .gid_index = (int)entry->gid_index,
-        .gid_type = entry->gid_type,
-        .ifindex = entry->ndev_ifindex,
-    };
-    for (size_t i = 0; i < device->port_count; i++) {
-        struct port *port = &device->ports[i];
-        /* InfiniBand lists unassigned alias GIDs as a bare subnet prefix. */
-        bool unassigned = port->fabric == FABRIC_INFINIBAND && !entry->gid.global.interface_id;
-        if (port->number == (int)entry->port_num && !unassigned)
-            return add_address(port, &address);
-    }
-    return true;
-}
-
-/* Before Linux 5.10 libibverbs looks up each entry's interface by name, and gives up the whole
- * table at one of another namespace. */
-static int read_gids_singly(struct device *device, struct ibv_context *context, const int *lengths)
-{
-    for (size_t p = 0; p < device->port_count; p++) {
-        struct port *port = &device->ports[p];
-        bool foreign = false;
-        for (int index = 0; index < lengths[p]; index++) {
-            struct ibv_gid_entry entry;
-            int error =
-                ibv_query_gid_ex(context, (uint32_t)port->number, (uint32_t)index, &entry, 0);
-            if (error && error != ENODATA && error != ENODEV)
-                return error;
-            if (!error && !add_gid(device, &entry))
-                return ENOMEM;
-            foreign |= error == ENODEV;
-        }
-        if (foreign && port->address_count == 0)
-            port->excluded = EXCLUSION_OTHER_NAMESPACE;
-    }
-    return 0;
-}
-
-int addresses_read_gids(struct device *device, struct ibv_context *context, const int *lengths)
-{
-    size_t capacity = 0;
-    for (size_t p = 0; p < device->port_count; p++)
-        capacity += (size_t)lengths[p];
-    if (capacity == 0)
-        return 0;
-    struct ibv_gid_entry *entries = calloc(capacity, sizeof *entries);
-    if (!entries)
-        return ENOMEM;
-    ssize_t count = ibv_query_gid_table(context, entries, capacity, 0);
-    int error = count < 0 ? (int)-count : 0;
-    for (ssize_t i = 0; i < count && !error; i++)
-        error = add_gid(device, &entries[i]) ? 0 : ENOMEM;
-    free(entries);
-    return error == ENODEV ? read_gids_singly(device, context, lengths) : error;
-}
 
 static const struct sockaddr_ll *link_of(const struct ifaddrs *entry)
 {
@@ -209,7 +137,7 @@ static bool add_interface(struct port *port, const struct ifaddrs *interface,
             continue;
         if (!port->addresses[0].has_ip)
             port->addresses[0] = address;
-        else if (!add_address(port, &address))
+        else if (!port_add_address(port, &address))
             return false;
     }
     return true;
@@ -231,6 +159,47 @@ static bool resolve_port(struct port *port, const struct ifaddrs *interfaces)
     return true;
 }
 
+/* Routes. */
+
+static bool is_news(const struct port *port, const struct kernel_route *route)
+{
+    const struct subnet *destination = &route->destination;
+    bool leaves_by_port = false;
+    for (size_t i = 0; i < port->address_count; i++) {
+        const struct port_address *address = &port->addresses[i];
+        leaves_by_port |= address->ifindex == route->ifindex;
+        if (address->has_ip && address->ip.bits <= destination->bits &&
+            subnet_holds(&address->ip, destination))
+            return false;
+    }
+    return leaves_by_port && !subnet_is_link_local(destination);
+}
+
+static void add_route(struct port *port, const struct kernel_route *route)
+{
+    const struct subnet *destination = &route->destination;
+    if (route->via_gateway)
+        *(subnet_is_ipv4(destination) ? &port->ipv4_gateway : &port->ipv6_gateway) = true;
+    for (size_t i = 0; i < port->route_count; i++)
+        if (port->routes[i].bits <= destination->bits &&
+            subnet_holds(&port->routes[i], destination))
+            return;
+    /* The last two places are kept for the default route of each family. */
+    if (port->route_count < PORT_MAX_ROUTES - 2)
+        port->routes[port->route_count++] = *destination;
+    else if (port->route_count < PORT_MAX_ROUTES)
+        port->routes[port->route_count++] =
+            subnet_make(subnet_is_ipv4(destination) ? AF_INET : AF_INET6, &in6addr_any, 0);
+}
+
+static void visit_route(const struct kernel_route *route, void *arg)
+{
+    struct inventory *inventory = arg;
+    FOR_EACH_PORT (device, port, inventory)
+        if (is_news(port, route))
+            add_route(port, route);
+}
+
 bool addresses_resolve(struct inventory *inventory)
 {
     struct ifaddrs *interfaces = NULL;
@@ -238,15 +207,14 @@ bool addresses_resolve(struct inventory *inventory)
         interfaces = NULL;
     bool ok = true;
     bool any_netdev = false;
-    for (size_t d = 0; d < inventory->device_count; d++)
-        for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
-            struct port *port = &inventory->devices[d].ports[p];
-            ok &= resolve_port(port, interfaces);
-            any_netdev |= port_interface(port)[0] != '\0';
-        }
+    FOR_EACH_PORT (device, port, inventory) {
+        ok &= resolve_port(port, interfaces);
+        any_netdev |= port_interface(port)[0] != '\0';
+    }
     if (interfaces)
         freeifaddrs(interfaces);
-    if (any_netdev)
-        port_routes_read(inventory);
+    bool whole = any_netdev && routes_visit(visit_route, inventory);
+    FOR_EACH_PORT (device, port, inventory)
+        port->routes_known = whole && port_interface(port)[0];
     return ok;
 }

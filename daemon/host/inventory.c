@@ -1,160 +1,199 @@
 #include "host/inventory.h"
 
 #include <dirent.h>
-#include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "host/addresses.h"
-#include "host/link_rate.h"
-#include "host/nvswitch.h"
+#include "host/device_stamp.h"
+#include "host/port_rates.h"
 #include "host/rails.h"
-#include "host/unusable.h"
-#include "rdma/device_name.h"
-#include "rdma/pkeys.h"
+#include "rdma/device_job.h"
 #include "rdma/sysfs.h"
 
-#define VENDOR_AMAZON 0x1d0f
+/* Less than a sweep or the node check waits for a host. */
+#define PATIENCE_NS (2 * NS_PER_S)
+/* Only opening a device shows that it still opens. */
+#define LONGEST_CACHED_NS (60 * NS_PER_S)
+#define NVSWITCH_MARK "SMDL=SW_MNG"
 
-static int mtu_bytes(enum ibv_mtu mtu)
+/* The listed devices of the last reading, before addresses and the config were applied. */
+static struct inventory *cache;
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct query {
+    struct device_job job;
+    uint64_t cached_stamp; /* 0 when the device is to be opened in any case */
+    int last_gid_index;
+    bool opened;
+    struct device device;
+};
+
+static const struct device *find_device(const struct inventory *inventory, const char *name)
 {
-    return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128 << mtu : 0;
+    for (size_t i = 0; inventory && i < inventory->device_count; i++)
+        if (strcmp(inventory->devices[i].name, name) == 0)
+            return &inventory->devices[i];
+    return NULL;
 }
 
-static enum fabric fabric_of(const struct device *device, const struct ibv_port_attr *attr)
-{
-    if (device->verbs->transport_type == IBV_TRANSPORT_IWARP)
-        return FABRIC_IWARP;
-    if (device->vendor_id == VENDOR_AMAZON)
-        return FABRIC_EFA;
-    return attr->link_layer == IBV_LINK_LAYER_ETHERNET ? FABRIC_ROCE : FABRIC_INFINIBAND;
-}
-
-static void add_port(struct device *device, int number, const struct ibv_port_attr *attr)
-{
-    struct port *port = &device->ports[device->port_count++];
-    text_copy(port->device, sizeof port->device, device->name);
-    text_copy(port->pci, sizeof port->pci, device->pci);
-    port->guid = device->guid;
-    char physical[PATH_MAX];
-    text_format(physical, sizeof physical, "%s/device/physfn", device->sysfs_path);
-    port->virtual_function = access(physical, F_OK) == 0;
-    port->number = number;
-    port->numa_node = device->numa_node;
-    port->fabric = fabric_of(device, attr);
-    port->state = attr->state;
-    port->physical_state = attr->phys_state;
-    port->lid = attr->lid;
-    port->sm_lid = attr->sm_lid;
-    port->grh_required = port->fabric == FABRIC_ROCE || (attr->flags & IBV_QPF_GRH_REQUIRED);
-    port->mtu = mtu_bytes(attr->active_mtu);
-    port->max_mtu = mtu_bytes(attr->max_mtu);
-    port->link_bits_per_s = link_rate_of_port(device, number, attr);
-    if (port->fabric == FABRIC_ROCE && attr->gid_tbl_len == 0)
-        port->excluded = EXCLUSION_NO_ROCE;
-    if (port->fabric == FABRIC_INFINIBAND)
-        port->pkey_count = pkeys_read(device->sysfs_path, number, port->pkeys, PORT_MAX_PKEYS);
-}
-
-static void read_ports(struct device *device, struct ibv_context *context, int count)
-{
-    device->ports = calloc((size_t)count + 1, sizeof *device->ports);
-    if (!device->ports) {
-        unusable_note_call(device, "calloc", ENOMEM);
-        return;
-    }
-    int gid_table_lengths[UINT8_MAX];
-    for (int number = 1; number <= count; number++) {
-        struct ibv_port_attr attr;
-        int error = ibv_query_port(context, (uint8_t)number, &attr);
-        if (error) {
-            unusable_note_call(device, "ibv_query_port", error);
-            continue;
-        }
-        gid_table_lengths[device->port_count] = attr.gid_tbl_len;
-        add_port(device, number, &attr);
-    }
-    int error = addresses_read_gids(device, context, gid_table_lengths);
-    if (error)
-        unusable_note_call(device, "ibv_query_gid_table", error);
-}
-
-static void query_device(struct device *device)
-{
-    struct ibv_context *context = ibv_open_device(device->verbs);
-    if (!context) {
-        unusable_note_open(device, errno);
-        return;
-    }
-    struct ibv_device_attr attr;
-    int error = ibv_query_device(context, &attr);
-    if (error) {
-        unusable_note_call(device, "ibv_query_device", error);
-    } else {
-        text_format(device->firmware, sizeof device->firmware, "%.*s", (int)sizeof attr.fw_ver,
-                    attr.fw_ver);
-        device->guid = be64toh(attr.node_guid);
-        device->vendor_id = attr.vendor_id;
-        device->part_id = attr.vendor_part_id;
-        read_ports(device, context, attr.phys_port_cnt);
-    }
-    ibv_close_device(context);
-}
-
-/* NULL when out of memory. */
-static struct device *add_device(struct inventory *inventory, const char *name)
+/* Adds a copy. False when out of memory. */
+static bool add_device(struct inventory *inventory, const struct device *device)
 {
     struct device *grown =
         reallocarray(inventory->devices, inventory->device_count + 1, sizeof *grown);
     if (!grown)
-        return NULL;
+        return false;
     inventory->devices = grown;
-    struct device *device = &grown[inventory->device_count++];
-    *device = (struct device){0};
-    text_copy(device->name, sizeof device->name, name);
-    text_format(device->sysfs_path, sizeof device->sysfs_path, "%s/class/infiniband/%s",
-                sysfs_root(), name);
+    return device_copy(&grown[inventory->device_count++], device);
+}
 
-    char link[PATH_MAX];
-    char target[PATH_MAX];
-    text_format(link, sizeof link, "%s/device", device->sysfs_path);
-    device->numa_node = pci_numa_node(link);
-    ssize_t length = readlink(link, target, sizeof target - 1);
-    target[length > 0 ? length : 0] = '\0';
-    if (pci_parse(basename(target)) >= 0)
-        text_copy(device->pci, sizeof device->pci, basename(target));
-    return device;
+/* Asking the devices. */
+
+static void run_query(struct device_job *job)
+{
+    struct query *query = (struct query *)job;
+    query->device.stamp = device_stamp(job->device, query->last_gid_index);
+    query->opened = !query->cached_stamp || query->device.stamp != query->cached_stamp;
+    if (query->opened)
+        device_query(&query->device);
+}
+
+static void free_query(struct device_job *job)
+{
+    if (job)
+        device_drop_ports(&((struct query *)job)->device);
+    free(job);
+}
+
+/* Adds the device as the cache has it, and makes the job that brings it up to date. NULL when out
+ * of memory. */
+static struct device_job *add_listed_device(struct inventory *inventory, struct ibv_device *verbs)
+{
+    struct query *query = calloc(1, sizeof *query);
+    if (!query)
+        return NULL;
+    char name[IBV_SYSFS_NAME_MAX];
+    device_name(verbs, name);
+    device_init(&query->device, name, verbs);
+    query->device.opened_ns = clock_now_ns();
+    pthread_mutex_lock(&cache_lock);
+    const struct device *cached = find_device(cache, name);
+    bool same = cached && strcmp(cached->pci, query->device.pci) == 0;
+    bool added = add_device(inventory, same ? cached : &query->device);
+    pthread_mutex_unlock(&cache_lock);
+    if (!added) {
+        free(query);
+        return NULL;
+    }
+    struct device *device = &inventory->devices[inventory->device_count - 1];
+    device->verbs = verbs;
+    if (query->device.opened_ns - device->opened_ns < LONGEST_CACHED_NS)
+        query->cached_stamp = device->stamp;
+    for (struct port *port = device->ports; port < device->ports + device->port_count; port++)
+        for (size_t i = 0; i < port->address_count; i++)
+            query->last_gid_index = MAX(query->last_gid_index, port->addresses[i].gid_index);
+    query->job =
+        (struct device_job){inventory->verbs_list, verbs, run_query, .discard = free_query};
+    return &query->job;
+}
+
+static void mark_silent(struct device *device, const char *error, const char *hint)
+{
+    device->silent = true;
+    device->stamp = 0;
+    device->excluded = EXCLUSION_NONE;
+    device->hint = hint;
+    text_copy(device->error, sizeof device->error, error);
+}
+
+/* `query` is NULL when it was given up. */
+static void take_answer(struct device *device, struct query *query)
+{
+    if (!query) {
+        mark_silent(device, "it does not answer: opening or querying it hangs",
+                    "Look in the kernel log for firmware commands that time out, and reset the "
+                    "NIC. The daemon uses it again once it answers.");
+    } else if (query->device.error[0] && query->device.port_count == 0) {
+        mark_silent(device, query->device.error, query->device.hint);
+    } else if (query->opened) {
+        struct device old = *device;
+        *device = query->device;
+        query->device = old;
+        device->vpd_read = old.vpd_read;
+        device->nvswitch_bridge = old.nvswitch_bridge;
+        if (device->error[0] || device->excluded)
+            device->stamp = 0;
+    }
+}
+
+/* HGX boards manage their NVSwitches through InfiniBand ports that reach no other host. Only root
+ * can read the mark; for other users such ports are known by their failing to every peer. */
+static void read_vpd(struct device *device)
+{
+    if (device->vpd_read || device->silent || !device->pci[0] || device->port_count == 0 ||
+        device->ports[0].fabric != FABRIC_INFINIBAND)
+        return;
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/device/vpd", device->sysfs_path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    char data[1024];
+    ssize_t length = read(fd, data, sizeof data);
+    close(fd);
+    device->vpd_read = true;
+    device->nvswitch_bridge =
+        length > 0 && memmem(data, (size_t)length, NVSWITCH_MARK, strlen(NVSWITCH_MARK));
 }
 
 static bool add_listed_devices(struct inventory *inventory)
 {
-    inventory->verbs_list = ibv_get_device_list(NULL);
+    int count = 0;
+    inventory->verbs_list = ibv_get_device_list(&count);
     if (!inventory->verbs_list) {
         inventory->list_error = errno;
         return true;
     }
-    for (struct ibv_device **verbs = inventory->verbs_list; *verbs; verbs++) {
-        char name[IBV_SYSFS_NAME_MAX];
-        device_name(*verbs, name);
-        struct device *device = add_device(inventory, name);
-        if (!device)
-            return false;
-        device->verbs = *verbs;
-        query_device(device);
+    struct device_job **jobs = calloc((size_t)count + 1, sizeof(struct device_job *));
+    bool ok = jobs != NULL;
+    for (int i = 0; ok && i < count; i++) {
+        jobs[i] = add_listed_device(inventory, inventory->verbs_list[i]);
+        ok = jobs[i] != NULL;
     }
-    return true;
+    if (ok)
+        device_jobs_run(jobs, (size_t)count, PATIENCE_NS);
+    for (int i = 0; ok && i < count; i++) {
+        take_answer(&inventory->devices[i], (struct query *)jobs[i]);
+        read_vpd(&inventory->devices[i]);
+    }
+    for (int i = 0; jobs && i < count; i++)
+        free_query(jobs[i]);
+    free(jobs);
+    return ok;
 }
 
-static bool is_known(const struct inventory *inventory, const char *name)
+/* A slower reading may replace a later one's. That is safe, since each device has its own stamp. */
+static bool update_cache(const struct inventory *inventory)
 {
-    for (size_t i = 0; i < inventory->device_count; i++)
-        if (strcmp(inventory->devices[i].name, name) == 0)
-            return true;
-    return false;
+    struct inventory *copy = calloc(1, sizeof *copy);
+    bool ok = copy != NULL;
+    for (size_t d = 0; ok && d < inventory->device_count; d++)
+        ok = add_device(copy, &inventory->devices[d]);
+    pthread_mutex_lock(&cache_lock);
+    struct inventory *unused = ok ? cache : copy;
+    cache = ok ? copy : cache;
+    pthread_mutex_unlock(&cache_lock);
+    inventory_free(unused);
+    return ok;
 }
 
 /* libibverbs passes in silence over a device that has no provider or no node in /dev. */
@@ -167,16 +206,18 @@ static bool add_unlisted_devices(struct inventory *inventory)
         return true;
     bool ok = true;
     for (struct dirent *entry; ok && (entry = readdir(directory));) {
-        if (entry->d_name[0] == '.' || is_known(inventory, entry->d_name))
+        if (entry->d_name[0] == '.' || find_device(inventory, entry->d_name))
             continue;
-        struct device *device = add_device(inventory, entry->d_name);
-        ok = device != NULL;
-        if (ok)
-            unusable_note_unlisted(device);
+        struct device device;
+        device_init(&device, entry->d_name, NULL);
+        device_explain_unlisted(&device);
+        ok = add_device(inventory, &device);
     }
     closedir(directory);
     return ok;
 }
+
+/* The host as a whole. */
 
 static unsigned first_ifindex(const struct device *device)
 {
@@ -198,20 +239,44 @@ static int compare_devices(const void *left, const void *right)
     return strverscmp(a->name, b->name);
 }
 
+static void exclude_card(struct inventory *inventory, const char *pci)
+{
+    FOR_EACH_PORT (device, port, inventory)
+        if (pci_same_slot(pci, device->pci))
+            port->excluded = EXCLUSION_NVSWITCH_BRIDGE;
+}
+
+/* Its ports have served to keep the others on their rails. If all were excluded, so is the device.
+ */
+static void drop_silent_ports(struct device *device)
+{
+    size_t excluded = 0;
+    for (size_t p = 0; p < device->port_count; p++)
+        excluded += device->ports[p].excluded != EXCLUSION_NONE;
+    if (excluded > 0 && excluded == device->port_count)
+        device->excluded = device->ports[0].excluded;
+    device_drop_ports(device);
+}
+
 struct inventory *inventory_read(const struct config *config)
 {
     struct inventory *inventory = calloc(1, sizeof *inventory);
-    if (!inventory || !add_listed_devices(inventory) || !add_unlisted_devices(inventory) ||
-        !addresses_resolve(inventory)) {
+    if (!inventory || !add_listed_devices(inventory) || !update_cache(inventory) ||
+        !add_unlisted_devices(inventory) || !addresses_resolve(inventory)) {
         inventory_free(inventory);
         return NULL;
     }
     if (inventory->device_count > 1)
         qsort(inventory->devices, inventory->device_count, sizeof *inventory->devices,
               compare_devices);
-    nvswitch_exclude_bridges(inventory);
-    link_rate_correct(inventory);
+    for (size_t d = 0; d < inventory->device_count; d++)
+        if (inventory->devices[d].nvswitch_bridge)
+            exclude_card(inventory, inventory->devices[d].pci);
+    port_rates_correct(inventory);
     rails_assign(inventory, config);
+    for (size_t d = 0; d < inventory->device_count; d++)
+        if (inventory->devices[d].silent)
+            drop_silent_ports(&inventory->devices[d]);
     return inventory;
 }
 
@@ -219,16 +284,9 @@ void inventory_free(struct inventory *inventory)
 {
     if (!inventory)
         return;
-    for (size_t d = 0; d < inventory->device_count; d++) {
-        struct device *device = &inventory->devices[d];
-        for (size_t p = 0; p < device->port_count; p++) {
-            free(device->ports[p].addresses);
-            counters_free(&device->ports[p].counters);
-        }
-        free(device->ports);
-    }
+    for (size_t d = 0; d < inventory->device_count; d++)
+        device_drop_ports(&inventory->devices[d]);
     free(inventory->devices);
-    if (inventory->verbs_list)
-        ibv_free_device_list(inventory->verbs_list);
+    device_job_free_list(inventory->verbs_list);
     free(inventory);
 }

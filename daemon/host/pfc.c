@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "host/port_netdev.h"
-#include "rdma/device_name.h"
 #include "rdma/sysfs.h"
 
 enum {

@@ -1,6 +1,7 @@
 #include "host/port.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 
@@ -67,4 +68,15 @@ bool port_has_ip(const struct port *port)
         if (port->addresses[i].has_ip && !subnet_is_link_local(&port->addresses[i].ip))
             return true;
     return false;
+}
+
+bool port_add_address(struct port *port, const struct port_address *address)
+{
+    struct port_address *grown =
+        reallocarray(port->addresses, port->address_count + 1, sizeof *grown);
+    if (!grown)
+        return false;
+    port->addresses = grown;
+    port->addresses[port->address_count++] = *address;
+    return true;
 }

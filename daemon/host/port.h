@@ -10,6 +10,9 @@
 #define PORT_MAX_ROUTES 32
 #define PORT_MAX_PKEYS 16
 
+/* A NIC has at most this many InfiniBand ports in one PCI slot. An NVSwitch bridge has more. */
+#define NVSWITCH_PORTS_OF_OTHER_CARDS 2
+
 /* Why a port, or a whole device, is excluded: listed, but never tested or judged. */
 enum exclusion {
     EXCLUSION_NONE,
@@ -96,6 +99,9 @@ struct port {
     enum port_use use;
     bool reached; /* it has passed a test with another host */
 };
+
+/* False when out of memory. */
+bool port_add_address(struct port *port, const struct port_address *address);
 
 /* The interface under the port's first GID that has one; empty when none has. */
 const char *port_interface(const struct port *port);

@@ -10,7 +10,6 @@
 #include "host/ethtool.h"
 #include "host/nldev.h"
 #include "host/port_netdev.h"
-#include "rdma/device_name.h"
 #include "rdma/sysfs.h"
 
 struct counted_port port_counters_locate(struct ibv_device *device, int number, const char *netdev)

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "rdma/device_name.h"
 #include "rdma/sysfs.h"
 
 #define LOWER_PREFIX "lower_"

@@ -3,18 +3,83 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/text.h"
 #include "rdma/sysfs.h"
+
+#define FASTEST_MBITS 100000000 /* some drivers say 2^32 - 1 for unknown */
+
+/* A bond over ports that the driver has not merged gives each of them its GIDs. */
+static int count_ports_under(const struct inventory *inventory, const char *netdev)
+{
+    int count = 0;
+    FOR_EACH_PORT (device, port, inventory)
+        count += port->link_bits_per_s > 0 && strcmp(port_interface(port), netdev) == 0;
+    return count;
+}
+
+struct members {
+    int all; /* 0 unless it is a bond */
+    int down;
+    int standby;
+};
+
+static bool member_says(const char *name, const char *file, const char *word)
+{
+    char directory[PATH_MAX];
+    char text[16];
+    text_format(directory, sizeof directory, "%s/class/net/%s/bonding_slave", sysfs_root(), name);
+    return sysfs_read_text(directory, file, text, sizeof text) && strcmp(text, word) == 0;
+}
+
+static struct members count_members(const char *directory)
+{
+    char names[256];
+    struct members members = {0};
+    sysfs_read_text(directory, "bonding/slaves", names, sizeof names);
+    for (char *rest = names, *name; (name = strtok_r(rest, " ", &rest)); members.all++) {
+        if (member_says(name, "mii_status", "down"))
+            members.down++;
+        else
+            members.standby += member_says(name, "state", "backup");
+    }
+    return members;
+}
+
+static void correct_port(const struct inventory *inventory, const struct device *device,
+                         struct port *port)
+{
+    const char *netdev = port_interface(port);
+    char directory[PATH_MAX];
+    uint64_t mbits = 0;
+    text_format(directory, sizeof directory, "%s/class/net/%s", sysfs_root(), netdev);
+    if (!fabric_is_ethernet(port->fabric) || port->link_bits_per_s == 0 || !netdev[0] ||
+        !sysfs_read_number(directory, "speed", &mbits) || mbits == 0 || mbits > FASTEST_MBITS)
+        return;
+    struct members members = count_members(directory);
+    int sending = members.all - members.down - members.standby;
+    int sharers = members.all ? count_ports_under(inventory, netdev) : 1;
+    int64_t bits_per_s = (int64_t)mbits * 1000000 / (sharers > 1 ? sharers : 1);
+    /* A container sees only a VLAN or macvlan of the bond, but mlx5's own rate can be trusted. */
+    if (!members.all && device->vendor_id == VENDOR_MELLANOX)
+        sending = (int)(bits_per_s / port->link_bits_per_s);
+    port->bond_members = sending > 1 && sharers <= 1 ? sending : 0;
+    port->bond_members_down = members.down;
+    port->link_bits_per_s = bits_per_s;
+}
+
+void port_rates_correct(struct inventory *inventory)
+{
+    FOR_EACH_PORT (device, port, inventory)
+        if (!device->silent) /* asking for its interface's speed would hang too */
+            correct_port(inventory, device, port);
+}
 
 /* Soft-RoCE and Soft-iWARP name the interface that they run on. Older kernels also give them its
  * PCI device. */
 bool port_rates_is_software(const char *sysfs_path, const char *pci)
 {
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/parent", sysfs_path);
-    return !pci[0] || access(path, F_OK) == 0;
+    return !pci[0] || sysfs_has(sysfs_path, "parent");
 }
 
 /* A card with a PCIe link to each socket shows as devices in several slots. */

@@ -1,6 +1,6 @@
 #include "localize/doubtful_ports.h"
 
-#include "host/nvswitch.h"
+#include "rdma/pci.h"
 
 static bool is_crowded(const struct port_matrix_host *host, const struct port_facts *port)
 {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "host/nvswitch.h"
 #include "host/port_list.h"
+#include "rdma/pci.h"
 
 static int compare_sureness(const void *left, const void *right)
 {

@@ -4,7 +4,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "rdma/pkeys.h"
 
 /* What the kernel allows for the IP, UDP and RoCE headers. */
 #define KERNEL_HEADER_BYTES 96

@@ -1,7 +1,7 @@
 libdaemon_a_SOURCES += daemon/rdma/cm.c daemon/rdma/cm.h
 libdaemon_a_SOURCES += daemon/rdma/cm_devices.c daemon/rdma/cm_devices.h
 libdaemon_a_SOURCES += daemon/rdma/cuda.c daemon/rdma/cuda.h
-libdaemon_a_SOURCES += daemon/rdma/device_name.c daemon/rdma/device_name.h
+libdaemon_a_SOURCES += daemon/rdma/device_job.c daemon/rdma/device_job.h
 libdaemon_a_SOURCES += daemon/rdma/memlock.c daemon/rdma/memlock.h
 libdaemon_a_SOURCES += daemon/rdma/memory.c daemon/rdma/memory.h
 libdaemon_a_SOURCES += daemon/rdma/netlink.c daemon/rdma/netlink.h
@@ -9,7 +9,6 @@ libdaemon_a_SOURCES += daemon/rdma/open_port.c daemon/rdma/open_port.h
 libdaemon_a_SOURCES += daemon/rdma/path_end.h
 libdaemon_a_SOURCES += daemon/rdma/path_probe.c daemon/rdma/path_probe.h
 libdaemon_a_SOURCES += daemon/rdma/pci.c daemon/rdma/pci.h
-libdaemon_a_SOURCES += daemon/rdma/pkeys.c daemon/rdma/pkeys.h
 libdaemon_a_SOURCES += daemon/rdma/placement.c daemon/rdma/placement.h
 libdaemon_a_SOURCES += daemon/rdma/qp.c daemon/rdma/qp.h
 libdaemon_a_SOURCES += daemon/rdma/release.h

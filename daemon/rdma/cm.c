@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "rdma/cm_devices.h"
-#include "rdma/device_name.h"
+#include "rdma/sysfs.h"
 
 enum {
     DIALS_AT_ONCE = 16,

@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "rdma/device_name.h"
-#include "rdma/pkeys.h"
+#include "rdma/device_job.h"
 #include "rdma/release.h"
+#include "rdma/sysfs.h"
 
 static bool fail_as_gone(const struct open_port *nic, struct fault *fault)
 {
@@ -36,10 +36,10 @@ static bool visit_device(const struct open_port *nic, struct ibv_context **conte
         device++;
     bool ok = *device || fail_as_gone(nic, fault);
     if (ok && context) {
-        *context = ibv_open_device(*device);
-        ok = *context || fault_call(fault, "ibv_open_device", errno);
+        *context = device_job_open(list, *device, nic->local.device, fault);
+        ok = *context != NULL;
     }
-    ibv_free_device_list(list);
+    device_job_free_list(list);
     return ok;
 }
 

@@ -8,6 +8,9 @@
 #define PORT_NAME_BYTES 64
 #define VENDOR_MELLANOX 0x02c9
 
+/* Two ports can talk in a partition if at least one of them has this bit. */
+#define PKEY_FULL_MEMBER 0x8000
+
 enum fabric {
     FABRIC_INFINIBAND,
     FABRIC_ROCE,
@@ -40,4 +43,9 @@ struct path_end {
 static inline bool fabric_is_ethernet(enum fabric fabric)
 {
     return fabric == FABRIC_ROCE || fabric == FABRIC_IWARP;
+}
+
+static inline int pkey_partition(int key)
+{
+    return key & (PKEY_FULL_MEMBER - 1);
 }

@@ -9,6 +9,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "rdma/path_end.h"
+
+/* Each P_Key may cost a firmware command, and subnet managers fill the table from its start. */
+#define LONGEST_PKEY_GAP 4
 
 /* Part of libibverbs' stable ABI, but declared only in its header for providers. */
 const char *ibv_get_sysfs_path(void);
@@ -16,6 +20,13 @@ const char *ibv_get_sysfs_path(void);
 const char *sysfs_root(void)
 {
     return ibv_get_sysfs_path();
+}
+
+bool sysfs_has(const char *directory, const char *name)
+{
+    char path[PATH_MAX];
+    text_format(path, sizeof path, "%s/%s", directory, name);
+    return access(path, F_OK) == 0;
 }
 
 static bool read_line(int directory, const char *path, char *out, size_t size)
@@ -57,4 +68,42 @@ bool sysfs_read_number(const char *directory, const char *name, uint64_t *value)
     char path[PATH_MAX];
     text_format(path, sizeof path, "%s/%s", directory, name);
     return sysfs_read_number_at(AT_FDCWD, path, value);
+}
+
+/* The directory of its node in /dev keeps its own name. It goes only with the device. */
+void device_name(const struct ibv_device *device, char out[IBV_SYSFS_NAME_MAX])
+{
+    if (!sysfs_read_text(device->dev_path, "ibdev", out, IBV_SYSFS_NAME_MAX))
+        text_copy(out, IBV_SYSFS_NAME_MAX, device->name);
+}
+
+void device_name_path(const struct ibv_device *device, char out[IBV_SYSFS_PATH_MAX])
+{
+    char name[IBV_SYSFS_NAME_MAX];
+    device_name(device, name);
+    text_format(out, IBV_SYSFS_PATH_MAX, "%s/class/infiniband/%s", sysfs_root(), name);
+}
+
+int pkeys_read_one(const char *device_directory, int port, int index)
+{
+    char name[48];
+    char text[16];
+    text_format(name, sizeof name, "ports/%d/pkeys/%d", port, index);
+    if (!sysfs_read_text(device_directory, name, text, sizeof text))
+        return -1;
+    return (uint16_t)strtoul(text, NULL, 16);
+}
+
+size_t pkeys_read(const char *device_directory, int port, uint16_t *keys, size_t capacity)
+{
+    size_t count = 0;
+    for (int index = 0, gap = 0; count < capacity && gap < LONGEST_PKEY_GAP; index++) {
+        int key = pkeys_read_one(device_directory, port, index);
+        if (key < 0)
+            break;
+        gap = pkey_partition(key) ? 0 : gap + 1;
+        if (!gap)
+            keys[count++] = (uint16_t)key;
+    }
+    return count;
 }

@@ -1,12 +1,14 @@
-/* Small files under /sys and /proc. Every call blocks. */
+/* Small files under /sys and /proc, and what they tell of a device. Every call blocks. */
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 /* Where libibverbs finds sysfs. */
 const char *sysfs_root(void);
+
+bool sysfs_has(const char *directory, const char *name);
 
 /* The first line of `directory`/`name`. False, with `out` empty, when it cannot be read. */
 bool sysfs_read_text(const char *directory, const char *name, char *out, size_t size);
@@ -14,3 +16,17 @@ bool sysfs_read_text(const char *directory, const char *name, char *out, size_t 
 /* False unless the file starts with a whole number that is not negative. */
 bool sysfs_read_number(const char *directory, const char *name, uint64_t *value);
 bool sysfs_read_number_at(int directory, const char *name, uint64_t *value);
+
+/* What a device is called now. libibverbs keeps the `name` and `ibdev_path` that it first saw,
+ * which after `rdma dev set NAME name OTHER` are those of no device, or of another. */
+void device_name(const struct ibv_device *device, char out[IBV_SYSFS_NAME_MAX]);
+
+/* Its directory in sysfs. */
+void device_name_path(const struct ibv_device *device, char out[IBV_SYSFS_PATH_MAX]);
+
+/* The entry `index` of a port's table, by its device's directory; -1 when there is none.
+ * ibv_query_pkey would look under the name that the device had at first. */
+int pkeys_read_one(const char *device_directory, int port, int index);
+
+/* The first keys in use, and their number. */
+size_t pkeys_read(const char *device_directory, int port, uint16_t *keys, size_t capacity);

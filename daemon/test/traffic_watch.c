@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "host/nldev.h"
 #include "host/port_rates.h"
-#include "rdma/device_name.h"
+#include "rdma/sysfs.h"
 
 /* A test that stays whatever it sees only needs the total. */
 #define SLOW_READ_NS (50 * NS_PER_MS)

@@ -113,17 +113,18 @@ class Port:
         rail = index if fabric.isolated_rails else 0
         shared.network = rail if spec.network is None else spec.network
         shared.pkeys[:len(spec.pkeys)] = spec.pkeys
-        self.set_mtu(spec.mtu)
         self._make_sysfs(spec.numa_node)
         (self._files / "ports/1/pkeys").mkdir()
         for place, pkey in enumerate(shared.pkeys):
             (self._files / f"ports/1/pkeys/{place}").write_text(f"{pkey:#06x}\n")
         self.counters = self._make_counters(spec)
+        self._netdev = host.sysfs / "class/net" / (spec.netdev or f"simnet{index}")
+        self._make_port_files(spec)
         if spec.netdev:
             self._make_netdev(spec.netdev)
         if spec.link_gbps is None:
             # As with Soft-RoCE, whose mark this is, the rate says nothing of what it carries.
-            shared.speed, shared.width = _LINKS[100]
+            self.set_link_gbps(100)
             (self._files / "parent").write_text("sim\n")
         else:
             self.set_link_gbps(spec.link_gbps)
@@ -146,6 +147,30 @@ class Port:
         (self._files / "device").symlink_to(self._pci_path)
         self.sysfs.symlink_to(self._files)
 
+    def _show(self, name: str, value: object) -> None:
+        """Replace a file in the port's directory, or at an absolute path, as a whole."""
+        file = self._files / "ports/1" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(f".{file.name}")
+        draft.write_text(f"{value}\n")
+        draft.replace(file)
+
+    def _show_state(self) -> None:
+        down = self._shared.flaps % 2
+        self._show("phys_state", "3: Disabled" if down else "5: LinkUp")
+        self._show("state", "1: DOWN" if down else "4: ACTIVE")
+
+    def _make_port_files(self, spec: PortSpec) -> None:
+        self._show_state()
+        if self.link_layer == "infiniband":
+            self._shared.mtu = _MTUS.index(spec.mtu) + 1
+            self._show("link_layer", "InfiniBand")
+            self._show("lid", hex(self.lid))
+        else:
+            self.set_mtu(spec.mtu)
+            self._show("link_layer", "Ethernet")
+            self._show("gid_attrs/ndevs/0", self._netdev.name)
+
     def _make_counters(self, spec: PortSpec) -> Counters:
         live = self.host.fabric.directory / f"counters/{self.lid}"
         device = live if self.host.container else self._files
@@ -157,7 +182,7 @@ class Port:
 
     def _make_netdev(self, name: str) -> None:
         """It exists only in sysfs, for ethtool and for netlink, and its own counters stay at 0."""
-        directory = self.host.sysfs / "class/net" / name
+        directory = self._netdev
         for file, value in ((self._files / "ports/1/gid_attrs/ndevs/0", name),
                             (directory / "type", 1), (directory / "carrier_down_count", 0),
                             (directory / "statistics/tx_bytes", 0),
@@ -169,6 +194,10 @@ class Port:
     def _set_gid(self, index: int, raw: bytes, gid_type: int) -> None:
         self._shared.gids[index].raw[:] = raw
         self._shared.gids[index].type = gid_type
+        if any(raw):
+            self._show(f"gids/{index}", raw.hex(":", 2))
+        else:  # the kernel's file is unreadable
+            (self._files / f"ports/1/gids/{index}").unlink(missing_ok=True)
 
     def set_ip(self, ip: str, gid_index: int = 2) -> None:
         """Give a RoCE port its address, as v1 at gid_index and v2 at the next."""
@@ -183,7 +212,16 @@ class Port:
         self.host.announce()
 
     def set_mtu(self, mtu: int) -> None:
+        """On InfiniBand that takes a new link, and on RoCE a new MTU of the interface."""
         self._shared.mtu = _MTUS.index(mtu) + 1
+        if self.link_layer == "infiniband":
+            self._count_link_down()
+        else:
+            self._show(str(self._netdev / "mtu"), mtu + 104)
+
+    def _count_link_down(self) -> None:
+        with contextlib.suppress(KeyError):  # not every driver has it
+            self.add_to_counter("link_downed", 1)
 
     def set_link_gbps(self, gbps: float) -> None:
         """Advertise this rate as hardware does, so that tests are held to it.
@@ -192,6 +230,7 @@ class Port:
         """
         (self._files / "parent").unlink(missing_ok=True)
         self._shared.speed, self._shared.width = _LINKS[gbps]
+        self._show("rate", f"{gbps:g} Gb/sec")
 
     def set_pcie(self, width: int = 16, gt_per_s: float = 16.0) -> None:
         (self._pci_path / "current_link_width").write_text(f"{width}\n")
@@ -216,12 +255,13 @@ class Port:
     def down(self) -> None:
         if self._shared.flaps % 2 == 0:
             self._shared.flaps += 1
-            with contextlib.suppress(KeyError):  # not every driver has it
-                self.add_to_counter("link_downed", 1)
+            self._count_link_down()
+            self._show_state()
             self.host.announce()
 
     def up(self) -> None:
         self._shared.flaps += self._shared.flaps % 2
+        self._show_state()
         self.host.announce()
 
     def remove(self) -> None:
@@ -246,8 +286,28 @@ class Port:
         old.unlink()
 
     def refuse_open(self, error: int = errno.EACCES) -> None:
-        """Make ibv_open_device fail; 0 lets it work again."""
+        """Make ibv_open_device fail; 0 lets it work again.
+
+        EACCES and EPERM bar the node. Other errors are the firmware's, which fails sysfs too.
+        """
         self._shared.open_errno = error
+        if error in (0, errno.EACCES, errno.EPERM):
+            self._show_state()
+        else:
+            self._show("state", "")
+
+    def hang(self, call: str) -> None:
+        """Keep this call on this device from returning, until `answer`."""
+        self._shared.hanging_calls |= 1 << CALLS.index(call)
+        if call == "ibv_query_port":  # the kernel makes that query for a reader of `state`
+            os.mkfifo(self._files / "ports/1/.pipe")
+            (self._files / "ports/1/.pipe").replace(self._files / "ports/1/state")
+
+    def answer(self) -> None:
+        self._shared.hanging_calls = 0
+        readers_wait_on = os.open(self._files / "ports/1/state", os.O_RDWR)
+        self._show_state()
+        os.close(readers_wait_on)
 
     def corrupt(self, nth: int = 1, offset: int = 0, size: int | None = None) -> None:
         """Invert a byte of the nth payload to leave this port that has that byte (and size)."""

@@ -37,7 +37,7 @@ class Port(Structure):
         *_words("guid link_layer network mtu speed width"),
         ("pkeys", c_uint64 * MAX_PKEYS),
         ("gids", Gid * MAX_GIDS),
-        *_words("gid_changes flaps removals open_errno"),
+        *_words("gid_changes flaps removals open_errno hanging_calls"),
         *_words("corrupt_countdown corrupt_offset corrupt_size"),
         ("send", Lane),
         ("receive", Lane),

@@ -77,6 +77,7 @@ def test_each_fault_is_a_finding_and_hides_no_other(sim):
 def test_a_failed_query_costs_only_its_device(sim, call):
     (host,) = sim(1, ports=2)
     host.nic.fail_call(call)
+    host.nic.ports[0].set_link_gbps(50)  # so that it is opened
     broken, sound = host.api.host_info()["devices"]
     assert call in broken["error"]
     assert sound["error"] is None and sound["ports"][0]["gids"]

@@ -29,10 +29,18 @@ static struct port *port_of(const struct ibv_device *device)
     return &here.fabric->ports[(size_t)here.host_index * MAX_PORTS + (size_t)(device - devices)];
 }
 
+static int port_call(const struct port *port, enum call call)
+{
+    int error = fabric_call(call);
+    while (port->hanging_calls >> call & 1)
+        usleep(10000);
+    return error ? nic_error(error) : 0;
+}
+
 int device_call(struct ibv_context *ibv, enum call call)
 {
     const struct context *context = context_of(ibv);
-    if (fabric_call(call))
+    if (port_call(context->port, call))
         return errno;
     return context->port->removals == context->removals ? 0 : nic_error(EIO);
 }
@@ -169,7 +177,7 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    if (fabric_call(CALL_ibv_open_device))
+    if (port_call(port_of(device), CALL_ibv_open_device))
         return NULL;
     NIC_LOCK();
     struct port *port = port_of(device);

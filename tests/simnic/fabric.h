@@ -85,6 +85,7 @@ struct port {
     shared_u64 flaps;    /* odd while the port is down */
     shared_u64 removals; /* odd while the device is gone */
     shared_u64 open_errno;
+    shared_u64 hanging_calls; /* a bit for each enum call that does not return */
     shared_u64 corrupt_countdown;
     shared_u64 corrupt_offset;
     shared_u64 corrupt_size; /* 0: a message of any size */

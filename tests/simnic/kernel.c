@@ -58,6 +58,17 @@ EXPORT ssize_t mnl_socket_recvfrom(const struct mnl_socket *nl, void *buf, size_
     return recv(mnl_socket_get_fd(nl), buf, siz, 0);
 }
 
+/* A device's node shows whether its mode or a cgroup bars it. */
+EXPORT int access(const char *name, int type)
+{
+    static const char nodes[] = "/dev/infiniband/uverbs";
+    if (!here.fabric || strncmp(name, nodes, strlen(nodes)) != 0)
+        return (int)syscall(SYS_faccessat, AT_FDCWD, name, type);
+    size_t index = strtoul(name + strlen(nodes), NULL, 10) % MAX_PORTS;
+    errno = (int)here.fabric->ports[(size_t)here.host_index * MAX_PORTS + index].open_errno;
+    return errno == EACCES || errno == EPERM ? -1 : 0;
+}
+
 static int is_statistic(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
