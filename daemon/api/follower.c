@@ -1,15 +1,14 @@
 #include "api/follower.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/timer.h"
 
 struct follower {
     const struct collection *collection;
     struct store *store;
     struct exchange *exchange;
-    struct event *deadline;
+    struct timer deadline;
     void *item;
     void *watch;
     bool streams;
@@ -52,8 +51,7 @@ static struct exchange *release(struct follower *follower)
     struct exchange *exchange = follower->exchange;
     if (follower->watch)
         follower->collection->unwatch(follower->watch);
-    if (follower->deadline)
-        event_free(follower->deadline);
+    timer_stop(&follower->deadline);
     free(follower);
     return exchange;
 }
@@ -70,12 +68,6 @@ static void give_up(void *arg)
     struct store *store = follower->store;
     follower_reply_live(store, release(follower), status, document);
     json_decref(document);
-}
-
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd, (void)what;
-    give_up(arg);
 }
 
 struct follower *follower_new(const struct collection *collection, struct store *store,
@@ -100,12 +92,12 @@ void follower_refuse(struct follower *follower, const struct problem *problem)
 
 void follower_wait(struct follower *follower, void *item, double wait_s, unsigned late_status)
 {
-    struct timeval delay = clock_timeval(clock_ns(wait_s));
     follower->item = item;
     follower->late_status = late_status;
     follower->watch = follower->collection->watch(item, follower);
-    follower->deadline = evtimer_new(exchange_base(follower->exchange), on_deadline, follower);
-    if (!follower->watch || !follower->deadline || event_add(follower->deadline, &delay) != 0)
+    timer_init(&follower->deadline, exchange_base(follower->exchange), give_up, follower);
+    timer_start(&follower->deadline, clock_ns(wait_s));
+    if (!follower->watch)
         give_up(follower);
 }
 

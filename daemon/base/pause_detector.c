@@ -1,14 +1,11 @@
 #include "base/pause_detector.h"
 
-#include <event2/event.h>
-
-#include "base/clock.h"
-
 #define BEAT_NS (500 * NS_PER_MS)
 #define SHORTEST_PAUSE_NS (2 * NS_PER_S)
 
-static void beat(struct pause_detector *pauses)
+static void beat(void *arg)
 {
+    struct pause_detector *pauses = arg;
     int64_t now_ns = clock_now_ns();
     if (now_ns - pauses->beat_ns >= SHORTEST_PAUSE_NS) {
         pauses->pause_ns = now_ns - pauses->beat_ns;
@@ -17,25 +14,11 @@ static void beat(struct pause_detector *pauses)
     pauses->beat_ns = now_ns;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *pauses)
+void pause_detector_start(struct pause_detector *pauses, struct event_base *base)
 {
-    (void)fd, (void)what;
-    beat(pauses);
-}
-
-bool pause_detector_start(struct pause_detector *pauses, struct event_base *base)
-{
-    struct timeval span = clock_timeval(BEAT_NS);
-    *pauses = (struct pause_detector){.timer = event_new(base, -1, EV_PERSIST, on_timer, pauses),
-                                      .beat_ns = clock_now_ns()};
-    return pauses->timer && evtimer_add(pauses->timer, &span) == 0;
-}
-
-void pause_detector_stop(struct pause_detector *pauses)
-{
-    if (pauses->timer)
-        event_free(pauses->timer);
-    pauses->timer = NULL;
+    *pauses = (struct pause_detector){.beat_ns = clock_now_ns()};
+    timer_init_periodic(&pauses->timer, base, beat, pauses);
+    timer_start(&pauses->timer, BEAT_NS);
 }
 
 int64_t pause_detector_longest_ns(struct pause_detector *pauses, int64_t since_ns)

@@ -3,24 +3,19 @@
  * thread only. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/timer.h"
 
 #define PAUSE_HINT "Look for a stopped process, swapping, CPU starvation or a paused machine."
 
-struct event;
-struct event_base;
-
 struct pause_detector {
-    struct event *timer;
+    struct timer timer;
     int64_t beat_ns;
     int64_t pause_ns; /* the length of the last pause */
     int64_t woke_ns;  /* and its end */
 };
 
-/* False when out of memory. Call pause_detector_stop either way. */
-bool pause_detector_start(struct pause_detector *pauses, struct event_base *base);
-void pause_detector_stop(struct pause_detector *pauses);
+/* Stop its `timer` to end it. */
+void pause_detector_start(struct pause_detector *pauses, struct event_base *base);
 
 /* How long the last pause was, if it ended after `since_ns`; else 0. */
 int64_t pause_detector_longest_ns(struct pause_detector *pauses, int64_t since_ns);

@@ -3,15 +3,24 @@
 #pragma once
 
 #include "base/offload.h"
+#include "base/timer.h"
 
-struct spares;
+#define SPARES_MOST 16
 
-/* The arguments are offload_new's, and must outlive it. NULL when out of memory. */
-struct spares *spares_new(struct event_base *base, struct mailbox *replies,
-                          const char *thread_name);
+struct spares {
+    struct mailbox *replies;
+    const char *thread_name;
+    struct timer linger;
+    struct offload *idle[SPARES_MOST];
+    size_t count;
+};
 
-/* Takes NULL. */
-void spares_free(struct spares *spares);
+/* The last two arguments are offload_new's, and must outlive it. */
+void spares_init(struct spares *spares, struct event_base *base, struct mailbox *replies,
+                 const char *thread_name);
+
+/* Ends the idle threads of a struct spares, which can then be freed. */
+void spares_clear(void *spares);
 
 /* A spare offload or a new one, which is the caller's. NULL and errno as from offload_new. */
 struct offload *spares_take(struct spares *spares);

@@ -19,8 +19,7 @@ static void exchange_free(struct exchange *exchange)
         evbuffer_free(exchange->body);
     if (exchange->stream.backlog)
         evbuffer_free(exchange->stream.backlog);
-    if (exchange->stream.heartbeat)
-        event_free(exchange->stream.heartbeat);
+    timer_stop(&exchange->stream.heartbeat);
     json_decref(exchange->parameters);
     json_decref(exchange->headers);
     config_unref(exchange->config);

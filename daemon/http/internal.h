@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 #include <sys/queue.h>
 
+#include "base/timer.h"
 #include "http/exchange.h"
 #include "http/handshakes.h"
 #include "http/refusals.h"
@@ -65,7 +66,7 @@ struct request_signature {
 struct stream {
     bool open;
     struct evbuffer *backlog;
-    struct event *heartbeat;
+    struct timer heartbeat;
     json_int_t dropped;
     int64_t signed_events;
     size_t being_written; /* events that the writer has; later ones must follow them there */

@@ -1,6 +1,5 @@
 /* Server-sent events. */
 #include <event2/buffer.h>
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -30,9 +29,8 @@ static ssize_t read_backlog(void *arg, uint64_t position, char *out, size_t size
     return 0;
 }
 
-static void send_heartbeat(evutil_socket_t fd, short what, void *arg)
+static void send_heartbeat(void *arg)
 {
-    (void)fd, (void)what;
     struct exchange *exchange = arg;
     struct stream *stream = &exchange->stream;
     if (!stream->ended && evbuffer_get_length(stream->backlog) == 0)
@@ -47,12 +45,13 @@ static struct stream *open_stream(struct exchange *exchange)
     if (exchange->status != 0)
         return stream->open ? stream : NULL;
     struct MHD_Response *response = NULL;
-    struct timeval period = {.tv_sec = MIN(HEARTBEAT_S, exchange->config->limits.idle_s)};
-    if ((stream->backlog = evbuffer_new()) &&
-        (stream->heartbeat = event_new(exchange->base, -1, EV_PERSIST, send_heartbeat, exchange)) &&
-        event_add(stream->heartbeat, &period) == 0)
+    if ((stream->backlog = evbuffer_new())) {
+        timer_init_periodic(&stream->heartbeat, exchange->base, send_heartbeat, exchange);
+        timer_start(&stream->heartbeat,
+                    MIN(HEARTBEAT_S, exchange->config->limits.idle_s) * NS_PER_S);
         response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES, read_backlog,
                                                      exchange, NULL);
+    }
     stream->open = response != NULL;
     exchange_add_header(exchange, "X-Accel-Buffering", "no");
     exchange_respond(exchange, MHD_HTTP_OK, "text/event-stream", response);

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 
+#include "base/timer.h"
 #include "store/sql.h"
 #include "store/sweeps.h"
 
@@ -115,10 +116,10 @@ struct store {
     struct mailbox *replies;
     struct offload *thread;       /* NULL once closing */
     TAILQ_HEAD(, store_job) jobs; /* those that the thread has */
-    struct event *watchdog;       /* runs while there are any */
+    struct timer watchdog;        /* runs while there are any */
     int quiet_s;
-    bool stalled;       /* new jobs fail at once */
-    struct event *tick; /* retries what is unsaved, and prunes: each minute, and after a stall */
+    bool stalled;      /* new jobs fail at once */
+    struct timer tick; /* retries what is unsaved, and prunes: each minute, and after a stall */
     struct store_health health;
     int64_t max_age_s;
     int64_t max_bytes;
@@ -136,8 +137,8 @@ struct store {
     struct store_tally lost;
 };
 
-/* Comes before the first job. False when out of memory. */
-bool store_watch_jobs(struct store *store, struct event_base *base);
+/* The watchdog's callback: declares a stall once the thread has stood still for long enough. */
+void store_check_progress(void *store);
 
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);

@@ -1,5 +1,4 @@
 /* Hands jobs to the store's thread, and fails them while the disk does not answer. */
-#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -35,7 +34,7 @@ static void finish_job(struct job *job)
     bool was_stalled = store->stalled;
     TAILQ_REMOVE(&store->jobs, own, link);
     if (TAILQ_EMPTY(&store->jobs))
-        event_del(store->watchdog);
+        timer_stop(&store->watchdog);
     store->stalled = false;
     store->quiet_s = 0;
     store->health = own->health;
@@ -50,7 +49,7 @@ static void finish_job(struct job *job)
     }
     if (was_stalled) {
         log_info("history: the disk answers again");
-        event_active(store->tick, 0, 0);
+        timer_trigger(&store->tick);
     }
 }
 
@@ -78,7 +77,7 @@ void store_submit(struct store *store, struct store_job *job)
         return;
     }
     if (TAILQ_EMPTY(&store->jobs))
-        event_add(store->watchdog, &(struct timeval){.tv_sec = 1});
+        timer_start(&store->watchdog, NS_PER_S);
     TAILQ_INSERT_TAIL(&store->jobs, job, link);
     if (store->thread) {
         (job->yields ? offload_submit_low : offload_submit)(store->thread, &job->job, run_job,
@@ -139,19 +138,11 @@ static void declare_stall(struct store *store)
         answer(job, health->detail);
 }
 
-static void on_watchdog(evutil_socket_t fd, short what, void *arg)
+void store_check_progress(void *arg)
 {
-    (void)fd, (void)what;
     struct store *store = arg;
     if (atomic_exchange(&store->database.progressed, false))
         store->quiet_s = 0;
     else if (!store->stalled && ++store->quiet_s >= STALL_S)
         declare_stall(store);
-}
-
-bool store_watch_jobs(struct store *store, struct event_base *base)
-{
-    TAILQ_INIT(&store->jobs);
-    store->watchdog = event_new(base, -1, EV_PERSIST, on_watchdog, store);
-    return store->watchdog != NULL;
 }

@@ -1,5 +1,4 @@
 /* Opening and closing the store. */
-#include <event2/event.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -7,13 +6,12 @@
 #include "base/text.h"
 #include "store/internal.h"
 
-#define TICK_S 60
+#define TICK_NS (60 * NS_PER_S)
 #define MEMORY_MAX_BYTES ((int64_t)4 << 20)
 #define MAX_UNSAVED_BYTES ((size_t)64 << 20)
 
-static void on_tick(evutil_socket_t fd, short what, void *arg)
+static void on_tick(void *arg)
 {
-    (void)fd, (void)what;
     store_retry_unsaved(arg);
     store_prune(arg);
 }
@@ -50,6 +48,7 @@ struct store *store_open(struct event_base *base, const char *directory,
     struct store *store = calloc(1, sizeof *store);
     if (!store)
         return NULL;
+    TAILQ_INIT(&store->jobs);
     TAILQ_INIT(&store->puts);
     store->max_unsaved_bytes = MAX_UNSAVED_BYTES;
     struct store_job first = {.work = load_keys, .writes = true, .store = store};
@@ -58,14 +57,15 @@ struct store *store_open(struct event_base *base, const char *directory,
         return NULL;
     }
     store->health = store->database.health;
-    store->tick = event_new(base, -1, EV_PERSIST, on_tick, store);
+    timer_init_periodic(&store->tick, base, on_tick, store);
+    timer_init_periodic(&store->watchdog, base, store_check_progress, store);
     store->replies = mailbox_new(base);
     store->thread = store->replies ? offload_new(store->replies, "store") : NULL;
-    if (!store->tick || !store_watch_jobs(store, base) || !store->thread) {
+    if (!store->thread) {
         store_close(store);
         return NULL;
     }
-    event_add(store->tick, &(struct timeval){.tv_sec = TICK_S});
+    timer_start(&store->tick, TICK_NS);
     store_set_config(store, config);
     load_losses(store);
     return store;
@@ -87,10 +87,8 @@ void store_close(struct store *store)
     if (!TAILQ_EMPTY(&store->puts))
         store_flush(store, retry_unsaved, store);
     mailbox_free(store->replies);
-    if (store->tick)
-        event_free(store->tick);
-    if (store->watchdog)
-        event_free(store->watchdog);
+    timer_stop(&store->tick);
+    timer_stop(&store->watchdog);
     database_close(&store->database);
     store_abandon_unsaved(store);
     json_decref(store->keys);

@@ -17,7 +17,6 @@ libdaemon_a_SOURCES += daemon/test/registry.c daemon/test/registry.h
 libdaemon_a_SOURCES += daemon/test/report.c daemon/test/report.h
 libdaemon_a_SOURCES += daemon/test/responder.c daemon/test/responder.h
 libdaemon_a_SOURCES += daemon/test/rpc.c daemon/test/rpc.h
-libdaemon_a_SOURCES += daemon/test/run_limit.c daemon/test/run_limit.h
 libdaemon_a_SOURCES += daemon/test/side.c daemon/test/side.h
 libdaemon_a_SOURCES += daemon/test/tests.c daemon/test/tests.h
 libdaemon_a_SOURCES += daemon/test/traffic_reports.c daemon/test/traffic_reports.h

@@ -1,17 +1,16 @@
 #include "test/interval_sampler.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/timer.h"
 
 /* Far more than a lease lets pile up. */
 #define MOST_UNSEEN 4096
 
 struct interval_sampler {
     struct interval_counts *live_counts;
-    struct event *timer;
+    struct timer timer;
     int64_t interval_ns;
     int64_t origin_ns;
     int64_t ticks;
@@ -45,13 +44,11 @@ static bool sample(struct interval_sampler *sampler, bool last)
 static void schedule(struct interval_sampler *sampler)
 {
     int64_t due_ns = sampler->origin_ns + (sampler->ticks + 1) * sampler->interval_ns;
-    struct timeval span = clock_timeval(due_ns - clock_now_ns());
-    evtimer_add(sampler->timer, &span);
+    timer_start(&sampler->timer, due_ns - clock_now_ns());
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *arg)
+static void on_tick(void *arg)
 {
-    (void)fd, (void)what;
     struct interval_sampler *sampler = arg;
     bool found = sample(sampler, false);
     int64_t passed = (clock_now_ns() - sampler->origin_ns) / sampler->interval_ns;
@@ -69,11 +66,11 @@ struct interval_sampler *interval_sampler_new(struct event_base *base, unsigned 
     if (!sampler)
         return NULL;
     sampler->live_counts = interval_counts_new(threads);
-    sampler->timer = evtimer_new(base, on_tick, sampler);
+    timer_init(&sampler->timer, base, on_tick, sampler);
     sampler->interval_ns = interval_ns;
     sampler->on_sample = on_sample;
     sampler->arg = arg;
-    if (sampler->live_counts && sampler->timer)
+    if (sampler->live_counts)
         return sampler;
     interval_sampler_free(sampler);
     return NULL;
@@ -83,8 +80,7 @@ void interval_sampler_free(struct interval_sampler *sampler)
 {
     if (!sampler)
         return;
-    if (sampler->timer)
-        event_free(sampler->timer);
+    timer_stop(&sampler->timer);
     interval_counts_free(sampler->live_counts);
     free(sampler);
 }
@@ -108,7 +104,7 @@ void interval_sampler_finish(struct interval_sampler *sampler)
     if (sampler->running)
         sample(sampler, true);
     sampler->running = false;
-    evtimer_del(sampler->timer);
+    timer_stop(&sampler->timer);
 }
 
 struct interval_sample *interval_sampler_collect(struct interval_sampler *sampler, int64_t seen,

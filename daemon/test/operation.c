@@ -5,11 +5,6 @@
 
 #include "test/operation_codec.h"
 
-struct operation *operation_new(enum op op)
-{
-    return operation_from(&(struct operation){.op = op});
-}
-
 struct operation *operation_from(const struct operation *model)
 {
     struct operation *operation = malloc(sizeof *operation);

@@ -125,7 +125,6 @@ struct outcome {
 };
 
 /* Zeroed but for `op`, with one reference. NULL when out of memory. */
-struct operation *operation_new(enum op op);
 struct outcome *outcome_new(enum op op);
 
 /* A copy of `model`, which gives up its `question`. The copy has a reference of its own to

@@ -109,7 +109,7 @@ bool test_protocol_read_call(const json_t *json, const struct config *config,
     if (op == OP_COUNT)
         return true;
     const struct operation_codec *codec = &operation_codecs[op];
-    struct operation *operation = call->operation = operation_new(op);
+    struct operation *operation = call->operation = operation_from(&(struct operation){.op = op});
     if (!operation || (codec->theirs && !(operation->theirs = outcome_new(codec->theirs))))
         return fault_call(fault, "malloc", ENOMEM);
     if (!codec_read(codec->arguments, json_object_get(json, "args"), operation) ||

@@ -1,7 +1,6 @@
 #include "test/registry.h"
 
 #include <errno.h>
-#include <event2/event.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,8 +55,7 @@ void registry_discard(struct test *test)
     struct tests *tests = test->tests;
     LIST_REMOVE(test, link);
     tests->live_count--;
-    if (test->closing_timer)
-        event_free(test->closing_timer);
+    timer_stop(&test->closing_timer);
     json_decref(test->document);
     free(test);
     if (tests->stopped && !tests->live_count) {
@@ -102,7 +100,7 @@ static void store_final(struct test *test)
 {
     bool failed = document_read(test->final).verdict == VERDICT_FAIL;
     test->phase = TEST_STORING;
-    evtimer_del(test->closing_timer);
+    timer_stop(&test->closing_timer);
     if (test->keep == TEST_KEEP_ALWAYS || (test->keep == TEST_KEEP_FAILED && failed))
         store_put_test(test->tests->store, test->final, announce, test);
     else
@@ -120,9 +118,8 @@ static void on_side_closed(void *arg)
         registry_discard(test);
 }
 
-static void on_closing_late(evutil_socket_t fd, short what, void *arg)
+static void on_closing_late(void *arg)
 {
-    (void)fd, (void)what;
     struct test *test = arg;
     log_warning("test %s: the device is slow to let go, and its port stays held until it does",
                 test->id);
@@ -140,11 +137,10 @@ static void note_reached_port(const struct test *test)
 
 void registry_finish(struct test *test, json_t *final)
 {
-    struct timeval patience = clock_timeval(CLOSING_NS);
     test->final = final;
     test->phase = TEST_CLOSING;
     note_reached_port(test);
-    evtimer_add(test->closing_timer, &patience);
+    timer_start(&test->closing_timer, CLOSING_NS);
     test->closing_sides = 1; /* this call's own, so that no side ends the test under it */
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         struct side *side = test->sides[role];
@@ -182,12 +178,8 @@ struct test *registry_add(struct tests *tests, const char *id, enum test_keep ke
     text_copy(test->id, sizeof test->id, id);
     LIST_INSERT_HEAD(&tests->live, test, link);
     tests->live_count++;
-    test->closing_timer = evtimer_new(tests->host.base, on_closing_late, test);
-    if (test->closing_timer)
-        return test;
-    registry_discard(test);
-    fault_call(fault, "calloc", ENOMEM);
-    return NULL;
+    timer_init(&test->closing_timer, tests->host.base, on_closing_late, test);
+    return test;
 }
 
 struct test *tests_find(struct tests *tests, const char *id)

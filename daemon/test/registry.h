@@ -2,6 +2,7 @@
  * documents and watchers, and the way that each ends. Main thread only. */
 #pragma once
 
+#include "base/timer.h"
 #include "result/figures.h"
 #include "test/side.h"
 #include "test/tests.h"
@@ -51,7 +52,7 @@ struct test {
     enum test_phase phase;
     json_t *final;
     unsigned closing_sides;
-    struct event *closing_timer;
+    struct timer closing_timer;
 };
 
 /* Adds a test, which takes the reference to `document`. NULL and a fault when the daemon is full,

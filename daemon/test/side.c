@@ -1,12 +1,11 @@
 #include "test/side.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "base/timer.h"
 #include "test/endpoint.h"
-#include "test/run_limit.h"
 
 #define HOLD_NS NS_PER_S
 /* A ping is over by then, and the initiator asks for news far less often. */
@@ -28,7 +27,10 @@ struct side {
     int64_t first_run_ns; /* 0 before it */
     bool counted;         /* the armed run ends by iterations, not by the clock */
     bool tcp;
-    struct run_limit run_limit;
+    /* The config's duration_s, which the counted runs spend between them. */
+    struct timer run_limit;
+    int64_t run_left_ns;  /* before the run in hand */
+    int64_t run_since_ns; /* its start; 0 between runs */
 
     int64_t seq;
     struct operation *unstarted; /* that of `seq`, while the thread finishes something older */
@@ -39,8 +41,8 @@ struct side {
     side_reply_fn *reply; /* NULL when none is owed */
     void *reply_arg;
     int64_t seen;
-    struct event *hold_timer;
-    struct event *watch_timer;
+    struct timer hold_timer;
+    struct timer watch_timer;
 
     void (*closed)(void *arg);
     void *closed_arg;
@@ -73,16 +75,10 @@ static void send_owed_reply(void *arg)
     if (!send)
         return;
     side->reply = NULL;
-    evtimer_del(side->hold_timer);
+    timer_stop(&side->hold_timer);
     struct side_reply reply = gather_news(side, side->seen);
     reply.outcome = side->outcome;
     send(&reply, side->reply_arg);
-}
-
-static void on_hold_over(evutil_socket_t fd, short what, void *arg)
-{
-    (void)fd, (void)what;
-    send_owed_reply(arg);
 }
 
 static void conclude(struct side *side)
@@ -141,39 +137,35 @@ static void begin_job(struct side *side, enum job_kind job_kind)
 {
     side->job_kind = job_kind;
     side->watched = (struct fault){0};
-    evtimer_del(side->watch_timer);
+    timer_stop(&side->watch_timer);
     offload_submit(side->thread, &side->job, work, on_job_done);
 }
 
-static void begin_watching(evutil_socket_t fd, short what, void *side)
+static void begin_watching(void *side)
 {
-    (void)fd, (void)what;
     begin_job(side, JOB_WATCH);
 }
 
 static void destroy(struct side *side)
 {
     port_queue_release(&side->host->ports, &side->ticket);
-    spares_give(side->host->endpoints, side->thread);
+    spares_give(&side->host->endpoints, side->thread);
     interval_sampler_free(side->sampler);
-    pause_detector_stop(&side->pauses);
-    run_limit_close(&side->run_limit);
+    timer_stop(&side->pauses.timer);
+    timer_stop(&side->run_limit);
     interrupt_close(&side->interrupt);
-    if (side->hold_timer)
-        event_free(side->hold_timer);
-    if (side->watch_timer)
-        event_free(side->watch_timer);
+    timer_stop(&side->hold_timer);
+    timer_stop(&side->watch_timer);
     operation_unref(side->unstarted);
     outcome_unref(side->coming);
     outcome_unref(side->outcome);
     config_unref(side->endpoint.config);
-    traffic_watch_destroy(&side->endpoint.watch);
     free(side);
 }
 
-static void on_run_limit_spent(struct run_limit *run_limit)
+static void on_run_limit_spent(void *arg)
 {
-    struct side *side = CONTAINER_OF(run_limit, struct side, run_limit);
+    struct side *side = arg;
     struct fault fault = {0};
     fault_set(&fault, FAULT_LIMIT_EXCEEDED,
               "the iterations did not finish within this host's limit of %lld s (duration_s under "
@@ -190,8 +182,10 @@ static void note_run(struct side *side, const struct operation *operation)
     }
     if (operation->op == OP_START && side->sampler && operation->start.intervals)
         interval_sampler_start(side->sampler, operation->start.warmup_ns);
-    if (operation->op == OP_START && side->counted)
-        run_limit_spend(&side->run_limit);
+    if (operation->op == OP_START && side->counted && !side->run_since_ns) {
+        side->run_since_ns = clock_now_ns();
+        timer_start(&side->run_limit, side->run_left_ns);
+    }
 }
 
 static void begin_operation(struct side *side)
@@ -205,7 +199,7 @@ static void begin_operation(struct side *side)
         side_end(side, &fault);
     } else if (operation->op == OP_ACQUIRE) {
         acquire(side, operation);
-    } else if (!side->thread && !(side->thread = spares_take(side->host->endpoints))) {
+    } else if (!side->thread && !(side->thread = spares_take(&side->host->endpoints))) {
         fault_call(&side->coming->fault, "starting a thread", errno);
         conclude(side);
     } else {
@@ -255,14 +249,17 @@ static void on_job_done(struct job *job)
     enum job_kind kind = side->job_kind;
     if (kind == JOB_OPERATION)
         complete_outcome(side, side->coming);
-    if (side->endpoint.stage != ENDPOINT_STARTED)
-        run_limit_pause(&side->run_limit);
+    if (side->run_since_ns && side->endpoint.stage != ENDPOINT_STARTED) {
+        side->run_left_ns -= clock_now_ns() - side->run_since_ns;
+        side->run_since_ns = 0;
+        timer_stop(&side->run_limit);
+    }
     operation_unref(side->job_operation);
     side->job_operation = NULL;
     side->job_kind = JOB_NONE;
     interrupt_clear(&side->interrupt);
     if (side->endpoint.stage == ENDPOINT_CLOSED) {
-        spares_give(side->host->endpoints, side->thread);
+        spares_give(&side->host->endpoints, side->thread);
         side->thread = NULL;
         side->endpoint.earlier_cpu_ns = 0;
     }
@@ -273,9 +270,8 @@ static void on_job_done(struct job *job)
         side_end(side, &side->watched);
     } else {
         bool is_light = side->endpoint.watch.terms.ping_bytes > 0;
-        struct timeval delay = clock_timeval(is_light ? WATCH_AFTER_NS : WATCH_READ_NS);
         if (side->coming->op == OP_START && side->endpoint.stage == ENDPOINT_STARTED)
-            evtimer_add(side->watch_timer, &delay);
+            timer_start(&side->watch_timer, is_light ? WATCH_AFTER_NS : WATCH_READ_NS);
         conclude(side);
     }
 }
@@ -293,9 +289,8 @@ void side_handle(struct side *side, const struct side_call *call, side_reply_fn 
     side->reply = reply;
     side->reply_arg = arg;
     side->seen = call->seen;
-    struct timeval hold =
-        clock_timeval(traffic_reports_hurry(side_reports(side)) ? TRAFFIC_REPORT_NS : HOLD_NS);
-    evtimer_add(side->hold_timer, &hold);
+    timer_start(&side->hold_timer,
+                traffic_reports_hurry(side_reports(side)) ? TRAFFIC_REPORT_NS : HOLD_NS);
     if (call->seq == side->seq) {
         if (side->outcome)
             send_owed_reply(side);
@@ -345,24 +340,13 @@ void side_close(struct side *side, void (*done)(void *arg), void *arg)
     advance(side);
 }
 
-static bool equip(struct side *side, const struct request *request, struct fault *fault)
+static bool add_sampler(struct side *side, const struct request *request, struct fault *fault)
 {
-    struct event_base *base = side->host->base;
-    if (!interrupt_open(&side->interrupt))
-        return fault_call(fault, "eventfd", errno);
-    if (request->interval_s > 0) {
-        side->sampler = interval_sampler_new(base, (unsigned)request->threads,
-                                             clock_ns(request->interval_s), send_owed_reply, side);
-        if (!side->sampler)
-            return fault_call(fault, "calloc", ENOMEM);
-        side->endpoint.live_counts = interval_sampler_counts(side->sampler);
-    }
-    side->hold_timer = evtimer_new(base, on_hold_over, side);
-    side->watch_timer = evtimer_new(base, begin_watching, side);
-    if (!side->hold_timer || !side->watch_timer || !pause_detector_start(&side->pauses, base) ||
-        !run_limit_open(&side->run_limit, base, side->endpoint.config->limits.duration_s * NS_PER_S,
-                        on_run_limit_spent))
+    side->sampler = interval_sampler_new(side->host->base, (unsigned)request->threads,
+                                         clock_ns(request->interval_s), send_owed_reply, side);
+    if (!side->sampler)
         return fault_call(fault, "calloc", ENOMEM);
+    side->endpoint.live_counts = interval_sampler_counts(side->sampler);
     return true;
 }
 
@@ -377,7 +361,7 @@ struct side *side_new(struct side_host *host, const struct config *config,
     }
     side->host = host;
     side->tcp = request->transport == TRANSPORT_TCP;
-    traffic_watch_init(&side->endpoint.watch, host->usages);
+    side->endpoint.watch = TRAFFIC_WATCH_CLOSED(host->usages);
     side->endpoint.role = role;
     side->endpoint.config = config_ref(config);
     side->endpoint.interrupt = &side->interrupt;
@@ -387,7 +371,14 @@ struct side *side_new(struct side_host *host, const struct config *config,
     text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);
     for (size_t i = 0; i < request->labels.count; i++)
         side->ticket.of_sweep |= strcmp(request->labels.items[i].name, "sweep") == 0;
-    if (equip(side, request, fault))
+    side->run_left_ns = config->limits.duration_s * NS_PER_S;
+    timer_init(&side->run_limit, host->base, on_run_limit_spent, side);
+    timer_init(&side->hold_timer, host->base, send_owed_reply, side);
+    timer_init(&side->watch_timer, host->base, begin_watching, side);
+    pause_detector_start(&side->pauses, host->base);
+    if (!interrupt_open(&side->interrupt))
+        fault_call(fault, "eventfd", errno);
+    else if (request->interval_s <= 0 || add_sampler(side, request, fault))
         return side;
     destroy(side);
     return NULL;

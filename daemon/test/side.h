@@ -6,14 +6,13 @@
 #include "base/spares.h"
 #include "test/protocol.h"
 
-struct event_base;
 struct side;
 
 /* What all the sides on a host share; it outlives them. */
 struct side_host {
     struct event_base *base;
     struct mailbox *mailbox;
-    struct spares *endpoints;
+    struct spares endpoints;
     struct port_queue ports;
     struct port_usages *usages;
     const char *instance;

@@ -14,9 +14,9 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     if (!tests)
         return NULL;
     tests->host.mailbox = mailbox_new(base);
-    tests->host.endpoints = spares_new(base, tests->host.mailbox, "endpoint");
+    spares_init(&tests->host.endpoints, base, tests->host.mailbox, "endpoint");
     tests->host.usages = port_usages_new();
-    if (!tests->host.mailbox || !tests->host.endpoints || !tests->host.usages) {
+    if (!tests->host.mailbox || !tests->host.usages) {
         tests_free(tests);
         return NULL;
     }
@@ -60,7 +60,7 @@ void tests_free(struct tests *tests)
     if (!tests)
         return;
     mailbox_free(tests->host.mailbox);
-    spares_free(tests->host.endpoints);
+    spares_clear(&tests->host.endpoints);
     port_usages_free(tests->host.usages);
     config_unref(tests->config);
     free(tests);

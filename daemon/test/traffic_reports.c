@@ -4,17 +4,6 @@
 
 #include "base/number.h"
 
-void traffic_reports_init(struct traffic_reports *reports)
-{
-    *reports = (struct traffic_reports){0};
-    pthread_mutex_init(&reports->lock, NULL);
-}
-
-void traffic_reports_destroy(struct traffic_reports *reports)
-{
-    pthread_mutex_destroy(&reports->lock);
-}
-
 void traffic_reports_clear(struct traffic_reports *reports)
 {
     pthread_mutex_lock(&reports->lock);

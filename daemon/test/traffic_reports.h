@@ -24,6 +24,7 @@ struct traffic_news {
     struct traffic_report report;
 };
 
+/* Starts zeroed, but for its lock. */
 struct traffic_reports {
     pthread_mutex_t lock;
     bool trades;
@@ -34,8 +35,6 @@ struct traffic_reports {
     bool peer_heard;
 };
 
-void traffic_reports_init(struct traffic_reports *reports);
-void traffic_reports_destroy(struct traffic_reports *reports);
 void traffic_reports_clear(struct traffic_reports *reports);
 
 void traffic_reports_set_ours(struct traffic_reports *reports, const struct traffic_report *ours,

@@ -33,17 +33,6 @@
 
 static const double nothing[2] = {0, 0};
 
-void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages)
-{
-    *watch = (struct traffic_watch){.usages = usages};
-    traffic_reports_init(&watch->reports);
-}
-
-void traffic_watch_destroy(struct traffic_watch *watch)
-{
-    traffic_reports_destroy(&watch->reports);
-}
-
 static bool is_light(const struct traffic_watch *watch)
 {
     return watch->terms.ping_bytes > 0;

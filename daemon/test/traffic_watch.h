@@ -64,9 +64,9 @@ struct traffic_watch {
     struct traffic_reports reports; /* shared with the main thread */
 };
 
-/* `usages` is lent. */
-void traffic_watch_init(struct traffic_watch *watch, struct port_usages *usages);
-void traffic_watch_destroy(struct traffic_watch *watch);
+/* A new watch; `usages` is lent. */
+#define TRAFFIC_WATCH_CLOSED(usages)                                                               \
+    ((struct traffic_watch){(usages), .reports.lock = PTHREAD_MUTEX_INITIALIZER})
 
 /* `nic` is open, and lent until the watch is closed. A ping may have to wait for its turn. */
 bool traffic_watch_open(struct traffic_watch *watch, const struct open_port *nic,

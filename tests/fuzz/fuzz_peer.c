@@ -151,14 +151,12 @@ bool fuzz_port_list(char *text, size_t size)
 
 static void check_traffic(const struct traffic_news *news)
 {
-    struct traffic_reports reports;
-    traffic_reports_init(&reports);
+    struct traffic_reports reports = {.lock = PTHREAD_MUTEX_INITIALIZER};
     traffic_reports_read(&reports, news);
     struct traffic_report theirs = traffic_reports_theirs(&reports);
     FUZZ_CHECK(theirs.known_ns >= 0 && theirs.known_ns <= clock_now_ns());
     for (int way = 0; way < 2; way++)
         FUZZ_CHECK(theirs.most[way] >= 0 && theirs.least[way] >= 0);
-    traffic_reports_destroy(&reports);
 }
 
 /* These two give NULL for what is refused. */
