@@ -229,7 +229,7 @@ static void note_throttling(const struct cgroup *cgroup, void *arg)
     throttled.last_ns[level] = ns;
 }
 
-int64_t cgroup_throttled_ns_under(const char *root)
+int64_t cgroup_throttled_ns(const char *root)
 {
     struct growth growth = {0};
     pthread_mutex_lock(&throttled_lock);
@@ -238,9 +238,4 @@ int64_t cgroup_throttled_ns_under(const char *root)
     int64_t total_ns = throttled.total_ns;
     pthread_mutex_unlock(&throttled_lock);
     return total_ns;
-}
-
-int64_t cgroup_throttled_ns(void)
-{
-    return cgroup_throttled_ns_under("");
 }

@@ -26,7 +26,4 @@ bool cgroup_read(const struct cgroup *cgroup, const char *file, const char *key,
 /* The time for which CPU quotas have throttled this process, summed over CPUs; 0 without a quota.
  * Each call adds the largest increase among the cgroup and its ancestors since the last call, so an
  * old total in one does not hide new throttling in another. */
-int64_t cgroup_throttled_ns(void);
-
-/* The same under a `root`, for tests. */
-int64_t cgroup_throttled_ns_under(const char *root);
+int64_t cgroup_throttled_ns(const char *root);

@@ -1,5 +1,4 @@
 /* The passive end of a round trip: answers each ping at once, and tidies up afterwards. */
-#include "engine/steps.h"
 #include "engine/trip.h"
 #include "engine/verify.h"
 #include "engine/work.h"

@@ -29,7 +29,7 @@ struct engine {
     struct worst_second worst_seconds[2]; /* by enum end */
     int64_t throttled_before_ns;
     struct engine_observer observer;
-    int64_t observed_ns;
+    int64_t observe_at_ns;
 };
 
 static bool open_device(struct engine *engine, struct fault *fault)
@@ -152,8 +152,11 @@ static bool start_workers(struct engine *engine, struct fault *fault)
     return true;
 }
 
-bool engine_connect(struct engine *engine, const struct engine_address *remote, struct fault *fault)
+bool engine_connect(struct engine *engine, const struct engine_address *remote,
+                    struct engine_observer observer, struct fault *fault)
 {
+    engine->observer = observer;
+    engine->observe_at_ns = clock_now_ns() + engine->observer.period_ns;
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
         if (engine->plan.ends[end] &&
             !flow_set_remote(&engine->flows[end], &remote->ends[!end], fault))
@@ -165,16 +168,16 @@ bool engine_connect(struct engine *engine, const struct engine_address *remote, 
 
 static void adopt_fault(struct fault *fault, const struct worker *worker)
 {
-    if (fault->code == FAULT_NONE || fault->code == FAULT_CANCELLED)
-        if (worker_fault(worker)->code != FAULT_NONE)
-            *fault = *worker_fault(worker);
+    const struct fault *own = &worker_results(worker)->fault;
+    if (own->code != FAULT_NONE && (fault->code == FAULT_NONE || fault->code == FAULT_CANCELLED))
+        *fault = *own;
 }
 
-static enum worker_state planner(const struct engine *engine, struct fault *fault)
+static enum worker_state combined_state(const struct engine *engine, struct fault *fault)
 {
     enum worker_state all = WORKER_IDLE;
     for (unsigned i = 0; i < engine->worker_count; i++) {
-        enum worker_state state = worker_state(engine->workers[i]);
+        enum worker_state state = worker_results(engine->workers[i])->state;
         if (state == WORKER_FAILED) {
             adopt_fault(fault, engine->workers[i]);
             return state;
@@ -185,23 +188,12 @@ static enum worker_state planner(const struct engine *engine, struct fault *faul
     return all;
 }
 
-void engine_observe(struct engine *engine, struct engine_observer observer)
-{
-    engine->observer = observer;
-    engine->observed_ns = clock_now_ns();
-}
-
 struct progress engine_progress(const struct engine *engine)
 {
     struct progress sum = {.polled_ns = clock_now_ns()};
     for (unsigned i = 0; i < engine->worker_count; i++)
         worker_add_progress(engine->workers[i], &sum);
     return sum;
-}
-
-static int64_t next_observation_ns(const struct engine *engine)
-{
-    return engine->observer.check ? engine->observed_ns + engine->observer.period_ns : INT64_MAX;
 }
 
 static bool check_what_is_due(struct engine *engine, int64_t *check_ns, struct fault *fault)
@@ -213,10 +205,10 @@ static bool check_what_is_due(struct engine *engine, int64_t *check_ns, struct f
             !reservation_check(engine->plan.reservation, 0, fault))
             return false;
     }
-    if (now_ns < next_observation_ns(engine))
+    if (now_ns < engine->observe_at_ns)
         return true;
     bool passed = engine->observer.check(engine->observer.arg, fault);
-    engine->observed_ns = clock_now_ns();
+    engine->observe_at_ns = clock_now_ns() + engine->observer.period_ns;
     return passed;
 }
 
@@ -224,12 +216,12 @@ static bool await_workers(struct engine *engine, bool for_ever, struct fault *fa
 {
     int64_t check_ns = clock_now_ns() + HEALTH_CHECK_NS;
     for (;;) {
-        enum worker_state state = planner(engine, fault);
+        enum worker_state state = combined_state(engine, fault);
         if (state == WORKER_FAILED || (state == WORKER_IDLE && !for_ever))
             return state == WORKER_IDLE;
         eventfd_t reports;
         switch (interrupt_wait(engine->context.interrupt, engine->report_fd, POLLIN,
-                               number_min(check_ns, next_observation_ns(engine)), fault)) {
+                               number_min(check_ns, engine->observe_at_ns), fault)) {
         case WAIT_READY:
             eventfd_read(engine->report_fd, &reports);
             break;
@@ -262,7 +254,7 @@ bool engine_arm(struct engine *engine, const struct run *run, struct fault *faul
 {
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
         worst_second_reset(&engine->worst_seconds[end], engine->plan.threads);
-    engine->throttled_before_ns = cgroup_throttled_ns();
+    engine->throttled_before_ns = cgroup_throttled_ns("");
     return command(engine, (struct order){.kind = ORDER_ARM, .run = *run}, NULL, fault);
 }
 
@@ -283,79 +275,36 @@ bool engine_settle(struct engine *engine, const uint64_t *expected, struct fault
 
 uint64_t engine_posted(const struct engine *engine, unsigned worker)
 {
-    return engine->worker_count > worker ? worker_posted(engine->workers[worker]) : 0;
+    return engine->worker_count > worker ? worker_results(engine->workers[worker])->posted : 0;
 }
 
-void engine_halt(struct engine *engine, struct fault *fault)
+int64_t engine_halt(struct engine *engine, struct fault *fault)
 {
+    int64_t cpu_ns = 0;
     for (unsigned i = 0; i < engine->worker_count; i++) {
         worker_halt(engine->workers[i]);
         adopt_fault(fault, engine->workers[i]);
+        cpu_ns += worker_results(engine->workers[i])->cpu_ns;
     }
+    return cpu_ns;
 }
 
-static void report_conn(const struct lane *lane, const struct conn *conn, double ns_per_tick,
-                        struct label_report *label)
+bool engine_report(struct engine *engine, struct run_report *report)
 {
-    label->counts.posted += conn->counts.posted - conn->at_arm.posted;
-    label->counts.completed += conn->counts.completed - conn->at_arm.completed;
-    label->counts.received += conn->counts.received - conn->at_arm.received;
-    label->messages += lane_measured_on(lane, conn);
-    label->round_trips_ns += (double)conn->round_trips * ns_per_tick;
-}
-
-void engine_report(const struct engine *engine, enum end end, unsigned worker,
-                   struct lane_report *report)
-{
-    const struct lane *lane = lane_of(engine, end, worker);
-    bool streams = plan_streams(&engine->plan);
-    memset(report, 0, sizeof *report);
-    report->counts = lane->counts;
-    report->messages = lane->window.messages;
-    report->opened_ns = lane->window.opened_ns;
-    report->closed_ns = lane->window.last_ns;
-    if (lane->window.state != WINDOW_AHEAD && !lane->run.iterations)
-        report->lead_ns = lane->window.opened_ns - lane->window.open_after_ns;
-    report->depth = streams ? lane->batching.depth : 1;
-    report->batch = streams ? lane->batching.batch : 1;
-    report->signal_every = streams ? lane->batching.signal_every : 1;
-    report->inline_bytes = lane->inline_bytes;
-    report->cpu_bound = streams && lane->ops && worker_was_cpu_bound(engine->workers[worker]);
-    double ns_per_tick = ticks_ns_per_tick(&lane->ticks);
-    for (const struct conn *conn = lane->conns; conn < lane->conns + lane->conn_count; conn++)
-        report_conn(lane, conn, ns_per_tick,
-                    &report->labels[plan_label_of(&engine->plan, conn->index)]);
-}
-
-double engine_worst_second(struct engine *engine, enum end end)
-{
-    return worst_second_rate(&engine->worst_seconds[end]);
-}
-
-struct delays engine_delays(const struct engine *engine)
-{
-    struct delays worst = {0};
+    const struct plan *plan = &engine->plan;
+    report->throttled_ns = cgroup_throttled_ns("") - engine->throttled_before_ns;
     for (unsigned i = 0; i < engine->worker_count; i++)
-        delays_merge(&worst, worker_delays(engine->workers[i]));
-    return worst;
-}
-
-int64_t engine_throttled_ns(const struct engine *engine)
-{
-    return cgroup_throttled_ns() - engine->throttled_before_ns;
-}
-
-double engine_merge_round_trips(const struct engine *engine, struct histogram *into)
-{
-    for (unsigned i = 0; i < engine->plan.threads; i++)
-        histogram_merge(into, lane_of(engine, END_ACTIVE, i)->histogram);
-    return ticks_ns_per_tick(&lane_of(engine, END_ACTIVE, 0)->ticks);
-}
-
-int64_t engine_cpu_ns(const struct engine *engine)
-{
-    int64_t total = 0;
-    for (unsigned i = 0; i < engine->worker_count; i++)
-        total += worker_cpu_ns(engine->workers[i]);
-    return total;
+        delays_merge(&report->delays, &worker_results(engine->workers[i])->meter.delays);
+    for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
+        struct end_report *own = &report->ends[end];
+        if (!plan->ends[end])
+            continue;
+        if (!report_lanes(plan, engine->flows[end].lanes, own))
+            return false;
+        own->worst_second = worst_second_rate(&engine->worst_seconds[end]);
+        for (unsigned i = 0; i < engine->worker_count; i++)
+            own->lanes[i].cpu_bound = plan_streams(plan) && lane_of(engine, end, i)->ops &&
+                                      worker_results(engine->workers[i])->cpu_bound;
+    }
+    return true;
 }

@@ -5,35 +5,14 @@
 #pragma once
 
 #include "base/interrupt.h"
-#include "engine/delays.h"
 #include "engine/interval_counts.h"
-#include "engine/lane.h"
-#include "engine/progress.h"
+#include "engine/report.h"
 
 struct engine;
 
 struct engine_address {
     struct flow_address ends[2]; /* by enum end; empty for one that the host lacks */
     int port;                    /* where the connection manager or TCP listens */
-};
-
-/* What one lane did in the last run. */
-struct lane_report {
-    struct counts counts;
-    uint64_t messages; /* in its window */
-    int64_t opened_ns; /* 0 when that never opened */
-    int64_t closed_ns;
-    int64_t lead_ns; /* from the end of the warm-up to the completion that opened the window */
-    unsigned depth;  /* these four are an active end's effective settings */
-    unsigned batch;
-    unsigned signal_every;
-    unsigned inline_bytes;
-    bool cpu_bound;
-    struct label_report {
-        struct counts counts;
-        uint64_t messages;
-        double round_trips_ns; /* their sum */
-    } labels[PLAN_MAX_FLOW_LABELS];
 };
 
 /* Copies `plan`; the rest must outlive the engine. `live_counts` may be NULL. */
@@ -50,17 +29,15 @@ struct engine_address engine_address(const struct engine *engine);
 /* NULL unless the memory is a GPU's. */
 const char *engine_gpu_name(const struct engine *engine);
 
-bool engine_connect(struct engine *engine, const struct engine_address *remote,
-                    struct fault *fault);
-
-/* While any of the calls below waits, `check` runs every `period_ns` and can fail it. */
+/* While any call after engine_connect waits, `check` runs every `period_ns` and can fail it. */
 struct engine_observer {
     bool (*check)(void *arg, struct fault *fault);
     void *arg;
     int64_t period_ns;
 };
 
-void engine_observe(struct engine *engine, struct engine_observer observer);
+bool engine_connect(struct engine *engine, const struct engine_address *remote,
+                    struct engine_observer observer, struct fault *fault);
 
 /* At any time after engine_arm. */
 struct progress engine_progress(const struct engine *engine);
@@ -82,25 +59,9 @@ uint64_t engine_posted(const struct engine *engine, unsigned worker);
  * each of the peer's workers. */
 bool engine_settle(struct engine *engine, const uint64_t *expected, struct fault *fault);
 
-/* Ends the workers. If one had a fault that was not yet reported, it goes into `fault`. */
-void engine_halt(struct engine *engine, struct fault *fault);
+/* Ends the workers, and returns their CPU time. If one had a fault that was not yet reported, it
+ * goes into `fault`. */
+int64_t engine_halt(struct engine *engine, struct fault *fault);
 
-/* The rest is valid after engine_settle or engine_halt. */
-void engine_report(const struct engine *engine, enum end end, unsigned worker,
-                   struct lane_report *report);
-
-/* In messages a second; NaN where there is none. */
-double engine_worst_second(struct engine *engine, enum end end);
-
-/* The worst of its workers'. */
-struct delays engine_delays(const struct engine *engine);
-
-/* For how long a CPU quota has stopped the daemon since engine_arm. Blocks. */
-int64_t engine_throttled_ns(const struct engine *engine);
-
-/* Adds the active end's round trips, which are in ticks, to `into`. Returns nanoseconds per
- * tick. */
-double engine_merge_round_trips(const struct engine *engine, struct histogram *into);
-
-/* The workers' CPU time; only after engine_halt. */
-int64_t engine_cpu_ns(const struct engine *engine);
+/* After engine_settle or engine_halt, into a zeroed `report`. False when out of memory. */
+bool engine_report(struct engine *engine, struct run_report *report);

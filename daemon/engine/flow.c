@@ -8,7 +8,6 @@
 #include "base/number.h"
 #include "engine/batching.h"
 #include "engine/queues.h"
-#include "engine/steps.h"
 #include "engine/verify.h"
 #include "rdma/release.h"
 

@@ -229,6 +229,13 @@ static inline bool lane_pace_allows(struct lane *lane, unsigned messages)
     return allowed;
 }
 
+/* The four step functions, each specialised for a plan, and their counterparts for TCP. */
+const struct lane_ops *source_ops(const struct plan *plan);
+const struct lane_ops *sink_ops(const struct plan *plan);
+const struct lane_ops *ping_ops(const struct plan *plan);
+const struct lane_ops *echo_ops(const struct plan *plan);
+const struct lane_ops *tcp_step_ops(const struct plan *plan, enum end end);
+
 /* Called by the worker. */
 void lane_arm(struct lane *lane, const struct run *run);
 void lane_start(struct lane *lane);

@@ -2,7 +2,6 @@
  * sample and begins the next, and a sample is recorded while the next is in flight. */
 #include <arpa/inet.h>
 
-#include "engine/steps.h"
 #include "engine/trip.h"
 #include "engine/verify.h"
 #include "engine/work.h"

@@ -2,7 +2,6 @@
  * returns credits as empty sends, so that the source never overruns it. */
 #include <arpa/inet.h>
 
-#include "engine/steps.h"
 #include "engine/verify.h"
 #include "engine/work.h"
 

@@ -3,7 +3,6 @@
 
 #include "base/number.h"
 #include "engine/batching.h"
-#include "engine/steps.h"
 #include "engine/verify.h"
 #include "engine/work.h"
 

@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "engine/steps.h"
 #include "engine/trip.h"
 #include "rdma/tcp.h"
 

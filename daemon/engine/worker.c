@@ -34,14 +34,12 @@ struct worker {
     int64_t idle_since_ns;
     uint64_t busy_passes;
     uint64_t idle_passes;
-    bool cpu_bound;
     bool running;
-    struct delay_meter delays;
     struct second_feed {
         enum window_state state;
         uint64_t progress;
     } fed[2]; /* by enum end: what its worst_second has been told */
-    struct fault fault;
+    struct worker_results results;
 
     pthread_t thread;
     bool joinable;
@@ -54,8 +52,6 @@ struct worker {
     struct order next_order; /* written by the engine while the worker is idle */
     struct order order;
     bool order_open;
-    _Atomic enum worker_state state;
-    _Atomic uint64_t posted;
     struct {
         _Atomic uint64_t posted;
         _Atomic uint64_t completed;
@@ -64,13 +60,12 @@ struct worker {
         _Atomic unsigned round;
         _Atomic int64_t polled_ns;
     } progress;
-    int64_t cpu_ns;
 };
 
 /* Judged as the traffic ends, since a worker idles afterwards. */
 static void judge_load(struct worker *worker)
 {
-    worker->cpu_bound =
+    worker->results.cpu_bound =
         worker->busy_passes > ENOUGH_PASSES && worker->idle_passes * 100 < worker->busy_passes;
 }
 
@@ -80,17 +75,17 @@ static void report(struct worker *worker, enum worker_state state)
         judge_load(worker);
     worker->order_open = false;
     if (worker->setup.lanes[END_ACTIVE])
-        worker->posted = worker->setup.lanes[END_ACTIVE]->counts.posted;
-    worker->state = state;
+        worker->results.posted = worker->setup.lanes[END_ACTIVE]->counts.posted;
+    worker->results.state = state;
     eventfd_write(worker->setup.report_fd, 1);
 }
 
 static void set_running(struct worker *worker, bool running)
 {
     if (running)
-        delay_meter_start(&worker->delays, clock_now_ns());
+        delay_meter_start(&worker->results.meter, clock_now_ns());
     else if (worker->running)
-        delay_meter_stop(&worker->delays);
+        delay_meter_stop(&worker->results.meter);
     worker->running = running;
     for (unsigned i = 0; i < MAX_WATCHES && worker->watches[i]; i++) {
         if (running)
@@ -124,12 +119,12 @@ static void check_stall(struct worker *worker, const struct lane *lane)
     if (silent_ns <= lane->plan->stall_timeout_ns)
         return;
     if (lane->end == END_ACTIVE)
-        fault_set(&worker->fault, FAULT_STALLED,
+        fault_set(&worker->results.fault, FAULT_STALLED,
                   "no progress for %.1f s, with %" PRIu64 " messages posted and %" PRIu64
                   " confirmed",
                   clock_seconds(silent_ns), lane->counts.posted, lane->progress);
     else
-        fault_set(&worker->fault, FAULT_STALLED,
+        fault_set(&worker->results.fault, FAULT_STALLED,
                   "nothing arrived for %.1f s, after %" PRIu64 " messages",
                   clock_seconds(silent_ns), lane->counts.received);
 }
@@ -193,7 +188,7 @@ static void review(struct worker *worker, int64_t now_ns)
         feed_worst_second(worker, lane, measuring);
         awaited |= owes;
     }
-    if (worker->fault.code != FAULT_NONE) {
+    if (worker->results.fault.code != FAULT_NONE) {
         set_running(worker, false);
         report(worker, WORKER_FAILED);
     } else if (worker->order_open && !awaited) {
@@ -219,7 +214,7 @@ static bool spin(struct worker *worker, int64_t *now)
     int64_t now_ns = *now;
     int64_t slice_end_ns = now_ns + LANE_SLICE_NS;
     bool asleep = false;
-    while (!asleep && now_ns < slice_end_ns && worker->fault.code == FAULT_NONE) {
+    while (!asleep && now_ns < slice_end_ns && worker->results.fault.code == FAULT_NONE) {
         const struct lane *moved = first->ops->step(first) ? first : NULL;
         if (second && second->ops->step(second))
             moved = second;
@@ -284,7 +279,7 @@ static void take_turn(struct worker *worker)
     publish_progress(worker, began_ns);
     /* Before the review, whose report may be read at once. */
     if (worker->stepping_count)
-        delay_meter_note(&worker->delays, now_ns, asleep ? BACKSTOP_NS : 0);
+        delay_meter_note(&worker->results.meter, now_ns, asleep ? BACKSTOP_NS : 0);
     review(worker, now_ns);
     if (!worker->running || !worker->stepping_count)
         return;
@@ -324,7 +319,7 @@ static void on_channel(evutil_socket_t fd, short what, void *arg)
         ((struct queue *)queue)->armed = false;
         ibv_ack_cq_events(cq, 1);
     } else if (errno != EAGAIN) {
-        fault_call(&worker->fault, "ibv_get_cq_event", errno);
+        fault_call(&worker->results.fault, "ibv_get_cq_event", errno);
     }
     reconsider_spinning(worker);
     take_turn(worker);
@@ -343,7 +338,7 @@ static void apply_order(const struct order *order, struct lane *lane)
 static void on_order(struct mail *mail)
 {
     struct worker *worker = CONTAINER_OF(mail, struct worker, order_mail);
-    if (worker->fault.code != FAULT_NONE) {
+    if (worker->results.fault.code != FAULT_NONE) {
         report(worker, WORKER_FAILED);
         return;
     }
@@ -373,7 +368,7 @@ static void on_quit(struct mail *mail)
 {
     struct worker *worker = CONTAINER_OF(mail, struct worker, quit_mail);
     if (worker->running && worker->stepping_count)
-        delay_meter_note(&worker->delays, clock_now_ns(), 0);
+        delay_meter_note(&worker->results.meter, clock_now_ns(), 0);
     set_running(worker, false);
     event_base_loopbreak(worker->base);
 }
@@ -381,9 +376,9 @@ static void on_quit(struct mail *mail)
 static void *run(void *arg)
 {
     struct worker *worker = arg;
-    placement_enter(&worker->setup.plan->placement, worker->setup.index, &worker->fault);
+    placement_enter(&worker->setup.plan->placement, worker->setup.index, &worker->results.fault);
     event_base_loop(worker->base, 0);
-    worker->cpu_ns = clock_thread_cpu_ns();
+    worker->results.cpu_ns = clock_thread_cpu_ns();
     return NULL;
 }
 
@@ -401,7 +396,7 @@ static void adopt_lanes(struct worker *worker)
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++) {
         struct lane *lane = worker->setup.lanes[end];
         if (lane)
-            lane->fault = &worker->fault;
+            lane->fault = &worker->results.fault;
         if (lane && lane->ops)
             worker->stepping[worker->stepping_count++] = lane;
     }
@@ -463,20 +458,15 @@ struct worker *worker_new(const struct worker_setup *setup, struct fault *fault)
 void worker_order(struct worker *worker, const struct order *order)
 {
     enum worker_state idle = WORKER_IDLE;
-    if (!atomic_compare_exchange_strong(&worker->state, &idle, WORKER_BUSY))
+    if (!atomic_compare_exchange_strong(&worker->results.state, &idle, WORKER_BUSY))
         return;
     worker->next_order = *order;
     mailbox_post(worker->mailbox, &worker->order_mail, on_order);
 }
 
-enum worker_state worker_state(const struct worker *worker)
+const struct worker_results *worker_results(const struct worker *worker)
 {
-    return worker->state;
-}
-
-uint64_t worker_posted(const struct worker *worker)
-{
-    return worker->posted;
+    return &worker->results;
 }
 
 void worker_add_progress(const struct worker *worker, struct progress *sum)
@@ -491,11 +481,6 @@ void worker_add_progress(const struct worker *worker, struct progress *sum)
     sum->round = (unsigned)number_max(sum->round, worker->progress.round);
 }
 
-const struct fault *worker_fault(const struct worker *worker)
-{
-    return &worker->fault;
-}
-
 void worker_halt(struct worker *worker)
 {
     if (!worker->joinable)
@@ -503,21 +488,6 @@ void worker_halt(struct worker *worker)
     mailbox_post(worker->mailbox, &worker->quit_mail, on_quit);
     pthread_join(worker->thread, NULL);
     worker->joinable = false;
-}
-
-int64_t worker_cpu_ns(const struct worker *worker)
-{
-    return worker->cpu_ns;
-}
-
-const struct delays *worker_delays(const struct worker *worker)
-{
-    return &worker->delays.delays;
-}
-
-bool worker_was_cpu_bound(const struct worker *worker)
-{
-    return worker->cpu_bound;
 }
 
 void worker_free(struct worker *worker)

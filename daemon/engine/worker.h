@@ -2,10 +2,8 @@
  * channel, its timer and the engine's orders. */
 #pragma once
 
-#include "engine/delays.h"
 #include "engine/interval_counts.h"
-#include "engine/lane.h"
-#include "engine/progress.h"
+#include "engine/report.h"
 #include "engine/worst_second.h"
 
 struct worker;
@@ -40,32 +38,27 @@ enum worker_state {
     WORKER_FAILED,
 };
 
+/* The worker writes these. Each says when another thread may read it. */
+struct worker_results {
+    _Atomic enum worker_state state;
+    _Atomic uint64_t posted;  /* by its active lane, when its last order was done */
+    struct fault fault;       /* once it has failed, or was halted */
+    struct delay_meter meter; /* of the last run; these two after ORDER_SETTLE or worker_halt */
+    bool cpu_bound;           /* it hardly ever had to wait, so it was the bottleneck */
+    int64_t cpu_ns;           /* after worker_halt */
+};
+
 struct worker *worker_new(const struct worker_setup *setup, struct fault *fault);
 
 /* Only to an idle worker. */
 void worker_order(struct worker *worker, const struct order *order);
 
-enum worker_state worker_state(const struct worker *worker);
-
-/* What its active lane had posted when its last order was done. */
-uint64_t worker_posted(const struct worker *worker);
+const struct worker_results *worker_results(const struct worker *worker);
 
 /* At any time. */
 void worker_add_progress(const struct worker *worker, struct progress *sum);
 
-/* Once it has failed, or was halted. */
-const struct fault *worker_fault(const struct worker *worker);
-
 /* Ends and joins the thread, whatever it was doing. Its lanes can then be read. */
 void worker_halt(struct worker *worker);
-
-/* After worker_halt. */
-int64_t worker_cpu_ns(const struct worker *worker);
-
-/* After ORDER_SETTLE or worker_halt: it hardly ever had to wait, so it was the bottleneck. */
-bool worker_was_cpu_bound(const struct worker *worker);
-
-/* In the last run. After ORDER_SETTLE or worker_halt. */
-const struct delays *worker_delays(const struct worker *worker);
 
 void worker_free(struct worker *worker);

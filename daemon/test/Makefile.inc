@@ -14,7 +14,6 @@ libdaemon_a_SOURCES += daemon/test/port_queue.c daemon/test/port_queue.h
 libdaemon_a_SOURCES += daemon/test/probing.c daemon/test/probing.h
 libdaemon_a_SOURCES += daemon/test/protocol.c daemon/test/protocol.h
 libdaemon_a_SOURCES += daemon/test/registry.c daemon/test/registry.h
-libdaemon_a_SOURCES += daemon/test/report.c daemon/test/report.h
 libdaemon_a_SOURCES += daemon/test/responder.c daemon/test/responder.h
 libdaemon_a_SOURCES += daemon/test/rpc.c daemon/test/rpc.h
 libdaemon_a_SOURCES += daemon/test/side.c daemon/test/side.h

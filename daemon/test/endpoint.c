@@ -8,7 +8,6 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "path/peer_routes.h"
-#include "test/report.h"
 
 #define LONGEST_PATIENCE_NS (60 * NS_PER_S)
 
@@ -194,10 +193,10 @@ static bool connect_flows(struct endpoint *endpoint, const struct operation *arg
                           struct outcome *outcome)
 {
     traffic_watch_end_probe(&endpoint->watch);
-    engine_observe(
-        endpoint->engine,
-        (struct engine_observer){check_port, endpoint, traffic_watch_period_ns(&endpoint->watch)});
-    return engine_connect(endpoint->engine, &args->theirs->prepared.address, &outcome->fault);
+    struct engine_observer observer = {check_port, endpoint,
+                                       traffic_watch_period_ns(&endpoint->watch)};
+    return engine_connect(endpoint->engine, &args->theirs->prepared.address, observer,
+                          &outcome->fault);
 }
 
 static bool arm(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
@@ -248,7 +247,7 @@ static bool settle(struct endpoint *endpoint, const struct operation *args, stru
     endpoint->unreported = !settled;
     if (settled)
         traffic_watch_end_run(&endpoint->watch, endpoint->engine);
-    return settled && report_run(endpoint->engine, &outcome->settled);
+    return settled && engine_report(endpoint->engine, &outcome->settled);
 }
 
 static void finish_counting(struct endpoint *endpoint, struct side_readings *readings)
@@ -271,11 +270,10 @@ static bool cease(struct endpoint *endpoint, const struct operation *args, struc
     struct halted *halted = &outcome->halted;
     int64_t cpu_ns = clock_thread_cpu_ns() - endpoint->earlier_cpu_ns;
     if (endpoint->engine) {
-        engine_halt(endpoint->engine, &halted->of_workers);
+        cpu_ns += engine_halt(endpoint->engine, &halted->of_workers);
         traffic_watch_end_run(&endpoint->watch, endpoint->engine);
-        if (endpoint->unreported && !report_run(endpoint->engine, &halted->run))
+        if (endpoint->unreported && !engine_report(endpoint->engine, &halted->run))
             fault_call(&halted->of_workers, "calloc", ENOMEM);
-        cpu_ns += engine_cpu_ns(endpoint->engine);
     }
     if (!args->halt.check)
         traffic_watch_await_counters(&endpoint->watch, endpoint->interrupt);

@@ -420,21 +420,21 @@ static void throttling_is_the_most_of_any_quota(void **state)
     (void)state;
     put_v2("/a/b", "/", "");
     put(V2 "/a/b/cpu.max", "max 100000\n");
-    assert_int_equal(cgroup_throttled_ns_under(root), 0);
+    assert_int_equal(cgroup_throttled_ns(root), 0);
     put(V2 "/a/b/cpu.max", "50000 100000\n");
     put(V2 "/a/b/cpu.stat", "usage_usec 9\nnr_throttled 1\nthrottled_usec 20\n");
     put(V2 "/a/cpu.max", "50000 100000\n");
     put(V2 "/a/cpu.stat", "throttled_usec 700\n");
-    assert_int_equal(cgroup_throttled_ns_under(root), 700000);
+    assert_int_equal(cgroup_throttled_ns(root), 700000);
     put(V2 "/a/b/cpu.stat", "throttled_usec 25\n");
-    assert_int_equal(cgroup_throttled_ns_under(root), 705000);
+    assert_int_equal(cgroup_throttled_ns(root), 705000);
 
     put_v1("/", "/");
     put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
     put("sys/fs/cgroup/cpu/cpu.stat", "throttled_time 0\n");
-    assert_int_equal(cgroup_throttled_ns_under(root), 705000);
+    assert_int_equal(cgroup_throttled_ns(root), 705000);
     put("sys/fs/cgroup/cpu/cpu.stat", "throttled_time 123\n");
-    assert_int_equal(cgroup_throttled_ns_under(root), 705123);
+    assert_int_equal(cgroup_throttled_ns(root), 705123);
 }
 
 static void the_process_can_ask_to_be_killed_first(void **state)
