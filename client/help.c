@@ -24,7 +24,7 @@ static void print_flag(const struct flag_view *flag, void *arg)
     (void)arg;
     char allowed[256] = "";
     if (flag->field && flag->value && flag->field->type != &field_json)
-        flag->field->type->allowed(flag->field, allowed, sizeof allowed);
+        field_allowed(flag->field, allowed, sizeof allowed);
     if (*allowed && flag->field->fallback)
         text_append(allowed, sizeof allowed, "; by default %s", flag->field->fallback);
     printf("  --%s%s%s", flag->name, flag->value ? " " : "", flag->value ? flag->value : "");

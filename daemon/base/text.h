@@ -6,6 +6,8 @@
 #include <stddef.h>
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define TEXT_QUOTE(token) #token
+#define TEXT_OF(macro) TEXT_QUOTE(macro)
 
 void text_copy(char *out, size_t size, const char *text);
 void text_format(char *out, size_t size, const char *format, ...)

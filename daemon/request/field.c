@@ -36,26 +36,22 @@ static const struct field *find_row(const struct field *table, const char *name,
     return NULL;
 }
 
-static void clear_field(const struct field *field, void *member)
-{
-    memset(member, 0, field->size);
-    if (field->type->clear)
-        field->type->clear(field, member);
-    json_t *fallback = field->fallback ? json_string(field->fallback) : NULL;
-    char why[FIELD_WHY_BYTES];
-    if (fallback)
-        field->type->read(field, fallback, member, why);
-    json_decref(fallback);
-}
-
 void fields_clear(const struct field *table, void *target)
 {
     for (const struct field *field = table; field->name; field++) {
         void *member = (char *)target + field->offset;
-        if (field->members)
+        if (field->members) {
             fields_clear(field->members, member);
-        else
-            clear_field(field, member);
+            continue;
+        }
+        memset(member, 0, field->size);
+        if (field->type->clear)
+            field->type->clear(field, member);
+        json_t *fallback = field->fallback ? json_string(field->fallback) : NULL;
+        char why[FIELD_WHY_BYTES];
+        if (fallback)
+            field->type->read(field, fallback, member, why);
+        json_decref(fallback);
     }
 }
 
@@ -119,6 +115,15 @@ static bool refuse_unknown(const struct field *table, const char *key, const cha
                         *meant ? "; the nearest is " : "", meant);
 }
 
+void field_allowed(const struct field *field, char *out, size_t size)
+{
+    *out = '\0';
+    if (field->type->allowed)
+        field->type->allowed(field, out, size);
+    if (field->type->also_allowed)
+        text_append(out, size, "%s", field->type->also_allowed);
+}
+
 static bool read_value(const struct field *field, const json_t *value, void *member,
                        const char *pointer, struct problem *problem)
 {
@@ -126,7 +131,7 @@ static bool read_value(const struct field *field, const json_t *value, void *mem
     if (field->type->read(field, value, member, why))
         return true;
     char allowed[sizeof problem->allowed];
-    field->type->allowed(field, allowed, sizeof allowed);
+    field_allowed(field, allowed, sizeof allowed);
     return refuse_value(value, pointer, allowed, why, problem);
 }
 
@@ -186,33 +191,6 @@ json_t *fields_to_json(const struct field *table, const void *source)
         }
     }
     return object;
-}
-
-static json_t *field_schema(const struct field *field)
-{
-    json_t *schema = json_pack("{s:s}", "description", field->help);
-    if (field->members) {
-        json_object_update_new(schema, fields_schema(field->members));
-        json_object_set_new(schema, "type", json_pack("[ss]", "object", "null"));
-        return schema;
-    }
-    json_object_update_new(schema, field->type->schema(field));
-    void *member = field->fallback ? malloc(field->size) : NULL;
-    if (member) {
-        clear_field(field, member);
-        json_object_set_new(schema, "default", field->type->echo(field, member));
-    }
-    free(member);
-    return schema;
-}
-
-json_t *fields_schema(const struct field *table)
-{
-    json_t *properties = json_object();
-    for (const struct field *field = table; field->name; field++)
-        json_object_set_new(properties, field->name, field_schema(field));
-    return json_pack("{s:s, s:b, s:o}", "type", "object", "additionalProperties", false,
-                     "properties", properties);
 }
 
 const struct field *fields_find(const struct field *table, const char *key)

@@ -28,10 +28,10 @@ struct field_type {
     bool (*read)(const struct field *field, const json_t *value, void *member, char *why);
     /* A new reference; JSON's null for "not given". */
     json_t *(*echo)(const struct field *field, const void *member);
-    /* What it takes, as a phrase: "1 to 1024". */
+    /* What it takes, as a phrase: "1 to 1024" from the function, and then the text. Either may be
+     * NULL. */
     void (*allowed)(const struct field *field, char *out, size_t size);
-    /* The JSON Schema keywords for it. A new reference. */
-    json_t *(*schema)(const struct field *field);
+    const char *also_allowed;
     bool is_map; /* an object with names of the caller's choosing */
 };
 
@@ -62,6 +62,16 @@ extern const struct field_type field_choice;  /* an enum, by its index in `choic
 extern const struct field_type field_text;    /* char[], trimmed, without control characters */
 extern const struct field_type field_json;    /* const json_t *, lent from the body, unchecked */
 
+/* Parts of those, for other types. */
+void field_clear_integer(const struct field *field, void *member);
+json_t *field_echo_integer(const struct field *field, const void *member);
+json_t *field_echo_text(const struct field *field, const void *member);
+void field_allowed_range(const struct field *field, char *out, size_t size);
+void field_allowed_choices(const struct field *field, char *out, size_t size);
+
+/* What the field takes, as a phrase. */
+void field_allowed(const struct field *field, char *out, size_t size);
+
 /* Gives every member its fallback, or else "not given". */
 void fields_clear(const struct field *table, void *target);
 
@@ -72,9 +82,6 @@ bool fields_read(const struct field *table, const json_t *body, void *target,
 
 /* Every field; null where not given, and for a group with nothing in it. A new reference. */
 json_t *fields_to_json(const struct field *table, const void *source);
-
-/* A JSON Schema for an object of these fields. A new reference. */
-json_t *fields_schema(const struct field *table);
 
 /* The row for a dotted key such as "local.port" or "labels.rack", or NULL. */
 const struct field *fields_find(const struct field *table, const char *key);

@@ -38,8 +38,9 @@ bool field_scalar(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
     return true;
 }
 
-static bool read_quantity(const struct field *field, const json_t *value, double *number, char *why)
+static bool read_number(const struct field *field, const json_t *value, void *member, char *why)
 {
+    double *number = member;
     char text[FIELD_TEXT_BYTES];
     if (json_is_number(value))
         *number = json_number_value(value) + 0.0;
@@ -49,13 +50,7 @@ static bool read_quantity(const struct field *field, const json_t *value, double
     return *number >= field->min && *number <= field->max;
 }
 
-static json_t *plain_number(double number)
-{
-    bool whole = number == floor(number) && number < 0x1p53;
-    return whole ? json_integer((json_int_t)number) : json_real(number);
-}
-
-static void allowed_range(const struct field *field, char *out, size_t size)
+void field_allowed_range(const struct field *field, char *out, size_t size)
 {
     char min[UNITS_TEXT_BYTES];
     char max[UNITS_TEXT_BYTES];
@@ -66,13 +61,7 @@ static void allowed_range(const struct field *field, char *out, size_t size)
                     units_format(field->max, field->unit, max));
 }
 
-static json_t *range_schema(const struct field *field, const char *type)
-{
-    return json_pack("{s:[sss], s:o, s:o}", "type", type, "string", "null", "minimum",
-                     plain_number(field->min), "maximum", plain_number(field->max));
-}
-
-static void clear_integer(const struct field *field, void *member)
+void field_clear_integer(const struct field *field, void *member)
 {
     (void)field;
     *(int64_t *)member = FIELD_UNSET;
@@ -81,7 +70,7 @@ static void clear_integer(const struct field *field, void *member)
 static bool read_integer(const struct field *field, const json_t *value, void *member, char *why)
 {
     double number = 0;
-    if (!read_quantity(field, value, &number, why))
+    if (!read_number(field, value, &number, why))
         return false;
     if (number != floor(number)) {
         text_format(why, FIELD_WHY_BYTES, "%.15g is not a whole number", number);
@@ -91,20 +80,15 @@ static bool read_integer(const struct field *field, const json_t *value, void *m
     return true;
 }
 
-static json_t *echo_integer(const struct field *field, const void *member)
+json_t *field_echo_integer(const struct field *field, const void *member)
 {
     (void)field;
     int64_t number = *(const int64_t *)member;
     return number < 0 ? json_null() : json_integer(number);
 }
 
-static json_t *integer_schema(const struct field *field)
-{
-    return range_schema(field, "integer");
-}
-
 const struct field_type field_integer = {
-    clear_integer, read_integer, echo_integer, allowed_range, integer_schema, false,
+    field_clear_integer, read_integer, field_echo_integer, field_allowed_range, NULL, false,
 };
 
 static void clear_number(const struct field *field, void *member)
@@ -113,25 +97,16 @@ static void clear_number(const struct field *field, void *member)
     *(double *)member = FIELD_UNSET;
 }
 
-static bool read_number(const struct field *field, const json_t *value, void *member, char *why)
-{
-    return read_quantity(field, value, member, why);
-}
-
 static json_t *echo_number(const struct field *field, const void *member)
 {
     (void)field;
     double number = *(const double *)member;
-    return number < 0 ? json_null() : plain_number(number);
-}
-
-static json_t *number_schema(const struct field *field)
-{
-    return range_schema(field, "number");
+    bool whole = number == floor(number) && number < 0x1p53;
+    return number < 0 ? json_null() : whole ? json_integer((json_int_t)number) : json_real(number);
 }
 
 const struct field_type field_number = {
-    clear_number, read_number, echo_number, allowed_range, number_schema, false,
+    clear_number, read_number, echo_number, field_allowed_range, NULL, false,
 };
 
 static bool read_bool(const struct field *field, const json_t *value, void *member, char *why)
@@ -147,19 +122,7 @@ static json_t *echo_bool(const struct field *field, const void *member)
     return json_boolean(*(const bool *)member);
 }
 
-static void allowed_bool(const struct field *field, char *out, size_t size)
-{
-    (void)field;
-    text_copy(out, size, "true or false");
-}
-
-static json_t *bool_schema(const struct field *field)
-{
-    (void)field;
-    return json_pack("{s:[sss]}", "type", "boolean", "string", "null");
-}
-
-const struct field_type field_bool = {NULL, read_bool, echo_bool, allowed_bool, bool_schema, false};
+const struct field_type field_bool = {NULL, read_bool, echo_bool, NULL, "true or false", false};
 
 const char *field_choice_name(const struct field *field, size_t index)
 {
@@ -196,7 +159,7 @@ static json_t *echo_choice(const struct field *field, const void *member)
     return name ? json_string(name) : json_null();
 }
 
-static void allowed_choice(const struct field *field, char *out, size_t size)
+void field_allowed_choices(const struct field *field, char *out, size_t size)
 {
     text_copy(out, size, field_choice_name(field, 0));
     for (size_t i = 1; i < field->choice_count; i++)
@@ -204,17 +167,8 @@ static void allowed_choice(const struct field *field, char *out, size_t size)
                     field_choice_name(field, i));
 }
 
-static json_t *choice_schema(const struct field *field)
-{
-    json_t *names = json_array();
-    for (size_t i = 0; i < field->choice_count; i++)
-        json_array_append_new(names, json_string(field_choice_name(field, i)));
-    json_array_append_new(names, json_null());
-    return json_pack("{s:o}", "enum", names);
-}
-
 const struct field_type field_choice = {
-    clear_choice, read_choice, echo_choice, allowed_choice, choice_schema, false,
+    clear_choice, read_choice, echo_choice, field_allowed_choices, NULL, false,
 };
 
 static bool read_text(const struct field *field, const json_t *value, void *member, char *why)
@@ -229,7 +183,7 @@ static bool read_text(const struct field *field, const json_t *value, void *memb
     return true;
 }
 
-static json_t *echo_text(const struct field *field, const void *member)
+json_t *field_echo_text(const struct field *field, const void *member)
 {
     (void)field;
     return *(const char *)member ? json_string(member) : json_null();
@@ -240,13 +194,7 @@ static void allowed_text(const struct field *field, char *out, size_t size)
     text_format(out, size, "one line of text, up to %zu bytes", field->size - 1);
 }
 
-static json_t *text_schema(const struct field *field)
-{
-    return json_pack("{s:[sss], s:I}", "type", "string", "integer", "null", "maxLength",
-                     (json_int_t)field->size - 1);
-}
-
-const struct field_type field_text = {NULL, read_text, echo_text, allowed_text, text_schema, false};
+const struct field_type field_text = {NULL, read_text, field_echo_text, allowed_text, NULL, false};
 
 static bool read_json(const struct field *field, const json_t *value, void *member, char *why)
 {
@@ -263,16 +211,4 @@ static json_t *echo_json(const struct field *field, const void *member)
     return value ? json_deep_copy(value) : json_null();
 }
 
-static void allowed_json(const struct field *field, char *out, size_t size)
-{
-    (void)field;
-    text_copy(out, size, "any JSON");
-}
-
-static json_t *json_schema(const struct field *field)
-{
-    (void)field;
-    return json_object();
-}
-
-const struct field_type field_json = {NULL, read_json, echo_json, allowed_json, json_schema, false};
+const struct field_type field_json = {NULL, read_json, echo_json, NULL, "any JSON", false};

@@ -53,15 +53,3 @@ json_t *request_to_body(const struct request *request)
         json_object_del(body, "size_bytes");
     return body;
 }
-
-json_t *request_schema(void)
-{
-    json_t *schema = json_pack(
-        "{s:s, s:s, s:s, s:[s]}", "$schema", "https://json-schema.org/draft/2020-12/schema",
-        "title", "A test request", "description",
-        "A number may also be text, with or without a unit: \"64KiB\", \"100 Gb/s\", \"500ms\". "
-        "Choices are read in any letter case. A null counts as not given.",
-        "required", "peer");
-    json_object_update_new(schema, fields_schema(request_fields));
-    return schema;
-}

@@ -177,6 +177,3 @@ const char *request_choice_name(const char *key, int value);
 
 /* How long its traffic lasts, warm-up included; with iterations, the warm-up alone. */
 double request_traffic_s(const struct request *request);
-
-/* What schemas/request.schema.json must hold. A new reference. */
-json_t *request_schema(void);

@@ -1,7 +1,7 @@
 /* The requests that cannot work, each refused with its reason. */
 #include <inttypes.h>
-#include <sys/param.h>
 
+#include "request/outline.h"
 #include "request/request_internal.h"
 
 #define COMBINATION "invalid_combination"
@@ -38,22 +38,6 @@ static bool check_verb(const struct request *request, struct problem *problem)
     return refuse(request, problem, COMBINATION, "verb", verbs, why);
 }
 
-static int64_t largest_size(const struct request *request)
-{
-    int64_t largest = 0;
-    for (size_t i = 0; i < request->size_bytes.count; i++)
-        largest = MAX(largest, request->size_bytes.items[i]);
-    return largest;
-}
-
-static bool only_atomic_sizes(const struct request *request)
-{
-    for (size_t i = 0; i < request->size_bytes.count; i++)
-        if (request->size_bytes.items[i] != VERB_ATOMIC_BYTES)
-            return false;
-    return true;
-}
-
 static bool has_repeats(const struct request_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -66,6 +50,7 @@ static bool has_repeats(const struct request_list *list)
 static bool check_combinations(const struct request *request, struct problem *problem)
 {
     const struct verb *verb = &verb_table[request->verb];
+    struct plan outline = request_outline(request);
     bool ping = request->kind == KIND_PING;
     bool bandwidth = request->kind == KIND_BANDWIDTH;
     bool timed = request->duration_s >= 0;
@@ -84,8 +69,9 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "a ping counts round trips, so give iterations, or use the kind latency"},
         {ping && request->size_bytes.count > 1, "size_bytes", "one size",
          "a ping has one size; the kind latency takes a list"},
-        {verb->atomic && !only_atomic_sizes(request), "size_bytes", "8",
-         "an atomic operation always moves 8 bytes"},
+        {verb->atomic && (outline.smallest_size != VERB_ATOMIC_BYTES ||
+                          outline.largest_size != VERB_ATOMIC_BYTES),
+         "size_bytes", "8", "an atomic operation always moves 8 bytes"},
         {request->srq && (tcp || request->transport == TRANSPORT_UC), "srq", "false",
          "only rc and ud have shared receive queues"},
         {request->srq && !verb->needs_receive, "srq", "false",
@@ -125,7 +111,7 @@ static bool check_combinations(const struct request *request, struct problem *pr
 static bool check_datagram(const struct request *request, struct problem *problem)
 {
     int64_t most = request_datagram_bytes(request);
-    if (request->transport != TRANSPORT_UD || largest_size(request) <= most)
+    if (request->transport != TRANSPORT_UD || request_outline(request).largest_size <= most)
         return true;
     char allowed[64];
     char why[FIELD_WHY_BYTES];
@@ -167,7 +153,8 @@ static bool check_limits(const struct request *request, const struct config_limi
          limits->duration_s},
         {"warmup_s", request->warmup_s * (double)request->size_bytes.count, "duration_s",
          limits->duration_s},
-        {"size_bytes", request->transport == TRANSPORT_TCP ? 0 : (double)largest_size(request),
+        {"size_bytes",
+         request->transport == TRANSPORT_TCP ? 0 : (double)request_outline(request).largest_size,
          "pinned_bytes", limits->pinned_bytes},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(uses); i++) {

@@ -21,6 +21,11 @@ extern const struct field_type request_type_counters; /* struct request_counter_
 /* The rows of a struct request_floor, all numbers. */
 extern const struct field request_floor_fields[];
 
+static inline double *request_floor_limit(struct request_floor *floor, const struct field *field)
+{
+    return (double *)(void *)((char *)floor + field->offset);
+}
+
 /* A request with nothing given. */
 void request_clear(struct request *request);
 

@@ -25,13 +25,6 @@ static bool read_map(const struct field *field, const json_t *map, void *member,
     return json_is_object(map);
 }
 
-static json_t *map_schema(int most, json_t *values)
-{
-    return json_pack("{s:[ss], s:i, s:{s:s, s:i}, s:o}", "type", "object", "null", "maxProperties",
-                     most, "propertyNames", "pattern", "^[^=]+$", "maxLength",
-                     REQUEST_NAME_BYTES - 1, "additionalProperties", values);
-}
-
 static bool add_label(const struct field *field, const char *name, const json_t *value,
                       void *member, char *why)
 {
@@ -72,23 +65,13 @@ static json_t *echo_labels(const struct field *field, const void *member)
     return object;
 }
 
-static void allowed_labels(const struct field *field, char *out, size_t size)
-{
-    (void)field;
-    text_format(out, size, "up to %d names, each with a text", REQUEST_MAX_LABELS);
-}
-
-static json_t *labels_schema(const struct field *field)
-{
-    (void)field;
-    size_t longest = sizeof((struct request_labels *)NULL)->items[0].value - 1;
-    return map_schema(REQUEST_MAX_LABELS,
-                      json_pack("{s:[ssss], s:I}", "type", "string", "number", "boolean", "null",
-                                "maxLength", (json_int_t)longest));
-}
-
 const struct field_type request_type_labels = {
-    NULL, read_labels, echo_labels, allowed_labels, labels_schema, true,
+    NULL,
+    read_labels,
+    echo_labels,
+    NULL,
+    "up to " TEXT_OF(REQUEST_MAX_LABELS) " names, each with a text",
+    true,
 };
 
 bool request_limit_counter(struct request_counter_limits *limits, const char *name, int64_t limit)
@@ -132,18 +115,11 @@ static json_t *echo_counters(const struct field *field, const void *member)
     return object;
 }
 
-static void allowed_counters(const struct field *field, char *out, size_t size)
-{
-    (void)field;
-    text_format(out, size, "up to %d counters' names, each with a limit",
-                REQUEST_MAX_COUNTER_LIMITS);
-}
-
-static json_t *counters_schema(const struct field *field)
-{
-    return map_schema(REQUEST_MAX_COUNTER_LIMITS, field_integer.schema(field));
-}
-
 const struct field_type request_type_counters = {
-    NULL, read_counters, echo_counters, allowed_counters, counters_schema, true,
+    NULL,
+    read_counters,
+    echo_counters,
+    NULL,
+    "up to " TEXT_OF(REQUEST_MAX_COUNTER_LIMITS) " counters' names, each with a limit",
+    true,
 };

@@ -32,20 +32,15 @@ static bool settle_sides(const json_t *body, struct request *request, struct pro
     return true;
 }
 
-static double *limit_in(struct request_floor *floor, const struct field *field)
-{
-    return (double *)(void *)((char *)floor + field->offset);
-}
-
 /* In a test of one direction, a shared limit is no contradiction: it is there for the other. */
 static bool settle_floor(const json_t *expect, struct request *request, const struct field *field,
                          struct problem *problem)
 {
     struct request_floor *own = request->expect.directions;
-    double *shared = limit_in(&request->expect.each_direction, field);
+    double *shared = request_floor_limit(&request->expect.each_direction, field);
     if (request->direction != DIRECTION_BOTH || *shared < 0 ||
-        *shared == *limit_in(&own[DIRECTION_FORWARD], field) ||
-        *shared == *limit_in(&own[DIRECTION_REVERSE], field))
+        *shared == *request_floor_limit(&own[DIRECTION_FORWARD], field) ||
+        *shared == *request_floor_limit(&own[DIRECTION_REVERSE], field))
         return true;
     char overrides[FIELD_TEXT_BYTES];
     char pointer[sizeof problem->pointer];

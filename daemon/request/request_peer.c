@@ -46,24 +46,11 @@ static bool read_peer(const struct field *field, const json_t *value, void *memb
     return false;
 }
 
-static json_t *echo_peer(const struct field *field, const void *member)
-{
-    return field_text.echo(field, member);
-}
-
-static void allowed_peer(const struct field *field, char *out, size_t size)
-{
-    (void)field;
-    text_copy(out, size,
-              "a host name, an IPv4 address or an [IPv6] address, with an optional :port");
-}
-
-static json_t *peer_schema(const struct field *field)
-{
-    return json_pack("{s:s, s:i, s:I}", "type", "string", "minLength", 1, "maxLength",
-                     (json_int_t)field->size - 1);
-}
-
 const struct field_type request_type_peer = {
-    NULL, read_peer, echo_peer, allowed_peer, peer_schema, false,
+    NULL,
+    read_peer,
+    field_echo_text,
+    NULL,
+    "a host name, an IPv4 address or an [IPv6] address, with an optional :port",
+    false,
 };

@@ -102,20 +102,11 @@ static void resolve_side(const struct request *request, struct request_side *sid
         side->completion = request->completion;
 }
 
-static void inherit(double *own, double shared)
+static void resolve_floor(struct request_floor *shared, struct request_floor *floor)
 {
-    if (*own < 0)
-        *own = shared;
-}
-
-static void resolve_floor(const struct request_floor *shared, struct request_floor *floor)
-{
-    inherit(&floor->min_bits_per_s, shared->min_bits_per_s);
-    inherit(&floor->min_link_ratio, shared->min_link_ratio);
-    inherit(&floor->max_p99_ns, shared->max_p99_ns);
-    inherit(&floor->max_loss_ratio, shared->max_loss_ratio);
-    inherit(&floor->min_share_ratio, shared->min_share_ratio);
-    inherit(&floor->min_worst_second_ratio, shared->min_worst_second_ratio);
+    for (const struct field *field = request_floor_fields; field->name; field++)
+        if (*request_floor_limit(floor, field) < 0)
+            *request_floor_limit(floor, field) = *request_floor_limit(shared, field);
 }
 
 static bool resolve_counters(const struct request_counter_limits *shared,

@@ -98,25 +98,13 @@ static json_t *echo_list(const struct field *field, const void *member)
     return array;
 }
 
-static void allowed_list(const struct field *field, char *out, size_t size)
-{
-    field_integer.allowed(field, out, size);
-    text_append(out, size, ", or a list of up to %d", REQUEST_MAX_LIST);
-}
-
-static json_t *list_schema(const struct field *field)
-{
-    json_t *item = field_integer.schema(field);
-    json_object_set_new(item, "type", json_pack("[ss]", "integer", "string"));
-    json_t *schema = field_integer.schema(field);
-    json_array_insert_new(json_object_get(schema, "type"), 1, json_string("array"));
-    json_object_update_new(schema, json_pack("{s:o, s:i, s:i}", "items", item, "minItems", 1,
-                                             "maxItems", REQUEST_MAX_LIST));
-    return schema;
-}
-
 const struct field_type request_type_list = {
-    NULL, read_list, echo_list, allowed_list, list_schema, false,
+    NULL,
+    read_list,
+    echo_list,
+    field_allowed_range,
+    ", or a list of up to " TEXT_OF(REQUEST_MAX_LIST),
+    false,
 };
 
 static bool read_sizes(const struct field *field, const json_t *value, void *member, char *why)
@@ -127,25 +115,14 @@ static bool read_sizes(const struct field *field, const json_t *value, void *mem
     return true;
 }
 
-static void allowed_sizes(const struct field *field, char *out, size_t size)
-{
-    field_integer.allowed(field, out, size);
-    text_append(out, size, ", a list of up to %d, or all", REQUEST_MAX_LIST);
-}
-
 const struct field_type request_type_sizes = {
-    NULL, read_sizes, echo_list, allowed_sizes, list_schema, false,
+    NULL,
+    read_sizes,
+    echo_list,
+    field_allowed_range,
+    ", a list of up to " TEXT_OF(REQUEST_MAX_LIST) ", or all",
+    false,
 };
-
-static void clear_integer(const struct field *field, void *member)
-{
-    field_integer.clear(field, member);
-}
-
-static json_t *echo_integer(const struct field *field, const void *member)
-{
-    return field_integer.echo(field, member);
-}
 
 static bool read_inline(const struct field *field, const json_t *value, void *member, char *why)
 {
@@ -158,21 +135,9 @@ static bool read_inline(const struct field *field, const json_t *value, void *me
     return true;
 }
 
-static void allowed_inline(const struct field *field, char *out, size_t size)
-{
-    field_integer.allowed(field, out, size);
-    text_append(out, size, ", false or auto");
-}
-
-static json_t *inline_schema(const struct field *field)
-{
-    json_t *schema = field_integer.schema(field);
-    json_array_insert_new(json_object_get(schema, "type"), 1, json_string("boolean"));
-    return schema;
-}
-
 const struct field_type request_type_inline = {
-    clear_integer, read_inline, echo_integer, allowed_inline, inline_schema, false,
+    field_clear_integer, read_inline,       field_echo_integer,
+    field_allowed_range, ", false or auto", false,
 };
 
 static bool read_mtu(const struct field *field, const json_t *value, void *member, char *why)
@@ -181,21 +146,8 @@ static bool read_mtu(const struct field *field, const json_t *value, void *membe
     return field_integer.read(field, value, member, why) && (*mtu & (*mtu - 1)) == 0;
 }
 
-static void allowed_mtu(const struct field *field, char *out, size_t size)
-{
-    field_choice.allowed(field, out, size);
-}
-
-static json_t *mtu_schema(const struct field *field)
-{
-    json_t *values = json_pack("[n]");
-    for (json_int_t mtu = (json_int_t)field->max; mtu >= (json_int_t)field->min; mtu /= 2)
-        json_array_insert_new(values, 0, json_integer(mtu));
-    return json_pack("{s:[{s:o}, {s:s}]}", "anyOf", "enum", values, "type", "string");
-}
-
 const struct field_type request_type_mtu = {
-    clear_integer, read_mtu, echo_integer, allowed_mtu, mtu_schema, false,
+    field_clear_integer, read_mtu, field_echo_integer, field_allowed_choices, NULL, false,
 };
 
 static void clear_memory(const struct field *field, void *member)
@@ -232,20 +184,8 @@ static json_t *echo_memory(const struct field *field, const void *member)
     return field_choice.echo(field, &memory->kind);
 }
 
-static void allowed_memory(const struct field *field, char *out, size_t size)
-{
-    field_choice.allowed(field, out, size);
-    text_append(out, size, ", or cuda:N for GPU N");
-}
-
-static json_t *memory_schema(const struct field *field)
-{
-    return json_pack("{s:[o, {s:s, s:s}]}", "anyOf", field_choice.schema(field), "type", "string",
-                     "pattern", "^cuda:[0-9]+$");
-}
-
 const struct field_type request_type_memory = {
-    clear_memory, read_memory, echo_memory, allowed_memory, memory_schema, false,
+    clear_memory, read_memory, echo_memory, field_allowed_choices, ", or cuda:N for GPU N", false,
 };
 
 static bool add_cpus(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
@@ -280,23 +220,12 @@ static bool read_cpus(const struct field *field, const json_t *value, void *memb
     return true;
 }
 
-static json_t *echo_cpus(const struct field *field, const void *member)
-{
-    return field_text.echo(field, member);
-}
-
 static void allowed_cpus(const struct field *field, char *out, size_t size)
 {
     text_format(out, size, "a list of CPUs below %d such as 0-3,8, in up to %zu characters",
                 CPU_SETSIZE, field->size - 1);
 }
 
-static json_t *cpus_schema(const struct field *field)
-{
-    (void)field;
-    return json_pack("{s:[ssss]}", "type", "string", "integer", "array", "null");
-}
-
 const struct field_type request_type_cpus = {
-    NULL, read_cpus, echo_cpus, allowed_cpus, cpus_schema, false,
+    NULL, read_cpus, field_echo_text, allowed_cpus, NULL, false,
 };

@@ -2,9 +2,6 @@
 
 #include "sweep/planner.h"
 
-#define QUOTE(token) #token
-#define TEXT_OF(macro) QUOTE(macro)
-
 static const char *const patterns[] = {
     [PATTERN_ALL_PAIRS] = "all_pairs", [PATTERN_RING] = "ring",
     [PATTERN_BISECTION] = "bisection", [PATTERN_BIPARTITE] = "bipartite",
@@ -75,14 +72,3 @@ const struct field sweep_fields[] = {
      .help = "Ask the hosts for their ports and return the plan, without traffic"},
     {0},
 };
-
-json_t *sweep_fields_schema(void)
-{
-    json_t *schema =
-        json_pack("{ss ss ss}", "$schema", "https://json-schema.org/draft/2020-12/schema", "title",
-                  "A sweep request", "description",
-                  "It needs hosts, pairs, failed_links_of or resume. Numbers, choices and "
-                  "nulls are read as in a test request.");
-    json_object_update_new(schema, fields_schema(sweep_fields));
-    return schema;
-}

@@ -43,6 +43,3 @@ struct sweep_fields {
 };
 
 extern const struct field sweep_fields[];
-
-/* What schemas/sweep-request.schema.json must hold. A new reference. */
-json_t *sweep_fields_schema(void);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "field_schema.h"
 #include "request/request.h"
 #include "source_path.h"
 

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "field_schema.h"
 #include "source_path.h"
 #include "sweep/request.h"
 
