@@ -151,6 +151,25 @@ static struct store_tally read_evictions(struct sql *sql)
     return tally;
 }
 
+#define NEXT_UNFINISHED(table)                                                                     \
+    "SELECT position, document FROM " table                                                        \
+    " WHERE ended_ms IS NULL AND position > ? ORDER BY position LIMIT 1"
+
+/* Marks as interrupted the results that an earlier run left unfinished. */
+static void recover(struct sql *sql, const char *next, void (*interrupt)(json_t *document),
+                    void (*put)(struct sql *sql, json_t *document))
+{
+    int64_t after = 0;
+    for (sqlite3_stmt *row; sql_row(sql, row = sql_query(sql, next, "i", after));) {
+        after = sqlite3_column_int64(row, 0);
+        json_t *document = sql_column_json(sql, row, 1);
+        sqlite3_reset(row);
+        interrupt(document);
+        put(sql, document);
+        json_decref(document);
+    }
+}
+
 /* Returns whether it changed the file. */
 static bool attempt(struct database *database, struct store_job *job)
 {
@@ -168,8 +187,8 @@ static bool attempt(struct database *database, struct store_job *job)
     int changes = sqlite3_total_changes(sql->db);
     /* Before any write of this run, so that whatever is unfinished belongs to an earlier one. */
     if (job->writes && !database->recovered) {
-        tests_recover(sql);
-        sweeps_recover(sql);
+        recover(sql, NEXT_UNFINISHED("tests"), document_interrupt, tests_write);
+        recover(sql, NEXT_UNFINISHED("sweeps"), sweep_interrupt_document, sweeps_write);
     }
     job->unfinished = false;
     job->work(job, sql);
@@ -279,19 +298,14 @@ static bool lock_directory(struct database *database, const char *directory, cha
         database->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     char absolute[PATH_MAX];
     if (database->directory_fd < 0 || access(directory, W_OK | X_OK) != 0 ||
-        !realpath(directory, absolute)) {
-        text_format(error, size, "cannot use the state directory %s: %s", directory,
-                    strerror(errno));
-        return false;
-    }
-    if (flock(database->directory_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        text_format(error, size, "another rdmabenchd is using the state directory %s", directory);
-        return false;
-    }
-    if (snprintf(database->path, sizeof database->path, "%s/" FILE_NAME, absolute) >= PATH_MAX) {
-        text_format(error, size, "the state directory's path is too long: %s", directory);
-        return false;
-    }
+        !realpath(directory, absolute))
+        return text_refuse(error, size, "cannot use the state directory %s: %s", directory,
+                           strerror(errno));
+    if (flock(database->directory_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return text_refuse(error, size, "another rdmabenchd is using the state directory %s",
+                           directory);
+    if (snprintf(database->path, sizeof database->path, "%s/" FILE_NAME, absolute) >= PATH_MAX)
+        return text_refuse(error, size, "the state directory's path is too long: %s", directory);
     return true;
 }
 

@@ -4,20 +4,16 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/text.h"
+#include "base/wire_values.h"
 #include "store/internal.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static bool has_text(const json_t *object, const char *key, const char *text)
-{
-    const char *value = json_string_value(json_object_get(object, key));
-    return value && strcmp(value, text) == 0;
-}
-
 bool document_is_finished(const json_t *document)
 {
-    return has_text(document, "state", "completed") || has_text(document, "state", "failed") ||
-           has_text(document, "state", "cancelled");
+    const char *state = wire_text(document, "state");
+    return strcmp(state, "completed") == 0 || strcmp(state, "failed") == 0 ||
+           strcmp(state, "cancelled") == 0;
 }
 
 /* Those of the named members that `object` has; null when it is no object. */
@@ -82,11 +78,11 @@ void document_interrupt(json_t *document)
         return;
     struct fault fault = {0};
     fault_set(&fault, FAULT_INTERRUPTED, "The daemon stopped before the test had ended.");
-    const char *stage = has_text(document, "state", "running") ? "run" : "connect";
-    if (has_text(document, "state", "queued"))
+    const char *stage = strcmp(wire_text(document, "state"), "running") == 0 ? "run" : "connect";
+    if (strcmp(wire_text(document, "state"), "queued") == 0)
         stage = "queue";
     json_object_update_existing_new(document, json_pack("{s:n}", "queued_on"));
-    bool responder = has_text(document, "role", "responder");
+    bool responder = strcmp(wire_text(document, "role"), "responder") == 0;
     char now[CLOCK_TEXT_BYTES];
     clock_format(clock_wall_ms(), now);
     json_object_update_new(

@@ -38,7 +38,7 @@ bool outcome_matches(int outcome, const char *state, const char *verdict)
            (!*verdict || outcome % VERDICT_SLOTS == index_of(verdict, verdicts));
 }
 
-static bool refuse(const char *name, const char *value, const char *allowed,
+bool filter_refuse(const char *name, const char *value, const char *allowed,
                    struct problem *problem)
 {
     problem_set(problem, 400, "invalid_parameter", "%s: \"%.100s\" is not allowed; it takes %s.",
@@ -87,7 +87,7 @@ static bool set_choice(const char *name, const char *value, const char *const *n
     char allowed[sizeof problem->allowed];
     join(names, allowed, sizeof allowed);
     return (read_trimmed(value, out, size) && names[index_of(out, names)]) ||
-           refuse(name, value, allowed, problem);
+           filter_refuse(name, value, allowed, problem);
 }
 
 /* An age needs its unit: a plain number could as well be seconds since 1970. */
@@ -112,28 +112,28 @@ bool store_filter_set(struct store_filter *filter, const char *name, const char 
     value = value ? value : "";
     if (strcmp(name, "peer") == 0)
         return read_trimmed(value, filter->peer, sizeof filter->peer) ||
-               refuse(name, value, "a host's name or address", problem);
+               filter_refuse(name, value, "a host's name or address", problem);
     if (strcmp(name, "label") == 0 && filter->label[0])
-        return refuse(name, value, "one label at a time", problem);
+        return filter_refuse(name, value, "one label at a time", problem);
     if (strcmp(name, "label") == 0)
         return read_text(value, filter->label, sizeof filter->label) ||
-               refuse(name, value, "a label's name, or name=value", problem);
+               filter_refuse(name, value, "a label's name, or name=value", problem);
     if (strcmp(name, "state") == 0)
         return set_choice(name, value, states, filter->state, sizeof filter->state, problem);
     if (strcmp(name, "verdict") == 0)
         return set_choice(name, value, verdicts, filter->verdict, sizeof filter->verdict, problem);
     if (strcmp(name, "since") == 0 || strcmp(name, "until") == 0)
         return read_time(value, *name == 's' ? &filter->since_ms : &filter->until_ms) ||
-               refuse(name, value, "a time such as 2026-01-31T12:00:00Z, or an age such as 2h",
-                      problem);
+               filter_refuse(name, value,
+                             "a time such as 2026-01-31T12:00:00Z, or an age such as 2h", problem);
     if (strcmp(name, "limit") == 0) {
         char allowed[32];
         text_format(allowed, sizeof allowed, "1 to %d", STORE_MAX_PAGE);
         return units_parse_integer(value, UNIT_COUNT, 1, STORE_MAX_PAGE, &filter->limit, why) ||
-               refuse(name, value, allowed, problem);
+               filter_refuse(name, value, allowed, problem);
     }
     if (strcmp(name, "cursor") == 0)
         return units_parse_integer(value, UNIT_COUNT, 1, INT64_MAX, &filter->cursor, why) ||
-               refuse(name, value, "the next_cursor of an earlier page", problem);
+               filter_refuse(name, value, "the next_cursor of an earlier page", problem);
     return refuse_name(name, problem);
 }

@@ -38,6 +38,13 @@ enum store_kind {
     STORE_KEYS,
 };
 
+/* Takes a result's position, id, end (or 0), summary and document. A late retry of an earlier state
+ * must not undo the end. */
+#define PUT_INTO(table)                                                                            \
+    "INSERT INTO " table " VALUES (?1, ?2, nullif(?3, 0), ?4, ?5) ON CONFLICT (position) DO"       \
+    " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5"                            \
+    " WHERE ?3 OR ended_ms IS NULL"
+
 /* Each inserts a document, or replaces the one with its `id`. */
 void tests_write(struct sql *sql, json_t *document);
 void sweeps_write(struct sql *sql, json_t *document);
@@ -52,10 +59,6 @@ int64_t sweep_key(struct sql *sql, const char *id);
 
 /* An index above that of every row, and of the first link of every slice of cells. */
 int64_t sweep_link_end(struct sql *sql, int64_t sweep);
-
-/* Each marks as interrupted the results that an earlier run left unfinished. */
-void tests_recover(struct sql *sql);
-void sweeps_recover(struct sql *sql);
 
 /* As store_take_keys gives them. */
 json_t *keys_read(struct sql *sql);
@@ -152,6 +155,10 @@ bool store_has_unsaved_links(const struct store *store, const char *id);
 
 /* Frees what still waits, when no job is left. */
 void store_abandon_unsaved(struct store *store);
+
+/* A 400 for the value of a query parameter. Returns false. */
+bool filter_refuse(const char *name, const char *value, const char *allowed,
+                   struct problem *problem);
 
 /* The index stores a test's state and verdict as one number, its outcome. */
 #define OUTCOME_COUNT 28

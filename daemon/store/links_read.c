@@ -1,21 +1,16 @@
 /* Reading a sweep's links: as pages, and those that did not pass. */
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
-#include "store/sweep_query.h"
+#include "base/wire_values.h"
+#include "store/query.h"
 
 /* Making JSON of a row costs far more than passing over it. */
 #define LINKS_PER_SLICE 1000
 
 #define ENDPOINTS_WHERE "(SELECT endpoint FROM sweep_endpoints WHERE sweep = ?1 AND "
-
-json_t *link_figure_to_json(double figure)
-{
-    return isfinite(figure) ? json_real(figure) : json_null();
-}
 
 json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to)
 {
@@ -27,24 +22,14 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to)
         "round", (json_int_t)row->round,
         "retest", row->retest,
         "late", row->late,
-        "bits_per_s", link_figure_to_json(row->bits_per_s),
-        "p50_ns", link_figure_to_json(row->p50_ns),
-        "p99_ns", link_figure_to_json(row->p99_ns),
-        "loss_ratio", link_figure_to_json(row->loss_ratio),
+        "bits_per_s", wire_real(row->bits_per_s),
+        "p50_ns", wire_real(row->p50_ns),
+        "p99_ns", wire_real(row->p99_ns),
+        "loss_ratio", wire_real(row->loss_ratio),
         "verdict", row->verdict,
         "reason", row->reason,
         "test_id", row->test_id[0] ? row->test_id : NULL);
     // clang-format on
-}
-
-static bool refuse(const char *name, const char *value, const char *allowed,
-                   struct problem *problem)
-{
-    problem_set(problem, 400, "invalid_parameter", "%s: \"%.100s\" is not allowed; it takes %s.",
-                name, value, allowed);
-    text_copy(problem->given, sizeof problem->given, value);
-    text_copy(problem->allowed, sizeof problem->allowed, allowed);
-    return false;
 }
 
 static bool is_verdict(const char *text)
@@ -77,7 +62,7 @@ bool store_link_filter_set(struct link_filter *filter, const char *name, const c
         {"size", NULL, &filter->size, 1, STORE_MAX_MATRIX},
     };
     if (strcmp(name, "verdict") == 0 && !is_verdict(value))
-        return refuse(name, value, "pass, fail or inconclusive", problem);
+        return filter_refuse(name, value, "pass, fail or inconclusive", problem);
     for (size_t i = 0; i < ARRAY_LENGTH(parameters); i++) {
         char why[UNITS_WHY_BYTES];
         if (strcmp(name, parameters[i].name) != 0)
@@ -85,14 +70,14 @@ bool store_link_filter_set(struct link_filter *filter, const char *name, const c
         if (parameters[i].text) {
             text_copy(parameters[i].text, (size_t)parameters[i].most, value);
             return strlen(value) < (size_t)parameters[i].most ||
-                   refuse(name, value, "a shorter name", problem);
+                   filter_refuse(name, value, "a shorter name", problem);
         }
         if (units_parse_integer(value, UNIT_COUNT, parameters[i].least, parameters[i].most,
                                 parameters[i].number, why))
             return true;
         text_format(why, sizeof why, "%" PRId64 " to %" PRId64, parameters[i].least,
                     parameters[i].most);
-        return refuse(name, value, why, problem);
+        return filter_refuse(name, value, why, problem);
     }
     return problem_set(problem, 400, "invalid_parameter", "%.100s: there is no such parameter.",
                        name);
@@ -148,7 +133,7 @@ static json_t *column_link(struct sql *sql, int64_t sweep, sqlite3_stmt *row, js
                               endpoint_of(sql, sweep, link.ends[1], cache));
 }
 
-static json_t *read_page(struct sweep_query *query, struct sql *sql)
+static json_t *read_page(struct query *query, struct sql *sql)
 {
     const struct link_filter *filter = &query->links;
     size_t limit = filter->limit ? (size_t)filter->limit : STORE_DEFAULT_LINKS;
@@ -164,7 +149,7 @@ static json_t *read_page(struct sweep_query *query, struct sql *sql)
         " AND (?7 = '' OR sender IN " ENDPOINTS_WHERE "rail = ?7))"
         " AND (?8 = '' OR receiver IN " ENDPOINTS_WHERE "rail = ?8)) ORDER BY link",
         "iissssssi", query->sweep, first, filter->verdict, filter->host, filter->from, filter->to,
-        filter->rail, filter->to_rail, sweep_query_advance(query, sql));
+        filter->rail, filter->to_rail, query_advance(query, sql));
     json_t *page =
         query->json ? json_incref(query->json) : json_pack("{s[] sn}", "links", "next_cursor");
     json_t *links = json_object_get(page, "links");
@@ -189,13 +174,13 @@ static json_t *read_page(struct sweep_query *query, struct sql *sql)
 void store_list_links(struct store *store, const char *id, const struct link_filter *filter,
                       store_read_fn *done, void *arg)
 {
-    sweep_query_submit(store, id,
-                       &(struct sweep_query){.read = read_page,
-                                             .reads = READS_LINKS,
-                                             .done = done,
-                                             .arg = arg,
-                                             .links = *filter,
-                                             .next_link = filter->cursor});
+    query_submit(store, id,
+                 &(struct query){.read = read_page,
+                                 .reads = READS_LINKS,
+                                 .done = done,
+                                 .arg = arg,
+                                 .links = *filter,
+                                 .next_link = filter->cursor});
 }
 
 /* `seen` is a set, since a pair may come again in a later slice. */
@@ -206,7 +191,7 @@ static bool is_new_pair(json_t *seen, int64_t first, int64_t second)
     return !json_object_get(seen, key) && json_object_set_new(seen, key, json_null()) == 0;
 }
 
-static json_t *read_unpassed(struct sweep_query *query, struct sql *sql)
+static json_t *read_unpassed(struct query *query, struct sql *sql)
 {
     if (query->dropped & DROPPED_UNPASSED_LINKS) {
         problem_set(&query->missing, 404, "not_found",
@@ -221,7 +206,7 @@ static json_t *read_unpassed(struct sweep_query *query, struct sql *sql)
                                   " CASE WHEN reverse THEN sender ELSE receiver END"
                                   " FROM sweep_links WHERE sweep = ? AND link >= ? AND link < ?"
                                   " AND NOT retest AND verdict != 'pass'",
-                                  "iii", query->sweep, first, sweep_query_advance(query, sql));
+                                  "iii", query->sweep, first, query_advance(query, sql));
     while ((int64_t)json_array_size(ends) < 2 * query->links.limit && sql_row(sql, row)) {
         int64_t pair[] = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
         if (is_new_pair(query->cache, pair[0], pair[1]) &&
@@ -235,10 +220,10 @@ static json_t *read_unpassed(struct sweep_query *query, struct sql *sql)
 void store_get_unpassed(struct store *store, const char *id, int64_t limit, store_read_fn *done,
                         void *arg)
 {
-    sweep_query_submit(store, id,
-                       &(struct sweep_query){.read = read_unpassed,
-                                             .reads = READS_LINKS,
-                                             .done = done,
-                                             .arg = arg,
-                                             .links.limit = limit});
+    query_submit(store, id,
+                 &(struct query){.read = read_unpassed,
+                                 .reads = READS_LINKS,
+                                 .done = done,
+                                 .arg = arg,
+                                 .links.limit = limit});
 }

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "base/wire_values.h"
 #include "store/cells.h"
-#include "store/sweep_query.h"
+#include "store/query.h"
 
 /* The hosts along one side. Their endpoints are `first`, and then every `step`th. */
 struct axis {
@@ -21,7 +22,7 @@ struct matrix {
     double figures[];
 };
 
-static struct axis read_axis(struct sweep_query *query, struct sql *sql, const char *rail,
+static struct axis read_axis(struct query *query, struct sql *sql, const char *rail,
                              int64_t first_host, json_t *hosts)
 {
     sqlite3_stmt *row = sql_query(sql,
@@ -43,7 +44,7 @@ static struct axis read_axis(struct sweep_query *query, struct sql *sql, const c
 }
 
 /* Gives the reply without its cells, and leaves a blank matrix in `state`. */
-static json_t *lay_out(struct sweep_query *query, struct sql *sql)
+static json_t *lay_out(struct query *query, struct sql *sql)
 {
     struct link_filter *filter = &query->links;
     sqlite3_stmt *first =
@@ -99,10 +100,10 @@ static void fill(struct matrix *matrix, struct cell cell, char verdict)
     matrix->figures[at] = cell.figure;
 }
 
-static void fill_slice(struct sweep_query *query, struct sql *sql, struct matrix *matrix)
+static void fill_slice(struct query *query, struct sql *sql, struct matrix *matrix)
 {
     int64_t first = query->next_link;
-    int64_t end = sweep_query_advance(query, sql);
+    int64_t end = query_advance(query, sql);
     size_t count = 0;
     const char *cells = sweep_cells_from(sql, query->sweep, first, &count);
     for (size_t i = 0; i < count; i++)
@@ -121,13 +122,13 @@ static void fill_slice(struct sweep_query *query, struct sql *sql, struct matrix
 }
 
 /* Where links are no longer kept, an empty cell may have had one. */
-static void add_row(const struct sweep_query *query, struct matrix *matrix, json_t *json)
+static void add_row(const struct query *query, struct matrix *matrix, json_t *json)
 {
     int64_t start = matrix->rows_done++ * matrix->columns.count;
     json_t *figures = json_array();
     for (int64_t at = start; at < start + matrix->columns.count; at++) {
         bool empty = matrix->verdicts[at] == '-';
-        json_array_append_new(figures, link_figure_to_json(empty ? NAN : matrix->figures[at]));
+        json_array_append_new(figures, wire_real(empty ? NAN : matrix->figures[at]));
         if (empty && query->dropped & (DROPPED_MAP | DROPPED_UNPASSED_LINKS))
             matrix->verdicts[at] = 'd';
     }
@@ -136,7 +137,7 @@ static void add_row(const struct sweep_query *query, struct matrix *matrix, json
                           json_stringn(matrix->verdicts + start, (size_t)matrix->columns.count));
 }
 
-static json_t *read_matrix(struct sweep_query *query, struct sql *sql)
+static json_t *read_matrix(struct query *query, struct sql *sql)
 {
     json_t *json = query->json ? json_incref(query->json) : lay_out(query, sql);
     struct matrix *matrix = query->state;
@@ -157,8 +158,8 @@ static json_t *read_matrix(struct sweep_query *query, struct sql *sql)
 void store_get_matrix(struct store *store, const char *id, const struct link_filter *filter,
                       store_read_fn *done, void *arg)
 {
-    sweep_query_submit(
+    query_submit(
         store, id,
-        &(struct sweep_query){
+        &(struct query){
             .read = read_matrix, .reads = READS_LINKS, .done = done, .arg = arg, .links = *filter});
 }

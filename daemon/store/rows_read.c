@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "store/cells.h"
-#include "store/sweep_query.h"
+#include "store/query.h"
 
 /* Cursors from this value on point into the cells, and not the rows. */
 #define CELLS_CURSOR (INT64_C(1) << 32)
@@ -21,7 +21,7 @@ static const char *keep_text(struct sql *sql, json_t *cache, const char *text)
     return text ? json_string_value(json_object_get(cache, text)) : NULL;
 }
 
-static void add_rows(struct sweep_query *query, struct sql *sql, struct page *page, int64_t first)
+static void add_rows(struct query *query, struct sql *sql, struct page *page, int64_t first)
 {
     sqlite3_stmt *row = sql_query(sql,
                                   "SELECT " LINK_COLUMNS " FROM sweep_links WHERE sweep = ?"
@@ -35,7 +35,7 @@ static void add_rows(struct sweep_query *query, struct sql *sql, struct page *pa
     }
 }
 
-static void add_cells(struct sweep_query *query, struct sql *sql, struct page *page, int64_t first)
+static void add_cells(struct query *query, struct sql *sql, struct page *page, int64_t first)
 {
     size_t count = 0;
     const char *cells = sweep_cells_from(sql, query->sweep, first, &count);
@@ -50,7 +50,7 @@ static void add_cells(struct sweep_query *query, struct sql *sql, struct page *p
     }
 }
 
-static json_t *read_rows(struct sweep_query *query, struct sql *sql)
+static json_t *read_rows(struct query *query, struct sql *sql)
 {
     struct page *page = query->state ? query->state : malloc(sizeof *page);
     query->state = page;
@@ -67,7 +67,7 @@ static json_t *read_rows(struct sweep_query *query, struct sql *sql)
     return json_null();
 }
 
-static void deliver_rows(struct sweep_query *query, const struct problem *failure)
+static void deliver_rows(struct query *query, const struct problem *failure)
 {
     const struct page *page = failure ? NULL : query->state;
     query->rows_done(page ? page->rows : NULL, page ? page->count : 0, page ? query->next_link : 0,
@@ -77,11 +77,11 @@ static void deliver_rows(struct sweep_query *query, const struct problem *failur
 void store_read_rows(struct store *store, const char *id, int64_t cursor, store_rows_fn *done,
                      void *arg)
 {
-    sweep_query_submit(store, id,
-                       &(struct sweep_query){.read = read_rows,
-                                             .reads = READS_LINKS,
-                                             .deliver = deliver_rows,
-                                             .rows_done = done,
-                                             .arg = arg,
-                                             .links.cursor = cursor});
+    query_submit(store, id,
+                 &(struct query){.read = read_rows,
+                                 .reads = READS_LINKS,
+                                 .deliver = deliver_rows,
+                                 .rows_done = done,
+                                 .arg = arg,
+                                 .links.cursor = cursor});
 }

@@ -87,16 +87,13 @@ bool schema_is_usable(struct sql *sql, char *why, size_t size)
     bool empty = version == 0 && !sql_integer(sql, 0, "SELECT count(*) FROM sqlite_master", "");
     if (sql_failed(sql))
         return false;
-    if (!empty && (application != APPLICATION_ID || version < 1)) {
-        text_copy(why, size, "it is another program's database");
-        return false;
-    }
-    if (version > (int64_t)ARRAY_LENGTH(steps)) {
-        text_format(why, size,
-                    "a newer rdmabenchd wrote it (schema version %" PRId64 ", this one knows %zu)",
-                    version, ARRAY_LENGTH(steps));
-        return false;
-    }
+    if (!empty && (application != APPLICATION_ID || version < 1))
+        return text_refuse(why, size, "it is another program's database");
+    if (version > (int64_t)ARRAY_LENGTH(steps))
+        return text_refuse(why, size,
+                           "a newer rdmabenchd wrote it (schema version %" PRId64
+                           ", this one knows %zu)",
+                           version, ARRAY_LENGTH(steps));
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/wire_values.h"
 #include "store/cells.h"
-#include "store/sweep_query.h"
+#include "store/query.h"
 
 #define WARNING_CODE "links_dropped"
 #define IN_SLICE " WHERE sweep = ?1 AND link >= ?2 AND link < ?3"
@@ -40,8 +40,8 @@ static void remove_where(json_t *array, bool (*goes)(const json_t *item, int64_t
 
 static bool link_goes(const json_t *link, int64_t dropped)
 {
-    return (dropped & DROPPED_UNPASSED_LINKS) ||
-           (strcmp(wire_text(link, "verdict"), "pass") == 0 && !wire_flag(link, "retest"));
+    return (dropped & DROPPED_UNPASSED_LINKS) || (strcmp(wire_text(link, "verdict"), "pass") == 0 &&
+                                                  !json_is_true(json_object_get(link, "retest")));
 }
 
 static bool warning_goes(const json_t *warning, int64_t dropped)

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "store/sweep_query.h"
+#include "store/query.h"
 
 /* A filter by host may read thousands of endpoints for each. */
 #define SWEEPS_PER_SLICE 16
 
-static json_t *column_document(const struct sweep_query *query, struct sql *sql, sqlite3_stmt *row)
+static json_t *column_document(const struct query *query, struct sql *sql, sqlite3_stmt *row)
 {
     json_t *json = sql_column_json(sql, row, 0);
     if (json && !query->job.store->database.recovered)
@@ -15,7 +15,7 @@ static json_t *column_document(const struct sweep_query *query, struct sql *sql,
     return json;
 }
 
-static json_t *read_document(struct sweep_query *query, struct sql *sql)
+static json_t *read_document(struct query *query, struct sql *sql)
 {
     sqlite3_stmt *row =
         sql_query(sql, "SELECT document FROM sweeps WHERE position = ?", "i", query->sweep);
@@ -28,16 +28,15 @@ static json_t *read_document(struct sweep_query *query, struct sql *sql)
 
 void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg)
 {
-    sweep_query_submit(
+    query_submit(
         store, id,
-        &(struct sweep_query){
-            .read = read_document, .reads = READS_DOCUMENT, .done = done, .arg = arg});
+        &(struct query){.read = read_document, .reads = READS_SWEEP, .done = done, .arg = arg});
 }
 
 /* The filter's cursor follows the slices. */
-static json_t *read_list(struct sweep_query *query, struct sql *sql)
+static json_t *read_list(struct query *query, struct sql *sql)
 {
-    struct store_filter *filter = &query->sweeps;
+    struct store_filter *filter = &query->filter;
     size_t limit = filter->limit > 0 ? (size_t)filter->limit : STORE_DEFAULT_PAGE;
     int64_t below = filter->until_ms ? filter->until_ms * POSITIONS_PER_MS : INT64_MAX;
     sqlite3_stmt *row = sql_query(
@@ -72,7 +71,6 @@ static json_t *read_list(struct sweep_query *query, struct sql *sql)
 void store_list_sweeps(struct store *store, const struct store_filter *filter, store_read_fn *done,
                        void *arg)
 {
-    sweep_query_submit(
-        store, NULL,
-        &(struct sweep_query){.read = read_list, .done = done, .arg = arg, .sweeps = *filter});
+    query_submit(store, NULL,
+                 &(struct query){.read = read_list, .done = done, .arg = arg, .filter = *filter});
 }

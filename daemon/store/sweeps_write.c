@@ -51,13 +51,9 @@ void sweeps_write(struct sql *sql, json_t *document)
         position = MAX(now_ms * POSITIONS_PER_MS,
                        sql_integer(sql, 0, "SELECT max(position) + 1 FROM sweeps", ""));
 
-    /* A late retry of an earlier state must not undo the end. */
     json_t *summary = summarise(document);
-    sql_run(sql,
-            "INSERT INTO sweeps VALUES (?1, ?2, nullif(?3, 0), ?4, ?5) ON CONFLICT (position) DO"
-            " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5"
-            " WHERE ?3 OR ended_ms IS NULL",
-            "isijj", position, id, document_is_finished(document) ? now_ms : 0, summary, document);
+    sql_run(sql, PUT_INTO("sweeps"), "isijj", position, id,
+            document_is_finished(document) ? now_ms : 0, summary, document);
     json_decref(summary);
 }
 
@@ -70,24 +66,6 @@ void sweep_interrupt_document(json_t *document)
                            json_pack("{ss ss}", "detail",
                                      "The daemon stopped before the sweep had ended.", "hint",
                                      "Give its id as resume, which runs what is missing."));
-}
-
-void sweeps_recover(struct sql *sql)
-{
-    for (int64_t after = 0;;) {
-        sqlite3_stmt *row = sql_query(sql,
-                                      "SELECT position, document FROM sweeps WHERE ended_ms IS NULL"
-                                      " AND position > ? ORDER BY position LIMIT 1",
-                                      "i", after);
-        if (!sql_row(sql, row))
-            return;
-        after = sqlite3_column_int64(row, 0);
-        json_t *document = sql_column_json(sql, row, 1);
-        sqlite3_reset(row);
-        sweep_interrupt_document(document);
-        sweeps_write(sql, document);
-        json_decref(document);
-    }
 }
 
 static void write_endpoints(struct sql *sql, int64_t sweep, const struct link_batch *batch)

@@ -3,38 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/text.h"
-#include "store/internal.h"
-
-struct reading {
-    struct store_job job;
-    struct store_filter filter;
-    char id[128];
-    json_t *json;
-    store_read_fn *done;
-    void *arg;
-};
-
-static struct reading *reading_new(store_read_fn *done, void *arg)
-{
-    struct reading *reading = calloc(1, sizeof *reading);
-    if (!reading) {
-        struct problem problem;
-        problem_no_memory(&problem);
-        done(NULL, &problem, arg);
-        return NULL;
-    }
-    reading->done = done;
-    reading->arg = arg;
-    return reading;
-}
-
-static void reading_release(struct store_job *job)
-{
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
-    json_decref(reading->json);
-    free(reading);
-}
+#include "store/query.h"
 
 /* On a full disk, the tests that an earlier run left unfinished could not be marked in the file. */
 static json_t *read_row(const struct store_job *job, struct sql *sql, sqlite3_stmt *row)
@@ -45,38 +14,20 @@ static json_t *read_row(const struct store_job *job, struct sql *sql, sqlite3_st
     return json;
 }
 
-static void get_work(struct store_job *job, struct sql *sql)
+static json_t *read_document(struct query *query, struct sql *sql)
 {
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
-    json_decref(reading->json);
-    reading->json = read_row(
-        job, sql, sql_query(sql, "SELECT document FROM tests WHERE id = ?", "s", reading->id));
-}
-
-static void get_done(struct store_job *job, const struct problem *failure)
-{
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
-    struct problem missing;
-    store_refuse_missing(job->store, "test", reading->id, &missing);
-    json_t *unsaved = store_unsaved(job->store, STORE_TESTS, reading->id);
-    if (unsaved)
-        reading->done(unsaved, NULL, reading->arg);
-    else if (failure || !reading->json)
-        reading->done(NULL, failure ? failure : &missing, reading->arg);
-    else
-        reading->done(reading->json, NULL, reading->arg);
-    json_decref(unsaved);
+    json_t *document =
+        read_row(&query->job, sql,
+                 sql_query(sql, "SELECT document FROM tests WHERE id = ?", "s", query->id));
+    query->absent = !document;
+    return document;
 }
 
 void store_get_test(struct store *store, const char *id, store_read_fn *done, void *arg)
 {
-    struct reading *reading = reading_new(done, arg);
-    if (!reading)
-        return;
-    reading->job =
-        (struct store_job){.work = get_work, .done = get_done, .release = reading_release};
-    text_copy(reading->id, sizeof reading->id, id);
-    store_submit(store, &reading->job);
+    query_submit(
+        store, id,
+        &(struct query){.read = read_document, .reads = READS_TEST, .done = done, .arg = arg});
 }
 
 static int descending(const void *a, const void *b)
@@ -111,51 +62,46 @@ static size_t find_positions(struct sql *sql, const struct store_filter *filter,
     return count;
 }
 
-static void list_work(struct store_job *job, struct sql *sql)
+static json_t *read_list(struct query *query, struct sql *sql)
 {
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
-    size_t limit = reading->filter.limit > 0 ? (size_t)MIN(reading->filter.limit, STORE_MAX_PAGE)
-                                             : STORE_DEFAULT_PAGE;
+    size_t limit = query->filter.limit > 0 ? (size_t)MIN(query->filter.limit, STORE_MAX_PAGE)
+                                           : STORE_DEFAULT_PAGE;
     int64_t positions[2 * (STORE_MAX_PAGE + 1)];
-    size_t count = find_positions(sql, &reading->filter, positions, limit + 1);
+    size_t count = find_positions(sql, &query->filter, positions, limit + 1);
 
     json_t *tests = json_array();
     for (size_t i = 0; i < MIN(count, limit); i++)
         json_array_append_new(
-            tests, read_row(job, sql,
+            tests, read_row(&query->job, sql,
                             sql_query(sql, "SELECT summary FROM tests WHERE position = ?", "i",
                                       positions[i])));
     json_t *cursor = count > limit ? json_sprintf("%" PRId64, positions[limit - 1]) : json_null();
-    json_decref(reading->json);
-    reading->json = json_pack("{s:o, s:o}", "tests", tests, "next_cursor", cursor);
-    if (!reading->json)
-        sql_fail(sql, SQLITE_NOMEM);
+    return json_pack("{s:o, s:o}", "tests", tests, "next_cursor", cursor);
 }
 
-static void list_done(struct store_job *job, const struct problem *failure)
+/* A summary gives way to a newer state that waits in memory. */
+static void deliver_list(struct query *query, const struct problem *failure)
 {
-    struct reading *reading = CONTAINER_OF(job, struct reading, job);
-    json_t *page = failure ? NULL : reading->json;
+    json_t *page = failure ? NULL : query->json;
     json_t *tests = json_object_get(page, "tests");
     for (size_t i = 0; i < json_array_size(tests); i++) {
         const char *id = json_string_value(json_object_get(json_array_get(tests, i), "id"));
         bool is_final = document_is_finished(json_array_get(tests, i));
-        json_t *newer = id && !is_final ? store_unsaved(job->store, STORE_TESTS, id) : NULL;
+        json_t *newer = id && !is_final ? store_unsaved(query->job.store, STORE_TESTS, id) : NULL;
         if (newer)
             json_array_set_new(tests, i, document_summary(newer));
         json_decref(newer);
     }
-    reading->done(page, failure, reading->arg);
+    query->done(page, failure, query->arg);
 }
 
 void store_list_tests(struct store *store, const struct store_filter *filter, store_read_fn *done,
                       void *arg)
 {
-    struct reading *reading = reading_new(done, arg);
-    if (!reading)
-        return;
-    reading->job = (struct store_job){
-        .work = list_work, .done = list_done, .release = reading_release, .yields = true};
-    reading->filter = *filter;
-    store_submit(store, &reading->job);
+    query_submit(store, NULL,
+                 &(struct query){.read = read_list,
+                                 .deliver = deliver_list,
+                                 .done = done,
+                                 .arg = arg,
+                                 .filter = *filter});
 }

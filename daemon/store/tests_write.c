@@ -74,32 +74,9 @@ void tests_write(struct sql *sql, json_t *document)
         position = free_position(sql, time_at(document, "created_at"));
     int64_t ended_ms = document_is_finished(document) ? time_at(document, "ended_at") : 0;
 
-    /* A late retry of an earlier state must not undo the end. */
     json_t *summary = document_summary(document);
-    sql_run(sql,
-            "INSERT INTO tests VALUES (?1, ?2, nullif(?3, 0), ?4, ?5) ON CONFLICT (position) DO"
-            " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5"
-            " WHERE ?3 OR ended_ms IS NULL",
-            "isijj", position, id, ended_ms, summary, document);
+    sql_run(sql, PUT_INTO("tests"), "isijj", position, id, ended_ms, summary, document);
     json_decref(summary);
     if (!sql_failed(sql) && sqlite3_changes(sql->db) > 0)
         replace_keys(sql, document, position);
-}
-
-void tests_recover(struct sql *sql)
-{
-    for (int64_t after = 0;;) {
-        sqlite3_stmt *row = sql_query(sql,
-                                      "SELECT position, document FROM tests WHERE ended_ms IS NULL"
-                                      " AND position > ? ORDER BY position LIMIT 1",
-                                      "i", after);
-        if (!sql_row(sql, row))
-            return;
-        after = sqlite3_column_int64(row, 0);
-        json_t *document = sql_column_json(sql, row, 1);
-        sqlite3_reset(row);
-        document_interrupt(document);
-        tests_write(sql, document);
-        json_decref(document);
-    }
 }

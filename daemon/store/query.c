@@ -1,4 +1,4 @@
-#include "store/sweep_query.h"
+#include "store/query.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -17,7 +17,7 @@ const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link,
     return cells;
 }
 
-int64_t sweep_query_advance(struct sweep_query *query, struct sql *sql)
+int64_t query_advance(struct query *query, struct sql *sql)
 {
     query->next_link += SQL_SLICE_ROWS;
     query->job.unfinished = query->next_link < sweep_link_end(sql, query->sweep);
@@ -26,39 +26,43 @@ int64_t sweep_query_advance(struct sweep_query *query, struct sql *sql)
 
 static void query_work(struct store_job *job, struct sql *sql)
 {
-    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    struct query *query = CONTAINER_OF(job, struct query, job);
     json_t *json = NULL;
     problem_no_memory(&query->missing);
-    query->sweep = query->id[0] ? sweep_key(sql, query->id) : 0;
+    bool of_sweep = query->id[0] && query->reads != READS_TEST;
+    query->sweep = of_sweep ? sweep_key(sql, query->id) : 0;
+    query->absent = of_sweep && !query->sweep;
     if (query->sweep && query->reads == READS_LINKS) {
         sql_run(sql, "REPLACE INTO sweep_reads VALUES (?, ?)", "ii", query->sweep, clock_wall_ms());
         query->dropped = sql_integer(sql, 0, "SELECT dropped FROM sweep_sizes WHERE sweep = ?", "i",
                                      query->sweep);
     }
-    if (query->cache && (query->sweep || !query->id[0]))
+    if (query->cache && !query->absent)
         json = query->read(query, sql);
     json_decref(query->json);
     query->json = json;
     job->unfinished = job->unfinished && json;
 }
 
-static void deliver_json(struct sweep_query *query, const struct problem *failure)
+static void deliver_json(struct query *query, const struct problem *failure)
 {
     query->done(failure ? NULL : query->json, failure, query->arg);
 }
 
 static void query_done(struct store_job *job, const struct problem *failure)
 {
-    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    struct query *query = CONTAINER_OF(job, struct query, job);
     struct problem problem;
-    json_t *unsaved =
-        query->reads == READS_DOCUMENT ? store_unsaved(job->store, STORE_SWEEPS, query->id) : NULL;
+    bool of_test = query->reads == READS_TEST;
+    json_t *unsaved = NULL;
+    if (of_test || query->reads == READS_SWEEP)
+        unsaved = store_unsaved(job->store, of_test ? STORE_TESTS : STORE_SWEEPS, query->id);
     if (!failure && query->reads == READS_LINKS && store_has_unsaved_links(job->store, query->id)) {
         problem_set(&problem, 503, "history_unavailable",
                     "The sweep's links wait in memory until the disk takes them.");
         failure = &problem;
-    } else if (!failure && query->id[0] && !query->sweep) {
-        store_refuse_missing(job->store, "sweep", query->id, &problem);
+    } else if (!failure && query->absent) {
+        store_refuse_missing(job->store, of_test ? "test" : "sweep", query->id, &problem);
         failure = &problem;
     } else if (!failure && !query->json) {
         failure = &query->missing;
@@ -72,16 +76,16 @@ static void query_done(struct store_job *job, const struct problem *failure)
 
 static void query_release(struct store_job *job)
 {
-    struct sweep_query *query = CONTAINER_OF(job, struct sweep_query, job);
+    struct query *query = CONTAINER_OF(job, struct query, job);
     json_decref(query->json);
     json_decref(query->cache);
     free(query->state);
     free(query);
 }
 
-void sweep_query_submit(struct store *store, const char *id, struct sweep_query *query)
+void query_submit(struct store *store, const char *id, struct query *query)
 {
-    struct sweep_query *copy = malloc(sizeof *copy);
+    struct query *copy = malloc(sizeof *copy);
     if (!query->deliver)
         query->deliver = deliver_json;
     if (!copy) {
@@ -91,8 +95,10 @@ void sweep_query_submit(struct store *store, const char *id, struct sweep_query 
     }
     *copy = *query;
     copy->cache = json_object();
-    copy->job = (struct store_job){
-        .work = query_work, .done = query_done, .release = query_release, .yields = true};
+    copy->job = (struct store_job){.work = query_work,
+                                   .done = query_done,
+                                   .release = query_release,
+                                   .yields = query->reads != READS_TEST};
     text_copy(copy->id, sizeof copy->id, id);
     store_submit(store, &copy->job);
 }

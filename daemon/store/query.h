@@ -1,31 +1,33 @@
-/* A read of the sweeps' tables that gives JSON. */
+/* A read of the history that gives JSON. */
 #pragma once
 
 #include <math.h>
 
 #include "store/sweep_trim.h"
 
-enum sweep_reading {
+enum query_subject {
     READS_LIST,
-    READS_DOCUMENT, /* an unsaved document in memory is preferred */
-    READS_LINKS,    /* the read protects them from eviction for hold_s */
+    READS_TEST, /* of these two, an unsaved document in memory is preferred */
+    READS_SWEEP,
+    READS_LINKS, /* the read protects them from eviction for hold_s */
 };
 
-struct sweep_query {
+struct query {
     /* On the store's thread, once for each slice. A new reference, which the next slice finds in
      * `json`; NULL with `missing` filled in for a 404. */
-    json_t *(*read)(struct sweep_query *query, struct sql *sql);
-    enum sweep_reading reads;
+    json_t *(*read)(struct query *query, struct sql *sql);
+    enum query_subject reads;
     store_read_fn *done;
-    /* In place of `done`, for a read whose answer is in `state`. */
-    void (*deliver)(struct sweep_query *query, const struct problem *failure);
+    /* In place of `done`, for a read whose answer is in `state`, or needs more. */
+    void (*deliver)(struct query *query, const struct problem *failure);
     store_rows_fn *rows_done;
     void *arg;
-    struct store_filter sweeps;
+    struct store_filter filter;
     struct link_filter links;
     int64_t next_link; /* where the next slice begins */
 
     char id[128];
+    bool absent;   /* the file has nothing with that id */
     int64_t sweep; /* the key of its rows */
     int64_t dropped;
     json_t *cache; /* an object for `read` to use */
@@ -35,11 +37,11 @@ struct sweep_query {
     json_t *json;
 };
 
-/* Copies `query`. Unless `id` is NULL, that sweep must exist. */
-void sweep_query_submit(struct store *store, const char *id, struct sweep_query *query);
+/* Copies `query`. Unless `id` is NULL, that test or sweep must exist. */
+void query_submit(struct store *store, const char *id, struct query *query);
 
 /* Moves `next_link` on by a slice and returns it. Asks for another slice if links lie beyond. */
-int64_t sweep_query_advance(struct sweep_query *query, struct sql *sql);
+int64_t query_advance(struct query *query, struct sql *sql);
 
 /* The cells of the slice that begins at `first_link`. Lent, as a statement is. */
 const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link, size_t *count);
@@ -50,9 +52,6 @@ const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link,
 
 /* Of a row of LINK_COLUMNS, which lends it its texts. */
 struct link_row link_from_columns(sqlite3_stmt *row);
-
-/* Null for NaN. */
-json_t *link_figure_to_json(double figure);
 
 static inline const char *sql_column_text(sqlite3_stmt *row, int column)
 {
