@@ -4,7 +4,6 @@ libdaemon_a_SOURCES += daemon/api/collection.c daemon/api/collection.h
 libdaemon_a_SOURCES += daemon/api/follower.c daemon/api/follower.h
 libdaemon_a_SOURCES += daemon/api/idempotency.c daemon/api/idempotency.h
 libdaemon_a_SOURCES += daemon/api/module.c daemon/api/module.h
-libdaemon_a_SOURCES += daemon/api/port_screen.c daemon/api/port_screen.h
 libdaemon_a_SOURCES += daemon/api/routes_check.c
 libdaemon_a_SOURCES += daemon/api/routes_discovery.c
 libdaemon_a_SOURCES += daemon/api/routes_host.c

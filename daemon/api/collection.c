@@ -49,7 +49,7 @@ static void show(const struct served *served, struct exchange *exchange, const c
     struct follower *follower;
     void *item = served->collection->find(served->api, id);
     if (!item)
-        served->collection->load(served->api, id, exchange_reply_read, exchange);
+        served->collection->load(served->api->store, id, exchange_reply_read, exchange);
     else if (wait_s == 0)
         reply_with_item(served, exchange, late_status, item);
     else if ((follower = follower_new(served->collection, served->api->store, exchange, &problem)))
@@ -130,24 +130,20 @@ static void handle_post(struct exchange *exchange, void *arg)
         handle_create(exchange, served);
 }
 
-bool collection_read_filter(struct exchange *exchange, struct store_filter *filter)
+static void handle_list(struct exchange *exchange, void *arg)
 {
+    struct served *served = arg;
+    struct store_filter filter = {0};
     struct problem problem;
     const char *name;
     json_t *value;
     json_object_foreach (exchange_parameters(exchange), name, value) {
-        if (!store_filter_set(filter, name, json_string_value(value), &problem)) {
+        if (!store_filter_set(&filter, name, json_string_value(value), &problem)) {
             exchange_refuse(exchange, &problem);
-            return false;
+            return;
         }
     }
-    return true;
-}
-
-static void handle_list(struct exchange *exchange, void *arg)
-{
-    struct served *served = arg;
-    served->collection->list(exchange, served->api);
+    served->collection->list(served->api->store, &filter, exchange_reply_read, exchange);
 }
 
 static void handle_get(struct exchange *exchange, void *arg)
@@ -203,7 +199,8 @@ static void handle_events(struct exchange *exchange, void *arg)
     struct follower *follower;
     void *item = served->collection->find(served->api, exchange_segment(exchange));
     if (!item)
-        served->collection->load(served->api, exchange_segment(exchange), stream_stored, exchange);
+        served->collection->load(served->api->store, exchange_segment(exchange), stream_stored,
+                                 exchange);
     else if ((follower = follower_new(served->collection, served->api->store, exchange, &problem)))
         follower_stream(follower, item);
     else

@@ -8,7 +8,6 @@
 struct api;
 struct server;
 
-/* Somebody who waits for an item or follows it. */
 struct follower;
 
 struct collection {
@@ -30,36 +29,24 @@ struct collection {
 
     void (*cancel)(void *item);
 
-    /* Reports the item's events to `follower`, none before it returns. Gives what `unwatch` takes,
-     * or NULL when out of memory. `unwatch` is called exactly once, perhaps from within a
-     * follower_ call. */
-    void *(*watch)(void *item, struct follower *follower);
-    void (*unwatch)(void *watch);
+    /* Reports the item's events to `follower`, none before it returns. `unwatch` is called exactly
+     * once, perhaps from within a follower_ call. */
+    void (*watch)(void *item, struct follower *follower);
+    void (*unwatch)(struct follower *follower);
 
     /* Optional. Tells a new stream what it has missed, after its first `state`. */
     void (*catch_up)(void *item, struct follower *follower);
 
-    /* An item that has ended, as store_get_test does it. */
-    void (*load)(struct api *api, const char *id, store_read_fn *done, void *arg);
-
-    /* The handler of GET on `path`; it checks the query itself. */
-    void (*list)(struct exchange *exchange, struct api *api);
+    /* The items that have ended, as store_get_test and store_list_tests give them. */
+    void (*load)(struct store *store, const char *id, store_read_fn *done, void *arg);
+    void (*list)(struct store *store, const struct store_filter *filter, store_read_fn *done,
+                 void *arg);
 };
 
 /* Adds the routes to `server`. `earlier_keys`, from store_take_keys, is lent. False when out of
  * memory. */
 bool collection_serve(const struct collection *collection, struct api *api, struct server *server,
                       const json_t *earlier_keys);
-
-/* Fills `filter` from the query. False once it has refused the exchange. */
-bool collection_read_filter(struct exchange *exchange, struct store_filter *filter);
-
-/* `data` is lent. A `state` event always arrives; a slow reader may miss the others. */
-void follower_state(struct follower *follower, json_t *document);
-void follower_event(struct follower *follower, const char *event, json_t *data);
-
-/* The last event, `result`. It calls `unwatch`. */
-void follower_result(struct follower *follower, json_t *document);
 
 extern const struct collection api_tests;
 extern const struct collection api_sweeps;

@@ -2,19 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/timer.h"
-
-struct follower {
-    const struct collection *collection;
-    struct store *store;
-    struct exchange *exchange;
-    struct timer deadline;
-    void *item;
-    void *watch;
-    bool streams;
-    unsigned late_status;
-};
-
 struct acceptance {
     struct exchange *exchange;
     json_t *document;
@@ -49,8 +36,8 @@ void follower_reply_live(struct store *store, struct exchange *exchange, unsigne
 static struct exchange *release(struct follower *follower)
 {
     struct exchange *exchange = follower->exchange;
-    if (follower->watch)
-        follower->collection->unwatch(follower->watch);
+    if (follower->item)
+        follower->collection->unwatch(follower);
     timer_stop(&follower->deadline);
     free(follower);
     return exchange;
@@ -94,21 +81,16 @@ void follower_wait(struct follower *follower, void *item, double wait_s, unsigne
 {
     follower->item = item;
     follower->late_status = late_status;
-    follower->watch = follower->collection->watch(item, follower);
+    follower->collection->watch(item, follower);
     timer_init(&follower->deadline, exchange_base(follower->exchange), give_up, follower);
     timer_start(&follower->deadline, clock_ns(wait_s));
-    if (!follower->watch)
-        give_up(follower);
 }
 
 void follower_stream(struct follower *follower, void *item)
 {
     follower->streams = true;
-    follower->watch = follower->collection->watch(item, follower);
-    if (!follower->watch) {
-        exchange_refuse_no_memory(release(follower));
-        return;
-    }
+    follower->item = item;
+    follower->collection->watch(item, follower);
     json_t *document = follower->collection->document(item);
     follower_state(follower, document);
     json_decref(document);

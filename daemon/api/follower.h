@@ -2,6 +2,23 @@
 #pragma once
 
 #include "api/collection.h"
+#include "base/timer.h"
+#include "sweep/sweeps.h"
+#include "test/tests.h"
+
+struct follower {
+    union { /* for the collection's `watch` */
+        struct test_watcher test;
+        struct sweep_watcher sweep;
+    } watcher;
+    const struct collection *collection;
+    struct store *store;
+    struct exchange *exchange;
+    struct timer deadline;
+    void *item; /* NULL until it is watched */
+    bool streams;
+    unsigned late_status;
+};
 
 /* Holds `exchange`, or returns NULL and `problem`. One of the next three must follow at once. */
 struct follower *follower_new(const struct collection *collection, struct store *store,
@@ -18,3 +35,10 @@ void follower_stream(struct follower *follower, void *item);
  * kill -9. */
 void follower_reply_live(struct store *store, struct exchange *exchange, unsigned status,
                          json_t *document);
+
+/* `data` is lent. A `state` event always arrives; a slow reader may miss the others. */
+void follower_state(struct follower *follower, json_t *document);
+void follower_event(struct follower *follower, const char *event, json_t *data);
+
+/* The last event, `result`. It calls `unwatch`. */
+void follower_result(struct follower *follower, json_t *document);

@@ -1,16 +1,9 @@
 /* /v1/sweeps */
-#include <stdlib.h>
 
 #include "api/api.h"
-#include "api/collection.h"
+#include "api/follower.h"
 #include "base/mailbox.h"
 #include "store/sweeps.h"
-#include "sweep/sweeps.h"
-
-struct sweep_watch {
-    struct sweep_watcher watcher;
-    struct follower *follower;
-};
 
 static void *start(struct api *api, json_t *body, const struct config *config,
                    struct problem *problem)
@@ -35,7 +28,7 @@ static void cancel(void *sweep)
 
 static void relay(struct sweep_watcher *watcher, enum sweep_event event, json_t *data)
 {
-    struct follower *follower = CONTAINER_OF(watcher, struct sweep_watch, watcher)->follower;
+    struct follower *follower = CONTAINER_OF(watcher, struct follower, watcher);
     if (event == SWEEP_EVENT_STATE)
         follower_state(follower, data);
     else if (event == SWEEP_EVENT_PROGRESS)
@@ -44,33 +37,15 @@ static void relay(struct sweep_watcher *watcher, enum sweep_event event, json_t 
         follower_result(follower, data);
 }
 
-static void *begin_watch(void *sweep, struct follower *follower)
+static void begin_watch(void *sweep, struct follower *follower)
 {
-    struct sweep_watch *watch = malloc(sizeof *watch);
-    if (!watch)
-        return NULL;
-    *watch = (struct sweep_watch){.watcher.notify = relay, .follower = follower};
-    sweep_watch(sweep, &watch->watcher);
-    return watch;
+    follower->watcher.sweep.notify = relay;
+    sweep_watch(sweep, &follower->watcher.sweep);
 }
 
-static void end_watch(void *arg)
+static void end_watch(struct follower *follower)
 {
-    struct sweep_watch *watch = arg;
-    sweep_unwatch(&watch->watcher);
-    free(watch);
-}
-
-static void load(struct api *api, const char *id, store_read_fn *done, void *arg)
-{
-    store_get_sweep(api->store, id, done, arg);
-}
-
-static void list(struct exchange *exchange, struct api *api)
-{
-    struct store_filter filter = {0};
-    if (collection_read_filter(exchange, &filter))
-        store_list_sweeps(api->store, &filter, exchange_reply_read, exchange);
+    sweep_unwatch(&follower->watcher.sweep);
 }
 
 const struct collection api_sweeps = {
@@ -81,8 +56,8 @@ const struct collection api_sweeps = {
     .cancel = cancel,
     .watch = begin_watch,
     .unwatch = end_watch,
-    .load = load,
-    .list = list,
+    .load = store_get_sweep,
+    .list = store_list_sweeps,
 };
 
 /* False once it has refused the exchange. */

@@ -1,17 +1,72 @@
 /* /v1/tests */
+
 #include <stdlib.h>
 
 #include "api/api.h"
-#include "api/collection.h"
-#include "api/port_screen.h"
-#include "base/mailbox.h"
-#include "test/tests.h"
+#include "api/follower.h"
+#include "base/offload.h"
+#include "path/contradiction.h"
 
-struct test_watch {
-    struct test_watcher watcher;
-    struct follower *follower;
-    bool removed;
+struct screening {
+    struct job job;
+    struct exchange *exchange;
+    void (*proceed)(struct exchange *exchange, void *arg);
+    void *arg;
+    const struct config *config;
+    struct request request;
+    struct problem problem;
+    bool passed;
 };
+
+static void check(struct job *job)
+{
+    struct screening *screening = CONTAINER_OF(job, struct screening, job);
+    struct port_list list;
+    screening->passed =
+        !port_list_read(screening->config, 0, &list) ||
+        contradiction_check(&list, &screening->request, ROLE_LOCAL, &screening->problem);
+    port_list_clear(&list);
+}
+
+static void conclude(struct job *job)
+{
+    struct screening *screening = CONTAINER_OF(job, struct screening, job);
+    /* Its Idempotency-Key went with the caller, whose retry would then start a second test. */
+    if (exchange_caller_has_left(screening->exchange))
+        exchange_refuse_with(screening->exchange, 503, "unavailable", "The caller has gone.");
+    else if (screening->passed)
+        screening->proceed(screening->exchange, screening->arg);
+    else
+        exchange_refuse(screening->exchange, &screening->problem);
+    free(screening);
+}
+
+/* Refuses a test whose request contradicts this host's ports, or else calls `proceed`: at once,
+ * unless the ports have to be read. Any other fault in the body is left for `proceed` to find. */
+static void screen(struct exchange *exchange, struct api *api,
+                   void (*proceed)(struct exchange *exchange, void *arg), void *arg)
+{
+    struct screening *screening = malloc(sizeof *screening);
+    if (!screening) {
+        exchange_refuse_no_memory(exchange);
+        return;
+    }
+    *screening = (struct screening){.exchange = exchange,
+                                    .proceed = proceed,
+                                    .arg = arg,
+                                    .config = exchange_config(exchange),
+                                    .passed = true};
+    json_t *body = exchange_json(exchange, &screening->problem);
+    bool doubtful =
+        json_object_get(body, "local") &&
+        request_parse(body, screening->config, &screening->request, &screening->problem) &&
+        contradiction_is_possible(&screening->request, ROLE_LOCAL);
+    json_decref(body);
+    if (doubtful)
+        offload_submit(api->offload, &screening->job, check, conclude);
+    else
+        conclude(&screening->job);
+}
 
 static void *start(struct api *api, json_t *body, const struct config *config,
                    struct problem *problem)
@@ -39,39 +94,24 @@ static void cancel(void *test)
 
 static void relay(struct test_watcher *watcher, enum test_event event, json_t *data)
 {
-    struct test_watch *watch = CONTAINER_OF(watcher, struct test_watch, watcher);
-    switch (event) {
-    case TEST_EVENT_STATE:
-        follower_state(watch->follower, data);
-        break;
-    case TEST_EVENT_INTERVAL:
-        follower_event(watch->follower, "interval", data);
-        break;
-    case TEST_EVENT_DONE:
-        watch->removed = true;
-        follower_result(watch->follower, data);
-        break;
-    case TEST_EVENT_READY:
-        break;
-    }
+    struct follower *follower = CONTAINER_OF(watcher, struct follower, watcher);
+    if (event == TEST_EVENT_STATE)
+        follower_state(follower, data);
+    else if (event == TEST_EVENT_INTERVAL)
+        follower_event(follower, "interval", data);
+    else if (event == TEST_EVENT_DONE)
+        follower_result(follower, data);
 }
 
-static void *begin_watch(void *test, struct follower *follower)
+static void begin_watch(void *test, struct follower *follower)
 {
-    struct test_watch *watch = malloc(sizeof *watch);
-    if (!watch)
-        return NULL;
-    *watch = (struct test_watch){.watcher.notify = relay, .follower = follower};
-    test_watch(test, &watch->watcher);
-    return watch;
+    follower->watcher.test.notify = relay;
+    test_watch(test, &follower->watcher.test);
 }
 
-static void end_watch(void *arg)
+static void end_watch(struct follower *follower)
 {
-    struct test_watch *watch = arg;
-    if (!watch->removed)
-        test_unwatch(&watch->watcher);
-    free(watch);
+    test_unwatch(&follower->watcher.test);
 }
 
 static void catch_up(void *test, struct follower *follower)
@@ -82,21 +122,9 @@ static void catch_up(void *test, struct follower *follower)
     json_decref(intervals);
 }
 
-static void load(struct api *api, const char *id, store_read_fn *done, void *arg)
-{
-    store_get_test(api->store, id, done, arg);
-}
-
-static void list(struct exchange *exchange, struct api *api)
-{
-    struct store_filter filter = {0};
-    if (collection_read_filter(exchange, &filter))
-        store_list_tests(api->store, &filter, exchange_reply_read, exchange);
-}
-
 const struct collection api_tests = {
     .path = "/v1/tests",
-    .screen = port_screen,
+    .screen = screen,
     .start = start,
     .find = find,
     .document = document,
@@ -104,6 +132,6 @@ const struct collection api_tests = {
     .watch = begin_watch,
     .unwatch = end_watch,
     .catch_up = catch_up,
-    .load = load,
-    .list = list,
+    .load = store_get_test,
+    .list = store_list_tests,
 };

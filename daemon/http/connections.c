@@ -42,11 +42,6 @@ struct connections *connections_new(void)
     return connections;
 }
 
-void connections_free(struct connections *connections)
-{
-    free(connections);
-}
-
 void connections_set_limits(struct connections *connections, const struct config_limits *limits)
 {
     /* Tests and their calls to peers need descriptors too. */

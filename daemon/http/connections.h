@@ -19,9 +19,8 @@ enum connection_rank {
     RANK_COUNT,
 };
 
-/* NULL when out of memory. */
+/* For free(). NULL when out of memory. */
 struct connections *connections_new(void);
-void connections_free(struct connections *connections);
 void connections_set_limits(struct connections *connections, const struct config_limits *limits);
 
 /* How many callers may wait: the configured number, or half of the connections if that is less. */

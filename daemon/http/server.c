@@ -213,7 +213,7 @@ void server_free(struct server *server)
     for (size_t i = 0; i < server->table_count; i++)
         if (server->tables[i].release)
             server->tables[i].release(server->tables[i].arg);
-    connections_free(server->connections);
+    free(server->connections);
     signed_requests_free(server->signed_requests);
     tls_free(server->tls);
     config_unref(server->config);

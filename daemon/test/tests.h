@@ -75,7 +75,8 @@ json_t *test_document(const struct test *test);
  * but merged in a long run. A new array, perhaps empty; or NULL. */
 json_t *test_past_intervals(const struct test *test);
 
-/* TEST_EVENT_DONE removes every watcher; one that leaves before it must call test_unwatch. */
+/* TEST_EVENT_DONE removes every watcher; one that leaves before it must call test_unwatch, which
+ * is harmless afterwards. */
 void test_watch(struct test *test, struct test_watcher *watcher);
 void test_unwatch(struct test_watcher *watcher);
 
