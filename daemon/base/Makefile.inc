@@ -28,7 +28,6 @@ libdaemon_a_SOURCES += daemon/base/spares.c daemon/base/spares.h
 libdaemon_a_SOURCES += daemon/base/text.c daemon/base/text.h
 libdaemon_a_SOURCES += daemon/base/textfile.c daemon/base/textfile.h
 libdaemon_a_SOURCES += daemon/base/timer.c daemon/base/timer.h
-libdaemon_a_SOURCES += daemon/base/token_line.c daemon/base/token_line.h
 libdaemon_a_SOURCES += daemon/base/tokens.c daemon/base/tokens.h
 libdaemon_a_SOURCES += daemon/base/units.c daemon/base/units.h
 libdaemon_a_SOURCES += daemon/base/verdict.h

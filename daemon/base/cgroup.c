@@ -30,14 +30,6 @@ static struct known {
 } known[MAX_CONTROLLERS];
 static pthread_mutex_t known_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static char *read_file(const char *directory, const char *file)
-{
-    char path[PATH_MAX], error[128];
-    if (snprintf(path, sizeof path, "%s/%s", directory, file) >= (int)sizeof path)
-        return NULL;
-    return textfile_read(path, error, sizeof error);
-}
-
 /* Consumes the comma-separated `list`. */
 static bool lists(char *list, const char *word)
 {
@@ -50,7 +42,7 @@ static bool lists(char *list, const char *word)
 /* Returns the version, or 0. A controller that no v1 hierarchy has is v2's. */
 static int read_membership(const char *root, const char *controller, char name[PATH_MAX])
 {
-    char *text = read_file(root, "proc/self/cgroup"), *rest = text;
+    char *text = textfile_read_in(root, "proc/self/cgroup"), *rest = text;
     int version = 0;
     for (char *line; version != 1 && (line = strsep(&rest, "\n"));) {
         (void)strsep(&line, ":");
@@ -120,7 +112,7 @@ static const char *path_below(const char *top, const char *name)
  * list of mounts cannot be read. */
 static bool find_mount(const char *root, const char *controller, int version, struct location *at)
 {
-    char *text = read_file(root, "proc/self/mountinfo"), *rest = text;
+    char *text = textfile_read_in(root, "proc/self/mountinfo"), *rest = text;
     size_t longest = 0;
     at->version = 0;
     for (char *line, *top, *mount_point; (line = strsep(&rest, "\n"));) {
@@ -186,7 +178,7 @@ void cgroup_visit(const char *root, const char *controller, cgroup_visitor *visi
 
 bool cgroup_read(const struct cgroup *cgroup, const char *file, const char *key, int64_t *value)
 {
-    char *text = read_file(cgroup->directory, file), *rest = text;
+    char *text = textfile_read_in(cgroup->directory, file), *rest = text;
     bool found = false;
     for (char *line; !found && (line = strsep(&rest, "\n"));) {
         if (key && (strcmp(strsep(&line, " "), key) != 0 || !line))

@@ -69,9 +69,7 @@ static bool override(char **member, const char *value, char *error)
         return true;
     free(*member);
     *member = strdup(value);
-    if (!*member)
-        text_copy(error, CONFIG_ERROR_BYTES, "out of memory");
-    return *member != NULL;
+    return *member || text_refuse(error, CONFIG_ERROR_BYTES, "out of memory");
 }
 
 static bool apply_flags(struct config *config, const struct config_flags *flags, char *error)
@@ -98,13 +96,9 @@ static bool settle_host_name(struct config *config, char *error)
 
 static bool read_tokens(const char *path, struct tokens *tokens, char *error)
 {
-    if (!path)
-        return true;
     char why[CONFIG_WHY_BYTES];
-    bool parsed = tokens_read_file(tokens, path, why, sizeof why);
-    if (!parsed)
-        text_format(error, CONFIG_ERROR_BYTES, "token file %s: %s", path, why);
-    return parsed;
+    return !path || tokens_read_file(tokens, path, why, sizeof why) ||
+           text_refuse(error, CONFIG_ERROR_BYTES, "token file %s: %s", path, why);
 }
 
 static bool check_automatic_tls(const struct config *config, char *error)
@@ -211,7 +205,7 @@ static struct config *parse_keys(const char *text, const char *path, char *error
     return NULL;
 }
 
-static struct config *load_keys(const char *path, char *error)
+struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES])
 {
     if (!path)
         return parse_keys("", NULL, error);
@@ -248,10 +242,5 @@ const struct config *config_parse(const char *text, const struct config_flags *f
 
 const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
 {
-    return complete(load_keys(flags->path, error), flags, error);
-}
-
-const struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES])
-{
-    return load_keys(path, error);
+    return complete(config_load_keys(flags->path, error), flags, error);
 }

@@ -101,7 +101,7 @@ const struct config *config_parse(const char *text, const struct config_flags *f
                                   char error[CONFIG_ERROR_BYTES]);
 
 /* The file's keys alone, for the client: no file that they name is opened. */
-const struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES]);
+struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES]);
 
 const struct config *config_ref(const struct config *config);
 

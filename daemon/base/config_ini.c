@@ -44,11 +44,9 @@ static char *clean_value(char *value)
 static bool take_heading(struct config_reading *reading, char *line)
 {
     char *end = line + strcspn(line, "];");
-    if (*end != ']' || end - line > MAX_HEADING_BYTES || !is_blank_or_comment(end + 1)) {
-        text_copy(reading->why, CONFIG_WHY_BYTES,
-                  "a heading is [name], alone on its line and under 48 characters");
-        return false;
-    }
+    if (*end != ']' || end - line > MAX_HEADING_BYTES || !is_blank_or_comment(end + 1))
+        return text_refuse(reading->why, CONFIG_WHY_BYTES,
+                           "a heading is [name], alone on its line and under 48 characters");
     *end = '\0';
     reading->section = textfile_trim(line + 1);
     return config_keys_open_section(reading->config, reading->section, reading->number,
@@ -58,18 +56,15 @@ static bool take_heading(struct config_reading *reading, char *line)
 static bool take_pair(struct config_reading *reading, char *line)
 {
     char *end = line + strcspn(line, "=:;");
-    if (*end != '=' && *end != ':') {
-        text_copy(reading->why, CONFIG_WHY_BYTES,
-                  "expected `key = value`, a [section] or a # comment");
-        return false;
-    }
+    if (*end != '=' && *end != ':')
+        return text_refuse(reading->why, CONFIG_WHY_BYTES,
+                           "expected `key = value`, a [section] or a # comment");
     *end = '\0';
     struct config_entry entry = {textfile_trim(line), clean_value(end + 1), reading->number};
     if (entry.value)
         return config_keys_set(reading->config, reading->section, &entry, reading->why);
-    text_format(reading->why, CONFIG_WHY_BYTES,
-                "%s: quotes must close, and go around the whole value", line);
-    return false;
+    return text_refuse(reading->why, CONFIG_WHY_BYTES,
+                       "%s: quotes must close, and go around the whole value", line);
 }
 
 bool config_ini_apply(struct config *config, const char *text, int *line,

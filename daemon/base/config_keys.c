@@ -14,6 +14,7 @@
 
 #define MODULE_PREFIX "module "
 #define MODULE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define FAIL(why, ...) text_refuse(why, CONFIG_WHY_BYTES, __VA_ARGS__)
 #define LARGE (INT64_C(1) << 53)
 #define YEAR_S (INT64_C(365) * 86400)
 
@@ -82,15 +83,6 @@ static const struct key keys[] = {
 static const char *const sections[] = {"daemon", "access",   "tls",   "history", "fleet",
                                        "limits", "defaults", "rails", "module",  NULL};
 
-__attribute__((format(printf, 2, 3))) static bool fail(char *why, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    text_vformat(why, CONFIG_WHY_BYTES, format, args);
-    va_end(args);
-    return false;
-}
-
 __attribute__((format(printf, 3, 4))) static bool set_text(char **member, char *why,
                                                            const char *format, ...)
 {
@@ -100,7 +92,7 @@ __attribute__((format(printf, 3, 4))) static bool set_text(char **member, char *
     int length = vasprintf(&text, format, args);
     va_end(args);
     if (length < 0)
-        return fail(why, "out of memory");
+        return FAIL(why, "out of memory");
     free(*member);
     *member = text;
     return true;
@@ -120,17 +112,17 @@ static bool set_log_level(int *member, const char *value, char *why)
     for (*member = LOG_LEVEL_ERROR; *member <= LOG_LEVEL_DEBUG; ++*member)
         if (strcasecmp(value, names[*member]) == 0)
             return true;
-    return fail(why, "\"%s\" is not error, warning, info or debug", value);
+    return FAIL(why, "\"%s\" is not error, warning, info or debug", value);
 }
 
 static bool add_hosts(struct hostlist *hosts, const char *value, char *why)
 {
     if (!hostlist_add(hosts, value))
-        return fail(why, "%s", hosts->error);
+        return FAIL(why, "%s", hosts->error);
     struct address address;
     for (size_t i = 0; i < hosts->count; i++)
         if (!address_parse(hosts->names[i], &address))
-            return fail(why, "\"%s\" is not a host name or an address", hosts->names[i]);
+            return FAIL(why, "\"%s\" is not a host name or an address", hosts->names[i]);
     return true;
 }
 
@@ -158,7 +150,7 @@ static bool set_value(struct config *config, const struct key *key, const char *
     case KEY_NUMBER:
         return set_number(member, key, value, why);
     case KEY_BOOL:
-        return units_parse_bool(value, member) || fail(why, "\"%s\" is not true or false", value);
+        return units_parse_bool(value, member) || FAIL(why, "\"%s\" is not true or false", value);
     case KEY_LOG_LEVEL:
         return set_log_level(member, value, why);
     case KEY_HOSTS:
@@ -166,7 +158,7 @@ static bool set_value(struct config *config, const struct key *key, const char *
     case KEY_ALLOWLIST:
         if (!allowlist_add(member, value, why, CONFIG_WHY_BYTES))
             return false;
-        return !allowlist_is_empty(member) || fail(why, "the list names nobody");
+        return !allowlist_is_empty(member) || FAIL(why, "the list names nobody");
     }
     return false;
 }
@@ -196,14 +188,14 @@ static bool add_entry(struct config_entries *entries, const struct config_entry 
 {
     int earlier = find_line(entries, entry->key);
     if (earlier)
-        return fail(why, "%s is already set on line %d", entry->key, earlier);
+        return FAIL(why, "%s is already set on line %d", entry->key, earlier);
     struct config_entry *items = reallocarray(entries->items, entries->count + 1, sizeof *items);
     if (!items)
-        return fail(why, "out of memory");
+        return FAIL(why, "out of memory");
     entries->items = items;
     struct config_entry *added = &items[entries->count++];
     *added = (struct config_entry){strdup(entry->key), strdup(entry->value), entry->line};
-    return (added->key && added->value) || fail(why, "out of memory");
+    return (added->key && added->value) || FAIL(why, "out of memory");
 }
 
 const struct config_module *config_find_module(const struct config *config, const char *name)
@@ -217,18 +209,18 @@ const struct config_module *config_find_module(const struct config *config, cons
 static bool add_module(struct config *config, const char *name, int line, char *why)
 {
     if (!*name || name[strspn(name, MODULE_CHARACTERS)])
-        return fail(why, "write [module NAME], with a name of letters, digits, '.', '_' and '-'");
+        return FAIL(why, "write [module NAME], with a name of letters, digits, '.', '_' and '-'");
     const struct config_module *earlier = config_find_module(config, name);
     if (earlier)
-        return fail(why, "[module %s] already begins on line %d", name, earlier->line);
+        return FAIL(why, "[module %s] already begins on line %d", name, earlier->line);
     struct config_module *modules =
         reallocarray(config->modules, config->module_count + 1, sizeof *modules);
     if (!modules)
-        return fail(why, "out of memory");
+        return FAIL(why, "out of memory");
     config->modules = modules;
     struct config_module *added = &modules[config->module_count++];
     *added = (struct config_module){.name = strdup(name), .line = line};
-    return added->name || fail(why, "out of memory");
+    return added->name || FAIL(why, "out of memory");
 }
 
 /* NULL when the section is no module. */
@@ -253,8 +245,8 @@ bool config_keys_open_section(struct config *config, const char *section, int li
             return true;
     const char *meant = nearest_name(section, sections);
     if (meant)
-        return fail(why, "unknown section [%s]; did you mean [%s]?", section, meant);
-    fail(why, "unknown section [%s]; the sections are", section);
+        return FAIL(why, "unknown section [%s]; did you mean [%s]?", section, meant);
+    FAIL(why, "unknown section [%s]; the sections are", section);
     for (const char *const *known = sections; *known; known++)
         text_append(why, CONFIG_WHY_BYTES, " [%s]", *known);
     return false;
@@ -274,9 +266,9 @@ static bool refuse_unknown_key(const char *section, const char *name, char *why)
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
         nearest_offer(&nearest, keys[i].name);
     if (nearest.best)
-        return fail(why, "unknown key \"%s\"; did you mean %s in [%s]?", name, nearest.best,
+        return FAIL(why, "unknown key \"%s\"; did you mean %s in [%s]?", name, nearest.best,
                     find_key(nearest.best)->section);
-    fail(why, "unknown key \"%.100s\"; [%s] has", name, section);
+    FAIL(why, "unknown key \"%.100s\"; [%s] has", name, section);
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
         if (strcasecmp(keys[i].section, section) == 0)
             text_append(why, CONFIG_WHY_BYTES, " %s", keys[i].name);
@@ -290,16 +282,16 @@ static bool set_fixed_key(struct config *config, const char *section,
     if (!key)
         return refuse_unknown_key(section, entry->key, why);
     if (strcasecmp(section, key->section) != 0)
-        return fail(why, "%s belongs in [%s]", key->name, key->section);
+        return FAIL(why, "%s belongs in [%s]", key->name, key->section);
     if (!*entry->value)
-        return fail(why, "%s has no value; leave the line out for the default", key->name);
+        return FAIL(why, "%s has no value; leave the line out for the default", key->name);
 
     bool extends = key->type >= KEY_TEXT_LIST && config_line(config, key->name);
     struct config_entry named = {(char *)key->name, entry->value, entry->line};
     if (!extends && !add_entry(&config->keys, &named, why))
         return false;
     char cause[CONFIG_WHY_BYTES];
-    return set_value(config, key, entry->value, cause) || fail(why, "%s: %s", key->name, cause);
+    return set_value(config, key, entry->value, cause) || FAIL(why, "%s: %s", key->name, cause);
 }
 
 bool config_keys_set(struct config *config, const char *section, const struct config_entry *entry,

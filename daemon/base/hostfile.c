@@ -79,8 +79,7 @@ static char *take_cell(char **rest, const char *separators)
 
 static bool refuse(struct hostfile_reader *reader, const char *word, const char *why)
 {
-    text_format(reader->list->error, sizeof reader->list->error, "\"%.60s\" %s", word, why);
-    return false;
+    return text_refuse(reader->list->error, sizeof reader->list->error, "\"%.60s\" %s", word, why);
 }
 
 static bool add_host(struct hostfile_reader *reader, char *word)
@@ -146,9 +145,8 @@ static bool read_row(struct hostfile_reader *reader, char *line)
         cell = take_cell(&line, reader->separators);
     if (cell && *cell)
         return add_host(reader, cell);
-    text_copy(reader->list->error, sizeof reader->list->error,
-              "a row has nothing in the column of hosts");
-    return false;
+    return text_refuse(reader->list->error, sizeof reader->list->error,
+                       "a row has nothing in the column of hosts");
 }
 
 /* Such as `slots=8`, `slots = 8`, or Grid Engine's `all.q@node1`. */
@@ -195,10 +193,8 @@ static size_t take_line(const char **text)
 static bool read_line(struct hostfile_reader *reader, const char *start, size_t length)
 {
     char *line = strndup(start, length);
-    if (!line) {
-        text_copy(reader->list->error, sizeof reader->list->error, "out of memory");
-        return false;
-    }
+    if (!line)
+        return text_refuse(reader->list->error, sizeof reader->list->error, "out of memory");
     bool read = (reader->lines_read == 0 && read_header(reader, line)) ||
                 (reader->separators ? read_row : read_words)(reader, line);
     reader->lines_read++;

@@ -34,22 +34,20 @@ struct item {
 static bool refuse(struct hostlist *list, const struct item *item, const char *why)
 {
     long length = item->end - item->start;
-    text_format(list->error, sizeof list->error, "\"%.*s\" %s", (int)(length > 80 ? 80 : length),
-                item->start, why);
-    return false;
+    return text_refuse(list->error, sizeof list->error, "\"%.*s\" %s",
+                       (int)(length > 80 ? 80 : length), item->start, why);
 }
 
 static bool refuse_too_long(struct hostlist *list)
 {
     list->too_long = true;
-    text_format(list->error, sizeof list->error, "it names more than %d hosts", HOSTLIST_MAX_HOSTS);
-    return false;
+    return text_refuse(list->error, sizeof list->error, "it names more than %d hosts",
+                       HOSTLIST_MAX_HOSTS);
 }
 
 static bool out_of_memory(struct hostlist *list)
 {
-    text_copy(list->error, sizeof list->error, "out of memory");
-    return false;
+    return text_refuse(list->error, sizeof list->error, "out of memory");
 }
 
 static int compare_names(const void *left, const void *right)

@@ -30,6 +30,15 @@ void text_format(char *out, size_t size, const char *format, ...)
     va_end(args);
 }
 
+bool text_refuse(char *why, size_t size, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    text_vformat(why, size, format, args);
+    va_end(args);
+    return false;
+}
+
 void text_copy(char *out, size_t size, const char *text)
 {
     size_t length = text ? strnlen(text, size - 1) : 0;

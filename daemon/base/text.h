@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
@@ -15,6 +16,10 @@ void text_format(char *out, size_t size, const char *format, ...)
 void text_vformat(char *out, size_t size, const char *format, va_list args)
     __attribute__((format(printf, 3, 0)));
 void text_append(char *out, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* text_format for the reason of a failure. Returns false. */
+bool text_refuse(char *why, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 #define TEXT_MAX_RANDOM_DIGITS 64

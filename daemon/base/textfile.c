@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,17 +33,15 @@ static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
 
 static bool check_is_text(const char *text, size_t size, char *error, size_t error_size)
 {
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0) {
-        text_copy(error, error_size, "line 1: it is saved as UTF-16; save it as UTF-8");
-        return false;
-    }
+    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
+        return text_refuse(error, error_size, "line 1: it is saved as UTF-16; save it as UTF-8");
     if (strlen(text) == size)
         return true;
     int line = 1;
     for (; *text; text++)
         line += *text == '\n';
-    text_format(error, error_size, "line %d: it holds a NUL byte, so it is not UTF-8 text", line);
-    return false;
+    return text_refuse(error, error_size, "line %d: it holds a NUL byte, so it is not UTF-8 text",
+                       line);
 }
 
 static char *read_text(const char *path, size_t max_bytes, char *error, size_t error_size)
@@ -69,6 +68,13 @@ char *textfile_read(const char *path, char *error, size_t error_size)
 char *textfile_read_large(const char *path, char *error, size_t error_size)
 {
     return read_text(path, MAX_LARGE_BYTES, error, error_size);
+}
+
+char *textfile_read_in(const char *directory, const char *file)
+{
+    char path[PATH_MAX], error[128];
+    bool fits = snprintf(path, sizeof path, "%s/%s", directory, file) < (int)sizeof path;
+    return fits ? textfile_read(path, error, sizeof error) : NULL;
 }
 
 const char *textfile_skip_bom(const char *text)

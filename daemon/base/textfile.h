@@ -12,6 +12,9 @@ char *textfile_read(const char *path, char *error, size_t error_size);
 /* The same up to 1 GiB, for a saved result. */
 char *textfile_read_large(const char *path, char *error, size_t error_size);
 
+/* textfile_read where the reason for a failure is of no interest. */
+char *textfile_read_in(const char *directory, const char *file);
+
 /* Where `text` goes on after a byte order mark, if it has one. */
 const char *textfile_skip_bom(const char *text);
 

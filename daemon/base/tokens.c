@@ -11,11 +11,11 @@
 
 #include "base/text.h"
 #include "base/textfile.h"
-#include "base/token_line.h"
 
 #define SERVICE_GROUP "rdmabench"
 
 enum {
+    MAX_LENGTH = 512,
     MADE_LENGTH = 64,
     STRONG_LENGTH = 16,
     AUTHORITY_LENGTH = 32,
@@ -40,10 +40,24 @@ static bool has_digest(const struct tokens *tokens, const unsigned char *digest)
     return found;
 }
 
+const char *tokens_unquote(char **line)
+{
+    char *token = *line;
+    size_t length = strlen(token);
+    if (length > 2 && strchr("\"'", token[0]) && token[length - 1] == token[0]) {
+        token[length - 1] = '\0';
+        *line = ++token;
+    }
+    for (const unsigned char *c = (const unsigned char *)token; *c; c++)
+        if (*c <= ' ' || *c > '~')
+            return "a token is one word of printable ASCII, alone on its line";
+    return strlen(token) > MAX_LENGTH ? "a token has at most 512 characters" : NULL;
+}
+
 /* Returns why it failed, or NULL. The message never quotes the token. */
 static const char *add_token(struct tokens *tokens, char *token)
 {
-    const char *why = token_line_unquote(&token);
+    const char *why = tokens_unquote(&token);
     if (why)
         return why;
     if (tokens->count == TOKENS_MAX)

@@ -19,6 +19,10 @@ struct tokens {
     bool too_short_for_authority;
 };
 
+/* Removes any quotes from a trimmed line, in place. Returns NULL, or why the line is not a valid
+ * token. The reason never contains the line. */
+const char *tokens_unquote(char **line);
+
 /* Parses a token file's contents. On failure `error` is a clause that names the line. */
 bool tokens_parse(struct tokens *tokens, const char *text, char *error, size_t error_size);
 

@@ -73,16 +73,15 @@ static int prefix_power(char letter)
 
 static bool unknown_unit(const struct quantity *quantity, const char *expected)
 {
-    text_format(quantity->why, UNITS_WHY_BYTES, "\"%s\" is not %s", quantity->text, expected);
-    return false;
+    return text_refuse(quantity->why, UNITS_WHY_BYTES, "\"%s\" is not %s", quantity->text,
+                       expected);
 }
 
 static bool two_readings(const struct quantity *quantity, double one, double other,
                          const char *advice)
 {
-    text_format(quantity->why, UNITS_WHY_BYTES, "\"%s\" could mean %.15g or %.15g%s",
-                quantity->text, quantity->number * one, quantity->number * other, advice);
-    return false;
+    return text_refuse(quantity->why, UNITS_WHY_BYTES, "\"%s\" could mean %.15g or %.15g%s",
+                       quantity->text, quantity->number * one, quantity->number * other, advice);
 }
 
 static bool scale_count(struct quantity *quantity)
@@ -157,10 +156,9 @@ static double nanoseconds_in(const char *word)
 
 bool units_refuse_months(const char *text, char why[UNITS_WHY_BYTES])
 {
-    text_format(why, UNITS_WHY_BYTES,
-                "\"%.64s\" could mean minutes or months; end it with min, or give days as in 180d",
-                text);
-    return false;
+    return text_refuse(
+        why, UNITS_WHY_BYTES,
+        "\"%.64s\" could mean minutes or months; end it with min, or give days as in 180d", text);
 }
 
 static bool scale_time(struct quantity *quantity, enum unit unit)
@@ -196,10 +194,8 @@ bool units_parse(const char *text, enum unit unit, double *value, char why[UNITS
 {
     char trimmed[LONGEST_TEXT];
     struct quantity quantity = {.text = trimmed, .why = why};
-    if (!trim(text, trimmed)) {
-        text_format(why, UNITS_WHY_BYTES, "\"%.32s...\" is too long for a number", text);
-        return false;
-    }
+    if (!trim(text, trimmed))
+        return text_refuse(why, UNITS_WHY_BYTES, "\"%.32s...\" is too long for a number", text);
     quantity.suffix = read_number(trimmed, &quantity.number);
     if (!quantity.suffix)
         return unknown_unit(&quantity, "a number");
@@ -219,15 +215,11 @@ bool units_parse_integer(const char *text, enum unit unit, int64_t min, int64_t 
     double number = 0;
     if (!units_parse(text, unit, &number, why))
         return false;
-    if (number != floor(number)) {
-        text_format(why, UNITS_WHY_BYTES, "%.15g is not a whole number", number);
-        return false;
-    }
-    if (fabs(number) >= 0x1p63 || (int64_t)number < min || (int64_t)number > max) {
-        text_format(why, UNITS_WHY_BYTES, "%.15g is not from %" PRId64 " to %" PRId64, number, min,
-                    max);
-        return false;
-    }
+    if (number != floor(number))
+        return text_refuse(why, UNITS_WHY_BYTES, "%.15g is not a whole number", number);
+    if (fabs(number) >= 0x1p63 || (int64_t)number < min || (int64_t)number > max)
+        return text_refuse(why, UNITS_WHY_BYTES, "%.15g is not from %" PRId64 " to %" PRId64,
+                           number, min, max);
     *value = (int64_t)number;
     return true;
 }

@@ -2,20 +2,10 @@
 
 #include <math.h>
 
-double wire_number(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 const char *wire_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
-}
-
-bool wire_flag(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
 }
 
 json_t *wire_real(double value)

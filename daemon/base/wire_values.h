@@ -1,16 +1,11 @@
-/* Numbers, text and faults in JSON that another host may have sent. What is missing reads as 0, and
- * a json_t that is returned is a new reference. */
+/* Numbers, text and faults in JSON. A json_t that is returned is a new reference. */
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "base/fault.h"
 
-double wire_number(const json_t *object, const char *key);
-const char *wire_text(const json_t *object, const char *key); /* never NULL */
-bool wire_flag(const json_t *object, const char *key);
+const char *wire_text(const json_t *object, const char *key); /* "" where it is missing */
 
 /* null for a value that is not finite. */
 json_t *wire_real(double value);

@@ -28,14 +28,6 @@ struct reader {
     bool above_own; /* the daemon's own cgroup has been visited */
 };
 
-/* The caller frees it. NULL if it cannot be read. */
-static char *read_file(const char *root, const char *file)
-{
-    char path[PATH_MAX], error[128];
-    text_format(path, sizeof path, "%s/%s", root, file);
-    return textfile_read(path, error, sizeof error);
-}
-
 /* What follows the word `label`, or NULL. */
 static const char *after_label(const char *text, const char *label)
 {
@@ -72,7 +64,7 @@ static struct huge_pages parse_huge_pages(const char *meminfo)
 
 struct huge_pages limit_huge_pages(const char *root)
 {
-    char *meminfo = read_file(root, "proc/meminfo");
+    char *meminfo = textfile_read_in(root, "proc/meminfo");
     struct huge_pages pages = parse_huge_pages(meminfo);
     free(meminfo);
     return pages;
@@ -81,7 +73,7 @@ struct huge_pages limit_huge_pages(const char *root)
 /* Beyond its pool the kernel refuses huge pages, unless it may make them out of other memory. */
 static int64_t exempt_huge_bytes(const char *root, const char *meminfo)
 {
-    char *overcommit = read_file(root, "proc/sys/vm/nr_overcommit_hugepages");
+    char *overcommit = textfile_read_in(root, "proc/sys/vm/nr_overcommit_hugepages");
     bool grows = number_after(overcommit, "") > 0;
     free(overcommit);
     struct huge_pages pool = parse_huge_pages(meminfo);
@@ -95,7 +87,7 @@ static cpu_set_t read_nodes(const char *root, const char *file, const char *labe
 {
     cpu_set_t nodes;
     CPU_ZERO(&nodes);
-    char *text = read_file(root, file);
+    char *text = textfile_read_in(root, file);
     const char *list = after_label(text, label);
     for (unsigned long first, last; list && cpulist_take_range(&list, &first, &last);) {
         for (; first <= last && first < CPU_SETSIZE; first++)
@@ -143,7 +135,7 @@ static void visit_nodes(const struct reader *reader, const struct limit *host, c
             continue;
         char file[64];
         text_format(file, sizeof file, NODES "/node%d/meminfo", node);
-        char *text = read_file(reader->root, file);
+        char *text = textfile_read_in(reader->root, file);
         limit.size_bytes =
             number_min(limit.size_bytes + bytes_after(text, "MemTotal:"), UNLIMITED_BYTES);
         limit.available_bytes =
@@ -162,7 +154,7 @@ static void visit_nodes(const struct reader *reader, const struct limit *host, c
 
 static void visit_host(const struct reader *reader)
 {
-    char *meminfo = read_file(reader->root, "proc/meminfo");
+    char *meminfo = textfile_read_in(reader->root, "proc/meminfo");
     if (after_label(meminfo, "MemAvailable:")) {
         struct limit host = {
             .kind = LIMIT_HOST,

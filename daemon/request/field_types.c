@@ -28,11 +28,10 @@ bool field_scalar(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
         text++;
     while (length > 0 && isspace((unsigned char)text[length - 1]))
         length--;
-    if (length >= FIELD_TEXT_BYTES || memchr(text, '\0', length)) {
-        text_copy(why, FIELD_WHY_BYTES,
-                  length >= FIELD_TEXT_BYTES ? "the text is too long" : "the text holds a NUL");
-        return false;
-    }
+    if (length >= FIELD_TEXT_BYTES || memchr(text, '\0', length))
+        return text_refuse(why, FIELD_WHY_BYTES, "%s",
+                           length >= FIELD_TEXT_BYTES ? "the text is too long"
+                                                      : "the text holds a NUL");
     memcpy(out, text, length);
     out[length] = '\0';
     return true;
@@ -72,10 +71,8 @@ static bool read_integer(const struct field *field, const json_t *value, void *m
     double number = 0;
     if (!read_number(field, value, &number, why))
         return false;
-    if (number != floor(number)) {
-        text_format(why, FIELD_WHY_BYTES, "%.15g is not a whole number", number);
-        return false;
-    }
+    if (number != floor(number))
+        return text_refuse(why, FIELD_WHY_BYTES, "%.15g is not a whole number", number);
     *(int64_t *)member = (int64_t)number;
     return true;
 }

@@ -13,12 +13,10 @@ static bool read_map(const struct field *field, const json_t *map, void *member,
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach ((json_t *)map, name, value) {
-        if (!*name || strlen(name) >= REQUEST_NAME_BYTES || strchr(name, '=')) {
-            text_format(why, FIELD_WHY_BYTES,
-                        "the name \"%.70s\" must have 1 to %d bytes, and no \"=\"", name,
-                        REQUEST_NAME_BYTES - 1);
-            return false;
-        }
+        if (!*name || strlen(name) >= REQUEST_NAME_BYTES || strchr(name, '='))
+            return text_refuse(why, FIELD_WHY_BYTES,
+                               "the name \"%.70s\" must have 1 to %d bytes, and no \"=\"", name,
+                               REQUEST_NAME_BYTES - 1);
         if (!json_is_null(value) && !add(field, name, value, member, why))
             return false;
     }
@@ -32,18 +30,15 @@ static bool add_label(const struct field *field, const char *name, const json_t 
     struct request_labels *labels = member;
     char scalar[FIELD_TEXT_BYTES];
     const char *text = json_is_string(value) ? json_string_value(value) : scalar;
-    if (!field_scalar(value, scalar, why) || strlen(text) >= sizeof labels->items[0].value) {
-        text_format(why, FIELD_WHY_BYTES, "the value of \"%s\" must be text of up to %zu bytes",
-                    name, sizeof labels->items[0].value - 1);
-        return false;
-    }
+    if (!field_scalar(value, scalar, why) || strlen(text) >= sizeof labels->items[0].value)
+        return text_refuse(why, FIELD_WHY_BYTES,
+                           "the value of \"%s\" must be text of up to %zu bytes", name,
+                           sizeof labels->items[0].value - 1);
     size_t i = 0;
     while (i < labels->count && strcmp(labels->items[i].name, name) != 0)
         i++;
-    if (i == REQUEST_MAX_LABELS) {
-        text_format(why, FIELD_WHY_BYTES, "there may be at most %d", REQUEST_MAX_LABELS);
-        return false;
-    }
+    if (i == REQUEST_MAX_LABELS)
+        return text_refuse(why, FIELD_WHY_BYTES, "there may be at most %d", REQUEST_MAX_LABELS);
     labels->count += i == labels->count;
     text_copy(labels->items[i].name, sizeof labels->items[i].name, name);
     text_copy(labels->items[i].value, sizeof labels->items[i].value, text);
@@ -91,11 +86,9 @@ static bool add_counter(const struct field *field, const char *name, const json_
                         void *member, char *why)
 {
     int64_t limit = 0;
-    if (!field_integer.read(field, value, &limit, why)) {
-        text_format(why, FIELD_WHY_BYTES, "the limit of \"%s\" must be a whole number from 0",
-                    name);
-        return false;
-    }
+    if (!field_integer.read(field, value, &limit, why))
+        return text_refuse(why, FIELD_WHY_BYTES,
+                           "the limit of \"%s\" must be a whole number from 0", name);
     text_format(why, FIELD_WHY_BYTES, "there may be at most %d", REQUEST_MAX_COUNTER_LIMITS);
     return request_limit_counter(member, name, limit);
 }

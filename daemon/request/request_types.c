@@ -18,10 +18,9 @@ static bool is_word(const json_t *value, const char *word)
 static bool add_item(const struct field *field, const json_t *value, struct request_list *list,
                      char *why)
 {
-    if (list->count == REQUEST_MAX_LIST) {
-        text_format(why, FIELD_WHY_BYTES, "a list holds at most %d values", REQUEST_MAX_LIST);
-        return false;
-    }
+    if (list->count == REQUEST_MAX_LIST)
+        return text_refuse(why, FIELD_WHY_BYTES, "a list holds at most %d values",
+                           REQUEST_MAX_LIST);
     return field_integer.read(field, value, &list->items[list->count++], why);
 }
 

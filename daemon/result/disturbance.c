@@ -1,7 +1,6 @@
 #include "result/disturbance.h"
 
 #include <math.h>
-#include <string.h>
 
 /* A send queue that holds this much traffic keeps the NIC busy while its worker waits for a CPU.
  * Longer waits show as pauses. */
@@ -31,14 +30,6 @@ static const struct {
 const char *disturbance_name(enum disturbance_cause cause)
 {
     return causes[cause].name;
-}
-
-enum disturbance_cause disturbance_from_name(const char *name)
-{
-    for (int cause = DISTURBANCE_NONE + 1; cause < DISTURBANCE_COUNT; cause++)
-        if (strcmp(name, causes[cause].name) == 0)
-            return cause;
-    return DISTURBANCE_NONE;
 }
 
 const char *disturbance_phrase(enum disturbance_cause cause)

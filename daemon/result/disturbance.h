@@ -27,7 +27,6 @@ struct disturbance {
 
 /* NULL for DISTURBANCE_NONE. */
 const char *disturbance_name(enum disturbance_cause cause);
-enum disturbance_cause disturbance_from_name(const char *name);
 
 /* In words, to follow "because". */
 const char *disturbance_phrase(enum disturbance_cause cause);

@@ -4,7 +4,6 @@
 #include "base/authority.h"
 #include "base/config.h"
 #include "base/textfile.h"
-#include "base/token_line.h"
 #include "host/rails.h"
 #include "request/request.h"
 #include "targets.h"
@@ -19,7 +18,7 @@ bool fuzz_tokens(char *text, size_t size)
     FUZZ_CHECK(tokens.count >= 1 && tokens.count <= TOKENS_MAX && !tokens_accept(&tokens, ""));
     for (char *line; (line = textfile_next_line(&text));)
         if (*line && *line != '#')
-            FUZZ_CHECK(!token_line_unquote(&line) && tokens_accept(&tokens, line));
+            FUZZ_CHECK(!tokens_unquote(&line) && tokens_accept(&tokens, line));
     return true;
 }
 
