@@ -24,6 +24,5 @@ bool api_add_routes(struct api *api, struct server *server)
         served = collection_serve(collections[i], api, server, keys);
     json_decref(keys);
     run_test_serve(&api->runs);
-    port_poll_serve(&api->ports);
     return served && api_start_metrics(api);
 }

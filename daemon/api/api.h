@@ -19,7 +19,7 @@ struct api {
     struct sweeps *sweeps;
     struct scoreboard *scoreboard;
     struct run_test_services runs;
-    struct port_poll_services ports;
+    struct known_ports *known; /* for the thread of `offload` */
     bool reload_failed;
     int port; /* that it listens on */
     int64_t started_ms;

@@ -74,7 +74,7 @@ static void on_left(void *arg)
 static void read_host(struct job *job)
 {
     struct check_call *check = CONTAINER_OF(job, struct check_call, job);
-    known_ports_read(check->api->ports.known, check->config, HOST_FINDINGS, &check->reading);
+    known_ports_read(check->api->known, check->config, HOST_FINDINGS, &check->reading);
     check->self = partners_find_self(check->config, check->api->port);
 }
 
@@ -128,7 +128,7 @@ static void handle_check(struct exchange *exchange, void *arg)
 static void accept_ports(struct job *job)
 {
     struct check_call *check = CONTAINER_OF(job, struct check_call, job);
-    known_ports_accept(check->api->ports.known, check->config, &check->reading);
+    known_ports_accept(check->api->known, check->config, &check->reading);
 }
 
 static void confirm(struct job *job)

@@ -228,7 +228,7 @@ static void handle_metrics(struct exchange *exchange, void *arg)
         return;
     }
     *scrape = (struct scrape){
-        .exchange = exchange, .config = exchange_config(exchange), .known = api->ports.known};
+        .exchange = exchange, .config = exchange_config(exchange), .known = api->known};
     exposition_open(&scrape->out);
     expose_service(&scrape->out, api);
     scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);

@@ -1,32 +1,38 @@
 #include "localize/evidence.h"
 
-#include <assert.h>
+#include <search.h>
 #include <stdlib.h>
 
 /* Far more than any budget of retests could look into. */
 #define MAX_FAILED_PAIRS 500000
-#define FIRST_TABLE_SIZE 256
 /* Fewer failures than this may be chance, whatever their share. */
 #define MIN_RECURRENCES 3
 
 bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_trip, uint32_t repeat)
 {
+    /* The index points into the array, which therefore never moves. Its unused pages cost nothing.
+     */
+    size_t capacity = (size_t)number_min((int64_t)port_count * port_count + 1, MAX_FAILED_PAIRS);
     *evidence = (struct evidence){
         .round_trip = round_trip,
         .port_count = port_count,
         .repeat = repeat,
         .records = calloc(port_count + 1, sizeof *evidence->records),
-        .table = calloc(FIRST_TABLE_SIZE, sizeof *evidence->table),
-        .table_size = FIRST_TABLE_SIZE,
+        .failed_pairs = malloc(capacity * sizeof *evidence->failed_pairs),
     };
-    return evidence->records && evidence->table;
+    return evidence->records && evidence->failed_pairs;
+}
+
+static void keep(void *failed_pair)
+{
+    (void)failed_pair;
 }
 
 void evidence_free(struct evidence *evidence)
 {
+    tdestroy(evidence->index, keep);
     free(evidence->records);
     free(evidence->failed_pairs);
-    free(evidence->table);
     *evidence = (struct evidence){0};
 }
 
@@ -41,42 +47,19 @@ static uint64_t key_of(const struct evidence *evidence, uint32_t from, uint32_t 
                                              : (uint64_t)from << 32 | to;
 }
 
-/* The cell that holds the failed pair, or the empty one where it belongs. */
-static uint32_t *cell_of(const struct evidence *evidence, uint32_t from, uint32_t to)
+static int compare_keys(const void *left, const void *right)
 {
-    uint64_t key = key_of(evidence, from, to);
-    uint64_t state = key;
-    for (uint64_t at = number_random(&state);; at++) {
-        uint32_t *cell = &evidence->table[at & (evidence->table_size - 1)];
-        if (*cell == 0)
-            return cell;
-        const uint32_t *ends = evidence->failed_pairs[*cell - 1].link.ends;
-        if (key_of(evidence, ends[0], ends[1]) == key)
-            return cell;
-    }
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
 }
 
 struct failed_pair *evidence_failed_pair(const struct evidence *evidence, uint32_t from,
                                          uint32_t to)
 {
-    uint32_t cell = *cell_of(evidence, from, to);
-    assert(!cell || evidence->failed_pairs);
-    return cell ? &evidence->failed_pairs[cell - 1] : NULL;
-}
-
-static bool grow_table(struct evidence *evidence)
-{
-    uint32_t *table = calloc(2 * evidence->table_size, sizeof *table);
-    if (!table)
-        return false;
-    free(evidence->table);
-    evidence->table = table;
-    evidence->table_size *= 2;
-    for (uint32_t i = 0; i < evidence->failed_pair_count; i++) {
-        const uint32_t *ends = evidence->failed_pairs[i].link.ends;
-        *cell_of(evidence, ends[0], ends[1]) = i + 1;
-    }
-    return true;
+    uint64_t key = key_of(evidence, from, to);
+    struct failed_pair **found = tfind(&key, &evidence->index, compare_keys);
+    return found ? *found : NULL;
 }
 
 /* NULL when there is no room: the link stays failed, but is not looked into. */
@@ -90,18 +73,14 @@ static struct failed_pair *raise_failed_pair(struct evidence *evidence, const st
         failed_pair->link.near_miss = near_miss;
         return failed_pair;
     }
-    if (evidence->failed_pair_count == MAX_FAILED_PAIRS ||
-        (2 * evidence->failed_pair_count >= evidence->table_size && !grow_table(evidence)))
+    if (evidence->failed_pair_count == MAX_FAILED_PAIRS)
         return NULL;
-    struct failed_pair *failed_pairs =
-        link_grow(evidence->failed_pairs, evidence->failed_pair_count,
-                  &evidence->failed_pair_capacity, sizeof *failed_pairs);
-    if (!failed_pairs)
+    failed_pair = &evidence->failed_pairs[evidence->failed_pair_count];
+    *failed_pair =
+        (struct failed_pair){key_of(evidence, link->ends[0], link->ends[1]), .link = *link};
+    if (!tsearch(failed_pair, &evidence->index, compare_keys))
         return NULL;
-    evidence->failed_pairs = failed_pairs;
-    failed_pair = &failed_pairs[evidence->failed_pair_count++];
-    *failed_pair = (struct failed_pair){.link = *link};
-    *cell_of(evidence, link->ends[0], link->ends[1]) = (uint32_t)evidence->failed_pair_count;
+    evidence->failed_pair_count++;
     return failed_pair;
 }
 

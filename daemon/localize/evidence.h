@@ -47,6 +47,7 @@ struct record {
 
 /* Two ports between which a link failed, once or more. */
 struct failed_pair {
+    uint64_t key;     /* first, for the index */
     struct link link; /* the first failure, or the first that was not tentative; near_miss only if
                          all were */
     bool corrupt;     /* a payload arrived changed */
@@ -66,9 +67,7 @@ struct evidence {
     struct record (*records)[2]; /* by port and enum way */
     struct failed_pair *failed_pairs;
     size_t failed_pair_count;
-    size_t failed_pair_capacity;
-    uint32_t *table; /* open addressing: an index of `failed_pairs` plus one */
-    size_t table_size;
+    void *index; /* of `failed_pairs`, for tsearch */
 };
 
 /* False when out of memory; it must be freed either way. */
@@ -78,7 +77,7 @@ void evidence_free(struct evidence *evidence);
 
 struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way);
 
-/* NULL when no link from one to the other failed. Valid until the next link is added. */
+/* NULL when no link from one to the other failed. */
 struct failed_pair *evidence_failed_pair(const struct evidence *evidence, uint32_t from,
                                          uint32_t to);
 

@@ -1,62 +1,15 @@
 #include "monitor/port_poll.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/offload.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "host/port_list.h"
 #include "peer/peers.h"
+#include "sweep/protocol.h"
 
-#define METHOD "ports"
 #define CALLS_AT_ONCE 64
 #define CALL_NS (2 * NS_PER_S)
-
-/* Answering. */
-
-struct port_answer {
-    struct job job;
-    struct peer_request *caller;
-    struct known_ports *known;
-    const struct config *config;
-    json_t *reply;
-};
-
-static void read_own_ports(struct job *job)
-{
-    struct port_answer *answer = CONTAINER_OF(job, struct port_answer, job);
-    answer->reply = known_ports_list(answer->known, answer->config, 0);
-}
-
-static void send_answer(struct job *job)
-{
-    struct port_answer *answer = CONTAINER_OF(job, struct port_answer, job);
-    peer_request_reply(answer->caller, answer->reply ? answer->reply : json_object());
-    config_unref(answer->config);
-    free(answer);
-}
-
-static void serve(struct peer_request *caller, json_t *body, void *arg)
-{
-    (void)body;
-    const struct port_poll_services *services = arg;
-    struct port_answer *answer = malloc(sizeof *answer);
-    if (!answer) {
-        peer_request_reply(caller, json_object());
-        return;
-    }
-    *answer = (struct port_answer){
-        .caller = caller, .known = services->known, .config = config_ref(services->runs->config)};
-    offload_submit(services->offload, &answer->job, read_own_ports, send_answer);
-}
-
-void port_poll_serve(struct port_poll_services *services)
-{
-    peers_serve(services->runs->peers, METHOD, serve, services);
-}
-
-/* Asking. */
 
 struct port_question {
     struct port_poll *poll;
@@ -72,7 +25,7 @@ struct port_poll {
     size_t asked;
     size_t open;
     struct port_question questions[CALLS_AT_ONCE];
-    struct event *timer;
+    struct timer timer;
     void (*done)(void *arg);
     void *arg;
 };
@@ -91,11 +44,11 @@ struct polled_port port_poll_describe(const struct port *port)
     return polled;
 }
 
-void port_poll_read_reply(const json_t *reply, struct polled_host *host)
+void port_poll_read_reply(const json_t *ports, struct polled_host *host)
 {
     struct port_list list;
     *host = (struct polled_host){0};
-    if (port_list_from_json(reply, &list))
+    if (port_list_from_json(ports, &list))
         host->ports = calloc(list.port_count + 1, sizeof *host->ports);
     host->answered = host->ports != NULL;
     host->has_lost_ports = list.has_lost_ports;
@@ -107,36 +60,40 @@ void port_poll_read_reply(const json_t *reply, struct polled_host *host)
 
 static void ask_more(struct port_poll *poll);
 
-static void on_reply(json_t *reply, const struct fault *fault, void *arg)
+static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
 {
-    (void)fault;
     struct port_question *question = arg;
     struct port_poll *poll = question->poll;
+    struct hello hello = {0};
+    struct fault fault;
     question->call = NULL;
     poll->open--;
-    port_poll_read_reply(reply, &poll->hosts[question->host]);
+    if (protocol_read_reply(reply, call_fault, hello_members, &hello, &fault))
+        port_poll_read_reply(hello.ports, &poll->hosts[question->host]);
+    codec_clear(hello_members, &hello);
     ask_more(poll);
 }
 
 static void ask_more(struct port_poll *poll)
 {
-    json_t *body = json_object();
+    json_t *body = codec_write(hello_order_members, &(struct hello_order){.brief = true});
     for (size_t i = 0; body && i < CALLS_AT_ONCE && poll->asked < poll->count; i++) {
         struct port_question *question = &poll->questions[i];
         if (question->call)
             continue;
         *question = (struct port_question){.poll = poll, .host = poll->asked++};
-        question->call = peers_call(poll->peers, poll->names[question->host], METHOD, body, CALL_NS,
-                                    on_reply, question);
+        question->call = peers_call(poll->peers, poll->names[question->host], PROTOCOL_HELLO, body,
+                                    CALL_NS, on_reply, question);
         poll->open += question->call != NULL;
     }
     json_decref(body);
     if (!poll->open)
-        event_active(poll->timer, EV_TIMEOUT, 0);
+        timer_trigger(&poll->timer);
 }
 
-static void cancel_calls(struct port_poll *poll)
+static void stop(struct port_poll *poll)
 {
+    timer_stop(&poll->timer);
     for (size_t i = 0; i < CALLS_AT_ONCE; i++)
         if (poll->questions[i].call) {
             peer_call_cancel(poll->questions[i].call);
@@ -144,12 +101,10 @@ static void cancel_calls(struct port_poll *poll)
         }
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *arg)
+static void on_timer(void *arg)
 {
-    (void)fd, (void)what;
     struct port_poll *poll = arg;
-    cancel_calls(poll);
-    evtimer_del(poll->timer);
+    stop(poll);
     poll->done(poll->arg);
 }
 
@@ -164,15 +119,14 @@ struct port_poll *port_poll_start(const struct run_test_services *services,
                                .names = names,
                                .hosts = calloc(count + 1, sizeof *poll->hosts),
                                .count = count,
-                               .timer = evtimer_new(services->base, on_timer, poll),
                                .done = done,
                                .arg = arg};
-    if (!poll->hosts || !poll->timer) {
+    if (!poll->hosts) {
         port_poll_free(poll);
         return NULL;
     }
-    struct timeval span = clock_timeval(span_ns);
-    evtimer_add(poll->timer, &span);
+    timer_init(&poll->timer, services->base, on_timer, poll);
+    timer_start(&poll->timer, span_ns);
     ask_more(poll);
     return poll;
 }
@@ -186,11 +140,9 @@ void port_poll_free(struct port_poll *poll)
 {
     if (!poll)
         return;
-    cancel_calls(poll);
+    stop(poll);
     for (size_t i = 0; i < poll->asked; i++)
         free(poll->hosts[i].ports);
-    if (poll->timer)
-        event_free(poll->timer);
     free(poll->hosts);
     free(poll);
 }

@@ -1,10 +1,9 @@
-/* Asks other daemons which of their ports are in use, and answers them. Main thread only. */
+/* Asks other daemons which of their ports are in use. Main thread only. */
 #pragma once
 
 #include "host/known_ports.h"
 #include "monitor/run_test.h"
 
-struct offload;
 struct port_poll;
 
 struct polled_port {
@@ -22,15 +21,6 @@ struct polled_host {
     size_t port_count;
 };
 
-/* What the answering side needs. It, and all that it points to, must outlive `runs->peers`. */
-struct port_poll_services {
-    const struct run_test_services *runs;
-    struct offload *offload; /* the one thread that uses `known` */
-    struct known_ports *known;
-};
-
-void port_poll_serve(struct port_poll_services *services);
-
 /* `names` must outlive the poll. `done` runs once, within `span_ns` and never before this returns.
  * NULL when out of memory. */
 struct port_poll *port_poll_start(const struct run_test_services *services,
@@ -45,5 +35,6 @@ void port_poll_free(struct port_poll *poll);
 
 struct polled_port port_poll_describe(const struct port *port);
 
-/* Takes any reply. The caller frees `host->ports`, also when the host is left unanswered. */
-void port_poll_read_reply(const json_t *reply, struct polled_host *host);
+/* Takes any JSON for the list of ports. The caller frees `host->ports`, also when the host is left
+ * unanswered. */
+void port_poll_read_reply(const json_t *ports, struct polled_host *host);

@@ -2,13 +2,11 @@
  * address and could read other servers that way. */
 #include <errno.h>
 #include <event2/buffer.h>
-#include <event2/event.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/address.h"
-#include "base/clock.h"
 #include "base/mailbox.h"
 #include "base/text.h"
 #include "base/textfile.h"
@@ -37,7 +35,7 @@ struct peer_call {
     const struct config *config;
     peer_reply_fn *done;
     void *arg;
-    struct event *deadline;
+    struct timer deadline;
     int64_t timeout_ns;
     struct fault fault;
 
@@ -91,8 +89,7 @@ void peer_call_cancel(struct peer_call *call)
     transfers_unref(call->transfers);
     destination_release(&call->destination);
     curl_slist_free_all(call->headers);
-    if (call->deadline)
-        event_free(call->deadline);
+    timer_stop(&call->deadline);
     if (call->reply)
         evbuffer_free(call->reply);
     config_unref(call->config);
@@ -122,9 +119,8 @@ bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, str
     return true;
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void on_deadline(void *arg)
 {
-    (void)fd, (void)what;
     struct peer_call *call = arg;
     if (!peer_call_blame_lookup(call, call->timeout_ns, &call->fault))
         fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "%s did not answer within %.3g s.",
@@ -319,21 +315,17 @@ static bool send_body(struct peer_call *call, const json_t *body)
 static void begin(struct peer_call *call, const json_t *body)
 {
     bool sent = call->fault.code == FAULT_NONE && send_body(call, body);
-    struct timeval delay = clock_timeval(sent ? call->timeout_ns : 0);
-    evtimer_add(call->deadline, &delay);
+    timer_start(&call->deadline, sent ? call->timeout_ns : 0);
 }
 
 static struct peer_call *call_new(struct peers *peers, const char *address, const char *method,
                                   int64_t timeout_ns, peer_reply_fn *done, void *arg)
 {
     struct peer_call *call = malloc(sizeof *call);
-    struct event *deadline = call ? evtimer_new(peers->base, on_deadline, call) : NULL;
-    if (!deadline) {
-        free(call);
+    if (!call)
         return NULL;
-    }
-    *call = (struct peer_call){
-        .peers = peers, .done = done, .arg = arg, .deadline = deadline, .timeout_ns = timeout_ns};
+    *call = (struct peer_call){.peers = peers, .done = done, .arg = arg, .timeout_ns = timeout_ns};
+    timer_init(&call->deadline, peers->base, on_deadline, call);
     LIST_INSERT_HEAD(&peers->calls, call, link);
     text_copy(call->signed_call.method, sizeof call->signed_call.method, method);
     if (!peer_authority(peers, address, call->authority) ||
@@ -361,14 +353,13 @@ struct peer_call *peers_call_in_turn(struct peers *peers, const char *address, c
         return NULL;
     call->waiting_body = json_incref(body);
     if (TAILQ_EMPTY(&peers->waiting))
-        evtimer_add(peers->turn, &(struct timeval){0});
+        timer_start(&peers->turn, 0);
     TAILQ_INSERT_TAIL(&peers->waiting, call, turn);
     return call;
 }
 
-void peer_calls_take_turn(int fd, short what, void *arg)
+void peer_calls_take_turn(void *arg)
 {
-    (void)fd, (void)what;
     struct peers *peers = arg;
     struct peer_call *call;
     for (int i = 0; i < CALLS_PER_TURN && (call = TAILQ_FIRST(&peers->waiting)); i++) {
@@ -378,7 +369,7 @@ void peer_calls_take_turn(int fd, short what, void *arg)
         call->waiting_body = NULL;
     }
     if (!TAILQ_EMPTY(&peers->waiting))
-        evtimer_add(peers->turn, &(struct timeval){0});
+        timer_start(&peers->turn, 0);
 }
 
 /* Receiving. */

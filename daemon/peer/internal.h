@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/address.h"
+#include "base/timer.h"
 #include "peer/peers.h"
 #include "peer/signature.h"
 
@@ -37,7 +38,7 @@ struct peers {
     struct cache *known;
     LIST_HEAD(, peer_call) calls;
     TAILQ_HEAD(, peer_call) waiting; /* those of them whose turn has not come */
-    struct event *turn;
+    struct timer turn;
 
     struct replay *replay;
     struct peer_method methods[PEERS_MAX_METHODS];
@@ -62,7 +63,7 @@ void known_peer_learn(struct peers *peers, const char *authority, const char *in
 bool peer_call_blame_lookup(const struct peer_call *call, int64_t waited_ns, struct fault *fault);
 
 /* The callback of `turn`. */
-void peer_calls_take_turn(int fd, short what, void *arg);
+void peer_calls_take_turn(void *arg);
 
 /* A transfers_done_fn. */
 void peer_call_transfer_done(void *owner, CURLcode result);

@@ -1,7 +1,6 @@
 #include "peer/peers.h"
 
 #include <assert.h>
-#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/cache.h"
@@ -26,14 +25,14 @@ struct peers *peers_new(struct event_base *base, const struct config *config, in
         .config = config_ref(config),
         .default_port = default_port,
         .started_ns = clock_now_ns(),
-        .turn = evtimer_new(base, peer_calls_take_turn, peers),
         .resolver = resolver_new(base),
         .known = cache_new(sizeof(struct known_peer), HOSTLIST_MAX_HOSTS, KNOWN_IDLE_NS),
         .replay = replay_new(),
     };
     text_random_hex(peers->instance, sizeof peers->instance);
     TAILQ_INIT(&peers->waiting);
-    if (peers->turn && peers->resolver && peers->known && peers->replay)
+    timer_init(&peers->turn, base, peer_calls_take_turn, peers);
+    if (peers->resolver && peers->known && peers->replay)
         return peers;
     peers_free(peers);
     return NULL;
@@ -45,8 +44,7 @@ void peers_free(struct peers *peers)
         return;
     while (!LIST_EMPTY(&peers->calls))
         peer_call_cancel(LIST_FIRST(&peers->calls));
-    if (peers->turn)
-        event_free(peers->turn);
+    timer_stop(&peers->turn);
     transfers_unref(peers->transfers);
     curl_global_cleanup();
     resolver_free(peers->resolver);

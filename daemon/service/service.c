@@ -190,7 +190,7 @@ static bool start_loop(struct service *service)
 static struct sweeps *start_sweeps(const struct api *api, const struct config *config)
 {
     return sweeps_new(&(struct sweep_services){api->base, api->offload, api->peers, api->store,
-                                               api->tests, api->ports.known},
+                                               api->tests, api->known},
                       config);
 }
 
@@ -206,10 +206,9 @@ static bool start_parts(struct service *service, int port, char *error)
         return config_refuse(config, 0, error, "%s", why);
     if (!config->state_dir)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
-    api->ports = (struct port_poll_services){&api->runs, api->offload,
-                                             known_ports_open(config, api->offload)};
-    if (!api->ports.known || !(api->peers = peers_new(api->base, config, port)) ||
-        !(api->tests = tests_new(api->base, config, api->peers, api->store, api->ports.known)))
+    api->known = known_ports_open(config, api->offload);
+    if (!api->known || !(api->peers = peers_new(api->base, config, port)) ||
+        !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)))
         return false;
     api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
@@ -254,7 +253,7 @@ static void free_parts(struct service *service)
     if (api->tests)
         tests_free(api->tests);
     free(api->scoreboard);
-    known_ports_free(api->ports.known);
+    known_ports_free(api->known);
     peers_free(api->peers);
     store_close(api->store);
     for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++)

@@ -22,6 +22,7 @@ struct hello_job {
     struct peer_request *request;
     struct known_ports *known;
     const struct config *config;
+    struct hello_order order;
     struct hello hello;
 };
 
@@ -29,7 +30,8 @@ static void read_ports(struct job *job)
 {
     struct hello_job *work = CONTAINER_OF(job, struct hello_job, job);
     work->hello.class = host_class_of(work->config);
-    work->hello.ports = known_ports_list(work->known, work->config, HOST_RATES | HOST_COUNTERS);
+    work->hello.ports = known_ports_list(work->known, work->config,
+                                         work->order.brief ? 0 : HOST_RATES | HOST_COUNTERS);
 }
 
 static void send_hello(struct job *job)
@@ -46,7 +48,6 @@ static void send_hello(struct job *job)
 
 static void serve_hello(struct peer_request *request, json_t *body, void *arg)
 {
-    (void)body;
     struct agent *agent = arg;
     struct hello_job *work = malloc(sizeof *work);
     if (!work) {
@@ -60,6 +61,7 @@ static void serve_hello(struct peer_request *request, json_t *body, void *arg)
         .hello.version = PACKAGE_VERSION,
     };
     struct hello *hello = &work->hello;
+    codec_read(hello_order_members, body, &work->order);
     text_copy(hello->name, sizeof hello->name, work->config->host_name);
     text_copy(hello->instance, sizeof hello->instance, peers_instance(agent->services.peers));
     offload_submit(agent->services.offload, &work->job, read_ports, send_hello);

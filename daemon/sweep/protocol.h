@@ -9,7 +9,7 @@
 #include "sweep/host_class.h"
 #include "test/tests.h"
 
-#define PROTOCOL_HELLO "sweep_hello" /* takes nothing, gives a struct hello */
+#define PROTOCOL_HELLO "sweep_hello" /* takes a struct hello_order, gives a struct hello */
 #define PROTOCOL_ROUND "sweep_round" /* takes a struct round_order, gives a struct round_status */
 #define PROTOCOL_FETCH "sweep_fetch" /* takes a stored_test's `id`, gives its `document` */
 
@@ -17,6 +17,10 @@
 #define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
 #define PROTOCOL_LEASE_NS (10 * NS_PER_S)
 #define PROTOCOL_MAX_PATIENCE_S 3600
+
+struct hello_order {
+    bool brief; /* without the ports' rates and counters, so that no device is woken */
+};
 
 struct hello {
     char name[HOSTLIST_NAME_BYTES];
@@ -79,6 +83,7 @@ struct stored_test {
     json_t *document; /* NULL when the agent's history lacks it */
 };
 
+extern const struct codec_member hello_order_members[];
 extern const struct codec_member hello_members[];
 extern const struct codec_member trial_order_members[];
 extern const struct codec_member round_order_members[];
