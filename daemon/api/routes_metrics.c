@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
-#include "host/common_counters.h"
+#include "host/counters.h"
 #include "monitor/scoreboard.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"

@@ -1,11 +1,9 @@
 libdaemon_a_SOURCES += daemon/host/addresses.c daemon/host/addresses.h
-libdaemon_a_SOURCES += daemon/host/common_counters.c daemon/host/common_counters.h
 libdaemon_a_SOURCES += daemon/host/counter_table.c daemon/host/counter_table.h
 libdaemon_a_SOURCES += daemon/host/counters.c daemon/host/counters.h
 libdaemon_a_SOURCES += daemon/host/description.c daemon/host/description.h
 libdaemon_a_SOURCES += daemon/host/device.c daemon/host/device.h
 libdaemon_a_SOURCES += daemon/host/device_stamp.c daemon/host/device_stamp.h
-libdaemon_a_SOURCES += daemon/host/ethtool.c daemon/host/ethtool.h
 libdaemon_a_SOURCES += daemon/host/findings.c daemon/host/findings.h
 libdaemon_a_SOURCES += daemon/host/foreign_traffic.c daemon/host/foreign_traffic.h
 libdaemon_a_SOURCES += daemon/host/inventory.c daemon/host/inventory.h
@@ -23,5 +21,4 @@ libdaemon_a_SOURCES += daemon/host/port_traffic.c daemon/host/port_traffic.h
 libdaemon_a_SOURCES += daemon/host/port_usage.c daemon/host/port_usage.h
 libdaemon_a_SOURCES += daemon/host/rails.c daemon/host/rails.h
 libdaemon_a_SOURCES += daemon/host/reading.c daemon/host/reading.h
-libdaemon_a_SOURCES += daemon/host/resends.c daemon/host/resends.h
 libdaemon_a_SOURCES += daemon/host/selector.c daemon/host/selector.h

@@ -1,6 +1,7 @@
 /* A set of a port's counters, or of their changes, under the driver's names. No I/O. */
 #pragma once
 
+#include <jansson.h>
 #include <math.h>
 
 #include "host/counter_table.h"
@@ -49,3 +50,17 @@ bool counters_sum_bytes(const struct counters *counters, const struct byte_count
 
 /* The same with the best byte counters that the set has. Returns them, or NULL if it has none. */
 const struct byte_counters *counters_find_bytes(const struct counters *counters, uint64_t bytes[2]);
+
+/* The same under names that suit every driver. What the port has no counter for is NaN. */
+struct common_counters {
+    double bytes[2]; /* sent, then received */
+    double counts[COUNTER_KIND_COUNT];
+};
+
+struct common_counters common_counters_of(const struct counters *counters);
+
+/* For listing them: the name of number `index`, with its value in `count`. NULL past the last. */
+const char *common_counters_at(const struct common_counters *common, size_t index, double *count);
+
+/* A new reference. */
+json_t *common_counters_to_json(const struct common_counters *common);

@@ -13,7 +13,6 @@
 #include "rdma/sysfs.h"
 
 #define VENDOR_AMAZON 0x1d0f
-#define SPEED_NDR 128
 
 void device_init(struct device *device, const char *name, struct ibv_device *verbs)
 {
@@ -22,9 +21,8 @@ void device_init(struct device *device, const char *name, struct ibv_device *ver
     text_format(device->sysfs_path, sizeof device->sysfs_path, "%s/class/infiniband/%s",
                 sysfs_root(), name);
 
-    char link[PATH_MAX];
     char target[PATH_MAX];
-    text_format(link, sizeof link, "%s/device", device->sysfs_path);
+    const char *link = PATH_OF("%s/device", device->sysfs_path);
     device->numa_node = pci_numa_node(link);
     ssize_t length = readlink(link, target, sizeof target - 1);
     target[length > 0 ? length : 0] = '\0';
@@ -91,16 +89,14 @@ static void note_call(struct device *device, const char *call, int error)
 /* Returns how many devices have an entry for verbs. `node` gets the name of this one's. */
 static size_t find_node(const char *name, char node[NAME_MAX + 1])
 {
-    char class[IBV_SYSFS_PATH_MAX];
-    text_format(class, sizeof class, "%s/class/infiniband_verbs", sysfs_root());
+    const char *class = PATH_OF("%s/class/infiniband_verbs", sysfs_root());
     DIR *directory = opendir(class);
     size_t count = 0;
     node[0] = '\0';
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        char path[PATH_MAX];
         char owner[IBV_SYSFS_NAME_MAX];
-        text_format(path, sizeof path, "%s/%s", class, entry->d_name);
-        count += sysfs_read_text(path, "ibdev", owner, sizeof owner);
+        count +=
+            sysfs_read_text(PATH_OF("%s/%s", class, entry->d_name), "ibdev", owner, sizeof owner);
         if (strcmp(owner, name) == 0)
             text_copy(node, NAME_MAX + 1, entry->d_name);
     }
@@ -112,16 +108,14 @@ static size_t find_node(const char *name, char node[NAME_MAX + 1])
 void device_explain_unlisted(struct device *device)
 {
     char node[NAME_MAX + 1];
-    char path[PATH_MAX];
     struct stat status;
     size_t entries = find_node(device->name, node);
-    text_format(path, sizeof path, DEVICE_NODES "/%s", node);
     if (entries == 0) {
         text_copy(device->error, sizeof device->error, "the kernel offers no device to programs");
         device->hint = "Load the kernel module ib_uverbs.";
     } else if (!node[0]) {
         device->excluded = EXCLUSION_NO_VERBS;
-    } else if (stat(path, &status) != 0 && errno == ENOENT) {
+    } else if (stat(PATH_OF(DEVICE_NODES "/%s", node), &status) != 0 && errno == ENOENT) {
         note_withheld(device);
     } else {
         text_copy(device->error, sizeof device->error, "libibverbs has no provider for it");
@@ -193,33 +187,13 @@ static int read_gids(struct device *device, struct ibv_context *context, const i
 
 /* Ports. */
 
-/* Verbs gives a width or a speed as one bit; `values` has what each bit stands for. */
-static int64_t decode_bit(unsigned bit, const int64_t *values, size_t count)
+/* From sysfs, since the 8 bits of `active_speed` end at NDR. 0 when unknown. */
+static int64_t read_rate(const struct device *device, int number)
 {
-    for (size_t i = 0; i < count; i++)
-        if (bit == 1U << i)
-            return values[i];
-    return 0;
-}
-
-static int64_t rate_of_port(const struct device *device, int number,
-                            const struct ibv_port_attr *attr)
-{
-    static const int64_t lanes[] = {1, 4, 8, 12, 2};
-    static const int64_t lane_mbits[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
-    if (attr->state == IBV_PORT_DOWN)
-        return 0;
-    int64_t mbits = decode_bit(attr->active_width, lanes, ARRAY_LENGTH(lanes)) *
-                    decode_bit(attr->active_speed, lane_mbits, ARRAY_LENGTH(lane_mbits));
-    /* The 8 bits of active_speed end at NDR, so only sysfs can tell it from what is faster. */
-    if (mbits == 0 || attr->active_speed == SPEED_NDR) {
-        char name[32];
-        uint64_t gbits;
-        text_format(name, sizeof name, "ports/%d/rate", number);
-        if (sysfs_read_number(device->sysfs_path, name, &gbits) && gbits < INT_MAX)
-            mbits = (int64_t)gbits * 1000;
-    }
-    return mbits * 1000000;
+    char text[32];
+    sysfs_read_text(device->sysfs_path, PATH_OF("ports/%d/rate", number), text, sizeof text);
+    double gbits = strtod(text, NULL);
+    return gbits > 0 && gbits < INT_MAX ? (int64_t)(gbits * 1e9) : 0;
 }
 
 static int mtu_bytes(enum ibv_mtu mtu)
@@ -253,7 +227,7 @@ static void add_port(struct device *device, int number, const struct ibv_port_at
     port->grh_required = port->fabric == FABRIC_ROCE || (attr->flags & IBV_QPF_GRH_REQUIRED);
     port->mtu = mtu_bytes(attr->active_mtu);
     port->max_mtu = mtu_bytes(attr->max_mtu);
-    port->link_bits_per_s = rate_of_port(device, number, attr);
+    port->link_bits_per_s = attr->state == IBV_PORT_DOWN ? 0 : read_rate(device, number);
     if (port->fabric == FABRIC_ROCE && attr->gid_tbl_len == 0)
         port->excluded = EXCLUSION_NO_ROCE;
     if (port->fabric == FABRIC_INFINIBAND)

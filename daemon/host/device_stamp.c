@@ -1,12 +1,10 @@
 #include "host/device_stamp.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "host/device.h"
 #include "host/port_netdev.h"
 #include "rdma/device_job.h"
@@ -18,7 +16,7 @@
 
 struct stamp {
     uint64_t hash;
-    char directory[PATH_MAX];
+    const char *directory;
     char text[64]; /* of the file that was added last */
 };
 
@@ -45,20 +43,16 @@ static const char *add_file(struct stamp *stamp, const char *name)
  * zeroes. An interface that is made again keeps its name, but not its index. */
 static bool add_gids(struct stamp *stamp, int last_index)
 {
-    char name[48];
     char gid[48];
     for (int index = 0, gap = 0; index <= last_index || gap < LONGEST_GID_GAP; index++, gap++) {
-        text_format(name, sizeof name, "gids/%d", index);
-        if (!sysfs_read_text(stamp->directory, name, gid, sizeof gid) ||
+        if (!sysfs_read_text(stamp->directory, PATH_OF("gids/%d", index), gid, sizeof gid) ||
             strstr(gid, "0000:0000:0000:0000:0000:0000:0000"))
             continue;
         gap = -1;
         add_number(stamp, (uint64_t)index);
         add_text(stamp, gid);
-        text_format(name, sizeof name, "gid_attrs/types/%d", index);
-        add_file(stamp, name);
-        text_format(name, sizeof name, "gid_attrs/ndevs/%d", index);
-        if (add_file(stamp, name)[0])
+        add_file(stamp, PATH_OF("gid_attrs/types/%d", index));
+        if (add_file(stamp, PATH_OF("gid_attrs/ndevs/%d", index))[0])
             add_number(stamp, if_nametoindex(stamp->text));
     }
     return sysfs_has(stamp->directory, "gids/0");
@@ -90,13 +84,10 @@ static bool add_ethernet(struct stamp *stamp, struct ibv_device *device, int por
 
 uint64_t device_stamp(struct ibv_device *device, int last_gid_index)
 {
-    struct stamp stamp = {.hash = FNV_PRIME};
+    const char *path = PATH_OF_DEVICE(device);
+    const char *node = PATH_OF(DEVICE_NODES "/%s", device->dev_name);
+    struct stamp stamp = {.hash = FNV_PRIME, .directory = path};
     struct stat status;
-    char path[IBV_SYSFS_PATH_MAX];
-    char node[PATH_MAX];
-    device_name_path(device, path);
-    text_format(node, sizeof node, DEVICE_NODES "/%s", device->dev_name);
-    text_copy(stamp.directory, sizeof stamp.directory, path);
     if (stat(path, &status) != 0)
         return 0;
     add_number(&stamp, status.st_ino); /* new whenever the driver registers the device */
@@ -106,7 +97,7 @@ uint64_t device_stamp(struct ibv_device *device, int last_gid_index)
     add_file(&stamp, "fw_ver");
     add_file(&stamp, "node_guid");
     for (int port = 1;; port++) {
-        text_format(stamp.directory, sizeof stamp.directory, "%s/ports/%d", path, port);
+        stamp.directory = PATH_OF("%s/ports/%d", path, port);
         if (!sysfs_has(stamp.directory, "."))
             return port > 1 ? stamp.hash : 0;
         long state = strtol(add_file(&stamp, "state"), NULL, 10);

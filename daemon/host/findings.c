@@ -164,10 +164,8 @@ static void check_port(struct findings *list, const struct port *port)
 /* The kernel goes by the larger of the interface's setting and the one for all. */
 static bool read_arp_setting(const char *netdev, const char *name, uint64_t *value)
 {
-    char directory[64];
     uint64_t all;
-    text_format(directory, sizeof directory, "/proc/sys/net/ipv4/conf/%s", netdev);
-    if (!sysfs_read_number(directory, name, value) ||
+    if (!sysfs_read_number(PATH_OF("/proc/sys/net/ipv4/conf/%s", netdev), name, value) ||
         !sysfs_read_number("/proc/sys/net/ipv4/conf/all", name, &all))
         return false;
     *value = all > *value ? all : *value;
@@ -184,15 +182,12 @@ static const struct port_address *find_neighbour(const struct inventory *invento
                                                  const struct port *port,
                                                  const struct port_address *address)
 {
-    for (size_t d = 0; d < inventory->device_count; d++)
-        for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
-            const struct port *other = &inventory->devices[d].ports[p];
-            for (size_t i = 0; other != port && i < other->address_count; i++) {
-                const struct port_address *theirs = &other->addresses[i];
-                if (is_ipv4(theirs) && theirs->ifindex != address->ifindex &&
-                    subnet_overlaps(&address->ip, &theirs->ip))
-                    return theirs;
-            }
+    FOR_EACH_PORT (device, other, inventory)
+        for (size_t i = 0; other != port && i < other->address_count; i++) {
+            const struct port_address *theirs = &other->addresses[i];
+            if (is_ipv4(theirs) && theirs->ifindex != address->ifindex &&
+                subnet_overlaps(&address->ip, &theirs->ip))
+                return theirs;
         }
     return NULL;
 }

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,9 +141,7 @@ static void read_vpd(struct device *device)
     if (device->vpd_read || device->silent || !device->pci[0] || device->port_count == 0 ||
         device->ports[0].fabric != FABRIC_INFINIBAND)
         return;
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/device/vpd", device->sysfs_path);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(PATH_OF("%s/device/vpd", device->sysfs_path), O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return;
     char data[1024];
@@ -199,9 +196,7 @@ static bool update_cache(const struct inventory *inventory)
 /* libibverbs passes in silence over a device that has no provider or no node in /dev. */
 static bool add_unlisted_devices(struct inventory *inventory)
 {
-    char class[IBV_SYSFS_PATH_MAX];
-    text_format(class, sizeof class, "%s/class/infiniband", sysfs_root());
-    DIR *directory = opendir(class);
+    DIR *directory = opendir(PATH_OF("%s/class/infiniband", sysfs_root()));
     if (!directory)
         return true;
     bool ok = true;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +14,7 @@
 #include "base/textfile.h"
 #include "host/port_list.h"
 #include "host/selector.h"
+#include "rdma/sysfs.h"
 
 #define FILE_NAME "ports.json"
 
@@ -38,9 +38,8 @@ struct reached_job {
 /* False when there is a file that cannot be used. It is then left for an operator to look at. */
 static bool load(struct known_ports *known, const char *directory, struct host_reading *reading)
 {
-    char path[PATH_MAX];
+    const char *path = PATH_OF("%s/" FILE_NAME, directory);
     char why[128] = "it is damaged, or from a later version";
-    text_format(path, sizeof path, "%s/" FILE_NAME, directory);
     if (known->stored || (access(path, F_OK) != 0 && errno == ENOENT))
         return true;
     char *text = textfile_read(path, why, sizeof why);
@@ -97,22 +96,16 @@ static bool save(struct known_ports *known, const char *directory, struct host_r
 
 /* The ports of this moment. */
 
-/* Virtual and scalable functions come and go with the guests and pods that this host gives them to.
- * Inside a guest they look like any other device. */
-static bool is_lent_out(const struct device *device, const struct port *port)
-{
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/device/sfnum", device->sysfs_path);
-    return port->virtual_function || access(path, F_OK) == 0;
-}
-
 static void add_port(struct port_record *seen, const struct device *device, struct port *port)
 {
     port->use = port->state == IBV_PORT_ACTIVE ? PORT_HAS_BEEN_UP : PORT_NEVER_UP;
     /* A port that no longer speaks RoCE is left out, so that it counts as lost. */
     if (port->excluded == EXCLUSION_NO_ROCE)
         return;
-    bool optional = port->excluded || is_lent_out(device, port);
+    /* Virtual and scalable functions come and go with the guests and pods that this host gives them
+     * to. Inside a guest they look like any other device. */
+    bool optional =
+        port->excluded || port->virtual_function || sysfs_has(device->sysfs_path, "device/sfnum");
     /* Hundreds of functions must not crowd out the NICs. */
     if (seen->count >= (optional ? PORT_RECORD_MAX / 2 : PORT_RECORD_MAX))
         return;
@@ -130,11 +123,8 @@ static void list_ports(const struct config *config, struct host_reading *reading
     seen->count = 0;
     seen->since_s = clock_wall_ms() / 1000;
     text_copy(seen->host, sizeof seen->host, config->host_name);
-    for (size_t d = 0; d < reading->inventory->device_count; d++) {
-        struct device *device = &reading->inventory->devices[d];
-        for (size_t p = 0; p < device->port_count; p++)
-            add_port(seen, device, &device->ports[p]);
-    }
+    FOR_EACH_PORT (device, port, reading->inventory)
+        add_port(seen, device, port);
 }
 
 static void apply_record(struct host_reading *reading)

@@ -1,12 +1,11 @@
 #include "host/nldev.h"
 
 #include <rdma/rdma_netlink.h>
-#include <stdalign.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/text.h"
+#include "rdma/sysfs.h"
 
 /* The kernel gives its first PID namespace this number on every host. */
 #define FIRST_PID_NAMESPACE_INODE 0xEFFFFFFCU
@@ -15,19 +14,12 @@
 static bool ask(struct ibv_device *device, int port, int command, mnl_cb_t take, void *arg)
 {
     int index = ibv_get_device_index(device);
-    struct mnl_socket *socket = index >= 0 ? netlink_open(NETLINK_RDMA) : NULL;
-    if (!socket)
-        return false;
-    alignas(struct nlmsghdr) char room[NETLINK_REQUEST_BYTES] = {0};
-    struct nlmsghdr *request = mnl_nlmsg_put_header(room);
-    request->nlmsg_type = (uint16_t)RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command);
-    request->nlmsg_flags = command == RDMA_NLDEV_CMD_STAT_GET ? 0 : NLM_F_DUMP;
+    uint16_t flags = command == RDMA_NLDEV_CMD_STAT_GET ? 0 : NLM_F_DUMP;
+    struct nlmsghdr *request = NETLINK_REQUEST(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command), flags, 0);
     mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX, (uint32_t)index);
     if (port)
         mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX, (uint32_t)port);
-    bool answered = netlink_ask(socket, request, take, arg);
-    mnl_socket_close(socket);
-    return answered;
+    return index >= 0 && netlink_ask_once(NETLINK_RDMA, request, take, arg);
 }
 
 /* Calls `take` with each entry of the reply's table. */
@@ -77,24 +69,17 @@ void nldev_read_counters(struct ibv_device *device, int port, struct counters *c
     (void)ask(device, port, RDMA_NLDEV_CMD_STAT_GET, nldev_read_counters_reply, counters);
 }
 
-/* The kernel names the thread that made a resource. */
-static bool is_own_thread(uint32_t id)
-{
-    char path[48];
-    text_format(path, sizeof path, "/proc/self/task/%u", id);
-    return access(path, F_OK) == 0;
-}
-
 static int take_domain(const struct nlattr *entry, void *arg)
 {
     struct holders *holders = arg;
     uint32_t id = 0;
+    /* The kernel names the thread that made a resource. */
     (void)read_number(entry, RDMA_NLDEV_ATTR_RES_PID, &id, sizeof id);
     if (netlink_find_nested(entry, RDMA_NLDEV_ATTR_RES_KERN_NAME))
         holders->has_kernel = true;
     else if (!id)
         text_copy(holders->first, sizeof holders->first, "a process outside this container");
-    else if (!is_own_thread(id))
+    else if (!sysfs_has("/proc/self/task", PATH_OF("%u", id)))
         text_format(holders->first, sizeof holders->first, "process %u", id);
     return holders->first[0] ? MNL_CB_STOP : MNL_CB_OK;
 }

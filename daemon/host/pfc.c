@@ -2,7 +2,6 @@
 
 #include <linux/dcbnl.h>
 #include <linux/rtnetlink.h>
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,18 +58,10 @@ int pfc_read_reply(const struct nlmsghdr *reply, void *settings)
 
 static bool read_settings(const char *netdev, struct pfc_settings *settings)
 {
-    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
-    if (!socket)
-        return false;
-    alignas(struct nlmsghdr) char room[NETLINK_REQUEST_BYTES] = {0};
-    struct nlmsghdr *request = mnl_nlmsg_put_header(room);
-    request->nlmsg_type = RTM_GETDCB;
-    struct dcbmsg *header = mnl_nlmsg_put_extra_header(request, sizeof *header);
-    header->cmd = DCB_CMD_IEEE_GET;
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETDCB, 0, sizeof(struct dcbmsg));
+    ((struct dcbmsg *)mnl_nlmsg_get_payload(request))->cmd = DCB_CMD_IEEE_GET;
     mnl_attr_put_strz(request, DCB_ATTR_IFNAME, netdev);
-    bool answered = netlink_ask(socket, request, pfc_read_reply, settings);
-    mnl_socket_close(socket);
-    return answered;
+    return netlink_ask_once(NETLINK_ROUTE, request, pfc_read_reply, settings);
 }
 
 static bool goes_by_dscp(const struct pfc_settings *settings)
@@ -136,12 +127,10 @@ bool pfc_misses(const struct pfc_settings *settings, uint8_t traffic_class, int 
 static bool apply_forced_class(const struct counted_port *port, uint8_t *traffic_class)
 {
     static const char for_all[] = "Global tclass=";
-    char path[IBV_SYSFS_PATH_MAX];
-    char file[48];
     char line[64];
-    device_name_path(port->device, path);
-    text_format(file, sizeof file, "tc/%d/traffic_class", port->number);
-    if (!sysfs_read_text(path, file, line, sizeof line) || !line[0])
+    if (!sysfs_read_text(PATH_OF_DEVICE(port->device), PATH_OF("tc/%d/traffic_class", port->number),
+                         line, sizeof line) ||
+        !line[0])
         return true;
     if (strncmp(line, for_all, strlen(for_all)) != 0)
         return false;

@@ -1,7 +1,6 @@
 #include "host/port_netdev.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -10,42 +9,13 @@
 
 #define LOWER_PREFIX "lower_"
 
-static void netdev_path(const char *netdev, char path[PATH_MAX])
-{
-    text_format(path, PATH_MAX, "%s/class/net/%s", sysfs_root(), netdev);
-}
-
-static bool look_up(const char *directory, const char *name, struct stat *status)
-{
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/%s", directory, name);
-    return stat(path, status) == 0;
-}
-
 static bool has_same_hardware(const char *device_path, const char *netdev)
 {
-    char path[PATH_MAX];
     struct stat ours;
     struct stat its;
-    netdev_path(netdev, path);
-    return look_up(device_path, "device", &ours) && look_up(path, "device", &its) &&
+    return stat(PATH_OF("%s/device", device_path), &ours) == 0 &&
+           stat(PATH_OF("%s/device", PATH_OF_NETDEV(netdev)), &its) == 0 &&
            ours.st_ino == its.st_ino;
-}
-
-/* Only its own namespace has a port's counters. In any other, the name that its GID gives may be
- * that of an unrelated interface. */
-static bool is_at_home(const char *port_path)
-{
-    struct stat status;
-    return look_up(port_path, "hw_counters", &status) || look_up(port_path, "counters", &status);
-}
-
-static bool has_rdma_device(const char *netdev)
-{
-    char path[PATH_MAX];
-    struct stat status;
-    netdev_path(netdev, path);
-    return look_up(path, "device/infiniband", &status);
 }
 
 /* A bond over ports that their driver has not merged gives each of them its GIDs. Each then has
@@ -59,7 +29,7 @@ static void narrow_to_own_member(const char *device_path, char netdev[IF_NAMESIZ
         if (has_same_hardware(device_path, members.names[i]))
             own = members.names[i];
         else
-            shared |= has_rdma_device(members.names[i]);
+            shared |= sysfs_has(PATH_OF_NETDEV(members.names[i]), "device/infiniband");
     }
     if (own && shared)
         text_copy(netdev, IF_NAMESIZE, own);
@@ -68,12 +38,13 @@ static void narrow_to_own_member(const char *device_path, char netdev[IF_NAMESIZ
 void port_netdev_find(struct ibv_device *device, int port, const char *fallback,
                       char out[IF_NAMESIZE])
 {
-    char device_path[IBV_SYSFS_PATH_MAX];
-    char port_path[PATH_MAX];
-    device_name_path(device, device_path);
-    text_format(port_path, sizeof port_path, "%s/ports/%d", device_path, port);
+    const char *device_path = PATH_OF_DEVICE(device);
+    const char *port_path = PATH_OF("%s/ports/%d", device_path, port);
+    /* Only its own namespace has a port's counters. In any other, the name that its GID gives may
+     * be that of an unrelated interface. */
+    bool at_home = sysfs_has(port_path, "hw_counters") || sysfs_has(port_path, "counters");
     if (!sysfs_read_text(port_path, "gid_attrs/ndevs/0", out, IF_NAMESIZE) || !out[0] ||
-        !(is_at_home(port_path) || has_same_hardware(device_path, out)))
+        !(at_home || has_same_hardware(device_path, out)))
         text_copy(out, IF_NAMESIZE, fallback);
     narrow_to_own_member(device_path, out);
 }
@@ -81,9 +52,7 @@ void port_netdev_find(struct ibv_device *device, int port, const char *fallback,
 /* Adds the interfaces right under it, and returns whether it has any. */
 static bool add_lower(struct netdev_members *members, const char *netdev)
 {
-    char path[PATH_MAX];
-    netdev_path(netdev, path);
-    DIR *directory = opendir(path);
+    DIR *directory = opendir(PATH_OF_NETDEV(netdev));
     if (!directory)
         return false;
     size_t before = members->count;
@@ -109,7 +78,5 @@ struct netdev_members port_netdev_members(const char *netdev)
 
 bool port_netdev_read_number(const char *netdev, const char *file, uint64_t *value)
 {
-    char path[PATH_MAX];
-    netdev_path(netdev, path);
-    return netdev[0] && sysfs_read_number(path, file, value);
+    return netdev[0] && sysfs_read_number(PATH_OF_NETDEV(netdev), file, value);
 }

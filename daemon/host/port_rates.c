@@ -1,10 +1,8 @@
 #include "host/port_rates.h"
 
-#include <limits.h>
 #include <math.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "rdma/sysfs.h"
 
 #define FASTEST_MBITS 100000000 /* some drivers say 2^32 - 1 for unknown */
@@ -26,10 +24,9 @@ struct members {
 
 static bool member_says(const char *name, const char *file, const char *word)
 {
-    char directory[PATH_MAX];
     char text[16];
-    text_format(directory, sizeof directory, "%s/class/net/%s/bonding_slave", sysfs_root(), name);
-    return sysfs_read_text(directory, file, text, sizeof text) && strcmp(text, word) == 0;
+    return sysfs_read_text(PATH_OF_NETDEV(name), file, text, sizeof text) &&
+           strcmp(text, word) == 0;
 }
 
 static struct members count_members(const char *directory)
@@ -38,10 +35,10 @@ static struct members count_members(const char *directory)
     struct members members = {0};
     sysfs_read_text(directory, "bonding/slaves", names, sizeof names);
     for (char *rest = names, *name; (name = strtok_r(rest, " ", &rest)); members.all++) {
-        if (member_says(name, "mii_status", "down"))
+        if (member_says(name, "bonding_slave/mii_status", "down"))
             members.down++;
         else
-            members.standby += member_says(name, "state", "backup");
+            members.standby += member_says(name, "bonding_slave/state", "backup");
     }
     return members;
 }
@@ -50,9 +47,8 @@ static void correct_port(const struct inventory *inventory, const struct device 
                          struct port *port)
 {
     const char *netdev = port_interface(port);
-    char directory[PATH_MAX];
+    const char *directory = PATH_OF_NETDEV(netdev);
     uint64_t mbits = 0;
-    text_format(directory, sizeof directory, "%s/class/net/%s", sysfs_root(), netdev);
     if (!fabric_is_ethernet(port->fabric) || port->link_bits_per_s == 0 || !netdev[0] ||
         !sysfs_read_number(directory, "speed", &mbits) || mbits == 0 || mbits > FASTEST_MBITS)
         return;

@@ -44,3 +44,21 @@ void port_usage_note_probe(struct port_usage *usage, double bits_per_s);
 /* Whether a ping of `bytes` may run now; if so, it is counted. While a measuring test holds the
  * port, all pings together are limited to a negligible share of its rate. */
 bool port_usage_admit_ping(struct port_usage *usage, double bytes, int64_t now_ns);
+
+/* Follows a port's counters of lost and repeated packets while a test runs. Zeroed, it is closed.
+ * Calls block, and take the port's lock themselves. */
+struct resends {
+    struct counted_port port;
+    struct counters wanted;
+    bool counted; /* false if the driver counts no RoCE retransmissions */
+    uint64_t sum;
+};
+
+/* `counters` are all of the port's, and were just read. */
+void resends_open(struct resends *resends, const struct counted_port *port,
+                  const struct counters *counters);
+void resends_close(struct resends *resends);
+
+/* The losses since the last call. Lowers `known_ns` to the time up to which they are counted. The
+ * tests on a port share their readings through `usage`. */
+double resends_count(struct resends *resends, struct port_usage *usage, int64_t *known_ns);

@@ -79,16 +79,14 @@ static bool can_name_rail(const struct inventory *inventory, const struct port *
         return false;
     size_t routed = 0;
     size_t flat = 0;
-    for (size_t d = 0; d < inventory->device_count; d++)
-        for (size_t p = 0; p < inventory->devices[d].port_count; p++) {
-            const struct port *other = &inventory->devices[d].ports[p];
-            if (other == port || other->excluded)
-                continue;
-            if (overlaps_port(subnet, other))
-                return false;
-            if (other->state == IBV_PORT_ACTIVE && other->fabric == port->fabric)
-                *(has_gateway(other, subnet) ? &routed : &flat) += 1;
-        }
+    FOR_EACH_PORT (device, other, inventory) {
+        if (other == port || other->excluded)
+            continue;
+        if (overlaps_port(subnet, other))
+            return false;
+        if (other->state == IBV_PORT_ACTIVE && other->fabric == port->fabric)
+            *(has_gateway(other, subnet) ? &routed : &flat) += 1;
+    }
     /* A port that is down has no routes to show, so it is taken to be like the others. */
     return port->state == IBV_PORT_ACTIVE || routed <= flat;
 }
@@ -197,8 +195,7 @@ static void number_ports(struct inventory *inventory, const struct config *confi
 void rails_assign(struct inventory *inventory, const struct config *config)
 {
     number_ports(inventory, config);
-    for (size_t d = 0; d < inventory->device_count; d++)
-        for (size_t p = 0; p < inventory->devices[d].port_count; p++)
-            if (!inventory->devices[d].ports[p].excluded)
-                name_rail(inventory, &inventory->devices[d].ports[p], config);
+    FOR_EACH_PORT (device, port, inventory)
+        if (!port->excluded)
+            name_rail(inventory, port, config);
 }

@@ -1,11 +1,11 @@
 #include "host/reading.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "host/port_counters.h"
 #include "host/port_rates.h"
+#include "rdma/sysfs.h"
 
 static void read_counters(const struct device *device, struct port *port)
 {
@@ -30,10 +30,8 @@ static void read_counters(const struct device *device, struct port *port)
 
 static bool read_device(struct device *device, unsigned parts, struct host_reading *reading)
 {
-    char directory[PATH_MAX];
-    text_format(directory, sizeof directory, "%s/device", device->sysfs_path);
     if (parts & HOST_FINDINGS)
-        device->pcie = pci_read_link(directory);
+        device->pcie = pci_read_link(PATH_OF("%s/device", device->sysfs_path));
     if (parts & (HOST_FINDINGS | HOST_RATES))
         device->narrowest = pci_narrowest_hop(device->sysfs_path);
     struct port **ports = reallocarray(reading->ports, reading->port_count + device->port_count + 1,

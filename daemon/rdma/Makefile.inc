@@ -1,5 +1,4 @@
 libdaemon_a_SOURCES += daemon/rdma/cm.c daemon/rdma/cm.h
-libdaemon_a_SOURCES += daemon/rdma/cm_devices.c daemon/rdma/cm_devices.h
 libdaemon_a_SOURCES += daemon/rdma/cuda.c daemon/rdma/cuda.h
 libdaemon_a_SOURCES += daemon/rdma/device_job.c daemon/rdma/device_job.h
 libdaemon_a_SOURCES += daemon/rdma/memlock.c daemon/rdma/memlock.h

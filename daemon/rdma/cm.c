@@ -9,7 +9,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "rdma/cm_devices.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "base/offload.h"
 #include "rdma/sysfs.h"
 
 enum {
@@ -47,6 +49,61 @@ struct cm {
     unsigned established;
 };
 
+#define LOOK_EVERY_NS (2 * NS_PER_S)
+
+/* librdmacm keeps each device that it has used open, and has no call to close one. A driver that
+ * waits for its users could then never be removed. But the library does let go of a device that is
+ * missing when it next reads the list, provided that another is left. So a thread makes it reread
+ * the list whenever that changes, until the process exits. */
+static struct {
+    pthread_once_t once;
+    pthread_t thread;
+    struct interrupt exiting;
+    uint64_t seen;
+} watch = {.once = PTHREAD_ONCE_INIT};
+
+/* Differs when a device comes or goes, since the kernel numbers each anew. */
+static uint64_t fingerprint(void)
+{
+    struct ibv_device **list = ibv_get_device_list(NULL);
+    uint64_t sum = 0;
+    for (size_t i = 0; list && list[i]; i++)
+        sum += (UINT64_C(1) << 32) + (uint32_t)ibv_get_device_index(list[i]);
+    if (list)
+        ibv_free_device_list(list);
+    return sum;
+}
+
+static void *follow_devices(void *unused)
+{
+    struct fault fault = {0};
+    while (interrupt_wait(&watch.exiting, -1, 0, clock_now_ns() + LOOK_EVERY_NS, &fault) ==
+           WAIT_TIMEOUT) {
+        uint64_t now = fingerprint();
+        struct ibv_context **devices = now != watch.seen ? rdma_get_devices(NULL) : NULL;
+        if (devices)
+            rdma_free_devices(devices);
+        watch.seen = now;
+    }
+    return unused;
+}
+
+static void stop_watching(void)
+{
+    interrupt_raise(&watch.exiting);
+    pthread_join(watch.thread, NULL);
+    interrupt_close(&watch.exiting);
+}
+
+static void start_watching(void)
+{
+    watch.seen = fingerprint();
+    if (!interrupt_open(&watch.exiting) ||
+        offload_spawn(&watch.thread, "cm devices", follow_devices, NULL) != 0 ||
+        atexit(stop_watching) != 0)
+        log_warning("cannot watch the devices of librdmacm; removing one may wait for a restart");
+}
+
 static bool succeeded(int result, const char *call, struct fault *fault)
 {
     return result == 0 || fault_call(fault, call, errno);
@@ -62,7 +119,7 @@ static bool start_listening(struct cm *cm, struct fault *fault)
         return fault_hint(fault, "Load the rdma_ucm module, and let the daemon open "
                                  "/dev/infiniband/rdma_cm.");
     }
-    cm_devices_watch();
+    pthread_once(&watch.once, start_watching);
     return open_port_set_nonblocking(cm->channel->fd, fault) &&
            open_port_address(cm->nic, &cm->nic->local, 0, &address, fault) &&
            succeeded(rdma_create_id(cm->channel, &cm->listener, NULL, RDMA_PS_TCP),

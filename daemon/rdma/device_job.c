@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/offload.h"
-#include "base/text.h"
 #include "rdma/sysfs.h"
 
 /* Waiting is counted in ticks, so that a pause of the whole process counts as one. */
@@ -87,10 +86,8 @@ static bool is_hung(const struct ibv_device *device)
 /* A runnable thread is short of CPU. But drivers may also spin, so its time counts for a tenth. */
 static int64_t tick_ns(pid_t thread)
 {
-    char path[32];
     char status[64];
-    text_format(path, sizeof path, "task/%d/stat", (int)thread);
-    sysfs_read_text("/proc/self", path, status, sizeof status);
+    sysfs_read_text(PATH_OF("/proc/self/task/%d", (int)thread), "stat", status, sizeof status);
     return strstr(status, ") R ") ? TICK_NS / 10 : TICK_NS;
 }
 

@@ -3,16 +3,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "rdma/sysfs.h"
-
-static pthread_once_t exemption_read = PTHREAD_ONCE_INIT;
-static bool exempt;
 
 static bool has_ipc_lock(void)
 {
@@ -24,11 +20,6 @@ static bool has_ipc_lock(void)
     /* It counts only in the first user namespace, which maps every id. */
     char map[64];
     return !sysfs_read_text("/proc/self", "uid_map", map, sizeof map) || strstr(map, "4294967295");
-}
-
-static void read_exemption(void)
-{
-    exempt = has_ipc_lock();
 }
 
 static int64_t limit_bytes(rlim_t limit)
@@ -43,11 +34,10 @@ struct memlock memlock_raise(void)
     struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     if (limit.rlim_cur != limit.rlim_max && setrlimit(RLIMIT_MEMLOCK, &raised) == 0)
         limit = raised;
-    pthread_once(&exemption_read, read_exemption);
     struct memlock memlock = {
         .soft_bytes = limit_bytes(limit.rlim_cur),
         .hard_bytes = limit_bytes(limit.rlim_max),
-        .exempt = exempt,
+        .exempt = has_ipc_lock(),
     };
     memlock.allowed_bytes = memlock.exempt ? MEMLOCK_UNLIMITED : memlock.soft_bytes;
     return memlock;

@@ -52,6 +52,15 @@ bool netlink_ask(struct mnl_socket *socket, struct nlmsghdr *request, mnl_cb_t t
     return status != MNL_CB_ERROR;
 }
 
+bool netlink_ask_once(int protocol, struct nlmsghdr *request, mnl_cb_t take, void *arg)
+{
+    struct mnl_socket *socket = netlink_open(protocol);
+    bool answered = socket && netlink_ask(socket, request, take, arg);
+    if (socket)
+        mnl_socket_close(socket);
+    return answered;
+}
+
 const struct nlattr *netlink_find(const void *attributes, size_t length, int type)
 {
     const char *end = (const char *)attributes + length;

@@ -1,6 +1,5 @@
 #include "rdma/pci.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,37 +62,28 @@ struct pci_link pci_read_link(const char *directory)
     };
 }
 
-static struct pci_hop read_hop(const char *directory, const char *address)
-{
-    struct pci_hop hop = {.gt_per_s = read_speed(directory, "current_link_speed"),
-                          .width = read_width(directory, "current_link_width")};
-    double coding = hop.gt_per_s < 8 ? 8.0 / 10 : 128.0 / 130;
-    hop.bits_per_s = hop.gt_per_s * 1e9 * coding * hop.width;
-    text_copy(hop.address, sizeof hop.address, address);
-    return hop;
-}
-
 /* A hypervisor's ports claim the slowest link there is, and to be capable of no more. */
-static bool is_emulated(const char *directory)
+static bool is_emulated(const struct pci_link *link)
 {
-    struct pci_link link = pci_read_link(directory);
-    return link.width == 1 && link.max_width == 1 && link.max_gt_per_s < 5;
+    return link->width == 1 && link->max_width == 1 && link->max_gt_per_s < 5;
 }
 
 struct pci_hop pci_narrowest_hop(const char *device_directory)
 {
-    char link[PATH_MAX];
     char directory[PATH_MAX];
-    text_format(link, sizeof link, "%s/device", device_directory);
     struct pci_hop narrowest = {0};
-    char *slash = realpath(link, directory) ? strrchr(directory, '/') : NULL;
-    for (; slash && pci_parse(slash + 1) >= 0; slash = strrchr(directory, '/')) {
-        struct pci_hop hop = read_hop(directory, slash + 1);
-        if (hop.bits_per_s > 0 &&
-            (narrowest.bits_per_s <= 0 || hop.bits_per_s < narrowest.bits_per_s) &&
-            !is_emulated(directory))
+    if (!realpath(PATH_OF("%s/device", device_directory), directory))
+        return narrowest;
+    for (char *slash; (slash = strrchr(directory, '/')) && pci_parse(slash + 1) >= 0;
+         *slash = '\0') {
+        struct pci_link link = pci_read_link(directory);
+        double coding = link.gt_per_s < 8 ? 8.0 / 10 : 128.0 / 130;
+        struct pci_hop hop = {"", link.gt_per_s, link.width,
+                              link.gt_per_s * 1e9 * coding * link.width};
+        text_copy(hop.address, sizeof hop.address, slash + 1);
+        if (hop.bits_per_s > 0 && !is_emulated(&link) &&
+            (narrowest.bits_per_s <= 0 || hop.bits_per_s < narrowest.bits_per_s))
             narrowest = hop;
-        *slash = '\0';
     }
     return narrowest;
 }
@@ -106,9 +96,7 @@ bool pci_same_slot(const char *address, const char *other)
 /* The device's directory, whose path names every bridge above it. */
 static bool find_directory(const char *address, char directory[PATH_MAX])
 {
-    char link[PATH_MAX];
-    text_format(link, sizeof link, "%s/bus/pci/devices/%s", sysfs_root(), address);
-    return realpath(link, directory) != NULL;
+    return realpath(PATH_OF("%s/bus/pci/devices/%s", sysfs_root(), address), directory) != NULL;
 }
 
 int64_t pci_nearness(const char *address, const char *other)

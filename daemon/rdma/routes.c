@@ -1,7 +1,6 @@
 #include "rdma/routes.h"
 
 #include <linux/rtnetlink.h>
-#include <stdalign.h>
 #include <string.h>
 
 #include "rdma/netlink.h"
@@ -60,17 +59,8 @@ static int visit_message(const struct nlmsghdr *message, void *arg)
 
 bool routes_visit(void (*visit)(const struct kernel_route *route, void *arg), void *arg)
 {
-    alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES];
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    request->nlmsg_type = RTM_GETROUTE;
-    request->nlmsg_flags = NLM_F_DUMP;
-    mnl_nlmsg_put_extra_header(request, sizeof(struct rtmsg));
-    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
-    if (!socket)
-        return false;
-    bool whole = netlink_ask(socket, request, visit_message, &(struct visitor){visit, arg});
-    mnl_socket_close(socket);
-    return whole;
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
+    return netlink_ask_once(NETLINK_ROUTE, request, visit_message, &(struct visitor){visit, arg});
 }
 
 /* Interfaces. */
@@ -96,25 +86,18 @@ static int take_interface(const struct nlmsghdr *message, void *arg)
     return MNL_CB_OK;
 }
 
-static bool ask_interface(struct mnl_socket *socket, const char *name, struct interface *interface)
+static bool ask_interface(const char *name, struct interface *interface)
 {
-    alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES] = {0};
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    request->nlmsg_type = RTM_GETLINK;
-    mnl_nlmsg_put_extra_header(request, sizeof(struct ifinfomsg));
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETLINK, 0, sizeof(struct ifinfomsg));
     mnl_attr_put_u32(request, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-    return mnl_attr_put_strz_check(request, sizeof buffer, IFLA_IFNAME, name) &&
-           netlink_ask(socket, request, take_interface, interface);
+    return mnl_attr_put_strz_check(request, NETLINK_REQUEST_BYTES, IFLA_IFNAME, name) &&
+           netlink_ask_once(NETLINK_ROUTE, request, take_interface, interface);
 }
 
 bool routes_find_vrf(const char *netdev, char vrf[IF_NAMESIZE])
 {
     struct interface interface = {0};
-    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
-    if (!socket)
-        return false;
-    ask_interface(socket, netdev, &interface);
-    mnl_socket_close(socket);
+    ask_interface(netdev, &interface);
     return interface.vrf_index && if_indextoname(interface.vrf_index, vrf);
 }
 
@@ -140,12 +123,10 @@ static int take_answer(const struct nlmsghdr *message, void *arg)
 static bool ask_route(struct mnl_socket *socket, const struct subnet *from, unsigned ifindex,
                       const struct in6_addr *to, unsigned flags, struct answer *answer)
 {
-    alignas(struct nlmsghdr) char buffer[NETLINK_REQUEST_BYTES];
     size_t offset = subnet_is_ipv4(from) ? IPV4_OFFSET : 0;
     size_t bytes = sizeof *to - offset;
-    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
-    request->nlmsg_type = RTM_GETROUTE;
-    struct rtmsg *header = mnl_nlmsg_put_extra_header(request, sizeof *header);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, 0, sizeof(struct rtmsg));
+    struct rtmsg *header = mnl_nlmsg_get_payload(request);
     header->rtm_family = offset ? AF_INET : AF_INET6;
     header->rtm_src_len = header->rtm_dst_len = (unsigned char)(8 * bytes);
     header->rtm_flags = flags;
@@ -174,12 +155,12 @@ bool routes_ask(const struct subnet *from, const char *netdev, struct peer_route
                 size_t count)
 {
     struct interface interface = {0};
-    struct mnl_socket *socket = netlink_open(NETLINK_ROUTE);
+    struct mnl_socket *socket =
+        ask_interface(netdev, &interface) ? netlink_open(NETLINK_ROUTE) : NULL;
     if (!socket)
         return false;
-    bool known = ask_interface(socket, netdev, &interface);
-    for (size_t i = 0; known && i < count; i++)
+    for (size_t i = 0; i < count; i++)
         fill_route(socket, from, &interface, &routes[i]);
     mnl_socket_close(socket);
-    return known;
+    return true;
 }

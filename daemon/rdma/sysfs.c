@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,52 +21,40 @@ const char *sysfs_root(void)
     return ibv_get_sysfs_path();
 }
 
-bool sysfs_has(const char *directory, const char *name)
+const char *sysfs_format_path(char out[PATH_MAX], const char *format, ...)
 {
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/%s", directory, name);
-    return access(path, F_OK) == 0;
+    va_list args;
+    va_start(args, format);
+    text_vformat(out, PATH_MAX, format, args);
+    va_end(args);
+    return out;
 }
 
-static bool read_line(int directory, const char *path, char *out, size_t size)
+bool sysfs_has(const char *directory, const char *name)
 {
-    out[0] = '\0';
-    int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    char line[256];
-    ssize_t length = read(fd, line, sizeof line - 1);
-    close(fd);
-    if (length <= 0)
-        return false;
-    line[length] = '\0';
-    line[strcspn(line, "\n")] = '\0';
-    text_copy(out, size, line);
-    return true;
+    return access(PATH_OF("%s/%s", directory, name), F_OK) == 0;
 }
 
 bool sysfs_read_text(const char *directory, const char *name, char *out, size_t size)
 {
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/%s", directory, name);
-    return read_line(AT_FDCWD, path, out, size);
-}
-
-bool sysfs_read_number_at(int directory, const char *name, uint64_t *value)
-{
-    char text[32];
-    if (!read_line(directory, name, text, sizeof text) || !isdigit((unsigned char)text[0]))
-        return false;
-    errno = 0;
-    *value = strtoull(text, NULL, 10);
-    return errno == 0;
+    char line[256] = "";
+    int fd = open(PATH_OF("%s/%s", directory, name), O_RDONLY | O_CLOEXEC);
+    bool has_text = fd >= 0 && read(fd, line, sizeof line - 1) > 0;
+    if (fd >= 0)
+        close(fd);
+    line[strcspn(line, "\n")] = '\0';
+    text_copy(out, size, line);
+    return has_text;
 }
 
 bool sysfs_read_number(const char *directory, const char *name, uint64_t *value)
 {
-    char path[PATH_MAX];
-    text_format(path, sizeof path, "%s/%s", directory, name);
-    return sysfs_read_number_at(AT_FDCWD, path, value);
+    char text[32];
+    if (!sysfs_read_text(directory, name, text, sizeof text) || !isdigit((unsigned char)text[0]))
+        return false;
+    errno = 0;
+    *value = strtoull(text, NULL, 10);
+    return errno == 0;
 }
 
 /* The directory of its node in /dev keeps its own name. It goes only with the device. */
@@ -77,19 +64,19 @@ void device_name(const struct ibv_device *device, char out[IBV_SYSFS_NAME_MAX])
         text_copy(out, IBV_SYSFS_NAME_MAX, device->name);
 }
 
-void device_name_path(const struct ibv_device *device, char out[IBV_SYSFS_PATH_MAX])
+const char *device_name_path(const struct ibv_device *device, char out[IBV_SYSFS_PATH_MAX])
 {
     char name[IBV_SYSFS_NAME_MAX];
     device_name(device, name);
     text_format(out, IBV_SYSFS_PATH_MAX, "%s/class/infiniband/%s", sysfs_root(), name);
+    return out;
 }
 
 int pkeys_read_one(const char *device_directory, int port, int index)
 {
-    char name[48];
     char text[16];
-    text_format(name, sizeof name, "ports/%d/pkeys/%d", port, index);
-    if (!sysfs_read_text(device_directory, name, text, sizeof text))
+    if (!sysfs_read_text(device_directory, PATH_OF("ports/%d/pkeys/%d", port, index), text,
+                         sizeof text))
         return -1;
     return (uint16_t)strtoul(text, NULL, 16);
 }

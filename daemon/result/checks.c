@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "host/common_counters.h"
+#include "host/counters.h"
 #include "request/outline.h"
 #include "result/rules.h"
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/wire_values.h"
-#include "host/common_counters.h"
+#include "host/counters.h"
 #include "host/member.h"
 #include "host/port_list.h"
 #include "request/outline.h"

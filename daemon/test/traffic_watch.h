@@ -4,7 +4,6 @@
 #pragma once
 
 #include "host/port_usage.h"
-#include "host/resends.h"
 #include "test/counter_window.h"
 #include "test/load.h"
 #include "test/traffic_reports.h"

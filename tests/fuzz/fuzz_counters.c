@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "host/common_counters.h"
+#include "host/counters.h"
 #include "host/nldev.h"
 #include "host/pfc.h"
 #include "targets.h"

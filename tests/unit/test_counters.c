@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "host/common_counters.h"
+#include "host/counters.h"
 #include "host/foreign_traffic.h"
 #include "host/pfc.h"
 
