@@ -419,6 +419,7 @@ static bool add_ports(struct node_check *check)
     struct port_facts facts[PORT_MATRIX_MAX_RAILS];
     struct port_matrix_host host = {.ports = facts};
     check->ports = calloc(count + 1, sizeof *check->ports);
+    check->port_count = 0;
     if (!check->ports)
         return false;
     for (size_t i = 0; i < count; i++) {
