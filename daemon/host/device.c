@@ -241,7 +241,7 @@ static void read_ports(struct device *device, struct ibv_context *context, int c
         note_call(device, "calloc", ENOMEM);
         return;
     }
-    int gid_table_lengths[UINT8_MAX];
+    int gid_table_lengths[UINT8_MAX] = {0};
     for (int number = 1; number <= count; number++) {
         struct ibv_port_attr attr;
         int error = ibv_query_port(context, (uint8_t)number, &attr);

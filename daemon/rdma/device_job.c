@@ -101,11 +101,11 @@ static void give_up_if_hung(struct device_job **place, int64_t patience_ns)
     if (job->thread ? job->waited_ns < patience_ns : !is_hung(job->device))
         return;
     leave_batch(job);
-    *place = NULL;
     if (!job->thread) {
         TAILQ_REMOVE(&queue, job, link);
         job->discard(job);
     }
+    *place = NULL;
 }
 
 /* One thread is enough for sound devices. Each tick that finds a job still waiting adds another. */
@@ -178,13 +178,14 @@ struct ibv_context *device_job_open(struct ibv_device **list, struct ibv_device 
     struct device_job *job = &opening->job;
     *job = (struct device_job){list, device, open_device, .discard = close_device};
     device_jobs_run(&job, 1, OPEN_PATIENCE_NS);
-    struct ibv_context *context = job ? opening->context : NULL;
-    if (!job)
+    opening = (struct open_job *)job;
+    struct ibv_context *context = opening ? opening->context : NULL;
+    if (!opening)
         fault_set(fault, FAULT_DEVICE_LOST, "%s does not answer: ibv_open_device hangs", name);
     else if (!context)
         fault_call(fault, "ibv_open_device", opening->error);
     failed_opens += !context;
-    free(job);
+    free(opening);
     return context;
 }
 
