@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/hostfile.h"
 #include "base/textfile.h"
 #include "follow.h"
+#include "hostfile.h"
 #include "output.h"
 #include "reply.h"
 #include "request/request.h"

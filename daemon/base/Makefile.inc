@@ -12,7 +12,6 @@ libdaemon_a_SOURCES += daemon/base/config_keys.c daemon/base/config_keys.h
 libdaemon_a_SOURCES += daemon/base/cpulist.c daemon/base/cpulist.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
 libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h
-libdaemon_a_SOURCES += daemon/base/hostfile.c daemon/base/hostfile.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h
 libdaemon_a_SOURCES += daemon/base/interrupt.c daemon/base/interrupt.h
 libdaemon_a_SOURCES += daemon/base/log.c daemon/base/log.h

@@ -5,6 +5,7 @@ TESTS = $(UNIT_TESTS)
 check_PROGRAMS += $(UNIT_TESTS)
 UNIT_TESTS =
 UNIT_TESTS += tests/unit/test_hostlist
+tests_unit_test_hostlist_LDADD = libclient.a $(LDADD)
 UNIT_TESTS += tests/unit/test_store tests/unit/test_store_disk tests/unit/test_store_file
 UNIT_TESTS += tests/unit/test_store_limits
 STORE_RIG = tests/unit/store_rig.c tests/unit/store_rig.h

@@ -1,4 +1,4 @@
-#include "base/hostfile.h"
+#include "hostfile.h"
 
 #include <ctype.h>
 #include <stdlib.h>
