@@ -9,11 +9,13 @@
 #include "command.h"
 #include "output.h"
 
+#define MAX_SAVED_BYTES ((size_t)1 << 30)
+
 json_t *reply_load(const char *file)
 {
     char why[256];
     json_error_t error;
-    char *text = textfile_read_large(file, why, sizeof why);
+    char *text = textfile_read_up_to(file, MAX_SAVED_BYTES, why, sizeof why);
     json_t *json = text ? json_loads(textfile_skip_bom(text), 0, &error) : NULL;
     if (!text)
         output_error("%s: %s", file, why);

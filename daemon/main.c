@@ -15,7 +15,7 @@
 #include "base/authority_file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "memory/oom.h"
+#include "memory/limit.h"
 #include "service/service.h"
 #include "service/settings.h"
 
@@ -179,7 +179,7 @@ static void prepare_process(void)
     /* JSON frees thousands of small blocks, and each large allocation would sweep them all up. */
     mallopt(M_MXFAST, 0);
 #endif
-    oom_prefer_self();
+    limit_prefer_self_for_oom();
     evthread_use_pthreads();
     json_object_seed(0);
 }

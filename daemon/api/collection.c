@@ -52,7 +52,7 @@ static void show(const struct served *served, struct exchange *exchange, const c
         served->collection->load(served->api->store, id, exchange_reply_read, exchange);
     else if (wait_s == 0)
         reply_with_item(served, exchange, late_status, item);
-    else if ((follower = follower_new(served->collection, served->api->store, exchange, &problem)))
+    else if ((follower = follower_new(served->collection, served->api, exchange, &problem)))
         follower_wait(follower, item, wait_s, late_status);
     else
         exchange_refuse(exchange, &problem);
@@ -73,7 +73,7 @@ static void start(struct served *served, struct exchange *exchange, json_t *body
     const struct collection *collection = served->collection;
     struct problem problem;
     struct follower *follower =
-        wait_s > 0 ? follower_new(collection, served->api->store, exchange, &problem) : NULL;
+        wait_s > 0 ? follower_new(collection, served->api, exchange, &problem) : NULL;
     void *item = NULL;
     if (follower || wait_s == 0)
         item = collection->start(served->api, body, exchange_config(exchange), &problem);
@@ -174,8 +174,7 @@ static void handle_cancel(struct exchange *exchange, void *arg)
     /* It is cancelled even when there is no room to wait for the end. */
     item = collection->find(served->api, id);
     struct follower *follower =
-        item && wait_s > 0 ? follower_new(collection, served->api->store, exchange, &problem)
-                           : NULL;
+        item && wait_s > 0 ? follower_new(collection, served->api, exchange, &problem) : NULL;
     if (follower)
         follower_wait(follower, item, wait_s, ACCEPTED);
     else
@@ -201,7 +200,7 @@ static void handle_events(struct exchange *exchange, void *arg)
     if (!item)
         served->collection->load(served->api->store, exchange_segment(exchange), stream_stored,
                                  exchange);
-    else if ((follower = follower_new(served->collection, served->api->store, exchange, &problem)))
+    else if ((follower = follower_new(served->collection, served->api, exchange, &problem)))
         follower_stream(follower, item);
     else
         exchange_refuse(exchange, &problem);

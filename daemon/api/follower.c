@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "api/api.h"
+
 struct acceptance {
     struct exchange *exchange;
     json_t *document;
@@ -57,7 +59,7 @@ static void give_up(void *arg)
     json_decref(document);
 }
 
-struct follower *follower_new(const struct collection *collection, struct store *store,
+struct follower *follower_new(const struct collection *collection, struct api *api,
                               struct exchange *exchange, struct problem *problem)
 {
     struct follower *follower = malloc(sizeof *follower);
@@ -65,7 +67,9 @@ struct follower *follower_new(const struct collection *collection, struct store 
         problem_no_memory(problem);
         return NULL;
     }
-    *follower = (struct follower){.collection = collection, .store = store, .exchange = exchange};
+    *follower =
+        (struct follower){.collection = collection, .store = api->store, .exchange = exchange};
+    timer_init(&follower->deadline, api->base, give_up, follower);
     if (exchange_hold_reader(exchange, give_up, follower, problem))
         return follower;
     free(follower);
@@ -82,7 +86,6 @@ void follower_wait(struct follower *follower, void *item, double wait_s, unsigne
     follower->item = item;
     follower->late_status = late_status;
     follower->collection->watch(item, follower);
-    timer_init(&follower->deadline, exchange_base(follower->exchange), give_up, follower);
     timer_start(&follower->deadline, clock_ns(wait_s));
 }
 

@@ -21,7 +21,7 @@ struct follower {
 };
 
 /* Holds `exchange`, or returns NULL and `problem`. One of the next three must follow at once. */
-struct follower *follower_new(const struct collection *collection, struct store *store,
+struct follower *follower_new(const struct collection *collection, struct api *api,
                               struct exchange *exchange, struct problem *problem);
 
 void follower_refuse(struct follower *follower, const struct problem *problem);

@@ -74,29 +74,16 @@ static bool add_item(struct allowlist *list, const char *item, char *error, size
     return !why;
 }
 
-/* A comma inside brackets belongs to a range. */
-static size_t item_length(const char *text)
-{
-    size_t length = 0;
-    for (bool inside = false; text[length] && (inside || !strchr(", \t", text[length])); length++)
-        inside = text[length] == '[' || (inside && text[length] != ']');
-    return length;
-}
-
 bool allowlist_add(struct allowlist *list, const char *text, char *error, size_t error_size)
 {
-    while (*(text += strspn(text, ", \t"))) {
-        size_t length = item_length(text);
+    bool added = true;
+    for (size_t length; added && (length = hostlist_next_item(&text)); text += length) {
         char *item = strndup(text, length);
-        if (!item)
-            text_copy(error, error_size, "out of memory");
-        bool added = item && add_item(list, item, error, error_size);
+        added = item ? add_item(list, item, error, error_size)
+                     : text_refuse(error, error_size, "out of memory");
         free(item);
-        if (!added)
-            return false;
-        text += length;
     }
-    return true;
+    return added;
 }
 
 void allowlist_free(struct allowlist *list)

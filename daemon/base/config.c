@@ -25,22 +25,16 @@ const struct config *config_ref(const struct config *config)
     return config;
 }
 
-static void destroy(struct counted *counted)
-{
-    if (counted->config.tls.ca_copy[0])
-        close(counted->config.tls.ca_fd);
-    config_keys_free(&counted->config);
-    free(counted->config.path);
-    free(counted);
-}
-
 void config_unref(const struct config *config)
 {
-    if (!config)
+    struct counted *counted = config ? CONTAINER_OF(config, struct counted, config) : NULL;
+    if (!counted || --counted->references > 0)
         return;
-    struct counted *counted = CONTAINER_OF(config, struct counted, config);
-    if (--counted->references == 0)
-        destroy(counted);
+    if (config->tls.ca_copy[0])
+        close(config->tls.ca_fd);
+    config_keys_free(&counted->config);
+    free(config->path);
+    free(counted);
 }
 
 bool config_has_tls(const struct config *config)
@@ -151,44 +145,23 @@ static bool copy_to_memory(struct config_tls *tls, const char *text)
     return write(tls->ca_fd, text, strlen(text)) == (ssize_t)strlen(text);
 }
 
-static bool copy_fleet_authorities(struct config *config, char *error)
-{
-    char *pem = authority_certificates(&config->tokens);
-    bool copied = pem && copy_to_memory(&config->tls, pem);
-    if (!copied)
-        config_refuse(config, config_line(config, "automatic"), error,
-                      "cannot make the fleet's authority: %s",
-                      pem ? strerror(errno) : "GnuTLS refused");
-    free(pem);
-    return copied;
-}
-
 /* libcurl on GnuTLS takes authorities only as a path, and reads it for each new connection. */
 static bool copy_authorities(struct config *config, char *error)
 {
     struct config_tls *tls = &config->tls;
-    if (tls->automatic)
-        return copy_fleet_authorities(config, error);
-    if (!tls->ca_file)
+    if (!tls->automatic && !tls->ca_file)
         return true;
-    char why[CONFIG_WHY_BYTES];
-    char *text = textfile_read(tls->ca_file, why, sizeof why);
-    bool copied = text && copy_to_memory(tls, text);
-    if (!copied)
-        config_refuse(config, config_line(config, "ca"), error, "ca %s: %s", tls->ca_file,
-                      text ? strerror(errno) : why);
-    free(text);
-    return copied;
-}
-
-static bool apply_text(struct config *config, const char *text, const char *path, char *error)
-{
-    char why[CONFIG_WHY_BYTES];
-    int line = 0;
-    if (!override(&config->path, path, error))
-        return false;
-    return (config_keys_set_defaults(config, why) && config_ini_apply(config, text, &line, why)) ||
-           config_refuse(config, line, error, "%s", why);
+    char why[CONFIG_WHY_BYTES] = "GnuTLS refused";
+    char *pem = tls->automatic ? authority_certificates(&config->tokens)
+                               : textfile_read(tls->ca_file, why, sizeof why);
+    bool copied = pem && copy_to_memory(tls, pem);
+    const char *cause = pem ? strerror(errno) : why;
+    free(pem);
+    if (tls->automatic)
+        return copied || config_refuse(config, config_line(config, "automatic"), error,
+                                       "cannot make the fleet's authority: %s", cause);
+    return copied || config_refuse(config, config_line(config, "ca"), error, "ca %s: %s",
+                                   tls->ca_file, cause);
 }
 
 static struct config *parse_keys(const char *text, const char *path, char *error)
@@ -199,9 +172,14 @@ static struct config *parse_keys(const char *text, const char *path, char *error
         return NULL;
     }
     counted->references = 1;
-    if (apply_text(&counted->config, text, path, error))
-        return &counted->config;
-    destroy(counted);
+    struct config *config = &counted->config;
+    char why[CONFIG_WHY_BYTES] = "out of memory";
+    int line = 0;
+    if (override(&config->path, path, error) && config_keys_set_defaults(config, why) &&
+        config_ini_apply(config, text, &line, why))
+        return config;
+    config_refuse(config, line, error, "%s", why);
+    config_unref(config);
     return NULL;
 }
 

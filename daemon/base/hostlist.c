@@ -201,24 +201,18 @@ static bool add_item(struct hostlist *list, const struct item *item)
     return list->repeats <= MAX_REPEATS || refuse(list, item, "repeats hosts too often");
 }
 
-/* Finds the next item at or after `at`. Separators inside brackets belong to the item. */
-static bool next_item(const char *at, const char *end, struct item *item)
+size_t hostlist_next_item(const char **text)
 {
-    while (at < end && strchr(SEPARATORS, *at))
-        at++;
-    item->start = at;
-    for (bool inside = false; at < end && (inside || !strchr(SEPARATORS, *at)); at++)
-        if (*at == '[' || *at == ']')
-            inside = *at == '[';
-    item->end = at;
-    return item->end > item->start;
+    const char *at = *text += strspn(*text, SEPARATORS);
+    for (bool inside = false; *at && (inside || !strchr(SEPARATORS, *at)); at++)
+        inside = *at == '[' || (inside && *at != ']');
+    return (size_t)(at - *text);
 }
 
 bool hostlist_add(struct hostlist *list, const char *text)
 {
-    const char *end = text + strlen(text);
-    for (struct item item; next_item(text, end, &item); text = item.end)
-        if (!add_item(list, &item))
+    for (size_t length; (length = hostlist_next_item(&text)); text += length)
+        if (!add_item(list, &(struct item){text, text + length}))
             return false;
     return true;
 }

@@ -24,6 +24,10 @@ struct hostlist {
  * refused before it is expanded. After a failure the list must still be freed. */
 bool hostlist_add(struct hostlist *list, const char *text);
 
+/* Moves `text` to its next item and returns its length, or 0 at the end. Separators inside brackets
+ * belong to the item. */
+size_t hostlist_next_item(const char **text);
+
 /* The index of `name`, whatever its letter case, or -1. */
 int hostlist_find(const struct hostlist *list, const char *name);
 

@@ -11,7 +11,6 @@
 #include "base/text.h"
 
 #define MAX_BYTES ((size_t)16 << 20)
-#define MAX_LARGE_BYTES ((size_t)1 << 30)
 
 /* The text is terminated. Returns an errno value. */
 static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
@@ -44,7 +43,7 @@ static bool check_is_text(const char *text, size_t size, char *error, size_t err
                        line);
 }
 
-static char *read_text(const char *path, size_t max_bytes, char *error, size_t error_size)
+char *textfile_read_up_to(const char *path, size_t max_bytes, char *error, size_t error_size)
 {
     char *text = NULL;
     size_t size = 0;
@@ -62,12 +61,7 @@ static char *read_text(const char *path, size_t max_bytes, char *error, size_t e
 
 char *textfile_read(const char *path, char *error, size_t error_size)
 {
-    return read_text(path, MAX_BYTES, error, error_size);
-}
-
-char *textfile_read_large(const char *path, char *error, size_t error_size)
-{
-    return read_text(path, MAX_LARGE_BYTES, error, error_size);
+    return textfile_read_up_to(path, MAX_BYTES, error, error_size);
 }
 
 char *textfile_read_in(const char *directory, const char *file)

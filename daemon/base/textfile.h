@@ -9,8 +9,8 @@
  * read, is over 16 MiB or is not UTF-8-like text. */
 char *textfile_read(const char *path, char *error, size_t error_size);
 
-/* The same up to 1 GiB, for a saved result. */
-char *textfile_read_large(const char *path, char *error, size_t error_size);
+/* The same with another limit. */
+char *textfile_read_up_to(const char *path, size_t max_bytes, char *error, size_t error_size);
 
 /* textfile_read where the reason for a failure is of no interest. */
 char *textfile_read_in(const char *directory, const char *file);

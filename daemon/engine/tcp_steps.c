@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include "engine/trip.h"
-#include "rdma/tcp.h"
 
 /* The bytes moved, or 0 when the socket would block or has failed. */
 static size_t settle_io(struct lane *lane, ssize_t result)

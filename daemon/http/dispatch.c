@@ -4,7 +4,6 @@
 
 #include "http/connections.h"
 #include "http/internal.h"
-#include "http/signed_requests.h"
 
 /* A caller that is still sending may miss a refusal, so up to this much is read and dropped. */
 #define DRAIN_BYTES (2 * PEERS_MAX_BODY_BYTES)

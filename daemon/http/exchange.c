@@ -152,11 +152,6 @@ const struct config *exchange_config(const struct exchange *exchange)
     return exchange->config;
 }
 
-struct event_base *exchange_base(const struct exchange *exchange)
-{
-    return exchange->base;
-}
-
 enum access exchange_access(const struct exchange *exchange)
 {
     return exchange->access;

@@ -11,7 +11,6 @@
 #include "base/config.h"
 #include "base/problem.h"
 
-struct event_base;
 struct exchange;
 struct peer_ticket;
 
@@ -34,7 +33,6 @@ struct route {
 /* The request. */
 
 const struct config *exchange_config(const struct exchange *exchange);
-struct event_base *exchange_base(const struct exchange *exchange);
 
 /* What the caller's token allows, which may be more than the route needs. */
 enum access exchange_access(const struct exchange *exchange);

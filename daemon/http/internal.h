@@ -10,6 +10,7 @@
 #include "http/handshakes.h"
 #include "http/refusals.h"
 #include "http/server.h"
+#include "http/signed_requests.h"
 #include "peer/incoming.h"
 
 #define SERVER_MAX_TABLES 16
@@ -38,7 +39,7 @@ struct server {
     struct tls *tls; /* NULL without TLS */
     struct handshakes handshakes;
     struct connections *connections;
-    struct signed_requests *signed_requests;
+    struct signed_requests signed_requests;
     struct refusals refusals;
     struct mailbox *mailbox;
     struct offload *writer; /* makes the text of large replies; NULL once stopping */

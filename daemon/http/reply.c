@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "http/internal.h"
-#include "http/signed_requests.h"
 
 static const char no_memory[] = "{\"title\":\"Service Unavailable\",\"status\":503,\"code\":"
                                 "\"out_of_memory\",\"detail\":\"The daemon is out of memory.\"}\n";

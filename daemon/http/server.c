@@ -14,7 +14,6 @@
 #include "http/connections.h"
 #include "http/internal.h"
 #include "http/plain_http.h"
-#include "http/signed_requests.h"
 #include "http/tls.h"
 
 /* For a request's line and headers, and then its buffers. */
@@ -137,12 +136,11 @@ struct server *server_new(struct event_base *base, const struct config *config, 
         *server = (struct server){.base = base,
                                   .peers = peers,
                                   .connections = connections_new(),
-                                  .signed_requests = signed_requests_new(),
                                   .mailbox = mailbox_new(base)};
     if (server && server->mailbox)
         server->writer = offload_new(server->mailbox, "replies");
-    if (server && server->writer && server->connections && server->signed_requests &&
-        server_set_config(server, config, error))
+    if (server && server->writer && server->connections &&
+        signed_requests_init(&server->signed_requests) && server_set_config(server, config, error))
         server->daemon = start_daemon(server, listener);
     else
         close(listener);
@@ -214,7 +212,7 @@ void server_free(struct server *server)
         if (server->tables[i].release)
             server->tables[i].release(server->tables[i].arg);
     free(server->connections);
-    signed_requests_free(server->signed_requests);
+    signed_requests_clear(&server->signed_requests);
     tls_free(server->tls);
     config_unref(server->config);
     free(server);

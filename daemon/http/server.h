@@ -3,6 +3,7 @@
 
 #include "http/exchange.h"
 
+struct event_base;
 struct peers;
 struct server;
 

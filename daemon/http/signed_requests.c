@@ -1,21 +1,11 @@
 #include "http/signed_requests.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "http/connections.h"
 #include "http/internal.h"
-#include "peer/replay.h"
-
-struct signed_requests {
-    char instance[SIGNATURE_ID_BYTES];
-    int64_t started_ns;
-    /* Apart, so that a read-only token cannot use up the room of a full one. */
-    struct replay *writers;
-    struct replay *readers;
-};
 
 static const struct {
     unsigned status;
@@ -38,27 +28,18 @@ static const struct {
                             NULL},
 };
 
-struct signed_requests *signed_requests_new(void)
+bool signed_requests_init(struct signed_requests *requests)
 {
-    struct signed_requests *requests = malloc(sizeof *requests);
-    if (!requests)
-        return NULL;
     *requests = (struct signed_requests){
         .started_ns = clock_now_ns(), .writers = replay_new(), .readers = replay_new()};
     text_random_hex(requests->instance, sizeof requests->instance);
-    if (requests->writers && requests->readers)
-        return requests;
-    signed_requests_free(requests);
-    return NULL;
+    return requests->writers && requests->readers;
 }
 
-void signed_requests_free(struct signed_requests *requests)
+void signed_requests_clear(struct signed_requests *requests)
 {
-    if (!requests)
-        return;
     replay_free(requests->writers);
     replay_free(requests->readers);
-    free(requests);
 }
 
 static bool refuse(struct exchange *exchange, enum signature_outcome outcome)
@@ -94,7 +75,7 @@ bool signed_request_admit(struct exchange *exchange, const char *method)
     const char *header = exchange_header(exchange, SIGNATURE_REQUEST_HEADER);
     if (!header || config->tokens.count == 0)
         return true;
-    struct signed_requests *requests = exchange->server->signed_requests;
+    struct signed_requests *requests = &exchange->server->signed_requests;
     struct request_signature *signature = &exchange->signature;
     signature->present = true;
     signature->reply.clock_ms = (clock_now_ns() - requests->started_ns) / NS_PER_MS;

@@ -3,14 +3,19 @@
 #pragma once
 
 #include "http/exchange.h"
+#include "peer/replay.h"
 
-struct signed_requests;
+struct signed_requests {
+    char instance[SIGNATURE_ID_BYTES];
+    int64_t started_ns;
+    /* Apart, so that a read-only token cannot use up the room of a full one. */
+    struct replay *writers;
+    struct replay *readers;
+};
 
-/* NULL when out of memory. */
-struct signed_requests *signed_requests_new(void);
-
-/* Takes NULL. */
-void signed_requests_free(struct signed_requests *requests);
+/* False when out of memory; clear it either way. */
+bool signed_requests_init(struct signed_requests *requests);
+void signed_requests_clear(struct signed_requests *requests);
 
 /* Judges a request by its SIGNATURE_REQUEST_HEADER, if it has one. Fills in the exchange's `access`
  * and `signature`, or returns false and its `problem`. */

@@ -1,3 +1,2 @@
 libdaemon_a_SOURCES += daemon/memory/limit.c daemon/memory/limit.h
-libdaemon_a_SOURCES += daemon/memory/oom.c daemon/memory/oom.h
 libdaemon_a_SOURCES += daemon/memory/reservation.c daemon/memory/reservation.h

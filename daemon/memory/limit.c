@@ -1,15 +1,18 @@
 #include "memory/limit.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <numaif.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/cgroup.h"
 #include "base/cpulist.h"
+#include "base/log.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/textfile.h"
@@ -263,4 +266,16 @@ void limit_visit_hugetlb(const char *root, limit_visitor *visit, void *arg)
     struct reader reader = {
         .huge_page_bytes = limit_huge_pages(root).page_bytes, .visit = visit, .arg = arg};
     cgroup_visit(root, "hugetlb", visit_hugetlb_cgroup, &reader);
+}
+
+void limit_prefer_self_for_oom(void)
+{
+    static const char highest[] = "1000";
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, highest, strlen(highest)) < 0)
+        log_warning("cannot raise oom_score_adj (%s), so a kernel that is out of memory may kill "
+                    "a job before this daemon",
+                    strerror(errno));
+    if (fd >= 0)
+        close(fd);
 }

@@ -32,3 +32,7 @@ struct huge_pages {
 };
 
 struct huge_pages limit_huge_pages(const char *root);
+
+/* Makes this process the one that the kernel kills first. It needs no privilege; a failure is
+ * logged. */
+void limit_prefer_self_for_oom(void);

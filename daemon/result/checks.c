@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "host/counters.h"
-#include "request/outline.h"
 #include "result/rules.h"
 
 #define NAMED_LABELS 8
@@ -120,10 +119,8 @@ static void add(const struct subject *subject, struct check *check)
     text_copy(added->detail, sizeof added->detail, check->detail);
 }
 
-static void tell(const struct subject *subject, struct check *check, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
-static void tell(const struct subject *subject, struct check *check, const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void tell(const struct subject *subject,
+                                                       struct check *check, const char *format, ...)
 {
     char rest[sizeof check->detail];
     va_list args;

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/fault.h"
-#include "base/text.h"
 #include "base/wire_values.h"
 #include "store/internal.h"
 

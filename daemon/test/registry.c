@@ -7,12 +7,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/number.h"
 #include "base/text.h"
 #include "host/known_ports.h"
 #include "result/document.h"
 #include "store/store.h"
-#include "test/protocol.h"
 
 /* A device that hangs in a destroy call keeps its port, but not the test's result. */
 #define CLOSING_NS (5 * NS_PER_S)

@@ -17,7 +17,7 @@
 
 #include "base/cgroup.h"
 #include "base/text.h"
-#include "memory/oom.h"
+#include "memory/limit.h"
 #include "memory/reservation.h"
 #include "rdma/memory.h"
 #include "rdma/sysfs.h"
@@ -441,7 +441,7 @@ static void the_process_can_ask_to_be_killed_first(void **state)
 {
     (void)state;
     uint64_t score;
-    oom_prefer_self();
+    limit_prefer_self_for_oom();
     assert_true(sysfs_read_number("/proc/self", "oom_score_adj", &score));
     assert_int_equal(score, 1000);
 }
