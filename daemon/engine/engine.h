@@ -56,7 +56,8 @@ void engine_watch(struct engine *engine, struct fault *fault);
 uint64_t engine_posted(const struct engine *engine, unsigned worker);
 
 /* Waits until the peer's messages have arrived or count as lost. `expected` holds engine_posted of
- * each of the peer's workers. */
+ * each of the peer's workers. Where the plan counts no arrivals, it needs no engine_stop before it.
+ */
 bool engine_settle(struct engine *engine, const uint64_t *expected, struct fault *fault);
 
 /* Ends the workers, and returns their CPU time. If one had a fault that was not yet reported, it

@@ -107,7 +107,9 @@ static bool is_awaited(const struct worker *worker, const struct lane *lane)
     case ORDER_STOP:
         return active && !lane_is_drained(lane);
     case ORDER_SETTLE:
-        return !active && lane->counts.received < worker->order.expected && !lane_gave_up(lane);
+        if (active)
+            return !plan_counts_arrivals(lane->plan) && !lane_is_drained(lane);
+        return lane->counts.received < worker->order.expected && !lane_gave_up(lane);
     default:
         return false;
     }
@@ -344,11 +346,13 @@ static void on_order(struct mail *mail)
     }
     worker->order = worker->next_order;
     worker->order_open = true;
+    const struct lane *active = worker->setup.lanes[END_ACTIVE];
+    if (worker->order.kind == ORDER_STOP ||
+        (worker->order.kind == ORDER_SETTLE && active && active->posting))
+        judge_load(worker);
     for (int end = END_PASSIVE; end >= END_ACTIVE; end--)
         if (worker->setup.lanes[end])
             apply_order(&worker->order, worker->setup.lanes[end]);
-    if (worker->order.kind == ORDER_STOP)
-        judge_load(worker);
     if (worker->order.kind == ORDER_ARM) {
         worker->fed[END_ACTIVE] = worker->fed[END_PASSIVE] = (struct second_feed){0};
         publish_progress(worker, clock_now_ns());

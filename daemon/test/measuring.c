@@ -135,11 +135,13 @@ static void stop(struct driver *driver)
     driver_ask_both(driver, &(struct operation){.op = OP_STOP}, settle);
 }
 
+/* Stopping is a step of its own only to tell each side how many messages it must await. */
 static void start(struct driver *driver)
 {
     struct operation operation = {.op = OP_START,
                                   .start = {driver->size > 0, driver->run.warmup_ns}};
-    driver_ask_both(driver, &operation, driver->run.iterations ? settle : stop);
+    bool stops = !driver->run.iterations && plan_counts_arrivals(&driver->outline);
+    driver_ask_both(driver, &operation, stops ? stop : settle);
 }
 
 static void begin_run(struct driver *driver, bool warms_up)
