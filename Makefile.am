@@ -57,6 +57,7 @@ include daemon/peer/Makefile.inc
 include daemon/request/Makefile.inc
 include daemon/path/Makefile.inc
 include daemon/result/Makefile.inc
+include daemon/ping/Makefile.inc
 include daemon/test/Makefile.inc
 include daemon/localize/Makefile.inc
 include daemon/sweep/Makefile.inc

@@ -16,6 +16,7 @@ struct api {
     struct store *store;
     struct peers *peers;
     struct tests *tests;
+    struct pinger *pinger;
     struct sweeps *sweeps;
     struct scoreboard *scoreboard;
     struct run_test_services runs;

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "host/counters.h"
 #include "monitor/scoreboard.h"
+#include "ping/pinger.h"
 #include "rdma/sysfs.h"
 #include "store/store.h"
 #include "test/tests.h"
@@ -235,20 +236,25 @@ static void handle_metrics(struct exchange *exchange, void *arg)
     offload_submit_low(api->offload, &scrape->job, read_host, deliver);
 }
 
-static void score(const struct test_result *result, void *arg)
+static void score(const struct test_summary *summary, void *arg)
 {
     struct api *api = arg;
+    scoreboard_add(api->scoreboard, summary, &api->runs.config->hosts, clock_now_ns());
+}
+
+static void score_test(const struct test_result *result, void *api)
+{
     struct test_summary summary;
     summary_from_result(&summary, result);
-    scoreboard_add(api->scoreboard, &summary, &api->runs.config->hosts, clock_now_ns());
+    score(&summary, api);
 }
 
 bool api_start_metrics(struct api *api)
 {
     api->started_ms = clock_wall_ms();
     api->scoreboard = scoreboard_new();
-    if (api->scoreboard)
-        tests_observe(api->tests, score, api);
+    tests_observe(api->tests, score_test, api);
+    pinger_observe(api->pinger, score, api);
     return api->scoreboard != NULL;
 }
 

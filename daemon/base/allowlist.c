@@ -1,5 +1,6 @@
 #include "base/allowlist.h"
 
+#include <nettle/sha2.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -125,4 +126,17 @@ bool allowlist_has_peer(const struct allowlist *list, const char *peer)
     if (address_ip_from_text(address.host, &ip))
         return allowlist_has_address(list, &ip);
     return hostlist_find(&list->names, address.host) >= 0;
+}
+
+uint64_t allowlist_digest(const struct allowlist *list)
+{
+    struct sha256_ctx hash;
+    uint64_t digest;
+    sha256_init(&hash);
+    for (size_t i = 0; i < list->names.count; i++)
+        sha256_update(&hash, strlen(list->names.names[i]) + 1, (uint8_t *)list->names.names[i]);
+    for (size_t i = 0; i < list->network_count; i++)
+        sha256_update(&hash, sizeof *list->networks, (uint8_t *)&list->networks[i]);
+    sha256_digest(&hash, sizeof digest, (uint8_t *)&digest);
+    return allowlist_is_empty(list) ? 0 : digest | 1;
 }

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/hostlist.h"
 
@@ -24,6 +25,10 @@ bool allowlist_add(struct allowlist *list, const char *text, char *error, size_t
 void allowlist_free(struct allowlist *list);
 
 bool allowlist_is_empty(const struct allowlist *list);
+
+/* The same for lists that were written alike, and 0 only for an empty one. */
+uint64_t allowlist_digest(const struct allowlist *list);
+
 bool allowlist_has_address(const struct allowlist *list, const struct in6_addr *address);
 
 /* Whether `peer`, with or without a port, is listed by name or is an address in a listed network.

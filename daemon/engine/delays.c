@@ -10,7 +10,7 @@
 #define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
 
 /* The second of the file's three numbers. */
-static int64_t run_queue_ns(void)
+int64_t delays_waited_ns(void)
 {
     char text[80];
     char *rest = text;
@@ -21,7 +21,7 @@ static int64_t run_queue_ns(void)
 
 void delay_meter_start(struct delay_meter *meter, int64_t now_ns)
 {
-    *meter = (struct delay_meter){.waited_before_ns = run_queue_ns(), .due_ns = now_ns};
+    *meter = (struct delay_meter){.waited_before_ns = delays_waited_ns(), .due_ns = now_ns};
 }
 
 void delay_meter_note(struct delay_meter *meter, int64_t now_ns, int64_t sleep_ns)
@@ -44,7 +44,7 @@ void delay_meter_note(struct delay_meter *meter, int64_t now_ns, int64_t sleep_n
 
 void delay_meter_stop(struct delay_meter *meter)
 {
-    meter->delays.waited_ns = number_max(run_queue_ns() - meter->waited_before_ns, 0);
+    meter->delays.waited_ns = number_max(delays_waited_ns() - meter->waited_before_ns, 0);
 }
 
 void delays_merge(struct delays *worst, const struct delays *other)

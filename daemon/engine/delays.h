@@ -18,6 +18,9 @@ struct delay_meter {
     int64_t recent_ns[2]; /* paused in that second, and in the one before */
 };
 
+/* For how long this thread has ever been on the run queue. */
+int64_t delays_waited_ns(void);
+
 void delay_meter_start(struct delay_meter *meter, int64_t now_ns);
 
 /* The worker runs at `now_ns`, and means to run again within `sleep_ns`. */

@@ -109,7 +109,7 @@ struct batching {
     int64_t looked_for_loss_ns;
 };
 
-struct pinger {
+struct round_trips {
     struct conn *conn; /* whose turn it is */
     bool waiting;
     uint64_t left;
@@ -169,7 +169,7 @@ struct lane {
     double next_post_ns;
     unsigned paced_messages; /* already counted in `next_post_ns`, but not yet posted */
     struct batching batching;
-    struct pinger pinger;
+    struct round_trips pinger;
     struct ticks ticks;
     struct histogram *histogram;
 };

@@ -78,7 +78,7 @@ ALWAYS_INLINE bool await_reply(struct lane *lane, struct conn *conn, struct ibv_
 /* Filling and checking stay outside the samples, so a verified ping begins afresh each time. */
 ALWAYS_INLINE bool begin(struct lane *lane, const enum reply reply, const bool verify)
 {
-    struct pinger *pinger = &lane->pinger;
+    struct round_trips *pinger = &lane->pinger;
     struct conn *conn = pinger->conn;
     if (!lane->posting || !pinger->left || !work_has_room(lane, conn))
         return false;
@@ -96,7 +96,7 @@ ALWAYS_INLINE bool begin(struct lane *lane, const enum reply reply, const bool v
 /* Returns the number of replies. It pauses for the event loop between samples, not inside one. */
 ALWAYS_INLINE uint64_t exchange(struct lane *lane, const enum reply reply, const bool verify)
 {
-    struct pinger *pinger = &lane->pinger;
+    struct round_trips *pinger = &lane->pinger;
     struct conn *conn = pinger->conn;
     uint64_t sent_at = pinger->sent_at;
     uint64_t left = lane->posting ? pinger->left : 0;
@@ -199,7 +199,7 @@ static double waited_ns(const struct lane *lane)
 /* Moves on from a ping that seems lost. */
 static void tick(struct lane *lane)
 {
-    struct pinger *pinger = &lane->pinger;
+    struct round_trips *pinger = &lane->pinger;
     /* A late reply to a plain write could not be recognised afterwards, so it gets a longer
      * timeout. */
     int64_t patience_ns = lane->plan->loss_timeout_ns * (plan_watches_memory(lane->plan) ? 3 : 1);

@@ -91,7 +91,7 @@ static bool serve_sink(struct lane *lane, struct conn *conn, uint64_t *progress)
 
 static bool serve_ping(struct lane *lane, struct conn *conn, uint64_t *progress)
 {
-    struct pinger *pinger = &lane->pinger;
+    struct round_trips *pinger = &lane->pinger;
     if (conn != pinger->conn || (!pinger->waiting && (!lane->posting || !pinger->left)))
         return false;
     if (!pinger->waiting) {

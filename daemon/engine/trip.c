@@ -25,7 +25,7 @@ void trip_build(struct lane *lane)
 
 void trip_arm_pinger(struct lane *lane)
 {
-    struct pinger *pinger = &lane->pinger;
+    struct round_trips *pinger = &lane->pinger;
     memset(pinger, 0, sizeof *pinger);
     pinger->conn = lane->conns;
     pinger->left = lane->run.iterations ? lane->run.iterations * lane->conn_count : UINT64_MAX;

@@ -239,7 +239,7 @@ static bool spin(struct worker *worker, int64_t *now)
 /* Whether an active lane can post without waiting for a completion. */
 static bool has_work(const struct lane *lane)
 {
-    const struct pinger *pinger = &lane->pinger;
+    const struct round_trips *pinger = &lane->pinger;
     if (plan_streams(lane->plan))
         return !STAILQ_EMPTY(&lane->due);
     return !pinger->waiting && pinger->left &&

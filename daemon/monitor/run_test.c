@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/wire_values.h"
 #include "peer/long_poll.h"
+#include "ping/peer_ping.h"
 #include "sweep/protocol.h"
 
 #define SHARE_METHOD "trial_result"
@@ -16,9 +17,16 @@
 /* The part of the time that is left for cleaning up and explaining, after timeout_s. */
 #define CLEAN_UP_RATIO 0.2
 #define SHORTEST_S 0.01
+/* What a ping between endpoints may take of the time, before a whole test gets the rest. */
+#define PING_RATIO 0.125
+#define LONGEST_PING_S 0.5
 
 struct run_test {
-    struct test *test;     /* on this host, or NULL */
+    struct run_test_services *services;
+    struct request request;
+    int64_t start_ns;
+    struct peer_ping *ping; /* on this host, at most one of these two */
+    struct test *test;
     struct long_poll poll; /* these three are for a test on another host */
     char host[HOSTLIST_NAME_BYTES];
     json_t *order;
@@ -41,6 +49,8 @@ static void release(struct run_test *run)
 {
     if (run->test)
         test_unwatch(&run->watcher);
+    if (run->ping)
+        peer_ping_cancel(run->ping);
     long_poll_stop(&run->poll);
     timer_stop(&run->patience);
     timer_stop(&run->deadline);
@@ -125,25 +135,47 @@ static void on_patience_ended(void *arg)
     finish(run, &summary);
 }
 
-static bool start_here(struct run_test *run, struct run_test_services *services,
-                       const struct request *request)
+static void start_test(struct run_test *run)
 {
     struct problem problem;
-    run->test = tests_start(services->tests, request,
+    run->test = tests_start(run->services->tests, &run->request,
                             &(struct test_options){.keep = TEST_KEEP_FAILED}, &problem);
-    if (!run->test)
-        return fault_set(&run->fault,
-                         problem.status == 429 ? FAULT_LIMIT_EXCEEDED : FAULT_SETUP_FAILED, "%s",
-                         problem.detail);
-    test_watch(run->test, &run->watcher);
-    return true;
+    if (run->test) {
+        test_watch(run->test, &run->watcher);
+        return;
+    }
+    fault_set(&run->fault, problem.status == 429 ? FAULT_LIMIT_EXCEEDED : FAULT_SETUP_FAILED, "%s",
+              problem.detail);
+    timer_start(&run->deadline, 0);
+}
+
+static void on_pinged(const struct test_summary *passed, void *arg)
+{
+    struct run_test *run = arg;
+    run->ping = NULL;
+    if (passed) {
+        struct test_summary summary = *passed;
+        finish(run, &summary);
+        return;
+    }
+    double spent_s = clock_seconds(clock_now_ns() - run->start_ns);
+    run->request.timeout_s = fmax(run->request.timeout_s - spent_s, SHORTEST_S);
+    start_test(run);
+}
+
+static void start_here(struct run_test *run)
+{
+    double patience_s = fmin(PING_RATIO * run->request.timeout_s, LONGEST_PING_S);
+    run->ping =
+        peer_ping_start(run->services->pings, &run->request, clock_ns(patience_s), on_pinged, run);
+    if (!run->ping)
+        start_test(run);
 }
 
 /* To the other host it is a round of a sweep, with one trial. */
-static void start_there(struct run_test *run, struct run_test_services *services, const char *host,
-                        const struct request *request)
+static void start_there(struct run_test *run, const char *host)
 {
-    struct round_order order = {.test = request_to_body(request),
+    struct round_order order = {.test = request_to_body(&run->request),
                                 .trials = json_pack("[{}]"),
                                 .keep = TEST_KEEP_FAILED,
                                 .patience_s = PROTOCOL_MAX_PATIENCE_S,
@@ -152,7 +184,7 @@ static void start_there(struct run_test *run, struct run_test_services *services
     text_copy(run->host, sizeof run->host, host);
     run->order = codec_write(round_order_members, &order);
     codec_clear(round_order_members, &order);
-    long_poll_init(&run->poll, &poll_terms, services->peers, run->host, run);
+    long_poll_init(&run->poll, &poll_terms, run->services->peers, run->host, run);
     long_poll_call(&run->poll);
 }
 
@@ -162,14 +194,16 @@ struct run_test *run_test_start(struct run_test_services *services, const char *
     struct run_test *run = malloc(sizeof *run);
     if (!run)
         return NULL;
-    *run = (struct run_test){.watcher.notify = on_test_event, .done = done, .arg = arg};
+    *run =
+        (struct run_test){services,     *request,  clock_now_ns(), .watcher.notify = on_test_event,
+                          .done = done, .arg = arg};
     timer_init(&run->deadline, services->base, on_deadline, run);
     timer_init(&run->patience, services->base, on_patience_ended, run);
     timer_start(&run->deadline, clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO)));
     if (host)
-        start_there(run, services, host, request);
-    else if (!start_here(run, services, request))
-        timer_start(&run->deadline, 0);
+        start_there(run, host);
+    else
+        start_here(run);
     return run;
 }
 

@@ -21,6 +21,7 @@ struct run_test_services {
     struct event_base *base;
     struct peers *peers;
     struct tests *tests;
+    struct peer_pings *pings;
     const struct config *config;
     LIST_HEAD(, run_test_listener) listeners;
 };

@@ -202,6 +202,22 @@ bool open_port_check_events(const struct open_port *nic, struct fault *fault)
     return false;
 }
 
+bool open_port_is_unchanged(const struct open_port *nic)
+{
+    const struct path_end *end = &nic->local;
+    struct ibv_port_attr port;
+    char text[IBV_SYSFS_PATH_MAX];
+    device_name(nic->context->device, text);
+    if (strcmp(text, end->device) != 0 ||
+        ibv_query_port(nic->context, (uint8_t)end->port, &port) != 0 || port.lid != end->lid ||
+        128 << port.active_mtu != end->mtu)
+        return false;
+    device_name_path(nic->context->device, text);
+    return end->fabric == FABRIC_ROCE
+               ? holds_gid(nic, end->gid_index, 0)
+               : pkeys_read_one(text, end->port, nic->pkey_index) == nic->pkey;
+}
+
 bool open_port_forget_flaps(const struct open_port *nic, struct fault *fault)
 {
     struct fault told = {0};

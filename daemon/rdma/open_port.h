@@ -30,6 +30,9 @@ bool open_port_check(const struct open_port *nic, struct fault *fault);
 /* The same, but only by the events since it was opened or last checked, which is cheap. */
 bool open_port_check_events(const struct open_port *nic, struct fault *fault);
 
+/* Whether the port still has the name, LID, MTU, GID and partition of `nic`. */
+bool open_port_is_unchanged(const struct open_port *nic);
+
 /* Drops those events, and fails only if the port is still unusable. */
 bool open_port_forget_flaps(const struct open_port *nic, struct fault *fault);
 

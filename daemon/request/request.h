@@ -18,6 +18,12 @@
 #define REQUEST_MAX_LIST 64
 #define REQUEST_MAX_LABELS 16
 #define REQUEST_MAX_COUNTER_LIMITS 16
+#define REQUEST_MAX_FLOW_LABEL 0xfffff
+
+/* Defaults: the size of a round trip's messages, and enough of them in a ping that heavy loss
+ * cannot be taken for chance. */
+#define REQUEST_SMALL_BYTES 8
+#define REQUEST_PING_ITERATIONS 32
 
 enum direction {
     DIRECTION_FORWARD,

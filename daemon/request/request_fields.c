@@ -134,7 +134,7 @@ const struct field request_fields[] = {
      .help = "The partition key's value, such as 0x8001, not its index"},
     {"traffic_class", &field_integer, AT(traffic_class), .max = 255, .fallback = "0",
      .help = "The whole byte: the DSCP times 4, plus the ECN bits"},
-    {"flow_label", &request_type_list, AT(flow_label), .max = 0xfffff,
+    {"flow_label", &request_type_list, AT(flow_label), .max = REQUEST_MAX_FLOW_LABEL,
      .help = "One label or a list, spread over the queue pairs to cover ECMP paths"},
     {"memory", &request_type_memory, AT(memory), FIELD_CHOICES(memory_kinds), .fallback = "host",
      .help = "Where the buffers are; cuda is the GPU nearest the NIC"},

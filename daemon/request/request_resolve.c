@@ -5,11 +5,8 @@
 #include "request/request_internal.h"
 
 #define BANDWIDTH_BYTES 65536
-#define SMALL_BYTES 8
 #define LARGEST_OF_ALL_BYTES ((int64_t)8 << 20)
 #define DURATION_S 2
-/* Enough that heavy loss cannot be taken for chance. */
-#define PING_ITERATIONS 32
 #define TIMED_WARMUP_S 0.2
 #define COUNTED_WARMUP_S 0.005
 #define PING_TIMEOUT_S 15
@@ -61,7 +58,8 @@ static void resolve_sizes(struct request *request)
     if (verb_table[request->verb].atomic)
         sizes->items[sizes->count++] = VERB_ATOMIC_BYTES;
     else if (!all)
-        sizes->items[sizes->count++] = request->kind == KIND_BANDWIDTH ? largest : SMALL_BYTES;
+        sizes->items[sizes->count++] =
+            request->kind == KIND_BANDWIDTH ? largest : REQUEST_SMALL_BYTES;
     else
         for (int64_t size = 2; size <= largest; size *= 2)
             sizes->items[sizes->count++] = size;
@@ -72,7 +70,7 @@ static void resolve_times(struct request *request)
     bool ping = request->kind == KIND_PING;
     if (request->duration_s < 0 && request->iterations < 0) {
         if (ping)
-            request->iterations = PING_ITERATIONS;
+            request->iterations = REQUEST_PING_ITERATIONS;
         else
             request->duration_s = DURATION_S;
     }

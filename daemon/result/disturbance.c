@@ -131,6 +131,16 @@ struct disturbance disturbance_of_flow(const struct measurement *measurement,
     return only_if(latency->samples > 0, found);
 }
 
+struct disturbance disturbance_of_waits(const struct latency_figures *latency,
+                                        const int64_t waited_ns[2])
+{
+    struct disturbance found = {0};
+    keep_larger(&found, DISTURBANCE_CPU_BUSY, waited_ns[ROLE_REMOTE] > waited_ns[ROLE_LOCAL],
+                (double)(waited_ns[0] + waited_ns[1]) /
+                    delay_needed(latency, 0.5, latency->p50_ns));
+    return found;
+}
+
 struct disturbance disturbance_behind_rate(const struct measurement *measurement,
                                            const struct run_figures *run, enum direction direction,
                                            double share_of_limit)

@@ -35,6 +35,10 @@ const char *disturbance_phrase(enum disturbance_cause cause);
 struct disturbance disturbance_of_flow(const struct measurement *measurement,
                                        const struct run_figures *run, enum direction direction);
 
+/* Of a median latency, where only the hosts' waits for a CPU are known. */
+struct disturbance disturbance_of_waits(const struct latency_figures *latency,
+                                        const int64_t waited_ns[2]);
+
 /* Each gives what accounts for that miss, or DISTURBANCE_NONE. */
 struct disturbance disturbance_behind_rate(const struct measurement *measurement,
                                            const struct run_figures *run, enum direction direction,

@@ -49,9 +49,6 @@ static void take_end(struct summary_end *end, const struct test_result *result, 
 {
     const struct result_side *side = &result->sides[role];
     const struct counters *changes = result_counters(result, role);
-    text_copy(end->device, sizeof end->device, side->end.device);
-    text_copy(end->rail, sizeof end->rail, side->end.rail);
-    end->port = side->end.port;
     end->busy = changes && side->readings->load.bits_per_s != 0;
     for (size_t i = 0; changes && i < changes->count; i++) {
         const struct counter *change = &changes->items[i];
@@ -69,15 +66,28 @@ static double positive_or_nan(double value)
     return value > 0 ? value : NAN;
 }
 
+void summary_take_path(struct test_summary *summary, const struct path_end *local,
+                       const struct path_end *remote)
+{
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct path_end *from = role == ROLE_LOCAL ? local : remote;
+        struct summary_end *end = &summary->ends[role];
+        text_copy(end->device, sizeof end->device, from->device);
+        text_copy(end->rail, sizeof end->rail, from->rail);
+        end->port = from->port;
+    }
+    summary->link_bits_per_s = fmin(positive_or_nan((double)local->link_bits_per_s),
+                                    positive_or_nan((double)remote->link_bits_per_s));
+    summary->mtu = positive_or_nan(local->mtu);
+}
+
 static void take_ends(struct test_summary *summary, const struct test_result *result)
 {
     const struct result_side *local = &result->sides[ROLE_LOCAL];
     const struct result_side *remote = &result->sides[ROLE_REMOTE];
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         take_end(&summary->ends[role], result, role);
-    summary->link_bits_per_s = fmin(positive_or_nan((double)local->end.link_bits_per_s),
-                                    positive_or_nan((double)remote->end.link_bits_per_s));
-    summary->mtu = positive_or_nan(local->end.mtu);
+    summary_take_path(summary, &local->end, &remote->end);
     summary->loopback = local->end.device[0] && strcmp(local->host, remote->host) == 0 &&
                         memcmp(&local->end.gid, &remote->end.gid, sizeof local->end.gid) == 0;
 }

@@ -69,6 +69,9 @@ void summary_init(struct test_summary *summary);
 
 void summary_from_result(struct test_summary *summary, const struct test_result *result);
 
+void summary_take_path(struct test_summary *summary, const struct path_end *local,
+                       const struct path_end *remote);
+
 /* For a test that gave no result. */
 void summary_from_fault(struct test_summary *summary, const struct fault *fault);
 

@@ -12,6 +12,7 @@
 #include "http/listener.h"
 #include "http/server.h"
 #include "peer/peers.h"
+#include "ping/peer_ping.h"
 #include "service/notify.h"
 #include "service/settings.h"
 #include "store/store.h"
@@ -65,6 +66,8 @@ static bool apply_config(struct service *service, const struct config *config, c
     store_set_config(service->api.store, config);
     peers_set_config(service->api.peers, config);
     tests_set_config(service->api.tests, config);
+    pinger_set_config(service->api.pinger, config);
+    peer_pings_forget(service->api.runs.pings);
     sweeps_set_config(service->api.sweeps, config);
     config_unref(service->config);
     service->api.runs.config = service->config = config_ref(config);
@@ -190,7 +193,7 @@ static bool start_loop(struct service *service)
 static struct sweeps *start_sweeps(const struct api *api, const struct config *config)
 {
     return sweeps_new(&(struct sweep_services){api->base, api->offload, api->peers, api->store,
-                                               api->tests, api->known},
+                                               api->tests, api->pinger, api->known},
                       config);
 }
 
@@ -208,11 +211,13 @@ static bool start_parts(struct service *service, int port, char *error)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
     api->known = known_ports_open(config, api->offload);
     if (!api->known || !(api->peers = peers_new(api->base, config, port)) ||
-        !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)))
+        !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)) ||
+        !(api->pinger = pinger_new(api->base, config, tests_port_usages(api->tests), api->known)))
         return false;
     api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
-    return (api->sweeps = start_sweeps(api, config)) != NULL;
+    return (api->runs.pings = peer_pings_new(api->base, api->offload, api->peers, api->pinger)) &&
+           (api->sweeps = start_sweeps(api, config)) != NULL;
 }
 
 static bool start(struct service *service, char *error)
@@ -249,6 +254,8 @@ static void free_parts(struct service *service)
     offload_free(api->discovery);
     offload_free(api->offload);
     mailbox_free(service->mailbox);
+    pinger_free(api->pinger);
+    peer_pings_free(api->runs.pings);
     sweeps_free(api->sweeps);
     if (api->tests)
         tests_free(api->tests);

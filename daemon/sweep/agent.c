@@ -67,6 +67,57 @@ static void serve_hello(struct peer_request *request, json_t *body, void *arg)
     offload_submit(agent->services.offload, &work->job, read_ports, send_hello);
 }
 
+struct pings_call {
+    struct peer_request *request;
+    json_t *outcomes;
+    size_t unfinished;
+    struct pings_port {
+        struct pings_call *call;
+    } ports[PORT_MATRIX_MAX_RAILS];
+};
+
+static void finish_port(struct pings_call *call)
+{
+    if (--call->unfinished > 0)
+        return;
+    peer_request_reply(call->request, json_pack("{so}", "ports", call->outcomes));
+    free(call);
+}
+
+static void on_pinged(const struct ping_outcome *outcome, void *arg)
+{
+    struct pings_port *port = arg;
+    json_array_set_new(port->call->outcomes, (size_t)(port - port->call->ports),
+                       codec_write(ping_outcome_members, outcome));
+    finish_port(port->call);
+}
+
+static void serve_pings(struct peer_request *request, json_t *body, void *arg)
+{
+    struct agent *agent = arg;
+    struct pinger *pinger = agent->services.pinger;
+    struct ping_order order = {0};
+    struct pings_call *call = malloc(sizeof *call);
+    if (!call) {
+        peer_request_reply(request, protocol_refusal(FAULT_SETUP_FAILED, "It is out of memory."));
+        return;
+    }
+    *call = (struct pings_call){request, json_array(), .unfinished = 1};
+    uint64_t own_list = allowlist_digest(&pinger_config(pinger)->allow_peers);
+    bool obeys = codec_read(ping_order_members, body, &order) &&
+                 order.port_count <= PORT_MATRIX_MAX_RAILS &&
+                 (!own_list || own_list == order.allow_peers);
+    for (size_t i = 0; obeys && i < order.port_count; i++) {
+        call->ports[i].call = call;
+        json_array_append_new(call->outcomes, json_object());
+        call->unfinished +=
+            order.ports[i].port && pinger_start(pinger, &order.ports[i], &order.terms,
+                                                PROTOCOL_PINGS_NS, on_pinged, &call->ports[i]);
+    }
+    codec_clear(ping_order_members, &order);
+    finish_port(call);
+}
+
 static void send_test(json_t *document, const struct problem *problem, void *request)
 {
     (void)problem;
@@ -97,6 +148,7 @@ struct agent *agent_new(const struct sweep_services *services, const struct conf
     };
     peers_serve(services->peers, PROTOCOL_HELLO, serve_hello, agent);
     peers_serve(services->peers, PROTOCOL_ROUND, round_agents_serve, &agent->round_agents);
+    peers_serve(services->peers, PROTOCOL_PINGS, serve_pings, agent);
     peers_serve(services->peers, PROTOCOL_FETCH, serve_fetch, agent);
     return agent;
 }

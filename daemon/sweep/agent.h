@@ -17,6 +17,7 @@ struct sweep_services {
     struct peers *peers;
     struct store *store;
     struct tests *tests;
+    struct pinger *pinger;
     struct known_ports *known;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sweep/discovery.h"
+#include "sweep/ping_batch.h"
 #include "sweep/rail_check.h"
 #include "sweep/round_client.h"
 #include "sweep/round_load.h"
@@ -79,6 +80,7 @@ struct sweep {
     struct planner *planner; /* this and the rest are there after STAGE_PLAN, unless it failed */
     struct link_writer *writer;
     struct round_client *client;
+    struct ping_batch *pings; /* NULL when its tests are no plain pings */
     struct round_load load;
     json_t *hosts;
     json_t *final;

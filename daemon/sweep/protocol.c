@@ -49,6 +49,26 @@ const struct codec_member report_members[] = {
     REPORT(test_id), REPORT(late), REPORT(started_ago_ns), REPORT(ended_ago_ns), {0},
 };
 
+static const struct codec_member port_pings_members[] = {
+    CODEC_VALUE(struct port_pings, device), CODEC_ENUM(struct port_pings, port, 256),
+    CODEC_LIST(struct port_pings, targets, target_count, CODEC_OF(ping_target_members)), {0},
+};
+
+const struct codec_member ping_order_members[] = {
+    CODEC_ONE(struct ping_order, terms, CODEC_OF(ping_terms_members)),
+    CODEC_BITS(struct ping_order, allow_peers),
+    CODEC_LIST(struct ping_order, ports, port_count, CODEC_OF(port_pings_members)), {0},
+};
+
+const struct codec_member ping_outcome_members[] = {
+    CODEC_ONE(struct ping_outcome, address, CODEC_PING_ADDRESS),
+    CODEC_LIST(struct ping_outcome, figures, figure_count, CODEC_OF(ping_figures_members)), {0},
+};
+
+const struct codec_member ping_outcomes_members[] = {
+    CODEC_LIST(struct ping_outcomes, ports, port_count, CODEC_OF(ping_outcome_members)), {0},
+};
+
 const struct codec_member stored_test_members[] = {
     CODEC_VALUE(struct stored_test, id), CODEC_VALUE(struct stored_test, document), {0},
 };

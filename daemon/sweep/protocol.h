@@ -5,17 +5,20 @@
 
 #include "base/clock.h"
 #include "localize/link.h"
+#include "ping/pinger.h"
 #include "sweep/fields.h"
 #include "sweep/host_class.h"
 #include "test/tests.h"
 
 #define PROTOCOL_HELLO "sweep_hello" /* takes a struct hello_order, gives a struct hello */
 #define PROTOCOL_ROUND "sweep_round" /* takes a struct round_order, gives a struct round_status */
+#define PROTOCOL_PINGS "sweep_pings" /* takes a struct ping_order, gives a struct ping_outcomes */
 #define PROTOCOL_FETCH "sweep_fetch" /* takes a stored_test's `id`, gives its `document` */
 
 #define PROTOCOL_HOLD_NS (2 * NS_PER_S)
 #define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
 #define PROTOCOL_LEASE_NS (10 * NS_PER_S)
+#define PROTOCOL_PINGS_NS (5 * NS_PER_S)
 #define PROTOCOL_MAX_PATIENCE_S 3600
 
 struct hello_order {
@@ -78,6 +81,22 @@ struct report {
     int64_t end_ns;
 };
 
+/* Opens the endpoints of the ports that have a number, and runs their pings, for up to
+ * PROTOCOL_PINGS_NS. Hosts that ping each other make no call that allow_peers could refuse. So a
+ * host with such a list takes part only if the coordinator, which has called them all, has the same
+ * one. */
+struct ping_order {
+    struct ping_terms terms;
+    uint64_t allow_peers; /* from allowlist_digest */
+    struct port_pings *ports;
+    size_t port_count;
+};
+
+struct ping_outcomes {
+    struct ping_outcome *ports; /* as in the order */
+    size_t port_count;
+};
+
 struct stored_test {
     char id[TEST_ID_BYTES];
     json_t *document; /* NULL when the agent's history lacks it */
@@ -89,6 +108,9 @@ extern const struct codec_member trial_order_members[];
 extern const struct codec_member round_order_members[];
 extern const struct codec_member round_status_members[];
 extern const struct codec_member report_members[];
+extern const struct codec_member ping_order_members[];
+extern const struct codec_member ping_outcome_members[];
+extern const struct codec_member ping_outcomes_members[];
 extern const struct codec_member stored_test_members[];
 
 /* A new reference. */

@@ -366,3 +366,22 @@ json_t *sweep_request_test(const struct sweep_request *request)
     drop_unset(test);
     return test;
 }
+
+/* RoCE would otherwise choose among equal paths by queue pair number, and a retest could miss the
+ * bad one. A bond needs many flows. */
+int sweep_request_flow_label(const struct sweep_request *request, const struct port_matrix *matrix,
+                             const uint32_t ends[2])
+{
+    const struct request *test = &request->test;
+    const struct port_facts *port = matrix->slots[ends[0]].facts;
+    bool bonded = port->bond_members + matrix->slots[ends[1]].facts->bond_members > 0;
+    if (test->flow_label.count == 1)
+        return (int)test->flow_label.items[0];
+    if (test->flow_label.count > 0 || test->transport == TRANSPORT_TCP || test->qps > 1 ||
+        test->connect == CONNECT_CM || port->fabric != FABRIC_ROCE ||
+        (bonded && rules_may_add_qps(test)))
+        return 0;
+    uint64_t state = request->spec.schedule.pattern.seed ^
+                     ((uint64_t)(ends[0] + ends[1]) << 32 | (ends[0] ^ ends[1]));
+    return 1 + (int)(number_random(&state) % REQUEST_MAX_FLOW_LABEL);
+}

@@ -5,11 +5,9 @@
 #include <string.h>
 
 #include "peer/long_poll.h"
-#include "result/rules.h"
 
 /* A test that waits this long for a port is put off. Its second try waits for start_timeout_s. */
 #define FIRST_PATIENCE_S 2.0
-#define FLOW_LABELS 0xfffff
 #define NO_TRIAL SIZE_MAX
 
 /* One host's part of the round. */
@@ -123,17 +121,6 @@ static const struct long_poll_terms poll_terms = {.method = PROTOCOL_ROUND,
                                                   .write = write_order,
                                                   .replied = on_reply};
 
-/* RoCE would otherwise choose among equal paths by queue pair number, and a retest could miss the
- * bad one. A bond needs many flows. */
-static bool pins_flow_label(const struct round_client *client, const struct port_facts *port,
-                            const struct port_facts *other)
-{
-    const struct request *test = &client->request->test;
-    return test->flow_label.count == 0 && test->transport != TRANSPORT_TCP && test->qps == 1 &&
-           test->connect != CONNECT_CM && port->fabric == FABRIC_ROCE &&
-           (!rules_may_add_qps(test) || port->bond_members + other->bond_members == 0);
-}
-
 /* In all pairs, each round has every host call one that it has never called. So a trial introduces
  * its peer, unless `previous`, the trial before it, has the same two hosts. */
 static json_t *describe_trial(const struct round_client *client, const uint32_t ends[2],
@@ -153,10 +140,7 @@ static json_t *describe_trial(const struct round_client *client, const uint32_t 
               client->request->hosts.names[port_matrix_host_of(matrix, ends[1])]);
     if (!introduced)
         trial.introduction = peers_introduction(client->peers, trial.peer);
-    uint64_t state = client->request->spec.schedule.pattern.seed ^
-                     ((uint64_t)(ends[0] + ends[1]) << 32 | (ends[0] ^ ends[1]));
-    if (pins_flow_label(client, matrix->slots[ends[0]].facts, matrix->slots[ends[1]].facts))
-        trial.flow_label = 1 + (int)(number_random(&state) % FLOW_LABELS);
+    trial.flow_label = sweep_request_flow_label(client->request, matrix, ends);
     json_t *json = codec_write(trial_order_members, &trial);
     json_decref(trial.introduction);
     return json;

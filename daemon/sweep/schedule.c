@@ -300,7 +300,7 @@ static bool is_busy(const struct schedule *schedule, uint32_t port)
 }
 
 /* False when it has been measured before. */
-static bool port_list(struct schedule *schedule, struct pair ports, struct round *round)
+static bool add_trial(struct schedule *schedule, struct pair ports, struct round *round)
 {
     struct link_trial trial = {.ports = ports, .subject = PORT_MATRIX_NO_PORT};
     if (!is_planned(schedule, ports))
@@ -317,25 +317,47 @@ static bool port_list(struct schedule *schedule, struct pair ports, struct round
     return true;
 }
 
-static void fill_from_pattern(struct schedule *schedule, struct round *round)
+/* Fills `pairs` with the step's hosts, and returns their number. */
+static size_t list_pairs(struct schedule *schedule, uint64_t step)
+{
+    uint64_t number = step / shift_count(schedule) % pattern_round_count(schedule->pattern);
+    return pattern_round(schedule->pattern, (uint32_t)number, schedule->pairs);
+}
+
+static struct pair ports_of_slot(const struct schedule *schedule, uint64_t step, size_t pair_count,
+                                 size_t slot)
 {
     const struct port_matrix *matrix = schedule->matrix;
-    uint32_t shift = (uint32_t)(schedule->step % shift_count(schedule));
-    uint32_t number =
-        (uint32_t)(schedule->step / shift_count(schedule) % pattern_round_count(schedule->pattern));
-    size_t count = pattern_round(schedule->pattern, number, schedule->pairs);
-    size_t slots = count * matrix->rail_count;
+    const uint32_t *hosts = schedule->pairs[slot % pair_count].ends;
+    uint32_t rail = (uint32_t)(slot / pair_count);
+    uint32_t far_rail = (rail + (uint32_t)(step % shift_count(schedule))) % matrix->rail_count;
+    return (struct pair){
+        {port_matrix_port(matrix, hosts[0], rail), port_matrix_port(matrix, hosts[1], far_rail)}};
+}
+
+bool schedule_look_ahead(struct schedule *schedule, uint32_t ahead,
+                         void (*visit)(struct pair ports, void *arg), void *arg)
+{
+    uint64_t step = schedule->step + ahead;
+    size_t count = step < schedule->step_count ? list_pairs(schedule, step) : 0;
+    for (size_t slot = 0; slot < count * schedule->matrix->rail_count; slot++) {
+        struct pair ports = ports_of_slot(schedule, step, count, slot);
+        if (!obstacle(schedule, ports.ends[0]) && !obstacle(schedule, ports.ends[1]) &&
+            !needs_absent_host(schedule, ports))
+            visit(ports, arg);
+    }
+    return step < schedule->step_count;
+}
+
+static void fill_from_pattern(struct schedule *schedule, struct round *round)
+{
+    size_t count = list_pairs(schedule, schedule->step);
+    size_t slots = count * schedule->matrix->rail_count;
     size_t end = schedule->slot + slots_per_round(schedule, count);
     bool whole = true;
-    for (; schedule->slot < end && schedule->slot < slots; schedule->slot++) {
-        const uint32_t *hosts = schedule->pairs[schedule->slot % count].ends;
-        uint32_t rail = (uint32_t)(schedule->slot / count);
-        whole &= port_list(schedule,
-                           (struct pair){{port_matrix_port(matrix, hosts[0], rail),
-                                          port_matrix_port(matrix, hosts[1],
-                                                           (rail + shift) % matrix->rail_count)}},
+    for (; schedule->slot < end && schedule->slot < slots; schedule->slot++)
+        whole &= add_trial(schedule, ports_of_slot(schedule, schedule->step, count, schedule->slot),
                            round);
-    }
     /* What is left of an incast or outcast round runs late, and is not compared with the others. */
     while (!whole && pattern_is_shared(schedule->spec.pattern.kind) && round->count > 0 &&
            enqueue(schedule, round->trials[round->count - 1]))

@@ -43,6 +43,11 @@ bool schedule_must_wait(const struct schedule *schedule, size_t awaited);
 /* Fills `round`, which may stay empty. False when nothing is left. */
 bool schedule_next(struct schedule *schedule, struct round *round);
 
+/* Calls `visit` with the usable pairs of a later round of the pattern, where 0 is the next one.
+ * False when there is none. Only without max_concurrent. */
+bool schedule_look_ahead(struct schedule *schedule, uint32_t ahead,
+                         void (*visit)(struct pair ports, void *arg), void *arg);
+
 /* Learns from an outcome. False when the trial was put off, and the outcome does not count. */
 bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
                    const struct link_outcome *outcome);

@@ -26,8 +26,10 @@ static void halt(struct sweep *sweep)
     discovery_cancel(sweep->rediscovery);
     if (sweep->rail_check && sweep->waiting)
         rail_check_stop(sweep->rail_check);
-    if (sweep->stage == STAGE_ROUNDS && sweep->waiting)
+    if (sweep->stage == STAGE_ROUNDS && sweep->waiting) {
+        ping_batch_stop(sweep->pings);
         round_client_stop(sweep->client);
+    }
     sweep_schedule_step(sweep);
 }
 

@@ -55,6 +55,19 @@ static void on_round_finished(void *arg)
     sweep_end_wait(sweep);
 }
 
+/* Runs what the round's pings have left of it. */
+static void run_tests(void *arg)
+{
+    struct sweep *sweep = arg;
+    ping_batch_report(sweep->pings);
+    if (sweep->planner->round.count == 0 || sweep_is_ending(sweep)) {
+        on_round_finished(sweep);
+    } else if (!round_client_run(sweep->client)) {
+        sweep_end_wait(sweep);
+        sweep_fail_for_memory(sweep);
+    }
+}
+
 static void run_rail_check(struct sweep *sweep)
 {
     sweep->waiting = rail_check_run(sweep->rail_check);
@@ -71,6 +84,8 @@ static void plan(struct sweep *sweep)
     sweep->client =
         round_client_new(&sweep->sweeps->services, sweep->id, &sweep->request, sweep->planner,
                          (struct round_client_listener){on_report, on_round_finished, sweep});
+    sweep->pings = ping_batch_new(&sweep->sweeps->services, &sweep->request, sweep->planner,
+                                  (struct round_client_listener){on_report, run_tests, sweep});
     document_renew_hosts(sweep);
     sweep->started_ns = clock_now_ns();
     if (!sweep->client || !round_load_init(&sweep->load, sweep->planner))
@@ -95,10 +110,10 @@ static void run_round(struct sweep *sweep)
         sweep->request.fields.dry_run ? PLANNER_DONE : planner_next(sweep->planner);
     if (step == PLANNER_WAIT)
         return;
-    if (step == PLANNER_RUN && sweep->planner->round.count > 0)
-        sweep->waiting = round_client_run(sweep->client);
-    if (sweep->planner->out_of_memory ||
-        (step == PLANNER_RUN && sweep->planner->round.count > 0 && !sweep->waiting))
+    sweep->waiting = step == PLANNER_RUN && sweep->planner->round.count > 0;
+    if (sweep->waiting && !ping_batch_run(sweep->pings))
+        run_tests(sweep);
+    if (sweep->planner->out_of_memory)
         sweep_fail_for_memory(sweep);
     if (step == PLANNER_DONE)
         sweep->stage = sweep->request.fields.dry_run ? STAGE_CONCLUDE : STAGE_REDISCOVER;
@@ -140,6 +155,7 @@ static void sweep_free(struct sweep *sweep)
     codec_clear(stored_sweep_members, &sweep->baseline);
     rail_check_free(sweep->rail_check);
     round_load_free(&sweep->load);
+    ping_batch_free(sweep->pings);
     round_client_free(sweep->client);
     link_writer_free(sweep->writer);
     planner_free(sweep->planner);

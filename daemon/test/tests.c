@@ -66,6 +66,11 @@ void tests_free(struct tests *tests)
     free(tests);
 }
 
+struct port_usages *tests_port_usages(struct tests *tests)
+{
+    return tests->host.usages;
+}
+
 size_t tests_live_count(const struct tests *tests)
 {
     return tests->live_count;

@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import Daemon
+from harness import DAEMON, Daemon
 from harness.simnic import Fabric
 
-from .compare import judge
+from .compare import compare, judge
+from .earlier import COMMIT, earlier_daemon
 from .rig import Client, cpu_s
 
 SIZES = (32, 64, 128)
 RAILS = 8
 POLL_S = 0.05
+PROJECTED_HOSTS = 1024
 
 
 @dataclass
@@ -70,39 +72,74 @@ def show(title: str, cost: Cost) -> None:
           f" {cost.peak_mb:.1f} MB", flush=True)
 
 
-def run() -> None:
+class Fleet:
+    """Daemons of one build on a fabric of their own."""
+
+    def __init__(self, stack: ExitStack, program: Path = DAEMON) -> None:
+        self._stack, self._program = stack, program
+        self._directory = stack.enter_context(tempfile.TemporaryDirectory())
+        self._fabric = stack.enter_context(Fabric())
+
+    def coordinator(self, env: dict[str, str] | None = None) -> Daemon:
+        daemon = Daemon(Path(tempfile.mkdtemp(dir=self._directory)), env=env, program=self._program)
+        self._stack.callback(daemon.stop)
+        return daemon.start()
+
+    def hosts(self, count: int, ports: int = 1, bits_per_s: float | None = None) -> list[Daemon]:
+        return [self.coordinator(self._fabric.add_host(ports, bits_per_s=bits_per_s).env())
+                for _ in range(count)]
+
+
+def all_pairs(program: Path, size: int) -> Cost:
+    """On daemons that have just started, so that no endpoint is open."""
     with ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory())
-        fabric = stack.enter_context(Fabric())
+        fleet = Fleet(stack, program)
+        return sweep(fleet.coordinator(), fleet.hosts(size))
 
-        def start(env: dict[str, str] | None = None) -> Daemon:
-            daemon = Daemon(Path(tempfile.mkdtemp(dir=directory)), env=env)
-            stack.callback(daemon.stop)
-            return daemon.start()
 
-        hosts = [start(fabric.add_host().env()) for _ in range(SIZES[-1])]
-        costs = []
-        for size in SIZES:
-            costs.append(sweep(start(), hosts[:size]))
-            show(f"{size} hosts", costs[-1])
-        small, large = costs[0], costs[-1]
-        judge(f"seconds for {SIZES[-1]} hosts", large.wall_s, at_most=60)
-        judge("the coordinator's peak, MB", large.peak_mb, at_most=100)
-        judge("the coordinator's API at p99, ms", large.p99_ms, at_most=250)
-        growth = large.links / small.links
-        judge(f"time, while links grew {growth:.1f} times", large.wall_s / small.wall_s,
-              at_most=round(growth, 1))
-        judge("the coordinator's added memory, likewise", large.grown_mb / small.grown_mb,
-              at_most=round(growth, 1))
+def measure_growth() -> None:
+    costs = []
+    for size in SIZES:
+        costs.append(all_pairs(DAEMON, size))
+        show(f"{size} hosts", costs[-1])
+    small, large = costs[0], costs[-1]
+    judge("the coordinator's peak, MB", large.peak_mb, at_most=100)
+    judge("the coordinator's API at p99, ms", large.p99_ms, at_most=250)
+    growth = large.links / small.links
+    judge(f"time, while links grew {growth:.1f} times", large.wall_s / small.wall_s,
+          at_most=round(growth, 1))
+    judge("the coordinator's added memory, likewise", large.grown_mb / small.grown_mb,
+          at_most=round(growth, 1))
 
-        # More daemons also fit worse in one machine's caches, which a real fleet does not share.
-        few = sweep(start(), hosts, pattern="bisection", repeat=16)
-        show(f"{SIZES[-1]} hosts, the same pairs 16 times", few)
-        judge("a link's time in all pairs, against that", large.wall_s / large.links
-              / (few.wall_s / few.links))
 
-        # What each pair of a large fleet does in a round, here with the cores to itself.
-        pair = [start(fabric.add_host(RAILS, bits_per_s=20e6).env()) for _ in range(2)]
-        show(f"2 hosts with {RAILS} rails", sweep(start(), pair, 50, repeat=50))
+def project() -> None:
+    """A round takes as long as one pair's with the cores to itself, and then the coordinator's CPU
+    time for all its links. That is split by two sweeps that differ only in their links."""
+    with ExitStack() as stack:
+        fleet = Fleet(stack)
+        pair = fleet.hosts(2, RAILS)
+        pings = sweep(fleet.coordinator(), pair, 50, repeat=320)
+        show(f"2 hosts with {RAILS} rails", pings)
+        hosts = fleet.hosts(32, RAILS)
+        once, often = (sweep(fleet.coordinator(), hosts, 50, repeat=times) for times in (1, 9))
+        show(f"{len(hosts)} hosts with {RAILS} rails, 9 times over", often)
         show(f"2 hosts with {RAILS} rails, 1 s of bandwidth after 0.2 s of warm-up",
-             sweep(start(), pair, 50, repeat=10, test={"duration_s": 1, "size_bytes": 4096}))
+             sweep(fleet.coordinator(), fleet.hosts(2, RAILS, 20e6), 50, repeat=10,
+                   test={"duration_s": 1, "size_bytes": 4096}))
+    link_s = (often.coordinator_cpu_s - once.coordinator_cpu_s) / (often.links - once.links)
+    host_s = (once.coordinator_cpu_s - once.links * link_s) / len(hosts)
+    round_s = pings.wall_s / pings.rounds
+    print(f"a projection for {PROJECTED_HOSTS:,} hosts with {RAILS} rails: a pair's round takes"
+          f" {1e3 * round_s:.1f} ms, and the coordinator {1e6 * link_s:.1f} us for a link"
+          f" and {1e3 * host_s:.1f} ms for a host")
+    judge("seconds for all pairs", PROJECTED_HOSTS * host_s + (PROJECTED_HOSTS - 1)
+          * (round_s + PROJECTED_HOSTS // 2 * RAILS * link_s), at_most=60)
+
+
+def run() -> None:
+    earlier = earlier_daemon()
+    measure_growth()
+    project()
+    compare(f"seconds for all pairs of {SIZES[-1]} hosts",
+            lambda: all_pairs(DAEMON, SIZES[-1]).wall_s, lambda: all_pairs(earlier, SIZES[-1]).wall_s,
+            rounds=3, names=("now", f"commit {COMMIT}"), at_most=0.2)

@@ -48,6 +48,8 @@ bool fuzz_report(char *text, size_t size)
     read_and_clear(hello_members, json, &(struct hello){0});
     read_and_clear(round_order_members, json, &(struct round_order){0});
     read_and_clear(trial_order_members, json, &(struct trial_order){0});
+    read_and_clear(ping_order_members, json, &(struct ping_order){0});
+    read_and_clear(ping_outcomes_members, json, &(struct ping_outcomes){0});
     read_and_clear(stored_sweep_members, json, &(struct stored_sweep){0});
     struct report report;
     protocol_read_report(json, received_ns, &report);

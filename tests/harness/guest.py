@@ -133,7 +133,8 @@ class GuestDaemon:
             page = self.api.get("/v1/tests").expect(200)
         except (OSError, http.client.HTTPException):
             return False
-        return all(test["state"] in FINAL_STATES for test in page["tests"])
+        return (all(test["state"] in FINAL_STATES for test in page["tests"])
+                and "pings" not in self.node.run(f"cat /proc/{self.pid}/task/*/comm || true"))
 
     def _signal(self, number: signal.Signals) -> None:
         assert self._process, f"{self.name}'s daemon is not running"

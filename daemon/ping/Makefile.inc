@@ -1,0 +1,5 @@
+libdaemon_a_SOURCES += daemon/ping/datagram.c daemon/ping/datagram.h
+libdaemon_a_SOURCES += daemon/ping/endpoint.c daemon/ping/endpoint.h
+libdaemon_a_SOURCES += daemon/ping/peer_ping.c daemon/ping/peer_ping.h
+libdaemon_a_SOURCES += daemon/ping/ping.c daemon/ping/ping.h
+libdaemon_a_SOURCES += daemon/ping/pinger.c daemon/ping/pinger.h

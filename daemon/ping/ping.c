@@ -1,0 +1,116 @@
+#include "ping/ping.h"
+
+#include <endian.h>
+#include <math.h>
+#include <nettle/base64.h>
+#include <string.h>
+
+#define ADDRESS_CHARACTERS BASE64_ENCODE_RAW_LENGTH(sizeof(struct ping_address))
+
+/* Every other field must be at its default, so a new field needs no change here. */
+static void copy_free_fields(struct request *plain, const struct request *request)
+{
+    memcpy(plain->peer, request->peer, sizeof plain->peer);
+    memcpy(plain->rail, request->rail, sizeof plain->rail);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        struct request_side *side = &plain->sides[role];
+        memcpy(side->rail, request->sides[role].rail, sizeof side->rail);
+        memcpy(side->device, request->sides[role].device, sizeof side->device);
+        side->port = request->sides[role].port;
+    }
+    plain->traffic_class = request->traffic_class;
+    plain->service_level = request->service_level;
+    if (request->flow_label.count == 1)
+        plain->flow_label = request->flow_label;
+    plain->timeout_s = request->timeout_s;
+    plain->if_in_use = request->if_in_use;
+    plain->labels = request->labels;
+    const struct request_expect *expect = &request->expect;
+    plain->expect.each_direction = expect->each_direction;
+    memcpy(plain->expect.directions, expect->directions, sizeof expect->directions);
+}
+
+bool ping_terms_of(const struct request *request, struct ping_terms *terms)
+{
+    struct request plain;
+    struct problem problem;
+    json_t *body = json_pack("{ss ss}", "peer", "localhost", "kind", "ping");
+    bool parsed = request_parse(body, NULL, &plain, &problem);
+    json_decref(body);
+    if (!parsed)
+        return false;
+    copy_free_fields(&plain, request);
+    json_t *echoes[] = {request_to_json(&plain), request_to_json(request)};
+    bool same = json_equal(echoes[0], echoes[1]);
+    json_decref(echoes[0]);
+    json_decref(echoes[1]);
+    const struct request_floor *floor = &request->expect.directions[DIRECTION_FORWARD];
+    *terms = (struct ping_terms){(int)request->traffic_class, (int)request->service_level,
+                                 fmax(floor->max_p99_ns, 0)};
+    return same && floor->max_p99_ns != 0 && floor->min_bits_per_s < 0 && floor->min_link_ratio < 0;
+}
+
+bool ping_can_reach(const struct ping_address *from, const struct ping_address *to)
+{
+    int pkeys[] = {be16toh(from->pkey), be16toh(to->pkey)};
+    return from->key && to->key && memcmp(from->gid, to->gid, sizeof to->gid) != 0 &&
+           from->fabric == to->fabric && from->mtu == to->mtu &&
+           pkey_partition(pkeys[0]) == pkey_partition(pkeys[1]) &&
+           (pkeys[0] | pkeys[1]) & PKEY_FULL_MEMBER;
+}
+
+void ping_summarize(struct test_summary *summary, const struct ping_figures *figures)
+{
+    struct summary_flow *flow = &summary->flows[DIRECTION_FORWARD];
+    struct latency_figures latency = {
+        .samples = REQUEST_PING_ITERATIONS, .per_round_trip = 2, .p50_ns = (double)figures->p50_ns};
+    summary->verdict = VERDICT_PASS;
+    summary->kind = KIND_PING;
+    summary->size_bytes = REQUEST_SMALL_BYTES;
+    text_copy(summary->latency_definition, sizeof summary->latency_definition,
+              latency_definition(&latency));
+    flow->p50_ns = latency.p50_ns;
+    flow->p99_ns = (double)figures->p99_ns;
+    flow->messages = latency.samples;
+    flow->loss_ratio = flow->lost = 0;
+    flow->disturbance = disturbance_of_waits(&latency, figures->waited_ns);
+}
+
+json_t *ping_address_write(const void *address)
+{
+    char text[ADDRESS_CHARACTERS];
+    base64_encode_raw(text, sizeof(struct ping_address), address);
+    return json_stringn_nocheck(text, sizeof text);
+}
+
+bool ping_address_read(const json_t *json, void *address)
+{
+    uint8_t bytes[BASE64_DECODE_LENGTH(ADDRESS_CHARACTERS)];
+    size_t count = sizeof bytes;
+    struct base64_decode_ctx decoder;
+    base64_decode_init(&decoder);
+    if (json_string_length(json) != ADDRESS_CHARACTERS ||
+        !base64_decode_update(&decoder, &count, bytes, ADDRESS_CHARACTERS,
+                              json_string_value(json)) ||
+        count != sizeof(struct ping_address))
+        return false;
+    memcpy(address, bytes, count);
+    return true;
+}
+
+// clang-format off
+const struct codec_member ping_target_members[] = {
+    CODEC_VALUE(struct ping_target, peer), CODEC_ONE(struct ping_target, address, CODEC_PING_ADDRESS),
+    CODEC_ENUM(struct ping_target, flow_label, REQUEST_MAX_FLOW_LABEL + 1), {0},
+};
+
+const struct codec_member ping_terms_members[] = {
+    CODEC_ENUM(struct ping_terms, traffic_class, 256), CODEC_ENUM(struct ping_terms, service_level, 16),
+    CODEC_VALUE(struct ping_terms, max_p99_ns), {0},
+};
+
+const struct codec_member ping_figures_members[] = {
+    CODEC_VALUE(struct ping_figures, p50_ns), CODEC_VALUE(struct ping_figures, p99_ns),
+    CODEC_VALUES(struct ping_figures, waited_ns), {0},
+};
+// clang-format on

@@ -1,0 +1,58 @@
+/* A ping between two ports' endpoints. It stands in for a ping test only when nothing at all went
+ * wrong; any other is run again as a whole test, which finds the cause. No I/O. */
+#pragma once
+
+#include "result/summary.h"
+
+/* Where an endpoint answers. Datagrams carry it as it is, so its numbers are in network order.
+ * Zeroed, there is no endpoint. */
+struct ping_address {
+    uint8_t gid[16];
+    uint64_t key; /* random, and told only in signed calls; nothing without it is answered */
+    uint32_t qpn;
+    uint16_t lid;
+    uint16_t pkey;
+    uint16_t mtu;
+    uint8_t fabric;
+    uint8_t grh_required;
+    uint8_t unused[4];
+};
+
+struct ping_target {
+    char peer[HOSTLIST_NAME_BYTES];
+    struct ping_address address;
+    int flow_label;
+};
+
+/* What a request asks of its pings. */
+struct ping_terms {
+    int traffic_class;
+    int service_level;
+    double max_p99_ns; /* 0 for no limit */
+};
+
+/* Times are halves of round trips. Zeroed, the ping did not pass. */
+struct ping_figures {
+    int64_t p50_ns;
+    int64_t p99_ns;
+    int64_t waited_ns[2]; /* for a CPU, by enum role */
+};
+
+/* False unless the request is the default ping, but for its ports, its class, one flow label and a
+ * limit on latency. */
+bool ping_terms_of(const struct request *request, struct ping_terms *terms);
+
+/* Whether the two are different ports, with one kind of link, one MTU and one partition. */
+bool ping_can_reach(const struct ping_address *from, const struct ping_address *to);
+
+/* Makes `summary`, which came from summary_init or from here, that of a ping that passed. */
+void ping_summarize(struct test_summary *summary, const struct ping_figures *figures);
+
+extern const struct codec_member ping_target_members[];
+extern const struct codec_member ping_terms_members[];
+extern const struct codec_member ping_figures_members[];
+
+json_t *ping_address_write(const void *address);
+bool ping_address_read(const json_t *json, void *address);
+#define CODEC_PING_ADDRESS                                                                         \
+    .form = CODEC_FORM_CUSTOM, .write = ping_address_write, .read = ping_address_read

@@ -1,0 +1,56 @@
+/* This host's ping endpoints. Each is opened when first needed, with a thread that sends its pings,
+ * and is closed after a quiet minute. Main thread only. */
+#pragma once
+
+#include "ping/ping.h"
+
+#define PINGER_QUIET_NS (60 * NS_PER_S)
+
+struct event_base;
+struct known_ports;
+struct pinger;
+struct ping_run;
+struct port_usages;
+
+/* The pings from one port, which run one after another. */
+struct port_pings {
+    char device[PORT_NAME_BYTES];
+    int port;
+    union ibv_gid gid; /* that its endpoint must have; zero for any */
+    struct ping_target *targets;
+    size_t target_count;
+};
+
+/* Zeroed, the port has no endpoint. */
+struct ping_outcome {
+    struct ping_address address;
+    struct ping_figures *figures; /* by target */
+    size_t figure_count;
+};
+
+/* `usages` and `known` must outlive it. NULL when out of memory. */
+struct pinger *pinger_new(struct event_base *base, const struct config *config,
+                          struct port_usages *usages, struct known_ports *known);
+
+/* Closes the endpoints, which the new config may not allow. */
+void pinger_set_config(struct pinger *pinger, const struct config *config);
+const struct config *pinger_config(const struct pinger *pinger);
+
+/* Ends the runs that are left, and waits for their threads. Takes NULL. */
+void pinger_free(struct pinger *pinger);
+
+/* Calls `passed` for each ping that passes. */
+void pinger_observe(struct pinger *pinger,
+                    void (*passed)(const struct test_summary *summary, void *arg), void *arg);
+
+/* `outcome` is lent, and the run is gone by now. */
+typedef void ping_done_fn(const struct ping_outcome *outcome, void *arg);
+
+/* Opens the port's endpoint, and runs a copy of `pings`, which may have no targets. `done` runs
+ * once, within `patience_ns` and never before this returns. NULL when it cannot start. */
+struct ping_run *pinger_start(struct pinger *pinger, const struct port_pings *pings,
+                              const struct ping_terms *terms, int64_t patience_ns,
+                              ping_done_fn *done, void *arg);
+
+/* Drops a run whose `done` has not been called; it then never is. */
+void ping_run_cancel(struct ping_run *run);
