@@ -25,16 +25,19 @@ const struct config *config_ref(const struct config *config)
     return config;
 }
 
+static void destroy(struct counted *counted)
+{
+    if (counted->config.tls.ca_copy[0])
+        close(counted->config.tls.ca_fd);
+    config_keys_free(&counted->config);
+    free(counted->config.path);
+    free(counted);
+}
+
 void config_unref(const struct config *config)
 {
-    struct counted *counted = config ? CONTAINER_OF(config, struct counted, config) : NULL;
-    if (!counted || --counted->references > 0)
-        return;
-    if (config->tls.ca_copy[0])
-        close(config->tls.ca_fd);
-    config_keys_free(&counted->config);
-    free(config->path);
-    free(counted);
+    if (config && --CONTAINER_OF(config, struct counted, config)->references == 0)
+        destroy(CONTAINER_OF(config, struct counted, config));
 }
 
 bool config_has_tls(const struct config *config)
@@ -179,7 +182,7 @@ static struct config *parse_keys(const char *text, const char *path, char *error
         config_ini_apply(config, text, &line, why))
         return config;
     config_refuse(config, line, error, "%s", why);
-    config_unref(config);
+    destroy(counted);
     return NULL;
 }
 

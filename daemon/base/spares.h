@@ -20,7 +20,7 @@ void spares_init(struct spares *spares, struct event_base *base, struct mailbox 
                  const char *thread_name);
 
 /* Ends the idle threads of a struct spares, which can then be freed. */
-void spares_clear(void *spares);
+void spares_clear(void *arg);
 
 /* A spare offload or a new one, which is the caller's. NULL and errno as from offload_new. */
 struct offload *spares_take(struct spares *spares);

@@ -28,10 +28,11 @@ bool field_scalar(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)
         text++;
     while (length > 0 && isspace((unsigned char)text[length - 1]))
         length--;
-    if (length >= FIELD_TEXT_BYTES || memchr(text, '\0', length))
-        return text_refuse(why, FIELD_WHY_BYTES, "%s",
-                           length >= FIELD_TEXT_BYTES ? "the text is too long"
-                                                      : "the text holds a NUL");
+    if (length >= FIELD_TEXT_BYTES || memchr(text, '\0', length)) {
+        text_copy(why, FIELD_WHY_BYTES,
+                  length >= FIELD_TEXT_BYTES ? "the text is too long" : "the text holds a NUL");
+        return false;
+    }
     memcpy(out, text, length);
     out[length] = '\0';
     return true;

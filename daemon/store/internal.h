@@ -140,8 +140,8 @@ struct store {
     struct store_tally lost;
 };
 
-/* The watchdog's callback: declares a stall once the thread has stood still for long enough. */
-void store_check_progress(void *store);
+/* The watchdog's callback, for the store. Declares a stall once the thread stands still. */
+void store_check_progress(void *arg);
 
 /* Deletes what is past the limits, a batch at a time. */
 void store_prune(struct store *store);

@@ -8,8 +8,6 @@
 #include "test/endpoint.h"
 
 #define HOLD_NS NS_PER_S
-/* A ping is over by then, and the initiator asks for news far less often. */
-#define WATCH_AFTER_NS (250 * NS_PER_MS)
 
 enum job_kind {
     JOB_NONE,
@@ -269,9 +267,8 @@ static void on_job_done(struct job *job)
     } else if (kind == JOB_WATCH) {
         side_end(side, &side->watched);
     } else {
-        bool is_light = side->endpoint.watch.terms.ping_bytes > 0;
         if (side->coming->op == OP_START && side->endpoint.stage == ENDPOINT_STARTED)
-            timer_start(&side->watch_timer, is_light ? WATCH_AFTER_NS : WATCH_READ_NS);
+            timer_start(&side->watch_timer, WATCH_READ_NS);
         conclude(side);
     }
 }

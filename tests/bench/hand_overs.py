@@ -1,9 +1,9 @@
 """How often one thread hands work to another in a default test, counted by callgrind.
 
-A hand-over is a call from the daemon's own code to `mailbox_post`, `sem_post`, `pthread_create`
-or `eventfd_write`. Neither daemon has another way to wake a thread. The `eventfd_write` inside
-`mailbox_post` is the same hand-over, and is not counted again. The threads of libraries, the
-simulated NIC among them, are left out.
+A hand-over is a call from the daemon's own code to one of WAKERS. Neither daemon has another way
+to wake a thread. The `eventfd_write` inside `mailbox_post` is the same hand-over, and is not
+counted again. Joining a thread is none, and the threads of libraries, the simulated NIC among
+them, are left out.
 """
 
 import json
@@ -18,7 +18,8 @@ from .earlier import COMMIT, earlier_daemon
 from .instructions import callgrind
 from .rig import Client, Rig, rig
 
-WAKERS = ("mailbox_post", "sem_post", "pthread_create", "eventfd_write")
+WAKERS = ("mailbox_post", "sem_post", "pthread_create", "pthread_cond_signal",
+          "pthread_cond_broadcast", "eventfd_write")
 ROLES = ("initiator", "responder")
 FEW, MANY = 1, 3
 
