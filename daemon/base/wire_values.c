@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/clock.h"
+
 const char *wire_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -11,6 +13,13 @@ const char *wire_text(const json_t *object, const char *key)
 json_t *wire_real(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *wire_time(int64_t wall_ms)
+{
+    char text[CLOCK_TEXT_BYTES];
+    clock_format(wall_ms, text);
+    return wall_ms ? json_string(text) : json_null();
 }
 
 json_t *wire_fault_to_json(const struct fault *fault)

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "host/member.h"
 
 #define FORMAT 1

@@ -7,8 +7,6 @@
 #include "base/text.h"
 #include "peer/internal.h"
 
-#define LATEST_CLOCK_MS (INT64_C(1) << 48)
-
 int64_t peers_clock_ms(const struct peers *peers)
 {
     return (clock_now_ns() - peers->started_ns) / NS_PER_MS;
@@ -41,36 +39,4 @@ void known_peer_learn(struct peers *peers, const char *authority, const char *in
         return;
     text_copy(known->instance, sizeof known->instance, instance);
     known->clock_offset_ms = clock_ms - peers_clock_ms(peers);
-}
-
-json_t *peers_introduction(struct peers *peers, const char *address)
-{
-    char authority[PEER_AUTHORITY_BYTES];
-    const struct known_peer *known = peer_authority(peers, address, authority)
-                                         ? cache_find(peers->known, authority, clock_now_ns())
-                                         : NULL;
-    if (!known || !*known->instance)
-        return NULL;
-    json_int_t clock_ms = peers_clock_ms(peers) + known->clock_offset_ms;
-    return json_pack("{ss sI}", "instance", known->instance, "clock_ms", clock_ms);
-}
-
-/* Strict, since the text goes into an HTTP header. */
-static bool is_instance(const char *text)
-{
-    size_t length = strspn(text, "0123456789abcdef");
-    return length == SIGNATURE_ID_BYTES - 1 && !text[length];
-}
-
-void peers_introduce(struct peers *peers, const char *address, const json_t *introduction)
-{
-    const char *instance = NULL;
-    json_int_t clock_ms = 0;
-    char authority[PEER_AUTHORITY_BYTES];
-    if (json_unpack((json_t *)introduction, "{ss sI}", "instance", &instance, "clock_ms",
-                    &clock_ms) == 0 &&
-        is_instance(instance) && clock_ms >= 0 && clock_ms <= LATEST_CLOCK_MS &&
-        peer_authority(peers, address, authority) &&
-        !cache_find(peers->known, authority, clock_now_ns()))
-        known_peer_learn(peers, authority, instance, clock_ms);
 }

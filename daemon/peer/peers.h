@@ -40,15 +40,6 @@ struct peer_call *peers_call_in_turn(struct peers *peers, const char *address, c
                                      json_t *body, int64_t timeout_ns, peer_reply_fn *done,
                                      void *arg);
 
-/* The instance id and clock of the daemon at `address`, as {instance, clock_ms}. A third daemon can
- * sign its first call with these, and so saves a round trip. A new reference; NULL when `address`
- * has never replied. */
-json_t *peers_introduction(struct peers *peers, const char *address);
-
-/* Stores what peers_introduction gave, unless `address` has been called before. It is not verified:
- * a wrong one only gets the first call refused as stale, and repeated. */
-void peers_introduce(struct peers *peers, const char *address, const json_t *introduction);
-
 /* Drops a call whose `done` has not run; it then never does. */
 void peer_call_cancel(struct peer_call *call);
 

@@ -3,7 +3,6 @@
 
 #include <netinet/in.h>
 #include <stdbool.h>
-#include <stddef.h>
 
 #define SUBNET_TEXT_BYTES (INET6_ADDRSTRLEN + 4)
 

@@ -15,13 +15,6 @@
 static const char *const state_names[] = {"queued",    "connecting", "running",
                                           "completed", "failed",     "cancelled"};
 
-static json_t *write_time(int64_t wall_ms)
-{
-    char text[CLOCK_TEXT_BYTES];
-    clock_format(wall_ms, text);
-    return wall_ms ? json_string(text) : json_null();
-}
-
 static json_t *write_error(const struct fault *fault)
 {
     return fault->code == FAULT_CANCELLED ? json_null() : wire_fault_to_json(fault);
@@ -130,9 +123,9 @@ json_t *document_write(const struct test_result *result)
         "state", state_names[result->state],
         "verdict", result->ended_ms ? verdict_name(result->verdict) : NULL,
         "role", "initiator",
-        "created_at", write_time(result->created_ms),
-        "started_at", write_time(result->started_ms),
-        "ended_at", write_time(result->ended_ms),
+        "created_at", wire_time(result->created_ms),
+        "started_at", wire_time(result->started_ms),
+        "ended_at", wire_time(result->ended_ms),
         "queued_on", result->waits ? fault_side_name((enum fault_side)result->waits_on) : NULL,
         "request", request_to_json(&result->request),
         "local", write_side(result, ROLE_LOCAL),
@@ -166,11 +159,10 @@ json_t *document_cut_short(const json_t *document, const struct fault *fault)
                    : strcmp(state, state_names[TEST_QUEUED]) == 0 ? FAULT_STAGE_QUEUE
                                                                   : FAULT_STAGE_CONNECT;
     json_t *copy = json_copy((json_t *)document);
-    json_object_update_new(copy, json_pack("{ss ss so sn so}", "state",
-                                           state_names[result_state_after(fault->code)], "verdict",
-                                           verdict_name(result_verdict_after(fault->code)), "error",
-                                           write_error(&staged), "queued_on", "ended_at",
-                                           write_time(clock_wall_ms())));
+    json_object_update_new(
+        copy, json_pack("{ss ss so sn so}", "state", state_names[result_state_after(fault->code)],
+                        "verdict", verdict_name(result_verdict_after(fault->code)), "error",
+                        write_error(&staged), "queued_on", "ended_at", wire_time(clock_wall_ms())));
     return copy;
 }
 

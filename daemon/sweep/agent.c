@@ -142,7 +142,6 @@ struct agent *agent_new(const struct sweep_services *services, const struct conf
     *agent = (struct agent){
         .services = *services,
         .round_agents = {.base = services->base,
-                         .peers = services->peers,
                          .tests = services->tests,
                          .config = config_ref(config)},
     };

@@ -1,5 +1,4 @@
 /* What a running sweep leaves in the history, in case its daemon is killed. */
-#include <event2/event.h>
 
 #include "store/sweeps.h"
 #include "sweep/internal.h"
@@ -17,9 +16,8 @@ void checkpoint_write(struct sweep *sweep)
     json_decref(document);
 }
 
-void checkpoint_on_timer(int fd, short what, void *arg)
+void checkpoint_on_timer(void *arg)
 {
-    (void)fd, (void)what;
     struct sweep *sweep = arg;
     if (sweep->stage < STAGE_CONCLUDE)
         checkpoint_write(sweep);
@@ -27,8 +25,7 @@ void checkpoint_on_timer(int fd, short what, void *arg)
 
 void checkpoint_soon(struct sweep *sweep)
 {
-    struct timeval pause =
-        clock_timeval(PAUSE_NS + PAUSE_PER_PORT_NS * (int64_t)port_matrix_size(&sweep->matrix));
-    if (!evtimer_pending(sweep->checkpoint, NULL))
-        evtimer_add(sweep->checkpoint, &pause);
+    if (!timer_is_started(&sweep->checkpoint))
+        timer_start(&sweep->checkpoint,
+                    PAUSE_NS + PAUSE_PER_PORT_NS * (int64_t)port_matrix_size(&sweep->matrix));
 }

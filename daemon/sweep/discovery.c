@@ -1,10 +1,9 @@
 #include "sweep/discovery.h"
 
-#include <event2/event.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/text.h"
+#include "base/timer.h"
 #include "peer/peers.h"
 #include "sweep/port_facts.h"
 
@@ -17,7 +16,7 @@
 struct member {
     struct discovery *discovery;
     struct peer_call *call;
-    struct event *pause;
+    struct timer pause;
     int64_t first_asked_ns; /* or 0 */
     bool awaited;
     bool known;         /* it has answered, with */
@@ -38,7 +37,7 @@ struct discovery {
     struct port_matrix_host *hosts;
 };
 
-static void on_pause(evutil_socket_t fd, short what, void *arg);
+static void on_pause(void *arg);
 
 struct discovery *discovery_new(const struct sweep_services *services, const struct hostlist *names,
                                 int64_t timeout_ns, discovery_answer_fn *answered, void *arg)
@@ -60,8 +59,7 @@ struct discovery *discovery_new(const struct sweep_services *services, const str
     for (size_t i = 0; made && i < names->count; i++) {
         struct member *member = &discovery->members[i];
         member->discovery = discovery;
-        member->pause = evtimer_new(services->base, on_pause, member);
-        made = member->pause != NULL;
+        timer_init(&member->pause, services->base, on_pause, member);
     }
     if (made)
         return discovery;
@@ -77,14 +75,12 @@ static void set_awaited(struct member *member, bool awaited)
 
 void discovery_cancel(struct discovery *discovery)
 {
-    for (size_t i = 0; discovery && discovery->members && i < discovery->names->count; i++) {
+    for (size_t i = 0; discovery && i < discovery->names->count; i++) {
         struct member *member = &discovery->members[i];
-        if (!member->pause)
-            return;
         if (member->call)
             peer_call_cancel(member->call);
         member->call = NULL;
-        evtimer_del(member->pause);
+        timer_stop(&member->pause);
         set_awaited(member, false);
     }
 }
@@ -93,13 +89,10 @@ void discovery_free(struct discovery *discovery)
 {
     if (!discovery)
         return;
-    discovery_cancel(discovery);
-    for (size_t i = 0; discovery->members && i < discovery->names->count; i++) {
-        if (!discovery->members[i].pause)
-            break;
-        event_free(discovery->members[i].pause);
+    bool made = discovery->body && discovery->members && discovery->hosts;
+    discovery_cancel(made ? discovery : NULL);
+    for (size_t i = 0; made && i < discovery->names->count; i++)
         free(discovery->hosts[i].ports);
-    }
     json_decref(discovery->body);
     json_decref(discovery->instances);
     free(discovery->members);
@@ -151,9 +144,8 @@ static void on_reply(json_t *reply, const struct fault *call_fault, void *arg)
     discovery->answered(host, member->fault.code, discovery->arg);
 }
 
-static void on_pause(evutil_socket_t fd, short what, void *arg)
+static void on_pause(void *arg)
 {
-    (void)fd, (void)what;
     struct member *member = arg;
     struct discovery *discovery = member->discovery;
     member->call =
@@ -168,10 +160,9 @@ static void on_pause(evutil_socket_t fd, short what, void *arg)
 
 static void ask_after(struct member *member, int64_t pause_ns, bool awaited)
 {
-    struct timeval pause = clock_timeval(pause_ns);
     set_awaited(member, awaited);
     if (!member->call)
-        evtimer_add(member->pause, &pause);
+        timer_start(&member->pause, pause_ns);
 }
 
 static int64_t time_asked_ns(struct member *member)

@@ -5,13 +5,6 @@
 #include "store/sweeps.h"
 #include "sweep/internal.h"
 
-static json_t *time_or_null(int64_t wall_ms)
-{
-    char text[CLOCK_TEXT_BYTES];
-    clock_format(wall_ms, text);
-    return wall_ms ? json_string(text) : json_null();
-}
-
 static const char *phase_of(const struct sweep *sweep)
 {
     static const char *const names[] = {"pattern", "stragglers", "retests"};
@@ -152,9 +145,9 @@ static json_t *build(const struct sweep *sweep, bool ended)
         "verdict",
         "error", ended ? sweep->error : NULL,
         "coordinator", sweep->config->host_name,
-        "created_at", time_or_null(sweep->created_ms),
-        "started_at", time_or_null(sweep->started_ms),
-        "ended_at", time_or_null(ended ? clock_wall_ms() : 0),
+        "created_at", wire_time(sweep->created_ms),
+        "started_at", wire_time(sweep->started_ms),
+        "ended_at", wire_time(ended ? clock_wall_ms() : 0),
         "progress", document_progress(sweep),
         "suspects", "summary", "checks", "warnings", "plan",
         "request", sweep_request_to_json(&sweep->request),

@@ -1,6 +1,7 @@
 /* What the files that run a sweep share. */
 #pragma once
 
+#include "base/timer.h"
 #include "sweep/discovery.h"
 #include "sweep/ping_batch.h"
 #include "sweep/rail_check.h"
@@ -54,8 +55,8 @@ struct sweep {
     int64_t started_ns;
 
     enum sweep_stage stage;
-    struct event *step;
-    struct event *checkpoint;
+    struct timer step;
+    struct timer checkpoint;
     bool waiting; /* for the store or for a round, which then calls sweep_end_wait */
     bool cancelled;
     json_t *error;
@@ -121,7 +122,7 @@ void lost_hosts_rediscover(struct sweep *sweep);
 /* checkpoint.c. Only once there is a planner. */
 void checkpoint_write(struct sweep *sweep);
 void checkpoint_soon(struct sweep *sweep);
-void checkpoint_on_timer(int fd, short what, void *arg);
+void checkpoint_on_timer(void *arg);
 
 /* resume.c */
 void resume_load(struct sweep *sweep);

@@ -26,7 +26,7 @@ static const struct codec_member port_members[] = {
 };
 
 const struct codec_member trial_order_members[] = {
-    CODEC_VALUE(struct trial_order, peer), CODEC_VALUE(struct trial_order, introduction),
+    CODEC_VALUE(struct trial_order, peer),
     CODEC_ARRAY(struct trial_order, ports, CODEC_OF(port_members)),
     CODEC_ENUM(struct trial_order, flow_label, 1 << 20), {0},
 };

@@ -37,7 +37,6 @@ struct hello {
  */
 struct trial_order {
     char peer[HOSTLIST_NAME_BYTES];
-    json_t *introduction; /* of the peer, for peers_introduce */
     struct trial_port {
         char device[REQUEST_NAME_BYTES];
         int port;

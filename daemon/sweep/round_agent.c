@@ -205,16 +205,13 @@ static struct fault refusal_of(const struct problem *problem)
     return refusal(code, problem->detail);
 }
 
-static bool apply_trial(struct peers *peers, const json_t *json, struct request *request,
-                        struct problem *problem)
+static bool apply_trial(const json_t *json, struct request *request, struct problem *problem)
 {
     struct trial_order trial = {0};
     bool valid = codec_read(trial_order_members, json, &trial) &&
                  (!trial.peer[0] || request_peer_is_valid(trial.peer));
-    if (valid && trial.peer[0]) {
+    if (valid && trial.peer[0])
         text_copy(request->peer, sizeof request->peer, trial.peer);
-        peers_introduce(peers, trial.peer, trial.introduction);
-    }
     for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE && trial.ports[role].port; role++) {
         struct request_side *side = &request->sides[role];
         text_copy(side->device, sizeof side->device, trial.ports[role].device);
@@ -222,7 +219,6 @@ static bool apply_trial(struct peers *peers, const json_t *json, struct request 
     }
     if (trial.flow_label)
         request->flow_label = (struct request_list){1, {trial.flow_label}};
-    codec_clear(trial_order_members, &trial);
     return valid || problem_set(problem, 400, "invalid_field", "This version cannot read a trial.");
 }
 
@@ -235,7 +231,7 @@ static void start_task(struct task *task, struct request request, const json_t *
     const struct test_options options = {
         .keep = order->keep, .group = order->shared ? group : NULL, .gated = !order->open};
     struct problem problem;
-    if (apply_trial(agent->round_agents->peers, trial, &request, &problem))
+    if (apply_trial(trial, &request, &problem))
         task->test = tests_start(agent->round_agents->tests, &request, &options, &problem);
     if (!task->test) {
         struct fault fault = refusal_of(&problem);

@@ -13,7 +13,6 @@ struct peer_request;
 /* Fill in the first four members, and zero the rest. */
 struct round_agents {
     struct event_base *base;
-    struct peers *peers;
     struct tests *tests;
     const struct config *config;
     LIST_HEAD(, round_agent) list;

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "peer/long_poll.h"
 
@@ -121,29 +120,19 @@ static const struct long_poll_terms poll_terms = {.method = PROTOCOL_ROUND,
                                                   .write = write_order,
                                                   .replied = on_reply};
 
-/* In all pairs, each round has every host call one that it has never called. So a trial introduces
- * its peer, unless `previous`, the trial before it, has the same two hosts. */
-static json_t *describe_trial(const struct round_client *client, const uint32_t ends[2],
-                              const struct link_trial *previous)
+static json_t *describe_trial(const struct round_client *client, const uint32_t ends[2])
 {
     const struct port_matrix *matrix = client->planner->matrix;
     struct trial_order trial = {0};
-    bool introduced = previous != NULL;
     for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         const struct port_facts *facts = matrix->slots[ends[role]].facts;
         text_copy(trial.ports[role].device, sizeof trial.ports[role].device, facts->device);
         trial.ports[role].port = facts->number;
-        introduced = introduced && port_matrix_host_of(matrix, previous->ports.ends[role]) ==
-                                       port_matrix_host_of(matrix, ends[role]);
     }
     text_copy(trial.peer, sizeof trial.peer,
               client->request->hosts.names[port_matrix_host_of(matrix, ends[1])]);
-    if (!introduced)
-        trial.introduction = peers_introduction(client->peers, trial.peer);
     trial.flow_label = sweep_request_flow_label(client->request, matrix, ends);
-    json_t *json = codec_write(trial_order_members, &trial);
-    json_decref(trial.introduction);
-    return json;
+    return codec_write(trial_order_members, &trial);
 }
 
 static void describe_round(struct round_client *client)
@@ -179,9 +168,8 @@ static bool assign_trials(struct round_client *client)
                            client->request->hosts.names[host], host_call);
             client->unfinished++;
         }
-        if (json_array_insert_new(
-                host_call->trials, 0,
-                describe_trial(client, trial->ports.ends, i ? trial - 1 : NULL)) != 0)
+        if (json_array_insert_new(host_call->trials, 0,
+                                  describe_trial(client, trial->ports.ends)) != 0)
             return false;
         client->next_trial[i] = host_call->first_trial;
         host_call->first_trial = i;

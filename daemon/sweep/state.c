@@ -1,12 +1,11 @@
 /* What any stage may do to its sweep: have it take its next step, or end it early. */
-#include <event2/event.h>
 #include <string.h>
 
 #include "sweep/internal.h"
 
 void sweep_schedule_step(void *sweep)
 {
-    evtimer_add(((struct sweep *)sweep)->step, &(struct timeval){0});
+    timer_start(&((struct sweep *)sweep)->step, 0);
 }
 
 void sweep_end_wait(void *sweep)

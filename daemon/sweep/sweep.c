@@ -1,7 +1,6 @@
 /* Takes a sweep through its stages, on the coordinator. Callbacks only schedule the next step,
  * which then runs from the event loop, so that no callback finds the sweep changed or freed under
  * it. */
-#include <event2/event.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -164,10 +163,8 @@ static void sweep_free(struct sweep *sweep)
     discovery_free(sweep->rediscovery);
     sweep_request_free(&sweep->request);
     config_unref(sweep->config);
-    if (sweep->step)
-        event_free(sweep->step);
-    if (sweep->checkpoint)
-        event_free(sweep->checkpoint);
+    timer_stop(&sweep->step);
+    timer_stop(&sweep->checkpoint);
     free(sweep->only);
     free(sweep);
 }
@@ -183,7 +180,7 @@ static void end(struct sweep *sweep)
     sweep_free(sweep);
 }
 
-static void on_step(evutil_socket_t fd, short what, void *arg)
+static void on_step(void *arg)
 {
     static void (*const stages[])(struct sweep * sweep) = {
         [STAGE_LOAD_RESUMED] = resume_load,
@@ -199,7 +196,6 @@ static void on_step(evutil_socket_t fd, short what, void *arg)
         [STAGE_CONCLUDE] = conclude,
         [STAGE_STORE] = store_result,
     };
-    (void)fd, (void)what;
     struct sweep *sweep = arg;
     if (sweep->waiting)
         return;
@@ -238,13 +234,9 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
         .asked = json_incref(request->body),
         .request = *request,
         .created_ms = clock_wall_ms(),
-        .step = evtimer_new(sweeps->services.base, on_step, sweep),
-        .checkpoint = evtimer_new(sweeps->services.base, checkpoint_on_timer, sweep),
     };
-    if (!sweep->step || !sweep->checkpoint) {
-        sweep_free(sweep);
-        return NULL;
-    }
+    timer_init(&sweep->step, sweeps->services.base, on_step, sweep);
+    timer_init(&sweep->checkpoint, sweeps->services.base, checkpoint_on_timer, sweep);
     text_random_hex(sweep->id, SWEEP_ID_DIGITS + 1);
     announce_state(sweep);
     sweep_schedule_step(sweep);

@@ -247,44 +247,6 @@ static void a_restarted_peer_is_found_again(void **state)
     assert_int_equal(callee.calls, 1);
 }
 
-/* The sequence number counts the attempts, refused ones too. */
-static int64_t attempts_of_a_first_call(json_t *introduction)
-{
-    char authority[PEER_AUTHORITY_BYTES];
-    stop_host(&caller);
-    start_host(&caller, "127.0.0.1:0");
-    peers_introduce(caller.api.peers, callee.listener.text, introduction);
-    json_decref(introduction);
-    assert_echoed(callee.listener.text, json_object());
-    assert_true(peer_authority(caller.api.peers, callee.listener.text, authority));
-    return known_peer_get(caller.api.peers, authority)->sequence;
-}
-
-static void an_introduction_saves_a_call_and_a_bad_one_does_no_harm(void **state)
-{
-    (void)state;
-    const char *address = callee.listener.text;
-    const char *instance = peers_instance(callee.api.peers);
-    assert_null(peers_introduction(caller.api.peers, address));
-    assert_int_equal(attempts_of_a_first_call(NULL), 2);
-    assert_int_equal(attempts_of_a_first_call(peers_introduction(caller.api.peers, address)), 1);
-
-    const struct {
-        const char *instance;
-        json_int_t clock_ms;
-    } bad[] = {{"0123456789abcdef0123456789abcdef", 0},
-               {"x\r\nHost: y", 0},
-               {instance, 86400000},
-               {instance, -1},
-               {instance, INT64_MAX}};
-    for (size_t i = 0; i < ARRAY_LENGTH(bad); i++) {
-        json_t *introduction =
-            json_pack("{ss sI}", "instance", bad[i].instance, "clock_ms", bad[i].clock_ms);
-        assert_int_equal(attempts_of_a_first_call(introduction), 2);
-    }
-    assert_int_equal(callee.calls, 2 + ARRAY_LENGTH(bad));
-}
-
 static void failures_name_their_cause(void **state)
 {
     (void)state;
@@ -400,7 +362,6 @@ int main(void)
         ON_TWO_HOSTS(a_peer_without_a_port_has_the_callers_own),
         ON_TWO_HOSTS(bodies_reach_16_mib),
         ON_TWO_HOSTS(a_restarted_peer_is_found_again),
-        ON_TWO_HOSTS(an_introduction_saves_a_call_and_a_bad_one_does_no_harm),
         ON_TWO_HOSTS(failures_name_their_cause),
         ON_TWO_HOSTS(a_reply_may_come_late_or_to_nobody),
         ON_TWO_HOSTS(a_silent_peer_times_out),
