@@ -379,6 +379,16 @@ static bool stands(const struct evidence *evidence, const struct failed_pair *fa
 
 /* In a large fleet, noise alone puts a few links just under the floor. A link that failed only by
  * its loss counters passes unless retests confirmed them. */
+/* A port that was bad before any test, as by its MTU, is not retested. So it says nothing of a miss
+ * that a busy host accounts for. */
+static bool is_confirmed_by_its_port(const struct evidence *evidence, const struct link *link)
+{
+    for (enum way way = 0; way < 2; way++)
+        if (link->excused && evidence_record(evidence, link->ends[way], WAY_SEND)->by_inventory)
+            return false;
+    return evidence_has_faulty_end(evidence, link);
+}
+
 bool evidence_settle_link(const struct evidence *evidence, struct link *link)
 {
     if (link->verdict != VERDICT_FAIL || link->retest || !link->near_miss)
@@ -389,7 +399,7 @@ bool evidence_settle_link(const struct evidence *evidence, struct link *link)
         (link->tentative || !evidence_recurs(evidence, failed_pair))) {
         link->verdict = VERDICT_PASS;
         link->reason = REASON_RETEST_PASSED;
-    } else if (!link->tentative || evidence_has_faulty_end(evidence, link) ||
+    } else if (!link->tentative || is_confirmed_by_its_port(evidence, link) ||
                (failed_pair && stands(evidence, failed_pair))) {
         return false;
     } else if (link->reason == REASON_LOSS_COUNTERS) {

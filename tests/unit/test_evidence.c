@@ -152,6 +152,23 @@ static void one_bad_port_does_not_make_its_rail_no_rail(void **state)
 
 #define WITH_EVIDENCE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+static void a_low_mtu_confirms_no_miss_that_a_busy_host_accounts_for(void **state)
+{
+    struct evidence *evidence = *state;
+    struct link link = {.ends = {A, B},
+                        .verdict = VERDICT_FAIL,
+                        .reason = REASON_BELOW_MEDIAN,
+                        .near_miss = true,
+                        .tentative = true,
+                        .excused = true,
+                        .disturbance = DISTURBANCE_CPU_BUSY};
+    evidence_mark_faulty(evidence, B, REASON_LOW_MTU);
+    evidence_record(evidence, B, WAY_SEND)->by_inventory = true;
+    assert_true(evidence_settle_link(evidence, &link));
+    assert_int_equal(link.verdict, VERDICT_INCONCLUSIVE);
+    assert_string_equal(link_reason_name(link.reason), "cpu_busy");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +176,7 @@ int main(void)
         WITH_EVIDENCE(a_pair_that_passes_its_repeat_counts_for_nothing),
         WITH_EVIDENCE(a_peer_is_blamed_by_a_third_port_and_not_by_the_one_in_question),
         WITH_EVIDENCE(only_some_errors_need_no_reference_port),
+        WITH_EVIDENCE(a_low_mtu_confirms_no_miss_that_a_busy_host_accounts_for),
         cmocka_unit_test(an_overrun_fails_a_ping_only_by_its_own_loss),
         cmocka_unit_test(one_bad_port_does_not_make_its_rail_no_rail),
     };
