@@ -16,15 +16,17 @@
 /* The part of the time that is left for cleaning up and explaining, after timeout_s. */
 #define CLEAN_UP_RATIO 0.2
 #define SHORTEST_S 0.01
-/* What a ping between endpoints may take of the time, before a whole test gets the rest. */
+/* How much of the time a ping between endpoints has to itself. A whole test then starts beside it,
+ * since the ping may be lost, or only slow on a busy host. */
 #define PING_RATIO 0.125
 #define LONGEST_PING_S 0.5
 
 struct run_test {
     struct run_test_services *services;
     struct request request;
-    int64_t start_ns;
-    struct peer_ping *ping; /* on this host, at most one of these two */
+    struct peer_ping *ping; /* these four are for a test on this host */
+    int64_t pinged_ns;
+    struct timer head_start;
     struct test *test;
     struct long_poll poll; /* these three are for a test on another host */
     char host[HOSTLIST_NAME_BYTES];
@@ -51,10 +53,21 @@ static void release(struct run_test *run)
     if (run->ping)
         peer_ping_cancel(run->ping);
     long_poll_stop(&run->poll);
+    timer_stop(&run->head_start);
     timer_stop(&run->patience);
     timer_stop(&run->deadline);
     json_decref(run->order);
     free(run);
+}
+
+static void cancel_test(struct run_test *run)
+{
+    struct test *test = run->test;
+    run->test = NULL;
+    if (test) {
+        test_unwatch(&run->watcher);
+        test_cancel(test);
+    }
 }
 
 static void finish(struct run_test *run, struct test_summary *summary)
@@ -128,15 +141,16 @@ static void on_patience_ended(void *arg)
     struct test_summary summary;
     fault_set(&fault, FAULT_QUEUE_TIMEOUT, "other tests held the ports");
     summary_from_fault(&summary, &fault);
-    test_unwatch(&run->watcher);
-    test_cancel(run->test);
-    run->test = NULL;
+    cancel_test(run);
     finish(run, &summary);
 }
 
-static void start_test(struct run_test *run)
+static void start_test(void *arg)
 {
+    struct run_test *run = arg;
     struct problem problem;
+    double spent_s = run->pinged_ns ? clock_seconds(clock_now_ns() - run->pinged_ns) : 0;
+    run->request.timeout_s = fmax(run->request.timeout_s - spent_s, SHORTEST_S);
     run->test = tests_start(run->services->tests, &run->request,
                             &(struct test_options){.keep = TEST_KEEP_FAILED}, &problem);
     if (run->test) {
@@ -154,21 +168,25 @@ static void on_pinged(const struct test_summary *passed, void *arg)
     run->ping = NULL;
     if (passed) {
         struct test_summary summary = *passed;
+        cancel_test(run);
         finish(run, &summary);
-        return;
+    } else if (timer_is_started(&run->head_start)) {
+        timer_stop(&run->head_start);
+        start_test(run);
     }
-    double spent_s = clock_seconds(clock_now_ns() - run->start_ns);
-    run->request.timeout_s = fmax(run->request.timeout_s - spent_s, SHORTEST_S);
-    start_test(run);
 }
 
 static void start_here(struct run_test *run)
 {
-    double patience_s = fmin(PING_RATIO * run->request.timeout_s, LONGEST_PING_S);
+    double timeout_s = run->request.timeout_s;
     run->ping =
-        peer_ping_start(run->services->pings, &run->request, clock_ns(patience_s), on_pinged, run);
-    if (!run->ping)
+        peer_ping_start(run->services->pings, &run->request, clock_ns(timeout_s), on_pinged, run);
+    if (!run->ping) {
         start_test(run);
+        return;
+    }
+    run->pinged_ns = clock_now_ns();
+    timer_start(&run->head_start, clock_ns(fmin(PING_RATIO * timeout_s, LONGEST_PING_S)));
 }
 
 /* To the other host it is a round of a sweep, with one trial. */
@@ -193,10 +211,10 @@ struct run_test *run_test_start(struct run_test_services *services, const char *
     struct run_test *run = malloc(sizeof *run);
     if (!run)
         return NULL;
-    *run =
-        (struct run_test){services,     *request,  clock_now_ns(), .watcher.notify = on_test_event,
-                          .done = done, .arg = arg};
+    *run = (struct run_test){services, *request, .watcher.notify = on_test_event, .done = done,
+                             .arg = arg};
     timer_init(&run->deadline, services->base, on_deadline, run);
+    timer_init(&run->head_start, services->base, start_test, run);
     timer_init(&run->patience, services->base, on_patience_ended, run);
     timer_start(&run->deadline, clock_ns(request->timeout_s / (1 - CLEAN_UP_RATIO)));
     if (host)
@@ -215,10 +233,8 @@ void run_test_cancel(struct run_test *run)
 {
     if (!run)
         return;
-    struct test *test = run->test;
+    cancel_test(run);
     release(run);
-    if (test)
-        test_cancel(test);
 }
 
 /* Sharing results. */

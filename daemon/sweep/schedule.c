@@ -565,6 +565,10 @@ static void strike_ends(struct host_state *host, struct host_state *accuser)
 uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault)
 {
     struct host_state *state = &schedule->hosts[host];
+    /* With no test left to prove itself by, a host that kept failing its partners stays lost. */
+    if (state->gone && state->strikes >= MAX_STRIKES && !schedule_in_pattern(schedule) &&
+        schedule->queue.count == 0)
+        return host;
     state->gone = fault;
     if (state->doubt && fault != FAULT_NONE)
         state->strikes++;

@@ -1,10 +1,13 @@
 """A daemon on this machine's loopback."""
 
+import contextlib
 import os
 import re
 import secrets
 import signal
+import socket
 import subprocess
+import weakref
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -119,6 +122,15 @@ class Daemon:
             self._process.kill()
             self._process.wait()
             self._process = None
+            self._reserve_port()
+
+    def _reserve_port(self) -> None:
+        """So that no other test's socket takes it before a restart. Calls are still refused."""
+        holder = socket.socket()
+        weakref.finalize(self, holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with contextlib.suppress(OSError):
+            holder.bind(("127.0.0.1", self.port))
 
     def restart(self) -> None:
         self.stop()

@@ -81,7 +81,7 @@ def test_resuming_forgives_no_failure_and_needs_no_host_that_is_through(sim):
     hosts[3].stop()
     hosts[1].nic.ports[0].set_loss(1)
     first = sweep_of(hosts, test=PING, lost_host_timeout_s=0, max_retest_rounds=0,
-                     pattern="pairs", hosts=None,
+                     pattern="pairs", hosts=None, expect={"min_ratio_to_median": 0},
                      pairs=[[hosts[0].address, host.address] for host in hosts[1:]])
     assert counts_of(first["summary"]) == (3, 1, 1, 1)
     hosts[1].nic.ports[0].set_loss(0)
