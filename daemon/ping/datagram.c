@@ -16,9 +16,11 @@
 /* Fewer than the routes, so the route that is replaced has no send in flight. */
 #define SENDS 16
 #define LARGEST_MTU 4096
-/* As in a ping test, so that the two give the same latency. */
+/* It spins as long as a ping test does, so that the two give the same latency. A ping runs beside
+ * real work, so after a few spins in vain it only tries now and then. */
 #define SPIN_NS (50 * NS_PER_US)
-#define LONG_WAIT_NS (200 * NS_PER_US)
+#define MOST_VAIN_SPINS 3
+#define WAITS_BETWEEN_TRIES 32
 
 /* All datagrams share the padding, so that little memory stays locked. */
 struct datagram_buffers {
@@ -47,7 +49,7 @@ struct datagram_qp {
     uint64_t posted; /* sends */
     uint64_t completed;
     bool armed;
-    bool spins;
+    unsigned slow_waits; /* since a spin last paid */
     uint64_t uses;
     struct known_route routes[DATAGRAM_ROUTES];
 };
@@ -232,14 +234,15 @@ static bool arm_or_sleep(struct datagram_qp *qp, const struct interrupt *interru
 int datagram_receive(struct datagram_qp *qp, void *head, const struct interrupt *interrupt,
                      int64_t deadline_ns)
 {
-    int64_t start_ns = clock_now_ns();
+    bool spins = qp->slow_waits < MOST_VAIN_SPINS || qp->slow_waits % WAITS_BETWEEN_TRIES == 0;
+    int64_t spin_end_ns = clock_now_ns() + SPIN_NS;
     struct ibv_wc wc;
     int count;
     while ((count = ibv_poll_cq(qp->receive_cq, 1, &wc)) == 0)
-        if (!(qp->spins && clock_now_ns() - start_ns < SPIN_NS) &&
+        if (!(spins = spins && clock_now_ns() < spin_end_ns) &&
             !arm_or_sleep(qp, interrupt, deadline_ns))
             return -1;
-    qp->spins = clock_now_ns() - start_ns < LONG_WAIT_NS;
+    qp->slow_waits = spins ? 0 : qp->slow_waits + 1;
     if (count < 0 || wc.status != IBV_WC_SUCCESS || interrupt->raised)
         return -1;
     memcpy(head, qp->buffers->received[wc.wr_id] + QP_GRH_BYTES, DATAGRAM_HEAD_BYTES);

@@ -7,6 +7,10 @@
 #include "peer/peers.h"
 
 #define MOST_ROUNDS 32
+/* A batch has as many rounds as fit this time, by the last one's pace. What a host has not sent by
+ * PROTOCOL_PINGS_NS would run as whole tests, which slow a busy host further. */
+#define BATCH_NS (PROTOCOL_PINGS_NS / 3)
+#define FIRST_ROUNDS 4
 #define MOST_PINGS (1 << 18)
 /* Well before idle endpoints close. It also finds those of hosts that have restarted. */
 #define RENEWAL_NS (PINGER_QUIET_NS / 3)
@@ -40,6 +44,8 @@ struct ping_batch {
     size_t ping_count;
     struct ping_target *targets; /* for one call */
     uint32_t last_round;
+    int64_t rounds; /* of the next batch, at most */
+    int64_t listed_ns;
 
     struct batch_call *calls; /* by host */
     uint32_t next_host;
@@ -65,7 +71,7 @@ static void add_ping(struct pair ports, void *arg)
 
 /* Only in all pairs do many rounds at once load every port alike, so that no ping queues behind
  * many others. A resumed sweep leaves out what it has measured only as it gets there. */
-static uint32_t rounds_at_once(const struct ping_batch *batch)
+static uint32_t most_rounds(const struct ping_batch *batch)
 {
     const struct planner *planner = batch->planner;
     const struct schedule_spec *spec = &planner->spec.schedule;
@@ -77,9 +83,11 @@ static uint32_t rounds_at_once(const struct ping_batch *batch)
 static void list_pings(struct ping_batch *batch)
 {
     const struct planner *planner = batch->planner;
+    batch->listed_ns = clock_now_ns();
+    batch->rounds = number_clamp(batch->rounds, 1, most_rounds(batch));
     for (size_t i = 0; i < planner->round.count; i++)
         add_ping(planner->round.trials[i].ports, batch);
-    for (uint32_t ahead = 0; ahead + 1 < rounds_at_once(batch) &&
+    for (uint32_t ahead = 0; ahead + 1 < batch->rounds &&
                              schedule_look_ahead(planner->schedule, ahead, add_ping, batch);
          ahead++)
         batch->last_round++;
@@ -182,6 +190,7 @@ static void take_turn(void *arg)
         timer_start(&batch->turn, 0);
     } else if (batch->unanswered == 0 && batch->running) {
         batch->running = false;
+        batch->rounds = batch->rounds * BATCH_NS / (clock_now_ns() - batch->listed_ns + 1);
         batch->listener.finished(batch->listener.arg);
     }
 }
@@ -277,12 +286,13 @@ struct ping_batch *ping_batch_new(const struct sweep_services *services,
     *batch = (struct ping_batch){services->peers, request, planner, listener,
                                  .order = {terms, allowlist_digest(&config->allow_peers)}};
     size_t ports = planner->round.capacity;
-    size_t rounds = rounds_at_once(batch);
+    size_t rounds = most_rounds(batch);
     batch->addresses = calloc(ports, sizeof *batch->addresses);
     batch->first_ping = calloc(ports, sizeof *batch->first_ping);
     batch->pings = calloc(ports * rounds, sizeof *batch->pings);
     batch->targets = calloc(ports + rounds * planner->matrix->rail_count, sizeof *batch->targets);
     batch->calls = calloc(planner->matrix->host_count, sizeof *batch->calls);
+    batch->rounds = FIRST_ROUNDS;
     summary_init(&batch->report.summary);
     timer_init(&batch->turn, services->base, take_turn, batch);
     if (batch->addresses && batch->first_ping && batch->pings && batch->targets && batch->calls)

@@ -90,11 +90,11 @@ class Fleet:
                 for _ in range(count)]
 
 
-def all_pairs(program: Path, size: int) -> Cost:
+def all_pairs(program: Path, size: int, **fields: Any) -> Cost:
     """On daemons that have just started, so that no endpoint is open."""
     with ExitStack() as stack:
         fleet = Fleet(stack, program)
-        return sweep(fleet.coordinator(), fleet.hosts(size))
+        return sweep(fleet.coordinator(), fleet.hosts(size), **fields)
 
 
 def measure_growth() -> None:
@@ -140,6 +140,9 @@ def run() -> None:
     earlier = earlier_daemon()
     measure_growth()
     project()
-    compare(f"seconds for all pairs of {SIZES[-1]} hosts",
-            lambda: all_pairs(DAEMON, SIZES[-1]).wall_s, lambda: all_pairs(earlier, SIZES[-1]).wall_s,
-            rounds=3, names=("now", f"commit {COMMIT}"), at_most=0.2)
+    size = SIZES[-1]
+    compare(f"seconds for all pairs of {size} hosts", lambda: all_pairs(DAEMON, size).wall_s,
+            lambda: all_pairs(earlier, size).wall_s, rounds=3, names=("now", f"commit {COMMIT}"),
+            at_most=0.2)
+    show(f"commit {COMMIT} with today's 32 round trips for its 10",
+         all_pairs(earlier, size, test={"kind": "ping", "iterations": 32}))

@@ -15,7 +15,17 @@ enum {
     SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
 };
 
-static LIST_HEAD(, link) links;
+/* A process of a large fleet has hundreds of links, and only the few in use are pumped. */
+static LIST_HEAD(, link) links, idle_links;
+
+static void wake(struct link *link)
+{
+    if (!link->idle)
+        return;
+    link->idle = false;
+    LIST_REMOVE(link, entry);
+    LIST_INSERT_HEAD(&links, link, entry);
+}
 
 static size_t pending(const struct buffer *buffer)
 {
@@ -106,6 +116,9 @@ struct link *link_get(const struct port *to, uint32_t qpn)
     LIST_FOREACH (link, &links, entry)
         if (link->fd >= 0 && link_leads_to(link, to, qpn))
             break;
+    for (struct link *idle = LIST_FIRST(&idle_links); idle && !link; idle = LIST_NEXT(idle, entry))
+        if (link_leads_to(idle, to, qpn))
+            wake(link = idle);
     if (!link) {
         link = add_link(connect_to(host_of(to), qpn >> QPN_PROCESS_SHIFT));
         link->outgoing = true;
@@ -125,12 +138,14 @@ void link_commit(struct link *link, const struct frame *frame)
 {
     memcpy(link->out.bytes + link->out.end, frame, sizeof(*frame));
     link->out.end += sizeof(*frame) + frame->payload;
+    wake(link);
 }
 
 static void hang_up(struct link *link)
 {
     engine_watch(link, EPOLL_CTL_DEL);
     close(link->fd);
+    wake(link);
     link->fd = -1;
     link->unanswered = 0;
     link->out.start = link->out.end;
@@ -227,9 +242,14 @@ static uint64_t pump(struct link *link)
 /* While a device is open, its next queue pair is likely to lead the same way. */
 static void close_if_unused(struct link *link)
 {
-    if (link->users ||
-        (link->fd >= 0 && (!link->outgoing || pending(&link->out) || device_any_is_open())))
+    if (link->users || (link->fd >= 0 && pending(&link->out)))
         return;
+    if (link->fd >= 0 && (!link->outgoing || device_any_is_open())) {
+        link->idle = true;
+        LIST_REMOVE(link, entry);
+        LIST_INSERT_HEAD(&idle_links, link, entry);
+        return;
+    }
     if (link->fd >= 0)
         hang_up(link);
     LIST_REMOVE(link, entry);
@@ -259,6 +279,11 @@ uint64_t link_pump_all(void)
     } while (link);
 
     struct link *next;
+    for (link = device_any_is_open() ? NULL : LIST_FIRST(&idle_links); link; link = next) {
+        next = LIST_NEXT(link, entry);
+        if (link->outgoing)
+            wake(link);
+    }
     for (link = LIST_FIRST(&links); link; link = next) {
         next = LIST_NEXT(link, entry);
         close_if_unused(link);

@@ -354,7 +354,7 @@ struct buffer {
 struct link {
     LIST_ENTRY(link) entry;
     int fd; /* -1 when nobody is there */
-    bool outgoing, watching_output;
+    bool outgoing, watching_output, idle;
     unsigned host, process, users;
     size_t unanswered;
     uint64_t stuck_since_ns;
