@@ -34,6 +34,7 @@ struct known_route {
     struct datagram_route route;
     struct ibv_ah *ah; /* NULL while the number is free */
     uint64_t used;     /* a later use has a higher number */
+    int64_t made_ns;
 };
 
 struct datagram_qp {
@@ -46,6 +47,7 @@ struct datagram_qp {
     struct ibv_cq *send_cq;
     struct ibv_cq *receive_cq;
     struct ibv_qp *qp;
+    uint32_t inline_bytes;
     uint64_t posted; /* sends */
     uint64_t completed;
     bool armed;
@@ -95,12 +97,14 @@ static bool create_queues(struct datagram_qp *qp, struct fault *fault)
         .cap = {.max_send_wr = SENDS,
                 .max_recv_wr = RECEIVES,
                 .max_send_sge = 2,
-                .max_recv_sge = 2},
+                .max_recv_sge = 2,
+                .max_inline_data = DATAGRAM_HEAD_BYTES},
         .qp_type = IBV_QPT_UD,
     };
-    if (!(qp->qp = qp_create(qp->nic, qp->pd, &attr, false, fault)) ||
+    if (!(qp->qp = qp_create(qp->nic, qp->pd, &attr, true, fault)) ||
         !qp_init(qp->qp, qp->nic, 0, fault))
         return false;
+    qp->inline_bytes = attr.cap.max_inline_data;
     for (uint64_t slot = 0; slot < RECEIVES; slot++) {
         int error = post_receive(qp, slot);
         if (error)
@@ -164,11 +168,13 @@ static struct ibv_ah *create_address(const struct datagram_qp *qp,
     return qp_create_address(qp->pd, &nic, route->flow_label, &fault);
 }
 
-int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *route)
+int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *route,
+                        int64_t oldest_ns)
 {
     struct known_route *oldest = qp->routes;
     for (struct known_route *known = qp->routes; known < qp->routes + DATAGRAM_ROUTES; known++) {
-        if (known->ah && memcmp(&known->route, route, sizeof *route) == 0)
+        if (known->ah && known->made_ns >= oldest_ns &&
+            memcmp(&known->route, route, sizeof *route) == 0)
             return (int)(known - qp->routes);
         if (known->used < oldest->used)
             oldest = known;
@@ -178,7 +184,7 @@ int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *rou
         return -1;
     if (oldest->ah)
         RELEASE(ibv_destroy_ah, oldest->ah);
-    *oldest = (struct known_route){*route, ah, oldest->used};
+    *oldest = (struct known_route){*route, ah, oldest->used, clock_now_ns()};
     return (int)(oldest - qp->routes);
 }
 
@@ -203,7 +209,8 @@ bool datagram_send(struct datagram_qp *qp, int route, const void *head, uint32_t
     struct ibv_send_wr request = {.sg_list = parts,
                                   .num_sge = padding ? 2 : 1,
                                   .opcode = IBV_WR_SEND,
-                                  .send_flags = IBV_SEND_SIGNALED,
+                                  .send_flags = IBV_SEND_SIGNALED |
+                                                (bytes <= qp->inline_bytes ? IBV_SEND_INLINE : 0),
                                   .wr.ud = {known->ah, known->route.qpn, QP_UD_KEY}};
     struct ibv_send_wr *refused;
     if (ibv_post_send(qp->qp, &request, &refused) != 0)

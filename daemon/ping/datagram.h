@@ -26,9 +26,11 @@ struct datagram_qp *datagram_qp_new(const struct open_port *nic, struct fault *f
 void datagram_qp_free(struct datagram_qp *qp); /* takes NULL */
 uint32_t datagram_qp_number(const struct datagram_qp *qp);
 
-/* The route's number, which is below DATAGRAM_ROUTES, or -1. A new route takes the number of the
- * one that has been unused for longest, and on RoCE may wait a second for its next hop. */
-int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *route);
+/* The route's number, which is below DATAGRAM_ROUTES, or -1. One that is new, or was made before
+ * `oldest_ns`, takes the number of the one that has been unused for longest, and on RoCE may wait a
+ * second for its next hop. */
+int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *route,
+                        int64_t oldest_ns);
 
 /* `head` has DATAGRAM_HEAD_BYTES, and `bytes` is at most the MTU. */
 bool datagram_send(struct datagram_qp *qp, int route, const void *head, uint32_t bytes);

@@ -15,6 +15,7 @@
 #define OPENING 0
 #define CLOSING (REQUEST_PING_ITERATIONS + 1)
 #define LOST_AFTER_NS (200 * NS_PER_MS)
+#define ROUTE_AGE_NS (60 * NS_PER_S)
 #define WIRE_HEADER_BYTES 128 /* more than any packet's */
 
 /* A timed datagram ends after `step`. Numbers are in network order. */
@@ -46,6 +47,7 @@ struct ping_endpoint {
     struct counted_port counted;
     struct counters damage; /* which counters to read */
     struct ping_end prober;
+    _Atomic int64_t renewed_ns;
 
     struct ping_end responder;
     struct ping_head expected[DATAGRAM_ROUTES]; /* the next datagram of each route's ping */
@@ -80,8 +82,8 @@ static void settle(struct ping_endpoint *endpoint, struct ping_end *end)
     pthread_mutex_unlock(&endpoint->usage->lock);
 }
 
-static int find_route(struct ping_end *end, const struct ping_address *to,
-                      const struct ping_head *head)
+static int find_route(const struct ping_endpoint *endpoint, struct ping_end *end,
+                      const struct ping_address *to, const struct ping_head *head)
 {
     struct datagram_route route = {.flow_label = be32toh(head->flow_label),
                                    .qpn = be32toh(to->qpn),
@@ -90,7 +92,8 @@ static int find_route(struct ping_end *end, const struct ping_address *to,
                                    .traffic_class = head->traffic_class,
                                    .service_level = head->service_level};
     memcpy(route.gid.raw, to->gid, sizeof to->gid);
-    return datagram_find_route(end->qp, &route);
+    return datagram_find_route(end->qp, &route,
+                               number_max(endpoint->renewed_ns, clock_now_ns() - ROUTE_AGE_NS));
 }
 
 static int size_of_step(const struct ping_endpoint *endpoint, int step)
@@ -105,7 +108,7 @@ static int find_caller(struct ping_endpoint *endpoint, const struct ping_head *h
 {
     if (head->step == OPENING)
         return head->caller.key == endpoint->address.key && admit(endpoint, &endpoint->responder)
-                   ? find_route(&endpoint->responder, &head->caller, head)
+                   ? find_route(endpoint, &endpoint->responder, &head->caller, head)
                    : -1;
     for (int route = 0; head->step <= CLOSING && route < DATAGRAM_ROUTES; route++)
         if (memcmp(&endpoint->expected[route], head, REQUEST_SMALL_BYTES) == 0)
@@ -174,16 +177,17 @@ static struct ping_figures measure(struct ping_endpoint *endpoint, int route,
     for (head->step = OPENING + 1; head->step < CLOSING; head->step++) {
         int64_t end_ns = exchange(endpoint, route, head, &answer, deadline_ns);
         if (!end_ns)
-            return (struct ping_figures){0};
+            return (struct ping_figures){.lossy = true};
         times_ns[head->step - 1] = number_max((end_ns - start_ns) / 2, 1);
         start_ns = end_ns;
     }
     waited_ns = delays_waited_ns() - waited_ns;
     if (!exchange(endpoint, route, head, &answer, deadline_ns))
-        return (struct ping_figures){0};
+        return (struct ping_figures){.lossy = true};
     qsort(times_ns, ARRAY_LENGTH(times_ns), sizeof *times_ns, compare_times);
     int64_t there_ns = (int64_t)(be64toh(answer.waited_ns) - be64toh(opened.waited_ns));
-    return (struct ping_figures){times_ns[(ARRAY_LENGTH(times_ns) - 1) / 2],
+    return (struct ping_figures){false,
+                                 times_ns[(ARRAY_LENGTH(times_ns) - 1) / 2],
                                  times_ns[ARRAY_LENGTH(times_ns) - 1],
                                  {number_max(waited_ns, 0), number_clamp(there_ns, 0, INT32_MAX)}};
 }
@@ -202,12 +206,11 @@ struct ping_figures ping_endpoint_ping(struct ping_endpoint *endpoint,
     if (!ping_can_reach(&endpoint->address, &target->address) ||
         getrandom(head.id, sizeof head.id, 0) < 0 || !admit(endpoint, &endpoint->prober))
         return figures;
-    int route = find_route(&endpoint->prober, &target->address, &head);
+    int route = find_route(endpoint, &endpoint->prober, &target->address, &head);
     if (route >= 0)
         figures = measure(endpoint, route, &head, deadline_ns);
     settle(endpoint, &endpoint->prober);
-    bool slow = terms->max_p99_ns > 0 && (double)figures.p99_ns > terms->max_p99_ns;
-    return slow ? (struct ping_figures){0} : figures;
+    return figures;
 }
 
 /* Opening and closing. */
@@ -234,6 +237,21 @@ uint64_t ping_endpoint_damage(struct ping_endpoint *endpoint)
     return sum;
 }
 
+static void describe_subnets(struct ping_address *address, const struct port *port, int gid_index)
+{
+    const struct port_address *end = port->addresses + port->address_count;
+    const struct port_address *own = port->addresses;
+    while (own < end && own->gid_index != gid_index)
+        own++;
+    if (port->fabric != FABRIC_ROCE || own == end)
+        return;
+    address->subnet_bits = (uint8_t)own->ip.bits;
+    for (const struct port_address *other = port->addresses; other < end; other++)
+        address->more_subnets |= other->has_ip && !subnet_is_link_local(&other->ip) &&
+                                 !subnet_is_point_to_point(&other->ip) &&
+                                 !subnet_holds(&own->ip, &other->ip);
+}
+
 static bool start(struct ping_endpoint *endpoint, struct port_usages *usages, struct fault *fault)
 {
     struct open_port *nic = &endpoint->nic;
@@ -243,12 +261,12 @@ static bool start(struct ping_endpoint *endpoint, struct port_usages *usages, st
         !(endpoint->responder.qp = datagram_qp_new(nic, fault)))
         return false;
     struct ping_address *address = &endpoint->address;
-    *address = (struct ping_address){.qpn = htobe32(datagram_qp_number(endpoint->responder.qp)),
-                                     .lid = htobe16((uint16_t)nic->local.lid),
-                                     .pkey = htobe16((uint16_t)nic->pkey),
-                                     .mtu = htobe16((uint16_t)nic->local.mtu),
-                                     .fabric = (uint8_t)nic->local.fabric,
-                                     .grh_required = nic->local.grh_required};
+    address->qpn = htobe32(datagram_qp_number(endpoint->responder.qp));
+    address->lid = htobe16((uint16_t)nic->local.lid);
+    address->pkey = htobe16((uint16_t)nic->pkey);
+    address->mtu = htobe16((uint16_t)nic->local.mtu);
+    address->fabric = (uint8_t)nic->local.fabric;
+    address->grh_required = nic->local.grh_required;
     memcpy(address->gid, nic->local.gid.raw, sizeof address->gid);
     if (getrandom(&address->key, sizeof address->key, 0) < 0)
         return fault_call(fault, "getrandom", errno);
@@ -264,8 +282,9 @@ static bool start(struct ping_endpoint *endpoint, struct port_usages *usages, st
     return !error || fault_call(fault, "pthread_create", error);
 }
 
-struct ping_endpoint *ping_endpoint_open(const struct path_end *end, int partition,
-                                         struct port_usages *usages, struct fault *fault)
+struct ping_endpoint *ping_endpoint_open(const struct port *port, const struct path_end *end,
+                                         int partition, struct port_usages *usages,
+                                         struct fault *fault)
 {
     struct ping_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (!endpoint) {
@@ -273,6 +292,7 @@ struct ping_endpoint *ping_endpoint_open(const struct path_end *end, int partiti
         return NULL;
     }
     endpoint->nic = (struct open_port){.local = *end, .pkey = partition};
+    describe_subnets(&endpoint->address, port, end->gid_index);
     if (start(endpoint, usages, fault))
         return endpoint;
     ping_endpoint_close(endpoint);
@@ -315,6 +335,11 @@ bool ping_endpoint_is_sound(struct ping_endpoint *endpoint)
     settle(endpoint, &endpoint->responder);
     return !endpoint->failed && open_port_check(&endpoint->nic, &fault) &&
            open_port_is_unchanged(&endpoint->nic);
+}
+
+void ping_endpoint_renew_routes(struct ping_endpoint *endpoint)
+{
+    endpoint->renewed_ns = clock_now_ns();
 }
 
 int64_t ping_endpoint_answered_ns(const struct ping_endpoint *endpoint)

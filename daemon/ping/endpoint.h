@@ -5,15 +5,17 @@
  * and another full-sized one closes it. An answer is never larger than its question. */
 #pragma once
 
+#include "host/port.h"
 #include "host/port_usage.h"
 #include "ping/ping.h"
 
 struct ping_endpoint;
 
-/* It uses the port's best partition unless `partition` names one. `usages` must outlive it. NULL
- * and `fault` on failure. */
-struct ping_endpoint *ping_endpoint_open(const struct path_end *end, int partition,
-                                         struct port_usages *usages, struct fault *fault);
+/* `end` is one of the addresses of `port`. It uses the port's best partition unless `partition`
+ * names one. `usages` must outlive it. NULL and `fault` on failure. */
+struct ping_endpoint *ping_endpoint_open(const struct port *port, const struct path_end *end,
+                                         int partition, struct port_usages *usages,
+                                         struct fault *fault);
 void ping_endpoint_close(struct ping_endpoint *endpoint); /* takes NULL */
 
 /* Lent. */
@@ -21,6 +23,10 @@ const struct ping_address *ping_endpoint_address(const struct ping_endpoint *end
 
 /* False once its port has gone down, changed or been removed, or its answering has failed. */
 bool ping_endpoint_is_sound(struct ping_endpoint *endpoint);
+
+/* A NIC looks up a route and its next hop only for a new address handle. This has both threads make
+ * new ones, as they do every minute. */
+void ping_endpoint_renew_routes(struct ping_endpoint *endpoint);
 
 /* When it last answered a whole ping; 0 if never. */
 int64_t ping_endpoint_answered_ns(const struct ping_endpoint *endpoint);

@@ -14,6 +14,9 @@
 #define MOST_PATHS 1024
 /* After this a name may stand for another host, or a better port may have come up. */
 #define PATH_AGE_NS (300 * NS_PER_S)
+/* A ping that loses a packet is run again, so a lossy path would report too little loss. It gets
+ * this many whole tests first. */
+#define TESTS_AFTER_LOSS 100
 
 struct path_question {
     json_t *request;
@@ -44,6 +47,7 @@ struct known_path {
     int flow_label;
     int64_t found_ns;
     int64_t used_ns; /* 0 once it has failed */
+    unsigned tests_due;
 };
 
 struct peer_pings {
@@ -196,6 +200,8 @@ static void on_pinged(const struct ping_outcome *outcome, void *arg)
     struct test_summary summary;
     ping->run = NULL;
     if (outcome->figure_count == 0 || !outcome->figures->p50_ns) {
+        ping->path.tests_due =
+            outcome->figure_count && outcome->figures->lossy ? TESTS_AFTER_LOSS : 0;
         give_up(ping);
         return;
     }
@@ -274,12 +280,17 @@ struct peer_ping *peer_ping_start(struct peer_pings *pings, const struct request
     for (const struct request_side *side = request->sides; side < request->sides + 2; side++)
         text_append(ping->path.asked, sizeof ping->path.asked, "\n%s\n%s\n%d", side->rail,
                     side->device, (int)side->port);
+    struct known_path *known = find_path(pings, ping->path.asked);
+    bool is_known = strcmp(known->asked, ping->path.asked) == 0;
+    if (is_known && known->tests_due > 0) {
+        known->tests_due--;
+        free(ping);
+        return NULL;
+    }
     timer_init(&ping->timer, pings->base, give_up, ping);
     timer_start(&ping->timer, patience_ns);
-
-    const struct known_path *known = find_path(pings, ping->path.asked);
-    if (known->used_ns && now_ns - known->used_ns < PINGER_QUIET_NS - OPENING_NS &&
-        now_ns - known->found_ns < PATH_AGE_NS && strcmp(known->asked, ping->path.asked) == 0) {
+    if (is_known && known->used_ns && now_ns - known->used_ns < PINGER_QUIET_NS - OPENING_NS &&
+        now_ns - known->found_ns < PATH_AGE_NS) {
         ping->path = *known;
         send_ping(ping);
     } else {

@@ -1,9 +1,11 @@
 #include "ping/ping.h"
 
 #include <endian.h>
-#include <math.h>
 #include <nettle/base64.h>
 #include <string.h>
+#include <sys/param.h>
+
+#include "rdma/subnet.h"
 
 #define ADDRESS_CHARACTERS BASE64_ENCODE_RAW_LENGTH(sizeof(struct ping_address))
 
@@ -25,9 +27,6 @@ static void copy_free_fields(struct request *plain, const struct request *reques
     plain->timeout_s = request->timeout_s;
     plain->if_in_use = request->if_in_use;
     plain->labels = request->labels;
-    const struct request_expect *expect = &request->expect;
-    plain->expect.each_direction = expect->each_direction;
-    memcpy(plain->expect.directions, expect->directions, sizeof expect->directions);
 }
 
 bool ping_terms_of(const struct request *request, struct ping_terms *terms)
@@ -44,10 +43,17 @@ bool ping_terms_of(const struct request *request, struct ping_terms *terms)
     bool same = json_equal(echoes[0], echoes[1]);
     json_decref(echoes[0]);
     json_decref(echoes[1]);
-    const struct request_floor *floor = &request->expect.directions[DIRECTION_FORWARD];
-    *terms = (struct ping_terms){(int)request->traffic_class, (int)request->service_level,
-                                 fmax(floor->max_p99_ns, 0)};
-    return same && floor->max_p99_ns != 0 && floor->min_bits_per_s < 0 && floor->min_link_ratio < 0;
+    *terms = (struct ping_terms){(int)request->traffic_class, (int)request->service_level};
+    return same;
+}
+
+static bool share_subnet(const struct ping_address *from, const struct ping_address *to)
+{
+    struct subnet ips[] = {{.bits = MIN(from->subnet_bits, 128)},
+                           {.bits = MIN(to->subnet_bits, 128)}};
+    memcpy(&ips[0].address, from->gid, sizeof from->gid);
+    memcpy(&ips[1].address, to->gid, sizeof to->gid);
+    return subnet_holds(&ips[0], &ips[1]) && subnet_holds(&ips[1], &ips[0]);
 }
 
 bool ping_can_reach(const struct ping_address *from, const struct ping_address *to)
@@ -56,7 +62,8 @@ bool ping_can_reach(const struct ping_address *from, const struct ping_address *
     return from->key && to->key && memcmp(from->gid, to->gid, sizeof to->gid) != 0 &&
            from->fabric == to->fabric && from->mtu == to->mtu &&
            pkey_partition(pkeys[0]) == pkey_partition(pkeys[1]) &&
-           (pkeys[0] | pkeys[1]) & PKEY_FULL_MEMBER;
+           (pkeys[0] | pkeys[1]) & PKEY_FULL_MEMBER &&
+           (!(from->more_subnets || to->more_subnets) || share_subnet(from, to));
 }
 
 void ping_summarize(struct test_summary *summary, const struct ping_figures *figures)
@@ -106,7 +113,7 @@ const struct codec_member ping_target_members[] = {
 
 const struct codec_member ping_terms_members[] = {
     CODEC_ENUM(struct ping_terms, traffic_class, 256), CODEC_ENUM(struct ping_terms, service_level, 16),
-    CODEC_VALUE(struct ping_terms, max_p99_ns), {0},
+    {0},
 };
 
 const struct codec_member ping_figures_members[] = {

@@ -15,7 +15,9 @@ struct ping_address {
     uint16_t mtu;
     uint8_t fabric;
     uint8_t grh_required;
-    uint8_t unused[4];
+    uint8_t subnet_bits;  /* of its IP address, as in struct subnet */
+    uint8_t more_subnets; /* the port is also in others, which another host could share */
+    uint8_t unused[2];
 };
 
 struct ping_target {
@@ -28,21 +30,22 @@ struct ping_target {
 struct ping_terms {
     int traffic_class;
     int service_level;
-    double max_p99_ns; /* 0 for no limit */
 };
 
-/* Times are halves of round trips. Zeroed, the ping did not pass. */
+/* Times are halves of round trips. Without them, the ping did not pass. */
 struct ping_figures {
+    bool lossy; /* its first datagram was answered, and a later one was not */
     int64_t p50_ns;
     int64_t p99_ns;
     int64_t waited_ns[2]; /* for a CPU, by enum role */
 };
 
-/* False unless the request is the default ping, but for its ports, its class, one flow label and a
- * limit on latency. */
+/* False unless the request is the default ping, but for its ports, its class and one flow label. A
+ * limit in `expect` needs a whole test, or a miss would get a second try. */
 bool ping_terms_of(const struct request *request, struct ping_terms *terms);
 
-/* Whether the two are different ports, with one kind of link, one MTU and one partition. */
+/* Whether the two are different ports with one kind of link, one MTU and one partition, between
+ * which a test would use these addresses. */
 bool ping_can_reach(const struct ping_address *from, const struct ping_address *to);
 
 /* Makes `summary`, which came from summary_init or from here, that of a ping that passed. */

@@ -102,8 +102,11 @@ static void open_endpoint(struct ping_port *port, const struct config *config)
                   &request, paths, &fault) > 0 &&
         paths->ends->fabric != FABRIC_IWARP && paths->ends->fabric != FABRIC_EFA) {
         port->end = paths->ends[ROLE_LOCAL];
-        port->endpoint =
-            ping_endpoint_open(&port->end, paths->partition, port->pinger->usages, &fault);
+        for (const struct port *same = own.ports; same < own.ports + own.port_count; same++)
+            if (same->number == port->number && strcmp(same->device, port->device) == 0 &&
+                !port->endpoint)
+                port->endpoint = ping_endpoint_open(same, &port->end, paths->partition,
+                                                    port->pinger->usages, &fault);
     }
     if (port->endpoint)
         port->config = config_ref(config);
@@ -118,7 +121,7 @@ static bool goes_on(const struct ping_run *run)
     return !run->dropped && !run->port->pinger->ending && clock_now_ns() < run->deadline_ns;
 }
 
-/* Whole tests tell which of a port's links damaged packets come with. */
+/* A port that counts damaged packets is left to whole tests, which tell with which partners. */
 static void send_pings(struct ping_run *run, struct ping_endpoint *endpoint)
 {
     uint64_t damage = ping_endpoint_damage(endpoint);
@@ -130,7 +133,10 @@ static void send_pings(struct ping_run *run, struct ping_endpoint *endpoint)
             ping_endpoint_ping(endpoint, &run->pings.targets[count], &run->terms, run->deadline_ns);
         passed += run->outcome.figures[count].p50_ns > 0;
     }
-    run->outcome.figure_count = ping_endpoint_damage(endpoint) == damage ? count : 0;
+    if (ping_endpoint_damage(endpoint) == damage)
+        run->outcome.figure_count = count;
+    else
+        run->outcome.address = (struct ping_address){0};
 }
 
 static void work(struct job *job)
@@ -155,6 +161,8 @@ static void work(struct job *job)
     memcpy(run->rail, port->end.rail, sizeof run->rail);
     if (run->pings.target_count > 0)
         send_pings(run, port->endpoint);
+    else if (run->purpose == RUN_PINGS)
+        ping_endpoint_renew_routes(port->endpoint);
 }
 
 /* On the main thread. */

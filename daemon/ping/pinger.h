@@ -21,7 +21,7 @@ struct port_pings {
     size_t target_count;
 };
 
-/* Zeroed, the port has no endpoint. */
+/* Zeroed, the port has no endpoint, or counted damaged packets. */
 struct ping_outcome {
     struct ping_address address;
     struct ping_figures *figures; /* by target */
@@ -46,8 +46,9 @@ void pinger_observe(struct pinger *pinger,
 /* `outcome` is lent, and the run is gone by now. */
 typedef void ping_done_fn(const struct ping_outcome *outcome, void *arg);
 
-/* Opens the port's endpoint, and runs a copy of `pings`, which may have no targets. `done` runs
- * once, within `patience_ns` and never before this returns. NULL when it cannot start. */
+/* Opens the port's endpoint, and runs a copy of `pings`, which may have no targets: that begins a
+ * sweep or a contact, and renews the routes. `done` runs once, within `patience_ns` and never
+ * before this returns. NULL when it cannot start. */
 struct ping_run *pinger_start(struct pinger *pinger, const struct port_pings *pings,
                               const struct ping_terms *terms, int64_t patience_ns,
                               ping_done_fn *done, void *arg);

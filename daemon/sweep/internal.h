@@ -81,7 +81,7 @@ struct sweep {
     struct planner *planner; /* this and the rest are there after STAGE_PLAN, unless it failed */
     struct link_writer *writer;
     struct round_client *client;
-    struct ping_batch *pings; /* NULL when its tests are no plain pings */
+    struct ping_batch *pings; /* NULL unless it pings all pairs */
     struct round_load load;
     json_t *hosts;
     json_t *final;

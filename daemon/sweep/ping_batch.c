@@ -69,13 +69,11 @@ static void add_ping(struct pair ports, void *arg)
         batch->pings[batch->ping_count++] = (struct batch_ping){.ports = ports};
 }
 
-/* Only in all pairs do many rounds at once load every port alike, so that no ping queues behind
- * many others. A resumed sweep leaves out what it has measured only as it gets there. */
+/* A resumed sweep leaves out what it has measured only as it gets there. */
 static uint32_t most_rounds(const struct ping_batch *batch)
 {
     const struct planner *planner = batch->planner;
-    const struct schedule_spec *spec = &planner->spec.schedule;
-    if (spec->pattern.kind != PATTERN_ALL_PAIRS || spec->max_concurrent || planner->taken.size)
+    if (planner->spec.schedule.max_concurrent || planner->taken.size)
         return 1;
     return (uint32_t)number_clamp(MOST_PINGS / (int64_t)planner->round.capacity, 1, MOST_ROUNDS);
 }
@@ -227,7 +225,8 @@ void ping_batch_stop(struct ping_batch *batch)
     timer_trigger(&batch->turn);
 }
 
-/* Each ping is taken once, since a sweep may repeat a pair. */
+/* Each ping is taken once, since a sweep may repeat a pair. It does not count if the port that
+ * answered has since been left to whole tests. */
 static const struct ping_figures *take_ping(struct ping_batch *batch, struct pair ports)
 {
     for (uint32_t *at = &batch->first_ping[ports.ends[0]]; *at != LINK_NO_INDEX;
@@ -235,7 +234,8 @@ static const struct ping_figures *take_ping(struct ping_batch *batch, struct pai
         const struct batch_ping *ping = &batch->pings[*at];
         if (ping->ports.ends[1] == ports.ends[1]) {
             *at = ping->next;
-            return ping->figures.p50_ns > 0 ? &ping->figures : NULL;
+            bool stands = ping->figures.p50_ns > 0 && batch->addresses[ports.ends[1]].key;
+            return stands ? &ping->figures : NULL;
         }
     }
     return NULL;
@@ -277,20 +277,22 @@ struct ping_batch *ping_batch_new(const struct sweep_services *services,
                                   struct round_client_listener listener)
 {
     struct ping_terms terms;
-    bool serves =
-        request->fields.keep_tests != KEEP_TESTS_ALL && ping_terms_of(&request->test, &terms);
+    bool serves = request->fields.pattern == PATTERN_ALL_PAIRS && !planner->spec.schedule.only &&
+                  request->fields.keep_tests != KEEP_TESTS_ALL &&
+                  ping_terms_of(&request->test, &terms);
     struct ping_batch *batch = serves ? malloc(sizeof *batch) : NULL;
     if (!batch)
         return NULL;
     const struct config *config = pinger_config(services->pinger);
-    *batch = (struct ping_batch){services->peers, request, planner, listener,
-                                 .order = {terms, allowlist_digest(&config->allow_peers)}};
+    *batch = (struct ping_batch){
+        services->peers, request, planner, listener,
+        .order = {.terms = terms, .allow_peers = allowlist_digest(&config->allow_peers)}};
     size_t ports = planner->round.capacity;
     size_t rounds = most_rounds(batch);
     batch->addresses = calloc(ports, sizeof *batch->addresses);
     batch->first_ping = calloc(ports, sizeof *batch->first_ping);
     batch->pings = calloc(ports * rounds, sizeof *batch->pings);
-    batch->targets = calloc(ports + rounds * planner->matrix->rail_count, sizeof *batch->targets);
+    batch->targets = calloc(rounds * PORT_MATRIX_MAX_RAILS, sizeof *batch->targets);
     batch->calls = calloc(planner->matrix->host_count, sizeof *batch->calls);
     batch->rounds = FIRST_ROUNDS;
     summary_init(&batch->report.summary);

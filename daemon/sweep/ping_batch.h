@@ -1,6 +1,7 @@
 /* A ping sweep's pings between endpoints. Each host gets those of many rounds in one call, ahead of
  * the planner. As the planner reaches a round, the pings that passed are reported, and only the
- * rest run as whole tests. Main thread only. */
+ * rest run as whole tests. This is only for all pairs, where every port both sends and answers: so
+ * each reads its counters, and none has a queue of callers. Main thread only. */
 #pragma once
 
 #include "sweep/round_client.h"

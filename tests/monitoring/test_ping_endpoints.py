@@ -1,7 +1,10 @@
 """The endpoints that answer and send the pings of sweeps, /probe and the check."""
 
 import base64
+import errno
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -105,6 +108,20 @@ def test_a_limit_on_latency_holds_for_a_warm_ping(sim):
     assert probe(a, b.address, module="strict").value("probe_success") == 0
 
 
+def test_a_lossy_path_reports_its_loss_in_whole_tests(sim):
+    a, b = sim(2)
+    warm(a, b)
+
+    def stays_with_whole_tests():
+        a.nic.ports[0].send.set_loss(0.05)
+        probe(a, b.address)
+        a.nic.ports[0].send.set_loss(0)
+        before = made(a)["ibv_create_qp"]
+        assert all(probe(a, b.address).value("probe_success") == 1 for _ in range(5))
+        return made(a)["ibv_create_qp"] - before == 10
+    wait_until(stays_with_whole_tests)
+
+
 def test_a_ping_that_is_not_the_default_runs_as_it_was_asked(sim):
     a, b = sim(2, config="[module rc]\nkind = ping\ntransport = rc\n")
     assert probe(a, b.address, module="rc").value("probe_success") == 1
@@ -170,6 +187,31 @@ def test_a_sweep_runs_whole_tests_only_where_a_ping_failed(sim, fabric):
     assert {link["round"] for link in links_of(sweep, "pass")} == set(range(1, 41))
     # Whole tests would take 160: two for each of its 80 links.
     assert made(hosts[0])["ibv_create_qp"] < 40
+
+
+def test_each_sweep_looks_up_its_routes_again(sim):
+    hosts = sim(2, link_layer="roce")
+    sweep_of(hosts, test=PING)
+    hosts[1].nic.fail_call("ibv_create_ah", error=errno.ENETUNREACH, times=None)
+    assert sweep_of(hosts, test=PING)["verdict"] == "fail"
+
+
+def test_a_port_that_counts_damage_gets_whole_tests_with_every_partner(sim):
+    hosts = sim(3)
+    port, done = hosts[1].nic.ports[0], threading.Event()
+    port.send.set_delay(0.002)
+
+    def damage():
+        while not done.wait(0.001):
+            port.add_to_counter("symbol_error", 5)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(damage)
+        try:
+            sweep = sweep_of(hosts, test=PING, expect={"min_ratio_to_median": 0})
+        finally:
+            done.set()
+    assert named(sweep) == [("port", "both", "damage_counters", (hosts[1].address, "sim0"))]
 
 
 def test_a_sweep_keeps_to_each_hosts_allow_peers(sim):
