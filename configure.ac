@@ -79,6 +79,9 @@ AS_IF([test "$cross_compiling" = yes && test -z "$EMULATOR"],
 
 PROJECT_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes"
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+dnl Before version 11, gcc also gives this warning for members that were left out on purpose.
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[_Static_assert(__GNUC__ >= 11, "");]])], [],
+                  [PROJECT_CFLAGS="$PROJECT_CFLAGS -Wno-missing-field-initializers"])
 AS_IF([test "$enable_werror" = yes], [PROJECT_CFLAGS="$PROJECT_CFLAGS -Werror"])
 AC_ARG_ENABLE([sanitizer],
   [AS_HELP_STRING([--enable-sanitizer=KIND], [address (with undefined behaviour) or thread])],

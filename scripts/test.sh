@@ -74,13 +74,13 @@ begin_beside() {
     ) &>"$beside_log" </dev/null &
     beside=$!
     set +m
-    trap 'kill -- "-$beside"' EXIT
+    trap 'kill -- "-$beside"; remove_shared' EXIT
 }
 
 end_beside() {
     step "Tests that ran beside these; $beside_log has their progress"
     wait "$beside" || status=1
-    trap - EXIT
+    trap remove_shared EXIT
     cat "$beside_log"
 }
 
@@ -157,7 +157,16 @@ end_oldest_build() {
     fi
 }
 
+# shellcheck disable=SC2317 # traps call it
+remove_shared() {
+    rm -rf "$RDMABENCH_SHARED"
+}
+
 need build harness lab test package rpm
+# For what this run's pytest processes would otherwise each build.
+RDMABENCH_SHARED=$(mktemp -d)
+export RDMABENCH_SHARED
+trap remove_shared EXIT
 if [[ $system ]]; then
     run_on "$system" "${full[@]}" "${selection[@]}"
     exit $status

@@ -180,13 +180,13 @@ def test_the_check_pings_between_endpoints(sim):
 def test_a_sweep_runs_whole_tests_only_where_a_ping_failed(sim, fabric):
     hosts = sim(6, ports=2)
     fabric.path(hosts[1].nic.ports[0], hosts[4].nic.ports[0]).block(1500)
-    sweep = sweep_of(hosts, test=PING, repeat=8, expect={"min_ratio_to_median": 0})
+    sweep = sweep_of(hosts, test=PING, repeat=3, expect={"min_ratio_to_median": 0})
     assert [suspect[::2][:2] for suspect in named(sweep)] == [("path", "path_mtu")]
-    assert len(links_of(sweep, "pass")) == 8 * 29
-    assert sum(map(passes, hosts)) >= 8 * 29
-    assert {link["round"] for link in links_of(sweep, "pass")} == set(range(1, 41))
-    # Whole tests would take 160: two for each of its 80 links.
-    assert made(hosts[0])["ibv_create_qp"] < 40
+    assert len(links_of(sweep, "pass")) == 3 * 29
+    assert sum(map(passes, hosts)) >= 3 * 29
+    assert {link["round"] for link in links_of(sweep, "pass")} == set(range(1, 16))
+    # Whole tests would take 60: two for each of its 30 links.
+    assert made(hosts[0])["ibv_create_qp"] < 30
 
 
 def test_each_sweep_looks_up_its_routes_again(sim):

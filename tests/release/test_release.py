@@ -1,5 +1,7 @@
 """The tarball, `make install`, and the Debian package under systemd in a lab guest."""
 
+import fcntl
+import os
 import re
 import shutil
 import tarfile
@@ -27,16 +29,21 @@ SETTINGS_OF_239 = """
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    """One build for all: a fresh clone's tarball, and from that the package, without autotools."""
-    clone = fresh_clone(tmp_path_factory.mktemp("clone"))
-    run("autoreconf", "--install", cwd=clone)
-    log = run("./dev", "package", cwd=clone, DEB_BUILD_OPTIONS="noopt nocheck noautodbgsym",
-              PATH=path_without_autotools(tmp_path_factory.mktemp("bin")))
+    """A fresh clone's tarball, and from that the package, without autotools. The pytest processes
+    of one `./dev test` share it."""
+    shared = Path(os.environ.get("RDMABENCH_SHARED") or tmp_path_factory.mktemp("shared"))
+    clone, log = shared / "clone", shared / "package.log"
+    with (shared / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not log.exists():
+            run("autoreconf", "--install", cwd=fresh_clone(clone))
+            log.write_text(run("./dev", "package", cwd=clone,
+                               DEB_BUILD_OPTIONS="noopt nocheck noautodbgsym",
+                               PATH=path_without_autotools(tmp_path_factory.mktemp("bin"))))
     made = clone / "build-package"
     [tarball], [package] = made.glob("*.tar.gz"), made.glob("*.deb")
-    yield SimpleNamespace(tarball=tarball, package=package, log=log,
-                          build=made / "unpacked/build-debian")
-    shutil.rmtree(clone)
+    return SimpleNamespace(tarball=tarball, package=package, log=log.read_text(),
+                           build=made / "unpacked/build-debian")
 
 
 def files_under(directory):
