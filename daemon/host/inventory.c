@@ -20,6 +20,7 @@
 
 /* Less than a sweep or the node check waits for a host. */
 #define PATIENCE_NS (2 * NS_PER_S)
+#define STALL_NS (200 * NS_PER_MS)
 /* Only opening a device shows that it still opens. */
 #define LONGEST_CACHED_NS (60 * NS_PER_S)
 #define NVSWITCH_MARK "SMDL=SW_MNG"
@@ -62,8 +63,12 @@ static void run_query(struct device_job *job)
     struct query *query = (struct query *)job;
     query->device.stamp = device_stamp(job->device, query->last_gid_index);
     query->opened = !query->cached_stamp || query->device.stamp != query->cached_stamp;
-    if (query->opened)
-        device_query(&query->device);
+    if (!query->opened)
+        return;
+    device_query(&query->device);
+    /* What it found during a change must not be cached under the stamp from before it. */
+    if (device_stamp(job->device, query->last_gid_index) != query->device.stamp)
+        query->device.stamp = 0;
 }
 
 static void free_query(struct device_job *job)
@@ -253,7 +258,7 @@ static void drop_silent_ports(struct device *device)
     device_drop_ports(device);
 }
 
-struct inventory *inventory_read(const struct config *config)
+static struct inventory *read_once(const struct config *config)
 {
     struct inventory *inventory = calloc(1, sizeof *inventory);
     if (!inventory || !add_listed_devices(inventory) || !update_cache(inventory) ||
@@ -273,6 +278,23 @@ struct inventory *inventory_read(const struct config *config)
         if (inventory->devices[d].silent)
             drop_silent_ports(&inventory->devices[d]);
     return inventory;
+}
+
+/* Many drivers answer under the kernel's RTNL lock, which creating virtual functions may hold for
+ * seconds. A reading then gives its devices up, and waits for the lock to read the addresses. By
+ * its end they answer again. */
+struct inventory *inventory_read(const struct config *config)
+{
+    int64_t start_ns = clock_now_ns();
+    struct inventory *inventory = read_once(config);
+    bool silent = false;
+    for (size_t d = 0; inventory && d < inventory->device_count; d++)
+        silent |= inventory->devices[d].silent;
+    if (!silent || clock_now_ns() - start_ns < STALL_NS)
+        return inventory;
+    inventory_free(inventory);
+    usleep(STALL_NS / NS_PER_US); /* for the calls that waited behind it */
+    return read_once(config);
 }
 
 void inventory_free(struct inventory *inventory)

@@ -165,7 +165,7 @@ static struct known_path *find_path(struct peer_pings *pings, const char *asked)
     return &pings->paths[pings->path_count++];
 }
 
-void peer_ping_cancel(struct peer_ping *ping)
+static void release(struct peer_ping *ping)
 {
     timer_stop(&ping->timer);
     ping->done = NULL;
@@ -185,8 +185,17 @@ static void finish(struct peer_ping *ping, const struct test_summary *summary)
     void *arg = ping->arg;
     ping->path.used_ns = summary ? clock_now_ns() : 0;
     *find_path(ping->pings, ping->path.asked) = ping->path;
-    peer_ping_cancel(ping);
-    done(summary, arg);
+    release(ping);
+    if (done)
+        done(summary, arg);
+}
+
+/* One that is on the wire runs to its end, so that its loss is remembered. */
+void peer_ping_cancel(struct peer_ping *ping)
+{
+    ping->done = NULL;
+    if (!ping->run)
+        release(ping);
 }
 
 static void give_up(void *ping)
@@ -254,7 +263,7 @@ static void ask_peer(struct job *job)
     config_unref(ping->config);
     ping->config = NULL;
     if (!ping->done) {
-        peer_ping_cancel(ping);
+        release(ping);
         return;
     }
     json_t *body = codec_write(question_members, &ping->question);

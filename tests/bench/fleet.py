@@ -94,7 +94,8 @@ def all_pairs(program: Path, size: int, **fields: Any) -> Cost:
     """On daemons that have just started, so that no endpoint is open."""
     with ExitStack() as stack:
         fleet = Fleet(stack, program)
-        return sweep(fleet.coordinator(), fleet.hosts(size), **fields)
+        cost = sweep(fleet.coordinator(), fleet.hosts(size), **fields)
+    return cost
 
 
 def measure_growth() -> None:

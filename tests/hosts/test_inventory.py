@@ -197,3 +197,14 @@ def test_slow_devices_and_a_pause_of_the_daemon_are_no_hang(sim):
         host.nic.ports[0].answer()
         host.thaw()
         assert len(rails.result()) == 8
+
+
+def test_a_device_that_stalls_only_until_its_reading_ends_is_not_lost(sim):
+    (host,) = sim(1)
+    host.nic.ports[0].set_link_gbps(50)
+    host.nic.delay_call("ibv_open_device", 2.05)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(port_of, host)
+        wait_until(lambda: opens(host) == 2, interval=0.005)
+        host.nic.clear_call_faults()
+        assert reading.result()["state"] == "active"
