@@ -54,7 +54,8 @@ run_pytest() {
 
 # run_without_lab [PYTEST OPTIONS]: most of these only wait, so several files run at once.
 run_without_lab() {
-    run_pytest -m "not lab" --numprocesses "${RDMABENCH_TEST_JOBS:-$((JOBS + 1))}" --dist loadfile "$@"
+    local workers="${RDMABENCH_TEST_JOBS:-$((JOBS + 1))}*popen//python=$PYTHON"
+    run_pytest -m "not lab" --tx "$workers" --dist loadfile "$@"
 }
 
 # run_lab [PYTEST OPTIONS]

@@ -75,8 +75,8 @@ static bool create_buffers(struct datagram_qp *qp, struct fault *fault)
     struct memory_request request = {
         .bytes = sizeof *qp->buffers, .numa_node = -1, .nic_pci = "", .pinned_limit = INT64_MAX};
     if (!(qp->pd = ibv_alloc_pd(qp->nic->context)))
-        return fault_call(fault, "ibv_alloc_pd", errno);
-    if (!(qp->memory = memory_new(&request, fault)))
+        fault_call(fault, "ibv_alloc_pd", errno);
+    if (!qp->pd || !(qp->memory = memory_new(&request, fault)))
         return false;
     qp->buffers = (struct datagram_buffers *)memory_address(qp->memory);
     qp->mr = memory_register(qp->memory, qp->pd, 0, request.bytes, IBV_ACCESS_LOCAL_WRITE, fault);

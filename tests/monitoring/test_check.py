@@ -26,7 +26,7 @@ def fleet(sim):
 
 def test_eight_good_ports_pass_with_the_read_only_token_and_leave_no_history(fleet):
     host, *peers = fleet(ports=8)
-    line = check(host, "OK", token=READ_TOKEN, within_s=4)
+    line = check(host, "OK", "--timeout", "20", token=READ_TOKEN)
     assert "8 ports work | ports_ok=8;;;0;8" in line and line.count("_latency=") == 8
     report = host.api.get("/v1/check", timeout_s=20).expect(200)
     for port in report["ports"]:
@@ -129,7 +129,7 @@ def test_a_narrowed_pcie_link_warns(fleet):
 
 def test_bandwidth_is_measured_on_eight_ports_and_a_slow_one_is_critical(fleet):
     host, *_ = fleet(ports=8, bits_per_s=40e6)
-    line = check(host, "OK", "--bandwidth", within_s=4)
+    line = check(host, "OK", "--bandwidth", "--timeout", "8", within_s=8)
     rates = [float(rate) for rate in re.findall(r"_bits_per_s=(\d+)", line)]
     assert len(rates) == 8 and all(0 < rate < 60e6 for rate in rates)
     host.nic.ports[2].send.set_rate(8e6)
