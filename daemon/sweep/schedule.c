@@ -566,8 +566,8 @@ uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fau
 {
     struct host_state *state = &schedule->hosts[host];
     /* With no test left to prove itself by, a host that kept failing its partners stays lost. */
-    if (state->gone && !state->doubt && state->strikes >= MAX_STRIKES && !schedule_in_pattern(schedule) &&
-        schedule->queue.count == 0)
+    if (state->gone && !state->doubt && state->strikes >= MAX_STRIKES &&
+        !schedule_in_pattern(schedule) && schedule->queue.count == 0)
         return host;
     state->gone = fault;
     if (state->doubt && fault != FAULT_NONE)
