@@ -228,8 +228,11 @@ bool flow_set_remote(struct flow *flow, const struct flow_address *remote, struc
     if (!allocate_address(&flow->remote, remote->rkey_count, remote->qpn_count, fault))
         return false;
     flow->remote.base = remote->base;
-    memcpy(flow->remote.rkeys, remote->rkeys, remote->rkey_count * sizeof(uint32_t));
-    memcpy(flow->remote.qpns, remote->qpns, remote->qpn_count * sizeof(uint32_t));
+    /* A peer's empty list is NULL, which memcpy must not get. */
+    for (size_t i = 0; i < remote->rkey_count; i++)
+        flow->remote.rkeys[i] = remote->rkeys[i];
+    for (size_t i = 0; i < remote->qpn_count; i++)
+        flow->remote.qpns[i] = remote->qpns[i];
     return true;
 }
 

@@ -128,7 +128,8 @@ def test_the_worst_second_of_a_steady_test_is_its_mean(sim):
 
 def test_a_miss_that_a_stopped_daemon_accounts_for_is_inconclusive(sim):
     first, second = sim()
-    test_id = start_running(first, second, duration_s=2, verb="send",
+    # A worker that spins waits so long for a busy machine's CPU that this would be named instead.
+    test_id = start_running(first, second, duration_s=2, verb="send", completion="event",
                             direction="forward", expect={"min_bits_per_s": 150e6})
     intervals = intervals_of(first, test_id)
     began = next(intervals)["start_s"]
