@@ -213,3 +213,13 @@ struct counters port_counters_read_again(const struct counted_port *port,
     counters_free(&bulk);
     return counters;
 }
+
+uint64_t port_counters_read_sum(const struct counted_port *port, const struct counters *wanted)
+{
+    struct counters now = port_counters_read_again(port, wanted);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < now.count; i++)
+        sum += now.items[i].value;
+    counters_free(&now);
+    return sum;
+}

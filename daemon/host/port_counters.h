@@ -22,3 +22,6 @@ struct counters port_counters_read(const struct counted_port *port);
 /* Only those that `wanted` has, which came from port_counters_read. It costs less. */
 struct counters port_counters_read_again(const struct counted_port *port,
                                          const struct counters *wanted);
+
+/* The same, added up. */
+uint64_t port_counters_read_sum(const struct counted_port *port, const struct counters *wanted);

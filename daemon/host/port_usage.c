@@ -136,16 +136,6 @@ void resends_close(struct resends *resends)
     counters_free(&resends->wanted);
 }
 
-static uint64_t read_sum(const struct resends *resends)
-{
-    struct counters now = port_counters_read_again(&resends->port, &resends->wanted);
-    uint64_t sum = 0;
-    for (size_t i = 0; i < now.count; i++)
-        sum += now.items[i].value;
-    counters_free(&now);
-    return sum;
-}
-
 double resends_count(struct resends *resends, struct port_usage *usage, int64_t *known_ns)
 {
     int64_t now_ns = clock_now_ns();
@@ -154,7 +144,7 @@ double resends_count(struct resends *resends, struct port_usage *usage, int64_t 
     int64_t read_ns = usage->resends_ns;
     pthread_mutex_unlock(&usage->lock);
     if (now_ns - read_ns >= TRAFFIC_CACHE_NS || sum < resends->sum) {
-        sum = read_sum(resends);
+        sum = port_counters_read_sum(&resends->port, &resends->wanted);
         pthread_mutex_lock(&usage->lock);
         usage->resends = sum;
         usage->resends_ns = read_ns = now_ns;

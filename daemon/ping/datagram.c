@@ -33,7 +33,7 @@ struct datagram_buffers {
 struct known_route {
     struct datagram_route route;
     struct ibv_ah *ah; /* NULL while the number is free */
-    uint64_t used;     /* a later use has a higher number */
+    uint64_t used;     /* the number of its last send */
     int64_t made_ns;
 };
 
@@ -52,7 +52,6 @@ struct datagram_qp {
     uint64_t completed;
     bool armed;
     unsigned slow_waits; /* since a spin last paid */
-    uint64_t uses;
     struct known_route routes[DATAGRAM_ROUTES];
 };
 
@@ -215,8 +214,7 @@ bool datagram_send(struct datagram_qp *qp, int route, const void *head, uint32_t
     struct ibv_send_wr *refused;
     if (ibv_post_send(qp->qp, &request, &refused) != 0)
         return false;
-    qp->posted++;
-    known->used = ++qp->uses;
+    known->used = ++qp->posted;
     return true;
 }
 

@@ -229,12 +229,7 @@ static void find_damage_counters(struct ping_endpoint *endpoint)
 
 uint64_t ping_endpoint_damage(struct ping_endpoint *endpoint)
 {
-    struct counters now = port_counters_read_again(&endpoint->counted, &endpoint->damage);
-    uint64_t sum = 0;
-    for (size_t i = 0; i < now.count; i++)
-        sum += now.items[i].value;
-    counters_free(&now);
-    return sum;
+    return port_counters_read_sum(&endpoint->counted, &endpoint->damage);
 }
 
 static void describe_subnets(struct ping_address *address, const struct port *port, int gid_index)

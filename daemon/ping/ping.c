@@ -32,11 +32,7 @@ static void copy_free_fields(struct request *plain, const struct request *reques
 bool ping_terms_of(const struct request *request, struct ping_terms *terms)
 {
     struct request plain;
-    struct problem problem;
-    json_t *body = json_pack("{ss ss}", "peer", "localhost", "kind", "ping");
-    bool parsed = request_parse(body, NULL, &plain, &problem);
-    json_decref(body);
-    if (!parsed)
+    if (!request_default_ping(NULL, &plain))
         return false;
     copy_free_fields(&plain, request);
     json_t *echoes[] = {request_to_json(&plain), request_to_json(request)};

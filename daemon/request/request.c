@@ -35,6 +35,15 @@ bool request_check_module(const struct config_entries *entries, const struct con
     return valid;
 }
 
+bool request_default_ping(const struct config *config, struct request *request)
+{
+    struct problem problem;
+    json_t *body = json_pack("{ss ss}", "peer", "localhost", "kind", "ping");
+    bool parsed = body && request_parse(body, config, request, &problem);
+    json_decref(body);
+    return parsed;
+}
+
 json_t *request_to_json(const struct request *request)
 {
     return fields_to_json(request_fields, request);

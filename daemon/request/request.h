@@ -157,6 +157,10 @@ bool request_parse(const json_t *body, const struct config *config, struct reque
 bool request_parse_echo(const json_t *echo, const struct config *config, struct request *request,
                         struct problem *problem);
 
+/* A ping with nothing else given, to a stand-in for its peer. `config` may be NULL. False when the
+ * config refuses it, or memory ran out. */
+bool request_default_ping(const struct config *config, struct request *request);
+
 /* Every field, null where unset. Parsing it gives the same request again. A new reference. */
 json_t *request_to_json(const struct request *request);
 

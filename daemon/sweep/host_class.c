@@ -8,11 +8,8 @@ struct host_class host_class_of_request(const struct request *request)
 struct host_class host_class_of(const struct config *config)
 {
     struct request request;
-    struct problem problem;
     /* A ping, since the host's limits may refuse more. */
-    json_t *body = json_pack("{ss ss}", "peer", "localhost", "kind", "ping");
-    bool parsed = request_parse(body, config, &request, &problem);
-    json_decref(body);
+    bool parsed = request_default_ping(config, &request);
     return parsed ? host_class_of_request(&request) : (struct host_class){0};
 }
 

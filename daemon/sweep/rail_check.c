@@ -79,7 +79,6 @@ static void plan_rail(struct rail_check *rail_check, const struct port_matrix *m
 static bool make_request(struct rail_check *rail_check, const struct sweep_request *sweep)
 {
     struct sweep_request *own = &rail_check->request;
-    struct problem problem;
     own->hosts = sweep->hosts;
     own->fields = sweep->fields;
     own->fields.pattern = PATTERN_PAIRS;
@@ -93,9 +92,7 @@ static bool make_request(struct rail_check *rail_check, const struct sweep_reque
         .directions = {true, false},
     };
     own->spec.schedule.pattern.kind = PATTERN_ALL_PAIRS;
-    json_t *body = json_pack("{ss ss}", "peer", sweep->test.peer, "kind", "ping");
-    bool parsed = body && request_parse(body, NULL, &own->test, &problem);
-    json_decref(body);
+    bool parsed = request_default_ping(NULL, &own->test);
     own->test.pkey = sweep->test.pkey;
     own->test.service_level = sweep->test.service_level;
     own->test.traffic_class = sweep->test.traffic_class;

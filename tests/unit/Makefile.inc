@@ -13,6 +13,7 @@ tests_unit_test_store_SOURCES = tests/unit/test_store.c $(STORE_RIG)
 tests_unit_test_store_disk_SOURCES = tests/unit/test_store_disk.c $(STORE_RIG)
 tests_unit_test_store_file_SOURCES = tests/unit/test_store_file.c $(STORE_RIG)
 tests_unit_test_store_limits_SOURCES = tests/unit/test_store_limits.c $(STORE_RIG)
+EXTRA_DIST += tests/unit/made_up_counters.h
 EXTRA_DIST += tests/unit/history-v1.sql tests/unit/history-v2.sql tests/unit/source_path.h
 UNIT_TESTS += tests/unit/test_blame tests/unit/test_planner tests/unit/test_port_matrix
 UNIT_TESTS += tests/unit/test_evidence

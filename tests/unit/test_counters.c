@@ -12,6 +12,7 @@
 #include "host/counters.h"
 #include "host/foreign_traffic.h"
 #include "host/pfc.h"
+#include "made_up_counters.h"
 
 #define COUNTER(text, number)                                                                      \
     {                                                                                              \
@@ -89,17 +90,7 @@ static struct common_counters common_of(const char *text)
 {
     json_t *json = json_loads(text, 0, NULL);
     assert_non_null(json);
-    struct counters counters = {0};
-    const char *name;
-    const json_t *value;
-    json_object_foreach (json, name, value) {
-        struct counter counter = {.value = (uint64_t)json_integer_value(value),
-                                  .saturated = json_is_null(value)};
-        text_copy(counter.name, sizeof counter.name, name);
-        counters_add(&counters, &counter);
-    }
-    struct common_counters common = common_counters_of(&counters);
-    counters_free(&counters);
+    struct common_counters common = made_up_common_counters(json);
     json_decref(json);
     return common;
 }
