@@ -28,6 +28,7 @@ struct device {
     uint64_t stamp; /* of host/device_stamp.h, from just before it was opened */
     int64_t opened_ns;
     bool silent;          /* it did not answer, so its `ports` are those that it last had */
+    bool awaited;         /* it is silent, but may only be in a slow firmware command */
     bool vpd_read;        /* its vital product data is slow to read, and never changes */
     bool nvswitch_bridge; /* by that data */
 };

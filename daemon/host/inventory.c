@@ -122,7 +122,12 @@ static void mark_silent(struct device *device, const char *error, const char *hi
 /* `query` is NULL when it was given up. */
 static void take_answer(struct device *device, struct query *query)
 {
-    if (!query) {
+    device->awaited = !query && !device_job_is_stuck(device->verbs, clock_now_ns());
+    if (device->awaited) {
+        mark_silent(device, "it does not answer yet: opening or querying it is slow, or hangs",
+                    "Try again in a minute. The daemon uses it again once it answers, and "
+                    "reports a hang after 30 s.");
+    } else if (!query) {
         mark_silent(device, "it does not answer: opening or querying it hangs",
                     "Look in the kernel log for firmware commands that time out, and reset the "
                     "NIC. The daemon uses it again once it answers.");
@@ -295,6 +300,17 @@ struct inventory *inventory_read(const struct config *config)
     inventory_free(inventory);
     usleep(STALL_NS / NS_PER_US); /* for the calls that waited behind it */
     return read_once(config);
+}
+
+bool inventory_awaits(const struct inventory *inventory, const char *name, const char *pci)
+{
+    for (size_t d = 0; d < inventory->device_count; d++) {
+        const struct device *device = &inventory->devices[d];
+        if (device->awaited && !device->excluded && (!name || strcmp(device->name, name) == 0) &&
+            (!pci || strcmp(device->pci, pci) == 0))
+            return true;
+    }
+    return false;
 }
 
 void inventory_free(struct inventory *inventory)

@@ -24,3 +24,7 @@ struct inventory {
  * `error` and no ports until it answers. Any thread. NULL when out of memory. */
 struct inventory *inventory_read(const struct config *config);
 void inventory_free(struct inventory *inventory);
+
+/* Whether a device that is not excluded does not answer, but is not yet known to hang. Its missing
+ * ports are then no fault. A `name` or `pci` that is not NULL narrows it to that device. */
+bool inventory_awaits(const struct inventory *inventory, const char *name, const char *pci);

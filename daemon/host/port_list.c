@@ -48,7 +48,8 @@ bool port_list_make(const struct host_reading *reading, const struct config *con
                     enum port_list_form form, struct port_list *list)
 {
     *list = (struct port_list){.most_qps = (int)number_min(config->limits.qps, INT32_MAX),
-                               .has_lost_ports = port_record_count_lost(&reading->record) > 0};
+                               .has_lost_ports = port_record_count_lost(&reading->record) > 0,
+                               .awaits_device = inventory_awaits(reading->inventory, NULL, NULL)};
     text_copy(list->host, sizeof list->host, config->host_name);
     /* Hundreds of representors or lent functions must not crowd out the rails. */
     int room_for_excluded = form == PORT_LIST_BRIEF ? 0 : MOST_EXCLUDED_PORTS;
@@ -113,7 +114,8 @@ static const struct codec_member port_members[] = {
 #define HOST(member) CODEC_VALUE(struct port_list, member)
 const struct codec_member port_list_members[] = {
     CODEC_LIST(struct port_list, ports, port_count, CODEC_OF(port_members)),
-    HOST(host), HOST(trouble), HOST(withheld), HOST(hint), HOST(most_qps), HOST(has_lost_ports), {0},
+    HOST(host), HOST(trouble), HOST(withheld), HOST(hint), HOST(most_qps), HOST(has_lost_ports),
+    HOST(awaits_device), {0},
 };
 
 #define END(member) CODEC_VALUE(struct path_end, member)

@@ -14,6 +14,7 @@ struct port_list {
     char hint[320];     /* what to do about either */
     int most_qps;       /* by its [limits] */
     bool has_lost_ports;
+    bool awaits_device; /* see inventory_awaits */
     struct port *ports; /* without their `counters` */
     size_t port_count;
 };

@@ -1,4 +1,5 @@
 /* A node check's outcome in words: a status for each port, and one line for the host. */
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -210,6 +211,8 @@ static void judge_down_port(struct judgement *verdict, const struct node_check_p
     const char *state = port_state_name(port->own->state);
     int active = count_active_ports(check);
     int64_t expected = check->options.active_ports;
+    if (inventory_awaits(check->reading->inventory, NULL, NULL)) /* it may have the rest */
+        active = INT_MAX;
     enum level worst = expected > 0 && active >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
     if (active && port->own->use == PORT_ACCEPTED_DOWN)
         return;
@@ -266,25 +269,36 @@ static bool is_no_rail(const struct node_check *check, const char *device)
     return any;
 }
 
+/* For what is missing because of a device; the arguments are those of inventory_awaits. */
+static enum level level_of_absence(const struct node_check *check, const char *name,
+                                   const char *pci)
+{
+    return inventory_awaits(check->reading->inventory, name, pci) ? LEVEL_UNKNOWN : LEVEL_CRITICAL;
+}
+
 /* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
 static void judge_findings(struct judgement *host, const struct node_check *check)
 {
     for (size_t i = 0; i < check->reading->findings.count; i++) {
         const struct finding *finding = &check->reading->findings.items[i];
         if (finding->level == FINDING_ERROR)
-            judge(host, LEVEL_CRITICAL, "%s: %s", finding->code, finding->detail);
+            judge(host, level_of_absence(check, finding->device, NULL), "%s: %s", finding->code,
+                  finding->detail);
         else if (finding->level == FINDING_WARNING && *finding->device &&
                  !is_no_rail(check, finding->device))
             judge(host, LEVEL_WARNING, "%s: %s", finding->code, finding->detail);
     }
 }
 
-static json_t *report_lost_ports(const struct port_record *record, struct judgement *host)
+static json_t *report_lost_ports(const struct node_check *check, struct judgement *host)
 {
+    const struct port_record *record = &check->reading->record;
     json_t *lost = json_array();
     for (const struct port_entry *entry = record->entries; entry < record->entries + record->count;
          entry++) {
-        if (!entry->lost)
+        /* One with a PCI address goes by that alone, since its name may now be another's. */
+        if (!entry->lost || inventory_awaits(check->reading->inventory,
+                                             entry->pci[0] ? NULL : entry->device, entry->pci))
             continue;
         judge(host, LEVEL_CRITICAL, "port_lost: the port that was %s:%d%s%s is gone", entry->device,
               entry->port, entry->pci[0] ? " at " : "", entry->pci);
@@ -299,8 +313,8 @@ static void judge_port_count(struct judgement *host, const struct node_check *ch
 {
     int active = count_active_ports(check);
     if (active < check->options.active_ports)
-        judge(host, LEVEL_CRITICAL, "%d of %d expected ports are active", active,
-              (int)check->options.active_ports);
+        judge(host, level_of_absence(check, NULL, NULL), "%d of %d expected ports are active",
+              active, (int)check->options.active_ports);
     if (!check->port_count)
         judge(host, LEVEL_UNKNOWN, "there is no port to test");
 }
@@ -340,7 +354,7 @@ json_t *node_check_report(const struct node_check *check)
     json_t *ports = json_array();
     const struct host_reading *reading = check->reading;
     judge_findings(&host, check);
-    json_t *lost = report_lost_ports(&reading->record, &host);
+    json_t *lost = report_lost_ports(check, &host);
     for (size_t i = 0; i < check->port_count; i++)
         ports = member_append(ports, report_port(&check->ports[i], &host));
     judge_port_count(&host, check);

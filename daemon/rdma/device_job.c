@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/offload.h"
 #include "rdma/sysfs.h"
 
@@ -101,6 +100,7 @@ static void give_up_if_hung(struct device_job **place, int64_t patience_ns)
     if (job->thread ? job->waited_ns < patience_ns : !is_hung(job->device))
         return;
     leave_batch(job);
+    job->given_up_ns = clock_now_ns();
     if (!job->thread) {
         TAILQ_REMOVE(&queue, job, link);
         job->discard(job);
@@ -129,6 +129,19 @@ void device_jobs_run(struct device_job **jobs, size_t count, int64_t patience_ns
     }
     pthread_mutex_unlock(&lock);
     pthread_cond_destroy(&batch.finished);
+}
+
+bool device_job_is_stuck(const struct ibv_device *device, int64_t now_ns)
+{
+    const struct device_job *job;
+    bool stuck = false;
+    pthread_mutex_lock(&lock);
+    TAILQ_FOREACH (job, &queue, link)
+        if (job->device == device && !job->batch)
+            stuck |=
+                (now_ns - job->given_up_ns) / TICK_NS * tick_ns(job->thread) >= DEVICE_JOB_STUCK_NS;
+    pthread_mutex_unlock(&lock);
+    return stuck;
 }
 
 void device_job_free_list(struct ibv_device **list)
@@ -181,7 +194,10 @@ struct ibv_context *device_job_open(struct ibv_device **list, struct ibv_device 
     opening = (struct open_job *)job;
     struct ibv_context *context = opening ? opening->context : NULL;
     if (!opening)
-        fault_set(fault, FAULT_DEVICE_LOST, "%s does not answer: ibv_open_device hangs", name);
+        fault_set(fault,
+                  device_job_is_stuck(device, clock_now_ns()) ? FAULT_DEVICE_LOST
+                                                              : FAULT_SETUP_FAILED,
+                  "%s does not answer: ibv_open_device has not returned", name);
     else if (!context)
         fault_call(fault, "ibv_open_device", opening->error);
     failed_opens += !context;

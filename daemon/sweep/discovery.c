@@ -104,9 +104,11 @@ static void check_duplicate(struct discovery *discovery, size_t index)
 {
     struct port_matrix_host *host = &discovery->hosts[index];
     const char *instance = discovery->members[index].hello.instance;
-    if (host->answered && json_object_get(discovery->instances, instance))
+    if (!discovery->members[index].known)
+        return;
+    if (json_object_get(discovery->instances, instance))
         *host = (struct port_matrix_host){.duplicate = true, .ports = host->ports};
-    else if (host->answered)
+    else
         json_object_set_new(discovery->instances, instance, json_true());
 }
 
@@ -215,6 +217,12 @@ const struct port_matrix_host *discovery_close(struct discovery *discovery)
 const struct hello *discovery_hello(const struct discovery *discovery, uint32_t host)
 {
     return discovery->members[host].known ? &discovery->members[host].hello : NULL;
+}
+
+bool discovery_awaits_device(const struct discovery *discovery, uint32_t host)
+{
+    return discovery && discovery->members[host].known && !discovery->hosts[host].answered &&
+           !discovery->hosts[host].duplicate;
 }
 
 const struct fault *discovery_fault(const struct discovery *discovery, uint32_t host)

@@ -34,6 +34,9 @@ size_t discovery_pending(const struct discovery *discovery);
  * once, when all have been asked. Lent; a host that answers later is filled in then. */
 const struct port_matrix_host *discovery_close(struct discovery *discovery);
 
+/* Whether the host's first answer lacked a device that may only be slow. Takes NULL. */
+bool discovery_awaits_device(const struct discovery *discovery, uint32_t host);
+
 /* The host's first answer, without its ports; NULL when it never answered. Lent. */
 const struct hello *discovery_hello(const struct discovery *discovery, uint32_t host);
 

@@ -85,7 +85,7 @@ void lost_hosts_rediscover(struct sweep *sweep)
     discovery_cancel(sweep->discovery);
     sweep->rediscovery = new_discovery(sweep, on_rediscovered);
     for (uint32_t host = 0; sweep->rediscovery && host < matrix->host_count; host++)
-        if (matrix->hosts[host].answered &&
+        if (discovery_hello(sweep->discovery, host) && !matrix->hosts[host].duplicate &&
             schedule_host_fault(sweep->planner->schedule, host) == FAULT_NONE)
             discovery_ask(sweep->rediscovery, host);
 }

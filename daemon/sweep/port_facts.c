@@ -35,11 +35,12 @@ bool port_facts_read(const json_t *json, struct port_matrix_host *host)
     struct port_facts *ports = valid ? calloc(count + 1, sizeof *ports) : NULL;
     for (size_t i = 0; ports && i < count; i++)
         ports[i] = port_facts_of(&list.ports[i]);
+    bool whole = !list.awaits_device;
     port_list_clear(&list);
     if (!ports)
         return false;
     host->ports = ports;
     host->port_count = count;
-    host->answered = true;
+    host->answered = whole;
     return true;
 }

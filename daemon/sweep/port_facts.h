@@ -7,5 +7,6 @@
 struct port_facts port_facts_of(const struct port *port);
 
 /* Fills in `host` from a port list; the caller frees its `ports`. False, with `host` unchanged,
- * when the list is malformed or memory ran out. */
+ * when the list is malformed or memory ran out. A host with a device that may only be slow gets its
+ * other ports but is not `answered`, so that no missing port is held against it. */
 bool port_facts_read(const json_t *json, struct port_matrix_host *host);

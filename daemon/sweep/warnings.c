@@ -84,7 +84,32 @@ static bool has_unseen_ports(const struct sweep *sweep, uint32_t host)
         if (port->active && !no_rail && !is_placed(&sweep->matrix, host, port))
             return true;
     }
-    return !own->answered;
+    return !discovery_hello(sweep->discovery, host);
+}
+
+/* Names the first few hosts that lacked a slow device at the start or the end, and counts all. */
+static size_t list_awaiting_hosts(char list[SENTENCE_BYTES], const struct sweep *sweep)
+{
+    size_t count = 0;
+    list[0] = '\0';
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
+        if ((discovery_awaits_device(sweep->discovery, host) ||
+             discovery_awaits_device(sweep->rediscovery, host)) &&
+            ++count <= NAMED_PORTS)
+            text_append(list, SENTENCE_BYTES, "%s%s", count > 1 ? ", " : "",
+                        explain_host(sweep, host));
+    if (count > NAMED_PORTS)
+        text_append(list, SENTENCE_BYTES, " and %zu more", count - NAMED_PORTS);
+    return count;
+}
+
+static void warn_of_awaited_devices(json_t *warnings, const struct sweep *sweep)
+{
+    char hosts[SENTENCE_BYTES];
+    if (list_awaiting_hosts(hosts, sweep) > 0)
+        warn(warnings, "untested",
+             "A device did not answer on %s. It may only be slow; resume the sweep in a minute.",
+             hosts);
 }
 
 /* Untested links already tell of a host that never answered. */
@@ -94,8 +119,8 @@ static void warn_of_unseen_ports(json_t *warnings, const struct sweep *sweep)
     char list[SENTENCE_BYTES] = "";
     size_t count = 0;
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
-        if (has_unseen_ports(sweep, host) && (sweep->matrix.hosts[host].answered || !untested) &&
-            ++count <= NAMED_PORTS)
+        if (has_unseen_ports(sweep, host) &&
+            (discovery_hello(sweep->discovery, host) || !untested) && ++count <= NAMED_PORTS)
             text_append(list, sizeof list, "%s%s", count > 1 ? ", " : "",
                         explain_host(sweep, host));
     if (count > NAMED_PORTS)
@@ -266,7 +291,7 @@ bool warnings_forbid_pass(const struct sweep *sweep)
         if (has_unseen_ports(sweep, host))
             return true;
     return sweep->unplaced > 0 || has_dead_rail(sweep) || lacks_standard(sweep) ||
-           list_ports(ports, sweep, saturated_counter) > 0;
+           list_ports(ports, sweep, saturated_counter) > 0 || list_awaiting_hosts(ports, sweep) > 0;
 }
 
 static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
@@ -301,6 +326,7 @@ json_t *warnings_of_sweep(const struct sweep *sweep)
     json_t *warnings = json_array();
     warn_of_untested(warnings, sweep);
     warn_of_unseen_ports(warnings, sweep);
+    warn_of_awaited_devices(warnings, sweep);
     if (sweep->stage < STAGE_CONCLUDE)
         warn(warnings, "not_compared",
              "The sweep ended before its links were held against each other and retested, so a "

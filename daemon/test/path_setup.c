@@ -293,6 +293,20 @@ static void list_ports(const struct driver *driver, const struct port_list *port
         port_lists[role] = &driver->opened[role]->opened.port_list;
 }
 
+/* A port that is missing is not blamed while it may be on a device that is only slow to answer. */
+static void end_without_path(struct driver *driver)
+{
+    struct fault *fault = &driver->fault;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (driver->opened[role]->opened.port_list.awaits_device &&
+            (fault->code == FAULT_NO_COMMON_NETWORK ||
+             (fault->code == FAULT_NO_DEVICE && fault->side == (enum fault_side)role))) {
+            fault->code = FAULT_SETUP_FAILED;
+            fault->side = (enum fault_side)role;
+        }
+    driver->search.done(driver);
+}
+
 static void rank(struct driver *driver, const struct peer_routes *const routes[2])
 {
     struct path_search *search = &driver->search;
@@ -300,7 +314,7 @@ static void rank(struct driver *driver, const struct peer_routes *const routes[2
     list_ports(driver, port_lists);
     search->count = path_rank(port_lists, routes, &search->asked, search->paths, &driver->fault);
     if (!search->count) {
-        search->done(driver);
+        end_without_path(driver);
         return;
     }
     driver->path = search->paths[0];
@@ -337,7 +351,7 @@ void path_setup_find(struct driver *driver, driver_step *done)
     if (ok)
         rank(driver, (const struct peer_routes *[]){NULL, NULL});
     else
-        done(driver);
+        end_without_path(driver);
 }
 
 void path_setup_await_again(struct driver *driver, enum role side, const struct port_load *load,

@@ -12,7 +12,7 @@ from harness.check import check
 from harness.endings import cause, run_to_ending
 from harness.fleet_config import form_fleet
 from harness.simnic import PortSpec
-from harness.sweeps import PING, links_of, sweep_of
+from harness.sweeps import PING, links_of, named, sweep_of
 from harness.vendors import Device, Gid, Interface, Port
 
 BRIEF = {"iterations": 2, "size_bytes": 64}
@@ -134,8 +134,8 @@ def test_a_device_that_hangs_stalls_no_other_and_comes_back(sim, call):
     assert finding["code"] == "device_unusable" and "does not answer" in finding["detail"]
     assert rails_of(first) == {name: rails[name] for name in ("sim1", "sim2")}
     error = second.api.run_test(first.address, remote={"device": "sim0"}, **BRIEF)["error"]
-    assert (error["code"], error["side"]) == ("no_device", "remote")
-    assert "sim0 (it does not answer" in error["detail"] and "kernel log" in error["hint"]
+    assert (error["code"], error["side"]) == ("setup_failed", "remote")
+    assert "sim0 (it does not answer yet" in error["detail"] and "again" in error["hint"]
     wait_until(lambda: device_threads(first) <= threads, what="no more threads to be held")
 
     first.nic.ports[0].answer()
@@ -151,18 +151,46 @@ def test_sweeps_and_the_check_go_on_and_the_daemon_still_stops(sim):
     sweep = sweep_of(hosts, test=PING)
     passed = [(link["from"]["device"], link["to"]["device"]) for link in links_of(sweep, "pass")]
     assert sorted(passed) == [("sim0", "sim0")] + [("sim1", "sim1")] * 3
-    assert "sim0" in check(hosts[1], "CRITICAL")
+    assert (sweep["verdict"], sweep["suspects"]) == ("inconclusive", [])
+    assert any(f"did not answer on {hosts[1].address}" in warning["detail"]
+               for warning in sweep["warnings"])
+    assert "sim0: it does not answer yet" in check(hosts[1], "UNKNOWN", "--active-ports", "2")
     check(hosts[0], "OK")
     hosts[1].stop()
     hosts[1].start()
     assert list(rails_of(hosts[1]).items()) == [("sim1", ("1", 1))]
 
 
+def test_a_device_that_stalls_during_a_sweep_is_not_lost(sim):
+    hosts = sim(3)
+    hosts[1].nic.ports[0].send.set_delay(0.01)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(sweep_of, hosts, test=PING, expect={"min_ratio_to_median": 0})
+        wait_until(lambda: "ibv_post_send" in hosts[1].nic.calls(), interval=0.005)
+        hang(hosts[1].nic.ports[0])
+        sweep = running.result()
+    assert (sweep["verdict"], sweep["suspects"]) == ("inconclusive", [])
+
+
+@pytest.mark.full
+def test_a_device_that_stays_stuck_is_blamed(sim):
+    hosts = sim(3, ports=2, config="")
+    form_fleet(hosts)
+    hang(hosts[1].nic.ports[0])
+    check(hosts[1], "UNKNOWN")
+    wait_until(lambda: "yet" not in devices_of(hosts[1])["sim0"]["error"], timeout=60, interval=1)
+    assert "sim0" in check(hosts[1], "CRITICAL")
+    assert [suspect[2] for suspect in named(sweep_of(hosts, test=PING))] == ["port_missing"]
+    error = hosts[0].api.run_test(hosts[1].address, remote={"device": "sim0"}, **BRIEF)["error"]
+    assert (error["code"], error["side"]) == ("no_device", "remote")
+    assert "kernel log" in error["hint"]
+
+
 def test_a_test_that_meets_the_hang_first_ends_and_the_next_avoids_it(sim):
     first, second = sim(ports=2)
     second.nic.ports[0].hang("ibv_open_device")
     test = run_to_ending(first, second, **BRIEF)
-    assert cause(test) == ("device_lost", "remote")
+    assert cause(test) == ("setup_failed", "remote")
     assert "sim0 does not answer" in test["error"]["detail"]
     assert first.api.pass_test(second.address, **BRIEF)["remote"]["device"] == "sim1"
     second.nic.ports[0].remove()
