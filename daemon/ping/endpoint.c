@@ -158,6 +158,24 @@ static int64_t exchange(struct ping_endpoint *endpoint, int route, const struct 
     return bytes < 0 ? 0 : clock_now_ns();
 }
 
+/* For a ping whose `head` got no answer in time. The peer answers in order, so that datagram was
+ * lost, and not late, if the opening of a new ping is answered first. */
+static struct ping_figures confirm_loss(struct ping_endpoint *endpoint, int route,
+                                        const struct ping_head *head, int64_t deadline_ns)
+{
+    struct datagram_qp *qp = endpoint->prober.qp;
+    struct ping_head later = *head;
+    struct ping_head answer;
+    later.id[0]++;
+    later.step = OPENING;
+    bool lost = admit(endpoint, &endpoint->prober) &&
+                datagram_send(qp, route, &later, (uint32_t)size_of_step(endpoint, OPENING)) &&
+                datagram_receive(qp, &answer, &endpoint->stop,
+                                 number_min(deadline_ns, clock_now_ns() + LOST_AFTER_NS)) > 0 &&
+                memcmp(&answer, &later, REQUEST_SMALL_BYTES) == 0;
+    return (struct ping_figures){.lossy = true, .lost_trip = lost ? head->step : 0};
+}
+
 static int compare_times(const void *left, const void *right)
 {
     int64_t difference = *(const int64_t *)left - *(const int64_t *)right;
@@ -177,19 +195,19 @@ static struct ping_figures measure(struct ping_endpoint *endpoint, int route,
     for (head->step = OPENING + 1; head->step < CLOSING; head->step++) {
         int64_t end_ns = exchange(endpoint, route, head, &answer, deadline_ns);
         if (!end_ns)
-            return (struct ping_figures){.lossy = true};
+            return confirm_loss(endpoint, route, head, deadline_ns);
         times_ns[head->step - 1] = number_max((end_ns - start_ns) / 2, 1);
         start_ns = end_ns;
     }
     waited_ns = delays_waited_ns() - waited_ns;
     if (!exchange(endpoint, route, head, &answer, deadline_ns))
-        return (struct ping_figures){.lossy = true};
+        return confirm_loss(endpoint, route, head, deadline_ns);
     qsort(times_ns, ARRAY_LENGTH(times_ns), sizeof *times_ns, compare_times);
     int64_t there_ns = (int64_t)(be64toh(answer.waited_ns) - be64toh(opened.waited_ns));
-    return (struct ping_figures){false,
-                                 times_ns[(ARRAY_LENGTH(times_ns) - 1) / 2],
-                                 times_ns[ARRAY_LENGTH(times_ns) - 1],
-                                 {number_max(waited_ns, 0), number_clamp(there_ns, 0, INT32_MAX)}};
+    return (struct ping_figures){
+        .p50_ns = times_ns[(ARRAY_LENGTH(times_ns) - 1) / 2],
+        .p99_ns = times_ns[ARRAY_LENGTH(times_ns) - 1],
+        .waited_ns = {number_max(waited_ns, 0), number_clamp(there_ns, 0, INT32_MAX)}};
 }
 
 struct ping_figures ping_endpoint_ping(struct ping_endpoint *endpoint,

@@ -1,11 +1,13 @@
 #include "ping/ping.h"
 
 #include <endian.h>
+#include <math.h>
 #include <nettle/base64.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "rdma/subnet.h"
+#include "result/rules.h"
 
 #define ADDRESS_CHARACTERS BASE64_ENCODE_RAW_LENGTH(sizeof(struct ping_address))
 
@@ -79,6 +81,27 @@ void ping_summarize(struct test_summary *summary, const struct ping_figures *fig
     flow->disturbance = disturbance_of_waits(&latency, figures->waited_ns);
 }
 
+void ping_add_loss(struct test_summary *summary, int lost_trip)
+{
+    struct summary_flow *flow = &summary->flows[DIRECTION_FORWARD];
+    double posted =
+        lost_trip + (flow->lost > 0 ? round(flow->lost / flow->loss_ratio) : flow->messages);
+    flow->messages += lost_trip - 1;
+    flow->lost++;
+    flow->loss_ratio = flow->lost / posted;
+    summary->warnings |= 1U << WARNING_LOSS;
+    if (flow->check.verdict != VERDICT_PASS || flow->lost <= rules_losses_by_chance(posted))
+        return;
+    enum disturbance_cause cause = flow->disturbance.cause;
+    bool paused = cause == DISTURBANCE_DAEMON_PAUSED || cause == DISTURBANCE_CPU_THROTTLED;
+    flow->check = (struct summary_check){CHECK_LOSS, paused ? VERDICT_INCONCLUSIVE : VERDICT_FAIL,
+                                         true, paused ? cause : DISTURBANCE_NONE};
+    summary->check = flow->check;
+    summary->verdict = verdict_worse(summary->verdict, flow->check.verdict);
+    text_format(summary->detail, sizeof summary->detail, "lost %.0f of %.0f round trips, or %.3g%%",
+                flow->lost, posted, 100 * flow->loss_ratio);
+}
+
 json_t *ping_address_write(const void *address)
 {
     char text[ADDRESS_CHARACTERS];
@@ -114,6 +137,7 @@ const struct codec_member ping_terms_members[] = {
 
 const struct codec_member ping_figures_members[] = {
     CODEC_VALUE(struct ping_figures, p50_ns), CODEC_VALUE(struct ping_figures, p99_ns),
-    CODEC_VALUES(struct ping_figures, waited_ns), {0},
+    CODEC_VALUES(struct ping_figures, waited_ns),
+    CODEC_ENUM(struct ping_figures, lost_trip, REQUEST_PING_ITERATIONS + 2), {0},
 };
 // clang-format on

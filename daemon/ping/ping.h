@@ -38,6 +38,9 @@ struct ping_figures {
     int64_t p50_ns;
     int64_t p99_ns;
     int64_t waited_ns[2]; /* for a CPU, by enum role */
+    /* Which round trip after the first was lost, from 1. It is 0 unless the same endpoint then
+     * answered a later datagram, which one that is only late or has restarted does not do. */
+    int lost_trip;
 };
 
 /* False unless the request is the default ping, but for its ports, its class and one flow label. A
@@ -50,6 +53,10 @@ bool ping_can_reach(const struct ping_address *from, const struct ping_address *
 
 /* Makes `summary`, which came from summary_init or from here, that of a ping that passed. */
 void ping_summarize(struct test_summary *summary, const struct ping_figures *figures);
+
+/* Adds a ping's `lost_trip`, and those before it, to the whole test that then ran to its end, and
+ * judges their loss together. */
+void ping_add_loss(struct test_summary *summary, int lost_trip);
 
 extern const struct codec_member ping_target_members[];
 extern const struct codec_member ping_terms_members[];

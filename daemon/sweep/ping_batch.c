@@ -22,6 +22,12 @@ struct batch_ping {
     struct ping_figures figures;
 };
 
+/* A round trip that a ping lost, until its whole test is reported. */
+struct batch_loss {
+    uint32_t to;
+    int lost_trip; /* as in struct ping_figures */
+};
+
 struct batch_call {
     struct ping_batch *batch;
     struct peer_call *call;
@@ -34,9 +40,11 @@ struct ping_batch {
     struct round_client_listener listener;
     struct ping_order order; /* without any host's ports */
     struct report report;
+    struct report with_loss;
 
-    struct ping_address *addresses; /* these two are by port */
+    struct ping_address *addresses; /* these three are by port */
     uint32_t *first_ping;
+    struct batch_loss *losses;
     int64_t opened_ns;
     bool opening; /* the calls under way only ask for the addresses */
 
@@ -234,6 +242,9 @@ static const struct ping_figures *take_ping(struct ping_batch *batch, struct pai
         const struct batch_ping *ping = &batch->pings[*at];
         if (ping->ports.ends[1] == ports.ends[1]) {
             *at = ping->next;
+            if (ping->figures.lost_trip)
+                batch->losses[ports.ends[0]] =
+                    (struct batch_loss){ports.ends[1], ping->figures.lost_trip};
             bool stands = ping->figures.p50_ns > 0 && batch->addresses[ports.ends[1]].key;
             return stands ? &ping->figures : NULL;
         }
@@ -272,6 +283,20 @@ void ping_batch_report(struct ping_batch *batch)
     round->count = left;
 }
 
+const struct report *ping_batch_add_loss(struct ping_batch *batch, struct pair ports,
+                                         const struct report *report)
+{
+    struct batch_loss *loss = batch ? &batch->losses[ports.ends[0]] : NULL;
+    if (!loss || !loss->lost_trip || loss->to != ports.ends[1] ||
+        report->outcome.fault != FAULT_NONE || batch->planner->phase == PHASE_RETESTS)
+        return report;
+    batch->with_loss = *report;
+    ping_add_loss(&batch->with_loss.summary, loss->lost_trip);
+    outcome_read_summary(&batch->with_loss.outcome, &batch->with_loss.summary);
+    loss->lost_trip = 0;
+    return &batch->with_loss;
+}
+
 struct ping_batch *ping_batch_new(const struct sweep_services *services,
                                   const struct sweep_request *request, struct planner *planner,
                                   struct round_client_listener listener)
@@ -291,13 +316,15 @@ struct ping_batch *ping_batch_new(const struct sweep_services *services,
     size_t rounds = most_rounds(batch);
     batch->addresses = calloc(ports, sizeof *batch->addresses);
     batch->first_ping = calloc(ports, sizeof *batch->first_ping);
+    batch->losses = calloc(ports, sizeof *batch->losses);
     batch->pings = calloc(ports * rounds, sizeof *batch->pings);
     batch->targets = calloc(rounds * PORT_MATRIX_MAX_RAILS, sizeof *batch->targets);
     batch->calls = calloc(planner->matrix->host_count, sizeof *batch->calls);
     batch->rounds = FIRST_ROUNDS;
     summary_init(&batch->report.summary);
     timer_init(&batch->turn, services->base, take_turn, batch);
-    if (batch->addresses && batch->first_ping && batch->pings && batch->targets && batch->calls)
+    if (batch->addresses && batch->first_ping && batch->losses && batch->pings && batch->targets &&
+        batch->calls)
         return batch;
     ping_batch_free(batch);
     return NULL;
@@ -310,6 +337,7 @@ void ping_batch_free(struct ping_batch *batch)
     timer_stop(&batch->turn);
     free(batch->addresses);
     free(batch->first_ping);
+    free(batch->losses);
     free(batch->pings);
     free(batch->targets);
     free(batch->calls);

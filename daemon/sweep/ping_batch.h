@@ -23,3 +23,8 @@ void ping_batch_stop(struct ping_batch *batch);
 
 /* Reports the round's trials that have passed, and takes them out of it. */
 void ping_batch_report(struct ping_batch *batch);
+
+/* `report`, or else a copy that also counts the round trip that the trial's ping had lost before it
+ * ran as a whole test. The copy is lent until the next call. */
+const struct report *ping_batch_add_loss(struct ping_batch *batch, struct pair ports,
+                                         const struct report *report);

@@ -38,6 +38,7 @@ static void on_report(size_t trial, const struct report *report, void *arg)
 {
     struct sweep *sweep = arg;
     struct planner *planner = sweep->planner;
+    report = ping_batch_add_loss(sweep->pings, planner->round.trials[trial].ports, report);
     round_load_note(&sweep->load, trial, report);
     link_writer_note_report(sweep->writer, planner->round.trials[trial].ports, report);
     planner_record(planner, trial, &report->outcome, report);

@@ -4,6 +4,7 @@ import base64
 import errno
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,6 +29,10 @@ def probe(daemon, target, **query):
 def made(daemon):
     calls = daemon.nic.calls()
     return {name: calls.get(name, 0) for name in MAKERS}
+
+
+def sends(daemon):
+    return daemon.nic.calls().get("ibv_post_send", 0)
 
 
 def threads(daemon):
@@ -187,6 +192,55 @@ def test_a_sweep_runs_whole_tests_only_where_a_ping_failed(sim, fabric):
     assert {link["round"] for link in links_of(sweep, "pass")} == set(range(1, 16))
     # Whole tests would take 60: two for each of its 30 links.
     assert made(hosts[0])["ibv_create_qp"] < 30
+
+
+def interrupted_ping(hosts, interrupt):
+    """Sweeps two hosts, and calls `interrupt(pinger, peer)` while their ping is under way."""
+    before = [sends(host) for host in hosts]
+    for host in hosts:
+        host.nic.ports[0].send.set_delay(0.01)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(sweep_of, hosts, test=PING, expect={"min_ratio_to_median": 0})
+        wait_until(lambda: sends(hosts[0]) >= before[0] + 3, interval=0.002)
+        interrupt(*hosts)
+        sweep = running.result()
+    (link,) = sweep["links"]
+    assert (link["from"]["host"], link["verdict"]) == (hosts[0].address, "pass")
+    return link["loss_ratio"], "loss" in [warning["code"] for warning in sweep["warnings"]]
+
+
+def await_unanswered(pinger):
+    """Returns its sends, once they have stood for three round trips. A ping waits for ten."""
+    first_seen = {}
+
+    def has_stood():
+        now = time.monotonic()
+        return now > first_seen.setdefault(sends(pinger), now) + 0.06
+
+    wait_until(has_stood, interval=0.002)
+    return max(first_seen)
+
+
+def test_a_sweep_counts_the_round_trip_that_a_ping_lost_before_its_whole_test(sim):
+    def lose_one(pinger, peer):
+        pinger.nic.ports[0].send.block()
+        await_unanswered(pinger)
+        pinger.nic.ports[0].send.unblock()
+
+    ratio, warned = interrupted_ping(sim(2), lose_one)
+    assert warned and 32 + 3 <= round(1 / ratio) <= 32 + 33
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_sweep_charges_no_loss_to_a_peer_that_stalled_or_restarted(sim, restarts):
+    def stall(pinger, peer):
+        peer.freeze()
+        sent = await_unanswered(pinger)
+        wait_until(lambda: sends(pinger) > sent, interval=0.002, what="the ping to give up")
+        peer.thaw()
+
+    interrupt = (lambda pinger, peer: peer.restart()) if restarts else stall
+    assert interrupted_ping(sim(2), interrupt) == (0, False)
 
 
 def test_each_sweep_looks_up_its_routes_again(sim):
