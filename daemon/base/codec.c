@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <nettle/base64.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,6 +59,18 @@ static size_t count_to_write(const struct codec_member *member, const void *oute
     return count;
 }
 
+static json_t *write_bytes(const void *bytes, size_t size)
+{
+    size_t length = BASE64_ENCODE_RAW_LENGTH(size);
+    char *text = malloc(length);
+    if (!text)
+        return NULL;
+    base64_encode_raw(text, size, bytes);
+    json_t *json = json_stringn_nocheck(text, length);
+    free(text);
+    return json;
+}
+
 static json_t *write_value(const struct codec_member *member, const void *value)
 {
     switch (member->form) {
@@ -79,6 +92,8 @@ static json_t *write_value(const struct codec_member *member, const void *value)
         return json_string(value);
     case CODEC_FORM_JSON:
         return json_incref(*(json_t *const *)value);
+    case CODEC_FORM_BYTES:
+        return write_bytes(value, member->size);
     case CODEC_FORM_STRUCT:
         return codec_write(member->members, value);
     default:
@@ -88,6 +103,8 @@ static json_t *write_value(const struct codec_member *member, const void *value)
 
 static json_t *write_values(const struct codec_member *member, const char *values, size_t count)
 {
+    if (member->is_list && member->form == CODEC_FORM_BYTES)
+        return write_bytes(values, count * member->size);
     json_t *array = json_array();
     for (size_t i = 0; i < count; i++)
         if (json_array_append_new(array, write_value(member, values + i * member->size)) != 0) {
@@ -132,6 +149,35 @@ static bool read_integer(const struct codec_member *member, const json_t *json, 
     return true;
 }
 
+/* Values of `size` bytes each, which the caller frees. NULL and a `count` of 0 on failure. */
+static void *decode_bytes(const json_t *json, size_t size, size_t *count)
+{
+    size_t length = json_string_length(json);
+    size_t decoded = BASE64_DECODE_LENGTH(length);
+    uint8_t *bytes =
+        json_is_string(json) && decoded <= CODEC_MAX_LIST_BYTES ? malloc(decoded + 1) : NULL;
+    struct base64_decode_ctx decoder;
+    base64_decode_init(&decoder);
+    bool ok = bytes &&
+              base64_decode_update(&decoder, &decoded, bytes, length, json_string_value(json)) &&
+              base64_decode_final(&decoder) && decoded % size == 0;
+    *count = ok ? decoded / size : 0;
+    if (ok)
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
+static bool read_bytes(const json_t *json, void *value, size_t size)
+{
+    size_t count;
+    void *bytes = decode_bytes(json, size, &count);
+    if (count == 1)
+        memcpy(value, bytes, size);
+    free(bytes);
+    return count == 1;
+}
+
 static bool read_value(const struct codec_member *member, const json_t *json, void *value)
 {
     switch (member->form) {
@@ -152,6 +198,8 @@ static bool read_value(const struct codec_member *member, const json_t *json, vo
     case CODEC_FORM_JSON:
         *(json_t **)value = json_incref((json_t *)json);
         return true;
+    case CODEC_FORM_BYTES:
+        return read_bytes(json, value, member->size);
     case CODEC_FORM_STRUCT:
         return codec_read(member->members, json, value);
     case CODEC_FORM_CUSTOM:
@@ -165,10 +213,15 @@ static bool read_values(const struct codec_member *member, const json_t *array, 
 {
     size_t count = json_array_size(array);
     char *values = (char *)outer + member->offset;
+    size_t *list_count = (size_t *)((char *)outer + member->count_offset);
+    if (member->is_list && member->form == CODEC_FORM_BYTES) {
+        *(char **)values = decode_bytes(array, member->size, list_count);
+        return *(char **)values != NULL;
+    }
     if (member->is_list) {
         values = *(char **)values =
             count <= CODEC_MAX_LIST_BYTES / member->size ? calloc(count + 1, member->size) : NULL;
-        *(size_t *)((char *)outer + member->count_offset) = values ? count : 0;
+        *list_count = values ? count : 0;
     }
     if (!values || !json_is_array(array) || (!member->is_list && count > member->length))
         return false;

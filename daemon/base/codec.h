@@ -22,7 +22,8 @@ enum codec_form {
     CODEC_FORM_REAL,   /* not negative; NaN is null */
     CODEC_FORM_FIGURE, /* the same, but 0 is written and NaN is left out */
     CODEC_FORM_TEXT,
-    CODEC_FORM_JSON, /* a reference */
+    CODEC_FORM_JSON,  /* a reference */
+    CODEC_FORM_BYTES, /* as they lie in memory, in base64; a whole list is one string */
     CODEC_FORM_STRUCT,
     CODEC_FORM_CUSTOM,
 };

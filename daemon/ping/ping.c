@@ -2,14 +2,11 @@
 
 #include <endian.h>
 #include <math.h>
-#include <nettle/base64.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "rdma/subnet.h"
 #include "result/rules.h"
-
-#define ADDRESS_CHARACTERS BASE64_ENCODE_RAW_LENGTH(sizeof(struct ping_address))
 
 /* Every other field must be at its default, so a new field needs no change here. */
 static void copy_free_fields(struct request *plain, const struct request *request)
@@ -102,42 +99,9 @@ void ping_add_loss(struct test_summary *summary, int lost_trip)
                 flow->lost, posted, 100 * flow->loss_ratio);
 }
 
-json_t *ping_address_write(const void *address)
-{
-    char text[ADDRESS_CHARACTERS];
-    base64_encode_raw(text, sizeof(struct ping_address), address);
-    return json_stringn_nocheck(text, sizeof text);
-}
-
-bool ping_address_read(const json_t *json, void *address)
-{
-    uint8_t bytes[BASE64_DECODE_LENGTH(ADDRESS_CHARACTERS)];
-    size_t count = sizeof bytes;
-    struct base64_decode_ctx decoder;
-    base64_decode_init(&decoder);
-    if (json_string_length(json) != ADDRESS_CHARACTERS ||
-        !base64_decode_update(&decoder, &count, bytes, ADDRESS_CHARACTERS,
-                              json_string_value(json)) ||
-        count != sizeof(struct ping_address))
-        return false;
-    memcpy(address, bytes, count);
-    return true;
-}
-
 // clang-format off
-const struct codec_member ping_target_members[] = {
-    CODEC_VALUE(struct ping_target, peer), CODEC_ONE(struct ping_target, address, CODEC_PING_ADDRESS),
-    CODEC_ENUM(struct ping_target, flow_label, REQUEST_MAX_FLOW_LABEL + 1), {0},
-};
-
 const struct codec_member ping_terms_members[] = {
     CODEC_ENUM(struct ping_terms, traffic_class, 256), CODEC_ENUM(struct ping_terms, service_level, 16),
     {0},
-};
-
-const struct codec_member ping_figures_members[] = {
-    CODEC_VALUE(struct ping_figures, p50_ns), CODEC_VALUE(struct ping_figures, p99_ns),
-    CODEC_VALUES(struct ping_figures, waited_ns),
-    CODEC_ENUM(struct ping_figures, lost_trip, REQUEST_PING_ITERATIONS + 2), {0},
 };
 // clang-format on

@@ -58,11 +58,6 @@ void ping_summarize(struct test_summary *summary, const struct ping_figures *fig
  * judges their loss together. */
 void ping_add_loss(struct test_summary *summary, int lost_trip);
 
-extern const struct codec_member ping_target_members[];
 extern const struct codec_member ping_terms_members[];
-extern const struct codec_member ping_figures_members[];
 
-json_t *ping_address_write(const void *address);
-bool ping_address_read(const json_t *json, void *address);
-#define CODEC_PING_ADDRESS                                                                         \
-    .form = CODEC_FORM_CUSTOM, .write = ping_address_write, .read = ping_address_read
+#define CODEC_PING_ADDRESS .form = CODEC_FORM_BYTES

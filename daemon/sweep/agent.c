@@ -88,7 +88,7 @@ static void on_pinged(const struct ping_outcome *outcome, void *arg)
 {
     struct pings_port *port = arg;
     json_array_set_new(port->call->outcomes, (size_t)(port - port->call->ports),
-                       codec_write(ping_outcome_members, outcome));
+                       protocol_write_outcome(outcome));
     finish_port(port->call);
 }
 
@@ -108,11 +108,13 @@ static void serve_pings(struct peer_request *request, json_t *body, void *arg)
                  order.port_count <= PORT_MATRIX_MAX_RAILS &&
                  (!own_list || own_list == order.allow_peers);
     for (size_t i = 0; obeys && i < order.port_count; i++) {
+        struct ping_target targets[PROTOCOL_MAX_PINGS];
+        struct port_pings pings;
         call->ports[i].call = call;
         json_array_append_new(call->outcomes, json_object());
-        call->unfinished +=
-            order.ports[i].port && pinger_start(pinger, &order.ports[i], &order.terms,
-                                                PROTOCOL_PINGS_NS, on_pinged, &call->ports[i]);
+        call->unfinished += protocol_unpack_pings(&order, i, targets, &pings) &&
+                            pinger_start(pinger, &pings, &order.terms, PROTOCOL_PINGS_NS, on_pinged,
+                                         &call->ports[i]);
     }
     codec_clear(ping_order_members, &order);
     finish_port(call);

@@ -1,12 +1,12 @@
 #include "sweep/ping_batch.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/timer.h"
 #include "peer/peers.h"
 
-#define MOST_ROUNDS 32
 /* A batch has as many rounds as fit this time, by the last one's pace. What a host has not sent by
  * PROTOCOL_PINGS_NS would run as whole tests, which slow a busy host further. */
 #define BATCH_NS (PROTOCOL_PINGS_NS / 3)
@@ -50,7 +50,8 @@ struct ping_batch {
 
     struct batch_ping *pings;
     size_t ping_count;
-    struct ping_target *targets; /* for one call */
+    struct packed_target *targets; /* these two are for one call */
+    uint32_t *peer_hosts;          /* of the order's `peers` */
     uint32_t last_round;
     int64_t rounds; /* of the next batch, at most */
     int64_t listed_ns;
@@ -83,7 +84,8 @@ static uint32_t most_rounds(const struct ping_batch *batch)
     const struct planner *planner = batch->planner;
     if (planner->spec.schedule.max_concurrent || planner->taken.size)
         return 1;
-    return (uint32_t)number_clamp(MOST_PINGS / (int64_t)planner->round.capacity, 1, MOST_ROUNDS);
+    return (uint32_t)number_clamp(MOST_PINGS / (int64_t)planner->round.capacity, 1,
+                                  PROTOCOL_MAX_PINGS);
 }
 
 static void list_pings(struct ping_batch *batch)
@@ -105,12 +107,12 @@ static void list_pings(struct ping_batch *batch)
 }
 
 static void take_outcome(struct ping_batch *batch, uint32_t port,
-                         const struct ping_outcome *outcome)
+                         const struct port_outcome *outcome)
 {
     batch->addresses[port] = outcome->address;
     uint32_t ping = batch->first_ping[port];
     for (size_t i = 0; i < outcome->figure_count && ping != LINK_NO_INDEX; i++) {
-        batch->pings[ping].figures = outcome->figures[i];
+        batch->pings[ping].figures = protocol_unpack_figures(&outcome->figures[i]);
         ping = batch->pings[ping].next;
     }
 }
@@ -127,7 +129,7 @@ static void on_reply(json_t *json, const struct fault *fault, void *arg)
     for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
         uint32_t port = port_matrix_port(matrix, (uint32_t)(call - batch->calls), rail);
         if (is_called_for(batch, port))
-            take_outcome(batch, port, valid ? &reply.ports[rail] : &(struct ping_outcome){0});
+            take_outcome(batch, port, valid ? &reply.ports[rail] : &(struct port_outcome){0});
     }
     codec_clear(ping_outcomes_members, &reply);
     call->call = NULL;
@@ -135,34 +137,47 @@ static void on_reply(json_t *json, const struct fault *fault, void *arg)
         timer_trigger(&batch->turn);
 }
 
-static struct port_pings describe_port(const struct ping_batch *batch, uint32_t port,
-                                       struct ping_target *targets)
+/* Its index in the order's `peers`. A host's ports share their few partners. */
+static uint32_t name_peer(struct ping_batch *batch, uint32_t host)
+{
+    struct ping_order *order = &batch->order;
+    for (uint32_t i = 0; i < order->peer_count; i++)
+        if (batch->peer_hosts[i] == host)
+            return i;
+    batch->peer_hosts[order->peer_count] = host;
+    text_copy(order->peers[order->peer_count], sizeof *order->peers,
+              batch->request->hosts.names[host]);
+    return (uint32_t)order->peer_count++;
+}
+
+static struct port_order describe_port(struct ping_batch *batch, uint32_t port,
+                                       struct packed_target *targets)
 {
     const struct port_matrix *matrix = batch->planner->matrix;
     const struct port_facts *facts = matrix->slots[port].facts;
-    struct port_pings pings = {.port = facts->number, .targets = targets};
-    memcpy(pings.device, facts->device, sizeof pings.device);
+    struct port_order order = {.port = facts->number, .targets = targets};
+    memcpy(order.device, facts->device, sizeof order.device);
     for (uint32_t i = batch->first_ping[port]; i != LINK_NO_INDEX; i = batch->pings[i].next) {
         const uint32_t *ends = batch->pings[i].ports.ends;
-        struct ping_target *target = &targets[pings.target_count++];
-        text_copy(target->peer, sizeof target->peer,
-                  batch->request->hosts.names[port_matrix_host_of(matrix, ends[1])]);
-        target->address = batch->addresses[ends[1]];
-        target->flow_label = sweep_request_flow_label(batch->request, matrix, ends);
+        targets[order.target_count++] = (struct packed_target){
+            batch->addresses[ends[1]],
+            htobe32(name_peer(batch, port_matrix_host_of(matrix, ends[1]))),
+            htobe32((uint32_t)sweep_request_flow_label(batch->request, matrix, ends))};
     }
-    return pings;
+    return order;
 }
 
 static void call_host(struct ping_batch *batch, uint32_t host)
 {
     const struct port_matrix *matrix = batch->planner->matrix;
-    struct port_pings ports[PORT_MATRIX_MAX_RAILS];
-    struct ping_target *targets = batch->targets;
+    struct port_order ports[PORT_MATRIX_MAX_RAILS];
+    struct packed_target *targets = batch->targets;
     bool needed = false;
+    batch->order.peer_count = 0;
     for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
         uint32_t port = port_matrix_port(matrix, host, rail);
         ports[rail] = is_called_for(batch, port) ? describe_port(batch, port, targets)
-                                                 : (struct port_pings){0};
+                                                 : (struct port_order){0};
         targets += ports[rail].target_count;
         needed |= ports[rail].port != 0;
     }
@@ -319,12 +334,14 @@ struct ping_batch *ping_batch_new(const struct sweep_services *services,
     batch->losses = calloc(ports, sizeof *batch->losses);
     batch->pings = calloc(ports * rounds, sizeof *batch->pings);
     batch->targets = calloc(rounds * PORT_MATRIX_MAX_RAILS, sizeof *batch->targets);
+    batch->peer_hosts = calloc(planner->matrix->host_count, sizeof *batch->peer_hosts);
+    batch->order.peers = calloc(planner->matrix->host_count, sizeof *batch->order.peers);
     batch->calls = calloc(planner->matrix->host_count, sizeof *batch->calls);
     batch->rounds = FIRST_ROUNDS;
     summary_init(&batch->report.summary);
     timer_init(&batch->turn, services->base, take_turn, batch);
     if (batch->addresses && batch->first_ping && batch->losses && batch->pings && batch->targets &&
-        batch->calls)
+        batch->peer_hosts && batch->order.peers && batch->calls)
         return batch;
     ping_batch_free(batch);
     return NULL;
@@ -340,6 +357,8 @@ void ping_batch_free(struct ping_batch *batch)
     free(batch->losses);
     free(batch->pings);
     free(batch->targets);
+    free(batch->peer_hosts);
+    free(batch->order.peers);
     free(batch->calls);
     free(batch);
 }

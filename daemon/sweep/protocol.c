@@ -1,6 +1,12 @@
 #include "sweep/protocol.h"
 
+#include <endian.h>
+#include <string.h>
+
 #define UNREADABLE "This version cannot read its reply."
+
+_Static_assert(sizeof(struct packed_target) == 48 && sizeof(struct packed_figures) == 20,
+               "packed records have no padding");
 
 struct refusal {
     struct fault error;
@@ -49,24 +55,25 @@ const struct codec_member report_members[] = {
     REPORT(test_id), REPORT(late), REPORT(started_ago_ns), REPORT(ended_ago_ns), {0},
 };
 
-static const struct codec_member port_pings_members[] = {
-    CODEC_VALUE(struct port_pings, device), CODEC_ENUM(struct port_pings, port, 256),
-    CODEC_LIST(struct port_pings, targets, target_count, CODEC_OF(ping_target_members)), {0},
+static const struct codec_member port_order_members[] = {
+    CODEC_VALUE(struct port_order, device), CODEC_ENUM(struct port_order, port, 256),
+    CODEC_LIST(struct port_order, targets, target_count, .form = CODEC_FORM_BYTES), {0},
 };
 
 const struct codec_member ping_order_members[] = {
     CODEC_ONE(struct ping_order, terms, CODEC_OF(ping_terms_members)),
     CODEC_BITS(struct ping_order, allow_peers),
-    CODEC_LIST(struct ping_order, ports, port_count, CODEC_OF(port_pings_members)), {0},
+    CODEC_VALUE_LIST(struct ping_order, peers, peer_count),
+    CODEC_LIST(struct ping_order, ports, port_count, CODEC_OF(port_order_members)), {0},
 };
 
-const struct codec_member ping_outcome_members[] = {
-    CODEC_ONE(struct ping_outcome, address, CODEC_PING_ADDRESS),
-    CODEC_LIST(struct ping_outcome, figures, figure_count, CODEC_OF(ping_figures_members)), {0},
+static const struct codec_member port_outcome_members[] = {
+    CODEC_ONE(struct port_outcome, address, CODEC_PING_ADDRESS),
+    CODEC_LIST(struct port_outcome, figures, figure_count, .form = CODEC_FORM_BYTES), {0},
 };
 
 const struct codec_member ping_outcomes_members[] = {
-    CODEC_LIST(struct ping_outcomes, ports, port_count, CODEC_OF(ping_outcome_members)), {0},
+    CODEC_LIST(struct ping_outcomes, ports, port_count, CODEC_OF(port_outcome_members)), {0},
 };
 
 const struct codec_member stored_test_members[] = {
@@ -92,6 +99,61 @@ bool protocol_read_reply(const json_t *reply, const struct fault *call_fault,
     fault->side = FAULT_SIDE_LOCAL;
     fault->stage = FAULT_STAGE_PREPARE;
     return fault->code == FAULT_NONE;
+}
+
+bool protocol_unpack_pings(const struct ping_order *order, size_t index,
+                           struct ping_target targets[PROTOCOL_MAX_PINGS], struct port_pings *pings)
+{
+    const struct port_order *port = &order->ports[index];
+    if (!port->port || port->target_count > PROTOCOL_MAX_PINGS)
+        return false;
+    *pings = (struct port_pings){
+        .port = port->port, .targets = targets, .target_count = port->target_count};
+    memcpy(pings->device, port->device, sizeof pings->device);
+    for (size_t i = 0; i < port->target_count; i++) {
+        uint32_t peer = be32toh(port->targets[i].peer);
+        uint32_t flow_label = be32toh(port->targets[i].flow_label);
+        if (peer >= order->peer_count || flow_label > REQUEST_MAX_FLOW_LABEL)
+            return false;
+        targets[i] = (struct ping_target){.address = port->targets[i].address,
+                                          .flow_label = (int)flow_label};
+        memcpy(targets[i].peer, order->peers[peer], sizeof targets[i].peer);
+    }
+    return true;
+}
+
+/* 32 bits hold 4 s, which is twenty times as long as a ping waits for an answer. */
+static uint32_t pack_ns(int64_t ns)
+{
+    return htobe32((uint32_t)number_clamp(ns, 0, UINT32_MAX));
+}
+
+json_t *protocol_write_outcome(const struct ping_outcome *outcome)
+{
+    struct packed_figures packed[PROTOCOL_MAX_PINGS];
+    size_t count = 0;
+    for (; count < outcome->figure_count && count < PROTOCOL_MAX_PINGS; count++) {
+        const struct ping_figures *figures = &outcome->figures[count];
+        packed[count] = (struct packed_figures){
+            pack_ns(figures->p50_ns),
+            pack_ns(figures->p99_ns),
+            {pack_ns(figures->waited_ns[ROLE_LOCAL]), pack_ns(figures->waited_ns[ROLE_REMOTE])},
+            htobe32((uint32_t)figures->lost_trip)};
+    }
+    return codec_write(port_outcome_members,
+                       &(struct port_outcome){outcome->address, packed, count});
+}
+
+struct ping_figures protocol_unpack_figures(const struct packed_figures *packed)
+{
+    uint32_t lost_trip = be32toh(packed->lost_trip);
+    if (lost_trip > 0)
+        return (struct ping_figures){
+            .lost_trip = lost_trip <= REQUEST_PING_ITERATIONS + 1 ? (int)lost_trip : 0};
+    return (struct ping_figures){.p50_ns = be32toh(packed->p50_ns),
+                                 .p99_ns = be32toh(packed->p99_ns),
+                                 .waited_ns = {be32toh(packed->waited_ns[ROLE_LOCAL]),
+                                               be32toh(packed->waited_ns[ROLE_REMOTE])}};
 }
 
 static void find_outcome(struct report *report)

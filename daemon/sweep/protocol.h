@@ -20,6 +20,7 @@
 #define PROTOCOL_LEASE_NS (10 * NS_PER_S)
 #define PROTOCOL_PINGS_NS (5 * NS_PER_S)
 #define PROTOCOL_MAX_PATIENCE_S 3600
+#define PROTOCOL_MAX_PINGS 32 /* from one port in one call */
 
 struct hello_order {
     bool brief; /* without the ports' rates and counters, so that no device is woken */
@@ -80,6 +81,35 @@ struct report {
     int64_t end_ns;
 };
 
+/* A fleet has millions of pings, so each travels as these two records, in network order, and not as
+ * a JSON object. */
+struct packed_target {
+    struct ping_address address;
+    uint32_t peer; /* an index of the order's `peers` */
+    uint32_t flow_label;
+};
+
+struct packed_figures {
+    uint32_t p50_ns;
+    uint32_t p99_ns;
+    uint32_t waited_ns[2];
+    uint32_t lost_trip;
+};
+
+struct port_order {
+    char device[PORT_NAME_BYTES];
+    int port;
+    struct packed_target *targets;
+    size_t target_count;
+};
+
+/* As struct ping_outcome. */
+struct port_outcome {
+    struct ping_address address;
+    struct packed_figures *figures;
+    size_t figure_count;
+};
+
 /* Opens the endpoints of the ports that have a number, and runs their pings, for up to
  * PROTOCOL_PINGS_NS. Hosts that ping each other make no call that allow_peers could refuse. So a
  * host with such a list takes part only if the coordinator, which has called them all, has the same
@@ -87,12 +117,14 @@ struct report {
 struct ping_order {
     struct ping_terms terms;
     uint64_t allow_peers; /* from allowlist_digest */
-    struct port_pings *ports;
+    char (*peers)[HOSTLIST_NAME_BYTES];
+    size_t peer_count;
+    struct port_order *ports;
     size_t port_count;
 };
 
 struct ping_outcomes {
-    struct ping_outcome *ports; /* as in the order */
+    struct port_outcome *ports; /* as in the order */
     size_t port_count;
 };
 
@@ -108,7 +140,6 @@ extern const struct codec_member round_order_members[];
 extern const struct codec_member round_status_members[];
 extern const struct codec_member report_members[];
 extern const struct codec_member ping_order_members[];
-extern const struct codec_member ping_outcome_members[];
 extern const struct codec_member ping_outcomes_members[];
 extern const struct codec_member stored_test_members[];
 
@@ -119,6 +150,18 @@ json_t *protocol_refusal(enum fault_code code, const char *detail);
  * the call failed, was refused, or gave something else. */
 bool protocol_read_reply(const json_t *reply, const struct fault *call_fault,
                          const struct codec_member *members, void *value, struct fault *fault);
+
+/* Fills `pings` from one of the order's ports, with `targets` as its list. False when that port has
+ * no number, too many targets, or one that is out of range. */
+bool protocol_unpack_pings(const struct ping_order *order, size_t index,
+                           struct ping_target targets[PROTOCOL_MAX_PINGS],
+                           struct port_pings *pings);
+
+/* One of a reply's `ports`. A new reference, or NULL when out of memory. */
+json_t *protocol_write_outcome(const struct ping_outcome *outcome);
+
+/* Figures that are out of range are those of a ping that did not pass. */
+struct ping_figures protocol_unpack_figures(const struct packed_figures *packed);
 
 /* For a trial that gave no result. */
 void protocol_fail_report(struct report *report, const struct fault *fault);

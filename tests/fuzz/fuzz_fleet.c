@@ -1,5 +1,6 @@
 /* What the hosts of a sweep tell its coordinator. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "localize/judge.h"
@@ -39,6 +40,30 @@ static void read_and_clear(const struct codec_member *members, const json_t *jso
     codec_clear(members, zeroed);
 }
 
+static void unpack_pings(const json_t *json)
+{
+    struct ping_order order = {0};
+    struct ping_outcomes reply = {0};
+    struct ping_target targets[PROTOCOL_MAX_PINGS];
+    struct port_pings pings;
+    codec_read(ping_order_members, json, &order);
+    codec_read(ping_outcomes_members, json, &reply);
+    for (size_t port = 0; port < order.port_count; port++) {
+        bool valid = protocol_unpack_pings(&order, port, targets, &pings);
+        for (size_t i = 0; valid && i < pings.target_count; i++)
+            FUZZ_CHECK(memchr(targets[i].peer, 0, sizeof targets[i].peer) &&
+                       (unsigned)targets[i].flow_label <= REQUEST_MAX_FLOW_LABEL);
+    }
+    for (size_t port = 0; port < reply.port_count; port++)
+        for (size_t i = 0; i < reply.ports[port].figure_count; i++) {
+            struct ping_figures figures = protocol_unpack_figures(&reply.ports[port].figures[i]);
+            FUZZ_CHECK((unsigned)figures.lost_trip <=
+                       (figures.p50_ns ? 0 : REQUEST_PING_ITERATIONS + 1));
+        }
+    codec_clear(ping_order_members, &order);
+    codec_clear(ping_outcomes_members, &reply);
+}
+
 /* A host's word on one test of a sweep. The input is also tried as a sweep's other structs. */
 bool fuzz_report(char *text, size_t size)
 {
@@ -48,8 +73,7 @@ bool fuzz_report(char *text, size_t size)
     read_and_clear(hello_members, json, &(struct hello){0});
     read_and_clear(round_order_members, json, &(struct round_order){0});
     read_and_clear(trial_order_members, json, &(struct trial_order){0});
-    read_and_clear(ping_order_members, json, &(struct ping_order){0});
-    read_and_clear(ping_outcomes_members, json, &(struct ping_outcomes){0});
+    unpack_pings(json);
     read_and_clear(stored_sweep_members, json, &(struct stored_sweep){0});
     struct report report;
     protocol_read_report(json, received_ns, &report);

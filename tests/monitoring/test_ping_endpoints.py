@@ -3,6 +3,7 @@
 import base64
 import errno
 import json
+import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -53,12 +54,18 @@ def warm(a, b, target=None, **query):
     wait_until(needs_no_queue_pair)
 
 
-def order_pings(daemon, *targets):
-    """As a sweep's coordinator. Returns the outcome for the first port."""
-    body = json.dumps({"ports": [{"device": "sim0", "port": 1, "targets": [
-        {"peer": "peer", "address": address} for address in targets]}]}).encode()
+def packed_target(address, peer=0, flow_label=0):
+    return address + struct.pack("!II", peer, flow_label)
+
+
+def order_pings(daemon, targets=b""):
+    """As a sweep's coordinator. Returns the first port's address and figures, still packed."""
+    body = json.dumps({"peers": ["peer"], "ports": [
+        {"device": "sim0", "port": 1, "targets": base64.b64encode(targets).decode()}]}).encode()
     signer = Signer(TOKEN).meet(daemon)
-    return post_call(daemon, "sweep_pings", signer.sign("sweep_pings", body), body).json["ports"][0]
+    ports = post_call(daemon, "sweep_pings", signer.sign("sweep_pings", body), body).json["ports"]
+    return [base64.b64decode(ports[0].get(name, "") if ports else "")
+            for name in ("address", "figures")]
 
 
 @pytest.mark.parametrize("link_layer", ["infiniband", "roce"])
@@ -142,12 +149,21 @@ def test_a_peer_that_restarted_is_found_again(sim):
 
 def test_only_a_ping_with_the_endpoints_key_is_answered(sim):
     a, b = sim(2)
-    address = order_pings(b)["address"]
-    wrong = bytearray(base64.b64decode(address))
+    address, _ = order_pings(b)
+    wrong = bytearray(address)
     wrong[16] ^= 1
-    assert order_pings(a, base64.b64encode(wrong).decode())["figures"] == [{}]
+    assert order_pings(a, packed_target(wrong))[1] == bytes(20)
     assert "ibv_post_send" not in b.nic.calls() and made(b)["ibv_create_ah"] == 0
-    wait_until(lambda: order_pings(a, address)["figures"] != [{}])
+    wait_until(lambda: any(order_pings(a, packed_target(address))[1]))
+
+
+def test_an_order_that_is_out_of_range_sends_nothing(sim):
+    a, b = sim(2)
+    address, _ = order_pings(b)
+    for targets in (packed_target(address, peer=1), packed_target(address, flow_label=1 << 20),
+                    packed_target(address) * 33, packed_target(address)[:-1]):
+        assert order_pings(a, targets) == [b"", b""]
+    assert sends(a) == 0
 
 
 @pytest.mark.parametrize("change", ["remove", "down", "exclude"])
