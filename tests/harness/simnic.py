@@ -16,6 +16,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,7 @@ _GID_IB, _GID_ROCE_V1, _GID_ROCE_V2 = range(3)
 # Advertised Gb/s: libibverbs' codes for the speed and the width.
 _LINKS = {2.5: (1, 1), 10: (1, 2), 25: (32, 1), 40: (4, 2), 50: (64, 1), 56: (16, 2),
           100: (32, 2), 200: (64, 2), 400: (128, 2), 800: (128, 4)}
+_CLOCK_KHZ = 156_250
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -450,7 +452,7 @@ class Fabric:
                  bits_per_s: float | None = None, max_qp: int = 65536, max_qp_wr: int = 16384,
                  max_cqe: int = 1 << 20, max_inline: int = 220, max_rd_atomic: int = 16,
                  max_srq: int = 1024, atomics: bool = True, memlock: Memlock = "kernel",
-                 container: bool = False) -> Host:
+                 container: bool = False, timestamps: bool = False) -> Host:
         specs = [PortSpec()] * ports if isinstance(ports, int) else ports
         if len(specs) > layout.MAX_PORTS:
             raise ValueError(f"a host has {layout.MAX_PORTS} ports at most")
@@ -459,6 +461,9 @@ class Fabric:
         shared.max_inline, shared.max_rd_atomic = max_inline, max_rd_atomic
         shared.max_srq, shared.atomics = max_srq, atomics
         shared.memlock_rule = _MEMLOCK_RULES.index(memlock)
+        shared.clock_khz = _CLOCK_KHZ if timestamps else 0
+        # Each clock wraps at a time of its own, and early enough for a test to see it.
+        shared.clock_wraps_ns = time.monotonic_ns() + (30 + len(self.hosts)) * 100_000_000
         host = Host(self, len(self.hosts), specs, instant, container)
         for port in host.ports:
             port.set_rate(bits_per_s)

@@ -1,11 +1,14 @@
 """The simulated NIC itself: its strictness, its faults, and unmodified perftest on it."""
 
 import errno
+import functools
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,7 @@ from harness.simnic import Fabric, PortSpec
 
 # perftest never frees its memory, and its threads are not ours to judge.
 FOREIGN_PROGRAM = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "report_bugs=0"}
+WC_SEND, WC_RECV = 0, 128
 
 
 @pytest.fixture
@@ -23,13 +27,16 @@ def spawn():
 
     def start(host, *command, **env):
         started.append(subprocess.Popen(command, env={**os.environ, **host.env(), **env}, text=True,
-                                        stdout=subprocess.PIPE, stderr=subprocess.STDOUT))
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                        stderr=subprocess.STDOUT))
         return started[-1]
 
     yield start
     for process in started:
         process.kill()
-        process.communicate()
+        process.wait()
+        process.stdin.close()
+        process.stdout.close()
 
 
 def output_of(process, succeeds=True):
@@ -204,3 +211,121 @@ def test_a_frozen_process_holds_up_nobody_else_and_a_dead_one_is_noticed(fabric,
     assert sender.poll() is None
     receiver.kill()
     assert "status 12" in output_of(sender, succeeds=False)
+
+
+class UdPeer:
+    """tests/simnic/ud_peer on a host of its own."""
+
+    def __init__(self, fabric, spawn, **options):
+        self.host = fabric.add_host(**options)
+        self.port = self.host.ports[0]
+        self.process = spawn(self.host, BUILD / "tests/simnic/ud_peer")
+        self.khz, self.mask, self.refusal, self.qpn = map(int, self.answer())
+
+    def answer(self):
+        assert select.select([self.process.stdout], [], [], 60)[0], "no answer"
+        return self.process.stdout.readline().split()
+
+    def tell(self, *words):
+        print(*words, file=self.process.stdin, flush=True)
+
+    def _ask(self, *words):
+        self.tell(*words)
+        return self.answer()
+
+    def send(self, *targets, size=4096, rounds=1):
+        addresses = [f"{target.port.lid} {target.qpn}" for target in targets]
+        assert self._ask("send", rounds, size, *addresses) == ["posted"]
+
+    def poll(self, count=1):
+        """The opcode, length and stamp of the last of that many completions."""
+        return tuple(map(int, self._ask("poll", count)))
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def seconds(self, start, end):
+        return ((end - start) & self.mask) / (self.khz * 1000)
+
+
+@pytest.fixture
+def ud_peer(fabric, spawn):
+    return functools.partial(UdPeer, fabric, spawn)
+
+
+def test_timestamps_are_refused_by_default(ud_peer):
+    peer = ud_peer()
+    assert (peer.khz, peer.mask, peer.refusal) == (0, 0, errno.EOPNOTSUPP)
+    peer.send(peer, size=8)
+    assert [peer.poll()[:2] for _ in range(2)] == [(WC_SEND, 0), (WC_RECV, 48)]
+    output_of(peer.process)
+
+
+def test_stamps_tell_the_wire_from_a_late_responder(ud_peer):
+    prober, responder = ud_peer(timestamps=True), ud_peer(timestamps=True)
+    assert (prober.khz, prober.mask, prober.refusal) == (156_250, 2**48 - 1, 0)
+    prober.port.send.set_delay(0.02)
+    responder.freeze()
+    prober.send(responder)
+    probe_left = prober.poll()[2]
+    # Both clocks wrap while the responder is away.
+    wraps_ns = prober.host.fabric.shared.hosts[responder.host.index].clock_wraps_ns
+    frozen_ns = time.monotonic_ns()
+    wait_until(lambda: time.monotonic_ns() > max(wraps_ns, frozen_ns + 100_000_000))
+    away_s = (time.monotonic_ns() - frozen_ns) / 1e9
+    responder.thaw()
+    probe_arrived = responder.poll()[2]
+    responder.send(prober)
+    answer_left, answer_arrived = responder.poll()[2], prober.poll()[2]
+
+    in_responder = responder.seconds(probe_arrived, answer_left)
+    assert away_s - 0.021 < in_responder < away_s + 60
+    on_wire = prober.seconds(probe_left, answer_arrived) - in_responder
+    assert on_wire == pytest.approx(0.020002, abs=1e-7)
+    assert prober.seconds(answer_left, answer_arrived) >= 0.1  # two clocks, which do not compare
+    assert max(probe_left, probe_arrived) <= prober.mask
+
+
+def test_ud_waits_for_no_frozen_dead_or_distant_peer(ud_peer):
+    sender, frozen, dead, distant, healthy = (ud_peer() for _ in range(5))
+    sender.send(frozen, dead)
+    frozen.poll()
+    frozen.freeze()
+    dead.process.kill()
+    distant.port.receive.set_delay(3600)
+    sender.send(frozen, dead, distant, healthy, rounds=1000)
+    healthy.poll(1000)
+    sender.poll(4002)
+
+    sender.freeze()  # with megabytes still to hand over
+    frozen.thaw()
+    frozen.poll()
+    sender.thaw()
+    frozen.poll(999)
+
+
+def test_ud_for_a_frozen_peer_is_dropped_beyond_a_bound(ud_peer):
+    sender, frozen = ud_peer(), ud_peer()
+    frozen.freeze()
+    sender.send(frozen, rounds=10_000)
+    sender.poll(10_000)
+    frozen.thaw()
+    frozen.poll(7000)
+    sender.send(frozen, size=8)
+    rest = next(count for count in range(3001) if frozen.poll()[1] == 48)
+    assert 0 < rest < 1500
+
+
+def test_a_list_of_datagrams_wakes_each_receiver_once(ud_peer):
+    sender, *receivers = (ud_peer() for _ in range(3))
+    for receiver in receivers:
+        receiver.tell("poll", 5)
+    wait_until(lambda: all("ibv_get_cq_event" in each.host.calls() for each in receivers))
+    sender.send(*receivers * 5, size=64)
+    for receiver in receivers:
+        assert receiver.answer()[:2] == [str(WC_RECV), "104"]
+        assert receiver.host.calls()["ibv_get_cq_event"] == 1

@@ -6,10 +6,14 @@ tests_simnic_libsimnic_so_SOURCES = \
 	tests/simnic/fabric.h tests/simnic/instant.c tests/simnic/link.c tests/simnic/memory.c \
 	tests/simnic/nic.h tests/simnic/qp.c tests/simnic/qp_state.c tests/simnic/receive_queue.c \
 	tests/simnic/requester.c tests/simnic/responder.c tests/simnic/send_queue.c \
-	tests/simnic/kernel.c tests/simnic/wire.c
+	tests/simnic/cq_ex.c tests/simnic/datagram.c tests/simnic/kernel.c tests/simnic/wire.c
 tests_simnic_libsimnic_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
 tests_simnic_libsimnic_so_LDFLAGS = -shared
 
 check_PROGRAMS += tests/simnic/rules
 tests_simnic_rules_SOURCES = tests/simnic/rules.c tests/simnic/pair.c tests/simnic/pair.h
 tests_simnic_rules_LDADD = $(IBVERBS_LIBS) $(CMOCKA_LIBS) -ldl
+
+check_PROGRAMS += tests/simnic/ud_peer
+tests_simnic_ud_peer_SOURCES = tests/simnic/ud_peer.c
+tests_simnic_ud_peer_LDADD = $(IBVERBS_LIBS)

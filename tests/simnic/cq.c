@@ -42,6 +42,7 @@ EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
     if (cq->channel)
         cq->channel->refcnt--;
     free(own->ring);
+    free(own->stamps_ns);
     free(own);
     fabric_count(OBJ_CQ, -1);
     return 0;
@@ -61,12 +62,14 @@ void cq_report_overrun(struct cq *cq)
     cq->overrun = true;
 }
 
-void cq_push(struct cq *cq, const struct cqe *cqe, bool solicited)
+void cq_push(struct cq *cq, const struct cqe *cqe, bool solicited, uint64_t stamp_ns)
 {
     if (cq->overrun || cq->tail - cq->head == (uint32_t)cq->ibv.cqe) {
         cq_report_overrun(cq);
         return;
     }
+    if (cq->stamps_ns)
+        cq->stamps_ns[cq->tail & cq->mask] = stamp_ns;
     cq->ring[cq->tail++ & cq->mask] = *cqe;
     if (cq->armed && (!cq->solicited_only || solicited || cqe->wc.status != IBV_WC_SUCCESS))
         cq_notify(cq);
@@ -85,21 +88,26 @@ void cq_purge(struct cq *cq, const struct qp *qp)
     uint32_t kept = cq->head;
     for (uint32_t i = cq->head; i != cq->tail; i++) {
         const struct cqe *cqe = &cq->ring[i & cq->mask];
-        if (cqe->qp == qp)
+        if (cqe->qp == qp) {
             free_slots(cqe);
-        else
-            cq->ring[kept++ & cq->mask] = *cqe;
+            continue;
+        }
+        if (cq->stamps_ns)
+            cq->stamps_ns[kept & cq->mask] = cq->stamps_ns[i & cq->mask];
+        cq->ring[kept++ & cq->mask] = *cqe;
     }
     cq->tail = kept;
 }
 
-static int take(struct cq *cq, int count, struct ibv_wc *wc)
+static int take(struct cq *cq, int count, struct ibv_wc *wc, uint64_t *stamp_ns)
 {
     NIC_LOCK();
     if (cq->overrun)
         return -EOVERFLOW;
     int taken = 0;
     while (taken < count && cq->head != cq->tail) {
+        if (cq->stamps_ns)
+            *stamp_ns = cq->stamps_ns[cq->head & cq->mask];
         const struct cqe *cqe = &cq->ring[cq->head++ & cq->mask];
         free_slots(cqe);
         wc[taken++] = cqe->wc;
@@ -112,16 +120,21 @@ static _Thread_local unsigned empty_polls __attribute__((tls_model("initial-exec
 #define SPINNING_AFTER 4
 
 /* A spinning caller may be keeping the device's thread off the core, so it does that work. */
-int op_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
+int cq_poll(struct cq *cq, int count, struct ibv_wc *wc, uint64_t *stamp_ns)
 {
     if (fabric_call(CALL_ibv_poll_cq))
         return -errno;
-    int taken = take((struct cq *)ibv, count, wc);
+    int taken = take(cq, count, wc, stamp_ns);
     if (taken == 0 && ++empty_polls > SPINNING_AFTER && engine_help())
-        taken = take((struct cq *)ibv, count, wc);
+        taken = take(cq, count, wc, stamp_ns);
     if (taken)
         empty_polls = 0;
     return taken;
+}
+
+int op_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
+{
+    return cq_poll((struct cq *)ibv, count, wc, &(uint64_t){0});
 }
 
 int op_req_notify_cq(struct ibv_cq *ibv, int solicited_only)

@@ -175,6 +175,22 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                       offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
+static int query_device_ex(struct ibv_context *context,
+                           const struct ibv_query_device_ex_input *input,
+                           struct ibv_device_attr_ex *attr, size_t size)
+{
+    (void)input;
+    struct ibv_device_attr_ex full = {
+        .hca_core_clock = here.host->clock_khz,
+        .completion_timestamp_mask = here.host->clock_khz ? CLOCK_MASK : 0,
+    };
+    if (ibv_query_device(context, &full.orig_attr))
+        return errno;
+    memset(attr, 0, size);
+    memcpy(attr, &full, MIN(size, sizeof(full)));
+    return 0;
+}
+
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     if (port_call(port_of(device), CALL_ibv_open_device))
@@ -195,6 +211,8 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
     context->gid_changes = port->gid_changes;
     context->verbs.sz = sizeof(context->verbs);
     context->verbs.query_port = query_port;
+    context->verbs.query_device_ex = query_device_ex;
+    context->verbs.create_cq_ex = op_create_cq_ex;
     context->verbs.context = (struct ibv_context){.device = device,
                                                   .ops = here.instant ? instant_ops : carrying_ops,
                                                   .cmd_fd = -1,

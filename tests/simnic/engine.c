@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
@@ -10,7 +11,7 @@
 
 pthread_mutex_t nic_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static int poller = -1, listener = -1, timer = -1;
+static int poller = -1, listener = -1, timer = -1, doorbell = -1;
 static uint64_t timer_ns = UINT64_MAX;
 static _Atomic unsigned dropped_links;
 
@@ -32,10 +33,18 @@ static void set_timer(uint64_t when_ns)
 
 void engine_settle(void)
 {
+    requester_send_datagrams();
+    uint64_t datagram_ns = datagram_deliver_due();
     uint64_t next_ns = link_pump_all();
+    next_ns = MIN(next_ns, datagram_ns);
     next_ns = MIN(next_ns, MIN(requester_next_timer(), counters_due()));
     if (next_ns < timer_ns)
         set_timer(next_ns);
+}
+
+void engine_ring_doorbell(void)
+{
+    events_ring_on_unlock(doorbell);
 }
 
 static void work(const struct epoll_event *events, int count)
@@ -49,7 +58,7 @@ static void work(const struct epoll_event *events, int count)
         } else if (events[i].data.ptr == &listener) {
             device_report_changes(); /* the harness connects to say that it changed something */
             link_accept(listener);
-        } else {
+        } else if (events[i].data.ptr != &doorbell) {
             link_receive(events[i].data.ptr);
         }
     }
@@ -100,17 +109,18 @@ static void *run(void *unused)
     return unused;
 }
 
-static int watch_own(int *fd)
+static int watch_own(int *fd, uint32_t flags)
 {
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = fd};
+    struct epoll_event event = {.events = EPOLLIN | flags, .data.ptr = fd};
     return epoll_ctl(poller, EPOLL_CTL_ADD, *fd, &event);
 }
 
 static int start(void)
 {
     if ((poller = epoll_create1(EPOLL_CLOEXEC)) < 0 || (listener = link_listen()) < 0 ||
-        (timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 || watch_own(&listener) ||
-        watch_own(&timer))
+        (timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0 ||
+        (doorbell = eventfd(0, EFD_CLOEXEC)) < 0 || watch_own(&listener, 0) ||
+        watch_own(&timer, 0) || watch_own(&doorbell, EPOLLET))
         return errno;
     sigset_t all, before;
     pthread_t thread;

@@ -56,11 +56,16 @@ void events_push(struct event_queue *queue, int type, void *object)
     eventfd_write(queue->fd, 1);
 }
 
+void events_ring_on_unlock(int fd)
+{
+    ring_now();
+    unrung = fd;
+}
+
 void events_push_completion(struct event_queue *queue, void *cq)
 {
     add(queue, 0, cq);
-    ring_now();
-    unrung = queue->fd;
+    events_ring_on_unlock(queue->fd);
 }
 
 /* Another thread may be about to count the event. Waiting for that makes closing safe. */

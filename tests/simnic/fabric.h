@@ -114,6 +114,8 @@ struct host {
     uint64_t max_srq;
     uint64_t atomics;
     uint64_t memlock_rule;
+    uint64_t clock_khz;      /* 0: completions have no timestamps */
+    uint64_t clock_wraps_ns; /* when that clock reads 0 */
     shared_u64 next_process;
     shared_u64 pids[MAX_PROCESSES];
     struct call_record calls[CALL_COUNT];

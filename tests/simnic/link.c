@@ -11,6 +11,7 @@
 
 enum {
     WINDOW_BYTES = 256 * 1024,
+    DATAGRAM_BACKLOG_BYTES = 32 * 1024 * 1024,
     FIRST_BUFFER_BYTES = 8 * 1024,
     SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
 };
@@ -34,7 +35,9 @@ static size_t pending(const struct buffer *buffer)
 
 static uint8_t *make_room(struct buffer *buffer, size_t bytes)
 {
-    if (buffer->start && (!pending(buffer) || buffer->end + bytes > buffer->capacity)) {
+    /* A long backlog is not moved for a small gain. */
+    if (buffer->start && buffer->start >= pending(buffer) / 4 &&
+        (!pending(buffer) || buffer->end + bytes > buffer->capacity)) {
         memmove(buffer->bytes, buffer->bytes + buffer->start, pending(buffer));
         buffer->end -= buffer->start;
         buffer->start = 0;
@@ -129,6 +132,11 @@ struct link *link_get(const struct port *to, uint32_t qpn)
     return link;
 }
 
+bool link_takes_datagrams(const struct link *link)
+{
+    return link->fd >= 0 && pending(&link->out) < DATAGRAM_BACKLOG_BYTES;
+}
+
 uint8_t *link_reserve(struct link *link, uint32_t payload)
 {
     return make_room(&link->out, sizeof(struct frame) + payload) + sizeof(struct frame);
@@ -221,21 +229,21 @@ static uint64_t pump(struct link *link)
 {
     do {
         while (!TAILQ_EMPTY(&link->senders) && window_is_open(link))
-            requester_step(link, link->fd < 0);
+            requester_step(TAILQ_FIRST(&link->senders), link->fd < 0);
         if (link->fd >= 0)
             flush(link);
     } while (!TAILQ_EMPTY(&link->senders) && window_is_open(link));
     if (TAILQ_EMPTY(&link->senders))
         return UINT64_MAX;
 
-    /* UC and UD wait for a slow process, but not for a frozen one. */
+    /* UC waits for a slow process, but not for a frozen one. */
     uint64_t now = nic_now();
     if (!link->stuck_since_ns)
         link->stuck_since_ns = now;
     if (now < link->stuck_since_ns + FROZEN_AFTER_NS)
         return link->stuck_since_ns + FROZEN_AFTER_NS;
     while (!TAILQ_EMPTY(&link->senders))
-        requester_step(link, true);
+        requester_step(TAILQ_FIRST(&link->senders), true);
     return UINT64_MAX;
 }
 
@@ -258,25 +266,14 @@ static void close_if_unused(struct link *link)
     free(link);
 }
 
-static bool has_work(const struct link *link)
-{
-    return !TAILQ_EMPTY(&link->senders) && (window_is_open(link) || !link->stuck_since_ns);
-}
-
 uint64_t link_pump_all(void)
 {
-    uint64_t again_ns;
+    uint64_t again_ns = UINT64_MAX;
     struct link *link;
-    do { /* a UD queue pair may move on to a link that has had its turn */
-        again_ns = UINT64_MAX;
-        LIST_FOREACH (link, &links, entry) {
-            uint64_t when = pump(link);
-            again_ns = MIN(again_ns, when);
-        }
-        LIST_FOREACH (link, &links, entry)
-            if (has_work(link))
-                break;
-    } while (link);
+    LIST_FOREACH (link, &links, entry) {
+        uint64_t when = pump(link);
+        again_ns = MIN(again_ns, when);
+    }
 
     struct link *next;
     for (link = device_any_is_open() ? NULL : LIST_FIRST(&idle_links); link; link = next) {

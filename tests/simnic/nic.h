@@ -20,6 +20,7 @@
 #define NS_PER_S 1000000000ULL
 #define NS_PER_MS 1000000ULL
 #define MAX_MESSAGE_BYTES (1U << 30)
+#define CLOCK_MASK ((1ULL << 48) - 1)
 
 enum {
     MAX_SGE = 4,
@@ -105,6 +106,8 @@ void events_close(struct event_queue *queue);
 void events_push(struct event_queue *queue, int type, void *object);
 /* The same, but the descriptor shows it only once the mutex is free, which its reader needs. */
 void events_push_completion(struct event_queue *queue, void *cq);
+/* Adds one to an eventfd once the mutex is free. */
+void events_ring_on_unlock(int fd);
 /* Drops the events about an object that nobody has read yet. */
 void events_forget(struct event_queue *queue, const void *object);
 /* Blocks, as libibverbs does, until the count of unacknowledged events is zero. */
@@ -151,7 +154,7 @@ bool memory_scatter(const struct ibv_pd *pd, const struct ibv_sge *list, int cou
                     const uint8_t *from, uint32_t length);
 uint64_t memory_list_bytes(const struct ibv_sge *list, int count);
 
-/* cq.c */
+/* cq.c and cq_ex.c */
 
 struct qp;
 
@@ -163,20 +166,29 @@ struct cqe {
 };
 
 struct cq {
-    struct ibv_cq ibv;
+    union {
+        struct ibv_cq ibv;
+        struct ibv_cq_ex ex;
+    };
     struct cqe *ring;
     uint32_t mask, head, tail;
     bool armed, solicited_only, overrun;
     unsigned users, unacked;
+    uint64_t *stamps_ns;   /* beside the ring, whose entries fill a cache line; or NULL */
+    struct ibv_wc current; /* what ibv_start_poll or ibv_next_poll took last */
+    uint64_t current_ns;
 };
 
-void cq_push(struct cq *cq, const struct cqe *cqe, bool solicited);
+void cq_push(struct cq *cq, const struct cqe *cqe, bool solicited, uint64_t stamp_ns);
+/* ibv_poll_cq, which also gives the last entry's stamp if the CQ keeps them. Takes the mutex. */
+int cq_poll(struct cq *cq, int count, struct ibv_wc *wc, uint64_t *stamp_ns);
 void cq_notify(struct cq *cq);
 void cq_report_overrun(struct cq *cq);
 /* Removes a queue pair's completions, as providers do when it is reset or destroyed. */
 void cq_purge(struct cq *cq, const struct qp *qp);
 int op_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc);
 int op_req_notify_cq(struct ibv_cq *ibv, int solicited_only);
+struct ibv_cq_ex *op_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
 
 /* receive_queue.c */
 
@@ -229,7 +241,7 @@ struct wqe {
     uint32_t length, immediate, rkey, remote_qpn, qkey;
     uint32_t corrupt_at; /* the byte's offset plus one, or 0 */
     uint64_t remote_address, compare_add, swap;
-    uint64_t ready_ns, due_ns;
+    uint64_t ready_ns, due_ns, left_ns;
     struct route route;
     enum ibv_wc_status status;
     bool done;
@@ -248,14 +260,14 @@ struct send_queue {
 };
 
 struct requester {
-    struct link *link;
+    struct link *link; /* NULL on UD */
     TAILQ_ENTRY(qp) entry;
     struct qp_list *waiting_in;
     uint64_t wake_ns;
     uint32_t offset; /* into the next work request */
     uint32_t chunk;
     bool booked, lost; /* about that chunk */
-    uint64_t due_ns;
+    uint64_t due_ns, delay_ns;
     uint64_t completed_ns, lateness_ns;
     uint32_t epoch; /* answers to an earlier attempt are ignored */
     unsigned reads, retries, rnr_retries;
@@ -335,6 +347,7 @@ int op_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr 
 /* A chunk of a message, or the answer to one. `payload` bytes follow it. */
 struct frame {
     uint64_t remote_address, compare_add, swap;
+    uint64_t arrives_ns; /* as hardware would see it, however late the receiving process runs */
     uint32_t payload;
     uint32_t from_qpn, to_qpn, psn, index, epoch;
     uint32_t offset, chunk, length, mtu;
@@ -367,6 +380,8 @@ void link_accept(int listener);
 /* A counted reference to the link towards a queue pair, with no descriptor if nobody is there. */
 struct link *link_get(const struct port *to, uint32_t qpn);
 bool link_leads_to(const struct link *link, const struct port *to, uint32_t qpn);
+/* False when nobody is there, or too much already waits for that process. */
+bool link_takes_datagrams(const struct link *link);
 /* Room for a frame's payload; link_commit then queues the frame. */
 uint8_t *link_reserve(struct link *link, uint32_t payload);
 void link_commit(struct link *link, const struct frame *frame);
@@ -375,20 +390,31 @@ void link_receive(struct link *link);
  * Returns when it has to be called again at the latest, or UINT64_MAX. */
 uint64_t link_pump_all(void);
 
+/* datagram.c */
+
+/* Copies a UD packet, to be queued on its link at that time. */
+void datagram_send(const struct frame *frame, const uint8_t *payload, uint64_t due_ns);
+/* Returns when the next one is due, or UINT64_MAX. */
+uint64_t datagram_deliver_due(void);
+
 /* engine.c: the thread that stands for the device */
 
 int engine_start(void);
 void engine_watch(struct link *link, int operation);
 /* Ends every entry point that may have made work: sends it, and sets the timer. */
 void engine_settle(void);
+/* Leaves that to the thread, at the cost of one system call. */
+void engine_ring_doorbell(void);
 /* Does the thread's pending work in the caller, which must not hold the mutex. */
 bool engine_help(void);
 
 /* requester.c and responder.c */
 
 void requester_wake(struct qp *qp);
-/* Sends, or books, the next chunk of the first of a link's senders. */
-void requester_step(struct link *link, bool discard);
+/* Sends, or books, the next chunk of a queue pair whose turn it is. */
+void requester_step(struct qp *qp, bool discard);
+/* Steps the UD queue pairs until each is done, or waits for its rate. */
+void requester_send_datagrams(void);
 void requester_stop(struct qp *qp);
 void requester_take_answer(struct link *link, const struct frame *answer, uint8_t *payload);
 void requester_link_lost(struct qp *qp, void *link);

@@ -4,13 +4,16 @@
 
 #define BATCH_NS 250000ULL /* the shortest sleep of a sender with more to send */
 #define MAX_CATCH_UP_NS (250 * NS_PER_MS)
+#define WIRE_NS 1000 /* between the two stamps of a packet that nothing delays */
 
 enum {
+    MAX_PACKET_BYTES = 4096,
     RNR_RETRY_FOR_EVER = 7,
     PACKETS_RESENT_PER_LOSS = 8
 };
 
 static struct qp_list sleepers = TAILQ_HEAD_INITIALIZER(sleepers); /* by wake_ns */
+static struct qp_list datagram_senders = TAILQ_HEAD_INITIALIZER(datagram_senders);
 
 static void stop_waiting(struct qp *qp)
 {
@@ -83,12 +86,14 @@ void requester_wake(struct qp *qp)
     }
     if (held_back_by_reads(qp, wqe))
         return;
-    if (!requester->link || !link_leads_to(requester->link, wqe->route.to, wqe->remote_qpn)) {
+    bool connected = qp->ibv.qp_type != IBV_QPT_UD;
+    if (connected &&
+        (!requester->link || !link_leads_to(requester->link, wqe->route.to, wqe->remote_qpn))) {
         if (requester->link)
             requester->link->users--;
         requester->link = link_get(wqe->route.to, wqe->remote_qpn);
     }
-    requester->waiting_in = &requester->link->senders;
+    requester->waiting_in = connected ? &requester->link->senders : &datagram_senders;
     TAILQ_INSERT_TAIL(requester->waiting_in, qp, requester.entry);
 }
 
@@ -146,7 +151,9 @@ static bool book(struct qp *qp, struct wqe *wqe)
         return false;
     }
     uint64_t now = nic_now();
-    uint64_t delay = wire_delay(&out) + (fetches ? wire_delay(&back) : 0);
+    requester->delay_ns = wire_delay(&out) + (fetches ? wire_delay(&back) : 0);
+    /* A datagram spends the delay in flight, and any other message in its queue. */
+    uint64_t delay = qp->ibv.qp_type == IBV_QPT_UD ? 0 : requester->delay_ns;
     uint64_t ready = MAX(MAX(wqe->ready_ns + delay, requester->due_ns), now - MAX_CATCH_UP_NS);
     wqe->due_ns = wire_book(data, requester->chunk + apply_loss(qp, wqe, data), ready);
     requester->due_ns = MAX(wqe->due_ns, ready);
@@ -165,6 +172,7 @@ static struct frame describe(const struct qp *qp, const struct wqe *wqe)
         .remote_address = wqe->remote_address,
         .compare_add = wqe->compare_add,
         .swap = wqe->swap,
+        .arrives_ns = wqe->left_ns + requester->delay_ns + WIRE_NS,
         .payload = opcode_fetches(wqe->opcode) ? 0 : requester->chunk,
         .from_qpn = qp->ibv.qp_num,
         .to_qpn = wqe->remote_qpn,
@@ -198,11 +206,13 @@ static void corrupt(const struct wqe *wqe, const struct frame *frame, uint8_t *p
         payload[wqe->corrupt_at - frame->offset - 1] ^= 0xff;
 }
 
-static bool transmit(struct qp *qp, const struct wqe *wqe, bool discard)
+static bool transmit(struct qp *qp, struct wqe *wqe, bool discard)
 {
     struct link *link = qp->requester.link;
+    uint8_t packet[MAX_PACKET_BYTES];
+    wqe->left_ns = nic_now() - (link ? qp->requester.delay_ns : 0);
     struct frame frame = describe(qp, wqe);
-    uint8_t *payload = link_reserve(link, frame.payload);
+    uint8_t *payload = link ? link_reserve(link, frame.payload) : packet;
     if (wqe->flags & IBV_SEND_INLINE)
         memcpy(payload, (const uint8_t *)wqe->sges + frame.offset, frame.payload);
     else if (!memory_gather(qp->ibv.pd, wqe->sges, wqe->sge_count, frame.offset, payload,
@@ -212,20 +222,23 @@ static bool transmit(struct qp *qp, const struct wqe *wqe, bool discard)
     counters_sent(qp->port, frame.payload, frame.mtu);
     if (discard)
         return true;
+    if (!link) {
+        datagram_send(&frame, packet, wqe->left_ns + qp->requester.delay_ns);
+        return true;
+    }
     if (qp->ibv.qp_type == IBV_QPT_RC)
         link->unanswered += sizeof(frame) + frame.chunk;
     link_commit(link, &frame);
     return true;
 }
 
-void requester_step(struct link *link, bool discard)
+void requester_step(struct qp *qp, bool discard)
 {
-    struct qp *qp = TAILQ_FIRST(&link->senders);
     struct requester *requester = &qp->requester;
     struct wqe *wqe = qp_wqe(qp, qp->sq.next);
     bool reliable = qp->ibv.qp_type == IBV_QPT_RC;
     stop_waiting(qp);
-    if (reliable && link->fd < 0) {
+    if (reliable && requester->link->fd < 0) {
         await_ack_timeout(qp);
         return;
     }
@@ -250,6 +263,12 @@ void requester_step(struct link *link, bool discard)
             finish(qp, wqe, IBV_WC_SUCCESS);
     }
     requester_wake(qp);
+}
+
+void requester_send_datagrams(void)
+{
+    while (!TAILQ_EMPTY(&datagram_senders))
+        requester_step(TAILQ_FIRST(&datagram_senders), false);
 }
 
 /* Goes back to the oldest work request that has not been acknowledged. */

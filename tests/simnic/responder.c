@@ -10,24 +10,25 @@ enum {
     PKEY_FULL_MEMBER = 0x8000
 };
 
-static void complete_receive(struct qp *qp, struct ibv_wc wc, bool solicited)
+/* `request` is NULL for a receive that failed. */
+static void complete_receive(struct qp *qp, struct ibv_wc wc, const struct frame *request)
 {
     wc.wr_id = qp->responder.receive.wr_id;
     wc.qp_num = qp->ibv.qp_num;
     qp->responder.has_receive = false;
     cq_push((struct cq *)qp->ibv.recv_cq, &(struct cqe){.wc = wc, .qp = qp, .is_receive = true},
-            solicited);
+            request && request->solicited, request ? request->arrives_ns : 0);
 }
 
 void responder_flush(struct qp *qp)
 {
     while (qp->responder.has_receive || receive_queue_take(&qp->own_rq, &qp->responder.receive))
-        complete_receive(qp, (struct ibv_wc){.status = IBV_WC_WR_FLUSH_ERR}, false);
+        complete_receive(qp, (struct ibv_wc){.status = IBV_WC_WR_FLUSH_ERR}, NULL);
 }
 
 static enum ibv_wc_status fail_receive(struct qp *qp, enum ibv_wc_status status)
 {
-    complete_receive(qp, (struct ibv_wc){.status = status}, false);
+    complete_receive(qp, (struct ibv_wc){.status = status}, NULL);
     qp_fail(qp);
     return status == IBV_WC_LOC_LEN_ERR ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_REM_OP_ERR;
 }
@@ -147,7 +148,7 @@ static void report_arrival(struct qp *qp, const struct frame *request)
         wc.wc_flags |= IBV_WC_WITH_IMM;
         wc.imm_data = request->immediate;
     }
-    complete_receive(qp, wc, request->solicited);
+    complete_receive(qp, wc, request);
 }
 
 static bool packets_fit(const struct qp *qp, const struct frame *request)

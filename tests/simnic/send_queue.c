@@ -113,8 +113,13 @@ int op_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr 
         *bad = wr;
     if (qp->attr.qp_state == IBV_QPS_ERR)
         send_queue_flush(qp);
+    bool was_idle = !qp->requester.waiting_in;
     requester_wake(qp);
-    engine_settle();
+    /* A list of datagrams may lead to many sockets, which is too much work for the caller. */
+    if (ibv->qp_type != IBV_QPT_UD)
+        engine_settle();
+    else if (was_idle)
+        engine_ring_doorbell();
     return error;
 }
 
@@ -134,7 +139,7 @@ static void complete_head(struct qp *qp, enum ibv_wc_status status)
         qp->requester.completed_ns = nic_now();
         qp->requester.lateness_ns = qp->requester.completed_ns - wqe->due_ns;
     }
-    cq_push((struct cq *)qp->ibv.send_cq, &cqe, false);
+    cq_push((struct cq *)qp->ibv.send_cq, &cqe, false, wqe->left_ns);
 }
 
 void send_queue_retire(struct qp *qp)
