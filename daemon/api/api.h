@@ -4,6 +4,7 @@
 #include "http/exchange.h"
 #include "monitor/port_poll.h"
 #include "monitor/run_test.h"
+#include "monitor/sweep_metrics.h"
 
 struct server;
 
@@ -19,6 +20,7 @@ struct api {
     struct pinger *pinger;
     struct sweeps *sweeps;
     struct scoreboard *scoreboard;
+    struct sweep_metrics latest_sweep;
     struct run_test_services runs;
     struct known_ports *known; /* for the thread of `offload` */
     bool reload_failed;

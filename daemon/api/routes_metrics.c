@@ -233,6 +233,7 @@ static void handle_metrics(struct exchange *exchange, void *arg)
     exposition_open(&scrape->out);
     expose_service(&scrape->out, api);
     scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);
+    sweep_metrics_expose(&api->latest_sweep, &scrape->out);
     offload_submit_low(api->offload, &scrape->job, read_host, deliver);
 }
 
@@ -255,6 +256,7 @@ bool api_start_metrics(struct api *api)
     api->scoreboard = scoreboard_new();
     tests_observe(api->tests, score_test, api);
     pinger_observe(api->pinger, score, api);
+    sweep_metrics_follow(&api->latest_sweep, api->sweeps, api->store);
     return api->scoreboard != NULL;
 }
 

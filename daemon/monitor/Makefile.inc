@@ -7,3 +7,4 @@ libdaemon_a_SOURCES += daemon/monitor/port_poll.c daemon/monitor/port_poll.h
 libdaemon_a_SOURCES += daemon/monitor/rail_members.c daemon/monitor/rail_members.h
 libdaemon_a_SOURCES += daemon/monitor/run_test.c daemon/monitor/run_test.h
 libdaemon_a_SOURCES += daemon/monitor/scoreboard.c daemon/monitor/scoreboard.h
+libdaemon_a_SOURCES += daemon/monitor/sweep_metrics.c daemon/monitor/sweep_metrics.h

@@ -17,6 +17,8 @@ struct sweeps {
     LIST_HEAD(, sweep) live;
     size_t live_count;
     LIST_HEAD(, fetch) fetches;
+    void (*ended)(const json_t *document, void *arg);
+    void *ended_arg;
     bool closing;
     void (*closed)(void *arg);
     void *closed_arg;

@@ -174,6 +174,8 @@ static void end(struct sweep *sweep)
 {
     log_info("sweep %s ended: %s, %zu suspects", sweep->id, verdict_name(sweep->verdict),
              sweep->planner ? sweep->planner->suspects.count : 0);
+    if (sweep->sweeps->ended)
+        sweep->sweeps->ended(sweep->final, sweep->sweeps->ended_arg);
     notify(sweep, SWEEP_EVENT_DONE, sweep->final);
     LIST_REMOVE(sweep, link);
     if (--sweep->sweeps->live_count == 0 && sweep->sweeps->closing)

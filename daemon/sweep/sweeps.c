@@ -19,6 +19,13 @@ void sweeps_set_config(struct sweeps *sweeps, const struct config *config)
     agent_set_config(sweeps->agent, config);
 }
 
+void sweeps_observe(struct sweeps *sweeps, void (*ended)(const json_t *document, void *arg),
+                    void *arg)
+{
+    sweeps->ended = ended;
+    sweeps->ended_arg = arg;
+}
+
 void sweeps_free(struct sweeps *sweeps)
 {
     if (!sweeps)

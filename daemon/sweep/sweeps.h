@@ -28,6 +28,10 @@ struct sweep_watcher {
 struct sweeps *sweeps_new(const struct sweep_services *services, const struct config *config);
 void sweeps_set_config(struct sweeps *sweeps, const struct config *config);
 
+/* Calls `ended` with the final document, lent, of each sweep that this host coordinates. */
+void sweeps_observe(struct sweeps *sweeps, void (*ended)(const json_t *document, void *arg),
+                    void *arg);
+
 /* Refuses new sweeps, ends the live ones as `interrupted`, and calls `done` when none is left. */
 void sweeps_shutdown(struct sweeps *sweeps, void (*done)(void *arg), void *arg);
 

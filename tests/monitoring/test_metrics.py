@@ -4,6 +4,7 @@ import collections
 import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -107,6 +108,36 @@ def test_the_latest_figures_last_until_the_peer_leaves(pair):
     found = metrics(a)
     assert found.labels("rdmabench_peer_passed") == []
     assert found.value("rdmabench_test_errors_total", code="peer_unreachable") == 1
+
+
+def test_the_latest_sweep_is_shown_by_its_coordinator_also_after_a_restart(sim):
+    a, b, c = daemons = sim(3, config="")
+    form_fleet(daemons)
+    assert metrics(a).labels("rdmabench_sweep_info") == []
+
+    def assert_shown(sweep, verdict, links, suspects):
+        found = metrics(a)
+        assert found.labels("rdmabench_sweep_info") == [
+            {"id": sweep["id"], "verdict": verdict, "pattern": "all_pairs", "kind": "ping"}]
+        assert found.value("rdmabench_sweep_end_timestamp_seconds") == pytest.approx(
+            datetime.fromisoformat(sweep["ended_at"]).timestamp(), abs=0.001)
+        assert [found.value("rdmabench_sweep_links", verdict=name)
+                for name in ("pass", "fail", "inconclusive")] == links
+        assert found.value("rdmabench_sweep_suspects") == suspects
+
+    ping_all = {"hosts": [each.address for each in daemons], "pattern": "all_pairs",
+                "test": {"kind": "ping"}}
+    passed = a.api.run_sweep(**ping_all)
+    assert_shown(passed, "pass", [passed["summary"]["links"], 0, 0], 0)
+    c.nic.ports[0].down()
+    failed = a.api.run_sweep(**ping_all)
+    links = [failed["summary"][name] for name in ("passed", "failed", "inconclusive")]
+    a.api.run_sweep(**ping_all, dry_run=True)
+    assert_shown(failed, "fail", links, 1)
+    assert metrics(b).labels("rdmabench_sweep_info") == []
+    a.restart()
+    wait_until(lambda: metrics(a).labels("rdmabench_sweep_info"))
+    assert_shown(failed, "fail", links, 1)
 
 
 def test_passing_probes_give_figures_and_leave_no_history(pair):
