@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from .contract import check_reply
+from .contract import check_event, check_reply
 
 FINAL_STATES = ("completed", "failed", "cancelled")
 LONG_POLL_S = 30
@@ -85,7 +85,9 @@ class Api:
                 elif field == "data":
                     data.append(value)
                 elif not line.strip() and data:
-                    yield name, json.loads("\n".join(data))
+                    event = json.loads("\n".join(data))
+                    check_event(path.split("?")[0], name, event)
+                    yield name, event
                     name, data = "message", []
 
     def host_info(self) -> Any:

@@ -13,6 +13,12 @@ from .paths import ROOT
 SCHEMAS = ROOT / "schemas"
 OPENAPI = (SCHEMAS / "openapi.json").as_uri()
 PROBLEM = "application/problem+json"
+# OpenAPI 3.1 cannot describe the data of a stream's events.
+_EVENTS = {
+    ("/v1/fleet/events", "state"): "fleet.schema.json",
+    ("/v1/fleet/events", "suspect"): "fleet.schema.json#/$defs/suspect",
+    ("/v1/fleet/events", "cleared"): "fleet.schema.json#/$defs/suspect",
+}
 
 
 @functools.cache
@@ -42,6 +48,11 @@ def _validate(value: Any, uri: str, what: str) -> None:
 def validate(value: Any, schema: str) -> None:
     """Checks a value against a file in schemas/, such as "test.schema.json"."""
     _validate(value, urljoin(OPENAPI, schema), schema)
+
+
+def check_event(path: str, name: str, data: Any) -> None:
+    if schema := _EVENTS.get((path, name)):
+        validate(data, schema)
 
 
 def _pointer(*keys: str) -> str:
