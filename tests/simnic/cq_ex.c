@@ -56,7 +56,7 @@ static uint64_t read_completion_ts(struct ibv_cq_ex *ex)
 /* As with mlx5, a field that was not asked for has no reader. */
 static void set_readers(struct ibv_cq_ex *ex, uint64_t fields)
 {
-#define IF_ASKED(flag, reader) ex->reader = fields & IBV_WC_EX_WITH_##flag ? reader : NULL
+#define IF_ASKED(flag, reader) (ex->reader = fields & IBV_WC_EX_WITH_##flag ? (reader) : NULL)
     ex->read_opcode = read_opcode;
     ex->read_vendor_err = read_vendor_err;
     ex->read_wc_flags = read_wc_flags;
