@@ -6,7 +6,7 @@
 
 static const struct route *const tables[] = {
     api_peer_routes,    api_host_routes,  api_schema_routes, api_check_routes, api_discovery_routes,
-    api_metrics_routes, api_probe_routes, api_sweep_routes,  api_web_routes,
+    api_metrics_routes, api_probe_routes, api_sweep_routes,  api_fleet_routes, api_web_routes,
 };
 
 static const struct collection *const collections[] = {
@@ -24,5 +24,6 @@ bool api_add_routes(struct api *api, struct server *server)
         served = collection_serve(collections[i], api, server, keys);
     json_decref(keys);
     run_test_serve(&api->runs);
+    fleet_serve(&api->fleet);
     return served && api_start_metrics(api);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/exchange.h"
+#include "monitor/fleet.h"
 #include "monitor/port_poll.h"
 #include "monitor/run_test.h"
 #include "monitor/sweep_metrics.h"
@@ -22,7 +23,9 @@ struct api {
     struct scoreboard *scoreboard;
     struct sweep_metrics latest_sweep;
     struct run_test_services runs;
-    struct known_ports *known; /* for the thread of `offload` */
+    struct fleet_services fleet;
+    struct fleet_watch *fleet_watch; /* while anybody waits for the fleet's view */
+    struct known_ports *known;       /* for the thread of `offload` */
     bool reload_failed;
     int port; /* that it listens on */
     int64_t started_ms;
@@ -36,6 +39,7 @@ bool api_start_metrics(struct api *api);
 
 extern const struct route api_check_routes[];
 extern const struct route api_discovery_routes[];
+extern const struct route api_fleet_routes[];
 extern const struct route api_metrics_routes[];
 extern const struct route api_probe_routes[];
 extern const struct route api_host_routes[];

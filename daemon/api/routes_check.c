@@ -24,12 +24,14 @@ struct check_call {
     struct node_check *node_check;
 };
 
-static bool read_options(const struct exchange *exchange, struct node_check_options *options,
-                         struct problem *problem)
+static bool read_options(const struct exchange *exchange, const struct api *api,
+                         struct node_check_options *options, struct problem *problem)
 {
     *options = (struct node_check_options){
         .timeout_s = DEFAULT_TIMEOUT_S, .peers = PARTNERS_DEFAULT, .min_link_ratio = -1};
-    if (!parameter_number(exchange, "timeout_s", UNIT_SECONDS, SHORTEST_S, LONGEST_S,
+    bool uses_mesh = true;
+    if (!parameter_bool(exchange, "mesh", &uses_mesh, problem) ||
+        !parameter_number(exchange, "timeout_s", UNIT_SECONDS, SHORTEST_S, LONGEST_S,
                           &options->timeout_s, problem) ||
         !parameter_count(exchange, "peers", NODE_CHECK_CRITICAL_PEERS, PARTNERS_MAX,
                          &options->peers, problem) ||
@@ -40,6 +42,7 @@ static bool read_options(const struct exchange *exchange, struct node_check_opti
         !parameter_number(exchange, "min_link_ratio", UNIT_RATIO, 0, 1, &options->min_link_ratio,
                           problem))
         return false;
+    options->mesh = uses_mesh ? api->fleet.mesh : NULL;
     options->bandwidth |= options->min_bits_per_s > 0 || options->min_link_ratio > 0;
     return !options->bandwidth || exchange_access(exchange) >= ACCESS_WRITE ||
            problem_set(problem, 403, "forbidden",
@@ -113,7 +116,7 @@ static void handle_check(struct exchange *exchange, void *arg)
     struct api *api = arg;
     struct node_check_options options;
     struct problem problem;
-    if (!read_options(exchange, &options, &problem)) {
+    if (!read_options(exchange, api, &options, &problem)) {
         exchange_refuse(exchange, &problem);
         return;
     }
@@ -156,7 +159,7 @@ static void handle_accept(struct exchange *exchange, void *arg)
 
 const struct route api_check_routes[] = {
     {"GET", "/v1/check", ACCESS_READ, handle_check,
-     "timeout_s peers active_ports bandwidth min_bits_per_s min_link_ratio"},
+     "timeout_s peers active_ports bandwidth min_bits_per_s min_link_ratio mesh"},
     {"POST", "/v1/check/accept", ACCESS_WRITE, handle_accept, NULL},
     {0},
 };

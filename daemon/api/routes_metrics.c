@@ -234,6 +234,7 @@ static void handle_metrics(struct exchange *exchange, void *arg)
     expose_service(&scrape->out, api);
     scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);
     sweep_metrics_expose(&api->latest_sweep, &scrape->out);
+    mesh_expose(api->fleet.mesh, &scrape->out);
     offload_submit_low(api->offload, &scrape->job, read_host, deliver);
 }
 

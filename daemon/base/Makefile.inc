@@ -31,3 +31,4 @@ libdaemon_a_SOURCES += daemon/base/tokens.c daemon/base/tokens.h
 libdaemon_a_SOURCES += daemon/base/units.c daemon/base/units.h
 libdaemon_a_SOURCES += daemon/base/verdict.h
 libdaemon_a_SOURCES += daemon/base/wire_values.c daemon/base/wire_values.h
+libdaemon_a_SOURCES += daemon/base/loss_count.h

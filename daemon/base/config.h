@@ -12,6 +12,7 @@
 
 #define CONFIG_DEFAULT_PORT 14791
 #define CONFIG_ERROR_BYTES 1024
+#define CONFIG_MAX_MESH_PEERS 32
 
 /* `key = value` lines whose meaning belongs to a higher layer. */
 struct config_entry {
@@ -44,6 +45,12 @@ struct config_limits {
     int64_t idle_s;
 };
 
+struct config_mesh {
+    bool enabled;
+    int64_t peers; /* these two are for each port */
+    int64_t probes_per_s;
+};
+
 struct config_tls {
     bool automatic;         /* the daemon issues its own certificates, by the tokens' authority */
     char *certificate_file; /* or else the site's; with neither, TLS is off */
@@ -67,6 +74,7 @@ struct config {
     int64_t history_max_bytes;
     int64_t history_hold_s;
     struct hostlist hosts; /* the fleet; may be empty */
+    struct config_mesh mesh;
     struct config_module *modules;
     size_t module_count;
 
@@ -109,6 +117,11 @@ const struct config *config_ref(const struct config *config);
 void config_unref(const struct config *config);
 
 bool config_has_tls(const struct config *config);
+
+static inline bool config_has_mesh(const struct config *config)
+{
+    return config->mesh.enabled && config->hosts.count > 0;
+}
 
 /* NULL when there is no [module NAME]. */
 const struct config_module *config_find_module(const struct config *config, const char *name);

@@ -68,6 +68,9 @@ static const struct key keys[] = {
     KEY("history", "max_bytes", history_max_bytes, KEY_NUMBER, UNIT_BYTES, "1GiB", 0, LARGE),
     KEY("history", "hold_s", history_hold_s, KEY_AGE, UNIT_SECONDS, "10min", 0, YEAR_S),
     KEY("fleet", "hosts", hosts, KEY_HOSTS),
+    KEY("mesh", "enabled", mesh.enabled, KEY_BOOL, .preset = "true"),
+    KEY("mesh", "peers", mesh.peers, KEY_NUMBER, UNIT_COUNT, "8", 4, CONFIG_MAX_MESH_PEERS),
+    KEY("mesh", "probes_per_s", mesh.probes_per_s, KEY_NUMBER, UNIT_COUNT, "100", 20, 1000),
     LIMIT(tests, UNIT_COUNT, "1024", 1, 1 << 20),
     LIMIT(duration_s, UNIT_SECONDS, "30d", 1, 10 * YEAR_S),
     LIMIT(threads, UNIT_COUNT, "256", 1, 4096),
@@ -80,7 +83,7 @@ static const struct key keys[] = {
     LIMIT(idle_s, UNIT_SECONDS, "30s", 1, 86400),
 };
 
-static const char *const sections[] = {"daemon", "access",   "tls",   "history", "fleet",
+static const char *const sections[] = {"daemon", "access",   "tls",   "history", "fleet", "mesh",
                                        "limits", "defaults", "rails", "module",  NULL};
 
 __attribute__((format(printf, 3, 4))) static bool set_text(char **member, char *why,

@@ -22,3 +22,4 @@ libdaemon_a_SOURCES += daemon/host/port_usage.c daemon/host/port_usage.h
 libdaemon_a_SOURCES += daemon/host/rails.c daemon/host/rails.h
 libdaemon_a_SOURCES += daemon/host/reading.c daemon/host/reading.h
 libdaemon_a_SOURCES += daemon/host/selector.c daemon/host/selector.h
+libdaemon_a_SOURCES += daemon/host/counter_watch.c daemon/host/counter_watch.h

@@ -10,3 +10,7 @@ libdaemon_a_SOURCES += daemon/localize/retest.c daemon/localize/retest.h
 libdaemon_a_SOURCES += daemon/localize/slow_rails.c daemon/localize/slow_rails.h
 libdaemon_a_SOURCES += daemon/localize/statistics.c daemon/localize/statistics.h
 libdaemon_a_SOURCES += daemon/localize/suspects.c daemon/localize/suspects.h
+libdaemon_a_SOURCES += daemon/localize/loss_window.c daemon/localize/loss_window.h
+libdaemon_a_SOURCES += daemon/localize/mesh_evidence.c daemon/localize/mesh_evidence.h
+libdaemon_a_SOURCES += daemon/localize/mesh_judge.c daemon/localize/mesh_judge.h
+libdaemon_a_SOURCES += daemon/localize/mesh_loss.c daemon/localize/mesh_loss.h

@@ -4,6 +4,18 @@
 
 #include "localize/slow_rails.h"
 
+const char *suspect_scope_name(enum scope scope)
+{
+    static const char *const names[SCOPE_COUNT] = {"host", "port", "path", "undecided", "rail"};
+    return names[scope];
+}
+
+const char *suspect_direction_name(unsigned ways)
+{
+    static const char *const names[] = {NULL, "send", "receive", "both"};
+    return names[ways];
+}
+
 double suspects_expected_rate(const struct port_matrix *matrix, const struct suspect_rules *rules,
                               uint32_t port)
 {

@@ -12,11 +12,15 @@ enum scope {
     SCOPE_PATH,
     SCOPE_UNDECIDED,
     SCOPE_RAIL,
+    SCOPE_COUNT,
 };
 
 #define WAYS_SEND (1U << WAY_SEND)
 #define WAYS_RECEIVE (1U << WAY_RECEIVE)
 #define WAYS_BOTH (WAYS_SEND | WAYS_RECEIVE)
+
+const char *suspect_scope_name(enum scope scope);
+const char *suspect_direction_name(unsigned ways); /* NULL for none */
 
 struct suspect {
     enum scope scope;

@@ -428,6 +428,10 @@ static bool add_ports(struct node_check *check)
         *port = (struct node_check_port){check, own, .active = own->state == IBV_PORT_ACTIVE};
         if (!add_stage(port, NODE_CHECK_PING) || !add_stage(port, NODE_CHECK_BANDWIDTH))
             return false;
+        if (port->active && check->options.mesh)
+            mesh_give_opinion(check->options.mesh, own->device, own->number, &port->mesh);
+        /* Only a ping finds the peers with which to measure bandwidth. */
+        port->mesh.settles &= !check->options.bandwidth || port->mesh.status == MESH_CRITICAL;
         if (i < PORT_MATRIX_MAX_RAILS)
             facts[host.port_count++] = port_facts_of(own);
     }
@@ -476,7 +480,7 @@ struct node_check *node_check_start(struct run_test_services *services, const st
     timer_start(&check->timer, check->port_count ? deadline_ns - clock_now_ns() : 0);
     for (size_t i = 0; i < check->port_count; i++) {
         struct node_check_port *port = &check->ports[i];
-        (port->active ? advance : settle)(port);
+        (port->active && !port->mesh.settles ? advance : settle)(port);
     }
     return check;
 }

@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "localize/doubtful_ports.h"
 #include "localize/evidence.h"
+#include "monitor/mesh.h"
 #include "monitor/partners.h"
 #include "monitor/port_poll.h"
 #include "monitor/run_test.h"
@@ -19,8 +20,9 @@ struct node_check_options {
     int64_t peers;
     int64_t active_ports; /* the least; 0 for any */
     bool bandwidth;
-    double min_bits_per_s; /* 0 for none */
-    double min_link_ratio; /* 0 for none; negative for a test's default */
+    double min_bits_per_s;   /* 0 for none */
+    double min_link_ratio;   /* 0 for none; negative for a test's default */
+    const struct mesh *mesh; /* whose opinion to take, or NULL */
 };
 
 enum node_check_stage {
@@ -57,6 +59,7 @@ struct node_check_port {
     struct node_check *check;
     const struct port *own; /* in the reading */
     bool active;
+    struct mesh_opinion mesh; /* if it settles the port, no test is run */
     struct rail_reach reach;
     enum node_check_stage stage;
     bool settled;

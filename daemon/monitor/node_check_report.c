@@ -11,16 +11,6 @@
 
 #define NAMED_REASONS 2
 
-/* The later outranks the earlier. */
-enum level {
-    LEVEL_OK,
-    LEVEL_UNKNOWN,
-    LEVEL_WARNING,
-    LEVEL_CRITICAL,
-};
-
-static const char *const level_names[] = {"ok", "unknown", "warning", "critical"};
-
 static const char *const state_names[] = {
     [CONTACT_UNTESTED] = "untested",     [CONTACT_PASSED] = "passed",
     [CONTACT_FAILED_ONCE] = "failed",    [CONTACT_FAILED] = "failed",
@@ -29,15 +19,15 @@ static const char *const state_names[] = {
 
 /* The worst level so far, and the first reasons for it. */
 struct judgement {
-    enum level level;
+    enum mesh_status level;
     int reasons;
     char text[1024];
 };
 
-static void judge(struct judgement *judgement, enum level level, const char *format, ...)
+static void judge(struct judgement *judgement, enum mesh_status level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-static void judge(struct judgement *judgement, enum level level, const char *format, ...)
+static void judge(struct judgement *judgement, enum mesh_status level, const char *format, ...)
 {
     if (level > judgement->level)
         *judgement = (struct judgement){.level = level};
@@ -119,22 +109,26 @@ static void judge_stage(struct judgement *verdict, const struct node_check_port 
     const char *what = stage == NODE_CHECK_PING ? "not tested" : "bandwidth not measured";
     char cause[96];
     if (tally.failed && is_local_fault(tally.failed))
-        judge(verdict, LEVEL_CRITICAL, "%s: %s", summary_code(&tally.failed->summary),
+        judge(verdict, MESH_CRITICAL, "%s: %s", summary_code(&tally.failed->summary),
               tally.failed->summary.detail);
     else if (tally.failed && (critical || stage == NODE_CHECK_PING || !tally.passed))
-        judge(verdict, critical ? LEVEL_CRITICAL : LEVEL_WARNING, "%s with %s%s",
+        judge(verdict, critical ? MESH_CRITICAL : MESH_WARNING, "%s with %s%s",
               cause_of(&tally.failed->summary, cause, sizeof cause), tally.failed_peers,
               critical ? ", which work with others" : ", but not with two healthy peers");
     else if (!tally.passed && tally.other)
-        judge(verdict, LEVEL_UNKNOWN, "%s: %s with %s", what, summary_code(&tally.other->summary),
+        judge(verdict, MESH_UNKNOWN, "%s: %s with %s", what, summary_code(&tally.other->summary),
               tally.other->peer);
     else if (!tally.passed)
-        judge(verdict, LEVEL_UNKNOWN, "%s: no peer gave a result in time", what);
+        judge(verdict, MESH_UNKNOWN, "%s: no peer gave a result in time", what);
 }
 
 static json_t *peers_to_json(const struct node_check_port *port)
 {
     json_t *peers = json_array();
+    for (size_t i = 0; port->mesh.settles && i < port->mesh.peer_count; i++)
+        json_array_append_new(peers, json_pack("{s:s, s:s, s:s, s:b, s:n, s:n}", "peer",
+                                               port->mesh.peers[i], "kind", "ping", "outcome",
+                                               "passed", "healthy", true, "code", "detail"));
     for (int stage = 0; stage < NODE_CHECK_STAGES; stage++)
         for (size_t i = 0; i < port->check->peer_count; i++) {
             const struct contact *contact = &port->contacts[stage][i];
@@ -153,7 +147,7 @@ static json_t *peers_to_json(const struct node_check_port *port)
 /* The best that the port did with any peer. */
 static json_t *figures_to_json(const struct node_check_port *port)
 {
-    double p50_ns = NAN;
+    double p50_ns = port->mesh.settles ? port->mesh.round_trip_ns / 2 : NAN;
     double bits_per_s = NAN;
     for (size_t i = 0; i < port->check->peer_count; i++) {
         const struct contact *ping = &port->contacts[NODE_CHECK_PING][i];
@@ -213,7 +207,7 @@ static void judge_down_port(struct judgement *verdict, const struct node_check_p
     int64_t expected = check->options.active_ports;
     if (inventory_awaits(check->reading->inventory, NULL, NULL)) /* it may have the rest */
         active = INT_MAX;
-    enum level worst = expected > 0 && active >= expected ? LEVEL_WARNING : LEVEL_CRITICAL;
+    enum mesh_status worst = expected > 0 && active >= expected ? MESH_WARNING : MESH_CRITICAL;
     if (active && port->own->use == PORT_ACCEPTED_DOWN)
         return;
     if (!active || port->own->use == PORT_HAS_BEEN_UP || !check->peer_count) {
@@ -224,10 +218,10 @@ static void judge_down_port(struct judgement *verdict, const struct node_check_p
     int users = 0;
     count_users(port, &answers, &users);
     if (!answers)
-        judge(verdict, LEVEL_UNKNOWN,
+        judge(verdict, MESH_UNKNOWN,
               "port_down: its state is %s, and no peer tells whether it is a spare", state);
     else if (users)
-        judge(verdict, 2 * users >= answers ? worst : LEVEL_WARNING,
+        judge(verdict, 2 * users >= answers ? worst : MESH_WARNING,
               "port_down: its state is %s, and %d of %d peers use that rail", state, users,
               answers);
 }
@@ -235,21 +229,25 @@ static void judge_down_port(struct judgement *verdict, const struct node_check_p
 static json_t *report_port(const struct node_check_port *port, struct judgement *host)
 {
     struct judgement verdict = {0};
+    const char *source = port->mesh.settles ? "mesh" : "tests";
+    if (port->mesh.status != MESH_OK)
+        judge(&verdict, port->mesh.status, "%s", port->mesh.reason);
     if (!port->active)
         judge_down_port(&verdict, port);
     else if (!port->check->peer_count)
-        judge(&verdict, LEVEL_UNKNOWN, "not tested: hosts under [fleet] names no peer");
-    else if (!node_check_port_is_no_rail(port))
+        judge(&verdict, MESH_UNKNOWN, "not tested: hosts under [fleet] names no peer");
+    else if (!port->mesh.settles && !node_check_port_is_no_rail(port))
         for (enum node_check_stage stage = NODE_CHECK_PING; stage <= port->stage; stage++)
             judge_stage(&verdict, port, stage);
-    if (verdict.level > LEVEL_OK)
+    if (verdict.level > MESH_OK)
         judge(host, verdict.level, "%s:%d %s", port->own->device, port->own->number, verdict.text);
 
     json_t *report = json_pack(
-        "{s:s, s:i, s:s, s:s, s:b, s:b, s:o, s:o}", "device", port->own->device, "port",
-        port->own->number, "rail", port->own->rail, "status", level_names[verdict.level], "spare",
-        !port->active && verdict.level == LEVEL_OK, "no_rail", node_check_port_is_no_rail(port),
-        "reason", member_text(verdict.text), "peers", peers_to_json(port));
+        "{s:s, s:i, s:s, s:s, s:b, s:b, s:o, s:s?, s:o}", "device", port->own->device, "port",
+        port->own->number, "rail", port->own->rail, "status", mesh_status_name(verdict.level),
+        "spare", !port->active && verdict.level == MESH_OK, "no_rail",
+        node_check_port_is_no_rail(port), "reason", member_text(verdict.text), "source",
+        port->active && port->check->peer_count ? source : NULL, "peers", peers_to_json(port));
     json_object_update_new(report, figures_to_json(port));
     return report;
 }
@@ -270,10 +268,10 @@ static bool is_no_rail(const struct node_check *check, const char *device)
 }
 
 /* For what is missing because of a device; the arguments are those of inventory_awaits. */
-static enum level level_of_absence(const struct node_check *check, const char *name,
-                                   const char *pci)
+static enum mesh_status level_of_absence(const struct node_check *check, const char *name,
+                                         const char *pci)
 {
-    return inventory_awaits(check->reading->inventory, name, pci) ? LEVEL_UNKNOWN : LEVEL_CRITICAL;
+    return inventory_awaits(check->reading->inventory, name, pci) ? MESH_UNKNOWN : MESH_CRITICAL;
 }
 
 /* Findings about the daemon alone, such as its memlock limit, are no fault of the node. */
@@ -286,7 +284,7 @@ static void judge_findings(struct judgement *host, const struct node_check *chec
                   finding->detail);
         else if (finding->level == FINDING_WARNING && *finding->device &&
                  !is_no_rail(check, finding->device))
-            judge(host, LEVEL_WARNING, "%s: %s", finding->code, finding->detail);
+            judge(host, MESH_WARNING, "%s: %s", finding->code, finding->detail);
     }
 }
 
@@ -300,7 +298,7 @@ static json_t *report_lost_ports(const struct node_check *check, struct judgemen
         if (!entry->lost || inventory_awaits(check->reading->inventory,
                                              entry->pci[0] ? NULL : entry->device, entry->pci))
             continue;
-        judge(host, LEVEL_CRITICAL, "port_lost: the port that was %s:%d%s%s is gone", entry->device,
+        judge(host, MESH_CRITICAL, "port_lost: the port that was %s:%d%s%s is gone", entry->device,
               entry->port, entry->pci[0] ? " at " : "", entry->pci);
         lost = member_append(lost, json_pack("{s:s, s:i, s:o, s:o}", "device", entry->device,
                                              "port", entry->port, "pci", member_text(entry->pci),
@@ -316,7 +314,7 @@ static void judge_port_count(struct judgement *host, const struct node_check *ch
         judge(host, level_of_absence(check, NULL, NULL), "%d of %d expected ports are active",
               active, (int)check->options.active_ports);
     if (!check->port_count)
-        judge(host, LEVEL_UNKNOWN, "there is no port to test");
+        judge(host, MESH_UNKNOWN, "there is no port to test");
 }
 
 static void describe_health(struct judgement *host, const struct node_check *check)
@@ -359,12 +357,13 @@ json_t *node_check_report(const struct node_check *check)
         ports = member_append(ports, report_port(&check->ports[i], &host));
     judge_port_count(&host, check);
     if (reading->record_error[0])
-        judge(&host, LEVEL_WARNING, "a lost NIC could go unnoticed: %s", reading->record_error);
-    if (host.level == LEVEL_OK)
+        judge(&host, MESH_WARNING, "a lost NIC could go unnoticed: %s", reading->record_error);
+    if (host.level == MESH_OK)
         describe_health(&host, check);
     else if (host.reasons > NAMED_REASONS)
         text_append(host.text, sizeof host.text, "; and %d more", host.reasons - NAMED_REASONS);
     return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o}", "host", check->config->host_name, "status",
-                     level_names[host.level], "summary", host.text, "ports", ports, "lost_ports",
-                     lost, "record_since_s", member_number(reading->record.since_s, 1));
+                     mesh_status_name(host.level), "summary", host.text, "ports", ports,
+                     "lost_ports", lost, "record_since_s",
+                     member_number(reading->record.since_s, 1));
 }

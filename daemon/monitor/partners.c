@@ -23,6 +23,29 @@ size_t partners_pick(const struct partners *plan, size_t host, size_t round, siz
     return (host + 1 + distance) % plan->hosts;
 }
 
+static size_t common_divisor(size_t a, size_t b)
+{
+    while (b) {
+        size_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Looking ahead by up to half the ring gives every pair, so hosts look back only for spares. Steps
+ * near the golden section keep the distances of successive turns far apart. */
+size_t partners_pick_rotating(size_t hosts, size_t host, size_t turn, size_t nth)
+{
+    bool looks_back = nth >= hosts / 2;
+    size_t distances = looks_back ? (hosts - 1) / 2 : hosts / 2;
+    size_t step = distances * 618 / 1000 + 1;
+    while (common_divisor(step, distances) != 1)
+        step++;
+    size_t distance = 1 + (turn + nth) % distances * step % distances;
+    return (host + (looks_back ? hosts - distance : distance)) % hosts;
+}
+
 size_t partners_pick_mutual(size_t host, size_t nth)
 {
     return host ^ (nth + 1);

@@ -9,7 +9,7 @@
 #include "peer/peers.h"
 #include "peer/signature.h"
 
-#define PEERS_MAX_METHODS 8
+#define PEERS_MAX_METHODS 16
 #define PEER_AUTHORITY_BYTES (ADDRESS_HOST_BYTES + 16)
 
 struct peer_method {

@@ -12,9 +12,9 @@
 #include "rdma/qp.h"
 #include "rdma/release.h"
 
-#define RECEIVES 64
+#define RECEIVES 128
 /* Fewer than the routes, so the route that is replaced has no send in flight. */
-#define SENDS 16
+#define SENDS 64
 #define LARGEST_MTU 4096
 /* It spins as long as a ping test does, so that the two give the same latency. A ping runs beside
  * real work, so after a few spins in vain it only tries now and then. */
@@ -37,6 +37,11 @@ struct known_route {
     int64_t made_ns;
 };
 
+struct completion_queue {
+    struct ibv_cq *cq;
+    struct ibv_cq_ex *stamped; /* the same queue, if the NIC stamps its completions */
+};
+
 struct datagram_qp {
     const struct open_port *nic;
     struct ibv_pd *pd;
@@ -44,15 +49,22 @@ struct datagram_qp {
     struct datagram_buffers *buffers;
     struct ibv_mr *mr;
     struct ibv_comp_channel *channel;
-    struct ibv_cq *send_cq;
-    struct ibv_cq *receive_cq;
+    struct completion_queue sends;
+    struct completion_queue receives;
     struct ibv_qp *qp;
     uint32_t inline_bytes;
     uint64_t posted; /* sends */
     uint64_t completed;
+    bool failed;
     bool armed;
+    unsigned backlog;    /* receives since the queue was last empty */
     unsigned slow_waits; /* since a spin last paid */
     struct known_route routes[DATAGRAM_ROUTES];
+
+    uint64_t clock_khz; /* 0 without stamps */
+    uint64_t clock_mask;
+    uint64_t arrival_ticks;
+    uint64_t departure_ticks[SENDS]; /* by the send's number */
 };
 
 static struct ibv_sge part(const struct datagram_qp *qp, const char *start, size_t bytes)
@@ -82,17 +94,59 @@ static bool create_buffers(struct datagram_qp *qp, struct fault *fault)
     return qp->mr;
 }
 
+static void read_clock(struct datagram_qp *qp)
+{
+    struct ibv_device_attr_ex device;
+    if (ibv_query_device_ex(qp->nic->context, NULL, &device) != 0 ||
+        !device.completion_timestamp_mask)
+        return;
+    qp->clock_khz = device.hca_core_clock;
+    qp->clock_mask = device.completion_timestamp_mask;
+}
+
+/* A driver may have a clock and still refuse stamps, as on a virtual function. */
+static bool create_cq(struct datagram_qp *qp, struct completion_queue *queue, int depth,
+                      struct ibv_comp_channel *channel)
+{
+    struct ibv_cq_init_attr_ex attr = {.cqe = (uint32_t)depth,
+                                       .channel = channel,
+                                       .wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
+                                                   IBV_WC_EX_WITH_COMPLETION_TIMESTAMP};
+    if (qp->clock_khz && !(queue->stamped = ibv_create_cq_ex(qp->nic->context, &attr)))
+        qp->clock_khz = 0;
+    queue->cq = queue->stamped ? ibv_cq_ex_to_cq(queue->stamped)
+                               : ibv_create_cq(qp->nic->context, depth, NULL, channel, 0);
+    return queue->cq;
+}
+
+/* As ibv_poll_cq, for one completion. */
+static int poll_one(struct completion_queue *queue, struct ibv_wc *wc, uint64_t *ticks)
+{
+    struct ibv_cq_ex *cq = queue->stamped;
+    if (!cq)
+        return ibv_poll_cq(queue->cq, 1, wc);
+    int error = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0});
+    if (error)
+        return error == ENOENT ? 0 : -1;
+    *wc = (struct ibv_wc){.wr_id = cq->wr_id, .status = cq->status};
+    if (wc->status == IBV_WC_SUCCESS) {
+        wc->byte_len = ibv_wc_read_byte_len(cq);
+        *ticks = ibv_wc_read_completion_ts(cq);
+    }
+    ibv_end_poll(cq);
+    return 1;
+}
+
 static bool create_queues(struct datagram_qp *qp, struct fault *fault)
 {
-    struct ibv_context *context = qp->nic->context;
     if (!(qp->channel = open_port_new_channel(qp->nic, fault)))
         return false;
-    if (!(qp->send_cq = ibv_create_cq(context, SENDS, NULL, NULL, 0)) ||
-        !(qp->receive_cq = ibv_create_cq(context, RECEIVES, NULL, qp->channel, 0)))
+    if (!create_cq(qp, &qp->sends, SENDS, NULL) ||
+        !create_cq(qp, &qp->receives, RECEIVES, qp->channel))
         return memlock_fail_call(fault, "ibv_create_cq", errno);
     struct ibv_qp_init_attr attr = {
-        .send_cq = qp->send_cq,
-        .recv_cq = qp->receive_cq,
+        .send_cq = qp->sends.cq,
+        .recv_cq = qp->receives.cq,
         .cap = {.max_send_wr = SENDS,
                 .max_recv_wr = RECEIVES,
                 .max_send_sge = 2,
@@ -112,7 +166,7 @@ static bool create_queues(struct datagram_qp *qp, struct fault *fault)
     return qp_connect(qp->qp, qp->nic, 0, &(struct qp_settings){0}, fault);
 }
 
-struct datagram_qp *datagram_qp_new(const struct open_port *nic, struct fault *fault)
+struct datagram_qp *datagram_qp_new(const struct open_port *nic, bool stamped, struct fault *fault)
 {
     struct datagram_qp *qp = calloc(1, sizeof *qp);
     if (!qp) {
@@ -120,25 +174,33 @@ struct datagram_qp *datagram_qp_new(const struct open_port *nic, struct fault *f
         return NULL;
     }
     qp->nic = nic;
+    if (stamped)
+        read_clock(qp);
     if (create_buffers(qp, fault) && create_queues(qp, fault))
         return qp;
     datagram_qp_free(qp);
     return NULL;
 }
 
+void datagram_qp_stop(struct datagram_qp *qp)
+{
+    if (qp->qp)
+        RELEASE(ibv_destroy_qp, qp->qp);
+    qp->qp = NULL;
+}
+
 void datagram_qp_free(struct datagram_qp *qp)
 {
     if (!qp)
         return;
-    if (qp->qp)
-        RELEASE(ibv_destroy_qp, qp->qp);
+    datagram_qp_stop(qp);
     for (int i = 0; i < DATAGRAM_ROUTES; i++)
         if (qp->routes[i].ah)
             RELEASE(ibv_destroy_ah, qp->routes[i].ah);
-    if (qp->send_cq)
-        RELEASE(ibv_destroy_cq, qp->send_cq);
-    if (qp->receive_cq)
-        RELEASE(ibv_destroy_cq, qp->receive_cq);
+    if (qp->sends.cq)
+        RELEASE(ibv_destroy_cq, qp->sends.cq);
+    if (qp->receives.cq)
+        RELEASE(ibv_destroy_cq, qp->receives.cq);
     if (qp->channel)
         RELEASE(ibv_destroy_comp_channel, qp->channel);
     if (qp->mr)
@@ -155,16 +217,15 @@ uint32_t datagram_qp_number(const struct datagram_qp *qp)
     return qp->qp->qp_num;
 }
 
-static struct ibv_ah *create_address(const struct datagram_qp *qp,
-                                     const struct datagram_route *route)
+struct ibv_ah *datagram_create_address(const struct datagram_qp *qp,
+                                       const struct datagram_route *route, struct fault *fault)
 {
     struct open_port nic = *qp->nic;
-    struct fault fault = {0};
     nic.remote = (struct path_end){
         .gid = route->gid, .lid = route->lid, .grh_required = route->grh_required};
     nic.traffic_class = route->traffic_class;
     nic.service_level = route->service_level;
-    return qp_create_address(qp->pd, &nic, route->flow_label, &fault);
+    return qp_create_address(qp->pd, &nic, route->flow_label, fault);
 }
 
 int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *route,
@@ -178,7 +239,7 @@ int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *rou
         if (known->used < oldest->used)
             oldest = known;
     }
-    struct ibv_ah *ah = create_address(qp, route);
+    struct ibv_ah *ah = datagram_create_address(qp, route, &(struct fault){0});
     if (!ah)
         return -1;
     if (oldest->ah)
@@ -187,69 +248,136 @@ int datagram_find_route(struct datagram_qp *qp, const struct datagram_route *rou
     return (int)(oldest - qp->routes);
 }
 
-/* A send that failed also fails the queue pair, which the next receive or timeout shows. */
-static void reap_sends(struct datagram_qp *qp)
+uint64_t datagram_posted(const struct datagram_qp *qp)
 {
-    struct ibv_wc completions[SENDS];
-    qp->completed += (uint64_t)number_max(ibv_poll_cq(qp->send_cq, SENDS, completions), 0);
+    return qp->posted;
+}
+
+uint64_t datagram_completed(struct datagram_qp *qp)
+{
+    struct ibv_wc wc;
+    int count;
+    while (!qp->failed && qp->completed < qp->posted &&
+           (count = poll_one(&qp->sends, &wc, &qp->departure_ticks[qp->completed % SENDS]))) {
+        qp->failed = count < 0 || wc.status != IBV_WC_SUCCESS;
+        qp->completed += !qp->failed;
+    }
+    return qp->completed;
+}
+
+bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
+                        const struct datagram *list, size_t count)
+{
+    struct ibv_sge parts[DATAGRAM_MAX_LIST][2];
+    struct ibv_send_wr requests[DATAGRAM_MAX_LIST];
+    struct ibv_send_wr *refused;
+    if (qp->posted + count - qp->completed > SENDS / 2 &&
+        qp->posted + count - datagram_completed(qp) > SENDS)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bytes = list[i].bytes;
+        uint32_t padding = bytes > DATAGRAM_HEAD_BYTES ? bytes - DATAGRAM_HEAD_BYTES : 0;
+        char *slot = qp->buffers->sent[(qp->posted + i) % SENDS];
+        parts[i][0] = part(qp, memcpy(slot, list[i].head, DATAGRAM_HEAD_BYTES), bytes - padding);
+        parts[i][1] = part(qp, qp->buffers->sent_padding, padding);
+        requests[i] = (struct ibv_send_wr){
+            .next = i + 1 < count ? &requests[i + 1] : NULL,
+            .sg_list = parts[i],
+            .num_sge = padding ? 2 : 1,
+            .opcode = IBV_WR_SEND,
+            .send_flags = IBV_SEND_SIGNALED | (bytes <= qp->inline_bytes ? IBV_SEND_INLINE : 0),
+            .wr.ud = {ah, qpn, QP_UD_KEY}};
+    }
+    qp->failed = qp->failed || ibv_post_send(qp->qp, requests, &refused) != 0;
+    qp->posted += qp->failed ? 0 : count;
+    return !qp->failed;
 }
 
 bool datagram_send(struct datagram_qp *qp, int route, const void *head, uint32_t bytes)
 {
-    if (qp->posted - qp->completed >= SENDS / 2)
-        reap_sends(qp);
-    if (qp->posted - qp->completed == SENDS)
-        return false;
-    char *slot = memcpy(qp->buffers->sent[qp->posted % SENDS], head, DATAGRAM_HEAD_BYTES);
-    uint32_t padding = bytes > DATAGRAM_HEAD_BYTES ? bytes - DATAGRAM_HEAD_BYTES : 0;
-    struct ibv_sge parts[] = {part(qp, slot, bytes - padding),
-                              part(qp, qp->buffers->sent_padding, padding)};
     struct known_route *known = &qp->routes[route];
-    struct ibv_send_wr request = {.sg_list = parts,
-                                  .num_sge = padding ? 2 : 1,
-                                  .opcode = IBV_WR_SEND,
-                                  .send_flags = IBV_SEND_SIGNALED |
-                                                (bytes <= qp->inline_bytes ? IBV_SEND_INLINE : 0),
-                                  .wr.ud = {known->ah, known->route.qpn, QP_UD_KEY}};
-    struct ibv_send_wr *refused;
-    if (ibv_post_send(qp->qp, &request, &refused) != 0)
+    if (!datagram_send_list(qp, known->ah, known->route.qpn, &(struct datagram){head, bytes}, 1))
         return false;
-    known->used = ++qp->posted;
+    known->used = qp->posted;
     return true;
 }
 
-/* Arms the queue, which must then be polled again, or else sleeps until its event. */
-static bool arm_or_sleep(struct datagram_qp *qp, const struct interrupt *interrupt,
-                         int64_t deadline_ns)
+/* Arms the queue, which must then be polled again, or else sleeps until its event. Returns 0, or
+ * what datagram_receive should. */
+static int arm_or_sleep(struct datagram_qp *qp, const struct interrupt *interrupt,
+                        int64_t deadline_ns)
 {
     struct fault fault = {0};
     struct ibv_cq *cq;
     void *context;
-    if (!qp->armed)
-        return qp->armed = ibv_req_notify_cq(qp->receive_cq, 0) == 0;
-    if (interrupt_wait(interrupt, qp->channel->fd, POLLIN, deadline_ns, &fault) != WAIT_READY)
-        return false;
+    if (!qp->armed) {
+        qp->armed = ibv_req_notify_cq(qp->receives.cq, 0) == 0;
+        return qp->armed ? 0 : DATAGRAM_FAILED;
+    }
+    enum wait_result woke = interrupt_wait(interrupt, qp->channel->fd, POLLIN, deadline_ns, &fault);
+    if (woke != WAIT_READY)
+        return woke == WAIT_TIMEOUT ? DATAGRAM_TIMEOUT : DATAGRAM_FAILED;
     if (ibv_get_cq_event(qp->channel, &cq, &context) != 0)
-        return errno == EAGAIN;
+        return errno == EAGAIN ? 0 : DATAGRAM_FAILED;
     ibv_ack_cq_events(cq, 1);
     qp->armed = false;
-    return true;
+    return 0;
 }
 
 int datagram_receive(struct datagram_qp *qp, void *head, const struct interrupt *interrupt,
-                     int64_t deadline_ns)
+                     int64_t deadline_ns, bool may_spin)
 {
-    bool spins = qp->slow_waits < MOST_VAIN_SPINS || qp->slow_waits % WAITS_BETWEEN_TRIES == 0;
-    int64_t spin_end_ns = clock_now_ns() + SPIN_NS;
+    bool spins =
+        may_spin && (qp->slow_waits < MOST_VAIN_SPINS || qp->slow_waits % WAITS_BETWEEN_TRIES == 0);
+    int64_t spin_end_ns = spins ? clock_now_ns() + SPIN_NS : 0;
     struct ibv_wc wc;
-    int count;
-    while ((count = ibv_poll_cq(qp->receive_cq, 1, &wc)) == 0)
-        if (!(spins = spins && clock_now_ns() < spin_end_ns) &&
-            !arm_or_sleep(qp, interrupt, deadline_ns))
-            return -1;
-    qp->slow_waits = spins ? 0 : qp->slow_waits + 1;
-    if (count < 0 || wc.status != IBV_WC_SUCCESS || interrupt->raised)
-        return -1;
+    int count = -1;
+    while (!qp->failed && (count = poll_one(&qp->receives, &wc, &qp->arrival_ticks)) == 0) {
+        qp->backlog = 0;
+        spins = spins && clock_now_ns() < spin_end_ns;
+        int ended = spins ? 0 : arm_or_sleep(qp, interrupt, deadline_ns);
+        if (ended)
+            return ended;
+    }
+    if (may_spin)
+        qp->slow_waits = spins ? 0 : qp->slow_waits + 1;
+    qp->backlog++;
+    qp->failed = count < 0 || wc.status != IBV_WC_SUCCESS;
+    if (qp->failed || interrupt->raised)
+        return DATAGRAM_FAILED;
     memcpy(head, qp->buffers->received[wc.wr_id] + QP_GRH_BYTES, DATAGRAM_HEAD_BYTES);
-    return post_receive(qp, wc.wr_id) == 0 ? (int)wc.byte_len - QP_GRH_BYTES : -1;
+    qp->failed = post_receive(qp, wc.wr_id) != 0;
+    return qp->failed ? DATAGRAM_FAILED : (int)wc.byte_len - QP_GRH_BYTES;
+}
+
+bool datagram_has_failed(const struct datagram_qp *qp)
+{
+    return qp->failed;
+}
+
+bool datagram_is_backlogged(const struct datagram_qp *qp)
+{
+    return qp->backlog >= RECEIVES * 3 / 4;
+}
+
+bool datagram_is_stamped(const struct datagram_qp *qp)
+{
+    return qp->clock_khz != 0;
+}
+
+uint64_t datagram_arrival_ticks(const struct datagram_qp *qp)
+{
+    return qp->arrival_ticks;
+}
+
+bool datagram_departure_ticks(const struct datagram_qp *qp, uint64_t send, uint64_t *ticks)
+{
+    *ticks = qp->departure_ticks[send % SENDS];
+    return qp->clock_khz && send < qp->completed && qp->completed - send <= SENDS;
+}
+
+int64_t datagram_ns_between(const struct datagram_qp *qp, uint64_t from_ticks, uint64_t to_ticks)
+{
+    double ns = (double)((to_ticks - from_ticks) & qp->clock_mask) * 1e6 / (double)qp->clock_khz;
+    return ns < (double)INT32_MAX ? (int64_t)ns : INT32_MAX;
 }

@@ -10,13 +10,11 @@
 #include "base/offload.h"
 #include "engine/delays.h"
 #include "host/port_counters.h"
-#include "ping/datagram.h"
 
 #define OPENING 0
 #define CLOSING (REQUEST_PING_ITERATIONS + 1)
 #define LOST_AFTER_NS (200 * NS_PER_MS)
 #define ROUTE_AGE_NS (60 * NS_PER_S)
-#define WIRE_HEADER_BYTES 128 /* more than any packet's */
 
 /* A timed datagram ends after `step`. Numbers are in network order. */
 struct ping_head {
@@ -50,6 +48,7 @@ struct ping_endpoint {
     _Atomic int64_t renewed_ns;
 
     struct ping_end responder;
+    struct mesh_probes *mesh;                   /* on the responder's queue pair; may be NULL */
     struct ping_head expected[DATAGRAM_ROUTES]; /* the next datagram of each route's ping */
     pthread_t thread;
     bool has_thread;
@@ -60,8 +59,8 @@ struct ping_endpoint {
 /* Tests on this port must not take a ping for others' traffic, nor be slowed by many pings. */
 static bool admit(struct ping_endpoint *endpoint, struct ping_end *end)
 {
-    double bytes = 2.0 * (endpoint->nic.local.mtu + WIRE_HEADER_BYTES) +
-                   REQUEST_PING_ITERATIONS * (REQUEST_SMALL_BYTES + WIRE_HEADER_BYTES);
+    double bytes = 2.0 * (endpoint->nic.local.mtu + DATAGRAM_WIRE_BYTES) +
+                   REQUEST_PING_ITERATIONS * (REQUEST_SMALL_BYTES + DATAGRAM_WIRE_BYTES);
     pthread_mutex_lock(&endpoint->usage->lock);
     double most = end->source.most[0] + bytes;
     int64_t now_ns = clock_now_ns();
@@ -116,11 +115,12 @@ static int find_caller(struct ping_endpoint *endpoint, const struct ping_head *h
     return -1;
 }
 
-static void answer(struct ping_endpoint *endpoint, struct ping_head *head, int bytes)
+/* Returns whether the ping's next datagram is about to come. */
+static bool answer(struct ping_endpoint *endpoint, struct ping_head *head, int bytes)
 {
     int route = bytes == size_of_step(endpoint, head->step) ? find_caller(endpoint, head) : -1;
     if (route < 0)
-        return;
+        return false;
     if (bytes > REQUEST_SMALL_BYTES)
         head->waited_ns = htobe64((uint64_t)delays_waited_ns());
     if (head->step == CLOSING)
@@ -129,16 +129,24 @@ static void answer(struct ping_endpoint *endpoint, struct ping_head *head, int b
     if (head->step++ == CLOSING)
         settle(endpoint, &endpoint->responder);
     endpoint->expected[route] = *head;
+    return head->step <= CLOSING;
 }
 
 static void *run_responder(void *arg)
 {
     struct ping_endpoint *endpoint = arg;
     struct ping_head head;
+    struct mesh_probes *mesh = endpoint->mesh;
+    int64_t due_ns = mesh ? mesh_probes_run(mesh) : INT64_MAX;
+    bool in_ping = false;
     int bytes;
-    while ((bytes = datagram_receive(endpoint->responder.qp, &head, &endpoint->stop, INT64_MAX)) >=
-           0)
-        answer(endpoint, &head, bytes);
+    while ((bytes = datagram_receive(endpoint->responder.qp, &head, &endpoint->stop, due_ns,
+                                     in_ping)) != DATAGRAM_FAILED) {
+        if (mesh)
+            due_ns = mesh_probes_run(mesh);
+        in_ping = bytes >= 0 && !(mesh && mesh_probes_take(mesh, &head, bytes)) &&
+                  answer(endpoint, &head, bytes);
+    }
     endpoint->failed = true;
     return NULL;
 }
@@ -154,7 +162,7 @@ static int64_t exchange(struct ping_endpoint *endpoint, int route, const struct 
     int bytes = datagram_send(qp, route, head, (uint32_t)size) ? 0 : -1;
     deadline_ns = number_min(deadline_ns, clock_now_ns() + LOST_AFTER_NS);
     while (bytes >= 0 && (bytes != size || memcmp(answer, head, REQUEST_SMALL_BYTES) != 0))
-        bytes = datagram_receive(qp, answer, &endpoint->stop, deadline_ns);
+        bytes = datagram_receive(qp, answer, &endpoint->stop, deadline_ns, true);
     return bytes < 0 ? 0 : clock_now_ns();
 }
 
@@ -168,11 +176,12 @@ static struct ping_figures confirm_loss(struct ping_endpoint *endpoint, int rout
     struct ping_head answer;
     later.id[0]++;
     later.step = OPENING;
-    bool lost = admit(endpoint, &endpoint->prober) &&
-                datagram_send(qp, route, &later, (uint32_t)size_of_step(endpoint, OPENING)) &&
-                datagram_receive(qp, &answer, &endpoint->stop,
-                                 number_min(deadline_ns, clock_now_ns() + LOST_AFTER_NS)) > 0 &&
-                memcmp(&answer, &later, REQUEST_SMALL_BYTES) == 0;
+    bool lost =
+        admit(endpoint, &endpoint->prober) &&
+        datagram_send(qp, route, &later, (uint32_t)size_of_step(endpoint, OPENING)) &&
+        datagram_receive(qp, &answer, &endpoint->stop,
+                         number_min(deadline_ns, clock_now_ns() + LOST_AFTER_NS), true) > 0 &&
+        memcmp(&answer, &later, REQUEST_SMALL_BYTES) == 0;
     return (struct ping_figures){.lossy = true, .lost_trip = lost ? head->step : 0};
 }
 
@@ -265,13 +274,15 @@ static void describe_subnets(struct ping_address *address, const struct port *po
                                  !subnet_holds(&own->ip, &other->ip);
 }
 
-static bool start(struct ping_endpoint *endpoint, struct port_usages *usages, struct fault *fault)
+static bool start(struct ping_endpoint *endpoint, const struct ping_endpoint_setup *setup,
+                  struct fault *fault)
 {
     struct open_port *nic = &endpoint->nic;
     if (!interrupt_open(&endpoint->stop))
         return fault_call(fault, "eventfd", errno);
-    if (!open_port_init(nic, fault) || !(endpoint->prober.qp = datagram_qp_new(nic, fault)) ||
-        !(endpoint->responder.qp = datagram_qp_new(nic, fault)))
+    if (!open_port_init(nic, fault) ||
+        !(endpoint->prober.qp = datagram_qp_new(nic, false, fault)) ||
+        !(endpoint->responder.qp = datagram_qp_new(nic, setup->mesh, fault)))
         return false;
     struct ping_address *address = &endpoint->address;
     address->qpn = htobe32(datagram_qp_number(endpoint->responder.qp));
@@ -284,19 +295,22 @@ static bool start(struct ping_endpoint *endpoint, struct port_usages *usages, st
     if (getrandom(&address->key, sizeof address->key, 0) < 0)
         return fault_call(fault, "getrandom", errno);
     find_damage_counters(endpoint);
-    if (!(endpoint->usage = port_usages_get(usages, nic->context->device, nic->local.port)))
+    if (!(endpoint->usage = port_usages_get(setup->usages, nic->context->device, nic->local.port)))
         return fault_call(fault, "calloc", ENOMEM);
     pthread_mutex_lock(&endpoint->usage->lock);
     foreign_add_source(&endpoint->usage->foreign, &endpoint->prober.source);
     foreign_add_source(&endpoint->usage->foreign, &endpoint->responder.source);
     pthread_mutex_unlock(&endpoint->usage->lock);
+    if ((endpoint->mesh = setup->mesh))
+        mesh_probes_attach(endpoint->mesh, &(struct mesh_probes_setup){
+                                               endpoint->responder.qp, *address, endpoint->usage,
+                                               setup->mesh_terms, setup->mesh_probes_per_s});
     int error = offload_spawn(&endpoint->thread, "ping answers", run_responder, endpoint);
     endpoint->has_thread = !error;
     return !error || fault_call(fault, "pthread_create", error);
 }
 
-struct ping_endpoint *ping_endpoint_open(const struct port *port, const struct path_end *end,
-                                         int partition, struct port_usages *usages,
+struct ping_endpoint *ping_endpoint_open(const struct ping_endpoint_setup *setup,
                                          struct fault *fault)
 {
     struct ping_endpoint *endpoint = calloc(1, sizeof *endpoint);
@@ -304,9 +318,9 @@ struct ping_endpoint *ping_endpoint_open(const struct port *port, const struct p
         fault_call(fault, "calloc", ENOMEM);
         return NULL;
     }
-    endpoint->nic = (struct open_port){.local = *end, .pkey = partition};
-    describe_subnets(&endpoint->address, port, end->gid_index);
-    if (start(endpoint, usages, fault))
+    endpoint->nic = (struct open_port){.local = *setup->end, .pkey = setup->partition};
+    describe_subnets(&endpoint->address, setup->port, setup->end->gid_index);
+    if (start(endpoint, setup, fault))
         return endpoint;
     ping_endpoint_close(endpoint);
     return NULL;
@@ -322,6 +336,10 @@ void ping_endpoint_close(struct ping_endpoint *endpoint)
     }
     interrupt_close(&endpoint->stop);
     datagram_qp_free(endpoint->prober.qp);
+    if (endpoint->mesh) {
+        datagram_qp_stop(endpoint->responder.qp);
+        mesh_probes_detach(endpoint->mesh);
+    }
     datagram_qp_free(endpoint->responder.qp);
     if (endpoint->usage) {
         pthread_mutex_lock(&endpoint->usage->lock);
@@ -346,8 +364,8 @@ bool ping_endpoint_is_sound(struct ping_endpoint *endpoint)
     struct fault fault = {0};
     /* A ping whose last datagram was lost has not been settled. */
     settle(endpoint, &endpoint->responder);
-    return !endpoint->failed && open_port_check(&endpoint->nic, &fault) &&
-           open_port_is_unchanged(&endpoint->nic);
+    return !endpoint->failed && !datagram_has_failed(endpoint->prober.qp) &&
+           open_port_check(&endpoint->nic, &fault) && open_port_is_unchanged(&endpoint->nic);
 }
 
 void ping_endpoint_renew_routes(struct ping_endpoint *endpoint)

@@ -1,20 +1,27 @@
-/* One port's endpoint for pings. A thread of its own answers them, and its owner's thread sends
- * them. Every call blocks.
+/* One port's endpoint for pings. A thread of its own answers them and runs the mesh's probes,
+ * and its owner's thread sends them. Every call blocks.
  *
  * A ping opens with a full-sized round trip, which tells where to answer. The timed ones follow,
  * and another full-sized one closes it. An answer is never larger than its question. */
 #pragma once
 
 #include "host/port.h"
-#include "host/port_usage.h"
-#include "ping/ping.h"
+#include "ping/mesh_probes.h"
 
 struct ping_endpoint;
 
-/* `end` is one of the addresses of `port`. It uses the port's best partition unless `partition`
- * names one. `usages` must outlive it. NULL and `fault` on failure. */
-struct ping_endpoint *ping_endpoint_open(const struct port *port, const struct path_end *end,
-                                         int partition, struct port_usages *usages,
+struct ping_endpoint_setup {
+    const struct port *port;
+    const struct path_end *end; /* one of its addresses */
+    int partition;              /* -1 for the port's best */
+    struct port_usages *usages; /* this and `mesh` must outlive the endpoint */
+    struct mesh_probes *mesh;   /* NULL for none */
+    struct ping_terms mesh_terms;
+    int64_t mesh_probes_per_s;
+};
+
+/* NULL and `fault` on failure. */
+struct ping_endpoint *ping_endpoint_open(const struct ping_endpoint_setup *setup,
                                          struct fault *fault);
 void ping_endpoint_close(struct ping_endpoint *endpoint); /* takes NULL */
 

@@ -51,14 +51,18 @@ static bool share_subnet(const struct ping_address *from, const struct ping_addr
     return subnet_holds(&ips[0], &ips[1]) && subnet_holds(&ips[1], &ips[0]);
 }
 
-bool ping_can_reach(const struct ping_address *from, const struct ping_address *to)
+bool ping_share_network(const struct ping_address *from, const struct ping_address *to)
 {
     int pkeys[] = {be16toh(from->pkey), be16toh(to->pkey)};
     return from->key && to->key && memcmp(from->gid, to->gid, sizeof to->gid) != 0 &&
-           from->fabric == to->fabric && from->mtu == to->mtu &&
-           pkey_partition(pkeys[0]) == pkey_partition(pkeys[1]) &&
+           from->fabric == to->fabric && pkey_partition(pkeys[0]) == pkey_partition(pkeys[1]) &&
            (pkeys[0] | pkeys[1]) & PKEY_FULL_MEMBER &&
            (!(from->more_subnets || to->more_subnets) || share_subnet(from, to));
+}
+
+bool ping_can_reach(const struct ping_address *from, const struct ping_address *to)
+{
+    return from->mtu == to->mtu && ping_share_network(from, to);
 }
 
 void ping_summarize(struct test_summary *summary, const struct ping_figures *figures)

@@ -47,8 +47,9 @@ struct ping_figures {
  * limit in `expect` needs a whole test, or a miss would get a second try. */
 bool ping_terms_of(const struct request *request, struct ping_terms *terms);
 
-/* Whether the two are different ports with one kind of link, one MTU and one partition, between
- * which a test would use these addresses. */
+/* Whether the two are different ports with one kind of link and one partition, between which a test
+ * would use these addresses. A ping also needs them to have one MTU. */
+bool ping_share_network(const struct ping_address *from, const struct ping_address *to);
 bool ping_can_reach(const struct ping_address *from, const struct ping_address *to);
 
 /* Makes `summary`, which came from summary_init or from here, that of a ping that passed. */

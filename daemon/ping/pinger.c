@@ -14,6 +14,7 @@
 
 /* Some drivers announce no removal, and wait until the device is closed. */
 #define CHECK_NS NS_PER_S
+#define REOPEN_NS (10 * NS_PER_S) /* after a failure */
 #define MOST_PORTS 128
 /* A port that has passed no ping gives up after this many, since each waits for its answer. */
 #define MOST_MISSES 3
@@ -26,9 +27,15 @@ struct ping_port {
     struct offload *thread;
     unsigned runs;
     unsigned overdue; /* of those; its device may hang */
+    bool checking;
     int64_t used_ns;
+    bool is_kept;
+    struct kept_port kept;
 
     /* Its thread's. */
+    struct counter_watch counters;
+    struct fault fault; /* of the last opening */
+    int64_t reopen_ns;
     struct ping_endpoint *endpoint;
     struct path_end end;
     const struct config *config; /* with which it was opened */
@@ -51,6 +58,7 @@ struct pinger {
 enum run_purpose {
     RUN_PINGS,
     RUN_CHECK, /* closes an endpoint that is not sound */
+    RUN_KEEP,  /* the same, and reads the counters and renews the mesh's routes */
     RUN_CLOSE,
 };
 
@@ -59,6 +67,7 @@ struct ping_run {
     struct ping_port *port;
     const struct config *config;
     enum run_purpose purpose;
+    bool opens; /* an endpoint, if there is none */
     struct port_pings pings;
     struct ping_terms terms;
     int64_t deadline_ns;
@@ -73,6 +82,8 @@ struct ping_run {
     char rail[PORT_NAME_BYTES];
     bool is_open;
     int64_t answered_ns;
+    struct counter_rises rises;
+    char trouble[sizeof(((struct kept_port *)0)->trouble)];
 };
 
 /* On a port's thread. */
@@ -85,6 +96,19 @@ static void close_endpoint(struct ping_port *port)
     port->config = NULL;
 }
 
+static struct ping_endpoint_setup describe_endpoint(struct ping_port *port,
+                                                    const struct config *config)
+{
+    struct request ping;
+    struct ping_endpoint_setup setup = {.end = &port->end, .usages = port->pinger->usages};
+    if (config_has_mesh(config) && request_default_ping(config, &ping)) {
+        setup.mesh = port->kept.probes;
+        setup.mesh_terms = (struct ping_terms){(int)ping.traffic_class, (int)ping.service_level};
+        setup.mesh_probes_per_s = config->mesh.probes_per_s;
+    }
+    return setup;
+}
+
 /* It takes the address that a test would use towards a port like itself. iWARP has no datagrams,
  * and most EFA devices cannot wake a thread. */
 static void open_endpoint(struct ping_port *port, const struct config *config)
@@ -94,6 +118,7 @@ static void open_endpoint(struct ping_port *port, const struct config *config)
     struct problem problem;
     struct path paths[PATH_MAX_CANDIDATES];
     struct fault fault = {0};
+    struct ping_endpoint_setup setup = describe_endpoint(port, config);
     json_t *side = json_pack("{ss si}", "device", port->device, "port", port->number);
     json_t *body = json_pack("{ss ss sO so}", "peer", "localhost", "kind", "ping", "local", side,
                              "remote", side);
@@ -102,12 +127,15 @@ static void open_endpoint(struct ping_port *port, const struct config *config)
                   &request, paths, &fault) > 0 &&
         paths->ends->fabric != FABRIC_IWARP && paths->ends->fabric != FABRIC_EFA) {
         port->end = paths->ends[ROLE_LOCAL];
+        setup.partition = paths->partition;
         for (const struct port *same = own.ports; same < own.ports + own.port_count; same++)
-            if (same->number == port->number && strcmp(same->device, port->device) == 0 &&
-                !port->endpoint)
-                port->endpoint = ping_endpoint_open(same, &port->end, paths->partition,
-                                                    port->pinger->usages, &fault);
+            if (same->number == port->number && strcmp(same->device, port->device) == 0)
+                setup.port = same;
     }
+    if (setup.port)
+        port->endpoint = ping_endpoint_open(&setup, &fault);
+    port->fault = fault;
+    port->reopen_ns = port->endpoint ? 0 : clock_now_ns() + REOPEN_NS;
     if (port->endpoint)
         port->config = config_ref(config);
     else if (fault.code != FAULT_NONE)
@@ -139,6 +167,21 @@ static void send_pings(struct ping_run *run, struct ping_endpoint *endpoint)
         run->outcome.address = (struct ping_address){0};
 }
 
+static void keep_up(struct ping_run *run)
+{
+    struct ping_port *port = run->port;
+    if (!run->opens)
+        port->reopen_ns = 0;
+    else if (!port->endpoint && clock_now_ns() >= port->reopen_ns)
+        open_endpoint(port, run->config);
+    counter_watch_read(&port->counters, port->device, port->number, port->end.netdev);
+    run->rises = port->counters.rises;
+    if (port->endpoint)
+        mesh_probes_renew_routes(port->kept.probes);
+    else
+        text_copy(run->trouble, sizeof run->trouble, port->fault.detail);
+}
+
 static void work(struct job *job)
 {
     static const union ibv_gid any;
@@ -153,6 +196,8 @@ static void work(struct job *job)
     }
     if (!port->endpoint && run->purpose == RUN_PINGS && goes_on(run))
         open_endpoint(port, run->config);
+    if (run->purpose == RUN_KEEP && !port->pinger->ending)
+        keep_up(run);
     run->is_open = port->endpoint != NULL;
     if (!run->is_open ||
         (memcmp(gid, &any, sizeof any) != 0 && memcmp(gid, &port->end.gid, sizeof any) != 0))
@@ -171,6 +216,8 @@ static void free_port(struct ping_port *port)
 {
     offload_free(port->thread);
     close_endpoint(port);
+    counter_watch_close(&port->counters);
+    mesh_probes_free(port->kept.probes);
     LIST_REMOVE(port, link);
     if (--port->pinger->port_count == 0)
         timer_stop(&port->pinger->check);
@@ -209,7 +256,13 @@ static void finish(struct job *job)
         run->done(&run->outcome, run->arg);
     port->used_ns = number_max(port->used_ns, run->answered_ns);
     port->overdue -= run->overdue;
-    if (--port->runs == 0 && !run->is_open && !port->pinger->ending)
+    port->checking &= run->purpose == RUN_PINGS;
+    if (run->purpose == RUN_KEEP) {
+        port->kept.address = run->outcome.address;
+        port->kept.rises = run->rises;
+        memcpy(port->kept.trouble, run->trouble, sizeof run->trouble);
+    }
+    if (--port->runs == 0 && !run->is_open && !port->is_kept && !port->pinger->ending)
         free_port(port);
     config_unref(run->config);
     free(run->pings.targets);
@@ -232,32 +285,45 @@ static void submit(struct ping_run *run)
     offload_submit(run->port->thread, &run->job, work, finish);
 }
 
+static void check_port(struct ping_port *port)
+{
+    bool quiet = clock_now_ns() - port->used_ns >= PINGER_QUIET_NS;
+    enum run_purpose purpose = quiet ? RUN_CLOSE : RUN_CHECK;
+    if (port->is_kept ? port->checking : port->runs)
+        return;
+    struct ping_run *run = new_run(port, port->is_kept ? RUN_KEEP : purpose);
+    if (!run)
+        return;
+    run->opens = port->kept.wants_endpoint;
+    port->checking = true;
+    submit(run);
+}
+
 static void check_ports(void *arg)
 {
     struct pinger *pinger = arg;
     struct ping_port *port;
-    LIST_FOREACH (port, &pinger->ports, link) {
-        bool quiet = clock_now_ns() - port->used_ns >= PINGER_QUIET_NS;
-        struct ping_run *run = port->runs ? NULL : new_run(port, quiet ? RUN_CLOSE : RUN_CHECK);
-        if (run)
-            submit(run);
-    }
+    LIST_FOREACH (port, &pinger->ports, link)
+        check_port(port);
 }
 
-static struct ping_port *find_port(struct pinger *pinger, const struct port_pings *pings)
+static struct ping_port *find_port(struct pinger *pinger, const char *device, int number)
 {
     struct ping_port *port;
     LIST_FOREACH (port, &pinger->ports, link)
-        if (port->number == pings->port && strcmp(port->device, pings->device) == 0)
+        if (port->number == number && strcmp(port->device, device) == 0)
             return port;
     port = pinger->port_count < MOST_PORTS ? malloc(sizeof *port) : NULL;
-    struct offload *thread = port ? offload_new(pinger->mailbox, "pings") : NULL;
+    struct mesh_probes *probes = port ? mesh_probes_new() : NULL;
+    struct offload *thread = probes ? offload_new(pinger->mailbox, "pings") : NULL;
     if (!thread) {
+        mesh_probes_free(probes);
         free(port);
         return NULL;
     }
-    *port = (struct ping_port){.pinger = pinger, .number = pings->port, .thread = thread};
-    memcpy(port->device, pings->device, sizeof port->device);
+    *port = (struct ping_port){
+        .pinger = pinger, .number = number, .thread = thread, .kept = {port, probes}};
+    text_copy(port->device, sizeof port->device, device);
     LIST_INSERT_HEAD(&pinger->ports, port, link);
     if (pinger->port_count++ == 0)
         timer_start(&pinger->check, CHECK_NS);
@@ -277,7 +343,7 @@ struct ping_run *pinger_start(struct pinger *pinger, const struct port_pings *pi
                               const struct ping_terms *terms, int64_t patience_ns,
                               ping_done_fn *done, void *arg)
 {
-    struct ping_port *port = pinger->ending ? NULL : find_port(pinger, pings);
+    struct ping_port *port = pinger->ending ? NULL : find_port(pinger, pings->device, pings->port);
     struct ping_run *run = port && !port->overdue ? new_run(port, RUN_PINGS) : NULL;
     if (!run)
         return NULL;
@@ -303,6 +369,24 @@ struct ping_run *pinger_start(struct pinger *pinger, const struct port_pings *pi
 void ping_run_cancel(struct ping_run *run)
 {
     run->dropped = true;
+}
+
+struct kept_port *pinger_keep(struct pinger *pinger, const char *device, int number,
+                              bool wants_endpoint)
+{
+    struct ping_port *port = find_port(pinger, device, number);
+    if (!port)
+        return NULL;
+    port->is_kept = true;
+    port->kept.wants_endpoint = wants_endpoint;
+    check_port(port);
+    return &port->kept;
+}
+
+void pinger_release(struct kept_port *kept)
+{
+    kept->port->is_kept = false;
+    kept->address = (struct ping_address){0};
 }
 
 struct pinger *pinger_new(struct event_base *base, const struct config *config,

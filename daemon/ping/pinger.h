@@ -1,16 +1,17 @@
 /* This host's ping endpoints. Each is opened when first needed, with a thread that sends its pings,
- * and is closed after a quiet minute. Main thread only. */
+ * and is closed after a quiet minute unless the mesh keeps it. Main thread only. */
 #pragma once
 
-#include "ping/ping.h"
+#include "host/counter_watch.h"
+#include "ping/mesh_probes.h"
 
 #define PINGER_QUIET_NS (60 * NS_PER_S)
 
 struct event_base;
 struct known_ports;
 struct pinger;
+struct ping_port;
 struct ping_run;
-struct port_usages;
 
 /* The pings from one port, which run one after another. */
 struct port_pings {
@@ -55,3 +56,18 @@ struct ping_run *pinger_start(struct pinger *pinger, const struct port_pings *pi
 
 /* Drops a run whose `done` has not been called; it then never is. */
 void ping_run_cancel(struct ping_run *run);
+
+/* A port that is kept for the mesh, as of its last check. It is checked each second. */
+struct kept_port {
+    struct ping_port *port;
+    struct mesh_probes *probes;
+    bool wants_endpoint;         /* the keeper sets it; otherwise only the counters are read */
+    struct ping_address address; /* zeroed while it has no endpoint, */
+    char trouble[256];           /* and why, if that is known */
+    struct counter_rises rises;  /* since it was first kept */
+};
+
+/* Lent until pinger_release, which comes before pinger_free. NULL when out of memory or threads. */
+struct kept_port *pinger_keep(struct pinger *pinger, const char *device, int number,
+                              bool wants_endpoint);
+void pinger_release(struct kept_port *kept);

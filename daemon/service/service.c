@@ -68,6 +68,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     tests_set_config(service->api.tests, config);
     pinger_set_config(service->api.pinger, config);
     peer_pings_forget(service->api.runs.pings);
+    mesh_set_config(service->api.fleet.mesh, config);
     sweeps_set_config(service->api.sweeps, config);
     config_unref(service->config);
     service->api.runs.config = service->config = config_ref(config);
@@ -216,7 +217,12 @@ static bool start_parts(struct service *service, int port, char *error)
         return false;
     api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
-    return (api->runs.pings = peer_pings_new(api->base, api->offload, api->peers, api->pinger)) &&
+    struct mesh_services mesh = {api->base,   api->offload, api->peers, api->store,
+                                 api->pinger, api->known,   port};
+    api->fleet =
+        (struct fleet_services){api->peers, api->store, mesh_new(&mesh, config), api->base};
+    return api->fleet.mesh &&
+           (api->runs.pings = peer_pings_new(api->base, api->offload, api->peers, api->pinger)) &&
            (api->sweeps = start_sweeps(api, config)) != NULL;
 }
 
@@ -254,6 +260,7 @@ static void free_parts(struct service *service)
     offload_free(api->discovery);
     offload_free(api->offload);
     mailbox_free(service->mailbox);
+    mesh_free(api->fleet.mesh);
     pinger_free(api->pinger);
     peer_pings_free(api->runs.pings);
     sweeps_free(api->sweeps);
@@ -261,8 +268,8 @@ static void free_parts(struct service *service)
         tests_free(api->tests);
     free(api->scoreboard);
     known_ports_free(api->known);
+    store_close(api->store); /* whose last reads may answer peers */
     peers_free(api->peers);
-    store_close(api->store);
     for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++)
         free_event(service->signals[i]);
     free_event(service->watchdog);

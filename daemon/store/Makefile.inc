@@ -22,3 +22,4 @@ libdaemon_a_SOURCES += daemon/store/sweeps_read.c
 libdaemon_a_SOURCES += daemon/store/sweeps_write.c
 libdaemon_a_SOURCES += daemon/store/tests_read.c
 libdaemon_a_SOURCES += daemon/store/tests_write.c
+libdaemon_a_SOURCES += daemon/store/suspects.c daemon/store/suspects.h

@@ -36,6 +36,7 @@ enum store_kind {
     STORE_SWEEPS,
     STORE_LINKS,
     STORE_KEYS,
+    STORE_SUSPECTS,
 };
 
 /* Takes a result's position, id, end (or 0), summary and document. A late retry of an earlier state
@@ -49,6 +50,10 @@ enum store_kind {
 void tests_write(struct sql *sql, json_t *document);
 void sweeps_write(struct sql *sql, json_t *document);
 void keys_write(struct sql *sql, json_t *key);
+void suspects_write(struct sql *sql, json_t *document);
+
+/* Deletes the oldest suspects that have ended, by the history's limits. */
+void suspects_expire(struct sql *sql, int64_t oldest_kept_ms, int64_t max_bytes);
 
 /* False when the sweep itself is not in the file. */
 bool links_write(struct sql *sql, const char *id, const struct link_batch *batch);
@@ -179,5 +184,6 @@ json_t *document_summary(const json_t *document);
 /* Marks an unfinished test's document or summary as `interrupted`. */
 void document_interrupt(json_t *document);
 
-/* The same for a sweep. */
+/* The same for a sweep, and for a suspect. */
 void sweep_interrupt_document(json_t *document);
+void suspect_interrupt_document(json_t *document);

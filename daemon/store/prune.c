@@ -117,6 +117,7 @@ static void prune_work(struct store_job *job, struct sql *sql)
     struct store_tally *evicted = &prune->evicted;
     *evicted = (struct store_tally){0};
     prune->news[0] = '\0';
+    suspects_expire(sql, prune->oldest_kept_ms, prune->max_bytes);
     prune->changed = expire(prune, sql) || evict(prune, sql);
     if (evicted->tests || evicted->sweeps || evicted->links) {
         sql_run(sql,

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/internal.h"
+#include "store/suspects.h"
 
 struct put {
     struct store_job job;
@@ -121,7 +122,7 @@ static void drop_earlier_states(struct store *store, const struct put *latest, b
 /* The oldest go first, and tests before sweeps. */
 static void keep_within_memory(struct store *store)
 {
-    static const enum store_kind order[] = {STORE_TESTS, STORE_KEYS, STORE_SWEEPS};
+    static const enum store_kind order[] = {STORE_TESTS, STORE_KEYS, STORE_SUSPECTS, STORE_SWEEPS};
     for (size_t i = 0; i < ARRAY_LENGTH(order); i++)
         for (struct put *put = TAILQ_FIRST(&store->puts), *next;
              put && store->unsaved_bytes > store->max_unsaved_bytes; put = next) {
@@ -135,8 +136,10 @@ static void keep_within_memory(struct store *store)
 
 static void put_work(struct store_job *job, struct sql *sql)
 {
-    static void (*const writers[])(struct sql *, json_t *) = {
-        [STORE_TESTS] = tests_write, [STORE_SWEEPS] = sweeps_write, [STORE_KEYS] = keys_write};
+    static void (*const writers[])(struct sql *, json_t *) = {[STORE_TESTS] = tests_write,
+                                                              [STORE_SWEEPS] = sweeps_write,
+                                                              [STORE_KEYS] = keys_write,
+                                                              [STORE_SUSPECTS] = suspects_write};
     struct put *put = CONTAINER_OF(job, struct put, job);
     if (put->deferred)
         return;
@@ -272,6 +275,11 @@ void store_put_sweep(struct store *store, json_t *document, void (*done)(void *a
 void store_put_key(struct store *store, json_t *key)
 {
     put_document(store, STORE_KEYS, key, NULL, NULL);
+}
+
+void store_put_suspect(struct store *store, json_t *document)
+{
+    put_document(store, STORE_SUSPECTS, document, NULL, NULL);
 }
 
 void store_put_links(struct store *store, const char *id, struct link_batch batch,

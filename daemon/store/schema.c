@@ -78,6 +78,11 @@ static const char *const steps[] = {
     "INSERT INTO evictions VALUES (0, 0, 0, 0, 0);"
 
     "CREATE TABLE idempotency_keys (created_ms INTEGER, document TEXT NOT NULL);",
+
+    /* The mesh's. `ended_ms` is NULL while one lasts. */
+    "CREATE TABLE suspects (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
+    "  ended_ms INTEGER, document TEXT NOT NULL);"
+    "CREATE INDEX suspects_by_end ON suspects (ended_ms);",
 };
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)

@@ -304,8 +304,6 @@ static json_t *describe_evidence(const struct sweep *sweep, const struct suspect
 
 static json_t *describe_suspect(const struct sweep *sweep, const struct suspect *suspect)
 {
-    static const char *const scopes[] = {"host", "port", "path", "undecided", "rail"};
-    static const char *const directions[] = {NULL, "send", "receive", "both"};
     json_t *endpoints = json_array();
     for (uint32_t i = 0; i < suspect->port_count; i++)
         json_array_append(endpoints, link_writer_endpoint(sweep->writer, suspect->ports[i]));
@@ -313,8 +311,8 @@ static json_t *describe_suspect(const struct sweep *sweep, const struct suspect 
         json_array_append_new(endpoints,
                               json_pack("{ss sn sn sn}", "host", explain_host(sweep, suspect->host),
                                         "device", "port", "rail"));
-    return json_pack("{ss so ss ss so}", "scope", scopes[suspect->scope], "endpoints", endpoints,
-                     "direction", directions[suspect->ways], "reason",
+    return json_pack("{ss so ss ss so}", "scope", suspect_scope_name(suspect->scope), "endpoints",
+                     endpoints, "direction", suspect_direction_name(suspect->ways), "reason",
                      link_reason_name(suspect->reason), "evidence",
                      describe_evidence(sweep, suspect));
 }

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from harness.fleet_config import FLEET
 from harness.sweeps import PING, addresses, sweep_of
 from harness.wire import connect, read_reply, request_head
 
@@ -14,7 +15,7 @@ def test_discoveries_at_once_ask_each_host_once(sim):
         other = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         (seed,) = sim(1, config="")
         seed.config_file.write_text(
-            f"[fleet]\nhosts = {seed.address}, 127.0.0.1:{other.getsockname()[1]}")
+            f"{FLEET}hosts = {seed.address}, 127.0.0.1:{other.getsockname()[1]}")
         seed.restart()
         seed.freeze()
         head = request_head(seed, "GET /v1/discovery/probes")
@@ -45,7 +46,7 @@ def test_a_large_result_comes_whole_and_last_to_those_who_wait_or_follow(sim):
 
 @pytest.mark.full
 def test_a_host_that_serves_discoveries_stays_in_a_sweep(sim):
-    hosts = sim(config="[fleet]\nhosts = node[1-8192]")
+    hosts = sim(config=f"{FLEET}hosts = node[1-8192]")
     head = request_head(hosts[1], "GET /v1/discovery/probes?rails=0,1,2,3,4,5,6,7")
     with ExitStack() as stack:
         callers = [stack.enter_context(connect(hosts[1], head)) for _ in range(8)]

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from threading import Event
 
 from harness import ROOT, Daemon, wait_until
+from harness.fleet_config import FLEET
 from harness.wire import reload
 
 from .compare import judge
@@ -78,7 +79,7 @@ def show(what: str, took: list[float], quiet: list[float]) -> None:
 
 
 def run() -> None:
-    settings = "[fleet]\nhosts = node[1-8192]\n[history]\nmax_age_s = 0\nhold_s = 0\n"
+    settings = f"{FLEET}hosts = node[1-8192]\n[history]\nmax_age_s = 0\nhold_s = 0\n"
     with rig(instant=False, bits_per_s=200e6) as stage:
         daemon, peer = stage.daemon(0, config=settings), stage.daemon(1)
         daemon.stop()

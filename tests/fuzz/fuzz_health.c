@@ -1,6 +1,7 @@
-/* What the node check reads: its record of the ports, and what peers say of theirs. */
+/* What the node check and the mesh read: the record of the ports, and what peers say of theirs. */
 #include <stdlib.h>
 
+#include "monitor/mesh_message.h"
 #include "monitor/port_poll.h"
 #include "targets.h"
 
@@ -32,4 +33,37 @@ bool fuzz_port_poll(char *text, size_t size)
         FUZZ_CHECK(host.ports[i].rail[0] && host.ports[i].rail_index >= 0);
     free(host.ports);
     return host.answered;
+}
+
+bool fuzz_mesh_message(char *text, size_t size)
+{
+    struct mesh_message message = {0};
+    json_t *json = json_loadb(text, size, 0, NULL);
+    bool taken = mesh_message_read(json, &message);
+    json_decref(json);
+    for (size_t i = 0; taken && i < message.port_count; i++) {
+        const struct port_note *own = &message.ports[i];
+        const struct port_note *far = mesh_find_counterpart(&message, own, &message);
+        FUZZ_CHECK(!far || mesh_find_counterpart(&message, far, &message) == own);
+        struct mesh_link link = {0};
+        mesh_link_compare(&link, &(struct link_account){0}, &own->account, NS_PER_S, 2 * NS_PER_S);
+        FUZZ_CHECK(!link.blocked_ns[WAY_SEND][PROBE_SMALL] &&
+                   link.heard_ns[WAY_SEND][0] <= NS_PER_S);
+    }
+    codec_clear(mesh_message_members, &message);
+    return taken;
+}
+
+bool fuzz_mesh_view(char *text, size_t size)
+{
+    struct mesh_view view = {0};
+    json_t *json = json_loadb(text, size, 0, NULL);
+    bool taken = codec_read(mesh_view_members, json, &view);
+    json_decref(json);
+    json_t *suspects = taken ? mesh_suspects_to_json(&view, 1) : NULL;
+    FUZZ_CHECK(!taken || (suspects && json_array_size(suspects) <= view.suspect_count &&
+                          !json_array_size(suspects) == !view.suspect_count));
+    json_decref(suspects);
+    codec_clear(mesh_view_members, &view);
+    return taken;
 }

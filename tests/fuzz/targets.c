@@ -25,6 +25,8 @@ const struct fuzz_target fuzz_targets[] = {
     {"hostfile", fuzz_hostfile},
     {"hostlist", fuzz_hostlist},
     {"http", fuzz_http},
+    {"mesh_message", fuzz_mesh_message},
+    {"mesh_view", fuzz_mesh_view},
     {"nldev", fuzz_nldev},
     {"offer", fuzz_port_list},
     {"perftest", fuzz_perftest},

@@ -6,6 +6,8 @@ from .daemon import Daemon
 from .waiting import wait_until
 
 READ_TOKEN = "read-only-0123456789abcdef0123456789"
+# Begins that section for a list whose hosts nothing may call by itself.
+FLEET = "[mesh]\nenabled = false\n[fleet]\n"
 
 
 def reconfigure(daemon: Daemon, config: str) -> None:
@@ -17,10 +19,15 @@ def reconfigure(daemon: Daemon, config: str) -> None:
                what=f"{daemon.name} to reload", interval=0.005)
 
 
-def form_fleet(daemons: Sequence[Daemon], more: str = "", hosts: str | None = None) -> None:
-    """Gives each a name, READ_TOKEN and the list of all, and then the config lines in `more`."""
+def form_fleet(daemons: Sequence[Daemon], more: str = "", hosts: str | None = None,
+               mesh: bool = False) -> None:
+    """Gives each a name, READ_TOKEN and the list of all, and then the config lines in `more`.
+
+    The mesh is off unless asked for, so that a check or a probe is the only traffic.
+    """
     hosts = " ".join(daemon.address for daemon in daemons) if hosts is None else hosts
+    off = "" if mesh else "[mesh]\nenabled = false\n"
     for daemon in daemons:
         daemon.config_file.with_name("read-token").write_text(READ_TOKEN)
-        reconfigure(daemon, f"host_name = {daemon.name}\n[fleet]\nhosts = {hosts}\n"
+        reconfigure(daemon, f"host_name = {daemon.name}\n[fleet]\nhosts = {hosts}\n{off}"
                             f"[access]\nread_token_file = read-token\n{more}")

@@ -10,7 +10,7 @@ import pytest
 from harness import wait_until
 from harness.check import check, check_at_once, run
 from harness.contract import validate
-from harness.fleet_config import READ_TOKEN, form_fleet
+from harness.fleet_config import FLEET, READ_TOKEN, form_fleet
 from harness.simnic import PortSpec
 
 
@@ -193,7 +193,7 @@ def test_bandwidth_is_held_to_half_of_the_link_rate_by_default(fleet):
 def test_30_percent_loss_and_a_lost_device_on_soft_roce(lab):
     daemons = lab.daemons(3)
     for each in daemons:
-        each.restart(config="[fleet]\nhosts = node[1-3]\n")
+        each.restart(config=f"{FLEET}hosts = node[1-3]\n")
     lossy, neighbour, _ = daemons
     assert lossy.api.get("/v1/check", timeout_s=20).expect(200)["status"] == "ok"
     lossy.link(1).shape(loss="30%")

@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_until
 from harness.check import check
-from harness.fleet_config import READ_TOKEN, form_fleet, reconfigure
+from harness.fleet_config import FLEET, READ_TOKEN, form_fleet, reconfigure
 from harness.simnic import PortSpec
 
 
@@ -82,7 +82,7 @@ def test_the_record_outlasts_a_boot_without_drivers_and_a_new_host_name(fleet):
     host.stop()
     for port in host.nic.ports:
         port.remove()
-    host.config_file.write_text(f"host_name = renamed\n[fleet]\nhosts = {peer.address}\n")
+    host.config_file.write_text(f"host_name = renamed\n{FLEET}hosts = {peer.address}\n")
     host.start()
     assert "no_device" in check(host, "CRITICAL")
     for port in host.nic.ports[:2]:
@@ -105,7 +105,7 @@ def test_excluded_ports_and_virtual_functions_may_vanish(fleet):
     check(host, "OK")
     excluded.remove()
     check(host, "CRITICAL")
-    reconfigure(host, f"exclude_ports = {excluded.pci}\n[fleet]\nhosts = {peer.address}\n")
+    reconfigure(host, f"exclude_ports = {excluded.pci}\n{FLEET}hosts = {peer.address}\n")
     check(host, "OK")
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from harness import wait_until
-from harness.fleet_config import READ_TOKEN, form_fleet, reconfigure
+from harness.fleet_config import FLEET, READ_TOKEN, form_fleet, reconfigure
 from harness.prometheus import Metrics
 from harness.simnic import PortSpec
 
@@ -233,7 +233,7 @@ def test_bad_probes_are_refused_with_the_cause(pair):
 
 
 def test_discovery_spreads_a_bounded_number_of_probes_evenly(sim):
-    [seed] = sim(1, config="[fleet]\nhosts = node[001-100]\n", ports=4)
+    [seed] = sim(1, config=f"{FLEET}hosts = node[001-100]\n", ports=4)
     groups = seed.api.get("/v1/discovery/probes", rails="0,1,2,3").expect(200)
     probes = [group["labels"] for group in groups]
     for end in ("host", "peer"):
@@ -249,7 +249,7 @@ def test_discovery_spreads_a_bounded_number_of_probes_evenly(sim):
     for query in ({"peers": 0}, {"peers": "x"}, {"module": "x"}, {"rails": "r" * 64}):
         refusal = seed.api.get("/v1/discovery/probes", **query).expect(400)
         assert refusal["detail"].startswith(*query)
-    reconfigure(seed, "[fleet]\nhosts = node[1-8000]\n")
+    reconfigure(seed, f"{FLEET}hosts = node[1-8000]\n")
     refusal = seed.api.get("/v1/discovery/probes", peers=8, rails="0,1,2,3,4").expect(400)
     assert refusal["code"] == "limit_exceeded"
 
@@ -272,9 +272,9 @@ def test_discovered_probes_pass_on_a_routed_fabric(fabric, daemon):
 def test_discovery_of_small_fleets(daemon):
     seed = daemon(config="")
     assert seed.api.get("/v1/discovery/hosts").expect(200) == []
-    reconfigure(seed, "[fleet]\nhosts = a\n")
+    reconfigure(seed, f"{FLEET}hosts = a\n")
     assert seed.api.get("/v1/discovery/probes").expect(200) == []
-    reconfigure(seed, "[fleet]\nhosts = a:1, [::1]\n")
+    reconfigure(seed, f"{FLEET}hosts = a:1, [::1]\n")
     assert [group["targets"] for group in seed.api.get("/v1/discovery/hosts").expect(200)] == [
         ["a:1"], [f"[::1]:{seed.port}"]]
     assert len(seed.api.get("/v1/discovery/probes", rails="0").expect(200)) == 2

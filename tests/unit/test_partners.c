@@ -35,6 +35,30 @@ static void partners_are_distinct_and_never_the_host(void **state)
             }
 }
 
+static void the_mesh_meets_every_host_once_and_in_time_every_pair(void **state)
+{
+    (void)state;
+    for (size_t hosts = 2; hosts < MOST_HOSTS; hosts++) {
+        bool met[MOST_HOSTS] = {0};
+        for (size_t turn = 0; turn < hosts / 2; turn++) {
+            bool picked[MOST_HOSTS] = {true};
+            for (size_t nth = 0; nth + 1 < hosts; nth++) {
+                size_t partner = partners_pick_rotating(hosts, 0, turn, nth);
+                assert_false(picked[partner]);
+                picked[partner] = true;
+                assert_int_equal(partners_pick_rotating(hosts, hosts - 1, turn, nth), partner - 1);
+                if (nth + 1 < hosts / 2)
+                    assert_int_equal(partners_pick_rotating(hosts, 0, turn + 1, nth),
+                                     partners_pick_rotating(hosts, 0, turn, nth + 1));
+            }
+            size_t first = partners_pick_rotating(hosts, 0, turn, 0);
+            met[first] = met[hosts - first] = true;
+        }
+        for (size_t host = 1; host < hosts; host++)
+            assert_true(met[host]);
+    }
+}
+
 static int find_self(const char *text)
 {
     char error[CONFIG_ERROR_BYTES];
@@ -59,6 +83,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(partners_are_distinct_and_never_the_host),
+        cmocka_unit_test(the_mesh_meets_every_host_once_and_in_time_every_pair),
         cmocka_unit_test(a_host_finds_itself_in_the_list),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,146 @@
+/* /v1/fleet and /v1/fleet/port. */
+#include <string.h>
+
+#include "base/wire_values.h"
+#include "host/member.h"
+#include "monitor/fleet_internal.h"
+
+/* So that a frozen host does not keep the answer beyond a second. */
+#define STATUS_NS (750 * NS_PER_MS)
+#define PORT_NS (3 * NS_PER_S)
+
+static void take_view(struct fleet_query *query, size_t host, json_t *reply,
+                      const struct fault *fault)
+{
+    struct mesh_view *view = (struct mesh_view *)query->states + host;
+    if (!fault && codec_read(mesh_view_members, reply, view) && view->port_count <= MESH_MAX_PORTS)
+        return;
+    codec_clear(mesh_view_members, view);
+    *view = (struct mesh_view){.status = MESH_UNKNOWN};
+    text_format(view->detail, sizeof view->detail, "Its daemon gave no answer (%s): %s.",
+                fault_code_name(fault ? fault->code : FAULT_PEER_INCOMPATIBLE),
+                fault ? fault->detail : "its reply cannot be read");
+}
+
+static void clear_views(struct fleet_query *query)
+{
+    for (size_t host = 0; host < query->config->hosts.count; host++)
+        codec_clear(mesh_view_members, (struct mesh_view *)query->states + host);
+}
+
+static json_t *port_to_json(const struct mesh_port_view *port)
+{
+    return json_pack("{ss si so ss so sI so so so}", "device", port->device, "port", port->port,
+                     "rail", member_text(port->rail), "status", mesh_status_name(port->status),
+                     "detail", member_text(port->detail), "peers", (json_int_t)port->peers,
+                     "send_loss_ratio", wire_real(port->loss_ratios[WAY_SEND]),
+                     "receive_loss_ratio", wire_real(port->loss_ratios[WAY_RECEIVE]), "p50_ns",
+                     wire_real(port->p50_ns));
+}
+
+/* Adds its rails to `rails`, an object that keeps them in the order in which they are first seen.
+ */
+static json_t *host_to_json(const char *name, const struct mesh_view *view, json_t *rails)
+{
+    json_t *ports = json_array();
+    for (const struct mesh_port_view *port = view->ports;
+         port && port < view->ports + view->port_count; port++) {
+        ports = member_append(ports, port_to_json(port));
+        if (port->rail[0])
+            json_object_set_new(rails, port->rail, json_true());
+    }
+    return json_pack("{ss ss so so}", "host", name, "status", mesh_status_name(view->status),
+                     "detail", member_text(view->detail), "ports", ports);
+}
+
+static void summarize(char *detail, const size_t *counts, size_t hosts, size_t suspects)
+{
+    if (!hosts) {
+        text_copy(detail, MESH_DETAIL_BYTES,
+                  "No fleet is configured. List its hosts under [fleet] in every host's config.");
+        return;
+    }
+    text_format(detail, MESH_DETAIL_BYTES, "%zu of %zu hosts are ok", counts[MESH_OK], hosts);
+    if (counts[MESH_UNKNOWN])
+        text_append(detail, MESH_DETAIL_BYTES, ", and %zu unknown", counts[MESH_UNKNOWN]);
+    if (suspects)
+        text_append(detail, MESH_DETAIL_BYTES, ". There %s %zu suspect%s",
+                    suspects == 1 ? "is" : "are", suspects, suspects == 1 ? "" : "s");
+    text_append(detail, MESH_DETAIL_BYTES, ".");
+}
+
+static json_t *finish_status(struct fleet_query *query, struct problem *problem)
+{
+    (void)problem;
+    const struct hostlist *names = &query->config->hosts;
+    const struct mesh_view *views = query->states;
+    enum mesh_status status = names->count ? MESH_OK : MESH_UNKNOWN;
+    size_t counts[MESH_STATUS_COUNT] = {0};
+    json_t *hosts = json_array();
+    json_t *seen = json_object();
+    json_t *rails = json_array();
+    for (size_t host = 0; host < names->count; host++) {
+        hosts = member_append(hosts, host_to_json(names->names[host], &views[host], seen));
+        status = views[host].status > status ? views[host].status : status;
+        counts[views[host].status]++;
+    }
+    for (void *rail = json_object_iter(seen); rail; rail = json_object_iter_next(seen, rail))
+        rails = member_append(rails, json_string(json_object_iter_key(rail)));
+    json_decref(seen);
+    char detail[MESH_DETAIL_BYTES];
+    json_t *suspects = mesh_suspects_to_json(views, names->count);
+    summarize(detail, counts, names->count, json_array_size(suspects));
+    return json_pack("{ss ss ss so so so so}", "status", mesh_status_name(status), "detail", detail,
+                     "host", query->config->host_name, "gathered_at", wire_time(clock_wall_ms()),
+                     "rails", rails, "suspects", suspects, "hosts", hosts);
+}
+
+struct fleet_query *fleet_ask_status(const struct fleet_services *services,
+                                     const struct config *config, fleet_done_fn *done, void *arg)
+{
+    static const struct fleet_query_kind kind = {
+        FLEET_STATUS, STATUS_NS, sizeof(struct mesh_view), take_view, finish_status, clear_views};
+    struct fleet_query *query = fleet_query_new(&kind, services, config, done, arg);
+    int self = mesh_own_index(services->mesh);
+    if (!query)
+        return NULL;
+    if (self >= 0 && !mesh_make_view(services->mesh, (struct mesh_view *)query->states + self)) {
+        fleet_query_cancel(query);
+        return NULL;
+    }
+    fleet_query_call(query, &(struct fleet_order){0}, 0, config->hosts.count, self);
+    return query;
+}
+
+static void take_port(struct fleet_query *query, size_t host, json_t *reply,
+                      const struct fault *fault)
+{
+    const char *name = query->config->hosts.names[host];
+    if (fault)
+        problem_set(&query->problem, 503, "unavailable", "%s gave no answer (%s): %s.", name,
+                    fault_code_name(fault->code), fault->detail);
+    else if (json_object_size(reply) == 0)
+        problem_set(&query->problem, 404, "not_found", "The mesh on %s has no such port.", name);
+    else
+        query->json = json_incref(reply);
+}
+
+static json_t *finish_port(struct fleet_query *query, struct problem *problem)
+{
+    *problem = query->problem;
+    return json_incref(query->json);
+}
+
+struct fleet_query *fleet_ask_port(const struct fleet_services *services,
+                                   const struct config *config, size_t host, const char *device,
+                                   int port, fleet_done_fn *done, void *arg)
+{
+    static const struct fleet_query_kind kind = {FLEET_PORT, PORT_NS,     0,
+                                                 take_port,  finish_port, NULL};
+    struct fleet_query *query = fleet_query_new(&kind, services, config, done, arg);
+    struct fleet_order order = {.port = port};
+    text_copy(order.device, sizeof order.device, device);
+    if (query)
+        fleet_query_call(query, &order, host, host + 1, -1);
+    return query;
+}

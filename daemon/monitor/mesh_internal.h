@@ -1,0 +1,211 @@
+/* What the mesh's own files share. */
+#pragma once
+
+#include "base/offload.h"
+#include "base/timer.h"
+#include "host/reading.h"
+#include "localize/mesh_judge.h"
+#include "monitor/mesh.h"
+#include "monitor/mesh_message.h"
+#include "ping/pinger.h"
+
+#define MESH_SAMPLE_STEP_S 5 /* of the round trips in the long window */
+#define MESH_RECENT_STEP_S 5
+#define MESH_RECENT_POINTS 120
+#define MESH_DAY_STEP_S 120
+#define MESH_DAY_POINTS 720
+
+/* Another host of the fleet that this one calls, or is called by. */
+struct mesh_contact {
+    LIST_ENTRY(mesh_contact) link;
+    struct mesh *mesh;
+    size_t host;              /* in [fleet] hosts */
+    struct mesh_message told; /* the latest; zeroed before the first */
+    int64_t told_ns;
+    int64_t needed_ns; /* when a port last looked to it for a peer */
+    unsigned links;
+    bool is_due; /* it should be called now */
+    bool is_self;
+
+    struct peer_call *call;
+    int64_t asked_ns;
+    bool hurried;      /* that call did not wait for a tick */
+    unsigned failures; /* in a row */
+    struct fault fault;
+};
+
+/* A suspect for as long as it lasts. */
+struct open_suspect {
+    struct mesh_suspect suspect;
+    int64_t stored_ns;
+};
+
+struct round_trip_sample {
+    struct round_trip trip;
+    uint32_t second;
+};
+
+struct peer_link {
+    struct mesh_link judged;
+    struct mesh_contact *contact; /* NULL once it has ended */
+    struct mesh_end far;
+    int number;                   /* in the port's probes */
+    uint64_t keys[2];             /* of the endpoints, by enum role */
+    bool wanted;                  /* by this end */
+    bool chosen;                  /* in the choice that is being made */
+    struct probe_report report;   /* the latest, */
+    struct loss_count counted[2]; /* and how much of it the windows have */
+    uint32_t round_trips;
+    struct round_trip_sample seconds[WINDOW_SLOTS];
+    struct round_trip_sample steps[WINDOW_SLOTS * WINDOW_LONG_SLOT_S / MESH_SAMPLE_STEP_S];
+    struct open_suspect *suspect;
+};
+
+struct series_point {
+    uint32_t step; /* the time, in steps, plus one */
+    uint32_t probes[2];
+    uint32_t lost[2];
+    bool blocked[2];
+    float p50_ns; /* both 0 without a round trip */
+    float p99_ns;
+};
+
+struct mesh_port {
+    struct port_note *note; /* in the mesh's own message, without any link's part */
+    struct mesh_end end;    /* with the rail as the fleet knows it */
+    char pci[PORT_PCI_BYTES];
+    enum ibv_port_state state;
+    enum port_use use;
+    bool lost;
+    struct kept_port *kept; /* NULL when it is lost */
+    struct counter_rises rises;
+    struct mesh_evidence evidence;
+    struct open_suspect *suspect;
+    uint64_t probes[2]; /* ever, by enum way */
+    uint64_t lost_probes[2];
+    struct series_point recent[MESH_RECENT_POINTS];
+    struct series_point day[MESH_DAY_POINTS];
+};
+
+struct mesh {
+    struct mesh_services services;
+    const struct config *config;
+    int self; /* in [fleet] hosts, or -1 */
+    struct timer tick;
+    int64_t phase_ns; /* of the ticks in each second */
+    int64_t now_s;    /* of the last */
+
+    struct mesh_reading *reading; /* the one under way */
+    bool has_read;
+    struct mesh_port *ports[MESH_MAX_PORTS];
+    struct port_note notes[MESH_MAX_PORTS];
+    struct mesh_message own; /* its `port_count` is the mesh's */
+
+    LIST_HEAD(, mesh_contact) contacts;
+    size_t contact_count;
+};
+
+static inline struct peer_link *peer_link_of(const struct mesh_link *link)
+{
+    return CONTAINER_OF(link, struct peer_link, judged);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument
+#define FOR_EACH_LIVE_LINK(each, port)                                                             \
+    FOR_EACH_MESH_LINK (each##_judged, &(port)->evidence)                                          \
+        for (struct peer_link *each = peer_link_of(each##_judged); each && each->contact;          \
+             each = NULL)
+// NOLINTEND(bugprone-macro-parentheses)
+
+static inline const char *mesh_own_name(const struct mesh *mesh)
+{
+    return mesh->self < 0 ? mesh->config->host_name : mesh->config->hosts.names[mesh->self];
+}
+
+/* mesh_ports.c */
+
+/* Makes the mesh's ports those of the reading, which may be NULL for none. */
+void mesh_take_ports(struct mesh *mesh, const struct host_reading *reading);
+
+/* NULL when there is none. */
+struct mesh_port *mesh_find_port(const struct mesh *mesh, const char *device, int number);
+
+/* Moves the port's windows on, with what its probes and counters have shown. */
+void mesh_port_collect(struct mesh *mesh, struct mesh_port *port);
+
+/* mesh_links.c */
+
+/* NULL unless there is a live one. */
+struct peer_link *mesh_find_link(const struct mesh_port *port, const struct mesh_contact *contact);
+
+/* NULL when the port cannot take it. */
+struct peer_link *mesh_start_link(struct mesh *mesh, struct mesh_port *port,
+                                  struct mesh_contact *contact, const struct port_note *far);
+void mesh_end_link(struct mesh *mesh, struct mesh_port *port, struct peer_link *link);
+
+/* Frees the ended links that the windows no longer need, or with `all` every ended one. */
+void mesh_forget_links(struct mesh_port *port, bool all);
+
+/* Brings its `report` and the times of its last arrivals up to date. */
+struct link_account mesh_read_link(const struct mesh_port *port, struct peer_link *link);
+
+uint32_t mesh_count_links(const struct mesh_port *port);
+
+/* mesh_peers.c */
+
+void mesh_serve_peers(struct mesh *mesh);
+
+/* Starts and ends links as the two ends want them, and makes the calls that are due. */
+void mesh_tend_peers(struct mesh *mesh, bool is_tick);
+
+/* Ends every link too. */
+void mesh_drop_contacts(struct mesh *mesh);
+
+/* mesh_suspects.c */
+
+enum suspect_ending {
+    ENDED_CLEARED,
+    ENDED_SUPERSEDED,
+    ENDED_UNKNOWN,
+};
+
+/* Opens, updates and closes the port's suspects by its verdicts, and stores them. */
+void mesh_name_suspects(struct mesh *mesh, struct mesh_port *port);
+
+/* Takes a pointer to NULL. */
+void mesh_close_suspect(struct mesh *mesh, struct open_suspect **open, enum suspect_ending ending);
+
+/* mesh_explain.c */
+
+/* Each fills in all but the id, and returns false when nothing is wrong. */
+bool mesh_explain_port(const struct mesh *mesh, const struct mesh_port *port,
+                       struct mesh_suspect *suspect);
+bool mesh_explain_link(const struct mesh_port *port, const struct peer_link *link,
+                       struct mesh_suspect *suspect);
+
+enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_port *port,
+                                  char detail[MESH_DETAIL_BYTES]);
+
+/* mesh_figures.c. Each is of one link, or of all the port's when `link` is NULL. */
+
+struct percentiles {
+    size_t samples;
+    double p50_ns; /* both NaN without samples */
+    double p99_ns;
+};
+
+struct loss_count mesh_loss(const struct mesh_port *port, const struct peer_link *link,
+                            enum way way, enum span span);
+
+/* Over the last `span_s`. */
+struct percentiles mesh_round_trips(const struct mesh *mesh, const struct mesh_port *port,
+                                    const struct peer_link *link, enum round_trip_part part,
+                                    int64_t span_s);
+
+/* Adds the last second to the port's series. */
+void mesh_record_second(const struct mesh *mesh, struct mesh_port *port);
+
+static inline double mesh_loss_ratio(struct loss_count count)
+{
+    return count.probes ? (double)count.lost / count.probes : NAN;
+}

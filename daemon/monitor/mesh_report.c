@@ -1,0 +1,188 @@
+/* What the mesh tells of this host: to the fleet, to the node check and to Prometheus. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "monitor/mesh_internal.h"
+
+/* The host is at fault when it has several ports and all are bad in the same way. */
+static bool is_host_at_fault(const struct mesh *mesh)
+{
+    const struct mesh_suspect *first = NULL;
+    for (size_t i = 0; i < mesh->own.port_count; i++) {
+        const struct open_suspect *open = mesh->ports[i]->suspect;
+        first = first || !open ? first : &open->suspect;
+        if (!open || open->suspect.scope != SCOPE_PORT || open->suspect.reason != first->reason ||
+            open->suspect.ways != first->ways)
+            return false;
+    }
+    return mesh->own.port_count > 1;
+}
+
+static void view_port(const struct mesh *mesh, const struct mesh_port *port,
+                      struct mesh_port_view *view)
+{
+    memcpy(view->device, port->end.device, sizeof view->device);
+    memcpy(view->rail, port->end.rail, sizeof view->rail);
+    view->port = port->end.port;
+    view->status = mesh_port_status(mesh, port, view->detail);
+    view->peers = mesh_count_links(port);
+    for (enum way way = 0; way < 2; way++)
+        view->loss_ratios[way] = mesh_loss_ratio(mesh_loss(port, NULL, way, SPAN_SHORT));
+    view->p50_ns =
+        mesh_round_trips(mesh, port, NULL, ROUND_TRIP_WHOLE, window_span_s(SPAN_SHORT)).p50_ns;
+}
+
+static const char *tell_why_portless(const struct mesh *mesh)
+{
+    if (!mesh->config->hosts.count)
+        return "The mesh is off, because the config has no hosts under [fleet].";
+    if (!mesh->config->mesh.enabled)
+        return "The mesh is turned off under [mesh] in the config.";
+    return mesh->has_read ? "The host has no RDMA port." : "The mesh is starting.";
+}
+
+/* Only counts them while `view` has no room for them. */
+static void list_suspects(const struct mesh *mesh, struct mesh_view *view)
+{
+    bool is_whole = is_host_at_fault(mesh);
+    size_t count = 0;
+    for (size_t i = 0; i < mesh->own.port_count; i++) {
+        const struct mesh_port *port = mesh->ports[i];
+        if (port->suspect && view->suspects) {
+            view->suspects[count] = port->suspect->suspect;
+            view->suspects[count].scope = is_whole ? SCOPE_HOST : port->suspect->suspect.scope;
+        }
+        count += port->suspect != NULL;
+        FOR_EACH_LIVE_LINK (link, port) {
+            if (link->suspect && view->suspects)
+                view->suspects[count] = link->suspect->suspect;
+            count += link->suspect != NULL;
+        }
+    }
+    view->suspect_count = count;
+}
+
+bool mesh_make_view(const struct mesh *mesh, struct mesh_view *view)
+{
+    list_suspects(mesh, view);
+    view->ports = calloc(mesh->own.port_count + 1, sizeof *view->ports);
+    view->suspects = calloc(view->suspect_count + 1, sizeof *view->suspects);
+    view->suspect_count = 0;
+    if (!view->ports || !view->suspects)
+        return false;
+    list_suspects(mesh, view);
+    for (; view->port_count < mesh->own.port_count; view->port_count++) {
+        struct mesh_port_view *port = &view->ports[view->port_count];
+        view_port(mesh, mesh->ports[view->port_count], port);
+        if (port->status > view->status && port->status == MESH_UNKNOWN)
+            text_format(view->detail, sizeof view->detail, "%s port %d: %s", port->device,
+                        port->port, port->detail);
+        else if (port->status > view->status)
+            text_copy(view->detail, sizeof view->detail, port->detail);
+        view->status = port->status > view->status ? port->status : view->status;
+    }
+    if (!view->port_count) {
+        view->status = MESH_UNKNOWN;
+        text_copy(view->detail, sizeof view->detail, tell_why_portless(mesh));
+    }
+    return true;
+}
+
+void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
+                       struct mesh_opinion *opinion)
+{
+    const struct mesh_port *port = mesh_find_port(mesh, device, number);
+    int64_t now_ns = clock_now_ns();
+    if (!port || port->state != IBV_PORT_ACTIVE)
+        return;
+    uint32_t links = mesh_count_links(port);
+    uint32_t clean = 0;
+    FOR_EACH_LIVE_LINK (link, port) {
+        bool is_clean = mesh_link_is_clean(&link->judged, now_ns);
+        clean += is_clean;
+        if (is_clean && opinion->peer_count < MESH_OPINION_PEERS)
+            memcpy(opinion->peers[opinion->peer_count++], link->far.host, sizeof link->far.host);
+    }
+    opinion->round_trip_ns =
+        mesh_round_trips(mesh, port, NULL, ROUND_TRIP_WHOLE, window_span_s(SPAN_SHORT)).p50_ns;
+    const struct mesh_suspect *suspect = port->suspect ? &port->suspect->suspect : NULL;
+    opinion->settles = !suspect && 2 * clean > links;
+    /* A rail's fault is not the node's, and without peers a verdict on probes may be out of date.
+     */
+    if (!suspect || suspect->scope != SCOPE_PORT || (suspect->critical && links < 2))
+        return;
+    opinion->settles = suspect->critical;
+    opinion->status = mesh_status_of(suspect);
+    text_format(opinion->reason, sizeof opinion->reason, "%s: %s",
+                link_reason_name(suspect->reason), suspect->detail);
+}
+
+/* Metrics. */
+
+/* With one more label unless `name` is NULL. */
+static void port_sample(struct exposition *out, const struct mesh_port *port, double value,
+                        const char *name, const char *text)
+{
+    char number[16];
+    text_format(number, sizeof number, "%d", port->end.port);
+    exposition_sample(out, value, "device", port->end.device, "port", number, "rail",
+                      port->end.rail, name, text, NULL);
+}
+
+/* Its labels are this host's end, and its direction is as seen from there. */
+static void expose_suspect(const struct mesh *mesh, struct exposition *out,
+                           const struct mesh_suspect *suspect)
+{
+    bool is_second = strcmp(suspect->ends[1].host, mesh_own_name(mesh)) == 0;
+    const struct mesh_end *own = &suspect->ends[is_second];
+    char number[16];
+    text_format(number, sizeof number, "%d", own->port);
+    exposition_sample(out, 1, "scope", suspect_scope_name(suspect->scope), "device", own->device,
+                      "port", number, "rail", own->rail, "direction",
+                      suspect_direction_name(is_second ? WAYS_RECEIVE : suspect->ways), "reason",
+                      link_reason_name(suspect->reason), "severity",
+                      mesh_status_name(mesh_status_of(suspect)), "peer",
+                      suspect->ends[!is_second].host, NULL);
+}
+
+static void expose_counts(const struct mesh *mesh, struct exposition *out, bool lost)
+{
+    for (size_t i = 0; i < mesh->own.port_count; i++)
+        for (enum way way = 0; way < 2; way++)
+            port_sample(out, mesh->ports[i],
+                        (double)(lost ? mesh->ports[i]->lost_probes : mesh->ports[i]->probes)[way],
+                        "direction", suspect_direction_name(1U << way));
+}
+
+static void expose_times(const struct mesh *mesh, struct exposition *out, bool p99)
+{
+    for (size_t i = 0; i < mesh->own.port_count; i++) {
+        struct percentiles times = mesh_round_trips(mesh, mesh->ports[i], NULL, ROUND_TRIP_WHOLE,
+                                                    window_span_s(SPAN_SHORT));
+        port_sample(out, mesh->ports[i], (p99 ? times.p99_ns : times.p50_ns) / 1e9, NULL, NULL);
+    }
+}
+
+void mesh_expose(const struct mesh *mesh, struct exposition *out)
+{
+    struct mesh_view view = {0};
+    mesh_make_view(mesh, &view);
+    exposition_family(out, "rdmabench_suspect_info", "A port or a path that the mesh has named.");
+    for (size_t i = 0; i < view.suspect_count; i++)
+        expose_suspect(mesh, out, &view.suspects[i]);
+    exposition_family(out, "rdmabench_mesh_port_status", "The mesh's verdict on the port.");
+    for (size_t i = 0; i < view.port_count; i++)
+        port_sample(out, mesh->ports[i], 1, "status", mesh_status_name(view.ports[i].status));
+    exposition_family(out, "rdmabench_mesh_peers", "The ports that it exchanges probes with.");
+    for (size_t i = 0; i < view.port_count; i++)
+        port_sample(out, mesh->ports[i], view.ports[i].peers, NULL, NULL);
+    exposition_family(out, "rdmabench_mesh_probes_total", "Probes that were counted, lost or not.");
+    expose_counts(mesh, out, false);
+    exposition_family(out, "rdmabench_mesh_lost_probes_total", "Those that never arrived.");
+    expose_counts(mesh, out, true);
+    exposition_family(out, "rdmabench_mesh_round_trip_p50_seconds", "The median over 30 s.");
+    expose_times(mesh, out, false);
+    exposition_family(out, "rdmabench_mesh_round_trip_p99_seconds", "The 99th percentile.");
+    expose_times(mesh, out, true);
+    codec_clear(mesh_view_members, &view);
+}
