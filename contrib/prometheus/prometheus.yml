@@ -6,14 +6,14 @@
 # - Copy /etc/rdmabenchd/fleet-ca.pem from any host to the same path here. For a fleet without TLS,
 #   write http for https, and delete the lines of tls_config.
 global:
-  evaluation_interval: 30s
+  evaluation_interval: 15s
 
 rule_files:
   - rdmabench-rules.yml
 
 scrape_configs:
   - job_name: rdmabench
-    scrape_interval: 30s
+    scrape_interval: 15s
     scrape_timeout: 10s
     scheme: https
     tls_config: &authority {ca_file: /etc/rdmabenchd/fleet-ca.pem}
@@ -28,18 +28,19 @@ scrape_configs:
         tls_config: *authority
         authorization: *token
 
-  # Each scrape is one ping from `host` to `peer` on `rail`.
-  - job_name: rdmabench-probe
-    metrics_path: /probe
-    scrape_interval: 30s
-    scrape_timeout: 10s
-    scheme: https
-    tls_config: *authority
-    authorization: *token
-    http_sd_configs:
-      - url: https://node1:14791/v1/discovery/probes?module=ping&peers=3
-        tls_config: *authority
-        authorization: *token
-      - url: https://node2:14791/v1/discovery/probes?module=ping&peers=3
-        tls_config: *authority
-        authorization: *token
+  # Optional: for iWARP and EFA, for a fleet with the mesh off, or with another module for
+  # bandwidth. Each scrape is one test from `host` to `peer` on `rail`.
+#  - job_name: rdmabench-probe
+#    metrics_path: /probe
+#    scrape_interval: 30s
+#    scrape_timeout: 10s
+#    scheme: https
+#    tls_config: *authority
+#    authorization: *token
+#    http_sd_configs:
+#      - url: https://node1:14791/v1/discovery/probes?module=ping&peers=3
+#        tls_config: *authority
+#        authorization: *token
+#      - url: https://node2:14791/v1/discovery/probes?module=ping&peers=3
+#        tls_config: *authority
+#        authorization: *token

@@ -3,76 +3,101 @@ rule_files: [rdmabench-rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: a blocked port names its host, and none of its peers
+  - name: a suspect port is one alert, which goes on when its reason, direction and severity change
     interval: 1m
     input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="c",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="d",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="d",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="a",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="send",reason="loss",severity="warning"}', values: 1x4 stale}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: _x5 1x20}
     alert_rule_test:
-      - {eval_time: 1m, alertname: RdmaPortFailing}
-      - eval_time: 20m
+      - {eval_time: 0m, alertname: RdmaPortFailing}
+      - eval_time: 1m
         alertname: RdmaPortFailing
         exp_alerts:
-          - exp_labels: {severity: critical, host: c, rail: "0", module: ping}
-            exp_annotations: {summary: "c: rail 0 fails ping with 3 healthy peers"}
-      - {eval_time: 20m, alertname: RdmaPathFailing}
+          - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: loss, direction send, warning"}
+      - eval_time: 5m
+        alertname: RdmaPortFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: rdma_path_blocked, direction both, critical"}
+      - {eval_time: 20m, alertname: RdmaHostFailing}
       - {eval_time: 20m, alertname: RdmaRailFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
 
-  - name: a failure of one minute raises nothing
+  - name: a suspect host is one alert
     interval: 1m
     input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 0 1 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 0 1 0x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="host",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="host",device="mlx5_1",port="1",rail="1",direction="both",reason="port_down",severity="critical"}', values: 1x30}
     alert_rule_test:
-      - {eval_time: 1m, alertname: RdmaPortFailing}
-      - {eval_time: 3m, alertname: RdmaPortFailing}
+      - eval_time: 1m
+        alertname: RdmaHostFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c}
+            exp_annotations: {summary: "c: its 2 ports fail together; `rdmabench fleet` has the details"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
 
-  - name: a bad path blames neither port
+  - name: a suspect rail is one alert
     interval: 1m
     input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="c",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="d",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="d",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="a",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="d",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_suspect_info{host="a",scope="rail",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="b",scope="rail",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RdmaRailFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, rail: "0"}
+            exp_annotations: {summary: "Rail 0 fails on 2 ports; `rdmabench fleet` has the details"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+
+  - name: an undecided pair that turns out to be a path is one alert
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_suspect_info{host="c",scope="undecided",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical",peer="b"}', values: 1 stale}
+      - {series: 'rdmabench_suspect_info{host="c",scope="path",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical",peer="b"}', values: _ 1x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RdmaPathFailing}
+      - eval_time: 2m
+        alertname: RdmaPathFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, peer: b, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 fails with b: rdma_path_blocked, direction both, critical"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+
+  - name: an undecided port without a peer to name
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_suspect_info{host="c",scope="undecided",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: 1x30}
     alert_rule_test:
       - eval_time: 20m
         alertname: RdmaPathFailing
         exp_alerts:
-          - exp_labels: {severity: warning, host: a, peer: b, rail: "0", module: ping}
-            exp_annotations: {summary: "a fails ping with b on rail 0"}
-      - {eval_time: 20m, alertname: RdmaPortFailing}
-      - {eval_time: 20m, alertname: RdmaRailFailing}
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 fails with its peers: rdma_path_blocked, direction both, critical"}
 
-  - name: a dead rail is one alert
+  - name: with the mesh, a port that is down, lost or damaged is only a suspect, and a spare is nothing
     interval: 1m
     input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
+      - {series: 'up{job="rdmabench",host="c"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="port_down",severity="critical"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 0x30}
+      - {series: 'rdmabench_mesh_port_status{host="c",device="mlx5_0",port="1",rail="0",status="critical"}', values: 1x30}
+      - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="link_downed",meaning="flaps"}', values: 0+1x30}
+      - {series: 'rdmabench_port_errors_total{host="c",device="mlx5_0",port="1",rail="0",counter="symbol_error",meaning="damage"}', values: 0+1x30}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_1",port="1",rail="1"}', values: 0x30}
+      - {series: 'rdmabench_mesh_port_status{host="c",device="mlx5_1",port="1",rail="1",status="ok"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_2",port="1",rail="2",direction="both",reason="device_lost",severity="critical"}', values: 1x30}
+      - {series: 'rdmabench_port_lost_info{host="c",device="mlx5_2",port="1"}', values: 1x30}
     alert_rule_test:
-      - eval_time: 20m
-        alertname: RdmaRailFailing
-        exp_alerts:
-          - exp_labels: {severity: critical, rail: "0", module: ping}
-            exp_annotations: {summary: "Rail 0 fails 100% of its ping probes"}
-      - {eval_time: 20m, alertname: RdmaPortFailing}
-      - {eval_time: 20m, alertname: RdmaPathFailing}
+      - {eval_time: 20m, alertname: RdmaPortDown}
+      - {eval_time: 20m, alertname: RdmaPortLost}
+      - {eval_time: 20m, alertname: RdmaPortFlapping}
+      - {eval_time: 20m, alertname: RdmaPortErrors}
 
-  - name: a port that is down is reported once
+  - name: without the mesh, a port that is down is reported once
     interval: 1m
     input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
       - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
       - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
       - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 0x30}
@@ -82,108 +107,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
             exp_annotations: {summary: "c: mlx5_0 port 1 is not active"}
-      - {eval_time: 20m, alertname: RdmaPortFailing}
-      - {eval_time: 20m, alertname: RdmaPathFailing}
-      - {eval_time: 20m, alertname: RdmaRailFailing}
+      - {eval_time: 20m, alertname: RdmaProbeFailing}
 
-  - name: a port that is down is reported once when probes go by its index
+  - name: a lost NIC
     interval: 1m
     input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="192.0.2.0/24",rail_index="0"}', values: 0x30}
-    alert_rule_test:
-      - {eval_time: 20m, alertname: RdmaPortFailing}
-      - {eval_time: 20m, alertname: RdmaPathFailing}
-
-  - name: a probe that stood aside raises nothing
-    interval: 1m
-    input_series:
-      - {series: 'up{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_stood_aside{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 1x30}
-      - {series: 'rdmabench_probe_error_info{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping",code="port_in_use"}', values: 1x30}
-    alert_rule_test:
-      - {eval_time: 20m, alertname: RdmaPortFailing}
-      - {eval_time: 20m, alertname: RdmaPathFailing}
-      - {eval_time: 20m, alertname: RdmaRailFailing}
-      - {eval_time: 20m, alertname: RdmabenchCannotProbe}
-
-  - name: a dead daemon is no RDMA fault, and nobody else is named for it
-    interval: 1m
-    input_series:
-      - {series: 'up{job="rdmabench",host="b"}', values: 0x30}
-      - {series: 'up{job="rdmabench-probe",host="b",peer="a"}', values: 0x30}
-      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_port_lost_info{host="a",device="mlx5_1",port="1"}', values: 1x30}
     alert_rule_test:
       - eval_time: 20m
-        alertname: RdmabenchDown
+        alertname: RdmaPortLost
         exp_alerts:
-          - exp_labels: {severity: warning, job: rdmabench, host: b}
-            exp_annotations: {summary: "b: rdmabenchd does not answer, so the host goes untested"}
-      - {eval_time: 20m, alertname: RdmaPortFailing}
-      - {eval_time: 20m, alertname: RdmaPathFailing}
-      - {eval_time: 20m, alertname: RdmabenchCannotProbe}
-
-  - name: probes that test nothing are noticed
-    interval: 1m
-    input_series:
-      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0x30}
-      - {series: 'up{job="rdmabench-probe",host="a",peer="c",rail="0",module="ping"}', values: 0x30}
-      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="d",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_rdma_failed{job="rdmabench-probe",host="a",peer="d",rail="0",module="ping"}', values: 1x30}
-    alert_rule_test:
-      - eval_time: 20m
-        alertname: RdmabenchCannotProbe
-        exp_alerts:
-          - exp_labels: {severity: warning, host: a}
-            exp_annotations: {summary: "a: 2 of its probes test nothing, though both daemons are up"}
-
-  - name: steady loss alerts, and one lost ping does not
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_probe_loss_ratio{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0.25x30}
-      - {series: 'rdmabench_probe_loss_ratio{job="rdmabench-probe",host="a",peer="c",rail="0",module="ping"}', values: 0x8 0.1 0x20}
-    alert_rule_test:
-      - eval_time: 19m
-        alertname: RdmaPathLossy
-        exp_alerts:
-          - exp_labels: {severity: warning, host: a, peer: b, rail: "0", module: ping}
-            exp_annotations: {summary: "a loses 25% of its packets with b on rail 0"}
-
-  - name: a lossy port is one alert
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_probe_loss_ratio{host="a",peer="b",rail="0",module="ping"}', values: 0x30}
-      - {series: 'rdmabench_probe_loss_ratio{host="b",peer="c",rail="0",module="ping"}', values: 0.25x30}
-      - {series: 'rdmabench_probe_loss_ratio{host="c",peer="a",rail="0",module="ping"}', values: 0.25x30}
-    alert_rule_test:
-      - eval_time: 19m
-        alertname: RdmaPortLossy
-        exp_alerts:
-          - exp_labels: {severity: warning, host: c, rail: "0", module: ping}
-            exp_annotations: {summary: "c: rail 0 loses packets with 2 healthy peers"}
-      - {eval_time: 19m, alertname: RdmaPathLossy}
-
-  - name: a port below its rail's rate
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_port_rate_bytes_per_second{host="a",device="mlx5_0",port="1",rail="0"}', values: 5e10x30}
-      - {series: 'rdmabench_port_rate_bytes_per_second{host="b",device="mlx5_0",port="1",rail="0"}', values: 5e10x30}
-      - {series: 'rdmabench_port_rate_bytes_per_second{host="c",device="mlx5_0",port="1",rail="0"}', values: 25e9x30}
-      - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="0"}', values: 1x30}
-      - {series: 'rdmabench_port_active{host="b",device="mlx5_0",port="1",rail="0"}', values: 1x30}
-      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 1x30}
-    alert_rule_test:
-      - eval_time: 20m
-        alertname: RdmaPortSlow
-        exp_alerts:
-          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
-            exp_annotations: {summary: "c: mlx5_0 port 1 negotiated less than its rail's usual rate"}
+          - exp_labels: {severity: critical, host: a, device: mlx5_1, port: "1"}
+            exp_annotations: {summary: "a: the port that was mlx5_1:1 is gone"}
 
   - name: counters alert when they rise, not for being high
     interval: 1m
     input_series:
+      - {series: 'up{job="rdmabench",host="a"}', values: 1x30}
+      - {series: 'up{job="rdmabench",host="c"}', values: 1x30}
       - {series: 'rdmabench_port_events_total{host="a",device="mlx5_0",port="1",rail="0",counter="link_downed",meaning="flaps"}', values: 200x30}
       - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="link_downed",meaning="flaps"}', values: 0+1x30}
       - {series: 'rdmabench_port_events_total{host="c",device="mlx5_0",port="1",rail="0",counter="carrier_down_count",meaning="flaps"}', values: 0+1x30}
@@ -201,6 +142,107 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0", counter: symbol_error, meaning: damage}
             exp_annotations: {summary: "c: symbol_error is rising on mlx5_0 port 1"}
+
+  - name: a probe that keeps failing, and that a suspect on another rail does not explain
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="c",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_suspect_info{host="b",scope="port",device="mlx5_1",port="1",rail="1",direction="both",reason="rdma_path_blocked",severity="critical"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RdmaProbeFailing}
+      - eval_time: 5m
+        alertname: RdmaProbeFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, peer: b, rail: "0", module: ping}
+            exp_annotations: {summary: "a fails ping with b on rail 0"}
+
+  - name: a suspect or a port that is down explains the probes at both ends, also when they go by its index
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="1",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="1",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="b",device="mlx5_1",port="1",rail="198.51.100.0/24",rail_index="1"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RdmaProbeFailing}
+
+  - name: one bad round of a job that runs every 4 minutes raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 1 _ _ _ 0 _ _ _ 0}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: RdmaProbeFailing}
+      - {eval_time: 8m, alertname: RdmaProbeFailing}
+      - {eval_time: 9m, alertname: RdmaProbeFailing}
+
+  - name: two bad rounds do
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 1 _ _ _ 1 _ _ _ 0}
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: RdmaProbeFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, host: b, peer: c, rail: "0", module: bandwidth}
+            exp_annotations: {summary: "b fails bandwidth with c on rail 0"}
+
+  - name: a probe that stood aside raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_stood_aside{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_error_info{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping",code="port_in_use"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: RdmaProbeFailing}
+      - {eval_time: 20m, alertname: RdmabenchCannotProbe}
+
+  - name: a dead daemon is no RDMA fault, and nobody else is named for it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench",host="b"}', values: 0x30}
+      - {series: 'up{job="rdmabench-probe",host="b",peer="a"}', values: 0x30}
+      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmabenchDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: rdmabench, host: b}
+            exp_annotations: {summary: "b: rdmabenchd does not answer, so the host goes untested"}
+      - {eval_time: 20m, alertname: RdmaProbeFailing}
+      - {eval_time: 20m, alertname: RdmabenchCannotProbe}
+
+  - name: probes that test nothing are noticed
+    interval: 1m
+    input_series:
+      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="b",rail="0",module="ping"}', values: 0x30}
+      - {series: 'up{job="rdmabench-probe",host="a",peer="c",rail="0",module="ping"}', values: 0x30}
+      - {series: 'probe_success{job="rdmabench-probe",host="a",peer="d",rail="0",module="ping"}', values: 0x30}
+      - {series: 'rdmabench_probe_rdma_failed{job="rdmabench-probe",host="a",peer="d",rail="0",module="ping"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmabenchCannotProbe
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations: {summary: "a: 2 of its probes test nothing, though both daemons are up"}
+
+  - name: a port below its rail's rate
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="a",device="mlx5_0",port="1",rail="0"}', values: 5e10x30}
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="b",device="mlx5_0",port="1",rail="0"}', values: 5e10x30}
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="c",device="mlx5_0",port="1",rail="0"}', values: 25e9x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="b",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RdmaPortSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 negotiated less than its rail's usual rate"}
 
   - name: findings and a refused config
     interval: 1m
@@ -221,44 +263,6 @@ tests:
           - exp_labels: {severity: warning, host: a}
             exp_annotations: {summary: "a: rdmabenchd refused its new config, and would not start with it"}
 
-  - name: one bad round of a job that runs every 4 minutes blames no port
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-    alert_rule_test:
-      - {eval_time: 10m, alertname: RdmaPortFailing}
-      - {eval_time: 11m, alertname: RdmaPortFailing}
-      - {eval_time: 12m, alertname: RdmaPortFailing}
-      - {eval_time: 13m, alertname: RdmaPortFailing}
-      - {eval_time: 13m, alertname: RdmaPathFailing}
-
-  - name: nor a rail
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-    alert_rule_test:
-      - {eval_time: 10m, alertname: RdmaRailFailing}
-      - {eval_time: 11m, alertname: RdmaRailFailing}
-      - {eval_time: 12m, alertname: RdmaRailFailing}
-      - {eval_time: 13m, alertname: RdmaRailFailing}
-
-  - name: two bad rounds do
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="b",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _ 0 _ _ _}
-      - {series: 'rdmabench_probe_rdma_failed{host="b",peer="c",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _}
-      - {series: 'rdmabench_probe_rdma_failed{host="c",peer="a",rail="0",module="bandwidth"}', values: 0 _ _ _ 0 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _ 1 _ _ _}
-    alert_rule_test:
-      - eval_time: 15m
-        alertname: RdmaPortFailing
-        exp_alerts:
-          - exp_labels: {severity: critical, host: c, rail: "0", module: bandwidth}
-            exp_annotations: {summary: "c: rail 0 fails bandwidth with 2 healthy peers"}
-
   - name: no targets at all
     interval: 1m
     alert_rule_test:
@@ -269,7 +273,7 @@ tests:
             exp_annotations: {summary: "Prometheus knows no rdmabenchd, so nothing is watched; look at its service discovery"}
       - {eval_time: 6m, alertname: RdmabenchNoProbes}
 
-  - name: hosts but no probes is one alert
+  - name: hosts but neither mesh nor probes is one alert
     interval: 1m
     input_series:
       - {series: 'up{job="rdmabench",host="a"}', values: 1x30}
@@ -280,9 +284,28 @@ tests:
         alertname: RdmabenchNoProbes
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "Prometheus knows no probe, so no RDMA path is tested; look at its service discovery"}
+            exp_annotations: {summary: "The mesh is off and Prometheus knows no probe, so no RDMA path is tested"}
       - {eval_time: 20m, alertname: RdmabenchNoTargets}
       - {eval_time: 20m, alertname: RdmaPortUntested}
+
+  - name: a port that the mesh has long known nothing of
+    interval: 1m
+    input_series:
+      - {series: 'up{job="rdmabench",host="a"}', values: 1x30}
+      - {series: 'up{job="rdmabench",host="c"}', values: 1x30}
+      - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      - {series: 'rdmabench_mesh_port_status{host="a",device="mlx5_0",port="1",rail="0",status="unknown"}', values: 1x9 stale}
+      - {series: 'rdmabench_mesh_port_status{host="a",device="mlx5_0",port="1",rail="0",status="ok"}', values: _x10 1x20}
+      - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      - {series: 'rdmabench_mesh_port_status{host="c",device="mlx5_0",port="1",rail="0",status="unknown"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RdmaPortUntested}
+      - eval_time: 20m
+        alertname: RdmaPortUntested
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: nothing tests mlx5_0 port 1, on rail 0"}
+      - {eval_time: 20m, alertname: RdmabenchNoProbes}
 
   - name: a port that no probe names, by rail or by index
     interval: 1m
@@ -297,15 +320,4 @@ tests:
         alertname: RdmaPortUntested
         exp_alerts:
           - exp_labels: {severity: warning, host: a, device: mlx5_2, port: "1", rail: odd, rail_index: "2"}
-            exp_annotations: {summary: "a: no probe tests mlx5_2 port 1, on rail odd"}
-
-  - name: a lost NIC
-    interval: 1m
-    input_series:
-      - {series: 'rdmabench_port_lost_info{host="a",device="mlx5_1",port="1"}', values: 1x30}
-    alert_rule_test:
-      - eval_time: 20m
-        alertname: RdmaPortLost
-        exp_alerts:
-          - exp_labels: {severity: critical, host: a, device: mlx5_1, port: "1"}
-            exp_annotations: {summary: "a: the port that was mlx5_1:1 is gone"}
+            exp_annotations: {summary: "a: nothing tests mlx5_2 port 1, on rail odd"}

@@ -64,16 +64,18 @@ class Prometheus:
     def query(self, expression: str) -> Any:
         return self.get("query", query=expression)["result"]
 
-    def alerts(self, *labels: str) -> set[tuple[str | None, ...]]:
+    def alerts(self, *labels: str) -> list[tuple[str | None, ...]]:
         """The name and these labels of each alert that fires."""
-        return {tuple(alert["labels"].get(label) for label in ("alertname", *labels))
-                for alert in self.get("alerts")["alerts"] if alert["state"] == "firing"}
+        return [tuple(alert["labels"].get(label) for label in ("alertname", *labels))
+                for alert in self.get("alerts")["alerts"] if alert["state"] == "firing"]
 
 
 def _write_config(directory: Path, seeds: Sequence[str], token: str, interval_s: int,
-                  addresses: Mapping[str, str], authority: Path | None) -> None:
+                  addresses: Mapping[str, str], authority: Path | None, probes: bool) -> None:
     (directory / "token").write_text(token)
     text = (CONTRIB / "prometheus.yml").read_text()
+    if probes:
+        text = re.sub(r"^#(?=  )", "", text[text.index("global:"):], flags=re.MULTILINE)
     for shipped, own in (("node1:14791", seeds[0]), ("node2:14791", seeds[-1]),
                          ("/etc/prometheus/rdmabench-token", "token"),
                          ("/etc/rdmabenchd/fleet-ca.pem", str(authority))):
@@ -98,13 +100,13 @@ def _write_config(directory: Path, seeds: Sequence[str], token: str, interval_s:
 @contextmanager
 def run_prometheus(directory: Path, seeds: Sequence[str], token: str, interval_s: int,
                    addresses: Mapping[str, str] | None = None,
-                   authority: Path | None = None) -> Iterator[Prometheus]:
+                   authority: Path | None = None, probes: bool = False) -> Iterator[Prometheus]:
     """The shipped config and rules, sped up, with `seeds` as the daemons that list the fleet.
 
     `addresses` has the loopback address of each target that this machine cannot call by its name.
-    Without `authority` the fleet has no TLS.
+    Without `authority` the fleet has no TLS. `probes` adds the optional job.
     """
-    _write_config(directory, seeds, token, interval_s, addresses or {}, authority)
+    _write_config(directory, seeds, token, interval_s, addresses or {}, authority, probes)
     server = Prometheus(*free_ports(1))
     log = directory / "prometheus.log"
     with serving(log, "prometheus", f"--config.file={directory}/prometheus.yml",
