@@ -16,6 +16,14 @@ enum status {
     STATUS_INTERRUPTED = 130,
 };
 
+/* Those of `check` and `fleet`, which are a Nagios plugin's. */
+enum plugin_status {
+    PLUGIN_OK,
+    PLUGIN_WARNING,
+    PLUGIN_CRITICAL,
+    PLUGIN_UNKNOWN,
+};
+
 /* A flag that is no field of a request. A list of them ends with one that has no name. */
 struct flag {
     const char *name;  /* without its dashes */
@@ -71,6 +79,7 @@ extern const struct command command_cancel;
 extern const struct command command_list;
 extern const struct command command_host;
 extern const struct command command_check;
+extern const struct command command_fleet;
 extern const struct command command_compare;
 extern const struct command command_perftest;
 
@@ -79,3 +88,6 @@ const char *invocation_flag(const struct invocation *invocation, const char *nam
 
 /* The exit status for a test's or a sweep's verdict; STATUS_OK while it has none. */
 int status_of_verdict(const json_t *document);
+
+/* The exit status for the `status` of a check or of the fleet. */
+enum plugin_status plugin_status_of(const json_t *document);

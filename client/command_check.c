@@ -15,13 +15,6 @@
 #define DAEMON_RATIO 0.875
 #define CALL_RATIO 0.95
 
-enum plugin_status {
-    PLUGIN_OK,
-    PLUGIN_WARNING,
-    PLUGIN_CRITICAL,
-    PLUGIN_UNKNOWN,
-};
-
 static const char *const status_names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
 
 static const struct flag check_flags[] = {
@@ -32,6 +25,7 @@ static const struct flag check_flags[] = {
     {"bandwidth", NULL, "Measure each port's bandwidth too"},
     {"min-bits-per-s", "RATE", "The lowest bandwidth that passes; implies --bandwidth"},
     {"min-link-ratio", "RATIO", "The same as a share of the link's rate; by default 0.5"},
+    {"no-mesh", NULL, "Send pings even when the mesh has a fresh answer"},
     {"nhc", NULL, "Exit with 0 unless the status is critical"},
     {0},
 };
@@ -96,15 +90,6 @@ static void print_perfdata(const json_t *report)
     }
 }
 
-static enum plugin_status status_of(const json_t *report)
-{
-    enum plugin_status status = PLUGIN_OK;
-    while (status < PLUGIN_UNKNOWN &&
-           strcasecmp(reply_text(report, "status", ""), status_names[status]) != 0)
-        status++;
-    return status;
-}
-
 static bool read_timeout(const struct invocation *invocation, double *timeout_s, struct http *http)
 {
     const char *text = invocation_flag(invocation, "timeout");
@@ -129,6 +114,7 @@ static json_t *ask(const struct invocation *invocation, struct http *http)
     for (size_t i = 0; i < ARRAY_LENGTH(passed_on); i++)
         http_path_query(path, passed_on[i].parameter,
                         invocation_flag(invocation, passed_on[i].flag));
+    http_path_query(path, "mesh", invocation_flag(invocation, "no-mesh") ? "false" : NULL);
     http->timeout_ms = lround(timeout_s * CALL_RATIO * 1000);
     if (invocation_flag(invocation, "accept")) {
         json_t *accepted = http_post(http, "/v1/check/accept", NULL);
@@ -150,7 +136,7 @@ static int run_check(struct invocation *invocation)
         report = json_pack("{s:n, s:s, s:s, s:[]}", "host", "status", "unknown", "summary", summary,
                            "ports");
     }
-    enum plugin_status status = status_of(report);
+    enum plugin_status status = plugin_status_of(report);
     if (invocation_flag(invocation, "json")) {
         output_json(report);
     } else {

@@ -1,9 +1,8 @@
 /* rdmabench list: a host's history. */
 #include <string.h>
-#include <time.h>
 
-#include "base/clock.h"
 #include "http.h"
+#include "local_time.h"
 #include "reply.h"
 #include "report.h"
 
@@ -33,10 +32,11 @@ static void add_figure(struct table *table, const json_t *test, const char *dire
 
 static void begin_row(struct table *table, const json_t *document)
 {
-    char time[REPORT_TIME_BYTES];
+    char time[CLOCK_TEXT_BYTES];
     table_row(table);
     table_cell(table, STYLE_PLAIN, "%s", reply_text(document, "id", "?"));
-    table_cell(table, STYLE_PLAIN, "%s", report_created(document, time));
+    table_cell(table, STYLE_PLAIN, "%s",
+               local_time_show(reply_text(document, "created_at", ""), time));
 }
 
 static void end_row(struct table *table, const json_t *document)
@@ -111,24 +111,6 @@ static void print_page(const json_t *page)
         output_error("there are more: add --cursor %s", reply_text(page, "next_cursor", ""));
 }
 
-/* The table shows local times, so one without a zone is local. Other text is the daemon's to judge.
- */
-static const char *with_zone(const char *text, char out[CLOCK_TEXT_BYTES])
-{
-    static const char *const formats[] = {"%F ", "%F %R ", "%F %T ", "%FT%R ", "%FT%T "};
-    for (size_t i = 0; text && strspn(text, "0123456789") == 4 && i < ARRAY_LENGTH(formats); i++) {
-        struct tm local = {.tm_isdst = -1};
-        const char *rest = strptime(text, formats[i], &local);
-        int day = local.tm_mday;
-        time_t seconds = rest && !*rest ? mktime(&local) : -1;
-        if (seconds >= 0 && local.tm_mday == day) {
-            clock_format((int64_t)seconds * 1000, out);
-            return out;
-        }
-    }
-    return text;
-}
-
 static json_t *fetch(struct http *http, const struct invocation *invocation, const char *collection,
                      const char *cursor)
 {
@@ -139,7 +121,7 @@ static json_t *fetch(struct http *http, const struct invocation *invocation, con
         const char *value =
             strcmp(flag->name, "cursor") == 0 ? cursor : invocation_flag(invocation, flag->name);
         bool is_time = strcmp(flag->value, "TIME") == 0;
-        http_path_query(path, flag->name, is_time ? with_zone(value, zoned) : value);
+        http_path_query(path, flag->name, is_time ? local_time_read(value, zoned) : value);
     }
     return http_get(http, path);
 }

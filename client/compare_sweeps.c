@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "compare.h"
+#include "local_time.h"
 #include "reply.h"
 #include "report.h"
 #include "sweep.h"
@@ -147,11 +148,12 @@ static void print_suspects(const json_t *rows)
 static void print(json_t *const sweeps[2], const json_t *comparison)
 {
     for (size_t i = 0; i < 2; i++) {
-        char time[REPORT_TIME_BYTES];
+        char time[CLOCK_TEXT_BYTES];
         const json_t *summary = reply_get(sweeps[i], "summary");
         output_print(STYLE_PLAIN,
                      "%c: sweep %s  %s  %s: %.0f links passed, %.0f failed, %.0f untested\n",
-                     "ab"[i], reply_text(sweeps[i], "id", "?"), report_created(sweeps[i], time),
+                     "ab"[i], reply_text(sweeps[i], "id", "?"),
+                     local_time_show(reply_text(sweeps[i], "created_at", ""), time),
                      reply_text(sweeps[i], "verdict", reply_text(sweeps[i], "state", "?")),
                      reply_number(summary, "passed"), reply_number(summary, "failed"),
                      reply_number(summary, "inconclusive"));

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compare.h"
+#include "local_time.h"
 #include "reply.h"
 #include "report.h"
 
@@ -134,9 +135,10 @@ static void print(json_t *const tests[2], const json_t *comparison)
 {
     for (size_t i = 0; i < 2; i++) {
         char kind[96];
-        char time[REPORT_TIME_BYTES];
+        char time[CLOCK_TEXT_BYTES];
         output_print(STYLE_PLAIN, "%c: test %s  %s  %s  %s -> %s  %s\n", "ab"[i],
-                     reply_text(tests[i], "id", "?"), report_created(tests[i], time),
+                     reply_text(tests[i], "id", "?"),
+                     local_time_show(reply_text(tests[i], "created_at", ""), time),
                      report_kind(tests[i], kind, sizeof kind), report_host(tests[i], "local"),
                      report_host(tests[i], "remote"),
                      reply_text(tests[i], "verdict", reply_text(tests[i], "state", "?")));

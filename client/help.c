@@ -16,7 +16,8 @@ void help_overview(void)
          "The token comes from --token-file, RDMABENCH_TOKEN, RDMABENCH_TOKEN_FILE or\n"
          "/etc/rdmabenchd/token. rdmabench COMMAND --help lists a command's flags.\n\n"
          "Exit status: 0 pass, 1 fail, 2 bad usage or a refused request, 3 inconclusive,\n"
-         "4 no answer from the daemon, 130 interrupted.");
+         "4 no answer from the daemon, 130 interrupted. For check and fleet: 0 ok,\n"
+         "1 warning, 2 critical, 3 unknown.");
 }
 
 static void print_flag(const struct flag_view *flag, void *arg)

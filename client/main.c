@@ -16,6 +16,7 @@ const struct command *const commands[] = {
     &command_sweep,
     &command_host,
     &command_check,
+    &command_fleet,
     &command_list,
     &command_show,
     &command_watch,

@@ -90,11 +90,23 @@ bool output_error(const char *format, ...)
     return false;
 }
 
+static void write_json(const json_t *json, size_t layout)
+{
+    /* JSON leaves the control characters above ASCII as they are, and some terminals obey them. */
+    size_t escapes = isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0;
+    output_progress_clear();
+    json_dumpf(json, stdout, layout | escapes | JSON_REAL_PRECISION(15) | JSON_ENCODE_ANY);
+    putchar('\n');
+}
+
 void output_json(const json_t *json)
 {
-    output_progress_clear();
-    json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENCODE_ANY);
-    putchar('\n');
+    write_json(json, JSON_INDENT(2));
+}
+
+void output_json_line(const json_t *json)
+{
+    write_json(json, JSON_COMPACT);
 }
 
 void output_completion(const char *typed, const char *dashes, const char *name)

@@ -25,6 +25,7 @@ void output_print(enum style style, const char *format, ...) __attribute__((form
 bool output_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 void output_json(const json_t *json);
+void output_json_line(const json_t *json);
 
 /* Offers the shell `dashes` and `name` as one word, if that begins with `typed`. */
 void output_completion(const char *typed, const char *dashes, const char *name);

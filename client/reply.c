@@ -66,3 +66,12 @@ int status_of_verdict(const json_t *document)
     bool open = !reply_is_finished(document);
     return open || reply_is(document, "verdict", "pass") ? STATUS_OK : STATUS_INCONCLUSIVE;
 }
+
+enum plugin_status plugin_status_of(const json_t *document)
+{
+    if (reply_is(document, "status", "ok"))
+        return PLUGIN_OK;
+    if (reply_is(document, "status", "warning"))
+        return PLUGIN_WARNING;
+    return reply_is(document, "status", "critical") ? PLUGIN_CRITICAL : PLUGIN_UNKNOWN;
+}

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/text.h"
 #include "reply.h"
@@ -226,15 +225,4 @@ void report_test(const json_t *test)
     print_results(test);
     print_checks(reply_get(test, "checks"));
     print_outcome(test);
-}
-
-const char *report_created(const json_t *document, char out[REPORT_TIME_BYTES])
-{
-    int64_t wall_ms = 0;
-    struct tm local;
-    text_copy(out, REPORT_TIME_BYTES, "-");
-    if (units_parse_time(reply_text(document, "created_at", ""), &wall_ms) &&
-        localtime_r(&(time_t){wall_ms / 1000}, &local))
-        strftime(out, REPORT_TIME_BYTES, "%F %T", &local);
-    return out;
 }

@@ -5,8 +5,6 @@
 
 #include "table.h"
 
-#define REPORT_TIME_BYTES 32
-
 /* Everything: who tested whom, the figures, checks, warnings, the verdict and any error. */
 void report_test(const json_t *test);
 
@@ -15,6 +13,3 @@ const char *report_kind(const json_t *test, char *out, size_t size);
 
 /* The name of the host on the side "local" or "remote"; any other side's own name. */
 const char *report_host(const json_t *test, const char *side);
-
-/* When a test or a sweep was created, in local time. Returns `out`. */
-const char *report_created(const json_t *document, char out[REPORT_TIME_BYTES]);
