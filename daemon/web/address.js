@@ -19,7 +19,7 @@ export function href(page, id = '', parameters = {}) {
 
 export function currentAddress() {
   const [, page, id, query] = /^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
-  return {page: page || 'host', id: decodeURIComponent(id), query: new URLSearchParams(query)};
+  return {page: page || 'fleet', id: decodeURIComponent(id), query: new URLSearchParams(query)};
 }
 
 /**

@@ -4,8 +4,20 @@ import {linear} from './scale.js';
 import {muted} from './widgets.js';
 
 /** @typedef {[x: number, y: number]} Point */
-/** @typedef {{name: string, colour: string, dashed: boolean, points: Point[]}} Series */
-/** @typedef {{format: (value: number) => string, scaler?: import('./scale.js').Scaler}} Axis */
+/**
+ * @typedef {object} Series
+ * @property {string} name
+ * @property {string} colour
+ * @property {boolean} dashed
+ * @property {Point[]} points
+ * @property {number} [reach] points further apart than this in x are not joined
+ */
+/**
+ * @typedef {object} Axis
+ * @property {(value: number) => string} format
+ * @property {(value: number) => string} [label] a shorter form, for the ticks of x
+ * @property {import('./scale.js').Scaler} [scaler]
+ */
 /** @typedef {{x: (value: number) => number, y: (value: number) => number}} Place */
 
 const HEIGHT = 250;
@@ -13,6 +25,7 @@ const MARGIN = {left: 68, right: 24, top: 10, bottom: 24};
 const TICK_WIDTH = 80;
 const LABEL_WIDTH = 56;
 const MOST_DOTS = 32;
+const SHORTEST_LINE = 4;
 
 /** @param {Omit<Series, 'points' | 'name'>} series */
 export const key = ({colour, dashed}) =>
@@ -37,21 +50,40 @@ function spaced(ticks, place) {
 }
 
 /**
+ * The runs of points between gaps.
+ * @param {Series} series
+ */
+function runsOf({points, reach = Infinity}) {
+  /** @type {Point[][]} */
+  const runs = [];
+  points.forEach((point, i) => {
+    if (i === 0 || point[0] - points[i - 1][0] > reach) runs.push([]);
+    runs[runs.length - 1].push(point);
+  });
+  return runs;
+}
+
+/**
  * @param {Series} series
  * @param {Place} place
  * @param {boolean} steps
  */
-function drawSeries({colour, dashed, points}, place, steps) {
-  if (!points.length) return null;
-  const style = dashed ? 'dashed' : '';
-  const line =
-    points.map(([x, y]) => `${place.x(x).toFixed(1)},${place.y(y).toFixed(1)}`).join(' ');
-  const feet = [points[points.length - 1], points[0]].map(([x]) => `${place.x(x)},${place.y(0)}`);
-  return svg('g', {class: colour},
-    steps && svg('polygon', {class: 'area', points: `${line} ${feet.join(' ')}`}),
-    svg('polyline', {class: `line ${style}`, points: line}),
-    !steps && points.length <= MOST_DOTS && points.map(([x, y]) =>
-      svg('circle', {class: `dot ${style}`, cx: place.x(x), cy: place.y(y), r: 3})));
+function drawSeries(series, place, steps) {
+  const style = series.dashed ? 'dashed' : '';
+  const dotted = !steps && !series.reach && series.points.length <= MOST_DOTS;
+  return runsOf(series).map((points) => {
+    const line =
+      points.map(([x, y]) => `${place.x(x).toFixed(1)},${place.y(y).toFixed(1)}`).join(' ');
+    const ends = [points[points.length - 1], points[0]];
+    const feet = ends.map(([x]) => `${place.x(x)},${place.y(0)}`);
+    // A run that is too short to show as a line gets dots.
+    const short = place.x(ends[0][0]) - place.x(ends[1][0]) < SHORTEST_LINE;
+    return svg('g', {class: series.colour},
+      steps && svg('polygon', {class: 'area', points: `${line} ${feet.join(' ')}`}),
+      svg('polyline', {class: `line ${style}`, points: line}),
+      (dotted || short) && points.map(([x, y]) =>
+        svg('circle', {class: `dot ${style}`, cx: place.x(x), cy: place.y(y), r: 3})));
+  });
 }
 
 /**
@@ -155,8 +187,9 @@ export class Chart {
         points.length > 0 &&
           svg('text', {x: left - 8, y: 4, 'text-anchor': 'end'}, tick ? y.format(tick) : '0'))),
       points.length > 0 && spaced(across.ticks, place).map((tick) =>
-        svg('text', {x: place.x(tick), y: HEIGHT - 5, 'text-anchor': 'middle'}, x.format(tick))),
-      drawn.map((series) => drawSeries(series, place, steps)),
+        svg('text', {x: place.x(tick), y: HEIGHT - 5, 'text-anchor': 'middle'},
+          (x.label ?? x.format)(tick))),
+      drawn.flatMap((series) => drawSeries(series, place, steps)),
       this.cursor !== null &&
         svg('path', {class: 'cursor', d: `M${place.x(this.cursor)} ${top}V${bottom}`}));
   }

@@ -14,14 +14,41 @@ export function fill(element, ...children) {
 }
 
 /**
- * Like fill, but where nothing would change it keeps the focus and any selected text.
+ * Gives `old` the attributes and children of `next`, changing only what differs.
+ * @param {Element} old
+ * @param {Element} next
+ */
+function update(old, next) {
+  for (const name of old.getAttributeNames()) {
+    if (!next.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const {name, value} of next.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  const [had, wanted] = [[...old.childNodes], [...next.childNodes]];
+  had.forEach((node, i) => {
+    const other = wanted[i];
+    if (!other) {
+      node.remove();
+    } else if (node instanceof Element && node.nodeName === other.nodeName) {
+      update(node, /** @type {Element} */ (other));
+    } else if (!node.isEqualNode(other)) {
+      node.replaceWith(other);
+    }
+  });
+  old.append(...wanted.slice(had.length));
+}
+
+/**
+ * Like fill, but it keeps the elements that are there, and so the focus, a click that has begun,
+ * and selected text that did not change. The children must have no listeners of their own.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function refill(element, ...children) {
   const next = /** @type {Element} */ (element.cloneNode());
   fill(next, ...children);
-  if (!next.isEqualNode(element)) fill(element, [...next.childNodes]);
+  update(element, next);
 }
 
 /**

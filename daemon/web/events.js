@@ -1,4 +1,4 @@
-// Following a test or a sweep. EventSource cannot send a token, so this reads the stream itself.
+// Following a test, a sweep or the fleet. EventSource cannot send a token, so it is not used.
 import {Problem, call} from './api.js';
 
 const RETRY_MS = 1000;
@@ -36,7 +36,7 @@ async function* readEvents(response) {
 
 /**
  * Passes on every event up to `result`, connecting again whenever the stream breaks.
- * @param {string} path of the test or sweep
+ * @param {string} path of the test, the sweep or the fleet
  * @param {AbortSignal} signal
  * @param {(name: string, data: any) => boolean | void} onEvent also gets `offline` at each break.
  *     It returns true to have the stream begun anew.

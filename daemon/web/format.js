@@ -53,10 +53,14 @@ export const words = (code) => code.replaceAll('_', ' ').replace('pcie', 'PCIe')
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** @param {string} stamp RFC 3339; shown in the reader's time zone */
+/** @param {string | number} stamp RFC 3339, or milliseconds; shown in the reader's time zone */
 export const time = (stamp) => new Date(stamp).toLocaleString('en-GB', {
   day: 'numeric', month: 'short', hour: '2-digit', minute: '2-digit', second: '2-digit',
 });
+
+/** @param {number} ms */
+export const hourAndMinute = (ms) =>
+  new Date(ms).toLocaleTimeString('en-GB', {hour: '2-digit', minute: '2-digit'});
 
 /** @param {{device: string | null, port: number | null} | null} end */
 export const port = (end) => (end?.device ? `${end.device}:${end.port}` : NONE);

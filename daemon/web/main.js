@@ -3,9 +3,11 @@ import {currentAddress, noteLeft} from './address.js';
 import {Problem} from './api.js';
 import {comparePage} from './compare_page.js';
 import {fill} from './dom.js';
+import {fleetPage} from './fleet_page.js';
 import {historyPage} from './history_page.js';
 import {hostPage} from './host_page.js';
 import {linkPage} from './link_page.js';
+import {portPage} from './port_page.js';
 import {newSweepPage, newTestPage} from './start_page.js';
 import {sweepListPage} from './sweep_list_page.js';
 import {sweepPage} from './sweep_page.js';
@@ -16,6 +18,8 @@ import {button, buttonLink, empty, heading, muted, problemNotice, row, stack} fr
 
 /** @type {Map<string, (visit: import('./types.js').Visit) => Promise<void>>} */
 const PAGES = new Map([
+  ['fleet', fleetPage],
+  ['port', portPage],
   ['host', hostPage],
   ['new-test', newTestPage],
   ['tests', (visit) => (visit.id ? testPage(visit) : historyPage(visit))],
@@ -34,7 +38,7 @@ const scrolled = new Map();
 /** @param {import('./types.js').Visit} visit */
 async function unknownPage({root}) {
   fill(root, heading('No such page'),
-    empty('Nothing is here', 'The link may be cut short.', buttonLink('Go to this host', '#/')));
+    empty('Nothing is here', 'The link may be cut short.', buttonLink('Go to the fleet', '#/')));
 }
 
 /** @param {string} page */

@@ -60,3 +60,26 @@ export const decades = (values, most) => logarithmic(values, (low, high) => {
  */
 export const sizes = (values) =>
   logarithmic(values, () => [...new Set(values)].sort((a, b) => a - b));
+
+const MINUTE_MS = 60e3;
+
+/**
+ * The last `span` milliseconds, with ticks at round times of the reader's zone. It reaches to the
+ * present, so that a line that stopped is seen to, and to any value of a clock that differs.
+ * @param {number[]} values
+ * @param {number} most
+ * @param {number} span
+ * @returns {Scale}
+ */
+export function times(values, most, span) {
+  const end = Math.max(Date.now(), largest(values));
+  const start = values.reduce((a, b) => Math.min(a, b), end - span);
+  const step = [1, 2, 5, 10, 30, 60, 120, 240, 360, 720].map((minutes) => minutes * MINUTE_MS)
+    .find((each) => each * most >= end - start) ?? end - start;
+  const zone = new Date(end).getTimezoneOffset() * MINUTE_MS;
+  const first = Math.ceil((start - zone) / step) * step + zone;
+  return {
+    ticks: Array.from({length: Math.floor((end - first) / step) + 1}, (_, i) => first + i * step),
+    share: (value) => (value - start) / (end - start),
+  };
+}

@@ -1,7 +1,9 @@
 // What an ended sweep says in words and tables: suspects, totals, rails, lost hosts, its plan.
 import {el} from './dom.js';
 import * as format from './format.js';
-import {UNJUDGED, endpointName, isJudged, linkHref, railName, sweepUnit} from './sweep_terms.js';
+import {
+  OPEN_SUSPECTS, UNJUDGED, endpointName, isJudged, linkHref, railName, suspectTitle, sweepUnit,
+} from './sweep_terms.js';
 import {
   advice, card, folded, notice, stack, table, tile, tiles, verdictBadge,
 } from './widgets.js';
@@ -10,26 +12,10 @@ import {
 /** @typedef {import('./types.js').Summary} Summary */
 /** @typedef {import('./types.js').Suspect} Suspect */
 
-/** More would push the maps out of sight. */
-const OPEN_SUSPECTS = 4;
-/** @type {Record<string, string>} */
-const WAYS = {send: 'sending', receive: 'receiving', both: 'both ways'};
-
-/** @param {Suspect} suspect */
-function suspectName({scope, endpoints, direction}) {
-  if (scope === 'host') return `Host ${endpoints[0].host}`;
-  if (scope === 'rail') return `Rail ${endpoints[0].rail}`;
-  const arrow = {send: ' → ', receive: ' ← '}[direction] ?? ' ⇄ ';
-  const names = endpoints.map(endpointName);
-  if (scope === 'path') return `Path ${names.join(arrow)}`;
-  return scope === 'port' ? `Port ${names.join(', ')}` : `Undecided: ${names.join(' or ')}`;
-}
-
 /** @param {Sweep} sweep @param {Suspect} suspect */
 function suspectNotice(sweep, suspect) {
   const {detail, error, retests: [retest]} = suspect.evidence;
-  const made = notice(suspect.scope === 'undecided' ? 'unsure' : 'bad',
-    [suspectName(suspect), WAYS[suspect.direction], format.words(suspect.reason)].join(' · '),
+  const made = notice(suspect.scope === 'undecided' ? 'unsure' : 'bad', suspectTitle(suspect),
     [`${detail} `, retest && el('a', {href: linkHref(sweep.id, retest)}, 'See a retest')],
     error && advice(error.hint));
   made.removeAttribute('role');

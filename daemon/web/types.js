@@ -183,6 +183,50 @@
  * @property {{code: string, severity: string, detail: string, hint: string}[]} findings
  */
 
+/** @typedef {'ok' | 'unknown' | 'warning' | 'critical'} Status */
+/** @typedef {{status: Status, detail: string | null}} Health */
+/** @typedef {Health & {device: string, port: number, rail: string | null}} PortHealth */
+
+/**
+ * @typedef {Suspect & {id: string, severity: Status, since: string,
+ *     confirm: {hosts: string[], rails?: string[], test: {kind: string, duration_s?: number}} |
+ *         null}} FleetSuspect
+ */
+/**
+ * @typedef {PortHealth & {peers: number, send_loss_ratio: Figure, receive_loss_ratio: Figure,
+ *     p50_ns: Figure}} FleetPort
+ */
+/** @typedef {Health & {host: string, ports: FleetPort[]}} FleetHost */
+/**
+ * @typedef {Health & {host: string, gathered_at: string, rails: string[],
+ *     suspects: FleetSuspect[], hosts: FleetHost[]}} Fleet
+ */
+
+/**
+ * @typedef {object} FleetHistory
+ * @property {(FleetSuspect & {until: string | null, ended: string | null})[]} suspects
+ * @property {(Sweep & {coordinator: string})[]} sweeps
+ * @property {string[]} unanswered
+ * @property {boolean} truncated
+ */
+
+/** @typedef {{probes: number, lost: number, loss_ratio: Figure}} Loss */
+/** @typedef {{p50_ns: number, p99_ns: number} | null} Times */
+/**
+ * @typedef {{send: Loss, receive: Loss, round_trip: Times, wire: Times, responder: Times,
+ *     prober: Times}} MeshFigures
+ */
+/**
+ * @typedef {PortHealth & {short: MeshFigures, long: MeshFigures,
+ *     peers: {host: string, device: string, port: number, status: string,
+ *         clock: 'nic' | 'host' | null, short: MeshFigures, long: MeshFigures}[]}} MeshPort
+ */
+/**
+ * @typedef {{step_s: number, points: {time: string, send_loss_ratio: Figure,
+ *     receive_loss_ratio: Figure, p50_ns: Figure, p99_ns: Figure}[]}} PortSeries
+ */
+/** @typedef {{host: string, port: MeshPort, recent: PortSeries, day: PortSeries}} PortReport */
+
 /**
  * @typedef {object} Schema
  * @property {string} [description]

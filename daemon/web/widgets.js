@@ -4,9 +4,9 @@ import {el, fill} from './dom.js';
 import {capital, words} from './format.js';
 
 /** @typedef {import('./dom.js').Child} Child */
-/** @typedef {'good' | 'bad' | 'unsure' | 'plain'} Tone */
+/** @typedef {'good' | 'bad' | 'unsure' | 'unknown' | 'plain'} Tone */
 
-const SIGNS = {good: '✓', bad: '✕', unsure: '!', plain: '•'};
+export const SIGNS = {good: '✓', bad: '✕', unsure: '!', unknown: '?', plain: '•'};
 /** @type {Record<string, Tone>} */
 const VERDICT_TONES = {pass: 'good', fail: 'bad', inconclusive: 'unsure'};
 

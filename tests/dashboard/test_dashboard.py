@@ -61,7 +61,7 @@ def test_the_read_only_token_shows_all_and_starts_nothing(browser, daemon, tmp_p
     browser.enter(token=token + "\n")
     browser.see("The token is read-only", ".notice")
     assert not browser.find("button.primary").is_enabled()
-    browser.visit(host)
+    browser.visit(host, "host")
     browser.see("The token is read-only", ".heading")
     assert host.api.host_info()["read_only"] is False
 
@@ -70,7 +70,7 @@ def test_the_host_page_shows_ports_and_findings(browser, sim):
     host, = sim(1, ports=2, config="[daemon]\nhost_name = gpu17\n")
     host.nic.ports[1].down()
     finding, = host.api.host_info()["findings"]
-    browser.open(host)
+    browser.open(host, "host")
     browser.see("gpu17", "h1")
     assert finding["detail"] in browser.see(finding["hint"].replace("`", ""), "[role=alert]")
     up, down = browser.rows(card("Ports"))
@@ -85,7 +85,8 @@ def test_the_host_page_shows_ports_and_findings(browser, sim):
 def test_empty_and_error_states_explain_themselves(browser, daemon, fabric):
     host = daemon(token=None, env=fabric.add_host(ports=0).env())
     for address, text in [
-        ("", "No RDMA ports"), ("tests", "No tests yet"), ("tests?peer=x", "No test matches"),
+        ("", host.api.get("/v1/fleet").json["detail"]), ("host", "No RDMA ports"),
+        ("tests", "No tests yet"), ("tests?peer=x", "No test matches"),
         ("sweeps", "No sweeps yet"), ("compare", "Two tests are needed"),
         ("tests?since=soon", host.api.get("/v1/tests", since="soon").json["detail"]),
         ("tests/none", host.api.get("/v1/tests/none").json["detail"]),
@@ -95,7 +96,7 @@ def test_empty_and_error_states_explain_themselves(browser, daemon, fabric):
         browser.open(host, address)
         browser.see(text)
     host.stop()
-    browser.visit(host)
+    browser.visit(host, "host")
     browser.see("The daemon does not answer")
     host.start()
     browser.click("Try again")
@@ -244,7 +245,8 @@ def test_an_error_shows_its_hint_and_no_text_becomes_markup(browser, sim):
     assert MARKUP in test["error"]["detail"]
     browser.open(first, f"tests/{test['id']}")
     assert MARKUP in browser.see(test["error"]["hint"].replace("`", ""), ".notice")
-    for address in (f"tests/{test['id']}", "tests", "", f"compare?a={test['id']}&b={test['id']}"):
+    for address in (f"tests/{test['id']}", "tests", "host",
+                    f"compare?a={test['id']}&b={test['id']}"):
         browser.visit(first, address)
         browser.see(f"<b>={MARKUP}")
         assert browser.texts("main img") == []
@@ -327,7 +329,7 @@ def test_the_theme_follows_the_system_until_it_is_chosen(browser, daemon):
         colour = browser.run("return getComputedStyle(document.documentElement).backgroundColor")
         return int(re.search(r"\d+", colour)[0]) < 128
 
-    browser.open(daemon(token=None))
+    browser.open(daemon(token=None), "host")
     browser.see("Ports")
     assert not is_dark()
     browser.prefer("dark")
@@ -343,7 +345,7 @@ def test_a_test_can_be_started_with_the_keyboard_alone(browser, sim):
     browser.visit(first)
     browser.see("Enter a token")
     browser.press(TOKEN, Keys.ENTER)
-    browser.see("Ports")
+    browser.see("No fleet to watch")
     for _ in range(20):
         if browser.driver.switch_to.active_element.text == "New test":
             break
