@@ -178,6 +178,8 @@ static void prepare_process(void)
 #ifdef M_MXFAST
     /* JSON frees thousands of small blocks, and each large allocation would sweep them all up. */
     mallopt(M_MXFAST, 0);
+    /* Each port's threads would otherwise keep a heap of their own. */
+    mallopt(M_ARENA_MAX, 4);
 #endif
     limit_prefer_self_for_oom();
     evthread_use_pthreads();

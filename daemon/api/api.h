@@ -25,6 +25,7 @@ struct api {
     struct run_test_services runs;
     struct fleet_services fleet;
     struct fleet_watch *fleet_watch; /* while anybody waits for the fleet's view */
+    unsigned fleet_histories;        /* that are being gathered */
     struct known_ports *known;       /* for the thread of `offload` */
     bool reload_failed;
     int port; /* that it listens on */

@@ -5,6 +5,9 @@
 #include "http/parameter.h"
 #include "store/store.h"
 
+/* Each has every host read its disk. */
+#define MOST_HISTORIES 8
+
 static void handle_mesh(struct exchange *exchange, void *arg)
 {
     struct api *api = arg;
@@ -26,13 +29,21 @@ static void handle_events(struct exchange *exchange, void *api)
 struct fleet_request {
     struct exchange *exchange;
     struct fleet_query *query;
+    unsigned *count; /* that includes it, or NULL */
 };
+
+static void release(struct fleet_request *request)
+{
+    if (request->count)
+        --*request->count;
+    free(request);
+}
 
 static void on_done(json_t *document, const struct problem *problem, void *arg)
 {
     struct fleet_request *request = arg;
     exchange_reply_read(document, problem, request->exchange);
-    free(request);
+    release(request);
 }
 
 static void on_left(void *arg)
@@ -41,7 +52,7 @@ static void on_left(void *arg)
     if (request->query)
         fleet_query_cancel(request->query);
     exchange_refuse_with(request->exchange, 503, "unavailable", "The request was given up.");
-    free(request);
+    release(request);
 }
 
 /* NULL and `problem` when the caller cannot be kept waiting. */
@@ -63,14 +74,20 @@ static void handle_history(struct exchange *exchange, void *arg)
     const char *since = exchange_parameter(exchange, "since");
     struct store_filter filter = {0};
     struct problem problem;
-    struct fleet_request *request =
-        store_filter_set(&filter, "since", since ? since : "24h", &problem)
-            ? hold(exchange, &problem)
-            : NULL;
-    if (!request)
+    bool may_ask = store_filter_set(&filter, "since", since ? since : "24h", &problem) &&
+                   (api->fleet_histories < MOST_HISTORIES ||
+                    problem_set(&problem, 429, "limit_exceeded",
+                                "The fleet's history is being gathered for %d callers already.",
+                                MOST_HISTORIES));
+    struct fleet_request *request = may_ask ? hold(exchange, &problem) : NULL;
+    if (!request) {
         exchange_refuse(exchange, &problem);
-    else if (!(request->query = fleet_ask_history(&api->fleet, api->runs.config, filter.since_ms,
-                                                  on_done, request)))
+        return;
+    }
+    ++*(request->count = &api->fleet_histories);
+    request->query =
+        fleet_ask_history(&api->fleet, api->runs.config, filter.since_ms, on_done, request);
+    if (!request->query)
         on_left(request);
 }
 

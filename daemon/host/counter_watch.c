@@ -26,18 +26,23 @@ static void choose_counters(struct counter_watch *watch)
     counters_free(&all);
 }
 
+static bool is_called(const struct ibv_device *device, const char *wanted)
+{
+    char name[IBV_SYSFS_NAME_MAX];
+    device_name(device, name);
+    return strcmp(name, wanted) == 0;
+}
+
 static void find_port(struct counter_watch *watch, const char *device, int port, const char *netdev)
 {
+    counter_watch_close(watch);
     watch->list = ibv_get_device_list(NULL);
-    for (struct ibv_device **each = watch->list; each && *each; each++) {
-        char name[IBV_SYSFS_NAME_MAX];
-        device_name(*each, name);
-        if (strcmp(name, device) == 0) {
+    for (struct ibv_device **each = watch->list; each && *each; each++)
+        if (is_called(*each, device)) {
             watch->port = port_counters_locate(*each, port, netdev);
             choose_counters(watch);
             return;
         }
-    }
     counter_watch_close(watch);
 }
 
@@ -66,7 +71,7 @@ static void read_again(struct counter_watch *watch, struct counters *last)
 void counter_watch_read(struct counter_watch *watch, const char *device, int port,
                         const char *netdev)
 {
-    if (!watch->list) {
+    if (!watch->list || !is_called(watch->port.device, device)) {
         find_port(watch, device, port, netdev);
         return;
     }

@@ -1,4 +1,5 @@
 /* The mesh's life, and its work in each second. */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "host/known_ports.h"
@@ -25,12 +26,19 @@ static void read_host(struct job *job)
     reading->self = reading->finds_self ? partners_find_self(reading->config, services->port) : -1;
 }
 
+/* A daemon that is short of memory or descriptors sees no device, and has lost none. */
+static bool tells_of_ports(const struct inventory *inventory)
+{
+    return inventory && inventory->list_error != ENOMEM && inventory->list_error != EMFILE &&
+           inventory->list_error != ENFILE;
+}
+
 static void take_reading(struct job *job)
 {
     struct mesh_reading *reading = CONTAINER_OF(job, struct mesh_reading, job);
     struct mesh *mesh = reading->mesh;
     mesh->reading = NULL;
-    if (reading->config == mesh->config && reading->reading.inventory) {
+    if (reading->config == mesh->config && tells_of_ports(reading->reading.inventory)) {
         mesh->self = mesh->self < 0 ? reading->self : mesh->self;
         mesh->has_read = true;
         mesh_take_ports(mesh, &reading->reading);

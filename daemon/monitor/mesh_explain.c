@@ -34,6 +34,8 @@ static enum mesh_status judge_down_port(const struct mesh *mesh, const struct me
 {
     uint32_t answers = 0;
     uint32_t users = 0;
+    if (port->awaited && !port->suspect)
+        return MESH_UNKNOWN;
     if (port->lost || port->use == PORT_HAS_BEEN_UP || !has_active_port(mesh))
         return MESH_CRITICAL;
     if (port->use == PORT_ACCEPTED_DOWN)
@@ -247,6 +249,8 @@ enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_por
     if (open) {
         status = mesh_status_of(&open->suspect);
         why = open->suspect.detail;
+    } else if (port->awaited) {
+        why = "Its device is slow to answer.";
     } else if (port->state != IBV_PORT_ACTIVE) {
         status = judge_down_port(mesh, port) == MESH_OK ? MESH_OK : MESH_UNKNOWN;
         why = status == MESH_OK ? "It is down, and is a spare."

@@ -19,15 +19,13 @@ struct percentiles mesh_round_trips(const struct mesh *mesh, const struct mesh_p
                                     int64_t span_s)
 {
     bool is_short = span_s <= window_span_s(SPAN_SHORT);
-    size_t each_count = is_short ? ARRAY_LENGTH(link->seconds) : ARRAY_LENGTH(link->steps);
-    size_t capacity = 1;
-    FOR_EACH_MESH_LINK (each, &port->evidence)
-        capacity += each_count;
-    float *values = malloc(capacity * sizeof *values);
+    size_t each_count =
+        is_short ? ARRAY_LENGTH(link->samples->seconds) : ARRAY_LENGTH(link->samples->steps);
+    float *values = malloc((mesh_count_links(port) * each_count + 1) * sizeof *values);
     size_t count = 0;
-    FOR_EACH_MESH_LINK (each, &port->evidence) {
-        const struct peer_link *own = peer_link_of(each);
-        const struct round_trip_sample *samples = is_short ? own->seconds : own->steps;
+    FOR_EACH_LIVE_LINK (own, port) {
+        const struct round_trip_sample *samples =
+            is_short ? own->samples->seconds : own->samples->steps;
         for (size_t i = 0; values && (!link || own == link) && i < each_count; i++)
             if (samples[i].trip.ns[ROUND_TRIP_WHOLE] > 0 &&
                 mesh->now_s - samples[i].second < span_s &&

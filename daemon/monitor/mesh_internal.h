@@ -12,8 +12,8 @@
 #define MESH_SAMPLE_STEP_S 5 /* of the round trips in the long window */
 #define MESH_RECENT_STEP_S 5
 #define MESH_RECENT_POINTS 120
-#define MESH_DAY_STEP_S 120
-#define MESH_DAY_POINTS 720
+#define MESH_DAY_STEP_S 300
+#define MESH_DAY_POINTS 288
 
 /* Another host of the fleet that this one calls, or is called by. */
 struct mesh_contact {
@@ -45,6 +45,11 @@ struct round_trip_sample {
     uint32_t second;
 };
 
+struct round_trip_samples {
+    struct round_trip_sample seconds[WINDOW_SLOTS];
+    struct round_trip_sample steps[WINDOW_SLOTS * WINDOW_LONG_SLOT_S / MESH_SAMPLE_STEP_S];
+};
+
 struct peer_link {
     struct mesh_link judged;
     struct mesh_contact *contact; /* NULL once it has ended */
@@ -56,8 +61,7 @@ struct peer_link {
     struct probe_report report;   /* the latest, */
     struct loss_count counted[2]; /* and how much of it the windows have */
     uint32_t round_trips;
-    struct round_trip_sample seconds[WINDOW_SLOTS];
-    struct round_trip_sample steps[WINDOW_SLOTS * WINDOW_LONG_SLOT_S / MESH_SAMPLE_STEP_S];
+    struct round_trip_samples *samples; /* NULL once it has ended */
     struct open_suspect *suspect;
 };
 
@@ -77,6 +81,7 @@ struct mesh_port {
     enum ibv_port_state state;
     enum port_use use;
     bool lost;
+    bool awaited;           /* its device is slow to answer, so the rest may be out of date */
     struct kept_port *kept; /* NULL when it is lost */
     struct counter_rises rises;
     struct mesh_evidence evidence;

@@ -31,7 +31,9 @@ struct peer_link *mesh_start_link(struct mesh *mesh, struct mesh_port *port,
         if (other->keys[ROLE_REMOTE] == far->address.key)
             return NULL;
     struct peer_link *link = port->kept ? calloc(1, sizeof *link) : NULL;
-    if (!link || (link->number = mesh_probes_add(port->kept->probes, key, &far->address)) < 0) {
+    if (!link || !(link->samples = calloc(1, sizeof *link->samples)) ||
+        (link->number = mesh_probes_add(port->kept->probes, key, &far->address)) < 0) {
+        free(link ? link->samples : NULL);
         free(link);
         return NULL;
     }
@@ -60,6 +62,8 @@ void mesh_end_link(struct mesh *mesh, struct mesh_port *port, struct peer_link *
     link->contact->links--;
     link->contact = NULL;
     link->judged.live = false;
+    free(link->samples);
+    link->samples = NULL;
 }
 
 void mesh_forget_links(struct mesh_port *port, bool all)

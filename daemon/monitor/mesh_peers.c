@@ -311,7 +311,8 @@ void mesh_tend_peers(struct mesh *mesh, bool is_tick)
     }
     for (struct mesh_contact *next = LIST_FIRST(&mesh->contacts), *contact; (contact = next);) {
         next = LIST_NEXT(contact, link);
-        if (!contact->links && now_ns - number_max(contact->needed_ns, contact->told_ns) > LEASE_NS)
+        if (is_tick && !contact->links &&
+            now_ns - number_max(contact->needed_ns, contact->told_ns) > LEASE_NS)
             free_contact(contact);
         else if (should_call(contact, is_tick, now_ns))
             call(contact, is_tick);

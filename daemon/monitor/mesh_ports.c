@@ -73,22 +73,38 @@ static struct mesh_port *take_over(struct mesh *mesh, struct port_lists *lists, 
     return port;
 }
 
-/* When a NIC vanishes, the ports after it move up in PCI order, and must stay on their rails. */
-static int count_lost_before(const struct port_record *record, const char *pci)
+static bool is_awaited(const struct host_reading *reading, const struct port_entry *entry)
 {
+    return inventory_awaits(reading->inventory, entry->pci[0] ? NULL : entry->device, entry->pci);
+}
+
+static bool is_listed(const struct inventory *inventory, const char *pci)
+{
+    for (size_t i = 0; i < inventory->device_count; i++)
+        if (strcmp(inventory->devices[i].pci, pci) == 0)
+            return true;
+    return false;
+}
+
+/* When a NIC vanishes, the ports after it move up in PCI order, and must stay on their rails. One
+ * that is still listed has kept its place. */
+static int count_lost_before(const struct host_reading *reading, const char *pci)
+{
+    const struct port_record *record = &reading->record;
     int count = 0;
     for (const struct port_entry *entry = record->entries; entry < record->entries + record->count;
          entry++)
-        count += entry->lost && entry->pci[0] && (!*pci || strcmp(entry->pci, pci) < 0);
+        count += entry->lost && entry->pci[0] && (!*pci || strcmp(entry->pci, pci) < 0) &&
+                 !is_listed(reading->inventory, entry->pci);
     return count;
 }
 
 static void describe(struct mesh *mesh, struct mesh_port *port, const struct port *own,
-                     const struct port_record *record)
+                     const struct host_reading *reading)
 {
     struct port_note *note = port->note;
     struct polled_port polled = port_poll_describe(own);
-    note->rail_index = own->rail_index + count_lost_before(record, own->pci);
+    note->rail_index = own->rail_index + count_lost_before(reading, own->pci);
     note->by_index = polled.by_index;
     note->in_use = polled.in_use;
     note->fabric = own->fabric;
@@ -99,7 +115,7 @@ static void describe(struct mesh *mesh, struct mesh_port *port, const struct por
     memcpy(port->end.rail, note->rail, sizeof note->rail);
     port->state = own->state;
     port->use = own->use;
-    port->lost = false;
+    port->lost = port->awaited = false;
     port->evidence.is_down = own->state != IBV_PORT_ACTIVE;
     port->evidence.reached = own->reached;
 
@@ -122,24 +138,30 @@ static void add_present(struct mesh *mesh, struct port_lists *lists,
         struct mesh_port *port = take_over(mesh, lists, own->device, own->number, own->pci);
         if (!port)
             break;
-        describe(mesh, port, own, &reading->record);
+        describe(mesh, port, own, reading);
         facts[host.port_count++] = port_facts_of(own);
     }
     for (size_t i = 0; i < host.port_count; i++)
         mesh->ports[i]->evidence.doubtful = doubtful_port(&host, &facts[i]) != DOUBT_NONE;
 }
 
-static void add_lost(struct mesh *mesh, struct port_lists *lists, const struct port_record *record)
+/* A port whose device is only slow to answer stays as it was. */
+static void add_lost(struct mesh *mesh, struct port_lists *lists,
+                     const struct host_reading *reading)
 {
+    const struct port_record *record = &reading->record;
     for (const struct port_entry *entry = record->entries; entry < record->entries + record->count;
          entry++) {
         struct mesh_port *port =
             entry->lost ? take_over(mesh, lists, entry->device, entry->port, entry->pci) : NULL;
         if (!port)
             continue;
+        port->note->rail_index = port->note->rail[0] ? port->note->rail_index : -1;
+        port->awaited = is_awaited(reading, entry);
+        if (port->awaited)
+            continue;
         port->lost = true;
         port->state = IBV_PORT_NOP;
-        port->note->rail_index = port->note->rail[0] ? port->note->rail_index : -1;
         release(mesh, port);
     }
 }
@@ -153,7 +175,7 @@ void mesh_take_ports(struct mesh *mesh, const struct host_reading *reading)
     mesh->own.port_count = 0;
     if (reading) {
         add_present(mesh, &lists, reading);
-        add_lost(mesh, &lists, &reading->record);
+        add_lost(mesh, &lists, reading);
     }
     for (size_t i = 0; i < lists.old_count; i++)
         if (lists.old[i]) {
@@ -191,12 +213,13 @@ static void collect_link(const struct mesh *mesh, struct mesh_port *port, struct
         port->probes[way] += latest.probes;
         port->lost_probes[way] += latest.lost;
     }
-    if (report->round_trips == link->round_trips)
+    if (!link->samples || report->round_trips == link->round_trips)
         return;
     struct round_trip_sample sample = {report->round_trip, (uint32_t)mesh->now_s};
     link->round_trips = report->round_trips;
-    link->seconds[sample.second % ARRAY_LENGTH(link->seconds)] = sample;
-    link->steps[sample.second / MESH_SAMPLE_STEP_S % ARRAY_LENGTH(link->steps)] = sample;
+    link->samples->seconds[sample.second % ARRAY_LENGTH(link->samples->seconds)] = sample;
+    link->samples->steps[sample.second / MESH_SAMPLE_STEP_S % ARRAY_LENGTH(link->samples->steps)] =
+        sample;
     if (!port->evidence.reached)
         known_ports_note_reached(mesh->services.known, mesh->config, port->end.device,
                                  port->end.port);

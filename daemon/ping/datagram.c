@@ -12,7 +12,9 @@
 #include "rdma/qp.h"
 #include "rdma/release.h"
 
+/* A second of the mesh's probes. One that only pings has a single datagram under way. */
 #define RECEIVES 128
+#define PINGING_DEPTH 8
 /* Fewer than the routes, so the route that is replaced has no send in flight. */
 #define SENDS 64
 #define LARGEST_MTU 4096
@@ -24,10 +26,10 @@
 
 /* All datagrams share the padding, so that little memory stays locked. */
 struct datagram_buffers {
-    char received[RECEIVES][QP_GRH_BYTES + DATAGRAM_HEAD_BYTES];
     char sent[SENDS][DATAGRAM_HEAD_BYTES];
     char received_padding[LARGEST_MTU];
     char sent_padding[LARGEST_MTU];
+    char received[][QP_GRH_BYTES + DATAGRAM_HEAD_BYTES];
 };
 
 struct known_route {
@@ -53,6 +55,8 @@ struct datagram_qp {
     struct completion_queue receives;
     struct ibv_qp *qp;
     uint32_t inline_bytes;
+    uint32_t send_depth;
+    uint32_t receive_depth;
     uint64_t posted; /* sends */
     uint64_t completed;
     bool failed;
@@ -83,8 +87,11 @@ static int post_receive(struct datagram_qp *qp, uint64_t slot)
 
 static bool create_buffers(struct datagram_qp *qp, struct fault *fault)
 {
-    struct memory_request request = {
-        .bytes = sizeof *qp->buffers, .numa_node = -1, .nic_pci = "", .pinned_limit = INT64_MAX};
+    struct memory_request request = {.bytes = sizeof *qp->buffers +
+                                              qp->receive_depth * sizeof *qp->buffers->received,
+                                     .numa_node = -1,
+                                     .nic_pci = "",
+                                     .pinned_limit = INT64_MAX};
     if (!(qp->pd = ibv_alloc_pd(qp->nic->context)))
         fault_call(fault, "ibv_alloc_pd", errno);
     if (!qp->pd || !(qp->memory = memory_new(&request, fault)))
@@ -105,17 +112,17 @@ static void read_clock(struct datagram_qp *qp)
 }
 
 /* A driver may have a clock and still refuse stamps, as on a virtual function. */
-static bool create_cq(struct datagram_qp *qp, struct completion_queue *queue, int depth,
+static bool create_cq(struct datagram_qp *qp, struct completion_queue *queue, uint32_t depth,
                       struct ibv_comp_channel *channel)
 {
-    struct ibv_cq_init_attr_ex attr = {.cqe = (uint32_t)depth,
+    struct ibv_cq_init_attr_ex attr = {.cqe = depth,
                                        .channel = channel,
                                        .wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
                                                    IBV_WC_EX_WITH_COMPLETION_TIMESTAMP};
     if (qp->clock_khz && !(queue->stamped = ibv_create_cq_ex(qp->nic->context, &attr)))
         qp->clock_khz = 0;
     queue->cq = queue->stamped ? ibv_cq_ex_to_cq(queue->stamped)
-                               : ibv_create_cq(qp->nic->context, depth, NULL, channel, 0);
+                               : ibv_create_cq(qp->nic->context, (int)depth, NULL, channel, 0);
     return queue->cq;
 }
 
@@ -141,14 +148,14 @@ static bool create_queues(struct datagram_qp *qp, struct fault *fault)
 {
     if (!(qp->channel = open_port_new_channel(qp->nic, fault)))
         return false;
-    if (!create_cq(qp, &qp->sends, SENDS, NULL) ||
-        !create_cq(qp, &qp->receives, RECEIVES, qp->channel))
+    if (!create_cq(qp, &qp->sends, qp->send_depth, NULL) ||
+        !create_cq(qp, &qp->receives, qp->receive_depth, qp->channel))
         return memlock_fail_call(fault, "ibv_create_cq", errno);
     struct ibv_qp_init_attr attr = {
         .send_cq = qp->sends.cq,
         .recv_cq = qp->receives.cq,
-        .cap = {.max_send_wr = SENDS,
-                .max_recv_wr = RECEIVES,
+        .cap = {.max_send_wr = qp->send_depth,
+                .max_recv_wr = qp->receive_depth,
                 .max_send_sge = 2,
                 .max_recv_sge = 2,
                 .max_inline_data = DATAGRAM_HEAD_BYTES},
@@ -158,7 +165,7 @@ static bool create_queues(struct datagram_qp *qp, struct fault *fault)
         !qp_init(qp->qp, qp->nic, 0, fault))
         return false;
     qp->inline_bytes = attr.cap.max_inline_data;
-    for (uint64_t slot = 0; slot < RECEIVES; slot++) {
+    for (uint64_t slot = 0; slot < qp->receive_depth; slot++) {
         int error = post_receive(qp, slot);
         if (error)
             return fault_call(fault, "ibv_post_recv", error);
@@ -166,7 +173,8 @@ static bool create_queues(struct datagram_qp *qp, struct fault *fault)
     return qp_connect(qp->qp, qp->nic, 0, &(struct qp_settings){0}, fault);
 }
 
-struct datagram_qp *datagram_qp_new(const struct open_port *nic, bool stamped, struct fault *fault)
+struct datagram_qp *datagram_qp_new(const struct open_port *nic, enum datagram_use use,
+                                    struct fault *fault)
 {
     struct datagram_qp *qp = calloc(1, sizeof *qp);
     if (!qp) {
@@ -174,7 +182,9 @@ struct datagram_qp *datagram_qp_new(const struct open_port *nic, bool stamped, s
         return NULL;
     }
     qp->nic = nic;
-    if (stamped)
+    qp->send_depth = use == DATAGRAM_PINGING ? PINGING_DEPTH : SENDS;
+    qp->receive_depth = use == DATAGRAM_PINGING ? PINGING_DEPTH : RECEIVES;
+    if (use == DATAGRAM_MESH)
         read_clock(qp);
     if (create_buffers(qp, fault) && create_queues(qp, fault))
         return qp;
@@ -265,14 +275,20 @@ uint64_t datagram_completed(struct datagram_qp *qp)
     return qp->completed;
 }
 
+bool datagram_has_room(const struct datagram_qp *qp, size_t count)
+{
+    return qp->posted + count - qp->completed <= qp->send_depth;
+}
+
 bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
                         const struct datagram *list, size_t count)
 {
     struct ibv_sge parts[DATAGRAM_MAX_LIST][2];
     struct ibv_send_wr requests[DATAGRAM_MAX_LIST];
     struct ibv_send_wr *refused;
-    if (qp->posted + count - qp->completed > SENDS / 2 &&
-        qp->posted + count - datagram_completed(qp) > SENDS)
+    if (!datagram_has_room(qp, count + qp->send_depth / 2))
+        datagram_completed(qp);
+    if (!datagram_has_room(qp, count))
         return false;
     for (size_t i = 0; i < count; i++) {
         uint32_t bytes = list[i].bytes;

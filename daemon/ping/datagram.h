@@ -29,9 +29,15 @@ struct datagram {
     uint32_t bytes;   /* at most the MTU */
 };
 
-/* `nic` must outlive it. With `stamped`, it uses the NIC's clock if there is one. NULL and `fault`
- * on failure. */
-struct datagram_qp *datagram_qp_new(const struct open_port *nic, bool stamped, struct fault *fault);
+enum datagram_use {
+    DATAGRAM_PINGING,
+    DATAGRAM_ANSWERING,
+    DATAGRAM_MESH, /* answering too, and with the NIC's clock if there is one */
+};
+
+/* `nic` must outlive it. NULL and `fault` on failure. */
+struct datagram_qp *datagram_qp_new(const struct open_port *nic, enum datagram_use use,
+                                    struct fault *fault);
 void datagram_qp_free(struct datagram_qp *qp); /* takes NULL */
 
 /* Destroys the queue pair alone, so that no send uses an address handle any more. */
@@ -54,6 +60,9 @@ bool datagram_send(struct datagram_qp *qp, int route, const void *head, uint32_t
 /* Sends are numbered from 0. These count those that were posted, and that have completed. */
 uint64_t datagram_posted(const struct datagram_qp *qp);
 uint64_t datagram_completed(struct datagram_qp *qp);
+
+/* As of the last datagram_completed. */
+bool datagram_has_room(const struct datagram_qp *qp, size_t count);
 
 /* Posts up to DATAGRAM_MAX_LIST at once. False, with none posted, when the send queue is full. */
 bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,

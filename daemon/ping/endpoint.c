@@ -281,8 +281,9 @@ static bool start(struct ping_endpoint *endpoint, const struct ping_endpoint_set
     if (!interrupt_open(&endpoint->stop))
         return fault_call(fault, "eventfd", errno);
     if (!open_port_init(nic, fault) ||
-        !(endpoint->prober.qp = datagram_qp_new(nic, false, fault)) ||
-        !(endpoint->responder.qp = datagram_qp_new(nic, setup->mesh, fault)))
+        !(endpoint->prober.qp = datagram_qp_new(nic, DATAGRAM_PINGING, fault)) ||
+        !(endpoint->responder.qp =
+              datagram_qp_new(nic, setup->mesh ? DATAGRAM_MESH : DATAGRAM_ANSWERING, fault)))
         return false;
     struct ping_address *address = &endpoint->address;
     address->qpn = htobe32(datagram_qp_number(endpoint->responder.qp));

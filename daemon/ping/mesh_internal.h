@@ -63,6 +63,8 @@ struct mesh_probes {
     unsigned link_end; /* no link has this number or a higher one */
     unsigned next_link;
 
+    unsigned next_route; /* only for the thread that makes them */
+
     /* The answering thread's own. */
     struct own_source source;
     double bytes[2];

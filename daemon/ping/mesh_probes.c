@@ -171,13 +171,13 @@ static uint32_t bytes_of(const struct mesh_probes *probes, const struct probe_li
     return (uint32_t)number_max(size == PROBE_FULL ? mtu : 0, DATAGRAM_HEAD_BYTES);
 }
 
-/* Leaves `burst` empty while the link has no route. */
+/* Leaves `burst` empty while the link has no route, or the send queue no room. */
 static void fill_burst(struct mesh_probes *probes, struct probe_link *link, unsigned flags,
                        struct probe_place place, struct burst *burst)
 {
     struct mesh_route *route = link->routes[link->bursts % MESH_FLOW_LABELS];
     int64_t now_ns = clock_now_ns();
-    if (!route && !(route = link->routes[0]))
+    if ((!route && !(route = link->routes[0])) || !datagram_has_room(probes->setup.qp, place.count))
         return;
     flags |= (now_ns < probes->tested_until_ns ? FLAG_UNDER_TEST : 0) |
              (datagram_is_stamped(probes->setup.qp) ? FLAG_STAMPED : 0);
@@ -207,14 +207,12 @@ static void fill_burst(struct mesh_probes *probes, struct probe_link *link, unsi
     route->sends = datagram_posted(probes->setup.qp) + place.count;
 }
 
-static bool post(struct mesh_probes *probes, const struct burst *burst)
+static void post(struct mesh_probes *probes, const struct burst *burst)
 {
-    if (!burst->count ||
-        !datagram_send_list(probes->setup.qp, burst->ah, burst->qpn, burst->list, burst->count))
-        return false;
+    if (burst->count)
+        datagram_send_list(probes->setup.qp, burst->ah, burst->qpn, burst->list, burst->count);
     for (size_t i = 0; i < burst->count; i++)
         probes->bytes[SENT] += burst->list[i].bytes + DATAGRAM_WIRE_BYTES;
-    return true;
 }
 
 /* Tells tests that these bytes are not others' traffic, and returns whether one holds the port. */
@@ -249,7 +247,7 @@ static int64_t burst_size(const struct mesh_probes *probes)
     return number_clamp(most / 2 * 2, 2, PROBE_BURST);
 }
 
-static struct probe_link *take_turn(struct mesh_probes *probes, int64_t now_ns, struct burst *burst)
+static void take_turn(struct mesh_probes *probes, int64_t now_ns, struct burst *burst)
 {
     struct probe_link *link;
     do
@@ -268,7 +266,7 @@ static struct probe_link *take_turn(struct mesh_probes *probes, int64_t now_ns, 
     fill_burst(probes, link, 0, (struct probe_place){link->sent, (uint8_t)count, 0}, burst);
     /* A next hop that does not answer, or a NIC that does not send, blocks the link too. */
     for (int size = 0; size < 2; size++)
-        if (size >= count || !(burst->count || link->unreachable))
+        if (size >= count || !(link->routes[0] || link->unreachable))
             link->sending_since_ns[size] = 0;
         else if (!link->sending_since_ns[size])
             link->sending_since_ns[size] = now_ns;
@@ -276,7 +274,6 @@ static struct probe_link *take_turn(struct mesh_probes *probes, int64_t now_ns, 
         (struct timed_send){link->sent, datagram_posted(probes->setup.qp), .pending = true};
     link->probe_posted_ns = clock_now_ns();
     link->sent += (uint32_t)burst->count;
-    return link;
 }
 
 int64_t mesh_probes_run(struct mesh_probes *probes)
@@ -287,7 +284,6 @@ int64_t mesh_probes_run(struct mesh_probes *probes)
     bool is_held = share_port(probes, now_ns);
     uint64_t completed = datagram_completed(probes->setup.qp);
     struct burst burst;
-    struct probe_link *link = NULL;
     burst.count = 0;
 
     pthread_mutex_lock(&probes->lock);
@@ -299,17 +295,12 @@ int64_t mesh_probes_run(struct mesh_probes *probes)
     for (unsigned i = 0; i < probes->link_end; i++)
         time_answer(probes, &probes->links[i]);
     if (probes->link_count)
-        link = take_turn(probes, now_ns, &burst);
+        take_turn(probes, now_ns, &burst);
     else
         probes->due_ns = now_ns + IDLE_NS;
     pthread_mutex_unlock(&probes->lock);
 
-    if (link && burst.count && !post(probes, &burst)) {
-        pthread_mutex_lock(&probes->lock);
-        if (link->restart_id == be32toh(burst.heads->restart_id))
-            link->sent -= (uint32_t)burst.count;
-        pthread_mutex_unlock(&probes->lock);
-    }
+    post(probes, &burst);
     return probes->due_ns;
 }
 
@@ -409,7 +400,7 @@ bool mesh_probes_take(struct mesh_probes *probes, const void *datagram, int byte
     if (!is_mesh && !datagram_is_backlogged(qp))
         return false;
     bool is_answer = is_mesh && head.flags & FLAG_ANSWER;
-    if (is_answer && datagram_is_stamped(qp))
+    if (is_answer ? datagram_is_stamped(qp) : !datagram_has_room(qp, 1))
         datagram_completed(qp);
 
     pthread_mutex_lock(&probes->lock);

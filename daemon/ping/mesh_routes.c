@@ -116,9 +116,7 @@ void mesh_probes_renew_routes(struct mesh_probes *probes)
     unsigned link_end = probes->link_end;
     pthread_mutex_unlock(&probes->lock);
     free_routes(probes, false);
-    for (bool made = true; made;) {
-        made = false;
-        for (unsigned i = 0; i < link_end && clock_now_ns() < end_ns; i++)
-            made |= renew_one(probes, &probes->links[i]);
-    }
+    /* It goes on where it left off, so that links whose next hops are dead starve no other. */
+    for (unsigned idle = 0; idle < link_end && clock_now_ns() < end_ns;)
+        idle = renew_one(probes, &probes->links[probes->next_route++ % link_end]) ? 0 : idle + 1;
 }

@@ -29,7 +29,7 @@ struct ping_port {
     unsigned overdue; /* of those; its device may hang */
     bool checking;
     int64_t used_ns;
-    bool is_kept;
+    unsigned keepers; /* two for a moment, when its name moves to another NIC */
     struct kept_port kept;
 
     /* Its thread's. */
@@ -262,7 +262,7 @@ static void finish(struct job *job)
         port->kept.rises = run->rises;
         memcpy(port->kept.trouble, run->trouble, sizeof run->trouble);
     }
-    if (--port->runs == 0 && !run->is_open && !port->is_kept && !port->pinger->ending)
+    if (--port->runs == 0 && !run->is_open && !port->keepers && !port->pinger->ending)
         free_port(port);
     config_unref(run->config);
     free(run->pings.targets);
@@ -289,9 +289,9 @@ static void check_port(struct ping_port *port)
 {
     bool quiet = clock_now_ns() - port->used_ns >= PINGER_QUIET_NS;
     enum run_purpose purpose = quiet ? RUN_CLOSE : RUN_CHECK;
-    if (port->is_kept ? port->checking : port->runs)
+    if (port->keepers ? port->checking : port->runs)
         return;
-    struct ping_run *run = new_run(port, port->is_kept ? RUN_KEEP : purpose);
+    struct ping_run *run = new_run(port, port->keepers ? RUN_KEEP : purpose);
     if (!run)
         return;
     run->opens = port->kept.wants_endpoint;
@@ -377,7 +377,7 @@ struct kept_port *pinger_keep(struct pinger *pinger, const char *device, int num
     struct ping_port *port = find_port(pinger, device, number);
     if (!port)
         return NULL;
-    port->is_kept = true;
+    port->keepers++;
     port->kept.wants_endpoint = wants_endpoint;
     check_port(port);
     return &port->kept;
@@ -385,8 +385,8 @@ struct kept_port *pinger_keep(struct pinger *pinger, const char *device, int num
 
 void pinger_release(struct kept_port *kept)
 {
-    kept->port->is_kept = false;
-    kept->address = (struct ping_address){0};
+    if (--kept->port->keepers == 0)
+        kept->address = (struct ping_address){0};
 }
 
 struct pinger *pinger_new(struct event_base *base, const struct config *config,

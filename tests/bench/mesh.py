@@ -28,6 +28,7 @@ HOSTS = 32
 PORTS = 4
 PROJECTED_HOSTS = 1024
 POLL_S = 0.25
+COST_S = 10 * 60
 CHAOS_S = 20 * 60
 MODELLED_FLEETS = 1000
 SIMULATOR_THREAD = "simnic"
@@ -54,25 +55,31 @@ def own_cpu_s(daemon: Daemon) -> float:
                                if (task / "comm").read_text().strip() == SIMULATOR_THREAD)
 
 
-def resident_mb(daemon: Daemon) -> float:
+def resident_mb(daemon: Daemon, kind: str) -> float:
+    """All of it is VmRSS. RssShmem is the simulated wire's buffers."""
     status = Path(f"/proc/{daemon.pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) * 1024 / 1e6
+    return int(status.split(f"{kind}:")[1].split()[0]) * 1024 / 1e6
 
 
 def measure_cost() -> None:
-    with fleet(10, 8) as (daemons, _):
+    """Over a whole long window, by whose end the ended links take up their room."""
+    with fleet(HOSTS // 2, 8) as (daemons, _):
         form_fleet(daemons)
-        before_mb = [resident_mb(daemon) for daemon in daemons]
+        kinds = ("VmRSS", "RssShmem")
+        before_mb = [[resident_mb(daemon, kind) for daemon in daemons] for kind in kinds]
         form_fleet(daemons, mesh=True)
         wait_until_ok(daemons[0])
         before_s, start = [own_cpu_s(daemon) for daemon in daemons], time.monotonic()
-        time.sleep(60)
+        time.sleep(COST_S)
         shares = [100 * (own_cpu_s(daemon) - before) / (time.monotonic() - start)
                   for daemon, before in zip(daemons, before_s)]
-        grown = [resident_mb(daemon) - before for daemon, before in zip(daemons, before_mb)]
-    print(f"with 8 ports: {spread(shares)} % of a core, and {spread(grown)} MB more than without")
+        grown, wire = ([resident_mb(daemon, kind) - before for daemon, before in zip(daemons, row)]
+                       for kind, row in zip(kinds, before_mb))
+    own = [whole - part for whole, part in zip(grown, wire)]
+    print(f"with 8 ports: {spread(shares)} % of a core, and {spread(own)} MB more than without;"
+          f" the simulated wire took another {spread(wire)} MB")
     judge("% of a core", statistics.median(shares), at_most=2)
-    judge("MB more", statistics.median(grown), at_most=5)
+    judge("MB more", statistics.median(own), at_most=5)
 
 
 def measure_gathering(daemons: list[Daemon]) -> None:

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -33,6 +34,29 @@ static size_t pending(const struct buffer *buffer)
     return buffer->end - buffer->start;
 }
 
+/* A buffer that has grown is shared memory, so that it can be told from the program's own. */
+static void free_buffer(const struct buffer *buffer)
+{
+    if (buffer->capacity > FIRST_BUFFER_BYTES)
+        munmap(buffer->bytes, buffer->capacity);
+    else
+        free(buffer->bytes);
+}
+
+static void grow(struct buffer *buffer, size_t capacity)
+{
+    uint8_t *larger = capacity > FIRST_BUFFER_BYTES ? mmap(NULL, capacity, PROT_READ | PROT_WRITE,
+                                                           MAP_SHARED | MAP_ANONYMOUS, -1, 0)
+                                                    : malloc(capacity);
+    if (!larger || larger == MAP_FAILED)
+        abort();
+    if (buffer->bytes)
+        memcpy(larger, buffer->bytes, buffer->end);
+    free_buffer(buffer);
+    buffer->bytes = larger;
+    buffer->capacity = capacity;
+}
+
 static uint8_t *make_room(struct buffer *buffer, size_t bytes)
 {
     /* A long backlog is not moved for a small gain. */
@@ -42,13 +66,8 @@ static uint8_t *make_room(struct buffer *buffer, size_t bytes)
         buffer->end -= buffer->start;
         buffer->start = 0;
     }
-    if (buffer->end + bytes > buffer->capacity) {
-        buffer->capacity = MAX(MAX(2 * buffer->capacity, FIRST_BUFFER_BYTES), buffer->end + bytes);
-        uint8_t *larger = realloc(buffer->bytes, buffer->capacity);
-        if (!larger)
-            abort();
-        buffer->bytes = larger;
-    }
+    if (buffer->end + bytes > buffer->capacity)
+        grow(buffer, MAX(MAX(2 * buffer->capacity, FIRST_BUFFER_BYTES), buffer->end + bytes));
     return buffer->bytes + buffer->end;
 }
 
@@ -261,8 +280,8 @@ static void close_if_unused(struct link *link)
     if (link->fd >= 0)
         hang_up(link);
     LIST_REMOVE(link, entry);
-    free(link->in.bytes);
-    free(link->out.bytes);
+    free_buffer(&link->in);
+    free_buffer(&link->out);
     free(link);
 }
 
