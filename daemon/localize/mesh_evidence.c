@@ -18,7 +18,8 @@ void mesh_link_compare(struct mesh_link *link, const struct link_account *own,
             *heard_ns = number_max(*heard_ns, asked_ns - peer->heard_ago_ns[size]);
         link->guessed &= own->heard_ago_ns[size] < 0 && peer->heard_ago_ns[size] < 0;
         for (enum way way = 0; way < 2; way++) {
-            bool is_blocked = in_vain_ns[way] >= MESH_BLOCKED_NS && !link->guessed;
+            bool is_blocked = in_vain_ns[way] >= MESH_BLOCKED_NS && !link->guessed &&
+                              !(size == PROBE_FULL && link->blocked_ns[way][PROBE_SMALL]);
             int64_t *since_ns = &link->alone_since_ns[way][size];
             if (!is_blocked || !link->peer.ways[!way].passing[size])
                 *since_ns = 0;

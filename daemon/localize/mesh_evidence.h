@@ -33,6 +33,8 @@ struct mesh_fault {
     enum scope scope;
     bool critical;
     bool congested;
+    bool never_worked; /* its links, so their two ends may be in different fabrics */
+    bool paused;       /* it does not show now, but has come back before */
     int64_t since_ns;
     uint32_t links; /* that could tell, and those that showed it */
     uint32_t links_failed;
@@ -86,8 +88,9 @@ enum port_counter {
 struct mesh_evidence {
     struct mesh_link *links;
     bool is_down;
-    bool doubtful;                              /* see localize/doubtful_ports.h */
-    bool reached;                               /* it has ever reached another host */
+    bool minor;    /* slower than the host's rails, so that other traffic may well fill it */
+    bool doubtful; /* see localize/doubtful_ports.h */
+    bool reached;  /* it has ever reached another host */
     struct loss_window counters[PORT_COUNTERS]; /* rises, as `lost` */
     struct way_faults faults[2];
     struct followed_fault damage;

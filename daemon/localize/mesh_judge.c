@@ -100,6 +100,7 @@ static struct mesh_fault blocked_port(const struct mesh_evidence *port, enum way
     uint32_t blocked = 0;
     uint32_t with_references = 0;
     uint32_t just_now = 0;
+    uint32_t worked = 0;
     int64_t since_ns = 0;
     FOR_EACH_MESH_LINK (link, port) {
         if (mesh_link_passes(link, way, size, MESH_BLOCKED_NS, now_ns))
@@ -108,6 +109,7 @@ static struct mesh_fault blocked_port(const struct mesh_evidence *port, enum way
         if (!is_blocked(link, way, size, LASTING_PROOF_NS, now_ns))
             continue;
         blocked++;
+        worked += link->heard_ns[WAY_SEND][PROBE_SMALL] || link->heard_ns[WAY_RECEIVE][PROBE_SMALL];
         /* When a rail comes back, a peer may hear others a moment before it hears this port. */
         int64_t alone_ns = link->alone_since_ns[way][size];
         with_references += alone_ns != 0;
@@ -120,6 +122,7 @@ static struct mesh_fault blocked_port(const struct mesh_evidence *port, enum way
         return (struct mesh_fault){0};
     struct mesh_fault fault = blocked_fault(size, own ? SCOPE_PORT : SCOPE_RAIL, since_ns);
     fault.critical = own || port->reached;
+    fault.never_worked = worked < 2;
     fault.links = live;
     fault.links_failed = blocked;
     return fault;
@@ -168,6 +171,7 @@ static void follow_blocked(struct mesh_evidence *port, struct mesh_link *link, e
         followed->measured_ns = now_ns;
     if (!passes)
         followed->seen_ns = now_ns;
+    followed->fault.paused = now_ns - followed->seen_ns > REOPENED_NS;
     if (now_ns - followed->seen_ns >= number_max(REOPENED_NS, followed->hold_ns) ||
         now_ns - followed->measured_ns >= MEMORY_NS) {
         end_fault(followed, !passes, now_ns);
@@ -227,7 +231,7 @@ static void follow_loss(struct followed_fault *followed, struct mesh_fault shown
     double lost = fault->scope == SCOPE_PORT ? latest.scattered : latest.lost;
     if (lost > 0 && shown.reason && shown.scope == fault->scope) {
         shown.since_ns = fault->since_ns;
-        shown.critical |= fault->critical;
+        shown.critical |= fault->critical && !shown.congested;
         *fault = shown;
     }
     double spared = fault->loss_ratio * latest.probes;
@@ -237,6 +241,7 @@ static void follow_loss(struct followed_fault *followed, struct mesh_fault shown
         followed->measured_ns = now_ns;
     if (followed->health <= 0)
         followed->seen_ns = now_ns;
+    fault->paused = followed->health >= HEALTHY;
     bool unproved = now_ns - followed->measured_ns >= MEMORY_NS;
     if (unproved ||
         (followed->health >= HEALTHY && now_ns - followed->seen_ns >= followed->hold_ns))

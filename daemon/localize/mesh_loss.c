@@ -165,30 +165,47 @@ static double total_lost(const struct mesh_evidence *port, enum way way, enum sp
     return lost;
 }
 
-struct mesh_fault mesh_loss_of_port(const struct mesh_evidence *port, enum way way,
-                                    int64_t after_ns, int64_t now_ns)
+/* By a margin that chance does not give, since the question is asked every second. */
+static bool is_grave(const struct mesh_fault *fault)
 {
-    struct mesh_fault wider = {0};
+    double probes = fault->count / fault->loss_ratio;
+    return fault->count - 3 * sqrt(fault->count) >= CRITICAL_RATIO * probes;
+}
+
+static struct mesh_fault own_loss(const struct mesh_evidence *port, enum way way, int64_t after_ns,
+                                  int64_t now_ns)
+{
+    struct mesh_fault own = {0};
     for (enum span span = 0; span < 2; span++) {
         if (total_lost(port, way, span) < loss_rules[span].fewest)
             continue;
-        struct question question = {way, span, true, after_ns, now_ns};
-        struct mesh_fault fault = weigh_links(port, &question);
-        if (fault.reason && fault.scope == SCOPE_PORT) {
-            fault.critical = fault.loss_ratio >= CRITICAL_RATIO && !fault.congested;
-            return fault;
-        }
-        question.scattered = false;
+        struct mesh_fault fault =
+            weigh_links(port, &(struct question){way, span, true, after_ns, now_ns});
+        if (fault.scope != SCOPE_PORT)
+            continue;
+        own = own.reason ? own : fault;
+        own.critical |= is_grave(&fault) && !own.congested && !port->minor;
+    }
+    return own;
+}
+
+struct mesh_fault mesh_loss_of_port(const struct mesh_evidence *port, enum way way,
+                                    int64_t after_ns, int64_t now_ns)
+{
+    struct mesh_fault fault = own_loss(port, way, after_ns, now_ns);
+    for (enum span span = 0; span < 2 && !fault.reason; span++) {
+        if (total_lost(port, way, span) < loss_rules[span].fewest)
+            continue;
+        struct question question = {way, span, false, after_ns, now_ns};
         fault = weigh_links(port, &question);
         /* A rail's fault shows both ways. Two bad peers in a small fleet show in one. */
         question.way = !way;
         if (fault.scope == SCOPE_PORT)
             fault.scope = SCOPE_UNDECIDED;
         else if (fault.reason && !weigh_links(port, &question).reason)
-            continue;
-        wider = wider.reason ? wider : fault;
+            fault = (struct mesh_fault){0};
     }
-    return wider;
+    return fault;
 }
 
 bool mesh_scope_of_link(const struct mesh_link *link, const bool alone[2], const bool well[2],

@@ -115,6 +115,7 @@ struct mesh *mesh_new(const struct mesh_services *services, const struct config 
     text_copy(mesh->own.instance, sizeof mesh->own.instance, peers_instance(services->peers));
     timer_init(&mesh->tick, services->base, on_tick, mesh);
     mesh_serve_peers(mesh);
+    mesh_begin_recall(mesh);
     mesh_set_config(mesh, config);
     return mesh;
 }
@@ -124,6 +125,7 @@ void mesh_free(struct mesh *mesh)
     if (!mesh)
         return;
     timer_stop(&mesh->tick);
+    mesh_end_recall(mesh);
     mesh_drop_contacts(mesh);
     mesh_take_ports(mesh, NULL);
     config_unref(mesh->config);

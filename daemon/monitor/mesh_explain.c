@@ -114,6 +114,12 @@ static void say_probes(struct mesh_suspect *suspect)
         SAY(suspect, " Small ones arrive, so compare its MTU with the switches'.");
 }
 
+static void say_pause(struct mesh_suspect *suspect, const struct mesh_verdict *verdict)
+{
+    if (verdict->fault.paused)
+        SAY(suspect, " That has stopped for now, but it has come back before.");
+}
+
 /* They are told whatever the port was named for, since they point to the cause. */
 static void add_counters(struct mesh_suspect *suspect, const struct mesh_port *port)
 {
@@ -155,9 +161,11 @@ bool mesh_explain_port(const struct mesh *mesh, const struct mesh_port *port,
     else if (suspect->reason == REASON_LINK_FLAP)
         SAY(suspect, " flaps.");
     else if (suspect->reason == REASON_DAMAGE_COUNTERS)
-        SAY(suspect, " keeps receiving damaged data, far more than its peers.");
+        SAY(suspect, " keeps receiving damaged data%s.",
+            mesh_count_links(port) ? ", far more than its peers" : "");
     else
         say_probes(suspect);
+    say_pause(suspect, &verdict);
     add_counters(suspect, port);
     return true;
 }
@@ -187,6 +195,7 @@ bool mesh_explain_link(const struct mesh_port *port, const struct peer_link *lin
     say_symptom(suspect);
     SAY(suspect, suspect->scope == SCOPE_PATH ? ". Both ports work with other peers."
                                               : ". No other peer can show which part is at fault.");
+    say_pause(suspect, &verdict);
     return true;
 }
 
@@ -265,6 +274,11 @@ enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_por
         tell_why_alone(mesh, detail);
     } else {
         why = tell_why_unmeasured(port, &status);
+    }
+    if (status == MESH_OK && port->state == IBV_PORT_ACTIVE &&
+        mesh_awaits_proof(mesh, port->end.device, port->end.port)) {
+        status = MESH_UNKNOWN;
+        why = MESH_AWAITING_PROOF;
     }
     if (why)
         text_copy(detail, MESH_DETAIL_BYTES, why);

@@ -37,6 +37,7 @@ struct mesh_contact {
 /* A suspect for as long as it lasts. */
 struct open_suspect {
     struct mesh_suspect suspect;
+    struct mesh_suspect worst; /* for the history: with all the directions that it has had */
     int64_t stored_ns;
 };
 
@@ -78,6 +79,7 @@ struct mesh_port {
     struct port_note *note; /* in the mesh's own message, without any link's part */
     struct mesh_end end;    /* with the rail as the fleet knows it */
     char pci[PORT_PCI_BYTES];
+    uint64_t addresses; /* a digest of them */
     enum ibv_port_state state;
     enum port_use use;
     bool lost;
@@ -90,6 +92,12 @@ struct mesh_port {
     uint64_t lost_probes[2];
     struct series_point recent[MESH_RECENT_POINTS];
     struct series_point day[MESH_DAY_POINTS];
+};
+
+/* A port that was critical for its loss when the daemon last stopped. */
+struct recalled_port {
+    char device[PORT_NAME_BYTES];
+    int port;
 };
 
 struct mesh {
@@ -105,6 +113,10 @@ struct mesh {
     struct mesh_port *ports[MESH_MAX_PORTS];
     struct port_note notes[MESH_MAX_PORTS];
     struct mesh_message own; /* its `port_count` is the mesh's */
+
+    struct mesh_recall *recall; /* the read of the history, while it is under way */
+    struct recalled_port recalled[MESH_MAX_PORTS];
+    size_t recalled_count;
 
     LIST_HEAD(, mesh_contact) contacts;
     size_t contact_count;
@@ -179,6 +191,16 @@ void mesh_name_suspects(struct mesh *mesh, struct mesh_port *port);
 
 /* Takes a pointer to NULL. */
 void mesh_close_suspect(struct mesh *mesh, struct open_suspect **open, enum suspect_ending ending);
+
+/* Reads the history for `recalled`, and gives that up. */
+void mesh_begin_recall(struct mesh *mesh);
+void mesh_end_recall(struct mesh *mesh);
+
+/* Whether the port is one of those, and has yet to carry enough probes to be named again. */
+bool mesh_awaits_proof(const struct mesh *mesh, const char *device, int number);
+
+#define MESH_AWAITING_PROOF                                                                        \
+    "It lost probes before the daemon restarted, and is being measured again."
 
 /* mesh_explain.c */
 

@@ -25,6 +25,7 @@ static const struct codec_member account_members[] = {
 
 static const struct codec_member note_members[] = {
     CODEC_VALUE(struct port_note, device), CODEC_ENUM(struct port_note, port, 256),
+    CODEC_VALUE(struct port_note, pci),
     CODEC_VALUE(struct port_note, rail), CODEC_VALUE(struct port_note, rail_index),
     CODEC_VALUE(struct port_note, by_index), CODEC_VALUE(struct port_note, in_use),
     CODEC_ENUM(struct port_note, fabric, FABRIC_EFA + 1),
@@ -82,7 +83,7 @@ const struct port_note *mesh_find_counterpart(const struct mesh_message *ours,
 bool mesh_pair_is_guessed(const struct mesh_message *ours, const struct port_note *own,
                           const struct mesh_message *theirs, const struct port_note *far)
 {
-    bool alike = ours->port_count == theirs->port_count;
+    bool alike = ours->port_count == theirs->port_count && strcmp(own->pci, far->pci) == 0;
     for (size_t i = 0; alike && i < ours->port_count; i++)
         alike = mesh_find_counterpart(ours, &ours->ports[i], theirs);
     return !alike && (own->by_index || far->by_index);

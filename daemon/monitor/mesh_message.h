@@ -11,6 +11,7 @@
 struct port_note {
     char device[PORT_NAME_BYTES];
     int port;
+    char pci[PORT_PCI_BYTES];
     char rail[PORT_NAME_BYTES];
     int rail_index; /* lost ports keep their places in it */
     bool by_index;  /* the rail's name may mean nothing on other hosts */

@@ -11,6 +11,9 @@
 #define ROTATION_S 120
 /* How far a port looks for peers that are up and have its rail, beyond those that it needs. */
 #define SPARE_CANDIDATES 28
+/* A suspect path outlasts its turn, but in a split fabric such links must not crowd out the rest.
+ */
+#define MOST_KEPT_SUSPECTS 2
 #define MOST_CONTACTS 512
 #define CALL_NS (2 * NS_PER_S)
 #define RENEWAL_NS (15 * NS_PER_S)
@@ -122,8 +125,9 @@ static void choose_links(struct mesh *mesh, struct mesh_port *port, int64_t now_
     size_t turn = (size_t)(clock_wall_ms() / 1000 / ROTATION_S);
     size_t from = mesh->self >= 0 ? (size_t)mesh->self : (size_t)mesh->phase_ns % hosts;
     size_t found = 0;
+    size_t kept = 0;
     FOR_EACH_LIVE_LINK (link, port) {
-        link->chosen = link->suspect;
+        link->chosen = link->suspect && kept++ < MOST_KEPT_SUSPECTS;
         if (!can_go_on(mesh, port, link, now_ns))
             mesh_end_link(mesh, port, link);
     }

@@ -70,6 +70,7 @@ static struct mesh_port *take_over(struct mesh *mesh, struct port_lists *lists, 
     text_copy(port->end.device, sizeof port->end.device, device);
     text_copy(port->end.host, sizeof port->end.host, mesh_own_name(mesh));
     text_copy(port->pci, sizeof port->pci, pci);
+    text_copy(port->note->pci, sizeof port->note->pci, pci);
     return port;
 }
 
@@ -99,6 +100,17 @@ static int count_lost_before(const struct host_reading *reading, const char *pci
     return count;
 }
 
+static uint64_t digest_addresses(const struct port *port)
+{
+    uint64_t digest = 1;
+    for (size_t i = 0; i < port->address_count; i++) {
+        uint64_t state = port->addresses[i].gid.global.subnet_prefix;
+        state = number_random(&state) + port->addresses[i].gid.global.interface_id;
+        digest += number_random(&state);
+    }
+    return digest;
+}
+
 static void describe(struct mesh *mesh, struct mesh_port *port, const struct port *own,
                      const struct host_reading *reading)
 {
@@ -124,8 +136,12 @@ static void describe(struct mesh *mesh, struct mesh_port *port, const struct por
     if (!port->kept &&
         (port->kept = pinger_keep(mesh->services.pinger, own->device, own->number, probes)))
         port->rises = port->kept->rises;
-    if (port->kept)
-        port->kept->wants_endpoint = probes;
+    if (!port->kept)
+        return;
+    port->kept->wants_endpoint = probes;
+    /* A port that came up before its IP address did has an endpoint on a link-local one. */
+    port->kept->reopens |= port->addresses && port->addresses != digest_addresses(own);
+    port->addresses = digest_addresses(own);
 }
 
 static void add_present(struct mesh *mesh, struct port_lists *lists,
@@ -141,8 +157,11 @@ static void add_present(struct mesh *mesh, struct port_lists *lists,
         describe(mesh, port, own, reading);
         facts[host.port_count++] = port_facts_of(own);
     }
-    for (size_t i = 0; i < host.port_count; i++)
+    for (size_t i = 0; i < host.port_count; i++) {
         mesh->ports[i]->evidence.doubtful = doubtful_port(&host, &facts[i]) != DOUBT_NONE;
+        facts[i].reached = false;
+        mesh->ports[i]->evidence.minor = doubtful_port(&host, &facts[i]) == DOUBT_SLOWER;
+    }
 }
 
 /* A port whose device is only slow to answer stays as it was. */

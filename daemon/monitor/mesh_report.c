@@ -8,14 +8,18 @@
 static bool is_host_at_fault(const struct mesh *mesh)
 {
     const struct mesh_suspect *first = NULL;
+    size_t count = 0;
     for (size_t i = 0; i < mesh->own.port_count; i++) {
         const struct open_suspect *open = mesh->ports[i]->suspect;
+        if (!open && mesh->ports[i]->state != IBV_PORT_ACTIVE) /* a spare */
+            continue;
         first = first || !open ? first : &open->suspect;
         if (!open || open->suspect.scope != SCOPE_PORT || open->suspect.reason != first->reason ||
             open->suspect.ways != first->ways)
             return false;
+        count++;
     }
-    return mesh->own.port_count > 1;
+    return count > 1;
 }
 
 static void view_port(const struct mesh *mesh, const struct mesh_port *port,
@@ -93,6 +97,10 @@ void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
 {
     const struct mesh_port *port = mesh_find_port(mesh, device, number);
     int64_t now_ns = clock_now_ns();
+    if (mesh_awaits_proof(mesh, device, number)) {
+        opinion->status = MESH_UNKNOWN;
+        text_copy(opinion->reason, sizeof opinion->reason, "not cleared: " MESH_AWAITING_PROOF);
+    }
     if (!port || port->state != IBV_PORT_ACTIVE)
         return;
     uint32_t links = mesh_count_links(port);
@@ -107,9 +115,10 @@ void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
         mesh_round_trips(mesh, port, NULL, ROUND_TRIP_WHOLE, window_span_s(SPAN_SHORT)).p50_ns;
     const struct mesh_suspect *suspect = port->suspect ? &port->suspect->suspect : NULL;
     opinion->settles = !suspect && 2 * clean > links;
-    /* A rail's fault is not the node's, and without peers a verdict on probes may be out of date.
-     */
-    if (!suspect || suspect->scope != SCOPE_PORT || (suspect->critical && links < 2))
+    /* A rail's fault is not the node's. Pings must decide when the mesh has lost its peers, or may
+     * have paired the wrong ports. */
+    if (!suspect || suspect->scope != SCOPE_PORT ||
+        (suspect->critical && (links < 2 || mesh_port_verdict(&port->evidence).fault.never_worked)))
         return;
     opinion->settles = suspect->critical;
     opinion->status = mesh_status_of(suspect);

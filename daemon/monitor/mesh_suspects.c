@@ -14,7 +14,7 @@
 static void store(struct mesh *mesh, struct open_suspect *open, const char *ending)
 {
     int64_t now_ms = clock_wall_ms();
-    json_t *document = mesh_suspect_to_json(&open->suspect);
+    json_t *document = mesh_suspect_to_json(&open->worst);
     if (json_object_update_new(document,
                                json_pack("{so so ss?}", "last_seen", wire_time(now_ms), "until",
                                          wire_time(ending ? now_ms : 0), "ended", ending)) == 0)
@@ -37,7 +37,7 @@ void mesh_close_suspect(struct mesh *mesh, struct open_suspect **open, enum susp
     *open = NULL;
 }
 
-/* While its reason and scope stay, it is one suspect, whose directions and severity only grow. */
+/* While its reason and scope stay, it is one suspect. */
 static void keep_open(struct mesh *mesh, struct open_suspect **open, struct mesh_suspect *now)
 {
     if (*open && ((*open)->suspect.reason != now->reason || (*open)->suspect.scope != now->scope))
@@ -46,19 +46,27 @@ static void keep_open(struct mesh *mesh, struct open_suspect **open, struct mesh
     if (before) {
         memcpy(now->id, before->id, sizeof now->id);
         now->since_ms = before->since_ms;
-        now->critical |= before->critical;
     } else if ((*open = calloc(1, sizeof **open))) {
         text_random_hex(now->id, sizeof now->id);
         log_warning("mesh: suspect %s: %s", now->id, now->detail);
     } else {
         return;
     }
-    bool grows = !before || now->ways & ~before->ways || now->critical != before->critical;
-    if (before && before->ways & ~now->ways)
-        return;
+    struct mesh_suspect *worst = &(*open)->worst;
+    bool grows = now->ways & ~worst->ways || now->critical > worst->critical;
     (*open)->suspect = *now;
+    if (grows || (now->ways == worst->ways && now->critical == worst->critical))
+        *worst = *now;
     if (grows || clock_now_ns() - (*open)->stored_ns >= STORING_PERIOD_NS)
         store(mesh, *open, NULL);
+}
+
+static enum suspect_ending ending_of_port(const struct mesh_port *port)
+{
+    unsigned reason = port->suspect->suspect.reason;
+    bool by_probes =
+        reason == REASON_LOSS || reason == FAULT_RDMA_PATH_BLOCKED || reason == FAULT_PATH_MTU;
+    return by_probes && mesh_port_is_unproved(&port->evidence) ? ENDED_UNKNOWN : ENDED_CLEARED;
 }
 
 static enum suspect_ending ending_of_link(const struct mesh_port *port,
@@ -78,12 +86,69 @@ void mesh_name_suspects(struct mesh *mesh, struct mesh_port *port)
     struct mesh_suspect suspect;
     if (mesh_explain_port(mesh, port, &suspect))
         keep_open(mesh, &port->suspect, &suspect);
-    else
-        mesh_close_suspect(mesh, &port->suspect,
-                           mesh_port_is_unproved(&port->evidence) ? ENDED_UNKNOWN : ENDED_CLEARED);
+    else if (port->suspect)
+        mesh_close_suspect(mesh, &port->suspect, ending_of_port(port));
     FOR_EACH_LIVE_LINK (link, port)
         if (mesh_explain_link(port, link, &suspect))
             keep_open(mesh, &link->suspect, &suspect);
         else
             mesh_close_suspect(mesh, &link->suspect, ending_of_link(port, &link->judged));
+}
+
+/* After a restart. A ping would pass a port that loses 1%, and its node would be resumed. */
+
+#define RECALLED_MS (INT64_C(30) * 86400 * 1000)
+#define PROVING_PROBES 4000
+
+struct mesh_recall {
+    struct mesh *mesh; /* NULL once it has been freed */
+};
+
+static void on_recalled(json_t *page, const struct problem *problem, void *arg)
+{
+    (void)problem;
+    struct mesh *mesh = ((struct mesh_recall *)arg)->mesh;
+    json_t *suspect;
+    size_t index;
+    free(arg);
+    if (!mesh)
+        return;
+    mesh->recall = NULL;
+    json_array_foreach (json_object_get(page, "suspects"), index, suspect) {
+        const json_t *end = json_array_get(json_object_get(suspect, "endpoints"), 0);
+        if (strcmp(wire_text(suspect, "reason"), link_reason_name(REASON_LOSS)) != 0 ||
+            strcmp(wire_text(suspect, "severity"), mesh_status_name(MESH_CRITICAL)) != 0 ||
+            strcmp(wire_text(suspect, "ended"), "unknown") != 0 ||
+            mesh->recalled_count == MESH_MAX_PORTS)
+            continue;
+        struct recalled_port *port = &mesh->recalled[mesh->recalled_count++];
+        text_copy(port->device, sizeof port->device, wire_text(end, "device"));
+        port->port = (int)json_integer_value(json_object_get(end, "port"));
+    }
+}
+
+void mesh_begin_recall(struct mesh *mesh)
+{
+    if (!(mesh->recall = malloc(sizeof *mesh->recall)))
+        return;
+    mesh->recall->mesh = mesh;
+    store_list_suspects(mesh->services.store, clock_wall_ms() - RECALLED_MS, on_recalled,
+                        mesh->recall);
+}
+
+void mesh_end_recall(struct mesh *mesh)
+{
+    if (mesh->recall)
+        mesh->recall->mesh = NULL;
+}
+
+bool mesh_awaits_proof(const struct mesh *mesh, const char *device, int number)
+{
+    const struct mesh_port *port = mesh_find_port(mesh, device, number);
+    bool is_proved = port && port->probes[WAY_SEND] >= PROVING_PROBES &&
+                     port->probes[WAY_RECEIVE] >= PROVING_PROBES;
+    for (size_t i = 0; !is_proved && config_has_mesh(mesh->config) && i < mesh->recalled_count; i++)
+        if (mesh->recalled[i].port == number && strcmp(mesh->recalled[i].device, device) == 0)
+            return true;
+    return false;
 }

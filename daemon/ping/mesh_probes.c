@@ -244,7 +244,7 @@ static void time_answer(struct mesh_probes *probes, struct probe_link *link)
 static int64_t burst_size(const struct mesh_probes *probes)
 {
     int64_t most = probes->setup.probes_per_s * PROBE_INTERVAL_NS / NS_PER_S / probes->link_count;
-    return number_clamp(most / 2 * 2, 2, PROBE_BURST);
+    return number_clamp(most / 2 * 2, PROBE_SMALLEST_BURST, PROBE_BURST);
 }
 
 static void take_turn(struct mesh_probes *probes, int64_t now_ns, struct burst *burst)

@@ -51,11 +51,23 @@ static bool share_subnet(const struct ping_address *from, const struct ping_addr
     return subnet_holds(&ips[0], &ips[1]) && subnet_holds(&ips[1], &ips[0]);
 }
 
+/* InfiniBand ports must be in one subnet, and IP addresses of one family and scope. */
+static bool are_of_a_kind(const struct ping_address *from, const struct ping_address *to)
+{
+    struct subnet ips[2] = {0};
+    memcpy(&ips[0].address, from->gid, sizeof from->gid);
+    memcpy(&ips[1].address, to->gid, sizeof to->gid);
+    if (from->fabric != to->fabric || from->fabric == FABRIC_INFINIBAND)
+        return from->fabric == to->fabric && memcmp(from->gid, to->gid, sizeof to->gid / 2) == 0;
+    return subnet_is_ipv4(&ips[0]) == subnet_is_ipv4(&ips[1]) &&
+           subnet_is_link_local(&ips[0]) == subnet_is_link_local(&ips[1]);
+}
+
 bool ping_share_network(const struct ping_address *from, const struct ping_address *to)
 {
     int pkeys[] = {be16toh(from->pkey), be16toh(to->pkey)};
     return from->key && to->key && memcmp(from->gid, to->gid, sizeof to->gid) != 0 &&
-           from->fabric == to->fabric && pkey_partition(pkeys[0]) == pkey_partition(pkeys[1]) &&
+           are_of_a_kind(from, to) && pkey_partition(pkeys[0]) == pkey_partition(pkeys[1]) &&
            (pkeys[0] | pkeys[1]) & PKEY_FULL_MEMBER &&
            (!(from->more_subnets || to->more_subnets) || share_subnet(from, to));
 }

@@ -68,6 +68,7 @@ struct ping_run {
     const struct config *config;
     enum run_purpose purpose;
     bool opens; /* an endpoint, if there is none */
+    bool reopens;
     struct port_pings pings;
     struct ping_terms terms;
     int64_t deadline_ns;
@@ -170,9 +171,11 @@ static void send_pings(struct ping_run *run, struct ping_endpoint *endpoint)
 static void keep_up(struct ping_run *run)
 {
     struct ping_port *port = run->port;
-    if (!run->opens)
+    if (run->reopens)
+        close_endpoint(port);
+    if (!run->opens || run->reopens)
         port->reopen_ns = 0;
-    else if (!port->endpoint && clock_now_ns() >= port->reopen_ns)
+    if (run->opens && !port->endpoint && clock_now_ns() >= port->reopen_ns)
         open_endpoint(port, run->config);
     counter_watch_read(&port->counters, port->device, port->number, port->end.netdev);
     run->rises = port->counters.rises;
@@ -295,6 +298,8 @@ static void check_port(struct ping_port *port)
     if (!run)
         return;
     run->opens = port->kept.wants_endpoint;
+    run->reopens = port->kept.reopens;
+    port->kept.reopens = false;
     port->checking = true;
     submit(run);
 }

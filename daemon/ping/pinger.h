@@ -61,7 +61,8 @@ void ping_run_cancel(struct ping_run *run);
 struct kept_port {
     struct ping_port *port;
     struct mesh_probes *probes;
-    bool wants_endpoint;         /* the keeper sets it; otherwise only the counters are read */
+    bool wants_endpoint; /* the keeper sets it; otherwise only the counters are read */
+    bool reopens;        /* the keeper sets it, to have the next check choose the address anew */
     struct ping_address address; /* zeroed while it has no endpoint, */
     char trouble[256];           /* and why, if that is known */
     struct counter_rises rises;  /* since it was first kept */

@@ -1,8 +1,6 @@
 #include "ping/probe_stream.h"
 
 #define FULL_SIZED_BITS 0xaaaaU
-/* In a shorter burst, chance alone often takes every full-sized probe. */
-#define TELLING_BURST 6
 
 static void count_burst(struct probe_stream *stream, uint32_t next)
 {
@@ -10,7 +8,7 @@ static void count_burst(struct probe_stream *stream, uint32_t next)
     unsigned all = (1U << count) - 1;
     uint32_t sent = next - stream->burst.first;
     uint32_t missing = count - (uint32_t)__builtin_popcount(stream->arrived);
-    bool by_size = count >= TELLING_BURST && stream->arrived == (all & ~FULL_SIZED_BITS);
+    bool by_size = stream->arrived == (all & ~FULL_SIZED_BITS);
     if (sent >= count)
         loss_count_add(&stream->total,
                        (struct loss_count){sent, sent - count + missing, by_size ? 0 : missing});

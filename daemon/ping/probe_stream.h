@@ -10,6 +10,8 @@
 #include "base/loss_count.h"
 
 #define PROBE_BURST 10
+/* With fewer, one lost probe could not be told from a path that drops the full-sized ones. */
+#define PROBE_SMALLEST_BURST 4
 /* A link carries a burst in each direction at least this often. */
 #define PROBE_INTERVAL_NS (800 * NS_PER_MS)
 

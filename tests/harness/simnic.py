@@ -203,13 +203,16 @@ class Port:
 
     def set_ip(self, ip: str, gid_index: int = 2) -> None:
         """Give a RoCE port its address, as v1 at gid_index and v2 at the next."""
-        address = ipaddress.ip_address(ip)
-        raw = address.packed if address.version == 6 else bytes(10) + b"\xff\xff" + address.packed
         for index in range(2, layout.MAX_GIDS):
             self._set_gid(index, bytes(16), 0)
+        self.ip = ip
+        self.add_ip(ip, gid_index)
+
+    def add_ip(self, ip: str, gid_index: int) -> None:
+        address = ipaddress.ip_address(ip)
+        raw = address.packed if address.version == 6 else bytes(10) + b"\xff\xff" + address.packed
         self._set_gid(gid_index, raw, _GID_ROCE_V1)
         self._set_gid(gid_index + 1, raw, _GID_ROCE_V2)
-        self.ip = ip
         self._shared.gid_changes += 1
         self.host.announce()
 

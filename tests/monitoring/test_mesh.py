@@ -292,6 +292,37 @@ def test_hosts_learn_their_names_and_outlast_a_cut_management_network(sim):
 
 
 @FULL
+def test_a_restart_does_not_clear_a_lossy_port(sim):
+    a, b, _ = mesh_fleet(sim, 3)
+    b.nic.ports[0].send.set_loss(0.05)
+    wait_for_fleet(a, lambda view: view["status"] == "critical", "critical loss")
+    b.stop()
+    b.nic.ports[0].set_loss(0)
+    b.start()
+    wait_until(lambda: any(port["peers"] for port in mesh_of(b)["ports"]))
+    assert "measured again" in check(b, "UNKNOWN", "--timeout", "20")
+    wait_until_ok(a)
+    check(b, "OK")
+
+
+@FULL
+def test_a_slow_device_is_not_lost_and_a_new_address_is_taken_up(sim):
+    a, b, _ = daemons = mesh_fleet(sim, 3, ports=2, link_layer="roce")
+    b.nic.ports[0].hang("ibv_open_device")
+    b.nic.ports[0].set_mtu(2048)
+    wait_until(lambda: "slow to answer" in (mesh_of(b)["detail"] or ""))
+    assert [port["rail"] for port in mesh_of(b)["ports"] if port["device"] == "sim1"] == ["1"]
+    b.nic.ports[0].answer()
+    wait_until_ok(a)
+
+    made = b.nic.calls()["ibv_create_qp"]
+    b.nic.ports[1].add_ip("198.18.8.99", gid_index=4)
+    wait_until(lambda: b.nic.calls()["ibv_create_qp"] > made)
+    wait_until_ok(a)
+    assert history(daemons[0])["suspects"] == []
+
+
+@FULL
 def test_a_sweep_passes_beside_it(sim):
     daemons = mesh_fleet(sim, 4, ports=2)
     for test in ({"kind": "ping"}, {"duration_s": 0.5}):

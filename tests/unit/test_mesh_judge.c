@@ -373,18 +373,26 @@ static void a_dead_uplink_drains_no_node(void **state)
     }
 }
 
-static void loss_is_critical_unless_the_port_is_congested(void **state)
+static bool turns_critical(double ratio, bool congested, bool minor, int seconds)
+{
+    struct trial trial = begin(2, 3);
+    lose(&trial, ratio, REASON_LOSS, WAYS_SEND);
+    struct model_host *host = &trial.model->hosts[trial.expected->host];
+    host->congested = congested;
+    host->evidence.minor = minor;
+    assert_int_equal(run(&trial, seconds), 1);
+    bool critical = mesh_port_verdict(&host->evidence).fault.critical;
+    mesh_model_free(trial.model);
+    return critical;
+}
+
+static void only_grave_loss_on_an_uncongested_rail_is_critical(void **state)
 {
     (void)state;
-    for (int congested = 0; congested < 2; congested++) {
-        struct trial trial = begin(1, 3);
-        one_percent(&trial);
-        struct model_host *host = &trial.model->hosts[trial.expected->host];
-        host->congested = congested;
-        assert_int_equal(run(&trial, 60), 1);
-        assert_int_equal(mesh_port_verdict(&host->evidence).fault.critical, !congested);
-        mesh_model_free(trial.model);
-    }
+    assert_true(turns_critical(0.01, false, false, 90));
+    assert_false(turns_critical(0.003, false, false, 3600));
+    assert_false(turns_critical(0.05, true, false, 90));
+    assert_false(turns_critical(0.05, false, true, 90));
 }
 
 static void two_hosts_alone_leave_it_undecided(void **state)
@@ -406,7 +414,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(healthy_fleets_have_no_suspect),
         cmocka_unit_test(loss_that_comes_and_goes_is_named_each_time_and_then_stays),
         cmocka_unit_test(a_dead_uplink_drains_no_node),
-        cmocka_unit_test(loss_is_critical_unless_the_port_is_congested),
+        cmocka_unit_test(only_grave_loss_on_an_uncongested_rail_is_critical),
         cmocka_unit_test(two_hosts_alone_leave_it_undecided),
     };
     fleets = argc > 1 ? (int)strtol(argv[1], NULL, 10) : fleets;

@@ -103,8 +103,29 @@ static void ports_pair_by_name_and_else_by_order(void **state)
     assert_true(mesh_pair_is_guessed(&a, &ours[1], &b, &theirs[1]));
     assert_false(mesh_pair_is_guessed(&a, &ours[2], &b, &theirs[0]));
     assert_false(mesh_pair_is_guessed(&a, &ours[1], &a, &ours[1]));
+    struct port_note moved[] = {ours[0], ours[1], ours[2]};
+    moved[1].pci[0] = '1';
+    assert_true(mesh_pair_is_guessed(
+        &a, &ours[1], &(struct mesh_message){.ports = moved, .port_count = 3}, &moved[1]));
     theirs[1].fabric = FABRIC_ROCE;
     assert_null(mesh_find_counterpart(&a, &ours[1], &b));
+}
+
+static void endpoints_of_other_subnets_or_families_share_no_network(void **state)
+{
+    (void)state;
+    struct ping_address a = {.gid = {0xfe, 0x80, [15] = 1}, .key = 1, .pkey = 0xffff};
+    struct ping_address b = {.gid = {0xfe, 0x80, [15] = 2}, .key = 2, .pkey = 0xffff};
+    assert_true(ping_share_network(&a, &b));
+    b.gid[0] = 0x20;
+    assert_false(ping_share_network(&a, &b));
+    a.fabric = b.fabric = FABRIC_ROCE;
+    assert_false(ping_share_network(&a, &b));
+    a.gid[0] = 0x21;
+    assert_true(ping_share_network(&a, &b));
+    struct ping_address v4 = {
+        .gid = {[10] = 0xff, 0xff, 192, 0, 2, 1}, .key = 3, .fabric = FABRIC_ROCE, .pkey = 0xffff};
+    assert_false(ping_share_network(&a, &v4));
 }
 
 int main(void)
@@ -113,6 +134,7 @@ int main(void)
         cmocka_unit_test(a_stream_tells_scattered_loss_from_whole_bursts),
         cmocka_unit_test(a_pause_or_a_restart_is_no_loss),
         cmocka_unit_test(windows_forget),
+        cmocka_unit_test(endpoints_of_other_subnets_or_families_share_no_network),
         cmocka_unit_test(silence_counts_only_while_one_end_sent_and_the_other_listened),
         cmocka_unit_test(ports_pair_by_name_and_else_by_order),
     };
