@@ -75,7 +75,7 @@ void fleet_query_call(struct fleet_query *query, const struct fleet_order *order
 {
     json_t *body = codec_write(fleet_order_members, order);
     struct fault no_memory = {0};
-    fault_set(&no_memory, FAULT_LIMIT_EXCEEDED, "this daemon is out of memory");
+    fault_set(&no_memory, FAULT_LIMIT_EXCEEDED, "this daemon is out of memory.");
     for (size_t host = first; host < end; host++) {
         struct fleet_call *call = &query->calls[host];
         if ((int)host == skipped)

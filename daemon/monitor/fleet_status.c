@@ -17,9 +17,9 @@ static void take_view(struct fleet_query *query, size_t host, json_t *reply,
         return;
     codec_clear(mesh_view_members, view);
     *view = (struct mesh_view){.status = MESH_UNKNOWN};
-    text_format(view->detail, sizeof view->detail, "Its daemon gave no answer (%s): %s.",
+    text_format(view->detail, sizeof view->detail, "Its daemon gave no answer (%s): %s",
                 fault_code_name(fault ? fault->code : FAULT_PEER_INCOMPATIBLE),
-                fault ? fault->detail : "its reply cannot be read");
+                fault ? fault->detail : "its reply cannot be read.");
 }
 
 static void clear_views(struct fleet_query *query)
@@ -117,7 +117,7 @@ static void take_port(struct fleet_query *query, size_t host, json_t *reply,
 {
     const char *name = query->config->hosts.names[host];
     if (fault)
-        problem_set(&query->problem, 503, "unavailable", "%s gave no answer (%s): %s.", name,
+        problem_set(&query->problem, 503, "unavailable", "%s gave no answer (%s): %s", name,
                     fault_code_name(fault->code), fault->detail);
     else if (json_object_size(reply) == 0)
         problem_set(&query->problem, 404, "not_found", "The mesh on %s has no such port.", name);

@@ -3,19 +3,21 @@
 #include "host/member.h"
 #include "monitor/mesh_internal.h"
 
-static json_t *loss_to_json(struct loss_count count)
+static json_t *loss_to_json(const struct mesh_port *port, const struct peer_link *link,
+                            enum way way, enum span span)
 {
+    struct loss_count count = mesh_loss(port, link, way, span);
     return json_pack("{sI sI so}", "probes", (json_int_t)count.probes, "lost",
-                     (json_int_t)count.lost, "loss_ratio", wire_real(mesh_loss_ratio(count)));
+                     (json_int_t)count.lost, "loss_ratio",
+                     wire_real(mesh_loss_ratio(port, link, way, span)));
 }
 
 static json_t *figures_to_json(const struct mesh *mesh, const struct mesh_port *port,
                                const struct peer_link *link, enum span span)
 {
     static const char *const names[] = {"round_trip", "wire", "responder", "prober"};
-    json_t *figures =
-        json_pack("{so so}", "send", loss_to_json(mesh_loss(port, link, WAY_SEND, span)), "receive",
-                  loss_to_json(mesh_loss(port, link, WAY_RECEIVE, span)));
+    json_t *figures = json_pack("{so so}", "send", loss_to_json(port, link, WAY_SEND, span),
+                                "receive", loss_to_json(port, link, WAY_RECEIVE, span));
     for (enum round_trip_part part = 0; part < ROUND_TRIP_PARTS; part++) {
         struct percentiles times = mesh_round_trips(mesh, port, link, part, window_span_s(span));
         json_object_set_new(figures, names[part],
@@ -88,8 +90,9 @@ json_t *mesh_document(const struct mesh *mesh)
 
 static json_t *ratio_at(const struct series_point *point, enum way way)
 {
-    struct loss_count count = {point->probes[way], point->lost[way], 0};
-    return wire_real(!count.probes && point->blocked[way] ? 1 : mesh_loss_ratio(count));
+    if (point->blocked[way] && !point->probes[way])
+        return json_real(1);
+    return wire_real(point->probes[way] ? (double)point->lost[way] / point->probes[way] : NAN);
 }
 
 /* The steps that are over, each with the time of its end. */

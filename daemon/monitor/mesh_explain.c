@@ -213,7 +213,7 @@ static void tell_why_alone(const struct mesh *mesh, char *detail)
     if (mesh->self < 0)
         text_copy(detail, MESH_DETAIL_BYTES, "This host cannot find itself in [fleet] hosts.");
     else if (failed && !answered)
-        text_format(detail, MESH_DETAIL_BYTES, "No other daemon answers. %s gives %s: %s.",
+        text_format(detail, MESH_DETAIL_BYTES, "No other daemon answers. %s gives %s: %s",
                     mesh->config->hosts.names[failed->host], fault_code_name(failed->fault.code),
                     failed->fault.detail);
     else

@@ -14,6 +14,22 @@ struct loss_count mesh_loss(const struct mesh_port *port, const struct peer_link
     return sum;
 }
 
+double mesh_loss_ratio(const struct mesh_port *port, const struct peer_link *link, enum way way,
+                       enum span span)
+{
+    struct loss_count count = mesh_loss(port, link, way, span);
+    bool is_blocked = false;
+    bool passes = false;
+    FOR_EACH_LIVE_LINK (each, port) {
+        const struct mesh_link *judged = &each->judged;
+        if (link && each != link)
+            continue;
+        is_blocked |= judged->blocked_ns[way][PROBE_SMALL] > judged->heard_ns[way][PROBE_SMALL];
+        passes |= mesh_link_passes(judged, way, PROBE_SMALL, MESH_BLOCKED_NS, clock_now_ns());
+    }
+    return count.probes && (passes || !is_blocked) ? (double)count.lost / count.probes : NAN;
+}
+
 struct percentiles mesh_round_trips(const struct mesh *mesh, const struct mesh_port *port,
                                     const struct peer_link *link, enum round_trip_part part,
                                     int64_t span_s)

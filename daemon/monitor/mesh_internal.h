@@ -232,7 +232,6 @@ struct percentiles mesh_round_trips(const struct mesh *mesh, const struct mesh_p
 /* Adds the last second to the port's series. */
 void mesh_record_second(const struct mesh *mesh, struct mesh_port *port);
 
-static inline double mesh_loss_ratio(struct loss_count count)
-{
-    return count.probes ? (double)count.lost / count.probes : NAN;
-}
+/* NaN without probes, and while that way is blocked: loss is counted only when a probe arrives. */
+double mesh_loss_ratio(const struct mesh_port *port, const struct peer_link *link, enum way way,
+                       enum span span);

@@ -239,7 +239,7 @@ static void on_reply(json_t *json, const struct fault *fault, void *arg)
     if (fault || !mesh_message_read(json, &message)) {
         contact->failures++;
         contact->fault = fault ? *fault : (struct fault){0};
-        fault_set(&contact->fault, FAULT_PEER_INCOMPATIBLE, "its reply cannot be read");
+        fault_set(&contact->fault, FAULT_PEER_INCOMPATIBLE, "its reply cannot be read.");
     } else if (strcmp(message.instance, mesh->own.instance) == 0) {
         contact->is_self = true;
     } else {

@@ -31,7 +31,7 @@ static void view_port(const struct mesh *mesh, const struct mesh_port *port,
     view->status = mesh_port_status(mesh, port, view->detail);
     view->peers = mesh_count_links(port);
     for (enum way way = 0; way < 2; way++)
-        view->loss_ratios[way] = mesh_loss_ratio(mesh_loss(port, NULL, way, SPAN_SHORT));
+        view->loss_ratios[way] = mesh_loss_ratio(port, NULL, way, SPAN_SHORT);
     view->p50_ns =
         mesh_round_trips(mesh, port, NULL, ROUND_TRIP_WHOLE, window_span_s(SPAN_SHORT)).p50_ns;
 }

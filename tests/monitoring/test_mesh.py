@@ -78,6 +78,7 @@ def test_a_blocked_port_is_named_then_clears_and_stays_in_the_history(sim):
     [suspect] = wait_for_named(a, expected)
     assert suspect["severity"] == "critical"
     assert next(data for name, data in events if name == "suspect")["id"] == suspect["id"]
+    assert mesh_of(b)["ports"][1]["short"]["receive"]["loss_ratio"] is None
     assert "sim1:1 rdma_path_blocked" in check(b, "CRITICAL")
     assert [Metrics(each.api.get("/metrics")).labels("rdmabench_suspect_info")
             for each in daemons] == [[], [{
