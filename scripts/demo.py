@@ -69,7 +69,8 @@ def main() -> int:
         status = show_test(host, peer)
         if serve:
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-            print(f"Dashboard: http://{host}/\nTOKEN={TOKEN}\nCtrl-C ends the demo.", flush=True)
+            print(f"Dashboard: http://{host}/#/host\nTOKEN={TOKEN}\nCtrl-C ends the demo.",
+                  flush=True)
             signal.sigwait({signal.SIGINT, signal.SIGTERM})
     return status
 

@@ -3,26 +3,54 @@ rule_files: [rdmabench-rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: a suspect port is one alert, which goes on when its reason, direction and severity change
+  - name: a suspect port is one alert, also when it turns critical or its reason changes
     interval: 1m
     input_series:
-      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="send",reason="loss",severity="warning"}', values: 1x4 stale}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="send",reason="loss",severity="warning"}', values: 1 stale}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="send",reason="loss",severity="critical"}', values: _ 1x3 stale}
       - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="rdma_path_blocked",severity="critical"}', values: _x5 1x20}
     alert_rule_test:
-      - {eval_time: 0m, alertname: RdmaPortFailing}
-      - eval_time: 1m
+      - {eval_time: 1m, alertname: RdmaPortFailing}
+      - eval_time: 2m
         alertname: RdmaPortFailing
         exp_alerts:
           - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
-            exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: loss, direction send, warning"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: loss, direction send, critical"}
       - eval_time: 5m
         alertname: RdmaPortFailing
         exp_alerts:
           - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
             exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: rdma_path_blocked, direction both, critical"}
+      - {eval_time: 5m, alertname: RdmaPortDegraded}
       - {eval_time: 20m, alertname: RdmaHostFailing}
       - {eval_time: 20m, alertname: RdmaRailFailing}
       - {eval_time: 20m, alertname: RdmaPathFailing}
+
+  - name: a suspect that is a warning pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_suspect_info{host="a",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="link_flap",severity="warning"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="b",scope="host",device="mlx5_0",port="1",rail="0",direction="send",reason="loss",severity="warning"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="rail",device="mlx5_1",port="1",rail="1",direction="both",reason="loss",severity="warning"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: RdmaPortDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "a: mlx5_0 port 1 is a suspect: link_flap, direction both, warning"}
+      - eval_time: 5m
+        alertname: RdmaHostDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, host: b}
+            exp_annotations: {summary: "b: its 1 ports fail together; `rdmabench fleet` has the details"}
+      - eval_time: 5m
+        alertname: RdmaRailDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, rail: "1"}
+            exp_annotations: {summary: "Rail 1 fails on 1 ports; `rdmabench fleet` has the details"}
+      - {eval_time: 20m, alertname: RdmaPortFailing}
+      - {eval_time: 20m, alertname: RdmaHostFailing}
+      - {eval_time: 20m, alertname: RdmaRailFailing}
 
   - name: a suspect host is one alert
     interval: 1m

@@ -1,32 +1,55 @@
 # Alerts for prometheus.yml. The daemons name the smallest part that explains a fault, and each of
-# their suspects is one alert. A suspect's reason, direction and severity may change while it lasts,
+# their suspects is one alert. A suspect's reason and direction may change while it lasts,
 # so they are no labels of its alert, whose summary looks them up.
 groups:
   - name: rdmabench-suspects
     rules:
       - alert: RdmaPortFailing
-        expr: group by (host, device, port, rail) (rdmabench_suspect_info{scope="port"})
+        expr: group by (host, device, port, rail) (rdmabench_suspect_info{scope="port", severity="critical"})
         for: 1m
         labels: {severity: critical}
-        annotations:
+        annotations: &port
           summary: >-
             {{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} is a suspect
             {{- range printf "rdmabench_suspect_info{scope='port', host=%q, device=%q, port=%q}" $labels.host $labels.device $labels.port | query }}:
             {{ .Labels.reason }}, direction {{ .Labels.direction }}, {{ .Labels.severity }}{{ end }}
 
       - alert: RdmaHostFailing
-        expr: count by (host) (rdmabench_suspect_info{scope="host"})
+        expr: count by (host) (rdmabench_suspect_info{scope="host", severity="critical"})
         for: 1m
         labels: {severity: critical}
-        annotations:
+        annotations: &host
           summary: "{{ $labels.host }}: its {{ $value }} ports fail together; `rdmabench fleet` has the details"
 
       - alert: RdmaRailFailing
-        expr: count by (rail) (rdmabench_suspect_info{scope="rail"})
+        expr: count by (rail) (rdmabench_suspect_info{scope="rail", severity="critical"})
         for: 1m
         labels: {severity: critical}
-        annotations:
+        annotations: &rail
           summary: "Rail {{ $labels.rail }} fails on {{ $value }} ports; `rdmabench fleet` has the details"
+
+      # These wait longer, since loss is a warning until it is surely grave.
+      - alert: RdmaPortDegraded
+        expr: group by (host, device, port, rail) (rdmabench_suspect_info{scope="port", severity="warning"})
+        for: 5m
+        labels: {severity: warning}
+        annotations: *port
+
+      - alert: RdmaHostDegraded
+        expr: |
+          count by (host) (rdmabench_suspect_info{scope="host"})
+          unless on (host) rdmabench_suspect_info{scope="host", severity="critical"}
+        for: 5m
+        labels: {severity: warning}
+        annotations: *host
+
+      - alert: RdmaRailDegraded
+        expr: |
+          count by (rail) (rdmabench_suspect_info{scope="rail"})
+          unless on (rail) rdmabench_suspect_info{scope="rail", severity="critical"}
+        for: 5m
+        labels: {severity: warning}
+        annotations: *rail
 
       # It waits longer, since more evidence often narrows an undecided pair to one port.
       - alert: RdmaPathFailing

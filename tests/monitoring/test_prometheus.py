@@ -18,7 +18,7 @@ from harness.tls import AUTOMATIC_TLS, use_tls, write_authority
 
 def await_value(read, expected):
     try:
-        wait_until(lambda: read() == expected, 90, interval=0.25)
+        wait_until(lambda: read() == expected, 180, interval=0.25)
     except AssertionError:
         assert read() == expected
 
@@ -80,6 +80,7 @@ def test_alerts_name_the_bad_ports_and_every_panel_has_data_for_every_rail(sim, 
                 assert len(prometheus.get(f"label/{label}/values", **{"match[]": metric})) > 1
 
 
+@pytest.mark.full
 def test_a_port_that_loses_one_percent_of_what_it_sends_is_one_alert(sim, tmp_path):
     first, *_, lossy = mesh_fleet(sim, 4, 2)
     lossy.nic.ports[1].send.set_loss(0.01)

@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include "source_path.h"
+#include "store/suspects.h"
 #include "store_rig.h"
 
 /* The caller frees it. */
@@ -112,6 +113,49 @@ static void files_that_are_swapped_keep_their_own_results(void **state)
     assert_string_equal(list("limit", "9"), "replaced");
 }
 
+/* It was last seen `age_ms` ago, and then ended unless it is `open`. */
+static void put_suspect(const char *id, int64_t age_ms, bool open)
+{
+    char time[CLOCK_TEXT_BYTES];
+    clock_format(clock_wall_ms() - age_ms, time);
+    json_t *suspect = json_pack("{ss ss ss? ss?}", "id", id, "last_seen", time, "until",
+                                open ? NULL : time, "ended", open ? NULL : "cleared");
+    store_put_suspect(the.store, suspect);
+    json_decref(suspect);
+}
+
+static void assert_suspects(int64_t age_ms, const char *expected)
+{
+    char found[128] = "";
+    json_t *suspect;
+    size_t index;
+    store_list_suspects(the.store, clock_wall_ms() - age_ms, on_read, NULL);
+    json_t *suspects = json_object_get(await(), "suspects");
+    json_array_foreach (suspects, index, suspect) {
+        const char *ended = json_string_value(json_object_get(suspect, "ended"));
+        text_append(found, sizeof found, "%s:%s ", text_at(suspect, "id"), ended ? ended : "open");
+    }
+    assert_string_equal(found, expected);
+}
+
+static void suspects_outlast_a_restart_until_they_are_too_old(void **state)
+{
+    (void)state;
+    open_store();
+    put_suspect("old", 9 * HOUR_MS, false);
+    put_suspect("cut", 3 * HOUR_MS, true);
+    put_suspect("new", 0, false);
+    put_suspect("new", 0, true);
+    assert_suspects(HOUR_MS, "new:cleared cut:open ");
+    open_store();
+    assert_suspects(HOUR_MS, "new:cleared ");
+    assert_suspects(10 * HOUR_MS, "new:cleared cut:unknown old:cleared ");
+    the.config.history_max_age_s = 5 * HOUR_MS / 1000;
+    open_store();
+    settle();
+    assert_suspects(10 * HOUR_MS, "new:cleared cut:unknown ");
+}
+
 static void assert_refused_untouched(const char *why)
 {
     size_t size = 0;
@@ -169,6 +213,7 @@ int main(void)
         CASE(a_damaged_table_is_set_aside),
         CASE(a_deleted_file_is_made_anew),
         CASE(files_that_are_swapped_keep_their_own_results),
+        CASE(suspects_outlast_a_restart_until_they_are_too_old),
         CASE(a_newer_or_foreign_file_is_refused_untouched),
         CASE(a_file_of_the_first_version_opens),
         CASE(a_directory_serves_one_daemon),
