@@ -16,5 +16,6 @@ libdaemon_a_SOURCES += daemon/monitor/mesh_document.c daemon/monitor/mesh_explai
 libdaemon_a_SOURCES += daemon/monitor/mesh_figures.c daemon/monitor/mesh_links.c
 libdaemon_a_SOURCES += daemon/monitor/mesh_message.c daemon/monitor/mesh_message.h
 libdaemon_a_SOURCES += daemon/monitor/mesh_peers.c daemon/monitor/mesh_ports.c
+libdaemon_a_SOURCES += daemon/monitor/mesh_recall.c
 libdaemon_a_SOURCES += daemon/monitor/mesh_report.c daemon/monitor/mesh_suspects.c
 libdaemon_a_SOURCES += daemon/monitor/mesh_view.c daemon/monitor/mesh_view.h

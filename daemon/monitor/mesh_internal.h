@@ -192,6 +192,8 @@ void mesh_name_suspects(struct mesh *mesh, struct mesh_port *port);
 /* Takes a pointer to NULL. */
 void mesh_close_suspect(struct mesh *mesh, struct open_suspect **open, enum suspect_ending ending);
 
+/* mesh_recall.c */
+
 /* Reads the history for `recalled`, and gives that up. */
 void mesh_begin_recall(struct mesh *mesh);
 void mesh_end_recall(struct mesh *mesh);

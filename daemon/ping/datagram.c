@@ -358,7 +358,7 @@ int datagram_receive(struct datagram_qp *qp, void *head, const struct interrupt 
     if (may_spin)
         qp->slow_waits = spins ? 0 : qp->slow_waits + 1;
     qp->backlog++;
-    qp->failed = count < 0 || wc.status != IBV_WC_SUCCESS;
+    qp->failed = count <= 0 || wc.status != IBV_WC_SUCCESS;
     if (qp->failed || interrupt->raised)
         return DATAGRAM_FAILED;
     memcpy(head, qp->buffers->received[wc.wr_id] + QP_GRH_BYTES, DATAGRAM_HEAD_BYTES);

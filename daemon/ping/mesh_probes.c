@@ -250,9 +250,10 @@ static int64_t burst_size(const struct mesh_probes *probes)
 static void take_turn(struct mesh_probes *probes, int64_t now_ns, struct burst *burst)
 {
     struct probe_link *link;
-    do
-        link = &probes->links[probes->next_link++ % probes->link_end];
-    while (!link->restart_id);
+    do {
+        probes->next_link = probes->next_link + 1 < probes->link_end ? probes->next_link + 1 : 0;
+        link = &probes->links[probes->next_link];
+    } while (!link->restart_id);
     int64_t count = burst_size(probes);
     int64_t period_ns = number_min(count * NS_PER_S / probes->setup.probes_per_s,
                                    PROBE_INTERVAL_NS / probes->link_count);

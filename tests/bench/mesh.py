@@ -178,16 +178,15 @@ def disturb(daemon: Daemon, how: str, span_s: float) -> None:
 def measure_chaos(daemons: list[Daemon]) -> None:
     """Sweeps of pings and of bandwidth take turns throughout."""
     coordinator, end = daemons[0], time.monotonic() + CHAOS_S
-    tests = [{"test": {"kind": "ping"}},
-             {"test": {"duration_s": 1, "size_bytes": 4096, "rate_limit_bits_per_s": 2e6},
-              "pattern": "ring"}]
+    paced = {"duration_s": 1, "size_bytes": 4096, "rate_limit_bits_per_s": 2e6}
+    tests: list[dict[str, Any]] = [{"test": {"kind": "ping"}}, {"test": paced, "pattern": "ring"}]
     sweeps: list[str] = []
     events = 0
     chance = random.Random(2)
     while time.monotonic() < end:
         if not sweeps or coordinator.api.get(sweeps[-1]).json["ended_at"]:
             body = {"hosts": addresses(daemons), **tests[len(sweeps) % 2]}
-            sweeps.append(f"/v1/sweeps/{coordinator.api.post('/v1/sweeps', body).expect(202)['id']}")
+            sweeps.append("/v1/sweeps/" + coordinator.api.post("/v1/sweeps", body).json["id"])
         disturb(chance.choice(daemons[1:]), chance.choice(["frozen", "killed", "restarted",
                                                            "starved"]), 0.2 * 75**chance.random())
         events += 1

@@ -16,7 +16,7 @@ def fleet_view(daemon: Daemon) -> Any:
 
 def wait_for_fleet(daemon: Daemon, condition: Callable[[Any], object], what: str) -> Any:
     """The first reply to /v1/fleet that meets the condition."""
-    views = []
+    views: list[Any] = []
 
     def is_met() -> object:
         views[:] = [fleet_view(daemon)]
