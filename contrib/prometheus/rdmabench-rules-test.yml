@@ -29,7 +29,8 @@ tests:
   - name: a suspect that is a warning pages nobody
     interval: 1m
     input_series:
-      - {series: 'rdmabench_suspect_info{host="a",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="link_flap",severity="warning"}', values: 1x30}
+      - {series: 'rdmabench_suspect_info{host="a",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="link_flap",severity="warning"}', values: 1 1 stale 1x30}
+      - {series: 'rdmabench_suspect_info{host="a",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="loss",severity="critical"}', values: _ _ 1 stale}
       - {series: 'rdmabench_suspect_info{host="b",scope="host",device="mlx5_0",port="1",rail="0",direction="send",reason="loss",severity="warning"}', values: 1x30}
       - {series: 'rdmabench_suspect_info{host="c",scope="rail",device="mlx5_1",port="1",rail="1",direction="both",reason="loss",severity="warning"}', values: 1x30}
     alert_rule_test:

@@ -28,9 +28,12 @@ groups:
         annotations: &rail
           summary: "Rail {{ $labels.rail }} fails on {{ $value }} ports; `rdmabench fleet` has the details"
 
-      # These wait longer, since loss is a warning until it is surely grave.
+      # These wait longer, since loss is a warning until it is surely grave. They also catch a suspect
+      # that is never critical for a whole minute.
       - alert: RdmaPortDegraded
-        expr: group by (host, device, port, rail) (rdmabench_suspect_info{scope="port", severity="warning"})
+        expr: |
+          group by (host, device, port, rail) (rdmabench_suspect_info{scope="port"})
+          unless on (host, device, port) ALERTS{alertname="RdmaPortFailing", alertstate="firing"}
         for: 5m
         labels: {severity: warning}
         annotations: *port
@@ -38,7 +41,7 @@ groups:
       - alert: RdmaHostDegraded
         expr: |
           count by (host) (rdmabench_suspect_info{scope="host"})
-          unless on (host) rdmabench_suspect_info{scope="host", severity="critical"}
+          unless on (host) ALERTS{alertname="RdmaHostFailing", alertstate="firing"}
         for: 5m
         labels: {severity: warning}
         annotations: *host

@@ -360,6 +360,13 @@ struct mesh_verdict mesh_link_verdict(const struct mesh_link *link)
     return verdict_of(link->faults);
 }
 
+bool mesh_port_is_blocked(const struct mesh_evidence *port, enum way way)
+{
+    const struct mesh_fault *fault = &port->faults[way].blocked.fault;
+    return fault->reason == FAULT_RDMA_PATH_BLOCKED && fault->scope == SCOPE_PORT &&
+           !fault->never_worked;
+}
+
 bool mesh_port_is_unproved(const struct mesh_evidence *port)
 {
     bool unproved = false;

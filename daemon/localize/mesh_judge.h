@@ -20,6 +20,9 @@ void mesh_judge_blocked(struct mesh_evidence *port, int64_t now_ns);
 struct mesh_verdict mesh_port_verdict(const struct mesh_evidence *port);
 struct mesh_verdict mesh_link_verdict(const struct mesh_link *link);
 
+/* Whether the port itself is blocked that way, with peers that it once reached. */
+bool mesh_port_is_blocked(const struct mesh_evidence *port, enum way way);
+
 /* Whether the port's last fault ended without proof that it is gone. */
 bool mesh_port_is_unproved(const struct mesh_evidence *port);
 

@@ -184,7 +184,8 @@ static struct mesh_fault own_loss(const struct mesh_evidence *port, enum way way
         if (fault.scope != SCOPE_PORT)
             continue;
         own = own.reason ? own : fault;
-        own.critical |= is_grave(&fault) && !own.congested && !port->minor;
+        own.critical |= is_grave(&fault) && !own.congested &&
+                        (!port->minor || port->counters[PORT_DAMAGE].totals[span].lost);
     }
     return own;
 }

@@ -276,7 +276,7 @@ enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_por
         why = tell_why_unmeasured(port, &status);
     }
     if (status == MESH_OK && port->state == IBV_PORT_ACTIVE &&
-        mesh_awaits_proof(mesh, port->end.device, port->end.port)) {
+        mesh_awaits_proof(mesh, port, port->end.device, port->end.port)) {
         status = MESH_UNKNOWN;
         why = MESH_AWAITING_PROOF;
     }

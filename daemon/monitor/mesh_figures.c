@@ -18,7 +18,7 @@ double mesh_loss_ratio(const struct mesh_port *port, const struct peer_link *lin
                        enum span span)
 {
     struct loss_count count = mesh_loss(port, link, way, span);
-    bool is_blocked = false;
+    bool is_blocked = port->evidence.faults[way].blocked.fault.reason == FAULT_RDMA_PATH_BLOCKED;
     bool passes = false;
     FOR_EACH_LIVE_LINK (each, port) {
         const struct mesh_link *judged = &each->judged;

@@ -134,6 +134,14 @@ static inline struct peer_link *peer_link_of(const struct mesh_link *link)
              each = NULL)
 // NOLINTEND(bugprone-macro-parentheses)
 
+static inline uint32_t mesh_count_links(const struct mesh_port *port)
+{
+    uint32_t count = 0;
+    FOR_EACH_MESH_LINK (link, &port->evidence)
+        count += link->live;
+    return count;
+}
+
 static inline const char *mesh_own_name(const struct mesh *mesh)
 {
     return mesh->self < 0 ? mesh->config->host_name : mesh->config->hosts.names[mesh->self];
@@ -166,8 +174,6 @@ void mesh_forget_links(struct mesh_port *port, bool all);
 /* Brings its `report` and the times of its last arrivals up to date. */
 struct link_account mesh_read_link(const struct mesh_port *port, struct peer_link *link);
 
-uint32_t mesh_count_links(const struct mesh_port *port);
-
 /* mesh_peers.c */
 
 void mesh_serve_peers(struct mesh *mesh);
@@ -198,8 +204,10 @@ void mesh_close_suspect(struct mesh *mesh, struct open_suspect **open, enum susp
 void mesh_begin_recall(struct mesh *mesh);
 void mesh_end_recall(struct mesh *mesh);
 
-/* Whether the port is one of those, and has yet to carry enough probes to be named again. */
-bool mesh_awaits_proof(const struct mesh *mesh, const char *device, int number);
+/* Whether the port is one of those, and has yet to carry enough probes to be named again. `port` is
+ * NULL until the mesh has read it. */
+bool mesh_awaits_proof(const struct mesh *mesh, const struct mesh_port *port, const char *device,
+                       int number);
 
 #define MESH_AWAITING_PROOF                                                                        \
     "It lost probes before the daemon restarted, and is being measured again."

@@ -14,14 +14,6 @@ struct peer_link *mesh_find_link(const struct mesh_port *port, const struct mesh
     return NULL;
 }
 
-uint32_t mesh_count_links(const struct mesh_port *port)
-{
-    uint32_t count = 0;
-    FOR_EACH_MESH_LINK (link, &port->evidence)
-        count += link->live;
-    return count;
-}
-
 struct peer_link *mesh_start_link(struct mesh *mesh, struct mesh_port *port,
                                   struct mesh_contact *contact, const struct port_note *far)
 {
@@ -40,7 +32,9 @@ struct peer_link *mesh_start_link(struct mesh *mesh, struct mesh_port *port,
     link->judged.next = port->evidence.links;
     port->evidence.links = &link->judged;
     link->judged.live = true;
-    link->judged.guessed = mesh_pair_is_guessed(&mesh->own, port->note, &contact->told, far);
+    /* A blocked port can prove no new link, and must stay named when its old ones have gone. */
+    link->judged.guessed = !mesh_port_is_blocked(&port->evidence, WAY_SEND) &&
+                           mesh_pair_is_guessed(&mesh->own, port->note, &contact->told, far);
     link->judged.reports = key < far->address.key;
     link->judged.begun_ns = clock_now_ns();
     link->contact = contact;

@@ -52,9 +52,9 @@ void mesh_end_recall(struct mesh *mesh)
         mesh->recall->mesh = NULL;
 }
 
-bool mesh_awaits_proof(const struct mesh *mesh, const char *device, int number)
+bool mesh_awaits_proof(const struct mesh *mesh, const struct mesh_port *port, const char *device,
+                       int number)
 {
-    const struct mesh_port *port = mesh_find_port(mesh, device, number);
     bool is_proved = port && port->probes[WAY_SEND] >= PROVING_PROBES &&
                      port->probes[WAY_RECEIVE] >= PROVING_PROBES;
     for (size_t i = 0; !is_proved && config_has_mesh(mesh->config) && i < mesh->recalled_count; i++)

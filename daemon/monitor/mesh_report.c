@@ -97,7 +97,7 @@ void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
 {
     const struct mesh_port *port = mesh_find_port(mesh, device, number);
     int64_t now_ns = clock_now_ns();
-    if (mesh_awaits_proof(mesh, device, number)) {
+    if (mesh_awaits_proof(mesh, port, device, number)) {
         opinion->status = MESH_UNKNOWN;
         text_copy(opinion->reason, sizeof opinion->reason, "not cleared: " MESH_AWAITING_PROOF);
     }
@@ -115,10 +115,12 @@ void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
         mesh_round_trips(mesh, port, NULL, ROUND_TRIP_WHOLE, window_span_s(SPAN_SHORT)).p50_ns;
     const struct mesh_suspect *suspect = port->suspect ? &port->suspect->suspect : NULL;
     opinion->settles = !suspect && 2 * clean > links;
-    /* A rail's fault is not the node's. Pings must decide when the mesh has lost its peers, or may
-     * have paired the wrong ports. */
-    if (!suspect || suspect->scope != SCOPE_PORT ||
-        (suspect->critical && (links < 2 || mesh_port_verdict(&port->evidence).fault.never_worked)))
+    if (!suspect || suspect->scope != SCOPE_PORT) /* a rail's fault is not the node's */
+        return;
+    /* Pings decide when the mesh has lost its peers, or may have paired the wrong ports. They are
+     * too few to clear a port of its loss. */
+    if (suspect->critical && suspect->reason != REASON_LOSS &&
+        (links < 2 || mesh_port_verdict(&port->evidence).fault.never_worked))
         return;
     opinion->settles = suspect->critical;
     opinion->status = mesh_status_of(suspect);

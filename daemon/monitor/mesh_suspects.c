@@ -53,10 +53,14 @@ static void keep_open(struct mesh *mesh, struct open_suspect **open, struct mesh
         return;
     }
     struct mesh_suspect *worst = &(*open)->worst;
-    bool grows = now->ways & ~worst->ways || now->critical > worst->critical;
+    unsigned ways = worst->ways | now->ways;
+    bool critical = worst->critical || now->critical;
+    bool grows = ways != worst->ways || critical != worst->critical;
     (*open)->suspect = *now;
-    if (grows || (now->ways == worst->ways && now->critical == worst->critical))
+    if (grows || (now->ways == ways && now->critical == critical))
         *worst = *now;
+    worst->ways = ways;
+    worst->critical = critical;
     if (grows || clock_now_ns() - (*open)->stored_ns >= STORING_PERIOD_NS)
         store(mesh, *open, NULL);
 }

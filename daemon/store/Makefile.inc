@@ -22,4 +22,4 @@ libdaemon_a_SOURCES += daemon/store/sweeps_read.c
 libdaemon_a_SOURCES += daemon/store/sweeps_write.c
 libdaemon_a_SOURCES += daemon/store/tests_read.c
 libdaemon_a_SOURCES += daemon/store/tests_write.c
-libdaemon_a_SOURCES += daemon/store/suspects.c daemon/store/suspects.h
+libdaemon_a_SOURCES += daemon/store/suspects.h daemon/store/suspects_read.c daemon/store/suspects_write.c

@@ -46,10 +46,10 @@ def watching(host, *flags):
         process.kill()
 
 
-def report(host, first_line, status):
+def report(host, first_line, status, *flags):
     """It asks again until then, since on a busy machine a slow host is unknown for a moment."""
     def ask():
-        process = start_client("fleet", host.address)
+        process = start_client("fleet", host.address, *flags)
         shown = process.communicate()[0]
         return shown.startswith(first_line + "\n") and process.returncode == status and shown
 
@@ -67,10 +67,13 @@ def test_a_fault_is_shown_watched_and_read_afterwards(sim):
     healthy = {"rail": ["0", "1"]} | {host.address: ["o", "o"] for host in hosts}
     assert grid_of(report(first, "ok: 0 suspects; 4 of 4 hosts ok", 0)) == healthy
     assert run_client("fleet", first.address, "--since", "1h").stdout == "0 suspects in that time\n"
-    for flags, source in ((), "mesh"), (("--no-mesh",), "tests"):
-        check = json.loads(run_client("check", first.address, "--json", "--timeout", 30,
-                                      *flags).stdout)
-        assert [port["source"] for port in check["ports"]] == [source] * 2
+
+    def sources(*flags):
+        check = run_client("check", first.address, "--json", "--timeout", 30, *flags).stdout
+        return [port["source"] for port in json.loads(check)["ports"]]
+
+    wait_until(lambda: sources() == ["mesh"] * 2)
+    assert sources("--no-mesh") == ["tests"] * 2
 
     name = rf"port {bad.address} sim1/1 \(both\): port_down"
     with watching(first) as sees:
@@ -82,7 +85,7 @@ def test_a_fault_is_shown_watched_and_read_afterwards(sim):
         assert re.search(rf"^critical  {name}\n  since {TIME}\n", shown, re.M)
         assert suspect["evidence"]["detail"] in shown
         assert grid_of(shown) == healthy | {bad.address: ["o", "X"]}
-        fleet = json.loads(run_client("fleet", second.address, "--json", status=2).stdout)
+        fleet = json.loads(report(second, "{", 2, "--json"))
         assert [each["id"] for each in fleet["suspects"]] == [suspect["id"]]
 
         bad.nic.ports[1].up()

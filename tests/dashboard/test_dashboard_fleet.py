@@ -32,7 +32,7 @@ def test_a_lossy_port_leads_to_its_figures_and_to_a_sweep(browser, sim):
     browser.see("Critical", card("Suspects"))
     wait_until(lambda: signs(browser)[0] == (bad.address, "✕✓✕"))
     browser.see("% lost", ".cell.bad")
-    browser.find(".cell.bad").click()
+    browser.use(".cell.bad", lambda cell: cell.click())
     browser.see(f"{bad.address} sim1:1", "h1")
     browser.find(f"{card('Loss')} .forward polyline")
     sent, received, _ = browser.texts(".tile strong")
@@ -43,7 +43,7 @@ def test_a_lossy_port_leads_to_its_figures_and_to_a_sweep(browser, sim):
     browser.visit(second)
     browser.enter(token=READ_TOKEN + "\n")
     browser.see("The read-only token cannot start it", card("Suspects"))
-    assert not browser.find(".confirm button").is_enabled()
+    assert not browser.use(".confirm button", lambda button: button.is_enabled())
 
     browser.visit(first)
     suspect, = wait_for_suspects(first)
@@ -58,7 +58,7 @@ def test_a_lossy_port_leads_to_its_figures_and_to_a_sweep(browser, sim):
 
     browser.visit(second)
     browser.see(first.address, card("Recent sweeps"))
-    link = browser.find(f"{card('Recent sweeps')} a").get_attribute("href")
+    link = browser.use(f"{card('Recent sweeps')} a", lambda link: link.get_attribute("href"))
     assert link == f"http://{first.address}/#/{address}"
     second.stop()
     browser.see("This view is stale")

@@ -1,10 +1,13 @@
 """Debian's Chromium, headless, for the dashboard. Elements are named by CSS selectors."""
 
+import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
@@ -112,7 +115,19 @@ class Browser:
     def click(self, text: str) -> None:
         """Clicks the first link, button or fold in the page's body with this text."""
         path = f'//main//*[self::a or self::button or self::summary][normalize-space()="{text}"]'
-        self._first(By.XPATH, path).click()
+        self._use(By.XPATH, path, lambda element: element.click())
+
+    def use(self, selector: str, action: Callable[[Any], Any]) -> Any:
+        """Acts on the first such element, and finds it again if a live page has replaced it."""
+        return self._use(By.CSS_SELECTOR, selector, action)
+
+    def _use(self, by: str, pattern: str, action: Callable[[Any], Any]) -> Any:
+        def attempt() -> list[Any]:
+            with contextlib.suppress(StaleElementReferenceException):
+                return [action(self._first(by, pattern))]
+            return []
+
+        return wait_until(attempt, what=pattern)[0]
 
     def enter(self, **values: str) -> None:
         """Types into, or chooses from, the controls with these names."""

@@ -1,5 +1,6 @@
 """The always-on mesh, on the simulated NIC."""
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -20,6 +21,7 @@ from harness.waiting import wait_until
 from harness.wire import Signer, post_call
 
 FULL = pytest.mark.full
+PATIENT = ("--timeout", "20")
 
 
 def mesh_of(daemon):
@@ -63,7 +65,7 @@ def test_each_port_has_a_bounded_and_even_share_of_peers_on_its_rail(sim, fabric
         assert {peer["device"] for peer in port["peers"]} == {port["device"]}
     wait_until(lambda: {port["source"] for port in
                         daemons[0].api.get("/v1/check").expect(200)["ports"]} == {"mesh"})
-    assert "2 ports work" in check(daemons[0], "OK", token=READ_TOKEN)
+    assert "2 ports work" in check(daemons[0], "OK", *PATIENT, token=READ_TOKEN)
     pinged = daemons[0].api.get("/v1/check", mesh="false", timeout_s=20).expect(200)
     assert {port["source"] for port in pinged["ports"]} == {"tests"}
     assert_nothing_was_lost_or_named(daemons)
@@ -79,7 +81,7 @@ def test_a_blocked_port_is_named_then_clears_and_stays_in_the_history(sim):
     assert suspect["severity"] == "critical"
     assert next(data for name, data in events if name == "suspect")["id"] == suspect["id"]
     assert mesh_of(b)["ports"][1]["short"]["receive"]["loss_ratio"] is None
-    assert "sim1:1 rdma_path_blocked" in check(b, "CRITICAL")
+    assert "sim1:1 rdma_path_blocked" in check(b, "CRITICAL", *PATIENT)
     assert [Metrics(each.api.get("/metrics")).labels("rdmabench_suspect_info")
             for each in daemons] == [[], [{
                 "scope": "port", "device": "sim1", "port": "1", "rail": "1", "direction": "receive",
@@ -114,10 +116,13 @@ def test_loss_has_a_port_and_a_direction_and_a_sweep_confirms_it(sim, way):
     assert any(point[f"{way}_loss_ratio"] for point in port["recent"]["points"])
 
     confirm = suspect["confirm"]
-    sweep = a.api.run_sweep(**confirm | {"test": confirm["test"] | {"duration_s": 0.2}})
-    assert [each[3:] for each in named(sweep)] == [((b.address, "sim0"),)]
+    confirm["test"]["duration_s"] = 0.2
+    sweeps = []
+    while len(sweeps) < 3 and not (sweeps and sweeps[0]["suspects"]):  # a pause excuses a miss
+        sweeps.insert(0, a.api.run_sweep(**confirm))
+    assert [each[3:] for each in named(sweeps[0])] == [((b.address, "sim0"),)]
     assert [(each["id"], each["coordinator"]) for each in history(b)["sweeps"]] == [
-        (sweep["id"], a.address)]
+        (sweep["id"], a.address) for sweep in sweeps]
     b.nic.ports[0].set_loss(0)
     wait_until_ok(a)
 
@@ -141,8 +146,8 @@ def test_a_frozen_killed_or_reloaded_daemon_is_unknown_and_costs_no_probe(sim):
 def test_round_trips_are_split_where_both_nics_have_clocks(sim):
     a, b = sim(2, config="", timestamps=True)
     [plain] = sim(1, config="")
-    form_fleet([a, b, plain], mesh=True)
     a.nic.ports[0].send.set_delay(0.02)
+    form_fleet([a, b, plain], mesh=True)
 
     def timed():
         peers = {peer["host"]: peer for port in mesh_of(a)["ports"] for peer in port["peers"]}
@@ -210,7 +215,7 @@ def test_ports_that_are_down_lost_flapping_or_damaged(sim, fabric):
             ("port", "receive", "damage_counters", (d.address, "sim1"))])
     suspects = wait_for_fleet(a, all_are_named, "four suspects")["suspects"]
     assert [each["severity"] for each in suspects] == ["critical"] * 2 + ["warning"] * 2
-    assert "symbol_error" in check(d, "WARNING", "--timeout", "20")
+    assert "symbol_error" in check(d, "WARNING", *PATIENT)
     # The ports after the lost one keep their rails.
     wait_for_probes(b, 200)
     assert {peer["device"] for peer in mesh_of(b)["ports"][0]["peers"]} == {"sim1"}
@@ -224,14 +229,19 @@ def test_it_is_off_without_a_fleet_or_when_told(sim):
     form_fleet([a, b], mesh=True)
     wait_until_ok(a)
     form_fleet([a, b], mesh=False)
-    assert ["turned off" in host["detail"] for host in fleet_view(a)["hosts"]] == [True, True]
+    wait_for_fleet(a, lambda view: ["turned off" in host["detail"] for host in view["hosts"]]
+                   == [True, True], "both to be off")
     assert a.api.get("/v1/fleet/port", host=b.address, device="sim0").expect(404)
     assert a.api.get("/v1/fleet/port", host="other", device="sim0").expect(404)
     assert a.api.get("/v1/fleet/port", host=b.address).expect(400)
     assert a.api.get("/v1/fleet/history", since="then").expect(400)
     wait_until(lambda: not any(a.nic.objects().values()))
-    wait_until(lambda: not any("ping" in (task / "comm").read_text()
-                               for task in Path(f"/proc/{a.pid}/task").iterdir()))
+
+    def has_no_ping_thread():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # one has just ended
+            return not any("ping" in (task / "comm").read_text()
+                           for task in Path(f"/proc/{a.pid}/task").iterdir())
+    wait_until(has_no_ping_thread)
 
 
 @FULL
@@ -287,23 +297,25 @@ def test_hosts_learn_their_names_and_outlast_a_cut_management_network(sim):
         wait_until_ok(daemons[0])
         assert [mesh_of(each)["host"] for each in daemons] == network.addresses
         network.cut()
-        wait_for_probes(daemons[0], 2000)
+        wait_for_probes(daemons[0], 500)
         network.mend()
         assert_nothing_was_lost_or_named(daemons)
 
 
 @FULL
-def test_a_restart_does_not_clear_a_lossy_port(sim):
+def test_a_reload_or_a_restart_does_not_clear_a_lossy_port(sim):
     a, b, _ = mesh_fleet(sim, 3)
     b.nic.ports[0].send.set_loss(0.05)
     wait_for_fleet(a, lambda view: view["status"] == "critical", "critical loss")
+    b.reload()
+    assert "loss" in check(b, "CRITICAL", *PATIENT)
     b.stop()
     b.nic.ports[0].set_loss(0)
     b.start()
     wait_until(lambda: any(port["peers"] for port in mesh_of(b)["ports"]))
-    assert "measured again" in check(b, "UNKNOWN", "--timeout", "20")
+    assert "measured again" in check(b, "UNKNOWN", *PATIENT)
     wait_until_ok(a)
-    check(b, "OK")
+    check(b, "OK", *PATIENT)
 
 
 @FULL

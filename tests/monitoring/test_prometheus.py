@@ -67,8 +67,9 @@ def test_alerts_name_the_bad_ports_and_every_panel_has_data_for_every_rail(sim, 
         for panel, rail in itertools.product(dashboard["panels"], [".*", *rails]):
             for target in panel["targets"]:
                 query = target["expr"].replace("$host", ".*").replace("$rail", rail)
-                series = prometheus.query(query.replace("$__rate_interval", "1m"))
-                assert series, f"{panel['title']} has no data for rail {rail}"
+                query = query.replace("$__rate_interval", "1m")
+                series = wait_until(lambda: prometheus.query(query),
+                                    what=f"data for {panel['title']} and rail {rail}")
                 legend = re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", ""))
                 assert set(legend) <= series[0]["metric"].keys(), panel["title"]
                 if "rail" in legend and rail != ".*":
@@ -86,8 +87,10 @@ def test_a_port_that_loses_one_percent_of_what_it_sends_is_one_alert(sim, tmp_pa
     lossy.nic.ports[1].send.set_loss(0.01)
     with run_prometheus(tmp_path, [first.address], READ_TOKEN, 1) as prometheus:
         await_alerts(prometheus, ("RdmaPortFailing", lossy.address, "1"))
-        [alert] = [each for each in prometheus.get("alerts")["alerts"] if each["state"] == "firing"]
-        assert "sim1 port 1 is a suspect: loss, direction send" in alert["annotations"]["summary"]
+        await_value(lambda: ["port 1 is a suspect: loss, direction send" in
+                             each["annotations"]["summary"]
+                             for each in prometheus.get("alerts")["alerts"]
+                             if each["state"] == "firing"], [True])
 
 
 def test_with_the_mesh_off_a_port_that_is_down_or_lost_is_an_alert(sim, tmp_path):

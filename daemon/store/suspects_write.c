@@ -1,10 +1,9 @@
-#include "store/suspects.h"
-
+/* Writing the mesh's suspects, and deleting the old ones. */
 #include <sys/param.h>
 
 #include "base/units.h"
 #include "base/wire_values.h"
-#include "store/query.h"
+#include "store/internal.h"
 
 /* They take at most a tenth of the history. */
 #define MOST_SUSPECTS 10000
@@ -36,29 +35,4 @@ void suspects_expire(struct sql *sql, int64_t oldest_kept_ms, int64_t max_bytes)
             "DELETE FROM suspects WHERE position <= (SELECT max(position) FROM suspects) - ?"
             " AND +ended_ms IS NOT NULL",
             "i", MIN(max_bytes / BYTES_FOR_EACH, (int64_t)MOST_SUSPECTS));
-}
-
-static json_t *read_list(struct query *query, struct sql *sql)
-{
-    json_t *suspects = json_array();
-    sqlite3_stmt *row = sql_query(sql,
-                                  "SELECT document FROM suspects WHERE ended_ms IS NULL"
-                                  " OR ended_ms >= ? ORDER BY position DESC",
-                                  "i", query->filter.since_ms);
-    bool has_more;
-    while ((has_more = sql_row(sql, row)) && json_array_size(suspects) < STORE_SUSPECTS_PAGE) {
-        json_t *document = sql_column_json(sql, row, 0);
-        if (!query->job.store->database.recovered)
-            suspect_interrupt_document(document);
-        json_object_del(document, "last_seen");
-        json_array_append_new(suspects, document);
-    }
-    return json_pack("{so sb}", "suspects", suspects, "truncated", has_more);
-}
-
-void store_list_suspects(struct store *store, int64_t since_ms, store_read_fn *done, void *arg)
-{
-    query_submit(
-        store, NULL,
-        &(struct query){.read = read_list, .done = done, .arg = arg, .filter.since_ms = since_ms});
 }
