@@ -147,8 +147,7 @@ def measure_faults(daemons: list[Daemon], ports: list[list[Port]]) -> None:
         time.sleep(max(start + 40 - time.monotonic(), 0))
         port.set_loss(0)
         time.sleep(80)
-    print("1% loss for 40 s in every 120: named after " + ", ".join(f"{each:.1f}" for each in took)
-          + " s; the last had not cleared")
+    print("1% loss for 40 s in every 120: named after", *(f"{each:.1f} s" for each in took))
     judge("seconds, at worst", max(took), at_most=30)
 
 
