@@ -77,6 +77,7 @@ def daemon(request, tmp_path):
             started = Daemon(tmp_path / f"daemon{next(numbers)}", **options)
             request.node.stash.setdefault(LOG_SOURCES, []).append(
                 lambda: {started.name: started.log()})
+            stack.callback(started.release_port)
             stack.callback(started.stop)
             return started.start()
 

@@ -1,7 +1,7 @@
 """A management network between two daemons on loopback, which a test can cut."""
 
 import contextlib
-import select
+import selectors
 import socket
 import socketserver
 import threading
@@ -33,8 +33,11 @@ class _Strand(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         with contextlib.suppress(OSError), socket.create_connection(self.server.far_end) as far:
             other = {self.request: far, far: self.request}
+            ready = selectors.PollSelector()  # select() takes no descriptor above 1023
+            for end in other:
+                ready.register(end, selectors.EVENT_READ, end)
             while True:
-                source = select.select(list(other), [], [])[0][0]
+                source = ready.select()[0][0].data
                 data = source.recv(1 << 16)
                 if not data:
                     return

@@ -50,6 +50,8 @@ class Daemon:
         self.api = Api(port, token, host)
         self._process: subprocess.Popen[bytes] | None = None
         self._wrapper = list(wrapper)
+        self._reservations = contextlib.ExitStack()
+        weakref.finalize(self, self._reservations.close)
         self._command = [str(program), "--state-dir", str(self.state_dir), *args]
         self.state_dir.mkdir(exist_ok=True)
         self.log_file.touch()
@@ -126,11 +128,14 @@ class Daemon:
 
     def _reserve_port(self) -> None:
         """So that no other test's socket takes it before a restart. Calls are still refused."""
-        holder = socket.socket()
-        weakref.finalize(self, holder.close)
+        holder = self._reservations.enter_context(socket.socket())
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         with contextlib.suppress(OSError):
             holder.bind(("127.0.0.1", self.port))
+
+    def release_port(self) -> None:
+        """For a stopped daemon that will not start again."""
+        self._reservations.close()
 
     def restart(self) -> None:
         self.stop()

@@ -86,7 +86,9 @@ def test_latency_is_within_5_percent_of_perftest(node1, node2, verb, definition)
     assert (latency["definition"], latency["samples"]) == (definition, 30)
     assert latency["p50_ns"] == pytest.approx(median_us * 1000, rel=0.05)
     # Load hardly moves the fastest trip, so it shows an offset that the long delay would hide.
-    assert latency["min_ns"] == pytest.approx(min_us * 1000, rel=0.0125)
+    # Load can only raise perftest's, so the floor is the links' own delay.
+    floor_ns = 200e6 if definition == "round_trip" else 100e6
+    assert floor_ns <= latency["min_ns"] <= 1.0125 * min_us * 1000
 
 
 @pytest.mark.parametrize("completion", ["adaptive", "event", "poll"])

@@ -223,7 +223,9 @@ class UdPeer:
         self.khz, self.mask, self.refusal, self.qpn = map(int, self.answer())
 
     def answer(self):
-        assert select.select([self.process.stdout], [], [], 60)[0], "no answer"
+        answers = select.poll()
+        answers.register(self.process.stdout, select.POLLIN)
+        assert answers.poll(60_000), "no answer"
         return self.process.stdout.readline().split()
 
     def tell(self, *words):
