@@ -15,7 +15,11 @@
 #define CLEARING_S 600
 #define MOST_BACKGROUND_LOSS 0.00005
 
+#ifdef __SANITIZE_THREAD__ /* which has nothing to find in one thread, and makes it very slow */
+static int fleets = 1;
+#else
 static int fleets = 12;
+#endif
 
 /* What one host should say of its port, or of its link to `peer`. */
 struct expectation {
