@@ -109,8 +109,9 @@ class Daemon:
         if self._process is None:
             return
         process = self._process
-        process.terminate()
+        # In this order: a late SIGCONT can hang LeakSanitizer, which stops the threads at exit.
         process.send_signal(signal.SIGCONT)
+        process.terminate()
         try:
             process.wait(STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:

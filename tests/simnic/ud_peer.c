@@ -19,6 +19,7 @@ enum {
 
 #define MUST(condition) ((condition) ? (void)0 : (perror(#condition), exit(1)))
 
+static struct ibv_comp_channel *channel;
 static struct ibv_cq_ex *cq;
 static struct ibv_qp *qp;
 static struct ibv_mr *mr;
@@ -26,9 +27,10 @@ static bool stamped;
 
 static void open_cq(struct ibv_context *context)
 {
+    MUST(channel = ibv_create_comp_channel(context));
     struct ibv_cq_init_attr_ex attr = {
         .cqe = 2 * DEPTH,
-        .channel = ibv_create_comp_channel(context),
+        .channel = channel,
         .wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
     };
     struct ibv_device_attr_ex device;
@@ -92,7 +94,7 @@ static void await_completions(uint32_t count)
         MUST(ibv_req_notify_cq(ibv_cq_ex_to_cq(cq), 0) == 0);
         if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}) == ENOENT) {
             struct ibv_cq *woken;
-            MUST(ibv_get_cq_event(cq->channel, &woken, &(void *){NULL}) == 0);
+            MUST(ibv_get_cq_event(channel, &woken, &(void *){NULL}) == 0);
             ibv_ack_cq_events(woken, 1);
             continue;
         }
