@@ -42,6 +42,9 @@ static const struct {
     [FAULT_RDMA_PATH_BLOCKED] = {"rdma_path_blocked", true,
                                  "On RoCE check routes, VLANs and filters on UDP port 4791; on "
                                  "InfiniBand check the partition key and the subnet manager."},
+    [FAULT_FLOW_LABEL_BLOCKED] = {"flow_label_blocked", true,
+                                  "Both ports work, and one of the equal paths between them does "
+                                  "not. A sweep names the uplink or the switch."},
     [FAULT_PATH_MTU] = {"path_mtu", true,
                         "Raise the MTU of every switch and router on the path, or set mtu."},
     [FAULT_MEMLOCK_LIMIT] = {"memlock_limit", false,

@@ -16,6 +16,7 @@ enum fault_code {
     FAULT_PORT_DOWN,
     FAULT_NO_COMMON_NETWORK,
     FAULT_RDMA_PATH_BLOCKED,
+    FAULT_FLOW_LABEL_BLOCKED, /* and others pass, so both ports work */
     FAULT_PATH_MTU,
     FAULT_MEMLOCK_LIMIT,
     FAULT_UNSUPPORTED,

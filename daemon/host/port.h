@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/counters.h"
+#include "host/neighbour.h"
 #include "rdma/path_end.h"
 #include "rdma/subnet.h"
 
@@ -52,6 +53,7 @@ struct port_address {
 struct port {
     char device[PORT_NAME_BYTES];
     uint64_t guid; /* its device's; 0 when unknown */
+    uint64_t port_guid;
     int number;
     enum fabric fabric;
     enum ibv_port_state state;
@@ -85,6 +87,8 @@ struct port {
     size_t route_count;
     bool ipv4_gateway;
     bool ipv6_gateway;
+    struct neighbour neighbour;
+    bool datagrams_ignore_labels; /* its driver takes a UD packet's path from the queue pair */
 
     /* With HOST_RATES of host/reading.h. Both are 0 when unknown. */
     double pcie_bits_per_s;

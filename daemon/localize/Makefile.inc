@@ -14,3 +14,6 @@ libdaemon_a_SOURCES += daemon/localize/loss_window.c daemon/localize/loss_window
 libdaemon_a_SOURCES += daemon/localize/mesh_evidence.c daemon/localize/mesh_evidence.h
 libdaemon_a_SOURCES += daemon/localize/mesh_judge.c daemon/localize/mesh_judge.h
 libdaemon_a_SOURCES += daemon/localize/mesh_loss.c daemon/localize/mesh_loss.h
+libdaemon_a_SOURCES += daemon/localize/flow_labels.c daemon/localize/flow_labels.h
+libdaemon_a_SOURCES += daemon/localize/fabric_map.c daemon/localize/fabric_map.h
+libdaemon_a_SOURCES += daemon/localize/fabric_blame.h daemon/localize/fabric_search.h

@@ -27,6 +27,9 @@ const char *link_reason_name(unsigned reason)
         [REASON_LOW_MTU] = "low_mtu",
         [REASON_LOW_PCIE_RATE] = "low_pcie_rate",
         [REASON_NOT_RETESTED] = "not_retested",
+        [REASON_UPLINKS_SHARED] = "uplinks_shared",
+        [REASON_WRONG_RAIL] = "wrong_rail",
+        [REASON_AGAINST_PLAN] = "against_plan",
     };
     if (reason >= REASON_DISTURBANCES)
         return disturbance_name(reason - REASON_DISTURBANCES);

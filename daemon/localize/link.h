@@ -43,6 +43,9 @@ enum reason {
     REASON_LOW_MTU,
     REASON_LOW_PCIE_RATE,
     REASON_NOT_RETESTED,
+    REASON_UPLINKS_SHARED,
+    REASON_WRONG_RAIL,
+    REASON_AGAINST_PLAN,
     REASON_DISTURBANCES, /* from here on, one for each enum disturbance_cause */
     REASON_COUNT = REASON_DISTURBANCES + DISTURBANCE_COUNT,
 };
@@ -88,6 +91,8 @@ struct link_trial {
     bool second_try;          /* it was put off for a busy port */
     bool measured[2];         /* by direction: the sweep that this one resumes has measured it */
     bool known_good;          /* between known-good peers; its links count as retests */
+    uint32_t flow_label;      /* the one to run on, or 0 for the pair's own */
+    uint32_t flow;            /* of the search for faults in the fabric, plus one; else 0 */
 };
 
 /* Trials that run together. */

@@ -27,6 +27,7 @@ static struct link_reading read_flow(const struct summary_flow *flow)
                    : 0,
         .check = flow->check,
         .disturbance = flow->disturbance,
+        .failed_labels = flow->failed_labels,
     };
 }
 

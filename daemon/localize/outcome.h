@@ -13,6 +13,7 @@ struct link_reading {
     double dip;      /* the share of its mean rate that its worst second lacked */
     struct summary_check check;
     struct disturbance disturbance;
+    uint64_t failed_labels; /* see struct summary_flow */
 };
 
 struct port_reading {

@@ -27,6 +27,14 @@ struct port_facts {
     double bond_members; /* 0 unless it is a bond */
     double flaps;        /* since its counters were last cleared */
     char saturated[40];  /* a damage counter that is stuck at its maximum; else empty */
+
+    /* For finding it in the fabric; see struct port. */
+    uint64_t port_guid;
+    int lid;
+    char netdev[IF_NAMESIZE];
+    union ibv_gid routed_gid; /* its address in its gateway's subnet, or zero */
+    struct neighbour neighbour;
+    bool datagrams_ignore_labels;
 };
 
 struct port_matrix_host {

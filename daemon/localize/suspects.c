@@ -6,7 +6,8 @@
 
 const char *suspect_scope_name(enum scope scope)
 {
-    static const char *const names[SCOPE_COUNT] = {"host", "port", "path", "undecided", "rail"};
+    static const char *const names[SCOPE_COUNT] = {"host",   "port",   "path",  "undecided", "rail",
+                                                   "switch", "uplink", "group", "cabling"};
     return names[scope];
 }
 

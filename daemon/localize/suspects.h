@@ -12,6 +12,10 @@ enum scope {
     SCOPE_PATH,
     SCOPE_UNDECIDED,
     SCOPE_RAIL,
+    SCOPE_SWITCH,
+    SCOPE_UPLINK,
+    SCOPE_GROUP,
+    SCOPE_CABLING,
     SCOPE_COUNT,
 };
 

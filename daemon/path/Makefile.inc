@@ -4,3 +4,6 @@ libdaemon_a_SOURCES += daemon/path/path.c daemon/path/path.h
 libdaemon_a_SOURCES += daemon/path/peer_routes.c daemon/path/peer_routes.h
 libdaemon_a_SOURCES += daemon/path/ranking.c daemon/path/ranking.h
 libdaemon_a_SOURCES += daemon/path/score.c daemon/path/score.h
+libdaemon_a_SOURCES += daemon/path/topology.h
+libdaemon_a_SOURCES += daemon/path/place.h
+libdaemon_a_SOURCES += daemon/path/trace.h

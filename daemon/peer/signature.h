@@ -11,7 +11,7 @@
 
 #include "base/tokens.h"
 
-#define SIGNATURE_VERSION 3
+#define SIGNATURE_VERSION 4
 #define SIGNATURE_CALL_HEADER "Rdmabench-Call"
 #define SIGNATURE_REQUEST_VERSION 1 /* apart, so that a client outlasts a change between peers */
 #define SIGNATURE_REQUEST_HEADER "Rdmabench-Request"

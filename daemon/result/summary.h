@@ -27,6 +27,9 @@ struct summary_flow {
     double lead_s;
     struct summary_check check;
     struct disturbance disturbance;
+    /* A bit for each of the request's flow labels that was blocked, slow or lossy while others were
+     * not. It is set after an error too. */
+    uint64_t failed_labels;
 };
 
 /* Of the counters of one kind, the one that rose most. */

@@ -18,6 +18,7 @@ static const struct codec_member flow_members[] = {
     CODEC_ENUM(struct summary_flow, disturbance.cause, DISTURBANCE_COUNT),
     CODEC_ENUM(struct summary_flow, disturbance.side, FAULT_SIDE_PATH + 1),
     CODEC_VALUE(struct summary_flow, disturbance.ratio),
+    CODEC_BITS(struct summary_flow, failed_labels),
     {0},
 };
 

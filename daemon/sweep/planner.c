@@ -81,8 +81,10 @@ static void skip_trial(const struct link_trial *trial, unsigned reason, void *ar
         struct link link = link_of(trial, reverse);
         link.verdict = VERDICT_INCONCLUSIVE;
         link.reason = reason;
+        planner->trial = trial;
         if (covers(planner, trial, reverse) && !trial->known_good)
             add_link(planner, &link, NULL);
+        planner->trial = NULL;
     }
 }
 
@@ -237,6 +239,11 @@ static bool plan_retests(struct planner *planner)
     return planner->round.count > 0;
 }
 
+bool planner_map_uplinks(struct planner *planner)
+{
+    return planner->traces.count > 0;
+}
+
 enum planner_step planner_next(struct planner *planner)
 {
     bool in_pattern = schedule_in_pattern(planner->schedule);
@@ -294,6 +301,7 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
         return;
     events_add(planner->events, tried->ports, outcome, (uint32_t)planner->link_count);
     bool retest = planner->phase == PHASE_RETESTS;
+    planner->trial = tried;
     for (int reverse = 0; reverse < 2; reverse++) {
         if (!covers(planner, tried, reverse))
             continue;
@@ -309,6 +317,7 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
             evidence_add_retest(&planner->evidence, tried, &link,
                                 (uint32_t)planner->link_count - 1);
     }
+    planner->trial = NULL;
 }
 
 static void settle_links(struct planner *planner)

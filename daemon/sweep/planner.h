@@ -8,6 +8,8 @@
 #pragma once
 
 #include "localize/events.h"
+#include "localize/fabric_search.h"
+#include "localize/flow_labels.h"
 #include "localize/judge.h"
 #include "localize/suspects.h"
 #include "sweep/link_counts.h"
@@ -26,6 +28,9 @@ struct planner_spec {
     struct suspect_rules inventory;
     bool directions[2]; /* whether a test covers forward, and reverse */
     uint32_t max_retest_rounds;
+    struct label_rules labels;
+    bool covers_uplinks;    /* each gets a flow of its own, even if no link of the pattern fails */
+    struct fabric_map *map; /* of the port matrix's ports; may be NULL. The planner adds routes. */
 };
 
 /* Told of each link as it is added, and when its verdict changes. `detail` is what planner_record
@@ -43,8 +48,9 @@ enum planner_phase {
 };
 
 enum planner_step {
-    PLANNER_RUN,  /* `round` is ready; it may be empty */
-    PLANNER_WAIT, /* for schedule_settle_host on the hosts that are in doubt or awaited */
+    PLANNER_RUN,   /* `round` is ready; it may be empty */
+    PLANNER_WAIT,  /* for schedule_settle_host on the hosts that are in doubt or awaited */
+    PLANNER_TRACE, /* `traces` is to be filled in */
     PLANNER_DONE,
 };
 
@@ -58,7 +64,10 @@ struct planner {
     size_t awaited; /* how many lost hosts may yet come back */
     enum planner_phase phase;
     struct round round;
-    uint32_t round_number; /* from 1 */
+    const struct link_trial *trial; /* while the listener is told of its links; else NULL */
+    struct trace_list traces;
+    struct uplink_coverage coverage; /* as planned, and after planner_conclude as measured */
+    uint32_t round_number;           /* from 1 */
     uint32_t retest_rounds;
     uint64_t retests;
     struct link *links;
@@ -93,6 +102,10 @@ void planner_take_over(struct planner *planner, const struct link *link, uint32_
 /* Finds the rail pairs' medians and the ports that are known to be bad, and changes no verdict. Of
  * many links, the medians may leave out the latest eighth. */
 void planner_describe_so_far(struct planner *planner);
+
+/* Before the first round: learns the routes that covering the uplinks takes. True when `traces` is
+ * to be filled in and it is to be called again. After that `coverage` is set. */
+bool planner_map_uplinks(struct planner *planner);
 
 /* Every trial of the round before must have been recorded. */
 enum planner_step planner_next(struct planner *planner);

@@ -14,7 +14,7 @@ from .api import Reply
 from .daemon import Daemon
 from .waiting import wait_until
 
-PEER_VERSION = 3
+PEER_VERSION = 4
 RELOAD_OUTCOME = re.compile(r"^\w+: ((?:not )?reloaded.*)\n", re.MULTILINE)
 
 

@@ -1,0 +1,79 @@
+/* A fabric as a site's files describe it: ibnetdiscover with dump_fts, Slurm's topology, or a
+ * cabling plan. It does not change once it is read, so any thread may use it. No I/O. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TOPOLOGY_NONE UINT32_MAX
+#define TOPOLOGY_NAME_BYTES 64
+#define TOPOLOGY_PORT_BYTES 32
+#define TOPOLOGY_MAX_HOPS 8
+
+/* Where a fact comes from. For a port's leaf, a later one outranks an earlier. */
+enum topology_source {
+    TOPOLOGY_UNKNOWN,
+    TOPOLOGY_TRACE,
+    TOPOLOGY_GATEWAY,
+    TOPOLOGY_SLURM,
+    TOPOLOGY_PLAN,
+    TOPOLOGY_LLDP,
+    TOPOLOGY_IBNETDISCOVER,
+    TOPOLOGY_SOURCE_COUNT,
+};
+
+struct topology_switch {
+    char name[TOPOLOGY_NAME_BYTES];
+    enum topology_source source;
+    uint32_t tier;   /* 0 for a leaf */
+    uint32_t parent; /* the one switch above it, or TOPOLOGY_NONE when there are several or none */
+};
+
+/* Between two switches. */
+struct topology_cable {
+    uint32_t switches[2];
+    char ports[2][TOPOLOGY_PORT_BYTES]; /* may be empty */
+};
+
+struct topology {
+    struct topology_switch *switches;
+    uint32_t switch_count;
+    struct topology_cable *cables;
+    uint32_t cable_count;
+    bool has_routes;
+};
+
+/* A host's port, by everything that a file may know it by. Text may be empty, and numbers 0. */
+struct topology_port {
+    const char *hosts[2]; /* as the user named the host, and as it names itself */
+    const char *device;
+    int number;
+    const char *netdev;
+    const char *pci;
+    const char *rail;
+    uint64_t port_guid;
+    int lid;
+};
+
+/* Where a port is plugged in. */
+struct topology_socket {
+    uint32_t leaf;                  /* TOPOLOGY_NONE when it is not known */
+    char port[TOPOLOGY_PORT_BYTES]; /* may be empty */
+};
+
+/* The switches that a packet passes, the two leaves included. */
+struct topology_route {
+    uint32_t count;
+    uint32_t switches[TOPOLOGY_MAX_HOPS];
+    uint32_t cables[TOPOLOGY_MAX_HOPS]; /* by which each but the first is entered */
+};
+
+/* What the files of one source say of the port. */
+struct topology_socket topology_find_port(const struct topology *topology,
+                                          enum topology_source source,
+                                          const struct topology_port *port);
+
+/* Follows the forwarding tables from a leaf to a LID. False when they do not lead there. */
+bool topology_find_route(const struct topology *topology, uint32_t leaf, int lid,
+                         struct topology_route *route);
