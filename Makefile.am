@@ -3,7 +3,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/daemon \
 	$(IBVERBS_CFLAGS) $(RDMACM_CFLAGS) $(EVENT_CFLAGS) $(JANSSON_CFLAGS) \
 	$(MHD_CFLAGS) $(CURL_CFLAGS) $(GNUTLS_CFLAGS) $(SQLITE_CFLAGS) \
-	$(MNL_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(MNL_CFLAGS) $(YAML_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = $(PROJECT_CFLAGS)
 
 # Everything but main() is in a library that the unit tests and the client link too.
@@ -12,7 +12,7 @@ libdaemon_a_SOURCES =
 nodist_libdaemon_a_SOURCES =
 DAEMON_LIBS = libdaemon.a $(RDMACM_LIBS) $(IBVERBS_LIBS) $(NUMA_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(MHD_LIBS) $(CURL_LIBS) $(GNUTLS_LIBS) $(SQLITE_LIBS) $(UNISTRING_LIBS) \
-	$(MNL_LIBS) $(SYSTEMD_LIBS) -ldl -lm
+	$(MNL_LIBS) $(YAML_LIBS) $(SYSTEMD_LIBS) -ldl -lm
 
 sbin_PROGRAMS = daemon/rdmabenchd
 daemon_rdmabenchd_SOURCES = daemon/main.c

@@ -38,6 +38,7 @@ GNUTLS_CFLAGS="$GNUTLS_CFLAGS $NETTLE_CFLAGS"
 GNUTLS_LIBS="$GNUTLS_LIBS $NETTLE_LIBS $GMP_LIBS"
 dnl ON CONFLICT DO UPDATE came with 3.24.
 NEED_LIBRARY([SQLITE], [sqlite3 >= 3.24], [libsqlite3-dev], [sqlite-devel])
+NEED_LIBRARY([YAML], [yaml-0.1], [libyaml-dev], [libyaml-devel])
 NEED_PLAIN_LIBRARY([UNISTRING], [unistring], [u8_check], [libunistring-dev], [libunistring-devel])
 
 dnl SQLite's JSON functions were optional before 3.38, and only a query shows them.

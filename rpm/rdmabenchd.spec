@@ -12,6 +12,7 @@ BuildRequires:  pkgconf-pkg-config
 BuildRequires:  gmp-devel
 BuildRequires:  gnutls-devel
 BuildRequires:  libunistring-devel
+BuildRequires:  libyaml-devel
 BuildRequires:  jansson-devel
 BuildRequires:  libcurl-devel
 BuildRequires:  libevent-devel

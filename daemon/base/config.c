@@ -29,6 +29,8 @@ static void destroy(struct counted *counted)
 {
     if (counted->config.tls.ca_copy[0])
         close(counted->config.tls.ca_fd);
+    if (counted->config.topology)
+        counted->config.release_topology(counted->config.topology);
     config_keys_free(&counted->config);
     free(counted->config.path);
     free(counted);
@@ -202,8 +204,7 @@ struct config *config_load_keys(const char *path, char error[CONFIG_ERROR_BYTES]
 }
 
 /* Takes `config`, which may be NULL. */
-static const struct config *complete(struct config *config, const struct config_flags *flags,
-                                     char *error)
+static struct config *complete(struct config *config, const struct config_flags *flags, char *error)
 {
     if (config && apply_flags(config, flags, error) && settle_host_name(config, error) &&
         read_tokens(config->token_file, &config->tokens, error) &&
@@ -221,7 +222,7 @@ const struct config *config_parse(const char *text, const struct config_flags *f
     return complete(parse_keys(text, flags->path, error), flags, error);
 }
 
-const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
+struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
 {
     return complete(config_load_keys(flags->path, error), flags, error);
 }

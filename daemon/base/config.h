@@ -13,6 +13,9 @@
 #define CONFIG_DEFAULT_PORT 14791
 #define CONFIG_ERROR_BYTES 1024
 #define CONFIG_MAX_MESH_PEERS 32
+#define CONFIG_MAX_PATHS 32
+
+struct topology;
 
 /* `key = value` lines whose meaning belongs to a higher layer. */
 struct config_entry {
@@ -23,6 +26,11 @@ struct config_entry {
 
 struct config_entries {
     struct config_entry *items;
+    size_t count;
+};
+
+struct config_paths {
+    char *items[CONFIG_MAX_PATHS];
     size_t count;
 };
 
@@ -78,6 +86,10 @@ struct config {
     struct config_module *modules;
     size_t module_count;
 
+    struct config_paths topology_files;
+    const struct topology *topology; /* what they hold, once settings_load has read it; or NULL */
+    void (*release_topology)(const struct topology *topology);
+
     char *token_file; /* these two may be NULL; their tokens are then none */
     char *read_token_file;
     struct tokens tokens;
@@ -102,7 +114,7 @@ struct config_flags {
 
 /* Reads the config file and the token files, so it blocks. Zeroed flags give the defaults. NULL and
  * an `error` that names the file, the line and the cause. */
-const struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES]);
+struct config *config_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES]);
 
 /* The same for a config file's contents; `flags->path` only names it. */
 const struct config *config_parse(const char *text, const struct config_flags *flags,

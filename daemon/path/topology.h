@@ -30,18 +30,29 @@ struct topology_switch {
     uint32_t parent; /* the one switch above it, or TOPOLOGY_NONE when there are several or none */
 };
 
-/* Between two switches. */
+/* Between two switches, the lower tier first. */
 struct topology_cable {
     uint32_t switches[2];
     char ports[2][TOPOLOGY_PORT_BYTES]; /* may be empty */
 };
 
+enum topology_kind {
+    TOPOLOGY_KIND_IBNETDISCOVER,
+    TOPOLOGY_KIND_DUMP_FTS,
+    TOPOLOGY_KIND_SLURM_CONF,
+    TOPOLOGY_KIND_SLURM_YAML,
+    TOPOLOGY_KIND_PLAN,
+    TOPOLOGY_KIND_COUNT,
+};
+
+/* Made by topology_read.h. Each source has switches of its own, whose names differ. */
 struct topology {
     struct topology_switch *switches;
     uint32_t switch_count;
     struct topology_cable *cables;
     uint32_t cable_count;
     bool has_routes;
+    bool has_kind[TOPOLOGY_KIND_COUNT];
 };
 
 /* A host's port, by everything that a file may know it by. Text may be empty, and numbers 0. */
@@ -60,6 +71,7 @@ struct topology_port {
 struct topology_socket {
     uint32_t leaf;                  /* TOPOLOGY_NONE when it is not known */
     char port[TOPOLOGY_PORT_BYTES]; /* may be empty */
+    int lid; /* the host port's in the file, or 0; the routes hold only while it keeps that one */
 };
 
 /* The switches that a packet passes, the two leaves included. */
@@ -69,6 +81,13 @@ struct topology_route {
     uint32_t cables[TOPOLOGY_MAX_HOPS]; /* by which each but the first is entered */
 };
 
+/* Both take NULL. */
+const struct topology *topology_ref(const struct topology *topology);
+void topology_unref(const struct topology *topology);
+
+/* Such as "dump_fts" or "topology.conf". */
+const char *topology_kind_name(enum topology_kind kind);
+
 /* What the files of one source say of the port. */
 struct topology_socket topology_find_port(const struct topology *topology,
                                           enum topology_source source,
@@ -77,3 +96,10 @@ struct topology_socket topology_find_port(const struct topology *topology,
 /* Follows the forwarding tables from a leaf to a LID. False when they do not lead there. */
 bool topology_find_route(const struct topology *topology, uint32_t leaf, int lid,
                          struct topology_route *route);
+
+/* Whether no file has the port. */
+bool topology_lacks_port(const struct topology *topology, const struct topology_port *port);
+
+/* For a host whose ports are not known: whether no file has its name. False when that cannot be
+ * told, since ibnetdiscover shows adapters that do not name their hosts. */
+bool topology_lacks_host(const struct topology *topology, const char *host);
