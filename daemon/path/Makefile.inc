@@ -8,4 +8,5 @@ libdaemon_a_SOURCES += daemon/path/topology.c daemon/path/topology.h
 libdaemon_a_SOURCES += daemon/path/topology_index.c daemon/path/topology_internal.h
 libdaemon_a_SOURCES += daemon/path/topology_read.h
 libdaemon_a_SOURCES += daemon/path/place.h
-libdaemon_a_SOURCES += daemon/path/trace.h
+libdaemon_a_SOURCES += daemon/path/trace.c daemon/path/trace.h
+libdaemon_a_SOURCES += daemon/path/trace_socket.c daemon/path/trace_socket.h
