@@ -2,7 +2,8 @@
 
 from .cluster import Lab
 from .errors import EmulatorFault, LabError
+from .leaf_spine import LeafSpine
 from .network import Link
 from .node import Node, Process
 
-__all__ = ["EmulatorFault", "Lab", "LabError", "Link", "Node", "Process"]
+__all__ = ["EmulatorFault", "Lab", "LabError", "LeafSpine", "Link", "Node", "Process"]

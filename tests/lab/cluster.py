@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from . import image, qemu
 from .errors import EmulatorFault, LabError, say
+from .leaf_spine import LeafSpine
 from .node import Node
 
 # Fixed paths: TMPDIR differs between shells, and Unix socket names must be short.
@@ -153,6 +154,13 @@ class Lab:
         """Puts each port of the running guests in a subnet of its own, until reset()."""
         for node in self._nodes.values():
             node.set_up_network(routed=True)
+
+    def leaf_spine(self, leaves: int = 2, **options: Any) -> LeafSpine:
+        """Puts rail 0 of the first guests behind a leaf each, until reset(). The next guest holds
+        the switches. The options are LeafSpine's.
+        """
+        *hosts, switches = self.nodes(leaves + 1)
+        return LeafSpine(hosts, switches, **options)
 
     def reset(self) -> None:
         """Raises if a guest has died, but leaves the lab fit for use: nodes() boots a new one."""

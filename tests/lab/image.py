@@ -14,7 +14,7 @@ KERNEL_PACKAGE = os.environ.get("RDMABENCH_LAB_KERNEL", "linux-image-6.12-amd64"
 MODULES = [
     "virtio_pci", "virtio_net", "9pnet_virtio", "9p", "overlay", "crc32_generic", "rdma_rxe",
     "rdma_ucm", "sch_netem", "sch_prio", "cls_u32", "act_gact", "8021q", "macvlan", "vrf",
-    "bonding",
+    "bonding", "veth",
 ]
 HERE = Path(__file__).resolve().parent
 
