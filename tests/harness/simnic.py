@@ -17,7 +17,7 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -27,6 +27,7 @@ from .paths import BUILD
 from .simnic_counters import Counters
 from .simnic_drivers import DRIVERS
 from .simnic_layout import CALLS
+from .simnic_interfaces import Interface
 from .simnic_netlink import Dcb, Netlink
 
 LIBRARY = BUILD / "tests/simnic/libsimnic.so"
@@ -100,6 +101,8 @@ class Port:
         self.pci = spec.pci or f"0000:{0x10 * (index + 1):02x}:00.0"
         self.link_layer = spec.link_layer or fabric.link_layer
         self.lid = host.index * layout.MAX_PORTS + index + 1
+        self.guid = 0x0200_5100_0000_0000 | self.lid
+        self.netdev = spec.netdev or f"simnet{index}"
         self.ip: str | None = None
         self.sysfs = host.sysfs / "class/infiniband" / self.name
         self._pci_path = host.sysfs / "devices" / self.pci
@@ -110,7 +113,7 @@ class Port:
         self.receive = Lane(shared.receive)
 
         shared.name = self.name.encode()
-        shared.guid = 0x0200_5100_0000_0000 | self.lid
+        shared.guid = self.guid
         shared.link_layer = 1 if self.link_layer == "infiniband" else 2
         rail = index if fabric.isolated_rails else 0
         shared.network = rail if spec.network is None else spec.network
@@ -120,7 +123,7 @@ class Port:
         for place, pkey in enumerate(shared.pkeys):
             (self._files / f"ports/1/pkeys/{place}").write_text(f"{pkey:#06x}\n")
         self.counters = self._make_counters(spec)
-        self._netdev = host.sysfs / "class/net" / (spec.netdev or f"simnet{index}")
+        self._netdev = host.sysfs / "class/net" / self.netdev
         self._make_port_files(spec)
         if spec.netdev:
             self._make_netdev(spec.netdev)
@@ -215,6 +218,10 @@ class Port:
         self._set_gid(gid_index + 1, raw, _GID_ROCE_V2)
         self._shared.gid_changes += 1
         self.host.announce()
+
+    @property
+    def interface_mtu(self) -> int:
+        return int((self._netdev / "mtu").read_text())
 
     def set_mtu(self, mtu: int) -> None:
         """On InfiniBand that takes a new link, and on RoCE a new MTU of the interface."""
@@ -344,6 +351,8 @@ class Host:
         self.container = container
         self.dcb: dict[str, Dcb] = {}
         self.kernel_connections: list[str | None] = []
+        self.interfaces: list[Interface] = []
+        self.variables: dict[str, str] = {}
         self._directory = fabric.directory / str(index)
         self._shared = fabric.shared.hosts[index]
         self.sysfs: Path = self._directory / "sys"
@@ -352,7 +361,10 @@ class Host:
         self._shared.port_count = len(specs)
         self.netlink: Netlink | None = None
         if container or any(spec.netdev for spec in specs):
-            self.netlink = Netlink(self._directory / "netlink", self)
+            self.serve_netlink()
+
+    def serve_netlink(self) -> None:
+        self.netlink = self.netlink or Netlink(self._directory / "netlink", self)
 
     def close(self) -> None:
         if self.netlink:
@@ -376,6 +388,7 @@ class Host:
             "SIMNIC_FABRIC": str(self.fabric.directory),
             "SIMNIC_HOST": str(self.index),
             "SIMNIC_INSTANT": str(int(self.instant)),
+            **self.variables,
         }
 
     def announce(self) -> None:
@@ -433,6 +446,7 @@ class Fabric:
         self.link_layer = link_layer
         self.isolated_rails = isolated_rails
         self.hosts: list[Host] = []
+        self.plug_in: Callable[[Host], None] = lambda host: None
         # In memory, and short enough for a socket's name.
         self.directory = Path(tempfile.mkdtemp(prefix="simnic-", dir="/dev/shm"))
         self._file = (self.directory / "fabric").open("w+b")
@@ -471,6 +485,7 @@ class Fabric:
         for port in host.ports:
             port.set_rate(bits_per_s)
         self.hosts.append(host)
+        self.plug_in(host)
         self.shared.host_count = len(self.hosts)
         return host
 

@@ -11,6 +11,8 @@ MAX_PROCESSES = 64
 MAX_PATHS = 64
 MAX_GIDS = 8
 MAX_PKEYS = 4
+MAX_SWITCHES = 512
+MAX_UPLINKS = 16
 
 _CALL_LIST = Path(__file__).resolve().parent.parent / "simnic" / "calls.def"
 CALLS: tuple[str, ...] = tuple(re.findall(r"^CALL\((\w+)\)", _CALL_LIST.read_text(), re.M))
@@ -31,6 +33,10 @@ class Gid(Structure):
     _fields_ = [("raw", c_uint8 * 16), ("type", c_uint64)]
 
 
+class Interface(Structure):
+    _fields_ = [("name", c_char * 16), *_words("index address prefix gateway")]
+
+
 class Port(Structure):
     _fields_ = [
         ("name", c_char * 32),
@@ -41,6 +47,8 @@ class Port(Structure):
         *_words("corrupt_countdown corrupt_offset corrupt_size"),
         ("send", Lane),
         ("receive", Lane),
+        *_words("leaf stranded"),
+        ("interface", Interface),
         *_words("word_bytes"),
         ("counters", c_uint64 * len(COUNTERS)),
     ]
@@ -64,10 +72,24 @@ class PortPair(Structure):
     _fields_ = [*_words("from_lid to_lid"), ("lane", Lane)]
 
 
+class Uplink(Structure):
+    _fields_ = [*_words("upper lower_address upper_address"), ("up", Lane), ("down", Lane)]
+
+
+class Switch(Structure):
+    _fields_ = [
+        *_words("tier silent loopback_address"),
+        ("lane", Lane),
+        *_words("uplink_count"),
+        ("uplinks", Uplink * MAX_UPLINKS),
+    ]
+
+
 class Fabric(Structure):
     _fields_ = [
-        *_words("host_count path_count"),
+        *_words("host_count path_count spraying"),
         ("paths", PortPair * MAX_PATHS),
         ("ports", Port * (MAX_HOSTS * MAX_PORTS)),
         ("hosts", Host * MAX_HOSTS),
+        ("switches", Switch * MAX_SWITCHES),
     ]

@@ -1,4 +1,4 @@
-"""A simulated host's answers over netlink: counters, who holds its devices, and DCB settings."""
+"""A simulated host's answers over netlink: counters, who holds its devices, DCB and routes."""
 
 from __future__ import annotations
 
@@ -11,8 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from . import simnic_interfaces
+from .simnic_interfaces import Interface, attribute
+
 _HEADER = struct.Struct("IHHII")
 _ERROR, _DONE, _MULTI = 2, 3, 2
+_DUMP = 0x300
+_GET_TO_NEW = 2  # between the types of a question about routes and of its answer
 _GET_DCB = 78
 _QP_GET, _PD_GET, _STAT_GET = (5 << 10 | command for command in (10, 14, 17))
 # As rdma/rdma_netlink.h numbers them.
@@ -32,6 +37,7 @@ class Dcb:
 
 class Subject(Protocol):
     dcb: dict[str, Dcb]
+    interfaces: list[Interface]
     kernel_connections: list[str | None]  # None makes the list end with an error
 
     def driver_counters(self, device_index: int) -> dict[str, int]: ...
@@ -39,13 +45,8 @@ class Subject(Protocol):
     def domain_holders(self) -> list[int]: ...
 
 
-def _attribute(kind: int, *parts: bytes) -> bytes:
-    payload = b"".join(parts)
-    return struct.pack("HH", 4 + len(payload), kind) + payload + bytes(-len(payload) % 4)
-
-
 def _text(kind: int, text: str) -> bytes:
-    return _attribute(kind, text.encode() + b"\0")
+    return attribute(kind, text.encode() + b"\0")
 
 
 def _first_value(attributes: bytes) -> bytes:
@@ -56,8 +57,8 @@ def _dcb(settings: Dcb) -> bytes:
     entries = [(5, priority, dscp) for dscp, priority in settings.dscp.items()]
     entries += [] if settings.roce is None else [(3, settings.roce, 4791)]
     pfc = struct.pack("BB134x", 8, sum(1 << priority for priority in settings.pfc))
-    table = (_attribute(1, struct.pack("BBH", *entry)) for entry in entries)
-    return bytes(4) + _attribute(13, _attribute(2, pfc), _attribute(3, *table))
+    table = (attribute(1, struct.pack("BBH", *entry)) for entry in entries)
+    return bytes(4) + attribute(13, attribute(2, pfc), attribute(3, *table))
 
 
 class Netlink:
@@ -93,14 +94,14 @@ class Netlink:
         request = client.recv(4096)
         if not request:
             return
-        kind, body = _HEADER.unpack_from(request)[1], request[_HEADER.size:]
+        (_, kind, asked_flags, _, _), body = _HEADER.unpack_from(request), request[_HEADER.size:]
 
         def send(kind: int, payload: bytes, flags: int = 0) -> None:
             client.send(_HEADER.pack(_HEADER.size + len(payload), kind, flags, 0, 0) + payload)
 
         def dump(table: int, entries: Iterable[bytes], error: int = 0) -> None:
             for entry in entries:
-                send(kind, _attribute(table, entry), _MULTI)
+                send(kind, attribute(table, entry), _MULTI)
             send(_DONE, struct.pack("i", -error), _MULTI)
 
         if kind == _STAT_GET:
@@ -114,21 +115,31 @@ class Netlink:
             dump(_QP_TABLE, self._queue_pairs(), errno.EIO if fails else 0)
         elif kind == _GET_DCB and (name := _first_value(body[4:])[:-1].decode()) in self._host.dcb:
             send(kind, _dcb(self._host.dcb[name]))
+        elif kind in simnic_interfaces.QUESTIONS and asked_flags & _DUMP:
+            for entry in simnic_interfaces.dump(self._host.interfaces, kind, body):
+                send(kind - _GET_TO_NEW, entry, _MULTI)
+            send(_DONE, bytes(4), _MULTI)
+        elif kind in simnic_interfaces.QUESTIONS:
+            found = simnic_interfaces.find(self._host.interfaces, kind, body)
+            if found:
+                send(kind - _GET_TO_NEW, found)
+            else:
+                send(_ERROR, struct.pack("i", -simnic_interfaces.QUESTIONS[kind]) + request)
         else:
             send(_ERROR, struct.pack("i", -errno.EOPNOTSUPP) + request)
 
     def _counters(self, device_index: int) -> bytes:
-        return _attribute(_COUNTER_TABLE, *(
-            _attribute(_COUNTER, _text(_NAME, name), _attribute(_VALUE, struct.pack("Q", value)))
+        return attribute(_COUNTER_TABLE, *(
+            attribute(_COUNTER, _text(_NAME, name), attribute(_VALUE, struct.pack("Q", value)))
             for name, value in self._host.driver_counters(device_index).items()))
 
     def _domains(self, asker: int) -> Iterable[bytes]:
         """Each process is in a container of its own, and so is told no other's number."""
-        yield _attribute(_PD, _text(_KERN_NAME, "ib_core"))
+        yield attribute(_PD, _text(_KERN_NAME, "ib_core"))
         for pid in self._host.domain_holders():
-            yield _attribute(_PD, _attribute(_PID, struct.pack("I", pid)) if pid == asker else b"")
+            yield attribute(_PD, attribute(_PID, struct.pack("I", pid)) if pid == asker else b"")
 
     def _queue_pairs(self) -> Iterable[bytes]:
         connected = [(module, _RC) for module in self._host.kernel_connections if module]
         for module, kind in [("ib_ipoib", _UD), *connected]:
-            yield _attribute(_QP, _attribute(_TYPE, bytes([kind])), _text(_KERN_NAME, module))
+            yield attribute(_QP, attribute(_TYPE, bytes([kind])), _text(_KERN_NAME, module))

@@ -3,6 +3,8 @@
 
 #include <endian.h>
 
+#define FLOW_LABEL_MASK 0xfffff
+
 static const struct gid *gid_at(struct ibv_context *context, uint32_t port_num, uint32_t index)
 {
     if (port_num != 1 || index >= MAX_GIDS)
@@ -19,6 +21,7 @@ static int fill_entry(struct ibv_context *context, uint32_t port_num, uint32_t i
     if (!fabric_gid_is_set(gid))
         return ENODATA;
     *entry = (struct ibv_gid_entry){.gid_index = index, .port_num = 1, .gid_type = gid->type};
+    entry->ndev_ifindex = (uint32_t)context_of(context)->port->interface.index;
     memcpy(entry->gid.raw, gid->raw, sizeof(gid->raw));
     return 0;
 }
@@ -112,7 +115,21 @@ static struct port *find_by_gid(const struct port *from, const uint8_t *raw, uin
     return NULL;
 }
 
-int address_resolve(const struct port *from, const struct ibv_ah_attr *attr, struct route *route)
+uint32_t address_label_of_connection(uint32_t qpn, uint32_t remote_qpn)
+{
+    uint64_t product = (uint64_t)qpn * remote_qpn;
+    product ^= product >> 20;
+    return (uint32_t)(product ^ product >> 40);
+}
+
+static uint16_t source_port_of(uint32_t label)
+{
+    label &= FLOW_LABEL_MASK;
+    return (uint16_t)(0xc000 | ((label & 0x3fff) ^ (label >> 14)));
+}
+
+int address_resolve(const struct port *from, const struct ibv_ah_attr *attr, uint32_t own_label,
+                    struct route *route)
 {
     bool infiniband = from->link_layer == IBV_LINK_LAYER_INFINIBAND;
     if (attr->port_num != 1 || attr->sl > 15 || (!infiniband && !attr->is_global))
@@ -127,6 +144,11 @@ int address_resolve(const struct port *from, const struct ibv_ah_attr *attr, str
         return ENODATA;
     memcpy(route->source_gid, source->raw, sizeof(source->raw));
     memcpy(route->destination_gid, attr->grh.dgid.raw, sizeof(source->raw));
+    if (source->type == IBV_GID_TYPE_ROCE_V2) {
+        route->source_port =
+            source_port_of(attr->grh.flow_label ? attr->grh.flow_label : own_label);
+        route->routable = source->raw[0] != 0xfe;
+    }
     if (!infiniband)
         route->to = find_by_gid(from, attr->grh.dgid.raw, source->type);
     else if (route->to && !has_gid(route->to, attr->grh.dgid.raw, source->type))
@@ -138,7 +160,8 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
     struct route route;
     if (device_call(pd->context, CALL_ibv_create_ah) ||
-        nic_error(address_resolve(context_of(pd->context)->port, attr, &route)))
+        nic_error(address_resolve(context_of(pd->context)->port, attr, (uint32_t)switches_random(),
+                                  &route)))
         return NULL;
     struct ah *ah = malloc(sizeof(*ah));
     if (!ah)

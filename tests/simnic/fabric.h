@@ -14,6 +14,8 @@ enum {
     MAX_PATHS = 64,
     MAX_GIDS = 8,
     MAX_PKEYS = 4,
+    MAX_SWITCHES = 512,
+    MAX_UPLINKS = 16, /* a switch */
 };
 
 typedef _Atomic uint64_t shared_u64;
@@ -71,6 +73,15 @@ struct gid {
     uint64_t type;
 };
 
+/* An IPv4 interface. Addresses here are in host order. */
+struct interface {
+    char name[16];
+    uint64_t index; /* 0: the port has none */
+    shared_u64 address;
+    shared_u64 prefix;
+    shared_u64 gateway; /* 0: it needs none */
+};
+
 struct port {
     char name[32];
     uint64_t guid;
@@ -91,6 +102,9 @@ struct port {
     shared_u64 corrupt_size; /* 0: a message of any size */
     struct lane send;
     struct lane receive;
+    shared_u64 leaf;     /* its switch's number; 0 in a fabric without switches */
+    shared_u64 stranded; /* its address is not valid where it is plugged in */
+    struct interface interface;
     uint64_t word_bytes; /* the unit in which its files count bytes */
     shared_u64 counters[COUNTER_COUNT];
 };
@@ -128,12 +142,32 @@ struct path {
     struct lane lane;
 };
 
+/* A cable from a switch to one of the next tier. Parallel ones follow each other. */
+struct uplink {
+    uint64_t upper; /* that switch's number */
+    uint64_t lower_address;
+    uint64_t upper_address;
+    struct lane up;
+    struct lane down;
+};
+
+struct fabric_switch {
+    uint64_t tier;               /* 0 for a leaf */
+    shared_u64 silent;           /* it answers no trace */
+    shared_u64 loopback_address; /* it answers from this, or if 0 from where a packet came in */
+    struct lane lane;            /* all that crosses it */
+    uint64_t uplink_count;
+    struct uplink uplinks[MAX_UPLINKS];
+};
+
 struct fabric {
     shared_u64 host_count;
     shared_u64 path_count;
+    shared_u64 spraying;
     struct path paths[MAX_PATHS];
     struct port ports[MAX_HOSTS * MAX_PORTS]; /* by LID, less one */
     struct host hosts[MAX_HOSTS];
+    struct fabric_switch switches[MAX_SWITCHES]; /* by number, less one */
 };
 
 /* This process's place in the fabric; constant once fabric_attach has succeeded. */

@@ -42,12 +42,15 @@ static bool redirect_to_harness(int fd)
     return connected;
 }
 
-/* Questions about RDMA devices and DCB go to tests/harness/simnic_netlink.py. */
+/* Questions about RDMA devices and DCB go to tests/harness/simnic_netlink.py, and all others too
+ * where the ports have interfaces. */
 EXPORT ssize_t mnl_socket_sendto(const struct mnl_socket *nl, const void *req, size_t siz)
 {
     int fd = mnl_socket_get_fd(nl);
     int type = ((const struct nlmsghdr *)req)->nlmsg_type;
-    if ((type == RTM_GETDCB || type >= RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, 0)) &&
+    struct port *ports;
+    if ((type == RTM_GETDCB || type >= RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, 0) ||
+         interface_ports(&ports)) &&
         !redirect_to_harness(fd))
         return -1;
     return send(fd, req, siz, MSG_NOSIGNAL);

@@ -28,6 +28,8 @@ enum {
     PSN_MASK = 0xffffff,
     QPN_PROCESS_SHIFT = 18, /* the top bits of a queue pair number name its process */
     CACHE_LINE_PAIR = 128,
+    MAX_HOPS = 5, /* switches between two ports */
+    BILLION = 1000000000,
 };
 
 extern pthread_mutex_t nic_mutex;
@@ -222,6 +224,8 @@ int op_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_rec
 struct route {
     struct port *to; /* NULL when no port has the address */
     bool global;
+    bool routable;        /* RoCE v2, and not link-local */
+    uint16_t source_port; /* of UDP; 0 unless it is RoCE v2 */
     uint8_t source_gid[16], destination_gid[16];
 };
 
@@ -230,7 +234,10 @@ struct ah {
     struct route route;
 };
 
-int address_resolve(const struct port *from, const struct ibv_ah_attr *attr, struct route *route);
+/* `own_label` is the flow label that the device uses when `attr` has none. */
+int address_resolve(const struct port *from, const struct ibv_ah_attr *attr, uint32_t own_label,
+                    struct route *route);
+uint32_t address_label_of_connection(uint32_t qpn, uint32_t remote_qpn);
 
 /* qp.c and qp_state.c */
 
@@ -425,19 +432,79 @@ uint64_t requester_next_timer(void);
 void responder_take_request(struct link *link, const struct frame *request, const uint8_t *payload);
 void responder_flush(struct qp *qp);
 
+/* switches.c: the way through the switches. It needs no lock. */
+
+struct hop {
+    struct fabric_switch *at;
+    struct lane *cable; /* by which it is entered; NULL for the first */
+    uint32_t address;   /* of its end of that cable */
+};
+
+struct hops {
+    unsigned count;
+    struct hop hops[MAX_HOPS];
+};
+
+/* What switches choose a path by. */
+struct flow {
+    uint32_t from_address;
+    const struct port *to;
+    uint16_t source_port;
+};
+
+static inline struct fabric_switch *switches_leaf_of(const struct port *port)
+{
+    return &here.fabric->switches[port->leaf - 1];
+}
+
+/* Whether packets between the two are routed, and not just switched. */
+static inline bool switches_route_between(const struct port *from, const struct port *to)
+{
+    return from->interface.gateway != to->interface.gateway;
+}
+
+/* From `first` to the leaf of the flow's destination, both included. */
+struct hops switches_walk(struct fabric_switch *first, const struct flow *flow);
+/* Books an equal share on each way from `at` to `leaf`. Returns as wire_book does. */
+uint64_t switches_book_sprayed(struct fabric_switch *at, struct fabric_switch *leaf, uint64_t bytes,
+                               uint64_t ready_ns);
+uint64_t switches_random(void);
+
+/* trace.c: what comes back for a UDP datagram. It needs no lock. */
+
+struct icmp_answer {
+    uint32_t from; /* 0: nothing comes back */
+    bool expired;  /* else the peer has no such port */
+};
+
+struct icmp_answer trace_send(struct port *from, uint32_t to_address, uint16_t source_port,
+                              unsigned ttl);
+
+/* interface.c: the IP interfaces of RoCE ports that hang on switches. It needs no lock. */
+
+/* This host's ports that have one, or none. */
+unsigned interface_ports(struct port **first);
+struct port *interface_named(const char *name);
+
 /* wire.c: what the fabric does to packets that go from one port to another */
 
 struct wire {
     struct port *from, *to;
-    struct lane *lanes[3];
+    struct lane *lanes[2 + 2 * MAX_HOPS];
     unsigned lane_count;
+    unsigned
+        sprayed_count; /* the last lanes, when they are one path of those that share the load */
+    bool unroutable;
 };
 
-struct wire wire_between(struct port *from, struct port *to);
+/* `route` may be that of the other direction, whose UDP source port the answers have too. */
+struct wire wire_between(struct port *from, struct port *to, const struct route *route);
+void wire_add_hops(struct wire *wire, const struct hops *hops);
 bool wire_passes(const struct wire *wire, uint32_t packet_bytes);
 uint32_t wire_chunk_bytes(const struct wire *wire, uint32_t mtu);
 uint32_t wire_lose(const struct wire *wire, uint32_t packets);
 uint64_t wire_delay(const struct wire *wire);
+uint64_t wire_book_lane(struct lane *lane, uint64_t bytes, uint64_t ready_ns);
 /* Takes a turn on every rated lane. Returns when the last byte is through; 0 if none is rated. */
 uint64_t wire_book(const struct wire *wire, uint64_t bytes, uint64_t ready_ns);
 /* The offset, plus one, of the byte to damage in a message that a port sends; or 0. */

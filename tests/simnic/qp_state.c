@@ -110,7 +110,9 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
     merge(&next, attr, attr_mask);
     if (!transition_allowed(own, next.qp_state, attr_mask) || !in_range(&next, attr_mask))
         return nic_error(EINVAL);
-    if (attr_mask & IBV_QP_AV && nic_error(address_resolve(own->port, &next.ah_attr, &own->route)))
+    uint32_t label = address_label_of_connection(qp->qp_num, next.dest_qp_num);
+    if (attr_mask & IBV_QP_AV &&
+        nic_error(address_resolve(own->port, &next.ah_attr, label, &own->route)))
         return errno;
     if (attr_mask & IBV_QP_RQ_PSN)
         own->responder.psn = next.rq_psn & PSN_MASK;

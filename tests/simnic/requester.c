@@ -138,8 +138,8 @@ static bool book(struct qp *qp, struct wqe *wqe)
 {
     struct requester *requester = &qp->requester;
     bool fetches = opcode_fetches(wqe->opcode);
-    struct wire out = wire_between(qp->port, wqe->route.to);
-    struct wire back = wire_between(wqe->route.to, qp->port);
+    struct wire out = wire_between(qp->port, wqe->route.to, &wqe->route);
+    struct wire back = wire_between(wqe->route.to, qp->port, &wqe->route);
     const struct wire *data = fetches ? &back : &out;
     uint32_t mtu = packet_limit(qp);
 

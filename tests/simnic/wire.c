@@ -5,10 +5,30 @@
 enum {
     MAX_CHUNK_BYTES = 64 * 1024,
     CHUNKS_PER_S = 1000,
-    BILLION = 1000000000,
 };
 
-struct wire wire_between(struct port *from, struct port *to)
+void wire_add_hops(struct wire *wire, const struct hops *hops)
+{
+    for (const struct hop *hop = hops->hops; hop < hops->hops + hops->count; hop++) {
+        if (hop->cable)
+            wire->lanes[wire->lane_count++] = hop->cable;
+        wire->lanes[wire->lane_count++] = &hop->at->lane;
+    }
+}
+
+static void cross_switches(struct wire *wire, const struct route *route)
+{
+    const struct port *from = wire->from, *to = wire->to;
+    struct flow flow = {(uint32_t)from->interface.address, to, route->source_port};
+    struct hops hops = switches_walk(switches_leaf_of(from), &flow);
+    unsigned before = wire->lane_count;
+    wire_add_hops(wire, &hops);
+    wire->sprayed_count = here.fabric->spraying ? wire->lane_count - before : 0;
+    wire->unroutable =
+        from->stranded || to->stranded || (switches_route_between(from, to) && !route->routable);
+}
+
+struct wire wire_between(struct port *from, struct port *to, const struct route *route)
 {
     struct wire wire = {.from = from, .to = to};
     if (from)
@@ -22,6 +42,8 @@ struct wire wire_between(struct port *from, struct port *to)
             break;
         }
     }
+    if (from && to && from != to && from->leaf && to->leaf)
+        cross_switches(&wire, route);
     return wire;
 }
 
@@ -33,8 +55,9 @@ static bool carries(const struct port *port, uint32_t packet_bytes)
 
 bool wire_passes(const struct wire *wire, uint32_t packet_bytes)
 {
-    if (!carries(wire->from, packet_bytes) || !carries(wire->to, packet_bytes) ||
-        wire->from->network != wire->to->network || wire->from->link_layer != wire->to->link_layer)
+    if (wire->unroutable || !carries(wire->from, packet_bytes) ||
+        !carries(wire->to, packet_bytes) || wire->from->network != wire->to->network ||
+        wire->from->link_layer != wire->to->link_layer)
         return false;
     for (unsigned i = 0; i < wire->lane_count; i++) {
         uint64_t blocked_from = wire->lanes[i]->blocked_from_bytes;
@@ -87,21 +110,29 @@ uint64_t wire_delay(const struct wire *wire)
     return delay;
 }
 
+uint64_t wire_book_lane(struct lane *lane, uint64_t bytes, uint64_t ready_ns)
+{
+    uint64_t rate = lane->bits_per_s;
+    if (!rate)
+        return 0;
+    uint64_t duration = (bytes * 8 * NS_PER_S + rate / 2) / rate;
+    uint64_t free_at = lane->free_at_ns;
+    uint64_t end;
+    do
+        end = MAX(free_at, ready_ns - lane->burst_ns) + duration;
+    while (!atomic_compare_exchange_weak(&lane->free_at_ns, &free_at, end));
+    return MAX(end, ready_ns);
+}
+
 uint64_t wire_book(const struct wire *wire, uint64_t bytes, uint64_t ready_ns)
 {
     uint64_t due_ns = 0;
-    for (unsigned i = 0; i < wire->lane_count; i++) {
-        struct lane *lane = wire->lanes[i];
-        uint64_t rate = lane->bits_per_s;
-        if (!rate)
-            continue;
-        uint64_t duration = (bytes * 8 * NS_PER_S + rate / 2) / rate;
-        uint64_t free_at = lane->free_at_ns;
-        uint64_t end;
-        do
-            end = MAX(free_at, ready_ns - lane->burst_ns) + duration;
-        while (!atomic_compare_exchange_weak(&lane->free_at_ns, &free_at, end));
-        due_ns = MAX(due_ns, MAX(end, ready_ns));
+    if (wire->sprayed_count)
+        due_ns = switches_book_sprayed(switches_leaf_of(wire->from), switches_leaf_of(wire->to),
+                                       bytes, ready_ns);
+    for (unsigned i = 0; i < wire->lane_count - wire->sprayed_count; i++) {
+        uint64_t end_ns = wire_book_lane(wire->lanes[i], bytes, ready_ns);
+        due_ns = MAX(due_ns, end_ns);
     }
     return due_ns;
 }
