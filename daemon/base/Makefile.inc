@@ -10,6 +10,7 @@ libdaemon_a_SOURCES += daemon/base/config.c daemon/base/config.h
 libdaemon_a_SOURCES += daemon/base/config_ini.c
 libdaemon_a_SOURCES += daemon/base/config_keys.c daemon/base/config_keys.h
 libdaemon_a_SOURCES += daemon/base/cpulist.c daemon/base/cpulist.h
+libdaemon_a_SOURCES += daemon/base/csv.c daemon/base/csv.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
 libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h

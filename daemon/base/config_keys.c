@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/nearest.h"
 #include "base/text.h"
+#include "base/textfile.h"
 #include "base/units.h"
 
 #define MODULE_PREFIX "module "
@@ -27,6 +28,7 @@ enum key_type {
     KEY_LOG_LEVEL,
     /* The rest are lists: a further line with the same key adds to them. */
     KEY_TEXT_LIST,
+    KEY_PATHS,
     KEY_HOSTS,
     KEY_ALLOWLIST,
 };
@@ -68,6 +70,7 @@ static const struct key keys[] = {
     KEY("history", "max_bytes", history_max_bytes, KEY_NUMBER, UNIT_BYTES, "1GiB", 0, LARGE),
     KEY("history", "hold_s", history_hold_s, KEY_AGE, UNIT_SECONDS, "10min", 0, YEAR_S),
     KEY("fleet", "hosts", hosts, KEY_HOSTS),
+    KEY("topology", "file", topology_files, KEY_PATHS),
     KEY("mesh", "enabled", mesh.enabled, KEY_BOOL, .preset = "true"),
     KEY("mesh", "peers", mesh.peers, KEY_NUMBER, UNIT_COUNT, "8", 4, CONFIG_MAX_MESH_PEERS),
     KEY("mesh", "probes_per_s", mesh.probes_per_s, KEY_NUMBER, UNIT_COUNT, "100", 20, 1000),
@@ -83,8 +86,9 @@ static const struct key keys[] = {
     LIMIT(idle_s, UNIT_SECONDS, "30s", 1, 86400),
 };
 
-static const char *const sections[] = {"daemon", "access",   "tls",   "history", "fleet", "mesh",
-                                       "limits", "defaults", "rails", "module",  NULL};
+static const char *const sections[] = {"daemon",   "access",   "tls",    "history",
+                                       "fleet",    "topology", "mesh",   "limits",
+                                       "defaults", "rails",    "module", NULL};
 
 __attribute__((format(printf, 3, 4))) static bool set_text(char **member, char *why,
                                                            const char *format, ...)
@@ -107,6 +111,29 @@ static bool set_path(char **member, const char *file, const char *value, char *w
     if (!slash)
         return set_text(member, why, "%s", value);
     return set_text(member, why, "%.*s/%s", (int)(slash - file), file, value);
+}
+
+static bool add_paths(struct config_paths *paths, const char *file, const char *value, char *why)
+{
+    char *copy = strdup(value);
+    bool added = copy || FAIL(why, "out of memory");
+    for (char *rest = copy, *path; added && (path = strsep(&rest, ","));) {
+        path = textfile_trim(path);
+        if (!*path)
+            added = FAIL(why, "a comma has no path beside it");
+        else if (paths->count == CONFIG_MAX_PATHS)
+            added = FAIL(why, "there are more than %d paths", CONFIG_MAX_PATHS);
+        else
+            added = set_path(&paths->items[paths->count++], file, path, why);
+    }
+    free(copy);
+    return added;
+}
+
+static void free_paths(struct config_paths *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        free(paths->items[i]);
 }
 
 static bool set_log_level(int *member, const char *value, char *why)
@@ -149,6 +176,8 @@ static bool set_value(struct config *config, const struct key *key, const char *
         return set_text(text, why, "%s", value);
     case KEY_PATH:
         return set_path(text, config->path, value, why);
+    case KEY_PATHS:
+        return add_paths(member, config->path, value, why);
     case KEY_AGE:
     case KEY_NUMBER:
         return set_number(member, key, value, why);
@@ -324,6 +353,8 @@ void config_keys_free(struct config *config)
         void *member = (char *)config + key->offset;
         if (key->type == KEY_TEXT || key->type == KEY_PATH || key->type == KEY_TEXT_LIST)
             free(*(char **)member);
+        else if (key->type == KEY_PATHS)
+            free_paths(member);
         else if (key->type == KEY_HOSTS)
             hostlist_free(member);
         else if (key->type == KEY_ALLOWLIST)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uniconv.h>
 
 #include "base/text.h"
 
@@ -30,9 +31,33 @@ static int read_all(FILE *file, size_t max_bytes, char **text, size_t *size)
     return fclose(copy) != 0 && !error ? ENOMEM : error;
 }
 
+static bool is_utf16(const char *text)
+{
+    return strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0;
+}
+
+/* Replaces the text, which stays terminated. Returns an errno value. */
+static int convert_utf16(char **text, size_t *size)
+{
+    size_t length = 0;
+    char *converted = (char *)u8_conv_from_encoding("UTF-16", iconveh_question_mark, *text, *size,
+                                                    NULL, NULL, &length);
+    char *terminated = converted ? realloc(converted, length + 1) : NULL;
+    if (!terminated) {
+        int error = errno;
+        free(converted);
+        return error;
+    }
+    terminated[length] = '\0';
+    free(*text);
+    *text = terminated;
+    *size = length;
+    return 0;
+}
+
 static bool check_is_text(const char *text, size_t size, char *error, size_t error_size)
 {
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
+    if (is_utf16(text))
         return text_refuse(error, error_size, "line 1: it is saved as UTF-16; save it as UTF-8");
     if (strlen(text) == size)
         return true;
@@ -43,7 +68,8 @@ static bool check_is_text(const char *text, size_t size, char *error, size_t err
                        line);
 }
 
-char *textfile_read_up_to(const char *path, size_t max_bytes, char *error, size_t error_size)
+static char *read_text(const char *path, size_t max_bytes, bool takes_utf16, char *error,
+                       size_t error_size)
 {
     char *text = NULL;
     size_t size = 0;
@@ -51,12 +77,27 @@ char *textfile_read_up_to(const char *path, size_t max_bytes, char *error, size_
     int failure = file ? read_all(file, max_bytes, &text, &size) : errno;
     if (file)
         (void)fclose(file);
+    if (!failure && text && takes_utf16 && is_utf16(text))
+        failure = convert_utf16(&text, &size);
     if (failure || !text)
         text_format(error, error_size, "cannot be read: %s", strerror(failure));
     else if (check_is_text(text, size, error, error_size))
         return text;
     free(text);
     return NULL;
+}
+
+char *textfile_read_up_to(const char *path, size_t max_bytes, char *error, size_t error_size)
+{
+    return read_text(path, max_bytes, false, error, error_size);
+}
+
+char *textfile_read_export(const char *path, size_t max_bytes, char *error, size_t error_size)
+{
+    char *text = read_text(path, max_bytes, true, error, error_size);
+    if (text)
+        text_copy(text, strlen(text) + 1, text);
+    return text;
 }
 
 char *textfile_read(const char *path, char *error, size_t error_size)

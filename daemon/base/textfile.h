@@ -12,6 +12,10 @@ char *textfile_read(const char *path, char *error, size_t error_size);
 /* The same with another limit. */
 char *textfile_read_up_to(const char *path, size_t max_bytes, char *error, size_t error_size);
 
+/* The same for what a spreadsheet or a shell on Windows may have written, so UTF-16 is taken too.
+ * The result is valid UTF-8, in which a byte of any other encoding is '?'. */
+char *textfile_read_export(const char *path, size_t max_bytes, char *error, size_t error_size);
+
 /* textfile_read where the reason for a failure is of no interest. */
 char *textfile_read_in(const char *directory, const char *file);
 

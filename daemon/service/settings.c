@@ -8,6 +8,7 @@
 #include "host/rails.h"
 #include "http/listener.h"
 #include "http/tls.h"
+#include "path/topology_read.h"
 #include "request/request.h"
 
 static bool check_requests(const struct config *config, char *error)
@@ -42,11 +43,24 @@ static bool check_tls(const struct config *config, char *error)
     return loaded;
 }
 
+static bool read_topology(struct config *config, char *error)
+{
+    const struct config_paths *files = &config->topology_files;
+    if (files->count == 0)
+        return true;
+    struct topology_error refusal;
+    config->topology =
+        topology_read_files((const char *const *)files->items, files->count, &refusal);
+    config->release_topology = topology_unref;
+    return config->topology || config_refuse(config, 0, error, "topology file %s: %s",
+                                             files->items[refusal.text], refusal.why);
+}
+
 const struct config *settings_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
 {
-    const struct config *config = config_load(flags, error);
+    struct config *config = config_load(flags, error);
     if (config && listener_check(config, error) && check_requests(config, error) &&
-        check_ports(config, error) && check_tls(config, error))
+        check_ports(config, error) && check_tls(config, error) && read_topology(config, error))
         return config;
     config_unref(config);
     return NULL;

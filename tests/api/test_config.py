@@ -101,7 +101,7 @@ def test_a_reload_applies_a_good_file_and_only_that(sim):
 
 def test_the_manual_has_every_key_and_its_example_loads(check):
     manual = MANUAL.read_text()
-    for section in ("daemon", "access", "tls", "history", "fleet", "limits"):
+    for section in ("daemon", "access", "tls", "history", "fleet", "topology", "limits"):
         known = check(f"[{section}]\nzzzzzzzz = 1").stderr.split(" has ")[-1].split()
         table = manual.split(f"## `[{section}]`")[1].split("\n## ")[0]
         assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == known

@@ -128,9 +128,20 @@ class Slurm:
             f'printed=$({command} 2>&1)\nstatus=$?\n'
             'echo "$printed" | paste -s | tee -a "checks-$SLURMD_NODENAME"\nexit $status\n')
         check.chmod(0o700)
-        key = self.home / "munge.key"
+
+    def _start_controller(self, stack: ExitStack) -> None:
+        home = self.home
+        key = home / "munge.key"
         key.touch(0o600)
         key.write_bytes(secrets.token_bytes(128))
+        stack.enter_context(serving(
+            home / "munged.log", "munged", "--foreground", "--force",
+            f"--socket={home}/munge.socket", f"--key-file={home}/munge.key",
+            f"--pid-file={home}/munge.pid", f"--seed-file={home}/munge.seed"))
+        wait_until(lambda: os.path.exists(home / "munge.socket"), what="munged to listen")
+        log = home / "slurmctld.log"
+        stack.enter_context(serving(log, "slurmctld", "-D", env=self.env))
+        wait_until(lambda: "Running as primary" in log.read_text(), what="slurmctld to start")
 
 
 @contextmanager
@@ -141,17 +152,23 @@ def run_slurm(nodes: Mapping[str, Daemon], nhc: bool = False) -> Iterator[Slurm]
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
         slurm = Slurm(home)
         slurm._write_config(nodes, nhc)
-        stack.enter_context(serving(
-            home / "munged.log", "munged", "--foreground", "--force",
-            f"--socket={home}/munge.socket", f"--key-file={home}/munge.key",
-            f"--pid-file={home}/munge.pid", f"--seed-file={home}/munge.seed"))
-        wait_until(lambda: os.path.exists(home / "munge.socket"), what="munged to listen")
-        log = home / "slurmctld.log"
-        stack.enter_context(serving(log, "slurmctld", "-D", env=slurm.env))
-        wait_until(lambda: "Running as primary" in log.read_text(), what="slurmctld to start")
+        slurm._start_controller(stack)
         for name in nodes:
             slurm.start_slurmd(name)
             stack.callback(slurm.stop_slurmd, name)
         wait_until(lambda: all(state == "idle" for state, _ in slurm.nodes().values()),
                    what="the nodes to register", interval=0.2)
+        yield slurm
+
+
+@contextmanager
+def run_controller(settings: str, files: Mapping[str, str]) -> Iterator[Slurm]:
+    """slurmctld alone, with `settings` added to slurm.conf and `files` beside it."""
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
+        config = CONFIG.format(home=home, port=free_ports(1)[0], user=getpass.getuser())
+        for name, text in {"slurm.conf": config + settings, **files}.items():
+            (home / name).write_text(text)
+        slurm = Slurm(home)
+        slurm._start_controller(stack)
         yield slurm

@@ -27,6 +27,7 @@ MADE_UP_HOST = tests/unit/made_up_host.c tests/unit/made_up_host.h
 tests_unit_test_rails_SOURCES = tests/unit/test_rails.c $(MADE_UP_HOST)
 tests_unit_test_path_SOURCES = tests/unit/test_path.c $(MADE_UP_HOST)
 UNIT_TESTS += tests/unit/test_config
+EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/tests/topology/*.,txt conf yaml csv))
 UNIT_TESTS += tests/unit/test_device_job tests/unit/test_ping_loss
 UNIT_TESTS += tests/unit/test_certificates
 UNIT_TESTS += tests/unit/test_partners tests/unit/test_scoreboard
