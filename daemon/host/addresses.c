@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "rdma/routes.h"
+#include "host/gateway.h"
 
 /* When no interface tells the prefix: a /24 of IPv4, a /64 of IPv6. */
 #define ASSUMED_IPV4_BITS 120
@@ -195,9 +195,11 @@ static void add_route(struct port *port, const struct kernel_route *route)
 static void visit_route(const struct kernel_route *route, void *arg)
 {
     struct inventory *inventory = arg;
-    FOR_EACH_PORT (device, port, inventory)
+    FOR_EACH_PORT (device, port, inventory) {
         if (is_news(port, route))
             add_route(port, route);
+        gateway_consider(port, route);
+    }
 }
 
 bool addresses_resolve(struct inventory *inventory)

@@ -13,6 +13,8 @@
 #include "rdma/sysfs.h"
 
 #define VENDOR_AMAZON 0x1d0f
+#define VENDOR_BROADCOM 0x14e4
+#define VENDOR_SOFT_ROCE 0xffffff
 
 void device_init(struct device *device, const char *name, struct ibv_device *verbs)
 {
@@ -228,6 +230,8 @@ static void add_port(struct device *device, int number, const struct ibv_port_at
     port->mtu = mtu_bytes(attr->active_mtu);
     port->max_mtu = mtu_bytes(attr->max_mtu);
     port->link_bits_per_s = attr->state == IBV_PORT_DOWN ? 0 : read_rate(device, number);
+    port->datagrams_ignore_labels =
+        device->vendor_id == VENDOR_SOFT_ROCE || device->vendor_id == VENDOR_BROADCOM;
     if (port->fabric == FABRIC_ROCE && attr->gid_tbl_len == 0)
         port->excluded = EXCLUSION_NO_ROCE;
     if (port->fabric == FABRIC_INFINIBAND)

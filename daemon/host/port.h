@@ -53,7 +53,6 @@ struct port_address {
 struct port {
     char device[PORT_NAME_BYTES];
     uint64_t guid; /* its device's; 0 when unknown */
-    uint64_t port_guid;
     int number;
     enum fabric fabric;
     enum ibv_port_state state;
@@ -87,8 +86,16 @@ struct port {
     size_t route_count;
     bool ipv4_gateway;
     bool ipv6_gateway;
-    struct neighbour neighbour;
+    struct in6_addr gateway;      /* on Ethernet, the one that best stands for its leaf; or zero */
+    size_t routed_address;        /* of `addresses`, the one that it reaches that gateway from */
     bool datagrams_ignore_labels; /* its driver takes a UD packet's path from the queue pair */
+
+    /* With HOST_NEIGHBOURS of host/reading.h. */
+    struct neighbour neighbour;
+    uint64_t port_guid;            /* on InfiniBand */
+    union ibv_gid routed_gid;      /* of `routed_address`, on RoCE v2; else zero */
+    char netdev[IF_NAMESIZE];      /* of that address, or else of its first */
+    char base_netdev[IF_NAMESIZE]; /* its own, under any VLAN */
 
     /* With HOST_RATES of host/reading.h. Both are 0 when unknown. */
     double pcie_bits_per_s;

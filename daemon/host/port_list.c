@@ -96,6 +96,12 @@ static const struct codec_member address_members[] = {
     ADDRESS(gid_index), ADDRESS(has_ip), ADDRESS(netdev), {0},
 };
 
+#define NEIGHBOUR(member) CODEC_VALUE(struct neighbour, member)
+const struct codec_member neighbour_members[] = {
+    NEIGHBOUR(chassis), NEIGHBOUR(name), NEIGHBOUR(port), NEIGHBOUR(gateway),
+    NEIGHBOUR(gateway_mac), NEIGHBOUR(point_to_point), {0},
+};
+
 #define PORT(member) CODEC_VALUE(struct port, member)
 static const struct codec_member port_members[] = {
     CODEC_ENUM(struct port, fabric, FABRIC_EFA + 1),
@@ -105,6 +111,9 @@ static const struct codec_member port_members[] = {
     CODEC_ENUM(struct port, use, PORT_ACCEPTED_DOWN + 1),
     CODEC_ARRAY(struct port, pkeys, .form = CODEC_FORM_CUSTOM, .write = write_pkey, .read = read_pkey),
     CODEC_LIST(struct port, addresses, address_count, CODEC_OF(address_members)),
+    CODEC_ONE(struct port, neighbour, CODEC_OF(neighbour_members)),
+    CODEC_ONE(struct port, routed_gid, MEMBER_GID), CODEC_BITS(struct port, port_guid),
+    PORT(netdev), PORT(base_netdev), PORT(datagrams_ignore_labels),
     PORT(device), PORT(number), PORT(lid), PORT(grh_required), PORT(mtu), PORT(link_bits_per_s),
     PORT(bond_members), PORT(numa_node), PORT(pci), PORT(virtual_function), PORT(pkey_count),
     PORT(rail), PORT(rail_index), PORT(routes_known), PORT(pcie_bits_per_s),

@@ -43,6 +43,8 @@ bool path_end_read(const json_t *json, void *end);
 /* The same as a result's `local` and `remote` show it. */
 json_t *path_end_to_json(const struct path_end *end);
 
+extern const struct codec_member neighbour_members[]; /* of a struct neighbour */
+
 /* The last argument of a codec's member. */
 extern const struct codec_member port_list_members[];
 #define CODEC_PORT_LIST                                                                            \

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "host/neighbours.h"
 #include "host/port_counters.h"
 #include "host/port_rates.h"
 #include "rdma/sysfs.h"
@@ -58,6 +59,8 @@ bool host_read(const struct config *config, unsigned parts, struct host_reading 
         ok = read_device(&inventory->devices[d], parts, reading);
     if (ok && parts & HOST_RATES)
         port_rates_read(inventory);
+    if (ok && parts & (HOST_NEIGHBOURS | HOST_FRESH_NEIGHBOURS))
+        neighbours_read(inventory, parts & HOST_FRESH_NEIGHBOURS);
     if (ok && parts & HOST_FINDINGS) {
         reading->memlock = memlock_raise();
         ok = findings_list(inventory, &reading->memlock, config, &reading->findings);

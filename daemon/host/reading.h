@@ -10,6 +10,8 @@ enum host_part {
     HOST_RATES = 1 << 0, /* this and the findings may wake a device */
     HOST_COUNTERS = 1 << 1,
     HOST_FINDINGS = 1 << 2,
+    HOST_NEIGHBOURS = 1 << 3,       /* what is at the other end of each cable, as lately seen */
+    HOST_FRESH_NEIGHBOURS = 1 << 4, /* the same as it is now, which it waits a moment for */
 };
 
 struct host_reading {

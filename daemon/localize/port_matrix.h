@@ -32,6 +32,7 @@ struct port_facts {
     uint64_t port_guid;
     int lid;
     char netdev[IF_NAMESIZE];
+    char base_netdev[IF_NAMESIZE];
     union ibv_gid routed_gid; /* its address in its gateway's subnet, or zero */
     struct neighbour neighbour;
     bool datagrams_ignore_labels;

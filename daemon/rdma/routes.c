@@ -19,6 +19,26 @@ struct visitor {
     void *arg;
 };
 
+/* Zero unless the bytes are an IPv4 or an IPv6 address. */
+static struct in6_addr address_of(const void *bytes, size_t length)
+{
+    if (length != sizeof(struct in_addr) && length != sizeof(struct in6_addr))
+        return in6addr_any;
+    return subnet_make(length == sizeof(struct in_addr) ? AF_INET : AF_INET6, bytes, 0).address;
+}
+
+/* `via` is a gateway of another family than the route's. */
+static void take_gateway(const struct nlattr *gateway, const struct nlattr *via,
+                         struct kernel_route *route)
+{
+    const struct nlattr *found = gateway ? gateway : via;
+    size_t offset = gateway ? 0 : offsetof(struct rtvia, rtvia_addr);
+    route->via_gateway = found != NULL;
+    route->gateway = found ? address_of((const char *)mnl_attr_get_payload(found) + offset,
+                                        mnl_attr_get_payload_len(found) - offset)
+                           : in6addr_any;
+}
+
 static void visit_next_hops(const struct nlattr *multipath, struct kernel_route *route,
                             const struct visitor *visitor)
 {
@@ -27,8 +47,8 @@ static void visit_next_hops(const struct nlattr *multipath, struct kernel_route 
     while (left >= (int)sizeof *hop && RTNH_OK(hop, left)) {
         size_t length = hop->rtnh_len - sizeof *hop;
         route->ifindex = (unsigned)hop->rtnh_ifindex;
-        route->via_gateway = netlink_find(RTNH_DATA(hop), length, RTA_GATEWAY) ||
-                             netlink_find(RTNH_DATA(hop), length, RTA_VIA);
+        take_gateway(netlink_find(RTNH_DATA(hop), length, RTA_GATEWAY),
+                     netlink_find(RTNH_DATA(hop), length, RTA_VIA), route);
         visitor->visit(route, visitor->arg);
         left -= RTNH_ALIGN(hop->rtnh_len);
         hop = RTNH_NEXT(hop);
@@ -48,8 +68,8 @@ static int visit_message(const struct nlmsghdr *message, void *arg)
     struct kernel_route route = {
         .destination = subnet_make(header->rtm_family, address, header->rtm_dst_len),
         .ifindex = netlink_number(of_route(message, RTA_OIF)),
-        .via_gateway = of_route(message, RTA_GATEWAY) || of_route(message, RTA_VIA),
     };
+    take_gateway(of_route(message, RTA_GATEWAY), of_route(message, RTA_VIA), &route);
     if (multipath)
         visit_next_hops(multipath, &route, visitor);
     else if (route.ifindex)
@@ -61,6 +81,44 @@ bool routes_visit(void (*visit)(const struct kernel_route *route, void *arg), vo
 {
     struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, NLM_F_DUMP, sizeof(struct rtmsg));
     return netlink_ask_once(NETLINK_ROUTE, request, visit_message, &(struct visitor){visit, arg});
+}
+
+/* Neighbours. */
+
+struct mac_search {
+    unsigned ifindex;
+    const struct in6_addr *address;
+    struct ether_addr *mac;
+    bool found;
+};
+
+static int take_neighbour(const struct nlmsghdr *message, void *arg)
+{
+    struct mac_search *search = arg;
+    const struct ndmsg *header = mnl_nlmsg_get_payload(message);
+    const struct nlattr *ip = netlink_find_in_message(message, sizeof *header, NDA_DST);
+    const struct nlattr *mac = netlink_find_in_message(message, sizeof *header, NDA_LLADDR);
+    if ((unsigned)header->ndm_ifindex != search->ifindex || !ip || !mac ||
+        mnl_attr_get_payload_len(mac) != sizeof *search->mac)
+        return MNL_CB_OK;
+    struct in6_addr address = address_of(mnl_attr_get_payload(ip), mnl_attr_get_payload_len(ip));
+    if (IN6_ARE_ADDR_EQUAL(&address, search->address)) {
+        memcpy(search->mac, mnl_attr_get_payload(mac), sizeof *search->mac);
+        search->found = true;
+    }
+    return MNL_CB_OK;
+}
+
+/* Only Linux 5.0 and later can be asked for one entry. */
+bool routes_find_mac(unsigned ifindex, const struct in6_addr *address, struct ether_addr *mac)
+{
+    struct mac_search search = {ifindex, address, mac, false};
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETNEIGH, NLM_F_DUMP, sizeof(struct ndmsg));
+    struct ndmsg *header = mnl_nlmsg_get_payload(request);
+    header->ndm_family = IN6_IS_ADDR_V4MAPPED(address) ? AF_INET : AF_INET6;
+    mnl_attr_put_u32(request, NDA_IFINDEX, ifindex);
+    netlink_ask_once(NETLINK_ROUTE, request, take_neighbour, &search);
+    return search.found;
 }
 
 /* Interfaces. */

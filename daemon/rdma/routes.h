@@ -1,6 +1,7 @@
 /* What the kernel says of routes and interfaces. Every call blocks. */
 #pragma once
 
+#include <net/ethernet.h>
 #include <net/if.h>
 #include <stddef.h>
 
@@ -17,6 +18,7 @@ struct kernel_route {
     struct subnet destination;
     unsigned ifindex;
     bool via_gateway;
+    struct in6_addr gateway; /* IPv4 is mapped */
 };
 
 /* Calls `visit` for each next hop of each unicast route, in all tables, since hosts with many NICs
@@ -27,6 +29,9 @@ bool routes_visit(void (*visit)(const struct kernel_route *route, void *arg), vo
  * `from` on `netdev`. So rules, VRFs and next-hop objects all count. False when it cannot ask. */
 bool routes_ask(const struct subnet *from, const char *netdev, struct peer_route *routes,
                 size_t count);
+
+/* The Ethernet address that the neighbour table has for `address`. False when it has none. */
+bool routes_find_mac(unsigned ifindex, const struct in6_addr *address, struct ether_addr *mac);
 
 /* The VRF that `netdev` is in. False when it is in none. */
 bool routes_find_vrf(const char *netdev, char vrf[IF_NAMESIZE]);

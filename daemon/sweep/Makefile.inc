@@ -3,6 +3,7 @@ libdaemon_a_SOURCES += daemon/sweep/checkpoint.c
 libdaemon_a_SOURCES += daemon/sweep/discovery.c daemon/sweep/discovery.h
 libdaemon_a_SOURCES += daemon/sweep/document.c
 libdaemon_a_SOURCES += daemon/sweep/explain.c
+libdaemon_a_SOURCES += daemon/sweep/fabric_document.c daemon/sweep/fabric_document.h
 libdaemon_a_SOURCES += daemon/sweep/fetch.c
 libdaemon_a_SOURCES += daemon/sweep/fields.c daemon/sweep/fields.h
 libdaemon_a_SOURCES += daemon/sweep/host_class.c daemon/sweep/host_class.h

@@ -30,8 +30,8 @@ static void read_ports(struct job *job)
 {
     struct hello_job *work = CONTAINER_OF(job, struct hello_job, job);
     work->hello.class = host_class_of(work->config);
-    work->hello.ports = known_ports_list(work->known, work->config,
-                                         work->order.brief ? 0 : HOST_RATES | HOST_COUNTERS);
+    unsigned parts = work->order.brief ? 0 : HOST_RATES | HOST_COUNTERS | HOST_FRESH_NEIGHBOURS;
+    work->hello.ports = known_ports_list(work->known, work->config, parts);
 }
 
 static void send_hello(struct job *job)

@@ -19,7 +19,14 @@ struct port_facts port_facts_of(const struct port *port)
         .mtu = port->mtu,
         .bond_members = port->bond_members,
         .flaps = port->flaps,
+        .port_guid = port->port_guid,
+        .lid = port->lid,
+        .routed_gid = port->routed_gid,
+        .neighbour = port->neighbour,
+        .datagrams_ignore_labels = port->datagrams_ignore_labels,
     };
+    text_copy(facts.netdev, sizeof facts.netdev, port->netdev);
+    text_copy(facts.base_netdev, sizeof facts.base_netdev, port->base_netdev);
     text_copy(facts.device, sizeof facts.device, port->device);
     text_copy(facts.pci, sizeof facts.pci, port->pci);
     text_copy(facts.rail, sizeof facts.rail, port->rail);
@@ -43,4 +50,20 @@ bool port_facts_read(const json_t *json, struct port_matrix_host *host)
     host->port_count = count;
     host->answered = whole;
     return true;
+}
+
+struct place port_facts_place(const struct port_facts *facts, const struct topology *topology,
+                              const char *host, const char *own_name, const char *rail)
+{
+    struct topology_port port = {
+        .hosts = {host, own_name},
+        .device = facts->device,
+        .number = facts->number,
+        .netdev = facts->base_netdev,
+        .pci = facts->pci,
+        .rail = rail,
+        .port_guid = facts->port_guid,
+        .lid = facts->lid,
+    };
+    return place_find(topology, &port, &facts->neighbour);
 }
