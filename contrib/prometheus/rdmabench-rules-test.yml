@@ -105,6 +105,71 @@ tests:
           - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", rail: "0"}
             exp_annotations: {summary: "c: mlx5_0 port 1 fails with its peers: rdma_path_blocked, direction both, critical"}
 
+  - name: a switch or an uplink is one alert however many hosts meet it, and names none of them
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_suspect_info{host="a",scope="uplink",switch="leaf1,spine2",rail="0",direction="send",reason="loss",severity="warning"}', values: 1x3 stale}
+      - {series: 'rdmabench_suspect_info{host="b",scope="uplink",switch="leaf1,spine2",rail="0",direction="send",reason="loss",severity="warning"}', values: _ 1x30}
+      - {series: 'rdmabench_suspect_info{host="c",scope="uplink",switch="leaf1,spine2",rail="0",direction="both",reason="loss",severity="warning"}', values: _ _ 1x30}
+      - {series: 'rdmabench_suspect_info{host="a",scope="switch",switch="spine \"7\"",rail="1",direction="both",reason="rdma_path_blocked",severity="warning"}', values: _x10 1x30}
+      - {series: 'rdmabench_suspect_info{host="d",scope="switch",switch="spine \"7\"",rail="2",direction="both",reason="rdma_path_blocked",severity="warning"}', values: _x10 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="e",peer="f",rail="0",module="ping"}', values: 1x30}
+      - {series: 'rdmabench_probe_rdma_failed{host="a",peer="f",rail="3",module="ping"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RdmaFabricFailing}
+      - eval_time: 5m
+        alertname: RdmaFabricFailing
+        exp_alerts:
+          - &uplink
+            exp_labels: {severity: warning, switch: "leaf1,spine2"}
+            exp_annotations: {summary: "The fabric fails at leaf1,spine2; uplink: loss; `rdmabench fleet` has the details"}
+      - eval_time: 20m
+        alertname: RdmaFabricFailing
+        exp_alerts:
+          - *uplink
+          - exp_labels: {severity: warning, switch: 'spine "7"'}
+            exp_annotations: {summary: 'The fabric fails at spine "7"; switch: rdma_path_blocked; `rdmabench fleet` has the details'}
+      - eval_time: 20m
+        alertname: RdmaProbeFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a, peer: f, rail: "3", module: ping}
+            exp_annotations: {summary: "a fails ping with f on rail 3"}
+      - {eval_time: 20m, alertname: RdmaPortDegraded}
+      - {eval_time: 20m, alertname: RdmaHostDegraded}
+      - {eval_time: 20m, alertname: RdmaRailDegraded}
+      - {eval_time: 20m, alertname: RdmaPathFailing}
+
+  - name: a port's alert names its leaf, and goes on when that is forgotten
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",switch="leaf1",device="mlx5_0",port="1",rail="0",direction="both",reason="port_down",severity="critical"}', values: 1x2 stale}
+      - {series: 'rdmabench_suspect_info{host="c",scope="port",device="mlx5_0",port="1",rail="0",direction="both",reason="port_down",severity="critical"}', values: _x3 1x30}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RdmaPortFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: port_down, direction both, critical, on leaf1"}
+      - eval_time: 3m
+        alertname: RdmaPortFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, host: c, device: mlx5_0, port: "1", rail: "0"}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is a suspect: port_down, direction both, critical"}
+      - {eval_time: 20m, alertname: RdmaFabricFailing}
+
+  - name: a miscabled port is a warning of its own
+    interval: 1m
+    input_series:
+      - {series: 'rdmabench_suspect_info{host="c",scope="cabling",switch="leaf2",device="mlx5_0",port="1",rail="0",direction="both",reason="wrong_rail",severity="warning"}', values: 1x30}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: RdmaPortMiscabled
+        exp_alerts:
+          - exp_labels: {severity: warning, host: c, device: mlx5_0, port: "1", switch: leaf2}
+            exp_annotations: {summary: "c: mlx5_0 port 1 is plugged in at the wrong place, on leaf2; `rdmabench fleet` says where it belongs"}
+      - {eval_time: 20m, alertname: RdmaPortDegraded}
+      - {eval_time: 20m, alertname: RdmaFabricFailing}
+
   - name: with the mesh, a port that is down, lost or damaged is only a suspect, and a spare is nothing
     interval: 1m
     input_series:

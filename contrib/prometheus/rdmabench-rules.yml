@@ -1,6 +1,7 @@
 # Alerts for prometheus.yml. The daemons name the smallest part that explains a fault, and each of
 # their suspects is one alert. A suspect's reason and direction may change while it lasts,
-# so they are no labels of its alert, whose summary looks them up.
+# and a dead port's leaf may be forgotten, so they are no labels of its alert, whose summary
+# looks them up.
 groups:
   - name: rdmabench-suspects
     rules:
@@ -12,7 +13,8 @@ groups:
           summary: >-
             {{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} is a suspect
             {{- range printf "rdmabench_suspect_info{scope='port', host=%q, device=%q, port=%q}" $labels.host $labels.device $labels.port | query }}:
-            {{ .Labels.reason }}, direction {{ .Labels.direction }}, {{ .Labels.severity }}{{ end }}
+            {{ .Labels.reason }}, direction {{ .Labels.direction }}, {{ .Labels.severity }}
+            {{- with .Labels.switch }}, on {{ . }}{{ end }}{{ end }}
 
       - alert: RdmaHostFailing
         expr: count by (host) (rdmabench_suspect_info{scope="host", severity="critical"})
@@ -65,6 +67,27 @@ groups:
             {{- range printf "rdmabench_suspect_info{scope=~'path|undecided', host=%q, device=%q, port=%q, peer=%q}" $labels.host $labels.device $labels.port $labels.peer | query }}:
             {{ .Labels.reason }}, direction {{ .Labels.direction }}, {{ .Labels.severity }}{{ end }}
 
+      # Every host that meets such a fault exports it, and none of them is at fault. So it is one
+      # alert, with no label that a drain could act on.
+      - alert: RdmaFabricFailing
+        expr: group by (switch) (rdmabench_suspect_info{scope=~"switch|uplink|group"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The fabric fails {{ with $labels.switch }}at {{ . }}{{ else }}between two groups of hosts{{ end }}
+            {{- range printf "group by (scope, reason) (rdmabench_suspect_info{scope=~'switch|uplink|group', switch=%q})" $labels.switch | query }};
+            {{ .Labels.scope }}: {{ .Labels.reason }}{{ end }}; `rdmabench fleet` has the details
+
+      - alert: RdmaPortMiscabled
+        expr: group by (host, device, port, switch) (rdmabench_suspect_info{scope="cabling"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.host }}: {{ $labels.device }} port {{ $labels.port }} is plugged in at the wrong place
+            {{- with $labels.switch }}, on {{ . }}{{ end }}; `rdmabench fleet` says where it belongs
+
   # Where the mesh runs, these faults are suspects.
   - name: rdmabench-without-mesh
     rules:
@@ -108,7 +131,7 @@ groups:
       - record: port:rdmabench_faulty:group
         expr: |
           group by (host, rail) (
-            rdmabench_suspect_info
+            rdmabench_suspect_info{scope!~"switch|uplink|group"}
             or rdmabench_port_active == 0
             or label_replace(rdmabench_port_active == 0, "rail", "$1", "rail_index", "(.+)")
           )
@@ -118,6 +141,7 @@ groups:
           max by (host, peer, rail, module) (rdmabench_probe_rdma_failed) == 1
           unless on (host, rail) port:rdmabench_faulty:group
           unless on (peer, rail) label_replace(port:rdmabench_faulty:group, "peer", "$1", "host", "(.*)")
+          unless on (rail) rdmabench_suspect_info{scope=~"switch|uplink|group"}
         for: 5m  # longer than one sample of a slow job lasts
         labels: {severity: warning}
         annotations:

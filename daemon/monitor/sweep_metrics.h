@@ -6,6 +6,15 @@
 #include "sweep/fields.h"
 #include "sweep/sweeps.h"
 
+#define SWEEP_METRICS_MAX_SUSPECTS 64
+
+/* What suspects share, for there may be many on one leaf. */
+struct sweep_suspect_labels {
+    char scope[16];
+    char reason[32];
+    char switches[512];
+};
+
 /* Plain data. */
 struct sweep_metrics {
     int64_t ended_ms; /* 0 while there is none */
@@ -17,6 +26,9 @@ struct sweep_metrics {
     double failed;
     double inconclusive;
     double suspects;
+    struct sweep_suspect_labels labels[SWEEP_METRICS_MAX_SUSPECTS]; /* no two are alike */
+    size_t label_count;
+    struct store *store;
 };
 
 /* Keeps a zeroed `latest` up to date, beginning with the history. It must outlive the other two. */

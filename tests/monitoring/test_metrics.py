@@ -124,6 +124,8 @@ def test_the_latest_sweep_is_shown_by_its_coordinator_also_after_a_restart(sim):
         assert [found.value("rdmabench_sweep_links", verdict=name)
                 for name in ("pass", "fail", "inconclusive")] == links
         assert found.value("rdmabench_sweep_suspects") == suspects
+        assert found.labels("rdmabench_sweep_suspect_info") == suspects * [
+            {"scope": "port", "reason": "port_down"}]
 
     ping_all = {"hosts": [each.address for each in daemons], "pattern": "all_pairs",
                 "test": {"kind": "ping"}}
@@ -136,7 +138,7 @@ def test_the_latest_sweep_is_shown_by_its_coordinator_also_after_a_restart(sim):
     assert_shown(failed, "fail", links, 1)
     assert metrics(b).labels("rdmabench_sweep_info") == []
     a.restart()
-    wait_until(lambda: metrics(a).labels("rdmabench_sweep_info"))
+    wait_until(lambda: metrics(a).labels("rdmabench_sweep_suspect_info"))
     assert_shown(failed, "fail", links, 1)
 
 
