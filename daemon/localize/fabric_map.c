@@ -62,7 +62,7 @@ static uint32_t add_switch(struct fabric_map *map, const char *key, struct fabri
         map->switches = switches;
     if (keyed) {
         text_copy(keyed->key, sizeof keyed->key, key);
-        keyed->index = new.same_as = map->switch_count;
+        keyed->index = new.same_as = new.network = map->switch_count;
     }
     if (!switches || !keyed || !tsearch(keyed, &map->index, compare_keys)) {
         free(keyed);
@@ -141,7 +141,6 @@ static uint32_t switch_of_address(struct fabric_map *map, const struct in6_addr 
     uint32_t found = find_switch(map, key);
     struct fabric_switch new = {.source = TOPOLOGY_TRACE,
                                 .parent = FABRIC_NONE,
-                                .addresses = 1,
                                 .in_topology = TOPOLOGY_NONE,
                                 .address = *address};
     text_copy(new.name, sizeof new.name, key + 1);
@@ -188,6 +187,26 @@ static void follow_tables(struct fabric_map *map, const struct place *to, struct
     }
 }
 
+uint32_t fabric_map_network(const struct fabric_map *map, uint32_t index)
+{
+    while (map->switches[index].network != index)
+        index = map->switches[index].network;
+    return index;
+}
+
+static void join_networks(struct fabric_map *map, const struct route *route)
+{
+    for (unsigned hop = 1; hop < route->count; hop++) {
+        if (route->hops[hop] == FABRIC_NONE)
+            continue;
+        uint32_t one = fabric_map_network(map, route->hops[0]);
+        uint32_t other = fabric_map_network(map, route->hops[hop]);
+        uint32_t joined[] = {one, other, route->hops[0], route->hops[hop]};
+        for (size_t i = 0; i < ARRAY_LENGTH(joined); i++)
+            map->switches[joined[i]].network = (uint32_t)number_min(one, other);
+    }
+}
+
 uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to,
                               const struct trace *trace)
 {
@@ -207,6 +226,7 @@ uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to
         return FABRIC_NONE;
     map->routes = routes;
     routes[map->route_count] = route;
+    join_networks(map, &route);
     return map->route_count++;
 }
 
@@ -314,16 +334,12 @@ void fabric_map_join_addresses(struct fabric_map *map)
     uint32_t *scratch = before + map->switch_count;
     part_addresses(map);
     join_by_next_hop(map, before);
-    if (tells_switches_apart(map, scratch))
+    map->addresses_joined = tells_switches_apart(map, scratch);
+    if (map->addresses_joined)
         join_by_cable(map, before, scratch);
     else
         part_addresses(map);
     free(before);
     for (uint32_t i = 0; i < map->switch_count; i++)
-        map->switches[i].addresses = 0;
-    for (uint32_t i = 0; i < map->switch_count; i++) {
         map->switches[i].same_as = root_of(map, i);
-        map->switches[map->switches[i].same_as].addresses +=
-            !IN6_IS_ADDR_UNSPECIFIED(&map->switches[i].address);
-    }
 }

@@ -14,7 +14,7 @@ struct fabric_switch {
     uint32_t tier;        /* 0 for a leaf */
     uint32_t parent;      /* as in struct topology_switch */
     uint32_t same_as;     /* itself, unless it is a further address of that switch */
-    uint32_t addresses;   /* how many answered for it */
+    uint32_t network;     /* leads to the first switch that routes join it with */
     uint32_t port_count;  /* on it */
     uint32_t in_topology; /* its index there, or TOPOLOGY_NONE */
     struct in6_addr address;
@@ -45,7 +45,8 @@ struct fabric_map {
     uint32_t switch_count;
     struct route *routes;
     uint32_t route_count;
-    bool out_of_memory; /* since when it has added nothing */
+    bool addresses_joined; /* routers answer from the cable that a packet came in by */
+    bool out_of_memory;    /* since when it has added nothing */
 
     size_t switch_capacity;
     size_t route_capacity;
@@ -67,6 +68,9 @@ uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to
 
 /* Works out which addresses belong to one switch. Call it after adding traces. */
 void fabric_map_join_addresses(struct fabric_map *map);
+
+/* Equal for two switches that routes join, however indirectly. Each rail often has its own. */
+uint32_t fabric_map_network(const struct fabric_map *map, uint32_t index);
 
 /* The switch at one of a route's hops, or FABRIC_NONE. */
 static inline uint32_t fabric_map_hop(const struct fabric_map *map, const struct route *route,

@@ -61,6 +61,10 @@ enum way {
     WAY_RECEIVE,
 };
 
+#define WAYS_SEND (1U << WAY_SEND)
+#define WAYS_RECEIVE (1U << WAY_RECEIVE)
+#define WAYS_BOTH (WAYS_SEND | WAYS_RECEIVE)
+
 /* 16 bytes, since millions are kept. */
 struct link {
     uint32_t ends[2];

@@ -3,25 +3,9 @@
 
 #include "localize/evidence.h"
 #include "localize/judge.h"
+#include "localize/scope.h"
 
 #define SUSPECTS_MAX 1000
-
-enum scope {
-    SCOPE_HOST,
-    SCOPE_PORT,
-    SCOPE_PATH,
-    SCOPE_UNDECIDED,
-    SCOPE_RAIL,
-    SCOPE_SWITCH,
-    SCOPE_UPLINK,
-    SCOPE_GROUP,
-    SCOPE_CABLING,
-    SCOPE_COUNT,
-};
-
-#define WAYS_SEND (1U << WAY_SEND)
-#define WAYS_RECEIVE (1U << WAY_RECEIVE)
-#define WAYS_BOTH (WAYS_SEND | WAYS_RECEIVE)
 
 const char *suspect_scope_name(enum scope scope);
 const char *suspect_direction_name(unsigned ways); /* NULL for none */

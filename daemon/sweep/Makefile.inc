@@ -14,6 +14,7 @@ libdaemon_a_SOURCES += daemon/sweep/link_writer.c daemon/sweep/link_writer.h
 libdaemon_a_SOURCES += daemon/sweep/lost_hosts.c
 libdaemon_a_SOURCES += daemon/sweep/pattern.c daemon/sweep/pattern.h
 libdaemon_a_SOURCES += daemon/sweep/ping_batch.c daemon/sweep/ping_batch.h
+libdaemon_a_SOURCES += daemon/sweep/suspect_fabric.c daemon/sweep/suspect_fabric.h
 libdaemon_a_SOURCES += daemon/sweep/planner.c daemon/sweep/planner.h
 libdaemon_a_SOURCES += daemon/sweep/port_facts.c daemon/sweep/port_facts.h
 libdaemon_a_SOURCES += daemon/sweep/prepare.c
