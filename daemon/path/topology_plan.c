@@ -19,6 +19,7 @@ struct plan {
     struct plan_header header;
     struct csv_row row;
     char nothing[1];
+    bool has_cables;
 };
 
 /* One end of a cable. The texts are in the plan's row. */
@@ -164,6 +165,7 @@ static bool add_host_cable(struct topology_reader *reader, const struct cable_en
     uint32_t leaf = read_switch_end(reader, leaf_end, port);
     if (leaf == TOPOLOGY_NONE || !name_adapter(reader, host, adapter))
         return false;
+    whole->topology.has_kind[TOPOLOGY_KIND_PLAN] = true;
     uint32_t count = whole->host_port_count;
     const uint32_t *index =
         topology_index_add_host(whole, TOPOLOGY_PLAN, host->name, adapter, count);
@@ -229,6 +231,7 @@ static bool read_row(struct plan *plan)
     if (!*ends[0].name || !*ends[1].name)
         return topology_refuse(reader, "the row has a port without its host or switch; if cells "
                                        "were merged, fill each of them in");
+    plan->has_cables = true;
     if (!plan->header.by_ends)
         return add_host_cable(reader, &ends[0], &ends[1]);
     bool is_host[2] = {find_adapter(&ends[0]), find_adapter(&ends[1])};
@@ -262,8 +265,6 @@ bool topology_read_plan(struct topology_reader *reader, const char *text)
 {
     struct plan plan = {.reader = reader};
     struct csv csv;
-    uint32_t earlier_ports = reader->whole->host_port_count;
-    uint32_t earlier_cables = reader->whole->topology.cable_count;
     plan_header_find(&plan.header, &csv, text);
     int header_line = reader->line = csv.lines_read;
     if (plan.header.flaw)
@@ -277,10 +278,17 @@ bool topology_read_plan(struct topology_reader *reader, const char *text)
             return false;
     }
     reader->line = header_line;
-    bool *has_plan = &reader->whole->topology.has_kind[TOPOLOGY_KIND_PLAN];
-    *has_plan |= reader->whole->host_port_count > earlier_ports;
-    if (!*has_plan && reader->whole->topology.cable_count > earlier_cables)
-        return topology_refuse(reader, "no cable below this header ends at a host, which shows by "
-                                       "a port such as mlx5_0 or a name such as \"node1 HCA-1\"");
-    return *has_plan || topology_refuse(reader, "there is no cable below this header");
+    return plan.has_cables || topology_refuse(reader, "there is no cable below this header");
+}
+
+bool topology_check_plan(struct topology_reader *reader)
+{
+    const struct topology *topology = &reader->whole->topology;
+    for (uint32_t i = 0; !topology->has_kind[TOPOLOGY_KIND_PLAN] && i < topology->switch_count; i++)
+        if (topology->switches[i].source == TOPOLOGY_PLAN) {
+            topology_go_to_switch(reader, i);
+            return topology_refuse(reader, "no cable from here on ends at a host, which shows by a "
+                                           "port such as mlx5_0 or a name such as \"node1 HCA-1\"");
+        }
+    return true;
 }

@@ -175,8 +175,8 @@ static const struct topology *read_each(bool (*read_one)(struct topology_reader 
         reader.in_other_record = false;
         read = read_one(&reader, items[i]);
     }
-    if (read && check_switches_are_defined(&reader) && topology_make_names_unique(&reader) &&
-        topology_find_tiers(&reader))
+    if (read && topology_check_plan(&reader) && check_switches_are_defined(&reader) &&
+        topology_make_names_unique(&reader) && topology_find_tiers(&reader))
         return &reader.whole->topology;
     topology_unref(&reader.whole->topology);
     return NULL;

@@ -81,3 +81,6 @@ bool topology_read_slurm_yaml(struct topology_reader *reader, const char *text);
 
 bool topology_looks_like_plan(const char *text);
 bool topology_read_plan(struct topology_reader *reader, const char *text);
+
+/* After the last text, since hosts and uplinks may be on sheets of their own. */
+bool topology_check_plan(struct topology_reader *reader);

@@ -40,6 +40,7 @@ fuzz_fn fuzz_units, fuzz_hostlist, fuzz_hostfile, fuzz_address, fuzz_allowlist, 
 fuzz_fn fuzz_cgroups;
 fuzz_fn fuzz_counters, fuzz_dcb, fuzz_nldev;
 fuzz_fn fuzz_cpus;
+fuzz_fn fuzz_topology;
 fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;
 fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
 fuzz_fn fuzz_signature, fuzz_signed_request, fuzz_port_list, fuzz_endpoint, fuzz_wire;
