@@ -219,12 +219,12 @@ static struct ping_figures measure(struct ping_endpoint *endpoint, int route,
         .waited_ns = {number_max(waited_ns, 0), number_clamp(there_ns, 0, INT32_MAX)}};
 }
 
-struct ping_figures ping_endpoint_ping(struct ping_endpoint *endpoint,
-                                       const struct ping_target *target,
-                                       const struct ping_terms *terms, int64_t deadline_ns)
+static struct ping_figures ping_on_label(struct ping_endpoint *endpoint,
+                                         const struct ping_target *target, int flow_label,
+                                         const struct ping_terms *terms, int64_t deadline_ns)
 {
     struct ping_head head = {.caller = endpoint->address,
-                             .flow_label = htobe32((uint32_t)target->flow_label),
+                             .flow_label = htobe32((uint32_t)flow_label),
                              .traffic_class = (uint8_t)terms->traffic_class,
                              .service_level = (uint8_t)terms->service_level};
     struct ping_figures figures = {0};
@@ -238,6 +238,29 @@ struct ping_figures ping_endpoint_ping(struct ping_endpoint *endpoint,
         figures = measure(endpoint, route, &head, deadline_ns);
     settle(endpoint, &endpoint->prober);
     return figures;
+}
+
+/* Of several labels it gives the mean of the medians and of the waits, and the slowest trip. */
+struct ping_figures ping_endpoint_ping(struct ping_endpoint *endpoint,
+                                       const struct ping_target *target,
+                                       const struct ping_terms *terms, int64_t deadline_ns)
+{
+    struct ping_figures all = {0};
+    int count = 1 + target->more_labels;
+    for (int i = 0; i < count; i++) {
+        struct ping_figures one =
+            ping_on_label(endpoint, target, target->flow_label + i, terms, deadline_ns);
+        if (one.lost_trip)
+            one.lost_trip += i * PING_TRIPS;
+        if (!one.p50_ns)
+            return one;
+        all.p50_ns += one.p50_ns;
+        all.p99_ns = number_max(all.p99_ns, one.p99_ns);
+        for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+            all.waited_ns[role] += one.waited_ns[role] / count;
+    }
+    all.p50_ns /= count;
+    return all;
 }
 
 /* Opening and closing. */

@@ -94,7 +94,7 @@ void ping_summarize(struct test_summary *summary, const struct ping_figures *fig
     flow->disturbance = disturbance_of_waits(&latency, figures->waited_ns);
 }
 
-void ping_add_loss(struct test_summary *summary, int lost_trip)
+void ping_add_loss(struct test_summary *summary, int lost_trip, int labels)
 {
     struct summary_flow *flow = &summary->flows[DIRECTION_FORWARD];
     double posted =
@@ -110,6 +110,8 @@ void ping_add_loss(struct test_summary *summary, int lost_trip)
     flow->check = (struct summary_check){CHECK_LOSS, paused ? VERDICT_INCONCLUSIVE : VERDICT_FAIL,
                                          true, paused ? cause : DISTURBANCE_NONE};
     summary->check = flow->check;
+    if (!paused && labels > 1)
+        flow->failed_labels |= UINT64_C(1) << (lost_trip - 1) / PING_TRIPS % labels;
     summary->verdict = verdict_worse(summary->verdict, flow->check.verdict);
     text_format(summary->detail, sizeof summary->detail, "lost %.0f of %.0f round trips, or %.3g%%",
                 flow->lost, posted, 100 * flow->loss_ratio);

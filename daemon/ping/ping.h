@@ -24,7 +24,11 @@ struct ping_target {
     char peer[HOSTLIST_NAME_BYTES];
     struct ping_address address;
     int flow_label;
+    int more_labels; /* so many of those that follow it get a ping too */
 };
+
+/* On each label, after the opening one. */
+#define PING_TRIPS (REQUEST_PING_ITERATIONS + 1)
 
 /* What a request asks of its pings. */
 struct ping_terms {
@@ -38,8 +42,9 @@ struct ping_figures {
     int64_t p50_ns;
     int64_t p99_ns;
     int64_t waited_ns[2]; /* for a CPU, by enum role */
-    /* Which round trip after the first was lost, from 1. It is 0 unless the same endpoint then
-     * answered a later datagram, which one that is only late or has restarted does not do. */
+    /* Which round trip after the first was lost, from 1 and on through the labels. It is 0 unless
+     * the same endpoint then answered a later datagram, which one that is only late or has
+     * restarted does not do. */
     int lost_trip;
 };
 
@@ -56,8 +61,8 @@ bool ping_can_reach(const struct ping_address *from, const struct ping_address *
 void ping_summarize(struct test_summary *summary, const struct ping_figures *figures);
 
 /* Adds a ping's `lost_trip`, and those before it, to the whole test that then ran to its end, and
- * judges their loss together. */
-void ping_add_loss(struct test_summary *summary, int lost_trip);
+ * judges their loss together. If that fails, the label that lost it has failed. */
+void ping_add_loss(struct test_summary *summary, int lost_trip, int labels);
 
 extern const struct codec_member ping_terms_members[];
 

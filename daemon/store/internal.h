@@ -37,6 +37,7 @@ enum store_kind {
     STORE_LINKS,
     STORE_KEYS,
     STORE_SUSPECTS,
+    STORE_TOPOLOGIES,
 };
 
 /* Takes a result's position, id, end (or 0), summary and document. A late retry of an earlier state
@@ -49,11 +50,14 @@ enum store_kind {
 /* Each inserts a document, or replaces the one with its `id`. */
 void tests_write(struct sql *sql, json_t *document);
 void sweeps_write(struct sql *sql, json_t *document);
+void topologies_write(struct sql *sql, json_t *files);
 void keys_write(struct sql *sql, json_t *key);
 void suspects_write(struct sql *sql, json_t *document);
 
 /* Deletes the oldest suspects that have ended, by the history's limits. */
 void suspects_expire(struct sql *sql, int64_t oldest_kept_ms, int64_t max_bytes);
+
+#define LINK_LABELS_RADIX 64
 
 /* False when the sweep itself is not in the file. */
 bool links_write(struct sql *sql, const char *id, const struct link_batch *batch);

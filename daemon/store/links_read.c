@@ -12,10 +12,25 @@
 
 #define ENDPOINTS_WHERE "(SELECT endpoint FROM sweep_endpoints WHERE sweep = ?1 AND "
 
-json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to)
+/* `chosen` has a bit for each of the link's labels that is wanted. */
+static json_t *list_labels(const struct link_row *row, const json_t *own, uint64_t chosen)
+{
+    json_t *labels = json_array();
+    size_t count = json_is_integer(own) ? 1 : json_array_size(own);
+    for (size_t i = 0; i < (row->label_count ? row->label_count : count) && i < 64; i++) {
+        json_int_t label = json_integer_value(json_is_array(own) ? json_array_get(own, i) : own);
+        if (chosen >> i & 1)
+            json_array_append_new(
+                labels, json_integer(row->label_count ? row->first_label + (json_int_t)i : label));
+    }
+    return labels;
+}
+
+json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
+                           const json_t *own_labels)
 {
     // clang-format off
-    return json_pack("{sI sO sO sI sb sb so so so so ss ss? ss?}",
+    return json_pack("{sI sO sO sI sb sb so so so so so so ss ss? ss?}",
         "index", (json_int_t)row->index,
         "from", from,
         "to", to,
@@ -26,6 +41,8 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to)
         "p50_ns", wire_real(row->p50_ns),
         "p99_ns", wire_real(row->p99_ns),
         "loss_ratio", wire_real(row->loss_ratio),
+        "flow_labels", list_labels(row, own_labels, UINT64_MAX),
+        "failed_flow_labels", list_labels(row, own_labels, row->failed_labels),
         "verdict", row->verdict,
         "reason", row->reason,
         "test_id", row->test_id[0] ? row->test_id : NULL);
@@ -90,18 +107,18 @@ static json_t *endpoint_of(struct sql *sql, int64_t sweep, int64_t endpoint, jso
     text_format(key, sizeof key, "%" PRId64, endpoint);
     if (json_object_get(cache, key))
         return json_object_get(cache, key);
-    sqlite3_stmt *row = sql_query(
-        sql,
-        "SELECT host, device, port, rail FROM sweep_endpoints WHERE sweep = ? AND endpoint = ?",
-        "ii", sweep, endpoint);
+    sqlite3_stmt *row = sql_query(sql,
+                                  "SELECT host, device, port, rail, leaf FROM sweep_endpoints"
+                                  " WHERE sweep = ? AND endpoint = ?",
+                                  "ii", sweep, endpoint);
     if (!sql_row(sql, row))
         return NULL;
     int port = sqlite3_column_int(row, 2);
     json_object_set_new(cache, key,
-                        json_pack("{ss ss? so ss}", "host", sql_column_text(row, 0), "device",
+                        json_pack("{ss ss? so ss ss*}", "host", sql_column_text(row, 0), "device",
                                   sql_column_text(row, 1), "port",
                                   port ? json_integer(port) : json_null(), "rail",
-                                  sql_column_text(row, 3)));
+                                  sql_column_text(row, 3), "switch", sql_column_text(row, 4)));
     return json_object_get(cache, key);
 }
 
@@ -121,16 +138,35 @@ struct link_row link_from_columns(sqlite3_stmt *row)
         .loss_ratio = sql_column_figure(row, 11),
         .reverse = sqlite3_column_int(row, 13),
         .flags = (uint32_t)sqlite3_column_int64(row, 14),
+        .first_label = (uint32_t)(sqlite3_column_int64(row, 15) / LINK_LABELS_RADIX),
+        .label_count = (uint32_t)sqlite3_column_int64(row, 15) % LINK_LABELS_RADIX,
+        .failed_labels = (uint64_t)sqlite3_column_int64(row, 16),
     };
     text_copy(link.test_id, sizeof link.test_id, sql_column_text(row, 12));
     return link;
+}
+
+/* Lent by `cache`. */
+static const json_t *own_labels_of(struct sql *sql, int64_t sweep, json_t *cache)
+{
+    if (!json_object_get(cache, "labels")) {
+        sqlite3_stmt *row =
+            sql_query(sql,
+                      "SELECT json_array(json_extract(summary,"
+                      " '$.request.test.flow_label')) FROM sweeps WHERE position = ?",
+                      "i", sweep);
+        if (sql_row(sql, row))
+            json_object_set_new(cache, "labels", sql_column_json(sql, row, 0));
+    }
+    return json_array_get(json_object_get(cache, "labels"), 0);
 }
 
 static json_t *column_link(struct sql *sql, int64_t sweep, sqlite3_stmt *row, json_t *cache)
 {
     struct link_row link = link_from_columns(row);
     return store_link_to_json(&link, endpoint_of(sql, sweep, link.ends[0], cache),
-                              endpoint_of(sql, sweep, link.ends[1], cache));
+                              endpoint_of(sql, sweep, link.ends[1], cache),
+                              own_labels_of(sql, sweep, cache));
 }
 
 static json_t *read_page(struct query *query, struct sql *sql)

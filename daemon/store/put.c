@@ -122,7 +122,8 @@ static void drop_earlier_states(struct store *store, const struct put *latest, b
 /* The oldest go first, and tests before sweeps. */
 static void keep_within_memory(struct store *store)
 {
-    static const enum store_kind order[] = {STORE_TESTS, STORE_KEYS, STORE_SUSPECTS, STORE_SWEEPS};
+    static const enum store_kind order[] = {STORE_TESTS, STORE_KEYS, STORE_SUSPECTS,
+                                            STORE_TOPOLOGIES, STORE_SWEEPS};
     for (size_t i = 0; i < ARRAY_LENGTH(order); i++)
         for (struct put *put = TAILQ_FIRST(&store->puts), *next;
              put && store->unsaved_bytes > store->max_unsaved_bytes; put = next) {
@@ -136,10 +137,12 @@ static void keep_within_memory(struct store *store)
 
 static void put_work(struct store_job *job, struct sql *sql)
 {
-    static void (*const writers[])(struct sql *, json_t *) = {[STORE_TESTS] = tests_write,
-                                                              [STORE_SWEEPS] = sweeps_write,
-                                                              [STORE_KEYS] = keys_write,
-                                                              [STORE_SUSPECTS] = suspects_write};
+    static void (*const writers[])(struct sql *,
+                                   json_t *) = {[STORE_TESTS] = tests_write,
+                                                [STORE_SWEEPS] = sweeps_write,
+                                                [STORE_KEYS] = keys_write,
+                                                [STORE_SUSPECTS] = suspects_write,
+                                                [STORE_TOPOLOGIES] = topologies_write};
     struct put *put = CONTAINER_OF(job, struct put, job);
     if (put->deferred)
         return;
@@ -270,6 +273,11 @@ void store_put_test(struct store *store, json_t *document, void (*done)(void *ar
 void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
 {
     put_document(store, STORE_SWEEPS, document, done, arg);
+}
+
+void store_put_topology(struct store *store, json_t *files)
+{
+    put_document(store, STORE_TOPOLOGIES, files, NULL, NULL);
 }
 
 void store_put_key(struct store *store, json_t *key)

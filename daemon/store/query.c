@@ -29,7 +29,7 @@ static void query_work(struct store_job *job, struct sql *sql)
     struct query *query = CONTAINER_OF(job, struct query, job);
     json_t *json = NULL;
     problem_no_memory(&query->missing);
-    bool of_sweep = query->id[0] && query->reads != READS_TEST;
+    bool of_sweep = query->id[0] && query->reads != READS_TEST && query->reads != READS_TOPOLOGY;
     query->sweep = of_sweep ? sweep_key(sql, query->id) : 0;
     query->absent = of_sweep && !query->sweep;
     if (query->sweep && query->reads == READS_LINKS) {
@@ -57,6 +57,8 @@ static void query_done(struct store_job *job, const struct problem *failure)
     json_t *unsaved = NULL;
     if (of_test || query->reads == READS_SWEEP)
         unsaved = store_unsaved(job->store, of_test ? STORE_TESTS : STORE_SWEEPS, query->id);
+    else if (query->reads == READS_TOPOLOGY)
+        unsaved = store_unsaved(job->store, STORE_TOPOLOGIES, query->id);
     if (!failure && query->reads == READS_LINKS && store_has_unsaved_links(job->store, query->id)) {
         problem_set(&problem, 503, "history_unavailable",
                     "The sweep's links wait in memory until the disk takes them.");

@@ -7,8 +7,9 @@
 
 enum query_subject {
     READS_LIST,
-    READS_TEST, /* of these two, an unsaved document in memory is preferred */
+    READS_TEST, /* of these three, an unsaved document in memory is preferred */
     READS_SWEEP,
+    READS_TOPOLOGY,
     READS_LINKS, /* the read protects them from eviction for hold_s */
 };
 
@@ -48,7 +49,7 @@ const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link,
 
 #define LINK_COLUMNS                                                                               \
     "link, sender, receiver, round, retest, late, verdict, reason, bits_per_s, p50_ns, p99_ns,"    \
-    " loss_ratio, test_id, reverse, flags"
+    " loss_ratio, test_id, reverse, flags, labels, failed_labels"
 
 /* Of a row of LINK_COLUMNS, which lends it its texts. */
 struct link_row link_from_columns(sqlite3_stmt *row);

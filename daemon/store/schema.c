@@ -83,6 +83,18 @@ static const char *const steps[] = {
     "CREATE TABLE suspects (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
     "  ended_ms INTEGER, document TEXT NOT NULL);"
     "CREATE INDEX suspects_by_end ON suspects (ended_ms);",
+
+    /* `labels` is a link's first flow label times LINK_LABELS_RADIX, plus how many it has. */
+    "ALTER TABLE sweep_links ADD COLUMN labels INTEGER DEFAULT 0;"
+    "ALTER TABLE sweep_links ADD COLUMN failed_labels INTEGER DEFAULT 0;"
+    "ALTER TABLE sweep_endpoints ADD COLUMN leaf TEXT;"
+
+    /* The files that sweeps were given, each set once, for as long as a sweep names it. */
+    "CREATE TABLE topologies (id TEXT PRIMARY KEY, document TEXT NOT NULL);"
+    "CREATE TABLE sweep_topologies (sweep INTEGER PRIMARY KEY, topology TEXT NOT NULL);"
+    "CREATE TRIGGER sweep_topology_removed AFTER DELETE ON sweeps BEGIN"
+    "  DELETE FROM sweep_topologies WHERE sweep = old.position;"
+    "  DELETE FROM topologies WHERE id NOT IN (SELECT topology FROM sweep_topologies); END;",
 };
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)

@@ -17,6 +17,11 @@ typedef void store_written_fn(const struct problem *failure, void *arg);
 /* As store_put_test. */
 void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg);
 
+/* Keeps the object `files` under its `id`, for as long as a sweep has that id as its
+ * request.topology.sha256. Such a sweep must have been put before. */
+void store_put_topology(struct store *store, json_t *files);
+void store_get_topology(struct store *store, const char *id, store_read_fn *done, void *arg);
+
 void store_get_sweep(struct store *store, const char *id, store_read_fn *done, void *arg);
 
 /* Gives {"sweeps": [...], "next_cursor": text or null}, newest first. The filter's `peer` is any of
@@ -38,6 +43,9 @@ struct link_row {
     double p50_ns;
     double p99_ns;
     double loss_ratio;
+    uint32_t first_label; /* so many flow labels in a row; with none, those of the sweep's test */
+    uint32_t label_count;
+    uint64_t failed_labels;            /* a bit for each of them */
     char test_id[STORE_TEST_ID_BYTES]; /* empty when no test was kept */
 };
 
@@ -49,7 +57,8 @@ struct link_revision {
 
 /* Written together, in this order. Each part may be empty. */
 struct link_batch {
-    json_t *endpoints; /* [{host, device, port, rail}]: `rail_count` for each host in turn */
+    json_t
+        *endpoints; /* [{host, device, port, rail, switch}]: `rail_count` for each host in turn */
     uint32_t rail_count;
     struct link_row *rows;
     size_t row_count;
@@ -62,8 +71,9 @@ struct link_batch {
 void store_put_links(struct store *store, const char *id, struct link_batch batch,
                      store_written_fn *done, void *arg);
 
-/* A new reference. */
-json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to);
+/* `own_labels` is the `flow_label` of the sweep's test, and may be NULL. A new reference. */
+json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
+                           const json_t *own_labels);
 
 /* Plain data: zero it, then fill it with store_link_filter_set. */
 struct link_filter {

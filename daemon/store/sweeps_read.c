@@ -1,4 +1,4 @@
-/* Reading a sweep's document, and the list of sweeps. */
+/* Reading a sweep's document and its topology's files, and the list of sweeps. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -31,6 +31,24 @@ void store_get_sweep(struct store *store, const char *id, store_read_fn *done, v
     query_submit(
         store, id,
         &(struct query){.read = read_document, .reads = READS_SWEEP, .done = done, .arg = arg});
+}
+
+static json_t *read_topology(struct query *query, struct sql *sql)
+{
+    sqlite3_stmt *row =
+        sql_query(sql, "SELECT document FROM topologies WHERE id = ?", "s", query->id);
+    if (sql_row(sql, row))
+        return sql_column_json(sql, row, 0);
+    problem_set(&query->missing, 404, "not_found",
+                "topology: the history lacks those files; give their text again.");
+    return NULL;
+}
+
+void store_get_topology(struct store *store, const char *id, store_read_fn *done, void *arg)
+{
+    query_submit(
+        store, id,
+        &(struct query){.read = read_topology, .reads = READS_TOPOLOGY, .done = done, .arg = arg});
 }
 
 /* The filter's cursor follows the slices. */

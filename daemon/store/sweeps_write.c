@@ -30,9 +30,10 @@ static json_t *copy_without(json_t *object, const char *const *names)
 /* The document without what grows with the fleet. */
 static json_t *summarise(json_t *document)
 {
-    static const char *const bulk[] = {"hosts", "rails", "suspects",    "checks", "warnings",
-                                       "links", "plan",  "next_cursor", "asked",  NULL};
-    static const char *const summary_bulk[] = {"rails", "incast", NULL};
+    static const char *const bulk[] = {"hosts",    "rails",    "suspects", "checks",
+                                       "warnings", "links",    "plan",     "next_cursor",
+                                       "asked",    "topology", NULL};
+    static const char *const summary_bulk[] = {"rails", "incast", "leaves", NULL};
     static const char *const request_bulk[] = {"pairs", "expect", NULL};
     json_t *summary = copy_without(document, bulk);
     json_object_set_new(summary, "summary",
@@ -55,6 +56,17 @@ void sweeps_write(struct sql *sql, json_t *document)
     sql_run(sql, PUT_INTO("sweeps"), "isijj", position, id,
             document_is_finished(document) ? now_ms : 0, summary, document);
     json_decref(summary);
+
+    const char *topology = NULL;
+    if (json_unpack(document, "{s{s{ss}}}", "request", "topology", "sha256", &topology) == 0)
+        sql_run(sql, "REPLACE INTO sweep_topologies VALUES (?, ?)", "is", position, topology);
+}
+
+void topologies_write(struct sql *sql, json_t *files)
+{
+    const char *id = json_string_value(json_object_get(files, "id"));
+    if (!sql_integer(sql, 0, "SELECT count(*) FROM topologies WHERE id = ?", "s", id))
+        sql_run(sql, "INSERT INTO topologies VALUES (?, ?)", "sj", id, files);
 }
 
 void sweep_interrupt_document(json_t *document)
@@ -73,22 +85,26 @@ static void write_endpoints(struct sql *sql, int64_t sweep, const struct link_ba
     size_t index = 0;
     json_t *endpoint = NULL;
     json_array_foreach (batch->endpoints, index, endpoint)
-        sql_run(sql, "REPLACE INTO sweep_endpoints VALUES (?, ?, ?, ?, ?, nullif(?, 0), ?)",
-                "iiissis", sweep, (int64_t)index, (int64_t)(index / batch->rail_count),
+        sql_run(sql, "REPLACE INTO sweep_endpoints VALUES (?, ?, ?, ?, ?, nullif(?, 0), ?, ?)",
+                "iiississ", sweep, (int64_t)index, (int64_t)(index / batch->rail_count),
                 json_string_value(json_object_get(endpoint, "host")),
                 json_string_value(json_object_get(endpoint, "device")),
                 (int64_t)json_integer_value(json_object_get(endpoint, "port")),
-                json_string_value(json_object_get(endpoint, "rail")));
+                json_string_value(json_object_get(endpoint, "rail")),
+                json_string_value(json_object_get(endpoint, "switch")));
 }
 
 static void write_row(struct sql *sql, int64_t sweep, const struct link_row *row)
 {
-    sql_run(sql, "REPLACE INTO sweep_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "iiiiiiiissddddsi", sweep, (int64_t)row->index, (int64_t)row->ends[0],
-            (int64_t)row->ends[1], (int64_t)row->round, (int64_t)row->retest, (int64_t)row->reverse,
-            (int64_t)row->late, row->verdict, row->reason, row->bits_per_s, row->p50_ns,
-            row->p99_ns, row->loss_ratio, row->test_id[0] ? row->test_id : NULL,
-            (int64_t)row->flags);
+    sql_run(
+        sql,
+        "REPLACE INTO sweep_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "iiiiiiiissddddsiii", sweep, (int64_t)row->index, (int64_t)row->ends[0],
+        (int64_t)row->ends[1], (int64_t)row->round, (int64_t)row->retest, (int64_t)row->reverse,
+        (int64_t)row->late, row->verdict, row->reason, row->bits_per_s, row->p50_ns, row->p99_ns,
+        row->loss_ratio, row->test_id[0] ? row->test_id : NULL, (int64_t)row->flags,
+        (int64_t)row->first_label * LINK_LABELS_RADIX + row->label_count,
+        (int64_t)row->failed_labels);
 }
 
 bool links_write(struct sql *sql, const char *id, const struct link_batch *batch)

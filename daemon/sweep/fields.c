@@ -49,6 +49,9 @@ const struct field sweep_fields[] = {
      .help = "same (the default), all (every port with every port), or a list of rails"},
     {"test", &field_json, AT(test), .help = "A test request without a peer or ports"},
     {"expect", .members = expect_fields, AT(expect), .help = "What passes, over the whole fleet"},
+    {"paths", &field_integer, AT(paths), .min = 1, .max = FLOW_LABELS_MAX,
+     .help = "The flow labels for each pair of RoCE ports; by default one, and across routers 8 "
+             "for bandwidth and 4 otherwise"},
     {"repeat", &field_integer, AT(repeat), .min = 1, .max = 1e6, .fallback = "1",
      .help = "How many times to go through the pattern"},
     {"seed", &field_integer, AT(seed), .min = 0, .max = UINT32_MAX,

@@ -30,6 +30,7 @@ struct sweep_fields {
         const json_t *baseline;
         double max_drop_ratio;
     } expect;
+    int64_t paths;
     int64_t repeat;
     int64_t seed;
     int64_t max_concurrent_tests;

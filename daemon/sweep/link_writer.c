@@ -19,6 +19,8 @@ struct kept_row {
 struct link_writer {
     struct store *store;
     const char *sweep_id;
+    const struct sweep_request *request;
+    json_t *own_labels; /* of its test */
     const struct planner *planner;
     void (*written)(void *arg);
     void *arg;
@@ -56,17 +58,21 @@ static json_t *describe_endpoints(const struct port_matrix *matrix, const struct
 }
 
 struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
-                                    const struct port_matrix *matrix, const struct hostlist *names,
-                                    void (*written)(void *arg), void *arg)
+                                    const struct port_matrix *matrix,
+                                    const struct sweep_request *request, void (*written)(void *arg),
+                                    void *arg)
 {
     struct link_writer *writer = malloc(sizeof *writer);
-    json_t *endpoints = describe_endpoints(matrix, names);
+    json_t *endpoints = describe_endpoints(matrix, &request->hosts);
     if (!writer || json_array_size(endpoints) != port_matrix_size(matrix)) {
         free(writer);
         json_decref(endpoints);
         return NULL;
     }
+    json_t *test = request_to_json(&request->test);
     *writer = (struct link_writer){
+        .request = request,
+        .own_labels = json_incref(json_object_get(test, "flow_label")),
         .store = store,
         .sweep_id = sweep_id,
         .written = written,
@@ -74,6 +80,7 @@ struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
         .endpoints = endpoints,
         .batch = {.endpoints = json_incref(endpoints), .rail_count = matrix->rail_count},
     };
+    json_decref(test);
     return writer;
 }
 
@@ -87,6 +94,7 @@ void link_writer_free(struct link_writer *writer)
     }
     json_decref(writer->endpoints);
     json_decref(writer->batch.endpoints);
+    json_decref(writer->own_labels);
     free(writer->batch.rows);
     free(writer->batch.revisions);
     free(writer->kept);
@@ -97,6 +105,15 @@ static void note_trouble(struct link_writer *writer, const char *detail)
 {
     if (!writer->trouble[0])
         text_copy(writer->trouble, sizeof writer->trouble, detail);
+}
+
+static void add_labels(struct link_row *row, const struct planner *planner, uint64_t failed)
+{
+    struct flow_labels labels =
+        flow_labels_of_trial(&planner->spec.labels, planner->matrix, planner->trial);
+    row->first_label = labels.first;
+    row->label_count = labels.count;
+    row->failed_labels = failed;
 }
 
 static struct link_row row_of(const struct link_writer *writer, uint32_t index,
@@ -117,6 +134,8 @@ static struct link_row row_of(const struct link_writer *writer, uint32_t index,
         .loss_ratio = figures.loss_ratio,
     };
     text_copy(row.test_id, sizeof row.test_id, report ? report->test_id : NULL);
+    if (report)
+        add_labels(&row, writer->planner, report->outcome.readings[link->reverse].failed_labels);
     if (writer->taken)
         row = *writer->taken;
     row.index = index;
@@ -245,9 +264,9 @@ void link_writer_take_over(struct link_writer *writer, struct planner *planner,
     writer->taken = NULL;
 }
 
-void link_writer_renew_endpoints(struct link_writer *writer, const struct hostlist *names)
+void link_writer_renew_endpoints(struct link_writer *writer)
 {
-    json_t *endpoints = describe_endpoints(writer->planner->matrix, names);
+    json_t *endpoints = describe_endpoints(writer->planner->matrix, &writer->request->hosts);
     if (json_array_size(endpoints) == json_array_size(writer->endpoints)) {
         json_decref(writer->endpoints);
         json_decref(writer->batch.endpoints);
@@ -314,7 +333,7 @@ json_t *link_writer_endpoint(const struct link_writer *writer, uint32_t port)
 static json_t *row_to_json(const struct link_writer *writer, const struct link_row *row)
 {
     return store_link_to_json(row, link_writer_endpoint(writer, row->ends[0]),
-                              link_writer_endpoint(writer, row->ends[1]));
+                              link_writer_endpoint(writer, row->ends[1]), writer->own_labels);
 }
 
 json_t *link_writer_first_page(const struct link_writer *writer)

@@ -2,9 +2,8 @@
  * own document shows: the first page, and the links that are evidence. Main thread only. */
 #pragma once
 
-#include "base/hostlist.h"
-#include "sweep/planner.h"
 #include "sweep/protocol.h"
+#include "sweep/request.h"
 
 struct link_writer;
 struct link_row;
@@ -26,8 +25,9 @@ struct link_writer_warning {
 
 /* `written` is called after each batch. All of these must outlive it. NULL when out of memory. */
 struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
-                                    const struct port_matrix *matrix, const struct hostlist *names,
-                                    void (*written)(void *arg), void *arg);
+                                    const struct port_matrix *matrix,
+                                    const struct sweep_request *request, void (*written)(void *arg),
+                                    void *arg);
 
 /* Only when it is idle. Takes NULL. */
 void link_writer_free(struct link_writer *writer);
@@ -43,7 +43,7 @@ void link_writer_take_over(struct link_writer *writer, struct planner *planner,
                            const struct link *link, const struct link_row *row);
 
 /* For when the port matrix has gained ports. */
-void link_writer_renew_endpoints(struct link_writer *writer, const struct hostlist *names);
+void link_writer_renew_endpoints(struct link_writer *writer);
 
 /* Counts the test's warnings, and remembers the first error of each kind, to explain the links that
  * it leaves untested. */

@@ -69,7 +69,7 @@ void lost_hosts_update(struct sweep *sweep)
     sweep->late_hosts = false;
     planner->out_of_memory |= !port_matrix_admit_late_hosts(&sweep->matrix);
     suspects_inspect(&sweep->matrix, &planner->spec.inventory, &planner->evidence);
-    link_writer_renew_endpoints(sweep->writer, &sweep->request.hosts);
+    link_writer_renew_endpoints(sweep->writer);
     document_renew_hosts(sweep);
 }
 

@@ -69,11 +69,27 @@ static bool is_called_for(const struct ping_batch *batch, uint32_t port)
                           : batch->first_ping[port] != LINK_NO_INDEX;
 }
 
+static struct flow_labels labels_of(const struct ping_batch *batch, struct pair ports)
+{
+    const struct request_list *own = &batch->request->test.flow_label;
+    return own->count ? (struct flow_labels){(uint32_t)own->items[0], 1}
+                      : flow_labels_of_pair(&batch->planner->spec.labels, batch->planner->matrix,
+                                            ports.ends);
+}
+
+/* Retests and pinned flows are whole tests. */
+static bool takes_round(const struct ping_batch *batch)
+{
+    return batch && batch->planner->phase != PHASE_RETESTS &&
+           !batch->planner->round.trials[0].flow_label;
+}
+
 static void add_ping(struct pair ports, void *arg)
 {
     struct ping_batch *batch = arg;
     const struct port_matrix *matrix = batch->planner->matrix;
     if (port_matrix_host_of(matrix, ports.ends[0]) != port_matrix_host_of(matrix, ports.ends[1]) &&
+        !flow_labels_need_connection(matrix, ports.ends, labels_of(batch, ports).count) &&
         ping_can_reach(&batch->addresses[ports.ends[0]], &batch->addresses[ports.ends[1]]))
         batch->pings[batch->ping_count++] = (struct batch_ping){.ports = ports};
 }
@@ -159,10 +175,11 @@ static struct port_order describe_port(struct ping_batch *batch, uint32_t port,
     memcpy(order.device, facts->device, sizeof order.device);
     for (uint32_t i = batch->first_ping[port]; i != LINK_NO_INDEX; i = batch->pings[i].next) {
         const uint32_t *ends = batch->pings[i].ports.ends;
+        struct flow_labels labels = labels_of(batch, batch->pings[i].ports);
         targets[order.target_count++] = (struct packed_target){
             batch->addresses[ends[1]],
             htobe32(name_peer(batch, port_matrix_host_of(matrix, ends[1]))),
-            htobe32((uint32_t)sweep_request_flow_label(batch->request, matrix, ends))};
+            htobe32(labels.first + (labels.count ? labels.count - 1 : 0) * PACKED_NEXT_LABEL)};
     }
     return order;
 }
@@ -218,8 +235,7 @@ static void take_turn(void *arg)
 
 bool ping_batch_run(struct ping_batch *batch)
 {
-    if (!batch || batch->planner->phase == PHASE_RETESTS ||
-        batch->planner->round_number <= batch->last_round)
+    if (!takes_round(batch) || batch->planner->round_number <= batch->last_round)
         return false;
     memset(batch->first_ping, 0xff, batch->planner->round.capacity * sizeof *batch->first_ping);
     batch->ping_count = 0;
@@ -286,12 +302,12 @@ static bool fill_report(struct ping_batch *batch, struct pair ports)
 
 void ping_batch_report(struct ping_batch *batch)
 {
-    if (!batch || batch->planner->phase == PHASE_RETESTS)
+    if (!takes_round(batch))
         return;
     struct round *round = &batch->planner->round;
     size_t left = 0;
     for (size_t i = 0; i < round->count; i++)
-        if (fill_report(batch, round->trials[i].ports))
+        if (!round->trials[i].flow_label && fill_report(batch, round->trials[i].ports))
             batch->listener.reported(i, &batch->report, batch->listener.arg);
         else
             round->trials[left++] = round->trials[i];
@@ -303,10 +319,10 @@ const struct report *ping_batch_add_loss(struct ping_batch *batch, struct pair p
 {
     struct batch_loss *loss = batch ? &batch->losses[ports.ends[0]] : NULL;
     if (!loss || !loss->lost_trip || loss->to != ports.ends[1] ||
-        report->outcome.fault != FAULT_NONE || batch->planner->phase == PHASE_RETESTS)
+        report->outcome.fault != FAULT_NONE || !takes_round(batch))
         return report;
     batch->with_loss = *report;
-    ping_add_loss(&batch->with_loss.summary, loss->lost_trip);
+    ping_add_loss(&batch->with_loss.summary, loss->lost_trip, (int)labels_of(batch, ports).count);
     outcome_read_summary(&batch->with_loss.outcome, &batch->with_loss.summary);
     loss->lost_trip = 0;
     return &batch->with_loss;

@@ -68,7 +68,7 @@ static bool build_planner(struct sweep *sweep)
     if (sweep->earlier.id[0] && !repeat_list_tests(sweep))
         return false;
     sweep->writer = link_writer_new(sweep->sweeps->services.store, sweep->id, &sweep->matrix,
-                                    &sweep->request.hosts, sweep_schedule_step, sweep);
+                                    &sweep->request, sweep_schedule_step, sweep);
     if (sweep->writer)
         sweep->planner =
             planner_new(&sweep->request.spec, &sweep->matrix, link_writer_listener(sweep->writer));

@@ -34,7 +34,9 @@ static const struct codec_member port_members[] = {
 const struct codec_member trial_order_members[] = {
     CODEC_VALUE(struct trial_order, peer),
     CODEC_ARRAY(struct trial_order, ports, CODEC_OF(port_members)),
-    CODEC_ENUM(struct trial_order, flow_label, 1 << 20), {0},
+    CODEC_ENUM(struct trial_order, labels.first, REQUEST_MAX_FLOW_LABEL + 2 - FLOW_LABELS_MAX),
+    CODEC_ENUM(struct trial_order, labels.count, FLOW_LABELS_MAX + 1),
+    CODEC_VALUE(struct trial_order, pinned), {0},
 };
 
 #define ORDER(member) CODEC_VALUE(struct round_order, member)
@@ -112,11 +114,14 @@ bool protocol_unpack_pings(const struct ping_order *order, size_t index,
     memcpy(pings->device, port->device, sizeof pings->device);
     for (size_t i = 0; i < port->target_count; i++) {
         uint32_t peer = be32toh(port->targets[i].peer);
-        uint32_t flow_label = be32toh(port->targets[i].flow_label);
-        if (peer >= order->peer_count || flow_label > REQUEST_MAX_FLOW_LABEL)
+        uint32_t first = be32toh(port->targets[i].flow_labels) % PACKED_NEXT_LABEL;
+        uint32_t more = be32toh(port->targets[i].flow_labels) / PACKED_NEXT_LABEL;
+        if (peer >= order->peer_count || more >= FLOW_LABELS_MAX ||
+            first + more > REQUEST_MAX_FLOW_LABEL)
             return false;
         targets[i] = (struct ping_target){.address = port->targets[i].address,
-                                          .flow_label = (int)flow_label};
+                                          .flow_label = (int)first,
+                                          .more_labels = (int)more};
         memcpy(targets[i].peer, order->peers[peer], sizeof targets[i].peer);
     }
     return true;
@@ -149,7 +154,7 @@ struct ping_figures protocol_unpack_figures(const struct packed_figures *packed)
     uint32_t lost_trip = be32toh(packed->lost_trip);
     if (lost_trip > 0)
         return (struct ping_figures){
-            .lost_trip = lost_trip <= REQUEST_PING_ITERATIONS + 1 ? (int)lost_trip : 0};
+            .lost_trip = lost_trip <= FLOW_LABELS_MAX * PING_TRIPS ? (int)lost_trip : 0};
     return (struct ping_figures){.p50_ns = be32toh(packed->p50_ns),
                                  .p99_ns = be32toh(packed->p99_ns),
                                  .waited_ns = {be32toh(packed->waited_ns[ROLE_LOCAL]),

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "localize/link.h"
+#include "localize/flow_labels.h"
 #include "ping/pinger.h"
 #include "sweep/fields.h"
 #include "sweep/host_class.h"
@@ -42,7 +42,8 @@ struct trial_order {
         char device[REQUEST_NAME_BYTES];
         int port;
     } ports[2]; /* by enum role */
-    int flow_label;
+    struct flow_labels labels;
+    bool pinned; /* it has one queue pair */
 };
 
 /* One host's part of a round. The first call starts the tests, which connect and then wait until a
@@ -85,9 +86,11 @@ struct report {
  * a JSON object. */
 struct packed_target {
     struct ping_address address;
-    uint32_t peer; /* an index of the order's `peers` */
-    uint32_t flow_label;
+    uint32_t peer;        /* an index of the order's `peers` */
+    uint32_t flow_labels; /* the first, plus PACKED_NEXT_LABEL for each that follows it */
 };
+
+#define PACKED_NEXT_LABEL (UINT32_C(1) << 24)
 
 struct packed_figures {
     uint32_t p50_ns;

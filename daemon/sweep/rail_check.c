@@ -90,6 +90,7 @@ static bool make_request(struct rail_check *rail_check, const struct sweep_reque
                      .only = rail_check->pairs},
         .judging.round_trip = true,
         .directions = {true, false},
+        .labels = {.steers = true, .routed_paths = 1, .seed = sweep->spec.labels.seed},
     };
     own->spec.schedule.pattern.kind = PATTERN_ALL_PAIRS;
     bool parsed = request_default_ping(NULL, &own->test);

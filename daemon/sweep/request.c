@@ -10,6 +10,8 @@
 /* Latency honestly differs with the number of switches between two hosts. */
 #define LATENCY_RATIO_TO_MEDIAN 0.5
 #define DROP_RATIO 0.1
+#define ROUTED_PATHS 4
+#define ROUTED_BANDWIDTH_PATHS 8
 #define FASTEST_LINK_BITS_PER_S 1.6e12
 
 #define REFUSE(pointer, ...)                                                                       \
@@ -123,7 +125,7 @@ static struct judge_rules make_rules(const struct sweep_request *request)
         .min_ratio_to_median = fields->expect.min_ratio_to_median,
         .min_ratio_to_rails = streams ? fields->expect.min_ratio_to_rails : 0,
         .min_link_ratio = default_link_ratio(request),
-        .flows = rules_count_flows(&request->test),
+        .flows = fields->paths > 0 ? fields->paths : rules_count_flows(&request->test),
         .max_drop_ratio = fields->expect.max_drop_ratio,
     };
     if (fields->failed_links_of[0])
@@ -133,7 +135,26 @@ static struct judge_rules make_rules(const struct sweep_request *request)
     return rules;
 }
 
-static void fill_spec(struct sweep_request *request)
+/* Each label needs a queue pair, and each queue pair that was asked for gets a path of its own. */
+static struct label_rules make_label_rules(const struct sweep_request *request,
+                                           const struct config *config)
+{
+    const struct request *test = &request->test;
+    int64_t usual = test->kind == KIND_BANDWIDTH ? ROUTED_BANDWIDTH_PATHS : ROUTED_PATHS;
+    int64_t routed = test->qps_defaulted ? MAX(usual, test->qps) : test->qps;
+    return (struct label_rules){
+        .steers = test->flow_label.count == 0 && test->transport != TRANSPORT_TCP &&
+                  test->connect != CONNECT_CM,
+        .bonds_add_flows = rules_may_add_qps(test),
+        .several_qps = test->qps > 1,
+        .paths = (uint32_t)MAX(request->fields.paths, 0),
+        .routed_paths =
+            (uint32_t)MIN(MIN(routed, FLOW_LABELS_MAX), config ? config->limits.qps : INT64_MAX),
+        .seed = request->spec.schedule.pattern.seed,
+    };
+}
+
+static void fill_spec(struct sweep_request *request, const struct config *config)
 {
     const struct sweep_fields *fields = &request->fields;
     struct planner_spec *spec = &request->spec;
@@ -144,6 +165,7 @@ static void fill_spec(struct sweep_request *request)
     spec->schedule.repeat = (uint32_t)fields->repeat;
     spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
     spec->judging = make_rules(request);
+    spec->labels = make_label_rules(request, config);
     spec->inventory.link_bits_per_s = MAX(fields->expect.link_bits_per_s, 0);
     spec->inventory.active_ports = (uint32_t)MAX(fields->expect.active_ports, 0);
     spec->directions[DIRECTION_FORWARD] = request->test.direction != DIRECTION_REVERSE;
@@ -186,6 +208,28 @@ static bool check_given_baseline(const struct sweep_request *request, struct pro
     return fits;
 }
 
+static bool check_paths(const struct sweep_request *request, const struct config *config,
+                        struct problem *problem)
+{
+    const struct request *test = &request->test;
+    int paths = (int)request->fields.paths;
+    if (paths <= 0)
+        return true;
+    if (test->flow_label.count > 0 && test->flow_label.count != (size_t)paths)
+        return REFUSE("/paths", "test.flow_label already gives %zu; leave out one of the two",
+                      test->flow_label.count);
+    if (test->transport == TRANSPORT_TCP || test->connect == CONNECT_CM)
+        return REFUSE("/paths", "with %s the kernel chooses each flow's path",
+                      test->transport == TRANSPORT_TCP ? "the transport tcp" : "connect cm");
+    if (!test->qps_defaulted && test->qps < paths)
+        return REFUSE("/paths", "each needs a queue pair of its own, so raise test.qps or leave it "
+                                "out");
+    return !config || paths <= config->limits.qps ||
+           field_refuse(problem, "limit_exceeded", "/paths", NULL, NULL,
+                        "each needs a queue pair, and qps under [limits] allows %d",
+                        (int)config->limits.qps);
+}
+
 static bool check_together(const struct sweep_request *request, struct problem *problem)
 {
     const struct sweep_fields *fields = &request->fields;
@@ -223,15 +267,15 @@ static bool complete(struct sweep_request *request, const struct config *config,
         !read_test(request, config, problem))
         return false;
     resolve_defaults(fields, request->test.kind);
-    fill_spec(request);
-    return check_together(request, problem);
+    fill_spec(request, config);
+    return check_paths(request, config, problem) && check_together(request, problem);
 }
 
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
                          struct problem *problem)
 {
-    static const char *const inherited[] = {"/hosts", "/pattern", "/peers", "/target",
-                                            "/pairs", "/rails",   "/test",  "/seed"};
+    static const char *const inherited[] = {"/hosts", "/pattern", "/peers", "/target", "/pairs",
+                                            "/rails", "/test",    "/seed",  "/paths"};
     static const char *const resumed[] = {"/expect", "/repeat", "/failed_links_of"};
     const struct sweep_fields *fields = &request->fields;
     if (!read_fields(body, request, problem))
@@ -365,23 +409,4 @@ json_t *sweep_request_test(const struct sweep_request *request)
     json_t *test = request_to_body(&request->test);
     drop_unset(test);
     return test;
-}
-
-/* RoCE would otherwise choose among equal paths by queue pair number, and a retest could miss the
- * bad one. A bond needs many flows. */
-int sweep_request_flow_label(const struct sweep_request *request, const struct port_matrix *matrix,
-                             const uint32_t ends[2])
-{
-    const struct request *test = &request->test;
-    const struct port_facts *port = matrix->slots[ends[0]].facts;
-    bool bonded = port->bond_members + matrix->slots[ends[1]].facts->bond_members > 0;
-    if (test->flow_label.count == 1)
-        return (int)test->flow_label.items[0];
-    if (test->flow_label.count > 0 || test->transport == TRANSPORT_TCP || test->qps > 1 ||
-        test->connect == CONNECT_CM || port->fabric != FABRIC_ROCE ||
-        (bonded && rules_may_add_qps(test)))
-        return 0;
-    uint64_t state = request->spec.schedule.pattern.seed ^
-                     ((uint64_t)(ends[0] + ends[1]) << 32 | (ends[0] ^ ends[1]));
-    return 1 + (int)(number_random(&state) % REQUEST_MAX_FLOW_LABEL);
 }

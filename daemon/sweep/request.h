@@ -35,10 +35,6 @@ json_t *sweep_request_to_json(const struct sweep_request *request);
  * new reference. */
 json_t *sweep_request_test(const struct sweep_request *request);
 
-/* The flow label of a test between two ports, or 0 for none or the request's several. */
-int sweep_request_flow_label(const struct sweep_request *request, const struct port_matrix *matrix,
-                             const uint32_t ends[2]);
-
 /* The name of the figure that links are compared by. */
 const char *sweep_request_metric(const struct sweep_request *request);
 

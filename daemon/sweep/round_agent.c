@@ -205,7 +205,22 @@ static struct fault refusal_of(const struct problem *problem)
     return refusal(code, problem->detail);
 }
 
-static bool apply_trial(const json_t *json, struct request *request, struct problem *problem)
+static void apply_labels(const struct trial_order *trial, struct request *request)
+{
+    if (trial->labels.count == 0)
+        return;
+    request->flow_label.count = trial->labels.count;
+    for (uint32_t i = 0; i < trial->labels.count; i++)
+        request->flow_label.items[i] = trial->labels.first + i;
+    request->qps = number_max(request->qps, trial->labels.count);
+    if (trial->pinned) {
+        request->qps = request->threads = 1;
+        request->qps_defaulted = false;
+    }
+}
+
+static bool apply_trial(const json_t *json, const struct config *config, struct request *request,
+                        struct problem *problem)
 {
     struct trial_order trial = {0};
     bool valid = codec_read(trial_order_members, json, &trial) &&
@@ -217,9 +232,14 @@ static bool apply_trial(const json_t *json, struct request *request, struct prob
         text_copy(side->device, sizeof side->device, trial.ports[role].device);
         side->port = trial.ports[role].port;
     }
-    if (trial.flow_label)
-        request->flow_label = (struct request_list){1, {trial.flow_label}};
-    return valid || problem_set(problem, 400, "invalid_field", "This version cannot read a trial.");
+    if (!valid)
+        return problem_set(problem, 400, "invalid_field", "This version cannot read a trial.");
+    apply_labels(&trial, request);
+    return request->qps <= config->limits.qps ||
+           problem_set(problem, 400, "limit_exceeded",
+                       "The sweep's %" PRId64 " paths need more queue pairs than qps under "
+                       "[limits] allows; give fewer paths.",
+                       request->qps);
 }
 
 static void start_task(struct task *task, struct request request, const json_t *trial)
@@ -231,7 +251,7 @@ static void start_task(struct task *task, struct request request, const json_t *
     const struct test_options options = {
         .keep = order->keep, .group = order->shared ? group : NULL, .gated = !order->open};
     struct problem problem;
-    if (apply_trial(trial, &request, &problem))
+    if (apply_trial(trial, agent->round_agents->config, &request, &problem))
         task->test = tests_start(agent->round_agents->tests, &request, &options, &problem);
     if (!task->test) {
         struct fault fault = refusal_of(&problem);

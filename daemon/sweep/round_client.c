@@ -120,10 +120,13 @@ static const struct long_poll_terms poll_terms = {.method = PROTOCOL_ROUND,
                                                   .write = write_order,
                                                   .replied = on_reply};
 
-static json_t *describe_trial(const struct round_client *client, const uint32_t ends[2])
+static json_t *describe_trial(const struct round_client *client, const struct link_trial *planned)
 {
     const struct port_matrix *matrix = client->planner->matrix;
-    struct trial_order trial = {0};
+    const uint32_t *ends = planned->ports.ends;
+    struct trial_order trial = {
+        .labels = flow_labels_of_trial(&client->planner->spec.labels, matrix, planned),
+        .pinned = planned->flow_label != 0};
     for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         const struct port_facts *facts = matrix->slots[ends[role]].facts;
         text_copy(trial.ports[role].device, sizeof trial.ports[role].device, facts->device);
@@ -131,7 +134,6 @@ static json_t *describe_trial(const struct round_client *client, const uint32_t 
     }
     text_copy(trial.peer, sizeof trial.peer,
               client->request->hosts.names[port_matrix_host_of(matrix, ends[1])]);
-    trial.flow_label = sweep_request_flow_label(client->request, matrix, ends);
     return codec_write(trial_order_members, &trial);
 }
 
@@ -168,8 +170,7 @@ static bool assign_trials(struct round_client *client)
                            client->request->hosts.names[host], host_call);
             client->unfinished++;
         }
-        if (json_array_insert_new(host_call->trials, 0,
-                                  describe_trial(client, trial->ports.ends)) != 0)
+        if (json_array_insert_new(host_call->trials, 0, describe_trial(client, trial)) != 0)
             return false;
         client->next_trial[i] = host_call->first_trial;
         host_call->first_trial = i;

@@ -52,13 +52,14 @@ static void unpack_pings(const json_t *json)
         bool valid = protocol_unpack_pings(&order, port, targets, &pings);
         for (size_t i = 0; valid && i < pings.target_count; i++)
             FUZZ_CHECK(memchr(targets[i].peer, 0, sizeof targets[i].peer) &&
-                       (unsigned)targets[i].flow_label <= REQUEST_MAX_FLOW_LABEL);
+                       (unsigned)(targets[i].flow_label + targets[i].more_labels) <=
+                           REQUEST_MAX_FLOW_LABEL);
     }
     for (size_t port = 0; port < reply.port_count; port++)
         for (size_t i = 0; i < reply.ports[port].figure_count; i++) {
             struct ping_figures figures = protocol_unpack_figures(&reply.ports[port].figures[i]);
             FUZZ_CHECK((unsigned)figures.lost_trip <=
-                       (figures.p50_ns ? 0 : REQUEST_PING_ITERATIONS + 1));
+                       (figures.p50_ns ? 0 : FLOW_LABELS_MAX * PING_TRIPS));
         }
     codec_clear(ping_order_members, &order);
     codec_clear(ping_outcomes_members, &reply);

@@ -34,7 +34,7 @@ static void both_tries_are_judged_as_one_test(void **state)
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct test_summary summary = whole_test(cases[i].lost_in_test);
-        ping_add_loss(&summary, cases[i].lost_trip);
+        ping_add_loss(&summary, cases[i].lost_trip, 1);
         assert_float_equal(summary.flows->loss_ratio,
                            (cases[i].lost_in_test + 1.0) / (32 + cases[i].lost_trip), 1e-6);
         assert_int_equal(summary.flows->check.verdict, cases[i].verdict);
@@ -47,7 +47,7 @@ static void a_pause_in_the_whole_test_excuses_the_miss(void **state)
     (void)state;
     struct test_summary summary = whole_test(1);
     summary.flows->disturbance.cause = DISTURBANCE_DAEMON_PAUSED;
-    ping_add_loss(&summary, 8);
+    ping_add_loss(&summary, 8, 1);
     assert_int_equal(summary.flows->check.verdict, VERDICT_INCONCLUSIVE);
     assert_int_equal(summary.flows->check.excuse, DISTURBANCE_DAEMON_PAUSED);
 }
