@@ -11,6 +11,7 @@ struct cabled_port {
     uint32_t rail;  /* FABRIC_NONE for a port to leave out */
     int order;      /* among its host's ports, by PCI address */
     bool by_subnet; /* its rail is named by its subnet, which follows the cable */
+    int64_t pci;    /* pci_parse of its address, plus one; 0 when it has none */
 };
 
 /* What is not known is empty, or FABRIC_NONE. */
@@ -36,6 +37,11 @@ struct miscabled_ports {
 };
 
 /* `ports` has one for each port of the map. `found` starts zeroed, and the caller frees its
- * `items`. False when out of memory. */
+ * `items`, which are in the order of their ports and have both ports of a swap. False when out of
+ * memory. */
 bool cabling_inspect(const struct fabric_map *map, const struct cabled_port *ports,
                      struct miscabled_ports *found);
+
+/* The same for a map whose ports are those of `matrix`. */
+bool cabling_inspect_matrix(const struct fabric_map *map, const struct port_matrix *matrix,
+                            struct miscabled_ports *found);

@@ -1,0 +1,119 @@
+/* The list of misplaced ports, and the pairs among them that have each other's places. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "localize/cabling_internal.h"
+
+#define MOST_NUMBERS 4
+
+struct misplacement *cabling_add(struct inspection *inspection, uint32_t port, unsigned reason)
+{
+    struct misplacement *all =
+        link_grow(inspection->misplaced, inspection->count, &inspection->capacity, sizeof *all);
+    if (!all)
+        return NULL;
+    inspection->misplaced = all;
+    struct misplacement *added = &all[inspection->count++];
+    const struct fabric_port *placed = &inspection->map->ports[port];
+    *added = (struct misplacement){
+        .item = {port, reason, .found.rail = FABRIC_NONE, .expected.rail = FABRIC_NONE,
+                 .swapped_with = FABRIC_NONE},
+        .expected_leaf = FABRIC_NONE,
+    };
+    if (placed->leaf != FABRIC_NONE) {
+        text_copy(added->item.found.leaf, TOPOLOGY_NAME_BYTES,
+                  inspection->map->switches[placed->leaf].name);
+        text_copy(added->item.found.port, TOPOLOGY_PORT_BYTES, placed->place.port);
+    }
+    return added;
+}
+
+/* Up to the next '+'. Returns their count. */
+static size_t read_numbers(const char *text, unsigned long numbers[MOST_NUMBERS])
+{
+    size_t count = 0;
+    while (*text && *text != '+' && count < MOST_NUMBERS) {
+        char *end = NULL;
+        if (isdigit((unsigned char)*text))
+            numbers[count++] = strtoul(text, &end, 10);
+        text = end ? end : text + 1;
+    }
+    return count;
+}
+
+/* The longer may also give a unit, slot or lane, if that is the first. */
+static bool holds_numbers(const unsigned long *longer, size_t count, const unsigned long *shorter,
+                          size_t shorter_count)
+{
+    for (size_t start = 0; start + shorter_count <= count; start++) {
+        bool same = true;
+        for (size_t i = 0; i < count; i++)
+            same &= i >= start && i < start + shorter_count ? longer[i] == shorter[i - start]
+                                                            : longer[i] <= 1;
+        if (same)
+            return true;
+    }
+    return false;
+}
+
+bool cabling_same_port(const char *one, const char *other)
+{
+    for (; one; one = strchr(one, '+'))
+        for (const char *each = other; each; each = strchr(each, '+')) {
+            unsigned long a[MOST_NUMBERS];
+            unsigned long b[MOST_NUMBERS];
+            size_t a_count = read_numbers(one += *one == '+', a);
+            size_t b_count = read_numbers(each += *each == '+', b);
+            if (a_count && b_count &&
+                (holds_numbers(a, a_count, b, b_count) || holds_numbers(b, b_count, a, a_count)))
+                return true;
+        }
+    return false;
+}
+
+/* How surely two have each other's places; 0 when they do not. */
+static int likeness(const struct inspection *inspection, const struct misplacement *a,
+                    const struct misplacement *b)
+{
+    const struct fabric_port *placed = inspection->map->ports;
+    if (a->expected_leaf != placed[b->item.port].leaf ||
+        b->expected_leaf != placed[a->item.port].leaf || b->item.swapped_with != FABRIC_NONE)
+        return 0;
+    bool by_ports = cabling_same_port(a->item.found.port, b->item.expected.port) &&
+                    cabling_same_port(b->item.found.port, a->item.expected.port);
+    if (!by_ports && a->expected_leaf == b->expected_leaf)
+        return 0;
+    return 1 + 2 * by_ports +
+           (inspection->ports[a->item.port].host == inspection->ports[b->item.port].host);
+}
+
+static void take_place_of(struct miscabled_port *item, const struct miscabled_port *other)
+{
+    item->swapped_with = other->port;
+    if (item->reason != REASON_WRONG_RAIL)
+        return;
+    item->found.rail = other->expected.rail;
+    memcpy(item->expected.port, other->found.port, sizeof other->found.port);
+}
+
+void cabling_pair_swaps(struct inspection *inspection, size_t first)
+{
+    struct misplacement *all = inspection->misplaced;
+    for (int surest = 3; surest > 0; surest--)
+        for (size_t a = first; a < inspection->count; a++)
+            for (size_t b = a + 1; b < inspection->count && all[a].item.swapped_with == FABRIC_NONE;
+                 b++)
+                if (likeness(inspection, &all[a], &all[b]) >= surest) {
+                    take_place_of(&all[a].item, &all[b].item);
+                    take_place_of(&all[b].item, &all[a].item);
+                }
+    size_t kept = first;
+    for (size_t i = first; i < inspection->count; i++)
+        if (all[i].stands_alone || all[i].item.swapped_with != FABRIC_NONE) {
+            inspection->settled[all[i].item.port] = true;
+            all[kept++] = all[i];
+        }
+    inspection->count = kept;
+}
