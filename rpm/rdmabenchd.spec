@@ -25,6 +25,7 @@ BuildRequires:  sqlite-devel
 BuildRequires:  systemd-devel
 
 Recommends:     rdma-core
+Suggests:       lldpd
 Requires(post): coreutils, systemd
 Requires(preun): systemd
 Requires(postun): systemd
@@ -65,6 +66,15 @@ if [ "$1" -eq 1 ]; then
     [ -e token ] || %{_sbindir}/rdmabenchd --make-token token
     systemctl --no-reload preset %{name}.service >/dev/null 2>&1 || :
 fi
+
+%triggerin -- lldpd
+# lldpd answers only its own group.
+for group in lldpd _lldpd; do
+    if getent group $group >/dev/null && ! id -nG rdmabench | grep -qw $group; then
+        systemd-sysusers --inline "m rdmabench $group" || :
+        [ ! -d /run/systemd/system ] || systemctl try-restart %{name}.service || :
+    fi
+done
 
 %preun
 if [ "$1" -eq 0 ]; then

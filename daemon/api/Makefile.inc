@@ -13,5 +13,6 @@ libdaemon_a_SOURCES += daemon/api/routes_probe.c
 libdaemon_a_SOURCES += daemon/api/routes_schemas.c
 libdaemon_a_SOURCES += daemon/api/routes_sweeps.c
 libdaemon_a_SOURCES += daemon/api/routes_tests.c
+libdaemon_a_SOURCES += daemon/api/routes_topology.c
 libdaemon_a_SOURCES += daemon/api/routes_web.c
 libdaemon_a_SOURCES += daemon/api/fleet_watch.c daemon/api/fleet_watch.h daemon/api/routes_fleet.c

@@ -55,8 +55,10 @@ bool gateway_describe(struct port *port)
     const struct port_address *address = &port->addresses[port->routed_address];
     struct neighbour *neighbour = &port->neighbour;
     struct subnet gateway = {port->gateway, 128};
-    if (address->gid_type == IBV_GID_TYPE_ROCE_V2)
+    if (address->gid_type == IBV_GID_TYPE_ROCE_V2) {
         port->routed_gid = address->gid;
+        port->routed_gid_index = address->gid_index;
+    }
     text_copy(port->netdev, sizeof port->netdev, address->netdev);
     subnet_format_address(&gateway, neighbour->gateway);
     /* A gateway outside the port's subnet, such as fe80::1, means something only on its cable. */

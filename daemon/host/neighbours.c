@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "host/gateway.h"
-#include "host/port_netdev.h"
+#include "host/lldp_cache.h"
 
 #define SOLICIT_EVERY_NS (30 * NS_PER_S)
 #define SOLICIT_WAITS 5
@@ -50,10 +50,24 @@ static void describe(const struct device *device, struct port *port)
     gateway_describe(port);
 }
 
+static bool hears_lldp(const struct port *port)
+{
+    return fabric_is_ethernet(port->fabric) && port->base_netdev[0];
+}
+
 void neighbours_read(struct inventory *inventory, bool fresh)
 {
-    FOR_EACH_PORT (device, port, inventory)
+    bool any_ethernet = false;
+    FOR_EACH_PORT (device, port, inventory) {
         if (!port->excluded)
             describe(device, port);
+        any_ethernet |= hears_lldp(port);
+    }
+    if (!any_ethernet)
+        return;
     find_missing_macs(inventory, fresh);
+    lldp_cache_refresh(fresh);
+    FOR_EACH_PORT (device, port, inventory)
+        if (hears_lldp(port))
+            lldp_cache_find(port->base_netdev, &port->neighbour);
 }

@@ -92,8 +92,9 @@ struct port {
 
     /* With HOST_NEIGHBOURS of host/reading.h. */
     struct neighbour neighbour;
-    uint64_t port_guid;            /* on InfiniBand */
-    union ibv_gid routed_gid;      /* of `routed_address`, on RoCE v2; else zero */
+    uint64_t port_guid;       /* on InfiniBand */
+    union ibv_gid routed_gid; /* of `routed_address`, on RoCE v2; else zero */
+    int routed_gid_index;
     char netdev[IF_NAMESIZE];      /* of that address, or else of its first */
     char base_netdev[IF_NAMESIZE]; /* its own, under any VLAN */
 

@@ -113,7 +113,7 @@ static const struct codec_member port_members[] = {
     CODEC_LIST(struct port, addresses, address_count, CODEC_OF(address_members)),
     CODEC_ONE(struct port, neighbour, CODEC_OF(neighbour_members)),
     CODEC_ONE(struct port, routed_gid, MEMBER_GID), CODEC_BITS(struct port, port_guid),
-    PORT(netdev), PORT(base_netdev), PORT(datagrams_ignore_labels),
+    PORT(routed_gid_index), PORT(netdev), PORT(base_netdev), PORT(datagrams_ignore_labels),
     PORT(device), PORT(number), PORT(lid), PORT(grh_required), PORT(mtu), PORT(link_bits_per_s),
     PORT(bond_members), PORT(numa_node), PORT(pci), PORT(virtual_function), PORT(pkey_count),
     PORT(rail), PORT(rail_index), PORT(routes_known), PORT(pcie_bits_per_s),

@@ -34,6 +34,7 @@ struct port_facts {
     char netdev[IF_NAMESIZE];
     char base_netdev[IF_NAMESIZE];
     union ibv_gid routed_gid; /* its address in its gateway's subnet, or zero */
+    int routed_gid_index;
     struct neighbour neighbour;
     bool datagrams_ignore_labels;
 };

@@ -22,6 +22,7 @@ struct port_facts port_facts_of(const struct port *port)
         .port_guid = port->port_guid,
         .lid = port->lid,
         .routed_gid = port->routed_gid,
+        .routed_gid_index = port->routed_gid_index,
         .neighbour = port->neighbour,
         .datagrams_ignore_labels = port->datagrams_ignore_labels,
     };

@@ -48,12 +48,12 @@ def mock_peer(answer):
 def test_each_token_allows_what_it_should(daemon, tmp_path):
     (tmp_path / "read").write_text(OTHER)
     api = daemon(args=["--read-token-file", str(tmp_path / "read")]).api
-    reads = ["/v1/host", "/v1/tests", "/v1/tests/x", "/v1/tests/x/events"]
+    reads = ["/v1/host", "/v1/topology", "/v1/tests", "/v1/tests/x", "/v1/tests/x/events"]
     writes = ["/v1/tests", "/v1/tests/x/cancel"]
     for token, read_statuses, write_statuses in [
-        (TOKEN, [200, 200, 404, 404], [400, 404]),
-        (OTHER, [200, 200, 404, 404], [403, 403]),
-        *((wrong, [401] * 4, [401] * 2) for wrong in (None, TOKEN[:-1], TOKEN + "0")),
+        (TOKEN, [200, 200, 200, 404, 404], [400, 404]),
+        (OTHER, [200, 200, 200, 404, 404], [403, 403]),
+        *((wrong, [401] * 5, [401] * 2) for wrong in (None, TOKEN[:-1], TOKEN + "0")),
     ]:
         caller = api.with_token(token)
         assert [caller.get(path).status for path in reads] == read_statuses
