@@ -65,13 +65,26 @@ def _out_port(net: Switches, switch: Switch, port: Port) -> int:
     return _far_end(switch, net.next_uplink(switch, port, port))[0]
 
 
+def _directed_routes(net: Switches) -> dict[Switch, str]:
+    """The ports by which each switch is reached from the first host."""
+    queue = [net.leaf_of(net.fabric.hosts[0].ports[0])]
+    routes = {queue[0]: "0,1"}
+    for switch in queue:
+        for uplink in switch.downlinks + switch.uplinks:
+            own, other, _ = _far_end(switch, uplink)
+            if other not in routes:
+                routes[other] = f"{routes[switch]},{own}"
+                queue.append(other)
+    return routes
+
+
 def dump_fts(net: Switches, names: Sequence[str] | None = None) -> str:
     """Of the switches' LIDs, each table has only its own."""
     ports = [port for host in net.fabric.hosts for port in host.ports]
     last_lid = max(switch.lid for switch in net.switches)
     lines = []
-    for switch in net.switches:
-        lines += [f"Unicast lids [0x0-{last_lid:#x}] of switch Lid {switch.lid} "
+    for switch, route in _directed_routes(net).items():
+        lines += [f"Unicast lids [0x0-{last_lid:#x}] of switch DR path slid 0; dlid 0; {route} "
                   f"guid {switch.guid:#018x} ({switch.name}):",
                   "  Lid  Out   Destination", "       Port     Info "]
         lines += (f"{port.lid:#06x} {_out_port(net, switch, port):03} : (Channel Adapter portguid "
