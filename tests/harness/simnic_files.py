@@ -113,4 +113,4 @@ def cabling_plan(net: Switches, names: Sequence[str] | None = None) -> str:
     sockets = (net.socket_of(port) for host in net.fabric.hosts for port in host.ports)
     return "host,device,switch,switch_port\r\n" + "".join(
         f"{_host_name(socket.port, names)},{socket.port.name},{socket.leaf.name},"
-        f"{socket.number}\r\n" for socket in sockets)
+        f"{socket.name}\r\n" for socket in sockets)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Interface
 from typing import Literal
@@ -113,6 +112,10 @@ class Socket:
     address: IPv4Interface | None = None  # for the host, where the leaf routes
     gateway: IPv4Address | None = None
 
+    @property
+    def name(self) -> str:
+        return f"swp{self.number}" if self.port.link_layer == "roce" else str(self.number)
+
 
 @dataclass
 class Route:
@@ -182,6 +185,8 @@ class Switches:
         for socket, port in zip(sockets, (second, first)):
             socket.port = port
             self._seat(socket, addresses_follow)
+        self._advertise(first.host)
+        self._advertise(second.host)
 
     def next_uplink(self, at: Switch, source: Port, target: Port, flow_label: int = 0) -> Uplink:
         """Where a switch sends that flow on, as tests/simnic/switches.c chooses it."""
@@ -257,8 +262,7 @@ class Switches:
         return leaf
 
     def _plug_in(self, host: Host) -> None:
-        link_layers = {port.link_layer for port in [*host.ports, *self._sockets]}
-        if len(link_layers) > 1:
+        if any(port.link_layer != self.fabric.hosts[0].ports[0].link_layer for port in host.ports):
             raise ValueError("switches carry one link layer")
         for rail, port in enumerate(host.ports):
             key = host.index // self._hosts_per_leaf, rail if self._rail_optimised else 0
@@ -268,6 +272,20 @@ class Switches:
             if port.link_layer == "roce":
                 self._add_interface(port, _FIRST_INTERFACE + rail)
             self._seat(socket, True)
+        self._advertise(host)
+
+    def _advertise(self, host: Host) -> None:
+        """Writes what LLDP hears on that host, for tests/simnic/lldpctl.c."""
+        if not self._lldp:
+            return
+        file = host.sysfs.with_name("lldp")
+        draft = file.with_suffix(".new")
+        draft.write_text("".join(
+            f"{socket.port.netdev} {socket.leaf.mac.hex(':')} {socket.leaf.name} {socket.name}\n"
+            for socket in map(self.socket_of, host.ports)))
+        draft.replace(file)
+        host.variables.update(SIMNIC_LLDP=str(file),
+                              LD_LIBRARY_PATH=str(self.fabric.library.parent))
 
     def _add_socket(self, leaf: Switch, port: Port) -> Socket:
         slot = len(leaf.sockets)
@@ -288,7 +306,7 @@ class Switches:
         shared = self.fabric.shared.ports[port.lid - 1].interface
         shared.name, shared.index = port.netdev.encode(), index
         port.host.interfaces.append(Interface(
-            port.netdev, index, functools.partial(getattr, port, "interface_mtu"),
+            port.netdev, index, lambda: port.interface_mtu,
             IPv4Interface((port.ip, _FLAT_PREFIX)), None, None))
         port.host.variables["SIMNIC_INTERFACES"] = "1"
         port.host.serve_netlink()

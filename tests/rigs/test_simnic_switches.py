@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import wait_until
+from harness import simnic_files, wait_until
 from harness.simnic_switches import Switches
 
 FORWARD = {"direction": "forward", "size_bytes": 8192, "duration_s": 0.4, "warmup_s": 0.1}
@@ -136,3 +136,36 @@ def test_swapped_cables(fabric, sim, follow):
     wait_until(lambda: addresses_and_routes(a) == (before[::-1] if follow else before))
     test = a.api.run_test(b.address, local={"device": "sim0"}, remote={"device": "sim0"}, **FORWARD)
     assert (test["error"] or {}).get("code") == (None if follow else "rdma_path_blocked")
+
+
+def topology_of(daemon):
+    return daemon.api.get("/v1/topology").expect(200)
+
+
+def test_lldp_names_the_leaf_and_its_port(fabric, sim):
+    net = Switches(fabric, addressing="flat", lldp=True)
+    a, b = sim(2, ports=2, **ROCE)
+
+    def heard():
+        return [(end["source"], end["leaf"], end["leaf_port"]) for end in topology_of(b)["ports"]]
+
+    assert heard() == [("lldp", "leaf1", "swp2"), ("lldp", "leaf2", "swp2")]
+    net.swap_cables(port(a, 1), port(b, 0))
+    wait_until(lambda: heard() == [("lldp", "leaf2", "swp1"), ("lldp", "leaf2", "swp2")])
+
+
+@pytest.mark.parametrize("writers, source, routes", [
+    ((simnic_files.ibnetdiscover, simnic_files.dump_fts), "ibnetdiscover", "tables"),
+    ((simnic_files.slurm_topology,), "slurm", None),
+    ((simnic_files.cabling_plan,), "plan", None),
+])
+def test_the_daemon_reads_the_fabrics_files(fabric, daemon, tmp_path, writers, source, routes):
+    net = Switches(fabric, hosts_per_leaf=2, leaves_per_pod=2, cables=2)
+    hosts = [fabric.add_host() for _ in range(8)]
+    files = [tmp_path / write.__name__ for write in writers]
+    for file, write in zip(files, writers):
+        file.write_text(write(net))
+    config = f"[daemon]\nhost_name = node6\n[topology]\nfile = {', '.join(map(str, files))}\n"
+    topology = topology_of(daemon(env=hosts[5].env(), config=config))
+    assert [(end["source"], end["leaf"]) for end in topology["ports"]] == [(source, "leaf3")]
+    assert topology["routes"] == routes

@@ -19,3 +19,9 @@ tests_simnic_rules_LDADD = $(IBVERBS_LIBS) $(CMOCKA_LIBS) -ldl
 check_PROGRAMS += tests/simnic/ud_peer
 tests_simnic_ud_peer_SOURCES = tests/simnic/ud_peer.c
 tests_simnic_ud_peer_LDADD = $(IBVERBS_LIBS)
+
+check_PROGRAMS += tests/simnic/liblldpctl.so.4
+tests_simnic_liblldpctl_so_4_SOURCES = tests/simnic/lldpctl.c
+tests_simnic_liblldpctl_so_4_CFLAGS = $(AM_CFLAGS) -fPIC
+tests_simnic_liblldpctl_so_4_LDFLAGS = -shared
+tests_simnic_liblldpctl_so_4_LDADD =
