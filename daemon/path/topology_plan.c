@@ -77,8 +77,8 @@ static bool names_adapter(const char *text)
 static bool is_date(const char *text)
 {
     static const char *const forms[] = {"%d-%b", "%b-%d", "%d. %b", "%d-%b-%y", "%Y-%m-%d"};
-    struct tm day;
     for (size_t i = 0; i < ARRAY_LENGTH(forms); i++) {
+        struct tm day = {0};
         const char *end = strptime(text, forms[i], &day);
         if (end && (!*end || *end == ' ') && (forms[i][1] != 'Y' || strspn(text, DIGITS) == 4))
             return true;

@@ -1,5 +1,5 @@
 /* Reads the files of topology.h, each known by its content, into one topology. This takes up to
- * a tenth of a second for each 10 MB, so it is not for the main thread. */
+ * a quarter of a second for each 10 MB, so it is not for the main thread. */
 #pragma once
 
 #include "path/topology.h"

@@ -165,11 +165,11 @@ uint32_t topology_add_host_port(struct topology_reader *reader, uint32_t leaf, c
 
 bool topology_take_number(const char **at, unsigned base, uint64_t *number)
 {
-    size_t digits = strspn(*at, base == 16 ? "0123456789abcdefABCDEF" : "0123456789");
-    if (digits == 0 || digits > MAX_DIGITS)
-        return false;
-    char *end;
-    *number = strtoull(*at, &end, (int)base);
-    *at += digits;
-    return end == *at;
+    /* By hand, since strtoull also takes blanks, signs and 0x, and is most of a large file's time.
+     */
+    const char *start = *at;
+    *number = 0;
+    for (unsigned char c; isdigit(c = (unsigned char)**at) || (base == 16 && isxdigit(c)); ++*at)
+        *number = *number * base + (isdigit(c) ? c - '0' : tolower(c) - 'a' + 10);
+    return *at > start && *at - start <= MAX_DIGITS;
 }

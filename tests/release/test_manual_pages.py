@@ -1,6 +1,7 @@
 """The man pages and the example config, held to the real flags, commands and keys."""
 
 import re
+import shutil
 
 import pytest
 from harness import BUILD, CLIENT, DAEMON, ROOT
@@ -69,6 +70,8 @@ def test_the_example_configs_are_valid(tmp_path):
     in_the_page = re.search(r"^\.EX\n(.*)^\.EE", page("rdmabenchd.conf.5"), re.M | re.S)[1]
     for name in ("token", "read-token"):
         run(DAEMON, "--make-token", tmp_path / name)
+    for name in ("ibnetdiscover.txt", "dump_fts.txt"):
+        shutil.copy(ROOT / "tests/topology" / name, tmp_path)
     for text in (shipped, re.sub(r"^#(?=\S)", "", shipped, flags=re.M), in_the_page):
         (tmp_path / "conf").write_text(text)
         assert run(DAEMON, "--config", tmp_path / "conf", "--check-config") == (

@@ -15,13 +15,12 @@
 #define CABLE(port, guid, far) "[" port "]\t\"S-" guid "\"[" far "]\t# \"any\" lid 91 4xNDR\n"
 #define TABLE(guid, rows)                                                                          \
     "Unicast lids [0x0-0x9] of switch Lid 90 guid 0x" guid " (any):\n" rows "2 valid lids "        \
-                                                                            "dumped\n"
+    "dumped\n"
 
 /* As two subnets have it: the same LIDs, and other GUIDs. */
-#define SUBNET(n)                                                                                  \
-    SWITCH(n "a", "a" n)                                                                           \
-    HOST("1", n "1", "one mlx5_" n, "1") CABLE("2", n "b", "3") SWITCH(n "b", "b" n)               \
-        HOST("1", n "2", "two mlx5_" n, "2") CABLE("3", n "a", "2")
+#define LEAF_A(n) SWITCH(n "a", "a" n) HOST("1", n "1", "one", "1") CABLE("2", n "b", "3")
+#define LEAF_B(n) SWITCH(n "b", "b" n) HOST("1", n "2", "two", "2") CABLE("3", n "a", "2")
+#define SUBNET(n) LEAF_A(n) LEAF_B(n)
 #define TABLES(n) TABLE(n "a", "0x0001 001\n0x0002 002\n") TABLE(n "b", "0x0001 003\n0x0002 001\n")
 
 static const char *socket_of_guid(const struct topology *topology, uint64_t guid)
