@@ -67,8 +67,8 @@ static void add_location(const struct served *served, struct exchange *exchange,
 }
 
 /* The wait is secured first, so that a refusal always means that nothing was started. */
-static void start(struct served *served, struct exchange *exchange, json_t *body, const char *key,
-                  double wait_s)
+static void start(struct served *served, struct exchange *exchange, json_t *body, void *findings,
+                  const char *key, double wait_s)
 {
     const struct collection *collection = served->collection;
     struct problem problem;
@@ -76,7 +76,7 @@ static void start(struct served *served, struct exchange *exchange, json_t *body
         wait_s > 0 ? follower_new(collection, served->api, exchange, &problem) : NULL;
     void *item = NULL;
     if (follower || wait_s == 0)
-        item = collection->start(served->api, body, exchange_config(exchange), &problem);
+        item = collection->start(served->api, body, findings, exchange_config(exchange), &problem);
     if (!item) {
         if (follower)
             follower_refuse(follower, &problem);
@@ -101,14 +101,19 @@ static void start(struct served *served, struct exchange *exchange, json_t *body
     json_decref(document);
 }
 
-static void handle_create(struct exchange *exchange, void *arg)
+static void handle_create(struct exchange *exchange, json_t *screened, void *findings, void *arg)
 {
     struct served *served = arg;
     struct problem problem;
     double wait_s = 0;
+    /* Its Idempotency-Key went with the caller, whose retry would then start a second item. */
+    if (exchange_caller_has_left(exchange)) {
+        exchange_refuse_with(exchange, 503, "unavailable", "The caller has gone.");
+        return;
+    }
     char id[IDEMPOTENCY_ID_BYTES];
     const char *key = exchange_header(exchange, "Idempotency-Key");
-    json_t *body = exchange_json(exchange, &problem);
+    json_t *body = screened ? json_incref(screened) : exchange_json(exchange, &problem);
     if (!body || !read_wait(exchange, &wait_s, &problem) ||
         !idempotency_find(served->idempotency, key, body, id, &problem)) {
         exchange_refuse(exchange, &problem);
@@ -116,7 +121,7 @@ static void handle_create(struct exchange *exchange, void *arg)
         add_location(served, exchange, id);
         show(served, exchange, id, wait_s, ACCEPTED);
     } else {
-        start(served, exchange, body, key, wait_s);
+        start(served, exchange, body, findings, key, wait_s);
     }
     json_decref(body);
 }
@@ -127,7 +132,7 @@ static void handle_post(struct exchange *exchange, void *arg)
     if (served->collection->screen)
         served->collection->screen(exchange, served->api, handle_create, served);
     else
-        handle_create(exchange, served);
+        handle_create(exchange, NULL, NULL, served);
 }
 
 static void handle_list(struct exchange *exchange, void *arg)
@@ -237,6 +242,8 @@ bool collection_serve(const struct collection *collection, struct api *api, stru
         served->routes[i] = patterns[i];
         served->routes[i].path = served->paths[i];
     }
+    if (collection->file_bytes)
+        server_allow_files(server, &served->routes[0], collection->file_bytes);
     server_add_routes(server, served->routes, served, release);
     return true;
 }

@@ -10,15 +10,21 @@ struct server;
 
 struct follower;
 
+/* `body` and `findings`, which is for `start`, are lent. Both may be NULL; the body is then read
+ * from the exchange. */
+typedef void collection_proceed_fn(struct exchange *exchange, json_t *body, void *findings,
+                                   void *arg);
+
 struct collection {
-    const char *path; /* such as "/v1/tests" */
+    const char *path;  /* such as "/v1/tests" */
+    size_t file_bytes; /* what a POST may have beyond body_bytes */
 
     /* Optional. Sees a POST first, and refuses it or calls `proceed`, now or later. */
-    void (*screen)(struct exchange *exchange, struct api *api,
-                   void (*proceed)(struct exchange *exchange, void *arg), void *arg);
+    void (*screen)(struct exchange *exchange, struct api *api, collection_proceed_fn *proceed,
+                   void *arg);
 
-    /* The live item, or NULL and `problem`. Both arguments are lent. */
-    void *(*start)(struct api *api, json_t *body, const struct config *config,
+    /* The live item, or NULL and `problem`. The arguments are lent. */
+    void *(*start)(struct api *api, json_t *body, void *findings, const struct config *config,
                    struct problem *problem);
 
     /* NULL when it is not live. */

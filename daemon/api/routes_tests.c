@@ -10,7 +10,7 @@
 struct screening {
     struct job job;
     struct exchange *exchange;
-    void (*proceed)(struct exchange *exchange, void *arg);
+    collection_proceed_fn *proceed;
     void *arg;
     const struct config *config;
     struct request request;
@@ -31,11 +31,8 @@ static void check(struct job *job)
 static void conclude(struct job *job)
 {
     struct screening *screening = CONTAINER_OF(job, struct screening, job);
-    /* Its Idempotency-Key went with the caller, whose retry would then start a second test. */
-    if (exchange_caller_has_left(screening->exchange))
-        exchange_refuse_with(screening->exchange, 503, "unavailable", "The caller has gone.");
-    else if (screening->passed)
-        screening->proceed(screening->exchange, screening->arg);
+    if (screening->passed)
+        screening->proceed(screening->exchange, NULL, NULL, screening->arg);
     else
         exchange_refuse(screening->exchange, &screening->problem);
     free(screening);
@@ -43,8 +40,8 @@ static void conclude(struct job *job)
 
 /* Refuses a test whose request contradicts this host's ports, or else calls `proceed`: at once,
  * unless the ports have to be read. Any other fault in the body is left for `proceed` to find. */
-static void screen(struct exchange *exchange, struct api *api,
-                   void (*proceed)(struct exchange *exchange, void *arg), void *arg)
+static void screen(struct exchange *exchange, struct api *api, collection_proceed_fn *proceed,
+                   void *arg)
 {
     struct screening *screening = malloc(sizeof *screening);
     if (!screening) {
@@ -68,10 +65,11 @@ static void screen(struct exchange *exchange, struct api *api,
         conclude(&screening->job);
 }
 
-static void *start(struct api *api, json_t *body, const struct config *config,
+static void *start(struct api *api, json_t *body, void *findings, const struct config *config,
                    struct problem *problem)
 {
     struct request request;
+    (void)findings;
     if (!request_parse(body, config, &request, problem))
         return NULL;
     return tests_start(api->tests, &request, &(struct test_options){.asked = body}, problem);

@@ -23,6 +23,11 @@ static void drop_body(struct exchange *exchange)
     exchange->body = NULL;
 }
 
+static size_t file_bytes(const struct exchange *exchange)
+{
+    return exchange->route == exchange->server->file_route ? exchange->server->file_bytes : 0;
+}
+
 static void refuse_large_body(struct exchange *exchange)
 {
     drop_body(exchange);
@@ -32,8 +37,8 @@ static void refuse_large_body(struct exchange *exchange)
     }
     exchange->refused = true;
     problem_set(&exchange->problem, STATUS_TOO_LARGE, "limit_exceeded",
-                "The body is over the limit of %zu bytes (body_bytes under [limits]).",
-                exchange->body_limit);
+                "The body is over the limit of %zu bytes (body_bytes under [limits]%s).",
+                exchange->body_limit, file_bytes(exchange) ? ", and room for files" : "");
 }
 
 static void dispatch(struct exchange *exchange)
@@ -81,7 +86,8 @@ static mhd_result take_headers(struct exchange *exchange, const char *method, co
     if (!exchange->refused && exchange->access >= ACCESS_WRITE) {
         exchange->body_limit =
             (size_t)(exchange->access == ACCESS_PEER ? exchange->ticket.call.length
-                                                     : exchange->config->limits.body_bytes);
+                                                     : exchange->config->limits.body_bytes) +
+            file_bytes(exchange);
         if (length > exchange->body_limit)
             refuse_large_body(exchange);
         else if (!(exchange->body = evbuffer_new()))

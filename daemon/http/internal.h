@@ -30,6 +30,8 @@ struct route_table {
 };
 
 struct server {
+    const struct route *file_route; /* these two are from server_allow_files */
+    size_t file_bytes;
     struct event_base *base;
     const struct config *config;
     struct peers *peers;

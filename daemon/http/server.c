@@ -164,6 +164,12 @@ bool server_set_config(struct server *server, const struct config *config,
     return true;
 }
 
+void server_allow_files(struct server *server, const struct route *route, size_t bytes)
+{
+    server->file_route = route;
+    server->file_bytes = bytes;
+}
+
 void server_add_routes(struct server *server, const struct route *routes, void *arg,
                        void (*release)(void *arg))
 {

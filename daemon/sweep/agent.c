@@ -11,10 +11,12 @@
 #include "store/store.h"
 #include "sweep/protocol.h"
 #include "sweep/round_agent.h"
+#include "sweep/trace_agent.h"
 
 struct agent {
     struct sweep_services services;
     struct round_agents round_agents;
+    struct trace_agent *traces;
 };
 
 struct hello_job {
@@ -139,9 +141,13 @@ static void serve_fetch(struct peer_request *request, json_t *body, void *arg)
 struct agent *agent_new(const struct sweep_services *services, const struct config *config)
 {
     struct agent *agent = malloc(sizeof *agent);
-    if (!agent)
+    struct trace_agent *traces = agent ? trace_agent_new(services->base) : NULL;
+    if (!traces) {
+        free(agent);
         return NULL;
+    }
     *agent = (struct agent){
+        .traces = traces,
         .services = *services,
         .round_agents = {.base = services->base,
                          .tests = services->tests,
@@ -150,6 +156,7 @@ struct agent *agent_new(const struct sweep_services *services, const struct conf
     peers_serve(services->peers, PROTOCOL_HELLO, serve_hello, agent);
     peers_serve(services->peers, PROTOCOL_ROUND, round_agents_serve, &agent->round_agents);
     peers_serve(services->peers, PROTOCOL_PINGS, serve_pings, agent);
+    peers_serve(services->peers, PROTOCOL_TRACE, trace_agent_serve, traces);
     peers_serve(services->peers, PROTOCOL_FETCH, serve_fetch, agent);
     return agent;
 }
@@ -165,6 +172,7 @@ void agent_free(struct agent *agent)
 {
     if (!agent)
         return;
+    trace_agent_free(agent->traces);
     round_agents_clear(&agent->round_agents);
     config_unref(agent->round_agents.config);
     free(agent);

@@ -20,7 +20,7 @@ json_t *document_progress(const struct sweep *sweep)
     return json_pack("{ss sI so sI so sI}",
         "phase", phase_of(sweep),
         "round", (json_int_t)(planner ? planner->round_number : 0),
-        "rounds", planner ? json_integer((json_int_t)schedule_round_count(planner->schedule)) : json_null(),
+        "rounds", planner ? json_integer((json_int_t)summary_planned_rounds(sweep)) : json_null(),
         "links_done", (json_int_t)(planner ? link_tally_total(&planner->tally) : 0),
         "links", planner ? json_integer((json_int_t)planner_planned_links(planner)) : json_null(),
         "retests", (json_int_t)(planner ? planner->retests : 0));
@@ -116,7 +116,8 @@ static json_t *describe_findings(const struct sweep *sweep, enum verdict *checks
 {
     bool more_links = sweep->planner->link_count > STORE_DEFAULT_LINKS;
     // clang-format off
-    return json_pack("{so so so so so so so}",
+    return json_pack("{so so so so so so so so}",
+        "topology", map_stage_document(sweep),
         "summary", summary_build(sweep),
         "suspects", explain_suspects(sweep),
         "checks", summary_checks(sweep, checks),
@@ -139,7 +140,7 @@ static const char *state_of(const struct sweep *sweep, bool ended)
 static json_t *build(const struct sweep *sweep, bool ended)
 {
     // clang-format off
-    return json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn so so sO so so s[] sn}",
+    return json_pack("{ss ss sn sO? ss so so so so s[] sn s[] s[] sn sn so so sO so so s[] sn}",
         "id", sweep->id,
         "state", state_of(sweep, ended),
         "verdict",
@@ -149,7 +150,7 @@ static json_t *build(const struct sweep *sweep, bool ended)
         "started_at", wire_time(sweep->started_ms),
         "ended_at", wire_time(ended ? clock_wall_ms() : 0),
         "progress", document_progress(sweep),
-        "suspects", "summary", "checks", "warnings", "plan",
+        "suspects", "summary", "checks", "warnings", "plan", "topology",
         "request", sweep_request_to_json(&sweep->request),
         "test_defaults", sweep_request_test_defaults(&sweep->request),
         "asked", sweep->asked,
@@ -179,8 +180,9 @@ json_t *document_final(const struct sweep *sweep, enum verdict *verdict)
 json_t *document_checkpoint(const struct sweep *sweep)
 {
     json_t *document = build(sweep, false);
-    json_object_update_new(document, json_pack("{so so so ss}", "summary", summary_build(sweep),
-                                               "suspects", explain_suspects(sweep), "warnings",
-                                               warnings_of_sweep(sweep), "next_cursor", "0"));
+    json_object_update_new(
+        document, json_pack("{so so so so ss}", "topology", map_stage_document(sweep), "summary",
+                            summary_build(sweep), "suspects", explain_suspects(sweep), "warnings",
+                            warnings_of_sweep(sweep), "next_cursor", "0"));
     return document;
 }

@@ -7,6 +7,7 @@ static const char *const patterns[] = {
     [PATTERN_BISECTION] = "bisection", [PATTERN_BIPARTITE] = "bipartite",
     [PATTERN_INCAST] = "incast",       [PATTERN_OUTCAST] = "outcast",
     [PATTERN_LOOPBACK] = "loopback",   [PATTERN_PAIRS] = "pairs",
+    [PATTERN_TOPOLOGY] = "topology",   [PATTERN_UPLINKS] = "uplinks",
 };
 
 static const char *const keeps[] = {
@@ -49,6 +50,9 @@ const struct field sweep_fields[] = {
      .help = "same (the default), all (every port with every port), or a list of rails"},
     {"test", &field_json, AT(test), .help = "A test request without a peer or ports"},
     {"expect", .members = expect_fields, AT(expect), .help = "What passes, over the whole fleet"},
+    {"topology", &field_json, AT(topology),
+     .help = "The text of a file that describes the fabric, or an array of such texts; by default "
+             "the config's"},
     {"paths", &field_integer, AT(paths), .min = 1, .max = FLOW_LABELS_MAX,
      .help = "The flow labels for each pair of RoCE ports; by default one, and across routers 8 "
              "for bandwidth and 4 otherwise"},

@@ -30,6 +30,7 @@ struct sweep_fields {
         const json_t *baseline;
         double max_drop_ratio;
     } expect;
+    const json_t *topology; /* a reference; see sweep/topology_files.h */
     int64_t paths;
     int64_t repeat;
     int64_t seed;

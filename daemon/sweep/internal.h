@@ -3,11 +3,14 @@
 
 #include "base/timer.h"
 #include "sweep/discovery.h"
+#include "sweep/leaf_load.h"
+#include "sweep/leaves.h"
 #include "sweep/ping_batch.h"
 #include "sweep/rail_check.h"
 #include "sweep/round_client.h"
 #include "sweep/round_load.h"
 #include "sweep/sweeps.h"
+#include "sweep/trace_client.h"
 
 struct fetch;
 
@@ -30,10 +33,15 @@ enum sweep_stage {
     STAGE_LOAD_EARLIER,
     STAGE_LOAD_UNPASSED,
     STAGE_LOAD_BASELINE,
+    STAGE_LOAD_FILES,
     STAGE_DISCOVER,
     STAGE_PORT_MATRIX,
     STAGE_RAIL_CHECK,
+    STAGE_SETTLE_RAILS,
+    STAGE_PLACE_PORTS,
     STAGE_PLAN,
+    STAGE_MAP_UPLINKS,
+    STAGE_MAKE_CLIENTS,
     STAGE_TAKE_LINKS,
     STAGE_BEGIN,
     STAGE_ROUNDS,
@@ -59,7 +67,7 @@ struct sweep {
     enum sweep_stage stage;
     struct timer step;
     struct timer checkpoint;
-    bool waiting; /* for the store or for a round, which then calls sweep_end_wait */
+    bool waiting; /* for the store, a round or traces, which then calls sweep_end_wait */
     bool cancelled;
     json_t *error;
 
@@ -79,20 +87,28 @@ struct sweep {
     struct port_matrix matrix;
     bool late_hosts; /* some have answered that the port matrix lacks */
     struct rail_check *rail_check;
-    char no_rails[512];      /* the names of those that the rail check took out */
+    char no_rails[512];          /* the names of those that the rail check took out */
+    struct topology_files files; /* zeroed unless the request has a topology */
+    struct leaves *leaves;       /* these two are there after STAGE_SETTLE_RAILS */
+    struct trace_client *tracer;
+    bool late_ports; /* the port matrix has gained some that have no leaf yet */
+    uint32_t *host_leaves;
     struct planner *planner; /* this and the rest are there after STAGE_PLAN, unless it failed */
     struct link_writer *writer;
     struct round_client *client;
     struct ping_batch *pings; /* NULL unless it pings all pairs */
     struct round_load load;
+    struct leaf_load *leaf_load; /* NULL unless it runs the pattern uplinks */
+    struct uplink_coverage planned_coverage;
     json_t *hosts;
     json_t *final;
     enum verdict verdict; /* of `final` */
 };
 
-/* sweep.c. Takes `request`. NULL when out of memory; `request` is then freed. */
+/* sweep.c. Takes `request`, and what `files` holds unless that is NULL. NULL when out of memory;
+ * `request` is then freed. */
 struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
-                        const struct config *config);
+                        struct topology_files *files, const struct config *config);
 
 /* state.c. The first two schedule the sweep's next step, and the second also clears `waiting`. */
 void sweep_schedule_step(void *sweep);
@@ -115,8 +131,9 @@ void sweeps_cancel_fetches(struct sweeps *sweeps);
 void lost_hosts_discover(struct sweep *sweep);
 void lost_hosts_note_trial(struct sweep *sweep, struct pair ports);
 
-/* Before each round: tells the planner who has come, and who is waited for. */
-void lost_hosts_update(struct sweep *sweep);
+/* Before each round: tells the planner who has come, and who is waited for. False while the ports
+ * of those that came late are traced. */
+bool lost_hosts_update(struct sweep *sweep);
 
 /* Asks every host for its ports again, since no test sees a flap between its rounds. */
 void lost_hosts_rediscover(struct sweep *sweep);
@@ -145,8 +162,28 @@ void prepare_load_baseline(struct sweep *sweep);
 /* Makes the port matrix and the rail check. */
 void prepare_port_matrix(struct sweep *sweep);
 
-/* Settles the port matrix, and makes the planner. False when the sweep has failed. */
-bool prepare_planner(struct sweep *sweep);
+/* Takes out what the rail check found to be no rail. */
+void prepare_rails(struct sweep *sweep);
+
+/* These two leave no planner if they fail the sweep. The second follows planner_map_uplinks, and
+ * is true if it has made another planner, since the pattern topology must do without some routes.
+ */
+void prepare_planner(struct sweep *sweep);
+bool prepare_for_hidden_routes(struct sweep *sweep);
+
+/* map_stage.c. Files can be stored only once the sweep is, with their reference. */
+void map_stage_store_files(struct sweep *sweep);
+void map_stage_load_files(struct sweep *sweep);
+void map_stage_begin(struct sweep *sweep);
+
+/* True when it is to be called again at the sweep's next step. */
+bool map_stage_place_ports(struct sweep *sweep);
+
+/* The sweep's next step comes once the list is filled in. */
+void map_stage_trace(struct sweep *sweep, struct trace_list *list);
+
+/* A new reference. */
+json_t *map_stage_document(const struct sweep *sweep);
 
 /* document.c, summary.c, explain.c and warnings.c. Each json_t is a new reference. */
 void document_renew_hosts(struct sweep *sweep);
@@ -161,6 +198,9 @@ json_t *warnings_of_sweep(const struct sweep *sweep);
 
 /* Whether something went unchecked that no link's verdict shows. */
 bool warnings_forbid_pass(const struct sweep *sweep);
+
+/* With those that cover the uplinks. */
+uint64_t summary_planned_rounds(const struct sweep *sweep);
 
 /* Links that the sweep has not reached count as inconclusive. */
 struct link_tally summary_tally(const struct sweep *sweep);

@@ -37,22 +37,28 @@ struct link_writer {
     size_t kept_count;
     size_t kept_capacity;
     size_t event_rows;
+    bool *measured; /* by port */
+    uint32_t measured_ports;
     uint64_t untested[REASON_COUNT];
     struct fault first_errors[FAULT_CODE_COUNT];
     struct link_writer_warning warnings[WARNING_COUNT];
 };
 
-static json_t *describe_endpoints(const struct port_matrix *matrix, const struct hostlist *names)
+static json_t *describe_endpoints(const struct port_matrix *matrix,
+                                  const struct sweep_request *request)
 {
+    const struct fabric_map *map = request->spec.map;
     json_t *endpoints = json_array();
     for (uint32_t port = 0; port < port_matrix_size(matrix); port++) {
         const struct port_facts *facts = matrix->slots[port].facts;
-        json_array_append_new(endpoints,
-                              json_pack("{ss ss? so ss}", "host",
-                                        names->names[port_matrix_host_of(matrix, port)], "device",
-                                        facts ? facts->device : NULL, "port",
-                                        facts ? json_integer(facts->number) : json_null(), "rail",
-                                        matrix->rails[port_matrix_rail_of(matrix, port)].name));
+        uint32_t leaf = map ? map->ports[port].leaf : FABRIC_NONE;
+        json_array_append_new(
+            endpoints, json_pack("{ss ss? so ss ss*}", "host",
+                                 request->hosts.names[port_matrix_host_of(matrix, port)], "device",
+                                 facts ? facts->device : NULL, "port",
+                                 facts ? json_integer(facts->number) : json_null(), "rail",
+                                 matrix->rails[port_matrix_rail_of(matrix, port)].name, "switch",
+                                 leaf == FABRIC_NONE ? NULL : map->switches[leaf].name));
     }
     return endpoints;
 }
@@ -63,8 +69,10 @@ struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
                                     void *arg)
 {
     struct link_writer *writer = malloc(sizeof *writer);
-    json_t *endpoints = describe_endpoints(matrix, &request->hosts);
-    if (!writer || json_array_size(endpoints) != port_matrix_size(matrix)) {
+    json_t *endpoints = describe_endpoints(matrix, request);
+    bool *measured = calloc(port_matrix_size(matrix) + 1, sizeof *measured);
+    if (!writer || !measured || json_array_size(endpoints) != port_matrix_size(matrix)) {
+        free(measured);
         free(writer);
         json_decref(endpoints);
         return NULL;
@@ -72,6 +80,7 @@ struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
     json_t *test = request_to_json(&request->test);
     *writer = (struct link_writer){
         .request = request,
+        .measured = measured,
         .own_labels = json_incref(json_object_get(test, "flow_label")),
         .store = store,
         .sweep_id = sweep_id,
@@ -97,6 +106,7 @@ void link_writer_free(struct link_writer *writer)
     json_decref(writer->own_labels);
     free(writer->batch.rows);
     free(writer->batch.revisions);
+    free(writer->measured);
     free(writer->kept);
     free(writer);
 }
@@ -200,6 +210,10 @@ static void on_added(uint32_t index, const struct link *link, const void *detail
     if (index < STORE_DEFAULT_LINKS || evidence)
         keep(writer, &row, link, evidence ? report : NULL);
     count_untested(writer, link);
+    for (int end = 0; end < 2 && link->verdict != VERDICT_INCONCLUSIVE; end++) {
+        writer->measured_ports += !writer->measured[link->ends[end]];
+        writer->measured[link->ends[end]] = true;
+    }
     struct link_row *rows =
         link_grow(batch->rows, batch->row_count, &writer->row_capacity, sizeof row);
     if (!rows) {
@@ -266,7 +280,7 @@ void link_writer_take_over(struct link_writer *writer, struct planner *planner,
 
 void link_writer_renew_endpoints(struct link_writer *writer)
 {
-    json_t *endpoints = describe_endpoints(writer->planner->matrix, &writer->request->hosts);
+    json_t *endpoints = describe_endpoints(writer->planner->matrix, writer->request);
     if (json_array_size(endpoints) == json_array_size(writer->endpoints)) {
         json_decref(writer->endpoints);
         json_decref(writer->batch.endpoints);
@@ -362,6 +376,11 @@ const struct link_writer_warning *link_writer_warning(const struct link_writer *
                                                       enum warning_code code)
 {
     return &writer->warnings[code];
+}
+
+uint32_t link_writer_measured_ports(const struct link_writer *writer)
+{
+    return writer->measured_ports;
 }
 
 uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason)

@@ -29,7 +29,7 @@ struct link_writer *link_writer_new(struct store *store, const char *sweep_id,
                                     const struct sweep_request *request, void (*written)(void *arg),
                                     void *arg);
 
-/* Only when it is idle. Takes NULL. */
+/* Only when it is idle, or has never been flushed. Takes NULL. */
 void link_writer_free(struct link_writer *writer);
 
 /* For planner_new. The detail given to planner_record is a struct report. */
@@ -60,7 +60,7 @@ bool link_writer_is_behind(const struct link_writer *writer);
 /* Why some links are not in the history, or NULL. */
 const char *link_writer_trouble(const struct link_writer *writer);
 
-/* {host, device, port, rail}. Lent. */
+/* {host, device, port, rail}, and `switch` if that is known. Lent. */
 json_t *link_writer_endpoint(const struct link_writer *writer, uint32_t port);
 
 /* New references. The second is NULL unless the link is a failed retest. */
@@ -72,6 +72,9 @@ const struct link_writer_note *link_writer_note_of(const struct link_writer *wri
                                                    uint32_t index);
 const struct link_writer_warning *link_writer_warning(const struct link_writer *writer,
                                                       enum warning_code code);
+
+/* How many ports are in a link that passed or failed. */
+uint32_t link_writer_measured_ports(const struct link_writer *writer);
 
 /* How many links went untested for a reason. */
 uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason);

@@ -60,17 +60,23 @@ void lost_hosts_note_trial(struct sweep *sweep, struct pair ports)
     }
 }
 
-void lost_hosts_update(struct sweep *sweep)
+bool lost_hosts_update(struct sweep *sweep)
 {
     struct planner *planner = sweep->planner;
     planner->awaited = discovery_pending(sweep->discovery);
-    if (!sweep->late_hosts)
-        return;
-    sweep->late_hosts = false;
-    planner->out_of_memory |= !port_matrix_admit_late_hosts(&sweep->matrix);
-    suspects_inspect(&sweep->matrix, &planner->spec.inventory, &planner->evidence);
+    if (!sweep->late_hosts && !sweep->late_ports)
+        return true;
+    if (!sweep->late_ports) {
+        sweep->late_hosts = false;
+        planner->out_of_memory |= !port_matrix_admit_late_hosts(&sweep->matrix);
+        suspects_inspect(&sweep->matrix, &planner->spec.inventory, &planner->evidence);
+    }
+    sweep->late_ports = map_stage_place_ports(sweep);
     link_writer_renew_endpoints(sweep->writer);
     document_renew_hosts(sweep);
+    /* A host that answered during the traces must be admitted before the planner sees it. */
+    sweep_schedule_step(sweep);
+    return false;
 }
 
 static void on_rediscovered(uint32_t host, enum fault_code fault, void *sweep)

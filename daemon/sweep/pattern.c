@@ -3,15 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sweep/leaf_seats.h"
+
+#define UPLINK_ROUNDS 3
+
 struct pattern {
     struct pattern_spec spec;
     uint32_t round_count;
     uint32_t *order;      /* the host in each seat */
     struct pair *listed;  /* explicit pairs, round after round */
     size_t *round_starts; /* where each round begins in `listed`, and where the last ends */
+    struct leaf_seats seats;
 };
 
-/* SplitMix64. */
 bool pattern_is_shared(enum pattern_kind kind)
 {
     return kind == PATTERN_INCAST || kind == PATTERN_OUTCAST;
@@ -34,6 +38,10 @@ uint64_t pattern_pair_count(const struct pattern_spec *spec)
         return hosts - 1;
     case PATTERN_LOOPBACK:
         return hosts;
+    case PATTERN_TOPOLOGY:
+        return hosts + hosts / 2;
+    case PATTERN_UPLINKS:
+        return hosts + UPLINK_ROUNDS * (hosts / 2);
     case PATTERN_PAIRS:
         break;
     }
@@ -46,14 +54,28 @@ static uint32_t larger_side(const struct pattern_spec *spec)
     return peers > spec->first_peer ? peers : spec->first_peer;
 }
 
-static uint32_t count_rounds(const struct pattern_spec *spec)
+static uint32_t count_ring_rounds(uint32_t hosts)
 {
+    return hosts > 2 ? 2 + hosts % 2 : 1;
+}
+
+/* A ring of three has every pair already, and two hosts have only one way to meet. */
+static uint32_t count_rounds(const struct pattern *pattern)
+{
+    const struct pattern_spec *spec = &pattern->spec;
+    bool has_others = pattern->seats.largest < spec->host_count;
     uint32_t odd = spec->host_count % 2;
     switch (spec->kind) {
     case PATTERN_ALL_PAIRS:
         return spec->host_count - 1 + odd;
     case PATTERN_RING:
-        return spec->host_count > 2 ? 2 + odd : 1;
+        return count_ring_rounds(spec->host_count);
+    case PATTERN_TOPOLOGY:
+        return count_ring_rounds(spec->host_count) +
+               (spec->crosses_leaves && has_others && spec->host_count > 3);
+    case PATTERN_UPLINKS:
+        return pattern->seats.within_rounds +
+               has_others * (spec->host_count > 2 ? UPLINK_ROUNDS : 1);
     case PATTERN_BISECTION:
         return 1 + odd;
     case PATTERN_BIPARTITE:
@@ -128,7 +150,7 @@ struct pattern *pattern_new(const struct pattern_spec *spec)
     if (!pattern)
         return NULL;
     pattern->spec = *spec;
-    pattern->round_count = count_rounds(spec);
+    bool by_leaf = spec->kind == PATTERN_TOPOLOGY || spec->kind == PATTERN_UPLINKS;
     pattern->order = calloc(spec->host_count, sizeof *pattern->order);
     if (!pattern->order || (spec->kind == PATTERN_PAIRS && !list_pairs(pattern, spec))) {
         pattern_free(pattern);
@@ -136,9 +158,16 @@ struct pattern *pattern_new(const struct pattern_spec *spec)
     }
     for (uint32_t host = 0; host < spec->host_count; host++)
         pattern->order[host] = host;
-    if (spec->seed && spec->kind <= PATTERN_BIPARTITE)
+    if (spec->seed && (spec->kind <= PATTERN_BIPARTITE || by_leaf))
         shuffle(pattern->order,
                 spec->kind == PATTERN_BIPARTITE ? spec->first_peer : spec->host_count, spec->seed);
+    if (by_leaf &&
+        !leaf_seats_arrange(&pattern->seats, pattern->order, spec->host_count, spec->leaves)) {
+        pattern_free(pattern);
+        return NULL;
+    }
+    if (spec->kind != PATTERN_PAIRS)
+        pattern->round_count = count_rounds(pattern);
     return pattern;
 }
 
@@ -147,6 +176,7 @@ void pattern_free(struct pattern *pattern)
     if (!pattern)
         return;
     free(pattern->order);
+    free(pattern->seats.leaves);
     free(pattern->listed);
     free(pattern->round_starts);
     free(pattern);
@@ -239,6 +269,14 @@ static size_t seat_round(const struct pattern *pattern, uint32_t round, struct p
         return bipartite_round(spec, round, pairs);
     case PATTERN_PAIRS:
         return listed_round(pattern, round, pairs);
+    case PATTERN_TOPOLOGY:
+        return round < count_ring_rounds(spec->host_count)
+                   ? ring_round(spec->host_count, round, pairs)
+                   : leaf_seats_across(&pattern->seats, 0, pairs);
+    case PATTERN_UPLINKS:
+        return round < pattern->seats.within_rounds
+                   ? leaf_seats_within(&pattern->seats, round, pairs)
+                   : leaf_seats_across(&pattern->seats, round, pairs);
     default:
         return single_round(spec, pairs);
     }

@@ -17,6 +17,8 @@ enum pattern_kind {
     PATTERN_OUTCAST,
     PATTERN_LOOPBACK,
     PATTERN_PAIRS,
+    PATTERN_TOPOLOGY, /* a ring in the order of the leaves */
+    PATTERN_UPLINKS,  /* within the leaves, and then all across them */
 };
 
 struct pattern_spec {
@@ -27,6 +29,8 @@ struct pattern_spec {
     uint64_t seed;       /* shuffles the hosts; 0 keeps their order */
     const struct pair *pairs;
     size_t pair_count;
+    const uint32_t *leaves; /* by host, for the last two kinds; NULL when none is known */
+    bool crosses_leaves;    /* topology: a round across the leaves follows the ring */
 };
 
 struct pattern;

@@ -1,6 +1,7 @@
 #include "sweep/port_facts.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 struct port_facts port_facts_of(const struct port *port)
@@ -26,6 +27,10 @@ struct port_facts port_facts_of(const struct port *port)
         .neighbour = port->neighbour,
         .datagrams_ignore_labels = port->datagrams_ignore_labels,
     };
+    for (size_t i = 0; i < port->address_count; i++)
+        if (port->addresses[i].gid_type == IBV_GID_TYPE_ROCE_V2 &&
+            memcmp(&port->addresses[i].gid, &port->routed_gid, sizeof port->routed_gid) == 0)
+            facts.routed_gid_index = port->addresses[i].gid_index;
     text_copy(facts.netdev, sizeof facts.netdev, port->netdev);
     text_copy(facts.base_netdev, sizeof facts.base_netdev, port->base_netdev);
     text_copy(facts.device, sizeof facts.device, port->device);

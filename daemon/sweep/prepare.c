@@ -1,5 +1,6 @@
 /* From a request to a planner: the port matrix, and the figures to compare with. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "store/sweeps.h"
 #include "sweep/internal.h"
@@ -65,8 +66,6 @@ static void set_standards(struct sweep *sweep)
 
 static bool build_planner(struct sweep *sweep)
 {
-    if (sweep->earlier.id[0] && !repeat_list_tests(sweep))
-        return false;
     sweep->writer = link_writer_new(sweep->sweeps->services.store, sweep->id, &sweep->matrix,
                                     &sweep->request, sweep_schedule_step, sweep);
     if (sweep->writer)
@@ -74,6 +73,7 @@ static bool build_planner(struct sweep *sweep)
             planner_new(&sweep->request.spec, &sweep->matrix, link_writer_listener(sweep->writer));
     if (!sweep->planner)
         return false;
+    sweep->started_ns = clock_now_ns();
     link_writer_follow(sweep->writer, sweep->planner);
     set_standards(sweep);
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
@@ -114,22 +114,65 @@ void prepare_port_matrix(struct sweep *sweep)
         sweep_fail_for_memory(sweep);
 }
 
-bool prepare_planner(struct sweep *sweep)
+void prepare_rails(struct sweep *sweep)
 {
-    struct problem problem;
     rail_check_drop_rails(sweep->rail_check, &sweep->matrix, sweep->no_rails,
                           sizeof sweep->no_rails);
     rail_check_free(sweep->rail_check);
     sweep->rail_check = NULL;
+}
+
+static void drop_planner(struct sweep *sweep)
+{
+    planner_free(sweep->planner);
+    link_writer_free(sweep->writer);
+    sweep->planner = NULL;
+    sweep->writer = NULL;
+}
+
+static void plan(struct sweep *sweep)
+{
+    struct planner_spec *spec = &sweep->request.spec;
+    const struct topology *topology = spec->map->topology;
+    struct problem problem;
+    spec->covers_uplinks &= spec->labels.steers || (topology && topology->has_routes);
     if (!build_planner(sweep))
         sweep_fail_for_memory(sweep);
     else if (!sweep_request_check_size((double)planner_planned_links(sweep->planner), &problem))
         sweep_fail_with(sweep, &problem);
     else
-        return true;
-    planner_free(sweep->planner);
-    link_writer_free(sweep->writer);
-    sweep->planner = NULL;
-    sweep->writer = NULL;
-    return false;
+        return;
+    drop_planner(sweep);
+}
+
+void prepare_planner(struct sweep *sweep)
+{
+    struct planner_spec *spec = &sweep->request.spec;
+    spec->map = sweep->leaves->map;
+    spec->schedule.pattern.leaves = sweep->host_leaves =
+        calloc(sweep->matrix.host_count, sizeof *sweep->host_leaves);
+    if (!sweep->host_leaves || (sweep->earlier.id[0] && !repeat_list_tests(sweep)))
+        sweep_fail_for_memory(sweep);
+    else if (!leaves_of_hosts(sweep->leaves, sweep->host_leaves) &&
+             spec->schedule.pattern.kind == PATTERN_UPLINKS && !sweep->only)
+        sweep_fail(sweep, "unsupported",
+                   "The pattern uplinks needs hosts on two or more known leaves, and these are on "
+                   "one, or on none that is known.",
+                   "Give topology, run lldpd on the hosts, or use the pattern bisection. GET "
+                   "/v1/topology shows what is known.");
+    else
+        plan(sweep);
+}
+
+bool prepare_for_hidden_routes(struct sweep *sweep)
+{
+    struct planner_spec *spec = &sweep->request.spec;
+    if (spec->schedule.pattern.kind != PATTERN_TOPOLOGY || sweep->only ||
+        spec->schedule.pattern.crosses_leaves || !leaves_lack_routes(sweep->leaves))
+        return false;
+    spec->schedule.pattern.crosses_leaves = true;
+    spec->covers_uplinks &= sweep->planner->coverage.known > 0;
+    drop_planner(sweep);
+    plan(sweep);
+    return true;
 }

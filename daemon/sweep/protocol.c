@@ -12,6 +12,31 @@ struct refusal {
     struct fault error;
 };
 
+/* These two travel as they lie in memory, with the label in network order. */
+struct packed_flow {
+    uint8_t ends[2][sizeof(union ibv_gid)];
+    char netdev[IF_NAMESIZE];
+    uint32_t flow_label;
+    uint8_t traffic_class;
+    uint8_t unused[3];
+};
+
+struct packed_trace {
+    uint8_t count;
+    uint8_t open_ended;
+    uint8_t hops[TOPOLOGY_MAX_HOPS][sizeof(struct in6_addr)];
+};
+
+struct trace_order {
+    struct packed_flow *flows;
+    size_t count;
+};
+
+struct trace_reply {
+    struct packed_trace *traces;
+    size_t count;
+};
+
 // clang-format off
 #define REQUIRED(T, member) CODEC_ONE(T, member, CODEC_FORM(CODEC_AT(T, member)), .required = true)
 
@@ -76,6 +101,14 @@ static const struct codec_member port_outcome_members[] = {
 
 const struct codec_member ping_outcomes_members[] = {
     CODEC_LIST(struct ping_outcomes, ports, port_count, CODEC_OF(port_outcome_members)), {0},
+};
+
+static const struct codec_member trace_order_members[] = {
+    CODEC_LIST(struct trace_order, flows, count, .form = CODEC_FORM_BYTES), {0},
+};
+
+static const struct codec_member trace_reply_members[] = {
+    CODEC_LIST(struct trace_reply, traces, count, .form = CODEC_FORM_BYTES), {0},
 };
 
 const struct codec_member stored_test_members[] = {
@@ -159,6 +192,66 @@ struct ping_figures protocol_unpack_figures(const struct packed_figures *packed)
                                  .p99_ns = be32toh(packed->p99_ns),
                                  .waited_ns = {be32toh(packed->waited_ns[ROLE_LOCAL]),
                                                be32toh(packed->waited_ns[ROLE_REMOTE])}};
+}
+
+json_t *protocol_write_flows(const struct trace_flow *flows, size_t count)
+{
+    struct packed_flow packed[PROTOCOL_MAX_TRACES];
+    for (size_t i = 0; i < count; i++) {
+        packed[i] = (struct packed_flow){.flow_label = htobe32(flows[i].flow_label),
+                                         .traffic_class = flows[i].traffic_class};
+        memcpy(packed[i].ends[0], flows[i].from.raw, sizeof flows[i].from);
+        memcpy(packed[i].ends[1], flows[i].to.raw, sizeof flows[i].to);
+        text_copy(packed[i].netdev, sizeof packed[i].netdev, flows[i].netdev);
+    }
+    return codec_write(trace_order_members, &(struct trace_order){packed, count});
+}
+
+bool protocol_read_flows(const json_t *json, struct trace_flow flows[PROTOCOL_MAX_TRACES],
+                         size_t *count)
+{
+    struct trace_order order = {0};
+    bool valid =
+        codec_read(trace_order_members, json, &order) && order.count <= PROTOCOL_MAX_TRACES;
+    for (size_t i = 0; valid && i < order.count; i++) {
+        const struct packed_flow *packed = &order.flows[i];
+        uint32_t label = be32toh(packed->flow_label);
+        valid = label <= REQUEST_MAX_FLOW_LABEL && memchr(packed->netdev, 0, IF_NAMESIZE);
+        flows[i] = (struct trace_flow){.source_port = trace_source_port(label),
+                                       .traffic_class = packed->traffic_class,
+                                       .flow_label = label};
+        memcpy(flows[i].from.raw, packed->ends[0], sizeof flows[i].from);
+        memcpy(flows[i].to.raw, packed->ends[1], sizeof flows[i].to);
+        memcpy(flows[i].netdev, packed->netdev, sizeof flows[i].netdev);
+    }
+    *count = order.count;
+    codec_clear(trace_order_members, &order);
+    return valid;
+}
+
+json_t *protocol_write_traces(const struct trace *traces, size_t count)
+{
+    struct packed_trace packed[PROTOCOL_MAX_TRACES];
+    for (size_t i = 0; i < count; i++) {
+        packed[i].count = traces[i].count;
+        packed[i].open_ended = traces[i].open_ended;
+        memcpy(packed[i].hops, traces[i].hops, sizeof packed[i].hops);
+    }
+    return codec_write(trace_reply_members, &(struct trace_reply){packed, count});
+}
+
+bool protocol_read_traces(const json_t *json, struct trace *traces, size_t count)
+{
+    struct trace_reply reply = {0};
+    bool valid = codec_read(trace_reply_members, json, &reply) && reply.count == count;
+    for (size_t i = 0; valid && i < count; i++) {
+        const struct packed_trace *packed = &reply.traces[i];
+        valid = packed->count <= TOPOLOGY_MAX_HOPS;
+        traces[i] = (struct trace){.count = packed->count, .open_ended = packed->open_ended != 0};
+        memcpy(traces[i].hops, packed->hops, sizeof traces[i].hops);
+    }
+    codec_clear(trace_reply_members, &reply);
+    return valid;
 }
 
 static void find_outcome(struct report *report)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "localize/flow_labels.h"
+#include "path/trace.h"
 #include "ping/pinger.h"
 #include "sweep/fields.h"
 #include "sweep/host_class.h"
@@ -13,12 +14,15 @@
 #define PROTOCOL_HELLO "sweep_hello" /* takes a struct hello_order, gives a struct hello */
 #define PROTOCOL_ROUND "sweep_round" /* takes a struct round_order, gives a struct round_status */
 #define PROTOCOL_PINGS "sweep_pings" /* takes a struct ping_order, gives a struct ping_outcomes */
+#define PROTOCOL_TRACE "sweep_trace" /* takes flows, gives a trace for each */
 #define PROTOCOL_FETCH "sweep_fetch" /* takes a stored_test's `id`, gives its `document` */
 
 #define PROTOCOL_HOLD_NS (2 * NS_PER_S)
 #define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
 #define PROTOCOL_LEASE_NS (10 * NS_PER_S)
 #define PROTOCOL_PINGS_NS (5 * NS_PER_S)
+#define PROTOCOL_TRACES_NS (5 * NS_PER_S)
+#define PROTOCOL_MAX_TRACES 128 /* in one call */
 #define PROTOCOL_MAX_PATIENCE_S 3600
 #define PROTOCOL_MAX_PINGS 32 /* from one port in one call */
 
@@ -165,6 +169,16 @@ json_t *protocol_write_outcome(const struct ping_outcome *outcome);
 
 /* Figures that are out of range are those of a ping that did not pass. */
 struct ping_figures protocol_unpack_figures(const struct packed_figures *packed);
+
+/* The body and the reply of PROTOCOL_TRACE, as new references, for up to PROTOCOL_MAX_TRACES. A
+ * flow's source port is not sent; it follows from its label. */
+json_t *protocol_write_flows(const struct trace_flow *flows, size_t count);
+json_t *protocol_write_traces(const struct trace *traces, size_t count);
+
+/* Both take anything. False when it cannot be read, or the reply has not exactly `count`. */
+bool protocol_read_flows(const json_t *json, struct trace_flow flows[PROTOCOL_MAX_TRACES],
+                         size_t *count);
+bool protocol_read_traces(const json_t *json, struct trace *traces, size_t count);
 
 /* For a trial that gave no result. */
 void protocol_fail_report(struct report *report, const struct fault *fault);

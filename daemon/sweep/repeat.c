@@ -127,7 +127,7 @@ static void list_suspect(struct listing *listing, const struct stored_suspect *s
 {
     const struct sweep *sweep = listing->sweep;
     bool damaged = suspect->reason == REASON_DAMAGE_COUNTERS;
-    for (size_t i = 0; suspect->names_ports && i < suspect->endpoint_count; i++) {
+    for (size_t i = 0; suspect->scope == STORED_PORTS && i < suspect->endpoint_count; i++) {
         const struct stored_endpoint *endpoint = &suspect->endpoints[i];
         uint32_t port = stored_port_by_name(endpoint, &sweep->request.hosts, &sweep->matrix);
         if (!endpoint->rail[0])
@@ -137,6 +137,24 @@ static void list_suspect(struct listing *listing, const struct stored_suspect *s
         else if (listing->tests[port] == 0 || damaged)
             list_suspect_port(listing, port);
     }
+}
+
+/* A switch or an uplink may have been named for flows of its own, though every link passed. Returns
+ * whether the suspect is one. */
+static bool list_fabric_suspect(struct listing *listing, const struct stored_suspect *suspect)
+{
+    const struct sweep *sweep = listing->sweep;
+    uint32_t ends[2];
+    if (suspect->scope != STORED_FABRIC || suspect->endpoint_count < 2)
+        return false;
+    for (int end = 0; end < 2; end++)
+        ends[end] =
+            stored_port_by_name(&suspect->endpoints[end], &sweep->request.hosts, &sweep->matrix);
+    if (ends[0] == PORT_MATRIX_NO_PORT || ends[1] == PORT_MATRIX_NO_PORT)
+        listing->sweep->unplaced++;
+    else if (listing->tests[ends[0]] == 0 || listing->tests[ends[1]] == 0)
+        list_test(listing, ends[0], ends[1]);
+    return true;
 }
 
 static void list_unpassed(struct listing *listing)
@@ -164,8 +182,12 @@ bool repeat_list_tests(struct sweep *sweep)
     sweep->only = link_grow(NULL, 0, &listing.capacity, sizeof *sweep->only);
     if (listing.tests && sweep->only)
         list_unpassed(&listing);
-    for (size_t i = 0; listing.tests && sweep->only && i < sweep->earlier.suspect_count; i++)
+    bool names_fabric = false;
+    for (size_t i = 0; listing.tests && sweep->only && i < sweep->earlier.suspect_count; i++) {
         list_suspect(&listing, &sweep->earlier.suspects[i]);
+        names_fabric |= list_fabric_suspect(&listing, &sweep->earlier.suspects[i]);
+    }
+    sweep->request.spec.covers_uplinks = names_fabric;
     sweep->request.spec.schedule.only = sweep->only;
     bool listed = listing.tests && sweep->only && !listing.out_of_memory;
     free(listing.tests);

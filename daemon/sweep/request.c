@@ -6,6 +6,7 @@
 
 #include "result/rules.h"
 #include "sweep/hosts.h"
+#include "sweep/topology_files.h"
 
 /* Latency honestly differs with the number of switches between two hosts. */
 #define LATENCY_RATIO_TO_MEDIAN 0.5
@@ -166,6 +167,8 @@ static void fill_spec(struct sweep_request *request, const struct config *config
     spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
     spec->judging = make_rules(request);
     spec->labels = make_label_rules(request, config);
+    spec->covers_uplinks =
+        fields->pattern == PATTERN_TOPOLOGY || fields->pattern == PATTERN_ALL_PAIRS;
     spec->inventory.link_bits_per_s = MAX(fields->expect.link_bits_per_s, 0);
     spec->inventory.active_ports = (uint32_t)MAX(fields->expect.active_ports, 0);
     spec->directions[DIRECTION_FORWARD] = request->test.direction != DIRECTION_REVERSE;
@@ -230,6 +233,29 @@ static bool check_paths(const struct sweep_request *request, const struct config
                         (int)config->limits.qps);
 }
 
+static bool check_fabric_pattern(const struct sweep_request *request, struct problem *problem)
+{
+    const struct request *test = &request->test;
+    const struct schedule_spec *schedule = &request->spec.schedule;
+    bool covers = request->fields.pattern == PATTERN_TOPOLOGY;
+    bool loads = request->fields.pattern == PATTERN_UPLINKS;
+    if (covers && test->flow_label.count > 0)
+        return REFUSE("/test/flow_label", "the pattern topology chooses the labels that reach each "
+                                          "uplink");
+    if (covers && test->transport == TRANSPORT_TCP)
+        return REFUSE("/test/transport", "the pattern topology cannot steer tcp onto each uplink");
+    if (loads && test->kind != KIND_BANDWIDTH)
+        return REFUSE("/test/kind", "the pattern uplinks measures bandwidth");
+    if (loads && test->direction != DIRECTION_BOTH)
+        return REFUSE("/test/direction", "the pattern uplinks loads each leaf both ways");
+    if (loads && test->rate_limit_bits_per_s >= 0)
+        return REFUSE("/test/rate_limit_bits_per_s", "the pattern uplinks needs the full rate");
+    if (loads && schedule->max_concurrent)
+        return REFUSE("/max_concurrent_tests", "the pattern uplinks needs all its tests at once");
+    return !loads || !schedule->cross_rails ||
+           REFUSE("/rails", "the pattern uplinks keeps each rail to itself, so it cannot take all");
+}
+
 static bool check_together(const struct sweep_request *request, struct problem *problem)
 {
     const struct sweep_fields *fields = &request->fields;
@@ -254,7 +280,10 @@ static bool read_fields(json_t *body, struct sweep_request *request, struct prob
 {
     request->body = json_incref(body);
     fields_clear(sweep_fields, &request->fields);
-    return fields_read(sweep_fields, body, &request->fields, problem);
+    const json_t *const *topology = &request->fields.topology;
+    return fields_read(sweep_fields, body, &request->fields, problem) &&
+           (!*topology || topology_files_id(*topology) ||
+            REFUSE("/topology", "it takes a file's text, or an array of texts"));
 }
 
 static bool complete(struct sweep_request *request, const struct config *config,
@@ -268,7 +297,8 @@ static bool complete(struct sweep_request *request, const struct config *config,
         return false;
     resolve_defaults(fields, request->test.kind);
     fill_spec(request, config);
-    return check_paths(request, config, problem) && check_together(request, problem);
+    return check_paths(request, config, problem) && check_fabric_pattern(request, problem) &&
+           check_together(request, problem);
 }
 
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,

@@ -101,7 +101,7 @@ static void take_events(struct sweep *sweep, const struct stored_suspect *suspec
 {
     unsigned reason = suspect->reason;
     size_t count = suspect->endpoint_count;
-    for (size_t i = 0; suspect->names_ports && i < count; i++) {
+    for (size_t i = 0; suspect->scope == STORED_PORTS && i < count; i++) {
         uint32_t port =
             stored_port_by_name(&suspect->endpoints[i], &sweep->request.hosts, &sweep->matrix);
         if (port == PORT_MATRIX_NO_PORT)

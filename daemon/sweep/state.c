@@ -25,6 +25,7 @@ static void halt(struct sweep *sweep)
     discovery_cancel(sweep->rediscovery);
     if (sweep->rail_check && sweep->waiting)
         rail_check_stop(sweep->rail_check);
+    trace_client_stop(sweep->tracer);
     if (sweep->stage == STAGE_ROUNDS && sweep->waiting) {
         ping_batch_stop(sweep->pings);
         round_client_stop(sweep->client);

@@ -7,9 +7,12 @@ static bool is_text(const json_t *json, const char *text)
     return json_is_string(json) && strcmp(json_string_value(json), text) == 0;
 }
 
-static bool read_scope(const json_t *scope, void *names_ports)
+static bool read_scope(const json_t *scope, void *stored)
 {
-    *(bool *)names_ports = is_text(scope, "port") || is_text(scope, "host");
+    if (is_text(scope, "port") || is_text(scope, "host") || is_text(scope, "cabling"))
+        *(enum stored_scope *)stored = STORED_PORTS;
+    else if (is_text(scope, "switch") || is_text(scope, "uplink") || is_text(scope, "group"))
+        *(enum stored_scope *)stored = STORED_FABRIC;
     return true;
 }
 
@@ -82,7 +85,7 @@ static const struct codec_member evidence_members[] = {
 };
 
 static const struct codec_member suspect_members[] = {
-    DERIVED("scope", struct stored_suspect, names_ports, read_scope),
+    DERIVED("scope", struct stored_suspect, scope, read_scope),
     DERIVED("reason", struct stored_suspect, reason, read_reason),
     CODEC_LIST(struct stored_suspect, endpoints, endpoint_count, CODEC_OF(endpoint_members)),
     CODEC_ONE(struct stored_suspect, evidence, CODEC_OF(evidence_members)),

@@ -28,7 +28,11 @@ struct stored_endpoint {
 };
 
 struct stored_suspect {
-    bool names_ports; /* from `scope`: each endpoint is itself at fault */
+    enum stored_scope {
+        STORED_OTHER,
+        STORED_PORTS,  /* each endpoint is itself at fault */
+        STORED_FABRIC, /* the endpoints are a pair that failed through it */
+    } scope;
     unsigned reason;
     struct stored_endpoint *endpoints;
     size_t endpoint_count;

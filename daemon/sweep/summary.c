@@ -90,13 +90,60 @@ static json_int_t count_lost_hosts(const struct planner *planner)
     return count;
 }
 
+static json_t *describe_coverage(const struct sweep *sweep, uint32_t ports_covered,
+                                 struct uplink_coverage uplinks)
+{
+    json_int_t ports = 0;
+    for (uint32_t port = 0; port < port_matrix_size(&sweep->matrix); port++)
+        ports += sweep->matrix.slots[port].state != SLOT_EMPTY;
+    // clang-format off
+    return json_pack("{sI sI so so}",
+        "ports", ports,
+        "ports_covered", (json_int_t)ports_covered,
+        "uplinks", uplinks.known ? json_integer(uplinks.known) : json_null(),
+        "uplinks_covered", uplinks.known ? json_integer(uplinks.covered) : json_null());
+    // clang-format on
+}
+
+/* Until the planner has concluded, its count is only the plan's. */
+static json_t *describe_measured_coverage(const struct sweep *sweep)
+{
+    struct uplink_coverage uplinks = sweep->planner->coverage;
+    if (sweep->stage < STAGE_CONCLUDE || sweep->request.fields.dry_run)
+        uplinks = (struct uplink_coverage){.known = sweep->planned_coverage.known};
+    return describe_coverage(sweep, link_writer_measured_ports(sweep->writer), uplinks);
+}
+
+static json_t *describe_leaves(const struct sweep *sweep)
+{
+    uint32_t count = 0;
+    const struct leaf_figures *figures = leaf_load_figures(sweep->leaf_load, &count);
+    json_t *leaves = json_array();
+    for (uint32_t i = 0; i < count; i++) {
+        const struct leaf_figures *leaf = &figures[i];
+        // clang-format off
+        if (leaf->ports > 0)
+            json_array_append_new(leaves, json_pack("{ss ss sI sI so so so so}",
+                "switch", sweep->leaves->map->switches[i].name,
+                "rail", sweep->matrix.rails[leaf->rail].name,
+                "ports", (json_int_t)leaf->ports,
+                "loaded_ports", (json_int_t)leaf->loaded_ports,
+                "within_bits_per_s", figure_or_null(leaf->within),
+                "out_bits_per_s", figure_or_null(leaf->carried[WAY_SEND]),
+                "in_bits_per_s", figure_or_null(leaf->carried[WAY_RECEIVE]),
+                "oversubscription", figure_or_null(leaf->oversubscription)));
+        // clang-format on
+    }
+    return leaves;
+}
+
 json_t *summary_build(const struct sweep *sweep)
 {
     const struct planner *planner = sweep->planner;
     struct link_tally tally = summary_tally(sweep);
     json_t *summary = describe_tally(&tally);
     // clang-format off
-    json_object_update_new(summary, json_pack("{sI sI sI sI sI sf ss so so so so?}",
+    json_object_update_new(summary, json_pack("{sI sI sI sI sI sf ss so so so so so?}",
         "suspects", (json_int_t)planner->suspects.count + (json_int_t)planner->suspects.left_out,
         "hosts", (json_int_t)sweep->matrix.host_count,
         "hosts_lost", count_lost_hosts(planner),
@@ -106,9 +153,12 @@ json_t *summary_build(const struct sweep *sweep)
         "metric", sweep_request_metric(&sweep->request),
         "overlap_ratio", describe_overlap(&sweep->load),
         "peak_total_bits_per_s", figure_or_null(sweep->load.peak_bits_per_s),
+        "coverage", describe_measured_coverage(sweep),
         "rails", describe_rail_pairs(sweep),
         "incast", json_copy(sweep->load.incast)));
     // clang-format on
+    if (sweep->leaf_load)
+        json_object_set_new(summary, "leaves", describe_leaves(sweep));
     if (sweep->unplaced > 0)
         json_object_set_new(summary, "not_repeated", json_integer((json_int_t)sweep->unplaced));
     return summary;
@@ -208,6 +258,60 @@ static json_t *describe_pairings(const struct sweep *sweep)
     return rounds;
 }
 
+static uint64_t active_rails(const struct port_matrix *matrix, uint32_t host)
+{
+    uint64_t rails = 0;
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        if (matrix->slots[port_matrix_port(matrix, host, rail)].state == SLOT_ACTIVE)
+            rails |= UINT64_C(1) << rail;
+    return rails;
+}
+
+/* `active` and `covered` have a bit for each rail of each host. */
+static void cover_by_pattern(const struct sweep *sweep, const uint64_t *active, uint64_t *covered)
+{
+    const struct pattern *pattern = schedule_pattern(sweep->planner->schedule);
+    bool cross_rails = sweep->request.spec.schedule.cross_rails;
+    struct pair *pairs = calloc(sweep->matrix.host_count, sizeof *pairs);
+    for (uint32_t round = 0; pairs && round < pattern_round_count(pattern); round++)
+        for (size_t i = pattern_round(pattern, round, pairs); i-- > 0;)
+            for (int end = 0; end < 2; end++) {
+                uint64_t theirs = active[pairs[i].ends[!end]];
+                covered[pairs[i].ends[end]] |= cross_rails && theirs ? UINT64_MAX : theirs;
+            }
+    free(pairs);
+}
+
+/* The active ports that are to meet another. */
+static uint32_t count_planned_ports(const struct sweep *sweep)
+{
+    const struct port_matrix *matrix = &sweep->matrix;
+    uint64_t *active = calloc(2 * (size_t)matrix->host_count, sizeof *active);
+    if (!active)
+        return 0;
+    uint64_t *covered = active + matrix->host_count;
+    for (uint32_t host = 0; host < matrix->host_count; host++)
+        active[host] = active_rails(matrix, host);
+    if (!sweep->only)
+        cover_by_pattern(sweep, active, covered);
+    for (size_t i = 0; sweep->only && i < 2 * sweep->request.spec.schedule.only_count; i++) {
+        const uint32_t *ends = sweep->only[i / 2].ends;
+        if (matrix->slots[ends[1 - i % 2]].state == SLOT_ACTIVE)
+            covered[port_matrix_host_of(matrix, ends[i % 2])] |=
+                UINT64_C(1) << port_matrix_rail_of(matrix, ends[i % 2]);
+    }
+    uint32_t count = 0;
+    for (uint32_t host = 0; host < matrix->host_count; host++)
+        count += (uint32_t)__builtin_popcountll(active[host] & covered[host]);
+    free(active);
+    return count;
+}
+
+uint64_t summary_planned_rounds(const struct sweep *sweep)
+{
+    return schedule_round_count(sweep->planner->schedule) + sweep->planned_coverage.rounds;
+}
+
 json_t *summary_plan(const struct sweep *sweep)
 {
     const struct schedule *schedule = sweep->planner->schedule;
@@ -215,11 +319,12 @@ json_t *summary_plan(const struct sweep *sweep)
     double round_s = request_traffic_s(test) + ROUND_SETUP_S;
     bool predictable = test->duration_s > 0 || test->kind != KIND_BANDWIDTH;
     // clang-format off
-    return json_pack("{sI sI sI so so}",
-        "rounds", (json_int_t)schedule_round_count(schedule),
-        "tests", (json_int_t)schedule_trial_count(schedule),
+    return json_pack("{sI sI sI so so so}",
+        "rounds", (json_int_t)summary_planned_rounds(sweep),
+        "tests", (json_int_t)schedule_trial_count(schedule) + sweep->planned_coverage.tests,
         "links", (json_int_t)planner_planned_links(sweep->planner),
-        "estimated_s", predictable ? json_real(round_s * (double)schedule_round_count(schedule)) : json_null(),
+        "estimated_s", predictable ? json_real(round_s * (double)summary_planned_rounds(sweep)) : json_null(),
+        "coverage", describe_coverage(sweep, count_planned_ports(sweep), sweep->planned_coverage),
         "pairings", describe_pairings(sweep));
     // clang-format on
 }

@@ -40,6 +40,7 @@ static void on_report(size_t trial, const struct report *report, void *arg)
     struct planner *planner = sweep->planner;
     report = ping_batch_add_loss(sweep->pings, planner->round.trials[trial].ports, report);
     round_load_note(&sweep->load, trial, report);
+    leaf_load_note(sweep->leaf_load, &planner->round.trials[trial], report);
     link_writer_note_report(sweep->writer, planner->round.trials[trial].ports, report);
     planner_record(planner, trial, &report->outcome, report);
     if (!sweep_is_ending(sweep))
@@ -51,6 +52,7 @@ static void on_round_finished(void *arg)
     struct sweep *sweep = arg;
     if (sweep->request.test.kind != KIND_PING)
         round_load_close_round(&sweep->load, sweep->planner, sweep->writer);
+    leaf_load_close_round(sweep->leaf_load);
     announce_progress(sweep);
     sweep_end_wait(sweep);
 }
@@ -68,27 +70,41 @@ static void run_tests(void *arg)
     }
 }
 
-static void run_rail_check(struct sweep *sweep)
+static bool run_rail_check(struct sweep *sweep)
 {
     sweep->waiting = rail_check_run(sweep->rail_check);
-    if (sweep->waiting)
-        return;
-    sweep->stage = STAGE_PLAN;
-    sweep_schedule_step(sweep);
+    return sweep->waiting;
 }
 
-static void plan(struct sweep *sweep)
+static void settle_rails(struct sweep *sweep)
 {
-    if (!prepare_planner(sweep))
-        return;
+    prepare_rails(sweep);
+    map_stage_begin(sweep);
+}
+
+static bool map_uplinks(struct sweep *sweep)
+{
+    if (planner_map_uplinks(sweep->planner)) {
+        map_stage_trace(sweep, &sweep->planner->traces);
+        return true;
+    }
+    sweep->planned_coverage = sweep->planner->coverage;
+    sweep_schedule_step(sweep);
+    return prepare_for_hidden_routes(sweep);
+}
+
+static void make_clients(struct sweep *sweep)
+{
+    bool loads_leaves = sweep->request.fields.pattern == PATTERN_UPLINKS && !sweep->only;
     sweep->client =
         round_client_new(&sweep->sweeps->services, sweep->id, &sweep->request, sweep->planner,
                          (struct round_client_listener){on_report, on_round_finished, sweep});
     sweep->pings = ping_batch_new(&sweep->sweeps->services, &sweep->request, sweep->planner,
                                   (struct round_client_listener){on_report, run_tests, sweep});
+    sweep->leaf_load = loads_leaves ? leaf_load_new(sweep->planner) : NULL;
     document_renew_hosts(sweep);
-    sweep->started_ns = clock_now_ns();
-    if (!sweep->client || !round_load_init(&sweep->load, sweep->planner))
+    if (!sweep->client || !round_load_init(&sweep->load, sweep->planner) ||
+        (loads_leaves && !sweep->leaf_load))
         sweep_fail_for_memory(sweep);
 }
 
@@ -104,7 +120,8 @@ static void run_round(struct sweep *sweep)
     link_writer_flush(sweep->writer);
     if (link_writer_is_behind(sweep->writer))
         return;
-    lost_hosts_update(sweep);
+    if (!lost_hosts_update(sweep))
+        return;
     checkpoint_soon(sweep);
     enum planner_step step =
         sweep->request.fields.dry_run ? PLANNER_DONE : planner_next(sweep->planner);
@@ -113,6 +130,8 @@ static void run_round(struct sweep *sweep)
     sweep->waiting = step == PLANNER_RUN && sweep->planner->round.count > 0;
     if (sweep->waiting && !ping_batch_run(sweep->pings))
         run_tests(sweep);
+    if (step == PLANNER_TRACE)
+        map_stage_trace(sweep, &sweep->planner->traces);
     if (sweep->planner->out_of_memory)
         sweep_fail_for_memory(sweep);
     if (step == PLANNER_DONE)
@@ -159,6 +178,10 @@ static void sweep_free(struct sweep *sweep)
     round_client_free(sweep->client);
     link_writer_free(sweep->writer);
     planner_free(sweep->planner);
+    leaf_load_free(sweep->leaf_load);
+    trace_client_free(sweep->tracer);
+    leaves_free(sweep->leaves);
+    topology_files_clear(&sweep->files);
     port_matrix_free(&sweep->matrix);
     discovery_free(sweep->discovery);
     discovery_free(sweep->rediscovery);
@@ -166,6 +189,7 @@ static void sweep_free(struct sweep *sweep)
     config_unref(sweep->config);
     timer_stop(&sweep->step);
     timer_stop(&sweep->checkpoint);
+    free(sweep->host_leaves);
     free(sweep->only);
     free(sweep);
 }
@@ -190,14 +214,23 @@ static void on_step(void *arg)
         [STAGE_LOAD_EARLIER] = repeat_load_earlier,
         [STAGE_LOAD_UNPASSED] = repeat_load_unpassed,
         [STAGE_LOAD_BASELINE] = prepare_load_baseline,
+        [STAGE_LOAD_FILES] = map_stage_load_files,
         [STAGE_DISCOVER] = lost_hosts_discover,
         [STAGE_PORT_MATRIX] = prepare_port_matrix,
-        [STAGE_PLAN] = plan,
+        [STAGE_SETTLE_RAILS] = settle_rails,
+        [STAGE_PLAN] = prepare_planner,
+        [STAGE_MAKE_CLIENTS] = make_clients,
         [STAGE_BEGIN] = begin,
         [STAGE_REDISCOVER] = lost_hosts_rediscover,
         [STAGE_COMPARE_PORTS] = compare_ports,
         [STAGE_CONCLUDE] = conclude,
         [STAGE_STORE] = store_result,
+    };
+    /* Each of these is run until it returns false. */
+    static bool (*const loops[STAGE_END])(struct sweep * sweep) = {
+        [STAGE_RAIL_CHECK] = run_rail_check,
+        [STAGE_PLACE_PORTS] = map_stage_place_ports,
+        [STAGE_MAP_UPLINKS] = map_uplinks,
     };
     struct sweep *sweep = arg;
     if (sweep->waiting)
@@ -208,23 +241,24 @@ static void on_step(void *arg)
         (sweep->stage == STAGE_COMPARE_PORTS && discovery_pending(sweep->rediscovery) > 0) ||
         (sweep->stage == STAGE_STORE && sweep->writer && !link_writer_is_idle(sweep->writer)))
         return;
-    if (sweep->stage == STAGE_RAIL_CHECK) {
-        run_rail_check(sweep);
-    } else if (sweep->stage == STAGE_TAKE_LINKS) {
+    if (sweep->stage == STAGE_TAKE_LINKS) {
         resume_take_links(sweep);
     } else if (sweep->stage == STAGE_ROUNDS) {
         run_round(sweep);
     } else if (sweep->stage == STAGE_END) {
         end(sweep);
     } else {
-        stages[sweep->stage](sweep);
+        if (!loops[sweep->stage])
+            stages[sweep->stage](sweep);
+        else if (loops[sweep->stage](sweep))
+            return;
         sweep->stage++;
         sweep_schedule_step(sweep);
     }
 }
 
 struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
-                        const struct config *config)
+                        struct topology_files *files, const struct config *config)
 {
     struct sweep *sweep = malloc(sizeof *sweep);
     if (!sweep) {
@@ -242,6 +276,11 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
     timer_init(&sweep->checkpoint, sweeps->services.base, checkpoint_on_timer, sweep);
     text_random_hex(sweep->id, SWEEP_ID_DIGITS + 1);
     announce_state(sweep);
+    if (files) {
+        sweep->files = *files;
+        *files = (struct topology_files){0};
+        map_stage_store_files(sweep);
+    }
     sweep_schedule_step(sweep);
     return sweep;
 }

@@ -58,15 +58,15 @@ static bool has_room(const struct sweeps *sweeps, struct problem *problem)
                        "This host already runs %d sweeps, which is its limit.", SWEEPS_MAX_LIVE);
 }
 
-struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, const struct config *config,
-                           struct problem *problem)
+struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, struct topology_files *files,
+                           const struct config *config, struct problem *problem)
 {
     struct sweep_request request = {0};
     if (!sweep_request_parse(body, config, &request, problem) || !has_room(sweeps, problem)) {
         sweep_request_free(&request);
         return NULL;
     }
-    struct sweep *sweep = sweep_new(sweeps, &request, config);
+    struct sweep *sweep = sweep_new(sweeps, &request, files, config);
     if (!sweep) {
         problem_no_memory(problem);
         return NULL;

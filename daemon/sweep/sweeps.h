@@ -6,6 +6,7 @@
 
 #include "store/store.h"
 #include "sweep/agent.h"
+#include "sweep/topology_files.h"
 
 #define SWEEPS_MAX_LIVE 8
 
@@ -38,10 +39,11 @@ void sweeps_shutdown(struct sweeps *sweeps, void (*done)(void *arg), void *arg);
 /* Only when no sweep and no test is live. Takes NULL. */
 void sweeps_free(struct sweeps *sweeps);
 
-/* `body` is lent. The sweep is valid until its SWEEP_EVENT_DONE; no event fires before this
- * returns. NULL and `problem` when it is refused. */
-struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, const struct config *config,
-                           struct problem *problem);
+/* `body` is lent. `files` is NULL, or what topology_files_take made of the body; a sweep that
+ * starts takes what it holds. The sweep is valid until its SWEEP_EVENT_DONE; no event fires before
+ * this returns. NULL and `problem` when it is refused. */
+struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, struct topology_files *files,
+                           const struct config *config, struct problem *problem);
 
 /* NULL once the sweep has ended: then the store has it. */
 struct sweep *sweeps_find(struct sweeps *sweeps, const char *id);

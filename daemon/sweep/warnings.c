@@ -19,6 +19,20 @@ __attribute__((format(printf, 3, 4))) static void warn(json_t *warnings, const c
     json_array_append_new(warnings, json_pack("{ss ss}", "code", code, "detail", detail));
 }
 
+/* These two make a list of the first few names, and count them all. */
+static void add_name(char list[SENTENCE_BYTES], size_t *count, const char *name)
+{
+    if (++*count <= NAMED_PORTS)
+        text_append(list, SENTENCE_BYTES, "%s%s", *count > 1 ? ", " : "", name);
+}
+
+static size_t end_names(char list[SENTENCE_BYTES], size_t count)
+{
+    if (count > NAMED_PORTS)
+        text_append(list, SENTENCE_BYTES, " and %zu more", count - NAMED_PORTS);
+    return count;
+}
+
 /* Tests that the sweep's end cut short, and links that it never reached, count under one reason. */
 static uint64_t count_untested(const struct sweep *sweep, unsigned reason, const char **detail)
 {
@@ -93,14 +107,10 @@ static size_t list_awaiting_hosts(char list[SENTENCE_BYTES], const struct sweep 
     size_t count = 0;
     list[0] = '\0';
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
-        if ((discovery_awaits_device(sweep->discovery, host) ||
-             discovery_awaits_device(sweep->rediscovery, host)) &&
-            ++count <= NAMED_PORTS)
-            text_append(list, SENTENCE_BYTES, "%s%s", count > 1 ? ", " : "",
-                        explain_host(sweep, host));
-    if (count > NAMED_PORTS)
-        text_append(list, SENTENCE_BYTES, " and %zu more", count - NAMED_PORTS);
-    return count;
+        if (discovery_awaits_device(sweep->discovery, host) ||
+            discovery_awaits_device(sweep->rediscovery, host))
+            add_name(list, &count, explain_host(sweep, host));
+    return end_names(list, count);
 }
 
 static void warn_of_awaited_devices(json_t *warnings, const struct sweep *sweep)
@@ -119,13 +129,9 @@ static void warn_of_unseen_ports(json_t *warnings, const struct sweep *sweep)
     char list[SENTENCE_BYTES] = "";
     size_t count = 0;
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
-        if (has_unseen_ports(sweep, host) &&
-            (discovery_hello(sweep->discovery, host) || !untested) && ++count <= NAMED_PORTS)
-            text_append(list, sizeof list, "%s%s", count > 1 ? ", " : "",
-                        explain_host(sweep, host));
-    if (count > NAMED_PORTS)
-        text_append(list, sizeof list, " and %zu more", count - NAMED_PORTS);
-    if (count > 0 && !sweep->request.fields.dry_run)
+        if (has_unseen_ports(sweep, host) && (discovery_hello(sweep->discovery, host) || !untested))
+            add_name(list, &count, explain_host(sweep, host));
+    if (end_names(list, count) > 0 && !sweep->request.fields.dry_run)
         warn(warnings, "untested",
              "Not every port was checked on the hosts that did not answer at the start; resume the "
              "sweep while they do: %s.",
@@ -254,9 +260,7 @@ static size_t list_ports(char list[SENTENCE_BYTES], const struct sweep *sweep,
                     *note ? " on " : "");
         explain_port(list, sweep, port);
     }
-    if (count > NAMED_PORTS)
-        text_append(list, SENTENCE_BYTES, " and %zu more", count - NAMED_PORTS);
-    return count;
+    return end_names(list, count);
 }
 
 static const char *fails_under_load(const struct sweep *sweep, uint32_t port)
@@ -304,6 +308,60 @@ static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
              ports);
 }
 
+static void warn_of_unlisted_hosts(json_t *warnings, const struct sweep *sweep)
+{
+    char list[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
+        if (sweep->leaves->unlisted[host])
+            add_name(list, &count, explain_host(sweep, host));
+    if (end_names(list, count) > 0)
+        warn(warnings, "not_in_topology", "The topology's files lack %s.", list);
+}
+
+static void warn_of_uneven_leaves(json_t *warnings, const struct sweep *sweep)
+{
+    char list[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    uint32_t leaves = 0;
+    const struct leaf_figures *figures = leaf_load_figures(sweep->leaf_load, &leaves);
+    for (uint32_t i = 0; i < leaves; i++)
+        if (figures[i].uneven)
+            add_name(list, &count, sweep->leaves->map->switches[i].name);
+    if (end_names(list, count) > 0)
+        warn(warnings, "uneven_uplinks",
+             "The uplinks of %s carried clearly less than those of most leaves with as many ports; "
+             "look for one that is down or slow. summary.leaves has the figures.",
+             list);
+}
+
+static void warn_of_coverage(json_t *warnings, const struct sweep *sweep)
+{
+    const struct fabric_map *map = sweep->leaves->map;
+    bool dry_run = sweep->request.fields.dry_run;
+    struct uplink_coverage uplinks = dry_run ? sweep->planned_coverage : sweep->planner->coverage;
+    if (sweep->planner->spec.covers_uplinks && sweep->stage >= STAGE_CONCLUDE &&
+        uplinks.covered < uplinks.known)
+        warn(warnings, "uplinks_untested",
+             "%" PRIu32 " of the %" PRIu32 " known uplinks %s, counting each direction.",
+             uplinks.known - uplinks.covered, uplinks.known,
+             dry_run ? "would carry no test" : "carried no test");
+    if (!sweep->request.spec.schedule.pattern.crosses_leaves)
+        return;
+    bool has_leaves = false;
+    for (uint32_t port = 0; port < map->port_count; port++)
+        has_leaves |= map->ports[port].leaf != FABRIC_NONE;
+    if (has_leaves)
+        warn(warnings, "routes_unknown",
+             "Some ports' routes between leaves are not known, so their uplinks are met only by "
+             "chance. Routed RoCE needs switches that answer traces, and InfiniBand the text of "
+             "dump_fts in topology.");
+    else
+        warn(warnings, "no_topology",
+             "No port's leaf is known, so the pattern is a ring and one round across it, and meets "
+             "uplinks only by chance. Give topology, or run lldpd on the hosts.");
+}
+
 static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
 {
     for (int code = 0; code < WARNING_COUNT; code++) {
@@ -343,6 +401,10 @@ json_t *warnings_of_sweep(const struct sweep *sweep)
              "out: %s. If they should work, name them in rails, or under [rails] in the config.",
              sweep->no_rails);
     warn_of_defaults(warnings, sweep);
+    warn_of_unlisted_hosts(warnings, sweep);
+    warn_of_coverage(warnings, sweep);
+    if (sweep->leaf_load)
+        warn_of_uneven_leaves(warnings, sweep);
     if (has_dead_rail(sweep))
         warn_of_dead_rails(warnings, sweep);
     if (lacks_standard(sweep))

@@ -65,6 +65,18 @@ static void unpack_pings(const json_t *json)
     codec_clear(ping_outcomes_members, &reply);
 }
 
+static void unpack_traces(const json_t *json)
+{
+    struct trace_flow flows[PROTOCOL_MAX_TRACES];
+    struct trace trace;
+    size_t count = 0;
+    bool valid = protocol_read_flows(json, flows, &count);
+    for (size_t i = 0; valid && i < count; i++)
+        FUZZ_CHECK(memchr(flows[i].netdev, 0, sizeof flows[i].netdev) &&
+                   flows[i].flow_label <= REQUEST_MAX_FLOW_LABEL);
+    FUZZ_CHECK(!protocol_read_traces(json, &trace, 1) || trace.count <= TOPOLOGY_MAX_HOPS);
+}
+
 /* A host's word on one test of a sweep. The input is also tried as a sweep's other structs. */
 bool fuzz_report(char *text, size_t size)
 {
@@ -75,6 +87,7 @@ bool fuzz_report(char *text, size_t size)
     read_and_clear(round_order_members, json, &(struct round_order){0});
     read_and_clear(trial_order_members, json, &(struct trial_order){0});
     unpack_pings(json);
+    unpack_traces(json);
     read_and_clear(stored_sweep_members, json, &(struct stored_sweep){0});
     struct report report;
     protocol_read_report(json, received_ns, &report);

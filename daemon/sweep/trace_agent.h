@@ -1,0 +1,18 @@
+/* This host's part in a sweep's traces. They run on a thread that is there only meanwhile. Main
+ * thread only. */
+#pragma once
+
+#include <jansson.h>
+
+struct event_base;
+struct peer_request;
+struct trace_agent;
+
+/* NULL when out of memory. */
+struct trace_agent *trace_agent_new(struct event_base *base);
+
+/* Cuts short the traces that are left, and answers their calls. Takes NULL. */
+void trace_agent_free(struct trace_agent *agent);
+
+/* The peer_method_fn of PROTOCOL_TRACE. */
+void trace_agent_serve(struct peer_request *request, json_t *body, void *agent);
