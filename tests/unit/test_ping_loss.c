@@ -52,11 +52,21 @@ static void a_pause_in_the_whole_test_excuses_the_miss(void **state)
     assert_int_equal(summary.flows->check.excuse, DISTURBANCE_DAEMON_PAUSED);
 }
 
+static void the_label_that_lost_a_trip_has_failed(void **state)
+{
+    (void)state;
+    struct test_summary summary = whole_test(4);
+    summary.flows->check.verdict = VERDICT_PASS;
+    ping_add_loss(&summary, 3 * PING_TRIPS, 4);
+    assert_int_equal(summary.flows->failed_labels, 1 << 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(both_tries_are_judged_as_one_test),
         cmocka_unit_test(a_pause_in_the_whole_test_excuses_the_miss),
+        cmocka_unit_test(the_label_that_lost_a_trip_has_failed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -194,6 +194,55 @@ static void a_file_of_the_first_version_opens(void **state)
     assert_int_equal(store_health(the.store)->state, STORE_HEALTHY);
 }
 
+static void on_links_written(const struct problem *failure, void *arg)
+{
+    assert_null(failure);
+    on_written(arg);
+}
+
+static const char *labels_of_link(const char *id, int64_t index, const char *key)
+{
+    static char text[512];
+    store_list_links(the.store, id, &(struct link_filter){.cursor = index}, on_read, NULL);
+    const json_t *link = json_array_get(json_object_get(await(), "links"), 0);
+    text[json_dumpb(json_object_get(link, key), text, sizeof text - 1, JSON_COMPACT)] = '\0';
+    return text;
+}
+
+static void a_file_of_each_later_version_keeps_its_links_and_takes_labels(void **state)
+{
+    (void)state;
+    static const char old[] = "69966fc3e2497fc8";
+    for (int version = 2; version <= 4; version++) {
+        for (int step = 2; step <= version; step++) {
+            char name[32];
+            size_t size = 0;
+            text_format(name, sizeof name, "tests/unit/history-v%d.sql", step);
+            char *script = read_file(source_path(name), &size);
+            run_sql(script);
+            free(script);
+        }
+        open_store();
+        assert_int_equal(count_links(old, "pass"), 3);
+        assert_string_equal(labels_of_link(old, 2, "flow_labels"), "[]");
+
+        struct link_row *row = malloc(sizeof *row);
+        *row = (struct link_row){3,
+                                 {0, 1},
+                                 .verdict = "fail",
+                                 .first_label = 16000,
+                                 .label_count = 32,
+                                 .failed_labels = UINT64_C(1) << 31 | 2};
+        store_put_links(the.store, old, (struct link_batch){.rows = row, .row_count = 1},
+                        on_links_written, NULL);
+        await();
+        assert_string_equal(labels_of_link(old, 3, "failed_flow_labels"), "[16001,16031]");
+        assert_int_equal(store_health(the.store)->state, STORE_HEALTHY);
+        close_store();
+        assert_int_equal(unlink(the.path), 0);
+    }
+}
+
 static void a_directory_serves_one_daemon(void **state)
 {
     (void)state;
@@ -216,6 +265,7 @@ int main(void)
         CASE(suspects_outlast_a_restart_until_they_are_too_old),
         CASE(a_newer_or_foreign_file_is_refused_untouched),
         CASE(a_file_of_the_first_version_opens),
+        CASE(a_file_of_each_later_version_keeps_its_links_and_takes_labels),
         CASE(a_directory_serves_one_daemon),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -81,6 +81,24 @@ static void what_cannot_work_is_refused_at_its_field(void **state)
          "invalid_field", "/expect/baseline"},
         {"'hosts': 'a,b', 'expect': {'max_drop_ratio': 0.1}", "invalid_field",
          "/expect/max_drop_ratio"},
+        {"'hosts': 'a,b', 'paths': 33", "invalid_field", "/paths"},
+        {"'hosts': 'a,b', 'paths': 4, 'test': {'qps': 2}", "invalid_field", "/paths"},
+        {"'hosts': 'a,b', 'paths': 4, 'test': {'flow_label': [1, 2]}", "invalid_field", "/paths"},
+        {"'hosts': 'a,b', 'paths': 4, 'test': {'transport': 'tcp'}", "invalid_field", "/paths"},
+        {"'hosts': 'a,b', 'paths': 4, 'test': {'connect': 'cm'}", "invalid_field", "/paths"},
+        {"'hosts': 'a,b', 'topology': {'sha256': 'x'}", "invalid_field", "/topology"},
+        {"'hosts': 'a,b', 'pattern': 'topology', 'test': {'flow_label': 1}", "invalid_field",
+         "/test/flow_label"},
+        {"'hosts': 'a,b', 'pattern': 'topology', 'test': {'transport': 'tcp'}", "invalid_field",
+         "/test/transport"},
+        {"'hosts': 'a,b', 'pattern': 'uplinks', 'test': {'kind': 'ping'}", "invalid_field",
+         "/test/kind"},
+        {"'hosts': 'a,b', 'pattern': 'uplinks', 'test': {'direction': 'forward'}", "invalid_field",
+         "/test/direction"},
+        {"'hosts': 'a,b', 'pattern': 'uplinks', 'max_concurrent_tests': 1", "invalid_field",
+         "/max_concurrent_tests"},
+        {"'hosts': 'a,b', 'pattern': 'uplinks', 'rails': 'all'", "invalid_field", "/rails"},
+        {"'resume': 'x', 'paths': 2", "invalid_field", "/paths"},
         {"'hosts': 'a,b', 'failed_links_of': 'x'", "invalid_field", "/hosts"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
@@ -88,6 +106,44 @@ static void what_cannot_work_is_refused_at_its_field(void **state)
             strcmp(problem.pointer, cases[i][2]) != 0)
             fail_msg("%s: %s at %s: %s", cases[i][0], problem.code, problem.pointer,
                      problem.detail);
+}
+
+static void each_pair_gets_the_paths_that_its_test_and_its_ports_call_for(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *members;
+        double bond_members;
+        uint32_t paths[2]; /* within a subnet, and across routers */
+    } cases[] = {
+        {"'test': {}", 0, {1, 8}},
+        {"'test': {'kind': 'latency'}", 0, {1, 4}},
+        {"'paths': 3", 0, {3, 3}},
+        {"'test': {'qps': 1}", 0, {1, 1}},
+        {"'test': {'qps': 64}", 0, {0, 32}},
+        {"'test': {'threads': 12}", 0, {0, 12}},
+        {"'test': {'flow_label': [5, 6]}, 'paths': 2", 0, {0, 0}},
+        {"'test': {'connect': 'cm'}", 0, {0, 0}},
+        {"'test': {}", 2, {0, 16}},
+        {"'test': {}", 8, {0, 0}},
+        {"'test': {'kind': 'ping'}", 2, {1, 4}},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        char members[128];
+        struct port_facts near = {.fabric = FABRIC_ROCE,
+                                  .neighbour.gateway = "192.0.2.1",
+                                  .bond_members = cases[i].bond_members};
+        struct port_facts far = {.fabric = FABRIC_ROCE, .neighbour.gateway = "198.51.100.1"};
+        struct slot slots[] = {{SLOT_ACTIVE, &near}, {SLOT_ACTIVE, &near}, {SLOT_ACTIVE, &far}};
+        struct port_matrix matrix = {.host_count = 3, .rail_count = 1, .slots = slots};
+        text_format(members, sizeof members, "'hosts': 'a,b,c', %s", cases[i].members);
+        assert_true(parse(members));
+        for (uint32_t routed = 0; routed < 2; routed++)
+            assert_int_equal(
+                flow_labels_of_pair(&request.spec.labels, &matrix, (uint32_t[]){0, 1 + routed})
+                    .count,
+                cases[i].paths[routed]);
+    }
 }
 
 static void a_repeat_inherits_what_it_does_not_say(void **state)
@@ -161,6 +217,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_follow_the_kind_and_the_pattern),
         cmocka_unit_test(what_cannot_work_is_refused_at_its_field),
+        cmocka_unit_test(each_pair_gets_the_paths_that_its_test_and_its_ports_call_for),
         cmocka_unit_test(a_repeat_inherits_what_it_does_not_say),
         cmocka_unit_test(an_older_sweep_is_inherited_as_it_was_meant),
         cmocka_unit_test(the_default_floor_applies_only_where_the_tests_have_it),
