@@ -27,10 +27,6 @@ struct port_facts port_facts_of(const struct port *port)
         .neighbour = port->neighbour,
         .datagrams_ignore_labels = port->datagrams_ignore_labels,
     };
-    for (size_t i = 0; i < port->address_count; i++)
-        if (port->addresses[i].gid_type == IBV_GID_TYPE_ROCE_V2 &&
-            memcmp(&port->addresses[i].gid, &port->routed_gid, sizeof port->routed_gid) == 0)
-            facts.routed_gid_index = port->addresses[i].gid_index;
     text_copy(facts.netdev, sizeof facts.netdev, port->netdev);
     text_copy(facts.base_netdev, sizeof facts.base_netdev, port->base_netdev);
     text_copy(facts.device, sizeof facts.device, port->device);

@@ -1,6 +1,6 @@
 FUZZ_TARGETS = tests/fuzz/targets.c tests/fuzz/targets.h
 FUZZ_TARGETS += tests/fuzz/fuzz_api.c tests/fuzz/fuzz_client.c tests/fuzz/fuzz_files.c
-FUZZ_TARGETS += tests/fuzz/fuzz_cgroups.c tests/fuzz/fuzz_counters.c
+FUZZ_TARGETS += tests/fuzz/fuzz_cgroups.c tests/fuzz/fuzz_counters.c tests/fuzz/fuzz_lldp.c
 FUZZ_TARGETS += tests/fuzz/fuzz_fleet.c tests/fuzz/fuzz_health.c tests/fuzz/fuzz_http.c
 FUZZ_TARGETS += tests/fuzz/fuzz_peer.c tests/fuzz/fuzz_text.c
 FUZZ_TARGETS += tests/fuzz/fuzz_topology.c

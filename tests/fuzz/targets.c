@@ -27,6 +27,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"hostlist", fuzz_hostlist},
     {"http", fuzz_http},
     {"ibnetdiscover", fuzz_topology},
+    {"lldp", fuzz_lldp},
     {"mesh_message", fuzz_mesh_message},
     {"mesh_view", fuzz_mesh_view},
     {"nldev", fuzz_nldev},

@@ -38,7 +38,7 @@ const char *fuzz_file_in_memory(const char *text, char path[FUZZ_PATH_BYTES]);
 
 fuzz_fn fuzz_units, fuzz_hostlist, fuzz_hostfile, fuzz_address, fuzz_allowlist, fuzz_ports;
 fuzz_fn fuzz_cgroups;
-fuzz_fn fuzz_counters, fuzz_dcb, fuzz_nldev;
+fuzz_fn fuzz_counters, fuzz_dcb, fuzz_nldev, fuzz_lldp;
 fuzz_fn fuzz_cpus;
 fuzz_fn fuzz_topology;
 fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;

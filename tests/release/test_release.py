@@ -216,6 +216,13 @@ def check_watchdog(node):
                "the frozen daemon to be replaced", interval=2)
 
 
+def check_lldpd(node, api):
+    """lldpd was there before the package."""
+    node.run("echo 'DAEMON_ARGS=\"-r\"' >/etc/default/lldpd; systemctl start lldpd", timeout=300)
+    wait_until(lambda: api.get("/v1/topology").expect(200)["lldpd"] == "answers", 60,
+               "lldpd to answer the confined daemon", interval=1)
+
+
 def test_the_package_runs_tests_through_its_unit(systemd_guest, release, node1, tmp_path):
     node = systemd_guest
     install(node, release.package)
@@ -223,6 +230,7 @@ def test_the_package_runs_tests_through_its_unit(systemd_guest, release, node1, 
     node1.restart(config=AUTOMATIC_TLS)
     check_confinement(node)
     check_reload(node, api)
+    check_lldpd(node, api)
 
     brief = {"iterations": 20, "size_bytes": 4096}
     test = api.pass_test("node1", connect="cm", **brief)
@@ -249,6 +257,13 @@ def test_the_package_upgrades_and_purges(systemd_guest, release):
     node.run(f"dpkg --no-triggers --install {release.package}", timeout=600)
     assert node.run("cat /etc/rdmabenchd/token") == before[0]
     assert unit_property(node, "MainPID") not in (before[1], "0")
+    # As when lldpd is installed after the package.
+    node.run("""
+        gpasswd --delete rdmabench _lldpd; systemctl restart rdmabenchd
+        dpkg-trigger --by-package lldpd --no-await /usr/sbin/lldpd
+        dpkg --triggers-only rdmabenchd""", timeout=600)
+    group = node.run("getent group _lldpd").split(":")[2]
+    assert group in node.run(f"grep Groups /proc/{unit_property(node, 'MainPID')}/status").split()
     node.run("dpkg --no-triggers --purge rdmabenchd", timeout=600)
     node.run("test ! -e /etc/rdmabenchd; test ! -e /var/lib/rdmabenchd")
     assert unit_property(node, "ActiveState") == "inactive"
