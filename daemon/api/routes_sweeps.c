@@ -186,7 +186,7 @@ const struct route api_sweep_routes[] = {
     {"GET", "/v1/sweeps/*/links", ACCESS_READ, handle_links,
      "verdict host from to rail to_rail cursor limit"},
     {"GET", "/v1/sweeps/*/matrix", ACCESS_READ, handle_matrix,
-     "rail to_rail from_index to_index size"},
+     "rail to_rail from_index to_index size order"},
     {"GET", "/v1/sweeps/*/test", ACCESS_READ, handle_test, "link"},
     {0},
 };

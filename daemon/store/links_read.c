@@ -71,6 +71,7 @@ bool store_link_filter_set(struct link_filter *filter, const char *name, const c
         {"to", filter->to, .most = sizeof filter->to},
         {"rail", filter->rail, .most = sizeof filter->rail},
         {"to_rail", filter->to_rail, .most = sizeof filter->to_rail},
+        {"order", filter->order, .most = sizeof filter->order},
         {"cursor", NULL, &filter->cursor, 0, UINT32_MAX},
         {"link", NULL, &filter->cursor, 0, UINT32_MAX},
         {"limit", NULL, &filter->limit, 1, STORE_MAX_LINKS},
@@ -80,6 +81,8 @@ bool store_link_filter_set(struct link_filter *filter, const char *name, const c
     };
     if (strcmp(name, "verdict") == 0 && !is_verdict(value))
         return filter_refuse(name, value, "pass, fail or inconclusive", problem);
+    if (strcmp(name, "order") == 0 && strcmp(value, "host") != 0 && strcmp(value, "leaf") != 0)
+        return filter_refuse(name, value, "host or leaf", problem);
     for (size_t i = 0; i < ARRAY_LENGTH(parameters); i++) {
         char why[UNITS_WHY_BYTES];
         if (strcmp(name, parameters[i].name) != 0)

@@ -2,45 +2,54 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/hostlist.h"
 #include "base/text.h"
 #include "base/wire_values.h"
 #include "store/cells.h"
 #include "store/query.h"
 
-/* The hosts along one side. Their endpoints are `first`, and then every `step`th. */
+/* The hosts along one side. A host's endpoint on the rail is its index times `step`, plus `rail`.
+ */
 struct axis {
     int64_t count;
-    int64_t first;
+    int64_t step;
+    int64_t rail;
+    uint16_t places[HOSTLIST_MAX_HOSTS]; /* by host index, from 1; 0 for one that is not on it */
 };
 
 struct matrix {
     struct axis rows;
     struct axis columns;
-    int64_t step;
     int64_t rows_done; /* as JSON */
     char *verdicts;    /* after the figures */
     double figures[];
 };
 
-static struct axis read_axis(struct query *query, struct sql *sql, const char *rail,
-                             int64_t first_host, json_t *hosts)
+/* Leaves come in the order of their first hosts, and hosts with no known leaf last. */
+static void read_axis(struct query *query, struct sql *sql, const char *rail, int64_t first_host,
+                      struct axis *axis, json_t *hosts, json_t *leaves)
 {
-    sqlite3_stmt *row = sql_query(sql,
-                                  "SELECT host, endpoint FROM sweep_endpoints WHERE sweep = ? AND"
-                                  " rail = ? AND host_index >= ? ORDER BY endpoint LIMIT ?",
-                                  "isii", query->sweep, rail, first_host,
-                                  query->links.size ? query->links.size : STORE_DEFAULT_MATRIX);
-    struct axis axis = {0};
-    for (; sql_row(sql, row); axis.count++) {
+    sqlite3_stmt *row = sql_query(
+        sql,
+        "SELECT host, leaf, host_index, endpoint FROM sweep_endpoints WHERE sweep = ?1 AND rail = "
+        "?2"
+        " ORDER BY ?3 * (leaf IS NULL), ?3 * min(host_index) OVER (PARTITION BY leaf), host_index"
+        " LIMIT ?4 OFFSET ?5",
+        "isiii", query->sweep, rail, (int64_t)(strcmp(query->links.order, "leaf") == 0),
+        query->links.size ? query->links.size : STORE_DEFAULT_MATRIX, first_host);
+    while (sql_row(sql, row)) {
+        int64_t host = sqlite3_column_int64(row, 2);
+        if (host < 0 || host >= HOSTLIST_MAX_HOSTS)
+            continue;
         json_array_append_new(hosts, json_string(sql_column_text(row, 0)));
-        if (axis.count == 0)
-            axis.first = sqlite3_column_int64(row, 1);
+        json_array_append_new(leaves, json_pack("s?", sql_column_text(row, 1)));
+        axis->rail = sqlite3_column_int64(row, 3) - host * axis->step;
+        axis->places[host] = (uint16_t)++axis->count;
     }
-    if (axis.count == 0)
+    if (axis->count == 0)
         problem_set(&query->missing, 404, "not_found",
                     "The sweep has no rail \"%s\", or no host at index %" PRId64 ".", rail,
                     first_host);
-    return axis;
 }
 
 /* Gives the reply without its cells, and leaves a blank matrix in `state`. */
@@ -53,20 +62,20 @@ static json_t *lay_out(struct query *query, struct sql *sql)
     if (!filter->rail[0] && sql_row(sql, first))
         text_copy(filter->rail, sizeof filter->rail, sql_column_text(first, 0));
     const char *to_rail = filter->to_rail[0] ? filter->to_rail : filter->rail;
-    json_t *json = json_pack("{ss ss s[] s[] s[] s[]}", "rail", filter->rail, "to_rail", to_rail,
-                             "from_hosts", "to_hosts", "figures", "verdicts");
-    struct matrix shape = {
-        .rows = read_axis(query, sql, filter->rail, filter->from_index,
-                          json_object_get(json, "from_hosts")),
-        .columns =
-            read_axis(query, sql, to_rail, filter->to_index, json_object_get(json, "to_hosts")),
-        .step = sql_integer(
-            sql, 0, "SELECT count(*) FROM sweep_endpoints WHERE sweep = ? AND host_index = 0", "i",
-            query->sweep),
-    };
+    json_t *json =
+        json_pack("{ss ss s[] s[] s[] s[] s[] s[]}", "rail", filter->rail, "to_rail", to_rail,
+                  "from_hosts", "to_hosts", "from_leaves", "to_leaves", "figures", "verdicts");
+    int64_t step = sql_integer(
+        sql, 0, "SELECT count(*) FROM sweep_endpoints WHERE sweep = ? AND host_index = 0", "i",
+        query->sweep);
+    struct matrix shape = {.rows.step = step, .columns.step = step};
+    read_axis(query, sql, filter->rail, filter->from_index, &shape.rows,
+              json_object_get(json, "from_hosts"), json_object_get(json, "from_leaves"));
+    read_axis(query, sql, to_rail, filter->to_index, &shape.columns,
+              json_object_get(json, "to_hosts"), json_object_get(json, "to_leaves"));
     size_t cells = (size_t)(shape.rows.count * shape.columns.count);
     struct matrix *matrix =
-        cells && shape.step ? malloc(sizeof *matrix + cells * (sizeof(double) + 1)) : NULL;
+        cells && step ? malloc(sizeof *matrix + cells * (sizeof(double) + 1)) : NULL;
     free(query->state);
     query->state = matrix;
     if (!matrix) {
@@ -80,17 +89,18 @@ static json_t *lay_out(struct query *query, struct sql *sql)
 }
 
 /* Negative when the endpoint is not on the axis. */
-static int64_t place_on(const struct axis *axis, int64_t step, int64_t endpoint)
+static int64_t place_on(const struct axis *axis, int64_t endpoint)
 {
-    int64_t offset = endpoint - axis->first;
-    return offset >= 0 && offset < axis->count * step && offset % step == 0 ? offset / step : -1;
+    int64_t host = endpoint / axis->step;
+    return endpoint % axis->step == axis->rail && host < HOSTLIST_MAX_HOSTS ? axis->places[host] - 1
+                                                                            : -1;
 }
 
 /* Of a repeated link, the cell shows a failure if there was one, else the last measurement. */
 static void fill(struct matrix *matrix, struct cell cell, char verdict)
 {
-    int64_t y = place_on(&matrix->rows, matrix->step, cell.sender);
-    int64_t x = place_on(&matrix->columns, matrix->step, cell.receiver);
+    int64_t y = place_on(&matrix->rows, cell.sender);
+    int64_t x = place_on(&matrix->columns, cell.receiver);
     if (x < 0 || y < 0)
         return;
     int64_t at = y * matrix->columns.count + x;
@@ -113,7 +123,7 @@ static void fill_slice(struct query *query, struct sql *sql, struct matrix *matr
                   "SELECT sender, receiver, coalesce(bits_per_s, p50_ns), verdict"
                   " FROM sweep_links WHERE sweep = ?1 AND link >= ?2 AND link < ?3"
                   " AND (sender - ?4) % ?5 = 0 AND NOT retest AND verdict != '' ORDER BY link",
-                  "iiiii", query->sweep, first, end, matrix->rows.first, matrix->step);
+                  "iiiii", query->sweep, first, end, matrix->rows.rail, matrix->rows.step);
     while (sql_row(sql, row) && sql_column_text(row, 3))
         fill(matrix,
              (struct cell){(uint32_t)sqlite3_column_int(row, 0),

@@ -88,6 +88,7 @@ struct link_filter {
     int64_t from_index; /* of a matrix: its first row and column, and how many of each */
     int64_t to_index;
     int64_t size;
+    char order[8]; /* of its hosts: "leaf", or else the sweep's own */
 };
 
 /* Takes one query parameter, named as a member is. A bad value is a 400 `invalid_parameter`. */

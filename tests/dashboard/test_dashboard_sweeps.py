@@ -267,6 +267,7 @@ def large_matrix(rail, from_index="0", to_index="0", size="256", **_):
                         for column in columns) for row in rows]
     figures = {"-": None, "f": 90e9, "p": 390e9}
     return {"rail": rail, "to_rail": rail, "verdicts": verdicts,
+            "from_leaves": [None] * len(rows), "to_leaves": [None] * len(columns),
             "from_hosts": [FLEET[row] for row in rows],
             "to_hosts": [FLEET[column] for column in columns],
             "figures": [[figures[letter] for letter in letters] for letters in verdicts]}
