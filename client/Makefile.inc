@@ -10,7 +10,10 @@ client_rdmabench_SOURCES += client/command_compare.c client/command_host.c clien
 client_rdmabench_SOURCES += client/compare.h client/compare_sweeps.c client/compare_tests.c
 client_rdmabench_SOURCES += client/command_perftest.c client/command_test.c
 client_rdmabench_SOURCES += client/command_sweep.c client/sweep.h client/sweep_export.c
-client_rdmabench_SOURCES += client/sweep_report.c
+client_rdmabench_SOURCES += client/sweep_matrix.c client/sweep_report.c client/command_topology.c
+client_rdmabench_SOURCES += client/fabric_drawing.c client/fabric_drawing.h client/names.c
+client_rdmabench_SOURCES += client/names.h client/suspect.c client/suspect.h
+client_rdmabench_SOURCES += client/topology_files.c client/topology_files.h
 
 noinst_LIBRARIES += libclient.a
 libclient_a_SOURCES = client/flags.c client/flags.h

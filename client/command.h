@@ -35,7 +35,7 @@ struct flag {
 struct flag_table {
     const struct field *fields;
     const char *member;    /* the object of the body that they go in; NULL for the body itself */
-    const char *except[2]; /* fields that are no flags, such as one given as an argument */
+    const char *except[3]; /* fields that are no flags, such as one given as an argument */
 };
 
 #define COMMAND_MAX_TABLES 2
@@ -44,7 +44,7 @@ struct flag_table {
 struct invocation {
     const struct command *command;
     const char *arguments[COMMAND_MAX_ARGUMENTS]; /* NULL past the last */
-    json_t *flags;                                /* name to text; "true" for a switch */
+    json_t *flags;                                /* name to texts; "true" for a switch */
     json_t *body;                                 /* what the tables' flags said */
 };
 
@@ -78,13 +78,21 @@ extern const struct command command_watch;
 extern const struct command command_cancel;
 extern const struct command command_list;
 extern const struct command command_host;
+extern const struct command command_topology;
 extern const struct command command_check;
 extern const struct command command_fleet;
 extern const struct command command_compare;
 extern const struct command command_perftest;
 
-/* The text given for a flag that is no field, or NULL. */
+/* The last text given for a flag that is no field, or NULL. */
 const char *invocation_flag(const struct invocation *invocation, const char *name);
+
+/* Every text given for it, as an array, or NULL. */
+const json_t *invocation_flags(const struct invocation *invocation, const char *name);
+
+/* Runs a command that gets `path` from the host that is its argument, and prints the reply. */
+int command_show_resource(const struct invocation *invocation, const char *path,
+                          void (*print)(const json_t *reply));
 
 /* The exit status for a test's or a sweep's verdict; STATUS_OK while it has none. */
 int status_of_verdict(const json_t *document);

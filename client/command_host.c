@@ -78,16 +78,22 @@ static void print_host(const json_t *host)
     }
 }
 
-static int run_host(struct invocation *invocation)
+int command_show_resource(const struct invocation *invocation, const char *path,
+                          void (*print)(const json_t *reply))
 {
     struct http http;
     const char *name = invocation->arguments[0] ? invocation->arguments[0] : http_own_host();
-    json_t *host = http_open_for(&http, name, invocation) ? http_get(&http, "/v1/host") : NULL;
-    if (!host)
+    json_t *reply = http_open_for(&http, name, invocation) ? http_get(&http, path) : NULL;
+    if (!reply)
         return http_report(&http);
-    (invocation_flag(invocation, "json") ? output_json : print_host)(host);
-    json_decref(host);
+    (invocation_flag(invocation, "json") ? output_json : print)(reply);
+    json_decref(reply);
     return STATUS_OK;
+}
+
+static int run_host(struct invocation *invocation)
+{
+    return command_show_resource(invocation, "/v1/host", print_host);
 }
 
 const struct command command_host = {

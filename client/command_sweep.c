@@ -11,6 +11,7 @@
 #include "request/request.h"
 #include "sweep.h"
 #include "sweep/fields.h"
+#include "topology_files.h"
 
 #define SEARCH_NS (30 * NS_PER_S)
 #define PROBE_TIMEOUT_MS 3000
@@ -170,7 +171,7 @@ int sweep_follow(const struct invocation *invocation, struct http *http, const c
     bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, invocation->body);
     int status = ended && print(invocation, http, follow.document)
                      ? unless_plan(follow.document, follow_status(&follow))
-                     : http_report(http);
+                     : topology_files_report(invocation, http);
     json_decref(follow.document);
     return status;
 }
@@ -179,7 +180,7 @@ static int start_detached(const struct invocation *invocation, struct http *http
 {
     json_t *sweep = http_post(http, SWEEPS_PATH, invocation->body);
     if (!sweep)
-        return http_report(http);
+        return topology_files_report(invocation, http);
     if (invocation_flag(invocation, "json"))
         output_json(sweep);
     else
@@ -203,8 +204,9 @@ static int run(struct invocation *invocation)
     struct hostlist hosts = {0};
     struct http http;
     int status = STATUS_USAGE;
-    if (check_flags(invocation) && gather_hosts(invocation, &hosts) &&
-        split_pairs(invocation->body) && read_baseline_file(invocation)) {
+    if (topology_files_read(invocation) && check_flags(invocation) &&
+        gather_hosts(invocation, &hosts) && split_pairs(invocation->body) &&
+        read_baseline_file(invocation)) {
         if (!open_coordinator(&http, invocation, &hosts))
             status = http_report(&http);
         else if (invocation_flag(invocation, "detach"))
@@ -218,6 +220,9 @@ static int run(struct invocation *invocation)
 
 static const struct flag flags[] = {
     {"hostfile", "FILE", "Read hosts from this file, one a line; - is standard input"},
+    {"topology", "FILE",
+     "A map of the fabric: ibnetdiscover's or dump_fts's output, Slurm's topology, or a cabling "
+     "plan in CSV; give it again for a further file"},
     {"via", "HOST",
      "The daemon that runs the sweep; by default the first host that answers, of those tried in 30 "
      "s"},
@@ -235,6 +240,7 @@ const struct command command_sweep = {
     1,
     "Test a fleet, and name the bad parts",
     flags,
-    .tables = {{sweep_fields, NULL, {"hosts", "test"}}, {request_fields, "test", {"peer"}}},
+    .tables = {{sweep_fields, NULL, {"hosts", "test", "topology"}},
+               {request_fields, "test", {"peer"}}},
     .run = run,
 };

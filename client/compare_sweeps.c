@@ -3,6 +3,7 @@
 #include "local_time.h"
 #include "reply.h"
 #include "report.h"
+#include "suspect.h"
 #include "sweep.h"
 
 static const char *const figures[] = {"median", "min", "max"};
@@ -36,6 +37,12 @@ static bool names_part(const json_t *suspect, const json_t *endpoint)
 /* The same part is meant, whatever was found wrong with it, and whichever end comes first. */
 static bool same_suspect(const json_t *a, const json_t *b)
 {
+    /* Which pair stands for a fault in the fabric is chance. */
+    if (suspect_is_in_fabric(a))
+        return same_members(
+            a, b,
+            (const char *const[]){"scope", reply_is(a, "scope", "group") ? "group" : "switches",
+                                  NULL});
     size_t i;
     const json_t *endpoint;
     json_array_foreach (reply_get(a, "endpoints"), i, endpoint)

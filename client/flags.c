@@ -161,10 +161,18 @@ static bool refuse_unknown(const struct command *command, const char *name)
     return false;
 }
 
+static bool keep_own(struct invocation *invocation, const char *name, const char *value)
+{
+    if (!invocation_flags(invocation, name))
+        json_object_set_new(invocation->flags, name, json_array());
+    return json_array_append_new(json_object_get(invocation->flags, name),
+                                 json_string_nocheck(value)) == 0;
+}
+
 static bool keep(struct invocation *invocation, const struct flag_view *flag, const char *value)
 {
     if (!flag->field)
-        return json_object_set_new(invocation->flags, flag->key, json_string_nocheck(value)) == 0;
+        return keep_own(invocation, flag->key, value);
     json_t *target = invocation->body;
     const char *member = flag->table->member;
     if (member && !json_is_object(json_object_get(target, member)))
@@ -209,7 +217,7 @@ bool flags_parse(const struct command *command, int argc, char **argv,
     for (char **next = argv; next < argv + argc; next++) {
         const char *word = *next;
         if (strcmp(word, "-h") == 0) {
-            json_object_set_new(invocation->flags, "help", json_string("true"));
+            keep_own(invocation, "help", "true");
         } else if (strncmp(word, "--", 2) == 0) {
             if (!parse_flag(invocation, &next, argv + argc))
                 return false;
@@ -230,7 +238,13 @@ bool flags_parse(const struct command *command, int argc, char **argv,
     return true;
 }
 
+const json_t *invocation_flags(const struct invocation *invocation, const char *name)
+{
+    return json_object_get(invocation->flags, name);
+}
+
 const char *invocation_flag(const struct invocation *invocation, const char *name)
 {
-    return json_string_value(json_object_get(invocation->flags, name));
+    const json_t *texts = invocation_flags(invocation, name);
+    return json_string_value(json_array_get(texts, json_array_size(texts) - 1));
 }

@@ -10,7 +10,7 @@ enum style fleet_style(const char *status);
 void fleet_print_status(const json_t *fleet);
 void fleet_print_suspect_name(const json_t *suspect);
 
-/* A document of /v1/fleet: its status, suspects, grid and unknown hosts. */
+/* A document of /v1/fleet: its status, suspects, fabric, grid and unknown hosts. */
 void fleet_print_report(const json_t *fleet);
 
 /* A document of /v1/fleet/history. */

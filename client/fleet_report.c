@@ -3,9 +3,11 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "fabric_drawing.h"
 #include "fleet.h"
 #include "local_time.h"
 #include "reply.h"
+#include "suspect.h"
 
 /* A fleet with more hosts shows only those that are not ok, and at most this many. */
 #define MAX_ROWS 40
@@ -66,20 +68,7 @@ void fleet_print_status(const json_t *fleet)
 
 void fleet_print_suspect_name(const json_t *suspect)
 {
-    const json_t *ends = reply_get(suspect, "endpoints");
-    const char *scope = reply_text(suspect, "scope", "?");
-    const char *between = strcmp(scope, "path") == 0 ? " to" : " or";
-    output_print(STYLE_BOLD, "%s", scope);
-    if (strcmp(scope, "host") == 0 || strcmp(scope, "rail") == 0) {
-        output_print(STYLE_BOLD, " %s", reply_text(json_array_get(ends, 0), scope, "?"));
-    } else {
-        for (size_t i = 0; i < json_array_size(ends); i++) {
-            const json_t *end = json_array_get(ends, i);
-            output_print(STYLE_BOLD, "%s %s %s/%.0f", i ? between : "",
-                         reply_text(end, "host", "?"), reply_text(end, "device", "?"),
-                         reply_number(end, "port"));
-        }
-    }
+    suspect_print_name(suspect);
     output_print(STYLE_PLAIN, " (%s): %s\n", reply_text(suspect, "direction", "?"),
                  reply_text(suspect, "reason", "?"));
 }
@@ -99,6 +88,7 @@ static void print_suspect(const json_t *suspect)
                      reply_text(suspect, "ended", "unknown"));
     output_print(STYLE_PLAIN, "\n");
     output_print(STYLE_PLAIN, "  %s\n", reply_text(suspect, "evidence.detail", ""));
+    suspect_print_places(suspect, 2);
 }
 
 static void print_suspects(const json_t *document)
@@ -257,6 +247,7 @@ void fleet_print_report(const json_t *fleet)
 {
     fleet_print_status(fleet);
     print_suspects(fleet);
+    fabric_drawing_print(reply_get(fleet, "topology"), reply_get(fleet, "suspects"));
     print_grid(fleet);
     print_unknowns(fleet);
 }

@@ -7,6 +7,7 @@
 #include "http_error.h"
 #include "local_time.h"
 #include "reply.h"
+#include "suspect.h"
 
 #define RECONNECT_US 500000
 /* Past this many hosts in one change, such as when a rail fails, the status line has the count. */
@@ -65,6 +66,7 @@ static bool print_suspect_changes(json_t *before, json_t *after)
         begin_line(fleet_style(severity), severity);
         fleet_print_suspect_name(suspect);
         output_print(STYLE_PLAIN, "  %s\n", reply_text(suspect, "evidence.detail", ""));
+        suspect_print_places(suspect, 2);
     }
     return any;
 }

@@ -45,7 +45,8 @@ struct http {
 
     /* Why the last call failed. */
     enum status status;
-    char code[48]; /* the problem's; empty when there was none */
+    char code[48];     /* the problem's; empty when there was none */
+    char pointer[128]; /* likewise: to the field that it refused */
     char error[768];
     char hint[512];
 };

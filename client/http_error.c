@@ -15,7 +15,7 @@ bool http_error(struct http *http, enum status status, const char *hint, const c
     text_vformat(http->error, sizeof http->error, format, args);
     va_end(args);
     text_copy(http->hint, sizeof http->hint, hint);
-    http->code[0] = '\0';
+    http->code[0] = http->pointer[0] = '\0';
     http->status = status;
     return false;
 }
@@ -135,6 +135,7 @@ static void explain_problem(struct http *http, long status, const json_t *proble
     http_error(http, refused ? STATUS_USAGE : STATUS_NO_ANSWER, reply_text(problem, "hint", ""),
                "%s", detail);
     text_copy(http->code, sizeof http->code, reply_text(problem, "code", ""));
+    text_copy(http->pointer, sizeof http->pointer, reply_text(problem, "pointer", ""));
 
     const char *allowed = reply_text(problem, "allowed", NULL);
     if (status == 401 && http->token.keys.count > 0 && !http->signs)

@@ -15,6 +15,7 @@ const struct command *const commands[] = {
     &command_test,
     &command_sweep,
     &command_host,
+    &command_topology,
     &command_check,
     &command_fleet,
     &command_list,

@@ -12,7 +12,10 @@ int sweep_show(const struct invocation *invocation, struct http *http, const cha
 /* Of its medians and references. */
 enum unit sweep_unit(const json_t *sweep);
 
-/* The suspects first, then a matrix for each rail, then the totals and the verdict. */
+/* `rail` is one of its summary's. False when `http` says why not. */
+bool sweep_print_matrix(struct http *http, const json_t *sweep, const json_t *rail);
+
+/* The suspects first, then the fabric, a matrix for each rail, the totals and the verdict. */
 void sweep_print_report(struct http *http, const json_t *sweep);
 
 /* Both have every link, however many pages that takes. False when `http` says why not. */

@@ -12,9 +12,11 @@
 #define EXACT_DIGITS 15
 
 static const char *const columns[] = {
-    "from.host", "from.device", "from.port",  "from.rail", "to.host", "to.device",
-    "to.port",   "to.rail",     "round",      "retest",    "late",    "bits_per_s",
-    "p50_ns",    "p99_ns",      "loss_ratio", "verdict",   "reason",  "test_id",
+    "from.host",   "from.device", "from.port", "from.rail",   "to.host",
+    "to.device",   "to.port",     "to.rail",   "round",       "retest",
+    "late",        "bits_per_s",  "p50_ns",    "p99_ns",      "loss_ratio",
+    "verdict",     "reason",      "test_id",   "flow_labels", "failed_flow_labels",
+    "from.switch", "to.switch",
 };
 
 /* `dropped` gets what the last page said of that, a new reference or NULL. */
@@ -102,6 +104,14 @@ static void print_text_cell(const char *text)
     putchar('"');
 }
 
+/* With spaces between, since a spreadsheet may read "1,234" as one number. */
+static void print_list_cell(const json_t *numbers)
+{
+    for (size_t i = 0; i < json_array_size(numbers); i++)
+        printf("%s%" JSON_INTEGER_FORMAT, i ? " " : "",
+               json_integer_value(json_array_get(numbers, i)));
+}
+
 static void print_csv_link(const json_t *link, bool first)
 {
     (void)first;
@@ -109,6 +119,8 @@ static void print_csv_link(const json_t *link, bool first)
         const json_t *value = reply_get(link, columns[i]);
         if (json_is_string(value))
             print_text_cell(json_string_value(value));
+        else if (json_is_array(value))
+            print_list_cell(value);
         else if (value)
             json_dumpf(value, stdout, JSON_FLAGS | JSON_ENCODE_ANY);
         putchar(i + 1 < ARRAY_LENGTH(columns) ? ',' : '\n');

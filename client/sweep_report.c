@@ -1,16 +1,17 @@
 /* A sweep, for people. */
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
-#include "follow.h"
+#include "base/text.h"
+#include "fabric_drawing.h"
 #include "reply.h"
+#include "suspect.h"
 #include "sweep.h"
 #include "table.h"
 
-#define MAX_HOSTS_WITH_FIGURES 12
-#define MAX_MATRIX_HOSTS "128"
 #define MAX_MATRICES 16
 #define MAX_LOST_HOSTS 20
+#define MAX_LEAVES 32
 
 enum unit sweep_unit(const json_t *sweep)
 {
@@ -27,6 +28,7 @@ static void print_suspects(const json_t *sweep)
         output_print(STYLE_BAD, "  %s (%s)", reply_text(suspect, "scope", "?"),
                      reply_text(suspect, "direction", "?"));
         output_print(STYLE_PLAIN, "  %s\n", reply_text(suspect, "evidence.detail", ""));
+        suspect_print_places(suspect, 4);
         if (reply_get(suspect, "evidence.error")) {
             output_print(STYLE_PLAIN, "    %s\n", reply_text(suspect, "evidence.error.detail", ""));
             output_print(STYLE_DIM, "    %s\n", reply_text(suspect, "evidence.error.hint", ""));
@@ -48,68 +50,6 @@ static void print_lost_hosts(const json_t *sweep)
         output_print(STYLE_WARNING, "Not tested: %zu more hosts\n", lost - MAX_LOST_HOSTS);
 }
 
-static enum style style_of(char verdict)
-{
-    static const char letters[] = "pfi";
-    static const enum style styles[] = {STYLE_GOOD, STYLE_BAD, STYLE_WARNING, STYLE_DIM};
-    return styles[strchrnul(letters, verdict) - letters];
-}
-
-static const char *text_at(const json_t *matrix, const char *key, size_t index)
-{
-    const char *text = json_string_value(json_array_get(reply_get(matrix, key), index));
-    return text ? text : "";
-}
-
-static void add_figure(struct table *table, const json_t *figure, char verdict, double scale)
-{
-    if (json_is_number(figure))
-        table_cell(table, style_of(verdict), "%.4g%s", json_number_value(figure) / scale,
-                   verdict == 'f' ? "*" : "");
-    else
-        table_cell(table, style_of(verdict), "%s",
-                   verdict == 'f'   ? "X"
-                   : verdict == 'i' ? "?"
-                   : verdict == 'd' ? "d"
-                                    : ".");
-}
-
-static void print_figures(const json_t *matrix, enum unit unit, double median)
-{
-    static const char *const names[][4] = {{"bit/s", "kbit/s", "Mbit/s", "Gbit/s"},
-                                           {"ns", "us", "ms", "s"}};
-    int thousands = (int)fmin(floor(log10(fmax(median, 1)) / 3), 3);
-    size_t count = json_array_size(reply_get(matrix, "from_hosts"));
-    struct table table = {0};
-    char headings[128];
-    text_copy(headings, sizeof headings, names[unit == UNIT_NS][thousands]);
-    for (size_t x = 0; x < count; x++)
-        text_append(headings, sizeof headings, "|>to %zu", x + 1);
-    table_headings(&table, headings);
-    for (size_t y = 0; y < count; y++) {
-        const json_t *figures = json_array_get(reply_get(matrix, "figures"), y);
-        const char *verdicts = text_at(matrix, "verdicts", y);
-        table_row(&table);
-        table_cell(&table, STYLE_PLAIN, "%2zu %s", y + 1, text_at(matrix, "from_hosts", y));
-        for (size_t x = 0; x < count && verdicts[x]; x++)
-            add_figure(&table, json_array_get(figures, x), verdicts[x], pow(1000, thousands));
-    }
-    table_print(&table);
-}
-
-/* One character a link, the columns in the order of the rows. */
-static void print_marks(const json_t *matrix)
-{
-    static const char *const marks[] = {
-        [STYLE_GOOD] = "o", [STYLE_BAD] = "X", [STYLE_WARNING] = "?", [STYLE_DIM] = "."};
-    for (size_t y = 0; y < json_array_size(reply_get(matrix, "from_hosts")); y++) {
-        for (const char *verdict = text_at(matrix, "verdicts", y); *verdict; verdict++)
-            output_print(style_of(*verdict), "%s",
-                         *verdict == 'd' ? "d" : marks[style_of(*verdict)]);
-        output_print(STYLE_PLAIN, " %s\n", text_at(matrix, "from_hosts", y));
-    }
-}
-
 static void print_rail_heading(const json_t *rail, enum unit unit, bool shared)
 {
     char median[UNITS_TEXT_BYTES] = "not measured";
@@ -128,29 +68,6 @@ static void print_rail_heading(const json_t *rail, enum unit unit, bool shared)
                  reply_number(rail, "links"));
 }
 
-static bool print_matrix(struct http *http, const json_t *sweep, const json_t *rail)
-{
-    char path[HTTP_PATH_BYTES];
-    follow_path(path, SWEEPS_PATH, reply_text(sweep, "id", ""), "/matrix");
-    http_path_query(path, "rail", reply_text(rail, "rail", NULL));
-    http_path_query(path, "to_rail", reply_text(rail, "to_rail", NULL));
-    http_path_query(path, "size", MAX_MATRIX_HOSTS);
-    json_t *matrix = http_get(http, path);
-    if (!matrix)
-        return false;
-    size_t shown = json_array_size(reply_get(matrix, "from_hosts"));
-    if (shown <= MAX_HOSTS_WITH_FIGURES)
-        print_figures(matrix, sweep_unit(sweep), reply_number(rail, "median"));
-    else
-        print_marks(matrix);
-    if (json_array_size(reply_get(matrix, "dropped")) > 1)
-        output_print(STYLE_DIM, "d: the history has dropped this link's result.\n");
-    if ((double)shown < reply_number(sweep, "summary.hosts"))
-        output_print(STYLE_DIM, "These are the first %zu hosts; --csv has every link.\n", shown);
-    json_decref(matrix);
-    return true;
-}
-
 /* Without the history there is no matrix, but the rest still stands. */
 static void print_rails(struct http *http, const json_t *sweep)
 {
@@ -163,7 +80,7 @@ static void print_rails(struct http *http, const json_t *sweep)
         print_rail_heading(rail, sweep_unit(sweep), reply_get(sweep, "summary.incast") != NULL);
         if (has_matrices && worth_it && drawn++ < MAX_MATRICES)
             has_matrices =
-                print_matrix(http, sweep, rail) || output_error("no matrix: %s", http->error);
+                sweep_print_matrix(http, sweep, rail) || output_error("no matrix: %s", http->error);
     }
     if (drawn > 0 && has_matrices)
         output_print(STYLE_DIM,
@@ -191,6 +108,68 @@ static void print_incast(const json_t *sweep)
         table_cell(&table, STYLE_PLAIN, "%.0f%%", 100 * reply_number(entry, "overlap_ratio"));
     }
     table_print(&table);
+}
+
+static int by_oversubscription(const void *a, const void *b)
+{
+    double first = fmax(reply_number(*(const json_t *const *)a, "oversubscription"), 0);
+    double second = fmax(reply_number(*(const json_t *const *)b, "oversubscription"), 0);
+    return (first < second) - (first > second);
+}
+
+static void add_leaf(struct table *table, const json_t *leaf)
+{
+    table_row(table);
+    table_cell(table, STYLE_PLAIN, "%s", reply_text(leaf, "switch", "?"));
+    table_cell(table, STYLE_PLAIN, "%s", reply_text(leaf, "rail", "-"));
+    table_count(table, reply_number(leaf, "ports"));
+    table_count(table, reply_number(leaf, "loaded_ports"));
+    table_quantity(table, reply_number(leaf, "within_bits_per_s"), UNIT_BITS_PER_S);
+    table_quantity(table, reply_number(leaf, "out_bits_per_s"), UNIT_BITS_PER_S);
+    table_quantity(table, reply_number(leaf, "in_bits_per_s"), UNIT_BITS_PER_S);
+    if (reply_get(leaf, "oversubscription"))
+        table_cell(table, STYLE_PLAIN, "%.2f:1", reply_number(leaf, "oversubscription"));
+    else
+        table_cell(table, STYLE_PLAIN, "-");
+}
+
+/* Of many, those that are most oversubscribed. */
+static void print_leaves(const json_t *sweep)
+{
+    const json_t *leaves = reply_get(sweep, "summary.leaves");
+    size_t count = json_array_size(leaves);
+    const json_t **order = count ? calloc(count, sizeof(json_t *)) : NULL;
+    if (!order)
+        return;
+    for (size_t i = 0; i < count; i++)
+        order[i] = json_array_get(leaves, i);
+    if (count > MAX_LEAVES)
+        qsort(order, count, sizeof(json_t *), by_oversubscription);
+
+    struct table table = {0};
+    output_print(STYLE_PLAIN, "\n");
+    table_headings(&table, "leaf|rail|>ports|>loaded|>within|>out|>in|>oversubscription");
+    for (size_t i = 0; i < count && i < MAX_LEAVES; i++)
+        add_leaf(&table, order[i]);
+    table_print(&table);
+    if (count > MAX_LEAVES)
+        output_print(STYLE_DIM, "These are the most oversubscribed of %zu; --json has them all.\n",
+                     count);
+    free(order);
+}
+
+static void print_coverage(const json_t *sweep)
+{
+    const json_t *coverage =
+        reply_get(sweep, reply_get(sweep, "plan") ? "plan.coverage" : "summary.coverage");
+    if (!coverage || !reply_get(sweep, "topology"))
+        return;
+    output_print(STYLE_PLAIN, "Coverage: %.0f of %.0f ports",
+                 reply_number(coverage, "ports_covered"), reply_number(coverage, "ports"));
+    if (reply_get(coverage, "uplinks"))
+        output_print(STYLE_PLAIN, ", %.0f of %.0f known uplinks",
+                     reply_number(coverage, "uplinks_covered"), reply_number(coverage, "uplinks"));
+    output_print(STYLE_PLAIN, "\n");
 }
 
 /* The default checks show only when they are missed. */
@@ -262,10 +241,13 @@ void sweep_print_report(struct http *http, const json_t *sweep)
     if (reply_get(sweep, "summary"))
         print_suspects(sweep);
     print_lost_hosts(sweep);
+    fabric_drawing_print(reply_get(sweep, "topology"), reply_get(sweep, "suspects"));
     print_rails(http, sweep);
     print_incast(sweep);
+    print_leaves(sweep);
     output_print(STYLE_PLAIN, "\n");
     print_checks_and_warnings(sweep);
+    print_coverage(sweep);
     if (reply_get(sweep, "plan"))
         print_plan(reply_get(sweep, "plan"));
     else
