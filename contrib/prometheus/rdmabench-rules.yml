@@ -75,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            The fabric fails {{ with $labels.switch }}at {{ . }}{{ else }}between two groups of hosts{{ end }}
+            The fabric fails{{ with $labels.switch }} at {{ . }}{{ end }}
             {{- range printf "group by (scope, reason) (rdmabench_suspect_info{scope=~'switch|uplink|group', switch=%q})" $labels.switch | query }};
             {{ .Labels.scope }}: {{ .Labels.reason }}{{ end }}; `rdmabench fleet` has the details
 
