@@ -8,7 +8,8 @@ import {Problem, get, pathOf} from './api.js';
 const FITTED = ['mtu', 'depth', 'rx_depth', 'outstanding_reads', 'batch', 'signal_every', 'inline',
   'ack_timeout_exponent', 'timeout_s', 'stall_timeout_s'];
 /** What a repeat takes from the sweep that it repeats. */
-const INHERITED = ['hosts', 'pattern', 'peers', 'target', 'pairs', 'rails', 'test', 'seed'];
+const INHERITED = ['hosts', 'pattern', 'peers', 'target', 'pairs', 'rails', 'test', 'seed',
+  'paths', 'topology'];
 const DEFAULT_PKEY = 0xffff;
 
 /**

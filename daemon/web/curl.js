@@ -14,15 +14,18 @@ export function curlCard(path, automaticTls) {
     getSelection()?.selectAllChildren(command);
     copy.textContent = document.execCommand('copy') ? 'Copied' : 'Press Ctrl-C';
   });
-  /** @param {object} request */
-  const show = (request) => {
+  /** @param {object} request @param {string} field gets the text of @param {string[]} files */
+  const show = (request, field, files) => {
+    const body = JSON.stringify(request, null, 2).replaceAll('\n', '\n  ');
+    const jq = ['jq -n', ...files.map((name, i) => `--rawfile file${i} ${quote(name)}`),
+      quote(`${body} + {${field}: [${files.map((_, i) => `$file${i}`).join(', ')}]}`)];
     copy.textContent = 'Copy';
-    command.textContent = [
+    command.textContent = (files.length ? `${jq.join(' \\\n  ')} |\n` : '') + [
       `curl ${quote(new URL(`${path}?wait=60`, location.href).href)}`,
       // Under a prefix, the certificate is a proxy's.
       automaticTls && location.pathname === '/' && '--cacert /etc/rdmabenchd/fleet-ca.pem',
       recall('token') && '-H "Authorization: Bearer $TOKEN"',
-      `-d ${quote(JSON.stringify(request, null, 2).replaceAll('\n', '\n  '))}`,
+      `-d ${files.length ? '@-' : quote(body)}`,
     ].filter(Boolean).join(' \\\n  ');
   };
   return {element: card('The same with curl', command, row(copy)), show};

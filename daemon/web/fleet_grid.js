@@ -3,6 +3,7 @@ import {remember} from './address.js';
 import {el, refill} from './dom.js';
 import {STATUSES, TONES, portHref, statusBadge} from './fleet_terms.js';
 import * as format from './format.js';
+import {isInFabric} from './suspect_terms.js';
 import {endpointName} from './sweep_terms.js';
 import {SIGNS, button, muted, row, stack} from './widgets.js';
 
@@ -54,7 +55,7 @@ function hostRow(host, rails, reasons) {
 /** @param {FleetHost[]} hosts @param {Fleet} fleet */
 function gridTable(hosts, {rails: named, suspects}) {
   // The worst suspect is first, and is the one to keep.
-  const reasons = new Map([...suspects].reverse().flatMap(
+  const reasons = new Map(suspects.filter((each) => !isInFabric(each)).reverse().flatMap(
     ({endpoints, reason}) => endpoints.map((end) => [endpointName(end), reason])));
   const railless = hosts.some(({ports}) => ports.some(({rail}) => rail === null));
   const rails = railless ? [...named, null] : named;

@@ -4,7 +4,8 @@ import {get} from './api.js';
 import {el, refill} from './dom.js';
 import {hrefOn, portHref, statusBadge} from './fleet_terms.js';
 import * as format from './format.js';
-import {sweepMethod, sweepTitle, suspectTitle} from './sweep_terms.js';
+import {isInFabric, suspectTitle} from './suspect_terms.js';
+import {sweepMethod, sweepTitle} from './sweep_terms.js';
 import {card, muted, notice, stack, table, verdictBadge} from './widgets.js';
 
 /** @typedef {import('./types.js').FleetHistory} FleetHistory */
@@ -23,7 +24,9 @@ function endedSuspects({suspects, truncated}) {
     muted('There were more; rdmabench fleet --since lists those of any time.');
   if (!ended.length) return more || muted('None has ended in the last 24 hours.');
   return [table(ended.slice(0, MOST_SUSPECTS), [
-    ['Suspect', (each) => [el('a', {href: portHref(each.endpoints[0])}, suspectTitle(each)),
+    ['Suspect', (each) => [
+      isInFabric(each) ? suspectTitle(each) :
+        el('a', {href: portHref(each.endpoints[0])}, suspectTitle(each)),
       el('div', {class: 'muted'}, each.evidence.detail)], 'prose'],
     ['Severity', ({severity}) => statusBadge(severity)],
     ['Since', ({since}) => format.time(since)],

@@ -2,6 +2,7 @@
 import {get} from './api.js';
 import {fill, refill} from './dom.js';
 import {follow} from './events.js';
+import {fabricCard} from './fabric_drawing.js';
 import {FleetGrid} from './fleet_grid.js';
 import {historySection} from './fleet_history.js';
 import {SuspectList} from './fleet_suspects.js';
@@ -68,11 +69,11 @@ function followInSight(signal, onEvent) {
 export async function fleetPage({root, query, signal}) {
   /** @type {Fleet} */
   let fleet = await get('v1/fleet', signal);
-  const [top, trouble, words] = [stack(), stack(), stack()];
+  const [top, trouble, words, fabric] = [stack(), stack(), stack(), stack()];
   const [suspects, grid] = [new SuspectList(signal), new FleetGrid(fleet, query)];
   const history = historySection(signal);
   const details = stack(card('Hosts by rails', grid.element), history.element);
-  const view = stack(words, suspects.element, details);
+  const view = stack(words, suspects.element, fabric, details);
   let overdue = 0;
   let historyRead = {at: -Infinity, key: ''};
 
@@ -99,6 +100,7 @@ export async function fleetPage({root, query, signal}) {
       'Waiting for news from the daemon…');
     refill(words, summary(fleet));
     suspects.show(fleet.suspects);
+    refill(fabric, fabricCard(fleet.topology, fleet.suspects));
     grid.show(fleet);
     details.hidden = !fleet.hosts.length;
     if (fleet.hosts.length) refreshHistory();

@@ -4,7 +4,8 @@ import {get, post} from './api.js';
 import {el, fill, refill} from './dom.js';
 import {TONES, portHref} from './fleet_terms.js';
 import * as format from './format.js';
-import {OPEN_SUSPECTS, endpointName, suspectTitle} from './sweep_terms.js';
+import {OPEN_SUSPECTS, isInFabric, suspectPlaces, suspectTitle} from './suspect_terms.js';
+import {endpointName} from './sweep_terms.js';
 import {muted, notice, problemNotice, row, stack} from './widgets.js';
 
 /** @typedef {import('./types.js').FleetSuspect} FleetSuspect */
@@ -65,9 +66,10 @@ export class SuspectList {
   /** @param {FleetSuspect} suspect */
   draw(suspect) {
     const {id, severity, since, scope, endpoints, evidence, confirm} = suspect;
-    const ports = ['host', 'rail'].includes(scope) ? [] : endpoints;
+    const ports = ['host', 'rail'].includes(scope) || isInFabric(suspect) ? [] : endpoints;
     const made = notice(TONES[severity], suspectTitle(suspect), evidence.detail);
     made.removeAttribute('role');
+    made.append(suspectPlaces(suspect));
     made.append(row(el('b', {}, format.capital(severity)), `since ${format.time(since)}`,
       ...ports.map((end) => el('a', {href: portHref(end)}, `See ${endpointName(end)}`))));
     if (confirm) {

@@ -46,6 +46,17 @@ export const percent = (ratio) =>
 /** @param {number} number @param {string} noun */
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
+/** @param {(string | number)[]} all @param {number} most */
+export const names = (all, most) => all.slice(0, most).join(', ') +
+  (all.length > most ? ` and ${count(all.length - most)} more` : '');
+
+/** @param {string} name cut in its middle, since names differ at either end @param {number} most */
+export function shorten(name, most) {
+  const letters = [...name];
+  if (letters.length <= most) return name;
+  return [...letters.slice(0, (most - 1) >> 1), '…', ...letters.slice(-(most >> 1))].join('');
+}
+
 /** @param {string} code such as port_down */
 export const words = (code) => code.replaceAll('_', ' ').replace('pcie', 'PCIe')
   .replace(/\b(rdma|mtu|cpu|numa|arp)\b/g, (name) => name.toUpperCase());

@@ -25,6 +25,7 @@ export function readPalette(worst) {
     ['heat-broken', 'heat-untested', 'good-tint', 'sunken'].map(colour);
   return {
     muted: colour('muted'),
+    text: colour('text'),
     card: colour('card'),
     font: `11px ${getComputedStyle(document.body).fontFamily}`,
     /**

@@ -2,6 +2,7 @@
 import {el, onResize} from './dom.js';
 import {percent} from './format.js';
 import {readPalette} from './heat_colours.js';
+import {drawLeaves, leafMargin} from './heat_leaves.js';
 
 /** @typedef {import('./types.js').Matrix} Matrix */
 /** @typedef {{row: number, column: number}} Cell */
@@ -120,9 +121,11 @@ export class HeatMap {
     const {matrix, options} = this;
     const figure = matrix.figures[row][column];
     const share = figure === null ? null : options.share(figure);
+    const leaves = [...new Set([matrix.from_leaves?.[row], matrix.to_leaves?.[column]])];
     return `${matrix.from_hosts[row]} ${options.arrow} ${matrix.to_hosts[column]}: ` +
       (VERDICTS[matrix.verdicts[row][column]] ?? options.passed) +
-      (figure === null ? '' : `, ${options.unit(figure)}`) + (share ? ` (${percent(share)})` : '');
+      (figure === null ? '' : `, ${options.unit(figure)}`) + (share ? ` (${percent(share)})` : '') +
+      (leaves.every(Boolean) ? ` · ${leaves.join(` ${options.arrow} `)}` : '');
   }
 
   /** @param {Cell | null} cursor */
@@ -201,9 +204,13 @@ export class HeatMap {
     if (!pen || room <= 0) return;
     const palette = readPalette(this.options.worst);
     pen.font = palette.font;
-    this.margin = 8 + Math.ceil(
-      Math.max(...[...rows, ...columns].map((host) => pen.measureText(label(host)).width)));
     const side = Math.max(rows.length, columns.length);
+    const forLeaves = leafMargin(this.matrix, pen);
+    // Where only some hosts could be named, their leaves say more.
+    const namesHosts = !forLeaves || room / side >= ROOMY_CELL;
+    const forHosts = namesHosts ? 8 + Math.ceil(
+      Math.max(...[...rows, ...columns].map((host) => pen.measureText(label(host)).width))) : 0;
+    this.margin = forHosts + forLeaves;
     this.cell = Math.min((room - this.margin) / side, LARGEST_CELL);
     const [width, height] = [columns, rows].map(
       (hosts) => Math.ceil(this.margin + hosts.length * this.cell) + SMALLEST_FAILURE);
@@ -212,13 +219,16 @@ export class HeatMap {
     Object.assign(this.canvas.style, {width: `${width}px`, height: `${height}px`});
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.translate(this.margin, this.margin);
-    this.drawLabels(pen, palette);
-    // Failures come last, since in a large fleet they are drawn larger than their cells.
-    for (const failures of [false, true]) {
-      verdicts.forEach((letters, row) => [...letters].forEach((letter, column) => {
+    if (namesHosts) this.drawLabels(pen, palette);
+    /** @param {boolean} failures */
+    const drawCells = (failures) => verdicts.forEach((letters, row) => [...letters].forEach(
+      (letter, column) => {
         if ((letter === 'f') === failures) this.drawCell(pen, palette, {row, column});
       }));
-    }
+    drawCells(false);
+    if (forLeaves) drawLeaves(pen, palette, this.matrix, {cell: this.cell, offset: forHosts});
+    // Failures come last, since in a large fleet they are drawn larger than their cells.
+    drawCells(true);
     this.ringRareFailures(pen, palette);
     this.moveTo(this.cursor);
   }

@@ -4,6 +4,7 @@ import {Problem, post} from './api.js';
 import {curlCard} from './curl.js';
 import {el, fill} from './dom.js';
 import {control, field} from './fields.js';
+import {earlierFiles, fileControl, filesOf, readText} from './file_field.js';
 import {leaves, takes, toRequest} from './request_text.js';
 import {folded, problemNotice, row, stack} from './widgets.js';
 
@@ -18,6 +19,7 @@ import {folded, problemNotice, row, stack} from './widgets.js';
  * @property {Schema} schema
  * @property {Record<string, [label: string, example?: string]>} common the fields shown first
  * @property {Record<string, string>} texts the first values
+ * @property {string} [fileField] the one that takes the text of files
  */
 
 /** @param {Schema} schema */
@@ -27,7 +29,8 @@ function choicesOf(schema) {
 }
 
 /** @param {Plan} plan @param {string} path @param {Schema} schema */
-function makeControl({common, texts}, path, schema) {
+function makeControl({common, texts, fileField}, path, schema) {
+  if (path === fileField) return fileControl(path);
   const choices = choicesOf(schema);
   const fallback = schema.default;
   const usual = fallback == null ? choices && 'default' : `default (${fallback})`;
@@ -47,8 +50,10 @@ function pointAt(controls, error) {
   const refused = controls.find(
     ({name}) => `${error.pointer}/`.startsWith(`/${name.replaceAll('.', '/')}/`));
   if (!refused) return false;
+  const file = filesOf(refused).find((_, index) => error.pointer === `/${refused.name}/${index}`);
   refused.setAttribute('aria-invalid', 'true');
-  refused.after(el('p', {class: 'refusal', role: 'alert'}, error.message));
+  refused.after(
+    el('p', {class: 'refusal', role: 'alert'}, file && `${file.name}: `, error.message));
   refused.closest('details')?.setAttribute('open', '');
   refused.focus({preventScroll: true});
   refused.parentElement?.scrollIntoView({block: 'center'});
@@ -76,15 +81,22 @@ export function startForm(plan, signal) {
   const curl = curlCard(`v1/${plan.collection}`, plan.host.automatic_tls);
   const report = stack();
   const start = el('button', {class: 'primary', disabled: plan.host.read_only}, plan.action);
-  const texts = () => Object.fromEntries(controls.map(({name, value}) => [name, value.trim()]));
+  const {fileField = ''} = plan;
+  const earlier = plan.texts[fileField] ? earlierFiles(plan.texts[fileField]) : null;
+  controls.find(({name}) => name === fileField)?.after(earlier?.element ?? '');
+  const files = () => controls.flatMap(filesOf);
+  const reference = () => (earlier && !files().length ? earlier.text() : '');
+  const texts = () => Object.fromEntries(
+    controls.map(({name, value}) => [name, name === fileField ? reference() : value.trim()]));
   const request = () => toRequest(plan.schema, texts());
+  const showCurl = () => curl.show(request(), fileField, files().map(({name}) => name));
   const clearRefusal = () => {
     controls.forEach((each) => each.removeAttribute('aria-invalid'));
     document.querySelector('.refusal')?.remove();
     fill(report);
   };
   const noted = () => {
-    curl.show(request());
+    showCurl();
     // A field reports its change as it loses the focus, when the address may be the next page's.
     if (!signal.aborted) remember({...texts(), like: null});
   };
@@ -98,7 +110,9 @@ export function startForm(plan, signal) {
     clearRefusal();
     start.disabled = true;
     try {
-      const reply = await post(`v1/${plan.collection}`, request());
+      const contents = await Promise.all(files().map(readText));
+      const reply = await post(`v1/${plan.collection}`,
+        {...request(), ...contents.length ? {[fileField]: contents} : {}});
       location.assign(href(plan.collection, reply.id));
     } catch (error) {
       if (!pointAt(controls, error)) {
@@ -108,7 +122,7 @@ export function startForm(plan, signal) {
     }
     start.disabled = false;
   };
-  curl.show(request());
+  showCurl();
   return el('form', {class: 'sidebar', onsubmit, oninput: changed, onchange: noted},
     stack(el('div', {class: 'card'}, common, row(start), report), advanced),
     stack(curl.element));

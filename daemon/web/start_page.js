@@ -72,6 +72,8 @@ async function sweepSchema(signal) {
   for (const side of [test.properties.local, test.properties.remote]) {
     for (const name of ['rail', 'device', 'port']) delete side.properties[name];
   }
+  sweep.properties.topology.description = 'ibnetdiscover with dump_fts, Slurm\'s topology, ' +
+    'or a cabling plan in CSV; by default the config\'s';
   return {properties: {...sweep.properties, test}};
 }
 
@@ -80,6 +82,8 @@ const SWEEP_FIELDS = {
   hosts: ['Hosts', 'node[01-16]'],
   pattern: ['Pattern'],
   rails: ['Rails', 'all, or ["0", "1"]'],
+  paths: ['Paths for each pair', '8'],
+  topology: ['Topology files'],
   'test.kind': ['Kind'],
   'test.size_bytes': ['Size', '1M'],
   'test.duration_s': ['Duration', '1s'],
@@ -103,6 +107,7 @@ export async function newSweepPage(visit) {
     action: 'Start the sweep',
     schema: await sweepSchema(visit.signal),
     texts: {},
+    fileField: 'topology',
     common: sequel ? {[sequel.name]: ['The earlier sweep']} : SWEEP_FIELDS,
   }, sequel?.title ?? 'New sweep', (host) => `Across a fleet, run by ${host}`);
 }

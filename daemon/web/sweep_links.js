@@ -12,6 +12,7 @@ import {badge, card, empty, muted, table, verdictBadge} from './widgets.js';
 /** @typedef {import('./types.js').Sweep} Sweep */
 
 const PAGE_SIZE = '25';
+const MOST_LABELS = 4;
 
 /** @param {Link} link */
 export const linkFigure = (link) =>
@@ -21,6 +22,10 @@ export const linkFigure = (link) =>
 export const linkBadge = (sweep, link) =>
   (link.verdict === 'pass' && !isJudged(sweep) ? badge('plain', UNJUDGED) : verdictBadge(link));
 
+/** @param {Link} link */
+const failedLabels = ({flow_labels: all, failed_flow_labels: failed}) => failed?.length &&
+  `failed on flow label ${format.names(failed, MOST_LABELS)} of ${all?.length} tried`;
+
 /** @param {Sweep} sweep @param {Link[]} links */
 export const linkTable = (sweep, links) => table(links, [
   ['Link', (link) => el('a', {href: linkHref(sweep.id, link)},
@@ -28,7 +33,7 @@ export const linkTable = (sweep, links) => table(links, [
   ['Rail', ({from, to}) => (from.rail === to.rail ? from.rail : `${from.rail} → ${to.rail}`)],
   ['Verdict', (link) => linkBadge(sweep, link)],
   ['Notes', (link) => [link.reason && format.words(link.reason), link.retest && 'retest',
-    link.late && 'started late'].filter(Boolean).join(', '), 'prose'],
+    link.late && 'started late', failedLabels(link)].filter(Boolean).join(', '), 'prose'],
   ['Figure', linkFigure, 'number'],
   ['Round', (link) => format.count(link.round), 'number'],
 ]);

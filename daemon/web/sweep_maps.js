@@ -4,8 +4,10 @@ import {get, pathOf} from './api.js';
 import {el, fill} from './dom.js';
 import * as format from './format.js';
 import {heatLegend} from './heat_colours.js';
+import {hostsByLeaf} from './heat_leaves.js';
 import {HeatMap} from './heat_map.js';
 import {isEmpty, withRoundTrips} from './round_trips.js';
+import {isInFabric} from './suspect_terms.js';
 import {UNJUDGED, hasEnded, isJudged, kindOf, railName, sweepUnit} from './sweep_terms.js';
 import {badge, button, muted, problemNotice, row} from './widgets.js';
 
@@ -44,6 +46,17 @@ const mapHeading = (rail, sweep) => el('div', {class: 'row'}, el('h3', {}, railN
 const railParameters = (rail, name) =>
   ({[name]: rail?.rail, [`${name}_to`]: rail?.to_rail === rail?.rail ? null : rail?.to_rail});
 
+/** @param {Sweep} sweep of a fleet too large for one map, where its first suspect's part begins */
+function startOf(sweep) {
+  const [suspect] = sweep.suspects;
+  if (!suspect) return 0;
+  const [end] = suspect.endpoints;
+  const leaf = isInFabric(suspect) ?
+    sweep.topology?.switches.find(({name}) => name === suspect.switches?.[0]) : null;
+  const index = hostsByLeaf(sweep, end.rail ?? '').indexOf(leaf?.hosts?.[0] ?? end.host ?? '');
+  return Math.max(index - index % WHOLE, 0);
+}
+
 export class SweepMaps {
   /** @param {import('./types.js').Visit} visit @param {Sweep} sweep */
   constructor({query, signal}, sweep) {
@@ -55,10 +68,11 @@ export class SweepMaps {
     /** @type {Rail[]} */
     this.rails = hasEnded(sweep) && sweep.summary ? [...sweep.summary.rails] :
       sweep.rails.map((rail) => ({rail, to_rail: rail}));
+    this.start = startOf(sweep);
     /** @param {string} name */
     const index = (name) => {
       const given = parseInt(query.get(name) ?? '', 10);
-      return given >= 0 && given < sweep.hosts.length ? given : 0;
+      return given >= 0 && given < sweep.hosts.length ? given : this.start;
     };
     /** @type {View} */
     this.view = {
@@ -121,8 +135,8 @@ export class SweepMaps {
   /** @param {Partial<View>} changes */
   async change(changes) {
     const {map, row, column, zoom} = this.view = {...this.view, ...changes};
-    remember({...railParameters(map, 'map'), row: row ? `${row}` : '',
-      column: column ? `${column}` : '', zoom: zoom ? '1' : ''});
+    remember({...railParameters(map, 'map'), row: row === this.start ? '' : `${row}`,
+      column: column === this.start ? '' : `${column}`, zoom: zoom ? '1' : ''});
     const focused = document.activeElement?.getAttribute('name');
     await this.show();
     /** @type {HTMLElement | null} */
@@ -146,12 +160,11 @@ export class SweepMaps {
   }
 
   drawControls() {
-    const {hosts} = this.sweep;
+    const hosts = hostsByLeaf(this.sweep, this.view.map?.rail ?? this.sweep.rails[0]);
     const side = this.side();
     /** @param {string} word @returns {[number, string][]} */
     const squares = (word) => Array.from({length: Math.ceil(hosts.length / side)}, (_, i) => [
-      i * side,
-      `${word} ${hosts[i * side].host} … ${hosts[Math.min(hosts.length, (i + 1) * side) - 1].host}`,
+      i * side, `${word} ${hosts[i * side]} … ${hosts[Math.min(hosts.length, (i + 1) * side) - 1]}`,
     ]);
     const all = this.rails.length > MOST_MAPS ? `The ${MOST_MAPS} worst` : 'Every rail';
     fill(this.controls,
@@ -160,7 +173,8 @@ export class SweepMaps {
       this.rails.length > 1 && this.chooser('map', 'Rail', [[null, all],
         ...this.rails.map((rail) => /** @type {[Rail, string]} */ ([rail, railName(rail)]))]),
       this.view.zoom &&
-        button('Zoom out', () => this.change({map: null, row: 0, column: 0, zoom: false})));
+        button('Zoom out',
+          () => this.change({map: null, row: this.start, column: this.start, zoom: false})));
   }
 
   /**
@@ -208,7 +222,7 @@ export class SweepMaps {
     /** @param {string[]} rails @param {number[]} first */
     const tile = (rails, first) => get(`${pathOf('sweeps', this.sweep.id)}/matrix${queryText({
       rail: rails[0], to_rail: rails[1], from_index: `${first[0]}`, to_index: `${first[1]}`,
-      size: `${this.side()}`,
+      size: `${this.side()}`, order: 'leaf',
     })}`, this.signal);
     const matrix = await tile([rail, other], [row, column]);
     if (this.ofRates) return matrix;

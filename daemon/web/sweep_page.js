@@ -1,9 +1,10 @@
-// One sweep: its progress while it runs, then its suspects, maps and links.
+// One sweep: its progress while it runs, then its suspects, fabric, maps and links.
 import {currentAddress, href} from './address.js';
 import {get, pathOf} from './api.js';
 import {cancelButton} from './cancel_button.js';
 import {el, fill} from './dom.js';
 import {follow} from './events.js';
+import {fabricCard} from './fabric_drawing.js';
 import * as format from './format.js';
 import {sweepFile} from './sweep_export.js';
 import {linksCard} from './sweep_links.js';
@@ -77,6 +78,8 @@ async function showResult(visit, sweep) {
     sweep.warnings.map((warning) => faultNotice('unsure', warning)),
     sweep.plan && tables.planSection(sweep.plan),
     summary && tables.summaryTiles(sweep, summary),
+    fabricCard(sweep.topology, sweep.suspects, (sweep.plan ?? summary)?.coverage),
+    summary && tables.leavesCard(summary),
     maps?.element,
     tables.lostHostsCard(sweep), tables.baselineCard(sweep),
     summary && [tables.incastCard(summary), tables.railsCard(sweep, summary)],

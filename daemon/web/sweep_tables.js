@@ -1,16 +1,17 @@
-// What an ended sweep says in words and tables: suspects, totals, rails, lost hosts, its plan.
+// An ended sweep in words and tables: suspects, totals, rails, leaves, lost hosts, its plan.
 import {el} from './dom.js';
 import * as format from './format.js';
+import {OPEN_SUSPECTS, suspectPlaces, suspectTitle} from './suspect_terms.js';
+import {UNJUDGED, endpointName, isJudged, linkHref, railName, sweepUnit} from './sweep_terms.js';
 import {
-  OPEN_SUSPECTS, UNJUDGED, endpointName, isJudged, linkHref, railName, suspectTitle, sweepUnit,
-} from './sweep_terms.js';
-import {
-  advice, card, folded, notice, stack, table, tile, tiles, verdictBadge,
+  advice, card, folded, muted, notice, stack, table, tile, tiles, verdictBadge,
 } from './widgets.js';
 
 /** @typedef {import('./types.js').Sweep} Sweep */
 /** @typedef {import('./types.js').Summary} Summary */
 /** @typedef {import('./types.js').Suspect} Suspect */
+
+const OPEN_LEAVES = 16;
 
 /** @param {Sweep} sweep @param {Suspect} suspect */
 function suspectNotice(sweep, suspect) {
@@ -19,6 +20,7 @@ function suspectNotice(sweep, suspect) {
     [`${detail} `, retest && el('a', {href: linkHref(sweep.id, retest)}, 'See a retest')],
     error && advice(error.hint));
   made.removeAttribute('role');
+  made.append(suspectPlaces(suspect));
   return made;
 }
 
@@ -93,6 +95,28 @@ export const incastCard = ({incast}) => incast && card('At the target', table(in
   ['Slowest', (each) => format.rate(each.min_bits_per_s), 'number'],
   ['Fairness', ({fairness}) => fairness.toFixed(3), 'number'],
 ]));
+
+/** @param {Summary} summary */
+export function leavesCard({leaves}) {
+  if (!leaves?.length) return null;
+  /** @param {typeof leaves} some */
+  const leafTable = (some) => table(some, [
+    ['Leaf', (leaf) => el('b', {}, leaf.switch)],
+    ['Rail', ({rail}) => rail ?? format.NONE],
+    ['Ports loaded', (leaf) => `${leaf.loaded_ports} of ${leaf.ports}`, 'number'],
+    ['Within the leaf', (leaf) => format.rate(leaf.within_bits_per_s), 'number'],
+    ['Out', (leaf) => format.rate(leaf.out_bits_per_s), 'number'],
+    ['In', (leaf) => format.rate(leaf.in_bits_per_s), 'number'],
+    ['Oversubscription', ({oversubscription: ratio}) =>
+      (ratio === null ? format.NONE : `${ratio.toFixed(2)}:1`), 'number'],
+  ]);
+  const worstFirst = [...leaves].sort(
+    (a, b) => (b.oversubscription ?? 0) - (a.oversubscription ?? 0));
+  const rest = worstFirst.splice(OPEN_LEAVES);
+  return card('Leaves under full load', muted('The most oversubscribed come first.'),
+    leafTable(worstFirst), rest.length > 0 &&
+      el('details', {}, el('summary', {}, `${format.count(rest.length)} more`), leafTable(rest)));
+}
 
 /** @param {Sweep} sweep */
 export function lostHostsCard({hosts}) {

@@ -5,10 +5,6 @@ import * as format from './format.js';
 /** @typedef {import('./types.js').Sweep} Sweep */
 
 const MOST_TITLE_LENGTH = 48;
-/** More would push the rest of a page out of sight. */
-export const OPEN_SUSPECTS = 4;
-/** @type {Record<string, string>} */
-const WAYS = {send: 'sending', receive: 'receiving', both: 'both ways'};
 
 /** @param {Sweep} sweep */
 export function sweepTitle({request, hosts, summary}) {
@@ -53,20 +49,6 @@ export const railName = ({rail, to_rail: other}) =>
 /** @param {import('./types.js').Endpoint} end */
 export const endpointName = (end) => (end.device ? `${end.host} ${format.port(end)}` :
   `${end.host}${end.rail === null ? '' : ` (rail ${end.rail})`}`);
-
-/** @param {import('./types.js').Suspect} suspect */
-function suspectName({scope, endpoints, direction}) {
-  if (scope === 'host') return `Host ${endpoints[0].host}`;
-  if (scope === 'rail') return `Rail ${endpoints[0].rail}`;
-  const arrow = {send: ' → ', receive: ' ← '}[direction] ?? ' ⇄ ';
-  const names = endpoints.map(endpointName);
-  if (scope === 'path') return `Path ${names.join(arrow)}`;
-  return scope === 'port' ? `Port ${names.join(', ')}` : `Undecided: ${names.join(' or ')}`;
-}
-
-/** @param {import('./types.js').Suspect} suspect */
-export const suspectTitle = (suspect) =>
-  [suspectName(suspect), WAYS[suspect.direction], format.words(suspect.reason)].join(' · ');
 
 /**
  * @param {string} id the sweep's

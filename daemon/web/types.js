@@ -105,6 +105,22 @@
  * @property {Figure} p50_ns
  * @property {string} verdict
  * @property {string | null} reason
+ * @property {number[] | null} [flow_labels]
+ * @property {number[] | null} [failed_flow_labels]
+ */
+
+/** @typedef {{name: string, tier: number, rail?: string | null, hosts?: string[]}} Switch */
+/** @typedef {{sources: string[], switches: Switch[], links: number[][]}} Fabric */
+/** @typedef {Record<'from' | 'from_port' | 'to' | 'to_port', string | null>} Uplink */
+/** @typedef {Record<'switch' | 'port' | 'rail', string | null>} Socket */
+/**
+ * @typedef {{ports: number, ports_covered: number, uplinks: Figure,
+ *     uplinks_covered: Figure}} Coverage
+ */
+/**
+ * @typedef {{switch: string, rail: string | null, ports: number, loaded_ports: number,
+ *     within_bits_per_s: Figure, out_bits_per_s: Figure, in_bits_per_s: Figure,
+ *     oversubscription: Figure}} LeafLoad
  */
 
 /**
@@ -113,6 +129,11 @@
  * @property {Endpoint[]} endpoints
  * @property {string} direction
  * @property {string} reason
+ * @property {string[]} [switches] results of earlier versions lack it
+ * @property {Uplink[]} [uplinks]
+ * @property {{from: string[], to: string[]} | null} [group]
+ * @property {{found: Socket, expected: Socket,
+ *     swapped_with: {host: string, device: string, port: number} | null} | null} [cabling]
  * @property {{detail: string, error: Fault | null, retests: Link[]}} evidence
  */
 
@@ -125,7 +146,8 @@
 
 /**
  * @typedef {Tally & {suspects: number, hosts: number, hosts_lost: number, rounds: number,
- *     retests: number, duration_s: number, rails: Rail[],
+ *     retests: number, duration_s: number, rails: Rail[], coverage?: Coverage | null,
+ *     leaves?: LeafLoad[] | null,
  *     incast: {round: number, target: Endpoint, total_bits_per_s: number, min_bits_per_s: number,
  *         fairness: number}[] | null}} Summary
  */
@@ -143,17 +165,18 @@
  * @typedef {Job & {progress: Progress, summary: Summary | null, suspects: Suspect[],
  *     rails: string[], hosts: {host: string, error: Fault | null}[],
  *     warnings: {code: string, detail: string}[], links: Link[], next_cursor: string | null,
- *     dropped?: string[],
+ *     dropped?: string[], topology?: Fabric | null,
  *     checks: (RailPair & {name: string, limit: number, measured: Figure, baseline: Figure,
  *         median: Figure, verdict: string})[],
  *     plan: {rounds: number, tests: number, links: number, estimated_s: Figure,
- *         pairings: string[][][]} | null}} Sweep
+ *         pairings: string[][][], coverage?: Coverage | null} | null}} Sweep
  */
 
 /**
  * @typedef {RailPair & {from_hosts: string[], to_hosts: string[], figures: Figure[][],
- *     verdicts: string[], turned?: boolean[][]}} Matrix `turned` is the dashboard's own: which
- *     cells show a link that their column's host began
+ *     from_leaves?: (string | null)[], to_leaves?: (string | null)[], verdicts: string[],
+ *     turned?: boolean[][]}} Matrix `turned` is the dashboard's own: which cells
+ *     show a link that their column's host began
  */
 
 /**
@@ -199,7 +222,7 @@
 /** @typedef {Health & {host: string, ports: FleetPort[]}} FleetHost */
 /**
  * @typedef {Health & {host: string, gathered_at: string, rails: string[],
- *     suspects: FleetSuspect[], hosts: FleetHost[]}} Fleet
+ *     suspects: FleetSuspect[], hosts: FleetHost[], topology?: Fabric | null}} Fleet
  */
 
 /**
