@@ -1,8 +1,10 @@
 /* A sweep as JSON: see schemas/sweep.schema.json. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/wire_values.h"
 #include "store/sweeps.h"
+#include "sweep/fabric_document.h"
 #include "sweep/internal.h"
 
 static const char *phase_of(const struct sweep *sweep)
@@ -97,6 +99,20 @@ static json_t *describe_rails(const struct port_matrix *matrix)
     return rails;
 }
 
+static json_t *describe_fabric(const struct sweep *sweep)
+{
+    const struct port_matrix *matrix = &sweep->matrix;
+    struct fabric_port_names *names =
+        sweep->leaves ? calloc(port_matrix_size(matrix) + 1, sizeof *names) : NULL;
+    for (uint32_t port = 0; names && port < port_matrix_size(matrix); port++)
+        names[port] = (struct fabric_port_names){
+            sweep->request.hosts.names[port_matrix_host_of(matrix, port)],
+            matrix->rails[port_matrix_rail_of(matrix, port)].name};
+    json_t *document = names ? fabric_document(sweep->leaves->map, names) : NULL;
+    free(names);
+    return document ? document : json_null();
+}
+
 static enum verdict verdict_of(const struct sweep *sweep, enum verdict checks)
 {
     const struct planner *planner = sweep->planner;
@@ -117,7 +133,7 @@ static json_t *describe_findings(const struct sweep *sweep, enum verdict *checks
     bool more_links = sweep->planner->link_count > STORE_DEFAULT_LINKS;
     // clang-format off
     return json_pack("{so so so so so so so so}",
-        "topology", map_stage_document(sweep),
+        "topology", describe_fabric(sweep),
         "summary", summary_build(sweep),
         "suspects", explain_suspects(sweep),
         "checks", summary_checks(sweep, checks),
@@ -181,7 +197,7 @@ json_t *document_checkpoint(const struct sweep *sweep)
 {
     json_t *document = build(sweep, false);
     json_object_update_new(
-        document, json_pack("{so so so so ss}", "topology", map_stage_document(sweep), "summary",
+        document, json_pack("{so so so so ss}", "topology", describe_fabric(sweep), "summary",
                             summary_build(sweep), "suspects", explain_suspects(sweep), "warnings",
                             warnings_of_sweep(sweep), "next_cursor", "0"));
     return document;

@@ -182,9 +182,6 @@ bool map_stage_place_ports(struct sweep *sweep);
 /* The sweep's next step comes once the list is filled in. */
 void map_stage_trace(struct sweep *sweep, struct trace_list *list);
 
-/* A new reference. */
-json_t *map_stage_document(const struct sweep *sweep);
-
 /* document.c, summary.c, explain.c and warnings.c. Each json_t is a new reference. */
 void document_renew_hosts(struct sweep *sweep);
 json_t *document_progress(const struct sweep *sweep);

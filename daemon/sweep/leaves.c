@@ -170,7 +170,7 @@ static void ask_trace(struct leaves *leaves, uint32_t from, uint32_t to)
 /* The groups stand in a circle, and each is traced to the next few. */
 static void ask_traces(struct leaves *leaves, const struct place *places)
 {
-    struct routed_port *list = calloc(leaves->matrix->host_count, sizeof *list);
+    struct routed_port *list = calloc(leaves->matrix->host_count + 1, sizeof *list);
     leaves->map->out_of_memory |= !list;
     for (uint32_t rail = 0; list && rail < leaves->matrix->rail_count; rail++) {
         size_t count = list_groups(leaves, places, rail, list);

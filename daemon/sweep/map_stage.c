@@ -4,7 +4,6 @@
 
 #include "base/offload.h"
 #include "store/sweeps.h"
-#include "sweep/fabric_document.h"
 #include "sweep/internal.h"
 
 struct restoring {
@@ -102,18 +101,4 @@ bool map_stage_place_ports(struct sweep *sweep)
     else if (traces)
         map_stage_trace(sweep, &sweep->leaves->traces);
     return traces;
-}
-
-json_t *map_stage_document(const struct sweep *sweep)
-{
-    const struct port_matrix *matrix = &sweep->matrix;
-    struct fabric_port_names *names =
-        sweep->leaves ? calloc(port_matrix_size(matrix) + 1, sizeof *names) : NULL;
-    for (uint32_t port = 0; names && port < port_matrix_size(matrix); port++)
-        names[port] = (struct fabric_port_names){
-            sweep->request.hosts.names[port_matrix_host_of(matrix, port)],
-            matrix->rails[port_matrix_rail_of(matrix, port)].name};
-    json_t *document = names ? fabric_document(sweep->leaves->map, names) : NULL;
-    free(names);
-    return document ? document : json_null();
 }

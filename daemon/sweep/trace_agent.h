@@ -14,5 +14,5 @@ struct trace_agent *trace_agent_new(struct event_base *base);
 /* Cuts short the traces that are left, and answers their calls. Takes NULL. */
 void trace_agent_free(struct trace_agent *agent);
 
-/* The peer_method_fn of PROTOCOL_TRACE. */
-void trace_agent_serve(struct peer_request *request, json_t *body, void *agent);
+/* The peer_method_fn of PROTOCOL_TRACE, whose `arg` is the agent. */
+void trace_agent_serve(struct peer_request *request, json_t *body, void *arg);
