@@ -122,7 +122,8 @@ static void print_results(const json_t *test)
 {
     const json_t *results = reply_get(test, "results");
     const json_t *first = json_array_get(results, 0);
-    if (!reply_get(first, "forward") && !reply_get(first, "reverse"))
+    if ((!reply_get(first, "forward") && !reply_get(first, "reverse")) ||
+        reply_is(test, "error.stage", "probe"))
         return;
     struct table table = {0};
     table_headings(&table,
@@ -139,6 +140,46 @@ static void print_results(const json_t *test)
     if (definition)
         output_print(STYLE_DIM, "Each time is %s round trip.\n",
                      strcmp(definition, "round_trip") == 0 ? "a whole" : "half a");
+}
+
+static void add_path(struct table *table, const char *direction, const json_t *label)
+{
+    const json_t *hops = reply_get(label, "hops");
+    bool blocked = json_is_true(reply_get(label, "blocked"));
+    char text[512] = "";
+    for (size_t i = 0; i < json_array_size(hops); i++) {
+        const char *address = json_string_value(json_array_get(hops, i));
+        text_append(text, sizeof text, "%s%s", i ? " > " : "", address ? address : "*");
+    }
+    table_row(table);
+    table_cell(table, STYLE_PLAIN, "%s", direction);
+    table_cell(table, STYLE_PLAIN, "%.0f", reply_number(label, "flow_label"));
+    table_cell(table, blocked ? STYLE_BAD : STYLE_PLAIN, "%s", blocked ? "blocked" : "passes");
+    table_cell(table, STYLE_PLAIN, "%s", *text ? text : hops ? "no router" : "-");
+}
+
+/* The labels that were traced or are blocked. Every size has the same. */
+static void print_paths(const json_t *test)
+{
+    const json_t *first = json_array_get(reply_get(test, "results"), 0);
+    struct table table = {0};
+    bool any = false;
+    for (size_t way = 0; way < ARRAY_LENGTH(directions); way++) {
+        const json_t *labels = reply_get(reply_get(first, directions[way]), "flow_labels");
+        for (size_t i = 0; i < json_array_size(labels); i++) {
+            const json_t *label = json_array_get(labels, i);
+            if (!reply_get(label, "hops") && !json_is_true(reply_get(label, "blocked")))
+                continue;
+            if (!any)
+                table_headings(&table, "direction|>flow label|probe|hops");
+            any = true;
+            add_path(&table, directions[way], label);
+        }
+    }
+    if (!any)
+        return;
+    output_print(STYLE_PLAIN, "\n");
+    table_print(&table);
 }
 
 static enum unit unit_of_check(const char *name)
@@ -223,6 +264,7 @@ void report_test(const json_t *test)
     output_print(STYLE_PLAIN, "\n");
     print_sides(test);
     print_results(test);
+    print_paths(test);
     print_checks(reply_get(test, "checks"));
     print_outcome(test);
 }

@@ -152,9 +152,20 @@ static void add_evidence(const struct contact *tester, struct link link)
     }
 }
 
+/* Blocked flow labels beside others that pass prove both ports. The fault is a switch's, and leaves
+ * bandwidth unmeasured. */
+static struct link judge_ports(const struct test_summary *summary, struct pair ports,
+                               bool peer_chose)
+{
+    struct link link = judge_alone(summary, ports, peer_chose);
+    if (link.verdict == VERDICT_FAIL && summary->fault == FAULT_FLOW_LABEL_BLOCKED)
+        link.verdict = summary->kind == KIND_PING ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
+    return link;
+}
+
 static void add_result(struct contact *contact, const struct test_summary *summary)
 {
-    struct link link = judge_alone(summary, (struct pair){{OWN_PORT, contact->link.ends[1]}}, true);
+    struct link link = judge_ports(summary, (struct pair){{OWN_PORT, contact->link.ends[1]}}, true);
     /* A repeat that overran leaves the failure standing, to be repeated again. */
     if (contact->link.verdict == VERDICT_FAIL && link.verdict == VERDICT_INCONCLUSIVE &&
         summary->fault == FAULT_TIMEOUT)
@@ -221,7 +232,7 @@ static void on_reference_tested(const struct test_summary *summary, void *arg)
     struct pair peers = {{contact->link.ends[1], contact->reference->link.ends[1]}};
     contact->run = NULL;
     contact->reference = NULL;
-    add_evidence(contact, judge_alone(summary, peers, false));
+    add_evidence(contact, judge_ports(summary, peers, false));
     advance(contact->port);
 }
 

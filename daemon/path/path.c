@@ -220,6 +220,12 @@ static void note_passed_over(const struct pair_search *search, const struct scor
                     port_list->trouble);
 }
 
+static bool is_routed(const struct scored_pair *pair)
+{
+    return pair->ports[0]->fabric == FABRIC_ROCE &&
+           (pair->reach == REACH_ROUTED || pair->reach == REACH_ASSUMED);
+}
+
 static size_t fill_paths(const struct pair_search *search, struct path paths[PATH_MAX_CANDIDATES])
 {
     const struct scored_pair *best = &search->active.items[0];
@@ -235,6 +241,9 @@ static size_t fill_paths(const struct pair_search *search, struct path paths[PAT
         paths[count].most_qps = (int)number_min(search->filters[ROLE_LOCAL].port_list->most_qps,
                                                 search->filters[ROLE_REMOTE].port_list->most_qps);
         paths[count].partition = score_partition(&list.items[i]);
+        paths[count].routed = is_routed(&list.items[i]);
+        paths[count].datagrams_ignore_labels = list.items[i].ports[0]->datagrams_ignore_labels ||
+                                               list.items[i].ports[1]->datagrams_ignore_labels;
         bool repeated = false;
         for (size_t j = 0; j < count; j++)
             repeated |= is_same_end(&paths[j].ends[0], &ends[0], search->by_ip) &&

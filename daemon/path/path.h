@@ -7,9 +7,11 @@
 #define PATH_NOTE_BYTES 320
 
 struct path {
-    struct path_end ends[2]; /* by enum role */
-    int most_qps;            /* by the two hosts' [limits] */
-    int partition;           /* the one to use unless the request names one; or -1 */
+    struct path_end ends[2];      /* by enum role */
+    int most_qps;                 /* by the two hosts' [limits] */
+    int partition;                /* the one to use unless the request names one; or -1 */
+    bool routed;                  /* RoCE between two subnets, so flows may take different paths */
+    bool datagrams_ignore_labels; /* at either end */
     /* For each host, a warning's text about ports that would have been chosen if they worked; or
      * empty. */
     char passed_over[2][PATH_NOTE_BYTES];

@@ -102,10 +102,12 @@ static void choose_ports(struct job *job)
     struct port_list own = {0};
     struct path paths[PATH_MAX_CANDIDATES];
     struct fault fault = {0};
+    /* Between routers a ping would meet a dead path only by chance. A whole test tries several. */
     if (request_parse_echo(call->question.request, call->config, &request, &problem) &&
         port_list_read(call->config, 0, &own) &&
         path_rank((const struct port_list *[]){&call->question.ports, &own},
-                  (const struct peer_routes *[2]){0}, &request, paths, &fault) > 0)
+                  (const struct peer_routes *[2]){0}, &request, paths, &fault) > 0 &&
+        !paths->routed)
         memcpy(call->answer.ends, paths->ends, sizeof paths->ends);
     port_list_clear(&own);
 }
@@ -245,7 +247,7 @@ static void on_answer(json_t *json, const struct fault *fault, void *arg)
     if (fault || !codec_read(answer_members, json, &path->answer))
         path->answer = (struct path_answer){0};
     uint64_t seed = (uint64_t)(path->found_ns = clock_now_ns());
-    /* So that over time the pings take each of a routed fabric's equal paths. */
+    /* So that over time the pings take each member of a link aggregation. */
     if (path->answer.ends->fabric == FABRIC_ROCE)
         path->flow_label = 1 + (int)(number_random(&seed) % REQUEST_MAX_FLOW_LABEL);
     send_ping(ping);

@@ -131,6 +131,7 @@ struct request {
     int64_t pkey; /* may be unset */
     int64_t traffic_class;
     struct request_list flow_label; /* may be empty */
+    bool trace;
     struct memory_spec memory;
     char rail[REQUEST_NAME_BYTES];
     struct request_side sides[2]; /* by enum role */

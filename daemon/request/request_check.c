@@ -93,6 +93,7 @@ static bool check_combinations(const struct request *request, struct problem *pr
         {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
         {tcp && request->flow_label.count > 0, "flow_label", "null",
          "flow labels belong to queue pairs, and tcp has none"},
+        {tcp && request->trace, "trace", "false", "only RoCE flows are traced"},
         {cuda && request->verify, "verify", "false",
          "the CPU checks payloads, and cannot read cuda memory"},
         {cuda && request->inline_bytes > 0, "inline", "0",

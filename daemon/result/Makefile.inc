@@ -9,3 +9,4 @@ libdaemon_a_SOURCES += daemon/result/rules.c daemon/result/rules.h
 libdaemon_a_SOURCES += daemon/result/summary.c daemon/result/summary.h
 libdaemon_a_SOURCES += daemon/result/summary_codec.c
 libdaemon_a_SOURCES += daemon/result/warnings.c daemon/result/warnings.h
+libdaemon_a_SOURCES += daemon/result/label_paths.c daemon/result/label_paths.h

@@ -10,8 +10,6 @@
 #include "host/counters.h"
 #include "result/rules.h"
 
-#define NAMED_LABELS 8
-
 struct check {
     enum check_name name;
     bool by_default;
@@ -240,18 +238,16 @@ static void check_loss(const struct subject *subject)
 
 static void name_slow_labels(const struct subject *subject, struct check *check, double best)
 {
-    const struct request_list *labels = &subject->measurement->request->flow_label;
-    char names[NAMED_LABELS * 12] = "";
-    size_t count = 0;
-    for (size_t i = 0; i < labels->count; i++)
-        if (subject->flow->label_messages[i] < check->limit * best && ++count <= NAMED_LABELS)
-            text_append(names, sizeof names, "%s%lld", count > 1 ? ", " : "",
-                        (long long)labels->items[i]);
-    if (count > NAMED_LABELS)
-        text_append(names, sizeof names, " and %zu more", count - NAMED_LABELS);
-    tell(subject, check,
-         "is slow on flow label%s %s, with as little as %.2g%% of what the best get",
-         count > 1 ? "s" : "", names, 100 * check->measured);
+    const struct request_list *asked = &subject->measurement->request->flow_label;
+    struct probed_labels labels = {.count = asked->count};
+    uint64_t slow = 0;
+    char names[128];
+    for (size_t i = 0; i < asked->count; i++) {
+        labels.items[i] = (uint32_t)asked->items[i];
+        slow |= (uint64_t)(subject->flow->label_messages[i] < check->limit * best) << i;
+    }
+    tell(subject, check, "is slow on %s, with as little as %.2g%% of what the best get",
+         label_paths_name(&labels, slow, names, sizeof names), 100 * check->measured);
 }
 
 /* With iterations every label carries the same, however long it takes. */

@@ -60,24 +60,50 @@ static json_t *write_side(const struct test_result *result, enum role role)
     return json;
 }
 
-/* Earlier documents share what figures_of_run made, so it is copied to be changed. */
-static json_t *write_run(const struct test_result *result, size_t index)
+/* Earlier documents share what figures_of_run made, so it is copied to be changed. `figures` may be
+ * NULL. */
+static json_t *write_run(const struct test_result *result, json_t *shown,
+                         const struct run_figures *figures)
 {
-    json_t *run = json_copy(json_array_get(result->shown_runs, index));
-    for (int direction = DIRECTION_FORWARD; result->ended_ms && direction <= DIRECTION_REVERSE;
-         direction++) {
+    json_t *run = json_copy(shown);
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
         const char *name = request_choice_name("direction", direction);
-        struct disturbance found =
-            disturbance_of_flow(&result->measurement, &result->measurement.runs[index], direction);
-        if (found.cause == DISTURBANCE_NONE || !request_has_direction(&result->request, direction))
+        if (!request_has_direction(&result->request, direction))
             continue;
+        struct disturbance found = {0};
+        if (figures && result->ended_ms)
+            found = disturbance_of_flow(&result->measurement, figures, direction);
         json_t *flow = json_copy(json_object_get(run, name));
-        json_object_set_new(flow, "disturbance",
-                            json_pack("{s:s, s:s, s:f}", "reason", disturbance_name(found.cause),
-                                      "side", fault_side_name(found.side), "ratio", found.ratio));
+        json_object_set_new(
+            flow, "flow_labels",
+            label_paths_annotate(&result->paths, direction, json_object_get(flow, "flow_labels")));
+        if (found.cause != DISTURBANCE_NONE)
+            json_object_set_new(flow, "disturbance",
+                                json_pack("{s:s, s:s, s:f}", "reason",
+                                          disturbance_name(found.cause), "side",
+                                          fault_side_name(found.side), "ratio", found.ratio));
         json_object_set_new(run, name, flow);
     }
     return run;
+}
+
+/* A test that ended at its probe still shows which labels were blocked, and what it traced. */
+static json_t *write_runs(const struct test_result *result)
+{
+    const struct measurement *measurement = &result->measurement;
+    const struct label_paths *paths = &result->paths;
+    json_t *runs = json_array();
+    for (size_t i = 0; i < measurement->run_count; i++)
+        runs = member_append(
+            runs, write_run(result, json_array_get(result->shown_runs, i), &measurement->runs[i]));
+    bool has_paths = result->fault.code == FAULT_FLOW_LABEL_BLOCKED ||
+                     (result->fault.stage == FAULT_STAGE_PROBE && paths->traces[DIRECTION_FORWARD]);
+    if (measurement->run_count > 0 || !has_paths)
+        return runs;
+    json_t *unmeasured = label_paths_unmeasured_run(paths, &result->request);
+    runs = member_append(runs, write_run(result, unmeasured, NULL));
+    json_decref(unmeasured);
+    return runs;
 }
 
 static json_t *write_check(const struct check_result *check)
@@ -102,11 +128,8 @@ static json_t *write_check(const struct check_result *check)
 
 json_t *document_write(const struct test_result *result)
 {
-    json_t *runs = json_array();
     json_t *checks = json_array();
     json_t *warnings = json_array();
-    for (size_t i = 0; i < result->measurement.run_count; i++)
-        runs = member_append(runs, write_run(result, i));
     for (int defaults = 0; defaults < 2; defaults++)
         for (size_t i = 0; i < result->check_count; i++)
             if (result->checks[i].by_default == defaults)
@@ -130,7 +153,7 @@ json_t *document_write(const struct test_result *result)
         "request", request_to_json(&result->request),
         "local", write_side(result, ROLE_LOCAL),
         "remote", write_side(result, ROLE_REMOTE),
-        "results", runs,
+        "results", write_runs(result),
         "checks", checks,
         "warnings", warnings,
         "error", write_error(&result->fault),

@@ -5,6 +5,10 @@
 #include "base/number.h"
 #include "base/wire_values.h"
 #include "request/outline.h"
+#include "result/rules.h"
+
+/* Of what the best get. */
+#define SLOW_LABEL_RATIO 0.5
 
 /* One direction's two ends. Either may have no lanes, for want of a report. */
 struct flow_view {
@@ -262,6 +266,55 @@ static double lead_s(const struct flow_view *view, struct tally tally)
     return timed && tally.messages ? clock_seconds(longest_ns) : NAN;
 }
 
+static unsigned label_qps(const struct plan *outline, unsigned index)
+{
+    return (outline->qps - index + outline->flow_label_count - 1) / outline->flow_label_count;
+}
+
+/* A run that ended before its window opened goes by what had completed. */
+static uint64_t find_slow_labels(const struct flow_view *view, struct tally tally)
+{
+    const struct end_report *active = view->ends[END_ACTIVE];
+    unsigned count = view->outline.flow_label_count;
+    float shares[PLAN_MAX_FLOW_LABELS];
+    float sorted[PLAN_MAX_FLOW_LABELS];
+    for (unsigned i = 0; i < count; i++) {
+        int64_t messages =
+            tally.messages ? label_messages(view, i) : (int64_t)active->labels[i].counts.completed;
+        sorted[i] = shares[i] = (float)messages / (float)label_qps(&view->outline, i);
+    }
+    double best = rules_best_quarter(sorted, count);
+    bool comparable = rules_enough_to_compare(best, lane_of(active, 0)->signal_every);
+    uint64_t slow = 0;
+    for (unsigned i = 0; i < count; i++)
+        if (comparable ? shares[i] < SLOW_LABEL_RATIO * best
+                       : view->input->ending != FIGURES_SETTLED && best > 0 && shares[i] <= 0)
+            slow |= UINT64_C(1) << i;
+    return slow;
+}
+
+static uint64_t find_lossy_labels(const struct flow_view *view)
+{
+    uint64_t lossy = 0;
+    for (unsigned i = 0; i < view->outline.flow_label_count; i++) {
+        int64_t posted = (int64_t)view->ends[END_ACTIVE]->labels[i].counts.posted;
+        int64_t received = (int64_t)view->ends[receiving_end(view)]->labels[i].counts.received;
+        if (count_lost(view, posted, received) > RULES_MAX_LOSS_RATIO * (double)posted)
+            lossy |= UINT64_C(1) << i;
+    }
+    return lossy;
+}
+
+static uint64_t find_failed_labels(const struct flow_view *view, struct tally tally)
+{
+    unsigned count = view->outline.flow_label_count;
+    if (count < 2)
+        return 0;
+    uint64_t lossy = find_lossy_labels(view);
+    return (plan_streams(&view->outline) ? find_slow_labels(view, tally) : 0) |
+           ((unsigned)__builtin_popcountll(lossy) < count ? lossy : 0);
+}
+
 static void read_figures(const struct flow_view *view, struct tally tally,
                          struct flow_figures *figures)
 {
@@ -274,6 +327,7 @@ static void read_figures(const struct flow_view *view, struct tally tally,
         count_lost(view, posted, (int64_t)sum_lanes(view->ends[receiving_end(view)]).received);
     figures->latency = read_latency(&active->latency, outline);
     figures->lead_s = lead_s(view, tally);
+    figures->failed_labels = find_failed_labels(view, tally);
     figures->settings = (struct flow_settings){
         active->lane_count > 0 && outline->transport != TRANSPORT_TCP, first->depth, first->batch,
         first->signal_every, first->inline_bytes};
@@ -291,11 +345,8 @@ static void read_figures(const struct flow_view *view, struct tally tally,
         figures->worst_second_bits_per_s = fmin(worst, tally.messages_per_s) * bits;
     figures->round = first->signal_every;
     figures->in_flight_bytes = in_flight_bytes(view);
-    for (unsigned i = 0; i < outline->flow_label_count; i++) {
-        unsigned qps =
-            (outline->qps - i + outline->flow_label_count - 1) / outline->flow_label_count;
-        figures->label_messages[i] = (float)label_messages(view, i) / (float)qps;
-    }
+    for (unsigned i = 0; i < outline->flow_label_count; i++)
+        figures->label_messages[i] = (float)label_messages(view, i) / (float)label_qps(outline, i);
 }
 
 static json_t *flow_to_json(const struct flow_view *view, enum direction direction,

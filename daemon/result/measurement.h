@@ -43,6 +43,7 @@ struct flow_figures {
     struct flow_settings settings;
     struct latency_figures latency;
     float label_messages[REQUEST_MAX_LIST]; /* for each of the label's queue pairs */
+    uint64_t failed_labels; /* a bit for each that was slow or lossy while others were not */
 };
 
 #define FLOW_UNMEASURED                                                                            \

@@ -6,6 +6,7 @@
 #include "base/verdict.h"
 #include "result/disturbance.h"
 #include "result/figures.h"
+#include "result/label_paths.h"
 
 #define TEST_ID_BYTES 21
 
@@ -90,6 +91,7 @@ struct test_result {
     bool behind_sweep;
     struct result_side sides[2]; /* by enum role */
     bool loopback;               /* both are on one port */
+    struct label_paths paths;
     struct measurement measurement;
     struct figures_span span; /* of its measured windows */
     json_t *shown_runs;       /* from figures_of_run, one for each of the measurement's */

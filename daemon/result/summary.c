@@ -126,6 +126,19 @@ static void take_figures(struct test_summary *summary, const struct measurement 
     }
 }
 
+/* The probe's writes need both directions, as most tests do, so a blocked label counts in both. */
+static void take_failed_labels(struct test_summary *summary, const struct test_result *result)
+{
+    const struct measurement *measurement = &result->measurement;
+    bool named = measurement->asked && measurement->asked->flow_label.count > 0;
+    for (int way = DIRECTION_FORWARD; named && way <= DIRECTION_REVERSE; way++) {
+        uint64_t *failed = &summary->flows[way].failed_labels;
+        *failed = result->fault.code == FAULT_FLOW_LABEL_BLOCKED ? result->paths.blocked : 0;
+        for (size_t i = 0; i < measurement->run_count; i++)
+            *failed |= measurement->runs[i].flows[way].failed_labels;
+    }
+}
+
 void summary_init(struct test_summary *summary)
 {
     struct summary_flow unmeasured = summarise_flow(&FLOW_UNMEASURED, false);
@@ -151,6 +164,7 @@ void summary_from_result(struct test_summary *summary, const struct test_result 
     take_ends(summary, result);
     if (judged && result->measurement.run_count > 0)
         take_figures(summary, &result->measurement);
+    take_failed_labels(summary, result);
     if (judged)
         take_checks(summary, result);
     else if (fault == FAULT_CANCELLED)

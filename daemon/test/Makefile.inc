@@ -22,3 +22,4 @@ libdaemon_a_SOURCES += daemon/test/traffic_reports.c daemon/test/traffic_reports
 libdaemon_a_SOURCES += daemon/test/traffic_watch.c daemon/test/traffic_watch.h
 libdaemon_a_SOURCES += daemon/test/tuning.c daemon/test/tuning.h
 libdaemon_a_SOURCES += daemon/test/wind_up.c daemon/test/wind_up.h
+libdaemon_a_SOURCES += daemon/test/label_probing.c daemon/test/label_probing.h

@@ -24,6 +24,7 @@ static enum weight weigh(const struct fault *fault)
         return fault->side == FAULT_SIDE_PATH ? WEIGHT_SYMPTOM : WEIGHT_ERROR;
     case FAULT_STALLED:
     case FAULT_RDMA_PATH_BLOCKED:
+    case FAULT_FLOW_LABEL_BLOCKED:
     case FAULT_PATH_MTU:
     case FAULT_TIMEOUT:
         return WEIGHT_SYMPTOM;
@@ -125,7 +126,7 @@ static void conclude(struct driver *driver)
     struct fault *cause = &driver->fault;
     explain_silent_efa(driver);
     if (cause->code == FAULT_STALLED || cause->code == FAULT_RDMA_PATH_BLOCKED ||
-        cause->code == FAULT_PATH_MTU)
+        cause->code == FAULT_FLOW_LABEL_BLOCKED || cause->code == FAULT_PATH_MTU)
         cause->side = FAULT_SIDE_PATH;
     name_host(cause, &driver->result);
     driver->after_diagnosis(driver);
@@ -143,8 +144,7 @@ static void on_probed(struct driver *driver)
         if (!blame_pause(driver) && passes && probing_is_possible(driver))
             text_append(
                 cause->detail, sizeof cause->detail,
-                "; a probe afterwards found nothing wrong, so the fault was brief or needs load%s",
-                driver->request.flow_label.count > 1 ? ", or another flow label" : "");
+                "; a probe afterwards found nothing wrong, so the fault was brief or needs load");
     }
     conclude(driver);
 }

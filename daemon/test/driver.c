@@ -100,6 +100,7 @@ void driver_clear(struct driver *driver)
     driver_forget(driver->outcomes);
     driver_forget(driver->opened);
     driver_forget(driver->attached);
+    driver_forget(driver->traced);
     driver_forget(driver->halted);
     interval_series_clear(&driver->series[DIRECTION_FORWARD]);
     interval_series_clear(&driver->series[DIRECTION_REVERSE]);

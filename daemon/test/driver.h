@@ -54,12 +54,16 @@ struct driver {
     /* Earlier outcomes that later steps need. */
     struct outcome *opened[2];
     struct outcome *attached[2];
+    struct outcome *traced[2];
     struct outcome *halted[2]; /* what the sides last said of the path that the result shows */
     bool has_halted;
 
     struct path_search search;
     struct path path;
     driver_step *after_probe;
+    struct probed_labels probed_labels; /* these three are of the probe in hand */
+    uint64_t blocked_labels;
+    uint64_t lost_labels[2]; /* by the role of their sender, where that is known */
     struct tuning tuning;
     struct plan outline;
     struct run run;

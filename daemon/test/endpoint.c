@@ -76,7 +76,7 @@ static bool attach(struct endpoint *endpoint, const struct operation *args, stru
     endpoint_close(endpoint);
     nic->local = args->attach.ends[endpoint->role];
     nic->remote = args->attach.ends[!endpoint->role];
-    if (!nic->local.port || !nic->remote.port)
+    if (!nic->local.port || !nic->remote.port || args->attach.label_count > PATH_PROBE_MAX_LABELS)
         return operation_refuse(OP_ATTACH, fault);
     nic->mtu = (int)number_clamp(args->attach.mtu, 0, nic->local.mtu);
     nic->pkey = args->attach.pkey;
@@ -90,8 +90,12 @@ static bool attach(struct endpoint *endpoint, const struct operation *args, stru
     outcome->attached.gid_index = nic->local.gid_index;
     outcome->attached.pkey = nic->pkey;
     outcome->attached.limits = tuning_device_limits(nic);
-    return !args->attach.probe ||
-           (endpoint->probe = path_probe_new(nic, &outcome->attached.probe, fault));
+    endpoint->labels.count = args->attach.label_count;
+    for (size_t i = 0; i < endpoint->labels.count; i++)
+        endpoint->labels.items[i] = args->attach.labels[i] & REQUEST_MAX_FLOW_LABEL;
+    return !endpoint->labels.count ||
+           (endpoint->probe =
+                path_probe_new(nic, &endpoint->labels, &outcome->attached.probe, fault));
 }
 
 /* What the port went through while the test waited for it is no part of the test. */
@@ -118,8 +122,7 @@ static bool join(struct endpoint *endpoint, const struct operation *args, struct
     if (!endpoint->probe)
         return operation_refuse(OP_JOIN, &outcome->fault);
     traffic_watch_begin_probe(&endpoint->watch);
-    return path_probe_connect(endpoint->probe, &args->theirs->attached.probe, args->flow_label,
-                              &outcome->fault);
+    return path_probe_connect(endpoint->probe, &args->theirs->attached.probe, &outcome->fault);
 }
 
 static bool probe(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
@@ -129,6 +132,36 @@ static bool probe(struct endpoint *endpoint, const struct operation *args, struc
                         &outcome->probed, &outcome->fault))
         return false;
     traffic_watch_note_probe(&endpoint->watch, outcome->probed.bytes_per_s);
+    return true;
+}
+
+/* Label 0 stands for one that the driver makes up, so its path cannot be known. */
+static bool trace(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
+{
+    const struct open_port *nic = &endpoint->nic;
+    struct trace_flow flows[PATH_PROBE_MAX_LABELS];
+    struct trace traces[PATH_PROBE_MAX_LABELS];
+    size_t indexes[PATH_PROBE_MAX_LABELS];
+    size_t count = 0;
+    if (!(outcome->traced.traces = calloc(endpoint->labels.count, sizeof(struct trace))))
+        return false;
+    outcome->traced.count = endpoint->labels.count;
+    for (size_t i = 0; i < endpoint->labels.count; i++) {
+        uint32_t label = endpoint->labels.items[i];
+        if (!label || !(args->trace.labels >> i & 1))
+            continue;
+        flows[count] = (struct trace_flow){.from = nic->local.gid,
+                                           .to = nic->remote.gid,
+                                           .source_port = trace_source_port(label),
+                                           .traffic_class = (uint8_t)nic->traffic_class,
+                                           .flow_label = label};
+        text_copy(flows[count].netdev, sizeof flows[count].netdev, nic->local.netdev);
+        indexes[count++] = i;
+    }
+    trace_run(flows, traces, count, clock_now_ns() + bound_patience(args->trace.patience_ns),
+              endpoint->interrupt);
+    for (size_t i = 0; i < count; i++)
+        outcome->traced.traces[indexes[i]] = traces[i];
     return true;
 }
 
@@ -311,6 +344,7 @@ static const struct transition {
     [OP_LOOK] = {look, FROM(ATTACHED), ENDPOINT_ATTACHED},
     [OP_JOIN] = {join, FROM(ATTACHED), ENDPOINT_PROBING},
     [OP_PROBE] = {probe, FROM(PROBING), ENDPOINT_PROBING},
+    [OP_TRACE] = {trace, FROM(PROBING), ENDPOINT_PROBING},
     [OP_PREPARE] = {prepare, FROM(ATTACHED) | FROM(PROBING), ENDPOINT_PREPARED},
     [OP_CONNECT] = {connect_flows, FROM(PREPARED), ENDPOINT_CONNECTED},
     [OP_ARM] = {arm, FROM(CONNECTED), ENDPOINT_ARMED},

@@ -32,6 +32,7 @@ struct endpoint {
     struct counter_window counting;
     struct traffic_watch watch;
     struct fault port_fault; /* what the device has told, which it tells only once */
+    struct probed_labels labels;
     struct path_probe *probe;
     struct engine *engine;
 };

@@ -29,10 +29,11 @@ static double directions(const struct request *request)
     return request->direction == DIRECTION_BOTH ? 2 : 1;
 }
 
-/* Its packets double in size up to the MTU. */
-static double probe_bytes(const struct request *request)
+/* Its packets double in size up to the MTU. Each further label has a small one and a full one. */
+static double probe_bytes(const struct request *request, size_t labels)
 {
-    return 2.0 * (double)request->mtu + 12 * HEADER_BYTES;
+    double each = (double)request->mtu + 6 * HEADER_BYTES;
+    return (double)(labels + 1) * each;
 }
 
 bool load_probes_rate(const struct request *request)
@@ -40,36 +41,43 @@ bool load_probes_rate(const struct request *request)
     return request->kind == KIND_BANDWIDTH || request_outline(request).largest_size > request->mtu;
 }
 
-double load_of_probe_at_most(const struct request *request)
+double load_of_probe_at_most(const struct request *request, size_t labels)
 {
-    return load_probes_rate(request) ? 0 : MOST_TRANSMISSIONS * probe_bytes(request);
+    return load_probes_rate(request) ? 0 : MOST_TRANSMISSIONS * probe_bytes(request, labels);
 }
 
-double load_of_light_ping(const struct request *request)
+static double ping_bytes(const struct request *request)
 {
-    int64_t size = request->size_bytes.items[0];
+    return directions(request) * (double)request->qps * (double)request->iterations *
+           (double)(request->size_bytes.items[0] + HEADER_BYTES);
+}
+
+bool load_is_light_ping(const struct request *request)
+{
     /* A warm-up goes by time, so nothing bounds it. */
-    if (request->kind != KIND_PING || request->warmup_s > 0 || load_probes_rate(request) ||
-        request->threads > 1 || request->qps > LIGHT_PING_QPS)
-        return 0;
-    double bytes = directions(request) * (double)request->qps * (double)request->iterations *
-                   (double)(size + HEADER_BYTES);
-    return bytes <= LIGHT_PING_BYTES ? bytes + probe_bytes(request) : 0;
+    return request->kind == KIND_PING && request->warmup_s <= 0 && !load_probes_rate(request) &&
+           request->threads <= 1 && request->qps <= LIGHT_PING_QPS &&
+           ping_bytes(request) <= LIGHT_PING_BYTES;
 }
 
-double load_of_light_ping_at_most(const struct request *request)
+double load_of_light_ping(const struct request *request, size_t labels)
 {
-    double bytes = load_of_light_ping(request);
+    return load_is_light_ping(request) ? ping_bytes(request) + probe_bytes(request, labels) : 0;
+}
+
+double load_of_light_ping_at_most(const struct request *request, size_t labels)
+{
+    double bytes = load_of_light_ping(request, labels);
     if (!transport_is_lossy(request->transport))
         return 2 * MOST_TRANSMISSIONS * bytes; /* twice, for the acknowledgements */
-    return bytes > 0 ? bytes + load_of_probe_at_most(request) : 0;
+    return bytes > 0 ? bytes + load_of_probe_at_most(request, labels) : 0;
 }
 
 bool load_yields(const struct request *request)
 {
     double in_flight = directions(request) * (double)request->threads *
                        (request_outline(request).largest_size + (double)HEADER_BYTES);
-    return request->if_in_use != IF_IN_USE_RUN && load_of_light_ping(request) == 0 &&
+    return request->if_in_use != IF_IN_USE_RUN && !load_is_light_ping(request) &&
            (request->kind == KIND_BANDWIDTH || in_flight > GENTLE_BYTES);
 }
 

@@ -9,15 +9,17 @@
 /* Whether its probe must find the link's rate, which takes megabytes. */
 bool load_probes_rate(const struct request *request);
 
-/* What any other probe can send each way; 0 for that one. */
-double load_of_probe_at_most(const struct request *request);
+/* What any other probe of so many flow labels can send each way; 0 for that one. */
+double load_of_probe_at_most(const struct request *request, size_t labels);
 
-/* What a ping that is light enough to skip the queue sends each way, its probe included. 0 for
- * every other test. */
-double load_of_light_ping(const struct request *request);
+/* Whether it is a ping that is light enough to skip the queue. */
+bool load_is_light_ping(const struct request *request);
+
+/* What such a ping sends each way, its probe included. 0 for every other test. */
+double load_of_light_ping(const struct request *request, size_t labels);
 
 /* The same, if every packet is sent as often as it can be. */
-double load_of_light_ping_at_most(const struct request *request);
+double load_of_light_ping_at_most(const struct request *request, size_t labels);
 
 /* Whether it refuses or leaves a port that carries others' traffic. */
 bool load_yields(const struct request *request);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "path/peer_routes.h"
+#include "path/trace.h"
 #include "rdma/path_probe.h"
 #include "result/readings.h"
 #include "test/port_queue.h"
@@ -18,6 +19,7 @@ enum op {
     OP_LOOK,
     OP_JOIN,
     OP_PROBE,
+    OP_TRACE,
     OP_PREPARE,
     OP_CONNECT,
     OP_ARM,
@@ -54,18 +56,22 @@ struct operation {
             int pkey;
             int service_level;
             int traffic_class;
-            bool probe;
+            size_t label_count; /* to probe; 0 for no probe */
+            uint32_t labels[PATH_PROBE_MAX_LABELS];
             struct traffic_terms terms;
         } attach;
         struct {
             bool again; /* the port was busy */
             int64_t patience_ns;
         } look;
-        uint32_t flow_label; /* `join` */
         struct {
             bool rate;
             int64_t patience_ns;
         } probe;
+        struct {
+            uint64_t labels; /* of those that were probed */
+            int64_t patience_ns;
+        } trace;
         struct tuning tuning; /* `prepare` */
         struct run run;       /* `arm` */
         struct {
@@ -110,6 +116,10 @@ struct outcome {
         } attached;
         struct port_load load; /* `look` */
         struct path_probe_result probed;
+        struct {
+            struct trace *traces; /* one for each label that was probed */
+            size_t count;
+        } traced;
         struct {
             struct engine_address address;
             char gpu[128];

@@ -196,7 +196,7 @@ static void try_path(struct driver *driver)
     show_path(driver);
     if (!tuning_fit_path(&driver->request, &driver->path, &driver->fault)) {
         on_tried(driver);
-    } else if (load_of_light_ping(&driver->request) > 0) {
+    } else if (load_is_light_ping(&driver->request)) {
         probing_attach(driver, on_attached);
     } else {
         driver->stage = FAULT_STAGE_QUEUE;

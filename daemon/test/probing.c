@@ -1,7 +1,10 @@
 #include "test/probing.h"
 
+#include <string.h>
+
 #include "base/number.h"
 #include "base/text.h"
+#include "test/label_probing.h"
 #include "test/load.h"
 
 #define PATIENCE_NS (3 * NS_PER_S)
@@ -21,6 +24,8 @@ bool probing_is_possible(const struct driver *driver)
 void probing_attach(struct driver *driver, driver_step *next)
 {
     const struct request *request = &driver->request;
+    const struct probed_labels *labels = &driver->probed_labels;
+    driver->probed_labels = label_probing_choose(driver);
     struct operation attach = {
         .op = OP_ATTACH,
         .attach = {
@@ -29,10 +34,13 @@ void probing_attach(struct driver *driver, driver_step *next)
             .pkey = (int)request->pkey,
             .service_level = (int)request->service_level,
             .traffic_class = (int)request->traffic_class,
-            .probe = probing_is_possible(driver),
-            .terms = {load_of_light_ping(request), load_of_light_ping_at_most(request),
-                      load_of_probe_at_most(request), .yields = load_yields(request)},
+            .label_count = probing_is_possible(driver) ? labels->count : 0,
+            .terms = {load_of_light_ping(request, labels->count),
+                      load_of_light_ping_at_most(request, labels->count),
+                      load_of_probe_at_most(request, labels->count),
+                      .yields = load_yields(request)},
         }};
+    memcpy(attach.attach.labels, labels->items, sizeof labels->items);
     /* Each side may make a ping wait for its turn. A diagnosis does not wait. */
     attach.attach.terms.patience_ns = driver->winding_up ? 0 : clock_ns(request->timeout_s / 3);
     driver->stage = FAULT_STAGE_PROBE;
@@ -58,34 +66,36 @@ static const char *describe_end(const struct driver *driver, enum role role, cha
     return out;
 }
 
-static bool judge(struct driver *driver)
+static void judge(struct driver *driver)
 {
     int64_t largest[2];
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         largest[role] = driver->outcomes[role]->probed.largest_packet;
     enum role worse = largest[ROLE_REMOTE] < largest[ROLE_LOCAL] ? ROLE_REMOTE : ROLE_LOCAL;
     if (largest[worse] >= driver->request.mtu)
-        return true;
+        return;
     char from[192];
     char to[192];
     describe_end(driver, worse, from, sizeof from);
     describe_end(driver, !worse, to, sizeof to);
     struct fault *fault = &driver->fault;
-    if (largest[worse] < 256)
-        return fault_set(fault, FAULT_RDMA_PATH_BLOCKED,
-                         "the daemons talk, but no RDMA packet %sgets from %s to %s and back",
-                         largest[worse] ? "of 256 bytes " : "", from, to);
+    if (largest[worse] < 256) {
+        fault_set(fault, FAULT_RDMA_PATH_BLOCKED,
+                  "the daemons talk, but no RDMA packet %sgets from %s to %s and back",
+                  largest[worse] ? "of 256 bytes " : "", from, to);
+        return;
+    }
     fault_set(fault, FAULT_PATH_MTU,
               "packets of %lld bytes get from %s to %s, but those of %lld do not: the largest MTU "
               "that works is %lld",
               (long long)largest[worse], from, to, 2 * (long long)largest[worse],
               (long long)largest[worse]);
     bool ethernet = driver->path.ends[ROLE_LOCAL].fabric != FABRIC_INFINIBAND;
-    return fault_hint(fault,
-                      "Raise the MTU of every switch and router on the path to at least %lld, or "
-                      "test with \"mtu\": %lld.",
-                      (long long)driver->request.mtu + (ethernet ? ROCE_HEADER_BYTES : 0),
-                      (long long)largest[worse]);
+    fault_hint(fault,
+               "Raise the MTU of every switch and router on the path to at least %lld, or "
+               "test with \"mtu\": %lld.",
+               (long long)driver->request.mtu + (ethernet ? ROCE_HEADER_BYTES : 0),
+               (long long)largest[worse]);
 }
 
 static void on_probed(struct driver *driver)
@@ -99,7 +109,9 @@ static void on_probed(struct driver *driver)
             tuning->bytes_per_s[role == ROLE_LOCAL ? DIRECTION_FORWARD : DIRECTION_REVERSE] =
                 probed->bytes_per_s;
     }
-    (judge(driver) ? driver->after_probe : driver->failed)(driver);
+    if (label_probing_judge(driver))
+        judge(driver);
+    label_probing_conclude(driver);
 }
 
 static void on_joined(struct driver *driver)
@@ -115,14 +127,11 @@ static void on_joined(struct driver *driver)
 
 void probing_run(struct driver *driver, driver_step *next)
 {
-    const struct request_list *labels = &driver->request.flow_label;
-    struct operation join = {.op = OP_JOIN,
-                             .flow_label = labels->count ? (uint32_t)labels->items[0] : 0};
     driver->stage = FAULT_STAGE_PROBE;
     driver->after_probe = next;
     driver->tuning = (struct tuning){.bytes_per_s = {ASSUMED_BYTES_PER_S, ASSUMED_BYTES_PER_S}};
     if (probing_is_possible(driver))
-        driver_swap(driver, join, driver->attached, on_joined);
+        driver_swap(driver, (struct operation){.op = OP_JOIN}, driver->attached, on_joined);
     else
         next(driver);
 }

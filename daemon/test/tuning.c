@@ -103,6 +103,22 @@ static void fit_qps(struct request *request, const struct path *path)
     request->qps_defaulted = false;
 }
 
+/* A queue pair without a label gets one that nobody knows. */
+static void choose_labels(struct request *request)
+{
+    struct request_list *labels = &request->flow_label;
+    labels->count = (size_t)number_min(request->qps, REQUEST_MAX_LIST);
+    for (size_t i = 0; i < labels->count; i++)
+        labels->items[i] = (int64_t)i + 1;
+}
+
+/* UC shows loss as UD does, and follows its label on every device. */
+static bool needs_connection(const struct request *request, const struct path *path)
+{
+    return request->transport_defaulted && request->transport == TRANSPORT_UD && !request->srq &&
+           request->flow_label.count > 0 && path->routed && path->datagrams_ignore_labels;
+}
+
 double tuning_usable_bits_per_s(const struct request *request, const struct path_end ends[2])
 {
     double usable = INFINITY;
@@ -152,6 +168,8 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
     if (request->pkey == REQUEST_UNSET && path->partition >= 0)
         request->pkey = path->partition;
     fit_qps(request, path);
+    if (request->trace && !request->flow_label.count && ends[ROLE_LOCAL].fabric == FABRIC_ROCE)
+        choose_labels(request);
     if (request->connect == CONNECT_AUTO)
         request->connect = CONNECT_DIRECT;
     if (request->transport == TRANSPORT_TCP && request->qps > TCP_MAX_CONNECTIONS)
@@ -161,6 +179,8 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
         ends[ROLE_LOCAL].fabric != FABRIC_EFA &&
         request_outline(request).largest_size > request->mtu)
         request->transport = TRANSPORT_RC;
+    if (needs_connection(request, path))
+        request->transport = TRANSPORT_UC;
     return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);
 }
 
