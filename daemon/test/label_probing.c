@@ -55,8 +55,9 @@ static void name_blocked(struct driver *driver, const uint64_t lost[2], bool by_
         if (!lost[role])
             continue;
         label_paths_name(labels, lost[role], names, sizeof names);
-        text_append(fault->detail, sizeof fault->detail, "; %s lost %s",
-                    lost[role] == driver->blocked_labels ? "they are" : names,
+        text_append(fault->detail, sizeof fault->detail, "; %s %s lost %s",
+                    lost[role] == driver->blocked_labels ? "they" : names,
+ lost[role] & (lost[role] - 1) || lost[role] == driver->blocked_labels ? "are" : "is",
                     describe_way(driver, role, way, sizeof way));
     }
     if (by_size)

@@ -128,7 +128,6 @@ class LeafSpine:
         return batch(f"ip -n spine{spine}", lines)
 
     def _plug_in(self, host: Node) -> None:
-        """It loses its link-local address too, by which it could reach others past the switches."""
         host.alter(batch("ip", [
-            "addr flush dev eth2", *self._raise("eth2", self.address(host.number)),
+            "addr flush dev eth2 scope global", *self._raise("eth2", self.address(host.number)),
             f"route add {self._everywhere()} via {self.gateway(host.number)}"]))
