@@ -263,7 +263,9 @@ static void check_labels(const struct subject *subject)
     double best = rules_best_quarter(sorted, count);
     struct check check = new_check(CHECK_SHARE, subject->floor->min_share_ratio,
                                    RULES_MIN_SHARE_RATIO, sorted[count - 1] / best);
-    if (check.limit <= 0 || !rules_enough_to_compare(best, subject->flow->round))
+    bool starved =
+        sorted[count - 1] <= 0 && rules_gave_each_a_turn(best, subject->flow->settings.depth);
+    if (check.limit <= 0 || !(starved || rules_enough_to_compare(best, subject->flow->round)))
         return;
     check.missed = check.measured < check.limit;
     if (check.missed)

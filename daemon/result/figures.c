@@ -285,10 +285,10 @@ static uint64_t find_slow_labels(const struct flow_view *view, struct tally tall
     }
     double best = rules_best_quarter(sorted, count);
     bool comparable = rules_enough_to_compare(best, lane_of(active, 0)->signal_every);
+    bool all_had_turns = rules_gave_each_a_turn(best, lane_of(active, 0)->depth);
     uint64_t slow = 0;
     for (unsigned i = 0; i < count; i++)
-        if (comparable ? shares[i] < SLOW_LABEL_RATIO * best
-                       : view->input->ending != FIGURES_SETTLED && best > 0 && shares[i] <= 0)
+        if (comparable ? shares[i] < SLOW_LABEL_RATIO * best : all_had_turns && shares[i] <= 0)
             slow |= UINT64_C(1) << i;
     return slow;
 }

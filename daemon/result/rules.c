@@ -86,6 +86,11 @@ bool rules_enough_to_compare(double messages, double round)
     return messages >= ENOUGH_ROUNDS * fmax(round, 1);
 }
 
+bool rules_gave_each_a_turn(double messages, double depth)
+{
+    return messages >= fmax(2 * depth, ENOUGH_ROUNDS / 2.0);
+}
+
 static int compare_falling(const void *left, const void *right)
 {
     float a = *(const float *)left;

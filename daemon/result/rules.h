@@ -36,5 +36,9 @@ double rules_losses_by_chance(double round_trips);
  * that delivers a fraction of that. */
 bool rules_enough_to_compare(double messages, double round);
 
+/* Whether one queue pair delivered so much that any other on its link must have delivered
+ * something. */
+bool rules_gave_each_a_turn(double messages, double depth);
+
 /* The mean of the highest quarter of `values`, which it sorts. */
 double rules_best_quarter(float *values, size_t count);

@@ -46,18 +46,18 @@ static void name_blocked(struct driver *driver, const uint64_t lost[2], bool by_
     struct fault *fault = &driver->fault;
     char names[128];
     char way[2 * HOSTLIST_NAME_BYTES];
-    fault_set(fault, FAULT_FLOW_LABEL_BLOCKED, "%s between %s and %s on %s, while %d of %zu pass",
+    fault_set(fault, FAULT_FLOW_LABEL_BLOCKED, "%s between %s and %s on %s, of %zu that were tried",
               by_size ? "full-sized packets are lost" : "no RDMA packet gets there and back",
               result_host(&driver->result, ROLE_LOCAL), result_host(&driver->result, ROLE_REMOTE),
-              label_paths_name(labels, driver->blocked_labels, names, sizeof names),
-              (int)labels->count - __builtin_popcountll(driver->blocked_labels), labels->count);
+              label_paths_name(labels, driver->blocked_labels, names, sizeof names), labels->count);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         if (!lost[role])
             continue;
         label_paths_name(labels, lost[role], names, sizeof names);
         text_append(fault->detail, sizeof fault->detail, "; %s %s lost %s",
                     lost[role] == driver->blocked_labels ? "they" : names,
- lost[role] & (lost[role] - 1) || lost[role] == driver->blocked_labels ? "are" : "is",
+                    lost[role] & (lost[role] - 1) || lost[role] == driver->blocked_labels ? "are"
+                                                                                          : "is",
                     describe_way(driver, role, way, sizeof way));
     }
     if (by_size)
@@ -76,7 +76,11 @@ bool label_probing_judge(struct driver *driver)
     bool by_size = passed == all;
     driver->blocked_labels = all & ~passed;
     memset(driver->lost_labels, 0, sizeof driver->lost_labels);
-    if (!passed || (by_size && (!narrow || narrow == all)))
+    /* With one of two uplinks dead both ways, one pair in ten has no label that gets there and
+     * back. A test that named none is about its ports, and what arrives at each end proves them. */
+    bool ports_work = passed || (!driver->search.asked.flow_label.count && sides[0]->received &&
+                                 sides[1]->received);
+    if (!ports_work || (by_size && (!narrow || narrow == all)))
         return true;
     driver->blocked_labels = by_size ? narrow : driver->blocked_labels;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {

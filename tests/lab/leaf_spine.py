@@ -11,6 +11,8 @@ from .network import RAIL_MTU, ROCE_PORT, Link, batch
 from .node import Node
 
 SPINES = (1, 2)
+# With one MAC address the ends need no ARP, which a cut of one direction would stop for both.
+CABLE_END = f"mtu {RAIL_MTU} address 02:00:00:00:00:01 arp off"
 
 
 class SwitchLink(Link):
@@ -79,7 +81,9 @@ class LeafSpine:
         return dict(zip(labels, map(int, re.findall(r"dev up(\d)", routes))))
 
     def _end(self, network: int, cable: int, end: int) -> str:
-        return f"2001:db8:{network}:{cable}::{end}" if self._ipv6 else f"198.{network}.{cable}.{end}"
+        if self._ipv6:
+            return f"2001:db8:{network}:{cable}::{end}"
+        return f"198.{network}.{cable}.{end}"
 
     def _ends(self, leaf: int, spine: int) -> tuple[str, str]:
         return self._end(19, 10 * leaf + spine, 1), self._end(19, 10 * leaf + spine, 2)
@@ -108,8 +112,8 @@ class LeafSpine:
         lines = []
         for leaf in self._leaves:
             lines.append(f"link add link eth2 name host netns leaf{leaf} type macvlan mode private")
-            lines += [f"link add name up{spine} netns leaf{leaf} mtu {RAIL_MTU} type veth "
-                      f"peer name down{leaf} netns spine{spine} mtu {RAIL_MTU}" for spine in SPINES]
+            lines += [f"link add name up{spine} netns leaf{leaf} {CABLE_END} type veth "
+                      f"peer name down{leaf} netns spine{spine} {CABLE_END}" for spine in SPINES]
         return batch("ip", lines)
 
     def _set_up_leaf(self, leaf: int) -> str:

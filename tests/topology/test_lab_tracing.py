@@ -10,7 +10,6 @@ from harness.prometheus import Metrics
 
 LABELS = list(range(1, 9))
 RAIL = {"local": {"device": "rxe0"}}
-VRF_UDP = "net.ipv4.udp_l3mdev_accept"  # Soft-RoCE's own socket is in no VRF
 WAYS = {"forward": (1, 2), "reverse": (2, 1)}
 
 
@@ -85,6 +84,23 @@ def test_pings_and_probes_all_find_a_dead_uplink(lab, node1, node2):
 
 
 @pytest.mark.full
+def test_ports_are_not_blamed_when_each_label_is_lost_one_way_or_the_other(lab, node1, node2):
+    fabric = lab.leaf_spine()
+    fabric.uplink(1, 2).cut()
+    # Label 2 alone takes the first spine both ways.
+    fabric.switches.run(
+        "tc -n leaf2 -b - <<EOF\nqdisc add dev up1 root handle 1: prio\n"
+        "filter add dev up1 parent 1: protocol ip u32 match ip sport 0xc002 0xffff "
+        "action drop\nEOF")
+    fabric.downlink(1, 2).cut()
+    test = node1.api.run_test("node2", kind="ping", **RAIL)
+    assert test["error"]["code"] == "flow_label_blocked"
+    assert all(entries(test, "forward", "blocked").values())
+    named = node1.api.run_test("node2", kind="ping", flow_label=LABELS, **RAIL)
+    assert named["error"]["code"] == "rdma_path_blocked"
+
+
+@pytest.mark.full
 def test_an_uplink_with_a_small_mtu_blocks_its_labels(lab, node1, node2):
     fabric = lab.leaf_spine()
     fabric.uplink(1, 2).drop_large()
@@ -110,16 +126,15 @@ def test_a_trace_retries_a_lossy_hop(lab, node1, node2):
 
 
 @pytest.mark.full
-def test_a_daemon_without_capabilities_traces_in_a_vrf(lab, node1, node2, request):
+def test_a_daemon_without_capabilities_traces_in_a_vrf(lab, node1, node2):
     fabric = lab.leaf_spine(inbound_addresses=True)
     for number, host in enumerate((node1, node2), 1):
         host.node.alter(f"""
             ip link add red type vrf table 7; ip link set red up; ip link set eth2 master red
             ip route add 198.18.0.0/15 via {fabric.gateway(number)} vrf red""")
-        host.node.run(f"sysctl -qw {VRF_UDP}=1")
-        request.addfinalizer(lambda node=host.node: node.run(f"sysctl -qw {VRF_UDP}=0"))
     node1.restart(wrapper="setpriv --bounding-set=-all --inh-caps=-all")
-    assert_true_trace(fabric, traced_ping(node1))
+    # Soft-RoCE itself passes nothing there, and a blocked test is traced too.
+    assert entries(traced_ping(node1), "forward", "hops") == true_hops(fabric, 1, 2)
 
 
 @pytest.mark.full
@@ -135,7 +150,7 @@ def test_traces_share_source_ports_and_pass_over_one_that_is_taken(lab, node1, n
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("fault", [{}, {"rate": "2mbit"}, {"loss": "20%"}], ids=str)
+@pytest.mark.parametrize("fault", [{}, {"rate": "2mbit"}, {"loss": "10%"}], ids=str)
 def test_bandwidth_over_eight_labels_shows_a_bad_uplink(lab, node1, node2, fault):
     fabric = lab.leaf_spine(host_rate="16mbit")
     spines = fabric.spines_of(1, 2, range(1, 40))

@@ -138,6 +138,9 @@ static void labels_are_compared_once_the_best_have_sent_enough(void **state)
     (void)state;
     begin("{\"flow_label\": [5, 6, 7, 8]}", LINK);
     memcpy(run.flows[0].label_messages, (float[]){31, 0, 30, 7}, 4 * sizeof(float));
+    run.flows[0].settings.depth = 15; /* so the second has missed its turn */
+    assert_judged(VERDICT_FAIL, "expectation_missed");
+    run.flows[0].settings.depth = 16;
     assert_judged(VERDICT_PASS, "");
     run.flows[0].label_messages[0] = 32;
     assert_judged(VERDICT_FAIL, "expectation_missed");
