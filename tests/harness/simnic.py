@@ -91,8 +91,31 @@ class Lane:
         self._shared.blocked_from_bytes = 0
 
 
-class Port:
-    """A device and its port. Rate, loss and block act on both lanes, `send` and `receive`."""
+class TwoLanes:
+    """Rate, loss and block act on both directions."""
+
+    def __init__(self, *lanes: Lane) -> None:
+        self._lanes = lanes
+
+    def set_rate(self, bits_per_s: float | None) -> None:
+        for lane in self._lanes:
+            lane.set_rate(bits_per_s)
+
+    def set_loss(self, ratio: float) -> None:
+        for lane in self._lanes:
+            lane.set_loss(ratio)
+
+    def block(self, above_bytes: int | None = None) -> None:
+        for lane in self._lanes:
+            lane.block(above_bytes)
+
+    def unblock(self) -> None:
+        for lane in self._lanes:
+            lane.unblock()
+
+
+class Port(TwoLanes):
+    """A device and its port, whose lanes are `send` and `receive`."""
 
     def __init__(self, host: Host, index: int, spec: PortSpec) -> None:
         fabric = host.fabric
@@ -111,6 +134,7 @@ class Port:
         self._shared = shared = fabric.shared.ports[self.lid - 1]
         self.send = Lane(shared.send)
         self.receive = Lane(shared.receive)
+        super().__init__(self.send, self.receive)
 
         shared.name = self.name.encode()
         shared.guid = self.guid
@@ -247,22 +271,6 @@ class Port:
     def set_pcie(self, width: int = 16, gt_per_s: float = 16.0) -> None:
         (self._pci_path / "current_link_width").write_text(f"{width}\n")
         (self._pci_path / "current_link_speed").write_text(f"{gt_per_s:.1f} GT/s PCIe\n")
-
-    def set_rate(self, bits_per_s: float | None) -> None:
-        self.send.set_rate(bits_per_s)
-        self.receive.set_rate(bits_per_s)
-
-    def set_loss(self, ratio: float) -> None:
-        self.send.set_loss(ratio)
-        self.receive.set_loss(ratio)
-
-    def block(self, above_bytes: int | None = None) -> None:
-        self.send.block(above_bytes)
-        self.receive.block(above_bytes)
-
-    def unblock(self) -> None:
-        self.send.unblock()
-        self.receive.unblock()
 
     def down(self) -> None:
         if self._shared.flaps % 2 == 0:

@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv4Interface
 from typing import Literal
 
 from . import simnic_layout as layout
-from .simnic import Fabric, Host, Lane, Port
+from .simnic import Fabric, Host, Lane, Port, TwoLanes
 from .simnic_interfaces import Interface
 
 Addressing = Literal["subnet", "p2p", "flat"]
@@ -66,8 +66,8 @@ class Switch(Lane):
         return any(uplink.upper is self or self.is_above(uplink.upper) for uplink in other.uplinks)
 
 
-class Uplink:
-    """A cable between two tiers. Rate, loss and block act on both lanes, `up` and `down`."""
+class Uplink(TwoLanes):
+    """A cable between two tiers, whose lanes are `up` and `down`."""
 
     def __init__(self, lower: Switch, upper: Switch, lower_address: IPv4Address) -> None:
         shared = lower.shared.uplinks[len(lower.uplinks)]
@@ -81,25 +81,10 @@ class Uplink:
         self.upper_port = len(upper.downlinks)
         self.lower_address, self.upper_address = str(lower_address), str(lower_address + 1)
         self.up, self.down = Lane(shared.up), Lane(shared.down)
+        super().__init__(self.up, self.down)
 
     def __repr__(self) -> str:
         return f"{self.lower}[{self.lower_port}]-{self.upper}[{self.upper_port}]"
-
-    def set_rate(self, bits_per_s: float | None) -> None:
-        self.up.set_rate(bits_per_s)
-        self.down.set_rate(bits_per_s)
-
-    def set_loss(self, ratio: float) -> None:
-        self.up.set_loss(ratio)
-        self.down.set_loss(ratio)
-
-    def block(self, above_bytes: int | None = None) -> None:
-        self.up.block(above_bytes)
-        self.down.block(above_bytes)
-
-    def unblock(self) -> None:
-        self.up.unblock()
-        self.down.unblock()
 
 
 @dataclass(eq=False)

@@ -169,3 +169,41 @@ def test_the_daemon_reads_the_fabrics_files(fabric, daemon, tmp_path, writers, s
     topology = topology_of(daemon(env=hosts[5].env(), config=config))
     assert [(end["source"], end["leaf"]) for end in topology["ports"]] == [(source, "leaf3")]
     assert topology["routes"] == routes
+
+
+def traced(a, b, labels):
+    test = a.api.run_test(b.address, direction="forward", size_bytes=64, iterations=5, trace=True,
+                          flow_label=labels)
+    return [entry["hops"] for entry in test["results"][0]["forward"]["flow_labels"]]
+
+
+@pytest.mark.parametrize("options, count", [
+    (THREE_TIERS, 5),
+    ({"hosts_per_leaf": 1, "uplink_prefix": 30, "addressing": "p2p"}, 3),
+    ({"addressing": "p2p"}, 1),
+])
+def test_a_trace_shows_the_foretold_hops(fabric, sim, options, count):
+    net = Switches(fabric, **options)
+    a, b = sim(2, **ROCE)
+    labels = [1, 2, 3, 4]
+    hops = [net.route(port(a), port(b), label).hops for label in labels]
+    assert traced(a, b, labels) == hops and len(hops[0]) == count
+
+
+@pytest.mark.full
+def test_routers_answer_from_one_address_or_not_at_all(fabric, sim):
+    net = Switches(fabric, hosts_per_leaf=1, spines=1)
+    a, b = sim(2, **ROCE)
+    net.spines[0].answer_traces(None)
+    net.leaves[1].answer_traces("loopback")
+    assert traced(a, b, [1]) == [[net.leaves[0].gateway, None, net.leaves[1].loopback]]
+
+
+@pytest.mark.full
+def test_a_trace_is_silent_past_a_dead_link(fabric, sim):
+    net = Switches(fabric, hosts_per_leaf=1)
+    a, b = sim(2, **ROCE)
+    labels = [net.label_through(port(a), port(b), uplink) for uplink in net.leaves[1].uplinks]
+    bad, good = (net.route(port(a), port(b), label).hops for label in labels)
+    net.leaves[1].uplinks[0].down.block()
+    assert traced(a, b, labels) == [[*bad[:2], None], good]
