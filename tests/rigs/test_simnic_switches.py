@@ -55,10 +55,11 @@ def test_labels_spread_over_every_uplink(fabric):
     assert set(itertools.chain(*paths)) == set(net.uplinks)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("part", [
-    pytest.param(lambda out, back: out.lanes[-1], marks=pytest.mark.full),
+    lambda out, back: out.lanes[-1],
     lambda out, back: back.lanes[0],
-    pytest.param(lambda out, back: out.switches[1], marks=pytest.mark.full),
+    lambda out, back: out.switches[1],
 ], ids=["data", "acknowledgements", "spine"])
 def test_a_dead_part_blocks_the_flows_that_cross_it(fabric, sim, part):
     net = Switches(fabric, hosts_per_leaf=1)
@@ -207,3 +208,12 @@ def test_a_trace_is_silent_past_a_dead_link(fabric, sim):
     bad, good = (net.route(port(a), port(b), label).hops for label in labels)
     net.leaves[1].uplinks[0].down.block()
     assert traced(a, b, labels) == [[*bad[:2], None], good]
+
+
+def test_a_small_write_lands_though_its_acknowledgement_is_lost(fabric, sim):
+    net = Switches(fabric, hosts_per_leaf=1)
+    a, b = (sim(1, config=f"[daemon]\nhost_name = {name}\n", **ROCE)[0] for name in ("a", "b"))
+    labels = [net.label_through(port(a), port(b), uplink) for uplink in net.leaves[0].uplinks]
+    net.leaves[0].uplinks[0].up.block()
+    detail = a.api.run_test(b.address, flow_label=labels, **FORWARD)["error"]["detail"]
+    assert "lost from a to b" in detail and "from b to a" not in detail

@@ -273,7 +273,7 @@ struct requester {
     uint64_t wake_ns;
     uint32_t offset; /* into the next work request */
     uint32_t chunk;
-    bool booked, lost; /* about that chunk */
+    bool booked, lost, ack_lost; /* about that chunk */
     uint64_t due_ns, delay_ns;
     uint64_t completed_ns, lateness_ns;
     uint32_t epoch; /* answers to an earlier attempt are ignored */
@@ -363,6 +363,7 @@ struct frame {
     uint8_t transport, opcode, solicited, global;
     uint8_t status; /* of an answer; the two retry statuses mean "dropped" and "not ready" */
     uint8_t rnr_timer;
+    uint8_t ack_lost; /* a write that is to be placed, and will come again */
     uint8_t source_gid[16], destination_gid[16];
 };
 

@@ -145,8 +145,13 @@ static bool book(struct qp *qp, struct wqe *wqe)
 
     requester->chunk = MIN(wqe->length - requester->offset, wire_chunk_bytes(data, mtu));
     requester->lost = !wire_passes(data, MIN(requester->chunk, mtu));
-    if (qp->ibv.qp_type == IBV_QPT_RC &&
-        (requester->lost || !wire_passes(fetches ? &out : &back, 0))) {
+    requester->ack_lost = qp->ibv.qp_type == IBV_QPT_RC && !requester->lost &&
+                          !wire_passes(fetches ? &out : &back, 0);
+    /* Between switches the two ways differ, and what has arrived tells which of them is dead. */
+    if (requester->ack_lost && qp->port->leaf && wqe->opcode == IBV_WR_RDMA_WRITE &&
+        wqe->length <= mtu)
+        return true;
+    if (qp->ibv.qp_type == IBV_QPT_RC && (requester->lost || requester->ack_lost)) {
         await_ack_timeout(qp);
         return false;
     }
@@ -194,6 +199,7 @@ static struct frame describe(const struct qp *qp, const struct wqe *wqe)
         .opcode = (uint8_t)wqe->opcode,
         .solicited = (wqe->flags & IBV_SEND_SOLICITED) != 0,
         .global = wqe->route.global,
+        .ack_lost = requester->ack_lost,
     };
     memcpy(frame.source_gid, wqe->route.source_gid, sizeof(frame.source_gid));
     memcpy(frame.destination_gid, wqe->route.destination_gid, sizeof(frame.destination_gid));
@@ -226,7 +232,7 @@ static bool transmit(struct qp *qp, struct wqe *wqe, bool discard)
         datagram_send(&frame, packet, wqe->left_ns + qp->requester.delay_ns);
         return true;
     }
-    if (qp->ibv.qp_type == IBV_QPT_RC)
+    if (qp->ibv.qp_type == IBV_QPT_RC && !frame.ack_lost)
         link->unanswered += sizeof(frame) + frame.chunk;
     link_commit(link, &frame);
     return true;
@@ -253,6 +259,10 @@ void requester_step(struct qp *qp, bool discard)
         requester->reads++;
     if (!transmit(qp, wqe, discard || requester->lost)) {
         finish(qp, wqe, IBV_WC_LOC_PROT_ERR);
+        return;
+    }
+    if (requester->ack_lost) {
+        await_ack_timeout(qp);
         return;
     }
     requester->offset += requester->chunk;

@@ -177,7 +177,7 @@ static enum ibv_wc_status execute(struct qp *qp, const struct frame *request,
     }
     enum ibv_wc_status status =
         sends ? place_send(qp, request, payload) : access_memory(qp, request, payload, reply);
-    if (status != IBV_WC_SUCCESS)
+    if (status != IBV_WC_SUCCESS || request->ack_lost)
         return status;
     bool last = request->offset + request->chunk == request->length;
     responder->psn = (request->psn + last) & PSN_MASK;
@@ -201,6 +201,6 @@ void responder_take_request(struct link *link, const struct frame *request, cons
     answer.payload = fetches && answer.status == IBV_WC_SUCCESS ? request->chunk : 0;
     if (answer.payload)
         counters_sent(port, answer.payload, request->mtu);
-    if (request->transport == IBV_QPT_RC)
+    if (request->transport == IBV_QPT_RC && !request->ack_lost)
         link_commit(link, &answer);
 }
