@@ -137,6 +137,16 @@ void evidence_add_link(struct evidence *evidence, const struct link *link, uint3
         failed_pair->failed++;
 }
 
+void evidence_set_link_aside(struct evidence *evidence, const struct link *link)
+{
+    for (enum way way = 0; way < 2; way++) {
+        struct record *record = evidence_record(evidence, link->ends[way], way);
+        record->links++;
+        record->failed++;
+        record->set_aside++;
+    }
+}
+
 static void cite(struct citations *cited, uint32_t index)
 {
     if (cited->count < EVIDENCE_MAX_CITED)
@@ -302,7 +312,7 @@ bool evidence_has_faulty_end(const struct evidence *evidence, const struct link 
 
 bool evidence_is_unexplained(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
-    return !evidence_has_faulty_end(evidence, &failed_pair->link) &&
+    return !failed_pair->set_aside && !evidence_has_faulty_end(evidence, &failed_pair->link) &&
            !failed_pair_is_dismissed(failed_pair);
 }
 
@@ -372,13 +382,13 @@ bool evidence_is_bad_path(const struct evidence *evidence, const struct failed_p
 
 static bool stands(const struct evidence *evidence, const struct failed_pair *failed_pair)
 {
+    if (failed_pair->set_aside)
+        return true;
     return failed_pair->link.reason == REASON_LOSS_COUNTERS
                ? evidence_is_bad_path(evidence, failed_pair)
                : failed_pair_is_confirmed(failed_pair);
 }
 
-/* In a large fleet, noise alone puts a few links just under the floor. A link that failed only by
- * its loss counters passes unless retests confirmed them. */
 /* A port that was bad before any test, as by its MTU, is not retested. So it says nothing of a miss
  * that a busy host accounts for. */
 static bool is_confirmed_by_its_port(const struct evidence *evidence, const struct link *link)
@@ -389,6 +399,8 @@ static bool is_confirmed_by_its_port(const struct evidence *evidence, const stru
     return evidence_has_faulty_end(evidence, link);
 }
 
+/* In a large fleet, noise alone puts a few links just under the floor. A link that failed only by
+ * its loss counters passes unless retests confirmed them. */
 bool evidence_settle_link(const struct evidence *evidence, struct link *link)
 {
     if (link->verdict != VERDICT_FAIL || link->retest || !link->near_miss)
@@ -448,9 +460,10 @@ static void reset_records(struct evidence *evidence)
         for (enum way way = 0; way < 2; way++) {
             struct record *record = &evidence->records[port][way];
             record->open_failed_pairs = 0;
-            record->suspected = false;
             if (record->standing == STANDING_STUCK && evidence->new_reference_port)
                 record->standing = STANDING_OPEN;
+            record->suspected =
+                record->standing == STANDING_OPEN && record->set_aside && !record->has_passed;
         }
     }
     evidence->new_reference_port = false;

@@ -28,9 +28,11 @@ struct record {
     uint32_t failed;
     uint32_t tentative;    /* failed links that need a retest to count, less the excused ones */
     uint32_t passed_alone; /* failed links whose retests passed; set by evidence_close */
+    uint32_t set_aside;    /* failed links that the fabric accounts for, or may */
     bool has_passed;
     enum standing standing;
-    uint8_t reason;    /* why it is faulty */
+    uint8_t reason; /* why it is faulty */
+    bool miscabled;
     bool by_inventory; /* it was known to be bad before any test */
     uint32_t corrupt_partners;
 
@@ -51,6 +53,7 @@ struct failed_pair {
     struct link link; /* the first failure, or the first that was not tentative; near_miss only if
                          all were */
     bool corrupt;     /* a payload arrived changed */
+    bool set_aside;   /* a group accounts for it */
     uint32_t failed;  /* retests apart */
     uint8_t attempts; /* retests of this very link, and how they went */
     uint8_t passes;
@@ -90,6 +93,9 @@ void evidence_mark_faulty_by_event(struct evidence *evidence, uint32_t port, uns
                                    uint32_t link);
 
 void evidence_add_link(struct evidence *evidence, const struct link *link, uint32_t index);
+/* For a failed link that is not to be retested. An end that has never passed still is. */
+void evidence_set_link_aside(struct evidence *evidence, const struct link *link);
+/* For a link of which only a pass says anything about its ports. */
 void evidence_add_known_good(struct evidence *evidence, const struct link *link, uint32_t index);
 void evidence_add_retest(struct evidence *evidence, const struct link_trial *trial,
                          const struct link *link, uint32_t index);
@@ -113,7 +119,7 @@ bool failed_pair_is_dismissed(const struct failed_pair *failed_pair);
 /* Whether enough of them failed to confirm the failure. */
 bool failed_pair_is_confirmed(const struct failed_pair *failed_pair);
 bool evidence_has_faulty_end(const struct evidence *evidence, const struct link *link);
-/* Whether it is not dismissed, and neither end is known to be faulty. */
+/* Whether it is not dismissed or set aside, and neither end is known to be faulty. */
 bool evidence_is_unexplained(const struct evidence *evidence,
                              const struct failed_pair *failed_pair);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "localize/fabric_fold.h"
+#include "localize/judge.h"
 
 /* A test fails 85% of the time through a bad part and 2% of the time otherwise. */
 #define FAILURE_WEIGHT 3.75F
@@ -15,6 +16,7 @@
 /* What it takes to assume one more fault, and the lead over which a rival is dropped. */
 #define FAULT_COST 4
 #define RIVAL_MARGIN 2
+#define PORT_MARGIN 1 /* since a tie goes to the port */
 /* A bad port or switch spoils most of its flows. A link may be several cables, with one bad. */
 #define LEAST_SPOILED_SHARE 0.75F
 #define MAX_SMALLER_PARTS 16
@@ -253,8 +255,9 @@ static void add_rivals(struct blame *blame, uint32_t part, struct fabric_finding
     for (uint32_t i = 0; i < blame->touched_count; i++) {
         uint32_t other = blame->touched[i];
         struct tally *tally = &blame->candidates[other].some;
-        if (other == part || (tally->count == own->count &&
-                              score_of(blame, other, tally) > own->score - RIVAL_MARGIN))
+        float margin = blame->parts.items[other].kind == PART_PORT ? PORT_MARGIN : RIVAL_MARGIN;
+        if (other == part ||
+            (tally->count == own->count && score_of(blame, other, tally) > own->score - margin))
             fabric_finding_add_part(finding, &blame->parts.items[other]);
     }
     look_at(blame, part, false);
@@ -278,6 +281,7 @@ static bool add_finding(struct blame *blame, uint32_t part)
         if (!flow->open)
             continue;
         set_open(blame, flow, false);
+        finding->failures += flow->evidence->failed;
         flow->evidence->finding = (uint32_t)blame->finding_count;
         if (++reasons[flow->evidence->reason] > reasons[finding->reason])
             finding->reason = flow->evidence->reason;
@@ -287,71 +291,82 @@ static bool add_finding(struct blame *blame, uint32_t part)
     return true;
 }
 
-/* A finding that may be noise does not take over other flows. */
 static bool is_accounted_for(const struct blame *blame, struct flow_evidence *flow)
 {
     for (uint32_t i = 0; i < blame->finding_count && flow->finding == FABRIC_NONE; i++)
-        if (blame->findings[i].failed > 1 &&
+        if (blame->findings[i].failures > 1 &&
+            (!reason_is_blocked(blame->findings[i].reason) ||
+             !judge_reason_is_rate(flow->reason)) &&
             fabric_finding_may_affect(blame->map, &blame->findings[i], flow->ends))
             flow->finding = i;
     return flow->finding != FABRIC_NONE;
 }
 
-/* Flows with known routes come first. The others then matter only where no finding is near. */
-static bool find(struct blame *blame)
-{
-    for (int known = 1; known >= 0; known--) {
-        for (struct bad_flow *flow = blame->bad; flow < blame->bad + blame->bad_count; flow++)
-            if (flow->known == known && (known || !is_accounted_for(blame, flow->evidence)))
-                set_open(blame, flow, true);
-        for (uint32_t part = 0; part < blame->parts.count; part++)
-            blame->candidates[part].rejected = false;
-        for (uint32_t part;
-             blame->finding_count < MAX_FINDINGS && (part = choose_part(blame)) != FABRIC_NONE;)
-            if (!add_finding(blame, part))
-                return false;
-    }
-    return true;
-}
-
-static size_t hand_over(struct blame *blame, struct fabric_finding *findings, size_t capacity)
+static bool fold(struct blame *blame)
 {
     uint32_t places[MAX_FINDINGS];
-    size_t count = 0;
+    uint32_t count = 0;
     if (!fabric_fold(blame->map, blame->findings, blame->finding_count, places))
-        return 0;
+        return false;
     for (uint32_t i = 0; i < blame->finding_count; i++) {
         if (places[i] != i) {
             places[i] = places[places[i]];
-        } else if (count == capacity) {
-            places[i] = FABRIC_NONE;
-        } else {
-            places[i] = (uint32_t)count;
-            findings[count++] = blame->findings[i];
+            continue;
         }
+        places[i] = count;
+        blame->findings[count++] = blame->findings[i];
     }
+    blame->finding_count = count;
     for (struct bad_flow *flow = blame->bad; flow < blame->bad + blame->bad_count; flow++)
         if (flow->evidence->finding != FABRIC_NONE)
             flow->evidence->finding = places[flow->evidence->finding];
-    return count;
+    return true;
 }
 
-static void clear_findings(struct flow_evidence *flows, size_t count)
+static bool explain_open_flows(struct blame *blame)
 {
-    for (size_t i = 0; i < count; i++)
-        flows[i].finding = FABRIC_NONE;
+    for (uint32_t part = 0; part < blame->parts.count; part++)
+        blame->candidates[part].rejected = false;
+    for (uint32_t part;
+         blame->finding_count < MAX_FINDINGS && (part = choose_part(blame)) != FABRIC_NONE;)
+        if (!add_finding(blame, part))
+            return false;
+    return true;
+}
+
+/* Flows with known routes come first. The others then matter only where no finding is near, unless
+ * that rests on a single failure. Blocked flows are seldom the same fault's as the rest. */
+static bool find(struct blame *blame)
+{
+    for (int known = 1; known >= 0; known--) {
+        size_t before = blame->finding_count;
+        for (int blocked = 1; blocked >= 0; blocked--) {
+            for (struct bad_flow *flow = blame->bad; flow < blame->bad + blame->bad_count; flow++)
+                if (flow->known == known && reason_is_blocked(flow->evidence->reason) == blocked &&
+                    (known || !is_accounted_for(blame, flow->evidence)))
+                    set_open(blame, flow, true);
+            if (!explain_open_flows(blame))
+                return false;
+        }
+        if (blame->finding_count > before && !fold(blame))
+            return false;
+    }
+    return true;
 }
 
 size_t fabric_blame(const struct fabric_map *map, struct flow_evidence *flows, size_t flow_count,
                     struct fabric_finding *findings, size_t capacity)
 {
     struct blame blame = {.map = map};
-    clear_findings(flows, flow_count);
-    size_t count = take_in(&blame, flows, flow_count) && find(&blame)
-                       ? hand_over(&blame, findings, capacity)
-                       : 0;
-    if (count == 0)
-        clear_findings(flows, flow_count);
+    for (size_t i = 0; i < flow_count; i++)
+        flows[i].finding = FABRIC_NONE;
+    bool found = take_in(&blame, flows, flow_count) && find(&blame);
+    size_t count = 0;
+    for (; found && count < blame.finding_count && count < capacity; count++)
+        findings[count] = blame.findings[count];
+    for (size_t i = 0; i < flow_count; i++)
+        if (flows[i].finding >= count)
+            flows[i].finding = FABRIC_NONE;
     part_set_free(&blame.parts);
     free(blame.candidates);
     free(blame.bad);

@@ -44,7 +44,7 @@ static int compare_parts(const void *left, const void *right, void *arg)
     return (ranks[0] > ranks[1]) - (ranks[0] < ranks[1]);
 }
 
-static void add_switch(struct fabric_finding *finding, uint32_t index)
+void fabric_finding_add_switch(struct fabric_finding *finding, uint32_t index)
 {
     for (uint32_t i = 0; i < finding->switch_count; i++)
         if (finding->switches[i] == index)
@@ -99,10 +99,10 @@ void fabric_finding_describe(const struct fabric_map *map, struct fabric_finding
         if (part->kind == PART_PORT || part->kind == PART_FABRIC || first->kind == PART_PORT)
             continue;
         if (!silent_switch)
-            add_switch(finding, part->from);
+            fabric_finding_add_switch(finding, part->from);
         if (!fabric_part_is_link(part))
             continue;
-        add_switch(finding, part->to);
+        fabric_finding_add_switch(finding, part->to);
         add_uplink(map, finding, part);
     }
 }

@@ -20,10 +20,11 @@ struct fabric_finding {
     enum scope scope; /* SCOPE_PORT, SCOPE_SWITCH, SCOPE_UPLINK, or SCOPE_GROUP for PART_FABRIC */
     uint32_t port;    /* with SCOPE_PORT */
     unsigned reason;
-    unsigned ways;   /* as seen from its first switch, or from the port */
-    uint32_t flows;  /* that cross it, */
-    uint32_t failed; /* and those of them that failed */
-    bool ambiguous;  /* a flow that crossed only some of its parts would tell more */
+    unsigned ways;     /* as seen from its first switch, or from the port */
+    uint32_t flows;    /* that cross it, */
+    uint32_t failed;   /* and those of them that failed */
+    uint32_t failures; /* how often, in all */
+    bool ambiguous;    /* a flow that crossed only some of its parts would tell more */
     struct fabric_part parts[FINDING_MAX_PARTS];
     uint32_t part_count;
     /* A leaf comes first, if it has one. A switch that answers no trace has only `uplinks`. */
@@ -48,6 +49,9 @@ struct finding_names {
 
 /* Adds a part, unless it contains one that is there, and drops those that contain it. */
 void fabric_finding_add_part(struct fabric_finding *finding, const struct fabric_part *part);
+
+/* Unless it is there, or FABRIC_NONE. */
+void fabric_finding_add_switch(struct fabric_finding *finding, uint32_t index);
 
 /* Sets the members that follow from `parts`. */
 void fabric_finding_describe(const struct fabric_map *map, struct fabric_finding *finding);

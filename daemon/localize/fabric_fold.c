@@ -1,5 +1,7 @@
 #include "localize/fabric_fold.h"
 
+#include "base/text.h"
+
 struct folding {
     const struct fabric_map *map;
     struct part_set seen; /* each direction of each link that a route crosses */
@@ -8,7 +10,8 @@ struct folding {
 static bool list_links(struct folding *folding)
 {
     const struct fabric_map *map = folding->map;
-    for (const struct route *route = map->routes; route < map->routes + map->route_count; route++)
+    for (const struct fabric_route *route = map->routes; route < map->routes + map->route_count;
+         route++)
         for (unsigned hop = fabric_parts_known_links(route); hop > 0; hop--) {
             struct fabric_part link = fabric_parts_link_into(map, route, hop);
             link = (struct fabric_part){PART_LINK, link.ways, link.from, .to = link.to};
@@ -95,8 +98,22 @@ static bool join_parts(const struct folding *folding, const struct fabric_part *
 
 static bool are_alike(const struct fabric_finding *a, const struct fabric_finding *b)
 {
-    return a->scope != SCOPE_PORT && b->scope != SCOPE_PORT &&
-           reason_is_blocked(a->reason) == reason_is_blocked(b->reason);
+    return reason_is_blocked(a->reason) == reason_is_blocked(b->reason);
+}
+
+/* A part that loses much blocks some tests, and spoils others. */
+static bool fold_same_part(const struct folding *folding, struct fabric_finding *kept,
+                           const struct fabric_finding *other)
+{
+    (void)folding;
+    const struct fabric_part *a = kept->parts;
+    const struct fabric_part *b = other->parts;
+    bool links = fabric_part_is_link(a) && fabric_part_is_link(b);
+    if (are_alike(kept, other) || (a->kind != b->kind && !links) || a->from != b->from ||
+        a->to != b->to || (a->kind == b->kind && a->entry != b->entry && a->ways == b->ways))
+        return false;
+    kept->parts[0].ways |= b->ways;
+    return true;
 }
 
 /* Only the cables that account for both findings are kept. */
@@ -105,12 +122,18 @@ static bool fold_cable(const struct folding *folding, struct fabric_finding *kep
 {
     struct fabric_finding joined = *kept;
     joined.part_count = 0;
-    for (uint32_t i = 0; i < kept->part_count; i++)
+    for (uint32_t i = 0; i < kept->part_count && are_alike(kept, other) &&
+                         kept->scope == SCOPE_UPLINK && other->scope == SCOPE_UPLINK;
+         i++)
         for (uint32_t j = 0; j < other->part_count; j++) {
             struct fabric_part part;
             if (join_parts(folding, &kept->parts[i], &other->parts[j], &part))
                 fabric_finding_add_part(&joined, &part);
         }
+    if (joined.part_count > 1 && joined.parts[0].to == joined.parts[1].to &&
+        !is_silent(joined.parts))
+        fabric_finding_add_part(
+            &joined, &(struct fabric_part){PART_SWITCH, WAYS_BOTH, .from = joined.parts[0].to});
     if (joined.part_count > 0)
         *kept = joined;
     return joined.part_count > 0;
@@ -131,6 +154,36 @@ static bool fold_silent_switch(const struct folding *folding, struct fabric_find
     return true;
 }
 
+/* The address among its parts that answers traces and forwards none, or NULL. */
+static const struct fabric_part *dead_end_of(const struct fabric_map *map,
+                                             const struct fabric_finding *finding)
+{
+    for (const struct fabric_part *part = finding->parts;
+         reason_is_blocked(finding->reason) && part < finding->parts + finding->part_count; part++)
+        if (part->kind == PART_SWITCH && map->switches[part->from].source == TOPOLOGY_TRACE &&
+            !map->switches[part->from].forwards)
+            return part;
+    return NULL;
+}
+
+/* No route shows that the addresses of such a switch belong together. */
+static bool fold_dead_switch(const struct folding *folding, struct fabric_finding *kept,
+                             const struct fabric_finding *other)
+{
+    const struct fabric_map *map = folding->map;
+    const struct fabric_part *a = dead_end_of(map, kept);
+    const struct fabric_part *b = dead_end_of(map, other);
+    if (!a || !b || map->switches[a->from].tier != map->switches[b->from].tier ||
+        fabric_map_network(map, a->from) != fabric_map_network(map, b->from))
+        return false;
+    if (kept->scope != SCOPE_SWITCH) {
+        kept->parts[0] = *a;
+        kept->part_count = 1;
+    }
+    fabric_finding_add_part(kept, b);
+    return true;
+}
+
 typedef bool fold_fn(const struct folding *folding, struct fabric_finding *kept,
                      const struct fabric_finding *other);
 
@@ -140,12 +193,13 @@ static void fold_all(const struct folding *folding, fold_fn *fold, struct fabric
     for (uint32_t i = 0; i < count; i++)
         for (uint32_t first = 0; first < i && into[i] == i; first++) {
             struct fabric_finding *kept = &findings[first];
-            if (into[first] != first || !are_alike(kept, &findings[i]) ||
-                !fold(folding, kept, &findings[i]))
+            if (into[first] != first || kept->scope == SCOPE_PORT ||
+                findings[i].scope == SCOPE_PORT || !fold(folding, kept, &findings[i]))
                 continue;
             into[i] = first;
             kept->flows += findings[i].flows;
             kept->failed += findings[i].failed;
+            kept->failures += findings[i].failures;
             fabric_finding_describe(folding->map, kept);
         }
 }
@@ -153,22 +207,22 @@ static void fold_all(const struct folding *folding, fold_fn *fold, struct fabric
 bool fabric_fold(const struct fabric_map *map, struct fabric_finding *findings, size_t count,
                  uint32_t *into)
 {
+    static fold_fn *const folds[] = {fold_cable, fold_dead_switch, fold_silent_switch,
+                                     fold_same_part};
     struct folding folding = {.map = map};
-    bool has_links = false;
+    bool needs_links = false;
     for (uint32_t i = 0; i < count; i++) {
         into[i] = i;
-        has_links |= findings[i].uplink_count > 0;
+        needs_links |= findings[i].uplink_count > 0 && (count > 1 || is_silent(findings[i].parts));
     }
-    bool listed = !has_links || list_links(&folding);
-    for (size_t i = 0; listed && has_links && i < count; i++)
-        if (is_silent(findings[i].parts)) {
+    bool listed = !needs_links || list_links(&folding);
+    for (size_t i = 0; listed && i < count; i++)
+        if (is_silent(findings[i].parts) && findings[i].scope == SCOPE_UPLINK) {
             name_silent_end(&folding, findings[i].parts);
             fabric_finding_describe(map, &findings[i]);
         }
-    if (listed && has_links) {
-        fold_all(&folding, fold_cable, findings, count, into);
-        fold_all(&folding, fold_silent_switch, findings, count, into);
-    }
+    for (size_t i = 0; listed && i < ARRAY_LENGTH(folds); i++)
+        fold_all(&folding, folds[i], findings, count, into);
     for (uint32_t i = 0; i < count; i++)
         into[i] = into[into[i]];
     part_set_free(&folding.seen);

@@ -1,5 +1,5 @@
-/* Joins findings that are one fault: the two directions of a cable, or the links to a switch that
- * answers no trace. No I/O. */
+/* Joins findings that are one fault: the two directions of a cable, or what each neighbour
+ * sees of a dead switch. No I/O. */
 #pragma once
 
 #include "localize/fabric_finding.h"

@@ -132,6 +132,13 @@ static void key_of_address(const struct in6_addr *address, char key[KEY_BYTES])
     subnet_format_address(&(struct subnet){*address, 128}, key + 1);
 }
 
+uint32_t fabric_map_find_address(const struct fabric_map *map, const struct in6_addr *address)
+{
+    char key[KEY_BYTES];
+    key_of_address(address, key);
+    return find_switch(map, key);
+}
+
 static uint32_t switch_of_address(struct fabric_map *map, const struct in6_addr *address)
 {
     if (IN6_IS_ADDR_UNSPECIFIED(address))
@@ -149,12 +156,13 @@ static uint32_t switch_of_address(struct fabric_map *map, const struct in6_addr 
 
 /* The first and the last router are taken to be the leaves. A trace in which none between them
  * answers still tells how far the flow got. */
-static void follow_trace(struct fabric_map *map, const struct trace *trace, struct route *route)
+static void follow_trace(struct fabric_map *map, const struct trace *trace,
+                         struct fabric_route *route)
 {
     uint32_t last = route->hops[1];
-    if (trace->count < 2 || trace->count > TOPOLOGY_MAX_HOPS)
+    if (trace->open_ended || trace->count < 2 || trace->count > TOPOLOGY_MAX_HOPS)
         return;
-    *route = (struct route){.count = trace->count, .hops = {route->hops[0]}, .traced = true};
+    *route = (struct fabric_route){.count = trace->count, .hops = {route->hops[0]}, .traced = true};
     route->entries[0] = FABRIC_NONE;
     for (uint8_t hop = 0; hop < trace->count; hop++) {
         if (!IN6_IS_ADDR_UNSPECIFIED(&trace->hops[hop]))
@@ -169,7 +177,8 @@ static void follow_trace(struct fabric_map *map, const struct trace *trace, stru
     route->hops[trace->count - 1] = last;
 }
 
-static void follow_tables(struct fabric_map *map, const struct place *to, struct route *route)
+static void follow_tables(struct fabric_map *map, const struct place *to,
+                          struct fabric_route *route)
 {
     uint32_t first = map->switches[route->hops[0]].in_topology;
     struct topology_route found;
@@ -178,7 +187,7 @@ static void follow_tables(struct fabric_map *map, const struct place *to, struct
         found.switches[found.count - 1] != map->switches[route->hops[1]].in_topology)
         return;
     uint32_t last = route->hops[1];
-    *route = (struct route){.count = (uint8_t)found.count, .hops = {route->hops[0]}};
+    *route = (struct fabric_route){.count = (uint8_t)found.count, .hops = {route->hops[0]}};
     route->entries[0] = FABRIC_NONE;
     for (uint32_t hop = 1; hop < found.count; hop++) {
         route->hops[hop] =
@@ -194,17 +203,11 @@ uint32_t fabric_map_network(const struct fabric_map *map, uint32_t index)
     return index;
 }
 
-static void join_networks(struct fabric_map *map, const struct route *route)
+void fabric_map_connect(struct fabric_map *map, uint32_t one, uint32_t other)
 {
-    for (unsigned hop = 1; hop < route->count; hop++) {
-        if (route->hops[hop] == FABRIC_NONE)
-            continue;
-        uint32_t one = fabric_map_network(map, route->hops[0]);
-        uint32_t other = fabric_map_network(map, route->hops[hop]);
-        uint32_t joined[] = {one, other, route->hops[0], route->hops[hop]};
-        for (size_t i = 0; i < ARRAY_LENGTH(joined); i++)
-            map->switches[joined[i]].network = (uint32_t)number_min(one, other);
-    }
+    uint32_t joined[] = {fabric_map_network(map, one), fabric_map_network(map, other), one, other};
+    for (size_t i = 0; i < ARRAY_LENGTH(joined); i++)
+        map->switches[joined[i]].network = (uint32_t)number_min(joined[0], joined[1]);
 }
 
 uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to,
@@ -214,132 +217,21 @@ uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to
     uint32_t last = map->ports[to].leaf;
     if (first == FABRIC_NONE || last == FABRIC_NONE)
         return FABRIC_NONE;
-    struct route route = {.count = first == last ? 1 : 2, .hidden = true, .hops = {first, last}};
+    struct fabric_route route = {
+        .count = first == last ? 1 : 2, .hidden = true, .hops = {first, last}};
     if (first != last && trace)
         follow_trace(map, trace, &route);
     else if (first != last)
         follow_tables(map, &map->ports[to].place, &route);
-    struct route *routes =
+    struct fabric_route *routes =
         link_grow(map->routes, map->route_count, &map->route_capacity, sizeof route);
     map->out_of_memory |= !routes;
     if (!routes)
         return FABRIC_NONE;
     map->routes = routes;
     routes[map->route_count] = route;
-    join_networks(map, &route);
+    for (unsigned hop = 1; hop < route.count; hop++)
+        if (route.hops[hop] != FABRIC_NONE)
+            fabric_map_connect(map, first, route.hops[hop]);
     return map->route_count++;
-}
-
-/* Most routers answer from the address that a packet came in by, so a switch has many. */
-
-static uint32_t root_of(struct fabric_map *map, uint32_t index)
-{
-    struct fabric_switch *switches = map->switches;
-    while (switches[index].same_as != index)
-        index = switches[index].same_as = switches[switches[index].same_as].same_as;
-    return index;
-}
-
-/* A switch goes by its lowest address. */
-static void join(struct fabric_map *map, uint32_t one, uint32_t other)
-{
-    struct fabric_switch *a = &map->switches[root_of(map, one)];
-    struct fabric_switch *b = &map->switches[root_of(map, other)];
-    if (a->source != TOPOLOGY_TRACE || b->source != TOPOLOGY_TRACE || a->tier != b->tier ||
-        !a->tier)
-        return;
-    if (memcmp(&a->address, &b->address, sizeof a->address) < 0)
-        b->same_as = a->same_as;
-    else
-        a->same_as = b->same_as;
-}
-
-static void part_addresses(struct fabric_map *map)
-{
-    for (uint32_t i = 0; i < map->switch_count; i++)
-        map->switches[i].same_as = i;
-}
-
-/* One cable ends at each such address, so whatever comes before it is one switch. `before` gets one
- * such hop for each address. */
-static void join_by_next_hop(struct fabric_map *map, uint32_t *before)
-{
-    memset(before, 0xff, map->switch_count * sizeof *before);
-    for (const struct route *route = map->routes; route < map->routes + map->route_count; route++)
-        for (unsigned hop = 2; route->traced && hop < route->count; hop++) {
-            uint32_t entry = route->entries[hop];
-            if (entry == FABRIC_NONE || route->hops[hop - 1] == FABRIC_NONE)
-                continue;
-            if (before[entry] != FABRIC_NONE)
-                join(map, before[entry], route->hops[hop - 1]);
-            before[entry] = route->hops[hop - 1];
-        }
-}
-
-/* Routers that answer from one address, or from any, make all the switches above a leaf seem one.
- * `above` is for the first of them, by leaf. */
-static bool tells_switches_apart(struct fabric_map *map, uint32_t *above)
-{
-    memset(above, 0xff, map->switch_count * sizeof *above);
-    for (const struct route *route = map->routes; route < map->routes + map->route_count; route++) {
-        if (!route->traced || route->count < 3 || route->entries[route->count - 1] == FABRIC_NONE ||
-            route->hops[route->count - 2] == FABRIC_NONE)
-            continue;
-        uint32_t *first = &above[route->hops[route->count - 1]];
-        uint32_t root = root_of(map, route->hops[route->count - 2]);
-        if (*first != FABRIC_NONE && *first != root)
-            return true;
-        *first = root;
-    }
-    return false;
-}
-
-/* The other end of the address's /31, or else of its /30. */
-static uint32_t far_end_of(const struct fabric_map *map, struct in6_addr address, uint8_t flip)
-{
-    char key[KEY_BYTES];
-    address.s6_addr[15] ^= flip;
-    key_of_address(&address, key);
-    return find_switch(map, key);
-}
-
-/* Between two leaves no route shares a hop with one that goes back. But the two ends of a cable
- * have neighbouring addresses: one answers for a leaf, and the other for the switch above it. */
-static void join_by_cable(struct fabric_map *map, const uint32_t *before, uint32_t *below)
-{
-    memset(below, 0xff, map->switch_count * sizeof *below);
-    const struct route *end = map->routes + map->route_count;
-    for (const struct route *route = map->routes; route < end; route++)
-        if (route->traced && route->count > 2 && route->entries[1] != FABRIC_NONE)
-            below[route->entries[1]] = route->hops[0];
-    for (const struct route *route = map->routes; route < end; route++) {
-        uint32_t entry = route->traced ? route->entries[route->count - 1] : FABRIC_NONE;
-        if (entry == FABRIC_NONE || before[entry] == FABRIC_NONE)
-            continue;
-        struct in6_addr address = map->switches[entry].address;
-        uint32_t far = far_end_of(map, address, 1);
-        if (far == FABRIC_NONE && (address.s6_addr[15] + 1) % 4 > 1)
-            far = far_end_of(map, address, 3);
-        if (far != FABRIC_NONE && below[far] == route->hops[route->count - 1])
-            join(map, far, before[entry]);
-    }
-}
-
-void fabric_map_join_addresses(struct fabric_map *map)
-{
-    uint32_t *before = calloc(2 * (size_t)map->switch_count + 1, sizeof *before);
-    map->out_of_memory |= !before;
-    if (!before)
-        return;
-    uint32_t *scratch = before + map->switch_count;
-    part_addresses(map);
-    join_by_next_hop(map, before);
-    map->addresses_joined = tells_switches_apart(map, scratch);
-    if (map->addresses_joined)
-        join_by_cable(map, before, scratch);
-    else
-        part_addresses(map);
-    free(before);
-    for (uint32_t i = 0; i < map->switch_count; i++)
-        map->switches[i].same_as = root_of(map, i);
 }

@@ -17,18 +17,20 @@ struct fabric_switch {
     uint32_t network;     /* leads to the first switch that routes join it with */
     uint32_t port_count;  /* on it */
     uint32_t in_topology; /* its index there, or TOPOLOGY_NONE */
+    bool forwards;        /* a trace got past it */
     struct in6_addr address;
 };
 
 /* From one port's leaf to another's. A hidden route has only those two, or one when they are the
  * same. */
-struct route {
+struct fabric_route {
     uint8_t count;
     uint8_t answered; /* a trace got an answer from the last of so many hops, and none after it */
     bool hidden;
     uint32_t hops[TOPOLOGY_MAX_HOPS];    /* FABRIC_NONE where none answered */
     uint32_t entries[TOPOLOGY_MAX_HOPS]; /* the address that answered, or the topology's cable */
     bool traced;
+    bool may_go_on; /* other traces got past the place where its answers end */
 };
 
 struct fabric_port {
@@ -43,7 +45,7 @@ struct fabric_map {
     uint32_t port_count;
     struct fabric_switch *switches;
     uint32_t switch_count;
-    struct route *routes;
+    struct fabric_route *routes;
     uint32_t route_count;
     bool addresses_joined; /* routers answer from the cable that a packet came in by */
     bool out_of_memory;    /* since when it has added nothing */
@@ -66,15 +68,22 @@ void fabric_map_place(struct fabric_map *map, uint32_t port, const struct place 
 uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to,
                               const struct trace *trace);
 
-/* Works out which addresses belong to one switch. Call it after adding traces. */
+/* FABRIC_NONE when no router has answered from it. */
+uint32_t fabric_map_find_address(const struct fabric_map *map, const struct in6_addr *address);
+
+/* Works out which addresses belong to one switch, and which silences to believe. Call it after
+ * adding traces. */
 void fabric_map_join_addresses(struct fabric_map *map);
 
 /* Equal for two switches that routes join, however indirectly. Each rail often has its own. */
 uint32_t fabric_map_network(const struct fabric_map *map, uint32_t index);
 
+/* Puts two switches in one network, as a route between them does. */
+void fabric_map_connect(struct fabric_map *map, uint32_t one, uint32_t other);
+
 /* The switch at one of a route's hops, or FABRIC_NONE. */
-static inline uint32_t fabric_map_hop(const struct fabric_map *map, const struct route *route,
-                                      unsigned hop)
+static inline uint32_t fabric_map_hop(const struct fabric_map *map,
+                                      const struct fabric_route *route, unsigned hop)
 {
     return route->hops[hop] == FABRIC_NONE ? FABRIC_NONE : map->switches[route->hops[hop]].same_as;
 }

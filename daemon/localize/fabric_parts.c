@@ -29,18 +29,18 @@ static void add_switch(struct listing *listing, uint32_t index)
         add(listing, (struct fabric_part){PART_SWITCH, WAYS_BOTH, .from = index});
 }
 
-unsigned fabric_parts_known_links(const struct route *route)
+unsigned fabric_parts_known_links(const struct fabric_route *route)
 {
     if (route->hidden)
         return 0;
     for (unsigned hop = 1; hop < route->count; hop++)
         if (route->hops[hop] == FABRIC_NONE)
-            return route->answered == hop ? hop : 0;
+            return route->answered == hop && !route->may_go_on ? hop : 0;
     return route->count - 1U;
 }
 
-struct fabric_part fabric_parts_link_into(const struct fabric_map *map, const struct route *route,
-                                          unsigned hop)
+struct fabric_part fabric_parts_link_into(const struct fabric_map *map,
+                                          const struct fabric_route *route, unsigned hop)
 {
     uint32_t from = fabric_map_hop(map, route, hop - 1);
     uint32_t to = fabric_map_hop(map, route, hop);
@@ -55,7 +55,7 @@ struct fabric_part fabric_parts_link_into(const struct fabric_map *map, const st
 }
 
 /* A trace knows the two directions of a cable by different addresses. */
-static void add_link(struct listing *listing, const struct route *route, unsigned hop)
+static void add_link(struct listing *listing, const struct fabric_route *route, unsigned hop)
 {
     struct fabric_part part = fabric_parts_link_into(listing->map, route, hop);
     if (part.kind == PART_CABLE) {
@@ -91,7 +91,8 @@ static void add_way_up(struct listing *listing, uint32_t leaf, uint32_t other, u
     }
 }
 
-static void add_route(struct listing *listing, const uint32_t leaves[2], const struct route *route)
+static void add_route(struct listing *listing, const uint32_t leaves[2],
+                      const struct fabric_route *route)
 {
     add_way_up(listing, leaves[0], leaves[1], WAYS_SEND);
     add_way_up(listing, leaves[1], leaves[0], WAYS_RECEIVE);
@@ -102,43 +103,31 @@ static void add_route(struct listing *listing, const uint32_t leaves[2], const s
         add_link(listing, route, hop);
 }
 
-static bool ends_early(const struct route *route)
+static bool ends_early(const struct fabric_route *route)
 {
-    return route && route->traced && route->answered > 0 && route->answered < route->count &&
-           fabric_parts_known_links(route) >= route->answered;
-}
-
-/* What a trace got past does not block its flow. */
-static void add_end_of_trace(struct listing *listing, const struct route *route)
-{
-    add_link(listing, route, route->answered);
-    if (route->answered == 1)
-        add_directed(listing,
-                     (struct fabric_part){PART_UPLINKS, WAYS_SEND, .from = route->hops[0]});
-    if (route->answered == route->count - 1)
-        add_directed(listing, (struct fabric_part){PART_UPLINKS, WAYS_RECEIVE,
-                                                   .from = route->hops[route->answered]});
+    return route && route->traced && !route->may_go_on && route->answered > 0 &&
+           route->answered < route->count && fabric_parts_known_links(route) >= route->answered;
 }
 
 size_t fabric_parts_of_flow(const struct fabric_map *map, const struct flow_evidence *flow,
                             struct fabric_part parts[FLOW_MAX_PARTS], bool *known)
 {
     struct listing listing = {.map = map, .parts = parts};
-    const struct route *routes[2];
+    const struct fabric_route *routes[2];
     for (int back = 0; back < 2; back++)
         routes[back] = flow->routes[back] == FABRIC_NONE ? NULL : &map->routes[flow->routes[back]];
     bool located = flow_is_bad(flow) && reason_is_blocked(flow->reason) &&
                    (ends_early(routes[0]) || ends_early(routes[1]));
     *known = true;
     for (int back = 0; back < (routes[1] ? 2 : 1); back++) {
-        const struct route *route = routes[back];
+        const struct fabric_route *route = routes[back];
         uint32_t from = flow->ends[back];
         uint32_t to = flow->ends[!back];
         uint32_t leaves[] = {map->ports[from].leaf, map->ports[to].leaf};
         add_directed(&listing, (struct fabric_part){PART_PORT, WAYS_SEND, .from = from});
         add_directed(&listing, (struct fabric_part){PART_PORT, WAYS_RECEIVE, .from = to});
         if (located && ends_early(route))
-            add_end_of_trace(&listing, route);
+            add_link(&listing, route, route->answered); /* what a trace got past blocks nothing */
         else if (!located && leaves[0] != FABRIC_NONE && leaves[1] != FABRIC_NONE)
             add_route(&listing, leaves, route);
         if (!located && leaves[0] != leaves[1])

@@ -55,11 +55,11 @@ static inline bool fabric_part_is_link(const struct fabric_part *part)
 
 /* How many of a route's links are known, from its start: all of them, or those up to the first
  * router that was silent if none answered after it. 0 for a route with other gaps. */
-unsigned fabric_parts_known_links(const struct route *route);
+unsigned fabric_parts_known_links(const struct fabric_route *route);
 
 /* The smallest part that the route crosses to reach `hop`, which is from 1 to its known links. */
-struct fabric_part fabric_parts_link_into(const struct fabric_map *map, const struct route *route,
-                                          unsigned hop);
+struct fabric_part fabric_parts_link_into(const struct fabric_map *map,
+                                          const struct fabric_route *route, unsigned hop);
 
 /* Fills `parts`, perhaps with repeats, and returns their number. `known` tells whether they have
  * the links that can account for the flow's result, or only leaves. */

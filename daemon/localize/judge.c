@@ -25,6 +25,27 @@ double judge_undisturbed(const struct judge_rules *rules, const struct link *lin
     return rules->round_trip ? link->figure * left : fmin(link->figure / left, FLT_MAX / 2);
 }
 
+bool judge_shares_uplinks(const struct judge_rules *rules, const struct link *link)
+{
+    const struct fabric_map *map = rules->map;
+    if (!map || rules->round_trip || rules->shared || link->retest ||
+        !fabric_map_crosses(map, link->ends))
+        return false;
+    return map->switches[map->ports[link->ends[0]].leaf].port_count > 1 ||
+           map->switches[map->ports[link->ends[1]].leaf].port_count > 1;
+}
+
+bool judge_reason_is_rate(unsigned reason)
+{
+    return reason == REASON_BELOW_MEDIAN || reason == REASON_BELOW_LINK_RATE ||
+           reason == REASON_SLOW_FLOW_LABEL || reason == REASON_COLLAPSED;
+}
+
+bool judge_may_be_crowded_out(const struct judge_rules *rules, const struct link *link)
+{
+    return judge_reason_is_rate(link->reason) && judge_shares_uplinks(rules, link);
+}
+
 /* A round trip takes longer with each switch, so a distant pair is always far from the median. */
 double judge_link_baseline(const struct judge_rules *rules, const struct rail_pair *rail_pair)
 {

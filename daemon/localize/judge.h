@@ -1,6 +1,7 @@
 /* A link's verdict: by its test's own checks, against a baseline, and against the fleet. No I/O. */
 #pragma once
 
+#include "localize/fabric_map.h"
 #include "localize/link.h"
 
 /* How much of the fleet the links cover. */
@@ -22,6 +23,7 @@ struct judge_rules {
     int64_t flows;          /* of each test; see rules_count_flows */
     double min_share_ratio; /* of a shared port */
     double max_drop_ratio;
+    const struct fabric_map *map; /* NULL unless links between its leaves are retested alone */
 };
 
 /* The links from one rail to one rail; see port_matrix_rail_pair. Figures are 0 where there are
@@ -57,6 +59,15 @@ double judge_ratio(const struct judge_rules *rules, double figure, double standa
 
 /* The best that the link's figure might have been without its disturbance. */
 double judge_undisturbed(const struct judge_rules *rules, const struct link *link);
+
+/* Whether other links of its round may have taken a share of its uplinks. */
+bool judge_shares_uplinks(const struct judge_rules *rules, const struct link *link);
+
+/* Whether a link that is only slower than usual fails for this reason. */
+bool judge_reason_is_rate(unsigned reason);
+
+/* Whether that sharing can account for its failure. */
+bool judge_may_be_crowded_out(const struct judge_rules *rules, const struct link *link);
 
 /* What max_drop_ratio is a share of, for a link. */
 double judge_link_baseline(const struct judge_rules *rules, const struct rail_pair *rail_pair);

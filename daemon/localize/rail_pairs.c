@@ -22,7 +22,14 @@ struct groups {
     size_t *starts;
     size_t *sizes;
     float *figures;
+    bool unshared; /* only of the links that had their uplinks to themselves */
 };
+
+static bool is_counted(const struct groups *groups, const struct link *link)
+{
+    return link->figure > 0 && !link->retest &&
+           !(groups->unshared && judge_shares_uplinks(groups->rules, link));
+}
 
 /* The reference is the median. If that is below min_ratio_to_median times the 75th percentile, most
  * links are bad, as when three of eight hosts are slow, and the percentile is the reference. For
@@ -78,7 +85,7 @@ static void gather(struct groups *groups, link_value_fn *value, size_t count)
     for (const struct link *link = links; link < links + count; link++) {
         uint32_t group =
             groups->of_rail_pair[port_matrix_rail_pair(matrix, link->ends[0], link->ends[1])];
-        if (link->figure > 0 && !link->retest)
+        if (is_counted(groups, link))
             groups->figures[groups->starts[group] + groups->sizes[group]++] =
                 (float)value(groups->rules, link);
     }
@@ -130,7 +137,7 @@ static void count_figures(struct groups *groups, size_t count)
     }
     for (const struct link *link = groups->links; link < groups->links + count; link++)
         groups->sizes[port_matrix_rail_pair(groups->matrix, link->ends[0], link->ends[1])] +=
-            link->figure > 0 && !link->retest;
+            is_counted(groups, link);
 }
 
 /* A sender that ran late had the shared port to itself, so it is left out of the best quarter. */
@@ -171,6 +178,28 @@ static void describe_rail_pairs(struct groups *groups, size_t count, struct rail
         rail_pairs[i].median = statistics_median(figures, sizes[i]);
         rail_pairs[i].own_reference = reference_of(groups->rules, figures, sizes[i]);
     }
+}
+
+static void set_references(struct groups *groups, size_t fewest, struct rail_pair *rail_pairs)
+{
+    for (size_t i = 0; i < port_matrix_rail_pair_count(groups->matrix); i++) {
+        uint32_t group = groups->of_rail_pair[i];
+        if (rail_pairs[i].reference <= 0 && groups->sizes[group] >= fewest)
+            set_reference(groups->rules, groups->figures + groups->starts[group],
+                          groups->sizes[group], &rail_pairs[i]);
+    }
+}
+
+/* Where uplinks are oversubscribed, only the links within a leaf show what a port can do. */
+static void set_unshared_references(struct groups *groups, size_t count,
+                                    struct rail_pair *rail_pairs)
+{
+    groups->unshared = true;
+    count_figures(groups, count);
+    gather(groups, figure_of, count);
+    set_references(groups, MIN_FIGURES, rail_pairs);
+    groups->unshared = false;
+    count_figures(groups, count);
 }
 
 static void measure_known_good(const struct judge_rules *rules, const struct port_matrix *matrix,
@@ -238,14 +267,11 @@ bool rail_pairs_describe(const struct judge_rules *rules, const struct port_matr
         if (rules->shared)
             find_best_quarters(&groups, together, rail_pairs);
         describe_rail_pairs(&groups, count, rail_pairs);
-        if (pool_small_rail_pairs(&groups, matrix))
+        if (rules->map)
+            set_unshared_references(&groups, count, rail_pairs);
+        if (pool_small_rail_pairs(&groups, matrix) || rules->map)
             gather(&groups, figure_of, count);
-    }
-    for (size_t rail_pair = 0; allocated && rail_pair < rail_pair_count; rail_pair++) {
-        uint32_t group = groups.of_rail_pair[rail_pair];
-        if (rail_pairs[rail_pair].reference <= 0 && groups.sizes[group] > 0)
-            set_reference(rules, groups.figures + groups.starts[group], groups.sizes[group],
-                          &rail_pairs[rail_pair]);
+        set_references(&groups, 1, rail_pairs);
     }
     double known_good_pairs[PORT_MATRIX_MAX_RAILS];
     measure_known_good(rules, matrix, links, count, known_good_pairs);

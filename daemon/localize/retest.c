@@ -13,7 +13,8 @@ struct planning {
     struct evidence *evidence;
     struct round *round;
     size_t limit;
-    bool *taken;  /* by host */
+    bool *taken;            /* by host */
+    uint8_t (*switches)[2]; /* how its uplinks are used, and the network that it stands for */
     bool gave_up; /* a port became STANDING_STUCK, so its partners may be retested instead */
 };
 
@@ -37,11 +38,52 @@ static bool is_free(const struct planning *planning, uint32_t port)
     return !planning->taken[port_matrix_host_of(planning->matrix, port)];
 }
 
-static void add_trial(struct planning *planning, struct link_trial trial)
+/* Whether the test would load the uplinks of two leaves. */
+static bool needs_uplinks(const struct planning *planning, const uint32_t ends[2])
 {
+    return planning->context->map && !planning->evidence->round_trip &&
+           fabric_map_crosses(planning->context->map, ends);
+}
+
+enum use {
+    UNUSED,
+    IN_USE,
+    RESERVED,
+};
+
+static uint8_t *use_of_uplinks(const struct planning *planning, uint32_t port)
+{
+    return &planning->switches[planning->context->map->ports[port].leaf][0];
+}
+
+static uint8_t *use_of_network(const struct planning *planning, uint32_t port)
+{
+    const struct fabric_map *map = planning->context->map;
+    return &planning->switches[fabric_map_network(map, map->ports[port].leaf)][1];
+}
+
+/* Two streams may still meet above their leaves. So one that has `failed` before has all the
+ * switches to itself. */
+static bool can_start(const struct planning *planning, const uint32_t ends[2], bool failed)
+{
+    if (!is_free(planning, ends[0]) || !is_free(planning, ends[1]))
+        return false;
+    return !needs_uplinks(planning, ends) ||
+           (!*use_of_uplinks(planning, ends[0]) && !*use_of_uplinks(planning, ends[1]) &&
+            *use_of_network(planning, ends[0]) <= (failed ? UNUSED : IN_USE));
+}
+
+static void add_trial(struct planning *planning, struct link_trial trial, bool failed)
+{
+    const uint32_t *ends = trial.ports.ends;
     trial.retest = trial.second_try = true;
-    for (int end = 0; end < 2; end++)
-        planning->taken[port_matrix_host_of(planning->matrix, trial.ports.ends[end])] = true;
+    for (int end = 0; end < 2; end++) {
+        planning->taken[port_matrix_host_of(planning->matrix, ends[end])] = true;
+        if (needs_uplinks(planning, ends)) {
+            *use_of_uplinks(planning, ends[end]) = IN_USE;
+            *use_of_network(planning, ends[end]) = failed ? RESERVED : IN_USE;
+        }
+    }
     planning->round->trials[planning->round->count++] = trial;
 }
 
@@ -62,7 +104,8 @@ static enum worth worth_of(const struct planning *planning, uint32_t port, enum 
     if (port_matrix_host_of(planning->matrix, partner) ==
             port_matrix_host_of(planning->matrix, port) ||
         !can_use(planning, partner) || theirs[WAY_SEND].standing == STANDING_FAULTY ||
-        theirs[WAY_RECEIVE].standing == STANDING_FAULTY)
+        theirs[WAY_RECEIVE].standing == STANDING_FAULTY ||
+        planning->context->are_parted((uint32_t[]){port, partner}, planning->context->arg))
         return WORTHLESS;
     bool is_new = !has_failed_with(planning, port, partner);
     if (evidence_is_reference_port(planning->evidence, partner, !way)) {
@@ -79,8 +122,10 @@ static enum worth worth_of(const struct planning *planning, uint32_t port, enum 
 
 /* The best partner, a free one if possible, or PORT_MATRIX_NO_PORT. Each attempt starts elsewhere.
  */
-static uint32_t choose_partner(const struct planning *planning, uint32_t port, enum way way)
+static uint32_t choose_among(const struct planning *planning, uint32_t port, enum way way,
+                             bool same_leaf)
 {
+    const struct fabric_map *map = planning->context->map;
     const struct port_matrix *matrix = planning->matrix;
     uint32_t rails = planning->context->cross_rails ? matrix->rail_count : 1;
     uint64_t state = (uint64_t)port << 8 | evidence_record(planning->evidence, port, way)->attempts;
@@ -92,8 +137,10 @@ static uint32_t choose_partner(const struct planning *planning, uint32_t port, e
         uint32_t rail =
             (port_matrix_rail_of(matrix, port) + i / matrix->host_count) % matrix->rail_count;
         uint32_t partner = port_matrix_port(matrix, (first + i) % matrix->host_count, rail);
+        if (same_leaf && map->ports[partner].leaf != map->ports[port].leaf)
+            continue;
         enum worth worth = worth_of(planning, port, way, partner);
-        unsigned score = 2 * worth + is_free(planning, partner);
+        unsigned score = 2 * worth + can_start(planning, (uint32_t[]){port, partner}, false);
         seen += worth != WORTHLESS;
         if (score > best_score) {
             best = partner;
@@ -101,6 +148,20 @@ static uint32_t choose_partner(const struct planning *planning, uint32_t port, e
         }
     }
     return best;
+}
+
+/* With a partner on its own leaf, no uplink can be the cause. */
+static uint32_t choose_partner(const struct planning *planning, uint32_t port, enum way way)
+{
+    const struct fabric_map *map = planning->context->map;
+    uint32_t mate = map && map->ports[port].leaf != FABRIC_NONE
+                        ? choose_among(planning, port, way, true)
+                        : PORT_MATRIX_NO_PORT;
+    if (mate != PORT_MATRIX_NO_PORT &&
+        (evidence_record(planning->evidence, port, way)->attempts == 0 ||
+         worth_of(planning, port, way, mate) >= WORTH_REFERENCE_PORT))
+        return mate;
+    return choose_among(planning, port, way, false);
 }
 
 static void retest_port(struct planning *planning, uint32_t port, enum way way)
@@ -119,35 +180,40 @@ static void retest_port(struct planning *planning, uint32_t port, enum way way)
         }
         return;
     }
-    if (!is_free(planning, partner))
+    if (!can_start(planning, (uint32_t[]){port, partner}, record->failures > 0))
         return;
     record->attempts++;
     bool starts = (way == WAY_SEND) != planning->context->reverse_only;
-    add_trial(planning, (struct link_trial){
-                            .ports = {{starts ? port : partner, starts ? partner : port}},
-                            .subject = port,
-                            .with_reference_port =
-                                evidence_is_reference_port(planning->evidence, partner, !way),
-                        });
+    add_trial(
+        planning,
+        (struct link_trial){
+            .ports = {{starts ? port : partner, starts ? partner : port}},
+            .subject = port,
+            .with_reference_port = evidence_is_reference_port(planning->evidence, partner, !way),
+        },
+        record->failures > 0);
 }
 
 static void repeat_link(struct planning *planning, struct failed_pair *failed_pair)
 {
     const struct link *link = &failed_pair->link;
     if (!evidence_is_unexplained(planning->evidence, failed_pair) ||
-        failed_pair_is_confirmed(failed_pair) || failed_pair->attempts >= MAX_LINK_ATTEMPTS)
+        failed_pair_is_confirmed(failed_pair) || failed_pair->attempts >= MAX_LINK_ATTEMPTS ||
+        !can_start(planning, link->ends, failed_pair->failures > 0))
         return;
     for (enum way way = 0; way < 2; way++) {
         const struct record *record = evidence_record(planning->evidence, link->ends[way], way);
         if ((record->suspected && record->standing == STANDING_OPEN) ||
-            !is_free(planning, link->ends[way]) || !can_use(planning, link->ends[way]))
+            !can_use(planning, link->ends[way]))
             return;
     }
     failed_pair->attempts++;
-    add_trial(planning, (struct link_trial){
-                            .ports = {{link->ends[link->reverse], link->ends[!link->reverse]}},
-                            .subject = PORT_MATRIX_NO_PORT,
-                        });
+    add_trial(planning,
+              (struct link_trial){
+                  .ports = {{link->ends[link->reverse], link->ends[!link->reverse]}},
+                  .subject = PORT_MATRIX_NO_PORT,
+              },
+              failed_pair->failures > 0);
 }
 
 static bool has_room(const struct planning *planning)
@@ -189,14 +255,16 @@ bool retest_plan(const struct retest_context *context, struct round *round)
                      ? context->max_concurrent
                      : limit,
         .taken = calloc(context->matrix->host_count, sizeof(bool)),
+        .switches =
+            calloc(context->map ? context->map->switch_count : 1, sizeof *planning.switches),
     };
+    bool allocated = planning.taken && planning.switches;
     round->count = 0;
-    if (!planning.taken)
-        return false;
-    do {
+    for (planning.gave_up = allocated; round->count == 0 && planning.gave_up;) {
         planning.gave_up = false;
         fill(&planning);
-    } while (round->count == 0 && planning.gave_up);
+    }
     free(planning.taken);
-    return true;
+    free(planning.switches);
+    return allocated;
 }

@@ -49,6 +49,8 @@ static bool is_wholly_under(const struct judge_rules *rules, const struct port_m
             continue;
         if (link->figure >= limit)
             return false;
+        if (judge_shares_uplinks(rules, link))
+            continue;
         measured++;
         if (!taken[ends[0]] && !taken[ends[1]]) {
             taken[ends[0]] = taken[ends[1]] = true;

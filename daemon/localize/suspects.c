@@ -77,7 +77,7 @@ void suspects_inspect(const struct port_matrix *matrix, const struct suspect_rul
     }
 }
 
-static void add(struct suspects *suspects, const struct suspect *suspect)
+void suspects_add(struct suspects *suspects, const struct suspect *suspect)
 {
     struct suspect *items = NULL;
     if (suspects->count < SUSPECTS_MAX)
@@ -125,12 +125,34 @@ static void charge_port(struct suspect *suspect, const struct evidence *evidence
     }
 }
 
+/* A port in the wrong place may reach nobody, which is then no further fault. */
 static struct suspect port_suspect(const struct port_matrix *matrix,
                                    const struct evidence *evidence, uint32_t port)
 {
     struct suspect suspect = {.scope = SCOPE_PORT, .host = port_matrix_host_of(matrix, port)};
     charge_port(&suspect, evidence, port);
+    if ((suspect.reason == FAULT_RDMA_PATH_BLOCKED || suspect.reason == FAULT_NO_COMMON_NETWORK) &&
+        evidence->records[port][WAY_SEND].miscabled)
+        suspect.ways = 0;
     return suspect;
+}
+
+static void name_cabling(const struct port_matrix *matrix, const struct evidence *evidence,
+                         const struct miscabled_port *miscabled, struct suspects *suspects)
+{
+    if (miscabled->swapped_with < miscabled->port)
+        return;
+    struct suspect suspect = {.scope = SCOPE_CABLING,
+                              .host = port_matrix_host_of(matrix, miscabled->port),
+                              .cabling = miscabled};
+    add_port(&suspect, miscabled->port);
+    if (miscabled->swapped_with != FABRIC_NONE)
+        add_port(&suspect, miscabled->swapped_with);
+    for (uint32_t i = 0; i < suspect.port_count; i++)
+        charge_port(&suspect, evidence, suspect.ports[i]);
+    suspect.ways = WAYS_BOTH;
+    suspect.reason = miscabled->reason;
+    suspects_add(suspects, &suspect);
 }
 
 /* The host is at fault when it has several ports and all are bad in the same way. */
@@ -148,7 +170,7 @@ static bool name_whole_host(const struct port_matrix *matrix, const struct evide
         charge_port(&whole, evidence, port);
     }
     if (whole.port_count > 1)
-        add(suspects, &whole);
+        suspects_add(suspects, &whole);
     return whole.port_count > 1;
 }
 
@@ -162,10 +184,10 @@ static void count_ports(const struct port_matrix *matrix, const struct suspect_r
         accounted += state == SLOT_MISSING || state == SLOT_DOWN;
     }
     if (matrix->hosts[host].answered && (accounted == 0 || accounted < rules->active_ports))
-        add(suspects, &(struct suspect){.scope = SCOPE_HOST,
-                                        .ways = WAYS_BOTH,
-                                        .reason = REASON_TOO_FEW_PORTS,
-                                        .host = host});
+        suspects_add(suspects, &(struct suspect){.scope = SCOPE_HOST,
+                                                 .ways = WAYS_BOTH,
+                                                 .reason = REASON_TOO_FEW_PORTS,
+                                                 .host = host});
 }
 
 static void name_host_and_ports(const struct port_matrix *matrix, const struct evidence *evidence,
@@ -177,7 +199,7 @@ static void name_host_and_ports(const struct port_matrix *matrix, const struct e
         struct suspect suspect =
             port_suspect(matrix, evidence, port_matrix_port(matrix, host, rail));
         if (suspect.ways)
-            add(suspects, &suspect);
+            suspects_add(suspects, &suspect);
     }
 }
 
@@ -212,7 +234,7 @@ static void name_path(const struct port_matrix *matrix, const struct evidence *e
     charge_link(&suspect, matrix, evidence, failed_pair);
     if (both)
         charge_link(&suspect, matrix, evidence, back);
-    add(suspects, &suspect);
+    suspects_add(suspects, &suspect);
 }
 
 /* Links that failed again, without a healthy partner to say whose fault it is: one suspect a rail,
@@ -233,7 +255,7 @@ static void name_undecided(const struct port_matrix *matrix, const struct eviden
             charge_link(&suspect, matrix, evidence, failed_pair);
     }
     if (suspect.ways)
-        add(suspects, &suspect);
+        suspects_add(suspects, &suspect);
 }
 
 /* Either end may have changed the payload, unless one has been found to do that. */
@@ -250,7 +272,7 @@ static void name_corruption(const struct port_matrix *matrix, const struct evide
     charge_link(&suspect, matrix, evidence, failed_pair);
     suspect.ways = WAYS_BOTH;
     suspect.reason = FAULT_DATA_CORRUPT;
-    add(suspects, &suspect);
+    suspects_add(suspects, &suspect);
 }
 
 void suspects_name_rails(const struct port_matrix *matrix, const struct judge_rules *rules,
@@ -269,7 +291,7 @@ void suspects_name_rails(const struct port_matrix *matrix, const struct judge_ru
         for (uint32_t host = 0; host < matrix->host_count; host++)
             if (matrix->slots[port_matrix_port(matrix, host, rail)].state == SLOT_ACTIVE)
                 add_port(&suspect, port_matrix_port(matrix, host, rail));
-        add(suspects, &suspect);
+        suspects_add(suspects, &suspect);
     }
 }
 
@@ -277,7 +299,8 @@ void suspects_name_rails(const struct port_matrix *matrix, const struct judge_ru
 static void count_unnamed(const struct evidence *evidence, const struct failed_pair *failed_pair,
                           struct suspects *suspects)
 {
-    if (failed_pair->link.tentative || failed_pair->link.reason == FAULT_DATA_CORRUPT ||
+    if (failed_pair->link.tentative || failed_pair->set_aside ||
+        failed_pair->link.reason == FAULT_DATA_CORRUPT ||
         evidence_has_faulty_end(evidence, &failed_pair->link))
         return;
     if (failed_pair_is_dismissed(failed_pair))
@@ -290,8 +313,11 @@ static void count_unnamed(const struct evidence *evidence, const struct failed_p
 }
 
 void suspects_name(const struct port_matrix *matrix, const struct suspect_rules *rules,
-                   const struct evidence *evidence, struct suspects *suspects)
+                   const struct evidence *evidence, const struct miscabled_ports *miscabled,
+                   struct suspects *suspects)
 {
+    for (size_t i = 0; i < miscabled->count; i++)
+        name_cabling(matrix, evidence, &miscabled->items[i], suspects);
     for (uint32_t host = 0; host < matrix->host_count; host++) {
         name_host_and_ports(matrix, evidence, host, suspects);
         count_ports(matrix, rules, host, suspects);

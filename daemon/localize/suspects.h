@@ -1,7 +1,9 @@
 /* Naming the bad parts, from the port matrix and from what the retests showed. No I/O. */
 #pragma once
 
+#include "localize/cabling.h"
 #include "localize/evidence.h"
+#include "localize/fabric_finding.h"
 #include "localize/judge.h"
 #include "localize/scope.h"
 
@@ -21,6 +23,11 @@ struct suspect {
     uint32_t links_failed;
     uint32_t retests_failed;
     struct citations cited;
+
+    /* Each may be NULL, and belongs to whoever added the suspect. */
+    const struct fabric_finding *finding;
+    const uint8_t *sides; /* of a group; see struct port_group */
+    const struct miscabled_port *cabling;
 };
 
 struct suspects {
@@ -59,6 +66,9 @@ void suspects_inspect(const struct port_matrix *matrix, const struct suspect_rul
 void suspects_name_rails(const struct port_matrix *matrix, const struct judge_rules *rules,
                          const struct rail_pair *rail_pairs, struct suspects *suspects);
 
-/* Adds the other suspects: hosts and ports, then paths, then what is undecided. */
+void suspects_add(struct suspects *suspects, const struct suspect *suspect);
+
+/* Adds the miscabled ports, then hosts and ports, then paths, then what is undecided. */
 void suspects_name(const struct port_matrix *matrix, const struct suspect_rules *rules,
-                   const struct evidence *evidence, struct suspects *suspects);
+                   const struct evidence *evidence, const struct miscabled_ports *miscabled,
+                   struct suspects *suspects);

@@ -1,5 +1,6 @@
 /* A sweep's suspects, with their evidence in words. */
 #include "localize/rail_pairs.h"
+#include "sweep/explain_fabric.h"
 #include "sweep/internal.h"
 
 const char *explain_host(const struct sweep *sweep, uint32_t host)
@@ -20,7 +21,9 @@ void explain_port(char *sentence, const struct sweep *sweep, uint32_t port)
 static void append_subject(char *sentence, const struct sweep *sweep, const struct suspect *suspect)
 {
     bool one_way = suspect->ways != WAYS_BOTH;
-    if (suspect->scope == SCOPE_HOST) {
+    if (suspect->finding || suspect->sides) {
+        explain_fabric_subject(sentence, sweep, suspect);
+    } else if (suspect->scope == SCOPE_HOST) {
         text_append(sentence, SENTENCE_BYTES, "Every port of %s",
                     explain_host(sweep, suspect->host));
     } else if (suspect->scope == SCOPE_PORT) {
@@ -91,6 +94,12 @@ static struct comparison compare(const struct sweep *sweep, const struct suspect
     if (link->reason == REASON_STARVED)
         return (struct comparison){link->figure, rail_pair->best_quarter,
                                    "the best quarter at the shared port"};
+    if (suspect->finding && !sweep->planner->spec.judging.round_trip)
+        return (struct comparison){
+            link->figure,
+            fabric_search_reference(sweep->planner->search,
+                                    port_matrix_rail_of(&sweep->matrix, link->ends[0])),
+            "a healthy flow"};
     return (struct comparison){link->figure, rail_pair->reference, "the fleet"};
 }
 
@@ -148,6 +157,11 @@ static void tell_tested(char *sentence, const struct sweep *sweep, const struct 
 {
     append_subject(sentence, sweep, suspect);
     append_symptom(sentence, sweep, suspect);
+    if (suspect->finding || suspect->sides) {
+        explain_fabric_evidence(sentence, suspect);
+        append_retest(sentence, sweep, suspect);
+        return;
+    }
     text_append(sentence, SENTENCE_BYTES, ". It failed %u of %u links", suspect->links_failed,
                 suspect->links);
     if (suspect->scope == SCOPE_RAIL) {
@@ -245,7 +259,15 @@ static void tell(char *sentence, const struct sweep *sweep, const struct suspect
     const struct suspect_rules *rules = &sweep->planner->spec.inventory;
     const char *host = explain_host(sweep, suspect->host);
     uint32_t port = suspect->ports[0];
-    if (suspect->reason == REASON_TOO_FEW_PORTS) {
+    if (suspect->cabling) {
+        explain_port(sentence, sweep, port);
+        explain_fabric_places(sentence, sweep, suspect->cabling);
+        if (suspect->port_count > 1) {
+            text_append(sentence, SENTENCE_BYTES, " Its cable is swapped with that of ");
+            explain_port(sentence, sweep, suspect->ports[1]);
+            text_append(sentence, SENTENCE_BYTES, ".");
+        }
+    } else if (suspect->reason == REASON_TOO_FEW_PORTS) {
         text_format(sentence, SENTENCE_BYTES, "%s has %u active ports, and should have %u or more.",
                     host, suspects_active_ports(&matrix->hosts[suspect->host]),
                     rules->active_ports ? rules->active_ports : 1);
@@ -311,10 +333,12 @@ static json_t *describe_suspect(const struct sweep *sweep, const struct suspect 
         json_array_append_new(endpoints,
                               json_pack("{ss sn sn sn}", "host", explain_host(sweep, suspect->host),
                                         "device", "port", "rail"));
-    return json_pack("{ss so ss ss so}", "scope", suspect_scope_name(suspect->scope), "endpoints",
-                     endpoints, "direction", suspect_direction_name(suspect->ways), "reason",
-                     link_reason_name(suspect->reason), "evidence",
-                     describe_evidence(sweep, suspect));
+    json_t *json =
+        json_pack("{ss so ss ss so}", "scope", suspect_scope_name(suspect->scope), "endpoints",
+                  endpoints, "direction", suspect_direction_name(suspect->ways), "reason",
+                  link_reason_name(suspect->reason), "evidence", describe_evidence(sweep, suspect));
+    explain_fabric_members(json, sweep, suspect);
+    return json;
 }
 
 json_t *explain_suspects(const struct sweep *sweep)

@@ -82,7 +82,8 @@ static void add_leaves(struct drawing *drawing, const struct fabric_port_names *
 static void add_routes(struct drawing *drawing)
 {
     const struct fabric_map *map = drawing->map;
-    for (const struct route *route = map->routes; route < map->routes + map->route_count; route++) {
+    for (const struct fabric_route *route = map->routes; route < map->routes + map->route_count;
+         route++) {
         drawing->has_routes |= !route->hidden;
         drawing->sources |= (route->traced ? 1U : 0) << TOPOLOGY_TRACE;
         for (unsigned hop = 1; !route->hidden && hop < route->count; hop++) {

@@ -244,8 +244,8 @@ bool leaves_lack_routes(const struct leaves *leaves)
     const struct fabric_map *map = leaves->map;
     bool *routed = calloc(map->switch_count + 1, sizeof *routed);
     bool lacks = !routed;
-    for (const struct route *route = map->routes; routed && route < map->routes + map->route_count;
-         route++)
+    for (const struct fabric_route *route = map->routes;
+         routed && route < map->routes + map->route_count; route++)
         if (!route->hidden && route->hops[1] != FABRIC_NONE)
             routed[route->hops[0]] = true;
     for (uint32_t rail = 0; !lacks && rail < matrix->rail_count; rail++) {

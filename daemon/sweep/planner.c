@@ -1,56 +1,12 @@
-#include "sweep/planner.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "localize/rail_pairs.h"
-#include "localize/retest.h"
 #include "localize/slow_rails.h"
+#include "sweep/planner_internal.h"
 
 #define FEW_LINKS 10000
-
-static struct rail_pair *rail_pair_of(const struct planner *planner, const struct link *link)
-{
-    return &planner
-                ->rail_pairs[port_matrix_rail_pair(planner->matrix, link->ends[0], link->ends[1])];
-}
-
-static void count_link(struct planner *planner, const struct link *link, int change)
-{
-    if (link->retest)
-        return;
-    planner->tally.counts[link->verdict] += (uint64_t)change;
-    rail_pair_of(planner, link)->tally.counts[link->verdict] += (uint64_t)change;
-}
-
-static bool add_link(struct planner *planner, const struct link *link, const void *detail)
-{
-    struct link *links =
-        link_grow(planner->links, planner->link_count, &planner->link_capacity, sizeof *link);
-    if (!links) {
-        planner->out_of_memory = true;
-        return false;
-    }
-    planner->links = links;
-    links[planner->link_count++] = *link;
-    if (planner->phase == PHASE_PATTERN)
-        planner->pattern_links = planner->link_count;
-    count_link(planner, link, 1);
-    if (planner->listener.added)
-        planner->listener.added((uint32_t)planner->link_count - 1, link, detail,
-                                planner->listener.arg);
-    return true;
-}
-
-static void revise_link(struct planner *planner, uint32_t index, const struct link *revised)
-{
-    count_link(planner, &planner->links[index], -1);
-    count_link(planner, revised, 1);
-    planner->links[index] = *revised;
-    if (planner->listener.revised)
-        planner->listener.revised(index, revised, planner->listener.arg);
-}
 
 static struct link link_of(const struct link_trial *trial, bool reverse)
 {
@@ -83,7 +39,7 @@ static void skip_trial(const struct link_trial *trial, unsigned reason, void *ar
         link.reason = reason;
         planner->trial = trial;
         if (covers(planner, trial, reverse) && !trial->known_good)
-            add_link(planner, &link, NULL);
+            planner_add_link(planner, &link, NULL);
         planner->trial = NULL;
     }
 }
@@ -113,6 +69,7 @@ struct planner *planner_new(const struct planner_spec *spec, const struct port_m
         return NULL;
     }
     suspects_inspect(matrix, &spec->inventory, &planner->evidence);
+    planner_open_fabric(planner);
     return planner;
 }
 
@@ -120,6 +77,9 @@ void planner_free(struct planner *planner)
 {
     if (!planner)
         return;
+    planner_close_fabric(planner);
+    groups_free(&planner->groups);
+    free(planner->miscabled.items);
     schedule_free(planner->schedule);
     evidence_free(&planner->evidence);
     link_counts_free(&planner->taken);
@@ -152,7 +112,9 @@ static void name_suspects(struct planner *planner, const struct evidence *eviden
     planner->suspects = (struct suspects){0};
     suspects_name_rails(planner->matrix, &planner->spec.judging, planner->rail_pairs,
                         &planner->suspects);
-    suspects_name(planner->matrix, &planner->spec.inventory, evidence, &planner->suspects);
+    planner_name_fabric(planner);
+    suspects_name(planner->matrix, &planner->spec.inventory, evidence, &planner->miscabled,
+                  &planner->suspects);
 }
 
 /* Works on a copy, since later tests may change whether a port's damage stands out. Paths are left
@@ -194,54 +156,10 @@ void planner_describe_so_far(struct planner *planner)
     free(rail_pairs);
 }
 
-/* Only now that every link is in is there a median to hold them against. */
 static void begin_retests(struct planner *planner)
 {
     planner->phase = PHASE_RETESTS;
-    if (!rail_pairs_describe(&planner->spec.judging, planner->matrix, planner->links,
-                             planner->link_count, planner->pattern_links, planner->rail_pairs) ||
-        !events_blame_damaged(planner->events, planner->matrix, &planner->evidence))
-        planner->out_of_memory = true;
-    for (uint32_t i = 0; i < planner->link_count; i++) {
-        struct link link = planner->links[i];
-        if (judge_against_fleet(&planner->spec.judging, planner->matrix,
-                                rail_pair_of(planner, &link), &link))
-            revise_link(planner, i, &link);
-        if (link.retest)
-            evidence_add_known_good(&planner->evidence, &link, i);
-        else
-            evidence_add_link(&planner->evidence, &link, i);
-    }
-}
-
-static bool can_use(uint32_t port, const void *schedule)
-{
-    return schedule_can_use(schedule, port);
-}
-
-static bool plan_retests(struct planner *planner)
-{
-    const struct retest_context context = {
-        .matrix = planner->matrix,
-        .can_use = can_use,
-        .arg = planner->schedule,
-        .evidence = &planner->evidence,
-        .reverse_only = !planner->spec.directions[0],
-        .cross_rails = planner->spec.schedule.cross_rails,
-        .max_concurrent = planner->spec.schedule.max_concurrent,
-    };
-    if (planner->retest_rounds == planner->spec.max_retest_rounds)
-        return false;
-    if (!retest_plan(&context, &planner->round))
-        planner->out_of_memory = true;
-    planner->retest_rounds += planner->round.count > 0;
-    planner->retests += planner->round.count;
-    return planner->round.count > 0;
-}
-
-bool planner_map_uplinks(struct planner *planner)
-{
-    return planner->traces.count > 0;
+    planner_judge_pattern(planner);
 }
 
 enum planner_step planner_next(struct planner *planner)
@@ -260,15 +178,15 @@ enum planner_step planner_next(struct planner *planner)
         begin_retests(planner);
     if (planner->phase == PHASE_STRAGGLERS && planner->round.count == 0)
         planner->round_number--;
-    if (planner->phase != PHASE_RETESTS || plan_retests(planner))
-        return PLANNER_RUN;
-    planner->round_number--;
-    return PLANNER_DONE;
+    enum planner_step step =
+        planner->phase == PHASE_RETESTS ? planner_plan_retests(planner) : PLANNER_RUN;
+    planner->round_number -= step != PLANNER_RUN;
+    return step;
 }
 
 static void note_share(struct planner *planner, const struct link *link, bool comparable)
 {
-    struct rail_pair *rail_pair = rail_pair_of(planner, link);
+    struct rail_pair *rail_pair = planner_rail_pair_of(planner, link);
     double *total = &planner->round_totals[rail_pair - planner->rail_pairs];
     *total += link->figure;
     rail_pair->peak_total = fmax(rail_pair->peak_total, *total);
@@ -290,7 +208,7 @@ void planner_take_over(struct planner *planner, const struct link *link, uint32_
     planner->taken_round = round;
     if (planner->spec.judging.shared && round > 0)
         note_share(planner, link, false);
-    add_link(planner, link, NULL);
+    planner_add_link(planner, link, NULL);
 }
 
 void planner_record(struct planner *planner, size_t trial, const struct link_outcome *outcome,
@@ -307,15 +225,14 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
             continue;
         struct link link = link_of(tried, reverse);
         link.retest = retest || tried->known_good;
-        judge_outcome(&planner->spec.judging, rail_pair_of(planner, &link), outcome, &link);
-        if (retest)
-            judge_against_fleet(&planner->spec.judging, planner->matrix,
-                                rail_pair_of(planner, &link), &link);
-        else if (planner->spec.judging.shared)
+        judge_outcome(&planner->spec.judging, planner_rail_pair_of(planner, &link), outcome, &link);
+        if (retest) {
+            planner_record_retest(planner, tried, &link, detail);
+            continue;
+        }
+        if (planner->spec.judging.shared)
             note_share(planner, &link, outcome->readings[reverse].comparable);
-        if (add_link(planner, &link, detail) && retest)
-            evidence_add_retest(&planner->evidence, tried, &link,
-                                (uint32_t)planner->link_count - 1);
+        planner_add_link(planner, &link, detail);
     }
     planner->trial = NULL;
 }
@@ -324,11 +241,12 @@ static void settle_links(struct planner *planner)
 {
     for (uint32_t i = 0; i < planner->link_count; i++) {
         struct link link = planner->links[i];
-        bool settled = evidence_settle_link(&planner->evidence, &link);
-        if ((!link.retest &&
-             slow_rails_revise(&planner->spec.judging, rail_pair_of(planner, &link), &link)) ||
+        bool settled = planner_settle_shared(planner, i, &link);
+        settled |= evidence_settle_link(&planner->evidence, &link);
+        if ((!link.retest && slow_rails_revise(&planner->spec.judging,
+                                               planner_rail_pair_of(planner, &link), &link)) ||
             settled)
-            revise_link(planner, i, &link);
+            planner_revise_link(planner, i, &link);
     }
     /* A repeat compares a slow rail's links with this, and not with their own median. */
     for (struct rail_pair *rail_pair = planner->rail_pairs;
@@ -343,6 +261,7 @@ void planner_conclude(struct planner *planner)
 {
     if (planner->phase != PHASE_RETESTS)
         begin_retests(planner);
+    planner_end_retests(planner);
     if (!events_blame_damaged(planner->events, planner->matrix, &planner->evidence))
         planner->out_of_memory = true;
     events_blame_flapped(planner->events, &planner->evidence);

@@ -7,9 +7,11 @@
  */
 #pragma once
 
+#include "localize/cabling.h"
 #include "localize/events.h"
 #include "localize/fabric_search.h"
 #include "localize/flow_labels.h"
+#include "localize/groups.h"
 #include "localize/judge.h"
 #include "localize/suspects.h"
 #include "sweep/link_counts.h"
@@ -47,6 +49,22 @@ enum planner_phase {
     PHASE_RETESTS,
 };
 
+/* What the retests look into, in this order. */
+enum retest_stage {
+    RETEST_FABRIC,
+    RETEST_GROUPS,
+    RETEST_PORTS,
+    RETEST_CABLES,
+    RETEST_DONE,
+};
+
+/* The pattern's links that a fault of the fabric may account for. */
+struct fault_links {
+    uint32_t links;
+    uint32_t failed;
+    uint8_t *sides; /* by port, for a fault of SCOPE_GROUP; else NULL */
+};
+
 enum planner_step {
     PLANNER_RUN,   /* `round` is ready; it may be empty */
     PLANNER_WAIT,  /* for schedule_settle_host on the hosts that are in doubt or awaited */
@@ -82,6 +100,14 @@ struct planner {
     struct port_events *events; /* by port */
     struct link_tally tally;    /* like the rail pairs', without retests */
     struct evidence evidence;
+    enum retest_stage stage;
+    struct fabric_search *search;    /* NULL where no fabric is known */
+    uint8_t *held;                   /* a bit for each link whose verdict waits for the search */
+    size_t held_size;                /* in bits */
+    struct fault_links *fault_links; /* by the search's faults */
+    struct port_groups groups;
+    struct miscabled_ports miscabled;
+    uint32_t cable_step;
     struct suspects suspects;
     bool out_of_memory; /* then it ends early */
 };

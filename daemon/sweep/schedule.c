@@ -478,7 +478,7 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
         struct port_state *port = &schedule->ports[ends[end]];
         host_of(schedule, ends[end])->strikes = 0;
         host_of(schedule, ends[end])->proven = true;
-        if (outcome->fault == FAULT_NONE) {
+        if (outcome->fault == FAULT_NONE || outcome->fault == FAULT_FLOW_LABEL_BLOCKED) {
             port->worked = true;
             port->busy_rounds = 0;
             port->failure_count = 0;

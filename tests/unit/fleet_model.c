@@ -73,7 +73,12 @@ double model_uniform(struct model *model)
     return (double)(number_random(&model->random) >> 11) * 0x1p-53;
 }
 
-static double gaussian(struct model *model)
+uint32_t model_pick(struct model *model, uint32_t count)
+{
+    return (uint32_t)(number_random(&model->random) % count);
+}
+
+double model_gaussian(struct model *model)
 {
     return sqrt(-2 * log(1 - model_uniform(model))) * cos(2 * M_PI * model_uniform(model));
 }
@@ -132,7 +137,7 @@ static void measure_pings(struct model *model, struct harm harm, struct link_rea
 static void measure_stream(struct model *model, struct harm harm, struct link_reading *reading)
 {
     double taken = model_uniform(model) < model->disturbances ? 0.7 * model_uniform(model) : 0;
-    double undisturbed = MODEL_BITS_PER_S * harm.share * (1 + model->noise * gaussian(model));
+    double undisturbed = MODEL_BITS_PER_S * harm.share * (1 + model->noise * model_gaussian(model));
     double floor = model->spec.judging.min_link_ratio * MODEL_BITS_PER_S;
     reading->figure = undisturbed * (1 - taken);
     reading->lost = MODEL_PACKETS * harm.loss_ratio;
@@ -222,6 +227,8 @@ static void run_round(struct model *model, uint32_t *used_in)
 {
     struct planner *planner = model->planner;
     const struct pattern_spec *pattern = &model->spec.schedule.pattern;
+    if (model->begin_round)
+        model->begin_round(model);
     for (size_t i = 0; i < planner->round.count; i++) {
         const struct link_trial *trial = &planner->round.trials[i];
         const uint32_t *ends = trial->ports.ends;
@@ -255,6 +262,8 @@ void model_run(struct model *model)
         model->spec.judging.coverage = COVERAGE_REPEAT;
     assert_true(port_matrix_build(&model->matrix, model->hosts, model->host_count,
                                   &(struct rail_choice){0}, error, sizeof error));
+    if (model->prepare)
+        model->prepare(model);
     model->planner = planner_new(&model->spec, &model->matrix, (struct planner_listener){0});
     assert_non_null(model->planner);
     for (uint32_t rail_pair = 0; rail_pair < port_matrix_rail_pair_count(&model->matrix);
@@ -263,6 +272,8 @@ void model_run(struct model *model)
     for (size_t i = 0; i < model->taken_count; i++)
         planner_take_over(model->planner, &model->taken[i], 1);
     model->planner->awaited = model->recalls > 0;
+    while (planner_map_uplinks(model->planner))
+        model->trace(model);
     uint32_t *used_in = calloc(port_matrix_size(&model->matrix), sizeof *used_in);
     for (enum planner_step step; (step = planner_next(model->planner)) != PLANNER_DONE;) {
         for (uint32_t host = 0; host < model->host_count; host++)
@@ -273,6 +284,8 @@ void model_run(struct model *model)
             for (uint32_t host = 0; host < model->host_count; host++)
                 schedule_settle_host(model->planner->schedule, host, FAULT_NONE);
         }
+        if (step == PLANNER_TRACE)
+            model->trace(model);
         if (step == PLANNER_RUN)
             run_round(model, used_in);
     }
@@ -295,7 +308,7 @@ static unsigned reason_of(enum flaw_kind kind)
     return reasons[kind];
 }
 
-static bool names(const struct model *model, const struct suspect *suspect, const struct flaw *flaw)
+bool model_names(const struct model *model, const struct suspect *suspect, const struct flaw *flaw)
 {
     const uint32_t *ports = suspect->ports;
     if (flaw->kind == FLAW_BAD_PATH)
@@ -332,7 +345,7 @@ bool model_named_exactly(const struct model *model)
     for (size_t f = 0; f < model->flaw_count; f++) {
         uint64_t naming = 0;
         for (size_t s = 0; s < suspects->count; s++)
-            naming |= (uint64_t)names(model, &suspects->items[s], &model->flaws[f]) << s;
+            naming |= (uint64_t)model_names(model, &suspects->items[s], &model->flaws[f]) << s;
         if (!naming)
             return false;
         accounted |= naming;

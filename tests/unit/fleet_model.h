@@ -51,6 +51,11 @@ struct model {
     /* May change an outcome. */
     void (*interfere)(struct model *model, const struct link_trial *trial,
                       struct link_outcome *outcome);
+    /* For a model of switches. Called once the port matrix is built, for the planner's traces, and
+     * before each round. */
+    void (*prepare)(struct model *model);
+    void (*trace)(struct model *model);
+    void (*begin_round)(struct model *model);
     enum fault_code answer; /* of a host in doubt */
     unsigned interferences;
     unsigned recalls; /* how many times the lost hosts are asked again, and answer */
@@ -75,6 +80,13 @@ void model_free(struct model *model);
 
 /* From 0 up to 1. */
 double model_uniform(struct model *model);
+uint32_t model_pick(struct model *model, uint32_t count);
+
+/* With a mean of 0 and a deviation of 1. */
+double model_gaussian(struct model *model);
+
+/* Whether the suspect is that flaw, with its scope and direction. */
+bool model_names(const struct model *model, const struct suspect *suspect, const struct flaw *flaw);
 
 /* Whether the suspects are the flaws, no more and no fewer, with their scopes and directions. */
 bool model_named_exactly(const struct model *model);

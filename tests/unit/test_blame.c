@@ -12,11 +12,6 @@
 
 typedef void setup_fn(struct model *model);
 
-static uint32_t pick(struct model *model, uint32_t count)
-{
-    return (uint32_t)(number_random(&model->random) % count);
-}
-
 static void draw_fleet(struct model *model, uint64_t seed)
 {
     uint64_t random = seed;
@@ -28,7 +23,7 @@ static void draw_fleet(struct model *model, uint64_t seed)
 /* Half are at their mildest. */
 static double draw_size(struct model *model, enum flaw_kind kind)
 {
-    double severity = pick(model, 2) ? model_uniform(model) : 0;
+    double severity = model_pick(model, 2) ? model_uniform(model) : 0;
     if (kind == FLAW_LOSSY_PORT)
         return (model->spec.judging.round_trip ? 0.05 : 0.01) + 0.2 * severity;
     if (kind == FLAW_RETRANSMITTING_PORT)
@@ -40,20 +35,20 @@ static double draw_size(struct model *model, enum flaw_kind kind)
 static void draw_flaws(struct model *model, enum flaw_kind first, enum flaw_kind last)
 {
     uint64_t hosts_used = 0;
-    model->flaw_count = 1 + pick(model, MODEL_MAX_FLAWS);
+    model->flaw_count = 1 + model_pick(model, MODEL_MAX_FLAWS);
     for (struct flaw *flaw = model->flaws; flaw < model->flaws + model->flaw_count; flaw++) {
-        uint32_t rail = pick(model, model->rail_count);
+        uint32_t rail = model_pick(model, model->rail_count);
         uint32_t ports[2];
         for (int end = 0; end < 2; end++) {
             uint32_t host;
             do
-                host = pick(model, model->host_count);
+                host = model_pick(model, model->host_count);
             while (hosts_used >> host & 1);
             hosts_used |= UINT64_C(1) << host;
             ports[end] = host * model->rail_count + rail;
         }
-        *flaw = (struct flaw){first + pick(model, last - first + 1), ports[0], ports[1],
-                              .variant = pick(model, 2)};
+        *flaw = (struct flaw){first + model_pick(model, last - first + 1), ports[0], ports[1],
+                              .variant = model_pick(model, 2)};
         flaw->size = draw_size(model, flaw->kind);
     }
 }
@@ -105,7 +100,7 @@ static void bisection(struct model *model)
 static void bipartite(struct model *model)
 {
     port_flaws_in(model, PATTERN_BIPARTITE);
-    model_use_bipartite(model, 1 + pick(model, 3));
+    model_use_bipartite(model, 1 + model_pick(model, 3));
     struct flaw *flaw = model->flaws;
     for (size_t i = 0; i < model->flaw_count; i++)
         if (model->flaws[i].port < model->rail_count)
@@ -129,7 +124,8 @@ static void two_on_one_host(struct model *model)
     if (model->rail_count == 1)
         return;
     uint32_t first = flaws[0].port - flaws[0].port % model->rail_count;
-    uint32_t rail = (flaws[0].port + 1 + pick(model, model->rail_count - 1)) % model->rail_count;
+    uint32_t rail =
+        (flaws[0].port + 1 + model_pick(model, model->rail_count - 1)) % model->rail_count;
     flaws[1].port = first + rail;
     flaws[1].other += rail - flaws[1].other % model->rail_count;
 }
@@ -222,7 +218,7 @@ static void healthy_fleets_pass_without_suspects(void **state)
         struct model model;
         draw_fleet(&model, seed);
         if (seed > SEEDS)
-            model_use_bipartite(&model, 1 + pick(&model, 3));
+            model_use_bipartite(&model, 1 + model_pick(&model, 3));
         model_run(&model);
         assert_int_equal(model.planner->suspects.count, 0);
         assert_int_equal(model.planner->tally.counts[VERDICT_PASS],

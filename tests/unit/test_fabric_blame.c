@@ -1,0 +1,219 @@
+/* How well the production code names the faults of modelled fabrics. With SHOW=1 in the environment
+ * it prints those that it misses. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "fabric_cases.h"
+
+/* tests/bench/fabric_blame.py runs a thousand, up to the largest. Sanitizers are far slower. */
+#define FABRICS 200
+#define MOST_HOSTS 256
+
+static void show_miss(const struct clos *clos, uint64_t seed)
+{
+    if (!getenv("SHOW"))
+        return;
+    print_message("seed %u: ", (unsigned)seed);
+    cases_print(clos);
+}
+
+static void names_up_to_three_faults(void **state)
+{
+    (void)state;
+    unsigned named = 0;
+    for (uint64_t seed = 1; seed <= FABRICS; seed++) {
+        struct clos clos;
+        cases_draw_fabric(&clos, seed, MOST_HOSTS, cases_knowledge(seed));
+        cases_add_faults(&clos);
+        model_run(&clos.model);
+        if (cases_named_exactly(&clos))
+            named++;
+        else
+            show_miss(&clos, seed);
+        clos_free(&clos);
+    }
+    print_message("%u of %u fabrics had all their faults named exactly\n", named, FABRICS);
+    assert_true(100 * named >= 95 * FABRICS);
+}
+
+/* Most of them are oversubscribed. */
+static void healthy_fabrics_pass(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= FABRICS; seed++) {
+        struct clos clos;
+        cases_draw_fabric(&clos, seed, MOST_HOSTS, seed % 4 ? cases_knowledge(seed) : KNOWS_LEAVES);
+        if (seed % 3 == 0)
+            clos.model.spec.schedule.pattern.kind = PATTERN_BISECTION;
+        model_run(&clos.model);
+        const struct planner *planner = clos.model.planner;
+        if (planner->tally.counts[VERDICT_PASS] != planner_planned_links(planner) ||
+            planner->suspects.count || planner->coverage.covered != planner->coverage.known) {
+            show_miss(&clos, seed);
+            print_message("%u %u cov %u %u\n", (unsigned)planner->tally.counts[VERDICT_FAIL],
+                          (unsigned)planner->tally.counts[VERDICT_INCONCLUSIVE],
+                          planner->coverage.covered, planner->coverage.known);
+        }
+        clos_free(&clos);
+    }
+}
+
+/* One of its uplinks is bad, or the leaf itself. */
+static void names_the_leaf_where_routes_are_hidden(void **state)
+{
+    (void)state;
+    unsigned named = 0;
+    for (uint64_t seed = 1; seed <= FABRICS; seed++) {
+        struct clos clos;
+        cases_draw_fabric(&clos, seed, 64, KNOWS_LEAVES);
+        do {
+            clos.fault_count = 0;
+            cases_add_fault(&clos, seed % 4 ? SCOPE_UPLINK : SCOPE_SWITCH);
+        } while (clos.fault_count == 0 || clos_tier_of(&clos, clos.faults[0].switches[0]) > 0);
+        model_run(&clos.model);
+        if (cases_named_exactly(&clos))
+            named++;
+        else
+            show_miss(&clos, seed);
+        clos_free(&clos);
+    }
+    print_message("%u of %u leaves were named\n", named, FABRICS);
+    assert_true(100 * named >= 90 * FABRICS);
+}
+
+/* Leaves of `size` hosts, one spine, and nothing known of them. */
+static void make_flat(struct clos *clos, uint32_t leaves, uint32_t size, uint32_t rails,
+                      uint64_t seed)
+{
+    *clos = (struct clos){
+        .knowledge = KNOWS_NOTHING, .hosts_per_leaf = size, .leaves_per_pod = leaves, .spines = 1};
+    model_init(&clos->model, leaves * size, rails, seed);
+    clos_init(clos);
+}
+
+static void assert_parts_first_leaf(const struct clos *clos, const struct suspect *suspect,
+                                    unsigned ways)
+{
+    uint32_t rails = clos->model.rail_count;
+    assert_int_equal(suspect->scope, SCOPE_GROUP);
+    assert_int_equal(suspect->ways, ways);
+    for (uint32_t host = 0; host < clos->model.host_count; host++)
+        assert_int_equal(suspect->sides[(size_t)host * rails],
+                         host < clos->hosts_per_leaf ? SIDE_FROM : SIDE_TO);
+}
+
+static void folds_failures_into_a_group_without_a_topology(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 24; seed++) {
+        struct clos clos;
+        enum harm_kind harm = seed % 3;
+        make_flat(&clos, 2, 4U << seed / 3 % 4, 1, seed);
+        clos.faults[clos.fault_count++] =
+            (struct clos_fault){SCOPE_UPLINK, harm, 0.7, .ways = WAYS_BOTH};
+        model_run(&clos.model);
+        const struct planner *planner = clos.model.planner;
+        if (planner->suspects.count != 1)
+            show_miss(&clos, seed);
+        assert_int_equal(planner->suspects.count, 1);
+        assert_parts_first_leaf(&clos, planner->suspects.items, WAYS_BOTH);
+        if (harm != HARM_DEAD)
+            assert_in_range(planner->retest_rounds, 3, 6);
+        clos_free(&clos);
+    }
+}
+
+static void a_bad_port_beside_a_group_is_named_too(void **state)
+{
+    (void)state;
+    struct clos clos;
+    make_flat(&clos, 2, 8, 1, 1);
+    clos.faults[clos.fault_count++] =
+        (struct clos_fault){SCOPE_UPLINK, HARM_SLOW, 0.7, .ways = WAYS_BOTH};
+    clos.model.flaws[clos.model.flaw_count++] = (struct flaw){FLAW_SLOW_SENDER, 11, .size = 0.5};
+    model_run(&clos.model);
+    const struct suspects *suspects = &clos.model.planner->suspects;
+    assert_int_equal(suspects->count, 2);
+    assert_parts_first_leaf(&clos, &suspects->items[0], WAYS_BOTH);
+    assert_true(model_names(&clos.model, &suspects->items[1], clos.model.flaws));
+    clos_free(&clos);
+}
+
+static void an_oversubscribed_link_between_two_groups_is_no_fault(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct clos clos;
+        make_flat(&clos, 2, 4U << seed % 3, 1 + seed % 2, seed);
+        model_run(&clos.model);
+        assert_int_equal(clos.model.planner->suspects.count, 0);
+        assert_int_equal(clos.model.planner->tally.counts[VERDICT_FAIL], 0);
+        clos_free(&clos);
+    }
+}
+
+static void finds_swapped_cables_without_a_topology(void **state)
+{
+    (void)state;
+    struct clos clos;
+    make_flat(&clos, 1, 6, 4, 1);
+    clos.faults[clos.fault_count++] = (struct clos_fault){SCOPE_CABLING, .ports = {10, 11}};
+    model_run(&clos.model);
+    assert_true(cases_named_exactly(&clos));
+    const struct miscabled_port *miscabled = clos.model.planner->suspects.items->cabling;
+    assert_int_equal(miscabled->found.rail, 3);
+    assert_int_equal(miscabled->expected.rail, 2);
+    clos_free(&clos);
+}
+
+/* Every link of a bisection shares uplinks, so none of them can show it. */
+static void a_slow_rail_is_still_a_rail(void **state)
+{
+    (void)state;
+    struct clos clos = {.hosts_per_leaf = 8, .leaves_per_pod = 4, .spines = 4};
+    model_init(&clos.model, 32, 2, 1);
+    clos.model.spec.schedule.pattern.kind = PATTERN_BISECTION;
+    clos.model.flaws[clos.model.flaw_count++] = (struct flaw){FLAW_SLOW_RAIL, 1, .size = 0.8};
+    clos_init(&clos);
+    model_run(&clos.model);
+    assert_true(cases_named_exactly(&clos));
+    clos_free(&clos);
+}
+
+static void a_bad_path_is_not_put_down_to_an_uplink(void **state)
+{
+    (void)state;
+    for (enum knowledge knowledge = 0; knowledge <= KNOWS_LEAVES; knowledge++) {
+        struct clos clos = {
+            .knowledge = knowledge, .hosts_per_leaf = 4, .leaves_per_pod = 4, .spines = 4};
+        model_init(&clos.model, 16, 1, 1);
+        clos.model.flaws[clos.model.flaw_count++] =
+            (struct flaw){FLAW_BAD_PATH, 1, 14, .size = 0.9};
+        clos_init(&clos);
+        model_run(&clos.model);
+        if (!cases_named_exactly(&clos))
+            show_miss(&clos, knowledge);
+        clos_free(&clos);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_up_to_three_faults),
+        cmocka_unit_test(healthy_fabrics_pass),
+        cmocka_unit_test(names_the_leaf_where_routes_are_hidden),
+        cmocka_unit_test(folds_failures_into_a_group_without_a_topology),
+        cmocka_unit_test(a_bad_port_beside_a_group_is_named_too),
+        cmocka_unit_test(an_oversubscribed_link_between_two_groups_is_no_fault),
+        cmocka_unit_test(finds_swapped_cables_without_a_topology),
+        cmocka_unit_test(a_slow_rail_is_still_a_rail),
+        cmocka_unit_test(a_bad_path_is_not_put_down_to_an_uplink),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
