@@ -102,3 +102,20 @@ def test_a_dead_uplink_fails_a_probe_and_no_port(routed):
     assert metrics.labels("rdmabench_probe_error_info") == [
         {"code": "flow_label_blocked", "side": "path"}]
     check(hosts[0], "OK")
+
+
+@pytest.mark.parametrize("fault, test", [
+    (lambda lane: lane.block(), {"kind": "ping"}),
+    pytest.param(lambda lane: lane.set_rate(10e6), {"duration_s": 1}, marks=pytest.mark.full),
+    pytest.param(lambda lane: lane.set_loss(0.2), {"transport": "ud", "duration_s": 0.5},
+                 marks=pytest.mark.full),
+], ids=["dead", "slow", "lossy"])
+def test_a_link_keeps_the_labels_that_failed(routed, fault, test):
+    net, a, b = routed()
+    lane = net.leaves[0].uplinks[0].up
+    fault(lane)
+    labels = list(range(1, 13))
+    sweep = a.api.run_sweep(hosts=[a.address, b.address], test={**test, "flow_label": labels})
+    links = a.api.get(f"/v1/sweeps/{sweep['id']}/links").expect(200)["links"]
+    assert [label for label in labels if lane in route(net, a, b, label).lanes] in [
+        link["failed_flow_labels"] for link in links]
