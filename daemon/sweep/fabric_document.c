@@ -37,7 +37,7 @@ static void show(struct drawing *drawing, uint32_t node)
     if (node < map->switch_count) {
         const struct fabric_switch *each = &map->switches[node];
         drawing->nodes[node] = (struct node){each->name, each->tier, .source = each->source};
-    } else {
+    } else if (map->topology) {
         const struct topology_switch *each = &map->topology->switches[node - map->switch_count];
         drawing->nodes[node] = (struct node){each->name, each->tier, .source = each->source};
     }
