@@ -54,6 +54,17 @@ def test_ports_with_a_subnet_each_share_a_leaf_by_their_gateways_mac(fabric, sim
     assert first["leaf"] == second["leaf"] == first["gateway"]
 
 
+def test_a_sweep_learns_the_leaves_from_every_hosts_lldp(fabric, sim):
+    Switches(fabric, hosts_per_leaf=2, addressing="flat", lldp=True)
+    hosts = sim(4, link_layer="roce")
+    names = [host.address for host in hosts]
+    sweep = hosts[0].api.post("/v1/sweeps", {"hosts": names, "test": {"kind": "ping"}},
+                              wait=60).expect(200)
+    assert [(each["name"], each["source"], each["hosts"])
+            for each in sweep["topology"]["switches"]] == [("leaf1", "lldp", names[:2]),
+                                                           ("leaf2", "lldp", names[2:])]
+
+
 def test_ibnetdiscover_finds_a_port_by_its_guid_and_shows_the_switches_above(fabric, sim):
     net = Switches(fabric, hosts_per_leaf=1)
     fabric.add_host()
