@@ -5,6 +5,7 @@
 
 #include "base/timer.h"
 #include "base/wire_values.h"
+#include "localize/suspects.h"
 
 /* A larger fleet is gathered less often. */
 #define PAUSE_NS NS_PER_S

@@ -1,5 +1,11 @@
 #include "localize/mesh_evidence.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#define TOLD_FRESH_NS (10 * NS_PER_S)
+#define DOUBTFUL_CHANCE 0.02
+
 static int64_t silence_of(const struct link_account *account, enum probe_size size)
 {
     int64_t ago_ns = account->heard_ago_ns[size];
@@ -39,6 +45,112 @@ int64_t mesh_link_silence_ns(const struct mesh_link *link, int64_t now_ns)
     return now_ns - number_max(heard_ns, link->begun_ns);
 }
 
+int mesh_compare_leaves(const struct place *one, const struct place *other)
+{
+    for (int source = TOPOLOGY_SOURCE_COUNT - 1; one && other && source > 0; source--)
+        if (one->ids[source] && other->ids[source])
+            return one->ids[source] == other->ids[source] ? 1 : -1;
+    return 0;
+}
+
+struct place mesh_place_here(const struct place *place, const struct topology *topology)
+{
+    struct place here = *place;
+    const char *name = topology && here.in_topology && here.in_topology <= topology->switch_count
+                           ? topology->switches[here.in_topology - 1].name
+                           : NULL;
+    /* Its name may have had a rail or a domain added. */
+    if (!name || (strncmp(name, here.name, strlen(name)) != 0 && !place_same_name(name, here.name)))
+        here.in_topology = 0;
+    return here;
+}
+
+bool mesh_link_is_on_leaf(const struct mesh_evidence *port, const struct mesh_link *link)
+{
+    return mesh_compare_leaves(&port->place, link->sent.place) > 0;
+}
+
+bool mesh_link_crosses(const struct mesh_evidence *port, const struct mesh_link *link)
+{
+    return mesh_compare_leaves(&port->place, link->sent.place) < 0;
+}
+
+bool mesh_port_is_excused(const struct mesh_evidence *port, enum way way, enum loss_kind kind)
+{
+    FOR_EACH_MESH_LINK (link, port)
+        if (mesh_link_is_excused(link, way, kind))
+            return true;
+    return false;
+}
+
+struct loss_count mesh_link_slot(const struct mesh_link *link, enum way way, enum span span,
+                                 int slot)
+{
+    const struct loss_window *window = &link->loss[way];
+    const int64_t *excused_s = link->excused_s[way];
+    struct loss_count count = window->slots[span][slot];
+    if (excused_s[LOSS_SCATTERED] &&
+        slot >= loss_window_slots_after(window, span, excused_s[LOSS_SCATTERED]))
+        return (struct loss_count){0};
+    if (excused_s[LOSS_OF_BURSTS] &&
+        slot >= loss_window_slots_after(window, span, excused_s[LOSS_OF_BURSTS]))
+        return (struct loss_count){count.probes - (count.lost - count.scattered), count.scattered,
+                                   count.scattered};
+    return count;
+}
+
+struct loss_count mesh_link_total(const struct mesh_link *link, enum way way, enum span span)
+{
+    struct loss_count sum = {0};
+    if (!link->excused_s[way][LOSS_OF_BURSTS] && !link->excused_s[way][LOSS_SCATTERED])
+        return link->loss[way].totals[span];
+    for (int slot = 0; slot < WINDOW_SLOTS; slot++)
+        loss_count_add(&sum, mesh_link_slot(link, way, span, slot));
+    return sum;
+}
+
+const struct link_flows *mesh_link_flows(const struct mesh_evidence *port,
+                                         const struct mesh_link *link, enum way way, int64_t now_ns)
+{
+    if (way == WAY_SEND)
+        return &link->sent;
+    for (size_t i = 0; now_ns - link->told_ns < TOLD_FRESH_NS && i < link->told_count; i++)
+        if (link->told[i].to == port->key)
+            return &link->told[i];
+    return NULL;
+}
+
+void mesh_link_take_told(struct mesh_link *link, struct link_flows *told, size_t count,
+                         int64_t now_ns)
+{
+    for (size_t i = 0; i < link->told_count; i++)
+        link_flows_clear(&link->told[i]);
+    free(link->told);
+    link->told = told;
+    link->told_count = count;
+    link->told_ns = now_ns;
+}
+
+enum spread mesh_port_spread(const struct mesh_evidence *port, enum way way, enum loss_kind kind,
+                             bool unexcused, int64_t now_ns)
+{
+    const struct link_flows *links[MESH_MAX_LINKS];
+    size_t count = 0;
+    FOR_EACH_MESH_LINK (link, port)
+        if (link->live && !mesh_link_is_explained(link, way) && count < ARRAY_LENGTH(links) &&
+            !(unexcused && mesh_link_is_excused(link, way, kind)) &&
+            (links[count] = mesh_link_flows(port, link, way, now_ns)))
+            count++;
+    enum spread spread = link_flows_spread(links, count, kind);
+    if (kind != LOSS_SCATTERED || spread != SPREAD_UNTOLD)
+        return spread;
+    /* Routes raise a doubt sooner. Each sender knows a switch by another address. */
+    double chance = way == WAY_SEND ? link_flows_chance_of_one_uplink(links, count) : 1;
+    for (size_t i = 0; way == WAY_RECEIVE && i < count; i++)
+        chance *= link_flows_chance_of_one_uplink(&links[i], 1);
+    return chance < DOUBTFUL_CHANCE ? SPREAD_DOUBTFUL : spread;
+}
+
 /* One bad peer or path must not keep a port from being a reference for its other peers. */
 static struct loss_count sum_others(const struct mesh_evidence *port, const struct mesh_link *link,
                                     enum way way, enum span span)
@@ -47,7 +159,7 @@ static struct loss_count sum_others(const struct mesh_evidence *port, const stru
     struct loss_count worst = {0};
     unsigned count = 0;
     FOR_EACH_MESH_LINK (other, port) {
-        struct loss_count total = other->loss[way].totals[span];
+        struct loss_count total = mesh_link_total(other, way, span);
         if (other == link || !total.probes || mesh_link_is_explained(other, way))
             continue;
         loss_count_add(&sum, total);
@@ -71,6 +183,12 @@ struct port_summary mesh_summarize(const struct mesh_evidence *port, const struc
         own->is_faulty = is_own_fault(&port->faults[way].blocked) ||
                          is_own_fault(&port->faults[way].loss) ||
                          (way == WAY_RECEIVE && is_own_fault(&port->damage));
+        own->fabric_is_lossy = mesh_port_is_excused(port, way, LOSS_SCATTERED);
+        FOR_EACH_MESH_LINK (each, port)
+            own->leaf_is_lossy |=
+                mesh_link_is_excused(each, way, LOSS_SCATTERED) && mesh_link_is_on_leaf(port, each);
+        for (enum loss_kind kind = 0; kind < 2; kind++)
+            own->spared[kind] = port->spared[way][kind];
         for (enum span span = 0; span < 2; span++)
             own->spans[span] = sum_others(port, link, way, span);
         FOR_EACH_MESH_LINK (other, port)

@@ -6,14 +6,16 @@
 
 #include "host/counter_watch.h"
 #include "localize/loss_window.h"
+#include "localize/mesh_flows.h"
 #include "localize/suspects.h"
-#include "ping/probe_stream.h"
 
 /* A link is blocked once this much time has passed in which one end sent, the other listened, and
  * nothing arrived. */
 #define MESH_BLOCKED_NS (PROBE_INTERVAL_NS * 5 / 2)
 /* A link that was heard this lately worked after any blocked one had stopped. */
 #define MESH_HEARD_NS (PROBE_INTERVAL_NS * 5 / 4)
+
+#define MESH_MAX_LINKS ((size_t)2 * CONFIG_MAX_MESH_PEERS)
 
 /* How a port does with its other peers. It tells each peer, and that makes it a reference port or
  * not. */
@@ -22,9 +24,20 @@ struct port_summary {
         struct loss_count spans[2]; /* without its worst link, and those to faulty ports */
         uint32_t passing[2];        /* links, by size */
         bool is_faulty;
+        bool spared[2];       /* by enum loss_kind: the port cannot be the cause of that */
+        bool fabric_is_lossy; /* `spans` leave out links that cross a lossy part of it, */
+        bool leaf_is_lossy;   /* even some within its leaf */
     } ways[2];
     uint32_t links;
     uint32_t damage; /* the rise of those counters in the long window */
+};
+
+/* Why a fault may be the fabric's and not the port's. A later one is surer. */
+enum fabric_doubt {
+    FABRIC_DOUBT_NONE,
+    FABRIC_DOUBT_SLIGHT,
+    FABRIC_DOUBT_FLOWS, /* some of its flows are spared */
+    FABRIC_DOUBT_LEAF,  /* the other ports of its leaf have it too, or its traces end there */
 };
 
 /* A fault that the judge has found, or has begun to suspect. Zeroed, there is none. */
@@ -35,6 +48,7 @@ struct mesh_fault {
     bool congested;
     bool never_worked; /* its links, so their two ends may be in different fabrics */
     bool paused;       /* it does not show now, but has come back before */
+    enum fabric_doubt doubt;
     int64_t since_ns;
     uint32_t links; /* that could tell, and those that showed it */
     uint32_t links_failed;
@@ -75,6 +89,12 @@ struct mesh_link {
     struct port_summary peer;
     int64_t summary_ns;
     struct way_faults faults[2];
+
+    struct link_flows sent;
+    struct link_flows *told; /* what the peer's port sends, to this one and perhaps to others */
+    size_t told_count;
+    int64_t told_ns;
+    int64_t excused_s[2][2]; /* by enum loss_kind: until when the fabric accounts for that */
 };
 
 enum port_counter {
@@ -95,6 +115,17 @@ struct mesh_evidence {
     struct way_faults faults[2];
     struct followed_fault damage;
     struct followed_fault flaps;
+
+    uint64_t key; /* of its endpoint */
+    struct place place;
+    int64_t flow_slot;  /* the time of the newest slot of its flows */
+    bool is_troubled;   /* so it compares flows with its peers */
+    bool awaits_trace;  /* all its links are silent, and a trace is about to tell why */
+    int64_t cut_off_ns; /* when its traces last ended at its leaf */
+    int64_t leaf_fails_ns[2]
+                         [2]; /* by enum loss_kind: when it last had FABRIC_DOUBT_LEAF for that */
+    bool spared[2][2];        /* as in its summary */
+    struct fabric_fault *fabric; /* see localize/mesh_fabric.h; NULL while there is none */
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument
@@ -129,6 +160,45 @@ static inline bool mesh_link_is_explained(const struct mesh_link *link, enum way
 {
     return link->peer.ways[!way].is_faulty;
 }
+
+/* Whether its two ports are known to be on one leaf, and on two. */
+bool mesh_link_is_on_leaf(const struct mesh_evidence *port, const struct mesh_link *link);
+bool mesh_link_crosses(const struct mesh_evidence *port, const struct mesh_link *link);
+
+/* The same for any two, by the best source that knows both: 1, -1, or 0 when there is none. */
+int mesh_compare_leaves(const struct place *one, const struct place *other);
+
+/* Another host's place as this one can use it, whose `topology` may differ or be NULL. */
+struct place mesh_place_here(const struct place *place, const struct topology *topology);
+
+/* Whether the fabric accounts for that kind of loss on it now. */
+static inline bool mesh_link_is_excused(const struct mesh_link *link, enum way way,
+                                        enum loss_kind kind)
+{
+    return link->excused_s[way][kind] && link->excused_s[way][kind] >= link->loss[way].now_s;
+}
+
+/* The same for any of the port's links. */
+bool mesh_port_is_excused(const struct mesh_evidence *port, enum way way, enum loss_kind kind);
+
+/* One slot of a link's window and their sum, less what the fabric accounts for. */
+struct loss_count mesh_link_slot(const struct mesh_link *link, enum way way, enum span span,
+                                 int slot);
+struct loss_count mesh_link_total(const struct mesh_link *link, enum way way, enum span span);
+
+/* NULL while the peer has not told of those that it sends. */
+const struct link_flows *mesh_link_flows(const struct mesh_evidence *port,
+                                         const struct mesh_link *link, enum way way,
+                                         int64_t now_ns);
+
+/* Takes `told`, which may be NULL, in place of what the peer told before. */
+void mesh_link_take_told(struct mesh_link *link, struct link_flows *told, size_t count,
+                         int64_t now_ns);
+
+/* Over the port's flows, less those with faulty peers, and with `unexcused` less those of links
+ * that the fabric accounts for. */
+enum spread mesh_port_spread(const struct mesh_evidence *port, enum way way, enum loss_kind kind,
+                             bool unexcused, int64_t now_ns);
 
 /* Of the port's links other than `link`. */
 struct port_summary mesh_summarize(const struct mesh_evidence *port, const struct mesh_link *link,

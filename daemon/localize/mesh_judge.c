@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "localize/mesh_fabric.h"
 #include "localize/mesh_loss.h"
 
 /* A wider fault waits this long, so that a faulty port can name itself first. So does a port on a
@@ -10,11 +11,14 @@
 #define LOSS_PATIENCE_NS (10 * NS_PER_S)
 /* A port's loss waits for newer summaries, since the peers may only have begun to share it. */
 #define OWN_LOSS_PATIENCE_NS (2500 * NS_PER_MS)
+/* Loss that may be the fabric's waits until the flows have had time to show where. */
+#define FABRIC_PATIENCE_NS (120 * NS_PER_S)
 #define FRESH_PROOF_NS (1500 * NS_PER_MS)
 /* A link that stays silent is asked about less often. */
 #define LONG_SILENCE_NS (15 * NS_PER_S)
 #define LONG_SILENCE_PERIOD_S 5
 #define LOSS_PERIOD_S 2
+#define NAMED_FABRIC_PERIOD_S 4
 #define LASTING_PROOF_NS ((LONG_SILENCE_PERIOD_S + 2) * NS_PER_S)
 #define REOPENED_NS (3 * NS_PER_S)
 /* Loss has cleared when the probes that arrived would have lost 18 at its ratio, and each one that
@@ -50,7 +54,8 @@ static void consider(struct followed_fault *followed, struct mesh_fault shown, i
 {
     const struct mesh_fault *fault = &followed->fault;
     bool is_news = !fault->reason || fault->reason != shown.reason ||
-                   (fault->scope != shown.scope && shown.scope != SCOPE_UNDECIDED);
+                   (fault->scope != shown.scope &&
+                    (shown.scope != SCOPE_UNDECIDED || shown.doubt > FABRIC_DOUBT_SLIGHT));
     if (!shown.reason || !is_news) {
         followed->suspected_ns = 0;
         return;
@@ -93,7 +98,25 @@ static int64_t last_heard_ns(const struct mesh_link *link, enum way way, enum pr
     return number_max(link->heard_ns[way][size], link->begun_ns);
 }
 
-static struct mesh_fault blocked_port(const struct mesh_evidence *port, enum way way,
+/* Whether the other ports of its leaf hear nobody either, or its traces get no further. When a leaf
+ * comes back, they may do so a moment before this port does. */
+static bool is_cut_off(const struct mesh_evidence *port, enum way way, enum probe_size size,
+                       int64_t now_ns)
+{
+    unsigned mates = 0;
+    unsigned working = 0;
+    FOR_EACH_MESH_LINK (link, port) {
+        const struct summary_way *mate = &link->peer.ways[way];
+        if (!link->live || !mesh_link_is_on_leaf(port, link) || !link->peer.links ||
+            mate->is_faulty || now_ns - link->summary_ns >= LASTING_PROOF_NS)
+            continue;
+        mates++;
+        working += mate->passing[size] > 0;
+    }
+    return mates ? !working : port->cut_off_ns != 0;
+}
+
+static struct mesh_fault blocked_port(struct mesh_evidence *port, enum way way,
                                       enum probe_size size, int64_t now_ns)
 {
     uint32_t live = 0;
@@ -117,11 +140,18 @@ static struct mesh_fault blocked_port(const struct mesh_evidence *port, enum way
                     is_blocked(link, way, size, FRESH_PROOF_NS, now_ns);
         since_ns = number_max(since_ns, last_heard_ns(link, way, size));
     }
-    bool own = just_now >= 2;
-    if (blocked < 2 || 2 * blocked < live || (!own && (with_references > 1 || port->doubtful)))
+    int64_t *leaf_ns = &port->leaf_fails_ns[way][LOSS_OF_BURSTS];
+    if ((with_references || (blocked && port->cut_off_ns)) && is_cut_off(port, way, size, now_ns))
+        *leaf_ns = now_ns;
+    bool leaf_fails = *leaf_ns && now_ns - *leaf_ns < REOPENED_NS;
+    bool own = just_now >= 2 && !leaf_fails && !port->awaits_trace;
+    if (blocked < 2 || 2 * blocked < live ||
+        (!own && ((with_references > 1 && !leaf_fails) || port->doubtful)))
         return (struct mesh_fault){0};
     struct mesh_fault fault = blocked_fault(size, own ? SCOPE_PORT : SCOPE_RAIL, since_ns);
-    fault.critical = own || port->reached;
+    fault.critical = own || (port->reached && !leaf_fails);
+    fault.scope = leaf_fails ? SCOPE_UNDECIDED : fault.scope;
+    fault.doubt = leaf_fails ? FABRIC_DOUBT_LEAF : FABRIC_DOUBT_NONE;
     fault.never_worked = worked < 2;
     fault.links = live;
     fault.links_failed = blocked;
@@ -155,6 +185,11 @@ static void follow_blocked(struct mesh_evidence *port, struct mesh_link *link, e
     for (enum probe_size size = 0; size < 2 && !shown.reason; size++)
         shown = link ? blocked_link(port, link, way, size, now_ns)
                      : blocked_port(port, way, size, now_ns);
+    if (shown.scope != SCOPE_PORT && shown.reason && !link &&
+        mesh_port_is_excused(port, way, LOSS_OF_BURSTS)) {
+        end_fault(followed, false, now_ns);
+        return;
+    }
     consider(followed, shown, BLOCKED_PATIENCE_NS, now_ns);
     if (!followed->fault.reason)
         return;
@@ -180,11 +215,13 @@ static void follow_blocked(struct mesh_evidence *port, struct mesh_link *link, e
     }
 }
 
-/* Whether a port at either end accounts for what the link shows. */
+/* Whether a port at either end, or the fabric, accounts for what the link shows. */
 static bool is_accounted_for(const struct mesh_evidence *port, const struct mesh_link *link,
                              enum way way)
 {
     return !link->live || mesh_link_is_explained(link, way) ||
+           mesh_link_is_excused(link, way, LOSS_OF_BURSTS) ||
+           mesh_link_is_excused(link, way, LOSS_SCATTERED) ||
            port->faults[way].blocked.fault.reason || port->faults[way].loss.fault.reason ||
            (way == WAY_RECEIVE && port->damage.fault.reason);
 }
@@ -210,7 +247,8 @@ static struct loss_count latest_of(const struct mesh_evidence *port, enum way wa
     const struct mesh_link *worst = NULL;
     unsigned count = 0;
     FOR_EACH_MESH_LINK (link, port) {
-        if (!link->live || mesh_link_is_explained(link, way))
+        if (!link->live || mesh_link_is_explained(link, way) ||
+            mesh_link_is_excused(link, way, LOSS_SCATTERED))
             continue;
         loss_count_add(&sum, link->latest[way]);
         count++;
@@ -221,11 +259,13 @@ static struct loss_count latest_of(const struct mesh_evidence *port, enum way wa
     return count > 3 ? loss_count_since(sum, worst->latest[way]) : sum;
 }
 
-static void follow_loss(struct followed_fault *followed, struct mesh_fault shown,
-                        struct loss_count latest, int64_t now_ns)
+static void follow_loss(const struct mesh_evidence *port, struct followed_fault *followed,
+                        struct mesh_fault shown, struct loss_count latest, int64_t now_ns)
 {
     struct mesh_fault *fault = &followed->fault;
-    consider(followed, shown, LOSS_PATIENCE_NS, now_ns);
+    bool waits =
+        shown.doubt == FABRIC_DOUBT_SLIGHT || (shown.doubt && port->place.id[0] && !fault->reason);
+    consider(followed, shown, waits ? FABRIC_PATIENCE_NS : LOSS_PATIENCE_NS, now_ns);
     if (!fault->reason)
         return;
     double lost = fault->scope == SCOPE_PORT ? latest.scattered : latest.lost;
@@ -246,6 +286,21 @@ static void follow_loss(struct followed_fault *followed, struct mesh_fault shown
     if (unproved ||
         (followed->health >= HEALTHY && now_ns - followed->seen_ns >= followed->hold_ns))
         end_fault(followed, unproved, now_ns);
+}
+
+static void follow_port_loss(struct mesh_evidence *port, enum way way, int64_t now_ns)
+{
+    struct followed_fault *own = &port->faults[way].loss;
+    struct mesh_fault shown = mesh_loss_of_port(port, way, own->cleared_ns, now_ns);
+    if (shown.doubt == FABRIC_DOUBT_LEAF)
+        port->leaf_fails_ns[way][LOSS_SCATTERED] = now_ns;
+    bool is_excused =
+        mesh_port_is_excused(port, way, LOSS_SCATTERED) ||
+        (own->fault.scope != SCOPE_PORT && mesh_port_is_excused(port, way, LOSS_OF_BURSTS));
+    if (is_excused && !(shown.reason && shown.scope == SCOPE_PORT))
+        *own = (struct followed_fault){.cleared_ns = own->cleared_ns};
+    else
+        follow_loss(port, own, shown, latest_of(port, way), now_ns);
 }
 
 /* Counters. */
@@ -293,18 +348,15 @@ void mesh_judge(struct mesh_evidence *port, int64_t now_ns)
 {
     follow_flaps(port, now_ns);
     follow_damage(port, now_ns);
-    for (enum way way = 0; way < 2; way++) {
-        struct followed_fault *own = &port->faults[way].loss;
+    for (enum way way = 0; way < 2; way++)
         if (!port->faults[way].blocked.fault.reason)
-            follow_loss(own, mesh_loss_of_port(port, way, own->cleared_ns, now_ns),
-                        latest_of(port, way), now_ns);
-    }
+            follow_port_loss(port, way, now_ns);
     mesh_judge_blocked(port, now_ns);
     for (enum way way = 0; way < 2; way++)
         FOR_EACH_MESH_LINK (link, port) {
             struct followed_fault *own = &link->faults[way].loss;
             if (!is_accounted_for(port, link, way) && !link->faults[way].blocked.fault.reason)
-                follow_loss(own, mesh_loss_of_link(port, link, way, own->cleared_ns, now_ns),
+                follow_loss(port, own, mesh_loss_of_link(port, link, way, own->cleared_ns, now_ns),
                             link->latest[way], now_ns);
         }
 }
@@ -380,6 +432,9 @@ bool mesh_wants_summary(const struct mesh_evidence *port, const struct mesh_link
 {
     int64_t now_s = port->counters[PORT_FLAPS].now_s;
     int64_t silence_ns = mesh_link_silence_ns(link, now_ns);
+    if (port->is_troubled &&
+        now_s % (mesh_fabric_has_named(port) ? NAMED_FABRIC_PERIOD_S : LOSS_PERIOD_S) == 0)
+        return true;
     if (silence_ns >= MESH_BLOCKED_NS)
         return silence_ns < LONG_SILENCE_NS || now_s % LONG_SILENCE_PERIOD_S == 0;
     return now_s % LOSS_PERIOD_S == 0 && mesh_loss_is_in_question(port, link);

@@ -12,6 +12,8 @@
 #define TELLING_LOSSES 3
 #define RAIL_RATIO 0.001
 #define CRITICAL_RATIO 0.005
+/* Its flows have all the history that they keep by then, however seldom they are tried. */
+#define SURE_NS (150 * NS_PER_S)
 #define DAMAGE_TIMES_THE_PEERS 10
 
 /* What it takes to be a fault. Both limits must be met, with no slot giving more than its share, so
@@ -47,25 +49,34 @@ static double lost_of(const struct question *question, struct loss_count count)
     return question->scattered ? count.scattered : count.lost;
 }
 
-static void pool_add(struct pool *pool, const struct question *question,
-                     const struct loss_window *window)
+static int slots_in_question(const struct question *question, const struct loss_window *window)
 {
-    int slots = question->after_ns
-                    ? loss_window_slots_after(window, question->span, question->after_ns / NS_PER_S)
-                    : WINDOW_SLOTS;
-    for (int i = 0; i < slots; i++) {
-        struct loss_count count = window->slots[question->span][i];
-        pool->lost_by_slot[i] += lost_of(question, count);
-        pool->probes_by_slot[i] += count.probes;
-        pool->lost += lost_of(question, count);
-        pool->probes += count.probes;
-    }
+    return question->after_ns
+               ? loss_window_slots_after(window, question->span, question->after_ns / NS_PER_S)
+               : WINDOW_SLOTS;
 }
 
-static struct pool pool_of(const struct question *question, const struct loss_window *window)
+static void pool_add_slot(struct pool *pool, const struct question *question, int slot,
+                          struct loss_count count)
+{
+    pool->lost_by_slot[slot] += lost_of(question, count);
+    pool->probes_by_slot[slot] += count.probes;
+    pool->lost += lost_of(question, count);
+    pool->probes += count.probes;
+}
+
+static void pool_add(struct pool *pool, const struct question *question,
+                     const struct mesh_link *link)
+{
+    int slots = slots_in_question(question, &link->loss[question->way]);
+    for (int i = 0; i < slots; i++)
+        pool_add_slot(pool, question, i, mesh_link_slot(link, question->way, question->span, i));
+}
+
+static struct pool pool_of(const struct question *question, const struct mesh_link *link)
 {
     struct pool pool = {0};
-    pool_add(&pool, question, window);
+    pool_add(&pool, question, link);
     return pool;
 }
 
@@ -120,7 +131,7 @@ static struct mesh_fault weigh_links(const struct mesh_evidence *port,
     struct pool all = {0};
     FOR_EACH_MESH_LINK (link, port)
         if (!mesh_link_is_explained(link, way))
-            pool_add(&all, question, &link->loss[way]);
+            pool_add(&all, question, link);
     if (all.lost < loss_rules[question->span].fewest)
         return (struct mesh_fault){0};
 
@@ -131,7 +142,7 @@ static struct mesh_fault weigh_links(const struct mesh_evidence *port,
         uint32_t links = 0;
         uint32_t sharers = 0;
         FOR_EACH_MESH_LINK (link, port) {
-            struct pool own = pool_of(question, &link->loss[way]);
+            struct pool own = pool_of(question, link);
             struct loss_count others = link->peer.ways[!way].spans[question->span];
             bool shares = own.lost >= REFERENCE_SHARE * ratio * own.probes;
             bool tells = has_summary(link, question->now_ns) &&
@@ -139,7 +150,7 @@ static struct mesh_fault weigh_links(const struct mesh_evidence *port,
                           (wide && lost_of(question, others) >= TELLING_LOSSES));
             if (mesh_link_is_explained(link, way) || own.probes <= 0 || (shares && !tells))
                 continue;
-            pool_add(&telling, question, &link->loss[way]);
+            pool_add(&telling, question, link);
             links++;
             sharers += shares;
             shared_probes += shares ? own.probes : 0;
@@ -161,7 +172,7 @@ static double total_lost(const struct mesh_evidence *port, enum way way, enum sp
 {
     double lost = 0;
     FOR_EACH_MESH_LINK (link, port)
-        lost += mesh_link_is_explained(link, way) ? 0 : link->loss[way].totals[span].lost;
+        lost += mesh_link_is_explained(link, way) ? 0 : mesh_link_total(link, way, span).lost;
     return lost;
 }
 
@@ -172,22 +183,96 @@ static bool is_grave(const struct mesh_fault *fault)
     return fault->count - 3 * sqrt(fault->count) >= CRITICAL_RATIO * probes;
 }
 
+enum leaf_word {
+    LEAF_IS_SILENT,
+    LEAF_SHARES_IT,
+    LEAF_WORKS,        /* with other leaves, */
+    LEAF_SEES_IT_HERE, /* and the port also loses where no uplink is crossed */
+};
+
+/* What the other ports of its leaf say to a port's loss. They send as many probes through the same
+ * uplinks, so they can tell as soon as the port does. */
+static enum leaf_word ask_leaf(const struct mesh_evidence *port, const struct question *question)
+{
+    struct pool all = {0};
+    struct pool within = {0};
+    FOR_EACH_MESH_LINK (link, port)
+        if (!mesh_link_is_explained(link, question->way))
+            pool_add(&all, question, link);
+    double ratio = all.lost / all.probes;
+    bool shares = false;
+    bool works = false;
+    FOR_EACH_MESH_LINK (link, port) {
+        const struct summary_way *mate = &link->peer.ways[question->way];
+        struct loss_count others = mate->spans[question->span];
+        if (!link->live || !mesh_link_is_on_leaf(port, link) ||
+            !has_summary(link, question->now_ns) || mate->is_faulty)
+            continue;
+        bool is_well = !mate->leaf_is_lossy && does_well(question, others, ratio, PATH_SHARE);
+        if (is_well && !mesh_link_is_explained(link, question->way))
+            pool_add(&within, question, link);
+        works |= is_well && !mate->fabric_is_lossy;
+        shares |= mate->fabric_is_lossy ||
+                  (lost_of(question, others) >= TELLING_LOSSES &&
+                   lost_of(question, others) >= REFERENCE_SHARE * ratio * others.probes);
+    }
+    if (within.lost >= TELLING_LOSSES && within.lost >= REFERENCE_SHARE * ratio * within.probes)
+        return LEAF_SEES_IT_HERE;
+    return works ? LEAF_WORKS : shares ? LEAF_SHARES_IT : LEAF_IS_SILENT;
+}
+
+static enum fabric_doubt doubt_of_spread(enum spread spread)
+{
+    if (spread < SPREAD_DOUBTFUL)
+        return FABRIC_DOUBT_NONE;
+    return spread == SPREAD_UNEVEN ? FABRIC_DOUBT_FLOWS : FABRIC_DOUBT_SLIGHT;
+}
+
 static struct mesh_fault own_loss(const struct mesh_evidence *port, enum way way, int64_t after_ns,
                                   int64_t now_ns)
 {
+    const struct mesh_fault *named = &port->faults[way].loss.fault;
     struct mesh_fault own = {0};
     for (enum span span = 0; span < 2; span++) {
         if (total_lost(port, way, span) < loss_rules[span].fewest)
             continue;
-        struct mesh_fault fault =
-            weigh_links(port, &(struct question){way, span, true, after_ns, now_ns});
+        struct question question = {way, span, true, after_ns, now_ns};
+        struct mesh_fault fault = weigh_links(port, &question);
         if (fault.scope != SCOPE_PORT)
             continue;
+        enum spread spread = mesh_port_spread(port, way, LOSS_SCATTERED, true, now_ns);
+        enum leaf_word leaf = ask_leaf(port, &question);
+        if (leaf == LEAF_SHARES_IT)
+            fault.doubt = FABRIC_DOUBT_LEAF;
+        else if (leaf == LEAF_IS_SILENT || (leaf == LEAF_WORKS && spread == SPREAD_UNEVEN))
+            fault.doubt = doubt_of_spread(spread);
+        /* A node is drained only once an uplink would have shown. */
+        bool is_sure =
+            leaf == LEAF_SEES_IT_HERE || spread == SPREAD_EVEN ||
+            (spread == SPREAD_UNTOLD && named->reason && now_ns - named->since_ns >= SURE_NS);
         own = own.reason ? own : fault;
-        own.critical |= is_grave(&fault) && !own.congested &&
+        own.critical |= is_grave(&fault) && !own.congested && is_sure &&
                         (!port->minor || port->counters[PORT_DAMAGE].totals[span].lost);
     }
+    own.scope = own.doubt ? SCOPE_UNDECIDED : own.scope;
+    own.critical &= !own.doubt;
     return own;
+}
+
+/* A leaf with a large share of the fleet's ports leaves them no reference, as a lossy rail does.
+ * But then the peers on other leaves do not lose on all their flows. */
+static bool is_leafs_loss(const struct mesh_evidence *port, struct question question)
+{
+    unsigned crossing = 0;
+    unsigned spared = 0;
+    FOR_EACH_MESH_LINK (link, port)
+        if (link->live && mesh_link_crosses(port, link)) {
+            crossing++;
+            spared += has_summary(link, question.now_ns) &&
+                      link->peer.ways[!question.way].spared[LOSS_SCATTERED];
+        }
+    question.scattered = true;
+    return 2 * spared > crossing && ask_leaf(port, &question) == LEAF_SHARES_IT;
 }
 
 struct mesh_fault mesh_loss_of_port(const struct mesh_evidence *port, enum way way,
@@ -199,12 +284,20 @@ struct mesh_fault mesh_loss_of_port(const struct mesh_evidence *port, enum way w
             continue;
         struct question question = {way, span, false, after_ns, now_ns};
         fault = weigh_links(port, &question);
+        if (fault.scope == SCOPE_RAIL && is_leafs_loss(port, question)) {
+            fault.scope = SCOPE_UNDECIDED;
+            fault.doubt = FABRIC_DOUBT_LEAF;
+            break;
+        }
         /* A rail's fault shows both ways. Two bad peers in a small fleet show in one. */
         question.way = !way;
         if (fault.scope == SCOPE_PORT)
             fault.scope = SCOPE_UNDECIDED;
         else if (fault.reason && !weigh_links(port, &question).reason)
             fault = (struct mesh_fault){0};
+        for (enum loss_kind kind = 0; fault.reason && port->place.id[0] && kind < 2; kind++)
+            if (mesh_port_spread(port, way, kind, true, now_ns) >= SPREAD_DOUBTFUL)
+                fault.doubt = FABRIC_DOUBT_SLIGHT;
     }
     return fault;
 }
@@ -222,10 +315,10 @@ struct mesh_fault mesh_loss_of_link(const struct mesh_evidence *port, const stru
                                     enum way way, int64_t after_ns, int64_t now_ns)
 {
     for (enum span span = 0; span < 2 && has_summary(link, now_ns); span++) {
-        if (link->loss[way].totals[span].lost < loss_rules[span].fewest)
+        if (mesh_link_total(link, way, span).lost < loss_rules[span].fewest)
             continue;
         struct question question = {way, span, false, after_ns, now_ns};
-        struct pool pool = pool_of(&question, &link->loss[way]);
+        struct pool pool = pool_of(&question, link);
         if (!breaks_rule(&pool, &loss_rules[span]))
             continue;
         struct loss_count others[] = {mesh_summarize(port, link, now_ns).ways[way].spans[span],
@@ -239,6 +332,10 @@ struct mesh_fault mesh_loss_of_link(const struct mesh_evidence *port, const stru
         struct mesh_fault fault = describe(&pool, &question, REASON_LOSS, SCOPE_PATH);
         fault.links = fault.links_failed = 1;
         fault.congested = is_congested(port, span);
+        const struct link_flows *flows = mesh_link_flows(port, link, way, now_ns);
+        for (enum loss_kind kind = 0; flows && mesh_link_crosses(port, link) && kind < 2; kind++)
+            if (link_flows_spread(&flows, 1, kind) >= SPREAD_DOUBTFUL)
+                fault.doubt = FABRIC_DOUBT_SLIGHT;
         if (mesh_scope_of_link(link, alone, well, &fault.scope))
             return fault;
     }
@@ -268,7 +365,9 @@ struct mesh_fault mesh_damage_of_port(const struct mesh_evidence *port, int64_t 
     double rise = window->totals[SPAN_LONG].lost;
     for (enum span span = 0; span < 2 && rise >= damage_rule.fewest; span++) {
         struct question question = {.span = span, .after_ns = after_ns, .now_ns = now_ns};
-        struct pool pool = pool_of(&question, window);
+        struct pool pool = {0};
+        for (int i = 0; i < slots_in_question(&question, window); i++)
+            pool_add_slot(&pool, &question, i, window->slots[span][i]);
         if (breaks_rule(&pool, &damage_rule) &&
             rise > DAMAGE_TIMES_THE_PEERS * usual_damage(port, now_ns))
             return describe(&pool, &question, REASON_DAMAGE_COUNTERS, SCOPE_PORT);
@@ -283,7 +382,7 @@ bool mesh_loss_is_in_question(const struct mesh_evidence *port, const struct mes
         return true;
     for (enum way way = 0; way < 2; way++)
         for (enum span span = 0; span < 2; span++)
-            if (link->loss[way].totals[span].lost &&
+            if (mesh_link_total(link, way, span).lost &&
                 3 * total_lost(port, way, span) >= 2 * loss_rules[span].fewest &&
                 total_lost(port, way, SPAN_SHORT) > 0)
                 return true;

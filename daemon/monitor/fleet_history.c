@@ -4,6 +4,7 @@
 
 #include "base/wire_values.h"
 #include "monitor/fleet_internal.h"
+#include "monitor/mesh_merge.h"
 
 #define HISTORY_NS (3 * NS_PER_S)
 #define MOST_SWEEPS 50
@@ -34,6 +35,9 @@ static bool keep_newest(json_t *document, const char *name, const char *key, siz
 
 static void tidy(json_t *document)
 {
+    json_t *merged = mesh_merge_histories(json_object_get(document, "suspects"));
+    if (merged)
+        json_object_set_new(document, "suspects", merged);
     keep_newest(document, "sweeps", "created_at", MOST_SWEEPS);
     if (keep_newest(document, "suspects", "since", SUSPECTS_MAX))
         json_object_set_new(document, "truncated", json_true());
@@ -66,7 +70,14 @@ static void take_history(struct fleet_query *query, size_t host, json_t *reply,
 static json_t *finish_history(struct fleet_query *query, struct problem *problem)
 {
     (void)problem;
+    json_t *suspect;
+    size_t index;
     tidy(query->json);
+    json_array_foreach (json_object_get(query->json, "suspects"), index, suspect) {
+        json_object_del(suspect, MESH_SIGHTING_MEMBER);
+        if (!json_object_get(suspect, "switches")) /* an earlier release stored it */
+            json_object_set_new(suspect, "switches", json_array());
+    }
     return json_incref(query->json);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/timer.h"
 #include "monitor/fleet.h"
+#include "monitor/mesh_view.h"
 
 #define FLEET_STATUS "fleet_status"   /* takes nothing, gives a struct mesh_view */
 #define FLEET_HISTORY "fleet_history" /* takes a struct fleet_order, gives suspects and sweeps */
@@ -19,7 +20,7 @@ extern const struct codec_member fleet_order_members[];
 struct fleet_query_kind {
     const char *method;
     int64_t timeout_ns;
-    size_t state_bytes; /* for each host, zeroed */
+    size_t state_bytes; /* for each host and one more, zeroed */
     /* Exactly one of `reply` and `fault` is not NULL, and both are lent. */
     void (*take)(struct fleet_query *query, size_t host, json_t *reply, const struct fault *fault);
     /* A new reference, or NULL and `problem`. */

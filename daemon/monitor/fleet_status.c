@@ -1,9 +1,11 @@
 /* /v1/fleet and /v1/fleet/port. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/wire_values.h"
 #include "host/member.h"
 #include "monitor/fleet_internal.h"
+#include "monitor/mesh_merge.h"
 
 /* So that a frozen host does not keep the answer beyond a second. */
 #define STATUS_NS (750 * NS_PER_MS)
@@ -24,7 +26,7 @@ static void take_view(struct fleet_query *query, size_t host, json_t *reply,
 
 static void clear_views(struct fleet_query *query)
 {
-    for (size_t host = 0; host < query->config->hosts.count; host++)
+    for (size_t host = 0; host <= query->config->hosts.count; host++)
         codec_clear(mesh_view_members, (struct mesh_view *)query->states + host);
 }
 
@@ -69,12 +71,72 @@ static void summarize(char *detail, const size_t *counts, size_t hosts, size_t s
     text_append(detail, MESH_DETAIL_BYTES, ".");
 }
 
+/* A host has already named those of its own ports that are against the plan, but knows of no swap
+ * with another's. That suspect gives way, and leaves its id. */
+static void warn_of_port(struct mesh_view *view, const struct mesh_end *end,
+                         struct mesh_suspect *suspect)
+{
+    for (size_t i = view->suspect_count; i-- > 0;) {
+        struct mesh_suspect *own = &view->suspects[i];
+        if (own->scope != SCOPE_CABLING || own->ends->port != end->port ||
+            strcmp(own->ends->device, end->device) != 0)
+            continue;
+        if (!suspect->id[0] || own->since_ms < suspect->since_ms) {
+            memcpy(suspect->id, own->id, sizeof own->id);
+            suspect->since_ms = own->since_ms;
+        }
+        *own = view->suspects[--view->suspect_count];
+    }
+    for (struct mesh_port_view *port = view->ports; port < view->ports + view->port_count; port++)
+        if (port->status < MESH_WARNING && port->port == end->port &&
+            strcmp(port->device, end->device) == 0) {
+            port->status = MESH_WARNING;
+            memcpy(port->detail, suspect->detail, sizeof port->detail);
+        }
+    if (view->status < MESH_WARNING) {
+        view->status = MESH_WARNING;
+        memcpy(view->detail, suspect->detail, sizeof view->detail);
+    }
+}
+
+/* They go into a view of their own, after the hosts'. */
+static void add_miscabled(struct fleet_query *query, const struct fleet_map *map)
+{
+    const struct hostlist *names = &query->config->hosts;
+    struct mesh_view *views = query->states;
+    struct mesh_view *fleets = &views[names->count];
+    fleets->suspects = fleet_map_find_miscabled(map, &fleets->suspect_count);
+    for (size_t i = 0; i < fleets->suspect_count; i++) {
+        struct mesh_suspect *suspect = &fleets->suspects[i];
+        for (const struct mesh_end *end = suspect->ends; end < suspect->ends + 2; end++) {
+            int host = end->host[0] ? hostlist_find(names, end->host) : -1;
+            if (host >= 0)
+                warn_of_port(&views[host], end, suspect);
+        }
+        uint64_t digest = fault_digest(
+            fault_digest((uint64_t)suspect->since_ms, suspect->ends->host), suspect->ends->device);
+        if (!suspect->id[0])
+            text_format(suspect->id, sizeof suspect->id, "%016llx%04x", (unsigned long long)digest,
+                        suspect->ends->port);
+    }
+}
+
 static json_t *finish_status(struct fleet_query *query, struct problem *problem)
 {
     (void)problem;
     const struct hostlist *names = &query->config->hosts;
     const struct mesh_view *views = query->states;
-    enum mesh_status status = names->count ? MESH_OK : MESH_UNKNOWN;
+    struct fleet_map *map = fleet_map_new(query->config->topology,
+                                          (const char *const *)names->names, views, names->count);
+    if (!map)
+        return NULL;
+    add_miscabled(query, map);
+    json_t *suspects = mesh_suspects_to_json(views, names->count + 1, map);
+    json_t *topology = fleet_map_document(map);
+    fleet_map_free(map);
+    enum mesh_status status = json_array_size(suspects) ? MESH_WARNING
+                              : names->count            ? MESH_OK
+                                                        : MESH_UNKNOWN;
     size_t counts[MESH_STATUS_COUNT] = {0};
     json_t *hosts = json_array();
     json_t *seen = json_object();
@@ -88,11 +150,11 @@ static json_t *finish_status(struct fleet_query *query, struct problem *problem)
         rails = member_append(rails, json_string(json_object_iter_key(rail)));
     json_decref(seen);
     char detail[MESH_DETAIL_BYTES];
-    json_t *suspects = mesh_suspects_to_json(views, names->count);
     summarize(detail, counts, names->count, json_array_size(suspects));
-    return json_pack("{ss ss ss so so so so}", "status", mesh_status_name(status), "detail", detail,
-                     "host", query->config->host_name, "gathered_at", wire_time(clock_wall_ms()),
-                     "rails", rails, "suspects", suspects, "hosts", hosts);
+    return json_pack("{ss ss ss so so so so so}", "status", mesh_status_name(status), "detail",
+                     detail, "host", query->config->host_name, "gathered_at",
+                     wire_time(clock_wall_ms()), "rails", rails, "suspects", suspects, "hosts",
+                     hosts, "topology", topology);
 }
 
 struct fleet_query *fleet_ask_status(const struct fleet_services *services,

@@ -22,7 +22,7 @@ static void read_host(struct job *job)
 {
     struct mesh_reading *reading = CONTAINER_OF(job, struct mesh_reading, job);
     const struct mesh_services *services = &reading->mesh->services;
-    known_ports_read(services->known, reading->config, 0, &reading->reading);
+    known_ports_read(services->known, reading->config, HOST_NEIGHBOURS, &reading->reading);
     reading->self = reading->finds_self ? partners_find_self(reading->config, services->port) : -1;
 }
 
@@ -42,6 +42,7 @@ static void take_reading(struct job *job)
         mesh->self = mesh->self < 0 ? reading->self : mesh->self;
         mesh->has_read = true;
         mesh_take_ports(mesh, &reading->reading);
+        mesh_check_cabling(mesh);
         for (size_t i = 0; i < mesh->own.port_count; i++)
             mesh_name_suspects(mesh, mesh->ports[i]);
     }
@@ -77,10 +78,13 @@ static void on_tick(void *arg)
     for (size_t i = 0; i < mesh->own.port_count; i++) {
         struct mesh_port *port = mesh->ports[i];
         mesh_port_collect(mesh, port);
+        mesh_fabric_judge(&port->evidence, mesh->config->topology, now_ns);
         mesh_judge(&port->evidence, now_ns);
         mesh_name_suspects(mesh, port);
         mesh_record_second(mesh, port);
     }
+    mesh_forget_ended(mesh);
+    mesh_tend_traces(mesh);
     mesh_tend_peers(mesh, true);
     await_tick(mesh);
 }
@@ -96,6 +100,7 @@ void mesh_set_config(struct mesh *mesh, const struct config *config)
     config_unref(old);
     mesh->self = -1;
     mesh->has_read = false;
+    mesh->mate_search = (struct mate_search){0};
     timer_stop(&mesh->tick);
     if (config_has_mesh(config)) {
         begin_reading(mesh);
@@ -126,9 +131,11 @@ void mesh_free(struct mesh *mesh)
         return;
     timer_stop(&mesh->tick);
     mesh_end_recall(mesh);
+    mesh_end_tracing(mesh);
     mesh_drop_contacts(mesh);
     mesh_take_ports(mesh, NULL);
     config_unref(mesh->config);
+    free(mesh->ended);
     free(mesh);
 }
 

@@ -2,10 +2,14 @@
  * docs/mesh.md describes it. Without [fleet] hosts it only answers calls. Main thread only. */
 #pragma once
 
+#include <jansson.h>
+
+#include "base/config.h"
 #include "monitor/exposition.h"
-#include "monitor/mesh_view.h"
+#include "monitor/mesh_status.h"
 
 struct mesh;
+struct mesh_view;
 
 /* All of them must outlive it. */
 struct mesh_services {

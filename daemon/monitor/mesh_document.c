@@ -2,6 +2,7 @@
 #include "base/wire_values.h"
 #include "host/member.h"
 #include "monitor/mesh_internal.h"
+#include "monitor/mesh_merge.h"
 
 static json_t *loss_to_json(const struct mesh_port *port, const struct peer_link *link,
                             enum way way, enum span span)
@@ -83,7 +84,7 @@ json_t *mesh_document(const struct mesh *mesh)
                                  mesh_status_name(view.status), "detail", member_text(view.detail),
                                  "windows", "short_s", (json_int_t)window_span_s(SPAN_SHORT),
                                  "long_s", (json_int_t)window_span_s(SPAN_LONG), "suspects",
-                                 mesh_suspects_to_json(&view, 1), "ports", ports);
+                                 mesh_suspects_to_json(&view, 1, NULL), "ports", ports);
     codec_clear(mesh_view_members, &view);
     return document;
 }

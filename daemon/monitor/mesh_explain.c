@@ -81,11 +81,7 @@ static void begin(struct mesh_suspect *suspect, const struct mesh_port *port,
         .links_failed = fault->links_failed,
         .loss_ratio = fault->reason == REASON_LOSS ? fault->loss_ratio : NAN,
         .congested = fault->congested};
-}
-
-static void say_port(struct mesh_suspect *suspect, const struct mesh_end *end)
-{
-    SAY(suspect, "%s %s port %d", end->host, end->device, end->port);
+    mesh_suspect_add_switch(suspect, port->evidence.place.name);
 }
 
 static void say_symptom(struct mesh_suspect *suspect)
@@ -96,7 +92,7 @@ static void say_symptom(struct mesh_suspect *suspect)
         SAY(suspect, " loses all %sprobes", suspect->reason == FAULT_PATH_MTU ? "full-sized " : "");
 }
 
-static void say_probes(struct mesh_suspect *suspect)
+static void say_probes(struct mesh_suspect *suspect, enum fabric_doubt doubt)
 {
     static const char *const ways[] = {"", " that it sends", " that are sent to it",
                                        " in both directions"};
@@ -105,6 +101,11 @@ static void say_probes(struct mesh_suspect *suspect)
         suspect->links);
     if (suspect->scope == SCOPE_RAIL)
         SAY(suspect, ". Those lose probes with others too, so look at the rail's switches.");
+    else if (doubt == FABRIC_DOUBT_LEAF)
+        SAY(suspect,
+            ". The fault is not this port's alone, so look at its switch and that one's uplinks.");
+    else if (doubt)
+        SAY(suspect, ". Some of its flows are spared, so the cause may be an uplink.");
     else if (suspect->scope == SCOPE_UNDECIDED)
         SAY(suspect, ". They go missing in whole bursts, so the cause may be one of its switch's "
                      "uplinks.");
@@ -153,7 +154,7 @@ bool mesh_explain_port(const struct mesh *mesh, const struct mesh_port *port,
         return false;
     begin(suspect, port, &verdict);
     add_witnesses(suspect, port);
-    say_port(suspect, &port->end);
+    mesh_suspect_say_port(suspect, &port->end);
     if (suspect->reason == FAULT_DEVICE_LOST)
         SAY(suspect, " is gone. If it was removed on purpose, run `rdmabench check --accept`.");
     else if (suspect->reason == FAULT_PORT_DOWN)
@@ -164,7 +165,7 @@ bool mesh_explain_port(const struct mesh *mesh, const struct mesh_port *port,
         SAY(suspect, " keeps receiving damaged data%s.",
             mesh_count_links(port) ? ", far more than its peers" : "");
     else
-        say_probes(suspect);
+        say_probes(suspect, verdict.fault.doubt);
     say_pause(suspect, &verdict);
     add_counters(suspect, port);
     return true;
@@ -184,19 +185,73 @@ bool mesh_explain_link(const struct mesh_port *port, const struct peer_link *lin
         suspect->ends[1] = port->end;
         suspect->ways = WAYS_SEND;
     }
+    mesh_suspect_add_switch(suspect, link->judged.sent.place ? link->judged.sent.place->name : "");
     add_witness(suspect, suspect->ends[1].host);
     FOR_EACH_LIVE_LINK (other, port)
         if (other != link)
             add_witness(suspect, other->far.host);
     SAY(suspect, "The path %s ", suspect->ways == WAYS_BOTH ? "between" : "from");
-    say_port(suspect, &suspect->ends[0]);
+    mesh_suspect_say_port(suspect, &suspect->ends[0]);
     SAY(suspect, " %s ", suspect->ways == WAYS_BOTH ? "and" : "to");
-    say_port(suspect, &suspect->ends[1]);
+    mesh_suspect_say_port(suspect, &suspect->ends[1]);
     say_symptom(suspect);
     SAY(suspect, suspect->scope == SCOPE_PATH ? ". Both ports work with other peers."
                                               : ". No other peer can show which part is at fault.");
     say_pause(suspect, &verdict);
     return true;
+}
+
+static void say_finding(struct mesh_suspect *suspect, const struct mesh_finding *finding)
+{
+    SAY(suspect, "%s", finding->subject);
+    say_symptom(suspect);
+    SAY(suspect, " on %u of %u flows that cross it, such as one from ", finding->failed,
+        finding->flows);
+    mesh_suspect_say_port(suspect, &suspect->ends[0]);
+    SAY(suspect, " to ");
+    mesh_suspect_say_port(suspect, &suspect->ends[1]);
+    SAY(suspect, ". Those ports are not at fault.");
+    if (suspect->reason == FAULT_PATH_MTU)
+        SAY(suspect, " Small probes arrive, so look at its MTU.");
+    if (suspect->congested)
+        SAY(suspect, " They also see congestion, which may be the cause.");
+}
+
+bool mesh_explain_fabric(const struct mesh_port *port, const struct fabric_fault *fault,
+                         struct mesh_suspect *suspect)
+{
+    const struct mesh_finding *finding = &fault->finding;
+    const struct peer_link *shows = NULL;
+    FOR_EACH_LIVE_LINK (link, port)
+        shows = link->keys[ROLE_REMOTE] == finding->peer ? link : shows;
+    if (!shows)
+        return false;
+    begin(suspect, port,
+          &(struct mesh_verdict){
+              {finding->reason, finding->scope,
+               .congested = finding->reason == REASON_LOSS &&
+                            port->evidence.counters[PORT_CONGESTION].totals[SPAN_SHORT].lost,
+               .since_ns = fault->since_ns, .links = finding->flows,
+               .links_failed = finding->failed, .loss_ratio = finding->loss_ratio},
+              finding->ways});
+    suspect->ends[finding->way] = port->end;
+    suspect->ends[!finding->way] = shows->far;
+    suspect->names = finding->names;
+    suspect->marks = finding->marks;
+    add_witness(suspect, suspect->ends[1].host);
+    FOR_EACH_LIVE_LINK (link, port)
+        if (link != shows)
+            add_witness(suspect, link->far.host);
+    say_finding(suspect, finding);
+    return true;
+}
+
+const struct mesh_suspect *mesh_fabric_suspect(const struct mesh_port *port)
+{
+    for (int i = 0; i < MESH_FABRIC_FAULTS; i++)
+        if (port->fabric_suspects[i])
+            return &port->fabric_suspects[i]->suspect;
+    return NULL;
 }
 
 /* Statuses. */
@@ -255,6 +310,7 @@ enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_por
     const char *why = NULL;
     FOR_EACH_LIVE_LINK (link, port)
         open = open ? open : link->suspect;
+    open = open ? open : port->miscabled;
     if (open) {
         status = mesh_status_of(&open->suspect);
         why = open->suspect.detail;
@@ -274,6 +330,7 @@ enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_por
         tell_why_alone(mesh, detail);
     } else {
         why = tell_why_unmeasured(port, &status);
+        why = mesh_fabric_suspect(port) ? mesh_fabric_suspect(port)->detail : why;
     }
     if (status == MESH_OK && port->state == IBV_PORT_ACTIVE &&
         mesh_awaits_proof(mesh, port, port->end.device, port->end.port)) {

@@ -4,6 +4,7 @@
 #include "base/offload.h"
 #include "base/timer.h"
 #include "host/reading.h"
+#include "localize/mesh_fabric.h"
 #include "localize/mesh_judge.h"
 #include "monitor/mesh.h"
 #include "monitor/mesh_message.h"
@@ -55,6 +56,7 @@ struct peer_link {
     struct mesh_link judged;
     struct mesh_contact *contact; /* NULL once it has ended */
     struct mesh_end far;
+    union ibv_gid far_gid;
     int number;                   /* in the port's probes */
     uint64_t keys[2];             /* of the endpoints, by enum role */
     bool wanted;                  /* by this end */
@@ -79,6 +81,9 @@ struct mesh_port {
     struct port_note *note; /* in the mesh's own message, without any link's part */
     struct mesh_end end;    /* with the rail as the fleet knows it */
     char pci[PORT_PCI_BYTES];
+    char netdev[IF_NAMESIZE];
+    bool by_subnet; /* its rail is named so */
+    bool ignores_labels;
     uint64_t addresses; /* a digest of them */
     enum ibv_port_state state;
     enum port_use use;
@@ -88,6 +93,12 @@ struct mesh_port {
     struct counter_rises rises;
     struct mesh_evidence evidence;
     struct open_suspect *suspect;
+    struct open_suspect *miscabled;
+    struct open_suspect *fabric_suspects[MESH_FABRIC_FAULTS]; /* as its evidence has the faults */
+    int64_t placed_ms;                                        /* since when it has had its leaf */
+    int64_t silent_since_ns;                                  /* these three are mesh_traces.c's */
+    int64_t silence_traced_ns;
+    int64_t rerouted_ns;
     uint64_t probes[2]; /* ever, by enum way */
     uint64_t lost_probes[2];
     struct series_point recent[MESH_RECENT_POINTS];
@@ -120,6 +131,16 @@ struct mesh {
 
     LIST_HEAD(, mesh_contact) contacts;
     size_t contact_count;
+    struct mate_search {
+        bool is_needed; /* a port lacks peers on its own leaf */
+        size_t asked;   /* hosts, in this round */
+        unsigned rounds;
+        int64_t due_s;
+    } mate_search;
+
+    struct mesh_tracer *tracer;  /* NULL until a flow is traced */
+    struct mesh_sighting *ended; /* see struct mesh_view; oldest first */
+    size_t ended_count;
 };
 
 static inline struct peer_link *peer_link_of(const struct mesh_link *link)
@@ -158,6 +179,27 @@ struct mesh_port *mesh_find_port(const struct mesh *mesh, const char *device, in
 /* Moves the port's windows on, with what its probes and counters have shown. */
 void mesh_port_collect(struct mesh *mesh, struct mesh_port *port);
 
+/* mesh_places.c */
+
+/* `facts` are those of the first `count` ports. */
+void mesh_place_ports(struct mesh *mesh, const struct port_facts *facts, size_t count);
+
+/* Opens and closes the suspects for ports that are cabled against the plan. */
+void mesh_check_cabling(struct mesh *mesh);
+
+/* These fill in a zeroed `view`: the port's name and place, and up to `most` different routes. */
+void mesh_view_place(const struct mesh_port *port, struct mesh_port_view *view);
+void mesh_view_routes(const struct mesh_port *port, size_t most, struct mesh_port_view *view);
+
+/* mesh_traces.c */
+
+/* Whether its flows can be traced. */
+bool mesh_link_is_routed(const struct mesh_port *port, const struct peer_link *link);
+
+/* Starts the traces that are due. Call it each second. */
+void mesh_tend_traces(struct mesh *mesh);
+void mesh_end_tracing(struct mesh *mesh);
+
 /* mesh_links.c */
 
 /* NULL unless there is a live one. */
@@ -195,6 +237,12 @@ enum suspect_ending {
 /* Opens, updates and closes the port's suspects by its verdicts, and stores them. */
 void mesh_name_suspects(struct mesh *mesh, struct mesh_port *port);
 
+/* Opens one, or brings it up to date. It gives `now` its id. */
+void mesh_keep_suspect(struct mesh *mesh, struct open_suspect **open, struct mesh_suspect *now);
+
+/* Drops from `ended` those that no other host can still have open. */
+void mesh_forget_ended(struct mesh *mesh);
+
 /* Takes a pointer to NULL. */
 void mesh_close_suspect(struct mesh *mesh, struct open_suspect **open, enum suspect_ending ending);
 
@@ -219,6 +267,13 @@ bool mesh_explain_port(const struct mesh *mesh, const struct mesh_port *port,
                        struct mesh_suspect *suspect);
 bool mesh_explain_link(const struct mesh_port *port, const struct peer_link *link,
                        struct mesh_suspect *suspect);
+
+/* The same for a fault of the fabric. It is false once the link that shows it has ended. */
+bool mesh_explain_fabric(const struct mesh_port *port, const struct fabric_fault *fault,
+                         struct mesh_suspect *suspect);
+
+/* The first that the port has open, or NULL. */
+const struct mesh_suspect *mesh_fabric_suspect(const struct mesh_port *port);
 
 enum mesh_status mesh_port_status(const struct mesh *mesh, const struct mesh_port *port,
                                   char detail[MESH_DETAIL_BYTES]);

@@ -41,6 +41,9 @@ struct peer_link *mesh_start_link(struct mesh *mesh, struct mesh_port *port,
     contact->links++;
     link->keys[ROLE_LOCAL] = key;
     link->keys[ROLE_REMOTE] = far->address.key;
+    link->judged.sent.to = far->address.key;
+    link_flows_set_place(&link->judged.sent, far->place);
+    memcpy(link->far_gid.raw, far->address.gid, sizeof link->far_gid);
     link->far.port = far->port;
     text_copy(link->far.host, sizeof link->far.host, mesh->config->hosts.names[contact->host]);
     memcpy(link->far.device, far->device, sizeof far->device);
@@ -58,6 +61,8 @@ void mesh_end_link(struct mesh *mesh, struct mesh_port *port, struct peer_link *
     link->judged.live = false;
     free(link->samples);
     link->samples = NULL;
+    link_flows_clear(&link->judged.sent);
+    mesh_link_take_told(&link->judged, NULL, 0, 0);
 }
 
 void mesh_forget_links(struct mesh_port *port, bool all)

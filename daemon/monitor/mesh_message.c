@@ -10,7 +10,9 @@ static const struct codec_member count_members[] = {
 
 static const struct codec_member way_members[] = {
     CODEC_ARRAY(struct summary_way, spans, CODEC_OF(count_members)),
-    CODEC_VALUES(struct summary_way, passing), CODEC_VALUE(struct summary_way, is_faulty), {0},
+    CODEC_VALUES(struct summary_way, passing), CODEC_VALUE(struct summary_way, is_faulty),
+    CODEC_VALUES(struct summary_way, spared), CODEC_VALUE(struct summary_way, fabric_is_lossy),
+    CODEC_VALUE(struct summary_way, leaf_is_lossy), {0},
 };
 
 static const struct codec_member port_summary_members[] = {
@@ -23,6 +25,14 @@ static const struct codec_member account_members[] = {
     CODEC_VALUES(struct link_account, sent_ns), {0},
 };
 
+static const struct codec_member flows_members[] = {
+    CODEC_BITS(struct link_flows, to),
+    CODEC_LIST(struct link_flows, place, place_count, CODEC_OF(mesh_place_members)),
+    CODEC_VALUES(struct link_flows, spared), CODEC_ENUM(struct link_flows, blocked, REASON_COUNT),
+    CODEC_LIST(struct link_flows, records, record_count, .form = CODEC_FORM_BYTES),
+    CODEC_LIST(struct link_flows, routes, route_count, .form = CODEC_FORM_BYTES), {0},
+};
+
 static const struct codec_member note_members[] = {
     CODEC_VALUE(struct port_note, device), CODEC_ENUM(struct port_note, port, 256),
     CODEC_VALUE(struct port_note, pci),
@@ -32,7 +42,10 @@ static const struct codec_member note_members[] = {
     CODEC_ONE(struct port_note, address, CODEC_PING_ADDRESS), CODEC_VALUE(struct port_note, has_room),
     CODEC_BITS(struct port_note, partner), CODEC_VALUE(struct port_note, wants),
     CODEC_ONE(struct port_note, account, CODEC_OF(account_members)),
-    CODEC_ONE(struct port_note, summary, CODEC_OF(port_summary_members)), {0},
+    CODEC_ONE(struct port_note, summary, CODEC_OF(port_summary_members)),
+    CODEC_LIST(struct port_note, place, place_count, CODEC_OF(mesh_place_members)),
+    CODEC_VALUE(struct port_note, is_troubled),
+    CODEC_LIST(struct port_note, flows, flow_count, CODEC_OF(flows_members)), {0},
 };
 
 const struct codec_member mesh_message_members[] = {
@@ -42,10 +55,22 @@ const struct codec_member mesh_message_members[] = {
 };
 // clang-format on
 
+static bool has_few_flows(const struct mesh_message *message)
+{
+    for (size_t port = 0; port < message->port_count; port++) {
+        const struct port_note *note = &message->ports[port];
+        for (size_t i = 0; i < note->flow_count; i++)
+            if (i >= MESH_MAX_LINKS || note->flows[i].record_count > PROBE_MOST_FLOWS ||
+                note->flows[i].route_count > note->flows[i].record_count)
+                return false;
+    }
+    return true;
+}
+
 bool mesh_message_read(const json_t *json, struct mesh_message *message)
 {
     return codec_read(mesh_message_members, json, message) && message->instance[0] &&
-           message->port_count <= MESH_MAX_PORTS;
+           message->port_count <= MESH_MAX_PORTS && has_few_flows(message);
 }
 
 /* 0 for ports that are no pair. */

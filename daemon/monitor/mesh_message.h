@@ -19,11 +19,17 @@ struct port_note {
     enum fabric fabric;
     struct ping_address address; /* zeroed without an endpoint */
     bool has_room;               /* for a further link */
+    struct place *place;         /* a list of one; of none without a leaf */
+    size_t place_count;
 
     uint64_t partner; /* the key of the link's far endpoint; 0, as is the rest, without a link */
     bool wants;       /* this end chose the link */
     struct link_account account;
     struct port_summary summary;
+    bool is_troubled;
+    /* While either end is troubled: what the port sends on this link, and with a leaf on all. */
+    struct link_flows *flows;
+    size_t flow_count;
 };
 
 struct mesh_message {

@@ -14,6 +14,12 @@
 /* A suspect path outlasts its turn, but in a split fabric such links must not crowd out the rest.
  */
 #define MOST_KEPT_SUSPECTS 2
+/* With two, a fault that they share is told from one of theirs. They take one of its places. */
+#define LEAF_MATES 2
+/* Hosts that are close in the list often share a leaf, so the search goes outwards. */
+#define ALWAYS_ASKED 4
+#define MOST_ASKED 128
+#define SEARCH_PAUSE_S 30
 #define MOST_CONTACTS 512
 #define CALL_NS (2 * NS_PER_S)
 #define RENEWAL_NS (15 * NS_PER_S)
@@ -118,6 +124,61 @@ static bool try_candidate(struct mesh *mesh, struct mesh_port *port, size_t host
     return !contact->told_ns || is_stale || !port->note->address.key || mesh->self < 0;
 }
 
+static size_t distance_to(const struct mesh *mesh, const struct mesh_contact *contact)
+{
+    size_t hosts = mesh->config->hosts.count;
+    size_t ahead = (contact->host + hosts - (size_t)mesh->self) % hosts;
+    return ahead <= hosts / 2 ? 2 * ahead - 1 : 2 * (hosts - ahead);
+}
+
+/* The nearest ports on its own leaf, so that they mostly choose it in return. Returns whether there
+ * is one. */
+static bool choose_mates(struct mesh *mesh, struct mesh_port *port, int64_t now_ns)
+{
+    size_t found = 0;
+    for (size_t passed = 0; found < LEAF_MATES;) {
+        struct mesh_contact *nearest = NULL;
+        struct mesh_contact *contact;
+        LIST_FOREACH (contact, &mesh->contacts, link) {
+            size_t distance = distance_to(mesh, contact);
+            const struct port_note *far =
+                distance > passed && (!nearest || distance < distance_to(mesh, nearest))
+                    ? find_partner(mesh, port, contact)
+                    : NULL;
+            if (far && mesh_compare_leaves(&port->evidence.place, far->place) > 0)
+                nearest = contact;
+        }
+        if (!nearest)
+            break;
+        passed = distance_to(mesh, nearest);
+        found += try_candidate(mesh, port, nearest->host, now_ns);
+    }
+    mesh->mate_search.is_needed |= found < LEAF_MATES || mesh->mate_search.asked < ALWAYS_ASKED;
+    return found > 0;
+}
+
+/* Asks one more host where its ports are. Rounds that leave a port without mates come ever later.
+ */
+static void search_for_mates(struct mesh *mesh, int64_t now_ns)
+{
+    struct mate_search *search = &mesh->mate_search;
+    size_t hosts = mesh->config->hosts.count;
+    if (!search->is_needed || mesh->now_s < search->due_s || hosts < 2)
+        return;
+    size_t step = search->asked / 2 + 1;
+    size_t ahead = search->asked++ % 2 ? hosts - step : step;
+    struct mesh_contact *contact = get_contact(mesh, ((size_t)mesh->self + ahead) % hosts);
+    if (contact && !contact->links) {
+        contact->needed_ns = now_ns;
+        contact->is_due = true;
+    }
+    if (search->asked < MOST_ASKED && search->asked + 1 < hosts)
+        return;
+    search->asked = 0;
+    search->due_s = mesh->now_s + (SEARCH_PAUSE_S << search->rounds);
+    search->rounds += search->rounds < MOST_DOUBLINGS;
+}
+
 static void choose_links(struct mesh *mesh, struct mesh_port *port, int64_t now_ns)
 {
     size_t hosts = mesh->config->hosts.count;
@@ -127,10 +188,13 @@ static void choose_links(struct mesh *mesh, struct mesh_port *port, int64_t now_
     size_t found = 0;
     size_t kept = 0;
     FOR_EACH_LIVE_LINK (link, port) {
-        link->chosen = link->suspect && kept++ < MOST_KEPT_SUSPECTS;
+        link->chosen = (link->suspect || mesh_fabric_needs(&port->evidence, &link->judged)) &&
+                       kept++ < MOST_KEPT_SUSPECTS;
         if (!can_go_on(mesh, port, link, now_ns))
             mesh_end_link(mesh, port, link);
     }
+    if (port->evidence.place.id[0] && port->note->address.key && wanted > 1 && mesh->self >= 0)
+        wanted -= choose_mates(mesh, port, now_ns);
     for (size_t nth = 0; nth + 1 < hosts && nth < wanted + SPARE_CANDIDATES && found < wanted;
          nth++)
         found += try_candidate(mesh, port, partners_pick_rotating(hosts, from, turn, nth), now_ns);
@@ -164,6 +228,16 @@ static void settle_links(struct mesh *mesh, struct mesh_port *port, int64_t now_
 
 /* Calls. */
 
+/* The list is the caller's to free, and what it holds is lent. */
+static void list_flows(const struct mesh_port *port, const struct peer_link *own,
+                       struct port_note *note)
+{
+    note->flows = calloc(mesh_count_links(port), sizeof *note->flows);
+    FOR_EACH_LIVE_LINK (link, port)
+        if (note->flows && (link == own || (note->place && link->judged.sent.place)))
+            note->flows[note->flow_count++] = link->judged.sent;
+}
+
 /* `contact` is NULL for a caller that is not in the list. A new reference. */
 static json_t *write_message(struct mesh *mesh, const struct mesh_contact *contact)
 {
@@ -180,8 +254,16 @@ static json_t *write_message(struct mesh *mesh, const struct mesh_contact *conta
         struct peer_link *own = mesh_find_link(port, contact);
         notes[i] = *port->note;
         notes[i].has_room = contact && has_room(mesh, port);
+        if (port->evidence.place.id[0]) {
+            notes[i].place = &port->evidence.place;
+            notes[i].place_count = 1;
+        }
         if (!own)
             continue;
+        const struct port_note *far = find_partner(mesh, port, contact);
+        notes[i].is_troubled = port->evidence.is_troubled;
+        if (notes[i].is_troubled || (far && far->is_troubled))
+            list_flows(port, own, &notes[i]);
         FOR_EACH_LIVE_LINK (link, port)
             mesh_read_link(port, link);
         notes[i].partner = own->keys[ROLE_REMOTE];
@@ -189,7 +271,10 @@ static json_t *write_message(struct mesh *mesh, const struct mesh_contact *conta
         notes[i].account = mesh_read_link(port, own);
         notes[i].summary = mesh_summarize(&port->evidence, &own->judged, clock_now_ns());
     }
-    return codec_write(mesh_message_members, &message);
+    json_t *json = codec_write(mesh_message_members, &message);
+    for (size_t i = 0; i < message.port_count; i++)
+        free(notes[i].flows);
+    return json;
 }
 
 /* Only a reply shows what is blocked, since only its age is known. `asked_ns` is 0 for a call. */
@@ -203,6 +288,11 @@ static void take_notes(struct mesh *mesh, struct mesh_port *port, struct mesh_co
         return;
     link->judged.peer = far->summary;
     link->judged.summary_ns = contact->told_ns;
+    link_flows_set_place(&link->judged.sent, far->place);
+    struct port_note *giver = &contact->told.ports[far - contact->told.ports];
+    mesh_link_take_told(&link->judged, giver->flows, giver->flow_count, contact->told_ns);
+    giver->flows = NULL;
+    giver->flow_count = 0;
     if (!asked_ns)
         return;
     FOR_EACH_LIVE_LINK (each, port)
@@ -306,6 +396,7 @@ static void call(struct mesh_contact *contact, bool is_tick)
 void mesh_tend_peers(struct mesh *mesh, bool is_tick)
 {
     int64_t now_ns = clock_now_ns();
+    mesh->mate_search.is_needed = false;
     for (size_t i = 0; mesh->has_read && i < mesh->own.port_count; i++) {
         struct mesh_port *port = mesh->ports[i];
         settle_links(mesh, port, now_ns);
@@ -313,6 +404,8 @@ void mesh_tend_peers(struct mesh *mesh, bool is_tick)
             link->contact->is_due |=
                 is_tick && mesh_wants_summary(&port->evidence, &link->judged, now_ns);
     }
+    if (is_tick)
+        search_for_mates(mesh, now_ns);
     for (struct mesh_contact *next = LIST_FIRST(&mesh->contacts), *contact; (contact = next);) {
         next = LIST_NEXT(contact, link);
         if (is_tick && !contact->links &&

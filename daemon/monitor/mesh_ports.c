@@ -32,7 +32,11 @@ static void free_port(struct mesh *mesh, struct mesh_port *port)
 {
     release(mesh, port);
     mesh_close_suspect(mesh, &port->suspect, ENDED_UNKNOWN);
+    mesh_close_suspect(mesh, &port->miscabled, ENDED_UNKNOWN);
+    for (int i = 0; i < MESH_FABRIC_FAULTS; i++)
+        mesh_close_suspect(mesh, &port->fabric_suspects[i], ENDED_UNKNOWN);
     mesh_forget_links(port, true);
+    free(port->evidence.fabric);
     free(port);
 }
 
@@ -125,6 +129,9 @@ static void describe(struct mesh *mesh, struct mesh_port *port, const struct por
     else
         text_copy(note->rail, sizeof note->rail, own->rail);
     memcpy(port->end.rail, note->rail, sizeof note->rail);
+    memcpy(port->netdev, own->netdev, sizeof port->netdev);
+    port->by_subnet = !note->by_index && own->rail_source == RAIL_SOURCE_SUBNET;
+    port->ignores_labels = own->datagrams_ignore_labels;
     port->state = own->state;
     port->use = own->use;
     port->lost = port->awaited = false;
@@ -157,6 +164,7 @@ static void add_present(struct mesh *mesh, struct port_lists *lists,
         describe(mesh, port, own, reading);
         facts[host.port_count++] = port_facts_of(own);
     }
+    mesh_place_ports(mesh, facts, host.port_count);
     for (size_t i = 0; i < host.port_count; i++) {
         mesh->ports[i]->evidence.doubtful = doubtful_port(&host, &facts[i]) != DOUBT_NONE;
         facts[i].reached = false;
@@ -219,11 +227,27 @@ static void collect_counters(const struct mesh *mesh, struct mesh_port *port)
                                                                             : MOST_RISE});
 }
 
+static void collect_flows(const struct mesh_port *port, struct peer_link *link)
+{
+    struct probe_flow flows[PROBE_MOST_FLOWS];
+    struct flow_terms terms = {port->ignores_labels,
+                               mesh_link_crosses(&port->evidence, &link->judged),
+                               port->evidence.is_troubled};
+    size_t count = mesh_probes_take_flows(port->kept->probes, link->keys[ROLE_LOCAL], link->number,
+                                          terms, flows);
+    if (!link_flows_resize(&link->judged.sent, count, mesh_link_is_routed(port, link)))
+        return;
+    for (size_t i = 0; i < count; i++)
+        link_flows_add(&link->judged.sent, i, flows[i].label, flows[i].source_port, flows[i].tally);
+}
+
 static void collect_link(const struct mesh *mesh, struct mesh_port *port, struct peer_link *link)
 {
     const struct probe_report *report = &link->report;
-    if (link->contact)
+    if (link->contact) {
         mesh_read_link(port, link);
+        collect_flows(port, link);
+    }
     for (enum way way = 0; way < 2; way++) {
         struct loss_count latest = loss_count_since(report->counts[way], link->counted[way]);
         link->counted[way] = report->counts[way];
@@ -252,6 +276,8 @@ void mesh_port_collect(struct mesh *mesh, struct mesh_port *port)
         LIST_FOREACH (contact, &mesh->contacts, link)
             contact->is_due = true;
     port->note->address = address;
+    port->evidence.key = address.key;
+    mesh_fabric_age(&port->evidence, mesh->now_s * NS_PER_S);
     collect_counters(mesh, port);
     FOR_EACH_MESH_LINK (link, &port->evidence)
         collect_link(mesh, port, peer_link_of(link));

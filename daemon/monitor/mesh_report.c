@@ -4,6 +4,12 @@
 
 #include "monitor/mesh_internal.h"
 
+/* For the fleet's picture of the fabric: in all, and from each port. */
+#define ROUTES_OF_FLEET 4096
+#define FEWEST_ROUTES 2
+#define MOST_ROUTES 32
+#define SWITCHES_BYTES ((size_t)FINDING_MAX_SWITCHES * TOPOLOGY_NAME_BYTES)
+
 /* The host is at fault when it has several ports and all are bad in the same way. */
 static bool is_host_at_fault(const struct mesh *mesh)
 {
@@ -25,9 +31,12 @@ static bool is_host_at_fault(const struct mesh *mesh)
 static void view_port(const struct mesh *mesh, const struct mesh_port *port,
                       struct mesh_port_view *view)
 {
-    memcpy(view->device, port->end.device, sizeof view->device);
-    memcpy(view->rail, port->end.rail, sizeof view->rail);
-    view->port = port->end.port;
+    int64_t ports = (int64_t)(mesh->config->hosts.count * mesh->own.port_count);
+    mesh_view_place(port, view);
+    mesh_view_routes(
+        port,
+        (size_t)number_clamp(ROUTES_OF_FLEET / number_max(ports, 1), FEWEST_ROUTES, MOST_ROUTES),
+        view);
     view->status = mesh_port_status(mesh, port, view->detail);
     view->peers = mesh_count_links(port);
     for (enum way way = 0; way < 2; way++)
@@ -45,6 +54,13 @@ static const char *tell_why_portless(const struct mesh *mesh)
     return mesh->has_read ? "The host has no RDMA port." : "The mesh is starting.";
 }
 
+static size_t list_suspect(struct mesh_view *view, size_t count, const struct open_suspect *open)
+{
+    if (open && view->suspects)
+        view->suspects[count] = open->suspect;
+    return open != NULL;
+}
+
 /* Only counts them while `view` has no room for them. */
 static void list_suspects(const struct mesh *mesh, struct mesh_view *view)
 {
@@ -57,11 +73,11 @@ static void list_suspects(const struct mesh *mesh, struct mesh_view *view)
             view->suspects[count].scope = is_whole ? SCOPE_HOST : port->suspect->suspect.scope;
         }
         count += port->suspect != NULL;
-        FOR_EACH_LIVE_LINK (link, port) {
-            if (link->suspect && view->suspects)
-                view->suspects[count] = link->suspect->suspect;
-            count += link->suspect != NULL;
-        }
+        FOR_EACH_LIVE_LINK (link, port)
+            count += list_suspect(view, count, link->suspect);
+        count += list_suspect(view, count, port->miscabled);
+        for (int fault = 0; fault < MESH_FABRIC_FAULTS; fault++)
+            count += list_suspect(view, count, port->fabric_suspects[fault]);
     }
     view->suspect_count = count;
 }
@@ -72,8 +88,11 @@ bool mesh_make_view(const struct mesh *mesh, struct mesh_view *view)
     view->ports = calloc(mesh->own.port_count + 1, sizeof *view->ports);
     view->suspects = calloc(view->suspect_count + 1, sizeof *view->suspects);
     view->suspect_count = 0;
-    if (!view->ports || !view->suspects)
+    view->ended = calloc(mesh->ended_count + 1, sizeof *view->ended);
+    if (!view->ports || !view->suspects || !view->ended)
         return false;
+    for (; view->ended_count < mesh->ended_count; view->ended_count++)
+        view->ended[view->ended_count] = mesh->ended[view->ended_count];
     list_suspects(mesh, view);
     for (; view->port_count < mesh->own.port_count; view->port_count++) {
         struct mesh_port_view *port = &view->ports[view->port_count];
@@ -90,6 +109,30 @@ bool mesh_make_view(const struct mesh *mesh, struct mesh_view *view)
         text_copy(view->detail, sizeof view->detail, tell_why_portless(mesh));
     }
     return true;
+}
+
+/* Pings would meet the same fault, and could hold it against the port. It is worth a warning once
+ * nothing gets past its leaf. */
+static void clear_for_fabric(const struct mesh_port *port, struct mesh_opinion *opinion)
+{
+    const struct mesh_evidence *evidence = &port->evidence;
+    const struct mesh_suspect *suspect =
+        port->suspect ? &port->suspect->suspect : mesh_fabric_suspect(port);
+    bool is_spared = evidence->is_troubled;
+    bool gets_out = false;
+    for (enum way way = 0; way < 2; way++)
+        is_spared &= evidence->spared[way][LOSS_OF_BURSTS] && evidence->spared[way][LOSS_SCATTERED];
+    FOR_EACH_MESH_LINK (link, evidence)
+        gets_out |= link->live && mesh_link_crosses(evidence, link) &&
+                    mesh_link_silence_ns(link, clock_now_ns()) < MESH_BLOCKED_NS;
+    if (!is_spared && !mesh_fabric_suspect(port))
+        return;
+    opinion->settles = true;
+    if (gets_out || !suspect)
+        return;
+    opinion->status = MESH_WARNING;
+    text_format(opinion->reason, sizeof opinion->reason, "%s: %s",
+                link_reason_name(suspect->reason), suspect->detail);
 }
 
 void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
@@ -115,8 +158,15 @@ void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
         mesh_round_trips(mesh, port, NULL, ROUND_TRIP_WHOLE, window_span_s(SPAN_SHORT)).p50_ns;
     const struct mesh_suspect *suspect = port->suspect ? &port->suspect->suspect : NULL;
     opinion->settles = !suspect && 2 * clean > links;
-    if (!suspect || suspect->scope != SCOPE_PORT) /* a rail's fault is not the node's */
+    if (port->miscabled) {
+        opinion->status = MESH_WARNING;
+        text_format(opinion->reason, sizeof opinion->reason, "%s: %s",
+                    link_reason_name(REASON_AGAINST_PLAN), port->miscabled->suspect.detail);
+    }
+    if (!suspect || suspect->scope != SCOPE_PORT) { /* a rail's fault is not the node's */
+        clear_for_fabric(port, opinion);
         return;
+    }
     /* Pings decide when the mesh has lost its peers, or may have paired the wrong ports. They are
      * too few to clear a port of its loss. */
     if (suspect->critical && suspect->reason != REASON_LOSS &&
@@ -140,20 +190,49 @@ static void port_sample(struct exposition *out, const struct mesh_port *port, do
                       port->end.rail, name, text, NULL);
 }
 
+static void join_switches(const struct mesh_suspect *suspect, char out[SWITCHES_BYTES])
+{
+    out[0] = '\0';
+    for (uint32_t i = 0; i < suspect->names.switch_count; i++)
+        text_append(out, SWITCHES_BYTES, "%s%s", i ? "," : "", suspect->names.switches[i]);
+}
+
+/* No port is at fault, so it has none of their labels. Two of its ports may have found the same. */
+static void expose_fabric_suspect(struct exposition *out, const struct mesh_view *view,
+                                  const struct mesh_suspect *suspect)
+{
+    char switches[2][SWITCHES_BYTES];
+    join_switches(suspect, switches[0]);
+    for (const struct mesh_suspect *other = view->suspects; other < suspect; other++) {
+        join_switches(other, switches[1]);
+        if (other->scope == suspect->scope && other->reason == suspect->reason &&
+            other->ways == suspect->ways && strcmp(other->ends->rail, suspect->ends->rail) == 0 &&
+            strcmp(switches[0], switches[1]) == 0)
+            return;
+    }
+    exposition_sample(out, 1, "scope", suspect_scope_name(suspect->scope), "rail",
+                      suspect->ends->rail, "direction", suspect_direction_name(suspect->ways),
+                      "reason", link_reason_name(suspect->reason), "severity",
+                      mesh_status_name(mesh_status_of(suspect)), "switch", switches[0], NULL);
+}
+
 /* Its labels are this host's end, and its direction is as seen from there. */
 static void expose_suspect(const struct mesh *mesh, struct exposition *out,
                            const struct mesh_suspect *suspect)
 {
-    bool is_second = strcmp(suspect->ends[1].host, mesh_own_name(mesh)) == 0;
+    bool is_second =
+        strcmp(suspect->ends[0].host, mesh_own_name(mesh)) != 0 && suspect->ends[1].host[0];
     const struct mesh_end *own = &suspect->ends[is_second];
+    char switches[SWITCHES_BYTES];
     char number[16];
+    join_switches(suspect, switches);
     text_format(number, sizeof number, "%d", own->port);
     exposition_sample(out, 1, "scope", suspect_scope_name(suspect->scope), "device", own->device,
                       "port", number, "rail", own->rail, "direction",
                       suspect_direction_name(is_second ? WAYS_RECEIVE : suspect->ways), "reason",
                       link_reason_name(suspect->reason), "severity",
                       mesh_status_name(mesh_status_of(suspect)), "peer",
-                      suspect->ends[!is_second].host, NULL);
+                      suspect->ends[!is_second].host, "switch", switches, NULL);
 }
 
 static void expose_counts(const struct mesh *mesh, struct exposition *out, bool lost)
@@ -178,9 +257,12 @@ void mesh_expose(const struct mesh *mesh, struct exposition *out)
 {
     struct mesh_view view = {0};
     mesh_make_view(mesh, &view);
-    exposition_family(out, "rdmabench_suspect_info", "A port or a path that the mesh has named.");
+    exposition_family(out, "rdmabench_suspect_info", "What the mesh on this host has named.");
     for (size_t i = 0; i < view.suspect_count; i++)
-        expose_suspect(mesh, out, &view.suspects[i]);
+        if (mesh_suspect_is_fabrics(&view.suspects[i]))
+            expose_fabric_suspect(out, &view, &view.suspects[i]);
+        else
+            expose_suspect(mesh, out, &view.suspects[i]);
     exposition_family(out, "rdmabench_mesh_port_status", "The mesh's verdict on the port.");
     for (size_t i = 0; i < view.port_count; i++)
         port_sample(out, mesh->ports[i], 1, "status", mesh_status_name(view.ports[i].status));

@@ -1,15 +1,55 @@
 #include "monitor/mesh_view.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/wire_values.h"
 #include "host/member.h"
+#include "sweep/suspect_fabric.h"
 
 // clang-format off
 static const struct codec_member end_members[] = {
     CODEC_VALUE(struct mesh_end, host), CODEC_VALUE(struct mesh_end, device),
     CODEC_ENUM(struct mesh_end, port, 256), CODEC_VALUE(struct mesh_end, rail), {0},
+};
+
+static const struct codec_member uplink_members[] = {
+    CODEC_VALUES(struct named_uplink, switches), CODEC_VALUES(struct named_uplink, ports), {0},
+};
+
+static const struct codec_member names_members[] = {
+    CODEC_VALUES(struct finding_names, switches),
+    CODEC_ENUM(struct finding_names, switch_count, FINDING_MAX_SWITCHES + 1),
+    CODEC_ARRAY(struct finding_names, uplinks, CODEC_OF(uplink_members)),
+    CODEC_ENUM(struct finding_names, uplink_count, FINDING_MAX_UPLINKS + 1), {0},
+};
+
+/* The history holds these. */
+static const struct codec_member marks_members[] = {
+    CODEC_ARRAY(struct fault_marks, is, .form = CODEC_FORM_BITS),
+    CODEC_ARRAY(struct fault_marks, within, .form = CODEC_FORM_BITS),
+    CODEC_VALUE(struct fault_marks, ambiguous), CODEC_VALUE(struct fault_marks, rank), {0},
+};
+
+const struct codec_member mesh_sighting_members[] = {
+    CODEC_VALUE(struct mesh_sighting, id), CODEC_VALUE(struct mesh_sighting, since_ms),
+    CODEC_VALUE(struct mesh_sighting, until_ms),
+    CODEC_ONE(struct mesh_sighting, marks, CODEC_OF(marks_members)), {0},
+};
+
+static const struct codec_member cable_members[] = {
+    CODEC_VALUE(struct cable_place, leaf), CODEC_VALUE(struct cable_place, port), {0},
+};
+
+static const struct codec_member socket_members[] = {
+    CODEC_ONE(struct mesh_socket, place, CODEC_OF(cable_members)), CODEC_VALUE(struct mesh_socket, rail), {0},
+};
+
+const struct codec_member mesh_place_members[] = {
+    CODEC_ENUM(struct place, source, TOPOLOGY_SOURCE_COUNT), CODEC_VALUE(struct place, id),
+    CODEC_VALUE(struct place, name), CODEC_VALUE(struct place, port),
+    CODEC_VALUE(struct place, in_topology), CODEC_ENUM(struct place, lid, UINT16_MAX + 1),
+    CODEC_ARRAY(struct place, ids, .form = CODEC_FORM_BITS),
+    CODEC_VALUE(struct place, planned_name), CODEC_VALUE(struct place, planned_port), {0},
 };
 
 static const struct codec_member suspect_members[] = {
@@ -22,7 +62,10 @@ static const struct codec_member suspect_members[] = {
     CODEC_VALUE(struct mesh_suspect, links_failed), CODEC_FIGURE(struct mesh_suspect, loss_ratio),
     CODEC_VALUE(struct mesh_suspect, congested), CODEC_VALUE(struct mesh_suspect, counter),
     CODEC_VALUE(struct mesh_suspect, counter_rise), CODEC_VALUE(struct mesh_suspect, flaps),
-    CODEC_VALUES(struct mesh_suspect, witnesses), {0},
+    CODEC_VALUES(struct mesh_suspect, witnesses),
+    CODEC_ONE(struct mesh_suspect, names, CODEC_OF(names_members)),
+    CODEC_ONE(struct mesh_suspect, marks, CODEC_OF(marks_members)),
+    CODEC_ARRAY(struct mesh_suspect, sockets, CODEC_OF(socket_members)), {0},
 };
 
 static const struct codec_member port_members[] = {
@@ -30,24 +73,39 @@ static const struct codec_member port_members[] = {
     CODEC_VALUE(struct mesh_port_view, rail), CODEC_ENUM(struct mesh_port_view, status, MESH_STATUS_COUNT),
     CODEC_VALUE(struct mesh_port_view, detail), CODEC_VALUE(struct mesh_port_view, peers),
     CODEC_ARRAY(struct mesh_port_view, loss_ratios, .form = CODEC_FORM_FIGURE),
-    CODEC_FIGURE(struct mesh_port_view, p50_ns), {0},
+    CODEC_FIGURE(struct mesh_port_view, p50_ns),
+    CODEC_LIST(struct mesh_port_view, place, place_count, CODEC_OF(mesh_place_members)),
+    CODEC_VALUE(struct mesh_port_view, placed_ms), CODEC_VALUE(struct mesh_port_view, order),
+    CODEC_VALUE(struct mesh_port_view, by_subnet), CODEC_VALUE(struct mesh_port_view, pci),
+    CODEC_LIST(struct mesh_port_view, routes, route_count, .form = CODEC_FORM_BYTES), {0},
 };
 
 const struct codec_member mesh_view_members[] = {
     CODEC_ONE(struct mesh_view, status, .form = CODEC_FORM_UINT32, .limit = MESH_STATUS_COUNT, .required = true),
     CODEC_VALUE(struct mesh_view, detail),
     CODEC_LIST(struct mesh_view, ports, port_count, CODEC_OF(port_members)),
-    CODEC_LIST(struct mesh_view, suspects, suspect_count, CODEC_OF(suspect_members)), {0},
+    CODEC_LIST(struct mesh_view, suspects, suspect_count, CODEC_OF(suspect_members)),
+    CODEC_LIST(struct mesh_view, ended, ended_count, CODEC_OF(mesh_sighting_members)), {0},
 };
 // clang-format on
 
-const char *mesh_status_name(enum mesh_status status)
+void mesh_suspect_add_switch(struct mesh_suspect *suspect, const char *name)
 {
-    static const char *const names[] = {"ok", "unknown", "warning", "critical"};
-    return names[status];
+    struct finding_names *names = &suspect->names;
+    for (uint32_t i = 0; i < names->switch_count; i++)
+        if (strcmp(names->switches[i], name) == 0)
+            return;
+    if (name[0] && names->switch_count < FINDING_MAX_SWITCHES)
+        text_copy(names->switches[names->switch_count++], sizeof *names->switches, name);
 }
 
-static json_t *end_to_json(const struct mesh_end *end)
+void mesh_suspect_say_port(struct mesh_suspect *suspect, const struct mesh_end *end)
+{
+    text_append(suspect->detail, sizeof suspect->detail, "%s %s port %d", end->host, end->device,
+                end->port);
+}
+
+json_t *mesh_end_to_json(const struct mesh_end *end)
 {
     return json_pack("{ss ss si so}", "host", end->host, "device", end->device, "port", end->port,
                      "rail", member_text(end->rail));
@@ -73,19 +131,42 @@ static json_t *describe_confirmation(const struct mesh_suspect *suspect)
                      "test", test);
 }
 
+static json_t *socket_to_json(const struct mesh_socket *socket)
+{
+    return suspect_fabric_place(&socket->place, socket->rail[0] ? socket->rail : NULL);
+}
+
+static json_t *cabling_to_json(const struct mesh_suspect *suspect)
+{
+    const struct mesh_end *other = &suspect->ends[1];
+    return json_pack("{so so so}", "found", socket_to_json(&suspect->sockets[0]), "expected",
+                     socket_to_json(&suspect->sockets[1]), "swapped_with",
+                     other->host[0] ? json_pack("{ss ss si}", "host", other->host, "device",
+                                                other->device, "port", other->port)
+                                    : json_null());
+}
+
 json_t *mesh_suspect_to_json(const struct mesh_suspect *suspect)
 {
-    json_t *ends = json_pack("[o]", end_to_json(suspect->ends));
+    json_t *ends = json_pack("[o]", mesh_end_to_json(suspect->ends));
     if (suspect->ends[1].host[0])
-        json_array_append_new(ends, end_to_json(&suspect->ends[1]));
+        json_array_append_new(ends, mesh_end_to_json(&suspect->ends[1]));
+    json_t *group =
+        suspect->scope == SCOPE_GROUP
+            ? json_pack("{s[s] s[s]}", "from", suspect->ends[0].host, "to", suspect->ends[1].host)
+            : NULL;
     json_t *counter = suspect->counter_rise ? json_pack("{ss sI}", "name", suspect->counter,
                                                         "delta", (json_int_t)suspect->counter_rise)
                                             : json_null();
     // clang-format off
-    return json_pack("{ss ss so ss? ss? ss so s{ss sI sI si sn sn so sI sn s[] so sb} so}",
+    return json_pack("{ss ss so so so* so* so* ss? ss? ss so s{ss sI sI si sn sn so sI sn s[] so sb} so}",
         "id", suspect->id,
         "scope", suspect_scope_name(suspect->scope),
         "endpoints", ends,
+        "switches", suspect_fabric_switches(&suspect->names),
+        "uplinks", suspect->scope == SCOPE_UPLINK || suspect->names.uplink_count ? suspect_fabric_uplinks(&suspect->names) : NULL,
+        "group", group,
+        "cabling", suspect->scope == SCOPE_CABLING ? cabling_to_json(suspect) : NULL,
         "direction", suspect_direction_name(suspect->ways),
         "reason", link_reason_name(suspect->reason),
         "severity", mesh_status_name(mesh_status_of(suspect)),
@@ -103,86 +184,4 @@ json_t *mesh_suspect_to_json(const struct mesh_suspect *suspect)
             "congested", suspect->congested,
         "confirm", describe_confirmation(suspect));
     // clang-format on
-}
-
-/* The host or the rail that it is a part of; else NULL. */
-static const char *whole_of(const struct mesh_suspect *suspect)
-{
-    if (suspect->scope == SCOPE_HOST)
-        return suspect->ends->host;
-    return suspect->scope == SCOPE_RAIL ? suspect->ends->rail : NULL;
-}
-
-static int compare_wholes(const struct mesh_suspect *a, const struct mesh_suspect *b)
-{
-    if (a->scope != b->scope)
-        return (int)a->scope - (int)b->scope;
-    return a->reason != b->reason
-               ? (int)a->reason - (int)b->reason
-               : strcmp(whole_of(a) ? whole_of(a) : a->id, whole_of(b) ? whole_of(b) : b->id);
-}
-
-/* The parts of a whole come together, the earliest first. */
-static int compare_suspects(const void *left, const void *right)
-{
-    const struct mesh_suspect *a = *(const struct mesh_suspect *const *)left;
-    const struct mesh_suspect *b = *(const struct mesh_suspect *const *)right;
-    int order = compare_wholes(a, b);
-    order = order ? order : (a->since_ms > b->since_ms) - (a->since_ms < b->since_ms);
-    return order ? order : strcmp(a->id, b->id);
-}
-
-/* It keeps the id of its earliest part. */
-static json_t *merge(const struct mesh_suspect *const *parts, size_t count, bool *critical)
-{
-    struct mesh_suspect whole = *parts[0];
-    for (size_t i = 1; i < count; i++) {
-        whole.ways |= parts[i]->ways;
-        whole.critical |= parts[i]->critical;
-        whole.links += parts[i]->links;
-        whole.links_failed += parts[i]->links_failed;
-    }
-    if (count > 1 && whole.scope == SCOPE_HOST)
-        text_format(whole.detail, sizeof whole.detail, "Every port of %s has this fault. %s",
-                    whole.ends->host, parts[0]->detail);
-    else if (count > 1)
-        text_format(whole.detail, sizeof whole.detail, "%zu ports on rail %s have this fault. %s",
-                    count, whole.ends->rail, parts[0]->detail);
-    json_t *json = mesh_suspect_to_json(&whole);
-    for (size_t i = 1; i < count; i++)
-        json_array_append_new(json_object_get(json, "endpoints"), end_to_json(parts[i]->ends));
-    *critical = whole.critical;
-    return json;
-}
-
-json_t *mesh_suspects_to_json(const struct mesh_view *views, size_t view_count)
-{
-    size_t count = 0;
-    for (size_t v = 0; v < view_count; v++)
-        count += views[v].suspect_count;
-    const struct mesh_suspect **all = calloc(count + 1, sizeof(void *));
-    if (!all)
-        return NULL;
-    count = 0;
-    for (size_t v = 0; v < view_count; v++)
-        for (size_t i = 0; i < views[v].suspect_count; i++)
-            all[count++] = &views[v].suspects[i];
-    qsort(all, count, sizeof(void *), compare_suspects);
-
-    json_t *lists[] = {json_array(), json_array()}; /* warnings, and critical ones */
-    for (size_t first = 0, end = 1; first < count; first = end++) {
-        bool critical;
-        while (end < count && whole_of(all[first]) && compare_wholes(all[first], all[end]) == 0)
-            end++;
-        json_t *json = merge(all + first, end - first, &critical);
-        if (json_array_size(lists[critical]) < SUSPECTS_MAX)
-            json_array_append(lists[critical], json);
-        json_decref(json);
-    }
-    json_array_extend(lists[true], lists[false]);
-    while (json_array_size(lists[true]) > SUSPECTS_MAX)
-        json_array_remove(lists[true], json_array_size(lists[true]) - 1);
-    json_decref(lists[false]);
-    free(all);
-    return lists[true];
 }

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "rdma/memlock.h"
 #include "rdma/memory.h"
 #include "rdma/qp.h"
@@ -54,11 +55,13 @@ struct datagram_qp {
     struct completion_queue sends;
     struct completion_queue receives;
     struct ibv_qp *qp;
+    struct ibv_qp *further[DATAGRAM_SENDERS - 1]; /* senders; they share its queues and buffers */
     uint32_t inline_bytes;
     uint32_t send_depth;
     uint32_t receive_depth;
     uint64_t posted; /* sends */
     uint64_t completed;
+    uint64_t completed_early; /* a bit for each send from there on, since senders keep no order */
     bool failed;
     bool armed;
     unsigned backlog;    /* receives since the queue was last empty */
@@ -144,6 +147,25 @@ static int poll_one(struct completion_queue *queue, struct ibv_wc *wc, uint64_t 
     return 1;
 }
 
+/* Leaves it in the INIT state. `*made` is the caller's to destroy either way. */
+static bool create_qp(const struct datagram_qp *qp, struct ibv_qp **made, uint32_t receives,
+                      uint32_t *inline_bytes, struct fault *fault)
+{
+    struct ibv_qp_init_attr attr = {
+        .send_cq = qp->sends.cq,
+        .recv_cq = qp->receives.cq,
+        .cap = {.max_send_wr = qp->send_depth,
+                .max_recv_wr = receives,
+                .max_send_sge = 2,
+                .max_recv_sge = 2,
+                .max_inline_data = DATAGRAM_HEAD_BYTES},
+        .qp_type = IBV_QPT_UD,
+    };
+    *made = qp_create(qp->nic, qp->pd, &attr, true, fault);
+    *inline_bytes = attr.cap.max_inline_data;
+    return *made && qp_init(*made, qp->nic, 0, fault);
+}
+
 static bool create_queues(struct datagram_qp *qp, struct fault *fault)
 {
     if (!(qp->channel = open_port_new_channel(qp->nic, fault)))
@@ -151,20 +173,8 @@ static bool create_queues(struct datagram_qp *qp, struct fault *fault)
     if (!create_cq(qp, &qp->sends, qp->send_depth, NULL) ||
         !create_cq(qp, &qp->receives, qp->receive_depth, qp->channel))
         return memlock_fail_call(fault, "ibv_create_cq", errno);
-    struct ibv_qp_init_attr attr = {
-        .send_cq = qp->sends.cq,
-        .recv_cq = qp->receives.cq,
-        .cap = {.max_send_wr = qp->send_depth,
-                .max_recv_wr = qp->receive_depth,
-                .max_send_sge = 2,
-                .max_recv_sge = 2,
-                .max_inline_data = DATAGRAM_HEAD_BYTES},
-        .qp_type = IBV_QPT_UD,
-    };
-    if (!(qp->qp = qp_create(qp->nic, qp->pd, &attr, true, fault)) ||
-        !qp_init(qp->qp, qp->nic, 0, fault))
+    if (!create_qp(qp, &qp->qp, qp->receive_depth, &qp->inline_bytes, fault))
         return false;
-    qp->inline_bytes = attr.cap.max_inline_data;
     for (uint64_t slot = 0; slot < qp->receive_depth; slot++) {
         int error = post_receive(qp, slot);
         if (error)
@@ -192,11 +202,18 @@ struct datagram_qp *datagram_qp_new(const struct open_port *nic, enum datagram_u
     return NULL;
 }
 
+static void destroy_qp(struct ibv_qp **qp)
+{
+    if (*qp)
+        RELEASE(ibv_destroy_qp, *qp);
+    *qp = NULL;
+}
+
 void datagram_qp_stop(struct datagram_qp *qp)
 {
-    if (qp->qp)
-        RELEASE(ibv_destroy_qp, qp->qp);
-    qp->qp = NULL;
+    destroy_qp(&qp->qp);
+    for (size_t i = 0; i < ARRAY_LENGTH(qp->further); i++)
+        destroy_qp(&qp->further[i]);
 }
 
 void datagram_qp_free(struct datagram_qp *qp)
@@ -225,6 +242,18 @@ void datagram_qp_free(struct datagram_qp *qp)
 uint32_t datagram_qp_number(const struct datagram_qp *qp)
 {
     return qp->qp->qp_num;
+}
+
+uint32_t datagram_open_sender(struct datagram_qp *qp, unsigned sender)
+{
+    struct ibv_qp **made = sender ? &qp->further[sender - 1] : &qp->qp;
+    struct fault fault = {0};
+    uint32_t inline_bytes;
+    if (!*made &&
+        !(create_qp(qp, made, 1, &inline_bytes, &fault) && inline_bytes >= qp->inline_bytes &&
+          qp_connect(*made, qp->nic, 0, &(struct qp_settings){0}, &fault)))
+        destroy_qp(made);
+    return *made ? (*made)->qp_num : 0;
 }
 
 struct ibv_ah *datagram_create_address(const struct datagram_qp *qp,
@@ -266,11 +295,16 @@ uint64_t datagram_posted(const struct datagram_qp *qp)
 uint64_t datagram_completed(struct datagram_qp *qp)
 {
     struct ibv_wc wc;
+    uint64_t ticks = 0;
     int count;
     while (!qp->failed && qp->completed < qp->posted &&
-           (count = poll_one(&qp->sends, &wc, &qp->departure_ticks[qp->completed % SENDS]))) {
-        qp->failed = count < 0 || wc.status != IBV_WC_SUCCESS;
-        qp->completed += !qp->failed;
+           (count = poll_one(&qp->sends, &wc, &ticks))) {
+        if ((qp->failed = count < 0 || wc.status != IBV_WC_SUCCESS))
+            break;
+        qp->departure_ticks[wc.wr_id % SENDS] = ticks;
+        qp->completed_early |= UINT64_C(1) << (wc.wr_id - qp->completed) % SENDS;
+        for (; qp->completed_early & 1; qp->completed_early >>= 1)
+            qp->completed++;
     }
     return qp->completed;
 }
@@ -280,7 +314,7 @@ bool datagram_has_room(const struct datagram_qp *qp, size_t count)
     return qp->posted + count - qp->completed <= qp->send_depth;
 }
 
-bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
+bool datagram_send_list(struct datagram_qp *qp, unsigned sender, struct ibv_ah *ah, uint32_t qpn,
                         const struct datagram *list, size_t count)
 {
     struct ibv_sge parts[DATAGRAM_MAX_LIST][2];
@@ -297,6 +331,7 @@ bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
         parts[i][0] = part(qp, memcpy(slot, list[i].head, DATAGRAM_HEAD_BYTES), bytes - padding);
         parts[i][1] = part(qp, qp->buffers->sent_padding, padding);
         requests[i] = (struct ibv_send_wr){
+            .wr_id = qp->posted + i,
             .next = i + 1 < count ? &requests[i + 1] : NULL,
             .sg_list = parts[i],
             .num_sge = padding ? 2 : 1,
@@ -304,7 +339,8 @@ bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
             .send_flags = IBV_SEND_SIGNALED | (bytes <= qp->inline_bytes ? IBV_SEND_INLINE : 0),
             .wr.ud = {ah, qpn, QP_UD_KEY}};
     }
-    qp->failed = qp->failed || ibv_post_send(qp->qp, requests, &refused) != 0;
+    qp->failed = qp->failed ||
+                 ibv_post_send(sender ? qp->further[sender - 1] : qp->qp, requests, &refused) != 0;
     qp->posted += qp->failed ? 0 : count;
     return !qp->failed;
 }
@@ -312,7 +348,7 @@ bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
 bool datagram_send(struct datagram_qp *qp, int route, const void *head, uint32_t bytes)
 {
     struct known_route *known = &qp->routes[route];
-    if (!datagram_send_list(qp, known->ah, known->route.qpn, &(struct datagram){head, bytes}, 1))
+    if (!datagram_send_list(qp, 0, known->ah, known->route.qpn, &(struct datagram){head, bytes}, 1))
         return false;
     known->used = qp->posted;
     return true;

@@ -9,6 +9,7 @@
 #define DATAGRAM_WIRE_BYTES 128 /* more than the headers of any packet */
 #define DATAGRAM_ROUTES 128
 #define DATAGRAM_MAX_LIST 16
+#define DATAGRAM_SENDERS 16
 
 struct datagram_qp;
 
@@ -40,10 +41,15 @@ struct datagram_qp *datagram_qp_new(const struct open_port *nic, enum datagram_u
                                     struct fault *fault);
 void datagram_qp_free(struct datagram_qp *qp); /* takes NULL */
 
-/* Destroys the queue pair alone, so that no send uses an address handle any more. */
+/* Destroys the queue pairs alone, so that no send uses an address handle any more. */
 void datagram_qp_stop(struct datagram_qp *qp);
 
 uint32_t datagram_qp_number(const struct datagram_qp *qp);
+
+/* Sender 0 is the queue pair itself. The others only send, for a NIC that takes its UDP source port
+ * from the queue pair. Makes that sender if need be, and returns its queue pair's number, or 0.
+ * One other thread may call it. */
+uint32_t datagram_open_sender(struct datagram_qp *qp, unsigned sender);
 
 /* For any thread. On RoCE it may wait a second for the next hop. The caller destroys the result
  * before datagram_qp_free. */
@@ -65,7 +71,7 @@ uint64_t datagram_completed(struct datagram_qp *qp);
 bool datagram_has_room(const struct datagram_qp *qp, size_t count);
 
 /* Posts up to DATAGRAM_MAX_LIST at once. False, with none posted, when the send queue is full. */
-bool datagram_send_list(struct datagram_qp *qp, struct ibv_ah *ah, uint32_t qpn,
+bool datagram_send_list(struct datagram_qp *qp, unsigned sender, struct ibv_ah *ah, uint32_t qpn,
                         const struct datagram *list, size_t count);
 
 #define DATAGRAM_FAILED (-1) /* the queue pair has failed, or the wait was interrupted */

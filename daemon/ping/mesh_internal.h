@@ -1,18 +1,20 @@
 /* What ping/mesh_probes.c and ping/mesh_routes.c share. */
 #pragma once
 
+#include "base/number.h"
 #include "ping/mesh_probes.h"
-
-/* Bursts take these in turn, so one bad path of several does not silence a link. */
-#define MESH_FLOW_LABELS 4
 
 /* An address handle, which outlives its link until its sends have completed. */
 struct mesh_route {
     LIST_ENTRY(mesh_route) link;
     struct ibv_ah *ah;
+    uint32_t label;
+    uint16_t source_port;
+    unsigned sender;
     int64_t made_ns;
     uint64_t sends; /* it is idle once the queue pair has completed this many */
     bool retired;
+    struct flow_terms terms; /* for which it was made */
 };
 
 /* A probe or an answer that was timed by this end. */
@@ -29,8 +31,14 @@ struct probe_link {
     int64_t added_ns;
     struct probe_report report;
 
-    struct mesh_route *routes[MESH_FLOW_LABELS];
-    unsigned bursts;
+    struct mesh_route *routes[PROBE_MOST_FLOWS]; /* by flow */
+    struct flow_tally tallies[PROBE_MOST_FLOWS];
+    unsigned flow_count;
+    unsigned flow; /* of the last burst */
+    struct flow_terms terms;
+    unsigned relabellings;
+    int64_t relabelled_ns;
+    struct sent_bursts bursts;
     int64_t retry_ns; /* of a route that could not be made */
     bool unreachable; /* because the next hop did not answer */
 
@@ -72,8 +80,22 @@ struct mesh_probes {
     struct probe_link links[MESH_PROBES_MAX_LINKS];
 };
 
-/* Under the lock. */
-void mesh_routes_retire(struct probe_link *link);
+/* Under the lock, and with a link. Each link gets its turn within PROBE_INTERVAL_NS. */
+
+static inline int64_t mesh_burst_size(const struct mesh_probes *probes)
+{
+    int64_t most = probes->setup.probes_per_s * PROBE_INTERVAL_NS / NS_PER_S / probes->link_count;
+    return number_clamp(most / 2 * 2, PROBE_SMALLEST_BURST, PROBE_BURST);
+}
+
+static inline int64_t mesh_burst_period_ns(const struct mesh_probes *probes)
+{
+    return number_min(mesh_burst_size(probes) * NS_PER_S / probes->setup.probes_per_s,
+                      PROBE_INTERVAL_NS / probes->link_count);
+}
+
+/* Under the lock. Leaves the link with at most `kept` flows. */
+void mesh_routes_retire(struct probe_link *link, unsigned kept);
 
 /* Once nothing sends any more. */
 void mesh_routes_free(struct mesh_probes *probes);

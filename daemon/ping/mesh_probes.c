@@ -40,14 +40,18 @@ struct probe_head {
     uint16_t heard_ms_ago[2]; /* the last of those, by size */
     uint32_t timed_burst;     /* the last that it answered, */
     uint32_t held_ns;         /* and how long that took */
-    uint8_t unused[12];
+    uint16_t burst;
+    uint16_t echo_next; /* a struct burst_echo, of the probes that came the other way */
+    uint64_t echo_fates;
 };
 
-_Static_assert(sizeof(struct probe_head) == DATAGRAM_HEAD_BYTES && PROBE_BURST <= DATAGRAM_MAX_LIST,
+_Static_assert(sizeof(struct probe_head) == DATAGRAM_HEAD_BYTES &&
+                   PROBE_BURST <= DATAGRAM_MAX_LIST && PROBE_MOST_FLOWS <= DATAGRAM_SENDERS,
                "a burst fits the queue pair");
 
 /* Datagrams that are made under the lock, and posted after it. */
 struct burst {
+    unsigned sender;
     struct ibv_ah *ah;
     uint32_t qpn;
     size_t count;
@@ -82,6 +86,7 @@ int mesh_probes_add(struct mesh_probes *probes, uint64_t own_key, const struct p
     if (adds) {
         probes->links[number] = (struct probe_link){(uint32_t)number_random(&probes->random) | 1,
                                                     *peer, .added_ns = clock_now_ns()};
+        probes->links[number].relabelled_ns = probes->links[number].added_ns;
         probes->link_end += number == probes->link_end;
         probes->link_count++;
     }
@@ -93,7 +98,7 @@ void mesh_probes_remove(struct mesh_probes *probes, uint64_t own_key, int number
 {
     pthread_mutex_lock(&probes->lock);
     if (own_key == probes->setup.address.key) {
-        mesh_routes_retire(&probes->links[number]);
+        mesh_routes_retire(&probes->links[number], 0);
         probes->links[number].restart_id = 0;
         probes->link_count--;
     }
@@ -116,6 +121,7 @@ bool mesh_probes_read(struct mesh_probes *probes, uint64_t own_key, int number,
     if (exists) {
         *report = link->report;
         report->counts[RECEIVED] = link->stream.total;
+        report->traffic_class = probes->setup.terms.traffic_class;
         report->under_test = is_under_test(probes, link, now_ns);
     }
     if (exists && now_ns - probes->due_ns < LATE_NS) {
@@ -127,6 +133,23 @@ bool mesh_probes_read(struct mesh_probes *probes, uint64_t own_key, int number,
     }
     pthread_mutex_unlock(&probes->lock);
     return exists;
+}
+
+size_t mesh_probes_take_flows(struct mesh_probes *probes, uint64_t own_key, int number,
+                              struct flow_terms terms, struct probe_flow flows[PROBE_MOST_FLOWS])
+{
+    struct probe_link *link = &probes->links[number];
+    size_t count = 0;
+    pthread_mutex_lock(&probes->lock);
+    if (own_key == probes->setup.address.key) {
+        link->terms = terms;
+        for (; count < link->flow_count; count++)
+            flows[count] = (struct probe_flow){
+                link->routes[count]->label, link->routes[count]->source_port, link->tallies[count]};
+        memset(link->tallies, 0, sizeof link->tallies);
+    }
+    pthread_mutex_unlock(&probes->lock);
+    return count;
 }
 
 void mesh_probes_attach(struct mesh_probes *probes, const struct mesh_probes_setup *setup)
@@ -175,9 +198,9 @@ static uint32_t bytes_of(const struct mesh_probes *probes, const struct probe_li
 static void fill_burst(struct mesh_probes *probes, struct probe_link *link, unsigned flags,
                        struct probe_place place, struct burst *burst)
 {
-    struct mesh_route *route = link->routes[link->bursts % MESH_FLOW_LABELS];
+    struct mesh_route *route = link->routes[link->flow < link->flow_count ? link->flow : 0];
     int64_t now_ns = clock_now_ns();
-    if ((!route && !(route = link->routes[0])) || !datagram_has_room(probes->setup.qp, place.count))
+    if (!route || !datagram_has_room(probes->setup.qp, place.count))
         return;
     flags |= (now_ns < probes->tested_until_ns ? FLAG_UNDER_TEST : 0) |
              (datagram_is_stamped(probes->setup.qp) ? FLAG_STAMPED : 0);
@@ -190,7 +213,10 @@ static void fill_burst(struct mesh_probes *probes, struct probe_link *link, unsi
                               .first = htobe32(place.first),
                               .total = swap_bytes(link->stream.total),
                               .timed_burst = htobe32(link->answer.burst),
-                              .held_ns = htobe32(link->held_ns)};
+                              .held_ns = htobe32(link->held_ns),
+                              .burst = htobe16(place.burst),
+                              .echo_next = htobe16(link->stream.echo.next),
+                              .echo_fates = htobe64(link->stream.echo.fates)};
     for (int size = 0; size < 2; size++) {
         int64_t heard_ns = link->report.heard_ns[RECEIVED][size];
         head.heard_ms_ago[size] = htobe16(
@@ -202,6 +228,7 @@ static void fill_burst(struct mesh_probes *probes, struct probe_link *link, unsi
             &burst->heads[head.index], bytes_of(probes, link, probe_size_at(head.index))};
     }
     burst->count = place.count;
+    burst->sender = route->sender;
     burst->ah = route->ah;
     burst->qpn = be32toh(link->peer.qpn);
     route->sends = datagram_posted(probes->setup.qp) + place.count;
@@ -210,7 +237,8 @@ static void fill_burst(struct mesh_probes *probes, struct probe_link *link, unsi
 static void post(struct mesh_probes *probes, const struct burst *burst)
 {
     if (burst->count)
-        datagram_send_list(probes->setup.qp, burst->ah, burst->qpn, burst->list, burst->count);
+        datagram_send_list(probes->setup.qp, burst->sender, burst->ah, burst->qpn, burst->list,
+                           burst->count);
     for (size_t i = 0; i < burst->count; i++)
         probes->bytes[SENT] += burst->list[i].bytes + DATAGRAM_WIRE_BYTES;
 }
@@ -240,13 +268,6 @@ static void time_answer(struct mesh_probes *probes, struct probe_link *link)
     link->answer.pending &= !link->held_ns;
 }
 
-/* Each link gets its turn within PROBE_INTERVAL_NS. */
-static int64_t burst_size(const struct mesh_probes *probes)
-{
-    int64_t most = probes->setup.probes_per_s * PROBE_INTERVAL_NS / NS_PER_S / probes->link_count;
-    return number_clamp(most / 2 * 2, PROBE_SMALLEST_BURST, PROBE_BURST);
-}
-
 static void take_turn(struct mesh_probes *probes, int64_t now_ns, struct burst *burst)
 {
     struct probe_link *link;
@@ -254,17 +275,19 @@ static void take_turn(struct mesh_probes *probes, int64_t now_ns, struct burst *
         probes->next_link = probes->next_link + 1 < probes->link_end ? probes->next_link + 1 : 0;
         link = &probes->links[probes->next_link];
     } while (!link->restart_id);
-    int64_t count = burst_size(probes);
-    int64_t period_ns = number_min(count * NS_PER_S / probes->setup.probes_per_s,
-                                   PROBE_INTERVAL_NS / probes->link_count);
+    int64_t count = mesh_burst_size(probes);
+    int64_t period_ns = mesh_burst_period_ns(probes);
     probes->due_ns = number_max(probes->due_ns + period_ns, now_ns + period_ns / 2);
     if (is_under_test(probes, link, now_ns))
         count = 1;
     else if (now_ns - link->report.heard_ns[SENT][PROBE_SMALL] > SILENT_NS)
         count = 2;
 
-    link->bursts++;
-    fill_burst(probes, link, 0, (struct probe_place){link->sent, (uint8_t)count, 0}, burst);
+    link->flow = link->flow + 1 < link->flow_count ? link->flow + 1 : 0;
+    fill_burst(probes, link, 0,
+               (struct probe_place){link->sent, (uint8_t)count, 0, link->bursts.next}, burst);
+    if (burst->count)
+        sent_bursts_add(&link->bursts, link->flow, (unsigned)count);
     /* A next hop that does not answer, or a NIC that does not send, blocks the link too. */
     for (int size = 0; size < 2; size++)
         if (size >= count || !(link->routes[0] || link->unreachable))
@@ -331,6 +354,9 @@ static void take_counts(struct probe_link *link, const struct probe_head *head, 
         loss_count_add(&link->report.counts[SENT], more);
         link->peer_total = total;
     }
+    sent_bursts_settle(&link->bursts,
+                       (struct burst_echo){be64toh(head->echo_fates), be16toh(head->echo_next)},
+                       link->tallies);
     for (int size = 0; size < 2; size++) {
         int64_t *heard_ns = &link->report.heard_ns[SENT][size];
         if (head->heard_ms_ago[size] != NEVER_MS)
@@ -375,7 +401,8 @@ static void take_probe(struct mesh_probes *probes, struct probe_link *link,
                        const struct probe_head *head, int64_t now_ns, struct burst *answer)
 {
     struct datagram_qp *qp = probes->setup.qp;
-    struct probe_place place = {be32toh(head->first), head->count, head->index};
+    struct probe_place place = {be32toh(head->first), head->count, head->index,
+                                be16toh(head->burst)};
     int64_t excused_until_ns =
         number_max(probes->awake_since_ns + LINGER_NS,
                    number_max(probes->tested_until_ns, link->peer_tested_until_ns));
@@ -383,7 +410,7 @@ static void take_probe(struct mesh_probes *probes, struct probe_link *link,
     link->report.heard_ns[RECEIVED][probe_size_at(head->index)] = now_ns;
     if (head->index != 0)
         return;
-    fill_burst(probes, link, FLAG_ANSWER, (struct probe_place){place.first, 1, 0}, answer);
+    fill_burst(probes, link, FLAG_ANSWER, (struct probe_place){place.first, .count = 1}, answer);
     link->answer = (struct timed_send){place.first, datagram_posted(qp), datagram_arrival_ticks(qp),
                                        answer->count && datagram_is_stamped(qp)};
     link->held_ns = 0;

@@ -34,8 +34,23 @@ struct probe_report {
     int64_t listened_ns;         /* for how long nothing that arrived can have been missed here */
     int64_t sent_ns[2];          /* for how long each size has been sent without a pause */
     bool under_test;             /* a test holds either port, so loss is not counted */
+    int traffic_class;
     uint32_t round_trips;
     struct round_trip round_trip; /* the latest */
+};
+
+/* How a link's flows are to be kept. */
+struct flow_terms {
+    bool ignores_labels; /* the NIC takes a datagram's source port from its queue pair */
+    bool crosses_leaves; /* a new flow costs a trace, and such a NIC needs several queue pairs */
+    bool held;           /* they are evidence, so none is replaced */
+};
+
+/* One way through the fabric. Off RoCE a link has one, and the label and the port are 0. */
+struct probe_flow {
+    uint32_t label; /* 0 where the NIC ignores it */
+    uint16_t source_port;
+    struct flow_tally tally;
 };
 
 /* The main thread. */
@@ -52,6 +67,11 @@ int mesh_probes_add(struct mesh_probes *probes, uint64_t own_key, const struct p
 void mesh_probes_remove(struct mesh_probes *probes, uint64_t own_key, int number);
 bool mesh_probes_read(struct mesh_probes *probes, uint64_t own_key, int number,
                       struct probe_report *report);
+
+/* Sets the link's terms, and fills `flows` with what has become known since the last call. Returns
+ * their number. A flow keeps its place until it is replaced. */
+size_t mesh_probes_take_flows(struct mesh_probes *probes, uint64_t own_key, int number,
+                              struct flow_terms terms, struct probe_flow flows[PROBE_MOST_FLOWS]);
 
 /* The thread that owns the endpoint. */
 

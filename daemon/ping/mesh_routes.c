@@ -4,19 +4,23 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "path/trace.h"
 #include "ping/mesh_internal.h"
 #include "rdma/release.h"
 
+/* A NIC looks up the next hop only for a new address handle. */
 #define ROUTE_AGE_NS (60 * NS_PER_S)
+#define TRACED_RELABEL_NS (240 * NS_PER_S)
 #define RETRY_NS (10 * NS_PER_S)
 /* The thread also sends pings and reads counters. */
 #define MOST_BUSY_NS (200 * NS_PER_MS)
 
-void mesh_routes_retire(struct probe_link *link)
+void mesh_routes_retire(struct probe_link *link, unsigned kept)
 {
-    for (int i = 0; i < MESH_FLOW_LABELS; i++)
-        if (link->routes[i])
-            link->routes[i]->retired = true;
+    while (link->flow_count > kept) {
+        link->routes[--link->flow_count]->retired = true;
+        link->routes[link->flow_count] = NULL;
+    }
 }
 
 static void free_route(struct mesh_route *route)
@@ -44,25 +48,57 @@ void mesh_routes_free(struct mesh_probes *probes)
     free_routes(probes, true);
 }
 
-/* The place of the link's route that should be made now, or -1. */
-static int find_due(const struct mesh_probes *probes, const struct probe_link *link)
+static bool suits(const struct mesh_route *route, struct flow_terms terms)
 {
-    int count = probes->setup.address.fabric == FABRIC_ROCE ? MESH_FLOW_LABELS : 1;
-    int64_t now_ns = clock_now_ns();
-    int64_t newest_ns = 0;
-    int oldest = 0;
-    if (!link->restart_id || now_ns < link->retry_ns)
-        return -1;
-    for (int i = 0; i < count; i++) {
-        if (!link->routes[i])
-            return i;
-        newest_ns = number_max(newest_ns, link->routes[i]->made_ns);
-        oldest = link->routes[i]->made_ns < link->routes[oldest]->made_ns ? i : oldest;
-    }
-    return now_ns - newest_ns >= ROUTE_AGE_NS / count ? oldest : -1;
+    return route->terms.ignores_labels == terms.ignores_labels &&
+           (!terms.ignores_labels || route->terms.crosses_leaves == terms.crosses_leaves);
 }
 
-static struct datagram_route describe_route(struct mesh_probes *probes,
+/* The flow whose route should be made now, or -1. `relabels` tells whether it is to be a new one.
+ */
+static int find_due(const struct mesh_probes *probes, struct probe_link *link, bool *relabels)
+{
+    bool is_roce = probes->setup.address.fabric == FABRIC_ROCE;
+    int64_t now_ns = clock_now_ns();
+    if (!link->restart_id || now_ns < link->retry_ns)
+        return -1;
+    int count =
+        is_roce ? (int)probe_flows_for(mesh_burst_period_ns(probes) * probes->link_count) : 1;
+    mesh_routes_retire(link, (unsigned)count);
+    *relabels = true;
+    for (int flow = 0; flow < count; flow++)
+        if (!link->routes[flow] || !suits(link->routes[flow], link->terms))
+            return flow;
+    int64_t relabel_ns = link->terms.crosses_leaves ? TRACED_RELABEL_NS : ROUTE_AGE_NS / count;
+    if (is_roce && !link->terms.held && now_ns - link->relabelled_ns >= relabel_ns) {
+        link->relabelled_ns = now_ns;
+        return (int)(link->relabellings++ % (unsigned)count);
+    }
+    *relabels = false;
+    for (int flow = 0; flow < count; flow++)
+        if (now_ns - link->routes[flow]->made_ns >=
+            ROUTE_AGE_NS * 9 / 8) /* it was not relabelled */
+            return flow;
+    return -1;
+}
+
+/* As Soft-RoCE derives it, with the kernel's hash_32. */
+static uint16_t source_port_of_qp(uint32_t qpn)
+{
+    return (uint16_t)(0xc000 | qpn * UINT32_C(0x61c88647) >> 18);
+}
+
+/* Without a further queue pair, the flow is the same as the first. */
+static void choose_sender(struct mesh_probes *probes, struct mesh_route *route, int flow)
+{
+    struct datagram_qp *qp = probes->setup.qp;
+    uint32_t qpn = route->terms.crosses_leaves ? datagram_open_sender(qp, (unsigned)flow) : 0;
+    route->sender = qpn ? (unsigned)flow : 0;
+    route->source_port = source_port_of_qp(qpn ? qpn : datagram_qp_number(qp));
+    route->label = 0;
+}
+
+static struct datagram_route describe_route(const struct mesh_probes *probes,
                                             const struct probe_link *link)
 {
     struct datagram_route route = {.lid = be16toh(link->peer.lid),
@@ -70,24 +106,47 @@ static struct datagram_route describe_route(struct mesh_probes *probes,
                                    .traffic_class = (uint16_t)probes->setup.terms.traffic_class,
                                    .service_level = (uint16_t)probes->setup.terms.service_level};
     memcpy(route.gid.raw, link->peer.gid, sizeof link->peer.gid);
-    if (probes->setup.address.fabric == FABRIC_ROCE)
-        route.flow_label = 1 + (uint32_t)(number_random(&probes->random) % REQUEST_MAX_FLOW_LABEL);
     return route;
+}
+
+static void put_route(struct probe_link *link, int flow, struct mesh_route *route)
+{
+    struct mesh_route *old = link->routes[flow];
+    if (!old || old->source_port != route->source_port) {
+        sent_bursts_forget(&link->bursts, (unsigned)flow);
+        link->tallies[flow] = (struct flow_tally){0};
+    }
+    if (old)
+        old->retired = true;
+    link->routes[flow] = route;
+    link->flow_count += !old;
 }
 
 /* False when the link needs none. */
 static bool renew_one(struct mesh_probes *probes, struct probe_link *link)
 {
+    bool is_roce = probes->setup.address.fabric == FABRIC_ROCE;
+    bool relabels = false;
     pthread_mutex_lock(&probes->lock);
-    int place = find_due(probes, link);
+    int flow = find_due(probes, link, &relabels);
     uint32_t restart_id = link->restart_id;
+    struct flow_terms terms = link->terms;
     struct datagram_route wanted = describe_route(probes, link);
+    if (flow >= 0 && is_roce)
+        wanted.flow_label =
+            relabels ? 1 + (uint32_t)(number_random(&probes->random) % REQUEST_MAX_FLOW_LABEL)
+                     : link->routes[flow]->label;
     pthread_mutex_unlock(&probes->lock);
-    struct mesh_route *route = place < 0 ? NULL : calloc(1, sizeof *route);
+    struct mesh_route *route = flow < 0 ? NULL : malloc(sizeof *route);
     if (!route)
         return false;
 
     struct fault fault = {0};
+    *route = (struct mesh_route){.label = wanted.flow_label,
+                                 .source_port = is_roce ? trace_source_port(wanted.flow_label) : 0,
+                                 .terms = terms};
+    if (terms.ignores_labels)
+        choose_sender(probes, route, flow);
     route->ah = datagram_create_address(probes->setup.qp, &wanted, &fault);
     route->made_ns = clock_now_ns();
     pthread_mutex_lock(&probes->lock);
@@ -96,11 +155,8 @@ static bool renew_one(struct mesh_probes *probes, struct probe_link *link)
         link->unreachable = fault.code == FAULT_RDMA_PATH_BLOCKED;
         link->retry_ns = route->ah ? 0 : route->made_ns + RETRY_NS;
     }
-    if (route->ah && !route->retired) {
-        if (link->routes[place])
-            link->routes[place]->retired = true;
-        link->routes[place] = route;
-    }
+    if (route->ah && !route->retired)
+        put_route(link, flow, route);
     pthread_mutex_unlock(&probes->lock);
     if (route->ah)
         LIST_INSERT_HEAD(&probes->routes, route, link);

@@ -1,6 +1,8 @@
 /* What the node check and the mesh read: the record of the ports, and what peers say of theirs. */
 #include <stdlib.h>
 
+#include "localize/mesh_blame.h"
+#include "monitor/mesh_merge.h"
 #include "monitor/mesh_message.h"
 #include "monitor/port_poll.h"
 #include "targets.h"
@@ -35,6 +37,23 @@ bool fuzz_port_poll(char *text, size_t size)
     return host.answered;
 }
 
+/* As a port of the same leaf would, to which the first of the flows go. */
+static void judge_told_flows(const struct port_note *note)
+{
+    struct mesh_link link = {.live = true,
+                             .told = note->flows,
+                             .told_count = note->flow_count,
+                             .told_ns = NS_PER_S,
+                             .sent = {.to = 1, .place = note->place}};
+    struct mesh_evidence port = {.links = &link, .key = note->flows->to, .place = {.id = "a"}};
+    struct mesh_finding findings[MESH_MAX_FINDINGS];
+    for (enum loss_kind kind = 0; kind < 2; kind++) {
+        mesh_port_spread(&port, WAY_RECEIVE, kind, false, NS_PER_S);
+        for (size_t count = mesh_blame(&port, NULL, kind, findings, NS_PER_S); count > 0; count--)
+            FUZZ_CHECK(findings[count - 1].failed <= findings[count - 1].flows);
+    }
+}
+
 bool fuzz_mesh_message(char *text, size_t size)
 {
     struct mesh_message message = {0};
@@ -45,6 +64,8 @@ bool fuzz_mesh_message(char *text, size_t size)
         const struct port_note *own = &message.ports[i];
         const struct port_note *far = mesh_find_counterpart(&message, own, &message);
         FUZZ_CHECK(!far || mesh_find_counterpart(&message, far, &message) == own);
+        if (own->flow_count)
+            judge_told_flows(own);
         struct mesh_link link = {0};
         mesh_link_compare(&link, &(struct link_account){0}, &own->account, NS_PER_S, 2 * NS_PER_S);
         FUZZ_CHECK(!link.blocked_ns[WAY_SEND][PROBE_SMALL] &&
@@ -60,9 +81,16 @@ bool fuzz_mesh_view(char *text, size_t size)
     json_t *json = json_loadb(text, size, 0, NULL);
     bool taken = codec_read(mesh_view_members, json, &view);
     json_decref(json);
-    json_t *suspects = taken ? mesh_suspects_to_json(&view, 1) : NULL;
+    struct fleet_map *map = taken ? fleet_map_new(NULL, (const char *[]){"n1"}, &view, 1) : NULL;
+    json_t *suspects = taken ? mesh_suspects_to_json(&view, 1, map) : NULL;
     FUZZ_CHECK(!taken || (suspects && json_array_size(suspects) <= view.suspect_count &&
                           !json_array_size(suspects) == !view.suspect_count));
+    size_t count;
+    if (map) {
+        json_decref(fleet_map_document(map));
+        free(fleet_map_find_miscabled(map, &count));
+    }
+    fleet_map_free(map);
     json_decref(suspects);
     codec_clear(mesh_view_members, &view);
     return taken;

@@ -25,7 +25,7 @@ def large_fleet(why_unknown: str = "It does not answer.") -> Any:
     hosts[900]["status"] = "critical"
     hosts[900]["ports"][5] |= {"status": "critical", "send_loss_ratio": 0.02}
     fleet: Any = {"status": "critical", "detail": None, "host": "gpu0000", "rails": RAILS,
-                  "gathered_at": "2026-01-01T03:00:00.000Z", "suspects": []}
+                  "gathered_at": "2026-01-01T03:00:00.000Z", "suspects": [], "topology": None}
     validate(fleet | {"hosts": [hosts[500], hosts[900]]}, "fleet.schema.json")  # all would be slow
     return fleet | {"hosts": hosts}
 

@@ -37,6 +37,12 @@ def wait_for_suspects(daemon: Daemon) -> Any:
     return wait_for_fleet(daemon, lambda view: view["suspects"], "a suspect")["suspects"]
 
 
+def wait_for_routes(daemon: Daemon, links: int) -> Any:
+    """Until the fleet's traces have shown that many links between switches."""
+    return wait_for_fleet(daemon, lambda view: view["topology"]
+                          and len(view["topology"]["links"]) >= links, "the routes")
+
+
 def mesh_fleet(sim: Callable[..., list[Daemon]], hosts: int, ports: Any = 1, more: str = "",
                **sim_options: Any) -> list[Daemon]:
     """Starts daemons with the `sim` fixture, and returns once the mesh finds them all ok."""
