@@ -87,11 +87,31 @@ function foldRow(nodes, badPods) {
   return groups;
 }
 
-/** @param {Suspect} suspect a switch that answers no trace has no box, but links lead to it */
-const isDrawnAsLines = ({scope, switches}) =>
-  scope === 'uplink' || (scope === 'switch' && !switches?.length);
+/**
+ * A switch that answers no trace is in no map, but the suspect tells its neighbours.
+ * @param {Fabric} fabric
+ * @param {Suspect[]} suspects
+ * @returns {[Fabric, Suspect[]]} with a switch for each such suspect
+ */
+function addSilentSwitches(fabric, suspects) {
+  const [switches, links] = [[...fabric.switches], [...fabric.links]];
+  const named = suspects.map((suspect) => {
+    if (suspect.scope !== 'switch' || suspect.switches?.length) return suspect;
+    const neighbours = (suspect.uplinks ?? []).map(({from, to}) =>
+      switches.findIndex(({name}) => name === (from ?? to))).filter((index) => index >= 0);
+    if (!neighbours.length) return suspect;
+    const earlier = switches.length - fabric.switches.length;
+    const name = `unknown switch${earlier ? ` ${earlier + 1}` : ''}`;
+    const tier = Math.min(...neighbours.map((index) => switches[index].tier)) + 1;
+    const own = switches.push({name, tier}) - 1;
+    links.push(...neighbours.map((index) => (switches[index].tier > tier ? [own, index] :
+      [index, own])));
+    return {...suspect, switches: [name], uplinks: []};
+  });
+  return [{...fabric, switches, links}, named];
+}
 
-/** @param {Suspect} suspect @param {Map<string, Box>} boxOf @returns {BadLine[]} */
+/** @param {Suspect} suspect of an uplink @param {Map<string, Box>} boxOf @returns {BadLine[]} */
 function badLinesOf(suspect, boxOf) {
   const {direction, switches: [first] = [], uplinks = []} = suspect;
   const ends = uplinks.length ? uplinks : [{from: first, to: null}];
@@ -104,11 +124,12 @@ function badLinesOf(suspect, boxOf) {
 }
 
 /**
- * @param {Fabric} fabric
- * @param {Suspect[]} suspects
+ * @param {Fabric} known
+ * @param {Suspect[]} given
  * @returns {{rows: Box[][], lines: Line[], badLines: BadLine[]}} the leaves' row comes last
  */
-export function layOutFabric(fabric, suspects) {
+export function layOutFabric(known, given) {
+  const [fabric, suspects] = addSilentSwitches(known, given);
   const pods = findPods(fabric);
   /** @type {Node[]} */
   const nodes = fabric.switches.map(
@@ -118,7 +139,7 @@ export function layOutFabric(fabric, suspects) {
     const names = [...suspect.switches ?? [],
       ...(suspect.uplinks ?? []).flatMap(({from, to}) => [from, to])];
     for (const node of new Set(names.flatMap((name) => named.get(name ?? '') ?? []))) {
-      if (isDrawnAsLines(suspect)) node.onBadUplink = true;
+      if (suspect.scope === 'uplink') node.onBadUplink = true;
       else (suspect.scope === 'switch' ? node.faults : node.ports).push(suspect);
     }
   }
@@ -136,6 +157,7 @@ export function layOutFabric(fabric, suspects) {
     (ends) => ends.map((index) => /** @type {Box} */ (boxOf.get(nodes[index].name))));
   const lines = groupBy(joined, (ends) => ends.map((box) => boxes.indexOf(box)).join())
     .map((same) => ({lower: same[0][0], upper: same[0][1], links: same.length}));
-  const badLines = suspects.filter(isDrawnAsLines).flatMap((each) => badLinesOf(each, boxOf));
+  const badLines = suspects.filter(({scope}) => scope === 'uplink').flatMap(
+    (each) => badLinesOf(each, boxOf));
   return {rows, lines, badLines};
 }

@@ -8,8 +8,10 @@ import pytest
 
 from harness import simnic_files
 from harness.client import run_client
+from harness.fleet_config import form_fleet
 from harness.made_up_fabric import end, fabric_of, suspect_of, swapped_cables, uplink_suspect
 from harness.made_up_fleet import large_fleet, serving_instead
+from harness.prometheus import Metrics
 from harness.simnic_switches import Switches
 from harness.sweeps import PING, addresses, sweep_of
 
@@ -30,7 +32,7 @@ def test_files_as_people_save_them_order_the_matrix_or_are_refused_by_name(fabri
     assert re.search(r"known from ibnetdiscover\n  spines +oo .*\n  leaves, rail 0  oo ", shown)
     assert re.findall(r"^(\S*) +\d (127\S+) ", shown, re.M) == [
         ("leaf2", c), ("", d), ("leaf1", a), ("", b)]
-    assert re.search(r"Coverage: 4 of 4 ports.*\nPlan: ",
+    assert re.search(r"Coverage: 4 of 4 ports, \d of \d known uplinks\nPlan: ",
                      run_client(*sweep, "--pattern", "topology", "--dry-run").stdout)
 
     routes.write_text("SwitchName=a Nodes=n1\nSwitchName=b Nodes=n[2-\n")
@@ -96,6 +98,23 @@ def test_the_leaves_oversubscription_is_a_table(fabric, sim):
     leaves = hosts[0].api.get(f"/v1/sweeps/{sweep['id']}").json["summary"]["leaves"]
     assert re.findall(r"^(leaf\d) .* Mbit/s +(\S+):1$", shown, re.M) == [
         (leaf["switch"], f"{leaf['oversubscription']:.2f}") for leaf in leaves] != []
+
+
+@pytest.mark.full
+def test_a_dead_downlink_is_drawn_and_exported_and_drains_no_host(fabric, sim):
+    net = Switches(fabric, hosts_per_leaf=2, lldp=True)
+    hosts = sim(6, config="", link_layer="roce")
+    form_fleet(hosts)
+    net.leaves[1].uplinks[0].down.block()
+    shown = run_client("sweep", ",".join(addresses(hosts)), *PINGS, status=1).stdout
+    bad, good = re.search(r"^  leaf2\n  \+<--X--- (\S+).*\n  \+------- up +(\S+)$", shown,
+                          re.M).groups()
+    assert bad in net.spines[0].addresses and good in net.spines[1].addresses
+    assert "leaves, rail 0  o^o  leaf1, leaf2, leaf3" in shown
+    exported, = Metrics(hosts[0].api.get("/metrics")).labels("rdmabench_sweep_suspect_info")
+    assert (exported["scope"], exported["switch"]) == ("uplink", f"leaf2,{bad}")
+    for host in hosts:
+        run_client("check", host.address, "--nhc", "--timeout", 20)
 
 
 def test_compare_matches_an_uplink_by_its_switches_whoever_met_it(tmp_path):

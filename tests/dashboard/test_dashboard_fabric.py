@@ -39,20 +39,23 @@ def test_suspects_stand_out_among_1024_hosts_and_names_stay_text(browser, daemon
     show_fleet(browser, daemon, fabric, [
         suspect_of("switch", [MARKUP], PAIR, "rdma_path_blocked", "both"),
         uplink_suspect("leaf166", "spine170", PAIR), swapped_cables(2, ["leaf1", "leaf2"]),
+        suspect_of("switch", [], PAIR, uplinks=[{"from": "leaf3"}, {"from": "leaf4"}]),
         suspect_of("group", [], PAIR, group={"from": ["a", "b", "c"], "to": ["d"]})])
     browser.see("256 leaves, 256 spines, 128 cores", card("Fabric"))
-    assert browser.texts(".fabric .faulty text") == [f"✕ {MARKUP}", "blocked"]
+    assert browser.texts(".fabric .faulty text") == [
+        "✕ unknown switch", "loss", f"✕ {MARKUP}", "blocked"]
     assert browser.texts(".fabric .near .name") == ["spine170", "leaf1", "leaf2", "leaf166"]
     assert browser.texts(".bad-link text") == ["✕ loss"]
     assert browser.texts(".fabric .marked") == ["✕ gpu0002", "miscabled"] * 2
     assert len(browser.texts(".fabric .switch")) < 30 and not browser.texts("main img")
     assert_legible(browser)
 
+    browser.click("1 more suspect")
     assert browser.texts(".suspects h2") == [
         f"! Switch {MARKUP} · both ways · RDMA path blocked",
         "! Uplink leaf166 port 17 → spine170 · loss",
         "! Cabling of gpu0002 mlx5_0:1 and gpu0002 mlx5_1:1 · wrong rail",
-        "! Group a, b and 1 more → d · loss"]
+        "! Switch next to leaf3, leaf4 · loss", "! Group a, b and 1 more → d · loss"]
     browser.see("is on\nleaf2 port 9, rail 1\nIt belongs on\nleaf1, rail 0", card("Suspects"))
     assert browser.texts(".suspects a") == ["See gpu0002 mlx5_0:1", "See gpu0002 mlx5_1:1"]
 
