@@ -196,37 +196,67 @@ static void add_flows(struct inquiry *inquiry, struct pair_flows *pair)
     }
 }
 
-static bool is_passed_through(const struct inquiry *inquiry, const struct fabric_part *link,
-                              unsigned hop)
+/* NULL unless it was traced through routers. */
+static struct fabric_route *route_of(const struct inquiry *inquiry, size_t flow)
 {
-    for (const struct flow_evidence *flow = inquiry->evidence;
-         flow < inquiry->evidence + inquiry->count; flow++) {
-        const struct fabric_route *route = flow->passed && flow->routes[0] != FABRIC_NONE
-                                               ? &inquiry->map->routes[flow->routes[0]]
-                                               : NULL;
-        if (!route || fabric_parts_known_links(route) < hop)
+    uint32_t index = inquiry->evidence[flow].routes[0];
+    return index != FABRIC_NONE && inquiry->map->routes[index].traced ? &inquiry->map->routes[index]
+                                                                      : NULL;
+}
+
+static bool is_passed_through(const struct inquiry *inquiry, const struct fabric_route *stopped)
+{
+    struct fabric_part link = fabric_parts_link_into(inquiry->map, stopped, stopped->answered);
+    for (size_t i = 0; i < inquiry->count; i++) {
+        const struct fabric_route *route =
+            inquiry->evidence[i].passed ? route_of(inquiry, i) : NULL;
+        if (!route || fabric_parts_known_links(route) < stopped->answered)
             continue;
-        struct fabric_part crossed = fabric_parts_link_into(inquiry->map, route, hop);
-        if (memcmp(&crossed, link, sizeof crossed) == 0)
+        struct fabric_part crossed = fabric_parts_link_into(inquiry->map, route, stopped->answered);
+        if (memcmp(&crossed, &link, sizeof link) == 0)
             return true;
     }
     return false;
 }
 
+/* Whether nothing leaves the leaf at that end of the route, or enters it, by any of several ways.
+ */
+static bool is_cut_off(const struct inquiry *inquiry, const struct fabric_route *stopped,
+                       enum way end)
+{
+    uint32_t leaf = stopped->hops[end == WAY_SEND ? 0 : stopped->count - 1];
+    uint32_t first_way = FABRIC_NONE;
+    bool has_several = false;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        const struct flow_evidence *flow = &inquiry->evidence[i];
+        const struct fabric_route *route = route_of(inquiry, i);
+        if (inquiry->map->ports[flow->ends[end]].leaf != leaf ||
+            !fabric_map_crosses(inquiry->map, flow->ends))
+            continue;
+        if (flow->passed)
+            return false;
+        uint32_t way =
+            route ? fabric_map_hop(inquiry->map, route, end == WAY_SEND ? 1 : route->count - 2U)
+                  : FABRIC_NONE;
+        has_several |= way != FABRIC_NONE && first_way != FABRIC_NONE && way != first_way;
+        first_way = way == FABRIC_NONE ? first_way : way;
+    }
+    return has_several;
+}
+
 /* The map doubts where a trace stops by how far the others got, but those may be from before the
- * fault. Where the link is known, the flows that cross it now tell. */
+ * fault. Where the link is known, the flows that cross it now tell. A leaf that is cut off is one
+ * fault, and not one for each link at which traces stop. */
 static void doubt_stops(struct inquiry *inquiry)
 {
-    for (const struct flow_evidence *flow = inquiry->evidence;
-         flow < inquiry->evidence + inquiry->count; flow++) {
-        struct fabric_route *route = flow->failed && flow->routes[0] != FABRIC_NONE
-                                         ? &inquiry->map->routes[flow->routes[0]]
-                                         : NULL;
-        if (!route || !route->traced || !route->answered || route->answered >= route->count ||
-            fabric_parts_known_links(route) + 1 != route->count)
+    for (size_t i = 0; i < inquiry->count; i++) {
+        struct fabric_route *route = inquiry->evidence[i].failed ? route_of(inquiry, i) : NULL;
+        if (!route || !route->answered || route->answered >= route->count)
             continue;
-        struct fabric_part link = fabric_parts_link_into(inquiry->map, route, route->answered);
-        route->may_go_on = is_passed_through(inquiry, &link, route->answered);
+        if (is_cut_off(inquiry, route, WAY_SEND) || is_cut_off(inquiry, route, WAY_RECEIVE))
+            route->may_go_on = true;
+        else if (fabric_parts_known_links(route) + 1 == route->count)
+            route->may_go_on = is_passed_through(inquiry, route);
     }
 }
 
