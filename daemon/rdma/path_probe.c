@@ -67,7 +67,7 @@ static bool create_buffer(struct path_probe *probe, struct fault *fault)
     return probe->mr;
 }
 
-static bool create_queues(struct path_probe *probe, struct fault *fault)
+static bool create_queues(struct path_probe *probe, uint32_t *qpns, struct fault *fault)
 {
     probe->channel = open_port_new_channel(probe->nic, fault);
     if (!probe->channel)
@@ -88,6 +88,7 @@ static bool create_queues(struct path_probe *probe, struct fault *fault)
         probe->qps[i] = qp_create(probe->nic, probe->pd, &attr, false, fault);
         if (!probe->qps[i] || !qp_init(probe->qps[i], probe->nic, IBV_ACCESS_REMOTE_WRITE, fault))
             return false;
+        qpns[i] = probe->qps[i]->qp_num;
     }
     return true;
 }
@@ -102,14 +103,12 @@ struct path_probe *path_probe_new(const struct open_port *nic, const struct prob
     }
     probe->nic = nic;
     probe->labels = *labels;
-    if (!create_buffer(probe, fault) || !create_queues(probe, fault)) {
+    if (!create_buffer(probe, fault) || !create_queues(probe, address->qpns, fault)) {
         path_probe_free(probe);
         return NULL;
     }
-    *address = (struct path_probe_address){.rkey = probe->mr->rkey,
-                                           .base = (uintptr_t)memory_address(probe->memory)};
-    for (size_t i = 0; i < labels->count; i++)
-        address->qpns[i] = probe->qps[i]->qp_num;
+    address->rkey = probe->mr->rkey;
+    address->base = (uintptr_t)memory_address(probe->memory);
     return probe;
 }
 

@@ -68,7 +68,9 @@ def test_blocked_labels_are_named(routed):
         assert entries(test, direction, "blocked") == {label: label in dead for label in labels}
     hops = route(net, b, a, dead[0]).hops
     assert entries(test, "reverse", "hops")[dead[0]] == [*hops[:2], None]
-    assert test["error"]["detail"].endswith(f" is {hops[1]}")
+    local, remote = test["local"]["host"], test["remote"]["host"]
+    assert test["error"]["detail"].endswith(
+        f"they are lost from {remote} to {local}; the last hop to answer {remote} is {hops[1]}")
     shown = run_client("show", a.address, test["id"], status=1).stdout
     assert re.search(f"reverse +{dead[0]} +blocked +{hops[0]} > {hops[1]} > [*]", shown)
 
@@ -97,7 +99,7 @@ def test_an_uplink_that_dies_during_a_test_is_found_afterwards(routed):
 def test_a_dead_uplink_fails_a_probe_and_no_port(routed):
     net, *hosts = routed(3)
     form_fleet(hosts)
-    net.leaves[0].uplinks[0].up.block()
+    net.leaves[0].uplinks[0].block()
     metrics = Metrics(hosts[0].api.get("/probe", target=hosts[1].address))
     assert metrics.labels("rdmabench_probe_error_info") == [
         {"code": "flow_label_blocked", "side": "path"}]
