@@ -112,6 +112,13 @@ static void print_side(const char *label, const json_t *hosts, int indent)
     output_print(STYLE_PLAIN, "\n");
 }
 
+void suspect_print_pair(const json_t *suspect, int indent)
+{
+    output_print(STYLE_DIM, "%*sMet by", indent, "");
+    print_ports(STYLE_DIM, suspect, " and");
+    output_print(STYLE_DIM, ", which are not at fault.\n");
+}
+
 void suspect_print_places(const json_t *suspect, int indent)
 {
     const json_t *switches = reply_get(suspect, "switches");
@@ -119,14 +126,10 @@ void suspect_print_places(const json_t *suspect, int indent)
         print_side("from", reply_get(suspect, "group.from"), indent);
         print_side("to", reply_get(suspect, "group.to"), indent);
     }
-    if (suspect_is_in_fabric(suspect)) {
-        output_print(STYLE_DIM, "%*sMet by", indent, "");
-        print_ports(STYLE_DIM, suspect, " and");
-        output_print(STYLE_DIM, ", which are not at fault.\n");
-    } else if (reply_get(suspect, "cabling")) {
+    if (reply_get(suspect, "cabling")) {
         print_socket("is on", reply_get(suspect, "cabling.found"), indent);
         print_socket("belongs on", reply_get(suspect, "cabling.expected"), indent);
-    } else if (json_array_size(switches) > 0) {
+    } else if (!suspect_is_in_fabric(suspect) && json_array_size(switches) > 0) {
         output_print(STYLE_DIM, "%*sPlugged into %s.\n", indent, "", names_brief(switches).text);
     }
 }

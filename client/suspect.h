@@ -19,5 +19,8 @@ json_t *suspect_neighbours(const json_t *suspect);
 /* Its scope and its parts, such as "uplink leaf1 to spine2". It ends no line. */
 void suspect_print_name(const json_t *suspect);
 
+/* A line on the ports that met a fault in the fabric. The mesh's evidence names them itself. */
+void suspect_print_pair(const json_t *suspect, int indent);
+
 /* Lines that say where to go and look: a cable's two places, a group's hosts, a port's leaf. */
 void suspect_print_places(const json_t *suspect, int indent);

@@ -29,6 +29,8 @@ static void print_suspects(const json_t *sweep)
                      reply_text(suspect, "direction", "?"));
         output_print(STYLE_PLAIN, "  %s\n", reply_text(suspect, "evidence.detail", ""));
         suspect_print_places(suspect, 4);
+        if (suspect_is_in_fabric(suspect))
+            suspect_print_pair(suspect, 4);
         if (reply_get(suspect, "evidence.error")) {
             output_print(STYLE_PLAIN, "    %s\n", reply_text(suspect, "evidence.error.detail", ""));
             output_print(STYLE_DIM, "    %s\n", reply_text(suspect, "evidence.error.hint", ""));

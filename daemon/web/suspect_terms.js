@@ -70,8 +70,9 @@ const socketName = (socket) => [socket.switch && switchPort(socket.switch, socke
 /**
  * Where to go and look: a cable's two places, a group's hosts, a port's leaf.
  * @param {Suspect} suspect
+ * @param {boolean} withPair that met a fault in the fabric; the mesh's evidence names it itself
  */
-export function suspectPlaces(suspect) {
+export function suspectPlaces(suspect, withPair = false) {
   const {cabling, group, endpoints, switches = []} = suspect;
   const inFabric = isInFabric(suspect);
   const pairs = [
@@ -80,7 +81,7 @@ export function suspectPlaces(suspect) {
     cabling?.swapped_with && ['Swapped with', endpointName({rail: null, ...cabling.swapped_with})],
     group && ['From', format.names(group.from, MOST_GROUP_NAMES)],
     group && ['To', format.names(group.to, MOST_GROUP_NAMES)],
-    inFabric && ['Met by these ports, which are not at fault',
+    inFabric && withPair && ['Met by these ports, which are not at fault',
       endpoints.map(endpointName).join(' and ')],
     !inFabric && !cabling && ['Plugged into', format.names(switches, MOST_GROUP_NAMES)],
   ].filter((pair) => pair && pair[1]);

@@ -20,7 +20,7 @@ function suspectNotice(sweep, suspect) {
     [`${detail} `, retest && el('a', {href: linkHref(sweep.id, retest)}, 'See a retest')],
     error && advice(error.hint));
   made.removeAttribute('role');
-  made.append(suspectPlaces(suspect));
+  made.append(suspectPlaces(suspect, true));
   return made;
 }
 

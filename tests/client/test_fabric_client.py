@@ -110,7 +110,7 @@ def test_a_dead_downlink_is_drawn_and_exported_and_drains_no_host(fabric, sim):
     bad, good = re.search(r"^  leaf2\n  \+<--X--- (\S+).*\n  \+------- up +(\S+)$", shown,
                           re.M).groups()
     assert bad in net.spines[0].addresses and good in net.spines[1].addresses
-    assert "leaves, rail 0  o^o  leaf1, leaf2, leaf3" in shown
+    assert "leaves, rail 0  o^o  leaf1, leaf2, leaf3" in shown and "are not at fault" in shown
     exported, = Metrics(hosts[0].api.get("/metrics")).labels("rdmabench_sweep_suspect_info")
     assert (exported["scope"], exported["switch"]) == ("uplink", f"leaf2,{bad}")
     for host in hosts:
@@ -140,7 +140,7 @@ def test_a_large_fabric_fits_a_screen_and_its_names_stay_text(daemon):
         suspect_of("group", [], PAIR, group={"from": ["a", "b"], "to": ["c"]})]}
     with serving_instead(daemon(token=None), {"/v1/fleet": fleet}) as address:
         shown = run_client("fleet", address, status=2, env=NO_TOKEN).stdout
-    assert "\x1b" not in shown and shown.count("which are not at fault") == 5
+    assert "\x1b" not in shown
     assert [line[10:] for line in shown.splitlines() if line.startswith("warning ")] == [
         r"switch \x1b[2J%s\x0aspine (both): rdma_path_blocked",
         "uplink leaf166 port 17 to spine170 (send): loss",

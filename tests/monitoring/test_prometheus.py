@@ -10,9 +10,10 @@ import yaml
 
 from harness import ROOT, TOKEN, wait_until
 from harness.fleet_config import READ_TOKEN, form_fleet
-from harness.mesh import mesh_fleet
+from harness.mesh import mesh_fleet, wait_for_routes
 from harness.prometheus import CONTRIB, Metrics, promtool, run_prometheus
 from harness.simnic import PortSpec
+from harness.simnic_switches import Switches
 from harness.tls import AUTOMATIC_TLS, use_tls, write_authority
 
 
@@ -91,6 +92,26 @@ def test_a_port_that_loses_one_percent_of_what_it_sends_is_one_alert(sim, tmp_pa
                              each["annotations"]["summary"]
                              for each in prometheus.get("alerts")["alerts"]
                              if each["state"] == "firing"], [True])
+
+
+@pytest.mark.full
+def test_a_dead_uplink_is_one_alert_and_one_row_and_no_port(sim, fabric, tmp_path):
+    net = Switches(fabric, hosts_per_leaf=2)
+    first, *_ = mesh_fleet(sim, 6, link_layer="roce")
+    wait_for_routes(first, len(net.uplinks))
+    net.leaves[1].uplinks[1].block()
+    panels = json.loads((ROOT / "contrib/grafana/rdmabench.json").read_text())["panels"]
+    queries = {panel["title"]: re.sub(r"\$host|\$rail", ".*", panel["targets"][0]["expr"])
+               for panel in panels}
+    with run_prometheus(tmp_path, [first.address], READ_TOKEN, 1) as prometheus:
+        wait_until(lambda: len(prometheus.query("rdmabench_suspect_info")) > 1, 120, interval=0.5)
+        await_alerts(prometheus, ("RdmaFabricFailing", None, None))
+        (_, switches), = prometheus.alerts("switch")
+        leaf, spine = switches.split(",")
+        assert leaf == net.leaves[1].gateway and spine in net.spines[1].addresses
+        assert [row["metric"]["switch"] for row in prometheus.query(queries["Suspects"])] == [
+            switches]
+        assert prometheus.query(queries["Ports with a suspect"])[0]["value"][1] == "0"
 
 
 def test_with_the_mesh_off_a_port_that_is_down_or_lost_is_an_alert(sim, tmp_path):
