@@ -14,6 +14,19 @@ static bool makes_needless(const struct fabric_part *inner, const struct fabric_
            fabric_part_contains(outer, inner);
 }
 
+/* Joins the two directions of one part, where the flows cannot tell which is at fault. */
+static bool join_ways(struct fabric_part *kept, const struct fabric_part *part)
+{
+    bool links = fabric_part_is_link(kept) && fabric_part_is_link(part);
+    if ((kept->kind != part->kind && !links) || kept->from != part->from || kept->to != part->to ||
+        kept->ways + part->ways != WAYS_BOTH)
+        return false;
+    if (links && (kept->kind != part->kind || kept->entry != part->entry))
+        *kept = (struct fabric_part){PART_LINK, WAYS_BOTH, kept->from, .to = kept->to};
+    kept->ways = WAYS_BOTH;
+    return true;
+}
+
 void fabric_finding_add_part(struct fabric_finding *finding, const struct fabric_part *part)
 {
     for (uint32_t i = 0; i < finding->part_count; i++)
@@ -88,6 +101,10 @@ void fabric_finding_describe(const struct fabric_map *map, struct fabric_finding
         [PART_UPLINKS] = SCOPE_UPLINK, [PART_SWITCH] = SCOPE_SWITCH, [PART_FABRIC] = SCOPE_GROUP,
     };
     const struct fabric_part *first = finding->parts;
+    for (uint32_t i = 0; i < finding->part_count; i++)
+        for (uint32_t later = i + 1; later < finding->part_count; later++)
+            if (join_ways(&finding->parts[i], &finding->parts[later]))
+                finding->parts[later] = finding->parts[--finding->part_count];
     qsort_r(finding->parts, finding->part_count, sizeof *first, compare_parts, (void *)map);
     bool silent_switch = finding->scope == SCOPE_SWITCH && first->to == FABRIC_NONE;
     finding->scope = silent_switch ? SCOPE_SWITCH : scopes[first->kind];

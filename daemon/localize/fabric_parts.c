@@ -7,6 +7,7 @@ struct listing {
     const struct fabric_map *map;
     struct fabric_part *parts;
     size_t count;
+    bool located; /* a trace shows where the flow is blocked: at nothing that others got past */
 };
 
 static void add(struct listing *listing, struct fabric_part part)
@@ -64,8 +65,11 @@ static void add_link(struct listing *listing, const struct fabric_route *route, 
         part.entry = 0;
     }
     (part.to == FABRIC_NONE ? add : add_directed)(listing, part);
-    add_switch(listing, part.from);
-    add_switch(listing, part.to);
+    for (int end = 0; end < 2; end++) {
+        uint32_t index = end ? part.to : part.from;
+        if (index != FABRIC_NONE && !(listing->located && listing->map->switches[index].forwards))
+            add_switch(listing, index);
+    }
 }
 
 static bool is_under(const struct fabric_map *map, uint32_t child, uint32_t parent)
@@ -118,6 +122,7 @@ size_t fabric_parts_of_flow(const struct fabric_map *map, const struct flow_evid
         routes[back] = flow->routes[back] == FABRIC_NONE ? NULL : &map->routes[flow->routes[back]];
     bool located = flow_is_bad(flow) && reason_is_blocked(flow->reason) &&
                    (ends_early(routes[0]) || ends_early(routes[1]));
+    listing.located = located;
     *known = true;
     for (int back = 0; back < (routes[1] ? 2 : 1); back++) {
         const struct fabric_route *route = routes[back];
@@ -127,7 +132,7 @@ size_t fabric_parts_of_flow(const struct fabric_map *map, const struct flow_evid
         add_directed(&listing, (struct fabric_part){PART_PORT, WAYS_SEND, .from = from});
         add_directed(&listing, (struct fabric_part){PART_PORT, WAYS_RECEIVE, .from = to});
         if (located && ends_early(route))
-            add_link(&listing, route, route->answered); /* what a trace got past blocks nothing */
+            add_link(&listing, route, route->answered);
         else if (!located && leaves[0] != FABRIC_NONE && leaves[1] != FABRIC_NONE)
             add_route(&listing, leaves, route);
         if (!located && leaves[0] != leaves[1])

@@ -17,9 +17,9 @@ struct fabric_search *fabric_search_new(const struct search_spec *spec)
         (struct flow_pool){spec->map, spec->matrix, spec->labels, spec->can_use, .arg = spec->arg};
     search->samples = calloc(spec->map->port_count + 1, sizeof *search->samples);
     search->ports = calloc(spec->map->port_count + 1, sizeof *search->ports);
-    search->failed_alone = calloc(spec->map->port_count + 1, sizeof *search->failed_alone);
+    search->has_failed = calloc(spec->map->port_count + 1, sizeof *search->has_failed);
     search->tried_with_mate = calloc(spec->map->port_count + 1, sizeof *search->tried_with_mate);
-    if (search->samples && search->ports && search->failed_alone && search->tried_with_mate)
+    if (search->samples && search->ports && search->has_failed && search->tried_with_mate)
         return search;
     fabric_search_free(search);
     return NULL;
@@ -37,7 +37,7 @@ void fabric_search_free(struct fabric_search *search)
     free(search->leaves);
     free(search->ports);
     free(search->faults);
-    free(search->failed_alone);
+    free(search->has_failed);
     free(search->tried_with_mate);
     free(search);
 }
@@ -271,7 +271,7 @@ void fabric_search_record(struct fabric_search *search, const struct link_trial 
 {
     uint32_t flow = trial->flow - 1;
     add_result(search,
-               (struct flow_result){flow, index, *link, *link, .alone = search->flows[flow].alone});
+               (struct flow_result){flow, index, *link, *link, .alone = search->flows[flow].alone, .reserved = search->flows[flow].reserved});
 }
 
 static void cite(struct fabric_search *search, const struct flow_result *result)
@@ -279,7 +279,7 @@ static void cite(struct fabric_search *search, const struct flow_result *result)
     const struct flow_state *flow = &search->flows[result->flow];
     if (result->sample || result->judged.verdict != VERDICT_FAIL)
         return;
-    search->failed_alone[result->judged.ends[0]] |= result->alone;
+    search->has_failed[result->judged.ends[0]] = true;
     if (flow->finding == FABRIC_NONE ||
         result->judged.reason != search->findings[flow->finding].reason)
         return;
@@ -343,11 +343,11 @@ bool fabric_search_leaves_work(const struct fabric_search *search, const uint32_
            search_leaf_of(search, ends[1])->passed[WAY_RECEIVE];
 }
 
-bool fabric_search_failed_alone(const struct fabric_search *search, const uint32_t ends[2])
+bool fabric_search_failed_again(const struct fabric_search *search, const uint32_t ends[2])
 {
-    for (size_t i = search->result_count; search->failed_alone[ends[0]] && i-- > 0;) {
+    for (size_t i = search->result_count; search->has_failed[ends[0]] && i-- > 0;) {
         const struct flow_result *result = &search->results[i];
-        if (result->alone && result->judged.ends[0] == ends[0] &&
+        if (!result->sample && result->judged.ends[0] == ends[0] &&
             result->judged.ends[1] == ends[1] && result->judged.verdict != VERDICT_INCONCLUSIVE)
             return result->judged.verdict == VERDICT_FAIL;
     }

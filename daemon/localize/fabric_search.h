@@ -87,5 +87,5 @@ double fabric_search_reference(const struct fabric_search *search, uint32_t rail
 /* Whether a flow passed out of the first port's leaf, and one into the second's. */
 bool fabric_search_leaves_work(const struct fabric_search *search, const uint32_t ends[2]);
 
-/* Whether a test between these very ports failed alone. */
-bool fabric_search_failed_alone(const struct fabric_search *search, const uint32_t ends[2]);
+/* Whether its latest test from one of these very ports to the other failed. */
+bool fabric_search_failed_again(const struct fabric_search *search, const uint32_t ends[2]);

@@ -175,6 +175,26 @@ static size_t list_silences(struct fabric_map *map, struct silence *silences, bo
     return count;
 }
 
+/* Gives the routes whose last router did not answer the cable by which all the others came in. */
+static void share_entry(struct fabric_map *map, const struct silence *first,
+                        const struct silence *end)
+{
+    uint32_t shared = FABRIC_NONE;
+    for (const struct silence *silence = first; silence < end; silence++) {
+        const struct fabric_route *route = &map->routes[silence->route];
+        if (silence->stops)
+            continue;
+        if (shared != FABRIC_NONE && shared != route->entries[route->count - 1])
+            return;
+        shared = route->entries[route->count - 1];
+    }
+    for (const struct silence *silence = first; silence < end; silence++) {
+        struct fabric_route *route = &map->routes[silence->route];
+        if (route->may_go_on)
+            route->entries[route->count - 1] = shared;
+    }
+}
+
 /* An answer may be rationed, or lost on its own way back. Then other traces get past that place,
  * or it is the only one to stop there, though a link usually carries many. */
 static void doubt_stops(struct fabric_map *map)
@@ -196,6 +216,8 @@ static void doubt_stops(struct fabric_map *map)
             map->routes[silences[i].route].may_go_on =
                 4 * (end - first - stops) > stops ||
                 (stops == 1 && (uint32_t)silences[i].link == FABRIC_NONE && count > 5 * links);
+        if (map->addresses_joined && (uint32_t)silences[first].link != FABRIC_NONE)
+            share_entry(map, silences + first, silences + end);
     }
     free(silences);
 }

@@ -15,13 +15,15 @@ struct flow_result {
     struct link measured;
     struct link judged;
     bool sample; /* it is from the pattern */
-    bool alone;  /* no other test used its leaves */
+    bool alone;  /* no other test used its leaves, */
+    bool reserved; /* or its network */
 };
 
 /* Beside each of the pool's flows. The counts are of links. */
 struct flow_state {
     uint8_t runs;
-    bool alone;        /* in its latest run */
+    bool alone;        /* these two are of its latest run */
+    bool reserved;
     bool due;          /* it is to be run, alone */
     bool repeats_link; /* a doubtful one of the pattern */
     bool split;        /* its labels have been added as flows of their own */
@@ -30,6 +32,7 @@ struct flow_state {
     uint8_t reasons[2];
     uint8_t failed_alone;
     uint8_t passed_alone;
+    bool failed_reserved;
     bool may_be_noise[2];
     uint32_t finding;
 };
@@ -57,6 +60,7 @@ struct leaf_state {
     uint8_t passed_alone[2];
     uint8_t runs_alone;
     bool tried_within;
+    bool in_doubt[2]; /* by way: its uplinks are a part of a finding that needs more flows */
     uint32_t taken_in;
     uint32_t load; /* in that round */
     bool reserved;
@@ -87,6 +91,7 @@ struct finding_state {
     uint32_t passed_alone;
     uint32_t own_failures; /* flows that the search saw fail */
     bool several_pairs;
+    bool failed_reserved;
     bool lacks_failures;
     uint32_t example;   /* a flow */
     uint32_t least_run; /* likewise */
@@ -121,7 +126,7 @@ struct fabric_search {
     struct fabric_fault *faults;
     size_t fault_count;
     bool *tried_with_mate; /* by port */
-    bool *failed_alone;    /* by port, for a quick no */
+    bool *has_failed;    /* by port, for a quick no */
     bool out_of_memory;
 };
 

@@ -95,6 +95,7 @@ static void start(struct fabric_search *search, uint32_t index, bool alone, stru
     search->flows[index].runs++;
     search->flows[index].due = false;
     search->flows[index].alone = alone;
+    search->flows[index].reserved = !loads_uplinks(search, flow->ports) || use_of(flow) == NETWORK_RESERVED;
     round->trials[round->count++] = (struct link_trial){.ports = flow->ports,
                                                         .subject = PORT_MATRIX_NO_PORT,
                                                         .retest = true,
@@ -107,6 +108,19 @@ static void start_alone(struct fabric_search *search, uint32_t flow, struct roun
 {
     if (has_room(search, round) && fits(search, &search->pool.flows[flow], true))
         start(search, flow, true, round);
+}
+
+/* For the last word on a slow flow, which does not then depend on any route being right. */
+static void start_reserved(struct fabric_search *search, uint32_t flow, struct round *round)
+{
+    struct pair ports = search->pool.flows[flow].ports;
+    size_t before = round->count;
+    if (can_share_network(search, ports, NETWORK_RESERVED))
+        start_alone(search, flow, round);
+    if (round->count == before || !loads_uplinks(search, ports))
+        return;
+    network_of(search, ports)->network_use = NETWORK_RESERVED;
+    search->flows[flow].reserved = true;
 }
 
 /* A flow tells the most about an uplink when the rest of its way is known to work, and its ports
@@ -243,9 +257,10 @@ static void look_into(struct fabric_search *search, size_t index, struct round *
         add_flow_with_mate(search, finding->port);
     if (state->standing == FINDING_DROPPED)
         return;
+    bool needs_quiet = judge_reason_is_rate(finding->reason) && state->failed_alone > 1 && !state->failed_reserved;
     if (state->standing == FINDING_OPEN &&
         (state->lacks_failures || search->flows[state->least_run].runs == 0))
-        start_alone(search, state->least_run, round);
+        (needs_quiet ? start_reserved : start_alone)(search, state->least_run, round);
     for (const struct fabric_part *part = finding->parts;
          finding->ambiguous && state->failed_alone > 1 &&
          part < finding->parts + finding->part_count;
@@ -259,6 +274,7 @@ static bool is_accounted_for(const struct fabric_search *search, const uint32_t 
 {
     for (size_t i = 0; i < search->finding_count; i++)
         if (search->finding_states[i].standing == FINDING_CONFIRMED &&
+            (!search->findings[i].ambiguous || search->findings[i].uplink_count > 0) &&
             fabric_finding_may_affect(search->spec.map, &search->findings[i], ends))
             return true;
     return false;
@@ -307,8 +323,7 @@ static bool lacks_passes(const struct fabric_search *search, const uint32_t ends
     for (enum way way = 0; way < 2; way++) {
         const struct leaf_state *leaf = search_leaf_of(search, ends[way]);
         bool covered = leaf->passed[way] > leaf->passed_alone[way];
-        lacks |= leaf->passed_alone[way] < (covered ? 1 : PASSES_ALONE) &&
-                 leaf->runs_alone < MAX_RUNS_ALONE;
+        lacks |= (leaf->in_doubt[way] || leaf->passed_alone[way] < (covered ? 1 : PASSES_ALONE)) && leaf->runs_alone < MAX_RUNS_ALONE;
     }
     return lacks;
 }
@@ -329,7 +344,7 @@ static void repeat_link(struct fabric_search *search, const struct link *links,
         return;
     start(search, flow, true, round);
     network_of(search, ports)->network_use = NETWORK_ANY_ROUTES;
-    search->flows[flow].alone = !loads_uplinks(search, ports);
+    search->flows[flow].alone = search->flows[flow].reserved = !loads_uplinks(search, ports);
     search->flows[flow].repeats_link = true;
     for (enum way way = 0; way < 2; way++) {
         search_leaf_of(search, link->ends[way])->runs_alone++;

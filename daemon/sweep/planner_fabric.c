@@ -213,7 +213,7 @@ static void release_link(struct planner *planner, uint32_t index)
     const struct fabric_fault *fault = charge_fault(planner, &link, link.verdict == VERDICT_FAIL);
     bool shared = !fault && link.verdict == VERDICT_FAIL &&
                   judge_may_be_crowded_out(&planner->spec.judging, &link) &&
-                  !fabric_search_failed_alone(planner->search, link.ends);
+                  !fabric_search_failed_again(planner->search, link.ends);
     /* Then passing alone after all clears it. */
     bool may_clear = !fault && !shared && judge_may_be_crowded_out(&planner->spec.judging, &link);
     link.near_miss |= may_clear;

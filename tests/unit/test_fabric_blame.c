@@ -10,55 +10,52 @@
 
 #include "fabric_cases.h"
 
-/* tests/bench/fabric_blame.py runs a thousand, up to the largest. Sanitizers are far slower. */
-#define FABRICS 200
-#define MOST_HOSTS 256
+/* The arguments, if there are any. ./dev test --full gives 1000 and 1024. */
+static unsigned fabrics = 200;
+static unsigned most_hosts = 256;
 
-static void show_miss(const struct clos *clos, uint64_t seed)
+/* Frees it. */
+static bool sweeps_exactly(struct clos *clos, uint64_t seed)
 {
-    if (!getenv("SHOW"))
-        return;
-    print_message("seed %u: ", (unsigned)seed);
-    cases_print(clos);
+    model_run(&clos->model);
+    bool exact = cases_named_exactly(clos);
+    if (!exact && getenv("SHOW")) {
+        print_message("seed %u: ", (unsigned)seed);
+        cases_print(clos);
+    }
+    clos_free(clos);
+    return exact;
 }
 
 static void names_up_to_three_faults(void **state)
 {
     (void)state;
     unsigned named = 0;
-    for (uint64_t seed = 1; seed <= FABRICS; seed++) {
+    for (uint64_t seed = 1; seed <= fabrics; seed++) {
         struct clos clos;
-        cases_draw_fabric(&clos, seed, MOST_HOSTS, cases_knowledge(seed));
+        cases_draw_fabric(&clos, seed, most_hosts, cases_knowledge(seed));
         cases_add_faults(&clos);
-        model_run(&clos.model);
-        if (cases_named_exactly(&clos))
-            named++;
-        else
-            show_miss(&clos, seed);
-        clos_free(&clos);
+        named += sweeps_exactly(&clos, seed);
     }
-    print_message("%u of %u fabrics had all their faults named exactly\n", named, FABRICS);
-    assert_true(100 * named >= 95 * FABRICS);
+    print_message("%u of %u fabrics had all their faults named exactly\n", named, fabrics);
+    assert_true(100 * named >= 97 * fabrics);
 }
 
 /* Most of them are oversubscribed. */
 static void healthy_fabrics_pass(void **state)
 {
     (void)state;
-    for (uint64_t seed = 1; seed <= FABRICS; seed++) {
+    for (uint64_t seed = 1; seed <= fabrics; seed++) {
         struct clos clos;
-        cases_draw_fabric(&clos, seed, MOST_HOSTS, seed % 4 ? cases_knowledge(seed) : KNOWS_LEAVES);
+        cases_draw_fabric(&clos, seed, most_hosts, seed % 4 ? cases_knowledge(seed) : KNOWS_LEAVES);
         if (seed % 3 == 0)
             clos.model.spec.schedule.pattern.kind = PATTERN_BISECTION;
         model_run(&clos.model);
         const struct planner *planner = clos.model.planner;
-        if (planner->tally.counts[VERDICT_PASS] != planner_planned_links(planner) ||
-            planner->suspects.count || planner->coverage.covered != planner->coverage.known) {
-            show_miss(&clos, seed);
-            print_message("%u %u cov %u %u\n", (unsigned)planner->tally.counts[VERDICT_FAIL],
-                          (unsigned)planner->tally.counts[VERDICT_INCONCLUSIVE],
-                          planner->coverage.covered, planner->coverage.known);
-        }
+        assert_int_equal(planner->suspects.count, 0);
+        assert_int_equal(planner->tally.counts[VERDICT_PASS], planner_planned_links(planner));
+        assert_int_equal(planner->coverage.covered, planner->coverage.known);
+        assert_int_equal(planner->coverage.known > 0, clos.knowledge != KNOWS_LEAVES);
         clos_free(&clos);
     }
 }
@@ -68,22 +65,17 @@ static void names_the_leaf_where_routes_are_hidden(void **state)
 {
     (void)state;
     unsigned named = 0;
-    for (uint64_t seed = 1; seed <= FABRICS; seed++) {
+    for (uint64_t seed = 1; seed <= fabrics; seed++) {
         struct clos clos;
         cases_draw_fabric(&clos, seed, 64, KNOWS_LEAVES);
         do {
             clos.fault_count = 0;
             cases_add_fault(&clos, seed % 4 ? SCOPE_UPLINK : SCOPE_SWITCH);
         } while (clos.fault_count == 0 || clos_tier_of(&clos, clos.faults[0].switches[0]) > 0);
-        model_run(&clos.model);
-        if (cases_named_exactly(&clos))
-            named++;
-        else
-            show_miss(&clos, seed);
-        clos_free(&clos);
+        named += sweeps_exactly(&clos, seed);
     }
-    print_message("%u of %u leaves were named\n", named, FABRICS);
-    assert_true(100 * named >= 90 * FABRICS);
+    print_message("%u of %u leaves were named\n", named, fabrics);
+    assert_true(100 * named >= 90 * fabrics);
 }
 
 /* Leaves of `size` hosts, one spine, and nothing known of them. */
@@ -96,15 +88,15 @@ static void make_flat(struct clos *clos, uint32_t leaves, uint32_t size, uint32_
     clos_init(clos);
 }
 
-static void assert_parts_first_leaf(const struct clos *clos, const struct suspect *suspect,
-                                    unsigned ways)
+static void assert_parts_first_leaf(const struct clos *clos, const struct suspect *suspect)
 {
     uint32_t rails = clos->model.rail_count;
     assert_int_equal(suspect->scope, SCOPE_GROUP);
-    assert_int_equal(suspect->ways, ways);
+    assert_int_equal(suspect->ways, WAYS_BOTH);
+    unsigned first = suspect->sides[0];
     for (uint32_t host = 0; host < clos->model.host_count; host++)
         assert_int_equal(suspect->sides[(size_t)host * rails],
-                         host < clos->hosts_per_leaf ? SIDE_FROM : SIDE_TO);
+                         host < clos->hosts_per_leaf ? first : first ^ (SIDE_FROM | SIDE_TO));
 }
 
 static void folds_failures_into_a_group_without_a_topology(void **state)
@@ -118,10 +110,9 @@ static void folds_failures_into_a_group_without_a_topology(void **state)
             (struct clos_fault){SCOPE_UPLINK, harm, 0.7, .ways = WAYS_BOTH};
         model_run(&clos.model);
         const struct planner *planner = clos.model.planner;
-        if (planner->suspects.count != 1)
-            show_miss(&clos, seed);
+        
         assert_int_equal(planner->suspects.count, 1);
-        assert_parts_first_leaf(&clos, planner->suspects.items, WAYS_BOTH);
+        assert_parts_first_leaf(&clos, planner->suspects.items);
         if (harm != HARM_DEAD)
             assert_in_range(planner->retest_rounds, 3, 6);
         clos_free(&clos);
@@ -139,7 +130,7 @@ static void a_bad_port_beside_a_group_is_named_too(void **state)
     model_run(&clos.model);
     const struct suspects *suspects = &clos.model.planner->suspects;
     assert_int_equal(suspects->count, 2);
-    assert_parts_first_leaf(&clos, &suspects->items[0], WAYS_BOTH);
+    assert_parts_first_leaf(&clos, &suspects->items[0]);
     assert_true(model_names(&clos.model, &suspects->items[1], clos.model.flaws));
     clos_free(&clos);
 }
@@ -196,14 +187,17 @@ static void a_bad_path_is_not_put_down_to_an_uplink(void **state)
             (struct flaw){FLAW_BAD_PATH, 1, 14, .size = 0.9};
         clos_init(&clos);
         model_run(&clos.model);
-        if (!cases_named_exactly(&clos))
-            show_miss(&clos, knowledge);
+        assert_true(cases_named_exactly(&clos));
         clos_free(&clos);
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc == 3) {
+        fabrics = (unsigned)strtoul(argv[1], NULL, 10);
+        most_hosts = (unsigned)strtoul(argv[2], NULL, 10);
+    }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_up_to_three_faults),
         cmocka_unit_test(healthy_fabrics_pass),
