@@ -108,6 +108,7 @@ struct fabric_search {
     bool sampled;
     uint32_t round_number;
     uint32_t covering_rounds;
+    uint32_t retest_rounds;
 
     struct flow_state *flows;
     size_t flow_count;

@@ -377,11 +377,12 @@ void search_retest(struct fabric_search *search, const struct link *links, struc
 {
     begin_round(search, round);
     /* The two need the same leaves, so they take turns to be first. */
-    if (search->round_number % 2)
+    bool uplinks_first = search->retest_rounds++ % 2 == 0;
+    if (uplinks_first)
         retry_uplinks(search, round);
     for (size_t i = 0; i < search->finding_count; i++)
         look_into(search, i, round);
-    if (search->round_number % 2 == 0)
+    if (!uplinks_first)
         retry_uplinks(search, round);
     run_due_flows(search, round);
     repeat_doubtful_links(search, links, round);
