@@ -267,9 +267,10 @@ enum search_step fabric_search_next(struct fabric_search *search, const struct l
 }
 
 void fabric_search_record(struct fabric_search *search, const struct link_trial *trial,
-                          const struct link *link, uint32_t index)
+                          const struct link *link, uint32_t index, uint64_t failed_labels)
 {
     uint32_t flow = trial->flow - 1;
+    search->flows[flow].failed_labels |= (uint32_t)failed_labels;
     add_result(search,
                (struct flow_result){flow, index, *link, *link, .alone = search->flows[flow].alone, .reserved = search->flows[flow].reserved});
 }

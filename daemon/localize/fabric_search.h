@@ -68,7 +68,7 @@ enum search_step fabric_search_next(struct fabric_search *search, const struct l
 
 /* `link` has had judge_outcome, and is compared with others later. */
 void fabric_search_record(struct fabric_search *search, const struct link_trial *trial,
-                          const struct link *link, uint32_t index);
+                          const struct link *link, uint32_t index, uint64_t failed_labels);
 
 /* Judges its links for the last time, and calls `judged` with each. What follows needs this. */
 void fabric_search_conclude(struct fabric_search *search,

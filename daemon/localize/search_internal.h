@@ -21,6 +21,7 @@ struct flow_result {
 
 /* Beside each of the pool's flows. The counts are of links. */
 struct flow_state {
+    uint32_t failed_labels; /* see struct summary_flow */
     uint8_t runs;
     bool alone;        /* these two are of its latest run */
     bool reserved;

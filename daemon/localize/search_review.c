@@ -136,7 +136,7 @@ static void count_results(struct fabric_search *search)
 {
     const struct flow_result *end = search->results + search->result_count;
     for (struct flow_state *flow = search->flows; flow < search->flows + search->flow_count; flow++)
-        *flow = (struct flow_state){flow->runs, flow->alone, flow->reserved, flow->due,
+        *flow = (struct flow_state){flow->failed_labels, flow->runs, flow->alone, flow->reserved, flow->due,
                                     flow->repeats_link, flow->split, .finding = FABRIC_NONE};
     for (struct leaf_state *leaf = search->leaves; leaf < search->leaves + search->leaf_count;
          leaf++)

@@ -200,7 +200,11 @@ static void split_labels(struct fabric_search *search, uint32_t index)
     search->flows[index].split = true;
     if (!search->pool.uplinks.count || !flow_labels_are_routed(search->spec.matrix, ports.ends))
         return;
-    for (uint32_t i = 0; i < labels.count && i < LABELS_TO_SPLIT; i++) {
+    uint32_t failed = search->flows[index].failed_labels;
+    for (uint32_t i = 0, added = 0; i < labels.count && added < LABELS_TO_SPLIT; i++) {
+        if (failed && !(failed >> i & 1))
+            continue;
+        added++;
         uint32_t flow = search_add_flow(search, ports, labels.first + i);
         if (flow != FABRIC_NONE)
             search->flows[flow].due = true;

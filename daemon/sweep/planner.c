@@ -227,7 +227,7 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
         link.retest = retest || tried->known_good;
         judge_outcome(&planner->spec.judging, planner_rail_pair_of(planner, &link), outcome, &link);
         if (retest) {
-            planner_record_retest(planner, tried, &link, detail);
+            planner_record_retest(planner, tried, outcome, &link, detail);
             continue;
         }
         if (planner->spec.judging.shared)

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "result/rules.h"
 
@@ -243,8 +244,26 @@ static void run_round(struct model *model, uint32_t *used_in)
         used_in[ends[0]] = used_in[ends[1]] = planner->round_number;
         if (model->interfere)
             model->interfere(model, trial, &outcome);
+        model->planner_ns -= clock_now_ns();
         planner_record(planner, i, &outcome, NULL);
+        model->planner_ns += clock_now_ns();
     }
+}
+
+static enum planner_step take_step(struct model *model)
+{
+    model->planner_ns -= clock_now_ns();
+    enum planner_step step = planner_next(model->planner);
+    model->planner_ns += clock_now_ns();
+    return step;
+}
+
+static bool map_uplinks(struct model *model)
+{
+    model->planner_ns -= clock_now_ns();
+    bool traces = planner_map_uplinks(model->planner);
+    model->planner_ns += clock_now_ns();
+    return traces;
 }
 
 void model_run(struct model *model)
@@ -272,10 +291,10 @@ void model_run(struct model *model)
     for (size_t i = 0; i < model->taken_count; i++)
         planner_take_over(model->planner, &model->taken[i], 1);
     model->planner->awaited = model->recalls > 0;
-    while (planner_map_uplinks(model->planner))
+    while (map_uplinks(model))
         model->trace(model);
     uint32_t *used_in = calloc(port_matrix_size(&model->matrix), sizeof *used_in);
-    for (enum planner_step step; (step = planner_next(model->planner)) != PLANNER_DONE;) {
+    for (enum planner_step step; (step = take_step(model)) != PLANNER_DONE;) {
         for (uint32_t host = 0; host < model->host_count; host++)
             if (schedule_host_in_doubt(model->planner->schedule, host))
                 schedule_settle_host(model->planner->schedule, host, model->answer);
@@ -290,7 +309,9 @@ void model_run(struct model *model)
             run_round(model, used_in);
     }
     free(used_in);
+    model->planner_ns -= clock_now_ns();
     planner_conclude(model->planner);
+    model->planner_ns += clock_now_ns();
     assert_int_equal(link_tally_total(&model->planner->tally),
                      planner_planned_links(model->planner));
 }

@@ -10,9 +10,10 @@
 
 #include "fabric_cases.h"
 
-/* The arguments, if there are any. ./dev test --full gives 1000 and 1024. */
+/* The arguments, if there are any: ./dev test --full gives more fabrics, and larger ones. */
 static unsigned fabrics = 200;
 static unsigned most_hosts = 256;
+static uint64_t first_seed = 1;
 
 /* Frees it. */
 static bool sweeps_exactly(struct clos *clos, uint64_t seed)
@@ -31,7 +32,7 @@ static void names_up_to_three_faults(void **state)
 {
     (void)state;
     unsigned named = 0;
-    for (uint64_t seed = 1; seed <= fabrics; seed++) {
+    for (uint64_t seed = first_seed; seed < first_seed + fabrics; seed++) {
         struct clos clos;
         cases_draw_fabric(&clos, seed, most_hosts, cases_knowledge(seed));
         cases_add_faults(&clos);
@@ -45,7 +46,7 @@ static void names_up_to_three_faults(void **state)
 static void healthy_fabrics_pass(void **state)
 {
     (void)state;
-    for (uint64_t seed = 1; seed <= fabrics; seed++) {
+    for (uint64_t seed = first_seed; seed < first_seed + fabrics; seed++) {
         struct clos clos;
         cases_draw_fabric(&clos, seed, most_hosts, seed % 4 ? cases_knowledge(seed) : KNOWS_LEAVES);
         if (seed % 3 == 0)
@@ -65,7 +66,7 @@ static void names_the_leaf_where_routes_are_hidden(void **state)
 {
     (void)state;
     unsigned named = 0;
-    for (uint64_t seed = 1; seed <= fabrics; seed++) {
+    for (uint64_t seed = first_seed; seed < first_seed + fabrics; seed++) {
         struct clos clos;
         cases_draw_fabric(&clos, seed, 64, KNOWS_LEAVES);
         do {
@@ -194,9 +195,10 @@ static void a_bad_path_is_not_put_down_to_an_uplink(void **state)
 
 int main(int argc, char **argv)
 {
-    if (argc == 3) {
+    if (argc == 4) {
         fabrics = (unsigned)strtoul(argv[1], NULL, 10);
         most_hosts = (unsigned)strtoul(argv[2], NULL, 10);
+        first_seed = strtoul(argv[3], NULL, 10);
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_up_to_three_faults),
