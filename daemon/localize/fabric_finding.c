@@ -126,39 +126,42 @@ void fabric_finding_describe(const struct fabric_map *map, struct fabric_finding
 
 /* Any flow between a network's leaves may pass a switch above them, unless a tree says otherwise.
  */
-static bool may_pass(const struct fabric_map *map, uint32_t index, const uint32_t leaves[2])
+static bool may_pass(const struct fabric_map *map, const struct fabric_finding *finding,
+                     const struct fabric_part *part, uint32_t leaf)
 {
-    for (int end = 0; end < 2; end++)
-        for (uint32_t up = leaves[end], tier = 0; up != FABRIC_NONE && tier < TOPOLOGY_MAX_HOPS;
-             up = map->switches[up].parent, tier++)
-            if (up == index)
-                return true;
-    return map->switches[index].tier > 0 &&
-           fabric_map_network(map, index) == fabric_map_network(map, leaves[0]);
+    for (uint32_t up = leaf, tier = 0; up != FABRIC_NONE && tier < TOPOLOGY_MAX_HOPS;
+         up = map->switches[up].parent, tier++)
+        if (up == part->from)
+            return true;
+    bool silent_switch = finding->scope == SCOPE_SWITCH && part->to == FABRIC_NONE;
+    return (map->switches[part->from].tier > 0 || part->kind == PART_FABRIC || silent_switch) &&
+           fabric_map_network(map, part->from) == fabric_map_network(map, leaf);
+}
+
+bool fabric_finding_is_near(const struct fabric_map *map, const struct fabric_finding *finding,
+                            uint32_t port)
+{
+    uint32_t leaf = map->ports[port].leaf;
+    for (const struct fabric_part *part = finding->parts;
+         part < finding->parts + finding->part_count; part++)
+        if (finding->scope == SCOPE_PORT
+                ? part->kind == PART_PORT && part->from == port
+                : leaf != FABRIC_NONE && may_pass(map, finding, part, leaf))
+            return true;
+    return false;
 }
 
 bool fabric_finding_may_affect(const struct fabric_map *map, const struct fabric_finding *finding,
                                const uint32_t ends[2])
 {
-    const uint32_t leaves[] = {map->ports[ends[0]].leaf, map->ports[ends[1]].leaf};
-    bool crosses = fabric_map_crosses(map, ends);
+    if (finding->scope == SCOPE_PORT || fabric_map_crosses(map, ends))
+        return fabric_finding_is_near(map, finding, ends[0]) ||
+               fabric_finding_is_near(map, finding, ends[1]);
     for (const struct fabric_part *part = finding->parts;
-         part < finding->parts + finding->part_count; part++) {
-        bool affects;
-        if (part->kind == PART_PORT)
-            affects = part->from == ends[0] || part->from == ends[1];
-        else if (finding->scope == SCOPE_PORT)
-            affects = false;
-        else if (!crosses)
-            affects = part->kind == PART_SWITCH && finding->scope == SCOPE_SWITCH &&
-                      (part->from == leaves[0] || part->from == leaves[1]);
-        else if (part->kind == PART_FABRIC || (finding->scope == SCOPE_SWITCH && part->to))
-            affects = fabric_map_network(map, part->from) == fabric_map_network(map, leaves[0]);
-        else
-            affects = may_pass(map, part->from, leaves);
-        if (affects)
+         finding->scope == SCOPE_SWITCH && part < finding->parts + finding->part_count; part++)
+        if (part->kind == PART_SWITCH &&
+            (part->from == map->ports[ends[0]].leaf || part->from == map->ports[ends[1]].leaf))
             return true;
-    }
     return false;
 }
 

@@ -56,6 +56,10 @@ void fabric_finding_add_switch(struct fabric_finding *finding, uint32_t index);
 /* Sets the members that follow from `parts`. */
 void fabric_finding_describe(const struct fabric_map *map, struct fabric_finding *finding);
 
+/* Whether some flow of the port could cross it. */
+bool fabric_finding_is_near(const struct fabric_map *map, const struct fabric_finding *finding,
+                            uint32_t port);
+
 /* Whether a flow between the two ports could cross it, in either direction, where its route is not
  * known. */
 bool fabric_finding_may_affect(const struct fabric_map *map, const struct fabric_finding *finding,

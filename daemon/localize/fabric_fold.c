@@ -38,7 +38,8 @@ static void name_silent_end(const struct folding *folding, struct fabric_part *p
     bool up = part->entry > folding->map->switches[part->from].tier;
     unsigned out = up ? WAYS_SEND : WAYS_RECEIVE;
     const struct fabric_part *found = NULL;
-    for (uint32_t i = 0; i < folding->seen.count && (up || folding->map->switches[part->from].forwards); i++) {
+    for (uint32_t i = 0;
+         i < folding->seen.count && (up || folding->map->switches[part->from].forwards); i++) {
         const struct fabric_part *link = &folding->seen.items[i];
         if ((up ? link->from : link->to) != part->from ||
             is_seen(folding, link->from, link->to, out))
@@ -110,11 +111,13 @@ static bool fold_same_part(const struct folding *folding, struct fabric_finding 
     const struct fabric_part *a = kept->parts;
     const struct fabric_part *b = other->parts;
     bool links = fabric_part_is_link(a) && fabric_part_is_link(b);
-    if ((are_alike(kept, other) && a->kind != PART_UPLINKS) || (a->kind != b->kind && !links) || a->from != b->from ||
-        a->to != b->to || (a->kind == b->kind && a->entry != b->entry && a->ways == b->ways))
+    if ((are_alike(kept, other) && a->kind != PART_UPLINKS) || (a->kind != b->kind && !links) ||
+        a->from != b->from || a->to != b->to ||
+        (a->kind == b->kind && a->entry != b->entry && a->ways == b->ways))
         return false;
     kept->parts[0].ways |= b->ways;
-    if (a->kind == PART_UPLINKS && a->ways == WAYS_BOTH && are_alike(kept, other) && !other->ambiguous)
+    if (a->kind == PART_UPLINKS && a->ways == WAYS_BOTH && are_alike(kept, other) &&
+        !other->ambiguous)
         kept->part_count = 1;
     return true;
 }

@@ -272,7 +272,8 @@ void fabric_search_record(struct fabric_search *search, const struct link_trial 
     uint32_t flow = trial->flow - 1;
     search->flows[flow].failed_labels |= (uint32_t)failed_labels;
     add_result(search,
-               (struct flow_result){flow, index, *link, *link, .alone = search->flows[flow].alone, .reserved = search->flows[flow].reserved});
+               (struct flow_result){flow, index, *link, *link, .alone = search->flows[flow].alone,
+                                    .reserved = search->flows[flow].reserved});
 }
 
 static void cite(struct fabric_search *search, const struct flow_result *result)
@@ -280,7 +281,7 @@ static void cite(struct fabric_search *search, const struct flow_result *result)
     const struct flow_state *flow = &search->flows[result->flow];
     if (result->sample || result->judged.verdict != VERDICT_FAIL)
         return;
-    search->has_failed[result->judged.ends[0]] = true;
+    search->has_failed[result->judged.ends[0]] = search->has_failed[result->judged.ends[1]] = true;
     if (flow->finding == FABRIC_NONE ||
         result->judged.reason != search->findings[flow->finding].reason)
         return;
@@ -346,7 +347,8 @@ bool fabric_search_leaves_work(const struct fabric_search *search, const uint32_
 
 bool fabric_search_failed_again(const struct fabric_search *search, const uint32_t ends[2])
 {
-    for (size_t i = search->result_count; search->has_failed[ends[0]] && i-- > 0;) {
+    for (size_t i = search->result_count;
+         search->has_failed[ends[0]] && search->has_failed[ends[1]] && i-- > 0;) {
         const struct flow_result *result = &search->results[i];
         if (!result->sample && result->judged.ends[0] == ends[0] &&
             result->judged.ends[1] == ends[1] && result->judged.verdict != VERDICT_INCONCLUSIVE)

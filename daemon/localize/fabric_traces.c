@@ -136,7 +136,8 @@ static void join_by_cable(struct fabric_map *map, uint32_t *by_entry, uint32_t *
         }
     }
     /* A row of /31s also looks like a row of /30s, but not the other way round. */
-    bool wide = match_ends(map, by_entry, below, 3, false) > 2 * match_ends(map, by_entry, below, 1, false);
+    bool wide =
+        match_ends(map, by_entry, below, 3, false) > 2 * match_ends(map, by_entry, below, 1, false);
     match_ends(map, by_entry, below, wide ? 3 : 1, true);
 }
 

@@ -132,7 +132,8 @@ static size_t number_uplinks(struct flow_pool *pool)
                 continue;
             const struct fabric_route *route = &pool->map->routes[flow->routes[back]];
             /* A lost answer would make a known cable look like another link. */
-            if (route->may_go_on && route->entries[route->count - 1] == FABRIC_NONE && pool->map->addresses_joined)
+            if (route->may_go_on && route->entries[route->count - 1] == FABRIC_NONE &&
+                pool->map->addresses_joined)
                 continue;
             for (unsigned hop = 1; hop <= fabric_parts_known_links(route); hop++) {
                 struct fabric_part part = fabric_parts_link_into(pool->map, route, hop);

@@ -166,7 +166,8 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct port_matr
     const struct link before = *link;
     if (link->figure <= 0)
         return false;
-    double usable = usable_rate(rules, matrix, link);
+    /* Looking up both ports is most of the cost of judging a link. */
+    double usable = link->under_floor || rules->shared ? usable_rate(rules, matrix, link) : 0;
     fail_if_below_reference(rules, rail_pair, link);
     fail_if_below(rules, rail_pair->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
     fail_if_under_floor(rules, rail_pair, RULES_MIN_LINK_RATIO * usable, link);

@@ -14,8 +14,8 @@ struct flow_result {
     uint32_t index; /* of the link */
     struct link measured;
     struct link judged;
-    bool sample; /* it is from the pattern */
-    bool alone;  /* no other test used its leaves, */
+    bool sample;   /* it is from the pattern */
+    bool alone;    /* no other test used its leaves, */
     bool reserved; /* or its network */
 };
 
@@ -23,7 +23,7 @@ struct flow_result {
 struct flow_state {
     uint32_t failed_labels; /* see struct summary_flow */
     uint8_t runs;
-    bool alone;        /* these two are of its latest run */
+    bool alone; /* these two are of its latest run */
     bool reserved;
     bool due;          /* it is to be run, alone */
     bool repeats_link; /* a doubtful one of the pattern */
@@ -128,7 +128,7 @@ struct fabric_search {
     struct fabric_fault *faults;
     size_t fault_count;
     bool *tried_with_mate; /* by port */
-    bool *has_failed;    /* by port, for a quick no */
+    bool *has_failed;      /* by port, for a quick no */
     bool out_of_memory;
 };
 

@@ -103,7 +103,8 @@ static void count_result(struct fabric_search *search, const struct flow_result 
         flow->reasons[back] = link->reason;
         count_up(&flow->failed[back]);
     } else if (link->verdict == VERDICT_PASS) {
-        if (flow->may_be_noise[back] || (result->reserved && !flow->failed_reserved && judge_reason_is_rate(flow->reasons[back])))
+        if (flow->may_be_noise[back] || (result->reserved && !flow->failed_reserved &&
+                                         judge_reason_is_rate(flow->reasons[back])))
             flow->failed[back] = 0;
         count_up(&flow->passed[back]);
     }
@@ -136,8 +137,9 @@ static void count_results(struct fabric_search *search)
 {
     const struct flow_result *end = search->results + search->result_count;
     for (struct flow_state *flow = search->flows; flow < search->flows + search->flow_count; flow++)
-        *flow = (struct flow_state){flow->failed_labels, flow->runs, flow->alone, flow->reserved, flow->due,
-                                    flow->repeats_link, flow->split, .finding = FABRIC_NONE};
+        *flow = (struct flow_state){
+            flow->failed_labels, flow->runs,         flow->alone, flow->reserved,
+            flow->due,           flow->repeats_link, flow->split, .finding = FABRIC_NONE};
     for (struct leaf_state *leaf = search->leaves; leaf < search->leaves + search->leaf_count;
          leaf++)
         *leaf =
@@ -284,7 +286,8 @@ static void weigh_finding(struct fabric_search *search, const struct fabric_find
     for (uint32_t i = 0; i < finding->part_count && !has_link(finding); i++)
         of_host |= is_leaf_of_one_host(search, &finding->parts[i]);
     state->lacks_failures =
-        state->failed_alone < FAILURES_TO_CONFIRM + state->passed_alone / (lossy ? 2 : 1) || (judge_reason_is_rate(finding->reason) && !state->failed_reserved);
+        state->failed_alone < FAILURES_TO_CONFIRM + state->passed_alone / (lossy ? 2 : 1) ||
+        (judge_reason_is_rate(finding->reason) && !state->failed_reserved);
     if (finding->scope == SCOPE_PORT)
         doubt_ports(search, finding, state);
     if (finding->scope == SCOPE_PORT || of_host || state->least_run == FABRIC_NONE)
@@ -292,14 +295,16 @@ static void weigh_finding(struct fabric_search *search, const struct fabric_find
     else if (!state->lacks_failures && general)
         state->standing = FINDING_CONFIRMED;
     else if (state->passed_alone >= 2 + 2 * state->failed_alone ||
-             (state->passed_alone >= MAX_PASSES_TO_CONFIRM && state->passed_alone >= state->failed_alone) ||
+             (state->passed_alone >= MAX_PASSES_TO_CONFIRM &&
+              state->passed_alone >= state->failed_alone) ||
              (finding->failed < 2 && state->own_failures == 0))
         state->standing = FINDING_DROPPED;
 }
 
 static void doubt_leaves(struct fabric_search *search, const struct fabric_finding *finding)
 {
-    for (const struct fabric_part *part = finding->parts; part < finding->parts + finding->part_count; part++)
+    for (const struct fabric_part *part = finding->parts;
+         part < finding->parts + finding->part_count; part++)
         for (enum way way = 0; way < 2 && part->kind == PART_UPLINKS; way++)
             search->leaves[part->from].in_doubt[way] |= part->ways >> way & 1;
 }
@@ -316,7 +321,8 @@ static void weigh_findings(struct fabric_search *search)
     for (size_t i = 0; i < search->finding_count; i++) {
         weigh_finding(search, &search->findings[i], &search->finding_states[i]);
         enum finding_standing standing = search->finding_states[i].standing;
-        if (standing == FINDING_OPEN || (standing == FINDING_CONFIRMED && search->findings[i].ambiguous))
+        if (standing == FINDING_OPEN ||
+            (standing == FINDING_CONFIRMED && search->findings[i].ambiguous))
             doubt_leaves(search, &search->findings[i]);
     }
 }

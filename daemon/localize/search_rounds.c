@@ -95,7 +95,8 @@ static void start(struct fabric_search *search, uint32_t index, bool alone, stru
     search->flows[index].runs++;
     search->flows[index].due = false;
     search->flows[index].alone = alone;
-    search->flows[index].reserved = !loads_uplinks(search, flow->ports) || use_of(flow) == NETWORK_RESERVED;
+    search->flows[index].reserved =
+        !loads_uplinks(search, flow->ports) || use_of(flow) == NETWORK_RESERVED;
     round->trials[round->count++] = (struct link_trial){.ports = flow->ports,
                                                         .subject = PORT_MATRIX_NO_PORT,
                                                         .retest = true,
@@ -261,7 +262,8 @@ static void look_into(struct fabric_search *search, size_t index, struct round *
         add_flow_with_mate(search, finding->port);
     if (state->standing == FINDING_DROPPED)
         return;
-    bool needs_quiet = judge_reason_is_rate(finding->reason) && state->failed_alone > 1 && !state->failed_reserved;
+    bool needs_quiet =
+        judge_reason_is_rate(finding->reason) && state->failed_alone > 1 && !state->failed_reserved;
     if (state->standing == FINDING_OPEN &&
         (state->lacks_failures || search->flows[state->least_run].runs == 0))
         (needs_quiet ? start_reserved : start_alone)(search, state->least_run, round);
@@ -327,7 +329,8 @@ static bool lacks_passes(const struct fabric_search *search, const uint32_t ends
     for (enum way way = 0; way < 2; way++) {
         const struct leaf_state *leaf = search_leaf_of(search, ends[way]);
         bool covered = leaf->passed[way] > leaf->passed_alone[way];
-        lacks |= (leaf->in_doubt[way] || leaf->passed_alone[way] < (covered ? 1 : PASSES_ALONE)) && leaf->runs_alone < MAX_RUNS_ALONE;
+        lacks |= (leaf->in_doubt[way] || leaf->passed_alone[way] < (covered ? 1 : PASSES_ALONE)) &&
+                 leaf->runs_alone < MAX_RUNS_ALONE;
     }
     return lacks;
 }

@@ -51,9 +51,9 @@ void explain_fabric_evidence(char *sentence, const struct suspect *suspect)
         return;
     }
     text_append(sentence, SENTENCE_BYTES,
-                ". %u retests through it failed with the uplinks to themselves, and %u of the %u "
-                "links that may cross it.",
-                suspect->retests_failed, suspect->links_failed, suspect->links);
+                ". Of the %u links that may cross it, %u failed. So did %u retests through it, "
+                "with no other test on their leaves.",
+                suspect->links, suspect->links_failed, suspect->retests_failed);
     if (finding->parts[0].kind == PART_UPLINKS || finding->parts[0].kind == PART_FABRIC)
         text_append(sentence, SENTENCE_BYTES,
                     " All the ways are bad alike, or the flows' routes cannot be known.");

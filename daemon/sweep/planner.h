@@ -105,6 +105,7 @@ struct planner {
     uint8_t *held;                   /* a bit for each link whose verdict waits for the search */
     size_t held_size;                /* in bits */
     struct fault_links *fault_links; /* by the search's faults */
+    bool *near_fault;                /* by port; see fabric_finding_is_near */
     struct port_groups groups;
     struct miscabled_ports miscabled;
     uint32_t cable_step;

@@ -69,7 +69,8 @@ void planner_open_fabric(struct planner *planner)
         .max_concurrent = spec->schedule.max_concurrent,
         .covering_rounds = covering_rounds(planner),
     });
-    planner->out_of_memory |= !planner->search;
+    planner->near_fault = calloc(spec->map->port_count, sizeof *planner->near_fault);
+    planner->out_of_memory |= !planner->search || !planner->near_fault;
     spec->judging.map = planner->search ? spec->map : NULL;
 }
 
@@ -87,6 +88,7 @@ void planner_close_fabric(struct planner *planner)
         free(planner->fault_links[i].sides);
     free(planner->fault_links);
     free(planner->held);
+    free(planner->near_fault);
     free(planner->traces.items);
     fabric_search_free(planner->search);
 }
@@ -186,6 +188,8 @@ static const struct fabric_fault *charge_fault(struct planner *planner, const st
     size_t count;
     const struct fabric_fault *faults = faults_of(planner, &count);
     const struct fabric_fault *found = NULL;
+    if (!planner->near_fault[link->ends[0]] && !planner->near_fault[link->ends[1]])
+        return NULL;
     for (size_t i = 0; i < count; i++) {
         if (!fabric_finding_may_affect(planner->spec.map, &faults[i].finding, link->ends))
             continue;
@@ -237,6 +241,9 @@ static bool make_fault_links(struct planner *planner)
     planner->fault_links = calloc(count + 1, sizeof *planner->fault_links);
     bool made = planner->fault_links != NULL;
     for (size_t i = 0; made && i < count; i++) {
+        for (uint32_t port = 0; port < planner->spec.map->port_count; port++)
+            planner->near_fault[port] |=
+                fabric_finding_is_near(planner->spec.map, &faults[i].finding, port);
         if (faults[i].finding.scope != SCOPE_GROUP)
             continue;
         uint8_t *sides = planner->fault_links[i].sides = calloc(planner->spec.map->port_count, 1);
@@ -250,7 +257,7 @@ static bool make_fault_links(struct planner *planner)
 /* Links that shared uplinks cannot show that a whole rail is slow, but the search's can. */
 void planner_release_links(struct planner *planner)
 {
-    if (!planner->search)
+    if (!planner->search || !planner->near_fault)
         return;
     planner->out_of_memory |=
         !slow_rails_find(&planner->spec.judging, planner->matrix, planner->links,

@@ -30,7 +30,9 @@ void planner_name_fabric(struct planner *planner);
 
 /* planner_retests.c takes the retests through their stages. */
 enum planner_step planner_plan_retests(struct planner *planner);
-void planner_record_retest(struct planner *planner, const struct link_trial *trial, const struct link_outcome *outcome, struct link *link, const void *detail);
+void planner_record_retest(struct planner *planner, const struct link_trial *trial,
+                           const struct link_outcome *outcome, struct link *link,
+                           const void *detail);
 
 /* Ends the stages that are left, with what there is. */
 void planner_end_retests(struct planner *planner);

@@ -70,7 +70,9 @@ enum planner_step planner_plan_retests(struct planner *planner)
     return PLANNER_DONE;
 }
 
-void planner_record_retest(struct planner *planner, const struct link_trial *trial, const struct link_outcome *outcome, struct link *link, const void *detail)
+void planner_record_retest(struct planner *planner, const struct link_trial *trial,
+                           const struct link_outcome *outcome, struct link *link,
+                           const void *detail)
 {
     uint32_t index = (uint32_t)planner->link_count;
     struct link measured = *link;
@@ -79,7 +81,8 @@ void planner_record_retest(struct planner *planner, const struct link_trial *tri
     if (!planner_add_link(planner, link, detail))
         return;
     if (planner->stage == RETEST_FABRIC) {
-        fabric_search_record(planner->search, trial, &measured, index, outcome->readings[link->reverse].failed_labels);
+        fabric_search_record(planner->search, trial, &measured, index,
+                             outcome->readings[link->reverse].failed_labels);
     } else if (planner->stage == RETEST_GROUPS) {
         groups_record(&planner->groups, trial, link, index);
         evidence_add_known_good(&planner->evidence, link, index);

@@ -111,7 +111,7 @@ static void folds_failures_into_a_group_without_a_topology(void **state)
             (struct clos_fault){SCOPE_UPLINK, harm, 0.7, .ways = WAYS_BOTH};
         model_run(&clos.model);
         const struct planner *planner = clos.model.planner;
-        
+
         assert_int_equal(planner->suspects.count, 1);
         assert_parts_first_leaf(&clos, planner->suspects.items);
         if (harm != HARM_DEAD)
