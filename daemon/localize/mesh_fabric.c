@@ -101,7 +101,7 @@ static void judge_ends(struct mesh_evidence *port, int64_t now_ns)
         for (enum loss_kind kind = 0; kind < 2; kind++)
             port->spared[way][kind] = port->place.id[0] && is_spared(port, way, kind, now_ns);
     FOR_EACH_MESH_LINK (link, port) {
-        link->sent.blocked = blocked_reason(link, now_ns);
+        link_flows_set_blocked(&link->sent, blocked_reason(link, now_ns));
         for (enum loss_kind kind = 0; kind < 2; kind++)
             link->sent.spared[kind] = port->spared[WAY_SEND][kind] &&
                                       link->peer.ways[WAY_RECEIVE].spared[kind] &&

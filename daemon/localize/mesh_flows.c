@@ -89,6 +89,18 @@ void link_flows_add(struct link_flows *flows, size_t place, uint32_t label, uint
     record->hit[LOSS_SCATTERED] |= tally.lost > 0;
 }
 
+void link_flows_set_blocked(struct link_flows *flows, unsigned reason)
+{
+    for (size_t i = 0; (reason || flows->blocked) && i < flows->record_count; i++) {
+        struct flow_record *record = &flows->records[i];
+        /* Once it opens, those that have yet to take their turn must not look dead. */
+        record->tried = reason ? record->tried | 1 : 0;
+        record->hit[LOSS_OF_BURSTS] = reason ? record->hit[LOSS_OF_BURSTS] | 1 : 0;
+        record->hit[LOSS_SCATTERED] &= record->tried;
+    }
+    flows->blocked = reason;
+}
+
 void link_flows_age(struct link_flows *flows, int64_t slots)
 {
     for (size_t i = 0; slots > 0 && i < flows->record_count; i++) {

@@ -71,6 +71,9 @@ bool link_flows_resize(struct link_flows *flows, size_t count, bool with_routes)
 void link_flows_add(struct link_flows *flows, size_t place, uint32_t label, uint16_t source_port,
                     struct flow_tally tally);
 
+/* Call it each second. No echo tells of a blocked link's bursts, so this counts them as lost. */
+void link_flows_set_blocked(struct link_flows *flows, unsigned reason);
+
 void link_flows_age(struct link_flows *flows, int64_t slots);
 
 enum spread link_flows_spread(const struct link_flows *const *links, size_t count,

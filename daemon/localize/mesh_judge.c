@@ -13,6 +13,7 @@
 #define OWN_LOSS_PATIENCE_NS (2500 * NS_PER_MS)
 /* Loss that may be the fabric's waits until the flows have had time to show where. */
 #define FABRIC_PATIENCE_NS (120 * NS_PER_S)
+#define DEAD_FLOWS_PATIENCE_NS (25 * NS_PER_S)
 #define FRESH_PROOF_NS (1500 * NS_PER_MS)
 /* A link that stays silent is asked about less often. */
 #define LONG_SILENCE_NS (15 * NS_PER_S)
@@ -168,6 +169,10 @@ static struct mesh_fault blocked_link(const struct mesh_evidence *port,
     bool alone[] = {true, !link->peer.links};
     bool well[] = {false, link->peer.ways[!way].passing[size] > 0};
     FOR_EACH_MESH_LINK (other, port) {
+        struct loss_count count = mesh_link_total(other, way, SPAN_SHORT);
+        /* All of its flows may happen to cross an uplink that others lose bursts on. */
+        if (other != link && count.lost > count.scattered && mesh_link_crosses(port, link))
+            fault.doubt = FABRIC_DOUBT_SLIGHT;
         alone[ROLE_LOCAL] &= other == link || !other->live;
         well[ROLE_LOCAL] |=
             other != link && mesh_link_passes(other, way, size, MESH_BLOCKED_NS, now_ns);
@@ -190,7 +195,7 @@ static void follow_blocked(struct mesh_evidence *port, struct mesh_link *link, e
         end_fault(followed, false, now_ns);
         return;
     }
-    consider(followed, shown, BLOCKED_PATIENCE_NS, now_ns);
+    consider(followed, shown, shown.doubt == FABRIC_DOUBT_SLIGHT ? DEAD_FLOWS_PATIENCE_NS : BLOCKED_PATIENCE_NS, now_ns);
     if (!followed->fault.reason)
         return;
     enum probe_size size = followed->fault.reason == FAULT_PATH_MTU ? PROBE_FULL : PROBE_SMALL;
