@@ -183,6 +183,7 @@ struct port_summary mesh_summarize(const struct mesh_evidence *port, const struc
         own->is_faulty = is_own_fault(&port->faults[way].blocked) ||
                          is_own_fault(&port->faults[way].loss) ||
                          (way == WAY_RECEIVE && is_own_fault(&port->damage));
+        own->leaf_is_dead = mesh_leaf_fails(port, way, LOSS_OF_BURSTS, now_ns);
         own->fabric_is_lossy = mesh_port_is_excused(port, way, LOSS_SCATTERED);
         FOR_EACH_MESH_LINK (each, port)
             own->leaf_is_lossy |=

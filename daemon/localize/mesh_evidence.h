@@ -27,6 +27,7 @@ struct port_summary {
         bool spared[2];       /* by enum loss_kind: the port cannot be the cause of that */
         bool fabric_is_lossy; /* `spans` leave out links that cross a lossy part of it, */
         bool leaf_is_lossy;   /* even some within its leaf */
+        bool leaf_is_dead;    /* it hears nobody, and takes its leaf to be the cause */
     } ways[2];
     uint32_t links;
     uint32_t damage; /* the rise of those counters in the long window */
@@ -180,6 +181,14 @@ static inline bool mesh_link_is_excused(const struct mesh_link *link, enum way w
 
 /* The same for any of the port's links. */
 bool mesh_port_is_excused(const struct mesh_evidence *port, enum way way, enum loss_kind kind);
+
+/* It holds for a while: when a leaf comes back, its other ports may work a moment before this one.
+ */
+static inline bool mesh_leaf_fails(const struct mesh_evidence *port, enum way way,
+                                   enum loss_kind kind, int64_t now_ns)
+{
+    return port->leaf_fails_ns[way][kind] && now_ns - port->leaf_fails_ns[way][kind] < 3 * NS_PER_S;
+}
 
 /* One slot of a link's window and their sum, less what the fabric accounts for. */
 struct loss_count mesh_link_slot(const struct mesh_link *link, enum way way, enum span span,

@@ -9,7 +9,6 @@
 /* Each of a link's flows has had its turn by then. */
 #define BLOCKED_FLOWS_NS ((PROBE_FEWEST_FLOWS + 1) * PROBE_INTERVAL_NS)
 #define FRESH_NS (7 * NS_PER_S)
-#define LEAF_FAILS_NS (3 * NS_PER_S)
 /* A finding must stand while its flows are traced again, and the peers' catch up. */
 #define PATIENCE_NS (4 * NS_PER_S)
 #define DEAD_QUIET_NS (4 * NS_PER_S)
@@ -72,7 +71,7 @@ static bool is_spared(const struct mesh_evidence *port, enum way way, enum loss_
                       int64_t now_ns)
 {
     bool passes = false;
-    if (port->leaf_fails_ns[way][kind] && now_ns - port->leaf_fails_ns[way][kind] < LEAF_FAILS_NS)
+    if (mesh_leaf_fails(port, way, kind, now_ns))
         return true;
     FOR_EACH_MESH_LINK (link, port)
         passes |= mesh_link_passes(link, way, link->under_test ? PROBE_SMALL : PROBE_FULL,

@@ -99,10 +99,10 @@ static int64_t last_heard_ns(const struct mesh_link *link, enum way way, enum pr
     return number_max(link->heard_ns[way][size], link->begun_ns);
 }
 
-/* Whether the other ports of its leaf hear nobody either, or its traces get no further. When a leaf
- * comes back, they may do so a moment before this port does. */
+/* Whether the other ports of its leaf hear nobody either, or its traces get no further. That is a
+ * dead rail unless a peer works with others, or one of those ports has such a peer. */
 static bool is_cut_off(const struct mesh_evidence *port, enum way way, enum probe_size size,
-                       int64_t now_ns)
+                       bool has_reference, int64_t now_ns)
 {
     unsigned mates = 0;
     unsigned working = 0;
@@ -113,8 +113,9 @@ static bool is_cut_off(const struct mesh_evidence *port, enum way way, enum prob
             continue;
         mates++;
         working += mate->passing[size] > 0;
+        has_reference |= mate->leaf_is_dead;
     }
-    return mates ? !working : port->cut_off_ns != 0;
+    return mates ? has_reference && !working : port->cut_off_ns != 0;
 }
 
 static struct mesh_fault blocked_port(struct mesh_evidence *port, enum way way,
@@ -142,9 +143,9 @@ static struct mesh_fault blocked_port(struct mesh_evidence *port, enum way way,
         since_ns = number_max(since_ns, last_heard_ns(link, way, size));
     }
     int64_t *leaf_ns = &port->leaf_fails_ns[way][LOSS_OF_BURSTS];
-    if ((with_references || (blocked && port->cut_off_ns)) && is_cut_off(port, way, size, now_ns))
+    if (blocked && is_cut_off(port, way, size, with_references > 0, now_ns))
         *leaf_ns = now_ns;
-    bool leaf_fails = *leaf_ns && now_ns - *leaf_ns < REOPENED_NS;
+    bool leaf_fails = mesh_leaf_fails(port, way, LOSS_OF_BURSTS, now_ns);
     bool own = just_now >= 2 && !leaf_fails && !port->awaits_trace;
     if (blocked < 2 || 2 * blocked < live ||
         (!own && ((with_references > 1 && !leaf_fails) || port->doubtful)))
@@ -195,7 +196,9 @@ static void follow_blocked(struct mesh_evidence *port, struct mesh_link *link, e
         end_fault(followed, false, now_ns);
         return;
     }
-    consider(followed, shown, shown.doubt == FABRIC_DOUBT_SLIGHT ? DEAD_FLOWS_PATIENCE_NS : BLOCKED_PATIENCE_NS, now_ns);
+    consider(followed, shown,
+             shown.doubt == FABRIC_DOUBT_SLIGHT ? DEAD_FLOWS_PATIENCE_NS : BLOCKED_PATIENCE_NS,
+             now_ns);
     if (!followed->fault.reason)
         return;
     enum probe_size size = followed->fault.reason == FAULT_PATH_MTU ? PROBE_FULL : PROBE_SMALL;

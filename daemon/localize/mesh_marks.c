@@ -93,7 +93,10 @@ static uint32_t rank_of(const struct fabric_finding *finding)
 {
     uint32_t kind = finding->uplink_count ? 1 + (finding->switch_count > 1) : 0;
     if (finding->scope != SCOPE_UPLINK)
-        kind = 3 + (finding->switch_count > 0);
+        kind = 4 + (finding->switch_count > 0);
+    else if (!finding->uplink_count && !finding->ambiguous && finding->failed == finding->flows &&
+             finding->ways == WAYS_BOTH)
+        kind = 3; /* a leaf that is cut off */
     uint32_t rank =
         kind << 6 | (FINDING_MAX_PARTS - finding->part_count) << 1 | (finding->ways == WAYS_BOTH);
     return rank << RANK_BITS | (uint32_t)number_min(finding->failed, (1 << RANK_BITS) - 1);
@@ -114,7 +117,7 @@ struct fault_marks fault_marks_of(const struct fabric_map *map,
         else if (part->kind == PART_SWITCH && finding->scope == SCOPE_SWITCH)
             add_switch(marks.is, map, 0, part->from);
     if (finding->scope == SCOPE_SWITCH && finding->switch_count)
-        add_mark(marks.within, fault_digest(map->switches[finding->switches[0]].tier, "silent"));
+        marks.takes_in = fault_digest(map->switches[finding->switches[0]].tier, "silent");
     for (uint32_t i = 0; finding->scope == SCOPE_UPLINK && i < finding->switch_count; i++)
         add_switch(marks.within, map, 0, finding->switches[i]);
     for (size_t i = 0; finding->scope == SCOPE_UPLINK && finding->uplink_count && i < count; i++)
@@ -197,10 +200,12 @@ static void add_sighting(struct grouping *grouping, size_t index)
     bool is_same = root_of(grouping, index) != index;
     join_claims(grouping, index, marks->within, &grouping->is, false);
     join_claims(grouping, index, marks->is, &grouping->within, false);
-    if (is_same ? !marks->ambiguous : root_of(grouping, index) == index) {
+    bool is_new = root_of(grouping, index) == index;
+    if (is_new || !marks->ambiguous)
         claim(grouping, index, marks->is, &grouping->is);
+    if (is_new || (is_same && !marks->ambiguous))
         claim(grouping, index, marks->within, &grouping->within);
-    }
+    claim(grouping, index, (const uint64_t[FAULT_MAX_MARKS]){marks->takes_in}, &grouping->is);
 }
 
 static int compare_ranks(const void *left, const void *right)
@@ -263,7 +268,7 @@ static bool part_by_marks(struct fault_sighting *sightings, size_t count, struct
 /* By time first, so that last week's dead switch does not take in two of its links today. */
 bool fault_sightings_group(struct fault_sighting *sightings, size_t count)
 {
-    struct claim *claims = calloc(count * 2 * FAULT_MAX_MARKS + 1, sizeof *claims);
+    struct claim *claims = calloc(count * (2 * FAULT_MAX_MARKS + 1) + 1, sizeof *claims);
     bool ok = claims;
     for (size_t i = 0; i < count; i++)
         sightings[i].fault = 0;

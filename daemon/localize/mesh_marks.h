@@ -10,6 +10,7 @@
 struct fault_marks {
     uint64_t is[FAULT_MAX_MARKS];     /* the parts that it may be */
     uint64_t within[FAULT_MAX_MARKS]; /* larger ones that hold those */
+    uint64_t takes_in; /* a switch's: findings about one of its tier that answers no trace; or 0 */
     bool ambiguous;
     uint32_t rank; /* of two findings of one fault, the higher tells more */
 };

@@ -12,7 +12,7 @@ static const struct codec_member way_members[] = {
     CODEC_ARRAY(struct summary_way, spans, CODEC_OF(count_members)),
     CODEC_VALUES(struct summary_way, passing), CODEC_VALUE(struct summary_way, is_faulty),
     CODEC_VALUES(struct summary_way, spared), CODEC_VALUE(struct summary_way, fabric_is_lossy),
-    CODEC_VALUE(struct summary_way, leaf_is_lossy), {0},
+    CODEC_VALUE(struct summary_way, leaf_is_lossy), CODEC_VALUE(struct summary_way, leaf_is_dead), {0},
 };
 
 static const struct codec_member port_summary_members[] = {

@@ -27,6 +27,7 @@ static const struct codec_member names_members[] = {
 static const struct codec_member marks_members[] = {
     CODEC_ARRAY(struct fault_marks, is, .form = CODEC_FORM_BITS),
     CODEC_ARRAY(struct fault_marks, within, .form = CODEC_FORM_BITS),
+    CODEC_BITS(struct fault_marks, takes_in),
     CODEC_VALUE(struct fault_marks, ambiguous), CODEC_VALUE(struct fault_marks, rank), {0},
 };
 

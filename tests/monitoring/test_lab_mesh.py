@@ -13,7 +13,9 @@ def routed_fleet(lab, leaves, **options):
     fabric = lab.leaf_spine(leaves=leaves, single_rail=True, **options)
     daemons = lab.daemons(leaves)
     for daemon in daemons:
-        daemon.restart(f"[fleet]\nhosts = node[1-{leaves}]\n")
+        daemon.stop()
+        daemon.node.run(f"rm -r {daemon.state_dir}")  # with the other rail, and earlier suspects
+        daemon.start(f"[fleet]\nhosts = node[1-{leaves}]\n")
     wait_until_ok(daemons[0])
     wait_for_routes(daemons[0], 2 * leaves)
     return fabric, daemons[0]

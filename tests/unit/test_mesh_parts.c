@@ -104,7 +104,7 @@ static void findings_of_one_fault_are_merged_and_those_of_two_are_not(void **sta
     (void)state;
     const struct fault_marks one = {{1}, {9}, .rank = 5};
     const struct fault_marks other = {{2}, {9}, .rank = 5};
-    const struct fault_marks vague = {{2, 1}, {9}, true, 1};
+    const struct fault_marks vague = {{2, 1}, {9}, .ambiguous = true, .rank = 1};
     const struct fault_marks whole = {{9}, .rank = 8};
     struct fault_sighting sightings[] = {
         {&vague, 100000, .until_ms = 200000},   {&one, 101000, .until_ms = 200000},
