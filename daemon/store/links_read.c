@@ -12,9 +12,11 @@
 
 #define ENDPOINTS_WHERE "(SELECT endpoint FROM sweep_endpoints WHERE sweep = ?1 AND "
 
-/* `chosen` has a bit for each of the link's labels that is wanted. */
+/* `chosen` has a bit for each of the link's labels that is wanted. NULL when they are not known. */
 static json_t *list_labels(const struct link_row *row, const json_t *own, uint64_t chosen)
 {
+    if (!row->has_labels)
+        return NULL;
     json_t *labels = json_array();
     size_t count = json_is_integer(own) ? 1 : json_array_size(own);
     for (size_t i = 0; i < (row->label_count ? row->label_count : count) && i < 64; i++) {
@@ -30,7 +32,7 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
                            const json_t *own_labels)
 {
     // clang-format off
-    return json_pack("{sI sO sO sI sb sb so so so so so so ss ss? ss?}",
+    return json_pack("{sI sO sO sI sb sb so so so so so* so* ss ss? ss?}",
         "index", (json_int_t)row->index,
         "from", from,
         "to", to,
@@ -141,6 +143,7 @@ struct link_row link_from_columns(sqlite3_stmt *row)
         .loss_ratio = sql_column_figure(row, 11),
         .reverse = sqlite3_column_int(row, 13),
         .flags = (uint32_t)sqlite3_column_int64(row, 14),
+        .has_labels = sqlite3_column_type(row, 15) != SQLITE_NULL,
         .first_label = (uint32_t)(sqlite3_column_int64(row, 15) / LINK_LABELS_RADIX),
         .label_count = (uint32_t)sqlite3_column_int64(row, 15) % LINK_LABELS_RADIX,
         .failed_labels = (uint64_t)sqlite3_column_int64(row, 16),

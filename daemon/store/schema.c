@@ -84,8 +84,9 @@ static const char *const steps[] = {
     "  ended_ms INTEGER, document TEXT NOT NULL);"
     "CREATE INDEX suspects_by_end ON suspects (ended_ms);",
 
-    /* `labels` is a link's first flow label times LINK_LABELS_RADIX, plus how many it has. */
-    "ALTER TABLE sweep_links ADD COLUMN labels INTEGER DEFAULT 0;"
+    /* `labels` is a link's first flow label times LINK_LABELS_RADIX, plus how many it has; NULL
+     * where that was not kept. */
+    "ALTER TABLE sweep_links ADD COLUMN labels INTEGER;"
     "ALTER TABLE sweep_links ADD COLUMN failed_labels INTEGER DEFAULT 0;"
     "ALTER TABLE sweep_endpoints ADD COLUMN leaf TEXT;"
 

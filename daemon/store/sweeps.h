@@ -43,6 +43,7 @@ struct link_row {
     double p50_ns;
     double p99_ns;
     double loss_ratio;
+    bool has_labels;      /* not in rows from before format 5 */
     uint32_t first_label; /* so many flow labels in a row; with none, those of the sweep's test */
     uint32_t label_count;
     uint64_t failed_labels;            /* a bit for each of them */

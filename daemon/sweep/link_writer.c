@@ -136,6 +136,7 @@ static struct link_row row_of(const struct link_writer *writer, uint32_t index,
     struct link_row row = {
         .round = writer->planner->round_number,
         .retest = link->retest,
+        .has_labels = true,
         .late = report &&
                 (report->late || (writer->planner->phase == PHASE_STRAGGLERS && !link->retest)),
         .bits_per_s = figures.bits_per_s,

@@ -224,12 +224,13 @@ static void a_file_of_each_later_version_keeps_its_links_and_takes_labels(void *
         }
         open_store();
         assert_int_equal(count_links(old, "pass"), 3);
-        assert_string_equal(labels_of_link(old, 2, "flow_labels"), "[]");
+        assert_string_equal(labels_of_link(old, 2, "flow_labels"), "");
 
         struct link_row *row = malloc(sizeof *row);
         *row = (struct link_row){3,
                                  {0, 1},
                                  .verdict = "fail",
+                                 .has_labels = true,
                                  .first_label = 16000,
                                  .label_count = 32,
                                  .failed_labels = UINT64_C(1) << 31 | 2};
