@@ -5,6 +5,9 @@
 
 #include "base/wire_values.h"
 
+/* So many failing paths on one rail are taken to share a cause. */
+#define FEWEST_PATHS_OF_GROUP 4
+
 struct merging {
     const struct fleet_map *map;
     json_t *lists[2]; /* warnings, and critical ones */
@@ -22,14 +25,15 @@ static json_t *add_suspect(struct merging *merging, struct mesh_suspect *suspect
     return json_array_append_new(list, json) == 0 ? json : NULL;
 }
 
-/* Hosts and rails. */
+/* Hosts, rails, and groups of paths. */
 
 /* The host or the rail that it is a part of; else NULL. */
 static const char *whole_of(const struct mesh_suspect *suspect)
 {
     if (suspect->scope == SCOPE_HOST)
         return suspect->ends->host;
-    return suspect->scope == SCOPE_RAIL ? suspect->ends->rail : NULL;
+    return suspect->scope == SCOPE_RAIL || suspect->scope == SCOPE_PATH ? suspect->ends->rail
+                                                                        : NULL;
 }
 
 static int compare_wholes(const struct mesh_suspect *a, const struct mesh_suspect *b)
@@ -74,6 +78,57 @@ static void merge_whole(struct merging *merging, const struct mesh_suspect *cons
         json_array_append_new(ends, mesh_end_to_json(parts[i]->ends));
 }
 
+static void count_host(json_t *counts, const char *host)
+{
+    json_object_set_new(counts, host,
+                        json_integer(json_integer_value(json_object_get(counts, host)) + 1));
+}
+
+static json_t *keys_of(json_t *object)
+{
+    json_t *keys = json_array();
+    for (void *each = json_object_iter(object); each; each = json_object_iter_next(object, each))
+        json_array_append_new(keys, json_string(json_object_iter_key(each)));
+    return keys;
+}
+
+/* Paths that fail one way have their senders first. Otherwise the hosts that fail with more others
+ * come first, since those are the few behind the fault. */
+static void merge_paths(struct merging *merging, const struct mesh_suspect *const *paths,
+                        size_t count)
+{
+    struct mesh_suspect whole = *paths[0];
+    json_t *counts[] = {json_object(), json_object()}; /* of each host, by its end */
+    json_t *sides[] = {json_object(), json_object()};
+    for (size_t i = 0; i < 2 * count; i++)
+        count_host(counts[i % 2], paths[i / 2]->ends[i % 2].host);
+    for (size_t i = 0; i < count; i++)
+        whole.ways |= json_object_get(counts[1], paths[i]->ends->host) ? WAYS_BOTH : paths[i]->ways;
+    for (size_t i = 0; i < count; i++) {
+        const struct mesh_end *ends = paths[i]->ends;
+        json_int_t lead = 0;
+        for (int end = 0; end < 2; end++)
+            lead += json_integer_value(json_object_get(counts[end], ends[0].host)) -
+                    json_integer_value(json_object_get(counts[end], ends[1].host));
+        bool turned = whole.ways == WAYS_BOTH && lead < 0;
+        for (int end = 0; end < 2; end++)
+            count_host(sides[end], ends[end != turned].host);
+    }
+    whole.scope = SCOPE_GROUP;
+    whole.links = whole.links_failed = (uint32_t)count;
+    whole.names = (struct finding_names){0};
+    text_format(whole.detail, sizeof whole.detail,
+                "%zu paths on rail %s fail, so look at the switches that they share. %s", count,
+                whole.ends->rail, paths[0]->detail);
+    json_object_update_new(
+        json_object_get(add_suspect(merging, &whole), "group"),
+        json_pack("{so so}", "from", keys_of(sides[0]), "to", keys_of(sides[1])));
+    for (int end = 0; end < 2; end++) {
+        json_decref(counts[end]);
+        json_decref(sides[end]);
+    }
+}
+
 static bool merge_wholes(struct merging *merging, const struct mesh_view *views, size_t view_count,
                          size_t most)
 {
@@ -89,7 +144,13 @@ static bool merge_wholes(struct merging *merging, const struct mesh_view *views,
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && whole_of(all[first]) && compare_wholes(all[first], all[end]) == 0)
             end++;
-        merge_whole(merging, all + first, end - first);
+        if (all[first]->scope != SCOPE_PATH)
+            merge_whole(merging, all + first, end - first);
+        else if (merging->map && end - first >= FEWEST_PATHS_OF_GROUP)
+            merge_paths(merging, all + first, end - first);
+        else
+            for (size_t i = first; i < end; i++)
+                merge_whole(merging, all + i, 1);
     }
     free(all);
     return true;
@@ -113,16 +174,12 @@ static const struct mesh_suspect *suspect_of(const struct fault_sighting *sighti
 
 static json_t *list_hosts(const struct fault_sighting *sightings, size_t count, int end)
 {
-    json_t *seen = json_object();
-    json_t *hosts = json_array();
-    for (size_t i = 0; i < count; i++) {
-        const char *host =
-            suspect_of(&sightings[i]) ? suspect_of(&sightings[i])->ends[end].host : "";
-        if (host[0] && !json_object_get(seen, host) &&
-            json_object_set_new(seen, host, json_true()) == 0)
-            json_array_append_new(hosts, json_string(host));
-    }
-    json_decref(seen);
+    json_t *counts = json_object();
+    for (size_t i = 0; i < count; i++)
+        if (suspect_of(&sightings[i]))
+            count_host(counts, suspect_of(&sightings[i])->ends[end].host);
+    json_t *hosts = keys_of(counts);
+    json_decref(counts);
     return hosts;
 }
 

@@ -7,8 +7,9 @@
 /* The member of a stored suspect of the fabric that has its struct mesh_sighting. */
 #define MESH_SIGHTING_MEMBER "sighting"
 
-/* The suspects of all the views, critical ones first, and at most SUSPECTS_MAX. `map` gives the
- * switches their names, and may be NULL. A new reference. */
+/* The suspects of all the views, critical ones first, and at most SUSPECTS_MAX. With `map`, which
+ * may be NULL, they are a fleet's: switches get its names, and many paths make a group. A new
+ * reference. */
 json_t *mesh_suspects_to_json(const struct mesh_view *views, size_t count,
                               const struct fleet_map *map);
 

@@ -114,7 +114,8 @@ void mesh_check_cabling(struct mesh *mesh)
         struct mesh_suspect *own = NULL;
         for (size_t each = 0; found && each < count; each++)
             if (found[each].reason == REASON_AGAINST_PLAN &&
-                mesh_find_port(mesh, found[each].ends->device, found[each].ends->port) == port)
+                found[each].ends->port == port->end.port &&
+                strcmp(found[each].ends->device, port->end.device) == 0)
                 own = &found[each];
         if (own)
             mesh_keep_suspect(mesh, &port->miscabled, own);

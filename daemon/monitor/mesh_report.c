@@ -135,6 +135,26 @@ static void clear_for_fabric(const struct mesh_port *port, struct mesh_opinion *
                 link_reason_name(suspect->reason), suspect->detail);
 }
 
+/* Where no switch is known, a port that is flawless with some peers and cannot reach the others is
+ * behind a dead link. The few peers that pings would try may all be beyond it. */
+static void clear_for_paths(const struct mesh_port *port, uint32_t clean,
+                            struct mesh_opinion *opinion)
+{
+    uint32_t links = mesh_count_links(port);
+    uint32_t blocked = 0;
+    FOR_EACH_MESH_LINK (link, &port->evidence)
+        blocked += link->live && !link->guessed && !mesh_link_is_explained(link, WAY_SEND) &&
+                   !mesh_link_is_explained(link, WAY_RECEIVE) &&
+                   mesh_link_silence_ns(link, clock_now_ns()) >= MESH_BLOCKED_NS;
+    if (opinion->settles || !clean || clean + blocked < links)
+        return;
+    opinion->settles = true;
+    opinion->status = MESH_WARNING;
+    text_format(opinion->reason, sizeof opinion->reason,
+                "%s: It works with %u of its %u peers, and cannot reach the others.",
+                link_reason_name(FAULT_RDMA_PATH_BLOCKED), clean, links);
+}
+
 void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
                        struct mesh_opinion *opinion)
 {
@@ -165,6 +185,7 @@ void mesh_give_opinion(const struct mesh *mesh, const char *device, int number,
     }
     if (!suspect || suspect->scope != SCOPE_PORT) { /* a rail's fault is not the node's */
         clear_for_fabric(port, opinion);
+        clear_for_paths(port, clean, opinion);
         return;
     }
     /* Pings decide when the mesh has lost its peers, or may have paired the wrong ports. They are

@@ -151,6 +151,19 @@ def test_forwarding_tables_name_the_cable(sim, fabric, tmp_path):
 
 
 @FULL
+def test_without_a_topology_the_paths_of_a_dead_uplink_are_one_group(sim, fabric):
+    net = Switches(fabric, hosts_per_leaf=3, spines=1)
+    daemons = mesh_fleet(sim, 9)
+    net.leaves[0].uplinks[0].block()
+    behind = {each.address for each in daemons[:3]}
+    [suspect] = wait_for_fleet(daemons[0], lambda view: [
+        each["evidence"]["links"] for each in view["suspects"]] == [18], "one group")["suspects"]
+    assert (suspect["scope"], set(suspect["group"]["from"])) == ("group", behind)
+    assert set(suspect["group"]["to"]) == {each.address for each in daemons[3:]}
+    assert "works with 2 of its 8 peers" in check(daemons[1], "WARNING", *PATIENT)
+
+
+@FULL
 def test_a_port_finds_the_others_of_its_leaf(sim, fabric):
     """They are as far apart in the list as they can be."""
     Switches(fabric, hosts_per_leaf=2)
