@@ -321,7 +321,7 @@ static void estimate_rate(struct path_probe *probe, struct path_probe_result *re
 
 /* Sends a small write on every label at once. Each lands in a place of its own, so that the far end
  * can tell a lost write from a lost acknowledgement. */
-static uint64_t try_labels(struct path_probe *probe, struct fault *fault)
+static uint64_t try_labels(struct path_probe *probe, uint64_t *resent, struct fault *fault)
 {
     struct ibv_sge mark = first_bytes(probe, SMALL_BYTES);
     mark.addr += MARK_OFFSET;
@@ -336,7 +336,11 @@ static uint64_t try_labels(struct path_probe *probe, struct fault *fault)
     int64_t span_ns =
         number_min(2 * (clock_now_ns() - start_ns) + STRAGGLERS_NS, probe->patience_ns);
     uint64_t done = UINT64_C(1) << first;
-    return done | await_each(probe, all & ~done, start_ns + span_ns, fault);
+    done |=
+        await_each(probe, all & ~done,
+                   number_min(clock_now_ns() + ACK_TIMEOUT_NS * 3 / 4, start_ns + span_ns), fault);
+    *resent = await_each(probe, all & ~done, start_ns + span_ns, fault);
+    return done | *resent;
 }
 
 static uint64_t read_arrivals(const struct path_probe *probe)
@@ -362,12 +366,13 @@ static void try_sizes(struct path_probe *probe, bool together, struct path_probe
         if (others >> i & 1 && !post_writes(probe, i, 0, &packet, 1, true, fault))
             return;
     /* They would lengthen the round trips that are timed. */
-    uint64_t full =
-        await_each(probe, others, number_min(clock_now_ns() + ACK_TIMEOUT_NS, deadline_ns), fault);
+    uint64_t prompt = await_each(
+        probe, others, number_min(clock_now_ns() + ACK_TIMEOUT_NS * 3 / 4, deadline_ns), fault);
     find_largest_packet(probe, together, result, fault);
-    full |= await_each(probe, others & ~full, deadline_ns, fault);
+    uint64_t late = await_each(probe, others & ~prompt, deadline_ns, fault);
+    result->resent |= late;
     result->too_narrow =
-        (others & ~full) | (result->largest_packet < probe->nic->mtu ? measured : 0);
+        (others & ~(prompt | late)) | (result->largest_packet < probe->nic->mtu ? measured : 0);
 }
 
 bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patience_ns,
@@ -381,7 +386,7 @@ bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patienc
         find_largest_packet(probe, !measure_rate, result, fault);
         result->acknowledged = result->largest_packet > 0;
     } else {
-        result->acknowledged = try_labels(probe, fault);
+        result->acknowledged = try_labels(probe, &result->resent, fault);
         result->received = read_arrivals(probe);
         if (result->acknowledged)
             try_sizes(probe, !measure_rate, result, fault);
@@ -390,4 +395,15 @@ bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patienc
         result->acknowledged == probed_labels_all(&probe->labels))
         estimate_rate(probe, result, fault);
     return fault->code == FAULT_NONE;
+}
+
+bool path_probe_met_random_loss(const struct path_probe_result *one,
+                                const struct path_probe_result *other)
+{
+    /* A label's writes and acknowledgements take the same two ways, so all of them pass or none. */
+    uint64_t both = one->acknowledged & other->acknowledged;
+    uint64_t any = one->acknowledged | other->acknowledged | (one->received & other->received);
+    uint64_t unsteady = (any & ~both) | one->resent | other->resent;
+    uint64_t steady = both & ~(unsteady | one->too_narrow | other->too_narrow);
+    return __builtin_popcountll(unsteady) > __builtin_popcountll(steady);
 }

@@ -31,6 +31,7 @@ struct path_probe_result {
     uint64_t acknowledged; /* the labels on which a small write was */
     uint64_t received;     /* those on which the far end's small write arrived */
     uint64_t too_narrow;   /* those that passed a small write, and no full packet */
+    uint64_t resent;       /* those on which a write passed only at a later attempt */
 
     /* Of the first label that was acknowledged. */
     int largest_packet; /* payload bytes that passed; 0 when nothing did */
@@ -51,3 +52,8 @@ bool path_probe_connect(struct path_probe *probe, const struct path_probe_addres
 bool path_probe_run(struct path_probe *probe, bool measure_rate, int64_t patience_ns,
                     const struct interrupt *interrupt, struct path_probe_result *result,
                     struct fault *fault);
+
+/* Whether the two ends' results look like loss at random, as of a bad cable, and not like paths
+ * that pass all or nothing. Some labels then fail by chance, and none proves the ports. */
+bool path_probe_met_random_loss(const struct path_probe_result *one,
+                                const struct path_probe_result *other);

@@ -74,13 +74,14 @@ bool label_probing_judge(struct driver *driver)
     uint64_t passed = (answered | (sides[0]->received & sides[1]->received)) & all;
     uint64_t narrow = (sides[0]->too_narrow | sides[1]->too_narrow) & passed;
     bool by_size = passed == all;
-    driver->blocked_labels = all & ~passed;
+    bool by_chance = path_probe_met_random_loss(sides[0], sides[1]);
+    driver->blocked_labels = by_chance ? 0 : all & ~passed;
     memset(driver->lost_labels, 0, sizeof driver->lost_labels);
     /* With one of two uplinks dead both ways, one pair in ten has no label that gets there and
      * back. A test that named none is about its ports, and what arrives at each end proves them. */
     bool ports_work = passed || (!driver->search.asked.flow_label.count && sides[0]->received &&
                                  sides[1]->received);
-    if (!ports_work || (by_size && (!narrow || narrow == all)))
+    if (by_chance || !ports_work || (by_size && (!narrow || narrow == all)))
         return true;
     driver->blocked_labels = by_size ? narrow : driver->blocked_labels;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {

@@ -107,6 +107,7 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
         TABLE(OUT(probed.largest_packet), OUT(probed.round_trip_ns), OUT(probed.bytes_per_s),
               CODEC_BITS(struct outcome, probed.acknowledged),
               CODEC_BITS(struct outcome, probed.received),
+              CODEC_BITS(struct outcome, probed.resent),
               CODEC_BITS(struct outcome, probed.too_narrow))},
     [OP_TRACE] = {"trace", TABLE(CODEC_BITS(struct operation, trace.labels), ARG(trace.patience_ns)),
         TABLE(CODEC_LIST(struct outcome, traced.traces, traced.count, .form = CODEC_FORM_BYTES))},
