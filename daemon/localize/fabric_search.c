@@ -326,6 +326,15 @@ const struct fabric_fault *fabric_search_faults(const struct fabric_search *sear
     return search->faults;
 }
 
+size_t fabric_search_unconfirmed(const struct fabric_search *search)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < search->finding_count; i++)
+        count += search->finding_states[i].standing == FINDING_OPEN &&
+                 search->finding_states[i].own_failures > 0;
+    return count;
+}
+
 void fabric_search_coverage(const struct fabric_search *search, struct uplink_coverage *coverage)
 {
     coverage->known = search->pool.uplinks.count;

@@ -78,6 +78,9 @@ void fabric_search_conclude(struct fabric_search *search,
 /* The search owns them. */
 const struct fabric_fault *fabric_search_faults(const struct fabric_search *search, size_t *count);
 
+/* How many parts failed its flows, and were then neither confirmed nor cleared. */
+size_t fabric_search_unconfirmed(const struct fabric_search *search);
+
 /* Sets `known` and `covered`. */
 void fabric_search_coverage(const struct fabric_search *search, struct uplink_coverage *coverage);
 

@@ -10,6 +10,7 @@
 #define MAX_TESTS 8
 /* So few ports may all be bad, and pass now and then. */
 #define SMALL_SIDE 3
+#define FEWEST_SCATTERED 12
 
 struct search {
     const struct port_matrix *matrix;
@@ -21,7 +22,8 @@ struct search {
 
 static bool is_across(const struct port_group *group, const uint32_t ends[2])
 {
-    return group->sides[ends[0]] + group->sides[ends[1]] == SIDE_FROM + SIDE_TO;
+    return group->sides[ends[0]] && group->sides[ends[1]] &&
+           (group->sides[ends[0]] | group->sides[ends[1]]) == (SIDE_FROM | SIDE_TO);
 }
 
 const struct port_group *groups_between(const struct port_groups *groups,
@@ -202,7 +204,7 @@ static uint32_t choose_seed(struct search *search, const uint8_t *no_sides)
 static bool try_seeds(struct search *search)
 {
     uint32_t ports = search->evidence->port_count;
-    for (int tries = 0; tries < MAX_SEEDS && search->groups->count < GROUPS_MAX; tries++) {
+    for (int tries = 0; tries < MAX_SEEDS && search->groups->count < GROUPS_MAX - 1; tries++) {
         struct port_group group = {.sides = calloc(ports + 1, 1)};
         if (!group.sides)
             return false;
@@ -224,13 +226,54 @@ static bool try_seeds(struct search *search)
     return true;
 }
 
+/* Among several leaves that share their uplinks, slow links have no two sides. A port with far more
+ * of them than the others is left out. */
+static bool add_scattered(struct search *search)
+{
+    const struct evidence *evidence = search->evidence;
+    struct port_group group = {.sides = calloc(evidence->port_count + 1, 1),
+                               .ways = WAYS_BOTH,
+                               .reason = REASON_BELOW_MEDIAN,
+                               .scattered = true};
+    size_t slow = 0;
+    size_t ports = 0;
+    if (!group.sides)
+        return false;
+    for (size_t i = 0; i < evidence->failed_pair_count; i++) {
+        const struct link *link = &evidence->failed_pairs[i].link;
+        slow += is_open(evidence, &evidence->failed_pairs[i]) &&
+                judge_reason_is_rate(link->reason) && !link->near_miss;
+    }
+    for (uint32_t port = 0; port < evidence->port_count; port++)
+        ports +=
+            evidence->records[port][WAY_SEND].failed + evidence->records[port][WAY_RECEIVE].failed >
+            0;
+    for (uint32_t port = 0; port < evidence->port_count; port++) {
+        const struct record *records = evidence->records[port];
+        if (records[WAY_SEND].has_passed && records[WAY_RECEIVE].has_passed &&
+            (records[WAY_SEND].failed + records[WAY_RECEIVE].failed) * ports <=
+                4 * evidence->failed_pair_count * evidence->repeat + 4 * ports)
+            group.sides[port] = SIDE_FROM | SIDE_TO;
+    }
+    size_t among = 0;
+    for (size_t i = 0; i < evidence->failed_pair_count; i++)
+        among += is_across(&group, evidence->failed_pairs[i].link.ends);
+    if (slow >= FEWEST_SCATTERED && among >= FEWEST_SCATTERED &&
+        2 * among >= evidence->failed_pair_count / 4)
+        search->groups->items[search->groups->count++] = group;
+    else
+        free(group.sides);
+    return true;
+}
+
 bool groups_find(struct port_groups *groups, const struct port_matrix *matrix,
                  struct evidence *evidence)
 {
     struct search search = {matrix, evidence, groups,
                             calloc(evidence->port_count + 1, sizeof *search.failures),
                             calloc(evidence->port_count + 1, sizeof *search.seeded)};
-    bool searched = search.failures && search.seeded && try_seeds(&search);
+    bool searched = search.failures && search.seeded && try_seeds(&search) &&
+                    (evidence->round_trip || add_scattered(&search));
     free(search.failures);
     free(search.seeded);
     return searched;
@@ -253,6 +296,12 @@ static enum group_standing standing_of(const struct port_group *group)
 {
     unsigned passes = group->passes[ACROSS];
     unsigned failures = group->failures[ACROSS];
+    if (group->scattered && passes >= TESTS_ACROSS + 1 + 2 * failures)
+        return GROUP_CROWDED;
+    if (group->scattered)
+        return group->runs[ACROSS] > 2 * MAX_TESTS || failures >= TESTS_ACROSS + passes
+                   ? GROUP_REFUTED
+                   : GROUP_OPEN;
     if (passes >= TESTS_ACROSS + 3 * failures)
         return group->dense && !failures && judge_reason_is_rate(group->reason) ? GROUP_CROWDED
                                                                                 : GROUP_REFUTED;
@@ -283,26 +332,41 @@ static void add_trial(struct round *round, struct pair ports, size_t group, unsi
                                                         .flow = (uint32_t)(3 * group + test + 1)};
 }
 
-static void test_across(struct port_group *group, size_t number,
+static bool can_test_across(const struct port_group *group, const struct retest_context *context,
+                            const struct failed_pair *failed_pair)
+{
+    const struct link *link = &failed_pair->link;
+    bool alike = judge_reason_is_rate(group->reason)
+                     ? judge_reason_is_rate(link->reason) && !link->excused
+                     : link->reason == group->reason;
+    return alike && is_across(group, link->ends) && is_open(context->evidence, failed_pair) &&
+           (group->ways != WAYS_SEND || group->sides[link->ends[0]] == SIDE_FROM) &&
+           context->can_use(link->ends[0], context->arg) &&
+           context->can_use(link->ends[1], context->arg);
+}
+
+/* The slowest that has been tried least, since a bad link is slower than one that only shared. */
+static void test_across(struct port_groups *groups, size_t number,
                         const struct retest_context *context, struct round *round)
 {
     const struct evidence *evidence = context->evidence;
-    uint64_t random = group->runs[ACROSS]++;
-    size_t first = number_random(&random) % evidence->failed_pair_count;
-    for (size_t i = 0; i < evidence->failed_pair_count; i++) {
-        const struct failed_pair *failed_pair =
-            &evidence->failed_pairs[(first + i) % evidence->failed_pair_count];
-        const struct link *link = &failed_pair->link;
-        if (!is_across(group, link->ends) || link->reason != group->reason ||
-            !is_open(evidence, failed_pair) || !is_free(context, round, link->ends[0]) ||
-            !is_free(context, round, link->ends[1]) ||
-            (group->ways == WAYS_SEND && group->sides[link->ends[0]] != SIDE_FROM))
-            continue;
-        group->example = *link;
-        add_trial(round, (struct pair){{link->ends[link->reverse], link->ends[!link->reverse]}},
-                  number, ACROSS);
+    struct port_group *group = &groups->items[number];
+    struct failed_pair *best = NULL;
+    group->runs[ACROSS]++;
+    for (struct failed_pair *other = evidence->failed_pairs;
+         other < evidence->failed_pairs + evidence->failed_pair_count; other++)
+        if (!groups_between(groups, GROUP_CONFIRMED, other->link.ends) &&
+            (!best || other->attempts < best->attempts ||
+             (other->attempts == best->attempts && other->link.figure < best->link.figure)) &&
+            can_test_across(group, context, other))
+            best = other;
+    if (!best)
         return;
-    }
+    const struct link *link = &best->link;
+    best->attempts++;
+    group->example = *link;
+    add_trial(round, (struct pair){{link->ends[link->reverse], link->ends[!link->reverse]}}, number,
+              ACROSS);
 }
 
 /* The larger side may itself be split by another fault, so the two ports have not failed together.
@@ -332,6 +396,18 @@ static void test_within(struct port_group *group, size_t number, unsigned side,
     group->runs[side] += round->count == 0;
 }
 
+/* Whether any clear failure is left that the other groups do not account for. */
+static bool has_others(const struct port_groups *groups, const struct evidence *evidence)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < evidence->failed_pair_count; i++) {
+        const struct link *link = &evidence->failed_pairs[i].link;
+        count += !link->near_miss && !groups_between(groups, GROUP_CONFIRMED, link->ends) &&
+                 !groups_between(groups, GROUP_CROWDED, link->ends);
+    }
+    return count > 0;
+}
+
 /* One group at a time, so that its test across has the fabric to itself. */
 void groups_plan(struct port_groups *groups, const struct retest_context *context,
                  struct round *round)
@@ -340,13 +416,15 @@ void groups_plan(struct port_groups *groups, const struct retest_context *contex
     for (size_t i = 0; i < groups->count && round->count == 0;) {
         struct port_group *group = &groups->items[i];
         group->standing = standing_of(group);
+        if (group->scattered && group->runs[ACROSS] == 0 && !has_others(groups, context->evidence))
+            group->standing = GROUP_REFUTED;
         if (group->standing != GROUP_OPEN) {
             i++;
             continue;
         }
-        if (group->failures[ACROSS] < TESTS_ACROSS + group->passes[ACROSS] / 2)
-            test_across(group, i, context, round);
-        for (unsigned side = SIDE_FROM; side <= SIDE_TO; side++)
+        if (group->scattered || group->failures[ACROSS] < TESTS_ACROSS + group->passes[ACROSS] / 2)
+            test_across(groups, i, context, round);
+        for (unsigned side = SIDE_FROM; side <= SIDE_TO && !group->scattered; side++)
             if (!is_cleared_within(group, side) &&
                 (!context->max_concurrent || round->count < context->max_concurrent))
                 test_within(group, i, side, context, round);
@@ -354,8 +432,8 @@ void groups_plan(struct port_groups *groups, const struct retest_context *contex
 }
 
 /* Each test counts once: across by the direction that had failed, and within by any that fails. */
-void groups_record(struct port_groups *groups, const struct link_trial *trial,
-                   const struct link *link, uint32_t index)
+void groups_record(struct port_groups *groups, struct evidence *evidence,
+                   const struct link_trial *trial, const struct link *link, uint32_t index)
 {
     struct port_group *group = &groups->items[(trial->flow - 1) / 3];
     unsigned test = (trial->flow - 1) % 3;
@@ -367,6 +445,9 @@ void groups_record(struct port_groups *groups, const struct link_trial *trial,
         return;
     }
     group->failures[test]++;
+    struct failed_pair *failed_pair = evidence_failed_pair(evidence, link->ends[0], link->ends[1]);
+    if (test == ACROSS && failed_pair)
+        failed_pair->failures++;
     if (test == ACROSS && group->cited.count < EVIDENCE_MAX_CITED)
         group->cited.links[group->cited.count++] = index;
 }
@@ -401,7 +482,7 @@ void groups_conclude(struct port_groups *groups, struct evidence *evidence)
             struct failed_pair *failed_pair = &evidence->failed_pairs[i];
             if (!is_across(group, failed_pair->link.ends) || !is_open(evidence, failed_pair) ||
                 (group->standing == GROUP_CROWDED &&
-                 !judge_reason_is_rate(failed_pair->link.reason)))
+                 (!judge_reason_is_rate(failed_pair->link.reason) || failed_pair->failures > 0)))
                 continue;
             failed_pair->set_aside = true;
             group->links_failed += failed_pair->failed;

@@ -24,6 +24,7 @@ struct port_group {
     unsigned ways;
     unsigned reason;
     bool dense;
+    bool scattered; /* every port is on both sides, so it can only be crowded or refuted */
     uint32_t links_failed;
     struct link example; /* the latest to be retested */
     struct citations cited;
@@ -47,8 +48,8 @@ void groups_free(struct port_groups *groups);
  */
 void groups_plan(struct port_groups *groups, const struct retest_context *context,
                  struct round *round);
-void groups_record(struct port_groups *groups, const struct link_trial *trial,
-                   const struct link *link, uint32_t index);
+void groups_record(struct port_groups *groups, struct evidence *evidence,
+                   const struct link_trial *trial, const struct link *link, uint32_t index);
 
 /* Once the retests are over: sets aside the failed pairs that the groups account for. */
 void groups_conclude(struct port_groups *groups, struct evidence *evidence);

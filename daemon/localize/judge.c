@@ -102,8 +102,9 @@ static void fail_if_below_reference(const struct judge_rules *rules,
                                     const struct rail_pair *rail_pair, struct link *link)
 {
     struct link judged = *link;
-    fail_if_below(rules, rail_pair->reference, rules->min_ratio_to_median, REASON_BELOW_MEDIAN,
-                  &judged);
+    bool crosses = rail_pair->crossing_reference > 0 && fabric_map_crosses(rules->map, link->ends);
+    fail_if_below(rules, crosses ? rail_pair->crossing_reference : rail_pair->reference,
+                  rules->min_ratio_to_median, REASON_BELOW_MEDIAN, &judged);
     bool noisy =
         rules->confirm_by_retest && link->verdict == VERDICT_PASS && judged.verdict != VERDICT_PASS;
     if (noisy && judged.excused && link->figure < WAKE_UP_NS)

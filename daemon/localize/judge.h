@@ -30,10 +30,11 @@ struct judge_rules {
  * none. */
 struct rail_pair {
     struct link_tally tally;
-    double baseline;     /* an earlier sweep's median, */
-    double baseline_max; /* and its max */
-    double reference;    /* what min_ratio_to_median is a share of */
-    double known_good;   /* the reference from links between known-good peers */
+    double baseline;           /* an earlier sweep's median, */
+    double baseline_max;       /* and its max */
+    double reference;          /* what min_ratio_to_median is a share of */
+    double crossing_reference; /* the same for round trips between leaves */
+    double known_good;         /* the reference from links between known-good peers */
     double median;
     double min;
     double max;

@@ -12,6 +12,7 @@
 /* Round trips and error counts can be many times worse than usual, so their reference is the best
  * sixteenth of the links. */
 #define BEST_PART 16
+#define MOST_CROSSING_RATIO 3
 
 /* The figures of a sweep's links, in groups of rail pairs. */
 struct groups {
@@ -22,13 +23,20 @@ struct groups {
     size_t *starts;
     size_t *sizes;
     float *figures;
-    bool unshared; /* only of the links that had their uplinks to themselves */
+    enum {
+        ALL_LINKS,
+        UNSHARED_LINKS,
+        CROSSING_LINKS
+    } which; /* see judge_shares_uplinks */
 };
 
 static bool is_counted(const struct groups *groups, const struct link *link)
 {
-    return link->figure > 0 && !link->retest &&
-           !(groups->unshared && judge_shares_uplinks(groups->rules, link));
+    if (link->figure <= 0 || link->retest)
+        return false;
+    if (groups->which == CROSSING_LINKS)
+        return fabric_map_crosses(groups->rules->map, link->ends);
+    return groups->which == ALL_LINKS || !judge_shares_uplinks(groups->rules, link);
 }
 
 /* The reference is the median. If that is below min_ratio_to_median times the 75th percentile, most
@@ -194,12 +202,27 @@ static void set_references(struct groups *groups, size_t fewest, struct rail_pai
 static void set_unshared_references(struct groups *groups, size_t count,
                                     struct rail_pair *rail_pairs)
 {
-    groups->unshared = true;
+    groups->which = UNSHARED_LINKS;
     count_figures(groups, count);
     gather(groups, figure_of, count);
     set_references(groups, MIN_FIGURES, rail_pairs);
-    groups->unshared = false;
+    groups->which = ALL_LINKS;
     count_figures(groups, count);
+}
+
+/* A round trip between leaves passes three or five switches, and one within a leaf only one. */
+static void set_crossing_references(struct groups *groups, size_t count,
+                                    struct rail_pair *rail_pairs)
+{
+    groups->which = CROSSING_LINKS;
+    count_figures(groups, count);
+    gather(groups, figure_of, count);
+    for (size_t i = 0; i < port_matrix_rail_pair_count(groups->matrix); i++)
+        if (groups->sizes[i] > 0)
+            rail_pairs[i].crossing_reference =
+                fmax(rail_pairs[i].reference,
+                     fmin(statistics_median(groups->figures + groups->starts[i], groups->sizes[i]),
+                          MOST_CROSSING_RATIO * rail_pairs[i].reference));
 }
 
 static void measure_known_good(const struct judge_rules *rules, const struct port_matrix *matrix,
@@ -277,6 +300,8 @@ bool rail_pairs_describe(const struct judge_rules *rules, const struct port_matr
     measure_known_good(rules, matrix, links, count, known_good_pairs);
     apply_known_good(rules, matrix, known_good_pairs, rail_pairs);
     apply_known_good_errors(matrix, links, count, rail_pairs);
+    if (allocated && rules->map && rules->round_trip && !rules->confirm_by_retest)
+        set_crossing_references(&groups, count, rail_pairs);
     free(groups.of_rail_pair);
     free(groups.starts);
     free(groups.sizes);

@@ -10,7 +10,7 @@
 #define MAX_PASSES_TO_CONFIRM 10
 /* Figures within this share of the best ones are those of healthy flows. */
 #define HEALTHY_SHARE 0.85
-/* Uplinks may be slower than ports by design, but not by more than this. */
+/* One flow may be slower than a test of several, but not by more than this. */
 #define LEAST_UPLINK_SHARE (RULES_MIN_LINK_RATIO / 0.9)
 
 bool search_admit_flows(struct fabric_search *search)
@@ -51,28 +51,48 @@ static double usual_figure(float *figures, size_t count)
     return statistics_median(figures, kept);
 }
 
-/* The pattern's reference may be too low, from shared uplinks, or too high for one queue pair. But
- * only where every uplink is tried is it sure that some of the search's own flows are healthy. */
+/* The figures of a rail's flows with known routes, or of those without. */
+struct rail_figures {
+    size_t count;
+    struct pair common; /* the ports that are in them all, or PORT_MATRIX_NO_PORT */
+};
+
+static struct rail_figures list_figures(const struct fabric_search *search, uint32_t rail,
+                                        bool known, float *figures)
+{
+    struct rail_figures listed = {0};
+    for (const struct flow_result *result = search->results;
+         result < search->results + search->result_count; result++) {
+        const uint32_t *ends = result->measured.ends;
+        if (result->sample || result->measured.figure <= 0 ||
+            port_matrix_rail_of(search->spec.matrix, ends[0]) != rail ||
+            (search->pool.flows[result->flow].uplink_counts[0] > 0) != known)
+            continue;
+        for (int end = 0; end < 2; end++)
+            if (listed.count == 0)
+                listed.common.ends[end] = ends[end];
+            else if (listed.common.ends[end] != ends[0] && listed.common.ends[end] != ends[1])
+                listed.common.ends[end] = PORT_MATRIX_NO_PORT;
+        figures[listed.count++] = result->measured.figure;
+    }
+    return listed;
+}
+
+/* The pattern's reference may be too low, from shared uplinks, or too high for one queue pair. The
+ * search's own flows can replace it where every uplink is tried, unless one port is in them all. */
 static void find_references(struct fabric_search *search, float *figures)
 {
     const struct port_matrix *matrix = search->spec.matrix;
     for (uint32_t rail = 0; rail < matrix->rail_count && !search->spec.judging->round_trip;
          rail++) {
-        size_t count = 0;
-        bool covering = false;
-        for (int whole = 0; whole < 2 && !covering; whole++)
-            for (const struct flow_result *result = search->results;
-                 result < search->results + search->result_count; result++) {
-                if (result->sample || result->measured.figure <= 0 ||
-                    port_matrix_rail_of(matrix, result->measured.ends[0]) != rail ||
-                    (search->pool.flows[result->flow].uplink_counts[0] == 0) != whole)
-                    continue;
-                figures[count++] = result->measured.figure;
-                covering = !whole;
-            }
+        struct rail_figures listed = list_figures(search, rail, true, figures);
+        bool own = listed.count > 0 && (listed.common.ends[0] == PORT_MATRIX_NO_PORT) ==
+                                           (listed.common.ends[1] == PORT_MATRIX_NO_PORT);
+        if (listed.count == 0)
+            listed = list_figures(search, rail, false, figures);
         double pattern = search->spec.rail_pairs[rail * matrix->rail_count + rail].reference;
         search->references[rail] =
-            fmax(usual_figure(figures, count), pattern * (covering ? LEAST_UPLINK_SHARE : 1));
+            fmax(usual_figure(figures, listed.count), pattern * (own ? LEAST_UPLINK_SHARE : 1));
     }
 }
 
@@ -84,7 +104,9 @@ static void judge_result(const struct fabric_search *search, struct flow_result 
         search->spec.rail_pairs[port_matrix_rail_pair(matrix, ends[0], ends[1])];
     uint32_t rail = port_matrix_rail_of(matrix, ends[0]);
     if (search->references[rail] > 0 && rail == port_matrix_rail_of(matrix, ends[1]))
-        rail_pair.reference = search->references[rail];
+        rail_pair.reference = search->pool.flows[result->flow].label
+                                  ? search->references[rail]
+                                  : fmax(search->references[rail], rail_pair.reference);
     result->judged = result->measured;
     judge_against_fleet(search->spec.judging, matrix, &rail_pair, &result->judged);
 }

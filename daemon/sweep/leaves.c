@@ -195,7 +195,11 @@ bool leaves_place(struct leaves *leaves)
         ask_traces(leaves, places);
     leaves->pass = leaves->traces.count > 0 ? leaves->pass + 1 : 0;
     for (uint32_t port = 0; found && leaves->pass == 0 && port < count; port++) {
-        fabric_map_place(leaves->map, port, &places[port]);
+        /* A late host may outvote a port's leaf, and the planner's flows depend on its having one.
+         */
+        if (places[port].id[0] || !leaves->ports[port].placed ||
+            leaves->map->ports[port].leaf == FABRIC_NONE)
+            fabric_map_place(leaves->map, port, &places[port]);
         leaves->ports[port].loose = false;
         leaves->ports[port].placed = leaves->matrix->slots[port].facts != NULL;
     }

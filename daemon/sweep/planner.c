@@ -209,6 +209,7 @@ void planner_take_over(struct planner *planner, const struct link *link, uint32_
     if (planner->spec.judging.shared && round > 0)
         note_share(planner, link, false);
     planner_add_link(planner, link, NULL);
+    planner->taken_links = planner->link_count;
 }
 
 void planner_record(struct planner *planner, size_t trial, const struct link_outcome *outcome,

@@ -72,8 +72,8 @@ enum planner_step {
     PLANNER_DONE,
 };
 
-/* Read it freely. Only `awaited` may be set, and before the first round the rail pairs' baselines,
- * references and best quarters. */
+/* Read it freely. Only `awaited` may be set, and before the first round `failures_are_final` and
+ * the rail pairs' baselines, references and best quarters. */
 struct planner {
     struct planner_spec spec;
     const struct port_matrix *matrix;
@@ -95,6 +95,8 @@ struct planner {
     size_t described_links;   /* as of the last planner_describe_so_far */
     struct link_counts taken; /* from an earlier sweep, and not yet met in the pattern */
     uint32_t taken_round;
+    size_t taken_links;      /* they come first in `links` */
+    bool failures_are_final; /* of those */
     struct rail_pair *rail_pairs;
     double *round_totals;       /* by rail pair, of a pattern that shares a port */
     struct port_events *events; /* by port */
@@ -106,6 +108,7 @@ struct planner {
     size_t held_size;                /* in bits */
     struct fault_links *fault_links; /* by the search's faults */
     bool *near_fault;                /* by port; see fabric_finding_is_near */
+    size_t unconfirmed_faults;       /* see fabric_search_unconfirmed */
     struct port_groups groups;
     struct miscabled_ports miscabled;
     uint32_t cable_step;

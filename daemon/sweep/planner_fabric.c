@@ -21,7 +21,8 @@ static bool is_miscabled(const struct planner *planner, uint32_t port)
 /* A host that answers late adds to the votes, so this is done again. */
 static void inspect_cabling(struct planner *planner)
 {
-    planner->miscabled.count = 0;
+    free(planner->miscabled.items);
+    planner->miscabled = (struct miscabled_ports){0};
     if (planner->spec.map)
         planner->out_of_memory |=
             !cabling_inspect_matrix(planner->spec.map, planner->matrix, &planner->miscabled);
@@ -113,6 +114,12 @@ static void flip_held(struct planner *planner, size_t index)
     planner->held[index / 8] ^= (uint8_t)(1U << index % 8);
 }
 
+static bool is_final(const struct planner *planner, uint32_t index)
+{
+    return planner->failures_are_final && index < planner->taken_links &&
+           planner->links[index].verdict == VERDICT_FAIL;
+}
+
 static bool judge(const struct planner *planner, struct link *link)
 {
     return judge_against_fleet(&planner->spec.judging, planner->matrix,
@@ -165,7 +172,10 @@ static void take_retest(const struct link *link, uint32_t index, void *arg)
     if (link->verdict != planner->links[index].verdict ||
         link->reason != planner->links[index].reason)
         planner_revise_link(planner, index, link);
-    evidence_add_known_good(&planner->evidence, link, index);
+    /* The search compares its flows with each other, which clears no port. */
+    struct link strict = *link;
+    judge(planner, &strict);
+    evidence_add_known_good(&planner->evidence, &strict, index);
 }
 
 /* Retests have the uplinks to themselves, and are not to be compared with links that did not. */
@@ -215,11 +225,11 @@ static void release_link(struct planner *planner, uint32_t index)
     struct link link = planner->links[index];
     bool changed = judge(planner, &link);
     const struct fabric_fault *fault = charge_fault(planner, &link, link.verdict == VERDICT_FAIL);
-    bool shared = !fault && link.verdict == VERDICT_FAIL &&
-                  judge_may_be_crowded_out(&planner->spec.judging, &link) &&
-                  !fabric_search_failed_again(planner->search, link.ends);
+    bool crowded = !fault && link.verdict == VERDICT_FAIL && !is_final(planner, index) &&
+                   judge_may_be_crowded_out(&planner->spec.judging, &link);
+    bool shared = crowded && !fabric_search_failed_again(planner->search, link.ends);
     /* Then passing alone after all clears it. */
-    bool may_clear = !fault && !shared && judge_may_be_crowded_out(&planner->spec.judging, &link);
+    bool may_clear = crowded && !shared;
     link.near_miss |= may_clear;
     if (fault || shared)
         evidence_set_link_aside(&planner->evidence, &link);
@@ -246,7 +256,8 @@ static bool make_fault_links(struct planner *planner)
                 fabric_finding_is_near(planner->spec.map, &faults[i].finding, port);
         if (faults[i].finding.scope != SCOPE_GROUP)
             continue;
-        uint8_t *sides = planner->fault_links[i].sides = calloc(planner->spec.map->port_count, 1);
+        uint8_t *sides = planner->fault_links[i].sides =
+            calloc(planner->spec.map->port_count + 1, 1);
         made = sides != NULL;
         for (enum way way = 0; made && way < 2; way++)
             sides[faults[i].ports.ends[way]] = way == WAY_SEND ? SIDE_FROM : SIDE_TO;
@@ -264,6 +275,7 @@ void planner_release_links(struct planner *planner)
                          planner->link_count, planner->rail_pairs);
     fabric_search_conclude(planner->search, take_retest, planner);
     fabric_search_coverage(planner->search, &planner->coverage);
+    planner->unconfirmed_faults = fabric_search_unconfirmed(planner->search);
     planner->out_of_memory |=
         !make_fault_links(planner) || fabric_search_out_of_memory(planner->search);
     for (uint32_t i = 0; i < planner->held_size; i++)
@@ -285,13 +297,21 @@ bool planner_are_parted(const uint32_t ends[2], const void *planner)
     return groups_between(&own->groups, GROUP_CONFIRMED, ends) != NULL;
 }
 
+static bool is_crowded_out(const struct planner *planner, const struct link *link)
+{
+    if (link->verdict != VERDICT_FAIL || link->retest || !judge_reason_is_rate(link->reason) ||
+        !groups_between(&planner->groups, GROUP_CROWDED, link->ends))
+        return false;
+    const struct failed_pair *failed_pair =
+        evidence_failed_pair(&planner->evidence, link->ends[0], link->ends[1]);
+    return !failed_pair || failed_pair->set_aside;
+}
+
 bool planner_settle_shared(const struct planner *planner, uint32_t index, struct link *link)
 {
     const struct evidence *evidence = &planner->evidence;
     bool held = is_held(planner, index);
-    if (!held &&
-        (link->verdict != VERDICT_FAIL || link->retest || !judge_reason_is_rate(link->reason) ||
-         !groups_between(&planner->groups, GROUP_CROWDED, link->ends)))
+    if (!held && (is_final(planner, index) || !is_crowded_out(planner, link)))
         return false;
     judge(planner, link);
     if (evidence_has_faulty_end(evidence, link))

@@ -84,7 +84,7 @@ void planner_record_retest(struct planner *planner, const struct link_trial *tri
         fabric_search_record(planner->search, trial, &measured, index,
                              outcome->readings[link->reverse].failed_labels);
     } else if (planner->stage == RETEST_GROUPS) {
-        groups_record(&planner->groups, trial, link, index);
+        groups_record(&planner->groups, &planner->evidence, trial, link, index);
         evidence_add_known_good(&planner->evidence, link, index);
     } else if (planner->stage == RETEST_PORTS) {
         evidence_add_retest(&planner->evidence, trial, link, index);

@@ -81,6 +81,7 @@ static void take_row(struct sweep *sweep, struct link_row row)
     link_restore(&link, row.flags);
     /* A completed sweep's failures are final. New retests would clear a fault that has gone since.
      */
+    sweep->planner->failures_are_final = sweep->resumed.completed;
     if (failed && sweep->resumed.completed) {
         link.verdict = VERDICT_FAIL;
         link.reason = link_reason_from_name(row.reason);

@@ -294,8 +294,9 @@ bool warnings_forbid_pass(const struct sweep *sweep)
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
         if (has_unseen_ports(sweep, host))
             return true;
-    return sweep->unplaced > 0 || has_dead_rail(sweep) || lacks_standard(sweep) ||
-           list_ports(ports, sweep, saturated_counter) > 0 || list_awaiting_hosts(ports, sweep) > 0;
+    return sweep->planner->unconfirmed_faults > 0 || sweep->unplaced > 0 || has_dead_rail(sweep) ||
+           lacks_standard(sweep) || list_ports(ports, sweep, saturated_counter) > 0 ||
+           list_awaiting_hosts(ports, sweep) > 0;
 }
 
 static void warn_of_saturated_ports(json_t *warnings, const struct sweep *sweep)
@@ -419,6 +420,12 @@ json_t *warnings_of_sweep(const struct sweep *sweep)
              "%zu failed links were not retested, so nobody is named for them; see "
              "max_retest_rounds.",
              suspects->unsettled);
+    if (sweep->planner->unconfirmed_faults > 0)
+        warn(warnings, "uplinks_unconfirmed",
+             "Flows failed through %zu parts of the fabric, and retests neither confirmed nor "
+             "cleared "
+             "those. See the failed links marked retest, and max_retest_rounds.",
+             sweep->planner->unconfirmed_faults);
     if (suspects->left_out > 0)
         warn(warnings, "suspects_left_out", "%zu more suspects are not listed.",
              suspects->left_out);

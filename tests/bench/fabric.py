@@ -29,10 +29,11 @@ def two_groups() -> None:
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory())
         fabric = stack.enter_context(Fabric())
+        fabric.link_layer = "roce"
         net = Switches(fabric, hosts_per_leaf=4, spines=1, addressing="flat")
         hosts = []
         for _ in range(8):
-            nic = fabric.add_host(link_layer="roce", bits_per_s=RATE)
+            nic = fabric.add_host(bits_per_s=RATE)
             hosts.append(Daemon(Path(tempfile.mkdtemp(dir=directory)), env=nic.env()).start())
             stack.callback(hosts[-1].stop)
 

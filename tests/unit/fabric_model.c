@@ -33,7 +33,8 @@ static uint32_t switches_in_rail(const struct clos *clos)
 
 static uint32_t cables_in_rail(const struct clos *clos)
 {
-    return leaf_count(clos) * clos->spines + spine_count(clos) * clos->cores;
+    return (uint32_t)number_max(leaf_count(clos) * clos->spines + spine_count(clos) * clos->cores,
+                                1);
 }
 
 uint32_t clos_tier_of(const struct clos *clos, uint32_t index)

@@ -288,6 +288,7 @@ void model_run(struct model *model)
     for (uint32_t rail_pair = 0; rail_pair < port_matrix_rail_pair_count(&model->matrix);
          rail_pair++)
         model->planner->rail_pairs[rail_pair] = model->standards;
+    model->planner->failures_are_final = model->taken_are_final;
     for (size_t i = 0; i < model->taken_count; i++)
         planner_take_over(model->planner, &model->taken[i], 1);
     model->planner->awaited = model->recalls > 0;

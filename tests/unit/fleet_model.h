@@ -62,6 +62,7 @@ struct model {
 
     const struct link *taken; /* from the sweep that this one resumes */
     size_t taken_count;
+    bool taken_are_final;
 
     struct port_matrix_host *hosts;
     struct port_facts *ports;

@@ -149,6 +149,118 @@ static void an_oversubscribed_link_between_two_groups_is_no_fault(void **state)
     }
 }
 
+static void oversubscription_among_several_unknown_leaves_is_no_fault(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct clos clos = {.knowledge = KNOWS_NOTHING,
+                            .hosts_per_leaf = 8,
+                            .leaves_per_pod = 4,
+                            .spines = 2U << seed % 3};
+        model_init(&clos.model, 24 + 8 * (seed % 2), 1, seed);
+        clos_init(&clos);
+        model_run(&clos.model);
+        assert_int_equal(clos.model.planner->suspects.count, 0);
+        assert_int_equal(clos.model.planner->tally.counts[VERDICT_FAIL], 0);
+        clos_free(&clos);
+    }
+}
+
+static void a_bad_path_does_not_hide_among_links_that_share(void **state)
+{
+    (void)state;
+    for (uint32_t leaves = 2; leaves <= 4; leaves++) {
+        struct clos clos;
+        make_flat(&clos, leaves, 4, 1, leaves);
+        clos.model.flaws[clos.model.flaw_count++] = (struct flaw){FLAW_BAD_PATH, 1, 6, .size = 0.9};
+        assert_true(sweeps_exactly(&clos, leaves));
+    }
+}
+
+/* All the flows through the uplinks are then its own, and equally slow. */
+static void a_slow_host_alone_on_its_leaf_is_named(void **state)
+{
+    (void)state;
+    for (enum knowledge knowledge = 0; knowledge <= KNOWS_NOTHING; knowledge++) {
+        struct clos clos = {
+            .knowledge = knowledge, .hosts_per_leaf = 8, .leaves_per_pod = 2, .spines = 4};
+        model_init(&clos.model, 9, 1, 1);
+        clos.model.flaws[clos.model.flaw_count++] = (struct flaw){FLAW_SLOW_HOST, 8, .size = 0.3};
+        clos_init(&clos);
+        assert_true(sweeps_exactly(&clos, knowledge));
+    }
+}
+
+static void make_slow_uplink(struct clos *clos, enum pattern_kind pattern)
+{
+    *clos = (struct clos){.hosts_per_leaf = 4,
+                          .leaves_per_pod = 4,
+                          .spines = 4,
+                          .fault_count = 1,
+                          .faults = {{SCOPE_UPLINK, HARM_SLOW, 0.8, .ways = WAYS_BOTH}}};
+    model_init(&clos->model, 16, 1, 1);
+    clos->model.spec.schedule.pattern.kind = pattern;
+    clos_init(clos);
+}
+
+static void a_fault_that_the_budget_leaves_unconfirmed_is_counted(void **state)
+{
+    (void)state;
+    struct clos clos;
+    make_slow_uplink(&clos, PATTERN_TOPOLOGY);
+    clos.model.spec.max_retest_rounds = 0;
+    model_run(&clos.model);
+    assert_int_equal(clos.model.planner->suspects.count, 0);
+    assert_true(clos.model.planner->unconfirmed_faults > 0);
+    clos_free(&clos);
+}
+
+static void a_completed_sweeps_failures_outlast_the_repair(void **state)
+{
+    (void)state;
+    struct clos before;
+    struct clos after;
+    make_slow_uplink(&before, PATTERN_ALL_PAIRS);
+    model_run(&before.model);
+    make_slow_uplink(&after, PATTERN_ALL_PAIRS);
+    after.fault_count = 0;
+    after.model.taken = before.model.planner->links;
+    after.model.taken_count = before.model.planner->pattern_links;
+    after.model.taken_are_final = true;
+    for (size_t i = 0; i < after.model.taken_count; i++)
+        before.model.planner->links[i].near_miss = false;
+    model_run(&after.model);
+    assert_true(before.model.planner->tally.counts[VERDICT_FAIL] > 0);
+    assert_int_equal(after.model.planner->tally.counts[VERDICT_FAIL],
+                     before.model.planner->tally.counts[VERDICT_FAIL]);
+    clos_free(&after);
+    clos_free(&before);
+}
+
+static void add_switch_delays(struct model *model, const struct link_trial *trial,
+                              struct link_outcome *outcome)
+{
+    const uint32_t *ends = trial->ports.ends;
+    outcome->readings[0].figure =
+        650 + 850.0 * clos_route((struct clos *)model, ends[0], ends[1], 0).count;
+}
+
+static void latency_may_grow_with_each_switch(void **state)
+{
+    (void)state;
+    struct clos clos = {.hosts_per_leaf = 8, .leaves_per_pod = 4, .spines = 2};
+    model_init(&clos.model, 32, 1, 1);
+    model_use_pings(&clos.model);
+    clos.model.spec.judging = (struct judge_rules){.round_trip = true, .min_ratio_to_median = 0.5};
+    clos.model.spec.schedule.pattern.kind = PATTERN_TOPOLOGY;
+    clos_init(&clos);
+    clos.model.interfere = add_switch_delays;
+    model_run(&clos.model);
+    assert_int_equal(clos.model.planner->suspects.count, 0);
+    assert_int_equal(clos.model.planner->tally.counts[VERDICT_FAIL], 0);
+    clos_free(&clos);
+}
+
 static void finds_swapped_cables_without_a_topology(void **state)
 {
     (void)state;
@@ -207,6 +319,12 @@ int main(int argc, char **argv)
         cmocka_unit_test(folds_failures_into_a_group_without_a_topology),
         cmocka_unit_test(a_bad_port_beside_a_group_is_named_too),
         cmocka_unit_test(an_oversubscribed_link_between_two_groups_is_no_fault),
+        cmocka_unit_test(oversubscription_among_several_unknown_leaves_is_no_fault),
+        cmocka_unit_test(a_bad_path_does_not_hide_among_links_that_share),
+        cmocka_unit_test(a_slow_host_alone_on_its_leaf_is_named),
+        cmocka_unit_test(a_fault_that_the_budget_leaves_unconfirmed_is_counted),
+        cmocka_unit_test(a_completed_sweeps_failures_outlast_the_repair),
+        cmocka_unit_test(latency_may_grow_with_each_switch),
         cmocka_unit_test(finds_swapped_cables_without_a_topology),
         cmocka_unit_test(a_slow_rail_is_still_a_rail),
         cmocka_unit_test(a_bad_path_is_not_put_down_to_an_uplink),
