@@ -122,6 +122,13 @@ static void serve_pings(struct peer_request *request, json_t *body, void *arg)
     finish_port(call);
 }
 
+static void serve_traces(struct peer_request *request, json_t *body, void *arg)
+{
+    struct agent *agent = arg;
+    trace_agent_serve(agent->traces, request, body,
+                      allowlist_digest(&pinger_config(agent->services.pinger)->allow_peers));
+}
+
 static void send_test(json_t *document, const struct problem *problem, void *request)
 {
     (void)problem;
@@ -156,7 +163,7 @@ struct agent *agent_new(const struct sweep_services *services, const struct conf
     peers_serve(services->peers, PROTOCOL_HELLO, serve_hello, agent);
     peers_serve(services->peers, PROTOCOL_ROUND, round_agents_serve, &agent->round_agents);
     peers_serve(services->peers, PROTOCOL_PINGS, serve_pings, agent);
-    peers_serve(services->peers, PROTOCOL_TRACE, trace_agent_serve, traces);
+    peers_serve(services->peers, PROTOCOL_TRACE, serve_traces, agent);
     peers_serve(services->peers, PROTOCOL_FETCH, serve_fetch, agent);
     return agent;
 }

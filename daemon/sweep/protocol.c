@@ -30,6 +30,7 @@ struct packed_trace {
 struct trace_order {
     struct packed_flow *flows;
     size_t count;
+    uint64_t allow_peers;
 };
 
 struct trace_reply {
@@ -104,7 +105,8 @@ const struct codec_member ping_outcomes_members[] = {
 };
 
 static const struct codec_member trace_order_members[] = {
-    CODEC_LIST(struct trace_order, flows, count, .form = CODEC_FORM_BYTES), {0},
+    CODEC_LIST(struct trace_order, flows, count, .form = CODEC_FORM_BYTES),
+    CODEC_BITS(struct trace_order, allow_peers), {0},
 };
 
 static const struct codec_member trace_reply_members[] = {
@@ -194,7 +196,7 @@ struct ping_figures protocol_unpack_figures(const struct packed_figures *packed)
                                                be32toh(packed->waited_ns[ROLE_REMOTE])}};
 }
 
-json_t *protocol_write_flows(const struct trace_flow *flows, size_t count)
+json_t *protocol_write_flows(const struct trace_flow *flows, size_t count, uint64_t allow_peers)
 {
     struct packed_flow packed[PROTOCOL_MAX_TRACES];
     for (size_t i = 0; i < count; i++) {
@@ -204,11 +206,11 @@ json_t *protocol_write_flows(const struct trace_flow *flows, size_t count)
         memcpy(packed[i].ends[1], flows[i].to.raw, sizeof flows[i].to);
         text_copy(packed[i].netdev, sizeof packed[i].netdev, flows[i].netdev);
     }
-    return codec_write(trace_order_members, &(struct trace_order){packed, count});
+    return codec_write(trace_order_members, &(struct trace_order){packed, count, allow_peers});
 }
 
 bool protocol_read_flows(const json_t *json, struct trace_flow flows[PROTOCOL_MAX_TRACES],
-                         size_t *count)
+                         size_t *count, uint64_t *allow_peers)
 {
     struct trace_order order = {0};
     bool valid =
@@ -225,6 +227,7 @@ bool protocol_read_flows(const json_t *json, struct trace_flow flows[PROTOCOL_MA
         memcpy(flows[i].netdev, packed->netdev, sizeof flows[i].netdev);
     }
     *count = order.count;
+    *allow_peers = order.allow_peers;
     codec_clear(trace_order_members, &order);
     return valid;
 }

@@ -172,12 +172,12 @@ struct ping_figures protocol_unpack_figures(const struct packed_figures *packed)
 
 /* The body and the reply of PROTOCOL_TRACE, as new references, for up to PROTOCOL_MAX_TRACES. A
  * flow's source port is not sent; it follows from its label. */
-json_t *protocol_write_flows(const struct trace_flow *flows, size_t count);
+json_t *protocol_write_flows(const struct trace_flow *flows, size_t count, uint64_t allow_peers);
 json_t *protocol_write_traces(const struct trace *traces, size_t count);
 
 /* Both take anything. False when it cannot be read, or the reply has not exactly `count`. */
 bool protocol_read_flows(const json_t *json, struct trace_flow flows[PROTOCOL_MAX_TRACES],
-                         size_t *count);
+                         size_t *count, uint64_t *allow_peers);
 bool protocol_read_traces(const json_t *json, struct trace *traces, size_t count);
 
 /* For a trial that gave no result. */

@@ -75,13 +75,17 @@ static void answer(struct job *job)
     agent->thread = NULL;
 }
 
-void trace_agent_serve(struct peer_request *request, json_t *body, void *arg)
+void trace_agent_serve(struct trace_agent *agent, struct peer_request *request, json_t *body,
+                       uint64_t own_list)
 {
-    struct trace_agent *agent = arg;
+    uint64_t their_list = 0;
     struct trace_call *call = agent->calls < MAX_CALLS ? calloc(1, sizeof *call) : NULL;
     json_t *refusal = NULL;
-    if (call && !protocol_read_flows(body, call->flows, &call->count)) {
+    if (call && !protocol_read_flows(body, call->flows, &call->count, &their_list)) {
         refusal = protocol_refusal(FAULT_PEER_INCOMPATIBLE, "This version cannot read the flows.");
+    } else if (call && own_list && own_list != their_list) {
+        refusal =
+            protocol_refusal(FAULT_PEER_UNAUTHORIZED, "Its allow_peers is not the coordinator's.");
     } else if (!call || !start_thread(agent)) {
         refusal = protocol_refusal(FAULT_LIMIT_EXCEEDED, "It has no room for more traces.");
     } else {

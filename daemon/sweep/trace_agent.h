@@ -3,6 +3,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 struct event_base;
 struct peer_request;
@@ -14,5 +15,6 @@ struct trace_agent *trace_agent_new(struct event_base *base);
 /* Cuts short the traces that are left, and answers their calls. Takes NULL. */
 void trace_agent_free(struct trace_agent *agent);
 
-/* The peer_method_fn of PROTOCOL_TRACE, whose `arg` is the agent. */
-void trace_agent_serve(struct peer_request *request, json_t *body, void *arg);
+/* Answers PROTOCOL_TRACE. `own_list` is the allowlist_digest of this host's allow_peers. */
+void trace_agent_serve(struct trace_agent *agent, struct peer_request *request, json_t *body,
+                       uint64_t own_list);

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/config.h"
 #include "peer/peers.h"
+#include "ping/pinger.h"
 
 /* No call begins later than this after a list's first. */
 #define LIST_NS (60 * NS_PER_S)
@@ -24,6 +26,7 @@ struct trace_client {
     void (*finished)(void *arg);
     void *arg;
     struct host_traces *hosts;
+    uint64_t allow_peers; /* see struct ping_order */
     struct trace_list *list;
     size_t *next; /* by trace: the next of the same host */
     size_t calls;
@@ -45,6 +48,7 @@ struct trace_client *trace_client_new(const struct sweep_services *services,
     }
     *client = (struct trace_client){services->peers, request, matrix,        discovery,
                                     finished,        arg,     .hosts = hosts};
+    client->allow_peers = allowlist_digest(&pinger_config(services->pinger)->allow_peers);
     return client;
 }
 
@@ -98,7 +102,8 @@ static void call_host(struct host_traces *host)
     for (size_t i = host->first; i != NO_TRACE && host->asked < PROTOCOL_MAX_TRACES;
          i = client->next[i])
         flows[host->asked++] = flow_of(client, &client->list->items[i]);
-    json_t *body = host->asked ? protocol_write_flows(flows, host->asked) : NULL;
+    json_t *body =
+        host->asked ? protocol_write_flows(flows, host->asked, host->client->allow_peers) : NULL;
     if (body)
         host->call =
             peers_call_in_turn(client->peers, client->request->hosts.names[host - client->hosts],

@@ -70,7 +70,8 @@ static void unpack_traces(const json_t *json)
     struct trace_flow flows[PROTOCOL_MAX_TRACES];
     struct trace trace;
     size_t count = 0;
-    bool valid = protocol_read_flows(json, flows, &count);
+    uint64_t allow_peers;
+    bool valid = protocol_read_flows(json, flows, &count, &allow_peers);
     for (size_t i = 0; valid && i < count; i++)
         FUZZ_CHECK(memchr(flows[i].netdev, 0, sizeof flows[i].netdev) &&
                    flows[i].flow_label <= REQUEST_MAX_FLOW_LABEL);

@@ -49,3 +49,15 @@ def test_rails_are_matched_on_a_routed_fabric(lab):
     sweep = hosts[0].api.run_sweep(hosts="node[1-4]", test={"kind": "ping"})
     assert (sweep["verdict"], sweep["summary"]["links"]) == ("pass", 12)
     assert all(link["from"]["device"] == link["to"]["device"] for link in sweep["links"])
+
+
+@pytest.mark.full
+def test_pings_cover_real_uplinks_by_their_labels(lab):
+    fabric = lab.leaf_spine(leaves=2)
+    api = lab.daemons(2)[0].api
+    sweep = api.run_sweep(hosts="node[1-2]", test={"kind": "ping"})
+    (link,) = links_of(sweep)
+    assert (sweep["verdict"], len(link["flow_labels"])) == ("pass", 4)
+    assert {link[end]["switch"] for end in ("from", "to")} == {fabric.gateway(1), fabric.gateway(2)}
+    coverage = sweep["summary"]["coverage"]
+    assert coverage["uplinks_covered"] == coverage["uplinks"] >= 4

@@ -11,6 +11,7 @@ from harness.simnic_switches import Switches
 from harness.sweeps import (BRIEF, PING, addresses, finish, hosts_of, links_of, start_sweep,
                             sweep_of, wait_for_round, warnings_of)
 from harness.waiting import wait_until
+from harness.wire import reload
 
 RATE = 20e6
 
@@ -203,3 +204,17 @@ def test_the_pattern_uplinks_finds_the_oversubscription(fabric, sim):
     sweep = sweep_of(hosts, pattern="uplinks", test=test, paths=1, max_retest_rounds=0)
     (uneven,) = [each for each in sweep["warnings"] if each["code"] == "uneven_uplinks"]
     assert [leaf.gateway in uneven["detail"] for leaf in net.leaves] == [False, True, False]
+
+
+def test_a_host_traces_only_for_a_coordinator_with_its_allow_peers(fabric, sim):
+    Switches(fabric, hosts_per_leaf=1, spines=2)
+    hosts = sim(2, link_layer="roce", config="[access]\nallow_peers = 127.0.0.0/8\n")
+
+    def known_uplinks():
+        plan = hosts[0].api.post("/v1/sweeps?wait=60", {
+            "hosts": addresses(hosts), "pattern": "topology", "dry_run": True}).json["plan"]
+        return plan["coverage"]["uplinks"]
+
+    assert known_uplinks() == 8
+    reload(hosts[0], "")
+    assert known_uplinks() == 4
