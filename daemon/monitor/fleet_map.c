@@ -33,7 +33,7 @@ static bool place_ports(struct fleet_map *fleet)
 {
     struct fabric_map *map = fleet->map;
     struct place *places = calloc(map->port_count + 1, sizeof *places);
-    for (uint32_t port = 0; places && port < map->port_count; port++)
+    for (uint32_t port = 0; places && port < map->port_count && fleet->views[port]; port++)
         places[port] = mesh_place_here(fleet->views[port]->place, map->topology);
     bool ok = places && place_reconcile(places, map->port_count);
     for (uint32_t port = 0; ok && port < map->port_count; port++)

@@ -10,14 +10,14 @@ struct fleet_map;
  * of memory; freeing takes that. */
 struct fleet_map *fleet_map_new(const struct topology *topology, const char *const *hosts,
                                 const struct mesh_view *views, size_t count);
-void fleet_map_free(struct fleet_map *map);
+void fleet_map_free(struct fleet_map *fleet);
 
 /* As fabric_document. */
-json_t *fleet_map_document(const struct fleet_map *map);
+json_t *fleet_map_document(const struct fleet_map *fleet);
 
 /* One host knows only some of a switch's addresses. This gives it the name that the document has.
  */
-void fleet_map_rename(const struct fleet_map *map, struct finding_names *names);
+void fleet_map_rename(const struct fleet_map *fleet, struct finding_names *names);
 
 /* Suspects without ids, one for a swap. The caller frees them. NULL when out of memory. */
-struct mesh_suspect *fleet_map_find_miscabled(const struct fleet_map *map, size_t *count);
+struct mesh_suspect *fleet_map_find_miscabled(const struct fleet_map *fleet, size_t *count);

@@ -290,10 +290,9 @@ json_t *mesh_merge_histories(const json_t *suspects)
     struct past_suspect *past = calloc(json_array_size(suspects) + 1, sizeof *past);
     struct fault_sighting *all = calloc(json_array_size(suspects) + 1, sizeof *all);
     json_t *merged = past && all ? json_array() : NULL;
-    json_t *suspect;
     size_t count = 0;
-    size_t index;
-    json_array_foreach (merged ? suspects : NULL, index, suspect) {
+    for (size_t index = 0; merged && index < json_array_size(suspects); index++) {
+        json_t *suspect = json_array_get(suspects, index);
         const json_t *sighting = json_object_get(suspect, MESH_SIGHTING_MEMBER);
         struct past_suspect *own = &past[index];
         own->json = suspect;

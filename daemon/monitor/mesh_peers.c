@@ -232,7 +232,7 @@ static void settle_links(struct mesh *mesh, struct mesh_port *port, int64_t now_
 static void list_flows(const struct mesh_port *port, const struct peer_link *own,
                        struct port_note *note)
 {
-    note->flows = calloc(mesh_count_links(port), sizeof *note->flows);
+    note->flows = calloc(mesh_count_links(port) + 1, sizeof *note->flows);
     FOR_EACH_LIVE_LINK (link, port)
         if (note->flows && (link == own || (note->place && link->judged.sent.place)))
             note->flows[note->flow_count++] = link->judged.sent;

@@ -61,9 +61,12 @@ struct burst {
 
 struct mesh_probes *mesh_probes_new(void)
 {
-    struct mesh_probes *probes = calloc(1, sizeof *probes);
-    if (probes)
-        pthread_mutex_init(&probes->lock, NULL);
+    struct mesh_probes *probes = malloc(sizeof *probes);
+    if (!probes)
+        return NULL;
+    /* Most links are never used, and take no memory while nothing writes to them. */
+    memset(probes, 0, offsetof(struct mesh_probes, links));
+    pthread_mutex_init(&probes->lock, NULL);
     return probes;
 }
 

@@ -137,6 +137,23 @@ def test_where_routes_are_unknown_the_leaf_is_named(sim, fabric, options):
 
 
 @FULL
+@pytest.mark.parametrize("source", ["loopback", None])
+def test_spines_that_answer_from_one_address_or_not_at_all(sim, fabric, source):
+    net = Switches(fabric, hosts_per_leaf=2)
+    daemons = sim(6, config="", link_layer="roce")
+    for spine in net.spines:
+        spine.answer_traces(source)
+    form_fleet(daemons, mesh=True)
+    wait_until_ok(daemons[0])
+    wait_for_routes(daemons[0], len(net.uplinks) if source else 0)
+    uplink = net.leaves[1].uplinks[1]
+    uplink.block()
+    leaf, *above = wait_for_one(daemons[0], "uplink")["suspects"][0]["switches"]
+    assert leaf == uplink.lower.gateway
+    assert [name in uplink.upper.addresses for name in above] == ([True] if source else [])
+
+
+@FULL
 def test_forwarding_tables_name_the_cable(sim, fabric, tmp_path):
     net = Switches(fabric, hosts_per_leaf=2)
     daemons = sim(6, config="", link_layer="infiniband")
