@@ -183,8 +183,9 @@ static void take_routes(const struct tracing *tracing, struct mesh_port *port)
         return;
     port->rerouted_ns = clock_now_ns();
     FOR_EACH_LIVE_LINK (link, port)
-        for (size_t place = 0; place < link->judged.sent.route_count; place++)
-            link->judged.sent.routes[place] = (struct flow_route){0};
+        if (link->judged.sent.routes)
+            memset(link->judged.sent.routes, 0,
+                   link->judged.sent.route_count * sizeof(struct flow_route));
 }
 
 static void take_silence(const struct tracing *tracing, struct mesh_port *port)

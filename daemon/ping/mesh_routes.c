@@ -62,8 +62,8 @@ static int find_due(const struct mesh_probes *probes, struct probe_link *link, b
     int64_t now_ns = clock_now_ns();
     if (!link->restart_id || now_ns < link->retry_ns)
         return -1;
-    int count =
-        is_roce ? (int)probe_flows_for(mesh_burst_period_ns(probes) * probes->link_count) : 1;
+    int64_t interval_ns = mesh_burst_period_ns(probes) * probes->link_count;
+    int count = (int)number_max(is_roce ? probe_flows_for(interval_ns) : 0, 1);
     mesh_routes_retire(link, (unsigned)count);
     *relabels = true;
     for (int flow = 0; flow < count; flow++)

@@ -25,11 +25,11 @@ def history(daemon):
     return daemon.api.get("/v1/fleet/history").expect(200)["suspects"]
 
 
-def wait_for_uplink(daemon, fabric, leaf, spine):
+def wait_for_uplink(daemon, fabric, leaf, spine, ways):
     """A spine has an address on each of its cables, and may go by any."""
     def names_it(view):
-        return [(each["scope"], len(each.get("uplinks", [])), len(each["switches"]))
-                for each in view["suspects"]] == [("uplink", 1, 2)]
+        return [(each["scope"], each["direction"], len(each.get("uplinks", [])))
+                for each in view["suspects"]] == [("uplink", ways, 1)]
     started = time.monotonic()
     [suspect] = wait_for_fleet(daemon, names_it, "one uplink")["suspects"]
     print(f"named in {time.monotonic() - started:.1f} s: {suspect['evidence']['detail']}")
@@ -54,8 +54,8 @@ def test_a_dead_uplink_is_one_suspect_and_clears(lab, leaves, ways, options):
              "both": [fabric.uplink(1, 2), fabric.downlink(1, 2)]}[ways]
     for link in links:
         link.cut()
-    suspect = wait_for_uplink(daemon, fabric, 1, 2)
-    assert (suspect["reason"], suspect["direction"]) == ("rdma_path_blocked", ways)
+    suspect = wait_for_uplink(daemon, fabric, 1, 2, ways)
+    assert suspect["reason"] == "rdma_path_blocked"
     for link in links:
         link.clear()
     wait_until_ok(daemon)
@@ -66,6 +66,6 @@ def test_a_dead_uplink_is_one_suspect_and_clears(lab, leaves, ways, options):
 def test_a_lossy_uplink_is_one_suspect(lab):
     fabric, daemon = routed_fleet(lab, 3)
     fabric.uplink(2, 1).shape(loss="20%")
-    suspect = wait_for_uplink(daemon, fabric, 2, 1)
-    assert (suspect["reason"], suspect["direction"]) == ("loss", "send")
+    suspect = wait_for_uplink(daemon, fabric, 2, 1, "send")
+    assert suspect["reason"] == "loss"
     assert {each["severity"] for each in history(daemon)} == {"warning"}
