@@ -260,6 +260,23 @@ static void doubt_stops(struct inquiry *inquiry)
     }
 }
 
+/* A trace from before the fault does not show that a switch still forwards. */
+static void find_forwarding(struct inquiry *inquiry)
+{
+    struct fabric_map *map = inquiry->map;
+    for (uint32_t i = 0; i < map->switch_count; i++)
+        map->switches[i].forwards = false;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        const struct fabric_route *route = route_of(inquiry, i);
+        if (!route || (inquiry->evidence[i].failed && route->answered == route->count))
+            continue;
+        unsigned reached = inquiry->evidence[i].passed ? route->count : route->answered;
+        for (unsigned hop = 0; hop + 1 < reached; hop++)
+            if (route->hops[hop] != FABRIC_NONE)
+                map->switches[fabric_map_hop(map, route, hop)].forwards = true;
+    }
+}
+
 static bool make_map(struct inquiry *inquiry, const struct topology *topology)
 {
     struct place *places = calloc(inquiry->port_count, sizeof *places);
@@ -278,6 +295,7 @@ static bool make_map(struct inquiry *inquiry, const struct topology *topology)
     if (ok) {
         fabric_map_join_addresses(inquiry->map);
         doubt_stops(inquiry);
+        find_forwarding(inquiry);
     }
     return ok && !inquiry->map->out_of_memory;
 }
