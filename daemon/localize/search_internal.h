@@ -34,6 +34,7 @@ struct flow_state {
     uint8_t failed_alone;
     uint8_t passed_alone;
     bool failed_reserved;
+    bool passed_reserved[2];
     bool may_be_noise[2];
     uint32_t finding;
 };

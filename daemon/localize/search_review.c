@@ -155,6 +155,39 @@ static void count_test_alone(struct fabric_search *search, const struct flow_res
         count_up(&search->flows[result->flow].passed_alone);
 }
 
+static bool was_slow_in_a_crowd(const struct fabric_search *search,
+                                const struct flow_result *result)
+{
+    return search->flows[result->flow].repeats_link && !result->reserved &&
+           result->judged.verdict == VERDICT_FAIL && judge_reason_is_rate(result->judged.reason);
+}
+
+/* Repeats whose routes are not known may meet above their leaves. Once some have shown how slow
+ * that makes a healthy flow, one that is no slower needs no round of its own. */
+static void excuse_crowded(struct fabric_search *search)
+{
+    struct flow_result *end = search->results + search->result_count;
+    float slowest[PORT_MATRIX_MAX_RAILS] = {0};
+    unsigned cleared[PORT_MATRIX_MAX_RAILS] = {0};
+    for (const struct flow_result *result = end; result-- > search->results;) {
+        struct flow_state *flow = &search->flows[result->flow];
+        const struct link *link = &result->judged;
+        uint32_t rail = port_matrix_rail_of(search->spec.matrix, link->ends[0]);
+        flow->passed_reserved[link->reverse] |= result->reserved && link->verdict == VERDICT_PASS;
+        if (flow->passed_reserved[link->reverse] && was_slow_in_a_crowd(search, result) &&
+            (cleared[rail]++ == 0 || link->figure < slowest[rail]))
+            slowest[rail] = link->figure;
+    }
+    for (struct flow_result *result = search->results; result < end; result++) {
+        uint32_t rail = port_matrix_rail_of(search->spec.matrix, result->judged.ends[0]);
+        if (cleared[rail] < FAILURES_TO_CONFIRM || !was_slow_in_a_crowd(search, result) ||
+            result->judged.figure < HEALTHY_SHARE * slowest[rail])
+            continue;
+        result->judged.verdict = VERDICT_PASS;
+        result->judged.reason = REASON_UPLINKS_SHARED;
+    }
+}
+
 static void count_results(struct fabric_search *search)
 {
     const struct flow_result *end = search->results + search->result_count;
@@ -166,11 +199,12 @@ static void count_results(struct fabric_search *search)
          leaf++)
         *leaf =
             (struct leaf_state){.runs_alone = leaf->runs_alone, .tried_within = leaf->tried_within};
-    for (struct flow_result *result = search->results; result < end; result++) {
+    for (struct flow_result *result = search->results; result < end; result++)
         if (!result->sample)
             judge_result(search, result);
+    excuse_crowded(search);
+    for (const struct flow_result *result = search->results; result < end; result++)
         count_result(search, result);
-    }
     for (const struct flow_result *result = search->results; result < end; result++)
         count_test_alone(search, result, end);
 }

@@ -131,6 +131,7 @@ static int worth_of(const struct fabric_search *search, uint32_t index, uint32_t
     const struct pool_flow *flow = &search->pool.flows[index];
     int worth = -8 * search->flows[index].runs;
     for (int back = 0; back < 2; back++) {
+        worth -= flow->uplink_counts[back] ? 0 : 2 * SUSPECT_UPLINK_COST;
         worth -= 6 * (search->ports[flow->ports.ends[back]].standing == PORT_DOUBTED);
         for (unsigned i = 0; i < flow->uplink_counts[back]; i++) {
             uint32_t other = flow->uplinks[back][i];
@@ -159,7 +160,7 @@ static void try_uplink(struct fabric_search *search, uint32_t uplink, bool alone
     for (uint32_t i = 0; i < count && i < MAX_CHOICES; i++) {
         uint32_t crossing = pool->crossings[first + (offset + i) % count];
         if (!is_measured(search, (int)(crossing % 2)) || search->flows[crossing / 2].runs ||
-            !pool->flows[crossing / 2].uplink_counts[!(crossing % 2)] ||
+
             !fits(search, &pool->flows[crossing / 2], alone))
             continue;
         int worth = worth_of(search, crossing / 2, uplink);

@@ -174,6 +174,8 @@ static void take_retest(const struct link *link, uint32_t index, void *arg)
         planner_revise_link(planner, index, link);
     /* The search compares its flows with each other, which clears no port. */
     struct link strict = *link;
+    if (link->reason == REASON_UPLINKS_SHARED)
+        return;
     judge(planner, &strict);
     evidence_add_known_good(&planner->evidence, &strict, index);
 }

@@ -51,7 +51,7 @@ def two_groups() -> None:
 
 def run() -> None:
     for pattern in ("topology", "all_pairs"):
-        compare(f"Seconds to plan and judge {pattern} for 1,024 modelled hosts with 8 rails",
+        compare(f"Seconds of CPU to plan and judge {pattern} for 1,024 modelled hosts with 8 rails",
                 lambda: judging_s(pattern, "traces"), lambda: judging_s(pattern, "nothing"),
                 rounds=1, names=("with a fabric and three faults", "with neither"))
     two_groups()

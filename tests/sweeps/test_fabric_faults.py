@@ -115,4 +115,4 @@ def test_swapped_cables_are_one_suspect(fabric, sim, addresses_follow):
 
 @pytest.mark.full
 def test_a_thousand_modelled_fabrics():
-    subprocess.run([BUILD / "tests/unit/test_fabric_blame", "1000", "1024", "10001"], check=True)
+    subprocess.run([BUILD / "tests/unit/test_fabric_blame", "1000", "1024", "20001"], check=True)

@@ -228,6 +228,7 @@ static void run_round(struct model *model, uint32_t *used_in)
 {
     struct planner *planner = model->planner;
     const struct pattern_spec *pattern = &model->spec.schedule.pattern;
+    struct link_outcome *outcomes = malloc((planner->round.count + 1) * sizeof *outcomes);
     if (model->begin_round)
         model->begin_round(model);
     for (size_t i = 0; i < planner->round.count; i++) {
@@ -244,25 +245,28 @@ static void run_round(struct model *model, uint32_t *used_in)
         used_in[ends[0]] = used_in[ends[1]] = planner->round_number;
         if (model->interfere)
             model->interfere(model, trial, &outcome);
-        model->planner_ns -= clock_now_ns();
-        planner_record(planner, i, &outcome, NULL);
-        model->planner_ns += clock_now_ns();
+        outcomes[i] = outcome;
     }
+    model->planner_ns -= clock_thread_cpu_ns();
+    for (size_t i = 0; i < planner->round.count; i++)
+        planner_record(planner, i, &outcomes[i], NULL);
+    model->planner_ns += clock_thread_cpu_ns();
+    free(outcomes);
 }
 
 static enum planner_step take_step(struct model *model)
 {
-    model->planner_ns -= clock_now_ns();
+    model->planner_ns -= clock_thread_cpu_ns();
     enum planner_step step = planner_next(model->planner);
-    model->planner_ns += clock_now_ns();
+    model->planner_ns += clock_thread_cpu_ns();
     return step;
 }
 
 static bool map_uplinks(struct model *model)
 {
-    model->planner_ns -= clock_now_ns();
+    model->planner_ns -= clock_thread_cpu_ns();
     bool traces = planner_map_uplinks(model->planner);
-    model->planner_ns += clock_now_ns();
+    model->planner_ns += clock_thread_cpu_ns();
     return traces;
 }
 
@@ -310,9 +314,9 @@ void model_run(struct model *model)
             run_round(model, used_in);
     }
     free(used_in);
-    model->planner_ns -= clock_now_ns();
+    model->planner_ns -= clock_thread_cpu_ns();
     planner_conclude(model->planner);
-    model->planner_ns += clock_now_ns();
+    model->planner_ns += clock_thread_cpu_ns();
     assert_int_equal(link_tally_total(&model->planner->tally),
                      planner_planned_links(model->planner));
 }

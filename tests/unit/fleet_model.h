@@ -68,7 +68,7 @@ struct model {
     struct port_facts *ports;
     struct port_matrix matrix;
     struct planner *planner;
-    int64_t planner_ns; /* how long its calls took */
+    int64_t planner_ns; /* the CPU time of its calls */
 };
 
 /* A healthy fleet, and a two-way bandwidth sweep of all pairs with the daemon's defaults. */
