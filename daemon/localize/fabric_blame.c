@@ -138,7 +138,8 @@ static bool take_in(struct blame *blame, struct flow_evidence *flows, size_t cou
     for (uint32_t i = 0; blame->bad_count > 0 && i < count; i++)
         if (!flow_is_bad(&flows[i]) && flows[i].passed > 0)
             count_pass(blame, &flows[i], i);
-    index_flows(blame);
+    if (blame->parts_of_flows)
+        index_flows(blame);
     return true;
 }
 

@@ -346,14 +346,14 @@ static void weigh_finding(struct fabric_search *search, const struct fabric_find
         (judge_reason_is_rate(finding->reason) && !state->failed_reserved);
     if (finding->scope == SCOPE_PORT)
         doubt_ports(search, finding, state);
-    if (finding->scope == SCOPE_PORT || of_host || state->least_run == FABRIC_NONE)
-        state->standing = FINDING_DROPPED;
-    else if (!state->lacks_failures && general)
+    bool refuted = state->passed_alone >= 2 + 2 * state->failed_alone ||
+                   (state->passed_alone >= MAX_PASSES_TO_CONFIRM &&
+                    state->passed_alone >= state->failed_alone) ||
+                   (finding->failed < 2 && state->own_failures == 0);
+    bool own = finding->scope != SCOPE_PORT && !of_host && state->least_run != FABRIC_NONE;
+    if (own && !state->lacks_failures && general)
         state->standing = FINDING_CONFIRMED;
-    else if (state->passed_alone >= 2 + 2 * state->failed_alone ||
-             (state->passed_alone >= MAX_PASSES_TO_CONFIRM &&
-              state->passed_alone >= state->failed_alone) ||
-             (finding->failed < 2 && state->own_failures == 0))
+    else if (!own || refuted)
         state->standing = FINDING_DROPPED;
 }
 

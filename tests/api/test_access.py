@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import DAEMON, TOKEN
 from harness.tls import make_certificate
-from harness.wire import Signer, outcome, post_call, reload
+from harness.wire import PEER_VERSION, Signer, outcome, post_call, reload
 
 OTHER = "another-token-that-is-of-a-good-length"
 
@@ -210,7 +210,7 @@ def test_a_peer_of_another_version_is_incompatible(sim):
     host, = sim(1)
     with mock_peer(lambda *_: (400, {"Rdmabench-Reply": "1 version"}, b"{}")) as address:
         assert_fails(host.api.run_test(address), "peer_incompatible",
-                     "version 1 of the peer protocol, and this daemon version 3")
+                     f"version 1 of the peer protocol, and this daemon version {PEER_VERSION}")
 
 
 def test_the_allow_list_holds_in_both_directions(sim):
