@@ -154,7 +154,8 @@ def test_the_kernel_is_asked_for_the_route_and_its_mtu(vendors):
     assert outcome() == ("rdma_path_blocked", 4096, 2048)
     ip("route add 198.19.0.3 via 198.19.0.0 dev rail table 7 mtu 1500")
     assert outcome() == ("rdma_path_blocked", 1024, 2048)
-    assert [pair["path_mtu"] for pair in first.nic.queue_pairs()] == [2048, 1024]
+    assert [pair["path_mtu"] for pair in first.nic.queue_pairs()] == (
+        [2048] * 8 + [1024] * 8)  # between two subnets, the probe has eight flow labels
     assert "through rail has an MTU of 1024" in attempt(first, second, mtu=2048)["error"]["detail"]
     ip("route replace prohibit 198.19.0.3 table 7")
     assert outcome()[0] == "no_common_network"

@@ -70,6 +70,8 @@ def test_the_examples_run(page, fleet, tmp_path):
 def test_the_config_examples_are_accepted(page, tmp_path):
     for name in ("token", "read-token"):
         subprocess.run([DAEMON, "--make-token", tmp_path / name], check=True, capture_output=True)
+    for name in ("ibnetdiscover.txt", "dump_fts.txt", "topology.conf"):
+        (tmp_path / name).symlink_to(ROOT / "tests/topology" / name)
     for block in blocks(page, "ini"):
         (tmp_path / "example.conf").write_text(block)
         checked = subprocess.run([DAEMON, "--config", tmp_path / "example.conf", "--check-config",
