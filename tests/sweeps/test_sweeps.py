@@ -63,7 +63,7 @@ def test_each_pattern_pairs_the_right_hosts(sim):
 
 @pytest.mark.parametrize("fabric_kind", ["infiniband", "flat", "routed"])
 def test_rails_are_matched_on_any_fabric(fabric, daemon, fabric_kind):
-    """On the flat fabric one host has its ports the other way round, and only subnets tell."""
+    """On the flat fabric one host has its cables swapped, and only subnets tell."""
     fabric.link_layer = "infiniband" if fabric_kind == "infiniband" else "roce"
     hosts = []
     for number in range(3):
@@ -74,7 +74,10 @@ def test_rails_are_matched_on_any_fabric(fabric, daemon, fabric_kind):
                                for rail, ip in zip(rails, ips)])
         hosts.append(daemon(env=nic.env()))
     sweep = sweep_of(hosts, test=PING)
-    assert (sweep["verdict"], len(links_of(sweep))) == ("pass", 6)
+    swapped = [("cabling", "both", "wrong_rail", (hosts[1].address, "h1r0"),
+                (hosts[1].address, "h1r1"))]
+    assert len(links_of(sweep, "pass")) == 6
+    assert named(sweep) == (swapped if fabric_kind == "flat" else [])
     assert all(link["from"]["device"][-1] == link["to"]["device"][-1] for link in sweep["links"])
 
 
