@@ -200,6 +200,12 @@ static void look_at(struct blame *blame, uint32_t part, bool looked_at)
     }
 }
 
+/* The one port of a leaf carries all the flows of its uplinks. */
+static bool may_replace(const struct fabric_part *piece, const struct fabric_part *whole)
+{
+    return whole->kind == PART_PORT ? fabric_part_is_link(piece) : piece->kind < whole->kind;
+}
+
 /* Whether a few smaller parts account better for its failed flows, as two bad links do beside their
  * switch when its other links work. */
 static bool splits(struct blame *blame, uint32_t part)
@@ -214,7 +220,7 @@ static bool splits(struct blame *blame, uint32_t part)
             uint32_t other = blame->touched[i];
             struct tally *tally = &blame->candidates[other].some;
             if (tally->count > 0 &&
-                blame->parts.items[other].kind < blame->parts.items[part].kind &&
+                may_replace(&blame->parts.items[other], &blame->parts.items[part]) &&
                 score_of(blame, other, tally) > best_score) {
                 best = other;
                 best_score = tally->score;

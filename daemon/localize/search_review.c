@@ -169,7 +169,8 @@ static void excuse_crowded(struct fabric_search *search)
     struct flow_result *end = search->results + search->result_count;
     float slowest[PORT_MATRIX_MAX_RAILS] = {0};
     unsigned cleared[PORT_MATRIX_MAX_RAILS] = {0};
-    for (const struct flow_result *result = end; result-- > search->results;) {
+    for (size_t i = search->result_count; i-- > 0;) {
+        const struct flow_result *result = &search->results[i];
         struct flow_state *flow = &search->flows[result->flow];
         const struct link *link = &result->judged;
         uint32_t rail = port_matrix_rail_of(search->spec.matrix, link->ends[0]);

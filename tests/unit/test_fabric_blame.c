@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "fabric_cases.h"
+#include "localize/fabric_blame.h"
 
 /* The arguments, if there are any: ./dev test --full gives more fabrics, and larger ones. */
 static unsigned fabrics = 200;
@@ -305,6 +306,41 @@ static void a_bad_path_is_not_put_down_to_an_uplink(void **state)
     }
 }
 
+/* Two hosts on two leaves. The second spine has another address from each side, and its cable to
+ * the first leaf is dead both ways. */
+static void a_cable_is_not_taken_for_the_only_port_behind_it(void **state)
+{
+    (void)state;
+    struct fabric_map *map = fabric_map_new(NULL, 2);
+    struct flow_evidence flows[32];
+    struct fabric_finding findings[4];
+    fabric_map_place(map, 0, &(struct place){TOPOLOGY_GATEWAY, .id = "a"});
+    fabric_map_place(map, 1, &(struct place){TOPOLOGY_GATEWAY, .id = "b"});
+    for (uint32_t i = 0; i < 32; i++) {
+        uint32_t from = i % 2;
+        bool dead = i / 2 % 2;
+        struct trace trace = {.count = 3};
+        trace.hops[0].s6_addr[0] = (uint8_t)(1 + from);
+        trace.hops[1].s6_addr[0] = (uint8_t)(10 + i % 4);
+        trace.hops[2].s6_addr[0] = (uint8_t)(2 - from);
+        uint32_t route = fabric_map_add_route(map, from, !from, &trace);
+        map->routes[route].answered = (uint8_t)(dead ? 1 + from : 3);
+        flows[i] = (struct flow_evidence){{from, !from},
+                                          {route, FABRIC_NONE},
+                                          .passed = !dead,
+                                          .failed = 2 * dead,
+                                          .reason = dead ? FAULT_RDMA_PATH_BLOCKED : 0};
+    }
+    fabric_map_join_addresses(map);
+    assert_int_equal(fabric_blame(map, flows, 32, findings, 4), 1);
+    assert_int_equal(findings->scope, SCOPE_UPLINK);
+    assert_int_equal(findings->ways, WAYS_BOTH);
+    assert_int_equal(findings->uplink_count, 1);
+    assert_int_equal(findings->switches[0], map->ports[0].leaf);
+    assert_int_equal(map->switches[findings->switches[1]].address.s6_addr[0], 12);
+    fabric_map_free(map);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 4) {
@@ -325,6 +361,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_fault_that_the_budget_leaves_unconfirmed_is_counted),
         cmocka_unit_test(a_completed_sweeps_failures_outlast_the_repair),
         cmocka_unit_test(latency_may_grow_with_each_switch),
+        cmocka_unit_test(a_cable_is_not_taken_for_the_only_port_behind_it),
         cmocka_unit_test(finds_swapped_cables_without_a_topology),
         cmocka_unit_test(a_slow_rail_is_still_a_rail),
         cmocka_unit_test(a_bad_path_is_not_put_down_to_an_uplink),
