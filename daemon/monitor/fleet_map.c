@@ -60,12 +60,12 @@ static bool add_routes(struct fleet_map *fleet)
     struct leaf_port *leaves = calloc(map->port_count + 1, sizeof *leaves);
     if (!leaves)
         return false;
-    for (uint32_t port = 0; port < map->port_count; port++) {
+    for (uint32_t port = 0; port < map->port_count && fleet->views[port]; port++) {
         const struct place *place = fleet->views[port]->place;
         leaves[port] = (struct leaf_port){place->ids[place->source], port};
     }
     qsort(leaves, map->port_count, sizeof *leaves, compare_leaves);
-    for (uint32_t port = 0; port < map->port_count; port++)
+    for (uint32_t port = 0; port < map->port_count && fleet->views[port]; port++)
         for (size_t i = 0; i < fleet->views[port]->route_count; i++) {
             const struct route_view *route = &fleet->views[port]->routes[i];
             const struct leaf_port *far = bsearch(&(struct leaf_port){.leaf = route->leaf}, leaves,

@@ -28,6 +28,7 @@ def add_switch(node, name, forwards=True):
 
 
 def lay_cable(node, netdev, switch, port):
+    node.try_run(f"ip link delete {netdev}")  # an earlier test's goes only with its namespace
     node.alter(f"ip link add {netdev} up type veth peer name {port} netns {switch}; "
                f"ip -n {switch} link set {port} up")
 
