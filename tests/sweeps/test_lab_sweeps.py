@@ -53,7 +53,7 @@ def test_rails_are_matched_on_a_routed_fabric(lab):
 
 @pytest.mark.full
 def test_pings_cover_real_uplinks_by_their_labels(lab):
-    fabric = lab.leaf_spine(leaves=2)
+    fabric = lab.leaf_spine(leaves=2, single_rail=True)
     api = lab.daemons(2)[0].api
     sweep = api.run_sweep(hosts="node[1-2]", test={"kind": "ping"})
     (link,) = links_of(sweep)
