@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #define FABRIC_NETWORK 0xc6120000 /* 198.18.0.0/15 */
 #define FABRIC_MASK 0xfffe0000
@@ -55,10 +56,11 @@ static int option_of(int fd, int level, int name)
     return value;
 }
 
+/* Another thread may have closed it, which ThreadSanitizer would report of fstat(). */
 static ino_t inode_of(int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 ? status.st_ino : 0;
+    return syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
 }
 
 /* NULL unless it is an address of the fabric, and this host has interfaces there. */
