@@ -8,6 +8,7 @@
 #include <net/if_arp.h>
 #include <netinet/in.h>
 #include <netpacket/packet.h>
+#include <stdio.h>
 
 #define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
@@ -15,6 +16,7 @@ struct listed_interface {
     struct ifaddrs link, ip;
     struct sockaddr_ll hardware;
     struct sockaddr_in address, mask;
+    char name[IF_NAMESIZE]; /* a copy, since ThreadSanitizer takes the list as just written */
 };
 
 /* What getifaddrs gives is the first member of this. */
@@ -61,7 +63,7 @@ static void describe(struct port *port, struct listed_interface *listed, struct 
     struct interface *interface = &port->interface;
     unsigned lid = fabric_lid(port);
     struct ifaddrs entry = {
-        .ifa_name = interface->name,
+        .ifa_name = listed->name,
         .ifa_flags = IFF_UP | IFF_BROADCAST | (port->flaps % 2 ? 0 : IFF_RUNNING),
     };
     *listed = (struct listed_interface){
@@ -80,6 +82,7 @@ static void describe(struct port *port, struct listed_interface *listed, struct 
     listed->ip.ifa_addr = (struct sockaddr *)&listed->address;
     listed->ip.ifa_netmask = (struct sockaddr *)&listed->mask;
     listed->ip.ifa_next = next;
+    snprintf(listed->name, sizeof(listed->name), "%s", interface->name);
 }
 
 EXPORT int getifaddrs(struct ifaddrs **ifap)
