@@ -88,6 +88,14 @@ static inline uint32_t fabric_map_hop(const struct fabric_map *map,
     return route->hops[hop] == FABRIC_NONE ? FABRIC_NONE : map->switches[route->hops[hop]].same_as;
 }
 
+static inline uint32_t fabric_map_leaf_count(const struct fabric_map *map)
+{
+    uint32_t leaves = 0;
+    for (uint32_t i = 0; i < map->switch_count; i++)
+        leaves += map->switches[i].port_count > 0;
+    return leaves;
+}
+
 /* Whether both ports have leaves, and they differ. */
 static inline bool fabric_map_crosses(const struct fabric_map *map, const uint32_t ends[2])
 {

@@ -129,7 +129,6 @@ bool fabric_search_add_link(struct fabric_search *search, const struct link *lin
                      failed && link->figure > 0 && reference > 0
                          ? judge_ratio(search->spec.judging, link->figure, reference)
                          : 0);
-    search->any_failed |= failed;
     search->crossing_failed |= failed && fabric_map_crosses(map, ends);
     return failed;
 }

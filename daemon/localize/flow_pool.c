@@ -79,9 +79,7 @@ bool flow_pool_draw(struct flow_pool *pool)
 {
     const struct fabric_map *map = pool->map;
     size_t before = pool->count;
-    uint32_t leaves = 0;
-    for (uint32_t i = 0; i < map->switch_count; i++)
-        leaves += map->switches[i].port_count > 0;
+    uint32_t leaves = fabric_map_leaf_count(map);
     double factor = shortfall(pool);
     if (leaves < 2 || pool->draws == MAX_DRAWS || before >= MAX_FLOWS ||
         (pool->draws > 0 && factor <= 1))

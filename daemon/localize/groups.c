@@ -399,13 +399,13 @@ static void test_within(struct port_group *group, size_t number, unsigned side,
 /* Whether any clear failure is left that the other groups do not account for. */
 static bool has_others(const struct port_groups *groups, const struct evidence *evidence)
 {
-    size_t count = 0;
     for (size_t i = 0; i < evidence->failed_pair_count; i++) {
         const struct link *link = &evidence->failed_pairs[i].link;
-        count += !link->near_miss && !groups_between(groups, GROUP_CONFIRMED, link->ends) &&
-                 !groups_between(groups, GROUP_CROWDED, link->ends);
+        if (!link->near_miss && !groups_between(groups, GROUP_CONFIRMED, link->ends) &&
+            !groups_between(groups, GROUP_CROWDED, link->ends))
+            return true;
     }
-    return count > 0;
+    return false;
 }
 
 /* One group at a time, so that its test across has the fabric to itself. */

@@ -105,7 +105,6 @@ struct fabric_search {
     struct flow_pool pool;
     struct link_samples (*samples)[2];
     bool crossing_failed;
-    bool any_failed;
     bool mapped;
     bool sampled;
     uint32_t round_number;
@@ -118,7 +117,7 @@ struct fabric_search {
     size_t result_count;
     size_t result_capacity;
     struct uplink_state *uplinks;
-    struct leaf_state *leaves; /* by switch; every leaf is there from the start */
+    struct leaf_state *leaves; /* by switch */
     uint32_t leaf_count;
     struct port_state *ports;
     double references[PORT_MATRIX_MAX_RAILS];

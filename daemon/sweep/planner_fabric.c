@@ -52,11 +52,9 @@ static uint32_t covering_rounds(const struct planner *planner)
 void planner_open_fabric(struct planner *planner)
 {
     struct planner_spec *spec = &planner->spec;
-    uint32_t leaves = 0;
     inspect_cabling(planner);
-    for (uint32_t i = 0; spec->map && i < spec->map->switch_count; i++)
-        leaves += spec->map->switches[i].port_count > 0;
-    if (leaves < 2 || (!spec->max_retest_rounds && !spec->covers_uplinks))
+    if (!spec->map || fabric_map_leaf_count(spec->map) < 2 ||
+        (!spec->max_retest_rounds && !spec->covers_uplinks))
         return;
     planner->search = fabric_search_new(&(struct search_spec){
         .map = spec->map,
