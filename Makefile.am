@@ -61,6 +61,7 @@ include daemon/result/Makefile.inc
 include daemon/ping/Makefile.inc
 include daemon/test/Makefile.inc
 include daemon/localize/Makefile.inc
+include daemon/collective/Makefile.inc
 include daemon/sweep/Makefile.inc
 include daemon/monitor/Makefile.inc
 include daemon/http/Makefile.inc

@@ -83,6 +83,7 @@ void summary_from_fault(struct test_summary *summary, const struct fault *fault)
 const char *summary_code(const struct test_summary *summary);
 
 extern const struct codec_member summary_members[];
+extern const struct codec_member summary_end_members[];
 
 /* Takes anything, NULL too. What cannot be read gives the same as summary_init. */
 void summary_from_json(struct test_summary *summary, const json_t *json);

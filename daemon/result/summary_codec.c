@@ -27,7 +27,7 @@ static const struct codec_member rise_members[] = {
 };
 
 #define END(member) CODEC_VALUE(struct summary_end, member)
-static const struct codec_member end_members[] = {
+const struct codec_member summary_end_members[] = {
     END(device), END(port), END(rail), END(busy),
     CODEC_ARRAY(struct summary_end, rises, CODEC_OF(rise_members)), {0},
 };
@@ -41,7 +41,7 @@ const struct codec_member summary_members[] = {
     CODEC_ENUM(struct test_summary, side, FAULT_SIDE_PATH + 1),
     CODEC_ENUM(struct test_summary, kind, KIND_PING + 1),
     CODEC_ONE(struct test_summary, check, CODEC_OF(check_members)),
-    CODEC_ARRAY(struct test_summary, ends, CODEC_OF(end_members)),
+    CODEC_ARRAY(struct test_summary, ends, CODEC_OF(summary_end_members)),
     CODEC_ARRAY(struct test_summary, flows, CODEC_OF(flow_members)),
     VALUE(detail), VALUE(stood_aside), VALUE(loopback), VALUE(warnings), VALUE(peer),
     VALUE(latency_definition), FIGURE(link_bits_per_s), FIGURE(mtu), FIGURE(size_bytes),
