@@ -143,6 +143,7 @@ class Port(TwoLanes):
         shared.network = rail if spec.network is None else spec.network
         shared.pkeys[:len(spec.pkeys)] = spec.pkeys
         self._make_sysfs(spec.numa_node)
+        self.set_firmware("simnic")
         (self._files / "ports/1/pkeys").mkdir()
         for place, pkey in enumerate(shared.pkeys):
             (self._files / f"ports/1/pkeys/{place}").write_text(f"{pkey:#06x}\n")
@@ -267,6 +268,20 @@ class Port(TwoLanes):
         (self._files / "parent").unlink(missing_ok=True)
         self._shared.speed, self._shared.width = _LINKS[gbps]
         self._show("rate", f"{gbps:g} Gb/sec")
+
+    def set_firmware(self, version: str) -> None:
+        self._shared.firmware = version.encode()
+        self._show(str(self._files / "fw_ver"), version)
+
+    def set_queue(self, buffer_bytes: int, ecn_bytes: int = 0, lossless: Sequence[int] = (),
+                  clears_dscp: bool = False, drops_cnps: bool = False) -> None:
+        """Put a switch's queue before this port, which drains at the rate of `receive`."""
+        self._shared.queue = layout.Queue(
+            buffer_bytes, ecn_bytes, sum(1 << priority for priority in lossless), clears_dscp,
+            drops_cnps)
+
+    def ignore_cnps(self) -> None:
+        self._shared.ignores_cnps = True
 
     def set_pcie(self, width: int = 16, gt_per_s: float = 16.0) -> None:
         (self._pci_path / "current_link_width").write_text(f"{width}\n")

@@ -37,6 +37,8 @@ class Counters:
         shared.word_bytes = driver.word_bytes
         lagging = {}
         for index, name in enumerate(layout.COUNTERS):
+            if name in layout.QUEUE_COUNTERS and name not in driver.live:
+                continue  # a large fleet would spend seconds on their files
             source = live / str(index)
             _create(source)
             if name not in driver.live:

@@ -1,7 +1,9 @@
 """Where each driver that a simulated port can pose as shows the port's counters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from .simnic_layout import PRIORITIES
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,15 @@ DRIVERS = {
     "efa": _driver("tx_bytes", "rx_bytes", "retrans_pkts", quiet="rx_drops"),
     "cxgb4": Driver({"sequence_naks": "device/ip4RetransSegs"}),
 }
+
+# With the counters of congestion. Those of ethtool show only on a port that has a netdev.
+DRIVERS["mlx5_roce"] = replace(DRIVERS["mlx5"], live={
+    **DRIVERS["mlx5"].live,
+    "marked": "hw_counters/np_ecn_marked_roce_packets",
+    "cnps_sent": "hw_counters/np_cnp_sent",
+    "cnps_handled": "hw_counters/rp_cnp_handled",
+    "cnps_ignored": "hw_counters/rp_cnp_ignored",
+    **{f"sent_on_{priority}": f"ethtool/tx_prio{priority}_bytes" for priority in PRIORITIES},
+    **{f"received_on_{priority}": f"ethtool/rx_prio{priority}_bytes" for priority in PRIORITIES},
+    **{f"paused_on_{priority}": f"ethtool/rx_prio{priority}_pause" for priority in PRIORITIES},
+}, quiet=[*DRIVERS["mlx5"].quiet, *(f"ethtool/tx_prio{priority}_pause" for priority in PRIORITIES)])

@@ -17,8 +17,13 @@ MAX_UPLINKS = 16
 _CALL_LIST = Path(__file__).resolve().parent.parent / "simnic" / "calls.def"
 CALLS: tuple[str, ...] = tuple(re.findall(r"^CALL\((\w+)\)", _CALL_LIST.read_text(), re.M))
 OBJECTS = ("contexts", "pds", "mrs", "channels", "cqs", "srqs", "qps", "ahs", "pinned_bytes")
+PRIORITIES = range(8)
+# Only a switch's queue moves these.
+QUEUE_COUNTERS = ("marked", "cnps_sent", "cnps_handled", "cnps_ignored",
+                  *(f"{what}_on_{priority}" for what in ("sent", "received", "paused")
+                    for priority in PRIORITIES))
 COUNTERS = ("sent_bytes", "received_bytes", "sent_packets", "received_packets", "sequence_naks",
-            "out_of_sequence", "out_of_buffer", "timeouts")
+            "out_of_sequence", "out_of_buffer", "timeouts", *QUEUE_COUNTERS)
 
 
 def _words(names: str) -> list[tuple[str, Any]]:
@@ -27,6 +32,10 @@ def _words(names: str) -> list[tuple[str, Any]]:
 
 class Lane(Structure):
     _fields_ = _words("bits_per_s burst_ns free_at_ns loss_ppb blocked_from_bytes delay_ns")
+
+
+class Queue(Structure):
+    _fields_ = _words("buffer_bytes ecn_bytes lossless_priorities clears_dscp drops_cnps")
 
 
 class Gid(Structure):
@@ -40,6 +49,7 @@ class Interface(Structure):
 class Port(Structure):
     _fields_ = [
         ("name", c_char * 32),
+        ("firmware", c_char * 32),
         *_words("guid link_layer network mtu speed width"),
         ("pkeys", c_uint64 * MAX_PKEYS),
         ("gids", Gid * MAX_GIDS),
@@ -47,7 +57,8 @@ class Port(Structure):
         *_words("corrupt_countdown corrupt_offset corrupt_size"),
         ("send", Lane),
         ("receive", Lane),
-        *_words("leaf stranded"),
+        ("queue", Queue),
+        *_words("ignores_cnps leaf stranded"),
         ("interface", Interface),
         *_words("word_bytes"),
         ("counters", c_uint64 * len(COUNTERS)),

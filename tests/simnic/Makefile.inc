@@ -7,7 +7,8 @@ tests_simnic_libsimnic_so_SOURCES = \
 	tests/simnic/nic.h tests/simnic/qp.c tests/simnic/qp_state.c tests/simnic/receive_queue.c \
 	tests/simnic/requester.c tests/simnic/responder.c tests/simnic/send_queue.c \
 	tests/simnic/cq_ex.c tests/simnic/datagram.c tests/simnic/kernel.c tests/simnic/wire.c \
-	tests/simnic/interface.c tests/simnic/switches.c tests/simnic/trace.c tests/simnic/udp.c
+	tests/simnic/interface.c tests/simnic/switches.c tests/simnic/trace.c tests/simnic/udp.c \
+	tests/simnic/queue.c
 tests_simnic_libsimnic_so_LDADD = -ldl
 tests_simnic_libsimnic_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
 tests_simnic_libsimnic_so_LDFLAGS = -shared

@@ -142,6 +142,7 @@ int address_resolve(const struct port *from, const struct ibv_ah_attr *attr, uin
     const struct gid *source = &from->gids[attr->grh.sgid_index];
     if (!fabric_gid_is_set(source))
         return ENODATA;
+    route->traffic_class = attr->grh.traffic_class;
     memcpy(route->source_gid, source->raw, sizeof(source->raw));
     memcpy(route->destination_gid, attr->grh.dgid.raw, sizeof(source->raw));
     if (source->type == IBV_GID_TYPE_ROCE_V2) {

@@ -255,7 +255,6 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
         return errno;
     const struct host *host = here.host;
     *device_attr = (struct ibv_device_attr){
-        .fw_ver = "simnic",
         .node_guid = ibv_get_device_guid(context->device),
         .sys_image_guid = ibv_get_device_guid(context->device),
         .vendor_id = strncmp(context->device->name, "mlx5", 4) == 0 ? 0x02c9 : 0,
@@ -281,5 +280,7 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
         .max_pkeys = MAX_PKEYS,
         .phys_port_cnt = 1,
     };
+    const struct port *port = context_of(context)->port;
+    memcpy(device_attr->fw_ver, port->firmware, sizeof(port->firmware));
     return 0;
 }

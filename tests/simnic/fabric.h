@@ -14,6 +14,7 @@ enum {
     MAX_PATHS = 64,
     MAX_GIDS = 8,
     MAX_PKEYS = 4,
+    PRIORITIES = 8,
     MAX_SWITCHES = 512,
     MAX_UPLINKS = 16, /* a switch */
 };
@@ -36,7 +37,14 @@ enum counter {
     OUT_OF_SEQUENCE,
     OUT_OF_BUFFER,
     ACK_TIMEOUT_ERR,
-    COUNTER_COUNT
+    ECN_MARKED, /* only a switch's queue moves the rest */
+    CNP_SENT,
+    CNP_HANDLED,
+    CNP_IGNORED,
+    SENT_ON_PRIORITY, /* these three have one for each priority */
+    RECEIVED_ON_PRIORITY = SENT_ON_PRIORITY + PRIORITIES,
+    PAUSED_ON_PRIORITY = RECEIVED_ON_PRIORITY + PRIORITIES,
+    COUNTER_COUNT = PAUSED_ON_PRIORITY + PRIORITIES
 };
 
 enum object {
@@ -68,6 +76,15 @@ struct lane {
     shared_u64 delay_ns;
 };
 
+/* The switch's queue towards a port. */
+struct queue {
+    shared_u64 buffer_bytes; /* 0: there is none */
+    shared_u64 ecn_bytes;    /* 0: it marks nothing */
+    shared_u64 lossless_priorities;
+    shared_u64 clears_dscp;
+    shared_u64 drops_cnps;
+};
+
 struct gid {
     uint8_t raw[16];
     uint64_t type;
@@ -84,6 +101,7 @@ struct interface {
 
 struct port {
     char name[32];
+    char firmware[32];
     uint64_t guid;
     uint64_t link_layer;
     uint64_t network; /* only ports of one network reach each other */
@@ -102,6 +120,8 @@ struct port {
     shared_u64 corrupt_size; /* 0: a message of any size */
     struct lane send;
     struct lane receive;
+    struct queue queue;
+    shared_u64 ignores_cnps;
     shared_u64 leaf;     /* its switch's number; 0 in a fabric without switches */
     shared_u64 stranded; /* its address is not valid where it is plugged in */
     struct interface interface;

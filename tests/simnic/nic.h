@@ -226,6 +226,7 @@ struct route {
     bool global;
     bool routable;        /* RoCE v2, and not link-local */
     uint16_t source_port; /* of UDP; 0 unless it is RoCE v2 */
+    uint8_t traffic_class;
     uint8_t source_gid[16], destination_gid[16];
 };
 
@@ -275,6 +276,7 @@ struct requester {
     uint32_t chunk;
     bool booked, lost, ack_lost; /* about that chunk */
     uint64_t due_ns, delay_ns;
+    uint64_t bits_per_s; /* what congestion notifications have left it; 0 before any queue */
     uint64_t completed_ns, lateness_ns;
     uint32_t epoch; /* answers to an earlier attempt are ignored */
     unsigned reads, retries, rnr_retries;
@@ -496,6 +498,7 @@ struct wire {
     unsigned
         sprayed_count; /* the last lanes, when they are one path of those that share the load */
     bool unroutable;
+    uint8_t traffic_class;
 };
 
 /* `route` may be that of the other direction, whose UDP source port the answers have too. */
@@ -506,7 +509,8 @@ uint32_t wire_chunk_bytes(const struct wire *wire, uint32_t mtu);
 uint32_t wire_lose(const struct wire *wire, uint32_t packets);
 uint64_t wire_delay(const struct wire *wire);
 uint64_t wire_book_lane(struct lane *lane, uint64_t bytes, uint64_t ready_ns);
-/* Takes a turn on every rated lane. Returns when the last byte is through; 0 if none is rated. */
+/* Takes a turn on every rated lane that has no queue. Returns when the last byte is through; 0 if
+ * none is rated. */
 uint64_t wire_book(const struct wire *wire, uint64_t bytes, uint64_t ready_ns);
 /* The offset, plus one, of the byte to damage in a message that a port sends; or 0. */
 uint32_t wire_corruption(struct port *from, uint32_t length);
@@ -515,6 +519,13 @@ static inline uint32_t wire_packets(uint32_t bytes, uint32_t mtu)
 {
     return bytes ? howmany(bytes, mtu) : 1;
 }
+
+/* queue.c */
+
+/* Whether a switch's queue stands before the wire's last port. */
+bool queue_is_on(const struct wire *wire);
+/* Puts the requester's chunk into that queue. Returns when the queue pair may go on. */
+uint64_t queue_admit(struct qp *qp, const struct wire *wire, uint32_t mtu, uint64_t ready_ns);
 
 /* counters.c */
 

@@ -161,6 +161,10 @@ static bool book(struct qp *qp, struct wqe *wqe)
     uint64_t delay = qp->ibv.qp_type == IBV_QPT_UD ? 0 : requester->delay_ns;
     uint64_t ready = MAX(MAX(wqe->ready_ns + delay, requester->due_ns), now - MAX_CATCH_UP_NS);
     wqe->due_ns = wire_book(data, requester->chunk + apply_loss(qp, wqe, data), ready);
+    if (queue_is_on(data)) {
+        uint64_t admitted_ns = queue_admit(qp, data, mtu, ready);
+        wqe->due_ns = MAX(wqe->due_ns, admitted_ns);
+    }
     requester->due_ns = MAX(wqe->due_ns, ready);
     requester->booked = true;
     if (requester->due_ns <= now)

@@ -30,7 +30,7 @@ static void cross_switches(struct wire *wire, const struct route *route)
 
 struct wire wire_between(struct port *from, struct port *to, const struct route *route)
 {
-    struct wire wire = {.from = from, .to = to};
+    struct wire wire = {.from = from, .to = to, .traffic_class = route->traffic_class};
     if (from)
         wire.lanes[wire.lane_count++] = &from->send;
     if (to)
@@ -131,6 +131,8 @@ uint64_t wire_book(const struct wire *wire, uint64_t bytes, uint64_t ready_ns)
         due_ns = switches_book_sprayed(switches_leaf_of(wire->from), switches_leaf_of(wire->to),
                                        bytes, ready_ns);
     for (unsigned i = 0; i < wire->lane_count - wire->sprayed_count; i++) {
+        if (queue_is_on(wire) && wire->lanes[i] == &wire->to->receive)
+            continue;
         uint64_t end_ns = wire_book_lane(wire->lanes[i], bytes, ready_ns);
         due_ns = MAX(due_ns, end_ns);
     }
