@@ -63,6 +63,7 @@ include daemon/test/Makefile.inc
 include daemon/localize/Makefile.inc
 include daemon/collective/Makefile.inc
 include daemon/sweep/Makefile.inc
+include daemon/accept/Makefile.inc
 include daemon/monitor/Makefile.inc
 include daemon/http/Makefile.inc
 include daemon/web/Makefile.inc

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    "service", "api", "web", "http", "monitor", "sweep", "collective", "localize", "test", "ping",
-    "result", "path", "request", "peer", "store", "engine", "host", "rdma", "memory", "base",
+    "service", "api", "web", "http", "monitor", "accept", "sweep", "collective", "localize", "test",
+    "ping", "result", "path", "request", "peer", "store", "engine", "host", "rdma", "memory",
+    "base",
 ]
 
 

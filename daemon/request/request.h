@@ -99,6 +99,8 @@ struct request_labels {
     } items[REQUEST_MAX_LABELS];
 };
 
+extern const struct field_type request_type_labels; /* reads one */
+
 /* Plain data. Members marked "may be unset" are chosen while the test connects. */
 struct request {
     char peer[272];

@@ -15,7 +15,6 @@ extern const struct field_type request_type_inline;   /* int64_t, or a boolean *
 extern const struct field_type request_type_mtu;      /* int64_t */
 extern const struct field_type request_type_memory;   /* struct memory_spec */
 extern const struct field_type request_type_cpus;     /* char[] */
-extern const struct field_type request_type_labels;   /* struct request_labels */
 extern const struct field_type request_type_counters; /* struct request_counter_limits */
 
 /* The rows of a struct request_floor, all numbers. */

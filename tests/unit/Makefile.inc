@@ -61,4 +61,6 @@ UNIT_TESTS += tests/unit/test_ticks
 UNIT_TESTS += tests/unit/test_tuning
 UNIT_TESTS += tests/unit/test_sweep_request
 tests_unit_test_sweep_request_SOURCES = tests/unit/test_sweep_request.c $(FIELD_SCHEMA)
+UNIT_TESTS += tests/unit/test_accept
+tests_unit_test_accept_SOURCES = tests/unit/test_accept.c $(FIELD_SCHEMA)
 UNIT_TESTS += tests/unit/test_rules tests/unit/test_label_probing

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "accept/fields.h"
 #include "request/request_internal.h"
 #include "sweep/fields.h"
 
@@ -144,4 +145,12 @@ json_t *sweep_fields_schema(void)
                   "It needs hosts, pairs, failed_links_of or resume. Numbers, choices and "
                   "nulls are read as in a test request.");
     return whole_schema(heading, sweep_fields, &(struct sweep_fields){0});
+}
+
+json_t *accept_fields_schema(void)
+{
+    json_t *heading =
+        json_pack("{s:s, s:s, s:[s]}", "title", "An acceptance request", "description",
+                  "Numbers and nulls are read as in a test request.", "required", "hosts");
+    return whole_schema(heading, accept_fields, &(struct accept_fields){0});
 }

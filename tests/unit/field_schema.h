@@ -6,3 +6,4 @@
 
 json_t *request_schema(void);
 json_t *sweep_fields_schema(void);
+json_t *accept_fields_schema(void);

@@ -1,0 +1,1 @@
+libdaemon_a_SOURCES += daemon/accept/fields.c daemon/accept/fields.h
