@@ -125,7 +125,7 @@ static void look(struct driver *driver)
 static void on_attached(struct driver *driver)
 {
     probing_take_attached(driver);
-    (load_yields(&driver->request) ? look : probe)(driver);
+    (volume_yields(&driver->request) ? look : probe)(driver);
 }
 
 static void ask_for_port(struct driver *driver, bool wait, driver_step *next)
@@ -196,7 +196,7 @@ static void try_path(struct driver *driver)
     show_path(driver);
     if (!tuning_fit_path(&driver->request, &driver->path, &driver->fault)) {
         on_tried(driver);
-    } else if (load_is_light_ping(&driver->request)) {
+    } else if (volume_is_light_ping(&driver->request)) {
         probing_attach(driver, on_attached);
     } else {
         driver->stage = FAULT_STAGE_QUEUE;

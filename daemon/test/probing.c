@@ -5,7 +5,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "test/label_probing.h"
-#include "test/load.h"
+#include "test/volume.h"
 
 #define PATIENCE_NS (3 * NS_PER_S)
 #define ROCE_HEADER_BYTES 104
@@ -35,10 +35,10 @@ void probing_attach(struct driver *driver, driver_step *next)
             .service_level = (int)request->service_level,
             .traffic_class = (int)request->traffic_class,
             .label_count = probing_is_possible(driver) ? labels->count : 0,
-            .terms = {load_of_light_ping(request, labels->count),
-                      load_of_light_ping_at_most(request, labels->count),
-                      load_of_probe_at_most(request, labels->count),
-                      .yields = load_yields(request)},
+            .terms = {volume_of_light_ping(request, labels->count),
+                      volume_of_light_ping_at_most(request, labels->count),
+                      volume_of_probe_at_most(request, labels->count),
+                      .yields = volume_yields(request)},
         }};
     memcpy(attach.attach.labels, labels->items, sizeof labels->items);
     /* Each side may make a ping wait for its turn. A diagnosis does not wait. */
@@ -120,7 +120,7 @@ static void on_joined(struct driver *driver)
     /* A short timeout_s must leave time for the diagnosis. */
     struct operation probe = {
         .op = OP_PROBE,
-        .probe = {.rate = !driver->winding_up && load_probes_rate(request),
+        .probe = {.rate = !driver->winding_up && volume_probes_rate(request),
                   .patience_ns = number_min(PATIENCE_NS, clock_ns(request->timeout_s / 2))}};
     driver_ask_both(driver, &probe, on_probed);
 }

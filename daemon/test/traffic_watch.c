@@ -378,7 +378,7 @@ void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
 }
 
 /* Adds what may have been sent again. It stays allowed for until it must have gone. */
-static void allow_for_resends(struct traffic_watch *watch, const struct load *load,
+static void allow_for_resends(struct traffic_watch *watch, const struct volume *volume,
                               struct traffic_report *report)
 {
     struct traffic_account *account = &watch->account;
@@ -392,7 +392,7 @@ static void allow_for_resends(struct traffic_watch *watch, const struct load *lo
             account->resent_surely[way] = account->resent_ageing[way];
             account->resent_ageing[way] = account->resent[way];
         }
-        account->resent[way] += losses * load->resend[way];
+        account->resent[way] += losses * volume->resend[way];
         report->most[way] += account->resent[way];
         report->least[way] += account->resent_surely[way];
     }
@@ -404,16 +404,16 @@ static void report_progress(struct traffic_watch *watch, const struct engine *en
     struct traffic_account *account = &watch->account;
     const struct plan *plan = engine_plan(engine);
     struct progress progress = engine_progress(engine);
-    struct load load = load_of_run(plan, watch->nic, account->size, &progress);
+    struct volume volume = volume_of_run(plan, watch->nic, account->size, &progress);
     struct traffic_report report = {.running = running, .known_ns = progress.polled_ns};
     for (int way = 0; way < 2; way++) {
-        report.most[way] = account->finished[way] + (running ? load.most : load.posted)[way];
-        report.least[way] = account->finished[way] + load.least[way];
+        report.most[way] = account->finished[way] + (running ? volume.most : volume.posted)[way];
+        report.least[way] = account->finished[way] + volume.least[way];
         if (!running)
-            account->finished[way] += load.posted[way];
+            account->finished[way] += volume.posted[way];
     }
-    if (load_has_resends(plan, watch->nic))
-        allow_for_resends(watch, &load, &report);
+    if (volume_has_resends(plan, watch->nic))
+        allow_for_resends(watch, &volume, &report);
     publish(watch, &report);
 }
 

@@ -5,15 +5,15 @@
 
 #include "host/port_usage.h"
 #include "test/counter_window.h"
-#include "test/load.h"
 #include "test/traffic_reports.h"
+#include "test/volume.h"
 
 /* How often a test that yields reads the port. */
 #define WATCH_READ_NS TRAFFIC_CACHE_NS
 
 /* What the initiator says of the test. */
 struct traffic_terms {
-    double ping_bytes; /* as test/load.h has them; 0 unless it skips the queue */
+    double ping_bytes; /* as test/volume.h has them; 0 unless it skips the queue */
     double ping_bytes_at_most;
     double probe_bytes_at_most;
     int64_t patience_ns; /* for a ping's turn; 0 to go at once */

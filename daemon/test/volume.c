@@ -1,4 +1,4 @@
-#include "test/load.h"
+#include "test/volume.h"
 
 #include <math.h>
 
@@ -36,14 +36,14 @@ static double probe_bytes(const struct request *request, size_t labels)
     return (double)(labels + 1) * each;
 }
 
-bool load_probes_rate(const struct request *request)
+bool volume_probes_rate(const struct request *request)
 {
     return request->kind == KIND_BANDWIDTH || request_outline(request).largest_size > request->mtu;
 }
 
-double load_of_probe_at_most(const struct request *request, size_t labels)
+double volume_of_probe_at_most(const struct request *request, size_t labels)
 {
-    return load_probes_rate(request) ? 0 : MOST_TRANSMISSIONS * probe_bytes(request, labels);
+    return volume_probes_rate(request) ? 0 : MOST_TRANSMISSIONS * probe_bytes(request, labels);
 }
 
 static double ping_bytes(const struct request *request)
@@ -52,32 +52,32 @@ static double ping_bytes(const struct request *request)
            (double)(request->size_bytes.items[0] + HEADER_BYTES);
 }
 
-bool load_is_light_ping(const struct request *request)
+bool volume_is_light_ping(const struct request *request)
 {
     /* A warm-up goes by time, so nothing bounds it. */
-    return request->kind == KIND_PING && request->warmup_s <= 0 && !load_probes_rate(request) &&
+    return request->kind == KIND_PING && request->warmup_s <= 0 && !volume_probes_rate(request) &&
            request->threads <= 1 && request->qps <= LIGHT_PING_QPS &&
            ping_bytes(request) <= LIGHT_PING_BYTES;
 }
 
-double load_of_light_ping(const struct request *request, size_t labels)
+double volume_of_light_ping(const struct request *request, size_t labels)
 {
-    return load_is_light_ping(request) ? ping_bytes(request) + probe_bytes(request, labels) : 0;
+    return volume_is_light_ping(request) ? ping_bytes(request) + probe_bytes(request, labels) : 0;
 }
 
-double load_of_light_ping_at_most(const struct request *request, size_t labels)
+double volume_of_light_ping_at_most(const struct request *request, size_t labels)
 {
-    double bytes = load_of_light_ping(request, labels);
+    double bytes = volume_of_light_ping(request, labels);
     if (!transport_is_lossy(request->transport))
         return 2 * MOST_TRANSMISSIONS * bytes; /* twice, for the acknowledgements */
-    return bytes > 0 ? bytes + load_of_probe_at_most(request, labels) : 0;
+    return bytes > 0 ? bytes + volume_of_probe_at_most(request, labels) : 0;
 }
 
-bool load_yields(const struct request *request)
+bool volume_yields(const struct request *request)
 {
     double in_flight = directions(request) * (double)request->threads *
                        (request_outline(request).largest_size + (double)HEADER_BYTES);
-    return request->if_in_use != IF_IN_USE_RUN && !load_is_light_ping(request) &&
+    return request->if_in_use != IF_IN_USE_RUN && !volume_is_light_ping(request) &&
            (request->kind == KIND_BANDWIDTH || in_flight > GENTLE_BYTES);
 }
 
@@ -86,7 +86,7 @@ static bool runs_over_tcp(const struct plan *plan, const struct open_port *nic)
     return plan->transport == TRANSPORT_TCP || nic->local.fabric == FABRIC_IWARP;
 }
 
-bool load_has_resends(const struct plan *plan, const struct open_port *nic)
+bool volume_has_resends(const struct plan *plan, const struct open_port *nic)
 {
     return plan->transport == TRANSPORT_RC && !runs_over_tcp(plan, nic);
 }
@@ -110,8 +110,8 @@ static void cost_of_message(const struct plan *plan, const struct open_port *nic
     cost[!plan->verb->fetches] = echoed ? payload + answers : answers;
 }
 
-struct load load_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
-                        const struct progress *progress)
+struct volume volume_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
+                            const struct progress *progress)
 {
     double cost[2];
     cost_of_message(plan, nic, size, cost);
@@ -132,12 +132,12 @@ struct load load_of_run(const struct plan *plan, const struct open_port *nic, ui
     }
     /* A queue pair goes back to the lost packet, and sends all that follows again. */
     double resent = plan_streams(plan) && qps == 0 ? 0 : fmax(progress->depth, MOST_TRANSMISSIONS);
-    struct load load;
+    struct volume volume;
     for (int way = 0; way < 2; way++) {
-        load.most[way] = most * cost[way];
-        load.least[way] = fmax(least, 0) * cost[way];
-        load.posted[way] = posted * cost[way];
-        load.resend[way] = resent * cost[way];
+        volume.most[way] = most * cost[way];
+        volume.least[way] = fmax(least, 0) * cost[way];
+        volume.posted[way] = posted * cost[way];
+        volume.resend[way] = resent * cost[way];
     }
-    return load;
+    return volume;
 }

@@ -7,33 +7,33 @@
 /* A `request` here has been fitted to its path. */
 
 /* Whether its probe must find the link's rate, which takes megabytes. */
-bool load_probes_rate(const struct request *request);
+bool volume_probes_rate(const struct request *request);
 
 /* What any other probe of so many flow labels can send each way; 0 for that one. */
-double load_of_probe_at_most(const struct request *request, size_t labels);
+double volume_of_probe_at_most(const struct request *request, size_t labels);
 
 /* Whether it is a ping that is light enough to skip the queue. */
-bool load_is_light_ping(const struct request *request);
+bool volume_is_light_ping(const struct request *request);
 
 /* What such a ping sends each way, its probe included. 0 for every other test. */
-double load_of_light_ping(const struct request *request, size_t labels);
+double volume_of_light_ping(const struct request *request, size_t labels);
 
 /* The same, if every packet is sent as often as it can be. */
-double load_of_light_ping_at_most(const struct request *request, size_t labels);
+double volume_of_light_ping_at_most(const struct request *request, size_t labels);
 
 /* Whether it refuses or leaves a port that carries others' traffic. */
-bool load_yields(const struct request *request);
+bool volume_yields(const struct request *request);
 
 /* Bounds on the bytes that one host's active end has caused in a run: sent, then received. */
-struct load {
+struct volume {
     double most[2];   /* by the time of the progress */
     double least[2];  /* by now */
     double posted[2]; /* once all that was posted has gone */
     double resend[2]; /* what one lost packet can add */
 };
 
-struct load load_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
-                        const struct progress *progress);
+struct volume volume_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
+                            const struct progress *progress);
 
 /* Whether only the device's counters tell how much was sent again. */
-bool load_has_resends(const struct plan *plan, const struct open_port *nic);
+bool volume_has_resends(const struct plan *plan, const struct open_port *nic);
