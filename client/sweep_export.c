@@ -11,12 +11,38 @@
 #define JSON_FLAGS JSON_REAL_PRECISION(15)
 #define EXACT_DIGITS 15
 
+/* Scripts count on their places, so a new one goes last. web/sweep_export.js has the same. */
 static const char *const columns[] = {
-    "from.host",   "from.device", "from.port", "from.rail",   "to.host",
-    "to.device",   "to.port",     "to.rail",   "round",       "retest",
-    "late",        "bits_per_s",  "p50_ns",    "p99_ns",      "loss_ratio",
-    "verdict",     "reason",      "test_id",   "flow_labels", "failed_flow_labels",
-    "from.switch", "to.switch",
+    "from.host",
+    "from.device",
+    "from.port",
+    "from.rail",
+    "to.host",
+    "to.device",
+    "to.port",
+    "to.rail",
+    "round",
+    "retest",
+    "late",
+    "bits_per_s",
+    "p50_ns",
+    "p99_ns",
+    "loss_ratio",
+    "verdict",
+    "reason",
+    "test_id",
+    "flow_labels",
+    "failed_flow_labels",
+    "from.switch",
+    "to.switch",
+    "measured_at",
+    "link_bits_per_s",
+    "from_counters.loss",
+    "from_counters.damage",
+    "from_counters.flaps",
+    "to_counters.loss",
+    "to_counters.damage",
+    "to_counters.flaps",
 };
 
 /* `dropped` gets what the last page said of that, a new reference or NULL. */

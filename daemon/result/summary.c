@@ -49,6 +49,7 @@ static void take_end(struct summary_end *end, const struct test_result *result, 
 {
     const struct result_side *side = &result->sides[role];
     const struct counters *changes = result_counters(result, role);
+    end->counted = changes != NULL;
     end->busy = changes && side->readings->load.bits_per_s != 0;
     for (size_t i = 0; changes && i < changes->count; i++) {
         const struct counter *change = &changes->items[i];

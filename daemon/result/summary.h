@@ -42,7 +42,8 @@ struct summary_end {
     char device[REQUEST_NAME_BYTES]; /* empty when no path was chosen */
     int port;
     char rail[REQUEST_NAME_BYTES];
-    bool busy; /* its counters also saw others' traffic, or may have */
+    bool counted; /* its counters were read */
+    bool busy;    /* its counters also saw others' traffic, or may have */
     struct summary_rise rises[COUNTER_FAULT_KINDS];
 };
 

@@ -28,7 +28,7 @@ static const struct codec_member rise_members[] = {
 
 #define END(member) CODEC_VALUE(struct summary_end, member)
 const struct codec_member summary_end_members[] = {
-    END(device), END(port), END(rail), END(busy),
+    END(device), END(port), END(rail), END(counted), END(busy),
     CODEC_ARRAY(struct summary_end, rises, CODEC_OF(rise_members)), {0},
 };
 

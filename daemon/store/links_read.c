@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/wire_values.h"
@@ -28,11 +29,22 @@ static json_t *list_labels(const struct link_row *row, const json_t *own, uint64
     return labels;
 }
 
+/* NULL when they were not read. */
+static json_t *describe_rises(const struct link_rises *rises)
+{
+    if (!rises->counted)
+        return NULL;
+    return json_pack("{sI sI sI}", "loss", (json_int_t)rises->loss, "damage",
+                     (json_int_t)rises->damage, "flaps", (json_int_t)rises->flaps);
+}
+
 json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
                            const json_t *own_labels)
 {
+    char measured[CLOCK_TEXT_BYTES];
+    clock_format(row->measured_ms, measured);
     // clang-format off
-    return json_pack("{sI sO sO sI sb sb so so so so so* so* ss ss? ss?}",
+    return json_pack("{sI sO sO sI sb sb so so so so so* so* ss ss? ss? ss* so* so* so*}",
         "index", (json_int_t)row->index,
         "from", from,
         "to", to,
@@ -47,7 +59,11 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
         "failed_flow_labels", list_labels(row, own_labels, row->failed_labels),
         "verdict", row->verdict,
         "reason", row->reason,
-        "test_id", row->test_id[0] ? row->test_id : NULL);
+        "test_id", row->test_id[0] ? row->test_id : NULL,
+        "measured_at", row->measured_ms ? measured : NULL,
+        "link_bits_per_s", row->link_bits_per_s ? json_integer(row->link_bits_per_s) : NULL,
+        "from_counters", describe_rises(&row->rises[0]),
+        "to_counters", describe_rises(&row->rises[1]));
     // clang-format on
 }
 
@@ -127,6 +143,16 @@ static json_t *endpoint_of(struct sql *sql, int64_t sweep, int64_t endpoint, jso
     return json_object_get(cache, key);
 }
 
+static struct link_rises rises_from_columns(sqlite3_stmt *row, int first)
+{
+    return (struct link_rises){
+        .counted = sqlite3_column_type(row, first) != SQLITE_NULL,
+        .loss = sqlite3_column_int64(row, first),
+        .damage = sqlite3_column_int64(row, first + 1),
+        .flaps = sqlite3_column_int64(row, first + 2),
+    };
+}
+
 struct link_row link_from_columns(sqlite3_stmt *row)
 {
     struct link_row link = {
@@ -147,6 +173,9 @@ struct link_row link_from_columns(sqlite3_stmt *row)
         .first_label = (uint32_t)(sqlite3_column_int64(row, 15) / LINK_LABELS_RADIX),
         .label_count = (uint32_t)sqlite3_column_int64(row, 15) % LINK_LABELS_RADIX,
         .failed_labels = (uint64_t)sqlite3_column_int64(row, 16),
+        .measured_ms = sqlite3_column_int64(row, 17),
+        .link_bits_per_s = sqlite3_column_int64(row, 18),
+        .rises = {rises_from_columns(row, 19), rises_from_columns(row, 22)},
     };
     text_copy(link.test_id, sizeof link.test_id, sql_column_text(row, 12));
     return link;

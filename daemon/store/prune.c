@@ -17,7 +17,7 @@
     " SELECT position FROM sweeps WHERE ended_ms > ?1 UNION ALL SELECT * FROM " BEING_READ ")"
 #define OLDEST(which) "SELECT min(sweep) FROM sweep_sizes WHERE " which " AND ?2 AND NOT " HELD
 /* Estimates. A sweep's endpoints take about half as much as its document. */
-#define CORE_BYTES "(characters * 3 / 2 + links * 80)"
+#define CORE_BYTES "(characters * 3 / 2 + links * 100)"
 #define BYTES "(" CORE_BYTES " + cells * 8)"
 
 struct prune {

@@ -49,7 +49,8 @@ const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link,
 
 #define LINK_COLUMNS                                                                               \
     "link, sender, receiver, round, retest, late, verdict, reason, bits_per_s, p50_ns, p99_ns,"    \
-    " loss_ratio, test_id, reverse, flags, labels, failed_labels"
+    " loss_ratio, test_id, reverse, flags, labels, failed_labels, measured_ms, link_bits_per_s,"   \
+    " sender_loss, sender_damage, sender_flaps, receiver_loss, receiver_damage, receiver_flaps"
 
 /* Of a row of LINK_COLUMNS, which lends it its texts. */
 struct link_row link_from_columns(sqlite3_stmt *row);

@@ -96,6 +96,16 @@ static const char *const steps[] = {
     "CREATE TRIGGER sweep_topology_removed AFTER DELETE ON sweeps BEGIN"
     "  DELETE FROM sweep_topologies WHERE sweep = old.position;"
     "  DELETE FROM topologies WHERE id NOT IN (SELECT topology FROM sweep_topologies); END;",
+
+    /* A port's three counts are NULL where its counters were not read. */
+    "ALTER TABLE sweep_links ADD COLUMN measured_ms INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN link_bits_per_s INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN sender_loss INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN sender_damage INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN sender_flaps INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN receiver_loss INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN receiver_damage INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN receiver_flaps INTEGER;",
 };
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)

@@ -29,6 +29,14 @@ void store_get_sweep(struct store *store, const char *id, store_read_fn *done, v
 void store_list_sweeps(struct store *store, const struct store_filter *filter, store_read_fn *done,
                        void *arg);
 
+/* How far a port's counters rose during a link's test: of each kind, the one that rose most. */
+struct link_rises {
+    bool counted; /* they were read */
+    int64_t loss;
+    int64_t damage;
+    int64_t flaps;
+};
+
 struct link_row {
     uint32_t index;
     uint32_t ends[2]; /* indexes of the sweep's endpoints */
@@ -43,7 +51,10 @@ struct link_row {
     double p50_ns;
     double p99_ns;
     double loss_ratio;
-    bool has_labels;      /* not in rows from before format 5 */
+    int64_t measured_ms; /* these two are 0 when unknown, as in rows from before format 6 */
+    int64_t link_bits_per_s;
+    struct link_rises rises[2]; /* as `ends` */
+    bool has_labels;            /* not in rows from before format 5 */
     uint32_t first_label; /* so many flow labels in a row; with none, those of the sweep's test */
     uint32_t label_count;
     uint64_t failed_labels;            /* a bit for each of them */

@@ -126,6 +126,27 @@ static void add_labels(struct link_row *row, const struct planner *planner, uint
     row->failed_labels = failed;
 }
 
+/* A peer's figure may be any double. */
+static int64_t whole(double figure)
+{
+    return (int64_t)fmin(fmax(figure, 0), 0x1p53);
+}
+
+/* The slower port's, or 0 when either is unknown. */
+static int64_t link_rate_of(const struct port_matrix *matrix, const struct link *link)
+{
+    const struct port_facts *from = matrix->slots[link->ends[0]].facts;
+    const struct port_facts *to = matrix->slots[link->ends[1]].facts;
+    return from && to ? whole(fmin(from->bits_per_s, to->bits_per_s)) : 0;
+}
+
+static struct link_rises rises_of(const struct summary_end *end)
+{
+    return (struct link_rises){end->counted, whole(end->rises[COUNTER_LOSS].count),
+                               whole(end->rises[COUNTER_DAMAGE].count),
+                               whole(end->rises[COUNTER_FLAP].count)};
+}
+
 static struct link_row row_of(const struct link_writer *writer, uint32_t index,
                               const struct link *link, const struct report *report)
 {
@@ -143,7 +164,11 @@ static struct link_row row_of(const struct link_writer *writer, uint32_t index,
         .p50_ns = figures.p50_ns,
         .p99_ns = figures.p99_ns,
         .loss_ratio = figures.loss_ratio,
+        .measured_ms = report ? clock_wall_ms() : 0,
+        .link_bits_per_s = link_rate_of(writer->planner->matrix, link),
     };
+    for (int end = 0; report && end < 2; end++)
+        row.rises[end] = rises_of(&report->summary.ends[end ^ link->reverse]);
     text_copy(row.test_id, sizeof row.test_id, report ? report->test_id : NULL);
     if (report)
         add_labels(&row, writer->planner, report->outcome.readings[link->reverse].failed_labels);

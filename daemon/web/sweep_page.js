@@ -6,7 +6,7 @@ import {el, fill} from './dom.js';
 import {follow} from './events.js';
 import {fabricCard} from './fabric_drawing.js';
 import * as format from './format.js';
-import {sweepFile} from './sweep_export.js';
+import {sweepCsv, sweepFile} from './sweep_export.js';
 import {linksCard} from './sweep_links.js';
 import {SweepMaps} from './sweep_maps.js';
 import * as tables from './sweep_tables.js';
@@ -68,9 +68,10 @@ async function showResult(visit, sweep) {
   const [links] = await Promise.all([maps && linksCard(visit, sweep), maps?.show()]);
   if (visit.signal.aborted) return;
   const report = stack();
-  const save = downloadButton(sweep.id, () => sweepFile(sweep, visit.signal), report);
+  const saves = [downloadButton(sweep.id, () => sweepFile(sweep, visit.signal), report),
+    !sweep.plan && downloadButton(sweep.id, () => sweepCsv(sweep, visit.signal), report, 'csv')];
   fill(visit.root,
-    sweepHeading(sweep, [save, ...sequels(sweep)]), report,
+    sweepHeading(sweep, [...saves, ...sequels(sweep)]), report,
     sweep.error && faultNotice('bad', sweep.error),
     tables.suspectsSection(sweep),
     sweep.state === 'cancelled' &&

@@ -144,10 +144,11 @@ export function workButton(text, report, work) {
  * @param {string} id the file's name
  * @param {() => Promise<BlobPart[]>} contents
  * @param {Element} [report] gets a failure
+ * @param {string} [type] the file's extension
  */
-export const downloadButton = (id, contents, report = stack()) =>
-  workButton('Save JSON', report, async () => {
+export const downloadButton = (id, contents, report = stack(), type = 'json') =>
+  workButton(`Save ${type.toUpperCase()}`, report, async () => {
     const href = URL.createObjectURL(new Blob(await contents()));
-    el('a', {href, download: `${id}.json`}).click();
+    el('a', {href, download: `${id}.${type}`}).click();
     URL.revokeObjectURL(href);
   });

@@ -10,7 +10,7 @@ import pytest
 from harness import wait_until
 from harness.client import finish_client, run_client, run_client_on_terminal, start_client
 from harness.contract import validate
-from harness.sweeps import PING, addresses, sweep_of
+from harness.sweeps import PING, addresses, finish, start_sweep, sweep_of
 
 BRIEF = ("--duration", "0.2", "--warmup", "0.05", "--size", "8k",
          "--expect.min-ratio-to-median", "0.5")
@@ -76,6 +76,7 @@ def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
     assert [float(row["p50_ns"]) for row in rows] == [link["p50_ns"] for link in sweep["links"]]
     assert [row["from_rail"] for row in rows[:4]] == ["'@SUM(A1,\"x\")", "'007", "'1e5", "3"]
     assert (rows[0]["from_host"], rows[0]["bits_per_s"]) == (hosts[0].address, "")
+    assert rows[0]["from_counters_loss"] == ""
 
     saved.write_text("\ufeff" + saved.read_text() + " " * 2**24)
     compared = run_client("sweep", host_list(hosts), "--kind", "ping", "--baseline-file", saved,
@@ -84,6 +85,36 @@ def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
     saved.write_text('{\n"summary": {\n')
     assert "sweep.json, line 3" in run_client("sweep", host_list(hosts), "--baseline-file", saved,
                                               status=2).stderr
+
+
+def test_csv_has_the_time_the_link_rate_and_each_ports_counters(sim):
+    hosts = sim(2, bits_per_s=20e6)
+    hosts[1].nic.ports[0].set_link_gbps(25)
+    path = start_sweep(hosts[0], hosts, test={"duration_s": 0.5, "size_bytes": 8192},
+                       max_retest_rounds=0)
+
+    def ended_under_damage():
+        hosts[1].nic.ports[0].add_to_counter("symbol_error", 1)
+        return hosts[0].api.get(path).json["summary"]
+
+    wait_until(ended_under_damage)
+    sweep = finish(hosts[0], path)
+    assert hosts[0].api.get(f"{path}/links").json["links"] == sweep["links"]
+    table = run_client("sweep", "--via", hosts[0].address, "--id", sweep["id"], "--csv",
+                       status=1).stdout
+    assert table.startswith(
+        "from_host,from_device,from_port,from_rail,to_host,to_device,to_port,to_rail,round,retest,"
+        "late,bits_per_s,p50_ns,p99_ns,loss_ratio,verdict,reason,test_id,flow_labels,"
+        "failed_flow_labels,from_switch,to_switch,measured_at,")
+    rows = list(csv.DictReader(table.splitlines()))
+    assert len(rows) == 2
+    for row in rows:
+        assert sweep["created_at"] < row["measured_at"] <= sweep["ended_at"]
+        assert row["link_bits_per_s"] == "25000000000"
+        for end in ("from", "to"):
+            damaged = row[f"{end}_host"] == hosts[1].address
+            assert (int(row[f"{end}_counters_damage"]) > 0) == damaged
+            assert row[f"{end}_counters_flaps"] == "0"
 
 
 def test_ctrl_c_cancels_the_sweep(sim):

@@ -10,6 +10,7 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from harness import wait_until
+from harness.client import run_client
 from harness.contract import validate
 from harness.dashboard import card, click_cursor, cursor_colour, focus_map
 from harness.old_history import restart_on_format_2
@@ -200,7 +201,7 @@ def test_a_map_keeps_its_address_when_the_sweep_ends_and_names_its_reference(bro
 
 @pytest.mark.full
 def test_a_saved_sweep_has_every_link(browser, sim, tmp_path):
-    hosts = sim(4, ports=4)
+    hosts = sim(4, ports=4, config='[rails]\n@SUM(A1,"x") = sim0\n007 = sim1\n1e5 = sim2\n')
     sweep = sweep_of(hosts, test=PING | {"iterations": 1}, repeat=45)
     browser.devtools("Page.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
     browser.open(hosts[0], f"sweeps/{sweep['id']}")
@@ -210,6 +211,12 @@ def test_a_saved_sweep_has_every_link(browser, sim, tmp_path):
     links = hosts[0].api.get(f"/v1/sweeps/{sweep['id']}/links", limit=10000).json["links"]
     assert len(links) >= 1080
     assert json.loads(file.read_text()) == sweep | {"links": links, "next_cursor": None}
+
+    browser.click("Save CSV")
+    file = tmp_path / f"{sweep['id']}.csv"
+    wait_until(file.exists)
+    printed = run_client("sweep", "--via", hosts[0].address, "--id", sweep["id"], "--csv").stdout
+    assert file.read_text() == re.sub(r"\.0(?=,)", "", printed)
 
 
 @pytest.mark.full
