@@ -5,7 +5,7 @@
 static const struct codec_member address_members[] = {
     CODEC_BITS(struct rank_address, buffer),
     CODEC_VALUE_LIST(struct rank_address, qpns, qpn_count),
-    ADDRESS(port), ADDRESS(buffer_bytes), ADDRESS(key), {0},
+    ADDRESS(port), ADDRESS(key), ADDRESS(credits), {0},
 };
 
 static const struct codec_member peer_members[] = {
@@ -20,7 +20,7 @@ static const struct codec_member port_order_members[] = {
 };
 
 const struct codec_member rank_order_members[] = {
-    CODEC_ENUM(struct rank_order, step, RANK_STEP_COUNT),
+    CODEC_ENUM(struct rank_order, step, RANK_STEP_COUNT), CODEC_BITS(struct rank_order, allow_peers),
     CODEC_LIST(struct rank_order, ports, port_count, CODEC_OF(port_order_members)), {0},
 };
 
@@ -31,7 +31,7 @@ static const struct codec_member link_members[] = {
 #define SIZE(member) CODEC_VALUE(struct rank_size, member)
 static const struct codec_member size_members[] = {
     CODEC_LIST(struct rank_size, links, link_count, CODEC_OF(link_members)),
-    SIZE(iterations), SIZE(elapsed_s), SIZE(busy_s), {0},
+    SIZE(iterations), SIZE(elapsed_s), SIZE(waited_s), SIZE(busy_s), {0},
 };
 
 #define PORT(member) CODEC_VALUE(struct rank_port_status, member)

@@ -33,14 +33,14 @@ enum rank_step {
 struct rank_address {
     json_t *port;
     uint64_t buffer;
-    uint64_t buffer_bytes;
     uint32_t key;
-    uint32_t *qpns; /* equally many for each peer */
+    uint32_t credits; /* the messages that each queue pair takes before it gives more */
+    uint32_t *qpns;   /* equally many for each peer */
     size_t qpn_count;
 };
 
 struct rank_peer {
-    char host[HOSTLIST_NAME_BYTES]; /* for faults, and for allow_peers */
+    char host[HOSTLIST_NAME_BYTES]; /* as the coordinator calls it */
     struct rank_address address;
     uint32_t flow_label; /* of its first queue pair, the others counting up; 0 for the request's */
 };
@@ -59,6 +59,9 @@ struct rank_port_order {
 /* Every order lists the same ports in the same order. */
 struct rank_order {
     enum rank_step step;
+    /* `connect`: the coordinator's, from allowlist_digest. Ranks make no call that allow_peers
+     * could refuse, so a host with another list connects only to the names and addresses in it. */
+    uint64_t allow_peers;
     struct rank_port_order *ports;
     size_t port_count;
 };
@@ -67,7 +70,8 @@ struct rank_order {
  * time that the rank spent waiting for others. */
 struct rank_link {
     uint64_t bytes;
-    double busy_s; /* for which some of them were posted and not yet acknowledged */
+    double
+        busy_s; /* for which some were posted and not acknowledged, less the way there and back */
 };
 
 /* One size, without its warm-up. The group's time for an operation is the longest of its ranks'
@@ -75,6 +79,7 @@ struct rank_link {
 struct rank_size {
     uint64_t iterations;
     double elapsed_s;
+    double waited_s;         /* of that, for a CPU */
     double busy_s;           /* for which any link was busy, so the port's own rate follows */
     struct rank_link *links; /* for the first peer in a ring, and else for each */
     size_t link_count;
@@ -84,8 +89,8 @@ struct rank_port_status {
     /* It takes no further part, until the next `prepare` if it got that far. `side` is local or
      * path, and the detail names the peer. */
     struct fault fault;
-    /* The ranks whose links failed: all of them in `probe`, and else the first. A rank that only
-     * waited in vain has `stalled`, with `secondary` set, and lists none. */
+    /* The ranks whose links failed: all of them in `probe`, and else the first. The fault is
+     * `secondary` when that peer only fell silent, as it does once it has failed itself. */
     uint32_t *failed_ranks;
     size_t failed_rank_count;
 

@@ -58,18 +58,29 @@ static int64_t sockets_bytes(const struct plan *plan)
     return sockets + (host_most ? number_min(buffers, host_most) : buffers);
 }
 
+struct memory_need footprint_of_threads(unsigned threads, enum memory_kind kind)
+{
+    return (struct memory_need){.bytes = kind == MEMORY_CUDA ? CUDA_CONTEXT_BYTES : 0,
+                                .later_bytes = threads * THREAD_BYTES};
+}
+
+void footprint_add_buffer(struct memory_need *need, enum memory_kind kind, size_t bytes)
+{
+    int64_t buffer = memory_rounded_bytes(kind, bytes);
+    buffer = number_min(buffer, ABSURD_BYTES);
+    if (kind == MEMORY_HUGEPAGES)
+        need->huge_bytes += buffer;
+    if (kind == MEMORY_HOST)
+        need->bytes += buffer;
+    if (kind != MEMORY_CUDA)
+        need->bytes += buffer / PAGE_LIST_DIVISOR;
+}
+
 static void add_end(struct memory_need *need, const struct plan *plan, enum end end)
 {
     struct buffers buffers;
     buffers_lay_out(&buffers, plan);
-    int64_t buffer = memory_rounded_bytes(plan->memory.kind, buffers_bytes(&buffers));
-    buffer = number_min(buffer, ABSURD_BYTES);
-    if (plan->memory.kind == MEMORY_HUGEPAGES)
-        need->huge_bytes += buffer;
-    if (plan->memory.kind == MEMORY_HOST)
-        need->bytes += buffer;
-    if (plan->memory.kind != MEMORY_CUDA)
-        need->bytes += buffer / PAGE_LIST_DIVISOR;
+    footprint_add_buffer(need, plan->memory.kind, buffers_bytes(&buffers));
 
     size_t round = end == END_ACTIVE && plan_streams(plan) ? batching_longest_round(plan) : 1;
     size_t prebuilt = round * (sizeof(struct ibv_send_wr) + sizeof(struct ibv_sge));
@@ -85,12 +96,10 @@ static void add_end(struct memory_need *need, const struct plan *plan, enum end 
 
 struct memory_need footprint_of(const struct plan *plan)
 {
-    struct memory_need need = {.later_bytes = plan->threads * THREAD_BYTES};
+    struct memory_need need = footprint_of_threads(plan->threads, plan->memory.kind);
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
         if (plan->ends[end])
             add_end(&need, plan, end);
-    if (plan->memory.kind == MEMORY_CUDA)
-        need.bytes += CUDA_CONTEXT_BYTES;
     if (plan->transport == TRANSPORT_TCP)
         need.later_bytes += sockets_bytes(plan);
     return need;

@@ -58,13 +58,17 @@ static int64_t ring_bytes(int64_t entries, int64_t entry_bytes)
     return number_power_of_two_above(entries + 1) * number_power_of_two_above(entry_bytes);
 }
 
+int64_t queues_pair_bytes(int64_t sends, int64_t receives, int64_t inline_bytes)
+{
+    /* Queue pairs share their CQs, which rounding can at most double. */
+    return QUEUE_PAIR_BYTES + ring_bytes(sends, SEND_ENTRY_BYTES + inline_bytes) +
+           ring_bytes(receives, RECEIVE_ENTRY_BYTES) + 2 * (sends + receives) * COMPLETION_BYTES;
+}
+
 int64_t queues_bytes(const struct plan *plan, enum end end)
 {
-    int64_t sends = send_depth(plan, end), receives = receive_depth(plan, end);
-    /* Queue pairs share their CQs, which rounding can at most double. */
-    return plan->qps *
-           (QUEUE_PAIR_BYTES + ring_bytes(sends, SEND_ENTRY_BYTES + wanted_inline(plan, end)) +
-            ring_bytes(receives, RECEIVE_ENTRY_BYTES) + 2 * (sends + receives) * COMPLETION_BYTES);
+    return plan->qps * queues_pair_bytes(send_depth(plan, end), receive_depth(plan, end),
+                                         wanted_inline(plan, end));
 }
 
 /* Older providers refuse only when the queue is armed. */

@@ -117,7 +117,7 @@ bool open_port_set_nonblocking(int fd, struct fault *fault)
            fault_call(fault, "fcntl", errno);
 }
 
-static bool describe(struct open_port *nic, struct fault *fault)
+bool open_port_look_up(struct open_port *nic, struct fault *fault)
 {
     struct ibv_port_attr port;
     int error = ibv_query_device(nic->context, &nic->device);
@@ -132,7 +132,7 @@ static bool describe(struct open_port *nic, struct fault *fault)
 
 bool open_port_init(struct open_port *nic, struct fault *fault)
 {
-    if (visit_device(nic, &nic->context, fault) && describe(nic, fault))
+    if (visit_device(nic, &nic->context, fault) && open_port_look_up(nic, fault))
         return true;
     open_port_close(nic);
     return false;

@@ -23,6 +23,9 @@ struct open_port {
 bool open_port_init(struct open_port *nic, struct fault *fault);
 void open_port_close(struct open_port *nic);
 
+/* Finds the GID's and the partition's indexes again, after those of an open port were changed. */
+bool open_port_look_up(struct open_port *nic, struct fault *fault);
+
 /* Fails with device_lost, port_down or completion_error if the port's state or the device's
  * asynchronous events show such a fault. */
 bool open_port_check(const struct open_port *nic, struct fault *fault);

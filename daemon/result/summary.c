@@ -45,12 +45,11 @@ static void take_fault(struct test_summary *summary, const struct fault *fault)
     summary->stood_aside = fault->code == FAULT_PORT_IN_USE || fault->code == FAULT_QUEUE_TIMEOUT;
 }
 
-static void take_end(struct summary_end *end, const struct test_result *result, enum role role)
+void summary_take_readings(struct summary_end *end, const struct counters *changes,
+                           double others_bits_per_s)
 {
-    const struct result_side *side = &result->sides[role];
-    const struct counters *changes = result_counters(result, role);
     end->counted = changes != NULL;
-    end->busy = changes && side->readings->load.bits_per_s != 0;
+    end->busy = changes && others_bits_per_s != 0;
     for (size_t i = 0; changes && i < changes->count; i++) {
         const struct counter *change = &changes->items[i];
         double count = (double)change->value;
@@ -86,8 +85,11 @@ static void take_ends(struct test_summary *summary, const struct test_result *re
 {
     const struct result_side *local = &result->sides[ROLE_LOCAL];
     const struct result_side *remote = &result->sides[ROLE_REMOTE];
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
-        take_end(&summary->ends[role], result, role);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct counters *changes = result_counters(result, role);
+        summary_take_readings(&summary->ends[role], changes,
+                              changes ? result->sides[role].readings->load.bits_per_s : 0);
+    }
     summary_take_path(summary, &local->end, &remote->end);
     summary->loopback = local->end.device[0] && strcmp(local->host, remote->host) == 0 &&
                         memcmp(&local->end.gid, &remote->end.gid, sizeof local->end.gid) == 0;

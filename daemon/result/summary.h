@@ -76,6 +76,10 @@ void summary_from_result(struct test_summary *summary, const struct test_result 
 void summary_take_path(struct test_summary *summary, const struct path_end *local,
                        const struct path_end *remote);
 
+/* `changes` is NULL when the port's counters were not read. */
+void summary_take_readings(struct summary_end *end, const struct counters *changes,
+                           double others_bits_per_s);
+
 /* For a test that gave no result. */
 void summary_from_fault(struct test_summary *summary, const struct fault *fault);
 

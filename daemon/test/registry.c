@@ -184,7 +184,7 @@ struct test *tests_find(struct tests *tests, const char *id)
 {
     struct test *test;
     LIST_FOREACH (test, &tests->live, link)
-        if (test->phase != TEST_ANNOUNCED && strcmp(test->id, id) == 0)
+        if (test->phase != TEST_ANNOUNCED && *id && strcmp(test->id, id) == 0)
             return test;
     return NULL;
 }

@@ -56,7 +56,7 @@ struct test {
 };
 
 /* Adds a test, which takes the reference to `document`. NULL and a fault when the daemon is full,
- * stopping or out of memory. */
+ * stopping or out of memory. One with an empty `id` only counts as live, and is never found. */
 struct test *registry_add(struct tests *tests, const char *id, enum test_keep keep,
                           json_t *document, struct fault *fault);
 

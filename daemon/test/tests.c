@@ -49,10 +49,12 @@ void tests_shutdown(struct tests *tests, void (*done)(void *arg), void *arg)
     }
     tests->stopped = done;
     tests->stopped_arg = arg;
-    struct test *test;
-    LIST_FOREACH (test, &tests->live, link)
+    struct test *next;
+    for (struct test *test = LIST_FIRST(&tests->live); test; test = next) {
+        next = LIST_NEXT(test, link);
         if (test->phase == TEST_LIVE)
             test->stop(test, &cause);
+    }
 }
 
 void tests_free(struct tests *tests)

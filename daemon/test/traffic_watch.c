@@ -170,7 +170,7 @@ bool traffic_watch_open(struct traffic_watch *watch, const struct open_port *nic
 static void apply_their_report(struct traffic_watch *watch, bool last)
 {
     struct traffic_report theirs = traffic_reports_theirs(&watch->reports);
-    if (watch->account.has_run && !is_light(watch))
+    if (watch->account.has_run && !is_light(watch) && !watch->terms.counts_arrivals)
         bound(watch, &watch->far, (double[]){theirs.most[1], theirs.most[0]},
               last && !theirs.running ? OWN_FOR_GOOD : theirs.known_ns,
               (double[]){theirs.least[1], theirs.least[0]});
@@ -363,7 +363,8 @@ void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
     if (!account->has_run) {
         read_traffic(watch);
         mark_foreign(watch);
-        bound(watch, &watch->far, nothing, watch->marked_ns, nothing);
+        if (!watch->terms.counts_arrivals)
+            bound(watch, &watch->far, nothing, watch->marked_ns, nothing);
         pthread_mutex_lock(&watch->usage->lock);
         watch->usage->runs++;
         watch->usage->runners++;
@@ -399,22 +400,29 @@ static void allow_for_resends(struct traffic_watch *watch, const struct volume *
     account->aged_ns = aged ? now_ns : account->aged_ns;
 }
 
-static void report_progress(struct traffic_watch *watch, const struct engine *engine, bool running)
+static void report_volume(struct traffic_watch *watch, const struct volume *volume,
+                          struct traffic_report report, bool has_resends)
 {
     struct traffic_account *account = &watch->account;
+    for (int way = 0; way < 2; way++) {
+        report.most[way] =
+            account->finished[way] + (report.running ? volume->most : volume->posted)[way];
+        report.least[way] = account->finished[way] + volume->least[way];
+        if (!report.running)
+            account->finished[way] += volume->posted[way];
+    }
+    if (has_resends)
+        allow_for_resends(watch, volume, &report);
+    publish(watch, &report);
+}
+
+static void report_progress(struct traffic_watch *watch, const struct engine *engine, bool running)
+{
     const struct plan *plan = engine_plan(engine);
     struct progress progress = engine_progress(engine);
-    struct volume volume = volume_of_run(plan, watch->nic, account->size, &progress);
+    struct volume volume = volume_of_run(plan, watch->nic, watch->account.size, &progress);
     struct traffic_report report = {.running = running, .known_ns = progress.polled_ns};
-    for (int way = 0; way < 2; way++) {
-        report.most[way] = account->finished[way] + (running ? volume.most : volume.posted)[way];
-        report.least[way] = account->finished[way] + volume.least[way];
-        if (!running)
-            account->finished[way] += volume.posted[way];
-    }
-    if (volume_has_resends(plan, watch->nic))
-        allow_for_resends(watch, &volume, &report);
-    publish(watch, &report);
+    report_volume(watch, &volume, report, volume_has_resends(plan, watch->nic));
 }
 
 void traffic_watch_end_run(struct traffic_watch *watch, const struct engine *engine)
@@ -429,13 +437,8 @@ int64_t traffic_watch_period_ns(const struct traffic_watch *watch)
     return watch->terms.yields ? WATCH_READ_NS : SLOW_READ_NS;
 }
 
-bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
-                          struct fault *fault)
+static bool may_go_on(struct traffic_watch *watch, struct fault *fault)
 {
-    if (!watch->account.size)
-        return true;
-    report_progress(watch, engine, true);
-    apply_their_report(watch, false);
     if (clock_now_ns() - watch->holders_ns >= HOLDERS_NS)
         look_for_processes(watch);
     if (watch->unseen[0] && watch->terms.yields)
@@ -448,6 +451,31 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
                      watch->resends.counted ? ""
                                             : "; or it was the test's own retransmissions, which "
                                               "this driver does not count");
+}
+
+bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
+                          struct fault *fault)
+{
+    if (!watch->account.size)
+        return true;
+    report_progress(watch, engine, true);
+    apply_their_report(watch, false);
+    return may_go_on(watch, fault);
+}
+
+bool traffic_watch_update_volume(struct traffic_watch *watch, const struct volume *volume,
+                                 int64_t polled_ns, struct fault *fault)
+{
+    report_volume(watch, volume, (struct traffic_report){.running = true, .known_ns = polled_ns},
+                  true);
+    return may_go_on(watch, fault);
+}
+
+void traffic_watch_end_volume(struct traffic_watch *watch, const struct volume *volume)
+{
+    if (watch->account.size)
+        report_volume(watch, volume, (struct traffic_report){0}, true);
+    watch->account.size = 0;
 }
 
 void traffic_watch_await_counters(struct traffic_watch *watch, const struct interrupt *interrupt)

@@ -18,6 +18,7 @@ struct traffic_terms {
     double probe_bytes_at_most;
     int64_t patience_ns; /* for a ping's turn; 0 to go at once */
     bool yields;
+    bool counts_arrivals; /* it sees all that comes, and needs no peer's reports */
 };
 
 /* This side's bytes so far: sent, then received. */
@@ -98,6 +99,11 @@ int64_t traffic_watch_period_ns(const struct traffic_watch *watch);
 /* Fails with port_in_use when the test must stand down. */
 bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
                           struct fault *fault);
+
+/* The same two, for RC traffic that no engine moves and that `counts_arrivals`. */
+bool traffic_watch_update_volume(struct traffic_watch *watch, const struct volume *volume,
+                                 int64_t polled_ns, struct fault *fault);
+void traffic_watch_end_volume(struct traffic_watch *watch, const struct volume *volume);
 
 /* After the last run, waits until counters that lag have caught up with it. */
 void traffic_watch_await_counters(struct traffic_watch *watch, const struct interrupt *interrupt);

@@ -110,6 +110,13 @@ static void cost_of_message(const struct plan *plan, const struct open_port *nic
     cost[!plan->verb->fetches] = echoed ? payload + answers : answers;
 }
 
+void volume_of_writes(double messages, double bytes, int mtu, double cost[2])
+{
+    double full_packets = bytes / fmax(mtu, 256);
+    cost[0] = bytes + (full_packets + messages) * HEADER_BYTES;
+    cost[1] = (full_packets / PACKETS_PER_ACK + messages) * HEADER_BYTES;
+}
+
 struct volume volume_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
                             const struct progress *progress)
 {

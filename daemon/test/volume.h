@@ -35,5 +35,8 @@ struct volume {
 struct volume volume_of_run(const struct plan *plan, const struct open_port *nic, uint32_t size,
                             const struct progress *progress);
 
+/* At most what so many RC writes, of so many bytes together, make their sender send and receive. */
+void volume_of_writes(double messages, double bytes, int mtu, double cost[2]);
+
 /* Whether only the device's counters tell how much was sent again. */
 bool volume_has_resends(const struct plan *plan, const struct open_port *nic);

@@ -8,6 +8,7 @@ UNIT_TESTS += tests/unit/test_hostlist
 tests_unit_test_hostlist_LDADD = libclient.a $(LDADD)
 UNIT_TESTS += tests/unit/test_store tests/unit/test_store_disk tests/unit/test_store_file
 UNIT_TESTS += tests/unit/test_store_limits
+UNIT_TESTS += tests/unit/test_collective_schedule
 STORE_RIG = tests/unit/store_rig.c tests/unit/store_rig.h
 tests_unit_test_store_SOURCES = tests/unit/test_store.c $(STORE_RIG)
 tests_unit_test_store_disk_SOURCES = tests/unit/test_store_disk.c $(STORE_RIG)

@@ -1,0 +1,16 @@
+/* What a rank does over its links: the probe, and then each size, between barriers. Both block, and
+ * leave the cause of a failure in the exchange. */
+#pragma once
+
+#include "collective/exchange.h"
+
+struct rank_run {
+    struct rank_size *sizes; /* room for the request's; the caller frees it, and each one's links */
+    _Atomic size_t sizes_done;
+    _Atomic uint64_t bytes_per_s; /* the most that the port has sent at; 0 until that is known */
+};
+
+/* Marks every link that does not pass a full packet on each of its queue pairs. */
+bool rank_probe(struct exchange *exchange);
+
+bool rank_run(struct exchange *exchange, const struct request *request, struct rank_run *run);
