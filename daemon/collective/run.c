@@ -178,7 +178,8 @@ static bool run_batch(struct exchange *exchange, uint64_t operations)
 {
     struct collective_group group = exchange->queues->group;
     struct batch batch = {exchange->share * collective_steps(group.kind, group.ranks), 0, 0, 0};
-    batch.bytes = operations * batch.operation_bytes;
+    /* No run lives to reach this bound. */
+    batch.bytes = MIN(operations, INT64_MAX / batch.operation_bytes) * batch.operation_bytes;
     exchange->data_bytes = 0;
     exchange->busy.total_ns = 0;
     for (uint32_t peer = 0; peer < exchange->link_count; peer++)
