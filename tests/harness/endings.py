@@ -1,5 +1,6 @@
 """What must hold when a test ends badly."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,22 @@ def assert_freed(*daemons: Any) -> None:
         else:
             held = daemon.nic.objects()
         assert not any(held.values()), f"{daemon.name} still holds {held}"
+
+
+def descriptors(daemon: Daemon) -> int:
+    """Less its sockets, which the peers' connection caches keep."""
+    folder = f"/proc/{daemon.pid}/fd"
+    links = []
+    for name in os.listdir(folder):
+        try:
+            links.append(os.readlink(f"{folder}/{name}"))
+        except FileNotFoundError:
+            continue
+    return sum(link.startswith("anon_inode") for link in links)
+
+
+def threads(daemon: Daemon) -> int:
+    return len(os.listdir(f"/proc/{daemon.pid}/task"))
 
 
 def assert_next_test_passes(first: AnyDaemon, second: AnyDaemon, **fields: Any) -> None:

@@ -1,11 +1,9 @@
 """Each verbs call fails in turn, on either side: nothing leaks, nothing crashes, and it is told."""
 
-import os
-
 import pytest
 
 from harness import wait_until
-from harness.endings import SIDES, assert_freed, cause, run_to_ending
+from harness.endings import SIDES, assert_freed, cause, descriptors, run_to_ending, threads
 
 BRIEF = {"iterations": 4, "size_bytes": 1024, "warmup_s": 0, "completion": "event",
          "stall_timeout_s": 2}
@@ -26,22 +24,6 @@ MOST_TURNS = 12
 # Nothing depends on these, or the daemon has another way.
 HARMLESS = ("ibv_destroy", "ibv_dealloc", "ibv_dereg", "ibv_get_async_event",
             "ibv_query_gid", "ibv_create_qp", "ibv_get_cq_event")
-
-
-def descriptors(daemon):
-    """Less its sockets, which the peers' connection caches keep."""
-    folder = f"/proc/{daemon.pid}/fd"
-    links = []
-    for name in os.listdir(folder):
-        try:
-            links.append(os.readlink(f"{folder}/{name}"))
-        except FileNotFoundError:
-            continue
-    return sum(link.startswith("anon_inode") for link in links)
-
-
-def threads(daemon):
-    return len(os.listdir(f"/proc/{daemon.pid}/task"))
 
 
 @pytest.mark.parametrize("name, side", CASES)
