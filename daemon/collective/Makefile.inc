@@ -1,5 +1,5 @@
-libdaemon_a_SOURCES += daemon/collective/exchange.c daemon/collective/exchange.h
 libdaemon_a_SOURCES += daemon/collective/messages.c daemon/collective/messages.h
+libdaemon_a_SOURCES += daemon/collective/messenger.c daemon/collective/messenger.h
 libdaemon_a_SOURCES += daemon/collective/queues.c daemon/collective/queues.h
 libdaemon_a_SOURCES += daemon/collective/rank.c daemon/collective/rank.h
 libdaemon_a_SOURCES += daemon/collective/rank_path.c daemon/collective/rank_path.h

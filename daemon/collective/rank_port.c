@@ -101,8 +101,8 @@ static struct volume volume_so_far(const struct rank_port *port, bool cut_short,
     for (size_t i = 0; i < sizes->count; i++)
         largest = number_max(largest, sizes->items[i]);
     struct volume volume =
-        exchange_volume(port->exchange, port->status.mtu,
-                        collective_share(port->queues.group.ranks, (uint64_t)largest), polled_ns);
+        messenger_volume(port->messenger, port->status.mtu,
+                         collective_share(port->queues.group.ranks, (uint64_t)largest), polled_ns);
     if (!cut_short)
         memcpy(volume.posted, volume.most, sizeof volume.posted);
     return volume;
@@ -111,7 +111,7 @@ static struct volume volume_so_far(const struct rank_port *port, bool cut_short,
 static void end_traffic(struct rank_port *port, bool cut_short)
 {
     int64_t polled_ns;
-    if (!port->exchange)
+    if (!port->messenger)
         return;
     struct volume volume = volume_so_far(port, cut_short, &polled_ns);
     traffic_watch_end_volume(&port->watch, &volume);
@@ -120,8 +120,8 @@ static void end_traffic(struct rank_port *port, bool cut_short)
 static void drop_queues(struct rank_port *port)
 {
     end_traffic(port, port->run.sizes != NULL);
-    exchange_free(port->exchange);
-    port->exchange = NULL;
+    messenger_free(port->messenger);
+    port->messenger = NULL;
     rank_queues_close(&port->queues);
     port->status.address = (struct rank_address){0};
 }
@@ -167,7 +167,7 @@ static bool find_path(struct rank_port *port, uint32_t index, const struct rank_
                       struct open_port *path, struct fault *fault)
 {
     struct collective_group group = port->queues.group;
-    struct exchange_link *link = &port->exchange->links[index];
+    struct messenger_link *link = &port->messenger->links[index];
     const struct open_port last = *path;
     struct port_list theirs;
     bool found = port_list_from_json(peer->address.port, &theirs) && theirs.port_count == 1 &&
@@ -192,7 +192,7 @@ static bool find_path(struct rank_port *port, uint32_t index, const struct rank_
 static bool connect_peer(struct rank_port *port, uint32_t index, const struct rank_peer *peer,
                          struct open_port *path, struct fault *fault)
 {
-    struct exchange_link *link = &port->exchange->links[index];
+    struct messenger_link *link = &port->messenger->links[index];
     uint32_t pairs = port->queues.qps_per_peer;
     if (!find_path(port, index, peer, path, fault))
         return false;
@@ -201,7 +201,7 @@ static bool connect_peer(struct rank_port *port, uint32_t index, const struct ra
     link->mtu = (uint32_t)path->mtu;
     port->status.mtu = (int)number_min(port->status.mtu, path->mtu);
     for (uint32_t i = 0; i < pairs; i++)
-        port->exchange->pairs[(size_t)index * pairs + i].credits = peer->address.credits;
+        port->messenger->pairs[(size_t)index * pairs + i].credits = peer->address.credits;
     return rank_queues_connect(&port->queues, index, peer, path, port->request, fault);
 }
 
@@ -210,22 +210,22 @@ static bool connect_peers(struct rank_port *port, const struct rank_port_order *
 {
     if (order->peer_count != collective_peer_count(port->queues.group))
         return refuse("the wrong number of peers", fault);
-    if (!(port->exchange = exchange_new(&port->queues, port->request, &port->halt)))
+    if (!(port->messenger = messenger_new(&port->queues, port->request, &port->halt)))
         return fault_call(fault, "calloc", ENOMEM);
     port->status.mtu = port->nic.mtu;
     traffic_watch_begin_run(&port->watch, RANK_CHUNK_BYTES);
     struct open_port path = port->nic;
     for (uint32_t i = 0; i < order->peer_count && interrupt_check(port->interrupt, fault); i++) {
         const struct rank_peer *peer = &order->peers[i];
-        struct exchange_link *link = &port->exchange->links[i];
+        struct messenger_link *link = &port->messenger->links[i];
         text_copy(link->name, sizeof link->name, peer->host);
         if (check_allowed(&port->config->allow_peers, allow_peers, peer->host, fault) &&
             connect_peer(port, i, peer, &path, fault))
             continue;
         if (fault->code == FAULT_RDMA_PATH_BLOCKED)
             fault->side = FAULT_SIDE_PATH;
-        exchange_fail_link(port->exchange, i, fault);
-        *fault = port->exchange->fault;
+        messenger_fail_link(port->messenger, i, fault);
+        *fault = port->messenger->fault;
         return false;
     }
     return fault->code == FAULT_NONE;
@@ -238,9 +238,9 @@ static void *work(void *arg)
 {
     struct rank_port *port = arg;
     if (port->run.sizes)
-        rank_run(port->exchange, port->request, &port->run);
+        rank_run(port->messenger, port->request, &port->run);
     else
-        rank_probe(port->exchange);
+        rank_probe(port->messenger);
     interrupt_raise(&port->finished);
     return NULL;
 }
@@ -288,7 +288,7 @@ static bool supervise(struct rank_port *port, struct fault *fault)
     pthread_join(worker, NULL);
 
     /* A fault of the port explains one of its links, and either says more than a cancellation. */
-    const struct fault *told = &port->exchange->fault;
+    const struct fault *told = &port->messenger->fault;
     if (fault->code == FAULT_CANCELLED)
         *fault = (struct fault){0};
     if (fault->code == FAULT_NONE && told->code != FAULT_NONE && open_port_check(&port->nic, fault))
@@ -320,16 +320,17 @@ static void run(struct rank_port *port, struct fault *fault)
     status->end.port = port->nic.local.port;
 }
 
-/* Only when the exchange's fault is the one that is told. */
+/* Only when the messenger's fault is the one that is told. */
 static void list_failed_ranks(struct rank_port *port)
 {
-    const struct exchange *exchange = port->exchange;
+    const struct messenger *messenger = port->messenger;
     struct rank_port_status *status = &port->status;
-    if (!exchange || status->fault.code == FAULT_NONE || status->fault.code != exchange->fault.code)
+    if (!messenger || status->fault.code == FAULT_NONE ||
+        status->fault.code != messenger->fault.code)
         return;
-    status->failed_ranks = calloc(exchange->link_count, sizeof *status->failed_ranks);
-    for (uint32_t peer = 0; status->failed_ranks && peer < exchange->link_count; peer++)
-        if (exchange->links[peer].failed)
+    status->failed_ranks = calloc(messenger->link_count, sizeof *status->failed_ranks);
+    for (uint32_t peer = 0; status->failed_ranks && peer < messenger->link_count; peer++)
+        if (messenger->links[peer].failed)
             status->failed_ranks[status->failed_rank_count++] =
                 collective_peer_rank(port->queues.group, peer);
 }

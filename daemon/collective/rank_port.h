@@ -24,7 +24,7 @@ struct rank_port {
     struct traffic_watch watch;
     struct placement placement;
     struct rank_queues queues;
-    struct exchange *exchange;
+    struct messenger *messenger;
     struct interrupt halt;     /* to the worker */
     struct interrupt finished; /* from it */
     bool has_interrupts;

@@ -10,7 +10,7 @@
 
 enum {
     /* A barrier's value is a number of operations, with this bit when they are measured. */
-    MEASURED = (EXCHANGE_MOST_VALUE + 1) / 2,
+    MEASURED = (MESSENGER_MOST_VALUE + 1) / 2,
     MOST_OPERATIONS = MEASURED - 1,
     WARMUP_GROWTH = 8,
     RATE_SHARE_BYTES = 64 * 1024, /* smaller steps tell the round trip, and not the rate */
@@ -22,19 +22,19 @@ enum {
 
 /* ---- The probe ---- */
 
-static bool is_probed(struct exchange *exchange, void *arg)
+static bool is_probed(struct messenger *messenger, void *arg)
 {
     (void)arg;
-    for (uint32_t peer = 0; peer < exchange->link_count; peer++)
-        if (exchange->links[peer].pending && !exchange->links[peer].failed)
+    for (uint32_t peer = 0; peer < messenger->link_count; peer++)
+        if (messenger->links[peer].pending && !messenger->links[peer].failed)
             return false;
     return true;
 }
 
-static void explain_probe(struct exchange *exchange, uint32_t peer)
+static void explain_probe(struct messenger *messenger, uint32_t peer)
 {
-    uint32_t count = exchange->queues->qps_per_peer;
-    const struct exchange_pair *pairs = &exchange->pairs[(size_t)peer * count];
+    uint32_t count = messenger->queues->qps_per_peer;
+    const struct messenger_pair *pairs = &messenger->pairs[(size_t)peer * count];
     uint32_t blocked = 0, narrow = 0;
     for (uint32_t i = 0; i < count; i++) {
         blocked += pairs[i].completed == 0;
@@ -48,28 +48,28 @@ static void explain_probe(struct exchange *exchange, uint32_t peer)
                   "no write was acknowledged on %u of %u queue pairs", blocked, count);
     else if (narrow)
         fault_set(&cause, FAULT_PATH_MTU, "an empty write passed, and one of %u bytes did not",
-                  exchange->links[peer].mtu);
+                  messenger->links[peer].mtu);
     else
         return;
-    exchange->fault = (struct fault){0};
-    exchange_fail_link(exchange, peer, &cause);
+    messenger->fault = (struct fault){0};
+    messenger_fail_link(messenger, peer, &cause);
 }
 
-bool rank_probe(struct exchange *exchange)
+bool rank_probe(struct messenger *messenger)
 {
-    const struct rank_queues *queues = exchange->queues;
-    exchange->probing = true;
-    exchange_resume(exchange);
+    const struct rank_queues *queues = messenger->queues;
+    messenger->probing = true;
+    messenger_resume(messenger);
     for (size_t pair = 0; pair < queues->address.qpn_count; pair++) {
-        uint32_t mtu = exchange->links[pair / queues->qps_per_peer].mtu;
-        exchange_post(exchange, pair, MESSAGE_ALIVE, 0, 0);
-        exchange_post(exchange, pair, MESSAGE_ALIVE, mtu, mtu);
+        uint32_t mtu = messenger->links[pair / queues->qps_per_peer].mtu;
+        messenger_post(messenger, pair, MESSAGE_ALIVE, 0, 0);
+        messenger_post(messenger, pair, MESSAGE_ALIVE, mtu, mtu);
     }
-    bool passed = exchange_wait(exchange, is_probed, NULL);
-    for (uint32_t peer = exchange->link_count; peer-- > 0;)
-        if (exchange->links[peer].failed && exchange->fault.side == FAULT_SIDE_PATH)
-            explain_probe(exchange, peer);
-    exchange->probing = false;
+    bool passed = messenger_wait(messenger, is_probed, NULL);
+    for (uint32_t peer = messenger->link_count; peer-- > 0;)
+        if (messenger->links[peer].failed && messenger->fault.side == FAULT_SIDE_PATH)
+            explain_probe(messenger, peer);
+    messenger->probing = false;
     return passed;
 }
 
@@ -84,57 +84,57 @@ static uint32_t count_followers(struct collective_group group)
     return group.rank + 1 < group.ranks;
 }
 
-static bool have_followers_arrived(struct exchange *exchange, void *arg)
+static bool have_followers_arrived(struct messenger *messenger, void *arg)
 {
     (void)arg;
-    return exchange->arrivals >= count_followers(exchange->queues->group);
+    return messenger->arrivals >= count_followers(messenger->queues->group);
 }
 
-static bool is_released(struct exchange *exchange, void *arg)
+static bool is_released(struct messenger *messenger, void *arg)
 {
     (void)arg;
-    return exchange->released;
+    return messenger->released;
 }
 
-static bool wait_awake(struct exchange *exchange, bool (*is_done)(struct exchange *, void *))
+static bool wait_awake(struct messenger *messenger, bool (*is_done)(struct messenger *, void *))
 {
-    int64_t spin_ns = exchange->spin_ns;
-    exchange->spin_ns = spin_ns ? BARRIER_SPIN_NS : 0;
-    bool done = exchange_wait(exchange, is_done, NULL);
-    exchange->spin_ns = spin_ns;
+    int64_t spin_ns = messenger->spin_ns;
+    messenger->spin_ns = spin_ns ? BARRIER_SPIN_NS : 0;
+    bool done = messenger_wait(messenger, is_done, NULL);
+    messenger->spin_ns = spin_ns;
     return done;
 }
 
 /* Rank 0 returns once all have arrived, and the others once it has released them. */
-static bool gather(struct exchange *exchange)
+static bool gather(struct messenger *messenger)
 {
-    struct collective_group group = exchange->queues->group;
-    if (!wait_awake(exchange, have_followers_arrived))
+    struct collective_group group = messenger->queues->group;
+    if (!wait_awake(messenger, have_followers_arrived))
         return false;
-    exchange->arrivals = 0;
+    messenger->arrivals = 0;
     if (group.rank == 0)
         return true;
     uint32_t leader = group.kind == COLLECTIVE_ALL_TO_ALL ? 0 : group.rank - 1;
-    exchange_signal(exchange, collective_peer_index(group, leader), MESSAGE_ARRIVED, 0);
-    return wait_awake(exchange, is_released);
+    messenger_signal(messenger, collective_peer_index(group, leader), MESSAGE_ARRIVED, 0);
+    return wait_awake(messenger, is_released);
 }
 
 /* Gives every rank the `value` of rank 0. */
-static uint32_t release(struct exchange *exchange, uint32_t value)
+static uint32_t release(struct messenger *messenger, uint32_t value)
 {
-    struct collective_group group = exchange->queues->group;
-    value = group.rank == 0 ? value : exchange->release_value;
-    exchange->released = false;
+    struct collective_group group = messenger->queues->group;
+    value = group.rank == 0 ? value : messenger->release_value;
+    messenger->released = false;
     for (uint32_t peer = 0; peer < count_followers(group); peer++)
-        exchange_signal(exchange, peer, MESSAGE_RELEASE, value);
+        messenger_signal(messenger, peer, MESSAGE_RELEASE, value);
     return value;
 }
 
-static bool has_released_all(struct exchange *exchange, void *arg)
+static bool has_released_all(struct messenger *messenger, void *arg)
 {
     (void)arg;
-    for (uint32_t peer = 0; peer < count_followers(exchange->queues->group); peer++)
-        if (exchange->links[peer].signal || exchange->links[peer].pending)
+    for (uint32_t peer = 0; peer < count_followers(messenger->queues->group); peer++)
+        if (messenger->links[peer].signal || messenger->links[peer].pending)
             return false;
     return true;
 }
@@ -155,41 +155,41 @@ static uint32_t count_links(struct collective_group group)
 }
 
 /* Sends what the arrivals so far allow. True once everything has come and gone. */
-static bool advance(struct exchange *exchange, void *arg)
+static bool advance(struct messenger *messenger, void *arg)
 {
-    struct collective_group group = exchange->queues->group;
+    struct collective_group group = messenger->queues->group;
     struct batch *batch = arg;
     while (batch->whole_bytes < batch->bytes && (!collective_receives_from(group, batch->awaited) ||
-                                                 exchange->links[batch->awaited].received >=
+                                                 messenger->links[batch->awaited].received >=
                                                      batch->whole_bytes + batch->operation_bytes)) {
-        batch->awaited = (batch->awaited + 1) % exchange->link_count;
+        batch->awaited = (batch->awaited + 1) % messenger->link_count;
         batch->whole_bytes += batch->awaited ? 0 : batch->operation_bytes;
     }
     uint64_t received = group.kind == COLLECTIVE_ALL_TO_ALL
                             ? batch->whole_bytes
-                            : exchange->links[exchange->link_count - 1].received;
-    exchange_allow(exchange,
-                   MIN(collective_may_send(group, exchange->share, received), batch->bytes));
+                            : messenger->links[messenger->link_count - 1].received;
+    messenger_allow(messenger,
+                    MIN(collective_may_send(group, messenger->share, received), batch->bytes));
     return batch->whole_bytes == batch->bytes &&
-           exchange->data_bytes == batch->bytes * count_links(group);
+           messenger->data_bytes == batch->bytes * count_links(group);
 }
 
-static bool run_batch(struct exchange *exchange, uint64_t operations)
+static bool run_batch(struct messenger *messenger, uint64_t operations)
 {
-    struct collective_group group = exchange->queues->group;
-    struct batch batch = {exchange->share * collective_steps(group.kind, group.ranks), 0, 0, 0};
+    struct collective_group group = messenger->queues->group;
+    struct batch batch = {messenger->share * collective_steps(group.kind, group.ranks), 0, 0, 0};
     /* No run lives to reach this bound. */
     batch.bytes = MIN(operations, INT64_MAX / batch.operation_bytes) * batch.operation_bytes;
-    exchange->data_bytes = 0;
-    exchange->busy.total_ns = 0;
-    for (uint32_t peer = 0; peer < exchange->link_count; peer++)
-        exchange->links[peer].busy.total_ns = 0;
-    if (!exchange_wait(exchange, advance, &batch))
+    messenger->data_bytes = 0;
+    messenger->busy.total_ns = 0;
+    for (uint32_t peer = 0; peer < messenger->link_count; peer++)
+        messenger->links[peer].busy.total_ns = 0;
+    if (!messenger_wait(messenger, advance, &batch))
         return false;
     /* No peer sends more before this rank has arrived at the barrier. */
-    exchange->allowed = 0;
-    for (uint32_t peer = 0; peer < exchange->link_count; peer++)
-        exchange->links[peer].sent = exchange->links[peer].received = 0;
+    messenger->allowed = 0;
+    for (uint32_t peer = 0; peer < messenger->link_count; peer++)
+        messenger->links[peer].sent = messenger->links[peer].received = 0;
     return true;
 }
 
@@ -210,71 +210,72 @@ static uint32_t choose_batch(const struct request *request, uint32_t operations,
 }
 
 /* Leaving the round trip out must not make a link faster than its port. */
-static double busy_s(const struct exchange *exchange, struct busy_time busy, uint64_t bytes)
+static double busy_s(const struct messenger *messenger, struct busy_time busy, uint64_t bytes)
 {
-    double bits_per_s = (double)exchange->queues->nic->local.link_bits_per_s;
+    double bits_per_s = (double)messenger->queues->nic->local.link_bits_per_s;
     return fmax(clock_seconds(number_max(busy.total_ns, 1)),
                 bits_per_s > 0 ? 8 * (double)bytes / bits_per_s : 0);
 }
 
-static bool record(struct exchange *exchange, struct rank_size *size)
+static bool record(struct messenger *messenger, struct rank_size *size)
 {
-    uint32_t count = count_links(exchange->queues->group);
-    uint64_t bytes = exchange->data_bytes / count;
+    uint32_t count = count_links(messenger->queues->group);
+    uint64_t bytes = messenger->data_bytes / count;
     if (!(size->links = calloc(count, sizeof *size->links)))
-        return fault_call(&exchange->fault, "calloc", ENOMEM);
+        return fault_call(&messenger->fault, "calloc", ENOMEM);
     size->link_count = count;
-    size->busy_s = busy_s(exchange, exchange->busy, exchange->data_bytes);
+    size->busy_s = busy_s(messenger, messenger->busy, messenger->data_bytes);
     for (uint32_t peer = 0; peer < count; peer++)
         size->links[peer] =
-            (struct rank_link){bytes, busy_s(exchange, exchange->links[peer].busy, bytes)};
+            (struct rank_link){bytes, busy_s(messenger, messenger->links[peer].busy, bytes)};
     return true;
 }
 
-static void note_rate(const struct exchange *exchange, struct rank_run *run)
+static void note_rate(const struct messenger *messenger, struct rank_run *run)
 {
     double bytes_per_s =
-        (double)exchange->data_bytes / busy_s(exchange, exchange->busy, exchange->data_bytes);
-    if (exchange->share >= RATE_SHARE_BYTES && bytes_per_s > (double)run->bytes_per_s)
+        (double)messenger->data_bytes / busy_s(messenger, messenger->busy, messenger->data_bytes);
+    if (messenger->share >= RATE_SHARE_BYTES && bytes_per_s > (double)run->bytes_per_s)
         run->bytes_per_s = (uint64_t)bytes_per_s;
 }
 
-static bool run_size(struct exchange *exchange, const struct request *request, struct rank_run *run)
+static bool run_size(struct messenger *messenger, const struct request *request,
+                     struct rank_run *run)
 {
     struct rank_size *size = &run->sizes[run->sizes_done];
     uint32_t value = 0;
     int64_t began_ns = 0, waited_ns = 0;
     while (!(value & MEASURED)) {
         waited_ns = delays_waited_ns();
-        if (!gather(exchange))
+        if (!gather(messenger))
             return false;
-        exchange->now_ns = clock_now_ns();
-        int64_t took_ns = value ? exchange->now_ns - began_ns : 0;
-        began_ns = exchange->now_ns;
-        value = release(exchange, choose_batch(request, value, took_ns));
-        if (!run_batch(exchange, value & MOST_OPERATIONS))
+        messenger->now_ns = clock_now_ns();
+        int64_t took_ns = value ? messenger->now_ns - began_ns : 0;
+        began_ns = messenger->now_ns;
+        value = release(messenger, choose_batch(request, value, took_ns));
+        if (!run_batch(messenger, value & MOST_OPERATIONS))
             return false;
-        note_rate(exchange, run);
+        note_rate(messenger, run);
     }
     size->iterations = value & MOST_OPERATIONS;
-    size->elapsed_s = clock_seconds(exchange->now_ns - began_ns);
+    size->elapsed_s = clock_seconds(messenger->now_ns - began_ns);
     size->waited_s = fmin(fmax(clock_seconds(delays_waited_ns() - waited_ns), 0), size->elapsed_s);
-    return record(exchange, size);
+    return record(messenger, size);
 }
 
-bool rank_run(struct exchange *exchange, const struct request *request, struct rank_run *run)
+bool rank_run(struct messenger *messenger, const struct request *request, struct rank_run *run)
 {
     const struct request_list *sizes = &request->size_bytes;
-    exchange_resume(exchange);
+    messenger_resume(messenger);
     for (; run->sizes_done < sizes->count; run->sizes_done++) {
-        exchange->share = collective_share(exchange->queues->group.ranks,
-                                           (uint64_t)sizes->items[run->sizes_done]);
-        if (!run_size(exchange, request, run))
+        messenger->share = collective_share(messenger->queues->group.ranks,
+                                            (uint64_t)sizes->items[run->sizes_done]);
+        if (!run_size(messenger, request, run))
             return false;
     }
     /* Until all have finished, each must go on showing that it is alive. */
-    if (!gather(exchange))
+    if (!gather(messenger))
         return false;
-    release(exchange, 0);
-    return exchange_wait(exchange, has_released_all, NULL);
+    release(messenger, 0);
+    return messenger_wait(messenger, has_released_all, NULL);
 }

@@ -1,8 +1,8 @@
 /* What a rank does over its links: the probe, and then each size, between barriers. Both block, and
- * leave the cause of a failure in the exchange. */
+ * leave the cause of a failure in the messenger. */
 #pragma once
 
-#include "collective/exchange.h"
+#include "collective/messenger.h"
 
 struct rank_run {
     struct rank_size *sizes; /* room for the request's; the caller frees it, and each one's links */
@@ -11,6 +11,6 @@ struct rank_run {
 };
 
 /* Marks every link that does not pass a full packet on each of its queue pairs. */
-bool rank_probe(struct exchange *exchange);
+bool rank_probe(struct messenger *messenger);
 
-bool rank_run(struct exchange *exchange, const struct request *request, struct rank_run *run);
+bool rank_run(struct messenger *messenger, const struct request *request, struct rank_run *run);

@@ -1,5 +1,5 @@
 /* The messages between one rank and its peers, and the loop that moves them. Every message is an RC
- * write with immediate data. One thread at a time uses it, but for exchange_volume. */
+ * write with immediate data. One thread at a time uses it, but for messenger_volume. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,7 +7,7 @@
 #include "collective/queues.h"
 #include "test/volume.h"
 
-#define EXCHANGE_MOST_VALUE ((UINT32_C(1) << 29) - 1)
+#define MESSENGER_MOST_VALUE ((UINT32_C(1) << 29) - 1)
 
 /* Its kind and one value are all that a message says. They are part of the peer protocol. */
 enum message_kind {
@@ -26,14 +26,14 @@ struct busy_time {
 };
 
 /* One queue pair. */
-struct exchange_pair {
+struct messenger_pair {
     uint64_t posted;
     uint64_t completed;
     uint32_t credits;
     uint32_t owed; /* to the peer */
 };
 
-struct exchange_link {
+struct messenger_link {
     char name[HOSTLIST_NAME_BYTES + PORT_NAME_BYTES + 16]; /* the peer and its port */
     uint64_t buffer;
     uint32_t key;
@@ -56,7 +56,7 @@ struct exchange_link {
     int64_t heard_ns;
 };
 
-struct exchange_count {
+struct messenger_count {
     uint64_t messages;
     uint64_t bytes;
 };
@@ -68,13 +68,13 @@ enum {
     COUNTS
 };
 
-struct exchange {
+struct messenger {
     const struct rank_queues *queues;
     const struct interrupt *interrupt;
-    struct exchange_link *links; /* by peer */
+    struct messenger_link *links; /* by peer */
     uint32_t link_count;
-    struct exchange_pair *pairs;
-    struct exchange_slot *slots;
+    struct messenger_pair *pairs;
+    struct messenger_slot *slots;
     struct fault fault;
     bool probing; /* so a link that fails leaves the others at work */
 
@@ -92,7 +92,7 @@ struct exchange {
     bool released;
     uint32_t release_value;
 
-    struct exchange_count counts[COUNTS];
+    struct messenger_count counts[COUNTS];
     struct {
         _Atomic uint64_t messages[COUNTS];
         _Atomic uint64_t bytes[COUNTS];
@@ -102,33 +102,33 @@ struct exchange {
 
 /* `queues` is open, and lent like `interrupt`. The caller fills in the first four members of each
  * link, and each pair's credits. NULL when out of memory. */
-struct exchange *exchange_new(const struct rank_queues *queues, const struct request *request,
-                              const struct interrupt *interrupt);
-void exchange_free(struct exchange *exchange); /* takes NULL */
+struct messenger *messenger_new(const struct rank_queues *queues, const struct request *request,
+                                const struct interrupt *interrupt);
+void messenger_free(struct messenger *messenger); /* takes NULL */
 
 /* Starts the peers' deadlines afresh, after a time in which nobody was waiting. */
-void exchange_resume(struct exchange *exchange);
+void messenger_resume(struct messenger *messenger);
 
 /* Posts at once, on a queue pair that has room and credit. */
-void exchange_post(struct exchange *exchange, size_t pair, enum message_kind kind, uint32_t value,
-                   uint32_t bytes);
+void messenger_post(struct messenger *messenger, size_t pair, enum message_kind kind,
+                    uint32_t value, uint32_t bytes);
 
 /* Sends a barrier's message as soon as there is room. */
-void exchange_signal(struct exchange *exchange, uint32_t peer, enum message_kind kind,
-                     uint32_t value);
+void messenger_signal(struct messenger *messenger, uint32_t peer, enum message_kind kind,
+                      uint32_t value);
 
 /* Lets every link that carries data send until it has sent `bytes`. */
-void exchange_allow(struct exchange *exchange, uint64_t bytes);
+void messenger_allow(struct messenger *messenger, uint64_t bytes);
 
 /* Moves messages until `is_done`, which is asked whenever something has completed. False after a
  * fault, the interrupt, or a peer's silence. */
-bool exchange_wait(struct exchange *exchange, bool (*is_done)(struct exchange *exchange, void *arg),
-                   void *arg);
+bool messenger_wait(struct messenger *messenger,
+                    bool (*is_done)(struct messenger *messenger, void *arg), void *arg);
 
 /* Marks the link, and keeps `cause`, with the peer's name, unless there is a better one. */
-void exchange_fail_link(struct exchange *exchange, uint32_t peer, const struct fault *cause);
+void messenger_fail_link(struct messenger *messenger, uint32_t peer, const struct fault *cause);
 
 /* Bounds on all that it has put on the wire and taken from it, which hold until `polled_ns`. Any
  * thread. */
-struct volume exchange_volume(const struct exchange *exchange, int mtu, uint64_t largest_share,
-                              int64_t *polled_ns);
+struct volume messenger_volume(const struct messenger *messenger, int mtu, uint64_t largest_share,
+                               int64_t *polled_ns);
