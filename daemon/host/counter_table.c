@@ -11,6 +11,8 @@
 typedef const char *const *name_list;
 
 #define BYTE_COUNTERS_EACH 2
+#define SENT_ON_PRIORITY "tx_prio#_bytes"
+#define RECEIVED_ON_PRIORITY "rx_prio#_bytes"
 
 // clang-format off
 static const struct driver {
@@ -47,7 +49,8 @@ static const struct driver {
             [COUNTER_CNP_RECEIVED] = NAMES("rp_cnp_handled", "rp_cnp_ignored"),
         },
         .statistics = {
-            [COUNTER_OTHER] = NAMES("tx_vport_rdma_unicast_bytes", "rx_vport_rdma_unicast_bytes"),
+            [COUNTER_OTHER] = NAMES("tx_vport_rdma_unicast_bytes", "rx_vport_rdma_unicast_bytes",
+                SENT_ON_PRIORITY, RECEIVED_ON_PRIORITY),
             [COUNTER_LOSS] = NAMES("rx_discards_phy", "tx_discards_phy", "rx_prio#_discards"),
             [COUNTER_DAMAGE] = NAMES("rx_crc_errors_phy", "rx_symbol_err_phy",
                 "rx_pcs_symbol_err_phy"),
@@ -246,6 +249,18 @@ bool counter_is_one_ended(const char *name)
 bool counter_tells_of_resends(const char *name)
 {
     return holds_any(NAMES("seq_err", "Sequence Error"), name);
+}
+
+bool counter_is_ignored_cnps(const char *name)
+{
+    return is_among(NAMES("rp_cnp_ignored", "cnpIgnored"), name);
+}
+
+int counter_priority_of_bytes(const char *name, bool received)
+{
+    const char *pattern = received ? RECEIVED_ON_PRIORITY : SENT_ON_PRIORITY;
+    int priority = matches(pattern, name) ? name[strcspn(pattern, "#")] - '0' : -1;
+    return priority < COUNTER_PRIORITIES ? priority : -1;
 }
 
 bool counter_is_saturated(const char *name, uint64_t value)

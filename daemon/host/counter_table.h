@@ -40,6 +40,14 @@ bool counter_is_one_ended(const char *name);
 /* Whether it rises whenever an RC queue pair retransmits. */
 bool counter_tells_of_resends(const char *name);
 
+/* Whether it counts the congestion notifications that arrived and were not acted on. */
+bool counter_is_ignored_cnps(const char *name);
+
+#define COUNTER_PRIORITIES 8
+
+/* The Ethernet priority whose bytes it counts in that direction, or -1. */
+int counter_priority_of_bytes(const char *name, bool received);
+
 /* Whether it is a narrow counter that has stopped at its maximum. */
 bool counter_is_saturated(const char *name, uint64_t value);
 

@@ -1,6 +1,8 @@
 libdaemon_a_SOURCES += daemon/localize/cabling.c daemon/localize/cabling.h
 libdaemon_a_SOURCES += daemon/localize/cabling_plan.c daemon/localize/cabling_rails.c
 libdaemon_a_SOURCES += daemon/localize/cabling_swaps.c daemon/localize/cabling_internal.h
+libdaemon_a_SOURCES += daemon/localize/congestion.c daemon/localize/congestion.h
+libdaemon_a_SOURCES += daemon/localize/congestion_counts.c
 libdaemon_a_SOURCES += daemon/localize/doubtful_ports.c daemon/localize/doubtful_ports.h
 libdaemon_a_SOURCES += daemon/localize/events.c daemon/localize/events.h
 libdaemon_a_SOURCES += daemon/localize/evidence.c daemon/localize/evidence.h

@@ -95,6 +95,7 @@ struct link_trial {
     bool second_try;          /* it was put off for a busy port */
     bool measured[2];         /* by direction: the sweep that this one resumes has measured it */
     bool known_good;          /* between known-good peers; its links count as retests */
+    bool bystander;           /* it runs beside an incast, gives no link, and is never put off */
     uint32_t flow_label;      /* the one to run on, or 0 for the pair's own */
     uint32_t flow;            /* of the search for faults in the fabric, plus one; else 0 */
 };

@@ -2,6 +2,7 @@ libdaemon_a_SOURCES += daemon/sweep/agent.c daemon/sweep/agent.h
 libdaemon_a_SOURCES += daemon/sweep/checkpoint.c
 libdaemon_a_SOURCES += daemon/sweep/discovery.c daemon/sweep/discovery.h
 libdaemon_a_SOURCES += daemon/sweep/document.c
+libdaemon_a_SOURCES += daemon/sweep/congestion.c daemon/sweep/congestion.h
 libdaemon_a_SOURCES += daemon/sweep/explain.c
 libdaemon_a_SOURCES += daemon/sweep/fabric_document.c daemon/sweep/fabric_document.h
 libdaemon_a_SOURCES += daemon/sweep/fetch.c

@@ -13,6 +13,9 @@ static const char *const patterns[] = {
 static const char *const keeps[] = {
     [KEEP_TESTS_ALL] = "all", [KEEP_TESTS_FAILED] = "failed", [KEEP_TESTS_NONE] = "none"};
 
+static const char *const controls[] = {
+    [CONTROL_ECN] = "ecn", [CONTROL_PFC] = "pfc", [CONTROL_LOSSY] = "lossy"};
+
 #define EXPECT(member) FIELD_AT(struct sweep_expect, member)
 
 static const struct field expect_fields[] = {
@@ -32,6 +35,13 @@ static const struct field expect_fields[] = {
      .help = "An earlier sweep to compare with, rail by rail: its id, or its summary"},
     {"max_drop_ratio", &field_number, EXPECT(max_drop_ratio), .unit = UNIT_RATIO, .max = 1,
      .help = "The most that a link or a rail may lose against the baseline; by default 0.1"},
+    {"congestion", &field_choice, EXPECT(congestion.control), FIELD_CHOICES(controls),
+     .help = "For incast: whether ECN holds the senders back, PFC alone does, or the class is lossy"},
+    {"priority", &field_integer, EXPECT(congestion.priority), .max = COUNTER_PRIORITIES - 1,
+     .help = "For incast: the Ethernet priority that must carry the traffic at every port"},
+    {"min_bystander_ratio", &field_number, EXPECT(congestion.min_bystander_ratio),
+     .unit = UNIT_RATIO, .max = 1,
+     .help = "For incast: the lowest share of their rate alone that the bystanders may get"},
     {0},
 };
 
@@ -44,6 +54,8 @@ const struct field sweep_fields[] = {
     {"peers", &field_json, AT(peers),
      .help = "For bipartite: the known-good hosts, as a host list"},
     {"target", &field_text, AT(target), .help = "For incast and outcast: the one host"},
+    {"bystanders", &field_json, AT(bystanders),
+     .help = "For incast: two hosts that take no part, and are measured alone and beside it"},
     {"pairs", &field_json, AT(pairs),
      .help = "For pairs: an array of [from, to]; as a flag, a=b,c=d"},
     {"rails", &field_json, AT(rails),

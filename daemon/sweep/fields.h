@@ -1,6 +1,7 @@
 /* The one table of a sweep request's fields. The client links it too, to make its flags. */
 #pragma once
 
+#include "localize/congestion.h"
 #include "request/field.h"
 #include "sweep/pattern.h"
 
@@ -19,6 +20,7 @@ struct sweep_fields {
     enum pattern_kind pattern;
     const json_t *peers;
     char target[272];
+    const json_t *bystanders;
     const json_t *pairs;
     const json_t *rails;
     const json_t *test;
@@ -29,6 +31,7 @@ struct sweep_fields {
         int64_t active_ports;
         const json_t *baseline;
         double max_drop_ratio;
+        struct congestion_expect congestion;
     } expect;
     const json_t *topology; /* a reference; see sweep/topology_files.h */
     int64_t paths;

@@ -99,6 +99,24 @@ static bool read_target(struct sweep_request *request, struct problem *problem)
     return read;
 }
 
+/* After the target. They may be among the hosts, and then send nothing to it. */
+static bool read_bystanders(struct sweep_request *request, struct problem *problem)
+{
+    struct pattern_spec *pattern = &request->spec.schedule.pattern;
+    const json_t *given = request->fields.bystanders;
+    struct hostlist two = {0};
+    bool read = add_list(&two, given, "/bystanders", problem) &&
+                (two.count == 2 || REFUSE("/bystanders", "it takes two hosts, as in node7,node8")) &&
+                add_list(&request->hosts, given, "/bystanders", problem);
+    for (size_t end = 0; read && end < 2; end++)
+        pattern->bystanders.ends[end] = (uint32_t)hostlist_find(&request->hosts, two.names[end]);
+    hostlist_free(&two);
+    if (read && pattern_is_bystander(pattern, pattern->target))
+        return REFUSE("/bystanders", "the target cannot be one of them");
+    return read &&
+           (request->hosts.count > 3 || REFUSE("/bystanders", "they leave the incast no sender"));
+}
+
 static bool check_given(bool given, bool needed, const char *pointer, const char *patterns,
                         struct problem *problem)
 {
@@ -113,6 +131,8 @@ static bool check_fit_for_pattern(const struct sweep_fields *fields, struct prob
     if (!fields->hosts && kind != PATTERN_PAIRS)
         return field_refuse(problem, "missing_field", "/hosts", NULL, NULL,
                             "this field is required, as in {\"hosts\": \"node[01-16]\"}");
+    if (fields->bystanders && kind != PATTERN_INCAST)
+        return REFUSE("/bystanders", "it is only for the pattern incast");
     return check_given(fields->peers, kind == PATTERN_BIPARTITE, "/peers", "the pattern bipartite",
                        problem) &&
            check_given(fields->pairs, kind == PATTERN_PAIRS, "/pairs", "the pattern pairs",
@@ -131,7 +151,8 @@ bool sweep_hosts_read(struct sweep_request *request, struct problem *problem)
         return REFUSE("/hosts", "it names no host");
     if ((fields->peers && !read_peers(request, problem)) ||
         (fields->pairs && !read_pairs(request, problem)) ||
-        (fields->target[0] && !read_target(request, problem)))
+        (fields->target[0] && !read_target(request, problem)) ||
+        (fields->bystanders && !read_bystanders(request, problem)))
         return false;
     request->spec.schedule.pattern.host_count = (uint32_t)request->hosts.count;
     return request->hosts.count > 1 || fields->pattern == PATTERN_LOOPBACK ||

@@ -35,7 +35,7 @@ uint64_t pattern_pair_count(const struct pattern_spec *spec)
         return spec->first_peer * (hosts - spec->first_peer);
     case PATTERN_INCAST:
     case PATTERN_OUTCAST:
-        return hosts - 1;
+        return hosts - 1 - pattern_has_bystanders(spec);
     case PATTERN_LOOPBACK:
         return hosts;
     case PATTERN_TOPOLOGY:
@@ -81,7 +81,7 @@ static uint32_t count_rounds(const struct pattern *pattern)
     case PATTERN_BIPARTITE:
         return larger_side(spec);
     default:
-        return 1;
+        return 1 + pattern_has_bystanders(spec);
     }
 }
 
@@ -234,12 +234,18 @@ static size_t bipartite_round(const struct pattern_spec *spec, uint32_t round, s
     return count;
 }
 
-static size_t single_round(const struct pattern_spec *spec, struct pair *pairs)
+static size_t single_round(const struct pattern_spec *spec, uint32_t round, struct pair *pairs)
 {
     size_t count = 0;
+    if (pattern_has_bystanders(spec)) {
+        pairs[count++] = spec->bystanders;
+        if (round == 0)
+            return count;
+    }
     for (uint32_t host = 0; host < spec->host_count; host++) {
         struct pair pair = {{host, host}};
-        if (pattern_is_shared(spec->kind) && host == spec->target)
+        if ((pattern_is_shared(spec->kind) && host == spec->target) ||
+            pattern_is_bystander(spec, host))
             continue;
         if (pattern_is_shared(spec->kind))
             pair.ends[spec->kind == PATTERN_INCAST] = spec->target;
@@ -278,7 +284,7 @@ static size_t seat_round(const struct pattern *pattern, uint32_t round, struct p
                    ? leaf_seats_within(&pattern->seats, round, pairs)
                    : leaf_seats_across(&pattern->seats, round, pairs);
     default:
-        return single_round(spec, pairs);
+        return single_round(spec, round, pairs);
     }
 }
 

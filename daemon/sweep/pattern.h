@@ -26,6 +26,7 @@ struct pattern_spec {
     uint32_t host_count;
     uint32_t first_peer; /* bipartite: hosts from here on are the known-good ones */
     uint32_t target;     /* incast and outcast */
+    struct pair bystanders; /* incast: two hosts, or zeroed. They meet alone, and then beside it. */
     uint64_t seed;       /* shuffles the hosts; 0 keeps their order */
     const struct pair *pairs;
     size_t pair_count;
@@ -40,6 +41,17 @@ uint64_t pattern_pair_count(const struct pattern_spec *spec);
 
 /* Whether the tests of a round share the target's ports. */
 bool pattern_is_shared(enum pattern_kind kind);
+
+static inline bool pattern_has_bystanders(const struct pattern_spec *spec)
+{
+    return spec->bystanders.ends[0] != spec->bystanders.ends[1];
+}
+
+static inline bool pattern_is_bystander(const struct pattern_spec *spec, uint32_t host)
+{
+    return pattern_has_bystanders(spec) &&
+           (host == spec->bystanders.ends[0] || host == spec->bystanders.ends[1]);
+}
 
 /* Copies `spec`. NULL when out of memory. */
 struct pattern *pattern_new(const struct pattern_spec *spec);

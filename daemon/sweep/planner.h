@@ -137,7 +137,7 @@ void planner_describe_so_far(struct planner *planner);
  * to be filled in and it is to be called again. After that `coverage` is set. */
 bool planner_map_uplinks(struct planner *planner);
 
-/* Every trial of the round before must have been recorded. */
+/* Every trial of the round before must have been recorded, but none of bystanders. */
 enum planner_step planner_next(struct planner *planner);
 void planner_record(struct planner *planner, size_t trial, const struct link_outcome *outcome,
                     const void *detail);

@@ -76,10 +76,18 @@ const struct codec_member round_status_members[] = {
     REQUIRED(struct round_status, ready), CODEC_VALUE(struct round_status, reports), {0},
 };
 
+#define END(member) CODEC_VALUE(struct congestion_end, member)
+static const struct codec_member congestion_members[] = {
+    END(counted), END(busy), END(misses_pfc), END(damaged),
+    CODEC_VALUES(struct congestion_end, counts), CODEC_VALUES(struct congestion_end, priority_bytes),
+    {0},
+};
+
 #define REPORT(member) CODEC_VALUE(struct report, member)
 const struct codec_member report_members[] = {
     CODEC_ONE(struct report, summary, CODEC_OF(summary_members), .required = true),
     CODEC_ONE(struct report, error, CODEC_OF(fault_members)),
+    CODEC_ARRAY(struct report, congestion, CODEC_OF(congestion_members)),
     REPORT(test_id), REPORT(late), REPORT(started_ago_ns), REPORT(ended_ago_ns), {0},
 };
 

@@ -79,6 +79,7 @@ struct report {
     bool late;                   /* it connected after the others had started */
     int64_t started_ago_ns;      /* counted back from the reply, so that clocks need not agree */
     int64_t ended_ago_ns;
+    struct congestion_end congestion[2]; /* by enum role; zeroed unless the round is `shared` */
 
     /* Not sent; protocol_read_report works these out. */
     struct link_outcome outcome;

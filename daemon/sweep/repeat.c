@@ -104,7 +104,7 @@ static void list_suspect_port(struct listing *listing, uint32_t port)
     for (uint32_t i = 1; i < matrix->host_count && listing->tests[port] < SUSPECT_PARTNERS; i++) {
         uint32_t other = (host + i) % matrix->host_count;
         uint32_t partner = port_matrix_port(matrix, other, port_matrix_rail_of(matrix, port));
-        if (matrix->slots[partner].state == SLOT_ACTIVE &&
+        if (matrix->slots[partner].state == SLOT_ACTIVE && !pattern_is_bystander(pattern, other) &&
             (!shared || host == pattern->target || other == pattern->target))
             list_test(listing, starts ? port : partner, starts ? partner : port);
     }

@@ -256,6 +256,27 @@ static bool check_fabric_pattern(const struct sweep_request *request, struct pro
            REFUSE("/rails", "the pattern uplinks keeps each rail to itself, so it cannot take all");
 }
 
+bool sweep_request_congests(const struct sweep_request *request)
+{
+    return request->fields.pattern == PATTERN_INCAST && request->test.kind == KIND_BANDWIDTH;
+}
+
+static bool check_congestion(const struct sweep_request *request, struct problem *problem)
+{
+    const struct congestion_expect *expect = &request->fields.expect.congestion;
+    const char *given = NULL;
+    if (request->fields.bystanders)
+        given = "/bystanders";
+    else if (expect->min_bystander_ratio >= 0)
+        return REFUSE("/expect/min_bystander_ratio", "it needs bystanders");
+    else if ((int)expect->control != FIELD_UNSET)
+        given = "/expect/congestion";
+    else if (expect->priority >= 0)
+        given = "/expect/priority";
+    return !given || sweep_request_congests(request) ||
+           REFUSE(given, "it is only for an incast that measures bandwidth");
+}
+
 static bool check_together(const struct sweep_request *request, struct problem *problem)
 {
     const struct sweep_fields *fields = &request->fields;
@@ -298,14 +319,14 @@ static bool complete(struct sweep_request *request, const struct config *config,
     resolve_defaults(fields, request->test.kind);
     fill_spec(request, config);
     return check_paths(request, config, problem) && check_fabric_pattern(request, problem) &&
-           check_together(request, problem);
+           check_congestion(request, problem) && check_together(request, problem);
 }
 
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
                          struct problem *problem)
 {
     static const char *const inherited[] = {"/hosts", "/pattern", "/peers", "/target", "/pairs",
-                                            "/rails", "/test",    "/seed",  "/paths"};
+                                            "/rails", "/test",    "/seed",  "/paths", "/bystanders"};
     static const char *const resumed[] = {"/expect", "/repeat", "/failed_links_of"};
     const struct sweep_fields *fields = &request->fields;
     if (!read_fields(body, request, problem))

@@ -42,6 +42,9 @@ const char *sweep_request_metric(const struct sweep_request *request);
 bool sweep_request_check_baseline(const struct sweep_request *request,
                                   const struct stored_summary *summary, struct problem *problem);
 
+/* Whether it is an incast of bandwidth, whose congestion is read. */
+bool sweep_request_congests(const struct sweep_request *request);
+
 /* Refuses a sweep of too many links. */
 bool sweep_request_check_size(double links, struct problem *problem);
 

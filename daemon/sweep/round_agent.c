@@ -141,12 +141,28 @@ static struct fault refusal(enum fault_code code, const char *detail)
     return fault;
 }
 
+/* In an incast the local end sends. */
+static void note_congestion(struct report *report, const struct test_result *result)
+{
+    for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        struct congestion_end *end = &report->congestion[role];
+        const struct counters *changes = result_counters(result, role);
+        if (!changes)
+            continue;
+        congestion_read_counters(end, changes, role == ROLE_LOCAL ? WAY_SEND : WAY_RECEIVE);
+        end->busy = report->summary.ends[role].busy;
+        end->misses_pfc = result->sides[role].readings->pfc[0] != '\0';
+    }
+}
+
 static void on_done(struct task *task)
 {
     struct round_agent *agent = task->agent;
     const struct test_result *result = test_result(task->test);
     struct report *report = &task->report;
     summary_from_result(&report->summary, result);
+    if (agent->order.shared)
+        note_congestion(report, result);
     /* A test that failed by its loss before it ran out of time has no fault in its summary. */
     if (report->summary.fault == FAULT_NONE)
         report->error = (struct fault){0};

@@ -110,8 +110,9 @@ static bool count_pattern(struct schedule *schedule)
         size_t at_once = slots_per_round(schedule, count);
         schedule->round_count += (count * matrix->rail_count + at_once - 1) / at_once;
         for (size_t i = 0; i < count && schedule->trial_count <= MAX_COUNTED_TRIALS; i++)
-            count_pair(schedule, rails[schedule->pairs[i].ends[0]],
-                       rails[schedule->pairs[i].ends[1]]);
+            if (!pattern_is_bystander(&schedule->spec.pattern, schedule->pairs[i].ends[0]))
+                count_pair(schedule, rails[schedule->pairs[i].ends[0]],
+                           rails[schedule->pairs[i].ends[1]]);
     }
     schedule->step_count = (uint64_t)rounds * shift_count(schedule) * schedule->spec.repeat;
     schedule->round_count *= (uint64_t)shift_count(schedule) * schedule->spec.repeat;
@@ -305,6 +306,13 @@ static bool add_trial(struct schedule *schedule, struct pair ports, struct round
     struct link_trial trial = {.ports = ports, .subject = PORT_MATRIX_NO_PORT};
     if (!is_planned(schedule, ports))
         return true;
+    trial.bystander = pattern_is_bystander(&schedule->spec.pattern,
+                                           port_matrix_host_of(schedule->matrix, ports.ends[0]));
+    if (trial.bystander) {
+        if (schedule_can_use(schedule, ports.ends[0]) && schedule_can_use(schedule, ports.ends[1]))
+            round->trials[round->count++] = trial;
+        return true;
+    }
     if (!schedule->need(&trial, schedule->arg))
         return false;
     if (skip_if_hopeless(schedule, &trial))
@@ -360,7 +368,8 @@ static void fill_from_pattern(struct schedule *schedule, struct round *round)
                            round);
     /* What is left of an incast or outcast round runs late, and is not compared with the others. */
     while (!whole && pattern_is_shared(schedule->spec.pattern.kind) && round->count > 0 &&
-           enqueue(schedule, round->trials[round->count - 1]))
+           (round->trials[round->count - 1].bystander ||
+            enqueue(schedule, round->trials[round->count - 1])))
         round->count--;
     if (schedule->slot == slots) {
         schedule->slot = 0;

@@ -4,6 +4,7 @@
 #include "base/wire_values.h"
 #include "localize/rail_pairs.h"
 #include "localize/slow_rails.h"
+#include "sweep/congestion.h"
 #include "sweep/internal.h"
 
 /* What a round takes besides its traffic; see docs/performance.md. */
@@ -157,6 +158,7 @@ json_t *summary_build(const struct sweep *sweep)
         "rails", describe_rail_pairs(sweep),
         "incast", json_copy(sweep->load.incast)));
     // clang-format on
+    sweep_congestion_describe(sweep, summary);
     if (sweep->leaf_load)
         json_object_set_new(summary, "leaves", describe_leaves(sweep));
     if (sweep->unplaced > 0)
@@ -231,7 +233,7 @@ json_t *summary_checks(const struct sweep *sweep, enum verdict *worst)
                         planner->spec.judging.min_ratio_to_rails * rail_pair->best_other_rail,
                         rail_pair->best_other_rail);
     }
-    *worst = checks.worst;
+    *worst = verdict_worse(checks.worst, sweep_congestion_check(sweep, checks.rows));
     return checks.rows;
 }
 

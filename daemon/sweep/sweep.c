@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "store/sweeps.h"
+#include "sweep/congestion.h"
 #include "sweep/internal.h"
 
 static void notify(struct sweep *sweep, enum sweep_event event, json_t *data)
@@ -38,6 +39,11 @@ static void on_report(size_t trial, const struct report *report, void *arg)
 {
     struct sweep *sweep = arg;
     struct planner *planner = sweep->planner;
+    sweep_congestion_note(sweep, &planner->round.trials[trial], report);
+    if (planner->round.trials[trial].bystander) {
+        sweep->load.samples[trial] = (struct load_sample){0};
+        return;
+    }
     report = ping_batch_add_loss(sweep->pings, planner->round.trials[trial].ports, report);
     round_load_note(&sweep->load, trial, report);
     leaf_load_note(sweep->leaf_load, &planner->round.trials[trial], report);
@@ -53,6 +59,7 @@ static void on_round_finished(void *arg)
     if (sweep->request.test.kind != KIND_PING)
         round_load_close_round(&sweep->load, sweep->planner, sweep->writer);
     leaf_load_close_round(sweep->leaf_load);
+    sweep_congestion_close_round(sweep);
     announce_progress(sweep);
     sweep_end_wait(sweep);
 }
@@ -104,7 +111,7 @@ static void make_clients(struct sweep *sweep)
     sweep->leaf_load = loads_leaves ? leaf_load_new(sweep->planner) : NULL;
     document_renew_hosts(sweep);
     if (!sweep->client || !round_load_init(&sweep->load, sweep->planner) ||
-        (loads_leaves && !sweep->leaf_load))
+        !sweep_congestion_open(sweep) || (loads_leaves && !sweep->leaf_load))
         sweep_fail_for_memory(sweep);
 }
 
@@ -189,6 +196,7 @@ static void sweep_free(struct sweep *sweep)
     config_unref(sweep->config);
     timer_stop(&sweep->step);
     timer_stop(&sweep->checkpoint);
+    free(sweep->congestion);
     free(sweep->host_leaves);
     free(sweep->only);
     free(sweep);

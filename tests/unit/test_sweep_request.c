@@ -11,6 +11,8 @@
 #include "source_path.h"
 #include "sweep/request.h"
 
+#define INCAST "'hosts': 'a,b', 'pattern': 'incast', 'target': 't', "
+
 static struct sweep_request request;
 static struct problem problem;
 
@@ -66,6 +68,16 @@ static void what_cannot_work_is_refused_at_its_field(void **state)
         {"'hosts': 'a,b', 'pattern': 'incast', 'target': 'n[1-2]'", "invalid_field", "/target"},
         {"'hosts': 'a,b', 'pattern': 'incast', 'target': 'c', 'max_concurrent_tests': 1",
          "invalid_field", "/max_concurrent_tests"},
+        {"'hosts': 'a,b', 'bystanders': 'c,d'", "invalid_field", "/bystanders"},
+        {INCAST "'bystanders': 'c'", "invalid_field", "/bystanders"},
+        {INCAST "'bystanders': 'c,t'", "invalid_field", "/bystanders"},
+        {INCAST "'bystanders': 'a,b'", "invalid_field", "/bystanders"},
+        {INCAST "'expect': {'min_bystander_ratio': 0.8}", "invalid_field",
+         "/expect/min_bystander_ratio"},
+        {INCAST "'expect': {'priority': 8}", "invalid_field", "/expect/priority"},
+        {INCAST "'expect': {'priority': 0}, 'test': {'kind': 'ping'}", "invalid_field",
+         "/expect/priority"},
+        {"'hosts': 'a,b', 'expect': {'congestion': 'ecn'}", "invalid_field", "/expect/congestion"},
         {"'hosts': 'a,b', 'pattern': 'bipartite', 'peers': 'b'", "invalid_field", "/peers"},
         {"'pairs': [['a', 'b'], ['a', 'A']]", "invalid_field", "/pairs/1"},
         {"'pairs': ['a', 'b']", "invalid_field", "/pairs/0"},
