@@ -153,13 +153,16 @@ static void add_evidence(const struct contact *tester, struct link link)
 }
 
 /* Blocked flow labels beside others that pass prove both ports. The fault is a switch's, and leaves
- * bandwidth unmeasured. */
+ * bandwidth unmeasured. Labels that each pass only one way prove nothing, since a port that loses
+ * nearly every packet looks the same. */
 static struct link judge_ports(const struct test_summary *summary, struct pair ports,
                                bool peer_chose)
 {
     struct link link = judge_alone(summary, ports, peer_chose);
     if (link.verdict == VERDICT_FAIL && summary->fault == FAULT_FLOW_LABEL_BLOCKED)
-        link.verdict = summary->kind == KIND_PING ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
+        link.verdict = summary->kind == KIND_PING && summary->some_label_passed
+                           ? VERDICT_PASS
+                           : VERDICT_INCONCLUSIVE;
     return link;
 }
 

@@ -49,7 +49,7 @@ static bool is_local_fault(const struct contact *contact)
 
 /* What one stage of a port came to. */
 struct port_tally {
-    const struct contact *passed;
+    const struct contact *passed; /* by preference on every flow label */
     const struct contact *failed; /* by preference a local fault */
     const struct contact *other;  /* by preference one that this host kept from running */
     char failed_peers[512];
@@ -63,7 +63,8 @@ static struct port_tally tally_stage(const struct node_check_port *port,
         const struct contact *contact = &port->contacts[stage][i];
         const struct test_summary *summary = &contact->summary;
         if (contact->state == CONTACT_PASSED) {
-            tally.passed = tally.passed ? tally.passed : contact;
+            if (!tally.passed || summary->fault == FAULT_NONE)
+                tally.passed = contact;
         } else if (contact->state == CONTACT_FAILED || contact->state == CONTACT_FAILED_ONCE) {
             if (healthy_only && !contact->healthy && !is_local_fault(contact))
                 continue;
@@ -120,6 +121,10 @@ static void judge_stage(struct judgement *verdict, const struct node_check_port 
               tally.other->peer);
     else if (!tally.passed)
         judge(verdict, MESH_UNKNOWN, "%s: no peer gave a result in time", what);
+    else if (tally.passed->summary.fault == FAULT_FLOW_LABEL_BLOCKED && port->own->bond_members)
+        judge(verdict, MESH_WARNING,
+              "%s with every peer that answers: a member of its bond, or an uplink, passes nothing",
+              summary_code(&tally.passed->summary));
 }
 
 static json_t *peers_to_json(const struct node_check_port *port)

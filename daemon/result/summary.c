@@ -133,6 +133,8 @@ static void take_figures(struct test_summary *summary, const struct measurement 
 static void take_failed_labels(struct test_summary *summary, const struct test_result *result)
 {
     const struct measurement *measurement = &result->measurement;
+    summary->some_label_passed = result->fault.code == FAULT_FLOW_LABEL_BLOCKED &&
+                                 result->paths.blocked != probed_labels_all(&result->paths.labels);
     bool named = measurement->asked && measurement->asked->flow_label.count > 0;
     for (int way = DIRECTION_FORWARD; named && way <= DIRECTION_REVERSE; way++) {
         uint64_t *failed = &summary->flows[way].failed_labels;

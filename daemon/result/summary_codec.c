@@ -45,6 +45,7 @@ const struct codec_member summary_members[] = {
     CODEC_ARRAY(struct test_summary, flows, CODEC_OF(flow_members)),
     VALUE(detail), VALUE(stood_aside), VALUE(loopback), VALUE(warnings), VALUE(peer),
     VALUE(latency_definition), FIGURE(link_bits_per_s), FIGURE(mtu), FIGURE(size_bytes),
+    VALUE(some_label_passed),
     {0},
 };
 // clang-format on

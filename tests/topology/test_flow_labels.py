@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import wait_until
-from harness.check import check
+from harness.check import check, run
 from harness.client import run_client
 from harness.fleet_config import form_fleet
 from harness.prometheus import Metrics
@@ -104,6 +104,30 @@ def test_a_dead_uplink_fails_a_probe_and_no_port(routed):
     assert metrics.labels("rdmabench_probe_error_info") == [
         {"code": "flow_label_blocked", "side": "path"}]
     check(hosts[0], "OK")
+
+
+@pytest.mark.full
+def test_the_check_warns_of_a_bond_with_blocked_labels(routed):
+    net, *hosts = routed(3)
+    (interface,) = (hosts[0].nic.sysfs / "class/net").iterdir()
+    (interface / "bonding").mkdir()
+    (interface / "bonding/slaves").write_text("left right\n")
+    (interface / "speed").write_text("200\n")
+    hosts[0].restart()
+    form_fleet(hosts)
+    check(hosts[0], "OK")
+    net.leaves[0].uplinks[0].block()
+    assert "a member of its bond, or an uplink" in check(hosts[0], "WARNING")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("loss", [0.9, 0.95])
+def test_a_port_that_loses_nearly_everything_is_not_taken_for_a_dead_uplink(routed, loss):
+    _, *hosts = routed(4)
+    form_fleet(hosts)
+    hosts[0].nic.ports[0].set_loss(loss)
+    lines = [run(hosts[0]).stdout for _ in range(8)]
+    assert not [line for line in lines if line.startswith("RDMA OK")]
 
 
 @pytest.mark.parametrize("fault, test", [
