@@ -21,6 +21,7 @@ export class LiveFigures {
     this.test = test;
     this.samples = keptSamples(test);
     this.added = 0;
+    this.drawsSoon = false;
     /** @type {Map<Direction, {sample: Sample, at: number}>} */
     this.latest = new Map();
     const {chart, element} = timeChart(test, this.samples);
@@ -40,7 +41,7 @@ export class LiveFigures {
   add(sample) {
     this.samples.push(sample);
     this.latest.set(sample.direction, {sample, at: performance.now()});
-    this.draw();
+    this.drawSoon();
     return ++this.added % MOST_NEW_SAMPLES === 0;
   }
 
@@ -59,6 +60,16 @@ export class LiveFigures {
   drawHeadline() {
     fill(this.headline, tracesOf(this.test).map(
       (trace) => tile([key(trace), trace.name], ...this.current(trace.direction))));
+  }
+
+  /** Once a frame: a slow computer that drew each sample would fall ever further behind. */
+  drawSoon() {
+    if (this.drawsSoon) return;
+    this.drawsSoon = true;
+    requestAnimationFrame(() => {
+      this.drawsSoon = false;
+      this.draw();
+    });
   }
 
   draw() {
