@@ -52,16 +52,21 @@ run_pytest() {
     "$PYTHON" -m pytest --junitxml="$RDMABENCH_BUILD/pytest.xml" "$@" "${selection[@]}" || status=1
 }
 
-# run_without_lab [PYTEST OPTIONS]: most of these only wait, so several files run at once.
-run_without_lab() {
+# run_side_by_side MARKS [PYTEST OPTIONS]: most tests only wait, so several files run at once.
+run_side_by_side() {
     local workers="${RDMABENCH_TEST_JOBS:-$((JOBS + 1))}*popen//python=$PYTHON"
-    run_pytest -m "not lab" --tx "$workers" --dist loadfile "$@"
+    run_pytest -m "$1" --tx "$workers" --dist loadfile "${@:2}"
 }
 
 # run_lab [PYTEST OPTIONS]
 # shellcheck disable=SC2317 # begin_beside calls it
 run_lab() {
-    run_pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m lab "$@"
+    run_pytest --junitxml="$RDMABENCH_BUILD/pytest-lab.xml" -m "lab and not alone" "$@"
+}
+
+# run_alone [PYTEST OPTIONS]: only once everything else has ended.
+run_alone() {
+    run_pytest --junitxml="$RDMABENCH_BUILD/pytest-alone.xml" -m alone "$@"
 }
 
 # begin_beside FUNCTION: runs it while the script goes on. It has a process
@@ -87,7 +92,7 @@ end_beside() {
 
 # run_sanitized address|thread [PYTEST OPTIONS]
 run_sanitized() {
-    RDMABENCH_BUILD=build-$1
+    local -x RDMABENCH_BUILD=build-$1
     configure_options=("--enable-sanitizer=$1")
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
     local left_out=()
@@ -95,7 +100,7 @@ run_sanitized() {
     [[ $1 != thread ]] ||
         left_out=(--deselect tests/api/test_api_http.py::test_an_idle_daemon_never_wakes)
     run_units
-    run_without_lab "${left_out[@]}" "${@:2}"
+    run_side_by_side "not lab" "${left_out[@]}" "${@:2}"
 }
 
 # shellcheck disable=SC2317 # begin_beside calls it
@@ -118,7 +123,7 @@ run_in_system() {
     [[ $RDMABENCH_SYSTEM != debian13 ]] || left_out=(
         --deselect 'tests/monitoring/test_slurm.py::test_a_node_comes_back_from_the_reboot_of_its_repair[True]')
     run_units
-    run_without_lab "${left_out[@]}" "$@"
+    run_side_by_side "not lab" "${left_out[@]}" "$@"
 }
 
 # The tests get a build directory whose programs are scripts that start the emulator.
@@ -187,19 +192,21 @@ elif ((${#full[@]})); then
     run_units
     begin_results build-thread
     begin_beside run_full_lab_and_tsan
-    run_without_lab --full
+    run_side_by_side "not lab and not alone" --full
     for system in debian11 debian13 arm64; do
         run_on "$system"
     done
     run_sanitized address
     end_beside
+    run_alone --full
 else
     run_units
     begin_oldest_build
     begin_beside run_lab
-    run_without_lab
+    run_side_by_side "not lab and not alone"
     end_beside
     end_oldest_build
+    run_alone
 fi
 "$PYTHON" scripts/count_tests.py "${counted[@]}" || status=1
 exit $status

@@ -120,6 +120,7 @@ def both_tables(node1, node2, command):
     pytest.param("ib_send_bw -n 60", marks=FULL),
     pytest.param("ib_write_bw -s 65536 -q 4 -b --report_gbits -n 10", marks=FULL),
 ])
+@pytest.mark.alone
 def test_bandwidth_agrees_with_perftest(node1, node2, command):
     # Slow enough that the links set the rate, and not the CPU time that the guests get.
     node1.link().shape(rate="8mbit")
@@ -152,6 +153,7 @@ def test_the_rate_of_atomics_agrees_with_perftest(node1, node2):
     pytest.param("ib_write_lat", marks=FULL),
     pytest.param("ib_atomic_lat", marks=FULL),
 ])
+@pytest.mark.alone
 def test_latency_agrees_with_perftest(node1, node2, command):
     for node in (node1, node2):
         node.link().shape(delay="100ms")

@@ -10,6 +10,8 @@ from .waiting import wait_until
 BRIEF = {"duration_s": 0.2, "warmup_s": 0.05, "size_bytes": 8192}
 LENIENT = {"min_ratio_to_median": 0.5}
 PING = {"kind": "ping"}
+# For counting links or rounds: a ping that a busy machine holds up would be retested.
+UNTIMED_PINGS = {"test": PING, "expect": {"min_ratio_to_median": 0}}
 
 
 def addresses(daemons: Sequence[Daemon]) -> list[str]:

@@ -42,7 +42,7 @@ def test_sweeps_and_the_check_run_on_it(vendors):
     sweep = sweep_of(hosts, test={"duration_s": 0.2}, expect={"min_ratio_to_median": 0})
     assert sweep["summary"]["failed"] == 0 and sweep["summary"]["rails"][0]["median"] > 0
     form_fleet(hosts)
-    assert "1 port works" in check(hosts[0], "OK")
+    assert "1 port works" in check(hosts[0], "OK", "--timeout", "20")
 
 
 def test_a_closed_security_group_is_named(vendors):

@@ -198,6 +198,7 @@ def test_a_late_ping_is_a_long_sample_and_no_loss(hosts):
 
 @pytest.mark.parametrize("fields", [dict(), dict(verb="send", qps=3, threads=2),
                                     dict(transport="ud", verb="send")], ids=str)
+@pytest.mark.alone
 def test_a_rate_limit_holds_within_2_percent(run, fields):
     test = run(rate_limit_bits_per_s="20 Mb/s", size_bytes=2048, duration_s=2, **fields)
     for flow in flows(test):

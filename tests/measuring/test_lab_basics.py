@@ -64,6 +64,7 @@ def test_host_lists_both_rails(node1):
 
 
 @pytest.mark.parametrize("verb", ["write", "read", "send"])
+@pytest.mark.alone
 def test_each_direction_of_an_uneven_link_is_within_2_percent(node1, node2, verb):
     for rail in (0, 1):
         node1.link(rail).shape(rate="16mbit")
@@ -75,6 +76,7 @@ def test_each_direction_of_an_uneven_link_is_within_2_percent(node1, node2, verb
 
 @pytest.mark.parametrize("verb, definition", [
     ("read", "round_trip"), pytest.param("send", "half_round_trip", marks=pytest.mark.full)])
+@pytest.mark.alone
 def test_latency_is_within_5_percent_of_perftest(node1, node2, verb, definition):
     for host in (node1, node2):
         host.link().shape(delay="100ms")

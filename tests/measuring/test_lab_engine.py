@@ -98,6 +98,7 @@ def test_timed_runs_in_the_modes_other_tools_refuse(run, verb, kind, completion)
 
 
 @sampled("verb", ["write_imm", "read"], quick="write_imm")
+@pytest.mark.alone
 def test_event_mode_sleeps_where_poll_mode_spins(run, node1, node2, verb):
     for host in (node1, node2):
         host.link().shape(delay="50ms")
@@ -198,6 +199,7 @@ def test_all_sizes(run):
     assert_all_arrived(test, 1)
 
 
+@pytest.mark.alone
 def test_a_rate_limit_holds_within_2_percent(run):
     for flow in flows(run(rate_limit_bits_per_s="2 Mb/s", size_bytes=4096, duration_s=4)):
         assert flow["bits_per_s"] == pytest.approx(2e6, rel=0.02)
@@ -242,6 +244,7 @@ def test_verify_passes_on_a_sound_link(run, transport, verb):
     assert_all_arrived(test, 2 * COUNT)
 
 
+@pytest.mark.alone
 def test_tcp_is_a_baseline_on_the_same_addresses(run, node1, node2):
     node1.link(1).shape(rate="8mbit")
     node2.link(1).drop_roce()

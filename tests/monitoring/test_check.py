@@ -35,6 +35,7 @@ def test_eight_good_ports_pass_with_the_read_only_token_and_leave_no_history(fle
     assert host.api.get("/v1/tests").expect(200)["tests"] == []
 
 
+@pytest.mark.alone
 def test_a_blocked_port_of_eight_is_critical_in_time_though_a_peer_is_frozen(fleet):
     host, frozen, *peers = fleet(ports=8)
     host.nic.ports[5].block()
@@ -59,6 +60,7 @@ def test_local_faults_are_critical_without_any_peer(fleet):
     assert "no_device" in check(host, "CRITICAL")
 
 
+@pytest.mark.alone
 def test_dead_peers_never_drain_this_host(fleet):
     host, a, b, c = fleet()
     a.kill()
@@ -127,6 +129,7 @@ def test_a_narrowed_pcie_link_warns(fleet):
     assert "pcie_narrowed" in check(host, "WARNING")
 
 
+@pytest.mark.alone
 def test_bandwidth_is_measured_on_eight_ports_and_a_slow_one_is_critical(fleet):
     host, *_ = fleet(ports=8, bits_per_s=40e6)
     line = check(host, "OK", "--bandwidth", "--timeout", "8", within_s=8)
@@ -146,6 +149,7 @@ FULL = pytest.mark.full
 
 
 @pytest.mark.parametrize("runs", [1, pytest.param(12, marks=FULL)])
+@pytest.mark.alone
 def test_a_port_that_loses_30_percent_is_critical_and_its_neighbours_are_not(fleet, runs):
     hosts = fleet(ports=2)
     hosts[0].nic.ports[1].send.set_loss(0.3)
@@ -176,6 +180,7 @@ def test_pings_that_overrun_count_against_a_port_only_when_it_retransmits(fleet,
 
 @pytest.mark.parametrize("count, slow", [
     (5, 0), *(pytest.param(*case, marks=FULL) for case in ((3, 0), (4, 1), (5, 4), (8, 3)))])
+@pytest.mark.alone
 def test_all_hosts_at_once_find_a_port_at_a_quarter_of_its_rate(fleet, count, slow):
     hosts = fleet(count, ports=2, bits_per_s=40e6)
     hosts[slow].nic.ports[1].set_rate(10e6)
@@ -190,6 +195,7 @@ def test_bandwidth_is_held_to_half_of_the_link_rate_by_default(fleet):
 
 
 @FULL
+@pytest.mark.alone
 def test_30_percent_loss_and_a_lost_device_on_soft_roce(lab):
     daemons = lab.daemons(3)
     for each in daemons:
@@ -208,6 +214,7 @@ def test_30_percent_loss_and_a_lost_device_on_soft_roce(lab):
     assert lossy.api.get("/v1/check").expect(200)["lost_ports"] == []
 
 
+@pytest.mark.alone
 def test_slow_or_busy_peers_never_drain_this_host(fleet):
     host, a, b = fleet(3, bits_per_s=40e6)
     for peer in (a, b):
@@ -219,6 +226,7 @@ def test_slow_or_busy_peers_never_drain_this_host(fleet):
     check(host, "OK")
 
 
+@pytest.mark.alone
 def test_what_keeps_the_check_from_running_is_unknown(fleet):
     host, _ = fleet(2)
     assert "token" in check(host, "UNKNOWN", token="wrong")

@@ -53,7 +53,7 @@ def test_what_a_cancelled_test_leaves_in_the_queues_stops_no_other(node1, node2)
 @full
 def test_a_brief_flap_fails_the_test(node1, node2):
     shape(node1, node2)
-    test_id = start_running(node1, node2, duration_s=3, **RAIL)
+    test_id = start_running(node1, node2, duration_s=15, **RAIL)
     node2.node.run("ip link set eth2 down; ip link set eth2 up")
     test = shared_ending(node1, node2, test_id)
     node2.link(0).up()

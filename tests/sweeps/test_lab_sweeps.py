@@ -17,6 +17,7 @@ def hosts(lab):
     return daemons
 
 
+@pytest.mark.alone
 def test_the_one_slow_sender_is_named(hosts):
     hosts[2].link(1).shape(rate="1mbit")
     sweep = hosts[0].api.run_sweep(hosts="node[1-4]")

@@ -6,8 +6,8 @@ import pytest
 
 from harness import wait_until
 from harness.simnic import PortSpec
-from harness.sweeps import (BRIEF, LENIENT, PING, addresses, finish, hosts_of, named, start_sweep,
-                            sweep_of, wait_for_round, warnings_of)
+from harness.sweeps import (BRIEF, LENIENT, PING, UNTIMED_PINGS, addresses, finish, hosts_of,
+                            named, start_sweep, sweep_of, wait_for_round, warnings_of)
 
 RATE = 20e6
 
@@ -248,7 +248,7 @@ def test_a_repeat_that_lacked_a_rail_must_be_resumed_before_it_is_repeated(sim):
     hosts = sim(3, ports=2)
     api = hosts[0].api
     hosts[1].nic.ports[1].set_mtu(1024)
-    first = sweep_of(hosts, test=PING)
+    first = sweep_of(hosts, **UNTIMED_PINGS)
     for host in hosts:
         host.nic.ports[1].down()
     repeat = api.run_sweep(failed_links_of=first["id"])

@@ -8,8 +8,8 @@ import pytest
 
 from harness import simnic_files
 from harness.simnic_switches import Switches
-from harness.sweeps import (BRIEF, PING, addresses, finish, hosts_of, links_of, start_sweep,
-                            sweep_of, wait_for_round, warnings_of)
+from harness.sweeps import (BRIEF, PING, UNTIMED_PINGS, addresses, finish, hosts_of, links_of,
+                            start_sweep, sweep_of, wait_for_round, warnings_of)
 from harness.waiting import wait_until
 from harness.wire import reload
 
@@ -127,7 +127,7 @@ def test_traces_that_nobody_answers_hold_up_no_cancel_and_no_stop(fabric, sim):
 def test_the_pattern_topology_covers_every_port_and_uplink(fabric, sim, link_layer):
     net = Switches(fabric, hosts_per_leaf=3, spines=2)
     hosts = sim(6, link_layer=link_layer)
-    fields = {"pattern": "topology", "test": PING, "seed": 1}
+    fields = {"pattern": "topology", "seed": 1, **UNTIMED_PINGS}
     if link_layer == "infiniband":
         fields["topology"] = [simnic_files.ibnetdiscover(net), simnic_files.dump_fts(net)]
     everything = {"ports": 6, "ports_covered": 6, "uplinks": 8, "uplinks_covered": 8}
@@ -169,7 +169,7 @@ def test_a_repeat_tests_a_named_uplink_until_it_is_repaired(fabric, sim):
 
 def test_without_routes_or_leaves_the_patterns_say_so(fabric, daemon):
     hosts = named_hosts(fabric, daemon, 4)
-    blind = sweep_of(hosts, pattern="topology", test=PING)
+    blind = sweep_of(hosts, pattern="topology", **UNTIMED_PINGS)
     assert (blind["verdict"], blind["topology"], blind["summary"]["rounds"]) == ("pass", None, 3)
     assert "no_topology" in warnings_of(blind)
     assert blind["summary"]["coverage"] == {

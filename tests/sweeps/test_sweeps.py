@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from harness.simnic import PortSpec
-from harness.sweeps import (BRIEF, LENIENT, PING, addresses, hosts_of, links_of, named, sweep_of,
-                            warnings_of)
+from harness.sweeps import (BRIEF, LENIENT, PING, UNTIMED_PINGS, addresses, hosts_of, links_of,
+                            named, sweep_of, warnings_of)
 
 RATE = 20e6
 
@@ -73,7 +73,7 @@ def test_rails_are_matched_on_any_fabric(fabric, daemon, fabric_kind):
         nic = fabric.add_host([PortSpec(name=f"h{number}r{rail}", ip=ip, network=rail)
                                for rail, ip in zip(rails, ips)])
         hosts.append(daemon(env=nic.env()))
-    sweep = sweep_of(hosts, test=PING)
+    sweep = sweep_of(hosts, **UNTIMED_PINGS)
     swapped = [("cabling", "both", "wrong_rail", (hosts[1].address, "h1r0"),
                 (hosts[1].address, "h1r1"))]
     assert len(links_of(sweep, "pass")) == 6
@@ -176,7 +176,7 @@ def test_missing_down_and_slowly_negotiated_ports_are_named(sim):
     hosts[1].nic.ports[1].remove()
     hosts[2].nic.ports[2].down()
     hosts[3].nic.ports[0].set_link_gbps(50)
-    sweep = sweep_of(hosts, test=PING)
+    sweep = sweep_of(hosts, **UNTIMED_PINGS)
     assert named(sweep) == [("port", "both", "port_missing", (hosts[1].address, None)),
                             ("port", "both", "port_down", (hosts[2].address, "sim2")),
                             ("port", "both", "low_rate", (hosts[3].address, "sim0"))]
