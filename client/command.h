@@ -35,7 +35,7 @@ struct flag {
 struct flag_table {
     const struct field *fields;
     const char *member;    /* the object of the body that they go in; NULL for the body itself */
-    const char *except[3]; /* fields that are no flags, such as one given as an argument */
+    const char *except[4]; /* fields that are no flags, such as one given as an argument */
 };
 
 #define COMMAND_MAX_TABLES 2
@@ -73,6 +73,7 @@ const struct command *command_find(const char *name);
 
 extern const struct command command_test;
 extern const struct command command_sweep;
+extern const struct command command_accept;
 extern const struct command command_show;
 extern const struct command command_watch;
 extern const struct command command_cancel;
@@ -94,7 +95,7 @@ const json_t *invocation_flags(const struct invocation *invocation, const char *
 int command_show_resource(const struct invocation *invocation, const char *path,
                           void (*print)(const json_t *reply));
 
-/* The exit status for a test's or a sweep's verdict; STATUS_OK while it has none. */
+/* The exit status for a document's verdict; STATUS_OK while it has none. */
 int status_of_verdict(const json_t *document);
 
 /* The exit status for the `status` of a check or of the fleet. */

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "compare.h"
 #include "follow.h"
@@ -28,7 +27,7 @@ static json_t *load(const struct invocation *invocation, const char *host, const
                     int *status)
 {
     *status = STATUS_USAGE;
-    if (!host || strpbrk(name, "./") || access(name, F_OK) == 0)
+    if (!host || reply_names_file(name))
         return load_file(name);
     struct http http;
     const char *collection;
@@ -106,6 +105,8 @@ json_t *compare_values(json_t *a, json_t *b)
 
 static bool compare(const struct invocation *invocation, json_t *const pair[2])
 {
+    if (reply_get(pair[0], "stages") || reply_get(pair[1], "stages"))
+        return output_error("to compare acceptances, give the earlier one to accept --baseline");
     if (is_sweep(pair[0]) != is_sweep(pair[1]))
         return output_error("one is a test and the other a sweep; give two of a kind");
     const struct comparer *comparer = is_sweep(pair[0]) ? &compare_sweeps : &compare_tests;

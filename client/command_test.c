@@ -1,9 +1,12 @@
-/* The commands for one test: test, show, watch and cancel. The last three take a sweep too. */
+/* The commands for one test: test, show, watch and cancel. The last three take a sweep or an
+ * acceptance too. */
 #include <math.h>
 #include <string.h>
 
+#include "accept.h"
 #include "base/clock.h"
 #include "follow.h"
+#include "http_error.h"
 #include "reply.h"
 #include "report.h"
 #include "request/request.h"
@@ -86,7 +89,11 @@ static int follow_test(struct invocation *invocation, struct http *http, const c
         .prints_intervals = prints_intervals && !invocation_flag(invocation, "json"),
         .state_since_ns = clock_now_ns(),
     };
-    struct follow follow = {http, TESTS_PATH, on_event, on_tick, &progress, NULL, false};
+    struct follow follow = {.http = http,
+                            .collection = TESTS_PATH,
+                            .event = on_event,
+                            .tick = on_tick,
+                            .arg = &progress};
     bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, invocation->body);
     if (ended)
         print_test(invocation, follow.document);
@@ -135,26 +142,37 @@ static const char *locate(const struct invocation *invocation, struct http *http
     const char *collection = NULL;
     if (http_open_for(http, invocation->arguments[0], invocation))
         json_decref(follow_find(http, invocation->arguments[1], &collection));
-    return collection;
+    if (!collection || strcmp(collection, ACCEPTANCES_PATH) == 0 ||
+        !accept_files_wanted(invocation))
+        return collection;
+    http_error(http, STATUS_USAGE, "", "--report and --junit are for an acceptance, and %s is none",
+               invocation->arguments[1]);
+    return NULL;
 }
 
 static int run_show(struct invocation *invocation)
 {
+    if (!accept_files_check(invocation))
+        return STATUS_USAGE;
     struct http http;
     const char *collection = locate(invocation, &http);
     if (!collection)
         return http_report(&http);
     if (strcmp(collection, SWEEPS_PATH) == 0)
         return sweep_show(invocation, &http, invocation->arguments[1]);
+    if (strcmp(collection, ACCEPTANCES_PATH) == 0)
+        return accept_show(invocation, &http, invocation->arguments[1]);
     char path[HTTP_PATH_BYTES];
     follow_path(path, TESTS_PATH, invocation->arguments[1], "");
     return print_and_release(invocation, &http, http_get(&http, path));
 }
 
-static int follow_either(struct invocation *invocation, struct http *http, const char *collection,
-                         bool prints_intervals)
+static int follow_any(struct invocation *invocation, struct http *http, const char *collection,
+                      bool prints_intervals)
 {
     const char *id = invocation->arguments[1];
+    if (strcmp(collection, ACCEPTANCES_PATH) == 0)
+        return accept_follow(invocation, http, id);
     return strcmp(collection, SWEEPS_PATH) == 0
                ? sweep_follow(invocation, http, id)
                : follow_test(invocation, http, id, prints_intervals);
@@ -162,13 +180,17 @@ static int follow_either(struct invocation *invocation, struct http *http, const
 
 static int run_watch(struct invocation *invocation)
 {
+    if (!accept_files_check(invocation))
+        return STATUS_USAGE;
     struct http http;
     const char *collection = locate(invocation, &http);
-    return collection ? follow_either(invocation, &http, collection, true) : http_report(&http);
+    return collection ? follow_any(invocation, &http, collection, true) : http_report(&http);
 }
 
 static int run_cancel(struct invocation *invocation)
 {
+    if (!accept_files_check(invocation))
+        return STATUS_USAGE;
     struct http http;
     const char *collection = locate(invocation, &http);
     if (!collection)
@@ -179,7 +201,7 @@ static int run_cancel(struct invocation *invocation)
     if (!reply)
         return http_report(&http);
     json_decref(reply);
-    int status = follow_either(invocation, &http, collection, false);
+    int status = follow_any(invocation, &http, collection, false);
     return status == STATUS_FAIL || status == STATUS_INCONCLUSIVE ? STATUS_OK : status;
 }
 
@@ -199,12 +221,15 @@ const struct command command_test = {
     .run = run_test,
 };
 
-const struct command command_show = {"show",         "HOST ID", 2, 2, "Print a test or a sweep",
-                                     .run = run_show};
+static const struct flag file_flags[] = {{REPORT_FLAG}, {JUNIT_FLAG}, {0}};
+
+const struct command command_show = {
+    "show", "HOST ID", 2, 2, "Print a test, a sweep or an acceptance", file_flags, .run = run_show};
 
 const struct command command_watch = {
-    "watch", "HOST ID", 2, 2, "Follow a test or a sweep to its end", .run = run_watch};
+    "watch",    "HOST ID",       2, 2, "Follow a test, a sweep or an acceptance to its end",
+    file_flags, .run = run_watch};
 
 const struct command command_cancel = {
-    "cancel",         "HOST ID", 2, 2, "Stop a test or a sweep, and print what it measured",
-    .run = run_cancel};
+    "cancel",   "HOST ID",        2, 2, "Stop a test, a sweep or an acceptance, and print it",
+    file_flags, .run = run_cancel};

@@ -4,10 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "output.h"
 #include "reply.h"
 
 #define RECONNECT_US 200000
+#define PATIENCE_MINUTES 30
+#define RETRY_S 1
 
 static volatile sig_atomic_t signalled;
 
@@ -18,11 +21,11 @@ static void on_signal(int number)
 }
 
 /* A second signal ends the program at once. One that is ignored, as under nohup, stays so. */
-static void catch_signals(void)
+static void catch_signals(bool only_ctrl_c)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
-    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
+    for (size_t i = 0; i < (only_ctrl_c ? 1 : ARRAY_LENGTH(numbers)); i++) {
         struct sigaction before;
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
@@ -39,7 +42,7 @@ void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char 
 
 json_t *follow_find(struct http *http, const char *id, const char **collection)
 {
-    static const char *const collections[] = {TESTS_PATH, SWEEPS_PATH};
+    static const char *const collections[] = {TESTS_PATH, SWEEPS_PATH, ACCEPTANCES_PATH};
     for (size_t i = 0; i < ARRAY_LENGTH(collections); i++) {
         char path[HTTP_PATH_BYTES];
         follow_path(path, collections[i], id, "");
@@ -53,8 +56,8 @@ json_t *follow_find(struct http *http, const char *id, const char **collection)
             return NULL;
     }
     if (strcmp(http->code, "not_found") == 0)
-        text_format(http->error, sizeof http->error, "%s has no test or sweep \"%s\"", http->origin,
-                    id);
+        text_format(http->error, sizeof http->error, "%s has no test, sweep or acceptance \"%s\"",
+                    http->origin, id);
     return NULL;
 }
 
@@ -94,6 +97,21 @@ static bool on_tick(void *arg)
     return !reply_is_finished(follow->document);
 }
 
+static bool fetch_again(struct follow *follow, const char *path)
+{
+    struct http *http = follow->http;
+    int64_t deadline_ns = clock_now_ns() + NS_PER_S * 60 * PATIENCE_MINUTES;
+    for (bool first = true; !replace_document(follow, http_get(http, path)); first = false) {
+        if (!follow->is_long || signalled || http->status != STATUS_NO_ANSWER ||
+            clock_now_ns() > deadline_ns)
+            return false;
+        if (first)
+            output_error("%s; trying again for %d minutes", http->error, PATIENCE_MINUTES);
+        sleep(RETRY_S);
+    }
+    return true;
+}
+
 static bool await_end(struct follow *follow)
 {
     char own[HTTP_PATH_BYTES];
@@ -101,6 +119,11 @@ static bool await_end(struct follow *follow)
     const char *id = reply_text(follow->document, "id", "");
     follow_path(own, follow->collection, id, "");
     follow_path(events, follow->collection, id, "/events");
+
+    if (follow->is_long) {
+        (void)signal(SIGHUP, SIG_IGN);
+        (void)signal(SIGPIPE, SIG_IGN);
+    }
 
     /* A stream may be cut or refused while the daemon is well, so only a plain call decides. */
     bool answering = true;
@@ -111,17 +134,20 @@ static bool await_end(struct follow *follow)
         if (reply_is_finished(follow->document))
             break;
         usleep(RECONNECT_US);
-        answering = replace_document(follow, http_get(follow->http, own));
+        answering = fetch_again(follow, own);
     }
     output_progress_clear();
     if (!answering)
         output_error("lost the daemon while waiting for %s", own);
+    if (!answering && follow->is_long)
+        output_error("it may still be running: rdmabench watch %s %s", follow->http->origin,
+                     reply_text(follow->document, "id", ""));
     return answering;
 }
 
 bool follow_new(struct follow *follow, const json_t *body)
 {
-    catch_signals();
+    catch_signals(follow->is_long);
     return replace_document(follow, http_post(follow->http, follow->collection, body)) &&
            await_end(follow);
 }

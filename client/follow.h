@@ -1,15 +1,18 @@
-/* Following a test or a sweep to its end. */
+/* Following a test, a sweep or an acceptance to its end. */
 #pragma once
 
 #include "http.h"
 
-/* Set the first five members, of which the callbacks may be NULL, and zero the rest. */
+/* Set the first six members, of which the callbacks may be NULL, and zero the rest. */
 struct follow {
     struct http *http;
-    const char *collection; /* "/v1/tests" or "/v1/sweeps" */
+    const char *collection; /* such as "/v1/tests" */
     void (*event)(struct follow *follow, const char *name, json_t *data);
     void (*tick)(struct follow *follow); /* several times a second, to draw progress */
     void *arg;
+    /* It may last for hours. So only Ctrl-C cancels it, the client goes on without its terminal,
+     * and a daemon that stops answering is waited for. */
+    bool is_long;
 
     json_t *document; /* the latest; the caller releases it, also after a failure */
     bool interrupted; /* a signal cancelled it */
@@ -29,6 +32,6 @@ int follow_status(const struct follow *follow);
 void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char *id,
                  const char *tail);
 
-/* The test or the sweep with this id, a new reference, and its collection. NULL when `http` says
- * why not. */
+/* The test, sweep or acceptance with this id, a new reference, and its collection. NULL when `http`
+ * says why not. */
 json_t *follow_find(struct http *http, const char *id, const char **collection);

@@ -44,8 +44,8 @@ void help_command(const struct command *command)
     }
     flags_each(command, print_flag, NULL);
     if (command->tables[0].fields)
-        puts("\nA flag's unit may be left out, and a value may have one: --size 64k --duration "
-             "500ms.");
+        puts("\nA flag's unit may be left out, and a value may have one: --duration 500ms is "
+             "--duration-s 0.5.");
 }
 
 static void propose_flag(const struct flag_view *flag, void *typed)

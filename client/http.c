@@ -107,39 +107,52 @@ bool http_open_for(struct http *http, const char *host, const struct invocation 
                      invocation_flag(invocation, "cacert"));
 }
 
-/* The reply's JSON, or NULL and the reason in the transfer's `http`. */
-static json_t *conclude(const struct transfer *transfer)
+/* Whether the daemon itself has answered. If not, the reason is in the transfer's `http`. */
+static bool is_answered(const struct transfer *transfer)
 {
-    if (transfer->code != CURLE_OK) {
-        http_error_no_answer(transfer);
-        return NULL;
-    }
-    if (transfer->http->signs && !(transfer->authentic && transfer->reply.outcome == OUTCOME_OK)) {
-        http_error_unproven(transfer);
-        return NULL;
-    }
-    json_t *reply = transfer_json(transfer);
-    if (transfer->status / 100 == 2 && json_is_object(reply))
-        return reply;
-    json_decref(reply);
-    http_error_refused(transfer);
-    return NULL;
+    if (transfer->code != CURLE_OK)
+        return http_error_no_answer(transfer);
+    return !transfer->http->signs ||
+           (transfer->authentic && transfer->reply.outcome == OUTCOME_OK) ||
+           http_error_unproven(transfer);
+}
+
+/* Runs a request on a transfer that the caller closes, and tells whether it succeeded. */
+static bool request(struct transfer *transfer, struct http *http, const char *path,
+                    const char *body)
+{
+    transfer_open(transfer, http);
+    if (!greeting_exchange(transfer))
+        return false;
+    transfer_run(transfer, path, body);
+    /* The daemon has restarted, or this machine has slept. */
+    if (transfer->authentic && transfer->reply.outcome == OUTCOME_STALE)
+        transfer_run(transfer, path, body);
+    return is_answered(transfer) && (transfer->status / 100 == 2 || http_error_refused(transfer));
 }
 
 static json_t *call(struct http *http, const char *path, const char *body)
 {
     struct transfer transfer;
-    json_t *reply = NULL;
-    transfer_open(&transfer, http);
-    if (greeting_exchange(&transfer)) {
-        transfer_run(&transfer, path, body);
-        /* The daemon has restarted, or this machine has slept. */
-        if (transfer.authentic && transfer.reply.outcome == OUTCOME_STALE)
-            transfer_run(&transfer, path, body);
-        reply = conclude(&transfer);
+    bool succeeded = request(&transfer, http, path, body);
+    json_t *reply = succeeded ? transfer_json(&transfer) : NULL;
+    if (succeeded && !json_is_object(reply)) {
+        http_error_refused(&transfer);
+        json_decref(reply);
+        reply = NULL;
     }
     transfer_close(&transfer);
     return reply;
+}
+
+char *http_get_text(struct http *http, const char *path)
+{
+    struct transfer transfer;
+    char *text = NULL;
+    if (request(&transfer, http, path, NULL) && !(text = transfer_text(&transfer)))
+        http_error(http, STATUS_NO_ANSWER, "", "%s sent nothing that could be kept", http->origin);
+    transfer_close(&transfer);
+    return text;
 }
 
 json_t *http_get(struct http *http, const char *path)
@@ -163,8 +176,8 @@ bool http_stream(struct http *http, const char *path, struct sse *sse, bool (*ti
     if (greeting_exchange(&transfer)) {
         transfer_stream(&transfer, path, sse, tick);
         streamed = transfer.code == CURLE_OK && transfer.status == 200;
-        if (!streamed)
-            json_decref(conclude(&transfer));
+        if (!streamed && is_answered(&transfer))
+            http_error_refused(&transfer);
     }
     transfer_close(&transfer);
     return streamed;

@@ -11,6 +11,7 @@
 
 #define TESTS_PATH "/v1/tests"
 #define SWEEPS_PATH "/v1/sweeps"
+#define ACCEPTANCES_PATH "/v1/acceptances"
 #define HTTP_PATH_BYTES 4096
 #define HTTP_PREFIX_BYTES 256
 
@@ -67,6 +68,9 @@ bool http_open_for(struct http *http, const char *host, const struct invocation 
 /* Each gives the reply, a new reference, or NULL. `body` is lent and may be NULL. */
 json_t *http_get(struct http *http, const char *path);
 json_t *http_post(struct http *http, const char *path, const json_t *body);
+
+/* A reply that is not JSON, which the caller frees; or NULL. */
+char *http_get_text(struct http *http, const char *path);
 
 /* Feeds `sse` until the stream ends, falls silent or `tick`, which runs several times a second and
  * after any data, returns false. False when it failed. */

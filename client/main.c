@@ -14,6 +14,7 @@
 const struct command *const commands[] = {
     &command_test,
     &command_sweep,
+    &command_accept,
     &command_host,
     &command_topology,
     &command_check,

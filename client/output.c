@@ -15,6 +15,8 @@
 #define ESCAPE_COLUMNS 4
 
 static bool progress_shown;
+static bool commented;
+static bool line_begun;
 
 static bool is_terminal(FILE *stream)
 {
@@ -68,11 +70,19 @@ void output_print(enum style style, const char *format, ...)
         text[strlen(text) - 1] = '\0';
 
     output_progress_clear();
+    if (commented && !line_begun)
+        fputs(ends_line && !*text ? "#" : "# ", stdout);
+    line_begun = !ends_line;
     bool styled = style != STYLE_PLAIN && output_has_colour(stdout);
     if (styled)
         printf("\033[%sm", codes[style]);
     write_escaped(stdout, text, SIZE_MAX);
     printf("%s%s", styled ? "\033[0m" : "", ends_line ? "\n" : "");
+}
+
+void output_set_commented(bool on)
+{
+    commented = on;
 }
 
 bool output_error(const char *format, ...)

@@ -21,6 +21,9 @@ bool output_has_colour(FILE *stream);
 /* To stdout. A newline at the very end of `format` is kept; any other is escaped. */
 void output_print(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* While it is on, output_print begins each line with "#". */
+void output_set_commented(bool on);
+
 /* One line on stderr, after the program's name. Returns false. */
 bool output_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/textfile.h"
@@ -10,6 +11,11 @@
 #include "output.h"
 
 #define MAX_SAVED_BYTES ((size_t)1 << 30)
+
+bool reply_names_file(const char *name)
+{
+    return strpbrk(name, "./") || access(name, F_OK) == 0;
+}
 
 json_t *reply_load(const char *file)
 {

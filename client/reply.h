@@ -5,6 +5,9 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+/* Whether an argument that is an id or a saved file is the file. */
+bool reply_names_file(const char *name);
+
 /* One that --json saved. A new reference, or NULL after printing why. */
 json_t *reply_load(const char *file);
 
@@ -19,5 +22,5 @@ double reply_number(const json_t *json, const char *path);
 
 bool reply_is(const json_t *json, const char *path, const char *text);
 
-/* Whether a test or a sweep has ended. */
+/* Whether a test, a sweep or an acceptance has ended. */
 bool reply_is_finished(const json_t *document);

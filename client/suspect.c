@@ -1,5 +1,6 @@
 #include "suspect.h"
 
+#include <stdint.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -131,5 +132,39 @@ void suspect_print_places(const json_t *suspect, int indent)
         print_socket("belongs on", reply_get(suspect, "cabling.expected"), indent);
     } else if (!suspect_is_in_fabric(suspect) && json_array_size(switches) > 0) {
         output_print(STYLE_DIM, "%*sPlugged into %s.\n", indent, "", names_brief(switches).text);
+    }
+}
+
+/* Only an acceptance's suspects have any. */
+static void print_stages(const json_t *suspect)
+{
+    size_t index = 0;
+    json_t *also = NULL;
+    json_array_foreach (reply_get(suspect, "also"), index, also)
+        output_print(STYLE_PLAIN, "    %s\n", reply_text(also, "detail", ""));
+    if (!reply_get(suspect, "stages"))
+        return;
+    output_print(STYLE_PLAIN, "    found in ");
+    names_print(reply_get(suspect, "stages"), SIZE_MAX);
+    output_print(STYLE_PLAIN, "\n");
+}
+
+void suspect_print_all(const json_t *suspects)
+{
+    output_print(json_array_size(suspects) ? STYLE_BAD : STYLE_BOLD, "%s\n",
+                 json_array_size(suspects) ? "Suspects" : "No suspects");
+    for (size_t i = 0; i < json_array_size(suspects); i++) {
+        const json_t *suspect = json_array_get(suspects, i);
+        output_print(STYLE_BAD, "  %s (%s)", reply_text(suspect, "scope", "?"),
+                     reply_text(suspect, "direction", "?"));
+        output_print(STYLE_PLAIN, "  %s\n", reply_text(suspect, "evidence.detail", ""));
+        suspect_print_places(suspect, 4);
+        if (suspect_is_in_fabric(suspect))
+            suspect_print_pair(suspect, 4);
+        if (reply_get(suspect, "evidence.error")) {
+            output_print(STYLE_PLAIN, "    %s\n", reply_text(suspect, "evidence.error.detail", ""));
+            output_print(STYLE_DIM, "    %s\n", reply_text(suspect, "evidence.error.hint", ""));
+        }
+        print_stages(suspect);
     }
 }

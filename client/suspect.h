@@ -24,3 +24,6 @@ void suspect_print_pair(const json_t *suspect, int indent);
 
 /* Lines that say where to go and look: a cable's two places, a group's hosts, a port's leaf. */
 void suspect_print_places(const json_t *suspect, int indent);
+
+/* A sweep's or an acceptance's, under a heading, each with its evidence. */
+void suspect_print_all(const json_t *suspects);

@@ -18,6 +18,11 @@ bool sweep_print_matrix(struct http *http, const json_t *sweep, const json_t *ra
 /* The suspects first, then the fabric, a matrix for each rail, the totals and the verdict. */
 void sweep_print_report(struct http *http, const json_t *sweep);
 
+/* Parts of that. The last two take an acceptance too. */
+void sweep_print_workloads(const json_t *sweep);
+void sweep_print_lost_hosts(const json_t *sweep);
+void sweep_print_error(const json_t *sweep);
+
 /* Both have every link, however many pages that takes. False when `http` says why not. */
 bool sweep_print_json(struct http *http, json_t *sweep);
 bool sweep_print_csv(struct http *http, const json_t *sweep);

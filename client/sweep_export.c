@@ -43,6 +43,9 @@ static const char *const columns[] = {
     "to_counters.loss",
     "to_counters.damage",
     "to_counters.flaps",
+    "idle_p50_ns",
+    "idle_p99_ns",
+    "load_bits_per_s",
 };
 
 /* `dropped` gets what the last page said of that, a new reference or NULL. */

@@ -18,27 +18,7 @@ enum unit sweep_unit(const json_t *sweep)
     return reply_is(sweep, "summary.metric", "p50_ns") ? UNIT_NS : UNIT_BITS_PER_S;
 }
 
-static void print_suspects(const json_t *sweep)
-{
-    const json_t *suspects = reply_get(sweep, "suspects");
-    output_print(json_array_size(suspects) ? STYLE_BAD : STYLE_BOLD, "%s\n",
-                 json_array_size(suspects) ? "Suspects" : "No suspects");
-    for (size_t i = 0; i < json_array_size(suspects); i++) {
-        const json_t *suspect = json_array_get(suspects, i);
-        output_print(STYLE_BAD, "  %s (%s)", reply_text(suspect, "scope", "?"),
-                     reply_text(suspect, "direction", "?"));
-        output_print(STYLE_PLAIN, "  %s\n", reply_text(suspect, "evidence.detail", ""));
-        suspect_print_places(suspect, 4);
-        if (suspect_is_in_fabric(suspect))
-            suspect_print_pair(suspect, 4);
-        if (reply_get(suspect, "evidence.error")) {
-            output_print(STYLE_PLAIN, "    %s\n", reply_text(suspect, "evidence.error.detail", ""));
-            output_print(STYLE_DIM, "    %s\n", reply_text(suspect, "evidence.error.hint", ""));
-        }
-    }
-}
-
-static void print_lost_hosts(const json_t *sweep)
+void sweep_print_lost_hosts(const json_t *sweep)
 {
     const json_t *hosts = reply_get(sweep, "hosts");
     size_t lost = 0;
@@ -181,10 +161,13 @@ static void print_check(const json_t *check)
     const char *rail = reply_text(check, "rail", "?");
     bool baseline = reply_is(check, "name", "max_drop_ratio");
     double percent = 100 * reply_number(check, "measured");
-    if (!baseline && reply_is(check, "verdict", "pass"))
+    const char *detail = reply_text(check, "detail", NULL);
+    if (!baseline && !detail && reply_is(check, "verdict", "pass"))
         return;
     output_print(output_verdict_style(verdict), "%s", verdict);
-    if (!baseline)
+    if (detail)
+        output_print(STYLE_PLAIN, "  rail %s: %s\n", rail, detail);
+    else if (!baseline)
         output_print(STYLE_PLAIN, "  rail %s has %.3g%% of %s, and needs %.3g%%\n", rail, percent,
                      reply_is(check, "name", "min_link_ratio") ? "its link rate"
                                                                : "the best other rail's bandwidth",
@@ -215,6 +198,15 @@ static void print_plan(const json_t *plan)
                  reply_number(plan, "rounds"), time);
 }
 
+void sweep_print_error(const json_t *sweep)
+{
+    if (reply_get(sweep, "error")) {
+        output_print(STYLE_BAD, "%s: %s\n", reply_text(sweep, "error.code", "?"),
+                     reply_text(sweep, "error.detail", ""));
+        output_print(STYLE_PLAIN, "%s\n", reply_text(sweep, "error.hint", ""));
+    }
+}
+
 static void print_verdict(const struct http *http, const json_t *sweep)
 {
     const json_t *summary = reply_get(sweep, "summary");
@@ -230,23 +222,22 @@ static void print_verdict(const struct http *http, const json_t *sweep)
                      reply_number(summary, "inconclusive"), reply_number(summary, "hosts"),
                      units_format(reply_number(summary, "duration_s"), UNIT_SECONDS, time));
     output_print(STYLE_PLAIN, "\n");
-    if (reply_get(sweep, "error")) {
-        output_print(STYLE_BAD, "%s: %s\n", reply_text(sweep, "error.code", "?"),
-                     reply_text(sweep, "error.detail", ""));
-        output_print(STYLE_PLAIN, "%s\n", reply_text(sweep, "error.hint", ""));
-    }
+    sweep_print_error(sweep);
     output_print(STYLE_DIM, "sweep %s on %s\n", reply_text(sweep, "id", "?"), http->origin);
 }
 
 void sweep_print_report(struct http *http, const json_t *sweep)
 {
+    /* Scripts for nccl-tests take every line that is no comment for a row of its table. */
+    output_set_commented(reply_get(sweep, "summary.collectives") != NULL);
     if (reply_get(sweep, "summary"))
-        print_suspects(sweep);
-    print_lost_hosts(sweep);
+        suspect_print_all(reply_get(sweep, "suspects"));
+    sweep_print_lost_hosts(sweep);
     fabric_drawing_print(reply_get(sweep, "topology"), reply_get(sweep, "suspects"));
     print_rails(http, sweep);
     print_incast(sweep);
     print_leaves(sweep);
+    sweep_print_workloads(sweep);
     output_print(STYLE_PLAIN, "\n");
     print_checks_and_warnings(sweep);
     print_coverage(sweep);

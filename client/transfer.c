@@ -178,6 +178,13 @@ json_t *transfer_json(const struct transfer *transfer)
     return json_loadb(body, size, 0, NULL);
 }
 
+char *transfer_text(const struct transfer *transfer)
+{
+    size_t size;
+    const char *body = whole_body(transfer, &size);
+    return body ? strndup(body, size) : NULL;
+}
+
 static void finish(struct transfer *transfer, CURLcode code)
 {
     struct http *http = transfer->http;

@@ -40,3 +40,6 @@ void transfer_stream(struct transfer *transfer, const char *path, struct sse *ss
 
 /* The body of an answer. A new reference, or NULL when it is not JSON. */
 json_t *transfer_json(const struct transfer *transfer);
+
+/* The same as text, which the caller frees. NULL when it is empty. */
+char *transfer_text(const struct transfer *transfer);

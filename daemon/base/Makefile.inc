@@ -14,6 +14,7 @@ libdaemon_a_SOURCES += daemon/base/csv.c daemon/base/csv.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
 libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h
+libdaemon_a_SOURCES += daemon/base/ini.c daemon/base/ini.h
 libdaemon_a_SOURCES += daemon/base/interrupt.c daemon/base/interrupt.h
 libdaemon_a_SOURCES += daemon/base/log.c daemon/base/log.h
 libdaemon_a_SOURCES += daemon/base/lookup.c daemon/base/lookup.h

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/config.h"
+#include "base/ini.h"
 
-#define CONFIG_WHY_BYTES 512
+#define CONFIG_WHY_BYTES INI_WHY_BYTES
 
 /* Each returns false and a clause in `why` on failure. */
 

@@ -9,7 +9,7 @@ const FITTED = ['mtu', 'depth', 'rx_depth', 'outstanding_reads', 'batch', 'signa
   'ack_timeout_exponent', 'timeout_s', 'stall_timeout_s'];
 /** What a repeat takes from the sweep that it repeats. */
 const INHERITED = ['hosts', 'pattern', 'peers', 'target', 'pairs', 'rails', 'test', 'seed',
-  'paths', 'topology'];
+  'paths', 'topology', 'bystanders'];
 const DEFAULT_PKEY = 0xffff;
 
 /**

@@ -15,6 +15,7 @@ const COLUMNS = [
   'reason', 'test_id', 'flow_labels', 'failed_flow_labels', 'from.switch', 'to.switch',
   'measured_at', 'link_bits_per_s', 'from_counters.loss', 'from_counters.damage',
   'from_counters.flaps', 'to_counters.loss', 'to_counters.damage', 'to_counters.flaps',
+  'idle_p50_ns', 'idle_p99_ns', 'load_bits_per_s',
 ].map((path) => path.split('.'));
 
 /**

@@ -34,7 +34,9 @@ export const linkTable = (sweep, links) => table(links, [
   ['Verdict', (link) => linkBadge(sweep, link)],
   ['Notes', (link) => [link.reason && format.words(link.reason), link.retest && 'retest',
     link.late && 'started late', failedLabels(link)].filter(Boolean).join(', '), 'prose'],
-  ['Figure', linkFigure, 'number'],
+  Boolean(sweep.request.test?.load) &&
+    ['Idle', (link) => format.nanoseconds(link.idle_p50_ns), 'number'],
+  [sweep.request.test?.load ? 'Loaded' : 'Figure', linkFigure, 'number'],
   ['Round', (link) => format.count(link.round), 'number'],
 ]);
 

@@ -11,6 +11,7 @@ import {linksCard} from './sweep_links.js';
 import {SweepMaps} from './sweep_maps.js';
 import * as tables from './sweep_tables.js';
 import {hasEnded, sweepMethod, sweepTitle} from './sweep_terms.js';
+import {collectivesCard, congestionCard, loadedLatencyCard} from './sweep_workloads.js';
 import {
   buttonLink, card, chips, downloadButton, facts, faultNotice, folded, heading, muted, notice,
   offlineNotice, stack, verdictBadge,
@@ -78,7 +79,8 @@ async function showResult(visit, sweep) {
       notice('plain', 'Cancelled', 'What was measured until then is kept.'),
     sweep.warnings.map((warning) => faultNotice('unsure', warning)),
     sweep.plan && tables.planSection(sweep.plan),
-    summary && tables.summaryTiles(sweep, summary),
+    summary && [tables.summaryTiles(sweep, summary), collectivesCard(summary),
+      loadedLatencyCard(summary), congestionCard(sweep)],
     fabricCard(sweep.topology, sweep.suspects, (sweep.plan ?? summary)?.coverage),
     summary && tables.leavesCard(summary),
     maps?.element,
@@ -90,11 +92,13 @@ async function showResult(visit, sweep) {
 }
 
 /** @param {import('./types.js').Progress} progress */
-const progressCard = ({phase, round, rounds, links_done: done, links}) =>
+const progressCard = ({phase, round, rounds, links_done: done, links, collective}) =>
   card(PHASES[phase] ?? 'Finishing',
     el('progress', {'aria-label': 'Links tested', max: links, value: links && done}),
     links !== null && muted(`${format.count(done)} of ${format.plural(links, 'link')} · ` +
-      `round ${round}, of ${rounds} planned`));
+      `round ${round}, of ${rounds} planned`),
+    collective && el('p', {}, collective.step === 'connecting' ? 'Connecting the ranks' :
+      `${collective.sizes_done} of ${format.plural(collective.sizes, 'size')} done`));
 
 /**
  * Returns a function that asks for `work`, which runs one at a time and rests in between.

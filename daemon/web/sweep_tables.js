@@ -32,7 +32,7 @@ function noSuspectsNotice(sweep) {
       `Every link ${request.failed_links_of ? 'that was repeated ' : ''}passed.`);
   }
   const missed = checks.filter((check) => check.verdict === 'fail').map((check) =>
-    `${railName(check)} missed ${check.name}: ${format.percent(check.measured)}, ` +
+    check.detail ?? `${railName(check)} missed ${check.name}: ${format.percent(check.measured)}, ` +
       `with a limit of ${format.percent(check.limit)}.`);
   return verdict === 'fail' && notice('bad', 'An expectation was missed', ...missed,
     Boolean(summary?.failed) &&

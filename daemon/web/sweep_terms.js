@@ -20,7 +20,8 @@ export const kindOf = ({request}) => String(request.test?.kind ?? 'bandwidth').t
 
 /** @param {Sweep} sweep */
 export const sweepMethod = (sweep) =>
-  [kindOf(sweep), format.words(sweep.request.pattern ?? ''), sweep.request.dry_run && 'plan only',
+  [kindOf(sweep) + (sweep.request.test?.load ? ' under load' : ''),
+    format.words(sweep.request.pattern ?? ''), sweep.request.dry_run && 'plan only',
     sweep.request.failed_links_of && 'repeat of failures', sweep.request.resume && 'resumed']
     .filter(Boolean).join(' · ');
 

@@ -103,6 +103,7 @@
  * @property {boolean} late
  * @property {Figure} bits_per_s
  * @property {Figure} p50_ns
+ * @property {Figure} [idle_p50_ns]
  * @property {string} verdict
  * @property {string | null} reason
  * @property {number[] | null} [flow_labels]
@@ -145,9 +146,25 @@
  */
 
 /**
+ * @typedef {{rail: string, size_bytes: number, ranks: number, time_s: number,
+ *     algorithm_bytes_per_s: number, bus_bytes_per_s: number,
+ *     slowest: {from: Endpoint, to: Endpoint, bits_per_s: Figure} | null}} Collective
+ */
+/**
+ * @typedef {RailPair & Record<'idle_p50_ns' | 'idle_p99_ns' | 'p50_ns' | 'p99_ns' |
+ *     'worst_p99_ns' | 'load_bits_per_s', Figure>} LoadedLatency
+ */
+/**
+ * @typedef {{target: Endpoint, status: string, findings: string[], detail: string} &
+ *     Record<'ecn_marked' | 'cnp_sent' | 'cnp_handled' | 'pause_received' | 'resends', Figure>
+ * } Congestion
+ */
+
+/**
  * @typedef {Tally & {suspects: number, hosts: number, hosts_lost: number, rounds: number,
  *     retests: number, duration_s: number, rails: Rail[], coverage?: Coverage | null,
- *     leaves?: LeafLoad[] | null,
+ *     leaves?: LeafLoad[] | null, collectives?: Collective[], loaded_latency?: LoadedLatency[],
+ *     congestion?: Congestion[],
  *     incast: {round: number, target: Endpoint, total_bits_per_s: number, min_bits_per_s: number,
  *         fairness: number}[] | null}} Summary
  */
@@ -158,6 +175,7 @@
  * @property {number} round
  * @property {Figure} rounds
  * @property {number} links_done
+ * @property {{step: string, sizes_done: number, sizes: number}} [collective]
  * @property {Figure} links
  */
 
@@ -167,7 +185,7 @@
  *     warnings: {code: string, detail: string}[], links: Link[], next_cursor: string | null,
  *     dropped?: string[], topology?: Fabric | null,
  *     checks: (RailPair & {name: string, limit: number, measured: Figure, baseline: Figure,
- *         median: Figure, verdict: string})[],
+ *         median: Figure, verdict: string, detail?: string})[],
  *     plan: {rounds: number, tests: number, links: number, estimated_s: Figure,
  *         pairings: string[][][], coverage?: Coverage | null} | null}} Sweep
  */

@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "../../client/flags.h"
+#include "../../client/limits_file.h"
 #include "../../client/perftest.h"
 #include "../../client/report.h"
 #include "../../client/sse.h"
+#include "accept/fields.h"
 #include "base/text.h"
 #include "request/request.h"
 #include "targets.h"
@@ -52,6 +54,23 @@ static bool parse_flags(int argc, char **argv)
     json_decref(invocation.flags);
     json_decref(invocation.body);
     return taken;
+}
+
+/* The daemon must take whatever the file gives. */
+bool fuzz_limits(char *text, size_t size)
+{
+    (void)size;
+    char error[256];
+    json_t *limits = limits_file_parse(text, error, sizeof error);
+    if (!limits)
+        return fuzz_refused(error);
+    struct accept_fields fields;
+    struct problem problem;
+    json_t *body = json_pack("{so}", "limits", limits);
+    fields_clear(accept_fields, &fields);
+    FUZZ_CHECK(json_object_size(limits) > 0 && fields_read(accept_fields, body, &fields, &problem));
+    json_decref(body);
+    return true;
 }
 
 bool fuzz_flags(char *text, size_t size)

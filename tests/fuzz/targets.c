@@ -24,6 +24,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"filter", fuzz_filter},
     {"flags", fuzz_flags},
     {"hostfile", fuzz_hostfile},
+    {"limits", fuzz_limits},
     {"hostlist", fuzz_hostlist},
     {"http", fuzz_http},
     {"ibnetdiscover", fuzz_topology},

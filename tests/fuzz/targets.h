@@ -46,4 +46,4 @@ fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
 fuzz_fn fuzz_signature, fuzz_signed_request, fuzz_port_list, fuzz_endpoint, fuzz_wire;
 fuzz_fn fuzz_port_matrix, fuzz_report;
 fuzz_fn fuzz_port_poll, fuzz_port_record, fuzz_mesh_message, fuzz_mesh_view;
-fuzz_fn fuzz_flags, fuzz_perftest, fuzz_sse, fuzz_result;
+fuzz_fn fuzz_flags, fuzz_limits, fuzz_perftest, fuzz_sse, fuzz_result;

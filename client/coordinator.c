@@ -1,0 +1,88 @@
+#include "coordinator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/textfile.h"
+#include "hostfile.h"
+#include "output.h"
+#include "reply.h"
+#include "topology_files.h"
+
+#define SEARCH_NS (30 * NS_PER_S)
+#define PROBE_TIMEOUT_MS 3000
+
+static bool read_host_file(struct hostlist *hosts, const char *path)
+{
+    char error[256];
+    char *text = textfile_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, error, sizeof error);
+    bool read = text && hostfile_read(hosts, text);
+    if (!read)
+        output_error("%s: %s", path, text ? hosts->error : error);
+    free(text);
+    return read && (hosts->count > 0 || output_error("%s names no host", path));
+}
+
+/* A lone list goes to the daemon as it was written, so that the result shows it that way. */
+bool coordinator_gather_hosts(struct invocation *invocation, bool needed, struct hostlist *hosts)
+{
+    const char *list = invocation->arguments[0];
+    const char *file = invocation_flag(invocation, "hostfile");
+    if (!list && !file && needed && !(list = getenv("SLURM_JOB_NODELIST")))
+        return output_error("no hosts: give a list such as node[01-16], or --hostfile, or run this "
+                            "inside a Slurm job");
+    if (list && !hostlist_add(hosts, list))
+        return output_error("the host list is refused: %s", hosts->error);
+    if (file && !read_host_file(hosts, file))
+        return false;
+    if (list && !file)
+        json_object_set_new(invocation->body, "hosts", json_string(list));
+    if (file)
+        json_object_set_new(invocation->body, "hosts", json_array());
+    for (size_t i = 0; file && i < hosts->count; i++)
+        json_array_append_new(reply_get(invocation->body, "hosts"), json_string(hosts->names[i]));
+    return true;
+}
+
+static bool answers(struct http *http)
+{
+    struct http probe = *http;
+    probe.timeout_ms = PROBE_TIMEOUT_MS;
+    json_t *reply = http_get(&probe, "/healthz");
+    json_decref(reply);
+    return reply != NULL;
+}
+
+/* Any host can coordinate, so dead ones at the start of the list need not stop it. */
+bool coordinator_open(struct http *http, const struct invocation *invocation,
+                      const struct hostlist *hosts)
+{
+    const char *named = invocation_flag(invocation, "via");
+    const char *own = getenv("RDMABENCH_HOST");
+    const json_t *first_pair = json_array_get(reply_get(invocation->body, "pairs"), 0);
+    if (!named && !(own && *own)) {
+        int64_t deadline_ns = clock_now_ns() + SEARCH_NS;
+        for (size_t i = 0; i < hosts->count && clock_now_ns() < deadline_ns; i++)
+            if (http_open_for(http, hosts->names[i], invocation) && answers(http))
+                return true;
+        named = hosts->count ? hosts->names[0] : json_string_value(json_array_get(first_pair, 0));
+    }
+    return http_open_for(http, named ? named : http_own_host(), invocation);
+}
+
+int coordinator_detach(const struct invocation *invocation, struct http *http,
+                       const char *collection)
+{
+    json_t *started = http_post(http, collection, invocation->body);
+    if (!started)
+        return topology_files_report(invocation, http);
+    if (invocation_flag(invocation, "json"))
+        output_json(started);
+    else
+        output_print(STYLE_PLAIN, "%s\n", reply_text(started, "id", ""));
+    output_error("to follow it: rdmabench watch %s %s", http->origin,
+                 reply_text(started, "id", ""));
+    json_decref(started);
+    return STATUS_OK;
+}
