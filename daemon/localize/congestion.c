@@ -78,7 +78,8 @@ static void read_marks(const struct congestion *congestion, const struct signs *
     char *text = reading->text[CONGESTION_OF_CONTROL];
     /* A queue that marks before it pauses marks every packet that it later pauses for. */
     if (signs->paused && marks < pauses)
-        SAY(text, "The senders were paused %.0f times, and %.0f packets were marked", pauses, marks);
+        SAY(text, "The senders were paused %.0f times, and %.0f packets were marked", pauses,
+            marks);
     else if (reading->found[CONGESTION_LOSSY] && marks == 0)
         SAY(text, "No packet was marked");
     else
@@ -216,8 +217,8 @@ static void read_priority(const struct congestion *congestion, const struct sign
     unsigned seen = congestion->busy ? 0 : congestion->priorities[WAY_SEND] | arrived;
     bool expected = expect->priority >= 0;
     bool astray = expected ? (seen & ~(1U << expect->priority)) != 0 : __builtin_popcount(seen) > 1;
-    bool misses_pfc = congestion->misses_pfc && !expected && expect->control != CONTROL_LOSSY &&
-                      !signs->paused;
+    bool misses_pfc =
+        congestion->misses_pfc && !expected && expect->control != CONTROL_LOSSY && !signs->paused;
     bool known = seen && !congestion->priority_unknown;
     reading->priority = __builtin_popcount(arrived) == 1 ? (double)__builtin_ctz(arrived) : NAN;
     reading->found[CONGESTION_WRONG_PRIORITY] = astray || misses_pfc;

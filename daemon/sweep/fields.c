@@ -36,7 +36,8 @@ static const struct field expect_fields[] = {
     {"max_drop_ratio", &field_number, EXPECT(max_drop_ratio), .unit = UNIT_RATIO, .max = 1,
      .help = "The most that a link or a rail may lose against the baseline; by default 0.1"},
     {"congestion", &field_choice, EXPECT(congestion.control), FIELD_CHOICES(controls),
-     .help = "For incast: whether ECN holds the senders back, PFC alone does, or the class is lossy"},
+     .help =
+         "For incast: whether ECN holds the senders back, PFC alone does, or the class is lossy"},
     {"priority", &field_integer, EXPECT(congestion.priority), .max = COUNTER_PRIORITIES - 1,
      .help = "For incast: the Ethernet priority that must carry the traffic at every port"},
     {"min_bystander_ratio", &field_number, EXPECT(congestion.min_bystander_ratio),

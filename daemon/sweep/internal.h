@@ -98,7 +98,7 @@ struct sweep {
     struct round_client *client;
     struct ping_batch *pings; /* NULL unless it pings all pairs */
     struct round_load load;
-    struct leaf_load *leaf_load; /* NULL unless it runs the pattern uplinks */
+    struct leaf_load *leaf_load;   /* NULL unless it runs the pattern uplinks */
     struct congestion *congestion; /* by rail; NULL unless it is an incast of bandwidth */
     struct uplink_coverage planned_coverage;
     json_t *hosts;

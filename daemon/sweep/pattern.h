@@ -24,10 +24,10 @@ enum pattern_kind {
 struct pattern_spec {
     enum pattern_kind kind;
     uint32_t host_count;
-    uint32_t first_peer; /* bipartite: hosts from here on are the known-good ones */
-    uint32_t target;     /* incast and outcast */
+    uint32_t first_peer;    /* bipartite: hosts from here on are the known-good ones */
+    uint32_t target;        /* incast and outcast */
     struct pair bystanders; /* incast: two hosts, or zeroed. They meet alone, and then beside it. */
-    uint64_t seed;       /* shuffles the hosts; 0 keeps their order */
+    uint64_t seed;          /* shuffles the hosts; 0 keeps their order */
     const struct pair *pairs;
     size_t pair_count;
     const uint32_t *leaves; /* by host, for the last two kinds; NULL when none is known */

@@ -325,8 +325,9 @@ static bool complete(struct sweep_request *request, const struct config *config,
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
                          struct problem *problem)
 {
-    static const char *const inherited[] = {"/hosts", "/pattern", "/peers", "/target", "/pairs",
-                                            "/rails", "/test",    "/seed",  "/paths", "/bystanders"};
+    static const char *const inherited[] = {"/hosts", "/pattern",   "/peers", "/target",
+                                            "/pairs", "/rails",     "/test",  "/seed",
+                                            "/paths", "/bystanders"};
     static const char *const resumed[] = {"/expect", "/repeat", "/failed_links_of"};
     const struct sweep_fields *fields = &request->fields;
     if (!read_fields(body, request, problem))

@@ -279,6 +279,8 @@ static void cover_by_pattern(const struct sweep *sweep, const uint64_t *active, 
         for (size_t i = pattern_round(pattern, round, pairs); i-- > 0;)
             for (int end = 0; end < 2; end++) {
                 uint64_t theirs = active[pairs[i].ends[!end]];
+                if (pattern_is_bystander(&sweep->request.spec.schedule.pattern, pairs[i].ends[end]))
+                    continue;
                 covered[pairs[i].ends[end]] |= cross_rails && theirs ? UINT64_MAX : theirs;
             }
     free(pairs);

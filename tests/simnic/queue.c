@@ -66,8 +66,9 @@ uint64_t queue_admit(struct qp *qp, const struct wire *wire, uint32_t mtu, uint6
     counters_add(wire->from, SENT_ON_PRIORITY + priority_of(wire->traffic_class), bytes);
     counters_add(to, RECEIVED_ON_PRIORITY + priority, bytes);
 
+    /* Booked from `ready_ns` and measured now, so that a late process makes no queue by itself. */
     uint64_t now = nic_now();
-    uint64_t empty_ns = wire_book_lane(&to->receive, bytes, now);
+    uint64_t empty_ns = wire_book_lane(&to->receive, bytes, MIN(ready_ns, now));
     bool marked = queue->ecn_bytes && empty_ns > now + drain_ns(to, queue->ecn_bytes);
     adjust_rate(requester, to->receive.bits_per_s,
                 marked && notify(wire, wire_packets(bytes, mtu)));

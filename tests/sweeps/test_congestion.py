@@ -99,7 +99,9 @@ def test_a_lossy_class_fails_only_where_it_is_not_intended(roce, verb):
     hosts = roce(4)
     port_of(hosts[0]).set_queue(ecn_bytes=SMALL, buffer_bytes=SMALL)
     for expected, verdict in ((None, "pass"), ("lossy", "pass"), ("pfc", "fail")):
-        sweep, row = incast(hosts, {"verb": verb, "duration_s": 2}, expect={"congestion": expected})
+        retests = None if (expected, verb) == (None, "write") else 0  # they take most of the time
+        sweep, row = incast(hosts, {"verb": verb}, expect={"congestion": expected},
+                            max_retest_rounds=retests)
         assert (row["status"], sweep["verdict"], sweep["suspects"]) == ("lossy", verdict, [])
 
 
@@ -176,3 +178,38 @@ def test_a_broken_bystander_costs_only_its_own_figures(roce, fault):
     assert (row["status"], row["bystander"]["ratio"]) == ("healthy", None)
     assert checks_of(sweep) == {"min_bystander_ratio": "inconclusive"}
     assert sweep["verdict"] != "pass" and len(links_of(sweep, "pass")) == 2
+
+
+@pytest.mark.full
+def test_each_rail_is_read_by_itself_over_all_rounds(roce):
+    hosts = roce(5, ports=[PortSpec(driver="mlx5_roce", netdev=f"simnet{i}") for i in range(2)])
+    marking, pausing = hosts[0].nic.ports
+    marking.set_queue(**ECN)
+    pausing.set_queue(**PFC)
+    request = {"hosts": addresses(hosts), "pattern": "incast", "target": hosts[0].address,
+               "test": TEST, "repeat": 2, "bystanders": addresses(hosts[3:]),
+               "expect": {"congestion": "ecn"}}
+    plan = hosts[0].api.run_sweep(**request, dry_run=True)["plan"]
+    sweep = hosts[0].api.run_sweep(**request)
+    rows = sweep["summary"]["congestion"]
+    assert [row["status"] for row in rows] == ["healthy", "never_marked"]
+    assert [check["verdict"] for check in sweep["checks"]] == ["pass", "fail"]
+    assert rows[0]["cnp_sent"] == pytest.approx(marking.counter("np_cnp_sent"), rel=0.2)
+    assert (plan["rounds"], plan["links"], plan["coverage"]) == (4, 8, sweep["summary"]["coverage"])
+    # A sweep that does not run the incast again has nothing to pass on.
+    for again in ({"resume": sweep["id"]}, {"failed_links_of": sweep["id"]}):
+        later = hosts[0].api.run_sweep(**again)
+        assert (later["verdict"], checks_of(later)) == (
+            "inconclusive", {"congestion": "inconclusive"})
+
+
+@pytest.mark.full
+def test_soft_roce_cannot_tell(node1, node2):
+    node1.link(0).shape(rate="16mbit")
+    sweep = node1.api.run_sweep(hosts="node1", pattern="incast", target="node2",
+                                rails=["192.0.2.0/24"], expect={"congestion": "ecn"},
+                                test={"duration_s": 1, "size_bytes": 8192})
+    (row,) = sweep["summary"]["congestion"]
+    assert (sweep["verdict"], row["status"], row["senders"]) == ("inconclusive", "unknown", 1)
+    assert (row["ecn_marked"], row["pause_received"], row["priority"]) == (None, None, None)
+    assert "no counter of ECN marks" in row["detail"]

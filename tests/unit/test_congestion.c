@@ -14,8 +14,9 @@
 #define TEST_BYTES 1e9
 
 /* A port's counters, as name=change. The first of a name stands. */
-#define MLX5_VF "np_ecn_marked_roce_packets=0 np_cnp_sent=0 rp_cnp_handled=0 rp_cnp_ignored=0 " \
-                "packet_seq_err=0"
+#define MLX5_VF                                                                                    \
+    "np_ecn_marked_roce_packets=0 np_cnp_sent=0 rp_cnp_handled=0 rp_cnp_ignored=0 "                \
+    "packet_seq_err=0"
 #define MLX5 MLX5_VF " rx_prio3_pause=0 tx_prio3_pause=0 tx_prio3_bytes=1e9 rx_prio3_bytes=3e9"
 #define MARKS "np_ecn_marked_roce_packets=9000 np_cnp_sent=300 "
 #define HANDLES "rp_cnp_handled=100 "
