@@ -63,9 +63,10 @@ static void on_tick(struct follow *follow)
         return;
     }
     double sizes = fmax(1, (double)json_array_size(reply_get(request, "size_bytes")));
-    double done =
-        elapsed_s /
-        (sizes * (reply_number(request, "duration_s") + reply_number(request, "warmup_s")));
+    double size_s = reply_number(request, "duration_s") + reply_number(request, "warmup_s");
+    if (reply_get(request, "load"))
+        size_s = 2 * size_s + reply_number(request, "load.warmup_s");
+    double done = elapsed_s / (sizes * size_s);
     bool has_bar = reply_is(follow->document, "state", "running") && done >= 0;
     output_progress(has_bar ? done : -1, "%s %.1f s%s%s%s%s",
                     reply_text(follow->document, "state", ""), elapsed_s,

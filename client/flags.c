@@ -59,15 +59,14 @@ static void walk_fields(const struct walk *walk, const struct flag_table *table,
         text_format(view.key, sizeof view.key, "%s%s%s", prefix, *prefix ? "." : "", field->name);
         if (is_excepted(table, view.key))
             continue;
-        if (field->members) {
-            walk_fields(walk, table, field->members, view.key);
-            continue;
+        if (field->type) {
+            view.value = value_name(field);
+            text_copy(view.name, sizeof view.name, view.key);
+            for (char *underscore = view.name; (underscore = strchr(underscore, '_'));)
+                *underscore = '-';
+            walk->visit(&view, walk->arg);
         }
-        view.value = value_name(field);
-        text_copy(view.name, sizeof view.name, view.key);
-        for (char *underscore = view.name; (underscore = strchr(underscore, '_'));)
-            *underscore = '-';
-        walk->visit(&view, walk->arg);
+        walk_fields(walk, table, field->members, view.key);
     }
 }
 

@@ -95,17 +95,36 @@ static void add_parts(struct table *table, const json_t *figures, bool bandwidth
     }
 }
 
-static void add_size(struct table *table, const json_t *test, const json_t *result)
+/* The headings of add_size's rows. */
+static void add_headings(struct table *table, bool bandwidth)
 {
-    bool bandwidth = reply_is(test, "request.kind", "bandwidth");
+    table_headings(
+        table, bandwidth ? ">size|direction|>bandwidth|>offered|>messages/s|>messages|>lost|>window"
+                         : ">size|direction|>min|>median|>mean|>p99|>p99.9|>max|>samples|>lost");
+}
+
+/* `note` follows the direction's hosts. */
+static void begin_row(struct table *table, const json_t *test, const json_t *result, size_t way,
+                      const char *note)
+{
+    table_row(table);
+    table_quantity(table, reply_number(result, "size_bytes"), UNIT_BYTES);
+    table_cell(table, STYLE_PLAIN, "%s  %s -> %s%s", directions[way], report_host(test, sides[way]),
+               report_host(test, sides[1 - way]), note);
+}
+
+static void add_size(struct table *table, const json_t *test, const json_t *result, bool bandwidth)
+{
+    bool loaded = reply_get(result, "load");
     for (size_t i = 0; i < ARRAY_LENGTH(directions); i++) {
         const json_t *figures = reply_get(result, directions[i]);
         if (!figures)
             continue;
-        table_row(table);
-        table_quantity(table, reply_number(result, "size_bytes"), UNIT_BYTES);
-        table_cell(table, STYLE_PLAIN, "%s  %s -> %s", directions[i], report_host(test, sides[i]),
-                   report_host(test, sides[1 - i]));
+        if (loaded) {
+            begin_row(table, test, result, i, "  idle");
+            add_latency(table, reply_get(figures, "idle_latency"));
+        }
+        begin_row(table, test, result, i, loaded ? "  loaded" : "");
         (bandwidth ? add_bandwidth : add_latency)(table, figures);
         add_parts(table, figures, bandwidth);
     }
@@ -118,6 +137,23 @@ static void add_size(struct table *table, const json_t *test, const json_t *resu
     }
 }
 
+static void print_load(const json_t *test, const json_t *results)
+{
+    const json_t *load = reply_get(test, "request.load");
+    struct table table = {0};
+    output_print(STYLE_PLAIN, "\n");
+    output_print(STYLE_BOLD, "load %s/%s", reply_text(load, "verb", "?"),
+                 reply_text(load, "transport", "?"));
+    output_print(
+        STYLE_PLAIN, "  traffic class %.0f, service level %.0f; the test's are %.0f and %.0f\n",
+        reply_number(load, "traffic_class"), reply_number(load, "service_level"),
+        reply_number(test, "request.traffic_class"), reply_number(test, "request.service_level"));
+    add_headings(&table, true);
+    for (size_t i = 0; i < json_array_size(results); i++)
+        add_size(&table, test, reply_get(json_array_get(results, i), "load"), true);
+    table_print(&table);
+}
+
 static void print_results(const json_t *test)
 {
     const json_t *results = reply_get(test, "results");
@@ -126,12 +162,10 @@ static void print_results(const json_t *test)
         reply_is(test, "error.stage", "probe"))
         return;
     struct table table = {0};
-    table_headings(&table,
-                   reply_is(test, "request.kind", "bandwidth")
-                       ? ">size|direction|>bandwidth|>offered|>messages/s|>messages|>lost|>window"
-                       : ">size|direction|>min|>median|>mean|>p99|>p99.9|>max|>samples|>lost");
+    bool bandwidth = reply_is(test, "request.kind", "bandwidth");
+    add_headings(&table, bandwidth);
     for (size_t i = 0; i < json_array_size(results); i++)
-        add_size(&table, test, json_array_get(results, i));
+        add_size(&table, test, json_array_get(results, i), bandwidth);
     output_print(STYLE_PLAIN, "\n");
     table_print(&table);
 
@@ -140,6 +174,8 @@ static void print_results(const json_t *test)
     if (definition)
         output_print(STYLE_DIM, "Each time is %s round trip.\n",
                      strcmp(definition, "round_trip") == 0 ? "a whole" : "half a");
+    if (reply_get(first, "load"))
+        print_load(test, results);
 }
 
 static void add_path(struct table *table, const char *direction, const json_t *label)
@@ -204,7 +240,7 @@ static void print_checks(const json_t *checks)
         table_row(&table);
         table_cell(&table, STYLE_PLAIN, "%s%s", name,
                    json_is_true(reply_get(check, "default")) ? " (default)" : "");
-        table_cell(&table, STYLE_PLAIN, "%s",
+        table_cell(&table, STYLE_PLAIN, "%s%s", reply_get(check, "load") ? "load " : "",
                    reply_text(check, "direction", reply_text(check, "side", "-")));
         table_cell(&table, STYLE_PLAIN, "%s", reply_text(check, "counter", "-"));
         table_quantity(&table, reply_number(check, "size_bytes"), UNIT_BYTES);
@@ -216,7 +252,8 @@ static void print_checks(const json_t *checks)
     table_print(&table);
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *check = json_array_get(checks, i);
-        if (reply_get(check, "detail") && !reply_is(check, "reason", "not_measured"))
+        if (reply_get(check, "detail") && (!reply_is(check, "reason", "not_measured") ||
+                                           json_is_true(reply_get(check, "default"))))
             output_print(output_verdict_style(reply_text(check, "verdict", "")), "%s\n",
                          reply_text(check, "detail", ""));
     }

@@ -188,6 +188,11 @@ static enum worker_state combined_state(const struct engine *engine, struct faul
     return all;
 }
 
+bool engine_check(const struct engine *engine, struct fault *fault)
+{
+    return combined_state(engine, fault) != WORKER_FAILED;
+}
+
 struct progress engine_progress(const struct engine *engine)
 {
     struct progress sum = {.polled_ns = clock_now_ns()};

@@ -45,12 +45,16 @@ struct progress engine_progress(const struct engine *engine);
 /* Both hosts must be armed before either starts. */
 bool engine_arm(struct engine *engine, const struct run *run, struct fault *fault);
 
-/* Returns when the windows here have closed. A timed run goes on sending until engine_stop. */
+/* Returns when the windows here have closed, or in an open-ended run have opened. A timed run goes
+ * on sending until engine_stop. */
 bool engine_start(struct engine *engine, struct fault *fault);
 bool engine_stop(struct engine *engine, struct fault *fault);
 
 /* Between engine_start and the next call: returns only with a fault, or at the interrupt. */
 void engine_watch(struct engine *engine, struct fault *fault);
+
+/* Does not block. False when a worker has failed. */
+bool engine_check(const struct engine *engine, struct fault *fault);
 
 /* What a worker's active end posted. Valid once it has stopped, or has run out of iterations. */
 uint64_t engine_posted(const struct engine *engine, unsigned worker);

@@ -6,6 +6,8 @@
 
 /* How far a rate-limited lane may fall behind and still make it up. */
 #define CATCH_UP_NS (250 * NS_PER_MS)
+/* Completions come unevenly, and the rate that they are held against is only a mean. */
+#define STANDSTILL_MARGIN 1.5
 
 static uint64_t progress_of(const struct lane *lane, const struct conn *conn)
 {
@@ -50,8 +52,9 @@ void lane_arm(struct lane *lane, const struct run *run)
 {
     const struct plan *plan = lane->plan;
     lane->run = *run;
-    if (run->iterations)
+    if (run->iterations || run->open_ended)
         lane->run.duration_ns = INT64_MAX;
+    lane->standstill = (struct standstill){0};
     lane->counts = (struct counts){0};
     lane->progress = 0;
     lane->window = (struct window){.open_after_ns = INT64_MAX};
@@ -87,9 +90,16 @@ void lane_start(struct lane *lane)
         open_window(lane, 0);
 }
 
+/* A source's next completion closes an open-ended window, so that a silence at its end counts. A
+ * sink may have seen its last arrival. */
 void lane_stop(struct lane *lane)
 {
     lane->posting = false;
+    if (!lane->run.open_ended)
+        return;
+    lane->run.duration_ns = 0;
+    if (lane->end == END_PASSIVE && lane->window.state == WINDOW_OPEN)
+        lane_move_window(lane);
 }
 
 bool lane_is_drained(const struct lane *lane)
@@ -103,10 +113,35 @@ bool lane_gave_up(const struct lane *lane)
            lane->now_ns - lane->progress_ns > 3 * lane->plan->loss_timeout_ns;
 }
 
+/* What was in flight keeps the link busy while the worker is away, so only a longer silence counts.
+ */
+static void note_standstill(struct lane *lane)
+{
+    struct standstill *still = &lane->standstill;
+    const struct window *window = &lane->window;
+    if (lane->progress == still->seen)
+        return;
+    if (window->state != WINDOW_AHEAD && still->seen && still->seen_ns >= window->opened_ns &&
+        still->seen_ns < window->last_ns) {
+        int64_t started_ns = window->open_after_ns - lane->run.warmup_ns;
+        double each_ns = (double)(still->seen_ns - started_ns) / (double)still->seen;
+        double messages = (double)(lane->progress - still->seen);
+        double in_flight = (double)lane->conn_count *
+                           (lane->batching.depth ? lane->batching.depth : lane->plan->depth);
+        double silent_ns = (double)(lane->progress_ns - still->seen_ns);
+        if (silent_ns > STANDSTILL_MARGIN * each_ns * fmax(messages, in_flight))
+            still->total_ns += (int64_t)(silent_ns - each_ns * messages);
+    }
+    still->seen = lane->progress;
+    still->seen_ns = lane->progress_ns;
+}
+
 void lane_tick(struct lane *lane, int64_t now_ns)
 {
     lane->now_ns = number_max(lane->now_ns, now_ns);
     lane->next_post_ns = fmax(lane->next_post_ns, (double)(now_ns - CATCH_UP_NS));
+    if (lane->run.open_ended)
+        note_standstill(lane);
     if (lane->ops && lane->ops->tick)
         lane->ops->tick(lane);
 }

@@ -96,6 +96,13 @@ struct window {
     uint64_t messages;
 };
 
+/* The time for which an open-ended run carried nothing, since its window opened. */
+struct standstill {
+    int64_t total_ns;
+    int64_t seen_ns; /* these two are the lane's `progress_ns` and `progress` at the last look */
+    uint64_t seen;
+};
+
 /* How a source posts now. A round is a prebuilt run of requests whose last is signalled. */
 struct batching {
     unsigned depth;
@@ -168,6 +175,7 @@ struct lane {
     double pace_ns; /* for each message; 0 without a rate limit */
     double next_post_ns;
     unsigned paced_messages; /* already counted in `next_post_ns`, but not yet posted */
+    struct standstill standstill;
     struct batching batching;
     struct round_trips pinger;
     struct ticks ticks;

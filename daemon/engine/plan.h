@@ -55,6 +55,7 @@ struct plan {
     struct memory_spec memory;
     int64_t pinned_limit;
     struct placement placement;
+    unsigned first_place;            /* of its workers in that, after those of another engine */
     struct reservation *reservation; /* the engine's, and set only in its own copy */
 };
 
@@ -64,6 +65,7 @@ struct run {
     uint64_t iterations; /* for each queue pair; 0 for a timed run */
     int64_t warmup_ns;   /* of a timed run */
     int64_t duration_ns;
+    bool open_ended; /* it is timed, but its windows stay open until it is stopped */
 };
 
 static inline bool plan_streams(const struct plan *plan)

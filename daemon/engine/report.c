@@ -64,6 +64,7 @@ static struct lane_report report_lane(const struct lane *lane)
         .opened_ns = lane->window.opened_ns,
         .closed_ns = lane->window.last_ns,
         .lead_ns = led ? lane->window.opened_ns - lane->window.open_after_ns : 0,
+        .standstill_ns = lane->standstill.total_ns,
         .depth = streams ? lane->batching.depth : 1,
         .batch = streams ? lane->batching.batch : 1,
         .signal_every = streams ? lane->batching.signal_every : 1,

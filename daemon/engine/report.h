@@ -22,7 +22,8 @@ struct lane_report {
     int64_t opened_ns; /* 0 when that never opened */
     int64_t closed_ns;
     int64_t lead_ns; /* from the end of the warm-up to the completion that opened the window */
-    unsigned depth;  /* these four are an active end's effective settings */
+    int64_t standstill_ns; /* of an open-ended run */
+    unsigned depth;        /* these four are an active end's effective settings */
     unsigned batch;
     unsigned signal_every;
     unsigned inline_bytes;

@@ -103,7 +103,8 @@ static bool is_awaited(const struct worker *worker, const struct lane *lane)
     case ORDER_START:
         if (lane->run.iterations)
             return active && !lane_is_drained(lane);
-        return plan_end_measures(lane->plan, lane->end) && lane->window.state != WINDOW_CLOSED;
+        return plan_end_measures(lane->plan, lane->end) &&
+               lane->window.state < (lane->run.open_ended ? WINDOW_OPEN : WINDOW_CLOSED);
     case ORDER_STOP:
         return active && !lane_is_drained(lane);
     case ORDER_SETTLE:
@@ -380,7 +381,9 @@ static void on_quit(struct mail *mail)
 static void *run(void *arg)
 {
     struct worker *worker = arg;
-    placement_enter(&worker->setup.plan->placement, worker->setup.index, &worker->results.fault);
+    const struct plan *plan = worker->setup.plan;
+    placement_enter(&plan->placement, plan->first_place + worker->setup.index,
+                    &worker->results.fault);
     event_base_loop(worker->base, 0);
     worker->results.cpu_ns = clock_thread_cpu_ns();
     return NULL;

@@ -41,6 +41,8 @@ void fields_clear(const struct field *table, void *target)
     for (const struct field *field = table; field->name; field++) {
         void *member = (char *)target + field->offset;
         if (field->members) {
+            if (field->type)
+                *(bool *)member = false;
             fields_clear(field->members, member);
             continue;
         }
@@ -122,6 +124,8 @@ void field_allowed(const struct field *field, char *out, size_t size)
         field->type->allowed(field, out, size);
     if (field->type->also_allowed)
         text_append(out, size, "%s", field->type->also_allowed);
+    if (field->members)
+        text_append(out, size, ", or an object");
 }
 
 static bool read_value(const struct field *field, const json_t *value, void *member,
@@ -151,8 +155,11 @@ static bool read_object(const struct field *table, const json_t *object, void *t
         if (!field)
             return refuse_unknown(table, key, pointer, problem);
         void *member = (char *)target + field->offset;
-        if (field->members ? !read_object(field->members, value, member, pointer, problem)
-                           : !read_value(field, value, member, pointer, problem))
+        bool grouped = field->members && (!field->type || json_is_object(value));
+        if (grouped && field->type)
+            *(bool *)member = true;
+        if (grouped ? !read_object(field->members, value, member, pointer, problem)
+                    : !read_value(field, value, member, pointer, problem))
             return false;
     }
     return true;
@@ -178,13 +185,20 @@ static json_t *null_when_empty(json_t *group)
     return nothing;
 }
 
+static json_t *echo_field(const struct field *field, const void *member)
+{
+    if (!field->members)
+        return field->type->echo(field, member);
+    if (!field->type)
+        return null_when_empty(fields_to_json(field->members, member));
+    return *(const bool *)member ? fields_to_json(field->members, member) : json_null();
+}
+
 json_t *fields_to_json(const struct field *table, const void *source)
 {
     json_t *object = json_object();
     for (const struct field *field = table; object && field->name; field++) {
-        const void *member = (const char *)source + field->offset;
-        json_t *value = field->members ? null_when_empty(fields_to_json(field->members, member))
-                                       : field->type->echo(field, member);
+        json_t *value = echo_field(field, (const char *)source + field->offset);
         if (json_object_set_new_nocheck(object, field->name, value) != 0) {
             json_decref(object);
             return NULL;
@@ -233,6 +247,9 @@ bool fields_put(const struct field *table, json_t *body, const char *key, const 
     const struct field *field = find_row(table, key, length);
     if (field && field->members && rest)
         return fields_put(field->members, object_under(body, field->name), rest, value);
+    if (field && field->members && field->type && json_is_object(json_object_get(body, key)) &&
+        strcmp(value, "true") == 0)
+        return true; /* its members have switched it on */
     bool is_map = field && field->type && field->type->is_map;
     if (is_map && rest)
         return put_text(object_under(body, field->name), rest, strlen(rest), value);

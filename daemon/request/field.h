@@ -37,8 +37,10 @@ struct field_type {
 
 struct field {
     const char *name;
-    const struct field_type *type; /* NULL for a group */
-    const struct field *members;   /* of a group, with offsets from the group's own */
+    /* NULL for a group, or field_bool for one that can be switched on and off. Its struct then
+     * starts with that bool, which an object sets too. */
+    const struct field_type *type;
+    const struct field *members; /* of a group, with offsets from the group's own */
     size_t offset;
     size_t size;
     enum unit unit;

@@ -54,5 +54,8 @@ int64_t request_datagram_bytes(const struct request *request)
 
 double request_traffic_s(const struct request *request)
 {
-    return (double)request->size_bytes.count * (MAX(request->duration_s, 0) + request->warmup_s);
+    double run_s = MAX(request->duration_s, 0) + request->warmup_s;
+    if (request->load.on)
+        run_s = 2 * run_s + request->load.warmup_s;
+    return (double)request->size_bytes.count * run_s;
 }

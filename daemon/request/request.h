@@ -101,6 +101,31 @@ struct request_labels {
 
 extern const struct field_type request_type_labels; /* reads one */
 
+/* The bandwidth test that runs beside a latency test, as in struct request. What is unset takes a
+ * bandwidth test's default: see request_of_load. */
+struct request_load {
+    bool on;
+    enum verb_id verb;
+    enum transport transport;
+    enum direction direction;
+    int64_t size_bytes;
+    double warmup_s;
+    int64_t qps;
+    int64_t threads;
+    int64_t depth;
+    int64_t rx_depth;
+    int64_t outstanding_reads;
+    int64_t batch;
+    int64_t signal_every;
+    int64_t service_level;
+    int64_t traffic_class;
+    struct request_list flow_label;
+    struct memory_spec memory;
+    bool verify;
+    double rate_limit_bits_per_s;
+    struct request_floor expect;
+};
+
 /* Plain data. Members marked "may be unset" are chosen while the test connects. */
 struct request {
     char peer[272];
@@ -144,6 +169,7 @@ struct request {
     bool verify;
     double rate_limit_bits_per_s; /* per direction; may be unset */
     double interval_s;            /* may be unset */
+    struct request_load load;
     struct request_labels labels;
     struct request_expect expect; /* each may be unset */
 };
@@ -159,6 +185,10 @@ bool request_parse(const json_t *body, const struct config *config, struct reque
 /* The same for an echo that a peer sent: this host's limits apply, but not its [defaults]. */
 bool request_parse_echo(const json_t *echo, const struct config *config, struct request *request,
                         struct problem *problem);
+
+/* The bandwidth test that `request->load` stands for, not yet fitted to any ports. It has the
+ * test's peer, sides, MTU and partition. Any thread. */
+bool request_of_load(const struct request *request, struct request *load, struct problem *problem);
 
 /* A ping with nothing else given, to a stand-in for its peer. `config` may be NULL. False when the
  * config refuses it, or memory ran out. */
@@ -188,5 +218,5 @@ bool request_peer_is_valid(const char *peer);
 /* The name of a choice's value: "ud" for ("transport", TRANSPORT_UD). */
 const char *request_choice_name(const char *key, int value);
 
-/* How long its traffic lasts, warm-up included; with iterations, the warm-up alone. */
+/* How long its traffic lasts, warm-ups included; with iterations, the warm-ups alone. */
 double request_traffic_s(const struct request *request);

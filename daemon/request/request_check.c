@@ -88,6 +88,8 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "a batch cannot be larger than depth, the messages in flight"},
         {!bandwidth && request->rate_limit_bits_per_s >= 0, "rate_limit_bits_per_s", "null",
          "only a bandwidth test has a rate to limit"},
+        {request->load.on && request->kind != KIND_LATENCY, "load", "null",
+         "only the kind latency is measured under load"},
         {tcp && cuda, "transport", "rc, uc or ud", "tcp cannot send from cuda memory"},
         {tcp && request->verify, "verify", "false", "payloads are not checked on tcp"},
         {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
@@ -138,10 +140,12 @@ static bool check_timeout(const struct request *request, struct problem *problem
     return refuse(request, problem, COMBINATION, "timeout_s", allowed, why);
 }
 
-static bool check_limits(const struct request *request, const struct config_limits *limits,
-                         struct problem *problem)
+static bool check_limits(const struct request *request, const struct request *load,
+                         const struct config_limits *limits, struct problem *problem)
 {
     /* How long iterations take shows only as they run, so each side times them. */
+    double runs = (double)request->size_bytes.count * (load ? 2 : 1);
+    bool pins = request->transport != TRANSPORT_TCP;
     const struct {
         const char *field;
         double asked;
@@ -150,13 +154,16 @@ static bool check_limits(const struct request *request, const struct config_limi
     } uses[] = {
         {"threads", (double)request->threads, "threads", limits->threads},
         {"qps", (double)request->qps, "qps", limits->qps},
-        {"duration_s", request->duration_s * (double)request->size_bytes.count, "duration_s",
+        {"duration_s", request->duration_s * runs, "duration_s", limits->duration_s},
+        {"warmup_s", request->warmup_s * runs, "duration_s", limits->duration_s},
+        {"size_bytes", pins ? (double)request_outline(request).largest_size : 0, "pinned_bytes",
+         limits->pinned_bytes},
+        {"load", load ? (double)(request->threads + load->threads) : 0, "threads", limits->threads},
+        {"load", load ? (double)(request->qps + load->qps) : 0, "qps", limits->qps},
+        {"load", load ? load->warmup_s * (double)request->size_bytes.count : 0, "duration_s",
          limits->duration_s},
-        {"warmup_s", request->warmup_s * (double)request->size_bytes.count, "duration_s",
-         limits->duration_s},
-        {"size_bytes",
-         request->transport == TRANSPORT_TCP ? 0 : (double)request_outline(request).largest_size,
-         "pinned_bytes", limits->pinned_bytes},
+        {"load", load && pins ? (double)load->size_bytes.items[0] : 0, "pinned_bytes",
+         limits->pinned_bytes},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(uses); i++) {
         if (uses[i].limit <= 0 || uses[i].asked <= (double)uses[i].limit)
@@ -173,13 +180,23 @@ static bool check_limits(const struct request *request, const struct config_limi
     return true;
 }
 
-bool request_check(const struct request *request, const struct config_limits *limits,
-                   struct problem *problem)
+static bool check_load(const struct request *request, const struct request *load,
+                       struct problem *problem)
+{
+    return (request->transport == TRANSPORT_TCP) == (load->transport == TRANSPORT_TCP) ||
+           field_refuse(problem, COMBINATION, "/load/transport",
+                        request_choice_name("transport", (int)load->transport), NULL,
+                        "a test and its load both run on tcp, or neither does");
+}
+
+bool request_check(const struct request *request, const struct request *load,
+                   const struct config_limits *limits, struct problem *problem)
 {
     if (!request->peer[0])
         return field_refuse(problem, "missing_field", "/peer", NULL, NULL,
                             "this field is required, as in {\"peer\": \"node2\"}");
     return check_verb(request, problem) && check_combinations(request, problem) &&
-           check_datagram(request, problem) &&
-           (!limits || check_limits(request, limits, problem)) && check_timeout(request, problem);
+           check_datagram(request, problem) && (!load || check_load(request, load, problem)) &&
+           (!limits || check_limits(request, load, limits, problem)) &&
+           check_timeout(request, problem);
 }

@@ -58,10 +58,17 @@ static bool names_a_port(const json_t *body)
            field_is_given(remote, "device");
 }
 
+static bool is_of_load(const char *key)
+{
+    return strncmp(key, "load.", strlen("load.")) == 0;
+}
+
 /* Whether the body sets the same thing through another field, which this default would override. */
 static bool is_overruled(const char *key, const char *name, const json_t *body)
 {
     static const char *const port_choosers[] = {"rail", "device", "port", NULL};
+    if (is_of_load(key))
+        return false;
     if (is_listed(name, port_choosers))
         return names_a_port(body);
     if (strncmp(key, "expect.", strlen("expect.")) == 0) {
@@ -73,14 +80,16 @@ static bool is_overruled(const char *key, const char *name, const json_t *body)
     return strcmp(name, "labels") != 0 && field_is_given(body, name);
 }
 
-/* Whether a default applies to this kind of test. A site's load settings are not meant for pings,
- * and an expectation that a test cannot measure would make it inconclusive. */
+/* Whether a default applies to this kind of test. A site's traffic settings are not meant for
+ * pings, and an expectation that a test cannot measure would make it inconclusive. */
 static bool suits(const char *key, const char *name, const struct request *request)
 {
-    static const char *const load[] = {"verb",       "transport", "direction", "size_bytes",
-                                       "iterations", "warmup_s",  "qps",       "threads",
-                                       "memory",     "timeout_s", NULL};
+    static const char *const traffic[] = {"verb",       "transport", "direction", "size_bytes",
+                                          "iterations", "warmup_s",  "qps",       "threads",
+                                          "memory",     "timeout_s", NULL};
     static const char *const rates[] = {"min_bits_per_s", "min_link_ratio", NULL};
+    if (is_of_load(key))
+        return request->load.on;
     if ((strstr(key, "expect.forward.") && request->direction == DIRECTION_REVERSE) ||
         (strstr(key, "expect.reverse.") && request->direction == DIRECTION_FORWARD))
         return false;
@@ -90,7 +99,7 @@ static bool suits(const char *key, const char *name, const struct request *reque
         return request->kind != KIND_BANDWIDTH;
     if (strcmp(name, "max_loss_ratio") == 0)
         return transport_is_lossy(request->transport);
-    return request->kind != KIND_PING || !is_listed(name, load);
+    return request->kind != KIND_PING || !is_listed(name, traffic);
 }
 
 /* Parses `body` over the defaults that are `taken`. False too when one does not belong there. */
@@ -99,9 +108,14 @@ static bool parse_over(const bool *taken, const json_t *body, const struct confi
 {
     const struct config_entries *defaults = &config->defaults;
     request_clear(request);
-    for (size_t i = 0; i < defaults->count; i++)
+    for (size_t i = 0; i < defaults->count; i++) {
+        bool loaded = request->load.on;
         if (taken[i] && !read_entry(&defaults->items[i], request, problem))
             return false;
+        /* A site's settings for loads ask for none. */
+        if (is_of_load(defaults->items[i].key))
+            request->load.on = loaded;
+    }
     if (!request_resolve(body, config, request, problem))
         return false;
     for (size_t i = 0; i < defaults->count; i++) {

@@ -81,6 +81,49 @@ static const struct field expect_fields[] = {
     {0},
 };
 
+#define LOAD(member) FIELD_AT(struct request_load, member)
+
+static const struct field load_fields[] = {
+    {"verb", &field_choice, LOAD(verb), FIELD_CHOICES(verb_table),
+     .help = "The load's operation; by default write"},
+    {"transport", &field_choice, LOAD(transport), FIELD_CHOICES(transports),
+     .help = "The load's transport; by default rc"},
+    {"direction", &field_choice, LOAD(direction), FIELD_CHOICES(directions),
+     .help = "Which way the load runs; by default both"},
+    {"size_bytes", &field_integer, LOAD(size_bytes), .unit = UNIT_BYTES, .min = 1, .max = 0x1p30,
+     .help = "The size of the load's messages; by default 64 KiB"},
+    {"warmup_s", &field_number, LOAD(warmup_s), .unit = UNIT_SECONDS, .max = 3600,
+     .help = "How long the load runs before the first loaded sample; by default 0.2 s"},
+    {"qps", &field_integer, LOAD(qps), .min = 1, .max = 0x1p24,
+     .help = "The load's queue pairs per direction; by default enough to fill the link"},
+    {"threads", &field_integer, LOAD(threads), .min = 1, .max = 65536,
+     .help = "The load's own worker threads on each host; by default 1"},
+    {"depth", &field_integer, LOAD(depth), .min = 1, .max = 32768,
+     .help = "The load's messages in flight on each queue pair; by default fitted to the link"},
+    {"rx_depth", &field_integer, LOAD(rx_depth), .min = 4, .max = 32768,
+     .help = "Receives kept posted on each of the load's queues"},
+    {"outstanding_reads", &field_integer, LOAD(outstanding_reads), .min = 1, .max = 255,
+     .help = "The load's reads or atomics in flight on each queue pair"},
+    {"batch", &field_integer, LOAD(batch), .min = 1, .max = 1024,
+     .help = "The load's messages for each doorbell"},
+    {"signal_every", &field_integer, LOAD(signal_every), .min = 1, .max = INT32_MAX,
+     .help = "The load's messages for each completion"},
+    {"service_level", &field_integer, LOAD(service_level), .max = 15,
+     .help = "The load's service level; by default the test's"},
+    {"traffic_class", &field_integer, LOAD(traffic_class), .max = 255,
+     .help = "The load's traffic class; by default the test's"},
+    {"flow_label", &request_type_list, LOAD(flow_label), .max = REQUEST_MAX_FLOW_LABEL,
+     .help = "The load's flow labels; by default the test's, so that it takes the same paths"},
+    {"memory", &request_type_memory, LOAD(memory), FIELD_CHOICES(memory_kinds),
+     .help = "Where the load's buffers are; by default where the test's are"},
+    {"verify", &field_bool, LOAD(verify), .help = "Check every payload of the load"},
+    {"rate_limit_bits_per_s", &field_number, LOAD(rate_limit_bits_per_s), .unit = UNIT_BITS_PER_S,
+     .min = 1, .max = 1e15, .help = "The most that each direction of the load sends"},
+    {"expect", .members = request_floor_fields, LOAD(expect),
+     .help = "What each direction of the load must carry"},
+    {0},
+};
+
 #define AT(member) FIELD_AT(struct request, member)
 
 const struct field request_fields[] = {
@@ -158,6 +201,8 @@ const struct field request_fields[] = {
      .min = 1, .max = 1e15, .help = "The most that each direction sends"},
     {"interval_s", &field_number, AT(interval_s), .unit = UNIT_SECONDS, .min = 0.05, .max = YEAR_S,
      .help = "Report a figure this often"},
+    {"load", &field_bool, load_fields, AT(load),
+     .help = "Measure latency idle, and then beside a bandwidth test on the same ports"},
     {"labels", &request_type_labels, AT(labels),
      .help = "Names and values of your own, to find the test by"},
     {"expect", .members = expect_fields, AT(expect),

@@ -36,9 +36,10 @@ int64_t request_datagram_bytes(const struct request *request);
  * ports, and are checked in path/contradiction.h. */
 bool request_settle_overrides(const json_t *body, struct request *request, struct problem *problem);
 
-/* Refuses a resolved request that cannot work or passes `limits`, which may be NULL. */
-bool request_check(const struct request *request, const struct config_limits *limits,
-                   struct problem *problem);
+/* Refuses a resolved request that cannot work or passes `limits`. Those, and its resolved `load`,
+ * may be NULL. */
+bool request_check(const struct request *request, const struct request *load,
+                   const struct config_limits *limits, struct problem *problem);
 
 /* Reads `body` over what `request` holds, then resolves and checks it. */
 bool request_resolve(const json_t *body, const struct config *config, struct request *request,

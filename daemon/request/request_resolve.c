@@ -118,9 +118,26 @@ static bool resolve_counters(const struct request_counter_limits *shared,
     return true;
 }
 
+/* The rest depends on the ports, as in any bandwidth test. */
+static void resolve_load(struct request *request)
+{
+    struct request_load *load = &request->load;
+    if (is_unset((int)load->direction))
+        load->direction = DIRECTION_BOTH;
+    if (load->warmup_s < 0)
+        load->warmup_s = TIMED_WARMUP_S;
+    if (load->threads < 0)
+        load->threads = 1;
+    if (load->service_level < 0)
+        load->service_level = request->service_level;
+    if (load->traffic_class < 0)
+        load->traffic_class = request->traffic_class;
+}
+
 static bool resolve(struct request *request, struct problem *problem)
 {
     resolve_operation(request);
+    resolve_load(request);
     resolve_sizes(request);
     resolve_times(request);
     request->qps_defaulted = request->qps < 0;
@@ -147,10 +164,60 @@ void request_clear(struct request *request)
     fields_clear(request_fields, request);
 }
 
+static bool read_and_resolve(const json_t *body, struct request *request, struct problem *problem)
+{
+    return fields_read(request_fields, body, request, problem) && resolve(request, problem) &&
+           request_settle_overrides(body, request, problem);
+}
+
+static void pass_to_load(const struct request *request, struct request *load)
+{
+    const struct request_load *asked = &request->load;
+    text_copy(load->peer, sizeof load->peer, request->peer);
+    if (request->transport == TRANSPORT_TCP)
+        load->transport = TRANSPORT_TCP;
+    if (asked->qps < 0 || asked->qps >= (int64_t)request->flow_label.count)
+        load->flow_label = request->flow_label;
+    if ((int)asked->transport == REQUEST_UNSET || asked->transport == TRANSPORT_RC)
+        load->connect = request->connect;
+    load->mtu = request->mtu;
+    load->pkey = request->pkey;
+    load->stall_timeout_s = request->stall_timeout_s;
+    load->completion = request->completion;
+    load->memory = request->memory;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        load->sides[role] = request->sides[role];
+        if ((int)asked->memory.kind != REQUEST_UNSET)
+            load->sides[role].memory = asked->memory;
+    }
+    /* It runs for as long as the test needs it. This only keeps it within every host's limits. */
+    load->duration_s = 1;
+}
+
+bool request_of_load(const struct request *request, struct request *load, struct problem *problem)
+{
+    json_t *body = fields_to_json(fields_find(request_fields, "load")->members, &request->load);
+    if (!body)
+        return problem_no_memory(problem);
+    request_clear(load);
+    pass_to_load(request, load);
+    bool valid = read_and_resolve(body, load, problem) && request_check(load, NULL, NULL, problem);
+    json_decref(body);
+    if (valid)
+        return true;
+    const struct problem inner = *problem;
+    text_format(problem->pointer, sizeof problem->pointer, "/load%s", inner.pointer);
+    text_format(problem->detail, sizeof problem->detail, "load.%s", inner.detail);
+    return false;
+}
+
 bool request_resolve(const json_t *body, const struct config *config, struct request *request,
                      struct problem *problem)
 {
-    return fields_read(request_fields, body, request, problem) && resolve(request, problem) &&
-           request_settle_overrides(body, request, problem) &&
-           request_check(request, config ? &config->limits : NULL, problem);
+    struct request load;
+    if (!read_and_resolve(body, request, problem))
+        return false;
+    bool loaded = request->load.on && request->kind == KIND_LATENCY && request->peer[0];
+    return (!loaded || request_of_load(request, &load, problem)) &&
+           request_check(request, loaded ? &load : NULL, config ? &config->limits : NULL, problem);
 }

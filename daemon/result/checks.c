@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "host/counters.h"
+#include "request/outline.h"
 #include "result/rules.h"
 
 struct check {
@@ -16,6 +17,7 @@ struct check {
     double limit;
     double measured;
     bool missed;
+    bool only_doubts; /* a miss spoils the figure, and shows no fault */
     struct disturbance excuse;
     char detail[400];     /* of a miss */
     char unmeasured[200]; /* why there may be no figure, where that is known */
@@ -26,6 +28,7 @@ struct check {
 struct subject {
     struct test_result *result;
     const struct measurement *measurement;
+    bool of_load;
     const struct run_figures *run;
     enum direction direction;
     const struct flow_figures *flow;
@@ -44,6 +47,7 @@ const char *checks_name(enum check_name name)
         [CHECK_LINK_RATIO] = "min_link_ratio",
         [CHECK_P99] = "max_p99_ns",
         [CHECK_WORST_SECOND] = "min_worst_second_ratio",
+        [CHECK_UNLOADED] = "max_unloaded_ratio",
     };
     return names[name];
 }
@@ -77,8 +81,10 @@ static enum verdict conclude(const struct subject *subject, struct check *check)
         check->excuse.cause = DISTURBANCE_NONE;
         return VERDICT_INCONCLUSIVE;
     }
-    if (!check->missed || check->excuse.cause == DISTURBANCE_NONE)
-        return check->missed ? VERDICT_FAIL : VERDICT_PASS;
+    if (!check->missed)
+        return VERDICT_PASS;
+    if (check->excuse.cause == DISTURBANCE_NONE)
+        return check->only_doubts ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
     text_append(check->detail, sizeof check->detail, ", perhaps only because %s",
                 disturbance_phrase(check->excuse.cause));
     if (check->excuse.side != FAULT_SIDE_PATH)
@@ -93,7 +99,7 @@ static void add(const struct subject *subject, struct check *check)
     struct test_result *result = subject->result;
     enum verdict verdict = conclude(subject, check);
     if (check->by_default && verdict == VERDICT_INCONCLUSIVE &&
-        check->excuse.cause == DISTURBANCE_NONE)
+        check->excuse.cause == DISTURBANCE_NONE && !check->only_doubts)
         return;
     result->verdict = verdict_worse(result->verdict, verdict);
     struct check_result *grown =
@@ -105,6 +111,7 @@ static void add(const struct subject *subject, struct check *check)
     *added = (struct check_result){
         .name = check->name,
         .by_default = check->by_default,
+        .of_load = subject->of_load,
         .direction = subject->direction,
         .size = subject->run ? subject->run->size : 0,
         .role = subject->role,
@@ -125,7 +132,8 @@ __attribute__((format(printf, 3, 4))) static void tell(const struct subject *sub
     va_start(args, format);
     text_vformat(rest, sizeof rest, format, args);
     va_end(args);
-    text_format(check->detail, sizeof check->detail, "%s %s",
+    text_format(check->detail, sizeof check->detail, "%s%s %s",
+                subject->of_load ? "the load going " : "",
                 request_choice_name("direction", subject->direction), rest);
 }
 
@@ -293,6 +301,50 @@ static void check_run(struct subject subject, const struct run_figures *run)
     }
 }
 
+/* Round trips follow each other faster without a load, so a short standstill may hold many. */
+static void check_load_kept_up(struct subject subject, size_t index)
+{
+    const struct measurement *load = &subject.result->load;
+    const struct request *request = subject.measurement->request;
+    const struct flow_figures *carried = load->runs[index].flows;
+    enum direction worse =
+        carried[DIRECTION_REVERSE].standstill_s > carried[DIRECTION_FORWARD].standstill_s;
+    double still_s = carried[worse].standstill_s;
+    subject.run = &subject.measurement->runs[index];
+    for (int direction = DIRECTION_FORWARD; direction <= DIRECTION_REVERSE; direction++) {
+        const struct flow_figures *flow = &subject.run->flows[direction];
+        if (!request_has_direction(request, direction))
+            continue;
+        double each_ns =
+            flow->latency.per_round_trip * fmax(flow->idle_latency.p50_ns, flow->latency.min_ns);
+        double share = still_s * 1e9 * (double)request->threads / each_ns / flow->latency.samples;
+        struct check check = new_check(CHECK_UNLOADED, REQUEST_UNSET, RULES_MAX_UNLOADED_RATIO,
+                                       share > 1 ? 1 : share);
+        char span[UNITS_TEXT_BYTES];
+        subject.direction = direction;
+        check.only_doubts = true;
+        check.missed = check.measured > check.limit;
+        if (check.missed) {
+            check.excuse = disturbance_of_flow(load, &load->runs[index], worse);
+            tell(&subject, &check,
+                 "may have taken %.0f%% of its samples without the load, which stood still for %s",
+                 100 * check.measured, units_format(still_s * 1e9, UNIT_NS, span));
+        }
+        add(&subject, &check);
+    }
+}
+
+static void check_load(struct subject subject)
+{
+    const struct measurement *load = &subject.result->load;
+    for (size_t i = 0; i < load->run_count; i++) {
+        check_run((struct subject){.result = subject.result, .measurement = load, .of_load = true},
+                  &load->runs[i]);
+        if (load->fault == FAULT_NONE)
+            check_load_kept_up(subject, i);
+    }
+}
+
 /* Names the driver's counters that are behind a common one. */
 static void name_risen(struct check *check, const struct counters *changes)
 {
@@ -373,6 +425,7 @@ void checks_apply(struct test_result *result)
         struct run_figures unmeasured = {.flows = {FLOW_UNMEASURED, FLOW_UNMEASURED}};
         check_run(subject, &unmeasured);
     }
+    check_load(subject);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         check_counters(subject, role);
 }

@@ -111,7 +111,7 @@ static json_t *write_check(const struct check_result *check)
     bool of_side = check->name == CHECK_COUNTER;
     const char *reason = check->excuse ? disturbance_name(check->excuse) : "not_measured";
     // clang-format off
-    return json_pack("{s:s, s:s?, s:o, s:s?, s:s?, s:f, s:o, s:s, s:b, s:s?, s:s?}",
+    return json_pack("{s:s, s:s?, s:o, s:s?, s:s?, s:f, s:o, s:s, s:b, s:s?, s:s?, s:o*}",
         "name", checks_name(check->name),
         "direction", of_side ? NULL : request_choice_name("direction", check->direction),
         "size_bytes", member_number(check->size, 1),
@@ -122,7 +122,8 @@ static json_t *write_check(const struct check_result *check)
         "verdict", verdict_name(check->verdict),
         "default", check->by_default,
         "reason", check->verdict == VERDICT_INCONCLUSIVE ? reason : NULL,
-        "detail", check->verdict == VERDICT_PASS ? NULL : check->detail);
+        "detail", check->verdict == VERDICT_PASS ? NULL : check->detail,
+        "load", check->of_load ? json_true() : NULL);
     // clang-format on
 }
 

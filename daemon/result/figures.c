@@ -334,6 +334,10 @@ static void read_figures(const struct flow_view *view, struct tally tally,
     if (!tally.messages)
         return;
     figures->window_s = (double)tally.messages / tally.messages_per_s;
+    for (size_t i = 0; i < outline->threads; i++)
+        figures->standstill_s =
+            fmax(figures->standstill_s,
+                 clock_seconds(lane_of(view->ends[view->measuring], i)->standstill_ns));
     if (plan_proves_delivery(outline))
         figures->messages = (double)tally.messages;
     if (!plan_streams(outline) || !plan_proves_delivery(outline))
@@ -386,6 +390,18 @@ static struct flow_view view_of(const struct figures_input *input, enum directio
     return view;
 }
 
+static void add_idle_latency(json_t *flow, const struct flow_view *view, enum direction direction,
+                             struct flow_figures *figures)
+{
+    const struct run_report *idle =
+        view->input->idle_reports[request_active_role(view->input->request, direction)];
+    if (!idle)
+        return;
+    const struct latency_report *report = &idle->ends[END_ACTIVE].latency;
+    figures->idle_latency = read_latency(report, &view->outline);
+    json_object_set_new(flow, "idle_latency", latency_to_json(report, &figures->idle_latency));
+}
+
 static json_t *overlap_ratio(struct figures_span own, struct figures_span other)
 {
     int64_t shared =
@@ -421,6 +437,7 @@ json_t *figures_of_run(const struct figures_input *input, struct run_figures *ru
         read_figures(&view, tallies[direction], &run->flows[direction]);
         flows[direction] =
             flow_to_json(&view, direction, tallies[direction], &run->flows[direction]);
+        add_idle_latency(flows[direction], &view, direction, &run->flows[direction]);
         total += isnan(run->flows[direction].messages)
                      ? NAN
                      : tallies[direction].messages_per_s * (double)input->size * 8;

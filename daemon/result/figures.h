@@ -15,9 +15,10 @@ enum figures_ending {
 struct figures_input {
     const struct request *request;
     int64_t size;
-    const struct run_report *reports[2]; /* by enum role */
-    json_t *intervals[2];                /* by enum direction, as they are shown; lent */
-    int64_t clock_offset_ns;             /* added to the remote side's times */
+    const struct run_report *reports[2];      /* by enum role */
+    const struct run_report *idle_reports[2]; /* NULL without a load */
+    json_t *intervals[2];                     /* by enum direction, as they are shown; lent */
+    int64_t clock_offset_ns;                  /* added to the remote side's times */
     enum figures_ending ending;
 };
 

@@ -41,7 +41,9 @@ struct flow_figures {
     double round;           /* the messages that complete in one go on a queue pair */
     double in_flight_bytes; /* over all its queue pairs */
     struct flow_settings settings;
+    double standstill_s; /* of a load: for how long it carried nothing */
     struct latency_figures latency;
+    struct latency_figures idle_latency;    /* before the load began */
     float label_messages[REQUEST_MAX_LIST]; /* for each of the label's queue pairs */
     uint64_t failed_labels; /* a bit for each that was slow or lossy while others were not */
 };
@@ -52,7 +54,8 @@ struct flow_figures {
                            .lead_s = NAN,                                                          \
                            .messages = NAN,                                                        \
                            .lost = NAN,                                                            \
-                           .latency = {.p50_ns = NAN, .p99_ns = NAN}})
+                           .latency = {.p50_ns = NAN, .p99_ns = NAN},                              \
+                           .idle_latency = {.p50_ns = NAN, .p99_ns = NAN}})
 
 /* What kept one host's workers from running. */
 struct host_figures {

@@ -22,6 +22,7 @@ void result_clear(struct test_result *result)
     json_decref(result->asked);
     json_decref(result->shown_runs);
     free(result->measurement.runs);
+    free(result->load.runs);
     free(result->checks);
     free(result->warnings);
 }

@@ -53,12 +53,14 @@ enum check_name {
     CHECK_LINK_RATIO,
     CHECK_P99,
     CHECK_WORST_SECOND,
+    CHECK_UNLOADED,
     CHECK_NAME_COUNT,
 };
 
 struct check_result {
     enum check_name name;
     bool by_default;
+    bool of_load;             /* it is about what the load carried */
     enum direction direction; /* these two, or for a counter the next two */
     int64_t size;             /* 0 when nothing was measured */
     enum role role;
@@ -93,6 +95,7 @@ struct test_result {
     bool loopback;               /* both are on one port */
     struct label_paths paths;
     struct measurement measurement;
+    struct measurement load;  /* with a run beside each of those; zeroed without a load */
     struct figures_span span; /* of its measured windows */
     json_t *shown_runs;       /* from figures_of_run, one for each of the measurement's */
     struct check_result *checks;

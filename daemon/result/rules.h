@@ -10,6 +10,8 @@
 #define RULES_MAX_LOSS_RATIO 0.001
 #define RULES_MIN_SHARE_RATIO 0.25
 #define RULES_MIN_WORST_SECOND_RATIO 0.5
+/* Of the loaded samples, those that may have been taken while the load stood still. */
+#define RULES_MAX_UNLOADED_RATIO 0.1
 
 /* Whether nothing in the request keeps messages of this size from filling a link of this rate. */
 bool rules_could_fill_link(const struct request *request, int64_t size, double link_bits_per_s);

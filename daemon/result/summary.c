@@ -15,7 +15,7 @@ static bool outranks(const struct summary_check *check, const struct summary_che
     return check->name < other->name;
 }
 
-/* A check on a port's counter bears on both directions. */
+/* A check on a port's counter, or on the load, bears on both directions. */
 static void take_checks(struct test_summary *summary, const struct test_result *result)
 {
     struct summary_check worst = {0};
@@ -25,7 +25,7 @@ static void take_checks(struct test_summary *summary, const struct test_result *
         if (check.verdict == VERDICT_PASS)
             continue;
         for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
-            if ((check.name == CHECK_COUNTER || full->direction == way) &&
+            if ((check.name == CHECK_COUNTER || full->of_load || full->direction == way) &&
                 outranks(&check, &summary->flows[way].check))
                 summary->flows[way].check = check;
         if (!outranks(&check, &worst))
@@ -102,6 +102,9 @@ static struct summary_flow summarise_flow(const struct flow_figures *flow, bool 
         .worst_second_bits_per_s = flow->worst_second_bits_per_s,
         .p50_ns = flow->latency.p50_ns,
         .p99_ns = flow->latency.p99_ns,
+        .idle_p50_ns = flow->idle_latency.p50_ns,
+        .idle_p99_ns = flow->idle_latency.p99_ns,
+        .load_bits_per_s = NAN,
         .loss_ratio = flow->lost / flow->posted,
         .lost = flow->lost,
         .messages = flow->messages,
@@ -126,6 +129,16 @@ static void take_figures(struct test_summary *summary, const struct measurement 
         if (flow->latency.samples > 0)
             text_copy(summary->latency_definition, sizeof summary->latency_definition,
                       latency_definition(&flow->latency));
+    }
+}
+
+static void take_load(struct test_summary *summary, const struct measurement *load)
+{
+    const struct run_figures *run = &load->runs[load->run_count - 1];
+    for (int way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++) {
+        summary->flows[way].load_bits_per_s = run->flows[way].bits_per_s;
+        summary->load_packets +=
+            run->flows[way].posted * ceil((double)run->size / (double)load->request->mtu);
     }
 }
 
@@ -169,6 +182,8 @@ void summary_from_result(struct test_summary *summary, const struct test_result 
     take_ends(summary, result);
     if (judged && result->measurement.run_count > 0)
         take_figures(summary, &result->measurement);
+    if (judged && result->load.run_count > 0)
+        take_load(summary, &result->load);
     take_failed_labels(summary, result);
     if (judged)
         take_checks(summary, result);

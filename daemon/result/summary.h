@@ -19,6 +19,9 @@ struct summary_flow {
     double worst_second_bits_per_s;
     double p50_ns;
     double p99_ns;
+    double idle_p50_ns; /* these three are of a latency test with a load */
+    double idle_p99_ns;
+    double load_bits_per_s;
     double loss_ratio;
     double lost;
     double messages; /* in the window */
@@ -66,6 +69,7 @@ struct test_summary {
 
     double size_bytes; /* the last size; the figures are its */
     char latency_definition[24];
+    double load_packets;          /* in both directions, roughly; 0 without a load */
     struct summary_flow flows[2]; /* by enum direction */
 };
 

@@ -14,6 +14,7 @@ static const struct codec_member check_members[] = {
 static const struct codec_member flow_members[] = {
     FLOW(bits_per_s), FLOW(worst_second_bits_per_s), FLOW(p50_ns), FLOW(p99_ns), FLOW(loss_ratio),
     FLOW(lost), FLOW(messages), FLOW(round), FLOW(window_s), FLOW(lead_s),
+    FLOW(idle_p50_ns), FLOW(idle_p99_ns), FLOW(load_bits_per_s),
     CODEC_ONE(struct summary_flow, check, CODEC_OF(check_members)),
     CODEC_ENUM(struct summary_flow, disturbance.cause, DISTURBANCE_COUNT),
     CODEC_ENUM(struct summary_flow, disturbance.side, FAULT_SIDE_PATH + 1),
@@ -46,6 +47,7 @@ const struct codec_member summary_members[] = {
     VALUE(detail), VALUE(stood_aside), VALUE(loopback), VALUE(warnings), VALUE(peer),
     VALUE(latency_definition), FIGURE(link_bits_per_s), FIGURE(mtu), FIGURE(size_bytes),
     VALUE(some_label_passed),
+    VALUE(load_packets),
     {0},
 };
 // clang-format on

@@ -6,6 +6,7 @@ libdaemon_a_SOURCES += daemon/test/initiator.c
 libdaemon_a_SOURCES += daemon/test/interval_sampler.c daemon/test/interval_sampler.h
 libdaemon_a_SOURCES += daemon/test/interval_series.c daemon/test/interval_series.h
 libdaemon_a_SOURCES += daemon/test/volume.c daemon/test/volume.h
+libdaemon_a_SOURCES += daemon/test/loading.c daemon/test/loading.h
 libdaemon_a_SOURCES += daemon/test/measuring.c daemon/test/measuring.h
 libdaemon_a_SOURCES += daemon/test/operation.c daemon/test/operation.h
 libdaemon_a_SOURCES += daemon/test/operation_codec.c daemon/test/operation_codec.h

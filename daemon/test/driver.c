@@ -102,6 +102,8 @@ void driver_clear(struct driver *driver)
     driver_forget(driver->attached);
     driver_forget(driver->traced);
     driver_forget(driver->halted);
+    driver_forget(driver->load.idle);
+    driver_forget(driver->load.loaded);
     interval_series_clear(&driver->series[DIRECTION_FORWARD]);
     interval_series_clear(&driver->series[DIRECTION_REVERSE]);
     result_clear(&driver->result);

@@ -29,6 +29,17 @@ struct path_search {
     driver_step *done;
 };
 
+/* A latency test's load. */
+struct driver_load {
+    struct request asked;
+    struct request request; /* fitted to the path and the link */
+    struct tuning tuning;
+    bool flows;              /* the run in hand is a loaded one */
+    struct outcome *idle[2]; /* these two are what `settle` gave for the size in hand */
+    struct outcome *loaded[2];
+    driver_step *done;
+};
+
 /* Zero it and set the members up to `publish`. */
 struct driver {
     struct rpc *rpc;
@@ -66,6 +77,7 @@ struct driver {
     uint64_t lost_labels[2]; /* by the role of their sender, where that is known */
     struct tuning tuning;
     struct plan outline;
+    struct driver_load load;
     struct run run;
     int64_t size;                     /* of the run in hand; 0 during a warm-up of its own */
     struct interval_series series[2]; /* by enum direction */

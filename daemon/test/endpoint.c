@@ -11,6 +11,11 @@
 
 #define LONGEST_PATIENCE_NS (60 * NS_PER_S)
 
+enum {
+    OWN,
+    LOAD
+}; /* an operation's `of_load` */
+
 static void drop_probe(struct endpoint *endpoint)
 {
     path_probe_free(endpoint->probe);
@@ -19,7 +24,11 @@ static void drop_probe(struct endpoint *endpoint)
 
 void endpoint_close(struct endpoint *endpoint)
 {
-    engine_free(endpoint->engine);
+    for (int which = OWN; which <= LOAD; which++) {
+        engine_free(endpoint->engines[which]);
+        endpoint->engines[which] = NULL;
+        endpoint->unreported[which] = false;
+    }
     drop_probe(endpoint);
     counter_window_discard(&endpoint->counting);
     traffic_watch_close(&endpoint->watch, false);
@@ -27,10 +36,8 @@ void endpoint_close(struct endpoint *endpoint)
     if (endpoint->moved)
         placement_leave();
     endpoint->moved = false;
-    endpoint->engine = NULL;
-    endpoint->unreported = false;
     endpoint->port_fault = (struct fault){0};
-    endpoint->stage = ENDPOINT_CLOSED;
+    endpoint->stage = endpoint->load_stage = ENDPOINT_CLOSED;
 }
 
 static bool list_ports(struct endpoint *endpoint, const struct operation *args,
@@ -192,34 +199,54 @@ static bool prepare(struct endpoint *endpoint, const struct operation *args,
     struct fault *fault = &outcome->fault;
     struct plan plan;
     drop_probe(endpoint);
-    if (request->threads != endpoint->threads ||
+    if ((args->of_load ? request->kind != KIND_BANDWIDTH : request->threads != endpoint->threads) ||
         !tuning_make_plan(request, &args->tuning, endpoint->role, &plan))
         return operation_refuse(OP_PREPARE, fault);
+    if (args->of_load) {
+        endpoint->load_nic = endpoint->nic;
+        endpoint->load_nic.service_level = (int)request->service_level;
+        endpoint->load_nic.traffic_class = (int)request->traffic_class;
+        plan.first_place = (unsigned)endpoint->threads;
+    }
     plan.pinned_limit = endpoint->config->limits.pinned_bytes;
     if (!placement_choose(&plan.placement, request->sides[endpoint->role].cpus,
                           endpoint->nic.local.numa_node, fault))
         return false;
     /* This thread moves too, so that the queues it allocates are near the NIC. */
-    endpoint->moved = plan.placement.moves;
+    endpoint->moved |= plan.placement.moves;
     if (!placement_enter(&plan.placement, 0, fault))
         return false;
-    endpoint->engine =
-        engine_new(&plan, &endpoint->nic, endpoint->live_counts, endpoint->interrupt, fault);
-    if (!endpoint->engine)
+    struct engine *engine = endpoint->engines[args->of_load] =
+        engine_new(&plan, args->of_load ? &endpoint->load_nic : &endpoint->nic,
+                   args->of_load ? NULL : endpoint->live_counts, endpoint->interrupt, fault);
+    if (!engine)
         return false;
-    text_copy(outcome->prepared.gpu, sizeof outcome->prepared.gpu,
-              engine_gpu_name(endpoint->engine));
+    text_copy(outcome->prepared.gpu, sizeof outcome->prepared.gpu, engine_gpu_name(engine));
     outcome->prepared.off_node = plan.placement.off_node;
-    return copy_address(endpoint->engine, &outcome->prepared.address);
+    return copy_address(engine, &outcome->prepared.address);
+}
+
+/* Says that a fault is the load's, unless it is the whole port's. Returns false. */
+static bool blame_load(struct fault *fault)
+{
+    static const char prefix[] = "in the load, ";
+    const struct fault told = *fault;
+    if (told.code != FAULT_NONE && told.code != FAULT_CANCELLED && told.code != FAULT_PORT_IN_USE &&
+        told.code != FAULT_PORT_DOWN && !strstr(told.detail, prefix))
+        text_format(fault->detail, sizeof fault->detail, "%s%s", prefix, told.detail);
+    return false;
 }
 
 static bool check_port(void *arg, struct fault *fault)
 {
     struct endpoint *endpoint = arg;
-    if (open_port_check_events(&endpoint->nic, &endpoint->port_fault))
-        return traffic_watch_update(&endpoint->watch, endpoint->engine, fault);
-    *fault = endpoint->port_fault;
-    return false;
+    if (!open_port_check_events(&endpoint->nic, &endpoint->port_fault)) {
+        *fault = endpoint->port_fault;
+        return false;
+    }
+    if (endpoint->engines[LOAD] && !engine_check(endpoint->engines[LOAD], fault))
+        return blame_load(fault);
+    return traffic_watch_update(&endpoint->watch, endpoint->engines[OWN], fault);
 }
 
 static bool connect_flows(struct endpoint *endpoint, const struct operation *args,
@@ -228,59 +255,76 @@ static bool connect_flows(struct endpoint *endpoint, const struct operation *arg
     traffic_watch_end_probe(&endpoint->watch);
     struct engine_observer observer = {check_port, endpoint,
                                        traffic_watch_period_ns(&endpoint->watch)};
-    return engine_connect(endpoint->engine, &args->theirs->prepared.address, observer,
-                          &outcome->fault);
+    return engine_connect(endpoint->engines[args->of_load], &args->theirs->prepared.address,
+                          observer, &outcome->fault);
 }
 
 static bool arm(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    const struct plan *plan = engine_plan(endpoint->engine);
+    struct engine *engine = endpoint->engines[args->of_load];
+    const struct plan *plan = engine_plan(engine);
     int64_t longest_ns = endpoint->config->limits.duration_s * NS_PER_S;
     struct run run = args->run;
-    if (run.size < plan->smallest_size || run.size > plan->largest_size)
+    run.open_ended = args->of_load;
+    if (run.size < plan->smallest_size || run.size > plan->largest_size ||
+        (run.open_ended && run.iterations))
         return operation_refuse(OP_ARM, &outcome->fault);
     run.warmup_ns = number_clamp(run.warmup_ns, 0, longest_ns);
     run.duration_ns = number_clamp(run.duration_ns, 0, longest_ns);
-    if (!engine_arm(endpoint->engine, &run, &outcome->fault))
+    if (!engine_arm(engine, &run, &outcome->fault))
         return false;
-    traffic_watch_begin_run(&endpoint->watch, run.size);
+    if (args->of_load)
+        traffic_watch_begin_load(&endpoint->watch, engine);
+    else
+        traffic_watch_begin_run(&endpoint->watch, run.size);
     return true;
 }
 
-static bool count_posted(const struct endpoint *endpoint, struct outcome *outcome)
+static bool count_posted(const struct engine *engine, struct outcome *outcome)
 {
-    uint64_t *counts = outcome->posted.counts = calloc((size_t)endpoint->threads, sizeof *counts);
-    for (unsigned worker = 0; counts && worker < endpoint->threads; worker++)
-        counts[outcome->posted.count++] = engine_posted(endpoint->engine, worker);
+    unsigned threads = engine_plan(engine)->threads;
+    uint64_t *counts = outcome->posted.counts = calloc(threads, sizeof *counts);
+    for (unsigned worker = 0; counts && worker < threads; worker++)
+        counts[outcome->posted.count++] = engine_posted(engine, worker);
     return counts;
 }
 
 static bool start(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    (void)args;
-    endpoint->unreported = true;
-    return engine_start(endpoint->engine, &outcome->fault) && count_posted(endpoint, outcome);
+    struct engine *engine = endpoint->engines[args->of_load];
+    endpoint->unreported[args->of_load] = true;
+    return engine_start(engine, &outcome->fault) && count_posted(engine, outcome);
 }
 
 static bool stop(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    (void)args;
-    return engine_stop(endpoint->engine, &outcome->fault) && count_posted(endpoint, outcome);
+    struct engine *engine = endpoint->engines[args->of_load];
+    return engine_stop(engine, &outcome->fault) && count_posted(engine, outcome);
+}
+
+static void end_run(struct endpoint *endpoint, bool of_load)
+{
+    if (of_load)
+        traffic_watch_end_load(&endpoint->watch);
+    else
+        traffic_watch_end_run(&endpoint->watch, endpoint->engines[OWN]);
 }
 
 static bool settle(struct endpoint *endpoint, const struct operation *args, struct outcome *outcome)
 {
-    if (args->theirs->posted.count != (size_t)endpoint->threads)
+    struct engine *engine = endpoint->engines[args->of_load];
+    size_t threads = engine_plan(engine)->threads;
+    if (args->theirs->posted.count != threads)
         return operation_refuse(OP_SETTLE, &outcome->fault);
-    uint64_t *expected = calloc((size_t)endpoint->threads, sizeof *expected);
-    if (expected && plan_counts_arrivals(engine_plan(endpoint->engine)))
-        memcpy(expected, args->theirs->posted.counts, (size_t)endpoint->threads * sizeof *expected);
-    bool settled = expected && engine_settle(endpoint->engine, expected, &outcome->fault);
+    uint64_t *expected = calloc(threads, sizeof *expected);
+    if (expected && plan_counts_arrivals(engine_plan(engine)))
+        memcpy(expected, args->theirs->posted.counts, threads * sizeof *expected);
+    bool settled = expected && engine_settle(engine, expected, &outcome->fault);
     free(expected);
-    endpoint->unreported = !settled;
+    endpoint->unreported[args->of_load] = !settled;
     if (settled)
-        traffic_watch_end_run(&endpoint->watch, endpoint->engine);
-    return settled && engine_report(endpoint->engine, &outcome->settled);
+        end_run(endpoint, args->of_load);
+    return settled && engine_report(engine, &outcome->settled);
 }
 
 static void finish_counting(struct endpoint *endpoint, struct side_readings *readings)
@@ -291,9 +335,32 @@ static void finish_counting(struct endpoint *endpoint, struct side_readings *rea
     counter_window_finish(counting, &endpoint->nic, readings, &endpoint->port_fault);
     traffic_watch_finish(&endpoint->watch, counting, readings);
     /* A light ping fills no buffer, and TCP needs no lossless class. */
-    if (endpoint->engine && engine_plan(endpoint->engine)->transport != TRANSPORT_TCP &&
-        endpoint->watch.terms.ping_bytes <= 0)
-        counter_window_note_pfc(counting, &endpoint->nic, readings);
+    if (!endpoint->engines[OWN] ||
+        engine_plan(endpoint->engines[OWN])->transport == TRANSPORT_TCP ||
+        endpoint->watch.terms.ping_bytes > 0)
+        return;
+    counter_window_note_pfc(counting, &endpoint->nic, readings);
+    if (endpoint->engines[LOAD] && !readings->pfc[0])
+        counter_window_note_pfc(counting, &endpoint->load_nic, readings);
+}
+
+/* Returns its workers' CPU time. */
+static int64_t halt_engine(struct endpoint *endpoint, bool of_load, struct halted *halted)
+{
+    struct engine *engine = endpoint->engines[of_load];
+    struct fault fault = {0};
+    if (!engine)
+        return 0;
+    int64_t cpu_ns = engine_halt(engine, &fault);
+    end_run(endpoint, of_load);
+    if (endpoint->unreported[of_load] &&
+        !engine_report(engine, of_load ? &halted->load_run : &halted->run))
+        fault_call(&fault, "calloc", ENOMEM);
+    if (of_load)
+        blame_load(&fault);
+    if (halted->of_workers.code == FAULT_NONE)
+        halted->of_workers = fault;
+    return cpu_ns;
 }
 
 /* Ends the workers and reads the port, but leaves the queue pairs to answer the peer. Never fails:
@@ -302,12 +369,8 @@ static bool cease(struct endpoint *endpoint, const struct operation *args, struc
 {
     struct halted *halted = &outcome->halted;
     int64_t cpu_ns = clock_thread_cpu_ns() - endpoint->earlier_cpu_ns;
-    if (endpoint->engine) {
-        cpu_ns += engine_halt(endpoint->engine, &halted->of_workers);
-        traffic_watch_end_run(&endpoint->watch, endpoint->engine);
-        if (endpoint->unreported && !engine_report(endpoint->engine, &halted->run))
-            fault_call(&halted->of_workers, "calloc", ENOMEM);
-    }
+    cpu_ns += halt_engine(endpoint, OWN, halted);
+    cpu_ns += halt_engine(endpoint, LOAD, halted);
     if (!args->halt.check)
         traffic_watch_await_counters(&endpoint->watch, endpoint->interrupt);
     if (endpoint->nic.context)
@@ -362,11 +425,21 @@ static void keep_port_fault(struct endpoint *endpoint, const struct fault *fault
         endpoint->port_fault = *fault;
 }
 
+/* A load goes through the same stages, while the test's own engine is between runs. */
+static bool is_in_turn(const struct endpoint *endpoint, const struct operation *operation)
+{
+    unsigned from = transitions[operation->op].from;
+    if (!operation->of_load)
+        return from & 1U << endpoint->stage;
+    return endpoint->stage == ENDPOINT_CONNECTED &&
+           (operation->op == OP_PREPARE ? FROM(CLOSED) : from) & 1U << endpoint->load_stage;
+}
+
 void endpoint_perform(struct endpoint *endpoint, const struct operation *operation,
                       struct outcome *outcome)
 {
     const struct transition *transition = &transitions[operation->op];
-    if (!(transition->from & 1U << endpoint->stage)) {
+    if (!is_in_turn(endpoint, operation)) {
         operation_refuse(operation->op, &outcome->fault);
         return;
     }
@@ -375,12 +448,27 @@ void endpoint_perform(struct endpoint *endpoint, const struct operation *operati
     if (!transition->perform(endpoint, operation, outcome))
         fault_call(&outcome->fault, operation_name(operation->op), ENOMEM);
     keep_port_fault(endpoint, &outcome->fault);
-    endpoint->stage = outcome->fault.code == FAULT_NONE ? transition->to : ENDPOINT_FAILED;
+    if (operation->of_load)
+        blame_load(&outcome->fault);
+    if (outcome->fault.code != FAULT_NONE)
+        endpoint->stage = ENDPOINT_FAILED;
+    else
+        *(operation->of_load ? &endpoint->load_stage : &endpoint->stage) = transition->to;
+}
+
+bool endpoint_needs_watching(const struct endpoint *endpoint)
+{
+    return endpoint->stage == ENDPOINT_STARTED ||
+           (endpoint->stage != ENDPOINT_FAILED && endpoint->load_stage == ENDPOINT_STARTED);
 }
 
 void endpoint_watch(struct endpoint *endpoint, struct fault *fault)
 {
-    if (endpoint->stage == ENDPOINT_STARTED)
-        engine_watch(endpoint->engine, fault);
+    if (endpoint->stage == ENDPOINT_STARTED) {
+        engine_watch(endpoint->engines[OWN], fault);
+    } else if (endpoint_needs_watching(endpoint)) {
+        engine_watch(endpoint->engines[LOAD], fault);
+        blame_load(fault);
+    }
     keep_port_fault(endpoint, fault);
 }

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "result/warnings.h"
+#include "test/loading.h"
 
 enum {
     INTERVALS_PER_RUN = 512,
@@ -49,20 +50,31 @@ json_t *measuring_past_intervals(const struct driver *driver)
 static void end_run(struct driver *driver)
 {
     driver->size = 0;
+    driver->load.flows = false;
+    driver_forget(driver->load.idle);
+    driver_forget(driver->load.loaded);
     interval_series_clear(&driver->series[DIRECTION_FORWARD]);
     interval_series_clear(&driver->series[DIRECTION_REVERSE]);
 }
 
 /* Results. */
 
-void measuring_add_run(struct driver *driver, const struct run_report *const reports[2],
-                       enum figures_ending ending)
+/* One size's reports, each by enum role. Without a load, only the first two are set. */
+struct size_reports {
+    const struct run_report *measured[2];
+    const struct run_report *idle[2];
+    const struct run_report *load[2];
+};
+
+static void add_run(struct driver *driver, const struct size_reports *reports,
+                    enum figures_ending ending)
 {
     struct test_result *result = &driver->result;
     struct figures_input input = {
         .request = &driver->request,
-        .size = driver->size,
-        .reports = {reports[ROLE_LOCAL], reports[ROLE_REMOTE]},
+        .size = driver->request.size_bytes.items[result->measurement.run_count],
+        .reports = {reports->measured[ROLE_LOCAL], reports->measured[ROLE_REMOTE]},
+        .idle_reports = {reports->idle[ROLE_LOCAL], reports->idle[ROLE_REMOTE]},
         .clock_offset_ns = rpc_clock_offset(driver->rpc),
         .ending = ending,
     };
@@ -70,7 +82,10 @@ void measuring_add_run(struct driver *driver, const struct run_report *const rep
         input.intervals[way] =
             interval_series_to_json(&driver->series[way], &driver->outline, driver->size);
     struct run_figures *run = &result->measurement.runs[result->measurement.run_count];
-    if (json_array_append_new(result->shown_runs, figures_of_run(&input, run, &result->span)) == 0)
+    json_t *shown = figures_of_run(&input, run, &result->span);
+    if (driver->request.load.on)
+        json_object_set_new(shown, "load", loading_add_run(driver, reports->load, ending));
+    if (json_array_append_new(result->shown_runs, shown) == 0)
         result->measurement.run_count++;
     else
         fault_call(&driver->fault, "malloc", ENOMEM);
@@ -80,13 +95,35 @@ void measuring_add_run(struct driver *driver, const struct run_report *const rep
     end_run(driver);
 }
 
+/* A load that failed may have done so long before that showed, so its samples say nothing. */
+void measuring_add_halted_run(struct driver *driver)
+{
+    static const struct run_report none;
+    const struct driver_load *load = &driver->load;
+    enum fault_code code = driver->fault.code;
+    bool trusted = code == FAULT_CANCELLED || code == FAULT_TIMEOUT;
+    struct size_reports reports = {0};
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        const struct run_report *halted = driver->size ? driver_halted_run(driver, role) : &none;
+        reports.measured[role] = load->loaded[role] ? &load->loaded[role]->settled : halted;
+        if (!driver->request.load.on)
+            continue;
+        reports.idle[role] = load->idle[role] ? &load->idle[role]->settled : halted;
+        reports.load[role] = driver->halted[role] ? &driver->halted[role]->halted.load_run : &none;
+        if (!load->flows || !trusted)
+            reports.measured[role] = &none;
+    }
+    if (figures_posted(driver->request.load.on ? reports.idle : reports.measured) > 0)
+        add_run(driver, &reports, code == FAULT_TIMEOUT ? FIGURES_OUT_OF_TIME : FIGURES_CUT_SHORT);
+}
+
 void measuring_drop_runs(struct driver *driver)
 {
     struct test_result *result = &driver->result;
     end_run(driver);
     result->span = (struct figures_span){0};
     result->started_ms = 0;
-    result->measurement.run_count = 0;
+    result->measurement.run_count = result->load.run_count = 0;
     json_array_clear(result->shown_runs);
     warnings_drop_runs(result);
 }
@@ -108,21 +145,40 @@ static bool check_arrivals(struct driver *driver)
 /* The runs, from the last step back to the first. */
 
 static void begin_size(struct driver *driver);
+static void warm_up_and_run(struct driver *driver);
 static void begin_run(struct driver *driver, bool warms_up);
 
+static void end_size(struct driver *driver)
+{
+    struct size_reports reports = {0};
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        reports.measured[role] = &driver->outcomes[role]->settled;
+        if (!driver->request.load.on)
+            continue;
+        reports.load[role] = reports.measured[role];
+        reports.measured[role] = &driver->load.loaded[role]->settled;
+        reports.idle[role] = &driver->load.idle[role]->settled;
+    }
+    add_run(driver, &reports, FIGURES_SETTLED);
+    bool goes_on = driver->fault.code == FAULT_NONE && check_arrivals(driver) &&
+                   driver->result.measurement.run_count < driver->request.size_bytes.count;
+    (goes_on ? begin_size : driver->after_measuring)(driver);
+}
+
+/* With a load, each size is measured twice: idle, and then while the load flows. */
 static void on_settled(struct driver *driver)
 {
     if (!driver->size) {
         begin_run(driver, false);
-        return;
+    } else if (!driver->request.load.on) {
+        end_size(driver);
+    } else if (!driver->load.flows) {
+        driver_keep(driver, driver->load.idle);
+        loading_start(driver, warm_up_and_run);
+    } else {
+        driver_keep(driver, driver->load.loaded);
+        loading_stop(driver, end_size);
     }
-    measuring_add_run(driver,
-                      (const struct run_report *[]){&driver->outcomes[ROLE_LOCAL]->settled,
-                                                    &driver->outcomes[ROLE_REMOTE]->settled},
-                      FIGURES_SETTLED);
-    bool goes_on = driver->fault.code == FAULT_NONE && check_arrivals(driver) &&
-                   driver->result.measurement.run_count < driver->request.size_bytes.count;
-    (goes_on ? begin_size : driver->after_measuring)(driver);
 }
 
 static void settle(struct driver *driver)
@@ -138,8 +194,9 @@ static void stop(struct driver *driver)
 /* Stopping is a step of its own only to tell each side how many messages it must await. */
 static void start(struct driver *driver)
 {
+    bool idle = driver->request.load.on && !driver->load.flows;
     struct operation operation = {.op = OP_START,
-                                  .start = {driver->size > 0, driver->run.warmup_ns}};
+                                  .start = {driver->size > 0 && !idle, driver->run.warmup_ns}};
     bool stops = !driver->run.iterations && plan_counts_arrivals(&driver->outline);
     driver_ask_both(driver, &operation, stops ? stop : settle);
 }
@@ -163,10 +220,15 @@ static void begin_run(struct driver *driver, bool warms_up)
 }
 
 /* With iterations the window starts at the first post, so the warm-up is a run of its own. */
+static void warm_up_and_run(struct driver *driver)
+{
+    begin_run(driver, driver->request.iterations > 0 && clock_ns(driver->request.warmup_s) > 0);
+}
+
 static void begin_size(struct driver *driver)
 {
     driver_enter_state(driver, TEST_RUNNING);
-    begin_run(driver, driver->request.iterations > 0 && clock_ns(driver->request.warmup_s) > 0);
+    warm_up_and_run(driver);
 }
 
 static void begin_runs(struct driver *driver)
@@ -189,6 +251,11 @@ static void on_connected(struct driver *driver)
         begin_runs(driver);
 }
 
+static void connect_load(struct driver *driver)
+{
+    loading_connect(driver, on_connected);
+}
+
 static void on_prepared(struct driver *driver)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
@@ -202,7 +269,8 @@ static void on_prepared(struct driver *driver)
                          result_host(&driver->result, role));
     }
     driver->stage = FAULT_STAGE_CONNECT;
-    driver_swap(driver, (struct operation){.op = OP_CONNECT}, driver->outcomes, on_connected);
+    driver_swap(driver, (struct operation){.op = OP_CONNECT}, driver->outcomes,
+                driver->request.load.on ? connect_load : on_connected);
 }
 
 static bool tune(struct driver *driver)
@@ -213,7 +281,8 @@ static bool tune(struct driver *driver)
     char secret[2 * sizeof(uint64_t) + 1];
     text_random_hex(secret, sizeof secret);
     driver->tuning.secret = strtoull(secret, NULL, 16);
-    if (!tuning_fit_link(&driver->request, limits, &driver->tuning, &driver->fault))
+    if ((driver->request.load.on && !loading_tune(driver, limits)) ||
+        !tuning_fit_link(&driver->request, limits, &driver->tuning, &driver->fault))
         return false;
     driver->outline = request_outline(&driver->request);
     result->request = driver->request;

@@ -5,9 +5,8 @@
 
 void measuring_run(struct driver *driver, driver_step *done);
 
-/* Adds the run in hand to the result. `reports` are by enum role. */
-void measuring_add_run(struct driver *driver, const struct run_report *const reports[2],
-                       enum figures_ending ending);
+/* Once the sides have halted, adds what there is of the size in hand to the result. */
+void measuring_add_halted_run(struct driver *driver);
 
 /* Forgets the runs, for a test that starts over. */
 void measuring_drop_runs(struct driver *driver);

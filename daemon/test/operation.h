@@ -39,6 +39,7 @@ struct operation {
      * `start` or `stop`. */
     struct outcome *theirs;
     struct request *request; /* `open` for the peer, and `prepare`; its own */
+    bool of_load;            /* from `prepare` to `settle`: it is for a latency test's load */
     union {
         struct {
             enum test_keep keep;
@@ -86,7 +87,8 @@ struct operation {
 };
 
 struct halted {
-    struct run_report run; /* of one that was cut short */
+    struct run_report run; /* these two are of runs that were cut short */
+    struct run_report load_run;
     struct side_readings readings;
     struct fault of_port;
     struct fault of_workers;

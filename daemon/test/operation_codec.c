@@ -7,7 +7,7 @@
 static const struct codec_member lane_members[] = {
     LANE(counts.posted), LANE(counts.completed), LANE(counts.received), LANE(messages),
     LANE(opened_ns), LANE(closed_ns), LANE(lead_ns), LANE(depth), LANE(batch), LANE(signal_every),
-    LANE(inline_bytes), LANE(cpu_bound), {0},
+    LANE(inline_bytes), LANE(cpu_bound), LANE(standstill_ns), {0},
 };
 
 #define LABEL(member) CODEC_VALUE(struct label_report, member)
@@ -64,12 +64,14 @@ static const struct codec_member address_members[] = {
 #define OUT(member) CODEC_VALUE(struct outcome, member)
 
 static const struct codec_member none[] = {{0}};
+static const struct codec_member of_load[] = {ARG(of_load), {0}};
 static const struct codec_member posted[] = {
     CODEC_VALUE_LIST(struct outcome, posted.counts, posted.count), {0},
 };
 static const struct codec_member halt[] = {ARG(halt.check), ARG(halt.ceased), {0}};
 static const struct codec_member halted[] = {
     CODEC_ONE(struct outcome, halted.run, CODEC_OF(run_members)),
+    CODEC_ONE(struct outcome, halted.load_run, CODEC_OF(run_members)),
     CODEC_ONE(struct outcome, halted.readings, CODEC_OF(reading_members)),
     CODEC_ONE(struct outcome, halted.of_port, CODEC_OF(fault_members)),
     CODEC_ONE(struct outcome, halted.of_workers, CODEC_OF(fault_members)),
@@ -112,18 +114,19 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
     [OP_TRACE] = {"trace", TABLE(CODEC_BITS(struct operation, trace.labels), ARG(trace.patience_ns)),
         TABLE(CODEC_LIST(struct outcome, traced.traces, traced.count, .form = CODEC_FORM_BYTES))},
     [OP_PREPARE] = {"prepare",
-        TABLE(ARG(tuning.depth), ARG(tuning.round_trip_ns), ARG(tuning.loss_timeout_ns),
+        TABLE(ARG(of_load), ARG(tuning.depth), ARG(tuning.round_trip_ns), ARG(tuning.loss_timeout_ns),
               CODEC_VALUES(struct operation, tuning.bytes_per_s),
               CODEC_BITS(struct operation, tuning.secret)),
         TABLE(CODEC_ARRAY(struct outcome, prepared.address.ends, CODEC_OF(address_members)),
               OUT(prepared.address.port), OUT(prepared.gpu), OUT(prepared.off_node))},
-    [OP_CONNECT] = {"connect", none, none, OP_PREPARE},
+    [OP_CONNECT] = {"connect", of_load, none, OP_PREPARE},
     [OP_ARM] = {"arm",
-        TABLE(ARG(run.size), ARG(run.iterations), ARG(run.warmup_ns), ARG(run.duration_ns)), none},
-    [OP_START] = {"start", TABLE(ARG(start.intervals), ARG(start.warmup_ns)), posted},
-    [OP_STOP] = {"stop", none, posted},
-    [OP_SETTLE] = {"settle", none, TABLE(CODEC_ONE(struct outcome, settled, CODEC_OF(run_members))),
-        OP_START},
+        TABLE(ARG(of_load), ARG(run.size), ARG(run.iterations), ARG(run.warmup_ns),
+              ARG(run.duration_ns)), none},
+    [OP_START] = {"start", TABLE(ARG(of_load), ARG(start.intervals), ARG(start.warmup_ns)), posted},
+    [OP_STOP] = {"stop", of_load, posted},
+    [OP_SETTLE] = {"settle", of_load,
+        TABLE(CODEC_ONE(struct outcome, settled, CODEC_OF(run_members))), OP_START},
     [OP_CEASE] = {"cease", halt, halted},
     [OP_HALT] = {"halt", halt, halted},
     [OP_CLOSE] = {"close", none, none},

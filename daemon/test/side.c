@@ -174,6 +174,8 @@ static void on_run_limit_spent(void *arg)
 
 static void note_run(struct side *side, const struct operation *operation)
 {
+    if (operation->of_load)
+        return;
     if (operation->op == OP_ARM) {
         side->first_run_ns = side->first_run_ns ? side->first_run_ns : clock_now_ns();
         side->counted = operation->run.iterations > 0;
@@ -267,7 +269,7 @@ static void on_job_done(struct job *job)
     } else if (kind == JOB_WATCH) {
         side_end(side, &side->watched);
     } else {
-        if (side->coming->op == OP_START && side->endpoint.stage == ENDPOINT_STARTED)
+        if (endpoint_needs_watching(&side->endpoint))
             timer_start(&side->watch_timer, WATCH_READ_NS);
         conclude(side);
     }
@@ -362,7 +364,7 @@ struct side *side_new(struct side_host *host, const struct config *config,
     side->endpoint.role = role;
     side->endpoint.config = config_ref(config);
     side->endpoint.interrupt = &side->interrupt;
-    side->endpoint.streams = request->kind == KIND_BANDWIDTH;
+    side->endpoint.streams = request->kind == KIND_BANDWIDTH || request->load.on;
     side->endpoint.threads = request->threads;
     side->ticket.on_grant = conclude_acquire;
     text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);

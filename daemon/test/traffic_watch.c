@@ -355,6 +355,20 @@ static void publish(struct traffic_watch *watch, const struct traffic_report *re
     traffic_reports_set_ours(&watch->reports, report, watch->terms.yields);
 }
 
+static void report_running(struct traffic_watch *watch)
+{
+    struct traffic_report report = watch->account.report;
+    report.running = true;
+    report.known_ns = clock_now_ns();
+    publish(watch, &report);
+}
+
+void traffic_watch_begin_load(struct traffic_watch *watch, const struct engine *load)
+{
+    watch->account.load = load;
+    report_running(watch);
+}
+
 void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
 {
     struct traffic_account *account = &watch->account;
@@ -372,14 +386,12 @@ void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size)
     }
     account->has_run = true;
     account->size = size;
-    struct traffic_report report = watch->account.report;
-    report.running = true;
-    report.known_ns = clock_now_ns();
-    publish(watch, &report);
+    if (!account->load)
+        report_running(watch);
 }
 
 /* Adds what may have been sent again. It stays allowed for until it must have gone. */
-static void allow_for_resends(struct traffic_watch *watch, const struct volume *volume,
+static void allow_for_resends(struct traffic_watch *watch, const double resend[2],
                               struct traffic_report *report)
 {
     struct traffic_account *account = &watch->account;
@@ -393,43 +405,91 @@ static void allow_for_resends(struct traffic_watch *watch, const struct volume *
             account->resent_surely[way] = account->resent_ageing[way];
             account->resent_ageing[way] = account->resent[way];
         }
-        account->resent[way] += losses * volume->resend[way];
+        account->resent[way] += losses * resend[way];
         report->most[way] += account->resent[way];
         report->least[way] += account->resent_surely[way];
     }
     account->aged_ns = aged ? now_ns : account->aged_ns;
 }
 
-static void report_volume(struct traffic_watch *watch, const struct volume *volume,
-                          struct traffic_report report, bool has_resends)
+/* Sums up what is under way. Start it with begin_tally. */
+struct tally {
+    struct traffic_report report;
+    double resend[2];
+    bool has_resends;
+};
+
+static struct tally begin_tally(const struct traffic_watch *watch, int64_t known_ns)
 {
-    struct traffic_account *account = &watch->account;
-    for (int way = 0; way < 2; way++) {
-        report.most[way] =
-            account->finished[way] + (report.running ? volume->most : volume->posted)[way];
-        report.least[way] = account->finished[way] + volume->least[way];
-        if (!report.running)
-            account->finished[way] += volume->posted[way];
-    }
-    if (has_resends)
-        allow_for_resends(watch, volume, &report);
-    publish(watch, &report);
+    const double *finished = watch->account.finished;
+    return (struct tally){.report = {.most = {finished[0], finished[1]},
+                                     .least = {finished[0], finished[1]},
+                                     .known_ns = known_ns}};
 }
 
-static void report_progress(struct traffic_watch *watch, const struct engine *engine, bool running)
+static void add_volume(struct traffic_watch *watch, struct tally *tally,
+                       const struct volume *volume, bool running, bool has_resends)
 {
-    const struct plan *plan = engine_plan(engine);
-    struct progress progress = engine_progress(engine);
-    struct volume volume = volume_of_run(plan, watch->nic, watch->account.size, &progress);
-    struct traffic_report report = {.running = running, .known_ns = progress.polled_ns};
-    report_volume(watch, &volume, report, volume_has_resends(plan, watch->nic));
+    tally->report.running |= running;
+    tally->has_resends |= has_resends;
+    for (int way = 0; way < 2; way++) {
+        tally->report.most[way] += (running ? volume->most : volume->posted)[way];
+        tally->report.least[way] += volume->least[way];
+        tally->resend[way] = fmax(tally->resend[way], volume->resend[way]);
+        if (!running)
+            watch->account.finished[way] += volume->posted[way];
+    }
+}
+
+static void publish_tally(struct traffic_watch *watch, struct tally *tally)
+{
+    if (tally->has_resends)
+        allow_for_resends(watch, tally->resend, &tally->report);
+    publish(watch, &tally->report);
+}
+
+static void report_volume(struct traffic_watch *watch, const struct volume *volume, bool running,
+                          int64_t known_ns)
+{
+    struct tally tally = begin_tally(watch, known_ns);
+    add_volume(watch, &tally, volume, running, true);
+    publish_tally(watch, &tally);
+}
+
+/* Of the run in hand, which is `engine`'s, and of the load. `ended` is the engine of one that posts
+ * no more, or NULL. */
+static void report_progress(struct traffic_watch *watch, const struct engine *engine,
+                            const struct engine *ended)
+{
+    const struct traffic_account *account = &watch->account;
+    const struct engine *engines[] = {account->size ? engine : NULL, account->load};
+    struct tally tally = begin_tally(watch, INT64_MAX);
+    for (size_t i = 0; i < ARRAY_LENGTH(engines); i++) {
+        if (!engines[i])
+            continue;
+        const struct plan *plan = engine_plan(engines[i]);
+        struct progress progress = engine_progress(engines[i]);
+        struct volume volume =
+            volume_of_run(plan, watch->nic, i ? plan->largest_size : account->size, &progress);
+        tally.report.known_ns = number_min(tally.report.known_ns, progress.polled_ns);
+        add_volume(watch, &tally, &volume, engines[i] != ended,
+                   volume_has_resends(plan, watch->nic));
+    }
+    publish_tally(watch, &tally);
 }
 
 void traffic_watch_end_run(struct traffic_watch *watch, const struct engine *engine)
 {
     if (watch->usage && watch->account.size)
-        report_progress(watch, engine, false);
+        report_progress(watch, engine, engine);
     watch->account.size = 0;
+}
+
+void traffic_watch_end_load(struct traffic_watch *watch)
+{
+    if (watch->usage && watch->account.load)
+        report_progress(watch, NULL, watch->account.load);
+    watch->account.load = NULL;
 }
 
 int64_t traffic_watch_period_ns(const struct traffic_watch *watch)
@@ -456,9 +516,9 @@ static bool may_go_on(struct traffic_watch *watch, struct fault *fault)
 bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engine,
                           struct fault *fault)
 {
-    if (!watch->account.size)
+    if (!watch->account.size && !watch->account.load)
         return true;
-    report_progress(watch, engine, true);
+    report_progress(watch, engine, NULL);
     apply_their_report(watch, false);
     return may_go_on(watch, fault);
 }
@@ -466,15 +526,14 @@ bool traffic_watch_update(struct traffic_watch *watch, const struct engine *engi
 bool traffic_watch_update_volume(struct traffic_watch *watch, const struct volume *volume,
                                  int64_t polled_ns, struct fault *fault)
 {
-    report_volume(watch, volume, (struct traffic_report){.running = true, .known_ns = polled_ns},
-                  true);
+    report_volume(watch, volume, true, polled_ns);
     return may_go_on(watch, fault);
 }
 
 void traffic_watch_end_volume(struct traffic_watch *watch, const struct volume *volume)
 {
     if (watch->account.size)
-        report_volume(watch, volume, (struct traffic_report){0}, true);
+        report_volume(watch, volume, false, 0);
     watch->account.size = 0;
 }
 

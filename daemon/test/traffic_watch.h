@@ -23,8 +23,9 @@ struct traffic_terms {
 
 /* This side's bytes so far: sent, then received. */
 struct traffic_account {
-    int64_t probing_ns; /* since when; 0 while it is not */
-    uint32_t size;      /* of the run in hand; 0 without one */
+    int64_t probing_ns;        /* since when; 0 while it is not */
+    uint32_t size;             /* of the run in hand; 0 without one */
+    const struct engine *load; /* while one runs beside that */
     bool has_run;
     struct traffic_report report; /* the last */
     double probed[2];
@@ -92,6 +93,10 @@ void traffic_watch_end_probe(struct traffic_watch *watch);
 /* Around each run; it ends when this side posts no more. */
 void traffic_watch_begin_run(struct traffic_watch *watch, uint32_t size);
 void traffic_watch_end_run(struct traffic_watch *watch, const struct engine *engine);
+
+/* Around a load, which begins after a run and ends after another. `load` is lent until its end. */
+void traffic_watch_begin_load(struct traffic_watch *watch, const struct engine *load);
+void traffic_watch_end_load(struct traffic_watch *watch);
 
 /* How often to call traffic_watch_update during a run. */
 int64_t traffic_watch_period_ns(const struct traffic_watch *watch);

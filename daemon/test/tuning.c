@@ -249,9 +249,9 @@ static double seconds_for(const struct request *request, const struct tuning *tu
     return bytes * (request->kind == KIND_BANDWIDTH ? (double)request->qps : 1) / slowest;
 }
 
-static void fit_timeouts(struct request *request, const struct plan *outline, struct tuning *tuning)
+static double in_flight_bytes(const struct request *request, const struct tuning *tuning)
 {
-    double size = outline->largest_size;
+    double size = request_outline(request).largest_size;
     double in_flight = size * (double)tuning->depth;
     if (request->depth == REQUEST_UNSET) {
         double least =
@@ -259,6 +259,18 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
         double fitted = clock_seconds(PLAN_HORIZON_NS) / seconds_for(request, tuning, 1);
         in_flight = fmin(in_flight, fmax(least, fitted));
     }
+    return in_flight;
+}
+
+double tuning_queue_s(const struct request *request, const struct tuning *tuning)
+{
+    return seconds_for(request, tuning, in_flight_bytes(request, tuning));
+}
+
+static void fit_timeouts(struct request *request, const struct plan *outline, struct tuning *tuning)
+{
+    double size = outline->largest_size;
+    double in_flight = in_flight_bytes(request, tuning);
     double round_trip_s = clock_seconds(tuning->round_trip_ns);
     double window_s = round_trip_s + seconds_for(request, tuning, in_flight);
     double ack_s = round_trip_s + seconds_for(request, tuning, fmin(in_flight, BYTES_PER_ACK));

@@ -39,6 +39,9 @@ double tuning_usable_bits_per_s(const struct request *request, const struct path
 bool tuning_fit_link(struct request *request, const struct device_limits limits[2],
                      struct tuning *tuning, struct fault *fault);
 
+/* How long the messages in flight take in the slower direction, once `tuning->depth` is settled. */
+double tuning_queue_s(const struct request *request, const struct tuning *tuning);
+
 /* Fills in all of `plan` but its placement and its limit on memory. False when a peer sent a
  * request that is not settled, or a tuning that does not suit it. */
 bool tuning_make_plan(const struct request *request, const struct tuning *tuning, enum role role,

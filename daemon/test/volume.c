@@ -38,7 +38,8 @@ static double probe_bytes(const struct request *request, size_t labels)
 
 bool volume_probes_rate(const struct request *request)
 {
-    return request->kind == KIND_BANDWIDTH || request_outline(request).largest_size > request->mtu;
+    return request->kind == KIND_BANDWIDTH || request->load.on ||
+           request_outline(request).largest_size > request->mtu;
 }
 
 double volume_of_probe_at_most(const struct request *request, size_t labels)
@@ -78,7 +79,7 @@ bool volume_yields(const struct request *request)
     double in_flight = directions(request) * (double)request->threads *
                        (request_outline(request).largest_size + (double)HEADER_BYTES);
     return request->if_in_use != IF_IN_USE_RUN && !volume_is_light_ping(request) &&
-           (request->kind == KIND_BANDWIDTH || in_flight > GENTLE_BYTES);
+           (request->kind == KIND_BANDWIDTH || request->load.on || in_flight > GENTLE_BYTES);
 }
 
 static bool runs_over_tcp(const struct plan *plan, const struct open_port *nic)

@@ -75,6 +75,18 @@ static void echo_fitted_settings(struct test_result *result)
         one->inline_bytes == other->inline_bytes ? one->inline_bytes : echo->inline_bytes;
 }
 
+/* What holds for the ports holds for the load on them. */
+static void share_with_load(struct test_result *result)
+{
+    const struct measurement *own = &result->measurement;
+    result->load.fault = own->fault;
+    result->load.link_bits_per_s = own->link_bits_per_s;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        result->load.foreign_bits_per_s[role] = own->foreign_bits_per_s[role];
+        result->load.load_unknown[role] = own->load_unknown[role];
+    }
+}
+
 /* The test need not have its link to itself in a loopback, or on a port that its group shares. */
 static void judge(struct driver *driver)
 {
@@ -88,8 +100,12 @@ static void judge(struct driver *driver)
     measurement->fault = driver->fault.code;
     measurement->link_bits_per_s = rate > 0 ? (double)rate : NAN;
     measurement->round_trip_ns = (double)driver->tuning.round_trip_ns;
-    if (!*driver->group && !result->loopback)
+    if (!*driver->group && !result->loopback) {
         measurement->usable_bits_per_s = tuning_usable_bits_per_s(&driver->request, ends);
+        if (result->load.request)
+            result->load.usable_bits_per_s = tuning_usable_bits_per_s(result->load.request, ends);
+    }
+    share_with_load(result);
     echo_fitted_settings(result);
     warnings_on_loss(result);
     checks_apply(result);
@@ -99,15 +115,10 @@ static void judge(struct driver *driver)
 
 static void explain(struct driver *driver)
 {
-    const struct run_report *reports[] = {driver_halted_run(driver, ROLE_LOCAL),
-                                          driver_halted_run(driver, ROLE_REMOTE)};
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         if (driver->halted[role] && driver->last_stage != FAULT_STAGE_QUEUE)
             take_port_fault(driver, role);
-    if (driver->size && figures_posted(reports) > 0)
-        measuring_add_run(driver, reports,
-                          driver->fault.code == FAULT_TIMEOUT ? FIGURES_OUT_OF_TIME
-                                                              : FIGURES_CUT_SHORT);
+    measuring_add_halted_run(driver);
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
         if (driver->halted[role])
             take_readings(driver, role);

@@ -4,18 +4,22 @@
 
 /** @typedef {import('./types.js').Schema} Schema */
 
+/** @param {Schema} schema @param {string} type */
+export const takes = (schema, type) => [schema.type].flat().includes(type);
+
 /**
- * Every field of a request's schema that takes a value, under its path.
+ * Every field of a request's schema that takes a value, under its path. A group that can be
+ * switched on and off is one too.
  * @param {Schema} schema
  * @returns {[string, Schema][]}
  */
 export function leaves(schema, prefix = '') {
-  return Object.entries(schema.properties ?? {}).flatMap(([name, member]) =>
-    (member.properties ? leaves(member, `${prefix}${name}.`) : [[prefix + name, member]]));
+  return Object.entries(schema.properties ?? {}).flatMap(([name, member]) => {
+    /** @type {[string, Schema][]} */
+    const own = !member.properties || takes(member, 'boolean') ? [[prefix + name, member]] : [];
+    return [...own, ...leaves(member, `${prefix}${name}.`)];
+  });
 }
-
-/** @param {Schema} schema @param {string} type */
-export const takes = (schema, type) => [schema.type].flat().includes(type);
 
 /** @param {string} text a number only if that loses nothing, unlike with 007 */
 const numberOrText = (text) =>
@@ -32,6 +36,7 @@ const pairs = (text) => Object.fromEntries(
 /** @param {any} value @param {Schema} schema */
 function valueText(value, schema) {
   if (typeof value === 'string') return value;
+  if (schema.properties) return String(value !== false);
   const json = JSON.stringify(value);
   const listed = Object.entries(value).map((pair) => pair.join('=')).join(', ');
   return listed && JSON.stringify(parseValue(listed, schema)) === json ? listed : json;
@@ -61,8 +66,11 @@ export function toRequest(schema, texts) {
   const request = {};
   for (const [path, leaf] of leaves(schema).filter(([path]) => texts[path])) {
     const names = path.split('.');
-    const parent = names.slice(0, -1).reduce(
-      (object, name) => (object[name] = object[name] ?? {}), request);
+    const parent = names.slice(0, -1).reduce((object, name) => {
+      if (object[name] === false) return {}; // the group is switched off
+      if (typeof object[name] !== 'object') object[name] = {};
+      return object[name];
+    }, request);
     parent[names[names.length - 1]] = parseValue(texts[path], leaf);
   }
   return request;

@@ -93,9 +93,13 @@ function distribution({histogram, samples}, low, high) {
 /** @param {Trace[]} traces @param {number | undefined} size */
 export function distributionCard(traces, size) {
   const measured = traces.flatMap((trace) => {
-    const latency =
-      trace.test.results.find((result) => result.size_bytes === size)?.[trace.direction]?.latency;
-    return latency?.histogram.length ? [{...trace, latency}] : [];
+    const flow = trace.test.results.find((result) => result.size_bytes === size)?.[trace.direction];
+    const [latency, idle] = [flow?.latency, flow?.idle_latency];
+    const own = idle ? {...trace, name: `${trace.name}, loaded`, dashed: false} : trace;
+    return [
+      ...latency?.histogram.length ? [{...own, latency}] : [],
+      ...idle ? [{...trace, name: `${trace.name}, idle`, dashed: true, latency: idle}] : [],
+    ];
   });
   if (!measured.length) return null;
   const bins = measured.flatMap(({latency}) => latency.histogram);

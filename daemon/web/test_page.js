@@ -8,7 +8,7 @@ import {follow} from './events.js';
 import * as format from './format.js';
 import {LiveFigures} from './live_figures.js';
 import {distributionCard, keptSamples, sizeCard, timeChart, tracesOf} from './test_charts.js';
-import {checksCard, countersCard, endpointsCard, figuresCard} from './test_tables.js';
+import {checksCard, countersCard, endpointsCard, figuresCard, loadCard} from './test_tables.js';
 import * as terms from './test_terms.js';
 import {
   buttonLink, chips, columns, downloadButton, facts, faultNotice, folded, heading, notice,
@@ -68,9 +68,16 @@ function resultTiles(test, result) {
         return [tile(label(), main, `${format.amount(flow?.messages_per_s)} messages/s ${at}`)];
       }
       const what = format.words(flow?.latency?.definition ?? 'latency');
-      return [tile(label(), main, `median ${what} ${at}`),
-        tile(label(), format.nanoseconds(flow?.latency?.p99_ns), '99th percentile')];
+      /** @param {'p50_ns' | 'p99_ns'} member */
+      const idle = (member) => (result.load ?
+        ` under load; ${format.nanoseconds(flow?.idle_latency?.[member])} idle` : '');
+      return [tile(label(), main, `median ${what} ${at}${idle('p50_ns')}`),
+        tile(label(), format.nanoseconds(flow?.latency?.p99_ns),
+          `99th percentile${idle('p99_ns')}`)];
     }),
+    result.load && result.load.total.bits_per_s !== null &&
+      tile('Load', format.rate(result.load.total.bits_per_s),
+        test.request.load.direction === 'both' ? 'both directions together' : 'in one direction'),
     terms.isBandwidth(test) && traces.length > 1 && result.total.bits_per_s !== null &&
       tile('Both directions', format.rate(result.total.bits_per_s), 'at the same time'));
 }
@@ -117,7 +124,7 @@ export function testResult(test, query, top) {
     testNotices(test), headline,
     columns(chart, sizeCard(tracesOf(test)),
       samples.length > 0 && timeChart(test, samples).element),
-    checksCard(test), figuresCard(test),
+    checksCard(test), figuresCard(test), loadCard(test),
     columns(endpointsCard(test), countersCard(test)),
     folded('Effective settings', facts([['id', test.id], ...format.flatten(test.request)])));
 }

@@ -3,7 +3,7 @@ import {key} from './chart.js';
 import {el} from './dom.js';
 import * as format from './format.js';
 import {tracesOf} from './test_charts.js';
-import {figureName, figureText, isBandwidth, sideName, way} from './test_terms.js';
+import {directions, figureName, figureText, isBandwidth, sideName, way} from './test_terms.js';
 import {card, muted, table, verdictBadge} from './widgets.js';
 
 /** @typedef {import('./types.js').Test} Test */
@@ -17,6 +17,7 @@ const CHECK_UNITS = {
   max_loss_ratio: format.percent,
   min_share_ratio: format.percent,
   min_worst_second_ratio: format.percent,
+  max_unloaded_ratio: format.percent,
 };
 
 /** @type {[string, 'min_ns' | 'p50_ns' | 'p90_ns' | 'p99_ns' | 'p999_ns' | 'max_ns'][]} */
@@ -35,8 +36,12 @@ const SIDE_FACTS = [
 
 /** @param {Test} test */
 export function figuresCard(test) {
-  const rows = test.results.flatMap((result) => tracesOf(test).map(
-    (trace) => ({trace, size: result.size_bytes, flow: result[trace.direction]})));
+  const rows = test.results.flatMap((result) => tracesOf(test).flatMap((trace) => {
+    const flow = result[trace.direction];
+    const row = {trace, size: result.size_bytes, flow, latency: flow?.latency, load: 'Loaded'};
+    const idle = {...row, flow: null, latency: flow?.idle_latency, load: 'Idle'};
+    return result.load ? [idle, row] : [row];
+  }));
   /** @typedef {import('./widgets.js').Column<typeof rows[0]>} Column */
   /** @type {Column[]} */
   const figures = isBandwidth(test) ? [
@@ -44,17 +49,38 @@ export function figuresCard(test) {
     ['Messages a second', ({flow}) => format.amount(flow?.messages_per_s), 'number'],
   ] : [
     ...PERCENTILES.map(([name, member]) => /** @type {Column} */ (
-      [name, ({flow}) => format.nanoseconds(flow?.latency?.[member]), 'number'])),
-    ['Samples', ({flow}) => format.count(flow?.latency?.samples), 'number'],
+      [name, ({latency}) => format.nanoseconds(latency?.[member]), 'number'])),
+    ['Samples', ({latency}) => format.count(latency?.samples), 'number'],
   ];
   return rows.length > 0 && card('Figures', table(rows, [
     ['Size', ({size}) => format.bytes(size)],
     ['Direction', ({trace}) => [key(trace), trace.name]],
+    Boolean(test.request.load) && ['Ports', ({load}) => load],
     ...figures,
     rows.some(({flow}) => flow?.lost != null) &&
       ['Lost', ({flow}) => format.count(flow?.lost), 'number'],
     ['Window', ({flow}) => format.seconds(flow?.window_s), 'number'],
   ]));
+}
+
+/** @param {Test} test what its load carried */
+export function loadCard(test) {
+  const {load, traffic_class: trafficClass, service_level: serviceLevel} = test.request;
+  const rows = test.results.flatMap((result) => directions({...test, request: load ?? {}}).flatMap(
+    (direction) => {
+      const flow = result.load?.[direction];
+      return flow ? [{direction, flow, size: result.size_bytes}] : [];
+    }));
+  return rows.length > 0 && card('Load', table(rows, [
+    test.results.length > 1 && ['Beside', ({size}) => format.bytes(size)],
+    ['Direction', ({direction}) => way(test, direction)],
+    ['Bandwidth', ({flow}) => (flow.offered_bits_per_s === null ? format.rate(flow.bits_per_s) :
+      `${format.rate(flow.offered_bits_per_s)} offered`), 'number'],
+    ['Messages a second', ({flow}) => format.amount(flow.messages_per_s), 'number'],
+    ['Window', ({flow}) => format.seconds(flow.window_s), 'number'],
+  ]), muted(`${format.capital(load.verb)} of ${format.bytes(load.size_bytes)} on ` +
+    `${load.transport.toUpperCase()}, in traffic class ${load.traffic_class} and service level ` +
+    `${load.service_level}. The round trips are in ${trafficClass} and ${serviceLevel}.`));
 }
 
 /** @param {Test} test */
@@ -65,7 +91,8 @@ export function checksCard(test) {
     (verdict) => test.checks.filter((check) => check.verdict === verdict));
   return checks.length > 0 && card('Checks', table(checks, [
     ['Verdict', (check) => verdictBadge(check)],
-    ['Expectation', ({name, counter}) => el('code', {}, name, counter && ` ${counter}`)],
+    ['Expectation', ({name, counter, load}) =>
+      el('code', {}, load && 'load: ', name, counter && ` ${counter}`)],
     ['Limit from', (check) => (check.default ? 'default' : 'request')],
     ['Of', ({direction, side}) => (direction ? way(test, direction) : sideName(test, side ?? ''))],
     ['Size', (check) => format.bytes(check.size_bytes), 'number'],

@@ -37,7 +37,8 @@ export function sideName(test, side) {
 
 /** @param {Test} test */
 export const method = ({request}) =>
-  `${request.kind} · ${request.verb} on ${String(request.transport).toUpperCase()}`;
+  `${request.kind}${request.load ? ' under load' : ''} · ` +
+  `${request.verb} on ${String(request.transport).toUpperCase()}`;
 
 /** @param {Test} test */
 export const isBandwidth = (test) => test.request.kind === 'bandwidth';

@@ -34,6 +34,7 @@
  * @property {Figure} window_s
  * @property {Figure} lost
  * @property {Latency | null} latency
+ * @property {Latency | null} [idle_latency]
  * @property {Interval[]} intervals
  */
 
@@ -43,6 +44,7 @@
  * @property {Flow | null} forward
  * @property {Flow | null} reverse
  * @property {{bits_per_s: Figure}} total
+ * @property {Result} [load]
  */
 
 /**
@@ -70,6 +72,7 @@
  * @property {Figure} measured
  * @property {string} verdict
  * @property {boolean} [default]
+ * @property {boolean} [load]
  * @property {string | null} [detail]
  */
 

@@ -106,7 +106,10 @@ static json_t *object_schema(const struct field *table, const json_t *defaults)
         json_t *schema = json_pack("{s:s}", "description", field->help);
         json_object_update_new(schema, field->members ? object_schema(field->members, fallback)
                                                       : value_schema(field));
-        if (field->members)
+        if (field->members && field->type)
+            json_object_set_new(schema, "type",
+                                json_pack("[ssss]", "object", "boolean", "string", "null"));
+        else if (field->members)
             json_object_set_new(schema, "type", json_pack("[ss]", "object", "null"));
         else if (field->fallback)
             json_object_set(schema, "default", fallback);
