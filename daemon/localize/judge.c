@@ -28,7 +28,7 @@ double judge_undisturbed(const struct judge_rules *rules, const struct link *lin
 bool judge_shares_uplinks(const struct judge_rules *rules, const struct link *link)
 {
     const struct fabric_map *map = rules->map;
-    if (!map || rules->round_trip || rules->shared || link->retest ||
+    if (!map || (rules->round_trip && !rules->loaded) || rules->shared || link->retest ||
         !fabric_map_crosses(map, link->ends))
         return false;
     return map->switches[map->ports[link->ends[0]].leaf].port_count > 1 ||
@@ -190,17 +190,21 @@ static unsigned reason_of(const struct summary_check *check)
                                                         : REASON_EXPECTATION;
 }
 
-/* The default floor waits for judge_against_fleet, which knows how the rest of the rail did. */
-static void judge_check(const struct link_reading *reading, struct link *link)
+/* The default floor waits for judge_against_fleet, which knows how the rest of the rail did.
+ * A load's rate is not the link's figure, so its miss is settled here, and then by retests. */
+static void judge_check(const struct judge_rules *rules, const struct link_reading *reading,
+                        struct link *link)
 {
     const struct summary_check *check = &reading->check;
     unsigned reason = reason_of(check);
-    link->under_floor = check->verdict != VERDICT_PASS && reason == REASON_BELOW_LINK_RATE;
+    link->under_floor =
+        check->verdict != VERDICT_PASS && reason == REASON_BELOW_LINK_RATE && !rules->loaded;
     if (check->verdict == VERDICT_PASS || link->under_floor) {
         link->verdict = link->figure > 0 ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
         link->reason = link->figure > 0 ? REASON_NONE : REASON_NOT_MEASURED;
     } else if (check->verdict == VERDICT_FAIL) {
-        fail(link, reason, reason == REASON_LOSS && reading->lost <= 1);
+        fail(link, reason,
+             reason == REASON_BELOW_LINK_RATE || (reason == REASON_LOSS && reading->lost <= 1));
     } else if (check->excuse != DISTURBANCE_NONE) {
         excuse(link, reason, check->excuse);
     }
@@ -268,7 +272,7 @@ void judge_outcome(const struct judge_rules *rules, const struct rail_pair *rail
         link->disturbed = (unsigned)ceil(fmin(reading->disturbance.ratio, 1) * DISTURBED_STEPS);
     link->has_errors = outcome_has_errors(outcome);
     link->error_level = outcome_error_level(outcome);
-    judge_check(reading, link);
+    judge_check(rules, reading, link);
     if (link->figure > 0)
         fail_if_below(rules, judge_link_baseline(rules, rail_pair), 1 - rules->max_drop_ratio,
                       REASON_BELOW_BASELINE, link);

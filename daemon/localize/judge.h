@@ -13,8 +13,9 @@ enum coverage {
 
 /* Each ratio is 0 for no such check. */
 struct judge_rules {
-    bool round_trip;        /* figures are times, and a link's two wires cannot be told apart */
-    bool shared;            /* the links of a round share a port */
+    bool round_trip; /* figures are times, and a link's two wires cannot be told apart */
+    bool loaded;     /* they are taken beside a load, which fills its path as a stream does */
+    bool shared;     /* the links of a round share a port */
     bool confirm_by_retest; /* figures are noisy, so a miss of the median alone proves nothing */
     enum coverage coverage;
     double min_ratio_to_median;

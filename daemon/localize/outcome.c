@@ -50,7 +50,7 @@ void outcome_read_summary(struct link_outcome *outcome, const struct test_summar
 {
     double packets_each = fmax(ceil(summary->size_bytes / summary->mtu), 1);
     outcome->overran_by_loss = overran_by_loss(summary);
-    outcome->packets = 0;
+    outcome->packets = summary->load_packets;
     for (int i = 0; i < 2; i++) {
         outcome->readings[i] = read_flow(&summary->flows[i]);
         outcome->packets += fmax(summary->flows[i].messages, 0) * packets_each;

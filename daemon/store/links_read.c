@@ -44,7 +44,7 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
     char measured[CLOCK_TEXT_BYTES];
     clock_format(row->measured_ms, measured);
     // clang-format off
-    return json_pack("{sI sO sO sI sb sb so so so so so* so* ss ss? ss? ss* so* so* so*}",
+    return json_pack("{sI sO sO sI sb sb so so so so so* so* so* so* so* ss ss? ss? ss* so* so* so*}",
         "index", (json_int_t)row->index,
         "from", from,
         "to", to,
@@ -55,6 +55,9 @@ json_t *store_link_to_json(const struct link_row *row, json_t *from, json_t *to,
         "p50_ns", wire_real(row->p50_ns),
         "p99_ns", wire_real(row->p99_ns),
         "loss_ratio", wire_real(row->loss_ratio),
+        "idle_p50_ns", row->idle_p50_ns > 0 ? json_real(row->idle_p50_ns) : NULL,
+        "idle_p99_ns", row->idle_p99_ns > 0 ? json_real(row->idle_p99_ns) : NULL,
+        "load_bits_per_s", row->load_bits_per_s > 0 ? json_real(row->load_bits_per_s) : NULL,
         "flow_labels", list_labels(row, own_labels, UINT64_MAX),
         "failed_flow_labels", list_labels(row, own_labels, row->failed_labels),
         "verdict", row->verdict,
@@ -176,6 +179,9 @@ struct link_row link_from_columns(sqlite3_stmt *row)
         .measured_ms = sqlite3_column_int64(row, 17),
         .link_bits_per_s = sqlite3_column_int64(row, 18),
         .rises = {rises_from_columns(row, 19), rises_from_columns(row, 22)},
+        .idle_p50_ns = sqlite3_column_double(row, 25),
+        .idle_p99_ns = sqlite3_column_double(row, 26),
+        .load_bits_per_s = sqlite3_column_double(row, 27),
     };
     text_copy(link.test_id, sizeof link.test_id, sql_column_text(row, 12));
     return link;

@@ -50,7 +50,8 @@ const char *sweep_cells_from(struct sql *sql, int64_t sweep, int64_t first_link,
 #define LINK_COLUMNS                                                                               \
     "link, sender, receiver, round, retest, late, verdict, reason, bits_per_s, p50_ns, p99_ns,"    \
     " loss_ratio, test_id, reverse, flags, labels, failed_labels, measured_ms, link_bits_per_s,"   \
-    " sender_loss, sender_damage, sender_flaps, receiver_loss, receiver_damage, receiver_flaps"
+    " sender_loss, sender_damage, sender_flaps, receiver_loss, receiver_damage, receiver_flaps,"   \
+    " idle_p50_ns, idle_p99_ns, load_bits_per_s"
 
 /* Of a row of LINK_COLUMNS, which lends it its texts. */
 struct link_row link_from_columns(sqlite3_stmt *row);

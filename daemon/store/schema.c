@@ -105,7 +105,10 @@ static const char *const steps[] = {
     "ALTER TABLE sweep_links ADD COLUMN sender_flaps INTEGER;"
     "ALTER TABLE sweep_links ADD COLUMN receiver_loss INTEGER;"
     "ALTER TABLE sweep_links ADD COLUMN receiver_damage INTEGER;"
-    "ALTER TABLE sweep_links ADD COLUMN receiver_flaps INTEGER;",
+    "ALTER TABLE sweep_links ADD COLUMN receiver_flaps INTEGER;"
+    "ALTER TABLE sweep_links ADD COLUMN idle_p50_ns REAL;"
+    "ALTER TABLE sweep_links ADD COLUMN idle_p99_ns REAL;"
+    "ALTER TABLE sweep_links ADD COLUMN load_bits_per_s REAL;",
 };
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)

@@ -51,6 +51,9 @@ struct link_row {
     double p50_ns;
     double p99_ns;
     double loss_ratio;
+    double idle_p50_ns; /* these three are of a test with a load; each 0 when not measured */
+    double idle_p99_ns;
+    double load_bits_per_s;
     int64_t measured_ms; /* these two are 0 when unknown, as in rows from before format 6 */
     int64_t link_bits_per_s;
     struct link_rises rises[2]; /* as `ends` */

@@ -103,15 +103,16 @@ static void write_row(struct sql *sql, int64_t sweep, const struct link_row *row
     sql_run(sql,
             "REPLACE INTO sweep_links VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
             "nullif(?, -1), ?, ?, ?, nullif(?, -1), nullif(?, -1), nullif(?, -1), nullif(?, -1), "
-            "nullif(?, -1), nullif(?, -1))",
-            "iiiiiiiissddddsiiiiiiiiiii", sweep, (int64_t)row->index, (int64_t)row->ends[0],
+            "nullif(?, -1), nullif(?, -1), nullif(?, 0), nullif(?, 0), nullif(?, 0))",
+            "iiiiiiiissddddsiiiiiiiiiiiddd", sweep, (int64_t)row->index, (int64_t)row->ends[0],
             (int64_t)row->ends[1], (int64_t)row->round, (int64_t)row->retest, (int64_t)row->reverse,
             (int64_t)row->late, row->verdict, row->reason, row->bits_per_s, row->p50_ns,
             row->p99_ns, row->loss_ratio, row->test_id[0] ? row->test_id : NULL,
             (int64_t)row->flags,
             row->has_labels ? (int64_t)row->first_label * LINK_LABELS_RADIX + row->label_count : -1,
             (int64_t)row->failed_labels, row->measured_ms, row->link_bits_per_s, from->loss,
-            from->damage, from->flaps, to->loss, to->damage, to->flaps);
+            from->damage, from->flaps, to->loss, to->damage, to->flaps, row->idle_p50_ns,
+            row->idle_p99_ns, row->load_bits_per_s);
 }
 
 bool links_write(struct sql *sql, const char *id, const struct link_batch *batch)

@@ -16,6 +16,7 @@ libdaemon_a_SOURCES += daemon/sweep/leaf_seats.c daemon/sweep/leaf_seats.h
 libdaemon_a_SOURCES += daemon/sweep/leaves.c daemon/sweep/leaves.h
 libdaemon_a_SOURCES += daemon/sweep/link_counts.c daemon/sweep/link_counts.h
 libdaemon_a_SOURCES += daemon/sweep/link_writer.c daemon/sweep/link_writer.h
+libdaemon_a_SOURCES += daemon/sweep/loaded_latency.c daemon/sweep/loaded_latency.h
 libdaemon_a_SOURCES += daemon/sweep/lost_hosts.c
 libdaemon_a_SOURCES += daemon/sweep/map_stage.c
 libdaemon_a_SOURCES += daemon/sweep/pattern.c daemon/sweep/pattern.h

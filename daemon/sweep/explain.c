@@ -85,6 +85,8 @@ static struct comparison compare(const struct sweep *sweep, const struct suspect
         return (struct comparison){link->figure,
                                    judge_link_baseline(&sweep->planner->spec.judging, rail_pair),
                                    "the baseline"};
+    if (link->reason == REASON_BELOW_LINK_RATE && sweep->planner->spec.judging.loaded)
+        return (struct comparison){0};
     if (link->reason == REASON_BELOW_LINK_RATE)
         return (struct comparison){
             link->figure,
@@ -115,6 +117,12 @@ static const char *symptom_of(unsigned reason)
     return symptoms[reason];
 }
 
+/* Its figures are times, but its load was too slow. */
+static bool lacks_load(const struct sweep *sweep, const struct suspect *suspect)
+{
+    return sweep->planner->spec.judging.loaded && suspect->reason == REASON_BELOW_LINK_RATE;
+}
+
 static void append_symptom(char *sentence, const struct sweep *sweep, const struct suspect *suspect)
 {
     static const char *const ways[] = {"", " when sending", " when receiving", ""};
@@ -125,6 +133,10 @@ static void append_symptom(char *sentence, const struct sweep *sweep, const stru
     char standard[UNITS_TEXT_BYTES];
     if (symptom_of(suspect->reason)) {
         text_append(sentence, SENTENCE_BYTES, " %s%s", symptom_of(suspect->reason), way);
+        return;
+    }
+    if (lacks_load(sweep, suspect)) {
+        text_append(sentence, SENTENCE_BYTES, " carries too little of the load");
         return;
     }
     if (suspect->reason < FAULT_CODE_COUNT)
@@ -143,7 +155,7 @@ static void append_retest(char *sentence, const struct sweep *sweep, const struc
 {
     const struct link_writer_note *note =
         link_writer_note_of(sweep->writer, example_index(suspect));
-    if (note->detail && symptom_of(suspect->reason))
+    if (note->detail && (symptom_of(suspect->reason) || lacks_load(sweep, suspect)))
         text_append(sentence, SENTENCE_BYTES, " In one, %s.", note->detail);
     if (note->errors.count <= 0)
         return;

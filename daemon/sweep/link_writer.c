@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/wire_values.h"
 #include "store/sweeps.h"
+#include "sweep/loaded_latency.h"
 
 #define MAX_WAITING_ROWS 65536
 #define MAX_EVENT_ROWS 4096
@@ -39,6 +40,7 @@ struct link_writer {
     size_t event_rows;
     bool *measured; /* by port */
     uint32_t measured_ports;
+    struct loaded_latency loaded;
     uint64_t untested[REASON_COUNT];
     struct fault first_errors[FAULT_CODE_COUNT];
     struct link_writer_warning warnings[WARNING_COUNT];
@@ -104,6 +106,7 @@ void link_writer_free(struct link_writer *writer)
     json_decref(writer->endpoints);
     json_decref(writer->batch.endpoints);
     json_decref(writer->own_labels);
+    loaded_latency_clear(&writer->loaded);
     free(writer->batch.rows);
     free(writer->batch.revisions);
     free(writer->measured);
@@ -164,6 +167,9 @@ static struct link_row row_of(const struct link_writer *writer, uint32_t index,
         .p50_ns = figures.p50_ns,
         .p99_ns = figures.p99_ns,
         .loss_ratio = figures.loss_ratio,
+        .idle_p50_ns = fmax(figures.idle_p50_ns, 0),
+        .idle_p99_ns = fmax(figures.idle_p99_ns, 0),
+        .load_bits_per_s = fmax(figures.load_bits_per_s, 0),
         .measured_ms = report ? clock_wall_ms() : 0,
         .link_bits_per_s = link_rate_of(writer->planner->matrix, link),
     };
@@ -236,6 +242,9 @@ static void on_added(uint32_t index, const struct link *link, const void *detail
     if (index < STORE_DEFAULT_LINKS || evidence)
         keep(writer, &row, link, evidence ? report : NULL);
     count_untested(writer, link);
+    if (link->verdict != VERDICT_INCONCLUSIVE &&
+        !loaded_latency_add(&writer->loaded, writer->planner->matrix, &row))
+        note_trouble(writer, "The daemon was out of memory.");
     for (int end = 0; end < 2 && link->verdict != VERDICT_INCONCLUSIVE; end++) {
         writer->measured_ports += !writer->measured[link->ends[end]];
         writer->measured[link->ends[end]] = true;
@@ -407,6 +416,11 @@ const struct link_writer_warning *link_writer_warning(const struct link_writer *
 uint32_t link_writer_measured_ports(const struct link_writer *writer)
 {
     return writer->measured_ports;
+}
+
+json_t *link_writer_loaded_latency(const struct link_writer *writer)
+{
+    return loaded_latency_to_json(&writer->loaded, writer->planner->matrix);
 }
 
 uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason)

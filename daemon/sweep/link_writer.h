@@ -76,6 +76,9 @@ const struct link_writer_warning *link_writer_warning(const struct link_writer *
 /* How many ports are in a link that passed or failed. */
 uint32_t link_writer_measured_ports(const struct link_writer *writer);
 
+/* The summary's `loaded_latency`. A new reference. */
+json_t *link_writer_loaded_latency(const struct link_writer *writer);
+
 /* How many links went untested for a reason. */
 uint64_t link_writer_untested(const struct link_writer *writer, unsigned reason);
 

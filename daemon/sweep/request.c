@@ -120,6 +120,7 @@ static struct judge_rules make_rules(const struct sweep_request *request)
     double share = request->test.expect.directions[DIRECTION_FORWARD].min_share_ratio;
     struct judge_rules rules = {
         .round_trip = !streams,
+        .loaded = request->test.load.on,
         .shared = streams && pattern_is_shared(fields->pattern),
         .confirm_by_retest = request->test.kind == KIND_PING,
         .coverage = fields->pattern == PATTERN_ALL_PAIRS ? COVERAGE_ALL_PAIRS : COVERAGE_SOME_PAIRS,
@@ -196,6 +197,10 @@ bool sweep_request_check_baseline(const struct sweep_request *request,
     const char *metric = summary->metric;
     if (!*metric || !summary->rails)
         return REFUSE("/expect/baseline", "it takes the id or the summary of a sweep that has run");
+    if (strcmp(metric, sweep_request_metric(request)) == 0 &&
+        (summary->loaded_latency != NULL) != request->test.load.on)
+        return REFUSE("/expect/baseline", "it measured latency %s load, and this sweep does not",
+                      summary->loaded_latency ? "under" : "without");
     return strcmp(metric, sweep_request_metric(request)) == 0 ||
            REFUSE("/expect/baseline", "it measured %.20s, and this sweep measures %s", metric,
                   sweep_request_metric(request));

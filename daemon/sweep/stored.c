@@ -65,6 +65,7 @@ const struct codec_member stored_summary_members[] = {
     CODEC_VALUE(struct stored_summary, metric),
     CODEC_LIST(struct stored_summary, rails, rail_count, CODEC_OF(rail_pair_members)),
     CODEC_VALUE(struct stored_summary, not_repeated),
+    CODEC_VALUE(struct stored_summary, loaded_latency),
     {0},
 };
 

@@ -20,6 +20,7 @@ struct stored_summary {
     } * rails;
     size_t rail_count;
     uint64_t not_repeated;
+    json_t *loaded_latency;
 };
 
 struct stored_endpoint {

@@ -159,6 +159,8 @@ json_t *summary_build(const struct sweep *sweep)
         "incast", json_copy(sweep->load.incast)));
     // clang-format on
     sweep_congestion_describe(sweep, summary);
+    if (sweep->request.test.load.on)
+        json_object_set_new(summary, "loaded_latency", link_writer_loaded_latency(sweep->writer));
     if (sweep->leaf_load)
         json_object_set_new(summary, "leaves", describe_leaves(sweep));
     if (sweep->unplaced > 0)
