@@ -165,7 +165,7 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct port_matr
                          const struct rail_pair *rail_pair, struct link *link)
 {
     const struct link before = *link;
-    if (link->figure <= 0)
+    if (link->figure <= 0 || (rules->collective && !link->retest))
         return false;
     /* Looking up both ports is most of the cost of judging a link. */
     double usable = link->under_floor || rules->shared ? usable_rate(rules, matrix, link) : 0;

@@ -17,6 +17,7 @@ struct judge_rules {
     bool loaded;     /* they are taken beside a load, which fills its path as a stream does */
     bool shared;     /* the links of a round share a port */
     bool confirm_by_retest; /* figures are noisy, so a miss of the median alone proves nothing */
+    bool collective;        /* only retests have their ports to themselves, and can be compared */
     enum coverage coverage;
     double min_ratio_to_median;
     double min_ratio_to_rails;

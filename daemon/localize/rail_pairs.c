@@ -32,7 +32,7 @@ struct groups {
 
 static bool is_counted(const struct groups *groups, const struct link *link)
 {
-    if (link->figure <= 0 || link->retest)
+    if (link->figure <= 0 || link->retest != groups->rules->collective)
         return false;
     if (groups->which == CROSSING_LINKS)
         return fabric_map_crosses(groups->rules->map, link->ends);
@@ -231,7 +231,7 @@ static void measure_known_good(const struct judge_rules *rules, const struct por
     float figures[PORT_MATRIX_MAX_RAILS][2 * LINK_KNOWN_GOOD_PEERS] = {{0}};
     size_t sizes[PORT_MATRIX_MAX_RAILS] = {0};
     for (const struct link *link = links; link < links + count; link++) {
-        if (!link->retest || link->figure <= 0)
+        if (!link->retest || link->figure <= 0 || rules->collective)
             continue;
         uint32_t rail = port_matrix_rail_of(matrix, link->ends[0]);
         figures[rail][sizes[rail]++] = link->figure;

@@ -1,5 +1,13 @@
 libdaemon_a_SOURCES += daemon/sweep/agent.c daemon/sweep/agent.h
 libdaemon_a_SOURCES += daemon/sweep/checkpoint.c
+libdaemon_a_SOURCES += daemon/sweep/collective_agent.c daemon/sweep/collective_agent.h
+libdaemon_a_SOURCES += daemon/sweep/collective_calls.c daemon/sweep/collective_calls.h
+libdaemon_a_SOURCES += daemon/sweep/collective_figures.c daemon/sweep/collective_figures.h
+libdaemon_a_SOURCES += daemon/sweep/collective_links.c daemon/sweep/collective_links.h
+libdaemon_a_SOURCES += daemon/sweep/collective_members.c daemon/sweep/collective_members.h
+libdaemon_a_SOURCES += daemon/sweep/collective_request.c daemon/sweep/collective_request.h
+libdaemon_a_SOURCES += daemon/sweep/collective_run.c daemon/sweep/collective_run.h
+libdaemon_a_SOURCES += daemon/sweep/planner_collective.c
 libdaemon_a_SOURCES += daemon/sweep/discovery.c daemon/sweep/discovery.h
 libdaemon_a_SOURCES += daemon/sweep/document.c
 libdaemon_a_SOURCES += daemon/sweep/congestion.c daemon/sweep/congestion.h

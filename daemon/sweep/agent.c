@@ -9,6 +9,7 @@
 #include "host/known_ports.h"
 #include "peer/peers.h"
 #include "store/store.h"
+#include "sweep/collective_agent.h"
 #include "sweep/protocol.h"
 #include "sweep/round_agent.h"
 #include "sweep/trace_agent.h"
@@ -16,6 +17,7 @@
 struct agent {
     struct sweep_services services;
     struct round_agents round_agents;
+    struct collective_agents collective_agents;
     struct trace_agent *traces;
 };
 
@@ -159,9 +161,12 @@ struct agent *agent_new(const struct sweep_services *services, const struct conf
         .round_agents = {.base = services->base,
                          .tests = services->tests,
                          .config = config_ref(config)},
+        .collective_agents = {services->base, services->tests, config},
     };
     peers_serve(services->peers, PROTOCOL_HELLO, serve_hello, agent);
     peers_serve(services->peers, PROTOCOL_ROUND, round_agents_serve, &agent->round_agents);
+    peers_serve(services->peers, PROTOCOL_COLLECTIVE, collective_agents_serve,
+                &agent->collective_agents);
     peers_serve(services->peers, PROTOCOL_PINGS, serve_pings, agent);
     peers_serve(services->peers, PROTOCOL_TRACE, serve_traces, agent);
     peers_serve(services->peers, PROTOCOL_FETCH, serve_fetch, agent);
@@ -171,7 +176,7 @@ struct agent *agent_new(const struct sweep_services *services, const struct conf
 void agent_set_config(struct agent *agent, const struct config *config)
 {
     const struct config *old = agent->round_agents.config;
-    agent->round_agents.config = config_ref(config);
+    agent->collective_agents.config = agent->round_agents.config = config_ref(config);
     config_unref(old);
 }
 
@@ -180,6 +185,7 @@ void agent_free(struct agent *agent)
     if (!agent)
         return;
     trace_agent_free(agent->traces);
+    collective_agents_clear(&agent->collective_agents);
     round_agents_clear(&agent->round_agents);
     config_unref(agent->round_agents.config);
     free(agent);

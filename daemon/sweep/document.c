@@ -12,6 +12,8 @@ static const char *phase_of(const struct sweep *sweep)
     static const char *const names[] = {"pattern", "stragglers", "retests"};
     if (sweep->stage >= STAGE_CONCLUDE)
         return "done";
+    if (sweep->collective && sweep->planner->phase == PHASE_STRAGGLERS)
+        return names[PHASE_RETESTS];
     return sweep->planner ? names[sweep->planner->phase] : "inventory";
 }
 
@@ -19,13 +21,14 @@ json_t *document_progress(const struct sweep *sweep)
 {
     const struct planner *planner = sweep->planner;
     // clang-format off
-    return json_pack("{ss sI so sI so sI}",
+    return json_pack("{ss sI so sI so sI so*}",
         "phase", phase_of(sweep),
         "round", (json_int_t)(planner ? planner->round_number : 0),
         "rounds", planner ? json_integer((json_int_t)summary_planned_rounds(sweep)) : json_null(),
         "links_done", (json_int_t)(planner ? link_tally_total(&planner->tally) : 0),
         "links", planner ? json_integer((json_int_t)planner_planned_links(planner)) : json_null(),
-        "retests", (json_int_t)(planner ? planner->retests : 0));
+        "retests", (json_int_t)(planner ? planner->retests : 0),
+        "collective", collective_run_progress(sweep->collective));
     // clang-format on
 }
 

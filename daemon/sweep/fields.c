@@ -3,11 +3,13 @@
 #include "sweep/planner.h"
 
 static const char *const patterns[] = {
-    [PATTERN_ALL_PAIRS] = "all_pairs", [PATTERN_RING] = "ring",
-    [PATTERN_BISECTION] = "bisection", [PATTERN_BIPARTITE] = "bipartite",
-    [PATTERN_INCAST] = "incast",       [PATTERN_OUTCAST] = "outcast",
-    [PATTERN_LOOPBACK] = "loopback",   [PATTERN_PAIRS] = "pairs",
-    [PATTERN_TOPOLOGY] = "topology",   [PATTERN_UPLINKS] = "uplinks",
+    [PATTERN_ALL_PAIRS] = "all_pairs",   [PATTERN_RING] = "ring",
+    [PATTERN_BISECTION] = "bisection",   [PATTERN_BIPARTITE] = "bipartite",
+    [PATTERN_INCAST] = "incast",         [PATTERN_OUTCAST] = "outcast",
+    [PATTERN_LOOPBACK] = "loopback",     [PATTERN_PAIRS] = "pairs",
+    [PATTERN_TOPOLOGY] = "topology",     [PATTERN_UPLINKS] = "uplinks",
+    [PATTERN_ALL_REDUCE] = "all_reduce", [PATTERN_ALL_GATHER] = "all_gather",
+    [PATTERN_ALL_TO_ALL] = "all_to_all",
 };
 
 static const char *const keeps[] = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/timer.h"
+#include "sweep/collective_run.h"
 #include "sweep/discovery.h"
 #include "sweep/leaf_load.h"
 #include "sweep/leaves.h"
@@ -96,7 +97,10 @@ struct sweep {
     struct planner *planner; /* this and the rest are there after STAGE_PLAN, unless it failed */
     struct link_writer *writer;
     struct round_client *client;
-    struct ping_batch *pings; /* NULL unless it pings all pairs */
+    struct ping_batch *pings;          /* NULL unless it pings all pairs */
+    struct collective_run *collective; /* NULL unless the pattern is one */
+    void (*halt)(void *arg);           /* set while that runs, to end it early */
+    void *halt_arg;
     struct round_load load;
     struct leaf_load *leaf_load;   /* NULL unless it runs the pattern uplinks */
     struct congestion *congestion; /* by rail; NULL unless it is an incast of bandwidth */

@@ -21,6 +21,11 @@ bool pattern_is_shared(enum pattern_kind kind)
     return kind == PATTERN_INCAST || kind == PATTERN_OUTCAST;
 }
 
+bool pattern_is_collective(enum pattern_kind kind)
+{
+    return kind >= PATTERN_ALL_REDUCE;
+}
+
 uint64_t pattern_pair_count(const struct pattern_spec *spec)
 {
     uint64_t hosts = spec->host_count;
@@ -37,7 +42,11 @@ uint64_t pattern_pair_count(const struct pattern_spec *spec)
     case PATTERN_OUTCAST:
         return hosts - 1 - pattern_has_bystanders(spec);
     case PATTERN_LOOPBACK:
+    case PATTERN_ALL_REDUCE:
+    case PATTERN_ALL_GATHER:
         return hosts;
+    case PATTERN_ALL_TO_ALL:
+        return hosts * (hosts - 1);
     case PATTERN_TOPOLOGY:
         return hosts + hosts / 2;
     case PATTERN_UPLINKS:
@@ -150,7 +159,7 @@ struct pattern *pattern_new(const struct pattern_spec *spec)
     if (!pattern)
         return NULL;
     pattern->spec = *spec;
-    bool by_leaf = spec->kind == PATTERN_TOPOLOGY || spec->kind == PATTERN_UPLINKS;
+    bool by_leaf = spec->kind >= PATTERN_TOPOLOGY;
     pattern->order = calloc(spec->host_count, sizeof *pattern->order);
     if (!pattern->order || (spec->kind == PATTERN_PAIRS && !list_pairs(pattern, spec))) {
         pattern_free(pattern);
@@ -185,6 +194,11 @@ void pattern_free(struct pattern *pattern)
 uint32_t pattern_round_count(const struct pattern *pattern)
 {
     return pattern->round_count;
+}
+
+uint32_t pattern_host_in_seat(const struct pattern *pattern, uint32_t seat)
+{
+    return pattern->order[seat];
 }
 
 /* A round robin: seats on a circle meet their mirror image, and the seat on the axis meets the one
@@ -249,6 +263,8 @@ static size_t single_round(const struct pattern_spec *spec, uint32_t round, stru
             continue;
         if (pattern_is_shared(spec->kind))
             pair.ends[spec->kind == PATTERN_INCAST] = spec->target;
+        if (pattern_is_collective(spec->kind))
+            pair.ends[1] = (host + 1) % spec->host_count;
         pairs[count++] = pair;
     }
     return count;

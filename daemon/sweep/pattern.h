@@ -1,5 +1,5 @@
 /* Which hosts meet in which round. Within a round no host appears twice, but for the target of an
- * incast or outcast. No I/O. */
+ * incast or outcast, and in a collective. No I/O. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +19,10 @@ enum pattern_kind {
     PATTERN_PAIRS,
     PATTERN_TOPOLOGY, /* a ring in the order of the leaves */
     PATTERN_UPLINKS,  /* within the leaves, and then all across them */
+    /* The collectives. Their one round is the ring, in the order of the leaves. */
+    PATTERN_ALL_REDUCE,
+    PATTERN_ALL_GATHER,
+    PATTERN_ALL_TO_ALL,
 };
 
 struct pattern_spec {
@@ -30,7 +34,7 @@ struct pattern_spec {
     uint64_t seed;          /* shuffles the hosts; 0 keeps their order */
     const struct pair *pairs;
     size_t pair_count;
-    const uint32_t *leaves; /* by host, for the last two kinds; NULL when none is known */
+    const uint32_t *leaves; /* by host, from topology on; NULL when none is known */
     bool crosses_leaves;    /* topology: a round across the leaves follows the ring */
 };
 
@@ -41,6 +45,8 @@ uint64_t pattern_pair_count(const struct pattern_spec *spec);
 
 /* Whether the tests of a round share the target's ports. */
 bool pattern_is_shared(enum pattern_kind kind);
+
+bool pattern_is_collective(enum pattern_kind kind);
 
 static inline bool pattern_has_bystanders(const struct pattern_spec *spec)
 {
@@ -58,6 +64,7 @@ struct pattern *pattern_new(const struct pattern_spec *spec);
 void pattern_free(struct pattern *pattern);
 
 uint32_t pattern_round_count(const struct pattern *pattern);
+uint32_t pattern_host_in_seat(const struct pattern *pattern, uint32_t seat);
 
 /* Fills `pairs`, which has room for one pair a host, and returns their number. */
 size_t pattern_round(const struct pattern *pattern, uint32_t round, struct pair *pairs);

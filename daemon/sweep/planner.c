@@ -267,6 +267,8 @@ void planner_conclude(struct planner *planner)
         planner->out_of_memory = true;
     events_blame_flapped(planner->events, &planner->evidence);
     evidence_close(&planner->evidence);
+    if (planner->spec.judging.collective)
+        planner_settle_collective(planner);
     settle_links(planner);
     name_suspects(planner, &planner->evidence);
 }

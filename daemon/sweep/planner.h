@@ -98,7 +98,8 @@ struct planner {
     size_t taken_links;      /* they come first in `links` */
     bool failures_are_final; /* of those */
     struct rail_pair *rail_pairs;
-    double *round_totals;       /* by rail pair, of a pattern that shares a port */
+    double *round_totals; /* by rail pair, of a pattern that shares a port */
+    double collective_medians[PORT_MATRIX_MAX_RAILS];
     struct port_events *events; /* by port */
     struct link_tally tally;    /* like the rail pairs', without retests */
     struct evidence evidence;
@@ -141,6 +142,13 @@ bool planner_map_uplinks(struct planner *planner);
 enum planner_step planner_next(struct planner *planner);
 void planner_record(struct planner *planner, size_t trial, const struct link_outcome *outcome,
                     const void *detail);
+
+/* A collective's rounds are empty while the phase is PHASE_PATTERN. Each stands for one run, whose
+ * links are given to one of these two. `qps` is for each pair of ports. */
+void planner_record_collective(struct planner *planner, struct pair ports, uint32_t qps,
+                               const struct link_outcome *outcome, const void *detail);
+void planner_skip_collective(struct planner *planner, struct pair ports, unsigned reason);
+struct label_rules planner_collective_labels(const struct planner *planner, uint32_t qps);
 
 /* Settles the verdicts and names the suspects, once. It may come early, with what there is. */
 void planner_conclude(struct planner *planner);

@@ -144,8 +144,12 @@ void planner_judge_pattern(struct planner *planner)
         !events_blame_damaged(planner->events, planner->matrix, &planner->evidence) ||
         (planner->search && !planner->held))
         planner->out_of_memory = true;
+    if (planner->spec.judging.collective)
+        planner_weigh_collective(planner);
     for (uint32_t i = 0; i < planner->link_count; i++) {
         struct link link = planner->links[i];
+        if (planner_awaits_its_ports(planner, &link))
+            continue;
         bool changed = judge(planner, &link);
         if (link.reason == FAULT_RDMA_PATH_BLOCKED || link.reason == FAULT_NO_COMMON_NETWORK)
             blame_miscabled_end(planner, &link);

@@ -28,6 +28,12 @@ bool planner_can_use(uint32_t port, const void *planner);
 bool planner_settle_shared(const struct planner *planner, uint32_t index, struct link *link);
 void planner_name_fabric(struct planner *planner);
 
+/* planner_collective.c. Once the rails have their references, the first fails the links that are to
+ * be retested. Others that were slow are no evidence, and the last fails those of a slow port. */
+void planner_weigh_collective(struct planner *planner);
+bool planner_awaits_its_ports(const struct planner *planner, const struct link *link);
+void planner_settle_collective(struct planner *planner);
+
 /* planner_retests.c takes the retests through their stages. */
 enum planner_step planner_plan_retests(struct planner *planner);
 void planner_record_retest(struct planner *planner, const struct link_trial *trial,

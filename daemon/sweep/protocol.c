@@ -91,6 +91,19 @@ const struct codec_member report_members[] = {
     REPORT(test_id), REPORT(late), REPORT(started_ago_ns), REPORT(ended_ago_ns), {0},
 };
 
+#define COLLECTIVE(member) CODEC_VALUE(struct collective_order, member)
+const struct codec_member collective_order_members[] = {
+    CODEC_ENUM(struct collective_order, kind, COLLECTIVE_KIND_COUNT),
+    CODEC_ONE(struct collective_order, ranks, CODEC_OF(rank_order_members)),
+    REQUIRED(struct collective_order, sweep), COLLECTIVE(round), COLLECTIVE(test),
+    COLLECTIVE(sequence), COLLECTIVE(seen), COLLECTIVE(stop), COLLECTIVE(leave), {0},
+};
+
+const struct codec_member collective_status_members[] = {
+    CODEC_ONE(struct collective_status, ranks, CODEC_OF(rank_status_members)),
+    CODEC_VALUE(struct collective_status, version), {0},
+};
+
 static const struct codec_member port_order_members[] = {
     CODEC_VALUE(struct port_order, device), CODEC_ENUM(struct port_order, port, 256),
     CODEC_LIST(struct port_order, targets, target_count, .form = CODEC_FORM_BYTES), {0},

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "collective/messages.h"
 #include "localize/flow_labels.h"
 #include "path/trace.h"
 #include "ping/pinger.h"
@@ -16,6 +17,7 @@
 #define PROTOCOL_PINGS "sweep_pings" /* takes a struct ping_order, gives a struct ping_outcomes */
 #define PROTOCOL_TRACE "sweep_trace" /* takes flows, gives a trace for each */
 #define PROTOCOL_FETCH "sweep_fetch" /* takes a stored_test's `id`, gives its `document` */
+#define PROTOCOL_COLLECTIVE "sweep_collective" /* a collective_order, and a collective_status */
 
 #define PROTOCOL_HOLD_NS (2 * NS_PER_S)
 #define PROTOCOL_TIMEOUT_NS (8 * NS_PER_S)
@@ -87,6 +89,27 @@ struct report {
     int64_t end_ns;
 };
 
+/* One host's part in one run of a collective. Its ranks are made by a call that has `test`. They
+ * end when a call has `leave`, or none comes within the lease. */
+struct collective_order {
+    char sweep[SWEEP_ID_BYTES];
+    int64_t round;
+    enum collective_kind kind;
+    json_t *test;
+    int64_t sequence; /* `ranks` counts only when this has risen */
+    struct rank_order ranks;
+    int64_t seen; /* the last `version` that the coordinator got */
+    bool stop;
+    bool leave;
+};
+
+/* The agent replies when `version` is not the one that was seen, or else after PROTOCOL_HOLD_NS and
+ * without `ranks`. */
+struct collective_status {
+    int64_t version;
+    struct rank_status ranks;
+};
+
 /* A fleet has millions of pings, so each travels as these two records, in network order, and not as
  * a JSON object. */
 struct packed_target {
@@ -147,6 +170,8 @@ extern const struct codec_member trial_order_members[];
 extern const struct codec_member round_order_members[];
 extern const struct codec_member round_status_members[];
 extern const struct codec_member report_members[];
+extern const struct codec_member collective_order_members[];
+extern const struct codec_member collective_status_members[];
 extern const struct codec_member ping_order_members[];
 extern const struct codec_member ping_outcomes_members[];
 extern const struct codec_member stored_test_members[];

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "collective/messages.h"
 #include "result/rules.h"
+#include "sweep/collective_request.h"
 #include "sweep/hosts.h"
 #include "sweep/topology_files.h"
 
@@ -52,6 +54,20 @@ static bool refuse_within_test(struct problem *problem)
     return false;
 }
 
+/* A repeat's test is an earlier sweep's echo, which has been checked. */
+static bool parse_test(struct sweep_request *request, const json_t *body,
+                       const struct config *config, struct problem *problem)
+{
+    const struct sweep_fields *fields = &request->fields;
+    if (!pattern_is_collective(fields->pattern))
+        return request_parse(body, config, &request->test, problem);
+    if (!collective_request_parse(body, config, false, &request->collective, problem))
+        return false;
+    request->test = collective_request_alone(&request->collective);
+    return fields->failed_links_of[0] ||
+           collective_request_check(fields->test, &request->collective, problem);
+}
+
 static bool read_test(struct sweep_request *request, const struct config *config,
                       struct problem *problem)
 {
@@ -63,7 +79,7 @@ static bool read_test(struct sweep_request *request, const struct config *config
     json_object_set_new(body, "peer", json_string("localhost"));
     if (shared && !gives(body, "direction"))
         json_object_set_new(body, "direction", json_string("forward"));
-    bool parsed = request_parse(body, config, test, problem) || refuse_within_test(problem);
+    bool parsed = parse_test(request, body, config, problem) || refuse_within_test(problem);
     json_decref(body);
     if (!parsed)
         return false;
@@ -122,6 +138,7 @@ static struct judge_rules make_rules(const struct sweep_request *request)
         .round_trip = !streams,
         .loaded = request->test.load.on,
         .shared = streams && pattern_is_shared(fields->pattern),
+        .collective = request->spec.schedule.collective,
         .confirm_by_retest = request->test.kind == KIND_PING,
         .coverage = fields->pattern == PATTERN_ALL_PAIRS ? COVERAGE_ALL_PAIRS : COVERAGE_SOME_PAIRS,
         .min_ratio_to_median = fields->expect.min_ratio_to_median,
@@ -164,6 +181,8 @@ static void fill_spec(struct sweep_request *request, const struct config *config
     spec->schedule.pattern.seed = fields->seed < 0 ? 0 : (uint64_t)fields->seed + 1;
     spec->schedule.known_good_pairs =
         fields->pattern == PATTERN_BIPARTITE && fields->expect.min_ratio_to_median > 0;
+    spec->schedule.collective =
+        pattern_is_collective(fields->pattern) && !fields->failed_links_of[0];
     spec->schedule.repeat = (uint32_t)fields->repeat;
     spec->schedule.max_concurrent = (uint32_t)MAX(fields->max_concurrent_tests, 0);
     spec->judging = make_rules(request);
@@ -282,6 +301,23 @@ static bool check_congestion(const struct sweep_request *request, struct problem
            REFUSE(given, "it is only for an incast that measures bandwidth");
 }
 
+static bool check_collective(const struct sweep_request *request, struct problem *problem)
+{
+    const struct schedule_spec *schedule = &request->spec.schedule;
+    if (!schedule->collective)
+        return true;
+    if (request->fields.resume[0])
+        return REFUSE("/resume", "a collective runs only as a whole, so start it again");
+    if (schedule->cross_rails)
+        return REFUSE("/rails", "a collective keeps each rail to itself, so it cannot take all");
+    if (schedule->max_concurrent)
+        return REFUSE("/max_concurrent_tests", "a collective needs all its links at once");
+    return request->fields.pattern != PATTERN_ALL_TO_ALL ||
+           request->hosts.count <= RANK_MAX_ALL_TO_ALL ||
+           field_refuse(problem, "limit_exceeded", "/hosts", NULL, NULL,
+                        "an all-to-all takes at most %d hosts", RANK_MAX_ALL_TO_ALL);
+}
+
 static bool check_together(const struct sweep_request *request, struct problem *problem)
 {
     const struct sweep_fields *fields = &request->fields;
@@ -324,7 +360,8 @@ static bool complete(struct sweep_request *request, const struct config *config,
     resolve_defaults(fields, request->test.kind);
     fill_spec(request, config);
     return check_paths(request, config, problem) && check_fabric_pattern(request, problem) &&
-           check_congestion(request, problem) && check_together(request, problem);
+           check_congestion(request, problem) && check_collective(request, problem) &&
+           check_together(request, problem);
 }
 
 bool sweep_request_parse(json_t *body, const struct config *config, struct sweep_request *request,
@@ -428,9 +465,14 @@ void sweep_request_free(struct sweep_request *request)
     memset(request, 0, sizeof *request);
 }
 
+static const struct request *given_test(const struct sweep_request *request)
+{
+    return request->spec.schedule.collective ? &request->collective : &request->test;
+}
+
 static json_t *echo_test(const struct sweep_request *request)
 {
-    json_t *test = request_to_json(&request->test);
+    json_t *test = request_to_json(given_test(request));
     json_object_del(test, "peer");
     return test;
 }
@@ -449,8 +491,8 @@ json_t *sweep_request_to_json(const struct sweep_request *request)
 json_t *sweep_request_test_defaults(const struct sweep_request *request)
 {
     json_t *names = json_array();
-    json_t *echo = request->hosts.count ? request_to_json(&request->test) : NULL;
-    json_t *body = echo ? request_to_body(&request->test) : NULL;
+    json_t *echo = request->hosts.count ? request_to_json(given_test(request)) : NULL;
+    json_t *body = echo ? request_to_body(given_test(request)) : NULL;
     const char *key = NULL;
     const json_t *value = NULL;
     json_object_foreach (echo, key, value)

@@ -14,6 +14,8 @@ struct sweep_request {
     struct pair *pairs;
     struct rail_choice rails;
     struct request test; /* with a stand-in for its peer */
+    struct request
+        collective; /* in those patterns `test` as given; the above is then for retests */
     struct planner_spec spec;
 };
 

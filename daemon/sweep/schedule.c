@@ -179,8 +179,28 @@ static bool enqueue_known_good(struct schedule *schedule, uint32_t rail)
     return true;
 }
 
+static void count_collective(struct schedule *schedule)
+{
+    const struct port_matrix *matrix = schedule->matrix;
+    bool is_ring = schedule->spec.pattern.kind != PATTERN_ALL_TO_ALL;
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
+        uint64_t ports = 0;
+        for (uint32_t host = 0; host < matrix->host_count; host++)
+            ports += matrix->slots[port_matrix_port(matrix, host, rail)].state != SLOT_EMPTY;
+        uint64_t links = ports < 2 ? 0 : ports * (is_ring ? 1 : ports - 1) * schedule->spec.repeat;
+        schedule->rail_pair_trials[port_matrix_rail_pair(matrix, rail, rail)] = links;
+        schedule->trial_count += links;
+    }
+    schedule->round_count = schedule->step_count =
+        schedule->trial_count ? schedule->spec.repeat : 0;
+}
+
 static bool plan(struct schedule *schedule)
 {
+    if (schedule->spec.collective) {
+        count_collective(schedule);
+        return true;
+    }
     bool planned = schedule->spec.only ? enqueue_listed(schedule) : count_pattern(schedule);
     bool known_good_pairs = schedule->spec.known_good_pairs && schedule->trial_count > 0;
     for (uint32_t rail = 0; planned && known_good_pairs && rail < schedule->matrix->rail_count;
@@ -377,6 +397,33 @@ static void fill_from_pattern(struct schedule *schedule, struct round *round)
     }
 }
 
+/* Without memory for them the ports go untested alone, and slow links are still retested. */
+static void enqueue_ring(struct schedule *schedule, uint32_t rail)
+{
+    const struct port_matrix *matrix = schedule->matrix;
+    size_t count = 0;
+    for (uint32_t seat = 0; seat < matrix->host_count; seat++) {
+        uint32_t port =
+            port_matrix_port(matrix, pattern_host_in_seat(schedule->pattern, seat), rail);
+        if (matrix->slots[port].state == SLOT_ACTIVE && schedule_can_use(schedule, port))
+            schedule->pairs[count++].ends[0] = port;
+    }
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        struct pair ports = {
+            {schedule->pairs[i].ends[0], schedule->pairs[(i + 1) % count].ends[0]}};
+        enqueue(schedule, (struct link_trial){
+                              .ports = ports, .subject = PORT_MATRIX_NO_PORT, .known_good = true});
+    }
+}
+
+static void pass_collective(struct schedule *schedule)
+{
+    schedule->step++;
+    for (uint32_t rail = 0; !schedule_in_pattern(schedule) && rail < schedule->matrix->rail_count;
+         rail++)
+        enqueue_ring(schedule, rail);
+}
+
 static bool take_ports(struct schedule *schedule, struct pair ports)
 {
     for (int end = 0; end < 2; end++)
@@ -443,11 +490,11 @@ static void bench_broken_ports(struct schedule *schedule)
     }
 }
 
-/* The pattern goes on without a few hosts, unless they are to share a port with the others. */
+/* The pattern goes on without a few hosts, unless they are to run together with the others. */
 bool schedule_must_wait(const struct schedule *schedule, size_t awaited)
 {
     awaited = awaited > schedule->doubts ? awaited : schedule->doubts;
-    if (awaited == 0 || pattern_is_shared(schedule->spec.pattern.kind))
+    if (awaited == 0 || pattern_is_shared(schedule->spec.pattern.kind) || schedule->spec.collective)
         return awaited > 0;
     if (schedule_in_pattern(schedule))
         return 2 * awaited >= schedule->matrix->host_count;
@@ -460,7 +507,9 @@ bool schedule_next(struct schedule *schedule, struct round *round)
     if (schedule->rounds_made++ == 0)
         drop_measured(schedule);
     bench_broken_ports(schedule);
-    if (schedule_in_pattern(schedule))
+    if (schedule_in_pattern(schedule) && schedule->spec.collective)
+        pass_collective(schedule);
+    else if (schedule_in_pattern(schedule))
         fill_from_pattern(schedule, round);
     else if (schedule->queue.count == 0)
         return false;

@@ -11,6 +11,7 @@ struct schedule_spec {
     struct pattern_spec pattern;
     bool cross_rails;
     bool known_good_pairs; /* after a bipartite pattern, its peers meet each other */
+    bool collective; /* each repeat is one empty round; then each port meets the next of its ring */
     uint32_t repeat;
     uint32_t max_concurrent; /* 0 for no limit */
     /* When not NULL, these pairs of ports are tried in place of the pattern. */

@@ -26,7 +26,9 @@ static void halt(struct sweep *sweep)
     if (sweep->rail_check && sweep->waiting)
         rail_check_stop(sweep->rail_check);
     trace_client_stop(sweep->tracer);
-    if (sweep->stage == STAGE_ROUNDS && sweep->waiting) {
+    if (sweep->halt) {
+        sweep->halt(sweep->halt_arg);
+    } else if (sweep->stage == STAGE_ROUNDS && sweep->waiting) {
         ping_batch_stop(sweep->pings);
         round_client_stop(sweep->client);
     }

@@ -9,6 +9,7 @@
 
 /* What a round takes besides its traffic; see docs/performance.md. */
 #define ROUND_SETUP_S 0.1
+#define COLLECTIVE_SETUP_S 0.5
 #define MAX_PLANNED_PAIRS 10000
 
 static json_t *describe_tally(const struct link_tally *tally)
@@ -163,6 +164,10 @@ json_t *summary_build(const struct sweep *sweep)
         json_object_set_new(summary, "loaded_latency", link_writer_loaded_latency(sweep->writer));
     if (sweep->leaf_load)
         json_object_set_new(summary, "leaves", describe_leaves(sweep));
+    if (sweep->collective)
+        json_object_set_new(summary, "collectives",
+                            collective_figures_to_json(collective_run_figures(sweep->collective),
+                                                       &sweep->matrix, sweep->writer));
     if (sweep->unplaced > 0)
         json_object_set_new(summary, "not_repeated", json_integer((json_int_t)sweep->unplaced));
     return summary;
@@ -244,8 +249,8 @@ static json_t *describe_pairings(const struct sweep *sweep)
 {
     const struct pattern *pattern = schedule_pattern(sweep->planner->schedule);
     char *const *names = sweep->request.hosts.names;
-    struct pair *pairs =
-        sweep->earlier.id[0] ? NULL : calloc(sweep->matrix.host_count, sizeof *pairs);
+    bool has_order = !sweep->earlier.id[0] && sweep->request.fields.pattern != PATTERN_ALL_TO_ALL;
+    struct pair *pairs = !has_order ? NULL : calloc(sweep->matrix.host_count, sizeof *pairs);
     json_t *rounds = json_array();
     size_t listed = 0;
     for (uint32_t round = 0;
@@ -315,21 +320,34 @@ static uint32_t count_planned_ports(const struct sweep *sweep)
 
 uint64_t summary_planned_rounds(const struct sweep *sweep)
 {
-    return schedule_round_count(sweep->planner->schedule) + sweep->planned_coverage.rounds;
+    /* After a collective, its ring is tested pair by pair. */
+    uint64_t alone = sweep->collective ? 2 + sweep->matrix.host_count % 2 : 0;
+    return schedule_round_count(sweep->planner->schedule) + sweep->planned_coverage.rounds + alone;
+}
+
+/* NaN when the traffic is counted, and so takes as long as it takes. */
+static double estimate_s(const struct sweep *sweep)
+{
+    const struct request *test = &sweep->request.test;
+    const struct request *collective = &sweep->request.collective;
+    double runs = sweep->collective ? (double)schedule_round_count(sweep->planner->schedule) : 0;
+    if (sweep->collective ? collective->duration_s <= 0
+                          : test->duration_s <= 0 && test->kind == KIND_BANDWIDTH)
+        return NAN;
+    return ((double)summary_planned_rounds(sweep) - runs) *
+               (request_traffic_s(test) + ROUND_SETUP_S) +
+           runs * (request_traffic_s(collective) + COLLECTIVE_SETUP_S);
 }
 
 json_t *summary_plan(const struct sweep *sweep)
 {
     const struct schedule *schedule = sweep->planner->schedule;
-    const struct request *test = &sweep->request.test;
-    double round_s = request_traffic_s(test) + ROUND_SETUP_S;
-    bool predictable = test->duration_s > 0 || test->kind != KIND_BANDWIDTH;
     // clang-format off
     return json_pack("{sI sI sI so so so}",
         "rounds", (json_int_t)summary_planned_rounds(sweep),
         "tests", (json_int_t)schedule_trial_count(schedule) + sweep->planned_coverage.tests,
         "links", (json_int_t)planner_planned_links(sweep->planner),
-        "estimated_s", predictable ? json_real(round_s * (double)summary_planned_rounds(sweep)) : json_null(),
+        "estimated_s", wire_real(estimate_s(sweep)),
         "coverage", describe_coverage(sweep, count_planned_ports(sweep), sweep->planned_coverage),
         "pairings", describe_pairings(sweep));
     // clang-format on

@@ -28,8 +28,9 @@ static void announce_state(struct sweep *sweep)
     json_decref(document);
 }
 
-static void announce_progress(struct sweep *sweep)
+static void announce_progress(void *arg)
 {
+    struct sweep *sweep = arg;
     json_t *progress = document_progress(sweep);
     notify(sweep, SWEEP_EVENT_PROGRESS, progress);
     json_decref(progress);
@@ -109,9 +110,12 @@ static void make_clients(struct sweep *sweep)
     sweep->pings = ping_batch_new(&sweep->sweeps->services, &sweep->request, sweep->planner,
                                   (struct round_client_listener){on_report, run_tests, sweep});
     sweep->leaf_load = loads_leaves ? leaf_load_new(sweep->planner) : NULL;
+    bool collective = sweep->request.spec.schedule.collective;
+    sweep->collective = collective ? collective_run_new(sweep, announce_progress) : NULL;
     document_renew_hosts(sweep);
     if (!sweep->client || !round_load_init(&sweep->load, sweep->planner) ||
-        !sweep_congestion_open(sweep) || (loads_leaves && !sweep->leaf_load))
+        !sweep_congestion_open(sweep) || (loads_leaves && !sweep->leaf_load) ||
+        (collective && !sweep->collective))
         sweep_fail_for_memory(sweep);
 }
 
@@ -127,6 +131,10 @@ static void run_round(struct sweep *sweep)
     link_writer_flush(sweep->writer);
     if (link_writer_is_behind(sweep->writer))
         return;
+    if (collective_run_record(sweep->collective)) {
+        sweep_schedule_step(sweep);
+        return;
+    }
     if (!lost_hosts_update(sweep))
         return;
     checkpoint_soon(sweep);
@@ -137,6 +145,8 @@ static void run_round(struct sweep *sweep)
     sweep->waiting = step == PLANNER_RUN && sweep->planner->round.count > 0;
     if (sweep->waiting && !ping_batch_run(sweep->pings))
         run_tests(sweep);
+    if (step == PLANNER_RUN && sweep->collective && sweep->planner->phase == PHASE_PATTERN)
+        collective_run_start(sweep->collective);
     if (step == PLANNER_TRACE)
         map_stage_trace(sweep, &sweep->planner->traces);
     if (sweep->planner->out_of_memory)
@@ -181,6 +191,7 @@ static void sweep_free(struct sweep *sweep)
     codec_clear(stored_sweep_members, &sweep->baseline);
     rail_check_free(sweep->rail_check);
     round_load_free(&sweep->load);
+    collective_run_free(sweep->collective);
     ping_batch_free(sweep->pings);
     round_client_free(sweep->client);
     link_writer_free(sweep->writer);

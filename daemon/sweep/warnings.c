@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "localize/doubtful_ports.h"
+#include "result/rules.h"
 #include "result/warnings.h"
 #include "sweep/internal.h"
 
@@ -294,6 +295,8 @@ bool warnings_forbid_pass(const struct sweep *sweep)
     for (uint32_t host = 0; host < sweep->matrix.host_count; host++)
         if (has_unseen_ports(sweep, host))
             return true;
+    if (sweep->collective && *collective_run_trouble(sweep->collective))
+        return true;
     return sweep->planner->unconfirmed_faults > 0 || sweep->unplaced > 0 || has_dead_rail(sweep) ||
            lacks_standard(sweep) || list_ports(ports, sweep, saturated_counter) > 0 ||
            list_awaiting_hosts(ports, sweep) > 0;
@@ -363,6 +366,24 @@ static void warn_of_coverage(json_t *warnings, const struct sweep *sweep)
              "uplinks only by chance. Give topology, or run lldpd on the hosts.");
 }
 
+static void warn_of_collective(json_t *warnings, const struct sweep *sweep)
+{
+    const struct port_matrix *matrix = &sweep->matrix;
+    const char *trouble = collective_run_trouble(sweep->collective);
+    if (*trouble && !sweep->error)
+        warn(warnings, "collective_ended", "The collective ended early on every host. %s", trouble);
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++) {
+        double alone = sweep->planner->rail_pairs[port_matrix_rail_pair(matrix, rail, rail)].min;
+        double bus =
+            collective_figures_bus_bits_per_s(collective_run_figures(sweep->collective), rail);
+        if (bus > 0 && bus < RULES_MIN_LINK_RATIO * alone)
+            warn(warnings, "slow_collective",
+                 "On rail %s the bus bandwidth is %.0f%% of what the slowest port carries alone. "
+                 "Try a larger size_bytes, and look for oversubscribed uplinks or congestion.",
+                 matrix->rails[rail].name, 100 * bus / alone);
+    }
+}
+
 static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
 {
     for (int code = 0; code < WARNING_COUNT; code++) {
@@ -406,6 +427,8 @@ json_t *warnings_of_sweep(const struct sweep *sweep)
     warn_of_coverage(warnings, sweep);
     if (sweep->leaf_load)
         warn_of_uneven_leaves(warnings, sweep);
+    if (sweep->collective)
+        warn_of_collective(warnings, sweep);
     if (has_dead_rail(sweep))
         warn_of_dead_rails(warnings, sweep);
     if (lacks_standard(sweep))

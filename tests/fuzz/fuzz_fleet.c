@@ -87,6 +87,8 @@ bool fuzz_report(char *text, size_t size)
     read_and_clear(hello_members, json, &(struct hello){0});
     read_and_clear(round_order_members, json, &(struct round_order){0});
     read_and_clear(trial_order_members, json, &(struct trial_order){0});
+    read_and_clear(collective_order_members, json, &(struct collective_order){0});
+    read_and_clear(collective_status_members, json, &(struct collective_status){0});
     unpack_pings(json);
     unpack_traces(json);
     read_and_clear(stored_sweep_members, json, &(struct stored_sweep){0});
