@@ -78,7 +78,6 @@ void messenger_free(struct messenger *messenger)
 
 void messenger_fail_link(struct messenger *messenger, uint32_t peer, const struct fault *cause)
 {
-    const struct path_end *own = &messenger->queues->nic->local;
     struct fault *fault = &messenger->fault;
     bool better = fault->code == FAULT_NONE || (fault->secondary && !cause->secondary);
     for (uint32_t i = 0; better && !messenger->probing && i < messenger->link_count; i++)
@@ -87,8 +86,8 @@ void messenger_fail_link(struct messenger *messenger, uint32_t peer, const struc
     if (!better)
         return;
     *fault = *cause;
-    text_format(fault->detail, sizeof fault->detail, "from %s port %d to %s: %s", own->device,
-                own->port, messenger->links[peer].name, cause->detail);
+    text_format(fault->detail, sizeof fault->detail, "on the link to %s: %s",
+                messenger->links[peer].name, cause->detail);
 }
 
 /* ---- Sending ---- */

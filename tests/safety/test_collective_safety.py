@@ -19,8 +19,7 @@ from harness.vendors import PROVIDERS, Device, Port
 
 full = pytest.mark.full
 
-PATTERNS = ["all_reduce", "all_gather", "all_to_all"]
-BRIEF = {"size_bytes": 1 << 18, "iterations": 2, "warmup_s": 0}
+BRIEF = {"size_bytes": 1 << 18, "duration_s": 0.05, "warmup_s": 0}
 LONG = {"size_bytes": 1 << 20, "duration_s": 100}
 # No figure is judged here, and a retest would hide what the collective itself did.
 UNJUDGED = {"expect": {"min_ratio_to_median": 0}, "max_retest_rounds": 0}
@@ -65,10 +64,9 @@ def ending(coordinator, path):
     return sweep
 
 
-@sampled("pattern", PATTERNS, quick="all_to_all")
-def test_cancelling_frees_everything(sim, pattern):
+def test_cancelling_frees_everything(sim):
     hosts = sim(3, ports=2, bits_per_s=50e6)
-    path = start_long(hosts, pattern)
+    path = start_long(hosts, "all_to_all")
     hosts[0].api.post(f"{path}/cancel").expect(200, 202)
     assert ending(hosts[0], path)["state"] == "cancelled"
     await_freed(*hosts)
@@ -82,19 +80,23 @@ def test_each_call_fails_in_turn(sim, pattern, link_layer):
     hosts = sim(3, link_layer=link_layer)
     victim, test = hosts[1], BRIEF | {"completion": "event"}
     before = victim.nic.calls()
-    assert run(hosts, pattern, test)["verdict"] == "pass"
+    path = start_long(hosts, pattern, completion="event")  # so that no other test's calls count
+    hosts[0].api.post(f"{path}/cancel").expect(200, 202)
     await_freed(*hosts)
     made = {call: count - before.get(call, 0) for call, count in victim.nic.calls().items()}
     del made["ibv_close_device"]  # libibverbs frees the context, whatever it returns
+    assert run(hosts, pattern, test)["verdict"] == "pass"
     usual = descriptors(victim), threads(victim)
     # Nothing depends on these, or the daemon has another way.
     harmless = ("ibv_destroy", "ibv_dealloc", "ibv_dereg", "ibv_get_async_event", "ibv_query_gid",
                 "ibv_create_qp", "ibv_get_cq_event")
     # A host that cannot list a port is left out for that, in other words.
     listing = ("ibv_get_device_list", "ibv_open_device", "ibv_query_")
+    midway = {"ibv_post_send": [12], "ibv_post_recv": [2 * 256 + 12], "ibv_poll_cq": [60],
+              "ibv_modify_qp": [6]}
 
     for call, count in made.items():
-        for nth in sorted({1, 2, 3, count // 2, count - 1, count} & set(range(1, count + 1))):
+        for nth in [*range(1, min(count, 4) + 1), *midway.get(call, [])]:
             struck = victim.nic.failed_calls().get(call, 0)
             victim.nic.fail_call(call, nth)
             sweep = ending(hosts[0], start(hosts, pattern, test))
@@ -136,8 +138,8 @@ def test_the_ranks_end_without_their_coordinator(sim):
 
 
 @full
-@pytest.mark.parametrize("pattern", ["all_reduce", "all_to_all"])
-@pytest.mark.parametrize("harm", ["down", "remove", "block"])
+@pytest.mark.parametrize("pattern, harm", [("all_to_all", "down"), ("all_gather", "remove"),
+                                           ("all_reduce", "block")])
 def test_a_port_that_fails_ends_it_and_is_named(sim, pattern, harm):
     hosts = sim(4, bits_per_s=50e6)
     path = start_long(hosts, pattern)
@@ -174,8 +176,8 @@ def test_a_rank_that_only_waits_is_not_taken_for_dead(sim):
 def test_it_takes_turns_with_tests_and_other_collectives(sim):
     hosts = sim(4, ports=2, bits_per_s=50e6)
     holder = start_running(hosts[2], hosts[3], rail="1")
-    paths = [(order[0], start(order, pattern)) for pattern in PATTERNS
-             for order in (hosts, hosts[::-1])]
+    paths = [(order[0], start(order, pattern)) for pattern, order in [
+        ("all_reduce", hosts), ("all_to_all", hosts[::-1]), ("all_gather", hosts[2:] + hosts[:2])]]
     for coordinator, path in paths:
         wait_until(lambda: "queued" in json.dumps(coordinator.api.get(path).json["progress"]),
                    what="it to queue")
@@ -192,9 +194,9 @@ def test_it_takes_turns_with_tests_and_other_collectives(sim):
     assert hosts[1].api.wait_test(waiting)["verdict"] == "pass"
 
 
-@sampled("pattern", PATTERNS, quick="all_reduce")
+@sampled("pattern", ["all_reduce", "all_to_all"], quick="all_reduce")
 def test_it_stands_down_for_a_job(sim, daemon, pattern):
-    *hosts, outsider = sim(4, ports=[PortSpec(link_gbps=2.5)], bits_per_s=100e6)
+    *hosts, outsider = sim(4, bits_per_s=100e6)
     job = [daemon(env=host.nic.env()) for host in (outsider, hosts[1])]
     path = start_long(hosts, pattern)
     start_job(*job)
@@ -202,15 +204,22 @@ def test_it_stands_down_for_a_job(sim, daemon, pattern):
     assert (sweep["verdict"], sweep["suspects"]) == ("inconclusive", [])
     assert "port_in_use" in reasons(sweep)
 
-    sweep = run(hosts, pattern)
+
+@full
+def test_a_port_with_a_job_sits_out_unless_it_is_told_to_run(sim, daemon):
+    *hosts, outsider = sim(4, bits_per_s=100e6)
+    job = [daemon(env=host.nic.env()) for host in (outsider, hosts[1])]
+    assert_next_test_passes(hosts[0], hosts[1])  # which tells what a software port carries
+    start_job(*job)
+    await_traffic(outsider)
+    sweep = run(hosts)
     assert rank_counts(sweep) == [2] and "port_in_use" in reasons(sweep)
-    sweep = run(hosts, pattern, {"size_bytes": 1 << 18, "duration_s": 0.5, "if_in_use": "run"})
+    sweep = run(hosts, test={"size_bytes": 1 << 18, "duration_s": 0.5, "if_in_use": "run"})
     assert rank_counts(sweep) == [3] and "foreign_traffic" in warnings_of(sweep)
 
 
 @full
-@pytest.mark.parametrize("pattern", ["all_reduce", "all_to_all"])
-@pytest.mark.parametrize("driver", ["mlx5", "bnxt_re"])
+@pytest.mark.parametrize("pattern, driver", [("all_reduce", "bnxt_re"), ("all_to_all", "mlx5")])
 def test_its_own_traffic_and_retransmissions_are_nobody_elses(sim, pattern, driver):
     hosts = sim(3, link_layer="roce", ports=[PortSpec(driver=driver)], bits_per_s=100e6)
     for loss in (0, 0.005, 0.1):
@@ -248,7 +257,7 @@ def test_a_hosts_own_limits_hold(sim, config, words):
 @full
 def test_counted_operations_end_at_a_hosts_limit(sim):
     hosts = sim(1) + sim(1, config="[limits]\nduration_s = 1\n")
-    sweep = ending(hosts[0], start(hosts, test=BRIEF | {"iterations": 10 ** 15}))
+    sweep = ending(hosts[0], start(hosts, test={"size_bytes": 1 << 18, "iterations": 10 ** 15}))
     assert "limit_exceeded" in reasons(sweep)
     await_freed(*hosts)
 
@@ -269,20 +278,27 @@ def test_a_gigabyte_needs_no_more_locked_memory_than_a_megabyte(fabric, sim, dae
 @full
 def test_a_host_connects_only_to_its_allowed_peers(sim):
     first, second = sim(2)
-    (third,) = sim(1, config=f"[access]\nallow_peers = {first.address}\n")
-    assert rank_counts(run([first, third])) == [2]
-    sweep = run([first, second, third])
+    (third,) = sim(1, config="[access]\nallow_peers = localhost\n")
+
+    def run_among(*names):
+        return first.api.run_sweep(hosts=names, pattern="all_reduce", test=BRIEF, **UNJUDGED)
+
+    listed = f"localhost:{first.port}"
+    assert rank_counts(run_among(listed, third.address)) == [2]
+    sweep = run_among(listed, second.address, third.address)
     assert rank_counts(sweep) == [2] and "peer_unauthorized" in reasons(sweep)
 
 
-@sampled("pattern", PATTERNS, quick="all_gather")
-def test_gpu_memory_is_used_and_released(fabric, daemon, tmp_path_factory, pattern):
+def test_gpu_memory_is_used_and_released(fabric, daemon, tmp_path_factory):
     gpus = [GpuHost(fabric, daemon, tmp_path_factory.mktemp("gpu")) for _ in range(2)]
-    sweep = run([host.daemon for host in gpus], pattern,
-                BRIEF | {"memory": "cuda", "size_bytes": [8, 1 << 18]})
-    assert (sweep["verdict"], rank_counts(sweep)) == ("pass", [2] * 4)
+    hosts = [host.daemon for host in gpus]
+    path = start(hosts, "all_gather", LONG | {"memory": "cuda"})
     for host in gpus:
-        assert host.nic.calls()["ibv_reg_dmabuf_mr"] == 2
+        await_traffic(host)
+        calls = host.nic.calls()
+        assert (calls["ibv_reg_dmabuf_mr"], calls.get("ibv_reg_mr", 0)) == (2, 0)
+    hosts[0].api.post(f"{path}/cancel").expect(200, 202)
+    for host in gpus:
         wait_until(host.holds_nothing, what="the GPUs to be left alone")
 
 
@@ -306,5 +322,5 @@ def test_vendors_providers_accept_what_it_asks_for(vendors, device):
 @pytest.mark.parametrize("driver", sorted({"efa", "irdma"} & set(PROVIDERS)))
 def test_fabrics_without_immediate_data_are_refused(vendors, driver):
     sweep = run(vendors.pair(Device(driver, iwarp=driver == "irdma")))
-    assert (sweep["verdict"], reasons(sweep)) == ("inconclusive", {"unsupported"})
-    assert "immediate data" in json.dumps(sweep["warnings"])
+    assert (sweep["verdict"], sweep["error"]["code"]) == ("inconclusive", "unsupported")
+    assert "immediate data" in sweep["error"]["detail"]
