@@ -4,7 +4,7 @@ import importlib
 import sys
 
 PARTS = ("speed", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing",
-         "history", "hand_overs", "mesh", "topology_files", "fabric")
+         "history", "hand_overs", "mesh", "topology_files", "fabric", "collectives")
 
 
 def main(names: list[str]) -> int:
