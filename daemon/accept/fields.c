@@ -8,11 +8,12 @@ static const struct field limit_fields[] = {
     {"min_link_ratio", &field_number, LIMIT(min_link_ratio), .unit = UNIT_RATIO, .max = 1,
      .help = "The lowest share of the link's payload rate that each direction must carry; by "
              "default 0.9, or 0 (no check) with min_bits_per_s"},
-    {"min_bits_per_s", &field_number, LIMIT(min_bits_per_s), .unit = UNIT_BITS_PER_S, .max = 1e15,
+    {"min_bits_per_s", &field_number, LIMIT(min_bits_per_s), .unit = UNIT_BITS_PER_S, .min = 1e5,
+     .max = 1e15,
      .help = "The lowest payload rate that each direction must carry, on software devices too"},
     {"min_ratio_to_median", &field_number, LIMIT(min_ratio_to_median), .unit = UNIT_RATIO, .max = 1,
      .help = "The lowest share of its rail's median bandwidth that a link may have; by default "
-             "0.9, and 0.5 on software devices"},
+             "0.9, and 0.75 on software devices"},
     {"max_p99_ns", &field_number, LIMIT(max_p99_ns), .unit = UNIT_NS, .min = 1, .max = 3600e9,
      .help = "The highest 99th percentile of latency; by default links are only compared"},
     {"max_damage_per_hour", &field_number, LIMIT(max_damage_per_hour), .max = 1e15,
@@ -20,7 +21,7 @@ static const struct field limit_fields[] = {
              "run; by default 10"},
     {"max_drop_ratio", &field_number, LIMIT(max_drop_ratio), .unit = UNIT_RATIO, .max = 1,
      .help = "The most that a link or a rail may lose against the baseline; by default 0.1"},
-    {"link_bits_per_s", &field_number, LIMIT(link_bits_per_s), .unit = UNIT_BITS_PER_S, .min = 1,
+    {"link_bits_per_s", &field_number, LIMIT(link_bits_per_s), .unit = UNIT_BITS_PER_S, .min = 1e6,
      .max = 1e15, .help = "The lowest link rate for any port; by default its rail's commonest"},
     {"active_ports", &field_integer, LIMIT(active_ports), .min = 1, .max = PORT_MATRIX_MAX_RAILS,
      .help = "The fewest active ports for any host; by default those that most hosts have"},
@@ -56,6 +57,6 @@ const struct field accept_fields[] = {
     {"lost_host_timeout_s", &field_number, AT(lost_host_timeout_s), .unit = UNIT_SECONDS,
      .max = 86400, .fallback = "60", .help = "How long to wait for a host that stops answering"},
     {"dry_run", &field_bool, AT(dry_run), .fallback = "false",
-     .help = "Take the inventory and return the estimate, without traffic"},
+     .help = "Take the inventory and return the estimate, without RDMA traffic"},
     {0},
 };

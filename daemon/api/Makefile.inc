@@ -1,6 +1,8 @@
 libdaemon_a_SOURCES += daemon/api/access_findings.c daemon/api/access_findings.h
 libdaemon_a_SOURCES += daemon/api/api.c daemon/api/api.h
 libdaemon_a_SOURCES += daemon/api/collection.c daemon/api/collection.h
+libdaemon_a_SOURCES += daemon/api/file_body.c daemon/api/file_body.h
+libdaemon_a_SOURCES += daemon/api/routes_acceptances.c
 libdaemon_a_SOURCES += daemon/api/follower.c daemon/api/follower.h
 libdaemon_a_SOURCES += daemon/api/idempotency.c daemon/api/idempotency.h
 libdaemon_a_SOURCES += daemon/api/module.c daemon/api/module.h

@@ -13,6 +13,7 @@ static const struct route *const tables[] = {
 static const struct collection *const collections[] = {
     &api_tests,
     &api_sweeps,
+    &api_acceptances,
 };
 
 bool api_add_routes(struct api *api, struct server *server)

@@ -20,6 +20,7 @@ struct api {
     struct tests *tests;
     struct pinger *pinger;
     struct sweeps *sweeps;
+    struct acceptances *acceptances;
     struct scoreboard *scoreboard;
     struct sweep_metrics latest_sweep;
     struct run_test_services runs;

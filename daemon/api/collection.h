@@ -1,5 +1,5 @@
-/* The five routes that tests and sweeps share: create, list, get, cancel and events, with ?wait
- * and Idempotency-Key. An item is live until it has ended; then the store has it. */
+/* The five routes that tests, sweeps and acceptances share: create, list, get, cancel and events,
+ * with ?wait and Idempotency-Key. An item is live until it has ended; then the store has it. */
 #pragma once
 
 #include "http/exchange.h"
@@ -56,3 +56,4 @@ bool collection_serve(const struct collection *collection, struct api *api, stru
 
 extern const struct collection api_tests;
 extern const struct collection api_sweeps;
+extern const struct collection api_acceptances;

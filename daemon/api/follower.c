@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "base/mailbox.h"
 
 struct acceptance {
     struct exchange *exchange;
@@ -121,4 +122,26 @@ void follower_result(struct follower *follower, json_t *document)
     } else {
         exchange_reply_read(document, NULL, release(follower));
     }
+}
+
+static void relay(struct sweep_watcher *watcher, enum sweep_event event, json_t *data)
+{
+    struct follower *follower = CONTAINER_OF(watcher, struct follower, watcher);
+    if (event == SWEEP_EVENT_STATE)
+        follower_state(follower, data);
+    else if (event == SWEEP_EVENT_PROGRESS)
+        follower_event(follower, "progress", data);
+    else
+        follower_result(follower, data);
+}
+
+struct sweep_watcher *follower_sweep_watcher(struct follower *follower)
+{
+    follower->watcher.sweep.notify = relay;
+    return &follower->watcher.sweep;
+}
+
+void follower_end_sweep_watch(struct follower *follower)
+{
+    sweep_unwatch(&follower->watcher.sweep);
 }

@@ -42,3 +42,7 @@ void follower_event(struct follower *follower, const char *event, json_t *data);
 
 /* The last event, `result`. It calls `unwatch`. */
 void follower_result(struct follower *follower, json_t *document);
+
+/* For the `watch` and `unwatch` of a collection whose items have a sweep's events. */
+struct sweep_watcher *follower_sweep_watcher(struct follower *follower);
+void follower_end_sweep_watch(struct follower *follower);

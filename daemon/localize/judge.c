@@ -13,6 +13,11 @@
 /* A ping sleeps between replies, and waking it can take this long even on a quiet host. */
 #define WAKE_UP_NS 200e3
 #define DISTURBED_STEPS 127
+/* What each packet adds on the wire: headers, checksums, and on Ethernet the preamble and gap. */
+#define INFINIBAND_PACKET_BYTES 26
+#define ETHERNET_PACKET_BYTES 82
+/* What PCIe's own headers leave, where a card's ports share its link. */
+#define SHARED_PCIE_RATIO 0.8
 
 double judge_ratio(const struct judge_rules *rules, double figure, double standard)
 {
@@ -44,6 +49,53 @@ bool judge_reason_is_rate(unsigned reason)
 bool judge_may_be_crowded_out(const struct judge_rules *rules, const struct link *link)
 {
     return judge_reason_is_rate(link->reason) && judge_shares_uplinks(rules, link);
+}
+
+/* Up to FDR, InfiniBand's rates count the bits of the line code too. */
+static double line_code_ratio(const struct port_facts *port)
+{
+    if (port->fabric != FABRIC_INFINIBAND)
+        return 1;
+    if (port->bits_per_s == 56e9)
+        return 64.0 / 66;
+    return port->bits_per_s <= 40e9 && port->bits_per_s != 25e9 ? 0.8 : 1;
+}
+
+double judge_payload_rate(const struct port_facts *port)
+{
+    double added =
+        port->fabric == FABRIC_INFINIBAND ? INFINIBAND_PACKET_BYTES : ETHERNET_PACKET_BYTES;
+    double on_wire = port->bits_per_s * line_code_ratio(port) * port->mtu / (port->mtu + added);
+    return port->usable_bits_per_s < port->bits_per_s
+               ? fmin(on_wire, SHARED_PCIE_RATIO * port->usable_bits_per_s)
+               : on_wire;
+}
+
+double judge_required_rate(const struct judge_rules *rules, const struct port_facts *port)
+{
+    return fmax(rules->min_bits_per_s,
+                port ? rules->min_payload_ratio * judge_payload_rate(port) : 0);
+}
+
+double judge_link_required_rate(const struct judge_rules *rules, const struct port_matrix *matrix,
+                                const struct link *link)
+{
+    if (rules->min_payload_ratio <= 0)
+        return rules->min_bits_per_s;
+    return fmin(judge_required_rate(rules, matrix->slots[link->ends[WAY_SEND]].facts),
+                judge_required_rate(rules, matrix->slots[link->ends[WAY_RECEIVE]].facts));
+}
+
+double judge_rail_required_rate(const struct judge_rules *rules, const struct port_matrix *matrix,
+                                uint32_t rail)
+{
+    double lowest = NAN;
+    for (uint32_t host = 0; host < matrix->host_count; host++) {
+        const struct slot *slot = &matrix->slots[port_matrix_port(matrix, host, rail)];
+        if (slot->state == SLOT_ACTIVE)
+            lowest = fmin(lowest, judge_required_rate(rules, slot->facts));
+    }
+    return fmax(lowest, 0);
 }
 
 /* A round trip takes longer with each switch, so a distant pair is always far from the median. */
@@ -172,6 +224,9 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct port_matr
     fail_if_below_reference(rules, rail_pair, link);
     fail_if_below(rules, rail_pair->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
     fail_if_under_floor(rules, rail_pair, RULES_MIN_LINK_RATIO * usable, link);
+    if (!rail_pair->trouble && !rail_pair->one_flow)
+        fail_if_below(rules, judge_link_required_rate(rules, matrix, link), 1,
+                      REASON_BELOW_LINK_RATE, link);
     fail_if_unfilled(rules, rail_pair, rules->min_link_ratio * usable, link);
     if (link->verdict == VERDICT_PASS && errors_stand_out(rules, rail_pair, link))
         fail_tentatively(link, REASON_LOSS_COUNTERS);

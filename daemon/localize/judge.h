@@ -21,7 +21,9 @@ struct judge_rules {
     enum coverage coverage;
     double min_ratio_to_median;
     double min_ratio_to_rails;
-    double min_link_ratio;  /* the tests' default, where it applies */
+    double min_link_ratio;    /* the tests' default, where it applies */
+    double min_payload_ratio; /* these two make judge_required_rate */
+    double min_bits_per_s;
     int64_t flows;          /* of each test; see rules_count_flows */
     double min_share_ratio; /* of a shared port */
     double max_drop_ratio;
@@ -42,6 +44,7 @@ struct rail_pair {
     double max;
     double own_reference;      /* from its own links alone */
     double undisturbed_median; /* the best that the median might have been */
+    bool one_flow; /* the link is a single flow through the uplinks, which need not fill a port */
     unsigned usual_error_level;
 
     /* On a shared port. */
@@ -71,6 +74,19 @@ bool judge_reason_is_rate(unsigned reason);
 
 /* Whether that sharing can account for its failure. */
 bool judge_may_be_crowded_out(const struct judge_rules *rules, const struct link *link);
+
+/* The most payload that the port can carry each way while its card's other ports do too. 0 where
+ * its link rate does not tell, as on a software device. */
+double judge_payload_rate(const struct port_facts *port);
+
+/* The least that the rules ask of the port's bandwidth, or 0. Takes NULL. */
+double judge_required_rate(const struct judge_rules *rules, const struct port_facts *port);
+
+/* The same for a link, and the lowest for any active port of a rail. */
+double judge_link_required_rate(const struct judge_rules *rules, const struct port_matrix *matrix,
+                                const struct link *link);
+double judge_rail_required_rate(const struct judge_rules *rules, const struct port_matrix *matrix,
+                                uint32_t rail);
 
 /* What max_drop_ratio is a share of, for a link. */
 double judge_link_baseline(const struct judge_rules *rules, const struct rail_pair *rail_pair);

@@ -107,6 +107,7 @@ static void judge_result(const struct fabric_search *search, struct flow_result 
         rail_pair.reference = search->pool.flows[result->flow].label
                                   ? search->references[rail]
                                   : fmax(search->references[rail], rail_pair.reference);
+    rail_pair.one_flow = search->pool.flows[result->flow].label != 0;
     result->judged = result->measured;
     judge_against_fleet(search->spec.judging, matrix, &rail_pair, &result->judged);
 }

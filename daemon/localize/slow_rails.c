@@ -94,6 +94,7 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
         rail_pair->floor =
             rules->min_link_ratio * rules_usable_rate(rules->flows, usual->usable_bits_per_s,
                                                       usual->bits_per_s, usual->bond_members);
+        rail_pair->floor = fmax(rail_pair->floor, judge_rail_required_rate(rules, matrix, rail));
         rail_pair->best_other_rail =
             rules->min_ratio_to_rails > 0 ? find_best_other_rail(matrix, rail_pairs, rail) : 0;
         double beside_rails = rules->min_ratio_to_rails * rail_pair->best_other_rail;

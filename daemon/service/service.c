@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "accept/acceptances.h"
 #include "api/api.h"
 #include "base/log.h"
 #include "base/offload.h"
@@ -147,7 +148,8 @@ static void begin_stop(struct service *service)
     log_info("stopping");
     notify_stopping();
     enter_phase(service, PHASE_ENDING_TESTS, END_TESTS_S);
-    service->parts_ending = 2;
+    service->parts_ending = 3;
+    acceptances_shutdown(service->api.acceptances, on_part_ended, service);
     sweeps_shutdown(service->api.sweeps, on_part_ended, service);
     tests_shutdown(service->api.tests, on_part_ended, service);
 }
@@ -191,11 +193,12 @@ static bool start_loop(struct service *service)
     return true;
 }
 
-static struct sweeps *start_sweeps(const struct api *api, const struct config *config)
+static bool start_sweeps(struct api *api, const struct config *config)
 {
-    return sweeps_new(&(struct sweep_services){api->base, api->offload, api->peers, api->store,
-                                               api->tests, api->pinger, api->known},
-                      config);
+    const struct sweep_services services = {api->base,  api->offload, api->peers, api->store,
+                                            api->tests, api->pinger,  api->known};
+    return (api->sweeps = sweeps_new(&services, config)) &&
+           (api->acceptances = acceptances_new(&services, api->sweeps));
 }
 
 /* Leaves `error` as it is when memory ran out. */
@@ -223,7 +226,7 @@ static bool start_parts(struct service *service, int port, char *error)
         (struct fleet_services){api->peers, api->store, mesh_new(&mesh, config), api->base};
     return api->fleet.mesh &&
            (api->runs.pings = peer_pings_new(api->base, api->offload, api->peers, api->pinger)) &&
-           (api->sweeps = start_sweeps(api, config)) != NULL;
+           start_sweeps(api, config);
 }
 
 static bool start(struct service *service, char *error)
@@ -263,6 +266,7 @@ static void free_parts(struct service *service)
     mesh_free(api->fleet.mesh);
     pinger_free(api->pinger);
     peer_pings_free(api->runs.pings);
+    acceptances_free(api->acceptances);
     sweeps_free(api->sweeps);
     if (api->tests)
         tests_free(api->tests);

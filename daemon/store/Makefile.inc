@@ -1,3 +1,4 @@
+libdaemon_a_SOURCES += daemon/store/acceptances.c daemon/store/acceptances.h
 libdaemon_a_SOURCES += daemon/store/cells.h
 libdaemon_a_SOURCES += daemon/store/database.c
 libdaemon_a_SOURCES += daemon/store/document.c

@@ -189,6 +189,8 @@ static bool attempt(struct database *database, struct store_job *job)
     if (job->writes && !database->recovered) {
         recover(sql, NEXT_UNFINISHED("tests"), document_interrupt, tests_write);
         recover(sql, NEXT_UNFINISHED("sweeps"), sweep_interrupt_document, sweeps_write);
+        recover(sql, NEXT_UNFINISHED("acceptances"), acceptance_interrupt_document,
+                acceptances_write);
         recover(sql, NEXT_UNFINISHED("suspects"), suspect_interrupt_document, suspects_write);
     }
     job->unfinished = false;

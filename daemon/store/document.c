@@ -6,8 +6,6 @@
 #include "base/wire_values.h"
 #include "store/internal.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 bool document_is_finished(const json_t *document)
 {
     const char *state = wire_text(document, "state");
@@ -15,8 +13,7 @@ bool document_is_finished(const json_t *document)
            strcmp(state, "cancelled") == 0;
 }
 
-/* Those of the named members that `object` has; null when it is no object. */
-static json_t *pick(const json_t *object, const char *const *names)
+json_t *document_pick(const json_t *object, const char *const *names)
 {
     json_t *part = json_is_object(object) ? json_object() : json_null();
     for (; *names; names++)
@@ -28,7 +25,7 @@ static json_t *pick(const json_t *object, const char *const *names)
 static json_t *pick_into(json_t *part, const json_t *whole, const char *key,
                          const char *const *names)
 {
-    json_object_set_new(part, key, pick(json_object_get(whole, key), names));
+    json_object_set_new(part, key, document_pick(json_object_get(whole, key), names));
     return json_object_get(part, key);
 }
 
@@ -37,7 +34,7 @@ static json_t *summarise_results(const json_t *results)
     const json_t *last = json_array_get(results, json_array_size(results) - 1);
     if (!last)
         return json_array();
-    json_t *summary = pick(last, NAMES("size_bytes", "total"));
+    json_t *summary = document_pick(last, NAMES("size_bytes", "total"));
     for (const char *const *way = NAMES("forward", "reverse"); *way; way++) {
         json_t *figures =
             pick_into(summary, last, *way,
@@ -51,14 +48,14 @@ static json_t *summarise_warnings(const json_t *warnings)
 {
     json_t *codes = json_array();
     for (size_t i = 0; i < json_array_size(warnings); i++)
-        json_array_append_new(codes, pick(json_array_get(warnings, i), NAMES("code")));
+        json_array_append_new(codes, document_pick(json_array_get(warnings, i), NAMES("code")));
     return codes;
 }
 
 json_t *document_summary(const json_t *document)
 {
-    json_t *summary = pick(document, NAMES("id", "state", "verdict", "role", "created_at",
-                                           "started_at", "ended_at", "error"));
+    json_t *summary = document_pick(document, NAMES("id", "state", "verdict", "role", "created_at",
+                                                    "started_at", "ended_at", "error"));
     pick_into(summary, document, "request",
               NAMES("peer", "kind", "verb", "transport", "direction", "labels"));
     pick_into(summary, document, "local", NAMES("host", "device", "port", "rail"));

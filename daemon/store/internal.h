@@ -38,6 +38,7 @@ enum store_kind {
     STORE_KEYS,
     STORE_SUSPECTS,
     STORE_TOPOLOGIES,
+    STORE_ACCEPTANCES,
 };
 
 /* Takes a result's position, id, end (or 0), summary and document. A late retry of an earlier state
@@ -50,12 +51,19 @@ enum store_kind {
 /* Each inserts a document, or replaces the one with its `id`. */
 void tests_write(struct sql *sql, json_t *document);
 void sweeps_write(struct sql *sql, json_t *document);
+void acceptances_write(struct sql *sql, json_t *document);
 void topologies_write(struct sql *sql, json_t *files);
 void keys_write(struct sql *sql, json_t *key);
 void suspects_write(struct sql *sql, json_t *document);
 
 /* Deletes the oldest suspects that have ended, by the history's limits. */
 void suspects_expire(struct sql *sql, int64_t oldest_kept_ms, int64_t max_bytes);
+
+/* Each deletes the oldest acceptance, if it is too old, or if they take more than `most_bytes`
+ * together; the one that ended last then stays. True if it did. */
+bool acceptances_expire(struct sql *sql, int64_t oldest_kept_ms);
+bool acceptances_evict(struct sql *sql, int64_t most_bytes, int64_t held_from_ms, char *news,
+                       size_t size);
 
 #define LINK_LABELS_RADIX 64
 
@@ -182,12 +190,18 @@ bool outcome_matches(int outcome, const char *state, const char *verdict);
 
 bool document_is_finished(const json_t *document);
 
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Those of the named members that `object` has; null when it is no object. A new reference. */
+json_t *document_pick(const json_t *object, const char *const *names);
+
 /* The part that a list shows. A new reference. */
 json_t *document_summary(const json_t *document);
 
 /* Marks an unfinished test's document or summary as `interrupted`. */
 void document_interrupt(json_t *document);
 
-/* The same for a sweep, and for a suspect. */
+/* The same for a sweep, an acceptance and a suspect. */
+void acceptance_interrupt_document(json_t *document);
 void sweep_interrupt_document(json_t *document);
 void suspect_interrupt_document(json_t *document);

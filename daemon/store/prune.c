@@ -8,6 +8,8 @@
 
 #define TESTS_PER_SLICE 32
 #define KEPT_FREE_PAGES 32
+/* Acceptances outlast their sweeps, within one part in so many of the limit. */
+#define ACCEPTANCE_PARTS 4
 #define LOG_PERIOD_MS INT64_C(3600000)
 
 /* These take the time from which a read or an end holds a sweep as ?1, and the size limit as ?2. */
@@ -56,7 +58,7 @@ static bool expire(struct prune *prune, struct sql *sql)
     char news[sizeof prune->news];
     if (sweep)
         sweep_trim(sql, sweep, &(struct store_tally){0}, news, sizeof news);
-    return removed || sweep;
+    return acceptances_expire(sql, prune->oldest_kept_ms) || removed || sweep;
 }
 
 /* `choice` selects the sweep, if there is one. */
@@ -90,6 +92,11 @@ static bool evict(struct prune *prune, struct sql *sql)
     int64_t excess = used - prune->max_bytes;
     if (excess <= 0)
         return false;
+    if (acceptances_evict(sql, prune->max_bytes / ACCEPTANCE_PARTS, prune->held_from_ms,
+                          prune->news, sizeof prune->news)) {
+        prune->evicted.sweeps++;
+        return true;
+    }
     excess -= 2 * ask(prune, sql,
                       "SELECT max(" CORE_BYTES ") FROM sweep_sizes WHERE stage > 0"
                       " AND " CORE_BYTES " > ?2 / 2 AND NOT " HELD);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/acceptances.h"
 #include "store/internal.h"
 #include "store/suspects.h"
 
@@ -74,10 +75,12 @@ json_t *store_unsaved(const struct store *store, enum store_kind kind, const cha
     return latest ? document_of(latest) : NULL;
 }
 
+/* An acceptance counts as one more sweep. */
 static void count(struct store_tally *tally, const struct put *put)
 {
     tally_add(tally,
-              &(struct store_tally){put->kind == STORE_TESTS, put->kind == STORE_SWEEPS,
+              &(struct store_tally){put->kind == STORE_TESTS,
+                                    put->kind == STORE_SWEEPS || put->kind == STORE_ACCEPTANCES,
                                     (int64_t)put->batch.row_count, put->asked_ms, put->asked_ms});
 }
 
@@ -119,11 +122,11 @@ static void drop_earlier_states(struct store *store, const struct put *latest, b
     }
 }
 
-/* The oldest go first, and tests before sweeps. */
+/* The oldest go first, and tests before sweeps and acceptances. */
 static void keep_within_memory(struct store *store)
 {
-    static const enum store_kind order[] = {STORE_TESTS, STORE_KEYS, STORE_SUSPECTS,
-                                            STORE_TOPOLOGIES, STORE_SWEEPS};
+    static const enum store_kind order[] = {STORE_TESTS,      STORE_KEYS,   STORE_SUSPECTS,
+                                            STORE_TOPOLOGIES, STORE_SWEEPS, STORE_ACCEPTANCES};
     for (size_t i = 0; i < ARRAY_LENGTH(order); i++)
         for (struct put *put = TAILQ_FIRST(&store->puts), *next;
              put && store->unsaved_bytes > store->max_unsaved_bytes; put = next) {
@@ -140,6 +143,7 @@ static void put_work(struct store_job *job, struct sql *sql)
     static void (*const writers[])(struct sql *,
                                    json_t *) = {[STORE_TESTS] = tests_write,
                                                 [STORE_SWEEPS] = sweeps_write,
+                                                [STORE_ACCEPTANCES] = acceptances_write,
                                                 [STORE_KEYS] = keys_write,
                                                 [STORE_SUSPECTS] = suspects_write,
                                                 [STORE_TOPOLOGIES] = topologies_write};
@@ -273,6 +277,11 @@ void store_put_test(struct store *store, json_t *document, void (*done)(void *ar
 void store_put_sweep(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
 {
     put_document(store, STORE_SWEEPS, document, done, arg);
+}
+
+void store_put_acceptance(struct store *store, json_t *document, void (*done)(void *arg), void *arg)
+{
+    put_document(store, STORE_ACCEPTANCES, document, done, arg);
 }
 
 void store_put_topology(struct store *store, json_t *files)

@@ -7,9 +7,10 @@
 
 enum query_subject {
     READS_LIST,
-    READS_TEST, /* of these three, an unsaved document in memory is preferred */
+    READS_TEST, /* of these four, an unsaved document in memory is preferred */
     READS_SWEEP,
     READS_TOPOLOGY,
+    READS_ACCEPTANCE,
     READS_LINKS, /* the read protects them from eviction for hold_s */
 };
 
@@ -40,6 +41,24 @@ struct query {
 
 /* Copies `query`. Unless `id` is NULL, that test or sweep must exist. */
 void query_submit(struct store *store, const char *id, struct query *query);
+
+/* The row's first column. `interrupt` marks it if an earlier run left it unfinished. */
+json_t *query_column_document(const struct query *query, struct sql *sql, sqlite3_stmt *row,
+                              void (*interrupt)(json_t *document));
+
+/* Selects a table's summaries, newest first, with whether each matches the filter. `labels` is a
+ * path in the summary, and `hosts` a table with the condition that picks one's own rows. */
+#define PAGE_OF(table, labels, hosts)                                                              \
+    "SELECT summary, position, (?3 = '' OR json_extract(summary, '$.state') = lower(?3))"          \
+    " AND (?4 = '' OR json_extract(summary, '$.verdict') = lower(?4))"                             \
+    " AND (?5 = '' OR EXISTS (SELECT 1 FROM json_each(summary, '" labels "')"                      \
+    "   WHERE ?5 IN (key, key || '=' || value)))"                                                  \
+    " AND (?6 = '' OR EXISTS (SELECT 1 FROM " hosts " AND host = ?6))"                             \
+    " FROM " table " WHERE position >= ?1 AND position < ?2 ORDER BY position DESC"
+
+/* For a `read`: a page of what `text`, a PAGE_OF, selects, under the key `name`. */
+json_t *query_read_page(struct query *query, struct sql *sql, const char *name, const char *text,
+                        void (*interrupt)(json_t *document));
 
 /* Moves `next_link` on by a slice and returns it. Asks for another slice if links lie beyond. */
 int64_t query_advance(struct query *query, struct sql *sql);

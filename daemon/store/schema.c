@@ -108,7 +108,20 @@ static const char *const steps[] = {
     "ALTER TABLE sweep_links ADD COLUMN receiver_flaps INTEGER;"
     "ALTER TABLE sweep_links ADD COLUMN idle_p50_ns REAL;"
     "ALTER TABLE sweep_links ADD COLUMN idle_p99_ns REAL;"
-    "ALTER TABLE sweep_links ADD COLUMN load_bits_per_s REAL;",
+    "ALTER TABLE sweep_links ADD COLUMN load_bits_per_s REAL;"
+
+    "CREATE TABLE acceptances (position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
+    "  ended_ms INTEGER, summary TEXT NOT NULL, document TEXT NOT NULL);"
+    "CREATE TABLE acceptance_hosts (acceptance INTEGER, host TEXT COLLATE NOCASE,"
+    "  PRIMARY KEY (acceptance, host)) WITHOUT ROWID;"
+    "CREATE TABLE acceptance_sizes (acceptance INTEGER PRIMARY KEY, characters INTEGER);"
+    "CREATE TRIGGER acceptance_added AFTER INSERT ON acceptances BEGIN"
+    "  INSERT INTO acceptance_sizes VALUES (new.position, length(new.document)); END;"
+    "CREATE TRIGGER acceptance_changed AFTER UPDATE ON acceptances BEGIN UPDATE acceptance_sizes"
+    "  SET characters = length(new.document) WHERE acceptance = new.position; END;"
+    "CREATE TRIGGER acceptance_removed AFTER DELETE ON acceptances BEGIN"
+    "  DELETE FROM acceptance_hosts WHERE acceptance = old.position;"
+    "  DELETE FROM acceptance_sizes WHERE acceptance = old.position; END;",
 };
 
 bool schema_is_usable(struct sql *sql, char *why, size_t size)

@@ -16,6 +16,7 @@ libdaemon_a_SOURCES += daemon/sweep/fabric_document.c daemon/sweep/fabric_docume
 libdaemon_a_SOURCES += daemon/sweep/fetch.c
 libdaemon_a_SOURCES += daemon/sweep/fields.c daemon/sweep/fields.h
 libdaemon_a_SOURCES += daemon/sweep/host_class.c daemon/sweep/host_class.h
+libdaemon_a_SOURCES += daemon/sweep/host_details.c daemon/sweep/host_details.h
 libdaemon_a_SOURCES += daemon/sweep/host_topology.c daemon/sweep/host_topology.h
 libdaemon_a_SOURCES += daemon/sweep/hosts.c daemon/sweep/hosts.h
 libdaemon_a_SOURCES += daemon/sweep/internal.h

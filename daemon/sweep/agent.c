@@ -10,6 +10,7 @@
 #include "peer/peers.h"
 #include "store/store.h"
 #include "sweep/collective_agent.h"
+#include "sweep/host_details.h"
 #include "sweep/protocol.h"
 #include "sweep/round_agent.h"
 #include "sweep/trace_agent.h"
@@ -36,6 +37,8 @@ static void read_ports(struct job *job)
     work->hello.class = host_class_of(work->config);
     unsigned parts = work->order.brief ? 0 : HOST_RATES | HOST_COUNTERS | HOST_FRESH_NEIGHBOURS;
     work->hello.ports = known_ports_list(work->known, work->config, parts);
+    if (work->order.detailed)
+        work->hello.details = host_details_write(work->known, work->config);
 }
 
 static void send_hello(struct job *job)

@@ -67,6 +67,12 @@ struct discovery *discovery_new(const struct sweep_services *services, const str
     return NULL;
 }
 
+void discovery_want_details(struct discovery *discovery)
+{
+    json_object_update_new(
+        discovery->body, codec_write(hello_order_members, &(struct hello_order){.detailed = true}));
+}
+
 static void set_awaited(struct member *member, bool awaited)
 {
     member->discovery->pending += (size_t)awaited - member->awaited;
@@ -91,8 +97,10 @@ void discovery_free(struct discovery *discovery)
         return;
     bool made = discovery->body && discovery->members && discovery->hosts;
     discovery_cancel(made ? discovery : NULL);
-    for (size_t i = 0; made && i < discovery->names->count; i++)
+    for (size_t i = 0; made && i < discovery->names->count; i++) {
         free(discovery->hosts[i].ports);
+        json_decref(discovery->members[i].hello.details);
+    }
     json_decref(discovery->body);
     json_decref(discovery->instances);
     free(discovery->members);
@@ -123,6 +131,7 @@ static void take_first_hello(struct discovery *discovery, uint32_t host, const s
     member->known = true;
     member->hello = *hello;
     member->hello.ports = NULL;
+    json_incref(hello->details);
     discovery->hosts[host].late = discovery->instances != NULL;
     if (discovery->instances)
         check_duplicate(discovery, host);

@@ -15,6 +15,9 @@ typedef void discovery_answer_fn(uint32_t host, enum fault_code fault, void *arg
 struct discovery *discovery_new(const struct sweep_services *services, const struct hostlist *names,
                                 int64_t timeout_ns, discovery_answer_fn *answered, void *arg);
 
+/* Before the first call: has each hello bring its `details`. */
+void discovery_want_details(struct discovery *discovery);
+
 /* Drops the calls that are left. Takes NULL. */
 void discovery_free(struct discovery *discovery);
 void discovery_cancel(struct discovery *discovery);

@@ -149,6 +149,11 @@ static void append_symptom(char *sentence, const struct sweep *sweep, const stru
         text_append(sentence, SENTENCE_BYTES, ": %s, where %s has %s",
                     units_format(comparison.measured, unit, figure), comparison.holder,
                     units_format(comparison.reference, unit, standard));
+    double required = judge_required_rate(&sweep->planner->spec.judging,
+                                          sweep->matrix.slots[suspect->ports[0]].facts);
+    if (comparison.measured > 0 && comparison.measured < required)
+        text_append(sentence, SENTENCE_BYTES, " and %s is required",
+                    units_format(required, unit, standard));
 }
 
 static void append_retest(char *sentence, const struct sweep *sweep, const struct suspect *suspect)

@@ -29,6 +29,10 @@ static const struct field expect_fields[] = {
     {"min_ratio_to_rails", &field_number, EXPECT(min_ratio_to_rails), .unit = UNIT_RATIO, .max = 1,
      .help = "The lowest share of another rail's bandwidth that a rail of the same link rate may "
              "have; by default 0.5, or 0 where min_ratio_to_median is"},
+    {"min_payload_ratio", &field_number, EXPECT(min_payload_ratio), .unit = UNIT_RATIO, .max = 1,
+     .help = "The lowest share of its ports' payload rate for a link that shares no uplink"},
+    {"min_bits_per_s", &field_number, EXPECT(min_bits_per_s), .unit = UNIT_BITS_PER_S, .max = 1e15,
+     .help = "The lowest bandwidth for such a link"},
     {"link_bits_per_s", &field_number, EXPECT(link_bits_per_s), .unit = UNIT_BITS_PER_S, .min = 1,
      .max = 1e15, .help = "The lowest link rate for any port; by default its rail's commonest"},
     {"active_ports", &field_integer, EXPECT(active_ports), .min = 1, .max = PORT_MATRIX_MAX_RAILS,

@@ -27,6 +27,8 @@ struct sweep_fields {
     struct sweep_expect {
         double min_ratio_to_median;
         double min_ratio_to_rails;
+        double min_payload_ratio;
+        double min_bits_per_s;
         double link_bits_per_s;
         int64_t active_ports;
         const json_t *baseline;

@@ -58,6 +58,7 @@ struct sweep {
     struct sweeps *sweeps;
     const struct config *config;
     LIST_HEAD(, sweep_watcher) watchers;
+    struct sweep_owner owner;
     char id[SWEEP_ID_BYTES];
     json_t *asked; /* the request as it came */
     struct sweep_request request;

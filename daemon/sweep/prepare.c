@@ -108,6 +108,8 @@ void prepare_port_matrix(struct sweep *sweep)
         sweep_fail(sweep, "no_device", error, "GET /v1/host shows each port's rail.");
         return;
     }
+    if (sweep->owner.lay_out)
+        sweep->owner.lay_out(&sweep->matrix, sweep->owner.arg);
     sweep->rail_check = rail_check_new(&sweep->sweeps->services, &sweep->request, &sweep->matrix,
                                        trusted_rails(sweep), sweep_end_wait, sweep);
     if (!sweep->rail_check)

@@ -45,12 +45,14 @@ static const struct codec_member refusal_members[] = {
     CODEC_ONE(struct refusal, error, CODEC_OF(fault_members)), {0},
 };
 
-const struct codec_member hello_order_members[] = {CODEC_VALUE(struct hello_order, brief), {0}};
+const struct codec_member hello_order_members[] = {
+    CODEC_VALUE(struct hello_order, brief), CODEC_VALUE(struct hello_order, detailed), {0},
+};
 
 #define HELLO(member) CODEC_VALUE(struct hello, member)
 const struct codec_member hello_members[] = {
     HELLO(name), HELLO(version), REQUIRED(struct hello, instance), HELLO(class.traffic_class),
-    HELLO(class.service_level), REQUIRED(struct hello, ports), {0},
+    HELLO(class.service_level), REQUIRED(struct hello, ports), HELLO(details), {0},
 };
 
 static const struct codec_member port_members[] = {

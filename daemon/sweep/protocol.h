@@ -30,6 +30,7 @@
 
 struct hello_order {
     bool brief; /* without the ports' rates and counters, so that no device is woken */
+    bool detailed;
 };
 
 struct hello {
@@ -37,7 +38,8 @@ struct hello {
     char version[64];
     char instance[64];
     struct host_class class;
-    json_t *ports; /* for port_facts_read */
+    json_t *ports;   /* for port_facts_read */
+    json_t *details; /* for host_details_read, if the order is `detailed` */
 };
 
 /* What one test of a round changes in the round's request. A member that is zero changes nothing.

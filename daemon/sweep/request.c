@@ -144,6 +144,8 @@ static struct judge_rules make_rules(const struct sweep_request *request)
         .min_ratio_to_median = fields->expect.min_ratio_to_median,
         .min_ratio_to_rails = streams ? fields->expect.min_ratio_to_rails : 0,
         .min_link_ratio = default_link_ratio(request),
+        .min_payload_ratio = MAX(fields->expect.min_payload_ratio, 0),
+        .min_bits_per_s = MAX(fields->expect.min_bits_per_s, 0),
         .flows = fields->paths > 0 ? fields->paths : rules_count_flows(&request->test),
         .max_drop_ratio = fields->expect.max_drop_ratio,
     };
@@ -329,6 +331,11 @@ static bool check_together(const struct sweep_request *request, struct problem *
     if (pattern_is_shared(fields->pattern) && schedule->max_concurrent &&
         schedule->max_concurrent < pairs)
         return REFUSE("/max_concurrent_tests", "this pattern needs its %.0f tests at once", pairs);
+    if ((fields->expect.min_payload_ratio > 0 || fields->expect.min_bits_per_s > 0) &&
+        (request->test.kind != KIND_BANDWIDTH || pattern_is_shared(fields->pattern)))
+        return REFUSE(fields->expect.min_bits_per_s > 0 ? "/expect/min_bits_per_s"
+                                                        : "/expect/min_payload_ratio",
+                      "it is for bandwidth between ports that have their links to themselves");
     if (!baseline && fields->expect.max_drop_ratio >= 0)
         return REFUSE("/expect/max_drop_ratio", "it needs a baseline");
     if (baseline && json_string_length(baseline) == 0 && !check_given_baseline(request, problem))

@@ -49,6 +49,8 @@ static void on_report(size_t trial, const struct report *report, void *arg)
     round_load_note(&sweep->load, trial, report);
     leaf_load_note(sweep->leaf_load, &planner->round.trials[trial], report);
     link_writer_note_report(sweep->writer, planner->round.trials[trial].ports, report);
+    if (sweep->owner.reported)
+        sweep->owner.reported(planner->round.trials[trial].ports.ends, report, sweep->owner.arg);
     planner_record(planner, trial, &report->outcome, report);
     if (!sweep_is_ending(sweep))
         lost_hosts_note_trial(sweep, planner->round.trials[trial].ports);
@@ -302,6 +304,16 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
     }
     sweep_schedule_step(sweep);
     return sweep;
+}
+
+void sweep_set_owner(struct sweep *sweep, struct sweep_owner owner)
+{
+    sweep->owner = owner;
+}
+
+const struct planner *sweep_planner(const struct sweep *sweep)
+{
+    return sweep->planner;
 }
 
 void sweep_watch(struct sweep *sweep, struct sweep_watcher *watcher)

@@ -12,6 +12,9 @@
 
 struct sweeps;
 struct sweep;
+struct planner;
+struct port_matrix;
+struct report;
 
 enum sweep_event {
     SWEEP_EVENT_STATE,    /* data: the document */
@@ -44,6 +47,21 @@ void sweeps_free(struct sweeps *sweeps);
  * this returns. NULL and `problem` when it is refused. */
 struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, struct topology_files *files,
                            const struct config *config, struct problem *problem);
+
+/* For one who runs a sweep as a part of something larger. Both functions may be NULL. */
+struct sweep_owner {
+    /* May empty slots and drop rails, before anything is planned. */
+    void (*lay_out)(struct port_matrix *matrix, void *arg);
+    /* Of each test, between two ports of that matrix. */
+    void (*reported)(const uint32_t ends[2], const struct report *report, void *arg);
+    void *arg;
+};
+
+/* Right after sweeps_start. */
+void sweep_set_owner(struct sweep *sweep, struct sweep_owner owner);
+
+/* Lent. NULL until the sweep has a plan. At SWEEP_EVENT_DONE its verdicts are final. */
+const struct planner *sweep_planner(const struct sweep *sweep);
 
 /* NULL once the sweep has ended: then the store has it. */
 struct sweep *sweeps_find(struct sweeps *sweeps, const char *id);

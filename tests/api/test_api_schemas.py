@@ -9,7 +9,8 @@ from harness.contract import SCHEMAS
 
 @pytest.mark.parametrize("route, file, example, value", [
     ("/v1/tests", "request.schema.json", "kind", "bandwidth"),
-    ("/v1/sweeps", "sweep-request.schema.json", "repeat", 1)])
+    ("/v1/sweeps", "sweep-request.schema.json", "repeat", 1),
+    ("/v1/acceptances", "accept-request.schema.json", "duration_s", 2)])
 def test_a_body_has_every_field_and_no_default_makes_one_required(route, file, example, value):
     """openapi-typescript requires every field that has a `default`, unless behind a reference."""
     openapi, schema = (json.loads((SCHEMAS / name).read_text()) for name in ("openapi.json", file))

@@ -2,9 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "accept/request.h"
 #include "http/body.h"
 #include "request/request.h"
 #include "store/store.h"
+#include "sweep/host_details.h"
 #include "sweep/request.h"
 #include "targets.h"
 
@@ -70,6 +72,34 @@ bool fuzz_sweep(char *text, size_t size)
     if (json_is_object(echo))
         fuzz_check_same(echo, echo_sweep(echo, &problem));
     return echo || refused(&problem);
+}
+
+bool fuzz_acceptance(char *text, size_t size)
+{
+    struct problem problem;
+    struct accept_request request = {0};
+    json_t *body = body_parse(text, size, NESTING, &problem);
+    bool taken = body && accept_request_parse(body, NULL, &request, &problem);
+    if (taken && request.baseline)
+        fuzz_check_same(json_incref(request.baseline),
+                        accept_baseline_of(request.baseline, &problem));
+    FUZZ_CHECK(!taken || (request.hosts.count > 1 && request.hosts.count <= ACCEPT_MAX_HOSTS));
+    accept_request_free(&request);
+    json_decref(body);
+    return taken || refused(&problem);
+}
+
+bool fuzz_host_details(char *text, size_t size)
+{
+    struct host_details details = {0};
+    json_t *json = json_loadb(text, size, 0, NULL);
+    bool taken = host_details_read(json, &details);
+    for (size_t i = 0; i < details.port_count; i++)
+        for (size_t c = 0; c < details.ports[i].counters.count; c++)
+            FUZZ_CHECK(counter_kind_name(counter_kind_of(details.ports[i].counters.items[c].name)));
+    host_details_clear(&details);
+    json_decref(json);
+    return taken;
 }
 
 bool fuzz_filter(char *text, size_t size)

@@ -10,6 +10,7 @@
 
 // clang-format off
 const struct fuzz_target fuzz_targets[] = {
+    {"acceptance", fuzz_acceptance},
     {"address", fuzz_address},
     {"allowlist", fuzz_allowlist},
     {"authority", fuzz_authority},
@@ -23,6 +24,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"endpoint", fuzz_endpoint},
     {"filter", fuzz_filter},
     {"flags", fuzz_flags},
+    {"host_details", fuzz_host_details},
     {"hostfile", fuzz_hostfile},
     {"limits", fuzz_limits},
     {"hostlist", fuzz_hostlist},

@@ -121,6 +121,16 @@ class Api:
         sweep = self.post("/v1/sweeps", fields).expect(202)
         return self._wait(f"/v1/sweeps/{sweep['id']}", timeout)
 
+    def start_acceptance(self, **fields: Any) -> str:
+        """Returns its path."""
+        return f"/v1/acceptances/{self.post('/v1/acceptances', fields).expect(202)['id']}"
+
+    def wait_acceptance(self, path: str, timeout: float = 600) -> Any:
+        return self._wait(path, timeout)
+
+    def run_acceptance(self, **fields: Any) -> Any:
+        return self.wait_acceptance(self.start_acceptance(**fields))
+
     def _wait(self, path: str, timeout: float) -> Any:
         deadline = time.monotonic() + timeout
         while True:

@@ -1,5 +1,7 @@
 #include "store_rig.h"
 
+#include "store/acceptances.h"
+
 #include <event2/thread.h>
 #include <ftw.h>
 #include <signal.h>
@@ -258,4 +260,19 @@ size_t count_links(const char *id, const char *verdict)
             return count;
         assert_true(store_link_filter_set(&filter, "cursor", cursor, &the.problem));
     }
+}
+
+void put_acceptance(const char *id, const char *state, size_t padding)
+{
+    json_t *document = json_pack("{ss ss so}", "id", id, "state", state, "padding",
+                                 json_sprintf("%*s", (int)padding, ""));
+    store_put_acceptance(the.store, document, on_written, NULL);
+    json_decref(document);
+    await();
+}
+
+json_t *get_acceptance(const char *id)
+{
+    store_get_acceptance(the.store, id, on_read, NULL);
+    return await();
 }

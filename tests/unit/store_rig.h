@@ -76,6 +76,10 @@ void put_sweep(const char *id, uint32_t hosts, uint32_t bad_hosts);
 void begin_sweep(const char *id, uint32_t hosts, uint32_t bad_hosts);
 double figure_between(uint32_t from, uint32_t to);
 
+/* `padding` is in bytes. The getter gives NULL for one that is not there. */
+void put_acceptance(const char *id, const char *state, size_t padding);
+json_t *get_acceptance(const char *id);
+
 /* Over all pages. An empty `verdict` matches any. */
 size_t count_links(const char *id, const char *verdict);
 

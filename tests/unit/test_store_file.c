@@ -189,6 +189,8 @@ static void a_file_of_the_first_version_opens(void **state)
     assert_interrupted("second", "local");
     put("third");
     put_sweep("fourth", 3, 1);
+    put_acceptance("fifth", "completed", 0);
+    assert_non_null(get_acceptance("fifth"));
     assert_int_equal(count_links("fourth", "fail"), 2);
     assert_int_equal(store_health(the.store)->tests, 3);
     assert_int_equal(store_health(the.store)->state, STORE_HEALTHY);
@@ -213,7 +215,7 @@ static void a_file_of_each_later_version_keeps_its_links_and_takes_labels(void *
 {
     (void)state;
     static const char old[] = "69966fc3e2497fc8";
-    for (int version = 2; version <= 4; version++) {
+    for (int version = 2; version <= 5; version++) {
         for (int step = 2; step <= version; step++) {
             char name[32];
             size_t size = 0;
@@ -238,6 +240,10 @@ static void a_file_of_each_later_version_keeps_its_links_and_takes_labels(void *
                         on_links_written, NULL);
         await();
         assert_string_equal(labels_of_link(old, 3, "failed_flow_labels"), "[16001,16031]");
+        put_acceptance("new", "running", 0);
+        open_store();
+        assert_string_equal(text_at(get_acceptance("new"), "verdict"), "inconclusive");
+        assert_int_equal(count_links(old, "pass"), 3);
         assert_int_equal(store_health(the.store)->state, STORE_HEALTHY);
         close_store();
         assert_int_equal(unlink(the.path), 0);

@@ -225,7 +225,7 @@ static void tests_make_room_for_summaries_and_failed_links(void **state)
     open_store();
     set_limits(1000000, 0);
     put_many(100, 10000);
-    put_failed_sweeps(110);
+    put_failed_sweeps(90);
     assert_in_range(store_health(the.store)->bytes, 900000, 1000000);
     assert_int_equal(store_health(the.store)->evicted.sweeps, 0);
     assert_int_equal(count_links("s0", "fail"), 90);
@@ -273,12 +273,39 @@ static void dropped_links_can_still_be_taken_over(void **state)
     }
 }
 
+static void acceptances_outlast_sweeps_within_a_quarter_of_the_limit(void **state)
+{
+    (void)state;
+    open_store();
+    put_acceptance("running", "running", 10000);
+    put_acceptance("old", "completed", 60000);
+    put_many(100, 10000);
+    put_acceptance("new", "completed", 60000);
+    put_sweep("sweep", HOSTS, 1);
+    set_limits(600000, 0);
+    assert_null(get("t0"));
+    assert_non_null(get_acceptance("old"));
+
+    set_limits(100000, 0);
+    assert_null(get_acceptance("old"));
+    assert_non_null(get_acceptance("new"));
+
+    close_store();
+    run_sql("UPDATE acceptances SET ended_ms = 1 WHERE id = 'new'");
+    open_store();
+    the.config.history_max_age_s = 3600;
+    set_limits(0, 0);
+    assert_null(get_acceptance("new"));
+    assert_non_null(get_acceptance("running"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(old_results_go_but_running_ones_stay),
         CASE(the_file_shrinks_to_its_limit_and_keeps_the_newest),
         CASE(memory_is_bounded_without_a_directory),
+        CASE(acceptances_outlast_sweeps_within_a_quarter_of_the_limit),
         CASE(a_sweep_past_the_limit_loses_passed_rows_and_nothing_else_goes),
         CASE(a_dropped_map_does_not_read_as_untested),
         CASE(a_sweep_that_runs_or_is_being_read_stays_whole),

@@ -1,0 +1,204 @@
+/* What a sweep that has ended means for its stage. */
+#include <string.h>
+
+#include "accept/internal.h"
+
+#define KEPT_SWEEPS 100
+#define NAMED_LINKS 8
+/* Of a burn-in's periods, one in so many may be run again. */
+#define PERIODS_FOR_A_REPEAT 20
+
+static const char *detail_of_warning(const json_t *document, const char *code)
+{
+    size_t index = 0;
+    const json_t *warning = NULL;
+    json_array_foreach (json_object_get(document, "warnings"), index, warning)
+        if (strcmp(wire_text(warning, "code"), code) == 0)
+            return wire_text(warning, "detail");
+    return NULL;
+}
+
+static const json_t *find_check(const json_t *document, enum verdict verdict)
+{
+    size_t index = 0;
+    const json_t *check = NULL;
+    json_array_foreach (json_object_get(document, "checks"), index, check)
+        if (strcmp(wire_text(check, "verdict"), verdict_name(verdict)) == 0)
+            return check;
+    return NULL;
+}
+
+static void explain_doubt(const json_t *document, char why[ACCEPT_SENTENCE_BYTES])
+{
+    static const char *const causes[] = {"collective_ended", "untested", "damage_unknown",
+                                         "uplinks_unconfirmed", "no_links"};
+    const char *cause =
+        json_string_value(json_object_get(json_object_get(document, "error"), "detail"));
+    const json_t *check = find_check(document, VERDICT_INCONCLUSIVE);
+    for (size_t i = 0; !cause && i < ARRAY_LENGTH(causes); i++)
+        cause = detail_of_warning(document, causes[i]);
+    if (cause)
+        text_copy(why, ACCEPT_SENTENCE_BYTES, cause);
+    else if (check && strcmp(wire_text(check, "name"), "max_drop_ratio") == 0 &&
+             !field_is_given(check, "baseline"))
+        text_format(why, ACCEPT_SENTENCE_BYTES, "The baseline has no figure for rail %s.",
+                    wire_text(check, "rail"));
+    else if (check)
+        text_format(why, ACCEPT_SENTENCE_BYTES,
+                    "Rail %s missed %s, perhaps only because its hosts were busy.",
+                    wire_text(check, "rail"), wire_text(check, "name"));
+    else
+        text_format(why, ACCEPT_SENTENCE_BYTES, "Its sweep %s was %s, and proved nothing.",
+                    wire_text(document, "id"), wire_text(document, "state"));
+}
+
+/* Links that failed and that no retest pinned on a part still have two ends to look at. */
+static void name_failed_links(struct acceptance *acceptance, const struct planner *planner)
+{
+    enum unit unit = planner->spec.judging.round_trip ? UNIT_NS : UNIT_BITS_PER_S;
+    size_t named = 0;
+    for (size_t i = 0; i < planner->link_count && named < NAMED_LINKS; i++) {
+        const struct link *link = &planner->links[i];
+        if (link->retest || link->verdict != VERDICT_FAIL)
+            continue;
+        uint32_t ends[] = {ports_of_sweep(acceptance, planner->matrix, link->ends[0]),
+                           ports_of_sweep(acceptance, planner->matrix, link->ends[1])};
+        if (ends[0] == PORT_MATRIX_NO_PORT || ends[1] == PORT_MATRIX_NO_PORT ||
+            acceptance->ports[ends[0]].faulty || acceptance->ports[ends[1]].faulty)
+            continue;
+        char detail[ACCEPT_SENTENCE_BYTES] = "The link from ";
+        char figure[UNITS_TEXT_BYTES];
+        ports_name(detail, acceptance, ends[0]);
+        text_append(detail, sizeof detail, " to ");
+        ports_name(detail, acceptance, ends[1]);
+        text_append(detail, sizeof detail, " failed with %s", link_reason_name(link->reason));
+        if (link->figure > 0)
+            text_append(detail, sizeof detail, ", at %s", units_format(link->figure, unit, figure));
+        text_append(detail, sizeof detail,
+                    ", and retests pinned that on no part. Look for congestion, a limit that a "
+                    "host's ports share, or a fault that comes and goes.");
+        suspects_merge(acceptance, suspects_make(acceptance, SCOPE_UNDECIDED, ends, 2,
+                                                 link_reason_name(link->reason), detail));
+        named++;
+    }
+}
+
+/* What the inventory named fails every sweep, and is held against no other stage. */
+static enum verdict judge(struct acceptance *acceptance, const struct planner *planner,
+                          const json_t *document, char why[ACCEPT_SENTENCE_BYTES])
+{
+    bool completed = planner && strcmp(wire_text(document, "state"), "completed") == 0;
+    bool named = false;
+    size_t index = 0;
+    const json_t *suspect = NULL;
+    json_array_foreach (json_object_get(document, "suspects"), index, suspect)
+        if (completed || !acceptance_is_ending(acceptance))
+            named |= suspects_merge(acceptance, json_deep_copy(suspect));
+    explain_doubt(document, why);
+    if (!completed)
+        return VERDICT_INCONCLUSIVE;
+    if (acceptance->step == STEP_INVENTORY)
+        return VERDICT_PASS;
+    const json_t *check = find_check(document, VERDICT_FAIL);
+    const uint64_t *counts = planner->tally.counts;
+    if (counts[VERDICT_FAIL] > 0 && !named)
+        name_failed_links(acceptance, planner);
+    if (check)
+        text_format(why, ACCEPT_SENTENCE_BYTES, "Rail %s as a whole missed %s.",
+                    wire_text(check, "rail"), wire_text(check, "name"));
+    else if (counts[VERDICT_FAIL] > 0 || named)
+        why[0] = '\0';
+    if (check || counts[VERDICT_FAIL] > 0 || named)
+        return VERDICT_FAIL;
+    return counts[VERDICT_INCONCLUSIVE] > 0 || counts[VERDICT_PASS] == 0 ||
+                   strcmp(wire_text(document, "verdict"), "inconclusive") == 0
+               ? VERDICT_INCONCLUSIVE
+               : VERDICT_PASS;
+}
+
+static void keep_id(struct stage *stage, const json_t *document, enum verdict verdict)
+{
+    if (!stage->sweeps)
+        stage->sweeps = json_array();
+    size_t count = json_array_size(stage->sweeps);
+    if (stage->last_is_spare && count > 0)
+        json_array_remove(stage->sweeps, --count);
+    json_array_append(stage->sweeps, json_object_get(document, "id"));
+    stage->last_is_spare = verdict == VERDICT_PASS || count >= KEPT_SWEEPS;
+}
+
+/* A busy moment or a daemon's restart should not cost a run that takes hours. */
+static bool is_worth_repeating(struct acceptance *acceptance)
+{
+    double periods = acceptance->step == STEP_BURN_IN
+                         ? acceptance->request.fields.burn_in_s / steps_period_s(acceptance)
+                         : 0;
+    return acceptance->step != STEP_INVENTORY && !acceptance_is_ending(acceptance) &&
+           suspects_verdict_so_far(acceptance) == VERDICT_PASS &&
+           running_stage(acceptance)->repeats <
+               2 + fmin(periods, ACCEPT_MAX_PERIODS) / PERIODS_FOR_A_REPEAT;
+}
+
+static void pass_on_warnings(struct acceptance *acceptance, const json_t *document)
+{
+    size_t index = 0;
+    const json_t *warning = NULL;
+    json_array_foreach (json_object_get(document, "warnings"), index, warning)
+        if (strcmp(wire_text(warning, "code"), "verify_uses_immediate") != 0)
+            suspects_warn(acceptance, wire_text(warning, "code"), "%s",
+                          wire_text(warning, "detail"));
+}
+
+/* A sweep does not see a port that was gone for its whole length. */
+static void check_coverage(struct acceptance *acceptance)
+{
+    for (uint32_t rail = 0; rail < acceptance->matrix.rail_count; rail++) {
+        bool taken = steps_takes_rail(acceptance, rail);
+        for (uint32_t host = 0; taken && host < acceptance->matrix.host_count; host++) {
+            uint32_t port = port_matrix_port(&acceptance->matrix, host, rail);
+            char why[ACCEPT_SENTENCE_BYTES] = "No link passed at ";
+            if (!port_is_active(acceptance, port) ||
+                acceptance->ports[port].passed >> acceptance->step & 1)
+                continue;
+            ports_name(why, acceptance, port);
+            text_append(why, sizeof why, ".");
+            suspects_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+        }
+    }
+}
+
+void outcome_take(struct acceptance *acceptance, const struct planner *planner,
+                  const json_t *document)
+{
+    struct stage *stage = running_stage(acceptance);
+    char why[ACCEPT_SENTENCE_BYTES];
+    if (planner && acceptance->step == STEP_PINGS)
+        figures_drop_no_rails(acceptance, planner);
+    enum verdict verdict = judge(acceptance, planner, document, why);
+    double loaded_s = acceptance->period ? timeline_take(acceptance, planner, document) : 0;
+    stage->last_is_spare &= acceptance->step == STEP_BURN_IN;
+    keep_id(stage, document, verdict);
+    acceptance->repeats = verdict == VERDICT_INCONCLUSIVE && is_worth_repeating(acceptance);
+    if (acceptance->repeats) {
+        stage->repeats++;
+        suspects_warn(acceptance, "repeated", "A sweep proved nothing, and was run again. %s", why);
+        return;
+    }
+    suspects_lower_verdict(acceptance, verdict, why);
+    pass_on_warnings(acceptance, document);
+    if (planner)
+        figures_take(acceptance, planner, document);
+    if (acceptance->step != STEP_INVENTORY) {
+        check_coverage(acceptance);
+    } else {
+        const json_t *rounds = json_object_get(json_object_get(document, "plan"), "rounds");
+        acceptance->ring_rounds = (uint32_t)number_max(json_integer_value(rounds), 1);
+        inventory_judge(acceptance);
+    }
+    /* Only time under load counts towards a pass. A run that cannot pass ends by the clock. */
+    if (acceptance->period)
+        acceptance->burnt_s +=
+            verdict == VERDICT_PASS && loaded_s > 0
+                ? loaded_s
+                : fmax(clock_seconds(clock_now_ns() - acceptance->sweep_began_ns), 1);
+}
