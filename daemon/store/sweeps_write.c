@@ -33,8 +33,9 @@ static json_t *summarise(json_t *document)
     static const char *const bulk[] = {"hosts",    "rails",    "suspects", "checks",
                                        "warnings", "links",    "plan",     "next_cursor",
                                        "asked",    "topology", NULL};
-    static const char *const summary_bulk[] = {"rails",  "incast",   "congestion",
-                                               "leaves", "coverage", NULL};
+    static const char *const summary_bulk[] = {"rails",          "incast",   "congestion",
+                                               "leaves",         "coverage", "collectives",
+                                               "loaded_latency", NULL};
     static const char *const request_bulk[] = {"pairs", "expect", NULL};
     json_t *summary = copy_without(document, bulk);
     json_object_set_new(summary, "summary",
