@@ -1,6 +1,7 @@
 #include "collective/messenger.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <math.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -287,8 +288,7 @@ static int poll_queue(struct messenger *messenger, struct ibv_cq *cq)
     struct ibv_wc wcs[POLL_BATCH];
     int count = ibv_poll_cq(cq, POLL_BATCH, wcs);
     if (count < 0)
-        fault_set(&messenger->fault, FAULT_COMPLETION_ERROR, "ibv_poll_cq failed on %s",
-                  messenger->queues->nic->local.device);
+        fault_call(&messenger->fault, "ibv_poll_cq", EIO);
     if (count > 0)
         messenger->now_ns = clock_now_ns();
     for (int i = 0; i < count; i++) {

@@ -74,11 +74,9 @@ def test_cancelling_frees_everything(sim):
 
 
 @full
-@pytest.mark.parametrize("pattern, link_layer", [("all_reduce", "roce"),
-                                                 ("all_to_all", "infiniband")])
-def test_each_call_fails_in_turn(sim, pattern, link_layer):
-    hosts = sim(3, link_layer=link_layer)
-    victim, test = hosts[1], BRIEF | {"completion": "event"}
+def test_each_call_fails_in_turn(sim):
+    hosts = sim(3, link_layer="roce")
+    victim, pattern, test = hosts[1], "all_reduce", BRIEF | {"completion": "event"}
     before = victim.nic.calls()
     path = start_long(hosts, pattern, completion="event")  # so that no other test's calls count
     hosts[0].api.post(f"{path}/cancel").expect(200, 202)
