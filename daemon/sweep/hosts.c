@@ -105,10 +105,11 @@ static bool read_bystanders(struct sweep_request *request, struct problem *probl
     struct pattern_spec *pattern = &request->spec.schedule.pattern;
     const json_t *given = request->fields.bystanders;
     struct hostlist two = {0};
+    bool listed = add_list(&two, given, "/bystanders", problem);
+    if (listed && two.count != 2)
+        REFUSE("/bystanders", "it takes two hosts, as in node7,node8");
     bool read =
-        add_list(&two, given, "/bystanders", problem) &&
-        (two.count == 2 || REFUSE("/bystanders", "it takes two hosts, as in node7,node8")) &&
-        add_list(&request->hosts, given, "/bystanders", problem);
+        listed && two.count == 2 && add_list(&request->hosts, given, "/bystanders", problem);
     for (size_t end = 0; read && end < 2; end++)
         pattern->bystanders.ends[end] = (uint32_t)hostlist_find(&request->hosts, two.names[end]);
     hostlist_free(&two);
