@@ -54,14 +54,19 @@ static void on_event(struct follow *follow, const char *name, json_t *data)
         json_object_set(follow->document, "progress", data);
 }
 
-static void show_collective(const json_t *progress)
+static void show_collective(const json_t *progress, double repeats)
 {
     double round = reply_number(progress, "round");
-    double rounds = reply_number(progress, "rounds");
     double sizes = reply_number(progress, "collective.sizes");
     double done = reply_number(progress, "collective.sizes_done");
-    output_progress((round - 1 + done / sizes) / rounds, "round %.0f of %.0f, %.0f of %.0f sizes",
-                    round, rounds, done, sizes);
+    double ratio = (round - 1 + done / sizes) / repeats;
+    if (reply_is(progress, "collective.step", "queued"))
+        output_progress(ratio, "waiting for the ports");
+    else if (reply_is(progress, "collective.step", "connecting"))
+        output_progress(ratio, "connecting the ranks");
+    else
+        output_progress(ratio, "run %.0f of %.0f, %.0f of %.0f sizes done", round, repeats, done,
+                        sizes);
 }
 
 static void on_tick(struct follow *follow)
@@ -74,10 +79,8 @@ static void on_tick(struct follow *follow)
     else if (reply_is(progress, "phase", "retests"))
         output_progress(1, "retesting suspects: %.0f tests so far",
                         reply_number(progress, "retests"));
-    else if (reply_is(progress, "collective.step", "connecting"))
-        output_progress(done / links, "connecting the ranks");
     else if (reply_get(progress, "collective"))
-        show_collective(progress);
+        show_collective(progress, reply_number(follow->document, "request.repeat"));
     else
         output_progress(done / links, "round %.0f of %.0f, %.0f of %.0f links",
                         reply_number(progress, "round"), reply_number(progress, "rounds"), done,

@@ -94,6 +94,35 @@ static json_t *compare_rails(json_t *const sweeps[2])
     return rows;
 }
 
+static bool same_rail_and_size(const json_t *a, const json_t *b)
+{
+    return same_members(a, b, (const char *const[]){"rail", "size_bytes", NULL});
+}
+
+/* In bits a second, as the other figures are. */
+static void add_collectives(json_t *const sweeps[2], json_t *rows)
+{
+    json_t *matches = match(sweeps, "summary.collectives", same_rail_and_size);
+    size_t i;
+    const json_t *pair;
+    json_array_foreach (matches, i, pair) {
+        const json_t *either = json_array_get(pair, json_is_null(json_array_get(pair, 0)));
+        json_t *rail = reply_get(either, "rail");
+        json_t *bus[2];
+        char size[UNITS_TEXT_BYTES];
+        units_format(reply_number(either, "size_bytes"), UNIT_BYTES, size);
+        for (size_t side = 0; side < 2; side++)
+            bus[side] = json_real(8 * reply_number(json_array_get(pair, side), "bus_bytes_per_s"));
+        json_t *row = json_pack("{s:O?, s:O?, s:s+}", "rail", rail, "to_rail", rail, "figure",
+                                "bus at ", size);
+        json_object_update_new(row, compare_values(bus[0], bus[1]));
+        json_array_append_new(rows, row);
+        json_decref(bus[0]);
+        json_decref(bus[1]);
+    }
+    json_decref(matches);
+}
+
 static json_t *compare_suspects(json_t *const sweeps[2])
 {
     json_t *rows = json_array();
@@ -117,6 +146,7 @@ static bool compare(json_t *const sweeps[2], json_t *comparison)
         return output_error("one sweep measured bandwidth and the other round trips");
     json_object_set(comparison, "metric", reply_get(sweeps[0], "summary.metric"));
     json_object_set_new(comparison, "figures", compare_rails(sweeps));
+    add_collectives(sweeps, reply_get(comparison, "figures"));
     json_object_set_new(comparison, "suspects", compare_suspects(sweeps));
     return true;
 }

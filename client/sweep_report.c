@@ -67,6 +67,9 @@ static void print_rails(struct http *http, const json_t *sweep)
     if (drawn > 0 && has_matrices)
         output_print(STYLE_DIM,
                      "Rows send and columns receive. * and X failed, ? was not tested.\n");
+    if (json_array_size(reply_get(sweep, "summary.collectives")))
+        output_print(STYLE_DIM,
+                     "The medians are of ordinary tests, which follow the collective.\n");
 }
 
 static void print_incast(const json_t *sweep)

@@ -7,7 +7,6 @@
 #include "table.h"
 
 #define BYTES_PER_GB 1e9
-#define MAX_DECIMALS 9
 
 struct port_text {
     char text[400];
@@ -36,10 +35,10 @@ static const json_t *next_size(const json_t *rows, double above)
     return found;
 }
 
-/* nccl-tests' two decimals, or as many as three digits take, so that no slow link reads 0.00. */
+/* nccl-tests' two, or more in the same width, so that a slow link does not read 0.00. */
 static int decimals_for(double figure)
 {
-    return figure > 0 ? (int)fmin(fmax(2 - floor(log10(figure)), 2), MAX_DECIMALS) : 2;
+    return figure < 1 ? 4 : 2;
 }
 
 /* Bytes are moved between two buffers and none is added up or checked: hence the constants. */
@@ -75,8 +74,7 @@ static void print_nccl_table(const json_t *rows, bool whole_buffer)
     }
     output_set_commented(true);
     output_print(STYLE_PLAIN, "Out of bounds values : N/A\n");
-    output_print(STYLE_PLAIN, "Avg bus bandwidth    : %.*f\n", decimals_for(bus_sum / sizes) + 1,
-                 bus_sum / sizes);
+    output_print(STYLE_PLAIN, "Avg bus bandwidth    : %g\n", bus_sum / sizes);
 }
 
 static void add_pace(struct table *table, const json_t *row)

@@ -10,7 +10,7 @@ import {sweepCsv, sweepFile} from './sweep_export.js';
 import {linksCard} from './sweep_links.js';
 import {SweepMaps} from './sweep_maps.js';
 import * as tables from './sweep_tables.js';
-import {hasEnded, sweepMethod, sweepTitle} from './sweep_terms.js';
+import {hasEnded, isCollective, sweepMethod, sweepTitle} from './sweep_terms.js';
 import {collectivesCard, congestionCard, loadedLatencyCard} from './sweep_workloads.js';
 import {
   buttonLink, card, chips, downloadButton, facts, faultNotice, folded, heading, muted, notice,
@@ -29,6 +29,9 @@ const PHASES = {
   stragglers: 'Testing the links that started late',
   retests: 'Retesting, to find what is at fault',
 };
+
+/** @type {Record<string, string>} */
+const STEPS = {queued: 'Waiting for the ports', connecting: 'Connecting the ranks'};
 
 /** @param {Sweep['request']} request */
 function earlierLink({resume, failed_links_of: repeated}) {
@@ -52,7 +55,7 @@ function sequels({id, state, request, summary}) {
   const completed = state === 'completed';
   const untested = Boolean(summary?.inconclusive);
   return [
-    (!completed || untested) && form('Resume…', {resume: id}),
+    (!completed || untested) && !isCollective(request) && form('Resume…', {resume: id}),
     completed && (untested || Boolean(summary?.failed || summary?.suspects)) &&
       form('Repeat its failures…', {failed_links_of: id}),
     // A repeat measures the worst links alone, which are no standard.
@@ -97,7 +100,7 @@ const progressCard = ({phase, round, rounds, links_done: done, links, collective
     el('progress', {'aria-label': 'Links tested', max: links, value: links && done}),
     links !== null && muted(`${format.count(done)} of ${format.plural(links, 'link')} · ` +
       `round ${round}, of ${rounds} planned`),
-    collective && el('p', {}, collective.step === 'connecting' ? 'Connecting the ranks' :
+    collective && el('p', {}, STEPS[collective.step] ??
       `${collective.sizes_done} of ${format.plural(collective.sizes, 'size')} done`));
 
 /**

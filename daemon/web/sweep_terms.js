@@ -25,6 +25,10 @@ export const sweepMethod = (sweep) =>
     sweep.request.failed_links_of && 'repeat of failures', sweep.request.resume && 'resumed']
     .filter(Boolean).join(' · ');
 
+/** @param {Sweep['request']} request */
+export const isCollective = ({pattern}) =>
+  ['all_reduce', 'all_gather', 'all_to_all'].includes(pattern);
+
 /** @param {Sweep} sweep */
 export const hasEnded = ({state}) => ['completed', 'failed', 'cancelled'].includes(state);
 

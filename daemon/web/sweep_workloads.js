@@ -31,7 +31,8 @@ export function collectivesCard({collectives: rows}) {
   if (!rows?.length) return null;
   const largest = rows.filter(({rail}, i) => rows[i + 1]?.rail !== rail);
   return card('Collective',
-    muted('By nccl-tests\' definitions. The rails ran together, and no arithmetic was done.'),
+    muted('By nccl-tests\' definitions. The rails ran together, and no arithmetic was done. ' +
+      'The rails\' medians below are of ordinary tests, which follow the collective.'),
     collectiveTable(largest), rows.length > largest.length &&
       el('details', {}, el('summary', {}, 'Every size'), collectiveTable(rows)));
 }
