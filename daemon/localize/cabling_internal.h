@@ -23,6 +23,9 @@ struct inspection {
  * next call. NULL when out of memory. */
 struct misplacement *cabling_add(struct inspection *inspection, uint32_t port, unsigned reason);
 
+/* Gives `place` the leaf that the port is on, and that leaf's port, if it has one. */
+void cabling_name_place(const struct fabric_map *map, uint32_t port, struct cable_place *place);
+
 /* Finds the swaps among the entries from `first` on, and drops those that are none and do not stand
  * alone. The ports that remain are settled. */
 void cabling_pair_swaps(struct inspection *inspection, size_t first);
@@ -34,7 +37,8 @@ bool cabling_check_plan(struct inspection *inspection);
 bool cabling_check_rails(struct inspection *inspection);
 
 /* Whether its leaf was seen on its own cable, and not read from a plan or taken from its mates. */
-static inline bool cabling_is_seen(const struct fabric_port *port)
+static inline bool cabling_is_seen(const struct fabric_map *map, uint32_t port)
 {
-    return port->leaf != FABRIC_NONE && !port->place.adopted && port->place.source >= TOPOLOGY_LLDP;
+    return map->ports[port].leaf != FABRIC_NONE && !map->places[port].adopted &&
+           map->places[port].source >= TOPOLOGY_LLDP;
 }

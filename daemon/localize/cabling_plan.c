@@ -171,12 +171,11 @@ bool cabling_check_plan(struct inspection *inspection)
     bool *is_home = calloc(map->switch_count + 1, sizeof *is_home);
     size_t count = 0;
     for (uint32_t port = 0; all && port < map->port_count; port++) {
-        const struct fabric_port *placed = &map->ports[port];
-        if (inspection->ports[port].rail == FABRIC_NONE || !placed->place.planned_name[0] ||
-            !cabling_is_seen(placed))
+        if (inspection->ports[port].rail == FABRIC_NONE || !map->places[port].planned_name[0] ||
+            !cabling_is_seen(map, port))
             continue;
         inspection->settled[port] = true;
-        all[count++] = (struct planned){port, placed->leaf, .place = &placed->place};
+        all[count++] = (struct planned){port, map->ports[port].leaf, .place = &map->places[port]};
     }
     bool ok = all && is_home && check(inspection, all, count, is_home);
     cabling_pair_swaps(inspection, 0);

@@ -117,9 +117,10 @@ static uint32_t leaf_of(const struct vote *vote, const struct host *host, uint32
 {
     if (!host->typical || host->ports[rail] == FABRIC_NONE)
         return FABRIC_NONE;
-    const struct fabric_port *placed = &vote->inspection->map->ports[host->ports[rail]];
-    bool by_gateway = placed->place.source == TOPOLOGY_GATEWAY && !placed->place.adopted;
-    return by_gateway || cabling_is_seen(placed) ? placed->leaf : FABRIC_NONE;
+    const struct fabric_map *map = vote->inspection->map;
+    uint32_t port = host->ports[rail];
+    bool by_gateway = map->places[port].source == TOPOLOGY_GATEWAY && !map->places[port].adopted;
+    return by_gateway || cabling_is_seen(map, port) ? map->ports[port].leaf : FABRIC_NONE;
 }
 
 static bool serves(const struct leaf *leaf, uint32_t rail)
@@ -324,14 +325,9 @@ static bool check_order(struct vote *vote, const struct host *host, const struct
             return false;
         uint32_t holder = host->ports[usual->rails[i]]; /* the port that has its cable */
         const uint8_t *holders_rail = memchr(order.rails, usual->rails[i], order.count);
-        const struct fabric_port *held = &inspection->map->ports[holder];
         added->item.found.rail = order.rails[i];
         added->item.expected.rail = usual->rails[i];
-        if (held->leaf != FABRIC_NONE) {
-            text_copy(added->item.expected.leaf, TOPOLOGY_NAME_BYTES,
-                      inspection->map->switches[held->leaf].name);
-            text_copy(added->item.expected.port, TOPOLOGY_PORT_BYTES, held->place.port);
-        }
+        cabling_name_place(inspection->map, holder, &added->item.expected);
         if (usual->rails[holders_rail - order.rails] == order.rails[i])
             added->item.swapped_with = holder;
     }

@@ -8,6 +8,14 @@
 
 #define MOST_NUMBERS 4
 
+void cabling_name_place(const struct fabric_map *map, uint32_t port, struct cable_place *place)
+{
+    if (map->ports[port].leaf == FABRIC_NONE)
+        return;
+    text_copy(place->leaf, sizeof place->leaf, map->switches[map->ports[port].leaf].name);
+    text_copy(place->port, sizeof place->port, map->places[port].port);
+}
+
 struct misplacement *cabling_add(struct inspection *inspection, uint32_t port, unsigned reason)
 {
     struct misplacement *all =
@@ -16,17 +24,12 @@ struct misplacement *cabling_add(struct inspection *inspection, uint32_t port, u
         return NULL;
     inspection->misplaced = all;
     struct misplacement *added = &all[inspection->count++];
-    const struct fabric_port *placed = &inspection->map->ports[port];
     *added = (struct misplacement){
         .item = {port, reason, .found.rail = FABRIC_NONE, .expected.rail = FABRIC_NONE,
                  .swapped_with = FABRIC_NONE},
         .expected_leaf = FABRIC_NONE,
     };
-    if (placed->leaf != FABRIC_NONE) {
-        text_copy(added->item.found.leaf, TOPOLOGY_NAME_BYTES,
-                  inspection->map->switches[placed->leaf].name);
-        text_copy(added->item.found.port, TOPOLOGY_PORT_BYTES, placed->place.port);
-    }
+    cabling_name_place(inspection->map, port, &added->item.found);
     return added;
 }
 

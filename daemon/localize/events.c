@@ -10,19 +10,35 @@
 #define FEWEST_DAMAGED 10
 #define TIMES_THE_RAIL 10
 
-static void add_flaps(struct port_events *port, const struct link_outcome *outcome, int end,
-                      uint32_t first_link)
+bool events_init(struct events *events, uint32_t port_count)
+{
+    events->ports = calloc(port_count + 1, sizeof *events->ports);
+    events->tests = calloc(port_count + 1, sizeof *events->tests);
+    return events->ports && events->tests;
+}
+
+void events_free(struct events *events)
+{
+    free(events->ports);
+    free(events->tests);
+}
+
+static void add_flaps(struct port_events *port, struct port_tests *tests,
+                      const struct link_outcome *outcome, int end, uint32_t first_link)
 {
     bool own = outcome->side == (enum fault_side)end;
     bool down = own && outcome->fault == FAULT_PORT_DOWN;
     bool lost = own && outcome->fault == FAULT_DEVICE_LOST;
     /* A port that stays down fails one test after another, and has gone down once. */
-    double flaps = fmax(outcome->ports[end].rises[COUNTER_FLAP].count, down && !port->is_down);
-    if ((flaps > 0 || lost) && port->flaps == 0 && !port->device_was_lost)
+    bool went_down = down && !tests->is_down;
+    double rise = outcome->ports[end].rises[COUNTER_FLAP].count;
+    tests->is_down = down || (tests->is_down && outcome->fault != FAULT_NONE);
+    if (rise <= 0 && !went_down && !lost)
+        return;
+    if (port->flaps == 0 && !port->device_was_lost)
         port->flap_link = first_link;
-    port->flaps = (uint32_t)fmin(port->flaps + flaps, UINT32_MAX);
+    port->flaps = (uint32_t)fmin(port->flaps + fmax(rise, went_down), UINT32_MAX);
     port->device_was_lost |= lost;
-    port->is_down = down || (port->is_down && outcome->fault != FAULT_NONE);
 }
 
 static void add_damage(struct port_events *port, const struct summary_rise *rise, uint32_t partner)
@@ -37,15 +53,16 @@ static void add_damage(struct port_events *port, const struct summary_rise *rise
     port->damaged_by_several |= partner != port->first_damaged_by;
 }
 
-void events_add(struct port_events *events, struct pair ports, const struct link_outcome *outcome,
+void events_add(struct events *events, struct pair ports, const struct link_outcome *outcome,
                 uint32_t first_link)
 {
     /* Both ends of a loopback read the same counters. */
     int ends = ports.ends[0] == ports.ends[1] && outcome->side != FAULT_SIDE_REMOTE ? 1 : 2;
     for (int end = 0; end < ends; end++) {
-        struct port_events *port = &events[ports.ends[end]];
-        port->tests++;
-        add_flaps(port, outcome, end, first_link);
+        struct port_events *port = &events->ports[ports.ends[end]];
+        struct port_tests *tests = &events->tests[ports.ends[end]];
+        tests->count++;
+        add_flaps(port, tests, outcome, end, first_link);
         add_damage(port, &outcome->ports[end].rises[COUNTER_DAMAGE], ports.ends[!end]);
     }
 }
@@ -69,7 +86,7 @@ double events_flap_counter(const struct port_events *events, const struct slot *
                 slot->state == SLOT_ACTIVE ? slot->facts->flaps : NAN);
 }
 
-void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
+void events_compare_ports(struct events *events, const struct port_matrix *matrix,
                           const struct port_matrix_host *after)
 {
     for (uint32_t port = 0; port < port_matrix_size(matrix); port++) {
@@ -77,41 +94,43 @@ void events_compare_ports(struct port_events *events, const struct port_matrix *
         const struct port_matrix_host *host = &after[port_matrix_host_of(matrix, port)];
         if (slot->state != SLOT_ACTIVE || !host->answered)
             continue;
-        struct port_events *seen = &events[port];
+        struct port_events *seen = &events->ports[port];
         const struct port_facts *now = find_port(host, slot->facts);
         if (seen->flaps == 0 && !seen->device_was_lost)
             seen->flap_link = LINK_NO_INDEX;
         seen->device_was_lost |= !now;
-        seen->is_down = now && !now->active;
-        double flaps = fmax(now ? now->flaps - events_flap_counter(seen, slot) : 0, seen->is_down);
+        events->tests[port].is_down = now && !now->active;
+        double flaps = fmax(now ? now->flaps - events_flap_counter(seen, slot) : 0,
+                            events->tests[port].is_down);
         seen->flaps = (uint32_t)fmin(fmax(seen->flaps, flaps), UINT32_MAX);
         seen->compared = true;
     }
 }
 
-static float damage_per_test(const struct port_events *port)
+static float damage_per_test(const struct events *events, uint32_t port)
 {
-    return (float)(port->damage.count / port->tests);
+    return (float)(events->ports[port].damage.count / events->tests[port].count);
 }
 
 /* `rates` has room for a figure of each host. */
-static void blame_damaged_on(const struct port_events *events, const struct port_matrix *matrix,
+static void blame_damaged_on(const struct events *events, const struct port_matrix *matrix,
                              uint32_t rail, float *rates, struct evidence *evidence)
 {
     size_t count = 0;
     for (uint32_t host = 0; host < matrix->host_count; host++)
-        if (events[port_matrix_port(matrix, host, rail)].tests > 0)
-            rates[count++] = damage_per_test(&events[port_matrix_port(matrix, host, rail)]);
+        if (events->tests[port_matrix_port(matrix, host, rail)].count > 0)
+            rates[count++] = damage_per_test(events, port_matrix_port(matrix, host, rail));
     double usual = count ? statistics_at_rank(rates, count, (count - 1) / 2) : 0;
     for (uint32_t host = 0; host < matrix->host_count; host++) {
         uint32_t port = port_matrix_port(matrix, host, rail);
-        if (events[port].damaged_by_several && events[port].damage.count >= FEWEST_DAMAGED &&
-            damage_per_test(&events[port]) > TIMES_THE_RAIL * usual)
+        if (events->ports[port].damaged_by_several &&
+            events->ports[port].damage.count >= FEWEST_DAMAGED &&
+            damage_per_test(events, port) > TIMES_THE_RAIL * usual)
             evidence_mark_faulty_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
     }
 }
 
-bool events_blame_damaged(const struct port_events *events, const struct port_matrix *matrix,
+bool events_blame_damaged(const struct events *events, const struct port_matrix *matrix,
                           struct evidence *evidence)
 {
     float *rates = calloc(matrix->host_count + 1, sizeof *rates);
@@ -123,11 +142,11 @@ bool events_blame_damaged(const struct port_events *events, const struct port_ma
     return true;
 }
 
-void events_blame_flapped(const struct port_events *events, struct evidence *evidence)
+void events_blame_flapped(const struct events *events, struct evidence *evidence)
 {
     for (uint32_t port = 0; port < evidence->port_count; port++) {
-        const struct port_events *seen = &events[port];
-        unsigned reason = seen->is_down ? FAULT_PORT_DOWN : REASON_LINK_FLAP;
+        const struct port_events *seen = &events->ports[port];
+        unsigned reason = events->tests[port].is_down ? FAULT_PORT_DOWN : REASON_LINK_FLAP;
         if (seen->flaps > 0 || seen->device_was_lost)
             evidence_mark_faulty_by_event(evidence, port,
                                           seen->device_was_lost ? FAULT_DEVICE_LOST : reason,

@@ -5,10 +5,8 @@
 #include "localize/evidence.h"
 
 struct port_events {
-    uint32_t tests;
     uint32_t flaps;
     uint32_t flap_link; /* the index of the first link that saw a flap or a lost device */
-    bool is_down;
     bool device_was_lost;
     bool compared;  /* its flap counter has been read again after the rounds */
     bool inherited; /* the next member is set, from the sweep that this one resumes */
@@ -19,9 +17,24 @@ struct port_events {
     bool damaged_by_several;
 };
 
-/* `events` has a member for each port, and starts zeroed. `first_link` is the index of the trial's
- * first link. */
-void events_add(struct port_events *events, struct pair ports, const struct link_outcome *outcome,
+struct port_tests {
+    uint32_t count;
+    bool is_down;
+};
+
+/* Both are by port. What every test changes is apart from the rest, so that it stays in the cache.
+ */
+struct events {
+    struct port_events *ports;
+    struct port_tests *tests;
+};
+
+/* False when out of memory; it must be freed either way. */
+bool events_init(struct events *events, uint32_t port_count);
+void events_free(struct events *events);
+
+/* `first_link` is the index of the trial's first link. */
+void events_add(struct events *events, struct pair ports, const struct link_outcome *outcome,
                 uint32_t first_link);
 
 /* The value of the port's flap counter that rises are counted from. NaN when it is not known, or
@@ -29,13 +42,13 @@ void events_add(struct port_events *events, struct pair ports, const struct link
 double events_flap_counter(const struct port_events *events, const struct slot *slot);
 
 /* Adds the flaps that no test saw. `after` has the hosts' ports as they are after the rounds. */
-void events_compare_ports(struct port_events *events, const struct port_matrix *matrix,
+void events_compare_ports(struct events *events, const struct port_matrix *matrix,
                           const struct port_matrix_host *after);
 
 /* Marks as faulty the ports whose damage counters rose with several partners, while those of the
  * rail's other ports did not. False when out of memory. */
-bool events_blame_damaged(const struct port_events *events, const struct port_matrix *matrix,
+bool events_blame_damaged(const struct events *events, const struct port_matrix *matrix,
                           struct evidence *evidence);
 
 /* Marks as faulty the ports that went down or away, even if they came back. */
-void events_blame_flapped(const struct port_events *events, struct evidence *evidence);
+void events_blame_flapped(const struct events *events, struct evidence *evidence);

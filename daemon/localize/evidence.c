@@ -36,11 +36,6 @@ void evidence_free(struct evidence *evidence)
     *evidence = (struct evidence){0};
 }
 
-struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way)
-{
-    return &evidence->records[port][evidence->round_trip ? WAY_SEND : way];
-}
-
 static uint64_t key_of(const struct evidence *evidence, uint32_t from, uint32_t to)
 {
     return evidence->round_trip && from > to ? (uint64_t)to << 32 | from

@@ -78,7 +78,11 @@ bool evidence_init(struct evidence *evidence, uint32_t port_count, bool round_tr
                    uint32_t repeat);
 void evidence_free(struct evidence *evidence);
 
-struct record *evidence_record(const struct evidence *evidence, uint32_t port, enum way way);
+static inline struct record *evidence_record(const struct evidence *evidence, uint32_t port,
+                                             enum way way)
+{
+    return &evidence->records[port][evidence->round_trip ? WAY_SEND : way];
+}
 
 /* NULL when no link from one to the other failed. */
 struct failed_pair *evidence_failed_pair(const struct evidence *evidence, uint32_t from,

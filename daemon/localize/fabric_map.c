@@ -20,12 +20,15 @@ struct fabric_map *fabric_map_new(const struct topology *topology, uint32_t port
 {
     struct fabric_map *map = malloc(sizeof *map);
     struct fabric_port *ports = calloc(port_count + 1, sizeof *ports);
-    if (!map || !ports) {
+    struct place *places = calloc(port_count + 1, sizeof *places);
+    if (!map || !ports || !places) {
         free(map);
         free(ports);
+        free(places);
         return NULL;
     }
-    *map = (struct fabric_map){.topology = topology, .ports = ports, .port_count = port_count};
+    *map = (struct fabric_map){
+        .topology = topology, .ports = ports, .places = places, .port_count = port_count};
     for (uint32_t port = 0; port < port_count; port++)
         ports[port].leaf = FABRIC_NONE;
     return map;
@@ -37,6 +40,7 @@ void fabric_map_free(struct fabric_map *map)
         return;
     tdestroy(map->index, free);
     free(map->ports);
+    free(map->places);
     free(map->switches);
     free(map->routes);
     free(map);
@@ -120,7 +124,7 @@ void fabric_map_place(struct fabric_map *map, uint32_t port, const struct place 
     struct fabric_port *placed = &map->ports[port];
     if (placed->leaf != FABRIC_NONE)
         map->switches[placed->leaf].port_count--;
-    placed->place = *place;
+    map->places[port] = *place;
     placed->leaf = place->id[0] ? leaf_of_place(map, place) : FABRIC_NONE;
     if (placed->leaf != FABRIC_NONE && map->switches[placed->leaf].port_count++ == 0)
         add_parents(map, placed->leaf);
@@ -222,7 +226,7 @@ uint32_t fabric_map_add_route(struct fabric_map *map, uint32_t from, uint32_t to
     if (first != last && trace)
         follow_trace(map, trace, &route);
     else if (first != last)
-        follow_tables(map, &map->ports[to].place, &route);
+        follow_tables(map, &map->places[to], &route);
     struct fabric_route *routes =
         link_grow(map->routes, map->route_count, &map->route_capacity, sizeof route);
     map->out_of_memory |= !routes;

@@ -33,8 +33,8 @@ struct fabric_route {
     bool may_go_on; /* other traces got past the place where its answers end */
 };
 
+/* Small, since judging looks up both ends of millions of links. */
 struct fabric_port {
-    struct place place;
     uint32_t leaf; /* or FABRIC_NONE */
 };
 
@@ -42,6 +42,7 @@ struct fabric_port {
 struct fabric_map {
     const struct topology *topology;
     struct fabric_port *ports;
+    struct place *places; /* by port */
     uint32_t port_count;
     struct fabric_switch *switches;
     uint32_t switch_count;

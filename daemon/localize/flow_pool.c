@@ -37,8 +37,8 @@ static bool has_tables(const struct flow_pool *pool, const uint32_t ends[2])
 {
     const struct fabric_map *map = pool->map;
     return map->topology && map->topology->has_routes &&
-           map->ports[ends[0]].place.source == TOPOLOGY_IBNETDISCOVER &&
-           map->ports[ends[1]].place.source == TOPOLOGY_IBNETDISCOVER;
+           map->places[ends[0]].source == TOPOLOGY_IBNETDISCOVER &&
+           map->places[ends[1]].source == TOPOLOGY_IBNETDISCOVER;
 }
 
 /* False when the port has no partner to which a route can be known. */

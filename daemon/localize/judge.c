@@ -26,6 +26,8 @@ double judge_ratio(const struct judge_rules *rules, double figure, double standa
 
 double judge_undisturbed(const struct judge_rules *rules, const struct link *link)
 {
+    if (!link->disturbed)
+        return link->figure;
     double left = 1 - (double)link->disturbed / DISTURBED_STEPS;
     return rules->round_trip ? link->figure * left : fmin(link->figure / left, FLT_MAX / 2);
 }
@@ -137,12 +139,9 @@ static bool is_open(const struct link *link)
     return link->verdict == VERDICT_PASS || link->excused;
 }
 
-static void fail_if_below(const struct judge_rules *rules, double standard, double floor,
-                          enum reason reason, struct link *link)
+static void miss(const struct judge_rules *rules, double standard, double floor, enum reason reason,
+                 struct link *link)
 {
-    double ratio = judge_ratio(rules, link->figure, standard);
-    if (!is_open(link) || standard <= 0 || ratio >= floor)
-        return;
     double at_best = judge_ratio(rules, judge_undisturbed(rules, link), standard);
     if (at_best < floor)
         fail(link, reason, at_best >= floor - NEAR_MISS_MARGIN);
@@ -150,20 +149,27 @@ static void fail_if_below(const struct judge_rules *rules, double standard, doub
         excuse(link, reason, link->disturbance);
 }
 
+static inline void fail_if_below(const struct judge_rules *rules, double standard, double floor,
+                                 enum reason reason, struct link *link)
+{
+    if (standard > 0 && is_open(link) && judge_ratio(rules, link->figure, standard) < floor)
+        miss(rules, standard, floor, reason, link);
+}
+
 static void fail_if_below_reference(const struct judge_rules *rules,
                                     const struct rail_pair *rail_pair, struct link *link)
 {
-    struct link judged = *link;
+    const struct link before = *link;
     bool crosses = rail_pair->crossing_reference > 0 && fabric_map_crosses(rules->map, link->ends);
     fail_if_below(rules, crosses ? rail_pair->crossing_reference : rail_pair->reference,
-                  rules->min_ratio_to_median, REASON_BELOW_MEDIAN, &judged);
-    bool noisy =
-        rules->confirm_by_retest && link->verdict == VERDICT_PASS && judged.verdict != VERDICT_PASS;
-    if (noisy && judged.excused && link->figure < WAKE_UP_NS)
+                  rules->min_ratio_to_median, REASON_BELOW_MEDIAN, link);
+    if (!rules->confirm_by_retest || before.verdict != VERDICT_PASS ||
+        link->verdict == VERDICT_PASS)
         return;
-    *link = judged;
-    if (noisy && !link->excused)
+    if (!link->excused)
         fail_tentatively(link, REASON_BELOW_MEDIAN);
+    else if (link->figure < WAKE_UP_NS)
+        *link = before;
 }
 
 /* For a link whose test missed the default floor. If the whole rail did, the rail is named instead.
@@ -219,10 +225,12 @@ bool judge_against_fleet(const struct judge_rules *rules, const struct port_matr
     const struct link before = *link;
     if (link->figure <= 0 || (rules->collective && !link->retest))
         return false;
-    /* Looking up both ports is most of the cost of judging a link. */
-    double usable = link->under_floor || rules->shared ? usable_rate(rules, matrix, link) : 0;
     fail_if_below_reference(rules, rail_pair, link);
     fail_if_below(rules, rail_pair->best_quarter, rules->min_share_ratio, REASON_STARVED, link);
+    /* Looking up both ports is most of the cost of judging a link. */
+    double usable = is_open(link) && (link->under_floor || rules->shared)
+                        ? usable_rate(rules, matrix, link)
+                        : 0;
     fail_if_under_floor(rules, rail_pair, RULES_MIN_LINK_RATIO * usable, link);
     if (!rail_pair->trouble && !rail_pair->one_flow)
         fail_if_below(rules, judge_link_required_rate(rules, matrix, link), 1,

@@ -33,7 +33,7 @@ static uint64_t mark_of(const struct fabric_map *map, uint32_t index)
     for (uint32_t port = 0;
          map->switches[index].source != TOPOLOGY_IBNETDISCOVER && port < map->port_count; port++)
         if (map->ports[port].leaf == index)
-            return fault_digest(0, map->ports[port].place.id);
+            return fault_digest(0, map->places[port].id);
     return fault_digest(0, map->switches[index].name);
 }
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "localize/slow_rails.h"
 #include "localize/statistics.h"
@@ -20,23 +21,25 @@ struct groups {
     const struct port_matrix *matrix;
     const struct link *links;
     uint32_t *of_rail_pair;
-    size_t *starts;
+    size_t *starts; /* each has room for all of its measured links */
     size_t *sizes;
     float *figures;
-    enum {
-        ALL_LINKS,
-        UNSHARED_LINKS,
-        CROSSING_LINKS
-    } which; /* see judge_shares_uplinks */
 };
 
-static bool is_counted(const struct groups *groups, const struct link *link)
+enum which_links {
+    ALL_LINKS,
+    UNSHARED_LINKS, /* see judge_shares_uplinks */
+    CROSSING_LINKS,
+};
+
+static inline bool is_counted(const struct groups *groups, enum which_links which,
+                              const struct link *link)
 {
     if (link->figure <= 0 || link->retest != groups->rules->collective)
         return false;
-    if (groups->which == CROSSING_LINKS)
+    if (which == CROSSING_LINKS)
         return fabric_map_crosses(groups->rules->map, link->ends);
-    return groups->which == ALL_LINKS || !judge_shares_uplinks(groups->rules, link);
+    return which == ALL_LINKS || !judge_shares_uplinks(groups->rules, link);
 }
 
 /* The reference is the median. If that is below min_ratio_to_median times the 75th percentile, most
@@ -79,23 +82,28 @@ static double error_level_of(const struct judge_rules *rules, const struct link 
     return link->error_level;
 }
 
-/* Sorts a value of each measured link into its group. The sizes must be known. */
-static void gather(struct groups *groups, link_value_fn *value, size_t count)
+static void make_room(struct groups *groups)
 {
-    const struct port_matrix *matrix = groups->matrix;
-    const struct link *links = groups->links;
     size_t start = 0;
-    for (uint32_t group = 0; group < port_matrix_rail_pair_count(matrix); group++) {
+    for (uint32_t group = 0; group < port_matrix_rail_pair_count(groups->matrix); group++) {
         groups->starts[group] = start;
         start += groups->sizes[group];
-        groups->sizes[group] = 0;
     }
-    for (const struct link *link = links; link < links + count; link++) {
+}
+
+/* Sorts a value of each such link into its group, and sets the sizes. */
+static inline void gather(struct groups *groups, enum which_links which, link_value_fn *value,
+                          size_t count)
+{
+    const struct port_matrix *matrix = groups->matrix;
+    memset(groups->sizes, 0, port_matrix_rail_pair_count(matrix) * sizeof *groups->sizes);
+    for (const struct link *link = groups->links; link < groups->links + count; link++) {
+        if (!is_counted(groups, which, link))
+            continue;
         uint32_t group =
             groups->of_rail_pair[port_matrix_rail_pair(matrix, link->ends[0], link->ends[1])];
-        if (is_counted(groups, link))
-            groups->figures[groups->starts[group] + groups->sizes[group]++] =
-                (float)value(groups->rules, link);
+        groups->figures[groups->starts[group] + groups->sizes[group]++] =
+            (float)value(groups->rules, link);
     }
 }
 
@@ -136,7 +144,8 @@ static bool pool_small_rail_pairs(struct groups *groups, const struct port_matri
     return pooled;
 }
 
-static void count_figures(struct groups *groups, size_t count)
+/* Gives each rail pair a group of its own. */
+static void make_groups(struct groups *groups, size_t count)
 {
     for (uint32_t rail_pair = 0; rail_pair < port_matrix_rail_pair_count(groups->matrix);
          rail_pair++) {
@@ -145,44 +154,49 @@ static void count_figures(struct groups *groups, size_t count)
     }
     for (const struct link *link = groups->links; link < groups->links + count; link++)
         groups->sizes[port_matrix_rail_pair(groups->matrix, link->ends[0], link->ends[1])] +=
-            is_counted(groups, link);
+            is_counted(groups, ALL_LINKS, link);
+    make_room(groups);
 }
 
 /* A sender that ran late had the shared port to itself, so it is left out of the best quarter. */
 static void find_best_quarters(struct groups *groups, size_t together, struct rail_pair *rail_pairs)
 {
-    count_figures(groups, together);
-    gather(groups, figure_of, together);
+    gather(groups, ALL_LINKS, figure_of, together);
     for (uint32_t i = 0; i < port_matrix_rail_pair_count(groups->matrix); i++)
         if (rail_pairs[i].best_quarter <= 0 && rail_pairs[i].comparable && groups->sizes[i] > 1)
             rail_pairs[i].best_quarter =
                 rules_best_quarter(groups->figures + groups->starts[i], groups->sizes[i]);
 }
 
-static void describe_rail_pairs(struct groups *groups, size_t count, struct rail_pair *rail_pairs)
+static void describe_noise(struct groups *groups, size_t count, struct rail_pair *rail_pairs)
 {
     uint32_t rail_pair_count = port_matrix_rail_pair_count(groups->matrix);
     const size_t *sizes = groups->sizes;
-    count_figures(groups, count);
-    gather(groups, judge_undisturbed, count);
+    gather(groups, ALL_LINKS, judge_undisturbed, count);
     for (uint32_t i = 0; i < rail_pair_count; i++)
         if (sizes[i] > 0)
             rail_pairs[i].undisturbed_median =
                 statistics_median(groups->figures + groups->starts[i], sizes[i]);
     /* The best sixteenth and not the median, since in a small fleet most links may touch a bad
      * port. */
-    gather(groups, error_level_of, count);
+    gather(groups, ALL_LINKS, error_level_of, count);
     for (uint32_t i = 0; i < rail_pair_count; i++)
         if (sizes[i] > 0)
             rail_pairs[i].usual_error_level = (unsigned)statistics_at_rank(
                 groups->figures + groups->starts[i], sizes[i], (sizes[i] - 1) / BEST_PART);
-    gather(groups, figure_of, count);
-    for (uint32_t i = 0; i < rail_pair_count; i++) {
+}
+
+static void describe_figures(struct groups *groups, size_t count, struct rail_pair *rail_pairs)
+{
+    const size_t *sizes = groups->sizes;
+    gather(groups, ALL_LINKS, figure_of, count);
+    for (uint32_t i = 0; i < port_matrix_rail_pair_count(groups->matrix); i++) {
         float *figures = groups->figures + groups->starts[i];
         if (sizes[i] == 0)
             continue;
-        rail_pairs[i].min = statistics_at_rank(figures, sizes[i], 0);
-        rail_pairs[i].max = statistics_at_rank(figures, sizes[i], sizes[i] - 1);
+        struct extremes extremes = statistics_extremes(figures, sizes[i]);
+        rail_pairs[i].min = extremes.min;
+        rail_pairs[i].max = extremes.max;
         rail_pairs[i].median = statistics_median(figures, sizes[i]);
         rail_pairs[i].own_reference = reference_of(groups->rules, figures, sizes[i]);
     }
@@ -202,21 +216,16 @@ static void set_references(struct groups *groups, size_t fewest, struct rail_pai
 static void set_unshared_references(struct groups *groups, size_t count,
                                     struct rail_pair *rail_pairs)
 {
-    groups->which = UNSHARED_LINKS;
-    count_figures(groups, count);
-    gather(groups, figure_of, count);
+    gather(groups, UNSHARED_LINKS, figure_of, count);
     set_references(groups, MIN_FIGURES, rail_pairs);
-    groups->which = ALL_LINKS;
-    count_figures(groups, count);
 }
 
 /* A round trip between leaves passes three or five switches, and one within a leaf only one. */
 static void set_crossing_references(struct groups *groups, size_t count,
                                     struct rail_pair *rail_pairs)
 {
-    groups->which = CROSSING_LINKS;
-    count_figures(groups, count);
-    gather(groups, figure_of, count);
+    make_groups(groups, count);
+    gather(groups, CROSSING_LINKS, figure_of, count);
     for (size_t i = 0; i < port_matrix_rail_pair_count(groups->matrix); i++)
         if (groups->sizes[i] > 0)
             rail_pairs[i].crossing_reference =
@@ -264,9 +273,11 @@ static void apply_known_good_errors(const struct port_matrix *matrix, const stru
                                     size_t count, struct rail_pair *rail_pairs)
 {
     for (const struct link *link = links; link < links + count; link++) {
+        if (!link->retest || link->figure <= 0)
+            continue;
         struct rail_pair *rail_pair =
             &rail_pairs[port_matrix_rail_pair(matrix, link->ends[0], link->ends[1])];
-        if (link->retest && link->figure > 0 && link->error_level < rail_pair->usual_error_level)
+        if (link->error_level < rail_pair->usual_error_level)
             rail_pair->usual_error_level = link->error_level;
     }
 }
@@ -287,13 +298,17 @@ bool rail_pairs_describe(const struct judge_rules *rules, const struct port_matr
     };
     bool allocated = groups.of_rail_pair && groups.starts && groups.sizes && groups.figures;
     if (allocated) {
+        make_groups(&groups, count);
         if (rules->shared)
             find_best_quarters(&groups, together, rail_pairs);
-        describe_rail_pairs(&groups, count, rail_pairs);
+        describe_noise(&groups, count, rail_pairs);
         if (rules->map)
             set_unshared_references(&groups, count, rail_pairs);
-        if (pool_small_rail_pairs(&groups, matrix) || rules->map)
-            gather(&groups, figure_of, count);
+        describe_figures(&groups, count, rail_pairs);
+        if (pool_small_rail_pairs(&groups, matrix)) {
+            make_room(&groups);
+            gather(&groups, ALL_LINKS, figure_of, count);
+        }
         set_references(&groups, 1, rail_pairs);
     }
     double known_good_pairs[PORT_MATRIX_MAX_RAILS];

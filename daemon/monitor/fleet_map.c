@@ -177,7 +177,7 @@ static void add_end(const struct fleet_map *fleet, uint32_t port, struct mesh_su
     int end = suspect->ends->host[0] != '\0';
     suspect->ends[end] = end_of(fleet, port);
     suspect->since_ms = number_max(suspect->since_ms, fleet->views[port]->placed_ms);
-    mesh_suspect_add_switch(suspect, fleet->map->ports[port].place.name);
+    mesh_suspect_add_switch(suspect, fleet->map->places[port].name);
     mesh_suspect_say_port(suspect, &suspect->ends[end]);
 }
 

@@ -37,7 +37,8 @@ static json_t *describe_flap_counter(const struct sweep *sweep, uint32_t port)
 {
     if (!sweep->planner || sweep->request.fields.dry_run)
         return NULL;
-    double count = events_flap_counter(&sweep->planner->events[port], &sweep->matrix.slots[port]);
+    double count =
+        events_flap_counter(&sweep->planner->events.ports[port], &sweep->matrix.slots[port]);
     return isnan(count) ? NULL : json_integer((json_int_t)fmin(count, 1e18));
 }
 

@@ -211,7 +211,7 @@ static struct port_events events_of(const struct sweep *sweep, const struct susp
 {
     struct port_events sum = {0};
     for (uint32_t i = 0; suspect->scope <= SCOPE_PORT && i < suspect->port_count; i++) {
-        const struct port_events *events = &sweep->planner->events[suspect->ports[i]];
+        const struct port_events *events = &sweep->planner->events.ports[suspect->ports[i]];
         sum.flaps += events->flaps;
         if (events->damage.count > sum.damage.count)
             sum.damage = events->damage;

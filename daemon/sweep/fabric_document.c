@@ -75,7 +75,7 @@ static void add_leaves(struct drawing *drawing, const struct fabric_port_names *
         show(drawing, leaf);
         drawing->failed |= !count_name(&node->hosts, names[port].host) ||
                            (names[port].rail && !count_name(&node->rails, names[port].rail));
-        drawing->sources |= (map->ports[port].place.planned_name[0] ? 1U : 0) << TOPOLOGY_PLAN;
+        drawing->sources |= (map->places[port].planned_name[0] ? 1U : 0) << TOPOLOGY_PLAN;
     }
 }
 

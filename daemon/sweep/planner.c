@@ -59,12 +59,11 @@ struct planner *planner_new(const struct planner_spec *spec, const struct port_m
         .round = {.trials = calloc(capacity, sizeof(struct link_trial)), .capacity = capacity},
         .rail_pairs = calloc(port_matrix_rail_pair_count(matrix) + 1, sizeof(struct rail_pair)),
         .round_totals = calloc(port_matrix_rail_pair_count(matrix) + 1, sizeof(double)),
-        .events = calloc(capacity, sizeof(struct port_events)),
     };
     if (!evidence_init(&planner->evidence, port_matrix_size(matrix), spec->judging.round_trip,
                        spec->schedule.repeat) ||
         !planner->schedule || !planner->round.trials || !planner->rail_pairs ||
-        !planner->round_totals || !planner->events) {
+        !planner->round_totals || !events_init(&planner->events, port_matrix_size(matrix))) {
         planner_free(planner);
         return NULL;
     }
@@ -87,7 +86,7 @@ void planner_free(struct planner *planner)
     free(planner->links);
     free(planner->rail_pairs);
     free(planner->round_totals);
-    free(planner->events);
+    events_free(&planner->events);
     free(planner->suspects.items);
     free(planner);
 }
@@ -127,8 +126,8 @@ static void name_ports_so_far(struct planner *planner)
     if (!copy.records)
         return;
     memcpy(copy.records, planner->evidence.records, copy.port_count * sizeof *copy.records);
-    if (events_blame_damaged(planner->events, planner->matrix, &copy)) {
-        events_blame_flapped(planner->events, &copy);
+    if (events_blame_damaged(&planner->events, planner->matrix, &copy)) {
+        events_blame_flapped(&planner->events, &copy);
         name_suspects(planner, &copy);
     }
     free(copy.records);
@@ -218,7 +217,7 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
     const struct link_trial *tried = &planner->round.trials[trial];
     if (!schedule_note(planner->schedule, tried, outcome))
         return;
-    events_add(planner->events, tried->ports, outcome, (uint32_t)planner->link_count);
+    events_add(&planner->events, tried->ports, outcome, (uint32_t)planner->link_count);
     bool retest = planner->phase == PHASE_RETESTS;
     planner->trial = tried;
     for (int reverse = 0; reverse < 2; reverse++) {
@@ -241,7 +240,7 @@ void planner_record(struct planner *planner, size_t trial, const struct link_out
 static void settle_links(struct planner *planner)
 {
     for (uint32_t i = 0; i < planner->link_count; i++) {
-        struct link link = planner->links[i];
+        struct link link = planner_link_in_turn(planner, i);
         bool settled = planner_settle_shared(planner, i, &link);
         settled |= evidence_settle_link(&planner->evidence, &link);
         if ((!link.retest && slow_rails_revise(&planner->spec.judging,
@@ -263,9 +262,9 @@ void planner_conclude(struct planner *planner)
     if (planner->phase != PHASE_RETESTS)
         begin_retests(planner);
     planner_end_retests(planner);
-    if (!events_blame_damaged(planner->events, planner->matrix, &planner->evidence))
+    if (!events_blame_damaged(&planner->events, planner->matrix, &planner->evidence))
         planner->out_of_memory = true;
-    events_blame_flapped(planner->events, &planner->evidence);
+    events_blame_flapped(&planner->events, &planner->evidence);
     evidence_close(&planner->evidence);
     if (planner->spec.judging.collective)
         planner_settle_collective(planner);

@@ -100,8 +100,8 @@ struct planner {
     struct rail_pair *rail_pairs;
     double *round_totals; /* by rail pair, of a pattern that shares a port */
     double collective_medians[PORT_MATRIX_MAX_RAILS];
-    struct port_events *events; /* by port */
-    struct link_tally tally;    /* like the rail pairs', without retests */
+    struct events events;
+    struct link_tally tally; /* like the rail pairs', without retests */
     struct evidence evidence;
     enum retest_stage stage;
     struct fabric_search *search;    /* NULL where no fabric is known */

@@ -21,7 +21,7 @@ void planner_record_collective(struct planner *planner, struct pair ports, uint3
     const struct link_trial trial = {.ports = ports, .subject = PORT_MATRIX_NO_PORT};
     const struct label_rules of_tests = planner->spec.labels;
     struct link link = {.ends = {ports.ends[0], ports.ends[1]}};
-    events_add(planner->events, ports, outcome, (uint32_t)planner->link_count);
+    events_add(&planner->events, ports, outcome, (uint32_t)planner->link_count);
     /* A baseline's figures are those of tests alone. */
     judge_outcome(&planner->spec.judging, &(struct rail_pair){0}, outcome, &link);
     planner->trial = &trial;

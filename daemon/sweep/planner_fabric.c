@@ -141,13 +141,13 @@ void planner_judge_pattern(struct planner *planner)
     planner->held_size = planner->held ? planner->link_count : 0;
     if (!rail_pairs_describe(&planner->spec.judging, planner->matrix, planner->links,
                              planner->link_count, planner->pattern_links, planner->rail_pairs) ||
-        !events_blame_damaged(planner->events, planner->matrix, &planner->evidence) ||
+        !events_blame_damaged(&planner->events, planner->matrix, &planner->evidence) ||
         (planner->search && !planner->held))
         planner->out_of_memory = true;
     if (planner->spec.judging.collective)
         planner_weigh_collective(planner);
     for (uint32_t i = 0; i < planner->link_count; i++) {
-        struct link link = planner->links[i];
+        struct link link = planner_link_in_turn(planner, i);
         if (planner_awaits_its_ports(planner, &link))
             continue;
         bool changed = judge(planner, &link);
@@ -226,7 +226,7 @@ static const struct fabric_fault *charge_fault(struct planner *planner, const st
 /* A link that shared uplinks may have slowed stays held, until its ports have been cleared. */
 static void release_link(struct planner *planner, uint32_t index)
 {
-    struct link link = planner->links[index];
+    struct link link = planner_link_in_turn(planner, index);
     bool changed = judge(planner, &link);
     const struct fabric_fault *fault = charge_fault(planner, &link, link.verdict == VERDICT_FAIL);
     bool crowded = !fault && link.verdict == VERDICT_FAIL && !is_final(planner, index) &&

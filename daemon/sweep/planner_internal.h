@@ -8,6 +8,17 @@ struct rail_pair *planner_rail_pair_of(const struct planner *planner, const stru
 bool planner_add_link(struct planner *planner, const struct link *link, const void *detail);
 void planner_revise_link(struct planner *planner, uint32_t index, const struct link *revised);
 
+/* For a pass through the links in order. The records of a large fleet's ports outgrow the cache, so
+ * it asks early for those of a later link. */
+static inline struct link planner_link_in_turn(const struct planner *planner, size_t index)
+{
+    size_t later = index + 16;
+    for (enum way way = 0; way < 2 && later < planner->link_count; way++)
+        __builtin_prefetch(
+            evidence_record(&planner->evidence, planner->links[later].ends[way], way));
+    return planner->links[index];
+}
+
 /* planner_fabric.c gives the pattern's links their verdicts, with the help of the fabric search. */
 
 /* Starts the search, if there is a fabric to search. */

@@ -107,7 +107,7 @@ static void take_events(struct sweep *sweep, const struct stored_suspect *suspec
             stored_port_by_name(&suspect->endpoints[i], &sweep->request.hosts, &sweep->matrix);
         if (port == PORT_MATRIX_NO_PORT)
             continue;
-        struct port_events *events = &sweep->planner->events[port];
+        struct port_events *events = &sweep->planner->events.ports[port];
         events->flaps = (uint32_t)fmin(ceil(suspect->evidence.flaps / (double)count), UINT32_MAX);
         events->flap_link = LINK_NO_INDEX;
         events->device_was_lost |= reason == FAULT_DEVICE_LOST;
@@ -128,7 +128,7 @@ static void take_flap_counters(struct sweep *sweep)
                 resumed, (uint32_t)(host * resumed->rail_count + rail), &sweep->matrix);
             if (port == PORT_MATRIX_NO_PORT)
                 continue;
-            struct port_events *events = &sweep->planner->events[port];
+            struct port_events *events = &sweep->planner->events.ports[port];
             events->inherited = true;
             events->inherited_flap_counter = resumed->hosts[host].ports[rail].flap_counter;
         }

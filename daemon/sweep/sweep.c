@@ -160,7 +160,7 @@ static void run_round(struct sweep *sweep)
 
 static void compare_ports(struct sweep *sweep)
 {
-    events_compare_ports(sweep->planner->events, &sweep->matrix,
+    events_compare_ports(&sweep->planner->events, &sweep->matrix,
                          discovery_close(sweep->rediscovery));
 }
 
