@@ -182,7 +182,7 @@ static void add_sample(struct fabric_search *search, const struct link *links, u
     const struct flow_result *last =
         search->result_count ? &search->results[search->result_count - 1] : NULL;
     struct link link = links[index];
-    struct pair ports = {{link.ends[link.reverse], link.ends[!link.reverse]}};
+    struct pair ports = link_trial_ports(&link);
     if (last && last->index == index)
         return;
     bool same_test = last && last->index + 1 == index && link.reverse &&

@@ -365,8 +365,7 @@ static void test_across(struct port_groups *groups, size_t number,
     const struct link *link = &best->link;
     best->attempts++;
     group->example = *link;
-    add_trial(round, (struct pair){{link->ends[link->reverse], link->ends[!link->reverse]}}, number,
-              ACROSS);
+    add_trial(round, link_trial_ports(link), number, ACROSS);
 }
 
 /* The larger side may itself be split by another fault, so the two ports have not failed together.

@@ -135,6 +135,12 @@ static inline unsigned link_disturbance_reason(unsigned cause)
     return REASON_DISTURBANCES + cause;
 }
 
+/* The two ports of its test, with the one that started it first. */
+static inline struct pair link_trial_ports(const struct link *link)
+{
+    return (struct pair){{link->ends[link->reverse], link->ends[!link->reverse]}};
+}
+
 /* Makes room for one more of `size` bytes after the first `count` in `items`, and returns the
  * array. NULL when out of memory; `items` is then as it was. */
 void *link_grow(void *items, size_t count, size_t *capacity, size_t size);

@@ -210,7 +210,7 @@ static void repeat_link(struct planning *planning, struct failed_pair *failed_pa
     failed_pair->attempts++;
     add_trial(planning,
               (struct link_trial){
-                  .ports = {{link->ends[link->reverse], link->ends[!link->reverse]}},
+                  .ports = link_trial_ports(link),
                   .subject = PORT_MATRIX_NO_PORT,
               },
               failed_pair->failures > 0);

@@ -160,7 +160,6 @@ static void try_uplink(struct fabric_search *search, uint32_t uplink, bool alone
     for (uint32_t i = 0; i < count && i < MAX_CHOICES; i++) {
         uint32_t crossing = pool->crossings[first + (offset + i) % count];
         if (!is_measured(search, (int)(crossing % 2)) || search->flows[crossing / 2].runs ||
-
             !fits(search, &pool->flows[crossing / 2], alone))
             continue;
         int worth = worth_of(search, crossing / 2, uplink);
@@ -341,7 +340,7 @@ static void repeat_link(struct fabric_search *search, const struct link *links,
 {
     uint32_t doubtful = samples->doubtful;
     const struct link *link = &links[doubtful - 1];
-    struct pair ports = {{link->ends[link->reverse], link->ends[!link->reverse]}};
+    struct pair ports = link_trial_ports(link);
     bool crosses = fabric_map_crosses(search->spec.map, link->ends);
     if (!crosses || !lacks_passes(search, link->ends) || !can_start(search, ports, true) ||
         !can_share_network(search, ports, NETWORK_ANY_ROUTES) ||
