@@ -36,6 +36,7 @@ struct candidate {
     uint32_t last_flow; /* plus one */
     uint32_t first_crossing;
     uint32_t crossing_count;
+    bool stops_traces;
     bool rejected; /* smaller parts account better for its flows */
 };
 
@@ -116,12 +117,15 @@ static void index_flows(struct blame *blame)
         first += blame->candidates[part].crossing_count;
         blame->candidates[part].crossing_count = 0;
     }
-    for (uint32_t flow = 0; flow < blame->bad_count; flow++)
+    for (uint32_t flow = 0; flow < blame->bad_count; flow++) {
+        bool located = fabric_parts_is_located(blame->map, blame->bad[flow].evidence);
         for (uint32_t i = 0; i < blame->bad[flow].part_count; i++) {
             struct candidate *candidate =
                 &blame->candidates[blame->parts_of_flows[blame->bad[flow].first_part + i]];
             blame->flows_of_parts[candidate->first_crossing + candidate->crossing_count++] = flow;
+            candidate->stops_traces |= located;
         }
+    }
 }
 
 static bool take_in(struct blame *blame, struct flow_evidence *flows, size_t count)
@@ -206,6 +210,17 @@ static bool may_replace(const struct fabric_part *piece, const struct fabric_par
     return whole->kind == PART_PORT ? fabric_part_is_link(piece) : piece->kind < whole->kind;
 }
 
+/* No port accounts for traces that stop at a link which nothing passes, so that link is no further
+ * fault. Otherwise a port could seem likelier than the two directions of one dead cable. */
+static float cost_of_piece(const struct blame *blame, uint32_t piece, uint32_t whole)
+{
+    const struct candidate *candidate = &blame->candidates[piece];
+    return blame->parts.items[whole].kind == PART_PORT && candidate->stops_traces &&
+                   !candidate->passes
+               ? 0
+               : FAULT_COST;
+}
+
 /* Whether a few smaller parts account better for its failed flows, as two bad links do beside their
  * switch when its other links work. */
 static bool splits(struct blame *blame, uint32_t part)
@@ -215,20 +230,22 @@ static bool splits(struct blame *blame, uint32_t part)
     look_at(blame, part, true);
     for (int taken = 0; taken < MAX_SMALLER_PARTS && pieces <= whole; taken++) {
         uint32_t best = FABRIC_NONE;
-        float best_score = FAULT_COST;
+        float best_gain = 0;
         for (uint32_t i = 0; i < blame->touched_count; i++) {
             uint32_t other = blame->touched[i];
             struct tally *tally = &blame->candidates[other].some;
-            if (tally->count > 0 &&
-                may_replace(&blame->parts.items[other], &blame->parts.items[part]) &&
-                score_of(blame, other, tally) > best_score) {
+            if (tally->count == 0 ||
+                !may_replace(&blame->parts.items[other], &blame->parts.items[part]))
+                continue;
+            float gain = score_of(blame, other, tally) - cost_of_piece(blame, other, part);
+            if (gain > best_gain) {
                 best = other;
-                best_score = tally->score;
+                best_gain = gain;
             }
         }
         if (best == FABRIC_NONE)
             break;
-        pieces += best_score - FAULT_COST;
+        pieces += best_gain;
         look_at(blame, best, false);
     }
     look_at(blame, part, false);

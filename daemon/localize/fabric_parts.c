@@ -7,7 +7,7 @@ struct listing {
     const struct fabric_map *map;
     struct fabric_part *parts;
     size_t count;
-    bool located; /* a trace shows where the flow is blocked: at nothing that others got past */
+    bool located;
 };
 
 static void add(struct listing *listing, struct fabric_part part)
@@ -107,10 +107,19 @@ static void add_route(struct listing *listing, const uint32_t leaves[2],
         add_link(listing, route, hop);
 }
 
-static bool ends_early(const struct fabric_route *route)
+bool fabric_parts_ends_early(const struct fabric_route *route)
 {
     return route && route->traced && !route->may_go_on && route->answered > 0 &&
            route->answered < route->count && fabric_parts_known_links(route) >= route->answered;
+}
+
+bool fabric_parts_is_located(const struct fabric_map *map, const struct flow_evidence *flow)
+{
+    for (int back = 0; back < 2 && flow_is_bad(flow) && reason_is_blocked(flow->reason); back++)
+        if (flow->routes[back] != FABRIC_NONE &&
+            fabric_parts_ends_early(&map->routes[flow->routes[back]]))
+            return true;
+    return false;
 }
 
 size_t fabric_parts_of_flow(const struct fabric_map *map, const struct flow_evidence *flow,
@@ -120,8 +129,7 @@ size_t fabric_parts_of_flow(const struct fabric_map *map, const struct flow_evid
     const struct fabric_route *routes[2];
     for (int back = 0; back < 2; back++)
         routes[back] = flow->routes[back] == FABRIC_NONE ? NULL : &map->routes[flow->routes[back]];
-    bool located = flow_is_bad(flow) && reason_is_blocked(flow->reason) &&
-                   (ends_early(routes[0]) || ends_early(routes[1]));
+    bool located = fabric_parts_is_located(map, flow);
     listing.located = located;
     *known = true;
     for (int back = 0; back < (routes[1] ? 2 : 1); back++) {
@@ -131,7 +139,7 @@ size_t fabric_parts_of_flow(const struct fabric_map *map, const struct flow_evid
         uint32_t leaves[] = {map->ports[from].leaf, map->ports[to].leaf};
         add_directed(&listing, (struct fabric_part){PART_PORT, WAYS_SEND, .from = from});
         add_directed(&listing, (struct fabric_part){PART_PORT, WAYS_RECEIVE, .from = to});
-        if (located && ends_early(route))
+        if (located && fabric_parts_ends_early(route))
             add_link(&listing, route, route->answered);
         else if (!located && leaves[0] != FABRIC_NONE && leaves[1] != FABRIC_NONE)
             add_route(&listing, leaves, route);

@@ -57,9 +57,16 @@ static inline bool fabric_part_is_link(const struct fabric_part *part)
  * router that was silent if none answered after it. 0 for a route with other gaps. */
 unsigned fabric_parts_known_links(const struct fabric_route *route);
 
+/* Whether its trace stops at the link into the hop `answered`, which no other got past. Takes NULL.
+ */
+bool fabric_parts_ends_early(const struct fabric_route *route);
+
 /* The smallest part that the route crosses to reach `hop`, which is from 1 to its known links. */
 struct fabric_part fabric_parts_link_into(const struct fabric_map *map,
                                           const struct fabric_route *route, unsigned hop);
+
+/* Whether the flow is blocked, and a trace shows where. */
+bool fabric_parts_is_located(const struct fabric_map *map, const struct flow_evidence *flow);
 
 /* Fills `parts`, perhaps with repeats, and returns their number. `known` tells whether they have
  * the links that can account for the flow's result, or only leaves. */

@@ -432,14 +432,16 @@ static void count_sole_failure(struct fabric_search *search, uint32_t index)
         count_up(&search->uplinks[sole].sole_failures);
 }
 
-/* A link to a silent router is none of a finding's parts once that router has been named. */
+/* A link to a silent router is none of a finding's parts once that router has been named. The way
+ * back from a dead link is another uplink, and needs flows of its own. */
 static bool is_part_of(const struct fabric_finding *finding, const struct fabric_part *uplink)
 {
     for (const struct fabric_part *part = finding->parts;
          part < finding->parts + finding->part_count; part++)
         if ((part->kind != PART_FABRIC && fabric_part_contains(part, uplink)) ||
             (uplink->to == FABRIC_NONE && fabric_part_is_link(part) &&
-             (part->from == uplink->from || part->to == uplink->from)))
+             ((part->from == uplink->from && part->ways & WAYS_SEND) ||
+              (part->to == uplink->from && part->ways & WAYS_RECEIVE))))
             return true;
     return false;
 }

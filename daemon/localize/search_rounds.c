@@ -9,6 +9,8 @@
 #define MAX_RUNS_IN_DOUBT 6
 #define MAX_CHOICES 64
 #define SUSPECT_UPLINK_COST 12
+/* A link at which traces stop is likelier dead than all that failed flows merely crossed. */
+#define DEAD_END_COST (5 * SUSPECT_UPLINK_COST)
 /* Of a leaf's doubtful links, so many must pass alone each way; fewer where its uplinks have. */
 #define PASSES_ALONE 3
 #define MAX_RUNS_ALONE 12
@@ -124,6 +126,12 @@ static void start_reserved(struct fabric_search *search, uint32_t flow, struct r
     search->flows[flow].reserved = true;
 }
 
+static bool stops_at(const struct fabric_search *search, uint32_t index, unsigned uplink)
+{
+    const struct fabric_route *route = &search->spec.map->routes[index];
+    return route->answered == uplink + 1 && fabric_parts_ends_early(route);
+}
+
 /* A flow tells the most about an uplink when the rest of its way is known to work, and its ports
  * have not failed through that uplink already. */
 static int worth_of(const struct fabric_search *search, uint32_t index, uint32_t subject)
@@ -138,7 +146,9 @@ static int worth_of(const struct fabric_search *search, uint32_t index, uint32_t
             const struct uplink_state *uplink = &search->uplinks[other];
             if (other == subject || uplink->passed > uplink->failed)
                 continue;
-            if (uplink->failed || search->pool.uplinks.items[other].to == FABRIC_NONE)
+            if (!uplink->passed && stops_at(search, flow->routes[back], i))
+                worth -= DEAD_END_COST;
+            else if (uplink->failed)
                 worth -= uplink->passed ? 2 : SUSPECT_UPLINK_COST;
             else if (!search->uplinks[subject].runs)
                 worth += !uplink->runs && is_measured(search, back);

@@ -30,9 +30,9 @@ def test_a_dead_uplink_is_named(fabric, sim):
     bad.block()
     suspect = only_suspect(sweep_of(hosts, pattern="topology", test=PING))
     assert (suspect["scope"], suspect["reason"]) == ("uplink", "rdma_path_blocked")
-    leaf, spine = suspect["switches"]
+    ((leaf, spine),) = ends_of(suspect)
     assert (leaf, spine in bad.upper.addresses) == ("leaf2", True)
-    assert [set(ends) for ends in ends_of(suspect)] == [{leaf, spine}]
+    assert (suspect["direction"], suspect["switches"]) == ("both", [leaf, spine])
 
 
 def test_a_slow_uplink_is_named_with_its_direction(fabric, sim):

@@ -192,6 +192,30 @@ static void a_slow_host_alone_on_its_leaf_is_named(void **state)
     }
 }
 
+/* With few hosts, the first flows that fail cross both directions, or share a port. */
+static void a_cable_that_is_dead_both_ways_is_named_so(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        uint32_t leaves = 2 + seed % 3;
+        struct clos clos = {
+            .hosts_per_leaf = 2,
+            .leaves_per_pod = leaves,
+            .spines = 2,
+            .fault_count = 1,
+            .faults = {{SCOPE_UPLINK, HARM_DEAD, .switches = {0, leaves}, .ways = WAYS_BOTH}}};
+        model_init(&clos.model, 2 * leaves, 1, seed);
+        if (seed % 2)
+            model_use_pings(&clos.model);
+        clos.model.spec.schedule.pattern.kind = PATTERN_TOPOLOGY;
+        clos_init(&clos);
+        model_run(&clos.model);
+        assert_true(cases_named_exactly(&clos));
+        assert_int_equal(clos.model.planner->suspects.items->ways, WAYS_BOTH);
+        clos_free(&clos);
+    }
+}
+
 static void make_slow_uplink(struct clos *clos, enum pattern_kind pattern)
 {
     *clos = (struct clos){.hosts_per_leaf = 4,
@@ -358,6 +382,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(oversubscription_among_several_unknown_leaves_is_no_fault),
         cmocka_unit_test(a_bad_path_does_not_hide_among_links_that_share),
         cmocka_unit_test(a_slow_host_alone_on_its_leaf_is_named),
+        cmocka_unit_test(a_cable_that_is_dead_both_ways_is_named_so),
         cmocka_unit_test(a_fault_that_the_budget_leaves_unconfirmed_is_counted),
         cmocka_unit_test(a_completed_sweeps_failures_outlast_the_repair),
         cmocka_unit_test(latency_may_grow_with_each_switch),
