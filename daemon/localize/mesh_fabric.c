@@ -13,6 +13,7 @@
 #define PATIENCE_NS (4 * NS_PER_S)
 #define DEAD_QUIET_NS (4 * NS_PER_S)
 #define LOSSY_QUIET_NS (10 * NS_PER_S)
+#define RECOVERY_NS (30 * NS_PER_S)
 #define MEMORY_NS (600 * NS_PER_S)
 #define LONGEST_HOLD_NS (300 * NS_PER_S)
 
@@ -160,6 +161,18 @@ static struct fabric_fault *place_of(struct mesh_evidence *port, const struct me
     return spare;
 }
 
+/* As its flows recover one by one, those that are left would tell less and less. Once one has
+ * passed, the others' traces no longer tell the link from the next one on their route. */
+static bool may_replace(const struct fabric_fault *fault, const struct mesh_finding *finding,
+                        int64_t now_ns)
+{
+    if (finding->marks.rank >= fault->finding.marks.rank)
+        return true;
+    return 2 * finding->failed > fault->finding.failed &&
+           (!fault_marks_are_vaguer(&finding->marks, &fault->finding.marks) ||
+            now_ns - fault->taken_ns > RECOVERY_NS);
+}
+
 static void take_finding(struct mesh_evidence *port, const struct mesh_finding *finding,
                          int64_t now_ns)
 {
@@ -171,10 +184,10 @@ static void take_finding(struct mesh_evidence *port, const struct mesh_finding *
         fault->hold_ns =
             fault->has_cleared ? number_min((now_ns - fault->seen_ns) * 3 / 2, LONGEST_HOLD_NS) : 0;
     }
-    /* As its flows recover one by one, those that are left would tell less and less. */
-    if (!fault->named || finding->marks.rank >= fault->finding.marks.rank ||
-        2 * finding->failed > fault->finding.failed)
+    if (!fault->named || may_replace(fault, finding, now_ns)) {
         fault->finding = *finding;
+        fault->taken_ns = now_ns;
+    }
     fault->seen_ns = now_ns;
     /* Ticks are not exactly a second apart. */
     fault->named |= now_ns - fault->since_ns >= PATIENCE_NS - NS_PER_S / 2;

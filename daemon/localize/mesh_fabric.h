@@ -8,7 +8,8 @@
 
 /* A port's `fabric` has MESH_FABRIC_FAULTS of them. Zeroed, the place is free. */
 struct fabric_fault {
-    struct mesh_finding finding; /* the latest */
+    struct mesh_finding finding; /* the latest that tells enough, */
+    int64_t taken_ns;            /* and when that was */
     bool named;
     int64_t since_ns;
     int64_t seen_ns;

@@ -5,7 +5,11 @@
 
 /* A fault that nobody has seen for longer is a new one when it returns. */
 #define LONGEST_GAP_MS 2000
-#define RANK_BITS 16
+/* A rank holds the kind of finding, how few its parts are, whether it is both ways, and its failed
+ * flows. */
+#define RANK_KIND_SHIFT 22
+#define RANK_PARTS_SHIFT 17
+#define RANK_WAYS_SHIFT 16
 
 uint64_t fault_digest(uint64_t earlier, const char *text)
 {
@@ -97,9 +101,15 @@ static uint32_t rank_of(const struct fabric_finding *finding)
     else if (!finding->uplink_count && !finding->ambiguous && finding->failed == finding->flows &&
              finding->ways == WAYS_BOTH)
         kind = 3; /* a leaf that is cut off */
-    uint32_t rank =
-        kind << 6 | (FINDING_MAX_PARTS - finding->part_count) << 1 | (finding->ways == WAYS_BOTH);
-    return rank << RANK_BITS | (uint32_t)number_min(finding->failed, (1 << RANK_BITS) - 1);
+    return kind << RANK_KIND_SHIFT | (FINDING_MAX_PARTS - finding->part_count) << RANK_PARTS_SHIFT |
+           (uint32_t)(finding->ways == WAYS_BOTH) << RANK_WAYS_SHIFT |
+           (uint32_t)number_min(finding->failed, (1 << RANK_WAYS_SHIFT) - 1);
+}
+
+bool fault_marks_are_vaguer(const struct fault_marks *one, const struct fault_marks *other)
+{
+    return one->ambiguous && one->rank >> RANK_KIND_SHIFT == other->rank >> RANK_KIND_SHIFT &&
+           one->rank >> RANK_PARTS_SHIFT < other->rank >> RANK_PARTS_SHIFT;
 }
 
 struct fault_marks fault_marks_of(const struct fabric_map *map,

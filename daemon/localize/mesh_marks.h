@@ -32,6 +32,9 @@ struct fault_marks fault_marks_of(const struct fabric_map *map,
                                   const struct fabric_finding *finding, uint32_t index,
                                   const struct flow_evidence *flows, size_t count);
 
+/* Whether the first is the same kind of finding as the other, and may be more parts. */
+bool fault_marks_are_vaguer(const struct fault_marks *one, const struct fault_marks *other);
+
 bool fault_marks_overlap(const struct fault_marks *one, const struct fault_marks *other);
 
 /* Sets `fault`, and sorts them by it and then by `since_ms`. False when out of memory. */

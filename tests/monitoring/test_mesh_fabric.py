@@ -71,9 +71,7 @@ def test_a_dead_uplink_is_one_suspect_that_drains_no_node_and_clears(sim, fabric
     events.close()
     [past] = wait_until(lambda: [each for each in history(a) if each["until"]])
     assert (past["id"], past["ended"], history(a)) == (suspect["id"], "cleared", [past])
-    # While its flows recover, a host may no longer tell it from a neighbour.
-    assert uplink.lower.gateway in past["switches"]
-    assert set(uplink.upper.addresses) & set(past["switches"])
+    assert_names_uplink(past, uplink)
 
 
 @FULL

@@ -291,6 +291,28 @@ static void a_lossy_uplink_drains_no_node_where_no_switch_is_known(void **state)
     }
 }
 
+/* Between two leaves, only where traces stop tells the way up from the way down. */
+static void an_uplink_keeps_its_name_while_its_flows_recover(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct trial trial = {mesh_model_new(4, seed), 2, .leaf = 1, .spine = 1, .port = -1};
+        mesh_model_add_switches(trial.model, 2, 2, VIEW_TRACES);
+        for (int second = 0; second < 40; second++) {
+            spoil_uplink(&trial, second >= 20);
+            run_a_second(&trial);
+        }
+        assert_int_equal(look(&trial).faults, 1);
+        spoil_uplink(&trial, 0);
+        for (int second = 0; second < STANDING_S; second++) {
+            struct outlook outlook = run_a_second(&trial);
+            assert_true(!outlook.faults || names_uplink(&trial, outlook.best));
+        }
+        assert_int_equal(look(&trial).faults, 0);
+        mesh_model_free(trial.model);
+    }
+}
+
 static void a_lossy_rail_stays_a_rail(void **state)
 {
     (void)state;
@@ -333,6 +355,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_fault_is_one_suspect_in_time_and_drains_no_other_node),
         cmocka_unit_test(a_lossy_uplink_drains_no_node_where_no_switch_is_known),
+        cmocka_unit_test(an_uplink_keeps_its_name_while_its_flows_recover),
         cmocka_unit_test(a_lossy_rail_stays_a_rail),
         cmocka_unit_test(healthy_fabrics_have_no_suspect),
     };
