@@ -35,5 +35,6 @@ libdaemon_a_SOURCES += daemon/localize/fabric_search.c daemon/localize/fabric_se
 libdaemon_a_SOURCES += daemon/localize/flow_pool.c daemon/localize/flow_pool.h
 libdaemon_a_SOURCES += daemon/localize/link_samples.c daemon/localize/link_samples.h
 libdaemon_a_SOURCES += daemon/localize/groups.c daemon/localize/groups.h
+libdaemon_a_SOURCES += daemon/localize/groups_retests.c daemon/localize/groups_internal.h
 libdaemon_a_SOURCES += daemon/localize/crossed_cables.c daemon/localize/crossed_cables.h
 libdaemon_a_SOURCES += daemon/localize/fabric_traces.c

@@ -165,7 +165,7 @@ static size_t list_samples(struct fabric_search *search, uint32_t *indexes)
                 indexes[count++] = own[i % 2].failed[i / 2] - 1;
                 has_failed = true;
             }
-        int passes = has_failed || search_leaf_of(search, port)->load++ < PORTS_TO_SAMPLE
+        int passes = has_failed || search_leaf_of(search, port)->sound_ports++ < PORTS_TO_SAMPLE
                          ? SAMPLES_PASSED
                          : 1;
         for (int i = 0; i < 2 * passes; i++)
@@ -286,7 +286,8 @@ static void cite(struct fabric_search *search, const struct flow_result *result)
         return;
     struct citations *cited = &search->finding_states[flow->finding].cited;
     if (cited->count == 0)
-        search->finding_states[flow->finding].example = (uint32_t)(result - search->results);
+        search->finding_states[flow->finding].first_cited =
+            (struct pair){{result->judged.ends[0], result->judged.ends[1]}};
     if (cited->count < EVIDENCE_MAX_CITED)
         cited->links[cited->count++] = result->index;
 }
@@ -310,16 +311,14 @@ void fabric_search_conclude(struct fabric_search *search,
         const struct finding_state *state = &search->finding_states[i];
         if (state->standing != FINDING_CONFIRMED)
             continue;
-        struct pair ports = search->pool.flows[state->least_run].ports;
-        if (state->cited.count > 0)
-            for (enum way way = 0; way < 2; way++)
-                ports.ends[way] = search->results[state->example].judged.ends[way];
+        struct pair ports = state->cited.count > 0 ? state->first_cited
+                                                   : search->pool.flows[state->least_run].ports;
         search->faults[search->fault_count++] =
-            (struct fabric_fault){search->findings[i], ports, state->failed_alone, state->cited};
+            (struct search_fault){search->findings[i], ports, state->failed_alone, state->cited};
     }
 }
 
-const struct fabric_fault *fabric_search_faults(const struct fabric_search *search, size_t *count)
+const struct search_fault *fabric_search_faults(const struct fabric_search *search, size_t *count)
 {
     *count = search->fault_count;
     return search->faults;

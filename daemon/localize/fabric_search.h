@@ -33,7 +33,7 @@ struct search_spec {
 };
 
 /* A confirmed fault. */
-struct fabric_fault {
+struct search_fault {
     struct fabric_finding finding;
     struct pair ports; /* of a flow that failed through it */
     uint32_t retests_failed;
@@ -76,7 +76,7 @@ void fabric_search_conclude(struct fabric_search *search,
                             void *arg);
 
 /* The search owns them. */
-const struct fabric_fault *fabric_search_faults(const struct fabric_search *search, size_t *count);
+const struct search_fault *fabric_search_faults(const struct fabric_search *search, size_t *count);
 
 /* How many parts failed its flows, and were then neither confirmed nor cleared. */
 size_t fabric_search_unconfirmed(const struct fabric_search *search);

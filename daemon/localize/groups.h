@@ -17,14 +17,19 @@ enum group_standing {
     GROUP_REFUTED,
 };
 
+enum group_shape {
+    GROUP_TWO_SIDED,
+    GROUP_SCATTERED, /* every port is on both sides, so it can only be crowded or refuted */
+};
+
 struct port_group {
+    enum group_shape shape;
     enum group_standing standing;
-    uint8_t *sides; /* by port */
-    uint32_t sizes[2];
+    uint8_t *sides;    /* by port */
+    uint32_t sizes[2]; /* of the ports that are on one side only */
     unsigned ways;
     unsigned reason;
     bool dense;
-    bool scattered; /* every port is on both sides, so it can only be crowded or refuted */
     uint32_t links_failed;
     struct link example; /* the latest to be retested */
     struct citations cited;

@@ -61,6 +61,7 @@ struct leaf_state {
     uint8_t passed[2]; /* by way, the search's flows */
     uint8_t passed_alone[2];
     uint8_t runs_alone;
+    uint32_t sound_ports; /* with no failed link, counted while the samples are chosen */
     bool tried_within;
     bool in_doubt[2]; /* by way: its uplinks are a part of a finding that needs more flows */
     uint32_t taken_in;
@@ -95,9 +96,10 @@ struct finding_state {
     bool several_pairs;
     bool failed_reserved;
     bool lacks_failures;
-    uint32_t example;   /* a flow */
-    uint32_t least_run; /* likewise */
+    uint32_t first_run; /* these two are flows */
+    uint32_t least_run;
     struct citations cited;
+    struct pair first_cited; /* its sender and its receiver */
 };
 
 struct fabric_search {
@@ -125,7 +127,7 @@ struct fabric_search {
     struct fabric_finding findings[SEARCH_MAX_FINDINGS];
     struct finding_state finding_states[SEARCH_MAX_FINDINGS];
     size_t finding_count;
-    struct fabric_fault *faults;
+    struct search_fault *faults;
     size_t fault_count;
     bool *tried_with_mate; /* by port */
     bool *has_failed;      /* by port, for a quick no */

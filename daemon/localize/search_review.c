@@ -285,11 +285,11 @@ static void count_support(struct fabric_search *search, uint32_t index)
     state->failed_reserved |= flow->failed_reserved;
     if (state->least_run == FABRIC_NONE || flow->runs < search->flows[state->least_run].runs)
         state->least_run = index;
-    if (flow->runs > 0 && state->example == FABRIC_NONE)
-        state->example = index;
+    if (flow->runs > 0 && state->first_run == FABRIC_NONE)
+        state->first_run = index;
     else if (flow->runs > 0)
         state->several_pairs |= !are_same_ports(search->pool.flows[index].ports,
-                                                search->pool.flows[state->example].ports);
+                                                search->pool.flows[state->first_run].ports);
 }
 
 /* Then a fault of the host looks the same. */
@@ -372,7 +372,7 @@ static void weigh_findings(struct fabric_search *search)
     memset(search->ports, 0, search->spec.map->port_count * sizeof *search->ports);
     for (size_t i = 0; i < search->finding_count; i++)
         search->finding_states[i] =
-            (struct finding_state){.example = FABRIC_NONE, .least_run = FABRIC_NONE};
+            (struct finding_state){.first_run = FABRIC_NONE, .least_run = FABRIC_NONE};
     for (uint32_t flow = 0; flow < search->flow_count; flow++)
         if (search->flows[flow].finding != FABRIC_NONE && tests_finding(search, flow))
             count_support(search, flow);

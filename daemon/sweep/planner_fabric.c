@@ -73,7 +73,7 @@ void planner_open_fabric(struct planner *planner)
     spec->judging.map = planner->search ? spec->map : NULL;
 }
 
-static const struct fabric_fault *faults_of(const struct planner *planner, size_t *count)
+static const struct search_fault *faults_of(const struct planner *planner, size_t *count)
 {
     *count = 0;
     return planner->fault_links ? fabric_search_faults(planner->search, count) : NULL;
@@ -194,16 +194,24 @@ static void raise_references(struct planner *planner)
     }
 }
 
+/* A quick no, for the many pairs that no fault is near. */
+static const struct search_fault *faults_near(const struct planner *planner, const uint32_t ends[2],
+                                              size_t *count)
+{
+    *count = 0;
+    return planner->near_fault && (planner->near_fault[ends[0]] || planner->near_fault[ends[1]])
+               ? faults_of(planner, count)
+               : NULL;
+}
+
 /* Counts the link with the first fault that it may have met, and returns that, or NULL. One that
  * fails in the same way comes before the others. */
-static const struct fabric_fault *charge_fault(struct planner *planner, const struct link *link,
+static const struct search_fault *charge_fault(struct planner *planner, const struct link *link,
                                                bool failed)
 {
     size_t count;
-    const struct fabric_fault *faults = faults_of(planner, &count);
-    const struct fabric_fault *found = NULL;
-    if (!planner->near_fault[link->ends[0]] && !planner->near_fault[link->ends[1]])
-        return NULL;
+    const struct search_fault *faults = faults_near(planner, link->ends, &count);
+    const struct search_fault *found = NULL;
     for (size_t i = 0; i < count; i++) {
         if (!fabric_finding_may_affect(planner->spec.map, &faults[i].finding, link->ends))
             continue;
@@ -228,7 +236,7 @@ static void release_link(struct planner *planner, uint32_t index)
 {
     struct link link = planner_link_in_turn(planner, index);
     bool changed = judge(planner, &link);
-    const struct fabric_fault *fault = charge_fault(planner, &link, link.verdict == VERDICT_FAIL);
+    const struct search_fault *fault = charge_fault(planner, &link, link.verdict == VERDICT_FAIL);
     bool crowded = !fault && link.verdict == VERDICT_FAIL && !is_final(planner, index) &&
                    judge_may_be_crowded_out(&planner->spec.judging, &link);
     bool shared = crowded && !fabric_search_failed_again(planner->search, link.ends);
@@ -251,7 +259,7 @@ static void release_link(struct planner *planner, uint32_t index)
 static bool make_fault_links(struct planner *planner)
 {
     size_t count;
-    const struct fabric_fault *faults = fabric_search_faults(planner->search, &count);
+    const struct search_fault *faults = fabric_search_faults(planner->search, &count);
     planner->fault_links = calloc(count + 1, sizeof *planner->fault_links);
     bool made = planner->fault_links != NULL;
     for (size_t i = 0; made && i < count; i++) {
@@ -294,7 +302,7 @@ bool planner_are_parted(const uint32_t ends[2], const void *planner)
 {
     const struct planner *own = planner;
     size_t count;
-    const struct fabric_fault *faults = faults_of(own, &count);
+    const struct search_fault *faults = faults_near(own, ends, &count);
     for (size_t i = 0; i < count; i++)
         if (fabric_finding_may_affect(own->spec.map, &faults[i].finding, ends))
             return true;
@@ -338,7 +346,7 @@ static struct suspect suspect_between(const struct planner *planner, const uint3
 void planner_name_fabric(struct planner *planner)
 {
     size_t count;
-    const struct fabric_fault *faults = faults_of(planner, &count);
+    const struct search_fault *faults = faults_of(planner, &count);
     for (size_t i = 0; i < count; i++) {
         struct suspect suspect = suspect_between(planner, faults[i].ports.ends);
         suspect.scope = faults[i].finding.scope;
