@@ -1,4 +1,4 @@
-/* The patterns that go by leaves, on fleets of many shapes. */
+/* The patterns that go by leaves, on fleets of many shapes, and the leaves that they go by. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,7 +6,8 @@
 
 #include <cmocka.h>
 
-#include "localize/fabric_map.h"
+#include "base/text.h"
+#include "sweep/leaves.h"
 #include "sweep/pattern.h"
 
 #define MAX_HOSTS 40
@@ -107,11 +108,47 @@ static void a_leaf_is_loaded_from_many_others(void **state)
     pattern_free(pattern);
 }
 
+static void name_host(uint32_t host, const char *names[2], void *arg)
+{
+    (void)host;
+    (void)arg;
+    names[0] = "host";
+    names[1] = NULL;
+}
+
+/* All share a gateway. The first port hears no switch, and takes that of the next three, until two
+ * late ones hear another. By then the planner has flows from its leaf. */
+static void a_late_host_takes_no_ports_leaf_away(void **state)
+{
+    (void)state;
+    struct port_facts ports[6];
+    struct slot slots[6] = {0};
+    struct port_matrix matrix = {.host_count = 6, .rail_count = 1, .slots = slots};
+    struct leaves *leaves = leaves_new(&matrix, NULL, name_host, NULL);
+    for (uint32_t port = 0; port < 6; port++) {
+        ports[port] = (struct port_facts){.fabric = FABRIC_ROCE, .neighbour.gateway = "192.0.2.1"};
+        struct neighbour *heard = &ports[port].neighbour;
+        if (port > 0) {
+            text_format(heard->chassis, sizeof heard->chassis, "chassis%u", port / 4);
+            text_format(heard->name, sizeof heard->name, "leaf%u", port / 4);
+        }
+        slots[port] = (struct slot){SLOT_ACTIVE, &ports[port]};
+        if (port % 2 == 0 || port < 3)
+            continue;
+        assert_false(leaves_place(leaves));
+        assert_int_not_equal(leaves->map->ports[0].leaf, FABRIC_NONE);
+        assert_int_equal(leaves->map->ports[0].leaf, leaves->map->ports[1].leaf);
+    }
+    assert_int_equal(fabric_map_leaf_count(leaves->map), 2);
+    leaves_free(leaves);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_host_is_met_and_as_many_as_can_cross_at_once),
         cmocka_unit_test(a_leaf_is_loaded_from_many_others),
+        cmocka_unit_test(a_late_host_takes_no_ports_leaf_away),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
