@@ -6,8 +6,9 @@
 /* A port that may be in the wrong place. */
 struct misplacement {
     struct miscabled_port item;
-    uint32_t expected_leaf; /* or FABRIC_NONE */
-    bool stands_alone;      /* else it counts only as half of a swap */
+    uint32_t found_leaf; /* these two may be FABRIC_NONE */
+    uint32_t expected_leaf;
+    bool stands_alone; /* else it counts only as half of a swap */
 };
 
 struct inspection {

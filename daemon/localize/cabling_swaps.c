@@ -27,6 +27,7 @@ struct misplacement *cabling_add(struct inspection *inspection, uint32_t port, u
     *added = (struct misplacement){
         .item = {port, reason, .found.rail = FABRIC_NONE, .expected.rail = FABRIC_NONE,
                  .swapped_with = FABRIC_NONE},
+        .found_leaf = inspection->map->ports[port].leaf,
         .expected_leaf = FABRIC_NONE,
     };
     cabling_name_place(inspection->map, port, &added->item.found);
@@ -80,9 +81,8 @@ bool cabling_same_port(const char *one, const char *other)
 static int likeness(const struct inspection *inspection, const struct misplacement *a,
                     const struct misplacement *b)
 {
-    const struct fabric_port *placed = inspection->map->ports;
-    if (a->expected_leaf != placed[b->item.port].leaf ||
-        b->expected_leaf != placed[a->item.port].leaf || b->item.swapped_with != FABRIC_NONE)
+    if (a->expected_leaf != b->found_leaf || b->expected_leaf != a->found_leaf ||
+        b->item.swapped_with != FABRIC_NONE)
         return 0;
     bool by_ports = cabling_same_port(a->item.found.port, b->item.expected.port) &&
                     cabling_same_port(b->item.found.port, a->item.expected.port);
@@ -101,12 +101,34 @@ static void take_place_of(struct miscabled_port *item, const struct miscabled_po
     memcpy(item->expected.port, other->found.port, sizeof other->found.port);
 }
 
+/* Equal for the two halves of a swap. */
+static uint64_t leaves_of(const struct misplacement *each)
+{
+    return (uint64_t)number_min(each->found_leaf, each->expected_leaf) << 32 |
+           (uint64_t)number_max(each->found_leaf, each->expected_leaf);
+}
+
+static int compare_leaves(const void *left, const void *right)
+{
+    const struct misplacement *a = left;
+    const struct misplacement *b = right;
+    if (leaves_of(a) != leaves_of(b))
+        return leaves_of(a) < leaves_of(b) ? -1 : 1;
+    return (a->item.port > b->item.port) - (a->item.port < b->item.port);
+}
+
+/* A plan that counts ports in another way makes every port an entry, so only those of the same two
+ * leaves are compared. */
 void cabling_pair_swaps(struct inspection *inspection, size_t first)
 {
     struct misplacement *all = inspection->misplaced;
+    if (inspection->count > first)
+        qsort(all + first, inspection->count - first, sizeof *all, compare_leaves);
     for (int surest = 3; surest > 0; surest--)
         for (size_t a = first; a < inspection->count; a++)
-            for (size_t b = a + 1; b < inspection->count && all[a].item.swapped_with == FABRIC_NONE;
+            for (size_t b = a + 1;
+                 b < inspection->count && leaves_of(&all[b]) == leaves_of(&all[a]) &&
+                 all[a].item.swapped_with == FABRIC_NONE;
                  b++)
                 if (likeness(inspection, &all[a], &all[b]) >= surest) {
                     take_place_of(&all[a].item, &all[b].item);

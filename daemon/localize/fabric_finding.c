@@ -129,10 +129,8 @@ void fabric_finding_describe(const struct fabric_map *map, struct fabric_finding
 static bool may_pass(const struct fabric_map *map, const struct fabric_finding *finding,
                      const struct fabric_part *part, uint32_t leaf)
 {
-    for (uint32_t up = leaf, tier = 0; up != FABRIC_NONE && tier < TOPOLOGY_MAX_HOPS;
-         up = map->switches[up].parent, tier++)
-        if (up == part->from)
-            return true;
+    if (fabric_map_is_under(map, leaf, part->from))
+        return true;
     bool silent_switch = finding->scope == SCOPE_SWITCH && part->to == FABRIC_NONE;
     return (map->switches[part->from].tier > 0 || part->kind == PART_FABRIC || silent_switch) &&
            fabric_map_network(map, part->from) == fabric_map_network(map, leaf);

@@ -200,6 +200,16 @@ static void follow_tables(struct fabric_map *map, const struct place *to,
     }
 }
 
+bool fabric_map_is_under(const struct fabric_map *map, uint32_t child, uint32_t parent)
+{
+    for (int tier = 0; tier < TOPOLOGY_MAX_HOPS && child != FABRIC_NONE; tier++) {
+        if (child == parent)
+            return true;
+        child = map->switches[child].parent;
+    }
+    return false;
+}
+
 uint32_t fabric_map_network(const struct fabric_map *map, uint32_t index)
 {
     while (map->switches[index].network != index)

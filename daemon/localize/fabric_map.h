@@ -76,6 +76,9 @@ uint32_t fabric_map_find_address(const struct fabric_map *map, const struct in6_
  * adding traces. */
 void fabric_map_join_addresses(struct fabric_map *map);
 
+/* Whether it is that switch, or below it in a tree. */
+bool fabric_map_is_under(const struct fabric_map *map, uint32_t child, uint32_t parent);
+
 /* Equal for two switches that routes join, however indirectly. Each rail often has its own. */
 uint32_t fabric_map_network(const struct fabric_map *map, uint32_t index);
 

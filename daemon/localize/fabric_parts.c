@@ -72,23 +72,13 @@ static void add_link(struct listing *listing, const struct fabric_route *route, 
     }
 }
 
-static bool is_under(const struct fabric_map *map, uint32_t child, uint32_t parent)
-{
-    for (int tier = 0; tier < TOPOLOGY_MAX_HOPS && child != FABRIC_NONE; tier++) {
-        if (child == parent)
-            return true;
-        child = map->switches[child].parent;
-    }
-    return false;
-}
-
 /* The switches that any route from the leaf passes before it turns towards the other. */
 static void add_way_up(struct listing *listing, uint32_t leaf, uint32_t other, unsigned ways)
 {
     uint32_t index = leaf;
     for (int tier = 0; tier < TOPOLOGY_MAX_HOPS / 2 && index != FABRIC_NONE; tier++) {
         add_switch(listing, index);
-        if (is_under(listing->map, other, index))
+        if (fabric_map_is_under(listing->map, other, index))
             return;
         add_directed(listing, (struct fabric_part){PART_UPLINKS, (uint16_t)ways, .from = index});
         index = listing->map->switches[index].parent;
