@@ -23,12 +23,11 @@ static bool is_worse(const struct reading *one, const struct reading *other)
 /* Returns whether the counter changed. */
 static bool add_reading(struct readings *readings, struct reading reading)
 {
-    reading.rise =
-        member_number(reading.counter, "after") - member_number(reading.counter, "before");
+    reading.rise = number_of(reading.counter, "after") - number_of(reading.counter, "before");
     if (reading.rise != 0)
-        reading.gravity = 1 + 4 * member_is(reading.port, "verdict", "fail") +
-                          2 * member_is(reading.counter, "kind", "flap") +
-                          member_is(reading.counter, "kind", "damage");
+        reading.gravity = 1 + 4 * text_is(reading.port, "verdict", "fail") +
+                          2 * text_is(reading.counter, "kind", "flap") +
+                          text_is(reading.counter, "kind", "damage");
     size_t at = readings->count < MOST_COUNTERS ? readings->count : MOST_COUNTERS;
     for (; at > 0 && is_worse(&reading, &readings->worst[at - 1]); at--)
         if (at < MOST_COUNTERS)
@@ -49,7 +48,7 @@ static void add_port(struct readings *readings, const json_t *host, const json_t
     readings->ports_changed += changed;
     if (json_is_array(json_object_get(port, "counters")))
         readings->ports_read++;
-    else if (!member_is(port, "state", "unused"))
+    else if (!text_is(port, "state", "unused"))
         readings->ports_unread++;
 }
 
@@ -57,10 +56,10 @@ static void put_reading(struct markup *out, const struct reading *reading)
 {
     const json_t *counter = reading->counter;
     MARKUP(out, "<tr><td>%s %s<td>%s<td>%s<td class=n>%s<td class=n>%s<td class=n>",
-           member_text(reading->host, "host"), report_port_name(reading->port).text,
-           member_text(counter, "name"), member_text(counter, "kind"),
-           report_count(member_number(counter, "before")).text,
-           report_count(member_number(counter, "after")).text);
+           text_of(reading->host, "host"), report_port_name(reading->port).text,
+           text_of(counter, "name"), text_of(counter, "kind"),
+           report_count(number_of(counter, "before")).text,
+           report_count(number_of(counter, "after")).text);
     if (reading->rise > 0)
         MARKUP(out, "<b>+%s</b>\n", report_count(reading->rise).text);
     else

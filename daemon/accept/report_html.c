@@ -10,7 +10,7 @@ extern const struct embedded_file embedded_report[];
 static void put_title(struct markup *out, const json_t *acceptance)
 {
     const json_t *hosts = json_object_get(json_object_get(acceptance, "request"), "hosts");
-    double count = member_number(json_object_get(acceptance, "summary"), "hosts");
+    double count = number_of(json_object_get(acceptance, "summary"), "hosts");
     bool brief = json_is_string(hosts) && json_string_length(hosts) <= MOST_TITLE_BYTES;
     MARKUP(out, "RDMA acceptance of %s",
            brief ? json_string_value(hosts) : report_plural(count, "host").text);
@@ -26,7 +26,7 @@ static void put_heading(struct markup *out, const json_t *acceptance)
     MARKUP(out, "</h1><p>%s", report_time(acceptance, "created_at").text);
     json_object_foreach (labels, name, value)
         MARKUP(out, " <span class=label><bdi>%s</bdi>: <b><bdi>%s</bdi></b></span>", name,
-               member_text(labels, name));
+               text_of(labels, name));
     MARKUP(out, "</header>\n");
 }
 
@@ -39,22 +39,21 @@ static void put_shortfall(struct markup *out, const json_t *acceptance)
         MARKUP(out,
                "<p><b>This is not a verdict.</b> The run was %.0f%% done, after %s, when this page "
                "was made.",
-               floor(100 * member_number(progress, "ratio")),
-               report_quantity(round(member_number(progress, "elapsed_s")), UNIT_SECONDS).text);
-    else if (member_is(acceptance, "state", "cancelled"))
-        MARKUP(out, "<p><b>The run was cancelled before its end.</b> It accepts nothing.");
-    else if (!member_is(acceptance, "state", "completed"))
-        MARKUP(out, "<p><b>The run broke off before its end.</b> %s %s",
-               member_or(error, "detail", ""), member_or(error, "hint", ""));
+               floor(100 * number_of(progress, "ratio")),
+               report_duration(number_of(progress, "elapsed_s")).text);
+    else if (text_is(acceptance, "state", "cancelled"))
+        MARKUP(out, "<p><b>The run was stopped before its end</b>, so it accepts nothing.");
+    else if (!text_is(acceptance, "state", "completed"))
+        MARKUP(out, "<p><b>The run broke off before its end.</b> %s", text_or(error, "hint", ""));
 
     const json_t *stage;
     size_t left_out = 0;
     FOR_EACH_ITEM (stage, acceptance, "stages")
-        if (member_is(stage, "state", "pending") || member_is(stage, "state", "skipped")) {
+        if (text_is(stage, "state", "pending") || text_is(stage, "state", "skipped")) {
             if (left_out++ == 0)
                 MARKUP(out, "<p>Stages that did not run:");
             MARKUP(out, "%s %s", left_out > 1 ? "," : "",
-                   report_stage_title(member_text(stage, "name")));
+                   report_stage_title(text_of(stage, "name")));
         }
     MARKUP(out, "%s", left_out ? "." : "");
 }
@@ -67,21 +66,19 @@ static void put_tile(struct markup *out, const char *name, struct phrase figure)
 static void put_outcome(struct markup *out, const json_t *acceptance)
 {
     const json_t *summary = json_object_get(acceptance, "summary");
-    double passed = member_number(summary, "ports_passed");
-    double failed = member_number(summary, "ports_failed");
+    double passed = number_of(summary, "ports_passed");
+    double failed = number_of(summary, "ports_failed");
     MARKUP(out, "<section id=verdict class=\"%s\"><h2>", report_outcome(acceptance));
     report_put_verdict(out, report_outcome(acceptance));
-    MARKUP(out, "</h2><p class=lead>%s", member_text(summary, "detail"));
+    MARKUP(out, "</h2><p class=lead>%s", text_of(summary, "detail"));
     put_shortfall(out, acceptance);
     MARKUP(out, "</section>\n<div class=tiles>");
-    put_tile(out, "Hosts", report_count(member_number(summary, "hosts")));
+    put_tile(out, "Hosts", report_count(number_of(summary, "hosts")));
     put_tile(out, "Ports passed", report_count(passed));
     put_tile(out, "Ports failed", report_count(failed));
-    put_tile(out, "Ports not judged",
-             report_count(member_number(summary, "ports") - passed - failed));
-    put_tile(out, "Suspects", report_count(member_number(summary, "suspects")));
-    put_tile(out, "Duration",
-             report_quantity(round(member_number(summary, "duration_s")), UNIT_SECONDS));
+    put_tile(out, "Ports not judged", report_count(number_of(summary, "ports") - passed - failed));
+    put_tile(out, "Suspects", report_count(number_of(summary, "suspects")));
+    put_tile(out, "Duration", report_duration(number_of(summary, "duration_s")));
     MARKUP(out, "</div>\n");
 }
 
@@ -92,16 +89,16 @@ static void put_stages(struct markup *out, const json_t *acceptance)
     MARKUP(out, "<section id=stages><h2>Stages</h2><table><thead><tr><th>Stage<th>Result"
                 "<th class=n>Links passed<th>Finding<tbody>\n");
     FOR_EACH_ITEM (stage, acceptance, "stages") {
-        MARKUP(out, "<tr><th>%s<td>", report_stage_title(member_text(stage, "name")));
+        MARKUP(out, "<tr><th>%s<td>", report_stage_title(text_of(stage, "name")));
         report_put_verdict(out, report_stage_outcome(acceptance, stage));
         MARKUP(out, "<td class=n>");
-        if (member_number(stage, "links") > 0)
-            MARKUP(out, "%s of %s", report_count(member_number(stage, "passed")).text,
-                   report_count(member_number(stage, "links")).text);
-        MARKUP(out, "<td class=prose>%s", member_or(stage, "detail", ""));
+        if (number_of(stage, "links") > 0)
+            MARKUP(out, "%s of %s", report_count(number_of(stage, "passed")).text,
+                   report_count(number_of(stage, "links")).text);
+        MARKUP(out, "<td class=prose>%s", text_or(stage, "detail", ""));
         FOR_EACH_ITEM (warning, acceptance, "warnings")
-            if (member_is(warning, "stage", member_text(stage, "name")))
-                MARKUP(out, "<br><b>Warning:</b> %s", member_text(warning, "detail"));
+            if (text_is(warning, "stage", text_of(stage, "name")))
+                MARKUP(out, "<br><b>Warning:</b> %s", text_of(warning, "detail"));
         MARKUP(out, "\n");
     }
     MARKUP(out, "</table><p class=note>A link is one direction between two ports. A rail is the "
@@ -129,9 +126,9 @@ char *report_html(const json_t *acceptance, size_t *size)
     report_put_maps(&out, acceptance);
     report_put_timeline(&out, acceptance);
     report_put_counters(&out, acceptance);
-    /* Last, since a large fleet's takes a hundred sheets. */
+    /* Last, since it is the longest. */
     report_put_ports(&out, acceptance);
     MARKUP(&out, "<footer>End of the report of acceptance %s.</footer></body></html>\n",
-           member_text(acceptance, "id"));
+           text_of(acceptance, "id"));
     return markup_close(&out, size);
 }

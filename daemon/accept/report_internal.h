@@ -13,30 +13,30 @@
     for (size_t item##_at = 0;                                                                     \
          ((item) = json_array_get(json_object_get(object, key), item##_at)) != NULL; item##_at++)
 
-static inline const char *member_or(const json_t *object, const char *key, const char *otherwise)
+static inline const char *text_or(const json_t *object, const char *key, const char *otherwise)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : otherwise;
 }
 
-static inline const char *member_text(const json_t *object, const char *key)
+static inline const char *text_of(const json_t *object, const char *key)
 {
-    return member_or(object, key, REPORT_NONE);
+    return text_or(object, key, REPORT_NONE);
 }
 
-static inline bool member_is(const json_t *object, const char *key, const char *text)
+static inline bool text_is(const json_t *object, const char *key, const char *text)
 {
-    return strcmp(member_or(object, key, ""), text) == 0;
+    return strcmp(text_or(object, key, ""), text) == 0;
 }
 
 /* NAN for what was not measured. */
-static inline double member_number(const json_t *object, const char *key)
+static inline double number_of(const json_t *object, const char *key)
 {
     const json_t *number = json_object_get(object, key);
     return json_is_number(number) ? json_number_value(number) : NAN;
 }
 
-static inline size_t member_count(const json_t *object, const char *key)
+static inline size_t length_of(const json_t *object, const char *key)
 {
     return json_array_size(json_object_get(object, key));
 }
@@ -47,10 +47,11 @@ struct phrase {
     char text[96];
 };
 
-/* These three give a dash for NAN. */
+/* These four give a dash for NAN. */
 struct phrase report_quantity(double value, enum unit unit);
-struct phrase report_count(double value); /* "8,192" */
-struct phrase report_plain(double value); /* about four digits, with no exponent */
+struct phrase report_duration(double seconds); /* "8 h 7 min" */
+struct phrase report_count(double value);      /* "8,192" */
+struct phrase report_plain(double value);      /* about four digits, with no exponent */
 
 struct phrase report_plural(double count, const char *noun);
 struct phrase report_time(const json_t *object, const char *key);

@@ -33,15 +33,15 @@ static void count(struct tally *tally, const char *outcome)
 /* NULL for one that is not judged. */
 static const char *port_outcome(const json_t *port)
 {
-    return member_is(port, "state", "unused") ? NULL : member_or(port, "verdict", "not judged");
+    return text_is(port, "state", "unused") ? NULL : text_or(port, "verdict", "not judged");
 }
 
 static double duration_of(const json_t *object)
 {
     int64_t start_ms;
     int64_t end_ms;
-    if (!units_parse_time(member_text(object, "started_at"), &start_ms) ||
-        !units_parse_time(member_text(object, "ended_at"), &end_ms))
+    if (!units_parse_time(text_of(object, "started_at"), &start_ms) ||
+        !units_parse_time(text_of(object, "ended_at"), &end_ms))
         return 0;
     return fmax(0, (double)(end_ms - start_ms) / 1000);
 }
@@ -70,16 +70,16 @@ static void put_evidence(struct markup *out, const json_t *suspect)
 {
     const json_t *other;
     report_put_suspect(out, suspect);
-    MARKUP(out, ". %s\n", member_or(json_object_get(suspect, "evidence"), "detail", ""));
+    MARKUP(out, ". %s\n", text_or(json_object_get(suspect, "evidence"), "detail", ""));
     FOR_EACH_ITEM (other, suspect, "also")
-        MARKUP(out, "  Also: %s\n", member_text(other, "detail"));
+        MARKUP(out, "  Also: %s\n", text_of(other, "detail"));
 }
 
 static void put_error(struct markup *out, const json_t *owner)
 {
     const json_t *error = json_object_get(owner, "error");
     if (json_is_object(error))
-        MARKUP(out, "%s %s\n", member_text(error, "detail"), member_or(error, "hint", ""));
+        MARKUP(out, "%s %s\n", text_of(error, "detail"), text_or(error, "hint", ""));
 }
 
 static void put_verdict(struct markup *out, const json_t *acceptance)
@@ -87,7 +87,7 @@ static void put_verdict(struct markup *out, const json_t *acceptance)
     const char *outcome = report_outcome(acceptance);
     const json_t *suspect;
     MARKUP(out, "<testcase classname=\"rdmabench.acceptance\" name=\"verdict\" time=\"0\"");
-    if (!begin_result(out, outcome, member_text(json_object_get(acceptance, "summary"), "detail")))
+    if (!begin_result(out, outcome, text_of(json_object_get(acceptance, "summary"), "detail")))
         return;
     put_error(out, acceptance);
     FOR_EACH_ITEM (suspect, acceptance, "suspects")
@@ -101,8 +101,8 @@ static void put_stage(struct markup *out, const json_t *acceptance, const json_t
     const json_t *suspect;
     const json_t *name;
     MARKUP(out, "<testcase classname=\"rdmabench.acceptance\" name=\"%s\" time=\"%.3f\"",
-           member_text(stage, "name"), duration_of(stage));
-    if (!begin_result(out, outcome, member_text(stage, "detail")))
+           text_of(stage, "name"), duration_of(stage));
+    if (!begin_result(out, outcome, text_of(stage, "detail")))
         return;
     FOR_EACH_ITEM (suspect, acceptance, "suspects")
         FOR_EACH_ITEM (name, suspect, "stages")
@@ -115,10 +115,10 @@ static void put_port(struct markup *out, const json_t *acceptance, const json_t 
                      const json_t *port)
 {
     const char *outcome = port_outcome(port);
-    bool failed = member_is(port, "verdict", "fail");
+    bool failed = text_is(port, "verdict", "fail");
     const json_t *suspect;
     MARKUP(out, "<testcase classname=\"rdmabench.ports\" name=\"%s %s\" time=\"0\"",
-           member_text(host, "host"), report_port_name(port).text);
+           text_of(host, "host"), report_port_name(port).text);
     if (!begin_result(out, outcome,
                       failed ? "The port did not pass." : "The port was not tested in full."))
         return;
@@ -129,8 +129,8 @@ static void put_port(struct markup *out, const json_t *acceptance, const json_t 
             put_evidence(out, suspect);
             named++;
         }
-    MARKUP(out, "GUID %s, PCI %s, firmware %s\n", member_text(port, "guid"),
-           member_text(port, "pci"), member_text(port, "firmware"));
+    MARKUP(out, "GUID %s, PCI %s, firmware %s\n", text_of(port, "guid"), text_of(port, "pci"),
+           text_of(port, "firmware"));
     end_result(out, outcome);
 }
 
@@ -143,10 +143,9 @@ static void put_properties(struct markup *out, const json_t *acceptance)
     MARKUP(out, "<properties>\n");
     for (size_t i = 0; i < ARRAY_LENGTH(members); i++)
         MARKUP(out, "<property name=\"%s\" value=\"%s\"/>\n", members[i],
-               member_or(acceptance, members[i], ""));
+               text_or(acceptance, members[i], ""));
     json_object_foreach (labels, name, value)
-        MARKUP(out, "<property name=\"label.%s\" value=\"%s\"/>\n", name,
-               member_text(labels, name));
+        MARKUP(out, "<property name=\"label.%s\" value=\"%s\"/>\n", name, text_of(labels, name));
     MARKUP(out, "</properties>\n");
 }
 
@@ -165,12 +164,12 @@ static void begin_suite(struct markup *out, const json_t *acceptance)
                 count(&tally, port_outcome(port));
     /* JUnit's time stamp has neither a fraction nor a zone. */
     char created[sizeof "2000-01-01T00:00:00"];
-    text_copy(created, sizeof created, member_text(acceptance, "created_at"));
+    text_copy(created, sizeof created, text_of(acceptance, "created_at"));
     MARKUP(out,
            "<testsuite name=\"rdmabench\" tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" "
            "skipped=\"%zu\" time=\"%.3f\" timestamp=\"%s\" hostname=\"%s\">\n",
            tally.tests, tally.failures, tally.errors, tally.skipped, duration_of(acceptance),
-           created, member_text(acceptance, "coordinator"));
+           created, text_of(acceptance, "coordinator"));
 }
 
 char *report_junit(const json_t *acceptance, size_t *size)

@@ -17,12 +17,12 @@ static const struct scale {
     const char *of, *cells;
     enum unit unit;
 } rate_scale = {{0.97, 0.9, 0.75, 0.5},
-                {"97% or more", "90%", "75%", "50%", "less"},
+                {"≥ 97%", "≥ 90%", "≥ 75%", "≥ 50%", "less"},
                 "Share of the rail's median:",
                 "Gbit/s",
                 UNIT_BITS_PER_S},
   time_scale = {{1 / 1.25, 1 / 1.5, 1 / 2.0, 1 / 4.0},
-                {"up to 1.25×", "1.5×", "2×", "4×", "more"},
+                {"≤ 1.25", "≤ 1.5", "≤ 2", "≤ 4", "more"},
                 "Times the rail's median:",
                 "µs",
                 UNIT_NS};
@@ -43,12 +43,12 @@ static struct map map_of(const json_t *stage, const json_t *rail)
 {
     const json_t *json = json_object_get(rail, "map");
     struct map map = {
-        .scale = member_is(stage, "metric", "p50_ns") ? &time_scale : &rate_scale,
+        .scale = text_is(stage, "metric", "p50_ns") ? &time_scale : &rate_scale,
         .figures = json_object_get(json, "figures"),
-        .verdicts = member_or(json, "verdicts", ""),
-        .median = member_number(rail, "median"),
+        .verdicts = text_or(json, "verdicts", ""),
+        .median = number_of(rail, "median"),
     };
-    double size = member_number(json, "size");
+    double size = number_of(json, "size");
     if (size >= 1 && size <= MOST_CELLS && size * size == (double)strlen(map.verdicts))
         map.size = (size_t)size;
     return map;
@@ -122,7 +122,7 @@ static void put_figures(struct markup *out, const struct map *map)
 
 static void put_axes(struct markup *out, const struct map *map)
 {
-    size_t step = (size_t)ceil(24 / map->cell);
+    size_t step = (size_t)ceil(28 / map->cell);
     step += step == 3;
     for (size_t i = step - 1; i < map->size; i += step) {
         double middle = MARGIN + ((double)i + 0.5) * map->cell;
@@ -135,7 +135,7 @@ static void put_axes(struct markup *out, const struct map *map)
 static void put_drawing(struct markup *out, struct map *map, bool large)
 {
     bool written = large && map->size <= MOST_WRITTEN;
-    map->cell = fmin(large ? 110 : 60, (large ? 832.0 : 384.0) / (double)map->size);
+    map->cell = fmin(large ? 100 : 60, (large ? 832.0 : 384.0) / (double)map->size);
     double side = MARGIN + map->cell * (double)map->size + 4;
     MARKUP(out,
            "<svg class=map width=%.1fmm height=%.1fmm viewBox=\"0 0 %.0f %.0f\" role=img "
@@ -164,18 +164,18 @@ static void put_rail(struct markup *out, const json_t *stage, const json_t *rail
     MARKUP(out, "<figure class=%s>", large ? "large" : "little");
     if (map.size)
         put_drawing(out, &map, large);
-    MARKUP(out, "<figcaption><b>Rail %s</b>: median %s<br>%s to %s", member_text(rail, "rail"),
+    MARKUP(out, "<figcaption><b>Rail %s</b>: median %s<br>%s to %s", text_of(rail, "rail"),
            report_quantity(map.median, unit).text,
-           report_quantity(member_number(rail, "min"), unit).text,
-           report_quantity(member_number(rail, "max"), unit).text);
-    if (!isnan(member_number(rail, "baseline")))
-        MARKUP(out, "<br>baseline %s", report_quantity(member_number(rail, "baseline"), unit).text);
-    if (!isnan(member_number(rail, "bus_bytes_per_s")))
+           report_quantity(number_of(rail, "min"), unit).text,
+           report_quantity(number_of(rail, "max"), unit).text);
+    if (!isnan(number_of(rail, "baseline")))
+        MARKUP(out, "<br>baseline %s", report_quantity(number_of(rail, "baseline"), unit).text);
+    if (!isnan(number_of(rail, "bus_bytes_per_s")))
         MARKUP(out, "<br>bus bandwidth %s GB/s",
-               report_plain(member_number(rail, "bus_bytes_per_s") / 1e9).text);
+               report_plain(number_of(rail, "bus_bytes_per_s") / 1e9).text);
     if (large && map.size && map.size <= MOST_WRITTEN)
         MARKUP(out, "<br>cells in %s", map.scale->cells);
-    MARKUP(out, "</figcaption></figure>\n");
+    MARKUP(out, "</figcaption></figure>");
 }
 
 static bool has_marks(const json_t *stage, const json_t *rail)
@@ -197,8 +197,8 @@ static void put_legend(struct markup *out, const struct scale *scale)
 /* Pings and verified payloads are not run for their speed, so only their failures are drawn. */
 static bool is_drawn(const json_t *stage, const json_t *rail)
 {
-    bool for_speed = !member_is(stage, "name", "ping") && !member_is(stage, "name", "verify");
-    return has_marks(stage, rail) || (for_speed && !isnan(member_number(rail, "median")));
+    bool for_speed = !text_is(stage, "name", "ping") && !text_is(stage, "name", "verify");
+    return has_marks(stage, rail) || (for_speed && !isnan(number_of(rail, "median")));
 }
 
 static size_t count_drawn(const json_t *stage)
@@ -213,8 +213,8 @@ static size_t count_drawn(const json_t *stage)
 static void put_stage(struct markup *out, const json_t *stage)
 {
     const json_t *rail;
-    bool few = member_count(stage, "rails") <= MOST_LARGE;
-    MARKUP(out, "<div class=stage><h3>%s</h3>", report_stage_title(member_text(stage, "name")));
+    bool few = length_of(stage, "rails") <= MOST_LARGE;
+    MARKUP(out, "<div class=stage><h3>%s</h3>", report_stage_title(text_of(stage, "name")));
     put_legend(out, map_of(stage, NULL).scale);
     for (int large = 1; large >= 0; large--) {
         MARKUP(out, "<div>");
@@ -233,8 +233,8 @@ static void put_key(struct markup *out, const json_t *acceptance, const json_t *
     const json_t *rail;
     size_t each = 1;
     FOR_EACH_ITEM (rail, stage, "rails")
-        each = (size_t)fmax((double)each,
-                            member_number(json_object_get(rail, "map"), "hosts_per_cell"));
+        each =
+            (size_t)fmax((double)each, number_of(json_object_get(rail, "map"), "hosts_per_cell"));
     MARKUP(out, "<section id=maps><h2>Heat maps</h2><p class=note>Rows send and columns receive. ");
     if (each > 1)
         MARKUP(out, "Each stands for %zu hosts, and a cell shows the worst link between them. ",
@@ -242,9 +242,9 @@ static void put_key(struct markup *out, const json_t *acceptance, const json_t *
     MARKUP(out, "They are numbered as follows.<ol class=\"key%s\">", each > 1 ? " ranges" : "");
     for (size_t first = 0, count = json_array_size(hosts); first < count; first += each) {
         size_t last = (first + each < count ? first + each : count) - 1;
-        MARKUP(out, "<li>%s", member_text(json_array_get(hosts, first), "host"));
+        MARKUP(out, "<li>%s", text_of(json_array_get(hosts, first), "host"));
         if (last > first)
-            MARKUP(out, " to %s", member_text(json_array_get(hosts, last), "host"));
+            MARKUP(out, " to %s", text_of(json_array_get(hosts, last), "host"));
     }
     MARKUP(out, "</ol>\n");
 }

@@ -14,39 +14,41 @@ static const struct column {
 };
 
 #define FIXED_COLUMNS 9
+#define ROWS_ON_A_SHEET 64
+/* A longer list is folded, and so is printed only by those who open it. */
+#define MOST_OPEN_ROWS 640
 
 static void put_pcie(struct markup *out, const json_t *pcie)
 {
-    double speed = member_number(pcie, "gt_per_s");
-    double width = member_number(pcie, "width");
+    double speed = number_of(pcie, "gt_per_s");
+    double width = number_of(pcie, "width");
     MARKUP(out, "<td>%s", report_plain(speed).text);
     if (!isnan(width))
         MARKUP(out, " ×%.0f", width);
-    if (speed < member_number(pcie, "max_gt_per_s") || width < member_number(pcie, "max_width"))
-        MARKUP(out, "<br>of %s ×%s", report_plain(member_number(pcie, "max_gt_per_s")).text,
-               report_plain(member_number(pcie, "max_width")).text);
+    if (speed < number_of(pcie, "max_gt_per_s") || width < number_of(pcie, "max_width"))
+        MARKUP(out, "<br>of %s ×%s", report_plain(number_of(pcie, "max_gt_per_s")).text,
+               report_plain(number_of(pcie, "max_width")).text);
 }
 
 static void put_port(struct markup *out, const json_t *port)
 {
-    if (member_is(port, "verdict", "fail"))
+    if (text_is(port, "verdict", "fail"))
         MARKUP(out, "<tr class=failed>");
     else
         MARKUP(out, "<tr>");
     MARKUP(out, "<td>%s<td>%s<td>",
-           member_or(port, "device", NULL) ? report_port_name(port).text : REPORT_NONE,
-           member_text(port, "rail"));
-    bool unused = member_is(port, "state", "unused");
-    report_put_verdict(out, unused ? "unused" : member_or(port, "verdict", "not judged"));
-    if (!unused && !member_is(port, "state", "active"))
-        MARKUP(out, "<br>%s", member_text(port, "state"));
-    MARKUP(out, "<td>%s<td>%s<td>%s<td>%s<td>%s", member_text(port, "guid"),
-           member_text(port, "pci"), member_text(port, "firmware"),
-           report_plain(member_number(port, "link_bits_per_s") / 1e9).text,
-           report_count(member_number(port, "mtu")).text);
+           text_or(port, "device", NULL) ? report_port_name(port).text : REPORT_NONE,
+           text_of(port, "rail"));
+    bool unused = text_is(port, "state", "unused");
+    report_put_verdict(out, unused ? "unused" : text_or(port, "verdict", "not judged"));
+    if (!unused && !text_is(port, "state", "active"))
+        MARKUP(out, "<br>%s", text_of(port, "state"));
+    MARKUP(out, "<td>%s<td>%s<td>%s<td>%s<td>%s", text_of(port, "guid"), text_of(port, "pci"),
+           text_of(port, "firmware"), report_plain(number_of(port, "link_bits_per_s") / 1e9).text,
+           report_count(number_of(port, "mtu")).text);
     put_pcie(out, json_object_get(port, "pcie"));
     for (size_t i = 0; i < ARRAY_LENGTH(columns); i++) {
-        double figure = member_number(json_object_get(port, "figures"), columns[i].key);
+        double figure = number_of(json_object_get(port, "figures"), columns[i].key);
         MARKUP(out, "<td>%s", report_plain(figure / columns[i].divisor).text);
     }
     MARKUP(out, "\n");
@@ -57,31 +59,81 @@ static void put_host(struct markup *out, const json_t *host)
     const json_t *error = json_object_get(host, "error");
     const json_t *port;
     MARKUP(out, "<tbody><tr><th colspan=%zu><b>%s</b>", FIXED_COLUMNS + ARRAY_LENGTH(columns),
-           member_text(host, "host"));
-    if (member_or(host, "name", NULL) && !member_is(host, "name", member_text(host, "host")))
-        MARKUP(out, " (%s)", member_text(host, "name"));
-    if (member_or(host, "version", NULL))
-        MARKUP(out, " · rdmabenchd %s · kernel %s", member_text(host, "version"),
-               member_text(host, "kernel"));
+           text_of(host, "host"));
+    if (text_or(host, "name", NULL) && !text_is(host, "name", text_of(host, "host")))
+        MARKUP(out, " (%s)", text_of(host, "name"));
+    if (text_or(host, "version", NULL))
+        MARKUP(out, " · rdmabenchd %s · kernel %s", text_of(host, "version"),
+               text_of(host, "kernel"));
     if (json_is_object(error))
-        MARKUP(out, " · <b>%s</b>", member_text(error, "detail"));
+        MARKUP(out, " · <b>%s</b>", text_of(error, "detail"));
     FOR_EACH_ITEM (port, host, "ports")
         put_port(out, port);
+}
+
+static void begin_table(struct markup *out)
+{
+    MARKUP(out, "<table class=small><thead><tr><th>Port<th>Rail<th>Result<th>GUID<th>PCI address"
+                "<th>Firmware<th>Link<br>Gbit/s<th>MTU<th>PCIe<br>GT/s");
+    for (size_t i = 0; i < ARRAY_LENGTH(columns); i++)
+        MARKUP(out, "<th>%s<br>%s", columns[i].title, columns[i].unit);
+}
+
+static bool has_failed(const json_t *host)
+{
+    const json_t *port;
+    FOR_EACH_ITEM (port, host, "ports")
+        if (text_is(port, "verdict", "fail"))
+            return true;
+    return false;
+}
+
+static void put_failed_hosts(struct markup *out, const json_t *acceptance)
+{
+    const json_t *host;
+    size_t count = 0;
+    size_t rows = 0;
+    FOR_EACH_ITEM (host, acceptance, "hosts") {
+        if (!has_failed(host))
+            continue;
+        if (count++ == 0) {
+            MARKUP(out, "<h3>Hosts with a port that failed</h3>");
+            begin_table(out);
+        }
+        rows += 1 + length_of(host, "ports");
+        if (rows <= MOST_OPEN_ROWS)
+            put_host(out, host);
+    }
+    if (count)
+        MARKUP(out, "</table><p>%s",
+               rows > MOST_OPEN_ROWS ? "There are more in the whole list." : "");
 }
 
 void report_put_ports(struct markup *out, const json_t *acceptance)
 {
     const json_t *host;
-    if (member_count(acceptance, "hosts") == 0)
+    size_t rows = 0;
+    FOR_EACH_ITEM (host, acceptance, "hosts")
+        rows += 1 + length_of(host, "ports");
+    if (rows == 0)
         return;
-    MARKUP(out, "<section id=ports><h2>Every port</h2><p class=note>Send, receive and the "
-                "percentiles of latency are those of the port's best link, since a bad partner "
-                "spoils the others. Burn-in is the mean rate that it sent. A dash was not measured."
-                "<table class=small><thead><tr><th>Port<th>Rail<th>Result<th>GUID<th>PCI address"
-                "<th>Firmware<th>Link<br>Gbit/s<th>MTU<th>PCIe<br>GT/s");
-    for (size_t i = 0; i < ARRAY_LENGTH(columns); i++)
-        MARKUP(out, "<th>%s<br>%s", columns[i].title, columns[i].unit);
+    MARKUP(out,
+           "<section id=ports><h2>Every port</h2><p class=note>Send, receive and the "
+           "percentiles of latency are those of the port's best link, since a bad partner "
+           "spoils the others. Burn-in is the mean rate that it sent. A dash was not measured.");
+    if (rows > MOST_OPEN_ROWS) {
+        put_failed_hosts(out, acceptance);
+        MARKUP(out,
+               "<details><summary>The whole list of %s is in this HTML file. Open it here to read "
+               "it, or to print it on about %zu more sheets.</summary>",
+               report_plural((double)length_of(acceptance, "hosts"), "host").text,
+               rows / ROWS_ON_A_SHEET);
+    }
+    begin_table(out);
     FOR_EACH_ITEM (host, acceptance, "hosts")
         put_host(out, host);
-    MARKUP(out, "</table></section>\n");
+    MARKUP(out, "</table>");
+    if (rows > MOST_OPEN_ROWS)
+        MARKUP(out, "</details>");
+    MARKUP(out, "</section>\n");
 }

@@ -31,8 +31,8 @@ static void put_limit(struct markup *out, const json_t *limits, const char *name
     for (size_t i = 0; i < ARRAY_LENGTH(limit_words); i++)
         if (strcmp(name, limit_words[i].name) == 0)
             words = limit_words[i];
-    struct phrase number = report_quantity(member_number(limits, name), words.unit);
-    MARKUP(out, "%s <b>%s</b>%s", words.before, member_or(limits, name, number.text), words.after);
+    struct phrase number = report_quantity(number_of(limits, name), words.unit);
+    MARKUP(out, "%s <b>%s</b>%s", words.before, text_or(limits, name, number.text), words.after);
 }
 
 static void put_stage_limits(struct markup *out, const json_t *stage)
@@ -43,11 +43,10 @@ static void put_stage_limits(struct markup *out, const json_t *stage)
     size_t count = 0;
     json_object_foreach (limits, name, value) {
         /* A lower limit of 0 is no check. */
-        if (strncmp(name, "min_", strlen("min_")) == 0 && member_number(limits, name) == 0)
+        if (strncmp(name, "min_", strlen("min_")) == 0 && number_of(limits, name) == 0)
             continue;
         if (count++ == 0)
-            MARKUP(out, "<tr><th>%s<td class=prose>",
-                   report_stage_title(member_text(stage, "name")));
+            MARKUP(out, "<tr><th>%s<td class=prose>", report_stage_title(text_of(stage, "name")));
         else
             MARKUP(out, "; ");
         put_limit(out, limits, name);
@@ -57,17 +56,16 @@ static void put_stage_limits(struct markup *out, const json_t *stage)
 static void put_rails(struct markup *out, const json_t *acceptance)
 {
     const json_t *rail;
-    if (member_count(acceptance, "rails") == 0)
+    if (length_of(acceptance, "rails") == 0)
         return;
     MARKUP(out, "<table id=rails><thead><tr><th>Rail<th class=n>Ports<th class=n>Link rate"
                 "<th class=n>MTU<th>Firmware<th class=n>Each direction must carry<tbody>\n");
     FOR_EACH_ITEM (rail, acceptance, "rails") {
-        double floor = member_number(rail, "floor_bits_per_s");
+        double floor = number_of(rail, "floor_bits_per_s");
         MARKUP(out, "<tr><td>%s<td class=n>%s<td class=n>%s<td class=n>%s<td>%s<td class=n>%s\n",
-               member_text(rail, "rail"), report_count(member_number(rail, "ports")).text,
-               report_quantity(member_number(rail, "link_bits_per_s"), UNIT_BITS_PER_S).text,
-               report_quantity(member_number(rail, "mtu"), UNIT_BYTES).text,
-               member_text(rail, "firmware"),
+               text_of(rail, "rail"), report_count(number_of(rail, "ports")).text,
+               report_quantity(number_of(rail, "link_bits_per_s"), UNIT_BITS_PER_S).text,
+               report_quantity(number_of(rail, "mtu"), UNIT_BYTES).text, text_of(rail, "firmware"),
                floor > 0 ? report_quantity(floor, UNIT_BITS_PER_S).text : "no limit was applied");
     }
     MARKUP(out, "</table><p class=note>Link rate, MTU and firmware are those of most of the rail's "
@@ -79,7 +77,7 @@ void report_put_limits(struct markup *out, const json_t *acceptance)
     const json_t *stage;
     MARKUP(out, "<section id=limits><h2>Limits</h2><table class=facts>\n");
     FOR_EACH_ITEM (stage, acceptance, "stages")
-        if (!member_is(stage, "state", "skipped"))
+        if (!text_is(stage, "state", "skipped"))
             put_stage_limits(out, stage);
     MARKUP(out, "</table>\n");
     put_rails(out, acceptance);
@@ -96,7 +94,7 @@ static void put_versions(struct markup *out, const json_t *acceptance, const cha
     } versions[MOST_VERSIONS + 1] = {[MOST_VERSIONS] = {"others", 0}};
     const json_t *host;
     FOR_EACH_ITEM (host, acceptance, "hosts") {
-        const char *text = member_or(host, key, "unknown");
+        const char *text = text_or(host, key, "unknown");
         size_t i = 0;
         while (i < MOST_VERSIONS && versions[i].text && strcmp(versions[i].text, text) != 0)
             i++;
@@ -111,11 +109,11 @@ static void put_versions(struct markup *out, const json_t *acceptance, const cha
 
 static void put_request(struct markup *out, const json_t *request)
 {
-    double burn_in_s = member_number(request, "burn_in_s");
+    double burn_in_s = number_of(request, "burn_in_s");
     MARKUP(out, "<tr><th>Asked for<td class=prose>bandwidth tests of %s, and %s%s",
-           report_quantity(member_number(request, "duration_s"), UNIT_SECONDS).text,
+           report_quantity(number_of(request, "duration_s"), UNIT_SECONDS).text,
            burn_in_s > 0 ? "a burn-in of " : "no burn-in",
-           burn_in_s > 0 ? report_quantity(burn_in_s, UNIT_SECONDS).text : "");
+           burn_in_s > 0 ? report_duration(burn_in_s).text : "");
     const json_t *test = json_object_get(request, "test");
     char *settings = json_object_size(test) ? json_dumps(test, JSON_REAL_PRECISION(12)) : NULL;
     if (settings)
@@ -131,12 +129,12 @@ void report_put_run(struct markup *out, const json_t *acceptance)
            "<tr><th>Started<td>%s<tr><th>Ended<td>%s"
            "<tr><th>Run by<td class=prose>%s, with rdmabenchd %s, as acceptance %s",
            report_time(acceptance, "started_at").text, report_time(acceptance, "ended_at").text,
-           member_text(acceptance, "coordinator"), member_text(acceptance, "version"),
-           member_text(acceptance, "id"));
+           text_of(acceptance, "coordinator"), text_of(acceptance, "version"),
+           text_of(acceptance, "id"));
     put_request(out, json_object_get(acceptance, "request"));
     if (json_is_object(baseline))
-        MARKUP(out, "<tr><th>Baseline<td class=prose>acceptance %s, of %s",
-               member_text(baseline, "id"), report_time(baseline, "created_at").text);
+        MARKUP(out, "<tr><th>Baseline<td class=prose>acceptance %s, of %s", text_of(baseline, "id"),
+               report_time(baseline, "created_at").text);
     put_versions(out, acceptance, "rdmabenchd", "version");
     put_versions(out, acceptance, "Kernel", "kernel");
     MARKUP(out, "</table></section>\n");

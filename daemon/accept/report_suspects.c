@@ -19,15 +19,14 @@ static void put_blamed_ports(struct markup *out, const json_t *acceptance, const
     size_t count = 0;
     FOR_EACH_ITEM (host, acceptance, "hosts")
         FOR_EACH_ITEM (port, host, "ports") {
-            if (!member_or(port, "guid", NULL) || !report_blames(suspect, host, port) ||
+            if (!text_or(port, "guid", NULL) || !report_blames(suspect, host, port) ||
                 count++ >= MOST_PORTS)
                 continue;
             MARKUP(out, "<p class=part>%s %s · GUID <b>%s</b> · PCI <b>%s</b> · firmware <b>%s</b>",
-                   member_text(host, "host"), report_port_name(port).text,
-                   member_text(port, "guid"), member_text(port, "pci"),
-                   member_text(port, "firmware"));
-            if (member_or(port, "switch", NULL))
-                MARKUP(out, " · switch <b>%s</b>", member_text(port, "switch"));
+                   text_of(host, "host"), report_port_name(port).text, text_of(port, "guid"),
+                   text_of(port, "pci"), text_of(port, "firmware"));
+            if (text_or(port, "switch", NULL))
+                MARKUP(out, " · switch <b>%s</b>", text_of(port, "switch"));
         }
     if (count > MOST_PORTS)
         MARKUP(out, "<p class=part>and %s",
@@ -37,10 +36,10 @@ static void put_blamed_ports(struct markup *out, const json_t *acceptance, const
 static void put_findings(struct markup *out, const json_t *suspect)
 {
     const json_t *other;
-    MARKUP(out, "%s", member_text(json_object_get(suspect, "evidence"), "detail"));
+    MARKUP(out, "%s", text_of(json_object_get(suspect, "evidence"), "detail"));
     FOR_EACH_ITEM (other, suspect, "also")
-        MARKUP(out, "<br><b>Also %s:</b> %s", report_words(member_text(other, "reason")).text,
-               member_text(other, "detail"));
+        MARKUP(out, "<br><b>Also %s:</b> %s", report_words(text_of(other, "reason")).text,
+               text_of(other, "detail"));
 }
 
 static void put_in_full(struct markup *out, const json_t *acceptance, const json_t *suspect,
@@ -51,9 +50,9 @@ static void put_in_full(struct markup *out, const json_t *acceptance, const json
     report_put_suspect(out, suspect);
     MARKUP(out, "</h3><p>");
     put_findings(out, suspect);
-    if (*member_or(error, "hint", ""))
-        MARKUP(out, "<p><b>What to do:</b> %s", member_text(error, "hint"));
-    if (!member_is(suspect, "scope", "rail"))
+    if (*text_or(error, "hint", ""))
+        MARKUP(out, "<p><b>What to do:</b> %s", text_of(error, "hint"));
+    if (!text_is(suspect, "scope", "rail"))
         put_blamed_ports(out, acceptance, suspect);
     MARKUP(out, "<p class=part>Found in: ");
     put_stage_names(out, suspect);
@@ -74,9 +73,8 @@ static void put_in_a_row(struct markup *out, const json_t *suspect, size_t numbe
 void report_put_suspects(struct markup *out, const json_t *acceptance)
 {
     const json_t *suspect;
-    size_t count = member_count(acceptance, "suspects");
-    double unlisted =
-        member_number(json_object_get(acceptance, "summary"), "suspects") - (double)count;
+    size_t count = length_of(acceptance, "suspects");
+    double unlisted = number_of(json_object_get(acceptance, "summary"), "suspects") - (double)count;
     MARKUP(out, "<section id=suspects><h2>Suspects%s</h2>\n",
            report_has_ended(acceptance) ? "" : " so far");
     if (count == 0)

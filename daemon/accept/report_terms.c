@@ -9,6 +9,24 @@ struct phrase report_quantity(double value, enum unit unit)
     struct phrase phrase = {REPORT_NONE};
     if (!isnan(value))
         units_format(value, unit, phrase.text);
+    char *micro = strstr(phrase.text, " us");
+    if (micro)
+        text_copy(micro, sizeof " µs", " µs");
+    return phrase;
+}
+
+struct phrase report_duration(double seconds)
+{
+    if (!(seconds >= 60))
+        return report_quantity(seconds < 10 ? round(seconds * 10) / 10 : round(seconds),
+                               UNIT_SECONDS);
+    bool hours = round(seconds) >= 3600;
+    double small = round(hours ? seconds / 60 : seconds);
+    struct phrase phrase;
+    text_format(phrase.text, sizeof phrase.text, "%.0f %s", floor(small / 60), hours ? "h" : "min");
+    if (fmod(small, 60) > 0)
+        text_append(phrase.text, sizeof phrase.text, " %.0f %s", fmod(small, 60),
+                    hours ? "min" : "s");
     return phrase;
 }
 
@@ -45,7 +63,7 @@ struct phrase report_plural(double count, const char *noun)
 struct phrase report_time(const json_t *object, const char *key)
 {
     struct phrase phrase = {REPORT_NONE};
-    const char *time = member_or(object, key, "");
+    const char *time = text_or(object, key, "");
     if (strlen(time) > strlen("2000-01-01T00:00:00"))
         text_format(phrase.text, sizeof phrase.text, "%.10s %.8s UTC", time, time + 11);
     return phrase;
@@ -82,8 +100,7 @@ const char *report_stage_title(const char *name)
 
 bool report_has_ended(const json_t *acceptance)
 {
-    return !member_is(acceptance, "state", "connecting") &&
-           !member_is(acceptance, "state", "running");
+    return !text_is(acceptance, "state", "connecting") && !text_is(acceptance, "state", "running");
 }
 
 const char *report_outcome(const json_t *acceptance)
@@ -92,34 +109,34 @@ const char *report_outcome(const json_t *acceptance)
         return "not finished";
     if (json_is_true(json_object_get(json_object_get(acceptance, "request"), "dry_run")))
         return "plan only";
-    if (member_is(acceptance, "verdict", "fail"))
+    if (text_is(acceptance, "verdict", "fail"))
         return "fail";
-    if (member_is(acceptance, "state", "cancelled"))
+    if (text_is(acceptance, "state", "cancelled"))
         return "cancelled";
-    return member_is(acceptance, "state", "completed") && member_is(acceptance, "verdict", "pass")
+    return text_is(acceptance, "state", "completed") && text_is(acceptance, "verdict", "pass")
                ? "pass"
                : "inconclusive";
 }
 
 const char *report_stage_outcome(const json_t *acceptance, const json_t *stage)
 {
-    if (member_is(stage, "state", "pending"))
+    if (text_is(stage, "state", "pending"))
         return report_has_ended(acceptance) ? "not run" : "not yet run";
-    if (member_is(stage, "state", "completed") || member_is(stage, "verdict", "fail"))
-        return member_or(stage, "verdict", "inconclusive");
-    bool broke_off = member_is(stage, "state", "failed") ||
-                     (member_is(stage, "state", "running") && report_has_ended(acceptance));
-    return broke_off ? "inconclusive" : member_text(stage, "state");
+    if (text_is(stage, "state", "completed") || text_is(stage, "verdict", "fail"))
+        return text_or(stage, "verdict", "inconclusive");
+    bool broke_off = text_is(stage, "state", "failed") ||
+                     (text_is(stage, "state", "running") && report_has_ended(acceptance));
+    return broke_off ? "inconclusive" : text_of(stage, "state");
 }
 
 struct phrase report_port_name(const json_t *port)
 {
     struct phrase phrase = {""};
-    if (member_or(port, "device", NULL))
-        text_format(phrase.text, sizeof phrase.text, "%s:%s", member_text(port, "device"),
-                    report_count(member_number(port, "port")).text);
-    else if (member_or(port, "rail", NULL))
-        text_format(phrase.text, sizeof phrase.text, "rail %s", member_text(port, "rail"));
+    if (text_or(port, "device", NULL))
+        text_format(phrase.text, sizeof phrase.text, "%s:%s", text_of(port, "device"),
+                    report_count(number_of(port, "port")).text);
+    else if (text_or(port, "rail", NULL))
+        text_format(phrase.text, sizeof phrase.text, "rail %s", text_of(port, "rail"));
     return phrase;
 }
 
@@ -131,16 +148,16 @@ static void put_name(struct markup *out, const json_t *name)
 static void put_endpoint(struct markup *out, const json_t *end)
 {
     struct phrase port = report_port_name(end);
-    MARKUP(out, "%s%s%s", member_text(end, "host"), *port.text ? " " : "", port.text);
+    MARKUP(out, "%s%s%s", text_of(end, "host"), *port.text ? " " : "", port.text);
 }
 
 static void put_uplink(struct markup *out, const json_t *uplink)
 {
     static const char *const ends[][3] = {{"", "from", "from_port"}, {" to ", "to", "to_port"}};
     for (size_t i = 0; i < ARRAY_LENGTH(ends); i++) {
-        const char *port = member_or(uplink, ends[i][2], NULL);
-        MARKUP(out, "%s%s", ends[i][0], member_or(uplink, ends[i][1], "an unknown switch"));
-        if (port && !member_is(uplink, ends[i][1], port))
+        const char *port = text_or(uplink, ends[i][2], NULL);
+        MARKUP(out, "%s%s", ends[i][0], text_or(uplink, ends[i][1], "an unknown switch"));
+        if (port && !text_is(uplink, ends[i][1], port))
             MARKUP(out, " port %s", port);
     }
 }
@@ -148,7 +165,7 @@ static void put_uplink(struct markup *out, const json_t *uplink)
 static void put_some(struct markup *out, const json_t *object, const char *key, const char *between,
                      void (*put)(struct markup *out, const json_t *item))
 {
-    size_t count = member_count(object, key);
+    size_t count = length_of(object, key);
     for (size_t i = 0; i < count && i < MOST_NAMES; i++) {
         MARKUP(out, "%s", i ? between : " ");
         put(out, json_array_get(json_object_get(object, key), i));
@@ -160,54 +177,54 @@ static void put_some(struct markup *out, const json_t *object, const char *key, 
 static void put_part(struct markup *out, const json_t *suspect)
 {
     const json_t *first = json_array_get(json_object_get(suspect, "endpoints"), 0);
-    bool has_uplinks = member_count(suspect, "uplinks") > 0;
-    if (member_is(suspect, "scope", "host")) {
-        MARKUP(out, "Host %s", member_text(first, "host"));
-    } else if (member_is(suspect, "scope", "rail")) {
-        MARKUP(out, "Rail %s", member_text(first, "rail"));
-    } else if (member_is(suspect, "scope", "switch") && member_count(suspect, "switches")) {
+    bool has_uplinks = length_of(suspect, "uplinks") > 0;
+    if (text_is(suspect, "scope", "host")) {
+        MARKUP(out, "Host %s", text_of(first, "host"));
+    } else if (text_is(suspect, "scope", "rail")) {
+        MARKUP(out, "Rail %s", text_of(first, "rail"));
+    } else if (text_is(suspect, "scope", "switch") && length_of(suspect, "switches")) {
         MARKUP(out, "Switch");
         put_some(out, suspect, "switches", " or ", put_name);
-    } else if (member_is(suspect, "scope", "switch")) {
+    } else if (text_is(suspect, "scope", "switch")) {
         MARKUP(out, "Switch, with the uplinks");
         put_some(out, suspect, "uplinks", ", ", put_uplink);
-    } else if (member_is(suspect, "scope", "uplink")) {
+    } else if (text_is(suspect, "scope", "uplink")) {
         MARKUP(out, "%s", has_uplinks ? "Uplink" : "Uplinks of");
         put_some(out, suspect, has_uplinks ? "uplinks" : "switches", " or ",
                  has_uplinks ? put_uplink : put_name);
-    } else if (member_is(suspect, "scope", "group")) {
+    } else if (text_is(suspect, "scope", "group")) {
         MARKUP(out, "Links from");
         put_some(out, json_object_get(suspect, "group"), "from", ", ", put_name);
         MARKUP(out, " to");
         put_some(out, json_object_get(suspect, "group"), "to", ", ", put_name);
-    } else if (member_is(suspect, "scope", "path")) {
+    } else if (text_is(suspect, "scope", "path")) {
         MARKUP(out, "Path between");
         put_some(out, suspect, "endpoints", " and ", put_endpoint);
-    } else if (member_is(suspect, "scope", "undecided")) {
+    } else if (text_is(suspect, "scope", "undecided")) {
         MARKUP(out, "Undecided between");
         put_some(out, suspect, "endpoints", ", ", put_endpoint);
     } else {
-        MARKUP(out, "%s", member_is(suspect, "scope", "cabling") ? "Cabling of" : "Port");
+        MARKUP(out, "%s", text_is(suspect, "scope", "cabling") ? "Cabling of" : "Port");
         put_some(out, suspect, "endpoints", " and ", put_endpoint);
     }
 }
 
 static bool is_in_fabric(const json_t *suspect)
 {
-    return member_is(suspect, "scope", "switch") || member_is(suspect, "scope", "uplink") ||
-           member_is(suspect, "scope", "group");
+    return text_is(suspect, "scope", "switch") || text_is(suspect, "scope", "uplink") ||
+           text_is(suspect, "scope", "group");
 }
 
 void report_put_suspect(struct markup *out, const json_t *suspect)
 {
-    bool both = member_is(suspect, "direction", "both");
+    bool both = text_is(suspect, "direction", "both");
     put_part(out, suspect);
-    if (both && member_count(suspect, "uplinks"))
+    if (both && length_of(suspect, "uplinks"))
         MARKUP(out, " and back");
-    else if (!both && !member_count(suspect, "uplinks") && !member_is(suspect, "scope", "group"))
-        MARKUP(out, ", %s%s", member_count(suspect, "endpoints") == 2 ? "the first " : "",
-               member_is(suspect, "direction", "send") ? "sending" : "receiving");
-    MARKUP(out, ": %s", report_words(member_text(suspect, "reason")).text);
+    else if (!both && !length_of(suspect, "uplinks") && !text_is(suspect, "scope", "group"))
+        MARKUP(out, ", %s%s", length_of(suspect, "endpoints") == 2 ? "the first " : "",
+               text_is(suspect, "direction", "send") ? "sending" : "receiving");
+    MARKUP(out, ": %s", report_words(text_of(suspect, "reason")).text);
 }
 
 static bool share(const json_t *one, const json_t *other, const char *key)
@@ -219,14 +236,14 @@ bool report_blames(const json_t *suspect, const json_t *host, const json_t *port
 {
     const json_t *end;
     FOR_EACH_ITEM (end, suspect, "endpoints") {
-        if (member_is(suspect, "scope", "rail"))
+        if (text_is(suspect, "scope", "rail"))
             return share(end, port, "rail");
         if (!share(end, host, "host"))
             continue;
-        bool same = member_or(end, "device", NULL)
+        bool same = text_or(end, "device", NULL)
                         ? share(end, port, "device") && share(end, port, "port")
                         : share(end, port, "rail");
-        if (same || member_is(suspect, "scope", "host"))
+        if (same || text_is(suspect, "scope", "host"))
             return !is_in_fabric(suspect);
     }
     return false;

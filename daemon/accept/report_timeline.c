@@ -20,7 +20,7 @@ struct timeline {
 static double start_of(const struct timeline *timeline, const json_t *period)
 {
     int64_t at_ms = timeline->start_ms;
-    units_parse_time(member_text(period, "at"), &at_ms);
+    units_parse_time(text_of(period, "at"), &at_ms);
     return (double)(at_ms - timeline->start_ms) / 1000;
 }
 
@@ -31,7 +31,7 @@ static double x_of(const struct timeline *timeline, double seconds)
 
 static double width_of(const struct timeline *timeline, const json_t *period)
 {
-    return fmax(3, WIDTH * member_number(period, "duration_s") / timeline->span_s);
+    return fmax(3, WIDTH * number_of(period, "duration_s") / timeline->span_s);
 }
 
 static void put_chart(struct markup *out, const struct timeline *timeline, double top,
@@ -40,7 +40,10 @@ static void put_chart(struct markup *out, const struct timeline *timeline, doubl
     const json_t *period;
     double most = 0;
     FOR_EACH_ITEM (period, timeline->acceptance, "timeline")
-        most = fmax(most, member_number(period, key));
+        most = fmax(most, number_of(period, key));
+    /* The axis ends at a round figure above it. */
+    double step = pow(10, floor(log10(most)) - 1) * 4;
+    most = step * ceil(most * 1.02 / step);
     MARKUP(out, "<text class=title x=%.0f y=%.0f>%s</text>", LEFT, top - 18, title);
     for (int half = 0; half <= 2; half++) {
         double y = top + CHART * (1 - half / 2.0);
@@ -49,12 +52,15 @@ static void put_chart(struct markup *out, const struct timeline *timeline, doubl
             LEFT, y, WIDTH, LEFT - 15, y + 8,
             half ? report_quantity(most > 0 ? most * half / 2 : NAN, UNIT_BITS_PER_S).text : "0");
     }
+    bool joined = false;
     MARKUP(out, "<path class=rate d=\"");
     FOR_EACH_ITEM (period, timeline->acceptance, "timeline") {
-        double height = CHART * member_number(period, key) / most;
-        if (height > 0)
-            MARKUP(out, "M%.1f %.0fv-%.1fh%.1fV%.0fz", x_of(timeline, start_of(timeline, period)),
-                   top + CHART, height, width_of(timeline, period), top + CHART);
+        double height = CHART * number_of(period, key) / most;
+        if (height >= 0)
+            MARKUP(out, "%s%.1f %.1fh%.1f", joined ? "L" : "M",
+                   x_of(timeline, start_of(timeline, period)), top + CHART - height,
+                   width_of(timeline, period));
+        joined = height >= 0;
     }
     MARKUP(out, "\"/>\n");
 }
@@ -69,7 +75,7 @@ static void put_strip(struct markup *out, const struct timeline *timeline, doubl
            "<path class=event d=\"",
            LEFT - 15, top + 20, title, LEFT, top + 12, WIDTH);
     FOR_EACH_ITEM (period, timeline->acceptance, "timeline")
-        if (key ? member_number(period, key) > 0 : !member_is(period, "verdict", "pass"))
+        if (key ? number_of(period, key) > 0 : !text_is(period, "verdict", "pass"))
             MARKUP(out, "M%.1f %.0fv24h%.1fv-24z", x_of(timeline, start_of(timeline, period)), top,
                    width_of(timeline, period));
     MARKUP(out, "\"/>\n");
@@ -85,7 +91,7 @@ static void put_ticks(struct markup *out, const struct timeline *timeline, doubl
     for (int i = 0; i <= MOST_TICKS && i * steps_s[step] <= timeline->span_s; i++) {
         double x = x_of(timeline, i * steps_s[step]);
         MARKUP(out, "<path class=rule d=\"M%.0f %.0fv14\"/><text x=%.0f y=%.0f>%s</text>", x, top,
-               x, top + 42, report_quantity(i * steps_s[step], UNIT_SECONDS).text);
+               x, top + 42, report_duration(i * steps_s[step]).text);
     }
 }
 
@@ -102,34 +108,34 @@ static void put_drawing(struct markup *out, const struct timeline *timeline)
     for (size_t i = 0; i < ARRAY_LENGTH(strips); i++)
         put_strip(out, timeline, top + STRIP * (double)i, strips[i][0], strips[i][1]);
     put_ticks(out, timeline, top + STRIP * 4);
-    MARKUP(out, "</svg>\n");
+    MARKUP(out, "</svg></div>\n");
 }
 
 static void put_period(struct markup *out, const json_t *period)
 {
     const json_t *event;
     MARKUP(out, "<tr><td>%s<td>", report_time(period, "at").text);
-    report_put_verdict(out, member_or(period, "verdict", "not judged"));
+    report_put_verdict(out, text_or(period, "verdict", "not judged"));
     MARKUP(out, "<td class=n>%s<td class=n>%s<td class=n>%s<td class=n>%s<td class=prose>",
-           report_count(member_number(period, "ports")).text,
-           report_count(member_number(period, "flaps")).text,
-           report_count(member_number(period, "damage")).text,
-           report_count(member_number(period, "loss")).text);
+           report_count(number_of(period, "ports")).text,
+           report_count(number_of(period, "flaps")).text,
+           report_count(number_of(period, "damage")).text,
+           report_count(number_of(period, "loss")).text);
     FOR_EACH_ITEM (event, period, "events")
-        MARKUP(out, "%s%s %s: %s", event_at ? "; " : "", member_text(event, "host"),
-               report_port_name(event).text, report_words(member_text(event, "reason")).text);
+        MARKUP(out, "%s%s %s: %s", event_at ? "; " : "", text_of(event, "host"),
+               report_port_name(event).text, report_words(text_of(event, "reason")).text);
     MARKUP(out, "\n");
 }
 
 /* A lasting fault gets one row, not one for each period. */
 static bool is_news(const json_t *period, const json_t *before)
 {
-    if (member_number(period, "flaps") > 0)
+    if (number_of(period, "flaps") > 0)
         return true;
-    return !member_is(period, "verdict", member_or(before, "verdict", "pass")) ||
+    return !text_is(period, "verdict", text_or(before, "verdict", "pass")) ||
            (before
                 ? !json_equal(json_object_get(period, "events"), json_object_get(before, "events"))
-                : member_count(period, "events") > 0);
+                : length_of(period, "events") > 0);
 }
 
 static void put_periods(struct markup *out, const json_t *acceptance)
@@ -155,24 +161,25 @@ static void put_periods(struct markup *out, const json_t *acceptance)
 void report_put_timeline(struct markup *out, const json_t *acceptance)
 {
     const json_t *first = json_array_get(json_object_get(acceptance, "timeline"), 0);
-    double asked_s = member_number(json_object_get(acceptance, "request"), "burn_in_s");
+    double asked_s = number_of(json_object_get(acceptance, "request"), "burn_in_s");
     struct timeline timeline = {.acceptance = acceptance, .span_s = fmax(1, asked_s)};
-    if (!units_parse_time(member_text(first, "at"), &timeline.start_ms))
+    if (!units_parse_time(text_of(first, "at"), &timeline.start_ms))
         return;
     const json_t *period;
     double ran_s = 0;
     double fewest = NAN;
     FOR_EACH_ITEM (period, acceptance, "timeline") {
-        double duration_s = member_number(period, "duration_s");
+        double duration_s = number_of(period, "duration_s");
         timeline.span_s = fmax(timeline.span_s, start_of(&timeline, period) + duration_s);
         ran_s += duration_s;
-        fewest = fmin(fewest, member_number(period, "ports"));
+        fewest = fmin(fewest, number_of(period, "ports"));
     }
     MARKUP(out,
-           "<section id=timeline><h2>Burn-in timeline</h2><p>From %s it ran for %s, of the %s that "
+           "<section id=timeline><div class=stage><h2>Burn-in timeline</h2><p>From %s it ran for "
+           "%s, of the %s that "
            "were asked for, with at least %s loaded at once.",
-           report_time(first, "at").text, report_quantity(round(ran_s), UNIT_SECONDS).text,
-           report_quantity(asked_s, UNIT_SECONDS).text, report_plural(fewest, "port").text);
+           report_time(first, "at").text, report_duration(ran_s).text,
+           report_duration(asked_s).text, report_plural(fewest, "port").text);
     put_drawing(out, &timeline);
     put_periods(out, acceptance);
     MARKUP(out, "</section>\n");
