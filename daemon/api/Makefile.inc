@@ -6,6 +6,7 @@ libdaemon_a_SOURCES += daemon/api/routes_acceptances.c
 libdaemon_a_SOURCES += daemon/api/follower.c daemon/api/follower.h
 libdaemon_a_SOURCES += daemon/api/idempotency.c daemon/api/idempotency.h
 libdaemon_a_SOURCES += daemon/api/module.c daemon/api/module.h
+libdaemon_a_SOURCES += daemon/api/routes_acceptance_report.c
 libdaemon_a_SOURCES += daemon/api/routes_check.c
 libdaemon_a_SOURCES += daemon/api/routes_discovery.c
 libdaemon_a_SOURCES += daemon/api/routes_host.c

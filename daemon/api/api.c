@@ -7,7 +7,7 @@
 static const struct route *const tables[] = {
     api_peer_routes,      api_host_routes,     api_schema_routes, api_check_routes,
     api_discovery_routes, api_metrics_routes,  api_probe_routes,  api_sweep_routes,
-    api_fleet_routes,     api_topology_routes, api_web_routes,
+    api_fleet_routes,     api_topology_routes, api_web_routes,    api_acceptance_report_routes,
 };
 
 static const struct collection *const collections[] = {

@@ -13,7 +13,7 @@ struct server;
 struct api {
     struct event_base *base;
     struct offload *offload;       /* for short blocking jobs, such as reading sysfs */
-    struct offload *discovery;     /* for lists of targets, which may take seconds */
+    struct offload *discovery;     /* for lists of targets and reports, which may take seconds */
     struct fleet_poll *fleet_poll; /* the one under way, which discoveries share */
     struct store *store;
     struct peers *peers;
@@ -39,6 +39,7 @@ bool api_add_routes(struct api *api, struct server *server);
 /* Sets `scoreboard` and has it follow the tests. False when out of memory. */
 bool api_start_metrics(struct api *api);
 
+extern const struct route api_acceptance_report_routes[];
 extern const struct route api_check_routes[];
 extern const struct route api_discovery_routes[];
 extern const struct route api_fleet_routes[];

@@ -6,9 +6,10 @@ import subprocess
 from datetime import datetime, timedelta
 from typing import Any
 
+from .acceptances import stage as stage_of
 from .paths import BUILD
 
-STAGES = {
+STAGES: dict[str, tuple[str | None, dict[str, float]]] = {
     "inventory": (None, {"active_ports": 2, "link_bits_per_s": 400e9}),
     "ping": ("p50_ns", {}),
     "bandwidth": ("bits_per_s", {"min_link_ratio": 0.9, "min_ratio_to_median": 0.9}),
@@ -24,8 +25,8 @@ MAP_SIZE = 32
 
 
 def render(acceptance: Any, form: str = "report") -> str:
-    return subprocess.run([BUILD / "tests/accept/render_report", form], check=True,
-                          input=json.dumps(acceptance).encode(), capture_output=True).stdout.decode()
+    return subprocess.check_output([BUILD / "tests/accept/render_report", form],
+                                   input=json.dumps(acceptance), encoding="utf-8")
 
 
 def _time(seconds: float) -> str:
@@ -94,10 +95,6 @@ def healthy(hosts: int, rails: int) -> Any:
             "ports": ports, "total_bits_per_s": ports * 388e9, "flaps": 0, "damage": 0, "loss": 0,
             "min_bits_per_s": 380e9 * noise.uniform(0.98, 1), "verdict": "pass", "events": [],
         } for period in range(PERIODS)]}
-
-
-def stage_of(acceptance: Any, name: str) -> Any:
-    return acceptance["stages"][list(STAGES).index(name)]
 
 
 def blame(acceptance: Any, host: int, rail: int, stage: str, reason: str, detail: str) -> Any:
