@@ -56,5 +56,5 @@ export const get = async (path, signal) => (await call(path, {signal})).json();
 export const post = async (path, body) =>
   (await call(path, {method: 'POST', body: body && JSON.stringify(body)})).json();
 
-/** @param {'tests' | 'sweeps'} collection @param {string} id */
+/** @param {import('./types.js').Collection} collection @param {string} id */
 export const pathOf = (collection, id) => `v1/${collection}/${encodeURIComponent(id)}`;

@@ -1,4 +1,4 @@
-// What an earlier test or sweep was asked to do, for a form to start from.
+// What an earlier test, sweep or acceptance was asked to do, for a form to start from.
 import {Problem, get, pathOf} from './api.js';
 
 /** @typedef {Record<string, any>} Request */
@@ -98,7 +98,7 @@ function unresolveSweep(request, host) {
 
 /**
  * `exact` is false where the body was not kept, and has been worked out from what ran.
- * @param {'tests' | 'sweeps'} collection
+ * @param {import('./types.js').Collection} collection
  * @param {string} id
  * @param {Host} host
  * @param {AbortSignal} signal
@@ -107,6 +107,7 @@ function unresolveSweep(request, host) {
 export async function askedOf(collection, id, host, signal) {
   /** @type {import('./types.js').Job} */
   const {asked, request} = await get(pathOf(collection, id), signal);
+  if (collection === 'acceptances') return {request: asked ?? request, exact: true};
   const rebuilt = () => ({
     request: (collection === 'tests' ? unresolveTest : unresolveSweep)(request, host), exact: false,
   });

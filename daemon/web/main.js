@@ -1,4 +1,5 @@
 // Shows the page that the address names.
+import {acceptanceListPage, acceptancePage} from './acceptance_page.js';
 import {currentAddress, noteLeft} from './address.js';
 import {Problem} from './api.js';
 import {comparePage} from './compare_page.js';
@@ -8,7 +9,7 @@ import {historyPage} from './history_page.js';
 import {hostPage} from './host_page.js';
 import {linkPage} from './link_page.js';
 import {portPage} from './port_page.js';
-import {newSweepPage, newTestPage} from './start_page.js';
+import {newAcceptancePage, newSweepPage, newTestPage} from './start_page.js';
 import {sweepListPage} from './sweep_list_page.js';
 import {sweepPage} from './sweep_page.js';
 import {testPage} from './test_page.js';
@@ -27,6 +28,8 @@ const PAGES = new Map([
   ['new-sweep', newSweepPage],
   ['sweeps', (visit) => (visit.id ? sweepPage(visit) : sweepListPage(visit))],
   ['link', linkPage],
+  ['new-acceptance', newAcceptancePage],
+  ['acceptances', (visit) => (visit.id ? acceptancePage(visit) : acceptanceListPage(visit))],
   ['token', tokenPage],
 ]);
 

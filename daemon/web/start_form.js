@@ -13,7 +13,7 @@ import {folded, problemNotice, row, stack} from './widgets.js';
 
 /**
  * @typedef {object} Plan
- * @property {'tests' | 'sweeps'} collection
+ * @property {import('./types.js').Collection} collection
  * @property {import('./types.js').Host} host
  * @property {string} action the button's text
  * @property {Schema} schema

@@ -1,4 +1,4 @@
-// Starting a test or a sweep.
+// Starting a test, a sweep or an acceptance.
 import {get} from './api.js';
 import {askedOf} from './asked.js';
 import {el, fill} from './dom.js';
@@ -8,6 +8,9 @@ import {heading, notice} from './widgets.js';
 
 /** @typedef {import('./types.js').Visit} Visit */
 /** @typedef {import('./types.js').Schema} Schema */
+
+const TOPOLOGY_HELP = 'ibnetdiscover with dump_fts, Slurm\'s topology, or a cabling plan in CSV; ' +
+  'by default the config\'s';
 
 /**
  * The form's first values are those of the address, over what the job that `like` names was asked.
@@ -72,8 +75,7 @@ async function sweepSchema(signal) {
   for (const side of [test.properties.local, test.properties.remote]) {
     for (const name of ['rail', 'device', 'port']) delete side.properties[name];
   }
-  sweep.properties.topology.description = 'ibnetdiscover with dump_fts, Slurm\'s topology, ' +
-    'or a cabling plan in CSV; by default the config\'s';
+  sweep.properties.topology.description = TOPOLOGY_HELP;
   return {properties: {...sweep.properties, test}};
 }
 
@@ -113,4 +115,28 @@ export async function newSweepPage(visit) {
     fileField: 'topology',
     common: sequel ? {[sequel.name]: ['The earlier sweep']} : SWEEP_FIELDS,
   }, sequel?.title ?? 'New sweep', (host) => `Across a fleet, run by ${host}`);
+}
+
+/** @param {Visit} visit */
+export async function newAcceptancePage(visit) {
+  const schema = await get('v1/schemas/accept-request.schema.json', visit.signal);
+  schema.properties.topology.description = TOPOLOGY_HELP;
+  schema.properties.baseline.description = 'The id of an earlier one';
+  await showForm(visit, {
+    collection: 'acceptances',
+    action: 'Start the acceptance',
+    schema,
+    texts: {},
+    fileField: 'topology',
+    common: {
+      hosts: ['Hosts', 'node[01-16]'],
+      burn_in_s: ['Burn-in', '8h'],
+      'limits.min_link_ratio': ['Share of the link rate', '90%'],
+      'limits.max_p99_ns': ['Latency at most', '10us'],
+      'limits.firmware': ['Firmware', '28.39.1002'],
+      baseline: ['Compare with the acceptance'],
+      labels: ['Labels', 'rack=r12, order=4711'],
+      dry_run: ['Only the estimate'],
+    },
+  }, 'New acceptance', (host) => `Of new or repaired hosts, run by ${host}`);
 }

@@ -1,13 +1,11 @@
 // The sweeps that this host has run.
-import {href, queryText} from './address.js';
-import {get} from './api.js';
-import {el, fill} from './dom.js';
-import {filterForm} from './fields.js';
+import {href} from './address.js';
+import {el} from './dom.js';
 import * as format from './format.js';
 import {FILTERS} from './history_page.js';
-import {pagedList} from './paged_list.js';
+import {showJobList} from './job_list.js';
 import {sweepMethod, sweepTitle} from './sweep_terms.js';
-import {buttonLink, chips, empty, heading, muted, table, verdictBadge} from './widgets.js';
+import {chips, muted, table, verdictBadge} from './widgets.js';
 
 /** @param {import('./types.js').Sweep[]} sweeps */
 const sweepTable = (sweeps) => table(sweeps, [
@@ -23,20 +21,9 @@ const sweepTable = (sweeps) => table(sweeps, [
 ]);
 
 /** @param {import('./types.js').Visit} visit */
-export async function sweepListPage({root, query, signal}) {
-  const list = pagedList('sweeps');
-  /** @param {Record<string, string>} filters */
-  const load = (filters) => list.load(
-    (cursor) => get(`v1/sweeps${queryText({...filters, cursor})}`, signal),
-    sweepTable,
-    queryText(filters) ? empty('No sweep matches', 'Try fewer filters.') :
-      empty('No sweeps yet', 'A sweep tests a whole fleet and names the parts at fault.'));
-  const filters = filterForm(FILTERS, query, load);
-  await load(filters.values());
-  fill(root,
-    heading('Sweeps', {
-      about: 'Those that this host ran, newest first',
-      actions: buttonLink('New sweep', '#/new-sweep', true),
-    }),
-    el('div', {class: 'card'}, filters.element), el('div', {class: 'card'}, list.element));
-}
+export const sweepListPage = (visit) => showJobList(visit, {
+  noun: 'sweep',
+  purpose: 'A sweep tests a whole fleet and names the parts at fault.',
+  filters: FILTERS,
+  draw: sweepTable,
+});

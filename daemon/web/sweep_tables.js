@@ -13,12 +13,16 @@ import {
 
 const OPEN_LEAVES = 16;
 
-/** @param {Sweep} sweep @param {Suspect} suspect */
-function suspectNotice(sweep, suspect) {
+/**
+ * @param {Suspect} suspect
+ * @param {string | null} sweepId of the sweep that has its retests
+ * @param {import('./dom.js').Child[]} more paragraphs
+ */
+export function suspectNotice(suspect, sweepId, ...more) {
   const {detail, error, retests: [retest]} = suspect.evidence;
   const made = notice(suspect.scope === 'undecided' ? 'unsure' : 'bad', suspectTitle(suspect),
-    [`${detail} `, retest && el('a', {href: linkHref(sweep.id, retest)}, 'See a retest')],
-    error && advice(error.hint));
+    [`${detail} `, sweepId && retest && el('a', {href: linkHref(sweepId, retest)}, 'See a retest')],
+    error && advice(error.hint), ...more);
   made.removeAttribute('role');
   made.append(suspectPlaces(suspect, true));
   return made;
@@ -39,14 +43,17 @@ function noSuspectsNotice(sweep) {
       `${format.plural(summary?.failed ?? 0, 'link')} failed, and no one part is named for it.`);
 }
 
-/** @param {Sweep} sweep */
-export function suspectsSection(sweep) {
-  const notices = sweep.suspects.map((suspect) => suspectNotice(sweep, suspect));
+/** @param {HTMLElement[]} notices */
+export function suspectList(notices) {
   const rest = notices.splice(OPEN_SUSPECTS);
-  if (!notices.length) return noSuspectsNotice(sweep);
   return el('section', {class: 'stack suspects', 'aria-label': 'Suspects'}, notices,
     rest.length > 0 && folded(format.plural(rest.length, 'more suspect'), stack(rest)));
 }
+
+/** @param {Sweep} sweep */
+export const suspectsSection = (sweep) => (sweep.suspects.length ?
+  suspectList(sweep.suspects.map((suspect) => suspectNotice(suspect, sweep.id))) :
+  noSuspectsNotice(sweep));
 
 /** @param {Sweep} sweep @param {Summary} summary */
 export const summaryTiles = (sweep, summary) => tiles(
@@ -118,7 +125,7 @@ export function leavesCard({leaves}) {
       el('details', {}, el('summary', {}, `${format.count(rest.length)} more`), leafTable(rest)));
 }
 
-/** @param {Sweep} sweep */
+/** @param {Pick<Sweep, 'hosts'>} job */
 export function lostHostsCard({hosts}) {
   const lost = hosts.flatMap(({host, error}) => (error ? [{host, ...error}] : []));
   return lost.length > 0 && card('Lost hosts', table(lost, [

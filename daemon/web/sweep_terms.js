@@ -6,14 +6,17 @@ import * as format from './format.js';
 
 const MOST_TITLE_LENGTH = 48;
 
-/** @param {Sweep} sweep */
-export function sweepTitle({request, hosts, summary}) {
+/** @param {string} noun @param {Sweep | import('./types.js').Acceptance} job */
+export function hostsTitle(noun, {request, hosts, summary}) {
   if (typeof request.hosts === 'string' && request.hosts.length <= MOST_TITLE_LENGTH) {
-    return `Sweep of ${request.hosts}`;
+    return `${noun} of ${request.hosts}`;
   }
   const count = summary?.hosts ?? hosts?.length;
-  return count ? `Sweep of ${format.plural(count, 'host')}` : 'Sweep';
+  return count ? `${noun} of ${format.plural(count, 'host')}` : noun;
 }
+
+/** @param {Sweep} sweep */
+export const sweepTitle = (sweep) => hostsTitle('Sweep', sweep);
 
 /** @param {Sweep} sweep */
 export const kindOf = ({request}) => String(request.test?.kind ?? 'bandwidth').toLowerCase();
@@ -29,7 +32,7 @@ export const sweepMethod = (sweep) =>
 export const isCollective = ({pattern}) =>
   ['all_reduce', 'all_gather', 'all_to_all'].includes(pattern);
 
-/** @param {Sweep} sweep */
+/** @param {{state: string}} job */
 export const hasEnded = ({state}) => ['completed', 'failed', 'cancelled'].includes(state);
 
 /**

@@ -1,5 +1,6 @@
 // The API's documents, as far as the dashboard reads them. schemas/ has them in full.
 
+/** @typedef {'tests' | 'sweeps' | 'acceptances'} Collection */
 /** @typedef {'forward' | 'reverse'} Direction */
 /** @typedef {number | null} Figure null when it was not measured */
 
@@ -191,6 +192,18 @@
  *         median: Figure, verdict: string, detail?: string})[],
  *     plan: {rounds: number, tests: number, links: number, estimated_s: Figure,
  *         pairings: string[][][], coverage?: Coverage | null} | null}} Sweep
+ */
+
+/**
+ * @typedef {Job & {labels: Record<string, string>, hosts: Sweep['hosts'],
+ *     progress: {stage: string | null, ratio: number, elapsed_s: number, estimated_s: Figure,
+ *         remaining_s: Figure, suspects: number},
+ *     summary: {hosts: number, ports: number, ports_passed: number, ports_failed: number,
+ *         suspects: number, duration_s: number, detail: string},
+ *     suspects: (Suspect & {stages: string[], also: {reason: string, detail: string}[]})[],
+ *     warnings: {stage: string, code: string, detail: string}[],
+ *     stages: (Tally & {name: string, state: string, verdict: string | null, detail: string,
+ *         estimated_s: Figure, sweeps: string[]})[]}} Acceptance
  */
 
 /**

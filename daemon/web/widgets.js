@@ -145,9 +145,10 @@ export function workButton(text, report, work) {
  * @param {() => Promise<BlobPart[]>} contents
  * @param {Element} [report] gets a failure
  * @param {string} [type] the file's extension
+ * @param {string} [what] the button says that it saves
  */
-export const downloadButton = (id, contents, report = stack(), type = 'json') =>
-  workButton(`Save ${type.toUpperCase()}`, report, async () => {
+export const downloadButton = (id, contents, report = stack(), type = 'json', what = '') =>
+  workButton(`Save ${what || type.toUpperCase()}`, report, async () => {
     const href = URL.createObjectURL(new Blob(await contents()));
     el('a', {href, download: `${id}.${type}`}).click();
     URL.revokeObjectURL(href);
