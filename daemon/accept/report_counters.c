@@ -26,7 +26,7 @@ static bool add_reading(struct readings *readings, struct reading reading)
     reading.rise = number_of(reading.counter, "after") - number_of(reading.counter, "before");
     if (reading.rise != 0)
         reading.gravity = 1 + 4 * text_is(reading.port, "verdict", "fail") +
-                          2 * text_is(reading.counter, "kind", "flap") +
+                          2 * text_is(reading.counter, "kind", "flaps") +
                           text_is(reading.counter, "kind", "damage");
     size_t at = readings->count < MOST_COUNTERS ? readings->count : MOST_COUNTERS;
     for (; at > 0 && is_worse(&reading, &readings->worst[at - 1]); at--)

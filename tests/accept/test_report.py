@@ -73,7 +73,7 @@ def test_a_failure_reads_from_the_verdict_down_to_the_ports():
     assert ("|2026-03-14 13:06:00 UTC|✕ fail|8|1|18,211|0|gpu0004 mlx5_0:1: link flapped"
             in text["timeline"])
     assert re.findall(r"gpu0004 mlx5_0:1\|(.*)", text["counters"]) == [
-        "link_downed|flap|2|3|+1", "symbol_error|damage|0|18,211|+18,211"]
+        "link_downed|flaps|2|3|+1", "symbol_error|damage|0|18,211|+18,211"]
     assert ("|mlx5_1:1|1|✕ fail|a088:c203:0002:0001|0000:38:00.0|28.39.1002|400|4,096|"
             "32 ×8 of 32 ×16|196|" in text["ports"])
 

@@ -137,7 +137,7 @@ def slow_sender(acceptance: Any, host: int, rail: int) -> None:
 def flap(acceptance: Any, host: int, rail: int, period: int) -> None:
     port = blame(acceptance, host, rail, "burn_in", "link_flapped",
                  "Its link went down once during the burn-in.")
-    port["counters"] = [{"name": "link_downed", "kind": "flap", "before": 2, "after": 3},
+    port["counters"] = [{"name": "link_downed", "kind": "flaps", "before": 2, "after": 3},
                         {"name": "symbol_error", "kind": "damage", "before": 0, "after": 18211}]
     event = {"host": acceptance["hosts"][host]["host"], "device": port["device"], "port": 1,
              "reason": "link_flapped"}
