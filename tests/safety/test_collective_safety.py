@@ -12,6 +12,7 @@ from harness.endings import (PROMISE_S, assert_next_test_passes, await_state,
                              descriptors, run_to_ending, start_running, threads)
 from harness.gpus import GpuHost
 from harness.job import start_job
+from harness.mesh import mesh_fleet
 from harness.sampling import sampled
 from harness.simnic import PortSpec
 from harness.sweeps import finish, links_of, start_sweep, warnings_of
@@ -228,6 +229,20 @@ def test_its_own_traffic_and_retransmissions_are_nobody_elses(sim, pattern, driv
     hosts[1].nic.ports[0].set_loss(0)
     test = run_to_ending(hosts[0], hosts[1], iterations=3)
     assert (test["error"], test["local"]["foreign_bits_per_s"]) == (None, 0)
+
+
+@full
+def test_the_mesh_does_not_judge_its_ports_meanwhile(sim):
+    hosts = mesh_fleet(sim, 3, bits_per_s=50e6)
+    path = start_long(hosts)
+
+    def is_set_aside():
+        port = hosts[0].api.get("/v1/fleet/port", host=hosts[0].address, device="sim0").json
+        return [point["send_loss_ratio"] for point in port["recent"]["points"][-1:]] == [None]
+
+    wait_until(is_set_aside, what="the mesh to leave the port out")
+    assert hosts[0].api.get(path).json["state"] == "running"
+    hosts[0].api.post(f"{path}/cancel").expect(200, 202)
 
 
 @full
