@@ -90,10 +90,32 @@ void lane_start(struct lane *lane)
         open_window(lane, 0);
 }
 
+/* Takes in the time from the last look up to `until_ns`. What was in flight keeps the link busy
+ * while the worker is away, so only a longer silence counts. */
+static void note_standstill(struct lane *lane, int64_t until_ns)
+{
+    struct standstill *still = &lane->standstill;
+    bool measuring = lane->window.state == WINDOW_OPEN && still->seen_ns >= lane->window.opened_ns;
+    if (measuring) {
+        int64_t started_ns = lane->window.open_after_ns - lane->run.warmup_ns;
+        double each_ns = (double)(still->seen_ns - started_ns) / (double)still->seen;
+        double messages = (double)(lane->progress - still->seen);
+        unsigned depth = lane->batching.depth ? lane->batching.depth : lane->plan->depth;
+        double silent_ns = (double)(until_ns - still->seen_ns);
+        if (silent_ns >
+            STANDSTILL_MARGIN * each_ns * fmax(messages, (double)depth * lane->conn_count))
+            still->total_ns += (int64_t)(silent_ns - each_ns * messages);
+    }
+    still->seen = lane->progress;
+    still->seen_ns = until_ns;
+}
+
 /* A source's next completion closes an open-ended window, so that a silence at its end counts. A
  * sink may have seen its last arrival. */
 void lane_stop(struct lane *lane)
 {
+    if (lane->run.open_ended && lane->posting)
+        note_standstill(lane, clock_now_ns());
     lane->posting = false;
     if (!lane->run.open_ended)
         return;
@@ -113,35 +135,12 @@ bool lane_gave_up(const struct lane *lane)
            lane->now_ns - lane->progress_ns > 3 * lane->plan->loss_timeout_ns;
 }
 
-/* What was in flight keeps the link busy while the worker is away, so only a longer silence counts.
- */
-static void note_standstill(struct lane *lane)
-{
-    struct standstill *still = &lane->standstill;
-    const struct window *window = &lane->window;
-    if (lane->progress == still->seen)
-        return;
-    if (window->state != WINDOW_AHEAD && still->seen && still->seen_ns >= window->opened_ns &&
-        still->seen_ns < window->last_ns) {
-        int64_t started_ns = window->open_after_ns - lane->run.warmup_ns;
-        double each_ns = (double)(still->seen_ns - started_ns) / (double)still->seen;
-        double messages = (double)(lane->progress - still->seen);
-        double in_flight = (double)lane->conn_count *
-                           (lane->batching.depth ? lane->batching.depth : lane->plan->depth);
-        double silent_ns = (double)(lane->progress_ns - still->seen_ns);
-        if (silent_ns > STANDSTILL_MARGIN * each_ns * fmax(messages, in_flight))
-            still->total_ns += (int64_t)(silent_ns - each_ns * messages);
-    }
-    still->seen = lane->progress;
-    still->seen_ns = lane->progress_ns;
-}
-
 void lane_tick(struct lane *lane, int64_t now_ns)
 {
     lane->now_ns = number_max(lane->now_ns, now_ns);
     lane->next_post_ns = fmax(lane->next_post_ns, (double)(now_ns - CATCH_UP_NS));
-    if (lane->run.open_ended)
-        note_standstill(lane);
+    if (lane->run.open_ended && lane->posting && lane->progress != lane->standstill.seen)
+        note_standstill(lane, lane->progress_ns);
     if (lane->ops && lane->ops->tick)
         lane->ops->tick(lane);
 }

@@ -96,7 +96,7 @@ struct window {
     uint64_t messages;
 };
 
-/* The time for which an open-ended run carried nothing, since its window opened. */
+/* The time for which the source of an open-ended run got nothing through, in its window. */
 struct standstill {
     int64_t total_ns;
     int64_t seen_ns; /* these two are the lane's `progress_ns` and `progress` at the last look */

@@ -336,8 +336,7 @@ static void read_figures(const struct flow_view *view, struct tally tally,
     figures->window_s = (double)tally.messages / tally.messages_per_s;
     for (size_t i = 0; i < outline->threads; i++)
         figures->standstill_s =
-            fmax(figures->standstill_s,
-                 clock_seconds(lane_of(view->ends[view->measuring], i)->standstill_ns));
+            fmax(figures->standstill_s, clock_seconds(lane_of(active, i)->standstill_ns));
     if (plan_proves_delivery(outline))
         figures->messages = (double)tally.messages;
     if (!plan_streams(outline) || !plan_proves_delivery(outline))

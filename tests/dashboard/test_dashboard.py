@@ -239,6 +239,20 @@ def test_a_latency_result_shows_where_its_samples_lie(browser, sim, fabric):
     assert (float(middle), unit) == (pytest.approx(latency["p50_ns"] / 1e6, rel=0.25), "ms")
 
 
+@pytest.mark.full
+def test_a_loaded_result_shows_both_latencies_and_can_be_run_again(browser, sim):
+    first, second = sim()
+    test = first.api.run_test(second.address, kind="latency", iterations=200,
+                              load={"traffic_class": 104})
+    browser.open(first, f"tests/{test['id']}")
+    browser.see("latency under load")
+    assert re.search(r"Idle.*200.*Loaded.*200", browser.see("Idle", card("Figures")), re.S)
+    assert "Mb/s" in browser.see("traffic class 104", card("Load"))
+    browser.driver.set_window_size(1300, 1500); browser.driver.save_screenshot("/tmp/load.png")  # SHOT
+    browser.click("Run again…")
+    browser.see('"load":{"traffic_class":104}')
+
+
 def test_an_error_shows_its_hint_and_no_text_becomes_markup(browser, sim):
     first, second = sim()
     test = first.api.run_test(second.address, local={"device": MARKUP}, labels={"<b>": MARKUP})

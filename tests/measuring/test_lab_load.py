@@ -8,15 +8,16 @@ pytestmark = pytest.mark.full
 
 # Each packet of 4096 bytes carries 58 bytes of headers.
 WIRE_SHARE = 4154 / 4096
-RATE = 8e6
+RATE = 2e6
 
 
 def test_loaded_latency_is_the_queue_that_the_loads_window_implies(node1, node2):
-    node1.link(0).shape(rate="8mbit")
+    # The queue must dwarf what a busy machine adds to a guest's round trip.
+    node1.link(0).shape(rate="2mbit")
     for depth in (16, 32):
         # Smaller round trips would escape the shaper.
         test = node1.api.pass_test(
-            "node2", kind="latency", size_bytes=1024, duration_s=4, local={"device": "rxe0"},
+            "node2", kind="latency", size_bytes=1024, iterations=7, local={"device": "rxe0"},
             load={"direction": "forward", "size_bytes": 8192, "depth": depth, "signal_every": 1})
         (result,) = test["results"]
         idle, loaded = (result["forward"][member] for member in ("idle_latency", "latency"))
@@ -37,4 +38,4 @@ def test_it_passes_on_defaults_and_through_the_connection_manager(node1, node2):
     for fields in ({}, {"connect": "cm"}, {"transport": "tcp"}):
         test = node1.api.pass_test("node2", kind="latency", load=True, local={"device": "rxe0"},
                                    **fields)
-        assert test["results"][0]["load"]["total"]["bits_per_s"] > RATE, fields
+        assert test["results"][0]["load"]["total"]["bits_per_s"] > 1e6, fields

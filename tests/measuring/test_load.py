@@ -33,6 +33,14 @@ def assert_sound(test):
     assert [test[side]["foreign_bits_per_s"] for side in SIDES] == [0, 0]
 
 
+def slow_hardware(sim, count, **options):
+    """Hosts whose ports are held to a link rate that a starved machine can reach."""
+    hosts = sim(count, ports=[PortSpec(link_gbps=2.5)], bits_per_s=RATE, **options)
+    for host in hosts:
+        (host.nic.ports[0].sysfs / "ports/1/rate").write_text(f"{RATE / 1e9} Gb/sec\n")
+    return hosts
+
+
 def test_each_size_is_measured_idle_and_then_beside_the_load(sim):
     first, second = sim(bits_per_s=RATE)
     port = first.nic.ports[0]
@@ -118,6 +126,24 @@ def test_a_load_that_is_blocked_fails_the_test_and_leaves_no_loaded_figure(sim):
 
 
 @full
+def test_datagrams_that_stop_arriving_give_no_pass_whatever_loss_is_allowed(sim):
+    first, second = sim()
+    load = {"transport": "ud", "expect": {"max_loss_ratio": 1}}
+    test_id = start_running(first, second, **LOADED_SOON | {"load": load})
+    second.nic.ports[0].block(above_bytes=1024)
+    test = shared_ending(first, second, test_id)
+    assert ("max_unloaded_ratio", False, "inconclusive") in unmet(test), test["error"]
+
+
+@full
+def test_a_port_can_load_itself(sim):
+    (host,) = sim(1, bits_per_s=RATE)
+    test = host.api.run_test(host.address, **BRIEF, load=True)
+    assert_sound(test)
+    assert test["results"][0]["load"]["total"]["bits_per_s"] > 0
+
+
+@full
 def test_a_load_that_stands_still_for_a_while_gives_no_pass(sim):
     first, second = sim(bits_per_s=RATE)
     test_id = start_running(first, second, **LOADED_SOON)
@@ -191,18 +217,19 @@ def test_a_sweep_has_both_latencies_for_each_link_and_rail(sim):
 
 @full
 def test_a_sweep_passes_a_healthy_fleet_and_names_a_slow_port(sim):
-    hosts = sim(6, bits_per_s=RATE)
+    hosts = slow_hardware(sim, 5)
     sweep = sweep_of(hosts, test=BRIEF | {"load": True})
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
     hosts[2].nic.ports[0].send.set_rate(RATE / 8)
     sweep = sweep_of(hosts, test=BRIEF | {"load": True})
-    ((scope, _, _, port),) = named(sweep)
-    assert (scope, port) == ("port", (hosts[2].address, "sim0"))
+    assert named(sweep) == [("port", "both", "below_link_rate", (hosts[2].address, "sim0"))]
+    assert "carries too little of the load" in sweep["suspects"][0]["evidence"]["detail"]
 
 
 @full
 def test_oversubscribed_uplinks_are_no_fault(fabric, sim):
-    Switches(fabric, hosts_per_leaf=4, spines=1, uplink_bits_per_s=40e6)
-    hosts = sim(8, link_layer="roce", bits_per_s=40e6)
+    Switches(fabric, hosts_per_leaf=4, spines=1, uplink_bits_per_s=RATE)
+    hosts = slow_hardware(sim, 8, link_layer="roce")
     sweep = sweep_of(hosts, test=BRIEF | {"load": True})
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
+    assert "uplinks_shared" in {link["reason"] for link in links_of(sweep)}

@@ -329,6 +329,12 @@ static void site_defaults_apply_where_they_fit(void **state)
         {"expect.forward.min_bits_per_s=9", "'expect': {'min_bits_per_s': 1}",
          "'expect': {'forward': {'min_bits_per_s': 1}}"},
         {"expect.reverse.min_bits_per_s=9", "'direction': 'forward'", "'expect': null"},
+        {"load.traffic_class=104", "'kind': 'latency'", "'load': null"},
+        {"load.traffic_class=104", "'kind': 'latency', 'traffic_class': 8, 'load': true",
+         "'traffic_class': 8, 'load': {'traffic_class': 104}"},
+        {"traffic_class=106;load=true", "'kind': 'latency'", "'load': {'traffic_class': 106}"},
+        {"load=true;load.qps=2", "'kind': 'latency', 'load': false", "'load': null"},
+        {"load=true", "'kind': 'ping'", "'load': null"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         assert_gives(cases[i][1], &(struct config){.defaults = entries_of(cases[i][0])},
