@@ -248,9 +248,8 @@ def test_a_loaded_result_shows_both_latencies_and_can_be_run_again(browser, sim)
     browser.see("latency under load")
     assert re.search(r"Idle.*200.*Loaded.*200", browser.see("Idle", card("Figures")), re.S)
     assert "Mb/s" in browser.see("traffic class 104", card("Load"))
-    browser.driver.set_window_size(1300, 1500); browser.driver.save_screenshot("/tmp/load.png")  # SHOT
     browser.click("Run again…")
-    browser.see('"load":{"traffic_class":104}')
+    assert re.search(r'"load": {\s*"traffic_class": 104\s*}', browser.see("The same with curl"))
 
 
 def test_an_error_shows_its_hint_and_no_text_becomes_markup(browser, sim):

@@ -22,7 +22,6 @@ def test_loaded_latency_is_the_queue_that_the_loads_window_implies(node1, node2)
         (result,) = test["results"]
         idle, loaded = (result["forward"][member] for member in ("idle_latency", "latency"))
         queue_ns = depth * 8192 * 8 * WIRE_SHARE / RATE * 1e9
-        print(depth, queue_ns, idle["p50_ns"], loaded["min_ns"], loaded["p50_ns"], loaded["max_ns"])
         # Each time is half a round trip, and only one way has a queue.
         assert 2 * loaded["p50_ns"] == pytest.approx(queue_ns, rel=0.2)
         assert 2 * loaded["min_ns"] > queue_ns / 2, "a sample was taken without the load"
