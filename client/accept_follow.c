@@ -15,7 +15,6 @@
 struct progress {
     bool is_new;
     bool introduced;
-    bool estimated;
     int64_t heard_ns; /* when the daemon last gave its figures */
     int64_t line_ns;  /* these two are of the last plain line */
     char stage[32];
@@ -76,17 +75,15 @@ static void on_tick(struct follow *follow)
         return;
     if (accept_is_plan(acceptance) || reply_is(acceptance, "state", "connecting")) {
         output_progress(-1, "asking the hosts for their inventory");
-    } else {
-        if (!progress->estimated)
-            print_estimate(acceptance);
-        progress->estimated = true;
+        return;
     }
-    if (progress->is_new && !progress->introduced && !accept_is_plan(acceptance))
+    if (!progress->introduced)
+        print_estimate(acceptance);
+    if (!progress->introduced && progress->is_new)
         output_error("Ctrl-C cancels it. If this client is lost, it goes on: rdmabench watch %s %s",
                      follow->http->origin, reply_text(acceptance, "id", ""));
     progress->introduced = true;
-    if (progress->estimated)
-        show_progress(progress, reply_get(acceptance, "progress"));
+    show_progress(progress, reply_get(acceptance, "progress"));
 }
 
 /* An earlier report is worth more than one of a run that tested nothing. */

@@ -28,10 +28,13 @@ const char *accept_rough_time(double seconds, char out[UNITS_TEXT_BYTES])
     return out;
 }
 
-static void add_stage(struct table *table, const json_t *stage, bool is_plan)
+static void add_stage(struct table *table, const json_t *acceptance, const json_t *stage)
 {
     char time[UNITS_TEXT_BYTES];
+    bool is_plan = accept_is_plan(acceptance);
     const char *state = reply_text(stage, "state", "?");
+    if (reply_is(stage, "state", "pending") && reply_is_finished(acceptance))
+        state = is_plan ? "planned" : "not run";
     const char *verdict = reply_text(stage, "verdict", NULL);
     bool skipped = reply_is(stage, "state", "skipped");
     table_row(table);
@@ -39,7 +42,7 @@ static void add_stage(struct table *table, const json_t *stage, bool is_plan)
     if (verdict && !skipped)
         table_cell(table, output_verdict_style(verdict), "%s", verdict);
     else
-        table_cell(table, STYLE_DIM, "%s", is_plan && !skipped ? "planned" : state);
+        table_cell(table, STYLE_DIM, "%s", state);
     table_cell(
         table, STYLE_PLAIN, "%s",
         accept_rough_time(is_plan && !skipped ? reply_number(stage, "estimated_s") : NAN, time));
@@ -53,8 +56,7 @@ static void print_stages(const json_t *acceptance)
     json_t *stage = NULL;
     table_headings(&table, "stage|outcome|>estimate|detail");
     json_array_foreach (reply_get(acceptance, "stages"), index, stage)
-        add_stage(&table, stage, accept_is_plan(acceptance));
-    output_print(STYLE_PLAIN, "\n");
+        add_stage(&table, acceptance, stage);
     table_print(&table);
 }
 
@@ -124,35 +126,50 @@ static void print_limits(const json_t *limits)
         output_print(STYLE_PLAIN, "\n");
 }
 
+static void print_plan(const json_t *acceptance)
+{
+    char time[UNITS_TEXT_BYTES];
+    output_print(STYLE_BOLD, "Plan: %.0f ports of %.0f hosts, in about %s\n",
+                 reply_number(acceptance, "summary.ports"),
+                 reply_number(acceptance, "summary.hosts"),
+                 accept_rough_time(reply_number(acceptance, "progress.estimated_s"), time));
+}
+
 static void print_verdict(const json_t *acceptance)
 {
     char time[UNITS_TEXT_BYTES];
+    const json_t *summary = reply_get(acceptance, "summary");
     const char *verdict = reply_text(acceptance, "verdict", "no verdict yet");
-    if (accept_is_plan(acceptance) && reply_is(acceptance, "state", "completed")) {
-        output_print(STYLE_BOLD, "Plan: %.0f ports of %.0f hosts, in about %s\n",
-                     reply_number(acceptance, "summary.ports"),
-                     reply_number(acceptance, "summary.hosts"),
-                     accept_rough_time(reply_number(acceptance, "progress.estimated_s"), time));
-        return;
-    }
+    bool finished = reply_is_finished(acceptance);
     output_print(output_verdict_style(verdict), "%s", verdict);
     if (!reply_is(acceptance, "state", "completed"))
         output_print(STYLE_PLAIN, " (%s)", reply_text(acceptance, "state", "?"));
-    if (reply_is_finished(acceptance))
-        output_print(STYLE_PLAIN, ": %s\n", reply_text(acceptance, "summary.detail", ""));
-    else
-        output_print(STYLE_PLAIN, ": time left %s\n",
+    if (reply_get(acceptance, "started_at") && finished)
+        output_print(STYLE_PLAIN, ": %.0f of %.0f ports passed, %.0f failed; %.0f hosts in %s",
+                     reply_number(summary, "ports_passed"), reply_number(summary, "ports"),
+                     reply_number(summary, "ports_failed"), reply_number(summary, "hosts"),
+                     accept_rough_time(reply_number(summary, "duration_s"), time));
+    else if (reply_get(acceptance, "started_at"))
+        output_print(STYLE_PLAIN, ": about %s left",
                      accept_rough_time(reply_number(acceptance, "progress.remaining_s"), time));
+    output_print(STYLE_PLAIN, "\n");
+
+    bool explained =
+        reply_is(acceptance, "verdict", "pass") || reply_get(acceptance, "error") ||
+        (reply_is(acceptance, "verdict", "fail") && reply_number(summary, "suspects") > 0);
+    if (finished && !explained)
+        output_print(STYLE_PLAIN, "%s\n", reply_text(summary, "detail", ""));
 }
 
-void accept_print(const struct http *http, const json_t *acceptance)
+static void print_findings(const json_t *acceptance)
 {
     size_t index = 0;
     json_t *warning = NULL;
     const json_t *suspects = reply_get(acceptance, "suspects");
-    if (json_array_size(suspects) || reply_is(acceptance, "verdict", "pass"))
+    if (json_array_size(suspects) || reply_is(acceptance, "verdict", "pass")) {
         suspect_print_all(suspects);
-    sweep_print_lost_hosts(acceptance);
+        output_print(STYLE_PLAIN, "\n");
+    }
     print_stages(acceptance);
     print_rails(acceptance);
     output_print(STYLE_PLAIN, "\n");
@@ -160,7 +177,17 @@ void accept_print(const struct http *http, const json_t *acceptance)
         output_print(STYLE_WARNING, "warning in %s: %s\n", reply_text(warning, "stage", "?"),
                      reply_text(warning, "detail", ""));
     print_limits(reply_get(acceptance, "request.limits"));
-    print_verdict(acceptance);
+}
+
+void accept_print(const struct http *http, const json_t *acceptance)
+{
+    if (reply_get(acceptance, "started_at") || json_array_size(reply_get(acceptance, "suspects")))
+        print_findings(acceptance);
+    sweep_print_lost_hosts(acceptance);
+    if (accept_is_plan(acceptance) && reply_is(acceptance, "state", "completed"))
+        print_plan(acceptance);
+    else
+        print_verdict(acceptance);
     sweep_print_error(acceptance);
     output_print(STYLE_DIM, "acceptance %s on %s\n", reply_text(acceptance, "id", "?"),
                  http->origin);

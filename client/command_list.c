@@ -1,6 +1,8 @@
 /* rdmabench list: a host's history. */
+#include <math.h>
 #include <string.h>
 
+#include "accept.h"
 #include "http.h"
 #include "local_time.h"
 #include "reply.h"
@@ -74,6 +76,17 @@ static void add_sweep(struct table *table, const json_t *sweep)
         table_count(table, reply_number(reply_get(sweep, "summary"), counts[i]));
 }
 
+static void add_acceptance(struct table *table, const json_t *acceptance)
+{
+    static const char *const counts[] = {"hosts", "ports", "ports_passed", "ports_failed",
+                                         "suspects"};
+    double burn_in_s = reply_number(acceptance, "request.burn_in_s");
+    table_cell(table, STYLE_PLAIN, "%s", accept_is_plan(acceptance) ? "plan" : "run");
+    table_quantity(table, burn_in_s > 0 ? burn_in_s : NAN, UNIT_SECONDS);
+    for (size_t i = 0; i < ARRAY_LENGTH(counts); i++)
+        table_count(table, reply_number(reply_get(acceptance, "summary"), counts[i]));
+}
+
 static const struct collection {
     const char *path;
     const char *key;
@@ -84,12 +97,16 @@ static const struct collection {
     {SWEEPS_PATH, "sweeps",
      "sweep|created|pattern|test|>hosts|>passed|>failed|>untested|>suspects|outcome|error",
      add_sweep},
+    {ACCEPTANCES_PATH, "acceptances",
+     "acceptance|created|kind|>burn-in|>hosts|>ports|>passed|>failed|>suspects|outcome|error",
+     add_acceptance},
 };
 
 static void print_page(const json_t *page)
 {
     bool printed = false;
-    for (const struct collection *kind = collections; kind < collections + 2; kind++) {
+    for (const struct collection *kind = collections;
+         kind < collections + ARRAY_LENGTH(collections); kind++) {
         const json_t *items = reply_get(page, kind->key);
         if (json_array_size(items) == 0)
             continue;
@@ -106,7 +123,7 @@ static void print_page(const json_t *page)
         table_print(&table);
     }
     if (!printed)
-        output_error("no tests or sweeps match");
+        output_error("no tests, sweeps or acceptances match");
     if (reply_get(page, "next_cursor"))
         output_error("there are more: add --cursor %s", reply_text(page, "next_cursor", ""));
 }
@@ -126,12 +143,13 @@ static json_t *fetch(struct http *http, const struct invocation *invocation, con
     return http_get(http, path);
 }
 
-/* A cursor is the tests' own, then "+" and the sweeps'. A list that has ended has none. */
-static bool fetch_both(struct http *http, const struct invocation *invocation, json_t *page)
+/* A cursor is each collection's own, with "+" between them. A list that has ended has none. */
+static bool fetch_all(struct http *http, const struct invocation *invocation, json_t *page)
 {
     const char *given = invocation_flag(invocation, "cursor");
     char cursors[CURSOR_BYTES];
     char next[CURSOR_BYTES] = "";
+    size_t length = 0;
     char *rest = cursors;
     text_copy(cursors, sizeof cursors, given);
     for (size_t i = 0; i < ARRAY_LENGTH(collections); i++) {
@@ -142,12 +160,12 @@ static bool fetch_both(struct http *http, const struct invocation *invocation, j
         if (!part)
             return false;
         json_object_set(page, collections[i].key, reply_get(part, collections[i].key));
+        text_append(next, sizeof next, "%s%s", i ? "+" : "", reply_text(part, "next_cursor", ""));
         if (reply_get(part, "next_cursor"))
-            text_append(next, sizeof next, "%s%s", i ? "+" : "",
-                        reply_text(part, "next_cursor", ""));
+            length = strlen(next);
         json_decref(part);
     }
-    json_object_set_new(page, "next_cursor", *next ? json_string(next) : json_null());
+    json_object_set_new(page, "next_cursor", length ? json_stringn(next, length) : json_null());
     return true;
 }
 
@@ -156,7 +174,7 @@ static int run_list(struct invocation *invocation)
     struct http http;
     const char *host = invocation->arguments[0] ? invocation->arguments[0] : http_own_host();
     json_t *page = json_object();
-    bool fetched = http_open_for(&http, host, invocation) && fetch_both(&http, invocation, page);
+    bool fetched = http_open_for(&http, host, invocation) && fetch_all(&http, invocation, page);
     if (fetched)
         (invocation_flag(invocation, "json") ? output_json : print_page)(page);
     json_decref(page);
@@ -164,6 +182,6 @@ static int run_list(struct invocation *invocation)
 }
 
 const struct command command_list = {
-    "list",     "[HOST]",        0, 1, "List a host's tests and sweeps, newest first",
+    "list",     "[HOST]",        0, 1, "List a host's tests, sweeps and acceptances, newest first",
     list_flags, .run = run_list,
 };
