@@ -188,6 +188,22 @@ static void describe_rails(struct acceptance *acceptance)
     }
 }
 
+enum verdict figures_link_verdict(const struct planner *planner, const struct link *link)
+{
+    if (link->verdict != VERDICT_FAIL || link->retest || planner->search ||
+        planner->spec.judging.round_trip || link->reason == REASON_COLLAPSED ||
+        !judge_reason_is_rate(link->reason))
+        return link->verdict;
+    for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
+        const struct record *record = evidence_record(&planner->evidence, link->ends[way], way);
+        if (record->standing == STANDING_FAULTY || record->failed == record->links)
+            return VERDICT_FAIL;
+    }
+    const struct failed_pair *pair =
+        evidence_failed_pair(&planner->evidence, link->ends[0], link->ends[1]);
+    return pair && failed_pair_is_dismissed(pair) ? VERDICT_PASS : VERDICT_FAIL;
+}
+
 void figures_take(struct acceptance *acceptance, const struct planner *planner,
                   const json_t *document)
 {
@@ -199,7 +215,9 @@ void figures_take(struct acceptance *acceptance, const struct planner *planner,
         own[port] = ports_of_sweep(acceptance, sweep, port);
         if (own[port] == PORT_MATRIX_NO_PORT || !sweep->slots[port].facts)
             continue;
-        if (map && map->ports[port].leaf != FABRIC_NONE)
+        bool has_leaf = map && map->ports[port].leaf != FABRIC_NONE;
+        acceptance->knows_leaves |= has_leaf;
+        if (has_leaf)
             text_copy(acceptance->ports[own[port]].leaf, sizeof acceptance->ports->leaf,
                       map->switches[map->ports[port].leaf].name);
         if (!added[port_matrix_rail_of(sweep, port)])
@@ -207,7 +225,9 @@ void figures_take(struct acceptance *acceptance, const struct planner *planner,
         added[port_matrix_rail_of(sweep, port)] = true;
     }
     for (size_t i = 0; own && i < planner->link_count; i++) {
-        const struct link *link = &planner->links[i];
+        struct link judged = planner->links[i];
+        const struct link *link = &judged;
+        judged.verdict = figures_link_verdict(planner, link);
         uint32_t ends[] = {own[link->ends[0]], own[link->ends[1]]};
         running_stage(acceptance)->tally.counts[link->verdict] += !link->retest;
         if (ends[0] == PORT_MATRIX_NO_PORT || ends[1] == PORT_MATRIX_NO_PORT)

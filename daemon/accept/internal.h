@@ -163,6 +163,7 @@ struct acceptance {
     uint32_t group; /* the first rail of those that a step by groups is at */
     int64_t step_began_ns;
     uint32_t ring_rounds;
+    bool knows_leaves;
     struct sweep *sweep;
     struct sweep_watcher watcher;
     uint32_t *members; /* the running sweep's hosts */
@@ -194,7 +195,8 @@ extern const char *const accept_stage_names[ACCEPT_STAGE_COUNT];
 enum stage_name steps_stage(enum step step);
 bool steps_measures_time(enum stage_name stage);
 
-/* Once the inventory is taken. */
+/* Once the inventory is taken; `plan` is its sweep's. */
+void steps_take_plan(struct acceptance *acceptance, const json_t *plan);
 void steps_mark_skipped(struct acceptance *acceptance);
 
 /* Whether the running step takes that rail. */
@@ -281,6 +283,11 @@ void figures_offer_ports(struct port_matrix *sweep, void *acceptance);
 void figures_note_report(const uint32_t ends[2], const struct report *report, void *acceptance);
 void figures_take(struct acceptance *acceptance, const struct planner *planner,
                   const json_t *document);
+
+/* The sweep's verdict, with one exception. A sweep that knows no leaves cannot see that links
+ * shared an uplink. So a slow link passes if it passed alone, and both its ports kept up with
+ * another partner under the same load. */
+enum verdict figures_link_verdict(const struct planner *planner, const struct link *link);
 
 /* Leaves out the ports that the sweep found to be no rail. */
 void figures_drop_no_rails(struct acceptance *acceptance, const struct planner *planner);

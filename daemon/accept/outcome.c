@@ -28,7 +28,8 @@ static const json_t *find_check(const json_t *document, enum verdict verdict)
     return NULL;
 }
 
-static void explain_doubt(const json_t *document, char why[ACCEPT_SENTENCE_BYTES])
+/* False when the sweep gives no cause for doubt. */
+static bool explain_doubt(const json_t *document, char why[ACCEPT_SENTENCE_BYTES])
 {
     static const char *const causes[] = {"collective_ended", "untested", "damage_unknown",
                                          "uplinks_unconfirmed", "no_links"};
@@ -50,6 +51,7 @@ static void explain_doubt(const json_t *document, char why[ACCEPT_SENTENCE_BYTES
     else
         text_format(why, ACCEPT_SENTENCE_BYTES, "Its sweep %s was %s, and proved nothing.",
                     wire_text(document, "id"), wire_text(document, "state"));
+    return cause || check;
 }
 
 /* Links that failed and that no retest pinned on a part still have two ends to look at. */
@@ -59,7 +61,7 @@ static void name_failed_links(struct acceptance *acceptance, const struct planne
     size_t named = 0;
     for (size_t i = 0; i < planner->link_count && named < NAMED_LINKS; i++) {
         const struct link *link = &planner->links[i];
-        if (link->retest || link->verdict != VERDICT_FAIL)
+        if (link->retest || figures_link_verdict(planner, link) != VERDICT_FAIL)
             continue;
         uint32_t ends[] = {ports_of_sweep(acceptance, planner->matrix, link->ends[0]),
                            ports_of_sweep(acceptance, planner->matrix, link->ends[1])};
@@ -83,37 +85,42 @@ static void name_failed_links(struct acceptance *acceptance, const struct planne
     }
 }
 
+static size_t count_failed_links(const struct planner *planner)
+{
+    size_t count = 0;
+    for (size_t i = 0; planner->tally.counts[VERDICT_FAIL] > 0 && i < planner->link_count; i++)
+        count += !planner->links[i].retest &&
+                 figures_link_verdict(planner, &planner->links[i]) == VERDICT_FAIL;
+    return count;
+}
+
 /* What the inventory named fails every sweep, and is held against no other stage. */
 static enum verdict judge(struct acceptance *acceptance, const struct planner *planner,
                           const json_t *document, char why[ACCEPT_SENTENCE_BYTES])
 {
-    bool completed = planner && strcmp(wire_text(document, "state"), "completed") == 0;
     bool named = false;
     size_t index = 0;
     const json_t *suspect = NULL;
     json_array_foreach (json_object_get(document, "suspects"), index, suspect)
-        if (completed || !acceptance_is_ending(acceptance))
-            named |= suspects_merge(acceptance, json_deep_copy(suspect));
-    explain_doubt(document, why);
-    if (!completed)
+        named |= suspects_merge(acceptance, json_deep_copy(suspect));
+    bool doubted = explain_doubt(document, why);
+    if (!planner || strcmp(wire_text(document, "state"), "completed") != 0)
         return VERDICT_INCONCLUSIVE;
     if (acceptance->step == STEP_INVENTORY)
         return VERDICT_PASS;
     const json_t *check = find_check(document, VERDICT_FAIL);
-    const uint64_t *counts = planner->tally.counts;
-    if (counts[VERDICT_FAIL] > 0 && !named)
+    bool failed = count_failed_links(planner) > 0;
+    if (failed && !named)
         name_failed_links(acceptance, planner);
+    if (!check && !failed && !named)
+        return doubted || strcmp(wire_text(document, "verdict"), "inconclusive") == 0
+                   ? VERDICT_INCONCLUSIVE
+                   : VERDICT_PASS;
+    why[0] = '\0';
     if (check)
         text_format(why, ACCEPT_SENTENCE_BYTES, "Rail %s as a whole missed %s.",
                     wire_text(check, "rail"), wire_text(check, "name"));
-    else if (counts[VERDICT_FAIL] > 0 || named)
-        why[0] = '\0';
-    if (check || counts[VERDICT_FAIL] > 0 || named)
-        return VERDICT_FAIL;
-    return counts[VERDICT_INCONCLUSIVE] > 0 || counts[VERDICT_PASS] == 0 ||
-                   strcmp(wire_text(document, "verdict"), "inconclusive") == 0
-               ? VERDICT_INCONCLUSIVE
-               : VERDICT_PASS;
+    return VERDICT_FAIL;
 }
 
 static void keep_id(struct stage *stage, const json_t *document, enum verdict verdict)
@@ -143,10 +150,16 @@ static void pass_on_warnings(struct acceptance *acceptance, const json_t *docume
 {
     size_t index = 0;
     const json_t *warning = NULL;
-    json_array_foreach (json_object_get(document, "warnings"), index, warning)
-        if (strcmp(wire_text(warning, "code"), "verify_uses_immediate") != 0)
-            suspects_warn(acceptance, wire_text(warning, "code"), "%s",
-                          wire_text(warning, "detail"));
+    json_array_foreach (json_object_get(document, "warnings"), index, warning) {
+        const char *code = wire_text(warning, "code");
+        if (strcmp(code, "no_topology") == 0)
+            suspects_warn(
+                acceptance, code,
+                "No port's switch is known, so uplinks are tested only by chance. If there are "
+                "several switches, give topology, or run lldpd on the hosts.");
+        else if (strcmp(code, "verify_uses_immediate") != 0)
+            suspects_warn(acceptance, code, "%s", wire_text(warning, "detail"));
+    }
 }
 
 /* A sweep does not see a port that was gone for its whole length. */
@@ -191,8 +204,7 @@ void outcome_take(struct acceptance *acceptance, const struct planner *planner,
     if (acceptance->step != STEP_INVENTORY) {
         check_coverage(acceptance);
     } else {
-        const json_t *rounds = json_object_get(json_object_get(document, "plan"), "rounds");
-        acceptance->ring_rounds = (uint32_t)number_max(json_integer_value(rounds), 1);
+        steps_take_plan(acceptance, json_object_get(document, "plan"));
         inventory_judge(acceptance);
     }
     /* Only time under load counts towards a pass. A run that cannot pass ends by the clock. */

@@ -15,8 +15,7 @@
 /* A period is at least this many bandwidth tests long, so that the pauses between them stay small.
  */
 #define TESTS_IN_A_PERIOD 30
-/* After a collective its sweep tests each port alone, in so many rounds of at most this long. */
-#define ALONE_ROUNDS 3
+/* After a collective its sweep tests each port alone, for at most this long. */
 #define ALONE_S 2
 /* One operation of a collective takes about this share of duration_s, within these sizes. */
 #define OPERATION_SHARE 0.2
@@ -38,17 +37,17 @@ const char *const accept_stage_names[ACCEPT_STAGE_COUNT] = {
 static const struct {
     enum stage_name stage;
     enum accept_traffic traffic;
-    const char *pattern;
+    const char *pattern; /* NULL for a ring */
     const char *kind;
     double share; /* of duration_s, for each test */
     bool by_groups;
 } steps[STEP_COUNT] = {
     [STEP_INVENTORY] = {ACCEPT_INVENTORY, TRAFFIC_STREAMS, "topology", "bandwidth", 1, false},
     [STEP_PINGS] = {ACCEPT_PING, TRAFFIC_ROUND_TRIPS, "all_pairs", "ping", 0, false},
-    [STEP_LONG_PINGS] = {ACCEPT_PING, TRAFFIC_ROUND_TRIPS, "topology", "ping", 0.25, true},
-    [STEP_BANDWIDTH] = {ACCEPT_BANDWIDTH, TRAFFIC_STREAMS, "topology", "bandwidth", 1, true},
-    [STEP_LATENCY] = {ACCEPT_LATENCY, TRAFFIC_ROUND_TRIPS, "topology", "latency", 0.25, true},
-    [STEP_VERIFY] = {ACCEPT_VERIFY, TRAFFIC_STREAMS, "topology", "bandwidth", 0.5, true},
+    [STEP_LONG_PINGS] = {ACCEPT_PING, TRAFFIC_ROUND_TRIPS, NULL, "ping", 0.25, true},
+    [STEP_BANDWIDTH] = {ACCEPT_BANDWIDTH, TRAFFIC_STREAMS, NULL, "bandwidth", 1, true},
+    [STEP_LATENCY] = {ACCEPT_LATENCY, TRAFFIC_ROUND_TRIPS, NULL, "latency", 0.25, true},
+    [STEP_VERIFY] = {ACCEPT_VERIFY, TRAFFIC_STREAMS, NULL, "bandwidth", 0.5, true},
     [STEP_ALL_TO_ALL] = {ACCEPT_ALL_TO_ALL, TRAFFIC_COLLECTIVES, "all_to_all", NULL, 1, false},
     [STEP_BURN_IN] = {ACCEPT_BURN_IN, TRAFFIC_COLLECTIVES, "all_reduce", NULL, 0, false},
 };
@@ -179,10 +178,21 @@ static double test_s(const struct acceptance *acceptance, enum step step)
     return fmax(steps[step].share * acceptance->request.fields.duration_s, SHORTEST_TEST_S);
 }
 
+static uint32_t plain_ring_rounds(const struct acceptance *acceptance)
+{
+    return acceptance->matrix.host_count > 2 ? 2 + acceptance->matrix.host_count % 2 : 1;
+}
+
+void steps_take_plan(struct acceptance *acceptance, const json_t *plan)
+{
+    json_int_t rounds =
+        acceptance->knows_leaves ? json_integer_value(json_object_get(plan, "rounds")) : 0;
+    acceptance->ring_rounds = (uint32_t)number_max(rounds, plain_ring_rounds(acceptance));
+}
+
 static double alone_s(const struct acceptance *acceptance, double collective_s)
 {
-    uint32_t hosts = acceptance->matrix.host_count;
-    uint32_t rounds = hosts == 2 ? 2 : ALONE_ROUNDS - 1 + hosts % 2;
+    uint32_t rounds = MAX(plain_ring_rounds(acceptance), 2);
     return is_skipped(acceptance, STEP_ALL_TO_ALL)
                ? 0
                : rounds * (ROUND_S + fmin(collective_s, ALONE_S));
@@ -359,6 +369,15 @@ static json_t *describe_test(const struct acceptance *acceptance, bool in_pairs)
     return test;
 }
 
+/* With no leaf known, topology would add a round that may load every uplink at once, and nothing
+ * could then tell a shared uplink from a fault. */
+static const char *pattern_of(const struct acceptance *acceptance, bool in_pairs)
+{
+    if (in_pairs || steps[acceptance->step].by_groups)
+        return acceptance->knows_leaves ? "topology" : "ring";
+    return steps[acceptance->step].pattern;
+}
+
 json_t *steps_sweep_body(struct acceptance *acceptance)
 {
     const struct accept_request *request = &acceptance->request;
@@ -382,7 +401,7 @@ json_t *steps_sweep_body(struct acceptance *acceptance)
     // clang-format off
     return json_pack("{so ss so so sO* sO* sf ss sb}",
         "hosts", hosts,
-        "pattern", in_pairs ? "topology" : steps[step].pattern,
+        "pattern", pattern_of(acceptance, in_pairs),
         "test", test,
         "expect", fleet_limits,
         "rails", request->rails.count > 0 ? request->fields.rails : NULL,

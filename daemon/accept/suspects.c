@@ -116,16 +116,28 @@ static const json_t *find_reason(const json_t *known, const char *reason)
     return finding;
 }
 
-/* A host accounts for its port with the same fault, and either for a link of theirs. */
+/* Two ports between which traffic failed. */
+static bool is_a_link(const json_t *suspect, enum scope scope)
+{
+    return (scope == SCOPE_PATH || scope == SCOPE_UNDECIDED) && !endpoint_of(suspect, 2) &&
+           strcmp(wire_text(suspect, "reason"), "mixed_firmware") != 0;
+}
+
+/* A host accounts for its port with the same fault. Either accounts for a link of theirs, if
+ * traffic showed it to be bad; but a slow or lossy port does not corrupt payloads. */
 static bool accounts_for(const struct accept_suspect *known, const json_t *suspect,
                          enum scope scope)
 {
     if (known->scope == scope)
         return is_same_part(known, suspect);
-    bool of_a_link = (scope == SCOPE_PATH || scope == SCOPE_UNDECIDED) && !endpoint_of(suspect, 2);
-    return known->scope <= SCOPE_PORT && (scope == SCOPE_PORT || of_a_link) &&
-           find_reason(known->json, wire_text(suspect, "reason")) &&
-           count_shared_ports(known->json, suspect) > 0;
+    bool of_a_link = is_a_link(suspect, scope);
+    if (known->scope > SCOPE_PORT || (scope != SCOPE_PORT && !of_a_link) ||
+        count_shared_ports(known->json, suspect) == 0)
+        return false;
+    const char *reason = wire_text(suspect, "reason");
+    return find_reason(known->json, reason) ||
+           (of_a_link && known->stages != 1U << ACCEPT_INVENTORY &&
+            strcmp(reason, "data_corrupt") != 0);
 }
 
 static void mark_ports(struct acceptance *acceptance, const json_t *suspect, enum scope scope)
@@ -194,7 +206,9 @@ static bool repeats_inventory(const struct accept_suspect *known, const json_t *
            strcmp(wire_text(finding, "stage"), accept_stage_names[ACCEPT_INVENTORY]) == 0;
 }
 
-static void add(struct acceptance *acceptance, json_t *suspect, enum scope scope, unsigned stages)
+/* NULL when there is no room. */
+static struct accept_suspect *add(struct acceptance *acceptance, json_t *suspect, enum scope scope,
+                                  unsigned stages)
 {
     struct accept_suspect *grown = NULL;
     if (acceptance->suspect_count < SUSPECTS_MAX &&
@@ -205,11 +219,33 @@ static void add(struct acceptance *acceptance, json_t *suspect, enum scope scope
         suspects_warn(acceptance, "suspects_left_out", "There are more suspects than are listed.");
         suspects_lower_verdict(acceptance, VERDICT_FAIL,
                                wire_text(json_object_get(suspect, "evidence"), "detail"));
-        return;
+        return NULL;
     }
     acceptance->suspects = grown;
     grown[acceptance->suspect_count++] =
         (struct accept_suspect){json_incref(suspect), scope, stages};
+    return &grown[acceptance->suspect_count - 1];
+}
+
+/* A later stage may find the port behind a link that an earlier one could not take apart. */
+static void absorb_links(struct acceptance *acceptance, struct accept_suspect *port)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < acceptance->suspect_count; i++) {
+        struct accept_suspect *link = &acceptance->suspects[i];
+        if (!is_a_link(link->json, link->scope) ||
+            json_array_size(json_object_get(link->json, "also")) > 0 ||
+            !accounts_for(port, link->json, link->scope))
+            continue;
+        add_to(port, link->json, (enum stage_name)__builtin_ctz(link->stages));
+        port->stages |= link->stages;
+        json_decref(link->json);
+        link->json = NULL;
+    }
+    for (size_t i = 0; i < acceptance->suspect_count; i++)
+        if (acceptance->suspects[i].json)
+            acceptance->suspects[kept++] = acceptance->suspects[i];
+    acceptance->suspect_count = kept;
 }
 
 bool suspects_merge(struct acceptance *acceptance, json_t *suspect)
@@ -226,11 +262,13 @@ bool suspects_merge(struct acceptance *acceptance, json_t *suspect)
     if (is_news && acceptance->period)
         note_event(acceptance->period, suspect);
     if (!known) {
-        add(acceptance, suspect, scope, 1U << stage);
+        known = add(acceptance, suspect, scope, 1U << stage);
     } else if (is_news) {
         add_to(known, suspect, stage);
         known->stages |= 1U << stage;
     }
+    if (known && is_news && scope <= SCOPE_PORT)
+        absorb_links(acceptance, known);
     json_decref(suspect);
     return is_news;
 }

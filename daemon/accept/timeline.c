@@ -9,8 +9,7 @@ void timeline_begin_period(struct acceptance *acceptance)
         &acceptance
              ->timeline[(size_t)fmin(round(share * ACCEPT_MAX_PERIODS), ACCEPT_MAX_PERIODS - 1)];
     if (!period->events)
-        *period = (struct period){
-            .started_ms = acceptance->read_ms, .ports = UINT32_MAX, .events = json_array()};
+        *period = (struct period){.started_ms = acceptance->read_ms, .events = json_array()};
     acceptance->period = period;
 }
 
@@ -101,7 +100,8 @@ double timeline_take(struct acceptance *acceptance, const struct planner *planne
         judge_ring(acceptance, json_array_get(rows, i));
     period->loaded_s += load.duration_s;
     period->bits += load.bits_per_s * load.duration_s;
-    period->ports = (uint32_t)number_min(period->ports, load.ports);
+    if (load.ports > 0 && (period->ports == 0 || load.ports < period->ports))
+        period->ports = load.ports;
     for (size_t i = 0; planner && i < planner->link_count; i++) {
         double least = planner->links[i].retest ? 0 : planner->links[i].figure;
         if (least > 0 && (period->min_bits_per_s <= 0 || least < period->min_bits_per_s))
@@ -120,7 +120,7 @@ json_t *timeline_to_json(const struct acceptance *acceptance)
     json_t *periods = json_array();
     for (const struct period *period = acceptance->timeline;
          period < acceptance->timeline + ACCEPT_MAX_PERIODS; period++) {
-        if (!period->events || period->ports == UINT32_MAX)
+        if (period->duration_s <= 0)
             continue;
         // clang-format off
         json_array_append_new(periods, json_pack("{so sf sI so so sI sI sI ss so}",

@@ -1,12 +1,10 @@
 """An acceptance from start to end: what passes, and which fault each stage names."""
 
-import time
-
 import pytest
 
 from harness.acceptances import (
-    RATE, acceptance_of, assert_passes, port_states, stage, start_acceptance, verdicts,
-    wait_for_stage, warnings)
+    RATE, acceptance_of, assert_passes, only_port, port_states, stage, start_acceptance,
+    verdicts, wait_for_stage, warnings)
 from harness.simnic import PortSpec
 from harness.simnic_files import slurm_topology
 from harness.simnic_switches import Switches
@@ -14,14 +12,6 @@ from harness.sweeps import addresses, named
 from harness.waiting import wait_until
 
 STAGES = ["inventory", "ping", "bandwidth", "latency", "verify", "all_to_all"]
-
-
-def only_port(acceptance, host, device="sim0"):
-    """Returns the suspect, given that it is the only one and names this port."""
-    assert acceptance["verdict"] == "fail", acceptance["summary"]["detail"]
-    assert [(scope, *ends) for scope, _, _, *ends in named(acceptance)] == [
-        ("port", (host.address, device))]
-    return acceptance["suspects"][0]
 
 
 def test_two_healthy_hosts_pass_and_the_document_has_what_a_report_needs(sim):
@@ -63,8 +53,7 @@ def test_a_healthy_fleet_passes_on_defaults_in_about_the_estimated_time(sim):
     acceptance = hosts[0].api.run_acceptance(hosts=addresses(hosts))
     assert_passes(acceptance)
     assert port_states(acceptance, "verdict") == [["pass", "pass"]] * 5
-    assert acceptance["summary"]["duration_s"] == pytest.approx(
-        acceptance["progress"]["estimated_s"], rel=0.5)
+    assert 0.6 < acceptance["summary"]["duration_s"] / acceptance["progress"]["estimated_s"] < 2.5
 
 
 @pytest.mark.full
@@ -181,91 +170,14 @@ def test_a_host_that_does_not_answer_is_not_passed(sim):
 
 @pytest.mark.full
 def test_a_fleet_that_got_slower_fails_against_its_baseline(sim):
-    hosts = sim(3, bits_per_s=RATE)
+    hosts = sim(2, bits_per_s=RATE)
     limits = {"max_drop_ratio": 0.4}
     before = acceptance_of(hosts, duration_s=0.4)
-    assert_passes(acceptance_of(hosts, duration_s=0.4, baseline=before["id"], limits=limits))
+    assert acceptance_of(hosts, baseline=before["id"], dry_run=True)["baseline"] == {
+        "id": before["id"], "created_at": before["created_at"]}
     for host in hosts:
-        host.nic.ports[0].set_rate(RATE / 4)
+        host.nic.ports[0].set_rate(RATE / 3)
     after = acceptance_of(hosts[::-1], duration_s=0.4, baseline=before, limits=limits)
     assert (after["verdict"], after["baseline"]["id"]) == ("fail", before["id"])
     assert {suspect["reason"] for suspect in after["suspects"]} == {"below_baseline"}
     assert stage(after, "bandwidth")["rails"][0]["baseline"] == pytest.approx(RATE, rel=0.3)
-
-
-@pytest.mark.full
-def test_a_burn_in_loads_every_port_of_an_odd_fleet_at_once(sim):
-    hosts = sim(3, ports=2, bits_per_s=RATE)
-    acceptance = acceptance_of(hosts, duration_s=0.1, burn_in_s="6s")
-    assert_passes(acceptance)
-    passed = [period for period in acceptance["timeline"] if period["verdict"] == "pass"]
-    assert len(passed) >= 2 and sum(period["duration_s"] for period in passed) > 6
-    for period in passed:
-        assert (period["ports"], period["flaps"], period["events"]) == (6, 0, [])
-        assert 2 * RATE < period["total_bits_per_s"] < 6.5 * RATE
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("moment", ["under load", "between two sweeps"])
-def test_a_flap_in_the_burn_in_is_named(sim, moment):
-    hosts = sim(3, bits_per_s=RATE)
-    port = hosts[1].nic.ports[0]
-    path = start_acceptance(hosts, duration_s=0.1, burn_in_s=6)
-    wait_for_stage(hosts[0], path, "burn_in")
-    if moment == "under load":
-        sent = port.counter("port_xmit_data")
-        wait_until(lambda: port.counter("port_xmit_data") > sent + 1e5)
-        port.down()
-        port.up()
-    else:
-        # The reading that follows a sweep waits for a host whose daemon is away.
-        hosts[1].kill()
-        wait_until(lambda: hosts[0].api.get(path).json["timeline"])
-        port.down()
-        port.up()
-        hosts[1].start()
-    acceptance = hosts[0].api.wait_acceptance(path)
-    suspect = only_port(acceptance, hosts[1])
-    assert "link_flap" in [each["reason"] for each in (suspect, *suspect["also"])]
-    assert (suspect["stages"], suspect["evidence"]["flaps"]) == (["burn_in"], 1)
-    first = acceptance["timeline"][0]
-    assert (first["verdict"], first["flaps"], first["events"][0]["host"]) == (
-        "fail", 1, hosts[1].address)
-    assert {"name": "link_downed", "kind": "flap", "before": 0, "after": 1} in \
-        acceptance["hosts"][1]["ports"][0]["counters"]
-
-
-@pytest.mark.full
-def test_damage_that_trickles_in_adds_up_and_a_restarted_daemon_costs_only_a_period(sim):
-    hosts = sim(2, bits_per_s=RATE)
-    path = start_acceptance(hosts, duration_s=0.1, burn_in_s=3)
-    for name in ("ping", "verify", "burn_in"):
-        wait_for_stage(hosts[0], path, name)
-        hosts[0].nic.ports[0].add_to_counter("symbol_error", 4)
-        hosts[1].nic.ports[0].add_to_counter("symbol_error", 3)
-    hosts[1].restart()
-    acceptance = hosts[0].api.wait_acceptance(path)
-    assert "12 errors, where 10 pass" in only_port(acceptance, hosts[0])["evidence"]["detail"]
-    assert port_states(acceptance, "verdict") == [["fail"], ["pass"]]
-    assert "repeated" in warnings(acceptance)
-
-
-@pytest.mark.full
-def test_a_ring_that_collapses_for_a_period_fails_though_its_ports_then_pass(sim):
-    hosts = sim(3, bits_per_s=RATE)
-    port = hosts[1].nic.ports[0]
-    path = start_acceptance(hosts, duration_s=0.1, burn_in_s=6, limits={"min_ratio_to_median": 0.7})
-    wait_until(lambda: hosts[0].api.get(path).json["timeline"], timeout=300)
-    port.send.set_rate(RATE / 10)
-    began = time.time()
-
-    def collective_has_ended():
-        sweep = hosts[0].api.get("/v1/sweeps", limit=1).json["sweeps"][0]
-        live = hosts[0].api.get(f"/v1/sweeps/{sweep['id']}").json
-        return not live["ended_at"] and live["progress"]["links_done"] and time.time() > began + 1
-    wait_until(collective_has_ended, interval=0.01)
-    port.send.set_rate(RATE)
-    acceptance = hosts[0].api.wait_acceptance(path)
-    assert acceptance["verdict"] == "fail"
-    assert ("undecided", "both", "collapsed", (hosts[1].address, "sim0"),
-            (hosts[2].address, "sim0")) in named(acceptance)

@@ -7,6 +7,8 @@ from harness.sweeps import named
 
 pytestmark = pytest.mark.full
 
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
 
 def test_soft_roce_passes_on_default_limits(node1, node2):
     acceptance = node1.api.run_acceptance(hosts="node[1-2]", duration_s=1, burn_in_s=2)
@@ -15,7 +17,7 @@ def test_soft_roce_passes_on_default_limits(node1, node2):
     assert acceptance["timeline"][-1]["ports"] == 4
 
 
-def test_a_slow_sender_and_a_flap_are_named(lab):
+def test_a_slow_sender_a_flap_and_a_new_boot_are_named(lab):
     hosts = lab.daemons(3)
     for host in hosts:
         host.link(0).shape(rate="4mbit")
@@ -24,8 +26,13 @@ def test_a_slow_sender_and_a_flap_are_named(lab):
     wait_for_stage(hosts[0], path, "burn_in")
     hosts[1].link(0).down()
     hosts[1].link(0).up()
-    acceptance = hosts[0].api.wait_acceptance(path)
-    slow, flapped = named(acceptance)
-    assert slow == ("port", "send", "below_median", ("node3", "rxe0"))
+    hosts[0].node.run(f"echo other >/run/boot_id; mount --bind /run/boot_id {BOOT_ID}")
+    try:
+        acceptance = hosts[0].api.wait_acceptance(path)
+    finally:
+        hosts[0].node.run(f"umount {BOOT_ID}")
+    rebooted, flapped, slow = sorted(named(acceptance), key=lambda suspect: suspect[3])
+    assert rebooted == ("host", "both", "host_rebooted", ("node1", "rxe0"))
     assert (flapped[0], flapped[3]) == ("port", ("node2", "rxe0"))
-    assert acceptance["suspects"][1]["evidence"]["flaps"] == 1
+    assert slow == ("port", "send", "below_median", ("node3", "rxe0"))
+    assert sum(period["flaps"] for period in acceptance["timeline"]) == 1

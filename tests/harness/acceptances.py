@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .daemon import Daemon
-from .sweeps import addresses
+from .sweeps import addresses, named
 from .waiting import wait_until
 
 # Ports slow enough, and a limit low enough, that a busy machine does not make a link look slow.
@@ -51,3 +51,11 @@ def warnings(acceptance: Any) -> dict[str, str]:
 def assert_passes(acceptance: Any) -> None:
     assert (acceptance["verdict"], acceptance["suspects"]) == ("pass", []), \
         acceptance["summary"]["detail"]
+
+
+def only_port(acceptance: Any, host: Daemon, device: str = "sim0") -> Any:
+    """Returns the suspect, given that it is the only one and names this port."""
+    assert acceptance["verdict"] == "fail", acceptance["summary"]["detail"]
+    assert [(scope, *ends) for scope, _, _, *ends in named(acceptance)] == [
+        ("port", (host.address, device))]
+    return acceptance["suspects"][0]
