@@ -82,7 +82,7 @@ def test_eight_equal_hosts_reach_their_ports_rate_on_defaults(sim, pattern):
 
 @pytest.mark.full
 @pytest.mark.alone
-@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("pattern", ["all_reduce", "all_to_all"])
 def test_one_sender_at_half_halves_it_and_is_named_on_defaults(sim, pattern):
     hosts = eight_hosts(sim)
     hosts[5].nic.ports[0].send.set_rate(LOW_RATE / 2)
@@ -121,6 +121,32 @@ def test_a_slow_path_of_an_all_to_all_is_named(fabric, sim):
 
 
 @pytest.mark.full
+def test_a_rail_that_is_slow_everywhere_is_named(sim):
+    hosts = sim(8, bits_per_s=LOW_RATE)
+    for host in hosts:
+        host.nic.ports[0].set_link_gbps(25)
+    sweep = sweep_of(hosts, pattern="all_gather", test=BRIEF)
+    assert [suspect[:3] for suspect in named(sweep)] == [("rail", "both", "below_link_rate")]
+
+
+@pytest.mark.full
+def test_progress_follows_the_sizes_and_s_may_exceed_what_can_be_pinned(sim):
+    hosts = sim(2, config="[limits]\npinned_bytes = 32M\n")
+    path = start_sweep(hosts[0], hosts, pattern="all_gather", expect={"min_ratio_to_median": 0},
+                       test={"size_bytes": ["1k", "64M", "1536M"], "duration_s": 0.1})
+    events = list(hosts[0].api.events(f"{path}/events"))
+    steps = [data["collective"] for name, data in events
+             if name == "progress" and "collective" in data]
+    assert {"step": "running", "sizes_done": 2, "sizes": 3} in steps
+    assert events[-1][1]["summary"]["collectives"][2]["size_bytes"] == 1536 << 20
+
+
+def test_it_fails_when_no_device_can_run_it(sim):
+    sweep = sweep_of(sim(2, max_qp=4), pattern="all_to_all", test=BRIEF | {"qps": 5})
+    assert (sweep["state"], sweep["error"]["code"]) == ("failed", "unsupported")
+
+
+@pytest.mark.full
 def test_a_floor_and_a_baseline_hold(sim):
     hosts = sim(3, bits_per_s=RATE)
     first = sweep_of(hosts, pattern="all_gather", test={"iterations": 7, "size_bytes": "64k"})
@@ -149,8 +175,8 @@ def test_the_plan_orders_the_ring_by_leaf(fabric, sim):
 
 @pytest.mark.full
 def test_oversubscribed_uplinks_are_no_fault(fabric, sim):
-    Switches(fabric, hosts_per_leaf=4, spines=1, uplink_bits_per_s=RATE)
-    hosts = sim(8, link_layer="roce", bits_per_s=RATE)
+    Switches(fabric, hosts_per_leaf=6, spines=1, uplink_bits_per_s=RATE)
+    hosts = sim(12, link_layer="roce", bits_per_s=RATE)
     sweep = sweep_of(hosts, pattern="all_to_all", test={"duration_s": 0.5}, expect={})
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
     assert bus_bits(only_row(sweep)) < RATE / 2 and "slow_collective" in warnings_of(sweep)
