@@ -16,8 +16,9 @@ struct collective_agent {
     char sweep[SWEEP_ID_BYTES];
     int64_t round;
     int64_t sequence;
-    int64_t version; /* rises when the status changes */
-    int64_t seen;    /* the version that the coordinator has */
+    int64_t version;     /* rises when the status changes */
+    int64_t seen;        /* the version that the coordinator has */
+    uint64_t sizes_done; /* over all ports, as of `version` */
     bool stopped;
     struct lease lease;
     struct ranks *ranks; /* NULL once `fault` is set */
@@ -29,9 +30,16 @@ static json_t *write_status(void *arg)
     struct collective_agent *agent = arg;
     if (agent->fault.code != FAULT_NONE)
         return protocol_refusal(agent->fault.code, agent->fault.detail);
+    /* The ranks do not announce each size, so progress shows when a held call runs out. */
+    const struct rank_status *ranks = ranks_status(agent->ranks);
+    uint64_t sizes_done = 0;
+    for (size_t i = 0; i < ranks->port_count; i++)
+        sizes_done += ranks->ports[i].sizes_done;
+    agent->version += sizes_done != agent->sizes_done;
+    agent->sizes_done = sizes_done;
     struct collective_status status = {.version = agent->version};
     if (agent->version != agent->seen)
-        status.ranks = *ranks_status(agent->ranks);
+        status.ranks = *ranks;
     return codec_write(collective_status_members, &status);
 }
 

@@ -133,12 +133,14 @@ def test_a_rail_that_is_slow_everywhere_is_named(sim):
 def test_progress_follows_the_sizes_and_s_may_exceed_what_can_be_pinned(sim):
     hosts = sim(2, config="[limits]\npinned_bytes = 32M\n")
     path = start_sweep(hosts[0], hosts, pattern="all_gather", expect={"min_ratio_to_median": 0},
-                       test={"size_bytes": ["1k", "64M", "1536M"], "duration_s": 0.1})
+                       test={"size_bytes": ["64k", "40M"], "duration_s": 4})
     events = list(hosts[0].api.events(f"{path}/events"))
     steps = [data["collective"] for name, data in events
              if name == "progress" and "collective" in data]
-    assert {"step": "running", "sizes_done": 2, "sizes": 3} in steps
-    assert events[-1][1]["summary"]["collectives"][2]["size_bytes"] == 1536 << 20
+    assert {"step": "running", "sizes_done": 1, "sizes": 2} in steps
+    assert events[-1][1]["summary"]["collectives"][1]["size_bytes"] == 40 << 20
+    plan = sweep_of(hosts, pattern="all_gather", dry_run=True, test={"size_bytes": "4G"})
+    assert plan["request"]["test"]["size_bytes"] == 4 << 30
 
 
 def test_it_fails_when_no_device_can_run_it(sim):
