@@ -3,7 +3,8 @@
 import statistics
 import time
 from contextlib import ExitStack
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from typing import Any
 
 from harness import Daemon
 
@@ -25,8 +26,8 @@ class Cost:
 
 def set_up(coordinator: Daemon, hosts: list[Daemon]) -> Cost:
     """From the request until the ranks are told to run. The dry run has woken every daemon."""
-    body = {"hosts": [host.address for host in hosts], "pattern": "all_to_all",
-            "test": {"duration_s": 600}}
+    body: dict[str, Any] = {"hosts": [host.address for host in hosts], "pattern": "all_to_all",
+                            "test": {"duration_s": 600}}
     coordinator.api.run_sweep(**body, dry_run=True)
     client = Client(coordinator)
     before = [(cpu_s(host), peak_mb(host)) for host in hosts]
@@ -39,8 +40,8 @@ def set_up(coordinator: Daemon, hosts: list[Daemon]) -> Cost:
     used = [(cpu_s(host) - cpu, peak_mb(host) - peak) for host, (cpu, peak) in zip(hosts, before)]
     coordinator.api.post(f"{path}/cancel")
     coordinator.api.get(path, wait=60)
-    cpu, added = map(statistics.median, zip(*used))
-    return Cost(1e3 * wall_s, 1e3 * cpu, added)
+    return Cost(1e3 * wall_s, 1e3 * statistics.median(cpu for cpu, _ in used),
+                statistics.median(added for _, added in used))
 
 
 def measure(size: int) -> Cost:
@@ -48,10 +49,10 @@ def measure(size: int) -> Cost:
     for _ in range(ROUNDS):
         with ExitStack() as stack:
             fleet = Fleet(stack)
-            costs.append(astuple(set_up(fleet.coordinator(), fleet.hosts(size, bits_per_s=1e6))))
-    cost = Cost(*map(statistics.median, zip(*costs)))
-    print(f"{size} hosts: {cost.wall_ms:.0f} ms until it runs, {cost.wall_ms / size:.1f} ms for each"
-          f" host; a host takes {cost.cpu_ms:.1f} ms of CPU and {cost.added_mb:.2f} MB", flush=True)
+            costs.append(set_up(fleet.coordinator(), fleet.hosts(size, bits_per_s=1e6)))
+    cost = sorted(costs, key=lambda each: each.cpu_ms)[ROUNDS // 2]
+    print(f"{size} hosts: {cost.wall_ms:.0f} ms until it runs;"
+          f" a host takes {cost.cpu_ms:.1f} ms of CPU and {cost.added_mb:.2f} MB", flush=True)
     return cost
 
 

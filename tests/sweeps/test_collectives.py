@@ -228,7 +228,7 @@ def test_a_dead_member_ends_it_everywhere_by_name(sim, harm):
     wait_until(lambda: all(map(holds_no_queue_pair, hosts)))
     sweep = finish(hosts[0], path)
     assert harm == "kill" or time.monotonic() - harmed < 15
-    assert (sweep["state"], sweep["error"]["code"], sweep["suspects"]) == ("failed", "peer_lost", [])
+    assert (sweep["state"], sweep["error"]["code"], named(sweep)) == ("failed", "peer_lost", [])
     assert sweep["error"]["detail"].startswith(victim.address)
     assert [host["host"] for host in sweep["hosts"] if host["error"]] == [victim.address]
 

@@ -9,6 +9,7 @@ PAYLOAD_BYTES_PER_S = 2e6 / 8 * 4096 / 4154
 
 
 @pytest.mark.full
+@pytest.mark.alone
 def test_a_ring_reaches_its_ports_rate_and_one_slow_sender_halves_it(lab):
     hosts = lab.daemons(4)
     for host in hosts:

@@ -476,6 +476,45 @@ static void ten_million_links(void **state)
     model_free(&model);
 }
 
+/* Flows that collide spread a healthy all-to-all's links over 30% to 100% of the rate. */
+static void run_all_to_all(struct model *model)
+{
+    uint32_t ports = port_matrix_size(&model->matrix);
+    for (uint32_t from = 0; model->planner->phase == PHASE_PATTERN && from < ports; from++) {
+        for (uint32_t i = 1; i < model->host_count; i++) {
+            bool is_slow = model->flaw_count > 0 && from == model->flaws[0].port;
+            struct link_outcome outcome = {0};
+            outcome.readings[0].figure =
+                MODEL_BITS_PER_S * (0.3 + 0.7 * model_uniform(model)) / (is_slow ? 2 : 1);
+            planner_record_collective(model->planner,
+                                      (struct pair){{from, (from + i * model->rail_count) % ports}},
+                                      1, &outcome, NULL);
+        }
+    }
+}
+
+static void an_uneven_all_to_all_fails_only_for_a_slow_port(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        struct model model;
+        model_init(&model, 128, 4, seed);
+        model.spec.schedule.pattern.kind = PATTERN_ALL_TO_ALL;
+        model.spec.schedule.collective = model.spec.judging.collective = true;
+        model.spec.directions[1] = false;
+        model.begin_round = run_all_to_all;
+        if (seed % 2)
+            add_flaw(&model, (struct flaw){FLAW_SLOW_SENDER, .port = 77, .size = 0.5});
+        model_run(&model);
+        assert_true(model_named_exactly(&model));
+        assert_in_range(count_of(&model, VERDICT_FAIL), seed % 2 * 120, seed % 2 * 127);
+        assert_int_equal(count_of(&model, VERDICT_PASS) + count_of(&model, VERDICT_FAIL),
+                         4 * 128 * 127);
+        assert_in_range(model.planner->retest_rounds, 1, 6);
+        model_free(&model);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -499,6 +538,7 @@ int main(void)
         cmocka_unit_test(an_outage_that_the_coordinator_does_not_see_costs_no_link),
         cmocka_unit_test(a_host_that_answers_and_never_works_is_given_up),
         cmocka_unit_test(a_resumed_sweep_of_millions_runs_only_what_is_left),
+        cmocka_unit_test(an_uneven_all_to_all_fails_only_for_a_slow_port),
         cmocka_unit_test(ten_million_links),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
