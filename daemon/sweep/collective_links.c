@@ -53,16 +53,12 @@ static bool find_fault(const struct recording *recording, struct pair ports, str
 }
 
 /* A floor in a site's [defaults] is meant for a link that has the fabric to itself. */
-static void check_floors(const struct sweep_request *request, struct test_summary *summary)
+double collective_links_floor(const struct sweep_request *request, double link_bits_per_s)
 {
     const struct request_floor *floor = &request->collective.expect.directions[DIRECTION_FORWARD];
-    struct summary_flow *flow = &summary->flows[DIRECTION_FORWARD];
-    double by_ratio = floor->min_link_ratio * summary->link_bits_per_s;
-    double limit = fmax(floor->min_bits_per_s, by_ratio);
-    if (!field_is_given(request->fields.test, "expect") || flow->bits_per_s >= limit)
-        return;
-    flow->check = (struct summary_check){limit == by_ratio ? CHECK_LINK_RATIO : CHECK_BITS,
-                                         .verdict = VERDICT_FAIL};
+    return field_is_given(request->fields.test, "expect")
+               ? fmax(fmax(floor->min_bits_per_s, floor->min_link_ratio * link_bits_per_s), 0)
+               : 0;
 }
 
 /* A port's counters are read once for the whole run, so only its first link has them. */
@@ -77,8 +73,10 @@ static void describe_link(const struct recording *recording, struct pair ports, 
     summary->link_bits_per_s =
         fmin(slots[ports.ends[0]].facts->bits_per_s, slots[ports.ends[1]].facts->bits_per_s);
     summary->flows[DIRECTION_FORWARD].bits_per_s = sender->figures[peer];
-    summary->flows[DIRECTION_FORWARD].check = (struct summary_check){.verdict = VERDICT_PASS};
-    check_floors(recording->members->request, summary);
+    bool missed = sender->figures[peer] <
+                  collective_links_floor(recording->members->request, summary->link_bits_per_s);
+    summary->flows[DIRECTION_FORWARD].check = (struct summary_check){
+        missed ? CHECK_BITS : CHECK_NONE, .verdict = missed ? VERDICT_FAIL : VERDICT_PASS};
     if (peer == 0) {
         summary->ends[ROLE_LOCAL] = sender->end;
         summary->warnings = (uint32_t)sender->end.busy << WARNING_FOREIGN_TRAFFIC;

@@ -11,6 +11,9 @@ struct collective_ending {
     bool paused;     /* a daemon stood still for long enough to make its peers give up */
 };
 
+/* The least that test.expect allows a link, and the bus bandwidth; 0 for no limit. */
+double collective_links_floor(const struct sweep_request *request, double link_bits_per_s);
+
 /* Records the links that start at the port. */
 void collective_links_record(const struct collective_members *members, uint32_t port,
                              struct collective_ending ending, struct planner *planner,

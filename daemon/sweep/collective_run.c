@@ -108,6 +108,8 @@ static bool takes_part(const struct collective_run *run, uint32_t host, enum ran
 static void take_step(struct collective_run *run, enum rank_step step)
 {
     run->step = step;
+    if (step >= RANK_OPEN)
+        timer_start(&run->deadline, clock_ns(run->sweep->request.collective.timeout_s));
     if (step <= RANK_PREPARE) {
         collective_members_arrange(&run->members);
         run->lost_member = false;
@@ -142,8 +144,6 @@ static void queue_or_open(struct collective_run *run)
         else if (run->awaited == NO_HOST || compare_hosts(run, host, run->awaited) < 0)
             run->awaited = host;
     }
-    if (run->awaited == NO_HOST)
-        timer_start(&run->deadline, clock_ns(run->sweep->request.collective.timeout_s));
     take_step(run, run->awaited == NO_HOST ? RANK_OPEN : RANK_RELEASE_PORTS);
 }
 

@@ -1,9 +1,11 @@
 /* A sweep's figures as JSON: its summary, its checks of whole rails, and a dry run's plan. */
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "base/wire_values.h"
 #include "localize/rail_pairs.h"
 #include "localize/slow_rails.h"
+#include "sweep/collective_links.h"
 #include "sweep/congestion.h"
 #include "sweep/internal.h"
 
@@ -222,6 +224,22 @@ static void check_share(struct rail_checks *checks, uint32_t index, const char *
               slow_rails_verdict(&checks->planner->spec.judging, rail_pair, limit));
 }
 
+/* Links that stall in turn are each fast while they send, so only the bus bandwidth shows it. */
+static void check_bus(struct rail_checks *checks, const struct sweep *sweep, uint32_t rail)
+{
+    double limit = collective_links_floor(&sweep->request, sweep->matrix.rails[rail].bits_per_s);
+    double bus = collective_figures_bus_bits_per_s(collective_run_figures(sweep->collective), rail);
+    char texts[2][UNITS_TEXT_BYTES];
+    if (limit <= 0 || bus <= 0)
+        return;
+    add_check(checks, port_matrix_rail_pair(&sweep->matrix, rail, rail), "min_bus_bits_per_s",
+              limit, bus, bus < limit ? VERDICT_FAIL : VERDICT_PASS);
+    json_object_set_new(json_array_get(checks->rows, json_array_size(checks->rows) - 1), "detail",
+                        json_sprintf("The bus bandwidth was %s, and at least %s was expected.",
+                                     units_format(bus, UNIT_BITS_PER_S, texts[0]),
+                                     units_format(limit, UNIT_BITS_PER_S, texts[1])));
+}
+
 json_t *summary_checks(const struct sweep *sweep, enum verdict *worst)
 {
     const struct planner *planner = sweep->planner;
@@ -240,6 +258,8 @@ json_t *summary_checks(const struct sweep *sweep, enum verdict *worst)
                         planner->spec.judging.min_ratio_to_rails * rail_pair->best_other_rail,
                         rail_pair->best_other_rail);
     }
+    for (uint32_t rail = 0; sweep->collective && rail < sweep->matrix.rail_count; rail++)
+        check_bus(&checks, sweep, rail);
     *worst = verdict_worse(checks.worst, sweep_congestion_check(sweep, checks.rows));
     return checks.rows;
 }

@@ -156,6 +156,8 @@ def test_a_floor_and_a_baseline_hold(sim):
     sweep = sweep_of(hosts, pattern="all_gather", max_retest_rounds=0,
                      test=BRIEF | {"expect": {"min_bits_per_s": 3 * RATE}})
     assert [link["reason"] for link in links_of(sweep, "fail")] == ["expectation"] * 3
+    assert [(check["name"], check["measured"], check["verdict"]) for check in sweep["checks"]] == [
+        ("min_bus_bits_per_s", pytest.approx(bus_bits(only_row(sweep))), "fail")]
     for host in hosts:
         host.nic.ports[0].set_rate(RATE / 3)
     sweep = sweep_of(hosts, pattern="all_gather", test=BRIEF, max_retest_rounds=0,
