@@ -47,9 +47,9 @@ struct congestion {
     bool full;        /* several senders filled the port's link */
     uint32_t senders; /* these two are the most in any round */
     uint32_t resending_senders;
-    double counts[CONGESTION_COUNTS];
-    unsigned priorities[2]; /* by enum way: a bit for each that carried a test */
-    bool priority_unknown;  /* at some port */
+    double counts[CONGESTION_COUNTS]; /* of closed rounds, so that both ends' cover the same time */
+    unsigned priorities[2];           /* by enum way: a bit for each that carried a test */
+    bool priority_unknown;            /* at some port */
     char first_on_priority[COUNTER_PRIORITIES][CONGESTION_NAME_BYTES]; /* senders */
     char ignoring[CONGESTION_NAME_BYTES]; /* a sender that ignored notifications */
     struct bystander_rates alone;
@@ -59,6 +59,7 @@ struct congestion {
         uint32_t senders;
         uint32_t resending_senders;
         double bits_per_s;
+        double sender_counts[CONGESTION_COUNTS];
         double target_counts[CONGESTION_COUNTS];
         struct bystander_rates bystander;
     } round;

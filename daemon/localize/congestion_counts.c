@@ -83,7 +83,7 @@ void congestion_add_test(struct congestion *congestion, const struct congestion_
         round->target_counts[count] = fmax(round->senders ? round->target_counts[count] : NAN,
                                            count_at(&test->ends[WAY_RECEIVE], count));
     for (int count = CONGESTION_CNP_HANDLED; count < CONGESTION_COUNTS; count++)
-        congestion->counts[count] += count_at(sender, count);
+        round->sender_counts[count] += count_at(sender, count);
     if (count_at(sender, CONGESTION_CNP_IGNORED) > 0 && !congestion->ignoring[0])
         text_copy(congestion->ignoring, sizeof congestion->ignoring, test->sender);
     round->senders++;
@@ -110,8 +110,9 @@ void congestion_close_round(struct congestion *congestion, double link_bits_per_
         rates->bits_per_s += round->bystander.bits_per_s;
         rates->undisturbed_bits_per_s += round->bystander.undisturbed_bits_per_s;
     }
-    for (int count = 0; count < CONGESTION_CNP_HANDLED; count++)
-        congestion->counts[count] += round->target_counts[count];
+    for (int count = 0; count < CONGESTION_COUNTS; count++)
+        congestion->counts[count] += count < CONGESTION_CNP_HANDLED ? round->target_counts[count]
+                                                                    : round->sender_counts[count];
     congestion->counts[CONGESTION_RESENDS] += round->target_counts[CONGESTION_RESENDS];
     congestion->senders = MAX(congestion->senders, round->senders);
     congestion->resending_senders = MAX(congestion->resending_senders, round->resending_senders);

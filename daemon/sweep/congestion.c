@@ -195,6 +195,19 @@ static struct expectation expectation_of(const struct congestion_expect *expect,
     return one;
 }
 
+/* A resume does not run again the rounds that failed it. Lent; NULL when there is none. */
+static json_t *find_earlier_failure(const struct sweep *sweep, uint32_t rail, const char *name)
+{
+    size_t index = 0;
+    json_t *check = NULL;
+    json_array_foreach (sweep->resumed.checks, index, check)
+        if (strcmp(wire_text(check, "verdict"), verdict_name(VERDICT_FAIL)) == 0 &&
+            strcmp(wire_text(check, "name"), name) == 0 &&
+            strcmp(wire_text(check, "rail"), sweep->matrix.rails[rail].name) == 0)
+            return check;
+    return NULL;
+}
+
 static enum verdict check_topic(const struct sweep *sweep, uint32_t rail,
                                 enum congestion_topic topic,
                                 const struct congestion_reading *reading, json_t *checks)
@@ -204,6 +217,11 @@ static enum verdict check_topic(const struct sweep *sweep, uint32_t rail,
     char detail[DETAIL_BYTES] = "At ";
     if (!one.given)
         return VERDICT_PASS;
+    json_t *earlier = find_earlier_failure(sweep, rail, one.name);
+    if (earlier) {
+        json_array_append(checks, earlier);
+        return VERDICT_FAIL;
+    }
     explain_port(detail, sweep, target_port(sweep, rail));
     text_append(detail, sizeof detail, ", the sweep expected %s. %s", one.wish,
                 reading->text[topic]);

@@ -15,5 +15,6 @@ void sweep_congestion_close_round(struct sweep *sweep);
 /* Sets the summary's `congestion`. */
 void sweep_congestion_describe(const struct sweep *sweep, json_t *summary);
 
-/* Appends a check for each expectation and rail, and returns the worst of their verdicts. */
+/* Appends a check for each expectation and rail, and returns the worst of their verdicts. One that
+ * failed in the resumed sweep is taken over as it was. */
 enum verdict sweep_congestion_check(const struct sweep *sweep, json_t *checks);

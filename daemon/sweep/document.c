@@ -4,6 +4,7 @@
 
 #include "base/wire_values.h"
 #include "store/sweeps.h"
+#include "sweep/congestion.h"
 #include "sweep/fabric_document.h"
 #include "sweep/internal.h"
 
@@ -204,5 +205,7 @@ json_t *document_checkpoint(const struct sweep *sweep)
         document, json_pack("{so so so so ss}", "topology", describe_fabric(sweep), "summary",
                             summary_build(sweep), "suspects", explain_suspects(sweep), "warnings",
                             warnings_of_sweep(sweep), "next_cursor", "0"));
+    /* A resume could not work these out from the links. */
+    sweep_congestion_check(sweep, json_object_get(document, "checks"));
     return document;
 }

@@ -112,6 +112,7 @@ const struct codec_member stored_sweep_members[] = {
     DERIVED("dropped", struct stored_sweep, unpassed_dropped, read_dropped),
     CODEC_VALUE(struct stored_sweep, request),
     CODEC_VALUE(struct stored_sweep, test_defaults),
+    CODEC_VALUE(struct stored_sweep, checks),
     CODEC_ONE(struct stored_sweep, summary, CODEC_OF(stored_summary_members)),
     CODEC_VALUE_LIST(struct stored_sweep, rails, rail_count),
     CODEC_LIST(struct stored_sweep, hosts, host_count, CODEC_OF(host_members)),

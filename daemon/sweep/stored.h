@@ -60,6 +60,7 @@ struct stored_sweep {
     bool unpassed_dropped;   /* from `dropped` */
     json_t *request;
     json_t *test_defaults;
+    json_t *checks;
     struct stored_summary summary;
     char (*rails)[PORT_MATRIX_NAME_BYTES];
     size_t rail_count;

@@ -5,7 +5,8 @@ import pytest
 from harness.simnic import PortSpec
 from harness.simnic_netlink import Dcb
 from harness.simnic_switches import Switches
-from harness.sweeps import addresses, hosts_of, links_of
+from harness.sweeps import addresses, hosts_of, links_of, start_sweep
+from harness.waiting import wait_until
 
 RATE = 20e6
 DSCP_26 = 104  # priority 3
@@ -59,6 +60,24 @@ def test_pauses_without_marks_fail_only_where_ecn_is_expected(roce):
     (check,) = sweep["checks"]
     assert (sweep["verdict"], check["verdict"]) == ("fail", "fail")
     assert hosts[0].address in check["detail"] and "ECN is off" in check["detail"]
+    resumed = hosts[0].api.run_sweep(resume=sweep["id"])
+    assert (resumed["verdict"], resumed["checks"]) == ("fail", [check])
+
+
+@pytest.mark.full
+def test_a_failed_expectation_outlasts_a_killed_coordinator_and_a_repair(roce):
+    hosts = roce(4)
+    api = hosts[0].api
+    port_of(hosts[0]).set_queue(**PFC)
+    path = start_sweep(hosts[0], hosts, pattern="incast", target=hosts[0].address,
+                       test=TEST, repeat=8, expect={"congestion": "ecn"})
+    wait_until(lambda: api.get(path).json["progress"]["links_done"] >= 12)
+    hosts[0].kill()
+    port_of(hosts[0]).set_queue(**ECN)
+    hosts[0].start()
+    resumed = hosts[0].api.run_sweep(resume=path.rpartition("/")[2])
+    assert (resumed["verdict"], checks_of(resumed)) == ("fail", {"congestion": "fail"})
+    assert resumed["summary"]["congestion"][0]["status"] == "healthy"
 
 
 def test_without_counters_nothing_is_told_and_no_expectation_passes(sim):
@@ -197,10 +216,11 @@ def test_each_rail_is_read_by_itself_over_all_rounds(roce):
     assert rows[0]["cnp_sent"] == pytest.approx(marking.counter("np_cnp_sent"), rel=0.2)
     assert (plan["rounds"], plan["links"], plan["coverage"]) == (4, 8, sweep["summary"]["coverage"])
     # A sweep that does not run the incast again has nothing to pass on.
-    for again in ({"resume": sweep["id"]}, {"failed_links_of": sweep["id"]}):
-        later = hosts[0].api.run_sweep(**again)
-        assert (later["verdict"], checks_of(later)) == (
-            "inconclusive", {"congestion": "inconclusive"})
+    resumed = hosts[0].api.run_sweep(resume=sweep["id"])
+    assert [check["verdict"] for check in resumed["checks"]] == ["inconclusive", "fail"]
+    repeated = hosts[0].api.run_sweep(failed_links_of=sweep["id"])
+    assert (repeated["verdict"], checks_of(repeated)) == (
+        "inconclusive", {"congestion": "inconclusive"})
 
 
 @pytest.mark.full
