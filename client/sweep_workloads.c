@@ -60,7 +60,7 @@ static void print_nccl_table(const json_t *rows, bool whole_buffer)
 {
     double size = 0;
     double bus_sum = 0;
-    double sizes = 0;
+    int sizes = 0;
     output_print(STYLE_PLAIN, "%61sout-of-place%23sin-place\n", "", "");
     output_print(STYLE_PLAIN, "      size         count      type   redop    root     time   algbw"
                               "   busbw #wrong     time   algbw   busbw #wrong\n");

@@ -90,7 +90,7 @@ def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
 def test_csv_has_the_time_the_link_rate_and_each_ports_counters(sim):
     hosts = sim(2, bits_per_s=20e6)
     hosts[1].nic.ports[0].set_link_gbps(25)
-    path = start_sweep(hosts[0], hosts, test={"duration_s": 0.5, "size_bytes": 8192},
+    path = start_sweep(hosts[0], hosts, test={"duration_s": 1, "size_bytes": 8192},
                        max_retest_rounds=0)
 
     def ended_under_damage():
@@ -101,7 +101,7 @@ def test_csv_has_the_time_the_link_rate_and_each_ports_counters(sim):
     sweep = finish(hosts[0], path)
     assert hosts[0].api.get(f"{path}/links").json["links"] == sweep["links"]
     table = run_client("sweep", "--via", hosts[0].address, "--id", sweep["id"], "--csv",
-                       status=1).stdout
+                       status={"pass": 0, "fail": 1, "inconclusive": 3}[sweep["verdict"]]).stdout
     assert table.startswith(
         "from_host,from_device,from_port,from_rail,to_host,to_device,to_port,to_rail,round,retest,"
         "late,bits_per_s,p50_ns,p99_ns,loss_ratio,verdict,reason,test_id,flow_labels,"

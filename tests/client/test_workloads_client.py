@@ -23,7 +23,7 @@ def test_a_collective_is_in_nccl_tests_columns(sim, pattern, shares):
     hosts = sim(3, ports=2, bits_per_s=40e6)
     hosts[1].nic.ports[1].send.set_rate(4e6)
     sweep = sweep_of(hosts, pattern=pattern, expect=LENIENT, max_retest_rounds=0,
-                     test={"size_bytes": [12288, 49152], "iterations": 2})
+                     test={"size_bytes": [12288, 49152], "duration_s": 0.1, "warmup_s": 0})
     output = shown(hosts[0], sweep)
     header = re.search(r"^# +size .*", output, re.M)[0].split()[1:]
     assert header == "size count type redop root".split() + "time algbw busbw #wrong".split() * 2
