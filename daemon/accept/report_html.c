@@ -70,14 +70,21 @@ static void put_outcome(struct markup *out, const json_t *acceptance)
     double failed = number_of(summary, "ports_failed");
     MARKUP(out, "<section id=verdict class=\"%s\"><h2>", report_outcome(acceptance));
     report_put_verdict(out, report_outcome(acceptance));
-    MARKUP(out, "</h2><p class=lead>%s", text_of(summary, "detail"));
+    double suspects = number_of(summary, "suspects");
+    /* The summary would only repeat the first of them. */
+    if (suspects > 0 && text_is(acceptance, "state", "completed") &&
+        text_is(acceptance, "verdict", "fail"))
+        MARKUP(out, "</h2><p class=lead>Not accepted. The tests name %s.",
+               report_plural(suspects, "suspect").text);
+    else
+        MARKUP(out, "</h2><p class=lead>%s", text_of(summary, "detail"));
     put_shortfall(out, acceptance);
     MARKUP(out, "</section>\n<div class=tiles>");
     put_tile(out, "Hosts", report_count(number_of(summary, "hosts")));
     put_tile(out, "Ports passed", report_count(passed));
     put_tile(out, "Ports failed", report_count(failed));
     put_tile(out, "Ports not judged", report_count(number_of(summary, "ports") - passed - failed));
-    put_tile(out, "Suspects", report_count(number_of(summary, "suspects")));
+    put_tile(out, "Suspects", report_count(suspects));
     put_tile(out, "Duration", report_duration(number_of(summary, "duration_s")));
     MARKUP(out, "</div>\n");
 }
@@ -95,14 +102,14 @@ static void put_stages(struct markup *out, const json_t *acceptance)
         if (number_of(stage, "links") > 0)
             MARKUP(out, "%s of %s", report_count(number_of(stage, "passed")).text,
                    report_count(number_of(stage, "links")).text);
-        MARKUP(out, "<td class=prose>%s", text_or(stage, "detail", ""));
-        FOR_EACH_ITEM (warning, acceptance, "warnings")
-            if (text_is(warning, "stage", text_of(stage, "name")))
-                MARKUP(out, "<br><b>Warning:</b> %s", text_of(warning, "detail"));
-        MARKUP(out, "\n");
+        MARKUP(out, "<td class=prose>%s\n", text_or(stage, "detail", ""));
     }
     MARKUP(out, "</table><p class=note>A link is one direction between two ports. A rail is the "
-                "ports, one on each host, that are meant to reach each other.</section>\n");
+                "ports, one on each host, that are meant to reach each other.");
+    FOR_EACH_ITEM (warning, acceptance, "warnings")
+        MARKUP(out, "<p class=small><b>Warning, %s:</b> %s\n",
+               report_stage_title(text_of(warning, "stage")), text_of(warning, "detail"));
+    MARKUP(out, "</section>\n");
 }
 
 char *report_html(const json_t *acceptance, size_t *size)

@@ -53,6 +53,13 @@ struct phrase report_duration(double seconds); /* "8 h 7 min" */
 struct phrase report_count(double value);      /* "8,192" */
 struct phrase report_plain(double value);      /* about four digits, with no exponent */
 
+/* The unit of a column or a map, whose figures are about `typical`. */
+struct common_unit {
+    const char *name;
+    double size;
+};
+struct common_unit report_common_unit(double typical, enum unit unit);
+
 struct phrase report_plural(double count, const char *noun);
 struct phrase report_time(const json_t *object, const char *key);
 struct phrase report_words(const char *code); /* "narrow_pcie" is "narrow PCIe" */

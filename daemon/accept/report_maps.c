@@ -14,17 +14,15 @@
 static const struct scale {
     double least[SHADES - 1];
     const char *names[SHADES];
-    const char *of, *cells;
+    const char *of;
     enum unit unit;
 } rate_scale = {{0.97, 0.9, 0.75, 0.5},
                 {"≥ 97%", "≥ 90%", "≥ 75%", "≥ 50%", "less"},
                 "Share of the rail's median:",
-                "Gbit/s",
                 UNIT_BITS_PER_S},
   time_scale = {{1 / 1.25, 1 / 1.5, 1 / 2.0, 1 / 4.0},
                 {"≤ 1.25", "≤ 1.5", "≤ 2", "≤ 4", "more"},
                 "Times the rail's median:",
-                "µs",
                 UNIT_NS};
 
 /* Lengths are in tenths of a millimetre. */
@@ -34,6 +32,7 @@ struct map {
     const char *verdicts;
     size_t size; /* 0 without a map */
     double median;
+    struct common_unit unit; /* of the figures in its cells */
     double cell;
 };
 
@@ -48,6 +47,7 @@ static struct map map_of(const json_t *stage, const json_t *rail)
         .verdicts = text_or(json, "verdicts", ""),
         .median = number_of(rail, "median"),
     };
+    map.unit = report_common_unit(map.median, map.scale->unit);
     double size = number_of(json, "size");
     if (size >= 1 && size <= MOST_CELLS && size * size == (double)strlen(map.verdicts))
         map.size = (size_t)size;
@@ -110,7 +110,7 @@ static void put_marks(struct markup *out, const struct map *map, bool on_dark, b
 static void put_figures(struct markup *out, const struct map *map)
 {
     for (size_t at = 0; at < map->size * map->size; at++) {
-        double figure = figure_at(map, at) / (map->scale == &time_scale ? 1e3 : 1e9);
+        double figure = figure_at(map, at) / map->unit.size;
         size_t row = at / map->size;
         if (!isnan(figure))
             MARKUP(out, "<text class=\"%s\" x=%.0f y=%.0f>%s</text>",
@@ -170,11 +170,12 @@ static void put_rail(struct markup *out, const json_t *stage, const json_t *rail
            report_quantity(number_of(rail, "max"), unit).text);
     if (!isnan(number_of(rail, "baseline")))
         MARKUP(out, "<br>baseline %s", report_quantity(number_of(rail, "baseline"), unit).text);
-    if (!isnan(number_of(rail, "bus_bytes_per_s")))
-        MARKUP(out, "<br>bus bandwidth %s GB/s",
-               report_plain(number_of(rail, "bus_bytes_per_s") / 1e9).text);
+    double bus = number_of(rail, "bus_bytes_per_s");
+    if (!isnan(bus))
+        MARKUP(out, "<br>bus bandwidth %s %s", report_plain(bus / (bus < 1e9 ? 1e6 : 1e9)).text,
+               bus < 1e9 ? "MB/s" : "GB/s");
     if (large && map.size && map.size <= MOST_WRITTEN)
-        MARKUP(out, "<br>cells in %s", map.scale->cells);
+        MARKUP(out, "<br>cells in %s", map.unit.name);
     MARKUP(out, "</figcaption></figure>");
 }
 
@@ -215,6 +216,11 @@ static void put_stage(struct markup *out, const json_t *stage)
     const json_t *rail;
     bool few = length_of(stage, "rails") <= MOST_LARGE;
     MARKUP(out, "<div class=stage><h3>%s</h3>", report_stage_title(text_of(stage, "name")));
+    if (text_is(stage, "name", "all_to_all") || text_is(stage, "name", "burn_in"))
+        MARKUP(out, "<p class=note>The cells are links under this load. Medians and ranges are of "
+                    "the tests between pairs that follow it.");
+    else if (text_is(stage, "name", "latency"))
+        MARKUP(out, "<p class=note>A cell is half of its link's median round trip.");
     put_legend(out, map_of(stage, NULL).scale);
     for (int large = 1; large >= 0; large--) {
         MARKUP(out, "<div>");

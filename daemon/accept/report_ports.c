@@ -3,14 +3,14 @@
 #include "base/text.h"
 
 static const struct column {
-    const char *key, *title, *unit;
-    double divisor;
+    const char *key, *title;
+    enum unit unit;
 } columns[] = {
-    {"send_bits_per_s", "Send", "Gbit/s", 1e9},
-    {"receive_bits_per_s", "Receive", "Gbit/s", 1e9},
-    {"p50_ns", "p50", "µs", 1e3},
-    {"p99_ns", "p99", "µs", 1e3},
-    {"burn_in_bits_per_s", "Burn-in", "Gbit/s", 1e9},
+    {"send_bits_per_s", "Send", UNIT_BITS_PER_S},
+    {"receive_bits_per_s", "Receive", UNIT_BITS_PER_S},
+    {"p50_ns", "p50", UNIT_NS},
+    {"p99_ns", "p99", UNIT_NS},
+    {"burn_in_bits_per_s", "Burn-in", UNIT_BITS_PER_S},
 };
 
 #define FIXED_COLUMNS 9
@@ -30,7 +30,7 @@ static void put_pcie(struct markup *out, const json_t *pcie)
                report_plain(number_of(pcie, "max_width")).text);
 }
 
-static void put_port(struct markup *out, const json_t *port)
+static void put_port(struct markup *out, const json_t *port, double fastest)
 {
     if (text_is(port, "verdict", "fail"))
         MARKUP(out, "<tr class=failed>");
@@ -49,12 +49,13 @@ static void put_port(struct markup *out, const json_t *port)
     put_pcie(out, json_object_get(port, "pcie"));
     for (size_t i = 0; i < ARRAY_LENGTH(columns); i++) {
         double figure = number_of(json_object_get(port, "figures"), columns[i].key);
-        MARKUP(out, "<td>%s", report_plain(figure / columns[i].divisor).text);
+        MARKUP(out, "<td>%s",
+               report_plain(figure / report_common_unit(fastest, columns[i].unit).size).text);
     }
     MARKUP(out, "\n");
 }
 
-static void put_host(struct markup *out, const json_t *host)
+static void put_host(struct markup *out, const json_t *host, double fastest)
 {
     const json_t *error = json_object_get(host, "error");
     const json_t *port;
@@ -68,15 +69,16 @@ static void put_host(struct markup *out, const json_t *host)
     if (json_is_object(error))
         MARKUP(out, " · <b>%s</b>", text_of(error, "detail"));
     FOR_EACH_ITEM (port, host, "ports")
-        put_port(out, port);
+        put_port(out, port, fastest);
 }
 
-static void begin_table(struct markup *out)
+static void begin_table(struct markup *out, double fastest)
 {
     MARKUP(out, "<table class=small><thead><tr><th>Port<th>Rail<th>Result<th>GUID<th>PCI address"
                 "<th>Firmware<th>Link<br>Gbit/s<th>MTU<th>PCIe<br>GT/s");
     for (size_t i = 0; i < ARRAY_LENGTH(columns); i++)
-        MARKUP(out, "<th>%s<br>%s", columns[i].title, columns[i].unit);
+        MARKUP(out, "<th>%s<br>%s", columns[i].title,
+               report_common_unit(fastest, columns[i].unit).name);
 }
 
 static bool has_failed(const json_t *host)
@@ -88,7 +90,7 @@ static bool has_failed(const json_t *host)
     return false;
 }
 
-static void put_failed_hosts(struct markup *out, const json_t *acceptance)
+static void put_failed_hosts(struct markup *out, const json_t *acceptance, double fastest)
 {
     const json_t *host;
     size_t count = 0;
@@ -98,11 +100,11 @@ static void put_failed_hosts(struct markup *out, const json_t *acceptance)
             continue;
         if (count++ == 0) {
             MARKUP(out, "<h3>Hosts with a port that failed</h3>");
-            begin_table(out);
+            begin_table(out, fastest);
         }
         rows += 1 + length_of(host, "ports");
         if (rows <= MOST_OPEN_ROWS)
-            put_host(out, host);
+            put_host(out, host, fastest);
     }
     if (count)
         MARKUP(out, "</table><p>%s",
@@ -112,9 +114,14 @@ static void put_failed_hosts(struct markup *out, const json_t *acceptance)
 void report_put_ports(struct markup *out, const json_t *acceptance)
 {
     const json_t *host;
+    const json_t *port;
     size_t rows = 0;
-    FOR_EACH_ITEM (host, acceptance, "hosts")
+    double fastest = NAN;
+    FOR_EACH_ITEM (host, acceptance, "hosts") {
         rows += 1 + length_of(host, "ports");
+        FOR_EACH_ITEM (port, host, "ports")
+            fastest = fmax(fastest, number_of(json_object_get(port, "figures"), "send_bits_per_s"));
+    }
     if (rows == 0)
         return;
     MARKUP(out,
@@ -122,16 +129,16 @@ void report_put_ports(struct markup *out, const json_t *acceptance)
            "percentiles of latency are those of the port's best link, since a bad partner "
            "spoils the others. Burn-in is the mean rate that it sent. A dash was not measured.");
     if (rows > MOST_OPEN_ROWS) {
-        put_failed_hosts(out, acceptance);
+        put_failed_hosts(out, acceptance, fastest);
         MARKUP(out,
                "<details><summary>The whole list of %s is in this HTML file. Open it here to read "
                "it, or to print it on about %zu more sheets.</summary>",
                report_plural((double)length_of(acceptance, "hosts"), "host").text,
                rows / ROWS_ON_A_SHEET);
     }
-    begin_table(out);
+    begin_table(out, fastest);
     FOR_EACH_ITEM (host, acceptance, "hosts")
-        put_host(out, host);
+        put_host(out, host, fastest);
     MARKUP(out, "</table>");
     if (rows > MOST_OPEN_ROWS)
         MARKUP(out, "</details>");

@@ -15,6 +15,7 @@ static const struct limit_words {
     {"min_link_ratio", UNIT_RATIO, "each direction at least", " of the link's payload rate"},
     {"min_bits_per_s", UNIT_BITS_PER_S, "each direction at least", ""},
     {"min_ratio_to_median", UNIT_RATIO, "each link at least", " as fast as its rail's median"},
+    {"max_loss_ratio", UNIT_RATIO, "at most", " of packets lost"},
     {"max_p99_ns", UNIT_NS, "99th percentile at most", ""},
     {"max_damage_per_hour", UNIT_COUNT, "at most", " symbol and CRC errors an hour on a port"},
     {"max_drop_ratio", UNIT_RATIO, "at most", " worse than the baseline"},
@@ -35,7 +36,7 @@ static void put_limit(struct markup *out, const json_t *limits, const char *name
     MARKUP(out, "%s <b>%s</b>%s", words.before, text_or(limits, name, number.text), words.after);
 }
 
-static void put_stage_limits(struct markup *out, const json_t *stage)
+static void put_stage_limits(struct markup *out, const json_t *stage, bool has_floor)
 {
     json_t *limits = json_object_get(stage, "limits");
     const char *name;
@@ -44,6 +45,8 @@ static void put_stage_limits(struct markup *out, const json_t *stage)
     json_object_foreach (limits, name, value) {
         /* A lower limit of 0 is no check. */
         if (strncmp(name, "min_", strlen("min_")) == 0 && number_of(limits, name) == 0)
+            continue;
+        if (!has_floor && strcmp(name, "min_link_ratio") == 0)
             continue;
         if (count++ == 0)
             MARKUP(out, "<tr><th>%s<td class=prose>", report_stage_title(text_of(stage, "name")));
@@ -75,10 +78,14 @@ static void put_rails(struct markup *out, const json_t *acceptance)
 void report_put_limits(struct markup *out, const json_t *acceptance)
 {
     const json_t *stage;
+    const json_t *rail;
+    bool has_floor = false; /* a software device's link rate sets none */
+    FOR_EACH_ITEM (rail, acceptance, "rails")
+        has_floor |= number_of(rail, "floor_bits_per_s") > 0;
     MARKUP(out, "<section id=limits><h2>Limits</h2><table class=facts>\n");
     FOR_EACH_ITEM (stage, acceptance, "stages")
         if (!text_is(stage, "state", "skipped"))
-            put_stage_limits(out, stage);
+            put_stage_limits(out, stage, has_floor);
     MARKUP(out, "</table>\n");
     put_rails(out, acceptance);
     MARKUP(out, "</section>\n");

@@ -53,6 +53,14 @@ struct phrase report_plain(double value)
     return phrase;
 }
 
+struct common_unit report_common_unit(double typical, enum unit unit)
+{
+    if (unit == UNIT_NS)
+        return (struct common_unit){"µs", 1e3};
+    return typical < 1e9 ? (struct common_unit){"Mbit/s", 1e6}
+                         : (struct common_unit){"Gbit/s", 1e9};
+}
+
 struct phrase report_plural(double count, const char *noun)
 {
     struct phrase phrase = report_count(count);

@@ -44,7 +44,8 @@ static void put_chart(struct markup *out, const struct timeline *timeline, doubl
     /* The axis ends at a round figure above it. */
     double step = pow(10, floor(log10(most)) - 1) * 4;
     most = step * ceil(most * 1.02 / step);
-    MARKUP(out, "<text class=title x=%.0f y=%.0f>%s</text>", LEFT, top - 18, title);
+    MARKUP(out, "<text class=title x=%.0f y=%.0f>%s%s</text>", LEFT, top - 18, title,
+           most > 0 ? "" : ": not measured");
     for (int half = 0; half <= 2; half++) {
         double y = top + CHART * (1 - half / 2.0);
         MARKUP(
@@ -175,11 +176,10 @@ void report_put_timeline(struct markup *out, const json_t *acceptance)
         fewest = fmin(fewest, number_of(period, "ports"));
     }
     MARKUP(out,
-           "<section id=timeline><div class=stage><h2>Burn-in timeline</h2><p>From %s it ran for "
-           "%s, of the %s that "
-           "were asked for, with at least %s loaded at once.",
+           "<section id=timeline><div class=stage><h2>Burn-in timeline</h2><p>It began at %s and "
+           "took %s; %s was asked for. The fewest ports under load in any period were %s.",
            report_time(first, "at").text, report_duration(ran_s).text,
-           report_duration(asked_s).text, report_plural(fewest, "port").text);
+           report_duration(asked_s).text, report_count(fewest).text);
     put_drawing(out, &timeline);
     put_periods(out, acceptance);
     MARKUP(out, "</section>\n");

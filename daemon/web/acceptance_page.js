@@ -74,7 +74,7 @@ function outcomeNotice(acceptance) {
     return notice('plain', `It would take about ${format.seconds(progress.estimated_s)}`,
       'That is without retests. Only the inventory was taken, and no traffic was sent.');
   }
-  if (verdict === 'fail') return notice('bad', 'Not accepted', summary.detail);
+  if (verdict === 'fail') return notice('bad', 'Not accepted', !summary.suspects && summary.detail);
   return verdict === 'pass' ? notice('good', 'Accepted', summary.detail) :
     notice('unsure', state === 'cancelled' ? 'Cancelled' : 'Inconclusive', summary.detail);
 }

@@ -63,7 +63,7 @@ def test_a_failure_reads_from_the_verdict_down_to_the_ports():
     text = Page(render(acceptance)).text
     assert list(text) == ["head", "verdict", "suspects", "stages", "limits", "run", "maps",
                           "timeline", "counters", "ports"]
-    assert text["verdict"].startswith("✕ fail2 of 8 ports failed.")
+    assert text["verdict"].startswith("✕ failNot accepted. The tests name 2 suspects.")
     assert "Port gpu0003 mlx5_1:1, sending: below median" in text["suspects"]
     assert re.findall(r"GUID (\S+) · PCI (\S+) · firmware 28.39.1002", text["suspects"]) == [
         ("a088:c203:0002:0001", "0000:38:00.0"), ("a088:c203:0003:0000", "0000:18:00.0")]
@@ -83,6 +83,13 @@ def test_a_slow_sender_is_a_dark_row_of_crosses():
     assert re.findall(r'class=s3 d="(M\d \d[^"]+)', html) == ["M0 2.5h2M3 2.5h1"]
     (marks,) = re.findall(r'class="mark[^>]* d="([^"]+)', html)
     assert re.findall(r"M(\d)\.\d (\d)", marks) == [("0", "2"), ("1", "2"), ("3", "2")]
+
+
+def test_a_limit_that_no_rail_was_held_to_is_not_claimed():
+    acceptance = healthy(2, 1)
+    acceptance["rails"][0]["floor_bits_per_s"] = None
+    limits = Page(render(acceptance)).text["limits"]
+    assert "payload rate" not in limits and "no limit was applied" in limits
 
 
 def test_junit_fails_the_verdict_the_stages_and_the_ports_at_fault():
@@ -173,6 +180,7 @@ def test_the_page_needs_nothing_but_itself():
     assert not re.search(r"url\(|@import|//", html)
 
 
+@pytest.mark.full
 def test_the_largest_fleet_has_every_port_in_a_file_that_can_be_mailed():
     acceptance = failing(1024, 8)
     for host in range(4, 204):

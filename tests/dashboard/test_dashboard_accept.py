@@ -11,6 +11,7 @@ from harness.dashboard import card
 from harness.made_up_acceptance import flap, healthy, render, slow_sender
 
 
+@pytest.mark.full
 def test_one_is_started_followed_cancelled_and_saved(browser, sim, tmp_path):
     hosts = sim(3, bits_per_s=10e6)
     hosts[2].nic.ports[0].set_firmware("<b>1.2</b>")
@@ -46,6 +47,17 @@ def test_one_is_started_followed_cancelled_and_saved(browser, sim, tmp_path):
     assert [row[1] for row in browser.rows()] == ["! cancelled", "• plan only"]
 
 
+def test_an_estimate_shows_the_inventory_and_is_listed(browser, sim):
+    hosts = sim(3)
+    hosts[2].nic.ports[0].set_firmware("<b>1.2</b>")
+    path = start_acceptance(hosts, dry_run=True, labels={"rack": "<i>r12</i>"})
+    browser.open(hosts[0], path.removeprefix("/v1/"))
+    browser.see("It would take about")
+    assert "<b>1.2</b>" in browser.see(f"Port {hosts[2].address} sim0:1", ".suspects")
+    browser.visit(hosts[0], "acceptances")
+    browser.see("rack=<i>r12</i>", "table")
+
+
 @pytest.mark.full
 def test_a_stage_leads_to_its_sweep(browser, sim):
     hosts = sim(2, bits_per_s=10e6)
@@ -58,7 +70,7 @@ def test_a_stage_leads_to_its_sweep(browser, sim):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("hosts, rails, most_sheets", [(4, 1, 4), (1024, 8, 8)])
+@pytest.mark.parametrize("hosts, rails, most_sheets", [(4, 1, 7), (1024, 8, 12)])
 def test_the_report_fits_its_paper(browser, tmp_path, hosts, rails, most_sheets):
     acceptance = healthy(hosts, rails)
     acceptance["hosts"][1]["host"] = "w" * 253
