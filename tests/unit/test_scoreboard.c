@@ -60,11 +60,29 @@ static void figures_expire_unless_they_are_renewed(void **state)
     free(board);
 }
 
+static void a_loaded_test_gives_its_idle_latency(void **state)
+{
+    (void)state;
+    struct scoreboard *board = scoreboard_new();
+    struct test_summary summary;
+    summary_init(&summary);
+    summary.verdict = VERDICT_PASS;
+    summary.load_packets = 1000;
+    struct summary_flow *flow = &summary.flows[DIRECTION_FORWARD];
+    flow->p50_ns = flow->p99_ns = 7e9;
+    flow->idle_p50_ns = flow->idle_p99_ns = 3e9;
+    scoreboard_add(board, &summary, &no_fleet, 0);
+    assert_int_equal(count(board, 0, "} 3\n"), 2);
+    assert_int_equal(count(board, 0, "} 7\n"), 0);
+    free(board);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_oldest_peers_make_room),
         cmocka_unit_test(figures_expire_unless_they_are_renewed),
+        cmocka_unit_test(a_loaded_test_gives_its_idle_latency),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
