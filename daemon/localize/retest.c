@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "localize/judge.h"
+
 #define MAX_PORT_ATTEMPTS 14
 #define MAX_BLIND_FAILURES 3
 #define MAX_LINK_ATTEMPTS 5
@@ -197,7 +199,12 @@ static void retest_port(struct planning *planning, uint32_t port, enum way way)
 static void repeat_link(struct planning *planning, struct failed_pair *failed_pair)
 {
     const struct link *link = &failed_pair->link;
-    if (!evidence_is_unexplained(planning->evidence, failed_pair) ||
+    /* On an unknown fabric any two streams may share an uplink, so the retest that would confirm a
+     * slow path has its round to itself. */
+    bool alone = !planning->context->map && !planning->evidence->round_trip &&
+                 judge_reason_is_rate(link->reason) && failed_pair->failures > 0;
+    if ((alone && planning->round->count > 0) ||
+        !evidence_is_unexplained(planning->evidence, failed_pair) ||
         failed_pair_is_confirmed(failed_pair) || failed_pair->attempts >= MAX_LINK_ATTEMPTS ||
         !can_start(planning, link->ends, failed_pair->failures > 0))
         return;
@@ -208,6 +215,7 @@ static void repeat_link(struct planning *planning, struct failed_pair *failed_pa
             return;
     }
     failed_pair->attempts++;
+    planning->limit = alone ? 1 : planning->limit;
     add_trial(planning,
               (struct link_trial){
                   .ports = link_trial_ports(link),
