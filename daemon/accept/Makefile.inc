@@ -2,12 +2,12 @@ libdaemon_a_SOURCES += daemon/accept/acceptance.c daemon/accept/internal.h
 libdaemon_a_SOURCES += daemon/accept/acceptances.c daemon/accept/acceptances.h
 libdaemon_a_SOURCES += daemon/accept/document.c daemon/accept/host_document.c
 libdaemon_a_SOURCES += daemon/accept/fields.c daemon/accept/fields.h
-libdaemon_a_SOURCES += daemon/accept/figures.c daemon/accept/outcome.c
+libdaemon_a_SOURCES += daemon/accept/stage_figures.c daemon/accept/outcome.c
 libdaemon_a_SOURCES += daemon/accept/inventory.c daemon/accept/readings.c
 libdaemon_a_SOURCES += daemon/accept/ports.c daemon/accept/spares.c
 libdaemon_a_SOURCES += daemon/accept/request.c daemon/accept/request.h
-libdaemon_a_SOURCES += daemon/accept/steps.c daemon/accept/suspects.c
-libdaemon_a_SOURCES += daemon/accept/timeline.c
+libdaemon_a_SOURCES += daemon/accept/steps.c daemon/accept/judgement.c
+libdaemon_a_SOURCES += daemon/accept/step_request.c daemon/accept/timeline.c
 
 libdaemon_a_SOURCES += daemon/accept/report.h daemon/accept/report_internal.h
 libdaemon_a_SOURCES += daemon/accept/report_counters.c daemon/accept/report_html.c

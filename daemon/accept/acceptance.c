@@ -101,7 +101,7 @@ static void acceptance_free(struct acceptance *acceptance)
         json_decref(acceptance->suspects[i].json);
     for (size_t i = 0; i < ACCEPT_MAX_PERIODS; i++)
         json_decref(acceptance->timeline[i].events);
-    figures_free(acceptance);
+    stage_figures_free(acceptance);
     ports_free(acceptance);
     discovery_free(acceptance->first_reading);
     discovery_free(acceptance->reading);
@@ -221,7 +221,7 @@ static void start_sweep(struct acceptance *acceptance)
     const struct topology *topology = acceptance->files.topology;
     struct topology_files files = {json_incref(acceptance->files.stored),
                                    topology ? topology_ref(topology) : NULL};
-    json_t *body = steps_sweep_body(acceptance);
+    json_t *body = step_request_body(acceptance);
     problem_no_memory(&problem);
     acceptance->sweep = body ? sweeps_start(acceptance->acceptances->sweeps, body, &files,
                                             acceptance->config, &problem)
@@ -238,8 +238,9 @@ static void start_sweep(struct acceptance *acceptance)
         acceptance->sweep_began_ns = clock_now_ns();
         if (acceptance->step == STEP_BURN_IN)
             timeline_begin_period(acceptance);
-        sweep_set_owner(acceptance->sweep,
-                        (struct sweep_owner){figures_offer_ports, figures_note_report, acceptance});
+        sweep_set_owner(
+            acceptance->sweep,
+            (struct sweep_owner){stage_figures_offer_ports, stage_figures_note_report, acceptance});
         sweep_watch(acceptance->sweep, &acceptance->watcher);
     }
 }

@@ -81,7 +81,7 @@ static void explain_stage(const struct acceptance *acceptance, enum stage_name n
 static enum verdict stage_verdict(const struct acceptance *acceptance, enum stage_name name)
 {
     enum stage_state state = acceptance->stages[name].state;
-    enum verdict verdict = suspects_stage_verdict(acceptance, name);
+    enum verdict verdict = judgement_stage_verdict(acceptance, name);
     if (state == STATE_FAILED || state == STATE_CANCELLED)
         return verdict_worse(verdict, VERDICT_INCONCLUSIVE);
     return state == STATE_COMPLETED ? verdict : VERDICT_COUNT;
@@ -106,7 +106,7 @@ static json_t *describe_stage(const struct acceptance *acceptance, enum stage_na
         "ended_at", wire_time(stage->ended_ms),
         "estimated_s", acceptance->started_ms ? rounded(steps_estimate_s(acceptance, name)) : json_null(),
         "sweeps", stage->sweeps ? json_copy(stage->sweeps) : json_array(),
-        "limits", steps_limits(acceptance, name),
+        "limits", step_request_limits(acceptance, name),
         "metric", name == ACCEPT_INVENTORY ? NULL : metric,
         "links", (json_int_t)link_tally_total(&stage->tally),
         "passed", (json_int_t)stage->tally.counts[VERDICT_PASS],
@@ -141,7 +141,7 @@ static enum verdict verdict_of(const struct acceptance *acceptance, struct total
     if (acceptance_is_ending(acceptance) || acceptance->request.fields.dry_run)
         return VERDICT_INCONCLUSIVE;
     bool whole = totals.ports > 0 && totals.by_verdict[VERDICT_PASS] == totals.ports;
-    return verdict_worse(suspects_verdict_so_far(acceptance),
+    return verdict_worse(judgement_verdict_so_far(acceptance),
                          whole ? VERDICT_PASS : VERDICT_INCONCLUSIVE);
 }
 

@@ -47,6 +47,15 @@ enum step {
     STEP_COUNT,
 };
 
+struct step_terms {
+    enum stage_name stage;
+    enum accept_traffic traffic;
+    const char *pattern; /* NULL for a ring */
+    const char *kind;
+    double share; /* of duration_s, for each test */
+    bool by_groups;
+};
+
 /* One rail in one stage. Figures are 0 where there are none. */
 struct rail_figures {
     uint32_t sweeps;
@@ -72,7 +81,7 @@ struct stage {
         STATE_FAILED,
         STATE_CANCELLED,
     } state;
-    enum verdict verdict;            /* by its links and checks; see suspects_stage_verdict */
+    enum verdict verdict;            /* by its links and checks; see judgement_stage_verdict */
     char why[ACCEPT_SENTENCE_BYTES]; /* the first cause of that */
     int64_t started_ms;
     int64_t ended_ms;
@@ -191,6 +200,7 @@ void acceptance_fail(struct acceptance *acceptance, const char *code, const char
                      const char *hint);
 
 /* steps.c */
+extern const struct step_terms accept_steps[STEP_COUNT];
 extern const char *const accept_stage_names[ACCEPT_STAGE_COUNT];
 enum stage_name steps_stage(enum step step);
 bool steps_measures_time(enum stage_name stage);
@@ -205,11 +215,13 @@ bool steps_takes_rail(const struct acceptance *acceptance, uint32_t rail);
 /* Moves on to the next sweep, which may be of the same step. */
 void steps_advance(struct acceptance *acceptance);
 
-/* The next sweep's request, as a new reference. It fills in `members`. */
-json_t *steps_sweep_body(struct acceptance *acceptance);
+bool steps_has_fabric(const struct acceptance *acceptance, enum fabric fabric);
 
-/* Those of the request's limits that a stage applies. A new reference. */
-json_t *steps_limits(const struct acceptance *acceptance, enum stage_name stage);
+/* Whether the host takes part, and has or should have a port on that rail. */
+bool steps_is_on(const struct acceptance *acceptance, uint32_t host, uint32_t rail);
+
+/* The measured time of each of the step's tests. */
+double steps_test_s(const struct acceptance *acceptance, enum step step);
 
 /* How long the next period of the burn-in is to be. */
 double steps_period_s(const struct acceptance *acceptance);
@@ -217,6 +229,12 @@ double steps_period_s(const struct acceptance *acceptance);
 /* Once the inventory is taken. */
 double steps_estimate_s(const struct acceptance *acceptance, enum stage_name stage);
 double steps_remaining_s(const struct acceptance *acceptance);
+
+/* step_request.c. The next sweep's request, as a new reference. It fills in `members`. */
+json_t *step_request_body(struct acceptance *acceptance);
+
+/* Those of the request's limits that a stage applies. A new reference. */
+json_t *step_request_limits(const struct acceptance *acceptance, enum stage_name stage);
 
 /* ports.c. False and a sentence in `error` when the hosts' ports cannot be laid out. */
 bool ports_lay_out(struct acceptance *acceptance, char *error, size_t error_size);
@@ -255,43 +273,45 @@ void readings_compare(struct acceptance *acceptance);
 /* Whether it lacks a host that the one before it had. */
 bool readings_lack_a_host(const struct acceptance *acceptance);
 
-/* suspects.c. What it is given belongs to the running stage. */
-__attribute__((format(printf, 3, 4))) void suspects_warn(struct acceptance *acceptance,
-                                                         const char *code, const char *format, ...);
+/* judgement.c. What it is given belongs to the running stage. */
+__attribute__((format(printf, 3, 4))) void
+judgement_warn(struct acceptance *acceptance, const char *code, const char *format, ...);
 
 /* Lowers the stage's verdict, and keeps `why` if that is its first cause. */
-void suspects_lower_verdict(struct acceptance *acceptance, enum verdict verdict, const char *why);
+void judgement_lower_verdict(struct acceptance *acceptance, enum verdict verdict, const char *why);
 
 /* A suspect in a sweep's form, as a new reference. */
-json_t *suspects_make(const struct acceptance *acceptance, enum scope scope, const uint32_t *ports,
-                      size_t count, const char *reason, const char *detail);
+json_t *judgement_make_suspect(const struct acceptance *acceptance, enum scope scope,
+                               const uint32_t *ports, size_t count, const char *reason,
+                               const char *detail);
 
 /* Takes `suspect`, and merges it with one that names the same part. False when it only repeats what
  * the inventory found. */
-bool suspects_merge(struct acceptance *acceptance, json_t *suspect);
+bool judgement_add_suspect(struct acceptance *acceptance, json_t *suspect);
 
 /* Forgets those whose ports have turned out to be unused. */
-void suspects_drop_unused(struct acceptance *acceptance);
+void judgement_drop_unused(struct acceptance *acceptance);
 
-enum verdict suspects_stage_verdict(const struct acceptance *acceptance, enum stage_name stage);
+enum verdict judgement_stage_verdict(const struct acceptance *acceptance, enum stage_name stage);
 
 /* The worst of the stages so far. */
-enum verdict suspects_verdict_so_far(const struct acceptance *acceptance);
+enum verdict judgement_verdict_so_far(const struct acceptance *acceptance);
 
-/* figures.c: what a sweep measured. The first two are a struct sweep_owner's. */
-void figures_offer_ports(struct port_matrix *sweep, void *acceptance);
-void figures_note_report(const uint32_t ends[2], const struct report *report, void *acceptance);
-void figures_take(struct acceptance *acceptance, const struct planner *planner,
-                  const json_t *document);
+/* stage_figures.c: what a sweep measured. The first two are a struct sweep_owner's. */
+void stage_figures_offer_ports(struct port_matrix *sweep, void *acceptance);
+void stage_figures_note_report(const uint32_t ends[2], const struct report *report,
+                               void *acceptance);
+void stage_figures_take(struct acceptance *acceptance, const struct planner *planner,
+                        const json_t *document);
 
 /* The sweep's verdict, with one exception. A sweep that knows no leaves cannot see that links
  * shared an uplink. So a slow link passes if it passed alone, and both its ports kept up with
  * another partner under the same load. */
-enum verdict figures_link_verdict(const struct planner *planner, const struct link *link);
+enum verdict stage_figures_link_verdict(const struct planner *planner, const struct link *link);
 
 /* Leaves out the ports that the sweep found to be no rail. */
-void figures_drop_no_rails(struct acceptance *acceptance, const struct planner *planner);
-void figures_free(struct acceptance *acceptance);
+void stage_figures_drop_no_rails(struct acceptance *acceptance, const struct planner *planner);
+void stage_figures_free(struct acceptance *acceptance);
 
 /* outcome.c: takes all that the sweep that has just ended found, and sets `repeats`. `planner` may
  * be NULL. */

@@ -157,10 +157,11 @@ static void name_tie(struct acceptance *acceptance, const struct poll *poll)
         text_append(detail, sizeof detail, "%s %u with %s", i ? "," : "", poll->votes[i].on_rail,
                     poll->votes[i].words);
     text_append(detail, sizeof detail, ". Give the right version as limits.firmware.");
-    suspects_merge(acceptance,
-                   suspects_make(acceptance, SCOPE_UNDECIDED, poll->ports,
-                                 (size_t)number_min(poll->voters, ARRAY_LENGTH(poll->ports)),
-                                 "mixed_firmware", detail));
+    judgement_add_suspect(
+        acceptance,
+        judgement_make_suspect(acceptance, SCOPE_UNDECIDED, poll->ports,
+                               (size_t)number_min(poll->voters, ARRAY_LENGTH(poll->ports)),
+                               "mixed_firmware", detail));
 }
 
 /* What is wrong with a port, as the rest of a sentence about it; else empty. */
@@ -221,8 +222,9 @@ static void name_complaints(struct acceptance *acceptance, uint32_t host, const 
         else
             ports_name(detail, acceptance, ports[i]);
         text_append(detail, sizeof detail, "%s", complaints[ports[i]]);
-        suspects_merge(acceptance, suspects_make(acceptance, whole ? SCOPE_HOST : SCOPE_PORT,
-                                                 &ports[i], whole ? count : 1, reason, detail));
+        judgement_add_suspect(acceptance,
+                              judgement_make_suspect(acceptance, whole ? SCOPE_HOST : SCOPE_PORT,
+                                                     &ports[i], whole ? count : 1, reason, detail));
     }
 }
 
@@ -238,7 +240,7 @@ static void judge_trait(struct acceptance *acceptance, const struct trait *trait
         for (uint32_t host = 0; host < matrix->host_count; host++)
             name_complaints(acceptance, host, trait->reason, complaints);
     } else {
-        suspects_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, "The daemon was out of memory.");
+        judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, "The daemon was out of memory.");
     }
     free(complaints);
     free(done);
@@ -259,23 +261,25 @@ static void inspect_port(struct acceptance *acceptance, uint32_t port, uint32_t 
     char name[ACCEPT_SENTENCE_BYTES] = "";
     ports_name(name, acceptance, port);
     if (!is_same_model(details, acceptance->ports[first_on_rail].details))
-        suspects_warn(
+        judgement_warn(
             acceptance, "mixed_models",
             "Rail %s has cards of several models. Each is compared only with its own kind.",
             rail->name);
     if (facts->bits_per_s > rail->bits_per_s || facts->mtu > rail->mtu)
-        suspects_warn(acceptance, "above_majority",
-                      "%s has a higher link rate or MTU than most of its rail. If all should, give "
-                      "limits.link_bits_per_s or limits.mtu.",
-                      name);
+        judgement_warn(
+            acceptance, "above_majority",
+            "%s has a higher link rate or MTU than most of its rail. If all should, give "
+            "limits.link_bits_per_s or limits.mtu.",
+            name);
     if (!counts_flaps(details))
-        suspects_warn(acceptance, "flaps_uncounted",
-                      "%s has no counter of flaps, so one between two tests may go unseen.", name);
+        judgement_warn(acceptance, "flaps_uncounted",
+                       "%s has no counter of flaps, so one between two tests may go unseen.", name);
     if (facts->mtu >= (double)limits->mtu)
         return;
     text_append(name, sizeof name, " has an MTU of %.0f, and the limit asks for %d.", facts->mtu,
                 (int)limits->mtu);
-    suspects_merge(acceptance, suspects_make(acceptance, SCOPE_PORT, &port, 1, "low_mtu", name));
+    judgement_add_suspect(
+        acceptance, judgement_make_suspect(acceptance, SCOPE_PORT, &port, 1, "low_mtu", name));
 }
 
 /* Those about a device that is not used say nothing of the fabric. */
@@ -292,8 +296,8 @@ static void pass_on_findings(struct acceptance *acceptance, uint32_t host)
                        strcmp(matrix->slots[port].facts->device, finding->device) == 0;
         }
         if (matters)
-            suspects_warn(acceptance, finding->code, "%s: %s",
-                          acceptance->request.hosts.names[host], finding->detail);
+            judgement_warn(acceptance, finding->code, "%s: %s",
+                           acceptance->request.hosts.names[host], finding->detail);
     }
 }
 
@@ -313,11 +317,11 @@ void inventory_judge(struct acceptance *acceptance)
         }
         if (first != PORT_MATRIX_NO_PORT && limits->min_link_ratio > 0 &&
             limits->min_bits_per_s <= 0 && judge_payload_rate(matrix->slots[first].facts) <= 0)
-            suspects_warn(acceptance, "no_floor",
-                          "On rail %s the link rate does not tell what a port can carry, as with "
-                          "Soft-RoCE, so its links are only compared with each other. "
-                          "limits.min_bits_per_s gives it a floor.",
-                          matrix->rails[rail].name);
+            judgement_warn(acceptance, "no_floor",
+                           "On rail %s the link rate does not tell what a port can carry, as with "
+                           "Soft-RoCE, so its links are only compared with each other. "
+                           "limits.min_bits_per_s gives it a floor.",
+                           matrix->rails[rail].name);
     }
     for (uint32_t host = 0; host < matrix->host_count; host++)
         if (ports_host_takes_part(acceptance, host))

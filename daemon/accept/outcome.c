@@ -61,7 +61,7 @@ static void name_failed_links(struct acceptance *acceptance, const struct planne
     size_t named = 0;
     for (size_t i = 0; i < planner->link_count && named < NAMED_LINKS; i++) {
         const struct link *link = &planner->links[i];
-        if (link->retest || figures_link_verdict(planner, link) != VERDICT_FAIL)
+        if (link->retest || stage_figures_link_verdict(planner, link) != VERDICT_FAIL)
             continue;
         uint32_t ends[] = {ports_of_sweep(acceptance, planner->matrix, link->ends[0]),
                            ports_of_sweep(acceptance, planner->matrix, link->ends[1])};
@@ -79,8 +79,9 @@ static void name_failed_links(struct acceptance *acceptance, const struct planne
         text_append(detail, sizeof detail,
                     ", and retests pinned that on no part. Look for congestion, a limit that a "
                     "host's ports share, or a fault that comes and goes.");
-        suspects_merge(acceptance, suspects_make(acceptance, SCOPE_UNDECIDED, ends, 2,
-                                                 link_reason_name(link->reason), detail));
+        judgement_add_suspect(acceptance,
+                              judgement_make_suspect(acceptance, SCOPE_UNDECIDED, ends, 2,
+                                                     link_reason_name(link->reason), detail));
         named++;
     }
 }
@@ -90,7 +91,7 @@ static size_t count_failed_links(const struct planner *planner)
     size_t count = 0;
     for (size_t i = 0; planner->tally.counts[VERDICT_FAIL] > 0 && i < planner->link_count; i++)
         count += !planner->links[i].retest &&
-                 figures_link_verdict(planner, &planner->links[i]) == VERDICT_FAIL;
+                 stage_figures_link_verdict(planner, &planner->links[i]) == VERDICT_FAIL;
     return count;
 }
 
@@ -102,7 +103,7 @@ static enum verdict judge(struct acceptance *acceptance, const struct planner *p
     size_t index = 0;
     const json_t *suspect = NULL;
     json_array_foreach (json_object_get(document, "suspects"), index, suspect)
-        named |= suspects_merge(acceptance, json_deep_copy(suspect));
+        named |= judgement_add_suspect(acceptance, json_deep_copy(suspect));
     bool doubted = explain_doubt(document, why);
     if (!planner || strcmp(wire_text(document, "state"), "completed") != 0)
         return VERDICT_INCONCLUSIVE;
@@ -141,7 +142,7 @@ static bool is_worth_repeating(struct acceptance *acceptance)
                          ? acceptance->request.fields.burn_in_s / steps_period_s(acceptance)
                          : 0;
     return acceptance->step != STEP_INVENTORY && !acceptance_is_ending(acceptance) &&
-           suspects_verdict_so_far(acceptance) == VERDICT_PASS &&
+           judgement_verdict_so_far(acceptance) == VERDICT_PASS &&
            running_stage(acceptance)->repeats <
                2 + fmin(periods, ACCEPT_MAX_PERIODS) / PERIODS_FOR_A_REPEAT;
 }
@@ -153,12 +154,12 @@ static void pass_on_warnings(struct acceptance *acceptance, const json_t *docume
     json_array_foreach (json_object_get(document, "warnings"), index, warning) {
         const char *code = wire_text(warning, "code");
         if (strcmp(code, "no_topology") == 0)
-            suspects_warn(
+            judgement_warn(
                 acceptance, code,
                 "No port's switch is known, so uplinks are tested only by chance. If there are "
                 "several switches, give topology, or run lldpd on the hosts.");
         else if (strcmp(code, "verify_uses_immediate") != 0)
-            suspects_warn(acceptance, code, "%s", wire_text(warning, "detail"));
+            judgement_warn(acceptance, code, "%s", wire_text(warning, "detail"));
     }
 }
 
@@ -175,7 +176,7 @@ static void check_coverage(struct acceptance *acceptance)
                 continue;
             ports_name(why, acceptance, port);
             text_append(why, sizeof why, ".");
-            suspects_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+            judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
         }
     }
 }
@@ -186,7 +187,7 @@ void outcome_take(struct acceptance *acceptance, const struct planner *planner,
     struct stage *stage = running_stage(acceptance);
     char why[ACCEPT_SENTENCE_BYTES];
     if (planner && acceptance->step == STEP_PINGS)
-        figures_drop_no_rails(acceptance, planner);
+        stage_figures_drop_no_rails(acceptance, planner);
     enum verdict verdict = judge(acceptance, planner, document, why);
     double loaded_s = acceptance->period ? timeline_take(acceptance, planner, document) : 0;
     stage->last_is_spare &= acceptance->step == STEP_BURN_IN;
@@ -194,13 +195,14 @@ void outcome_take(struct acceptance *acceptance, const struct planner *planner,
     acceptance->repeats = verdict == VERDICT_INCONCLUSIVE && is_worth_repeating(acceptance);
     if (acceptance->repeats) {
         stage->repeats++;
-        suspects_warn(acceptance, "repeated", "A sweep proved nothing, and was run again. %s", why);
+        judgement_warn(acceptance, "repeated", "A sweep proved nothing, and was run again. %s",
+                       why);
         return;
     }
-    suspects_lower_verdict(acceptance, verdict, why);
+    judgement_lower_verdict(acceptance, verdict, why);
     pass_on_warnings(acceptance, document);
     if (planner)
-        figures_take(acceptance, planner, document);
+        stage_figures_take(acceptance, planner, document);
     if (acceptance->step != STEP_INVENTORY) {
         check_coverage(acceptance);
     } else {

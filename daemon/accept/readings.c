@@ -38,9 +38,9 @@ static void name_port(struct acceptance *acceptance, uint32_t port, const char *
     ports_name(detail, acceptance, port);
     text_append(detail, sizeof detail, " %s", event);
     append_span(detail, acceptance);
-    json_t *suspect = suspects_make(acceptance, SCOPE_PORT, &port, 1, reason, detail);
+    json_t *suspect = judgement_make_suspect(acceptance, SCOPE_PORT, &port, 1, reason, detail);
     json_object_update_new(json_object_get(suspect, "evidence"), evidence);
-    suspects_merge(acceptance, suspect);
+    judgement_add_suspect(acceptance, suspect);
 }
 
 static void judge_damage(struct acceptance *acceptance, uint32_t port, const struct counters *rises)
@@ -129,8 +129,8 @@ static void compare_host(struct acceptance *acceptance, uint32_t host,
         text_format(detail, sizeof detail, "%s booted again",
                     acceptance->request.hosts.names[host]);
         append_span(detail, acceptance);
-        suspects_merge(acceptance, suspects_make(acceptance, SCOPE_HOST, ports, count,
-                                                 "host_rebooted", detail));
+        judgement_add_suspect(acceptance, judgement_make_suspect(acceptance, SCOPE_HOST, ports,
+                                                                 count, "host_rebooted", detail));
         return;
     }
     for (size_t i = 0; i < count; i++)
@@ -144,8 +144,8 @@ static void note_lost(struct acceptance *acceptance, uint32_t host)
     acceptance->hosts[host].error = wire_fault_to_json(fault);
     text_format(why, sizeof why, "%s stopped answering, so its counters could not be read. %s",
                 acceptance->request.hosts.names[host], fault->detail);
-    suspects_warn(acceptance, "host_lost", "%s", why);
-    suspects_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+    judgement_warn(acceptance, "host_lost", "%s", why);
+    judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
 }
 
 void readings_compare(struct acceptance *acceptance)

@@ -8,8 +8,8 @@
 
 static void cannot_pass(struct acceptance *acceptance, const char *code, const char *why)
 {
-    suspects_warn(acceptance, code, "%s", why);
-    suspects_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+    judgement_warn(acceptance, code, "%s", why);
+    judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
 }
 
 static void check_host(struct acceptance *acceptance, uint32_t host)
@@ -18,8 +18,8 @@ static void check_host(struct acceptance *acceptance, uint32_t host)
     const json_t *error = acceptance->hosts[host].error;
     char why[ACCEPT_SENTENCE_BYTES];
     if (acceptance->matrix.hosts[host].duplicate) {
-        suspects_warn(acceptance, "duplicate_host",
-                      "%s is another name of an earlier host, and is left out.", name);
+        judgement_warn(acceptance, "duplicate_host",
+                       "%s is another name of an earlier host, and is left out.", name);
     } else if (!ports_host_takes_part(acceptance, host)) {
         text_format(why, sizeof why, "%s was not tested. %s", name,
                     json_is_object(error) ? wire_text(error, "detail")
@@ -98,8 +98,8 @@ static void leave_out_spares(struct acceptance *acceptance, uint32_t rail)
     char name[ACCEPT_SENTENCE_BYTES] = "";
     ports_name(name, acceptance, last);
     matrix->slots[last].state = SLOT_EMPTY;
-    suspects_warn(acceptance, "unmatched_port",
-                  "No other host uses a port like %s, so it is not tested.", name);
+    judgement_warn(acceptance, "unmatched_port",
+                   "No other host uses a port like %s, so it is not tested.", name);
 }
 
 /* Ports that are down and are left out: spares, unless half of the hosts have one that is none. */
@@ -135,10 +135,11 @@ static void check_ports_down(struct acceptance *acceptance, uint32_t hosts)
     if (acceptance->has_dead_rail)
         cannot_pass(acceptance, "rail_down", why);
     else if (spares > 0)
-        suspects_warn(acceptance, "spare_ports",
-                      "Ports that are down, such as %s, are taken for spares and not tested: %u in "
-                      "all. If they should be up, give limits.active_ports.",
-                      examples[examples[1][0] != '\0'], spares);
+        judgement_warn(
+            acceptance, "spare_ports",
+            "Ports that are down, such as %s, are taken for spares and not tested: %u in "
+            "all. If they should be up, give limits.active_ports.",
+            examples[examples[1][0] != '\0'], spares);
 }
 
 static void check_baseline_rails(struct acceptance *acceptance)

@@ -83,8 +83,8 @@ static void judge_ring(struct acceptance *acceptance, const json_t *row)
         "heat, other traffic, or a fault that comes and goes.",
         units_format(bits_per_s, UNIT_BITS_PER_S, figures[0]),
         units_format(rail->best_ring_bits_per_s, UNIT_BITS_PER_S, figures[1]));
-    suspects_merge(acceptance,
-                   suspects_make(acceptance, SCOPE_UNDECIDED, ends, 2, "collapsed", detail));
+    judgement_add_suspect(acceptance, judgement_make_suspect(acceptance, SCOPE_UNDECIDED, ends, 2,
+                                                             "collapsed", detail));
 }
 
 double timeline_take(struct acceptance *acceptance, const struct planner *planner,

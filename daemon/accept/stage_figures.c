@@ -14,7 +14,7 @@ static bool is_offered(const struct acceptance *acceptance, const bool *rails, u
 }
 
 /* Rails that are down altogether are for the inventory and the readings to judge. */
-void figures_offer_ports(struct port_matrix *sweep, void *arg)
+void stage_figures_offer_ports(struct port_matrix *sweep, void *arg)
 {
     struct acceptance *acceptance = arg;
     bool rails[PORT_MATRIX_MAX_RAILS] = {false};
@@ -38,7 +38,7 @@ void figures_offer_ports(struct port_matrix *sweep, void *arg)
     sweep->dead_rail_count = 0;
 }
 
-void figures_drop_no_rails(struct acceptance *acceptance, const struct planner *planner)
+void stage_figures_drop_no_rails(struct acceptance *acceptance, const struct planner *planner)
 {
     struct port_matrix *matrix = &acceptance->matrix;
     bool dropped[PORT_MATRIX_MAX_RAILS] = {false};
@@ -52,7 +52,7 @@ void figures_drop_no_rails(struct acceptance *acceptance, const struct planner *
     for (uint32_t port = 0; port < port_matrix_size(matrix); port++)
         if (dropped[port_matrix_rail_of(matrix, port)])
             matrix->slots[port].state = SLOT_EMPTY;
-    suspects_drop_unused(acceptance);
+    judgement_drop_unused(acceptance);
 }
 
 /* The lower of two figures, where 0 is none. */
@@ -61,7 +61,7 @@ static double lower(double one, double other)
     return one > 0 && other > 0 ? fmin(one, other) : fmax(one, other);
 }
 
-void figures_note_report(const uint32_t ends[2], const struct report *report, void *arg)
+void stage_figures_note_report(const uint32_t ends[2], const struct report *report, void *arg)
 {
     struct acceptance *acceptance = arg;
     if (acceptance->step != STEP_LATENCY || report->outcome.fault != FAULT_NONE)
@@ -188,7 +188,7 @@ static void describe_rails(struct acceptance *acceptance)
     }
 }
 
-enum verdict figures_link_verdict(const struct planner *planner, const struct link *link)
+enum verdict stage_figures_link_verdict(const struct planner *planner, const struct link *link)
 {
     if (link->verdict != VERDICT_FAIL || link->retest || planner->search ||
         planner->spec.judging.round_trip || link->reason == REASON_COLLAPSED ||
@@ -204,8 +204,8 @@ enum verdict figures_link_verdict(const struct planner *planner, const struct li
     return pair && failed_pair_is_dismissed(pair) ? VERDICT_PASS : VERDICT_FAIL;
 }
 
-void figures_take(struct acceptance *acceptance, const struct planner *planner,
-                  const json_t *document)
+void stage_figures_take(struct acceptance *acceptance, const struct planner *planner,
+                        const json_t *document)
 {
     const struct port_matrix *sweep = planner->matrix;
     const struct fabric_map *map = planner->spec.map;
@@ -227,7 +227,7 @@ void figures_take(struct acceptance *acceptance, const struct planner *planner,
     for (size_t i = 0; own && i < planner->link_count; i++) {
         struct link judged = planner->links[i];
         const struct link *link = &judged;
-        judged.verdict = figures_link_verdict(planner, link);
+        judged.verdict = stage_figures_link_verdict(planner, link);
         uint32_t ends[] = {own[link->ends[0]], own[link->ends[1]]};
         running_stage(acceptance)->tally.counts[link->verdict] += !link->retest;
         if (ends[0] == PORT_MATRIX_NO_PORT || ends[1] == PORT_MATRIX_NO_PORT)
@@ -240,7 +240,7 @@ void figures_take(struct acceptance *acceptance, const struct planner *planner,
     describe_rails(acceptance);
 }
 
-void figures_free(struct acceptance *acceptance)
+void stage_figures_free(struct acceptance *acceptance)
 {
     for (struct stage *stage = acceptance->stages; stage < acceptance->stages + ACCEPT_STAGE_COUNT;
          stage++) {

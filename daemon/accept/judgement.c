@@ -6,7 +6,7 @@
 #define WARNINGS_OF_A_CODE 8
 #define EVENTS_OF_A_PERIOD 8
 
-void suspects_warn(struct acceptance *acceptance, const char *code, const char *format, ...)
+void judgement_warn(struct acceptance *acceptance, const char *code, const char *format, ...)
 {
     char detail[ACCEPT_SENTENCE_BYTES];
     va_list args;
@@ -30,7 +30,7 @@ void suspects_warn(struct acceptance *acceptance, const char *code, const char *
                                         code, "detail", detail));
 }
 
-void suspects_lower_verdict(struct acceptance *acceptance, enum verdict verdict, const char *why)
+void judgement_lower_verdict(struct acceptance *acceptance, enum verdict verdict, const char *why)
 {
     struct stage *stage = running_stage(acceptance);
     if (acceptance->period)
@@ -41,8 +41,9 @@ void suspects_lower_verdict(struct acceptance *acceptance, enum verdict verdict,
     text_copy(stage->why, sizeof stage->why, why);
 }
 
-json_t *suspects_make(const struct acceptance *acceptance, enum scope scope, const uint32_t *ports,
-                      size_t count, const char *reason, const char *detail)
+json_t *judgement_make_suspect(const struct acceptance *acceptance, enum scope scope,
+                               const uint32_t *ports, size_t count, const char *reason,
+                               const char *detail)
 {
     json_t *endpoints = json_array();
     for (size_t i = 0; i < count; i++)
@@ -216,9 +217,9 @@ static struct accept_suspect *add(struct acceptance *acceptance, json_t *suspect
         grown = link_grow(acceptance->suspects, acceptance->suspect_count,
                           &acceptance->suspect_capacity, sizeof *grown);
     if (!grown) {
-        suspects_warn(acceptance, "suspects_left_out", "There are more suspects than are listed.");
-        suspects_lower_verdict(acceptance, VERDICT_FAIL,
-                               wire_text(json_object_get(suspect, "evidence"), "detail"));
+        judgement_warn(acceptance, "suspects_left_out", "There are more suspects than are listed.");
+        judgement_lower_verdict(acceptance, VERDICT_FAIL,
+                                wire_text(json_object_get(suspect, "evidence"), "detail"));
         return NULL;
     }
     acceptance->suspects = grown;
@@ -248,7 +249,7 @@ static void absorb_links(struct acceptance *acceptance, struct accept_suspect *p
     acceptance->suspect_count = kept;
 }
 
-bool suspects_merge(struct acceptance *acceptance, json_t *suspect)
+bool judgement_add_suspect(struct acceptance *acceptance, json_t *suspect)
 {
     enum stage_name stage = steps_stage(acceptance->step);
     enum scope scope = scope_of(suspect);
@@ -273,7 +274,7 @@ bool suspects_merge(struct acceptance *acceptance, json_t *suspect)
     return is_news;
 }
 
-void suspects_drop_unused(struct acceptance *acceptance)
+void judgement_drop_unused(struct acceptance *acceptance)
 {
     size_t kept = 0;
     for (size_t i = 0; i < acceptance->suspect_count; i++) {
@@ -288,7 +289,7 @@ void suspects_drop_unused(struct acceptance *acceptance)
     acceptance->suspect_count = kept;
 }
 
-enum verdict suspects_stage_verdict(const struct acceptance *acceptance, enum stage_name stage)
+enum verdict judgement_stage_verdict(const struct acceptance *acceptance, enum stage_name stage)
 {
     for (size_t i = 0; i < acceptance->suspect_count; i++)
         if (acceptance->suspects[i].stages & 1U << stage)
@@ -296,10 +297,10 @@ enum verdict suspects_stage_verdict(const struct acceptance *acceptance, enum st
     return acceptance->stages[stage].verdict;
 }
 
-enum verdict suspects_verdict_so_far(const struct acceptance *acceptance)
+enum verdict judgement_verdict_so_far(const struct acceptance *acceptance)
 {
     enum verdict worst = VERDICT_PASS;
     for (enum stage_name stage = 0; stage < ACCEPT_STAGE_COUNT; stage++)
-        worst = verdict_worse(worst, suspects_stage_verdict(acceptance, stage));
+        worst = verdict_worse(worst, judgement_stage_verdict(acceptance, stage));
     return worst;
 }
