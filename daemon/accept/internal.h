@@ -297,10 +297,10 @@ enum verdict judgement_stage_verdict(const struct acceptance *acceptance, enum s
 /* The worst of the stages so far. */
 enum verdict judgement_verdict_so_far(const struct acceptance *acceptance);
 
-/* stage_figures.c: what a sweep measured. The first two are a struct sweep_owner's. */
-void stage_figures_offer_ports(struct port_matrix *sweep, void *acceptance);
-void stage_figures_note_report(const uint32_t ends[2], const struct report *report,
-                               void *acceptance);
+/* stage_figures.c: what a sweep measured. The first two are a struct sweep_owner's, with the
+ * acceptance as `arg`. */
+void stage_figures_offer_ports(struct port_matrix *sweep, void *arg);
+void stage_figures_note_report(const uint32_t ends[2], const struct report *report, void *arg);
 void stage_figures_take(struct acceptance *acceptance, const struct planner *planner,
                         const json_t *document);
 

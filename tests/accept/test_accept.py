@@ -8,7 +8,7 @@ from harness.acceptances import (
 from harness.simnic import PortSpec
 from harness.simnic_files import slurm_topology
 from harness.simnic_switches import Switches
-from harness.sweeps import addresses, named
+from harness.sweeps import addresses
 from harness.waiting import wait_until
 
 STAGES = ["inventory", "ping", "bandwidth", "latency", "verify", "all_to_all"]
