@@ -1,4 +1,5 @@
-libdaemon_a_SOURCES += daemon/store/acceptances.c daemon/store/acceptances.h
+libdaemon_a_SOURCES += daemon/store/acceptances.h
+libdaemon_a_SOURCES += daemon/store/acceptances_read.c daemon/store/acceptances_write.c
 libdaemon_a_SOURCES += daemon/store/cells.h
 libdaemon_a_SOURCES += daemon/store/database.c
 libdaemon_a_SOURCES += daemon/store/document.c

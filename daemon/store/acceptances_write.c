@@ -1,5 +1,4 @@
-#include "store/acceptances.h"
-
+/* Writing acceptances, and deleting the old ones. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -57,37 +56,6 @@ void acceptance_interrupt_document(json_t *document)
         if (strcmp(wire_text(stage, "state"), "running") == 0)
             json_object_update_new(
                 stage, json_pack("{ss ss}", "state", "failed", "verdict", "inconclusive"));
-}
-
-static json_t *read_document(struct query *query, struct sql *sql)
-{
-    sqlite3_stmt *row =
-        sql_query(sql, "SELECT document FROM acceptances WHERE id = ?", "s", query->id);
-    query->absent = !sql_row(sql, row);
-    return query->absent ? NULL
-                         : query_column_document(query, sql, row, acceptance_interrupt_document);
-}
-
-void store_get_acceptance(struct store *store, const char *id, store_read_fn *done, void *arg)
-{
-    query_submit(store, id,
-                 &(struct query){
-                     .read = read_document, .reads = READS_ACCEPTANCE, .done = done, .arg = arg});
-}
-
-static json_t *read_list(struct query *query, struct sql *sql)
-{
-    return query_read_page(
-        query, sql, "acceptances",
-        PAGE_OF("acceptances", "$.labels", "acceptance_hosts WHERE acceptance = position"),
-        acceptance_interrupt_document);
-}
-
-void store_list_acceptances(struct store *store, const struct store_filter *filter,
-                            store_read_fn *done, void *arg)
-{
-    query_submit(store, NULL,
-                 &(struct query){.read = read_list, .done = done, .arg = arg, .filter = *filter});
 }
 
 bool acceptances_expire(struct sql *sql, int64_t oldest_kept_ms)
