@@ -8,6 +8,7 @@ from harness.acceptances import (
 from harness.simnic import PortSpec
 from harness.simnic_files import slurm_topology
 from harness.simnic_switches import Switches
+from harness.slow_hardware import slow_hardware
 from harness.sweeps import addresses
 from harness.waiting import wait_until
 
@@ -121,6 +122,19 @@ def test_ports_that_all_fall_short_of_their_link_rate_fail(sim):
     assert {suspect["reason"] for suspect in acceptance["suspects"]} == {"below_link_rate"}
     assert "198.7 Mbit/s is required" in acceptance["summary"]["detail"]
     assert "pass" not in sum(port_states(acceptance, "verdict"), [])
+
+
+@pytest.mark.full
+@pytest.mark.alone
+@pytest.mark.parametrize("share, verdict", [(0.97, "pass"), (0.85, "fail")])
+def test_the_default_floor_is_90_percent_of_the_payload_rate(sim, share, verdict):
+    hosts = slow_hardware(sim, 4, RATE, link_layer="roce")
+    for host in hosts:
+        host.nic.ports[0].set_rate(share * RATE)
+    acceptance = hosts[0].api.run_acceptance(hosts=addresses(hosts))
+    assert acceptance["rails"][0]["floor_bits_per_s"] == pytest.approx(0.9 * 0.98 * RATE, rel=0.01)
+    assert (acceptance["verdict"], verdicts(acceptance)["bandwidth"]) == (verdict, verdict), \
+        acceptance["summary"]["detail"]
 
 
 @pytest.mark.full

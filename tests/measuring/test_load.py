@@ -10,6 +10,7 @@ from harness.endings import (SIDES, assert_freed, assert_next_test_passes, await
 from harness.job import start_job
 from harness.sampling import sampled
 from harness.simnic import PortSpec
+from harness.slow_hardware import slow_hardware
 from harness.simnic_switches import Switches
 from harness.sweeps import addresses, links_of, named, sweep_of
 
@@ -31,14 +32,6 @@ def assert_sound(test):
     assert (test["state"], test["error"]) == ("completed", None)
     assert {verdict for *_, verdict in unmet(test)} <= {"inconclusive"}, test["checks"]
     assert [test[side]["foreign_bits_per_s"] for side in SIDES] == [0, 0]
-
-
-def slow_hardware(sim, count, **options):
-    """Hosts whose ports are held to a link rate that a starved machine can reach."""
-    hosts = sim(count, ports=[PortSpec(link_gbps=2.5)], bits_per_s=RATE, **options)
-    for host in hosts:
-        (host.nic.ports[0].sysfs / "ports/1/rate").write_text(f"{RATE / 1e9} Gb/sec\n")
-    return hosts
 
 
 def test_each_size_is_measured_idle_and_then_beside_the_load(sim):
@@ -217,7 +210,7 @@ def test_a_sweep_has_both_latencies_for_each_link_and_rail(sim):
 
 @full
 def test_a_sweep_passes_a_healthy_fleet_and_names_a_slow_port(sim):
-    hosts = slow_hardware(sim, 5)
+    hosts = slow_hardware(sim, 5, RATE)
     sweep = sweep_of(hosts, test=BRIEF | {"load": True})
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
     hosts[2].nic.ports[0].send.set_rate(RATE / 8)
@@ -229,7 +222,7 @@ def test_a_sweep_passes_a_healthy_fleet_and_names_a_slow_port(sim):
 @full
 def test_oversubscribed_uplinks_are_no_fault(fabric, sim):
     Switches(fabric, hosts_per_leaf=4, spines=1, uplink_bits_per_s=RATE)
-    hosts = slow_hardware(sim, 8, link_layer="roce")
+    hosts = slow_hardware(sim, 8, RATE, link_layer="roce")
     sweep = sweep_of(hosts, test=BRIEF | {"load": True})
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
     assert "uplinks_shared" in {link["reason"] for link in links_of(sweep)}
