@@ -4,6 +4,9 @@
 #include "accept/internal.h"
 #include "host/member.h"
 
+/* Of the burn-in. Another port's fault may cost a port some periods, but not most. */
+#define LEAST_LOADED_RATIO 0.5
+
 enum verdict host_document_port_verdict(const struct acceptance *acceptance, uint32_t port,
                                         bool ended)
 {
@@ -17,9 +20,10 @@ enum verdict host_document_port_verdict(const struct acceptance *acceptance, uin
         return VERDICT_COUNT;
     bool passed = !own->in_doubt && !acceptance_is_ending(acceptance) &&
                   !acceptance->hosts[port_matrix_host_of(&acceptance->matrix, port)].lost;
-    for (enum step step = STEP_PINGS; step < STEP_COUNT; step++)
+    for (enum step step = STEP_PINGS; step < STEP_BURN_IN; step++)
         passed &=
             own->passed >> step & 1 || acceptance->stages[steps_stage(step)].state == STATE_SKIPPED;
+    passed &= own->loaded_s >= LEAST_LOADED_RATIO * acceptance->request.fields.burn_in_s;
     return passed ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
 }
 

@@ -65,6 +65,10 @@ struct rail_figures {
     double max;
     double baseline;
     double best_ring_bits_per_s; /* of a burn-in's periods */
+    struct ring {
+        double bits_per_s;
+        uint32_t slowest[2];
+    } worst_ring; /* of those periods that have not been named */
     struct map_cell {
         float figure;
         enum verdict verdict;
@@ -104,7 +108,7 @@ struct accept_host {
 struct accept_port {
     const struct port_details *details; /* of the first reading; NULL when there is no port */
     double rises[COUNTER_FAULT_KINDS];
-    unsigned passed; /* a bit for each step in which one of its links did */
+    unsigned passed; /* a bit for each step, or the latest period, in which a link of it did */
     bool offered;    /* to the running sweep */
     bool faulty;     /* a suspect names it, alone or with its host */
     bool in_doubt;   /* a suspect names it among others */
@@ -112,6 +116,7 @@ struct accept_port {
     double bits_per_s[2]; /* by enum way */
     double p50_ns;
     double p99_ns;
+    double loaded_s; /* in the periods of the burn-in that it passed */
     double burn_in_sum;
     uint32_t burn_in_links;
 };
@@ -243,6 +248,10 @@ void ports_free(struct acceptance *acceptance);
 /* Whether the host told of its ports at the start, and is no second name of another. */
 bool ports_host_takes_part(const struct acceptance *acceptance, uint32_t host);
 
+/* Whether it has just as many active ports as limits.active_ports. With more, the limit may have
+ * left out its storage ports, and then a lost rail would hide behind them. */
+bool ports_limit_counts_all(const struct acceptance *acceptance, uint32_t host);
+
 /* Whether its ports that are down and on no rail in use are spares. */
 bool ports_is_spare(const struct acceptance *acceptance, uint32_t host,
                     const struct port_facts *facts);
@@ -279,6 +288,9 @@ judgement_warn(struct acceptance *acceptance, const char *code, const char *form
 
 /* Lowers the stage's verdict, and keeps `why` if that is its first cause. */
 void judgement_lower_verdict(struct acceptance *acceptance, enum verdict verdict, const char *why);
+
+/* Warns, and makes the stage inconclusive at best. */
+void judgement_cannot_pass(struct acceptance *acceptance, const char *code, const char *why);
 
 /* A suspect in a sweep's form, as a new reference. */
 json_t *judgement_make_suspect(const struct acceptance *acceptance, enum scope scope,

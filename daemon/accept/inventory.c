@@ -251,6 +251,39 @@ static bool counts_flaps(const struct port_details *details)
     return !isnan(common_counters_of(&details->counters).counts[COUNTER_FLAP]);
 }
 
+/* A port that has flapped so often must not pass for having stopped counting. */
+static const char *stuck_counter_of_flaps(const struct counters *counters)
+{
+    const char *stuck = NULL;
+    for (const struct counter *one = counters->items; one < counters->items + counters->count;
+         one++) {
+        if (counter_kind_of(one->name) != COUNTER_FLAP)
+            continue;
+        if (!counter_is_saturated(one->name, one->value))
+            return NULL;
+        stuck = one->name;
+    }
+    return stuck;
+}
+
+static void check_flap_counter(struct acceptance *acceptance, uint32_t port, const char *name)
+{
+    const struct port_details *details = acceptance->ports[port].details;
+    const char *stuck = stuck_counter_of_flaps(&details->counters);
+    char why[ACCEPT_SENTENCE_BYTES];
+    if (!counts_flaps(details))
+        judgement_warn(acceptance, "flaps_uncounted",
+                       "%s has no counter of flaps, so one between two tests may go unseen.", name);
+    if (!stuck)
+        return;
+    text_format(why, sizeof why,
+                "%s has gone down so often that its counter %s is stuck at its maximum, so new "
+                "flaps go unseen. Reset it with perfquery -R.",
+                name, stuck);
+    acceptance->ports[port].in_doubt = true;
+    judgement_cannot_pass(acceptance, "flaps_uncounted", why);
+}
+
 static void inspect_port(struct acceptance *acceptance, uint32_t port, uint32_t first_on_rail)
 {
     const struct port_matrix *matrix = &acceptance->matrix;
@@ -271,9 +304,7 @@ static void inspect_port(struct acceptance *acceptance, uint32_t port, uint32_t 
             "%s has a higher link rate or MTU than most of its rail. If all should, give "
             "limits.link_bits_per_s or limits.mtu.",
             name);
-    if (!counts_flaps(details))
-        judgement_warn(acceptance, "flaps_uncounted",
-                       "%s has no counter of flaps, so one between two tests may go unseen.", name);
+    check_flap_counter(acceptance, port, name);
     if (facts->mtu >= (double)limits->mtu)
         return;
     text_append(name, sizeof name, " has an MTU of %.0f, and the limit asks for %d.", facts->mtu,

@@ -41,6 +41,12 @@ void judgement_lower_verdict(struct acceptance *acceptance, enum verdict verdict
     text_copy(stage->why, sizeof stage->why, why);
 }
 
+void judgement_cannot_pass(struct acceptance *acceptance, const char *code, const char *why)
+{
+    judgement_warn(acceptance, code, "%s", why);
+    judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+}
+
 json_t *judgement_make_suspect(const struct acceptance *acceptance, enum scope scope,
                                const uint32_t *ports, size_t count, const char *reason,
                                const char *detail)

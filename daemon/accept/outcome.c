@@ -181,6 +181,18 @@ static void check_coverage(struct acceptance *acceptance)
     }
 }
 
+/* Only time under load counts towards a pass. A run that cannot pass ends by the clock. */
+static void count_time(struct acceptance *acceptance, enum verdict verdict, double loaded_s)
+{
+    acceptance->burnt_s +=
+        verdict == VERDICT_PASS && loaded_s > 0
+            ? loaded_s
+            : fmax(clock_seconds(clock_now_ns() - acceptance->sweep_began_ns), 1);
+    for (uint32_t port = 0; port < port_matrix_size(&acceptance->matrix); port++)
+        if (acceptance->ports[port].passed >> STEP_BURN_IN & 1)
+            acceptance->ports[port].loaded_s += loaded_s;
+}
+
 void outcome_take(struct acceptance *acceptance, const struct planner *planner,
                   const json_t *document)
 {
@@ -209,10 +221,6 @@ void outcome_take(struct acceptance *acceptance, const struct planner *planner,
         steps_take_plan(acceptance, json_object_get(document, "plan"));
         inventory_judge(acceptance);
     }
-    /* Only time under load counts towards a pass. A run that cannot pass ends by the clock. */
     if (acceptance->period)
-        acceptance->burnt_s +=
-            verdict == VERDICT_PASS && loaded_s > 0
-                ? loaded_s
-                : fmax(clock_seconds(clock_now_ns() - acceptance->sweep_began_ns), 1);
+        count_time(acceptance, verdict, loaded_s);
 }

@@ -57,6 +57,12 @@ bool ports_host_takes_part(const struct acceptance *acceptance, uint32_t host)
     return acceptance->matrix.hosts[host].answered && acceptance->hosts[host].first.kernel[0];
 }
 
+bool ports_limit_counts_all(const struct acceptance *acceptance, uint32_t host)
+{
+    int64_t limit = acceptance->request.fields.limits.active_ports;
+    return limit > 0 && suspects_active_ports(&acceptance->matrix.hosts[host]) == limit;
+}
+
 /* A new rack's dead switch also leaves ports that have never been up. But nobody buys a card like
  * the ones in use and cables none of its ports, so such a port is no spare. */
 bool ports_is_spare(const struct acceptance *acceptance, uint32_t host,
@@ -65,11 +71,10 @@ bool ports_is_spare(const struct acceptance *acceptance, uint32_t host,
     const struct port_matrix_host *own = &acceptance->matrix.hosts[host];
     const struct host_details *all = &acceptance->hosts[host].first;
     const struct port_details *details = host_details_port(all, facts->device, facts->number);
-    int64_t enough = acceptance->request.fields.limits.active_ports;
     bool like_one_in_use = false;
     if (facts->active || !details)
         return false;
-    if (details->use == PORT_ACCEPTED_DOWN || (enough > 0 && suspects_active_ports(own) >= enough))
+    if (details->use == PORT_ACCEPTED_DOWN || ports_limit_counts_all(acceptance, host))
         return true;
     if (details->use == PORT_HAS_BEEN_UP)
         return false;

@@ -144,8 +144,7 @@ static void note_lost(struct acceptance *acceptance, uint32_t host)
     acceptance->hosts[host].error = wire_fault_to_json(fault);
     text_format(why, sizeof why, "%s stopped answering, so its counters could not be read. %s",
                 acceptance->request.hosts.names[host], fault->detail);
-    judgement_warn(acceptance, "host_lost", "%s", why);
-    judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+    judgement_cannot_pass(acceptance, "host_lost", why);
 }
 
 void readings_compare(struct acceptance *acceptance)

@@ -4,13 +4,8 @@
 #define RATIO_TO_MEDIAN 0.9
 /* A software device's rate follows its host's CPU. */
 #define SOFTWARE_RATIO_TO_MEDIAN 0.75
-#define HOW_TO_SETTLE "list the rails to accept in rails, or give limits.active_ports"
-
-static void cannot_pass(struct acceptance *acceptance, const char *code, const char *why)
-{
-    judgement_warn(acceptance, code, "%s", why);
-    judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
-}
+#define HOW_TO_SETTLE                                                                              \
+    "list the rails to accept in rails, or give limits.active_ports, counting storage ports too"
 
 static void check_host(struct acceptance *acceptance, uint32_t host)
 {
@@ -24,7 +19,7 @@ static void check_host(struct acceptance *acceptance, uint32_t host)
         text_format(why, sizeof why, "%s was not tested. %s", name,
                     json_is_object(error) ? wire_text(error, "detail")
                                           : "It could not read all its devices.");
-        cannot_pass(acceptance, "untested", why);
+        judgement_cannot_pass(acceptance, "untested", why);
     }
 }
 
@@ -63,7 +58,7 @@ static void check_ties(struct acceptance *acceptance, uint32_t hosts)
         text_append(why, sizeof why,
                     ", so the others may have lost one. If they should have none, " HOW_TO_SETTLE
                     ".");
-        cannot_pass(acceptance, "no_majority", why);
+        judgement_cannot_pass(acceptance, "no_majority", why);
         *count = 0;
     }
 }
@@ -133,7 +128,7 @@ static void check_ports_down(struct acceptance *acceptance, uint32_t hosts)
                 "ports are spares, " HOW_TO_SETTLE ".",
                 examples[0]);
     if (acceptance->has_dead_rail)
-        cannot_pass(acceptance, "rail_down", why);
+        judgement_cannot_pass(acceptance, "rail_down", why);
     else if (spares > 0)
         judgement_warn(
             acceptance, "spare_ports",
@@ -154,7 +149,7 @@ static void check_baseline_rails(struct acceptance *acceptance)
                     "is meant, list the rails to accept in rails.",
                     wire_text(rail, "rail"));
         if (port_matrix_find_rail(&acceptance->matrix, wire_text(rail, "rail")) < 0)
-            cannot_pass(acceptance, "rail_down", why);
+            judgement_cannot_pass(acceptance, "rail_down", why);
     }
 }
 
@@ -174,12 +169,14 @@ static void resolve_ratio_to_median(struct acceptance *acceptance)
 void spares_choose_ports(struct acceptance *acceptance)
 {
     uint32_t hosts = 0;
+    bool counted = false;
     for (uint32_t host = 0; host < acceptance->matrix.host_count; host++) {
         check_host(acceptance, host);
+        counted |= ports_limit_counts_all(acceptance, host);
         hosts += ports_host_takes_part(acceptance, host);
     }
     if (acceptance->request.rails.count == 0 && hosts > 1) {
-        if (acceptance->request.fields.limits.active_ports <= 0)
+        if (!counted)
             check_ties(acceptance, hosts);
         for (uint32_t rail = 0; rail < acceptance->matrix.rail_count; rail++)
             leave_out_spares(acceptance, rail);

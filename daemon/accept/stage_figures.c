@@ -109,9 +109,12 @@ static void add_to_ports(struct acceptance *acceptance, const struct link *link,
                          const uint32_t ends[2])
 {
     enum stage_name stage = steps_stage(acceptance->step);
+    /* A test alone cannot stand in for a load on every port. */
+    bool passed = link->verdict == VERDICT_PASS &&
+                  (stage < ACCEPT_ALL_TO_ALL || (!link->retest && link->figure > 0));
     for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
         struct accept_port *port = &acceptance->ports[ends[way]];
-        port->passed |= (unsigned)(link->verdict == VERDICT_PASS) << acceptance->step;
+        port->passed |= (unsigned)passed << acceptance->step;
         if (stage == ACCEPT_BANDWIDTH)
             port->bits_per_s[way] = fmax(port->bits_per_s[way], link->figure);
         if (stage == ACCEPT_LATENCY)

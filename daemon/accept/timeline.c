@@ -11,6 +11,8 @@ void timeline_begin_period(struct acceptance *acceptance)
     if (!period->events)
         *period = (struct period){.started_ms = acceptance->read_ms, .events = json_array()};
     acceptance->period = period;
+    for (uint32_t port = 0; port < port_matrix_size(&acceptance->matrix); port++)
+        acceptance->ports[port].passed &= ~(1U << STEP_BURN_IN);
 }
 
 struct load {
@@ -54,8 +56,27 @@ static struct load load_of_pairs(const struct acceptance *acceptance, const stru
     return load;
 }
 
+static void name_collapse(struct acceptance *acceptance, struct ring ring, double best_bits_per_s)
+{
+    const uint32_t *ends = ring.slowest;
+    if (acceptance->ports[ends[0]].faulty || acceptance->ports[ends[1]].faulty)
+        return;
+    char detail[ACCEPT_SENTENCE_BYTES] = "The link from ";
+    char figures[2][UNITS_TEXT_BYTES];
+    ports_name(detail, acceptance, ends[0]);
+    text_append(detail, sizeof detail, " to ");
+    ports_name(detail, acceptance, ends[1]);
+    text_append(detail, sizeof detail,
+                " held its ring to %s for a period of the burn-in, where another period had %s. "
+                "Look for heat, other traffic, or a fault that comes and goes.",
+                units_format(ring.bits_per_s, UNIT_BITS_PER_S, figures[0]),
+                units_format(best_bits_per_s, UNIT_BITS_PER_S, figures[1]));
+    judgement_add_suspect(acceptance, judgement_make_suspect(acceptance, SCOPE_UNDECIDED, ends, 2,
+                                                             "collapsed", detail));
+}
+
 /* The sweep forgives a link that passes alone afterwards. But a ring that fell far below its own
- * best for a whole period is what a burn-in is there to find. */
+ * best for a whole period is what a burn-in is there to find, even if the best comes later. */
 static void judge_ring(struct acceptance *acceptance, const json_t *row)
 {
     const json_t *slowest = json_object_get(row, "slowest");
@@ -69,22 +90,12 @@ static void judge_ring(struct acceptance *acceptance, const json_t *row)
     double least =
         RULES_MIN_WORST_SECOND_RATIO * acceptance->request.fields.limits.min_ratio_to_median;
     rail->best_ring_bits_per_s = fmax(rail->best_ring_bits_per_s, bits_per_s);
-    if (bits_per_s >= least * rail->best_ring_bits_per_s || acceptance->ports[ends[0]].faulty ||
-        acceptance->ports[ends[1]].faulty)
+    if (rail->worst_ring.bits_per_s <= 0 || bits_per_s < rail->worst_ring.bits_per_s)
+        rail->worst_ring = (struct ring){bits_per_s, {ends[0], ends[1]}};
+    if (rail->worst_ring.bits_per_s >= least * rail->best_ring_bits_per_s)
         return;
-    char detail[ACCEPT_SENTENCE_BYTES] = "The link from ";
-    char figures[2][UNITS_TEXT_BYTES];
-    ports_name(detail, acceptance, ends[0]);
-    text_append(detail, sizeof detail, " to ");
-    ports_name(detail, acceptance, ends[1]);
-    text_append(
-        detail, sizeof detail,
-        " held its ring to %s for a period of the burn-in, where it had carried %s. Look for "
-        "heat, other traffic, or a fault that comes and goes.",
-        units_format(bits_per_s, UNIT_BITS_PER_S, figures[0]),
-        units_format(rail->best_ring_bits_per_s, UNIT_BITS_PER_S, figures[1]));
-    judgement_add_suspect(acceptance, judgement_make_suspect(acceptance, SCOPE_UNDECIDED, ends, 2,
-                                                             "collapsed", detail));
+    name_collapse(acceptance, rail->worst_ring, rail->best_ring_bits_per_s);
+    rail->worst_ring = (struct ring){0};
 }
 
 double timeline_take(struct acceptance *acceptance, const struct planner *planner,

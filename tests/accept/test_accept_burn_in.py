@@ -3,7 +3,8 @@
 import pytest
 
 from harness.acceptances import (
-    RATE, acceptance_of, assert_passes, only_port, stage, start_acceptance, wait_for_stage)
+    RATE, acceptance_of, assert_passes, only_port, port_states, stage, start_acceptance,
+    wait_for_stage)
 from harness.sweeps import named
 from harness.waiting import wait_until
 
@@ -55,6 +56,16 @@ def test_a_flap_in_the_burn_in_is_named(sim, moment):
         acceptance["hosts"][1]["ports"][0]["counters"]
 
 
+def test_tests_alone_do_not_stand_in_for_a_load_that_another_port_ended(sim):
+    hosts = sim(3, bits_per_s=RATE)
+    path = start_acceptance(hosts, duration_s=0.1, burn_in_s=3)
+    wait_for_load(hosts, path)
+    hosts[1].nic.ports[0].down()
+    acceptance = hosts[0].api.wait_acceptance(path)
+    only_port(acceptance, hosts[1])
+    assert port_states(acceptance, "verdict") == [["inconclusive"], ["fail"], ["inconclusive"]]
+
+
 def test_damage_that_trickles_in_adds_up(sim):
     hosts = sim(2, bits_per_s=RATE)
     path = start_acceptance(hosts, duration_s=0.1, burn_in_s=1)
@@ -77,11 +88,14 @@ def test_a_daemon_that_restarts_costs_only_its_period(sim):
         (each["stage"], each["code"]) for each in acceptance["warnings"]]
 
 
-def test_a_ring_that_collapses_for_a_period_fails_though_its_ports_then_pass(sim):
+@pytest.mark.parametrize("period", ["first", "later"])
+def test_a_ring_that_collapses_for_a_period_fails_though_its_ports_then_pass(sim, period):
     hosts = sim(3, bits_per_s=RATE)
     port = hosts[1].nic.ports[0]
     path = start_acceptance(hosts, duration_s=0.1, burn_in_s=6, limits={"min_ratio_to_median": 0.7})
-    wait_until(lambda: stage(hosts[0].api.get(path).json, "burn_in")["links"], timeout=300)
+    wait_for_stage(hosts[0], path, "burn_in")
+    if period == "later":
+        wait_until(lambda: stage(hosts[0].api.get(path).json, "burn_in")["links"], timeout=300)
     port.send.set_rate(RATE / 10)
     first = stage(hosts[0].api.get(path).json, "burn_in")["sweeps"]
 

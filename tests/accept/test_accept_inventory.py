@@ -79,6 +79,25 @@ def test_a_rail_that_is_down_everywhere_is_no_spare_unless_it_looks_like_one(fab
         assert stage(inventory(hosts, **settled), "inventory")["verdict"] == "pass"
 
 
+def test_storage_ports_do_not_stand_in_for_a_dead_rail(sim):
+    hosts = sim(2, ports=[PortSpec(), PortSpec()] + [PortSpec(link_layer="roce")] * 2)
+    for host in hosts:
+        host.nic.ports[1].down()
+    acceptance = inventory(hosts, limits={"active_ports": 2})
+    assert stage(acceptance, "inventory")["verdict"] == "inconclusive"
+    assert "counting storage ports too" in warnings(acceptance)["rail_down"]
+
+
+def test_a_port_that_can_count_no_more_flaps_does_not_pass(sim):
+    hosts = sim(2)
+    hosts[1].nic.ports[0].add_to_counter("link_downed", 254)
+    assert stage(inventory(hosts), "inventory")["verdict"] == "pass"
+    hosts[1].nic.ports[0].add_to_counter("link_downed", 1)
+    acceptance = inventory(hosts)
+    assert stage(acceptance, "inventory")["verdict"] == "inconclusive"
+    assert hosts[1].address in warnings(acceptance)["flaps_uncounted"]
+
+
 @pytest.mark.full
 def test_a_whole_card_like_the_others_that_was_never_up_is_no_spare(fabric, daemon):
     nics = [fabric.add_host(ports=2) for _ in range(2)]
