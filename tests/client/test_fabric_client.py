@@ -61,8 +61,7 @@ def test_tiles_of_a_matrix_follow_the_leaves_and_csv_has_the_labels(fabric, sim)
     assert a.api.get(path, order="rack").status == 400
 
     table = run_client("sweep", "--via", a.address, "--id", sweep["id"], "--csv").stdout
-    assert table.partition("\n")[0].endswith(
-        ",test_id,flow_labels,failed_flow_labels,from_switch,to_switch")
+    assert ",test_id,flow_labels,failed_flow_labels,from_switch,to_switch," in table.splitlines()[0]
     assert [([*map(int, row["flow_labels"].split())], row["failed_flow_labels"], row["to_switch"])
             for row in csv.DictReader(table.splitlines())] == [
         (link["flow_labels"], "", link["to"]["switch"]) for link in sweep["links"]]
