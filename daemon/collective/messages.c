@@ -31,7 +31,7 @@ static const struct codec_member link_members[] = {
 #define SIZE(member) CODEC_VALUE(struct rank_size, member)
 static const struct codec_member size_members[] = {
     CODEC_LIST(struct rank_size, links, link_count, CODEC_OF(link_members)),
-    SIZE(iterations), SIZE(elapsed_s), SIZE(waited_s), SIZE(busy_s), {0},
+    SIZE(iterations), SIZE(elapsed_s), SIZE(waited_s), {0},
 };
 
 #define PORT(member) CODEC_VALUE(struct rank_port_status, member)
@@ -41,7 +41,7 @@ static const struct codec_member port_status_members[] = {
     CODEC_ONE(struct rank_port_status, address, CODEC_OF(address_members)),
     CODEC_LIST(struct rank_port_status, sizes, size_count, CODEC_OF(size_members)),
     CODEC_ONE(struct rank_port_status, end, CODEC_OF(summary_end_members)),
-    PORT(mtu), PORT(gpu), PORT(sizes_done), {0},
+    PORT(mtu), PORT(has_new_address), PORT(sizes_done), {0},
 };
 
 #define STATUS(member) CODEC_VALUE(struct rank_status, member)

@@ -80,7 +80,6 @@ struct rank_size {
     uint64_t iterations;
     double elapsed_s;
     double waited_s;         /* of that, for a CPU */
-    double busy_s;           /* for which any link was busy, so the port's own rate follows */
     struct rank_link *links; /* for the first peer in a ring, and else for each */
     size_t link_count;
 };
@@ -96,7 +95,8 @@ struct rank_port_status {
 
     struct rank_address address; /* after `prepare` */
     int mtu;                     /* after `connect`: the least of its paths' */
-    char gpu[128];               /* after `prepare`; empty for host memory */
+    /* After `connect`: its routes have changed how it is reached, so `prepare` must come again. */
+    bool has_new_address;
 
     uint64_t sizes_done;     /* so far, during `run` */
     struct rank_size *sizes; /* once it has left `run`: those that it finished */

@@ -1,5 +1,7 @@
 #include "collective/rank_path.h"
 
+#include <string.h>
+
 #include "path/path.h"
 #include "test/tuning.h"
 
@@ -52,4 +54,64 @@ bool rank_path_choose(const struct port_list *own, const struct port_list *their
     nic->service_level = (int)request->service_level;
     nic->traffic_class = (int)request->traffic_class;
     return true;
+}
+
+static bool is_same_gid(const union ibv_gid *one, const union ibv_gid *other)
+{
+    return memcmp(one->raw, other->raw, sizeof one->raw) == 0;
+}
+
+/* It moves behind the others, so that the earlier count brings it back. */
+static void hide_gid(struct port *port, const union ibv_gid *gid)
+{
+    for (size_t i = port->address_count; i-- > 0;) {
+        const struct port_address address = port->addresses[i];
+        if (!is_same_gid(&address.gid, gid))
+            continue;
+        port->addresses[i] = port->addresses[--port->address_count];
+        port->addresses[port->address_count] = address;
+    }
+}
+
+static bool fit_to_routes(struct port *own, const struct port_list *const lists[2], enum role role,
+                          const struct peer_routes *routes, const struct request *request)
+{
+    const struct peer_routes *known[2] = {0};
+    struct path unrouted[PATH_MAX_CANDIDATES], routed[PATH_MAX_CANDIDATES];
+    struct fault fault = {0};
+    size_t count = own->address_count;
+    int mtu = own->mtu;
+    if (!path_rank(lists, known, request, unrouted, &fault))
+        return false;
+    known[role] = routes;
+    if (!path_rank(lists, known, request, routed, &fault))
+        return false;
+    own->mtu = routed->ends[role].mtu;
+    /* Routes are mostly alike, so the peer is taken to have none back to this address either. */
+    if (!is_same_gid(&unrouted->ends[role].gid, &routed->ends[role].gid) ||
+        !is_same_gid(&unrouted->ends[!role].gid, &routed->ends[!role].gid)) {
+        hide_gid(own, &unrouted->ends[role].gid);
+        if (!port_has_ip(own) || !path_rank(lists, known, request, routed, &fault))
+            own->address_count = count;
+    }
+    return own->address_count < count || own->mtu < mtu;
+}
+
+bool rank_path_heed_routes(struct port_list *own, const struct port_list *theirs, bool leads,
+                           const struct request *request)
+{
+    enum role role = leads ? ROLE_LOCAL : ROLE_REMOTE;
+    const struct port_list *lists[] = {leads ? own : theirs, leads ? theirs : own};
+    struct peer_routes questions[2] = {0}, answer = {0};
+    struct request fitted = *request;
+    struct fault fault = {0};
+    leave_ports_open(&fitted);
+    bool changed = own->ports->fabric == FABRIC_ROCE &&
+                   path_question_routes(lists, &fitted, questions, &fault) &&
+                   peer_routes_answer(&questions[role], routes_ask, &answer) &&
+                   fit_to_routes(own->ports, lists, role, &answer, &fitted);
+    codec_clear(peer_routes_members, &questions[ROLE_LOCAL]);
+    codec_clear(peer_routes_members, &questions[ROLE_REMOTE]);
+    codec_clear(peer_routes_members, &answer);
+    return changed;
 }

@@ -22,6 +22,13 @@ static bool refuse(const char *what, struct fault *fault)
 
 /* ---- Opening ---- */
 
+static bool describe_own_port(struct rank_port *port, struct fault *fault)
+{
+    json_decref(port->own_json);
+    port->own_json = port_list_to_json(&port->own);
+    return port->own_json || fault_call(fault, "calloc", ENOMEM);
+}
+
 static bool find_own_port(struct rank_port *port, const struct rank_port_order *order,
                           struct fault *fault)
 {
@@ -35,8 +42,7 @@ static bool find_own_port(struct rank_port *port, const struct rank_port_order *
         port->own =
             (struct port_list){.most_qps = port->host.most_qps, .ports = found, .port_count = 1};
         text_copy(port->own.host, sizeof port->own.host, port->host.host);
-        port->own_json = port_list_to_json(&port->own);
-        return port->own_json || fault_call(fault, "calloc", ENOMEM);
+        return describe_own_port(port, fault);
     }
     fault_set(fault, FAULT_NO_DEVICE, "%s has no usable port %d of %s%s%s", port->host.host,
               order->port, order->device, port->host.trouble[0] ? "; it cannot use " : "",
@@ -145,8 +151,6 @@ static bool prepare(struct rank_port *port, const struct rank_port_order *order,
     queues->qps_per_peer = order->qps ? order->qps : 1;
     if (!rank_queues_open(queues, port->request, &port->config->limits, port->interrupt, fault))
         return false;
-    const char *gpu = memory_gpu_name(queues->memory);
-    text_copy(port->status.gpu, sizeof port->status.gpu, gpu ? gpu : "");
     port->status.address = queues->address;
     port->status.address.port = port->own_json;
     return true;
@@ -205,11 +209,29 @@ static bool connect_peer(struct rank_port *port, uint32_t index, const struct ra
     return rank_queues_connect(&port->queues, index, peer, path, port->request, fault);
 }
 
+static bool heed_routes(struct rank_port *port, const struct rank_port_order *order)
+{
+    struct collective_group group = port->queues.group;
+    bool changed = false;
+    for (uint32_t i = 0; i < order->peer_count && !port->interrupt->raised; i++) {
+        struct port_list theirs;
+        if (port_list_from_json(order->peers[i].address.port, &theirs) && theirs.port_count == 1)
+            changed |= rank_path_heed_routes(
+                &port->own, &theirs, group.rank < collective_peer_rank(group, i), port->request);
+        port_list_clear(&theirs);
+    }
+    return changed;
+}
+
 static bool connect_peers(struct rank_port *port, const struct rank_port_order *order,
                           uint64_t allow_peers, struct fault *fault)
 {
     if (order->peer_count != collective_peer_count(port->queues.group))
         return refuse("the wrong number of peers", fault);
+    if ((port->status.has_new_address = heed_routes(port, order))) {
+        drop_queues(port);
+        return describe_own_port(port, fault);
+    }
     if (!(port->messenger = messenger_new(&port->queues, port->request, &port->halt)))
         return fault_call(fault, "calloc", ENOMEM);
     port->status.mtu = port->nic.mtu;
@@ -354,6 +376,7 @@ void rank_port_perform(struct rank_port *port, const struct rank_order *order)
     }
     if (order->step == RANK_PREPARE && port->nic.context) {
         forget_fault(&port->status);
+        port->status.has_new_address = false;
         prepare(port, own, fault);
         return;
     }
@@ -386,7 +409,7 @@ void rank_port_clear(struct rank_port *port)
         interrupt_close(&port->halt);
         interrupt_close(&port->finished);
     }
-    for (size_t i = 0; i < port->run.sizes_done; i++)
+    for (size_t i = 0; port->run.sizes && i <= port->run.sizes_done; i++)
         free(port->run.sizes[i].links);
     free(port->run.sizes);
     forget_fault(&port->status);

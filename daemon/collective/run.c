@@ -9,16 +9,20 @@
 #include "engine/delays.h"
 
 enum {
-    /* A barrier's value is a number of operations, with this bit when they are measured. */
+    /* A barrier's value is a number of operations, with this bit when they are measured. 0 ends
+     * the size. */
     MEASURED = (MESSENGER_MOST_VALUE + 1) / 2,
     MOST_OPERATIONS = MEASURED - 1,
     WARMUP_GROWTH = 8,
-    RATE_SHARE_BYTES = 64 * 1024, /* smaller steps tell the round trip, and not the rate */
 };
 
 /* A rank that slept in a barrier would start late, and in a ring so would all behind it. */
 #define BARRIER_SPIN_NS NS_PER_MS
 #define SHORTEST_FITTING_NS (5 * NS_PER_MS)
+/* A batch's operations are counted beforehand, so this bounds what a change of pace adds to a run.
+ */
+#define LONGEST_BATCH_S 2.0
+#define NEGLIGIBLE_BATCH_RATIO 0.1
 
 /* ---- The probe ---- */
 
@@ -193,20 +197,34 @@ static bool run_batch(struct messenger *messenger, uint64_t operations)
     return true;
 }
 
-/* Rank 0's choice, after `operations` of warm-up took `took_ns`. The warm-up grows until a batch
- * lasts half as long as was asked, so the last one also tells how many fill a duration. */
-static uint32_t choose_batch(const struct request *request, uint32_t operations, int64_t took_ns)
+/* `spent_ns` includes the barriers, which would else add up beyond a long run's timeout. */
+static uint32_t choose_measured(const struct request *request, const struct rank_size *size,
+                                int64_t spent_ns, double per_s)
 {
-    bool counted = request->iterations > 0;
-    int64_t wanted_ns =
-        number_max(clock_ns(request->warmup_s) / 2, counted ? 0 : SHORTEST_FITTING_NS);
-    double per_s = operations / clock_seconds(number_max(took_ns, 1));
-    if (took_ns < wanted_ns && operations < MOST_OPERATIONS / WARMUP_GROWTH) {
-        double enough = ceil(1.25 * per_s * clock_seconds(wanted_ns));
-        return operations ? (uint32_t)fmin(enough, operations * WARMUP_GROWTH) : 1;
+    double count = (double)request->iterations - (double)size->iterations;
+    if (request->iterations <= 0) {
+        double left_s = request->duration_s - clock_seconds(spent_ns);
+        double whole_s = fmin(request->duration_s, LONGEST_BATCH_S);
+        if (size->iterations && (left_s < NEGLIGIBLE_BATCH_RATIO * whole_s || per_s * left_s < 0.5))
+            return 0;
+        count = fmax(round(per_s * fmin(left_s, whole_s)), 1);
     }
-    double count = counted ? (double)request->iterations : round(per_s * request->duration_s);
-    return MEASURED | (uint32_t)fmin(fmax(count, 1), MOST_OPERATIONS);
+    return count > 0 ? MEASURED | (uint32_t)fmin(count, MOST_OPERATIONS) : 0;
+}
+
+/* Rank 0's choice, after the batch `last` took `took_ns`. The warm-up grows until a batch lasts
+ * half as long as was asked. Each batch tells how many operations fill the next. */
+static uint32_t choose_batch(const struct request *request, const struct rank_size *size,
+                             uint32_t last, int64_t took_ns, int64_t spent_ns)
+{
+    uint32_t operations = last & MOST_OPERATIONS;
+    int64_t wanted_ns = number_max(clock_ns(request->warmup_s) / 2,
+                                   request->iterations > 0 ? 0 : SHORTEST_FITTING_NS);
+    double per_s = operations / clock_seconds(number_max(took_ns, 1));
+    if (last & MEASURED || took_ns >= wanted_ns || operations >= MOST_OPERATIONS / WARMUP_GROWTH)
+        return choose_measured(request, size, spent_ns, per_s);
+    double enough = ceil(1.25 * per_s * clock_seconds(wanted_ns));
+    return operations ? (uint32_t)fmin(enough, operations * WARMUP_GROWTH) : 1;
 }
 
 /* Leaving the round trip out must not make a link faster than its port. */
@@ -217,17 +235,21 @@ static double busy_s(const struct messenger *messenger, struct busy_time busy, u
                 bits_per_s > 0 ? 8 * (double)bytes / bits_per_s : 0);
 }
 
-static bool record(struct messenger *messenger, struct rank_size *size)
+static bool add_batch(struct messenger *messenger, struct rank_size *size, uint64_t operations,
+                      int64_t elapsed_ns, int64_t waited_ns)
 {
     uint32_t count = count_links(messenger->queues->group);
     uint64_t bytes = messenger->data_bytes / count;
-    if (!(size->links = calloc(count, sizeof *size->links)))
+    if (!size->links && !(size->links = calloc(count, sizeof *size->links)))
         return fault_call(&messenger->fault, "calloc", ENOMEM);
     size->link_count = count;
-    size->busy_s = busy_s(messenger, messenger->busy, messenger->data_bytes);
-    for (uint32_t peer = 0; peer < count; peer++)
-        size->links[peer] =
-            (struct rank_link){bytes, busy_s(messenger, messenger->links[peer].busy, bytes)};
+    size->iterations += operations;
+    size->elapsed_s += clock_seconds(elapsed_ns);
+    size->waited_s += clock_seconds(number_clamp(waited_ns, 0, elapsed_ns));
+    for (uint32_t peer = 0; peer < count; peer++) {
+        size->links[peer].bytes += bytes;
+        size->links[peer].busy_s += busy_s(messenger, messenger->links[peer].busy, bytes);
+    }
     return true;
 }
 
@@ -235,7 +257,7 @@ static void note_rate(const struct messenger *messenger, struct rank_run *run)
 {
     double bytes_per_s =
         (double)messenger->data_bytes / busy_s(messenger, messenger->busy, messenger->data_bytes);
-    if (messenger->share >= RATE_SHARE_BYTES && bytes_per_s > (double)run->bytes_per_s)
+    if (messenger->share >= COLLECTIVE_RATE_SHARE_BYTES && bytes_per_s > (double)run->bytes_per_s)
         run->bytes_per_s = (uint64_t)bytes_per_s;
 }
 
@@ -244,23 +266,23 @@ static bool run_size(struct messenger *messenger, const struct request *request,
 {
     struct rank_size *size = &run->sizes[run->sizes_done];
     uint32_t value = 0;
-    int64_t began_ns = 0, waited_ns = 0;
-    while (!(value & MEASURED)) {
-        waited_ns = delays_waited_ns();
-        if (!gather(messenger))
-            return false;
+    for (int64_t began_ns = 0, spent_ns = 0; gather(messenger);) {
+        int64_t waited_ns = delays_waited_ns();
         messenger->now_ns = clock_now_ns();
         int64_t took_ns = value ? messenger->now_ns - began_ns : 0;
+        spent_ns += value & MEASURED ? took_ns : 0;
         began_ns = messenger->now_ns;
-        value = release(messenger, choose_batch(request, value, took_ns));
+        if (!(value = release(messenger, choose_batch(request, size, value, took_ns, spent_ns))))
+            return true;
         if (!run_batch(messenger, value & MOST_OPERATIONS))
             return false;
         note_rate(messenger, run);
+        if (value & MEASURED &&
+            !add_batch(messenger, size, value & MOST_OPERATIONS, messenger->now_ns - began_ns,
+                       delays_waited_ns() - waited_ns))
+            return false;
     }
-    size->iterations = value & MOST_OPERATIONS;
-    size->elapsed_s = clock_seconds(messenger->now_ns - began_ns);
-    size->waited_s = fmin(fmax(clock_seconds(delays_waited_ns() - waited_ns), 0), size->elapsed_s);
-    return record(messenger, size);
+    return false;
 }
 
 bool rank_run(struct messenger *messenger, const struct request *request, struct rank_run *run)
@@ -273,9 +295,5 @@ bool rank_run(struct messenger *messenger, const struct request *request, struct
         if (!run_size(messenger, request, run))
             return false;
     }
-    /* Until all have finished, each must go on showing that it is alive. */
-    if (!gather(messenger))
-        return false;
-    release(messenger, 0);
     return messenger_wait(messenger, has_released_all, NULL);
 }

@@ -5,7 +5,7 @@
 #include "collective/messenger.h"
 
 struct rank_run {
-    struct rank_size *sizes; /* room for the request's; the caller frees it, and each one's links */
+    struct rank_size *sizes; /* one more than the request's; the caller frees it and their links */
     _Atomic size_t sizes_done;
     _Atomic uint64_t bytes_per_s; /* the most that the port has sent at; 0 until that is known */
 };

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Smaller shares tell a link's round trip, and not its rate. */
+#define COLLECTIVE_RATE_SHARE_BYTES 65536
+
 enum collective_kind {
     COLLECTIVE_ALL_REDUCE,
     COLLECTIVE_ALL_GATHER,

@@ -16,7 +16,7 @@ from harness.mesh import mesh_fleet
 from harness.sampling import sampled
 from harness.simnic import PortSpec
 from harness.sweeps import finish, links_of, start_sweep, warnings_of
-from harness.vendors import PROVIDERS, Device, Port
+from harness.vendors import PROVIDERS, Device, Interface, Port
 
 full = pytest.mark.full
 
@@ -329,6 +329,21 @@ def test_vendors_providers_accept_what_it_asks_for(vendors, device):
         wanted = {"type": "rc", "state": "rts", "path_mtu": 2048, "traffic_class": 104,
                   "dest_qpn": theirs["qpn"]}
         assert {key: pair[key] for key in wanted} == wanted
+
+
+@full
+def test_ranks_take_the_address_and_the_mtu_that_their_routes_allow(vendors):
+    """Only the second address is routed, and only one host's route has a smaller MTU."""
+    def start_host(number, mtu):
+        addresses = [f"198.{network}.0.{2 * number + 1}/31" for network in (18, 19)]
+        route = f"198.19.0.0/24 via 198.19.0.{2 * number} mtu {mtu}"
+        interface = Interface("rail", addresses, routes=[route], mtu=4200)
+        return vendors.start(Device("mlx5", [Port("ethernet", interfaces=[interface])]))
+    hosts = [start_host(0, 1500), start_host(1, 4200)]
+    run(hosts, test=BRIEF | {"stall_timeout_s": 1})
+    for host, peer in zip(hosts, ("198.19.0.3", "198.19.0.1")):
+        pair = host.nic.queue_pairs(state="rts")[0]
+        assert (pair["path_mtu"], pair["dgid"]) == (1024, f"::ffff:{peer}")
 
 
 @full
