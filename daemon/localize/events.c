@@ -41,8 +41,10 @@ static void add_flaps(struct port_events *port, struct port_tests *tests,
     port->device_was_lost |= lost;
 }
 
-static void add_damage(struct port_events *port, const struct summary_rise *rise, uint32_t partner)
+void events_add_damage(struct events *events, uint32_t damaged, const struct summary_rise *rise,
+                       uint32_t partner)
 {
+    struct port_events *port = &events->ports[damaged];
     if (rise->count <= 0)
         return;
     if (port->damage.count <= 0) {
@@ -50,7 +52,7 @@ static void add_damage(struct port_events *port, const struct summary_rise *rise
         port->first_damaged_by = partner;
     }
     port->damage.count += rise->count;
-    port->damaged_by_several |= partner != port->first_damaged_by;
+    port->damaged_by_several |= partner != port->first_damaged_by || partner == PORT_MATRIX_NO_PORT;
 }
 
 void events_add(struct events *events, struct pair ports, const struct link_outcome *outcome,
@@ -63,7 +65,8 @@ void events_add(struct events *events, struct pair ports, const struct link_outc
         struct port_tests *tests = &events->tests[ports.ends[end]];
         tests->count++;
         add_flaps(port, tests, outcome, end, first_link);
-        add_damage(port, &outcome->ports[end].rises[COUNTER_DAMAGE], ports.ends[!end]);
+        events_add_damage(events, ports.ends[end], &outcome->ports[end].rises[COUNTER_DAMAGE],
+                          ports.ends[!end]);
     }
 }
 
@@ -113,8 +116,8 @@ static float damage_per_test(const struct events *events, uint32_t port)
 }
 
 /* `rates` has room for a figure of each host. */
-static void blame_damaged_on(const struct events *events, const struct port_matrix *matrix,
-                             uint32_t rail, float *rates, struct evidence *evidence)
+static void find_damaged_on(const struct events *events, const struct port_matrix *matrix,
+                            uint32_t rail, float *rates, bool *damaged)
 {
     size_t count = 0;
     for (uint32_t host = 0; host < matrix->host_count; host++)
@@ -123,22 +126,31 @@ static void blame_damaged_on(const struct events *events, const struct port_matr
     double usual = count ? statistics_at_rank(rates, count, (count - 1) / 2) : 0;
     for (uint32_t host = 0; host < matrix->host_count; host++) {
         uint32_t port = port_matrix_port(matrix, host, rail);
-        if (events->ports[port].damaged_by_several &&
-            events->ports[port].damage.count >= FEWEST_DAMAGED &&
-            damage_per_test(events, port) > TIMES_THE_RAIL * usual)
-            evidence_mark_faulty_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
+        damaged[port] = events->ports[port].damage.count >= FEWEST_DAMAGED &&
+                        damage_per_test(events, port) > TIMES_THE_RAIL * usual;
     }
+}
+
+bool *events_find_damaged(const struct events *events, const struct port_matrix *matrix)
+{
+    float *rates = calloc(matrix->host_count + 1, sizeof *rates);
+    bool *damaged = rates ? calloc(port_matrix_size(matrix) + 1, sizeof *damaged) : NULL;
+    for (uint32_t rail = 0; damaged && rail < matrix->rail_count; rail++)
+        find_damaged_on(events, matrix, rail, rates, damaged);
+    free(rates);
+    return damaged;
 }
 
 bool events_blame_damaged(const struct events *events, const struct port_matrix *matrix,
                           struct evidence *evidence)
 {
-    float *rates = calloc(matrix->host_count + 1, sizeof *rates);
-    if (!rates)
+    bool *damaged = events_find_damaged(events, matrix);
+    if (!damaged)
         return false;
-    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
-        blame_damaged_on(events, matrix, rail, rates, evidence);
-    free(rates);
+    for (uint32_t port = 0; port < port_matrix_size(matrix); port++)
+        if (damaged[port] && events->ports[port].damaged_by_several)
+            evidence_mark_faulty_by_event(evidence, port, REASON_DAMAGE_COUNTERS, LINK_NO_INDEX);
+    free(damaged);
     return true;
 }
 

@@ -37,6 +37,10 @@ void events_free(struct events *events);
 void events_add(struct events *events, struct pair ports, const struct link_outcome *outcome,
                 uint32_t first_link);
 
+/* For a rise that no test's outcome has. `partner` is PORT_MATRIX_NO_PORT for several at once. */
+void events_add_damage(struct events *events, uint32_t damaged, const struct summary_rise *rise,
+                       uint32_t partner);
+
 /* The value of the port's flap counter that rises are counted from. NaN when it is not known, or
  * has been compared. */
 double events_flap_counter(const struct port_events *events, const struct slot *slot);
@@ -45,8 +49,11 @@ double events_flap_counter(const struct port_events *events, const struct slot *
 void events_compare_ports(struct events *events, const struct port_matrix *matrix,
                           const struct port_matrix_host *after);
 
-/* Marks as faulty the ports whose damage counters rose with several partners, while those of the
- * rail's other ports did not. False when out of memory. */
+/* By port, whether its damage counters rose while those of the rail's other ports did not. The
+ * caller frees it. NULL when out of memory. */
+bool *events_find_damaged(const struct events *events, const struct port_matrix *matrix);
+
+/* Marks those as faulty that had several partners meanwhile. False when out of memory. */
 bool events_blame_damaged(const struct events *events, const struct port_matrix *matrix,
                           struct evidence *evidence);
 

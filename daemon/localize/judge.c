@@ -6,8 +6,6 @@
 
 #include "result/rules.h"
 
-/* A ratio this close to its floor may be noise. */
-#define NEAR_MISS_MARGIN 0.1
 /* A link's errors stand out when they are about ten times its rail's. */
 #define OUTSTANDING_ERROR_LEVELS 4
 /* A ping sleeps between replies, and waking it can take this long even on a quiet host. */
@@ -144,7 +142,7 @@ static void miss(const struct judge_rules *rules, double standard, double floor,
 {
     double at_best = judge_ratio(rules, judge_undisturbed(rules, link), standard);
     if (at_best < floor)
-        fail(link, reason, at_best >= floor - NEAR_MISS_MARGIN);
+        fail(link, reason, at_best >= floor - JUDGE_NEAR_MISS_MARGIN);
     else if (!link->excused)
         excuse(link, reason, link->disturbance);
 }

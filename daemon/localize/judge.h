@@ -4,6 +4,9 @@
 #include "localize/fabric_map.h"
 #include "localize/link.h"
 
+/* A ratio this close to its floor may be noise. */
+#define JUDGE_NEAR_MISS_MARGIN 0.1
+
 /* How much of the fleet the links cover. */
 enum coverage {
     COVERAGE_ALL_PAIRS,

@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "base/number.h"
 #include "peer/long_poll.h"
 
 /* A stop replaces the call in flight, so a silent host may take two of these to find. */
 #define TIMEOUT_NS (7 * NS_PER_S)
-/* An all-to-all's `connect` lists every peer, so only this many are held in memory at once. */
+/* An all-to-all's `connect` lists every peer of every port. The calls that renew leases queue
+ * behind those orders, so only this many orders, with this many peers in all, are under way. */
 #define MAX_CONNECTING 32
+#define MAX_CONNECTING_PEERS 65536
 
 enum host_state {
     HOST_ABSENT,
@@ -37,6 +40,7 @@ struct collective_calls {
     bool awaited;
     size_t counts[HOST_LEAVING + 1]; /* by state */
     uint32_t next_queued;
+    size_t most_connecting;
     struct host_call host_calls[];
 };
 
@@ -123,7 +127,7 @@ static void on_check(void *arg)
 {
     struct collective_calls *calls = arg;
     const size_t *counts = calls->counts;
-    while (counts[HOST_QUEUED] > 0 && counts[HOST_BUSY] < MAX_CONNECTING) {
+    while (counts[HOST_QUEUED] > 0 && counts[HOST_BUSY] < calls->most_connecting) {
         struct host_call *call = &calls->host_calls[calls->next_queued++ % calls->hosts->count];
         if (call->state == HOST_QUEUED)
             send_order(call);
@@ -179,7 +183,7 @@ void collective_calls_await(struct collective_calls *calls)
 }
 
 struct collective_calls *collective_calls_new(const struct sweep_services *services,
-                                              const struct hostlist *hosts,
+                                              const struct hostlist *hosts, uint32_t rail_count,
                                               const struct collective_order *common,
                                               struct collective_listener listener)
 {
@@ -191,6 +195,9 @@ struct collective_calls *collective_calls_new(const struct sweep_services *servi
     }
     calls->peers = services->peers;
     calls->hosts = hosts;
+    calls->most_connecting = (size_t)number_clamp(
+        MAX_CONNECTING_PEERS / number_max((int64_t)hosts->count * rail_count, 1), 1,
+        MAX_CONNECTING);
     calls->common = *common;
     calls->listener = listener;
     calls->counts[HOST_ABSENT] = hosts->count;

@@ -23,7 +23,7 @@ struct collective_listener {
 /* Of `common` it keeps `sweep`, `kind` and the reference to `test`. `hosts` must outlive it. NULL
  * when out of memory. */
 struct collective_calls *collective_calls_new(const struct sweep_services *services,
-                                              const struct hostlist *hosts,
+                                              const struct hostlist *hosts, uint32_t rail_count,
                                               const struct collective_order *common,
                                               struct collective_listener listener);
 void collective_calls_free(struct collective_calls *calls); /* takes NULL */

@@ -49,6 +49,14 @@ static double rate_of(const struct rank_link *link, uint32_t links)
     return link->busy_s > 0 ? fmin(8 * (double)link->bytes * links / link->busy_s, FLT_MAX / 2) : 0;
 }
 
+static void note_ratios(struct collective_member *member, const struct rank_size *size,
+                        uint64_t share)
+{
+    member->waited_ratio = size->waited_s / size->elapsed_s;
+    if (share >= COLLECTIVE_RATE_SHARE_BYTES)
+        member->sending_ratio = size->links[0].busy_s / size->elapsed_s - member->waited_ratio;
+}
+
 void collective_figures_note(struct collective_figures *figures, struct collective_members *members,
                              uint32_t port, const struct rank_port_status *status)
 {
@@ -69,6 +77,9 @@ void collective_figures_note(struct collective_figures *figures, struct collecti
         row->seconds = fmax(row->seconds, size->elapsed_s);
         bool keeps = i == figures->largest && !member->figures;
         float *kept = keeps ? member->figures = calloc(links, sizeof *kept) : NULL;
+        if (keeps)
+            note_ratios(member, size,
+                        collective_share(group.ranks, (uint64_t)figures->sizes->items[i]));
         for (uint32_t peer = 0; peer < links; peer++) {
             uint32_t other =
                 collective_members_at(members, port, collective_peer_rank(group, peer));

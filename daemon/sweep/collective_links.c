@@ -4,6 +4,9 @@
 
 #include "result/warnings.h"
 
+/* A link that was sending for this share of the time was what the others waited for. */
+#define PACING_RATIO 0.9
+
 struct recording {
     const struct collective_members *members;
     struct collective_ending ending;
@@ -84,6 +87,24 @@ static void describe_link(const struct recording *recording, struct pair ports, 
     outcome_read_summary(&report->outcome, summary);
 }
 
+static struct collective_link describe_run(const struct recording *recording, struct pair ports)
+{
+    const struct collective_members *members = recording->members;
+    const struct collective_member *sender = &members->ports[ports.ends[0]];
+    const struct collective_member *receiver = &members->ports[ports.ends[1]];
+    struct collective_group group = collective_members_group(members, ports.ends[0]);
+    bool is_ring = group.ranks > 1 && (group.kind != COLLECTIVE_ALL_TO_ALL || group.ranks == 2);
+    return (struct collective_link){
+        .ports = ports,
+        .qps = members->qps[port_matrix_rail_of(recording->planner->matrix, ports.ends[0])],
+        .heard_from = is_ring ? collective_members_at(members, ports.ends[0],
+                                                      (group.rank + group.ranks - 1) % group.ranks)
+                              : PORT_MATRIX_NO_PORT,
+        .sets_pace = is_ring && sender->sending_ratio - receiver->waited_ratio >= PACING_RATIO &&
+                     !sender->end.busy && !receiver->end.busy && !recording->ending.paused,
+    };
+}
+
 static void record_link(const struct recording *recording, struct pair ports)
 {
     const struct collective_members *members = recording->members;
@@ -101,10 +122,8 @@ static void record_link(const struct recording *recording, struct pair ports)
         return;
     }
     link_writer_note_report(recording->writer, ports, &report);
-    planner_record_collective(
-        recording->planner, ports,
-        members->qps[port_matrix_rail_of(recording->planner->matrix, ports.ends[0])],
-        &report.outcome, &report);
+    planner_record_collective(recording->planner, describe_run(recording, ports), &report.outcome,
+                              &report);
 }
 
 /* The ring closes over a port that is out. That port's own link leads to where it failed, or else

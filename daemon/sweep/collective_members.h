@@ -18,6 +18,8 @@ struct collective_member {
     struct rank_address address;
 
     float *figures; /* of its links at the largest size, by peer; NULL unless it got that far */
+    double waited_ratio;  /* of that size's time, for a CPU */
+    double sending_ratio; /* of it, for which its first link's rate alone held it back */
     struct summary_end end;
 };
 

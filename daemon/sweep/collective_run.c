@@ -15,6 +15,11 @@
 #define LONG_PAUSE_S 1
 #define LINKS_PER_STEP 4096
 #define NO_HOST UINT32_MAX
+#define MAX_NEW_ADDRESSES 8 /* so that a faulty host cannot keep the others preparing for ever */
+#define SETUP_S 0.5
+/* The coordinator sends each rank about a kilobyte for each of its peers. */
+#define SETUP_S_PER_PEER 50e-6
+#define SETUP_MARGIN 3
 
 enum run_state {
     RUN_IDLE,
@@ -39,7 +44,8 @@ struct collective_run {
     bool *holds_ports; /* by host */
     uint32_t awaited;  /* the host whose ports are queued for */
     bool impatient;    /* the time for queueing is over */
-    bool lost_member;  /* since the ranks were numbered */
+    bool must_prepare; /* a member has left, or has a new address */
+    unsigned prepares; /* so far */
     uint64_t sizes_done;
     struct collective_ending ending;
     uint32_t next_port; /* to be recorded */
@@ -48,6 +54,17 @@ struct collective_run {
 static uint32_t host_count(const struct collective_run *run)
 {
     return run->sweep->matrix.host_count;
+}
+
+static double connecting_s(const struct collective_run *run)
+{
+    double peers = run->members.kind == COLLECTIVE_ALL_TO_ALL ? host_count(run) - 1 : 2;
+    return SETUP_S_PER_PEER * peers * port_matrix_size(&run->sweep->matrix);
+}
+
+double collective_run_setup_s(const struct collective_run *run)
+{
+    return run ? SETUP_S + connecting_s(run) : 0;
 }
 
 static void leave(struct collective_run *run)
@@ -108,11 +125,13 @@ static bool takes_part(const struct collective_run *run, uint32_t host, enum ran
 static void take_step(struct collective_run *run, enum rank_step step)
 {
     run->step = step;
+    run->prepares += step == RANK_PREPARE;
     if (step >= RANK_OPEN)
-        timer_start(&run->deadline, clock_ns(run->sweep->request.collective.timeout_s));
+        timer_start(&run->deadline, clock_ns(run->sweep->request.collective.timeout_s +
+                                             SETUP_MARGIN * connecting_s(run)));
     if (step <= RANK_PREPARE) {
         collective_members_arrange(&run->members);
-        run->lost_member = false;
+        run->must_prepare = false;
     }
     for (uint32_t host = 0; host < host_count(run); host++) {
         if (!collective_members_have_host(&run->members, host))
@@ -186,7 +205,7 @@ static void on_settled(void *arg)
     else if (run->step < RANK_OPEN)
         take_step(run, run->step == RANK_RELEASE_PORTS && !run->impatient ? RANK_AWAIT_PORTS
                                                                           : RANK_TRY_PORTS);
-    else if (collective_members_leave_out_failed(&run->members) || run->lost_member)
+    else if (collective_members_leave_out_failed(&run->members) || run->must_prepare)
         take_step(run, RANK_PREPARE);
     else
         take_step(run, run->step + 1);
@@ -234,6 +253,8 @@ static void on_reported(uint32_t host, struct rank_status *status, void *arg)
         if (port == PORT_MATRIX_NO_PORT)
             break;
         collective_members_note(&run->members, port, run->step, &status->ports[i]);
+        run->must_prepare |=
+            status->ports[i].has_new_address && run->prepares < host_count(run) + MAX_NEW_ADDRESSES;
         if (run->step == RANK_RUN)
             note_running_port(run, port, status->done, &status->ports[i]);
     }
@@ -263,7 +284,7 @@ static void on_failed(uint32_t host, const struct fault *fault, void *arg)
         return;
     }
     collective_members_leave_out_host(&run->members, host, fault);
-    run->lost_member = true;
+    run->must_prepare = true;
 }
 
 static json_t *write_order(uint32_t host, enum rank_step step, void *arg)
@@ -281,6 +302,7 @@ void collective_run_start(struct collective_run *run)
     sweep->halt_arg = run;
     run->state = RUN_STEPPING;
     run->impatient = false;
+    run->prepares = 0;
     run->sizes_done = 0;
     run->ending = (struct collective_ending){.reason = REASON_NOT_MEASURED};
     memset(run->holds_ports, 0, host_count(run) * sizeof *run->holds_ports);
@@ -337,7 +359,7 @@ static struct collective_calls *make_calls(struct collective_run *run)
     struct collective_order common = {.kind = run->members.kind, .test = request_to_body(&test)};
     text_copy(common.sweep, sizeof common.sweep, sweep->id);
     return collective_calls_new(
-        &sweep->sweeps->services, &sweep->request.hosts, &common,
+        &sweep->sweeps->services, &sweep->request.hosts, sweep->matrix.rail_count, &common,
         (struct collective_listener){write_order, on_reported, on_failed, on_settled, run});
 }
 

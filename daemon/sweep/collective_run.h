@@ -13,6 +13,9 @@ struct sweep;
 struct collective_run *collective_run_new(struct sweep *sweep, void (*progressed)(void *sweep));
 void collective_run_free(struct collective_run *run); /* takes NULL */
 
+/* About how long it takes to connect the ranks for one run. Takes NULL. */
+double collective_run_setup_s(const struct collective_run *run);
+
 /* Runs it once, and then calls sweep_end_wait. A member that is lost fails the sweep. */
 void collective_run_start(struct collective_run *run);
 

@@ -143,9 +143,16 @@ enum planner_step planner_next(struct planner *planner);
 void planner_record(struct planner *planner, size_t trial, const struct link_outcome *outcome,
                     const void *detail);
 
+struct collective_link {
+    struct pair ports;
+    uint32_t qps;
+    uint32_t heard_from; /* the one port that sent to its sender, or else PORT_MATRIX_NO_PORT */
+    bool sets_pace;      /* of a ring, and by its own rate: no CPU or other traffic held it back */
+};
+
 /* A collective's rounds are empty while the phase is PHASE_PATTERN. Each stands for one run, whose
- * links are given to one of these two. `qps` is for each pair of ports. */
-void planner_record_collective(struct planner *planner, struct pair ports, uint32_t qps,
+ * links are given to one of these two. */
+void planner_record_collective(struct planner *planner, struct collective_link ran,
                                const struct link_outcome *outcome, const void *detail);
 void planner_skip_collective(struct planner *planner, struct pair ports, unsigned reason);
 struct label_rules planner_collective_labels(const struct planner *planner, uint32_t qps);

@@ -15,17 +15,24 @@ struct label_rules planner_collective_labels(const struct planner *planner, uint
     return labels;
 }
 
-void planner_record_collective(struct planner *planner, struct pair ports, uint32_t qps,
+void planner_record_collective(struct planner *planner, struct collective_link ran,
                                const struct link_outcome *outcome, const void *detail)
 {
-    const struct link_trial trial = {.ports = ports, .subject = PORT_MATRIX_NO_PORT};
+    const struct link_trial trial = {.ports = ran.ports, .subject = PORT_MATRIX_NO_PORT};
     const struct label_rules of_tests = planner->spec.labels;
-    struct link link = {.ends = {ports.ends[0], ports.ends[1]}};
-    events_add(&planner->events, ports, outcome, (uint32_t)planner->link_count);
+    struct link link = {.ends = {ran.ports.ends[0], ran.ports.ends[1]}};
+    /* The link has its sender's counters, and damage is in what that port received. */
+    struct link_outcome sent = *outcome;
+    struct summary_rise *damage = &sent.ports[ROLE_LOCAL].rises[COUNTER_DAMAGE];
+    events_add_damage(&planner->events, link.ends[0], damage, ran.heard_from);
+    damage->count = 0;
+    events_add(&planner->events, ran.ports, &sent, (uint32_t)planner->link_count);
     /* A baseline's figures are those of tests alone. */
     judge_outcome(&planner->spec.judging, &(struct rail_pair){0}, outcome, &link);
+    /* However slow it turns out to be, a retest can then clear it. */
+    link.near_miss |= link.verdict == VERDICT_PASS && !ran.sets_pace;
     planner->trial = &trial;
-    planner->spec.labels = planner_collective_labels(planner, qps);
+    planner->spec.labels = planner_collective_labels(planner, ran.qps);
     planner_add_link(planner, &link, detail);
     planner->spec.labels = of_tests;
     planner->trial = NULL;
@@ -104,14 +111,49 @@ static void find_senders(const struct planner *planner, struct sender *senders)
     }
 }
 
-/* It fails, and passes again if a retest does. */
+/* A tentative failure is undone by a retest that passes. */
+static void fail(struct planner *planner, const struct link *link, unsigned reason, bool tentative)
+{
+    struct link failed = *link;
+    failed.verdict = VERDICT_FAIL;
+    failed.reason = reason;
+    failed.near_miss = failed.tentative = tentative;
+    planner_revise_link(planner, (uint32_t)(link - planner->links), &failed);
+}
+
 static void doubt(struct planner *planner, const struct link *link, unsigned reason)
 {
-    struct link doubted = *link;
-    doubted.verdict = VERDICT_FAIL;
-    doubted.reason = reason;
-    doubted.near_miss = doubted.tentative = true;
-    planner_revise_link(planner, (uint32_t)(link - planner->links), &doubted);
+    fail(planner, link, reason, true);
+}
+
+/* Within one leaf a ring's link shares nothing, so a wide miss stands as a test's would. */
+static bool was_slow_by_itself(const struct planner *planner, const struct link *link)
+{
+    const struct fabric_map *map = planner->spec.map;
+    return !link->near_miss && map && map->ports[link->ends[0]].leaf != FABRIC_NONE &&
+           map->ports[link->ends[0]].leaf == map->ports[link->ends[1]].leaf &&
+           is_under(planner, link,
+                    planner->spec.judging.min_ratio_to_median - JUDGE_NEAR_MISS_MARGIN);
+}
+
+/* A ring's port hears from one other, and a switch may pass on what that one's cable damaged. So
+ * their link fails, which tests of some seconds cannot undo. */
+static bool fail_damaged_links(struct planner *planner)
+{
+    bool *damaged = events_find_damaged(&planner->events, planner->matrix);
+    if (!damaged)
+        return false;
+    for (const struct link *link = planner->links; link < planner->links + planner->pattern_links;
+         link++) {
+        const struct port_events *seen = &planner->events.ports[link->ends[1]];
+        if (damaged[link->ends[1]] && !seen->damaged_by_several &&
+            seen->first_damaged_by == link->ends[0] && link->verdict == VERDICT_PASS) {
+            fail(planner, link, REASON_DAMAGE_COUNTERS, false);
+            damaged[link->ends[1]] = false;
+        }
+    }
+    free(damaged);
+    return true;
 }
 
 static void weigh_test(struct planner *planner, const struct sender *sender)
@@ -131,6 +173,8 @@ static void weigh_test(struct planner *planner, const struct sender *sender)
         planner_revise_link(planner, index, &alone);
     } else if (alone.verdict == VERDICT_FAIL) {
         doubt(planner, sender->twin, alone.reason);
+    } else if (was_slow_by_itself(planner, sender->twin)) {
+        fail(planner, sender->twin, REASON_BELOW_MEDIAN, false);
     } else if (slow && alone.verdict == VERDICT_PASS) {
         alone.reason = REASON_RETEST_PASSED;
         planner_revise_link(planner, index, &alone);
@@ -160,7 +204,7 @@ void planner_weigh_collective(struct planner *planner)
 {
     uint32_t port_count = port_matrix_size(planner->matrix);
     struct sender *senders = calloc(port_count + 1, sizeof *senders);
-    if (senders && find_medians(planner)) {
+    if (senders && find_medians(planner) && fail_damaged_links(planner)) {
         find_senders(planner, senders);
         for (uint32_t port = 0; port < port_count; port++)
             if (senders[port].alone)

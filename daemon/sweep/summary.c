@@ -11,7 +11,6 @@
 
 /* What a round takes besides its traffic; see docs/performance.md. */
 #define ROUND_SETUP_S 0.1
-#define COLLECTIVE_SETUP_S 0.5
 #define MAX_PLANNED_PAIRS 10000
 
 static json_t *describe_tally(const struct link_tally *tally)
@@ -356,7 +355,7 @@ static double estimate_s(const struct sweep *sweep)
         return NAN;
     return ((double)summary_planned_rounds(sweep) - runs) *
                (request_traffic_s(test) + ROUND_SETUP_S) +
-           runs * (request_traffic_s(collective) + COLLECTIVE_SETUP_S);
+           runs * (request_traffic_s(collective) + collective_run_setup_s(sweep->collective));
 }
 
 json_t *summary_plan(const struct sweep *sweep)

@@ -8,7 +8,7 @@ from harness import wait_until
 from harness.sampling import sampled
 from harness.simnic_switches import Switches
 from harness.sweeps import (LENIENT, addresses, finish, hosts_of, links_of, named, start_sweep,
-                            sweep_of, warnings_of)
+                            sweep_of, wait_for_round, warnings_of)
 
 RATE = 20e6
 LOW_RATE = 8e6
@@ -47,6 +47,10 @@ def start_endless(hosts, pattern="all_reduce"):
     path = start_sweep(hosts[0], hosts, pattern=pattern, test=ENDLESS)
     wait_for_step(hosts[0], path, "running")
     return path
+
+
+def wait_for_bytes(port, count):
+    wait_until(lambda: 4 * port.counter("port_xmit_data") > count, what=f"{count} bytes")
 
 
 @sampled("pattern", PATTERNS, quick="all_reduce")
@@ -163,6 +167,55 @@ def test_a_floor_and_a_baseline_hold(sim):
     sweep = sweep_of(hosts, pattern="all_gather", test=BRIEF, max_retest_rounds=0,
                      expect={"baseline": first["id"]})
     assert [link["reason"] for link in links_of(sweep, "fail")] == ["below_baseline"] * 3
+
+
+@pytest.mark.full
+def test_a_run_lasts_its_duration_though_its_pace_changes(sim):
+    hosts = sim(2, bits_per_s=RATE)
+    port = hosts[0].nic.ports[0]
+    port.send.set_rate(RATE / 20)
+    path = start_sweep(hosts[0], hosts, pattern="all_gather", max_retest_rounds=0,
+                       test={"duration_s": 5, "warmup_s": 0, "size_bytes": "64k"})
+    wait_for_bytes(port, 3 << 15)
+    port.send.set_rate(RATE)
+    row = only_row(finish(hosts[0], path))
+    assert row["iterations"] * row["time_s"] > 4.5
+
+
+@pytest.mark.full
+@pytest.mark.alone
+@pytest.mark.parametrize("hosts_per_leaf, reason", [(4, "below_median"), (2, None)])
+def test_a_link_that_is_slow_only_in_the_ring_fails_within_a_leaf(fabric, sim, hosts_per_leaf,
+                                                                  reason):
+    Switches(fabric, hosts_per_leaf=hosts_per_leaf, lldp=True)
+    hosts = sim(4, link_layer="roce", bits_per_s=RATE)
+    port = hosts[1].nic.ports[0]
+    port.send.set_rate(RATE / 10)
+    path = start_sweep(hosts[0], hosts, pattern="all_gather", repeat=2, expect=LENIENT,
+                       test={"duration_s": 1, "size_bytes": "512k"})
+    wait_for_round(hosts[0], path, 2)
+    port.send.set_rate(RATE)
+    sweep = finish(hosts[0], path)
+    assert [(*hosts_of(link), link["reason"]) for link in links_of(sweep, "fail")] == (
+        [(hosts[1].address, hosts[2].address, reason)] if reason else [])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("pattern", ["all_reduce", "all_to_all"])
+def test_damage_fails_it_though_the_tests_alone_see_none(sim, pattern):
+    hosts = sim(3, bits_per_s=RATE)
+    port = hosts[1].nic.ports[0]
+    path = start_sweep(hosts[0], hosts, pattern=pattern, expect={"min_ratio_to_median": 0},
+                       test=BRIEF | {"duration_s": 1})
+    wait_for_bytes(port, 1)
+    port.add_to_counter("symbol_error", 50)
+    sweep = finish(hosts[0], path)
+    assert sweep["verdict"] == "fail"
+    if pattern == "all_to_all":
+        assert named(sweep) == [("port", "both", "damage_counters", (hosts[1].address, "sim0"))]
+    else:
+        assert [(*hosts_of(link), link["reason"]) for link in links_of(sweep, "fail")] == [
+            (hosts[0].address, hosts[1].address, "damage_counters")]
 
 
 def test_the_plan_orders_the_ring_by_leaf(fabric, sim):

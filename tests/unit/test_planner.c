@@ -486,9 +486,11 @@ static void run_all_to_all(struct model *model)
             struct link_outcome outcome = {0};
             outcome.readings[0].figure =
                 MODEL_BITS_PER_S * (0.3 + 0.7 * model_uniform(model)) / (is_slow ? 2 : 1);
-            planner_record_collective(model->planner,
-                                      (struct pair){{from, (from + i * model->rail_count) % ports}},
-                                      1, &outcome, NULL);
+            struct collective_link link = {
+                .ports = {{from, (from + i * model->rail_count) % ports}},
+                .qps = 1,
+                .heard_from = PORT_MATRIX_NO_PORT};
+            planner_record_collective(model->planner, link, &outcome, NULL);
         }
     }
 }
