@@ -57,6 +57,9 @@ struct rail_pair {
 
     /* As a whole rail. */
     double floor; /* by min_link_ratio */
+    /* The medians that are held to it, of the links that share no uplink. */
+    double unshared_median;
+    double unshared_undisturbed_median;
     double
         best_other_rail;  /* the best other rail's median, which min_ratio_to_rails is a share of */
     unsigned trouble;     /* the reason, if all its links are slow; else REASON_NONE */

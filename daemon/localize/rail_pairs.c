@@ -168,15 +168,20 @@ static void find_best_quarters(struct groups *groups, size_t together, struct ra
                 rules_best_quarter(groups->figures + groups->starts[i], groups->sizes[i]);
 }
 
+/* Of the group's figures as last gathered; 0 when it has none. */
+static double median_of(const struct groups *groups, uint32_t group)
+{
+    size_t size = groups->sizes[group];
+    return size > 0 ? statistics_median(groups->figures + groups->starts[group], size) : 0;
+}
+
 static void describe_noise(struct groups *groups, size_t count, struct rail_pair *rail_pairs)
 {
     uint32_t rail_pair_count = port_matrix_rail_pair_count(groups->matrix);
     const size_t *sizes = groups->sizes;
     gather(groups, ALL_LINKS, judge_undisturbed, count);
     for (uint32_t i = 0; i < rail_pair_count; i++)
-        if (sizes[i] > 0)
-            rail_pairs[i].undisturbed_median =
-                statistics_median(groups->figures + groups->starts[i], sizes[i]);
+        rail_pairs[i].undisturbed_median = median_of(groups, i);
     /* The best sixteenth and not the median, since in a small fleet most links may touch a bad
      * port. */
     gather(groups, ALL_LINKS, error_level_of, count);
@@ -197,7 +202,11 @@ static void describe_figures(struct groups *groups, size_t count, struct rail_pa
         struct extremes extremes = statistics_extremes(figures, sizes[i]);
         rail_pairs[i].min = extremes.min;
         rail_pairs[i].max = extremes.max;
-        rail_pairs[i].median = statistics_median(figures, sizes[i]);
+        rail_pairs[i].median = median_of(groups, i);
+        if (!groups->rules->map) {
+            rail_pairs[i].unshared_median = rail_pairs[i].median;
+            rail_pairs[i].unshared_undisturbed_median = rail_pairs[i].undisturbed_median;
+        }
         rail_pairs[i].own_reference = reference_of(groups->rules, figures, sizes[i]);
     }
 }
@@ -213,10 +222,15 @@ static void set_references(struct groups *groups, size_t fewest, struct rail_pai
 }
 
 /* Where uplinks are oversubscribed, only the links within a leaf show what a port can do. */
-static void set_unshared_references(struct groups *groups, size_t count,
-                                    struct rail_pair *rail_pairs)
+static void describe_unshared(struct groups *groups, size_t count, struct rail_pair *rail_pairs)
 {
+    uint32_t rail_pair_count = port_matrix_rail_pair_count(groups->matrix);
+    gather(groups, UNSHARED_LINKS, judge_undisturbed, count);
+    for (uint32_t i = 0; i < rail_pair_count; i++)
+        rail_pairs[i].unshared_undisturbed_median = median_of(groups, i);
     gather(groups, UNSHARED_LINKS, figure_of, count);
+    for (uint32_t i = 0; i < rail_pair_count; i++)
+        rail_pairs[i].unshared_median = median_of(groups, i);
     set_references(groups, MIN_FIGURES, rail_pairs);
 }
 
@@ -229,9 +243,8 @@ static void set_crossing_references(struct groups *groups, size_t count,
     for (size_t i = 0; i < port_matrix_rail_pair_count(groups->matrix); i++)
         if (groups->sizes[i] > 0)
             rail_pairs[i].crossing_reference =
-                fmax(rail_pairs[i].reference,
-                     fmin(statistics_median(groups->figures + groups->starts[i], groups->sizes[i]),
-                          MOST_CROSSING_RATIO * rail_pairs[i].reference));
+                fmax(rail_pairs[i].reference, fmin(median_of(groups, (uint32_t)i),
+                                                   MOST_CROSSING_RATIO * rail_pairs[i].reference));
 }
 
 static void measure_known_good(const struct judge_rules *rules, const struct port_matrix *matrix,
@@ -303,7 +316,7 @@ bool rail_pairs_describe(const struct judge_rules *rules, const struct port_matr
             find_best_quarters(&groups, together, rail_pairs);
         describe_noise(&groups, count, rail_pairs);
         if (rules->map)
-            set_unshared_references(&groups, count, rail_pairs);
+            describe_unshared(&groups, count, rail_pairs);
         describe_figures(&groups, count, rail_pairs);
         if (pool_small_rail_pairs(&groups, matrix)) {
             make_room(&groups);

@@ -1,9 +1,9 @@
 #include "localize/slow_rails.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "result/rules.h"
-#include <stdlib.h>
 
 /* This many slow links with no port in common point to the rail, and not to a few bad ports. */
 #define ENOUGH_DISJOINT_LINKS 4
@@ -114,13 +114,25 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
     return true;
 }
 
+static enum verdict judge_median(const struct judge_rules *rules, double median, double undisturbed,
+                                 double limit)
+{
+    if (judge_ratio(rules, median, limit) >= 1)
+        return VERDICT_PASS;
+    return judge_ratio(rules, undisturbed, limit) >= 1 ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
+}
+
 enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double limit)
 {
-    if (judge_ratio(rules, rail_pair->median, limit) >= 1)
-        return VERDICT_PASS;
-    return judge_ratio(rules, rail_pair->undisturbed_median, limit) >= 1 ? VERDICT_INCONCLUSIVE
-                                                                         : VERDICT_FAIL;
+    return judge_median(rules, rail_pair->median, rail_pair->undisturbed_median, limit);
+}
+
+enum verdict slow_rails_floor_verdict(const struct judge_rules *rules,
+                                      const struct rail_pair *rail_pair)
+{
+    return judge_median(rules, rail_pair->unshared_median, rail_pair->unshared_undisturbed_median,
+                        rail_pair->floor);
 }
 
 bool slow_rails_revise(const struct judge_rules *rules, const struct rail_pair *rail_pair,

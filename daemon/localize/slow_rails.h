@@ -14,6 +14,10 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
 enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double limit);
 
+/* The same against its `floor`, for one with an `unshared_median`. */
+enum verdict slow_rails_floor_verdict(const struct judge_rules *rules,
+                                      const struct rail_pair *rail_pair);
+
 /* Fails a link of a rail pair with `trouble` that passed so far. True if it changed the link. */
 bool slow_rails_revise(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                        struct link *link);

@@ -214,13 +214,25 @@ static void check_baseline(struct rail_checks *checks, uint32_t index)
                   slow_rails_verdict(rules, rail_pair, limit));
 }
 
-/* `whole` is what the limit is a share of. */
-static void check_share(struct rail_checks *checks, uint32_t index, const char *name, double limit,
-                        double whole)
+static void check_floor(struct rail_checks *checks, uint32_t index)
 {
     const struct rail_pair *rail_pair = &checks->planner->rail_pairs[index];
-    add_check(checks, index, name, limit / whole, rail_pair->median / whole,
-              slow_rails_verdict(&checks->planner->spec.judging, rail_pair, limit));
+    double rate = rail_pairs_link_rate(checks->planner->matrix, index);
+    if (rail_pair->floor > 0 && rail_pair->unshared_median > 0)
+        add_check(checks, index, "min_link_ratio", rail_pair->floor / rate,
+                  rail_pair->unshared_median / rate,
+                  slow_rails_floor_verdict(&checks->planner->spec.judging, rail_pair));
+}
+
+static void check_beside_rails(struct rail_checks *checks, uint32_t index)
+{
+    const struct rail_pair *rail_pair = &checks->planner->rail_pairs[index];
+    const struct judge_rules *rules = &checks->planner->spec.judging;
+    double best = rail_pair->best_other_rail;
+    if (best > 0)
+        add_check(checks, index, "min_ratio_to_rails", rules->min_ratio_to_rails,
+                  rail_pair->median / best,
+                  slow_rails_verdict(rules, rail_pair, rules->min_ratio_to_rails * best));
 }
 
 /* Links that stall in turn are each fast while they send, so only the bus bandwidth shows it. */
@@ -248,14 +260,8 @@ json_t *summary_checks(const struct sweep *sweep, enum verdict *worst)
         if (link_tally_total(&planner->rail_pairs[i].tally) > 0)
             check_baseline(&checks, i);
     for (uint32_t i = 0; i < count; i++) {
-        const struct rail_pair *rail_pair = &planner->rail_pairs[i];
-        if (rail_pair->floor > 0)
-            check_share(&checks, i, "min_link_ratio", rail_pair->floor,
-                        rail_pairs_link_rate(&sweep->matrix, i));
-        if (rail_pair->best_other_rail > 0)
-            check_share(&checks, i, "min_ratio_to_rails",
-                        planner->spec.judging.min_ratio_to_rails * rail_pair->best_other_rail,
-                        rail_pair->best_other_rail);
+        check_floor(&checks, i);
+        check_beside_rails(&checks, i);
     }
     for (uint32_t rail = 0; sweep->collective && rail < sweep->matrix.rail_count; rail++)
         check_bus(&checks, sweep, rail);

@@ -7,6 +7,7 @@ import pytest
 from harness import simnic_files
 from harness.paths import BUILD
 from harness.simnic_switches import Switches
+from harness.slow_hardware import slow_hardware
 from harness.sweeps import PING, addresses, links_of, named, sweep_of
 
 RATE = 40e6
@@ -64,6 +65,15 @@ def test_oversubscription_is_no_fault(fabric, sim):
     sweep = sweep_of(sim(8, link_layer="roce", bits_per_s=RATE))
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
     assert "uplinks_shared" in {link["reason"] for link in links_of(sweep)}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("pattern", ["all_pairs", "bisection"])
+def test_oversubscription_does_not_miss_hardwares_floor(fabric, sim, pattern):
+    Switches(fabric, hosts_per_leaf=4, spines=1, uplink_bits_per_s=RATE)
+    sweep = sweep_of(slow_hardware(sim, 8, RATE, link_layer="roce"), pattern=pattern)
+    assert sweep["summary"]["rails"][0]["link_ratio"] < 0.5
+    assert (sweep["verdict"], sweep["suspects"]) == ("pass", []), sweep["checks"]
 
 
 @pytest.mark.full
