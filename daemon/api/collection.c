@@ -242,8 +242,7 @@ bool collection_serve(const struct collection *collection, struct api *api, stru
         served->routes[i] = patterns[i];
         served->routes[i].path = served->paths[i];
     }
-    if (collection->file_bytes)
-        server_allow_files(server, &served->routes[0], collection->file_bytes);
     server_add_routes(server, served->routes, served, release);
+    server_allow_files(server, collection->file_bytes);
     return true;
 }

@@ -23,11 +23,6 @@ static void drop_body(struct exchange *exchange)
     exchange->body = NULL;
 }
 
-static size_t file_bytes(const struct exchange *exchange)
-{
-    return exchange->route == exchange->server->file_route ? exchange->server->file_bytes : 0;
-}
-
 static void refuse_large_body(struct exchange *exchange)
 {
     drop_body(exchange);
@@ -38,7 +33,7 @@ static void refuse_large_body(struct exchange *exchange)
     exchange->refused = true;
     problem_set(&exchange->problem, STATUS_TOO_LARGE, "limit_exceeded",
                 "The body is over the limit of %zu bytes (body_bytes under [limits]%s).",
-                exchange->body_limit, file_bytes(exchange) ? ", and room for files" : "");
+                exchange->body_limit, exchange->file_bytes ? ", and room for files" : "");
 }
 
 static void dispatch(struct exchange *exchange)
@@ -87,7 +82,7 @@ static mhd_result take_headers(struct exchange *exchange, const char *method, co
         exchange->body_limit =
             (size_t)(exchange->access == ACCESS_PEER ? exchange->ticket.call.length
                                                      : exchange->config->limits.body_bytes) +
-            file_bytes(exchange);
+            exchange->file_bytes;
         if (length > exchange->body_limit)
             refuse_large_body(exchange);
         else if (!(exchange->body = evbuffer_new()))

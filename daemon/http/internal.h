@@ -27,11 +27,10 @@ struct route_table {
     const struct route *routes;
     void *arg;
     void (*release)(void *arg);
+    size_t file_bytes; /* for its first route */
 };
 
 struct server {
-    const struct route *file_route; /* these two are from server_allow_files */
-    size_t file_bytes;
     struct event_base *base;
     const struct config *config;
     struct peers *peers;
@@ -88,6 +87,7 @@ struct exchange {
 
     const struct route *route;
     void *route_arg;
+    size_t file_bytes; /* what its body may have beyond the limit */
     char segment[EXCHANGE_SEGMENT_BYTES];
     json_t *parameters;
     enum access access;

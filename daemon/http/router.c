@@ -44,6 +44,7 @@ bool router_match(struct exchange *exchange, const char *method, const char *pat
             if (strcmp(route->method, wanted) == 0) {
                 exchange->route = route;
                 exchange->route_arg = t->arg;
+                exchange->file_bytes = route == t->routes ? t->file_bytes : 0;
                 return true;
             }
             text_append(allowed, sizeof allowed, "%s%s", *allowed ? ", " : "", route->method);

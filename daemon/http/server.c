@@ -164,17 +164,16 @@ bool server_set_config(struct server *server, const struct config *config,
     return true;
 }
 
-void server_allow_files(struct server *server, const struct route *route, size_t bytes)
-{
-    server->file_route = route;
-    server->file_bytes = bytes;
-}
-
 void server_add_routes(struct server *server, const struct route *routes, void *arg,
                        void (*release)(void *arg))
 {
     assert(server->table_count < SERVER_MAX_TABLES);
-    server->tables[server->table_count++] = (struct route_table){routes, arg, release};
+    server->tables[server->table_count++] = (struct route_table){routes, arg, release, 0};
+}
+
+void server_allow_files(struct server *server, size_t bytes)
+{
+    server->tables[server->table_count - 1].file_bytes = bytes;
 }
 
 static void end_waits(struct server *server)

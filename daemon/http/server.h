@@ -20,8 +20,9 @@ bool server_set_config(struct server *server, const struct config *config,
 void server_add_routes(struct server *server, const struct route *routes, void *arg,
                        void (*release)(void *arg));
 
-/* Lets the body of one such route have `bytes` beyond body_bytes, for the files in it. */
-void server_allow_files(struct server *server, const struct route *route, size_t bytes);
+/* Lets the first of the routes that were last added have `bytes` beyond body_bytes in its body, for
+ * the files in it. */
+void server_allow_files(struct server *server, size_t bytes);
 
 /* Refuses further requests, ends the waits, and calls `done` once every reply has been sent. */
 void server_drain(struct server *server, void (*done)(void *arg), void *arg);
