@@ -25,8 +25,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def pages_with(language):
-    return [pytest.param(page, id=page.stem) for page in PAGES if blocks(page, language)]
+def pages_with(language, slow=()):
+    marks = [pytest.mark.full, pytest.mark.alone]
+    return [pytest.param(page, id=page.stem, marks=marks if page.stem in slow else [])
+            for page in PAGES if blocks(page, language)]
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def fleet(fabric, daemon, tmp_path):
                      "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
-@pytest.mark.parametrize("page", pages_with("sh"))
+@pytest.mark.parametrize("page", pages_with("sh", slow=("README", "acceptance", "workloads")))
 def test_the_examples_run(page, fleet, tmp_path):
     daemons, names = fleet
     path = f"{CLIENT.parent}:{DAEMON.parent}:{os.environ['PATH']}"
