@@ -43,6 +43,7 @@ def rising(port, counter, per_s):
         thread.join()
 
 
+@pytest.mark.alone
 def test_a_fleet_at_a_tenth_of_its_link_rate_fails(sim):
     hosts = sim(4, ports=[PortSpec(link_gbps=LINK_GBPS)], bits_per_s=LINK_GBPS * 1e8)
     sweep = sweep_of(hosts, test=FILLING)
@@ -166,6 +167,7 @@ def test_an_incast_that_leaves_its_port_mostly_idle_fails(sim):
     assert (sweep["verdict"], reasons_of(sweep, "fail")) == ("fail", {"below_link_rate"})
 
 
+@pytest.mark.alone
 def test_a_port_with_many_times_the_latency_is_named_by_pings(sim):
     hosts = sim(5)
     hosts[3].nic.ports[0].send.set_delay(0.02)
