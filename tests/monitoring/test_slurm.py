@@ -64,7 +64,8 @@ def test_a_node_comes_back_from_the_reboot_of_its_repair(nodes, late):
         if not late:
             nodes[bad].nic.ports[1].restore()
         nodes[bad].restart()
-        await_next_second()
+        for _ in range(2):  # Slurm works out the time of the boot, to within a second
+            await_next_second()
         slurm.start_slurmd(bad, "-b")
         if late:
             wait_until(lambda: "State=DOWN" in slurm.run("scontrol", "show", "node", bad),
