@@ -31,8 +31,8 @@ static bool read_counters(const json_t *json, void *counters)
         return false;
     json_object_foreach ((json_t *)json, name, value) {
         struct counter counter = {.value = (uint64_t)json_integer_value(value)};
-        enum counter_kind kind = counter_kind_of(name);
         text_copy(counter.name, sizeof counter.name, name);
+        enum counter_kind kind = counter_kind_of(counter.name);
         if (counter.value <= INT64_MAX && kind != COUNTER_OTHER && kind < COUNTER_FAULT_KINDS)
             counters_add(counters, &counter);
     }
