@@ -26,6 +26,7 @@ def test_go_back_n_is_nobody_elses_traffic(node1, node2, loss):
 
 
 @full
+@pytest.mark.alone
 def test_it_stands_down_for_perftest(node1, node2):
     node1.api.pass_test("node2", duration_s=0.2, **RAIL)  # what it carried then is no measure now
     shape(node1, node2)
