@@ -163,6 +163,7 @@ def test_a_second_daemon_is_refused_the_state_directory(daemon):
     assert listed(first) == []
 
 
+@pytest.mark.full
 def test_a_full_disk_is_reported_and_tests_go_on(node1, node2):
     filler = f"{node1.state_dir}/filler"
     node1.stop()

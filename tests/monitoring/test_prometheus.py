@@ -171,6 +171,7 @@ def test_a_caller_that_leaves_ends_the_discovery(sim):
     assert len(seed.api.get("/v1/discovery/probes").expect(200)) == 2
 
 
+@pytest.mark.full
 def test_loss_on_a_lab_port_is_named_with_its_direction_and_is_one_alert(lab, tmp_path):
     first, _, lossy = daemons = lab.daemons(3)
     with ThreadPoolExecutor() as pool:
