@@ -16,6 +16,7 @@ libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h
 libdaemon_a_SOURCES += daemon/base/ini.c daemon/base/ini.h
 libdaemon_a_SOURCES += daemon/base/interrupt.c daemon/base/interrupt.h
+libdaemon_a_SOURCES += daemon/base/library.c daemon/base/library.h
 libdaemon_a_SOURCES += daemon/base/log.c daemon/base/log.h
 libdaemon_a_SOURCES += daemon/base/lookup.c daemon/base/lookup.h
 libdaemon_a_SOURCES += daemon/base/mailbox.c daemon/base/mailbox.h

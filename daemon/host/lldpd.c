@@ -1,6 +1,5 @@
 #include "host/lldpd.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -9,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/library.h"
 #include "base/text.h"
 
-#define LIBRARY "liblldpctl.so.4"
 #define MOST_BYTES ((size_t)16 << 20)
 #define MOST_NEIGHBOURS 32 /* on one interface, which is lldpd's own default */
 
@@ -54,10 +53,7 @@ static struct {
     void (*release)(struct atom *);
 } library;
 
-static const struct {
-    const char *name;
-    void *slot;
-} symbols[] = {
+static const struct library_symbol symbols[] = {
     {"lldpctl_get_default_transport", &library.socket_path},
     {"lldpctl_log_callback", &library.set_log},
     {"lldpctl_new", &library.open},
@@ -73,6 +69,7 @@ static const struct {
     {"lldpctl_atom_iter_value", &library.item},
     {"lldpctl_atom_dec_ref", &library.release},
 };
+static struct library lldpctl = LIBRARY(symbols, "liblldpctl.so.4");
 
 const char *lldpd_state_name(enum lldpd_state state)
 {
@@ -88,19 +85,10 @@ static void ignore_log(int severity, const char *message)
 
 static bool load_library(void)
 {
-    static void *loaded;
-    if (loaded)
-        return true;
-    void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    for (size_t i = 0; handle && i < ARRAY_LENGTH(symbols); i++)
-        if (!(*(void **)symbols[i].slot = dlsym(handle, symbols[i].name))) {
-            dlclose(handle);
-            handle = NULL;
-        }
-    if (handle)
+    static bool loaded;
+    if (!loaded && (loaded = library_load(&lldpctl, "LLDP", &(struct fault){0})))
         library.set_log(ignore_log);
-    loaded = handle;
-    return loaded != NULL;
+    return loaded;
 }
 
 enum lldpd_state lldpd_find(void)
