@@ -18,9 +18,9 @@ void buffers_lay_out(struct buffers *buffers, const struct plan *plan)
 {
     bool own_slots = plan->verify || plan->mr_per_buffer;
     size_t payload = plan->largest_size;
-    if (plan->transport == TRANSPORT_TCP && plan_streams(plan))
+    if (plan_transport(plan)->sockets && plan_streams(plan))
         payload = (size_t)number_max((int64_t)payload, TCP_READ_BYTES);
-    buffers->headroom = plan->transport == TRANSPORT_UD ? BUFFERS_CACHE_LINE : 0;
+    buffers->headroom = plan_transport(plan)->header_bytes ? BUFFERS_CACHE_LINE : 0;
     buffers->slot_bytes = buffers->headroom + buffers_round_up(payload);
 
     int64_t in_flight = number_max(plan->depth, plan_uses_receives(plan) ? plan->rx_depth : 0);
@@ -33,7 +33,7 @@ void buffers_lay_out(struct buffers *buffers, const struct plan *plan)
         buffers->slots = (unsigned)number_power_of_two_below(cycle);
     buffers->region_bytes = buffers->slots * buffers->slot_bytes;
 
-    bool shareable = !own_slots && !plan_watches_memory(plan) && plan->transport != TRANSPORT_TCP;
+    bool shareable = !own_slots && !plan_watches_memory(plan) && !plan_transport(plan)->sockets;
     int64_t affordable = SHARED_BYTES / (int64_t)buffers->region_bytes;
     buffers->regions = shareable ? (unsigned)number_clamp(affordable, 1, plan->qps) : plan->qps;
 }

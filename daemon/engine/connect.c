@@ -13,7 +13,7 @@ bool connector_listen(struct connector *connector, const struct flow_context *co
         connector->cm = cm_new(context->nic, plan->secret, &connector->port, fault);
         return connector->cm;
     }
-    if (plan->transport != TRANSPORT_TCP || !plan->ends[END_PASSIVE])
+    if (!plan_transport(plan)->sockets || !plan->ends[END_PASSIVE])
         return true;
     connector->listener = tcp_listen(context->nic, &connector->port, fault);
     return connector->listener >= 0;

@@ -58,7 +58,7 @@ static bool build(struct engine *engine, struct fault *fault)
     engine->workers = calloc(plan->threads, sizeof(struct worker *));
     if (!engine->channels || !engine->workers)
         return fault_call(fault, "calloc", ENOMEM);
-    if (plan->transport != TRANSPORT_TCP && !open_device(engine, fault))
+    if (!plan_transport(plan)->sockets && !open_device(engine, fault))
         return false;
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
         if (plan->ends[end] &&

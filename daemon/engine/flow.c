@@ -47,7 +47,7 @@ static size_t queue_bytes(const struct plan *plan, enum end end)
 
 static const struct lane_ops *choose_ops(const struct plan *plan, enum end end)
 {
-    if (plan->transport == TRANSPORT_TCP)
+    if (plan_transport(plan)->sockets)
         return tcp_step_ops(plan, end);
     if (plan_streams(plan))
         return end == END_ACTIVE ? source_ops(plan) : sink_ops(plan);
@@ -248,7 +248,7 @@ bool flow_connect_direct(struct flow *flow, struct fault *fault)
 {
     const struct flow_context *context = &flow->context;
     const struct plan *plan = context->plan;
-    int64_t labels = plan->transport == TRANSPORT_UD ? number_max(plan->flow_label_count, 1) : 0;
+    int64_t labels = plan_transport(plan)->datagram ? number_max(plan->flow_label_count, 1) : 0;
     for (int64_t i = 0; i < labels; i++) {
         if (!interrupt_check(context->interrupt, fault))
             return false;

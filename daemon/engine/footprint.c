@@ -85,7 +85,7 @@ static void add_end(struct memory_need *need, const struct plan *plan, enum end 
     size_t round = end == END_ACTIVE && plan_streams(plan) ? batching_longest_round(plan) : 1;
     size_t prebuilt = round * (sizeof(struct ibv_send_wr) + sizeof(struct ibv_sge));
     need->bytes += (int64_t)(plan->qps * (sizeof(struct conn) + prebuilt));
-    if (plan->transport == TRANSPORT_TCP)
+    if (plan_transport(plan)->sockets)
         return;
     need->bytes += queues_bytes(plan, end);
     if (plan->mr_per_buffer)
@@ -100,7 +100,7 @@ struct memory_need footprint_of(const struct plan *plan)
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
         if (plan->ends[end])
             add_end(&need, plan, end);
-    if (plan->transport == TRANSPORT_TCP)
+    if (plan_transport(plan)->sockets)
         need.later_bytes += sockets_bytes(plan);
     return need;
 }

@@ -73,9 +73,14 @@ static inline bool plan_streams(const struct plan *plan)
     return plan->kind == KIND_BANDWIDTH;
 }
 
+static inline const struct transport_traits *plan_transport(const struct plan *plan)
+{
+    return transport_of(plan->transport);
+}
+
 static inline bool plan_is_lossy(const struct plan *plan)
 {
-    return transport_is_lossy(plan->transport);
+    return !plan_transport(plan)->reliable;
 }
 
 /* Whether messages consume receives. Verified streams of writes do, since they carry immediate data
@@ -96,7 +101,7 @@ static inline bool plan_watches_memory(const struct plan *plan)
 static inline bool plan_receiver_measures(const struct plan *plan)
 {
     return plan_streams(plan) &&
-           (plan->transport == TRANSPORT_TCP || (plan_is_lossy(plan) && plan_uses_receives(plan)));
+           (plan_transport(plan)->sockets || (plan_is_lossy(plan) && plan_uses_receives(plan)));
 }
 
 /* A stream of plain writes on UC is the one test that cannot tell what arrived. */

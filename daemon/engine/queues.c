@@ -111,8 +111,6 @@ static bool create_shard(const struct flow *flow, const struct lane *lane, struc
 static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn, unsigned access,
                         struct fault *fault)
 {
-    static const enum ibv_qp_type types[] = {
-        [TRANSPORT_RC] = IBV_QPT_RC, [TRANSPORT_UC] = IBV_QPT_UC, [TRANSPORT_UD] = IBV_QPT_UD};
     const struct shard *shard = conn->shard;
     bool first = conn->index == 0;
     struct ibv_qp_init_attr attr = {
@@ -126,7 +124,7 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
                 .max_recv_sge = 1,
                 .max_inline_data =
                     first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
-        .qp_type = types[lane->plan->transport],
+        .qp_type = plan_transport(lane->plan)->qp_type,
     };
     conn->qp = qp_create(flow->context.nic, flow->context.pd, &attr,
                          first && lane->plan->inline_bytes < 0, fault);

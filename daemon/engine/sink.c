@@ -47,7 +47,7 @@ static void owe_credit(struct lane *lane, struct conn *conn, const struct ibv_wc
 /* On UC and UD, a message of an earlier size may come after it was given up. */
 static bool is_from_earlier_run(const struct lane *lane, const struct ibv_wc *wc)
 {
-    uint32_t header = lane->plan->transport == TRANSPORT_UD ? QP_GRH_BYTES : 0;
+    uint32_t header = plan_transport(lane->plan)->header_bytes;
     return plan_is_lossy(lane->plan) && wc->opcode == IBV_WC_RECV &&
            wc->byte_len != header + lane->run.size;
 }

@@ -4,17 +4,12 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#include "rdma/transport.h"
+
 enum kind {
     KIND_BANDWIDTH,
     KIND_LATENCY,
     KIND_PING,
-};
-
-enum transport {
-    TRANSPORT_RC,
-    TRANSPORT_UC,
-    TRANSPORT_UD,
-    TRANSPORT_TCP,
 };
 
 enum completion {
@@ -52,9 +47,4 @@ extern const struct verb verb_table[VERB_COUNT];
 static inline bool verb_runs_on(const struct verb *verb, enum transport transport)
 {
     return verb->transports >> transport & 1U;
-}
-
-static inline bool transport_is_lossy(enum transport transport)
-{
-    return transport == TRANSPORT_UC || transport == TRANSPORT_UD;
 }

@@ -42,7 +42,7 @@ struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsig
         .opcode = plan->verb->opcode,
         .send_flags = lane->run.size <= lane->inline_bytes ? IBV_SEND_INLINE : 0,
     };
-    if (plan->transport == TRANSPORT_UD) {
+    if (plan_transport(plan)->datagram) {
         wr->wr.ud.ah = lane->ahs[plan_label_of(plan, conn->index)];
         wr->wr.ud.remote_qpn = lane->remote->qpns[conn->index];
         wr->wr.ud.remote_qkey = QP_UD_KEY;
@@ -95,7 +95,7 @@ static inline bool add_receive(struct lane *lane, struct receives *list, struct 
     if ((conn != list->conn || list->count == LANE_POLL_BATCH) && !flush_receives(lane, list))
         return false;
     const struct buffers *buffers = lane->buffers;
-    uint32_t header = buffers->headroom ? QP_GRH_BYTES : 0;
+    uint32_t header = plan_transport(lane->plan)->header_bytes;
     int at = list->count++;
     list->conn = conn;
     list->sges[at] = (struct ibv_sge){

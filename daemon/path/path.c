@@ -270,7 +270,7 @@ static bool begin_search(struct pair_search *search, const struct port_list *con
                          const struct request *request, struct fault *fault)
 {
     *search = (struct pair_search){
-        .by_ip = request->transport == TRANSPORT_TCP || request->connect == CONNECT_CM,
+        .by_ip = transport_of(request->transport)->sockets || request->connect == CONNECT_CM,
     };
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         search->filters[role] = port_filter_make(port_lists[role], &request->sides[role], role);

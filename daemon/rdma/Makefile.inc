@@ -16,3 +16,4 @@ libdaemon_a_SOURCES += daemon/rdma/routes.c daemon/rdma/routes.h
 libdaemon_a_SOURCES += daemon/rdma/subnet.c daemon/rdma/subnet.h
 libdaemon_a_SOURCES += daemon/rdma/sysfs.c daemon/rdma/sysfs.h
 libdaemon_a_SOURCES += daemon/rdma/tcp.c daemon/rdma/tcp.h
+libdaemon_a_SOURCES += daemon/rdma/transport.c daemon/rdma/transport.h

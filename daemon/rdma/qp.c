@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "rdma/memlock.h"
 #include "rdma/release.h"
+#include "rdma/transport.h"
 
 enum {
     HOP_LIMIT = 64,
@@ -43,10 +44,7 @@ static void explain_refusal(const struct open_port *nic, struct ibv_pd *pd,
     attr.cap.max_inline_data = 0;
     if (!is_granted(pd, attr)) {
         fault_set(fault, FAULT_UNSUPPORTED, "%s does not support the transport %s%s",
-                  nic->local.device,
-                  attr.qp_type == IBV_QPT_RC   ? "rc"
-                  : attr.qp_type == IBV_QPT_UC ? "uc"
-                                               : "ud",
+                  nic->local.device, transport_of_qp_type(attr.qp_type)->name,
                   attr.srq ? " with srq" : "");
         return;
     }
@@ -120,7 +118,7 @@ bool qp_init(struct ibv_qp *qp, const struct open_port *nic, unsigned access, st
         .qkey = QP_UD_KEY,
     };
     int mask = IBV_QP_STATE | IBV_QP_PORT;
-    mask |= qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
+    mask |= transport_of_qp_type(qp->qp_type)->datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
     mask |= nic->local.fabric == FABRIC_IWARP ? 0 : IBV_QP_PKEY_INDEX;
     return qp_modify(qp, &attr, mask, nic, fault);
 }
@@ -168,11 +166,12 @@ void qp_apply_settings(struct ibv_qp_attr *attr, const struct open_port *nic,
 bool qp_connect(struct ibv_qp *qp, const struct open_port *nic, uint32_t remote_qpn,
                 const struct qp_settings *settings, struct fault *fault)
 {
+    const struct transport_traits *transport = transport_of_qp_type(qp->qp_type);
     int receive_mask = IBV_QP_STATE;
     int send_mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-    if (qp->qp_type != IBV_QPT_UD)
+    if (!transport->datagram)
         receive_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-    if (qp->qp_type == IBV_QPT_RC) {
+    if (transport->ack_timeout) {
         receive_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
         send_mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
     }

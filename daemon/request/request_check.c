@@ -33,8 +33,7 @@ static bool check_verb(const struct request *request, struct problem *problem)
             text_append(verbs, sizeof verbs, "%s%s", *verbs ? ", " : "", verb_table[i].name);
     char why[FIELD_WHY_BYTES];
     text_format(why, sizeof why, "the transport %s has no %s, only %s",
-                request_choice_name("transport", (int)request->transport),
-                verb_table[request->verb].name, verbs);
+                transport_of(request->transport)->name, verb_table[request->verb].name, verbs);
     return refuse(request, problem, COMBINATION, "verb", verbs, why);
 }
 
@@ -54,7 +53,8 @@ static bool check_combinations(const struct request *request, struct problem *pr
     bool ping = request->kind == KIND_PING;
     bool bandwidth = request->kind == KIND_BANDWIDTH;
     bool timed = request->duration_s >= 0;
-    bool tcp = request->transport == TRANSPORT_TCP;
+    const struct transport_traits *transport = plan_transport(&outline);
+    bool tcp = transport->sockets;
     bool cuda = request->sides[ROLE_LOCAL].memory.kind == MEMORY_CUDA ||
                 request->sides[ROLE_REMOTE].memory.kind == MEMORY_CUDA;
     const struct {
@@ -72,12 +72,12 @@ static bool check_combinations(const struct request *request, struct problem *pr
         {verb->atomic && (outline.smallest_size != VERB_ATOMIC_BYTES ||
                           outline.largest_size != VERB_ATOMIC_BYTES),
          "size_bytes", "8", "an atomic operation always moves 8 bytes"},
-        {request->srq && (tcp || request->transport == TRANSPORT_UC), "srq", "false",
+        {request->srq && !transport->shares_receives, "srq", "false",
          "only rc and ud have shared receive queues"},
         {request->srq && !verb->needs_receive, "srq", "false",
          "this verb takes no receive; send, send_imm and write_imm do"},
-        {request->connect == CONNECT_CM && request->transport != TRANSPORT_RC, "connect",
-         "auto or direct", "the connection manager is used for rc only"},
+        {request->connect == CONNECT_CM && !transport->managed, "connect", "auto or direct",
+         "the connection manager is used for rc only"},
         {request->threads > request->qps, "threads", "at most qps",
          "each thread needs a queue pair of its own, so raise qps or leave it out"},
         {(int64_t)request->flow_label.count > request->qps, "flow_label", "at most qps labels",
@@ -114,7 +114,8 @@ static bool check_combinations(const struct request *request, struct problem *pr
 static bool check_datagram(const struct request *request, struct problem *problem)
 {
     int64_t most = request_datagram_bytes(request);
-    if (request->transport != TRANSPORT_UD || request_outline(request).largest_size <= most)
+    if (!transport_of(request->transport)->datagram ||
+        request_outline(request).largest_size <= most)
         return true;
     char allowed[64];
     char why[FIELD_WHY_BYTES];
@@ -145,7 +146,7 @@ static bool check_limits(const struct request *request, const struct request *lo
 {
     /* How long iterations take shows only as they run, so each side times them. */
     double runs = (double)request->size_bytes.count * (load ? 2 : 1);
-    bool pins = request->transport != TRANSPORT_TCP;
+    bool pins = !transport_of(request->transport)->sockets;
     const struct {
         const char *field;
         double asked;
@@ -183,9 +184,9 @@ static bool check_limits(const struct request *request, const struct request *lo
 static bool check_load(const struct request *request, const struct request *load,
                        struct problem *problem)
 {
-    return (request->transport == TRANSPORT_TCP) == (load->transport == TRANSPORT_TCP) ||
+    return transport_of(request->transport)->sockets == transport_of(load->transport)->sockets ||
            field_refuse(problem, COMBINATION, "/load/transport",
-                        request_choice_name("transport", (int)load->transport), NULL,
+                        transport_of(load->transport)->name, NULL,
                         "a test and its load both run on tcp, or neither does");
 }
 

@@ -98,7 +98,7 @@ static bool suits(const char *key, const char *name, const struct request *reque
     if (strcmp(name, "max_p99_ns") == 0)
         return request->kind != KIND_BANDWIDTH;
     if (strcmp(name, "max_loss_ratio") == 0)
-        return transport_is_lossy(request->transport);
+        return !transport_of(request->transport)->reliable;
     return request->kind != KIND_PING || !is_listed(name, traffic);
 }
 

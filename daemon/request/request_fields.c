@@ -5,8 +5,6 @@
 
 static const char *const kinds[] = {
     [KIND_BANDWIDTH] = "bandwidth", [KIND_LATENCY] = "latency", [KIND_PING] = "ping"};
-static const char *const transports[] = {
-    [TRANSPORT_RC] = "rc", [TRANSPORT_UC] = "uc", [TRANSPORT_UD] = "ud", [TRANSPORT_TCP] = "tcp"};
 static const char *const directions[] = {
     [DIRECTION_FORWARD] = "forward", [DIRECTION_REVERSE] = "reverse", [DIRECTION_BOTH] = "both"};
 static const char *const completions[] = {
@@ -86,7 +84,7 @@ static const struct field expect_fields[] = {
 static const struct field load_fields[] = {
     {"verb", &field_choice, LOAD(verb), FIELD_CHOICES(verb_table),
      .help = "The load's operation; by default write"},
-    {"transport", &field_choice, LOAD(transport), FIELD_CHOICES(transports),
+    {"transport", &field_choice, LOAD(transport), FIELD_CHOICES(transport_table),
      .help = "The load's transport; by default rc"},
     {"direction", &field_choice, LOAD(direction), FIELD_CHOICES(directions),
      .help = "Which way the load runs; by default both"},
@@ -133,7 +131,7 @@ const struct field request_fields[] = {
      .help = "What to measure; a ping is a few round trips, and a light one skips the queue"},
     {"verb", &field_choice, AT(verb), FIELD_CHOICES(verb_table),
      .help = "The operation; by default write for bandwidth on rc and uc, else send"},
-    {"transport", &field_choice, AT(transport), FIELD_CHOICES(transports),
+    {"transport", &field_choice, AT(transport), FIELD_CHOICES(transport_table),
      .help = "By default rc, and for a ping ud where that can work; tcp is a baseline"},
     {"direction", &field_choice, AT(direction), FIELD_CHOICES(directions),
      .help = "Forward is towards the peer; by default both for bandwidth, else forward"},

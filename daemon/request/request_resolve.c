@@ -52,7 +52,7 @@ static void resolve_sizes(struct request *request)
         return;
 
     int64_t largest = all ? LARGEST_OF_ALL_BYTES : BANDWIDTH_BYTES;
-    if (request->transport == TRANSPORT_UD)
+    if (transport_of(request->transport)->datagram)
         largest = request_datagram_bytes(request);
     sizes->count = 0;
     if (verb_table[request->verb].atomic)
@@ -174,11 +174,11 @@ static void pass_to_load(const struct request *request, struct request *load)
 {
     const struct request_load *asked = &request->load;
     text_copy(load->peer, sizeof load->peer, request->peer);
-    if (request->transport == TRANSPORT_TCP)
-        load->transport = TRANSPORT_TCP;
+    if (transport_of(request->transport)->sockets)
+        load->transport = request->transport;
     if (asked->qps < 0 || asked->qps >= (int64_t)request->flow_label.count)
         load->flow_label = request->flow_label;
-    if ((int)asked->transport == REQUEST_UNSET || asked->transport == TRANSPORT_RC)
+    if ((int)asked->transport == REQUEST_UNSET || transport_of(asked->transport)->managed)
         load->connect = request->connect;
     load->mtu = request->mtu;
     load->pkey = request->pkey;

@@ -250,7 +250,7 @@ static double in_flight_bytes(const struct flow_view *view)
     double depth = lane_of(view->ends[END_ACTIVE], 0)->depth;
     if (view->outline.verb->fetches)
         depth = fmin(depth, (double)request->outstanding_reads);
-    return request->transport == TRANSPORT_TCP
+    return transport_of(request->transport)->sockets
                ? NAN
                : depth * (double)request->qps * (double)view->input->size;
 }
@@ -329,7 +329,7 @@ static void read_figures(const struct flow_view *view, struct tally tally,
     figures->lead_s = lead_s(view, tally);
     figures->failed_labels = find_failed_labels(view, tally);
     figures->settings = (struct flow_settings){
-        active->lane_count > 0 && outline->transport != TRANSPORT_TCP, first->depth, first->batch,
+        active->lane_count > 0 && !plan_transport(outline)->sockets, first->depth, first->batch,
         first->signal_every, first->inline_bytes};
     if (!tally.messages)
         return;

@@ -21,7 +21,7 @@
 
 static bool is_held_back(const struct request *request)
 {
-    return request->transport == TRANSPORT_TCP || request->rate_limit_bits_per_s >= 0 ||
+    return transport_of(request->transport)->sockets || request->rate_limit_bits_per_s >= 0 ||
            request->depth != REQUEST_UNSET || request->rx_depth != REQUEST_UNSET ||
            request->outstanding_reads != REQUEST_UNSET ||
            (request->mtu != REQUEST_UNSET && request->mtu < FILLING_MTU) || request->verify ||
@@ -46,7 +46,7 @@ int64_t rules_qps_to_fill(int64_t link_bits_per_s, int bond_members)
 bool rules_may_add_qps(const struct request *request)
 {
     return request->qps_defaulted && request->kind == KIND_BANDWIDTH && request->iterations <= 0 &&
-           request->transport != TRANSPORT_TCP;
+           !transport_of(request->transport)->sockets;
 }
 
 int64_t rules_count_flows(const struct request *request)

@@ -164,7 +164,7 @@ static struct label_rules make_label_rules(const struct sweep_request *request,
     int64_t usual = test->kind == KIND_BANDWIDTH ? ROUTED_BANDWIDTH_PATHS : ROUTED_PATHS;
     int64_t routed = test->qps_defaulted ? MAX(usual, test->qps) : test->qps;
     return (struct label_rules){
-        .steers = test->flow_label.count == 0 && test->transport != TRANSPORT_TCP &&
+        .steers = test->flow_label.count == 0 && !transport_of(test->transport)->sockets &&
                   test->connect != CONNECT_CM,
         .bonds_add_flows = rules_may_add_qps(test),
         .several_qps = test->qps > 1,
@@ -247,9 +247,9 @@ static bool check_paths(const struct sweep_request *request, const struct config
     if (test->flow_label.count > 0 && test->flow_label.count != (size_t)paths)
         return REFUSE("/paths", "test.flow_label already gives %zu; leave out one of the two",
                       test->flow_label.count);
-    if (test->transport == TRANSPORT_TCP || test->connect == CONNECT_CM)
+    if (transport_of(test->transport)->sockets || test->connect == CONNECT_CM)
         return REFUSE("/paths", "with %s the kernel chooses each flow's path",
-                      test->transport == TRANSPORT_TCP ? "the transport tcp" : "connect cm");
+                      transport_of(test->transport)->sockets ? "the transport tcp" : "connect cm");
     if (!test->qps_defaulted && test->qps < paths)
         return REFUSE("/paths", "each needs a queue pair of its own, so raise test.qps or leave it "
                                 "out");
@@ -268,7 +268,7 @@ static bool check_fabric_pattern(const struct sweep_request *request, struct pro
     if (covers && test->flow_label.count > 0)
         return REFUSE("/test/flow_label", "the pattern topology chooses the labels that reach each "
                                           "uplink");
-    if (covers && test->transport == TRANSPORT_TCP)
+    if (covers && transport_of(test->transport)->sockets)
         return REFUSE("/test/transport", "the pattern topology cannot steer tcp onto each uplink");
     if (loads && test->kind != KIND_BANDWIDTH)
         return REFUSE("/test/kind", "the pattern uplinks measures bandwidth");

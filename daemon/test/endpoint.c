@@ -335,8 +335,7 @@ static void finish_counting(struct endpoint *endpoint, struct side_readings *rea
     counter_window_finish(counting, &endpoint->nic, readings, &endpoint->port_fault);
     traffic_watch_finish(&endpoint->watch, counting, readings);
     /* A light ping fills no buffer, and TCP needs no lossless class. */
-    if (!endpoint->engines[OWN] ||
-        engine_plan(endpoint->engines[OWN])->transport == TRANSPORT_TCP ||
+    if (!endpoint->engines[OWN] || plan_transport(engine_plan(endpoint->engines[OWN]))->sockets ||
         endpoint->watch.terms.ping_bytes > 0)
         return;
     counter_window_note_pfc(counting, &endpoint->nic, readings);

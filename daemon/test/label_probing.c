@@ -152,7 +152,7 @@ static uint64_t labels_to_trace(const struct driver *driver, enum role role)
     if (driver->fault.code != FAULT_NONE)
         return probed_labels_all(&driver->probed_labels);
     bool follows_labels =
-        request->transport != TRANSPORT_UD || !driver->path.datagrams_ignore_labels;
+        !transport_of(request->transport)->datagram || !driver->path.datagrams_ignore_labels;
     return follows_labels && request_has_direction(request, (enum direction)role)
                ? probed_labels_all(&(struct probed_labels){.count = request->flow_label.count})
                : 0;

@@ -17,7 +17,7 @@
 bool probing_is_possible(const struct driver *driver)
 {
     enum fabric fabric = driver->path.ends[ROLE_LOCAL].fabric;
-    return driver->request.transport != TRANSPORT_TCP && fabric != FABRIC_IWARP &&
+    return !transport_of(driver->request.transport)->sockets && fabric != FABRIC_IWARP &&
            fabric != FABRIC_EFA;
 }
 

@@ -359,7 +359,7 @@ struct side *side_new(struct side_host *host, const struct config *config,
         return NULL;
     }
     side->host = host;
-    side->tcp = request->transport == TRANSPORT_TCP;
+    side->tcp = transport_of(request->transport)->sockets;
     side->endpoint.watch = TRAFFIC_WATCH_CLOSED(host->usages);
     side->endpoint.role = role;
     side->endpoint.config = config_ref(config);

@@ -47,12 +47,12 @@ struct device_limits tuning_device_limits(const struct open_port *nic)
 
 static bool fit_iwarp(struct request *request, struct fault *fault)
 {
-    if (request->transport == TRANSPORT_TCP)
+    if (transport_of(request->transport)->sockets)
         return true;
     if (request->transport_defaulted)
         request->transport = TRANSPORT_RC;
     struct plan outline = request_outline(request);
-    if (request->transport != TRANSPORT_RC)
+    if (!plan_transport(&outline)->managed)
         return fault_set(fault, FAULT_UNSUPPORTED, "iWARP has only the transport rc");
     if (request->connect == CONNECT_DIRECT)
         return fault_set(fault, FAULT_UNSUPPORTED, "iWARP connects only with connect: cm");
@@ -115,8 +115,9 @@ static void choose_labels(struct request *request)
 /* UC shows loss as UD does, and follows its label on every device. */
 static bool needs_connection(const struct request *request, const struct path *path)
 {
-    return request->transport_defaulted && request->transport == TRANSPORT_UD && !request->srq &&
-           request->flow_label.count > 0 && path->routed && path->datagrams_ignore_labels;
+    return request->transport_defaulted && transport_of(request->transport)->datagram &&
+           !request->srq && request->flow_label.count > 0 && path->routed &&
+           path->datagrams_ignore_labels;
 }
 
 double tuning_usable_bits_per_s(const struct request *request, const struct path_end ends[2])
@@ -172,7 +173,7 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
         choose_labels(request);
     if (request->connect == CONNECT_AUTO)
         request->connect = CONNECT_DIRECT;
-    if (request->transport == TRANSPORT_TCP && request->qps > TCP_MAX_CONNECTIONS)
+    if (transport_of(request->transport)->sockets && request->qps > TCP_MAX_CONNECTIONS)
         return fault_set(fault, FAULT_UNSUPPORTED, "the TCP baseline makes at most %d connections",
                          TCP_MAX_CONNECTIONS);
     if (request->transport_defaulted && !request->size_defaulted &&
@@ -181,7 +182,7 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
         request->transport = TRANSPORT_RC;
     if (needs_connection(request, path))
         request->transport = TRANSPORT_UC;
-    return request->transport != TRANSPORT_UD || fit_datagrams(request, fault);
+    return !transport_of(request->transport)->datagram || fit_datagrams(request, fault);
 }
 
 static bool within(const char *device, const char *field, int64_t asked, int64_t limit,
@@ -231,7 +232,7 @@ static void fit_queues(struct request *request, const struct plan *outline,
     tuning->depth = request->depth != REQUEST_UNSET
                         ? request->depth
                         : number_min(default_depth(request, outline), deepest);
-    if (request->transport == TRANSPORT_TCP)
+    if (transport_of(request->transport)->sockets)
         return;
     if (request->rx_depth == REQUEST_UNSET && plan_uses_receives(outline))
         request->rx_depth =
@@ -275,7 +276,7 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
     double window_s = round_trip_s + seconds_for(request, tuning, in_flight);
     double ack_s = round_trip_s + seconds_for(request, tuning, fmin(in_flight, BYTES_PER_ACK));
 
-    if (request->ack_timeout_exponent == REQUEST_UNSET && request->transport == TRANSPORT_RC)
+    if (request->ack_timeout_exponent == REQUEST_UNSET && plan_transport(outline)->ack_timeout)
         request->ack_timeout_exponent =
             number_clamp((int64_t)ceil(log2(3 * ack_s / ACK_TIMEOUT_UNIT_S)), SHORTEST_ACK_EXPONENT,
                          LONGEST_ACK_EXPONENT);
@@ -284,7 +285,7 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
     if (request->stall_timeout_s >= 0)
         return;
     double stall_s = fmax(SHORTEST_STALL_S, 4 * loss_s);
-    if (request->transport == TRANSPORT_RC)
+    if (plan_transport(outline)->ack_timeout)
         stall_s = fmax(stall_s, 4 * ldexp(ACK_TIMEOUT_UNIT_S, (int)request->ack_timeout_exponent));
     if (request->rate_limit_bits_per_s > 0)
         stall_s += 8 * size * (double)request->threads * fmax((double)request->batch, 1) *
@@ -296,7 +297,7 @@ bool tuning_fit_link(struct request *request, const struct device_limits limits[
                      struct tuning *tuning, struct fault *fault)
 {
     struct plan outline = request_outline(request);
-    for (int role = ROLE_LOCAL; request->transport != TRANSPORT_TCP && role <= ROLE_REMOTE;
+    for (int role = ROLE_LOCAL; !transport_of(request->transport)->sockets && role <= ROLE_REMOTE;
          role++) {
         if (!check_device(request, &outline, &limits[role], fault)) {
             fault->side = role;
@@ -313,7 +314,7 @@ bool tuning_make_plan(const struct request *request, const struct tuning *tuning
 {
     *plan = request_outline(request);
     int64_t depth = tuning->depth;
-    bool needs_rx_depth = plan_uses_receives(plan) && plan->transport != TRANSPORT_TCP;
+    bool needs_rx_depth = plan_uses_receives(plan) && !plan_transport(plan)->sockets;
     if (depth < 1 || depth > MAX_DEPTH || request->stall_timeout_s <= 0 ||
         (needs_rx_depth && request->rx_depth == REQUEST_UNSET))
         return false;

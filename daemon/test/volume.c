@@ -69,7 +69,7 @@ double volume_of_light_ping(const struct request *request, size_t labels)
 double volume_of_light_ping_at_most(const struct request *request, size_t labels)
 {
     double bytes = volume_of_light_ping(request, labels);
-    if (!transport_is_lossy(request->transport))
+    if (transport_of(request->transport)->reliable)
         return 2 * MOST_TRANSMISSIONS * bytes; /* twice, for the acknowledgements */
     return bytes > 0 ? bytes + volume_of_probe_at_most(request, labels) : 0;
 }
@@ -84,12 +84,12 @@ bool volume_yields(const struct request *request)
 
 static bool runs_over_tcp(const struct plan *plan, const struct open_port *nic)
 {
-    return plan->transport == TRANSPORT_TCP || nic->local.fabric == FABRIC_IWARP;
+    return plan_transport(plan)->sockets || nic->local.fabric == FABRIC_IWARP;
 }
 
 bool volume_has_resends(const struct plan *plan, const struct open_port *nic)
 {
-    return plan->transport == TRANSPORT_RC && !runs_over_tcp(plan, nic);
+    return !plan_is_lossy(plan) && !runs_over_tcp(plan, nic);
 }
 
 static void cost_of_message(const struct plan *plan, const struct open_port *nic, double size,
