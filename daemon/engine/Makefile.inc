@@ -12,6 +12,7 @@ libdaemon_a_SOURCES += daemon/engine/lane.c daemon/engine/lane.h
 libdaemon_a_SOURCES += daemon/engine/payload.c daemon/engine/payload.h
 libdaemon_a_SOURCES += daemon/engine/ping.c
 libdaemon_a_SOURCES += daemon/engine/plan.h
+libdaemon_a_SOURCES += daemon/engine/posting.c daemon/engine/posting.h
 libdaemon_a_SOURCES += daemon/engine/queues.c daemon/engine/queues.h
 libdaemon_a_SOURCES += daemon/engine/report.c daemon/engine/report.h
 libdaemon_a_SOURCES += daemon/engine/sink.c

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/number.h"
+#include "engine/posting.h"
 
 /* How far a rate-limited lane may fall behind and still make it up. */
 #define CATCH_UP_NS (250 * NS_PER_MS)
@@ -69,6 +70,7 @@ void lane_arm(struct lane *lane, const struct run *run)
         conn->round_trips = 0;
         conn->goal = run->iterations ? conn->counts.posted + run->iterations : UINT64_MAX;
     }
+    posting_arm(lane);
     if (lane->ops && lane->ops->arm)
         lane->ops->arm(lane);
 }

@@ -55,7 +55,10 @@ static inline void counts_add(struct counts *sum, const struct counts *part)
 
 /* A queue pair or a socket. Its counts run on from one size to the next. */
 struct conn {
-    struct ibv_qp *qp;
+    union {
+        struct ibv_qp *qp;
+        struct ibv_qp_ex *qp_ex; /* which begins with it, unless the lane uses ibv_post_send */
+    };
     struct ibv_send_wr *wrs; /* prebuilt: one round of a source, else one message */
     struct counts counts;
     uint64_t credited; /* messages that the sink has made room for again */
@@ -66,6 +69,8 @@ struct conn {
     unsigned index; /* in the flow */
     size_t region;  /* its offset in the buffers */
     struct ibv_sge *sges;
+    struct ibv_ah *ah; /* these two are where its datagrams go; NULL on a connection */
+    uint32_t remote_qpn;
     struct shard *shard;
     struct counts at_arm;
     uint64_t at_open;       /* its progress when the window opened */
@@ -147,6 +152,7 @@ struct lane_ops {
 
 struct lane {
     const struct lane_ops *ops; /* NULL for an end that the NIC serves alone */
+    int (*post)(struct conn *conn, struct ibv_send_wr *list); /* one doorbell; 0 or an errno */
     struct conn *conns;
     unsigned conn_count;
     struct shard *shards;
@@ -168,6 +174,7 @@ struct lane {
     const struct flow_address *remote;
     struct ibv_ah *const *ahs; /* UD: one for each flow label */
     struct conn **by_qpn;      /* with an SRQ: `conns` in order of number */
+    enum posting posts_by;     /* never `auto`, but on TCP */
     unsigned send_depth;
     unsigned inline_bytes;
     int epoll_fd; /* TCP */

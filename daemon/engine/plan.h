@@ -37,7 +37,8 @@ struct plan {
     unsigned rx_depth; /* of each receive queue */
     unsigned batch;    /* 0: choose */
     unsigned signal_every;
-    int inline_bytes; /* -1: choose */
+    enum posting posting; /* as asked */
+    int inline_bytes;     /* -1: choose */
     uint32_t smallest_size;
     uint32_t largest_size;
     struct qp_settings settings; /* but for `flow_label` */

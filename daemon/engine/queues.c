@@ -126,8 +126,9 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
                     first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
         .qp_type = plan_transport(lane->plan)->qp_type,
     };
-    conn->qp = qp_create(flow->context.nic, flow->context.pd, &attr,
-                         first && lane->plan->inline_bytes < 0, fault);
+    struct qp_extras extras = {.send_ops = posting_send_ops(lane)};
+    conn->qp = qp_create_with(flow->context.nic, flow->context.pd, &attr, &extras,
+                              first && lane->plan->inline_bytes < 0, fault);
     lane->inline_bytes = flow->inline_bytes = attr.cap.max_inline_data;
     return conn->qp && qp_init(conn->qp, flow->context.nic, access, fault) &&
            work_post_receives(lane, conn, receive_depth(lane->plan, lane->end));
@@ -165,6 +166,8 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                  unsigned access, struct fault *fault)
 {
     lane->fault = fault;
+    if (!posting_choose(lane->plan, flow->context.nic, &lane->posts_by, fault))
+        return false;
     lane->send_depth = send_depth(lane->plan, lane->end);
     unsigned per_shard = qps_per_shard(flow, lane);
     lane->shards = calloc((lane->conn_count + per_shard - 1) / per_shard, sizeof *lane->shards);

@@ -69,6 +69,7 @@ static struct lane_report report_lane(const struct lane *lane)
         .batch = streams ? lane->batching.batch : 1,
         .signal_every = streams ? lane->batching.signal_every : 1,
         .inline_bytes = lane->inline_bytes,
+        .posting = lane->posts_by,
     };
 }
 

@@ -23,10 +23,11 @@ struct lane_report {
     int64_t closed_ns;
     int64_t lead_ns; /* from the end of the warm-up to the completion that opened the window */
     int64_t standstill_ns; /* of an open-ended run */
-    unsigned depth;        /* these four are an active end's effective settings */
+    unsigned depth;        /* these five are an active end's effective settings */
     unsigned batch;
     unsigned signal_every;
     unsigned inline_bytes;
+    enum posting posting;
     bool cpu_bound;
 };
 

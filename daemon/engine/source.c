@@ -89,14 +89,13 @@ static void assign_slots(const struct lane *lane, struct conn *conn, unsigned co
     }
 }
 
-ALWAYS_INLINE bool ring_doorbells(struct lane *lane, const struct conn *conn, unsigned count)
+ALWAYS_INLINE bool ring_doorbells(struct lane *lane, struct conn *conn, unsigned count)
 {
-    struct ibv_qp *qp = conn->qp;
     const struct ibv_send_wr *end = conn->wrs + count;
     size_t batch = lane->batching.batch;
     struct ibv_send_wr *wr = conn->wrs;
     do {
-        if (!work_post(lane, qp, wr))
+        if (!work_post(lane, conn, wr))
             return false;
         wr += batch;
     } while (wr < end);

@@ -18,6 +18,12 @@ enum completion {
     COMPLETION_POLL,
 };
 
+enum posting {
+    POSTING_AUTO,
+    POSTING_POST_SEND,
+    POSTING_WR, /* ibv_wr_* */
+};
+
 enum verb_id {
     VERB_WRITE,
     VERB_SEND,

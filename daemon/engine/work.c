@@ -43,8 +43,8 @@ struct ibv_send_wr *work_build(const struct lane *lane, struct conn *conn, unsig
         .send_flags = lane->run.size <= lane->inline_bytes ? IBV_SEND_INLINE : 0,
     };
     if (plan_transport(plan)->datagram) {
-        wr->wr.ud.ah = lane->ahs[plan_label_of(plan, conn->index)];
-        wr->wr.ud.remote_qpn = lane->remote->qpns[conn->index];
+        wr->wr.ud.ah = conn->ah = lane->ahs[plan_label_of(plan, conn->index)];
+        wr->wr.ud.remote_qpn = conn->remote_qpn = lane->remote->qpns[conn->index];
         wr->wr.ud.remote_qkey = QP_UD_KEY;
     } else if (plan->verb->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
         wr->wr.atomic.compare_add = 1;

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "engine/lane.h"
+#include "engine/posting.h"
 
 /* Records the first real error: `wc` may be only one of the flushes that follow it. */
 bool work_fail_completion(struct lane *lane, const struct ibv_wc *wc);
@@ -34,11 +34,10 @@ static inline struct conn *work_receiver_of(const struct lane *lane, const struc
     return lane->by_qpn ? work_find_conn(lane, wc->qp_num) : lane_conn_of(lane, wc);
 }
 
-static inline bool work_post(struct lane *lane, struct ibv_qp *qp, struct ibv_send_wr *wr)
+static inline bool work_post(struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
-    struct ibv_send_wr *bad;
-    int error = ibv_post_send(qp, wr, &bad);
-    return __builtin_expect(!error, true) || work_fail_call(lane, "ibv_post_send", error);
+    int error = lane->post(conn, wr);
+    return __builtin_expect(!error, true) || work_fail_call(lane, posting_call(lane), error);
 }
 
 /* Returns how many it got, all of them successful; 0 after an error. */

@@ -14,9 +14,29 @@ enum {
     PSN_MASK = 0xffffff,
 };
 
-static bool is_granted(struct ibv_pd *pd, struct ibv_qp_init_attr attr)
+/* Without extras, libibverbs turns this into ibv_create_qp. */
+static struct ibv_qp *make(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr,
+                           const struct qp_extras *extras)
 {
-    struct ibv_qp *qp = ibv_create_qp(pd, &attr);
+    struct ibv_qp_init_attr_ex extended = {
+        .send_cq = attr->send_cq,
+        .recv_cq = attr->recv_cq,
+        .srq = attr->srq,
+        .cap = attr->cap,
+        .qp_type = attr->qp_type,
+        .sq_sig_all = attr->sq_sig_all,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | (extras->send_ops ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+        .pd = pd,
+        .send_ops_flags = extras->send_ops,
+    };
+    return extras->make ? extras->make(pd->context, &extended)
+                        : ibv_create_qp_ex(pd->context, &extended);
+}
+
+static bool is_granted(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr,
+                       const struct qp_extras *extras)
+{
+    struct ibv_qp *qp = make(pd, attr, extras);
     if (qp)
         RELEASE(ibv_destroy_qp, qp);
     return qp;
@@ -24,25 +44,32 @@ static bool is_granted(struct ibv_pd *pd, struct ibv_qp_init_attr attr)
 
 /* Raises `*member` of `attr`, which the device accepts as it is, as far towards `asked` as the
  * device allows. */
-static void raise_to_limit(struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint32_t *member,
-                           uint32_t asked)
+static void raise_to_limit(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+                           const struct qp_extras *extras, uint32_t *member, uint32_t asked)
 {
     uint32_t granted = *member;
     uint32_t refused = asked + 1;
     for (*member = asked; *member > granted; *member = granted + (refused - granted) / 2)
-        *(is_granted(pd, *attr) ? &granted : &refused) = *member;
+        *(is_granted(pd, attr, extras) ? &granted : &refused) = *member;
     *member = granted;
 }
 
 /* Limits depend on each other, and verbs tells few of them, so it finds them by trying. */
 static void explain_refusal(const struct open_port *nic, struct ibv_pd *pd,
-                            const struct ibv_qp_init_attr *asked, int error, struct fault *fault)
+                            const struct ibv_qp_init_attr *asked, const struct qp_extras *extras,
+                            int error, struct fault *fault)
 {
     struct ibv_qp_init_attr attr = *asked;
     attr.cap.max_send_wr = 1;
     attr.cap.max_recv_wr = attr.srq ? 0 : 1;
     attr.cap.max_inline_data = 0;
-    if (!is_granted(pd, attr)) {
+    if (!is_granted(pd, &attr, extras)) {
+        if (extras->send_ops && is_granted(pd, &attr, &(struct qp_extras){0})) {
+            fault_set(fault, FAULT_UNSUPPORTED, "%s cannot post this verb with the ibv_wr_* calls",
+                      nic->local.device);
+            fault_hint(fault, "Set posting to post_send.");
+            return;
+        }
         fault_set(fault, FAULT_UNSUPPORTED, "%s does not support the transport %s%s",
                   nic->local.device, transport_of_qp_type(attr.qp_type)->name,
                   attr.srq ? " with srq" : "");
@@ -58,7 +85,7 @@ static void explain_refusal(const struct open_port *nic, struct ibv_pd *pd,
         {"inline", &attr.cap.max_inline_data, asked->cap.max_inline_data},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(limits) && fault->code == FAULT_NONE; i++) {
-        raise_to_limit(pd, &attr, limits[i].member, limits[i].asked);
+        raise_to_limit(pd, &attr, extras, limits[i].member, limits[i].asked);
         if (*limits[i].member < limits[i].asked)
             fault_set(fault, FAULT_UNSUPPORTED, "%s: %u is more than the %u that %s allows",
                       limits[i].field, limits[i].asked, *limits[i].member, nic->local.device);
@@ -69,11 +96,17 @@ static void explain_refusal(const struct open_port *nic, struct ibv_pd *pd,
 struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
                          struct ibv_qp_init_attr *attr, bool may_lower_inline, struct fault *fault)
 {
+    return qp_create_with(nic, pd, attr, &(struct qp_extras){0}, may_lower_inline, fault);
+}
+
+struct ibv_qp *qp_create_with(const struct open_port *nic, struct ibv_pd *pd,
+                              struct ibv_qp_init_attr *attr, const struct qp_extras *extras,
+                              bool may_lower_inline, struct fault *fault)
+{
     static const uint32_t common_limits[] = {236, 220, 188, 128, 96, 64, 32, 0};
     size_t next = 0;
     for (;;) {
-        struct ibv_qp_init_attr granted = *attr;
-        struct ibv_qp *qp = ibv_create_qp(pd, &granted);
+        struct ibv_qp *qp = make(pd, attr, extras);
         if (qp)
             return qp;
         if (!may_lower_inline || attr->cap.max_inline_data == 0)
@@ -83,7 +116,7 @@ struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
         attr->cap.max_inline_data = common_limits[next];
     }
     if (errno == EINVAL || errno == EOPNOTSUPP)
-        explain_refusal(nic, pd, attr, errno, fault);
+        explain_refusal(nic, pd, attr, extras, errno, fault);
     else
         memlock_fail_call(fault, "ibv_create_qp", errno);
     return NULL;

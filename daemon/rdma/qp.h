@@ -21,6 +21,18 @@ struct qp_settings {
 struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
                          struct ibv_qp_init_attr *attr, bool may_lower_inline, struct fault *fault);
 
+/* What ibv_create_qp cannot ask for. */
+struct qp_extras {
+    uint64_t send_ops; /* the verbs for ibv_wr_*, as send_ops_flags; 0 for none */
+    /* A vendor's call to use in place of ibv_create_qp_ex, or NULL. */
+    struct ibv_qp *(*make)(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+};
+
+/* As qp_create. */
+struct ibv_qp *qp_create_with(const struct open_port *nic, struct ibv_pd *pd,
+                              struct ibv_qp_init_attr *attr, const struct qp_extras *extras,
+                              bool may_lower_inline, struct fault *fault);
+
 /* Moves it to INIT, where receives can be posted. */
 bool qp_init(struct ibv_qp *qp, const struct open_port *nic, unsigned access, struct fault *fault);
 

@@ -33,6 +33,7 @@ struct plan request_outline(const struct request *request)
         .srq = request->srq,
         .verify = request->verify,
         .mr_per_buffer = request->mr_per_buffer,
+        .posting = request->posting,
         .qps = (unsigned)request->qps,
         .threads = (unsigned)request->threads,
         .smallest_size = UINT32_MAX,

@@ -150,6 +150,7 @@ struct request {
     int64_t batch;        /* may be unset */
     int64_t signal_every; /* may be unset */
     int64_t inline_bytes; /* `inline`: the largest message sent inline; may be unset */
+    enum posting posting;
     enum completion completion;
     enum connect_mode connect;
     int64_t mtu;                  /* may be unset */

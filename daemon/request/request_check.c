@@ -91,6 +91,7 @@ static bool check_combinations(const struct request *request, struct problem *pr
         {request->load.on && request->kind != KIND_LATENCY, "load", "null",
          "only the kind latency is measured under load"},
         {tcp && cuda, "transport", "rc, uc or ud", "tcp cannot send from cuda memory"},
+        {tcp && request->posting != POSTING_AUTO, "posting", "auto", "tcp posts no requests"},
         {tcp && request->verify, "verify", "false", "payloads are not checked on tcp"},
         {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
         {tcp && request->flow_label.count > 0, "flow_label", "null",

@@ -184,6 +184,8 @@ static void pass_to_load(const struct request *request, struct request *load)
     load->pkey = request->pkey;
     load->stall_timeout_s = request->stall_timeout_s;
     load->completion = request->completion;
+    if (asked->transport != TRANSPORT_TCP)
+        load->posting = request->posting;
     load->memory = request->memory;
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         load->sides[role] = request->sides[role];

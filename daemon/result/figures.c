@@ -202,8 +202,10 @@ static json_t *settings_to_json(const struct flow_settings *settings)
 {
     if (!settings->known)
         return json_null();
-    return json_pack("{s:i, s:i, s:i, s:i}", "depth", settings->depth, "batch", settings->batch,
-                     "signal_every", settings->signal_every, "inline", settings->inline_bytes);
+    return json_pack("{s:i, s:i, s:i, s:i, s:s?}", "depth", settings->depth, "batch",
+                     settings->batch, "signal_every", settings->signal_every, "inline",
+                     settings->inline_bytes, "posting",
+                     request_choice_name("posting", (int)settings->posting));
 }
 
 static json_t *latency_to_json(const struct latency_report *report,
@@ -328,9 +330,13 @@ static void read_figures(const struct flow_view *view, struct tally tally,
     figures->latency = read_latency(&active->latency, outline);
     figures->lead_s = lead_s(view, tally);
     figures->failed_labels = find_failed_labels(view, tally);
-    figures->settings = (struct flow_settings){
-        active->lane_count > 0 && !plan_transport(outline)->sockets, first->depth, first->batch,
-        first->signal_every, first->inline_bytes};
+    figures->settings =
+        (struct flow_settings){active->lane_count > 0 && !plan_transport(outline)->sockets,
+                               first->depth,
+                               first->batch,
+                               first->signal_every,
+                               first->inline_bytes,
+                               first->posting};
     if (!tally.messages)
         return;
     figures->window_s = (double)tally.messages / tally.messages_per_s;

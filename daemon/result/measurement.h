@@ -28,6 +28,7 @@ struct flow_settings {
     unsigned batch;
     unsigned signal_every;
     unsigned inline_bytes;
+    enum posting posting;
 };
 
 struct flow_figures {

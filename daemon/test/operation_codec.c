@@ -7,7 +7,7 @@
 static const struct codec_member lane_members[] = {
     LANE(counts.posted), LANE(counts.completed), LANE(counts.received), LANE(messages),
     LANE(opened_ns), LANE(closed_ns), LANE(lead_ns), LANE(depth), LANE(batch), LANE(signal_every),
-    LANE(inline_bytes), LANE(cpu_bound), LANE(standstill_ns), {0},
+    LANE(inline_bytes), LANE(cpu_bound), LANE(standstill_ns), LANE(posting), {0},
 };
 
 #define LABEL(member) CODEC_VALUE(struct label_report, member)

@@ -213,6 +213,7 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
     context->verbs.query_port = query_port;
     context->verbs.query_device_ex = query_device_ex;
     context->verbs.create_cq_ex = op_create_cq_ex;
+    context->verbs.create_qp_ex = op_create_qp_ex;
     context->verbs.context = (struct ibv_context){.device = device,
                                                   .ops = here.instant ? instant_ops : carrying_ops,
                                                   .cmd_fd = -1,

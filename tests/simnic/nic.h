@@ -290,7 +290,11 @@ struct responder {
 };
 
 struct qp {
-    struct ibv_qp ibv;
+    union {
+        struct ibv_qp ibv;
+        struct ibv_qp_ex ex;
+    };
+    struct gathering *gathering; /* NULL without the ibv_wr_* calls */
     struct send_queue sq;
     struct ibv_qp_attr attr; /* qp_state is the true state; ibv.state is the caller's */
     unsigned signal_all;     /* IBV_SEND_SIGNALED or 0 */
@@ -349,6 +353,18 @@ void qp_reset(struct qp *qp);
 /* Completes the finished work requests at the head; the first failed one fails the queue pair. */
 void send_queue_retire(struct qp *qp);
 void send_queue_flush(struct qp *qp);
+/* Where a datagram goes. ibv_send_wr has no room for it beside a remote address. */
+struct destination {
+    struct ibv_ah *ah;
+    uint32_t qpn, qkey;
+};
+
+/* The steps of a post, under the lock. The second returns 0 or an errno value. */
+uint64_t send_queue_ready_time(const struct qp *qp);
+int send_queue_add(struct qp *qp, const struct ibv_send_wr *wr, const struct destination *to,
+                   uint64_t ready_ns);
+void send_queue_ring(struct qp *qp);
+struct ibv_qp *op_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 int op_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 
 /* link.c: a socket to another process, or to this one */

@@ -81,6 +81,7 @@ static void count_use(const struct ibv_qp *qp, int change)
 
 static void release(struct qp *qp)
 {
+    free(qp->gathering);
     free(qp->sq.ring);
     free(qp->own_rq.ring);
     free(qp);
@@ -159,10 +160,4 @@ EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, 
     (void)qp;
     (void)op;
     return flags == 0;
-}
-
-EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
-{
-    (void)qp;
-    return nic_null(EOPNOTSUPP);
 }

@@ -13,7 +13,7 @@ static bool transport_has(enum ibv_qp_type transport, enum ibv_wr_opcode opcode)
            (opcode == IBV_WR_RDMA_READ || (opcode_is_atomic(opcode) && here.host->atomics));
 }
 
-static int check(const struct qp *qp, const struct ibv_send_wr *wr)
+static int check(const struct qp *qp, const struct ibv_send_wr *wr, const struct destination *to)
 {
     const struct ibv_qp_cap *cap = &qp->attr.cap;
     if (qp->attr.qp_state != IBV_QPS_RTS && qp->attr.qp_state != IBV_QPS_ERR)
@@ -21,7 +21,7 @@ static int check(const struct qp *qp, const struct ibv_send_wr *wr)
     if (qp->sq.posted - qp->sq.freed >= cap->max_send_wr)
         return ENOMEM;
     if (!transport_has(qp->ibv.qp_type, wr->opcode) || (uint32_t)wr->num_sge > cap->max_send_sge ||
-        (qp->ibv.qp_type == IBV_QPT_UD && !wr->wr.ud.ah))
+        (qp->ibv.qp_type == IBV_QPT_UD && !to->ah))
         return EINVAL;
     if (!(wr->send_flags & IBV_SEND_INLINE))
         return 0;
@@ -30,12 +30,13 @@ static int check(const struct qp *qp, const struct ibv_send_wr *wr)
     return memory_list_bytes(wr->sg_list, wr->num_sge) > cap->max_inline_data ? ENOMEM : 0;
 }
 
-static void copy_target(const struct qp *qp, const struct ibv_send_wr *wr, struct wqe *wqe)
+static void copy_target(const struct qp *qp, const struct ibv_send_wr *wr,
+                        const struct destination *to, struct wqe *wqe)
 {
     if (qp->ibv.qp_type == IBV_QPT_UD) {
-        wqe->route = ((struct ah *)wr->wr.ud.ah)->route;
-        wqe->remote_qpn = wr->wr.ud.remote_qpn & PSN_MASK;
-        wqe->qkey = wr->wr.ud.remote_qkey >> 31 ? qp->attr.qkey : wr->wr.ud.remote_qkey;
+        wqe->route = ((struct ah *)to->ah)->route;
+        wqe->remote_qpn = to->qpn & PSN_MASK;
+        wqe->qkey = to->qkey >> 31 ? qp->attr.qkey : to->qkey;
         return;
     }
     wqe->route = qp->route;
@@ -73,8 +74,12 @@ static bool length_fits(const struct qp *qp, enum ibv_wr_opcode opcode, uint64_t
            (qp->ibv.qp_type == IBV_QPT_UD ? nic_mtu_bytes(qp->port->mtu) : MAX_MESSAGE_BYTES);
 }
 
-static void append(struct qp *qp, const struct ibv_send_wr *wr, uint64_t ready_ns)
+int send_queue_add(struct qp *qp, const struct ibv_send_wr *wr, const struct destination *to,
+                   uint64_t ready_ns)
 {
+    int error = check(qp, wr, to);
+    if (error)
+        return error;
     struct wqe *wqe = qp_wqe(qp, qp->sq.posted++);
     uint64_t length = memory_list_bytes(wr->sg_list, wr->num_sge);
     *wqe = (struct wqe){.wr_id = wr->wr_id,
@@ -84,19 +89,21 @@ static void append(struct qp *qp, const struct ibv_send_wr *wr, uint64_t ready_n
                         .immediate = wr->imm_data,
                         .ready_ns = ready_ns,
                         .sge_count = wr->num_sge};
-    copy_target(qp, wr, wqe);
+    copy_target(qp, wr, to, wqe);
     copy_buffers(wr, wqe);
     if (!length_fits(qp, wr->opcode, length))
         wqe->status = IBV_WC_LOC_LEN_ERR;
     else
         wqe->corrupt_at =
             wire_corruption(opcode_fetches(wr->opcode) ? wqe->route.to : qp->port, wqe->length);
+    return 0;
 }
 
 /* A post that answers a completion is dated back by as much as the simulator was late with that
  * completion. Otherwise a busy machine would eat into a port's set rate. */
-static uint64_t ready_time(const struct requester *requester)
+uint64_t send_queue_ready_time(const struct qp *qp)
 {
+    const struct requester *requester = &qp->requester;
     uint64_t now = nic_now();
     return now - requester->completed_ns < PROMPT_REPOST_NS ? now - requester->lateness_ns : now;
 }
@@ -106,21 +113,29 @@ int op_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr 
     struct qp *qp = (struct qp *)ibv;
     int error = fabric_call(CALL_ibv_post_send);
     NIC_LOCK();
-    uint64_t ready_ns = ready_time(&qp->requester);
-    for (; wr && !error && !(error = check(qp, wr)); wr = wr->next)
-        append(qp, wr, ready_ns);
+    uint64_t ready_ns = send_queue_ready_time(qp);
+    while (wr && !error) {
+        struct destination to = {wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey};
+        if (!(error = send_queue_add(qp, wr, &to, ready_ns)))
+            wr = wr->next;
+    }
     if (error)
         *bad = wr;
+    send_queue_ring(qp);
+    return error;
+}
+
+void send_queue_ring(struct qp *qp)
+{
     if (qp->attr.qp_state == IBV_QPS_ERR)
         send_queue_flush(qp);
     bool was_idle = !qp->requester.waiting_in;
     requester_wake(qp);
     /* A list of datagrams may lead to many sockets, which is too much work for the caller. */
-    if (ibv->qp_type != IBV_QPT_UD)
+    if (qp->ibv.qp_type != IBV_QPT_UD)
         engine_settle();
     else if (was_idle)
         engine_ring_doorbell();
-    return error;
 }
 
 static void complete_head(struct qp *qp, enum ibv_wc_status status)

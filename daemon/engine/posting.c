@@ -1,0 +1,153 @@
+#include "engine/posting.h"
+
+#include "rdma/mlx5.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Other providers' ibv_wr_* calls are missing, or newer and less used than their ibv_post_send. */
+bool posting_choose(const struct plan *plan, const struct open_port *nic, enum posting *chosen,
+                    struct fault *fault)
+{
+    (void)fault;
+    *chosen = plan->posting;
+    if (*chosen != POSTING_AUTO)
+        return true;
+    bool mlx5 = nic->device.vendor_id == VENDOR_MELLANOX && mlx5_calls_for(nic->context);
+    *chosen = mlx5 ? POSTING_WR : POSTING_POST_SEND;
+    return true;
+}
+
+/* Whether some of an active end's messages, or an echo's, carry their number as immediate data. */
+static bool numbers_messages(const struct plan *plan)
+{
+    return plan->verify || (plan_is_lossy(plan) && plan_uses_receives(plan));
+}
+
+/* A device refuses a queue pair that names a verb which it lacks, and mlx5 sizes its send queue for
+ * the largest that is named. So these are no more than the lane posts. */
+uint64_t posting_send_ops(const struct lane *lane)
+{
+    static const uint64_t flags[] = {
+        [IBV_WR_RDMA_WRITE] = IBV_QP_EX_WITH_RDMA_WRITE,
+        [IBV_WR_RDMA_WRITE_WITH_IMM] = IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
+        [IBV_WR_SEND] = IBV_QP_EX_WITH_SEND,
+        [IBV_WR_SEND_WITH_IMM] = IBV_QP_EX_WITH_SEND_WITH_IMM,
+        [IBV_WR_RDMA_READ] = IBV_QP_EX_WITH_RDMA_READ,
+        [IBV_WR_ATOMIC_CMP_AND_SWP] = IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP,
+        [IBV_WR_ATOMIC_FETCH_AND_ADD] = IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
+    };
+    const struct plan *plan = lane->plan;
+    if (lane->posts_by == POSTING_POST_SEND)
+        return 0;
+    if (plan_streams(plan) && lane->end == END_PASSIVE)
+        return IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM; /* credits */
+    return flags[plan->verb->opcode] |
+           (numbers_messages(plan) ? flags[plan->verb->numbered_opcode] : 0);
+}
+
+static int post_send(struct conn *conn, struct ibv_send_wr *wr)
+{
+    struct ibv_send_wr *bad;
+    return ibv_post_send(conn->qp, wr, &bad);
+}
+
+ALWAYS_INLINE void begin_request(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
+                                 enum ibv_wr_opcode opcode)
+{
+    qp->wr_id = wr->wr_id;
+    qp->wr_flags = wr->send_flags;
+    switch (opcode) {
+    case IBV_WR_RDMA_WRITE:
+        ibv_wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+        break;
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+        ibv_wr_rdma_write_imm(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, wr->imm_data);
+        break;
+    case IBV_WR_RDMA_READ:
+        ibv_wr_rdma_read(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+        break;
+    case IBV_WR_SEND_WITH_IMM:
+        ibv_wr_send_imm(qp, wr->imm_data);
+        break;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+        ibv_wr_atomic_fetch_add(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+                                wr->wr.atomic.compare_add);
+        break;
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+        ibv_wr_atomic_cmp_swp(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+                              wr->wr.atomic.compare_add, wr->wr.atomic.swap);
+        break;
+    default:
+        ibv_wr_send(qp);
+    }
+}
+
+ALWAYS_INLINE void set_data(struct ibv_qp_ex *qp, const struct ibv_sge *sge, bool inlined)
+{
+    if (inlined)
+        ibv_wr_set_inline_data(qp, (void *)(uintptr_t)sge->addr, sge->length);
+    else
+        ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
+}
+
+static int post_any(struct conn *conn, struct ibv_send_wr *wr)
+{
+    struct ibv_qp_ex *qp = conn->qp_ex;
+    ibv_wr_start(qp);
+    for (; wr; wr = wr->next) {
+        begin_request(qp, wr, wr->opcode);
+        if (conn->ah)
+            ibv_wr_set_ud_addr(qp, conn->ah, conn->remote_qpn, QP_UD_KEY);
+        if (wr->num_sge)
+            set_data(qp, wr->sg_list, wr->send_flags & IBV_SEND_INLINE);
+        else
+            ibv_wr_set_sge_list(qp, 0, wr->sg_list);
+    }
+    return ibv_wr_complete(qp);
+}
+
+/* For a connected queue pair whose requests differ only in their addresses and signalling. */
+ALWAYS_INLINE int post_alike(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
+                             const enum ibv_wr_opcode opcode, const bool inlined)
+{
+    ibv_wr_start(qp);
+    do {
+        begin_request(qp, wr, opcode);
+        set_data(qp, wr->sg_list, inlined);
+    } while ((wr = wr->next));
+    return ibv_wr_complete(qp);
+}
+
+static int post_writes(struct conn *conn, struct ibv_send_wr *wr)
+{
+    return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_WRITE, false);
+}
+
+static int post_inline_writes(struct conn *conn, struct ibv_send_wr *wr)
+{
+    return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_WRITE, true);
+}
+
+static int post_reads(struct conn *conn, struct ibv_send_wr *wr)
+{
+    return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_READ, false);
+}
+
+void posting_arm(struct lane *lane)
+{
+    uint64_t ops = posting_send_ops(lane);
+    bool connected = !plan_transport(lane->plan)->datagram;
+    if (!ops)
+        lane->post = post_send;
+    else if (connected && ops == IBV_QP_EX_WITH_RDMA_WRITE)
+        lane->post = lane->run.size <= lane->inline_bytes ? post_inline_writes : post_writes;
+    else if (connected && ops == IBV_QP_EX_WITH_RDMA_READ)
+        lane->post = post_reads;
+    else
+        lane->post = post_any;
+}
+
+const char *posting_call(const struct lane *lane)
+{
+    return lane->posts_by == POSTING_POST_SEND ? "ibv_post_send" : "ibv_wr_complete";
+}
