@@ -10,6 +10,7 @@ libdaemon_a_SOURCES += daemon/engine/histogram.c daemon/engine/histogram.h
 libdaemon_a_SOURCES += daemon/engine/interval_counts.c daemon/engine/interval_counts.h
 libdaemon_a_SOURCES += daemon/engine/lane.c daemon/engine/lane.h
 libdaemon_a_SOURCES += daemon/engine/payload.c daemon/engine/payload.h
+libdaemon_a_SOURCES += daemon/engine/peak.c daemon/engine/peak.h
 libdaemon_a_SOURCES += daemon/engine/ping.c
 libdaemon_a_SOURCES += daemon/engine/plan.h
 libdaemon_a_SOURCES += daemon/engine/posting.c daemon/engine/posting.h

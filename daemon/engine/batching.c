@@ -53,7 +53,7 @@ static struct batching fit(const struct lane *lane)
     if (plan_uses_receives(plan))
         longest = number_clamp(plan->rx_depth / 2, 1, longest);
     int64_t usual = number_min(batching.depth / ROUNDS_IN_FLIGHT, ROUND_BYTES / lane->run.size);
-    if (lane->pace_ns > 0)
+    if (lane->pace_ns > 0 && !plan->burst)
         usual = number_min(usual, (int64_t)((double)LANE_SLICE_NS / lane->pace_ns));
     usual = number_power_of_two_below(number_clamp(usual, 1, LONGEST_DEFAULT_ROUND));
 

@@ -69,7 +69,7 @@ bool buffers_open(struct buffers *buffers, const struct plan *plan, const struct
         .spec = plan->memory,
         .bytes = buffers_bytes(buffers),
         .queue_bytes = queue_bytes,
-        .numa_node = nic->local.numa_node,
+        .numa_node = plan->numa_node >= 0 ? plan->numa_node : nic->local.numa_node,
         .nic_pci = nic->local.pci,
         .pinned_limit = plan->pinned_limit,
         .reservation = plan->reservation,
@@ -83,9 +83,7 @@ bool buffers_open(struct buffers *buffers, const struct plan *plan, const struct
     if (plan->memory.kind != MEMORY_CUDA && !plan->verb->atomic)
         payload_fill(buffers->base, request.bytes, plan->secret);
 
-    unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access;
-    if (plan_streams(plan))
-        access |= IBV_ACCESS_RELAXED_ORDERING;
+    unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access | plan->access;
     return !pd || register_all(buffers, plan, pd, access, fault);
 }
 

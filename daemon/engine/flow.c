@@ -95,14 +95,16 @@ static bool add_lane(struct flow *flow, unsigned worker)
     lane->epoll_fd = -1;
     lane->spins = 1;
     STAILQ_INIT(&lane->due);
+    unsigned first = plan_first_qp(plan, worker);
+    unsigned count = plan_first_qp(plan, worker + 1) - first;
     if (flow->end == END_ACTIVE && !plan_streams(plan)) {
         ticks_start(&lane->ticks);
         lane->histogram = calloc(1, sizeof *lane->histogram);
-        if (!lane->histogram)
+        lane->samples = allocate_apart(sizeof *lane->samples * plan->kept_samples * count);
+        if (!lane->histogram || !lane->samples)
             return false;
     }
-    unsigned first = plan_first_qp(plan, worker);
-    return add_conns(flow, lane, first, plan_first_qp(plan, worker + 1) - first);
+    return add_conns(flow, lane, first, count);
 }
 
 static bool open_lane(struct flow *flow, unsigned worker, struct ibv_comp_channel *channel,
@@ -164,6 +166,32 @@ static bool check_gpu_arrivals(const struct flow *flow, struct fault *fault)
                              "with MLX5_SCATTER_TO_CQE=0 in its environment.");
 }
 
+/* A device would register the memory all the same, and then fail what it cannot page for. */
+static bool check_paging(const struct flow_context *context, struct fault *fault)
+{
+    const struct plan *plan = context->plan;
+    if (!(plan->access & IBV_ACCESS_ON_DEMAND))
+        return true;
+    struct ibv_device_attr_ex device;
+    int error = ibv_query_device_ex(context->nic->context, NULL, &device);
+    if (error)
+        return fault_call(fault, "ibv_query_device_ex", error);
+    const uint32_t by_transport[TRANSPORT_COUNT] = {
+        [TRANSPORT_RC] = device.odp_caps.per_transport_caps.rc_odp_caps,
+        [TRANSPORT_UC] = device.odp_caps.per_transport_caps.uc_odp_caps,
+        [TRANSPORT_UD] = device.odp_caps.per_transport_caps.ud_odp_caps,
+    };
+    uint32_t needed = plan->verb->atomic          ? IBV_ODP_SUPPORT_ATOMIC
+                      : plan->verb->fetches       ? IBV_ODP_SUPPORT_READ
+                      : plan->verb->remote_access ? IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE
+                      : plan->srq                 ? IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_SRQ_RECV
+                                                  : IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV;
+    return (by_transport[plan->transport] & needed) == needed ||
+           fault_set(fault, FAULT_UNSUPPORTED,
+                     "%s does not support on_demand_paging for a %s on this transport",
+                     context->nic->local.device, plan->verb->name);
+}
+
 bool flow_open(struct flow *flow, const struct flow_context *context, enum end end,
                struct ibv_comp_channel *const *channels, struct fault *fault)
 {
@@ -174,7 +202,7 @@ bool flow_open(struct flow *flow, const struct flow_context *context, enum end e
     flow->conns = calloc(plan->qps, sizeof(struct conn *));
     if (!flow->lanes || !flow->conns)
         return fault_call(fault, "calloc", ENOMEM);
-    if (!check_gpu_arrivals(flow, fault) ||
+    if (!check_gpu_arrivals(flow, fault) || !check_paging(context, fault) ||
         !buffers_open(&flow->buffers, plan, context->nic, context->pd, memory_access(flow),
                       queue_bytes(plan, end), fault))
         return false;
@@ -200,6 +228,7 @@ static void free_lane(struct lane *lane)
         close(lane->epoll_fd);
     free(lane->conns);
     free(lane->histogram);
+    free(lane->samples);
     free(lane);
 }
 

@@ -85,6 +85,8 @@ static void add_end(struct memory_need *need, const struct plan *plan, enum end 
     size_t round = end == END_ACTIVE && plan_streams(plan) ? batching_longest_round(plan) : 1;
     size_t prebuilt = round * (sizeof(struct ibv_send_wr) + sizeof(struct ibv_sge));
     need->bytes += (int64_t)(plan->qps * (sizeof(struct conn) + prebuilt));
+    if (end == END_ACTIVE)
+        need->bytes += (int64_t)(sizeof(uint64_t) * plan->kept_samples * plan->qps);
     if (plan_transport(plan)->sockets)
         return;
     need->bytes += queues_bytes(plan, end);

@@ -15,18 +15,33 @@ static uint64_t progress_of(const struct lane *lane, const struct conn *conn)
     return lane_is_source(lane) ? conn->counts.completed : conn->counts.received;
 }
 
+static void plan_next_look(struct lane *lane)
+{
+    struct window *window = &lane->window;
+    window->look_after_ns = lane->run.duration_ns;
+    if (!lane_is_source(lane))
+        return;
+    int64_t next_ns = peak_add(
+        &lane->peak, (struct peak_mark){lane->now_ns, lane->counts.posted, lane->progress});
+    window->look_after_ns = number_min(window->look_after_ns, next_ns - window->opened_ns);
+}
+
 static void open_window(struct lane *lane, uint64_t base)
 {
     lane->window.state = WINDOW_OPEN;
     lane->window.opened_ns = lane->window.last_ns = lane->now_ns;
     lane->window.base = base;
     lane->window.messages = lane->progress - base;
+    plan_next_look(lane);
 }
 
 void lane_move_window(struct lane *lane)
 {
     struct window *window = &lane->window;
     if (window->state == WINDOW_OPEN) {
+        plan_next_look(lane);
+        if (lane->now_ns - window->opened_ns < lane->run.duration_ns)
+            return;
         window->state = WINDOW_CLOSED;
         for (unsigned i = 0; i < lane->conn_count; i++)
             lane->conns[i].at_close = progress_of(lane, &lane->conns[i]);
@@ -49,6 +64,15 @@ uint64_t lane_measured_on(const struct lane *lane, const struct conn *conn)
     return (closed ? conn->at_close : progress_of(lane, conn)) - conn->at_open;
 }
 
+unsigned lane_next_burst(const struct lane *lane, unsigned round)
+{
+    unsigned burst = lane->plan->burst;
+    uint64_t left = lane->run.iterations * lane->conn_count - lane->counts.posted;
+    if (!burst)
+        return round;
+    return lane->run.iterations && left < burst ? (unsigned)left : burst;
+}
+
 void lane_arm(struct lane *lane, const struct run *run)
 {
     const struct plan *plan = lane->plan;
@@ -59,7 +83,9 @@ void lane_arm(struct lane *lane, const struct run *run)
     lane->counts = (struct counts){0};
     lane->progress = 0;
     lane->window = (struct window){.open_after_ns = INT64_MAX};
+    peak_clear(&lane->peak);
     lane->now_ns = lane->progress_ns = clock_now_ns();
+    lane->pace_ns = (double)plan->gap_ns;
     if (plan->rate_limit_bytes_per_s > 0)
         lane->pace_ns = (double)NS_PER_S * run->size * plan->qps /
                         (plan->rate_limit_bytes_per_s * lane->conn_count);
@@ -121,7 +147,7 @@ void lane_stop(struct lane *lane)
     lane->posting = false;
     if (!lane->run.open_ended)
         return;
-    lane->run.duration_ns = 0;
+    lane->run.duration_ns = lane->window.look_after_ns = 0;
     if (lane->end == END_PASSIVE && lane->window.state == WINDOW_OPEN)
         lane_move_window(lane);
 }

@@ -9,6 +9,7 @@
 
 #include "engine/buffers.h"
 #include "engine/histogram.h"
+#include "engine/peak.h"
 #include "engine/ticks.h"
 
 #define LANE_POLL_BATCH 64
@@ -96,6 +97,7 @@ struct window {
     enum window_state state;
     int64_t open_after_ns;
     int64_t opened_ns;
+    int64_t look_after_ns; /* from `opened_ns`: when it may close, or the peak wants a mark */
     int64_t last_ns;
     uint64_t base;
     uint64_t messages;
@@ -179,7 +181,7 @@ struct lane {
     unsigned inline_bytes;
     int epoll_fd; /* TCP */
 
-    double pace_ns; /* for each message; 0 without a rate limit */
+    double pace_ns; /* for each message; 0 without a rate limit or a gap */
     double next_post_ns;
     unsigned paced_messages; /* already counted in `next_post_ns`, but not yet posted */
     struct standstill standstill;
@@ -187,6 +189,10 @@ struct lane {
     struct round_trips pinger;
     struct ticks ticks;
     struct histogram *histogram;
+    uint64_t *samples; /* in ticks, if they are kept */
+    size_t sample_count;
+    size_t sample_room;   /* in this run */
+    struct peak_log peak; /* of a source */
 };
 
 static inline bool lane_is_source(const struct lane *lane)
@@ -234,13 +240,21 @@ static inline char *lane_payload(const struct lane *lane, const struct conn *con
     return lane->buffers->base + lane_slot(lane, conn, slot);
 }
 
-/* Whether the rate limit lets `messages` be posted now. Their time on the wire is charged before
- * they are posted, or a short run would exceed the limit by its first round. */
-static inline bool lane_pace_allows(struct lane *lane, unsigned messages)
+/* The messages of the next burst under a rate limit, when the next round has `round`. */
+unsigned lane_next_burst(const struct lane *lane, unsigned round);
+
+/* How many of `messages` the rate limit lets be posted now. A burst's time on the wire is charged
+ * before it is posted, or a short run would exceed the limit by its first. */
+static inline unsigned lane_pace_allows(struct lane *lane, unsigned messages)
 {
-    lane->next_post_ns += lane->pace_ns * ((double)messages - lane->paced_messages);
-    bool allowed = lane->next_post_ns <= (double)lane->now_ns;
-    lane->paced_messages = allowed ? 0 : messages;
+    if (!lane->paced_messages) {
+        lane->paced_messages = lane_next_burst(lane, messages);
+        lane->next_post_ns += lane->pace_ns * lane->paced_messages;
+    }
+    if (lane->next_post_ns > (double)lane->now_ns)
+        return 0;
+    unsigned allowed = messages < lane->paced_messages ? messages : lane->paced_messages;
+    lane->paced_messages -= allowed;
     return allowed;
 }
 
@@ -261,7 +275,7 @@ bool lane_is_drained(const struct lane *lane);
 void lane_move_window(struct lane *lane);
 
 /* Call it straight after draining the queues, and before posting: a window's edges are the moments
- * when completions were seen. */
+ * when completions were seen, and the peak goes by `counts.posted` at those moments. */
 static inline void lane_note_time(struct lane *lane, uint64_t new_messages)
 {
     struct window *window = &lane->window;
@@ -273,7 +287,7 @@ static inline void lane_note_time(struct lane *lane, uint64_t new_messages)
     if (window->state == WINDOW_OPEN) {
         window->messages = lane->progress - window->base;
         window->last_ns = lane->now_ns;
-        if (lane->now_ns - window->opened_ns < lane->run.duration_ns)
+        if (lane->now_ns - window->opened_ns < window->look_after_ns)
             return;
     }
     lane_move_window(lane);

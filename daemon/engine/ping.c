@@ -8,8 +8,8 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
-/* How the arrival of a reply is detected. This and `verify` are compile-time constants on the fast
- * paths. */
+/* How the arrival of a reply is detected. This is a compile-time constant on the fast paths, as is
+ * `apart`: each ping begins afresh, so that filling, checking and gaps stay outside the samples. */
 enum reply {
     REPLY_COMPLETION, /* read and the atomics */
     REPLY_RECEIVE,
@@ -75,26 +75,26 @@ ALWAYS_INLINE bool await_reply(struct lane *lane, struct conn *conn, struct ibv_
     return false;
 }
 
-/* Filling and checking stay outside the samples, so a verified ping begins afresh each time. */
-ALWAYS_INLINE bool begin(struct lane *lane, const enum reply reply, const bool verify)
+ALWAYS_INLINE bool begin(struct lane *lane, const enum reply reply, const bool apart)
 {
     struct round_trips *pinger = &lane->pinger;
     struct conn *conn = pinger->conn;
-    if (!lane->posting || !pinger->left || !work_has_room(lane, conn))
+    if (!lane->posting || !pinger->left || !work_has_room(lane, conn) ||
+        (apart && (double)lane->now_ns < lane->next_post_ns))
         return false;
-    if (verify)
+    if (apart && lane->plan->verify)
         verify_prepare(lane, conn, conn->wrs, reply == REPLY_COMPLETION ? SLOT_INBOX : SLOT_OUTBOX,
                        conn->counts.posted);
     pinger->waiting = true;
     pinger->left--;
     lane->counts.posted++;
     pinger->sent_at = ticks_now(&lane->ticks);
-    pinger->pause_at = verify ? 0 : pinger->sent_at + pinger->slice;
+    pinger->pause_at = apart ? 0 : pinger->sent_at + pinger->slice;
     return send_ping(lane, conn, reply);
 }
 
 /* Returns the number of replies. It pauses for the event loop between samples, not inside one. */
-ALWAYS_INLINE uint64_t exchange(struct lane *lane, const enum reply reply, const bool verify)
+ALWAYS_INLINE uint64_t exchange(struct lane *lane, const enum reply reply, const bool apart)
 {
     struct round_trips *pinger = &lane->pinger;
     struct conn *conn = pinger->conn;
@@ -113,7 +113,7 @@ ALWAYS_INLINE uint64_t exchange(struct lane *lane, const enum reply reply, const
                      send_ping(lane, next, reply);
         trip_record(lane, conn, now - sent_at);
         replies++;
-        if (verify)
+        if (apart && lane->plan->verify)
             verify_check(lane, conn, trip_inbox(lane, conn, reply == REPLY_RECEIVE ? &wc : NULL),
                          conn->counts.posted - 1);
         if (reply == REPLY_RECEIVE)
@@ -148,11 +148,11 @@ static uint64_t take_late_replies(struct lane *lane)
     return replies;
 }
 
-ALWAYS_INLINE bool step(struct lane *lane, const enum reply reply, const bool verify)
+ALWAYS_INLINE bool step(struct lane *lane, const enum reply reply, const bool apart)
 {
     uint64_t replies = 0;
-    if (lane->pinger.waiting || begin(lane, reply, verify))
-        replies = exchange(lane, reply, verify);
+    if (lane->pinger.waiting || begin(lane, reply, apart))
+        replies = exchange(lane, reply, apart);
     else if (reply == REPLY_RECEIVE)
         replies = take_late_replies(lane);
     lane->counts.received += replies;
@@ -161,6 +161,8 @@ ALWAYS_INLINE bool step(struct lane *lane, const enum reply reply, const bool ve
     bool progress = (reply != REPLY_COMPLETION && work_reap_singles(lane)) || replies;
     if (progress)
         lane_note_time(lane, replies);
+    if (apart && replies)
+        lane->next_post_ns = (double)lane->now_ns + lane->pace_ns;
     return progress;
 }
 
@@ -186,7 +188,7 @@ static bool step_marker(struct lane *lane)
     return step(lane, REPLY_MARKER, false);
 }
 
-static bool step_verified(struct lane *lane)
+static bool step_apart(struct lane *lane)
 {
     return step(lane, reply_of(lane->plan), true);
 }
@@ -229,11 +231,11 @@ static bool drained(const struct lane *lane)
 
 const struct lane_ops *ping_ops(const struct plan *plan)
 {
-    static const struct lane_ops verified = {arm, step_verified, tick, drained};
+    static const struct lane_ops apart = {arm, step_apart, tick, drained};
     static const struct lane_ops fast[] = {
         [REPLY_COMPLETION] = {arm, step_completion, tick, drained},
         [REPLY_RECEIVE] = {arm, step_receive, tick, drained},
         [REPLY_MARKER] = {arm, step_marker, tick, drained},
     };
-    return plan->verify ? &verified : &fast[reply_of(plan)];
+    return plan->verify || plan->gap_ns ? &apart : &fast[reply_of(plan)];
 }

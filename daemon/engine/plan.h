@@ -30,7 +30,8 @@ struct plan {
     bool srq;
     bool verify;
     bool mr_per_buffer;
-    unsigned qps; /* of one flow */
+    unsigned access; /* the flags for registering that were asked for */
+    unsigned qps;    /* of one flow */
     unsigned threads;
     unsigned depth;    /* of each send queue */
     bool fit_depth;    /* use only as much of it as the link needs */
@@ -45,6 +46,9 @@ struct plan {
     unsigned flow_label_count;
     uint32_t flow_labels[PLAN_MAX_FLOW_LABELS];
     double rate_limit_bytes_per_s; /* 0: none */
+    unsigned burst;                /* of a lane under that limit; 0: one round */
+    int64_t gap_ns;                /* after each round trip */
+    unsigned kept_samples;         /* for each queue pair */
     int64_t round_trip_ns;
     int64_t loss_timeout_ns; /* after which a credit or a ping counts as lost */
     int64_t stall_timeout_ns;
@@ -53,6 +57,8 @@ struct plan {
     bool ends[2];       /* which this host has, by enum end */
     double bytes_per_s; /* what the probe saw for this host's active end */
     enum completion completion;
+    int completion_vector; /* -1: choose */
+    int numa_node;         /* of its buffers; -1: the NIC's */
     struct memory_spec memory;
     int64_t pinned_limit;
     struct placement placement;

@@ -97,6 +97,12 @@ static bool create_shard(const struct flow *flow, const struct lane *lane, struc
     const struct plan *plan = lane->plan;
     int vectors = flow->context.nic->context->num_comp_vectors;
     int vector = vectors > 1 ? (int)(lane->conns->index * plan->threads / plan->qps) % vectors : 0;
+    if (plan->completion_vector >= vectors)
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "completion_vector is %d, but %s has only 0 to %d",
+                         plan->completion_vector, flow->context.nic->local.device, vectors - 1);
+    if (plan->completion_vector >= 0)
+        vector = plan->completion_vector;
     unsigned receives = qps * receive_depth(lane->plan, lane->end);
     if (!create_queue(flow, &shard->sends, qps * lane->send_depth, channel, vector, fault) ||
         (receives && !create_queue(flow, &shard->receives, receives, channel, vector, fault)))

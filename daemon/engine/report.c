@@ -1,5 +1,6 @@
 #include "engine/report.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #define MOST_BINS 100
@@ -27,6 +28,18 @@ static bool fill_bins(const struct histogram *histogram, double unit_ns,
     return true;
 }
 
+static bool copy_samples(const struct plan *plan, struct lane *const *lanes, double unit_ns,
+                         struct latency_report *report)
+{
+    if (!(report->kept_ns = calloc((size_t)plan->kept_samples * plan->qps, sizeof(uint64_t))))
+        return false;
+    for (struct lane *const *lane = lanes; lane < lanes + plan->threads; lane++)
+        for (size_t i = 0; i < (*lane)->sample_count; i++)
+            report->kept_ns[report->kept_count++] =
+                (uint64_t)llround((double)(*lane)->samples[i] * unit_ns);
+    return true;
+}
+
 static bool report_latency(const struct plan *plan, struct lane *const *lanes,
                            struct latency_report *report)
 {
@@ -51,7 +64,7 @@ static bool report_latency(const struct plan *plan, struct lane *const *lanes,
         };
     bool filled = !histogram->count || fill_bins(histogram, unit_ns, report);
     free(histogram);
-    return filled;
+    return filled && (!plan->kept_samples || copy_samples(plan, lanes, unit_ns, report));
 }
 
 static struct lane_report report_lane(const struct lane *lane)
@@ -86,6 +99,18 @@ static void add_to_labels(const struct lane *lane, struct label_report *labels)
     }
 }
 
+static bool report_peak(const struct plan *plan, struct lane *const *lanes, double *peak)
+{
+    const struct peak_log **logs = calloc(plan->threads, sizeof(struct peak_log *));
+    if (!logs)
+        return false;
+    for (unsigned i = 0; i < plan->threads; i++)
+        logs[i] = &lanes[i]->peak;
+    *peak = peak_rate(logs, plan->threads);
+    free(logs);
+    return true;
+}
+
 bool report_lanes(const struct plan *plan, struct lane *const *lanes, struct end_report *report)
 {
     if (!(report->lanes = calloc(plan->threads, sizeof *report->lanes)))
@@ -95,5 +120,7 @@ bool report_lanes(const struct plan *plan, struct lane *const *lanes, struct end
         if (plan->flow_label_count)
             add_to_labels(lanes[i], report->labels);
     }
+    if (lane_is_source(lanes[0]))
+        return report_peak(plan, lanes, &report->peak);
     return !lanes[0]->histogram || report_latency(plan, lanes, &report->latency);
 }

@@ -56,6 +56,8 @@ struct latency_report {
     double stdev_ns;
     struct latency_bin *bins;
     size_t bin_count;
+    uint64_t *kept_ns; /* every sample, if the plan keeps them */
+    size_t kept_count;
 };
 
 struct end_report {
@@ -63,6 +65,7 @@ struct end_report {
     size_t lane_count; /* 0 when the host lacks this end */
     struct label_report labels[PLAN_MAX_FLOW_LABELS];
     double worst_second; /* in messages */
+    double peak;         /* of a source, in messages a second */
     struct latency_report latency;
 };
 

@@ -166,7 +166,7 @@ static void refill_in_turn(struct lane *lane)
 {
     for (struct conn *conn; (conn = STAILQ_FIRST(&lane->due));) {
         unsigned count = next_round(lane, conn);
-        if (count && lane->pace_ns > 0 && !lane_pace_allows(lane, count))
+        if (count && lane->pace_ns > 0 && !(count = lane_pace_allows(lane, count)))
             return;
         lane_take_due(lane);
         if (!count)

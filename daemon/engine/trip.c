@@ -32,4 +32,6 @@ void trip_arm_pinger(struct lane *lane)
     pinger->ns_per_tick = ticks_ns_per_tick(&lane->ticks);
     pinger->slice = (uint64_t)((double)LANE_SLICE_NS / pinger->ns_per_tick);
     histogram_clear(lane->histogram);
+    lane->sample_count = 0;
+    lane->sample_room = (size_t)lane->plan->kept_samples * lane->conn_count;
 }

@@ -17,6 +17,8 @@ static inline void trip_record(struct lane *lane, struct conn *conn, uint64_t ti
     if (__builtin_expect(lane->window.state == WINDOW_OPEN, true)) {
         conn->round_trips += ticks;
         histogram_add(lane->histogram, ticks);
+        if (lane->sample_count < lane->sample_room)
+            lane->samples[lane->sample_count++] = ticks;
     }
 }
 

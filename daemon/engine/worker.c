@@ -416,7 +416,7 @@ static struct event_base *new_base(const struct plan *plan)
     struct event_config *config = event_config_new();
     if (!config)
         return NULL;
-    if (plan->rate_limit_bytes_per_s > 0)
+    if (plan->rate_limit_bytes_per_s > 0 || plan->gap_ns)
         event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER);
     event_config_set_flag(config, EVENT_BASE_FLAG_NO_CACHE_TIME | EVENT_BASE_FLAG_IGNORE_ENV |
                                       EVENT_BASE_FLAG_NOLOCK);

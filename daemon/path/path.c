@@ -20,6 +20,7 @@ struct pair_search {
     struct port_filter filters[2];
     const struct peer_routes *routes[2];
     bool by_ip;
+    bool prefer_ipv6;
     struct ranked *pairs; /* one for each pair of active ports that can talk */
     size_t pair_count;
     struct shortlist active;     /* the best of them */
@@ -65,6 +66,7 @@ static struct shortlist pair_addresses(const struct pair_search *search,
                 .ports = {ports[0], ports[1]},
                 .addresses = {&ports[0]->addresses[i], &ports[1]->addresses[j]},
                 .routes = {search->routes[0], search->routes[1]},
+                .prefer_ipv6 = search->prefer_ipv6,
             };
             pair.reach = score_reach(&pair, search->by_ip);
             if (pair.reach >= least &&
@@ -271,6 +273,7 @@ static bool begin_search(struct pair_search *search, const struct port_list *con
 {
     *search = (struct pair_search){
         .by_ip = transport_of(request->transport)->sockets || request->connect == CONNECT_CM,
+        .prefer_ipv6 = request->prefer_ipv6,
     };
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         search->filters[role] = port_filter_make(port_lists[role], &request->sides[role], role);

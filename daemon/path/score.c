@@ -158,11 +158,12 @@ int score_partition(const struct scored_pair *pair)
     return best;
 }
 
-static int family_rank(const struct port_address *address)
+static int family_rank(const struct scored_pair *pair, int end)
 {
+    const struct port_address *address = pair->addresses[end];
     if (!is_global(address))
         return address->has_ip;
-    return subnet_is_ipv4(&address->ip) ? 3 : 2;
+    return subnet_is_ipv4(&address->ip) != pair->prefer_ipv6 ? 3 : 2;
 }
 
 struct score {
@@ -178,7 +179,7 @@ static struct score score(const struct scored_pair *pair)
         score_affinity(pair),
         score_bits_per_s(pair),
         pair->reach,
-        family_rank(pair->addresses[0]) + family_rank(pair->addresses[1]),
+        family_rank(pair, 0) + family_rank(pair, 1),
         pair->addresses[0]->gid_type == IBV_GID_TYPE_ROCE_V2,
         a->rail_index == b->rail_index,
         -(a->rail_index + b->rail_index),

@@ -18,6 +18,7 @@ struct scored_pair {
     const struct port_address *addresses[2]; /* NULL only in score_affinity */
     const struct peer_routes *routes[2];     /* each host's answer, or NULL */
     enum reach reach;
+    bool prefer_ipv6;
 };
 
 /* With `by_ip` the ends are joined by their IP addresses, whatever the link layer. */

@@ -81,12 +81,30 @@ static bool find_gid(struct open_port *nic, int table_length, struct fault *faul
                      nic->local.device, nic->local.port, nic->local.ip);
 }
 
+static bool take_pkey_at_index(struct open_port *nic, const char *directory, struct fault *fault)
+{
+    int key = pkeys_read_one(directory, nic->local.port, nic->pkey_index);
+    if (key < 0 || !pkey_partition(key))
+        return fault_set(fault, FAULT_UNSUPPORTED, "%s port %d has no P_Key at index %d",
+                         nic->local.device, nic->local.port, nic->pkey_index);
+    if (nic->pkey >= 0 && pkey_partition(key) != pkey_partition(nic->pkey))
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "%s port %d has P_Key 0x%04x at index %d, but pkey is 0x%04x",
+                         nic->local.device, nic->local.port, (unsigned)key, nic->pkey_index,
+                         (unsigned)nic->pkey);
+    nic->pkey = key;
+    return true;
+}
+
 static bool find_pkey(struct open_port *nic, int table_length, struct fault *fault)
 {
     if (nic->local.fabric == FABRIC_IWARP)
-        return nic->pkey < 0 || fault_set(fault, FAULT_UNSUPPORTED, "iWARP has no partitions");
+        return (nic->pkey < 0 && nic->pkey_index <= 0) ||
+               fault_set(fault, FAULT_UNSUPPORTED, "iWARP has no partitions");
     char directory[IBV_SYSFS_PATH_MAX];
     device_name_path(nic->context->device, directory);
+    if (nic->pkey_by_index)
+        return take_pkey_at_index(nic, directory, fault);
     int wanted = nic->pkey;
     bool found = false;
     for (int index = 0; index < table_length; index++) {

@@ -14,7 +14,8 @@ struct open_port {
     uint32_t max_message_bytes;
     int pkey; /* its value; before open_port_init, the one wanted, or -1 for the port's best */
     int pkey_index;
-    int mtu; /* of the path, in bytes */
+    bool pkey_by_index; /* that index was asked for */
+    int mtu;            /* of the path, in bytes */
     int service_level;
     int traffic_class;
 };

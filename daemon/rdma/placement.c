@@ -90,6 +90,22 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
     return true;
 }
 
+bool placement_choose_on(struct placement *placement, const char *cpus, int node, int nic_node,
+                         struct fault *fault)
+{
+    if (node < 0)
+        return placement_choose(placement, cpus, nic_node, fault);
+    if (!placement_choose(placement, cpus, node, fault))
+        return false;
+    bool has_memory = numa_bitmask_isbitset(numa_all_nodes_ptr, (unsigned)node);
+    if (!has_memory || (placement->off_node && !placement->pinned))
+        return fault_set(fault, FAULT_UNSUPPORTED,
+                         "numa_node is %d, but that node has no %s that the daemon may use", node,
+                         has_memory ? "CPU" : "memory");
+    placement->off_node = nic_node >= 0 && (placement->off_node || node != nic_node);
+    return true;
+}
+
 void placement_leave(void)
 {
     cpu_set_t allowed;

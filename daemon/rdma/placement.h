@@ -18,6 +18,11 @@ struct placement {
 bool placement_choose(struct placement *placement, const char *cpus, int numa_node,
                       struct fault *fault);
 
+/* The same for a `node` that was asked for, which must have memory, and CPUs unless some are named.
+ * With -1 it is the NIC's. */
+bool placement_choose_on(struct placement *placement, const char *cpus, int node, int nic_node,
+                         struct fault *fault);
+
 /* Moves the calling thread to where worker `index` belongs. */
 bool placement_enter(const struct placement *placement, unsigned index, struct fault *fault);
 

@@ -23,6 +23,12 @@ enum direction request_direction_of(const struct request *request, enum role rol
     return active_forward == (end == END_ACTIVE) ? DIRECTION_FORWARD : DIRECTION_REVERSE;
 }
 
+int64_t request_pkey_index(const struct request *request, enum role role)
+{
+    int64_t own = request->sides[role].pkey_index;
+    return own != REQUEST_UNSET ? own : request->sides[!role].pkey_index;
+}
+
 struct plan request_outline(const struct request *request)
 {
     struct plan plan = {
@@ -56,6 +62,9 @@ int64_t request_datagram_bytes(const struct request *request)
 double request_traffic_s(const struct request *request)
 {
     double run_s = MAX(request->duration_s, 0) + request->warmup_s;
+    if (request->gap_s > 0 && request->iterations > 0)
+        run_s += request->gap_s * (double)request->iterations *
+                 (double)howmany(request->qps, request->threads);
     if (request->load.on)
         run_s = 2 * run_s + request->load.warmup_s;
     return (double)request->size_bytes.count * run_s;

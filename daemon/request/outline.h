@@ -15,3 +15,6 @@ enum role request_active_role(const struct request *request, enum direction dire
 
 /* The direction in which `role` has that end. */
 enum direction request_direction_of(const struct request *request, enum role role, enum end end);
+
+/* That side's pkey_index, or else the other's, or REQUEST_UNSET. */
+int64_t request_pkey_index(const struct request *request, enum role role);

@@ -19,6 +19,7 @@
 #define REQUEST_MAX_LABELS 16
 #define REQUEST_MAX_COUNTER_LIMITS 16
 #define REQUEST_MAX_FLOW_LABEL 0xfffff
+#define REQUEST_MAX_SAMPLES 100000
 
 /* Defaults: the size of a round trip's messages, and enough of them in a ping that heavy loss
  * cannot be taken for chance. */
@@ -60,7 +61,10 @@ struct request_side {
     char device[REQUEST_NAME_BYTES];
     int64_t port;
     int64_t gid_index;
+    int64_t pkey_index;
     char cpus[128];
+    int64_t numa_node;
+    int64_t completion_vector;
     struct memory_spec memory;
     enum completion completion;
 };
@@ -140,6 +144,7 @@ struct request {
     double duration_s;   /* exactly one of this and `iterations` is set */
     int64_t iterations;
     double warmup_s;
+    double gap_s; /* may be unset */
     int64_t qps;
     bool qps_defaulted; /* so it may be raised to fill the link; not echoed */
     int64_t threads;
@@ -153,13 +158,16 @@ struct request {
     enum posting posting;
     enum completion completion;
     enum connect_mode connect;
-    int64_t mtu;                  /* may be unset */
+    int64_t mtu; /* may be unset */
+    bool lower_to_fit;
     int64_t ack_timeout_exponent; /* may be unset */
+    int64_t retry_count;          /* may be unset */
     int64_t service_level;
     int64_t pkey; /* may be unset */
     int64_t traffic_class;
     struct request_list flow_label; /* may be empty */
     bool trace;
+    bool prefer_ipv6;
     struct memory_spec memory;
     char rail[REQUEST_NAME_BYTES];
     struct request_side sides[2]; /* by enum role */
@@ -167,9 +175,13 @@ struct request {
     double timeout_s;
     double stall_timeout_s; /* may be unset */
     bool mr_per_buffer;
+    bool relaxed_ordering;
+    bool on_demand_paging;
     bool verify;
     double rate_limit_bits_per_s; /* per direction; may be unset */
+    int64_t burst;                /* may be unset */
     double interval_s;            /* may be unset */
+    bool keep_samples;
     struct request_load load;
     struct request_labels labels;
     struct request_expect expect; /* each may be unset */
@@ -219,5 +231,5 @@ bool request_peer_is_valid(const char *peer);
 /* The name of a choice's value: "ud" for ("transport", TRANSPORT_UD). */
 const char *request_choice_name(const char *key, int value);
 
-/* How long its traffic lasts, warm-ups included; with iterations, the warm-ups alone. */
+/* How long its traffic lasts, warm-ups included; with iterations, the warm-ups and gaps alone. */
 double request_traffic_s(const struct request *request);

@@ -46,6 +46,12 @@ static bool has_repeats(const struct request_list *list)
     return false;
 }
 
+static double count_samples(const struct request *request)
+{
+    return (double)request->iterations * (double)request->qps * (double)request->size_bytes.count *
+           (request->direction == DIRECTION_BOTH ? 2 : 1) * (request->load.on ? 2 : 1);
+}
+
 static bool check_combinations(const struct request *request, struct problem *problem)
 {
     const struct verb *verb = &verb_table[request->verb];
@@ -88,12 +94,25 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "a batch cannot be larger than depth, the messages in flight"},
         {!bandwidth && request->rate_limit_bits_per_s >= 0, "rate_limit_bits_per_s", "null",
          "only a bandwidth test has a rate to limit"},
+        {request->burst >= 0 && request->rate_limit_bits_per_s < 0, "burst", "null",
+         "only a test with rate_limit_bits_per_s pauses between bursts"},
+        {request->gap_s > 0 && (bandwidth || tcp || request->load.on), "gap_s", "null",
+         "only round trips over RDMA, and without a load, can have a gap"},
+        {request->stall_timeout_s >= 0 && request->gap_s >= request->stall_timeout_s, "gap_s",
+         "less than stall_timeout_s", "each gap would be taken for a stall"},
+        {request->keep_samples && (bandwidth || timed), "keep_samples", "false",
+         "samples are kept only of a latency test or a ping with iterations"},
+        {request->keep_samples && count_samples(request) > REQUEST_MAX_SAMPLES, "keep_samples",
+         "false", "a test keeps at most 100000 samples, over all its sizes and directions"},
         {request->load.on && request->kind != KIND_LATENCY, "load", "null",
          "only the kind latency is measured under load"},
         {tcp && cuda, "transport", "rc, uc or ud", "tcp cannot send from cuda memory"},
         {tcp && request->posting != POSTING_AUTO, "posting", "auto", "tcp posts no requests"},
         {tcp && request->verify, "verify", "false", "payloads are not checked on tcp"},
         {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
+        {tcp && request->on_demand_paging, "on_demand_paging", "false", "tcp registers no memory"},
+        {cuda && request->on_demand_paging, "on_demand_paging", "false",
+         "only host memory is paged on demand"},
         {tcp && request->flow_label.count > 0, "flow_label", "null",
          "flow labels belong to queue pairs, and tcp has none"},
         {tcp && request->trace, "trace", "false", "only RoCE flows are traced"},
@@ -115,7 +134,7 @@ static bool check_combinations(const struct request *request, struct problem *pr
 static bool check_datagram(const struct request *request, struct problem *problem)
 {
     int64_t most = request_datagram_bytes(request);
-    if (!transport_of(request->transport)->datagram ||
+    if (!transport_of(request->transport)->datagram || request->lower_to_fit ||
         request_outline(request).largest_size <= most)
         return true;
     char allowed[64];

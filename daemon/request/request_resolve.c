@@ -85,7 +85,7 @@ static void resolve_times(struct request *request)
     double ample = QUEUEING_S + request_traffic_s(request) +
                    (double)request->size_bytes.count * SLACK_PER_SIZE_S;
     if (ping)
-        request->timeout_s = PING_TIMEOUT_S + request->warmup_s;
+        request->timeout_s = PING_TIMEOUT_S + request_traffic_s(request);
     else
         request->timeout_s = timed ? ample : MAX(ample, COUNTED_TIMEOUT_S);
 }
@@ -139,10 +139,10 @@ static bool resolve(struct request *request, struct problem *problem)
     resolve_operation(request);
     resolve_load(request);
     resolve_sizes(request);
-    resolve_times(request);
     request->qps_defaulted = request->qps < 0;
     if (request->qps_defaulted)
         request->qps = MAX(request->threads, (int64_t)request->flow_label.count);
+    resolve_times(request);
 
     struct request_expect *expect = &request->expect;
     for (enum direction way = DIRECTION_FORWARD; way <= DIRECTION_REVERSE; way++)
@@ -182,6 +182,8 @@ static void pass_to_load(const struct request *request, struct request *load)
         load->connect = request->connect;
     load->mtu = request->mtu;
     load->pkey = request->pkey;
+    load->retry_count = request->retry_count;
+    load->relaxed_ordering = request->relaxed_ordering;
     load->stall_timeout_s = request->stall_timeout_s;
     load->completion = request->completion;
     if (asked->transport != TRANSPORT_TCP)

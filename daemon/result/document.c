@@ -35,6 +35,17 @@ static json_t *write_counters(const struct counters *counters)
                      common_counters_to_json(&common));
 }
 
+/* While a queue pair lives, its first PSN would help to forge packets for it. */
+static json_t *write_queue_pairs(const struct test_result *result, const struct result_side *side)
+{
+    json_t *numbers = json_array();
+    for (size_t i = 0; i < side->qpn_count; i++)
+        numbers = member_append(numbers, json_integer(side->qpns[i]));
+    bool shown = result->ended_ms && result->request.connect != CONNECT_CM;
+    return json_pack("{so so}", "qp_numbers", numbers, "first_psn",
+                     shown ? json_integer(result->first_psn) : json_null());
+}
+
 static json_t *write_side(const struct test_result *result, enum role role)
 {
     const struct result_side *side = &result->sides[role];
@@ -48,6 +59,8 @@ static json_t *write_side(const struct test_result *result, enum role role)
         json_object_update_new(json, path_end_to_json(&side->end));
     if (side->prepared)
         json_object_set_new(json, "gpu", member_text(side->gpu));
+    if (side->qpn_count)
+        json_object_update_new(json, write_queue_pairs(result, side));
     if (counters)
         json_object_update_new(json, write_counters(counters));
     /* In a loopback, each side finds the other on its port. */

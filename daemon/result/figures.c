@@ -219,8 +219,11 @@ static json_t *latency_to_json(const struct latency_report *report,
         json_array_append_new(bins, json_pack("{s:f, s:f, s:I}", "from_ns", bin->from_ns, "to_ns",
                                               bin->to_ns, "count", (json_int_t)bin->count));
     }
+    json_t *kept = report->kept_count ? json_array() : NULL;
+    for (size_t i = 0; i < report->kept_count; i++)
+        json_array_append_new(kept, json_integer((json_int_t)report->kept_ns[i]));
     // clang-format off
-    return json_pack("{s:s, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:s, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o*}",
         "definition", latency_definition(figures),
         "samples", (json_int_t)report->samples,
         "min_ns", wire_real(report->min_ns),
@@ -231,7 +234,8 @@ static json_t *latency_to_json(const struct latency_report *report,
         "max_ns", wire_real(report->max_ns),
         "mean_ns", wire_real(report->mean_ns),
         "stdev_ns", wire_real(report->stdev_ns),
-        "histogram", bins);
+        "histogram", bins,
+        "samples_ns", kept);
     // clang-format on
 }
 
@@ -358,6 +362,17 @@ static void read_figures(const struct flow_view *view, struct tally tally,
         figures->label_messages[i] = (float)label_messages(view, i) / (float)label_qps(outline, i);
 }
 
+/* The sender finds the peak. It takes a lost message for delivered, and on TCP one in its socket.
+ */
+static double peak_bits_per_s(const struct flow_view *view, const struct flow_figures *figures)
+{
+    if (isnan(figures->bits_per_s) || view->outline.transport == TRANSPORT_TCP)
+        return NAN;
+    bool all_arrived = !plan_is_lossy(&view->outline) || figures->lost == 0;
+    double peak = view->ends[END_ACTIVE]->peak * (double)view->input->size * 8;
+    return fmax(all_arrived ? peak : 0, figures->bits_per_s);
+}
+
 static json_t *flow_to_json(const struct flow_view *view, enum direction direction,
                             struct tally tally, const struct flow_figures *figures)
 {
@@ -368,7 +383,8 @@ static json_t *flow_to_json(const struct flow_view *view, enum direction directi
     for (size_t i = 0; i < view->outline.flow_label_count; i++)
         json_array_append_new(labels, label_to_json(view, i, tally));
     // clang-format off
-    json_object_update_new(flow, json_pack("{s:o, s:o, s:n, s:n, s:o, s:O, s:o, s:o, s:o}",
+    json_object_update_new(flow, json_pack("{s:o, s:o, s:o, s:n, s:n, s:o, s:O, s:o, s:o, s:o}",
+        "peak_bits_per_s", wire_real(peak_bits_per_s(view, figures)),
         "worst_second_bits_per_s", wire_real(figures->worst_second_bits_per_s),
         "lead_s", wire_real(figures->lead_s),
         "overlap_ratio",

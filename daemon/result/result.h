@@ -9,6 +9,7 @@
 #include "result/label_paths.h"
 
 #define TEST_ID_BYTES 21
+#define RESULT_MAX_QPNS 64
 
 enum test_state {
     TEST_QUEUED,
@@ -76,6 +77,8 @@ struct result_side {
     char host[HOSTLIST_NAME_BYTES]; /* empty until it has answered */
     struct path_end end;            /* no `device` until a path is chosen */
     bool prepared;
+    uint32_t qpns[RESULT_MAX_QPNS]; /* each is connected to the other side's at that index */
+    size_t qpn_count;
     char gpu[128];                        /* empty unless its memory is a GPU's */
     const struct side_readings *readings; /* lent; NULL unless it gave them as it halted */
 };
@@ -94,6 +97,7 @@ struct test_result {
     struct result_side sides[2]; /* by enum role */
     bool loopback;               /* both are on one port */
     struct label_paths paths;
+    uint32_t first_psn; /* of every queue pair that was connected directly */
     struct measurement measurement;
     struct measurement load;  /* with a run beside each of those; zeroed without a load */
     struct figures_span span; /* of its measured windows */

@@ -25,7 +25,8 @@ static bool is_held_back(const struct request *request)
            request->depth != REQUEST_UNSET || request->rx_depth != REQUEST_UNSET ||
            request->outstanding_reads != REQUEST_UNSET ||
            (request->mtu != REQUEST_UNSET && request->mtu < FILLING_MTU) || request->verify ||
-           request->mr_per_buffer || request->sides[ROLE_LOCAL].memory.kind == MEMORY_CUDA ||
+           !request->relaxed_ordering || request->on_demand_paging || request->mr_per_buffer ||
+           request->sides[ROLE_LOCAL].memory.kind == MEMORY_CUDA ||
            request->sides[ROLE_REMOTE].memory.kind == MEMORY_CUDA;
 }
 

@@ -87,6 +87,8 @@ static bool attach(struct endpoint *endpoint, const struct operation *args, stru
         return operation_refuse(OP_ATTACH, fault);
     nic->mtu = (int)number_clamp(args->attach.mtu, 0, nic->local.mtu);
     nic->pkey = args->attach.pkey;
+    nic->pkey_by_index = args->attach.pkey_indexes[endpoint->role] >= 0;
+    nic->pkey_index = nic->pkey_by_index ? args->attach.pkey_indexes[endpoint->role] : 0;
     nic->service_level = args->attach.service_level;
     nic->traffic_class = args->attach.traffic_class;
     if (!open_port_init(nic, fault) ||
@@ -209,8 +211,8 @@ static bool prepare(struct endpoint *endpoint, const struct operation *args,
         plan.first_place = (unsigned)endpoint->threads;
     }
     plan.pinned_limit = endpoint->config->limits.pinned_bytes;
-    if (!placement_choose(&plan.placement, request->sides[endpoint->role].cpus,
-                          endpoint->nic.local.numa_node, fault))
+    if (!placement_choose_on(&plan.placement, request->sides[endpoint->role].cpus, plan.numa_node,
+                             endpoint->nic.local.numa_node, fault))
         return false;
     /* This thread moves too, so that the queues it allocates are near the NIC. */
     endpoint->moved |= plan.placement.moves;

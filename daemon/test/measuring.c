@@ -256,12 +256,26 @@ static void connect_load(struct driver *driver)
     loading_connect(driver, on_connected);
 }
 
+/* The flow that the initiator posts comes first. */
+static void show_qpns(struct result_side *side, const struct engine_address *address,
+                      enum role role)
+{
+    side->qpn_count = 0;
+    for (int flow = 0; flow < 2; flow++) {
+        const struct flow_address *end =
+            &address->ends[flow == (role == ROLE_REMOTE) ? END_ACTIVE : END_PASSIVE];
+        for (size_t i = 0; i < end->qpn_count && side->qpn_count < RESULT_MAX_QPNS; i++)
+            side->qpns[side->qpn_count++] = end->qpns[i];
+    }
+}
+
 static void on_prepared(struct driver *driver)
 {
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         const struct outcome *outcome = driver->outcomes[role];
         struct result_side *side = &driver->result.sides[role];
         side->prepared = true;
+        show_qpns(side, &outcome->prepared.address, role);
         text_copy(side->gpu, sizeof side->gpu, outcome->prepared.gpu);
         if (outcome->prepared.off_node)
             warnings_add(&driver->result, WARNING_NUMA_MISMATCH, role,
@@ -281,6 +295,7 @@ static bool tune(struct driver *driver)
     char secret[2 * sizeof(uint64_t) + 1];
     text_random_hex(secret, sizeof secret);
     driver->tuning.secret = strtoull(secret, NULL, 16);
+    result->first_psn = tuning_first_psn(&driver->tuning);
     if ((driver->request.load.on && !loading_tune(driver, limits)) ||
         !tuning_fit_link(&driver->request, limits, &driver->tuning, &driver->fault))
         return false;

@@ -55,6 +55,7 @@ struct operation {
             struct path_end ends[2]; /* by enum role */
             int mtu;
             int pkey;
+            int pkey_indexes[2]; /* by enum role; -1 to choose */
             int service_level;
             int traffic_class;
             size_t label_count; /* to probe; 0 for no probe */

@@ -24,7 +24,8 @@ static const struct codec_member end_members[] = {
     CODEC_LIST(struct end_report, lanes, lane_count, CODEC_OF(lane_members)),
     CODEC_ARRAY(struct end_report, labels, CODEC_OF(label_members)),
     CODEC_LIST(struct end_report, latency.bins, latency.bin_count, CODEC_OF(bin_members)),
-    END(worst_second), END(latency.samples), END(latency.min_ns), END(latency.p50_ns),
+    CODEC_VALUE_LIST(struct end_report, latency.kept_ns, latency.kept_count),
+    END(peak), END(worst_second), END(latency.samples), END(latency.min_ns), END(latency.p50_ns),
     END(latency.p90_ns), END(latency.p99_ns), END(latency.p999_ns), END(latency.max_ns),
     END(latency.mean_ns), END(latency.stdev_ns), {0},
 };
@@ -92,6 +93,7 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
     [OP_ATTACH] = {"attach",
         TABLE(CODEC_ARRAY(struct operation, attach.ends, CODEC_PATH_END),
               ARG(attach.mtu), ARG(attach.pkey), ARG(attach.service_level),
+              CODEC_VALUES(struct operation, attach.pkey_indexes),
               ARG(attach.traffic_class), ARG(attach.label_count),
               CODEC_VALUES(struct operation, attach.labels), ARG(attach.terms.ping_bytes),
               ARG(attach.terms.ping_bytes_at_most), ARG(attach.terms.probe_bytes_at_most),

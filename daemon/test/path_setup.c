@@ -122,10 +122,27 @@ static void look(struct driver *driver)
                     on_looked);
 }
 
+/* Indexes may name keys that cannot talk, and the probe would then blame the link. */
+static bool check_pkeys(struct driver *driver)
+{
+    int local = driver->attached[ROLE_LOCAL]->attached.pkey;
+    int remote = driver->attached[ROLE_REMOTE]->attached.pkey;
+    if (request_pkey_index(&driver->request, ROLE_LOCAL) == REQUEST_UNSET ||
+        (pkey_partition(local) == pkey_partition(remote) && (local | remote) & PKEY_FULL_MEMBER))
+        return true;
+    fault_set(&driver->fault, FAULT_UNSUPPORTED,
+              "pkey_index names P_Key 0x%04x here and 0x%04x on the peer, which cannot talk",
+              (unsigned)local, (unsigned)remote);
+    return fault_hint(&driver->fault, "Give each side its own pkey_index, or the key as pkey.");
+}
+
 static void on_attached(struct driver *driver)
 {
     probing_take_attached(driver);
-    (volume_yields(&driver->request) ? look : probe)(driver);
+    if (check_pkeys(driver))
+        (volume_yields(&driver->request) ? look : probe)(driver);
+    else
+        on_tried(driver);
 }
 
 static void ask_for_port(struct driver *driver, bool wait, driver_step *next)

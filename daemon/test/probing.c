@@ -32,6 +32,8 @@ void probing_attach(struct driver *driver, driver_step *next)
             .ends = {driver->path.ends[ROLE_LOCAL], driver->path.ends[ROLE_REMOTE]},
             .mtu = (int)request->mtu,
             .pkey = (int)request->pkey,
+            .pkey_indexes = {(int)request_pkey_index(request, ROLE_LOCAL),
+                             (int)request_pkey_index(request, ROLE_REMOTE)},
             .service_level = (int)request->service_level,
             .traffic_class = (int)request->traffic_class,
             .label_count = probing_is_possible(driver) ? labels->count : 0,

@@ -137,7 +137,7 @@ static bool fit_datagrams(struct request *request, struct fault *fault)
     for (size_t i = 0; i < sizes->count; i++) {
         if (sizes->items[i] <= request->mtu)
             sizes->items[kept++] = sizes->items[i];
-        else if (!request->size_defaulted)
+        else if (!request->size_defaulted && !request->lower_to_fit)
             return fault_set(fault, FAULT_UNSUPPORTED,
                              "a UD message is one packet: %" PRId64 " bytes do not fit this "
                              "path's MTU of %" PRId64,
@@ -153,6 +153,8 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
 {
     const struct path_end *ends = path->ends;
     enum role smaller = ends[ROLE_REMOTE].mtu < ends[ROLE_LOCAL].mtu ? ROLE_REMOTE : ROLE_LOCAL;
+    if (request->lower_to_fit)
+        request->mtu = number_min(request->mtu, ends[smaller].mtu);
     if (request->mtu > ends[smaller].mtu) {
         fault->side = (enum fault_side)smaller;
         return fault_set(fault, FAULT_UNSUPPORTED,
@@ -166,7 +168,8 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
         return false;
     if (ends[ROLE_LOCAL].fabric == FABRIC_EFA && !fit_efa(request, fault))
         return false;
-    if (request->pkey == REQUEST_UNSET && path->partition >= 0)
+    if (request->pkey == REQUEST_UNSET && path->partition >= 0 &&
+        request_pkey_index(request, ROLE_LOCAL) == REQUEST_UNSET)
         request->pkey = path->partition;
     fit_qps(request, path);
     if (request->trace && !request->flow_label.count && ends[ROLE_LOCAL].fabric == FABRIC_ROCE)
@@ -280,6 +283,8 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
         request->ack_timeout_exponent =
             number_clamp((int64_t)ceil(log2(3 * ack_s / ACK_TIMEOUT_UNIT_S)), SHORTEST_ACK_EXPONENT,
                          LONGEST_ACK_EXPONENT);
+    if (request->retry_count == REQUEST_UNSET && plan_transport(outline)->ack_timeout)
+        request->retry_count = RETRY_COUNT;
     double loss_s = fmax(SHORTEST_LOSS_TIMEOUT_S, 3 * window_s);
     tuning->loss_timeout_ns = clock_ns(loss_s);
     if (request->stall_timeout_s >= 0)
@@ -287,9 +292,10 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
     double stall_s = fmax(SHORTEST_STALL_S, 4 * loss_s);
     if (plan_transport(outline)->ack_timeout)
         stall_s = fmax(stall_s, 4 * ldexp(ACK_TIMEOUT_UNIT_S, (int)request->ack_timeout_exponent));
+    double round = fmax((double)request->batch, 1) * fmax((double)request->signal_every, 1);
     if (request->rate_limit_bits_per_s > 0)
-        stall_s += 8 * size * (double)request->threads * fmax((double)request->batch, 1) *
-                   fmax((double)request->signal_every, 1) / request->rate_limit_bits_per_s;
+        stall_s += 8 * size * (double)request->threads * fmax(round, (double)request->burst) /
+                   request->rate_limit_bits_per_s;
     request->stall_timeout_s = ceil(fmin(stall_s, request->timeout_s));
 }
 
@@ -297,6 +303,9 @@ bool tuning_fit_link(struct request *request, const struct device_limits limits[
                      struct tuning *tuning, struct fault *fault)
 {
     struct plan outline = request_outline(request);
+    int64_t reads = number_max(number_min(limits[0].reads, limits[1].reads), 1);
+    if (request->lower_to_fit)
+        request->outstanding_reads = number_min(request->outstanding_reads, reads);
     for (int role = ROLE_LOCAL; !transport_of(request->transport)->sockets && role <= ROLE_REMOTE;
          role++) {
         if (!check_device(request, &outline, &limits[role], fault)) {
@@ -325,14 +334,21 @@ bool tuning_make_plan(const struct request *request, const struct tuning *tuning
     plan->signal_every = (unsigned)number_clamp(request->signal_every, 0, depth);
     plan->inline_bytes = (int)request->inline_bytes;
     plan->rate_limit_bytes_per_s = fmax(request->rate_limit_bits_per_s, 0) / 8;
+    plan->burst = (unsigned)number_max(request->burst, 0);
+    plan->gap_ns = clock_ns(fmax(request->gap_s, 0));
+    plan->kept_samples = request->keep_samples ? (unsigned)request->iterations : 0;
+    if (request->relaxed_ordering && plan_streams(plan))
+        plan->access |= IBV_ACCESS_RELAXED_ORDERING;
+    if (request->on_demand_paging)
+        plan->access |= IBV_ACCESS_ON_DEMAND;
     plan->round_trip_ns = number_clamp(tuning->round_trip_ns, 0, LONGEST_SPAN_NS);
     plan->loss_timeout_ns = number_clamp(tuning->loss_timeout_ns, 0, LONGEST_SPAN_NS);
     plan->stall_timeout_ns = clock_ns(request->stall_timeout_s);
     plan->secret = tuning->secret;
     plan->settings = (struct qp_settings){
-        .psn = (uint32_t)(plan->secret >> 32),
+        .psn = tuning_first_psn(tuning),
         .ack_timeout_exponent = (int)number_max(request->ack_timeout_exponent, 1),
-        .retry_count = RETRY_COUNT,
+        .retry_count = (int)number_max(request->retry_count, 0),
         .outstanding_reads = (int)number_max(request->outstanding_reads, 1),
     };
     for (int end = END_ACTIVE; end <= END_PASSIVE; end++)
@@ -340,6 +356,8 @@ bool tuning_make_plan(const struct request *request, const struct tuning *tuning
     plan->bytes_per_s =
         fmax(tuning->bytes_per_s[request_direction_of(request, role, END_ACTIVE)], 0);
     plan->completion = request->sides[role].completion;
+    plan->completion_vector = (int)request->sides[role].completion_vector;
+    plan->numa_node = (int)request->sides[role].numa_node;
     plan->memory = request->sides[role].memory;
     return true;
 }

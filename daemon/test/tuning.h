@@ -46,3 +46,8 @@ double tuning_queue_s(const struct request *request, const struct tuning *tuning
  * request that is not settled, or a tuning that does not suit it. */
 bool tuning_make_plan(const struct request *request, const struct tuning *tuning, enum role role,
                       struct plan *plan);
+
+static inline uint32_t tuning_first_psn(const struct tuning *tuning)
+{
+    return (uint32_t)(tuning->secret >> 40);
+}

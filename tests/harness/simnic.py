@@ -451,6 +451,15 @@ class Host:
         """How often fail_call has struck."""
         return {name: call.failed for name, call in zip(CALLS, self._shared.calls) if call.failed}
 
+    def allow_paging(self, rc_odp_caps: int) -> None:
+        self._shared.rc_paging = rc_odp_caps
+
+    def take_seen(self) -> tuple[int, int]:
+        """As bit sets, the flags of registrations and the vectors of CQs since the last call."""
+        seen = self._shared.access_seen, self._shared.vectors_seen
+        self._shared.access_seen = self._shared.vectors_seen = 0
+        return seen
+
     def objects(self) -> dict[str, int]:
         """What this host's living processes hold, by the names in simnic_layout.OBJECTS."""
         rows = [row for process, row in enumerate(self._shared.objects)

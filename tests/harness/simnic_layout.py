@@ -72,7 +72,8 @@ class CallRecord(Structure):
 class Host(Structure):
     _fields_ = [
         *_words("port_count max_qp max_qp_wr max_cqe max_inline max_rd_atomic max_srq atomics"),
-        *_words("memlock_rule clock_khz clock_wraps_ns next_process"),
+        *_words("memlock_rule rc_paging access_seen vectors_seen"),
+        *_words("clock_khz clock_wraps_ns next_process"),
         ("pids", c_uint64 * MAX_PROCESSES),
         ("calls", CallRecord * len(CALLS)),
         ("objects", c_uint64 * len(OBJECTS) * MAX_PROCESSES),

@@ -1,10 +1,14 @@
 """Every verb, transport and option of the engine, on real verbs."""
 
 import itertools
+import json
 
 import pytest
 
+from harness import perftest
+from harness.client import run_client
 from harness.sampling import sampled
+from harness.waiting import wait_until
 
 VERBS_BY_TRANSPORT = {
     "rc": ["write", "write_imm", "send", "send_imm", "read", "fetch_add", "cmp_swap"],
@@ -177,6 +181,59 @@ def test_rails_with_only_ipv6(run, node1, node2, fields):
     test = run(size_bytes=1024, iterations=COUNT, **fields)
     assert test["local"]["gid"].startswith("2001:db8:")
     assert_all_arrived(test, COUNT)
+
+
+@pytest.mark.full
+def test_ipv6_is_used_where_it_is_preferred(run):
+    assert run(iterations=5)["local"]["gid"].startswith("::ffff:")
+    for connect in ("direct", "cm"):
+        test = run(iterations=5, prefer_ipv6=True, connect=connect)
+        assert [test[side]["ip"] for side in ("local", "remote")] == [
+            "2001:db8:1::1", "2001:db8:1::2"]
+
+
+@pytest.mark.full
+def test_the_result_names_the_queue_pairs_that_the_kernel_has(node1, node2):
+    started = node1.api.start_test("node2", kind="latency", direction="both", qps=2, gap_s=1,
+                                   verb="read", duration_s=600, warmup_s=600)
+    wait_until(lambda: node1.api.get_test(started["id"])["state"] == "running", timeout=60)
+    assert node1.api.get_test(started["id"])["local"]["first_psn"] is None
+    pairs = {pair["lqpn"]: pair for pair in json.loads(node1.node.run("rdma -j res show qp"))
+             if pair["type"] == "RC"}
+    test = node1.api.cancel_test(started["id"])
+    local, remote = test["local"]["qp_numbers"], test["remote"]["qp_numbers"]
+    assert len(local) == 4 and [pairs[number]["rqpn"] for number in local] == remote
+    # The last only answers reads, so it has sent no request.
+    assert pairs[local[-1]]["sq-psn"] == test["local"]["first_psn"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("flags", ["-R", "", "-u 14"])
+def test_a_queue_that_outlasts_perftests_ack_timeout(node1, node2, flags):
+    """512 messages wait 0.5 s here, which is eight of its timeouts."""
+    node1.link().shape(rate="32mbit")
+    run_client("perftest", *f"ib_send_bw {flags} -q 4 -D 4 -s 4096".split(),
+               node2.address, "--host", f"127.0.0.1:{node1.api.port}")
+    (listed,) = node1.api.get("/v1/tests", limit=1).expect(200)["tests"]
+    resent = node1.api.get_test(listed["id"])["remote"]["counters"]["duplicate_request"]
+    assert (resent > 0) == ("-u" in flags)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+@pytest.mark.parametrize("tool, depth, signal_every", [("write", 128, 100), ("send", 8, 1)])
+def test_the_peak_agrees_with_perftests_and_never_beats_the_link(run, node1, node2, tool, depth,
+                                                                 signal_every):
+    node1.link().shape(rate="8mbit")
+    link = 8e6 * 4096 / 4154
+    theirs = perftest.result_row(perftest.start_perftest(
+        node1.node, node2.node,
+        f"ib_{tool}_bw -s 4096 -n 600 -u 20 -t {depth} -Q {signal_every}"))[2] * 2**23
+    (flow,) = flows(run(verb=tool, direction="forward", size_bytes=4096, iterations=600,
+                        depth=depth, signal_every=signal_every, batch=1))
+    print(f"peaks: perftest {theirs}, rdmabench {flow['peak_bits_per_s']}, link {link}")
+    assert flow["bits_per_s"] <= flow["peak_bits_per_s"] <= 1.005 * link
+    assert flow["peak_bits_per_s"] == pytest.approx(theirs, rel=0.1)
 
 
 def test_a_peer_named_by_its_ipv6_address(node1, node2):

@@ -9,6 +9,7 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *
     if (cqe < 1 || (uint64_t)cqe > here.host->max_cqe || comp_vector < 0 ||
         comp_vector >= context->num_comp_vectors || (channel && channel->context != context))
         return nic_null(EINVAL);
+    here.host->vectors_seen |= 1U << comp_vector;
     size_t slots = 2;
     while (slots < (size_t)cqe)
         slots *= 2;

@@ -182,6 +182,7 @@ static int query_device_ex(struct ibv_context *context,
     (void)input;
     struct ibv_device_attr_ex full = {
         .hca_core_clock = here.host->clock_khz,
+        .odp_caps.per_transport_caps.rc_odp_caps = (uint32_t)here.host->rc_paging,
         .completion_timestamp_mask = here.host->clock_khz ? CLOCK_MASK : 0,
     };
     if (ibv_query_device(context, &full.orig_attr))

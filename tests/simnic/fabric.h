@@ -148,6 +148,9 @@ struct host {
     uint64_t max_srq;
     uint64_t atomics;
     uint64_t memlock_rule;
+    uint64_t rc_paging;      /* its rc_odp_caps */
+    shared_u64 access_seen;  /* every flag that memory was registered with */
+    shared_u64 vectors_seen; /* a bit for each that a CQ was made on */
     uint64_t clock_khz;      /* 0: completions have no timestamps */
     uint64_t clock_wraps_ns; /* when that clock reads 0 */
     shared_u64 next_process;

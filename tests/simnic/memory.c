@@ -73,8 +73,11 @@ static struct ibv_mr *add_region(struct mr model)
     unsigned writes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
     if (!model.ibv.length || (model.access & writes && !(model.access & IBV_ACCESS_LOCAL_WRITE)))
         return nic_null(EINVAL);
-    if (model.access & IBV_ACCESS_ON_DEMAND)
+    if (model.access & IBV_ACCESS_ON_DEMAND && !here.host->rc_paging)
         return nic_null(EOPNOTSUPP);
+    if (model.access & IBV_ACCESS_ON_DEMAND)
+        model.pinned = 0;
+    here.host->access_seen |= model.access;
     NIC_LOCK();
     struct mr *mr = may_pin(model.pinned) ? malloc(sizeof(*mr)) : NULL;
     if (!mr)

@@ -1,4 +1,4 @@
-/* The latency histogram, the interval series and the payload pattern, on seeded random input. */
+/* The latency histogram, the interval series, the peak and the payload pattern. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -10,6 +10,7 @@
 
 #include "engine/histogram.h"
 #include "engine/payload.h"
+#include "engine/peak.h"
 #include "test/interval_series.h"
 
 enum {
@@ -120,6 +121,56 @@ static void the_pattern_finds_any_wrong_bit_and_any_other_message(void **state)
         assert_int_not_equal((uint8_t)buffer[offset], payload_byte(key, offset));
 }
 
+/* A lane whose link carries a message each microsecond from `from_us` to `to_us`, and one in four
+ * otherwise. It keeps 128 in flight, and sees them complete in bunches of 100. */
+static void run_lane(struct peak_log *log, int64_t from_us, int64_t to_us, int64_t end_us)
+{
+    peak_clear(log);
+    int64_t wanted_ns = peak_add(log, (struct peak_mark){0});
+    uint64_t carried = 0;
+    for (int64_t us = 1; us <= end_us; us++) {
+        bool moves = (us > from_us && us <= to_us) || us % 4 == 0;
+        carried += moves;
+        if (moves && carried % 100 == 0 && us * 1000 >= wanted_ns)
+            wanted_ns = peak_add(log, (struct peak_mark){us * 1000, carried + 28, carried});
+    }
+}
+
+static void the_peak_is_the_fast_stretch_of_a_run_of_any_length(void **state)
+{
+    (void)state;
+    struct peak_log log;
+    for (int64_t end_us = 10000; end_us <= 10000000; end_us *= 10) {
+        run_lane(&log, end_us / 2, end_us * 7 / 10, end_us);
+        double peak = peak_rate((const struct peak_log *[]){&log}, 1);
+        assert_in_range(peak, 980000, 1000000);
+    }
+}
+
+static void completions_that_come_in_a_bunch_are_no_peak(void **state)
+{
+    (void)state;
+    struct peak_log log;
+    peak_clear(&log);
+    assert_true(peak_rate((const struct peak_log *[]){&log}, 1) == 0);
+    peak_add(&log, (struct peak_mark){0, 0, 0});
+    peak_add(&log, (struct peak_mark){999000, 1000, 1});
+    peak_add(&log, (struct peak_mark){1000000, 1000, 1000});
+    assert_near(peak_rate((const struct peak_log *[]){&log}, 1), 1e6, 1e-9);
+}
+
+static void lanes_add_up_only_when_they_are_fast_together(void **state)
+{
+    (void)state;
+    struct peak_log logs[2];
+    const struct peak_log *both[] = {&logs[0], &logs[1]};
+    run_lane(&logs[0], 0, 400000, 1000000);
+    run_lane(&logs[1], 600000, 1000000, 1000000);
+    assert_in_range(peak_rate(both, 2), 1200000, 1250000);
+    run_lane(&logs[1], 0, 400000, 1000000);
+    assert_in_range(peak_rate(both, 2), 1950000, 2000000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +178,9 @@ int main(void)
         cmocka_unit_test(the_longest_sample_has_a_bucket),
         cmocka_unit_test(a_month_of_intervals_fits_and_loses_nothing),
         cmocka_unit_test(merging_counts_the_time_of_empty_intervals_once),
+        cmocka_unit_test(the_peak_is_the_fast_stretch_of_a_run_of_any_length),
+        cmocka_unit_test(completions_that_come_in_a_bunch_are_no_peak),
+        cmocka_unit_test(lanes_add_up_only_when_they_are_fast_together),
         cmocka_unit_test(the_pattern_finds_any_wrong_bit_and_any_other_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
