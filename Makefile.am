@@ -37,6 +37,7 @@ DOCUMENTS = $(wildcard $(addprefix $(srcdir)/,README.md CHANGELOG.md docs))
 
 # Puts the installation's directories into a template.
 FILL_IN = sed -e 's|@sbindir[@]|$(sbindir)|g' -e 's|@sysconfdir[@]|$(sysconfdir)|g' \
+	-e 's|@perftestdir[@]|$(perftestdir)|g' \
 	-e 's|@docdir[@]|$(docdir)|g' -e 's|@VERSION[@]|$(VERSION)|g'
 
 install-data-local: install-settings

@@ -33,7 +33,20 @@ libclient_a_SOURCES += client/output.c client/output.h client/reply.c client/rep
 libclient_a_SOURCES += client/report.c client/report.h client/sse.c client/sse.h
 libclient_a_SOURCES += client/table.c client/table.h client/token.c client/token.h
 libclient_a_SOURCES += client/perftest.h client/perftest_flags.c client/perftest_print.c
-libclient_a_SOURCES += client/perftest_request.c
+libclient_a_SOURCES += client/perftest_request.c client/perftest_header.c
+libclient_a_SOURCES += client/perftest_follow.c
+
+# The client under perftest's names, in a directory that a site puts first on PATH. The links are
+# relative, so they hold wherever the tree is unpacked.
+perftestdir = $(prefix)/libexec/rdmabenchd/perftest
+PERFTEST_TOOLS = $(foreach verb,write read send atomic,ib_$(verb)_bw ib_$(verb)_lat)
+install-exec-hook:
+	$(MKDIR_P) "$(DESTDIR)$(perftestdir)"
+	for tool in $(PERFTEST_TOOLS); do \
+		ln -sfr "$(DESTDIR)$(bindir)/rdmabench" "$(DESTDIR)$(perftestdir)/$$tool" || exit; \
+	done
+uninstall-hook:
+	rm -f $(patsubst %,"$(DESTDIR)$(perftestdir)/%",$(PERFTEST_TOOLS))
 
 BUILT_SOURCES += client/directories.h
 CLEANFILES += client/directories.h

@@ -85,6 +85,10 @@ extern const struct command command_fleet;
 extern const struct command command_compare;
 extern const struct command command_perftest;
 
+/* command_perftest for a program that was started under a tool's name, as argv[0] says. Like
+ * perftest, it gives 1 for every failure. */
+int command_perftest_linked(int argc, char **argv);
+
 /* The last text given for a flag that is no field, or NULL. */
 const char *invocation_flag(const struct invocation *invocation, const char *name);
 

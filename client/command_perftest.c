@@ -1,78 +1,76 @@
-#include "follow.h"
 #include "help.h"
+#include "http.h"
+#include "output.h"
 #include "perftest.h"
-#include "reply.h"
-#include "report.h"
 
-static void on_tick(struct follow *follow)
+/* The release of perftest whose flags are taken. */
+#define PERFTEST_RELEASE "6.29"
+
+static void print_help(void)
 {
-    output_progress(-1, "%s", reply_text(follow->document, "state", ""));
+    perftest_print_flags(false);
 }
 
-/* A script takes any row for a figure, so a test that was cut short prints none. */
-static void print_test(const struct perftest *perftest, const json_t *test)
+/* Under a tool's name these fail, as perftest's do. */
+static int describe(const struct perftest *perftest)
 {
-    const json_t *warnings = reply_get(test, "warnings");
-    const json_t *error = reply_get(test, "error");
-    if (reply_is(test, "state", "completed"))
-        perftest_print_result(perftest, test);
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        output_error("warning (%s): %s",
-                     report_host(test, reply_text(json_array_get(warnings, i), "side", "path")),
-                     reply_text(json_array_get(warnings, i), "detail", ""));
-    if (error) {
-        output_error("%s (side: %s): %s", reply_text(error, "code", "?"),
-                     reply_text(error, "side", "?"), reply_text(error, "detail", ""));
-        output_error("hint: %s", reply_text(error, "hint", ""));
-    } else if (!reply_is(test, "state", "completed")) {
-        output_error("test %s: %s, with the verdict %s", reply_text(test, "id", "?"),
-                     reply_text(test, "state", "?"), reply_text(test, "verdict", "?"));
+    if (perftest->given[PERFTEST_VERSION]) {
+        puts("Version: " PERFTEST_RELEASE);
+    } else if (perftest->linked) {
+        const char *name = perftest->tool->name;
+        printf("Usage: %s [FLAGS]           wait for a client\n"
+               "       %s [FLAGS] SERVER    run the test\n\n"
+               "This is rdmabench, standing in for perftest. rdmabenchd runs the test.\n\n",
+               name, name);
+        perftest_print_flags(true);
+    } else {
+        help_command(&command_perftest);
     }
+    return perftest->linked ? STATUS_FAIL : STATUS_OK;
 }
 
 static int run_parsed(struct perftest *perftest)
 {
     const char *const *given = perftest->given;
-    if (given[PERFTEST_HELP]) {
-        help_command(&command_perftest);
-        return STATUS_OK;
-    }
+    if (given[PERFTEST_HELP] || given[PERFTEST_VERSION])
+        return describe(perftest);
+    if (!perftest_build_request(perftest))
+        return STATUS_USAGE;
     if (!perftest->server) {
         output_error("nothing to do without a server's name: the daemon is the server");
         return STATUS_OK;
     }
-    if (!perftest_build_request(perftest))
-        return STATUS_USAGE;
-
     struct http http;
-    struct follow follow = {.http = &http, .collection = TESTS_PATH, .tick = on_tick};
-    bool ended = http_open(&http, given[PERFTEST_HOST] ? given[PERFTEST_HOST] : http_own_host(),
-                           given[PERFTEST_TOKEN_FILE], given[PERFTEST_CACERT]) &&
-                 follow_new(&follow, perftest->body);
-    if (ended)
-        print_test(perftest, follow.document);
-    int status = ended ? follow_status(&follow) : http_report(&http);
-    /* perftest judges nothing: it succeeds whenever it has a figure. */
-    if (ended && reply_is(follow.document, "state", "completed"))
-        status = STATUS_OK;
-    json_decref(follow.document);
+    if (!http_open(&http, given[PERFTEST_HOST] ? given[PERFTEST_HOST] : http_own_host(),
+                   given[PERFTEST_TOKEN_FILE], given[PERFTEST_CACERT]))
+        return http_report(&http);
+    return perftest_follow(perftest, &http, NULL);
+}
+
+static int run_tool(bool linked, int argc, char **argv)
+{
+    struct perftest perftest;
+    int status =
+        perftest_parse(&perftest, linked, argc, argv) ? run_parsed(&perftest) : STATUS_USAGE;
+    perftest_release(&perftest);
     return status;
+}
+
+int command_perftest_linked(int argc, char **argv)
+{
+    return run_tool(true, argc, argv) == STATUS_OK ? STATUS_OK : STATUS_FAIL;
 }
 
 static int run_perftest(int argc, char **argv)
 {
-    struct perftest perftest;
-    int status =
-        perftest_parse(&perftest, argc - 1, argv + 1) ? run_parsed(&perftest) : STATUS_USAGE;
-    json_decref(perftest.body);
-    return status;
+    return run_tool(false, argc - 1, argv + 1);
 }
 
 const struct command command_perftest = {
     "perftest",
-    "TOOL SERVER",
+    "TOOL [SERVER]",
     .summary = "Take the flags of an ib_* tool, and print its columns",
     .run_raw = run_perftest,
-    .help = perftest_print_flags,
+    .help = print_help,
     .complete = perftest_complete,
 };

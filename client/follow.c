@@ -16,8 +16,7 @@ static volatile sig_atomic_t signalled;
 
 static void on_signal(int number)
 {
-    (void)number;
-    signalled = 1;
+    signalled = number;
 }
 
 /* A second signal ends the program at once. One that is ignored, as under nohup, stays so. */
@@ -85,7 +84,7 @@ static bool on_tick(void *arg)
     if (signalled && !follow->interrupted) {
         char path[HTTP_PATH_BYTES];
         follow_path(path, follow->collection, reply_text(follow->document, "id", ""), "/cancel");
-        follow->interrupted = true;
+        follow->interrupted = signalled;
         output_error("cancelling; interrupt again to leave without the result");
         json_t *reply = http_post(follow->http, path, NULL);
         if (!reply)

@@ -15,7 +15,7 @@ struct follow {
     bool is_long;
 
     json_t *document; /* the latest; the caller releases it, also after a failure */
-    bool interrupted; /* a signal cancelled it */
+    int interrupted;  /* the signal that cancelled it, or 0 */
 };
 
 /* Starts one from `body` and waits for its end. Ctrl-C, SIGTERM and SIGHUP cancel it, and what was

@@ -9,6 +9,7 @@
 #include "flags.h"
 #include "help.h"
 #include "output.h"
+#include "perftest.h"
 
 // clang-format off
 const struct command *const commands[] = {
@@ -67,6 +68,8 @@ static int run_command(const struct command *command, int argc, char **argv)
 
 static int run(int argc, char **argv)
 {
+    if (argc > 0 && perftest_find_tool(argv[0]))
+        return command_perftest_linked(argc, argv);
     const char *word = argc > 1 ? argv[1] : "help";
     const struct command *command = command_find(word);
     if (command)

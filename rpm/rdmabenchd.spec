@@ -91,6 +91,7 @@ fi
 %files
 %{_sbindir}/rdmabenchd
 %{_bindir}/rdmabench
+%{_prefix}/libexec/%{name}/
 %dir %{_sysconfdir}/%{name}
 %{unitdir}/%{name}.service
 %{_prefix}/lib/sysusers.d/%{name}.conf

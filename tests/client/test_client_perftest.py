@@ -1,11 +1,14 @@
 """rdmabench perftest: its flags on the simulated NIC, its figures beside perftest's in the lab."""
 
+import json
 import re
+import signal
+import subprocess
 
 import pytest
 
-from harness import perftest
-from harness.client import run_client
+from harness import CLIENT, perftest, wait_until
+from harness.client import environment, finish_client, run_client
 
 FULL = pytest.mark.full
 
@@ -23,6 +26,26 @@ def stand_in(sim):
     return run
 
 
+@pytest.fixture
+def tool(tmp_path):
+    """Starts a command line through a link with the tool's name, in a directory of its own."""
+    started = []
+
+    def start(command, **env):
+        name, *words = command.split()
+        if not (tmp_path / name).exists():
+            (tmp_path / name).symlink_to(CLIENT)
+        started.append(subprocess.Popen(
+            ["env", "--default-signal", tmp_path / name, *words], cwd=tmp_path, text=True,
+            env=environment(env), stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
 def table(output):
     """The heading, and the figures of each row under a heading."""
     lines = output[output.index(" #bytes"):].splitlines()
@@ -34,7 +57,7 @@ def test_flags_and_defaults_become_the_request(stand_in):
     cases = {
         "ib_write_bw -s 64 -F": dict(
             verb="write", direction="forward", iterations=5000, depth=128, signal_every=100,
-            batch=1, inline=0, completion="poll", warmup_s=0, ack_timeout_exponent=14),
+            batch=1, inline=0, completion="poll", warmup_s=0, retry_count=7),
         "ib_read_bw -n 9 -o 2 -t4 -m 1024": dict(
             direction="reverse", size_bytes=65536, signal_every=1, outstanding_reads=2, depth=4,
             mtu=1024),
@@ -45,6 +68,12 @@ def test_flags_and_defaults_become_the_request(stand_in):
             rate_limit_bits_per_s=2 * 2**23),
         "ib_atomic_lat -A CMP_AND_SWAP -n 9": dict(kind="latency", verb="cmp_swap", size_bytes=8),
         "ib_read_lat -n 9 --tclass=106": dict(direction="forward", size_bytes=2, traffic_class=106),
+        "ib_send_bw -Fen010 --siz 2K --tx=1024 -f 1 -r 1 -u 15 --retry 3 --disable_pcie": dict(
+            iterations=8, size_bytes=2048, depth=8, rx_depth=4, ack_timeout_exponent=15,
+            retry_count=3, relaxed_ordering=False),
+        "ib_send_bw -c UD -s 64K -n 5 --use_old_post_send": dict(
+            size_bytes=4096, posting="post_send"),
+        "ib_write_lat -t 1024 -Q 1 -q 1 -n 5 --latency_gap 500": dict(qps=1, gap_s=0.0005),
     }
     for command, expected in cases.items():
         request = stand_in(command)[1]["request"]
@@ -53,10 +82,14 @@ def test_flags_and_defaults_become_the_request(stand_in):
 
 def test_two_way_rows_add_both_directions(stand_in):
     ended, test = stand_in("ib_read_bw -s 4096 -n 50 -q 4 -b --report-both")
-    forward, reverse = (test["results"][0][way]["bits_per_s"] for way in ("forward", "reverse"))
-    assert table(ended.stdout)[1] == [
-        pytest.approx([4096, 200, 0, rate / 2**23, rate / 8 / 4096 / 1e6], abs=0.006)
-        for rate in (forward + reverse, reverse, forward)]
+    forward, reverse = (test["results"][0][way] for way in ("forward", "reverse"))
+
+    def row(*ways):
+        peak, rate = (sum(way[name] for way in ways) for name in ("peak_bits_per_s", "bits_per_s"))
+        return pytest.approx([4096, 200, peak / 2**23, rate / 2**23, rate / 8 / 4096 / 1e6],
+                             abs=0.006)
+
+    assert table(ended.stdout)[1] == [row(forward, reverse), row(reverse), row(forward)]
     ended, test = stand_in("ib_write_bw -n 20 --report_gbits --output=bandwidth")
     rate = test["results"][0]["forward"]["bits_per_s"]
     assert float(ended.stdout) == pytest.approx(rate / 1e9, abs=1e-6)
@@ -83,11 +116,92 @@ def test_a_failed_test_prints_its_cause_and_no_row(stand_in):
     assert ended.stdout == "" and "no_device" in ended.stderr and "hint:" in ended.stderr
 
 
+def test_samples_are_listed_as_taken_and_sorted(stand_in):
+    ended, test = stand_in("ib_read_lat -n 9 -U -H")
+    taken = [ns / 1000 for ns in test["results"][0]["forward"]["latency"]["samples_ns"]]
+    listed = [float(figure) for figure in re.findall(r"^\d, (.*)", ended.stdout, re.MULTILINE)]
+    assert len(taken) == 9 and listed == pytest.approx(taken + sorted(taken), rel=1e-5)
+
+
+def test_counters_are_printed_by_their_paths(stand_in):
+    ended, test = stand_in("ib_write_bw -n 5 -W counters/port_xmit_data")
+    rise = test["local"]["counters"]["port_xmit_data"]
+    assert rise > 0 and f"\n\tcounters/port_xmit_data={rise}\n" in ended.stdout
+    assert "nothing" in stand_in("ib_write_bw -n 5 -W counters/nothing", status=1)[0].stderr
+
+
+@pytest.mark.parametrize("limit, missed", [
+    ("-w 0.0001M -y 0.0000001", None), ("--limit_bw 1e6", "--limit_bw"), ("-y 99", "--limit_msgrate")])
+def test_a_missed_limit_fails_after_the_table(stand_in, limit, missed):
+    ended = stand_in(f"ib_write_bw -n 5 {limit}", status=1 if missed else 0)[0]
+    assert len(table(ended.stdout)[1]) == 1 and (missed or "") in ended.stderr
+
+
+def test_the_json_file_has_the_header_and_the_row(sim, tool, tmp_path):
+    a, b = sim()
+    ended = finish_client(tool(f"ib_write_bw {b.address} -D 0.2 -l 2 --cpu_util --out_json",
+                               RDMABENCH_HOST=a.address))
+    assert ended.stderr == "" and " Link type       : IB\n" in ended.stdout
+    heading, (row,) = table(ended.stdout)
+    report = json.loads((tmp_path / "perftest_out.json").read_text())
+    assert heading.endswith("CPU_Util[%]") and 0 <= row[5] <= 100 and row[2] >= row[3] > 0
+    assert report["results"] == pytest.approx(dict(zip(
+        ("MsgSize", "n_iterations", "BW_peak", "BW_average", "MsgRate", "CPU_util"), row)), abs=0.011)
+    assert report["test_info"] == dict(
+        test="RDMA_Write_Post_List_BW_Test", Dual_port="OFF", Device="sim0", Number_of_qps=1,
+        Transport_type="IB", Connection_type="RC", Using_SRQ="OFF", PCIe_relax_order="ON",
+        ibv_wr_API="OFF", TX_depth=128, Post_List=2, CQ_Moderation=2, Mtu=4096, Link_type="IB",
+        Max_inline_data=0, rdma_cm_QPs="OFF", Use_ROCm_memory="OFF", Use_MUSA_memory="OFF",
+        Data_ex_method="Ethernet")
+    unwritten = tool(f"ib_send_lat {b.address} -n 5 --out_json --out_json_file no/file",
+                     RDMABENCH_HOST=a.address)
+    assert "cannot write no/file" in finish_client(unwritten, status=1).stderr
+
+
+@pytest.mark.parametrize("number, flags", [(signal.SIGINT, "-b"), (signal.SIGTERM, "-q 2")])
+def test_an_endless_run_prints_rows_until_a_signal(sim, tool, number, flags):
+    a, b = sim(bits_per_s=20e6, config="[limits]\nduration_s = 1h")
+    process = tool(f"ib_write_bw --run_infinitely -D 0.1 -s 4K {flags} {b.address}",
+                   RDMABENCH_HOST=a.address)
+    rows = (line.split() for line in process.stdout if line.startswith(" 4096 "))
+    for _ in range(2):
+        _, _, peak, mebibytes, millions = map(float, next(row for row in rows if row[1] != "0"))
+        assert peak == 0 and mebibytes == pytest.approx(millions * 4096e6 / 2**20, abs=0.01)
+    process.send_signal(number)
+    finish_client(process, status=-number)
+    for host in (a, b):
+        wait_until(lambda: [test["state"] for test in host.api.get("/v1/tests").json["tests"]]
+                   == ["cancelled"])
+
+
+def test_a_link_ends_as_perftest_does(tool):
+    assert finish_client(tool("ib_read_lat --vers"), status=1).stdout == "Version: 6.29\n"
+    shown = finish_client(tool("ib_write_bw -h"), status=1).stdout
+    assert "--use_cuda_dmabuf" in shown and "--mmap" not in shown and "--host" not in shown
+    assert "--mcg" in finish_client(tool("ib_send_bw -g node2"), status=1).stderr
+
+
+def test_a_link_reads_a_size_as_perftest_does(sim, tool):
+    a, b = sim()
+    for size, read in (("2K", 2048), ("0x10", 16), ("64k", 64)):
+        ended = finish_client(tool(f"ib_write_bw -n 5 -s {size} {b.address}",
+                                   RDMABENCH_HOST=a.address))
+        assert table(ended.stdout)[1][0][0] == read
+        assert ("is 64 bytes" in ended.stderr) == (size == "64k")
+
+
 @pytest.mark.parametrize("command, name", [
     ("ib_write_bw -O", "-O"),
     ("ib_write_bw -Fg", "-g"),
-    ("ib_write_bw --pkey_index=1", "--pkey_index"),
-    ("ib_write_bw --run_infinitely", "--run_infinitely"),
+    ("ib_write_bw --mmap=file", "--mmap is not"),
+    ("ib_write_bw --use_neuron 0", "--use_neuron is not"),
+    ("ib_write_bw --dua", "--dualport"),
+    ("ib_write_bw --du 5", "--du is no flag"),
+    ("ib_write_bw --use_cuda=0 --cuda_mem_type=1", "--cuda_mem_type=1"),
+    ("ib_write_bw --use_cuda_dmabuf", "need --use_cuda"),
+    ("ib_write_bw -w fast", "--limit_bw"),
+    ("ib_write_bw -H", "--report-histogram"),
+    ("ib_write_lat --run_infinitely", "--run_infinitely"),
     ("ib_write_bw -c XRC", "--connection=XRC"),
     ("ib_write_bw --rate_limit=1 --rate_limit_type=HW", "--rate_limit_type=HW"),
     ("ib_write_lat -b", "--bidirectional"),

@@ -83,10 +83,10 @@ static bool parse_perftest(int argc, char **argv)
 {
     struct perftest perftest;
     optind = 0; /* getopt starts afresh */
-    bool taken = perftest_parse(&perftest, argc, argv);
-    if (taken && perftest.server && !perftest.given[PERFTEST_HELP])
+    bool taken = perftest_parse(&perftest, false, argc, argv);
+    if (taken && !perftest.given[PERFTEST_HELP])
         taken = perftest_build_request(&perftest);
-    json_decref(perftest.body);
+    perftest_release(&perftest);
     return taken;
 }
 

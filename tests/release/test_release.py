@@ -104,7 +104,10 @@ def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp
                if name.startswith("contrib/") and name != "contrib/Makefile.inc"}
     schemas = {f"usr/share/rdmabenchd/schemas/{path.name}" for path in ROOT.glob("schemas/*.json")}
     units = f"{'usr/' if shutil.which('dh_movetousr') else ''}lib/systemd/system"
-    assert files_under(tmp_path) == manual | contrib | schemas | {
+    links = {f"usr/libexec/rdmabenchd/perftest/ib_{verb}_{kind}"
+             for verb in ("write", "read", "send", "atomic") for kind in ("bw", "lat")}
+    assert {os.readlink(tmp_path / link) for link in links} == {"../../../bin/rdmabench"}
+    assert files_under(tmp_path) == manual | contrib | schemas | links | {
         "usr/sbin/rdmabenchd", "usr/bin/rdmabench", CONFIG[1:], f"{units}/{UNIT}",
         "usr/lib/sysusers.d/rdmabenchd.conf", "usr/share/man/man1/rdmabench.1",
         "usr/share/man/man5/rdmabenchd.conf.5", "usr/share/man/man8/rdmabenchd.8",
@@ -115,6 +118,7 @@ def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp
     make("install")
     make("uninstall")
     assert files_under(tmp_path) == {CONFIG[1:]}
+    assert not any((tmp_path / link).is_symlink() for link in links)
     assert (tmp_path / CONFIG[1:]).read_text() == "# mine\n"
 
 
