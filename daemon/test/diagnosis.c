@@ -132,6 +132,18 @@ static void conclude(struct driver *driver)
     driver->after_diagnosis(driver);
 }
 
+/* Packets that are still queued are then sent again, which lengthens the queue. */
+static void explain_short_ack_timeout(struct driver *driver)
+{
+    int asked = (int)driver->request.ack_timeout_exponent;
+    int fitting = (int)driver->tuning.ack_timeout_exponent;
+    if (fitting > 0 && asked < fitting)
+        fault_hint(&driver->fault,
+                   "At this link's rate the messages in flight need an ack_timeout_exponent of %d, "
+                   "and the request has %d. Leave it out, or lower depth or qps.",
+                   fitting, asked);
+}
+
 static void on_probed(struct driver *driver)
 {
     struct fault *cause = &driver->fault;
@@ -141,10 +153,12 @@ static void on_probed(struct driver *driver)
                     driver->symptom.detail);
     } else {
         *cause = driver->symptom;
-        if (!blame_pause(driver) && passes && probing_is_possible(driver))
+        if (!blame_pause(driver) && passes && probing_is_possible(driver)) {
             text_append(
                 cause->detail, sizeof cause->detail,
                 "; a probe afterwards found nothing wrong, so the fault was brief or needs load");
+            explain_short_ack_timeout(driver);
+        }
     }
     conclude(driver);
 }

@@ -12,6 +12,7 @@ struct tuning {
     int64_t round_trip_ns;
     double bytes_per_s[2]; /* by enum direction */
     int64_t loss_timeout_ns;
+    int64_t ack_timeout_exponent; /* that fits the link, or 0; known only to the initiator */
     uint64_t secret;
 };
 

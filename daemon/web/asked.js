@@ -6,7 +6,7 @@ import {Problem, get, pathOf} from './api.js';
 
 /** What the daemon fits to the ports, the sizes and the duration. */
 const FITTED = ['mtu', 'depth', 'rx_depth', 'outstanding_reads', 'batch', 'signal_every', 'inline',
-  'ack_timeout_exponent', 'timeout_s', 'stall_timeout_s'];
+  'ack_timeout_exponent', 'retry_count', 'timeout_s', 'stall_timeout_s'];
 /** What a repeat takes from the sweep that it repeats. */
 const INHERITED = ['hosts', 'pattern', 'peers', 'target', 'pairs', 'rails', 'test', 'seed',
   'paths', 'topology', 'bystanders'];

@@ -236,6 +236,15 @@ def test_the_peak_agrees_with_perftests_and_never_beats_the_link(run, node1, nod
     assert flow["peak_bits_per_s"] == pytest.approx(theirs, rel=0.1)
 
 
+@pytest.mark.full
+def test_an_ack_timeout_that_the_queue_outlasts_is_named(node1, node2):
+    node1.link().shape(rate="8mbit")
+    error = node1.api.run_test("node2", direction="forward", size_bytes=4096, qps=4, depth=128,
+                               ack_timeout_exponent=14, retry_count=2)["error"]
+    assert error["code"] == "completion_error" and "status 12" in error["detail"]
+    assert "the request has 14" in error["hint"]
+
+
 def test_a_peer_named_by_its_ipv6_address(node1, node2):
     node2.restart(listen="[::]:14791")
     node1.restart(listen="[::]:14791")
