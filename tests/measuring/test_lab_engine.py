@@ -221,15 +221,16 @@ def test_a_queue_that_outlasts_perftests_ack_timeout(node1, node2, flags):
 
 @pytest.mark.full
 @pytest.mark.alone
-@pytest.mark.parametrize("tool, depth, signal_every", [("write", 128, 100), ("send", 8, 1)])
+@pytest.mark.parametrize("tool, depth, signal_every", [("write", 128, 100), ("send", 64, 1)])
 def test_the_peak_agrees_with_perftests_and_never_beats_the_link(run, node1, node2, tool, depth,
                                                                  signal_every):
-    node1.link().shape(rate="8mbit")
-    link = 8e6 * 4096 / 4154
+    # So slow that the queue keeps the link busy while a guest waits for a CPU.
+    node1.link().shape(rate="2mbit")
+    link = 2e6 * 4096 / 4154
     theirs = perftest.result_row(perftest.start_perftest(
         node1.node, node2.node,
-        f"ib_{tool}_bw -s 4096 -n 600 -u 20 -t {depth} -Q {signal_every}"))[2] * 2**23
-    (flow,) = flows(run(verb=tool, direction="forward", size_bytes=4096, iterations=600,
+        f"ib_{tool}_bw -s 4096 -n 300 -u 22 -t {depth} -Q {signal_every}"))[2] * 2**23
+    (flow,) = flows(run(verb=tool, direction="forward", size_bytes=4096, iterations=300,
                         depth=depth, signal_every=signal_every, batch=1))
     print(f"peaks: perftest {theirs}, rdmabench {flow['peak_bits_per_s']}, link {link}")
     assert flow["bits_per_s"] <= flow["peak_bits_per_s"] <= 1.005 * link
