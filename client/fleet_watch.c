@@ -171,7 +171,7 @@ void fleet_watch(struct http *http, bool json)
     char told[sizeof http->code] = "";
     while (output_works(NULL)) {
         struct sse sse = {.event = on_event, .arg = &watch};
-        if (http_stream(http, "/v1/fleet/events", &sse, output_works))
+        if (http_stream(http, "/v1/fleet/events", NULL, &sse, output_works))
             http_error(http, STATUS_NO_ANSWER, "", "%s ended the stream", http->origin);
         sse_free(&sse);
         if (!watch.fleet) {

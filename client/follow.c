@@ -117,7 +117,7 @@ static bool await_end(struct follow *follow)
     char events[HTTP_PATH_BYTES];
     const char *id = reply_text(follow->document, "id", "");
     follow_path(own, follow->collection, id, "");
-    follow_path(events, follow->collection, id, "/events");
+    follow_path(events, follow->collection, id, follow->tied ? "/events?tied=true" : "/events");
 
     if (follow->is_long) {
         (void)signal(SIGHUP, SIG_IGN);
@@ -128,7 +128,7 @@ static bool await_end(struct follow *follow)
     bool answering = true;
     while (answering && on_tick(follow)) {
         struct sse sse = {.event = on_event, .arg = follow};
-        http_stream(follow->http, events, &sse, on_tick);
+        http_stream(follow->http, events, NULL, &sse, on_tick);
         sse_free(&sse);
         if (reply_is_finished(follow->document))
             break;

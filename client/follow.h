@@ -3,7 +3,7 @@
 
 #include "http.h"
 
-/* Set the first six members, of which the callbacks may be NULL, and zero the rest. */
+/* Set the first seven members, of which the callbacks may be NULL, and zero the rest. */
 struct follow {
     struct http *http;
     const char *collection; /* such as "/v1/tests" */
@@ -13,6 +13,7 @@ struct follow {
     /* It may last for hours. So only Ctrl-C cancels it, the client goes on without its terminal,
      * and a daemon that stops answering is waited for. */
     bool is_long;
+    bool tied; /* the daemon cancels it when this process ends, however that happens */
 
     json_t *document; /* the latest; the caller releases it, also after a failure */
     int interrupted;  /* the signal that cancelled it, or 0 */

@@ -168,13 +168,14 @@ json_t *http_post(struct http *http, const char *path, const json_t *body)
     return reply;
 }
 
-bool http_stream(struct http *http, const char *path, struct sse *sse, bool (*tick)(void *arg))
+bool http_stream(struct http *http, const char *path, const char *body, struct sse *sse,
+                 bool (*tick)(void *arg))
 {
     struct transfer transfer;
     bool streamed = false;
     transfer_open(&transfer, http);
     if (greeting_exchange(&transfer)) {
-        transfer_stream(&transfer, path, sse, tick);
+        transfer_stream(&transfer, path, body, sse, tick);
         streamed = transfer.code == CURLE_OK && transfer.status == 200;
         if (!streamed && is_answered(&transfer))
             http_error_refused(&transfer);

@@ -73,8 +73,9 @@ json_t *http_post(struct http *http, const char *path, const json_t *body);
 char *http_get_text(struct http *http, const char *path);
 
 /* Feeds `sse` until the stream ends, falls silent or `tick`, which runs several times a second and
- * after any data, returns false. False when it failed. */
-bool http_stream(struct http *http, const char *path, struct sse *sse, bool (*tick)(void *arg));
+ * after any data, returns false. With a `body` it is a POST. False when it failed. */
+bool http_stream(struct http *http, const char *path, const char *body, struct sse *sse,
+                 bool (*tick)(void *arg));
 
 /* Prints why the last call failed, and returns the exit status for it. */
 int http_report(const struct http *http);

@@ -222,10 +222,10 @@ static bool is_signed(const char *name, const char *data, size_t size, const cha
     return signature_read_event(signature, &event, &transfer->call, &transfer->http->token.keys);
 }
 
-void transfer_stream(struct transfer *transfer, const char *path, struct sse *sse,
+void transfer_stream(struct transfer *transfer, const char *path, const char *body, struct sse *sse,
                      bool (*tick)(void *arg))
 {
-    if (!prepare(transfer, path, NULL))
+    if (!prepare(transfer, path, body))
         return;
     transfer->sse = sse;
     sse->admit = transfer->http->signs ? is_signed : NULL;

@@ -34,8 +34,8 @@ void transfer_close(struct transfer *transfer);
 /* A GET, or with a `body` a POST. A refusal as stale teaches `http` how to sign the next. */
 void transfer_run(struct transfer *transfer, const char *path, const char *body);
 
-/* A GET whose events go to `sse`, as http_stream describes. It ends at one that is not signed. */
-void transfer_stream(struct transfer *transfer, const char *path, struct sse *sse,
+/* A call whose events go to `sse`, as http_stream describes. It ends at one that is not signed. */
+void transfer_stream(struct transfer *transfer, const char *path, const char *body, struct sse *sse,
                      bool (*tick)(void *arg));
 
 /* The body of an answer. A new reference, or NULL when it is not JSON. */

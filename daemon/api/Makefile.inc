@@ -14,6 +14,7 @@ libdaemon_a_SOURCES += daemon/api/routes_metrics.c
 libdaemon_a_SOURCES += daemon/api/routes_peer.c
 libdaemon_a_SOURCES += daemon/api/routes_probe.c
 libdaemon_a_SOURCES += daemon/api/routes_schemas.c
+libdaemon_a_SOURCES += daemon/api/routes_server_halves.c
 libdaemon_a_SOURCES += daemon/api/routes_sweeps.c
 libdaemon_a_SOURCES += daemon/api/routes_tests.c
 libdaemon_a_SOURCES += daemon/api/routes_topology.c

@@ -5,9 +5,10 @@
 #include "http/server.h"
 
 static const struct route *const tables[] = {
-    api_peer_routes,      api_host_routes,     api_schema_routes, api_check_routes,
-    api_discovery_routes, api_metrics_routes,  api_probe_routes,  api_sweep_routes,
-    api_fleet_routes,     api_topology_routes, api_web_routes,    api_acceptance_report_routes,
+    api_peer_routes,        api_host_routes,     api_schema_routes, api_check_routes,
+    api_discovery_routes,   api_metrics_routes,  api_probe_routes,  api_sweep_routes,
+    api_fleet_routes,       api_topology_routes, api_web_routes,    api_acceptance_report_routes,
+    api_server_half_routes,
 };
 
 static const struct collection *const collections[] = {

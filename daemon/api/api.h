@@ -47,6 +47,7 @@ extern const struct route api_metrics_routes[];
 extern const struct route api_probe_routes[];
 extern const struct route api_host_routes[];
 extern const struct route api_schema_routes[];
+extern const struct route api_server_half_routes[];
 extern const struct route api_topology_routes[];
 extern const struct route api_web_routes[];
 extern const struct route api_peer_routes[];

@@ -196,19 +196,31 @@ static void stream_stored(json_t *document, const struct problem *problem, void 
     exchange_stream_end(exchange);
 }
 
+static bool read_tied(const struct exchange *exchange, bool *tied, struct problem *problem)
+{
+    return parameter_bool(exchange, "tied", tied, problem) &&
+           (!*tied || exchange_access(exchange) >= ACCESS_WRITE ||
+            problem_set(problem, 403, "forbidden", "The token is read-only, and tied cancels."));
+}
+
 static void handle_events(struct exchange *exchange, void *arg)
 {
     struct served *served = arg;
     struct problem problem;
     struct follower *follower;
+    bool tied = false;
     void *item = served->collection->find(served->api, exchange_segment(exchange));
-    if (!item)
+    bool valid = read_tied(exchange, &tied, &problem);
+    if (valid && !item) {
         served->collection->load(served->api->store, exchange_segment(exchange), stream_stored,
                                  exchange);
-    else if ((follower = follower_new(served->collection, served->api, exchange, &problem)))
+    } else if (valid &&
+               (follower = follower_new(served->collection, served->api, exchange, &problem))) {
+        follower->tied = tied;
         follower_stream(follower, item);
-    else
+    } else {
         exchange_refuse(exchange, &problem);
+    }
 }
 
 /* Their paths follow the collection's. */
@@ -217,7 +229,7 @@ static const struct route patterns[ROUTE_COUNT] = {
     {"GET", "", ACCESS_READ, handle_list, "*"},
     {"GET", "/*", ACCESS_READ, handle_get, "wait"},
     {"POST", "/*/cancel", ACCESS_WRITE, handle_cancel, "wait"},
-    {"GET", "/*/events", ACCESS_READ, handle_events, NULL},
+    {"GET", "/*/events", ACCESS_READ, handle_events, "tied"},
 };
 
 static void release(void *arg)

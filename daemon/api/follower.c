@@ -50,7 +50,10 @@ static void give_up(void *arg)
 {
     struct follower *follower = arg;
     if (follower->streams) {
+        const struct follower gone = *follower;
         exchange_stream_end(release(follower));
+        if (gone.tied)
+            gone.collection->cancel(gone.item);
         return;
     }
     unsigned status = follower->late_status;

@@ -17,6 +17,7 @@ struct follower {
     struct timer deadline;
     void *item; /* NULL until it is watched */
     bool streams;
+    bool tied; /* the item is cancelled when the caller of its stream leaves */
     unsigned late_status;
 };
 

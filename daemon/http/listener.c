@@ -110,3 +110,10 @@ bool listener_open(struct listener *listener, const struct config *config,
     freeaddrinfo(found);
     return listener->fd >= 0;
 }
+
+int listener_open_any(int port)
+{
+    struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    return bind_socket(&(struct addrinfo){
+        .ai_family = AF_INET, .ai_addr = (struct sockaddr *)&any, .ai_addrlen = sizeof any});
+}

@@ -20,3 +20,6 @@ bool listener_check(const struct config *config, char error[CONFIG_ERROR_BYTES])
 
 bool listener_open(struct listener *listener, const struct config *config,
                    char error[CONFIG_ERROR_BYTES]);
+
+/* A socket that listens on every IPv4 address and never blocks, or -1 and errno. */
+int listener_open_any(int port);

@@ -62,6 +62,8 @@ void scoreboard_add(struct scoreboard *board, const struct test_summary *summary
                     const struct hostlist *fleet, int64_t now_ns)
 {
     count(board, summary);
+    if (summary->shared_port && summary->verdict != VERDICT_FAIL)
+        return;
     for (size_t i = board->count; i-- > 0;)
         if (outdates(summary, &board->summaries[i]))
             forget(board, i);

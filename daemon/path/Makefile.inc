@@ -1,3 +1,4 @@
+libdaemon_a_SOURCES += daemon/path/address_choice.c daemon/path/address_choice.h
 libdaemon_a_SOURCES += daemon/path/contradiction.c daemon/path/contradiction.h
 libdaemon_a_SOURCES += daemon/path/filter.c daemon/path/filter.h
 libdaemon_a_SOURCES += daemon/path/path.c daemon/path/path.h

@@ -15,6 +15,7 @@
 #define REQUEST_UNSET FIELD_UNSET
 
 #define REQUEST_NAME_BYTES 64
+#define REQUEST_ADDRESS_BYTES 46
 #define REQUEST_MAX_LIST 64
 #define REQUEST_MAX_LABELS 16
 #define REQUEST_MAX_COUNTER_LIMITS 16
@@ -62,6 +63,7 @@ struct request_side {
     int64_t port;
     int64_t gid_index;
     int64_t pkey_index;
+    char address[REQUEST_ADDRESS_BYTES]; /* see path/address_choice.h */
     char cpus[128];
     int64_t numa_node;
     int64_t completion_vector;
@@ -130,6 +132,13 @@ struct request_load {
     struct request_floor expect;
 };
 
+/* The server half of a perftest script that a test looks for on its peer. */
+struct request_server_half {
+    int64_t port; /* unset when it looks for none */
+    char tool[REQUEST_NAME_BYTES];
+    double wait_s; /* may be unset */
+};
+
 /* Plain data. Members marked "may be unset" are chosen while the test connects. */
 struct request {
     char peer[272];
@@ -172,6 +181,8 @@ struct request {
     char rail[REQUEST_NAME_BYTES];
     struct request_side sides[2]; /* by enum role */
     enum if_in_use if_in_use;
+    bool share_port;
+    struct request_server_half server_half;
     double timeout_s;
     double stall_timeout_s; /* may be unset */
     bool mr_per_buffer;

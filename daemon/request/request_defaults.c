@@ -55,7 +55,8 @@ static bool names_a_port(const json_t *body)
     const json_t *remote = json_object_get(body, "remote");
     return field_is_given(body, "rail") || field_is_given(local, "rail") ||
            field_is_given(remote, "rail") || field_is_given(local, "device") ||
-           field_is_given(remote, "device");
+           field_is_given(remote, "device") || field_is_given(local, "address") ||
+           field_is_given(remote, "address");
 }
 
 static bool is_of_load(const char *key)

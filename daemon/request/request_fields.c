@@ -29,6 +29,8 @@ static const struct field side_fields[] = {
      .help = "The entry of the port's GID table"},
     {"pkey_index", &field_integer, SIDE(pkey_index), .max = 65535,
      .help = "The entry of the port's P_Key table; by default the other side's, if it has one"},
+    {"address", &request_type_address, SIDE(address),
+     .help = "An IP address that chooses the port; with connect cm it overrules device"},
     {"cpus", &request_type_cpus, SIDE(cpus),
      .help = "CPUs for the workers, such as 0-3,8; by default those near the NIC"},
     {"numa_node", &field_integer, SIDE(numa_node), .max = 1023,
@@ -130,6 +132,16 @@ static const struct field load_fields[] = {
     {0},
 };
 
+#define HALF(member) FIELD_AT(struct request_server_half, member)
+
+static const struct field server_half_fields[] = {
+    {"port", &field_integer, HALF(port), .max = 65535, .help = "The -p that both halves give"},
+    {"tool", &field_text, HALF(tool), .help = "Such as ib_write_bw; both halves must run the same"},
+    {"wait_s", &field_number, HALF(wait_s), .unit = UNIT_SECONDS, .max = 3600,
+     .help = "How long to wait for one that is late; by default not at all"},
+    {0},
+};
+
 #define AT(member) FIELD_AT(struct request, member)
 
 const struct field request_fields[] = {
@@ -206,6 +218,10 @@ const struct field request_fields[] = {
      .help = "The peer; all found automatically"},
     {"if_in_use", &field_choice, AT(if_in_use), FIELD_CHOICES(in_use_policies),
      .fallback = "refuse", .help = "What a heavy test does when a port carries other traffic"},
+    {"share_port", &field_bool, AT(share_port), .fallback = "false",
+     .help = "Run beside other tests that say so too, instead of queueing behind them"},
+    {"server_half", .members = server_half_fields, AT(server_half),
+     .help = "A perftest server half on the peer, whose settings then replace those of remote"},
     {"timeout_s", &field_number, AT(timeout_s), .unit = UNIT_SECONDS, .min = 0.01,
      .max = 2 * YEAR_S, .help = "For the whole test, queueing included; by default ample"},
     {"stall_timeout_s", &field_number, AT(stall_timeout_s), .unit = UNIT_SECONDS, .min = 0.01,

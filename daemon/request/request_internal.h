@@ -10,6 +10,7 @@
 
 extern const struct field_type request_type_peer;     /* char[] */
 extern const struct field_type request_type_list;     /* struct request_list */
+extern const struct field_type request_type_address;  /* char[] */
 extern const struct field_type request_type_sizes;    /* the same, or "all" */
 extern const struct field_type request_type_inline;   /* int64_t, or a boolean */
 extern const struct field_type request_type_mtu;      /* int64_t */

@@ -1,4 +1,4 @@
-/* A peer's address. It goes into URLs, so nothing else may pass for one. */
+/* A peer's address, and a side's. The first goes into URLs, so nothing else may pass for one. */
 #include <string.h>
 
 #include "base/address.h"
@@ -53,4 +53,14 @@ const struct field_type request_type_peer = {
     NULL,
     "a host name, an IPv4 address or an [IPv6] address, with an optional :port",
     false,
+};
+
+static bool read_address(const struct field *field, const json_t *value, void *member, char *why)
+{
+    return field_text.read(field, value, member, why) &&
+           address_ip_from_text(member, &(struct in6_addr){0});
+}
+
+const struct field_type request_type_address = {
+    NULL, read_address, field_echo_text, NULL, "an IPv4 or IPv6 address", false,
 };

@@ -76,11 +76,14 @@ static struct disturbance lost_time(const struct run_figures *run, bool waits_co
     return found;
 }
 
-/* Traffic that cannot be seen may have been of any size. */
+/* Traffic that cannot be seen may have been of any size, and that of other tests is not told
+ * apart from the test's own. */
 static void add_unknown_load(struct disturbance *found, const struct measurement *measurement)
 {
-    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        keep_larger(found, DISTURBANCE_FOREIGN_TRAFFIC, role, measurement->shared_port[role]);
         keep_larger(found, DISTURBANCE_LOAD_UNKNOWN, role, measurement->load_unknown[role]);
+    }
 }
 
 static struct disturbance of_stream(const struct measurement *measurement,

@@ -83,4 +83,5 @@ struct measurement {
     double round_trip_ns;         /* as the probe found it */
     double foreign_bits_per_s[2]; /* by enum role: others' traffic on its port; 0 when unknown */
     bool load_unknown[2];         /* and whether there may have been more, which cannot be seen */
+    bool shared_port[2];          /* whether it let other tests measure on its port, and some did */
 };

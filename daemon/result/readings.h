@@ -18,5 +18,6 @@ struct side_readings {
     struct counters changes;
     struct port_load load;
     int64_t other_tests;
-    char pfc[320]; /* how its packets miss the port's lossless priorities; else empty */
+    int64_t other_runs; /* those of them that measured */
+    char pfc[320];      /* how its packets miss the port's lossless priorities; else empty */
 };

@@ -91,6 +91,8 @@ static void take_ends(struct test_summary *summary, const struct test_result *re
                               changes ? result->sides[role].readings->load.bits_per_s : 0);
     }
     summary_take_path(summary, &local->end, &remote->end);
+    summary->shared_port =
+        result->measurement.shared_port[ROLE_LOCAL] || result->measurement.shared_port[ROLE_REMOTE];
     summary->loopback = local->end.device[0] && strcmp(local->host, remote->host) == 0 &&
                         memcmp(&local->end.gid, &remote->end.gid, sizeof local->end.gid) == 0;
 }

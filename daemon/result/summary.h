@@ -58,6 +58,7 @@ struct test_summary {
     char detail[400];
     bool stood_aside; /* others had the port, or a disturbance accounts for a miss */
     bool loopback;
+    bool shared_port;       /* so its figures are not the link's */
     bool some_label_passed; /* of a test that ended as flow_label_blocked: there and back */
     uint32_t warnings;      /* a bit for each enum warning_code */
 

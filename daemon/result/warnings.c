@@ -25,6 +25,8 @@ const char *warning_name(enum warning_code code)
         [WARNING_CPU_BOUND] = "cpu_bound",
         [WARNING_CPU_THROTTLED] = "cpu_throttled",
         [WARNING_LOSS] = "loss",
+        [WARNING_NO_SERVER_HALF] = "no_server_half",
+        [WARNING_ADDRESS_MISMATCH] = "address_mismatch",
         [WARNING_PFC_MISMATCH] = "pfc_mismatch",
     };
     return names[code];

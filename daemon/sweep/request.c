@@ -28,7 +28,7 @@ static bool gives(const json_t *object, const char *key)
 static bool check_test_names_no_port(const json_t *test, struct problem *problem)
 {
     static const char *const sides[] = {"local", "remote"};
-    static const char *const keys[] = {"rail", "device", "port"};
+    static const char *const keys[] = {"rail", "device", "port", "address"};
     if (test && !json_is_object(test))
         return REFUSE("/test", "it takes an object, as in {\"duration_s\": 1}");
     if (gives(test, "peer"))
@@ -90,7 +90,8 @@ static bool read_test(struct sweep_request *request, const struct config *config
     /* A site's default port gives way to the sweep's. */
     test->rail[0] = '\0';
     for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
-        test->sides[role].rail[0] = test->sides[role].device[0] = '\0';
+        test->sides[role].rail[0] = test->sides[role].device[0] = test->sides[role].address[0] =
+            '\0';
         test->sides[role].port = REQUEST_UNSET;
     }
     return true;

@@ -107,4 +107,5 @@ void driver_clear(struct driver *driver)
     interval_series_clear(&driver->series[DIRECTION_FORWARD]);
     interval_series_clear(&driver->series[DIRECTION_REVERSE]);
     result_clear(&driver->result);
+    config_unref(driver->config);
 }

@@ -1,8 +1,8 @@
 /* The initiator's state for one test, and how its steps ask the two sides. A step ends by asking
  * something and naming the step that takes the answer. Main thread only.
  *
- * test/initiator.c joins the parts: path_setup, measuring and wind_up. Each ends by calling the
- * `done` that it was given, with `fault` set if it failed. */
+ * test/initiator.c joins the parts: meeting, path_setup, measuring and wind_up. Each ends by
+ * calling the `done` that it was given, with `fault` set if it failed. */
 #pragma once
 
 #include "test/interval_series.h"
@@ -44,6 +44,8 @@ struct driver_load {
 struct driver {
     struct rpc *rpc;
     struct test_result result;
+    const struct config *config; /* a reference of its own */
+    struct request asked;
     struct request request; /* gains its effective settings as they are found */
     enum test_keep keep;
     char group[PORT_HOLDER_BYTES];
@@ -69,6 +71,7 @@ struct driver {
     struct outcome *halted[2]; /* what the sides last said of the path that the result shows */
     bool has_halted;
 
+    driver_step *after_meeting;
     struct path_search search;
     struct path path;
     driver_step *after_probe;

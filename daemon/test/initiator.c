@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "result/document.h"
 #include "test/measuring.h"
+#include "test/meeting.h"
 #include "test/path_setup.h"
 #include "test/registry.h"
 #include "test/wind_up.h"
 
 struct initiator {
     struct test *test;
-    struct request request; /* as asked; the driver changes its own copy */
     json_t *final;
     struct driver driver;
 };
@@ -92,6 +92,14 @@ static void on_path_found(struct driver *driver)
         wind_up(driver);
 }
 
+static void on_met(struct driver *driver)
+{
+    if (driver->fault.code == FAULT_NONE)
+        path_setup_find(driver, on_path_found);
+    else
+        wind_up(driver);
+}
+
 /* The peer may have given its name even if this side failed. */
 static void on_opened(struct driver *driver)
 {
@@ -103,7 +111,7 @@ static void on_opened(struct driver *driver)
         return;
     }
     driver_keep(driver, driver->opened);
-    path_setup_find(driver, on_path_found);
+    meeting_run(driver, on_met);
 }
 
 static void open_sides(struct driver *driver)
@@ -121,6 +129,8 @@ static void open_sides(struct driver *driver)
 static void publish(struct driver *driver, enum test_event event, json_t *data)
 {
     struct test *test = initiator_of(driver)->test;
+    if (event == TEST_EVENT_INTERVAL && driver->request.server_half.port != REQUEST_UNSET)
+        rpc_share_interval(driver->rpc, data);
     if (event != TEST_EVENT_STATE) {
         registry_notify(test, event, data ? data : test->document);
         return;
@@ -174,8 +184,9 @@ static bool equip(struct test *test, struct initiator *initiator, const struct r
     test->stop = stop;
     test->release = release;
     initiator->test = test;
-    initiator->request = driver->request = *request;
-    driver->result.measurement.asked = &initiator->request;
+    driver->config = config_ref(tests->config);
+    driver->asked = driver->request = *request;
+    driver->result.measurement.asked = &driver->asked;
     driver->keep = options->keep;
     driver->gated = options->gated;
     driver->publish = publish;
@@ -184,9 +195,9 @@ static bool equip(struct test *test, struct initiator *initiator, const struct r
                                        *driver->group ? driver->group : test->id, fault);
     if (!test->sides[ROLE_LOCAL])
         return false;
-    driver->rpc = rpc_new(&(struct rpc_setup){
-        tests->host.base, tests->peers, test->sides[ROLE_LOCAL], test->id, &initiator->request,
-        driver_take_answer, measuring_take_sample, driver});
+    driver->rpc = rpc_new(&(struct rpc_setup){tests->host.base, tests->peers,
+                                              test->sides[ROLE_LOCAL], test->id, &driver->asked,
+                                              driver_take_answer, measuring_take_sample, driver});
     return driver->rpc || fault_call(fault, "calloc", ENOMEM);
 }
 

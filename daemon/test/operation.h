@@ -13,6 +13,7 @@
 
 enum op {
     OP_OPEN,
+    OP_MEET,
     OP_ROUTES,
     OP_ACQUIRE,
     OP_ATTACH,
@@ -45,6 +46,7 @@ struct operation {
             enum test_keep keep;
             char group[PORT_HOLDER_BYTES];
         } open;
+        struct request_server_half meet;
         struct peer_routes question; /* `routes` */
         struct {
             char device[PORT_NAME_BYTES]; /* empty to give up the port that it has */
@@ -105,6 +107,10 @@ struct outcome {
             char instance[64];
             char host[HOSTLIST_NAME_BYTES];
         } opened;
+        struct {
+            json_t *remote; /* the server half's settings; NULL when none came */
+            char tool[REQUEST_NAME_BYTES];
+        } met;
         struct peer_routes routes;
         struct {
             bool granted;

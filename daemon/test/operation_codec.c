@@ -48,7 +48,7 @@ static const struct codec_member counter_members[] = {
 static const struct codec_member reading_members[] = {
     CODEC_LIST(struct side_readings, changes.items, changes.count, CODEC_OF(counter_members)),
     READING(cpu_s), READING(pause_ns), READING(counted), READING(load.bits_per_s),
-    READING(load.unseen), READING(other_tests), READING(pfc), {0},
+    READING(load.unseen), READING(other_tests), READING(other_runs), READING(pfc), {0},
 };
 
 static const struct codec_member address_members[] = {
@@ -84,6 +84,8 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
         TABLE(CODEC_ENUM(struct operation, open.keep, TEST_KEEP_NEVER + 1), ARG(open.group)),
         TABLE(CODEC_ONE(struct outcome, opened.port_list, CODEC_PORT_LIST),
               OUT(opened.instance), OUT(opened.host))},
+    [OP_MEET] = {"meet", TABLE(ARG(meet.port), ARG(meet.wait_s)),
+        TABLE(OUT(met.remote), OUT(met.tool))},
     [OP_ROUTES] = {"routes",
         TABLE(CODEC_ONE(struct operation, question, CODEC_OF(peer_routes_members))),
         TABLE(CODEC_ONE(struct outcome, routes, CODEC_OF(peer_routes_members)))},

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "path/address_choice.h"
 #include "result/warnings.h"
 #include "test/probing.h"
 
@@ -348,15 +349,26 @@ static void on_routes(struct driver *driver)
                                                 &driver->outcomes[ROLE_REMOTE]->routes});
 }
 
+static bool follow_addresses(struct driver *driver, const struct port_list *const port_lists[2])
+{
+    char notes[2][PATH_NOTE_BYTES] = {"", ""};
+    bool followed = address_choice_apply(port_lists, &driver->request, notes, &driver->fault);
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (*notes[role])
+            warnings_add(&driver->result, WARNING_ADDRESS_MISMATCH, role, "%s", notes[role]);
+    return followed;
+}
+
 void path_setup_find(struct driver *driver, driver_step *done)
 {
     const struct port_list *port_lists[2];
-    struct peer_routes questions[2];
+    struct peer_routes questions[2] = {0};
     list_ports(driver, port_lists);
-    driver->search.asked = driver->request;
     driver->search.done = driver->failed = done;
     driver->stage = FAULT_STAGE_PATH;
-    bool ok = path_question_routes(port_lists, &driver->request, questions, &driver->fault);
+    bool ok = follow_addresses(driver, port_lists) &&
+              path_question_routes(port_lists, &driver->request, questions, &driver->fault);
+    driver->search.asked = driver->request;
     if (ok && questions[0].source_count + questions[1].source_count > 0) {
         driver_ask(driver, &(struct operation){.op = OP_ROUTES, .question = questions[ROLE_LOCAL]},
                    &(struct operation){.op = OP_ROUTES, .question = questions[ROLE_REMOTE]},

@@ -17,11 +17,28 @@ const struct ticket *port_queue_other_holder(const struct port_queue *ports,
     return NULL;
 }
 
-/* A port with waiters always has a holder, so a free port has nobody to overtake. */
+/* A ticket that shares may pass one that waits to have the port alone, but only while a holder from
+ * before that one is left. So runs that start together run together, and nobody waits for ever
+ * behind runs that keep overlapping. */
 static bool may_hold(const struct port_queue *ports, const struct ticket *ticket)
 {
-    const struct ticket *other = port_queue_other_holder(ports, ticket);
-    return !other || strcmp(other->holder, ticket->holder) == 0;
+    bool held = false;
+    bool barred = false;
+    bool is_ahead = true;
+    const struct ticket *other;
+    TAILQ_FOREACH (other, ports, link) {
+        is_ahead &= other != ticket;
+        if (other == ticket || !same_port(other, ticket))
+            continue;
+        if (other->granted && strcmp(other->holder, ticket->holder) == 0)
+            return true;
+        if (other->granted)
+            barred |= !other->shares || !ticket->shares;
+        else
+            barred |= is_ahead && !held;
+        held |= other->granted;
+    }
+    return !barred;
 }
 
 void port_queue_request(struct port_queue *ports, struct ticket *ticket)
@@ -35,15 +52,15 @@ void port_queue_release(struct port_queue *ports, struct ticket *ticket)
 {
     if (!ticket->queued)
         return;
-    bool held = ticket->granted;
     TAILQ_REMOVE(ports, ticket, link);
     ticket->queued = ticket->granted = false;
-    if (!held || port_queue_other_holder(ports, ticket))
+    const struct ticket *holder = port_queue_other_holder(ports, ticket);
+    if (holder && !holder->shares)
         return;
 
     struct ticket *waiter;
     TAILQ_FOREACH (waiter, ports, link) {
-        if (same_port(waiter, ticket) && may_hold(ports, waiter)) {
+        if (!waiter->granted && same_port(waiter, ticket) && may_hold(ports, waiter)) {
             waiter->granted = true;
             waiter->on_grant(waiter);
         }

@@ -1,5 +1,5 @@
 /* Who holds each of this host's ports, and who waits, first come first served. Tickets with the
- * same holder share a port. Main thread only. */
+ * same holder share a port, and so do all that have `shares`. Main thread only. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +16,7 @@ struct ticket {
     int port;
     char holder[PORT_HOLDER_BYTES];
     bool of_sweep;
+    bool shares;
     bool queued;
     bool granted;
     void (*on_grant)(struct ticket *ticket); /* when it had to wait; must not touch the queue */

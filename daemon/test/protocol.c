@@ -24,7 +24,7 @@ static const struct codec_member sample_members[] = {
 
 #define CALL(member) CODEC_VALUE(struct side_call, member)
 static const struct codec_member call_members[] = {
-    CALL(id), CALL(seq), CALL(seen), CALL(document),
+    CALL(id), CALL(seq), CALL(seen), CALL(document), CALL(intervals),
     CODEC_ONE(struct side_call, traffic, CODEC_OF(traffic_members)),
     {0},
 };

@@ -20,6 +20,7 @@ struct side_call {
     struct operation *operation; /* NULL without `seq` */
     int64_t seen;                /* the intervals that the initiator has */
     json_t *document;            /* the test's latest, for the peer; may be NULL */
+    json_t *intervals;           /* their new events, for a server half there; may be NULL */
     struct traffic_news traffic;
 };
 

@@ -160,6 +160,8 @@ static void continue_test(struct test *test, const struct side_call *call,
         if (document)
             registry_publish(test, document);
         json_decref(document);
+        for (size_t i = 0; i < json_array_size(call->intervals); i++)
+            registry_notify(test, TEST_EVENT_INTERVAL, json_array_get(call->intervals, i));
     }
     side_handle(test->sides[ROLE_REMOTE], call, reply_to_peer, request);
 }

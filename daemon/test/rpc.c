@@ -54,6 +54,7 @@ struct rpc {
     json_t *document; /* the latest */
     bool document_unsent;
     bool document_due;
+    json_t *intervals; /* that the peer has yet to get; or NULL */
 
     enum awaited awaited;
     int64_t clean_up_deadline_ns;
@@ -228,7 +229,11 @@ static json_t *write_remote_call(void *arg)
     }
     /* Nothing waits for news. */
     rpc->poll.retry_ns = call.operation ? RETRY_NS : HEARTBEAT_NS;
-    return test_protocol_write_call(&call);
+    call.intervals = rpc->intervals;
+    rpc->intervals = NULL;
+    json_t *json = test_protocol_write_call(&call);
+    json_decref(call.intervals);
+    return json;
 }
 
 static const struct long_poll_terms poll_terms = {.method = TEST_PROTOCOL_METHOD,
@@ -356,6 +361,12 @@ void rpc_share(struct rpc *rpc, json_t *document, bool urgent)
     rpc->document_due |= urgent;
 }
 
+void rpc_share_interval(struct rpc *rpc, json_t *event)
+{
+    rpc->intervals = rpc->intervals ? rpc->intervals : json_array();
+    json_array_append(rpc->intervals, event);
+}
+
 void rpc_resume(struct rpc *rpc)
 {
     if (rpc->stop.code == FAULT_PORT_IN_USE)
@@ -418,5 +429,6 @@ void rpc_free(struct rpc *rpc)
     rpc_retire(rpc);
     timer_stop(&rpc->answer);
     json_decref(rpc->document);
+    json_decref(rpc->intervals);
     free(rpc);
 }

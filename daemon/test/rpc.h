@@ -43,6 +43,9 @@ void rpc_open_gate(struct rpc *rpc);
  * first one after the next heartbeat. */
 void rpc_share(struct rpc *rpc, json_t *document, bool urgent);
 
+/* Has an interval's event, which is lent and never changes, go to the peer with the next call. */
+void rpc_share_interval(struct rpc *rpc, json_t *event);
+
 /* Makes calls fail with `cause` from now on. */
 void rpc_stop(struct rpc *rpc, const struct fault *cause);
 

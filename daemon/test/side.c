@@ -1,5 +1,6 @@
 #include "test/side.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,8 @@ enum job_kind {
 struct side {
     struct side_host *host;
     struct ticket ticket;
+    struct half half;
+    struct timer meeting_timer;
     struct interval_sampler *sampler; /* NULL without intervals */
     struct fault ended;
     struct pause_detector pauses;
@@ -118,6 +121,34 @@ static void acquire(struct side *side, const struct operation *operation)
         conclude_acquire(ticket);
 }
 
+static void stop_waiting(struct side *side)
+{
+    side->awaits_port = false;
+    server_halves_leave(&side->host->halves, &side->half);
+    timer_stop(&side->meeting_timer);
+}
+
+static void conclude_meeting(void *side)
+{
+    stop_waiting(side);
+    conclude(side);
+}
+
+static void on_met(struct half *half, const struct half *server)
+{
+    struct side *side = CONTAINER_OF(half, struct side, half);
+    side->coming->met.remote = json_incref(server->remote);
+    text_copy(side->coming->met.tool, sizeof side->coming->met.tool, server->terms.tool);
+    conclude_meeting(side);
+}
+
+static void meet(struct side *side, const struct operation *operation)
+{
+    side->half.terms = operation->meet;
+    timer_start(&side->meeting_timer, clock_ns(fmin(fmax(operation->meet.wait_s, 0), INT32_MAX)));
+    server_halves_enter(&side->host->halves, &side->half);
+}
+
 static void work(struct job *job)
 {
     struct side *side = CONTAINER_OF(job, struct side, job);
@@ -199,6 +230,8 @@ static void begin_operation(struct side *side)
         side_end(side, &fault);
     } else if (operation->op == OP_ACQUIRE) {
         acquire(side, operation);
+    } else if (operation->op == OP_MEET) {
+        meet(side, operation);
     } else if (!side->thread && !(side->thread = spares_take(&side->host->endpoints))) {
         fault_call(&side->coming->fault, "starting a thread", errno);
         conclude(side);
@@ -299,7 +332,8 @@ void side_handle(struct side *side, const struct side_call *call, side_reply_fn 
     /* It may start again. */
     if (side->ended.code == FAULT_PORT_IN_USE && call->operation->op == OP_HALT)
         side->ended = (struct fault){0};
-    side->awaits_port = false;
+    stop_waiting(side);
+    text_copy(side->half.test_id, sizeof side->half.test_id, call->id);
     outcome_unref(side->outcome);
     operation_unref(side->unstarted);
     side->outcome = NULL;
@@ -333,7 +367,7 @@ void side_end(struct side *side, const struct fault *cause)
 void side_close(struct side *side, void (*done)(void *arg), void *arg)
 {
     send_owed_reply(side);
-    side->awaits_port = false;
+    stop_waiting(side);
     side->closed = done;
     side->closed_arg = arg;
     advance(side);
@@ -367,11 +401,14 @@ struct side *side_new(struct side_host *host, const struct config *config,
     side->endpoint.streams = request->kind == KIND_BANDWIDTH || request->load.on;
     side->endpoint.threads = request->threads;
     side->ticket.on_grant = conclude_acquire;
+    side->ticket.shares = request->share_port;
+    side->half.met = on_met;
     text_copy(side->ticket.holder, sizeof side->ticket.holder, holder);
     for (size_t i = 0; i < request->labels.count; i++)
         side->ticket.of_sweep |= strcmp(request->labels.items[i].name, "sweep") == 0;
     side->run_left_ns = config->limits.duration_s * NS_PER_S;
     timer_init(&side->run_limit, host->base, on_run_limit_spent, side);
+    timer_init(&side->meeting_timer, host->base, conclude_meeting, side);
     timer_init(&side->hold_timer, host->base, send_owed_reply, side);
     timer_init(&side->watch_timer, host->base, begin_watching, side);
     pause_detector_start(&side->pauses, host->base);

@@ -5,6 +5,7 @@
 #include "base/pause_detector.h"
 #include "base/spares.h"
 #include "test/protocol.h"
+#include "test/server_halves.h"
 
 struct side;
 
@@ -14,6 +15,7 @@ struct side_host {
     struct mailbox *mailbox;
     struct spares endpoints;
     struct port_queue ports;
+    struct server_halves halves;
     struct port_usages *usages;
     const char *instance;
 };

@@ -23,6 +23,7 @@ struct tests *tests_new(struct event_base *base, const struct config *config, st
     tests->host.base = base;
     tests->host.instance = peers_instance(peers);
     TAILQ_INIT(&tests->host.ports);
+    TAILQ_INIT(&tests->host.halves);
     tests->config = config_ref(config);
     tests->peers = peers;
     tests->store = store;
@@ -71,6 +72,11 @@ void tests_free(struct tests *tests)
 struct port_usages *tests_port_usages(struct tests *tests)
 {
     return tests->host.usages;
+}
+
+struct server_halves *tests_server_halves(struct tests *tests)
+{
+    return &tests->host.halves;
 }
 
 size_t tests_live_count(const struct tests *tests)

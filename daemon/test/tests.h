@@ -10,6 +10,7 @@ struct event_base;
 struct known_ports;
 struct peers;
 struct port_usages;
+struct server_halves;
 struct store;
 struct tests;
 struct test;
@@ -60,7 +61,8 @@ struct test *tests_start(struct tests *tests, const struct request *request,
 
 /* NULL once the test has ended: then the store has it. */
 struct test *tests_find(struct tests *tests, const char *id);
-struct port_usages *tests_port_usages(struct tests *tests); /* lent */
+struct port_usages *tests_port_usages(struct tests *tests);     /* lent */
+struct server_halves *tests_server_halves(struct tests *tests); /* lent */
 size_t tests_live_count(const struct tests *tests);
 
 /* Calls `ended` with the result of each test that this host started. */

@@ -588,6 +588,7 @@ void traffic_watch_finish(struct traffic_watch *watch, const struct counter_wind
     bool seen = bytes > STRAY_BYTES && (rate > usage->foreign.negligible_bits_per_s ||
                                         usage->foreign.sightings != watch->marked_sightings);
     readings->other_tests = (int64_t)(usage->arrivals - watch->marked_arrivals);
+    readings->other_runs = (int64_t)(usage->runs - watch->marked_runs) - watch->account.has_run;
     if (!seen && is_light(watch))
         note_unseen_by_ping(watch);
     pthread_mutex_unlock(&usage->lock);

@@ -53,6 +53,8 @@ static void take_readings(struct driver *driver, enum role role)
     result->sides[role].readings = readings;
     result->measurement.foreign_bits_per_s[role] = fmax(readings->load.bits_per_s, 0);
     result->measurement.load_unknown[role] = readings->load.unseen[0];
+    result->measurement.shared_port[role] =
+        driver->request.share_port && readings->other_runs > path_setup_is_loopback(driver);
     warnings_on_readings(result, role);
 }
 
@@ -84,6 +86,7 @@ static void share_with_load(struct test_result *result)
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         result->load.foreign_bits_per_s[role] = own->foreign_bits_per_s[role];
         result->load.load_unknown[role] = own->load_unknown[role];
+        result->load.shared_port[role] = own->shared_port[role];
     }
 }
 

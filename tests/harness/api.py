@@ -70,13 +70,14 @@ class Api:
     def post(self, path: str, body: Any = None, **query: Any) -> Reply:
         return self.request("POST", path, body, **query)
 
-    def events(self, path: str) -> Iterator[tuple[str, Any]]:
+    def events(self, path: str, body: Any = None) -> Iterator[tuple[str, Any]]:
         """Yields the name and the JSON data of each server-sent event, until the stream ends."""
         with closing(self._connect()) as connection:
-            connection.request("GET", path, headers=self._headers())
+            method = "GET" if body is None else "POST"
+            connection.request(method, path, body and json.dumps(body), self._headers())
             response = connection.getresponse()
             assert response.status == 200, response.read()
-            check_reply("GET", path.split("?")[0], 200, response.headers.get_content_type(), b"")
+            check_reply(method, path.split("?")[0], 200, response.headers.get_content_type(), b"")
             name, data = "message", []
             for line in response:
                 field, _, value = line.decode().rstrip("\r\n").partition(":")

@@ -15,7 +15,7 @@ def environment(changes: Variables | None = None) -> dict[str, str]:
     """This one with the daemons' token and none of the user's settings. None unsets a variable."""
     own = {name: value for name, value in os.environ.items() if not name.startswith("RDMABENCH_")}
     merged = {**own, "RDMABENCH_TOKEN": TOKEN, "RDMABENCH_CONFIG": os.devnull, "TERM": "xterm",
-              "NO_COLOR": None, **(changes or {})}
+              "RDMABENCH_SERVER_WAIT": "0", "NO_COLOR": None, **(changes or {})}
     return {name: value for name, value in merged.items() if value is not None}
 
 

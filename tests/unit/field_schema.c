@@ -76,6 +76,8 @@ static json_t *value_schema(const struct field *field)
     if (type == &field_text)
         return json_pack("{s:[sss], s:I}", "type", "string", "integer", "null", "maxLength",
                          longest);
+    if (type == &request_type_address)
+        return json_pack("{s:[ss], s:I}", "type", "string", "null", "maxLength", longest);
     if (type == &request_type_peer)
         return json_pack("{s:s, s:i, s:I}", "type", "string", "minLength", 1, "maxLength", longest);
     if (type == &request_type_list || type == &request_type_sizes)
