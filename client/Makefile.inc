@@ -34,7 +34,7 @@ libclient_a_SOURCES += client/report.c client/report.h client/sse.c client/sse.h
 libclient_a_SOURCES += client/table.c client/table.h client/token.c client/token.h
 libclient_a_SOURCES += client/perftest.h client/perftest_flags.c client/perftest_print.c
 libclient_a_SOURCES += client/perftest_request.c client/perftest_header.c
-libclient_a_SOURCES += client/perftest_follow.c
+libclient_a_SOURCES += client/perftest_follow.c client/perftest_server.c client/perftest_server.h
 
 # The client under perftest's names, in a directory that a site puts first on PATH. The links are
 # relative, so they hold wherever the tree is unpacked.

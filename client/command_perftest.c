@@ -1,7 +1,7 @@
 #include "help.h"
 #include "http.h"
 #include "output.h"
-#include "perftest.h"
+#include "perftest_server.h"
 
 /* The release of perftest whose flags are taken. */
 #define PERFTEST_RELEASE "6.29"
@@ -34,17 +34,14 @@ static int run_parsed(struct perftest *perftest)
     const char *const *given = perftest->given;
     if (given[PERFTEST_HELP] || given[PERFTEST_VERSION])
         return describe(perftest);
-    if (!perftest_build_request(perftest))
+    if (!perftest_build_request(perftest) || (perftest->server && !perftest_aim(perftest)))
         return STATUS_USAGE;
-    if (!perftest->server) {
-        output_error("nothing to do without a server's name: the daemon is the server");
-        return STATUS_OK;
-    }
     struct http http;
     if (!http_open(&http, given[PERFTEST_HOST] ? given[PERFTEST_HOST] : http_own_host(),
                    given[PERFTEST_TOKEN_FILE], given[PERFTEST_CACERT]))
         return http_report(&http);
-    return perftest_follow(perftest, &http, NULL);
+    return perftest->server ? perftest_follow(perftest, &http, NULL)
+                            : perftest_serve(perftest, &http);
 }
 
 static int run_tool(bool linked, int argc, char **argv)

@@ -118,7 +118,7 @@ const char *perftest_flag_at(const char *pointer);
 
 /* perftest_request.c */
 
-/* Completes `body` from the flags and the tool's defaults; a server's has no peer. False after
+/* Completes `body` from the flags and the tool's defaults, but for its peer. False after
  * printing what is wrong. */
 bool perftest_build_request(struct perftest *perftest);
 

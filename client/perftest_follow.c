@@ -77,16 +77,17 @@ static void on_tick(struct follow *follow)
 }
 
 /* Scripts merge the two streams and take the last lines, or fail on any word on stderr. So warnings
- * come first, and a link has them only for a person. */
+ * come first, and a link has them only for a person. But a server half that is missing has failed
+ * unseen. */
 static void print_warnings(const struct perftest *perftest, const json_t *test)
 {
     const json_t *warnings = reply_get(test, "warnings");
-    if (perftest->linked && !output_shows_progress() && !reply_get(test, "error"))
-        return;
+    bool all = !perftest->linked || output_shows_progress() || reply_get(test, "error");
     for (size_t i = 0; i < json_array_size(warnings); i++)
-        output_error("warning (%s): %s",
-                     report_host(test, reply_text(json_array_get(warnings, i), "side", "path")),
-                     reply_text(json_array_get(warnings, i), "detail", ""));
+        if (all || reply_is(json_array_get(warnings, i), "code", "no_server_half"))
+            output_error("warning (%s): %s",
+                         report_host(test, reply_text(json_array_get(warnings, i), "side", "path")),
+                         reply_text(json_array_get(warnings, i), "detail", ""));
 }
 
 static int finish(struct perftest *perftest, const json_t *test)
@@ -124,7 +125,8 @@ int perftest_follow(struct perftest *perftest, struct http *http, const char *id
                             .collection = TESTS_PATH,
                             .event = on_event,
                             .tick = on_tick,
-                            .arg = perftest};
+                            .arg = perftest,
+                            .tied = true};
     take_cpu_percent(perftest);
     bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, perftest->body);
     if (follow.interrupted && perftest->linked) {

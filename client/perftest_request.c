@@ -376,8 +376,6 @@ bool perftest_build_request(struct perftest *perftest)
     if (!transport)
         return output_error("--connection=%s is not supported, only RC, UC, UD and SRD",
                             connection);
-    if (perftest->server)
-        set(body, "peer", perftest->server);
     choose_size(perftest, transport);
     choose_direction(perftest);
     choose_receive_queue(perftest);

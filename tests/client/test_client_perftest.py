@@ -212,10 +212,6 @@ def test_what_cannot_be_honoured_is_refused_by_name(command, name):
     assert name in run_client("perftest", *command.split(), "node2", status=2).stderr
 
 
-def test_the_server_half_of_a_script_does_nothing():
-    assert run_client("perftest", "ib_write_bw", "-d", "mlx5_0").stdout == ""
-
-
 def both_tables(node1, node2, command):
     real = perftest.start_perftest(node1.node, node2.node, command)
     assert real.wait() == 0, real.output()
