@@ -78,6 +78,6 @@ include contrib/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/simnic/Makefile.inc
-include tests/cuda/Makefile.inc
+include tests/gpus/Makefile.inc
 include tests/names/Makefile.inc
 include tests/vendors/Makefile.inc

@@ -43,7 +43,9 @@ static void print_sides(const json_t *test)
         table_count(&table, reply_number(side, "mtu"));
         table_quantity(&table, reply_number(side, "link_bits_per_s"), UNIT_BITS_PER_S);
         table_quantity(&table, reply_number(side, "cpu_s"), UNIT_SECONDS);
-        table_cell(&table, STYLE_PLAIN, "%s", reply_text(side, "gpu", "-"));
+        const char *registration = reply_text(side, "gpu_registration", "");
+        table_cell(&table, STYLE_PLAIN, "%s%s%s", reply_text(side, "gpu", "-"),
+                   *registration ? " by " : "", registration);
     }
     table_print(&table);
 }

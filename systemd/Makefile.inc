@@ -5,7 +5,7 @@ systemd/rdmabenchd.service: systemd/rdmabenchd.service.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(FILL_IN) $< >$@.tmp && mv $@.tmp $@
 
 examplesdir = $(docdir)/examples
-dist_examples_DATA = systemd/rdmabenchd.conf systemd/gpu.conf
+dist_examples_DATA = systemd/rdmabenchd.conf systemd/gpu.conf systemd/rocm.conf
 
 SYSUSERS_FILE = $(DESTDIR)$(prefix)/lib/sysusers.d/rdmabenchd.conf
 CONFIG_FILE = $(DESTDIR)$(sysconfdir)/rdmabenchd/rdmabenchd.conf

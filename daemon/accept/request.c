@@ -23,6 +23,7 @@ static const struct {
     {"pkey", ALL_TRAFFIC},
     {"if_in_use", ALL_TRAFFIC},
     {"memory", TRAFFIC_STREAMS | TRAFFIC_COLLECTIVES},
+    {"gpu_registration", TRAFFIC_STREAMS | TRAFFIC_COLLECTIVES},
     {"qps", TRAFFIC_STREAMS | TRAFFIC_COLLECTIVES},
     {"threads", TRAFFIC_STREAMS},
 };

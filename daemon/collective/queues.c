@@ -70,13 +70,13 @@ static bool create_buffer(struct rank_queues *queues, int64_t count, struct memo
                                      .bytes = BUFFER_BYTES,
                                      .queue_bytes = (size_t)queue_bytes,
                                      .numa_node = nic->local.numa_node,
-                                     .nic_pci = nic->local.pci,
+                                     .nic = nic,
                                      .pinned_limit = pinned_limit,
                                      .reservation = queues->reservation};
     if (!(queues->memory = memory_new(&request, fault)))
         return false;
     /* Varied bits stress a marginal link more than zeroes do. */
-    if (spec.kind != MEMORY_CUDA)
+    if (!memory_is_gpu(spec.kind))
         payload_fill(memory_address(queues->memory), RANK_CHUNK_BYTES, queues->group.rank);
     queues->mr = memory_register(
         queues->memory, queues->pd, 0, BUFFER_BYTES,
@@ -97,7 +97,8 @@ static struct ibv_cq *create_cq(const struct rank_queues *queues, int64_t entrie
     return cq;
 }
 
-static bool add_pair(struct rank_queues *queues, struct fault *fault)
+static bool add_pair(struct rank_queues *queues, const struct qp_extras *extras,
+                     struct fault *fault)
 {
     size_t index = queues->address.qpn_count;
     struct ibv_qp_init_attr attr = {.send_cq = queues->sends,
@@ -108,7 +109,8 @@ static bool add_pair(struct rank_queues *queues, struct fault *fault)
                                             .max_recv_sge = 1,
                                             .max_inline_data = queues->inline_bytes},
                                     .qp_type = IBV_QPT_RC};
-    if (!(queues->qps[index] = qp_create(queues->nic, queues->pd, &attr, index == 0, fault)))
+    if (!(queues->qps[index] =
+              qp_create_with(queues->nic, queues->pd, &attr, extras, index == 0, fault)))
         return false;
     queues->inline_bytes = attr.cap.max_inline_data;
     queues->address.qpns[queues->address.qpn_count++] = queues->qps[index]->qp_num;
@@ -134,9 +136,10 @@ bool rank_queues_open(struct rank_queues *queues, const struct request *request,
     queues->address.qpns = calloc((size_t)count, sizeof *queues->address.qpns);
     if (!queues->qps || !queues->address.qpns)
         return fault_call(fault, "calloc", ENOMEM);
-    queues->inline_bytes = side->memory.kind == MEMORY_CUDA ? 0 : INLINE_BYTES;
+    struct qp_extras extras = {.gpu_memory = memory_is_gpu(side->memory.kind)};
+    queues->inline_bytes = extras.gpu_memory ? 0 : INLINE_BYTES;
     for (int64_t i = 0; i < count; i++)
-        if (!interrupt_check(interrupt, fault) || !add_pair(queues, fault))
+        if (!interrupt_check(interrupt, fault) || !add_pair(queues, &extras, fault))
             return false;
     reservation_touch_all(queues->reservation);
     return true;

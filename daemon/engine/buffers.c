@@ -70,7 +70,7 @@ bool buffers_open(struct buffers *buffers, const struct plan *plan, const struct
         .bytes = buffers_bytes(buffers),
         .queue_bytes = queue_bytes,
         .numa_node = plan->numa_node >= 0 ? plan->numa_node : nic->local.numa_node,
-        .nic_pci = nic->local.pci,
+        .nic = nic,
         .pinned_limit = plan->pinned_limit,
         .reservation = plan->reservation,
     };
@@ -80,7 +80,7 @@ bool buffers_open(struct buffers *buffers, const struct plan *plan, const struct
     buffers->base = memory_address(buffers->memory);
 
     /* Varied bits stress a marginal link more than zeroes do. Atomics count up from zero. */
-    if (plan->memory.kind != MEMORY_CUDA && !plan->verb->atomic)
+    if (!memory_is_gpu(plan->memory.kind) && !plan->verb->atomic)
         payload_fill(buffers->base, request.bytes, plan->secret);
 
     unsigned access = IBV_ACCESS_LOCAL_WRITE | remote_access | plan->access;

@@ -121,10 +121,10 @@ struct engine_address engine_address(const struct engine *engine)
         engine->connector.port};
 }
 
-const char *engine_gpu_name(const struct engine *engine)
+struct gpu_use engine_gpu_use(const struct engine *engine)
 {
     enum end end = engine->plan.ends[END_ACTIVE] ? END_ACTIVE : END_PASSIVE;
-    return memory_gpu_name(engine->flows[end].buffers.memory);
+    return memory_gpu_use(engine->flows[end].buffers.memory);
 }
 
 static struct lane *lane_of(const struct engine *engine, enum end end, unsigned worker)

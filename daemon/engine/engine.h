@@ -26,8 +26,7 @@ const struct plan *engine_plan(const struct engine *engine);
 /* Its arrays are lent. */
 struct engine_address engine_address(const struct engine *engine);
 
-/* NULL unless the memory is a GPU's. */
-const char *engine_gpu_name(const struct engine *engine);
+struct gpu_use engine_gpu_use(const struct engine *engine);
 
 /* While any call after engine_connect waits, `check` runs every `period_ns` and can fail it. */
 struct engine_observer {

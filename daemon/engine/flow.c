@@ -13,7 +13,6 @@
 
 enum {
     QUEUE_ENTRY_BYTES = 128, /* a request and its completion */
-    SCATTERED_BYTES = 64,
 };
 
 static unsigned remote_access(const struct plan *plan, enum end end)
@@ -145,27 +144,6 @@ static bool publish_address(struct flow *flow, struct fault *fault)
     return true;
 }
 
-/* NVIDIA's provider has the CPU copy a small arrival out of its completion, and would crash on a
- * GPU's address. */
-static bool check_gpu_arrivals(const struct flow *flow, struct fault *fault)
-{
-    const struct plan *plan = flow->context.plan;
-    const struct open_port *nic = flow->context.nic;
-    bool received = plan->verb->needs_receive && !plan->verb->remote_access;
-    bool arrives = plan->verb->fetches
-                       ? flow->end == END_ACTIVE
-                       : received && (flow->end == END_PASSIVE || !plan_streams(plan));
-    const char *scatter = getenv("MLX5_SCATTER_TO_CQE");
-    if (plan->memory.kind != MEMORY_CUDA || !arrives || plan->smallest_size > SCATTERED_BYTES ||
-        nic->device.vendor_id != VENDOR_MELLANOX || (scatter && strcmp(scatter, "0") == 0))
-        return true;
-    fault_set(fault, FAULT_UNSUPPORTED,
-              "%s cannot deliver a %s of %d bytes or less to GPU memory with scatter-to-CQE on",
-              nic->local.device, plan->verb->name, SCATTERED_BYTES);
-    return fault_hint(fault, "Use a larger size_bytes or the verb write_imm, or start the daemon "
-                             "with MLX5_SCATTER_TO_CQE=0 in its environment.");
-}
-
 /* A device would register the memory all the same, and then fail what it cannot page for. */
 static bool check_paging(const struct flow_context *context, struct fault *fault)
 {
@@ -202,7 +180,7 @@ bool flow_open(struct flow *flow, const struct flow_context *context, enum end e
     flow->conns = calloc(plan->qps, sizeof(struct conn *));
     if (!flow->lanes || !flow->conns)
         return fault_call(fault, "calloc", ENOMEM);
-    if (!check_gpu_arrivals(flow, fault) || !check_paging(context, fault) ||
+    if (!check_paging(context, fault) ||
         !buffers_open(&flow->buffers, plan, context->nic, context->pd, memory_access(flow),
                       queue_bytes(plan, end), fault))
         return false;

@@ -16,8 +16,8 @@
 #define REGISTRATION_BYTES (2 * KIB)
 /* The page tables, and the driver's and the NIC's lists of pages, take under 1/64 of a buffer. */
 #define PAGE_LIST_DIVISOR 64
-/* An allowance for what NVIDIA's driver keeps in host memory. */
-#define CUDA_CONTEXT_BYTES (256 * MIB)
+/* An allowance for what a GPU's library keeps in host memory. */
+#define GPU_CONTEXT_BYTES (256 * MIB)
 #define SOCKET_BYTES (16 * KIB)
 /* Hosts are tuned to allow far more than a round trip within a cluster makes a buffer grow to. */
 #define LIKELY_SOCKET_BUFFER_BYTES (8 * MIB)
@@ -60,20 +60,17 @@ static int64_t sockets_bytes(const struct plan *plan)
 
 struct memory_need footprint_of_threads(unsigned threads, enum memory_kind kind)
 {
-    return (struct memory_need){.bytes = kind == MEMORY_CUDA ? CUDA_CONTEXT_BYTES : 0,
+    return (struct memory_need){.bytes = memory_is_gpu(kind) ? GPU_CONTEXT_BYTES : 0,
                                 .later_bytes = threads * THREAD_BYTES};
 }
 
 void footprint_add_buffer(struct memory_need *need, enum memory_kind kind, size_t bytes)
 {
-    int64_t buffer = memory_rounded_bytes(kind, bytes);
-    buffer = number_min(buffer, ABSURD_BYTES);
-    if (kind == MEMORY_HUGEPAGES)
-        need->huge_bytes += buffer;
-    if (kind == MEMORY_HOST)
-        need->bytes += buffer;
-    if (kind != MEMORY_CUDA)
-        need->bytes += buffer / PAGE_LIST_DIVISOR;
+    if (memory_is_gpu(kind))
+        return;
+    int64_t buffer = number_min(memory_rounded_bytes(kind, bytes), ABSURD_BYTES);
+    *(memory_kinds[kind].huge_pages ? &need->huge_bytes : &need->bytes) += buffer;
+    need->bytes += buffer / PAGE_LIST_DIVISOR;
 }
 
 static void add_end(struct memory_need *need, const struct plan *plan, enum end end)

@@ -43,7 +43,7 @@ static unsigned receive_depth(const struct plan *plan, enum end end)
 
 static unsigned wanted_inline(const struct plan *plan, enum end end)
 {
-    if (plan->verb->fetches || plan->memory.kind == MEMORY_CUDA ||
+    if (plan->verb->fetches || memory_is_gpu(plan->memory.kind) ||
         (plan_streams(plan) && end == END_PASSIVE))
         return 0;
     if (plan->inline_bytes >= 0)
@@ -132,7 +132,8 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
                     first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
         .qp_type = plan_transport(lane->plan)->qp_type,
     };
-    struct qp_extras extras = {.send_ops = posting_send_ops(lane)};
+    struct qp_extras extras = {.send_ops = posting_send_ops(lane),
+                               .gpu_memory = memory_is_gpu(lane->plan->memory.kind)};
     conn->qp = qp_create_with(flow->context.nic, flow->context.pd, &attr, &extras,
                               first && lane->plan->inline_bytes < 0, fault);
     lane->inline_bytes = flow->inline_bytes = attr.cap.max_inline_data;

@@ -93,7 +93,6 @@ static bool create_buffers(struct datagram_qp *qp, struct fault *fault)
     struct memory_request request = {.bytes = sizeof *qp->buffers +
                                               qp->receive_depth * sizeof *qp->buffers->received,
                                      .numa_node = -1,
-                                     .nic_pci = "",
                                      .pinned_limit = INT64_MAX};
     if (!(qp->pd = ibv_alloc_pd(qp->nic->context)))
         fault_call(fault, "ibv_alloc_pd", errno);

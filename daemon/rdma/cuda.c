@@ -1,22 +1,15 @@
-#include "rdma/cuda.h"
+/* NVIDIA's GPUs, through the driver API, whose header the build does without. */
+#include "base/library.h"
+#include "rdma/gpu_driver.h"
 
-#include <ctype.h>
-#include <dlfcn.h>
-#include <pthread.h>
-#include <unistd.h>
-
-#include "base/text.h"
-#include "rdma/pci.h"
-
-#define DRIVER_LIBRARY "libcuda.so.1"
-
-/* From the driver API, whose header the build does without. */
 #define ATTRIBUTE_DMA_BUF_SUPPORTED 124
 #define HANDLE_TYPE_DMA_BUF_FD 1
+#define FLAG_DMA_BUF_MAPPING_TYPE_PCIE 1
+/* Since driver 515. An older one still serves nvidia_peermem. */
+#define EXPORT_CALL "cuMemGetHandleForAddressRange"
 
-/* The exported range must be whole pages of the host and of the GPU. */
-#define GPU_PAGE_BYTES UINT64_C(65536)
-#define BUS_ID_BYTES 32
+typedef int export_fn(void *handle, unsigned long long address, size_t bytes, int type,
+                      unsigned long long flags);
 
 static struct {
     int (*init)(unsigned flags);
@@ -26,74 +19,42 @@ static struct {
     int (*device_name)(char *name, int size, int device);
     int (*device_bus_id)(char *id, int size, int device);
     int (*device_attribute)(int *value, int attribute, int device);
-    int (*context_retain)(struct CUctx_st **context, int device);
+    int (*context_retain)(void **context, int device);
     int (*context_release)(int device);
-    int (*context_push)(struct CUctx_st *context);
-    int (*context_pop)(struct CUctx_st **context);
+    int (*context_push)(void *context);
+    int (*context_pop)(void **context);
     int (*synchronize)(void);
     int (*allocate)(unsigned long long *address, size_t bytes);
     int (*release)(unsigned long long address);
     int (*fill)(unsigned long long address, unsigned char value, size_t bytes);
-    int (*export_range)(void *handle, unsigned long long address, size_t bytes, int type,
-                        unsigned long long flags);
-} driver;
+} cuda;
 
-static const struct {
-    const char *name;
-    void *slot;
-} symbols[] = {
-    {"cuInit", &driver.init},
-    {"cuGetErrorName", &driver.error_name},
-    {"cuDeviceGetCount", &driver.device_count},
-    {"cuDeviceGet", &driver.device_get},
-    {"cuDeviceGetName", &driver.device_name},
-    {"cuDeviceGetPCIBusId", &driver.device_bus_id},
-    {"cuDeviceGetAttribute", &driver.device_attribute},
-    {"cuDevicePrimaryCtxRetain", &driver.context_retain},
-    {"cuDevicePrimaryCtxRelease_v2", &driver.context_release},
-    {"cuCtxPushCurrent_v2", &driver.context_push},
-    {"cuCtxPopCurrent_v2", &driver.context_pop},
-    {"cuCtxSynchronize", &driver.synchronize},
-    {"cuMemAlloc_v2", &driver.allocate},
-    {"cuMemFree_v2", &driver.release},
-    {"cuMemsetD8_v2", &driver.fill},
-    {"cuMemGetHandleForAddressRange", &driver.export_range},
+static const struct library_symbol symbols[] = {
+    {"cuInit", &cuda.init},
+    {"cuGetErrorName", &cuda.error_name},
+    {"cuDeviceGetCount", &cuda.device_count},
+    {"cuDeviceGet", &cuda.device_get},
+    {"cuDeviceGetName", &cuda.device_name},
+    {"cuDeviceGetPCIBusId", &cuda.device_bus_id},
+    {"cuDeviceGetAttribute", &cuda.device_attribute},
+    {"cuDevicePrimaryCtxRetain", &cuda.context_retain},
+    {"cuDevicePrimaryCtxRelease_v2", &cuda.context_release},
+    {"cuCtxPushCurrent_v2", &cuda.context_push},
+    {"cuCtxPopCurrent_v2", &cuda.context_pop},
+    {"cuCtxSynchronize", &cuda.synchronize},
+    {"cuMemAlloc_v2", &cuda.allocate},
+    {"cuMemFree_v2", &cuda.release},
+    {"cuMemsetD8_v2", &cuda.fill},
 };
 
-static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
-static void *driver_library; /* never closed once used: the driver starts threads of its own */
-
-static bool hint_driver(struct fault *fault)
-{
-    return fault_hint(fault, "GPU memory needs NVIDIA's open kernel modules, version 515 or later, "
-                             "and access to /dev/nvidia*. Or set memory to host.");
-}
-
-static bool open_driver(struct fault *fault)
-{
-    void *library = dlopen(DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fault_set(fault, FAULT_UNSUPPORTED, "memory cuda needs the NVIDIA driver: %s",
-                         dlerror());
-    for (size_t i = 0; i < ARRAY_LENGTH(symbols); i++) {
-        void *function = dlsym(library, symbols[i].name);
-        if (!function) {
-            dlclose(library);
-            return fault_set(fault, FAULT_UNSUPPORTED, "%s is too old: it lacks %s", DRIVER_LIBRARY,
-                             symbols[i].name);
-        }
-        *(void **)symbols[i].slot = function;
-    }
-    driver_library = library;
-    return true;
-}
+static struct library library = LIBRARY(symbols, "libcuda.so.1");
 
 static bool check_as(enum fault_code code, int result, const char *call, struct fault *fault)
 {
     if (result == 0)
         return true;
     const char *name = NULL;
-    driver.error_name(result, &name);
+    cuda.error_name(result, &name);
     return fault_set(fault, code, "%s failed: %s (%d)", call, name ? name : "error", result);
 }
 
@@ -103,121 +64,109 @@ static bool check(int result, const char *call, struct fault *fault)
            fault_hint(fault, "Look at the GPU's free memory and compute mode in nvidia-smi.");
 }
 
-static bool start_driver(struct fault *fault)
+static bool start(int *count, struct fault *fault)
 {
-    pthread_mutex_lock(&driver_lock);
-    bool loaded = driver_library || open_driver(fault);
-    pthread_mutex_unlock(&driver_lock);
-    return (loaded && check_as(FAULT_UNSUPPORTED, driver.init(0), "cuInit", fault)) ||
-           hint_driver(fault);
+    if (library_load(&library, "memory cuda", fault) &&
+        check_as(FAULT_UNSUPPORTED, cuda.init(0), "cuInit", fault))
+        return check(cuda.device_count(count), "cuDeviceGetCount", fault);
+    return fault_hint(fault, "CUDA memory needs NVIDIA's driver and access to /dev/nvidia*, which "
+                             "the drop-in gpu.conf gives the service. Or set memory to host.");
 }
 
-static bool locate(int ordinal, int *device, char bus_id[BUS_ID_BYTES], struct fault *fault)
+static bool get_device(int ordinal, int *device, struct fault *fault)
 {
-    if (!check(driver.device_get(device, ordinal), "cuDeviceGet", fault) ||
-        !check(driver.device_bus_id(bus_id, BUS_ID_BYTES, *device), "cuDeviceGetPCIBusId", fault))
+    return check(cuda.device_get(device, ordinal), "cuDeviceGet", fault);
+}
+
+static bool bus_id(int ordinal, char *out, int size, struct fault *fault)
+{
+    int device;
+    return get_device(ordinal, &device, fault) &&
+           check(cuda.device_bus_id(out, size, device), "cuDeviceGetPCIBusId", fault);
+}
+
+static bool model(int ordinal, char *out, int size, struct fault *fault)
+{
+    int device;
+    return get_device(ordinal, &device, fault) &&
+           check(cuda.device_name(out, size, device), "cuDeviceGetName", fault);
+}
+
+static bool enter(const struct gpu_allocation *allocation, struct fault *fault)
+{
+    return check(cuda.context_push(allocation->context), "cuCtxPushCurrent", fault);
+}
+
+static void leave(void)
+{
+    void *popped;
+    cuda.context_pop(&popped);
+}
+
+static bool allocate_zeroed(struct gpu_allocation *allocation, struct fault *fault)
+{
+    unsigned long long address;
+    if (!check(cuda.allocate(&address, allocation->bytes + GPU_PAGE_BYTES), "cuMemAlloc", fault))
         return false;
-    for (char *c = bus_id; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return true;
+    allocation->unaligned = address;
+    allocation->address = gpu_whole_pages(address);
+    return check(cuda.fill(allocation->address, 0, allocation->bytes), "cuMemsetD8", fault) &&
+           check(cuda.synchronize(), "cuCtxSynchronize", fault);
 }
 
-/* A GPU that does not answer is passed over. */
-static int find_nearest(int count, const char *nic_pci)
+static bool allocate(struct gpu_allocation *allocation, struct fault *fault)
 {
-    int nearest = 0;
-    int64_t best = INT64_MIN;
-    for (int ordinal = 0; nic_pci && nic_pci[0] && ordinal < count; ordinal++) {
-        int device;
-        char bus_id[BUS_ID_BYTES];
-        if (!locate(ordinal, &device, bus_id, &(struct fault){0}))
-            continue;
-        int64_t nearness = pci_nearness(nic_pci, bus_id);
-        if (nearness > best) {
-            best = nearness;
-            nearest = ordinal;
-        }
-    }
-    return nearest;
-}
-
-static bool choose_gpu(struct cuda_buffer *buffer, int ordinal, const char *nic_pci,
-                       struct fault *fault)
-{
-    int count = 0;
-    if (!check(driver.device_count(&count), "cuDeviceGetCount", fault))
-        return false;
-    if (ordinal < 0)
-        ordinal = find_nearest(count, nic_pci);
-    if (ordinal >= count)
-        return fault_set(fault, FAULT_UNSUPPORTED, "there is no cuda:%d: this host has %d GPU%s",
-                         ordinal, count, count == 1 ? "" : "s");
-
-    char bus_id[BUS_ID_BYTES];
-    char model[96];
-    if (!locate(ordinal, &buffer->device, bus_id, fault) ||
-        !check(driver.device_name(model, sizeof model, buffer->device), "cuDeviceGetName", fault))
-        return false;
-    text_format(buffer->gpu_name, sizeof buffer->gpu_name, "cuda:%d %s (%s)", ordinal, model,
-                bus_id);
-
-    int supported = 0;
-    if (driver.device_attribute(&supported, ATTRIBUTE_DMA_BUF_SUPPORTED, buffer->device) == 0 &&
-        supported)
-        return true;
-    fault_set(fault, FAULT_UNSUPPORTED, "%s cannot export memory as a dma-buf", buffer->gpu_name);
-    return hint_driver(fault);
-}
-
-static uint64_t whole_pages(uint64_t bytes)
-{
-    return (bytes + GPU_PAGE_BYTES - 1) & ~(GPU_PAGE_BYTES - 1);
-}
-
-static bool allocate_and_export(struct cuda_buffer *buffer, size_t bytes, struct fault *fault)
-{
-    bytes = whole_pages(bytes);
-    if (!check(driver.allocate(&buffer->allocation, bytes + GPU_PAGE_BYTES), "cuMemAlloc", fault))
-        return false;
-    buffer->address = whole_pages(buffer->allocation);
-    if (!check(driver.fill(buffer->address, 0, bytes), "cuMemsetD8", fault) ||
-        !check(driver.synchronize(), "cuCtxSynchronize", fault))
-        return false;
-    int fd;
-    int result = driver.export_range(&fd, buffer->address, bytes, HANDLE_TYPE_DMA_BUF_FD, 0);
-    if (!check_as(FAULT_UNSUPPORTED, result, "cuMemGetHandleForAddressRange", fault))
-        return hint_driver(fault);
-    buffer->dmabuf_fd = fd;
-    return true;
-}
-
-bool cuda_allocate(struct cuda_buffer *buffer, int ordinal, const char *nic_pci, size_t bytes,
-                   struct fault *fault)
-{
-    *buffer = (struct cuda_buffer){.dmabuf_fd = -1};
-    if (!start_driver(fault) || !choose_gpu(buffer, ordinal, nic_pci, fault) ||
-        !check(driver.context_retain(&buffer->context, buffer->device), "cuDevicePrimaryCtxRetain",
+    void *context;
+    if (!get_device(allocation->ordinal, &allocation->device, fault) ||
+        !check(cuda.context_retain(&context, allocation->device), "cuDevicePrimaryCtxRetain",
                fault))
         return false;
-    bool ok = check(driver.context_push(buffer->context), "cuCtxPushCurrent", fault);
-    if (ok) {
-        struct CUctx_st *popped;
-        ok = allocate_and_export(buffer, bytes, fault);
-        driver.context_pop(&popped);
-    }
-    if (!ok)
-        cuda_release(buffer);
+    allocation->context = context;
+    if (!enter(allocation, fault))
+        return false;
+    bool ok = allocate_zeroed(allocation, fault);
+    leave();
     return ok;
 }
 
-void cuda_release(struct cuda_buffer *buffer)
+static bool export(const struct gpu_allocation *allocation, bool data_direct,
+                   struct gpu_dmabuf *dmabuf, struct fault *fault)
 {
-    if (buffer->dmabuf_fd >= 0)
-        close(buffer->dmabuf_fd);
-    if (buffer->allocation && driver.context_push(buffer->context) == 0) {
-        struct CUctx_st *popped;
-        driver.release(buffer->allocation);
-        driver.context_pop(&popped);
-    }
-    driver.context_release(buffer->device);
+    export_fn *export_range = library_find(&library, EXPORT_CALL);
+    int supported = 0;
+    if (!export_range ||
+        cuda.device_attribute(&supported, ATTRIBUTE_DMA_BUF_SUPPORTED, allocation->device) != 0 ||
+        !supported)
+        return fault_set(fault, FAULT_UNSUPPORTED, "the GPU's driver cannot export a dma-buf");
+    if (!enter(allocation, fault))
+        return false;
+    dmabuf->offset = 0;
+    int result =
+        export_range(&dmabuf->fd, allocation->address, allocation->bytes, HANDLE_TYPE_DMA_BUF_FD,
+                     data_direct ? FLAG_DMA_BUF_MAPPING_TYPE_PCIE : 0);
+    leave();
+    return check_as(FAULT_UNSUPPORTED, result, EXPORT_CALL, fault);
 }
+
+/* With a GPU's last allocation, the process's context on that GPU goes too. */
+static void release(struct gpu_allocation *allocation)
+{
+    if (allocation->unaligned && enter(allocation, &(struct fault){0})) {
+        cuda.release(allocation->unaligned);
+        leave();
+    }
+    if (allocation->context)
+        cuda.context_release(allocation->device);
+}
+
+const struct gpu_driver cuda_driver = {
+    .registration_hint = "dmabuf needs NVIDIA's open kernel modules and rdma-core 34. peermem "
+                         "needs `modprobe nvidia_peermem`. data_direct needs a NIC that has it, "
+                         "rdma-core 54 and a driver for CUDA 12.8. Or set memory to host.",
+    .start = start,
+    .bus_id = bus_id,
+    .model = model,
+    .allocate = allocate,
+    .export = export,
+    .release = release,
+};

@@ -1,6 +1,5 @@
 #include "rdma/memory.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <numa.h>
@@ -14,7 +13,6 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "memory/limit.h"
-#include "rdma/cuda.h"
 #include "rdma/memlock.h"
 
 /* More than any host has, and small enough that sums of it cannot overflow. */
@@ -26,16 +24,12 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-typedef struct ibv_mr *register_dmabuf_fn(struct ibv_pd *pd, uint64_t offset, size_t length,
-                                          uint64_t iova, int fd, int access);
-
 struct memory {
     enum memory_kind kind;
     char *address;
     int64_t bytes;
-    int64_t pinned_bytes; /* with its queues */
-    struct cuda_buffer gpu;
-    register_dmabuf_fn *register_dmabuf;
+    int64_t pinned_bytes;   /* with its queues */
+    struct gpu_buffer *gpu; /* or NULL */
 };
 
 /* What all live allocations hold. */
@@ -53,7 +47,7 @@ static bool fits(const struct memory *memory, int64_t pinned_limit, struct fault
                          " held already, but the daemon's limit pinned_bytes is %" PRId64,
                          memory->pinned_bytes, held.bytes, pinned_limit);
     int64_t allowed = memlock_raise().allowed_bytes;
-    if (memory->kind != MEMORY_CUDA && allowed != MEMLOCK_UNLIMITED &&
+    if (!memory_is_gpu(memory->kind) && allowed != MEMLOCK_UNLIMITED &&
         held.host_bytes + memory->bytes > allowed)
         return fault_set(fault, FAULT_MEMLOCK_LIMIT,
                          "the test needs %" PRId64 " bytes of locked memory, with %" PRId64
@@ -65,7 +59,7 @@ static bool fits(const struct memory *memory, int64_t pinned_limit, struct fault
 static void count(const struct memory *memory, int sign)
 {
     held.bytes += sign * memory->pinned_bytes;
-    if (memory->kind != MEMORY_CUDA)
+    if (!memory_is_gpu(memory->kind))
         held.host_bytes += sign * memory->bytes;
 }
 
@@ -88,7 +82,7 @@ static void unreserve(const struct memory *memory)
 
 static int64_t page_bytes(enum memory_kind kind)
 {
-    int64_t huge = kind == MEMORY_HUGEPAGES ? limit_huge_pages("").page_bytes : 0;
+    int64_t huge = memory_kinds[kind].huge_pages ? limit_huge_pages("").page_bytes : 0;
     return huge > 0 ? huge : sysconf(_SC_PAGESIZE);
 }
 
@@ -102,7 +96,7 @@ int64_t memory_rounded_bytes(enum memory_kind kind, size_t bytes)
 static bool refuse_mapping(const struct memory *memory, const char *call, int error,
                            struct fault *fault)
 {
-    if (memory->kind != MEMORY_HUGEPAGES)
+    if (!memory_kinds[memory->kind].huge_pages)
         return fault_call(fault, call, error);
     int64_t page = page_bytes(memory->kind);
     fault_set(fault, FAULT_UNSUPPORTED,
@@ -142,7 +136,7 @@ static int touch(char *address, int64_t bytes)
 static bool populate(const struct memory *memory, struct reservation *reservation,
                      struct fault *fault)
 {
-    bool huge = memory->kind == MEMORY_HUGEPAGES;
+    bool huge = memory_kinds[memory->kind].huge_pages;
     for (int64_t done = 0, step; done < memory->bytes; done += step) {
         step = huge ? memory->bytes : number_min(memory->bytes - done, STEP_BYTES);
         if (reservation && !huge && !reservation_check(reservation, step, fault))
@@ -159,7 +153,8 @@ static bool populate(const struct memory *memory, struct reservation *reservatio
 static bool map_host(struct memory *memory, const struct memory_request *request,
                      struct fault *fault)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | (memory->kind == MEMORY_HUGEPAGES ? MAP_HUGETLB : 0);
+    int flags =
+        MAP_PRIVATE | MAP_ANONYMOUS | (memory_kinds[memory->kind].huge_pages ? MAP_HUGETLB : 0);
     memory->address = mmap(NULL, (size_t)memory->bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
     if (memory->address == MAP_FAILED)
         return refuse_mapping(memory, "mmap", errno, fault);
@@ -175,18 +170,10 @@ static bool map_host(struct memory *memory, const struct memory_request *request
 static bool map_gpu(struct memory *memory, const struct memory_request *request,
                     struct fault *fault)
 {
-    /* Found now and not when built, since sites often replace their distribution's rdma-core. */
-    memory->register_dmabuf = (register_dmabuf_fn *)dlsym(RTLD_DEFAULT, "ibv_reg_dmabuf_mr");
-    if (!memory->register_dmabuf) {
-        fault_set(fault, FAULT_UNSUPPORTED,
-                  "memory cuda needs ibv_reg_dmabuf_mr, which this host's libibverbs lacks");
-        return fault_hint(fault, "Install rdma-core 34 or later, or set memory to host.");
-    }
-    if (!cuda_allocate(&memory->gpu, request->spec.gpu, request->nic_pci, (size_t)memory->bytes,
-                       fault))
-        return false;
-    memory->address = (char *)(uintptr_t)memory->gpu.address;
-    return true;
+    memory->gpu = gpu_buffer_new(request->spec, request->nic, (size_t)memory->bytes, fault);
+    if (memory->gpu)
+        memory->address = (char *)(uintptr_t)gpu_buffer_address(memory->gpu);
+    return memory->gpu;
 }
 
 struct memory *memory_new(const struct memory_request *request, struct fault *fault)
@@ -200,7 +187,7 @@ struct memory *memory_new(const struct memory_request *request, struct fault *fa
     memory->bytes = memory_rounded_bytes(memory->kind, request->bytes);
     memory->pinned_bytes = memory->bytes + (int64_t)request->queue_bytes;
     if (reserve(memory, request->pinned_limit, fault)) {
-        if (memory->kind == MEMORY_CUDA ? map_gpu(memory, request, fault)
+        if (memory_is_gpu(memory->kind) ? map_gpu(memory, request, fault)
                                         : map_host(memory, request, fault))
             return memory;
         unreserve(memory);
@@ -213,8 +200,8 @@ void memory_free(struct memory *memory)
 {
     if (!memory)
         return;
-    if (memory->kind == MEMORY_CUDA)
-        cuda_release(&memory->gpu);
+    if (memory->gpu)
+        gpu_buffer_free(memory->gpu);
     else
         munmap(memory->address, (size_t)memory->bytes);
     unreserve(memory);
@@ -226,32 +213,16 @@ char *memory_address(const struct memory *memory)
     return memory->address;
 }
 
-const char *memory_gpu_name(const struct memory *memory)
+struct gpu_use memory_gpu_use(const struct memory *memory)
 {
-    return memory->kind == MEMORY_CUDA ? memory->gpu.gpu_name : NULL;
-}
-
-static struct ibv_mr *register_gpu(struct memory *memory, struct ibv_pd *pd, size_t offset,
-                                   size_t bytes, unsigned access, struct fault *fault)
-{
-    struct ibv_mr *mr = memory->register_dmabuf(pd, offset, bytes, memory->gpu.address + offset,
-                                                memory->gpu.dmabuf_fd, (int)access);
-    if (mr)
-        return mr;
-    if (errno == EOPNOTSUPP || errno == EPROTONOSUPPORT)
-        fault_set(fault, FAULT_UNSUPPORTED,
-                  "%s cannot register GPU memory: its driver has no dma-buf support",
-                  pd->context->device->name);
-    else
-        fault_call(fault, "ibv_reg_dmabuf_mr", errno);
-    return NULL;
+    return memory->gpu ? gpu_buffer_use(memory->gpu) : (struct gpu_use){0};
 }
 
 struct ibv_mr *memory_register(struct memory *memory, struct ibv_pd *pd, size_t offset,
                                size_t bytes, unsigned access, struct fault *fault)
 {
-    if (memory->kind == MEMORY_CUDA)
-        return register_gpu(memory, pd, offset, bytes, access, fault);
+    if (memory->gpu)
+        return gpu_buffer_register(memory->gpu, pd, offset, bytes, access, fault);
     struct ibv_mr *mr = ibv_reg_mr(pd, memory->address + offset, bytes, access);
     if (!mr)
         memlock_fail_call(fault, "ibv_reg_mr", errno);

@@ -7,25 +7,15 @@
 
 #include "base/fault.h"
 #include "memory/reservation.h"
-
-enum memory_kind {
-    MEMORY_HOST,
-    MEMORY_HUGEPAGES,
-    MEMORY_CUDA,
-};
-
-struct memory_spec {
-    enum memory_kind kind;
-    int gpu; /* for MEMORY_CUDA: its ordinal, or -1 for the one nearest the NIC */
-};
+#include "rdma/gpu.h"
 
 struct memory_request {
     struct memory_spec spec;
     size_t bytes;
-    size_t queue_bytes;   /* allocated elsewhere, and counted against `pinned_limit` with it */
-    int numa_node;        /* -1 for any */
-    const char *nic_pci;  /* may be empty */
-    int64_t pinned_limit; /* the daemon's own limit, over all live allocations */
+    size_t queue_bytes; /* allocated elsewhere, and counted against `pinned_limit` with it */
+    int numa_node;      /* -1 for any */
+    const struct open_port *nic;     /* lent for the call; only a GPU's memory needs it */
+    int64_t pinned_limit;            /* the daemon's own limit, over all live allocations */
     struct reservation *reservation; /* lent for the call; NULL only for a few pages */
 };
 
@@ -40,11 +30,10 @@ struct memory *memory_new(const struct memory_request *request, struct fault *fa
 /* Every registration must be gone. May run on any thread. */
 void memory_free(struct memory *memory);
 
-/* The address for work requests. The CPU may use it unless the kind is MEMORY_CUDA. */
+/* The address for work requests. The CPU may use it unless it is a GPU's. */
 char *memory_address(const struct memory *memory);
 
-/* Such as "cuda:0 NVIDIA H100 (0000:1b:00.0)"; NULL for other kinds. Lives as long as `memory`. */
-const char *memory_gpu_name(const struct memory *memory);
+struct gpu_use memory_gpu_use(const struct memory *memory);
 
 /* Registers a part, at its own address. The caller deregisters it. NULL and `fault` on failure. */
 struct ibv_mr *memory_register(struct memory *memory, struct ibv_pd *pd, size_t offset,

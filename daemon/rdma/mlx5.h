@@ -18,3 +18,16 @@ struct mlx5_calls {
 
 /* NULL unless the mlx5 provider drives `context`. Any thread; the first call blocks on the disk. */
 const struct mlx5_calls *mlx5_calls_for(struct ibv_context *context);
+
+/* As ibv_create_qp_ex, on mlx5. Otherwise the provider has the CPU copy an arrival of up to 64
+ * bytes out of its completion (scatter to CQE), and would crash on a GPU's address. */
+struct ibv_qp *mlx5_create_qp_without_scatter(struct ibv_context *context,
+                                              struct ibv_qp_init_attr_ex *attr);
+
+/* The PCI function by which the NIC reaches a GPU directly (Data Direct), as pci_parse gives it.
+ * -1 unless the NIC, the kernel and the library all have that. Blocks. */
+int64_t mlx5_data_direct_pci(struct ibv_context *context);
+
+/* As ibv_reg_dmabuf_mr, for a NIC that has such a function. `iova` must start a page. */
+struct ibv_mr *mlx5_register_data_direct(struct ibv_pd *pd, uint64_t offset, size_t bytes,
+                                         uint64_t iova, int fd, unsigned access);

@@ -52,7 +52,7 @@ struct path_probe {
 static bool create_buffer(struct path_probe *probe, struct fault *fault)
 {
     struct memory_request request = {
-        .bytes = BUFFER_BYTES, .numa_node = -1, .nic_pci = "", .pinned_limit = INT64_MAX};
+        .bytes = BUFFER_BYTES, .numa_node = -1, .pinned_limit = INT64_MAX};
     probe->pd = ibv_alloc_pd(probe->nic->context);
     if (!probe->pd) {
         fault_call(fault, "ibv_alloc_pd", errno);

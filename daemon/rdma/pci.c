@@ -9,28 +9,6 @@
 /* An address as pci_parse packs it: a domain of 32 bits, then bus, device and function. */
 #define ADDRESS_BITS 48
 
-/* Reads 1 to `digits` hexadecimal digits and the character `end`; -1 when they are not there. */
-static int64_t take_hex(const char **text, size_t digits, char end)
-{
-    size_t length = strspn(*text, "0123456789abcdefABCDEF");
-    if (length == 0 || length > digits || (*text)[length] != end)
-        return -1;
-    int64_t value = strtoll(*text, NULL, 16);
-    *text += length + 1;
-    return value;
-}
-
-int64_t pci_parse(const char *text)
-{
-    int64_t domain = strchr(text, ':') == strrchr(text, ':') ? 0 : take_hex(&text, 8, ':');
-    int64_t bus = take_hex(&text, 2, ':');
-    int64_t slot = take_hex(&text, 2, '.');
-    int64_t function = take_hex(&text, 1, '\0');
-    if (domain < 0 || bus < 0 || slot < 0 || slot > 0x1f || function < 0 || function > 7)
-        return -1;
-    return domain << 16 | bus << 8 | slot << 3 | function;
-}
-
 int pci_numa_node(const char *directory)
 {
     uint64_t node;
@@ -97,6 +75,22 @@ bool pci_same_slot(const char *address, const char *other)
 static bool find_directory(const char *address, char directory[PATH_MAX])
 {
     return realpath(PATH_OF("%s/bus/pci/devices/%s", sysfs_root(), address), directory) != NULL;
+}
+
+static bool find_root(const char *address, char directory[PATH_MAX])
+{
+    if (!find_directory(address, directory))
+        return false;
+    for (char *slash; (slash = strrchr(directory, '/')) && pci_parse(slash + 1) >= 0;)
+        *slash = '\0';
+    return true;
+}
+
+bool pci_same_root(const char *address, const char *other)
+{
+    char ours[PATH_MAX];
+    char theirs[PATH_MAX];
+    return find_root(address, ours) && find_root(other, theirs) && strcmp(ours, theirs) == 0;
 }
 
 int64_t pci_nearness(const char *address, const char *other)

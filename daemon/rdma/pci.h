@@ -4,8 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* "0000:3b:00.1" or "3b:00.1" as a number that sorts in PCI order; -1 for any other text. */
-int64_t pci_parse(const char *text);
+#include "rdma/pci_address.h"
 
 /* The NUMA node of the PCI device with this sysfs directory; -1 when unknown. Blocks. */
 int pci_numa_node(const char *directory);
@@ -34,6 +33,9 @@ struct pci_hop pci_narrowest_hop(const char *device_directory);
 
 /* Whether two addresses are functions of one card. */
 bool pci_same_slot(const char *address, const char *other);
+
+/* Whether both devices are under one root complex. Blocks. */
+bool pci_same_root(const char *address, const char *other);
 
 /* Higher for devices that are nearer each other: by shared bridges, then NUMA node, then address.
  * Blocks. */

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "rdma/memlock.h"
+#include "rdma/mlx5.h"
 #include "rdma/release.h"
 #include "rdma/transport.h"
 
@@ -29,6 +30,8 @@ static struct ibv_qp *make(struct ibv_pd *pd, const struct ibv_qp_init_attr *att
         .pd = pd,
         .send_ops_flags = extras->send_ops,
     };
+    if (extras->gpu_memory && mlx5_calls_for(pd->context))
+        return mlx5_create_qp_without_scatter(pd->context, &extended);
     return extras->make ? extras->make(pd->context, &extended)
                         : ibv_create_qp_ex(pd->context, &extended);
 }

@@ -24,6 +24,7 @@ struct ibv_qp *qp_create(const struct open_port *nic, struct ibv_pd *pd,
 /* What ibv_create_qp cannot ask for. */
 struct qp_extras {
     uint64_t send_ops; /* the verbs for ibv_wr_*, as send_ops_flags; 0 for none */
+    bool gpu_memory;   /* what arrives must not pass through the CPU */
     /* A vendor's call to use in place of ibv_create_qp_ex, or NULL. */
     struct ibv_qp *(*make)(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 };

@@ -6,6 +6,12 @@
 
 #include "base/number.h"
 
+bool request_uses_gpu(const struct request *request)
+{
+    return memory_is_gpu(request->sides[ROLE_LOCAL].memory.kind) ||
+           memory_is_gpu(request->sides[ROLE_REMOTE].memory.kind);
+}
+
 bool request_has_direction(const struct request *request, enum direction direction)
 {
     return request->direction == DIRECTION_BOTH || request->direction == direction;

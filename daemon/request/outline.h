@@ -8,6 +8,9 @@
  * engine/plan.h. */
 struct plan request_outline(const struct request *request);
 
+/* On either side. The load's memory does not count. */
+bool request_uses_gpu(const struct request *request);
+
 bool request_has_direction(const struct request *request, enum direction direction);
 
 /* Who posts the verb in that direction. */

@@ -61,8 +61,7 @@ static bool check_combinations(const struct request *request, struct problem *pr
     bool timed = request->duration_s >= 0;
     const struct transport_traits *transport = plan_transport(&outline);
     bool tcp = transport->sockets;
-    bool cuda = request->sides[ROLE_LOCAL].memory.kind == MEMORY_CUDA ||
-                request->sides[ROLE_REMOTE].memory.kind == MEMORY_CUDA;
+    bool gpu = request_uses_gpu(request);
     const struct {
         bool broken;
         const char *field;
@@ -106,28 +105,49 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "false", "a test keeps at most 100000 samples, over all its sizes and directions"},
         {request->load.on && request->kind != KIND_LATENCY, "load", "null",
          "only the kind latency is measured under load"},
-        {tcp && cuda, "transport", "rc, uc or ud", "tcp cannot send from cuda memory"},
+        {tcp && gpu, "transport", "rc, uc or ud", "tcp cannot send from cuda or rocm memory"},
         {tcp && request->posting != POSTING_AUTO, "posting", "auto", "tcp posts no requests"},
         {tcp && request->verify, "verify", "false", "payloads are not checked on tcp"},
         {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
         {tcp && request->on_demand_paging, "on_demand_paging", "false", "tcp registers no memory"},
-        {cuda && request->on_demand_paging, "on_demand_paging", "false",
+        {gpu && request->on_demand_paging, "on_demand_paging", "false",
          "only host memory is paged on demand"},
         {tcp && request->flow_label.count > 0, "flow_label", "null",
          "flow labels belong to queue pairs, and tcp has none"},
         {tcp && request->trace, "trace", "false", "only RoCE flows are traced"},
-        {cuda && request->verify, "verify", "false",
-         "the CPU checks payloads, and cannot read cuda memory"},
-        {cuda && request->inline_bytes > 0, "inline", "0",
-         "the CPU copies inline data, and cannot read cuda memory"},
-        {cuda && !bandwidth && request->verb == VERB_WRITE, "verb", "any but write",
+        {gpu && request->verify, "verify", "false",
+         "the CPU checks payloads, and cannot read cuda or rocm memory"},
+        {gpu && request->inline_bytes > 0, "inline", "0",
+         "the CPU copies inline data, and cannot read cuda or rocm memory"},
+        {gpu && !bandwidth && request->verb == VERB_WRITE, "verb", "any but write",
          "a round trip of plain writes has the CPU watch the buffer, which it cannot do in cuda "
-         "memory; write_imm works"},
+         "or rocm memory; write_imm works"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
         if (rules[i].broken)
             return refuse(request, problem, COMBINATION, rules[i].field, rules[i].allowed,
                           rules[i].why);
+    return true;
+}
+
+static bool check_registration(const struct request *request, const struct request *load,
+                               struct problem *problem)
+{
+    bool gpu = request_uses_gpu(request) || (load && request_uses_gpu(load));
+    for (enum role role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        struct memory_spec memory = request->sides[role].memory;
+        if (memory.registration == GPU_REGISTRATION_AUTO ||
+            (gpu && memory_can_register(memory.kind, memory.registration)))
+            continue;
+        const char *name = gpu_registration_names[memory.registration];
+        const char *pointer = memory.registration == request->memory.registration
+                                  ? "/gpu_registration"
+                              : role == ROLE_LOCAL ? "/local/gpu_registration"
+                                                   : "/remote/gpu_registration";
+        return field_refuse(problem, COMBINATION, pointer, name, "auto",
+                            "%s is no way to register %s memory; set memory, or leave this out",
+                            name, memory_kinds[memory.kind].name);
+    }
     return true;
 }
 
@@ -217,7 +237,8 @@ bool request_check(const struct request *request, const struct request *load,
         return field_refuse(problem, "missing_field", "/peer", NULL, NULL,
                             "this field is required, as in {\"peer\": \"node2\"}");
     return check_verb(request, problem) && check_combinations(request, problem) &&
-           check_datagram(request, problem) && (!load || check_load(request, load, problem)) &&
+           check_registration(request, load, problem) && check_datagram(request, problem) &&
+           (!load || check_load(request, load, problem)) &&
            (!limits || check_limits(request, load, limits, problem)) &&
            check_timeout(request, problem);
 }

@@ -15,8 +15,6 @@ static const char *const connect_modes[] = {
     [CONNECT_AUTO] = "auto", [CONNECT_DIRECT] = "direct", [CONNECT_CM] = "cm"};
 static const char *const in_use_policies[] = {
     [IF_IN_USE_REFUSE] = "refuse", [IF_IN_USE_WAIT] = "wait", [IF_IN_USE_RUN] = "run"};
-static const char *const memory_kinds[] = {
-    [MEMORY_HOST] = "host", [MEMORY_HUGEPAGES] = "hugepages", [MEMORY_CUDA] = "cuda"};
 static const char *const mtus[] = {"256", "512", "1024", "2048", "4096"};
 
 #define SIDE(member) FIELD_AT(struct request_side, member)
@@ -39,6 +37,8 @@ static const struct field side_fields[] = {
      .help = "The interrupt vector for completion events; by default one for each worker"},
     {"memory", &request_type_memory, SIDE(memory), FIELD_CHOICES(memory_kinds),
      .help = "This side's memory, when it differs"},
+    {"gpu_registration", &field_choice, SIDE(memory.registration),
+     FIELD_CHOICES(gpu_registration_names), .help = "This side's registration, when it differs"},
     {"completion", &field_choice, SIDE(completion), FIELD_CHOICES(completions),
      .help = "This side's way of waiting, when it differs"},
     {0},
@@ -210,7 +210,10 @@ const struct field request_fields[] = {
     {"prefer_ipv6", &field_bool, AT(prefer_ipv6), .fallback = "false",
      .help = "Use the ports' IPv6 addresses where IPv4 ones would do as well"},
     {"memory", &request_type_memory, AT(memory), FIELD_CHOICES(memory_kinds), .fallback = "host",
-     .help = "Where the buffers are; cuda is the GPU nearest the NIC"},
+     .help = "Where the buffers are; cuda or rocm is the GPU nearest the NIC"},
+    {"gpu_registration", &field_choice, AT(memory.registration),
+     FIELD_CHOICES(gpu_registration_names), .fallback = "auto",
+     .help = "How the NIC is given a GPU's memory; auto is the best way that the host has"},
     {"rail", &field_text, AT(rail), .help = "Which of the hosts' ports to use"},
     {"local", .members = side_fields, AT(sides[ROLE_LOCAL]),
      .help = "The host that got the request; all found automatically"},

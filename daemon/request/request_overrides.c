@@ -11,7 +11,8 @@ static bool refuse(struct problem *problem, const char *pointer, const char *ove
 static bool is_same_memory(struct memory_spec a, struct memory_spec b)
 {
     /* "cuda" does not contradict a side that says which GPU. */
-    return a.kind == b.kind && (a.gpu == b.gpu || a.gpu < 0);
+    return a.kind == b.kind &&
+           (!gpu_is_chosen(a.gpu) || (a.gpu.ordinal == b.gpu.ordinal && a.gpu.pci == b.gpu.pci));
 }
 
 static bool settle_sides(const json_t *body, struct request *request, struct problem *problem)
@@ -22,7 +23,15 @@ static bool settle_sides(const json_t *body, struct request *request, struct pro
         !is_same_memory(request->memory, remote->memory)) {
         if (field_is_given(body, "memory"))
             return refuse(problem, "/memory", "local.memory and remote.memory");
-        request->memory = local->memory;
+        memory_spec_take_place(&request->memory, local->memory);
+    }
+    enum gpu_registration *registration = &request->memory.registration;
+    if (*registration != local->memory.registration &&
+        *registration != remote->memory.registration) {
+        if (field_is_given(body, "gpu_registration"))
+            return refuse(problem, "/gpu_registration",
+                          "local.gpu_registration and remote.gpu_registration");
+        *registration = local->memory.registration;
     }
     if (request->completion != local->completion && request->completion != remote->completion) {
         if (field_is_given(body, "completion"))

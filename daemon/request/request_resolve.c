@@ -95,7 +95,9 @@ static void resolve_side(const struct request *request, struct request_side *sid
     if (!side->rail[0])
         memcpy(side->rail, request->rail, sizeof side->rail);
     if (is_unset((int)side->memory.kind))
-        side->memory = request->memory;
+        memory_spec_take_place(&side->memory, request->memory);
+    if (is_unset((int)side->memory.registration))
+        side->memory.registration = request->memory.registration;
     if (is_unset((int)side->completion))
         side->completion = request->completion;
 }
@@ -192,7 +194,9 @@ static void pass_to_load(const struct request *request, struct request *load)
     for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
         load->sides[role] = request->sides[role];
         if ((int)asked->memory.kind != REQUEST_UNSET)
-            load->sides[role].memory = asked->memory;
+            memory_spec_take_place(&load->sides[role].memory, asked->memory);
+        if (!memory_is_gpu(load->sides[role].memory.kind))
+            load->sides[role].memory.registration = GPU_REGISTRATION_AUTO;
     }
     /* It runs for as long as the test needs it. This only keeps it within every host's limits. */
     load->duration_s = 1;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cpulist.h"
+#include "rdma/pci_address.h"
 #include "request/request_internal.h"
 
 #define DIGITS "0123456789"
@@ -149,42 +150,65 @@ const struct field_type request_type_mtu = {
     field_clear_integer, read_mtu, field_echo_integer, field_allowed_choices, NULL, false,
 };
 
+/* The spec's `registration` is another field's. */
 static void clear_memory(const struct field *field, void *member)
 {
     struct memory_spec *memory = member;
     field_choice.clear(field, &memory->kind);
-    memory->gpu = -1;
+    memory->gpu = (struct gpu_choice){-1, -1};
+}
+
+static bool read_gpu(const char *text, struct gpu_choice *gpu, char *why)
+{
+    if (strchr(text, ':'))
+        return (gpu->pci = pci_parse(text)) >= 0 ||
+               text_refuse(why, FIELD_WHY_BYTES, "\"%s\" is not a PCI address such as 0000:1b:00.0",
+                           text);
+    int64_t ordinal;
+    if (!units_parse_integer(text, UNIT_COUNT, 0, MAX_GPU, &ordinal, why))
+        return false;
+    gpu->ordinal = (int)ordinal;
+    return true;
 }
 
 static bool read_memory(const struct field *field, const json_t *value, void *member, char *why)
 {
-    static const char prefix[] = "cuda:";
     struct memory_spec *memory = member;
     char text[FIELD_TEXT_BYTES];
-    int64_t gpu = -1;
     if (!field_scalar(value, text, why))
         return false;
-    if (strncasecmp(text, prefix, strlen(prefix)) == 0) {
-        if (!units_parse_integer(text + strlen(prefix), UNIT_COUNT, 0, MAX_GPU, &gpu, why))
-            return false;
-        memory->kind = MEMORY_CUDA;
-    } else if (!field_choice.read(field, value, &memory->kind, why)) {
-        return false;
+    clear_memory(field, member);
+    for (enum memory_kind kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
+        size_t length = strlen(memory_kinds[kind].name);
+        if (memory_is_gpu(kind) && strncasecmp(text, memory_kinds[kind].name, length) == 0 &&
+            text[length] == ':') {
+            memory->kind = kind;
+            return read_gpu(text + length + 1, &memory->gpu, why);
+        }
     }
-    memory->gpu = (int)gpu;
-    return true;
+    return field_choice.read(field, value, &memory->kind, why);
 }
 
 static json_t *echo_memory(const struct field *field, const void *member)
 {
     const struct memory_spec *memory = member;
-    if (memory->kind == MEMORY_CUDA && memory->gpu >= 0)
-        return json_sprintf("cuda:%d", memory->gpu);
-    return field_choice.echo(field, &memory->kind);
+    if ((int)memory->kind == FIELD_UNSET || !memory_is_gpu(memory->kind) ||
+        !gpu_is_chosen(memory->gpu))
+        return field_choice.echo(field, &memory->kind);
+    const char *kind = memory_kinds[memory->kind].name;
+    char pci[PCI_TEXT_BYTES];
+    pci_format(memory->gpu.pci, pci);
+    return pci[0] ? json_sprintf("%s:%s", kind, pci)
+                  : json_sprintf("%s:%d", kind, memory->gpu.ordinal);
 }
 
 const struct field_type request_type_memory = {
-    clear_memory, read_memory, echo_memory, field_allowed_choices, ", or cuda:N for GPU N", false,
+    clear_memory,
+    read_memory,
+    echo_memory,
+    field_allowed_choices,
+    ", or a GPU by its number or address, as in cuda:1 or rocm:0000:1b:00.0",
+    false,
 };
 
 static bool add_cpus(const json_t *value, char out[FIELD_TEXT_BYTES], char *why)

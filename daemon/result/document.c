@@ -58,7 +58,9 @@ static json_t *write_side(const struct test_result *result, enum role role)
     if (side->end.device[0])
         json_object_update_new(json, path_end_to_json(&side->end));
     if (side->prepared)
-        json_object_set_new(json, "gpu", member_text(side->gpu));
+        json_object_update_new(json,
+                               json_pack("{so so}", "gpu", member_text(side->gpu.name),
+                                         "gpu_registration", member_text(side->gpu.registration)));
     if (side->qpn_count)
         json_object_update_new(json, write_queue_pairs(result, side));
     if (counters)

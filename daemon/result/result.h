@@ -81,7 +81,7 @@ struct result_side {
     bool prepared;
     uint32_t qpns[RESULT_MAX_QPNS]; /* each is connected to the other side's at that index */
     size_t qpn_count;
-    char gpu[128];                        /* empty unless its memory is a GPU's */
+    struct gpu_use gpu;
     const struct side_readings *readings; /* lent; NULL unless it gave them as it halted */
 };
 

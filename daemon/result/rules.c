@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "request/outline.h"
 
 /* With smaller messages one worker cannot fill the fastest links. */
 #define FILLING_BYTES 32768
@@ -26,8 +27,7 @@ static bool is_held_back(const struct request *request)
            request->outstanding_reads != REQUEST_UNSET ||
            (request->mtu != REQUEST_UNSET && request->mtu < FILLING_MTU) || request->verify ||
            !request->relaxed_ordering || request->on_demand_paging || request->mr_per_buffer ||
-           request->sides[ROLE_LOCAL].memory.kind == MEMORY_CUDA ||
-           request->sides[ROLE_REMOTE].memory.kind == MEMORY_CUDA;
+           request_uses_gpu(request);
 }
 
 bool rules_could_fill_link(const struct request *request, int64_t size, double link_bits_per_s)

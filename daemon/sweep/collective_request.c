@@ -66,25 +66,11 @@ bool collective_request_parse(const json_t *body, const struct config *config, b
 
 static bool is_used(const char *key)
 {
-    static const char *const used[] = {"size_bytes",
-                                       "duration_s",
-                                       "iterations",
-                                       "warmup_s",
-                                       "qps",
-                                       "completion",
-                                       "mtu",
-                                       "service_level",
-                                       "traffic_class",
-                                       "pkey",
-                                       "flow_label",
-                                       "memory",
-                                       "local",
-                                       "if_in_use",
-                                       "timeout_s",
-                                       "labels",
-                                       "expect",
-                                       "stall_timeout_s",
-                                       "ack_timeout_exponent"};
+    static const char *const used[] = {
+        "size_bytes", "duration_s", "iterations",       "warmup_s",        "qps",
+        "completion", "mtu",        "service_level",    "traffic_class",   "pkey",
+        "flow_label", "memory",     "gpu_registration", "local",           "if_in_use",
+        "timeout_s",  "labels",     "expect",           "stall_timeout_s", "ack_timeout_exponent"};
     for (size_t i = 0; i < ARRAY_LENGTH(used); i++)
         if (strcmp(key, used[i]) == 0)
             return true;

@@ -442,6 +442,7 @@ static void restore_test(json_t *test, const json_t *defaulted)
         json_object_del(test, "qps");
     /* Each side has its own, which these may contradict. */
     json_object_del(test, "memory");
+    json_object_del(test, "gpu_registration");
     json_object_del(test, "completion");
     drop_overridden(json_object_get(test, "expect"));
 }

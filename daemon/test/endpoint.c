@@ -223,7 +223,7 @@ static bool prepare(struct endpoint *endpoint, const struct operation *args,
                    args->of_load ? NULL : endpoint->live_counts, endpoint->interrupt, fault);
     if (!engine)
         return false;
-    text_copy(outcome->prepared.gpu, sizeof outcome->prepared.gpu, engine_gpu_name(engine));
+    outcome->prepared.gpu = engine_gpu_use(engine);
     outcome->prepared.off_node = plan.placement.off_node;
     return copy_address(engine, &outcome->prepared.address);
 }

@@ -276,7 +276,7 @@ static void on_prepared(struct driver *driver)
         struct result_side *side = &driver->result.sides[role];
         side->prepared = true;
         show_qpns(side, &outcome->prepared.address, role);
-        text_copy(side->gpu, sizeof side->gpu, outcome->prepared.gpu);
+        side->gpu = outcome->prepared.gpu;
         if (outcome->prepared.off_node)
             warnings_add(&driver->result, WARNING_NUMA_MISMATCH, role,
                          "workers on %s ran outside the NIC's NUMA node",

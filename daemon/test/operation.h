@@ -131,7 +131,7 @@ struct outcome {
         } traced;
         struct {
             struct engine_address address;
-            char gpu[128];
+            struct gpu_use gpu;
             bool off_node;
         } prepared;
         struct {

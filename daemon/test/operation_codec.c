@@ -122,7 +122,7 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
               CODEC_VALUES(struct operation, tuning.bytes_per_s),
               CODEC_BITS(struct operation, tuning.secret)),
         TABLE(CODEC_ARRAY(struct outcome, prepared.address.ends, CODEC_OF(address_members)),
-              OUT(prepared.address.port), OUT(prepared.gpu), OUT(prepared.off_node))},
+              OUT(prepared.address.port), OUT(prepared.gpu.name), OUT(prepared.gpu.registration), OUT(prepared.off_node))},
     [OP_CONNECT] = {"connect", of_load, none, OP_PREPARE},
     [OP_ARM] = {"arm",
         TABLE(ARG(of_load), ARG(run.size), ARG(run.iterations), ARG(run.warmup_ns),

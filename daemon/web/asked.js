@@ -65,16 +65,17 @@ function portsOf({rail, local, remote}, host) {
  */
 function unresolveTest(request, host) {
   const ports = portsOf(request, host);
-  const {memory, completion, expect} = request;
-  const overridden = ['memory', 'completion'].filter(
+  const {memory, gpu_registration: registration, completion, expect} = request;
+  const shared = {memory, gpu_registration: registration, completion};
+  const overridden = Object.keys(shared).filter(
     (name) => request.local[name] !== request[name] && request.remote[name] !== request[name]);
   return {
     ...dropping(differing(request, defaultsOf(request)),
       (name) => FITTED.includes(name) || overridden.includes(name)),
     rail: ports.rail,
     labels: dropping(request.labels, (name) => name === 'sweep'), // it will be no part of that
-    local: {...differing(request.local, {memory, completion}), ...ports.local},
-    remote: {...differing(request.remote, {memory, completion}), ...ports.remote},
+    local: {...differing(request.local, shared), ...ports.local},
+    remote: {...differing(request.remote, shared), ...ports.remote},
     expect: {...expect, ...Object.fromEntries(['forward', 'reverse', 'local', 'remote'].map(
       (part) => [part, differing(expect?.[part], expect ?? {})]))},
   };

@@ -34,6 +34,12 @@ const SIDE_FACTS = [
   ['CPU time', (side) => format.seconds(side.cpu_s)],
 ];
 
+/** @type {typeof SIDE_FACTS} */
+const GPU_FACTS = [
+  ['GPU', (side) => side.gpu ?? format.NONE],
+  ['GPU registration', (side) => side.gpu_registration ?? format.NONE],
+];
+
 /** @param {Test} test */
 export function figuresCard(test) {
   const rows = test.results.flatMap((result) => tracesOf(test).flatMap((trace) => {
@@ -104,7 +110,7 @@ export function checksCard(test) {
 
 /** @param {Test} test */
 export const endpointsCard = (test) => Boolean(test.local.device || test.remote.device) &&
-  card('Endpoints', table(SIDE_FACTS, [
+  card('Endpoints', table(SIDE_FACTS.concat(test.local.gpu || test.remote.gpu ? GPU_FACTS : []), [
     ['Host', ([name]) => muted(name)],
     [sideName(test, 'local'), ([, read]) => read(test.local), 'number'],
     [sideName(test, 'remote'), ([, read]) => read(test.remote), 'number'],

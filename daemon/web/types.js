@@ -58,7 +58,8 @@
 
 /**
  * @typedef {Endpoint & {gid: string | null, mtu: Figure, link_bits_per_s: Figure, cpu_s: Figure,
- *     numa_node?: Figure, counters: Record<string, Figure> | null,
+ *     numa_node?: Figure, gpu?: string | null, gpu_registration?: string | null,
+ *     counters: Record<string, Figure> | null,
  *     common_counters?: Record<string, Figure> | null}} Side
  */
 

@@ -24,6 +24,7 @@ SETTINGS_OF_239 = """
     ProtectKernelTunables ProtectSystem RemoveIPC Restart RestartSec RestrictAddressFamilies
     RestrictNamespaces RestrictRealtime StateDirectory StateDirectoryMode SystemCallArchitectures
     SystemCallErrorNumber SystemCallFilter TimeoutStopSec Type UMask User WantedBy Wants WatchdogSec
+    SupplementaryGroups
 """
 
 
@@ -113,7 +114,8 @@ def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp
         "usr/share/man/man5/rdmabenchd.conf.5", "usr/share/man/man8/rdmabenchd.8",
         "usr/share/bash-completion/completions/rdmabench.bash",
         "usr/share/doc/rdmabenchd/examples/rdmabenchd.conf",
-        "usr/share/doc/rdmabenchd/examples/gpu.conf"}
+        "usr/share/doc/rdmabenchd/examples/gpu.conf",
+        "usr/share/doc/rdmabenchd/examples/rocm.conf"}
     (tmp_path / CONFIG[1:]).write_text("# mine\n")
     make("install")
     make("uninstall")
@@ -128,7 +130,7 @@ def test_the_package_is_clean_and_has_the_programs_version(release):
     assert release.tarball.name == f"rdmabenchd-{version}.tar.gz"
 
 
-@pytest.mark.parametrize("drop_in", [None, "gpu.conf"])
+@pytest.mark.parametrize("drop_in", [None, "gpu.conf", "rocm.conf"])
 def test_the_unit_is_hardened(tmp_path, drop_in):
     unit = tmp_path / UNIT
     unit.write_text((BUILD / "systemd" / UNIT).read_text()
@@ -143,7 +145,8 @@ def test_the_unit_needs_nothing_newer_than_systemd_239():
     unit, count = re.subn(r"^# Newer than systemd 239.*?^$", "",
                           (BUILD / "systemd" / UNIT).read_text(), flags=re.M | re.S)
     assert count == 1
-    settings = re.findall(r"^(\w+)=(.*)", unit + (ROOT / "systemd/gpu.conf").read_text(), re.M)
+    drop_ins = "".join((ROOT / "systemd" / name).read_text() for name in ("gpu.conf", "rocm.conf"))
+    settings = re.findall(r"^(\w+)=(.*)", unit + drop_ins, re.M)
     assert {name for name, _ in settings} <= set(SETTINGS_OF_239.split())
     assert ("Type", "notify") in settings
     assert {group for name, value in settings if name == "SystemCallFilter"

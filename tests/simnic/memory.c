@@ -2,9 +2,11 @@
 #include "nic.h"
 
 #include <linux/capability.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -20,7 +22,7 @@ struct mr {
     uint8_t *bytes;
     uint64_t iova, pinned;
     unsigned access;
-    void *mapping; /* of a dma-buf */
+    void *mapping; /* of a dma-buf or of peer memory */
     size_t mapping_bytes;
 };
 
@@ -92,6 +94,35 @@ static struct ibv_mr *add_region(struct mr model)
     return &mr->ibv;
 }
 
+static bool is_a_gpus(void *address)
+{
+    uint8_t byte;
+    struct iovec to = {&byte, 1};
+    struct iovec from = {address, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
+}
+
+/* A shared mapping that the CPU may not touch stands for a GPU's memory. It can be registered
+ * where sysfs lists memory peers, as it does once nvidia_peermem is loaded. */
+static struct ibv_mr *add_peer_region(struct mr model, size_t lead)
+{
+    char peers[sizeof here.sysfs + 32];
+    snprintf(peers, sizeof peers, "%s/kernel/mm/memory_peers", here.sysfs);
+    if (access(peers, F_OK) != 0)
+        return nic_null(EFAULT);
+    model.mapping_bytes = model.pinned;
+    model.pinned = 0;
+    model.mapping = mremap(model.bytes - lead, 0, model.mapping_bytes, MREMAP_MAYMOVE);
+    if (model.mapping == MAP_FAILED)
+        return nic_null(EFAULT);
+    mprotect(model.mapping, model.mapping_bytes, PROT_READ | PROT_WRITE);
+    model.bytes = (uint8_t *)model.mapping + lead;
+    struct ibv_mr *mr = add_region(model);
+    if (!mr)
+        munmap(model.mapping, model.mapping_bytes);
+    return mr;
+}
+
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                        unsigned int access)
 {
@@ -103,11 +134,12 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
     /* An asynchronous msync does nothing but check that the range is mapped. */
     if (msync((uint8_t *)addr - lead, pinned, MS_ASYNC) != 0)
         return nic_null(EFAULT);
-    return add_region((struct mr){.ibv = {.pd = pd, .addr = addr, .length = length},
-                                  .bytes = addr,
-                                  .iova = iova,
-                                  .pinned = pinned,
-                                  .access = access});
+    struct mr model = {.ibv = {.pd = pd, .addr = addr, .length = length},
+                       .bytes = addr,
+                       .iova = iova,
+                       .pinned = pinned,
+                       .access = access};
+    return is_a_gpus(addr) ? add_peer_region(model, lead) : add_region(model);
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,

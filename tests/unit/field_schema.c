@@ -88,7 +88,7 @@ static json_t *value_schema(const struct field *field)
         return mtu_schema(field);
     if (type == &request_type_memory)
         return json_pack("{s:[o, {s:s, s:s}]}", "anyOf", choice_schema(field), "type", "string",
-                         "pattern", "^cuda:[0-9]+$");
+                         "pattern", "^(cuda|rocm):[0-9A-Fa-f:.]+$");
     if (type == &request_type_cpus)
         return json_pack("{s:[ssss]}", "type", "string", "integer", "array", "null");
     if (type == &request_type_labels)

@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <ftw.h>
 #include <limits.h>
 #include <numaif.h>
@@ -29,8 +28,7 @@
 static struct memory *allocate(size_t bytes, int numa_node, int64_t limit, struct fault *fault)
 {
     *fault = (struct fault){0};
-    struct memory_request request = {
-        .bytes = bytes, .numa_node = numa_node, .nic_pci = "", .pinned_limit = limit};
+    struct memory_request request = {.bytes = bytes, .numa_node = numa_node, .pinned_limit = limit};
     return memory_new(&request, fault);
 }
 
@@ -49,17 +47,6 @@ static void memory_is_zeroed_aligned_and_on_its_node(void **state)
     if (get_mempolicy(&policy, NULL, 0, address, MPOL_F_ADDR) == 0)
         assert_int_equal(policy, MPOL_PREFERRED);
     memory_free(memory);
-}
-
-static void gpu_memory_names_the_call_that_an_old_libibverbs_lacks(void **state)
-{
-    (void)state;
-    struct fault fault = {0};
-    struct memory_request request = {
-        .spec.kind = MEMORY_CUDA, .bytes = 1, .numa_node = -1, .nic_pci = ""};
-    memory_free(memory_new(&request, &fault));
-    bool named = fault.code == FAULT_UNSUPPORTED && strstr(fault.detail, "ibv_reg_dmabuf_mr");
-    assert_int_equal(named, !dlsym(RTLD_DEFAULT, "ibv_reg_dmabuf_mr"));
 }
 
 static void the_pinned_limit_counts_whole_pages_of_all_live_allocations(void **state)
@@ -362,7 +349,7 @@ static void a_large_test_gives_way_when_half_the_margin_is_gone(void **state)
 static void a_buffer_is_not_filled_once_its_memory_has_gone_to_others(void **state)
 {
     (void)state;
-    struct memory_request request = {.bytes = 16384, .numa_node = -1, .nic_pci = ""};
+    struct memory_request request = {.bytes = 16384, .numa_node = -1};
     request.reservation = reserve((struct memory_need){.bytes = 500 * MIB});
     put_host(1600, 54);
     assert_null(memory_new(&request, &refusal));
@@ -452,7 +439,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_is_zeroed_aligned_and_on_its_node),
-        cmocka_unit_test(gpu_memory_names_the_call_that_an_old_libibverbs_lacks),
         cmocka_unit_test(the_pinned_limit_counts_whole_pages_of_all_live_allocations),
         ON_MADE_UP_HOST(the_host_keeps_a_margin),
         ON_MADE_UP_HOST(a_small_test_runs_on_a_large_host_that_is_nearly_full),
