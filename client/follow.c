@@ -85,7 +85,9 @@ static bool on_tick(void *arg)
         char path[HTTP_PATH_BYTES];
         follow_path(path, follow->collection, reply_text(follow->document, "id", ""), "/cancel");
         follow->interrupted = signalled;
-        output_error("cancelling; interrupt again to leave without the result");
+        /* A script that stops a perftest command takes the last line for a row. */
+        if (!follow->tied || output_shows_progress())
+            output_error("cancelling; interrupt again to leave without the result");
         json_t *reply = http_post(follow->http, path, NULL);
         if (!reply)
             http_report(follow->http);

@@ -138,7 +138,6 @@ static bool choose_no_end(const struct perftest *perftest)
                            ENDLESS_BYTES / number_in(body, "size_bytes", UNIT_BYTES));
     set_number(body, "iterations", ceil(messages / fmax(number_in(body, "qps", UNIT_COUNT), 1)));
     set_number(body, "interval_s", interval_s);
-    set_number(body, "timeout_s", fields_find(request_fields, "timeout_s")->max);
     return true;
 }
 
@@ -148,6 +147,9 @@ static bool choose_length(const struct perftest *perftest)
     const char *const *given = perftest->given;
     if (!given[PERFTEST_WARM_UP])
         set_number(body, "warmup_s", 0);
+    /* A count takes as long as it takes. A stall still ends it, and so does the command's end. */
+    if (given[PERFTEST_INFINITE] || !given[PERFTEST_DURATION])
+        set_number(body, "timeout_s", fields_find(request_fields, "timeout_s")->max);
     if (given[PERFTEST_INFINITE])
         return choose_no_end(perftest);
     if (!given[PERFTEST_DURATION]) {

@@ -168,7 +168,7 @@ def test_an_endless_run_prints_rows_until_a_signal(sim, tool, number, flags):
         _, _, peak, mebibytes, millions = map(float, next(row for row in rows if row[1] != "0"))
         assert peak == 0 and mebibytes == pytest.approx(millions * 4096e6 / 2**20, abs=0.01)
     process.send_signal(number)
-    finish_client(process, status=-number)
+    assert finish_client(process, status=-number).stderr == ""
     for host in (a, b):
         wait_until(lambda: [test["state"] for test in host.api.get("/v1/tests").json["tests"]]
                    == ["cancelled"])
