@@ -73,6 +73,7 @@ static void build_round(const struct lane *lane, struct conn *conn)
     size_t stride = buffers->headroom + buffers_round_up(lane->run.size);
     size_t places = buffers->region_bytes / stride;
     unsigned unsignalled = 0;
+    posting_note_change(conn);
     for (unsigned i = 0; i < batching->round; i++) {
         bool last = i + 1 == batching->round;
         size_t offset = conn->region + i % places * stride + buffers->headroom;

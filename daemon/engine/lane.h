@@ -60,7 +60,8 @@ struct conn {
         struct ibv_qp *qp;
         struct ibv_qp_ex *qp_ex; /* which begins with it, unless the lane uses ibv_post_send */
     };
-    struct ibv_send_wr *wrs; /* prebuilt: one round of a source, else one message */
+    struct ibv_send_wr *wrs;    /* prebuilt: one round of a source, else one message */
+    struct mlx5_sender *sender; /* its own; NULL unless it posts directly */
     struct counts counts;
     uint64_t credited; /* messages that the sink has made room for again */
     uint64_t goal;     /* `posted` ends here */
@@ -154,7 +155,8 @@ struct lane_ops {
 
 struct lane {
     const struct lane_ops *ops; /* NULL for an end that the NIC serves alone */
-    int (*post)(struct conn *conn, struct ibv_send_wr *list); /* one doorbell; 0 or an errno */
+    /* Posts a list with one doorbell. Returns 0 or an errno value. */
+    int (*post)(const struct lane *lane, struct conn *conn, struct ibv_send_wr *list);
     struct conn *conns;
     unsigned conn_count;
     struct shard *shards;
@@ -175,8 +177,9 @@ struct lane {
     const struct buffers *buffers;
     const struct flow_address *remote;
     struct ibv_ah *const *ahs; /* UD: one for each flow label */
-    struct conn **by_qpn;      /* with an SRQ: `conns` in order of number */
-    enum posting posts_by;     /* never `auto`, but on TCP */
+    struct conn **by_qpn;      /* where completions do not name them: `conns` in a hash table */
+    unsigned by_qpn_mask;
+    enum posting posts_by; /* never `auto`, but on TCP */
     unsigned send_depth;
     unsigned inline_bytes;
     int epoll_fd; /* TCP */

@@ -5,12 +5,14 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Other providers' ibv_wr_* calls are missing, or newer and less used than their ibv_post_send. */
-bool posting_choose(const struct plan *plan, const struct open_port *nic, enum posting *chosen,
-                    struct fault *fault)
+bool posting_choose(struct lane *lane, const struct open_port *nic, struct fault *fault)
 {
-    (void)fault;
+    const struct plan *plan = lane->plan;
+    enum posting *chosen = &lane->posts_by;
     *chosen = plan->posting;
-    if (*chosen != POSTING_AUTO)
+    if (*chosen == POSTING_DIRECT && lane_is_source(lane))
+        return mlx5_sender_check(nic, fault);
+    if (*chosen == POSTING_POST_SEND || *chosen == POSTING_WR)
         return true;
     bool mlx5 = nic->device.vendor_id == VENDOR_MELLANOX && mlx5_calls_for(nic->context);
     *chosen = mlx5 ? POSTING_WR : POSTING_POST_SEND;
@@ -45,8 +47,9 @@ uint64_t posting_send_ops(const struct lane *lane)
            (numbers_messages(plan) ? flags[plan->verb->numbered_opcode] : 0);
 }
 
-static int post_send(struct conn *conn, struct ibv_send_wr *wr)
+static int post_send(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
+    (void)lane;
     struct ibv_send_wr *bad;
     return ibv_post_send(conn->qp, wr, &bad);
 }
@@ -90,8 +93,9 @@ ALWAYS_INLINE void set_data(struct ibv_qp_ex *qp, const struct ibv_sge *sge, boo
         ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
 }
 
-static int post_any(struct conn *conn, struct ibv_send_wr *wr)
+static int post_any(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
+    (void)lane;
     struct ibv_qp_ex *qp = conn->qp_ex;
     ibv_wr_start(qp);
     for (; wr; wr = wr->next) {
@@ -118,19 +122,37 @@ ALWAYS_INLINE int post_alike(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
     return ibv_wr_complete(qp);
 }
 
-static int post_writes(struct conn *conn, struct ibv_send_wr *wr)
+static int post_writes(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
+    (void)lane;
     return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_WRITE, false);
 }
 
-static int post_inline_writes(struct conn *conn, struct ibv_send_wr *wr)
+static int post_inline_writes(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
+    (void)lane;
     return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_WRITE, true);
 }
 
-static int post_reads(struct conn *conn, struct ibv_send_wr *wr)
+static int post_reads(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
+    (void)lane;
     return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_READ, false);
+}
+
+bool posting_open(const struct lane *lane, struct conn *conn, struct fault *fault)
+{
+    return lane->posts_by != POSTING_DIRECT || (conn->sender = mlx5_sender_new(conn->qp, fault));
+}
+
+/* The list is one batch of the connection's round. */
+static int post_directly(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+{
+    const struct batching *batching = &lane->batching;
+    if (!mlx5_sender_holds(conn->sender, batching->round))
+        return mlx5_sender_post(conn->sender, wr);
+    unsigned left = batching->round - (unsigned)(wr - conn->wrs);
+    return mlx5_sender_repeat(conn->sender, left < batching->batch ? left : batching->batch);
 }
 
 void posting_arm(struct lane *lane)
@@ -139,6 +161,8 @@ void posting_arm(struct lane *lane)
     bool connected = !plan_transport(lane->plan)->datagram;
     if (!ops)
         lane->post = post_send;
+    else if (lane->posts_by == POSTING_DIRECT)
+        lane->post = post_directly;
     else if (connected && ops == IBV_QP_EX_WITH_RDMA_WRITE)
         lane->post = lane->run.size <= lane->inline_bytes ? post_inline_writes : post_writes;
     else if (connected && ops == IBV_QP_EX_WITH_RDMA_READ)
@@ -149,5 +173,8 @@ void posting_arm(struct lane *lane)
 
 const char *posting_call(const struct lane *lane)
 {
-    return lane->posts_by == POSTING_POST_SEND ? "ibv_post_send" : "ibv_wr_complete";
+    static const char *const calls[] = {[POSTING_POST_SEND] = "ibv_post_send",
+                                        [POSTING_WR] = "ibv_wr_complete",
+                                        [POSTING_DIRECT] = "posting directly"};
+    return calls[lane->posts_by];
 }

@@ -141,21 +141,14 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
            work_post_receives(lane, conn, receive_depth(lane->plan, lane->end));
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    uint32_t left = (*(struct conn *const *)a)->qp->qp_num;
-    uint32_t right = (*(struct conn *const *)b)->qp->qp_num;
-    return (left > right) - (left < right);
-}
-
 static bool index_by_number(struct lane *lane, struct fault *fault)
 {
-    lane->by_qpn = calloc(lane->conn_count, sizeof(struct conn *));
+    lane->by_qpn_mask = (unsigned)number_power_of_two_above(2 * (int64_t)lane->conn_count) - 1;
+    lane->by_qpn = calloc(lane->by_qpn_mask + (size_t)1, sizeof(struct conn *));
     if (!lane->by_qpn)
         return fault_call(fault, "calloc", ENOMEM);
     for (unsigned i = 0; i < lane->conn_count; i++)
-        lane->by_qpn[i] = &lane->conns[i];
-    qsort(lane->by_qpn, lane->conn_count, sizeof(struct conn *), compare_numbers);
+        *work_entry_of(lane, lane->conns[i].qp->qp_num) = &lane->conns[i];
     return true;
 }
 
@@ -173,7 +166,7 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                  unsigned access, struct fault *fault)
 {
     lane->fault = fault;
-    if (!posting_choose(lane->plan, flow->context.nic, &lane->posts_by, fault))
+    if (!posting_choose(lane, flow->context.nic, fault))
         return false;
     lane->send_depth = send_depth(lane->plan, lane->end);
     unsigned per_shard = qps_per_shard(flow, lane);
@@ -190,17 +183,19 @@ bool queues_open(struct flow *flow, struct lane *lane, struct ibv_comp_channel *
                 return false;
         }
         if (!interrupt_check(flow->context.interrupt, fault) ||
-            !create_pair(flow, lane, conn, access, fault))
+            !create_pair(flow, lane, conn, access, fault) || !posting_open(lane, conn, fault))
             return false;
     }
-    return !lane->shards->srq || index_by_number(lane, fault);
+    return !(lane->shards->srq || lane->conns->sender) || index_by_number(lane, fault);
 }
 
 void queues_close(struct lane *lane)
 {
-    for (unsigned i = 0; i < lane->conn_count; i++)
+    for (unsigned i = 0; i < lane->conn_count; i++) {
         if (lane->conns[i].qp)
             RELEASE(ibv_destroy_qp, lane->conns[i].qp);
+        free(lane->conns[i].sender);
+    }
     for (struct shard *shard = lane->shards; shard < lane->shards + lane->shard_count; shard++) {
         if (shard->srq)
             RELEASE(ibv_destroy_srq, shard->srq);

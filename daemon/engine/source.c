@@ -29,9 +29,11 @@ ALWAYS_INLINE uint64_t reap_sends(struct lane *lane, const struct queue *queue, 
         count = ibv_poll_cq(queue->cq, LANE_POLL_BATCH, wcs);
         if (count < 0)
             return work_fail_call(lane, "ibv_poll_cq", EIO);
-        for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
+        for (struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
             if (__builtin_expect(wc->status != IBV_WC_SUCCESS, false))
                 return work_fail_completion(lane, wc);
+            if (lane->posts_by == POSTING_DIRECT)
+                wc->wr_id = mlx5_sender_complete((*work_entry_of(lane, wc->qp_num))->sender);
             struct conn *conn = lane_conn_of(lane, wc);
             uint32_t covered = (uint32_t)wc->wr_id;
             if (!plain && lane->plan->verify && lane->plan->verb->fetches &&
@@ -117,7 +119,9 @@ static bool post_adjusted(struct lane *lane, struct conn *conn, unsigned count)
         last->opcode = plan->verb->numbered_opcode;
         last->imm_data = htonl((uint32_t)(conn->counts.posted + count) | LANE_WANTS_CREDIT);
     }
+    posting_note_change(conn);
     bool posted = ring_doorbells(lane, conn, count);
+    posting_note_change(conn);
     *last = built;
     return posted;
 }

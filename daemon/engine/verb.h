@@ -21,7 +21,8 @@ enum completion {
 enum posting {
     POSTING_AUTO,
     POSTING_POST_SEND,
-    POSTING_WR, /* ibv_wr_* */
+    POSTING_WR,     /* ibv_wr_* */
+    POSTING_DIRECT, /* past the provider */
 };
 
 enum verb_id {

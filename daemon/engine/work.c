@@ -132,20 +132,6 @@ bool work_repost(struct lane *lane, const struct ibv_wc *wcs, int count)
     return flush_receives(lane, &list);
 }
 
-struct conn *work_find_conn(const struct lane *lane, uint32_t qpn)
-{
-    unsigned low = 0;
-    unsigned high = lane->conn_count - 1;
-    while (low < high) {
-        unsigned middle = (low + high) / 2;
-        if (lane->by_qpn[middle]->qp->qp_num < qpn)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return lane->by_qpn[low];
-}
-
 unsigned work_reap_singles(struct lane *lane)
 {
     struct ibv_wc wcs[LANE_POLL_BATCH];

@@ -22,8 +22,16 @@ bool work_post_receives(struct lane *lane, struct conn *conn, unsigned count);
 /* Posts again the receives that `wcs` consumed. */
 bool work_repost(struct lane *lane, const struct ibv_wc *wcs, int count);
 
-/* The connection that a receive came in on, where an SRQ hides it. */
-struct conn *work_find_conn(const struct lane *lane, uint32_t qpn);
+/* The entry of `lane->by_qpn` that has this queue pair, or else the empty one for it. Numbers
+ * mostly run on, so they need no scrambling. */
+static inline struct conn **work_entry_of(const struct lane *lane, uint32_t qpn)
+{
+    for (uint32_t at = qpn;; at++) {
+        struct conn **entry = &lane->by_qpn[at & lane->by_qpn_mask];
+        if (!*entry || (*entry)->qp->qp_num == qpn)
+            return entry;
+    }
+}
 
 /* Polls the send CQ of a lane that signals every request. Connections with unsent credits or
  * replies become due. Returns how many completed. */
@@ -31,12 +39,12 @@ unsigned work_reap_singles(struct lane *lane);
 
 static inline struct conn *work_receiver_of(const struct lane *lane, const struct ibv_wc *wc)
 {
-    return lane->by_qpn ? work_find_conn(lane, wc->qp_num) : lane_conn_of(lane, wc);
+    return lane->by_qpn ? *work_entry_of(lane, wc->qp_num) : lane_conn_of(lane, wc);
 }
 
 static inline bool work_post(struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
 {
-    int error = lane->post(conn, wr);
+    int error = lane->post(lane, conn, wr);
     return __builtin_expect(!error, true) || work_fail_call(lane, posting_call(lane), error);
 }
 

@@ -6,6 +6,7 @@ libdaemon_a_SOURCES += daemon/rdma/memlock.c daemon/rdma/memlock.h
 libdaemon_a_SOURCES += daemon/rdma/memory.c daemon/rdma/memory.h
 libdaemon_a_SOURCES += daemon/rdma/memory_kind.c daemon/rdma/memory_kind.h
 libdaemon_a_SOURCES += daemon/rdma/mlx5.c daemon/rdma/mlx5.h
+libdaemon_a_SOURCES += daemon/rdma/mlx5_sender.c daemon/rdma/mlx5_sender.h
 libdaemon_a_SOURCES += daemon/rdma/netlink.c daemon/rdma/netlink.h
 libdaemon_a_SOURCES += daemon/rdma/open_port.c daemon/rdma/open_port.h
 libdaemon_a_SOURCES += daemon/rdma/path_end.h

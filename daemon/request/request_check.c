@@ -107,6 +107,11 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "only the kind latency is measured under load"},
         {tcp && gpu, "transport", "rc, uc or ud", "tcp cannot send from cuda or rocm memory"},
         {tcp && request->posting != POSTING_AUTO, "posting", "auto", "tcp posts no requests"},
+        {request->posting == POSTING_DIRECT &&
+             (!bandwidth || request->transport != TRANSPORT_RC ||
+              (request->verb != VERB_WRITE && request->verb != VERB_READ)),
+         "posting", "auto, post_send or wr",
+         "direct posts only the writes or reads of a bandwidth test on rc"},
         {tcp && request->verify, "verify", "false", "payloads are not checked on tcp"},
         {tcp && request->mr_per_buffer, "mr_per_buffer", "false", "tcp registers no memory"},
         {tcp && request->on_demand_paging, "on_demand_paging", "false", "tcp registers no memory"},

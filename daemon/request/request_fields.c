@@ -9,8 +9,10 @@ static const char *const directions[] = {
     [DIRECTION_FORWARD] = "forward", [DIRECTION_REVERSE] = "reverse", [DIRECTION_BOTH] = "both"};
 static const char *const completions[] = {
     [COMPLETION_ADAPTIVE] = "adaptive", [COMPLETION_EVENT] = "event", [COMPLETION_POLL] = "poll"};
-static const char *const postings[] = {
-    [POSTING_AUTO] = "auto", [POSTING_POST_SEND] = "post_send", [POSTING_WR] = "wr"};
+static const char *const postings[] = {[POSTING_AUTO] = "auto",
+                                       [POSTING_POST_SEND] = "post_send",
+                                       [POSTING_WR] = "wr",
+                                       [POSTING_DIRECT] = "direct"};
 static const char *const connect_modes[] = {
     [CONNECT_AUTO] = "auto", [CONNECT_DIRECT] = "direct", [CONNECT_CM] = "cm"};
 static const char *const in_use_policies[] = {
@@ -184,7 +186,7 @@ const struct field request_fields[] = {
     {"inline", &request_type_inline, AT(inline_bytes), .unit = UNIT_BYTES, .max = 0x1p20,
      .help = "The largest message sent inline; by default up to 64 B in a stream, else 256"},
     {"posting", &field_choice, AT(posting), FIELD_CHOICES(postings), .fallback = "auto",
-     .help = "How requests reach the device: by ibv_post_send or by ibv_wr_*"},
+     .help = "How requests reach the device: by ibv_post_send, by ibv_wr_*, or on mlx5 directly"},
     {"completion", &field_choice, AT(completion), FIELD_CHOICES(completions),
      .fallback = "adaptive", .help = "How workers wait; adaptive spins briefly, then sleeps"},
     {"connect", &field_choice, AT(connect), FIELD_CHOICES(connect_modes), .fallback = "auto",

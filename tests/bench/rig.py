@@ -9,11 +9,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import DAEMON, TOKEN, Daemon, wait_until
+from harness import DAEMON, TOKEN, Daemon, vendors, wait_until
 from harness.simnic import Fabric
 
 PERFTEST_TIMEOUT_S = 300
@@ -40,16 +40,15 @@ class Client:
 
 
 class Rig:
-    def __init__(self, stack: ExitStack, instant: bool, bits_per_s: float | None) -> None:
+    def __init__(self, stack: ExitStack, envs: Sequence[dict[str, str]]) -> None:
         self._stack = stack
         self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        fabric = stack.enter_context(Fabric())
-        self.hosts = [fabric.add_host(instant=instant, bits_per_s=bits_per_s) for _ in range(2)]
+        self.envs = envs
         self.perftest_s = 0.0
 
     def daemon(self, host: int, wrapper: Sequence[str] = (), config: str | None = None,
                program: Path = DAEMON) -> Daemon:
-        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), env=self.hosts[host].env(),
+        daemon = Daemon(Path(tempfile.mkdtemp(dir=self.directory)), env=self.envs[host],
                         wrapper=wrapper, config=config, program=program)
         self._stack.callback(daemon.stop)
         return daemon.start()
@@ -59,14 +58,14 @@ class Rig:
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
         words = [*command.split(), "-F", "-p", str(port)]
-        with subprocess.Popen(words, env=os.environ | self.hosts[1].env(),
+        with subprocess.Popen(words, env=os.environ | self.envs[1],
                               stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
             try:
                 wait_until(lambda: f":{port:04X} 00000000:0000 0A"
                            in Path("/proc/net/tcp").read_text(), what="perftest to listen")
                 start = time.monotonic()
                 output = subprocess.run(
-                    [*wrapper, *words, "127.0.0.1"], env=os.environ | self.hosts[0].env(),
+                    [*wrapper, *words, "127.0.0.1"], env=os.environ | self.envs[0],
                     check=True, text=True, capture_output=True, timeout=PERFTEST_TIMEOUT_S).stdout
                 self.perftest_s = time.monotonic() - start
                 server.wait(PERFTEST_TIMEOUT_S)
@@ -80,4 +79,15 @@ class Rig:
 @contextmanager
 def rig(instant: bool = True, bits_per_s: float | None = None) -> Iterator[Rig]:
     with ExitStack() as stack:
-        yield Rig(stack, instant, bits_per_s)
+        fabric = stack.enter_context(Fabric())
+        yield Rig(stack, [fabric.add_host(instant=instant, bits_per_s=bits_per_s).env()
+                          for _ in range(2)])
+
+
+@contextmanager
+def mlx5_rig() -> Iterator[Rig]:
+    """The real mlx5 provider, on a NIC that completes everything at once."""
+    with ExitStack() as stack:
+        hosts = stack.enter_context(closing(vendors.Rig(Daemon)))
+        yield Rig(stack, [hosts.add_host(vendors.Device("mlx5"), instant=True).env
+                          for _ in range(2)])

@@ -27,13 +27,14 @@ __all__ = ["Device", "Gid", "Host", "Interface", "PROVIDERS", "PciLink", "Port",
            "vpd"]
 
 LIBRARY = BUILD / "tests/vendors/libkernel.so"
+INSTANT_MLX5 = BUILD / "tests/vendors/libinstant_mlx5.so"
 
 
 class Host:
     """`devices` is its description, with the defaults filled in. `sysfs` is its /sys."""
 
     def __init__(self, rig: Rig, number: int, devices: Sequence[Device],
-                 interfaces: Sequence[Interface]) -> None:
+                 interfaces: Sequence[Interface], instant: bool) -> None:
         self.devices, others = complete(number, devices, interfaces)
         self._root = rig.directory / str(number)
         self.sysfs = self._root / "sys"
@@ -44,6 +45,8 @@ class Host:
             tree.write_interface(self.sysfs, interface)
         self.env = {"LD_PRELOAD": _preload(LIBRARY), "SYSFS_PATH": str(self.sysfs),
                     "VENDORS_HOST": str(self._root), "VENDORS_WIRE": str(rig.directory / "wire")}
+        if instant:
+            self.env["LD_PRELOAD"] += f" {INSTANT_MLX5}"
         self.wrapper: list[str] = []
         self.namespace: Namespace | None = None
         if everything := list(interfaces_of(self.devices, others)):
@@ -52,7 +55,7 @@ class Host:
             self.wrapper = self.namespace.wrapper
             self.env["VENDORS_SOCKETS"] = str(rig.lender.path)
 
-    def command(self, *words: str | Path) -> list[str]:
+    def command(self, *words: str | int | Path) -> list[str]:
         """The command line that runs a program on this host."""
         variables = [f"{name}={value}" for name, value in self.env.items()]
         # The preloaded sanitizer would fail a stock program for its own leaks.
@@ -130,15 +133,16 @@ class Rig:
     def close(self) -> None:
         self.cleanup.close()
 
-    def add_host(self, *devices: Device, interfaces: Sequence[Interface] = ()) -> Host:
-        """`interfaces` are those that belong to no port."""
-        self.hosts.append(Host(self, len(self.hosts) + 1, devices, interfaces))
+    def add_host(self, *devices: Device, interfaces: Sequence[Interface] = (),
+                 instant: bool = False) -> Host:
+        """`interfaces` belong to no port. With `instant`, mlx5 completes every request at once."""
+        self.hosts.append(Host(self, len(self.hosts) + 1, devices, interfaces, instant))
         return self.hosts[-1]
 
     def start(self, *devices: Device, interfaces: Sequence[Interface] = (),
-              **options: Any) -> Daemon:
+              instant: bool = False, **options: Any) -> Daemon:
         """A daemon on a new host, which is its `nic`. Other options go to Daemon."""
-        host = self.add_host(*devices, interfaces=interfaces)
+        host = self.add_host(*devices, interfaces=interfaces, instant=instant)
         daemon = self._start_daemon(env=host.env | options.pop("env", {}), wrapper=host.wrapper,
                                     **options)
         self.cleanup.callback(daemon.stop)

@@ -30,7 +30,8 @@ def _limits(**own: int) -> dict[str, int]:
 DRIVERS = {
     "mlx5": Driver(
         "mlx5_", "mlx5_core", (0x15B3, 0x1021), 0x02C9, 1, "infiniband", 400, ("rc", "uc", "ud"),
-        _limits(max_qp_wr=32768, max_sge=30, max_inline=1024, max_srq=65536, atomics=True),
+        _limits(max_qp_wr=32768, max_sge=30, max_inline=1024, max_srq=65536, atomics=True,
+                blueflame=False),
         counters="""port_xmit_data port_rcv_data port_xmit_packets port_rcv_packets port_xmit_wait
             symbol_error link_downed link_error_recovery port_rcv_errors
             port_xmit_discards""".split(),

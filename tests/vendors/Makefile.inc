@@ -9,3 +9,12 @@ tests_vendors_libkernel_so_SOURCES = \
 tests_vendors_libkernel_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
 tests_vendors_libkernel_so_LDFLAGS = -shared
 tests_vendors_libkernel_so_LDADD = $(JANSSON_LIBS)
+
+# An mlx5 NIC that completes requests at once, and the programs that run on it.
+check_PROGRAMS += tests/vendors/libinstant_mlx5.so tests/vendors/direct_twins
+tests_vendors_libinstant_mlx5_so_SOURCES = tests/vendors/instant_mlx5.c
+tests_vendors_libinstant_mlx5_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
+tests_vendors_libinstant_mlx5_so_LDFLAGS = -shared
+tests_vendors_libinstant_mlx5_so_LDADD = -lmlx5 $(IBVERBS_LIBS) -ldl
+check_PROGRAMS += tests/bench/bare_writes
+tests_bench_bare_writes_LDADD = $(IBVERBS_LIBS)
