@@ -177,6 +177,27 @@ int64_t foreign_read_ns(const struct foreign_traffic *port)
     return port->count ? port->readings[(port->count - 1) % FOREIGN_READINGS].begun_ns : 0;
 }
 
+bool foreign_was_negligible(const struct foreign_traffic *port, int64_t span_ns)
+{
+    const struct foreign_reading *last = &port->judged;
+    if (port->judged_count != port->count)
+        return false;
+    for (uint64_t age = 2; age <= port->count && age <= FOREIGN_READINGS; age++) {
+        const struct foreign_reading *earlier =
+            &port->readings[(port->count - age) % FOREIGN_READINGS];
+        if (last->begun_ns - earlier->ended_ns < span_ns)
+            continue;
+        /* However long ago that was, all the bytes may be of the last moment. A counter that fell
+         * was reset, and tells nothing. */
+        return memcmp(earlier->traffic.known, last->traffic.known, sizeof last->traffic.known) ==
+                   0 &&
+               port_traffic_between(&last->traffic, &earlier->traffic) == 0 &&
+               8 * port_traffic_between(&earlier->traffic, &last->traffic) <=
+                   port->negligible_bits_per_s * clock_seconds(span_ns);
+    }
+    return false;
+}
+
 struct foreign_totals foreign_totals(const struct foreign_traffic *port)
 {
     struct foreign_totals totals;

@@ -95,6 +95,10 @@ void foreign_add_reading(struct foreign_traffic *port, const struct traffic *tra
 /* When the last reading began; 0 without one. */
 int64_t foreign_read_ns(const struct foreign_traffic *port);
 
+/* Whether the last reading shows that foreign traffic was negligible for the `span_ns` before it.
+ * The daemon's own bytes are counted too, since its bounds on them may hide others'. */
+bool foreign_was_negligible(const struct foreign_traffic *port, int64_t span_ns);
+
 struct foreign_totals foreign_totals(const struct foreign_traffic *port);
 
 /* In the busier direction. */

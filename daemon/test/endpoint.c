@@ -96,6 +96,7 @@ static bool attach(struct endpoint *endpoint, const struct operation *args, stru
         !open_port_forget_flaps(nic, fault))
         return false;
     start_counting(endpoint);
+    outcome->attached.idle = traffic_watch_knows_idle(&endpoint->watch);
     outcome->attached.gid_index = nic->local.gid_index;
     outcome->attached.pkey = nic->pkey;
     outcome->attached.limits = tuning_device_limits(nic);

@@ -122,6 +122,7 @@ struct outcome {
             int pkey;
             struct device_limits limits;
             struct path_probe_address probe;
+            bool idle; /* for sure, and without a `look` */
         } attached;
         struct port_load load; /* `look` */
         struct path_probe_result probed;

@@ -103,7 +103,7 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
         TABLE(OUT(attached.gid_index), OUT(attached.pkey), OUT(attached.limits.device),
               OUT(attached.limits.qps), OUT(attached.limits.depth), OUT(attached.limits.reads),
               OUT(attached.limits.message_bytes), OUT(attached.limits.atomics),
-              OUT(attached.limits.srq), OUT(attached.probe.rkey),
+              OUT(attached.limits.srq), OUT(attached.probe.rkey), OUT(attached.idle),
               CODEC_VALUES(struct outcome, attached.probe.qpns),
               CODEC_BITS(struct outcome, attached.probe.base))},
     [OP_LOOK] = {"look", TABLE(ARG(look.again), ARG(look.patience_ns)),

@@ -140,8 +140,10 @@ static bool check_pkeys(struct driver *driver)
 static void on_attached(struct driver *driver)
 {
     probing_take_attached(driver);
+    bool idle = !driver->search.busy && driver->attached[ROLE_LOCAL]->attached.idle &&
+                driver->attached[ROLE_REMOTE]->attached.idle;
     if (check_pkeys(driver))
-        (volume_yields(&driver->request) ? look : probe)(driver);
+        (volume_yields(&driver->request) && !idle ? look : probe)(driver);
     else
         on_tried(driver);
 }

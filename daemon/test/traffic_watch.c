@@ -290,6 +290,16 @@ static double measure_rate(struct traffic_watch *watch, struct glance first, int
            clock_seconds(last.now_ns - first.now_ns);
 }
 
+bool traffic_watch_knows_idle(struct traffic_watch *watch)
+{
+    const struct foreign_traffic *foreign = &watch->usage->foreign;
+    pthread_mutex_lock(&watch->usage->lock);
+    bool idle = (!foreign->sightings || watch->marked_ns - foreign->seen_ns >= FOREIGN_PAUSE_NS) &&
+                foreign_was_negligible(foreign, watch->bytes.read_ns);
+    pthread_mutex_unlock(&watch->usage->lock);
+    return idle && !watch->unseen[0];
+}
+
 double traffic_watch_look(struct traffic_watch *watch, bool was_busy, int64_t patience_ns,
                           const struct interrupt *interrupt, struct fault *fault)
 {

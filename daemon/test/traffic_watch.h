@@ -80,6 +80,9 @@ void traffic_watch_close(struct traffic_watch *watch, bool halting);
 /* Begins the time that the test's figures cover, with a counter window that was just started. */
 void traffic_watch_mark(struct traffic_watch *watch, const struct counter_window *counting);
 
+/* Whether the port's record shows it idle up to the mark, so that no look is needed. */
+bool traffic_watch_knows_idle(struct traffic_watch *watch);
+
 /* Others' rate on the port: 0 when it is idle, and -1 when `unseen` is set. A port that they have
  * used since it was last read must stay idle for a job's pause, or else for `patience_ns`. */
 double traffic_watch_look(struct traffic_watch *watch, bool was_busy, int64_t patience_ns,

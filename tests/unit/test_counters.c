@@ -233,6 +233,38 @@ static void a_job_that_takes_the_tests_share_is_seen_as_soon_as_the_counters_all
     }
 }
 
+/* Readings at 0 and at `last_ms`, of which the second shows `last_bytes`. */
+static bool was_negligible(int64_t last_ms, uint64_t last_bytes, double own_bytes)
+{
+    struct foreign_traffic *port = calloc(1, sizeof *port);
+    struct own_source source;
+    struct traffic shown = {.known = {true}, .bytes = {{0, 1000}}};
+    const int64_t start_ns = 60 * NS_PER_S;
+    int64_t last_ns = start_ns + last_ms * NS_PER_MS;
+    port->negligible_bits_per_s = 8e6;
+    foreign_add_source(port, &source);
+    foreign_add_reading(port, &shown, start_ns, start_ns);
+    assert_false(foreign_was_negligible(port, 10 * NS_PER_MS));
+    foreign_bound_source(port, &source, (double[]){0, own_bytes}, OWN_FOR_GOOD, (double[]){0, 0},
+                         start_ns);
+    shown.bytes[TRAFFIC_OF_PORT][1] = last_bytes;
+    foreign_add_reading(port, &shown, last_ns, last_ns);
+    bool negligible = foreign_was_negligible(port, 10 * NS_PER_MS);
+    free(port);
+    return negligible;
+}
+
+static void earlier_readings_prove_a_port_idle_only_if_no_job_can_hide_in_them(void **state)
+{
+    (void)state;
+    assert_true(was_negligible(10, 1000, 0));
+    assert_true(was_negligible(3600000, 11000, 0));
+    assert_false(was_negligible(9, 1000, 0));        /* it may be the same cached value */
+    assert_false(was_negligible(3600000, 11001, 0)); /* a job may have just begun */
+    assert_false(was_negligible(10, 11001, 1e9));    /* within the daemon's own allowance */
+    assert_false(was_negligible(10, 999, 0));        /* the counter was reset */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +273,7 @@ int main(void)
         cmocka_unit_test(bytes_are_found_under_each_drivers_names),
         cmocka_unit_test(stale_counters_and_late_reports_show_no_traffic_that_is_not_there),
         cmocka_unit_test(a_job_that_takes_the_tests_share_is_seen_as_soon_as_the_counters_allow),
+        cmocka_unit_test(earlier_readings_prove_a_port_idle_only_if_no_job_can_hide_in_them),
         cmocka_unit_test(a_delta_allows_for_wraps_and_resets),
         cmocka_unit_test(names_have_their_meanings),
         cmocka_unit_test(an_interfaces_own_bytes_and_drops_are_not_taken_for_the_ports),
