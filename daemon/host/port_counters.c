@@ -169,6 +169,23 @@ struct counters port_counters_read(const struct counted_port *port)
     return counters;
 }
 
+/* Netlink asks the driver each time. */
+bool port_counters_read_uncached(const struct counted_port *port, struct counters *counters)
+{
+    struct counters uncached = {0};
+    nldev_read_counters(port->device, port->number, &uncached);
+    bool answered = uncached.count > 0;
+    if (answered)
+        *counters = port_counters_read(port);
+    for (size_t i = 0; i < uncached.count; i++) {
+        struct counter *cached = counters_find(counters, uncached.items[i].name);
+        if (cached && cached->place == COUNTER_IN_DRIVER)
+            cached->value = uncached.items[i].value;
+    }
+    counters_free(&uncached);
+    return answered;
+}
+
 static bool has_any_in(const struct counters *counters, enum counter_place place)
 {
     for (size_t i = 0; i < counters->count; i++)

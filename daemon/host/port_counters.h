@@ -19,6 +19,10 @@ struct counted_port port_counters_locate(struct ibv_device *device, int number, 
 /* All of them, sorted by name. */
 struct counters port_counters_read(const struct counted_port *port);
 
+/* The same, past the cache that sysfs keeps of the driver's counters. False, with nothing read,
+ * where the kernel has no way past it. */
+bool port_counters_read_uncached(const struct counted_port *port, struct counters *counters);
+
 /* Only those that `wanted` has, which came from port_counters_read. It costs less. */
 struct counters port_counters_read_again(const struct counted_port *port,
                                          const struct counters *wanted);

@@ -7,9 +7,16 @@
 #include "host/pfc.h"
 #include "host/port_traffic.h"
 
-static struct counter_window_reading take_reading(const struct counter_window *counting)
+/* Where only the cache can be read, that waits for `expires_ns`. */
+static struct counter_window_reading take_reading(const struct counter_window *counting,
+                                                  int64_t expires_ns)
 {
     struct counter_window_reading reading = {.begun_ns = clock_now_ns()};
+    if (port_counters_read_uncached(&counting->port, &reading.counters))
+        return reading;
+    if (expires_ns > reading.begun_ns)
+        nanosleep(&(struct timespec){.tv_nsec = expires_ns - reading.begun_ns}, NULL);
+    reading.begun_ns = clock_now_ns();
     reading.counters = port_counters_read(&counting->port);
     return reading;
 }
@@ -26,17 +33,14 @@ void counter_window_start(struct counter_window *counting, const struct open_por
     counter_window_discard(counting);
     counting->started = true;
     counting->port = port_counters_locate(nic->context->device, nic->local.port, nic->local.netdev);
-    counting->opening = take_reading(counting);
+    counting->opening = take_reading(counting, 0);
     counting->started_ns = clock_now_ns();
 }
 
 void counter_window_finish(struct counter_window *counting, const struct open_port *nic,
                            struct side_readings *readings, struct fault *fault)
 {
-    struct timespec rest = {.tv_nsec = counting->started_ns + TRAFFIC_CACHE_NS - clock_now_ns()};
-    if (rest.tv_nsec > 0)
-        nanosleep(&rest, NULL);
-    counting->closing = take_reading(counting);
+    counting->closing = take_reading(counting, counting->started_ns + TRAFFIC_CACHE_NS);
     counting->started = false;
     readings->counted = true;
     readings->changes = counters_delta(&counting->opening.counters, &counting->closing.counters);

@@ -49,6 +49,10 @@ EXPORT ssize_t mnl_socket_sendto(const struct mnl_socket *nl, const void *req, s
     int fd = mnl_socket_get_fd(nl);
     int type = ((const struct nlmsghdr *)req)->nlmsg_type;
     struct port *ports;
+    if (type == RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_STAT_GET)) { /* it has no cache */
+        NIC_LOCK();
+        counters_publish();
+    }
     if ((type == RTM_GETDCB || type >= RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, 0) ||
          interface_ports(&ports)) &&
         !redirect_to_harness(fd))

@@ -1,0 +1,43 @@
+"""A short test waits for nothing that it need not, and misses nothing by that."""
+
+import itertools
+
+from harness import wait_until
+from harness.endings import cause, run_to_ending
+from harness.job import start_job
+from harness.simnic import PortSpec
+
+SHORT = {"size_bytes": 64, "iterations": 5, "direction": "forward"}
+
+
+def with_netlink(sim):
+    return sim(ports=[PortSpec(netdev="sim-eth0")], link_layer="roce")
+
+
+def test_a_port_that_was_idle_for_the_last_test_is_left_to_a_job(sim, daemon):
+    first, second = sim()
+    for _ in range(2):
+        first.api.pass_test(second.address, **SHORT)
+    port = second.nic.ports[0]
+    before = port.counter("port_rcv_data")
+    start_job(daemon(env=first.nic.env()), daemon(env=second.nic.env()))
+    wait_until(lambda: port.counter("port_rcv_data") > before + 1e6, what="4 MB to pass")
+    test = run_to_ending(first, second, **SHORT)
+    assert (cause(test)[0], test["error"]["stage"]) == ("port_in_use", "queue")
+
+
+def test_counters_cover_all_of_the_shortest_test(sim):
+    for first, second in (sim(), with_netlink(sim)):
+        for _ in range(3):
+            test = first.api.pass_test(second.address, kind="ping", transport="rc", iterations=20)
+            assert test["local"]["counters"]["port_xmit_packets"] >= 20
+            assert test["remote"]["counters"]["port_rcv_packets"] >= 20
+
+
+def test_a_loss_that_the_cache_of_sysfs_hides_is_counted(sim, monkeypatch):
+    first, second = with_netlink(sim)
+    readings = itertools.count(0, 7)
+    monkeypatch.setattr(first.nic, "driver_counters",
+                        lambda _: {"packet_seq_err": next(readings)})
+    test = run_to_ending(first, second, **SHORT, if_in_use="run")
+    assert test["local"]["counters"]["packet_seq_err"] == 7
