@@ -56,6 +56,8 @@ json_t *request_to_body(const struct request *request)
         json_object_del(body, "verb");
     if (request->transport_defaulted)
         json_object_del(body, "transport");
+    if (request->warmup_defaulted)
+        json_object_del(body, "warmup_s");
     if (request->qps_defaulted)
         json_object_del(body, "qps");
     if (request->size_defaulted && request->size_bytes.count == 1)

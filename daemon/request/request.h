@@ -153,6 +153,7 @@ struct request {
     double duration_s;   /* exactly one of this and `iterations` is set */
     int64_t iterations;
     double warmup_s;
+    bool warmup_defaulted; /* so it may end sooner before a short run; not echoed */
     double gap_s; /* may be unset */
     int64_t qps;
     bool qps_defaulted; /* so it may be raised to fill the link; not echoed */

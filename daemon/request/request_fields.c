@@ -164,7 +164,7 @@ const struct field request_fields[] = {
     {"iterations", &field_integer, AT(iterations), .min = 1, .max = 1e15,
      .help = "Messages per queue pair and direction, in place of a duration; 32 for a ping"},
     {"warmup_s", &field_number, AT(warmup_s), .unit = UNIT_SECONDS, .max = 3600,
-     .help = "Uncounted traffic first; by default 0.2 s, 5 ms with iterations, 0 for a ping"},
+     .help = "Uncounted traffic first; by default 0.2 s, up to 5 ms with iterations, 0 for a ping"},
     {"gap_s", &field_number, AT(gap_s), .unit = UNIT_SECONDS, .max = 1,
      .help = "Idle time after each round trip, which is in no sample"},
     {"qps", &field_integer, AT(qps), .min = 1, .max = 0x1p24,

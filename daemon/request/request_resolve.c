@@ -77,6 +77,7 @@ static void resolve_times(struct request *request)
     bool timed = request->duration_s >= 0;
     if (request->warmup_s < 0 && ping)
         request->warmup_s = 0;
+    request->warmup_defaulted = request->warmup_s < 0 && !timed;
     if (request->warmup_s < 0)
         request->warmup_s = timed ? TIMED_WARMUP_S : COUNTED_WARMUP_S;
     if (request->timeout_s >= 0)

@@ -120,6 +120,7 @@ struct request collective_request_alone(const struct request *request)
     test.iterations = REQUEST_UNSET;
     test.duration_s = timed ? fmin(request->duration_s, ALONE_S) : ALONE_S;
     test.warmup_s = timed ? fmin(request->warmup_s, ALONE_S) : ALONE_WARMUP_S;
+    test.warmup_defaulted = false;
     test.timeout_s = request_traffic_s(&test) + ALONE_SLACK_S;
     test.sides[ROLE_REMOTE] = test.sides[ROLE_LOCAL];
     return test;

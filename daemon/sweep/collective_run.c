@@ -355,7 +355,7 @@ static struct collective_calls *make_calls(struct collective_run *run)
 {
     struct sweep *sweep = run->sweep;
     struct request test = sweep->request.collective;
-    test.size_defaulted = false;
+    test.size_defaulted = test.warmup_defaulted = false;
     struct collective_order common = {.kind = run->members.kind, .test = request_to_body(&test)};
     text_copy(common.sweep, sizeof common.sweep, sweep->id);
     return collective_calls_new(

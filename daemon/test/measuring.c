@@ -208,7 +208,8 @@ static void begin_run(struct driver *driver, bool warms_up)
     struct run *run = &driver->run;
     *run = (struct run){.size = (uint32_t)size};
     if (warms_up) {
-        run->duration_ns = clock_ns(request->warmup_s);
+        run->iterations = tuning_warmup_messages(request, &driver->tuning, size);
+        run->duration_ns = run->iterations ? 0 : clock_ns(request->warmup_s);
     } else if (request->iterations > 0) {
         run->iterations = (uint64_t)request->iterations;
     } else {

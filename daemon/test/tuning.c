@@ -14,6 +14,7 @@ enum {
     DEEPEST_FOR_LARGE = 128,
     REQUESTS_PER_FLOW = 8192,
     TRIP_RX_DEPTH = 16,
+    WARMUP_RUNS = 10,
     MAX_DEPTH = 32768,
     /* 7 would be the most, but Soft-RoCE takes it for "never give up". */
     RETRY_COUNT = 6,
@@ -269,6 +270,21 @@ static double in_flight_bytes(const struct request *request, const struct tuning
 double tuning_queue_s(const struct request *request, const struct tuning *tuning)
 {
     return seconds_for(request, tuning, in_flight_bytes(request, tuning));
+}
+
+/* A warm-up has done its work once it has been through the whole send queue, and through the run
+ * many times over. The probe sent full packets, and a shorter one may take as long. */
+uint64_t tuning_warmup_messages(const struct request *request, const struct tuning *tuning,
+                                int64_t size)
+{
+    if (!request->warmup_defaulted || request->kind != KIND_BANDWIDTH ||
+        request->rate_limit_bits_per_s > 0)
+        return 0;
+    double depth = (double)tuning->depth;
+    double messages = fmax(fmax(depth, DEEPEST_DEFAULT), WARMUP_RUNS * (double)request->iterations);
+    double span_s = messages / depth * clock_seconds(tuning->round_trip_ns) +
+                    seconds_for(request, tuning, messages * (double)number_max(size, request->mtu));
+    return span_s < request->warmup_s ? (uint64_t)messages : 0;
 }
 
 static void fit_timeouts(struct request *request, const struct plan *outline, struct tuning *tuning)

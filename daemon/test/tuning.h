@@ -43,6 +43,11 @@ bool tuning_fit_link(struct request *request, const struct device_limits limits[
 /* How long the messages in flight take in the slower direction, once `tuning->depth` is settled. */
 double tuning_queue_s(const struct request *request, const struct tuning *tuning);
 
+/* The messages for each queue pair that warm up a run of `size` in less than `warmup_s`, or 0 when
+ * its warm-up goes by the clock. */
+uint64_t tuning_warmup_messages(const struct request *request, const struct tuning *tuning,
+                                int64_t size);
+
 /* Fills in all of `plan` but its placement and its limit on memory. False when a peer sent a
  * request that is not settled, or a tuning that does not suit it. */
 bool tuning_make_plan(const struct request *request, const struct tuning *tuning, enum role role,

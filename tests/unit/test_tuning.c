@@ -59,6 +59,34 @@ static void timeouts_follow_the_slower_direction(void **state)
     assert_true(fit_link("{\"size_bytes\": \"8M\"}", 1e6, &tuning).stall_timeout_s > 68);
 }
 
+static uint64_t warmup_messages(const char *body, double bits_per_s)
+{
+    struct tuning tuning;
+    struct request request = fit_link(body, bits_per_s, &tuning);
+    return tuning_warmup_messages(&request, &tuning, request.size_bytes.items[0]);
+}
+
+static void only_a_default_warm_up_that_would_end_sooner_is_counted(void **state)
+{
+    (void)state;
+#define SMALL(fields) "{\"size_bytes\": 64, " fields "}"
+    assert_int_equal(warmup_messages(SMALL("\"iterations\": 5"), 100e9), 1024);
+    assert_int_equal(warmup_messages(SMALL("\"iterations\": 500"), 100e9), 5000);
+    assert_int_equal(warmup_messages(SMALL("\"iterations\": 5, \"depth\": 2048"), 100e9), 2048);
+    assert_int_equal(warmup_messages(SMALL("\"iterations\": 5"), 1e9), 0);
+    assert_int_equal(warmup_messages("{\"iterations\": 5}", 100e9), 0);
+    static const char *const timed[] = {
+        SMALL("\"iterations\": 50000"),
+        SMALL("\"iterations\": 5, \"depth\": 1"),
+        SMALL("\"iterations\": 5, \"qps\": 64"),
+        SMALL("\"iterations\": 5, \"warmup_s\": 0.005"),
+        SMALL("\"iterations\": 5, \"kind\": \"latency\""),
+        SMALL("\"iterations\": 5, \"rate_limit_bits_per_s\": 1e6"),
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(timed); i++)
+        assert_int_equal(warmup_messages(timed[i], 100e9), 0);
+}
+
 static void iwarp_connects_through_the_manager_and_pings_over_rc(void **state)
 {
     (void)state;
@@ -103,6 +131,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(timeouts_follow_the_slower_direction),
+        cmocka_unit_test(only_a_default_warm_up_that_would_end_sooner_is_counted),
         cmocka_unit_test(iwarp_connects_through_the_manager_and_pings_over_rc),
         cmocka_unit_test(iwarp_refuses_what_it_lacks),
         cmocka_unit_test(default_datagrams_are_cut_to_the_smaller_mtu),
