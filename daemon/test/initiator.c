@@ -38,6 +38,7 @@ static void close_peer(struct driver *driver)
         fault_call(&fault, "writing the result", ENOMEM);
         initiator->final = document_cut_short(initiator->test->document, &fault);
     }
+    registry_store_ahead(initiator->test, initiator->final);
     rpc_share(driver->rpc, initiator->final, true);
     driver_clean_up(driver, NULL, &(struct operation){.op = OP_CLOSE}, finish);
 }
@@ -125,7 +126,8 @@ static void open_sides(struct driver *driver)
 
 /* What the rest of the daemon sees of it. */
 
-/* A peer that stores every state is sent each. Another would only throw most of them away. */
+/* A peer that stores every state is sent each. Another would only throw most of them away.
+ * Connecting is usually over in a moment, and is told only if it lasts. */
 static void publish(struct driver *driver, enum test_event event, json_t *data)
 {
     struct test *test = initiator_of(driver)->test;
@@ -137,7 +139,8 @@ static void publish(struct driver *driver, enum test_event event, json_t *data)
     }
     json_t *document = document_write(&driver->result);
     if (document) {
-        rpc_share(driver->rpc, document, driver->keep == TEST_KEEP_ALWAYS);
+        rpc_share(driver->rpc, document,
+                  driver->keep == TEST_KEEP_ALWAYS && driver->result.state != TEST_CONNECTING);
         registry_publish(test, document);
     }
     json_decref(document);

@@ -94,12 +94,26 @@ static void announce(void *arg)
         registry_discard(test);
 }
 
+static bool is_kept(const struct test *test, json_t *final)
+{
+    return test->keep == TEST_KEEP_ALWAYS ||
+           (test->keep == TEST_KEEP_FAILED && document_read(final).verdict == VERDICT_FAIL);
+}
+
+void registry_store_ahead(struct test *test, json_t *final)
+{
+    test->stored_ahead = is_kept(test, final);
+    if (test->stored_ahead)
+        store_put_test(test->tests->store, final, NULL, NULL);
+}
+
 static void store_final(struct test *test)
 {
-    bool failed = document_read(test->final).verdict == VERDICT_FAIL;
     test->phase = TEST_STORING;
     timer_stop(&test->closing_timer);
-    if (test->keep == TEST_KEEP_ALWAYS || (test->keep == TEST_KEEP_FAILED && failed))
+    if (test->stored_ahead)
+        store_flush(test->tests->store, announce, test);
+    else if (is_kept(test, test->final))
         store_put_test(test->tests->store, test->final, announce, test);
     else
         announce(test);

@@ -51,6 +51,7 @@ struct test {
 
     enum test_phase phase;
     json_t *final;
+    bool stored_ahead;
     unsigned closing_sides;
     struct timer closing_timer;
 };
@@ -67,6 +68,10 @@ void registry_discard(struct test *test);
 void registry_publish(struct test *test, json_t *document);
 
 void registry_notify(struct test *test, enum test_event event, json_t *data);
+
+/* Begins to store `final`, which is lent, while the owner does what it must before registry_finish.
+ */
+void registry_store_ahead(struct test *test, json_t *final);
 
 /* Closes the sides, stores `final`, whose reference it takes, and announces it. */
 void registry_finish(struct test *test, json_t *final);
