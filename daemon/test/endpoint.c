@@ -330,6 +330,22 @@ static bool settle(struct endpoint *endpoint, const struct operation *args, stru
     return settled && engine_report(engine, &outcome->settled);
 }
 
+/* Where the far end takes no part in a message, neither side's run waits for the other's. So a
+ * warm-up starts, settles and makes way for the next run without a call between. */
+static bool warm_up(struct endpoint *endpoint, const struct operation *args,
+                    struct outcome *outcome)
+{
+    struct engine *engine = endpoint->engines[OWN];
+    if (args->of_load || plan_counts_arrivals(engine_plan(engine)))
+        return operation_refuse(OP_WARM_UP, &outcome->fault);
+    endpoint->unreported[OWN] =
+        !engine_start(engine, &outcome->fault) || !engine_settle(engine, NULL, &outcome->fault);
+    if (endpoint->unreported[OWN])
+        return false;
+    end_run(endpoint, OWN);
+    return arm(endpoint, args, outcome);
+}
+
 static void finish_counting(struct endpoint *endpoint, struct side_readings *readings)
 {
     struct counter_window *counting = &endpoint->counting;
@@ -413,6 +429,7 @@ static const struct transition {
     [OP_PREPARE] = {prepare, FROM(ATTACHED) | FROM(PROBING), ENDPOINT_PREPARED},
     [OP_CONNECT] = {connect_flows, FROM(PREPARED), ENDPOINT_CONNECTED},
     [OP_ARM] = {arm, FROM(CONNECTED), ENDPOINT_ARMED},
+    [OP_WARM_UP] = {warm_up, FROM(ARMED), ENDPOINT_ARMED},
     [OP_START] = {start, FROM(ARMED), ENDPOINT_STARTED},
     [OP_STOP] = {stop, FROM(STARTED), ENDPOINT_STARTED},
     [OP_SETTLE] = {settle, FROM(STARTED), ENDPOINT_CONNECTED},

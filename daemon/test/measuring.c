@@ -146,7 +146,7 @@ static bool check_arrivals(struct driver *driver)
 
 static void begin_size(struct driver *driver);
 static void warm_up_and_run(struct driver *driver);
-static void begin_run(struct driver *driver, bool warms_up);
+static void begin_run(struct driver *driver, enum op op);
 
 static void end_size(struct driver *driver)
 {
@@ -169,7 +169,7 @@ static void end_size(struct driver *driver)
 static void on_settled(struct driver *driver)
 {
     if (!driver->size) {
-        begin_run(driver, false);
+        begin_run(driver, OP_ARM);
     } else if (!driver->request.load.on) {
         end_size(driver);
     } else if (!driver->load.flows) {
@@ -201,29 +201,55 @@ static void start(struct driver *driver)
     driver_ask_both(driver, &operation, stops ? stop : settle);
 }
 
-static void begin_run(struct driver *driver, bool warms_up)
+static int64_t size_in_hand(const struct driver *driver)
+{
+    return driver->request.size_bytes.items[driver->result.measurement.run_count];
+}
+
+static void start_measuring(struct driver *driver)
+{
+    driver->size = size_in_hand(driver);
+    start(driver);
+}
+
+/* By `arm`, or by a `warm_up` that ends with it. */
+static void begin_run(struct driver *driver, enum op op)
 {
     const struct request *request = &driver->request;
-    int64_t size = request->size_bytes.items[driver->result.measurement.run_count];
     struct run *run = &driver->run;
-    *run = (struct run){.size = (uint32_t)size};
-    if (warms_up) {
-        run->iterations = tuning_warmup_messages(request, &driver->tuning, size);
-        run->duration_ns = run->iterations ? 0 : clock_ns(request->warmup_s);
-    } else if (request->iterations > 0) {
+    *run = (struct run){.size = (uint32_t)size_in_hand(driver)};
+    if (request->iterations > 0) {
         run->iterations = (uint64_t)request->iterations;
     } else {
         run->warmup_ns = clock_ns(request->warmup_s);
         run->duration_ns = clock_ns(request->duration_s);
     }
-    driver->size = warms_up ? 0 : size;
-    driver_ask_both(driver, &(struct operation){.op = OP_ARM, .run = *run}, start);
+    driver_ask_both(driver, &(struct operation){.op = op, .run = *run}, start_measuring);
+}
+
+static void start_warm_up(struct driver *driver)
+{
+    if (driver->run.iterations && !plan_counts_arrivals(&driver->outline))
+        begin_run(driver, OP_WARM_UP);
+    else
+        start(driver);
 }
 
 /* With iterations the window starts at the first post, so the warm-up is a run of its own. */
 static void warm_up_and_run(struct driver *driver)
 {
-    begin_run(driver, driver->request.iterations > 0 && clock_ns(driver->request.warmup_s) > 0);
+    const struct request *request = &driver->request;
+    if (request->iterations <= 0 || clock_ns(request->warmup_s) <= 0) {
+        begin_run(driver, OP_ARM);
+        return;
+    }
+    int64_t size = size_in_hand(driver);
+    uint64_t messages = tuning_warmup_messages(request, &driver->tuning, size);
+    driver->size = 0;
+    driver->run = (struct run){.size = (uint32_t)size,
+                               .iterations = messages,
+                               .duration_ns = messages ? 0 : clock_ns(request->warmup_s)};
+    driver_ask_both(driver, &(struct operation){.op = OP_ARM, .run = driver->run}, start_warm_up);
 }
 
 static void begin_size(struct driver *driver)

@@ -24,6 +24,7 @@ enum op {
     OP_PREPARE,
     OP_CONNECT,
     OP_ARM,
+    OP_WARM_UP,
     OP_START,
     OP_STOP,
     OP_SETTLE,
@@ -77,7 +78,7 @@ struct operation {
             int64_t patience_ns;
         } trace;
         struct tuning tuning; /* `prepare` */
-        struct run run;       /* `arm` */
+        struct run run;       /* `arm`; for `warm_up`, the run after it */
         struct {
             bool intervals;
             int64_t warmup_ns;

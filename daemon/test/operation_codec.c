@@ -66,6 +66,9 @@ static const struct codec_member address_members[] = {
 
 static const struct codec_member none[] = {{0}};
 static const struct codec_member of_load[] = {ARG(of_load), {0}};
+static const struct codec_member armed_run[] = {
+    ARG(of_load), ARG(run.size), ARG(run.iterations), ARG(run.warmup_ns), ARG(run.duration_ns), {0},
+};
 static const struct codec_member posted[] = {
     CODEC_VALUE_LIST(struct outcome, posted.counts, posted.count), {0},
 };
@@ -124,9 +127,8 @@ const struct operation_codec operation_codecs[OP_COUNT] = {
         TABLE(CODEC_ARRAY(struct outcome, prepared.address.ends, CODEC_OF(address_members)),
               OUT(prepared.address.port), OUT(prepared.gpu.name), OUT(prepared.gpu.registration), OUT(prepared.off_node))},
     [OP_CONNECT] = {"connect", of_load, none, OP_PREPARE},
-    [OP_ARM] = {"arm",
-        TABLE(ARG(of_load), ARG(run.size), ARG(run.iterations), ARG(run.warmup_ns),
-              ARG(run.duration_ns)), none},
+    [OP_ARM] = {"arm", armed_run, none},
+    [OP_WARM_UP] = {"warm_up", armed_run, none},
     [OP_START] = {"start", TABLE(ARG(of_load), ARG(start.intervals), ARG(start.warmup_ns)), posted},
     [OP_STOP] = {"stop", of_load, posted},
     [OP_SETTLE] = {"settle", of_load,

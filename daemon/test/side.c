@@ -207,16 +207,17 @@ static void note_run(struct side *side, const struct operation *operation)
 {
     if (operation->of_load)
         return;
-    if (operation->op == OP_ARM) {
-        side->first_run_ns = side->first_run_ns ? side->first_run_ns : clock_now_ns();
-        side->counted = operation->run.iterations > 0;
-    }
+    if (operation->op == OP_ARM && !side->first_run_ns)
+        side->first_run_ns = clock_now_ns();
     if (operation->op == OP_START && side->sampler && operation->start.intervals)
         interval_sampler_start(side->sampler, operation->start.warmup_ns);
-    if (operation->op == OP_START && side->counted && !side->run_since_ns) {
+    if ((operation->op == OP_START || operation->op == OP_WARM_UP) && side->counted &&
+        !side->run_since_ns) {
         side->run_since_ns = clock_now_ns();
         timer_start(&side->run_limit, side->run_left_ns);
     }
+    if (operation->op == OP_ARM || operation->op == OP_WARM_UP)
+        side->counted = operation->run.iterations > 0;
 }
 
 static void begin_operation(struct side *side)

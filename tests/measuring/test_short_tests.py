@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from harness import wait_until
 from harness.endings import cause, run_to_ending
 from harness.job import start_job
@@ -41,3 +43,12 @@ def test_a_loss_that_the_cache_of_sysfs_hides_is_counted(sim, monkeypatch):
                         lambda _: {"packet_seq_err": next(readings)})
     test = run_to_ending(first, second, **SHORT, if_in_use="run")
     assert test["local"]["counters"]["packet_seq_err"] == 7
+
+
+@pytest.mark.parametrize("verb", ["write", "read", "send"])
+def test_a_default_warm_up_is_in_no_figure(sim, verb):
+    first, second = sim(bits_per_s=None)
+    test = first.api.pass_test(second.address, verb=verb, size_bytes=[8, 64], iterations=5, qps=2,
+                               mtu=256)
+    for flow in (result[way] for result in test["results"] for way in ("forward", "reverse")):
+        assert flow["posted"] == flow["completed"] == flow["messages"] == 10
