@@ -126,14 +126,46 @@ static void doubt(struct planner *planner, const struct link *link, unsigned rea
     fail(planner, link, reason, true);
 }
 
-/* Within one leaf a ring's link shares nothing, so a wide miss stands as a test's would. */
-static bool was_slow_by_itself(const struct planner *planner, const struct link *link)
+static bool is_within_a_leaf(const struct planner *planner, const struct link *link)
 {
     const struct fabric_map *map = planner->spec.map;
-    return !link->near_miss && map && map->ports[link->ends[0]].leaf != FABRIC_NONE &&
-           map->ports[link->ends[0]].leaf == map->ports[link->ends[1]].leaf &&
+    return map && map->ports[link->ends[0]].leaf != FABRIC_NONE &&
+           map->ports[link->ends[0]].leaf == map->ports[link->ends[1]].leaf;
+}
+
+static bool have_a_port_in_common(const struct link *one, const struct link *other)
+{
+    return one->ends[0] == other->ends[0] || one->ends[0] == other->ends[1] ||
+           one->ends[1] == other->ends[0] || one->ends[1] == other->ends[1];
+}
+
+/* A shared uplink slows every link on it, and a port's two links cross no uplink the same way. */
+static bool may_have_shared_an_uplink(const struct planner *planner, const struct link *link)
+{
+    if (is_within_a_leaf(planner, link))
+        return false;
+    double halfway = (1 + link->figure / planner->collective_medians[rail_of(planner, link)]) / 2;
+    for (const struct link *other = planner->links; other < planner->links + planner->pattern_links;
+         other++)
+        if (other->figure > 0 && is_under(planner, other, halfway) &&
+            !is_within_a_leaf(planner, other) && !have_a_port_in_common(link, other))
+            return true;
+    return false;
+}
+
+/* A wide miss of a ring's link that shared nothing stands, as a test's would. */
+static bool was_slow_by_itself(const struct planner *planner, const struct link *link)
+{
+    return !link->near_miss &&
            is_under(planner, link,
-                    planner->spec.judging.min_ratio_to_median - JUDGE_NEAR_MISS_MARGIN);
+                    planner->spec.judging.min_ratio_to_median - JUDGE_NEAR_MISS_MARGIN) &&
+           !may_have_shared_an_uplink(planner, link);
+}
+
+bool planner_shared_nothing(const struct planner *planner, const struct link *link)
+{
+    return planner->spec.judging.collective && link->verdict == VERDICT_FAIL &&
+           link->reason == REASON_BELOW_MEDIAN && !link->near_miss;
 }
 
 /* A ring's port hears from one other, and a switch may pass on what that one's cable damaged. So

@@ -114,8 +114,10 @@ static void flip_held(struct planner *planner, size_t index)
 
 static bool is_final(const struct planner *planner, uint32_t index)
 {
-    return planner->failures_are_final && index < planner->taken_links &&
-           planner->links[index].verdict == VERDICT_FAIL;
+    const struct link *link = &planner->links[index];
+    return planner_shared_nothing(planner, link) ||
+           (planner->failures_are_final && index < planner->taken_links &&
+            link->verdict == VERDICT_FAIL);
 }
 
 static bool judge(const struct planner *planner, struct link *link)

@@ -45,6 +45,9 @@ void planner_weigh_collective(struct planner *planner);
 bool planner_awaits_its_ports(const struct planner *planner, const struct link *link);
 void planner_settle_collective(struct planner *planner);
 
+/* Whether that failed the link as slow in a ring where no other can have crowded it out. */
+bool planner_shared_nothing(const struct planner *planner, const struct link *link);
+
 /* planner_retests.c takes the retests through their stages. */
 enum planner_step planner_plan_retests(struct planner *planner);
 void planner_record_retest(struct planner *planner, const struct link_trial *trial,

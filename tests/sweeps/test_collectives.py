@@ -184,20 +184,24 @@ def test_a_run_lasts_its_duration_though_its_pace_changes(sim):
 
 @pytest.mark.full
 @pytest.mark.alone
-@pytest.mark.parametrize("hosts_per_leaf, reason", [(4, "below_median"), (2, None)])
-def test_a_link_that_is_slow_only_in_the_ring_fails_within_a_leaf(fabric, sim, hosts_per_leaf,
-                                                                  reason):
-    Switches(fabric, hosts_per_leaf=hosts_per_leaf, lldp=True)
-    hosts = sim(4, link_layer="roce", bits_per_s=RATE)
-    port = hosts[1].nic.ports[0]
-    port.send.set_rate(RATE / 10)
+@pytest.mark.parametrize("hosts_per_leaf, slow, fails", [
+    (8, [1, 3], True), (2, [1], True), (None, [1], True), (2, [1, 3], False)])
+def test_a_link_that_is_slow_only_in_the_ring_fails_unless_it_may_share_an_uplink(
+        fabric, sim, hosts_per_leaf, slow, fails):
+    if hosts_per_leaf:
+        Switches(fabric, hosts_per_leaf=hosts_per_leaf, lldp=True)
+    hosts = sim(6, link_layer="roce", bits_per_s=RATE)
+    for index in slow:
+        hosts[index].nic.ports[0].send.set_rate(RATE / 10)
     path = start_sweep(hosts[0], hosts, pattern="all_gather", repeat=2, expect=LENIENT,
-                       test={"duration_s": 1, "size_bytes": "512k"})
+                       test={"duration_s": 1, "size_bytes": "768k"})
     wait_for_round(hosts[0], path, 2)
-    port.send.set_rate(RATE)
+    for index in slow:
+        hosts[index].nic.ports[0].send.set_rate(RATE)
     sweep = finish(hosts[0], path)
-    assert [(*hosts_of(link), link["reason"]) for link in links_of(sweep, "fail")] == (
-        [(hosts[1].address, hosts[2].address, reason)] if reason else [])
+    failed = {(hosts_of(link)[0], link["reason"]) for link in links_of(sweep, "fail")}
+    assert bool(failed) == fails
+    assert failed <= {(hosts[index].address, "below_median") for index in slow}
 
 
 @pytest.mark.full
