@@ -192,6 +192,7 @@ struct acceptance {
     json_t *warnings;
     json_t *described_hosts;
     double burnt_s;
+    uint32_t slow_rings;   /* periods whose ring did not load the ports */
     struct period *period; /* of `timeline`, during the burn-in */
     struct period timeline[ACCEPT_MAX_PERIODS];
 };

@@ -31,8 +31,8 @@ static const json_t *find_check(const json_t *document, enum verdict verdict)
 /* False when the sweep gives no cause for doubt. */
 static bool explain_doubt(const json_t *document, char why[ACCEPT_SENTENCE_BYTES])
 {
-    static const char *const causes[] = {"collective_ended", "untested", "damage_unknown",
-                                         "uplinks_unconfirmed", "no_links"};
+    static const char *const causes[] = {"collective_ended", "slow_together",       "untested",
+                                         "damage_unknown",   "uplinks_unconfirmed", "no_links"};
     const char *cause =
         json_string_value(json_object_get(json_object_get(document, "error"), "detail"));
     const json_t *check = find_check(document, VERDICT_INCONCLUSIVE);
@@ -147,6 +147,20 @@ static bool is_worth_repeating(struct acceptance *acceptance)
                2 + fmin(periods, ACCEPT_MAX_PERIODS) / PERIODS_FOR_A_REPEAT;
 }
 
+/* Half a load is no burn-in, though every port then passes alone. */
+static bool repeat_slow_ring(struct acceptance *acceptance, const json_t *document)
+{
+    if (!acceptance->period || !detail_of_warning(document, "slow_collective") ||
+        acceptance_is_ending(acceptance) || judgement_verdict_so_far(acceptance) == VERDICT_FAIL)
+        return false;
+    acceptance->slow_rings++;
+    acceptance->repeats = true;
+    judgement_warn(acceptance, "slow_collective",
+                   "A ring of the burn-in carried under half of what its ports do alone, so its "
+                   "time did not count. After two such rings, tests in pairs are the load.");
+    return true;
+}
+
 static void pass_on_warnings(struct acceptance *acceptance, const json_t *document)
 {
     size_t index = 0;
@@ -204,6 +218,8 @@ void outcome_take(struct acceptance *acceptance, const struct planner *planner,
     double loaded_s = acceptance->period ? timeline_take(acceptance, planner, document) : 0;
     stage->last_is_spare &= acceptance->step == STEP_BURN_IN;
     keep_id(stage, document, verdict);
+    if (verdict == VERDICT_PASS && repeat_slow_ring(acceptance, document))
+        return;
     acceptance->repeats = verdict == VERDICT_INCONCLUSIVE && is_worth_repeating(acceptance);
     if (acceptance->repeats) {
         stage->repeats++;

@@ -197,13 +197,19 @@ enum verdict stage_figures_link_verdict(const struct planner *planner, const str
         planner->spec.judging.round_trip || link->reason == REASON_COLLAPSED ||
         !judge_reason_is_rate(link->reason))
         return link->verdict;
-    for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
-        const struct record *record = evidence_record(&planner->evidence, link->ends[way], way);
-        if (record->standing == STANDING_FAULTY || record->failed == record->links)
-            return VERDICT_FAIL;
-    }
     const struct failed_pair *pair =
         evidence_failed_pair(&planner->evidence, link->ends[0], link->ends[1]);
+    if (evidence_has_faulty_end(&planner->evidence, link) ||
+        (pair && failed_pair_is_confirmed(pair)))
+        return VERDICT_FAIL;
+    if (planner->rail_pairs[port_matrix_rail_pair(planner->matrix, link->ends[0], link->ends[1])]
+            .crowded)
+        return VERDICT_INCONCLUSIVE;
+    for (enum way way = WAY_SEND; way <= WAY_RECEIVE; way++) {
+        const struct record *record = evidence_record(&planner->evidence, link->ends[way], way);
+        if (record->failed == record->links)
+            return VERDICT_FAIL;
+    }
     return pair && failed_pair_is_dismissed(pair) ? VERDICT_PASS : VERDICT_FAIL;
 }
 

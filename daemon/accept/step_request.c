@@ -12,6 +12,9 @@
 /* A round trip through five switches can honestly take three times as long as through one. */
 #define LATENCY_RATIO_TO_MEDIAN 0.25
 #define LATENCY_DROP_RATIO 0.5
+/* One slow ring may be a collapse, which a second ring shows. After that the burn-in runs in pairs,
+ * which take other paths and are held to the limits while they run. */
+#define MOST_SLOW_RINGS 2
 
 json_t *step_request_limits(const struct acceptance *acceptance, enum stage_name stage)
 {
@@ -144,7 +147,8 @@ json_t *step_request_body(struct acceptance *acceptance)
     const struct accept_request *request = &acceptance->request;
     enum step step = acceptance->step;
     bool in_pairs =
-        step == STEP_BURN_IN && acceptance->stages[ACCEPT_ALL_TO_ALL].state == STATE_SKIPPED;
+        step == STEP_BURN_IN && (acceptance->slow_rings >= MOST_SLOW_RINGS ||
+                                 acceptance->stages[ACCEPT_ALL_TO_ALL].state == STATE_SKIPPED);
     json_t *hosts = json_array();
     for (uint32_t host = 0; host < request->hosts.count; host++) {
         if (accept_steps[step].by_groups ? !steps_is_on(acceptance, host, acceptance->group)

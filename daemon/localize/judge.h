@@ -64,6 +64,7 @@ struct rail_pair {
         best_other_rail;  /* the best other rail's median, which min_ratio_to_rails is a share of */
     unsigned trouble;     /* the reason, if all its links are slow; else REASON_NONE */
     double trouble_limit; /* the limit that they all missed */
+    bool crowded;         /* a typical link reached the limits alone; see slow_rails_typical_link */
 };
 
 /* How good `figure` is beside `standard`: below 1 is worse, for times too. */

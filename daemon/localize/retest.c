@@ -166,10 +166,20 @@ static uint32_t choose_partner(const struct planning *planning, uint32_t port, e
     return choose_among(planning, port, way, false);
 }
 
+/* On an unknown fabric any two streams may share an uplink. So the retest that would confirm a slow
+ * path, or a slow port that has also been fast, has its round to itself. */
+static bool may_have_been_crowded(const struct planning *planning, unsigned reason)
+{
+    return !planning->context->map && !planning->evidence->round_trip &&
+           judge_reason_is_rate(reason);
+}
+
 static void retest_port(struct planning *planning, uint32_t port, enum way way)
 {
     struct record *record = &planning->evidence->records[port][way];
-    if (!record->suspected || !is_free(planning, port))
+    bool alone = record->has_passed && record->failures > 0 &&
+                 may_have_been_crowded(planning, record->reason);
+    if (!record->suspected || !is_free(planning, port) || (alone && planning->round->count > 0))
         return;
     uint32_t partner = PORT_MATRIX_NO_PORT;
     if (record->attempts < MAX_PORT_ATTEMPTS && can_use(planning, port))
@@ -185,6 +195,7 @@ static void retest_port(struct planning *planning, uint32_t port, enum way way)
     if (!can_start(planning, (uint32_t[]){port, partner}, record->failures > 0))
         return;
     record->attempts++;
+    planning->limit = alone ? 1 : planning->limit;
     bool starts = (way == WAY_SEND) != planning->context->reverse_only;
     add_trial(
         planning,
@@ -199,10 +210,7 @@ static void retest_port(struct planning *planning, uint32_t port, enum way way)
 static void repeat_link(struct planning *planning, struct failed_pair *failed_pair)
 {
     const struct link *link = &failed_pair->link;
-    /* On an unknown fabric any two streams may share an uplink, so the retest that would confirm a
-     * slow path has its round to itself. */
-    bool alone = !planning->context->map && !planning->evidence->round_trip &&
-                 judge_reason_is_rate(link->reason) && failed_pair->failures > 0;
+    bool alone = failed_pair->failures > 0 && may_have_been_crowded(planning, link->reason);
     if ((alone && planning->round->count > 0) ||
         !evidence_is_unexplained(planning->evidence, failed_pair) ||
         failed_pair_is_confirmed(failed_pair) || failed_pair->attempts >= MAX_LINK_ATTEMPTS ||

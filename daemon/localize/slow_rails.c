@@ -114,25 +114,57 @@ bool slow_rails_find(const struct judge_rules *rules, const struct port_matrix *
     return true;
 }
 
-static enum verdict judge_median(const struct judge_rules *rules, double median, double undisturbed,
-                                 double limit)
+static double limit_of(const struct rail_pair *rail_pair)
+{
+    return fmax(rail_pair->floor, rail_pair->trouble_limit);
+}
+
+const struct link *slow_rails_typical_link(const struct judge_rules *rules,
+                                           const struct port_matrix *matrix,
+                                           const struct link *links, size_t count,
+                                           struct rail_pair *rail_pairs, uint32_t rail)
+{
+    const struct rail_pair *rail_pair = own_rail_pair(matrix, rail_pairs, rail);
+    const struct link *typical = NULL;
+    if (rules->coverage != COVERAGE_SOME_PAIRS || rail_pair->median >= limit_of(rail_pair))
+        return NULL;
+    for (const struct link *link = links; link < links + count; link++)
+        if (link->figure > 0 && link->figure <= rail_pair->median &&
+            link->retest == rules->collective &&
+            port_matrix_rail_of(matrix, link->ends[0]) == rail &&
+            port_matrix_rail_of(matrix, link->ends[1]) == rail &&
+            (!typical || link->figure > typical->figure))
+            typical = link;
+    return typical;
+}
+
+/* A rail that is just under its limit may reach it by chance. */
+void slow_rails_note_test_alone(struct rail_pair *rail_pair, const struct link *link)
+{
+    rail_pair->crowded = link->figure >= limit_of(rail_pair) &&
+                         rail_pair->median < (1 - JUDGE_NEAR_MISS_MARGIN) * link->figure;
+}
+
+static enum verdict judge_median(const struct judge_rules *rules, const struct rail_pair *rail_pair,
+                                 double median, double undisturbed, double limit)
 {
     if (judge_ratio(rules, median, limit) >= 1)
         return VERDICT_PASS;
-    return judge_ratio(rules, undisturbed, limit) >= 1 ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
+    return rail_pair->crowded || judge_ratio(rules, undisturbed, limit) >= 1 ? VERDICT_INCONCLUSIVE
+                                                                             : VERDICT_FAIL;
 }
 
 enum verdict slow_rails_verdict(const struct judge_rules *rules, const struct rail_pair *rail_pair,
                                 double limit)
 {
-    return judge_median(rules, rail_pair->median, rail_pair->undisturbed_median, limit);
+    return judge_median(rules, rail_pair, rail_pair->median, rail_pair->undisturbed_median, limit);
 }
 
 enum verdict slow_rails_floor_verdict(const struct judge_rules *rules,
                                       const struct rail_pair *rail_pair)
 {
-    return judge_median(rules, rail_pair->unshared_median, rail_pair->unshared_undisturbed_median,
-                        rail_pair->floor);
+    return judge_median(rules, rail_pair, rail_pair->unshared_median,
+                        rail_pair->unshared_undisturbed_median, rail_pair->floor);
 }
 
 bool slow_rails_revise(const struct judge_rules *rules, const struct rail_pair *rail_pair,
@@ -142,7 +174,9 @@ bool slow_rails_revise(const struct judge_rules *rules, const struct rail_pair *
         link->figure >= rail_pair->trouble_limit)
         return false;
     bool excused = judge_undisturbed(rules, link) >= rail_pair->trouble_limit;
-    link->verdict = excused ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
-    link->reason = excused ? link_disturbance_reason(link->disturbance) : rail_pair->trouble;
+    link->verdict = excused || rail_pair->crowded ? VERDICT_INCONCLUSIVE : VERDICT_FAIL;
+    link->reason = rail_pair->crowded ? REASON_NOT_RETESTED
+                   : excused          ? link_disturbance_reason(link->disturbance)
+                                      : rail_pair->trouble;
     return true;
 }

@@ -51,6 +51,7 @@ enum planner_phase {
 
 /* What the retests look into, in this order. */
 enum retest_stage {
+    RETEST_RAILS,
     RETEST_FABRIC,
     RETEST_GROUPS,
     RETEST_PORTS,
@@ -104,6 +105,7 @@ struct planner {
     struct link_tally tally; /* like the rail pairs', without retests */
     struct evidence evidence;
     enum retest_stage stage;
+    uint32_t next_rail;              /* of RETEST_RAILS */
     struct fabric_search *search;    /* NULL where no fabric is known */
     uint8_t *held;                   /* a bit for each link whose verdict waits for the search */
     size_t held_size;                /* in bits */

@@ -1,6 +1,16 @@
 #include "localize/crossed_cables.h"
 #include "localize/retest.h"
+#include "localize/slow_rails.h"
 #include "sweep/planner_internal.h"
+
+/* Retests would crowd each other out as the pattern's links did, and blame a sound port. */
+static bool has_crowded_rail(const struct planner *planner)
+{
+    for (uint32_t i = 0; i < port_matrix_rail_pair_count(planner->matrix); i++)
+        if (planner->rail_pairs[i].crowded)
+            return true;
+    return false;
+}
 
 static struct retest_context context_of(struct planner *planner)
 {
@@ -13,14 +23,14 @@ static struct retest_context context_of(struct planner *planner)
         .evidence = &planner->evidence,
         .reverse_only = !planner->spec.directions[0],
         .cross_rails = planner->spec.schedule.cross_rails,
-        .max_concurrent = planner->spec.schedule.max_concurrent,
+        .max_concurrent = has_crowded_rail(planner) ? 1 : planner->spec.schedule.max_concurrent,
     };
 }
 
 /* The fabric and the groups each leave a part of the budget to the ports. */
 static bool has_budget(const struct planner *planner)
 {
-    static const uint64_t quarters[RETEST_DONE + 1] = {2, 3, 4, 4};
+    static const uint64_t quarters[RETEST_DONE + 1] = {2, 2, 3, 4, 4};
     return 4 * (uint64_t)planner->retest_rounds <
            quarters[planner->stage] * planner->spec.max_retest_rounds;
 }
@@ -37,10 +47,31 @@ static void end_stage(struct planner *planner)
     planner->stage++;
 }
 
-static void plan_after_fabric(struct planner *planner)
+/* One rail at a time, since rails may share switches. */
+static void plan_rail(struct planner *planner)
+{
+    if (planner->spec.map && fabric_map_leaf_count(planner->spec.map) > 0)
+        return;
+    while (planner->round.count == 0 && planner->next_rail < planner->matrix->rail_count) {
+        const struct link *link =
+            slow_rails_typical_link(&planner->spec.judging, planner->matrix, planner->links,
+                                    planner->link_count, planner->rail_pairs, planner->next_rail++);
+        if (link && planner_can_use(link->ends[0], planner) &&
+            planner_can_use(link->ends[1], planner))
+            planner->round.trials[planner->round.count++] =
+                (struct link_trial){.ports = link_trial_ports(link),
+                                    .subject = PORT_MATRIX_NO_PORT,
+                                    .retest = true,
+                                    .second_try = true};
+    }
+}
+
+static void plan_without_search(struct planner *planner)
 {
     const struct retest_context context = context_of(planner);
-    if (planner->stage == RETEST_GROUPS)
+    if (planner->stage == RETEST_RAILS)
+        plan_rail(planner);
+    else if (planner->stage == RETEST_GROUPS)
         groups_plan(&planner->groups, &context, &planner->round);
     else if (planner->stage == RETEST_PORTS)
         planner->out_of_memory |= !retest_plan(&context, &planner->round);
@@ -58,7 +89,7 @@ enum planner_step planner_plan_retests(struct planner *planner)
             step = fabric_search_next(planner->search, planner->links, has_budget(planner),
                                       &planner->traces, &planner->round);
         else if (has_budget(planner))
-            plan_after_fabric(planner);
+            plan_without_search(planner);
         if (step == SEARCH_TRACE)
             return PLANNER_TRACE;
         if (planner->round.count > 0) {
@@ -80,7 +111,11 @@ void planner_record_retest(struct planner *planner, const struct link_trial *tri
                         planner_rail_pair_of(planner, link), link);
     if (!planner_add_link(planner, link, detail))
         return;
-    if (planner->stage == RETEST_FABRIC) {
+    if (planner->stage == RETEST_RAILS) {
+        if (link->reverse == !planner->spec.directions[0])
+            slow_rails_note_test_alone(planner_rail_pair_of(planner, link), link);
+        evidence_add_known_good(&planner->evidence, link, index);
+    } else if (planner->stage == RETEST_FABRIC) {
         fabric_search_record(planner->search, trial, &measured, index,
                              outcome->readings[link->reverse].failed_labels);
     } else if (planner->stage == RETEST_GROUPS) {

@@ -384,6 +384,21 @@ static void warn_of_collective(json_t *warnings, const struct sweep *sweep)
     }
 }
 
+static void warn_of_crowded_rails(json_t *warnings, const struct sweep *sweep)
+{
+    const struct port_matrix *matrix = &sweep->matrix;
+    char list[SENTENCE_BYTES] = "";
+    size_t count = 0;
+    for (uint32_t rail = 0; rail < matrix->rail_count; rail++)
+        if (sweep->planner->rail_pairs[port_matrix_rail_pair(matrix, rail, rail)].crowded)
+            add_name(list, &count, matrix->rails[rail].name);
+    if (end_names(list, count) > 0)
+        warn(warnings, "slow_together",
+             "On rail %s the links were slow together, and one was fast alone. They may share "
+             "oversubscribed uplinks: give topology, or list the hosts rack by rack.",
+             list);
+}
+
 static void warn_of_tests(json_t *warnings, const struct sweep *sweep)
 {
     for (int code = 0; code < WARNING_COUNT; code++) {
@@ -425,6 +440,7 @@ json_t *warnings_of_sweep(const struct sweep *sweep)
     warn_of_defaults(warnings, sweep);
     warn_of_unlisted_hosts(warnings, sweep);
     warn_of_coverage(warnings, sweep);
+    warn_of_crowded_rails(warnings, sweep);
     if (sweep->leaf_load)
         warn_of_uneven_leaves(warnings, sweep);
     if (sweep->collective)

@@ -148,6 +148,18 @@ def test_oversubscribed_uplinks_pass(fabric, sim, fabric_is):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("order", [[0, 4, 1, 5, 2, 6, 3, 7], [0, 4, 1, 5, 2, 6, 7, 3]])
+def test_hosts_listed_across_unknown_oversubscribed_leaves_are_no_slow_rail(fabric, sim, order):
+    Switches(fabric, hosts_per_leaf=4, spines=1, uplink_bits_per_s=RATE)
+    hosts = sim(8, bits_per_s=RATE)
+    acceptance = acceptance_of([hosts[i] for i in order], duration_s=0.5, limits={
+        "min_bits_per_s": 0.75 * RATE, "min_ratio_to_median": None})
+    assert (acceptance["verdict"], acceptance["suspects"]) == ("inconclusive", []), \
+        acceptance["summary"]["detail"]
+    assert "list the hosts rack by rack" in acceptance["summary"]["detail"]
+
+
+@pytest.mark.full
 def test_spares_are_left_out_and_a_storage_rail_is_tested_where_it_is(fabric, daemon):
     card = [PortSpec(pci="0000:10:00.0"), PortSpec(pci="0000:10:00.1")]
     storage = [PortSpec(pci="0000:80:00.0", link_layer="roce")]

@@ -4,7 +4,7 @@ import pytest
 
 from harness.acceptances import (
     RATE, acceptance_of, assert_passes, only_port, port_states, stage, start_acceptance,
-    wait_for_stage)
+    wait_for_stage, warnings)
 from harness.sweeps import named
 from harness.waiting import wait_until
 
@@ -109,3 +109,28 @@ def test_a_ring_that_collapses_for_a_period_fails_though_its_ports_then_pass(sim
     assert acceptance["verdict"] == "fail"
     assert ("undecided", "both", "collapsed", (hosts[1].address, "sim0"),
             (hosts[2].address, "sim0")) in named(acceptance)
+
+
+@pytest.mark.parametrize("pairs_are", ["fast", "slow"])
+def test_a_ring_that_never_loads_its_ports_gives_way_to_pairs(sim, pairs_are):
+    """Every port is slow in each ring, and fast in the tests alone after it."""
+    hosts = sim(4, bits_per_s=RATE)
+    path = start_acceptance(hosts, duration_s=0.3, burn_in_s=3,
+                            limits={"min_bits_per_s": 0.6 * RATE})
+    wait_for_stage(hosts[0], path, "burn_in")
+
+    def follow_the_load():
+        listed = hosts[0].api.get("/v1/sweeps", limit=1).json["sweeps"][0]
+        sweep = hosts[0].api.get(f"/v1/sweeps/{listed['id']}").json
+        in_ring = sweep["request"]["pattern"] == "all_reduce"
+        slow = not sweep["progress"]["links_done"] if in_ring else pairs_are == "slow"
+        for host in hosts:
+            host.nic.ports[0].set_rate(RATE / 5 if slow else RATE)
+        return hosts[0].api.get(path).json["ended_at"]
+    wait_until(follow_the_load, interval=0.01, timeout=300)
+    acceptance = hosts[0].api.wait_acceptance(path)
+    assert "tests in pairs" in warnings(acceptance)["slow_collective"]
+    patterns = [sweep["request"]["pattern"]
+                for sweep in hosts[0].api.get("/v1/sweeps").json["sweeps"]]
+    assert (patterns[0], patterns.count("all_reduce")) == ("ring", 2)
+    assert acceptance["verdict"] == ("pass" if pairs_are == "fast" else "fail")
