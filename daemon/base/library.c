@@ -25,16 +25,16 @@ static bool fill_slots(struct library *library, void *handle, const char *file, 
 
 static bool open_any(struct library *library, const char *feature, struct fault *fault)
 {
-    char first_error[256] = "";
+    char errors[sizeof fault->detail] = "";
     for (const char *const *file = library->files; *file; file++) {
         void *handle = dlopen(*file, RTLD_NOW | RTLD_LOCAL);
         if (handle)
             return fill_slots(library, handle, *file, feature, fault);
-        if (file == library->files)
-            text_copy(first_error, sizeof first_error, dlerror());
+        /* Any of them may be the one that is installed and broken. */
+        text_append(errors, sizeof errors, "%s%s", *errors ? "; " : "", dlerror());
     }
     return fault_set(fault, FAULT_UNSUPPORTED, "%s needs a library that could not be loaded: %s",
-                     feature, first_error);
+                     feature, errors);
 }
 
 bool library_load(struct library *library, const char *feature, struct fault *fault)

@@ -9,6 +9,7 @@ import pytest
 from harness import CLIENT, wait_until
 from harness.client import environment, finish_client
 from harness.daemon import TOKEN
+from harness.gpus import GpuHost
 from harness.tls import make_certificate
 
 FULL = pytest.mark.full
@@ -67,6 +68,21 @@ def test_the_server_half_gives_its_side_and_prints_its_table(sim, half):
     assert (remote["device"], remote["gid_index"]) == ("sim1", 2)
     assert re.search(r"Device +: sim1", server.stdout) and server.stderr == client.stderr == ""
     assert rows(server.stdout) == rows(client.stdout) != []
+
+
+@FULL
+def test_each_half_names_its_gpu_and_its_registration(fabric, daemon, tmp_path_factory, half):
+    a, b = (GpuHost(fabric, daemon, tmp_path_factory.mktemp("gpu"), data_direct=True).daemon
+            for _ in range(2))
+    for theirs, remote in [("--use_rocm=1 --use_rocm_dmabuf", ("rocm:1", "dmabuf")),
+                           ("--use_cuda=1", ("cuda:1", "dmabuf")), ("", ("", None))]:
+        server = half(b, f"ib_send_lat -n 5 {theirs}")
+        finish_client(half(a, "ib_send_lat -n 5 --use_cuda_bus_id=00000000:0F:00.0 "
+                              "--use_cuda_dmabuf --use_data_direct", b.address))
+        finish_client(server)
+        sides = [latest(a)[side] for side in ("local", "remote")]
+        assert [((side["gpu"] or "")[:6], side["gpu_registration"]) for side in sides] == [
+            ("cuda:0", "data_direct"), remote]
 
 
 def test_a_dead_port_on_the_server_fails_both_halves(sim, half):

@@ -4,6 +4,7 @@ import errno
 
 import pytest
 
+from harness import wait_until
 from harness.gpus import GpuHost, gpu_env
 from harness.sweeps import finish, start_sweep
 from harness.vendors import Device
@@ -141,3 +142,24 @@ def test_mlx5_makes_a_collectives_queue_pairs_for_its_memory(vendors, tmp_path, 
                                  test={"memory": memory, "stall_timeout_s": 1}))
     for host in hosts:
         assert host.nic.queue_pairs()[0]["scatter_to_cqe"] is scatters
+
+
+@pytest.mark.parametrize("fields, scatters", [
+    ({"memory": "cuda"}, False),
+    pytest.param({"memory": "rocm", "posting": "wr", "srq": True}, False, marks=pytest.mark.full),
+    pytest.param({"memory": "cuda", "transport": "ud"}, False, marks=pytest.mark.full),
+    pytest.param({"memory": "host"}, True, marks=pytest.mark.full)])
+def test_mlx5_starts_the_default_latency_test(vendors, tmp_path, fields, scatters):
+    """Nothing arrives on this NIC, so the test only runs until it is cancelled."""
+    host = vendors.start(Device("mlx5"), instant=True, env=gpu_env(tmp_path))
+    test = host.api.start_test(host.address, kind="latency", duration_s=100, stall_timeout_s=100,
+                               **fields)["id"]
+    wait_until(lambda: host.api.get_test(test)["state"] not in ("queued", "connecting"),
+               what="the test to run")
+    running = host.api.get_test(test)
+    assert running["state"] == "running", running["error"]
+    numbers = running["local"]["qp_numbers"] + running["remote"]["qp_numbers"]
+    pairs = host.nic.queue_pairs(state="rts")[-2:]
+    assert {pair["qpn"] for pair in pairs} == set(numbers)
+    assert [pair["scatter_to_cqe"] for pair in pairs] == [scatters] * 2
+    host.api.cancel_test(test)
