@@ -226,8 +226,10 @@ static bool spin(struct worker *worker, int64_t *now)
             worker->idle_since_ns = now_ns = moved->now_ns;
             continue;
         }
-        worker->idle_passes++;
         first->now_ns = now_ns = clock_now_ns();
+        /* The wait for the start is no reason to sleep on the first messages. */
+        if (worker->idle_passes++ == 0)
+            worker->idle_since_ns = now_ns;
         /* Arm, poll again, then sleep: a completion that came before the arming raises nothing. */
         bool drowsy = now_ns - worker->idle_since_ns >= worker->spin_ns;
         first->spins = drowsy ? 1 : worker->trip_spins;
