@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-PARTS = ("speed", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing",
+PARTS = ("speed", "start", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing",
          "history", "hand_overs", "mesh", "topology_files", "fabric", "collectives")
 
 
