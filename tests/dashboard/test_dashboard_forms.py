@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import TOKEN
+from harness.gpus import GpuHost
 from harness.sub_path import under_sub_path
 
 BRIEF = {"duration_s": 0.1, "warmup_s": 0, "size_bytes": "8k"}
@@ -95,3 +96,17 @@ def test_the_dashboard_works_under_a_proxys_sub_path(browser, sim):
         asked_for = browser.run("return performance.getEntriesByType('resource')"
                                 ".map((entry) => entry.name)")
         assert [name for name in asked_for if not name.startswith(url + "/")] == []
+
+
+@pytest.mark.full
+def test_a_test_on_gpus_shows_them_and_runs_again_alike(fabric, daemon, tmp_path, browser):
+    host = GpuHost(fabric, daemon, tmp_path)
+    host.load_peermem()
+    earlier = host.run(local={"memory": "rocm:1", "gpu_registration": "dmabuf"},
+                       remote={"memory": "cuda:0f:00.0", "gpu_registration": "peermem"})
+    browser.open(host.daemon, f"new-test?like={earlier['id']}")
+    again = started_test(browser, host.daemon)
+    assert [again[side]["gpu_registration"] for side in ("local", "remote")] == [
+        "dmabuf", "peermem"]
+    browser.see("cuda:0 Stand-in GPU (0000:0f:00.0)")
+    browser.see("GPU registration")

@@ -1,10 +1,7 @@
 """Pinned memory and CPUs, on the simulated NIC."""
 
-import errno
 import os
 from pathlib import Path
-
-import pytest
 
 from harness import wait_until
 from harness.simnic import PortSpec
