@@ -121,6 +121,9 @@ static json_t *describe_test(const struct acceptance *acceptance, bool in_pairs)
         json_object_set_new(
             test, "duration_s",
             json_real(in_pairs ? duration_s / acceptance->ring_rounds : duration_s));
+    /* These are there to find loss, which SRD would hide. */
+    if (step == STEP_LONG_PINGS && steps_has_fabric(acceptance, FABRIC_EFA))
+        json_object_set_new(test, "transport", json_string("ud"));
     if (accept_steps[step].traffic == TRAFFIC_COLLECTIVES && !in_pairs)
         json_object_set_new(test, "size_bytes", size_of_operation(acceptance));
     /* A worker that spins would keep a software device from its CPU. */

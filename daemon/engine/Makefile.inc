@@ -15,6 +15,7 @@ libdaemon_a_SOURCES += daemon/engine/ping.c
 libdaemon_a_SOURCES += daemon/engine/plan.h
 libdaemon_a_SOURCES += daemon/engine/posting.c daemon/engine/posting.h
 libdaemon_a_SOURCES += daemon/engine/queues.c daemon/engine/queues.h
+libdaemon_a_SOURCES += daemon/engine/reorder.h
 libdaemon_a_SOURCES += daemon/engine/report.c daemon/engine/report.h
 libdaemon_a_SOURCES += daemon/engine/sink.c
 libdaemon_a_SOURCES += daemon/engine/source.c

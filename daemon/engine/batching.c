@@ -85,7 +85,8 @@ static void build_round(const struct lane *lane, struct conn *conn)
             wr->send_flags |= IBV_SEND_SIGNALED;
             unsignalled = 0;
         }
-        if (lane->plan->verify && (plan_is_lossy(lane->plan) || !lane->plan->verb->needs_receive))
+        if (lane->plan->verify && (plan_is_lossy(lane->plan) || plan_reorders(lane->plan) ||
+                                   !lane->plan->verb->needs_receive))
             wr->opcode = lane->plan->verb->numbered_opcode;
     }
 }

@@ -75,6 +75,8 @@ static bool add_conns(struct flow *flow, struct lane *lane, unsigned first, unsi
             return false;
         conn->sges = (struct ibv_sge *)(conn->wrs + round);
         flow->conns[conn->index] = conn;
+        if (plan_reorders(lane->plan) && !(conn->done_early = allocate_apart(flow->buffers.slots)))
+            return false;
     }
     return lane->conns;
 }
@@ -201,6 +203,7 @@ static void free_lane(struct lane *lane)
         if (lane->conns[i].socket >= 0)
             close(lane->conns[i].socket);
         free(lane->conns[i].wrs);
+        free(lane->conns[i].done_early);
     }
     if (lane->epoll_fd >= 0)
         close(lane->epoll_fd);

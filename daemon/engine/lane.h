@@ -83,6 +83,8 @@ struct conn {
     unsigned owed;          /* credits or replies that the send queue had no room for */
     uint32_t number;        /* what they carry; for a watched write, the last marker seen */
 
+    bool *done_early; /* by slot, where plan_reorders; else NULL */
+
     int socket;
     size_t sent_bytes; /* of the message in hand */
     size_t received_bytes;

@@ -98,6 +98,18 @@ static inline bool plan_uses_receives(const struct plan *plan)
            (plan->verify && plan_streams(plan) && !plan->verb->fetches);
 }
 
+/* ibv_send_wr has no room for both a destination and a remote address. */
+static inline bool plan_needs_wr_calls(const struct plan *plan)
+{
+    return plan_transport(plan)->datagram && plan->verb->remote_access;
+}
+
+/* Whether both ends must put messages back in order; see engine/reorder.h. */
+static inline bool plan_reorders(const struct plan *plan)
+{
+    return plan->verify && plan_streams(plan) && !plan_transport(plan)->ordered;
+}
+
 /* A round trip of plain writes has no completion to wait for. */
 static inline bool plan_watches_memory(const struct plan *plan)
 {
@@ -129,7 +141,7 @@ static inline bool plan_counts_arrivals(const struct plan *plan)
     return plan_uses_receives(plan) || plan_watches_memory(plan);
 }
 
-/* How many messages a sink on RC consumes for each credit that it returns. */
+/* How many messages a sink on RC or SRD consumes for each credit that it returns. */
 static inline unsigned plan_credit_step(const struct plan *plan)
 {
     return (plan->rx_depth + 3) / 4;

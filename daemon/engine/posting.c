@@ -15,7 +15,7 @@ bool posting_choose(struct lane *lane, const struct open_port *nic, struct fault
     if (*chosen == POSTING_POST_SEND || *chosen == POSTING_WR)
         return true;
     bool mlx5 = nic->device.vendor_id == VENDOR_MELLANOX && mlx5_calls_for(nic->context);
-    *chosen = mlx5 ? POSTING_WR : POSTING_POST_SEND;
+    *chosen = mlx5 || plan_needs_wr_calls(plan) ? POSTING_WR : POSTING_POST_SEND;
     return true;
 }
 

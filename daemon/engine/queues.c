@@ -37,7 +37,7 @@ static unsigned receive_depth(const struct plan *plan, enum end end)
 {
     if (!plan_uses_receives(plan))
         return 0;
-    /* On RC a source has at most four credits coming; elsewhere, one for each round. */
+    /* On RC and SRD a source has at most four credits coming; elsewhere, one for each round. */
     return is_source(plan, end) && !plan_is_lossy(plan) ? SMALL_QUEUE : plan->rx_depth;
 }
 
@@ -46,6 +46,8 @@ static unsigned wanted_inline(const struct plan *plan, enum end end)
     if (plan->verb->fetches || memory_is_gpu(plan->memory.kind) ||
         (plan_streams(plan) && end == END_PASSIVE))
         return 0;
+    if (plan_transport(plan)->datagram && plan->verb->remote_access)
+        return 0; /* in SRD's request, the remote address takes that room */
     if (plan->inline_bytes >= 0)
         return (unsigned)plan->inline_bytes;
     unsigned limit = plan_streams(plan) ? INLINE_FOR_STREAMS : INLINE_FOR_TRIPS;

@@ -2,6 +2,7 @@
  * returns credits as empty sends, so that the source never overruns it. */
 #include <arpa/inet.h>
 
+#include "engine/reorder.h"
 #include "engine/verify.h"
 #include "engine/work.h"
 
@@ -15,11 +16,19 @@ static void arm(struct lane *lane)
     }
 }
 
-static bool check(struct lane *lane, const struct conn *conn, const struct ibv_wc *wc)
+/* Of a verified message. */
+static uint64_t number_of(const struct lane *lane, const struct conn *conn, const struct ibv_wc *wc)
 {
-    uint64_t message = conn->counts.received;
-    if (plan_is_lossy(lane->plan))
-        message = (ntohl(wc->imm_data) - 1) & LANE_NUMBER_MASK;
+    uint64_t next = conn->counts.received;
+    uint32_t told = (ntohl(wc->imm_data) - 1) & LANE_NUMBER_MASK;
+    if (conn->done_early)
+        return next + ((told - next) & LANE_NUMBER_MASK);
+    return plan_is_lossy(lane->plan) ? told : next;
+}
+
+static bool check(struct lane *lane, const struct conn *conn, const struct ibv_wc *wc,
+                  uint64_t message)
+{
     const char *payload =
         lane->plan->verb->remote_access
             ? lane_payload(lane, conn, (unsigned)message & (lane->buffers->slots - 1))
@@ -33,8 +42,8 @@ static void owe_credit(struct lane *lane, struct conn *conn, const struct ibv_wc
         unsigned step = plan_credit_step(lane->plan);
         if (conn->counts.received - conn->credited < step)
             return;
-        conn->credited += step;
-        conn->owed++;
+        for (; conn->counts.received - conn->credited >= step; conn->credited += step)
+            conn->owed++;
     } else {
         if (!(wc->wc_flags & IBV_WC_WITH_IMM) || !(ntohl(wc->imm_data) & LANE_WANTS_CREDIT))
             return;
@@ -63,10 +72,16 @@ static uint64_t receive(struct lane *lane, const struct queue *queue)
             if (is_from_earlier_run(lane, wc))
                 continue;
             struct conn *conn = work_receiver_of(lane, wc);
-            if (lane->plan->verify && !check(lane, conn, wc))
-                return 0;
-            conn->counts.received++;
-            total++;
+            unsigned counted = 1;
+            if (lane->plan->verify) {
+                uint64_t message = number_of(lane, conn, wc);
+                if (!check(lane, conn, wc, message))
+                    return 0;
+                if (conn->done_early)
+                    counted = reorder_take(lane, conn, conn->counts.received, message);
+            }
+            conn->counts.received += counted;
+            total += counted;
             owe_credit(lane, conn, wc);
         }
     } while (count && work_repost(lane, wcs, count) && count == LANE_POLL_BATCH);

@@ -3,6 +3,7 @@
 
 #include "base/number.h"
 #include "engine/batching.h"
+#include "engine/reorder.h"
 #include "engine/verify.h"
 #include "engine/work.h"
 
@@ -36,6 +37,8 @@ ALWAYS_INLINE uint64_t reap_sends(struct lane *lane, const struct queue *queue, 
                 wc->wr_id = mlx5_sender_complete((*work_entry_of(lane, wc->qp_num))->sender);
             struct conn *conn = lane_conn_of(lane, wc);
             uint32_t covered = (uint32_t)wc->wr_id;
+            if (!plain && conn->done_early)
+                covered = reorder_take(lane, conn, conn->counts.completed, (uint32_t)wc->wr_id);
             if (!plain && lane->plan->verify && lane->plan->verb->fetches &&
                 !check_fetched(lane, conn, covered))
                 return 0;
@@ -47,8 +50,8 @@ ALWAYS_INLINE uint64_t reap_sends(struct lane *lane, const struct queue *queue, 
     return total;
 }
 
-/* On RC each credit is worth a fixed step. Elsewhere it names the message that asked for it, so a
- * later one makes up for any that were lost. */
+/* On RC and SRD each credit is worth a fixed step. Elsewhere it names the message that asked for
+ * it, so a later one makes up for any that were lost. */
 static uint64_t credit_worth(const struct lane *lane, const struct conn *conn,
                              const struct ibv_wc *wc)
 {
@@ -88,6 +91,8 @@ static void assign_slots(const struct lane *lane, struct conn *conn, unsigned co
             verify_prepare(lane, conn, &conn->wrs[i], slot, message);
             conn->wrs[i].imm_data = htonl((uint32_t)(message + 1) & LANE_NUMBER_MASK);
         }
+        if (conn->done_early) /* each is signalled, so its id need hold no count */
+            conn->wrs[i].wr_id = lane_wr_id(lane, conn, slot);
     }
 }
 

@@ -126,7 +126,7 @@ void port_rates_read(struct inventory *inventory)
         double share = software ? 0 : share_of_card(inventory, device, pcie_bits_per_s);
         for (struct port *port = device->ports; port < device->ports + device->port_count; port++) {
             port->pcie_bits_per_s = pcie_bits_per_s;
-            /* EFA reaches its rate only with its own transport. */
+            /* EFA's rate may be its driver's default, and says nothing of the instance's cap. */
             port->usable_bits_per_s =
                 port->fabric == FABRIC_EFA ? 0 : share * (double)port->link_bits_per_s;
         }

@@ -1,6 +1,7 @@
 libdaemon_a_SOURCES += daemon/rdma/cm.c daemon/rdma/cm.h
 libdaemon_a_SOURCES += daemon/rdma/cuda.c daemon/rdma/rocm.c daemon/rdma/gpu_driver.h
 libdaemon_a_SOURCES += daemon/rdma/device_job.c daemon/rdma/device_job.h
+libdaemon_a_SOURCES += daemon/rdma/efa.c daemon/rdma/efa.h
 libdaemon_a_SOURCES += daemon/rdma/gpu.c daemon/rdma/gpu.h
 libdaemon_a_SOURCES += daemon/rdma/memlock.c daemon/rdma/memlock.h
 libdaemon_a_SOURCES += daemon/rdma/memory.c daemon/rdma/memory.h

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "rdma/efa.h"
 #include "rdma/memlock.h"
 #include "rdma/mlx5.h"
 #include "rdma/release.h"
@@ -30,6 +31,8 @@ static struct ibv_qp *make(struct ibv_pd *pd, const struct ibv_qp_init_attr *att
         .pd = pd,
         .send_ops_flags = extras->send_ops,
     };
+    if (attr->qp_type == transport_of(TRANSPORT_SRD)->qp_type)
+        return efa_create_srd(pd->context, &extended);
     if (extras->gpu_memory && mlx5_calls_for(pd->context))
         return mlx5_create_qp_without_scatter(pd->context, &extended);
     return extras->make ? extras->make(pd->context, &extended)
@@ -240,6 +243,9 @@ static const char *status_hint(enum ibv_wc_status status)
     case IBV_WC_RETRY_EXC_ERR:
         return "The far end stopped acknowledging: look for drops under load (PFC, ECN, a bad "
                "cable), or raise ack_timeout_exponent.";
+    case IBV_WC_RESP_TIMEOUT_ERR:
+        return "The far end stopped answering: check that its instance runs, and that the security "
+               "group allows all traffic to and from itself.";
     case IBV_WC_RNR_RETRY_EXC_ERR:
         return "The far end had no receive posted: look for a starved worker there.";
     case IBV_WC_LOC_PROT_ERR:
@@ -262,7 +268,7 @@ bool qp_fail_completion(const struct ibv_wc *wc, struct fault *fault)
     fault_set(fault, FAULT_COMPLETION_ERROR, "%s (status %d, vendor error 0x%x) on queue pair %u",
               ibv_wc_status_str(wc->status), (int)wc->status, wc->vendor_err, wc->qp_num);
     fault->secondary = wc->status == IBV_WC_WR_FLUSH_ERR;
-    if (wc->status == IBV_WC_RETRY_EXC_ERR)
+    if (wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_RESP_TIMEOUT_ERR)
         fault->side = FAULT_SIDE_PATH;
     const char *hint = status_hint(wc->status);
     return hint && fault_hint(fault, "%s", hint);

@@ -5,8 +5,10 @@ const struct transport_traits transport_table[TRANSPORT_COUNT] = {
                       .shares_receives = true, .managed = true},
     [TRANSPORT_UC] = {"uc", IBV_QPT_UC, .ordered = true},
     [TRANSPORT_UD] = {"ud", IBV_QPT_UD, .header_bytes = sizeof(struct ibv_grh), .ordered = true,
-                      .datagram = true, .shares_receives = true},
+                      .datagram = true, .one_packet = true, .shares_receives = true},
     [TRANSPORT_TCP] = {"tcp", .sockets = true, .reliable = true, .ordered = true},
+    [TRANSPORT_SRD] = {"srd", IBV_QPT_DRIVER, .reliable = true, .datagram = true,
+                       .signals_all = true},
 };
 
 const struct transport_traits *transport_of_qp_type(enum ibv_qp_type type)

@@ -9,6 +9,7 @@ enum transport {
     TRANSPORT_UC,
     TRANSPORT_UD,
     TRANSPORT_TCP,
+    TRANSPORT_SRD,
     TRANSPORT_COUNT,
 };
 
@@ -19,7 +20,8 @@ struct transport_traits {
     bool sockets;          /* the kernel carries it, with no device and no queue pair */
     bool reliable;         /* every message arrives, or the sender learns of it */
     bool ordered;          /* messages, and the bytes of each, arrive and complete in turn */
-    bool datagram;         /* each request names its destination, and a send is one packet */
+    bool datagram;         /* it has no connection, so each request names its destination */
+    bool one_packet;       /* a message is at most the path's MTU */
     bool signals_all;      /* every request must be signalled */
     bool ack_timeout;      /* the program sets when a packet is sent again */
     bool shares_receives;  /* it can have an SRQ */

@@ -35,11 +35,19 @@ int64_t request_pkey_index(const struct request *request, enum role role)
     return own != REQUEST_UNSET ? own : request->sides[!role].pkey_index;
 }
 
+/* Where a write's last byte may land first, only immediate data can end a round trip. */
+static const struct verb *verb_of(const struct request *request)
+{
+    bool announced = request->verb == VERB_WRITE && request->kind != KIND_BANDWIDTH &&
+                     !transport_of(request->transport)->ordered;
+    return &verb_table[announced ? VERB_WRITE_IMM : request->verb];
+}
+
 struct plan request_outline(const struct request *request)
 {
     struct plan plan = {
         .kind = request->kind,
-        .verb = &verb_table[request->verb],
+        .verb = verb_of(request),
         .transport = request->transport,
         .use_cm = request->connect == CONNECT_CM,
         .srq = request->srq,

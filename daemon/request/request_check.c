@@ -83,6 +83,10 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "this verb takes no receive; send, send_imm and write_imm do"},
         {request->connect == CONNECT_CM && !transport->managed, "connect", "auto or direct",
          "the connection manager is used for rc only"},
+        {transport->signals_all && request->signal_every > 1, "signal_every", "1",
+         "on srd every request must be signalled"},
+        {transport->datagram && verb->fetches && request->outstanding_reads >= 0,
+         "outstanding_reads", "null", "on srd only depth limits the reads in flight"},
         {request->threads > request->qps, "threads", "at most qps",
          "each thread needs a queue pair of its own, so raise qps or leave it out"},
         {(int64_t)request->flow_label.count > request->qps, "flow_label", "at most qps labels",
@@ -105,7 +109,7 @@ static bool check_combinations(const struct request *request, struct problem *pr
          "false", "a test keeps at most 100000 samples, over all its sizes and directions"},
         {request->load.on && request->kind != KIND_LATENCY, "load", "null",
          "only the kind latency is measured under load"},
-        {tcp && gpu, "transport", "rc, uc or ud", "tcp cannot send from cuda or rocm memory"},
+        {tcp && gpu, "transport", "any but tcp", "tcp cannot send from cuda or rocm memory"},
         {tcp && request->posting != POSTING_AUTO, "posting", "auto", "tcp posts no requests"},
         {request->posting == POSTING_DIRECT &&
              (!bandwidth || request->transport != TRANSPORT_RC ||
@@ -159,7 +163,7 @@ static bool check_registration(const struct request *request, const struct reque
 static bool check_datagram(const struct request *request, struct problem *problem)
 {
     int64_t most = request_datagram_bytes(request);
-    if (!transport_of(request->transport)->datagram || request->lower_to_fit ||
+    if (!transport_of(request->transport)->one_packet || request->lower_to_fit ||
         request_outline(request).largest_size <= most)
         return true;
     char allowed[64];

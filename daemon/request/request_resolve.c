@@ -52,7 +52,7 @@ static void resolve_sizes(struct request *request)
         return;
 
     int64_t largest = all ? LARGEST_OF_ALL_BYTES : BANDWIDTH_BYTES;
-    if (transport_of(request->transport)->datagram)
+    if (transport_of(request->transport)->one_packet)
         largest = request_datagram_bytes(request);
     sizes->count = 0;
     if (verb_table[request->verb].atomic)

@@ -254,7 +254,7 @@ static double in_flight_bytes(const struct flow_view *view)
 {
     const struct request *request = view->input->request;
     double depth = lane_of(view->ends[END_ACTIVE], 0)->depth;
-    if (view->outline.verb->fetches)
+    if (view->outline.verb->fetches && request->outstanding_reads > 0)
         depth = fmin(depth, (double)request->outstanding_reads);
     return transport_of(request->transport)->sockets
                ? NAN
@@ -366,7 +366,7 @@ static void read_figures(const struct flow_view *view, struct tally tally,
  */
 static double peak_bits_per_s(const struct flow_view *view, const struct flow_figures *figures)
 {
-    if (isnan(figures->bits_per_s) || view->outline.transport == TRANSPORT_TCP)
+    if (isnan(figures->bits_per_s) || plan_transport(&view->outline)->sockets)
         return NAN;
     bool all_arrived = !plan_is_lossy(&view->outline) || figures->lost == 0;
     double peak = view->ends[END_ACTIVE]->peak * (double)view->input->size * 8;
@@ -476,6 +476,12 @@ int64_t figures_posted(const struct run_report *const reports[2])
 {
     return (int64_t)(sum_lanes(&reports[ROLE_LOCAL]->ends[END_ACTIVE]).posted +
                      sum_lanes(&reports[ROLE_REMOTE]->ends[END_ACTIVE]).posted);
+}
+
+int64_t figures_completed(const struct run_report *const reports[2])
+{
+    return (int64_t)(sum_lanes(&reports[ROLE_LOCAL]->ends[END_ACTIVE]).completed +
+                     sum_lanes(&reports[ROLE_REMOTE]->ends[END_ACTIVE]).completed);
 }
 
 int64_t figures_received(const struct run_report *const reports[2])

@@ -32,6 +32,7 @@ struct figures_span {
 json_t *figures_of_run(const struct figures_input *input, struct run_figures *run,
                        struct figures_span *span);
 
-/* The messages that both sides posted, and that the far ends counted, whether measured or not. */
+/* The messages that both sides posted, saw complete, and saw arrive, whether measured or not. */
 int64_t figures_posted(const struct run_report *const reports[2]);
+int64_t figures_completed(const struct run_report *const reports[2]);
 int64_t figures_received(const struct run_report *const reports[2]);

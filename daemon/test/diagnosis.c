@@ -87,6 +87,8 @@ static bool nothing_arrived(const struct driver *driver)
     const struct run_report *reports[] = {driver_halted_run(driver, ROLE_LOCAL),
                                           driver_halted_run(driver, ROLE_REMOTE)};
     int64_t posted = figures_posted(reports);
+    if (transport_of(driver->request.transport)->reliable)
+        return posted > 0 && figures_completed(reports) == 0 && figures_received(reports) == 0;
     if (posted > 0)
         return posted > 2 * driver->request.threads && figures_received(reports) == 0;
     const struct flow_figures *flows =
@@ -98,8 +100,8 @@ static bool nothing_arrived(const struct driver *driver)
 static void explain_silent_efa(struct driver *driver)
 {
     struct fault *cause = &driver->fault;
-    if (driver->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA ||
-        (cause->code != FAULT_STALLED && cause->code != FAULT_TIMEOUT) || !nothing_arrived(driver))
+    if (driver->path.ends[ROLE_LOCAL].fabric != FABRIC_EFA || weigh(cause) != WEIGHT_SYMPTOM ||
+        !nothing_arrived(driver))
         return;
     struct fault symptom = *cause;
     *cause = (struct fault){0};

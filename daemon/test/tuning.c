@@ -42,6 +42,8 @@ struct device_limits tuning_device_limits(const struct open_port *nic)
         .atomics = device->atomic_cap != IBV_ATOMIC_NONE,
         .srq = device->max_srq > 0,
     };
+    if (nic->local.fabric == FABRIC_EFA)
+        limits.srd = efa_query_srd(nic->context);
     text_copy(limits.device, sizeof limits.device, nic->local.device);
     return limits;
 }
@@ -64,17 +66,27 @@ static bool fit_iwarp(struct request *request, struct fault *fault)
     return true;
 }
 
+/* SRD hides loss, so it could not be held to such a limit. */
+static bool limits_loss(const struct request *request)
+{
+    const struct request_floor *floors = request->expect.directions;
+    return floors[DIRECTION_FORWARD].max_loss_ratio >= 0 ||
+           floors[DIRECTION_REVERSE].max_loss_ratio >= 0;
+}
+
 static bool fit_efa(struct request *request, struct fault *fault)
 {
+    bool sends = request->verb_defaulted || verb_runs_on(&verb_table[request->verb], TRANSPORT_UD);
     if (request->transport_defaulted)
-        request->transport = TRANSPORT_UD;
+        request->transport = sends && limits_loss(request) ? TRANSPORT_UD : TRANSPORT_SRD;
     if (request->verb_defaulted)
-        request->verb = VERB_SEND;
-    if (request->transport != TRANSPORT_UD ||
-        !verb_runs_on(&verb_table[request->verb], TRANSPORT_UD)) {
-        fault_set(fault, FAULT_UNSUPPORTED, "on EFA only sends on the transport ud can be tested");
-        return fault_hint(fault, "Leave verb and transport at their defaults.");
+        request->verb = VERB_SEND; /* until the devices have told what else they can do */
+    if (!transport_of(request->transport)->datagram) {
+        fault_set(fault, FAULT_UNSUPPORTED, "EFA has only the transports srd and ud");
+        return fault_hint(fault, "Leave transport at its default.");
     }
+    if (verb_table[request->verb].atomic)
+        return fault_set(fault, FAULT_UNSUPPORTED, "EFA does not support atomics");
     if (request->signal_every > 1)
         return fault_set(fault, FAULT_UNSUPPORTED,
                          "signal_every: %" PRId64 " is more than the 1 that EFA allows",
@@ -130,24 +142,33 @@ double tuning_usable_bits_per_s(const struct request *request, const struct path
     return usable;
 }
 
+/* Cuts sizes that nobody asked for. Returns the first one over `most` that was asked for, or 0. */
+static int64_t cut_sizes(struct request *request, int64_t most)
+{
+    struct request_list *sizes = &request->size_bytes;
+    bool may_cut = request->size_defaulted ||
+                   (request->lower_to_fit && transport_of(request->transport)->one_packet);
+    size_t kept = 0;
+    for (size_t i = 0; i < sizes->count; i++) {
+        if (sizes->items[i] <= most)
+            sizes->items[kept++] = sizes->items[i];
+        else if (!may_cut)
+            return sizes->items[i];
+    }
+    if (!kept)
+        sizes->items[kept++] = most;
+    sizes->count = kept;
+    return 0;
+}
+
 /* A device may report a longer datagram sent, and drop it. */
 static bool fit_datagrams(struct request *request, struct fault *fault)
 {
-    struct request_list *sizes = &request->size_bytes;
-    size_t kept = 0;
-    for (size_t i = 0; i < sizes->count; i++) {
-        if (sizes->items[i] <= request->mtu)
-            sizes->items[kept++] = sizes->items[i];
-        else if (!request->size_defaulted && !request->lower_to_fit)
-            return fault_set(fault, FAULT_UNSUPPORTED,
-                             "a UD message is one packet: %" PRId64 " bytes do not fit this "
-                             "path's MTU of %" PRId64,
-                             sizes->items[i], request->mtu);
-    }
-    if (!kept)
-        sizes->items[kept++] = request->mtu;
-    sizes->count = kept;
-    return true;
+    int64_t excess = cut_sizes(request, request->mtu);
+    return !excess || fault_set(fault, FAULT_UNSUPPORTED,
+                                "a UD message is one packet: %" PRId64 " bytes do not fit this "
+                                "path's MTU of %" PRId64,
+                                excess, request->mtu);
 }
 
 bool tuning_fit_path(struct request *request, const struct path *path, struct fault *fault)
@@ -169,6 +190,9 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
         return false;
     if (ends[ROLE_LOCAL].fabric == FABRIC_EFA && !fit_efa(request, fault))
         return false;
+    if (ends[ROLE_LOCAL].fabric != FABRIC_EFA && request->transport == TRANSPORT_SRD)
+        return fault_set(fault, FAULT_UNSUPPORTED, "only EFA has the transport srd, and %s is %s",
+                         ends[ROLE_LOCAL].device, port_fabric_name(ends[ROLE_LOCAL].fabric));
     if (request->pkey == REQUEST_UNSET && path->partition >= 0 &&
         request_pkey_index(request, ROLE_LOCAL) == REQUEST_UNSET)
         request->pkey = path->partition;
@@ -186,7 +210,7 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
         request->transport = TRANSPORT_RC;
     if (needs_connection(request, path))
         request->transport = TRANSPORT_UC;
-    return !transport_of(request->transport)->datagram || fit_datagrams(request, fault);
+    return !transport_of(request->transport)->one_packet || fit_datagrams(request, fault);
 }
 
 static bool within(const char *device, const char *field, int64_t asked, int64_t limit,
@@ -196,6 +220,58 @@ static bool within(const char *device, const char *field, int64_t asked, int64_t
            fault_set(fault, FAULT_UNSUPPORTED,
                      "%s: %" PRId64 " is more than the %" PRId64 " that %s allows", field, asked,
                      limit, device);
+}
+
+static int64_t largest_message(const struct request *request, const struct device_limits *limits)
+{
+    bool rdma = request->transport == TRANSPORT_SRD && verb_table[request->verb].remote_access;
+    return rdma ? limits->srd.rdma_bytes : limits->message_bytes;
+}
+
+static bool fit_srd_device(struct request *request, const struct device_limits *limits,
+                           struct fault *fault)
+{
+    const struct verb *verb = &verb_table[request->verb];
+    if (*limits->srd.missing) {
+        fault_set(fault, FAULT_UNSUPPORTED, "%s has no SRD: %s", limits->device,
+                  limits->srd.missing);
+        return fault_hint(fault, "Install rdma-core's libefa, or set transport to ud.");
+    }
+    if (verb->remote_access && !(verb->fetches ? limits->srd.reads : limits->srd.writes)) {
+        fault_set(fault, FAULT_UNSUPPORTED, "%s has no %s on SRD", limits->device, verb->name);
+        return fault_hint(fault, "Leave verb at its default. Only some instance types read and "
+                                 "write, and writes also need a newer libefa than rdma-core 44's.");
+    }
+    int64_t most = number_max(largest_message(request, limits), 1);
+    if (within(limits->device, "size_bytes", cut_sizes(request, most), most, fault))
+        return true;
+    return !verb->remote_access &&
+           fault_hint(fault, "A send on SRD is one packet. Reads and writes may be larger.");
+}
+
+/* A send is one packet, so a stream needs writes or reads to fill a link. */
+static bool fit_srd(struct request *request, const struct device_limits limits[2],
+                    struct fault *fault)
+{
+    bool only_sends = request->posting == POSTING_POST_SEND || request->inline_bytes > 0;
+    if (only_sends && verb_table[request->verb].remote_access) {
+        fault_set(fault, FAULT_UNSUPPORTED, "on SRD, %s takes only sends",
+                  request->inline_bytes > 0 ? "inline" : "posting: post_send");
+        return fault_hint(fault, "Leave that field at its default, or set verb to send.");
+    }
+    if (request->verb_defaulted && request->kind == KIND_BANDWIDTH && !only_sends) {
+        if (limits[0].srd.writes && limits[1].srd.writes)
+            request->verb = VERB_WRITE;
+        else if (limits[0].srd.reads && limits[1].srd.reads)
+            request->verb = VERB_READ;
+    }
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++) {
+        if (!fit_srd_device(request, &limits[role], fault)) {
+            fault->side = role;
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool check_device(const struct request *request, const struct plan *outline,
@@ -211,7 +287,8 @@ static bool check_device(const struct request *request, const struct plan *outli
            within(device, "depth", request->depth, limits->depth, fault) &&
            within(device, "rx_depth", request->rx_depth, limits->depth, fault) &&
            within(device, "outstanding_reads", request->outstanding_reads, limits->reads, fault) &&
-           within(device, "size_bytes", outline->largest_size, limits->message_bytes, fault);
+           within(device, "size_bytes", outline->largest_size, largest_message(request, limits),
+                  fault);
 }
 
 static int64_t default_depth(const struct request *request, const struct plan *outline)
@@ -241,7 +318,8 @@ static void fit_queues(struct request *request, const struct plan *outline,
     if (request->rx_depth == REQUEST_UNSET && plan_uses_receives(outline))
         request->rx_depth =
             plan_streams(outline) ? number_clamp(2 * tuning->depth, 8, deepest) : TRIP_RX_DEPTH;
-    if (request->outstanding_reads == REQUEST_UNSET && outline->verb->fetches)
+    if (request->outstanding_reads == REQUEST_UNSET && outline->verb->fetches &&
+        !plan_transport(outline)->datagram)
         request->outstanding_reads =
             number_clamp(number_min(limits[0].reads, limits[1].reads), 1, 128);
 }
@@ -320,6 +398,8 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
 bool tuning_fit_link(struct request *request, const struct device_limits limits[2],
                      struct tuning *tuning, struct fault *fault)
 {
+    if (request->transport == TRANSPORT_SRD && !fit_srd(request, limits, fault))
+        return false;
     struct plan outline = request_outline(request);
     int64_t reads = number_max(number_min(limits[0].reads, limits[1].reads), 1);
     if (request->lower_to_fit)
@@ -349,7 +429,9 @@ bool tuning_make_plan(const struct request *request, const struct tuning *tuning
     plan->fit_depth = request->depth == REQUEST_UNSET;
     plan->rx_depth = (unsigned)number_max(request->rx_depth, 0);
     plan->batch = (unsigned)number_clamp(request->batch, 0, depth);
-    plan->signal_every = (unsigned)number_clamp(request->signal_every, 0, depth);
+    plan->signal_every = plan_transport(plan)->signals_all
+                             ? 1
+                             : (unsigned)number_clamp(request->signal_every, 0, depth);
     plan->inline_bytes = (int)request->inline_bytes;
     plan->rate_limit_bytes_per_s = fmax(request->rate_limit_bits_per_s, 0) / 8;
     plan->burst = (unsigned)number_max(request->burst, 0);

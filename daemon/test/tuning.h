@@ -3,6 +3,7 @@
 #pragma once
 
 #include "path/path.h"
+#include "rdma/efa.h"
 #include "rdma/open_port.h"
 #include "request/outline.h"
 
@@ -24,6 +25,7 @@ struct device_limits {
     int64_t message_bytes;
     bool atomics;
     bool srq;
+    struct srd_limits srd; /* only on EFA */
 };
 
 struct device_limits tuning_device_limits(const struct open_port *nic);
@@ -35,8 +37,8 @@ bool tuning_fit_path(struct request *request, const struct path *path, struct fa
 /* What a request that has been fitted to these ports can count on; 0 when unknown. */
 double tuning_usable_bits_per_s(const struct request *request, const struct path_end ends[2]);
 
-/* Settles the rest, given `tuning->round_trip_ns` and `tuning->bytes_per_s`. Fails with
- * `unsupported`, and the side, where a device falls short. */
+/* Settles the rest, and on SRD the verb and the sizes, given `tuning->round_trip_ns` and
+ * `tuning->bytes_per_s`. Fails with `unsupported`, and the side, where a device falls short. */
 bool tuning_fit_link(struct request *request, const struct device_limits limits[2],
                      struct tuning *tuning, struct fault *fault);
 

@@ -135,7 +135,8 @@ struct volume volume_of_run(const struct plan *plan, const struct open_port *nic
         least = (double)progress->completed - qps * ceil((double)SOCKET_BUFFER_BYTES / size);
     } else if (!plan_proves_delivery(plan)) {
         least -= qps * unacknowledged;
-    } else if (plan_streams(plan) && plan->round_trip_ns <= SHORT_ROUND_TRIP_NS) {
+    } else if (plan_streams(plan) && plan_transport(plan)->ordered &&
+               plan->round_trip_ns <= SHORT_ROUND_TRIP_NS) {
         most = fmin(most, (double)progress->completed + qps * (progress->round + unacknowledged));
     }
     /* A queue pair goes back to the lost packet, and sends all that follows again. */

@@ -27,7 +27,7 @@ const differing = (request, usual) =>
 function defaultsOf({kind, transport, duration_s: duration, threads}) {
   const [bandwidth, ping] = [kind === 'bandwidth', kind === 'ping'];
   return {
-    verb: bandwidth && ['rc', 'uc'].includes(transport) ? 'write' : 'send',
+    verb: bandwidth && ['rc', 'uc', 'srd'].includes(transport) ? 'write' : 'send',
     transport: ping ? 'ud' : 'rc',
     direction: bandwidth ? 'both' : 'forward',
     size_bytes: bandwidth ? 65536 : 8,

@@ -32,7 +32,7 @@ from .simnic_netlink import Dcb, Netlink
 
 LIBRARY = BUILD / "tests/simnic/libsimnic.so"
 
-LinkLayer = Literal["infiniband", "roce"]
+LinkLayer = Literal["infiniband", "roce", "efa"]
 Memlock = Literal["kernel", "always", "never"]
 
 _MEMLOCK_RULES = ("kernel", "always", "never")
@@ -138,7 +138,7 @@ class Port(TwoLanes):
 
         shared.name = self.name.encode()
         shared.guid = self.guid
-        shared.link_layer = 1 if self.link_layer == "infiniband" else 2
+        shared.link_layer = ("efa", "infiniband", "roce").index(self.link_layer)
         rail = index if fabric.isolated_rails else 0
         shared.network = rail if spec.network is None else spec.network
         shared.pkeys[:len(spec.pkeys)] = spec.pkeys
@@ -159,7 +159,7 @@ class Port(TwoLanes):
         else:
             self.set_link_gbps(spec.link_gbps)
         link_local = struct.pack(">QQ", 0xFE80 << 48, shared.guid)
-        if self.link_layer == "infiniband":
+        if self.link_layer != "roce":
             self._set_gid(0, link_local, _GID_IB)
         else:
             self._set_gid(0, link_local, _GID_ROCE_V1)
@@ -196,6 +196,9 @@ class Port(TwoLanes):
             self._shared.mtu = _MTUS.index(spec.mtu) + 1
             self._show("link_layer", "InfiniBand")
             self._show("lid", hex(self.lid))
+        elif self.link_layer == "efa":
+            self._shared.mtu = _MTUS.index(spec.mtu) + 1
+            self._show("link_layer", "Unknown")
         else:
             self.set_mtu(spec.mtu)
             self._show("link_layer", "Ethernet")
@@ -204,7 +207,8 @@ class Port(TwoLanes):
     def _make_counters(self, spec: PortSpec) -> Counters:
         live = self.host.fabric.directory / f"counters/{self.lid}"
         device = live if self.host.container else self._files
-        return Counters(DRIVERS[spec.driver], self._shared, live, {
+        driver = "efa" if self.link_layer == "efa" else spec.driver
+        return Counters(DRIVERS[driver], self._shared, live, {
             "counters": device / "ports/1/counters",
             "hw_counters": device / "ports/1/hw_counters",
             "device": device / "hw_counters",
@@ -501,7 +505,8 @@ class Fabric:
                  bits_per_s: float | None = None, max_qp: int = 65536, max_qp_wr: int = 16384,
                  max_cqe: int = 1 << 20, max_inline: int = 220, max_rd_atomic: int = 16,
                  max_srq: int = 1024, atomics: bool = True, memlock: Memlock = "kernel",
-                 container: bool = False, timestamps: bool = False) -> Host:
+                 container: bool = False, timestamps: bool = False,
+                 srd_verbs: str = "read write") -> Host:
         specs = [PortSpec()] * ports if isinstance(ports, int) else ports
         if len(specs) > layout.MAX_PORTS:
             raise ValueError(f"a host has {layout.MAX_PORTS} ports at most")
@@ -516,6 +521,9 @@ class Fabric:
         host = Host(self, len(self.hosts), specs, instant, container)
         for port in host.ports:
             port.set_rate(bits_per_s)
+        if any(port.link_layer == "efa" for port in host.ports):
+            host.variables.update(LD_LIBRARY_PATH=str(self.library.parent),
+                                  SIMNIC_SRD_VERBS=srd_verbs)
         self.hosts.append(host)
         self.plug_in(host)
         self.shared.host_count = len(self.hosts)

@@ -53,8 +53,9 @@ DRIVERS = {
         hw_counters="""ip4OutOctets ip6OutOctets ip4InOctets ip6InOctets RetransSegs RxECNMrkd
             cnpSent cnpHandled""".split()),
     "efa": Driver(
-        "efa_", "efa", (0x1D0F, 0xEFA1), 0x1D0F, 1, "unspecified", 100, ("ud",),
-        _limits(max_qp=256, max_qp_wr=4096, max_sge=2, max_inline=32, max_rd_atomic=0),
+        "efa_", "efa", (0x1D0F, 0xEFA1), 0x1D0F, 1, "unspecified", 100, ("ud", "srd"),
+        _limits(max_qp=256, max_qp_wr=4096, max_sge=2, max_inline=32, max_rd_atomic=0,
+                rdma_read=True, rdma_write=True),
         counters=(),
         hw_counters="tx_bytes rx_bytes tx_pkts rx_pkts rx_drops".split()),
 }

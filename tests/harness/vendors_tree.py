@@ -14,7 +14,7 @@ _STATES = {"down": 1, "init": 2, "armed": 3, "active": 4}
 _LINK_LAYERS = {"unspecified": (0, "Unknown"), "infiniband": (1, "InfiniBand"),
                 "ethernet": (2, "Ethernet")}
 _GID_TYPES = {"ib": 0, "roce_v1": 1, "roce_v2": 2}
-_TRANSPORTS = {"rc": 2, "uc": 3, "ud": 4}
+_TRANSPORTS = {"rc": 2, "uc": 3, "ud": 4, "srd": 5}
 _MTUS = {256: 1, 512: 2, 1024: 3, 2048: 4, 4096: 5}
 _WIDTHS = {4: 2, 1: 1, 2: 16, 8: 4, 12: 8}
 _SPEEDS = {2.5: (1, "SDR"), 5: (2, "DDR"), 10: (4, "QDR"), 14: (16, "FDR"), 25: (32, "EDR"),

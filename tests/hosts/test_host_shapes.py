@@ -198,9 +198,9 @@ def test_a_refusal_names_the_limit(vendors):
     hosts = vendors.pair(Device("efa", limits={"max_qp_wr": 512}))
     cases = [({"inline": 200, "size_bytes": 200}, "inline: 200 is more than the 32 that efa_0"),
              ({"depth": 1024}, "depth: 1024 is more than the 512 that efa_0"),
-             ({"verb": "read"}, "only sends"), ({"transport": "rc"}, "only sends"),
+             ({"verb": "read", "inline": 8}, "only sends"), ({"transport": "rc"}, "srd and ud"),
              ({"signal_every": 4}, "signal_every: 4 is more than the 1"),
-             ({"kind": "ping", "size_bytes": 8192}, "MTU of 4096"),
+             ({"kind": "ping", "size_bytes": 8192}, "more than the 4096 that efa_0"),
              ({"transport": "tcp"}, "need an IP address")]
     side_by_side({words + str(fields): lambda fields=fields, words=words: case(
         hosts, {"timeout_s": 20, "duration_s": None} | fields, words) for fields, words in cases})

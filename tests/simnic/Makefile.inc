@@ -8,7 +8,7 @@ tests_simnic_libsimnic_so_SOURCES = \
 	tests/simnic/requester.c tests/simnic/responder.c tests/simnic/send_queue.c \
 	tests/simnic/cq_ex.c tests/simnic/datagram.c tests/simnic/kernel.c tests/simnic/wire.c \
 	tests/simnic/interface.c tests/simnic/switches.c tests/simnic/trace.c tests/simnic/udp.c \
-	tests/simnic/queue.c tests/simnic/qp_ex.c
+	tests/simnic/queue.c tests/simnic/srd.c tests/simnic/qp_ex.c
 tests_simnic_libsimnic_so_LDADD = -ldl
 tests_simnic_libsimnic_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
 tests_simnic_libsimnic_so_LDFLAGS = -shared
@@ -26,3 +26,9 @@ tests_simnic_liblldpctl_so_4_SOURCES = tests/simnic/lldpctl.c
 tests_simnic_liblldpctl_so_4_CFLAGS = $(AM_CFLAGS) -fPIC
 tests_simnic_liblldpctl_so_4_LDFLAGS = -shared
 tests_simnic_liblldpctl_so_4_LDADD =
+
+check_PROGRAMS += tests/simnic/libefa.so.1
+tests_simnic_libefa_so_1_SOURCES = tests/simnic/efa.c
+tests_simnic_libefa_so_1_CFLAGS = $(AM_CFLAGS) -fPIC
+tests_simnic_libefa_so_1_LDFLAGS = -shared
+tests_simnic_libefa_so_1_LDADD =

@@ -154,7 +154,7 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
         .max_mtu = IBV_MTU_4096,
         .active_mtu = (enum ibv_mtu)port->mtu,
         .gid_tbl_len = MAX_GIDS,
-        .max_msg_sz = MAX_MESSAGE_BYTES,
+        .max_msg_sz = port_is_efa(port) ? SRD_SEND_BYTES : MAX_MESSAGE_BYTES,
         .pkey_tbl_len = MAX_PKEYS,
         .lid = infiniband ? (uint16_t)fabric_lid(port) : 0,
         .sm_lid = infiniband,
@@ -283,6 +283,11 @@ EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr 
         .phys_port_cnt = 1,
     };
     const struct port *port = context_of(context)->port;
+    if (port_is_efa(port)) {
+        device_attr->vendor_id = 0x1d0f;
+        device_attr->max_qp_rd_atom = device_attr->max_qp_init_rd_atom = device_attr->max_srq = 0;
+        device_attr->atomic_cap = IBV_ATOMIC_NONE;
+    }
     memcpy(device_attr->fw_ver, port->firmware, sizeof(port->firmware));
     return 0;
 }

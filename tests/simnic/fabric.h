@@ -17,6 +17,8 @@ enum {
     PRIORITIES = 8,
     MAX_SWITCHES = 512,
     MAX_UPLINKS = 16, /* a switch */
+    SRD_SEND_BYTES = 8928,
+    SRD_RDMA_BYTES = 1 << 30,
 };
 
 typedef _Atomic uint64_t shared_u64;
@@ -103,8 +105,8 @@ struct port {
     char name[32];
     char firmware[32];
     uint64_t guid;
-    uint64_t link_layer;
-    uint64_t network; /* only ports of one network reach each other */
+    uint64_t link_layer; /* unspecified on EFA */
+    uint64_t network;    /* only ports of one network reach each other */
     uint64_t mtu;
     uint64_t speed;
     uint64_t width;

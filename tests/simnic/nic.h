@@ -131,6 +131,11 @@ static inline struct context *context_of(struct ibv_context *ibv)
     return (struct context *)((char *)ibv - offsetof(struct context, verbs.context));
 }
 
+static inline bool port_is_efa(const struct port *port)
+{
+    return port->link_layer == IBV_LINK_LAYER_UNSPECIFIED;
+}
+
 /* fabric_call, but EIO once the device has been removed. Needs no lock. */
 int device_call(struct ibv_context *ibv, enum call call);
 /* Turns what the harness has changed into asynchronous events. */
@@ -262,6 +267,7 @@ TAILQ_HEAD(qp_list, qp);
 /* The counters only grow: freed <= completed <= next <= posted. */
 struct send_queue {
     uint32_t posted, freed, completed, next;
+    uint32_t shuffled; /* SRD: how far srd_shuffle has come */
     uint32_t mask;
     size_t stride;
     uint8_t *ring;
@@ -342,11 +348,34 @@ static inline enum ibv_wc_opcode opcode_completion(enum ibv_wr_opcode opcode)
     return completions[opcode & 7];
 }
 
+static inline bool qp_is_srd(const struct qp *qp)
+{
+    return qp->ibv.qp_type == IBV_QPT_DRIVER;
+}
+
+static inline bool qp_is_reliable(const struct qp *qp)
+{
+    return qp->ibv.qp_type == IBV_QPT_RC || qp_is_srd(qp);
+}
+
+/* Whether each request names its destination. */
+static inline bool qp_is_unconnected(const struct qp *qp)
+{
+    return qp->ibv.qp_type == IBV_QPT_UD || qp_is_srd(qp);
+}
+
 struct qp *qp_find(uint32_t qpn);
 void qp_for_each(void (*visit)(struct qp *qp, void *argument), void *argument);
 /* Moves to the error state, and flushes both queues. */
 void qp_fail(struct qp *qp);
 void qp_reset(struct qp *qp);
+
+/* srd.c */
+
+/* Sets what the device decides by itself. */
+void srd_fix_attributes(struct ibv_qp_attr *attr);
+/* Mixes the requests that were just posted among those that have not left. */
+void srd_shuffle(struct qp *qp);
 
 /* send_queue.c */
 
@@ -376,6 +405,7 @@ struct frame {
     uint32_t payload;
     uint32_t from_qpn, to_qpn, psn, index, epoch;
     uint32_t offset, chunk, length, mtu;
+    uint32_t place; /* of the chunk in its message: `offset`, but SRD begins at the end */
     uint32_t rkey, immediate, qkey, reads;
     uint16_t from_lid, to_lid, pkey;
     uint8_t transport, opcode, solicited, global;

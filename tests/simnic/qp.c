@@ -39,7 +39,9 @@ static uint32_t unused_qpn(void)
 
 static int check_request(const struct ibv_pd *pd, const struct ibv_qp_init_attr *init)
 {
-    if (init->qp_type != IBV_QPT_RC && init->qp_type != IBV_QPT_UC && init->qp_type != IBV_QPT_UD)
+    bool connected = init->qp_type == IBV_QPT_RC || init->qp_type == IBV_QPT_UC;
+    bool efa = port_is_efa(context_of(pd->context)->port);
+    if (init->qp_type != IBV_QPT_UD && !(efa ? init->qp_type == IBV_QPT_DRIVER : connected))
         return EOPNOTSUPP;
     if (!init->send_cq || !init->recv_cq || init->send_cq->context != pd->context ||
         init->recv_cq->context != pd->context || (init->srq && init->qp_type == IBV_QPT_UC))

@@ -32,7 +32,7 @@ static bool transition_allowed(const struct qp *qp, enum ibv_qp_state to, int ma
     mask &= ~(IBV_QP_STATE | IBV_QP_CUR_STATE);
     if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
         return mask == 0;
-    int type = (int)qp->ibv.qp_type - IBV_QPT_RC;
+    int type = (qp_is_srd(qp) ? IBV_QPT_UD : (int)qp->ibv.qp_type) - IBV_QPT_RC;
     for (size_t i = 0; i < sizeof(transitions) / sizeof(*transitions); i++) {
         const struct transition *step = &transitions[i];
         if (step->from == qp->attr.qp_state && step->to == to)
@@ -96,7 +96,7 @@ void qp_reset(struct qp *qp)
     qp->rq->used -= qp->responder.has_receive;
     qp->responder = (struct responder){0};
     qp->own_rq.used = qp->own_rq.waiting = 0;
-    qp->sq.posted = qp->sq.freed = qp->sq.completed = qp->sq.next = 0;
+    qp->sq.posted = qp->sq.freed = qp->sq.completed = qp->sq.next = qp->sq.shuffled = 0;
     qp->attr = (struct ibv_qp_attr){.qp_state = IBV_QPS_RESET, .cap = qp->attr.cap};
 }
 
@@ -110,6 +110,8 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_m
     merge(&next, attr, attr_mask);
     if (!transition_allowed(own, next.qp_state, attr_mask) || !in_range(&next, attr_mask))
         return nic_error(EINVAL);
+    if (qp_is_srd(own) && next.qp_state == IBV_QPS_RTS)
+        srd_fix_attributes(&next);
     uint32_t label = address_label_of_connection(qp->qp_num, next.dest_qp_num);
     if (attr_mask & IBV_QP_AV &&
         nic_error(address_resolve(own->port, &next.ah_attr, label, &own->route)))

@@ -81,7 +81,8 @@ void requester_wake(struct qp *qp)
         return;
     struct wqe *wqe = qp_wqe(qp, qp->sq.next);
     if (requester->out_of_retries || wqe->status != IBV_WC_SUCCESS) {
-        finish(qp, wqe, requester->out_of_retries ? IBV_WC_RETRY_EXC_ERR : wqe->status);
+        enum ibv_wc_status silence = qp_is_srd(qp) ? IBV_WC_RESP_TIMEOUT_ERR : IBV_WC_RETRY_EXC_ERR;
+        finish(qp, wqe, requester->out_of_retries ? silence : wqe->status);
         return;
     }
     if (held_back_by_reads(qp, wqe))
@@ -109,7 +110,7 @@ static void await_ack_timeout(struct qp *qp)
 
 static uint32_t packet_limit(const struct qp *qp)
 {
-    return nic_mtu_bytes(qp->ibv.qp_type == IBV_QPT_UD ? qp->port->mtu : qp->attr.path_mtu);
+    return nic_mtu_bytes(qp_is_unconnected(qp) ? qp->port->mtu : qp->attr.path_mtu);
 }
 
 /* On RC a lost packet costs time and shows in the counters; elsewhere it costs the message. */
@@ -118,7 +119,7 @@ static uint64_t apply_loss(struct qp *qp, const struct wqe *wqe, const struct wi
     struct requester *requester = &qp->requester;
     uint32_t mtu = packet_limit(qp);
     uint64_t lost = wire_lose(wire, wire_packets(requester->chunk, mtu));
-    if (qp->ibv.qp_type != IBV_QPT_RC) {
+    if (!qp_is_reliable(qp)) {
         requester->lost |= lost != 0;
         return 0;
     }
@@ -145,13 +146,13 @@ static bool book(struct qp *qp, struct wqe *wqe)
 
     requester->chunk = MIN(wqe->length - requester->offset, wire_chunk_bytes(data, mtu));
     requester->lost = !wire_passes(data, MIN(requester->chunk, mtu));
-    requester->ack_lost = qp->ibv.qp_type == IBV_QPT_RC && !requester->lost &&
-                          !wire_passes(fetches ? &out : &back, 0);
+    requester->ack_lost =
+        qp_is_reliable(qp) && !requester->lost && !wire_passes(fetches ? &out : &back, 0);
     /* Between switches the two ways differ, and what has arrived tells which of them is dead. */
     if (requester->ack_lost && qp->port->leaf && wqe->opcode == IBV_WR_RDMA_WRITE &&
         wqe->length <= mtu)
         return true;
-    if (qp->ibv.qp_type == IBV_QPT_RC && (requester->lost || requester->ack_lost)) {
+    if (qp_is_reliable(qp) && (requester->lost || requester->ack_lost)) {
         await_ack_timeout(qp);
         return false;
     }
@@ -189,6 +190,8 @@ static struct frame describe(const struct qp *qp, const struct wqe *wqe)
         .index = qp->sq.next,
         .epoch = requester->epoch,
         .offset = requester->offset,
+        .place =
+            qp_is_srd(qp) ? wqe->length - requester->offset - requester->chunk : requester->offset,
         .chunk = requester->chunk,
         .length = wqe->length,
         .mtu = packet_limit(qp),
@@ -212,8 +215,8 @@ static struct frame describe(const struct qp *qp, const struct wqe *wqe)
 
 static void corrupt(const struct wqe *wqe, const struct frame *frame, uint8_t *payload)
 {
-    if (wqe->corrupt_at > frame->offset && wqe->corrupt_at - frame->offset <= frame->payload)
-        payload[wqe->corrupt_at - frame->offset - 1] ^= 0xff;
+    if (wqe->corrupt_at > frame->place && wqe->corrupt_at - frame->place <= frame->payload)
+        payload[wqe->corrupt_at - frame->place - 1] ^= 0xff;
 }
 
 static bool transmit(struct qp *qp, struct wqe *wqe, bool discard)
@@ -224,8 +227,8 @@ static bool transmit(struct qp *qp, struct wqe *wqe, bool discard)
     struct frame frame = describe(qp, wqe);
     uint8_t *payload = link ? link_reserve(link, frame.payload) : packet;
     if (wqe->flags & IBV_SEND_INLINE)
-        memcpy(payload, (const uint8_t *)wqe->sges + frame.offset, frame.payload);
-    else if (!memory_gather(qp->ibv.pd, wqe->sges, wqe->sge_count, frame.offset, payload,
+        memcpy(payload, (const uint8_t *)wqe->sges + frame.place, frame.payload);
+    else if (!memory_gather(qp->ibv.pd, wqe->sges, wqe->sge_count, frame.place, payload,
                             frame.payload))
         return false;
     corrupt(wqe, &frame, payload);
@@ -236,7 +239,7 @@ static bool transmit(struct qp *qp, struct wqe *wqe, bool discard)
         datagram_send(&frame, packet, wqe->left_ns + qp->requester.delay_ns);
         return true;
     }
-    if (qp->ibv.qp_type == IBV_QPT_RC && !frame.ack_lost)
+    if (qp_is_reliable(qp) && !frame.ack_lost)
         link->unanswered += sizeof(frame) + frame.chunk;
     link_commit(link, &frame);
     return true;
@@ -246,7 +249,7 @@ void requester_step(struct qp *qp, bool discard)
 {
     struct requester *requester = &qp->requester;
     struct wqe *wqe = qp_wqe(qp, qp->sq.next);
-    bool reliable = qp->ibv.qp_type == IBV_QPT_RC;
+    bool reliable = qp_is_reliable(qp);
     stop_waiting(qp);
     if (reliable && requester->link->fd < 0) {
         await_ack_timeout(qp);
@@ -321,7 +324,7 @@ static void take_success(struct qp *qp, struct wqe *wqe, const struct frame *ans
     if (opcode_fetches(wqe->opcode))
         counters_received(qp->port, answer->payload, answer->mtu);
     corrupt(wqe, answer, payload);
-    if (!memory_scatter(qp->ibv.pd, wqe->sges, wqe->sge_count, answer->offset, payload,
+    if (!memory_scatter(qp->ibv.pd, wqe->sges, wqe->sge_count, answer->place, payload,
                         answer->payload)) {
         finish(qp, wqe, IBV_WC_LOC_PROT_ERR);
     } else if (answer->offset + answer->chunk == wqe->length) {
@@ -356,8 +359,7 @@ void requester_take_answer(struct link *link, const struct frame *answer, uint8_
 
 void requester_link_lost(struct qp *qp, void *link)
 {
-    if (qp->requester.link != link || qp->ibv.qp_type != IBV_QPT_RC ||
-        qp->sq.completed == qp->sq.posted)
+    if (qp->requester.link != link || !qp_is_reliable(qp) || qp->sq.completed == qp->sq.posted)
         return;
     rewind_queue(qp);
     await_ack_timeout(qp);

@@ -53,7 +53,7 @@ static bool is_addressed(const struct qp *qp, const struct frame *request)
     uint64_t pkey = qp->port->pkeys[qp->attr.pkey_index];
     if ((pkey ^ request->pkey) & ~PKEY_FULL_MEMBER || !((pkey | request->pkey) & PKEY_FULL_MEMBER))
         return false;
-    if (qp->ibv.qp_type == IBV_QPT_UD)
+    if (qp_is_unconnected(qp))
         return qp->attr.qkey == request->qkey;
     return qp->attr.dest_qp_num == request->from_qpn &&
            qp->route.to == fabric_port(request->from_lid);
@@ -62,7 +62,7 @@ static bool is_addressed(const struct qp *qp, const struct frame *request)
 static bool is_in_sequence(const struct qp *qp, const struct frame *request)
 {
     if (request->offset == 0)
-        return qp->ibv.qp_type != IBV_QPT_RC || request->psn == qp->responder.psn;
+        return !qp_is_reliable(qp) || request->psn == qp->responder.psn;
     return request->psn == qp->responder.psn && request->offset == qp->responder.offset;
 }
 
@@ -90,7 +90,7 @@ static enum ibv_wc_status place_send(struct qp *qp, const struct frame *request,
     if (room + request->length > memory_list_bytes(receive->sges, receive->sge_count))
         return fail_receive(qp, IBV_WC_LOC_LEN_ERR);
     if ((room && request->global && !write_grh(qp, request)) ||
-        !memory_scatter(qp->rq->pd, receive->sges, receive->sge_count, room + request->offset,
+        !memory_scatter(qp->rq->pd, receive->sges, receive->sge_count, room + request->place,
                         payload, request->chunk))
         return fail_receive(qp, IBV_WC_LOC_PROT_ERR);
     return IBV_WC_SUCCESS;
@@ -129,9 +129,9 @@ static enum ibv_wc_status access_memory(struct qp *qp, const struct frame *reque
     if (atomic)
         run_atomic(request, target, reply);
     else if (read)
-        memory_copy(reply, target + request->offset, request->chunk);
+        memory_copy(reply, target + request->place, request->chunk);
     else
-        memory_copy(target + request->offset, payload, request->chunk);
+        memory_copy(target + request->place, payload, request->chunk);
     return IBV_WC_SUCCESS;
 }
 
@@ -154,7 +154,7 @@ static void report_arrival(struct qp *qp, const struct frame *request)
 static bool packets_fit(const struct qp *qp, const struct frame *request)
 {
     uint32_t mtu = nic_mtu_bytes(qp->attr.path_mtu);
-    return qp->ibv.qp_type == IBV_QPT_UD || mtu == request->mtu ||
+    return qp_is_unconnected(qp) || mtu == request->mtu ||
            request->length <= MIN(mtu, request->mtu);
 }
 
@@ -201,6 +201,7 @@ void responder_take_request(struct link *link, const struct frame *request, cons
     answer.payload = fetches && answer.status == IBV_WC_SUCCESS ? request->chunk : 0;
     if (answer.payload)
         counters_sent(port, answer.payload, request->mtu);
-    if (request->transport == IBV_QPT_RC && !request->ack_lost)
+    bool reliable = request->transport == IBV_QPT_RC || request->transport == IBV_QPT_DRIVER;
+    if (reliable && !request->ack_lost)
         link_commit(link, &answer);
 }

@@ -9,8 +9,9 @@ static bool transport_has(enum ibv_qp_type transport, enum ibv_wr_opcode opcode)
         return true;
     if (opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
         return transport != IBV_QPT_UD;
-    return transport == IBV_QPT_RC &&
-           (opcode == IBV_WR_RDMA_READ || (opcode_is_atomic(opcode) && here.host->atomics));
+    if (opcode == IBV_WR_RDMA_READ)
+        return transport == IBV_QPT_RC || transport == IBV_QPT_DRIVER;
+    return transport == IBV_QPT_RC && opcode_is_atomic(opcode) && here.host->atomics;
 }
 
 static int check(const struct qp *qp, const struct ibv_send_wr *wr, const struct destination *to)
@@ -21,11 +22,13 @@ static int check(const struct qp *qp, const struct ibv_send_wr *wr, const struct
     if (qp->sq.posted - qp->sq.freed >= cap->max_send_wr)
         return ENOMEM;
     if (!transport_has(qp->ibv.qp_type, wr->opcode) || (uint32_t)wr->num_sge > cap->max_send_sge ||
-        (qp->ibv.qp_type == IBV_QPT_UD && !to->ah))
+        (qp_is_unconnected(qp) && !to->ah))
+        return EINVAL;
+    if (port_is_efa(qp->port) && !((wr->send_flags | qp->signal_all) & IBV_SEND_SIGNALED))
         return EINVAL;
     if (!(wr->send_flags & IBV_SEND_INLINE))
         return 0;
-    if (opcode_fetches(wr->opcode))
+    if (opcode_fetches(wr->opcode) || (qp_is_srd(qp) && !opcode_sends(wr->opcode)))
         return EINVAL;
     return memory_list_bytes(wr->sg_list, wr->num_sge) > cap->max_inline_data ? ENOMEM : 0;
 }
@@ -33,14 +36,14 @@ static int check(const struct qp *qp, const struct ibv_send_wr *wr, const struct
 static void copy_target(const struct qp *qp, const struct ibv_send_wr *wr,
                         const struct destination *to, struct wqe *wqe)
 {
-    if (qp->ibv.qp_type == IBV_QPT_UD) {
+    if (qp_is_unconnected(qp)) {
         wqe->route = ((struct ah *)to->ah)->route;
         wqe->remote_qpn = to->qpn & PSN_MASK;
         wqe->qkey = to->qkey >> 31 ? qp->attr.qkey : to->qkey;
-        return;
+    } else {
+        wqe->route = qp->route;
+        wqe->remote_qpn = qp->attr.dest_qp_num;
     }
-    wqe->route = qp->route;
-    wqe->remote_qpn = qp->attr.dest_qp_num;
     if (opcode_is_atomic(wr->opcode)) {
         wqe->remote_address = wr->wr.atomic.remote_addr;
         wqe->rkey = wr->wr.atomic.rkey;
@@ -70,6 +73,8 @@ static bool length_fits(const struct qp *qp, enum ibv_wr_opcode opcode, uint64_t
 {
     if (opcode_is_atomic(opcode))
         return length == sizeof(uint64_t);
+    if (qp_is_srd(qp))
+        return length <= (opcode_sends(opcode) ? SRD_SEND_BYTES : SRD_RDMA_BYTES);
     return length <=
            (qp->ibv.qp_type == IBV_QPT_UD ? nic_mtu_bytes(qp->port->mtu) : MAX_MESSAGE_BYTES);
 }
@@ -116,7 +121,8 @@ int op_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr 
     uint64_t ready_ns = send_queue_ready_time(qp);
     while (wr && !error) {
         struct destination to = {wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey};
-        if (!(error = send_queue_add(qp, wr, &to, ready_ns)))
+        bool fits = !qp_is_srd(qp) || opcode_sends(wr->opcode);
+        if (!(error = fits ? send_queue_add(qp, wr, &to, ready_ns) : EINVAL))
             wr = wr->next;
     }
     if (error)
@@ -129,6 +135,8 @@ void send_queue_ring(struct qp *qp)
 {
     if (qp->attr.qp_state == IBV_QPS_ERR)
         send_queue_flush(qp);
+    if (qp_is_srd(qp))
+        srd_shuffle(qp);
     bool was_idle = !qp->requester.waiting_in;
     requester_wake(qp);
     /* A list of datagrams may lead to many sockets, which is too much work for the caller. */

@@ -3,7 +3,8 @@ check_PROGRAMS += tests/vendors/libkernel.so
 tests_vendors_libkernel_so_SOURCES = \
 	tests/vendors/bnxt_re.c tests/vendors/commands.c tests/vendors/context.c tests/vendors/cq.c \
 	tests/vendors/efa.c tests/vendors/efa.h tests/vendors/efa_cq.c tests/vendors/efa_engine.c \
-	tests/vendors/efa_qp.c tests/vendors/efa_wire.c tests/vendors/irdma.c tests/vendors/kernel.h \
+	tests/vendors/efa_qp.c tests/vendors/efa_qp.h tests/vendors/efa_srd.c \
+	tests/vendors/efa_wire.c tests/vendors/irdma.c tests/vendors/kernel.h \
 	tests/vendors/mlx5.c tests/vendors/netlink.c \
 	tests/vendors/network.c tests/vendors/ports.c tests/vendors/qp.c \
 	tests/vendors/records.c tests/vendors/syscalls.c
