@@ -29,10 +29,10 @@ static const char *find_address(const char *host, bool ipv6, char out[INET6_ADDR
     if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found) != 0)
         return NULL;
     const struct addrinfo *best = found;
-    while (best && best->ai_family != (ipv6 ? AF_INET6 : AF_INET))
+    while (best->ai_next && best->ai_family != (ipv6 ? AF_INET6 : AF_INET))
         best = best->ai_next;
     struct in6_addr ip;
-    bool known = address_ip_from_socket((best ? best : found)->ai_addr, &ip);
+    bool known = address_ip_from_socket(best->ai_addr, &ip);
     freeaddrinfo(found);
     return known ? address_ip_format(&ip, out) : NULL;
 }

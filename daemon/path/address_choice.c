@@ -63,7 +63,7 @@ static bool follow_own(const struct port_list *port_list, struct request *reques
     struct port_filter filter = port_filter_make(port_list, side, role);
     bool cm = request->connect == CONNECT_CM;
     struct subnet ip;
-    if (!subnet_parse(side->address, &ip) || (!cm && (side->device[0] || side->rail[0])))
+    if (!subnet_parse(side->address, &ip))
         return true;
     const struct port *port = find_port(&filter, &ip, selector_subnet_matches);
     /* A peer may be called by its management address. */
@@ -73,6 +73,8 @@ static bool follow_own(const struct port_list *port_list, struct request *reques
                     side->address);
     if (!port)
         return !cm || role == ROLE_REMOTE || refuse_source(&filter, fault);
+    if (!cm && !port_filter_has_port(&filter, port))
+        return true;
     if (cm && !overrule(&filter, port, side->address, side, note, fault))
         return false;
     text_copy(side->device, sizeof side->device, port->device);

@@ -1,6 +1,6 @@
 /* The ports that a request's `address` fields choose. No I/O.
  *
- * An address stands for the port that has it. Beside a named device it does so only with
+ * An address stands for the port that has it. Where another is named it does so only with
  * `connect: cm`, as with the connection manager itself, and the peer's address then also overrules
  * a local device that is not on its subnet while another is. */
 #pragma once

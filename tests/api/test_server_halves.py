@@ -88,6 +88,7 @@ def test_an_address_chooses_the_port_on_either_side(sim):
     for sides, device in ((dict(local={"address": ours}), "sim1"),
                           (dict(remote={"address": theirs}), "sim1"),
                           (dict(local={"address": ours, "device": "sim0"}), "sim0"),
+                          (dict(local={"address": ours, "rail": "0"}), "sim0"),
                           (dict(remote={"address": "127.0.0.1"}), "sim0")):
         test = a.api.pass_test(b.address, **sides, **SHORT)
         assert test["local"]["device"] == test["remote"]["device"] == device, sides

@@ -36,7 +36,7 @@ def latest(host):
 
 @pytest.fixture
 def half():
-    """Starts a command on a host: with a `server` the client half, else the other until it waits."""
+    """Starts a client half, or without a `server` the other half, until that waits."""
     started = []
     usual_port = free_port()
 
@@ -108,6 +108,17 @@ def test_the_servers_memory_is_its_own(sim, half, ours, theirs, memory):
     test = latest(a)
     assert test["request"]["remote"]["memory"] == ("cuda:0" if memory else "host")
     assert test["error"]["side"] == (memory or "local")
+
+
+@FULL
+def test_the_clients_flags_hold_and_the_server_half_says_so(sim, half):
+    a, b = sim()
+    server = half(b, "rdmabench perftest ib_send_bw -n 5 -s 128 -e")
+    finish_client(half(a, "ib_send_bw -n 5 -s 64", b.address))
+    ended = finish_client(server)
+    assert "differ from these in: size_bytes\n" in ended.stderr and rows(ended.stdout)[0][0] == 64
+    request = latest(a)["request"]
+    assert (request["local"]["completion"], request["remote"]["completion"]) == ("poll", "event")
 
 
 @FULL
