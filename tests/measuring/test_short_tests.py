@@ -52,3 +52,14 @@ def test_a_default_warm_up_is_in_no_figure(sim, verb):
                                mtu=256)
     for flow in (result[way] for result in test["results"] for way in ("forward", "reverse")):
         assert flow["posted"] == flow["completed"] == flow["messages"] == 10
+
+
+def test_a_failed_warm_up_gives_no_figure(sim):
+    first, second = sim(bits_per_s=None)
+    fields = SHORT | {"mtu": 256, "batch": 1}
+    first.api.pass_test(second.address, **fields, warmup_s=0)
+    without_warm_up = first.nic.calls()["ibv_post_send"]
+    first.nic.fail_call("ibv_post_send", nth=without_warm_up + 10)
+    test = run_to_ending(first, second, **fields)
+    assert (test["error"]["stage"], test["results"]) == ("run", [])
+    first.api.pass_test(second.address, **fields)
