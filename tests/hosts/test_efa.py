@@ -30,8 +30,9 @@ def test_efa_is_shown_as_what_it_is(hosts):
 def test_default_tests_run_on_srd(hosts):
     first, second = hosts
     stream = "write" if WRITES else "read"
-    for fields, verb in (({"kind": "ping"}, "send"), ({"kind": "latency", "iterations": 50}, "send"),
-                         ({"iterations": 100, "verify": True}, stream), ({"duration_s": 0.3}, stream)):
+    for fields in ({"kind": "ping"}, {"kind": "latency", "iterations": 50},
+                   {"iterations": 100, "verify": True}, {"duration_s": 0.3}):
+        verb = "send" if "kind" in fields else stream
         test = first.api.pass_test(second.address, **fields)
         assert (test["request"]["transport"], test["request"]["verb"]) == ("srd", verb)
         flow = test["results"][0]["forward"]
