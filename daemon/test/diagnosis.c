@@ -134,18 +134,6 @@ static void conclude(struct driver *driver)
     driver->after_diagnosis(driver);
 }
 
-/* Packets that are still queued are then sent again, which lengthens the queue. */
-static void explain_short_ack_timeout(struct driver *driver)
-{
-    int asked = (int)driver->request.ack_timeout_exponent;
-    int fitting = (int)driver->tuning.ack_timeout_exponent;
-    if (fitting > 0 && asked < fitting)
-        fault_hint(&driver->fault,
-                   "At this link's rate the messages in flight need an ack_timeout_exponent of %d, "
-                   "and the request has %d. Leave it out, or lower depth or qps.",
-                   fitting, asked);
-}
-
 static void on_probed(struct driver *driver)
 {
     struct fault *cause = &driver->fault;
@@ -155,12 +143,10 @@ static void on_probed(struct driver *driver)
                     driver->symptom.detail);
     } else {
         *cause = driver->symptom;
-        if (!blame_pause(driver) && passes && probing_is_possible(driver)) {
+        if (!blame_pause(driver) && passes && probing_is_possible(driver))
             text_append(
                 cause->detail, sizeof cause->detail,
                 "; a probe afterwards found nothing wrong, so the fault was brief or needs load");
-            explain_short_ack_timeout(driver);
-        }
     }
     conclude(driver);
 }
@@ -169,6 +155,20 @@ static void on_attached(struct driver *driver)
 {
     probing_take_attached(driver);
     probing_run(driver, on_probed);
+}
+
+/* Packets that are still queued are then sent again until the queue pair gives up. A probe would
+ * wait behind those copies, and take a sound path for blocked. */
+static bool blame_ack_timeout(struct driver *driver)
+{
+    if (driver->fault.code != FAULT_COMPLETION_ERROR || driver->tuning.late_ack_s <= 0)
+        return false;
+    driver->fault.side = FAULT_SIDE_PATH;
+    fault_hint(&driver->fault,
+               "At this link's rate an ACK takes about %.2g s, which is more than "
+               "ack_timeout_exponent %d allows. Leave that out, or lower depth or qps.",
+               driver->tuning.late_ack_s, (int)driver->request.ack_timeout_exponent);
+    return true;
 }
 
 void diagnosis_explain(struct driver *driver, driver_step *done)
@@ -182,8 +182,9 @@ void diagnosis_explain(struct driver *driver, driver_step *done)
     if (weigh(rpc_stop_cause(driver->rpc)) == WEIGHT_PEER)
         consider(cause, rpc_stop_cause(driver->rpc));
     consider_sides(driver);
-    if (cause->code != FAULT_STALLED &&
-        (cause->code != FAULT_COMPLETION_ERROR || weigh(cause) > WEIGHT_SYMPTOM)) {
+    bool stopped = cause->code == FAULT_STALLED ||
+                   (cause->code == FAULT_COMPLETION_ERROR && weigh(cause) <= WEIGHT_SYMPTOM);
+    if (!stopped || blame_ack_timeout(driver)) {
         conclude(driver);
         return;
     }

@@ -373,12 +373,14 @@ static void fit_timeouts(struct request *request, const struct plan *outline, st
     double window_s = round_trip_s + seconds_for(request, tuning, in_flight);
     double ack_s = round_trip_s + seconds_for(request, tuning, fmin(in_flight, BYTES_PER_ACK));
 
-    if (plan_transport(outline)->ack_timeout)
-        tuning->ack_timeout_exponent =
+    tuning->late_ack_s = 0;
+    if (request->ack_timeout_exponent == REQUEST_UNSET && plan_transport(outline)->ack_timeout)
+        request->ack_timeout_exponent =
             number_clamp((int64_t)ceil(log2(3 * ack_s / ACK_TIMEOUT_UNIT_S)), SHORTEST_ACK_EXPONENT,
                          LONGEST_ACK_EXPONENT);
-    if (request->ack_timeout_exponent == REQUEST_UNSET && plan_transport(outline)->ack_timeout)
-        request->ack_timeout_exponent = tuning->ack_timeout_exponent;
+    else if (plan_transport(outline)->ack_timeout &&
+             ldexp(ACK_TIMEOUT_UNIT_S, (int)request->ack_timeout_exponent) < ack_s)
+        tuning->late_ack_s = ack_s;
     if (request->retry_count == REQUEST_UNSET && plan_transport(outline)->ack_timeout)
         request->retry_count = RETRY_COUNT;
     double loss_s = fmax(SHORTEST_LOSS_TIMEOUT_S, 3 * window_s);

@@ -13,7 +13,8 @@ struct tuning {
     int64_t round_trip_ns;
     double bytes_per_s[2]; /* by enum direction */
     int64_t loss_timeout_ns;
-    int64_t ack_timeout_exponent; /* that fits the link, or 0; known only to the initiator */
+    double
+        late_ack_s; /* an ACK's wait, if the timeout asked for is shorter; not sent to the peer */
     uint64_t secret;
 };
 

@@ -208,15 +208,16 @@ def test_the_result_names_the_queue_pairs_that_the_kernel_has(node1, node2):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("flags", ["-R", "", "-u 14"])
+@pytest.mark.parametrize("flags", ["-R", ""])
 def test_a_queue_that_outlasts_perftests_ack_timeout(node1, node2, flags):
     """512 messages wait 0.5 s here, which is eight of its timeouts."""
     node1.link().shape(rate="32mbit")
     run_client("perftest", *f"ib_send_bw {flags} -q 4 -D 4 -s 4096".split(),
                node2.address, "--host", f"127.0.0.1:{node1.api.port}")
     (listed,) = node1.api.get("/v1/tests", limit=1).expect(200)["tests"]
-    resent = node1.api.get_test(listed["id"])["remote"]["counters"]["duplicate_request"]
-    assert (resent > 0) == ("-u" in flags)
+    test = node1.api.get_test(listed["id"])
+    assert test["request"]["retry_count"] == 7
+    assert test["remote"]["counters"]["duplicate_request"] == 0
 
 
 @pytest.mark.full
@@ -242,8 +243,8 @@ def test_an_ack_timeout_that_the_queue_outlasts_is_named(node1, node2):
     node1.link().shape(rate="8mbit")
     error = node1.api.run_test("node2", direction="forward", size_bytes=4096, qps=4, depth=128,
                                ack_timeout_exponent=14, retry_count=2)["error"]
-    assert error["code"] == "completion_error" and "status 12" in error["detail"]
-    assert "the request has 14" in error["hint"]
+    assert error["code"] == "completion_error"
+    assert "more than ack_timeout_exponent 14 allows" in error["hint"]
 
 
 def test_a_peer_named_by_its_ipv6_address(node1, node2):

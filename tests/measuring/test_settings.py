@@ -5,6 +5,7 @@ import statistics
 import pytest
 
 from harness.simnic import PortSpec
+from harness.waiting import wait_until
 
 RATE = 200e6
 ON_DEMAND, RELAXED_ORDERING = 1 << 6, 1 << 20
@@ -100,6 +101,21 @@ def test_without_retries_a_short_outage_ends_the_test(hosts):
             first.api.cancel_test(started["id"])
         test = first.api.wait_test(started["id"])
         assert (test["error"]["code"] if test["error"] else test["state"]) == code
+
+
+@pytest.mark.parametrize("depth, exponent, code", [
+    (64, 10, "completion_error"), pytest.param(1, 16, "rdma_path_blocked", marks=pytest.mark.full)])
+def test_only_an_ack_timeout_that_the_queue_outlasts_is_blamed(hosts, depth, exponent, code):
+    first, second = hosts
+    first.nic.ports[0].set_rate(8e6)
+    started = first.api.start_test(second.address, direction="forward", size_bytes=1024,
+                                   duration_s=60, depth=depth, ack_timeout_exponent=exponent,
+                                   retry_count=0, if_in_use="run")
+    wait_until(lambda: first.api.get_test(started["id"])["state"] == "running")
+    first.nic.ports[0].block()
+    error = first.api.wait_test(started["id"])["error"]
+    assert error["code"] == code
+    assert ("more than ack_timeout_exponent" in error["hint"]) == (code == "completion_error")
 
 
 def test_memory_is_registered_as_asked(run, refusal, hosts):
