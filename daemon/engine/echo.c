@@ -14,7 +14,7 @@ static void answer(struct lane *lane, struct conn *conn)
     else
         conn->wrs->imm_data = conn->number;
     conn->counts.posted++;
-    work_post(lane, conn, conn->wrs);
+    work_post(lane, conn, conn->wrs, 1);
 }
 
 /* `wc` is NULL for a watched write. */

@@ -157,8 +157,9 @@ struct lane_ops {
 
 struct lane {
     const struct lane_ops *ops; /* NULL for an end that the NIC serves alone */
-    /* Posts a list with one doorbell. Returns 0 or an errno value. */
-    int (*post)(const struct lane *lane, struct conn *conn, struct ibv_send_wr *list);
+    /* Posts a list of `count` with one doorbell. Returns 0 or an errno value. */
+    int (*post)(const struct lane *lane, struct conn *conn, struct ibv_send_wr *list,
+                unsigned count);
     struct conn *conns;
     unsigned conn_count;
     struct shard *shards;

@@ -27,7 +27,7 @@ ALWAYS_INLINE bool send_ping(struct lane *lane, struct conn *conn, const enum re
         atomic_store_explicit(trip_marker(lane, conn, SLOT_OUTBOX), (uint8_t)conn->number,
                               memory_order_relaxed);
     }
-    return work_post(lane, conn, conn->wrs);
+    return work_post(lane, conn, conn->wrs, 1);
 }
 
 /* A reply that was given up still counts, with the time that it really took. */

@@ -14,8 +14,7 @@ bool posting_choose(struct lane *lane, const struct open_port *nic, struct fault
         return mlx5_sender_check(nic, fault);
     if (*chosen == POSTING_POST_SEND || *chosen == POSTING_WR)
         return true;
-    bool mlx5 = nic->device.vendor_id == VENDOR_MELLANOX && mlx5_calls_for(nic->context);
-    *chosen = mlx5 || plan_needs_wr_calls(plan) ? POSTING_WR : POSTING_POST_SEND;
+    *chosen = mlx5_drives(nic) || plan_needs_wr_calls(plan) ? POSTING_WR : POSTING_POST_SEND;
     return true;
 }
 
@@ -47,19 +46,19 @@ uint64_t posting_send_ops(const struct lane *lane)
            (numbers_messages(plan) ? flags[plan->verb->numbered_opcode] : 0);
 }
 
-static int post_send(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static int post_send(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                     unsigned count)
 {
-    (void)lane;
+    (void)lane, (void)count;
     struct ibv_send_wr *bad;
     return ibv_post_send(conn->qp, wr, &bad);
 }
 
-ALWAYS_INLINE void begin_request(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
-                                 enum ibv_wr_opcode opcode)
+static void begin_request(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 {
     qp->wr_id = wr->wr_id;
     qp->wr_flags = wr->send_flags;
-    switch (opcode) {
+    switch (wr->opcode) {
     case IBV_WR_RDMA_WRITE:
         ibv_wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
         break;
@@ -93,13 +92,14 @@ ALWAYS_INLINE void set_data(struct ibv_qp_ex *qp, const struct ibv_sge *sge, boo
         ibv_wr_set_sge(qp, sge->lkey, sge->addr, sge->length);
 }
 
-static int post_any(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static int post_any(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                    unsigned count)
 {
-    (void)lane;
+    (void)lane, (void)count;
     struct ibv_qp_ex *qp = conn->qp_ex;
     ibv_wr_start(qp);
     for (; wr; wr = wr->next) {
-        begin_request(qp, wr, wr->opcode);
+        begin_request(qp, wr);
         if (conn->ah)
             ibv_wr_set_ud_addr(qp, conn->ah, conn->remote_qpn, QP_UD_KEY);
         if (wr->num_sge)
@@ -110,34 +110,56 @@ static int post_any(const struct lane *lane, struct conn *conn, struct ibv_send_
     return ibv_wr_complete(qp);
 }
 
-/* For a connected queue pair whose requests differ only in their addresses and signalling. */
-ALWAYS_INLINE int post_alike(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
-                             const enum ibv_wr_opcode opcode, const bool inlined)
+ALWAYS_INLINE void add_alike(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_address,
+                             struct ibv_sge sge, const bool reads, const bool inlined)
 {
+    if (reads)
+        ibv_wr_rdma_read(qp, rkey, remote_address);
+    else
+        ibv_wr_rdma_write(qp, rkey, remote_address);
+    set_data(qp, &sge, inlined);
+}
+
+/* For plain writes or reads on a connection, under one pair of keys. The requests and their SGEs
+ * lie in arrays, and differ only in their offset, which is the same in both hosts' buffers. */
+ALWAYS_INLINE int post_alike(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                             unsigned count, const bool reads, const bool inlined)
+{
+    if (lane->batching.signal_every < lane->batching.batch) /* not only the last is signalled */
+        return post_any(lane, conn, wr, count);
+    struct ibv_qp_ex *qp = conn->qp_ex;
+    uint32_t rkey = wr->wr.rdma.rkey;
+    struct ibv_sge sge = *wr->sg_list;
+    uint64_t distance = sge.addr - wr->wr.rdma.remote_addr;
     ibv_wr_start(qp);
-    do {
-        begin_request(qp, wr, opcode);
-        set_data(qp, wr->sg_list, inlined);
-    } while ((wr = wr->next));
+    qp->wr_flags = wr->send_flags;
+    for (const struct ibv_sge *next = wr->sg_list, *last = next + count - 1; next < last; next++) {
+        sge.addr = next->addr;
+        add_alike(qp, rkey, sge.addr - distance, sge, reads, inlined);
+    }
+    wr += count - 1;
+    qp->wr_id = wr->wr_id;
+    qp->wr_flags = wr->send_flags;
+    add_alike(qp, rkey, wr->wr.rdma.remote_addr, *wr->sg_list, reads, inlined);
     return ibv_wr_complete(qp);
 }
 
-static int post_writes(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static int post_writes(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                       unsigned count)
 {
-    (void)lane;
-    return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_WRITE, false);
+    return post_alike(lane, conn, wr, count, false, false);
 }
 
-static int post_inline_writes(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static int post_inline_writes(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                              unsigned count)
 {
-    (void)lane;
-    return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_WRITE, true);
+    return post_alike(lane, conn, wr, count, false, true);
 }
 
-static int post_reads(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static int post_reads(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                      unsigned count)
 {
-    (void)lane;
-    return post_alike(conn->qp_ex, wr, IBV_WR_RDMA_READ, false);
+    return post_alike(lane, conn, wr, count, true, false);
 }
 
 bool posting_open(const struct lane *lane, struct conn *conn, struct fault *fault)
@@ -146,26 +168,25 @@ bool posting_open(const struct lane *lane, struct conn *conn, struct fault *faul
 }
 
 /* The list is one batch of the connection's round. */
-static int post_directly(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static int post_directly(const struct lane *lane, struct conn *conn, struct ibv_send_wr *wr,
+                         unsigned count)
 {
-    const struct batching *batching = &lane->batching;
-    if (!mlx5_sender_holds(conn->sender, batching->round))
-        return mlx5_sender_post(conn->sender, wr);
-    unsigned left = batching->round - (unsigned)(wr - conn->wrs);
-    return mlx5_sender_repeat(conn->sender, left < batching->batch ? left : batching->batch);
+    return mlx5_sender_holds(conn->sender, lane->batching.round)
+               ? mlx5_sender_repeat(conn->sender, count)
+               : mlx5_sender_post(conn->sender, wr);
 }
 
 void posting_arm(struct lane *lane)
 {
     uint64_t ops = posting_send_ops(lane);
-    bool connected = !plan_transport(lane->plan)->datagram;
+    bool alike = !plan_transport(lane->plan)->datagram && !lane->plan->mr_per_buffer;
     if (!ops)
         lane->post = post_send;
     else if (lane->posts_by == POSTING_DIRECT)
         lane->post = post_directly;
-    else if (connected && ops == IBV_QP_EX_WITH_RDMA_WRITE)
+    else if (alike && ops == IBV_QP_EX_WITH_RDMA_WRITE)
         lane->post = lane->run.size <= lane->inline_bytes ? post_inline_writes : post_writes;
-    else if (connected && ops == IBV_QP_EX_WITH_RDMA_READ)
+    else if (alike && ops == IBV_QP_EX_WITH_RDMA_READ)
         lane->post = post_reads;
     else
         lane->post = post_any;

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "engine/work.h"
 #include "rdma/memlock.h"
+#include "rdma/mlx5.h"
 #include "rdma/release.h"
 
 enum {
@@ -12,6 +13,7 @@ enum {
     /* Inlining saves a DMA read, which always shortens a round trip. In a stream, it pays only
      * while the copy is cheaper than the descriptor. */
     INLINE_FOR_STREAMS = 64,
+    INLINE_FOR_MLX5_STREAMS = 28, /* any more doubles a write's room in the send queue */
     INLINE_FOR_TRIPS = 256,
 };
 
@@ -41,7 +43,8 @@ static unsigned receive_depth(const struct plan *plan, enum end end)
     return is_source(plan, end) && !plan_is_lossy(plan) ? SMALL_QUEUE : plan->rx_depth;
 }
 
-static unsigned wanted_inline(const struct plan *plan, enum end end)
+/* Without `nic`, the most for any device. */
+static unsigned wanted_inline(const struct plan *plan, enum end end, const struct open_port *nic)
 {
     if (plan->verb->fetches || memory_is_gpu(plan->memory.kind) ||
         (plan_streams(plan) && end == END_PASSIVE))
@@ -51,6 +54,8 @@ static unsigned wanted_inline(const struct plan *plan, enum end end)
     if (plan->inline_bytes >= 0)
         return (unsigned)plan->inline_bytes;
     unsigned limit = plan_streams(plan) ? INLINE_FOR_STREAMS : INLINE_FOR_TRIPS;
+    if (plan_streams(plan) && !plan_transport(plan)->datagram && nic && mlx5_drives(nic))
+        limit = INLINE_FOR_MLX5_STREAMS;
     return plan->smallest_size > limit ? 0 : (unsigned)number_min(limit, plan->largest_size);
 }
 
@@ -70,7 +75,7 @@ int64_t queues_pair_bytes(int64_t sends, int64_t receives, int64_t inline_bytes)
 int64_t queues_bytes(const struct plan *plan, enum end end)
 {
     return plan->qps * queues_pair_bytes(send_depth(plan, end), receive_depth(plan, end),
-                                         wanted_inline(plan, end));
+                                         wanted_inline(plan, end, NULL));
 }
 
 /* Older providers refuse only when the queue is armed. */
@@ -130,8 +135,8 @@ static bool create_pair(struct flow *flow, struct lane *lane, struct conn *conn,
                     shard->srq ? 0 : (uint32_t)number_max(receive_depth(lane->plan, lane->end), 1),
                 .max_send_sge = 1,
                 .max_recv_sge = 1,
-                .max_inline_data =
-                    first ? wanted_inline(lane->plan, lane->end) : flow->inline_bytes},
+                .max_inline_data = first ? wanted_inline(lane->plan, lane->end, flow->context.nic)
+                                         : flow->inline_bytes},
         .qp_type = plan_transport(lane->plan)->qp_type,
     };
     struct qp_extras extras = {.send_ops = posting_send_ops(lane),

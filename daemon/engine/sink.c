@@ -92,7 +92,7 @@ static void return_credits(struct lane *lane, struct conn *conn)
 {
     conn->wrs->imm_data = conn->number;
     for (; conn->owed && work_has_room(lane, conn); conn->owed--) {
-        if (!work_post(lane, conn, conn->wrs))
+        if (!work_post(lane, conn, conn->wrs, 1))
             return;
         conn->counts.posted++;
     }

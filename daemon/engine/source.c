@@ -98,15 +98,12 @@ static void assign_slots(const struct lane *lane, struct conn *conn, unsigned co
 
 ALWAYS_INLINE bool ring_doorbells(struct lane *lane, struct conn *conn, unsigned count)
 {
-    const struct ibv_send_wr *end = conn->wrs + count;
-    size_t batch = lane->batching.batch;
+    unsigned batch = lane->batching.batch;
     struct ibv_send_wr *wr = conn->wrs;
-    do {
-        if (!work_post(lane, conn, wr))
+    for (; count > batch; count -= batch, wr += batch)
+        if (!work_post(lane, conn, wr, batch))
             return false;
-        wr += batch;
-    } while (wr < end);
-    return true;
+    return work_post(lane, conn, wr, count);
 }
 
 /* Posts the first `count` of a round. The last is always signalled, so whatever is waited for

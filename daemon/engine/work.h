@@ -42,9 +42,10 @@ static inline struct conn *work_receiver_of(const struct lane *lane, const struc
     return lane->by_qpn ? *work_entry_of(lane, wc->qp_num) : lane_conn_of(lane, wc);
 }
 
-static inline bool work_post(struct lane *lane, struct conn *conn, struct ibv_send_wr *wr)
+static inline bool work_post(struct lane *lane, struct conn *conn, struct ibv_send_wr *list,
+                             unsigned count)
 {
-    int error = lane->post(lane, conn, wr);
+    int error = lane->post(lane, conn, list, count);
     return __builtin_expect(!error, true) || work_fail_call(lane, posting_call(lane), error);
 }
 

@@ -2,8 +2,7 @@
  * <infiniband/mlx5dv.h>, which only their users include. */
 #pragma once
 
-#include <infiniband/verbs.h>
-#include <stdbool.h>
+#include "rdma/open_port.h"
 
 struct mlx5dv_obj;
 struct mlx5dv_qp_init_attr;
@@ -31,3 +30,9 @@ int64_t mlx5_data_direct_pci(struct ibv_context *context);
 /* As ibv_reg_dmabuf_mr, for a NIC that has such a function. `iova` must start a page. */
 struct ibv_mr *mlx5_register_data_direct(struct ibv_pd *pd, uint64_t offset, size_t bytes,
                                          uint64_t iova, int fd, unsigned access);
+
+/* As that, but it loads nothing for another vendor's device. */
+static inline bool mlx5_drives(const struct open_port *nic)
+{
+    return nic->device.vendor_id == VENDOR_MELLANOX && mlx5_calls_for(nic->context);
+}

@@ -68,7 +68,7 @@ struct mlx5_sender {
 
 bool mlx5_sender_check(const struct open_port *nic, struct fault *fault)
 {
-    if (nic->device.vendor_id != VENDOR_MELLANOX || !mlx5_calls_for(nic->context))
+    if (!mlx5_drives(nic))
         fault_set(fault, FAULT_UNSUPPORTED,
                   "posting: direct needs the mlx5 provider, which does not drive %s",
                   nic->local.device);

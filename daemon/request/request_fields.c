@@ -184,7 +184,7 @@ const struct field request_fields[] = {
     {"signal_every", &field_integer, AT(signal_every), .min = 1, .max = INT32_MAX,
      .help = "Messages for each completion; by default chosen for speed"},
     {"inline", &request_type_inline, AT(inline_bytes), .unit = UNIT_BYTES, .max = 0x1p20,
-     .help = "The largest message sent inline; by default up to 64 B in a stream, else 256"},
+     .help = "The largest message sent inline; by default at most 64 B in a stream, else 256"},
     {"posting", &field_choice, AT(posting), FIELD_CHOICES(postings), .fallback = "auto",
      .help = "How requests reach the device: by ibv_post_send, by ibv_wr_*, or on mlx5 directly"},
     {"completion", &field_choice, AT(completion), FIELD_CHOICES(completions),

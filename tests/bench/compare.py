@@ -20,13 +20,23 @@ def judge(what: str, value: float, at_least: float | None = None,
     print(line, flush=True)
 
 
+def take_turns(measures: Sequence[Measure], rounds: int) -> list[Sequence[float]]:
+    """Each measure's figures. A round's are neighbours in time, so the machine's drift cancels."""
+    return list(zip(*[[measure() for measure in measures] for _ in range(rounds)]))
+
+
+def show(title: str, ours: Sequence[float], theirs: Sequence[float], *,
+         names: tuple[str, str] = ("rdmabenchd", "perftest"), at_least: float | None = None,
+         at_most: float | None = None) -> None:
+    print(title)
+    for name, values in zip(names, (ours, theirs)):
+        print(f"  {name}: {spread(values)}")
+    ratios = [a / b for a, b in zip(ours, theirs)]
+    judge("ratio", statistics.median(ratios), at_least, at_most, spread(ratios))
+
+
 def compare(title: str, ours: Measure, theirs: Measure, *, rounds: int = 7,
             names: tuple[str, str] = ("rdmabenchd", "perftest"), at_least: float | None = None,
             at_most: float | None = None) -> None:
-    """Each round's two figures are neighbours in time, so the machine's drift cancels."""
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
-    print(title)
-    for name, values in zip(names, zip(*pairs)):
-        print(f"  {name}: {spread(values)}")
-    ratios = [a / b for a, b in pairs]
-    judge("ratio", statistics.median(ratios), at_least, at_most, spread(ratios))
+    first, second = take_turns([ours, theirs], rounds)
+    show(title, first, second, names=names, at_least=at_least, at_most=at_most)

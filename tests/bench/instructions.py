@@ -1,4 +1,4 @@
-"""Instructions for each 64-byte write in the tool's own binary, counted by callgrind."""
+"""Instructions for each 64-byte write in the tool and the mlx5 provider, counted by callgrind."""
 
 import shutil
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from pathlib import Path
 from harness import DAEMON
 
 from .compare import judge
-from .rig import Rig, rig
-from .speed import BEST
+from .rig import Rig, mlx5_rig
+from .speed import BEST, PERFTEST_BEST
 
-FEW, MANY = 128_000, 3_968_000
+FEW, MANY = 128_000, 1_408_000
 
 
 def callgrind(output: Path) -> list[str]:
@@ -20,11 +20,11 @@ def callgrind(output: Path) -> list[str]:
 
 
 def own_instructions(output: Path, program: Path) -> int:
-    """Leaves out every library, the simulated NIC among them."""
+    """With the provider's. It leaves out other libraries, the NIC's stand-in among them."""
     total, inside, after_call = 0, False, False
     for line in output.read_text().splitlines():
         if line.startswith("ob="):
-            inside = Path(line[3:]).resolve() == program.resolve()
+            inside = Path(line[3:]).resolve() == program.resolve() or "/libmlx5" in line
         elif line[:1].isdigit() and inside and not after_call:
             total += int(line.split()[1])
         after_call = line.startswith("calls=")
@@ -37,7 +37,7 @@ def per_message(count: Callable[[int], int]) -> float:
     return (count(MANY) - count(FEW)) / (MANY - FEW)
 
 
-def ours(hosts: Rig, **fields: int) -> float:
+def ours(hosts: Rig, **fields: object) -> float:
     output = hosts.directory / "daemon.callgrind"
     peer = hosts.daemon(1)
 
@@ -62,12 +62,13 @@ def theirs(hosts: Rig, options: str) -> float:
 
 
 def run() -> None:
-    with rig() as hosts:
+    with mlx5_rig() as hosts:
         print("one message for each doorbell")
-        judge("perftest", theirs(hosts, ""))
-        judge("rdmabenchd", ours(hosts, batch=1), at_most=35)
-        judge("rdmabenchd, every message signalled too", ours(hosts, batch=1, signal_every=1))
-        print("each at its best")
-        reference = theirs(hosts, "-l 64 -Q 64")
+        reference = round(theirs(hosts, ""), 1)
         judge("perftest", reference)
-        judge("rdmabenchd", ours(hosts, **BEST), at_most=round(reference, 2))
+        judge("rdmabenchd", ours(hosts, batch=1), at_most=reference)
+        print("each at its best")
+        reference = round(theirs(hosts, PERFTEST_BEST), 1)
+        judge("perftest", reference)
+        judge("rdmabenchd", ours(hosts, **BEST), at_most=reference)
+        judge("rdmabenchd, posting: direct", ours(hosts, posting="direct", **BEST))

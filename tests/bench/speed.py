@@ -1,60 +1,59 @@
-"""64-byte writes and the read latency loop, on the instant NIC."""
+"""64-byte writes and the read latency loop, through the real mlx5 provider."""
 
-import json
-import time
+import os
+import subprocess
 from typing import Any
 
-from .compare import compare
-from .rig import Client, rig
+from harness.paths import BUILD
 
-BEST = {"batch": 128, "signal_every": 128, "depth": 2048}
+from .compare import compare, show, take_turns
+from .rig import mlx5_rig
+
+BEST = {"batch": 128, "signal_every": 128, "depth": 256}
+PERFTEST_BEST = "-l 64 -Q 64"
 
 
 def run() -> None:
-    with rig() as hosts:
+    with mlx5_rig() as hosts:
         first, second = hosts.daemon(0), hosts.daemon(1)
 
-        def forward(**fields: Any) -> Any:
-            test = first.api.pass_test(second.address, **{"direction": "forward", **fields})
-            return test["results"][0]["forward"]
+        def messages_per_s(**fields: Any) -> float:
+            test = first.api.pass_test(second.address, direction="forward", size_bytes=64, **fields)
+            return float(test["results"][0]["forward"]["messages_per_s"])
 
-        def millions(**fields: Any) -> float:
-            return float(forward(size_bytes=64, **fields)["messages_per_s"]) / 1e6
+        def at_best(**fields: Any) -> float:
+            return messages_per_s(duration_s=1, **BEST, **fields) / 1e6
 
-        def perftest_millions(options: str = "") -> float:
+        def perftest(options: str) -> float:
             return hosts.perftest(f"ib_write_bw -s 64 {options}")[4]
 
+        def bare_loop(posting: str) -> float:
+            words = [BUILD / "tests/bench/bare_writes", posting, BEST["batch"], BEST["depth"], 1]
+            return float(subprocess.check_output(list(map(str, words)),
+                                                 env=os.environ | hosts.envs[0]))
+
         def loop_ns() -> float:
-            flow = forward(kind="latency", verb="read", size_bytes=64, duration_s=1)
-            return 1e9 / float(flow["messages_per_s"])
+            return 1e9 / messages_per_s(kind="latency", verb="read", duration_s=0.5)
 
         def perftest_loop_ns() -> float:
             # Its own mean has two decimals of a microsecond; cycles are exact.
             return hosts.perftest("ib_read_lat -s 64 -n 1000000 -C")[5] / cycles_per_ns()
 
-        def request_s() -> float:
-            start = time.monotonic()
-            reply = Client(first).call("/v1/tests?wait=60", {
-                "peer": second.address, "size_bytes": 64, "iterations": 5})
-            took = time.monotonic() - start
-            assert json.loads(reply)["verdict"] == "pass"
-            return took
-
-        def perftest_request_s() -> float:
-            hosts.perftest("ib_write_bw -s 64 -n 5")
-            return hosts.perftest_s
-
-        compare("million messages/s, both on defaults", millions, perftest_millions, at_least=10)
-        compare("the same, with perftest in a long run without its peak (-n 30000000)", millions,
-                lambda: perftest_millions("-n 30000000"), rounds=3)
-        compare("million messages/s, each at its best", lambda: millions(duration_s=1, **BEST),
-                lambda: perftest_millions("-l 64 -Q 64 -n 96000000"), at_least=1)
-        compare("read latency loop, ns from post to post", loop_ns, perftest_loop_ns, at_most=1)
-        compare("request to result for 5 messages, seconds", request_s, perftest_request_s,
-                at_most=1 / 20)
-        compare("million messages/s, two threads against one",
-                lambda: millions(duration_s=1, threads=2), lambda: millions(duration_s=1),
-                names=("two", "one"), at_least=1.7)
+        compare("million messages/s, both on defaults, perftest in a long run",
+                lambda: messages_per_s() / 1e6, lambda: perftest("-n 30000000"), rounds=5,
+                at_least=2)
+        by_post_send, by_wr, library, theirs, direct, many, threads = take_turns([
+            lambda: bare_loop("post_send"), lambda: bare_loop("wr"), at_best,
+            lambda: perftest(f"{PERFTEST_BEST} -n 64000000"),
+            lambda: at_best(posting="direct"), lambda: at_best(posting="direct", qps=64),
+            lambda: at_best(posting="direct", threads=2)], rounds=7)
+        show("each at its best, through libibverbs", library, theirs, at_least=1.02)
+        show("the same, against the faster bare loop", library,
+             max(by_post_send, by_wr, key=sum), names=("rdmabenchd", "bare loop"), at_least=0.97)
+        show("posting: direct, against perftest's best", direct, theirs, at_least=2.3)
+        show("direct, 64 queue pairs against one", many, direct, names=("64", "one"), at_least=0.8)
+        show("direct, two threads against one", threads, direct, names=("two", "one"), at_least=1.8)
+        compare("read latency loop, ns from post to post", loop_ns, perftest_loop_ns, rounds=5)
 
 
 def cycles_per_ns() -> float:

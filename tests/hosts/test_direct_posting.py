@@ -51,6 +51,13 @@ def test_a_daemon_posts_directly_only_on_request(vendors):
             assert flow["posted"] == flow["completed"] == 5 * PAST_THE_INDEX
 
 
+def test_a_stream_on_mlx5_inlines_only_what_fits_one_block(vendors):
+    first, second = vendors.pair(Device("mlx5"), instant=True)
+    for size, inline in ((28, 28), (29, 0)):
+        test = first.api.run_test(second.address, size_bytes=size, iterations=10)
+        assert test["results"][0]["forward"]["settings"]["inline"] == inline
+
+
 def test_a_provider_that_signs_its_requests_is_left_to_post(vendors):
     first, second = vendors.pair(Device("mlx5"), instant=True, env={"MLX5_QP_SIGNATURE": "1"})
     error = first.api.run_test(second.address, posting="direct")["error"]

@@ -1,5 +1,4 @@
-/* Instant mode: walk each work request and complete it. The published speed figures were measured
- * against exactly this code, so a change here outdates all of them.
+/* Instant mode: walk each work request and complete it.
  * Nothing is locked: a CQ and its queue pairs must be used by one thread at a time. */
 #include "nic.h"
 
