@@ -168,6 +168,8 @@ static bool choose_length(const struct perftest *perftest)
     set_number(body, "duration_s", duration_s - 2 * margin_s);
     if (margin_s != 0)
         set_number(body, "warmup_s", margin_s);
+    if (!perftest->tool->latency)
+        set_number(body, "cooldown_s", margin_s);
     return true;
 }
 

@@ -81,5 +81,5 @@ double request_traffic_s(const struct request *request)
                  (double)howmany(request->qps, request->threads);
     if (request->load.on)
         run_s = 2 * run_s + request->load.warmup_s;
-    return (double)request->size_bytes.count * run_s;
+    return (double)request->size_bytes.count * run_s + request->cooldown_s;
 }

@@ -153,8 +153,9 @@ struct request {
     double duration_s;   /* exactly one of this and `iterations` is set */
     int64_t iterations;
     double warmup_s;
+    double cooldown_s;
     bool warmup_defaulted; /* so it may end sooner before a short run; not echoed */
-    double gap_s; /* may be unset */
+    double gap_s;          /* may be unset */
     int64_t qps;
     bool qps_defaulted; /* so it may be raised to fill the link; not echoed */
     int64_t threads;
@@ -243,5 +244,6 @@ bool request_peer_is_valid(const char *peer);
 /* The name of a choice's value: "ud" for ("transport", TRANSPORT_UD). */
 const char *request_choice_name(const char *key, int value);
 
-/* How long its traffic lasts, warm-ups included; with iterations, the warm-ups and gaps alone. */
+/* How long its traffic lasts, uncounted parts included; with iterations, the warm-ups and gaps
+ * alone. */
 double request_traffic_s(const struct request *request);

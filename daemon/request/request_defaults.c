@@ -88,7 +88,7 @@ static bool suits(const char *key, const char *name, const struct request *reque
     static const char *const traffic[] = {"verb",       "transport", "direction", "size_bytes",
                                           "iterations", "warmup_s",  "qps",       "threads",
                                           "memory",     "timeout_s", NULL};
-    static const char *const rates[] = {"min_bits_per_s", "min_link_ratio", NULL};
+    static const char *const rates[] = {"min_bits_per_s", "min_link_ratio", "cooldown_s", NULL};
     if (is_of_load(key))
         return request->load.on;
     if ((strstr(key, "expect.forward.") && request->direction == DIRECTION_REVERSE) ||

@@ -82,7 +82,7 @@ struct driver {
     struct plan outline;
     struct driver_load load;
     struct run run;
-    int64_t size;                     /* of the run in hand; 0 during a warm-up of its own */
+    int64_t size;                     /* of the run in hand; 0 during one that is not counted */
     struct interval_series series[2]; /* by enum direction */
     driver_step *after_measuring;
     driver_step *after_halt;

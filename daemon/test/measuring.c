@@ -147,6 +147,20 @@ static bool check_arrivals(struct driver *driver)
 static void begin_size(struct driver *driver);
 static void warm_up_and_run(struct driver *driver);
 static void begin_run(struct driver *driver, enum op op);
+static void start(struct driver *driver);
+
+/* So that a test which shares the port, and began a little later, is never left alone on it. */
+static void cool_down(struct driver *driver)
+{
+    driver->run =
+        (struct run){.size = driver->run.size, .duration_ns = clock_ns(driver->request.cooldown_s)};
+    driver_ask_both(driver, &(struct operation){.op = OP_ARM, .run = driver->run}, start);
+}
+
+static bool has_sizes_left(const struct driver *driver)
+{
+    return driver->result.measurement.run_count < driver->request.size_bytes.count;
+}
 
 static void end_size(struct driver *driver)
 {
@@ -160,15 +174,21 @@ static void end_size(struct driver *driver)
         reports.idle[role] = &driver->load.idle[role]->settled;
     }
     add_run(driver, &reports, FIGURES_SETTLED);
-    bool goes_on = driver->fault.code == FAULT_NONE && check_arrivals(driver) &&
-                   driver->result.measurement.run_count < driver->request.size_bytes.count;
-    (goes_on ? begin_size : driver->after_measuring)(driver);
+    bool goes_on = driver->fault.code == FAULT_NONE && check_arrivals(driver);
+    if (goes_on && has_sizes_left(driver))
+        begin_size(driver);
+    else if (goes_on && clock_ns(driver->request.cooldown_s) > 0)
+        cool_down(driver);
+    else
+        driver->after_measuring(driver);
 }
 
 /* With a load, each size is measured twice: idle, and then while the load flows. */
 static void on_settled(struct driver *driver)
 {
-    if (!driver->size) {
+    if (!has_sizes_left(driver)) {
+        driver->after_measuring(driver);
+    } else if (!driver->size) {
         begin_run(driver, OP_ARM);
     } else if (!driver->request.load.on) {
         end_size(driver);

@@ -64,7 +64,7 @@ def test_flags_and_defaults_become_the_request(stand_in):
         "ib_send_bw -c UD -n 9 -e --use-srq --reversed": dict(
             transport="ud", size_bytes=4096, completion="event", srq=True, direction="reverse"),
         "ib_write_bw -D 0.4 -f 0.1 -l 4 --write_with_imm --rate_limit=2 --rate_units=M": dict(
-            verb="write_imm", duration_s=0.2, warmup_s=0.1, batch=4, signal_every=4,
+            verb="write_imm", duration_s=0.2, warmup_s=0.1, cooldown_s=0.1, batch=4, signal_every=4,
             rate_limit_bits_per_s=2 * 2**23),
         "ib_atomic_lat -A CMP_AND_SWAP -n 9": dict(kind="latency", verb="cmp_swap", size_bytes=8),
         "ib_read_lat -n 9 --tclass=106": dict(direction="forward", size_bytes=2, traffic_class=106),

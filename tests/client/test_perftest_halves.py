@@ -3,6 +3,7 @@
 import re
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -179,7 +180,10 @@ def test_a_certificate_without_the_called_address_is_named(fabric, daemon, half,
 def test_runs_on_one_port_add_up_to_its_rate(sim, half):
     a, b = sim(bits_per_s=90e6)
     command = "ib_write_bw -D 8 --report_gbits"
-    clients = [half(a, command, b.address, RDMABENCH_SERVER_WAIT="0") for _ in range(3)]
+    clients = []
+    for _ in range(3):
+        clients.append(half(a, command, b.address, RDMABENCH_SERVER_WAIT="0"))
+        time.sleep(0.6)  # they start apart, but within their margin of 2 s
     rates = [rows(finish_client(client).stdout)[0][3] * 1e9 for client in clients]
     assert rates == [pytest.approx(30e6, rel=0.1)] * 3
     test = latest(a)
@@ -239,7 +243,7 @@ def test_an_address_chooses_the_rail_in_the_lab(node1, node2):
 @pytest.mark.alone
 def test_runs_share_a_shaped_link_in_the_lab(node1, node2):
     node1.link(0).shape(rate="16mbit")
-    command = "ib_write_bw -D 40 -t 8 -d rxe0 --report_gbits -p"
+    command = "ib_write_bw -D 44 -f 14 -t 8 -d rxe0 --report_gbits -p"
     ports = range(19000, 19003)
     servers = [in_guest(node2, f"{command} {port}") for port in ports]
     clients = [in_guest(node1, f"{command} {port} node2") for port in ports]
