@@ -1,14 +1,17 @@
 """rdmabench perftest: its flags on the simulated NIC, its figures beside perftest's in the lab."""
 
 import json
+import platform
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import CLIENT, perftest, wait_until
 from harness.client import environment, finish_client, run_client
+from harness.gpus import GpuHost
 
 FULL = pytest.mark.full
 
@@ -123,6 +126,41 @@ def test_samples_are_listed_as_taken_and_sorted(stand_in):
     assert len(taken) == 9 and listed == pytest.approx(taken + sorted(taken), rel=1e-5)
 
 
+def test_cycles_are_counted_where_the_kernel_trusts_them(stand_in):
+    clocks = Path("/sys/devices/system/clocksource/clocksource0/available_clocksource").read_text()
+    if platform.machine() == "x86_64" and not (
+            "tsc" in clocks.split() and "nonstop_tsc" in Path("/proc/cpuinfo").read_text()):
+        assert "cycle counter" in run_client("perftest", "ib_read_lat", "-C", status=2).stderr
+        return
+    ended, test = stand_in("ib_read_lat -n 9 -C")
+    latency = test["results"][0]["forward"]["latency"]
+    least, most = table(ended.stdout)[1][0][2:4]
+    gigahertz = most / latency["max_ns"]
+    assert 0.01 < gigahertz < 10 and least == pytest.approx(gigahertz * latency["min_ns"], rel=0.01)
+
+
+def test_gpu_flags_choose_the_gpu_that_the_caller_means(fabric, daemon, tmp_path):
+    host = GpuHost(fabric, daemon, tmp_path, data_direct=True).daemon
+
+    def run(flags, status=0, **env):
+        return run_client("perftest", "ib_write_bw", "-n", 5, "-d", "mlx5_0", *flags.split(),
+                          host.address, status=status, env={"RDMABENCH_HOST": host.address, **env})
+
+    for flags, env, gpu, registration in [
+            ("--use_cuda 0 --use_cuda_dmabuf --use_data_direct", {}, "cuda:0", "data_direct"),
+            ("--use_cuda=0 --use_cuda_dmabuf", {"CUDA_VISIBLE_DEVICES": "1,0"}, "cuda:1", "dmabuf"),
+            ("--use_cuda_bus_id=0000:2a:00.0 --use_cuda_dmabuf", {}, "cuda:1", "dmabuf"),
+            ("--use_rocm=1 --use_rocm_dmabuf",
+             {"HIP_VISIBLE_DEVICES": "1,0", "ROCR_VISIBLE_DEVICES": "1,0"}, "rocm:1", "dmabuf")]:
+        run(flags, **env)
+        test = host.api.get_test(host.api.get("/v1/tests", limit=1).json["tests"][0]["id"])
+        for side in (test["local"], test["remote"]):
+            assert (side["gpu"].split()[0], side["gpu_registration"]) == (gpu, registration), flags
+    for visible in ("0", "0,GPU-8f6d"):
+        refused = run("--use_cuda=1", status=2, CUDA_VISIBLE_DEVICES=visible)
+        assert f"CUDA_VISIBLE_DEVICES={visible}" in refused.stderr
+
+
 def test_counters_are_printed_by_their_paths(stand_in):
     ended, test = stand_in("ib_write_bw -n 5 -W counters/port_xmit_data")
     rise = test["local"]["counters"]["port_xmit_data"]
@@ -131,7 +169,10 @@ def test_counters_are_printed_by_their_paths(stand_in):
 
 
 @pytest.mark.parametrize("limit, missed", [
-    ("-w 0.0001M -y 0.0000001", None), ("--limit_bw 1e6", "--limit_bw"), ("-y 99", "--limit_msgrate")])
+    ("-w 0.0001M -y 0.0000001", None),
+    ("--limit_bw 1e6", "--limit_bw"),
+    ("-y 99", "--limit_msgrate"),
+])
 def test_a_missed_limit_fails_after_the_table(stand_in, limit, missed):
     ended = stand_in(f"ib_write_bw -n 5 {limit}", status=1 if missed else 0)[0]
     assert len(table(ended.stdout)[1]) == 1 and (missed or "") in ended.stderr
@@ -145,8 +186,8 @@ def test_the_json_file_has_the_header_and_the_row(sim, tool, tmp_path):
     heading, (row,) = table(ended.stdout)
     report = json.loads((tmp_path / "perftest_out.json").read_text())
     assert heading.endswith("CPU_Util[%]") and 0 <= row[5] <= 100 and row[2] >= row[3] > 0
-    assert report["results"] == pytest.approx(dict(zip(
-        ("MsgSize", "n_iterations", "BW_peak", "BW_average", "MsgRate", "CPU_util"), row)), abs=0.011)
+    keys = "MsgSize", "n_iterations", "BW_peak", "BW_average", "MsgRate", "CPU_util"
+    assert report["results"] == pytest.approx(dict(zip(keys, row)), abs=0.011)
     assert report["test_info"] == dict(
         test="RDMA_Write_Post_List_BW_Test", Dual_port="OFF", Device="sim0", Number_of_qps=1,
         Transport_type="IB", Connection_type="RC", Using_SRQ="OFF", PCIe_relax_order="ON",
