@@ -156,7 +156,7 @@ json_t *perftest_settings(const struct perftest *perftest, const json_t *test)
     put_text(settings, "Connection_type", text);
     put_switch(settings, "Using_SRQ", json_is_true(reply_get(request, "srq")));
     put_switch(settings, "PCIe_relax_order",
-               !json_is_false(reply_get(request, "relaxed_ordering")));
+               !perftest->tool->latency && json_is_true(reply_get(request, "relaxed_ordering")));
     put_switch(settings, "ibv_wr_API", posts_by_wr(test, device));
     put_queues(settings, perftest, request);
     put_number(settings, "Mtu", true, reply_number(request, "mtu"));

@@ -328,10 +328,12 @@ static bool choose_connection(struct perftest *perftest, const struct transport_
     /* Datagrams have no connection to make, so for them -R only chooses the port. */
     if (given[PERFTEST_CM] && !transport->datagram)
         set(body, "connect", "cm");
-    if (transport->ack_timeout)
+    if (transport->ack_timeout) {
         set_default(body, "retry_count", RETRY_COUNT);
-    else
+    } else {
         json_object_del(body, "retry_count");
+        json_object_del(body, "outstanding_reads");
+    }
     if (given[PERFTEST_TOS] && (given[PERFTEST_CM] || !reply_get(body, "traffic_class")))
         set(body, "traffic_class", given[PERFTEST_TOS]);
     return true;

@@ -83,6 +83,14 @@ def test_flags_and_defaults_become_the_request(stand_in):
         assert {name: request[name] for name in expected} == expected, command
 
 
+def test_srd_takes_perftests_defaults(sim):
+    a, b = sim(link_layer="efa")
+    for command in ("ib_send_bw -Q 100", "ib_read_bw -o 4", "ib_write_lat"):
+        ended = run_client("perftest", *command.split(), "-c", "SRD", "-n", 9, b.address,
+                           env={"RDMABENCH_HOST": a.address})
+        assert "Connection type : SRD" in ended.stdout and table(ended.stdout)[1][0][1] == 9
+
+
 def test_two_way_rows_add_both_directions(stand_in):
     ended, test = stand_in("ib_read_bw -s 4096 -n 50 -q 4 -b --report-both")
     forward, reverse = (test["results"][0][way] for way in ("forward", "reverse"))
