@@ -134,7 +134,8 @@ static void ring_doorbell(struct mlx5_sender *sender, uint32_t end)
     ORDER_MEMORY();
     *sender->record = htobe32(end & INDEX_MASK);
     FLUSH_STORES();
-    *(volatile uint64_t *)(sender->doorbell + sender->half_offset) = value;
+    __atomic_store_n((volatile uint64_t *)(sender->doorbell + sender->half_offset), value,
+                     __ATOMIC_RELAXED);
     FLUSH_STORES();
     sender->half_offset ^= sender->half_bytes;
 }

@@ -8,7 +8,7 @@ from harness import DAEMON
 
 from .compare import judge
 from .rig import Rig, mlx5_rig
-from .speed import BEST, PERFTEST_BEST
+from .speed import BEST, DIRECT, PERFTEST_BEST
 
 FEW, MANY = 128_000, 1_408_000
 
@@ -71,4 +71,4 @@ def run() -> None:
         reference = round(theirs(hosts, PERFTEST_BEST), 1)
         judge("perftest", reference)
         judge("rdmabenchd", ours(hosts, **BEST), at_most=reference)
-        judge("rdmabenchd, posting: direct", ours(hosts, posting="direct", **BEST))
+        judge("rdmabenchd, posting: direct", ours(hosts, **DIRECT))

@@ -9,8 +9,13 @@ from harness.paths import BUILD
 from .compare import compare, show, take_turns
 from .rig import mlx5_rig
 
-BEST = {"batch": 128, "signal_every": 128, "depth": 256}
+# The daemon reads the clock once for each pass, so it gains from a deeper queue than a bare loop.
+BEST: dict[str, Any] = {"batch": 128, "signal_every": 128, "depth": 512}
+DIRECT: dict[str, Any] = BEST | {"posting": "direct", "depth": 256}
+BARE_BEST = (128, 256)  # batch and depth
 PERFTEST_BEST = "-l 64 -Q 64"
+BARE_LOOP = BUILD / "tests/bench/bare_writes"
+SHORT_S = 0.05
 
 
 def run() -> None:
@@ -21,14 +26,14 @@ def run() -> None:
             test = first.api.pass_test(second.address, direction="forward", size_bytes=64, **fields)
             return float(test["results"][0]["forward"]["messages_per_s"])
 
-        def at_best(**fields: Any) -> float:
-            return messages_per_s(duration_s=1, **BEST, **fields) / 1e6
+        def at_best(duration_s: float = 1, **fields: Any) -> float:
+            return messages_per_s(duration_s=duration_s, **BEST | fields) / 1e6
 
         def perftest(options: str) -> float:
             return hosts.perftest(f"ib_write_bw -s 64 {options}")[4]
 
         def bare_loop(posting: str) -> float:
-            words = [BUILD / "tests/bench/bare_writes", posting, BEST["batch"], BEST["depth"], 1]
+            words = [BARE_LOOP, posting, *BARE_BEST, SHORT_S]
             return float(subprocess.check_output(list(map(str, words)),
                                                  env=os.environ | hosts.envs[0]))
 
@@ -42,14 +47,17 @@ def run() -> None:
         compare("million messages/s, both on defaults, perftest in a long run",
                 lambda: messages_per_s() / 1e6, lambda: perftest("-n 30000000"), rounds=5,
                 at_least=2)
-        by_post_send, by_wr, library, theirs, direct, many, threads = take_turns([
-            lambda: bare_loop("post_send"), lambda: bare_loop("wr"), at_best,
-            lambda: perftest(f"{PERFTEST_BEST} -n 64000000"),
-            lambda: at_best(posting="direct"), lambda: at_best(posting="direct", qps=64),
-            lambda: at_best(posting="direct", threads=2)], rounds=7)
+        library, theirs, direct, many, threads = take_turns([
+            at_best, lambda: perftest(f"{PERFTEST_BEST} -n 64000000"),
+            lambda: at_best(**DIRECT), lambda: at_best(qps=64, **DIRECT),
+            lambda: at_best(threads=2, **DIRECT)], rounds=7)
         show("each at its best, through libibverbs", library, theirs, at_least=1.02)
-        show("the same, against the faster bare loop", library,
-             max(by_post_send, by_wr, key=sum), names=("rdmabenchd", "bare loop"), at_least=0.97)
+        # A machine drifts by more than 3% in a second, so this takes many short turns.
+        by_post_send, short, by_wr = take_turns([
+            lambda: bare_loop("post_send"), lambda: at_best(SHORT_S, warmup_s=0.005),
+            lambda: bare_loop("wr")], rounds=101)
+        show("the same, against the faster bare loop", short, max(by_post_send, by_wr, key=sum),
+             names=("rdmabenchd", "bare loop"), at_least=0.97)
         show("posting: direct, against perftest's best", direct, theirs, at_least=2.3)
         show("direct, 64 queue pairs against one", many, direct, names=("64", "one"), at_least=0.8)
         show("direct, two threads against one", threads, direct, names=("two", "one"), at_least=1.8)
