@@ -69,6 +69,19 @@ install_without_services() {
     return "$status"
 }
 
+# etcd, kube-apiserver, kubectl and helm, where tests/harness/kubernetes.py looks for them.
+need_kubernetes() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/rdmabench-kubernetes
+    [[ ! -e $prefix/complete ]] || return 0
+    command -v micromamba >/dev/null ||
+        die "--full needs micromamba on PATH, to install kube-apiserver and helm from conda-forge"
+    step "Installing etcd, kube-apiserver, kubectl and helm in $prefix"
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+        etcd kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm
+    touch "$prefix/complete"
+}
+
 # Configures $RDMABENCH_BUILD, unless it already has $configure_options.
 configure_build() {
     local top=$PWD options=(--enable-werror "${configure_options[@]}")

@@ -172,6 +172,7 @@ remove_shared() {
 }
 
 need build harness lab test package rpm
+[[ $system || $RDMABENCH_SYSTEM ]] || ((${#full[@]} == 0)) || need_kubernetes
 # For what this run's pytest processes would otherwise each build.
 RDMABENCH_SHARED=$(mktemp -d)
 export RDMABENCH_SHARED
