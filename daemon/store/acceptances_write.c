@@ -1,6 +1,5 @@
 /* Writing acceptances, and deleting the old ones. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -25,10 +24,7 @@ void acceptances_write(struct sql *sql, json_t *document)
     const char *id = wire_text(document, "id");
     int64_t now_ms = clock_wall_ms();
     int64_t position =
-        sql_integer(sql, 0, "SELECT position FROM acceptances WHERE id = ?", "s", id);
-    if (!position)
-        position = MAX(now_ms * POSITIONS_PER_MS,
-                       sql_integer(sql, 0, "SELECT max(position) + 1 FROM acceptances", ""));
+        sql_integer(sql, 0, POSITION_IN("acceptances"), "si", id, now_ms * POSITIONS_PER_MS);
     json_t *summary = summarise(document);
     sql_run(sql, PUT_INTO("acceptances"), "isijj", position, id,
             document_is_finished(document) ? now_ms : 0, summary, document);

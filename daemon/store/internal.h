@@ -48,6 +48,11 @@ enum store_kind {
     " UPDATE SET ended_ms = nullif(?3, 0), summary = ?4, document = ?5"                            \
     " WHERE ?3 OR ended_ms IS NULL"
 
+/* Takes a result's id and the time's position. Gives the one that it has, or else a new one. */
+#define POSITION_IN(table)                                                                         \
+    "SELECT coalesce((SELECT position FROM " table " WHERE id = ?1),"                              \
+    " max(?2, coalesce((SELECT max(position) + 1 FROM " table "), 0)))"
+
 /* Each inserts a document, or replaces the one with its `id`. */
 void tests_write(struct sql *sql, json_t *document);
 void sweeps_write(struct sql *sql, json_t *document);

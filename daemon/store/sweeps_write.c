@@ -1,6 +1,5 @@
 /* Writing sweeps and their links. */
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "store/internal.h"
@@ -49,10 +48,8 @@ void sweeps_write(struct sql *sql, json_t *document)
 {
     const char *id = json_string_value(json_object_get(document, "id"));
     int64_t now_ms = clock_wall_ms();
-    int64_t position = sweep_key(sql, id);
-    if (!position)
-        position = MAX(now_ms * POSITIONS_PER_MS,
-                       sql_integer(sql, 0, "SELECT max(position) + 1 FROM sweeps", ""));
+    int64_t position =
+        sql_integer(sql, 0, POSITION_IN("sweeps"), "si", id, now_ms * POSITIONS_PER_MS);
 
     json_t *summary = summarise(document);
     sql_run(sql, PUT_INTO("sweeps"), "isijj", position, id,
