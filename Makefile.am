@@ -58,6 +58,7 @@ include daemon/store/Makefile.inc
 include daemon/peer/Makefile.inc
 include daemon/request/Makefile.inc
 include daemon/path/Makefile.inc
+include daemon/fleet/Makefile.inc
 include daemon/result/Makefile.inc
 include daemon/ping/Makefile.inc
 include daemon/test/Makefile.inc

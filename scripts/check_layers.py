@@ -9,7 +9,7 @@ from pathlib import Path
 
 LAYERS = [
     "service", "api", "web", "http", "monitor", "accept", "sweep", "collective", "localize", "test",
-    "ping", "result", "path", "request", "peer", "store", "engine", "host", "rdma", "memory",
+    "ping", "result", "fleet", "path", "request", "peer", "store", "engine", "host", "rdma", "memory",
     "base",
 ]
 

@@ -15,6 +15,7 @@ struct api {
     struct offload *offload;       /* for short blocking jobs, such as reading sysfs */
     struct offload *discovery;     /* for lists of targets and reports, which may take seconds */
     struct fleet_poll *fleet_poll; /* the one under way, which discoveries share */
+    struct membership *membership;
     struct store *store;
     struct peers *peers;
     struct tests *tests;

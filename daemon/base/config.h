@@ -53,6 +53,17 @@ struct config_limits {
     int64_t idle_s;
 };
 
+/* The sources of the fleet besides `hosts`. A config has at most one of them all. */
+struct config_fleet {
+    char *hosts_file; /* these three may be NULL */
+    char *dns_name;
+    char *kubernetes_service;
+    char *kubernetes_api;     /* NULL for the one that a pod's environment names */
+    char *kubernetes_account; /* the directory of the service account */
+    char *topology_labels;    /* a list, the leaf's first; may be NULL */
+    int64_t refresh_s;
+};
+
 struct config_mesh {
     bool enabled;
     int64_t peers; /* these two are for each port */
@@ -81,7 +92,8 @@ struct config {
     int64_t history_max_age_s;
     int64_t history_max_bytes;
     int64_t history_hold_s;
-    struct hostlist hosts; /* the fleet; may be empty */
+    struct hostlist hosts; /* [fleet] hosts; fleet/membership.h has the fleet of any source */
+    struct config_fleet fleet;
     struct config_mesh mesh;
     struct config_module *modules;
     size_t module_count;
@@ -130,9 +142,20 @@ void config_unref(const struct config *config);
 
 bool config_has_tls(const struct config *config);
 
+/* Whether the fleet comes from a source that may change while this config is in force. */
+static inline bool config_discovers_fleet(const struct config *config)
+{
+    return config->fleet.hosts_file || config->fleet.dns_name || config->fleet.kubernetes_service;
+}
+
+static inline bool config_has_fleet(const struct config *config)
+{
+    return config->hosts.count > 0 || config_discovers_fleet(config);
+}
+
 static inline bool config_has_mesh(const struct config *config)
 {
-    return config->mesh.enabled && config->hosts.count > 0;
+    return config->mesh.enabled && config_has_fleet(config);
 }
 
 /* NULL when there is no [module NAME]. */

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/offload.h"
 #include "base/text.h"
+#include "fleet/membership.h"
 #include "http/listener.h"
 #include "http/server.h"
 #include "peer/peers.h"
@@ -56,6 +57,11 @@ struct service {
     struct reload reload;
 };
 
+static void on_members_changed(const struct members *members, void *arg)
+{
+    (void)members, (void)arg;
+}
+
 /* Reloading. */
 
 static bool apply_config(struct service *service, const struct config *config, char *error)
@@ -64,6 +70,7 @@ static bool apply_config(struct service *service, const struct config *config, c
         !server_set_config(service->server, config, error))
         return false;
     log_set_level(config->log_level);
+    membership_set_config(service->api.membership, config);
     store_set_config(service->api.store, config);
     peers_set_config(service->api.peers, config);
     tests_set_config(service->api.tests, config);
@@ -213,6 +220,8 @@ static bool start_parts(struct service *service, int port, char *error)
         return config_refuse(config, 0, error, "%s", why);
     if (!config->state_dir)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
+    if (!(api->membership = membership_new(api->base, config, on_members_changed, service)))
+        return false;
     api->known = known_ports_open(config, api->offload);
     if (!api->known || !(api->peers = peers_new(api->base, config, port)) ||
         !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)) ||
@@ -274,6 +283,7 @@ static void free_parts(struct service *service)
     known_ports_free(api->known);
     store_close(api->store); /* whose last reads may answer peers */
     peers_free(api->peers);
+    membership_free(api->membership);
     for (size_t i = 0; i < ARRAY_LENGTH(signal_numbers); i++)
         free_event(service->signals[i]);
     free_event(service->watchdog);

@@ -1,0 +1,1 @@
+libdaemon_a_SOURCES += daemon/fleet/membership.c daemon/fleet/membership.h

@@ -1,0 +1,29 @@
+/* Keeps the fleet's members up to date with the source that [fleet] names. A source that fails
+ * leaves the last good members in force. Main thread only; nothing here blocks. */
+#pragma once
+
+#include "base/members.h"
+
+struct event_base;
+struct membership;
+
+/* Runs from the event loop when the members differ from those before, which includes the source's
+ * first answer. `members` is lent. */
+typedef void membership_changed_fn(const struct members *members, void *arg);
+
+/* NULL when out of memory or descriptors. */
+struct membership *membership_new(struct event_base *base, const struct config *config,
+                                  membership_changed_fn *changed, void *arg);
+
+/* [fleet] hosts are the members when this returns, with no call of `changed`. With any other source
+ * the old members stay until it has answered. */
+void membership_set_config(struct membership *membership, const struct config *config);
+
+/* Takes NULL. */
+void membership_free(struct membership *membership);
+
+/* Never NULL. Lent until the caller returns to the event loop. */
+const struct members *membership_current(const struct membership *membership);
+
+/* Why the source is failing, as a clause; NULL while it works. Lent likewise. */
+const char *membership_failure(const struct membership *membership);
