@@ -85,6 +85,8 @@ struct config {
     char *listen;
     char *state_dir; /* may be NULL */
     int log_level;   /* an enum log_level */
+    bool watch_files;
+    uint64_t files_stamp; /* what service/watch.h found before they were read; 0 if unwatched */
     struct config_limits limits;
     struct config_entries defaults; /* [defaults]: request fields */
     struct config_entries rails;    /* [rails]: name = PCI addresses, devices or CIDRs */

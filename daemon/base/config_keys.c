@@ -57,6 +57,7 @@ static const struct key keys[] = {
     KEY("daemon", "host_name", host_name, KEY_TEXT),
     KEY("daemon", "log_level", log_level, KEY_LOG_LEVEL, .preset = "info"),
     KEY("daemon", "exclude_ports", exclude_ports, KEY_TEXT_LIST),
+    KEY("daemon", "watch_files", watch_files, KEY_BOOL),
     KEY("access", "token_file", token_file, KEY_PATH),
     KEY("access", "read_token_file", read_token_file, KEY_PATH),
     KEY("access", "insecure", insecure, KEY_BOOL),

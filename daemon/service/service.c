@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "accept/acceptances.h"
@@ -17,6 +18,7 @@
 #include "ping/peer_ping.h"
 #include "service/notify.h"
 #include "service/settings.h"
+#include "service/watch.h"
 #include "store/store.h"
 #include "sweep/sweeps.h"
 #include "test/tests.h"
@@ -39,8 +41,10 @@ struct reload {
     struct job job;
     bool running;
     bool again;
+    bool unasked; /* a changed file began it, not a signal */
     const struct config *config;
     char error[CONFIG_ERROR_BYTES];
+    char logged[CONFIG_ERROR_BYTES]; /* the error of the last, if it failed */
 };
 
 struct service {
@@ -55,6 +59,7 @@ struct service {
     enum phase phase;
     int parts_ending;
     struct reload reload;
+    struct watch watch;
 };
 
 static void on_members_changed(const struct members *members, void *arg)
@@ -78,6 +83,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     peer_pings_forget(service->api.runs.pings);
     mesh_set_config(service->api.fleet.mesh, config);
     sweeps_set_config(service->api.sweeps, config);
+    watch_set_config(&service->watch, config);
     config_unref(service->config);
     service->api.runs.config = service->config = config_ref(config);
     settings_warn(config);
@@ -92,17 +98,27 @@ static void read_config(struct job *job)
 
 static void begin_reload(struct service *service);
 
+/* Writing a file in place begins by emptying it, and an empty config is a valid one. */
+static bool looks_whole(const struct service *service, struct reload *reload)
+{
+    return !reload->unasked || reload->config->keys.count || !service->config->keys.count ||
+           config_refuse(reload->config, 0, reload->error, "%s sets nothing, as if half written",
+                         reload->config->path);
+}
+
 static void finish_reload(struct job *job)
 {
     struct service *service = CONTAINER_OF(job, struct service, reload.job);
     struct reload *reload = &service->reload;
     if (service->phase == PHASE_SERVING) {
-        bool applied = reload->config && apply_config(service, reload->config, reload->error);
+        bool applied = reload->config && looks_whole(service, reload) &&
+                       apply_config(service, reload->config, reload->error);
         service->api.reload_failed = !applied;
         if (applied)
             log_info("reloaded the config and the tokens");
-        else
+        else if (!reload->unasked || strcmp(reload->error, reload->logged) != 0)
             log_error("not reloaded, so the old config stays in force: %s", reload->error);
+        text_copy(reload->logged, sizeof reload->logged, applied ? "" : reload->error);
         notify_ready();
     }
     config_unref(reload->config);
@@ -118,8 +134,18 @@ static void begin_reload(struct service *service)
     if (reload->running || service->phase != PHASE_SERVING)
         return;
     reload->running = true;
+    reload->unasked = false;
     notify_reloading();
     offload_submit(service->api.offload, &reload->job, read_config, finish_reload);
+}
+
+static void on_files_changed(void *arg)
+{
+    struct service *service = arg;
+    if (service->reload.running)
+        return;
+    begin_reload(service);
+    service->reload.unasked = true;
 }
 
 /* Stopping. Peers and callers are served until the tests have ended. */
@@ -196,6 +222,8 @@ static bool start_loop(struct service *service)
         if (!service->signals[i] || event_add(service->signals[i], NULL) != 0)
             return false;
     }
+    watch_init(&service->watch, base, service->api.offload, on_files_changed, service);
+    watch_set_config(&service->watch, service->config);
     service->watchdog = notify_start_watchdog(base);
     return true;
 }
@@ -268,6 +296,7 @@ static void free_event(struct event *event)
 static void free_parts(struct service *service)
 {
     struct api *api = &service->api;
+    watch_set_config(&service->watch, NULL);
     server_free(service->server);
     offload_free(api->discovery);
     offload_free(api->offload);

@@ -10,6 +10,7 @@
 #include "http/tls.h"
 #include "path/topology_read.h"
 #include "request/request.h"
+#include "service/watch.h"
 
 static bool check_requests(const struct config *config, char *error)
 {
@@ -56,9 +57,22 @@ static bool read_topology(struct config *config, char *error)
                                              files->items[refusal.text], refusal.why);
 }
 
-const struct config *settings_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
+/* Watched files are read again once they are known and stamped, so that no change is missed. */
+static struct config *load(const struct config_flags *flags, char *error)
 {
     struct config *config = config_load(flags, error);
+    if (!config || !watch_is_wanted(config))
+        return config;
+    uint64_t stamp = watch_stamp(config);
+    config_unref(config);
+    if ((config = config_load(flags, error)))
+        config->files_stamp = stamp;
+    return config;
+}
+
+const struct config *settings_load(const struct config_flags *flags, char error[CONFIG_ERROR_BYTES])
+{
+    struct config *config = load(flags, error);
     if (config && listener_check(config, error) && check_requests(config, error) &&
         check_ports(config, error) && check_tls(config, error) && read_topology(config, error))
         return config;
