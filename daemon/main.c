@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "memory/limit.h"
+#include "rdma/memlock.h"
 #include "service/service.h"
 #include "service/settings.h"
 
@@ -30,6 +31,7 @@ static const char usage[] =
     "  --read-token-file FILE  the tokens of callers that may only read\n"
     "  --insecure              listen beyond loopback without a token\n"
     "  --state-dir DIR         where to keep the history (default: in memory)\n"
+    "  --host-name NAME        what results call this host (default: the system's name)\n"
     "  --config FILE           an INI file; these options override it\n"
     "  --check-config          check the config, tokens and certificates, and exit\n"
     "  --make-token FILE       create FILE with a new token, and fleet-ca.pem beside it; exit\n"
@@ -56,6 +58,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         {"read-token-file", required_argument, NULL, 'r'},
         {"insecure", no_argument, NULL, 'i'},
         {"state-dir", required_argument, NULL, 's'},
+        {"host-name", required_argument, NULL, 'n'},
         {"config", required_argument, NULL, 'c'},
         {"check-config", no_argument, NULL, 'k'},
         {"make-token", required_argument, NULL, 'm'},
@@ -80,6 +83,9 @@ static bool parse_options(int argc, char **argv, struct options *options)
             break;
         case 's':
             options->flags.state_dir = optarg;
+            break;
+        case 'n':
+            options->flags.host_name = optarg;
             break;
         case 'c':
             options->flags.path = optarg;
@@ -182,6 +188,7 @@ static void prepare_process(void)
     mallopt(M_ARENA_MAX, 4);
 #endif
     limit_prefer_self_for_oom();
+    memlock_use_capability();
     evthread_use_pthreads();
     json_object_seed(0);
 }

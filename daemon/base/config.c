@@ -76,6 +76,7 @@ static bool apply_flags(struct config *config, const struct config_flags *flags,
     config->insecure |= flags->insecure;
     return override(&config->listen, flags->listen, error) &&
            override(&config->state_dir, flags->state_dir, error) &&
+           override(&config->host_name, flags->host_name, error) &&
            override(&config->token_file, flags->token_file, error) &&
            override(&config->read_token_file, flags->read_token_file, error);
 }

@@ -121,6 +121,7 @@ struct config_flags {
     const char *path;
     const char *listen;
     const char *state_dir;
+    const char *host_name;
     const char *token_file;
     const char *read_token_file;
     bool insecure;

@@ -10,11 +10,28 @@
 
 #include "rdma/sysfs.h"
 
-static bool has_ipc_lock(void)
+static bool call_with_capabilities(long call, struct __user_cap_data_struct *sets)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    return syscall(call, &header, sets) == 0;
+}
+
+void memlock_use_capability(void)
+{
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capget, &header, sets) != 0 ||
+    struct __user_cap_data_struct *set = &sets[CAP_TO_INDEX(CAP_IPC_LOCK)];
+    /* The systemd unit forbids capset, and permits nothing. */
+    if (!call_with_capabilities(SYS_capget, sets) ||
+        !(set->permitted & ~set->effective & CAP_TO_MASK(CAP_IPC_LOCK)))
+        return;
+    set->effective |= CAP_TO_MASK(CAP_IPC_LOCK);
+    call_with_capabilities(SYS_capset, sets);
+}
+
+static bool has_ipc_lock(void)
+{
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (!call_with_capabilities(SYS_capget, sets) ||
         !(sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)))
         return false;
     /* It counts only in the first user namespace, which maps every id. */

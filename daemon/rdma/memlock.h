@@ -15,6 +15,10 @@ struct memlock {
     int64_t allowed_bytes; /* what follows from these */
 };
 
+/* Makes CAP_IPC_LOCK effective where it is only permitted, as in the container image. It changes
+ * one thread, so call it before starting others. */
+void memlock_use_capability(void);
+
 /* Raises the soft limit to the hard one, and returns the limits that then apply. */
 struct memlock memlock_raise(void);
 

@@ -107,3 +107,8 @@ def test_the_manual_has_every_key_and_its_example_loads(check):
         assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == known
     run = check(manual.split("```ini\n")[1].split("```")[0])
     assert run.returncode == 0, run.stderr
+
+
+def test_the_flag_names_the_host(daemon):
+    host = daemon(config="host_name = one\n", args=["--host-name", "gpu-7.example"])
+    assert host.api.host_info()["host"] == "gpu-7.example"
