@@ -5,6 +5,7 @@
 
 #include "base/timer.h"
 #include "base/wire_values.h"
+#include "fleet/membership.h"
 #include "localize/suspects.h"
 
 /* A larger fleet is gathered less often. */
@@ -155,7 +156,7 @@ static void stream(struct fleet_watch *watch, json_t *document)
 static void on_gathered(json_t *document, const struct problem *problem, void *arg)
 {
     struct fleet_watch *watch = arg;
-    int64_t hosts = (int64_t)watch->api->runs.config->hosts.count;
+    int64_t hosts = (int64_t)membership_current(watch->api->membership)->names.count;
     watch->query = NULL;
     for (struct fleet_watcher *next = LIST_FIRST(&watch->watchers), *watcher; (watcher = next);) {
         next = LIST_NEXT(watcher, link);

@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "base/clock.h"
 #include "base/offload.h"
+#include "fleet/membership.h"
 #include "http/parameter.h"
 #include "monitor/node_check.h"
 
@@ -17,6 +18,7 @@ struct check_call {
     struct api *api;
     struct exchange *exchange;
     const struct config *config;
+    const struct members *members;
     struct node_check_options options;
     int64_t deadline_ns;
     struct host_reading reading;
@@ -53,6 +55,7 @@ static void release(struct check_call *check)
 {
     node_check_free(check->node_check);
     host_reading_clear(&check->reading);
+    members_unref(check->members);
     free(check);
 }
 
@@ -78,7 +81,7 @@ static void read_host(struct job *job)
 {
     struct check_call *check = CONTAINER_OF(job, struct check_call, job);
     known_ports_read(check->api->known, check->config, HOST_FINDINGS, &check->reading);
-    check->self = partners_find_self(check->config, check->api->port);
+    check->self = partners_find_self(check->members, check->config, check->api->port);
 }
 
 static void begin(struct job *job)
@@ -91,8 +94,8 @@ static void begin(struct job *job)
         return;
     }
     check->node_check =
-        node_check_start(&check->api->runs, check->config, &check->options, &check->reading,
-                         check->self, check->deadline_ns, on_done, check);
+        node_check_start(&check->api->runs, check->config, check->members, &check->options,
+                         &check->reading, check->self, check->deadline_ns, on_done, check);
     if (!check->node_check)
         on_done(check);
 }
@@ -108,6 +111,7 @@ static struct check_call *new_check(struct exchange *exchange, struct api *api)
     check->api = api;
     check->exchange = exchange;
     check->config = exchange_config(exchange);
+    check->members = members_ref(membership_current(api->membership));
     return check;
 }
 

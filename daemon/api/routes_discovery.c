@@ -10,6 +10,7 @@
 #include "base/offload.h"
 #include "base/text.h"
 #include "base/textfile.h"
+#include "fleet/membership.h"
 #include "http/parameter.h"
 #include "monitor/partners.h"
 #include "monitor/rail_members.h"
@@ -21,7 +22,7 @@
 /* Asking every host for its ports, once for all the callers who come meanwhile. */
 struct fleet_poll {
     struct api *api;
-    const struct config *config;
+    const struct members *fleet;
     struct port_poll *poll;
     LIST_HEAD(, target_list) waiting;
     size_t users;
@@ -32,6 +33,7 @@ struct target_list {
     struct api *api;
     struct exchange *exchange;
     const struct config *config;
+    const struct members *fleet;
     bool probes; /* else hosts */
     int64_t peers;
     const char *module;
@@ -75,8 +77,9 @@ static bool read_rails(struct target_list *discovery, const char *list)
 
 /* One group at a time, since a large fleet's would take hundreds of megabytes as one tree. Takes
  * `labels`. */
-static void write_group(struct target_list *discovery, const char *host, json_t *labels)
+static void write_group(struct target_list *discovery, size_t member, json_t *labels)
 {
+    const char *host = members_address(discovery->fleet, member);
     struct address address;
     char target[HOSTLIST_NAME_BYTES + 16];
     if (address_parse(host, &address))
@@ -93,14 +96,14 @@ static void write_group(struct target_list *discovery, const char *host, json_t 
 
 static void write_probes_of(struct target_list *discovery, struct ring *ring, size_t round)
 {
-    char *const *names = discovery->config->hosts.names;
+    char *const *names = discovery->fleet->names.names;
     const char *name = discovery->members.rails[round].name;
     const char *rail = *name ? name : NULL;
     size_t place = ring->written++;
     const char *host = names[ring->hosts[place]];
     for (size_t nth = 0; nth < ring->plan.each; nth++) {
         const char *peer = names[ring->hosts[partners_pick(&ring->plan, place, round, nth)]];
-        write_group(discovery, host,
+        write_group(discovery, ring->hosts[place],
                     json_pack("{s:s, s:s, s:s*, s:s, s:s, s:s*, s:s}", "host", host, "peer", peer,
                               "rail", rail, "module", discovery->module, "__param_target", peer,
                               "__param_rail", rail, "__param_module", discovery->module));
@@ -135,9 +138,9 @@ static void write_probes(struct target_list *discovery)
 
 static void write_hosts(struct target_list *discovery)
 {
-    const struct hostlist *hosts = &discovery->config->hosts;
+    const struct hostlist *hosts = &discovery->fleet->names;
     for (size_t host = 0; host < hosts->count; host++)
-        write_group(discovery, hosts->names[host], json_pack("{s:s}", "host", hosts->names[host]));
+        write_group(discovery, host, json_pack("{s:s}", "host", hosts->names[host]));
 }
 
 static bool plan_probes(struct target_list *discovery)
@@ -186,7 +189,7 @@ static void leave_poll(struct fleet_poll *poll)
     if (poll->api->fleet_poll == poll)
         poll->api->fleet_poll = NULL;
     port_poll_free(poll->poll);
-    config_unref(poll->config);
+    members_unref(poll->fleet);
     free(poll);
 }
 
@@ -200,6 +203,7 @@ static void deliver(struct job *job)
         exchange_reply_bytes(discovery->exchange, 200, "application/json", discovery->text,
                              discovery->size);
     rail_members_clear(&discovery->members);
+    members_unref(discovery->fleet);
     free(discovery);
 }
 
@@ -227,27 +231,27 @@ static void on_left(void *arg)
 }
 
 /* NULL when out of memory. */
-static struct fleet_poll *find_or_start_poll(struct api *api, const struct config *config)
+static struct fleet_poll *find_or_start_poll(struct api *api, const struct members *fleet)
 {
-    if (api->fleet_poll && api->fleet_poll->config == config)
+    if (api->fleet_poll && api->fleet_poll->fleet == fleet)
         return api->fleet_poll;
     struct fleet_poll *poll = calloc(1, sizeof *poll);
     if (poll)
-        poll->poll = port_poll_start(&api->runs, (const char *const *)config->hosts.names,
-                                     config->hosts.count, POLL_NS, on_polled, poll);
+        poll->poll = port_poll_start(&api->runs, (const char *const *)fleet->names.names,
+                                     fleet->names.count, POLL_NS, on_polled, poll);
     if (!poll || !poll->poll) {
         free(poll);
         return NULL;
     }
     poll->api = api;
-    poll->config = config_ref(config);
+    poll->fleet = members_ref(fleet);
     return api->fleet_poll = poll;
 }
 
 static void poll_hosts(struct target_list *discovery)
 {
     if (exchange_hold_reader(discovery->exchange, on_left, discovery, &discovery->problem))
-        discovery->poll = find_or_start_poll(discovery->api, discovery->config);
+        discovery->poll = find_or_start_poll(discovery->api, discovery->fleet);
     if (!discovery->poll) {
         deliver(&discovery->job);
         return;
@@ -271,6 +275,13 @@ static bool read_parameters(struct target_list *discovery)
            read_rails(discovery, exchange_parameter(exchange, "rails"));
 }
 
+/* Prometheus keeps its targets after a refusal, and would drop them all for an empty list. */
+static bool check_known(struct target_list *discovery)
+{
+    return discovery->fleet->known || problem_set(&discovery->problem, 503, "unavailable",
+                                                  "The fleet's hosts are not known yet.");
+}
+
 static void start(struct exchange *exchange, struct api *api, bool probes)
 {
     struct target_list *discovery = calloc(1, sizeof *discovery);
@@ -280,10 +291,11 @@ static void start(struct exchange *exchange, struct api *api, bool probes)
     }
     discovery->exchange = exchange;
     discovery->config = exchange_config(exchange);
+    discovery->fleet = members_ref(membership_current(api->membership));
     discovery->api = api;
     discovery->probes = probes;
-    discovery->members.host_count = discovery->config->hosts.count;
-    if (!read_parameters(discovery))
+    discovery->members.host_count = discovery->fleet->names.count;
+    if (!read_parameters(discovery) || !check_known(discovery))
         deliver(&discovery->job);
     else if (probes && !discovery->members.rail_count && discovery->members.host_count > 1)
         poll_hosts(discovery);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/fleet_watch.h"
+#include "fleet/membership.h"
 #include "http/parameter.h"
 #include "store/store.h"
 
@@ -91,7 +92,7 @@ static void handle_history(struct exchange *exchange, void *arg)
         on_left(request);
 }
 
-static bool read_port(const struct exchange *exchange, const struct config *config, int *host,
+static bool read_port(const struct exchange *exchange, const struct members *members, int *host,
                       int64_t *port, struct problem *problem)
 {
     const char *name = exchange_parameter(exchange, "host");
@@ -99,7 +100,7 @@ static bool read_port(const struct exchange *exchange, const struct config *conf
         return parameter_refuse(problem, name ? "device" : "host", "it is missing");
     if (!parameter_count(exchange, "port", 1, 255, port, problem))
         return false;
-    *host = hostlist_find(&config->hosts, name);
+    *host = hostlist_find(&members->names, name);
     return *host >= 0 || problem_set(problem, 404, "not_found",
                                      "%.300s is not among the hosts under [fleet].", name);
 }
@@ -112,7 +113,9 @@ static void handle_port(struct exchange *exchange, void *arg)
     int host = -1;
     int64_t port = 1;
     struct fleet_request *request =
-        read_port(exchange, config, &host, &port, &problem) ? hold(exchange, &problem) : NULL;
+        read_port(exchange, membership_current(api->membership), &host, &port, &problem)
+            ? hold(exchange, &problem)
+            : NULL;
     if (!request)
         exchange_refuse(exchange, &problem);
     else if (!(request->query = fleet_ask_port(&api->fleet, config, (size_t)host,

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/offload.h"
 #include "base/text.h"
+#include "fleet/membership.h"
 #include "host/counters.h"
 #include "monitor/scoreboard.h"
 #include "ping/pinger.h"
@@ -232,7 +233,8 @@ static void handle_metrics(struct exchange *exchange, void *arg)
         .exchange = exchange, .config = exchange_config(exchange), .known = api->known};
     exposition_open(&scrape->out);
     expose_service(&scrape->out, api);
-    scoreboard_expose(api->scoreboard, &scrape->config->hosts, clock_now_ns(), &scrape->out);
+    scoreboard_expose(api->scoreboard, &membership_current(api->membership)->names, clock_now_ns(),
+                      &scrape->out);
     sweep_metrics_expose(&api->latest_sweep, &scrape->out);
     mesh_expose(api->fleet.mesh, &scrape->out);
     offload_submit_low(api->offload, &scrape->job, read_host, deliver);
@@ -241,7 +243,8 @@ static void handle_metrics(struct exchange *exchange, void *arg)
 static void score(const struct test_summary *summary, void *arg)
 {
     struct api *api = arg;
-    scoreboard_add(api->scoreboard, summary, &api->runs.config->hosts, clock_now_ns());
+    scoreboard_add(api->scoreboard, summary, &membership_current(api->membership)->names,
+                   clock_now_ns());
 }
 
 static void score_test(const struct test_result *result, void *api)

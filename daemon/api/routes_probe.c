@@ -5,6 +5,7 @@
 #include "api/api.h"
 #include "api/module.h"
 #include "base/clock.h"
+#include "fleet/membership.h"
 #include "http/parameter.h"
 #include "monitor/figure_metrics.h"
 #include "monitor/run_test.h"
@@ -19,8 +20,8 @@ struct probe_scrape {
     int64_t start_ns;
 };
 
-static bool read_target(const struct exchange *exchange, const char **target,
-                        struct problem *problem)
+static bool read_target(const struct exchange *exchange, const struct members *members,
+                        const char **target, struct problem *problem)
 {
     const struct config *config = exchange_config(exchange);
     *target = exchange_parameter(exchange, "target");
@@ -31,7 +32,7 @@ static bool read_target(const struct exchange *exchange, const char **target,
                                 "\"%.100s\" is not a name, IPv4 or [IPv6], with an optional port",
                                 *target);
     return exchange_access(exchange) >= ACCESS_WRITE ||
-           hostlist_find(&config->hosts, *target) >= 0 ||
+           hostlist_find(&members->names, *target) >= 0 ||
            allowlist_has_peer(&config->allow_peers, *target) ||
            problem_set(problem, 403, "forbidden",
                        "The token is read-only, and %s is neither in allow_peers under [access] "
@@ -53,12 +54,12 @@ static bool fit_to_scrape(const struct exchange *exchange, struct request *reque
                             request_traffic_s(request), limit_s);
 }
 
-static bool read_request(const struct exchange *exchange, struct request *request,
-                         struct problem *problem)
+static bool read_request(const struct exchange *exchange, const struct members *members,
+                         struct request *request, struct problem *problem)
 {
     const char *target;
     const char *module = module_name(exchange_parameter(exchange, "module"));
-    json_t *body = read_target(exchange, &target, problem)
+    json_t *body = read_target(exchange, members, &target, problem)
                        ? module_body(exchange_config(exchange), module, problem)
                        : NULL;
     if (!body)
@@ -125,7 +126,7 @@ static void handle_probe(struct exchange *exchange, void *arg)
         return;
     }
     *scrape = (struct probe_scrape){.exchange = exchange, .start_ns = clock_now_ns()};
-    if (!read_request(exchange, &request, &problem) ||
+    if (!read_request(exchange, membership_current(api->membership), &request, &problem) ||
         !exchange_hold(exchange, on_left, scrape, &problem)) {
         exchange_refuse(exchange, &problem);
         free(scrape);

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MAPPED_OFFSET 12
@@ -45,6 +46,13 @@ static struct in6_addr mapped(struct in_addr ipv4)
     struct in6_addr ip = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
     memcpy(&ip.s6_addr[MAPPED_OFFSET], &ipv4, sizeof ipv4);
     return ip;
+}
+
+bool address_same_name(const char *a, const char *b)
+{
+    size_t length = strlen(a) < strlen(b) ? strlen(a) : strlen(b);
+    return strncasecmp(a, b, length) == 0 &&
+           (a[length] == b[length] || a[length] == '.' || b[length] == '.');
 }
 
 bool address_ip_from_text(const char *host, struct in6_addr *ip)

@@ -16,6 +16,9 @@ struct address {
  * nothing that has a meaning in a URL or a header. */
 bool address_parse(const char *text, struct address *address);
 
+/* Whether two names are one host's. Either may lack its domain. */
+bool address_same_name(const char *a, const char *b);
+
 /* IPv4 is mapped into IPv6. False when `host` is a name, or the socket has another family. */
 bool address_ip_from_text(const char *host, struct in6_addr *ip);
 bool address_ip_from_socket(const struct sockaddr *socket_address, struct in6_addr *ip);

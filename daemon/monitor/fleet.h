@@ -6,6 +6,7 @@
 #include "monitor/mesh.h"
 
 struct fleet_query;
+struct membership;
 
 /* Both must outlive every query. */
 struct fleet_services {
@@ -13,6 +14,7 @@ struct fleet_services {
     struct store *store;
     struct mesh *mesh;
     struct event_base *base;
+    const struct membership *membership;
 };
 
 /* Answers other hosts' queries. `services` must outlive the peers. */
@@ -29,7 +31,7 @@ struct fleet_query *fleet_ask_history(const struct fleet_services *services,
                                       const struct config *config, int64_t since_ms,
                                       fleet_done_fn *done, void *arg);
 
-/* `host` is an index of [fleet] hosts. */
+/* `host` is an index of the present members. */
 struct fleet_query *fleet_ask_port(const struct fleet_services *services,
                                    const struct config *config, size_t host, const char *device,
                                    int port, fleet_done_fn *done, void *arg);

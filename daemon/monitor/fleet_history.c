@@ -46,7 +46,7 @@ static void tidy(json_t *document)
 static void take_history(struct fleet_query *query, size_t host, json_t *reply,
                          const struct fault *fault)
 {
-    const char *name = query->config->hosts.names[host];
+    const char *name = query->members->names.names[host];
     json_t *document = query->json;
     json_t *sweeps = json_object_get(reply, "sweeps");
     json_t *suspects = json_object_get(reply, "suspects");
@@ -92,7 +92,7 @@ struct fleet_query *fleet_ask_history(const struct fleet_services *services,
         return NULL;
     query->json =
         json_pack("{s[] s[] s[] sb}", "suspects", "sweeps", "unanswered", "truncated", false);
-    fleet_query_call(query, &(struct fleet_order){.since_ms = since_ms}, 0, config->hosts.count,
-                     -1);
+    fleet_query_call(query, &(struct fleet_order){.since_ms = since_ms}, 0,
+                     query->members->names.count, -1);
     return query;
 }

@@ -32,15 +32,17 @@ struct fleet_query {
     const struct fleet_query_kind *kind;
     const struct fleet_services *services;
     const struct config *config;
-    void *states; /* by host */
-    json_t *json; /* these two are the kind's */
+    const struct members *members; /* as they were when it began */
+    void *states;                  /* by host */
+    json_t *json;                  /* these two are the kind's */
     struct problem problem;
 
     struct fleet_call {
         struct fleet_query *query;
         struct peer_call *call;
-    } * calls; /* by host */
-    size_t unanswered;
+    } * calls;         /* by host */
+    size_t unanswered; /* so far */
+    size_t failed;
     struct timer end;
     fleet_done_fn *done;
     void *arg;

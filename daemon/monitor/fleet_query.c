@@ -12,7 +12,7 @@ const struct codec_member fleet_order_members[] = {
 
 void fleet_query_cancel(struct fleet_query *query)
 {
-    for (size_t host = 0; query->calls && host < query->config->hosts.count; host++)
+    for (size_t host = 0; query->calls && host < query->members->names.count; host++)
         if (query->calls[host].call)
             peer_call_cancel(query->calls[host].call);
     if (query->states && query->kind->clear)
@@ -20,6 +20,7 @@ void fleet_query_cancel(struct fleet_query *query)
     timer_stop(&query->end);
     json_decref(query->json);
     config_unref(query->config);
+    members_unref(query->members);
     free(query->states);
     free(query->calls);
     free(query);
@@ -43,12 +44,14 @@ struct fleet_query *fleet_query_new(const struct fleet_query_kind *kind,
                                     const struct config *config, fleet_done_fn *done, void *arg)
 {
     struct fleet_query *query = malloc(sizeof *query);
-    size_t count = config->hosts.count + 1;
+    const struct members *members = peers_members(services->peers);
+    size_t count = members->names.count + 1;
     if (!query)
         return NULL;
     *query = (struct fleet_query){kind,
                                   services,
                                   config_ref(config),
+                                  members_ref(members),
                                   calloc(count, kind->state_bytes + 1),
                                   .calls = calloc(count, sizeof *query->calls),
                                   .done = done,
@@ -65,6 +68,7 @@ static void on_reply(json_t *reply, const struct fault *fault, void *arg)
     struct fleet_call *call = arg;
     struct fleet_query *query = call->query;
     call->call = NULL;
+    query->failed += fault != NULL;
     query->kind->take(query, (size_t)(call - query->calls), reply, fault);
     if (--query->unanswered == 0)
         timer_trigger(&query->end);
@@ -83,8 +87,9 @@ void fleet_query_call(struct fleet_query *query, const struct fleet_order *order
         call->query = query;
         if (body)
             call->call = peers_call_in_turn(query->services->peers,
-                                            query->config->hosts.names[host], query->kind->method,
+                                            query->members->names.names[host], query->kind->method,
                                             body, query->kind->timeout_ns, on_reply, call);
+        query->failed += !call->call;
         if (call->call)
             query->unanswered++;
         else

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/wire_values.h"
+#include "fleet/membership.h"
 #include "host/member.h"
 #include "monitor/fleet_internal.h"
 #include "monitor/mesh_merge.h"
@@ -26,7 +27,7 @@ static void take_view(struct fleet_query *query, size_t host, json_t *reply,
 
 static void clear_views(struct fleet_query *query)
 {
-    for (size_t host = 0; host <= query->config->hosts.count; host++)
+    for (size_t host = 0; host <= query->members->names.count; host++)
         codec_clear(mesh_view_members, (struct mesh_view *)query->states + host);
 }
 
@@ -55,11 +56,20 @@ static json_t *host_to_json(const char *name, const struct mesh_view *view, json
                      "detail", member_text(view->detail), "ports", ports);
 }
 
-static void summarize(char *detail, const size_t *counts, size_t hosts, size_t suspects)
+static const char *tell_why_empty(const struct fleet_query *query)
 {
+    if (!config_has_fleet(query->config))
+        return "No fleet is configured. List its hosts under [fleet] in every host's config.";
+    return query->members->known ? "The fleet has no hosts now."
+                                 : "The fleet's hosts are not known yet.";
+}
+
+static void summarize(char *detail, const struct fleet_query *query, const size_t *counts,
+                      size_t suspects)
+{
+    size_t hosts = query->members->names.count;
     if (!hosts) {
-        text_copy(detail, MESH_DETAIL_BYTES,
-                  "No fleet is configured. List its hosts under [fleet] in every host's config.");
+        text_copy(detail, MESH_DETAIL_BYTES, tell_why_empty(query));
         return;
     }
     text_format(detail, MESH_DETAIL_BYTES, "%zu of %zu hosts are ok", counts[MESH_OK], hosts);
@@ -102,7 +112,7 @@ static void warn_of_port(struct mesh_view *view, const struct mesh_end *end,
 /* They go into a view of their own, after the hosts'. */
 static void add_miscabled(struct fleet_query *query, const struct fleet_map *map)
 {
-    const struct hostlist *names = &query->config->hosts;
+    const struct hostlist *names = &query->members->names;
     struct mesh_view *views = query->states;
     struct mesh_view *fleets = &views[names->count];
     fleets->suspects = fleet_map_find_miscabled(map, &fleets->suspect_count);
@@ -124,9 +134,9 @@ static void add_miscabled(struct fleet_query *query, const struct fleet_map *map
 static json_t *finish_status(struct fleet_query *query, struct problem *problem)
 {
     (void)problem;
-    const struct hostlist *names = &query->config->hosts;
+    const struct hostlist *names = &query->members->names;
     const struct mesh_view *views = query->states;
-    struct fleet_map *map = fleet_map_new(query->config->topology,
+    struct fleet_map *map = fleet_map_new(members_topology(query->members, query->config),
                                           (const char *const *)names->names, views, names->count);
     if (!map)
         return NULL;
@@ -150,11 +160,15 @@ static json_t *finish_status(struct fleet_query *query, struct problem *problem)
         rails = member_append(rails, json_string(json_object_iter_key(rail)));
     json_decref(seen);
     char detail[MESH_DETAIL_BYTES];
-    summarize(detail, counts, names->count, json_array_size(suspects));
-    return json_pack("{ss ss ss so so so so so}", "status", mesh_status_name(status), "detail",
+    summarize(detail, query, counts, json_array_size(suspects));
+    const char *failure = membership_failure(query->services->membership);
+    if (failure)
+        text_append(detail, sizeof detail, " Its source is failing: %s.", failure);
+    return json_pack("{ss ss ss so so so so sI so}", "status", mesh_status_name(status), "detail",
                      detail, "host", query->config->host_name, "gathered_at",
                      wire_time(clock_wall_ms()), "rails", rails, "suspects", suspects, "hosts",
-                     hosts, "topology", topology);
+                     hosts, "hosts_answering", (json_int_t)(names->count - query->failed),
+                     "topology", topology);
 }
 
 struct fleet_query *fleet_ask_status(const struct fleet_services *services,
@@ -170,14 +184,14 @@ struct fleet_query *fleet_ask_status(const struct fleet_services *services,
         fleet_query_cancel(query);
         return NULL;
     }
-    fleet_query_call(query, &(struct fleet_order){0}, 0, config->hosts.count, self);
+    fleet_query_call(query, &(struct fleet_order){0}, 0, query->members->names.count, self);
     return query;
 }
 
 static void take_port(struct fleet_query *query, size_t host, json_t *reply,
                       const struct fault *fault)
 {
-    const char *name = query->config->hosts.names[host];
+    const char *name = query->members->names.names[host];
     if (fault)
         problem_set(&query->problem, 503, "unavailable", "%s gave no answer (%s): %s", name,
                     fault_code_name(fault->code), fault->detail);

@@ -13,7 +13,7 @@ struct mesh_reading {
     struct job job;
     struct mesh *mesh;
     const struct config *config;
-    bool finds_self;
+    const struct members *members; /* among which it looks for this host; or NULL */
     int self;
     struct host_reading reading;
 };
@@ -23,7 +23,9 @@ static void read_host(struct job *job)
     struct mesh_reading *reading = CONTAINER_OF(job, struct mesh_reading, job);
     const struct mesh_services *services = &reading->mesh->services;
     known_ports_read(services->known, reading->config, HOST_NEIGHBOURS, &reading->reading);
-    reading->self = reading->finds_self ? partners_find_self(reading->config, services->port) : -1;
+    reading->self = reading->members
+                        ? partners_find_self(reading->members, reading->config, services->port)
+                        : -1;
 }
 
 /* A daemon that is short of memory or descriptors sees no device, and has lost none. */
@@ -33,13 +35,25 @@ static bool tells_of_ports(const struct inventory *inventory)
            inventory->list_error != ENFILE;
 }
 
+/* Its peers know its links under the name that it had. */
+static void take_self(struct mesh *mesh, int found)
+{
+    mesh->self_is_stale = false;
+    if (found < 0 || found == mesh->self)
+        return;
+    if (mesh->self >= 0)
+        mesh_drop_contacts(mesh);
+    mesh->self = found;
+}
+
 static void take_reading(struct job *job)
 {
     struct mesh_reading *reading = CONTAINER_OF(job, struct mesh_reading, job);
     struct mesh *mesh = reading->mesh;
     mesh->reading = NULL;
     if (reading->config == mesh->config && tells_of_ports(reading->reading.inventory)) {
-        mesh->self = mesh->self < 0 ? reading->self : mesh->self;
+        if (reading->members == mesh->members)
+            take_self(mesh, reading->self);
         mesh->has_read = true;
         mesh_take_ports(mesh, &reading->reading);
         mesh_check_cabling(mesh);
@@ -47,6 +61,7 @@ static void take_reading(struct job *job)
             mesh_name_suspects(mesh, mesh->ports[i]);
     }
     host_reading_clear(&reading->reading);
+    members_unref(reading->members);
     config_unref(reading->config);
     free(reading);
 }
@@ -57,7 +72,8 @@ static void begin_reading(struct mesh *mesh)
         return;
     mesh->reading->mesh = mesh;
     mesh->reading->config = config_ref(mesh->config);
-    mesh->reading->finds_self = mesh->self < 0;
+    if (mesh->self < 0 || mesh->self_is_stale)
+        mesh->reading->members = members_ref(mesh->members);
     offload_submit_low(mesh->services.offload, &mesh->reading->job, read_host, take_reading);
 }
 
@@ -78,7 +94,7 @@ static void on_tick(void *arg)
     for (size_t i = 0; i < mesh->own.port_count; i++) {
         struct mesh_port *port = mesh->ports[i];
         mesh_port_collect(mesh, port);
-        mesh_fabric_judge(&port->evidence, mesh->config->topology, now_ns);
+        mesh_fabric_judge(&port->evidence, mesh_topology(mesh), now_ns);
         mesh_judge(&port->evidence, now_ns);
         mesh_name_suspects(mesh, port);
         mesh_record_second(mesh, port);
@@ -108,6 +124,22 @@ void mesh_set_config(struct mesh *mesh, const struct config *config)
     }
 }
 
+void mesh_set_members(struct mesh *mesh, const struct members *members)
+{
+    const struct members *old = mesh->members;
+    if (mesh->self >= 0 && (mesh->self = hostlist_find(&members->names, mesh_own_name(mesh))) < 0)
+        mesh_drop_contacts(mesh);
+    mesh_renumber_contacts(mesh, members);
+    mesh->members = members_ref(members);
+    members_unref(old);
+    mesh->self_is_stale = true;
+    mesh->mate_search = (struct mate_search){0};
+    for (size_t i = 0; i < mesh->own.port_count; i++) {
+        struct place *place = &mesh->ports[i]->evidence.place;
+        *place = mesh_place_here(place, mesh_topology(mesh));
+    }
+}
+
 struct mesh *mesh_new(const struct mesh_services *services, const struct config *config)
 {
     struct mesh *mesh = calloc(1, sizeof *mesh);
@@ -115,6 +147,7 @@ struct mesh *mesh_new(const struct mesh_services *services, const struct config 
         return NULL;
     uint64_t seed = (uint64_t)clock_now_ns();
     mesh->services = *services;
+    mesh->members = members_ref(peers_members(services->peers));
     mesh->phase_ns = NS_PER_S / 20 + (int64_t)(number_random(&seed) % (NS_PER_S * 3 / 4));
     mesh->own.ports = mesh->notes;
     text_copy(mesh->own.instance, sizeof mesh->own.instance, peers_instance(services->peers));
@@ -134,6 +167,7 @@ void mesh_free(struct mesh *mesh)
     mesh_end_tracing(mesh);
     mesh_drop_contacts(mesh);
     mesh_take_ports(mesh, NULL);
+    members_unref(mesh->members);
     config_unref(mesh->config);
     free(mesh->ended);
     free(mesh);

@@ -1,10 +1,10 @@
 /* The always-on mesh: this host's ports probe peers' ports, and the host judges its own.
- * docs/mesh.md describes it. Without [fleet] hosts it only answers calls. Main thread only. */
+ * docs/mesh.md describes it. Without a fleet it only answers calls. Main thread only. */
 #pragma once
 
 #include <jansson.h>
 
-#include "base/config.h"
+#include "base/members.h"
 #include "monitor/exposition.h"
 #include "monitor/mesh_status.h"
 
@@ -22,14 +22,17 @@ struct mesh_services {
     int port; /* that the daemon listens on */
 };
 
-/* NULL when out of memory. */
+/* Its members are at first those of the peers. NULL when out of memory. */
 struct mesh *mesh_new(const struct mesh_services *services, const struct config *config);
 void mesh_set_config(struct mesh *mesh, const struct config *config);
+
+/* Unlike a new config, they leave alone the links with hosts that stay. */
+void mesh_set_members(struct mesh *mesh, const struct members *members);
 
 /* Once the offload has no jobs left, and before the pinger is freed. Takes NULL. */
 void mesh_free(struct mesh *mesh);
 
-/* This host's place in [fleet] hosts, or -1. */
+/* This host's place among the members, or -1. */
 int mesh_own_index(const struct mesh *mesh);
 
 /* Fills a zeroed `view`; release it with codec_clear. False when out of memory. */

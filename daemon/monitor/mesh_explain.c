@@ -265,11 +265,14 @@ static void tell_why_alone(const struct mesh *mesh, char *detail)
         failed = contact->failures ? contact : failed;
         answered |= !contact->failures && contact->told_ns;
     }
-    if (mesh->self < 0)
-        text_copy(detail, MESH_DETAIL_BYTES, "This host cannot find itself in [fleet] hosts.");
+    if (!mesh->members->known)
+        text_copy(detail, MESH_DETAIL_BYTES, "The fleet's hosts are not known yet.");
+    else if (mesh->self < 0)
+        text_format(detail, MESH_DETAIL_BYTES, "This host cannot find itself in %s.",
+                    config_discovers_fleet(mesh->config) ? "the fleet" : "[fleet] hosts");
     else if (failed && !answered)
         text_format(detail, MESH_DETAIL_BYTES, "No other daemon answers. %s gives %s: %s",
-                    mesh->config->hosts.names[failed->host], fault_code_name(failed->fault.code),
+                    mesh->members->names.names[failed->host], fault_code_name(failed->fault.code),
                     failed->fault.detail);
     else
         text_copy(detail, MESH_DETAIL_BYTES, "No peer with a port on its rail has been found.");

@@ -20,7 +20,7 @@
 struct mesh_contact {
     LIST_ENTRY(mesh_contact) link;
     struct mesh *mesh;
-    size_t host;              /* in [fleet] hosts */
+    size_t host;              /* among the mesh's members */
     struct mesh_message told; /* the latest; zeroed before the first */
     int64_t told_ns;
     int64_t needed_ns; /* when a port last looked to it for a peer */
@@ -114,7 +114,9 @@ struct recalled_port {
 struct mesh {
     struct mesh_services services;
     const struct config *config;
-    int self; /* in [fleet] hosts, or -1 */
+    const struct members *members;
+    int self;           /* among them, or -1 */
+    bool self_is_stale; /* it was found among earlier ones */
     struct timer tick;
     int64_t phase_ns; /* of the ticks in each second */
     int64_t now_s;    /* of the last */
@@ -165,7 +167,12 @@ static inline uint32_t mesh_count_links(const struct mesh_port *port)
 
 static inline const char *mesh_own_name(const struct mesh *mesh)
 {
-    return mesh->self < 0 ? mesh->config->host_name : mesh->config->hosts.names[mesh->self];
+    return mesh->self < 0 ? mesh->config->host_name : mesh->members->names.names[mesh->self];
+}
+
+static inline const struct topology *mesh_topology(const struct mesh *mesh)
+{
+    return members_topology(mesh->members, mesh->config);
 }
 
 /* mesh_ports.c */
@@ -225,6 +232,9 @@ void mesh_tend_peers(struct mesh *mesh, bool is_tick);
 
 /* Ends every link too. */
 void mesh_drop_contacts(struct mesh *mesh);
+
+/* Numbers the contacts as `next` does, and drops those that it lacks or has at another address. */
+void mesh_renumber_contacts(struct mesh *mesh, const struct members *next);
 
 /* mesh_suspects.c */
 

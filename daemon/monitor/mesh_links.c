@@ -45,7 +45,7 @@ struct peer_link *mesh_start_link(struct mesh *mesh, struct mesh_port *port,
     link_flows_set_place(&link->judged.sent, far->place);
     memcpy(link->far_gid.raw, far->address.gid, sizeof link->far_gid);
     link->far.port = far->port;
-    text_copy(link->far.host, sizeof link->far.host, mesh->config->hosts.names[contact->host]);
+    text_copy(link->far.host, sizeof link->far.host, mesh->members->names.names[contact->host]);
     memcpy(link->far.device, far->device, sizeof far->device);
     memcpy(link->far.rail, far->rail, sizeof far->rail);
     return link;

@@ -33,7 +33,7 @@ struct port_note {
 };
 
 struct mesh_message {
-    char from[HOSTLIST_NAME_BYTES]; /* as in [fleet] hosts; empty while it does not know */
+    char from[HOSTLIST_NAME_BYTES]; /* as in the fleet; empty while it does not know */
     char to[HOSTLIST_NAME_BYTES];
     char instance[64];
     int64_t made_ns; /* by the sender's clock; calls may overtake each other */

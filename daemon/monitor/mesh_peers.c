@@ -47,22 +47,39 @@ static struct mesh_contact *get_contact(struct mesh *mesh, size_t host)
 
 static void free_contact(struct mesh_contact *contact)
 {
+    struct mesh *mesh = contact->mesh;
+    for (size_t i = 0; contact->links && i < mesh->own.port_count; i++) {
+        struct peer_link *link = mesh_find_link(mesh->ports[i], contact);
+        if (link)
+            mesh_end_link(mesh, mesh->ports[i], link);
+    }
     if (contact->call)
         peer_call_cancel(contact->call);
     LIST_REMOVE(contact, link);
-    contact->mesh->contact_count--;
+    mesh->contact_count--;
     codec_clear(mesh_message_members, &contact->told);
     free(contact);
 }
 
 void mesh_drop_contacts(struct mesh *mesh)
 {
-    for (size_t i = 0; i < mesh->own.port_count; i++)
-        FOR_EACH_LIVE_LINK (link, mesh->ports[i])
-            mesh_end_link(mesh, mesh->ports[i], link);
     for (struct mesh_contact *next = LIST_FIRST(&mesh->contacts), *contact; (contact = next);) {
         next = LIST_NEXT(contact, link);
         free_contact(contact);
+    }
+}
+
+void mesh_renumber_contacts(struct mesh *mesh, const struct members *next)
+{
+    const struct members *old = mesh->members;
+    for (struct mesh_contact *after = LIST_FIRST(&mesh->contacts), *contact; (contact = after);) {
+        after = LIST_NEXT(contact, link);
+        int host = hostlist_find(&next->names, old->names.names[contact->host]);
+        if (host >= 0 &&
+            strcmp(members_address(old, contact->host), members_address(next, (size_t)host)) == 0)
+            contact->host = (size_t)host;
+        else
+            free_contact(contact);
     }
 }
 
@@ -126,7 +143,7 @@ static bool try_candidate(struct mesh *mesh, struct mesh_port *port, size_t host
 
 static size_t distance_to(const struct mesh *mesh, const struct mesh_contact *contact)
 {
-    size_t hosts = mesh->config->hosts.count;
+    size_t hosts = mesh->members->names.count;
     size_t ahead = (contact->host + hosts - (size_t)mesh->self) % hosts;
     return ahead <= hosts / 2 ? 2 * ahead - 1 : 2 * (hosts - ahead);
 }
@@ -162,7 +179,7 @@ static bool choose_mates(struct mesh *mesh, struct mesh_port *port, int64_t now_
 static void search_for_mates(struct mesh *mesh, int64_t now_ns)
 {
     struct mate_search *search = &mesh->mate_search;
-    size_t hosts = mesh->config->hosts.count;
+    size_t hosts = mesh->members->names.count;
     if (!search->is_needed || mesh->now_s < search->due_s || hosts < 2)
         return;
     size_t step = search->asked / 2 + 1;
@@ -181,10 +198,11 @@ static void search_for_mates(struct mesh *mesh, int64_t now_ns)
 
 static void choose_links(struct mesh *mesh, struct mesh_port *port, int64_t now_ns)
 {
-    size_t hosts = mesh->config->hosts.count;
+    size_t hosts = mesh->members->names.count;
     size_t wanted = (size_t)(mesh->config->mesh.peers + 1) / 2;
     size_t turn = (size_t)(clock_wall_ms() / 1000 / ROTATION_S);
-    size_t from = mesh->self >= 0 ? (size_t)mesh->self : (size_t)mesh->phase_ns % hosts;
+    size_t from =
+        mesh->self >= 0 ? (size_t)mesh->self : (size_t)mesh->phase_ns % (hosts ? hosts : 1);
     size_t found = 0;
     size_t kept = 0;
     FOR_EACH_LIVE_LINK (link, port) {
@@ -248,7 +266,7 @@ static json_t *write_message(struct mesh *mesh, const struct mesh_contact *conta
     if (mesh->self >= 0)
         text_copy(message.from, sizeof message.from, mesh_own_name(mesh));
     if (contact)
-        text_copy(message.to, sizeof message.to, mesh->config->hosts.names[contact->host]);
+        text_copy(message.to, sizeof message.to, mesh->members->names.names[contact->host]);
     for (size_t i = 0; i < message.port_count; i++) {
         struct mesh_port *port = mesh->ports[i];
         struct peer_link *own = mesh_find_link(port, contact);
@@ -342,7 +360,7 @@ static void on_reply(json_t *json, const struct fault *fault, void *arg)
 static void serve(struct peer_request *request, json_t *body, void *arg)
 {
     struct mesh *mesh = arg;
-    const struct hostlist *hosts = &mesh->config->hosts;
+    const struct hostlist *hosts = &mesh->members->names;
     struct mesh_message message = {0};
     struct mesh_contact *contact = NULL;
     if (mesh_message_read(body, &message) && config_has_mesh(mesh->config)) {
@@ -388,7 +406,7 @@ static void call(struct mesh_contact *contact, bool is_tick)
     contact->is_due = false;
     json_t *body = write_message(mesh, contact);
     if (body)
-        contact->call = peers_call(mesh->services.peers, mesh->config->hosts.names[contact->host],
+        contact->call = peers_call(mesh->services.peers, mesh->members->names.names[contact->host],
                                    MESH_METHOD, body, CALL_NS, on_reply, contact);
     json_decref(body);
 }

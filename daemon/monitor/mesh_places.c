@@ -24,9 +24,8 @@ void mesh_place_ports(struct mesh *mesh, const struct port_facts *facts, size_t 
         struct place *kept = &port->evidence.place;
         if (kept->id[0] && hears_nobody(port))
             continue;
-        struct place place =
-            port_facts_place(&facts[i], mesh->config->topology, mesh_own_name(mesh),
-                             mesh->config->host_name, port->end.rail);
+        struct place place = port_facts_place(&facts[i], mesh_topology(mesh), mesh_own_name(mesh),
+                                              mesh->config->host_name, port->end.rail);
         struct mesh_contact *contact;
         if (strcmp(place.id, kept->id) != 0) {
             port->placed_ms = clock_wall_ms();
@@ -98,7 +97,7 @@ static struct mesh_suspect *find_miscabled(const struct mesh *mesh, size_t *coun
     for (; view.ports && view.port_count < mesh->own.port_count; view.port_count++)
         mesh_view_place(mesh->ports[view.port_count], &view.ports[view.port_count]);
     const char *name = mesh_own_name(mesh);
-    struct fleet_map *map = fleet_map_new(mesh->config->topology, &name, &view, 1);
+    struct fleet_map *map = fleet_map_new(mesh_topology(mesh), &name, &view, 1);
     struct mesh_suspect *found = map ? fleet_map_find_miscabled(map, count) : NULL;
     fleet_map_free(map);
     codec_clear(mesh_view_members, &view);
@@ -108,7 +107,7 @@ static struct mesh_suspect *find_miscabled(const struct mesh *mesh, size_t *coun
 void mesh_check_cabling(struct mesh *mesh)
 {
     size_t count = 0;
-    struct mesh_suspect *found = mesh->config->topology ? find_miscabled(mesh, &count) : NULL;
+    struct mesh_suspect *found = mesh_topology(mesh) ? find_miscabled(mesh, &count) : NULL;
     for (size_t i = 0; i < mesh->own.port_count; i++) {
         struct mesh_port *port = mesh->ports[i];
         struct mesh_suspect *own = NULL;

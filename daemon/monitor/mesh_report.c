@@ -31,7 +31,7 @@ static bool is_host_at_fault(const struct mesh *mesh)
 static void view_port(const struct mesh *mesh, const struct mesh_port *port,
                       struct mesh_port_view *view)
 {
-    int64_t ports = (int64_t)(mesh->config->hosts.count * mesh->own.port_count);
+    int64_t ports = (int64_t)(mesh->members->names.count * mesh->own.port_count);
     mesh_view_place(port, view);
     mesh_view_routes(
         port,
@@ -47,7 +47,7 @@ static void view_port(const struct mesh *mesh, const struct mesh_port *port,
 
 static const char *tell_why_portless(const struct mesh *mesh)
 {
-    if (!mesh->config->hosts.count)
+    if (!config_has_fleet(mesh->config))
         return "The mesh is off, because the config has no hosts under [fleet].";
     if (!mesh->config->mesh.enabled)
         return "The mesh is turned off under [mesh] in the config.";

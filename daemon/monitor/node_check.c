@@ -392,7 +392,7 @@ static void add_peer(struct node_check *check, const char *name)
 
 static void choose_peers(struct node_check *check, int self)
 {
-    const struct hostlist *hosts = &check->config->hosts;
+    const struct hostlist *hosts = &check->members->names;
     struct partners plan =
         partners_plan(hosts->count + (self < 0), (size_t)check->options.peers, NODE_CHECK_TURNS);
     /* A host that is not listed looks from behind the list's end, shifted by its name so that such
@@ -474,6 +474,7 @@ static bool poll_peers(struct node_check *check)
 }
 
 struct node_check *node_check_start(struct run_test_services *services, const struct config *config,
+                                    const struct members *members,
                                     const struct node_check_options *options,
                                     const struct host_reading *reading, int self,
                                     int64_t deadline_ns, void (*done)(void *arg), void *arg)
@@ -481,8 +482,9 @@ struct node_check *node_check_start(struct run_test_services *services, const st
     struct node_check *check = reading->inventory ? malloc(sizeof *check) : NULL;
     if (!check)
         return NULL;
-    *check = (struct node_check){services, config, *options, reading, .deadline_ns = deadline_ns};
-    check->self = self < 0 ? NULL : config->hosts.names[self];
+    *check = (struct node_check){services, config,  members,
+                                 *options, reading, .deadline_ns = deadline_ns};
+    check->self = self < 0 ? NULL : members->names.names[self];
     check->listener.notify = on_shared;
     LIST_INSERT_HEAD(&services->listeners, &check->listener, link);
     choose_peers(check, self);

@@ -70,6 +70,7 @@ struct node_check_port {
 struct node_check {
     struct run_test_services *services;
     const struct config *config;
+    const struct members *members;
     struct node_check_options options;
     const struct host_reading *reading;
     struct port_poll *poll; /* of the peers, when a port may be a spare; else NULL */
@@ -84,9 +85,11 @@ struct node_check {
     struct timer timer; /* ends it */
 };
 
-/* `config` and `reading` must outlive the node check. `self` is this host's place in its list, or
- * -1. `done` runs once, by the deadline and never before this returns. NULL when out of memory. */
+/* `config`, `members` and `reading` must outlive the node check. `self` is this host's place among
+ * the members, or -1. `done` runs once, by the deadline and never before this returns. NULL when
+ * out of memory. */
 struct node_check *node_check_start(struct run_test_services *services, const struct config *config,
+                                    const struct members *members,
                                     const struct node_check_options *options,
                                     const struct host_reading *reading, int self,
                                     int64_t deadline_ns, void (*done)(void *arg), void *arg);

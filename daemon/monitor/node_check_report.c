@@ -215,7 +215,8 @@ static void judge_down_port(struct judgement *verdict, const struct node_check_p
     enum mesh_status worst = expected > 0 && active >= expected ? MESH_WARNING : MESH_CRITICAL;
     if (active && port->own->use == PORT_ACCEPTED_DOWN)
         return;
-    if (!active || port->own->use == PORT_HAS_BEEN_UP || !check->peer_count) {
+    if (!active || port->own->use == PORT_HAS_BEEN_UP ||
+        (!check->peer_count && !config_discovers_fleet(check->config))) {
         judge(verdict, worst, "port_down: its state is %s", state);
         return;
     }
@@ -240,7 +241,10 @@ static json_t *report_port(const struct node_check_port *port, struct judgement 
     if (!port->active)
         judge_down_port(&verdict, port);
     else if (!port->check->peer_count)
-        judge(&verdict, MESH_UNKNOWN, "not tested: hosts under [fleet] names no peer");
+        judge(&verdict, MESH_UNKNOWN, "not tested: %s",
+              config_discovers_fleet(port->check->config)
+                  ? "no other host of the fleet is known yet"
+                  : "hosts under [fleet] names no peer");
     else if (!port->mesh.settles && !node_check_port_is_no_rail(port))
         for (enum node_check_stage stage = NODE_CHECK_PING; stage <= port->stage; stage++)
             judge_stage(&verdict, port, stage);

@@ -3,7 +3,6 @@
 #include <ifaddrs.h>
 #include <limits.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/address.h"
@@ -51,14 +50,6 @@ size_t partners_pick_mutual(size_t host, size_t nth)
     return host ^ (nth + 1);
 }
 
-/* Either may lack its domain. */
-static bool is_same_name(const char *a, const char *b)
-{
-    size_t length = strlen(a) < strlen(b) ? strlen(a) : strlen(b);
-    return strncasecmp(a, b, length) == 0 &&
-           (a[length] == b[length] || a[length] == '.' || b[length] == '.');
-}
-
 static bool is_own_ip(const struct config *config, const struct ifaddrs *interfaces,
                       const struct in6_addr *ip)
 {
@@ -74,26 +65,34 @@ static bool is_own_ip(const struct config *config, const struct ifaddrs *interfa
     return false;
 }
 
-int partners_find_self(const struct config *config, int own_port)
+static bool is_own(const struct config *config, int own_port, const struct ifaddrs *interfaces,
+                   const char *system_name, const char *text)
 {
+    struct address address;
+    struct in6_addr ip;
+    if (!address_parse(text, &address) ||
+        (address.port != ADDRESS_NO_PORT && address.port != own_port))
+        return false;
+    return address_ip_from_text(address.host, &ip)
+               ? is_own_ip(config, interfaces, &ip)
+               : address_same_name(address.host, config->host_name) ||
+                     address_same_name(address.host, system_name);
+}
+
+int partners_find_self(const struct members *members, const struct config *config, int own_port)
+{
+    /* Its address may still be listed for the node that had it before. */
+    int found = members->addresses ? hostlist_find(&members->names, config->host_name) : -1;
+    if (found >= 0)
+        return found;
     char system_name[HOST_NAME_MAX + 1] = "";
     struct ifaddrs *interfaces = NULL;
     (void)gethostname(system_name, sizeof system_name - 1);
     if (getifaddrs(&interfaces) != 0)
         interfaces = NULL;
-    int found = -1;
-    for (size_t i = 0; found < 0 && i < config->hosts.count; i++) {
-        struct address address;
-        struct in6_addr ip;
-        if (!address_parse(config->hosts.names[i], &address) ||
-            (address.port != ADDRESS_NO_PORT && address.port != own_port))
-            continue;
-        if (address_ip_from_text(address.host, &ip)
-                ? is_own_ip(config, interfaces, &ip)
-                : is_same_name(address.host, config->host_name) ||
-                      is_same_name(address.host, system_name))
+    for (size_t i = 0; found < 0 && i < members->names.count; i++)
+        if (is_own(config, own_port, interfaces, system_name, members_address(members, i)))
             found = (int)i;
-    }
     if (interfaces)
         freeifaddrs(interfaces);
     return found;

@@ -2,7 +2,7 @@
  * distances ahead, so each is tested by as many as it tests. */
 #pragma once
 
-#include "base/config.h"
+#include "base/members.h"
 
 #define PARTNERS_DEFAULT 3
 #define PARTNERS_MAX 8
@@ -29,5 +29,5 @@ size_t partners_pick_rotating(size_t hosts, size_t host, size_t turn, size_t nth
  * PARTNERS_MUTUAL. Near the end of the list the index may lie past it. */
 size_t partners_pick_mutual(size_t host, size_t nth);
 
-/* This daemon's index in [fleet] hosts, by its names and addresses, or -1. Looks no name up. */
-int partners_find_self(const struct config *config, int own_port);
+/* This daemon's index among the members, by its names and addresses, or -1. Looks no name up. */
+int partners_find_self(const struct members *members, const struct config *config, int own_port);

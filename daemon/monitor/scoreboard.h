@@ -13,7 +13,7 @@ struct scoreboard;
 /* NULL when out of memory. Release it with free. */
 struct scoreboard *scoreboard_new(void);
 
-/* `fleet` is the configured host list. Figures go when their peer leaves it, when its daemon does
+/* `fleet` has the members' names. Figures go when their peer leaves it, when its daemon does
  * not answer, when they grow old, and the oldest when there are too many. */
 void scoreboard_add(struct scoreboard *board, const struct test_summary *summary,
                     const struct hostlist *fleet, int64_t now_ns);

@@ -41,6 +41,7 @@ struct peer_call {
 
     char authority[PEER_AUTHORITY_BYTES]; /* HOST:PORT */
     struct address address;               /* the same */
+    char pinned[PEER_AUTHORITY_BYTES];    /* IP:PORT, for a member that the above names */
     char *body;
     struct resolver_wait lookup;
     struct destination destination;
@@ -74,6 +75,8 @@ static const struct {
                                 "does not know this kind of call, so its version differs"},
     [OUTCOME_TOO_LARGE] = {FAULT_LIMIT_EXCEEDED, "limits a call and its reply to 16 MiB"},
     [OUTCOME_OVERLOADED] = {FAULT_LIMIT_EXCEEDED, "has no memory for the call"},
+    [OUTCOME_MISDIRECTED] = {FAULT_PEER_UNREACHABLE,
+                             "is listed at an address that another host of the fleet has now"},
 };
 
 void peer_call_cancel(struct peer_call *call)
@@ -239,12 +242,19 @@ static bool set_options(struct peer_call *call)
 static bool is_listed(const struct peer_call *call)
 {
     const struct allowlist *list = &call->config->allow_peers;
-    return allowlist_is_empty(list) || allowlist_has_peer(list, call->authority);
+    return allowlist_is_empty(list) || allowlist_has_peer(list, call->authority) ||
+           (*call->pinned && allowlist_has_peer(list, call->pinned));
 }
 
 /* A name that is not listed may still stand for an address that is. */
 static bool send_to(struct peer_call *call, const struct lookup_answer *found)
 {
+    if (found->count == 0 && call->config->fleet.kubernetes_service) {
+        fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
+                  "%s is not in the fleet as %s sees it now, and its name cannot be resolved.",
+                  call->address.host, call->config->host_name);
+        return fault_hint(&call->fault, "Check the spelling, and that the node has a pod.");
+    }
     if (found->count == 0) {
         fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "The name in %s cannot be resolved.",
                   call->authority);
@@ -286,13 +296,24 @@ static bool send_to_name(struct peer_call *call)
                      strerror(errno));
 }
 
+static char *write_body(const struct peer_call *call, const json_t *body)
+{
+    if (!*call->pinned || !config_discovers_fleet(call->config))
+        return json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_t *addressed = json_copy((json_t *)body);
+    json_object_set_new(addressed, PEER_CALLEE, json_string(call->address.host));
+    char *text = json_dumps(addressed, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_decref(addressed);
+    return text;
+}
+
 static bool send_body(struct peer_call *call, const json_t *body)
 {
     struct peers *peers = call->peers;
     if (!peers->transfers)
         peers->transfers = transfers_new(peers->base, peer_call_transfer_done);
     call->config = config_ref(peers->config);
-    call->body = json_dumps(body, JSON_COMPACT | JSON_ENCODE_ANY);
+    call->body = write_body(call, body);
     call->transfers = peers->transfers ? transfers_ref(peers->transfers) : NULL;
     call->handle = curl_easy_init();
     call->reply = evbuffer_new();
@@ -304,7 +325,9 @@ static bool send_body(struct peer_call *call, const json_t *body)
                          strlen(call->body));
     if (!set_options(call))
         return false;
-    if (!address_ip_from_text(call->address.host, &(struct in6_addr){0}))
+    if (*call->pinned && !destination_pin(&call->destination, call->handle, call->pinned))
+        return no_memory(call);
+    if (!*call->pinned && !address_ip_from_text(call->address.host, &(struct in6_addr){0}))
         return send_to_name(call);
     /* libcurl would remember even an address, and walks through all of them after each call. */
     curl_easy_setopt(call->handle, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
@@ -318,6 +341,34 @@ static void begin(struct peer_call *call, const json_t *body)
     timer_start(&call->deadline, sent ? call->timeout_ns : 0);
 }
 
+/* A member at an IP address keeps its name, for faults, allow_peers and certificates. False when
+ * `peer` is no address. */
+static bool set_address(struct peer_call *call, const char *peer)
+{
+    const struct peers *peers = call->peers;
+    const struct members *members = peers->members;
+    struct address given;
+    struct address listed;
+    struct in6_addr ip;
+    if (!address_parse(peer, &given))
+        return false;
+    int member = members->addresses ? hostlist_find(&members->names, peer) : -1;
+    if (member >= 0)
+        given.port = ADDRESS_NO_PORT;
+    else if (members->addresses)
+        member = hostlist_find(&members->names, given.host);
+    call->address = given;
+    if (member >= 0 && address_parse(members_address(members, (size_t)member), &listed)) {
+        call->address.port = listed.port = given.port == ADDRESS_NO_PORT ? listed.port : given.port;
+        if (address_ip_from_text(listed.host, &ip) && !address_ip_from_text(given.host, &ip))
+            peer_authority(peers, &listed, call->pinned);
+        else
+            call->address = listed;
+    }
+    peer_authority(peers, &call->address, call->authority);
+    return address_parse(call->authority, &call->address);
+}
+
 static struct peer_call *call_new(struct peers *peers, const char *address, const char *method,
                                   int64_t timeout_ns, peer_reply_fn *done, void *arg)
 {
@@ -328,8 +379,7 @@ static struct peer_call *call_new(struct peers *peers, const char *address, cons
     timer_init(&call->deadline, peers->base, on_deadline, call);
     LIST_INSERT_HEAD(&peers->calls, call, link);
     text_copy(call->signed_call.method, sizeof call->signed_call.method, method);
-    if (!peer_authority(peers, address, call->authority) ||
-        !address_parse(call->authority, &call->address))
+    if (!set_address(call, address))
         fault_set(&call->fault, FAULT_PEER_UNREACHABLE,
                   "\"%s\" is not a host name or an address, with an optional port.", address);
     return call;

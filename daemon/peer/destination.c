@@ -47,6 +47,15 @@ bool destination_apply(struct destination *destination, CURL *handle, const stru
     return destination->connect_to && destination->resolve;
 }
 
+bool destination_pin(struct destination *destination, CURL *handle, const char *authority)
+{
+    char entry[ENTRY_BYTES];
+    text_format(entry, sizeof entry, "::%s", authority);
+    destination->connect_to = curl_slist_append(NULL, entry);
+    curl_easy_setopt(handle, CURLOPT_CONNECT_TO, destination->connect_to);
+    return destination->connect_to != NULL;
+}
+
 void destination_release(struct destination *destination)
 {
     if (destination->names)

@@ -22,3 +22,7 @@ bool destination_apply(struct destination *destination, CURL *handle, const stru
 
 /* For after curl_easy_cleanup. */
 void destination_release(struct destination *destination);
+
+/* In place of destination_apply: connects to IP:PORT whatever the URL names, and uses no kept
+ * connection to another address. */
+bool destination_pin(struct destination *destination, CURL *handle, const char *authority);

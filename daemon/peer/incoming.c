@@ -30,6 +30,7 @@ static const struct {
     [OUTCOME_UNKNOWN_METHOD] = {404, "not_found", "This daemon has no such peer method."},
     [OUTCOME_TOO_LARGE] = {413, "limit_exceeded", "A peer call or its reply is limited to 16 MiB."},
     [OUTCOME_OVERLOADED] = {503, "limit_exceeded", "This daemon has no memory for the call."},
+    [OUTCOME_MISDIRECTED] = {421, "misdirected", "The call is for another host of the fleet."},
 };
 
 /* A name does not tell which address a host calls from, so with names in the list only the token is
@@ -104,6 +105,18 @@ static const struct peer_method *find_method(const struct peers *peers, const ch
     return NULL;
 }
 
+/* A daemon that has no member's name cannot tell. */
+static bool is_for_another(const struct peers *peers, const char *callee)
+{
+    const struct hostlist *names = &peers->members->names;
+    if (!callee || address_same_name(callee, peers->config->host_name))
+        return false;
+    for (size_t i = 0; i < names->count; i++)
+        if (address_same_name(names->names[i], peers->config->host_name))
+            return true;
+    return false;
+}
+
 /* With OUTCOME_OK, the method's handler has taken over. */
 static enum signature_outcome dispatch(const struct peer_request *pattern, const char *body,
                                        size_t size)
@@ -118,6 +131,11 @@ static enum signature_outcome dispatch(const struct peer_request *pattern, const
     json_t *json = json_loadb(body, size, JSON_DECODE_ANY, NULL);
     if (!json)
         return OUTCOME_MALFORMED;
+    if (is_for_another(pattern->peers, json_string_value(json_object_get(json, PEER_CALLEE)))) {
+        json_decref(json);
+        return OUTCOME_MISDIRECTED;
+    }
+    json_object_del(json, PEER_CALLEE);
 
     struct peer_request *request = malloc(sizeof *request);
     enum signature_outcome outcome = request ? OUTCOME_OK : OUTCOME_OVERLOADED;

@@ -10,6 +10,8 @@
 #include "peer/signature.h"
 
 #define PEERS_MAX_METHODS 16
+/* In a call's body: the member that it is for, since an address may pass to another node. */
+#define PEER_CALLEE "callee"
 #define PEER_AUTHORITY_BYTES (ADDRESS_HOST_BYTES + 16)
 
 struct peer_method {
@@ -29,6 +31,7 @@ struct known_peer {
 struct peers {
     struct event_base *base;
     const struct config *config;
+    const struct members *members;
     int default_port;
     char instance[SIGNATURE_ID_BYTES];
     int64_t started_ns;
@@ -48,8 +51,9 @@ struct peers {
 /* Milliseconds since this daemon started. Calls to it carry their time on this clock. */
 int64_t peers_clock_ms(const struct peers *peers);
 
-/* HOST:PORT. False when `peer` is no address. */
-bool peer_authority(const struct peers *peers, const char *peer, char out[PEER_AUTHORITY_BYTES]);
+/* HOST:PORT. */
+void peer_authority(const struct peers *peers, const struct address *address,
+                    char out[PEER_AUTHORITY_BYTES]);
 
 /* Adds an entry if there is none, or NULL when out of memory. Lent until the next call of these. */
 struct known_peer *known_peer_get(struct peers *peers, const char *authority);

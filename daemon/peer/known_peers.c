@@ -12,14 +12,12 @@ int64_t peers_clock_ms(const struct peers *peers)
     return (clock_now_ns() - peers->started_ns) / NS_PER_MS;
 }
 
-bool peer_authority(const struct peers *peers, const char *peer, char out[PEER_AUTHORITY_BYTES])
+void peer_authority(const struct peers *peers, const struct address *address,
+                    char out[PEER_AUTHORITY_BYTES])
 {
-    struct address address;
-    if (!address_parse(peer, &address))
-        return false;
-    text_format(out, PEER_AUTHORITY_BYTES, strchr(address.host, ':') ? "[%s]:%d" : "%s:%d",
-                address.host, address.port == ADDRESS_NO_PORT ? peers->default_port : address.port);
-    return true;
+    text_format(out, PEER_AUTHORITY_BYTES, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d",
+                address->host,
+                address->port == ADDRESS_NO_PORT ? peers->default_port : address->port);
 }
 
 struct known_peer *known_peer_get(struct peers *peers, const char *authority)

@@ -23,6 +23,7 @@ struct peers *peers_new(struct event_base *base, const struct config *config, in
     *peers = (struct peers){
         .base = base,
         .config = config_ref(config),
+        .members = members_new(),
         .default_port = default_port,
         .started_ns = clock_now_ns(),
         .resolver = resolver_new(base),
@@ -32,7 +33,7 @@ struct peers *peers_new(struct event_base *base, const struct config *config, in
     text_random_hex(peers->instance, sizeof peers->instance);
     TAILQ_INIT(&peers->waiting);
     timer_init(&peers->turn, base, peer_calls_take_turn, peers);
-    if (peers->resolver && peers->known && peers->replay)
+    if (peers->members && peers->resolver && peers->known && peers->replay)
         return peers;
     peers_free(peers);
     return NULL;
@@ -50,6 +51,7 @@ void peers_free(struct peers *peers)
     resolver_free(peers->resolver);
     cache_free(peers->known);
     replay_free(peers->replay);
+    members_unref(peers->members);
     config_unref(peers->config);
     free(peers);
 }
@@ -61,6 +63,18 @@ void peers_set_config(struct peers *peers, const struct config *config)
     config_unref(old);
     transfers_unref(peers->transfers);
     peers->transfers = NULL;
+}
+
+void peers_set_members(struct peers *peers, const struct members *members)
+{
+    const struct members *old = peers->members;
+    peers->members = members_ref(members);
+    members_unref(old);
+}
+
+const struct members *peers_members(const struct peers *peers)
+{
+    return peers->members;
 }
 
 void peers_serve(struct peers *peers, const char *method, peer_method_fn *handler, void *arg)

@@ -4,8 +4,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "base/config.h"
 #include "base/fault.h"
+#include "base/members.h"
 
 #define PEERS_PATH "/v1/peer/"
 #define PEERS_MAX_BODY_BYTES ((size_t)16 << 20)
@@ -21,6 +21,12 @@ struct peers *peers_new(struct event_base *base, const struct config *config, in
 /* Also drops the kept connections, since the old authorities and allow-list admitted them. */
 void peers_set_config(struct peers *peers, const struct config *config);
 
+/* From now on a member's name is called at its address. */
+void peers_set_members(struct peers *peers, const struct members *members);
+
+/* Those last set, or none. Lent until the caller returns to the event loop. */
+const struct members *peers_members(const struct peers *peers);
+
 /* Cancels the calls that are left. Every request must have had its reply. Takes NULL. */
 void peers_free(struct peers *peers);
 
@@ -28,8 +34,8 @@ void peers_free(struct peers *peers);
  * peer_unauthorized, peer_incompatible or limit_exceeded. The call is gone by now. */
 typedef void peer_reply_fn(json_t *reply, const struct fault *fault, void *arg);
 
-/* Calls `method` on `address` (a name, IPv4 or [IPv6], with an optional port). `body` is lent.
- * `done` runs once, never before this returns. NULL when out of memory. */
+/* Calls `method` on `address` (a member's or another name, IPv4 or [IPv6], with an optional port).
+ * `body` is lent. `done` runs once, never before this returns. NULL when out of memory. */
 struct peer_call *peers_call(struct peers *peers, const char *address, const char *method,
                              const json_t *body, int64_t timeout_ns, peer_reply_fn *done,
                              void *arg);

@@ -26,6 +26,7 @@ static const char *const outcome_names[OUTCOME_COUNT] = {
     [OUTCOME_UNKNOWN_METHOD] = "unknown_method",
     [OUTCOME_TOO_LARGE] = "too_large",
     [OUTCOME_OVERLOADED] = "overloaded",
+    [OUTCOME_MISDIRECTED] = "misdirected",
 };
 
 /* Should GnuTLS have failed, the text is random and so matches nothing. */

@@ -35,6 +35,7 @@ enum signature_outcome {
     OUTCOME_UNKNOWN_METHOD,
     OUTCOME_TOO_LARGE,
     OUTCOME_OVERLOADED,
+    OUTCOME_MISDIRECTED, /* for another member of the fleet */
     OUTCOME_COUNT,
 };
 

@@ -64,7 +64,9 @@ struct service {
 
 static void on_members_changed(const struct members *members, void *arg)
 {
-    (void)members, (void)arg;
+    struct api *api = &((struct service *)arg)->api;
+    peers_set_members(api->peers, members);
+    mesh_set_members(api->fleet.mesh, members);
 }
 
 /* Reloading. */
@@ -81,6 +83,7 @@ static bool apply_config(struct service *service, const struct config *config, c
     tests_set_config(service->api.tests, config);
     pinger_set_config(service->api.pinger, config);
     peer_pings_forget(service->api.runs.pings);
+    on_members_changed(membership_current(service->api.membership), service);
     mesh_set_config(service->api.fleet.mesh, config);
     sweeps_set_config(service->api.sweeps, config);
     watch_set_config(&service->watch, config);
@@ -255,12 +258,13 @@ static bool start_parts(struct service *service, int port, char *error)
         !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)) ||
         !(api->pinger = pinger_new(api->base, config, tests_port_usages(api->tests), api->known)))
         return false;
+    peers_set_members(api->peers, membership_current(api->membership));
     api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
     struct mesh_services mesh = {api->base,   api->offload, api->peers, api->store,
                                  api->pinger, api->known,   port};
-    api->fleet =
-        (struct fleet_services){api->peers, api->store, mesh_new(&mesh, config), api->base};
+    api->fleet = (struct fleet_services){api->peers, api->store, mesh_new(&mesh, config), api->base,
+                                         api->membership};
     return api->fleet.mesh &&
            (api->runs.pings = peer_pings_new(api->base, api->offload, api->peers, api->pinger)) &&
            start_sweeps(api, config);

@@ -1,6 +1,7 @@
 /* What the files that run a sweep share. */
 #pragma once
 
+#include "base/members.h"
 #include "base/timer.h"
 #include "sweep/collective_run.h"
 #include "sweep/discovery.h"
@@ -57,6 +58,7 @@ struct sweep {
     LIST_ENTRY(sweep) link;
     struct sweeps *sweeps;
     const struct config *config;
+    const struct members *members; /* of the fleet, when it began */
     LIST_HEAD(, sweep_watcher) watchers;
     struct sweep_owner owner;
     char id[SWEEP_ID_BYTES];

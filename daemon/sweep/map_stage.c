@@ -78,9 +78,11 @@ static void name_host(uint32_t host, const char *names[2], void *arg)
 
 void map_stage_begin(struct sweep *sweep)
 {
-    sweep->leaves = leaves_new(
-        &sweep->matrix, sweep->files.topology ? sweep->files.topology : sweep->config->topology,
-        name_host, sweep);
+    sweep->leaves =
+        leaves_new(&sweep->matrix,
+                   sweep->files.topology ? sweep->files.topology
+                                         : members_topology(sweep->members, sweep->config),
+                   name_host, sweep);
     sweep->tracer = trace_client_new(&sweep->sweeps->services, &sweep->request, &sweep->matrix,
                                      sweep->discovery, sweep_end_wait, sweep);
     if (!sweep->leaves || !sweep->tracer)

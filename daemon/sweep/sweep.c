@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "peer/peers.h"
 #include "store/sweeps.h"
 #include "sweep/congestion.h"
 #include "sweep/internal.h"
@@ -206,6 +207,7 @@ static void sweep_free(struct sweep *sweep)
     discovery_free(sweep->discovery);
     discovery_free(sweep->rediscovery);
     sweep_request_free(&sweep->request);
+    members_unref(sweep->members);
     config_unref(sweep->config);
     timer_stop(&sweep->step);
     timer_stop(&sweep->checkpoint);
@@ -289,6 +291,7 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
     *sweep = (struct sweep){
         .sweeps = sweeps,
         .config = config_ref(config),
+        .members = members_ref(peers_members(sweeps->services.peers)),
         .asked = json_incref(request->body),
         .request = *request,
         .created_ms = clock_wall_ms(),

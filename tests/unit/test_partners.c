@@ -64,7 +64,7 @@ static int find_self(const char *text)
     char error[CONFIG_ERROR_BYTES];
     const struct config *config = config_parse(text, &(struct config_flags){0}, error);
     assert_non_null(config);
-    int found = partners_find_self(config, 7);
+    int found = partners_find_self(&(struct members){.names = config->hosts}, config, 7);
     config_unref(config);
     return found;
 }
