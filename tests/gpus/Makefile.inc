@@ -19,3 +19,9 @@ tests_gpus_data_direct_libmlx5_so_1_SOURCES = tests/gpus/data_direct/mlx5.c
 tests_gpus_data_direct_libmlx5_so_1_CFLAGS = $(AM_CFLAGS) -fPIC
 tests_gpus_data_direct_libmlx5_so_1_LDFLAGS = -shared
 tests_gpus_data_direct_libmlx5_so_1_LDADD =
+
+check_PROGRAMS += tests/gpus/libwithout_dmabuf.so
+tests_gpus_libwithout_dmabuf_so_SOURCES = tests/gpus/without_dmabuf.c
+tests_gpus_libwithout_dmabuf_so_CFLAGS = $(AM_CFLAGS) -fPIC
+tests_gpus_libwithout_dmabuf_so_LDFLAGS = -shared
+tests_gpus_libwithout_dmabuf_so_LDADD =

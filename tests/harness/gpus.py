@@ -21,10 +21,10 @@ def gpu_env(state: Path, *more_libraries: str) -> dict[str, str]:
 class GpuHost:
     """A daemon with two NICs and two GPUs, of either vendor. Each NIC shares a root complex with
     the GPU whose address is the further from its own. With `data_direct`, each has a second
-    function beside GPU 0."""
+    function beside GPU 0. With `old_verbs`, its libibverbs lacks ibv_reg_dmabuf_mr."""
 
     def __init__(self, fabric: Any, daemon: Any, directory: Path,
-                 data_direct: bool = False) -> None:
+                 data_direct: bool = False, old_verbs: bool = False) -> None:
         ports = [PortSpec(name="mlx5_0"), PortSpec(name="mlx5_1")] if data_direct else 2
         self.nic = fabric.add_host(ports=ports, bits_per_s=200e6)
         self.state = directory
@@ -40,6 +40,10 @@ class GpuHost:
         if data_direct:
             env = gpu_env(directory, "data_direct") | {
                 "STANDIN_DATA_DIRECT": "/devices/pci0000:01/0000:01:00.0/0000:70:00.0"}
+        if old_verbs:
+            *runtime, simnic = self.nic.env()["LD_PRELOAD"].split()
+            env["LD_PRELOAD"] = " ".join(
+                [*runtime, str(BUILD / "tests/gpus/libwithout_dmabuf.so"), simnic])
         self.daemon = daemon(env=self.nic.env() | env)
 
     def load_peermem(self) -> None:

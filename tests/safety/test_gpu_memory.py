@@ -61,6 +61,14 @@ def test_peer_memory_serves_a_host_without_dma_bufs(gpu_host):
     assert error["code"] == "unsupported" and "cannot export a dma-buf" in error["detail"]
 
 
+def test_peer_memory_serves_a_libibverbs_without_dma_bufs(fabric, daemon, tmp_path):
+    host = GpuHost(fabric, daemon, tmp_path, old_verbs=True)
+    error = host.run(memory="cuda")["error"]
+    assert error["code"] == "unsupported" and "lacks ibv_reg_dmabuf_mr" in error["detail"]
+    host.load_peermem()
+    assert used(host.run(memory="cuda"))[1] == "peermem"
+
+
 def test_data_direct_is_taken_to_the_gpu_beside_it(fabric, daemon, tmp_path):
     host = GpuHost(fabric, daemon, tmp_path, data_direct=True)
 
