@@ -3,8 +3,8 @@
 #include "output.h"
 #include "perftest_server.h"
 
-/* The release of perftest whose flags are taken. */
-#define PERFTEST_RELEASE "6.29"
+/* The release of perftest whose output is printed, since scripts choose their parser by it. */
+#define PERFTEST_RELEASE "6.06"
 
 static void print_help(void)
 {

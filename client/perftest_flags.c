@@ -76,7 +76,7 @@ static const struct perftest_option {
     {'u', "qp-timeout", "N", .key = "ack_timeout_exponent"},
     {'U', "report-unsorted", NULL, PERFTEST_UNSORTED, "list the samples in the order taken",
      .takers = LATENCY_TOOLS},
-    {'V', "version", NULL, PERFTEST_VERSION, .key = "the perftest whose flags these are"},
+    {'V', "version", NULL, PERFTEST_VERSION, .key = "the perftest whose output this prints"},
     {'w', "limit_bw", "RATE", PERFTEST_LIMIT_BANDWIDTH, "fail below this, in the table's unit",
      .takers = BANDWIDTH_USES},
     {'W', "report-counters", "LIST", PERFTEST_COUNTERS,

@@ -193,6 +193,7 @@ def test_the_json_file_has_the_header_and_the_row(sim, tool, tmp_path):
     assert ended.stderr == "" and " Link type       : IB\n" in ended.stdout
     heading, (row,) = table(ended.stdout)
     report = json.loads((tmp_path / "perftest_out.json").read_text())
+    assert "BW average[MB/sec]" in heading  # as in the release that --version names
     assert heading.endswith("CPU_Util[%]") and 0 <= row[5] <= 100 and row[2] >= row[3] > 0
     keys = "MsgSize", "n_iterations", "BW_peak", "BW_average", "MsgRate", "CPU_util"
     assert report["results"] == pytest.approx(dict(zip(keys, row)), abs=0.011)
@@ -224,7 +225,7 @@ def test_an_endless_run_prints_rows_until_a_signal(sim, tool, number, flags):
 
 
 def test_a_link_ends_as_perftest_does(tool):
-    assert finish_client(tool("ib_read_lat --vers"), status=1).stdout == "Version: 6.29\n"
+    assert finish_client(tool("ib_read_lat --vers"), status=1).stdout == "Version: 6.06\n"
     shown = finish_client(tool("ib_write_bw -h"), status=1).stdout
     assert "--use_cuda_dmabuf" in shown and "--mmap" not in shown and "--host" not in shown
     assert "--mcg" in finish_client(tool("ib_send_bw -g node2"), status=1).stderr
