@@ -2,7 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/cpulist.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output.h"
@@ -314,6 +317,25 @@ static bool choose_memory(const struct perftest *perftest)
     return true;
 }
 
+/* Passes on what taskset or numactl has set for this process, since the daemon does its work. */
+static void inherit_placement(json_t *body)
+{
+    cpu_set_t cpus;
+    char text[sizeof((struct request_side *)NULL)->affinity];
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0 &&
+        CPU_COUNT(&cpus) < sysconf(_SC_NPROCESSORS_ONLN)) {
+        cpulist_format(&cpus, text, sizeof text);
+        set(body, "local.affinity", text);
+    }
+    cpu_set_t nodes; /* a mask of the same form */
+    if (reply_get(body, "local.numa_node") ||
+        syscall(SYS_get_mempolicy, NULL, &nodes, CPU_SETSIZE, NULL, 0) != 0 ||
+        CPU_COUNT(&nodes) != 1)
+        return;
+    cpulist_format(&nodes, text, sizeof text);
+    set(body, "local.numa_node", text);
+}
+
 static bool choose_connection(struct perftest *perftest, const struct transport_traits *transport)
 {
     const char *const *given = perftest->given;
@@ -382,6 +404,8 @@ bool perftest_build_request(struct perftest *perftest)
     if (!transport)
         return output_error("--connection=%s is not supported, only RC, UC, UD and SRD",
                             connection);
+    if (perftest->linked)
+        inherit_placement(body);
     choose_size(perftest, transport);
     choose_direction(perftest);
     choose_receive_queue(perftest);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/cpulist.h"
-#include "base/text.h"
 
 /* libnuma fills its table of each node's CPUs on first use, without a lock. */
 static pthread_mutex_t libnuma_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -39,21 +38,6 @@ static bool parse_list(const char *text, cpu_set_t *cpus)
     return false;
 }
 
-static void format_list(const cpu_set_t *cpus, char *out, size_t size)
-{
-    out[0] = '\0';
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, cpus))
-            continue;
-        int first = cpu;
-        while (CPU_ISSET(cpu + 1, cpus))
-            cpu++;
-        text_append(out, size, "%s%d", out[0] ? "," : "", first);
-        if (cpu > first)
-            text_append(out, size, "-%d", cpu);
-    }
-}
-
 static bool is_subset(const cpu_set_t *part, const cpu_set_t *whole)
 {
     cpu_set_t both;
@@ -80,7 +64,7 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
             placement->cpus = allowed;
     } else if (!parse_list(cpus, &placement->cpus) || !is_subset(&placement->cpus, &allowed)) {
         char list[256];
-        format_list(&allowed, list, sizeof list);
+        cpulist_format(&allowed, list, sizeof list);
         fault_set(fault, FAULT_UNSUPPORTED, "cpus is \"%s\", but the daemon may only use CPUs %s",
                   cpus, list);
         return fault_hint(fault, "Choose among those, or widen the daemon's CPU affinity.");
@@ -104,6 +88,38 @@ bool placement_choose_on(struct placement *placement, const char *cpus, int node
                          has_memory ? "CPU" : "memory");
     placement->off_node = nic_node >= 0 && (placement->off_node || node != nic_node);
     return true;
+}
+
+/* -1 for a node without memory. */
+static int node_of_first(const cpu_set_t *cpus)
+{
+    int cpu = 0;
+    while (!CPU_ISSET(cpu, cpus))
+        cpu++;
+    pthread_mutex_lock(&libnuma_lock);
+    int node = numa_node_of_cpu(cpu);
+    pthread_mutex_unlock(&libnuma_lock);
+    return node >= 0 && numa_bitmask_isbitset(numa_all_nodes_ptr, (unsigned)node) ? node : -1;
+}
+
+void placement_confine(struct placement *placement, const char *affinity, int nic_node, int *node)
+{
+    cpu_set_t wanted = {0};
+    cpu_set_t allowed;
+    if (placement->pinned || !parse_list(affinity, &wanted) ||
+        sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0)
+        return;
+    CPU_AND(&wanted, &wanted, &allowed);
+    if (CPU_COUNT(&wanted) == 0)
+        return;
+    placement->moves = true;
+    CPU_AND(&placement->cpus, &placement->cpus, &wanted);
+    if (CPU_COUNT(&placement->cpus) > 0)
+        return;
+    placement->cpus = wanted;
+    placement->off_node = nic_node >= 0;
+    if (*node < 0)
+        *node = node_of_first(&wanted);
 }
 
 void placement_leave(void)

@@ -23,6 +23,11 @@ bool placement_choose(struct placement *placement, const char *cpus, int numa_no
 bool placement_choose_on(struct placement *placement, const char *cpus, int node, int nic_node,
                          struct fault *fault);
 
+/* Narrows a placement that is not pinned to the list `affinity`, or moves it there if it has none
+ * of those CPUs. Then `node`, unless it was asked for, becomes theirs, for the memory to follow. A
+ * list without a CPU that the daemon may use changes nothing. */
+void placement_confine(struct placement *placement, const char *affinity, int nic_node, int *node);
+
 /* Moves the calling thread to where worker `index` belongs. */
 bool placement_enter(const struct placement *placement, unsigned index, struct fault *fault);
 

@@ -65,6 +65,7 @@ struct request_side {
     int64_t pkey_index;
     char address[REQUEST_ADDRESS_BYTES]; /* see path/address_choice.h */
     char cpus[128];
+    char affinity[FIELD_TEXT_BYTES - 1];
     int64_t numa_node;
     int64_t completion_vector;
     struct memory_spec memory;

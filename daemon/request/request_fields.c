@@ -33,6 +33,8 @@ static const struct field side_fields[] = {
      .help = "An IP address that chooses the port; with connect cm it overrules device"},
     {"cpus", &request_type_cpus, SIDE(cpus),
      .help = "CPUs for the workers, such as 0-3,8; by default those near the NIC"},
+    {"affinity", &request_type_cpus, SIDE(affinity),
+     .help = "Keeps the workers among these CPUs, as taskset would, without pinning each to one"},
     {"numa_node", &field_integer, SIDE(numa_node), .max = 1023,
      .help = "The NUMA node for the workers and their memory; by default the NIC's"},
     {"completion_vector", &field_integer, SIDE(completion_vector), .max = 65535,

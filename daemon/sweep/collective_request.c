@@ -100,7 +100,8 @@ bool collective_request_check(const json_t *given, const struct request *request
                                     : "a collective measures the bandwidth of RC writes in a way "
                                       "of its own, so leave this out");
     }
-    static const char *const unused[] = {"pkey_index", "numa_node", "completion_vector"};
+    static const char *const unused[] = {"pkey_index", "affinity", "numa_node",
+                                         "completion_vector"};
     for (size_t i = 0; fits && i < ARRAY_LENGTH(unused); i++)
         if (field_is_given(json_object_get(given, "local"), unused[i]))
             fits = field_refuse(problem, "invalid_field", "/local", NULL, NULL,

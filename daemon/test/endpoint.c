@@ -212,9 +212,11 @@ static bool prepare(struct endpoint *endpoint, const struct operation *args,
         plan.first_place = (unsigned)endpoint->threads;
     }
     plan.pinned_limit = endpoint->config->limits.pinned_bytes;
-    if (!placement_choose_on(&plan.placement, request->sides[endpoint->role].cpus, plan.numa_node,
-                             endpoint->nic.local.numa_node, fault))
+    const struct request_side *side = &request->sides[endpoint->role];
+    int nic_node = endpoint->nic.local.numa_node;
+    if (!placement_choose_on(&plan.placement, side->cpus, plan.numa_node, nic_node, fault))
         return false;
+    placement_confine(&plan.placement, side->affinity, nic_node, &plan.numa_node);
     /* This thread moves too, so that the queues it allocates are near the NIC. */
     endpoint->moved |= plan.placement.moves;
     if (!placement_enter(&plan.placement, 0, fault))

@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "base/cpulist.h"
 #include "base/text.h"
 #include "rdma/placement.h"
 
@@ -61,12 +62,43 @@ static void a_bad_list_is_unsupported(void **state)
     }
 }
 
+static void an_affinity_away_from_the_nic_moves_the_workers(void **state)
+{
+    (void)state;
+    cpu_set_t allowed;
+    char list[256];
+    assert_int_equal(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+    cpulist_format(&allowed, list, sizeof list);
+    struct placement placement = {0};
+    int node = NO_SUCH_NODE;
+    CPU_SET(CPU_SETSIZE - 1, &placement.cpus);
+    placement_confine(&placement, "1022", 0, &node); /* which the daemon may not use */
+    assert_false(placement.moves);
+    placement_confine(&placement, list, 0, &node);
+    assert_true(CPU_EQUAL(&placement.cpus, &allowed));
+    assert_true(placement.moves && placement.off_node && !placement.pinned);
+    assert_int_equal(node, NO_SUCH_NODE);
+}
+
+static void a_long_list_ends_after_a_whole_range(void **state)
+{
+    (void)state;
+    cpu_set_t cpus = {0};
+    char list[20];
+    for (int cpu = 1000; cpu < CPU_SETSIZE; cpu += 2)
+        CPU_SET(cpu, &cpus);
+    cpulist_format(&cpus, list, sizeof list);
+    assert_string_equal(list, "1000,1002,1004");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(workers_take_the_named_cpus_in_turn),
         cmocka_unit_test(a_node_without_usable_cpus_falls_back_and_says_so),
         cmocka_unit_test(a_bad_list_is_unsupported),
+        cmocka_unit_test(an_affinity_away_from_the_nic_moves_the_workers),
+        cmocka_unit_test(a_long_list_ends_after_a_whole_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
