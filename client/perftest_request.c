@@ -347,6 +347,9 @@ static bool choose_connection(struct perftest *perftest, const struct transport_
         return output_error("--port: %s", why);
     perftest->port = (int)port;
     perftest->source_ip = given[PERFTEST_SOURCE_IP];
+    /* Or a device's second port would pass in place of a dead first one. */
+    if (perftest->linked && reply_get(body, "local.device") && !reply_get(body, "local.port"))
+        set(body, "local.port", "1");
     /* Datagrams have no connection to make, so for them -R only chooses the port. */
     if (given[PERFTEST_CM] && !transport->datagram)
         set(body, "connect", "cm");

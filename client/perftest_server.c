@@ -68,6 +68,7 @@ bool perftest_aim(struct perftest *perftest)
         return output_error(WAIT_VARIABLE ": %s", why);
     json_t *terms = write_terms(perftest);
     json_object_set_new(terms, "wait_s", json_real(wait_s));
+    json_object_set_new(terms, "strict", json_boolean(perftest->linked));
     if (json_object_set_new(perftest->body, "server_half", terms) != 0)
         return output_error("out of memory");
     return put(perftest->body, "share_port", "true") &&

@@ -138,6 +138,7 @@ struct request_server_half {
     int64_t port; /* unset when it looks for none */
     char tool[REQUEST_NAME_BYTES];
     double wait_s; /* may be unset */
+    bool strict;
 };
 
 /* Plain data. Members marked "may be unset" are chosen while the test connects. */

@@ -143,6 +143,8 @@ static const struct field server_half_fields[] = {
     {"tool", &field_text, HALF(tool), .help = "Such as ib_write_bw; both halves must run the same"},
     {"wait_s", &field_number, HALF(wait_s), .unit = UNIT_SECONDS, .max = 3600,
      .help = "How long to wait for one that is late; by default not at all"},
+    {"strict", &field_bool, HALF(strict),
+     .help = "Fail for a dead port that may have been meant, instead of taking another"},
     {0},
 };
 

@@ -327,13 +327,39 @@ static void end_without_path(struct driver *driver)
     driver->search.done(driver);
 }
 
+static bool has_same_port(const struct path *a, const struct path *b, enum role role)
+{
+    return a->ends[role].port == b->ends[role].port &&
+           strcmp(a->ends[role].device, b->ends[role].device) == 0;
+}
+
+/* A perftest script sees no warning, so no other port may pass in place of the likeliest. */
+static bool keep_to_likeliest(struct path_search *search, struct fault *fault)
+{
+    const struct path *first = search->paths;
+    for (int role = ROLE_LOCAL; role <= ROLE_REMOTE; role++)
+        if (*first->passed_over[role]) {
+            fault_set(fault, FAULT_PORT_DOWN, "%s", first->passed_over[role]);
+            fault->side = (enum fault_side)role;
+            return false;
+        }
+    size_t kept = 1;
+    for (size_t i = 1; i < search->count; i++)
+        if (has_same_port(first, &search->paths[i], ROLE_LOCAL) &&
+            has_same_port(first, &search->paths[i], ROLE_REMOTE))
+            search->paths[kept++] = search->paths[i];
+    search->count = kept;
+    return true;
+}
+
 static void rank(struct driver *driver, const struct peer_routes *const routes[2])
 {
     struct path_search *search = &driver->search;
     const struct port_list *port_lists[2];
     list_ports(driver, port_lists);
     search->count = path_rank(port_lists, routes, &search->asked, search->paths, &driver->fault);
-    if (!search->count) {
+    if (!search->count ||
+        (search->asked.server_half.strict && !keep_to_likeliest(search, &driver->fault))) {
         end_without_path(driver);
         return;
     }

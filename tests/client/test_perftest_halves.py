@@ -1,5 +1,8 @@
 """Both halves of perftest's scripts, on the simulated NIC and in the lab."""
 
+import contextlib
+import ctypes
+import os
 import re
 import socket
 import subprocess
@@ -41,10 +44,11 @@ def half():
     started = []
     usual_port = free_port()
 
-    def start(host, command, server=None, port=usual_port, waits=True, **env):
+    def start(host, command, server=None, port=usual_port, waits=True, before=None, **env):
         words = [*command.split(), "-p", str(port), *([server] if server else [])]
         process = subprocess.Popen(
             words, executable=CLIENT, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            preexec_fn=before,
             env=environment({"RDMABENCH_HOST": host.address, "RDMABENCH_SERVER_WAIT": "60", **env}))
         started.append(process)
         if waits and not server:
@@ -94,8 +98,61 @@ def test_a_dead_port_on_the_server_fails_both_halves(sim, half):
     server = half(b, SHORT + " -d sim1", waits=False)
     for ended in finish_client(client, 1), finish_client(server, 1):
         assert "port_down (side: remote)" in ended.stderr and rows(ended.stdout) == []
-    alone = finish_client(half(a, SHORT, b.address, RDMABENCH_SERVER_WAIT="10ms"))
-    assert "no server half" in alone.stderr and len(rows(alone.stdout)) == 1
+
+
+def test_without_its_server_half_a_link_passes_only_a_host_with_no_dead_port(sim, half):
+    a, b = sim(ports=2, link_layer="roce")
+
+    def alone(status, command=SHORT, wait="10ms"):
+        ended = finish_client(half(a, command, b.address, RDMABENCH_SERVER_WAIT=wait), status)
+        assert len(rows(ended.stdout)) == (status == 0)
+        return ended.stderr
+
+    assert "no server half" in alone(0)
+    b.nic.ports[1].down()
+    assert re.search(r"(?s)no server half.*port_down \(side: remote\): port 1 of sim1", alone(1))
+    assert alone(0, wait="0") == ""
+    assert "no server half" in alone(0, f"rdmabench perftest {SHORT}")
+    b.nic.ports[1].remove()
+    assert re.search(r"no_device \(side: remote\): \S+ has no sim1", alone(1, SHORT + " -d sim1"))
+    alone(0, SHORT + " -d sim0")
+
+
+@pytest.mark.parametrize("fault, code", [
+    ("down", "port_down"), pytest.param("block", "rdma_path_blocked", marks=FULL)])
+def test_a_link_takes_no_other_port_for_a_dead_first_one(sim, half, fault, code):
+    a, b = sim(ports=2)
+    getattr(b.nic.ports[0], fault)()
+    for process in half(b, SHORT), half(a, SHORT, b.address):
+        assert code in finish_client(process, 1).stderr
+    for process in half(b, SHORT + " -d sim1"), half(a, SHORT + " -d sim1", b.address):
+        finish_client(process)
+    assert int(latest(a)["asked"]["local"]["port"]) == 1
+
+
+def thread_affinities(host):
+    found = []
+    for thread in os.listdir(f"/proc/{host.pid}/task"):
+        with contextlib.suppress(ProcessLookupError):
+            found.append(os.sched_getaffinity(int(thread)))
+    return found
+
+
+def test_taskset_and_numactl_reach_each_halfs_workers(sim, half):
+    a, b = sim()
+    ours, theirs = ({choose(os.sched_getaffinity(0))} for choose in (min, max))
+    numa = ctypes.CDLL("libnuma.so.1")
+
+    def bind(cpus):
+        os.sched_setaffinity(0, cpus)
+        numa.numa_set_preferred(0)
+
+    half(b, ENDLESS, before=lambda: bind(theirs))
+    read_until(half(a, ENDLESS, b.address, before=lambda: bind(ours)), r"^ 65536 ")
+    assert ours in thread_affinities(a) and theirs in thread_affinities(b)
+    request = latest(a)["request"]
+    node = 0 if numa.numa_available() == 0 else None  # a container may bar memory policies
+    assert request["local"]["numa_node"] == request["remote"]["numa_node"] == node
 
 
 @FULL
