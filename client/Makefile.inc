@@ -23,7 +23,6 @@ libclient_a_SOURCES = client/flags.c client/flags.h
 libclient_a_SOURCES += client/follow.c client/follow.h client/http.c client/http.h
 libclient_a_SOURCES += client/authorities.c client/authorities.h
 libclient_a_SOURCES += client/greeting.c client/greeting.h
-libclient_a_SOURCES += client/hostfile.c client/hostfile.h
 libclient_a_SOURCES += client/http_error.c client/http_error.h
 libclient_a_SOURCES += client/limits_file.c client/limits_file.h
 libclient_a_SOURCES += client/local_config.c client/local_config.h

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/hostfile.h"
 #include "base/textfile.h"
-#include "hostfile.h"
 #include "output.h"
 #include "reply.h"
 #include "topology_files.h"

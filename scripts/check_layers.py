@@ -9,8 +9,8 @@ from pathlib import Path
 
 LAYERS = [
     "service", "api", "web", "http", "monitor", "accept", "sweep", "collective", "localize", "test",
-    "ping", "result", "fleet", "path", "request", "peer", "store", "engine", "host", "rdma", "memory",
-    "base",
+    "ping", "result", "fleet", "path", "request", "peer", "store", "engine", "host", "rdma",
+    "memory", "base",
 ]
 
 

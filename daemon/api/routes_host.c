@@ -4,6 +4,7 @@
 #include "api/access_findings.h"
 #include "api/api.h"
 #include "base/offload.h"
+#include "fleet/membership.h"
 #include "host/description.h"
 #include "store/store.h"
 
@@ -11,7 +12,7 @@ struct description {
     struct job job;
     struct exchange *exchange;
     const struct config *config;
-    json_t *history_findings;
+    json_t *daemon_findings;
     json_t *host;
 };
 
@@ -33,8 +34,7 @@ static void describe(struct job *job)
     json_object_set_new(description->host, "automatic_tls",
                         json_boolean(description->config->tls.automatic));
     access_findings_add(json_object_get(description->host, "findings"), description->config);
-    json_array_extend(json_object_get(description->host, "findings"),
-                      description->history_findings);
+    json_array_extend(json_object_get(description->host, "findings"), description->daemon_findings);
 }
 
 static void deliver(struct job *job)
@@ -44,7 +44,7 @@ static void deliver(struct job *job)
                         json_boolean(exchange_access(description->exchange) != ACCESS_WRITE));
     exchange_reply(description->exchange, 200, description->host);
     json_decref(description->host);
-    json_decref(description->history_findings);
+    json_decref(description->daemon_findings);
     free(description);
 }
 
@@ -58,7 +58,10 @@ static void handle_host(struct exchange *exchange, void *arg)
     }
     *description = (struct description){.exchange = exchange,
                                         .config = exchange_config(exchange),
-                                        .history_findings = store_findings(api->store)};
+                                        .daemon_findings = store_findings(api->store)};
+    json_t *fleet_findings = membership_findings(api->membership);
+    json_array_extend(description->daemon_findings, fleet_findings);
+    json_decref(fleet_findings);
     offload_submit_low(api->offload, &description->job, describe, deliver);
 }
 

@@ -13,6 +13,7 @@ libdaemon_a_SOURCES += daemon/base/cpulist.c daemon/base/cpulist.h
 libdaemon_a_SOURCES += daemon/base/csv.c daemon/base/csv.h
 libdaemon_a_SOURCES += daemon/base/embedded.h
 libdaemon_a_SOURCES += daemon/base/fault.c daemon/base/fault.h
+libdaemon_a_SOURCES += daemon/base/hostfile.c daemon/base/hostfile.h
 libdaemon_a_SOURCES += daemon/base/hostlist.c daemon/base/hostlist.h
 libdaemon_a_SOURCES += daemon/base/ini.c daemon/base/ini.h
 libdaemon_a_SOURCES += daemon/base/interrupt.c daemon/base/interrupt.h

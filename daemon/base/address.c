@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -39,6 +40,12 @@ bool address_parse(const char *text, struct address *address)
     if (bracketed && (host[length] != ']' || !is_ipv6(address->host)))
         return false;
     return parse_port(host + length + bracketed, &address->port);
+}
+
+bool address_is_name(const char *text)
+{
+    size_t length = strspn(text, NAME_CHARACTERS);
+    return length > 0 && length < ADDRESS_HOST_BYTES && !text[length];
 }
 
 static struct in6_addr mapped(struct in_addr ipv4)
@@ -86,4 +93,15 @@ const char *address_ip_format(const struct in6_addr *ip, char out[INET6_ADDRSTRL
     if (IN6_IS_ADDR_V4MAPPED(ip))
         return inet_ntop(AF_INET, &ip->s6_addr[MAPPED_OFFSET], out, INET6_ADDRSTRLEN);
     return inet_ntop(AF_INET6, ip, out, INET6_ADDRSTRLEN);
+}
+
+const char *address_ip_format_with_port(const struct in6_addr *ip, int port,
+                                        char out[ADDRESS_IP_PORT_BYTES])
+{
+    if (port == ADDRESS_NO_PORT)
+        return address_ip_format(ip, out);
+    char host[INET6_ADDRSTRLEN];
+    (void)snprintf(out, ADDRESS_IP_PORT_BYTES, IN6_IS_ADDR_V4MAPPED(ip) ? "%s:%u" : "[%s]:%u",
+                   address_ip_format(ip, host), (uint16_t)port);
+    return out;
 }

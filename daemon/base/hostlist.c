@@ -217,6 +217,19 @@ bool hostlist_add(struct hostlist *list, const char *text)
     return true;
 }
 
+static int compare_in_order(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+void hostlist_sort(struct hostlist *list)
+{
+    if (list->count > 0)
+        qsort(list->names, list->count, sizeof *list->names, compare_in_order);
+    for (size_t i = 0; i < list->count; i++)
+        CONTAINER_OF(list->names[i], struct indexed_name, name)->index = (int)i;
+}
+
 static void free_entry(void *name)
 {
     free(CONTAINER_OF(name, struct indexed_name, name));

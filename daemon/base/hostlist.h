@@ -31,5 +31,8 @@ size_t hostlist_next_item(const char **text);
 /* The index of `name`, whatever its letter case, or -1. */
 int hostlist_find(const struct hostlist *list, const char *name);
 
+/* By name, with node9 before node10. */
+void hostlist_sort(struct hostlist *list);
+
 /* Leaves it zeroed. */
 void hostlist_free(struct hostlist *list);

@@ -21,6 +21,17 @@ struct members *members_new(void)
     return &counted->members;
 }
 
+struct members *members_of(const struct hostlist *hosts)
+{
+    struct members *members = members_new();
+    for (size_t i = 0; members && i < hosts->count; i++)
+        if (!hostlist_add(&members->names, hosts->names[i])) {
+            members_unref(members);
+            return NULL;
+        }
+    return members;
+}
+
 const struct members *members_ref(const struct members *members)
 {
     CONTAINER_OF(members, struct counted_members, members)->references++;

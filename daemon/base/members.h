@@ -18,6 +18,9 @@ struct members {
 /* Empty and known, for its maker to fill in with what it then owns. NULL when out of memory. */
 struct members *members_new(void);
 
+/* The same with a copy of `hosts`, which are called by their names. */
+struct members *members_of(const struct hostlist *hosts);
+
 const struct members *members_ref(const struct members *members);
 
 /* Takes NULL. */

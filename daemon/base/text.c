@@ -66,3 +66,8 @@ void text_random_hex(char *out, size_t size)
     base16_encode_update(out, count, bytes);
     out[2 * count] = '\0';
 }
+
+bool text_same(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}

@@ -18,6 +18,9 @@ void text_vformat(char *out, size_t size, const char *format, va_list args)
 void text_append(char *out, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Either may be NULL, which is the same only as NULL. */
+bool text_same(const char *one, const char *other);
+
 /* text_format for the reason of a failure. Returns false. */
 bool text_refuse(char *why, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

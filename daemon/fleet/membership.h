@@ -2,6 +2,8 @@
  * leaves the last good members in force. Main thread only; nothing here blocks. */
 #pragma once
 
+#include <jansson.h>
+
 #include "base/members.h"
 
 struct event_base;
@@ -27,3 +29,6 @@ const struct members *membership_current(const struct membership *membership);
 
 /* Why the source is failing, as a clause; NULL while it works. Lent likewise. */
 const char *membership_failure(const struct membership *membership);
+
+/* That as an array of findings, as host/findings.h describes them. A new reference. */
+json_t *membership_findings(const struct membership *membership);

@@ -10,6 +10,7 @@ libdaemon_a_SOURCES += daemon/path/topology.c daemon/path/topology.h
 libdaemon_a_SOURCES += daemon/path/topology_index.c daemon/path/topology_internal.h
 libdaemon_a_SOURCES += daemon/path/topology_read.c daemon/path/topology_read.h
 libdaemon_a_SOURCES += daemon/path/topology_reader.c daemon/path/topology_reader_internal.h
+libdaemon_a_SOURCES += daemon/path/topology_labels.c
 libdaemon_a_SOURCES += daemon/path/topology_names.c daemon/path/topology_tiers.c
 libdaemon_a_SOURCES += daemon/path/topology_ibnetdiscover.c daemon/path/topology_dump_fts.c
 libdaemon_a_SOURCES += daemon/path/topology_slurm_conf.c daemon/path/topology_slurm_yaml.c

@@ -8,9 +8,13 @@
 const char *place_source_name(enum topology_source source)
 {
     static const char *const names[TOPOLOGY_SOURCE_COUNT] = {
-        [TOPOLOGY_TRACE] = "trace", [TOPOLOGY_GATEWAY] = "gateway",
-        [TOPOLOGY_SLURM] = "slurm", [TOPOLOGY_PLAN] = "plan",
-        [TOPOLOGY_LLDP] = "lldp",   [TOPOLOGY_IBNETDISCOVER] = "ibnetdiscover",
+        [TOPOLOGY_TRACE] = "trace",
+        [TOPOLOGY_GATEWAY] = "gateway",
+        [TOPOLOGY_SLURM] = "slurm",
+        [TOPOLOGY_LABELS] = "labels",
+        [TOPOLOGY_PLAN] = "plan",
+        [TOPOLOGY_LLDP] = "lldp",
+        [TOPOLOGY_IBNETDISCOVER] = "ibnetdiscover",
     };
     return names[source];
 }
@@ -77,9 +81,10 @@ static bool take_file(struct place *place, const struct topology *topology,
     struct topology_socket socket = topology_find_port(topology, source, port);
     if (socket.leaf == TOPOLOGY_NONE)
         return false;
-    /* One of Slurm's switches is a group of hosts, which stands for a leaf on each rail. */
+    /* A group of hosts stands for a leaf on each rail. */
     char id[sizeof place->id];
-    text_format(id, sizeof id, "%u/%s", socket.leaf, source == TOPOLOGY_SLURM ? port->rail : "");
+    text_format(id, sizeof id, "%u/%s", socket.leaf,
+                topology_groups_hosts(source) ? port->rail : "");
     take_leaf(place, source, id, topology->switches[socket.leaf].name, socket.port);
     place->in_topology = socket.leaf + 1;
     if (source == TOPOLOGY_IBNETDISCOVER && socket.lid != port->lid)
@@ -102,6 +107,7 @@ struct place place_find(const struct topology *topology, const struct topology_p
     struct place place = {.lid = port->lid};
     take_gateway(&place, neighbour);
     take_file(&place, topology, TOPOLOGY_SLURM, port);
+    take_file(&place, topology, TOPOLOGY_LABELS, port);
     if (take_file(&place, topology, TOPOLOGY_PLAN, port)) {
         memcpy(place.planned_name, place.name, sizeof place.name);
         memcpy(place.planned_port, place.port, sizeof place.port);

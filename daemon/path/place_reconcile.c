@@ -125,13 +125,13 @@ static int compare_names(const void *left, const void *right)
     return order ? order : strcmp(a->id, b->id);
 }
 
-/* Slurm's by its rail, and any other by its chassis, MAC address or place in the file. */
+/* A group of hosts by its rail, and any other by its chassis, MAC address or place in the file. */
 static void set_apart(struct place *place)
 {
     char name[sizeof place->name];
     const char *slash = strchr(place->id, '/');
     const char *id = place->id + strcspn(place->id, " ");
-    if (place->source == TOPOLOGY_SLURM && slash)
+    if (topology_groups_hosts(place->source) && slash)
         text_format(name, sizeof name, "%.40s%s", place->name, slash);
     else
         text_format(name, sizeof name, "%.24s%.*s", place->name, (int)strcspn(id, "/"), id);

@@ -17,11 +17,18 @@ enum topology_source {
     TOPOLOGY_TRACE,
     TOPOLOGY_GATEWAY,
     TOPOLOGY_SLURM,
+    TOPOLOGY_LABELS,
     TOPOLOGY_PLAN,
     TOPOLOGY_LLDP,
     TOPOLOGY_IBNETDISCOVER,
     TOPOLOGY_SOURCE_COUNT,
 };
+
+/* Such a source knows no ports or rails: its switch is a group of hosts, or of other switches. */
+static inline bool topology_groups_hosts(enum topology_source source)
+{
+    return source == TOPOLOGY_SLURM || source == TOPOLOGY_LABELS;
+}
 
 struct topology_switch {
     char name[TOPOLOGY_NAME_BYTES];

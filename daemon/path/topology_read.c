@@ -156,17 +156,32 @@ static bool check_switches_are_defined(struct topology_reader *reader)
     return topology->switch_count > 0 || topology_refuse(reader, "it has no switch");
 }
 
+static bool begin(struct topology_reader *reader, struct topology_error *error)
+{
+    *error = (struct topology_error){0};
+    *reader = (struct topology_reader){.whole = calloc(1, sizeof *reader->whole), .error = error};
+    if (!reader->whole)
+        return topology_out_of_memory(reader);
+    reader->whole->references = 1;
+    return true;
+}
+
+static const struct topology *finish(struct topology_reader *reader, bool read)
+{
+    if (read && topology_check_plan(reader) && check_switches_are_defined(reader) &&
+        topology_make_names_unique(reader) && topology_find_tiers(reader))
+        return &reader->whole->topology;
+    topology_unref(&reader->whole->topology);
+    return NULL;
+}
+
 static const struct topology *read_each(bool (*read_one)(struct topology_reader *, const char *),
                                         const char *const *items, size_t count,
                                         struct topology_error *error)
 {
-    *error = (struct topology_error){0};
-    struct topology_reader reader = {.whole = calloc(1, sizeof *reader.whole), .error = error};
-    if (!reader.whole) {
-        topology_out_of_memory(&reader);
+    struct topology_reader reader;
+    if (!begin(&reader, error))
         return NULL;
-    }
-    reader.whole->references = 1;
     bool read = true;
     for (size_t i = 0; read && i < count; i++) {
         reader.text = i;
@@ -175,11 +190,7 @@ static const struct topology *read_each(bool (*read_one)(struct topology_reader 
         reader.in_other_record = false;
         read = read_one(&reader, items[i]);
     }
-    if (read && topology_check_plan(&reader) && check_switches_are_defined(&reader) &&
-        topology_make_names_unique(&reader) && topology_find_tiers(&reader))
-        return &reader.whole->topology;
-    topology_unref(&reader.whole->topology);
-    return NULL;
+    return finish(&reader, read);
 }
 
 const struct topology *topology_read(const char *const *texts, size_t count,
@@ -201,4 +212,13 @@ const struct topology *topology_read_files(const char *const *paths, size_t coun
                                            struct topology_error *error)
 {
     return read_each(read_file, paths, count, error);
+}
+
+const struct topology *topology_read_labels(const struct topology_labelled_host *hosts,
+                                            size_t count, struct topology_error *error)
+{
+    struct topology_reader reader;
+    if (!begin(&reader, error))
+        return NULL;
+    return finish(&reader, topology_add_labelled_hosts(&reader, hosts, count));
 }

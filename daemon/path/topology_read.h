@@ -6,6 +6,13 @@
 
 #define TOPOLOGY_MAX_TEXT_BYTES ((size_t)16 << 20)
 #define TOPOLOGY_MAX_DUMP_BYTES ((size_t)1 << 30) /* a file of ibnetdiscover or dump_fts */
+#define TOPOLOGY_MAX_LABELS 4
+
+/* A Kubernetes node. */
+struct topology_labelled_host {
+    char name[256];
+    char labels[TOPOLOGY_MAX_LABELS][TOPOLOGY_NAME_BYTES]; /* from its leaf up; may be empty */
+};
 
 struct topology_error {
     size_t text;   /* the index of the text or file at fault */
@@ -20,3 +27,7 @@ const struct topology *topology_read(const char *const *texts, size_t count,
 /* The same from files, so it blocks. */
 const struct topology *topology_read_files(const char *const *paths, size_t count,
                                            struct topology_error *error);
+
+/* The same from labels. A host's first empty label ends its list. */
+const struct topology *topology_read_labels(const struct topology_labelled_host *hosts,
+                                            size_t count, struct topology_error *error);

@@ -84,3 +84,6 @@ bool topology_read_plan(struct topology_reader *reader, const char *text);
 
 /* After the last text, since hosts and uplinks may be on sheets of their own. */
 bool topology_check_plan(struct topology_reader *reader);
+
+bool topology_add_labelled_hosts(struct topology_reader *reader,
+                                 const struct topology_labelled_host *hosts, size_t count);

@@ -7,9 +7,9 @@
 #define MAX_TIERS 16
 #define SEVERAL (TOPOLOGY_NONE - 1)
 
-static bool is_slurms(const struct topology *topology, uint32_t index)
+static bool is_group(const struct topology *topology, uint32_t index)
 {
-    return topology->switches[index].source == TOPOLOGY_SLURM;
+    return topology_groups_hosts(topology->switches[index].source);
 }
 
 /* `*only` is TOPOLOGY_NONE, then the one switch that it was given, then SEVERAL. */
@@ -37,14 +37,15 @@ static bool find_leaves(struct topology_reader *reader)
     }
     for (uint32_t i = 0; i < topology->switch_count; i++) {
         bool is_leaf = details[i].host_port_count > 0 && fuller[i] != SEVERAL;
-        topology->switches[i].tier = is_leaf || is_slurms(topology, i) ? 0 : TOPOLOGY_NONE;
+        topology->switches[i].tier = is_leaf || is_group(topology, i) ? 0 : TOPOLOGY_NONE;
     }
     free(fuller);
     return true;
 }
 
-/* Slurm says which end is above, so there a switch is above the highest of its children. Elsewhere
- * the tier is the distance to the nearest leaf. Returns a switch that got the next tier, if any. */
+/* Slurm and labels say which end is above, so there a switch is above the highest of its children.
+ * Elsewhere the tier is the distance to the nearest leaf. Returns a switch that got the next tier,
+ * if any. */
 static uint32_t climb_from(struct topology *topology, uint32_t tier)
 {
     uint32_t raised = TOPOLOGY_NONE;
@@ -53,8 +54,8 @@ static uint32_t climb_from(struct topology *topology, uint32_t tier)
         for (int end = 0; end < 2; end++) {
             uint32_t own = topology->switches[ends[end]].tier;
             uint32_t *other = &topology->switches[ends[!end]].tier;
-            if (is_slurms(topology, ends[end]) ? end == 0 && own >= tier
-                                               : own == tier && *other == TOPOLOGY_NONE) {
+            if (is_group(topology, ends[end]) ? end == 0 && own >= tier
+                                              : own == tier && *other == TOPOLOGY_NONE) {
                 *other = tier + 1;
                 raised = ends[!end];
             }

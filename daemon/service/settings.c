@@ -5,6 +5,8 @@
 
 #include "api/access_findings.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "fleet/fleet_keys.h"
 #include "host/rails.h"
 #include "http/listener.h"
 #include "http/tls.h"
@@ -74,24 +76,20 @@ const struct config *settings_load(const struct config_flags *flags, char error[
 {
     struct config *config = load(flags, error);
     if (config && listener_check(config, error) && check_requests(config, error) &&
-        check_ports(config, error) && check_tls(config, error) && read_topology(config, error))
+        check_ports(config, error) && fleet_keys_check(config, error) && check_tls(config, error) &&
+        read_topology(config, error))
         return config;
     config_unref(config);
     return NULL;
-}
-
-static bool same_text(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
 bool settings_can_reload(const struct config *current, const struct config *next,
                          char error[CONFIG_ERROR_BYTES])
 {
     const char *key = NULL;
-    if (!same_text(current->listen, next->listen))
+    if (!text_same(current->listen, next->listen))
         key = "listen";
-    else if (!same_text(current->state_dir, next->state_dir))
+    else if (!text_same(current->state_dir, next->state_dir))
         key = "state_dir";
     else if (config_has_tls(current) != config_has_tls(next))
         key = current->tls.automatic || next->tls.automatic ? "automatic" : "certificate";

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/config.h"
+#include "base/members.h"
 
 /* Reads the host, so it blocks. A new reference, or NULL when out of memory. */
-json_t *host_topology_describe(const struct config *config);
+json_t *host_topology_describe(const struct config *config, const struct members *members);

@@ -106,7 +106,8 @@ static void find_places_of_host(struct leaves *leaves, uint32_t host, struct pla
             port_facts_place(&facts, topology, names[0], names[1], matrix->rails[rail].name);
         const uint64_t *ids = places[port].ids;
         has_ports = true;
-        listed |= ids[TOPOLOGY_SLURM] || ids[TOPOLOGY_PLAN] || ids[TOPOLOGY_IBNETDISCOVER];
+        listed |= ids[TOPOLOGY_SLURM] || ids[TOPOLOGY_LABELS] || ids[TOPOLOGY_PLAN] ||
+                  ids[TOPOLOGY_IBNETDISCOVER];
     }
     leaves->unlisted[host] = topology && has_ports && !listed;
 }

@@ -29,6 +29,7 @@ const TIERS = [['leaf', 'leaves'], ['spine', 'spines'], ['core', 'cores']];
 /** @type {Record<string, string>} */
 const SOURCES = {
   lldp: 'LLDP', gateway: 'gateways', trace: 'traces', slurm: 'Slurm\'s topology',
+  labels: 'the nodes\' labels',
   plan: 'the cabling plan',
 };
 

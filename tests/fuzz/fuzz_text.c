@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "../../client/hostfile.h"
 #include "base/address.h"
 #include "base/allowlist.h"
+#include "base/hostfile.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "host/inventory.h"

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "../../client/hostfile.h"
+#include "base/hostfile.h"
 #include "base/text.h"
 
 typedef bool add_fn(struct hostlist *list, const char *text);

@@ -1,4 +1,4 @@
-#include "hostfile.h"
+#include "base/hostfile.h"
 
 #include <ctype.h>
 #include <stdlib.h>
