@@ -1,4 +1,5 @@
-/* rdmabench check: this host's health as a Nagios plugin tells it, for Slurm and NHC too. */
+/* rdmabench check: this host's health as a Nagios plugin tells it, or as NHC or
+ * node-problem-detector expects it. */
 #include <math.h>
 #include <string.h>
 
@@ -15,7 +16,25 @@
 #define DAEMON_RATIO 0.875
 #define CALL_RATIO 0.95
 
+/* node-problem-detector cuts a plugin's output here. */
+#define NPD_LINE_BYTES 80
+#define ELLIPSIS "..."
+
 static const char *const status_names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
+
+/* Who reads the result. */
+enum reader {
+    READER_NAGIOS,
+    READER_NHC,
+    READER_NPD
+};
+
+/* By enum plugin_status. For node-problem-detector 1 is a problem, and above 1 is unknown. */
+static const int exit_statuses[][ARRAY_LENGTH(status_names)] = {
+    [READER_NAGIOS] = {0, 1, 2, 3},
+    [READER_NHC] = {0, 0, 2, 0},
+    [READER_NPD] = {0, 0, 1, 2},
+};
 
 static const struct flag check_flags[] = {
     {"timeout", "TIME", "End within this, retries included; by default 4 s"},
@@ -27,6 +46,7 @@ static const struct flag check_flags[] = {
     {"min-link-ratio", "RATIO", "The same as a share of the link's rate; by default 0.5"},
     {"no-mesh", NULL, "Send pings even when the mesh has a fresh answer"},
     {"nhc", NULL, "Exit with 0 unless the status is critical"},
+    {"npd", NULL, "For node-problem-detector: 80 bytes; exit 1 when critical, 2 when unknown"},
     {0},
 };
 
@@ -49,11 +69,23 @@ static char *defuse(char *text, const char *meaningful)
     return text;
 }
 
-static void print_status(enum plugin_status status, const char *summary)
+/* Cuts between words, since the start of node12 would name another host. */
+static void shorten_for_npd(char *line)
 {
-    char text[1536];
-    text_copy(text, sizeof text, summary);
-    output_print(STYLE_PLAIN, "RDMA %s - %s", status_names[status], defuse(text, "|"));
+    if (strlen(line) <= NPD_LINE_BYTES)
+        return;
+    char *space = memrchr(line, ' ', NPD_LINE_BYTES - strlen(ELLIPSIS));
+    if (space)
+        memcpy(space + 1, ELLIPSIS, sizeof ELLIPSIS);
+}
+
+static void print_status(enum reader reader, enum plugin_status status, const char *summary)
+{
+    char line[1536];
+    text_format(line, sizeof line, "RDMA %s - %s", status_names[status], summary);
+    if (reader == READER_NPD)
+        shorten_for_npd(line);
+    output_print(STYLE_PLAIN, "%s", defuse(line, "|"));
 }
 
 static void print_figure(const json_t *port, const char *name, double value, int decimals,
@@ -125,8 +157,21 @@ static json_t *ask(const struct invocation *invocation, struct http *http)
     return http_get(http, path);
 }
 
+static int refuse(enum reader reader, const char *why)
+{
+    print_status(reader, PLUGIN_UNKNOWN, why);
+    output_print(STYLE_PLAIN, "\n");
+    return exit_statuses[reader][PLUGIN_UNKNOWN];
+}
+
 static int run_check(struct invocation *invocation)
 {
+    enum reader reader = invocation_flag(invocation, "nhc") ? READER_NHC : READER_NAGIOS;
+    if (invocation_flag(invocation, "npd")) {
+        if (reader == READER_NHC)
+            return refuse(READER_NPD, "--nhc does not go with --npd");
+        reader = READER_NPD;
+    }
     struct http http;
     json_t *report = ask(invocation, &http);
     if (!report) {
@@ -140,25 +185,26 @@ static int run_check(struct invocation *invocation)
     if (invocation_flag(invocation, "json")) {
         output_json(report);
     } else {
-        print_status(status, reply_text(report, "summary", "the reply is not a check's"));
-        if (reply_get(report, "host"))
+        print_status(reader, status, reply_text(report, "summary", "the reply is not a check's"));
+        if (reader != READER_NPD && reply_get(report, "host"))
             print_perfdata(report);
         output_print(STYLE_PLAIN, "\n");
     }
     json_decref(report);
-    return invocation_flag(invocation, "nhc") && status != PLUGIN_CRITICAL ? PLUGIN_OK
-                                                                           : (int)status;
+    return exit_statuses[reader][status];
 }
 
+/* A slip in a monitor's config must not drain the whole fleet. */
 static int refuse_usage(int argc, char **argv)
 {
-    print_status(PLUGIN_UNKNOWN, "the command line is wrong; see rdmabench check --help");
-    output_print(STYLE_PLAIN, "\n");
-    /* A slip in NHC's config must not drain the whole fleet. */
-    for (int i = 0; i < argc; i++)
+    enum reader reader = READER_NAGIOS;
+    for (int i = 0; i < argc; i++) {
         if (strcmp(argv[i], "--nhc") == 0)
-            return PLUGIN_OK;
-    return PLUGIN_UNKNOWN;
+            reader = READER_NHC;
+        else if (strcmp(argv[i], "--npd") == 0)
+            reader = READER_NPD;
+    }
+    return refuse(reader, "the command line is wrong; see rdmabench check --help");
 }
 
 const struct command command_check = {
@@ -166,7 +212,7 @@ const struct command command_check = {
     "[HOST]",
     0,
     1,
-    "Check a host's ports, for Slurm, NHC and Nagios",
+    "Check a host's ports, for Slurm, NHC, Nagios and Kubernetes",
     check_flags,
     .refuse_usage = refuse_usage,
     .run = run_check,

@@ -5,5 +5,7 @@ grafanadir = $(pkgdatadir)/grafana
 dist_grafana_DATA = contrib/grafana/rdmabench.json
 slurmdir = $(pkgdatadir)/slurm
 dist_slurm_SCRIPTS = contrib/slurm/rdmabench-healthcheck.sh
+npddir = $(pkgdatadir)/kubernetes
+dist_npd_DATA = contrib/kubernetes/node-problem-detector.json
 nhcdir = $(pkgdatadir)/nhc
 dist_nhc_DATA = contrib/nhc/rdmabench.nhc
