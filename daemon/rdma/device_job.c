@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/offload.h"
@@ -42,7 +43,7 @@ static void *run_waiting_jobs(void *unused)
 {
     pthread_mutex_lock(&lock);
     for (struct device_job *job; (job = first_waiting());) {
-        job->thread = gettid();
+        job->thread = (pid_t)syscall(SYS_gettid); /* EL 8 has no gettid() */
         pthread_mutex_unlock(&lock);
         job->work(job);
         pthread_mutex_lock(&lock);
@@ -111,7 +112,12 @@ static void give_up_if_hung(struct device_job **place, int64_t patience_ns)
 /* One thread is enough for sound devices. Each tick that finds a job still waiting adds another. */
 void device_jobs_run(struct device_job **jobs, size_t count, int64_t patience_ns)
 {
-    struct batch batch = {PTHREAD_COND_INITIALIZER, count};
+    struct batch batch = {.left = count};
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&batch.finished, &monotonic);
+    pthread_condattr_destroy(&monotonic);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < count; i++) {
         jobs[i]->batch = &batch;
@@ -125,7 +131,7 @@ void device_jobs_run(struct device_job **jobs, size_t count, int64_t patience_ns
         int64_t until_ns = clock_now_ns() + TICK_NS;
         struct timespec until = {until_ns / NS_PER_S, until_ns % NS_PER_S};
         for (int error = 0; batch.left && !error;)
-            error = pthread_cond_clockwait(&batch.finished, &lock, CLOCK_MONOTONIC, &until);
+            error = pthread_cond_timedwait(&batch.finished, &lock, &until);
     }
     pthread_mutex_unlock(&lock);
     pthread_cond_destroy(&batch.finished);
