@@ -29,7 +29,7 @@ EXTRA_DIST = .ci .clang-format .clang-tidy .eslintrc.json .flake8 .gitignore dev
 EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/,scripts/*.* tests/*.py tests/*/*.py tests/*/*.sh))
 EXTRA_DIST += $(addprefix debian/,changelog control copyright rules source/format)
 EXTRA_DIST += debian/rdmabenchd.postinst debian/rdmabenchd.postrm debian/rdmabenchd.triggers
-EXTRA_DIST += rpm/rdmabenchd.spec
+EXTRA_DIST += rpm/rdmabenchd.spec relocatable/start.c relocatable/old_math.c
 EXTRA_DIST += $(DOCUMENTS)
 
 # Installed under docdir as they lie here, so that the links between them hold.

@@ -123,7 +123,8 @@ run_in_system() {
     [[ $RDMABENCH_SYSTEM != debian13 ]] || left_out=(
         --deselect 'tests/monitoring/test_slurm.py::test_a_node_comes_back_from_the_reboot_of_its_repair[True]')
     run_units
-    run_side_by_side "not lab" "${left_out[@]}" "$@"
+    # The relocatable tarball is made in another system, which cannot be entered from this one.
+    run_side_by_side "not lab" --ignore tests/release/test_relocatable.py "${left_out[@]}" "$@"
 }
 
 # The tests get a build directory whose programs are scripts that start the emulator.

@@ -38,7 +38,7 @@ def release(tmp_path_factory):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not log.exists():
             run("autoreconf", "--install", cwd=fresh_clone(clone))
-            log.write_text(run("./dev", "package", cwd=clone,
+            log.write_text(run("./dev", "package", "--deb", cwd=clone,
                                DEB_BUILD_OPTIONS="noopt nocheck noautodbgsym",
                                PATH=path_without_autotools(tmp_path_factory.mktemp("bin"))))
     made = clone / "build-package"
