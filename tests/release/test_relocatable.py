@@ -102,8 +102,10 @@ def test_what_the_host_loads_gets_the_hosts_libraries(tree, tmp_path, program):
 
 def test_it_has_the_manual_and_a_licence_for_every_library(tree):
     documents = tree / "share/doc/rdmabenchd"
-    assert (documents / "docs/jobs.md").is_file() and (tree / "share/man/man1/rdmabench.1").is_file()
-    _, *rows = [line.split("\t") for line in (documents / "licences/INDEX").read_text().splitlines()]
+    assert (documents / "docs/jobs.md").is_file()
+    assert (tree / "share/man/man1/rdmabench.1").is_file()
+    index = (documents / "licences/INDEX").read_text()
+    _, *rows = [line.split("\t") for line in index.splitlines()]
     bundled = [path.name for path in tree.glob("lib/*/librdmabench-*")]
     assert len(bundled) >= 10
     assert sorted(row[0] for row in rows) == sorted([*bundled, "SQLite, in rdmabenchd.so"])
@@ -149,7 +151,7 @@ def test_an_ordinary_user_measures_with_only_glibc_and_rdma_core(tarball, lab, t
     nodes = lab.nodes()
 
     def as_user(program, *arguments):
-        mounts = "".join(f"mount --rbind /{name} {root}/{name}; " for name in ("dev", "proc", "sys"))
+        mounts = "".join(f"mount --rbind /{top} {root}/{top}; " for top in ("dev", "proc", "sys"))
         command = shlex.join(["chroot", f"--userspec={NOBODY}", str(root), str(tree / program),
                               *arguments])
         return shlex.join(["unshare", "--mount", "sh", "-ec", f"""{mounts}
@@ -170,8 +172,9 @@ def test_an_ordinary_user_measures_with_only_glibc_and_rdma_core(tarball, lab, t
         assert daemon.status() is None, daemon.output()
 
     for options in (["--verb", "read"], ["--kind", "latency", "--connect", "cm"]):
-        test = json.loads(nodes[0].run(as_user("bin/rdmabench", "test", "node1", "node2", "--json",
-                                               "--iterations", "20", "--size-bytes", "4096", *options)))
+        test = json.loads(nodes[0].run(as_user(
+            "bin/rdmabench", "test", "node1", "node2", "--json", "--iterations", "20",
+            "--size-bytes", "4096", *options)))
         assert test["verdict"] == "pass", test
         assert test["id"][:8] in nodes[0].run(as_user("bin/rdmabench", "list", "node1", "--json"))
     table = nodes[0].run("RDMABENCH_HOST=node1 RDMABENCH_SERVER_WAIT=0 " + as_user(
