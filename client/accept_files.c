@@ -86,8 +86,9 @@ static bool write_file(struct http *http, const char *id, const char *output, co
     bool written =
         text ? save(path, text) : output_error("%s is not written: %s", path, http->error);
     free(text);
-    return written || output_error("to fetch it again: rdmabench show %s %s --%s FILE",
-                                   http->origin, id, output);
+    if (!written && !http_is_temporary())
+        output_error("to fetch it again: rdmabench show %s %s --%s FILE", http->origin, id, output);
+    return written;
 }
 
 bool accept_files_write(const struct invocation *invocation, struct http *http, const char *id)

@@ -79,7 +79,7 @@ static void on_tick(struct follow *follow)
     }
     if (!progress->introduced)
         print_estimate(acceptance);
-    if (!progress->introduced && progress->is_new)
+    if (!progress->introduced && progress->is_new && follow->is_long)
         output_error("Ctrl-C cancels it. If this client is lost, it goes on: rdmabench watch %s %s",
                      follow->http->origin, reply_text(acceptance, "id", ""));
     progress->introduced = true;
@@ -121,7 +121,7 @@ int accept_follow(const struct invocation *invocation, struct http *http, const 
                             .event = on_event,
                             .tick = on_tick,
                             .arg = &progress,
-                            .is_long = true};
+                            .is_long = !http_is_temporary()};
     bool ended = id ? follow_existing(&follow, id) : follow_new(&follow, invocation->body);
     int status = ended ? conclude(invocation, http, follow.document, follow_status(&follow))
                        : topology_files_report(invocation, http);

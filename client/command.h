@@ -74,6 +74,7 @@ const struct command *command_find(const char *name);
 extern const struct command command_test;
 extern const struct command command_sweep;
 extern const struct command command_accept;
+extern const struct command command_run;
 extern const struct command command_show;
 extern const struct command command_watch;
 extern const struct command command_cancel;

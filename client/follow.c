@@ -1,6 +1,7 @@
 #include "follow.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,7 +13,7 @@
 #define PATIENCE_MINUTES 30
 #define RETRY_S 1
 
-static volatile sig_atomic_t signalled;
+static atomic_int signalled;
 
 static void on_signal(int number)
 {
@@ -158,6 +159,11 @@ bool follow_existing(struct follow *follow, const char *id)
     char path[HTTP_PATH_BYTES];
     follow_path(path, follow->collection, id, "");
     return replace_document(follow, http_get(follow->http, path)) && await_end(follow);
+}
+
+bool follow_is_interrupted(void)
+{
+    return signalled != 0;
 }
 
 int follow_status(const struct follow *follow)

@@ -36,3 +36,6 @@ void follow_path(char path[HTTP_PATH_BYTES], const char *collection, const char 
 /* The test, sweep or acceptance with this id, a new reference, and its collection. NULL when `http`
  * says why not. */
 json_t *follow_find(struct http *http, const char *id, const char **collection);
+
+/* Whether a signal has asked for a cancellation. Any thread. */
+bool follow_is_interrupted(void);

@@ -56,12 +56,18 @@ static void propose_flag(const struct flag_view *flag, void *typed)
 void help_complete(int count, char **words)
 {
     char *typed = count > 0 ? words[count - 1] : "";
+    /* After `run ... --` comes another command. */
+    for (int i = 1; i < count - 1 && command_find(words[0]) == &command_run; i++)
+        if (strcmp(words[i], "--") == 0) {
+            words += i + 1;
+            count -= i + 1;
+        }
     for (size_t i = 0; count <= 1 && commands[i]; i++)
         output_completion(typed, "", commands[i]->name);
     const struct command *command = count > 1 ? command_find(words[0]) : NULL;
     if (command && command->complete)
         command->complete(count - 1, typed);
-    if (!command || command->run_raw)
+    if (!command || (command->run_raw && !command->flags))
         return;
 
     /* bash makes three words of --flag=value. */

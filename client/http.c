@@ -15,6 +15,11 @@
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
 
+static struct {
+    const struct members *members;
+    struct token token;
+} temporary;
+
 static const char *skip(const char *text, const char *prefix)
 {
     return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
@@ -69,6 +74,35 @@ static void find_authority_beside(const char *token_file, struct local_config *l
         memcpy(local->authority_file, path, sizeof path);
 }
 
+bool http_use_only(const struct members *members, const char *token)
+{
+    char why[256];
+    temporary.members = members;
+    text_copy(temporary.token.source, sizeof temporary.token.source, "this run");
+    return tokens_parse(&temporary.token.keys, token, why, sizeof why);
+}
+
+bool http_is_temporary(void)
+{
+    return temporary.members != NULL;
+}
+
+static bool open_temporary(struct http *http, const char *host)
+{
+    int index = hostlist_find(&temporary.members->names, host);
+    if (index < 0)
+        return http_error(http, STATUS_USAGE, "", "%s is not among the hosts of this run", host);
+    if (members_failure(temporary.members, (size_t)index))
+        return http_error(http, STATUS_NO_ANSWER, "", "%s has no daemon to ask", host);
+    text_copy(http->address, sizeof http->address,
+              members_address(temporary.members, (size_t)index));
+    http->cacert = NULL;
+    http->token = temporary.token;
+    http->signs = http->scheme_is_fixed = true;
+    http_set_scheme(http, true);
+    return true;
+}
+
 bool http_open(struct http *http, const char *host, const char *token_file, const char *cacert)
 {
     cacert = cacert ? cacert : getenv("RDMABENCH_CACERT");
@@ -78,6 +112,8 @@ bool http_open(struct http *http, const char *host, const char *token_file, cons
         .instance = SIGNATURE_NO_INSTANCE,
         .status = STATUS_USAGE,
     };
+    if (temporary.members)
+        return open_temporary(http, host);
     local_config_load(&http->local);
     bool plain = skip(host, "http://") != host;
     const char *address = skip(host, plain ? "http://" : "https://");
@@ -97,6 +133,8 @@ bool http_open(struct http *http, const char *host, const char *token_file, cons
 
 const char *http_own_host(void)
 {
+    if (temporary.members)
+        return temporary.members->names.names[0];
     const char *host = getenv("RDMABENCH_HOST");
     return host && *host ? host : "localhost";
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/lookup.h"
+#include "base/members.h"
 #include "command.h"
 #include "local_config.h"
 #include "peer/signature.h"
@@ -56,6 +57,13 @@ struct http {
  * `localhost` is the daemon that this host's config describes. The two files may be NULL, and must
  * outlive it. Nothing is sent yet. */
 bool http_open(struct http *http, const char *host, const char *token_file, const char *cacert);
+
+/* From now on a host is one of these temporary daemons, whatever the config and the environment
+ * say. `members` is lent for as long as hosts are opened. False when `token` is none. */
+bool http_use_only(const struct members *members, const char *token);
+
+/* Whether that was done, so that nothing outlives this process. */
+bool http_is_temporary(void);
 
 void http_set_scheme(struct http *http, bool tls);
 

@@ -16,6 +16,7 @@ const struct command *const commands[] = {
     &command_test,
     &command_sweep,
     &command_accept,
+    &command_run,
     &command_host,
     &command_topology,
     &command_check,

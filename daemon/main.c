@@ -19,6 +19,7 @@
 #include "rdma/memlock.h"
 #include "service/service.h"
 #include "service/settings.h"
+#include "service/temporary.h"
 
 #define EXIT_USAGE 2
 
@@ -36,6 +37,7 @@ static const char usage[] =
     "  --check-config          check the config, tokens and certificates, and exit\n"
     "  --make-token FILE       create FILE with a new token, and fleet-ca.pem beside it; exit\n"
     "  --write-authority       bring fleet-ca.pem up to date with the token file, and exit\n"
+    "  --temporary[=NAME]      serve one `rdmabench run`, which gives this option itself\n"
     "  --version               print the version, and exit\n"
     "  --help                  print this, and exit\n"
     "\n"
@@ -46,6 +48,8 @@ struct options {
     const char *make_token;
     bool write_authority;
     bool check_config;
+    bool temporary;
+    const char *temporary_name;
     bool version;
     bool help;
 };
@@ -63,6 +67,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
         {"check-config", no_argument, NULL, 'k'},
         {"make-token", required_argument, NULL, 'm'},
         {"write-authority", no_argument, NULL, 'a'},
+        {"temporary", optional_argument, NULL, 'T'},
         {"version", no_argument, NULL, 'V'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -98,6 +103,10 @@ static bool parse_options(int argc, char **argv, struct options *options)
             break;
         case 'a':
             options->write_authority = true;
+            break;
+        case 'T':
+            options->temporary = true;
+            options->temporary_name = optarg;
             break;
         case 'V':
             options->version = true;
@@ -210,6 +219,21 @@ static int run(const struct options *options)
     return status;
 }
 
+static int run_temporary(const char *name)
+{
+    log_set_level(LOG_LEVEL_ERROR);
+    prepare_process();
+    char error[CONFIG_ERROR_BYTES];
+    struct temporary temporary;
+    const struct config *config = temporary_open(&temporary, name, error);
+    if (!config)
+        log_error("%s", error);
+    int status = config ? service_run_temporary(config, &temporary) : EXIT_FAILURE;
+    config_unref(config);
+    members_unref(temporary.members);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     struct options options = {0};
@@ -221,6 +245,8 @@ int main(int argc, char **argv)
         return print(usage);
     if (options.version)
         return print(PACKAGE_STRING "\n");
+    if (options.temporary)
+        return run_temporary(options.temporary_name);
     if (options.write_authority && !options.make_token)
         return write_authority(&options.flags);
     return options.make_token ? make_token(options.make_token) : run(&options);

@@ -57,7 +57,8 @@ need() {
 # Debian starts a server as it is installed. The tests run their own copies, so the system's stay off.
 install_without_services() {
     local units status=0
-    mapfile -t units < <(printf '%s\n' "$@" | grep -xE 'prometheus|slurmctld|slurmd|munge')
+    mapfile -t units < <(printf '%s\n' "${@/#openssh-server/ssh}" |
+        grep -xE 'prometheus|slurmctld|slurmd|munge|ssh')
     [[ -d /run/systemd/system ]] || units=()
     ((${#units[@]} == 0)) || as_root systemctl --quiet mask --runtime "${units[@]}"
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 \

@@ -1,5 +1,7 @@
 #include "api/access_findings.h"
 
+#include <string.h>
+
 #include "base/authority_file.h"
 #include "base/text.h"
 #include "http/listener.h"
@@ -29,7 +31,8 @@ static void check_authority_file(json_t *findings, const struct config *config)
 
 void access_findings_add(json_t *findings, const struct config *config)
 {
-    if (config->tls.automatic)
+    /* No file can lie beside the token of a temporary daemon. */
+    if (config->tls.automatic && strncmp(config->token_file, "/proc/", strlen("/proc/")) != 0)
         check_authority_file(findings, config);
     if (config_has_tls(config) || !config->token_file || listener_is_loopback(config))
         return;

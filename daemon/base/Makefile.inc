@@ -22,6 +22,7 @@ libdaemon_a_SOURCES += daemon/base/log.c daemon/base/log.h
 libdaemon_a_SOURCES += daemon/base/lookup.c daemon/base/lookup.h
 libdaemon_a_SOURCES += daemon/base/mailbox.c daemon/base/mailbox.h
 libdaemon_a_SOURCES += daemon/base/members.c daemon/base/members.h
+libdaemon_a_SOURCES += daemon/base/members_json.c daemon/base/members_json.h
 libdaemon_a_SOURCES += daemon/base/nearest.c daemon/base/nearest.h
 libdaemon_a_SOURCES += daemon/base/number.h
 libdaemon_a_SOURCES += daemon/base/offload.c daemon/base/offload.h

@@ -48,6 +48,9 @@ void members_unref(const struct members *members)
     for (size_t i = 0; members->addresses && i < members->names.count; i++)
         free(members->addresses[i]);
     free(members->addresses);
+    for (size_t i = 0; members->failures && i < members->names.count; i++)
+        free(members->failures[i]);
+    free(members->failures);
     if (members->topology)
         members->release_topology(members->topology);
     hostlist_free(&counted->members.names);

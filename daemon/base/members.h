@@ -9,6 +9,7 @@ struct members {
      * every host has the same one. */
     struct hostlist names;
     char **addresses; /* one for each name, with a port or not; NULL where the names are called */
+    char **failures;  /* for each name, NULL or why its temporary daemon did not start; or NULL */
     bool known;       /* false, with no names, until the source has answered for the first time */
 
     const struct topology *topology; /* by the nodes' labels, or NULL; see members_topology */
@@ -30,6 +31,12 @@ void members_unref(const struct members *members);
 static inline const char *members_address(const struct members *members, size_t host)
 {
     return members->addresses ? members->addresses[host] : members->names.names[host];
+}
+
+/* Why the host of that index cannot be called, or NULL. Lent. */
+static inline const char *members_failure(const struct members *members, size_t host)
+{
+    return members->failures ? members->failures[host] : NULL;
 }
 
 /* From the config's files or the nodes' labels, of which a config has only one. Lent; or NULL. Two

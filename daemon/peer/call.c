@@ -357,6 +357,13 @@ static bool set_address(struct peer_call *call, const char *peer)
         given.port = ADDRESS_NO_PORT;
     else if (members->addresses)
         member = hostlist_find(&members->names, given.host);
+    if (member >= 0 && members_failure(members, (size_t)member)) {
+        fault_set(&call->fault, FAULT_PEER_UNREACHABLE, "The daemon of %s did not start: %s",
+                  given.host, members_failure(members, (size_t)member));
+        fault_hint(&call->fault,
+                   "Check that srun or SSH can run rdmabenchd there, at the path that "
+                   "it has beside the client.");
+    }
     call->address = given;
     if (member >= 0 && address_parse(members_address(members, (size_t)member), &listed)) {
         call->address.port = listed.port = given.port == ADDRESS_NO_PORT ? listed.port : given.port;

@@ -18,6 +18,7 @@
 #include "ping/peer_ping.h"
 #include "service/notify.h"
 #include "service/settings.h"
+#include "service/temporary.h"
 #include "service/watch.h"
 #include "store/store.h"
 #include "sweep/sweeps.h"
@@ -50,7 +51,8 @@ struct reload {
 struct service {
     struct api api;
     const struct config *config;
-    const struct config_flags *flags;
+    const struct config_flags *flags; /* one of these two is NULL */
+    const struct temporary *temporary;
     struct mailbox *mailbox;
     struct server *server;
     struct event *signals[ARRAY_LENGTH(signal_numbers)];
@@ -204,7 +206,7 @@ static void on_signal(evutil_socket_t number, short what, void *arg)
 {
     (void)what;
     struct service *service = arg;
-    if (number == SIGHUP)
+    if (number == SIGHUP && !service->temporary)
         begin_reload(service);
     else if (service->phase == PHASE_SERVING)
         begin_stop(service);
@@ -258,7 +260,8 @@ static bool start_parts(struct service *service, int port, char *error)
         !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)) ||
         !(api->pinger = pinger_new(api->base, config, tests_port_usages(api->tests), api->known)))
         return false;
-    peers_set_members(api->peers, membership_current(api->membership));
+    peers_set_members(api->peers, service->temporary ? service->temporary->members
+                                                     : membership_current(api->membership));
     api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
     struct mesh_services mesh = {api->base,   api->offload, api->peers, api->store,
@@ -276,7 +279,9 @@ static bool start(struct service *service, char *error)
     struct listener listener;
     text_copy(error, CONFIG_ERROR_BYTES, "cannot start: out of memory, threads or descriptors");
     /* First, so that a signal still ends the process while a name in `listen` is looked up. */
-    if (!listener_open(&listener, service->config, error))
+    if (service->temporary)
+        listener = service->temporary->listener;
+    else if (!listener_open(&listener, service->config, error))
         return false;
     if (!start_loop(service) || !start_parts(service, listener.port, error)) {
         close(listener.fd);
@@ -287,7 +292,10 @@ static bool start(struct service *service, char *error)
         return false;
     log_info("listening on %s%s", listener.text,
              config_has_tls(service->config) ? " with TLS" : "");
-    notify_ready();
+    if (service->temporary)
+        temporary_announce(service->temporary);
+    else
+        notify_ready();
     return true;
 }
 
@@ -326,24 +334,33 @@ static void free_parts(struct service *service)
     config_unref(service->config);
 }
 
-int service_run(const struct config *config, const struct config_flags *flags)
+static int run(struct service *service)
 {
-    struct service service = {.config = config_ref(config), .flags = flags};
     char error[CONFIG_ERROR_BYTES];
-    bool started = start(&service, error);
+    bool started = start(service, error);
     if (started)
-        event_base_dispatch(service.api.base);
+        event_base_dispatch(service->api.base);
     else
         log_error("%s", error);
 
-    if (started && service.parts_ending > 0) {
+    if (started && service->parts_ending > 0) {
         /* Their threads are stuck in a driver, and still use what would be freed. */
         log_error("some tests did not end within %d s; leaving them to the kernel", END_TESTS_S);
         _exit(EXIT_FAILURE);
     }
     /* Freeing joins threads, which a dead disk or device could hold for ever. */
     alarm(FREE_S);
-    free_parts(&service);
+    free_parts(service);
     alarm(0);
     return started ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int service_run(const struct config *config, const struct config_flags *flags)
+{
+    return run(&(struct service){.config = config_ref(config), .flags = flags});
+}
+
+int service_run_temporary(const struct config *config, const struct temporary *temporary)
+{
+    return run(&(struct service){.config = config_ref(config), .temporary = temporary});
 }

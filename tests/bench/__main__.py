@@ -4,7 +4,7 @@ import importlib
 import sys
 
 PARTS = ("speed", "start", "instructions", "lab_cpu", "footprint", "fleet", "contact", "sharing",
-         "history", "hand_overs", "mesh", "topology_files", "fabric", "collectives")
+         "history", "hand_overs", "mesh", "topology_files", "fabric", "collectives", "temporary")
 
 
 def main(names: list[str]) -> int:

@@ -7,7 +7,7 @@ import secrets
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -143,6 +143,13 @@ class Slurm:
         stack.enter_context(serving(log, "slurmctld", "-D", env=self.env))
         wait_until(lambda: "Running as primary" in log.read_text(), what="slurmctld to start")
 
+    def _start_nodes(self, nodes: Iterable[str], stack: ExitStack) -> None:
+        for name in nodes:
+            self.start_slurmd(name)
+            stack.callback(self.stop_slurmd, name)
+        wait_until(lambda: all(state == "idle" for state, _ in self.nodes().values()),
+                   what="the nodes to register", interval=0.2)
+
 
 @contextmanager
 def run_slurm(nodes: Mapping[str, Daemon], nhc: bool = False) -> Iterator[Slurm]:
@@ -153,11 +160,17 @@ def run_slurm(nodes: Mapping[str, Daemon], nhc: bool = False) -> Iterator[Slurm]
         slurm = Slurm(home)
         slurm._write_config(nodes, nhc)
         slurm._start_controller(stack)
-        for name in nodes:
-            slurm.start_slurmd(name)
-            stack.callback(slurm.stop_slurmd, name)
-        wait_until(lambda: all(state == "idle" for state, _ in slurm.nodes().values()),
-                   what="the nodes to register", interval=0.2)
+        slurm._start_nodes(nodes, stack)
+        yield slurm
+
+
+@contextmanager
+def run_nodes(names: list[str]) -> Iterator[Slurm]:
+    """A slurmd for each name, with no health check."""
+    nodes = "".join(f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port}\n"
+                    for name, port in zip(names, free_ports(len(names))))
+    with run_controller(nodes + "HealthCheckInterval=0\n", {}) as slurm, ExitStack() as stack:
+        slurm._start_nodes(names, stack)
         yield slurm
 
 
