@@ -30,6 +30,8 @@ EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/,scripts/*.* tests/*.py tests/*/*
 EXTRA_DIST += $(addprefix debian/,changelog control copyright rules source/format)
 EXTRA_DIST += debian/rdmabenchd.postinst debian/rdmabenchd.postrm debian/rdmabenchd.triggers
 EXTRA_DIST += rpm/rdmabenchd.spec relocatable/start.c relocatable/old_math.c
+EXTRA_DIST += Containerfile .dockerignore
+EXTRA_DIST += $(wildcard $(addprefix $(srcdir)/contrib/kubernetes/rdmabench/,*.* files/* templates/*))
 EXTRA_DIST += $(DOCUMENTS)
 
 # Installed under docdir as they lie here, so that the links between them hold.

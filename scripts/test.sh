@@ -173,7 +173,13 @@ remove_shared() {
 }
 
 need build harness lab test package rpm
-[[ $system || $RDMABENCH_SYSTEM ]] || ((${#full[@]} == 0)) || need_kubernetes
+if [[ ! $system && ! $RDMABENCH_SYSTEM ]] && ((${#full[@]})); then
+    need_kubernetes
+    need systems image
+    mkdir -p "$SYSTEMS"
+    # What the Containerfile is built on, in place of a base image from a registry.
+    [[ -d $SYSTEMS/image-base ]] || system_make bookworm "$SYSTEMS/image-base"
+fi
 # For what this run's pytest processes would otherwise each build.
 RDMABENCH_SHARED=$(mktemp -d)
 export RDMABENCH_SHARED

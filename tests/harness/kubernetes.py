@@ -1,6 +1,6 @@
 """A real etcd and kube-apiserver on loopback, with RBAC and service accounts' tokens.
 
-No controller and no kubelet runs, so a test makes the Nodes and EndpointSlices that they would.
+No kubelet runs, nor by default a controller, so a test makes the Nodes and EndpointSlices.
 The server refuses a loopback address in an EndpointSlice.
 """
 
@@ -17,7 +17,8 @@ from .servers import free_ports, serving
 from .tls import make_certificate
 from .waiting import wait_until
 
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rdmabench-kubernetes/bin")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+TOOLS = CACHE / "rdmabench-kubernetes/bin"
 Object = dict[str, Any]
 
 

@@ -1,0 +1,1 @@
+../../../prometheus/rdmabench-rules.yml
