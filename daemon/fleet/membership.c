@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "fleet/source_internal.h"
 
-#define STUCK_REFRESHES 5
+#define STUCK_NS (20 * NS_PER_S)
 /* So that the thread is out of libcurl before the process ends. */
 #define EXIT_WAIT_NS NS_PER_S
 
@@ -168,8 +168,7 @@ const struct members *membership_current(const struct membership *membership)
 const char *membership_failure(const struct membership *membership)
 {
     const struct config_fleet *fleet = &membership->config->fleet;
-    if (membership->source &&
-        source_reading_ns(membership->source) > STUCK_REFRESHES * fleet->refresh_s * NS_PER_S)
+    if (membership->source && source_reading_ns(membership->source) > STUCK_NS)
         return fleet->hosts_file ? "the file system of hosts_file does not answer"
                                  : "the name servers do not answer";
     return *membership->failure ? membership->failure : NULL;

@@ -60,7 +60,9 @@ struct place mesh_place_here(const struct place *place, const struct topology *t
                            ? topology->switches[here.in_topology - 1].name
                            : NULL;
     /* Its name may have had a rail or a domain added. */
-    if (!name || (strncmp(name, here.name, strlen(name)) != 0 && !place_same_name(name, here.name)))
+    bool extended = name && strncmp(name, here.name, strlen(name)) == 0 &&
+                    strchr("/ ", here.name[strlen(name)]);
+    if (!name || (!extended && !place_same_name(name, here.name)))
         here.in_topology = 0;
     return here;
 }

@@ -85,6 +85,9 @@ static bool take_file(struct place *place, const struct topology *topology,
     char id[sizeof place->id];
     text_format(id, sizeof id, "%u/%s", socket.leaf,
                 topology_groups_hosts(source) ? port->rail : "");
+    /* Hosts read the labels at different times, so their indexes need not agree. */
+    if (source == TOPOLOGY_LABELS)
+        text_format(id, sizeof id, "%s/%s", topology->switches[socket.leaf].name, port->rail);
     take_leaf(place, source, id, topology->switches[socket.leaf].name, socket.port);
     place->in_topology = socket.leaf + 1;
     if (source == TOPOLOGY_IBNETDISCOVER && socket.lid != port->lid)

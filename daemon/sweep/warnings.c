@@ -320,7 +320,7 @@ static void warn_of_unlisted_hosts(json_t *warnings, const struct sweep *sweep)
         if (sweep->leaves->unlisted[host])
             add_name(list, &count, explain_host(sweep, host));
     if (end_names(list, count) > 0)
-        warn(warnings, "not_in_topology", "The topology's files lack %s.", list);
+        warn(warnings, "not_in_topology", "The topology lacks %s.", list);
 }
 
 static void warn_of_uneven_leaves(json_t *warnings, const struct sweep *sweep)
