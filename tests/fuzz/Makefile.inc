@@ -3,7 +3,7 @@ FUZZ_TARGETS += tests/fuzz/fuzz_api.c tests/fuzz/fuzz_client.c tests/fuzz/fuzz_f
 FUZZ_TARGETS += tests/fuzz/fuzz_cgroups.c tests/fuzz/fuzz_counters.c tests/fuzz/fuzz_lldp.c
 FUZZ_TARGETS += tests/fuzz/fuzz_fleet.c tests/fuzz/fuzz_health.c tests/fuzz/fuzz_http.c
 FUZZ_TARGETS += tests/fuzz/fuzz_peer.c tests/fuzz/fuzz_text.c
-FUZZ_TARGETS += tests/fuzz/fuzz_topology.c
+FUZZ_TARGETS += tests/fuzz/fuzz_kubernetes.c tests/fuzz/fuzz_topology.c
 EXTRA_DIST += $(wildcard $(srcdir)/tests/fuzz/seeds/*.txt)
 
 UNIT_TESTS += tests/fuzz/test_mutations

@@ -41,6 +41,7 @@ fuzz_fn fuzz_cgroups;
 fuzz_fn fuzz_counters, fuzz_dcb, fuzz_nldev, fuzz_lldp;
 fuzz_fn fuzz_cpus;
 fuzz_fn fuzz_topology;
+fuzz_fn fuzz_slice_list, fuzz_slice_watch, fuzz_node_labels;
 fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;
 fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
 fuzz_fn fuzz_acceptance, fuzz_host_details;
