@@ -345,6 +345,8 @@ tests:
       - {series: 'rdmabench_finding_info{host="b",code="port_inactive"}', values: 1x30}
       - {series: 'rdmabench_config_reload_failed{host="a"}', values: 1x30}
       - {series: 'rdmabench_config_reload_failed{host="b"}', values: 0x30}
+      - {series: 'rdmabench_fleet_source_failing{host="a"}', values: 1x30}
+      - {series: 'rdmabench_fleet_source_failing{host="b"}', values: 0x14 1x15}
     alert_rule_test:
       - eval_time: 20m
         alertname: RdmaHostFinding
@@ -356,6 +358,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, host: a}
             exp_annotations: {summary: "a: rdmabenchd refused its new config, and would not start with it"}
+      - eval_time: 20m
+        alertname: RdmabenchFleetSourceFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations: {summary: "a cannot read who is in the fleet; `rdmabench host` has the cause"}
 
   - name: no targets at all
     interval: 1m

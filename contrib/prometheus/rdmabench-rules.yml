@@ -221,3 +221,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.host }}: rdmabenchd refused its new config, and would not start with it"
+
+      - alert: RdmabenchFleetSourceFailing
+        expr: rdmabench_fleet_source_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }} cannot read who is in the fleet; `rdmabench host` has the cause"
