@@ -105,6 +105,7 @@ static const struct flag flags[] = {
     {HOSTFILE_FLAG},
     {TOPOLOGY_FLAG},
     {VIA_FLAG},
+    {FLEET_TIMEOUT_FLAG},
     {"detach", NULL, "Print the acceptance's id, and do not wait for it"},
     {0},
 };

@@ -162,6 +162,7 @@ static const struct flag flags[] = {
     {HOSTFILE_FLAG},
     {TOPOLOGY_FLAG},
     {VIA_FLAG},
+    {FLEET_TIMEOUT_FLAG},
     {"baseline-file", "FILE", "Compare with a sweep that --json wrote"},
     {"csv", NULL, "Print every link as CSV"},
     {"detach", NULL, "Print the sweep's id, and do not wait for it"},

@@ -14,12 +14,16 @@
 #define VIA_FLAG                                                                                   \
     "via", "HOST",                                                                                 \
         "The daemon that runs it; by default the first host that answers, of those tried in 30 s"
+#define FLEET_TIMEOUT_FLAG                                                                         \
+    "fleet-timeout", "TIME",                                                                       \
+        "How long to wait for --min-hosts of the fleet to answer; by default 5 min"
 
 /* Puts the hosts of the argument and of --hostfile in `hosts` and in the body. With neither, and if
- * they are `needed`, it takes the Slurm job's. False after printing what is wrong. */
+ * they are `needed`, it takes the Slurm job's, or else leaves them to a named daemon's fleet. False
+ * after printing what is wrong. */
 bool coordinator_gather_hosts(struct invocation *invocation, bool needed, struct hostlist *hosts);
 
-/* False when `http` says why not. */
+/* With --min-hosts and no hosts, it first waits for the fleet. False when `http` says why not. */
 bool coordinator_open(struct http *http, const struct invocation *invocation,
                       const struct hostlist *hosts);
 

@@ -185,11 +185,25 @@ char *transfer_text(const struct transfer *transfer)
     return body ? strndup(body, size) : NULL;
 }
 
+/* A name may stand for many daemons, as a headless Service does, and only one knows a given id. */
+static void keep_to_address(const struct transfer *transfer)
+{
+    struct lookup_answer *found = &transfer->http->found;
+    const char *text = NULL;
+    struct in6_addr ip;
+    if (found->count > 1 &&
+        curl_easy_getinfo(transfer->curl, CURLINFO_PRIMARY_IP, &text) == CURLE_OK && text &&
+        address_ip_from_text(text, &ip))
+        *found = (struct lookup_answer){.count = 1, .addresses = {ip}};
+}
+
 static void finish(struct transfer *transfer, CURLcode code)
 {
     struct http *http = transfer->http;
     transfer->code = code;
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    if (code == CURLE_OK)
+        keep_to_address(transfer);
     if (code != CURLE_OK || !http->signs || !transfer->reply_header[0])
         return;
     char content[SIGNATURE_CONTENT_BYTES];

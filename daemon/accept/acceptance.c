@@ -140,6 +140,8 @@ static void conclude(struct acceptance *acceptance)
     discovery_cancel(acceptance->reading);
     for (size_t i = 0; i < ACCEPT_STAGE_COUNT; i++)
         end_stage(&acceptance->stages[i], acceptance->error ? STATE_FAILED : STATE_CANCELLED);
+    if (acceptance->is_of_fleet)
+        judgement_check_fleet(acceptance);
     host_document_renew(acceptance, true);
     json_t *final = accept_document_final(acceptance);
     acceptance->final = final ? final : json_null();

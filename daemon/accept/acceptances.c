@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "accept/internal.h"
+#include "sweep/whole_fleet.h"
 
 struct acceptances *acceptances_new(const struct sweep_services *services, struct sweeps *sweeps)
 {
@@ -34,7 +35,10 @@ struct acceptance *acceptances_start(struct acceptances *acceptances, json_t *bo
 {
     struct accept_request request = {0};
     struct acceptance *acceptance = NULL;
-    bool parsed = accept_request_parse(body, config, &request, problem);
+    json_t *filled = whole_fleet_fill(body, membership_current(acceptances->services.membership),
+                                      config, problem);
+    bool parsed = filled && accept_request_parse(filled, config, &request, problem);
+    json_decref(filled);
     if (parsed && acceptances->closed)
         problem_set(problem, 503, "shutting_down", "The daemon is stopping.");
     else if (parsed && acceptances->live_count == ACCEPTANCES_MAX_LIVE)
@@ -47,6 +51,7 @@ struct acceptance *acceptances_start(struct acceptances *acceptances, json_t *bo
         accept_request_free(&request);
         return NULL;
     }
+    acceptance->is_of_fleet = request.body != body;
     LIST_INSERT_HEAD(&acceptances->live, acceptance, link);
     acceptances->live_count++;
     return acceptance;

@@ -38,7 +38,12 @@ static const struct field limit_fields[] = {
 #define AT(member) FIELD_AT(struct accept_fields, member)
 
 const struct field accept_fields[] = {
-    {"hosts", &field_json, AT(hosts), .help = "A host list such as node[01-16,20], or an array"},
+    {"hosts", &field_json, AT(hosts),
+     .help = "A host list such as node[01-16,20], or an array; by default the whole fleet, if "
+             "there is one"},
+    {"min_hosts", &field_integer, AT(min_hosts), .min = 1, .max = HOSTLIST_MAX_HOSTS,
+     .help = "The fewest hosts that will do. Hosts that join the fleet meanwhile then do not keep "
+             "it from passing"},
     {"rails", &field_json, AT(rails), .help = "The rails to accept, as a list; by default all"},
     {"burn_in_s", &field_number, AT(burn_in_s), .unit = UNIT_SECONDS, .max = 30 * 86400,
      .fallback = "0", .help = "How long to load every port at once, such as 8h; 0 for no burn-in"},

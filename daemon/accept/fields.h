@@ -9,6 +9,7 @@
 /* As given; JSON is lent from the body. Numbers may be FIELD_UNSET. */
 struct accept_fields {
     const json_t *hosts;
+    int64_t min_hosts;
     const json_t *rails;
     double burn_in_s;
     double duration_s;

@@ -189,6 +189,7 @@ struct acceptance {
     struct accept_suspect *suspects;
     size_t suspect_count;
     size_t suspect_capacity;
+    bool is_of_fleet; /* it named no hosts */
     json_t *warnings;
     json_t *described_hosts;
     double burnt_s;
@@ -292,6 +293,10 @@ void judgement_lower_verdict(struct acceptance *acceptance, enum verdict verdict
 
 /* Warns, and makes the stage inconclusive at best. */
 void judgement_cannot_pass(struct acceptance *acceptance, const char *code, const char *why);
+
+/* At the end of one that took the whole fleet: hosts that have joined are missing from its
+ * inventory. */
+void judgement_check_fleet(struct acceptance *acceptance);
 
 /* A suspect in a sweep's form, as a new reference. */
 json_t *judgement_make_suspect(const struct acceptance *acceptance, enum scope scope,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "accept/internal.h"
+#include "sweep/whole_fleet.h"
 
 #define WARNINGS_OF_A_CODE 8
 #define EVENTS_OF_A_PERIOD 8
@@ -45,6 +46,22 @@ void judgement_cannot_pass(struct acceptance *acceptance, const char *code, cons
 {
     judgement_warn(acceptance, code, "%s", why);
     judgement_lower_verdict(acceptance, VERDICT_INCONCLUSIVE, why);
+}
+
+void judgement_check_fleet(struct acceptance *acceptance)
+{
+    struct stage *stage = &acceptance->stages[ACCEPT_INVENTORY];
+    struct fleet_doubt doubt =
+        whole_fleet_doubt(&acceptance->request.hosts, acceptance->request.fields.min_hosts,
+                          acceptance->acceptances->services.membership);
+    if (doubt.code)
+        json_array_append_new(acceptance->warnings,
+                              json_pack("{ss ss ss}", "stage", accept_stage_names[ACCEPT_INVENTORY],
+                                        "code", doubt.code, "detail", doubt.detail));
+    if (doubt.forbids_pass && stage->verdict == VERDICT_PASS) {
+        stage->verdict = VERDICT_INCONCLUSIVE;
+        text_copy(stage->why, sizeof stage->why, doubt.detail);
+    }
 }
 
 json_t *judgement_make_suspect(const struct acceptance *acceptance, enum scope scope,

@@ -63,7 +63,8 @@ static bool read_as_sweep(struct accept_request *request, const struct config *c
 {
     const struct accept_fields *fields = &request->fields;
     struct sweep_request sweep = {0};
-    json_t *body = json_pack("{sO* sO* sO* sO* ss}", "hosts", fields->hosts, "rails", fields->rails,
+    json_t *body = json_pack("{sO* sO* sO* sO* sO* ss}", "hosts", fields->hosts, "min_hosts",
+                             json_object_get(request->body, "min_hosts"), "rails", fields->rails,
                              "test", fields->test, "topology", fields->topology, "pattern", "ring");
     bool parsed =
         body ? sweep_request_parse(body, config, &sweep, problem) : problem_no_memory(problem);

@@ -236,7 +236,7 @@ static bool start_loop(struct service *service)
 static bool start_sweeps(struct api *api, const struct config *config)
 {
     const struct sweep_services services = {api->base,  api->offload, api->peers, api->store,
-                                            api->tests, api->pinger,  api->known};
+                                            api->tests, api->pinger,  api->known, api->membership};
     return (api->sweeps = sweeps_new(&services, config)) &&
            (api->acceptances = acceptances_new(&services, api->sweeps));
 }

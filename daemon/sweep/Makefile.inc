@@ -55,3 +55,4 @@ libdaemon_a_SOURCES += daemon/sweep/topology_files.c daemon/sweep/topology_files
 libdaemon_a_SOURCES += daemon/sweep/trace_agent.c daemon/sweep/trace_agent.h
 libdaemon_a_SOURCES += daemon/sweep/trace_client.c daemon/sweep/trace_client.h
 libdaemon_a_SOURCES += daemon/sweep/warnings.c
+libdaemon_a_SOURCES += daemon/sweep/whole_fleet.c daemon/sweep/whole_fleet.h

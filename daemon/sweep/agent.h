@@ -19,6 +19,7 @@ struct sweep_services {
     struct tests *tests;
     struct pinger *pinger;
     struct known_ports *known;
+    const struct membership *membership;
 };
 
 /* NULL when out of memory. */

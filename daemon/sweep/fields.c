@@ -55,7 +55,12 @@ static const struct field expect_fields[] = {
 #define AT(member) FIELD_AT(struct sweep_fields, member)
 
 const struct field sweep_fields[] = {
-    {"hosts", &field_json, AT(hosts), .help = "A host list such as node[01-16,20], or an array"},
+    {"hosts", &field_json, AT(hosts),
+     .help = "A host list such as node[01-16,20], or an array; by default the whole fleet, if "
+             "there is one"},
+    {"min_hosts", &field_integer, AT(min_hosts), .min = 1, .max = HOSTLIST_MAX_HOSTS,
+     .help = "The fewest hosts that will do. Hosts that join the fleet meanwhile then do not keep "
+             "it from passing"},
     {"pattern", &field_choice, AT(pattern), FIELD_CHOICES(patterns),
      .help = "Which hosts meet; by default all_pairs, or pairs when those are given"},
     {"peers", &field_json, AT(peers),

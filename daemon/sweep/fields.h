@@ -17,6 +17,7 @@ enum keep_tests {
 /* As given; JSON is lent from the body. Numbers and choices may be FIELD_UNSET. */
 struct sweep_fields {
     const json_t *hosts;
+    int64_t min_hosts;
     enum pattern_kind pattern;
     const json_t *peers;
     char target[272];

@@ -132,7 +132,8 @@ static bool check_fit_for_pattern(const struct sweep_fields *fields, struct prob
     enum pattern_kind kind = fields->pattern;
     if (!fields->hosts && kind != PATTERN_PAIRS)
         return field_refuse(problem, "missing_field", "/hosts", NULL, NULL,
-                            "this field is required, as in {\"hosts\": \"node[01-16]\"}");
+                            "this field is required where the config has no [fleet], as in "
+                            "{\"hosts\": \"node[01-16]\"}");
     if (fields->bystanders && kind != PATTERN_INCAST)
         return REFUSE("/bystanders", "it is only for the pattern incast");
     return check_given(fields->peers, kind == PATTERN_BIPARTITE, "/peers", "the pattern bipartite",
@@ -156,6 +157,9 @@ bool sweep_hosts_read(struct sweep_request *request, struct problem *problem)
         (fields->target[0] && !read_target(request, problem)) ||
         (fields->bystanders && !read_bystanders(request, problem)))
         return false;
+    if ((int64_t)request->hosts.count < fields->min_hosts)
+        return REFUSE("/min_hosts", "it asks for %d, and there are only %zu",
+                      (int)fields->min_hosts, request->hosts.count);
     request->spec.schedule.pattern.host_count = (uint32_t)request->hosts.count;
     return request->hosts.count > 1 || fields->pattern == PATTERN_LOOPBACK ||
            REFUSE("/hosts", "it names one host, and only the pattern loopback needs no more");

@@ -1,7 +1,6 @@
 /* What the files that run a sweep share. */
 #pragma once
 
-#include "base/members.h"
 #include "base/timer.h"
 #include "sweep/collective_run.h"
 #include "sweep/discovery.h"
@@ -13,6 +12,7 @@
 #include "sweep/round_load.h"
 #include "sweep/sweeps.h"
 #include "sweep/trace_client.h"
+#include "sweep/whole_fleet.h"
 
 struct fetch;
 
@@ -64,6 +64,8 @@ struct sweep {
     char id[SWEEP_ID_BYTES];
     json_t *asked; /* the request as it came */
     struct sweep_request request;
+    bool is_of_fleet;         /* it named no hosts */
+    struct fleet_doubt doubt; /* at its end */
     int64_t created_ms;
     int64_t started_ms;
     int64_t started_ns;
@@ -115,7 +117,7 @@ struct sweep {
 
 /* sweep.c. Takes `request`, and what `files` holds unless that is NULL. NULL when out of memory;
  * `request` is then freed. */
-struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
+struct sweep *sweep_new(struct sweeps *sweeps, json_t *asked, struct sweep_request *request,
                         struct topology_files *files, const struct config *config);
 
 /* state.c. The first two schedule the sweep's next step, and the second also clears `waiting`. */

@@ -13,12 +13,12 @@ static struct discovery *new_discovery(struct sweep *sweep, discovery_answer_fn 
 }
 
 /* For a host that answers the coordinator but fails its partners. Waiting does not mend a token or
- * an allow-list. */
+ * an allow-list, except where new files spread by themselves. */
 static void try_again_later(struct sweep *sweep, uint32_t host)
 {
     const struct schedule *schedule = sweep->planner->schedule;
     enum fault_code fault = schedule_host_fault(schedule, host);
-    if (fault != FAULT_NONE && fault != FAULT_PEER_UNAUTHORIZED &&
+    if (fault != FAULT_NONE && (fault != FAULT_PEER_UNAUTHORIZED || sweep->config->files_stamp) &&
         !schedule_host_in_doubt(schedule, host) &&
         discovery_fault(sweep->discovery, host)->code == FAULT_NONE)
         discovery_ask_later(sweep->discovery, host);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "peer/peers.h"
 #include "store/sweeps.h"
 #include "sweep/congestion.h"
 #include "sweep/internal.h"
@@ -175,6 +174,9 @@ static void conclude(struct sweep *sweep)
     }
     if (sweep->discovery)
         document_renew_hosts(sweep);
+    if (sweep->is_of_fleet)
+        sweep->doubt = whole_fleet_doubt(&sweep->request.hosts, sweep->request.fields.min_hosts,
+                                         sweep->sweeps->services.membership);
 }
 
 static void store_result(struct sweep *sweep)
@@ -280,7 +282,7 @@ static void on_step(void *arg)
     }
 }
 
-struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
+struct sweep *sweep_new(struct sweeps *sweeps, json_t *asked, struct sweep_request *request,
                         struct topology_files *files, const struct config *config)
 {
     struct sweep *sweep = malloc(sizeof *sweep);
@@ -291,8 +293,9 @@ struct sweep *sweep_new(struct sweeps *sweeps, struct sweep_request *request,
     *sweep = (struct sweep){
         .sweeps = sweeps,
         .config = config_ref(config),
-        .members = members_ref(peers_members(sweeps->services.peers)),
-        .asked = json_incref(request->body),
+        .members = members_ref(membership_current(sweeps->services.membership)),
+        .asked = json_incref(asked),
+        .is_of_fleet = asked != request->body,
         .request = *request,
         .created_ms = clock_wall_ms(),
     };

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "sweep/internal.h"
+#include "sweep/whole_fleet.h"
 
 struct sweeps *sweeps_new(const struct sweep_services *services, const struct config *config)
 {
@@ -62,11 +63,15 @@ struct sweep *sweeps_start(struct sweeps *sweeps, json_t *body, struct topology_
                            const struct config *config, struct problem *problem)
 {
     struct sweep_request request = {0};
-    if (!sweep_request_parse(body, config, &request, problem) || !has_room(sweeps, problem)) {
+    json_t *filled =
+        whole_fleet_fill(body, membership_current(sweeps->services.membership), config, problem);
+    bool parsed = filled && sweep_request_parse(filled, config, &request, problem);
+    json_decref(filled);
+    if (!parsed || !has_room(sweeps, problem)) {
         sweep_request_free(&request);
         return NULL;
     }
-    struct sweep *sweep = sweep_new(sweeps, &request, files, config);
+    struct sweep *sweep = sweep_new(sweeps, body, &request, files, config);
     if (!sweep) {
         problem_no_memory(problem);
         return NULL;

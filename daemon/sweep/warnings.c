@@ -297,6 +297,8 @@ bool warnings_forbid_pass(const struct sweep *sweep)
             return true;
     if (sweep->collective && *collective_run_trouble(sweep->collective))
         return true;
+    if (sweep->doubt.forbids_pass)
+        return true;
     return sweep->planner->unconfirmed_faults > 0 || sweep->unplaced > 0 || has_dead_rail(sweep) ||
            lacks_standard(sweep) || list_ports(ports, sweep, saturated_counter) > 0 ||
            list_awaiting_hosts(ports, sweep) > 0;
@@ -432,6 +434,8 @@ json_t *warnings_of_sweep(const struct sweep *sweep)
              "the ports that were named.",
              sweep->request.fields.failed_links_of);
     warn_of_hosts(warnings, sweep);
+    if (sweep->doubt.code)
+        warn(warnings, sweep->doubt.code, "%s", sweep->doubt.detail);
     if (sweep->no_rails[0])
         warn(warnings, "no_rail",
              "These ports reach no other host and are unlike the fleet's rails, so they are left "

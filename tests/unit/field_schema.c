@@ -145,17 +145,16 @@ json_t *request_schema(void)
 
 json_t *sweep_fields_schema(void)
 {
-    json_t *heading =
-        json_pack("{s:s, s:s}", "title", "A sweep request", "description",
-                  "It needs hosts, pairs, failed_links_of or resume. Numbers, choices and "
-                  "nulls are read as in a test request.");
+    json_t *heading = json_pack(
+        "{s:s, s:s}", "title", "A sweep request", "description",
+        "Without a fleet it needs hosts, pairs, failed_links_of or resume. Numbers, choices and "
+        "nulls are read as in a test request.");
     return whole_schema(heading, sweep_fields, &(struct sweep_fields){0});
 }
 
 json_t *accept_fields_schema(void)
 {
-    json_t *heading =
-        json_pack("{s:s, s:s, s:[s]}", "title", "An acceptance request", "description",
-                  "Numbers and nulls are read as in a test request.", "required", "hosts");
+    json_t *heading = json_pack("{s:s, s:s}", "title", "An acceptance request", "description",
+                                "Numbers and nulls are read as in a test request.");
     return whole_schema(heading, accept_fields, &(struct accept_fields){0});
 }
