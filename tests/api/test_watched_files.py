@@ -120,7 +120,6 @@ def test_a_daemon_starts_and_is_ready_whatever_its_devices_do(fabric, daemon, tr
     else:
         nic.ports[0].hang(trouble)
     host = daemon(config="host_name = one\n[fleet]\nhosts = one\n", env=nic.env())
-    if trouble != "no device":
-        wait_until(lambda: nic.calls().get(trouble))
+    assert host.api.get("/v1/check").expect(200)["status"] != "ok"
     assert host.api.with_token(None).get("/healthz").expect(200) == {"status": "ok"}
     nic.ports[0].answer()
