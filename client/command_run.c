@@ -235,5 +235,5 @@ static const struct flag flags[] = {
 };
 
 const struct command command_run = {
-    "run", "-- COMMAND...",   0, 1, "Run a command on temporary daemons, by srun or SSH",
+    "run", "[--hosts LIST] -- COMMAND",   0, 1, "Run a command on temporary daemons, by srun or SSH",
     flags, .run_raw = run_raw};

@@ -49,7 +49,8 @@ static const struct {
                         "Raise the MTU of every switch and router on the path, or set mtu."},
     [FAULT_MEMLOCK_LIMIT] = {"memlock_limit", false,
                              "Set LimitMEMLOCK=infinity in the systemd unit, or run `ulimit -l "
-                             "unlimited` before starting the daemon."},
+                             "unlimited` before starting the daemon. A Slurm job has slurmd's "
+                             "limit."},
     [FAULT_UNSUPPORTED] = {"unsupported", false,
                            "Change the request to fit the device, or choose another device."},
     [FAULT_COMPLETION_ERROR] = {"completion_error", true,

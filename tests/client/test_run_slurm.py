@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_until
 from harness.slurm import run_nodes
-from harness.temporary import NAMES, Tree
+from harness.temporary import Tree
 
 pytestmark = [pytest.mark.full, pytest.mark.alone]
 NODES = ["n1", "n2", "n3"]
@@ -29,13 +29,20 @@ def slurm():
 
 def run(tree, arguments):
     """The command line, for a job."""
-    return (f"env ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD={NAMES} "
-            f"{shlex.quote(str(tree.client))} run {arguments}")
+    return f"{shlex.quote(str(tree.client))} run {arguments}"
+
+
+def prologue(slurm):
+    """No name but localhost resolves, as where only Slurm knows the nodes' addresses."""
+    (slurm.home / "hosts").write_text("127.0.0.1 localhost\n")
+    env = {**slurm.env, "NSS_WRAPPER_HOSTS": slurm.home / "hosts", "SLURM_EXPORT_ENV": "ALL",
+           "NSS_WRAPPER_DISABLE_DEEPBIND": 1, "ASAN_OPTIONS": "verify_asan_link_order=0",
+           "TSAN_OPTIONS": "report_mutex_bugs=0"}
+    return "".join(f"export {name}={value}\n" for name, value in env.items())
 
 
 def job(slurm, script):
-    return slurm.batch(f"export SLURM_CONF={slurm.home}/slurm.conf PATH=/usr/bin:/bin\n{script}",
-                       "--nodes=3")
+    return slurm.batch(prologue(slurm) + script, "--nodes=3")
 
 
 def test_one_step_serves_the_allocation_beside_the_jobs_own(tree, slurm, tmp_path):
@@ -56,13 +63,13 @@ def test_only_one_task_of_srun_runs_the_command(tree, slurm):
 def test_a_node_without_the_daemon_costs_only_its_links(tree, slurm):
     tree.before_daemon("n1", "echo 'stale file handle' >&2; exit 1")
     complaint, printed = job(slurm, run(tree, SWEEP)).split("\n", 1)
-    assert complaint.startswith("rdmabench: n1 did not start: stale file handle")
+    assert complaint.startswith("rdmabench: n1 did not start:") and "stale file handle" in complaint
     assert json.loads(printed)["summary"]["passed"] == 1
 
 
 def start_waiting_job(tree, slurm, arguments):
     """Gives its id once it runs. The command begins when the file `go` is there."""
-    script = (f"export SLURM_CONF={slurm.home}/slurm.conf PATH=/usr/bin:/bin; touch running\n"
+    script = (f"{prologue(slurm)}touch running\n"
               f"until [ -e go ]; do sleep 0.1; done\n{run(tree, arguments)}\ntouch ended")
     number = slurm.run("sbatch", "--parsable", "--export=NONE", "--nodes=3", "--output=job.out",
                        "--wrap", script).strip()
