@@ -128,7 +128,8 @@ def test_an_acceptance_writes_its_report_beside_a_resident_daemon(tree, daemon, 
     hostfile, report = tmp_path / "hostfile", tmp_path / "report.html"
     hostfile.write_text("n1\nn2\n")
     done = finish_client(launch(tree, "--", "accept", "--hostfile", hostfile, "--report", report,
-                                "--duration", "0.5", "--limits.min-link-ratio", "0.3"))
+                                "--duration", "0.2", "--limits.min-bits-per-s", "100k",
+                                "--limits.min-ratio-to-median", "0"))
     assert "n2" in report.read_text() and "rdmabench watch" not in done.stderr
     assert resident.api.get("/v1/tests").json["tests"] == []
 

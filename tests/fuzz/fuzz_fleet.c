@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/members_json.h"
 #include "base/text.h"
 #include "localize/judge.h"
 #include "localize/port_matrix.h"
@@ -31,6 +32,20 @@ bool fuzz_port_matrix(char *text, size_t size)
     port_matrix_free(&matrix);
     for (uint32_t i = 0; i < count; i++)
         free(hosts[i].ports);
+    return taken;
+}
+
+/* The hosts that a temporary daemon is told of. Each keeps its place, and has an address. */
+bool fuzz_run_hosts(char *text, size_t size)
+{
+    json_t *json = json_loadb(text, size, 0, NULL);
+    const struct members *members = members_from_json(json);
+    bool taken = members != NULL;
+    FUZZ_CHECK(!taken || members->names.count == json_array_size(json));
+    for (size_t i = 0; taken && i < members->names.count; i++)
+        FUZZ_CHECK(members_address(members, i));
+    members_unref(members);
+    json_decref(json);
     return taken;
 }
 

@@ -45,6 +45,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"request", fuzz_request},
     {"result", fuzz_result},
     {"roster", fuzz_port_matrix},
+    {"run_hosts", fuzz_run_hosts},
     {"signature", fuzz_signature},
     {"signed_request", fuzz_signed_request},
     {"slice_list", fuzz_slice_list},

@@ -46,6 +46,6 @@ fuzz_fn fuzz_tokens, fuzz_authority, fuzz_config;
 fuzz_fn fuzz_http, fuzz_body, fuzz_request, fuzz_sweep, fuzz_filter;
 fuzz_fn fuzz_acceptance, fuzz_host_details;
 fuzz_fn fuzz_signature, fuzz_signed_request, fuzz_port_list, fuzz_endpoint, fuzz_wire;
-fuzz_fn fuzz_port_matrix, fuzz_report;
+fuzz_fn fuzz_port_matrix, fuzz_run_hosts, fuzz_report;
 fuzz_fn fuzz_port_poll, fuzz_port_record, fuzz_mesh_message, fuzz_mesh_view;
 fuzz_fn fuzz_flags, fuzz_limits, fuzz_perftest, fuzz_sse, fuzz_result;
