@@ -189,6 +189,7 @@ void accept_print(const struct http *http, const json_t *acceptance)
     else
         print_verdict(acceptance);
     sweep_print_error(acceptance);
-    output_print(STYLE_DIM, "acceptance %s on %s\n", reply_text(acceptance, "id", "?"),
-                 http->origin);
+    if (!http_is_temporary())
+        output_print(STYLE_DIM, "acceptance %s on %s\n", reply_text(acceptance, "id", "?"),
+                     http->origin);
 }

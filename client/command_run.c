@@ -35,6 +35,8 @@ static bool parse_command(struct run *run)
     if (!command || command == &command_run)
         return output_error("run takes a command such as sweep, accept or test, not \"%s\"",
                             run->argv[0]);
+    if (command == &command_fleet)
+        return output_error("temporary daemons have no mesh to ask; run sweep --kind ping instead");
     run->command = *command;
     if (command == &command_test)
         run->command.min_arguments = 0;
@@ -99,7 +101,8 @@ static bool gather_hosts(struct run *run)
     for (size_t i = 0; !given && i < run->named.count; i++)
         if (!add_hosts(hosts, run->named.names[i]))
             return false;
-    bool lacks_peer = run->inner.command == &command_test && !run->inner.arguments[1];
+    bool lacks_peer = run->inner.command == &command_check ||
+                      (run->inner.command == &command_test && !run->inner.arguments[1]);
     if (!given && (hosts->count == 0 || lacks_peer) &&
         !add_hosts(hosts, getenv("SLURM_JOB_NODELIST")))
         return false;
@@ -235,5 +238,5 @@ static const struct flag flags[] = {
 };
 
 const struct command command_run = {
-    "run", "[--hosts LIST] -- COMMAND",   0, 1, "Run a command on temporary daemons, by srun or SSH",
+    "run", "[--hosts LIST] -- COMMAND", 0, 1, "Run a command on temporary daemons, by srun or SSH",
     flags, .run_raw = run_raw};

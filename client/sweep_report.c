@@ -226,7 +226,8 @@ static void print_verdict(const struct http *http, const json_t *sweep)
                      units_format(reply_number(summary, "duration_s"), UNIT_SECONDS, time));
     output_print(STYLE_PLAIN, "\n");
     sweep_print_error(sweep);
-    output_print(STYLE_DIM, "sweep %s on %s\n", reply_text(sweep, "id", "?"), http->origin);
+    if (!http_is_temporary())
+        output_print(STYLE_DIM, "sweep %s on %s\n", reply_text(sweep, "id", "?"), http->origin);
 }
 
 void sweep_print_report(struct http *http, const json_t *sweep)

@@ -150,6 +150,11 @@ void membership_set_config(struct membership *membership, const struct config *c
     set_failure(membership, failure);
 }
 
+void membership_set_members(struct membership *membership, const struct members *members)
+{
+    set_members(membership, members_ref(members));
+}
+
 void membership_free(struct membership *membership)
 {
     if (!membership)

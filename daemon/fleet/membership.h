@@ -21,6 +21,9 @@ struct membership *membership_new(struct event_base *base, const struct config *
  * the old members stay until it has answered. */
 void membership_set_config(struct membership *membership, const struct config *config);
 
+/* For a config with no [fleet]: these are the members, with no call of `changed`. */
+void membership_set_members(struct membership *membership, const struct members *members);
+
 /* Takes NULL. */
 void membership_free(struct membership *membership);
 

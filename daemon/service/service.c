@@ -255,13 +255,14 @@ static bool start_parts(struct service *service, int port, char *error)
         log_warning("no --state-dir, so the history is in memory and ends with this process");
     if (!(api->membership = membership_new(api->base, config, on_members_changed, service)))
         return false;
+    if (service->temporary)
+        membership_set_members(api->membership, service->temporary->members);
     api->known = known_ports_open(config, api->offload);
     if (!api->known || !(api->peers = peers_new(api->base, config, port)) ||
         !(api->tests = tests_new(api->base, config, api->peers, api->store, api->known)) ||
         !(api->pinger = pinger_new(api->base, config, tests_port_usages(api->tests), api->known)))
         return false;
-    peers_set_members(api->peers, service->temporary ? service->temporary->members
-                                                     : membership_current(api->membership));
+    peers_set_members(api->peers, membership_current(api->membership));
     api->runs = (struct run_test_services){
         .base = api->base, .peers = api->peers, .tests = api->tests, .config = config};
     struct mesh_services mesh = {api->base,   api->offload, api->peers, api->store,

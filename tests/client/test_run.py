@@ -83,6 +83,7 @@ def test_a_killed_client_leaves_nothing(tree):
     ("--hosts n1 sweep --kind ping", "put -- before the command"),
     ("-- sweep", "no hosts"),
     ("--hosts n1 -- run", 'not "run"'),
+    ("--hosts n1 -- fleet", "no mesh"),
     ("--hosts n1 -- sweep --knid ping", "the nearest is --kind"),
     ("--hosts n1 -- sweep --detach", "--detach would test nothing"),
     ("--hosts n1 -- test --token-file token", "makes its own token"),
@@ -140,6 +141,22 @@ def test_a_port_that_a_resident_daemon_uses_is_left_alone(tree, daemon):
     start_job(*(daemon(env=tree.nics[name].env()) for name in ("n1", "n2")))
     done = finish_client(launch(tree, "--", "test", "n1", "n2", *BRIEF), 3)
     assert json.loads(done.stdout)["error"]["code"] == "port_in_use"
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_a_check_pings_the_runs_other_hosts(tree):
+    assert "RDMA OK" in finish_client(launch(tree, "--hosts", "n[1-3]", "--", "check", "n2")).stdout
+
+
+@pytest.mark.full
+def test_ctrl_c_while_hosts_start_leaves_nothing(tree):
+    tree.before_daemon("n2", "exec sleep 600")
+    client = launch(tree, "--", *ENDLESS)
+    wait_until(lambda: len(tree.alive()) == 2, what="both launches")
+    os.killpg(client.pid, signal.SIGINT)
+    finish_client(client, -signal.SIGINT)
+    wait_until(lambda: not tree.alive(), 15, "the launches to end")
 
 
 @pytest.mark.full
