@@ -15,7 +15,7 @@ def test_a_device_off_its_rail_blames_the_request_and_a_missing_rail_the_host(si
 
 
 def test_an_echo_can_be_posted_back(sim):
-    first, second = sim(ports=2, link_layer="ethernet")
+    first, second = sim(ports=2, link_layer="roce")
     rail = first.api.host_info()["devices"][1]["ports"][0]
     address = next(gid["ip"] for gid in rail["gids"] if "." in (gid["ip"] or ""))
     subnet = address.replace("/24", "/32")

@@ -100,7 +100,7 @@ def test_results_that_a_full_disk_and_kill_9_took_are_reported(sim):
 
 
 def test_a_sweep_past_the_size_limit_says_what_went_and_is_still_a_baseline(sim):
-    hosts = a, b, _ = sim(3, config="[history]\nmax_bytes = 150KiB")
+    hosts = a, b, _ = sim(3, config="[history]\nmax_bytes = 164KiB")
     earlier = a.api.pass_test(b.address, kind="ping")
     sweep = sweep_of(hosts, test=PING, repeat=100)
     path = f"/v1/sweeps/{sweep['id']}"
@@ -108,7 +108,7 @@ def test_a_sweep_past_the_size_limit_says_what_went_and_is_still_a_baseline(sim)
     assert a.api.get(path + "/links").expect(200)["links"] == sweep["links"]
     before = a.api.get(path + "/matrix").expect(200)
 
-    a.config_file.write_text("[history]\nmax_bytes = 150KiB\nhold_s = 0")
+    a.config_file.write_text("[history]\nmax_bytes = 164KiB\nhold_s = 0")
     a.reload()
     wait_until(lambda: f"of sweep {sweep['id']}, it dropped the rows" in a.log())
     after = a.api.get(path).expect(200)
