@@ -100,34 +100,34 @@ static void remove_slice(struct endpoint_slices *slices, const char *name)
         }
 }
 
-/* Takes `slice` only on success, and otherwise changes nothing. */
-static bool put_slice(struct endpoint_slices *slices, const struct endpoint_slice *slice, char *why)
+static bool make_room(struct endpoint_slices *slices, size_t endpoints, char *why)
 {
     if (slices->count == ENDPOINT_SLICES_MAX ||
-        slices->endpoint_count + slice->count > ENDPOINT_SLICES_MAX_ENDPOINTS)
+        slices->endpoint_count + endpoints > ENDPOINT_SLICES_MAX_ENDPOINTS)
         return FAIL(why, "there are more than %d slices or %zu endpoints", ENDPOINT_SLICES_MAX,
                     ENDPOINT_SLICES_MAX_ENDPOINTS);
     struct endpoint_slice *grown = reallocarray(slices->slices, slices->count + 1, sizeof *grown);
-    if (!grown)
-        return FAIL(why, "out of memory");
-    slices->slices = grown;
-    remove_slice(slices, slice->name);
-    slices->slices[slices->count++] = *slice;
-    slices->endpoint_count += slice->count;
-    slices->changed = true;
-    return true;
+    if (grown)
+        slices->slices = grown;
+    return grown || FAIL(why, "out of memory");
 }
 
-static bool take_slice(const json_t *object, void *slices, char why[JSON_STREAM_WHY_BYTES])
+static bool take_slice(const json_t *object, void *arg, char why[JSON_STREAM_WHY_BYTES])
 {
+    struct endpoint_slices *slices = arg;
     struct endpoint_slice slice = {0};
     text_copy(slice.name, sizeof slice.name, text_in(json_object_get(object, "metadata"), "name"));
     if (!*slice.name)
         return FAIL(why, "a slice has no name");
-    if (read_slice(&slice, object, why) && put_slice(slices, &slice, why))
-        return true;
-    free_slice(&slice);
-    return false;
+    if (!read_slice(&slice, object, why) || !make_room(slices, slice.count, why)) {
+        free_slice(&slice);
+        return false;
+    }
+    remove_slice(slices, slice.name);
+    slices->slices[slices->count++] = slice;
+    slices->endpoint_count += slice.count;
+    slices->changed = true;
+    return true;
 }
 
 static bool take_version(const json_t *object, void *arg, char why[JSON_STREAM_WHY_BYTES])
@@ -185,7 +185,7 @@ static int compare_endpoints(const void *left, const void *right, void *prefer_i
 static bool add_members(struct members *members, const struct node_endpoint *const *sorted,
                         size_t count, char *why)
 {
-    if (!(members->addresses = calloc(count, sizeof *members->addresses)))
+    if (!(members->addresses = calloc(count + 1, sizeof *members->addresses)))
         return false;
     for (size_t i = 0; i < count; i++) {
         size_t host = members->names.count;

@@ -26,10 +26,8 @@ struct source {
     char failure[SOURCE_WHY_BYTES];
 };
 
-static void release(struct source *source)
+static void destroy(struct source *source)
 {
-    if (--source->owners > 0)
-        return;
     if (source->stop >= 0)
         close(source->stop);
     if (source->news >= 0)
@@ -37,6 +35,12 @@ static void release(struct source *source)
     members_unref(source->published);
     config_unref(source->config);
     free(source);
+}
+
+static void release(struct source *source)
+{
+    if (--source->owners == 0)
+        destroy(source);
 }
 
 static void *run(void *arg)
@@ -63,8 +67,7 @@ struct source *source_start(const struct config *config, void (*follow)(struct s
                     : offload_spawn(&source->thread, "fleet", run, source);
     if (!error)
         return source;
-    source->owners = 1;
-    release(source);
+    destroy(source);
     errno = error;
     return NULL;
 }

@@ -175,3 +175,25 @@ def test_a_large_fleet_does_not_list_the_nodes_at_once(api, daemon):
     wait_until(lambda: api.asked("watch"))
     assert len(wait_until(lambda: members(host))) == 8000
     assert [kind for kind, _, _ in api.requests[:2]] == ["list", "watch"]
+
+
+@full
+def test_hosts_that_read_the_labels_at_different_times_agree_on_the_leaves(api, sim, tmp_path):
+    with run_mock_api(tmp_path / "later") as later:
+        api.nodes = {"n1": labelled("r1", "b1")}
+        later.nodes = {"n0": labelled("r10", "b2"), **api.nodes}
+        configs = {"n1": api.config(topology_labels=LABELS),
+                   "n0": later.config(topology_labels=LABELS)}
+        hosts = {name: sim(1, config=f"host_name = {name}\n" + config.replace("false", "true"))[0]
+                 for name, config in configs.items()}
+        for mock in api, later:
+            for name, host in hosts.items():
+                mock.set_slice(name, [endpoint(name, "127.0.0.1")], host.port)
+
+        def switches():
+            topology = hosts["n1"].api.get("/v1/fleet").expect(200)["topology"]
+            return topology and {switch["name"] for switch in topology["switches"]} >= {
+                "r1", "r10"} and topology
+
+        topology = wait_until(switches, interval=0.5)
+        assert len(topology["links"]) == 1, "only r1 is known here to be under b1"
