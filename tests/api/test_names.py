@@ -4,8 +4,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import BUILD, DAEMON
-from harness.client import run_client
+from harness import BUILD, DAEMON, wait_until
+from harness.client import finish_client, run_client, start_client
 from harness.wire import reload
 
 LIBRARY = f"{BUILD}/tests/names/libnames.so"
@@ -72,3 +72,14 @@ def test_only_the_allowed_addresses_of_a_name_are_called(daemon, named):
 def test_an_unknown_name_is_explained_by_the_client():
     said = run_client("check", "nobody.test", status=3, env=FOR_CLIENT).stdout
     assert "cannot resolve nobody.test" in said and "getent hosts" in said
+
+
+def test_the_client_stays_with_one_daemon_of_a_name_that_has_several(daemon, named):
+    first, other = daemon(env=named()), daemon(env=named())
+    other.freeze()
+    client = start_client("sweep", f"{first.address},{other.address}", "--dry-run", "--json",
+                          "--via", f"two.test:{first.port}", env=FOR_CLIENT)
+    sweep, = wait_until(lambda: first.api.get("/v1/sweeps").json["sweeps"])
+    daemon(host="127.0.0.2", port=first.port)
+    other.thaw()
+    assert sweep["id"] in finish_client(client).stdout

@@ -7,6 +7,7 @@ import pytest
 from harness.check import run
 from harness.daemon import TOKEN
 from harness.mesh import fleet_view, mesh_fleet, wait_for_fleet, wait_until_ok
+from harness.sweeps import finish, start_sweep, wait_for_round
 from harness.tls import make_certificate
 from harness.volume import write_volume
 from harness.waiting import wait_until
@@ -33,7 +34,8 @@ def test_a_pod_takes_up_its_volumes_and_a_packaged_host_waits(daemon, tmp_path):
     secret = write_volume(tmp_path / "secret", {"token": TOKEN})
     volume = write_volume(tmp_path / "map", {"conf": "host_name = one\n" + config})
     packaged = daemon(config="host_name = one")
-    declining = daemon(token=None, config="watch_files = no", args=["--token-file", secret / "token"])
+    declining = daemon(token=None, config="watch_files = no",
+                       args=["--token-file", secret / "token"])
     pod = start_pod(daemon, volume)
 
     packaged.config_file.write_text("host_name = two")
@@ -110,6 +112,20 @@ def test_nobody_is_blamed_while_a_token_is_replaced_host_by_host(sim):
             assert (sweep["verdict"], sweep["suspects"]) == ("inconclusive", [])
     wait_until_ok(hosts[0])
     assert hosts[0].api.get("/v1/fleet/history").expect(200)["suspects"] == []
+
+
+@pytest.mark.full
+def test_a_sweep_outlasts_a_token_that_is_replaced_host_by_host(sim):
+    hosts = sim(4, config="watch_files = true", bits_per_s=20e6)
+    path = start_sweep(hosts[0], hosts, repeat=8, expect={"min_ratio_to_median": 0},
+                       test={"duration_s": 0.5, "warmup_s": 0.05, "size_bytes": 8192})
+    wait_for_round(hosts[0], path, 1)
+    for host in hosts[1], hosts[0], hosts[2], hosts[3]:
+        host.token_file.write_text(NEW_TOKEN)
+        host.api.token = NEW_TOKEN
+        wait_until(lambda: reloads(host))
+    sweep = finish(hosts[0], path)
+    assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
 
 
 @pytest.mark.parametrize("trouble", ["no device", "ibv_open_device", "ibv_query_port"])

@@ -13,6 +13,7 @@ from harness import wait_until
 from harness.client import run_client
 from harness.contract import validate
 from harness.dashboard import card, click_cursor, cursor_colour, focus_map
+from harness.fleet_config import form_fleet
 from harness.old_history import restart_on_format_2
 from harness.sweeps import BRIEF, LENIENT, PING, addresses, hosts_of, links_of, sweep_of
 
@@ -76,6 +77,19 @@ def test_a_slow_port_leads_from_the_form_to_the_test_of_its_link(browser, sim):
     browser.see("Its test cannot be shown")
     browser.visit(coordinator, "sweeps?verdict=fail")
     browser.see("Sweep of 4 hosts")
+
+
+@pytest.mark.full
+def test_a_form_without_hosts_takes_the_fleet(browser, sim):
+    hosts = sim(3, config="")
+    form_fleet(hosts)
+    for kind, collection in ("sweep", "sweeps"), ("acceptance", "acceptances"):
+        browser.open(hosts[0], f"new-{kind}?dry_run=true")
+        browser.see("by default the whole fleet")
+        browser.click(f"Start the {kind}")
+        wait_until(lambda: browser.address.startswith(collection))
+        started = hosts[0].api.get(f"/v1/{browser.address}").expect(200)
+        assert started["request"]["hosts"] == addresses(hosts)
 
 
 def test_a_plan_becomes_a_live_sweep_that_can_be_cancelled(browser, sim):
