@@ -1,4 +1,4 @@
-"""rdmabench run: from no daemon to a finished ping sweep of 64 simulated hosts, and back to none."""
+"""rdmabench run: from no daemon to a finished ping sweep of 64 simulated hosts, and back."""
 
 import json
 import statistics

@@ -38,7 +38,7 @@ def launch(tree, *args):
 
 
 def await_traffic(client):
-    assert "forward" in (line := client.stdout.readline()) or "reverse" in line, client.stderr.read()
+    assert "bit/s" in client.stdout.readline(), client.communicate()
 
 
 def test_a_sweep_names_hosts_as_given_and_one_that_does_not_start_costs_its_own_links(tree):
@@ -99,7 +99,7 @@ def test_a_bad_command_line_starts_nothing(args, cause):
 
 
 def test_a_missing_launcher_is_named():
-    stderr = run_client("run", "--launcher", "/nonexistent", "--", "test", "a", "b", status=4).stderr
+    stderr = run_client("run", "--launcher=/nonexistent", "--", "test", "a", "b", status=4).stderr
     assert "b did not start: cannot run /nonexistent: No such file" in stderr
     assert "no host started" in stderr
 

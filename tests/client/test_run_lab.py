@@ -37,16 +37,25 @@ AS_USER = (f"echo $$ >{GROUP}/job/cgroup.procs; exec prlimit --memlock={MEMLOCK}
            "setpriv --reuid=65534 --regid=65534 --clear-groups")
 
 
-def test_an_ordinary_user_in_a_jobs_limits(node1, node2):
+@pytest.fixture
+def job(node1, node2):
+    """On both guests: the programs where any user can run them, and the job's cgroup."""
     for node in node1.node, node2.node:
         node.run(f"mkdir -p {HOME}/bin {HOME}/sbin {GROUP}; cp {CLIENT} {HOME}/bin\n"
                  f"cp {DAEMON} {HOME}/sbin; chmod 666 /dev/infiniband/uverbs*\n"
-                 f"mountpoint -q {GROUP} || mount -t cgroup2 none {GROUP}\n"
+                 f"mount -t cgroup2 none {GROUP}\n"
                  f"echo +memory >{GROUP}/cgroup.subtree_control; mkdir -p {GROUP}/job\n"
                  f"echo 200M >{GROUP}/job/memory.max")
         node.write(f"{HOME}/listen", LISTEN)
         node.write(f"{HOME}/launcher", LAUNCHER)
         node.run(f"chmod -R a+rX {HOME}; chmod a+x {HOME}/launcher")
+    yield
+    for node in node1.node, node2.node:
+        node.run(f"echo 1 >{GROUP}/job/cgroup.kill; until rmdir {GROUP}/job; do sleep 0.2; done\n"
+                 f"umount {GROUP}; rm -r {HOME}")
+
+
+def test_an_ordinary_user_in_a_jobs_limits(job, node1, node2):
     listener = node2.node.spawn(f"{AS_USER} python3 {HOME}/listen")
     wait_until(lambda: "listening" in listener.output(), 120, "node2 to listen", interval=0.3)
 

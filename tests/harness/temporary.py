@@ -1,4 +1,4 @@
-"""An unpacked tree for `rdmabench run`, whose hosts are all this machine, each on a simulated NIC."""
+"""An unpacked tree for `rdmabench run`. Its hosts are all this machine, on simulated NICs."""
 
 import getpass
 import shlex
