@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, TOKEN, wait_until
+from harness.client import finish_client
 from harness.release import run
+from harness.temporary import LAUNCHER, Tree, write_program
 from harness.tls import AUTOMATIC_TLS
 
 pytestmark = pytest.mark.full
@@ -121,6 +123,17 @@ def test_a_link_to_a_program_works_and_a_copy_explains_itself(tree, tmp_path):
     assert run(tmp_path / "link", "--version").strip() == tree.name.replace("-", " ", 1)
     shutil.copy(tree / "bin/rdmabench", tmp_path / "copy")
     assert "only inside its unpacked tarball" in run(tmp_path / "copy", "--version", status=127)
+
+
+def test_run_starts_the_tarballs_own_daemon_on_each_host(tree, fabric, tmp_path):
+    hosts = Tree(tmp_path, fabric, ["n1", "n2"], bits_per_s=20e6)
+    hosts.client = tree / "bin/rdmabench"
+    as_host = f'echo "$2" >>{tmp_path}/started; . {tmp_path}/hosts/"$1"; shift'
+    launcher = write_program(tmp_path / "launcher", LAUNCHER.replace("shift", as_host))
+    done = finish_client(hosts.start("--launcher", launcher, "--hosts", "n[1-2]", "--start-timeout",
+                                     "2min", "--", "sweep", "--kind", "ping", "--json"))
+    assert json.loads(done.stdout)["verdict"] == "pass"
+    assert shlex.split((tmp_path / "started").read_text()) == [str(tree / "sbin/rdmabenchd")] * 2
 
 
 def make_bare_root(system, root):
