@@ -1,6 +1,7 @@
 #include "api/access_findings.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/authority_file.h"
 #include "base/text.h"
@@ -18,6 +19,9 @@ static void check_authority_file(json_t *findings, const struct config *config)
     char path[PATH_MAX];
     char detail[512];
     authority_file_path(config->token_file, path);
+    /* A mounted Secret need not have the file, and nothing could write it there. */
+    if (config->files_stamp && access(path, F_OK) != 0)
+        return;
     if (authority_file_is_current(path, &config->tokens))
         return;
     text_format(detail, sizeof detail,

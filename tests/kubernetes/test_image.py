@@ -84,7 +84,7 @@ def test_the_pods_test_rdma_and_accept_the_fleet(image, lab, tmp_path):
             host = ask(pod, "host")
             assert host["memlock"] == {"allowed_bytes": None, "soft_bytes": MEMLOCK_BYTES,
                                        "hard_bytes": MEMLOCK_BYTES, "cap_ipc_lock": True}
-            assert [each for each in host["findings"] if each["level"] != "info"] == []
+            assert host["findings"] == []
 
         test = ask(pods[0], "test", "localhost", "node2", "--duration=1s", "--size=128k")
         assert (test["verdict"], test["remote"]["host"]) == ("pass", "node2")
@@ -95,8 +95,8 @@ def test_the_pods_test_rdma_and_accept_the_fleet(image, lab, tmp_path):
         assert job.wait(600) == 0, job.output()
         acceptance = json.loads(job.output()[job.output().index("{"):])
         assert acceptance["verdict"] == "pass"
-        assert {(port["host"], port["device"]) for port in acceptance["ports"]} == {
-            (node.name, device) for node in nodes for device in ("rxe0", "rxe1")}
+        assert {host["host"]: [port["device"] for port in host["ports"]]
+                for host in acceptance["hosts"]} == {node.name: ["rxe0", "rxe1"] for node in nodes}
 
         pods[0].terminate()
         assert processes[0].wait() == 0, processes[0].output()
