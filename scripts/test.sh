@@ -123,6 +123,8 @@ run_in_system() {
     [[ $RDMABENCH_SYSTEM != debian13 ]] || left_out=(
         --deselect 'tests/monitoring/test_slurm.py::test_a_node_comes_back_from_the_reboot_of_its_repair[True]')
     run_units
+    # Kubernetes's programs are installed only on this machine.
+    left_out+=(--ignore tests/kubernetes --ignore tests/fleet/test_real_api_server.py)
     # The relocatable tarball is made in another system, which cannot be entered from this one.
     run_side_by_side "not lab" --ignore tests/release/test_relocatable.py "${left_out[@]}" "$@"
 }
