@@ -26,7 +26,7 @@ enum takers {
     BANDWIDTH_TOOLS, /* a latency tool takes only the value 1 */
     BANDWIDTH_USES,  /* a latency tool takes it without effect */
     LATENCY_TOOLS,
-    RDMABENCH_ALONE, /* not perftest's, so a link does not take it */
+    SUBCOMMAND_ONLY, /* not perftest's, so a link does not take it */
 };
 
 #define NO_EFFECT .flag = PERFTEST_NO_EFFECT
@@ -140,11 +140,11 @@ static const struct perftest_option {
     {0, "wait_destroy", "N", NO_EFFECT},
     {0, "write_with_imm", NULL, PERFTEST_IMMEDIATE, .key = "with immediate data"},
     {0, "host", "HOST", PERFTEST_HOST, "the daemon that plays this half; this host's by default",
-     .takers = RDMABENCH_ALONE},
+     .takers = SUBCOMMAND_ONLY},
     {0, "token-file", "FILE", PERFTEST_TOKEN_FILE, "read the token from this file",
-     .takers = RDMABENCH_ALONE},
+     .takers = SUBCOMMAND_ONLY},
     {0, "cacert", "FILE", PERFTEST_CACERT, "use TLS, and trust these certificates",
-     .takers = RDMABENCH_ALONE},
+     .takers = SUBCOMMAND_ONLY},
 };
 
 /* The first of each is the flag's letter, or a space. */
@@ -191,7 +191,7 @@ void perftest_print_flags(bool linked)
     for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
         const struct perftest_option *option = &options[i];
         char spelling[64] = "    ";
-        if (linked && option->takers == RDMABENCH_ALONE)
+        if (linked && option->takers == SUBCOMMAND_ONLY)
             continue;
         if (option->letter)
             text_format(spelling, sizeof spelling, "-%c, ", option->letter);
@@ -306,7 +306,7 @@ static bool parse_flags(struct perftest *perftest, int argc, char **argv)
     char letters[2 * OPTION_COUNT + 2] = ":";
     for (size_t i = 0, count = 0; i < OPTION_COUNT; i++) {
         struct perftest_option option = option_at(i);
-        if (perftest->linked && option.takers == RDMABENCH_ALONE)
+        if (perftest->linked && option.takers == SUBCOMMAND_ONLY)
             continue;
         long_options[count++] =
             (struct option){option.name, option.argument != NULL, NULL, code_of(i)};
