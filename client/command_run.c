@@ -1,9 +1,11 @@
 /* rdmabench run: another command, against daemons that last as long as it does. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/address.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "coordinator.h"
 #include "flags.h"
 #include "help.h"
@@ -149,12 +151,22 @@ static bool fill_in_hosts(struct run *run)
 static bool is_spare_task(void)
 {
     const char *task = getenv("SLURM_PROCID");
-    if (!getenv("SLURM_STEP_ID") || !task || strcmp(task, "0") == 0)
-        return false;
-    if (strcmp(task, "1") == 0)
+    return getenv("SLURM_STEP_ID") && task && strcmp(task, "0") != 0;
+}
+
+/* srun exits with its tasks' highest status, but a script would take 0 for a pass. */
+static int skip_as_spare_task(void)
+{
+    const char *task_pid = getenv("SLURM_TASK_PID");
+    if (!task_pid || strtol(task_pid, NULL, 10) != getpid()) {
+        output_error("nothing was tested, since only task 0 of a step may run this; run it once, "
+                     "from the batch script or salloc's shell");
+        return STATUS_USAGE;
+    }
+    if (text_same(getenv("SLURM_PROCID"), "1"))
         output_error("srun started this once for each task: task 0 runs the command, and the "
                      "others do nothing");
-    return true;
+    return STATUS_OK;
 }
 
 static int run_with_daemons(struct run *run)
@@ -198,7 +210,7 @@ static int parse_and_run(struct run *run, int own_count, char **own_words)
         return STATUS_OK;
     }
     if (is_spare_task())
-        return STATUS_OK;
+        return skip_as_spare_task();
     return read_timeout(run) && gather_hosts(run) && check_hosts(run) && fill_in_hosts(run)
                ? run_with_daemons(run)
                : STATUS_USAGE;

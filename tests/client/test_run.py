@@ -98,6 +98,12 @@ def test_a_bad_command_line_starts_nothing(args, cause):
                                env={"SLURM_JOB_NODELIST": None}).stderr
 
 
+def test_a_script_under_srun_gets_no_pass_where_nothing_was_tested():
+    task = {"SLURM_STEP_ID": "0", "SLURM_PROCID": "2", "SLURM_TASK_PID": str(os.getpid())}
+    assert "nothing was tested" in run_client("run", "--launcher", "false", "--", "test", "a", "b",
+                                              status=2, env=task).stderr
+
+
 def test_a_missing_launcher_is_named():
     stderr = run_client("run", "--launcher=/nonexistent", "--", "test", "a", "b", status=4).stderr
     assert "b did not start: cannot run /nonexistent: No such file" in stderr
