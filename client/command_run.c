@@ -23,8 +23,10 @@ struct run {
     int argc; /* these two are the command's, from its name on */
     char **argv;
     struct hostlist hosts;
-    struct hostlist named; /* by the command */
-    char *list;            /* what became its HOSTS */
+    struct hostlist named;   /* by the command */
+    struct hostlist peers;   /* by a sweep's --peers, which its HOSTS must leave out */
+    struct hostlist flagged; /* by any of a sweep's flags */
+    char *list;              /* what became its HOSTS */
     double timeout_s;
 };
 
@@ -77,9 +79,35 @@ static bool add_hosts(struct hostlist *hosts, const char *text)
            output_error("the host list is refused: %s", hosts->error);
 }
 
+static bool add_all(struct hostlist *hosts, const struct hostlist *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        if (!add_hosts(hosts, more->names[i]))
+            return false;
+    return true;
+}
+
+static bool gather_flagged_hosts(struct run *run)
+{
+    const json_t *body = run->inner.body;
+    char *pairs = strdup(reply_text(body, "pairs", ""));
+    if (!pairs)
+        return output_error("out of memory");
+    for (char *sign = pairs; (sign = strchr(sign, '='));)
+        *sign = ',';
+    bool gathered = add_hosts(&run->peers, reply_text(body, "peers", NULL)) &&
+                    add_all(&run->flagged, &run->peers) && add_hosts(&run->flagged, pairs) &&
+                    add_hosts(&run->flagged, reply_text(body, "target", NULL)) &&
+                    add_hosts(&run->flagged, reply_text(body, "bystanders", NULL));
+    free(pairs);
+    return gathered;
+}
+
 static bool gather_named_hosts(struct run *run)
 {
     struct invocation *inner = &run->inner;
+    if (inner->command == &command_sweep && !gather_flagged_hosts(run))
+        return false;
     if (takes_host_list(run))
         return coordinator_gather_hosts(inner, false, &run->named);
     if (inner->command == &command_test)
@@ -100,16 +128,23 @@ static bool gather_hosts(struct run *run)
     if (!coordinator_gather_hosts(&run->own, false, hosts) || !gather_named_hosts(run))
         return false;
     bool given = lists || hosts->count > 0;
-    for (size_t i = 0; !given && i < run->named.count; i++)
-        if (!add_hosts(hosts, run->named.names[i]))
-            return false;
+    bool needs_list = run->named.count == 0 && !reply_get(run->inner.body, "pairs");
     bool lacks_peer = run->inner.command == &command_check ||
                       (run->inner.command == &command_test && !run->inner.arguments[1]);
-    if (!given && (hosts->count == 0 || lacks_peer) &&
-        !add_hosts(hosts, getenv("SLURM_JOB_NODELIST")))
+    const char *job = needs_list || lacks_peer ? getenv("SLURM_JOB_NODELIST") : NULL;
+    if (!given &&
+        !(add_all(hosts, &run->named) && add_hosts(hosts, job) && add_all(hosts, &run->flagged)))
         return false;
     return hosts->count > 0 || output_error("no hosts: give --hosts with a list such as "
                                             "node[01-16], or run this inside a Slurm job");
+}
+
+static bool check_among(const struct hostlist *named, const struct hostlist *hosts)
+{
+    for (size_t i = 0; i < named->count; i++)
+        if (hostlist_find(hosts, named->names[i]) < 0)
+            return output_error("%s is not among the hosts of this run", named->names[i]);
+    return true;
 }
 
 static bool check_hosts(const struct run *run)
@@ -122,10 +157,7 @@ static bool check_hosts(const struct run *run)
                                 "SSH's user and port to ~/.ssh/config",
                                 name);
     }
-    for (size_t i = 0; i < run->named.count; i++)
-        if (hostlist_find(&run->hosts, run->named.names[i]) < 0)
-            return output_error("%s is not among the hosts of this run", run->named.names[i]);
-    return true;
+    return check_among(&run->named, &run->hosts) && check_among(&run->flagged, &run->hosts);
 }
 
 static bool fill_in_hosts(struct run *run)
@@ -143,7 +175,10 @@ static bool fill_in_hosts(struct run *run)
         return true;
     /* The file may be standard input, which cannot be read again. */
     json_object_del(run->inner.flags, "hostfile");
-    arguments[0] = run->list = run_launcher_join(has_file ? &run->named : &run->hosts);
+    for (size_t i = 0; !has_file && i < run->hosts.count; i++)
+        if (hostlist_find(&run->peers, names[i]) < 0 && !add_hosts(&run->named, names[i]))
+            return false;
+    arguments[0] = run->list = run_launcher_join(&run->named);
     return run->list || output_error("out of memory");
 }
 
@@ -234,6 +269,8 @@ static int run_raw(int argc, char **argv)
     }
     hostlist_free(&run.hosts);
     hostlist_free(&run.named);
+    hostlist_free(&run.peers);
+    hostlist_free(&run.flagged);
     free(run.list);
     return status;
 }

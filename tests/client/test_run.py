@@ -52,6 +52,17 @@ def test_a_sweep_names_hosts_as_given_and_one_that_does_not_start_costs_its_own_
     assert "127.0.0.1" not in done.stdout
 
 
+@pytest.mark.parametrize("args, links", [
+    ("-- sweep n1 --pattern bipartite --peers n2", 1),
+    pytest.param("--hosts n[1-3] -- sweep --pattern bipartite --peers n2", 2,
+                 marks=pytest.mark.full),
+    pytest.param("-- sweep --pairs n1=n2,n2=n3", 2, marks=pytest.mark.full),
+])
+def test_hosts_that_a_sweeps_flags_name_get_a_daemon(tree, args, links):
+    done = finish_client(launch(tree, *args.split(), *PING, "--expect.min-ratio-to-median", "0"))
+    assert json.loads(done.stdout)["summary"]["passed"] == links
+
+
 def test_a_test_takes_the_runs_hosts_and_the_status_is_its_own(tree):
     done = finish_client(launch(tree, "--hosts", "n2,n1", "--", "test", *BRIEF,
                                 "--expect.min-bits-per-s", "1G"), 1)
@@ -88,6 +99,8 @@ def test_a_killed_client_leaves_nothing(tree):
     ("--hosts n1 -- sweep --detach", "--detach would test nothing"),
     ("--hosts n1 -- test --token-file token", "makes its own token"),
     ("--hosts n[1-2] -- sweep n[2-3]", "n3 is not among the hosts of this run"),
+    ("--hosts n[1-2] -- sweep --pattern incast --target n3", "n3 is not among the hosts"),
+    ("--hosts n[1-2] -- sweep --bystanders n2,n3", "n3 is not among the hosts"),
     ("--hosts=-oSomething -- sweep", "is no host for a run"),
     ("--hosts n1:22 -- sweep", "is no host for a run"),
     ("--hosts n[2- -- sweep", "the host list is refused"),
