@@ -147,8 +147,17 @@ static bool check_among(const struct hostlist *named, const struct hostlist *hos
     return true;
 }
 
+static bool is_loopback(const char *host)
+{
+    struct in6_addr ip;
+    return strcasecmp(host, "localhost") == 0 ||
+           (address_ip_from_text(host, &ip) && address_ip_is_loopback(&ip));
+}
+
 static bool check_hosts(const struct run *run)
 {
+    const char *local = NULL;
+    const char *remote = NULL;
     for (size_t i = 0; i < run->hosts.count; i++) {
         const char *name = run->hosts.names[i];
         struct address address;
@@ -156,7 +165,11 @@ static bool check_hosts(const struct run *run)
             return output_error("\"%s\" is no host for a run: give a name or an address, and leave "
                                 "SSH's user and port to ~/.ssh/config",
                                 name);
+        *(is_loopback(address.host) ? &local : &remote) = name;
     }
+    if (local && remote)
+        return output_error("%s would call itself for %s: give this host's own name", remote,
+                            local);
     return check_among(&run->named, &run->hosts) && check_among(&run->flagged, &run->hosts);
 }
 

@@ -102,6 +102,7 @@ def test_a_killed_client_leaves_nothing(tree):
     ("--hosts n[1-2] -- sweep --pattern incast --target n3", "n3 is not among the hosts"),
     ("--hosts n[1-2] -- sweep --bystanders n2,n3", "n3 is not among the hosts"),
     ("--hosts=-oSomething -- sweep", "is no host for a run"),
+    ("--hosts localhost,n2 -- sweep", "n2 would call itself for localhost"),
     ("--hosts n1:22 -- sweep", "is no host for a run"),
     ("--hosts n[2- -- sweep", "the host list is refused"),
     ("--hosts n1 --start-timeout 0 -- sweep", "--start-timeout takes a time"),
