@@ -46,7 +46,7 @@ static bool is_passed_on(const char *variable, bool to_srun)
 bool run_launcher_open(struct run_launcher *launcher, const char *program, const char *daemon)
 {
     const char *job = getenv("SLURM_JOB_ID");
-    bool ssh = !program && !(job && *job);
+    bool ssh = program ? strcmp(program, "ssh") == 0 : !(job && *job);
     *launcher = (struct run_launcher){.program = ssh ? "ssh" : program, .is_default_ssh = ssh};
     if (daemon)
         (void)snprintf(launcher->daemon, sizeof launcher->daemon, "%s", daemon);

@@ -180,9 +180,11 @@ def test_ctrl_c_while_hosts_start_leaves_nothing(tree):
 
 
 @pytest.mark.full
-def test_over_ssh(tree, ssh):
-    done = finish_client(tree.start("--hosts", "n[1-3],refusing", *PATIENT, "--", "sweep", *PING,
-                                    env=ssh), 3)
+@pytest.mark.parametrize("flags", [(), ("--launcher", "ssh")])
+def test_over_ssh(tree, ssh, flags):
+    tree.before_daemon("n1", "[ ! -t 0 ] || exit 1")
+    done = finish_client(tree.start("--hosts", "n[1-3],refusing", *PATIENT, *flags, "--", "sweep",
+                                    *PING, env=ssh), 3)
     assert done.stderr.startswith("rdmabench: refusing did not start: ssh: connect to host")
     assert json.loads(done.stdout)["summary"]["passed"] == 3
 
