@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/hostfile.h"
+#include "base/number.h"
 #include "base/textfile.h"
 #include "base/units.h"
 #include "output.h"
@@ -86,12 +87,14 @@ static bool await_fleet(struct http *http, const struct invocation *invocation, 
     for (double said = -1;; sleep(1)) {
         json_t *fleet = http_get(http, "/v1/fleet");
         double answering = fleet ? reply_number(fleet, "hosts_answering") : 0;
+        /* A pod is listed before it has started, and would leave the result inconclusive. */
+        int64_t awaited = number_max(wanted, (int64_t)json_array_size(reply_get(fleet, "hosts")));
         json_decref(fleet);
-        if (answering >= (double)wanted || (!fleet && http->status != STATUS_NO_ANSWER) ||
+        if (answering >= (double)awaited || (!fleet && http->status != STATUS_NO_ANSWER) ||
             clock_seconds(clock_now_ns() - began_ns) >= timeout_s)
             return fleet != NULL;
         if (answering != said)
-            output_error("waiting for %d hosts, of which %.0f answer%s%s", (int)wanted, answering,
+            output_error("waiting for %d hosts, of which %.0f answer%s%s", (int)awaited, answering,
                          fleet ? "" : ": ", fleet ? "" : http->error);
         said = answering;
         if (!http_open_for(http, host, invocation))

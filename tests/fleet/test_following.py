@@ -129,6 +129,18 @@ def test_the_client_waits_for_the_hosts_that_it_requires(cluster):
 
 
 @full
+def test_the_client_also_waits_for_listed_hosts_that_are_still_starting(cluster):
+    a, _, c = map(cluster.start, "abc")
+    cluster.announce("abc")
+    c.stop()
+    client = start_client("sweep", "--via", a.address, "--min-hosts", 2, "--kind", "ping", "--json",
+                          "--expect.min-ratio-to-median", 0)
+    assert "waiting for 3 hosts, of which 2 answer" in client.stderr.readline()
+    c.start()
+    assert json.loads(finish_client(client).stdout)["summary"]["passed"] == 3
+
+
+@full
 def test_the_mesh_follows_and_blames_nobody(cluster):
     b, c, d, e = (cluster.start(node, mesh=True) for node in "bcde")
     cluster.announce("bcde")
