@@ -17,7 +17,7 @@ static void take_earlier(struct sweep *sweep, const struct stored_sweep *earlier
     if (sweeps_find(sweep->sweeps, earlier->id))
         sweep_fail(sweep, "invalid_field", "failed_links_of: that sweep is still running.",
                    "Wait for it to end.");
-    else if (!earlier->completed || earlier->links_not_stored || earlier->unpassed_dropped)
+    else if (!earlier->completed || earlier->warnings.links_not_stored || earlier->unpassed_dropped)
         sweep_fail(sweep, "invalid_field",
                    "failed_links_of: that sweep was cut short, or the history lacks some of its "
                    "links.",

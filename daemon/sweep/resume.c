@@ -27,6 +27,8 @@ static void on_resumed(json_t *document, const struct problem *failure, void *ar
     } else if (!sweep_request_inherit(&sweep->request, resumed, sweep->config, &problem)) {
         sweep_fail_with(sweep, &problem);
     }
+    /* It keeps to the earlier hosts, so those that had joined stay untested. */
+    sweep->is_of_fleet = resumed->warnings.fleet_grew;
     sweep_end_wait(sweep);
 }
 

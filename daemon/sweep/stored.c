@@ -34,11 +34,14 @@ static bool read_time(const json_t *time, void *given)
     return true;
 }
 
-static bool read_warnings(const json_t *warnings, void *not_stored)
+static bool read_warnings(const json_t *warnings, void *out)
 {
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        *(bool *)not_stored |=
-            is_text(json_object_get(json_array_get(warnings, i), "code"), "links_not_stored");
+    struct stored_warnings *found = out;
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const json_t *code = json_object_get(json_array_get(warnings, i), "code");
+        found->links_not_stored |= is_text(code, "links_not_stored");
+        found->fleet_grew |= is_text(code, "fleet_grew");
+    }
     return true;
 }
 
@@ -108,7 +111,7 @@ const struct codec_member stored_sweep_members[] = {
     DERIVED("state", struct stored_sweep, completed, read_state),
     DERIVED("started_at", struct stored_sweep, started, read_time),
     DERIVED("ended_at", struct stored_sweep, ended, read_time),
-    DERIVED("warnings", struct stored_sweep, links_not_stored, read_warnings),
+    DERIVED("warnings", struct stored_sweep, warnings, read_warnings),
     DERIVED("dropped", struct stored_sweep, unpassed_dropped, read_dropped),
     CODEC_VALUE(struct stored_sweep, request),
     CODEC_VALUE(struct stored_sweep, test_defaults),

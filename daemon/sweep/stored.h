@@ -51,13 +51,18 @@ struct stored_host {
     size_t port_count;
 };
 
+struct stored_warnings {
+    bool links_not_stored;
+    bool fleet_grew;
+};
+
 struct stored_sweep {
     char id[SWEEP_ID_BYTES]; /* empty until one has been read */
     bool completed;          /* from `state` */
     bool started;            /* from `started_at` */
     bool ended;              /* from `ended_at` */
-    bool links_not_stored;   /* from `warnings` */
     bool unpassed_dropped;   /* from `dropped` */
+    struct stored_warnings warnings;
     json_t *request;
     json_t *test_defaults;
     json_t *checks;

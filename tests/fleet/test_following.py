@@ -225,6 +225,9 @@ def test_a_part_of_the_fleet_does_not_pass_in_silence(cluster):
     assert [(sweep["verdict"], "fleet_grew" in warnings_of(sweep))
             for sweep in (finish(a, path) for path in paths)] == [
                 ("inconclusive", True), ("pass", True)]
+    resumed = [a.api.run_sweep(resume=path.rsplit("/", 1)[1]) for path in paths]
+    assert [(sweep["verdict"], "fleet_grew" in warnings_of(sweep)) for sweep in resumed] == [
+        ("inconclusive", True), ("pass", True)]
 
     cluster.announce("ab")
     path = a.api.start_acceptance(duration_s=0.5, limits=LENIENT)
