@@ -48,10 +48,11 @@ bool run_launcher_open(struct run_launcher *launcher, const char *program, const
     const char *job = getenv("SLURM_JOB_ID");
     bool ssh = program ? strcmp(program, "ssh") == 0 : !(job && *job);
     *launcher = (struct run_launcher){.program = ssh ? "ssh" : program, .is_default_ssh = ssh};
-    if (daemon)
-        (void)snprintf(launcher->daemon, sizeof launcher->daemon, "%s", daemon);
-    else
+    /* A launcher starts in another directory, so a relative path is made whole. */
+    if (!daemon)
         find_daemon(launcher->daemon);
+    else if (*daemon == '/' || !strchr(daemon, '/') || !realpath(daemon, launcher->daemon))
+        (void)snprintf(launcher->daemon, sizeof launcher->daemon, "%s", daemon);
 
     size_t count = 0;
     while (environ[count])

@@ -32,6 +32,7 @@ exec {daemon} "$@"
 LAUNCHER = """\
 #!/bin/sh
 shift
+cd /
 printf 'Welcome\\nwith no end of line'
 SSH_CONNECTION='127.0.0.1 1 127.0.0.1 22' exec sh -c "exec $*"
 """
