@@ -292,12 +292,14 @@ void source_follow_kubernetes(struct source *source)
     struct follower follower = {.source = source, .config = source_config(source)};
     fleet_keys_parse_labels(follower.config->fleet.topology_labels, &follower.keys);
     int failures = 0;
+    int64_t wait_ns;
     do {
         char why[SOURCE_WHY_BYTES] = "";
         int64_t began_ns = clock_now_ns();
         bool worked = (*follower.slices.version || list_slices(&follower, why)) &&
                       watch_slices(&follower, why);
-        if (worked || clock_now_ns() - began_ns > LIST_S * NS_PER_S)
+        bool lasted = clock_now_ns() - began_ns > LIST_S * NS_PER_S;
+        if (worked || lasted)
             failures = 0;
         if (!worked) {
             failures++;
@@ -308,7 +310,9 @@ void source_follow_kubernetes(struct source *source)
         if (follower.first_change_ns)
             publish(&follower);
         report(&follower);
-    } while (source_wait(source, source_jitter(pause_ns(&follower, failures))));
+        /* A watch that ran its time is renewed at once, or changes would wait. */
+        wait_ns = worked && lasted ? 0 : source_jitter(pause_ns(&follower, failures));
+    } while (source_wait(source, wait_ns));
     endpoint_slices_clear(&follower.slices);
     node_labels_clear(&follower.labels);
     members_unref(follower.published);
