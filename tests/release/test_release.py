@@ -101,8 +101,10 @@ def test_install_and_uninstall_stay_in_destdir_and_spare_the_config(release, tmp
     make("install")
     manual = {f"usr/share/doc/rdmabenchd/{name}" for name in tracked_files()
               if name.startswith(("README.md", "CHANGELOG.md", "docs/"))}
+    # The chart goes with the source, from which its image is built.
     contrib = {name.replace("contrib", "usr/share/rdmabenchd", 1) for name in tracked_files()
-               if name.startswith("contrib/") and name != "contrib/Makefile.inc"}
+               if name.startswith("contrib/")
+               and not name.startswith(("contrib/Makefile.inc", "contrib/kubernetes/rdmabench/"))}
     schemas = {f"usr/share/rdmabenchd/schemas/{path.name}" for path in ROOT.glob("schemas/*.json")}
     units = f"{'usr/' if shutil.which('dh_movetousr') else ''}lib/systemd/system"
     links = {f"usr/libexec/rdmabenchd/perftest/ib_{verb}_{kind}"
