@@ -45,6 +45,7 @@ def test_slow_flow_labels_are_named_even_if_their_queue_pairs_give_up(node1, nod
         ("min_share_ratio", "fail")]
 
 
+@pytest.mark.alone  # a starved guest spends its whole quota on each round trip
 def test_a_limit_missed_under_a_cpu_quota_is_inconclusive(node1, node2):
     fields = {"kind": "latency", "duration_s": 2, "completion": "poll"}
     with under_cpu_quota(node2, "10000 200000"):
