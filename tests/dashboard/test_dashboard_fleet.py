@@ -20,6 +20,7 @@ def signs(browser):
     return [(host, "".join(cell[0] for cell in cells)) for host, *cells in browser.rows(GRID)]
 
 
+@pytest.mark.full
 def test_a_lossy_port_leads_to_its_figures_and_to_a_sweep(browser, sim):
     first, second, bad, last = mesh_fleet(sim, 4, 2)
     browser.open(first)

@@ -92,6 +92,7 @@ def test_a_form_without_hosts_takes_the_fleet(browser, sim):
         assert started["request"]["hosts"] == addresses(hosts)
 
 
+@pytest.mark.full
 def test_a_plan_becomes_a_live_sweep_that_can_be_cancelled(browser, sim):
     hosts = sim(3, bits_per_s=20e6)
     browser.open(hosts[0], "new-sweep?repeat=500&test.duration_s=0.2&test.size_bytes=8k")
@@ -341,6 +342,7 @@ def large_fleet(sim):
         server.shutdown()
 
 
+@pytest.mark.full
 def test_one_bad_link_among_256_hosts_is_two_clicks_away(browser, large_fleet):
     browser.driver.get(f"http://127.0.0.1:{large_fleet.server_port}/#/sweeps/large")
     browser.see("1 failed", ".maps")

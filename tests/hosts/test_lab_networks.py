@@ -1,5 +1,7 @@
 """VLANs, VRFs, bonds, namespaces and renamed devices, on real kernels."""
 
+import pytest
+
 from harness import wait_until
 
 BRIEF = {"iterations": 4, "size_bytes": 8192}
@@ -15,6 +17,7 @@ def wait_for_ip(host, device, ip):
                what=f"a GID for {ip}")
 
 
+@pytest.mark.full
 def test_a_device_can_be_renamed_and_two_names_swapped(node1, node2):
     node1.api.pass_test("node2", **BRIEF)
     node1.node.alter("rdma dev set rxe0 name x")
@@ -38,6 +41,7 @@ def test_a_device_can_be_renamed_and_two_names_swapped(node1, node2):
     node1.restart()  # librdmacm holds the devices
 
 
+@pytest.mark.full
 def test_a_vlan_with_a_smaller_mtu_than_its_port(node1, node2):
     for number, host in enumerate((node1, node2), 1):
         host.node.alter(f"""
@@ -50,6 +54,7 @@ def test_a_vlan_with_a_smaller_mtu_than_its_port(node1, node2):
     assert node1.api.pass_test("node2", rail="192.0.2.0/24", **BRIEF)["request"]["mtu"] == 4096
 
 
+@pytest.mark.full
 def test_the_tcp_baseline_binds_in_a_vrf(lab, node1, node2):
     for number, host in enumerate((node1, node2), 1):
         host.node.alter(f"""

@@ -88,6 +88,7 @@ def test_a_slow_rail_that_works_is_kept_and_its_bad_port_is_named(fleet):
     side_by_side({"sweep": sweep, "check": lambda: check(hosts[0], "CRITICAL")})
 
 
+@pytest.mark.full
 def test_a_slow_rail_that_once_worked_stays_a_rail_until_accepted(fleet):
     hosts = fleet(*([rail("storage", 100, network=1, link_layer="roce"), rail()] for _ in range(3)))
     assert sweep_of(hosts, test=PING, pattern="ring")["verdict"] == "pass"

@@ -6,7 +6,6 @@ import pytest
 
 from harness.mesh import wait_for_fleet, wait_for_routes, wait_until_ok
 
-FULL = pytest.mark.full
 
 
 def routed_fleet(lab, leaves, **options):
@@ -39,13 +38,14 @@ def wait_for_uplink(daemon, fabric, leaf, spine, ways):
     return suspect
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("leaves, ways, options", [
     (2, "send", {}),
-    pytest.param(2, "both", {"rations_icmp": True}, marks=FULL),
-    pytest.param(3, "both", {}, marks=FULL),
-    pytest.param(3, "receive", {}, marks=FULL),
-    pytest.param(3, "receive", {"inbound_addresses": True}, marks=FULL),
-    pytest.param(2, "send", {"ipv6": True}, marks=FULL),
+    (2, "both", {"rations_icmp": True}),
+    (3, "both", {}),
+    (3, "receive", {}),
+    (3, "receive", {"inbound_addresses": True}),
+    (2, "send", {"ipv6": True}),
 ])
 def test_a_dead_uplink_is_one_suspect_and_clears(lab, leaves, ways, options):
     fabric, daemon = routed_fleet(lab, leaves, **options)
@@ -62,7 +62,7 @@ def test_a_dead_uplink_is_one_suspect_and_clears(lab, leaves, ways, options):
     assert [(each["id"], each["ended"]) for each in history(daemon)] == [(suspect["id"], "cleared")]
 
 
-@FULL
+@pytest.mark.full
 def test_a_lossy_uplink_is_one_suspect(lab):
     fabric, daemon = routed_fleet(lab, 3)
     fabric.uplink(2, 1).shape(loss="20%")
