@@ -7,7 +7,6 @@ import pytest
 from harness.mesh import wait_for_fleet, wait_for_routes, wait_until_ok
 
 
-
 def routed_fleet(lab, leaves, **options):
     fabric = lab.leaf_spine(leaves=leaves, single_rail=True, **options)
     daemons = lab.daemons(leaves)

@@ -51,7 +51,8 @@ def fleet(fabric, daemon, tmp_path):
                      "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
-@pytest.mark.parametrize("page", pages_with("sh", slow=("README", "acceptance", "sweeps", "workloads")))
+@pytest.mark.parametrize("page", pages_with(
+    "sh", slow=("README", "acceptance", "sweeps", "workloads")))
 def test_the_examples_run(page, fleet, tmp_path):
     daemons, names = fleet
     path = f"{CLIENT.parent}:{DAEMON.parent}:{os.environ['PATH']}"
