@@ -102,8 +102,9 @@ def run_line(client, server, line, prefix):
     def half(node, process, status):
         # Debian's perftest leaves the keys of its JSON unquoted.
         keys = re.findall(r'^ *"?([\w.]+)"? ?:', node.try_run(f"cat {JSON_FILE} 2>&-")[1], re.M)
-        # Its word on a missed limit lands inside its row.
-        return Half(status, re.sub(r"Error: BW result.*\n", "", process.output()), set(keys))
+        # Its words on a missed limit and on an unsteady clock land inside its row.
+        output = re.sub(r"(Error: BW result|Correlation coefficient).*\n", "", process.output())
+        return Half(status, output, set(keys))
 
     listener = start(server, re.sub(r" (node2|PEER|--source_ip SOURCE)", "", line))
     server.run(f"until grep -q ':{port:04X} 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 ||\n"
