@@ -147,10 +147,13 @@ static bool is_worth_repeating(struct acceptance *acceptance)
                2 + fmin(periods, ACCEPT_MAX_PERIODS) / PERIODS_FOR_A_REPEAT;
 }
 
-/* Half a load is no burn-in, though every port then passes alone. */
+/* Half a load is no burn-in, though every port then passes alone. A software device's ring is as
+ * fast as its CPU allows, so there only a floor can ask for more. */
 static bool repeat_slow_ring(struct acceptance *acceptance, const json_t *document)
 {
-    if (!acceptance->period || !detail_of_warning(document, "slow_collective") ||
+    bool follows_cpu =
+        acceptance->software && acceptance->request.fields.limits.min_bits_per_s <= 0;
+    if (!acceptance->period || follows_cpu || !detail_of_warning(document, "slow_collective") ||
         acceptance_is_ending(acceptance) || judgement_verdict_so_far(acceptance) == VERDICT_FAIL)
         return false;
     acceptance->slow_rings++;
