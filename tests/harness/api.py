@@ -94,6 +94,11 @@ class Api:
     def host_info(self) -> Any:
         return self.get("/v1/host").expect(200)
 
+    def ports(self) -> dict[str, Any]:
+        """By the name of their device."""
+        return {port["device"]: port
+                for device in self.host_info()["devices"] for port in device["ports"]}
+
     def start_test(self, peer: str, **fields: Any) -> Any:
         return self.post("/v1/tests", {"peer": peer, **fields}).expect(202)
 

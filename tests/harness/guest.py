@@ -27,6 +27,17 @@ class GuestApi(Api):
         self.used_cm |= isinstance(body, dict) and body.get("connect") == "cm"
         return super().post(path, body, **query)
 
+    def host_info(self) -> Any:
+        """A guest that is short of CPU can outlast the daemon's patience with a device."""
+
+        def answered() -> Any:
+            host = Api.host_info(self)
+            errors = [device["error"] for device in host["devices"] if device["error"]]
+            assert all("does not answer yet" in error for error in errors), errors
+            return None if errors else host
+
+        return wait_until(answered, what="every device to answer", interval=0.5)
+
 
 class GuestDaemon:
     """Has Daemon's controls. After a test that used any of them, the next gets a new daemon."""

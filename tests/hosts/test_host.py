@@ -7,11 +7,6 @@ import pytest
 from harness.simnic import PortSpec
 
 
-def ports_of(daemon):
-    return {port["device"]: port
-            for device in daemon.api.host_info()["devices"] for port in device["ports"]}
-
-
 def findings_of(daemon):
     """Without memlock_low, which depends on who runs the tests."""
     return {(finding["code"], finding["device"]): finding
@@ -66,7 +61,7 @@ def test_each_fault_is_a_finding_and_hides_no_other(sim):
                              ("device_unusable", "no_provider")}
     assert "Permission denied" in findings["device_unusable", "sim0"]["detail"]
     assert "x4" in findings["pcie_narrowed", "sim2"]["detail"]
-    described = ports_of(host)
+    described = host.api.ports()
     assert [port["rail"] for port in described.values()] == ["1", "2", "3", "4"]
     assert described["sim1"]["link_bits_per_s"] is None
     assert described["sim4"]["counters"]["port_rcv_errors"] == 7
@@ -101,7 +96,7 @@ def test_the_config_names_rails_and_excludes_ports(sim):
     (first,) = sim(1, ports=3, config="[daemon]\nexclude_ports = sim0\n[rails]\nblue = 30:00.0\n")
     (second,) = sim(1, ports=3, config="[rails]\nblue = sim1\n")
     first.nic.ports[0].down()
-    ports = ports_of(first)
+    ports = first.api.ports()
     assert [(port["rail"], port["rail_source"]) for port in ports.values()] == [
         (None, None), ("0", "pci_order"), ("blue", "config")]
     assert ports["sim0"]["excluded"] and ports["sim0"]["counters"] == {}
@@ -162,7 +157,7 @@ def test_loopback_stays_on_its_port_unless_told(sim):
 def test_a_full_partition_is_preferred_to_a_limited_one(sim):
     (first,) = sim(1, ports=[PortSpec(pkeys=(0x7FFF, 0x8003, 0x8005))])
     (second,) = sim(1, ports=[PortSpec(pkeys=(0x7FFF, 0, 0x8004, 0x8005))])
-    assert ports_of(second)["sim0"]["pkeys"] == [0x7FFF, 0x8004, 0x8005]
+    assert second.api.ports()["sim0"]["pkeys"] == [0x7FFF, 0x8004, 0x8005]
     for fields in ({"kind": "ping"}, {"iterations": 2}):
         assert first.api.pass_test(second.address, **fields)["request"]["pkey"] == 0x8005
 

@@ -7,13 +7,8 @@ from harness import wait_until
 WITHOUT_IPC_LOCK = "setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock"
 
 
-def ports_of(host):
-    return {port["device"]: port
-            for device in host.api.host_info()["devices"] for port in device["ports"]}
-
-
 def rails_of(host):
-    return [(port["rail"], port["rail_source"]) for port in ports_of(host).values()]
+    return [(port["rail"], port["rail_source"]) for port in host.api.ports().values()]
 
 
 def findings_of(host):
@@ -28,12 +23,12 @@ def ends_of(host, peer, key, **fields):
 
 
 def wait_for_gid(host, device, ip):
-    wait_until(lambda: ip in [gid["ip"] for gid in ports_of(host)[device]["gids"]],
+    wait_until(lambda: ip in [gid["ip"] for gid in host.api.ports()[device]["gids"]],
                what=f"a GID for {ip}")
 
 
 def test_a_real_port_is_described(node1):
-    port = ports_of(node1)["rxe1"]
+    port = node1.api.ports()["rxe1"]
     assert port.items() >= {"state": "active", "link_layer": "roce", "mtu": 4096, "netdev": "eth3",
                             "rail": "198.51.100.0/24", "rail_index": 1, "routes": []}.items()
     assert {"198.51.100.1/24", "2001:db8:2::1/64"} <= {gid["ip"] for gid in port["gids"]}
@@ -88,7 +83,7 @@ def test_no_common_network_until_routes_in_another_table_join_them(node1, node2)
     assert (error["code"], error["side"]) == ("no_common_network", "path")
     assert "192.0.2.1/24" in error["detail"] and "10.9.0.2/24" in error["detail"]
     node2.node.alter("ip route add 192.0.2.0/24 table 7 nexthop via 10.9.0.8 nexthop via 10.9.0.9")
-    assert ports_of(node2)["rxe0"]["routes"] == ["192.0.2.0/24"]
+    assert node2.api.ports()["rxe0"]["routes"] == ["192.0.2.0/24"]
     node2.node.alter("ip route add 192.0.2.0/24 dev eth2")
     node1.node.alter("ip route add 10.9.0.0/24 dev eth2")
     assert ends_of(node1, node2, "ip", local={"device": "rxe0"}) == ("192.0.2.1", "10.9.0.2")

@@ -7,13 +7,8 @@ from harness import wait_until
 BRIEF = {"iterations": 4, "size_bytes": 8192}
 
 
-def ports_of(host):
-    return {port["device"]: port
-            for device in host.api.host_info()["devices"] for port in device["ports"]}
-
-
 def wait_for_ip(host, device, ip):
-    wait_until(lambda: ip in [gid["ip"] for gid in ports_of(host)[device]["gids"]],
+    wait_until(lambda: ip in [gid["ip"] for gid in host.api.ports()[device]["gids"]],
                what=f"a GID for {ip}")
 
 
@@ -21,7 +16,7 @@ def wait_for_ip(host, device, ip):
 def test_a_device_can_be_renamed_and_two_names_swapped(node1, node2):
     node1.api.pass_test("node2", **BRIEF)
     node1.node.alter("rdma dev set rxe0 name x")
-    assert list(ports_of(node1)) == ["x", "rxe1"]
+    assert list(node1.api.ports()) == ["x", "rxe1"]
     assert node1.api.pass_test("node2", **BRIEF)["local"]["device"] == "x"
     assert node1.api.get("/v1/check").json["lost_ports"] == []
 
@@ -73,7 +68,7 @@ def test_a_pods_addresses_are_not_the_hosts(node1, node2):
         ip -n pod link set net1 up""")
     wait_until(lambda: "c000:0200" in node1.node.run(
         "cat /sys/class/infiniband/rxe0/ports/1/gids/{0..9}"), what="the pod's GID")
-    assert {gid["netdev"] for gid in ports_of(node1)["rxe0"]["gids"]} == {"eth2"}
+    assert {gid["netdev"] for gid in node1.api.ports()["rxe0"]["gids"]} == {"eth2"}
     assert node1.api.pass_test("node2", **BRIEF)["local"]["ip"] == "192.0.2.1"
 
 
@@ -89,7 +84,7 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
             ip addr add 10.8.0.{number}/24 dev team; ip link set team up
             rdma link add rxe_bond type rxe netdev team""")
         wait_for_ip(host, "rxe_bond", f"10.8.0.{number}/24")
-    port = ports_of(node1)["rxe_bond"]
+    port = node1.api.ports()["rxe_bond"]
     assert (port["link_bits_per_s"], port["bond_members"]) == (20e9, 2)
 
     def sent():
@@ -105,5 +100,5 @@ def test_a_bond_has_its_members_rate_and_queue_pairs_for_each(node1, node2):
     node1.node.alter("ip link set eth3 down")
     wait_until(lambda: "bond_degraded" in [finding["code"] for finding in
                                            node1.api.host_info()["findings"]], what="the finding")
-    port = ports_of(node1)["rxe_bond"]
+    port = node1.api.ports()["rxe_bond"]
     assert (port["link_bits_per_s"], port["bond_members"]) == (10e9, None)
