@@ -426,20 +426,24 @@ struct volume messenger_volume(const struct messenger *messenger, int mtu, uint6
                                int64_t *polled_ns)
 {
     const struct rank_queues *queues = messenger->queues;
-    double costs[COUNTS][2], chunk[2];
+    double costs[COUNTS][2], chunk[2], unacknowledged[2];
     *polled_ns = messenger->shown.polled_ns;
     for (int i = 0; i < COUNTS; i++)
         volume_of_writes((double)messenger->shown.messages[i], (double)messenger->shown.bytes[i],
                          mtu, costs[i]);
     volume_of_writes(1, fmax(fmin((double)largest_share, RANK_CHUNK_BYTES), mtu), mtu, chunk);
+    volume_of_writes(1, VOLUME_UNACKNOWLEDGED_BYTES, mtu, unacknowledged);
     double pairs = (double)queues->address.qpn_count;
     struct volume volume;
     for (int way = 0; way < 2; way++) {
         double arrived = costs[COUNT_ARRIVED][!way];
-        /* Each queue pair may have taken part of one more write. */
-        volume.most[way] = costs[COUNT_POSTED][way] + arrived + pairs * chunk[!way];
+        double so_far = costs[COUNT_POSTED][way] + arrived;
+        double credited = (queues->address.credits + 1) * chunk[!way];
+        /* Each queue pair may have taken part of one more write, and the port counts packets that
+         * still wait for the queue pair. */
+        volume.most[way] = so_far + pairs * fmin(chunk[!way] + unacknowledged[!way], credited);
         volume.least[way] = costs[COUNT_ACKNOWLEDGED][way] + arrived;
-        volume.posted[way] = volume.most[way] + pairs * queues->address.credits * chunk[!way];
+        volume.posted[way] = so_far + pairs * credited;
         volume.resend[way] = queues->depth * (chunk[0] + chunk[1]);
     }
     return volume;

@@ -12,9 +12,6 @@ enum {
     LIGHT_PING_QPS = PLAN_MAX_FLOW_LABELS,
     /* Round trips with no more than this in flight cannot fill 1% of a fast link. */
     GENTLE_BYTES = 1024,
-    /* What a queue pair has sent beyond its last acknowledgement. Soft-RoCE allows 128 packets, and
-     * on a NIC this passes in far less than the time between two readings of a counter. */
-    UNACKNOWLEDGED_BYTES = 512 * 1024,
     SOCKET_BUFFER_BYTES = 16 * 1024 * 1024,
 };
 
@@ -127,7 +124,7 @@ struct volume volume_of_run(const struct plan *plan, const struct open_port *nic
     double posted = (double)progress->posted;
     double most = posted;
     double least = (double)progress->confirmed;
-    double unacknowledged = ceil(UNACKNOWLEDGED_BYTES / fmax(cost[0], cost[1]));
+    double unacknowledged = ceil(VOLUME_UNACKNOWLEDGED_BYTES / fmax(cost[0], cost[1]));
     if (plan->verb->fetches)
         unacknowledged = fmax(unacknowledged, plan->settings.outstanding_reads);
     if (runs_over_tcp(plan, nic)) {

@@ -4,6 +4,10 @@
 #include "engine/engine.h"
 #include "request/request.h"
 
+/* What a queue pair has sent beyond its last acknowledgement. Soft-RoCE allows 128 packets, and on
+ * a NIC this passes in far less than the time between two readings of a counter. */
+#define VOLUME_UNACKNOWLEDGED_BYTES (512.0 * 1024)
+
 /* A `request` here has been fitted to its path. */
 
 /* Whether its probe must find the link's rate, which takes megabytes. */

@@ -1,4 +1,4 @@
-"""An all-reduce of four real hosts with two rails."""
+"""All-reduces of real hosts with two rails."""
 
 import pytest
 
@@ -29,3 +29,13 @@ def test_a_ring_reaches_its_ports_rate_and_one_slow_sender_halves_it(lab):
         [PAYLOAD_BYTES_PER_S, PAYLOAD_BYTES_PER_S / 2], rel=0.05)
     assert slow["slowest"]["from"]["host"] == "node3"
     assert named(sweep) == [("port", "send", "below_median", ("node3", "rxe1"))]
+
+
+@pytest.mark.full
+def test_packets_that_wait_for_a_busy_ranks_queue_pair_are_its_own(node1, node2):
+    """Unshaped, Soft-RoCE receives up to 128 packets faster than it completes them."""
+    for _ in range(8):
+        sweep = node1.api.run_sweep(hosts="node[1-2]", pattern="all_reduce", max_retest_rounds=0,
+                                    test={"duration_s": 2, "size_bytes": "512k"},
+                                    expect={"min_ratio_to_median": 0})
+        assert sweep["verdict"] == "pass", sweep["warnings"]
