@@ -7,6 +7,7 @@ libdaemon_a_SOURCES += daemon/sweep/collective_links.c daemon/sweep/collective_l
 libdaemon_a_SOURCES += daemon/sweep/collective_members.c daemon/sweep/collective_members.h
 libdaemon_a_SOURCES += daemon/sweep/collective_request.c daemon/sweep/collective_request.h
 libdaemon_a_SOURCES += daemon/sweep/collective_run.c daemon/sweep/collective_run.h
+libdaemon_a_SOURCES += daemon/sweep/host_health.c daemon/sweep/host_health.h
 libdaemon_a_SOURCES += daemon/sweep/planner_collective.c
 libdaemon_a_SOURCES += daemon/sweep/discovery.c daemon/sweep/discovery.h
 libdaemon_a_SOURCES += daemon/sweep/document.c

@@ -18,8 +18,8 @@ struct recording {
 static unsigned absence_of(const struct planner *planner, uint32_t port)
 {
     enum slot_state state = planner->matrix->slots[port].state;
-    enum fault_code lost =
-        schedule_host_fault(planner->schedule, port_matrix_host_of(planner->matrix, port));
+    enum fault_code lost = host_health_fault(schedule_health(planner->schedule),
+                                             port_matrix_host_of(planner->matrix, port));
     if (state == SLOT_DOWN)
         return FAULT_PORT_DOWN;
     return state == SLOT_MISSING ? REASON_PORT_MISSING : lost;

@@ -73,8 +73,8 @@ static json_t *describe_host_error(const struct sweep *sweep, uint32_t host)
 {
     const struct fault *error = discovery_fault(sweep->discovery, host);
     if (error->code == FAULT_NONE && sweep->planner)
-        error = link_writer_first_error(sweep->writer,
-                                        schedule_host_fault(sweep->planner->schedule, host));
+        error = link_writer_first_error(
+            sweep->writer, host_health_fault(schedule_health(sweep->planner->schedule), host));
     return wire_fault_to_json(error);
 }
 

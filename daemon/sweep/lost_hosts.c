@@ -16,10 +16,10 @@ static struct discovery *new_discovery(struct sweep *sweep, discovery_answer_fn 
  * an allow-list, except where new files spread by themselves. */
 static void try_again_later(struct sweep *sweep, uint32_t host)
 {
-    const struct schedule *schedule = sweep->planner->schedule;
-    enum fault_code fault = schedule_host_fault(schedule, host);
+    const struct host_health *health = schedule_health(sweep->planner->schedule);
+    enum fault_code fault = host_health_fault(health, host);
     if (fault != FAULT_NONE && (fault != FAULT_PEER_UNAUTHORIZED || sweep->config->files_stamp) &&
-        !schedule_host_in_doubt(schedule, host) &&
+        !host_health_in_doubt(health, host) &&
         discovery_fault(sweep->discovery, host)->code == FAULT_NONE)
         discovery_ask_later(sweep->discovery, host);
 }
@@ -50,12 +50,12 @@ void lost_hosts_discover(struct sweep *sweep)
  * ends. */
 void lost_hosts_note_trial(struct sweep *sweep, struct pair ports)
 {
-    const struct schedule *schedule = sweep->planner->schedule;
+    const struct host_health *health = schedule_health(sweep->planner->schedule);
     for (int end = 0; end < 2; end++) {
         uint32_t host = port_matrix_host_of(&sweep->matrix, ports.ends[end]);
-        if (!schedule_host_keeps_failing(schedule, host))
+        if (!host_health_keeps_failing(health, host))
             discovery_reset(sweep->discovery, host);
-        if (schedule_host_in_doubt(schedule, host))
+        if (host_health_in_doubt(health, host))
             discovery_ask(sweep->discovery, host);
     }
 }
@@ -92,6 +92,6 @@ void lost_hosts_rediscover(struct sweep *sweep)
     sweep->rediscovery = new_discovery(sweep, on_rediscovered);
     for (uint32_t host = 0; sweep->rediscovery && host < matrix->host_count; host++)
         if (discovery_hello(sweep->discovery, host) && !matrix->hosts[host].duplicate &&
-            schedule_host_fault(sweep->planner->schedule, host) == FAULT_NONE)
+            host_health_fault(schedule_health(sweep->planner->schedule), host) == FAULT_NONE)
             discovery_ask(sweep->rediscovery, host);
 }

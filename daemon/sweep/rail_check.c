@@ -113,7 +113,7 @@ static void on_report(size_t trial, const struct report *report, void *arg)
     /* The sweep itself will find out what is wrong with such a host. */
     for (int end = 0; end < 2; end++) {
         uint32_t host = port_matrix_host_of(planner->matrix, ends[end]);
-        if (schedule_host_in_doubt(planner->schedule, host))
+        if (host_health_in_doubt(schedule_health(planner->schedule), host))
             schedule_settle_host(planner->schedule, host, FAULT_PEER_LOST);
     }
 }

@@ -2,24 +2,12 @@
 
 #include <stdlib.h>
 
-/* A host gets a strike each time that its daemon fails a test, and several when the fault is
- * clearly its own. A test that runs wipes them. */
-#define MAX_STRIKES 12
-#define CLEAR_STRIKES 4
 /* A busy port is left alone for this many rounds, and this many times longer each time. */
 #define BUSY_ROUNDS 4
 /* Bounds the work of one round. */
 #define MAX_SKIPS 8192
 /* A sweep with more is refused, so counting need not go on. */
 #define MAX_COUNTED_TRIALS (2 * (uint64_t)SWEEP_MAX_LINKS)
-
-struct host_state {
-    enum fault_code gone;
-    enum fault_code doubt;
-    uint32_t accuser;
-    unsigned strikes;
-    bool proven; /* it has run a test with somebody */
-};
 
 struct port_state {
     uint8_t out; /* the reason, once it is given up */
@@ -38,9 +26,8 @@ struct schedule {
     schedule_skip_fn *skip;
     schedule_need_fn *need;
     void *arg;
-    struct host_state *hosts;
+    struct host_health *health;
     struct port_state *ports;
-    uint32_t doubts;
     uint64_t trial_count;
     uint64_t *rail_pair_trials;
     uint64_t round_count;
@@ -223,11 +210,11 @@ struct schedule *schedule_new(const struct schedule_spec *spec, const struct por
         .need = need,
         .rail_pair_trials = calloc(port_matrix_rail_pair_count(matrix) + 1, sizeof(uint64_t)),
         .arg = arg,
-        .hosts = calloc(matrix->host_count, sizeof(struct host_state)),
+        .health = host_health_new(matrix->host_count),
         .ports = calloc(port_matrix_size(matrix) + 1, sizeof(struct port_state)),
         .pairs = calloc(matrix->host_count, sizeof(struct pair)),
     };
-    if (!schedule->pattern || !schedule->hosts || !schedule->ports || !schedule->pairs ||
+    if (!schedule->pattern || !schedule->health || !schedule->ports || !schedule->pairs ||
         !schedule->rail_pair_trials || !plan(schedule)) {
         schedule_free(schedule);
         return NULL;
@@ -240,7 +227,7 @@ void schedule_free(struct schedule *schedule)
     if (!schedule)
         return;
     pattern_free(schedule->pattern);
-    free(schedule->hosts);
+    host_health_free(schedule->health);
     free(schedule->ports);
     free(schedule->pairs);
     free(schedule->rail_pair_trials);
@@ -273,14 +260,20 @@ bool schedule_in_pattern(const struct schedule *schedule)
     return schedule->step < schedule->step_count;
 }
 
-static struct host_state *host_of(const struct schedule *schedule, uint32_t port)
+static uint32_t host_of(const struct schedule *schedule, uint32_t port)
 {
-    return &schedule->hosts[port_matrix_host_of(schedule->matrix, port)];
+    return port_matrix_host_of(schedule->matrix, port);
+}
+
+static enum fault_code loss_of_host(const struct schedule *schedule, uint32_t port)
+{
+    return host_health_fault(schedule->health, host_of(schedule, port));
 }
 
 static bool is_absent(const struct schedule *schedule, uint32_t port)
 {
-    return host_of(schedule, port)->gone || host_of(schedule, port)->doubt;
+    return loss_of_host(schedule, port) ||
+           host_health_in_doubt(schedule->health, host_of(schedule, port));
 }
 
 static bool needs_absent_host(const struct schedule *schedule, struct pair ports)
@@ -468,8 +461,8 @@ static void skip_lost_hosts(struct schedule *schedule)
 {
     for (int i = 0; i < MAX_SKIPS && schedule->queue.count > 0; i++) {
         const struct link_trial *trial = &schedule->queue.trials[--schedule->queue.count];
-        enum fault_code fault = host_of(schedule, trial->ports.ends[0])->gone;
-        schedule->skip(trial, fault ? fault : host_of(schedule, trial->ports.ends[1])->gone,
+        enum fault_code fault = loss_of_host(schedule, trial->ports.ends[0]);
+        schedule->skip(trial, fault ? fault : loss_of_host(schedule, trial->ports.ends[1]),
                        schedule->arg);
     }
 }
@@ -493,7 +486,8 @@ static void bench_broken_ports(struct schedule *schedule)
 /* The pattern goes on without a few hosts, unless they are to run together with the others. */
 bool schedule_must_wait(const struct schedule *schedule, size_t awaited)
 {
-    awaited = awaited > schedule->doubts ? awaited : schedule->doubts;
+    size_t doubts = host_health_doubt_count(schedule->health);
+    awaited = awaited > doubts ? awaited : doubts;
     if (awaited == 0 || pattern_is_shared(schedule->spec.pattern.kind) || schedule->spec.collective)
         return awaited > 0;
     if (schedule_in_pattern(schedule))
@@ -534,8 +528,7 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
 {
     for (int end = 0; end < 2; end++) {
         struct port_state *port = &schedule->ports[ends[end]];
-        host_of(schedule, ends[end])->strikes = 0;
-        host_of(schedule, ends[end])->proven = true;
+        host_health_note_run(schedule->health, host_of(schedule, ends[end]));
         if (outcome->fault == FAULT_NONE || outcome->fault == FAULT_FLOW_LABEL_BLOCKED) {
             port->worked = true;
             port->busy_rounds = 0;
@@ -544,17 +537,6 @@ static void note_result(struct schedule *schedule, const uint32_t ends[2],
             note_failure(port, ends[!end]);
         }
     }
-}
-
-static void doubt_host(struct schedule *schedule, const uint32_t ends[2],
-                       const struct link_outcome *outcome)
-{
-    struct host_state *host = host_of(schedule, ends[outcome->side != FAULT_SIDE_LOCAL]);
-    if (host->doubt || host->gone)
-        return;
-    host->doubt = outcome->fault;
-    host->accuser = port_matrix_host_of(schedule->matrix, ends[0]);
-    schedule->doubts++;
 }
 
 static void note_busy(struct schedule *schedule, const struct link_trial *trial,
@@ -578,7 +560,10 @@ bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
     struct link_trial again = *trial;
     bool last_try = trial->retest;
     if (link_fault_is_daemons(outcome->fault)) {
-        doubt_host(schedule, trial->ports.ends, outcome);
+        const uint32_t *ends = trial->ports.ends;
+        host_health_doubt(schedule->health,
+                          host_of(schedule, ends[outcome->side != FAULT_SIDE_LOCAL]),
+                          host_of(schedule, ends[0]), outcome->fault);
     } else if (outcome->fault == FAULT_QUEUE_TIMEOUT || outcome->fault == FAULT_PORT_IN_USE) {
         note_busy(schedule, trial, outcome);
         last_try = trial->second_try;
@@ -591,55 +576,15 @@ bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
     return last_try || !enqueue(schedule, again);
 }
 
-bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host)
-{
-    return schedule->hosts[host].doubt != FAULT_NONE;
-}
-
-bool schedule_host_keeps_failing(const struct schedule *schedule, uint32_t host)
-{
-    return schedule->hosts[host].strikes >= MAX_STRIKES;
-}
-
-static void strike(struct host_state *host, const struct host_state *partner, enum fault_code fault)
-{
-    bool clear = host == partner || (partner->proven && !host->proven);
-    host->strikes += clear ? CLEAR_STRIKES : 1;
-    if (host->strikes >= MAX_STRIKES && !host->gone)
-        host->gone = fault;
-}
-
-/* An end that keeps failing accounts for the failure alone. */
-static void strike_ends(struct host_state *host, struct host_state *accuser)
-{
-    bool host_fails = host->strikes >= MAX_STRIKES;
-    bool accuser_fails = accuser->strikes >= MAX_STRIKES;
-    if (host_fails || !accuser_fails)
-        strike(host, accuser, host->doubt);
-    if (accuser != host && (accuser_fails || !host_fails))
-        strike(accuser, host, host->doubt);
-}
-
 uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault)
 {
-    struct host_state *state = &schedule->hosts[host];
-    /* With no test left to prove itself by, a host that kept failing its partners stays lost. */
-    if (state->gone && !state->doubt && state->strikes >= MAX_STRIKES &&
-        !schedule_in_pattern(schedule) && schedule->queue.count == 0)
-        return host;
-    state->gone = fault;
-    if (state->doubt && fault != FAULT_NONE)
-        state->strikes++;
-    else if (state->doubt)
-        strike_ends(state, &schedule->hosts[state->accuser]);
-    schedule->blocked &= state->gone != FAULT_NONE;
-    uint32_t partner = state->doubt ? state->accuser : host;
-    schedule->doubts -= state->doubt != FAULT_NONE;
-    state->doubt = FAULT_NONE;
+    bool has_tests_left = schedule_in_pattern(schedule) || schedule->queue.count > 0;
+    uint32_t partner = host_health_settle(schedule->health, host, fault, has_tests_left);
+    schedule->blocked &= host_health_fault(schedule->health, host) != FAULT_NONE;
     return partner;
 }
 
-enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host)
+const struct host_health *schedule_health(const struct schedule *schedule)
 {
-    return schedule->hosts[host].gone;
+    return schedule->health;
 }

@@ -1,8 +1,9 @@
-/* The rounds that cover a pattern, and which hosts and ports can take part. A trial that cannot run
+/* The rounds that cover a pattern, and which ports can take part. A trial that cannot run
  * now is put off until after the pattern: once for a busy port, and for a lost host as long as that
  * is waited for. No I/O. */
 #pragma once
 
+#include "sweep/host_health.h"
 #include "sweep/pattern.h"
 
 struct schedule;
@@ -56,15 +57,8 @@ bool schedule_note(struct schedule *schedule, const struct link_trial *trial,
 /* Whether a port can be retested. */
 bool schedule_can_use(const struct schedule *schedule, uint32_t port);
 
-/* A host is in doubt once its daemon has failed a test, and sits out until schedule_settle_host
- * gives the result of calling it: FAULT_NONE when it answered. One that did not answer, or that
- * keeps failing its partners, is lost until it answers again. schedule_settle_host returns the
- * partner of its last failed test, which may now be lost too. */
-bool schedule_host_in_doubt(const struct schedule *schedule, uint32_t host);
+/* Lent for the schedule's life. */
+const struct host_health *schedule_health(const struct schedule *schedule);
+
+/* As host_health_settle. Trials that were put off for the host may then run. */
 uint32_t schedule_settle_host(struct schedule *schedule, uint32_t host, enum fault_code fault);
-
-/* It has failed so many tests in a row that the next failure loses it again. */
-bool schedule_host_keeps_failing(const struct schedule *schedule, uint32_t host);
-
-/* Why the host is lost, or FAULT_NONE. */
-enum fault_code schedule_host_fault(const struct schedule *schedule, uint32_t host);

@@ -89,7 +89,7 @@ static json_int_t count_lost_hosts(const struct planner *planner)
 {
     json_int_t count = 0;
     for (uint32_t host = 0; host < planner->matrix->host_count; host++)
-        count += schedule_host_fault(planner->schedule, host) != FAULT_NONE;
+        count += host_health_fault(schedule_health(planner->schedule), host) != FAULT_NONE;
     return count;
 }
 

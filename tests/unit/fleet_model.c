@@ -301,7 +301,7 @@ void model_run(struct model *model)
     uint32_t *used_in = calloc(port_matrix_size(&model->matrix), sizeof *used_in);
     for (enum planner_step step; (step = take_step(model)) != PLANNER_DONE;) {
         for (uint32_t host = 0; host < model->host_count; host++)
-            if (schedule_host_in_doubt(model->planner->schedule, host))
+            if (host_health_in_doubt(schedule_health(model->planner->schedule), host))
                 schedule_settle_host(model->planner->schedule, host, model->answer);
         if (step == PLANNER_WAIT && model->recalls > 0) {
             model->planner->awaited = --model->recalls > 0;

@@ -380,7 +380,8 @@ static void good_hosts_are_kept_beside_a_rack_that_is_walled_off(void **state)
         model_run(&model);
         assert_int_equal(count_of(&model, VERDICT_PASS), 8 * 7);
         for (uint32_t host = 0; host < model.host_count; host++)
-            assert_int_equal(schedule_host_fault(model.planner->schedule, host) != FAULT_NONE,
+            assert_int_equal(host_health_fault(schedule_health(model.planner->schedule), host) !=
+                                 FAULT_NONE,
                              host >= 8);
         model_free(&model);
     }
@@ -429,7 +430,8 @@ static void a_host_that_answers_and_never_works_is_given_up(void **state)
     assert_int_equal(count_of(&model, VERDICT_INCONCLUSIVE), 22);
     assert_in_range(model.interferences, 20, 3 + 20);
     for (uint32_t host = 0; host < model.host_count; host++)
-        assert_int_equal(schedule_host_fault(model.planner->schedule, host) != FAULT_NONE,
+        assert_int_equal(host_health_fault(schedule_health(model.planner->schedule), host) !=
+                             FAULT_NONE,
                          host == 2);
     model_free(&model);
 }
