@@ -23,16 +23,18 @@ struct membership {
     const struct config *config;
     struct source *source; /* NULL for [fleet] hosts */
     struct event *news;
-    char failure[SOURCE_WHY_BYTES];
+    struct source_failure failure;
 };
 
-static void set_failure(struct membership *membership, const char *failure)
+static void set_failure(struct membership *membership, const struct source_failure *failure)
 {
-    if (*failure && !*membership->failure)
-        log_warning("the fleet's source fails, so its hosts stay as they are: %s", failure);
-    else if (!*failure && *membership->failure)
+    const struct source_failure *last = &membership->failure;
+    if (*failure->why && (!*last->why || last->only_of_leaves != failure->only_of_leaves))
+        log_warning("the fleet's source fails, so its %s stay as they are: %s",
+                    failure->only_of_leaves ? "leaves" : "hosts", failure->why);
+    else if (!*failure->why && *last->why)
         log_info("the fleet's source works again");
-    text_copy(membership->failure, sizeof membership->failure, failure);
+    membership->failure = *failure;
 }
 
 static void set_members(struct membership *membership, const struct members *members)
@@ -53,9 +55,9 @@ static void on_news(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd, (void)what;
     struct membership *membership = arg;
-    char failure[SOURCE_WHY_BYTES];
-    const struct members *members = source_take(membership->source, failure);
-    set_failure(membership, failure);
+    struct source_failure failure;
+    const struct members *members = source_take(membership->source, &failure);
+    set_failure(membership, &failure);
     if (!members || members_equal(members, membership->members)) {
         members_unref(members);
         return;
@@ -104,7 +106,7 @@ static bool follow(struct membership *membership, const struct config *config)
     stop_source(membership, 0);
     config_unref(membership->config);
     membership->config = config_ref(config);
-    *membership->failure = '\0';
+    membership->failure = (struct source_failure){0};
     return config_discovers_fleet(config) ? start_source(membership) : take_list(membership);
 }
 
@@ -143,11 +145,11 @@ void membership_set_config(struct membership *membership, const struct config *c
         return;
     if (follow(membership, config))
         return;
-    char failure[SOURCE_WHY_BYTES];
-    text_format(failure, sizeof failure, "it cannot be followed until the next reload: %s",
+    struct source_failure failure = {0};
+    text_format(failure.why, sizeof failure.why, "it cannot be followed until the next reload: %s",
                 strerror(errno));
     stop_source(membership, 0);
-    set_failure(membership, failure);
+    set_failure(membership, &failure);
 }
 
 void membership_set_members(struct membership *membership, const struct members *members)
@@ -176,7 +178,12 @@ const char *membership_failure(const struct membership *membership)
     if (membership->source && source_reading_ns(membership->source) > STUCK_NS)
         return fleet->hosts_file ? "the file system of hosts_file does not answer"
                                  : "the name servers do not answer";
-    return *membership->failure ? membership->failure : NULL;
+    return *membership->failure.why ? membership->failure.why : NULL;
+}
+
+bool membership_is_stale(const struct membership *membership)
+{
+    return membership_failure(membership) && !membership->failure.only_of_leaves;
 }
 
 json_t *membership_findings(const struct membership *membership)
@@ -185,7 +192,10 @@ json_t *membership_findings(const struct membership *membership)
     if (!failure)
         return json_array();
     char detail[2 * SOURCE_WHY_BYTES];
-    if (membership->members->known)
+    if (!membership_is_stale(membership))
+        text_format(detail, sizeof detail,
+                    "the fleet's hosts are up to date, but not their leaves, because %s", failure);
+    else if (membership->members->known)
         text_format(detail, sizeof detail, "the fleet stays at its last %zu hosts, because %s",
                     membership->members->names.count, failure);
     else

@@ -33,5 +33,8 @@ const struct members *membership_current(const struct membership *membership);
 /* Why the source is failing, as a clause; NULL while it works. Lent likewise. */
 const char *membership_failure(const struct membership *membership);
 
+/* Whether that failure may hide hosts that came or went. One to read their leaves does not. */
+bool membership_is_stale(const struct membership *membership);
+
 /* That as an array of findings, as host/findings.h describes them. A new reference. */
 json_t *membership_findings(const struct membership *membership);

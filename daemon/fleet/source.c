@@ -23,7 +23,7 @@ struct source {
 
     pthread_mutex_t lock; /* of the rest */
     const struct members *published;
-    char failure[SOURCE_WHY_BYTES];
+    struct source_failure failure;
 };
 
 static void destroy(struct source *source)
@@ -89,13 +89,13 @@ int source_news_fd(const struct source *source)
     return source->news;
 }
 
-const struct members *source_take(struct source *source, char failure[SOURCE_WHY_BYTES])
+const struct members *source_take(struct source *source, struct source_failure *failure)
 {
     eventfd_read(source->news, &(eventfd_t){0});
     pthread_mutex_lock(&source->lock);
     const struct members *members = source->published;
     source->published = NULL;
-    text_copy(failure, SOURCE_WHY_BYTES, source->failure);
+    *failure = source->failure;
     pthread_mutex_unlock(&source->lock);
     return members;
 }
@@ -139,10 +139,11 @@ void source_publish(struct source *source, const struct members *members)
     eventfd_write(source->news, 1);
 }
 
-void source_report(struct source *source, const char *failure)
+void source_report(struct source *source, const char *why, bool only_of_leaves)
 {
     pthread_mutex_lock(&source->lock);
-    text_copy(source->failure, sizeof source->failure, failure);
+    text_copy(source->failure.why, sizeof source->failure.why, why);
+    source->failure.only_of_leaves = only_of_leaves;
     pthread_mutex_unlock(&source->lock);
     eventfd_write(source->news, 1);
 }
@@ -155,7 +156,7 @@ void source_poll(struct source *source,
         source->reading_since_ns = clock_now_ns();
         const struct members *members = read(source, why);
         source->reading_since_ns = 0;
-        source_report(source, members ? "" : why);
+        source_report(source, members ? "" : why, false);
         if (members)
             source_publish(source, members);
     } while (source_wait(source, source_jitter(source->config->fleet.refresh_s * NS_PER_S)));

@@ -7,6 +7,11 @@
 
 struct source;
 
+struct source_failure {
+    char why[SOURCE_WHY_BYTES]; /* empty while the source works */
+    bool only_of_leaves;        /* the hosts are up to date */
+};
+
 /* source.c, for the main thread. */
 
 /* `follow` runs on the new thread until source_wait returns false. NULL and errno on failure. */
@@ -18,9 +23,8 @@ void source_stop(struct source *source, int64_t wait_ns);
 /* Readable when there is something to take. */
 int source_news_fd(const struct source *source);
 
-/* The members that were published since the last call, which the caller then owns; or NULL.
- * `failure` is empty while the source works. */
-const struct members *source_take(struct source *source, char failure[SOURCE_WHY_BYTES]);
+/* The members that were published since the last call, which the caller then owns; or NULL. */
+const struct members *source_take(struct source *source, struct source_failure *failure);
 
 /* How long the thread has been in one source_poll reading; 0 outside of one. */
 int64_t source_reading_ns(const struct source *source);
@@ -41,8 +45,8 @@ int64_t source_jitter(int64_t span_ns);
 /* Takes `members`. */
 void source_publish(struct source *source, const struct members *members);
 
-/* An empty `failure` says that the source works. */
-void source_report(struct source *source, const char *failure);
+/* An empty `why` says that the source works. */
+void source_report(struct source *source, const char *why, bool only_of_leaves);
 
 /* Publishes and reports what `read` gives, about every refresh_s, until the source is to stop. */
 void source_poll(struct source *source,

@@ -56,9 +56,9 @@ struct follower {
 
 static void report(const struct follower *follower)
 {
-    source_report(follower->source, *follower->server_failure    ? follower->server_failure
-                                    : *follower->service_failure ? follower->service_failure
-                                                                 : follower->label_failure);
+    const char *of_hosts =
+        *follower->server_failure ? follower->server_failure : follower->service_failure;
+    source_report(follower->source, *of_hosts ? of_hosts : follower->label_failure, !*of_hosts);
 }
 
 static int64_t pause_ns(const struct follower *follower, int failures)

@@ -76,7 +76,7 @@ struct fleet_doubt whole_fleet_doubt(const struct hostlist *tested, int64_t min_
     if (count > 0)
         return doubt;
     doubt = (struct fleet_doubt){0};
-    if (membership_failure(membership)) {
+    if (membership_is_stale(membership)) {
         doubt.code = "fleet_source_failing";
         text_format(doubt.detail, size,
                     "It took the last known fleet, which may be out of date: %s.",

@@ -156,7 +156,7 @@ def test_labels_may_fail_come_late_and_change(api, sim):
     api.set_slice("a", [endpoint("n1", "127.0.0.1")])
     api.forbidden = {"nodes"}
     host, = sim(1, config="host_name = n1\n" + api.config(topology_labels=LABELS))
-    await_failure(host, "refuses to list nodes")
+    assert "hosts are up to date" in await_failure(host, "refuses to list nodes")
     await_names(host, "n1")
     api.forbidden = set()
     await_failure(host, "no node has the label example.com/leaf")
