@@ -9,7 +9,7 @@ tests_simnic_libsimnic_so_SOURCES = \
 	tests/simnic/cq_ex.c tests/simnic/datagram.c tests/simnic/kernel.c tests/simnic/wire.c \
 	tests/simnic/interface.c tests/simnic/switches.c tests/simnic/trace.c tests/simnic/udp.c \
 	tests/simnic/queue.c tests/simnic/srd.c tests/simnic/qp_ex.c
-tests_simnic_libsimnic_so_LDADD = -ldl
+tests_simnic_libsimnic_so_LDADD = $(MNL_LIBS) -ldl
 tests_simnic_libsimnic_so_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -pthread
 tests_simnic_libsimnic_so_LDFLAGS = -shared
 
