@@ -20,7 +20,7 @@ static const struct collection *const collections[] = {
 bool api_add_routes(struct api *api, struct server *server)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
-        server_add_routes(server, tables[i], api, NULL);
+        server_add_routes(server, tables[i], 0, api, NULL);
     json_t *keys = store_take_keys(api->store);
     bool served = true;
     for (size_t i = 0; served && i < ARRAY_LENGTH(collections); i++)

@@ -254,7 +254,6 @@ bool collection_serve(const struct collection *collection, struct api *api, stru
         served->routes[i] = patterns[i];
         served->routes[i].path = served->paths[i];
     }
-    server_add_routes(server, served->routes, served, release);
-    server_allow_files(server, collection->file_bytes);
+    server_add_routes(server, served->routes, collection->file_bytes, served, release);
     return true;
 }

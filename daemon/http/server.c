@@ -164,16 +164,11 @@ bool server_set_config(struct server *server, const struct config *config,
     return true;
 }
 
-void server_add_routes(struct server *server, const struct route *routes, void *arg,
-                       void (*release)(void *arg))
+void server_add_routes(struct server *server, const struct route *routes, size_t file_bytes,
+                       void *arg, void (*release)(void *arg))
 {
     assert(server->table_count < SERVER_MAX_TABLES);
-    server->tables[server->table_count++] = (struct route_table){routes, arg, release, 0};
-}
-
-void server_allow_files(struct server *server, size_t bytes)
-{
-    server->tables[server->table_count - 1].file_bytes = bytes;
+    server->tables[server->table_count++] = (struct route_table){routes, arg, release, file_bytes};
 }
 
 static void end_waits(struct server *server)

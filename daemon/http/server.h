@@ -16,13 +16,10 @@ struct server *server_new(struct event_base *base, const struct config *config, 
 bool server_set_config(struct server *server, const struct config *config,
                        char error[CONFIG_ERROR_BYTES]);
 
-/* `routes` is lent. `release`, which may be NULL, gets `arg` when the server is freed. */
-void server_add_routes(struct server *server, const struct route *routes, void *arg,
-                       void (*release)(void *arg));
-
-/* Lets the first of the routes that were last added have `bytes` beyond body_bytes in its body, for
- * the files in it. */
-void server_allow_files(struct server *server, size_t bytes);
+/* `routes` is lent. The body of the first may have `file_bytes` beyond body_bytes, for the files in
+ * it. `release`, which may be NULL, gets `arg` when the server is freed. */
+void server_add_routes(struct server *server, const struct route *routes, size_t file_bytes,
+                       void *arg, void (*release)(void *arg));
 
 /* Refuses further requests, ends the waits, and calls `done` once every reply has been sent. */
 void server_drain(struct server *server, void (*done)(void *arg), void *arg);

@@ -60,7 +60,7 @@ static struct server *start_server(const struct config_flags *flags)
     struct server *server = server_new(event_base_new(), config, listener, NULL, error);
     FUZZ_CHECK(server);
     config_unref(config);
-    server_add_routes(server, routes, NULL, NULL);
+    server_add_routes(server, routes, 0, NULL, NULL);
     return server;
 }
 

@@ -101,7 +101,7 @@ static void start_host(struct host *host, const char *listen)
     host->api.peers = peers_new(base, config, host->listener.port);
     host->server = server_new(base, config, host->listener.fd, host->api.peers, error);
     assert_non_null(host->server);
-    server_add_routes(host->server, api_peer_routes, &host->api, NULL);
+    server_add_routes(host->server, api_peer_routes, 0, &host->api, NULL);
     peers_serve(host->api.peers, "echo", echo, host);
     peers_serve(host->api.peers, "hold", hold, host);
     config_unref(config);

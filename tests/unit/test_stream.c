@@ -56,7 +56,7 @@ static void the_backlog_is_bounded_and_the_result_still_comes(void **state)
     assert_true(listener_open(&listener, config, error));
     struct event_base *base = event_base_new();
     struct server *server = server_new(base, config, listener.fd, NULL, error);
-    server_add_routes(server, routes, NULL, NULL);
+    server_add_routes(server, routes, 0, NULL, NULL);
 
     int fd = request_flood(listener.port);
     size_t size = 0;
