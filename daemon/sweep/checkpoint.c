@@ -7,8 +7,16 @@
 #define PAUSE_NS NS_PER_S
 #define PAUSE_PER_PORT_NS NS_PER_MS
 
+void checkpoint_note_fleet(struct sweep *sweep)
+{
+    if (sweep->is_of_fleet)
+        sweep->doubt = whole_fleet_doubt(&sweep->request.hosts, sweep->request.fields.min_hosts,
+                                         sweep->sweeps->services.membership);
+}
+
 void checkpoint_write(struct sweep *sweep)
 {
+    checkpoint_note_fleet(sweep);
     link_writer_flush(sweep->writer);
     planner_describe_so_far(sweep->planner);
     json_t *document = document_checkpoint(sweep);

@@ -65,7 +65,7 @@ struct sweep {
     json_t *asked; /* the request as it came */
     struct sweep_request request;
     bool is_of_fleet;         /* it named no hosts */
-    struct fleet_doubt doubt; /* at its end */
+    struct fleet_doubt doubt; /* as of its last checkpoint, or its end */
     int64_t created_ms;
     int64_t started_ms;
     int64_t started_ns;
@@ -149,6 +149,7 @@ bool lost_hosts_update(struct sweep *sweep);
 void lost_hosts_rediscover(struct sweep *sweep);
 
 /* checkpoint.c. Only once there is a planner. */
+void checkpoint_note_fleet(struct sweep *sweep); /* sets `doubt` */
 void checkpoint_write(struct sweep *sweep);
 void checkpoint_soon(struct sweep *sweep);
 void checkpoint_on_timer(void *arg);

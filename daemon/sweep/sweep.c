@@ -174,9 +174,7 @@ static void conclude(struct sweep *sweep)
     }
     if (sweep->discovery)
         document_renew_hosts(sweep);
-    if (sweep->is_of_fleet)
-        sweep->doubt = whole_fleet_doubt(&sweep->request.hosts, sweep->request.fields.min_hosts,
-                                         sweep->sweeps->services.membership);
+    checkpoint_note_fleet(sweep);
 }
 
 static void store_result(struct sweep *sweep)

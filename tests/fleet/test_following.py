@@ -26,11 +26,12 @@ class Cluster:
         self.stack, self.directory, self.fabric, self.daemon = stack, directory, fabric, daemon
         self.pods = {}
 
-    def start(self, node, mesh=False, nic=None, port=0, **host_options):
+    def start(self, node, mesh=False, nic=None, port=0, labels=None, **host_options):
         api = self.stack.enter_context(
             run_mock_api(self.directory / f"account{len(list(self.directory.iterdir()))}"))
         nic = nic or self.fabric.add_host(bits_per_s=RATE, **host_options)
-        config = api.config().replace("enabled = false", f"enabled = {mesh}")
+        keys = {"topology_labels": labels} if labels else {}
+        config = api.config(**keys).replace("enabled = false", f"enabled = {mesh}")
         pod = self.pods[node] = self.daemon(config=f"host_name = {node}\n{config}", env=nic.env(),
                                             port=port)
         pod.source, pod.nic = api, nic
@@ -98,7 +99,7 @@ def test_nothing_passes_or_fails_before_the_fleet_is_known(cluster):
     pod.api.get("/v1/discovery/hosts").expect(503)
     view = fleet_view(pod)
     assert (view["status"], "not known yet" in view["detail"]) == ("unknown", True)
-    assert "known yet" in check(pod, "UNKNOWN")
+    assert "known yet" in check(pod, "UNKNOWN", "--timeout", "30")
     pod.api.get("/healthz").expect(200)
 
 
@@ -214,6 +215,33 @@ def test_a_host_that_returns_under_a_new_address_in_mid_sweep_costs_nothing(clus
     cluster.announce("abcd", to="bc")
     sweep = finish(a, path)
     assert (sweep["verdict"], sweep["suspects"]) == ("pass", [])
+
+
+@full
+def test_a_sweep_remembers_a_newcomer_through_its_coordinators_crash(cluster):
+    a, _, _ = map(cluster.start, "abc")
+    cluster.announce("ab")
+    path = start_fleet_sweep(a, repeat=1000)
+    cluster.announce("abc")
+
+    def stored_links():
+        summary = a.api.get("/v1/sweeps").json["sweeps"][0]["summary"]
+        return summary["passed"] if summary else 0
+
+    before = stored_links()
+    wait_until(lambda: stored_links() > before + 4, what="a checkpoint from after the join")
+    a.kill()
+    sweep = a.start().api.get(path).expect(200)
+    assert (sweep["error"]["code"], "fleet_grew" in warnings_of(sweep)) == ("interrupted", True)
+
+
+@full
+def test_labels_that_cannot_be_read_hide_no_host(cluster):
+    a = cluster.start("a", labels="example.com/leaf")
+    cluster.start("b")
+    cluster.announce("ab")
+    await_failure(a, "no node has the label")
+    assert "fleet_source_failing" not in warnings_of(a.api.run_sweep(**UNTIMED_PINGS))
 
 
 @full
