@@ -46,8 +46,9 @@ static bool is_passed_on(const char *variable, bool to_srun)
 bool run_launcher_open(struct run_launcher *launcher, const char *program, const char *daemon)
 {
     const char *job = getenv("SLURM_JOB_ID");
-    bool ssh = program ? strcmp(program, "ssh") == 0 : !(job && *job);
-    *launcher = (struct run_launcher){.program = ssh ? "ssh" : program, .is_default_ssh = ssh};
+    const char *slash = program ? strrchr(program, '/') : NULL;
+    bool ssh = program ? strcmp(slash ? slash + 1 : program, "ssh") == 0 : !(job && *job);
+    *launcher = (struct run_launcher){.program = ssh && !program ? "ssh" : program, .is_ssh = ssh};
     /* A launcher starts in another directory, so a relative path is made whole. */
     if (!daemon)
         find_daemon(launcher->daemon);
@@ -117,11 +118,11 @@ void run_launcher_start(const struct run_launcher *launcher, const char *host,
     /* Nobody can answer a prompt, a terminal would echo the token, and a banner is no error. */
     // clang-format off
     const char *ssh[] = {
-        "ssh", "-T", "-a", "-x", "-oBatchMode=yes", "-oLogLevel=ERROR", "-oClearAllForwardings=yes",
-        bare.host, daemon, mode, NULL};
+        launcher->program, "-T", "-a", "-x", "-oBatchMode=yes", "-oLogLevel=ERROR",
+        "-oClearAllForwardings=yes", bare.host, daemon, mode, NULL};
     // clang-format on
     const char *other[] = {launcher->program, bare.host, daemon, mode, NULL};
-    run_process_start(process, (char *const *)(launcher->is_default_ssh ? ssh : other),
+    run_process_start(process, (char *const *)(launcher->is_ssh ? ssh : other),
                       launcher->environment);
 }
 

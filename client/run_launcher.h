@@ -8,7 +8,7 @@
 
 struct run_launcher {
     const char *program; /* NULL for srun */
-    bool is_default_ssh;
+    bool is_ssh;
     char daemon[PATH_MAX]; /* its path on the hosts */
     char **environment;
 };

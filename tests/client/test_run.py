@@ -14,7 +14,8 @@ from harness.client import finish_client, run_client
 from harness.job import start_job
 from harness.temporary import Tree, is_alive, run_sshd
 
-PING = ("--kind", "ping", "--json")
+# A ping that a busy machine holds up would be retested.
+PING = ("--kind", "ping", "--json", "--expect.min-ratio-to-median", "0")
 BRIEF = ("--duration", "0.2", "--warmup", "0.05", "--json")
 ENDLESS = ("test", "n1", "n2", "--duration", "10min", "--interval", "0.2")
 PATIENT = ("--start-timeout", "2min")
@@ -59,13 +60,13 @@ def test_a_sweep_names_hosts_as_given_and_one_that_does_not_start_costs_its_own_
     pytest.param("-- sweep --pairs n1=n2,n2=n3", 2, marks=pytest.mark.full),
 ])
 def test_hosts_that_a_sweeps_flags_name_get_a_daemon(tree, args, links):
-    done = finish_client(launch(tree, *args.split(), *PING, "--expect.min-ratio-to-median", "0"))
+    done = finish_client(launch(tree, *args.split(), *PING))
     assert json.loads(done.stdout)["summary"]["passed"] == links
 
 
 def test_a_test_takes_the_runs_hosts_and_the_status_is_its_own(tree):
     done = finish_client(launch(tree, "--hosts", "n2,n1", "--", "test", *BRIEF,
-                                "--expect.min-bits-per-s", "1G"), 1)
+                                "--expect.min-bits-per-s", "1T"), 1)
     test = json.loads(done.stdout)
     assert (test["local"]["host"], test["remote"]["host"], done.stderr) == ("n2", "n1", "")
 
@@ -180,8 +181,9 @@ def test_ctrl_c_while_hosts_start_leaves_nothing(tree):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("flags", [(), ("--launcher", "ssh")])
-def test_over_ssh(tree, ssh, flags):
+@pytest.mark.parametrize("launcher", [None, "ssh", "{}/ssh/ssh"])
+def test_over_ssh(tree, ssh, tmp_path, launcher):
+    flags = ("--launcher", launcher.format(tmp_path)) if launcher else ()
     tree.before_daemon("n1", "[ ! -t 0 ] || exit 1")
     done = finish_client(tree.start("--hosts", "n[1-3],refusing", *PATIENT, *flags, "--", "sweep",
                                     *PING, env=ssh), 3)
