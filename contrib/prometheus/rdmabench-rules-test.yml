@@ -362,7 +362,7 @@ tests:
         alertname: RdmabenchFleetSourceFailing
         exp_alerts:
           - exp_labels: {severity: warning, host: a}
-            exp_annotations: {summary: "a cannot read who is in the fleet; `rdmabench host` has the cause"}
+            exp_annotations: {summary: "a cannot read the fleet's hosts or their leaves; `rdmabench host` has the cause"}
 
   - name: no targets at all
     interval: 1m

@@ -227,4 +227,4 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.host }} cannot read who is in the fleet; `rdmabench host` has the cause"
+          summary: "{{ $labels.host }} cannot read the fleet's hosts or their leaves; `rdmabench host` has the cause"

@@ -188,9 +188,9 @@ static void expose_service(struct exposition *out, const struct api *api)
                       "When the daemon started.");
     exposition_single(out, "rdmabench_config_reload_failed", api->reload_failed,
                       "Whether the last reload was refused, so that an older config is in force.");
-    exposition_single(out, "rdmabench_fleet_source_failing",
-                      membership_failure(api->membership) != NULL,
-                      "Whether the source under [fleet] fails, so that its last hosts stay.");
+    exposition_single(
+        out, "rdmabench_fleet_source_failing", membership_failure(api->membership) != NULL,
+        "Whether the source under [fleet] fails, so that hosts or leaves stay as they were.");
     exposition_single(out, "rdmabench_live_tests", (double)tests_live_count(api->tests),
                       "Tests that are queued or running, started here or by peers.");
     exposition_single(out, "rdmabench_history_healthy", history->state == STORE_HEALTHY,
