@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness.paths import BUILD
+from harness.simnic import PortSpec
 from harness.vendors import Device
 
 TWINS = BUILD / "tests/vendors/direct_twins"
@@ -69,3 +70,12 @@ def test_another_device_refuses_it(sim):
     error = first.api.run_test(second.address, posting="direct", direction="reverse")["error"]
     assert (error["code"], error["side"]) == ("unsupported", "remote")
     assert "posting: direct needs the mlx5 provider" in error["detail"]
+
+
+def test_a_host_without_libmlx5_runs_all_but_this(fabric, daemon, tmp_path):
+    (tmp_path / "libmlx5.so.1").touch()
+    nic = fabric.add_host([PortSpec(name="mlx5_0"), PortSpec(name="mlx5_1")], bits_per_s=200e6)
+    host = daemon(env=nic.env() | {"LD_LIBRARY_PATH": str(tmp_path)})
+    host.api.pass_test(host.address, iterations=5)
+    error = host.api.run_test(host.address, iterations=5, posting="direct")["error"]
+    assert error["code"] == "unsupported" and "mlx5" in error["detail"]
