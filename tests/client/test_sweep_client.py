@@ -10,10 +10,12 @@ import pytest
 from harness import wait_until
 from harness.client import finish_client, run_client, run_client_on_terminal, start_client
 from harness.contract import validate
-from harness.sweeps import PING, addresses, finish, start_sweep, sweep_of
+from harness.sweeps import PING, UNTIMED_PINGS, addresses, finish, start_sweep, sweep_of
 
 BRIEF = ("--duration", "0.2", "--warmup", "0.05", "--size", "8k",
          "--expect.min-ratio-to-median", "0.5")
+# A ping that a busy machine holds up would be retested.
+UNTIMED = ("--kind", "ping", "--expect.min-ratio-to-median", "0")
 NO_JOB = {"SLURM_JOB_NODELIST": None}
 
 
@@ -40,7 +42,7 @@ def test_suspects_come_first_and_the_matrix_after(sim):
 def test_a_larger_fleet_gets_one_mark_a_link_and_any_live_host_runs_it(sim):
     hosts = sim(13)
     hosts[0].kill()
-    output = run_client("sweep", host_list(hosts), "--kind", "ping", status=3).stdout
+    output = run_client("sweep", host_list(hosts), *UNTIMED, status=3).stdout
     assert f"Not tested: {hosts[0].address}, peer_unreachable" in output
     marks = "".join(re.findall(r"^([o?.X]{13}) 127", output, re.MULTILINE))
     assert (marks.count("o"), marks.count("?"), len(marks)) == (66, 12, 169)
@@ -53,7 +55,7 @@ def test_hosts_come_from_a_file_or_from_the_allocation(sim, tmp_path):
     file.write_bytes(f"\ufeff# rack 1\r\n{a} slots=8\r\n\r\n{b} # new\r\n{a}\r\n{c}".encode())
     for args, env in [(["--hostfile", file], NO_JOB), (["--pairs", f"{a}={b},{b}={c}"], NO_JOB),
                       ([], {"SLURM_JOB_NODELIST": host_list(hosts)})]:
-        sweep = json.loads(run_client("sweep", *args, "--kind", "ping", "--json", env=env).stdout)
+        sweep = json.loads(run_client("sweep", *args, *UNTIMED, "--json", env=env).stdout)
         assert [host["host"] for host in sweep["hosts"]] == [a, b, c]
 
     file.write_text(f"{a}\nnode[2-\n")
@@ -65,8 +67,8 @@ def test_hosts_come_from_a_file_or_from_the_allocation(sim, tmp_path):
 def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
     hosts = sim(2, ports=8, config='[rails]\n@SUM(A1,"x") = sim0\n007 = sim1\n1e5 = sim2\n')
     saved = tmp_path / "sweep.json"
-    saved.write_text(run_client("sweep", host_list(hosts), "--kind", "ping", "--repeat", 126,
-                                "--expect.min-ratio-to-median", 0, "--json").stdout)
+    saved.write_text(run_client("sweep", host_list(hosts), *UNTIMED, "--repeat", 126,
+                                "--json").stdout)
     sweep = json.loads(saved.read_text())
     validate(sweep, "sweep.schema.json")
     assert [link["index"] for link in sweep["links"]] == list(range(1008))
@@ -79,7 +81,7 @@ def test_json_and_csv_have_every_link_and_text_stays_text(sim, tmp_path):
     assert rows[0]["from_counters_loss"] == ""
 
     saved.write_text("\ufeff" + saved.read_text() + " " * 2**24)
-    compared = run_client("sweep", host_list(hosts), "--kind", "ping", "--baseline-file", saved,
+    compared = run_client("sweep", host_list(hosts), *UNTIMED, "--baseline-file", saved,
                           "--expect.max-drop-ratio", 1).stdout
     assert compared.count("against the baseline") == 8
     saved.write_text('{\n"summary": {\n')
@@ -142,7 +144,7 @@ def test_the_first_live_host_runs_it_however_far_down_the_list(sim):
     hosts = sim(6)
     for host in hosts[:4]:
         host.kill()
-    output = run_client("sweep", host_list(hosts), "--kind", "ping", status=3).stdout
+    output = run_client("sweep", host_list(hosts), *UNTIMED, status=3).stdout
     assert output.endswith(f" on http://{hosts[4].address}\n")
 
 
@@ -216,7 +218,7 @@ def test_an_export_says_that_the_history_dropped_links(sim):
 def test_a_sweep_is_resumed_without_naming_its_hosts(sim):
     hosts = sim(3)
     hosts[2].kill()
-    first = sweep_of(hosts, test=PING, lost_host_timeout_s=0.2)
+    first = sweep_of(hosts, **UNTIMED_PINGS, lost_host_timeout_s=0.2)
     hosts[2].start()
     output = run_client("sweep", "--via", hosts[0].address, "--resume", first["id"], env=NO_JOB)
     assert "pass: 3 links passed, 0 failed, 0 untested" in output.stdout

@@ -28,7 +28,11 @@ class GuestApi(Api):
         return super().post(path, body, **query)
 
     def host_info(self) -> Any:
-        """A guest that is short of CPU can outlast the daemon's patience with a device."""
+        return self.await_devices()
+
+    def await_devices(self) -> Any:
+        """A guest that is short of CPU can outlast the daemon's patience with a device that has
+        changed. Returns the host's description."""
 
         def answered() -> Any:
             host = Api.host_info(self)
@@ -60,6 +64,10 @@ class GuestDaemon:
     def pid(self) -> int:
         assert self._process, f"{self.name}'s daemon is not running"
         return self._process.pid
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
 
     def link(self, rail: int = 0) -> Link:
         return self.node.link(rail)
@@ -175,12 +183,16 @@ class LabHosts(Lab):
         self._daemons.pop(number, None)
 
     def _reset_guests(self) -> None:
+        renewed = [daemon for daemon in self._daemons.values() if daemon.node.is_altered]
         try:
             self._let_go_of_devices()
             super()._reset_guests()
         finally:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(GuestDaemon.settle, self._daemons.values()))
+        for daemon in renewed:
+            if daemon.is_running:
+                daemon.api.await_devices()
 
     def _let_go_of_devices(self) -> None:
         """Any daemon may have been the peer of one that used the connection manager."""

@@ -44,6 +44,7 @@ def test_hosts_that_differ_in_names_addresses_and_mtu(node1, node2):
         ip addr add 10.9.0.2/24 dev eth2; ip addr add 192.0.2.77/24 dev eth2
         ip link set eth2 mtu 1500
         rdma link add rxe0 type rxe netdev eth3; rdma link add other type rxe netdev eth2""")
+    node2.api.await_devices()
     test = node1.api.pass_test("node2", iterations=2, local={"device": "rxe0"})
     assert test["remote"].items() >= {"device": "other", "ip": "192.0.2.77", "mtu": 1024}.items()
     assert test["local"]["gid_index"] != test["remote"]["gid_index"]

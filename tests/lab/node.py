@@ -76,6 +76,11 @@ class Node:
     def address6(self, rail: int = 0) -> str:
         return network.rail_address6(self.number, rail, self._routed)
 
+    @property
+    def is_altered(self) -> bool:
+        """Whether reset() will make its devices anew."""
+        return self._altered
+
     def alter(self, script: str) -> str:
         """Runs a script that changes addresses, links or devices, for reset() to undo."""
         self._altered = True

@@ -180,6 +180,7 @@ def test_a_host_with_no_device_is_named_from_either_side(node1, node2):
         assert (error["code"], error["side"]) == ("no_device", side)
         assert error["hint"]
     node2.link(0).add_device()
+    node2.api.await_devices()
     assert_next_test_works(node1)
 
 

@@ -75,7 +75,8 @@ def test_a_slow_link_is_no_stall(node1, node2, kbit, fields):
         assert test["results"][0][direction]["bits_per_s"] == pytest.approx(
             kbit * 1000 * PAYLOAD_SHARE, rel=0.1)
     # The default ACK timeout fits links from 1 Mbit/s.
-    assert {code for code, _ in warnings(test)} <= ({"retransmissions"} if kbit < 1000 else set())
+    codes = {code for code, _ in warnings(test)} - {"daemon_paused"}  # as a starved guest may be
+    assert codes <= ({"retransmissions"} if kbit < 1000 else set())
 
 
 def test_a_lossy_link_completes_with_both_hosts_counters(node1, node2):

@@ -295,6 +295,7 @@ def test_each_flow_label_has_its_own_figures(run):
             (11, 2 * COUNT), (22, 2 * COUNT)]
 
 
+@pytest.mark.alone
 def test_intervals_follow_the_link(run, node1):
     node1.link().shape(rate="8mbit")
     (flow,) = flows(run(direction="forward", size_bytes=4096, duration_s=3, interval_s=0.5,

@@ -93,4 +93,5 @@ def test_the_device_is_removed(scene, side):
     assert cause(shared_ending(victim, survivor, test_id)) == ("device_lost", side)
     assert_freed(victim, survivor)
     victim.link(0).add_device()
+    victim.api.await_devices()
     assert_next_test_passes(survivor, victim, **RAIL)

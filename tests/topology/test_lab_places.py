@@ -15,6 +15,7 @@ def tidy(node1):
 
 
 def topology_of(host):
+    host.api.await_devices()
     return host.api.get("/v1/topology").expect(200)
 
 
