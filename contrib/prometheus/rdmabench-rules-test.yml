@@ -331,6 +331,11 @@ tests:
       - {series: 'rdmabench_port_active{host="a",device="mlx5_0",port="1",rail="0"}', values: 1x30}
       - {series: 'rdmabench_port_active{host="b",device="mlx5_0",port="1",rail="0"}', values: 1x30}
       - {series: 'rdmabench_port_active{host="c",device="mlx5_0",port="1",rail="0"}', values: 1x30}
+      # Ports that are not active set no standard.
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="d",device="mlx5_0",port="1",rail="0"}', values: 1e9x30}
+      - {series: 'rdmabench_port_rate_bytes_per_second{host="e",device="mlx5_0",port="1",rail="0"}', values: 1e9x30}
+      - {series: 'rdmabench_port_active{host="d",device="mlx5_0",port="1",rail="0"}', values: 0x30}
+      - {series: 'rdmabench_port_active{host="e",device="mlx5_0",port="1",rail="0"}', values: 0x30}
     alert_rule_test:
       - eval_time: 20m
         alertname: RdmaPortSlow

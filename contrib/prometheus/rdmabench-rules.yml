@@ -165,7 +165,8 @@ groups:
       - alert: RdmaPortSlow
         expr: |
           (rdmabench_port_rate_bytes_per_second and on (host, device, port) rdmabench_port_active == 1)
-          < on (rail) group_left quantile by (rail) (0.5, rdmabench_port_rate_bytes_per_second)
+          < on (rail) group_left quantile by (rail) (0.5,
+            rdmabench_port_rate_bytes_per_second and on (host, device, port) rdmabench_port_active == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
