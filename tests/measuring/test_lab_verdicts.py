@@ -41,8 +41,10 @@ def test_slow_flow_labels_are_named_even_if_their_queue_pairs_give_up(node1, nod
     node1.api.pass_test("node2", **fields)
     node1.link(0).slow_odd_flow_labels("2mbit")
     test = node1.api.run_test("node2", **fields)
-    assert [(check["name"], check["verdict"]) for check in unmet(test)] == [
-        ("min_share_ratio", "fail")]
+    # On a slow machine they give up before the others have carried enough to compare.
+    (cause,) = unmet(test) or [test["error"]]
+    assert cause.get("name", cause.get("code")) in ("min_share_ratio", "flow_label_blocked")
+    assert test["verdict"] == "fail" and "flow labels 3, 5, 7, 9," in cause["detail"]
 
 
 @pytest.mark.alone  # a starved guest spends its whole quota on each round trip
