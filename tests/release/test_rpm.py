@@ -47,7 +47,7 @@ def test_the_rpm_builds_installs_upgrades_and_goes(tmp_path):
         setpriv --reuid rdmabench --regid rdmabench --clear-groups \\
             /usr/sbin/rdmabenchd --config rdmabenchd.conf --check-config
         /usr/bin/rdmabench --version
-        test "$(/usr/libexec/rdmabenchd/perftest/ib_write_bw --version)" = "Version: 6.29"
+        test "$(/usr/libexec/rdmabenchd/perftest/ib_write_bw --version)" = "Version: 6.06"
         grep '^ExecStart=/usr/sbin/rdmabenchd --config /etc/rdmabenchd/rdmabenchd.conf$' \\
             /usr/lib/systemd/system/rdmabenchd.service
 
