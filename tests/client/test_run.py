@@ -216,5 +216,5 @@ def test_nothing_is_left_within_15_s_of_losing_ssh(tree, ssh, tmp_path, ending):
 def test_a_relative_daemon_is_found_from_where_the_client_started(tree, monkeypatch):
     monkeypatch.chdir(tree.client.parent)
     done = finish_client(launch(tree, "--daemon", "../sbin/rdmabenchd", "--", "test", "n1", "n2",
-                                *PING))
+                                *BRIEF))
     assert json.loads(done.stdout)["verdict"] == "pass"
