@@ -95,12 +95,14 @@ run_sanitized() {
     local -x RDMABENCH_BUILD=build-$1
     configure_options=("--enable-sanitizer=$1")
     export UBSAN_OPTIONS=${UBSAN_OPTIONS:-halt_on_error=1:print_stacktrace=1}
+    export TSAN_OPTIONS=${TSAN_OPTIONS:-suppressions=$PWD/scripts/tsan.supp}
     local left_out=()
     # TSan adds a thread of its own, which never rests.
     [[ $1 != thread ]] ||
         left_out=(--deselect tests/api/test_api_http.py::test_an_idle_daemon_never_wakes)
     run_units
-    run_side_by_side "not lab" "${left_out[@]}" "${@:2}"
+    # A sanitizer is too slow for the figures and deadlines of the tests that run alone.
+    run_side_by_side "not lab and not alone" "${left_out[@]}" "${@:2}"
 }
 
 # shellcheck disable=SC2317 # begin_beside calls it

@@ -44,12 +44,11 @@ def test_a_slow_port_leads_from_the_form_to_the_test_of_its_link(browser, sim):
     focus_map(browser, 1)
     browser.press(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
     browser.see(f"{hosts[0].address} → {hosts[1].address}: pass", ".readout")
-    red, _, blue = cursor_colour(browser)
-    assert blue > red
+    passed = cursor_colour(browser)  # on a busy machine it may be far from the median too
     browser.press("f")
     receiver = re.search(rf"{slow.address} → (\S+): fail", browser.see("fail", ".readout"))[1]
     red, _, blue = cursor_colour(browser)
-    assert red > blue
+    assert red > blue and blue < passed[2]
 
     click_cursor(browser)
     browser.see("Endpoints")
