@@ -143,7 +143,7 @@ run_emulated() {
     ln -sfn ../tests "$wrappers/tests"
     ((${#selection[@]})) || selection=(tests/measuring/test_ping.py
         tests/measuring/test_engine.py::test_every_count_adds_up_in_every_kind_and_mode)
-    RDMABENCH_BUILD=$wrappers run_pytest -m "not lab" --junitxml="$report" "$@"
+    RDMABENCH_BUILD=$wrappers run_pytest -m "not lab and not alone" --junitxml="$report" "$@"
 }
 
 # run_on SYSTEM [ARGUMENTS]

@@ -6,6 +6,8 @@ import functools
 import os
 from pathlib import Path
 
+import pytest
+
 from harness import wait_until
 from harness.endings import SIDES, assert_freed, cause, run_to_ending, side_by_side
 from harness.sweeps import PING, sweep_of
@@ -52,26 +54,32 @@ def test_a_fault_has_the_stage_of_its_own_step(sim):
             assert_freed(*daemons)
 
 
-def test_a_small_mtu_is_found_in_either_direction(sim):
-    def case(daemons, limits, worse, **fields):
-        for daemon, limit in zip(daemons, limits):
-            if limit:
-                daemon.nic.ports[0].send.block(limit)
-        test = run_to_ending(*daemons, **PING, **fields)
-        error = test["error"]
-        assert (error["code"], error["stage"]) == ("path_mtu", "probe")
-        assert f"packets of {limits[worse]} bytes get from " in error["detail"]
-        assert f"(LID {daemons[worse].nic.ports[0].lid}) to " in error["detail"]
-        assert {warning["side"] for warning in test["warnings"]
-                if warning["code"] == "retransmissions"} == {
-                    side for side, limit in zip(SIDES, limits) if limit}
-        assert_freed(*daemons)
+def assert_mtu_is_found(daemons, limits, worse, **fields):
+    for daemon, limit in zip(daemons, limits):
+        if limit:
+            daemon.nic.ports[0].send.block(limit)
+    test = run_to_ending(*daemons, **PING, **fields)
+    error = test["error"]
+    assert (error["code"], error["stage"]) == ("path_mtu", "probe")
+    assert f"packets of {limits[worse]} bytes get from " in error["detail"]
+    assert f"(LID {daemons[worse].nic.ports[0].lid}) to " in error["detail"]
+    assert {warning["side"] for warning in test["warnings"]
+            if warning["code"] == "retransmissions"} == {
+                side for side, limit in zip(SIDES, limits) if limit}
+    assert_freed(*daemons)
 
+
+@pytest.mark.alone
+def test_a_small_mtu_is_found_in_a_hurry(sim):
+    assert_mtu_is_found(sim(), (2048, 512), 1, timeout_s=4)
+
+
+def test_a_small_mtu_is_found_in_either_direction(sim):
+    case = assert_mtu_is_found
     side_by_side({
         "forward": functools.partial(case, sim(), (1024, None), 0),
         "reverse": functools.partial(case, sim(), (None, 1024), 1),
         "both": functools.partial(case, sim(), (2048, 512), 1),
-        "in a hurry": functools.partial(case, sim(), (2048, 512), 1, timeout_s=4),
         "not passed over": functools.partial(case, sim(ports=2), (1024, None), 0),
         "outside the limit on duration": functools.partial(
             case, sim(config="[limits]\nduration_s = 1\n"), (None, 1024), 1),
