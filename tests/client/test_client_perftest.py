@@ -291,10 +291,12 @@ def test_bandwidth_agrees_with_perftest(node1, node2, command):
     for _ in range(5):
         runs.append(both_tables(node1, node2, f"{command} {perftest.FOR_SLOW_LINKS}"))
         theirs, ours = (max(rows, key=lambda row: row[3]) for rows in zip(*runs))
-        if ours[3:] == pytest.approx(theirs[3:], rel=0.1):
+        # The message rate is printed in steps of one a second, which here is over a tenth of it.
+        close = pytest.approx(theirs[3:], rel=0.1, abs=1.5e-6)
+        if ours[3:] == close:
             break
     assert ours[:2] == theirs[:2]
-    assert ours[3:] == pytest.approx(theirs[3:], rel=0.1)
+    assert ours[3:] == close
 
 
 @FULL
