@@ -46,9 +46,9 @@ static bool is_passed_on(const char *variable, bool to_srun)
 bool run_launcher_open(struct run_launcher *launcher, const char *program, const char *daemon)
 {
     const char *job = getenv("SLURM_JOB_ID");
-    const char *slash = program ? strrchr(program, '/') : NULL;
-    bool ssh = program ? strcmp(slash ? slash + 1 : program, "ssh") == 0 : !(job && *job);
-    *launcher = (struct run_launcher){.program = ssh && !program ? "ssh" : program, .is_ssh = ssh};
+    if (!program && !(job && *job))
+        program = "ssh";
+    *launcher = (struct run_launcher){.program = program};
     /* A launcher starts in another directory, so a relative path is made whole. */
     if (!daemon)
         find_daemon(launcher->daemon);
@@ -100,6 +100,12 @@ static const char *quote(const char *word, char *out)
     return out;
 }
 
+static bool is_ssh(const char *program)
+{
+    const char *slash = strrchr(program, '/');
+    return strcmp(slash ? slash + 1 : program, "ssh") == 0;
+}
+
 void run_launcher_start(const struct run_launcher *launcher, const char *host,
                         struct run_process *process)
 {
@@ -122,7 +128,7 @@ void run_launcher_start(const struct run_launcher *launcher, const char *host,
         "-oClearAllForwardings=yes", bare.host, daemon, mode, NULL};
     // clang-format on
     const char *other[] = {launcher->program, bare.host, daemon, mode, NULL};
-    run_process_start(process, (char *const *)(launcher->is_ssh ? ssh : other),
+    run_process_start(process, (char *const *)(is_ssh(launcher->program) ? ssh : other),
                       launcher->environment);
 }
 

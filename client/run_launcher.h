@@ -7,8 +7,7 @@
 #include "run_process.h"
 
 struct run_launcher {
-    const char *program; /* NULL for srun */
-    bool is_ssh;
+    const char *program;   /* NULL for srun */
     char daemon[PATH_MAX]; /* its path on the hosts */
     char **environment;
 };
