@@ -148,7 +148,7 @@ bool lost_hosts_update(struct sweep *sweep);
 /* Asks every host for its ports again, since no test sees a flap between its rounds. */
 void lost_hosts_rediscover(struct sweep *sweep);
 
-/* checkpoint.c. Only once there is a planner. */
+/* checkpoint.c. All but the first need a planner. */
 void checkpoint_note_fleet(struct sweep *sweep); /* sets `doubt` */
 void checkpoint_write(struct sweep *sweep);
 void checkpoint_soon(struct sweep *sweep);
